@@ -1,0 +1,1 @@
+"""The one interface that a session drives, and everything that implements it."""

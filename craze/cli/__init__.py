@@ -1,0 +1,1 @@
+"""The commands. Each module parses, calls and prints."""

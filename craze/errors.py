@@ -1,0 +1,13 @@
+"""Errors that are meant for the user: one line and an exit code, never a traceback."""
+
+
+class Failure(Exception):
+    """Something that was asked for could not be done."""
+
+    exit_code = 1
+
+
+class UsageError(Failure):
+    """The command line itself was wrong."""
+
+    exit_code = 2

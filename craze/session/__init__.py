@@ -1,0 +1,1 @@
+"""One conversation: its turns, queue, asks, sub-agents and event log."""

@@ -1,0 +1,1 @@
+"""What craze keeps on disk."""

@@ -1,0 +1,1 @@
+"""Processes, locks, sockets and terminals: all that differs between systems."""

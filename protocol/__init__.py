@@ -1,0 +1,1 @@
+"""What goes on a wire, as types and pure functions."""

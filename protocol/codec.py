@@ -1,0 +1,248 @@
+"""Frozen dataclasses to and from JSON, with no coercion.
+
+A class describes its own wire form:
+
+- `snake_case` fields are `camelCase` members, unless the class sets `SNAKE_CASE = True`.
+- A field with no default is required and always written.
+- A field with a default is optional, and is left out while it has that value.
+- `member(...)` marks an exception to those rules, and `leftovers()` keeps unknown members.
+- `TAG = ("type", "text")` adds that member, and picks the class out of a union. In a union, the
+  class whose tag is `""` stands for every unknown one.
+- Lists are tuples, and a field typed `object` passes any JSON through.
+"""
+
+import dataclasses
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import NoneType, UnionType
+from typing import Any, TypeVar
+
+import cattrs
+import cattrs.cols
+from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
+
+from protocol import json_text
+
+T = TypeVar("T")
+_Reader = Callable[[Any, Any], Any]
+_KINDS = {str: "a string", int: "an integer", bool: "true or false", float: "a number"}
+
+
+class DecodeError(ValueError):
+    """JSON of the wrong shape. The message names the place and never quotes the value."""
+
+
+class UnknownMember(DecodeError):
+    """A strict read met a member that the class does not have."""
+
+
+def member(default: T, *, name: str = "", always: bool = False, required: bool = False) -> T:
+    """A field with another wire `name`, `always` written, or `required` despite its default."""
+    rules = {"name": name, "always": always or required, "required": required}
+    return dataclasses.field(default=default, metadata=rules)
+
+
+def leftovers() -> Mapping[str, object]:
+    """A field that holds the unknown members, and writes them back."""
+    return dataclasses.field(default_factory=dict, metadata={"leftovers": True})
+
+
+def to_json(message: object) -> Any:
+    """The JSON value of a dataclass, or of a list or mapping of them."""
+    return _lenient.unstructure(message)
+
+
+def encode(message: object) -> bytes:
+    """One line of JSON, without its newline."""
+    return json_text.dumps(to_json(message))
+
+
+def from_json(kind: type[T] | UnionType, value: object, *, strict: bool = False) -> T:
+    """Read a JSON value. Unless `strict`, unknown members and nulls count as absent."""
+    try:
+        return typing.cast(T, (_strict if strict else _lenient).structure(value, kind))
+    except (cattrs.BaseValidationError, DecodeError) as error:
+        faults = list(_faults(error, ""))
+        raise next((f for f in faults if isinstance(f, UnknownMember)), faults[0]) from None
+
+
+def decode(kind: type[T] | UnionType, line: bytes) -> T:
+    """Read one line of JSON, leniently."""
+    try:
+        value = json_text.loads(line)
+    except ValueError:
+        raise DecodeError("not valid JSON") from None
+    return from_json(kind, value)
+
+
+def wire_name(kind: type, field: dataclasses.Field[Any]) -> str:
+    """What a field is called on the wire."""
+    first, *rest = field.name.split("_")
+    camel = (
+        field.name if getattr(kind, "SNAKE_CASE", False) else first + "".join(map(str.title, rest))
+    )
+    return field.metadata.get("name") or camel
+
+
+def _faults(error: BaseException, path: str) -> Iterator[DecodeError]:
+    if isinstance(error, cattrs.BaseValidationError):
+        for inner in error.exceptions:
+            yield from _faults(inner, _step(error.cl, inner, path))
+    elif isinstance(error, cattrs.ForbiddenExtraKeysError):
+        yield UnknownMember(f"unknown member {_join(path, min(error.extra_fields)[:64])}")
+    elif isinstance(error, KeyError):
+        yield DecodeError(f"{path} is missing")
+    else:
+        cause = str(error) if isinstance(error, DecodeError) else "is not valid"
+        yield DecodeError(f"{path or 'the value'} {cause}")
+
+
+def _step(parent: Any, error: BaseException, path: str) -> str:
+    """The path of the member or item that cattrs noted on `error`."""
+    for note in getattr(error, "__notes__", ()):
+        if isinstance(note, cattrs.AttributeValidationNote):
+            return _join(path, wire_name(parent, parent.__dataclass_fields__[note.name]))
+        if isinstance(note, cattrs.IterableValidationNote):
+            return f"{path}[{note.index}]" if isinstance(note.index, int) else path
+    return path
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _expect(value: object, kind: type, described: str) -> Any:
+    if type(value) is not kind:
+        raise DecodeError(f"must be {described}")
+    return value
+
+
+def _read_scalar(value: object, kind: type) -> object:
+    if type(value) is kind or (kind is float and type(value) is int):
+        return value
+    raise DecodeError(f"must be {_KINDS[kind]}")
+
+
+def _read_literal(value: object, kind: Any) -> object:
+    if not any(type(value) is type(choice) and value == choice for choice in kind.__args__):
+        raise DecodeError("must be one of " + ", ".join(map(str, kind.__args__)))
+    return value
+
+
+def _overrides(kind: type, *, writing: bool) -> dict[str, Any]:
+    return {
+        field.name: cattrs.override(
+            rename=wire_name(kind, field),
+            omit="leftovers" in field.metadata or None,
+            omit_if_default=writing and not field.metadata.get("always"),
+        )
+        for field in dataclasses.fields(kind)
+    }
+
+
+def _leftovers_field(kind: type) -> str:
+    return next((f.name for f in dataclasses.fields(kind) if "leftovers" in f.metadata), "")
+
+
+def _class_writer(kind: type, converter: cattrs.Converter) -> Callable[[Any], Any]:
+    write = make_dict_unstructure_fn(kind, converter, **_overrides(kind, writing=True))
+    if kept := _leftovers_field(kind):
+        return lambda message: {**getattr(message, kept), **write(message)}
+    if tag := getattr(kind, "TAG", None):
+        return lambda message: {tag[0]: tag[1], **write(message)}
+    return write
+
+
+def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Reader:
+    fields = {
+        wire_name(kind, f): f for f in dataclasses.fields(kind) if "leftovers" not in f.metadata
+    }
+    required = [name for name, field in fields.items() if field.metadata.get("required")]
+    nullable = {name for name, field in fields.items() if field.type not in _KINDS}
+    kept, tag = _leftovers_field(kind), getattr(kind, "TAG", ("",))[0]
+    read = make_dict_structure_fn(
+        kind, converter, _cattrs_forbid_extra_keys=strict, **_overrides(kind, writing=False)
+    )
+
+    def reader(value: Any, _: Any) -> Any:
+        members = _expect(value, dict, "an object")
+        if strict:
+            members = {
+                k: v for k, v in value.items() if k != tag and (v is not None or k not in nullable)
+            }
+        elif None in members.values():
+            members = {k: v for k, v in value.items() if v is not None}
+        message: Any = read(members, kind)
+        if missing := [name for name in required if name not in members]:
+            raise DecodeError(f"lacks {missing[0]}")
+        if kept:
+            getattr(message, kept).update({k: v for k, v in value.items() if k not in fields})
+        return message
+
+    return reader
+
+
+def _union_members(kind: Any) -> list[Any]:
+    is_union = isinstance(kind, UnionType) or typing.get_origin(kind) is typing.Union
+    return [member for member in kind.__args__ if member is not NoneType] if is_union else []
+
+
+def _is_tagged_union(kind: Any) -> bool:
+    members = _union_members(kind)
+    return len(members) > 1 and all(hasattr(member, "TAG") for member in members)
+
+
+def _tagged_reader(kind: Any, converter: cattrs.Converter) -> _Reader:
+    members = _union_members(kind)
+    key, by_tag = members[0].TAG[0], {member.TAG[1]: member for member in members}
+
+    def reader(value: Any, _: Any) -> Any:
+        tag = _expect(value, dict, "an object").get(key)
+        chosen = by_tag.get(tag if isinstance(tag, str) else "") or by_tag.get("")
+        if chosen is None:
+            raise DecodeError(f"has an unknown {key}")
+        return converter.structure(value, chosen)
+
+    return reader
+
+
+def _checked(converter: cattrs.Converter, generic: type, json_kind: type, described: str) -> None:
+    """cattrs would take any iterable for a list, a string included."""
+    make = (
+        cattrs.cols.homogenous_tuple_structure_factory
+        if json_kind is list
+        else cattrs.cols.mapping_structure_factory
+    )
+
+    def factory(kind: Any) -> _Reader:
+        read = make(kind, converter)
+        return lambda value, _: read(_expect(value, json_kind, described), kind)
+
+    converter.register_structure_hook_factory(lambda t: typing.get_origin(t) is generic, factory)
+
+
+def _converter(*, strict: bool) -> cattrs.Converter:
+    converter = cattrs.Converter(unstruct_collection_overrides={tuple: list})
+    for scalar in _KINDS:
+        converter.register_structure_hook(scalar, _read_scalar)
+    converter.register_structure_hook_func(lambda t: t is object, lambda value, _: value)
+    converter.register_structure_hook_func(
+        lambda t: typing.get_origin(t) is typing.Literal, _read_literal
+    )
+    _checked(converter, tuple, list, "a list")
+    _checked(converter, Mapping, dict, "an object")
+    converter.register_structure_hook_factory(
+        _is_tagged_union, partial(_tagged_reader, converter=converter)
+    )
+    converter.register_structure_hook_factory(
+        dataclasses.is_dataclass, partial(_class_reader, strict, converter=converter)
+    )
+    converter.register_unstructure_hook_factory(
+        dataclasses.is_dataclass, partial(_class_writer, converter=converter)
+    )
+    return converter
+
+
+_lenient = _converter(strict=False)
+_strict = _converter(strict=True)
