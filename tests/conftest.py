@@ -1,0 +1,65 @@
+"""What every test gets: a home of its own, a clean environment and repeatable property tests."""
+
+import os
+import shutil
+import signal
+import tempfile
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+pytest_plugins = ["tests.support.world", "tests.support.tmux"]
+
+OUTSIDE_SETTINGS = (
+    "CRAZE_*",
+    "XDG_*",
+    "TMUX*",
+    "STY",
+    "HERDR_*",
+    "ROOST_*",
+    "GIT_*",
+    "SSH_*",
+    "NO_COLOR",
+    "*_API_KEY",
+    "*_PROXY",
+)
+
+settings.register_profile(
+    "craze",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("craze")
+
+# A shell starts background jobs with Ctrl+C ignored, and our children would inherit that.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def home(tmp_path_factory):
+    """The test's HOME. It is apart from `tmp_path`, which stays empty."""
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture
+def runtime_dir():
+    """The test's CRAZE_RUNTIME_DIR: mode 0700, and short enough for a socket's path."""
+    path = Path(tempfile.mkdtemp(prefix="cz", dir="/tmp")).resolve()
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def _private_environment(monkeypatch, home, runtime_dir):
+    for name in list(os.environ):
+        if any(fnmatchcase(name.upper(), pattern) for pattern in OUTSIDE_SETTINGS):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("CRAZE_RUNTIME_DIR", str(runtime_dir))

@@ -1,0 +1,180 @@
+"""A user's machine in miniature, for running commands as real processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.background import Background
+from tests.support.waiting import DEADLINE, wait_until
+
+__all__ = ["World", "wait_until"]
+
+MARKER = "TEST_WORLD_ID"
+OUR_PROGRAMS = ("craze", "craze-fake-agent")
+# Linked one by one, because the system's folders may hold a real agent too.
+SYSTEM_PROGRAMS = """
+    awk basename bash bwrap cat chmod cp cut date dd diff dirname echo env false find git grep head
+    id kill ln ls mkdir mkfifo mktemp mv printenv printf ps pwd readlink rm rmdir sed seq setsid sh
+    sleep sort stty tail tee test touch tr true uname unshare wc xargs yes
+"""
+
+
+def link_programs(folder):
+    """Fill `folder` with all that a world has on its PATH."""
+    for name in OUR_PROGRAMS:
+        (folder / name).symlink_to(Path(sysconfig.get_path("scripts")) / name)
+    for name in SYSTEM_PROGRAMS.split():
+        if found := shutil.which(name):
+            (folder / name).symlink_to(found)
+    return folder
+
+
+class World:
+    """A home, a workspace and an environment, and every process that was started in them.
+
+    `env` is the whole environment of later commands, and a test may change it. A command's own
+    `env` adds to it; there, None removes a variable.
+    """
+
+    def __init__(self, root, *, home, runtime_dir, programs):
+        self.root, self.home, self.runtime_dir = root, home, runtime_dir
+        self.workspace, self.bin = root / "workspace", root / "bin"
+        self.craze_home = home / ".craze"
+        self.workspace.mkdir()
+        self.bin.mkdir()
+        self._id = uuid.uuid4().hex
+        self._started = []
+        self.env = {
+            MARKER: self._id,
+            "HOME": str(home),
+            "PATH": f"{self.bin}:{programs}",
+            "LANG": "C.UTF-8",
+            "SHELL": "/bin/sh",
+            "TERM": "xterm-256color",
+            "CRAZE_RUNTIME_DIR": str(runtime_dir),
+            "CRAZE_FAKE_SESSION_ID": "fake-{random}",
+        }
+
+    def config(self, toml):
+        """Replace craze's config file, and return its path."""
+        self.craze_home.mkdir(mode=0o700, exist_ok=True)
+        path = self.craze_home / "config.toml"
+        path.write_text(toml, encoding="utf-8")
+        return path
+
+    def program(self, name, script):
+        """Put a program on the PATH: Python source, unless it starts with a `#!` line."""
+        path = self.bin / name
+        first_line = "" if script.startswith("#!") else f"#!{sys.executable}\n"
+        path.write_text(first_line + script, encoding="utf-8")
+        path.chmod(0o755)
+        return path
+
+    def fifo(self, name="fifo"):
+        """Make a FIFO to hold the fake agent with. `release` lets it go on."""
+        os.mkfifo(self.root / name)
+        return self.root / name
+
+    def release(self, fifo):
+        """Wait until something reads `fifo`, then give it one byte."""
+
+        def written():
+            with suppress(OSError):
+                descriptor = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
+                with os.fdopen(descriptor, "wb", buffering=0) as writer:
+                    return writer.write(b"x")
+
+        wait_until(written, f"a reader on {fifo}")
+
+    def environment(self, changes=None):
+        merged = self.env | (changes or {})
+        return {name: str(value) for name, value in merged.items() if value is not None}
+
+    def run(self, *command, stdin=None, env=None, cwd=None):
+        """Run a whole command, such as `"craze", "ps"`. Its output comes back as text."""
+        done = subprocess.run(
+            [str(word) for word in command],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            stdin=subprocess.DEVNULL if stdin is None else None,
+            capture_output=True,
+            env=self.environment(env),
+            cwd=cwd or self.workspace,
+            timeout=DEADLINE,
+            start_new_session=True,
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        return done
+
+    def start(self, *command, stdin="", env=None, cwd=None):
+        """Start a command in the background, with this input. None leaves its stdin open."""
+        started = Background(
+            [str(word) for word in command],
+            Path(tempfile.mkdtemp(prefix="output-", dir=self.root)),
+            env=self.environment(env),
+            cwd=cwd or self.workspace,
+        )
+        self._started.append(started)
+        if stdin:
+            started.write(stdin)
+        if stdin is not None:
+            started.close_stdin()
+        return started
+
+    def processes(self, containing=""):
+        """The live processes of this world, however detached, with this in their command line."""
+        return [p for p in map(self._ours, psutil.pids()) if p and containing in command_line(p)]
+
+    def wait_for_no_processes(self, containing=""):
+        wait_until(
+            lambda: not self.processes(containing),
+            lambda: f"these to end: {[command_line(p) for p in self.processes(containing)]}",
+        )
+
+    def close(self):
+        wait_until(lambda: not self._kill_processes(), "the world's processes to end")
+        for started in self._started:
+            started.process.kill()
+            started.finish()
+
+    def _ours(self, pid):
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.environ().get(MARKER) == self._id:
+                return process
+        return None
+
+    def _kill_processes(self):
+        found = self.processes()
+        for process in found:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        return found
+
+
+def command_line(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory):
+    return link_programs(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture
+def world(tmp_path_factory, home, runtime_dir, programs):
+    """It shares the test's own HOME, so a client in the test finds the world's hosts."""
+    root = tmp_path_factory.mktemp("world")
+    world = World(root, home=home, runtime_dir=runtime_dir, programs=programs)
+    yield world
+    world.close()
