@@ -61,10 +61,11 @@ def encode(message: object) -> bytes:
 def from_json(kind: type[T] | UnionType, value: object, *, strict: bool = False) -> T:
     """Read a JSON value. Unless `strict`, unknown members and nulls count as absent."""
     try:
-        return typing.cast(T, (_strict if strict else _lenient).structure(value, kind))
+        message: T = (_strict if strict else _lenient).structure(value, typing.cast(Any, kind))
     except (cattrs.BaseValidationError, DecodeError) as error:
         faults = list(_faults(error, ""))
         raise next((f for f in faults if isinstance(f, UnknownMember)), faults[0]) from None
+    return message
 
 
 def decode(kind: type[T] | UnionType, line: bytes) -> T:
@@ -146,7 +147,9 @@ def _leftovers_field(kind: type) -> str:
 
 
 def _class_writer(kind: type, converter: cattrs.Converter) -> Callable[[Any], Any]:
-    write = make_dict_unstructure_fn(kind, converter, **_overrides(kind, writing=True))
+    write: Callable[[Any], Any] = make_dict_unstructure_fn(
+        kind, converter, **_overrides(kind, writing=True)
+    )
     if kept := _leftovers_field(kind):
         return lambda message: {**getattr(message, kept), **write(message)}
     if tag := getattr(kind, "TAG", None):
@@ -161,7 +164,7 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
     required = [name for name, field in fields.items() if field.metadata.get("required")]
     nullable = {name for name, field in fields.items() if field.type not in _KINDS}
     kept, tag = _leftovers_field(kind), getattr(kind, "TAG", ("",))[0]
-    read = make_dict_structure_fn(
+    read: _Reader = make_dict_structure_fn(
         kind, converter, _cattrs_forbid_extra_keys=strict, **_overrides(kind, writing=False)
     )
 
@@ -183,8 +186,12 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
     return reader
 
 
+def _origin(kind: Any) -> object:
+    return typing.get_origin(kind)
+
+
 def _union_members(kind: Any) -> list[Any]:
-    is_union = isinstance(kind, UnionType) or typing.get_origin(kind) is typing.Union
+    is_union = isinstance(kind, UnionType) or _origin(kind) is typing.Union
     return [member for member in kind.__args__ if member is not NoneType] if is_union else []
 
 
@@ -219,7 +226,7 @@ def _checked(converter: cattrs.Converter, generic: type, json_kind: type, descri
         read = make(kind, converter)
         return lambda value, _: read(_expect(value, json_kind, described), kind)
 
-    converter.register_structure_hook_factory(lambda t: typing.get_origin(t) is generic, factory)
+    converter.register_structure_hook_factory(lambda t: _origin(t) is generic, factory)
 
 
 def _converter(*, strict: bool) -> cattrs.Converter:
@@ -227,9 +234,7 @@ def _converter(*, strict: bool) -> cattrs.Converter:
     for scalar in _KINDS:
         converter.register_structure_hook(scalar, _read_scalar)
     converter.register_structure_hook_func(lambda t: t is object, lambda value, _: value)
-    converter.register_structure_hook_func(
-        lambda t: typing.get_origin(t) is typing.Literal, _read_literal
-    )
+    converter.register_structure_hook_func(lambda t: _origin(t) is typing.Literal, _read_literal)
     _checked(converter, tuple, list, "a list")
     _checked(converter, Mapping, dict, "an object")
     converter.register_structure_hook_factory(

@@ -1,0 +1,165 @@
+"""All that a session knows of an agent, whichever provider is behind it.
+
+Calls go down, from tasks that the session starts, so they may take as long as they need.
+Everything else comes up through one ordered path, `report`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from actors import Reply
+from craze.errors import Failure
+from craze.system.child import GroupWatcher
+from protocol.control.asks import Answer, Ask
+from protocol.control.documents import Capabilities, Catalogs
+from protocol.control.errors import Refusal
+from protocol.control.events import Err, Event
+from protocol.control.launch import LaunchSpec
+from protocol.control.queries import AsideAnswer, AskAside, Refreshed
+from protocol.control.settings import Setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentLaunch:
+    """What one run of an agent is given."""
+
+    spec: LaunchSpec
+    workspace: Path
+    craze_session_id: str
+    resume: str = ""
+    """The provider's id of a session to load. Empty starts a new one."""
+    replay: bool = True
+    """False when the session still has the history, and would drop a replay."""
+    interactive: bool = True
+    """False when a turn must be whole as it ends: no background work, and no long waits."""
+    agent_bin: str = ""
+    groups: GroupWatcher | None = None
+    """Told of each process group, so that another craze can end them if this one is killed."""
+    admit_wake: Callable[[], Awaitable[bool]] | None = None
+    """Asked before a turn of the agent's own. After `True`, report that turn's start at once."""
+
+
+@dataclass(frozen=True)
+class AgentPrompt:
+    text: str
+    images: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class AgentReady:
+    """The session exists and its start settings are applied, so prompts may follow."""
+
+    provider_session_id: str
+    catalogs: Catalogs
+    capabilities: Capabilities
+    binary: str = ""
+
+
+@dataclass(frozen=True)
+class AskOpened:
+    """The session gives the ask its id, and always fills `answer`; `None` means cancelled."""
+
+    ask: Ask
+    answer: Reply[Answer | None]
+    agent: str = ""
+
+
+@dataclass(frozen=True)
+class AskWithdrawn:
+    answer: Reply[Answer | None]
+
+
+@dataclass(frozen=True)
+class TurnEnded:
+    """The one end of each prompt: a stop reason, or an error.
+
+    An error of class `foreign_turn` or `prompt_in_flight` says that the prompt was not taken.
+    """
+
+    stop_reason: str = ""
+    error: Err | None = None
+    unused_interjections: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """For the journal, and as `line` for the log. No client sees it."""
+
+    kind: str
+    line: str = ""
+    fields: Mapping[str, str | int | bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BackgroundWork:
+    """Whether the agent has work that outlasts the turn, which keeps its host from idling out."""
+
+    pending: bool
+
+
+Report: TypeAlias = (
+    Event | AgentReady | AskOpened | AskWithdrawn | TurnEnded | Diagnostic | BackgroundWork
+)
+"""The session writes the events of turns, asks and the queue itself. It also sets `at`, and sets
+`replayed` between two `ReplayEvent`s."""
+
+Reporter: TypeAlias = Callable[[Sequence[Report]], Awaitable[None]]
+"""Hands over one batch. Batches arrive in the order of the calls, and a call waits while two are
+unjournaled, which leaves a flood in the agent's pipe."""
+
+
+class AgentFailed(Failure):
+    """The agent could not start, or has died. The text ends with its last words."""
+
+    def __init__(self, message: str, error_class: str = "other", code: int = 0) -> None:
+        super().__init__(message)
+        self.err = Err(message, error_class, code)
+
+
+class Agent(ABC):
+    """One run of an agent. The other methods are called only after `AgentReady`.
+
+    A method that cannot do its job raises `Refusal`.
+    """
+
+    @abstractmethod
+    async def run(self, report: Reporter) -> None:
+        """Start, report the settings and then `AgentReady`, and go on until cancelled.
+
+        Ends only with `AgentFailed` or by cancellation, and leaves no process behind either way.
+        """
+
+    @abstractmethod
+    async def prompt(self, prompt: AgentPrompt) -> None:
+        """Begin a turn and return. Its end is reported as `TurnEnded`."""
+
+    @abstractmethod
+    async def cancel(self) -> None:
+        """Ask the running turn, of either kind, to end. With none running, do nothing."""
+
+    @abstractmethod
+    async def change(self, setting: Setting, cause: str) -> str:
+        """Report the change as a `MetaEvent` with `cause`, and return the value now held."""
+
+    async def interject(self, text: str) -> None:
+        """Add to the running turn, and report it as a `UserEvent`."""
+        raise Refusal("unsupported", "this agent takes no interjections")
+
+    async def cancel_subagent(self, agent_id: str) -> None:
+        raise Refusal("unsupported", "this agent cannot stop a single sub-agent")
+
+    async def aside(self, call: AskAside, stream: Callable[[str], None]) -> AsideAnswer:
+        """Answer a side question, passing each piece to `stream` if it comes in pieces."""
+        raise Refusal("aside_unsupported", "this agent takes no side questions")
+
+    async def refresh_models(self, native_dir: str | None) -> Refreshed:
+        raise Refusal("models_refresh_unsupported", "this agent's models cannot be refreshed")
+
+    async def rescan(self) -> None:  # noqa: B027
+        """A client has attached: report the slash commands again if those on disk have changed."""
+
+
+MakeAgent: TypeAlias = Callable[[AgentLaunch], Agent]

@@ -1,0 +1,163 @@
+"""What an agent can ask of a person, and the answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from protocol.codec import member
+from protocol.control.tools import Diff, Todo
+from protocol.times import Time
+
+AskKind: TypeAlias = Literal["permission", "question", "plan"]
+Answers: TypeAlias = Mapping[str, tuple[str, ...] | None]
+"""The ids of the chosen options, by question id."""
+
+
+@dataclass(frozen=True)
+class PermissionOption:
+    option_id: str = ""
+    name: str = ""
+    kind: str = ""
+    """`allow_once`, `allow_always`, `reject_once` or `reject_always`."""
+
+
+@dataclass(frozen=True)
+class Permission:
+    id: str = ""
+    tool: str = ""
+    options: tuple[PermissionOption, ...] = ()
+    # What would run or change. Capability `askDetail`.
+    command: str = ""
+    diffs: tuple[Diff, ...] = ()
+
+    def option_of_kind(self, *kinds: str) -> PermissionOption | None:
+        """An option of the first of `kinds` that is on offer."""
+        return next((each for kind in kinds for each in self.options if each.kind == kind), None)
+
+
+@dataclass(frozen=True)
+class QuestionOption:
+    id: str = ""
+    label: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class QuestionItem:
+    id: str = ""
+    prompt: str = ""
+    options: tuple[QuestionOption, ...] = ()
+    allow_multiple: bool = False
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str = ""
+    title: str = ""
+    questions: tuple[QuestionItem, ...] = ()
+    auto: bool = False
+    answers: Answers | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str = ""
+    name: str = ""
+    overview: str = ""
+    plan: str = ""
+    todos: tuple[Todo, ...] = ()
+    auto: bool = False
+    accepted: bool = False
+
+
+Ask: TypeAlias = Permission | Question | Plan
+
+
+def kind_of(ask: Ask) -> AskKind:
+    if isinstance(ask, Permission):
+        return "permission"
+    return "question" if isinstance(ask, Question) else "plan"
+
+
+def label_of(ask: Ask) -> str:
+    if isinstance(ask, Permission):
+        return f"permission {ask.tool}"
+    return "question" if isinstance(ask, Question) else f"plan {ask.name or 'plan'}"
+
+
+def summary_of(ask: Ask) -> str:
+    """What the ask is about, uncut."""
+    if isinstance(ask, Permission):
+        return ask.command or ask.tool
+    if isinstance(ask, Question):
+        return (ask.questions[0].prompt if ask.questions else "") or ask.title
+    return ask.name
+
+
+@dataclass(frozen=True)
+class AskBody:
+    """Holds exactly one of the three."""
+
+    permission: Permission | None = None
+    question: Question | None = None
+    plan: Plan | None = None
+
+    @classmethod
+    def of(cls, ask: Ask) -> "AskBody":
+        if isinstance(ask, Permission):
+            return cls(permission=ask)
+        return cls(question=ask) if isinstance(ask, Question) else cls(plan=ask)
+
+    @property
+    def ask(self) -> Ask:
+        return self.permission or self.question or self.plan or Permission()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Which members make a valid answer depends on the kind of ask."""
+
+    option_id: str = ""
+    cancel: bool = False
+    answers: Answers | None = None
+    skip: bool = False
+    accept: bool = False
+    reject: bool = False
+
+
+@dataclass(frozen=True)
+class AskEnd:
+    id: str = ""
+    kind: str = ""
+    outcome: str = ""
+    """`answered`, `cancelled`, `turn_ended`, `closing` or `automatic`."""
+    by: str = ""
+    option_id: str = ""
+    label: str = ""
+    answers: Answers | None = None
+    skip: bool = False
+    accepted: bool = False
+    body: AskBody | None = None
+    """Only for an ask that had no opening event."""
+
+
+@dataclass(frozen=True)
+class AskSummary:
+    id: str
+    kind: str
+    label: str
+    opened_at: Time
+
+
+@dataclass(frozen=True)
+class AskRecord:
+    id: str
+    kind: str
+    status: Literal["open", "resolved"]
+    body: AskBody
+    opened_at: Time
+    truncated: bool = member(False, always=True)
+    outcome: str = ""
+    by: str = ""
+    answer: Answer | None = None
+    resolved_at: Time = ""

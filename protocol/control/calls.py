@@ -1,0 +1,49 @@
+"""What every method has in common. A method is the dataclass of its params."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+from protocol.codec import member
+
+R = TypeVar("R", covariant=True)
+_COMMAND_ID = re.compile(r"[1-9][0-9]{0,19}")
+
+
+@dataclass(frozen=True)
+class Empty:
+    """The result `{}`."""
+
+
+@dataclass(frozen=True)
+class Call(Generic[R]):
+    """The params of a method that answers with an `R`."""
+
+    METHOD: ClassVar[str]
+
+    def fault(self) -> str:
+        """What is wrong with params that have the right types, or `""`."""
+        return ""
+
+    @classmethod
+    def result_type(cls) -> Any:
+        return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionCall(Call[R]):
+    """Addressed to one session. The client fills in the id."""
+
+    session_id: str = member("", required=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(SessionCall[R]):
+    """Changes the session, at most once for each command id. The client fills in the id."""
+
+    command_id: str = member("", required=True)
+
+    def fault(self) -> str:
+        if _COMMAND_ID.fullmatch(self.command_id) and int(self.command_id) < 2**64:
+            return ""
+        return "commandId must be a positive integer, as a string"

@@ -1,0 +1,146 @@
+"""The methods that change a session."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from protocol.control import limits
+from protocol.control.asks import Answer
+from protocol.control.calls import Command, Empty
+from protocol.control.events import Row
+from protocol.control.settings import Setting
+
+
+@dataclass(frozen=True)
+class PromptResult:
+    """One of: `turn` and `text`, `queued`, `armed`, or nothing for an interjection."""
+
+    turn: str = ""
+    text: str | None = None
+    queued: Row | None = None
+    armed: bool = False
+
+
+@dataclass(frozen=True)
+class Prompt(Command[PromptResult]):
+    METHOD = "session.prompt"
+    mode: Literal["queue", "send_now", "interject"]
+    text: str = ""
+    from_row: str = ""
+    images: tuple[str, ...] = ()
+
+    def fault(self) -> str:
+        if self.mode == "interject" and (self.from_row or self.images):
+            return "an interjection is text alone"
+        if len(self.images) > limits.PROMPT_IMAGES:
+            return f"a prompt takes at most {limits.PROMPT_IMAGES} images"
+        return super().fault()
+
+
+@dataclass(frozen=True)
+class CancelResult:
+    outcome: str
+    """`requested`, `settled` or `unknown`."""
+    turn: str
+    reported: bool
+
+
+@dataclass(frozen=True)
+class Cancel(Command[CancelResult]):
+    METHOD = "session.cancel"
+    turn_id: str = ""
+
+
+@dataclass(frozen=True)
+class Disarm(Command[Empty]):
+    METHOD = "session.disarm"
+
+
+@dataclass(frozen=True)
+class RowResult:
+    row: Row
+
+
+@dataclass(frozen=True)
+class QueueAdd(Command[RowResult]):
+    METHOD = "session.queue.add"
+    text: str
+
+
+@dataclass(frozen=True)
+class QueueEdit(Command[Empty]):
+    METHOD = "session.queue.edit"
+    row_id: str
+    text: str
+    expected_version: int | None = None
+
+
+@dataclass(frozen=True)
+class QueueRemove(Command[RowResult]):
+    METHOD = "session.queue.remove"
+    row_id: str
+
+
+@dataclass(frozen=True)
+class QueueMove(Command[Empty]):
+    """Capability `queueMove`. A position past the end means last."""
+
+    METHOD = "session.queue.move"
+    row_id: str
+    position: int
+
+    def fault(self) -> str:
+        return "position must not be negative" if self.position < 0 else super().fault()
+
+
+@dataclass(frozen=True)
+class Cleared:
+    removed: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class QueueClear(Command[Cleared]):
+    METHOD = "session.queue.clear"
+
+
+@dataclass(frozen=True)
+class SetResult:
+    value: str
+    rev: int
+    """The seq of the event that carries the change, or 0 if there is none to wait for."""
+
+
+@dataclass(frozen=True)
+class Set(Command[SetResult]):
+    METHOD = "session.set"
+    setting: Setting
+
+
+@dataclass(frozen=True)
+class SetTitle(Command[Empty]):
+    METHOD = "session.setTitle"
+    title: str
+
+
+@dataclass(frozen=True)
+class CancelSubagent(Command[Empty]):
+    METHOD = "session.subagent.cancel"
+    agent_id: str
+
+
+@dataclass(frozen=True)
+class AnswerAsk(Command[Empty]):
+    METHOD = "asks.answer"
+    ask_id: str
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Stop(Command[Empty]):
+    METHOD = "session.stop"
+
+
+QueueCommand: TypeAlias = QueueAdd | QueueEdit | QueueRemove | QueueMove | QueueClear
+SessionCommand: TypeAlias = (
+    Prompt | Cancel | Disarm | QueueCommand | Set | SetTitle | CancelSubagent | AnswerAsk
+)
+"""What the session carries out. `Stop` is the host's."""

@@ -1,0 +1,172 @@
+"""Descriptions of a session: what it is, what it can do, and how it stands."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from protocol.codec import member
+from protocol.control.events import Row
+from protocol.control.settings import CatalogSection, ConfigSection, Mode, Model, Usage
+from protocol.times import Time
+
+Activity: TypeAlias = Literal["starting", "replaying", "idle", "working", "error", "closing"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """A client uses a feature only where its capability is true."""
+
+    interject: bool = member(False, always=True)
+    subagent_cancel: bool = member(False, always=True)
+    subagent_background: bool = member(False, always=True)
+    modes: bool = member(False, always=True)
+    effort: bool = member(False, always=True)
+    fast_toggle: bool = member(False, always=True)
+    subagent_rows: bool = member(False, always=True)
+    subagent_transcript: bool = member(False, always=True)
+    todos: bool = member(False, always=True)
+    ask_cards: bool = member(False, always=True)
+    plan_cards: bool = member(False, always=True)
+    parameterized_picker: bool = member(False, always=True)
+    cancel: bool = member(False, always=True)
+    approvals: bool = member(False, always=True)
+    history_cursor: bool = member(False, always=True)
+    stop: bool = member(False, always=True)
+    row_facts: bool = False
+    presence: bool = False
+    slash_catalog: bool = False
+    aside: bool = False
+    models_refresh: bool = False
+    effort_facts: bool = False
+    ask_detail: bool = False
+    notices: bool = False
+    prompt_images: bool = False
+    queue_move: bool = False
+    row_watch: bool = False
+
+
+@dataclass(frozen=True)
+class ProviderName:
+    name: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Catalogs:
+    models: tuple[Model, ...] = member((), always=True)
+    modes: tuple[Mode, ...] = member((), always=True)
+    revision: int = 0
+
+
+@dataclass(frozen=True)
+class RetryHorizon:
+    """How long a command's receipt is kept, and so how long it is safe to send again."""
+
+    commands: int = member(1024, always=True)
+    age_ms: int = member(600_000, always=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionInfo:
+    session_id: str
+    provider_session_id: str
+    incarnation: str
+    host_id: str
+    workspace: str
+    provider: ProviderName
+    catalogs: Catalogs
+    capabilities: Capabilities
+    retry_horizon: RetryHorizon
+    permission_mode: str = ""
+    started_at: Time = ""
+
+
+@dataclass(frozen=True)
+class HeadAsk:
+    id: str
+    kind: str
+    label: str
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class LastTurn:
+    outcome: str
+    """`done`, `failed` or `cancelled`."""
+    ended_at: Time
+    turn_id: str
+    err: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionRow(SessionInfo):
+    """What a list of sessions shows about one."""
+
+    title: str
+    activity: str
+    foreign_turn: bool
+    pending_asks: int
+    head_ask: HeadAsk | None = None
+    last_turn: LastTurn | None = None
+    attached: int = 0
+    doing: str = ""
+    last_reply: str = ""
+    since: Time = ""
+    start_failed: bool = False
+    start_err: str = ""
+    prompted: bool = False
+    model: str = ""
+
+
+Standing: TypeAlias = Literal["needs you", "failed", "working", "idle"]
+
+
+def standing_of(row: SessionRow) -> Standing:
+    """The state that a row's `since` dates."""
+    if row.pending_asks:
+        return "needs you"
+    if row.last_turn is None:
+        failed = row.activity == "error" and not row.foreign_turn
+    else:
+        failed = row.last_turn.outcome == "failed"
+    if row.start_failed or failed:
+        return "failed"
+    return "working" if row.foreign_turn or row.activity not in ("idle", "error") else "idle"
+
+
+@dataclass(frozen=True)
+class ArmedPrompt:
+    """A send-now that waits for the turn it cancelled."""
+
+    text: str
+    from_row: str
+    turn: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class StateSettings:
+    model: str
+    mode: str
+    config: ConfigSection
+    usage: Usage | None = None
+    catalog: CatalogSection | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionState:
+    """A reading of now, tied to no seq."""
+
+    activity: str
+    foreign_turn: bool
+    turn: str
+    waiting: bool
+    queue: tuple[Row, ...]
+    pending_asks: int
+    head_ask: HeadAsk | None = None
+    err: str
+    start_failed: bool
+    prompted: bool
+    cancelled: bool
+    last_turn: LastTurn | None = None
+    send_now: ArmedPrompt | None = None
+    settings: StateSettings

@@ -1,0 +1,269 @@
+"""Everything that can happen in a session. The log numbers these, and every client folds them."""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+from protocol.codec import member
+from protocol.control.asks import AskEnd, Permission, Plan, Question
+from protocol.control.settings import Delta, PluginCommand
+from protocol.control.tools import Subagent, Todo, Tool
+from protocol.times import Time
+
+
+@dataclass(frozen=True)
+class Err:
+    message: str
+    error_class: str = member("other", name="class", always=True)
+    code: int = member(0, always=True)
+
+
+@dataclass(frozen=True)
+class Turn:
+    id: str = ""
+    phase: str = ""
+    """`started` or `ended`."""
+    text: str = ""
+    origin: str = ""
+    """`submit`, `drain` or `send_now`."""
+    stop_reason: str = ""
+    err_class: str = ""
+    err: str = ""
+    synthetic: bool = False
+    next: str = ""
+    pending: int = 0
+
+
+@dataclass(frozen=True)
+class ForeignTurn:
+    """A turn that the agent began by itself."""
+
+    id: str = ""
+    text: str = ""
+    reason: str = ""
+    running: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    """A queued prompt."""
+
+    id: str = ""
+    text: str = ""
+    queued_at: Time = ""
+    version: int = 0
+    images: tuple[str, ...] = ()
+    """Paths of attachments. Capability `promptImages`."""
+
+
+@dataclass(frozen=True)
+class Expansion:
+    plugin_command: PluginCommand | None = None
+    path: str = ""
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Replay:
+    phase: str = ""
+    """`start` or `end`."""
+
+
+@dataclass(frozen=True)
+class Compaction:
+    phase: str = ""
+    """`started` or `ended`."""
+    reason: str = ""
+    tokens_before: int = 0
+    tokens_after: int = 0
+    err: str = ""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A remark of craze's own, such as a retry. Capability `notices`."""
+
+    text: str = ""
+    kind: str = ""
+    until: Time = ""
+    """When the wait that it announces ends."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Event:
+    TAG: ClassVar[tuple[str, str]]
+    at: Time = ""
+    agent: str = ""
+    """The sub-agent that this belongs to, if any."""
+    replayed: bool = False
+    cause: str = ""
+    """`<client id>/<command id>` of the command that brought this about."""
+
+
+@dataclass(frozen=True)
+class TextEvent(_Event):
+    TAG = ("type", "text")
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class ThoughtEvent(_Event):
+    TAG = ("type", "thought")
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class UserEvent(_Event):
+    """An interjection, a replayed prompt, or part of a sub-agent's prompt."""
+
+    TAG = ("type", "user")
+    text: str = ""
+    interjection: bool = False
+
+
+@dataclass(frozen=True)
+class ToolEvent(_Event):
+    TAG = ("type", "tool")
+    tool: Tool
+
+
+@dataclass(frozen=True)
+class TodosEvent(_Event):
+    TAG = ("type", "todos")
+    todos: tuple[Todo, ...] = ()
+
+
+@dataclass(frozen=True)
+class PermissionEvent(_Event):
+    TAG = ("type", "permission")
+    permission: Permission
+
+
+@dataclass(frozen=True)
+class QuestionEvent(_Event):
+    TAG = ("type", "question")
+    question: Question
+
+
+@dataclass(frozen=True)
+class PlanEvent(_Event):
+    TAG = ("type", "plan")
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class AskEndEvent(_Event):
+    TAG = ("type", "ask")
+    ask: AskEnd
+
+
+@dataclass(frozen=True)
+class DoneEvent(_Event):
+    """The agent's end of a turn."""
+
+    TAG = ("type", "done")
+    stop_reason: str = ""
+
+
+@dataclass(frozen=True)
+class ErrorEvent(_Event):
+    """The agent's turn failed."""
+
+    TAG = ("type", "error")
+    err: Err
+
+
+@dataclass(frozen=True)
+class TurnEvent(_Event):
+    """craze's own bracket around a turn."""
+
+    TAG = ("type", "turn")
+    turn: Turn
+
+
+@dataclass(frozen=True)
+class ForeignTurnEvent(_Event):
+    TAG = ("type", "foreign_turn")
+    foreign_turn: ForeignTurn
+
+
+@dataclass(frozen=True)
+class QueueEvent(_Event):
+    TAG = ("type", "queue")
+    queue: Row
+    queue_change: str = ""
+    """`queued`, `edited`, `removed`, `sent`, or with capability `queueMove`, `moved`."""
+    queue_pos: int = 0
+
+
+@dataclass(frozen=True)
+class SubagentEvent(_Event):
+    TAG = ("type", "subagent")
+    subagent: Subagent
+    subagent_change: str = ""
+    """`spawned`, `progress` or `finished`."""
+
+
+@dataclass(frozen=True)
+class CommandEvent(_Event):
+    TAG = ("type", "command")
+    command: Expansion
+
+
+@dataclass(frozen=True)
+class ReplayEvent(_Event):
+    TAG = ("type", "replay")
+    replay: Replay
+
+
+@dataclass(frozen=True)
+class CompactionEvent(_Event):
+    TAG = ("type", "compaction")
+    compaction: Compaction
+
+
+@dataclass(frozen=True)
+class MetaEvent(_Event):
+    """Settings changed. `text` (the title) and `mode` are set only if the agent changed them."""
+
+    TAG = ("type", "meta")
+    state: Delta | None = None
+    text: str = ""
+    mode: str = ""
+
+
+@dataclass(frozen=True)
+class NoticeEvent(_Event):
+    TAG = ("type", "notice")
+    notice: Notice
+
+
+@dataclass(frozen=True)
+class UnknownEvent(_Event):
+    """A kind from a later release. It takes a seq and changes nothing."""
+
+    TAG = ("type", "")
+
+
+Event: TypeAlias = (
+    TextEvent
+    | ThoughtEvent
+    | UserEvent
+    | ToolEvent
+    | TodosEvent
+    | PermissionEvent
+    | QuestionEvent
+    | PlanEvent
+    | AskEndEvent
+    | DoneEvent
+    | ErrorEvent
+    | TurnEvent
+    | ForeignTurnEvent
+    | QueueEvent
+    | SubagentEvent
+    | CommandEvent
+    | ReplayEvent
+    | CompactionEvent
+    | MetaEvent
+    | NoticeEvent
+    | UnknownEvent
+)

@@ -1,0 +1,95 @@
+"""The first call on every connection."""
+
+from dataclasses import dataclass
+
+from protocol.codec import member
+from protocol.control import limits
+from protocol.control.calls import Call
+from protocol.control.documents import RetryHorizon
+from protocol.control.errors import Refusal
+
+PROTOCOL = 1
+
+
+@dataclass(frozen=True)
+class ClientName:
+    kind: str
+    name: str = ""
+    version: str = ""
+    capabilities: object = None
+
+
+@dataclass(frozen=True)
+class Resume:
+    client_id: str
+    token: str
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    kind: str
+    """`host` or `hub`."""
+    host_id: str
+    craze_version: str
+    pid: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class EndpointCapabilities:
+    roster_subscribe: bool = member(False, always=True)
+    session_create: bool = member(False, always=True)
+    multiplex: bool = member(False, always=True)
+    connect: bool = member(False, always=True)
+    snapshot: bool = member(False, always=True)
+    attach_when_now: bool = member(False, always=True)
+    create_options: bool = False
+    create_title: bool = False
+    reopen: bool = False
+    create_spec: bool = False
+
+
+@dataclass(frozen=True)
+class Codecs:
+    event: int = member(1, always=True)
+    snapshot: int = member(1, always=True)
+
+
+@dataclass(frozen=True)
+class LineLimits:
+    inbound_line: int = member(limits.INBOUND_LINE, always=True)
+    outbound_line: int = member(limits.OUTBOUND_LINE, always=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Welcome:
+    """The members that may be absent are a host's; the hub knows no clients."""
+
+    protocol: int = member(PROTOCOL, required=True)
+    endpoint: Endpoint
+    client_id: str = ""
+    token: str = ""
+    resumed: bool | None = None
+    capabilities: EndpointCapabilities
+    codecs: Codecs = member(Codecs(), required=True)
+    limits: LineLimits = member(LineLimits(), always=True)
+    retry_horizon: RetryHorizon | None = None
+
+
+@dataclass(frozen=True)
+class Hello(Call[Welcome]):
+    METHOD = "hello"
+    protocols: tuple[int, ...]
+    client: ClientName
+    resume: Resume | None = None
+    auth: object = None
+    via: object = None
+
+    def fault(self) -> str:
+        if not self.protocols or not self.client.kind:
+            return "protocols and client.kind must not be empty"
+        return "" if self.auth is None and self.via is None else "auth and via are not supported"
+
+    def require_shared_protocol(self) -> None:
+        if PROTOCOL not in self.protocols:
+            message = f"no shared protocol version: this end speaks {PROTOCOL}"
+            raise Refusal("protocol_version", message, result={"supported": [PROTOCOL]})

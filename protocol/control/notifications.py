@@ -1,0 +1,81 @@
+"""What a host sends without being asked."""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+from protocol.control.documents import SessionInfo, SessionRow
+from protocol.control.events import Event
+
+
+@dataclass(frozen=True)
+class EventArrived:
+    METHOD: ClassVar[str] = "event"
+    subscription: str
+    seq: int
+    event: Event
+
+
+@dataclass(frozen=True)
+class Synchronized:
+    """All that happened before the attach has been sent."""
+
+    METHOD: ClassVar[str] = "synchronized"
+    subscription: str
+    seq: int
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The start has finished, well or badly. Only for an attachment made before that."""
+
+    METHOD: ClassVar[str] = "ready"
+    subscription: str
+    session: SessionInfo
+    start_failed: bool
+    err: str = ""
+
+
+@dataclass(frozen=True)
+class Presence:
+    METHOD: ClassVar[str] = "presence"
+    subscription: str
+    attached: int
+
+
+@dataclass(frozen=True)
+class Reset:
+    """The attachment has ended."""
+
+    METHOD: ClassVar[str] = "reset"
+    subscription: str
+    reason: str
+    """`slow_consumer`, `omitted`, `replay_failed`, `session_replaced` or `session_closed`."""
+
+
+@dataclass(frozen=True)
+class AsideChunk:
+    METHOD: ClassVar[str] = "aside"
+    aside_id: str
+    seq: int
+    text: str
+
+
+@dataclass(frozen=True)
+class RowChanged:
+    """Sent after `sessions.watch`."""
+
+    METHOD: ClassVar[str] = "row"
+    row: SessionRow
+
+
+HostNotification: TypeAlias = (
+    EventArrived | Synchronized | Ready | Presence | Reset | AsideChunk | RowChanged
+)
+
+
+def event_line(subscription: str, seq: int, event: bytes) -> bytes:
+    """The line of an `EventArrived`, around an event that is already encoded."""
+    template = (
+        b'{"jsonrpc":"2.0","method":"event","params":{"subscription":"%s","seq":%d,"event":%s}}\n'
+    )
+    return template % (subscription.encode(), seq, event)

@@ -1,0 +1,206 @@
+"""The methods that leave a session's log as it is."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from protocol.codec import member
+from protocol.control.asks import AskRecord, AskSummary
+from protocol.control.calls import Call, Empty, SessionCall
+from protocol.control.documents import SessionInfo, SessionRow, SessionState
+from protocol.control.snapshot import Snapshot
+
+_ASIDE_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+
+
+@dataclass(frozen=True)
+class Listing:
+    epoch: str
+    cursor: int
+    sessions: tuple[SessionRow, ...]
+
+
+@dataclass(frozen=True)
+class ListSessions(Call[Listing]):
+    METHOD = "sessions.list"
+
+
+@dataclass(frozen=True)
+class WatchRow(Call[Listing]):
+    """As `sessions.list`, then a `row` notification at each change. Capability `rowWatch`."""
+
+    METHOD = "sessions.watch"
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """The last event that a client has folded."""
+
+    incarnation: str
+    seq: int
+
+
+@dataclass(frozen=True)
+class Budget:
+    max_items: int | None = None
+    max_bytes: int | None = None
+    snapshot_bytes: int | None = None
+
+    def fault(self) -> str:
+        given = [value for value in vars(self).values() if value is not None]
+        return "a budget must be positive" if min(given, default=1) <= 0 else ""
+
+
+@dataclass(frozen=True)
+class Attached:
+    subscription: str
+    session: SessionInfo
+    ready: bool
+    after: Cursor
+    snapshot: Snapshot | None = None
+    reset: str = ""
+    """Why the cursor that was given is not honoured."""
+
+
+@dataclass(frozen=True)
+class Attach(SessionCall[Attached]):
+    METHOD = "session.attach"
+    cursor: Cursor | None = None
+    when: Literal["ready", "now"] | None = None
+    budget: Budget = member(Budget())
+
+    def fault(self) -> str:
+        if self.cursor and self.cursor.seq < 0:
+            return "cursor.seq must not be negative"
+        return self.budget.fault()
+
+
+@dataclass(frozen=True)
+class Detach(SessionCall[Empty]):
+    METHOD = "session.detach"
+    subscription: str
+
+
+@dataclass(frozen=True)
+class GetState(SessionCall[SessionState]):
+    METHOD = "session.state"
+
+
+@dataclass(frozen=True)
+class SnapshotResult:
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True)
+class SnapshotBudget:
+    snapshot_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class GetSnapshot(SessionCall[SnapshotResult]):
+    METHOD = "session.snapshot"
+    agent_id: str = ""
+    budget: SnapshotBudget = member(SnapshotBudget())
+
+    def fault(self) -> str:
+        return Budget(snapshot_bytes=self.budget.snapshot_bytes).fault()
+
+
+@dataclass(frozen=True)
+class Head:
+    seq: int
+
+
+@dataclass(frozen=True)
+class Sync(SessionCall[Head]):
+    METHOD = "session.sync"
+
+
+@dataclass(frozen=True)
+class OpenAsks:
+    asks: tuple[AskSummary, ...]
+
+
+@dataclass(frozen=True)
+class ListAsks(SessionCall[OpenAsks]):
+    METHOD = "asks.list"
+
+
+@dataclass(frozen=True)
+class AskResult:
+    ask: AskRecord
+
+
+@dataclass(frozen=True)
+class GetAsk(SessionCall[AskResult]):
+    METHOD = "asks.get"
+    ask_id: str
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    status: str
+    """`applied`, `current`, `pending`, `failed` or `unsupported`."""
+    revision: int
+    same_dir: bool | None = None
+
+
+@dataclass(frozen=True)
+class RefreshModels(SessionCall[Refreshed]):
+    METHOD = "session.models.refresh"
+    native_dir: str | None = None
+
+    def fault(self) -> str:
+        if self.native_dir is None or (self.native_dir[:1] == "/" and len(self.native_dir) <= 4096):
+            return ""
+        return "nativeDir must be an absolute path of at most 4096 characters"
+
+
+@dataclass(frozen=True)
+class Exchange:
+    question: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class AsideUsage:
+    input: int
+    output: int
+    cache_read: int
+
+
+@dataclass(frozen=True)
+class AsideAnswer:
+    text: str
+    model: str = ""
+    usage: AsideUsage | None = None
+
+
+@dataclass(frozen=True)
+class AskAside(SessionCall[AsideAnswer]):
+    """A side question: answered from the session's context, and stored nowhere."""
+
+    METHOD = "session.aside"
+    aside_id: str
+    question: str
+    prior: tuple[Exchange, ...] = ()
+
+    def fault(self) -> str:
+        return _aside_id_fault(self.aside_id)
+
+
+@dataclass(frozen=True)
+class CancelAside(SessionCall[Empty]):
+    METHOD = "session.aside.cancel"
+    aside_id: str
+
+    def fault(self) -> str:
+        return _aside_id_fault(self.aside_id)
+
+
+def _aside_id_fault(aside_id: str) -> str:
+    return "" if _ASIDE_ID.fullmatch(aside_id) else "asideId must be 1 to 64 of A-Z a-z 0-9 . _ -"
+
+
+SessionQuery: TypeAlias = GetState | GetSnapshot | Sync | ListAsks | GetAsk | RefreshModels
+"""What the session answers by itself, the same for every connection."""

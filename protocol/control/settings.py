@@ -1,0 +1,188 @@
+"""A session's settings, as the sections that `meta` events replace one by one."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from protocol.codec import member
+
+
+@dataclass(frozen=True)
+class Model:
+    id: str
+    name: str
+    recent: int = 0
+    efforts: tuple[str, ...] = ()
+    default_effort: str = ""
+    switch_effort: str = ""
+
+
+@dataclass(frozen=True)
+class Mode:
+    id: str
+    name: str
+    description: str = member("", always=True)
+
+
+@dataclass(frozen=True)
+class SelectValue:
+    value: str = ""
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class ConfigOption:
+    id: str = ""
+    name: str = ""
+    category: str = ""
+    type: str = ""
+    current: str = ""
+    select_values: tuple[SelectValue, ...] = ()
+
+
+@dataclass(frozen=True)
+class ConfigSection:
+    options: tuple[ConfigOption, ...] = ()
+
+    @property
+    def effort(self) -> ConfigOption | None:
+        """The option that sets reasoning effort. Its category is shared, so names come first."""
+        selects = [option for option in self.options if option.type == "select"]
+        ranked = (
+            [o for o in selects if o.id == "effort"]
+            + [o for o in selects if _mentions(o, "effort") or _mentions(o, "reasoning")]
+            + [o for o in selects if o.category == "thought_level" and o.id != "thinking"]
+        )
+        return next(iter(ranked), None)
+
+    @property
+    def fast(self) -> ConfigOption | None:
+        return next((o for o in self.options if o.id in ("fast", "fast-mode", "fast_mode")), None)
+
+
+def _mentions(option: ConfigOption, word: str) -> bool:
+    return word in f"{option.id} {option.name}".lower()
+
+
+@dataclass(frozen=True)
+class AgentCommand:
+    name: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class CommandsSection:
+    commands: tuple[AgentCommand, ...] = ()
+
+
+@dataclass(frozen=True)
+class PluginCommand:
+    plugin: str = ""
+    bare: str = ""
+    display: str = ""
+    qualified: str = ""
+    description: str = ""
+    kind: str = ""
+
+
+@dataclass(frozen=True)
+class PluginsSection:
+    plugins: tuple[PluginCommand, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A change to make. Only `config` takes `id` and `for_model`."""
+
+    kind: Literal["model", "mode", "config"]
+    value: str
+    id: str = ""
+    for_model: str = ""
+
+
+@dataclass(frozen=True)
+class SlashRun:
+    kind: str
+    """`prompt`, `method`, `picker`, `aside`, `local` or `unavailable`."""
+    arg: str = ""
+    arg_hint: str = ""
+    method: str = ""
+    param: str = ""
+    setting: Setting | None = None
+    picker: str = ""
+    local: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class SlashRow:
+    name: str
+    description: str = ""
+    source: str = ""
+    plugin: str = ""
+    qualified: str = ""
+    requires: str = ""
+    while_working: bool = False
+    run: SlashRun | None = None
+
+
+@dataclass(frozen=True)
+class SlashSection:
+    items: tuple[SlashRow, ...] = ()
+
+
+@dataclass(frozen=True)
+class SendNowSection:
+    armed: bool = False
+    text: str = ""
+    from_row: str = ""
+    turn: str = ""
+
+
+@dataclass(frozen=True)
+class Spend:
+    input: int = member(0, always=True)
+    output: int = member(0, always=True)
+    reasoning: int = member(0, always=True)
+    cache_read: int = member(0, always=True)
+    cache_creation: int = member(0, always=True)
+    cost_pico_usd: int = member(0, always=True)
+    unpriced: bool = member(False, always=True)
+
+
+@dataclass(frozen=True)
+class Usage:
+    context_tokens: int
+    context_window: int
+    turn: Spend
+    session: Spend
+
+
+@dataclass(frozen=True)
+class CatalogSection:
+    revision: int
+    models: tuple[Model, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sections:
+    """`None` is a section that is absent. A present one counts even when it is empty."""
+
+    title: str | None = None
+    mode: str | None = None
+    model: str | None = None
+    config: ConfigSection | None = None
+    commands: CommandsSection | None = None
+    plugins: PluginsSection | None = None
+    slash: SlashSection | None = None
+    send_now: SendNowSection | None = None
+    usage: Usage | None = None
+    catalog: CatalogSection | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delta(Sections):
+    """Sections to replace, and news that is not state."""
+
+    reason: str = ""
+    detail: str = ""
+    index_err: str = ""

@@ -1,0 +1,134 @@
+"""A folded session, as it crosses the wire."""
+
+from dataclasses import dataclass
+
+from protocol.codec import member
+from protocol.control.asks import AskBody, Plan
+from protocol.control.events import ForeignTurn, Row
+from protocol.control.settings import Sections
+from protocol.control.tools import Subagent, Todo, Tool
+from protocol.times import Time
+
+
+@dataclass(frozen=True)
+class EntryErr:
+    error_class: str = member("", name="class", always=True)
+    code: int = member(0, always=True)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of a transcript."""
+
+    id: str
+    kind: str = ""
+    """`user`, `assistant`, `thought`, `tool`, `note`, `plan` or `error`."""
+    text: str = ""
+    tool: Tool | None = None
+    plan: Plan | None = None
+    err: EntryErr | None = None
+    at: Time = ""
+    end: Time = ""
+    open: bool = False
+    interject: bool = False
+    streaming: bool = False
+    cut: bool = False
+
+
+@dataclass(frozen=True)
+class Compacting:
+    since: Time = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranscriptSnapshot:
+    id: str = ""
+    """The sub-agent's. The main transcript has none."""
+    entries: tuple[Entry, ...] = ()
+    stream_open: bool = False
+    tail_cut: bool = False
+    trimmed: bool = False
+    windowed: bool = False
+    dropped: int = 0
+    omitted: tuple[tuple[object, ...], ...] = ()
+    """For each entry left out, oldest first: its weight, and its tool id if it has one."""
+    omitted_run: str = ""
+    todo_planned: int = 0
+    todo_done: bool = False
+    compacting: Compacting | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TruncatedSections:
+    title: bool = False
+    mode: bool = False
+    model: bool = False
+    config: bool = False
+    commands: bool = False
+    plugins: bool = False
+    slash: bool = False
+    send_now: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Sections):
+    truncated: TruncatedSections | None = None
+
+
+@dataclass(frozen=True)
+class CurrentTurn:
+    """The latest turn. It is running only while it has an `id`, or `foreign.running` is set."""
+
+    id: str = ""
+    text: str = ""
+    origin: str = ""
+    at: Time = ""
+    foreign: ForeignTurn | None = None
+    truncated: bool = False
+
+
+@dataclass(frozen=True)
+class OpenAsk:
+    id: str
+    kind: str
+    body: AskBody
+    at: Time = ""
+    truncated: bool = False
+
+
+@dataclass(frozen=True)
+class EndedAsk:
+    id: str = ""
+    kind: str = ""
+    outcome: str = ""
+    by: str = ""
+    at: Time = ""
+
+
+@dataclass(frozen=True)
+class RosterAgent:
+    info: Subagent
+    finish: int = 0
+    truncated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    version: int = member(1, required=True)
+    incarnation: str = ""
+    seq: int = 0
+    settings: Settings = member(Settings())
+    main: TranscriptSnapshot
+    subs: tuple[TranscriptSnapshot, ...] = ()
+    turn: CurrentTurn = member(CurrentTurn())
+    replaying: bool = False
+    queue: tuple[Row, ...] = ()
+    truncated_queue: tuple[str, ...] = ()
+    asks: tuple[OpenAsk, ...] = ()
+    ended: tuple[EndedAsk, ...] = ()
+    todos: tuple[Todo, ...] = ()
+    todos_truncated: bool = False
+    agents: tuple[RosterAgent, ...] = ()
+    finish_seq: int = 0
+    local: int = 0

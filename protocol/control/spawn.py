@@ -1,0 +1,47 @@
+"""What a spawner asks of a new host, and the one line that the host answers on its ready pipe."""
+
+from dataclasses import dataclass
+
+from protocol.codec import member
+from protocol.control.launch import LaunchSpec
+
+READY_LINE_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostRequest:
+    host_id: str
+    workspace: str = ""
+    """Absolute. A load runs where its session ran, and may leave this empty."""
+    spec: LaunchSpec = member(LaunchSpec())
+    """A new session needs a provider here. On a load, what is set overrides what was saved."""
+    load: str = ""
+    """A craze session id, or `<provider>:<provider session id>`."""
+    agent_bin: str = ""
+    title: str = ""
+    remember_provider: bool = False
+    """Save the provider as the default once it has started."""
+    request_id: str = ""
+    request_hash: str = ""
+
+
+@dataclass(frozen=True)
+class Holder:
+    """The process that has a session's claim. One that has not signed it yet has no host id."""
+
+    host_id: str
+    craze_session_id: str
+    pid: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadyLine:
+    ok: bool
+    host_id: str = ""
+    socket: str = ""
+    craze_session_id: str = ""
+    craze_version: str = ""
+    error: str = ""
+    refused: bool = False
+    """The request was at fault, so another host would say the same."""
+    held: Holder | None = None

@@ -1,0 +1,96 @@
+"""Tool calls, todos and sub-agents, as events describe them."""
+
+from dataclasses import dataclass
+
+from protocol.times import Time
+
+RUNNING_STATUSES = ("pending", "in_progress")
+
+
+@dataclass(frozen=True)
+class Output:
+    exit_code: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    content: str = ""
+    stdout_head: str = ""
+    stderr_head: str = ""
+    truncated: bool = False
+
+
+@dataclass(frozen=True)
+class Diff:
+    path: str = ""
+    old_text: str = ""
+    new_text: str = ""
+    added: int = 0
+    removed: int = 0
+    truncated: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    """Marks a tool call that runs a sub-agent."""
+
+    description: str = ""
+    prompt: str = ""
+    model: str = ""
+    agent_id: str = ""
+    subagent_type: str = ""
+    duration_ms: int = 0
+    receipt: bool = False
+    status: str = ""
+    background: bool = False
+
+
+@dataclass(frozen=True)
+class Tool:
+    """The whole present state of a call, never a patch."""
+
+    id: str = ""
+    name: str = ""
+    status: str = ""
+    """`pending`, `in_progress`, `completed`, `failed` or `cancelled`."""
+    kind: str = ""
+    title: str = ""
+    tool_name: str = ""
+    raw_input: str = ""
+    content_text: str = ""
+    locations: tuple[str, ...] = ()
+    output: Output | None = None
+    diffs: tuple[Diff, ...] = ()
+    task: Task | None = None
+    at: Time = ""
+
+
+@dataclass(frozen=True)
+class Todo:
+    id: str = ""
+    content: str = ""
+    status: str = ""
+
+
+@dataclass(frozen=True)
+class Subagent:
+    id: str = ""
+    attempt_id: str = ""
+    parent_id: str = ""
+    tool_call_id: str = ""
+    description: str = ""
+    subagent_type: str = ""
+    model: str = ""
+    status: str = ""
+    """`running`, `completed`, `failed` or `cancelled`."""
+    error: str = ""
+    prompt: str = ""
+    output: str = ""
+    activity: str = ""
+    started_at: Time = ""
+    ended_at: Time = ""
+    duration_ms: int = 0
+    tool_calls: int = 0
+    turns: int = 0
+    tokens_used: int = 0
+    tools_used: tuple[str, ...] = ()
+    transcript: bool = False
+    background: bool = False

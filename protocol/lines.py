@@ -1,0 +1,39 @@
+"""Splitting a byte stream into lines, in linear time and bounded memory."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LineTooLong:
+    """Stands in for a line past the limit, as soon as that is known. The rest of it is skipped."""
+
+    limit: int
+
+
+class LineSplitter:
+    """Lines come without `\\n` or `\\r\\n`, and blank ones are dropped."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+        self._skipping = False
+
+    def feed(self, data: bytes | bytearray) -> list[bytes | LineTooLong]:
+        """The lines that `data` completes. Empty `data` means the end of the stream."""
+        *ended, rest = bytes(data or b"\n").split(b"\n")
+        if ended:
+            ended[0] = b"" if self._skipping else b"".join((self._partial, ended[0]))
+            self._partial.clear()
+            self._skipping = False
+        lines = [self._checked(line) for line in ended if line and not line.isspace()]
+        if not self._skipping:
+            self._partial += rest
+            if len(self._partial) - self._partial.endswith(b"\r") > self._limit:
+                lines.append(LineTooLong(self._limit))
+                self._partial.clear()
+                self._skipping = True
+        return lines
+
+    def _checked(self, line: bytes) -> bytes | LineTooLong:
+        line = line.removesuffix(b"\r")
+        return line if len(line) <= self._limit else LineTooLong(self._limit)
