@@ -1,0 +1,31 @@
+"""How a client reaches an endpoint. Above this, a socket, an SSH pipe and memory are all alike."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+import trio
+
+from craze.errors import Failure
+from craze.system.sockets import dial
+
+Dialer: TypeAlias = Callable[[], AbstractAsyncContextManager[trio.abc.Stream]]
+"""Each call opens a fresh stream to the endpoint, or raises `Unreachable`."""
+
+
+class Unreachable(Failure):
+    """There is no connection, or there no longer is one. The text is the bare reason."""
+
+
+def socket_dialer(path: str | Path) -> Dialer:
+    @asynccontextmanager
+    async def connect() -> AsyncIterator[trio.abc.Stream]:
+        try:
+            stream = await dial(Path(path))
+        except OSError as error:
+            raise Unreachable(error.strerror or str(error)) from None
+        async with stream:
+            yield stream
+
+    return connect
