@@ -1,0 +1,104 @@
+"""A child process whose whole process group ends with the block that started it."""
+
+import errno
+import os
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+import trio
+
+from craze.system.processes import (
+    SPAWNER_VARIABLE,
+    group_members,
+    signal_group,
+    spawner_mark,
+    start_time,
+)
+
+_EXIT_ON_EOF_SECONDS = 0.1
+_EXIT_ON_KILL_SECONDS = 2.0
+_POLL_SECONDS = 0.02
+
+
+class GroupWatcher(Protocol):
+    """Hears of each group, so that another process can end it if this one is killed."""
+
+    def started(self, pgid: int) -> None: ...
+
+    def ended(self, pgid: int) -> None: ...
+
+
+@asynccontextmanager
+async def open_group(
+    argv: Sequence[str],
+    *,
+    cwd: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: int | None = subprocess.DEVNULL,
+    stdout: int | None = subprocess.DEVNULL,
+    stderr: int | None = subprocess.DEVNULL,
+    watcher: GroupWatcher | None = None,
+    grace: float = 2.0,
+) -> AsyncIterator[trio.Process]:
+    """Run `argv` in a session of its own, or raise `OSError`.
+
+    Leaving the block, cancelled or not, runs `end_group` and closes the pipes.
+    """
+    marked = {**(os.environ if env is None else env), SPAWNER_VARIABLE: spawner_mark()}
+    try:
+        process = await trio.lowlevel.open_process(
+            list(argv),
+            cwd=cwd,
+            env=marked,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    except ValueError as error:  # A NUL in an argument, or an `=` in a variable's name.
+        raise OSError(errno.EINVAL, str(error)) from None
+    try:
+        if watcher:
+            watcher.started(process.pid)
+        yield process
+    finally:
+        await end_group(process, grace)
+        for pipe in (process.stdout, process.stderr):
+            if pipe:
+                with trio.CancelScope(shield=True):
+                    await pipe.aclose()
+        if watcher:
+            watcher.ended(process.pid)
+
+
+async def end_group(process: trio.Process, grace: float = 2.0) -> None:
+    """Close stdin, send TERM to the group, and KILL after `grace`. Shielded and bounded."""
+    with trio.move_on_after(_EXIT_ON_EOF_SECONDS, shield=True):
+        if process.stdin:
+            await process.stdin.aclose()
+            await process.wait()
+    for number, seconds in ((signal.SIGTERM, grace), (signal.SIGKILL, _EXIT_ON_KILL_SECONDS)):
+        if _id_was_reused(process):
+            return
+        signal_group(process.pid, number)
+        with trio.move_on_after(seconds, shield=True):
+            await process.wait()
+            while group_members(process.pid):  # noqa: ASYNC110 - only children can be awaited
+                await trio.sleep(_POLL_SECONDS)
+            return
+
+
+def describe_exit(returncode: int) -> str:
+    """`exit status 1`, or `signal: killed`."""
+    if returncode >= 0:
+        return f"exit status {returncode}"
+    name = signal.strsignal(-returncode) or str(-returncode)
+    return f"signal: {name.partition(':')[0].lower()}"  # macOS says "Killed: 9".
+
+
+def _id_was_reused(process: trio.Process) -> bool:
+    """The kernel gives a leader's id away only once its whole group is gone."""
+    return process.poll() is not None and start_time(process.pid) is not None

@@ -1,0 +1,36 @@
+"""The ids of sessions, runs and hosts, which also name files."""
+
+import os
+import re
+import time
+
+_SESSION_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
+_HOST_ID = re.compile(r"[0-9a-f]{12}")
+
+
+def uuid7() -> str:
+    """A UUID that starts with the time in milliseconds (RFC 9562; in `uuid` from Python 3.14)."""
+    raw = bytearray((time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10))
+    raw[6] = 0x70 | raw[6] & 0x0F
+    raw[8] = 0x80 | raw[8] & 0x3F
+    digits = raw.hex()
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
+
+
+def host_id() -> str:
+    """A new id for a host or a hub."""
+    return os.urandom(6).hex()
+
+
+def is_host_id(text: str) -> bool:
+    return _HOST_ID.fullmatch(text) is not None
+
+
+def is_session_id(text: str) -> bool:
+    """Whether `text` has the form of a session id, and so is safe as a file's name."""
+    return _SESSION_ID.fullmatch(text) is not None and text not in (".", "..")
+
+
+def short_id(session_id: str) -> str:
+    """What lists show of an id: its end, since ids made close in time start alike."""
+    return session_id[-8:]

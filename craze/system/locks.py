@@ -1,0 +1,109 @@
+"""File locks that the kernel releases when their holder dies, however it dies."""
+
+import fcntl
+import os
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from craze.system.files import file_identity
+
+_POLL_SECONDS = 0.005
+_OPEN = os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class Signature(NamedTuple):
+    """Who holds a lock. Both parts are empty in the instant before the holder signs."""
+
+    pid: int | None = None
+    holder: str = ""
+
+
+class Lock:
+    """An exclusive `flock`. Child processes do not inherit it."""
+
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self.path = path
+        self._descriptor: int | None = descriptor
+
+    def sign(self, holder: str) -> None:
+        """Leave our pid and `holder` in the file, for those who find it locked."""
+        assert self._descriptor is not None
+        os.ftruncate(self._descriptor, 0)
+        os.pwrite(self._descriptor, f"{os.getpid()} {holder}\n".encode(), 0)
+
+    def is_in_place(self) -> bool:
+        """Whether the path still leads to the file that we locked."""
+        if self._descriptor is None:
+            return False
+        status = os.fstat(self._descriptor)
+        return file_identity(self.path) == (status.st_dev, status.st_ino)
+
+    def release(self) -> None:
+        """Let go, taking the signature along. A second call does nothing."""
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            with ExitStack() as stack:
+                stack.callback(os.close, descriptor)
+                # A child between fork and exec shares the lock, so closing is not enough.
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+                if os.fstat(descriptor).st_size:
+                    os.ftruncate(descriptor, 0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+def try_lock(path: Path) -> Lock | None:
+    """Take the lock, or return None if it is held. Any other trouble is an `OSError`."""
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | _OPEN, 0o600)
+        with ExitStack() as unless_kept:
+            unless_kept.callback(os.close, descriptor)
+            if not _flock(descriptor, fcntl.LOCK_EX):
+                return None
+            lock = Lock(path, descriptor)
+            if lock.is_in_place():  # Else its last holder unlinked it, and it guards nothing.
+                unless_kept.pop_all()
+                return lock
+
+
+def lock_within(path: Path, seconds: float) -> Lock | None:
+    """Like `try_lock`, but block the calling thread for up to `seconds`."""
+    deadline = time.monotonic() + seconds
+    while (lock := try_lock(path)) is None and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return lock
+
+
+def is_held(path: Path) -> bool:
+    """Whether anyone holds the lock. The probe is shared: two of them never see each other."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | _OPEN)
+    except FileNotFoundError:
+        return False
+    try:
+        return not _flock(descriptor, fcntl.LOCK_SH)
+    finally:
+        os.close(descriptor)
+
+
+def read_signature(path: Path) -> Signature:
+    """What the lock's holder wrote with `Lock.sign`."""
+    try:
+        pid, holder = path.read_text("ascii").split()
+        return Signature(int(pid), holder)
+    except (OSError, ValueError):
+        return Signature()
+
+
+def _flock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

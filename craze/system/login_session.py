@@ -1,0 +1,30 @@
+"""Whether this process is outside the macOS login session, where the keychain is locked."""
+
+import sys
+from collections.abc import Callable
+
+_CALLERS_SESSION = 0xFFFFFFFF
+_HAS_GRAPHIC_ACCESS = 0x10
+
+
+def session_attributes() -> int | None:
+    """The attribute bits of our security session. None on other systems, or if unknown."""
+    if sys.platform != "darwin":
+        return None
+    import ctypes
+
+    try:
+        security = ctypes.CDLL("/System/Library/Frameworks/Security.framework/Security")
+    except OSError:
+        return None
+    session, attributes = ctypes.c_uint32(), ctypes.c_uint32()
+    failed = security.SessionGetInfo(
+        ctypes.c_uint32(_CALLERS_SESSION), ctypes.byref(session), ctypes.byref(attributes)
+    )
+    return None if failed else attributes.value
+
+
+def outside_login_session(probe: Callable[[], int | None] = session_attributes) -> bool:
+    """True only when that is known, as it is for a process started over SSH."""
+    attributes = probe()
+    return attributes is not None and not attributes & _HAS_GRAPHIC_ACCESS

@@ -1,0 +1,85 @@
+"""Reading and writing descriptors that other processes share, in a way that can be cancelled.
+
+Trio's own streams switch a descriptor to non-blocking mode, which breaks the shell and every
+other program on the same terminal or pipe. These functions wait first and then make a call that
+will not block. Errors are `OSError`s, and one task at a time may use a descriptor.
+"""
+
+import os
+import select
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from craze.system.files import too_large
+
+STDIN, STDOUT, STDERR = 0, 1, 2
+_READ_BYTES = 64 * 1024
+
+
+async def read_some(descriptor: int = STDIN) -> bytes:
+    """The next bytes to arrive, or none at the end. Cancelling it loses nothing."""
+    while True:
+        await _ready(trio.lowlevel.wait_readable, descriptor)
+        with suppress(BlockingIOError):
+            return os.read(descriptor, _READ_BYTES)
+
+
+async def read_all(descriptor: int = STDIN, *, limit: int | None = None) -> bytes:
+    """Everything up to the end. Past `limit` bytes it stops at once, with `EFBIG`."""
+    data = bytearray()
+    while chunk := await read_some(descriptor):
+        data += chunk
+        if limit is not None and len(data) > limit:
+            raise too_large(limit)
+    return bytes(data)
+
+
+async def read_file(path: str | Path, *, limit: int | None = None) -> bytes:
+    """`read_all` for a file, or for a FIFO whose writer may not have come yet."""
+    descriptor = await trio.to_thread.run_sync(os.open, path, os.O_RDONLY, abandon_on_cancel=True)
+    try:
+        return await read_all(descriptor, limit=limit)
+    finally:
+        os.close(descriptor)
+
+
+async def write_stdout(output: str | bytes) -> None:
+    """Write to standard output, with no buffer in between."""
+    await write_all(STDOUT, output)
+
+
+async def write_all(descriptor: int, output: str | bytes) -> None:
+    """Write all of `output`, waiting for a slow reader. If cancelled, a part may have gone out."""
+    rest = memoryview(output.encode("utf-8", "replace") if isinstance(output, str) else output)
+    is_terminal = os.isatty(descriptor)
+    while rest:
+        await _ready(trio.lowlevel.wait_writable, descriptor)
+        with suppress(BlockingIOError):  # Another program may have made it non-blocking.
+            if is_terminal:  # A terminal does not say how much room it has.
+                written = await trio.to_thread.run_sync(
+                    os.write, descriptor, rest[: select.PIPE_BUF], abandon_on_cancel=True
+                )
+            else:
+                written = _write_while_ready(descriptor, rest)
+            rest = rest[written:]
+
+
+def _write_while_ready(descriptor: int, data: memoryview) -> int:
+    """A pipe that is ready has room for `PIPE_BUF` bytes, and promises no more."""
+    ready = select.poll()
+    ready.register(descriptor, select.POLLOUT)
+    written = 0
+    with suppress(BlockingIOError):
+        while written < len(data) and ready.poll(0):
+            written += os.write(descriptor, data[written : written + select.PIPE_BUF])
+    return written
+
+
+async def _ready(wait: Callable[[int], Awaitable[None]], descriptor: int) -> None:
+    try:
+        await wait(descriptor)
+    except OSError:  # Plain files and /dev/null cannot be waited for, and never need to be.
+        await trio.lowlevel.checkpoint()

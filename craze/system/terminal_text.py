@@ -1,0 +1,120 @@
+"""Other people's text, made safe for a terminal and fitted to its cells."""
+
+import re
+from collections.abc import Iterable
+
+from protocol.text import ELLIPSIS
+
+TITLE_CHARS = 120
+_LONGEST_STRING = 4096
+_ROW_SOURCE_CHARS = 4 * _LONGEST_STRING
+
+_CSI = r"(?:\x1b\[|\x9b)[0-?]{0,64}[ -/]{0,8}"
+_STRING = rf"(?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\n\x1b\x80-\x9f]{{0,{_LONGEST_STRING}}}+"
+_ESCAPE = r"\x1b[ -/]{0,8}"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+_HAS_CONTROL = re.compile(_CONTROL)
+_UNSAFE = re.compile(rf"{_CSI}[@-~]|{_STRING}(?:\x07|\x9c|\x1b\\)|{_ESCAPE}[0-~]|{_CONTROL}")
+_UNFINISHED = re.compile(rf"(?:{_CSI}|{_STRING}\x1b?|{_ESCAPE})\Z")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_INVISIBLE = re.compile(r"[\u200b\u2060\ufeff]")
+
+
+def inert(text: str) -> str:
+    """`text` without escape sequences, bidi overrides, or controls other than newline and tab.
+
+    A string sequence (OSC and its kin) that is not closed on its line loses only its opener, so
+    it cannot hide what follows.
+    """
+    if not text.isascii():
+        text = _SURROGATE.sub("\ufffd", text)
+    return _UNSAFE.sub("", text) if _HAS_CONTROL.search(text) else text
+
+
+class InertStream:
+    """`inert` for text that arrives in chunks: the result is the same wherever they are cut."""
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def feed(self, chunk: str) -> str:
+        """What can be shown now. The start of a sequence is held back until its end is known."""
+        text = self._held + chunk
+        unfinished = _UNFINISHED.search(text) if _HAS_CONTROL.search(text) else None
+        end = unfinished.start() if unfinished else len(text)
+        self._held = text[end:]
+        return inert(text[:end])
+
+    def flush(self) -> str:
+        """What was still held back when the text ended."""
+        held, self._held = self._held, ""
+        return inert(held)
+
+
+def row_text(text: str, cells: int = 200) -> str:
+    """The first line of `text` that is not blank, fit for one row of a list."""
+    lines = inert(text.lstrip()[:_ROW_SOURCE_CHARS]).lstrip().splitlines()
+    return cut_cells(lines[0].rstrip().expandtabs(4), cells) if lines else ""
+
+
+def clean_title(text: str) -> str:
+    """A session's title: one line of visible text, of at most 120 characters."""
+    return " ".join(_INVISIBLE.sub("", inert(text)).split())[:TITLE_CHARS].rstrip()
+
+
+def cells(text: str) -> int:
+    """How many terminal cells one line of inert text takes."""
+    if text.isascii():
+        return len(text)
+    import wcwidth
+
+    return wcwidth.width(text, control_codes="ignore")
+
+
+def cut_cells(text: str, n: int, mark: str = ELLIPSIS) -> str:
+    """`text` if it fits in `n` cells, else its start and `mark`."""
+    if cells(text) <= n:
+        return text
+    room = n - _mark_cells(mark)
+    if room < 0:
+        return ""
+    if text.isascii():
+        return text[:room] + mark
+    import wcwidth
+
+    return "".join(_fitting(wcwidth.iter_graphemes(text), room)) + mark
+
+
+def cut_cells_left(text: str, n: int, mark: str = ELLIPSIS) -> str:
+    """`text` if it fits in `n` cells, else `mark` and its end."""
+    if cells(text) <= n:
+        return text
+    room = n - _mark_cells(mark)
+    if room < 0:
+        return ""
+    if text.isascii():
+        return mark + text[len(text) - room :]
+    import wcwidth
+
+    return mark + "".join(reversed(_fitting(wcwidth.iter_graphemes_reverse(text), room)))
+
+
+def pad_cells(text: str, n: int) -> str:
+    """`text` in exactly `n` cells: cut if it is wider, else followed by spaces."""
+    fitted = cut_cells(text, n)
+    return fitted + " " * (n - cells(fitted))
+
+
+def _mark_cells(mark: str) -> int:
+    return 1 if mark == ELLIPSIS else cells(mark)  # Cutting ASCII must not import wcwidth.
+
+
+def _fitting(graphemes: Iterable[str], room: int) -> list[str]:
+    kept = []
+    for grapheme in graphemes:
+        room -= cells(grapheme)
+        if room < 0:
+            break
+        kept.append(grapheme)
+    return kept
