@@ -1,0 +1,1 @@
+"""craze's own coding agent: a turn loop, tools and clients for model APIs."""

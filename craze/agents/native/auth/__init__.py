@@ -1,0 +1,1 @@
+"""Stored keys, and the ChatGPT sign-in."""

@@ -1,0 +1,88 @@
+"""A model, its provider, and what a request to it costs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from craze.agents.native.wire.conversation import Usage
+
+Driver: TypeAlias = Literal[
+    "openai-compat", "openrouter", "openai-responses", "anthropic", "chatgpt"
+]
+_DEFAULT_CEILING = 32_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    id: str
+    name: str
+    driver: Driver
+    base_url: str
+    env_keys: tuple[str, ...] = ()
+    api_key: str = field(default="", repr=False)
+    keyless: bool = False
+
+
+@dataclass(frozen=True)
+class Price:
+    """Picodollars per token, so that sums are exact."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    alias: str
+    name: str
+    provider: str
+    wire_model: str
+    context_window: int = 0
+    """0 when it is not known."""
+    max_output_tokens: int = 0
+    efforts: tuple[str, ...] = ()
+    default_effort: str = ""
+    vision: bool = False
+    tool_profile: str = "opencode"
+    price: Price | None = None
+    parallel_calls: bool = True
+
+    @property
+    def origin(self) -> str:
+        """What identifies the model under any alias."""
+        return f"{self.provider}/{self.wire_model}"
+
+    @property
+    def ceiling(self) -> int:
+        """The most tokens that one reply may take."""
+        quarter = self.context_window // 4 or _DEFAULT_CEILING
+        return self.max_output_tokens or min(_DEFAULT_CEILING, quarter)
+
+    def cost(self, usage: Usage) -> int | None:
+        """Picodollars, or None for a model with no price."""
+        if self.price is None:
+            return None
+        return (
+            usage.input * self.price.input
+            + usage.output * self.price.output
+            + usage.cache_read * self.price.cache_read
+            + usage.cache_creation * self.price.cache_write
+        )
+
+
+@dataclass(frozen=True)
+class Compaction:
+    SNAKE_CASE = True
+    auto: bool = True
+    threshold_percent: int = 85
+    tail_tokens: int = 20_000
+
+
+@dataclass(frozen=True)
+class Subagents:
+    SNAKE_CASE = True
+    model: str = ""
+    effort: str = ""
+    tiers: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The three model APIs, behind one provider-neutral conversation."""

@@ -1,0 +1,183 @@
+"""What the turn loop and a model say to each other, whichever API carries it.
+
+The transcript stores `Message` and `Usage` as they are, so their fields are a lasting format.
+"""
+
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from craze.errors import Failure
+from protocol.codec import member
+
+
+@dataclass(frozen=True)
+class Text:
+    TAG = ("type", "text")
+    text: str
+
+
+@dataclass(frozen=True)
+class Image:
+    TAG = ("type", "image")
+    SNAKE_CASE = True
+    media_type: str
+    data: str
+    """Base64."""
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """A model's thinking. It goes back unchanged, and only to the model that produced it."""
+
+    TAG = ("type", "reasoning")
+    text: str
+    origin: str = ""
+    """`provider/wire-id`."""
+    sealed: str = ""
+    """The service's own signed or encrypted form, as JSON text. Keep it whole or drop the block."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    TAG = ("type", "tool_call")
+    id: str
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, so it may not parse."""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    TAG = ("type", "tool_result")
+    SNAKE_CASE = True
+    call_id: str
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+
+
+Block: TypeAlias = Text | Image | Reasoning | ToolCall | ToolResult
+
+
+@dataclass(frozen=True)
+class Message:
+    """A `tool` message follows the assistant's at once, and answers every one of its calls."""
+
+    role: Literal["user", "assistant", "tool"]
+    content: tuple[Block, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.content if isinstance(block, Text))
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(block for block in self.content if isinstance(block, ToolCall))
+
+    @cached_property
+    def encodings(self) -> dict[Hashable, bytes]:
+        """Its bytes for each model that was sent it: a step encodes only what is new."""
+        return {}
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, object]
+    """A JSON Schema."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    effort: str = ""
+    session_id: str = ""
+    """Routes the request to the provider's cache of this conversation."""
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class ReasoningDelta:
+    text: str
+
+
+Delta: TypeAlias = TextDelta | ReasoningDelta
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens. `input` leaves out both cache counts, and `output` includes `reasoning`."""
+
+    SNAKE_CASE = True
+    input: int = member(0, always=True)
+    output: int = member(0, always=True)
+    reasoning: int = member(0, always=True)
+    cache_read: int = member(0, always=True)
+    cache_creation: int = member(0, always=True)
+
+    @property
+    def context(self) -> int:
+        """The size of the conversation, this reply included."""
+        return self.input + self.cache_read + self.cache_creation + self.output
+
+
+Stop: TypeAlias = Literal["end_turn", "tool_use", "max_tokens", "refusal"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A whole reply. It stops with `tool_use` exactly when it has calls, each with its own id."""
+
+    message: Message
+    stop: Stop
+    usage: Usage
+
+
+ErrorKind: TypeAlias = Literal[
+    "auth",
+    "quota",
+    "rate_limit",
+    "overflow",
+    "bad_request",
+    "server",
+    "network",
+    "timeout",
+    "truncated",
+    "malformed",
+]
+
+
+class ModelError(Failure):
+    """A request failed. The text is one line that names the provider and holds no key."""
+
+    def __init__(
+        self,
+        message: str,
+        kind: ErrorKind,
+        *,
+        status: int = 0,
+        retryable: bool = False,
+        resets_in: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.status = status
+        self.retryable = retryable
+        self.resets_in = resets_in
+        """Seconds until the service will take requests again, when it said."""
+
+
+OnDeltas: TypeAlias = Callable[[Sequence[Delta]], Awaitable[None]]
+"""Gets what one network read brought. The stream waits for it."""
+
+ModelStream: TypeAlias = Callable[[Request, OnDeltas], Awaitable[Step]]
+"""One request to one model, never retried here. Raises `ModelError`; cancel it to hang up."""
