@@ -1,0 +1,142 @@
+"""How a well-behaved agent answers each method of ACP. Scripts replace these one at a time."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+
+from craze.agents.fake import gates, offers, variables, wire
+from craze.agents.fake.agent import Agent
+from craze.agents.fake.session import Session
+from craze.agents.fake.turn import Turn
+from craze.agents.fake.wire import Refusal, Request
+
+Handler = Callable[[Agent, Request], None]
+
+
+def refusing(code: int, message: str) -> Handler:
+    return lambda _, request: request.refuse(Refusal(code, message))
+
+
+not_found = refusing(wire.METHOD_NOT_FOUND, "method not found")
+
+
+def never_answer(agent: Agent, request: Request) -> None:
+    """Leave the client waiting."""
+
+
+def initialize(agent: Agent, request: Request) -> None:
+    request.reply(agent.script.greeting())
+
+
+def authenticate(agent: Agent, request: Request) -> None:
+    offered = [method["id"] for method in agent.script.greeting()["authMethods"]]
+    require(request.params["methodId"] in offered, "unknown auth method")
+    request.reply({})
+
+
+def new_session(agent: Agent, request: Request) -> None:
+    announce(agent.open_session(request), request)
+
+
+def load_session(agent: Agent, request: Request) -> None:
+    session = agent.open_session(request)
+    for update in session.history.updates():
+        session.update(update)
+    announce(session, request)
+
+
+def announce(session: Session, request: Request) -> None:
+    """Answer the request that opened `session`, then list its commands."""
+    name = {"sessionId": session.id} if request.method == "session/new" else {}
+    request.reply(name | session.script.settings(session))
+    if not variables.get("LATE_CATALOG"):
+        session.list_commands()
+
+
+def set_mode(agent: Agent, request: Request) -> None:
+    require(request.params["modeId"] in offers.MODES, "unknown mode")
+    agent.session(request).mode = request.params["modeId"]
+    request.reply({})
+
+
+def set_model(agent: Agent, request: Request) -> None:
+    session = agent.session(request)
+    models = agent.script.settings(session)["models"]["availableModels"]
+    require(request.params["modelId"] in [model["modelId"] for model in models], "unknown model")
+    session.model = request.params["modelId"]
+    request.reply({})
+
+
+def changing_option(answer: Callable[[Session, Request], None]) -> Handler:
+    """A handler that checks and applies a change of option, and leaves the reply to `answer`."""
+
+    def handle(agent: Agent, request: Request) -> None:
+        session = agent.session(request)
+        option_id, value = request.params["configId"], request.params["value"]
+        check_option(session, option_id, value)
+
+        def apply() -> None:
+            session.choose(option_id, value)
+            answer(session, request)
+
+        when_released(apply)
+
+    return handle
+
+
+def check_option(session: Session, option_id: str, value: object) -> None:
+    require(option_id != variables.get("SET_REFUSE"), f"option {option_id} is refused")
+    offered = [(o["id"], choice["value"]) for o in session.options() for choice in o["options"]]
+    require((option_id, value) in offered, "unknown option or value")
+
+
+def when_released(change: Callable[[], None]) -> None:
+    def held() -> None:
+        gates.wait_for_byte(fifo)
+        change()
+
+    if fifo := variables.get("SET_GATE"):
+        wire.spawn(held)
+    else:
+        change()
+
+
+def reply_with_options(session: Session, request: Request) -> None:
+    request.reply({"configOptions": session.options()})
+
+
+def prompt(agent: Agent, request: Request) -> None:
+    session = agent.session(request)
+    variables.dump("PROMPTS", json.dumps(request.params["prompt"]))
+    variables.log_to_stderr()
+    turn = Turn(session, request)
+    if variables.get("LATE_CATALOG") and turn.number == 1:
+        session.list_commands()
+    agent.script.admit(turn)
+    session.start(turn)
+
+
+def cancel(agent: Agent, request: Request) -> None:
+    session = agent.session(request)
+    session.calls.append("cancel")
+    session.cancel()
+    request.reply({})
+
+
+def require(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise Refusal(wire.INVALID_PARAMS, complaint)
+
+
+HANDLERS: dict[str, Handler] = {
+    "initialize": initialize,
+    "authenticate": authenticate,
+    "session/new": new_session,
+    "session/load": load_session,
+    "session/set_mode": set_mode,
+    "session/set_model": set_model,
+    "session/set_config_option": changing_option(reply_with_options),
+    "session/prompt": prompt,
+    "session/cancel": cancel,
+}

@@ -1,0 +1,65 @@
+"""A script: what the fake agent does in a turn, and where else it departs from a plain agent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from craze.agents.fake import methods, offers
+from craze.agents.fake.methods import Handler
+from craze.agents.fake.session import Session
+from craze.agents.fake.turn import Turn
+from craze.agents.fake.verbs import converse
+from craze.agents.fake.wire import Json
+
+Play = Callable[[Turn], object]
+
+
+class Script:
+    """`on` replaces handlers by method name, and `greeting` fields of the `initialize` reply.
+
+    As it stands, it speaks Cursor's dialect. A subclass speaks another.
+    """
+
+    def __init__(
+        self,
+        about: str,
+        play: Play = converse,
+        *,
+        on: dict[str, Handler] | None = None,
+        greeting: Json | None = None,
+        options: Callable[[Session], list[Json]] = lambda _: [],
+        commands: list[Json] | None = offers.COMMANDS,
+        mode: str = "agent",
+        session_id: str = "fake-session-1",
+        remembers: bool = True,
+    ) -> None:
+        self.about, self.play = about, play
+        self._on, self._greeting = on or {}, greeting or {}
+        self.options, self.commands, self.mode = options, commands, mode
+        self.session_id, self.remembers = session_id, remembers
+
+    def handler(self, method: str) -> Handler:
+        return self._on.get(method) or self.usual_handlers().get(method, methods.not_found)
+
+    def greeting(self) -> Json:
+        return self.usual_greeting() | self._greeting
+
+    def usual_handlers(self) -> dict[str, Handler]:
+        return methods.HANDLERS
+
+    def usual_greeting(self) -> Json:
+        return offers.GREETING
+
+    def settings(self, session: Session) -> Json:
+        """What the reply that opens a session offers."""
+        offered = {"modes": offers.modes(session.mode), "models": offers.models(session.model)}
+        options = self.options(session)
+        return {**offered, "configOptions": options} if options else offered
+
+    def admit(self, turn: Turn) -> None:
+        """A prompt has come. For Cursor, it cancels the one before."""
+        turn.session.cancel()
+
+    def perform(self, turn: Turn) -> None:
+        turn.play(self.play)
+        turn.reply()

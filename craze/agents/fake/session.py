@@ -1,0 +1,80 @@
+"""One session of the fake agent: its settings, and its turns, played one after another."""
+
+from __future__ import annotations
+
+import threading
+
+from craze.agents.fake import offers, wire
+from craze.agents.fake.history import History
+from craze.agents.fake.wire import Json, Request
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from craze.agents.fake.agent import Agent
+    from craze.agents.fake.turn import Turn
+
+
+class Session:
+    def __init__(self, agent: Agent, session_id: str, opening: Request) -> None:
+        self.id, self.opening = session_id, opening
+        self.script, self.forced = agent.script, agent.forced
+        self.mode, self.model = agent.script.mode, offers.MODELS[0]
+        self.chosen: dict[tuple[str, str], str] = {}  # by model and option id
+        self.calls: list[str] = []  # the prompts and cancels read so far
+        self.notes: Json = {}  # what a script carries from one turn to the next
+        self.turns_begun = 0
+        self.open_turns: list[Turn] = []
+        self.lock = threading.Lock()  # guards `open_turns` and their interjections
+        self.history = History(session_id, enabled=agent.script.remembers)
+        self._last_thread: threading.Thread | None = None
+        if opening.method == "session/new":
+            self.history.begin()
+
+    def update(self, update: Json) -> None:
+        wire.notify("session/update", {"sessionId": self.id, "update": update})
+
+    def list_commands(self) -> None:
+        if (commands := self.script.commands) is not None:
+            kind = "available_commands_update"
+            self.update({"sessionUpdate": kind, "availableCommands": commands})
+
+    def options(self) -> list[Json]:
+        return self.script.options(self)
+
+    def choose(self, option_id: str, value: str) -> None:
+        if option_id == "model":
+            self.model = value
+        else:
+            self.chosen[self.model, option_id] = value
+
+    def start(self, turn: Turn) -> None:
+        """Play `turn` on a thread of its own, once the turns before it are over."""
+        earlier = self._last_thread
+
+        def perform() -> None:
+            if earlier:
+                earlier.join()
+            self.script.perform(turn)
+
+        self.open(turn)
+        self._last_thread = wire.spawn(perform)
+
+    def open(self, turn: Turn) -> None:
+        with self.lock:
+            self.open_turns.append(turn)
+
+    def close(self, turn: Turn) -> None:
+        with self.lock:
+            self.open_turns.remove(turn)
+
+    def cancel(self) -> None:
+        with self.lock:
+            for turn in self.open_turns:
+                turn.cancelled.set()
+
+    def interject(self, text: str) -> bool:
+        """Hand `text` to the running turn, if there is one."""
+        with self.lock:
+            if self.open_turns:
+                self.open_turns[0].interjections.append(text)
+            return bool(self.open_turns)

@@ -1,0 +1,110 @@
+"""The usual turn: echo the prompt, unless its last line is a verb such as `flood 1000`."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from craze.agents.fake import catalog, gates, variables
+from craze.agents.fake.turn import Turn
+from craze.agents.fake.updates import MESSAGE, THOUGHT
+
+MARKDOWN_CHUNK_BYTES = 20
+MARKDOWN_SECTION = """\
+## Step {n}: tighten the retry loop
+
+The worker in `queue/runner_{n}.py` retries **every** failure, even those that can
+never succeed. It should give up on a *permanent* error and back off on the rest.
+
+- Classify the error before sleeping
+- Cap the delay at `30` seconds, as the [design note](docs/retry.md) asks
+- Log the attempt number once, not per frame
+
+```python
+def retry_{n}(job: Job, limit: int = 5) -> Result:
+    for attempt in range(limit):
+        try:
+            return job.run()
+        except TransientError as error:
+            log.warning("attempt %d failed: %s", attempt, error)
+            time.sleep(min(30, 2**attempt))
+    raise GaveUp(job.id)
+```
+
+| Case | Before | After |
+| --- | --- | --- |
+| permanent | 5 tries | 1 try |
+| transient | no delay | backoff |
+
+"""
+
+
+def converse(turn: Turn) -> None:
+    (verb_of(turn) or echo)(turn)
+
+
+def verb_of(turn: Turn) -> Callable[[Turn], object] | None:
+    """The play that the last line of the prompt's first text block asks for, if any."""
+    line = "".join(turn.texts[:1]).strip().rpartition("\n")[2].strip()
+    verb, _, rest = line.partition(" ")
+    words = rest.split()
+    numbers = [float(word) for word in words] if all(map(variables.is_number, words)) else []
+    match verb, numbers:
+        case "flood", [count]:
+            return partial(flood, int(count), (MESSAGE,))
+        case "alternate", [count]:
+            return partial(flood, int(count), (MESSAGE, THOUGHT))
+        case "markdown", [lines]:
+            return partial(markdown, int(lines))
+        case "tick", [count, milliseconds]:
+            return partial(tick, int(count), milliseconds / 1000)
+        case "sleep", [seconds]:
+            return partial(sleep, seconds)
+        case "hold", _ if variables.is_fifo(rest):
+            return partial(hold, rest)
+        case "run", _ if script := catalog.find(rest):
+            return partial(run, script.play)
+    return None
+
+
+def echo(turn: Turn) -> None:
+    turn.say(f"echo: {turn.prompt}")
+
+
+def run(play: Callable[[Turn], object], turn: Turn) -> None:
+    turn.texts = []  # or a script that heeds verbs would run itself for ever
+    play(turn)
+
+
+def flood(count: int, kinds: tuple[str, ...], turn: Turn) -> None:
+    turn.stream((kinds[n % len(kinds)], f"{n}\n") for n in range(count))
+
+
+def markdown(lines: int, turn: Turn) -> None:
+    def chunks() -> Iterator[str]:
+        for n in range(max(1, round(lines / MARKDOWN_SECTION.count("\n")))):
+            yield from pieces(MARKDOWN_SECTION.format(n=n + 1), MARKDOWN_CHUNK_BYTES)
+        yield "DONE-MARK\n"
+
+    turn.stream((MESSAGE, chunk) for chunk in chunks())
+
+
+def pieces(text: str, size: int) -> Iterator[str]:
+    return (text[start : start + size] for start in range(0, len(text), size))
+
+
+def tick(count: int, gap: float, turn: Turn) -> None:
+    start = time.monotonic()
+    for n in range(count):
+        turn.pause(max(0.0, start + n * gap - time.monotonic()))
+        turn.stream([(MESSAGE, f"tick {n} {time.time_ns()}\n")])
+
+
+def sleep(seconds: float, turn: Turn) -> None:
+    turn.pause(seconds)
+    turn.say("slept")
+
+
+def hold(fifo: str, turn: Turn) -> None:
+    gates.wait_for_byte(fifo, turn.cancelled)
+    turn.stop_if_cancelled()
+    echo(turn)
