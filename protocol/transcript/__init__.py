@@ -1,0 +1,1 @@
+"""The one fold from events to a transcript, shared by the host and every client."""

@@ -1,0 +1,71 @@
+"""The wording of the notes that the fold writes."""
+
+from decimal import Decimal
+
+from protocol.control.asks import Ask, AskEnd, Plan, Question, QuestionItem
+from protocol.control.events import Compaction, Expansion
+from protocol.text import KIB, marked_head
+
+_OUTCOME_BYTES = 4 * KIB
+_COMPACTION_HEADS = {
+    "manual": "context compacted on request",
+    "overflow": "context was too large — compacted",
+}
+_WAKES = {
+    "subagent_wake": "sub-agent finished — the agent continues",
+    "job_wake": "background command finished — the agent continues",
+}
+
+
+def foreign_turn_note(reason: str) -> str:
+    return _WAKES.get(reason, "agent continued on its own (interjection fallback)")
+
+
+def command_note(expansion: Expansion) -> str:
+    command = expansion.plugin_command
+    if command is None or not command.qualified:
+        return ""
+    return f"⤷ {command.qualified}" + (f" ({command.kind})" if command.kind else "")
+
+
+def compaction_note(compaction: Compaction) -> str:
+    if compaction.err:
+        return f"compaction failed: {compaction.err}"
+    head = _COMPACTION_HEADS.get(compaction.reason, "context compacted")
+    before, after = short_count(compaction.tokens_before), short_count(compaction.tokens_after)
+    return f"{head} · {before} → {after} tokens"
+
+
+def short_count(count: int) -> str:
+    """`640`, `4.5k`, `1.08M`: three significant digits, halves rounded up."""
+    if count < 1000:
+        return str(count)
+    step = 10 ** (len(str(count)) - 3)
+    rounded = (count + step // 2) // step * step
+    unit, suffix = (10**6, "M") if rounded >= 10**6 else (1000, "k")
+    return f"{(Decimal(rounded) / unit).normalize():f}{suffix}"
+
+
+def outcome_notes(ask: Ask, end: AskEnd) -> list[str]:
+    """What a person answered. Permissions and automatic answers leave no note."""
+    if end.outcome != "answered" or not isinstance(ask, Question | Plan) or ask.auto:
+        return []
+    if isinstance(ask, Plan):
+        verdict = "accepted" if end.accepted else "rejected"
+        notes = [f"plan {_one_line(ask.name) or 'plan'} → {verdict}"]
+    elif end.skip:
+        first_prompt = _one_line(ask.questions[0].prompt) if ask.questions else ""
+        notes = [f"? {_one_line(ask.title) or first_prompt or 'question'} → skipped"]
+    else:
+        notes = [f"? {_one_line(item.prompt)} → {_picked(item, end)}" for item in ask.questions]
+    return [marked_head(note, _OUTCOME_BYTES) for note in notes]
+
+
+def _picked(item: QuestionItem, end: AskEnd) -> str:
+    labels = {option.id: _one_line(option.label) for option in item.options}
+    picks = (end.answers or {}).get(item.id) or ()
+    return ", ".join(labels[pick] for pick in picks if pick in labels) or "nothing"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
