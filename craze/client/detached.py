@@ -1,0 +1,156 @@
+"""A craze process that outlives its spawner, and the pipe on which it says that it is ready."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import trio
+
+from craze.errors import Failure
+from craze.system.files import reason
+from craze.system.processes import is_same_process, start_time
+from craze.system.stdio import read_some
+from protocol.control.spawn import READY_LINE_BYTES
+
+HOST_MARK, HUB_MARK = "CRAZE_HOST_CHILD", "CRAZE_HUB_CHILD"
+_READY_FD = "CRAZE_READY_FD"
+_POLL_SECONDS = 0.02
+_KILL_SECONDS = 2.0
+_GO_BETWEEN = """\
+import os, sys
+silent = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+print(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silent, setsid=True))
+"""
+
+
+class DetachedProcess:
+    """Made by `spawn_detached`. Call `first_line` or `end`: either closes the pipe."""
+
+    def __init__(self, pid: int, ready_pipe: int) -> None:
+        self.pid = pid
+        self._start = start_time(pid)
+        self._pipe: int | None = ready_pipe
+
+    @property
+    def is_running(self) -> bool:
+        return is_same_process(self.pid, self._start)
+
+    async def first_line(self) -> bytes:
+        """What the process wrote on its ready pipe, or nothing if it died without a word."""
+        data = b""
+        try:
+            while self._pipe is not None and b"\n" not in data and len(data) <= READY_LINE_BYTES:
+                if not (chunk := await read_some(self._pipe)):
+                    break
+                data += chunk
+        finally:
+            self._close_pipe()
+        return data.partition(b"\n")[0]
+
+    def terminate(self) -> None:
+        """Ask the process to stop, without waiting for it."""
+        self._signal(signal.SIGTERM)
+
+    async def exits_within(self, seconds: float) -> bool:
+        with trio.move_on_after(seconds):
+            while self.is_running:  # noqa: ASYNC110 - it need not be our child
+                await trio.sleep(_POLL_SECONDS)
+        return not self.is_running
+
+    async def end(self, grace: float) -> bool:
+        """TERM, and KILL after `grace`. Shielded. Returns whether TERM was enough."""
+        self._close_pipe()
+        with trio.CancelScope(shield=True):
+            self.terminate()
+            if not (obeyed := await self.exits_within(grace)):
+                self._signal(signal.SIGKILL)
+                await self.exits_within(_KILL_SECONDS)
+        return obeyed
+
+    def _signal(self, number: int) -> None:
+        if self.is_running:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def _close_pipe(self) -> None:
+        pipe, self._pipe = self._pipe, None
+        if pipe is not None:
+            trio.lowlevel.notify_closing(pipe)
+            os.close(pipe)
+
+
+def spawn_detached(
+    arguments: Sequence[str],
+    *,
+    mark: str,
+    env: Mapping[str, str],
+    log: Path,
+    cwd: str | Path = "/",
+    reparent: bool = False,
+) -> DetachedProcess:
+    """Run `craze ARGUMENTS` in a session of its own, or raise `Failure`.
+
+    Its stderr is `log` from the start, so even a failed import leaves a trace. With `reparent`
+    it is no descendant of this process, and survives whoever kills our whole tree.
+    """
+    # Without -P, a `trio.py` in the working directory would be imported in place of ours.
+    argv = [sys.executable, "-P", "-m", "craze", *arguments]
+    if reparent:
+        argv = [sys.executable, "-IS", "-c", _GO_BETWEEN, *argv]
+    try:
+        with ExitStack() as ours, ExitStack() as unless_started:
+            stderr = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            ours.callback(os.close, stderr)
+            ready, childs_end = os.pipe()
+            ours.callback(os.close, childs_end)
+            unless_started.callback(os.close, ready)
+            child = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE if reparent else subprocess.DEVNULL,
+                stderr=stderr,
+                pass_fds=[childs_end],
+                cwd=cwd,
+                env={**env, mark: "1", _READY_FD: str(childs_end)},
+                start_new_session=True,
+            )
+            process = DetachedProcess(_grandchild(child, log) if reparent else child.pid, ready)
+            unless_started.pop_all()
+    except OSError as error:
+        raise Failure(f"cannot start craze {arguments[0]}: {reason(error)}") from None
+    if not reparent:  # It outlives every nursery here, and must not stay a zombie afterwards.
+        threading.Thread(target=child.wait, name="reaper", daemon=True).start()
+    return process
+
+
+def _grandchild(go_between: subprocess.Popen[bytes], log: Path) -> int:
+    said = go_between.communicate()[0].strip()
+    if not said.isdigit():
+        raise Failure(f"cannot start a detached process; see {log}")
+    return int(said)
+
+
+class ReadyPipe:
+    """The child's end. In a process that was started by hand, it leads nowhere."""
+
+    def __init__(self, mark: str) -> None:
+        """Take the pipe out of the environment, and keep it from our own children."""
+        marked, number = os.environ.pop(mark, ""), os.environ.pop(_READY_FD, "")
+        self._descriptor: int | None = None
+        if marked:
+            with suppress(ValueError, OverflowError, OSError):
+                os.set_inheritable(int(number), False)
+                self._descriptor = int(number)
+        self.was_spawned = self._descriptor is not None
+
+    def announce(self, line: bytes) -> None:
+        """Only the first line counts. A spawner that has stopped listening is no error."""
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            with suppress(OSError), os.fdopen(descriptor, "wb") as pipe:
+                pipe.write(line + b"\n")

@@ -1,0 +1,101 @@
+"""Finding a running session by its id or its directory, from the registry alone.
+
+Saved sessions are found by tiers of the same kind, in `craze.store.index_selection`.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+
+from craze.errors import Failure, UsageError
+from craze.store.index_rules import IndexRow
+from craze.store.registry import HostEntry, live_hosts
+from craze.system.ids import is_session_id
+from craze.system.terminal_text import row_text
+
+_SHORTEST_PART = 4
+_PARTIAL_TIERS: tuple[Callable[[HostEntry, str], bool], ...] = (
+    lambda entry, part: entry.craze_session_id.endswith(part),
+    lambda entry, part: entry.craze_session_id.startswith(part),
+    lambda entry, part: entry.host_id.startswith(part),
+)
+
+
+class NoSession(Failure):
+    """No running session has that id."""
+
+
+class AmbiguousId(UsageError):
+    """An id matches several running sessions equally well."""
+
+
+def checked_id(text: str, name: str = "the session id") -> str:
+    """`text` if it could be an id. Anything else may be a pasted secret, and is not repeated."""
+    if not is_session_id(text):
+        raise UsageError(f"{name} must be 1 to 128 letters, digits, '.', '_' or '-'")
+    return text
+
+
+def matching(entries: Sequence[HostEntry], wanted: str) -> list[HostEntry]:
+    """The sessions in the first tier that has any: a whole id, then the parts of one."""
+    tiers = (_is_named, *(_PARTIAL_TIERS if len(wanted) >= _SHORTEST_PART else ()))
+    for matches in tiers:
+        if found := [entry for entry in entries if wanted and matches(entry, wanted)]:
+            return _one_host_each(found)
+    return []
+
+
+def resolve(entries: Sequence[HostEntry], wanted: str) -> HostEntry:
+    """The one session that `wanted` names. Raises `NoSession` or `AmbiguousId`."""
+    found, shown = matching(entries, wanted), row_text(wanted)
+    if not found:
+        raise NoSession(f"no session {shown}")
+    if len(found) > 1:
+        listed = ", ".join(map(described, found))
+        raise AmbiguousId(f"{len(found)} sessions match {shown}: {listed}")
+    return found[0]
+
+
+def find_running(wanted: str) -> HostEntry:
+    """`resolve`, among the hosts that are running now."""
+    return resolve(live_hosts(), wanted)
+
+
+def running_sessions() -> list[HostEntry]:
+    """One entry for each session. A host that has not named its session yet is left out."""
+    return _one_host_each([entry for entry in live_hosts() if entry.craze_session_id])
+
+
+def in_workspace(entries: Sequence[HostEntry], workspace: str) -> list[HostEntry]:
+    """The sessions that run in `workspace`, by whatever links it is reached."""
+    here = os.path.realpath(workspace)
+    return [each for each in entries if each.workspace and os.path.realpath(each.workspace) == here]
+
+
+def host_of(entries: Sequence[HostEntry], row: IndexRow) -> HostEntry | None:
+    """The host that serves a saved session."""
+    if row.craze_id:
+        found = [entry for entry in entries if entry.craze_session_id == row.craze_id]
+    else:
+        found = [each for each in entries if (each.provider, each.provider_session_id) == row.key]
+    return next(iter(_one_host_each(found)), None)
+
+
+def id_of(entry: HostEntry) -> str:
+    return entry.craze_session_id or entry.host_id
+
+
+def described(entry: HostEntry) -> str:
+    """`<id> (<provider>, <workspace>)`, on one line."""
+    return row_text(f"{id_of(entry)} ({entry.provider}, {entry.workspace})", 1000)
+
+
+def _is_named(entry: HostEntry, wanted: str) -> bool:
+    return wanted in (entry.craze_session_id, entry.provider_session_id, entry.host_id)
+
+
+def _one_host_each(entries: Sequence[HostEntry]) -> list[HostEntry]:
+    """While one host hands a session over to the next, the one that stays counts."""
+    hosts: dict[str, HostEntry] = {}
+    for entry in sorted(entries, key=lambda entry: entry.stopping):
+        hosts.setdefault(id_of(entry), entry)
+    return list(hosts.values())

@@ -1,0 +1,137 @@
+"""Gives the TUI its sessions, so that it need not know where they run."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from craze.client.hosting import Hosting, Launched
+from craze.client.reopen import join_or_load
+from craze.client.transport import socket_dialer
+from craze.errors import Failure
+from craze.store.index_rules import IndexRow
+from craze.store.registry import HostEntry
+from craze.system import ids
+from craze.system.environment import host_environment
+from protocol.control.launch import LaunchSpec
+from protocol.control.spawn import HostRequest
+
+Opened: TypeAlias = AbstractAsyncContextManager[Launched]
+"""Entering it raises a `Failure` whose text is fit for an error row, and can be cancelled."""
+
+
+@dataclass(frozen=True)
+class ProviderChoice:
+    """A row of the provider picker."""
+
+    id: str
+    label: str
+    state: str = "ready"
+    """`ready`, `needs_setup` or `unavailable`."""
+    reason: str = ""
+    fix: str = ""
+    note: str = ""
+
+
+@dataclass(kw_only=True)
+class Launcher:
+    """One command line's way to start, load and join sessions."""
+
+    hosting: Hosting
+    detached: bool
+    """Sessions outlive this process, so there can be a list of them."""
+    workspace: str
+    spec: LaunchSpec = field(default_factory=LaunchSpec)
+    """The command line's settings. Its provider is the default one."""
+    agent_bin: str = ""
+    named: IndexRow | HostEntry | None = None
+    """The session that `--continue` or `attach` found. With None, the first session is new."""
+    saved_rows: Sequence[IndexRow] = ()
+    """What `--resume` offers, in order."""
+    provider_choices: Callable[[], Sequence[ProviderChoice]] = tuple
+    """Looks afresh at each call."""
+    check_provider: Callable[[str], None] = lambda _: None
+    """Raises if the command line's flags rule a provider out."""
+    given_flags: Sequence[str] = ()
+    """Those that only a session which this launch starts can take."""
+    remember_provider: bool = True
+    notes: list[str] = field(default_factory=list)
+    """The command prints these once the screen is restored."""
+
+    def first(self) -> Opened:
+        """The session that the command line named."""
+        if isinstance(self.named, HostEntry):
+            return self.join(self.named)
+        return self.load(self.named) if self.named else self.start()
+
+    @asynccontextmanager
+    async def start(
+        self, provider: str = "", *, workspace: str = "", spec: LaunchSpec | None = None
+    ) -> AsyncIterator[Launched]:
+        """A new session. A `spec` stands in for the command line's, and saves no default."""
+        request = self.new_request(provider, workspace, spec)
+        async with self.hosting.host(request, self.environment(request)) as launched:
+            yield launched
+
+    @asynccontextmanager
+    async def load(
+        self, row: IndexRow, *, spec: LaunchSpec | None = None
+    ) -> AsyncIterator[Launched]:
+        """A saved session, or its host if it has one. `spec` is as for `start`."""
+
+        async def load_it() -> Launched:
+            request = self.load_request(row, spec)
+            hosted = self.hosting.host(request, self.environment(request))
+            return await stack.enter_async_context(hosted)
+
+        async with AsyncExitStack() as stack:
+            found = await join_or_load(row, load_it)
+            if isinstance(found, HostEntry):
+                if spec is None:
+                    self._note_attach(found)
+                found = await stack.enter_async_context(self.join(found))
+            yield found
+
+    @asynccontextmanager
+    async def join(self, entry: HostEntry) -> AsyncIterator[Launched]:
+        """A running session. Leaving the block never ends it."""
+        if not entry.socket:
+            raise Failure("that session serves no control socket")
+        yield Launched(socket_dialer(entry.socket), entry.host_id)
+
+    def new_request(
+        self, provider: str = "", workspace: str = "", spec: LaunchSpec | None = None
+    ) -> HostRequest:
+        provider = provider or (spec and spec.provider) or self.spec.provider
+        self.check_provider(provider)
+        return HostRequest(
+            host_id=ids.host_id(),
+            workspace=workspace or self.workspace,
+            spec=replace(spec or self.spec, provider=provider),
+            agent_bin=self.agent_bin if provider == self.spec.provider else "",
+            remember_provider=spec is None
+            and (self.remember_provider or provider != self.spec.provider),
+        )
+
+    def load_request(self, row: IndexRow, spec: LaunchSpec | None = None) -> HostRequest:
+        if spec is None:
+            self.check_provider(row.provider)
+        is_own = spec is None or row.provider == self.spec.provider
+        return HostRequest(
+            host_id=ids.host_id(),
+            load=row.id,
+            spec=replace(spec or self.spec, provider=row.provider),
+            agent_bin=self.agent_bin if is_own else "",
+            remember_provider=spec is None and "--provider" in self.given_flags,
+        )
+
+    def environment(self, request: HostRequest) -> dict[str, str]:
+        return host_environment(own_provider=bool(request.agent_bin))
+
+    def _note_attach(self, entry: HostEntry) -> None:
+        running = f"that session is already running (pid {entry.pid})"
+        ignored = f" (ignored: {', '.join(self.given_flags)})" if self.given_flags else ""
+        if not self.detached:
+            self.notes.append(f"{running}; attaching{ignored}")
+        elif ignored:
+            self.notes.append(f"{running}; attached to it{ignored}")

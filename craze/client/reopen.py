@@ -1,0 +1,141 @@
+"""Making sure that a saved session has a host. However many callers race, it gets one.
+
+The session's claim picks the winner. Each loser is told who holds it, and follows.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypeVar
+
+import trio
+
+from craze.client.find import host_of
+from craze.client.spawn import SpawnedHost, spawn_host
+from craze.errors import Failure
+from craze.store.claims import SessionHeld
+from craze.store.index_rules import IndexRow
+from craze.store.registry import HostEntry, is_host_alive, live_host, live_hosts
+from craze.system import ids
+from craze.system.processes import is_running
+from protocol.control.errors import Refusal
+from protocol.control.launch import LaunchSpec
+from protocol.control.spawn import HostRequest
+
+T = TypeVar("T")
+_Standing: TypeAlias = Literal[
+    "serving", "gone", "failed", "starting", "leaving", "silent", "hidden", "elsewhere"
+]
+# How long a holder may stand so, and what is then added to the refusal.
+_PATIENCE: dict[_Standing, tuple[float, str]] = {
+    "failed": (2, ""),  # It leaves as soon as it has no client, and a fresh start may work.
+    "starting": (60, " — it has not finished starting"),
+    "leaving": (60, " — it has not finished stopping"),
+    "silent": (15, " — its control socket does not answer"),
+    "hidden": (3, " — it serves no control socket"),
+    "elsewhere": (3, " — it serves another session"),
+}
+_ROUNDS = 8
+_POLL_SECONDS = 0.05
+_PROBE_SECONDS = 15
+
+
+class HeldOutOfReach(Failure):
+    """Another craze has the session, and cannot be attached to."""
+
+
+@dataclass(frozen=True)
+class Hosted:
+    host_id: str
+    socket: str
+    craze_session_id: str
+    spawned: SpawnedHost | None
+    """None if the host was running already, or another caller's won."""
+
+
+async def ensure_host(
+    row: IndexRow,
+    *,
+    env: Mapping[str, str],
+    spec: LaunchSpec | None = None,
+    reparent: bool = False,
+) -> Hosted:
+    """Find the session's host, or spawn one that loads it with `spec` over its saved settings.
+
+    Raises `HeldOutOfReach`, `HostRefused` or `HostFailed`. The agent may still be loading.
+    """
+
+    async def load() -> Hosted:
+        request = HostRequest(host_id=ids.host_id(), load=row.id, spec=spec or LaunchSpec())
+        host = spawn_host(request, env=env, reparent=reparent)
+        line = await host.ready()
+        return Hosted(line.host_id, line.socket, line.craze_session_id, host)
+
+    found = await join_or_load(row, load)
+    if isinstance(found, HostEntry):
+        return Hosted(found.host_id, found.socket, found.craze_session_id, None)
+    return found
+
+
+async def join_or_load(row: IndexRow, load: Callable[[], Awaitable[T]]) -> HostEntry | T:
+    """The entry of the host that serves `row`, or else what `load` returns.
+
+    `load` raises `SessionHeld` when it loses the claim.
+    """
+    entry = host_of(live_hosts(), row)
+    held = SessionHeld(entry.craze_session_id, entry.pid, entry.host_id) if entry else None
+    for _ in range(_ROUNDS):
+        if held and (entry := await _follow(held)):
+            return entry
+        try:
+            return await load()
+        except SessionHeld as error:
+            held = error
+        await trio.sleep(_POLL_SECONDS)
+    raise HeldOutOfReach(str(held))
+
+
+async def _follow(held: SessionHeld) -> HostEntry | None:
+    """The holder's entry once it serves the session, or None once the claim is worth a new try."""
+    before, since = None, trio.current_time()
+    while True:
+        standing, entry = await _look_at(held)
+        if standing in ("serving", "gone"):
+            return entry
+        if standing != before and before != "leaving":
+            before, since = standing, trio.current_time()
+        seconds, why = _PATIENCE[before or standing]
+        if trio.current_time() - since > seconds:
+            if standing == "failed":
+                return entry  # Whoever attaches is told why it failed.
+            raise HeldOutOfReach(f"{held}{why}")
+        await trio.sleep(_POLL_SECONDS)
+
+
+async def _look_at(held: SessionHeld) -> tuple[_Standing, HostEntry | None]:
+    if not held.pid:  # The instant between taking the claim and signing it.
+        return "gone", None
+    if (entry := live_host(held.host_id)) is None:
+        with suppress(OSError):
+            if is_host_alive(held.host_id):
+                return "starting", None
+        return ("hidden" if is_running(held.pid) else "gone"), None
+    if entry.stopping:
+        return "leaving", entry
+    if entry.craze_session_id != held.session_id:
+        return ("elsewhere" if entry.craze_session_id else "starting"), entry
+    return (await _ask(entry) if entry.socket else "hidden"), entry
+
+
+async def _ask(entry: HostEntry) -> _Standing:
+    """The entry can lag, so the host itself has the last word."""
+    # Imported late, so that a caller who finds no host spawns one sooner.
+    from craze.client.session import open_session
+    from craze.client.transport import socket_dialer
+
+    with trio.move_on_after(_PROBE_SECONDS), suppress(Failure, Refusal):
+        async with open_session(socket_dialer(entry.socket), "cli", redial_pauses=()) as session:
+            if session.row.activity == "closing":
+                return "leaving"
+            return "failed" if session.row.start_failed else "serving"
+    return "silent"

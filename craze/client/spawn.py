@@ -1,0 +1,100 @@
+"""Starting a detached host, and ending one that is not wanted after all."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from craze.client.detached import HOST_MARK, DetachedProcess, spawn_detached
+from craze.errors import Failure
+from craze.store.claims import SessionHeld
+from craze.store.host_logs import log_path
+from craze.store.paths import display_path
+from protocol.codec import DecodeError, decode, encode
+from protocol.control.errors import Refusal
+from protocol.control.spawn import HostRequest, ReadyLine
+
+READY_SECONDS = 60.0
+_STOP_SECONDS = 2.0
+_EXIT_SECONDS = 10.0
+
+
+class HostRefused(Failure):
+    """The request was at fault, so another host would say the same. The text is the host's."""
+
+
+class HostFailed(Failure):
+    """The host died, hung or could not set itself up. The text names its log."""
+
+
+class SpawnedHost:
+    """Made by `spawn_host`. Call `ready` or `end`. After `ready`, the host may be left to run."""
+
+    def __init__(self, request: HostRequest, process: DetachedProcess, log: Path) -> None:
+        self.request, self.process, self.log = request, process, log
+        self._socket = ""
+
+    async def ready(self, within: float = READY_SECONDS) -> ReadyLine:
+        """Wait until the host can be dialled. Its agent may still be starting.
+
+        Raises `SessionHeld`, `HostRefused` or `HostFailed`. Then, and if this is cancelled, the
+        host has been ended.
+        """
+        try:
+            line = self._accepted(await self._answer(within))
+        except BaseException:
+            await self.end()
+            raise
+        self._socket = line.socket
+        return line
+
+    async def end(self) -> None:
+        """Stop the session, then TERM, then KILL the host and its agent. Shielded and bounded."""
+        with trio.CancelScope(shield=True):
+            if self._socket and await self._agrees_to_stop():
+                await self.process.exits_within(_EXIT_SECONDS)
+            if not await self.process.end(_EXIT_SECONDS):
+                from craze.store.groups import reap_dead_hosts
+
+                await trio.to_thread.run_sync(reap_dead_hosts)
+
+    async def _answer(self, within: float) -> ReadyLine:
+        with trio.move_on_after(within):
+            try:
+                return decode(ReadyLine, await self.process.first_line())
+            except DecodeError:
+                raise self._failed("it exited before it was ready") from None
+        raise self._failed(f"it did not answer in {within:g} s")
+
+    def _accepted(self, line: ReadyLine) -> ReadyLine:
+        if line.ok:
+            return line
+        if held := line.held:
+            raise SessionHeld(held.craze_session_id, held.pid or None, held.host_id)
+        raise HostRefused(line.error) if line.refused else self._failed(line.error)
+
+    def _failed(self, why: str) -> HostFailed:
+        return HostFailed(f"the session's host did not start: {why}; see {display_path(self.log)}")
+
+    async def _agrees_to_stop(self) -> bool:
+        # Imported late, like all that the spawn itself does not need: the host starts meanwhile.
+        from craze.client.session import open_session
+        from craze.client.transport import socket_dialer
+        from protocol.control.commands import Stop
+
+        with trio.move_on_after(_STOP_SECONDS), suppress(Failure, Refusal):
+            async with open_session(socket_dialer(self._socket), "cli", redial_pauses=()) as host:
+                await host.call(Stop())
+                return True
+        return False
+
+
+def spawn_host(
+    request: HostRequest, *, env: Mapping[str, str], reparent: bool = False
+) -> SpawnedHost:
+    """Start `craze serve` and return at once, or raise `Failure`. Paths must be absolute."""
+    log = log_path(request.host_id)
+    arguments = ["serve", "--request", encode(request).decode()]
+    process = spawn_detached(arguments, mark=HOST_MARK, env=env, log=log, reparent=reparent)
+    return SpawnedHost(request, process, log)
