@@ -16,6 +16,12 @@ FAMILIES = (
     "asks",
     "lifecycle",
     "loads",
+    "streams",
+    "options",
+    "standard",
+    "cursor",
+    "grok_turns",
+    "grok_subagents",
 )
 
 

@@ -54,10 +54,13 @@ def announce(session: Session, request: Request) -> None:
         session.list_commands()
 
 
-def set_mode(agent: Agent, request: Request) -> None:
-    require(request.params["modeId"] in offers.MODES, "unknown mode")
-    agent.session(request).mode = request.params["modeId"]
-    request.reply({})
+def setting_mode(known: tuple[str, ...]) -> Handler:
+    def handle(agent: Agent, request: Request) -> None:
+        require(request.params["modeId"] in known, "unknown mode")
+        agent.session(request).mode = request.params["modeId"]
+        request.reply({})
+
+    return handle
 
 
 def set_model(agent: Agent, request: Request) -> None:
@@ -134,7 +137,7 @@ HANDLERS: dict[str, Handler] = {
     "authenticate": authenticate,
     "session/new": new_session,
     "session/load": load_session,
-    "session/set_mode": set_mode,
+    "session/set_mode": setting_mode(offers.MODES),
     "session/set_model": set_model,
     "session/set_config_option": changing_option(reply_with_options),
     "session/prompt": prompt,

@@ -30,12 +30,14 @@ class Script:
         options: Callable[[Session], list[Json]] = lambda _: [],
         commands: list[Json] | None = offers.COMMANDS,
         mode: str = "agent",
+        models: tuple[str, ...] = offers.MODELS,
         session_id: str = "fake-session-1",
         remembers: bool = True,
     ) -> None:
         self.about, self.play = about, play
         self._on, self._greeting = on or {}, greeting or {}
-        self.options, self.commands, self.mode = options, commands, mode
+        self.options, self.commands = options, commands
+        self.mode, self.models = mode, models
         self.session_id, self.remembers = session_id, remembers
 
     def handler(self, method: str) -> Handler:
@@ -52,7 +54,8 @@ class Script:
 
     def settings(self, session: Session) -> Json:
         """What the reply that opens a session offers."""
-        offered = {"modes": offers.modes(session.mode), "models": offers.models(session.model)}
+        models = offers.models(session.model, self.models)
+        offered = {"modes": offers.modes(session.mode), "models": models}
         options = self.options(session)
         return {**offered, "configOptions": options} if options else offered
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 
-from craze.agents.fake import offers, wire
+from craze.agents.fake import wire
 from craze.agents.fake.history import History
 from craze.agents.fake.wire import Json, Request
 
@@ -18,7 +19,7 @@ class Session:
     def __init__(self, agent: Agent, session_id: str, opening: Request) -> None:
         self.id, self.opening = session_id, opening
         self.script, self.forced = agent.script, agent.forced
-        self.mode, self.model = agent.script.mode, offers.MODELS[0]
+        self.mode, self.model = agent.script.mode, agent.script.models[0]
         self.chosen: dict[tuple[str, str], str] = {}  # by model and option id
         self.calls: list[str] = []  # the prompts and cancels read so far
         self.notes: Json = {}  # what a script carries from one turn to the next
@@ -48,16 +49,18 @@ class Session:
             self.chosen[self.model, option_id] = value
 
     def start(self, turn: Turn) -> None:
-        """Play `turn` on a thread of its own, once the turns before it are over."""
+        self.open(turn)
+        self.after_earlier_turns(lambda: self.script.perform(turn))
+
+    def after_earlier_turns(self, job: Callable[[], None]) -> None:
         earlier = self._last_thread
 
-        def perform() -> None:
+        def in_order() -> None:
             if earlier:
                 earlier.join()
-            self.script.perform(turn)
+            job()
 
-        self.open(turn)
-        self._last_thread = wire.spawn(perform)
+        self._last_thread = wire.spawn(in_order)
 
     def open(self, turn: Turn) -> None:
         with self.lock:

@@ -81,6 +81,10 @@ class Turn:
             self.stop_if_cancelled()
             wire.write(data.encode())
 
+    def report(self, subject: str, answer: Json) -> None:
+        """Say what the client answered, so that a test can read it in the reply."""
+        self.say(f"{subject}: {json.dumps(answer, sort_keys=True, ensure_ascii=False)}")
+
     def name(self, thing: str) -> str:
         """An id that no other turn of this session has, even in another process."""
         return f"{thing}-{self.session.history.earlier_turns + self.number}"

@@ -29,6 +29,10 @@ def mode(mode_id: str) -> Json:
     return {"sessionUpdate": "current_mode_update", "currentModeId": mode_id}
 
 
+def options(offered: list[Json]) -> Json:
+    return {"sessionUpdate": "config_option_update", "configOptions": offered}
+
+
 def plan(statuses: dict[str, str]) -> Json:
     entries = [{"content": c, "priority": "medium", "status": s} for c, s in statuses.items()]
     return {"sessionUpdate": "plan", "entries": entries}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -98,6 +99,10 @@ def write(data: bytes) -> None:
                 time.sleep(0.001)
             except OSError:
                 leave()
+
+
+def log(*lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr, flush=True)
 
 
 def leave() -> NoReturn:

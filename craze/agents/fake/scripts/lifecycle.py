@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import time
 from itertools import count
 
@@ -15,10 +14,6 @@ from craze.agents.fake.verbs import echo
 from craze.agents.fake.wire import Refusal, Request
 
 needs_login = methods.refusing(wire.AUTH_REQUIRED, "Authentication required")
-
-
-def log(*lines: str) -> None:
-    print(*lines, sep="\n", file=sys.stderr, flush=True)
 
 
 def acknowledge_and_hang(turn: Turn) -> None:
@@ -41,13 +36,13 @@ def fail_turn(turn: Turn) -> None:
 
 
 def exit_at_start(agent: Agent, request: Request) -> None:
-    log("fake agent: cannot start", "fake agent: giving up")
+    wire.log("fake agent: cannot start", "fake agent: giving up")
     os._exit(1)
 
 
 def crash(turn: Turn) -> None:
     turn.say("about to crash")
-    log("fake agent: crashed")
+    wire.log("fake agent: crashed")
     os._exit(3)
 
 
@@ -66,7 +61,7 @@ def start_stubborn_child(turn: Turn) -> None:
 
 
 def stay_silent(agent: Agent, request: Request) -> None:
-    log("fake agent: warming up")
+    wire.log("fake agent: warming up")
 
 
 def start_slowly(agent: Agent, request: Request) -> None:

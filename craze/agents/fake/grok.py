@@ -1,0 +1,117 @@
+"""Grok's dialect: logins, a prompt queue, two ends to each turn, interjections, side questions."""
+
+from craze.agents.fake import methods, offers, wire
+from craze.agents.fake.agent import Agent
+from craze.agents.fake.methods import Handler
+from craze.agents.fake.script import Script
+from craze.agents.fake.session import Session
+from craze.agents.fake.turn import Turn
+from craze.agents.fake.updates import text_block
+from craze.agents.fake.wire import Json, Request
+
+LOGINS = ("xai.api_key", "cached_token", "grok.com")
+MODES = ("default", "plan", "ask")
+USAGE = {"input_tokens": 120, "output_tokens": 12}
+
+
+class GrokScript(Script):
+    def usual_handlers(self) -> dict[str, Handler]:
+        return super().usual_handlers() | {
+            "session/set_mode": methods.setting_mode(MODES),
+            "_x.ai/interject": interject,
+            "_x.ai/btw": answer_aside,
+        }
+
+    def usual_greeting(self) -> Json:
+        return super().usual_greeting() | {
+            "authMethods": [{"id": login, "name": login} for login in LOGINS],
+            "_meta": {"modelState": offers.models(offers.MODELS[0])},
+        }
+
+    def settings(self, session: Session) -> Json:
+        return {"models": offers.models(session.model)}
+
+    def admit(self, turn: Turn) -> None:
+        """A prompt waits behind the running one."""
+        text = "".join(turn.texts[:1])
+        entry = {"id": prompt_id(turn), "version": 1, "kind": "prompt", "text": text, "position": 0}
+        queue_changed(turn.session, entries=[entry])
+
+    def perform(self, turn: Turn) -> None:
+        running(turn.session, prompt_id(turn), "".join(turn.texts[:1]))
+        turn.play(self.play)
+        turn.result["_meta"] = {"promptId": prompt_id(turn)}
+        ending = "error" if turn.failed else turn.result["stopReason"]
+        with wire.writing:
+            turn_completed(turn.session.id, prompt_id(turn), ending)
+            self.end(turn)
+            queue_changed(turn.session)
+        for text in turn.take_interjections():
+            fall_back(turn.session, text)
+
+    def end(self, turn: Turn) -> None:
+        if not turn.failed:
+            prompt_complete(turn)
+        turn.reply()
+
+
+def prompt_id(turn: Turn) -> str:
+    return turn.name("prompt")
+
+
+def prompt_complete(turn: Turn) -> None:
+    ending = {"promptId": prompt_id(turn), "stopReason": turn.result["stopReason"]}
+    wire.notify("_x.ai/session/prompt_complete", {"sessionId": turn.session.id, **ending})
+
+
+def queue_changed(session: Session, **state: object) -> None:
+    wire.notify("_x.ai/queue/changed", {"sessionId": session.id, "entries": [], **state})
+
+
+def running(session: Session, turn_id: str, text: str) -> None:
+    queue_changed(session, runningPromptId=turn_id, runningText=text, runningKind="prompt")
+
+
+def notify_session(session_id: str, kind: str, **fields: object) -> None:
+    update = {"sessionUpdate": kind, **fields}
+    wire.notify("_x.ai/session_notification", {"sessionId": session_id, "update": update})
+
+
+def turn_completed(session_id: str, turn_id: str, reason: str) -> None:
+    ending = {"prompt_id": turn_id, "stop_reason": reason}
+    notify_session(session_id, "turn_completed", **ending, usage=USAGE, elapsed_ms=5)
+
+
+def interject(agent: Agent, request: Request) -> None:
+    session, text = agent.session(request), request.params["text"]
+    echoed = {k: v for k, v in request.params.items() if k in ("text", "interjectionId")}
+    with wire.writing:  # The turn must not answer the interjection before it is announced.
+        merged = session.interject(text)
+        request.reply({"result": {"status": "queued"}})
+        wire.notify("_x.ai/session/interjection", {"sessionId": session.id, **echoed})
+    if not merged:
+        session.after_earlier_turns(lambda: fall_back(session, text))
+
+
+def fall_back(session: Session, text: str) -> None:
+    """Play an interjection that no turn took up as a turn of Grok's own."""
+    number = session.notes["fallbacks"] = session.notes.get("fallbacks", 0) + 1
+    turn_id = f"interject-fallback-{number}"
+    turn = Turn(session, Request({"params": {"prompt": [text_block(text)]}}))
+    session.open(turn)
+    running(session, turn_id, text)
+    turn.play(answer_interjection)
+    turn_completed(session.id, turn_id, turn.result["stopReason"])
+    queue_changed(session)
+    for later in turn.take_interjections():
+        fall_back(session, later)
+
+
+def answer_interjection(turn: Turn) -> None:
+    turn.step(0.05)
+    turn.say(f"fallback: {turn.prompt}")
+
+
+def answer_aside(agent: Agent, request: Request) -> None:
+    agent.session(request)
+    request.reply({"result": {"answer": f"btw: {request.params['question']}"}})

@@ -1,0 +1,95 @@
+"""Scripts that use Cursor's extensions: questions, plans, todos and sub-agent receipts."""
+
+from functools import partial
+
+from craze.agents.fake import updates, wire
+from craze.agents.fake.script import Script
+from craze.agents.fake.turn import Turn
+from craze.agents.fake.wire import Ask, Json
+
+PLAN = "# Fake plan\n\n1. Read the code\n2. Fix the bug\n"
+
+
+def todo(number: int, content: str, status: str) -> Json:
+    return {"id": f"todo-{number}", "content": content, "status": status}
+
+
+def question(name: str, prompt: str, *labels: str, multiple: bool = False) -> Json:
+    options = [{"id": label.lower(), "label": label} for label in labels]
+    return {"id": name, "prompt": prompt, "options": options, "allowMultiple": multiple}
+
+
+TODOS = [todo(1, "Read the code", "in_progress"), todo(2, "Fix the bug", "pending")]
+MERGED = [todo(1, "Read the code", "completed"), todo(3, "Run the tests", "pending")]
+QUESTIONS = [
+    question("colour", "Which colour?", "Red", "Blue"),
+    question("checks", "Which checks?", "Lint", "Types", "Tests", multiple=True),
+]
+
+
+def ask(turn: Turn) -> None:
+    params = {"toolCallId": turn.name("ask"), "title": "Two questions", "questions": QUESTIONS}
+    turn.report("ask", Ask("cursor/ask_question", params).answer())
+
+
+def plan(turn: Turn) -> None:
+    params = {"name": "Fake plan", "overview": "Fix the bug", "plan": PLAN, "todos": TODOS}
+    answer = Ask("cursor/create_plan", {"toolCallId": turn.name("plan"), **params}).answer()
+    turn.report("plan", answer)
+
+
+def plan_mode(turn: Turn, *, card: bool = False) -> None:
+    if turn.session.mode != "plan":
+        turn.say(f"implemented: {turn.prompt}")
+    elif card:
+        plan(turn)
+    else:
+        turn.say(PLAN)
+
+
+def todos(turn: Turn, *, as_requests: bool = True) -> None:
+    for name, items, merge in (("todos", TODOS, False), ("merge", MERGED, True)):
+        tool_id, raw = turn.name(name), {"_toolName": "updateTodos"}
+        turn.update(updates.tool(tool_id, "Update TODOs", "other", rawInput=raw))
+        params = {"toolCallId": tool_id, "todos": items, "merge": merge}
+        if as_requests:
+            Ask("cursor/update_todos", params).answer()
+        else:
+            wire.notify("cursor/update_todos", params)
+        turn.update(updates.tool_update(tool_id, status="completed"))
+    turn.say("todos done")
+
+
+def task(turn: Turn, *, receipt_first: bool = False) -> None:
+    tool_id = turn.name("task")
+    job: Json = {"description": "Count files", "prompt": "Count the files."}
+    job["subagentType"] = {"custom": {"unspecified": {}}}
+    receipt = {"toolCallId": tool_id, "model": "fake-small", "agentId": turn.name("agent"), **job}
+    send_receipt = partial(Ask, "cursor/task", receipt | {"durationMs": 1200})
+    if receipt_first:
+        send_receipt().answer()
+    raw = {"_toolName": "task", **job}
+    turn.update(updates.tool(tool_id, "Task: Count files", "other", rawInput=raw))
+    turn.step(0)
+    turn.update(updates.done(tool_id, "3 files", rawOutput={"durationMs": 1200}))
+    if not receipt_first:
+        send_receipt().answer()
+    turn.say("task done")
+
+
+SCRIPTS = {
+    "ask": Script("Ask two questions, then say `ask: ANSWER` in JSON", ask),
+    "plan": Script("Propose a plan, then say `plan: ANSWER` in JSON", plan),
+    "planmode": Script(
+        "Start in plan mode and say a plan; outside it, `implemented: PROMPT`",
+        plan_mode,
+        mode="plan",
+    ),
+    "planmode-card": Script(
+        "The same, with the plan as a request", partial(plan_mode, card=True), mode="plan"
+    ),
+    "todos": Script("Replace the todos, then merge more in, as requests", todos),
+    "todos-notify": Script("The same, as notifications", partial(todos, as_requests=False)),
+    "task": Script("Run a sub-agent, then send its cursor/task receipt", task),
+    "task-late": Script("The same, with the receipt first", partial(task, receipt_first=True)),
+}
