@@ -1,0 +1,238 @@
+"""Reading `config.toml`. A bad value costs that value and one line, never the start."""
+
+import os
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from craze.errors import Failure
+from craze.store.config_tables import (
+    AgentConfig,
+    Machine,
+    McpServer,
+    Table,
+    read_agent,
+    read_keys,
+    read_machine,
+    read_mcp_server,
+)
+from craze.store.durations import parse_limit
+from craze.store.paths import config_path, display_path
+from craze.system.files import decode_text, read_bytes, reason
+from craze.system.terminal_text import row_text
+from protocol.text import MIB
+
+T = TypeVar("T")
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
+_ON, _OFF = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClaudeCompat:
+    """Which of Claude Code's files the native agent reads."""
+
+    instructions: bool = True
+    rules: bool = True
+    skills: bool = True
+    commands: bool = True
+    plugins: bool = True
+    agents: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The settings in force. The three switches already take their variables into account."""
+
+    theme: str = "craze-dark"
+    provider: str = ""
+    """As the file has it: the provider table knows whether it exists."""
+    journal: bool = True
+    control_socket: bool = True
+    detach: bool = True
+    host_idle_exit: float = 3600.0
+    """In seconds; `never` is infinity."""
+    host_idle_exit_unattended: float = 600.0
+    terminal_title: bool = True
+    background: bool = True
+    host_status: bool = True
+    provider_retries: int = 3
+    agent_paths: Mapping[str, str] = field(default_factory=dict)
+    agents: Mapping[str, AgentConfig] = field(default_factory=dict)
+    mcp: Mapping[str, McpServer] = field(default_factory=dict)
+    machines: Mapping[str, Machine] = field(default_factory=dict)
+    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    compat_claude: ClaudeCompat = ClaudeCompat()
+    problems: tuple[str, ...] = ()
+    """One line for each thing that the user should fix. A broken file is a single problem."""
+    broken: str = ""
+    """Why the file could not be read at all."""
+
+
+class BrokenConfig(Failure):
+    """The file exists, and is unreadable or not TOML."""
+
+
+def load_config() -> Config:
+    """The user's settings. Never raises."""
+    try:
+        _, document = read_config_file(config_path())
+    except BrokenConfig as error:
+        # What the file switched off is unknown, so nothing that it could switch off runs.
+        problem = f"{error}; the journal, the control socket and detached sessions are off"
+        return Config(
+            journal=False,
+            control_socket=False,
+            detach=False,
+            problems=(problem,),
+            broken=str(error),
+        )
+    return interpret(document, os.environ)
+
+
+def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
+    """The file's bytes and its TOML, both empty if it is missing. Raises `BrokenConfig`."""
+    try:
+        data = read_bytes(path, MIB)
+        return data, tomllib.loads(decode_text(data, "strict"))
+    except FileNotFoundError:
+        return b"", {}
+    except OSError as error:
+        cause = f"cannot be read: {reason(error)}"
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = f"is not UTF-8 text (at line {line})"
+    except RecursionError:
+        cause = "is nested too deeply"
+    except ValueError as error:
+        cause = f"is not valid TOML: {row_text(str(error))}"
+    raise BrokenConfig(f"{display_path(path)} {cause}")
+
+
+def interpret(document: Mapping[str, object], environ: Mapping[str, str]) -> Config:
+    """What a parsed file and an environment mean."""
+    problems: list[str] = []
+    top, default = _Section(document, "", problems), Config()
+    socket = top.switch("control_socket", "control socket", environ)
+    agents = top.entries("agents", read_agent)
+    claude = top.section("compat").section("claude")
+    return Config(
+        theme=top.value("theme", _text, "") or default.theme,
+        provider=top.value("provider", _text, ""),
+        journal=top.switch("journal", "journal", environ),
+        control_socket=socket,
+        detach=socket and top.switch("detach", "detached sessions", environ),
+        host_idle_exit=top.value("host_idle_exit", _limit, default.host_idle_exit),
+        host_idle_exit_unattended=top.value(
+            "host_idle_exit_unattended", _limit, default.host_idle_exit_unattended
+        ),
+        terminal_title=top.value("terminal_title", _flag, True),
+        background=top.value("background", _flag, True),
+        host_status=top.value("host_status", _flag, True),
+        provider_retries=top.value("provider_retries", _retries, default.provider_retries),
+        agent_paths={name: path for name, path in agents.items() if isinstance(path, str)},
+        agents={name: agent for name, agent in agents.items() if isinstance(agent, AgentConfig)},
+        mcp=top.entries("mcp", read_mcp_server),
+        machines=top.entries("machines", read_machine),
+        keys=top.entries("keys", read_keys),
+        compat_claude=ClaudeCompat(
+            **{part.name: claude.value(part.name, _flag, True) for part in fields(ClaudeCompat)}
+        ),
+        problems=(*problems, *top.misspellings(), *claude.misspellings()),
+    )
+
+
+class _Section:
+    """One TOML table, whose faults go to a list that all sections share."""
+
+    def __init__(self, table: Mapping[str, object], prefix: str, problems: list[str]) -> None:
+        self._table, self._prefix, self._problems = table, prefix, problems
+        self._known: list[str] = []
+
+    def value(self, key: str, read: Callable[[object], T], default: T) -> T:
+        self._known.append(key)
+        try:
+            return read(self._table[key]) if key in self._table else default
+        except ValueError as error:
+            self._problems.append(self._line(key, f"{error}; using the default"))
+            return default
+
+    def section(self, key: str) -> "_Section":
+        return _Section(self.value(key, _table, {}), f"{self._prefix}{key}.", self._problems)
+
+    def switch(self, key: str, feature: str, environ: Mapping[str, str]) -> bool:
+        """On only if neither the file nor the variable says off, or anything unintelligible."""
+        self._known.append(key)
+        variable = f"CRAZE_{key.upper()}"
+        said, written = environ.get(variable, "").strip().lower(), self._table.get(key, True)
+        if said in _OFF or written is False:
+            return False
+        if said not in _ON:
+            self._problems.append(f"{feature} off: {variable} must be 1, true, 0 or false")
+        elif written is not True:
+            self._problems.append(f"{feature} off: {key} in config.toml must be true or false")
+        return said in _ON and written is True
+
+    def entries(self, key: str, read: Callable[[str, object], T]) -> dict[str, T]:
+        entries = {}
+        for name, value in self.section(key)._table.items():
+            try:
+                if not _NAME.fullmatch(name):
+                    raise ValueError("a name is up to 64 letters, digits, '.', '_' and '-'")
+                entry = entries[name] = read(name, value)
+            except ValueError as error:
+                self._problems.append(self._line(f"{key}.{name}", f"is ignored: {error}"))
+                continue
+            for stray in entry.unknown if isinstance(entry, Table) else ():
+                self._problems.append(self._line(f"{key}.{name}.{stray}", "is not a setting"))
+        return entries
+
+    def misspellings(self) -> list[str]:
+        """Other unknown keys pass in silence: they may belong to another release."""
+        unknown = [key for key in self._table if key not in self._known]
+        if not unknown:
+            return []
+        from difflib import get_close_matches
+
+        return [
+            self._line(key, f"is not a setting; did you mean {meant}?")
+            for key in unknown
+            for meant in get_close_matches(key.lower(), self._known, n=1, cutoff=0.8)
+            if meant not in self._table
+        ]
+
+    def _line(self, key: str, fault: str) -> str:
+        return f"config.toml: {self._prefix}{row_text(key, 80)} {fault}"
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be a string")
+    return value.strip()
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("must be true or false")
+    return value
+
+
+def _table(value: object) -> dict[str, object]:
+    if not isinstance(value, dict):
+        raise ValueError("must be a table")
+    return value
+
+
+def _retries(value: object) -> int:
+    if type(value) is not int or not 0 <= value <= 3:
+        raise ValueError("must be 0, 1, 2 or 3")
+    return value
+
+
+def _limit(value: object) -> float:
+    try:
+        return parse_limit(str(value))
+    except ValueError:
+        raise ValueError('must be "never" or a duration such as "90s" or "1h30m"') from None

@@ -1,0 +1,123 @@
+"""The named entries of `config.toml`: agents, MCP servers, machines and keys.
+
+Each reader takes one entry's TOML value and returns it typed, or raises a `ValueError` that
+never quotes the value, since it may be a secret.
+"""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, TypeAlias, TypeVar
+
+from protocol.codec import from_json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    SNAKE_CASE: ClassVar[bool] = True
+    unknown: Mapping[str, object] = field(
+        default_factory=dict, metadata={"leftovers": True}, repr=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentConfig(Table):
+    """`[agents.NAME]`: an agent that speaks ACP, or a command that answers in plain text."""
+
+    command: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    label: str = ""
+    protocol: Literal["acp", "text"] = "acp"
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpCommand(Table):
+    """`[mcp.NAME]`: a server that the agent starts."""
+
+    command: str
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpUrl(Table):
+    """`[mcp.NAME]`: a server that the agent reaches over HTTP."""
+
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+McpServer: TypeAlias = McpCommand | McpUrl
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine(Table):
+    """`[machines.NAME]`: the SSH destination, options for `ssh`, and craze's path over there."""
+
+    ssh: str = ""
+    args: tuple[str, ...] = ()
+    craze: str = "craze"
+
+
+T = TypeVar("T", bound=Table)
+
+
+def read_agent(name: str, value: object) -> AgentConfig | str:
+    """An agent's definition, or the path of a known agent's binary."""
+    if name == "native":
+        raise ValueError("native runs inside craze and has no command")
+    if not isinstance(value, dict):
+        if not isinstance(value, str) or not value.startswith("/"):
+            raise ValueError("it must be an absolute path, or a table with a command")
+        return value
+    if isinstance(command := value.get("command"), str):
+        value = {**value, "command": _words(command)}
+    agent = _read_table(AgentConfig, value)
+    if not agent.command or not agent.command[0]:
+        raise ValueError("command is empty")
+    return agent
+
+
+def read_mcp_server(_name: str, value: object) -> McpServer:
+    if not isinstance(value, dict) or ("command" in value) == ("url" in value):
+        raise ValueError("it must be a table with either a command or a url")
+    if "command" in value:
+        if value["command"] == "":
+            raise ValueError("command is empty")
+        return _read_table(McpCommand, value)
+    server = _read_table(McpUrl, value)
+    if not server.url.lower().startswith(("http://", "https://")):
+        raise ValueError("url must start with http:// or https://")
+    return server
+
+
+def read_machine(name: str, value: object) -> Machine:
+    machine = _read_table(Machine, value)
+    destination = machine.ssh or name
+    if destination.startswith("-") or destination.split() != [destination]:
+        raise ValueError("ssh must be a host or user@host; options go in args")
+    return replace(machine, ssh=destination)
+
+
+def read_keys(_action: str, value: object) -> tuple[str, ...]:
+    keys = value if isinstance(value, list) else [value]
+    if not all(isinstance(key, str) and key for key in keys):
+        raise ValueError("it must be a key's name or a list of them")
+    return tuple(map(str, keys))
+
+
+def _read_table(kind: type[T], value: object) -> T:
+    if not isinstance(value, dict):
+        raise ValueError("it must be a table")
+    for key in ("env", "headers"):
+        pairs = value.get(key, {})
+        if not isinstance(pairs, dict) or not all(isinstance(v, str) for v in pairs.values()):
+            raise ValueError(f"{key} must be a table of strings")
+    return from_json(kind, value)
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:
+        raise ValueError("command has an unclosed quote") from None

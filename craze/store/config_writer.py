@@ -1,0 +1,48 @@
+"""Saving one setting in `config.toml`, leaving the rest as the user wrote it."""
+
+import os
+import stat
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.store.config import BrokenConfig, read_config_file
+from craze.store.paths import config_path, display_path
+from craze.system.directories import make_directories
+from craze.system.files import decode_text, encode_like, reason, replace_file
+from craze.system.locks import lock_within
+
+_LOCK_SECONDS = 2.0
+
+
+def save_setting(key: str, value: str | bool | int) -> None:
+    """Set a top-level key, or raise `Failure`. A file that does not parse is never touched."""
+    path = config_path()
+    try:
+        if read_config_file(path)[1].get(key) != value:
+            make_directories(path.parent)
+            with _best_effort_lock(path):
+                _rewrite(Path(os.path.realpath(path)), key, value)  # A link stays a link.
+    except BrokenConfig as error:
+        raise Failure(f"{key} was not saved: {error}") from None
+    except OSError as error:
+        raise Failure(f"{key} was not saved: {display_path(path)}: {reason(error)}") from None
+
+
+def _best_effort_lock(path: Path) -> AbstractContextManager[object]:
+    with suppress(OSError):
+        return lock_within(path.with_name(f"{path.name}.lock"), _LOCK_SECONDS) or nullcontext()
+    return nullcontext()
+
+
+def _rewrite(path: Path, key: str, value: str | bool | int) -> None:
+    import tomlkit
+
+    original, _ = read_config_file(path)
+    try:
+        document = tomlkit.parse(decode_text(original))
+    except tomlkit.exceptions.TOMLKitError:
+        raise BrokenConfig(f"{display_path(path)} has a layout that cannot be edited") from None
+    document[key] = value
+    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
+    replace_file(path, encode_like(original, document.as_string()), mode=mode)

@@ -1,0 +1,145 @@
+"""A record of each host's process groups, so that the next craze can end what a killed one left."""
+
+import logging
+import os
+import signal
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.store.paths import cache_dir, existing_cache_dir
+from craze.system import processes
+from craze.system.files import read_bytes, replace_file
+from protocol.codec import DecodeError, decode, encode, member
+from protocol.text import MIB
+
+_VERSION = 1
+_POLL_SECONDS = 0.02
+_FOREIGN_RECORD_SECONDS = 7 * 24 * 3600
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    pgid: int
+    start: int | None = None
+    """The leader's start time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupRecord:
+    """The content of `<host id>.pgids`."""
+
+    version: int = member(_VERSION, required=True)
+    scope: str
+    """The boot and namespace in which these ids were given out."""
+    pid: int
+    start: int | None = None
+    mark: str
+    """What the groups' members inherited in their environment."""
+    groups: tuple[Group, ...] = ()
+
+
+class GroupFile:
+    """The `GroupWatcher` of a host. The file exists only while some group is running."""
+
+    def __init__(self, host_id: str) -> None:
+        self._name = f"{host_id}.pgids"
+        self._record = GroupRecord(
+            scope=processes.pid_scope(),
+            pid=os.getpid(),
+            start=processes.start_time(os.getpid()),
+            mark=processes.spawner_mark(),
+        )
+
+    def started(self, pgid: int) -> None:
+        self._save(*self._record.groups, Group(pgid=pgid, start=processes.start_time(pgid)))
+
+    def ended(self, pgid: int) -> None:
+        self._save(*(group for group in self._record.groups if group.pgid != pgid))
+
+    def _save(self, *groups: Group) -> None:
+        self._record = replace(self._record, groups=groups)
+        try:
+            if groups:
+                path = cache_dir("host-logs") / self._name
+                replace_file(path, encode(self._record) + b"\n", durable=False)
+            elif directory := existing_cache_dir("host-logs"):
+                (directory / self._name).unlink(missing_ok=True)
+        except (OSError, Failure) as error:  # The session matters more than its safety net.
+            log.warning("cannot record the agent's process groups: %s", error)
+
+
+def reap_dead_hosts(grace: float = 2.0) -> list[int]:
+    """End the groups of hosts that died, and return their ids. Never raises.
+
+    With something to end it blocks for up to twice `grace`, so call it in a thread.
+    """
+    records = _records_of_dead_hosts()
+    orphans = [
+        _Orphan(group, record.mark) for record in records.values() for group in record.groups
+    ]
+    reaped = [orphan.pgid for orphan in orphans if orphan.remains()]
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for orphan in orphans:
+            if orphan.remains():
+                processes.signal_group(orphan.pgid, number)
+        deadline = time.monotonic() + grace
+        while any(orphan.remains() for orphan in orphans) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    for path in records:
+        with suppress(OSError):
+            path.unlink()
+    return reaped
+
+
+class _Orphan:
+    """A dead host's group, whose id may belong to a stranger by now."""
+
+    def __init__(self, group: Group, mark: str) -> None:
+        self.pgid = group.pgid
+        self._mark = mark
+        self._known = {(group.pgid, group.start)}
+
+    def remains(self) -> bool:
+        """Whether the group has members, and one of them proves that it is still the same group."""
+        pids = processes.group_members(self.pgid) if self.pgid > 1 else []
+        starts = {pid: processes.start_time(pid) for pid in (self.pgid, *pids)}
+        present = {(pid, start) for pid, start in starts.items() if start is not None}
+        if starts[self.pgid] is not None:
+            is_ours = (self.pgid, starts[self.pgid]) in self._known
+        else:
+            is_ours = bool(present & self._known) or self._mark in map(processes.spawner_of, pids)
+        if is_ours:
+            self._known |= present
+        return is_ours and bool(pids)
+
+
+def _records_of_dead_hosts() -> dict[Path, GroupRecord]:
+    records = {}
+    with suppress(OSError, Failure):
+        directory = existing_cache_dir("host-logs")
+        for path in directory.glob("*.pgids") if directory else ():
+            with suppress(OSError, DecodeError):
+                record = decode(GroupRecord, read_bytes(path, MIB))
+                if record.version != _VERSION:
+                    continue
+                if record.scope != processes.pid_scope():
+                    _expire(path)
+                elif _may_reap(record):
+                    records[path] = record
+    return records
+
+
+def _may_reap(record: GroupRecord) -> bool:
+    # An orphaned agent may itself run craze, which must not end its own group halfway.
+    inside = any(group.pgid == os.getpgrp() for group in record.groups)
+    return not inside and not processes.is_same_process(record.pid, record.start)
+
+
+def _expire(path: Path) -> None:
+    """Ids from another boot or container mean nothing here, and may still matter over there."""
+    if time.time() - path.stat().st_mtime > _FOREIGN_RECORD_SECONDS:
+        path.unlink()

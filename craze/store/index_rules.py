@@ -1,0 +1,132 @@
+"""A row of the session index, and the rules for changing the rows. No I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from craze.system.terminal_text import clean_title, row_text
+from protocol.codec import leftovers, member
+from protocol.control.launch import LaunchSpec
+from protocol.times import Time, parse_time
+
+MAX_ROWS = 500
+TitleSource: TypeAlias = Literal["prompt", "agent", "user"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unattended:
+    """Marks a session that was started for a script or another agent, and says how."""
+
+    mode: str = member("", always=True)
+    permission_mode: str = member("bypass", always=True)
+    model: str = member("", always=True)
+    effort: str = member("", always=True)
+    unknown: Mapping[str, object] = leftovers()
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexRow:
+    """One provider session. A load may change the provider's id, and so add a row."""
+
+    session_id: str
+    provider: str
+    cwd: str
+    title: str = member("", always=True)
+    pinned: bool = member(False, always=True)
+    craze_id: str = ""
+    created_at: Time = ""
+    updated_at: Time
+    unattended: Unattended | None = None
+    launch: LaunchSpec | None = None
+    incarnation: str = ""
+    """The session's latest run, which names its latest journal."""
+    unknown: Mapping[str, object] = leftovers()
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.provider, self.session_id
+
+    @property
+    def id(self) -> str:
+        """What loads the session: its craze id, or `provider:session id` if it has none yet."""
+        return self.craze_id or f"{self.provider}:{self.session_id}"
+
+    @property
+    def updated(self) -> float:
+        return parse_time(self.updated_at)
+
+    @property
+    def saved_launch(self) -> LaunchSpec:
+        """The settings that a load restores."""
+        if self.launch or not self.unattended:
+            return replace(self.launch or LaunchSpec(), provider=self.provider)
+        return LaunchSpec(
+            provider=self.provider,
+            model=self.unattended.model,
+            effort=self.unattended.effort,
+            mode=self.unattended.mode,
+            permission_mode="bypass" if self.unattended.permission_mode == "bypass" else "prompt",
+            unattended=True,
+        )
+
+
+def newest_first(rows: Sequence[IndexRow]) -> list[IndexRow]:
+    """Rows in file order, sorted by their last update. On a tie the later line is newer."""
+    return sorted(rows, key=lambda row: row.updated)[::-1]
+
+
+def merged(rows: Sequence[IndexRow], news: IndexRow, title_source: TitleSource) -> IndexRow:
+    """The row to write, given what a running session says of itself."""
+    same_key = next((row for row in rows if row.key == news.key), None)
+    craze_id = (same_key.craze_id if same_key else "") or news.craze_id
+    family = [row for row in rows if row is same_key or (craze_id and row.craze_id == craze_id)]
+    if not family:
+        first = replace(news, title="", created_at=news.updated_at, unattended=_mark(news.launch))
+        return retitled(first, news.title, title_source)
+    latest = newest_first(family)[0]
+    row = replace(
+        latest,
+        provider=news.provider,
+        session_id=news.session_id,
+        cwd=news.cwd,
+        craze_id=craze_id,
+        # If the clock was set back, this must still become the session's newest row.
+        updated_at=max(news, latest, key=lambda row: row.updated).updated_at,
+        launch=news.launch or latest.launch,
+        incarnation=news.incarnation or latest.incarnation,
+        unknown={**(same_key.unknown if same_key else {}), **latest.unknown},
+    )
+    return retitled(row, news.title, title_source)
+
+
+def retitled(row: IndexRow, text: str, source: TitleSource) -> IndexRow:
+    """A prompt only fills a gap, an agent's title gives way to the user's, and that one pins."""
+    title = clean_title(row_text(text, 1000) if source == "prompt" else text)
+    wins = {"prompt": not row.title, "agent": not row.pinned, "user": True}[source]
+    if not (title and wins):
+        return row
+    return replace(row, title=title, pinned=row.pinned or source == "user")
+
+
+def with_row(rows: Sequence[IndexRow], row: IndexRow, cap: int = MAX_ROWS) -> list[IndexRow]:
+    """The rows with `row` as the last line, and others dropped to meet the cap."""
+    others = [other for other in rows if other.key != row.key]
+    droppable = [other for other in others if not _is_kept(other)]
+    droppable.sort(key=lambda other: (other.unattended is None, other.updated))
+    dropped = {other.key for other in droppable[: max(0, len(others) + 1 - cap)]}
+    return [*(other for other in others if other.key not in dropped), row]
+
+
+def _is_kept(row: IndexRow) -> bool:
+    return bool(row.unknown.get("starred") or row.unknown.get("worktree"))
+
+
+def _mark(launch: LaunchSpec | None) -> Unattended | None:
+    if launch is None or not launch.unattended:
+        return None
+    return Unattended(
+        mode=launch.mode,
+        permission_mode="prompt" if launch.asks_permission else "bypass",
+        model=launch.model,
+        effort=launch.effort,
+    )

@@ -1,0 +1,114 @@
+"""The kinds of line in a journal. The writer stamps each with `ts`."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, TypeAlias
+
+from craze import __version__
+from protocol.codec import leftovers, member
+from protocol.times import Time
+
+FORMAT = 1
+EVENT_CODEC = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Line:
+    ts: Time = ""
+    truncated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header(_Line):
+    """The first line: which run of which agent this is."""
+
+    TAG: ClassVar = ("type", "header")
+    format: int = member(FORMAT, required=True)
+    event_codec: int = member(EVENT_CODEC, always=True)
+    incarnation: str
+    craze_version: str = member(__version__, always=True)
+    system: str = member(sys.platform, name="os", always=True)
+    arch: str = member(os.uname().machine, always=True)
+    provider: str
+    agent_binary: str = member("", always=True)
+    cwd: str
+    force: bool = member(True, always=True)
+    interactive: bool = member(False, always=True)
+    mode: str = member("", always=True)
+    pid: int = member(0, always=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionNote(_Line):
+    """The agent has opened or loaded its session."""
+
+    TAG: ClassVar = ("type", "session")
+    provider_session_id: str
+    loaded_from: str = ""
+    agent_binary: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptNote(_Line):
+    """A prompt as it was typed. Its `kind` is `prompt` or `interject`."""
+
+    TAG: ClassVar = ("type", "prompt")
+    attempt: int
+    text: str
+    kind: str = member("prompt", always=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptEndNote(_Line):
+    """How the prompt with the same `attempt` ended."""
+
+    TAG: ClassVar = ("type", "prompt_end")
+    attempt: int
+    stop_reason: str = ""
+    err_class: str = ""
+    err_message: str = ""
+    duration_ms: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiagNote(_Line):
+    """Something for whoever debugs the run. The fields are scalars or lists of strings."""
+
+    TAG: ClassVar = ("type", "diag")
+    kind: str
+    fields: Mapping[str, object] = field(default_factory=dict, metadata={"always": True})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Omitted:
+    """Why an event's line holds no event."""
+
+    reason: str
+    bytes: int = 0
+    error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventLine(_Line):
+    """An event as clients got it, still as JSON."""
+
+    TAG: ClassVar = ("type", "event")
+    seq: int
+    at: Time = ""
+    event_type: str
+    event: object = None
+    omitted: Omitted | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherLine(_Line):
+    """A kind of line that this release does not know."""
+
+    TAG: ClassVar = ("type", "")
+    members: Mapping[str, object] = leftovers()
+
+
+Note: TypeAlias = SessionNote | PromptNote | PromptEndNote | DiagNote
+Line: TypeAlias = Header | Note | EventLine | OtherLine

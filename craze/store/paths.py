@@ -1,0 +1,126 @@
+"""Where craze keeps things: the craze directory, the cache tree and the runtime tree."""
+
+import hashlib
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from craze.errors import UsageError
+from craze.system.directories import (
+    UnusableDirectory,
+    check_socket_path,
+    private_directory,
+    private_fault,
+)
+from craze.system.environment import chosen_craze_home, home_directory
+from protocol.text import head, size
+
+_SLUG_BYTES = 200
+
+
+def craze_dir() -> Path:
+    """The home of settings, the session index and journals. It may not exist yet."""
+    return chosen_craze_home() or home_directory() / ".craze"
+
+
+def config_path() -> Path:
+    return craze_dir() / "config.toml"
+
+
+def index_path() -> Path:
+    return craze_dir() / "sessions.jsonl"
+
+
+def journal_dir(workspace: str | Path) -> Path:
+    return craze_dir() / "journal" / slug(workspace)
+
+
+def refuse_craze_config() -> None:
+    """Ignoring this variable would run a session under settings that the user did not mean."""
+    if os.environ.get("CRAZE_CONFIG"):
+        raise UsageError(
+            "CRAZE_CONFIG is not supported: unset it, and set CRAZE_HOME to the directory "
+            "that holds config.toml"
+        )
+
+
+def slug(workspace: str | Path) -> str:
+    """A workspace's path as one file name. Two workspaces can share one."""
+    whole = "--" + re.sub(r"[/\\:]", "-", str(workspace).removeprefix("/")) + "--"
+    if size(whole) <= _SLUG_BYTES:
+        return whole
+    ending = f"-{_digest(whole)}--"
+    return head(whole, _SLUG_BYTES - len(ending)) + ending
+
+
+def display_path(path: str | Path) -> str:
+    """`path` with the home directory written as `~`."""
+    text, home = str(path), str(home_directory())
+    return "~" + text.removeprefix(home) if f"{text}/".startswith(f"{home}/") else text
+
+
+def cache_path(name: str) -> Path:
+    """Where a folder of the cache tree is, without making or checking it."""
+    return home_directory() / ".cache" / "craze" / name
+
+
+def cache_dir(name: str) -> Path:
+    """A folder of the cache tree, made if need be and checked. Raises `UnusableDirectory`."""
+    root = cache_path(name).parent
+    with suppress(OSError):  # It exists, or the next step says what is wrong.
+        root.parent.mkdir(0o700)
+    return private_directory(private_directory(root, own_group_ok=True) / name, own_group_ok=True)
+
+
+def existing_cache_dir(name: str) -> Path | None:
+    """`cache_dir` for a reader, which leaves no trace where nothing was ever written."""
+    try:
+        cache_path(name).lstat()
+    except FileNotFoundError:
+        return None
+    except OSError:
+        pass  # `cache_dir` names the cause.
+    return cache_dir(name)
+
+
+def namespace() -> str:
+    """Keeps the sockets and hubs of different craze directories apart."""
+    return _digest(str(craze_dir()))
+
+
+def socket_path(name: str) -> Path:
+    """Where a host id, or `hub`, binds. Makes the directories, or raises `UnusableDirectory`."""
+    *preferred, last = runtime_bases()
+    for base in preferred:
+        with suppress(UnusableDirectory):
+            return _socket_under(base, name)
+    return _socket_under(last, name)
+
+
+def runtime_bases() -> list[Path]:
+    """The places for sockets, best first. `TMPDIR` is not one: it is often too long."""
+    if chosen := os.environ.get("CRAZE_RUNTIME_DIR"):
+        if not Path(chosen).is_absolute():
+            raise UnusableDirectory("CRAZE_RUNTIME_DIR must be an absolute path")
+        return [Path(os.path.normpath(chosen))]
+    uid, bases = os.geteuid(), []
+    if (xdg := Path(os.environ.get("XDG_RUNTIME_DIR", ""))).is_absolute():
+        bases.append(xdg / "craze")
+    with suppress(OSError):
+        login = Path(f"/run/user/{uid}")
+        if sys.platform == "linux" and not private_fault(login.lstat(), uid):
+            bases.append(login / "craze")
+    return [*bases, Path(f"/tmp/craze-{uid}")]
+
+
+def _socket_under(base: Path, name: str) -> Path:
+    path = Path(os.path.realpath(base.parent), base.name, namespace(), f"{name}.sock")
+    check_socket_path(path)
+    private_directory(base)
+    return private_directory(path.parent) / path.name
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]

@@ -1,0 +1,161 @@
+"""The list of running hosts. A host is alive exactly as long as it holds its lock."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from craze.errors import Failure
+from craze.store.paths import cache_dir, cache_path, existing_cache_dir
+from craze.system.files import read_bytes, reason, remove_temporaries, replace_file
+from craze.system.ids import is_host_id
+from craze.system.locks import Lock, is_held, lock_within, try_lock
+from protocol.codec import DecodeError, decode, encode, leftovers, member
+from protocol.text import MIB
+from protocol.times import Time
+
+_PROBE_SECONDS = 2.0  # A reader's probe holds a lock for an instant.
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostEntry:
+    """How to reach a host. It can lag: the host's own `hello` is the truth."""
+
+    protocol: int = member(1, always=True)
+    host_id: str
+    pid: int
+    started_at: Time = member("", always=True)
+    socket: str
+    craze_session_id: str = member("", always=True)
+    provider_session_id: str = member("", always=True)
+    incarnation: str = member("", always=True)
+    provider: str = member("", always=True)
+    workspace: str = member("", always=True)
+    ready: bool = member(False, always=True)
+    request_id: str = ""
+    request_hash: str = ""
+    pid_start: int | None = None
+    stopping: bool = False
+    unknown: Mapping[str, object] = leftovers()
+
+
+class UnreadableEntry(Failure):
+    """A host is running, and which session it serves is unknown."""
+
+
+class Registration:
+    """A host's own lock and entry. Trouble with the files is a `Failure`."""
+
+    def __init__(self, lock: Lock) -> None:
+        self.entry: HostEntry | None = None
+        self._lock = lock
+        self._path = lock.path.with_suffix(".json")
+        self._removed = False
+
+    def write(self, entry: HostEntry) -> None:
+        """Publish `entry`. Neither `stopping` nor a removal is ever undone by a late write."""
+        if self.entry and self.entry.stopping:
+            entry = replace(entry, stopping=True)
+        self.entry = entry
+        if not self._removed:
+            with _failing("write"):  # Not synced: no host outlives a power cut.
+                replace_file(self._path, encode(entry) + b"\n", durable=False)
+
+    def update(self, **changes: Any) -> None:
+        """Publish the last entry again, with some fields changed."""
+        assert self.entry is not None
+        self.write(replace(self.entry, **changes))
+
+    def exists(self) -> bool:
+        """Whether others can still find this host."""
+        return self._lock.is_in_place() and self._path.exists()
+
+    def remove(self) -> None:
+        """Withdraw the entry, then the lock. Never raises, and may be repeated."""
+        if not self._removed:
+            self._removed = True
+            with suppress(OSError), self._lock:
+                self._path.unlink(missing_ok=True)
+                self._lock.path.unlink(missing_ok=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+
+def register_host(host_id: str) -> Registration:
+    """Take the host's lock. Nobody sees the host until its first `write`."""
+    if not is_host_id(host_id):
+        raise Failure("a host id is 12 lowercase hex digits")
+    with _failing("write"):
+        lock = lock_within(cache_dir("hosts") / f"{host_id}.lock", _PROBE_SECONDS)
+        if lock is None:
+            raise Failure(f"a host with the id {host_id} is already running")
+        with suppress(OSError):  # The signature is only for people.
+            lock.sign(host_id)
+    return Registration(lock)
+
+
+def live_hosts(*, strict: bool = False) -> list[HostEntry]:
+    """The running hosts of every craze directory. What dead ones left is removed on the way.
+
+    A live host whose entry cannot be read is left out, or with `strict` is an `UnreadableEntry`.
+    """
+    directory, entries = existing_cache_dir("hosts"), []
+    with _failing("read"):
+        paths = sorted(directory.iterdir()) if directory else []
+    for path in (path for path in paths if is_host_id(path.stem)):
+        if path.suffix == ".lock":
+            _sweep_lock(path)
+        elif path.suffix == ".json":
+            with suppress(*(() if strict else (UnreadableEntry,))):
+                entries.append(_live_entry(path))
+    return [entry for entry in entries if entry]
+
+
+def live_host(host_id: str) -> HostEntry | None:
+    """One host's entry, if it is running and listed. Raises `UnreadableEntry`."""
+    directory = existing_cache_dir("hosts") if is_host_id(host_id) else None
+    return _live_entry(directory / f"{host_id}.json") if directory else None
+
+
+def is_host_alive(host_id: str) -> bool:
+    """Whether a host holds its lock, listed or not. Raises `OSError` if that is unknown."""
+    return is_host_id(host_id) and is_held(cache_path("hosts") / f"{host_id}.lock")
+
+
+def _live_entry(path: Path) -> HostEntry | None:
+    try:
+        # A host locks before it writes: an entry seen before its lock is found free is dead.
+        path.lstat()
+        if is_held(path.with_suffix(".lock")):
+            return decode(HostEntry, read_bytes(path, MIB))
+    except FileNotFoundError:
+        return None
+    except (OSError, DecodeError) as error:
+        cause = reason(error) if isinstance(error, OSError) else error
+        raise UnreadableEntry(f"cannot read the running host's entry {path}: {cause}") from None
+    with suppress(OSError):
+        path.unlink()
+    return None
+
+
+def _sweep_lock(path: Path) -> None:
+    entry = path.with_suffix(".json")
+    with suppress(OSError):
+        if not entry.exists() and (lock := try_lock(path)):
+            with lock:
+                remove_temporaries(entry)
+                path.unlink()
+
+
+@contextmanager
+def _failing(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = cache_path("hosts")
+        raise Failure(f"cannot {verb} the host registry {place}: {reason(error)}") from None
