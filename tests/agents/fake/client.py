@@ -1,4 +1,4 @@
-"""The least ACP client that can drive the fake agent as a real process."""
+"""The least ACP client that can drive an agent as a real process."""
 
 import json
 import subprocess
@@ -11,12 +11,12 @@ ANSWERS = {
 
 
 class Client:
-    """`heard` has every message from the agent, and `noise` every other line."""
+    """`heard` has every message from the agent, and `methods` the method of each request sent."""
 
     def __init__(self, world, *command, env=None):
         self._world, self._ids = world, count(100)
-        self.heard, self.noise, self.methods = [], [], {}
-        self.answers, self.session = dict(ANSWERS), None
+        self.heard, self.methods = [], {}
+        self.session = None
         self.process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -40,12 +40,11 @@ class Client:
     def read_until(self, wanted):
         """Read, answering the agent's requests, up to the first message that is wanted."""
         for line in self.process.stdout:
-            if not line.startswith(b'{"jsonrpc"'):
-                self.noise.append(line)
+            if b'"jsonrpc"' not in line:
                 continue
             self.heard.append(message := json.loads(line))
             if "id" in message and "method" in message:
-                self.send(id=message["id"], result=self.answers.get(message["method"], {}))
+                self.send(id=message["id"], result=ANSWERS.get(message["method"], {}))
             if wanted(message):
                 return message
         raise EOFError

@@ -1,0 +1,61 @@
+"""The `lab` fixture: real agents as providers of a world."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tomlkit
+
+from tests.lab import real_agent
+from tests.lab.agents import AGENTS, CACHE
+from tests.support.world import MARKER
+
+SCRIPT = (sys.executable, str(Path(real_agent.__file__).resolve()))
+# Taken before any test replaces it: npm needs the user's own settings to reach its registry.
+INSTALLER_ENV = dict(os.environ)
+
+
+class Lab:
+    """Each agent keeps one HOME for the test, so that a second process can load its sessions."""
+
+    def __init__(self, world):
+        self._world = world
+
+    def configure(self, name, *, stock_permissions=False, **settings):
+        """Make `name` the default provider. `settings` are further keys of `[agents.NAME]`."""
+        env = self.env(name, stock_permissions=stock_permissions)
+        agent = {"command": self.command(name), "env": env, **settings}
+        return self._world.config(tomlkit.dumps({"provider": name, "agents": {name: agent}}))
+
+    def command(self, name):
+        """The command that runs `name`, which is installed first if it is missing."""
+        if not AGENTS[name].installed:
+            subprocess.run([*SCRIPT, "install", name], env=INSTALLER_ENV, check=True)
+        return [*SCRIPT, "run", name]
+
+    def env(self, name, *, stock_permissions=False):
+        return {
+            "REAL_AGENT_CACHE": str(CACHE),
+            "REAL_AGENT_HOME": str(self._world.root / f"{name}-home"),
+            "REAL_AGENT_LOG": str(self._log(name)),
+            "REAL_AGENT_PASS": MARKER,
+            "REAL_AGENT_STOCK_PERMISSIONS": "1" if stock_permissions else "0",
+        }
+
+    def model_requests(self, name):
+        """What `name` has sent to the model so far, each as `{"path": …, "body": …}`."""
+        log = self._log(name)
+        return [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
+
+    def _log(self, name):
+        return self._world.root / f"{name}-model.ndjson"
+
+
+@pytest.fixture
+def lab(world):
+    if sys.platform != "linux":
+        pytest.skip("the lab needs Linux network namespaces")
+    return Lab(world)

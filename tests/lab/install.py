@@ -1,0 +1,52 @@
+"""Install a lab agent from npm, and Node.js if the machine lacks it."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+
+from tests.lab.agents import CACHE, Agent, LabError
+
+NODE_MAJOR = 22
+
+
+def install(agent: Agent) -> None:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # parallel tests may want the same agent
+        install_node()
+        if not agent.installed:
+            install_packages(agent)
+
+
+def install_node() -> None:
+    """Make CACHE/node/bin/node a recent enough Node.js: the system's, or conda-forge's."""
+    node = CACHE / "node/bin/node"
+    if node.exists():
+        return
+    if system := shutil.which("node"):
+        version, path = subprocess.check_output(
+            [system, "-p", "process.versions.node + ' ' + process.execPath"], text=True
+        ).split(" ", 1)
+        if int(version.partition(".")[0]) >= NODE_MAJOR:
+            node.parent.mkdir(parents=True, exist_ok=True)
+            node.unlink(missing_ok=True)
+            node.symlink_to(path.strip())
+            return
+    if not shutil.which("micromamba"):
+        raise LabError(f"needs Node.js {NODE_MAJOR} or newer on PATH, or micromamba to fetch it")
+    create = ["micromamba", "create", "-y", "-q", "-p", str(CACHE / "node"), "-c", "conda-forge"]
+    subprocess.run([*create, f"nodejs={NODE_MAJOR}"], check=True, stdout=sys.stderr)
+
+
+def install_packages(agent: Agent) -> None:
+    agent.folder.mkdir(parents=True, exist_ok=True)
+    flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--save-exact", "--loglevel=error"]
+    subprocess.run(
+        ["npm", "install", "--prefix", str(agent.folder), *flags, *agent.packages],
+        check=True,
+        stdout=sys.stderr,
+        env=os.environ | {"PATH": f"{CACHE / 'node/bin'}:{os.environ['PATH']}"},
+    )
+    (agent.folder / "installed").touch()
