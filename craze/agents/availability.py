@@ -1,0 +1,100 @@
+"""Which providers could start here and now, and what to do about those that could not."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from craze.agents.binaries import find_binary
+from craze.agents.providers import Provider, all_providers, chosen_agent_bin, resolve_provider
+from craze.store.config import Config
+from craze.store.paths import config_path
+from craze.system.login_session import outside_login_session
+from craze.system.terminal_text import row_text
+
+State: TypeAlias = Literal["ready", "needs_setup", "unavailable"]
+Listing: TypeAlias = Literal["usual", "all", "picker"]
+
+OUTSIDE_LOGIN = (
+    "this craze runs outside the macOS login session (over ssh), "
+    "where cursor may not reach the login keychain"
+)
+OUTSIDE_LOGIN_FIX = "run craze from a terminal on the Mac"
+
+
+@dataclass(frozen=True)
+class ProviderState:
+    """`reason` and `fix` are one line each, and empty exactly when the state is `ready`."""
+
+    id: str
+    label: str
+    state: State
+    reason: str = ""
+    fix: str = ""
+
+
+def provider_states(
+    config: Config, listing: Listing = "usual", *, agent_bin: str | None = None, own: str = ""
+) -> list[ProviderState]:
+    """The usual list is cursor, grok, native, those of the config and whatever is installed.
+
+    `agent_bin` (by default `CRAZE_AGENT_BIN`; the hub passes `""`) counts only for the provider
+    `own`, by default the one that a plain `craze` would start.
+    """
+    own = own or resolve_provider("", config).provider.id
+    agent_bin = chosen_agent_bin("") if agent_bin is None else agent_bin
+    states = []
+    for provider in all_providers(config):
+        state = state_of(provider, agent_bin if provider.id == own else "")
+        if _is_listed(provider, state, listing, provider.id == own):
+            states.append(state)
+    return sorted(states, key=lambda state: state.id == "demo")
+
+
+def state_of(
+    provider: Provider, agent_bin: str = "", outside: Callable[[], bool] = outside_login_session
+) -> ProviderState:
+    state: State = "unavailable"
+    if provider.kind == "native":
+        state, reason, fix = _native()
+    elif find_binary(provider, agent_bin) is None:
+        reason, fix = _missing(provider, agent_bin)
+    elif provider.needs_keychain and outside():
+        reason, fix = OUTSIDE_LOGIN, OUTSIDE_LOGIN_FIX
+    else:
+        state, reason, fix = "ready", "", ""
+    return ProviderState(provider.id, provider.label, state, row_text(reason), row_text(fix))
+
+
+def start_warning(provider: Provider, outside: Callable[[], bool] = outside_login_session) -> str:
+    """A line to show while a provider starts, if it may be about to fail."""
+    if provider.needs_keychain and outside():
+        return f"{provider.id} may not start here: {OUTSIDE_LOGIN}; {OUTSIDE_LOGIN_FIX}"
+    return ""
+
+
+def _is_listed(provider: Provider, state: ProviderState, listing: Listing, own: bool) -> bool:
+    if provider.listed == "picker":
+        return listing == "picker"
+    if listing == "all" or provider.listed == "always" or (own and listing == "picker"):
+        return True
+    return state.state == "ready" and provider.id != "grok-build"  # The same program as grok.
+
+
+def _native() -> tuple[State, str, str]:
+    from craze.agents.native.models.readiness import readiness
+
+    found = readiness()
+    return found.state, found.reason, found.fix
+
+
+def _missing(provider: Provider, agent_bin: str) -> tuple[str, str]:
+    program, key = provider.programs[0], f"[agents].{provider.id}"
+    if agent_bin:
+        return (
+            f"CRAZE_AGENT_BIN {agent_bin} not found",
+            "point CRAZE_AGENT_BIN at an existing binary, or unset it",
+        )
+    if provider.configured:
+        return f"{key} {program} not found", f"point {key} in {config_path()} at an existing binary"
+    install = provider.install or f"install {program}"
+    return f"{program} not found on PATH", f"{install}, or set {key} in {config_path()}"

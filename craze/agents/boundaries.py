@@ -1,0 +1,114 @@
+"""How far an agent may go, and which agents can be held to that.
+
+A boundary is only ever promised where the agent's own modes or sandbox enforce it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from craze.agents.provider import Provider
+from protocol.control.launch import LaunchSpec
+
+Boundary: TypeAlias = Literal["read-only", "asking", "standard", "default", "full"]
+"""`asking` is `--no-force`. `default` leaves the agent as it starts, and approves what it asks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guard:
+    """How one ACP agent is made to ask. A mode of `""` needs no switch."""
+
+    asks: bool = True
+    """False for an agent that has no approvals at all."""
+    asking_mode: str = ""
+    """Asks before every edit, and every command that could change something."""
+    editing_mode: str = ""
+    """Edits the workspace freely, and asks before the rest."""
+    full_mode: str = ""
+    """Leaves the agent's own sandbox."""
+    plan_option: str = ""
+    """A config option whose value `plan` stands in for a plan mode."""
+    environment: Mapping[Boundary, Mapping[str, str]] = field(default_factory=dict)
+    """For an agent whose approvals are set at launch, not by mode."""
+
+
+def _opencode(edit: str) -> dict[str, str]:
+    return {"OPENCODE_PERMISSION": f'{{"bash":"ask","edit":"{edit}"}}'}
+
+
+_OPENCODE = Guard(
+    environment={
+        "read-only": _opencode("ask"),
+        "asking": _opencode("ask"),
+        "standard": _opencode("allow"),
+    }
+)
+GUARDS: Mapping[str, Guard] = {
+    # By the name that the agent gives itself, so that wrappers and renamed entries are covered.
+    "@agentclientprotocol/claude-agent-acp": Guard(
+        asking_mode="default", editing_mode="acceptEdits"
+    ),
+    "@agentclientprotocol/codex-acp": Guard(
+        asking_mode="read-only",
+        editing_mode="workspace-write",
+        full_mode="agent-full-access",
+        plan_option="collaboration_mode",
+    ),
+    "codex-acp": Guard(asking_mode="read-only", editing_mode="auto", full_mode="full-access"),
+    "gemini-cli": Guard(asking_mode="default", editing_mode="autoEdit"),
+    "OpenCode": _OPENCODE,
+    "pi-acp": Guard(asks=False),
+    "craze-fake-agent": Guard(),
+}
+
+_WITHOUT_APPROVALS: Mapping[str, tuple[Boundary, ...]] = {
+    "codex-cli": ("read-only", "standard"),
+    "claude-cli": ("read-only", "standard"),
+    "pi-cli": ("read-only",),
+    "text": (),
+}
+"""The boundaries that each one-shot command can keep, although it can ask nobody."""
+
+
+def boundary_of(spec: LaunchSpec) -> Boundary:
+    """The tighter of what the profile and `--no-force` ask for."""
+    if spec.profile == "read-only":
+        return "read-only"
+    if spec.profile == "standard":
+        return "standard"
+    return "asking" if spec.asks_permission else spec.profile or "default"
+
+
+def is_bounded(boundary: Boundary) -> bool:
+    return boundary not in ("default", "full")
+
+
+def flag_of(boundary: Boundary) -> str:
+    return "--no-force" if boundary == "asking" else f"--profile {boundary}"
+
+
+def launch_environment(provider: Provider, spec: LaunchSpec) -> Mapping[str, str]:
+    """Variables that make an agent ask. A command from the config could be any agent."""
+    if provider.id != "opencode" and not provider.configured:
+        return {}
+    return _OPENCODE.environment.get("asking" if spec.mode == "ask" else boundary_of(spec), {})
+
+
+def cannot_keep(provider: Provider, flag: str, why: str) -> str:
+    return f"{flag} cannot be used with provider {provider.id}, {why}"
+
+
+def known_obstacle(provider: Provider, spec: LaunchSpec) -> str:
+    """Why `spec` cannot be kept, where that is known without running the agent."""
+    boundary = boundary_of(spec)
+    if provider.kind == "acp":
+        if provider.id != "pi" or provider.configured:
+            return ""
+        kept: tuple[Boundary, ...] = ()
+    else:
+        kept = _WITHOUT_APPROVALS[provider.kind]
+    if is_bounded(boundary) and boundary not in kept:
+        return cannot_keep(provider, flag_of(boundary), "which never asks for permission")
+    if spec.mode in ("plan", "ask") and "read-only" not in kept:
+        return cannot_keep(provider, f"--{spec.mode}", "which cannot be kept from editing")
+    return ""

@@ -1,0 +1,99 @@
+"""The agents that craze knows by name. Adding one is adding a row."""
+
+import sys
+from dataclasses import replace
+
+from craze.agents.provider import Provider
+
+
+def _acp(name: str, command: str, npm: str = "", *, install: str = "", login: str = "") -> Provider:
+    program, *arguments = command.split()
+    install = f"npm install -g {npm}" if npm else install
+    return Provider(name, name, (program,), tuple(arguments), install=install, login=login)
+
+
+CURSOR = Provider(
+    "cursor",
+    "cursor",
+    ("cursor-agent", "agent"),
+    ("--trust", "acp"),
+    bypass_arguments=("--force", "--trust", "acp"),
+    dialect="cursor",
+    login="cursor-agent login",
+    listed="always",
+    needs_keychain=True,
+)
+_GROK = Provider(
+    "grok",
+    "grok",
+    ("grok",),
+    ("--no-auto-update", "agent", "stdio"),
+    bypass_arguments=("--no-auto-update", "agent", "--always-approve", "stdio"),
+    dialect="grok",
+    login="grok login",
+    listed="always",
+)
+_DEMO = Provider(
+    "demo",
+    "demo (scripted)",
+    (sys.executable,),
+    ("-P", "-m", "craze.agents.fake", "-script", "demo"),
+    dialect="cursor",
+    listed="picker",
+    remembered=False,
+)
+_PI = "@earendil-works/pi-coding-agent"
+
+KNOWN: tuple[Provider, ...] = (
+    CURSOR,
+    _GROK,
+    replace(_GROK, id="gx", label="gx", programs=("gx",), login="gx login", listed="installed"),
+    Provider("native", "native", kind="native", listed="always"),
+    _acp(
+        "claude", "claude-agent-acp", "@agentclientprotocol/claude-agent-acp", login="claude /login"
+    ),
+    _acp("codex", "codex-acp", "@agentclientprotocol/codex-acp", login="codex login"),
+    _acp("copilot", "copilot --acp --stdio", "@github/copilot"),
+    _acp("droid", "droid exec --output-format acp"),
+    _acp("fast-agent", "fast-agent-mcp acp", install="uv tool install fast-agent-mcp"),
+    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini"),
+    Provider(
+        "grok-build",
+        "grok-build",
+        ("grok",),
+        ("agent", "stdio"),
+        dialect="grok",
+        login="grok login",
+    ),
+    _acp("hermes", "hermes acp"),
+    _acp("iflow", "iflow --experimental-acp"),
+    _acp("kilocode", "kilo acp", "@kilocode/cli"),
+    _acp("kimi", "kimi acp"),
+    _acp("kiro", "kiro-cli-chat acp"),
+    _acp("mux", "mux acp", "mux"),
+    _acp("openclaw", "openclaw acp"),
+    _acp("opencode", "opencode acp", "opencode-ai", login="opencode auth login"),
+    _acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi"),
+    _acp("pool", "pool acp"),
+    _acp("qoder", "qodercli --acp"),
+    _acp("qwen", "qwen --acp", "@qwen-code/qwen-code"),
+    _acp("trae", "traecli acp serve"),
+    _acp("zeroclaw", "zeroclaw acp"),
+    Provider(
+        "claude-cli",
+        "claude-cli",
+        ("claude",),
+        kind="claude-cli",
+        install="npm install -g @anthropic-ai/claude-code",
+    ),
+    Provider(
+        "codex-cli",
+        "codex-cli",
+        ("codex",),
+        kind="codex-cli",
+        install="npm install -g @openai/codex",
+    ),
+    Provider("pi-cli", "pi-cli", ("pi",), kind="pi-cli", install=f"npm install -g {_PI}"),
+    _DEMO,
+)
+ALIASES = {"factory-droid": "droid", "factorydroid": "droid"}

@@ -1,0 +1,32 @@
+"""One row of the provider table: all that craze knows of an agent before it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+Kind: TypeAlias = Literal["acp", "native", "text", "codex-cli", "claude-cli", "pi-cli"]
+DialectName: TypeAlias = Literal["standard", "cursor", "grok"]
+
+
+@dataclass(frozen=True)
+class Provider:
+    id: str
+    label: str
+    programs: tuple[str, ...] = ()
+    """The names to look for on `PATH`, best first."""
+    arguments: tuple[str, ...] = ()
+    bypass_arguments: tuple[str, ...] = ()
+    """In place of `arguments` when the agent is to run everything without asking."""
+    kind: Kind = "acp"
+    dialect: DialectName = "standard"
+    install: str = ""
+    """The command that installs it."""
+    login: str = ""
+    """The command that logs in."""
+    listed: Literal["always", "installed", "picker"] = "installed"
+    remembered: bool = True
+    """Whether a successful start makes it the default."""
+    needs_keychain: bool = False
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    configured: bool = False
+    """Its binary or its whole command comes from `[agents]` in the config."""

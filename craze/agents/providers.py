@@ -1,0 +1,121 @@
+"""Finding and choosing a provider, among the known ones and those of the config."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from craze.agents.known import ALIASES, CURSOR, KNOWN
+from craze.agents.provider import Provider
+from craze.errors import UsageError
+from craze.store.config import Config
+from craze.store.config_tables import AgentConfig
+from craze.system.terminal_text import row_text
+from protocol.control.launch import LaunchSpec
+
+__all__ = [
+    "Choice",
+    "Provider",
+    "all_providers",
+    "chosen_agent_bin",
+    "find_provider",
+    "refuse_launch",
+    "resolve_provider",
+]
+
+
+@dataclass(frozen=True)
+class Choice:
+    provider: Provider
+    warning: str = ""
+    """Set when an unknown name was passed over for the fallback."""
+    explicit: bool = False
+    """The flag named it."""
+
+    @property
+    def save(self) -> bool:
+        """Whether a successful start should make it the default."""
+        return self.provider.remembered and not self.warning
+
+
+def all_providers(config: Config) -> list[Provider]:
+    """The known providers as the config amends them, then the config's own."""
+    rows = {row.id: row for row in KNOWN}
+    for name, path in config.agent_paths.items():
+        if name in rows:
+            rows[name] = replace(rows[name], programs=(path,), configured=True)
+    for name, agent in config.agents.items():
+        rows[name] = _defined(rows.get(name) or Provider(name, name), agent)
+    return list(rows.values())
+
+
+def find_provider(name: str, config: Config) -> Provider | None:
+    rows = {row.id: row for row in all_providers(config)}
+    return rows.get(name) or rows.get(ALIASES.get(name, ""))
+
+
+def resolve_provider(
+    flag: str | None, config: Config, environ: Mapping[str, str] = os.environ
+) -> Choice:
+    """The flag, then `CRAZE_PROVIDER`, then the config, then cursor. Raises `UsageError`."""
+    if flag:
+        if provider := find_provider(flag, config):
+            return Choice(provider, explicit=True)
+        raise UsageError(
+            "unknown provider: want cursor, grok, gx, native, demo, "
+            "or another that `craze providers --all` lists"
+        )
+    variable = environ.get("CRAZE_PROVIDER", "").strip()
+    if provider := find_provider(variable or config.provider or CURSOR.id, config):
+        return Choice(provider)
+    name, source = row_text(variable or config.provider, 64), "CRAZE_PROVIDER"
+    warning = f'unknown provider "{name}" in {source if variable else "config.toml"}; using cursor'
+    return Choice(find_provider(CURSOR.id, config) or CURSOR, warning)
+
+
+def chosen_agent_bin(flag: str | None, environ: Mapping[str, str] = os.environ) -> str:
+    """The binary that the flag or `CRAZE_AGENT_BIN` names for a launch's own provider.
+
+    A relative path is made absolute, because the agent runs in another directory.
+    """
+    chosen = flag or environ.get("CRAZE_AGENT_BIN", "")
+    return os.path.abspath(chosen) if os.sep in chosen else chosen  # noqa: PTH100
+
+
+def refuse_launch(
+    provider: Provider,
+    spec: LaunchSpec,
+    agent_bin: str | None = "",
+    environ: Mapping[str, str] = os.environ,
+) -> None:
+    """Raise `UsageError` for what is known to be impossible before anything is started.
+
+    `agent_bin` is the flag as it was given.
+    """
+    if provider.kind == "native":
+        fault = "cannot be used with provider native, which runs inside craze"
+        if agent_bin:
+            raise UsageError(f"--agent-bin {fault}")
+        if environ.get("CRAZE_AGENT_BIN"):
+            raise UsageError(f"CRAZE_AGENT_BIN {fault}; unset it")
+    else:
+        from craze.agents.boundaries import known_obstacle
+
+        if obstacle := known_obstacle(provider, spec):
+            raise UsageError(obstacle)
+
+
+def _defined(row: Provider, agent: AgentConfig) -> Provider:
+    """A known name keeps its dialect or line format, so that a wrapper can stand in for it."""
+    text = agent.protocol == "text"
+    return replace(
+        row,
+        label=row_text(agent.label, 64) or row.id,
+        programs=agent.command[:1],
+        arguments=agent.command[1:],
+        bypass_arguments=(),
+        kind="text" if text else row.kind,
+        listed="always",
+        remembered=True,
+        env=agent.env,
+        configured=True,
+    )

@@ -1,0 +1,1 @@
+"""Slash commands: finding them on disk, naming and expanding them, and listing them."""

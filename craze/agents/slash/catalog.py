@@ -1,0 +1,131 @@
+"""The slash catalog: every `/name` that a client can offer, and what choosing it does."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from protocol.control.settings import (
+    AgentCommand,
+    Mode,
+    PluginCommand,
+    Setting,
+    SlashRow,
+    SlashRun,
+    SlashSection,
+)
+
+MOST_ROWS = 512
+MODE_IDS = {
+    "plan": ("plan", "architect"),
+    "ask": ("ask",),
+    "agent": ("agent", "code", "default", "build", "workspace-write", "auto", "read-only"),
+}
+"""The ids that agents give to planning, reading and implementing, best first."""
+
+_PROMPT = SlashRun("prompt", arg="optional")
+_MODE_DESCRIPTIONS = {
+    "plan": "Plan before changing anything",
+    "ask": "Answer questions without changing anything",
+    "agent": "Make changes",
+}
+
+
+def _builtin(name: str, about: str, run: SlashRun, needs: str = "", busy: bool = True) -> SlashRow:
+    return SlashRow(name, about, "builtin", requires=needs, while_working=busy, run=run)
+
+
+def _local(name: str, about: str, hint: str = "", busy: bool = True) -> SlashRow:
+    run = SlashRun("local", "optional" if hint else "", hint, local=name)
+    return _builtin(name, about, run, busy=busy)
+
+
+_HELP = _local("help", "Show keys and commands")
+_MODEL = _builtin(
+    "model",
+    "Choose the model",
+    SlashRun("picker", "optional", "id [effort]", picker="model"),
+    busy=False,
+)
+_CONNECT = _local("connect", "Connect a model provider", busy=False)
+_BEFORE_MODES = (
+    _local("clear", "Clear this transcript; the agent remembers it"),
+    _local("tasks", "Show or hide the task list"),
+    _local("theme", "Choose the theme", "name"),
+    _builtin(
+        "rename",
+        "Rename the session",
+        SlashRun("method", "required", "title", method="session.setTitle", param="title"),
+    ),
+)
+_AFTER_MODES = (
+    _builtin(
+        "btw",
+        "Ask a side question",
+        SlashRun("aside", "required", "question", param="question"),
+        "aside",
+    ),
+    _builtin("exit", "End the session", SlashRun("method", method="session.stop"), "stop"),
+    _builtin(
+        "effort",
+        "Choose the reasoning effort",
+        SlashRun("picker", "optional", "level", picker="effort"),
+        "effort",
+        busy=False,
+    ),
+)
+BUILTIN_NAMES = (
+    *(row.name for row in (_HELP, _MODEL, _CONNECT, *_BEFORE_MODES, *_AFTER_MODES)),
+    *MODE_IDS,
+    "sessions",
+)
+
+
+def mode_for(name: str, offered: Iterable[str]) -> str:
+    """The id among `offered` that means `plan`, `ask` or `agent`, or nothing."""
+    ids = set(offered)
+    return next((mode for mode in MODE_IDS.get(name, ()) if mode in ids), "")
+
+
+def slash_section(
+    *,
+    modes: Sequence[Mode] = (),
+    commands: Iterable[AgentCommand] = (),
+    plugins: Iterable[PluginCommand] = (),
+    skills: Iterable[AgentCommand] = (),
+    connect: bool = False,
+) -> SlashSection:
+    """The first row to use a name keeps it, unless that row depends on a capability."""
+    rows = (
+        _HELP,
+        _MODEL,
+        *((_CONNECT,) if connect else ()),
+        *_BEFORE_MODES,
+        *_mode_rows(modes),
+        *_AFTER_MODES,
+        *(SlashRow(each.name, each.description, "agent", run=_PROMPT) for each in commands),
+        *map(_plugin_row, plugins),
+        *(SlashRow(each.name, each.description, "skill", run=_PROMPT) for each in skills),
+    )
+    return SlashSection(tuple(_first_of_each_name(rows))[:MOST_ROWS])
+
+
+def _first_of_each_name(rows: Iterable[SlashRow]) -> Iterator[SlashRow]:
+    taken = set()
+    for row in rows:
+        if row.name.split() == [row.name] and row.name.lower() not in taken:
+            yield row
+            if not row.requires:
+                taken.add(row.name.lower())
+
+
+def _mode_rows(modes: Sequence[Mode]) -> Iterator[SlashRow]:
+    for name, about in _MODE_DESCRIPTIONS.items() if modes else ():
+        run = SlashRun("unavailable", reason=f"mode {name} is not advertised")
+        if mode := mode_for(name, (mode.id for mode in modes)):
+            run = SlashRun("method", method="session.set", setting=Setting("mode", mode))
+        yield _builtin(name, about, run, busy=False)
+
+
+def _plugin_row(command: PluginCommand) -> SlashRow:
+    qualified = "" if command.qualified == command.display else command.qualified
+    return SlashRow(
+        command.display, command.description, "plugin", command.plugin, qualified, run=_PROMPT
+    )

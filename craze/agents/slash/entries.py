@@ -1,0 +1,113 @@
+"""Commands and skills on disk. What cannot be read is passed over, and links are not followed."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from craze.agents.slash.frontmatter import Document, parse_document
+from craze.system.files import read_text
+from craze.system.terminal_text import row_text
+from protocol.text import MIB
+
+MOST_IN_A_FOLDER = 512
+_DEEPEST_SKILL = 6
+_NAME = re.compile(r"[^\s/\x00-\x1f\x7f-\x9f]{1,128}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    plugin: str
+    name: str
+    kind: Literal["command", "skill"]
+    path: Path
+    root: Path | None = None
+    """The plugin's folder."""
+    description: str = ""
+    user_invocable: bool = True
+    model_invocable: bool = True
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.plugin}:{self.name}"
+
+
+def is_name(name: str) -> bool:
+    """Whether `name` can be typed as one word after a slash."""
+    return _NAME.fullmatch(name) is not None
+
+
+def read_document(path: Path) -> Document | None:
+    try:
+        return parse_document(read_text(path, MIB))
+    except OSError:
+        return None
+
+
+def children(folder: Path) -> list[Path]:
+    """What `folder` holds, by name, without links."""
+    try:
+        with os.scandir(folder) as found:
+            return sorted(Path(each) for each in found if not each.is_symlink())[:MOST_IN_A_FOLDER]
+    except (OSError, ValueError):
+        return []
+
+
+def commands_in(folder: Path, plugin: str, root: Path | None = None) -> list[Entry]:
+    """`folder/*.md`."""
+    files = (path for path in children(folder) if path.suffix == ".md")
+    return [entry for path in files if (entry := _entry("command", path, path.stem, plugin, root))]
+
+
+def skills_in(
+    folder: Path,
+    plugin: str,
+    root: Path | None = None,
+    *,
+    deep: bool = False,
+    named_by_folder: bool = False,
+) -> list[Entry]:
+    """`folder/*/SKILL.md`, at any depth if `deep`. The frontmatter's `name` beats the folder's."""
+    files = islice(_skill_files(folder, _DEEPEST_SKILL if deep else 1), MOST_IN_A_FOLDER)
+    return [
+        entry
+        for path in files
+        if (entry := _entry("skill", path, path.parent.name, plugin, root, not named_by_folder))
+    ]
+
+
+def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
+    for child in children(folder):
+        if (skill := child / "SKILL.md") in children(child):
+            yield skill
+        elif depth > 1:
+            yield from _skill_files(child, depth - 1)
+
+
+def _entry(
+    kind: Literal["command", "skill"],
+    path: Path,
+    name: str,
+    plugin: str,
+    root: Path | None,
+    names_itself: bool = False,
+) -> Entry | None:
+    if (document := read_document(path)) is None:
+        return None
+    if names_itself and is_name(own_name := document.fields.get("name", "")):
+        name = own_name
+    if not is_name(name):
+        return None
+    return Entry(
+        plugin=plugin,
+        name=name,
+        kind=kind,
+        path=path,
+        root=root,
+        description=row_text(document.fields.get("description") or document.body.lstrip("# "), 400),
+        user_invocable=document.flag("user-invocable", True),
+        model_invocable=not document.flag("disable-model-invocation", False),
+    )

@@ -1,0 +1,59 @@
+"""The `key: value` block at the top of a command, skill or persona file.
+
+It looks like YAML, but people write `argument-hint: [a] [b]` and `description: Do: this`, which
+the tools that they write for accept and a YAML parser refuses. So values are read as text.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+_BLOCK = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_KEY = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(.*)")
+_BLOCK_MARK = re.compile(r"[|>][+-]?")
+
+
+@dataclass(frozen=True)
+class Document:
+    fields: Mapping[str, str]
+    """Each on one line. The items of a block list are joined with `, `."""
+    body: str
+
+    def flag(self, key: str, default: bool) -> bool:
+        said = self.fields.get(key, "").lower()
+        return {"true": True, "yes": True, "false": False, "no": False}.get(said, default)
+
+    def items(self, key: str) -> list[str]:
+        """A list, written with commas, in brackets or as a block."""
+        value = self.fields.get(key, "").removeprefix("[").removesuffix("]")
+        parts = re.findall(r"(?:[^,(]|\([^()]*\)?)+", value)
+        return [item for part in parts if (item := _unquoted(part.strip()))]
+
+
+def parse_document(text: str) -> Document:
+    """`text` has `\\n` line ends, as `read_text` gives it."""
+    if not (block := _BLOCK.match(text)):
+        return Document({}, text.strip())
+    lines: dict[str, list[str]] = {}
+    current: list[str] = []
+    for line in block[1].split("\n"):
+        if key := _KEY.match(line):
+            current = lines[key[1]] = [key[2].strip()]
+        elif line.strip() and not line.startswith("#"):
+            current.append(line.strip())
+    fields = {name: _value(*parts) for name, parts in lines.items()}
+    return Document(fields, text[block.end() :].strip())
+
+
+def _value(first: str, *rest: str) -> str:
+    if not first and rest and all(line.startswith("- ") for line in rest):
+        return ", ".join(_unquoted(line[2:].strip()) for line in rest)
+    if _BLOCK_MARK.fullmatch(first):
+        return " ".join(rest)
+    return _unquoted(" ".join((first, *rest)).strip())
+
+
+def _unquoted(value: str) -> str:
+    if len(value) < 2 or value[0] != value[-1] or value[0] not in "\"'":
+        return value
+    return value[1:-1].replace('\\"', '"') if value[0] == '"' else value[1:-1].replace("''", "'")

@@ -1,0 +1,126 @@
+"""Cutting what a tool call carries down to what an event may hold."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+
+from protocol import json_text
+from protocol.control.tools import Diff, Output
+from protocol.text import KIB, marked_head, marked_tail, size
+
+TITLE_BYTES = 4 * KIB
+RAW_INPUT_BYTES = 512
+CONTENT_TEXT_BYTES = 2 * KIB
+OUTPUT_TAIL_BYTES = 8 * KIB
+OUTPUT_HEAD_BYTES = 512
+DIFF_SIDE_BYTES = 64 * KIB
+TASK_PROMPT_BYTES = 4 * KIB
+MOST_LOCATIONS = 8
+MOST_DIFFS = 8
+_MOST_MATCHED_PAIRS = 250_000
+
+
+def capped_title(title: str) -> str:
+    return marked_head(title, TITLE_BYTES)
+
+
+def capped_content(text: str) -> str:
+    return marked_tail(text, CONTENT_TEXT_BYTES)
+
+
+def capped_prompt(prompt: str) -> str:
+    return marked_head(prompt, TASK_PROMPT_BYTES)
+
+
+def capped_locations(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(capped_title(path) for path in islice(paths, MOST_LOCATIONS))
+
+
+def command_of(raw_input: object) -> str:
+    """The command line in a tool's input, uncut, or nothing."""
+    command = raw_input.get("command") if isinstance(raw_input, dict) else None
+    if isinstance(command, list) and all(isinstance(word, str) for word in command):
+        return shlex.join(command)
+    return command if isinstance(command, str) else ""
+
+
+def capped_input(raw_input: object) -> str:
+    """The input's `command`, `args` or `prompt` if that is text, and else its JSON."""
+    if raw_input is None or raw_input == {}:
+        return ""
+    members = raw_input if isinstance(raw_input, dict) else {"args": raw_input}
+    texts = (command_of(members), members.get("args"), members.get("prompt"))
+    text = next((text for text in texts if text and isinstance(text, str)), "")
+    return marked_head(text or json_text.dumps(raw_input).decode(), RAW_INPUT_BYTES)
+
+
+def capped_output(
+    *, exit_code: int | None = None, stdout: str = "", stderr: str = "", content: str = ""
+) -> Output:
+    return Output(
+        exit_code=exit_code,
+        stdout=marked_tail(stdout, OUTPUT_TAIL_BYTES),
+        stderr=marked_tail(stderr, OUTPUT_TAIL_BYTES),
+        content=marked_tail(content, OUTPUT_TAIL_BYTES),
+        stdout_head=marked_head(stdout, OUTPUT_HEAD_BYTES),
+        stderr_head=marked_head(stderr, OUTPUT_HEAD_BYTES),
+        truncated=max(size(stdout), size(stderr), size(content)) > OUTPUT_TAIL_BYTES,
+    )
+
+
+def with_more_stdout(output: Output, more: str) -> Output:
+    """`output` after its command has printed `more`. The head stays that of the whole stream."""
+    stdout = output.stdout + more
+    head_is_final = size(output.stdout) > OUTPUT_HEAD_BYTES
+    return Output(
+        exit_code=output.exit_code,
+        stdout=marked_tail(stdout, OUTPUT_TAIL_BYTES),
+        stderr=output.stderr,
+        content=output.content,
+        stdout_head=output.stdout_head if head_is_final else marked_head(stdout, OUTPUT_HEAD_BYTES),
+        stderr_head=output.stderr_head,
+        truncated=output.truncated or size(stdout) > OUTPUT_TAIL_BYTES,
+    )
+
+
+def capped_diff(path: str, old_text: str, new_text: str) -> Diff:
+    """Lines are counted before the sides are cut."""
+    added, removed = count_changes(old_text, new_text)
+    return Diff(
+        path=capped_title(path),
+        old_text=marked_head(old_text, DIFF_SIDE_BYTES),
+        new_text=marked_head(new_text, DIFF_SIDE_BYTES),
+        added=added,
+        removed=removed,
+        truncated=max(size(old_text), size(new_text)) > DIFF_SIDE_BYTES,
+    )
+
+
+def count_changes(old_text: str, new_text: str) -> tuple[int, int]:
+    """How many lines were added, and how many removed."""
+    old, new = _lines(old_text), _lines(new_text)
+    start = _shared_start(old, new)
+    old, new = old[start:][::-1], new[start:][::-1]
+    end = _shared_start(old, new)
+    old, new = old[end:], new[end:]
+    kept = _lines_kept(old, new) if old and new else 0
+    return len(new) - kept, len(old) - kept
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))
+
+
+def _lines_kept(old: list[str], new: list[str]) -> int:
+    """Matching is quadratic, so in a very large change a line that moved counts as kept."""
+    if len(old) * len(new) > _MOST_MATCHED_PAIRS:
+        return (Counter(old) & Counter(new)).total()
+    from difflib import SequenceMatcher
+
+    return sum(block.size for block in SequenceMatcher(None, old, new).get_matching_blocks())
