@@ -1,6 +1,7 @@
 """Saving one setting in `config.toml`, leaving the rest as the user wrote it."""
 
 import os
+import re
 import stat
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from craze.system.files import decode_text, encode_like, reason, replace_file
 from craze.system.locks import lock_within
 
 _LOCK_SECONDS = 2.0
+_HEADING = re.compile(r"(#.*\n)+\n")
 
 
 def save_setting(key: str, value: str | bool | int) -> None:
@@ -36,13 +38,22 @@ def _best_effort_lock(path: Path) -> AbstractContextManager[object]:
 
 
 def _rewrite(path: Path, key: str, value: str | bool | int) -> None:
+    original, _ = read_config_file(path)
+    text = _with_setting(decode_text(original), key, value)
+    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
+    replace_file(path, encode_like(original, text), mode=mode)
+
+
+def _with_setting(text: str, key: str, value: str | bool | int) -> str:
     import tomlkit
 
-    original, _ = read_config_file(path)
     try:
-        document = tomlkit.parse(decode_text(original))
+        document = tomlkit.parse(text)
     except tomlkit.exceptions.TOMLKitError:
-        raise BrokenConfig(f"{display_path(path)} has a layout that cannot be edited") from None
-    document[key] = value
-    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
-    replace_file(path, encode_like(original, document.as_string()), mode=mode)
+        raise BrokenConfig("config.toml has a layout that cannot be edited") from None
+    if key in document:
+        document[key] = value
+        return document.as_string()
+    # tomlkit would put a new key between the first table and the comment above it.
+    start = heading.end() if (heading := _HEADING.match(text)) else 0
+    return text[:start] + tomlkit.dumps({key: value}) + text[start:]

@@ -15,6 +15,7 @@ from craze.system.directories import make_directories
 from craze.system.files import read_text, reason, remove_temporaries, replace_file
 from craze.system.ids import uuid7
 from craze.system.locks import lock_within
+from craze.system.terminal_text import clean_title
 from protocol import json_text
 from protocol.codec import DecodeError, from_json, to_json, wire_name
 from protocol.control.launch import LaunchSpec
@@ -159,7 +160,7 @@ def _parse(line: str, place: str) -> tuple[IndexRow, dict[str, Any]]:
         cause = "updatedAt is not a time"
         parse_time(row.updated_at)
         if row.session_id and row.provider and row.cwd:
-            return row, members
+            return replace(row, title=clean_title(row.title)), members
         cause = "sessionId, provider and cwd must not be empty"
     except DecodeError as error:
         cause = str(error)

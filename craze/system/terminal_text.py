@@ -65,7 +65,7 @@ def clean_title(text: str) -> str:
 
 def cells(text: str) -> int:
     """How many terminal cells one line of inert text takes."""
-    if text.isascii():
+    if text.replace(ELLIPSIS, "").isascii():
         return len(text)
     import wcwidth
 
@@ -76,7 +76,7 @@ def cut_cells(text: str, n: int, mark: str = ELLIPSIS) -> str:
     """`text` if it fits in `n` cells, else its start and `mark`."""
     if cells(text) <= n:
         return text
-    room = n - _mark_cells(mark)
+    room = n - cells(mark)
     if room < 0:
         return ""
     if text.isascii():
@@ -90,7 +90,7 @@ def cut_cells_left(text: str, n: int, mark: str = ELLIPSIS) -> str:
     """`text` if it fits in `n` cells, else `mark` and its end."""
     if cells(text) <= n:
         return text
-    room = n - _mark_cells(mark)
+    room = n - cells(mark)
     if room < 0:
         return ""
     if text.isascii():
@@ -104,10 +104,6 @@ def pad_cells(text: str, n: int) -> str:
     """`text` in exactly `n` cells: cut if it is wider, else followed by spaces."""
     fitted = cut_cells(text, n)
     return fitted + " " * (n - cells(fitted))
-
-
-def _mark_cells(mark: str) -> int:
-    return 1 if mark == ELLIPSIS else cells(mark)  # Cutting ASCII must not import wcwidth.
 
 
 def _fitting(graphemes: Iterable[str], room: int) -> list[str]:
