@@ -23,7 +23,7 @@ class Launched:
     kept: bool = False
 
     def keep(self) -> None:
-        """The session came up. Until this is said, leaving the block ends a host that it spawned."""
+        """The session came up. Without this, leaving the block ends a host that it spawned."""
         self.kept = True
 
 

@@ -103,7 +103,8 @@ class Launcher:
         self, provider: str = "", workspace: str = "", spec: LaunchSpec | None = None
     ) -> HostRequest:
         provider = provider or (spec and spec.provider) or self.spec.provider
-        self.check_provider(provider)
+        if spec is None:
+            self.check_provider(provider)
         return HostRequest(
             host_id=ids.host_id(),
             workspace=workspace or self.workspace,

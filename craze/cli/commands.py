@@ -1,0 +1,37 @@
+"""The table of commands. A command's module is imported only when it is run or described.
+
+A command is a function, plain or async, whose parameters are its flags. It returns its exit code,
+or nothing for 0, or raises `Failure`. A `cyclopts.App` of the same name gives it sub-commands.
+"""
+
+
+class Command:
+    """Not a dataclass: importing those would take longer than all that comes before it."""
+
+    def __init__(
+        self,
+        target: str,
+        summary: str,
+        *,
+        hidden: bool = False,
+        usage_exit: int = 2,
+        interrupt_exit: int = 1,
+        reads_config: bool = True,
+    ) -> None:
+        self.target = f"craze.cli.{target}"
+        self.summary = summary
+        self.hidden = hidden
+        self.usage_exit = usage_exit
+        self.interrupt_exit = interrupt_exit
+        self.reads_config = reads_config
+
+
+DEFAULT = Command("default:craze", "Run coding agents in sessions that outlive the terminal.")
+COMMANDS = {
+    "prompt": Command("prompt:prompt", "Run one prompt without the interface and print the reply."),
+    "attach": Command("attach:attach", "Join a running session."),
+    "serve": Command("serve:serve", "Host one session with no terminal."),
+    "version": Command("about:version", "Print craze's version.", reads_config=False),
+    "completion": Command("about:completion", "Print a completion script.", reads_config=False),
+    "help": Command("about:show_help", "Describe a command.", reads_config=False),
+}

@@ -1,0 +1,48 @@
+"""`craze` with no command: the interface, over a new or a saved session."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.flags import (
+    NO_SCREEN_FLAGS,
+    NO_SESSION_FLAGS,
+    Continue,
+    ScreenFlags,
+    SessionFlags,
+    exclusive,
+)
+
+Resume = Annotated[
+    bool, Parameter(name=["--resume", "-r"], help="Pick one of this directory's sessions.")
+]
+NoHostStatus = Annotated[bool, Parameter(help="Report nothing to herdr or roost.")]
+
+
+async def craze(
+    *,
+    continue_: Continue = False,
+    resume: Resume = False,
+    session: SessionFlags = NO_SESSION_FLAGS,
+    screen: ScreenFlags = NO_SCREEN_FLAGS,
+    no_host_status: NoHostStatus = False,
+) -> int:
+    # Imported here, because this module is loaded for `--help` and usage errors too.
+    from craze.cli.interface import check_screen, run_interface
+    from craze.cli.launching import open_launcher
+    from craze.cli.settings import read_settings
+    from craze.cli.signals import cancel_on_signal
+    from craze.errors import Failure
+    from craze.tui.options import OpenFirst, Opening, PickProvider, PickSaved
+
+    exclusive(continue_=continue_, resume=resume)
+    settings = read_settings(session)
+    check_screen(screen)
+    opening: Opening = OpenFirst() if continue_ or settings.choice.explicit else PickProvider()
+    async with (
+        cancel_on_signal(),
+        open_launcher(settings, continue_=continue_, resume=resume) as launcher,
+    ):
+        opening = PickSaved() if resume else opening
+        return await run_interface(launcher, opening, screen, host_status=not no_host_status)
+    raise Failure("interrupted")

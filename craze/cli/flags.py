@@ -1,0 +1,122 @@
+"""The flags that several commands share, and the `LaunchSpec` that they describe."""
+
+import os
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from craze.errors import Failure, UsageError
+from protocol.control.launch import LaunchSpec, PermissionMode
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class StartFlags:
+    """How a session starts. None stands for a flag that was not given."""
+
+    provider: Annotated[str | None, Parameter(help="The agent to run.", metavar="ID")] = None
+    model: Annotated[str | None, Parameter(help="The model to start with.", metavar="ID")] = None
+    effort: Annotated[str | None, Parameter(help="The model's effort.", metavar="LEVEL")] = None
+    fast: Annotated[bool, Parameter(help="Turn the model's fast option on.")] = False
+    no_fast: Annotated[bool, Parameter(help="Turn the model's fast option off.")] = False
+    ask: Annotated[bool, Parameter(help="Start in ask mode.")] = False
+    plan: Annotated[bool, Parameter(help="Start in plan mode.")] = False
+    force: Annotated[bool, Parameter(help="Allow all that the agent asks (the default).")] = False
+    no_force: Annotated[bool, Parameter(help="Have the agent ask for permission.")] = False
+    profile: Annotated[
+        Literal["read-only", "standard", "full"] | None,
+        Parameter(help="What the agent may do without asking.", metavar="NAME"),
+    ] = None
+
+    def spec(self) -> LaunchSpec:
+        """Holds only what was given, so that a load keeps the rest. Raises `UsageError`."""
+        exclusive(ask=self.ask, plan=self.plan)
+        exclusive(fast=self.fast, no_fast=self.no_fast)
+        exclusive(force=self.force, no_force=self.no_force)
+        permission_mode: PermissionMode = "bypass" if self.force else "prompt"
+        return LaunchSpec(
+            provider=(self.provider or "").strip(),
+            model=(self.model or "").strip(),
+            effort=(self.effort or "").strip(),
+            fast=self.fast if self.fast or self.no_fast else None,
+            mode="ask" if self.ask else "plan" if self.plan else "",
+            permission_mode=permission_mode if self.force or self.no_force else None,
+            profile=self.profile or "",
+        )
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class SessionFlags(StartFlags):
+    """For the commands that start a session from their own environment."""
+
+    workspace: Annotated[
+        str | None, Parameter(help="Where the agent works (default: here).", metavar="DIR")
+    ] = None
+    agent_bin: Annotated[str | None, Parameter(help="The agent's binary.", metavar="PATH")] = None
+    plugin_dir: Annotated[
+        tuple[str, ...], Parameter(help="A directory of plugins. Repeatable.", metavar="DIR")
+    ] = ()
+
+    def spec(self) -> LaunchSpec:
+        return replace(super().spec(), plugin_dirs=self.plugin_dir)
+
+    def given(self) -> list[str]:
+        """The flags that were passed and that a running session cannot take."""
+        names = [
+            field.name for field in fields(self) if field.name not in ("provider", "workspace")
+        ]
+        return [
+            _flag(name)
+            for name in [*names, "provider"]
+            if getattr(self, name) not in (None, False, ())
+        ]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ScreenFlags:
+    """How the interface looks."""
+
+    theme: Annotated[str | None, Parameter(help="The colour theme.", metavar="NAME")] = None
+    no_mouse: Annotated[bool, Parameter(help="Leave the mouse to the terminal.")] = False
+    no_background: Annotated[bool, Parameter(help="Keep the terminal's own background.")] = False
+
+
+NO_START_FLAGS, NO_SESSION_FLAGS, NO_SCREEN_FLAGS = StartFlags(), SessionFlags(), ScreenFlags()
+Continue = Annotated[
+    bool, Parameter(name=["--continue", "-c"], help="Load this directory's latest session.")
+]
+
+
+def exclusive(**given: object) -> None:
+    """Refuse more than one of these flags."""
+    if len(names := [_flag(name) for name, value in given.items() if value]) > 1:
+        raise UsageError(f"{names[0]} and {names[1]} are mutually exclusive")
+
+
+def workspace_path(given: str | None, flag: str = "--workspace") -> str:
+    """The directory that `flag` names, or the current one: absolute, with its links kept."""
+    path = os.path.normpath(
+        given if given and given.startswith("/") else f"{_here()}/{given or ''}"
+    )
+    if not os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` raises for an overlong name
+        raise UsageError(f"{flag} must be an existing directory")
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise Failure("an agent cannot work in a directory whose path is not UTF-8") from None
+    return path
+
+
+def _here() -> str:
+    try:
+        return str(Path.cwd()).rstrip("/")
+    except OSError:
+        raise Failure("the current directory no longer exists") from None
+
+
+def _flag(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")

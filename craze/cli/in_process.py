@@ -1,0 +1,32 @@
+"""Running a session inside the TUI's own process, for `detach = false`."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+
+from craze.cli.diagnostics import diagnostics_to
+from craze.client.hosting import Launched
+from protocol.control.spawn import HostRequest
+
+_NOTES = 20
+
+
+class LocalHosting:
+    @asynccontextmanager
+    async def host(self, request: HostRequest, env: Mapping[str, str]) -> AsyncIterator[Launched]:
+        """The session has this process's environment, whatever `env` says."""
+        from craze.host.launch import open_local_host
+
+        async with open_local_host(request) as dialer:
+            yield Launched(dialer, request.host_id, spawned=True, in_process=True)
+
+
+@contextmanager
+def open_local_hosting(notes: list[str]) -> Iterator[LocalHosting]:
+    """A session's diagnostics would tear the screen, so the last of them are kept in `notes`."""
+
+    def keep(line: str) -> None:
+        if line not in notes:
+            notes[:] = [*notes, line][-_NOTES:]
+
+    with diagnostics_to(keep):
+        yield LocalHosting()

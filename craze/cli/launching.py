@@ -1,0 +1,71 @@
+"""Building the TUI's launcher from a command line."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from craze.cli.report import say
+from craze.cli.settings import Settings
+from craze.client.find import host_of
+from craze.client.hosting import DetachedHosting, Hosting, open_detached_hosting
+from craze.client.launcher import Launcher, ProviderChoice
+from craze.store.index_rules import IndexRow
+from craze.store.registry import live_hosts
+from protocol.control.spawn import HostRequest
+
+
+@asynccontextmanager
+async def open_launcher(
+    settings: Settings, *, continue_: bool = False, resume: bool = False
+) -> AsyncIterator[Launcher]:
+    """A launcher whose first session, if the command line names one, is already starting.
+
+    Raises for all that can be refused before a screen is drawn.
+    """
+    if settings.choice.warning and not (continue_ or resume):  # The TUI shows the config's.
+        say(settings.choice.warning)
+    row = settings.row_to_continue() if continue_ else None
+    notes: list[str] = []
+    async with AsyncExitStack() as stack:
+        hosting: Hosting
+        if settings.config.detach:
+            hosting = await stack.enter_async_context(open_detached_hosting())
+        else:
+            from craze.cli.in_process import open_local_hosting
+
+            hosting = stack.enter_context(open_local_hosting(notes))
+        launcher = Launcher(
+            hosting=hosting,
+            detached=settings.config.detach,
+            workspace=settings.workspace,
+            spec=settings.spec,
+            agent_bin=settings.agent_bin,
+            named=row,
+            saved_rows=settings.rows_to_resume() if resume else (),
+            provider_choices=partial(_provider_choices, settings),
+            check_provider=settings.check_provider,
+            given_flags=settings.flags.given(),
+            remember_provider=settings.choice.save,
+            notes=notes,
+        )
+        if row or (settings.choice.explicit and not resume):
+            request = _first_request(launcher, row)
+            if request and isinstance(hosting, DetachedHosting):
+                hosting.spawn_early(request, launcher.environment(request))
+        yield launcher
+
+
+def _first_request(launcher: Launcher, row: IndexRow | None) -> HostRequest | None:
+    if row is None:
+        return launcher.new_request()
+    return None if host_of(live_hosts(), row) else launcher.load_request(row)
+
+
+def _provider_choices(settings: Settings) -> list[ProviderChoice]:
+    from craze.agents.availability import provider_states
+
+    own, agent_bin = settings.spec.provider, settings.agent_bin
+    return [
+        ProviderChoice(each.id, each.label, each.state, each.reason, each.fix)
+        for each in provider_states(settings.config, "picker", agent_bin=agent_bin, own=own)
+    ]

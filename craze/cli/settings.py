@@ -1,0 +1,75 @@
+"""What the flags, the environment and the config come to, checked before anything starts."""
+
+from dataclasses import dataclass, replace
+
+from craze.agents.providers import (
+    Choice,
+    all_providers,
+    chosen_agent_bin,
+    find_provider,
+    refuse_launch,
+    resolve_provider,
+)
+from craze.cli.flags import SessionFlags, workspace_path
+from craze.cli.report import say
+from craze.store.config import Config, load_config
+from craze.store.index import read_index
+from craze.store.index_rules import IndexRow
+from craze.store.index_selection import row_to_continue, row_to_load, rows_to_resume
+from craze.system import ids
+from protocol.control.launch import LaunchSpec
+from protocol.control.spawn import HostRequest
+
+
+@dataclass(frozen=True)
+class Settings:
+    flags: SessionFlags
+    config: Config
+    choice: Choice
+    spec: LaunchSpec
+    """Its provider is the chosen one."""
+    workspace: str
+    agent_bin: str
+
+    def warn(self, *, loading: bool = False) -> None:
+        """Say what the user should fix. A load does not use the default provider."""
+        for line in (*self.config.problems, "" if loading else self.choice.warning):
+            if line:
+                say(line)
+
+    def check_provider(self, name: str) -> None:
+        """Raise `UsageError` if the flags rule this provider out."""
+        if provider := find_provider(name, self.config):
+            refuse_launch(provider, self.spec, self.flags.agent_bin)
+
+    def new_request(self) -> HostRequest:
+        self.check_provider(self.spec.provider)
+        return HostRequest(
+            host_id=ids.host_id(),
+            workspace=self.workspace,
+            spec=self.spec,
+            agent_bin=self.agent_bin,
+        )
+
+    def row_to_continue(self) -> IndexRow:
+        return row_to_continue(read_index(), self.workspace, *self._filters())
+
+    def rows_to_resume(self) -> list[IndexRow]:
+        return rows_to_resume(read_index(), self.workspace, *self._filters())
+
+    def row_to_load(self, wanted: str) -> IndexRow:
+        return row_to_load(read_index(), wanted, *self._filters())
+
+    def _filters(self) -> tuple[str, set[str]]:
+        """Only a provider that the flag named narrows the search."""
+        known = {provider.id for provider in all_providers(self.config)}
+        return self.spec.provider if self.choice.explicit else "", known
+
+
+def read_settings(flags: SessionFlags, config: Config | None = None) -> Settings:
+    """Raises `UsageError`."""
+    spec, workspace = flags.spec(), workspace_path(flags.workspace)
+    config = config or load_config()
+    choice = resolve_provider(spec.provider, config)
+    spec = replace(spec, provider=choice.provider.id)
+    return Settings(flags, config, choice, spec, workspace, chosen_agent_bin(flags.agent_bin))
