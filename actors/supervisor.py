@@ -62,7 +62,7 @@ class Child(Generic[T]):
             try:
                 return await job()
             except Exception as error:  # `Cancelled` passes through: a stop is no crash.
-                if not self._ready.answered:
+                if not self._ready.answered and not self._scope.cancel_called:
                     return self._ready.refuse(error)
                 if on_crash == "escalate":
                     raise
@@ -87,6 +87,11 @@ class Supervisor:
     def __len__(self) -> int:
         """How many children are running."""
         return len(self._children)
+
+    async def join(self) -> None:
+        """Wait until no child is running, and stop none."""
+        while self._children:
+            await next(iter(self._children)).join()
 
     async def start(
         self,
@@ -117,6 +122,11 @@ class Supervisor:
         try:
             with child._scope:
                 await child._run(job, on_crash)
+        except Exception:
+            # An error during a stop can come grouped with `Cancelled`, and so get past `_run`.
+            if on_crash == "escalate" or not child._scope.cancel_called:
+                raise
+            log.exception("%s crashed while it stopped", child.name)
         finally:
             del self._children[child]
             child._ready.refuse(ActorGone(f"{child.name} ended before it was ready"))

@@ -56,6 +56,8 @@ class AgentReady:
     catalogs: Catalogs
     capabilities: Capabilities
     binary: str = ""
+    redact: Callable[[str], str] = str
+    """Takes the keys that craze holds out of what a user types, before any of it is logged."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,10 @@ class TurnEnded:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """For the journal, and as `line` for the log. No client sees it."""
+    """For the journal, and as `line` for the log. No client sees it.
+
+    Kinds that start with `agent_` are the agent's own chatter. The others are warnings.
+    """
 
     kind: str
     line: str = ""

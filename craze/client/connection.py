@@ -128,7 +128,7 @@ class Connection:
 
     def _resolve(self, message: jsonrpc.Response | jsonrpc.ErrorResponse) -> None:
         if (pending := self._pending.get(str(message.id))) is None:
-            return
+            return None
         if isinstance(message, jsonrpc.ErrorResponse):
             return pending.reply.refuse(Refusal.from_error(message.error))
         result = from_json(pending.call.result_type(), message.result)

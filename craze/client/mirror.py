@@ -71,7 +71,7 @@ class Mirror:
     def __init__(self, info: SessionInfo) -> None:
         self.info = info
         self.model = SessionModel(info.incarnation)
-        """Replaced by each snapshot. After a first attach by cursor it has only the later events."""
+        """Replaced by each snapshot. After a first attach by cursor, it lacks what came before."""
         self.ready = False
         self.start_error: str | None = None
         self.attached = 0

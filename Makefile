@@ -1,0 +1,61 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run test lint format test-agents bench clean
+
+run: $(VENV)/installed
+ifdef ARGS
+	@$(BIN)/craze $(ARGS)
+else
+	@if [ -t 0 ] && [ -t 1 ]; then exec $(BIN)/craze; \
+	else exec $(BIN)/craze prompt --provider demo "Show me around"; fi
+endif
+
+test: $(VENV)/installed-test
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+
+lint: $(VENV)/installed-test $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	MYPYPATH=$(VENV)/mypy-path $(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/installed-lint
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+test-agents: $(VENV)/installed-test
+	$(BIN)/pytest --timeout=900 tests/agents_real $(ARGS)
+
+bench: $(VENV)/installed-test
+	$(BIN)/python -m tests.bench $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+# Debian's Python comes without the part of `venv` that installs pip; pip can then install itself.
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "craze needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -m venv $(VENV) >/dev/null 2>&1 || { \
+		$(PYTHON) -m venv --without-pip $(VENV) && $(PYTHON) -m pip --python $@ install --quiet pip; \
+	} || { rm -rf $(VENV); echo "cannot make a virtual environment: install python3-venv" >&2; exit 1; }
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	@echo "installing craze into $(VENV)" >&2
+	@$(INSTALL) --editable . >&2
+	@touch $@
+
+$(VENV)/installed-test: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[test]'
+	@touch $@ $(VENV)/installed
+
+# trio-typing's stubs hide Trio's own types, so mypy is shown the real packages first.
+$(VENV)/installed-lint: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[lint]'
+	@mkdir -p $(VENV)/mypy-path
+	@for package in trio outcome; do \
+		ln -sfn "$$($(BIN)/python -c "import $$package; print($$package.__path__[0])")" $(VENV)/mypy-path/$$package; \
+	done
+	@touch $@

@@ -1,0 +1,163 @@
+"""The host actor: it starts the tree, and owns the one stop sequence."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import trio
+
+from actors import (
+    ActorGone,
+    Child,
+    Fence,
+    Restart,
+    Started,
+    StopRequest,
+    StopStep,
+    Supervisor,
+    open_supervisor,
+    stop_in_order,
+)
+from craze.host.audience import Audience
+from craze.host.connection import run_connection
+from craze.host.doorway import Doorway
+from craze.host.idle import watch_idleness
+from craze.host.journal_keeper import JournalKeeper
+from craze.host.listener import listen
+from craze.host.registrar import run_registrar
+from craze.host.services import Services
+from craze.session.actor import Session, run_session
+from craze.session.messages import Close, Remark
+from craze.session.plan import SessionPlan
+from craze.store.journal_lines import DiagNote
+from protocol.control.errors import Refusal
+from protocol.control.events import Notice, NoticeEvent
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostPlan:
+    session: SessionPlan
+    keeper: JournalKeeper
+    doorway: Doorway | None = None
+    """With none, clients come only through `Host.accept`."""
+    idle_limit: float | None = None
+    """With none, the host lives as long as whoever opened it."""
+    stop: StopRequest = field(default_factory=StopRequest)
+
+
+class Host:
+    """Made by `open_host`."""
+
+    session: Session
+
+    def __init__(self, plan: HostPlan) -> None:
+        self.stop = plan.stop
+        self._plan = plan
+        self._commands, self._attaches = Fence(), Fence()
+
+    async def accept(self, stream: trio.abc.Stream) -> None:
+        """Serve a client. A crash in doing so costs that client its connection, and no more."""
+        await self._connections.value.start(
+            "connection", run_connection, self._services, stream, on_crash="isolate"
+        )
+
+    def request_stop(self, cause: str) -> None:
+        """Refuse new work from this instant. The stop itself is `open_host`'s to run."""
+        self._attaches.raise_()
+        self._commands.raise_()
+        if self._plan.doorway:
+            self._plan.doorway.announce(stopping=True)
+        self.stop.make(cause)
+
+    async def _start(self, tree: Supervisor) -> None:
+        plan = self._plan
+        await tree.start("journal", plan.keeper.run)
+        self._session = await tree.start(
+            "session", run_session, replace(plan.session, wakes=self._commands), None
+        )
+        self.session = self._session.value
+        registrar = await tree.start("registrar", run_registrar, self.session.ref, self._commands)
+        self._services = Services(
+            info=plan.session.info,
+            session=self.session,
+            registrar=registrar.value,
+            audience=Audience(self.session.changes),
+            attaches=self._attaches,
+            request_stop=self.request_stop,
+            session_closed=trio.Event(),
+        )
+        self._connections: Child[Supervisor] = await tree.start("connections", _hold_connections)
+        await tree.start("journal news", self._pass_on_journal_failure)
+        if plan.idle_limit is not None:
+            watched = self._services, (self._attaches, self._commands), self.stop, plan.idle_limit
+            await tree.start("idle watcher", watch_idleness, *watched, on_crash=Restart())
+        if plan.doorway:
+            await tree.start(
+                "listener",
+                listen,
+                plan.doorway,
+                self.accept,
+                self._lose_doorway,
+                on_crash=Restart(),
+            )
+
+    def _stop_steps(self) -> list[StopStep]:
+        """The supervisor then ends what is left, last started first: the agent, and the journal."""
+        return [
+            StopStep("fences", partial(self.request_stop, "closed")),
+            StopStep("note", self._note_stop),
+            StopStep("session", self._close_session),
+            StopStep("owed replies", self._services.session_closed.set),
+            StopStep("connections", self._connections.value.join),
+        ]
+
+    def _note_stop(self) -> None:
+        log.info("stopping: %s", self.stop.cause)
+        self._plan.keeper.journal.write_note(
+            DiagNote(kind="host_stop", fields={"cause": self.stop.cause})
+        )
+
+    async def _close_session(self) -> None:
+        # Only a person's stop gives up the queue. After any other, the next load tells of it.
+        with suppress(ActorGone):
+            try:
+                await self.session.ref.ask(Close, self.stop.cause == "session.stop")
+            except Refusal as refusal:
+                log.warning("%s", refusal)
+
+    def _lose_doorway(self, why: str) -> None:
+        if self._plan.idle_limit is None:
+            log.warning("control socket off: %s", why)
+        else:
+            self.request_stop(why)
+
+    async def _pass_on_journal_failure(self, started: Started[None]) -> None:
+        started(None)
+        why = await self._plan.keeper.failure.wait()
+        await self.session.ref.tell(Remark(NoticeEvent(Notice(why, "journal_off"))))
+
+
+async def _hold_connections(started: Started[Supervisor]) -> None:
+    """Connections are no children of the listener's, so that its restart drops no client."""
+    async with open_supervisor() as connections:
+        started(connections)
+        await trio.sleep_forever()
+
+
+@asynccontextmanager
+async def open_host(plan: HostPlan) -> AsyncIterator[Host]:
+    """Serve for the length of the block, which should end once `host.stop` is made.
+
+    However the block ends, a crash in the tree included, the stop sequence runs once.
+    """
+    host = Host(plan)
+    async with open_supervisor() as tree:
+        await host._start(tree)
+        try:
+            yield host
+        finally:
+            await stop_in_order(host._stop_steps())

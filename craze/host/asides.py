@@ -1,0 +1,90 @@
+"""A connection's side questions, whose answers stream to it alone."""
+
+import itertools
+from dataclasses import dataclass, field
+
+import trio
+
+from actors import Latest, Ref, open_tasks
+from craze.host.outbox import Outbox, notification_line
+from craze.session.messages import PutAside, SessionMessage
+from protocol.control.errors import Refusal
+from protocol.control.notifications import AsideChunk
+from protocol.control.queries import AsideAnswer, AskAside
+from protocol.text import KIB, MIB, head
+
+CHUNK_BYTES = 4 * KIB
+FLUSH_SECONDS = 0.05
+UNSENT_BYTES = MIB
+WITHDRAW_SECONDS = 5
+
+
+class _Stream:
+    """Gathers an answer's pieces into notifications. It gives up on a stalled client."""
+
+    def __init__(self, aside_id: str, outbox: Outbox) -> None:
+        self._aside_id, self._outbox = aside_id, outbox
+        self._pending = Latest("")
+        self._seqs = itertools.count(1)
+        self._abandoned = False
+
+    def write(self, text: str) -> None:
+        self._pending.publish(self._pending.value + text)
+        if len(self._pending.value) >= CHUNK_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        text = self._pending.value
+        self._pending.publish("")
+        while text and not self._abandoned:
+            chunk = head(text, CHUNK_BYTES)
+            text = text[len(chunk) :]
+            self._outbox.put_now(
+                notification_line(AsideChunk(self._aside_id, next(self._seqs), chunk))
+            )
+            self._abandoned = self._outbox.backlog > UNSENT_BYTES
+
+    async def flush_regularly(self) -> None:
+        while await self._pending.wait_past(""):
+            await trio.sleep(FLUSH_SECONDS)
+            self.flush()
+
+
+@dataclass(frozen=True)
+class _Open:
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    replied: trio.Event = field(default_factory=trio.Event)
+
+
+class Asides:
+    def __init__(self, session: Ref[SessionMessage], outbox: Outbox) -> None:
+        self._session, self._outbox = session, outbox
+        self._open: dict[str, _Open] = {}
+
+    def reserve(self, aside_id: str) -> None:
+        """Called as the line is read, so that a cancel pipelined behind it finds the id."""
+        if aside_id in self._open:
+            raise Refusal("bad_request", f"side question {aside_id} is still open")
+        self._open[aside_id] = _Open()
+
+    async def ask(self, call: AskAside) -> AsideAnswer:
+        stream = _Stream(call.aside_id, self._outbox)
+        async with open_tasks() as tasks:
+            tasks.start_soon(stream.flush_regularly)
+            answer = await self._session.ask(
+                PutAside, call, stream.write, self._open[call.aside_id].scope
+            )
+        stream.flush()
+        return answer
+
+    def release(self, aside_id: str) -> None:
+        """The reply is queued, or the connection is gone and the agent can stop."""
+        aside = self._open.pop(aside_id)
+        aside.scope.cancel()
+        aside.replied.set()
+
+    async def withdraw(self, aside_id: str) -> None:
+        if aside := self._open.get(aside_id):
+            aside.scope.cancel()
+            with trio.move_on_after(WITHDRAW_SECONDS):
+                await aside.replied.wait()

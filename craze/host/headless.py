@@ -1,0 +1,79 @@
+"""A session with no socket, claim or index row, for a command that runs it to its end."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar, cast
+
+import trio
+
+from actors import ActorGone, StopStep, open_supervisor, stop_in_order
+from craze.errors import Failure
+from craze.host.aftermath import remember_start
+from craze.host.planning import plan_session
+from craze.session.actor import Session, run_session
+from craze.session.messages import Close, Perform
+from craze.session.subscription import Logged, Subscription
+from craze.store.config import Config, load_config
+from craze.store.groups import reap_dead_hosts
+from craze.system.ids import uuid7
+from protocol.control.calls import SessionCall
+from protocol.control.commands import SessionCommand
+from protocol.control.documents import SessionInfo
+from protocol.control.spawn import HostRequest
+from protocol.text import MIB
+
+R = TypeVar("R")
+_UNREAD_BYTES = MIB
+
+
+class Headless:
+    """Made by `open_headless`."""
+
+    def __init__(
+        self, request: HostRequest, config: Config, session: Session, reader: Subscription
+    ) -> None:
+        self._request, self._config, self._session, self._reader = request, config, session, reader
+
+    async def started(self) -> SessionInfo:
+        """Wait for the start, or raise `Failure` with the reason that it failed."""
+        outcome = await self._session.start.wait()
+        if outcome.error is not None:
+            raise Failure(outcome.error)
+        await remember_start(self._request, self._config, outcome.info)
+        return outcome.info
+
+    async def call(self, call: SessionCall[R]) -> R:
+        """A command or query of the session's, with no ids needed. Raises `Refusal`."""
+        return cast(R, await self._session.ref.ask(Perform, cast(SessionCommand, call), ""))
+
+    async def events(self) -> list[Logged]:
+        """The next events. None is ever skipped: while they go unread, the agent waits."""
+        while items := await self._reader.take():
+            if batch := [item for item in items if isinstance(item, Logged)]:
+                return batch
+        return []
+
+    async def _close(self) -> None:
+        with suppress(ActorGone):
+            await self._session.ref.ask(Close, False)
+
+
+@asynccontextmanager
+async def open_headless(request: HostRequest) -> AsyncIterator[Headless]:
+    """Start the agent at once, and leave no process behind when the block ends."""
+    config = load_config()
+    planned = plan_session(request, config, uuid7(), one_shot=True)
+    reader = Subscription(0, sys.maxsize, sys.maxsize)  # `pace` bounds it instead.
+    plan = replace(planned.session, pace=partial(reader.wait_below, _UNREAD_BYTES))
+    async with open_supervisor() as tree:
+        await tree.start("journal", planned.keeper.run)
+        session = await tree.start("session", run_session, plan, reader)
+        headless = Headless(request, config, session.value, reader)
+        await trio.to_thread.run_sync(reap_dead_hosts)
+        try:
+            yield headless
+        finally:
+            await stop_in_order([StopStep("session", headless._close)])

@@ -1,0 +1,42 @@
+"""The actor that puts the journal on disk, off the event loop."""
+
+import logging
+
+import trio
+
+from actors import Latest, Reply, Started
+from craze.store.journal import Journal
+from craze.store.journal_lines import Header
+
+FINAL_SYNC_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class JournalKeeper:
+    def __init__(self, header: Header, *, enabled: bool) -> None:
+        self.failure = Reply[str]()
+        """Why journaling ended, if it does."""
+        self.journal = Journal(header, self._fail, enabled=enabled)
+        self._is_wanted = Latest(False)
+
+    def request_sync(self) -> None:
+        self._is_wanted.publish(True)
+
+    async def run(self, started: Started[None]) -> None:
+        started(None)
+        try:
+            while await self._is_wanted.wait_for(bool):
+                self._is_wanted.publish(False)
+                await self._sync()
+        finally:
+            with trio.move_on_after(FINAL_SYNC_SECONDS, shield=True):
+                await self._sync()
+            self.journal.close()
+
+    async def _sync(self) -> None:
+        await trio.to_thread.run_sync(self.journal.sync, abandon_on_cancel=True)
+
+    def _fail(self, why: str) -> None:
+        log.warning("%s", why)
+        self.failure.send(why)

@@ -1,0 +1,141 @@
+"""Bringing a host up in this process: as `craze serve`, or inside a TUI that does not detach."""
+
+import logging
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+import trio
+
+from actors import StopRequest, open_tasks
+from craze import __version__
+from craze.client.transport import Dialer, Unreachable
+from craze.errors import Failure
+from craze.host.actor import Host, HostPlan, open_host
+from craze.host.aftermath import remember_start
+from craze.host.doorway import Doorway, open_doorway
+from craze.host.planning import plan_session
+from craze.host.saved import RequestRefused, claim, row_for, save_record
+from craze.session.messages import Remark
+from craze.store.claims import SessionHeld
+from craze.store.config import Config, load_config
+from craze.store.groups import reap_dead_hosts
+from craze.system.ids import uuid7
+from protocol.control.errors import Refusal
+from protocol.control.events import Notice, NoticeEvent
+from protocol.control.spawn import Holder, HostRequest, ReadyLine
+
+log = logging.getLogger(__name__)
+
+
+async def serve(request: HostRequest, announce: Callable[[ReadyLine], None]) -> None:
+    """Host a session until it is stopped. `announce` is called once, also when this fails."""
+    stop = StopRequest()
+    # Held to the very end: a second signal that nobody reads would kill the process mid-stop.
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with open_tasks() as tasks, AsyncExitStack() as stack:
+            tasks.start_soon(_stop_on_signals, signals, stop)
+            try:
+                _, plan = await stack.enter_async_context(_open(request, stop, detached=True))
+            except Failure as failure:
+                announce(_refusal_line(failure))
+                raise
+            announce(_ready_line(plan))
+            await stop.wait()
+
+
+@asynccontextmanager
+async def open_local_host(request: HostRequest) -> AsyncIterator[Dialer]:
+    """Host a session for the length of the block, which reaches it as any client would."""
+    async with _open(request, StopRequest(), detached=False) as (host, _):
+
+        @asynccontextmanager
+        async def dial() -> AsyncIterator[trio.abc.Stream]:
+            if host.stop.made:
+                raise Unreachable("the session has ended")
+            ours, theirs = map(trio.SocketStream, trio.socket.socketpair())
+            async with ours:
+                await host.accept(theirs)
+                yield ours
+
+        yield dial
+
+
+@asynccontextmanager
+async def _open(
+    request: HostRequest, stop: StopRequest, *, detached: bool
+) -> AsyncIterator[tuple[Host, HostPlan]]:
+    """Claim, bind, start; and on the way out, the same in reverse."""
+    config = load_config()
+    session_id = row_for(request).craze_id if request.load else uuid7()
+    async with AsyncExitStack() as stack:
+        stack.enter_context(claim(session_id, request.host_id, required=detached))
+        # A killed host's agent may still be at work in this very session.
+        await trio.to_thread.run_sync(reap_dead_hosts)
+        # Read again under the claim: the last holder wrote the row as it left.
+        row = row_for(replace(request, load=session_id)) if request.load else None
+        planned = plan_session(request, config, session_id, row, stoppable=detached)
+        session = replace(planned.session, save=partial(save_record, planned.session.info))
+        unattended = session.launch.spec.unattended
+        limit = config.host_idle_exit_unattended if unattended else config.host_idle_exit
+        plan = HostPlan(
+            session=session,
+            keeper=planned.keeper,
+            idle_limit=limit if detached else None,
+            stop=stop,
+        )
+        if detached or config.control_socket:
+            plan = replace(plan, doorway=_enter_doorway(stack, request, plan))
+        host = await stack.enter_async_context(open_host(plan))
+        tasks = await stack.enter_async_context(open_tasks())
+        tasks.start_soon(_after_start, request, config, host, plan.doorway)
+        yield host, plan
+
+
+def _enter_doorway(stack: AsyncExitStack, request: HostRequest, plan: HostPlan) -> Doorway | None:
+    try:
+        return stack.enter_context(open_doorway(request, plan.session.info))
+    except Failure as failure:
+        if plan.idle_limit is not None:  # A detached host can be reached in no other way.
+            raise
+        log.warning("control socket off: %s", failure)
+        return None
+
+
+async def _after_start(
+    request: HostRequest, config: Config, host: Host, doorway: Doorway | None
+) -> None:
+    with suppress(Refusal):
+        if (outcome := await host.session.start.wait()).error is not None:
+            return
+        if doorway:
+            doorway.announce(ready=True, provider_session_id=outcome.info.provider_session_id)
+        if trouble := await remember_start(request, config, outcome.info):
+            await host.session.ref.tell(Remark(NoticeEvent(Notice(trouble, "config_not_saved"))))
+
+
+async def _stop_on_signals(signals: AsyncIterator[int], stop: StopRequest) -> None:
+    async for number in signals:
+        if number != signal.SIGHUP:
+            stop.make(signal.Signals(number).name)
+
+
+def _ready_line(plan: HostPlan) -> ReadyLine:
+    assert plan.doorway
+    info, socket = plan.session.info, str(plan.doorway.listener.path)
+    return ReadyLine(
+        ok=True,
+        host_id=info.host_id,
+        socket=socket,
+        craze_session_id=info.session_id,
+        craze_version=__version__,
+    )
+
+
+def _refusal_line(failure: Failure) -> ReadyLine:
+    line = ReadyLine(ok=False, error=str(failure), refused=isinstance(failure, RequestRefused))
+    if isinstance(failure, SessionHeld):
+        return replace(line, held=Holder(failure.host_id, failure.session_id, failure.pid or 0))
+    return line

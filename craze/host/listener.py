@@ -1,0 +1,58 @@
+"""The actor that accepts connections, and keeps the host reachable."""
+
+import errno
+import logging
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from actors import Started
+from craze.errors import Failure
+from craze.host.doorway import Doorway
+
+CHECK_SECONDS = 2
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
+
+log = logging.getLogger(__name__)
+
+
+async def listen(
+    started: Started[None],
+    doorway: Doorway,
+    accept: Callable[[trio.abc.Stream], Awaitable[None]],
+    on_lost: Callable[[str], None],
+) -> None:
+    started(None)
+    check_at = trio.current_time() + CHECK_SECONDS
+    while True:
+        if stream := await _next_client(doorway, check_at):
+            await accept(stream)
+        elif lost := _keep_reachable(doorway):
+            return on_lost(lost)
+        else:
+            check_at = trio.current_time() + CHECK_SECONDS
+
+
+async def _next_client(doorway: Doorway, deadline: float) -> trio.SocketStream | None:
+    with trio.move_on_at(deadline):
+        while True:
+            try:
+                return await doorway.listener.accept()
+            except OSError as error:
+                if error.errno not in _OUT_OF_RESOURCES:
+                    raise
+            await trio.sleep(0.1)  # The client waits in the backlog until something is freed.
+    return None
+
+
+def _keep_reachable(doorway: Doorway) -> str:
+    """Why the host can no longer be reached, or `""`."""
+    if not doorway.is_listed:
+        return "its registry entry is gone"
+    if not doorway.listener.is_still_bound():
+        try:
+            doorway.bind_again()
+        except Failure as failure:
+            return f"its socket is gone: {failure}"
+        log.info("the socket had gone; listening again at %s", doorway.listener.path)
+    return ""

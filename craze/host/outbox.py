@@ -1,0 +1,86 @@
+"""A connection's write queue. Whole lines go in, and one task writes them out in order."""
+
+from collections import deque
+
+import trio
+
+from actors import Latest
+from protocol import jsonrpc
+from protocol.control import limits
+from protocol.control.errors import Refusal
+from protocol.control.notifications import HostNotification
+from protocol.text import KIB, MIB
+
+CAPACITY = 32 * MIB
+STALL_SECONDS = 60
+_SLICE = 64 * KIB
+
+
+class Outbox:
+    """When it is full, `put` waits. That holds up this connection's tasks and no others."""
+
+    def __init__(self) -> None:
+        self._lines: deque[bytes] = deque()
+        self._queued = Latest(0)
+        self._written = Latest(0)
+
+    @property
+    def backlog(self) -> int:
+        return self._queued.value - self._written.value
+
+    async def put(self, lines: bytes) -> None:
+        """If cancelled, nothing was queued."""
+        await self.make_room(len(lines))
+        self.put_now(lines)
+
+    async def make_room(self, size: int) -> None:
+        if self.backlog + size > CAPACITY:
+            await self._written.wait_for(
+                lambda _: not self.backlog or self.backlog + size <= CAPACITY
+            )
+
+    def put_now(self, line: bytes) -> None:
+        """For the few short lines that must not wait, such as a final reset."""
+        self._lines.append(line)
+        self._queued.publish(self._queued.value + len(line))
+
+    async def flush(self) -> None:
+        """Wait until all that is queued now has been written."""
+        goal = self._queued.value
+        await self._written.wait_for(lambda written: written >= goal)
+
+    async def write_to(self, stream: trio.abc.SendStream) -> None:
+        """Returns when the peer is gone, or has taken nothing for too long."""
+        try:
+            while True:
+                await self._queued.wait_past(self._written.value)
+                data = memoryview(self._take())
+                for start in range(0, len(data), _SLICE):
+                    with trio.fail_after(STALL_SECONDS):
+                        await stream.send_all(data[start : start + _SLICE])
+                self._written.publish(self._written.value + len(data))
+        except (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError):
+            return
+
+    def _take(self) -> bytes:
+        taken = [self._lines.popleft()]
+        total = len(taken[0])
+        while self._lines and (total := total + len(self._lines[0])) <= _SLICE:
+            taken.append(self._lines.popleft())
+        return b"".join(taken)
+
+
+def reply_line(request_id: jsonrpc.RequestId, outcome: object) -> bytes:
+    """The reply with a result or a `Refusal`."""
+    if isinstance(outcome, Refusal):
+        return jsonrpc.frame(jsonrpc.ErrorResponse(request_id, outcome.to_error()))
+    line = jsonrpc.frame(jsonrpc.Response(request_id, outcome))
+    if len(line) - 1 > limits.OUTBOUND_LINE:
+        return reply_line(
+            request_id, Refusal("response_too_large", "the reply is too large to send")
+        )
+    return line
+
+
+def notification_line(notification: HostNotification) -> bytes:
+    return jsonrpc.frame(jsonrpc.Notification(notification.METHOD, notification))

@@ -1,0 +1,113 @@
+"""From what a spawner asked for to the plan of a session."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from craze.agents.factory import agent_maker
+from craze.agents.interface import AgentLaunch
+from craze.agents.providers import find_provider
+from craze.host.journal_keeper import JournalKeeper
+from craze.host.saved import RequestRefused, restored_spec, unrun_notices
+from craze.session.plan import SessionPlan, Title
+from craze.store.config import Config
+from craze.store.groups import GroupFile
+from craze.store.index_rules import IndexRow
+from craze.store.journal_lines import Header
+from craze.system.ids import uuid7
+from craze.system.terminal_text import clean_title, row_text
+from protocol.control.documents import (
+    Capabilities,
+    Catalogs,
+    ProviderName,
+    RetryHorizon,
+    SessionInfo,
+)
+from protocol.control.spawn import HostRequest
+from protocol.times import format_time
+
+HOST_CAPABILITIES = Capabilities(
+    cancel=True,
+    approvals=True,
+    history_cursor=True,
+    row_facts=True,
+    presence=True,
+    ask_detail=True,
+    notices=True,
+    queue_move=True,
+    row_watch=True,
+)
+
+
+@dataclass(frozen=True)
+class Planned:
+    session: SessionPlan
+    keeper: JournalKeeper
+
+
+def plan_session(
+    request: HostRequest,
+    config: Config,
+    session_id: str,
+    row: IndexRow | None = None,
+    *,
+    stoppable: bool = False,
+    one_shot: bool = False,
+) -> Planned:
+    """For a new session, or with `row` for a load. Nothing is started or written yet."""
+    spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
+    workspace = row.cwd if row else request.workspace
+    if (provider := find_provider(spec.provider, config)) is None:
+        raise RequestRefused(f"this craze knows no provider {row_text(spec.provider, 64)}")
+    info = SessionInfo(
+        session_id=session_id,
+        provider_session_id="",
+        incarnation=uuid7(),
+        host_id=request.host_id,
+        workspace=workspace,
+        provider=ProviderName(provider.id, provider.label),
+        catalogs=Catalogs(),
+        capabilities=replace(HOST_CAPABILITIES, stop=stoppable),
+        retry_horizon=RetryHorizon(),
+        permission_mode="prompt" if spec.asks_permission else "bypass",
+        started_at=format_time(time.time()),
+    )
+    launch = AgentLaunch(
+        spec=spec,
+        workspace=Path(workspace),
+        craze_session_id=session_id,
+        resume=row.session_id if row else "",
+        interactive=not (one_shot or spec.unattended),
+        agent_bin=request.agent_bin,
+        groups=GroupFile(request.host_id),
+    )
+    keeper = JournalKeeper(_header(info, launch), enabled=config.journal)
+    plan = SessionPlan(
+        info=info,
+        launch=launch,
+        make_agent=agent_maker(provider, config),
+        journal=keeper.journal,
+        sync_journal=keeper.request_sync,
+        title=_title(request, row),
+        one_shot=one_shot,
+        preface=unrun_notices(row) if row else (),
+    )
+    return Planned(plan, keeper)
+
+
+def _header(info: SessionInfo, launch: AgentLaunch) -> Header:
+    return Header(
+        incarnation=info.incarnation,
+        provider=info.provider.name,
+        cwd=info.workspace,
+        agent_binary=launch.agent_bin,
+        force=not launch.spec.asks_permission,
+        interactive=launch.interactive,
+        mode=launch.spec.mode,
+    )
+
+
+def _title(request: HostRequest, row: IndexRow | None) -> Title:
+    if given := clean_title(request.title):
+        return Title(given, pinned=True)
+    return Title(clean_title(row.title), row.pinned) if row else Title()

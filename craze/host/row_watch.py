@@ -1,0 +1,27 @@
+"""Pushing a session's row as it changes, so that the hub need not poll."""
+
+from contextlib import suppress
+
+import trio
+
+from craze.host.outbox import Outbox, notification_line
+from craze.host.services import Services
+from protocol.control.documents import SessionRow
+from protocol.control.errors import Refusal
+from protocol.control.notifications import RowChanged
+
+PAUSE_SECONDS = 0.1
+
+
+async def push_rows(host: Services, outbox: Outbox, told: SessionRow) -> None:
+    """Only the latest row is ever sent, so a watcher that stops reading costs nothing."""
+    with suppress(Refusal):  # The session is closing, and the connection with it.
+        while True:
+            seen = host.session.changes.value
+            (row,) = (await host.listing()).sessions
+            if row != told:
+                told = row
+                outbox.put_now(notification_line(RowChanged(row)))
+                await outbox.flush()
+            await trio.sleep(PAUSE_SECONDS)
+            await host.session.changes.wait_past(seen)

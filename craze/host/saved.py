@@ -1,0 +1,89 @@
+"""Between a running session and its row in the index: claiming it to load, and saving it."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields, replace
+from functools import partial
+from logging import getLogger
+from pathlib import Path
+
+import trio
+
+from craze.errors import Failure
+from craze.session.plan import SessionRecord
+from craze.store.claims import Unclaimable, claim_session
+from craze.store.index import ensure_craze_id, read_index, record_session
+from craze.store.index_rules import IndexRow, TitleSource
+from craze.store.index_selection import row_to_load
+from craze.store.journal_reader import unrun_prompts
+from craze.store.paths import display_path
+from protocol.control.documents import SessionInfo
+from protocol.control.events import Notice, NoticeEvent
+from protocol.control.launch import LaunchSpec
+from protocol.control.spawn import HostRequest
+
+log = getLogger(__name__)
+
+
+class RequestRefused(Failure):
+    """The request itself cannot be met, so another host would do no better."""
+
+
+def row_for(request: HostRequest) -> IndexRow:
+    """The session to load, with a craze id to claim it by."""
+    try:
+        row = row_to_load(read_index(), request.load)
+        if not Path(row.cwd).is_dir():
+            raise Failure(
+                f"that session ran in {display_path(row.cwd)}, which is no longer a directory"
+            )
+        return ensure_craze_id(row)
+    except Failure as failure:
+        raise RequestRefused(str(failure)) from None
+
+
+def claim(session_id: str, host_id: str, *, required: bool) -> AbstractContextManager[object]:
+    """A misbehaving disk must not lock a person out of a session in their own terminal."""
+    try:
+        return claim_session(session_id, host_id)
+    except Unclaimable as failure:
+        if required:
+            raise
+        log.warning("%s", failure)
+        return nullcontext()
+
+
+def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
+    """What was saved, except where this launch says otherwise. Only it knows who is attending."""
+    explicit = {
+        f.name: value for f in fields(given) if (value := getattr(given, f.name)) != f.default
+    }
+    return replace(
+        saved, **{**explicit, "provider": saved.provider, "unattended": given.unattended}
+    )
+
+
+def unrun_notices(row: IndexRow) -> tuple[NoticeEvent, ...]:
+    return tuple(
+        NoticeEvent(
+            Notice(f"queued when the last run ended, and never sent: {text}", "unrun_prompt")
+        )
+        for text in unrun_prompts(row.cwd, row.incarnation)
+    )
+
+
+async def save_record(info: SessionInfo, record: SessionRecord) -> None:
+    source: TitleSource = (
+        "user" if record.title.pinned else "agent" if record.title.text else "prompt"
+    )
+    write = partial(
+        record_session,
+        provider=info.provider.name,
+        session_id=record.provider_session_id,
+        cwd=info.workspace,
+        craze_id=info.session_id,
+        title=record.title.text or record.first_prompt,
+        title_source=source,
+        launch=record.spec,
+        incarnation=info.incarnation,
+    )
+    await trio.to_thread.run_sync(write)

@@ -1,0 +1,31 @@
+"""What the rest of a host offers to each of its connections."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import trio
+
+from actors import Fence, Ref
+from craze.host.audience import Audience
+from craze.host.registrar import RegistrarMessage
+from craze.session.actor import Session
+from craze.session.messages import ReadRow
+from protocol.control.documents import SessionInfo
+from protocol.control.queries import Listing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services:
+    info: SessionInfo
+    """As it was before the start: good for the ids and the host's own capabilities."""
+    session: Session
+    registrar: Ref[RegistrarMessage]
+    audience: Audience
+    attaches: Fence
+    request_stop: Callable[[str], None]
+    session_closed: trio.Event
+
+    async def listing(self) -> Listing:
+        row, head = await self.session.ref.ask(ReadRow)
+        attached = self.audience.size.value if self.info.capabilities.presence else 0
+        return Listing(self.info.host_id, head, (replace(row, attached=attached),))

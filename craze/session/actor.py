@@ -1,0 +1,190 @@
+"""The session actor: one message at a time, and one batch in the log for each.
+
+It waits only for its queue and its sub-agent actors, which answer at once. The agent is called
+from child tasks, so the session always hears a cancel.
+"""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+from actors import Latest, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor
+from craze.session import calls, messages, reports
+from craze.session.agent_link import AgentLink
+from craze.session.asks import Asks
+from craze.session.conductor import Conductor
+from craze.session.documents import info_of, load_of, row_of
+from craze.session.facts import Facts
+from craze.session.identity import Identity
+from craze.session.log import EventLog
+from craze.session.messages import SessionMessage
+from craze.session.parts import Parts
+from craze.session.plan import SessionPlan
+from craze.session.queue import run_queue
+from craze.session.recorder import Recorder
+from craze.session.settings import SettingChanges
+from craze.session.subagents import Subagents
+from craze.session.subscription import StartOutcome, Subscription
+from craze.session.watchdog import CANCEL_SECONDS, watch_cancels
+from craze.store.journal_lines import DiagNote
+from protocol.control.commands import QueueClear
+from protocol.control.documents import standing_of
+from protocol.control.errors import Refusal
+from protocol.control.events import (
+    MetaEvent,
+    Notice,
+    NoticeEvent,
+    TextEvent,
+    ThoughtEvent,
+    TurnEvent,
+)
+from protocol.control.settings import Delta
+from protocol.transcript.shell_context import strip
+
+MAILBOX = 16
+_OVERDUE = Notice(
+    f"the agent had not stopped {CANCEL_SECONDS} s after the cancel, and was ended; "
+    "the next prompt loads the session again",
+    "cancel_overdue",
+)
+
+
+@dataclass(frozen=True)
+class Session:
+    """How others reach a session."""
+
+    ref: Ref[SessionMessage]
+    start: Reply[StartOutcome]
+    changes: Latest[int]
+    """Counts the moments at which the session's row may have changed."""
+
+
+async def run_session(
+    started: Started[Session], plan: SessionPlan, reader: Subscription | None = None
+) -> None:
+    """`reader` is subscribed before the first event."""
+    with Mailbox[SessionMessage](MAILBOX) as mailbox:
+        async with open_supervisor() as children:
+            session = await _assemble(plan, children, mailbox.ref)
+            note = DiagNote(kind="craze_session", fields={"crazeSessionId": plan.info.session_id})
+            plan.journal.write_note(note)
+            if reader:
+                session.log.subscribe(reader)
+            await session.agent.ensure_running()
+            changes = Latest(0)
+            _commit(session, changes)
+            started(Session(mailbox.ref, session.start, changes))
+            async for message in mailbox:
+                await _take(session, message)
+                _commit(session, changes)
+                if isinstance(message, messages.Reported):
+                    message.return_credit()
+                await session.conductor.send_turn()
+                await session.settings.send_next()
+
+
+async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[SessionMessage]) -> Parts:
+    log = EventLog(plan.info.incarnation, plan.journal, plan.clock)
+    queue = await children.start("queue", run_queue)
+    watchdog = await children.start("cancel watchdog", watch_cancels, itself)
+    recorder = Recorder(plan.save, itself) if plan.save else None
+    if recorder:
+        await children.start("recorder", recorder.run)
+    agent, asks = AgentLink(plan, log.model, children, itself), Asks(log)
+    return Parts(
+        plan=plan,
+        log=log,
+        agent=agent,
+        asks=asks,
+        conductor=Conductor(plan, log, queue.value, agent, asks, watchdog.value.publish),
+        settings=SettingChanges(log.model, agent),
+        identity=Identity(plan.title, log, agent, recorder),
+        subagents=Subagents(log, children),
+        facts=Facts(log.model, log.now),
+        start=Reply(),
+    )
+
+
+async def _take(session: Parts, message: SessionMessage) -> None:
+    match message:
+        case messages.Reported():
+            for report in message.reports:
+                await reports.take_report(session, report)
+        case messages.AgentExited(err):
+            await reports.take_exit(session, err)
+        case messages.ErrandDone():
+            session.agent.take_outcome(message)
+        case messages.CancelOverdue(turn):
+            if session.conductor.state.cancelling and session.conductor.state.holder == turn:
+                session.log.append(NoticeEvent(_OVERDUE))
+                session.agent.end_run()
+        case messages.SaveFailed(error):
+            session.log.append(MetaEvent(Delta(index_err=error)))
+        case messages.Remark(event):
+            session.log.append(event)
+        case messages.ReadLoad(reply):
+            reply.send(load_of(session))
+        case messages.Close():
+            await _close(session, message)
+        case _:
+            try:
+                await _serve(session, message)
+            except Refusal as refusal:
+                message.reply.refuse(refusal)
+
+
+async def _serve(
+    session: Parts,
+    message: messages.Perform | messages.Subscribe | messages.ReadRow | messages.PutAside,
+) -> None:
+    match message:
+        case messages.Perform():
+            await calls.perform(session, message)
+        case messages.PutAside():
+            calls.put_aside(session, message)
+        case messages.ReadRow(reply):
+            calls.require_not_closed(session)
+            reply.send((row_of(session), session.log.model.seq))
+        case messages.Subscribe(reply, call):
+            phase = session.conductor.state.phase
+            if phase == "closed":
+                raise Refusal("closing", "the session is closing")
+            opening = session.log.open(call.cursor, call.budget)
+            if phase == "start_failed":  # The reader learns why as one who came earlier did.
+                opening.subscription.put(
+                    [StartOutcome(info_of(session), session.conductor.state.error)]
+                )
+            reply.send(messages.Subscribed(opening, info_of(session), ready=phase == "open"))
+            session.agent.send(messages.Errand(lambda agent: agent.rescan(), lambda _: None))
+        case _:
+            assert_never(message)
+
+
+def _commit(session: Parts, changes: Latest[int]) -> None:
+    """Journal and publish the batch. Those who got a reply run only after this."""
+    now, facts = session.log.now, session.facts
+    batch = [record.event for record in session.log.commit()]
+    notable = [event for event in batch if not isinstance(event, TextEvent | ThoughtEvent)]
+    for event in notable:
+        facts.take(event)
+        if isinstance(event, TurnEvent):
+            session.identity.take_prompt(strip(event.turn.text))
+            session.identity.save()
+    phase = session.conductor.state.phase
+    if notable or phase != facts.phase:
+        facts.take_standing(standing_of(row_of(session)), phase, now)
+    elif not batch:
+        return
+    changes.publish(changes.value + 1)
+
+
+async def _close(session: Parts, message: messages.Close) -> None:
+    session.asks.end_all("closing", "close")
+    await session.subagents.abandon("cancelled")
+    session.conductor.close()
+    if message.clear_queue:
+        await session.conductor.change_queue(QueueClear(), "")
+    session.log.commit()
+    session.log.close()
+    session.start.refuse(Refusal("closing", "the session is closing"))
+    session.agent.end_run()
+    session.identity.save(message.reply)

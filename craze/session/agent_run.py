@@ -1,0 +1,120 @@
+"""One run of the agent, as a child of the session: its life, its reports and calls on it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import trio
+
+from actors import FenceRaised, Ref, Started, Ticket, open_tasks
+from craze.agents.interface import Agent, AgentFailed, AgentLaunch, Report
+from craze.errors import Failure
+from craze.session.messages import AgentExited, Errand, ErrandDone, Reported, SessionMessage
+from craze.session.plan import SessionPlan
+from protocol.control.errors import Refusal
+from protocol.control.events import Err, ForeignTurnEvent
+
+CREDITS = 2
+ERRANDS = 128
+
+log = logging.getLogger(__name__)
+
+
+class AgentRun:
+    def __init__(
+        self, plan: SessionPlan, launch: AgentLaunch, session: Ref[SessionMessage]
+    ) -> None:
+        self._plan, self._session = plan, session
+        self._launch = replace(launch, admit_wake=self._admit_wake)
+        self._credits = trio.Semaphore(CREDITS)
+        self._in_order = trio.StrictFIFOLock()
+        # When this is full the errand is refused: the session never waits for the agent.
+        self._post, self._errands = trio.open_memory_channel[Errand[Any]](ERRANDS)
+        self._life = trio.CancelScope()
+        self._wake: Ticket | None = None
+
+    def send(self, errand: Errand[Any]) -> None:
+        try:
+            self._post.send_nowait(errand)
+        except trio.WouldBlock:
+            raise Refusal("busy", "the agent has too much to answer") from None
+
+    def end(self) -> None:
+        self._life.cancel()
+
+    async def live(self, started: Started[None]) -> None:
+        """Run the agent. However that ends, the session hears of it after the last report."""
+        started(None)
+        err = Err("the agent was stopped", "closed")
+        try:
+            with self._life:
+                await self._run(self._plan.make_agent(self._launch))
+        except* AgentFailed as failed:
+            err = next(
+                (each.err for each in failed.exceptions if isinstance(each, AgentFailed)), err
+            )
+        except* Failure as failed:
+            err = Err(str(failed.exceptions[0]))
+        except* Exception as crashed:
+            log.exception("the agent crashed")
+            err = Err(f"craze's agent code failed ({type(crashed.exceptions[0]).__name__})")
+        finally:
+            self._release_wake()
+        await self._session.tell(AgentExited(err))
+
+    async def report(self, reports: Sequence[Report]) -> None:
+        async with self._in_order:
+            if self._plan.pace:
+                await self._plan.pace()
+            await self._credits.acquire()
+            try:
+                await self._session.tell(Reported(reports, lambda: self._recorded(reports)))
+            except trio.Cancelled:
+                self._credits.release()
+                raise
+
+    def _recorded(self, reports: Sequence[Report]) -> None:
+        self._credits.release()
+        if self._wake and any(isinstance(report, ForeignTurnEvent) for report in reports):
+            self._release_wake()
+
+    async def _admit_wake(self) -> bool:
+        try:
+            ticket = await self._plan.wakes.admit()
+        except FenceRaised:
+            return False
+        self._release_wake()
+        self._wake = ticket
+        return True
+
+    def _release_wake(self) -> None:
+        if self._wake:
+            self._wake.release()
+        self._wake = None
+
+    async def _run(self, agent: Agent) -> None:
+        async with open_tasks() as tasks:
+            tasks.start_soon(self._run_errands, agent, tasks)
+            await agent.run(self.report)
+
+    async def _run_errands(self, agent: Agent, tasks: trio.Nursery) -> None:
+        async for errand in self._errands:
+            if errand.in_order:
+                await self._run_errand(agent, errand)
+            else:
+                tasks.start_soon(self._run_errand, agent, errand)
+
+    async def _run_errand(self, agent: Agent, errand: Errand[Any]) -> None:
+        outcome: object = Refusal(
+            errand.on_timeout, f"the agent did not answer in {errand.limit:g} s"
+        )
+        with trio.move_on_after(errand.limit):
+            try:
+                outcome = await errand.job(agent)
+            except Refusal as refusal:
+                outcome = refusal
+            except Failure as failure:
+                outcome = Refusal("failed", str(failure))
+        # Through the mailbox, so that what the agent reported on the way is logged first.
+        await self._session.tell(ErrandDone(errand, outcome))

@@ -1,0 +1,171 @@
+"""The session's asks. Each gets an id of ours, and ends exactly once."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from actors import Reply
+from craze.agents.interface import AskOpened
+from craze.session.answers import Automatic, answerable, fits
+from craze.session.log import EventLog
+from protocol.control.asks import (
+    Answer,
+    Ask,
+    AskBody,
+    AskEnd,
+    AskRecord,
+    AskSummary,
+    Permission,
+    Plan,
+    Question,
+    kind_of,
+    label_of,
+)
+from protocol.control.errors import Refusal
+from protocol.control.events import AskEndEvent, Event, PermissionEvent, PlanEvent, QuestionEvent
+from protocol.times import Time
+from protocol.transcript.clipping import clipped
+
+ENDED_KEPT = 256
+_PREFIXES = {"permission": "perm-", "question": "ask-", "plan": "plan-"}
+
+
+@dataclass(frozen=True)
+class OpenAsk:
+    ask: Ask
+    answer: Reply[Answer | None]
+    opened_at: Time
+    in_turn: bool
+    announced: bool = True
+
+
+class Asks:
+    def __init__(self, log: EventLog) -> None:
+        self.open: dict[str, OpenAsk] = {}
+        self._log = log
+        self._ended: dict[str, AskRecord] = {}
+        self._issued = Counter[str]()
+
+    def raise_(self, opened: AskOpened, *, in_turn: bool) -> None:
+        """Put the ask to whoever is attached, or attaches later."""
+        ask = self._numbered(opened.ask, "")
+        self.open[ask.id] = OpenAsk(ask, opened.answer, self._log.now, in_turn)
+        self._log.append(_opening(ask))
+
+    def decide(self, opened: AskOpened, decision: Automatic) -> None:
+        """Answer by policy. Questions and plans are still shown, and permissions only recorded."""
+        answer = decision.answer
+        if isinstance(opened.ask, Permission):
+            return self.dismiss(opened, "automatic" if answer else "cancelled", "policy", answer)
+        ask = self._numbered(opened.ask, "")
+        if isinstance(ask, Question):
+            ask = replace(ask, auto=True, answers=answer.answers if answer else None)
+        elif isinstance(ask, Plan):
+            ask = replace(ask, auto=True, accepted=bool(answer and answer.accept))
+        self._log.append(_opening(ask))
+        self._end(OpenAsk(ask, opened.answer, self._log.now, False), "automatic", "policy", answer)
+
+    def dismiss(
+        self, opened: AskOpened, outcome: str, by: str, answer: Answer | None = None
+    ) -> None:
+        """End an ask that nobody gets to see open."""
+        ask = self._numbered(opened.ask, "x")
+        self._end(OpenAsk(ask, opened.answer, self._log.now, False, False), outcome, by, answer)
+
+    def answer(self, ask_id: str, answer: Answer, cause: str) -> None:
+        if (pending := self.open.get(ask_id)) is None:
+            if self._was_issued(ask_id):
+                raise Refusal("already_resolved", f"{ask_id} has already been resolved")
+            raise _unknown(ask_id)
+        if not fits(pending.ask, answer):
+            raise Refusal("bad_answer", f"that is no answer to {ask_id}")
+        if answer.cancel:
+            self._end(pending, "cancelled", "client", None, cause)
+        else:
+            self._end(pending, "answered", "client", answer, cause)
+
+    def end_all(
+        self,
+        outcome: str,
+        by: str,
+        cause: str = "",
+        only: Callable[[OpenAsk], bool] = lambda _: True,
+    ) -> None:
+        for pending in list(filter(only, self.open.values())):
+            self._end(pending, outcome, by, None, cause)
+
+    def summaries(self) -> tuple[AskSummary, ...]:
+        return tuple(
+            AskSummary(ask_id, kind_of(pending.ask), label_of(pending.ask), pending.opened_at)
+            for ask_id, pending in self.open.items()
+        )
+
+    def record(self, ask_id: str) -> AskRecord:
+        if ask_id in self.open:
+            return _record(self.open[ask_id])
+        if ask_id in self._ended:
+            return self._ended[ask_id]
+        raise _unknown(ask_id)
+
+    def _numbered(self, ask: Ask, series: str) -> Ask:
+        prefix = _PREFIXES[kind_of(ask)] + series
+        self._issued[prefix] += 1
+        return replace(answerable(ask), id=f"{prefix}{self._issued[prefix]}")
+
+    def _was_issued(self, ask_id: str) -> bool:
+        prefix = ask_id.rstrip("0123456789")
+        number = ask_id[len(prefix) :]
+        return 0 < len(number) < 20 and number[0] != "0" and int(number) <= self._issued[prefix]
+
+    def _end(
+        self, pending: OpenAsk, outcome: str, by: str, answer: Answer | None, cause: str = ""
+    ) -> None:
+        self.open.pop(pending.ask.id, None)
+        record = replace(
+            _record(pending),
+            status="resolved",
+            outcome=outcome,
+            by=by,
+            answer=answer,
+            resolved_at=self._log.now,
+        )
+        self._ended[record.id] = record
+        if len(self._ended) > ENDED_KEPT:
+            del self._ended[next(iter(self._ended))]
+        self._log.append(AskEndEvent(_ending(record, announced=pending.announced), cause=cause))
+        pending.answer.send(answer)
+
+
+def _opening(ask: Ask) -> Event:
+    if isinstance(ask, Permission):
+        return PermissionEvent(ask)
+    return QuestionEvent(ask) if isinstance(ask, Question) else PlanEvent(ask)
+
+
+def _record(pending: OpenAsk) -> AskRecord:
+    shown = clipped(pending.ask)
+    body, truncated = AskBody.of(shown), shown != pending.ask
+    return AskRecord(
+        pending.ask.id, kind_of(pending.ask), "open", body, pending.opened_at, truncated
+    )
+
+
+def _ending(record: AskRecord, *, announced: bool) -> AskEnd:
+    answer = record.answer or Answer()
+    options = record.body.permission.options if record.body.permission and record.answer else ()
+    return AskEnd(
+        record.id,
+        record.kind,
+        record.outcome,
+        record.by,
+        answer.option_id,
+        label=next((option.name for option in options if option.option_id == answer.option_id), ""),
+        answers=answer.answers or None,
+        skip=answer.skip,
+        accepted=answer.accept,
+        body=None if announced else record.body,
+    )
+
+
+def _unknown(ask_id: str) -> Refusal:
+    return Refusal("unknown_ask", f"no ask {ask_id[:64]}")

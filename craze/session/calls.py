@@ -1,0 +1,138 @@
+"""What the session does with each command and query. A `Refusal` raised here is the answer."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, assert_never
+
+from actors import Reply
+from craze.agents.interface import Agent
+from craze.session import turns
+from craze.session.documents import info_of, state_of
+from craze.session.messages import Errand, Perform, PutAside, answer_with
+from craze.session.parts import Parts
+from protocol.control import commands, limits, queries
+from protocol.control.calls import Empty
+from protocol.control.errors import Refusal
+from protocol.text import size
+
+ASIDES_AT_ONCE = 2
+ASIDE_SECONDS = 600
+
+
+async def perform(session: Parts, message: Perform) -> None:
+    reply, call, cause = message.reply, message.call, message.cause
+    conductor = session.conductor
+    if isinstance(
+        call, commands.QueueCommand | commands.Set | commands.SetTitle | queries.RefreshModels
+    ):
+        turns.require_open(conductor.state)
+    if isinstance(call, commands.Prompt | commands.QueueAdd | commands.QueueEdit):
+        call = replace(call, text=session.agent.redact(call.text))
+    match call:
+        case commands.Prompt():
+            await conductor.prompt(reply, call, cause)
+        case commands.Cancel():
+            await conductor.cancel(reply, call, cause)
+        case commands.Disarm():
+            if conductor.state.armed is None:
+                raise Refusal("not_accepting", "no prompt is waiting to be sent now")
+            conductor.disarm("withdrawn", cause=cause)
+            reply.send(Empty())
+        case commands.QueueAdd() | commands.QueueRemove():
+            reply.send(commands.RowResult(*await conductor.change_queue(call, cause)))
+        case commands.QueueEdit() | commands.QueueMove():
+            await conductor.change_queue(call, cause)
+            reply.send(Empty())
+        case commands.QueueClear():
+            reply.send(commands.Cleared(await conductor.change_queue(call, cause)))
+        case commands.Set():
+            session.settings.add(reply, call.setting, cause)
+        case commands.SetTitle():
+            session.identity.rename(reply, session.agent.redact(call.title), cause)
+        case commands.CancelSubagent():
+            _cancel_subagent(session, reply, call.agent_id)
+        case commands.AnswerAsk():
+            session.asks.answer(call.ask_id, call.answer, cause)
+            reply.send(Empty())
+        case _:
+            _query(session, reply, call)
+
+
+def _query(session: Parts, reply: Reply[Any], call: queries.SessionQuery) -> None:
+    match call:
+        case queries.GetState():
+            reply.send(state_of(session))
+        case queries.GetSnapshot():
+            reply.send(
+                queries.SnapshotResult(
+                    session.log.snapshot(call.budget.snapshot_bytes, call.agent_id)
+                )
+            )
+        case queries.Sync():
+            require_not_closed(session)
+            reply.send(queries.Head(session.log.model.seq))
+        case queries.ListAsks():
+            reply.send(queries.OpenAsks(session.asks.summaries()))
+        case queries.GetAsk():
+            reply.send(queries.AskResult(session.asks.record(call.ask_id)))
+        case queries.RefreshModels():
+            _send_errand(session, reply, lambda agent: agent.refresh_models(call.native_dir))
+        case _:
+            assert_never(call)
+
+
+def require_not_closed(session: Parts) -> None:
+    if session.conductor.state.phase == "closed":
+        turns.require_open(session.conductor.state)
+
+
+def put_aside(session: Parts, message: PutAside) -> None:
+    turns.require_open(session.conductor.state)
+    if not info_of(session).capabilities.aside:
+        raise Refusal("aside_unsupported", "this agent takes no side questions")
+    _check_aside(message.call)
+    if session.asides >= ASIDES_AT_ONCE:
+        raise Refusal("aside_busy", f"{ASIDES_AT_ONCE} side questions are already being answered")
+
+    def done(outcome: queries.AsideAnswer | Refusal) -> None:
+        session.asides -= 1
+        answer_with(message.reply, outcome)
+
+    session.asides += 1
+    session.agent.send(Errand(partial(_answer_aside, message), done, limit=ASIDE_SECONDS))
+
+
+async def _answer_aside(message: PutAside, agent: Agent) -> queries.AsideAnswer:
+    with message.scope:
+        answer = await agent.aside(message.call, message.stream)
+        if not answer.text.strip():
+            raise Refusal("failed", "the agent gave no answer")
+        return answer
+    raise Refusal("context", "the side question was cancelled")
+
+
+def _check_aside(call: queries.AskAside) -> None:
+    if not call.question.strip():
+        raise Refusal("bad_request", "the question is empty")
+    if len(call.prior) > limits.ASIDE_HISTORY:
+        raise Refusal("bad_request", f"prior holds at most {limits.ASIDE_HISTORY} exchanges")
+    for exchange in (queries.Exchange(call.question, ""), *call.prior):
+        if (
+            size(exchange.question) > limits.ASIDE_QUESTION
+            or size(exchange.answer) > limits.ASIDE_ANSWER
+        ):
+            raise Refusal("text_too_long", "a question is at most 32 KiB, and an answer 64 KiB")
+
+
+def _cancel_subagent(session: Parts, reply: Reply[Empty], agent_id: str) -> None:
+    require_not_closed(session)
+    if agent_id not in session.subagents.running:
+        raise Refusal("unknown_subagent", f"no running sub-agent {agent_id[:64]}")
+    _send_errand(session, reply, lambda agent: agent.cancel_subagent(agent_id))
+
+
+def _send_errand(
+    session: Parts, reply: Reply[Any], job: Callable[[Agent], Awaitable[object]]
+) -> None:
+    session.agent.send(Errand(job, lambda outcome: answer_with(reply, outcome or Empty())))

@@ -1,0 +1,204 @@
+"""Carries out the turn state machine's decisions: on the queue, the log and the agent."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import trio
+
+from actors import Ref, Reply
+from craze.agents.interface import Agent, AgentPrompt, TurnEnded
+from craze.session import turns
+from craze.session.agent_link import AgentLink
+from craze.session.agent_run import AgentRun
+from craze.session.asks import Asks
+from craze.session.log import EventLog
+from craze.session.messages import Errand, answer_with
+from craze.session.plan import SessionPlan
+from craze.session.queue import ChangeQueue, Enqueue, QueueOrder, Take
+from craze.session.rows import Settlement, unknown_row
+from craze.store.journal_lines import PromptEndNote, PromptNote
+from protocol.control.commands import Cancel, CancelResult, Prompt, PromptResult
+from protocol.control.errors import Refusal
+from protocol.control.events import Err, ForeignTurnEvent, QueueEvent, Row
+
+SEND_NOW_SECONDS = 2
+CANCELLED = TurnEnded("cancelled")
+
+
+class Conductor:
+    def __init__(
+        self,
+        plan: SessionPlan,
+        log: EventLog,
+        queue: Ref[ChangeQueue],
+        agent: AgentLink,
+        asks: Asks,
+        watch_cancel: Callable[[str], None],
+    ) -> None:
+        self.state = turns.Turns()
+        self._plan, self._log, self._queue, self._agent, self._asks = plan, log, queue, agent, asks
+        self._watch_cancel = watch_cancel
+        self._sent_at = 0.0
+
+    def enter(self, phase: turns.Phase, error: str = "") -> None:
+        self.state = replace(self.state, phase=phase, error=error)
+
+    async def change_queue(self, order: QueueOrder, cause: str) -> tuple[Row, ...]:
+        """Log what `order` does, and return the rows that it touched."""
+        events = await self._ask_queue(order)
+        self._log.append(*(replace(event, cause=cause) for event in events))
+        return tuple(event.queue for event in events)
+
+    async def prompt(self, reply: Reply[PromptResult], call: Prompt, cause: str) -> None:
+        ready = self._agent.latest
+        admission = turns.admit_prompt(
+            self.state, call.mode, can_interject=bool(ready and ready.capabilities.interject)
+        )
+        row = self._queued(call.from_row) if call.from_row else None
+        prompt = AgentPrompt(row.text, row.images) if row else AgentPrompt(call.text, call.images)
+        if not prompt.text.strip():
+            raise Refusal("bad_request", "the prompt is empty")
+        match admission:
+            case "start":
+                if row:
+                    await self.change_queue(Take(row.id), cause)
+                origin = "send_now" if call.mode == "send_now" else "submit"
+                self._take(turns.begin(self.state, prompt, origin, cause, row))
+                reply.send(PromptResult(self.state.holder or "", prompt.text))
+            case "queue":
+                row = (
+                    row or (await self.change_queue(Enqueue(prompt.text, prompt.images), cause))[0]
+                )
+                reply.send(PromptResult(queued=row))
+            case "arm":
+                armed = turns.Armed(prompt, call.from_row, self.state.holder or "", cause)
+                self._take(turns.arm(self.state, armed))
+                await self.interrupt(cause, partial(self._after_arming, armed), SEND_NOW_SECONDS)
+                reply.send(PromptResult(armed=True))
+            case "interject":
+                self._interject(reply, prompt.text)
+
+    async def cancel(self, reply: Reply[CancelResult], call: Cancel, cause: str) -> None:
+        turns.admit_cancel(self.state, call.turn_id, asks_open=bool(self._asks.open))
+        turn = self.state.current.id if self.state.current else ""
+
+        def answer(failed: Refusal | None) -> None:
+            running = bool(turn) and self.state.holder == turn
+            if failed is None or not running:
+                return reply.send(CancelResult("requested" if running else "settled", turn, False))
+            result = CancelResult("unknown", turn, reported=self.state.armed is not None)
+            self.disarm("cancel_failed", detail=str(failed))
+            reply.refuse(Refusal(failed.reason, str(failed), result=result))
+
+        await self.interrupt(cause, answer)
+
+    async def interrupt(
+        self, cause: str, done: Callable[[Refusal | None], None] = lambda _: None, limit: float = 30
+    ) -> None:
+        """End the open asks, and whichever turn holds the session."""
+        self._asks.end_all("cancelled", "cancel", cause)
+        holder = self.state.holder
+        if self.state.current and not self.state.current.sent:
+            await self.end_turn(CANCELLED)
+        elif holder is not None and not self.state.cancelling:
+            self.state = replace(self.state, cancelling=True)
+            self._watch_cancel(holder)
+            # In order, so that it reaches the agent after this turn's prompt and before the next.
+            return self._agent.send(Errand(lambda agent: agent.cancel(), done, True, limit))
+        done(None)
+
+    def disarm(self, reason: str, *, detail: str = "", cause: str = "") -> None:
+        self._take(turns.disarm(self.state, reason, detail=detail, cause=cause))
+
+    async def end_turn(self, ending: TurnEnded) -> None:
+        if self.state.current is None:
+            return
+        self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
+        queued = await self._ask_queue(
+            turns.settlement(self.state, ending, one_shot=self._plan.one_shot)
+        )
+        arrived = sum(1 if event.queue_change == "queued" else -1 for event in queued)
+        self._note_end(ending)
+        self._take(turns.settle(self.state, ending, queued, len(self._log.model.queue) + arrived))
+
+    async def take_foreign(self, event: ForeignTurnEvent) -> None:
+        self._log.append(event)
+        running = event.foreign_turn.running
+        self.state = replace(self.state, foreign=event.foreign_turn.id if running else None)
+        if not running and self.state.current is None:
+            self.state = replace(self.state, cancelling=False)
+            if self.state.phase == "open":
+                taken = await self.change_queue(Settlement(take_head=True), "")
+                self._take(turns.succeed(self.state, next(iter(taken), None)))
+
+    async def send_turn(self) -> None:
+        """Hand a turn that has begun to the agent, first starting the agent again if it died."""
+        current = self.state.current
+        if current is None or current.sent:
+            return
+        await self._agent.ensure_running()
+        if self._agent.run and self._agent.is_ready:
+            self.state = replace(self.state, current=replace(current, sent=True))
+            self._agent.has_history, self._sent_at = True, trio.current_time()
+            self._plan.journal.write_note(
+                PromptNote(attempt=self.state.count, text=current.prompt.text)
+            )
+            deliver = partial(_deliver, self._agent.run, current.prompt)
+            self._agent.send(Errand(deliver, lambda _: None, in_order=True, limit=math.inf))
+
+    def close(self) -> None:
+        self._note_end(TurnEnded("closing"))
+        self._take(turns.close(self.state))
+
+    def _take(self, step: turns.Step) -> None:
+        self.state, events = step
+        self._log.append(*events)
+
+    async def _ask_queue(self, order: QueueOrder) -> tuple[QueueEvent, ...]:
+        return await self._queue.ask(ChangeQueue, order, self._log.now)
+
+    def _queued(self, row_id: str) -> Row:
+        for row in self._log.model.queue:
+            if row.id == row_id:
+                return row
+        raise unknown_row(row_id)
+
+    def _interject(self, reply: Reply[PromptResult], text: str) -> None:
+        self._plan.journal.write_note(
+            PromptNote(attempt=self.state.count, text=text, kind="interject")
+        )
+        self._agent.send(
+            Errand(
+                lambda agent: agent.interject(text),
+                lambda failed: answer_with(reply, failed or PromptResult()),
+            )
+        )
+
+    def _after_arming(self, armed: turns.Armed, failed: Refusal | None) -> None:
+        if failed and self.state.armed is armed:
+            self.disarm("cancel_failed", detail=str(failed))
+
+    def _note_end(self, ending: TurnEnded) -> None:
+        if self.state.current and self.state.current.sent:
+            error = ending.error or Err("", "")
+            note = PromptEndNote(
+                attempt=self.state.count,
+                stop_reason=ending.stop_reason,
+                err_class=error.error_class,
+                err_message=error.message,
+                duration_ms=round((trio.current_time() - self._sent_at) * 1000),
+            )
+            self._plan.journal.write_note(note)
+            self._plan.sync_journal()
+
+
+async def _deliver(run: AgentRun, prompt: AgentPrompt, agent: Agent) -> None:
+    try:
+        await agent.prompt(prompt)
+    except Refusal as refusal:
+        not_taken = refusal.code in ("foreign_turn", "prompt_in_flight")
+        await run.report(
+            [TurnEnded(error=Err(str(refusal), refusal.code if not_taken else "other"))]
+        )

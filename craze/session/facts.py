@@ -1,0 +1,68 @@
+"""What a list shows of a session beyond its transcript, gathered from the events as they pass."""
+
+from craze.system.terminal_text import row_text
+from protocol.control.documents import LastTurn
+from protocol.control.events import Event, ForeignTurnEvent, ToolEvent, Turn, TurnEvent
+from protocol.control.tools import RUNNING_STATUSES, Tool
+from protocol.times import Time
+from protocol.transcript.model import SessionModel
+
+
+class Facts:
+    def __init__(self, model: SessionModel, now: Time) -> None:
+        self.prompted = False
+        self.last_turn: LastTurn | None = None
+        self.running_tools: dict[str, Tool] = {}
+        """Of the current turn, in the order in which they started."""
+        self.since = now
+        self.phase = ""
+        self._standing = ""
+        self._model = model
+
+    def take(self, event: Event) -> None:
+        match event:
+            case ToolEvent(tool=tool, agent=""):
+                if tool.status in RUNNING_STATUSES:
+                    self.running_tools[tool.id] = tool
+                else:
+                    self.running_tools.pop(tool.id, None)
+            case TurnEvent(turn=turn):
+                ended = LastTurn(_outcome(turn), event.at, turn.id, turn.err)
+                self._take_boundary(None if turn.phase == "started" else ended)
+            case ForeignTurnEvent(foreign_turn=foreign):
+                self._take_boundary(
+                    None if foreign.running else LastTurn("done", event.at, foreign.id)
+                )
+
+    def take_standing(self, standing: str, phase: str, now: Time) -> None:
+        self.since = self.since if standing == self._standing else now
+        self._standing, self.phase = standing, phase
+
+    @property
+    def doing(self) -> str:
+        if not self._model.running:
+            return ""
+        for tool in reversed(self.running_tools.values()):
+            return row_text(tool.title or tool.name or tool.tool_name)
+        entries = self._model.main.entries
+        responding = len(entries) and entries[-1].streaming and entries[-1].kind == "assistant"
+        return "Responding" if responding else "Thinking"
+
+    @property
+    def last_reply(self) -> str:
+        replies = (
+            e
+            for e in reversed(self._model.main.entries)
+            if e.kind == "assistant" and not e.streaming
+        )
+        return next((row_text(entry.text) for entry in replies), "")
+
+    def _take_boundary(self, ended: LastTurn | None) -> None:
+        self.prompted, self.last_turn = True, ended
+        self.running_tools.clear()
+
+
+def _outcome(turn: Turn) -> str:
+    if turn.err:
+        return "failed"
+    return "cancelled" if turn.stop_reason in ("cancelled", "closing") else "done"

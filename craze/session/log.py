@@ -1,0 +1,142 @@
+"""The event log: it numbers and folds each event, journals it, and only then publishes it."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from craze.session.subscription import Item, Logged, StartOutcome, Subscription
+from craze.store.journal import Journal, JournalGap, NoJournal, ReplayTooLarge
+from protocol.codec import encode
+from protocol.control import limits
+from protocol.control.events import Event
+from protocol.control.queries import Budget, Cursor
+from protocol.control.snapshot import Snapshot
+from protocol.text import MIB
+from protocol.times import Time, format_time
+from protocol.transcript.model import SessionModel
+from protocol.transcript.snapshots import take_snapshot
+
+RING_EVENTS = 4096
+RING_BYTES = 8 * MIB
+
+
+@dataclass(frozen=True)
+class Opening:
+    """Where a new reader begins: a snapshot or a backlog, and then the subscription."""
+
+    subscription: Subscription
+    after: Cursor
+    backlog: list[tuple[int, bytes]]
+    snapshot: Snapshot | None = None
+    refused: str = ""
+    """Why the reader's cursor was not honoured."""
+
+
+class _Unreplayable(Exception):
+    """The argument is the reason to give the reader."""
+
+
+class EventLog:
+    def __init__(self, incarnation: str, journal: Journal, clock: Callable[[], float]) -> None:
+        self.model = SessionModel(incarnation)
+        self._journal = journal
+        self._clock = clock
+        self._now = ""
+        self._batch: list[Item] = []
+        self._ring: deque[tuple[int, bytes]] = deque()
+        self._ring_bytes = 0
+        self._subscriptions: list[Subscription] = []
+
+    @property
+    def now(self) -> Time:
+        """The time of the batch that is being put together."""
+        self._now = self._now or format_time(self._clock())
+        return self._now
+
+    def append(self, *events: Event) -> None:
+        """Add to the batch. The model shows the events at once, and nobody else until `commit`."""
+        for event in events:
+            stamped = event if event.at else replace(event, at=self.now)
+            body = encode(stamped)
+            self.model.fold(self.model.seq + 1, stamped)
+            sendable = body if len(body) <= limits.EVENT_BYTES else None
+            self._batch.append(Logged(self.model.seq, stamped, sendable, len(body)))
+
+    def mark_start(self, outcome: StartOutcome) -> None:
+        """Tell the present readers that the start finished at this point in the stream."""
+        self._batch.append(outcome)
+
+    def commit(self) -> list[Logged]:
+        batch, self._batch, self._now = self._batch, [], ""
+        records = [item for item in batch if isinstance(item, Logged)]
+        if batch:
+            self._journal.write_events(records)
+            self._remember(records)
+            self._subscriptions = [each for each in self._subscriptions if not each.ending]
+            for subscription in self._subscriptions:
+                subscription.put(batch)
+        return records
+
+    def close(self) -> None:
+        for subscription in self._subscriptions:
+            subscription.end("session_closed")
+
+    def open(self, cursor: Cursor | None, budget: Budget) -> Opening:
+        """Subscribe from `cursor` if that can be replayed, and otherwise from a snapshot."""
+        max_bytes = min(budget.max_bytes or limits.DEFAULT_BYTES, limits.MAX_BYTES)
+        max_items = min(budget.max_items or limits.DEFAULT_ITEMS, limits.MAX_ITEMS)
+        subscription = Subscription(self.model.seq, max_items, max_bytes)
+        try:
+            if cursor is None:
+                raise _Unreplayable("")
+            opening = Opening(subscription, cursor, self._replay(cursor, max_bytes))
+        except _Unreplayable as why:
+            head = Cursor(self.model.incarnation, self.model.seq)
+            opening = Opening(
+                subscription, head, [], self.snapshot(budget.snapshot_bytes), str(why)
+            )
+        self.subscribe(subscription)
+        return opening
+
+    def subscribe(self, subscription: Subscription) -> None:
+        self._subscriptions = [
+            *(each for each in self._subscriptions if not each.ending),
+            subscription,
+        ]
+
+    def snapshot(self, budget: int | None, agent_id: str = "") -> Snapshot:
+        allowed = min(budget or limits.DEFAULT_SNAPSHOT, limits.MAX_SNAPSHOT)
+        return take_snapshot(self.model, allowed, agent_id)
+
+    def _remember(self, records: list[Logged]) -> None:
+        for record in records:
+            if record.body is None:  # The ring has no gaps, so it starts again after one.
+                self._ring.clear()
+                self._ring_bytes = 0
+            else:
+                self._ring.append((record.seq, record.body))
+                self._ring_bytes += record.size
+        while len(self._ring) > RING_EVENTS or self._ring_bytes > RING_BYTES:
+            self._ring_bytes -= len(self._ring.popleft()[1])
+
+    def _replay(self, cursor: Cursor, max_bytes: int) -> list[tuple[int, bytes]]:
+        if cursor.incarnation != self.model.incarnation:
+            raise _Unreplayable("foreign_incarnation")
+        if (missed := self.model.seq - cursor.seq) < 0:
+            raise _Unreplayable("future_seq")
+        recent = list(islice(self._ring, max(0, len(self._ring) - missed), None))
+        if (room := max_bytes - sum(len(body) for _, body in recent)) < 0:
+            raise _Unreplayable("backlog_too_large")
+        if missed == len(recent):
+            return recent
+        try:
+            return (
+                self._journal.read_events(cursor.seq, self.model.seq - len(recent), room) + recent
+            )
+        except ReplayTooLarge:
+            raise _Unreplayable("backlog_too_large") from None
+        except JournalGap:
+            raise _Unreplayable("journal_gap") from None
+        except NoJournal:
+            raise _Unreplayable("no_journal") from None

@@ -1,0 +1,153 @@
+"""Everything that a session's mailbox takes."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import trio
+
+from actors import Reply
+from craze.agents.interface import Agent, Report
+from craze.session.log import Opening
+from protocol.control.calls import Empty
+from protocol.control.commands import SessionCommand
+from protocol.control.documents import LastTurn, SessionInfo, SessionRow
+from protocol.control.errors import Refusal
+from protocol.control.events import Err, Event
+from protocol.control.queries import AsideAnswer, AskAside, Attach, SessionQuery
+
+R = TypeVar("R")
+
+# From above: connections, the idle watcher and the host.
+
+
+@dataclass(frozen=True)
+class Perform:
+    reply: Reply[Any]
+    call: SessionCommand | SessionQuery
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class Subscribed:
+    opening: Opening
+    info: SessionInfo
+    ready: bool
+
+
+@dataclass(frozen=True)
+class Subscribe:
+    reply: Reply[Subscribed]
+    call: Attach
+
+
+@dataclass(frozen=True)
+class ReadRow:
+    reply: Reply[tuple[SessionRow, int]]
+    """The row, and the head seq."""
+
+
+@dataclass(frozen=True)
+class PutAside:
+    reply: Reply[AsideAnswer]
+    call: AskAside
+    stream: Callable[[str], None]
+    scope: trio.CancelScope
+    """The asker cancels this to withdraw the question."""
+
+
+@dataclass(frozen=True)
+class Load:
+    """What bears on whether a session is idle."""
+
+    busy: bool
+    prompted: bool
+    start_failed: bool
+    last_turn: LastTurn | None
+    """Shows a turn that began and ended between two readings."""
+
+
+@dataclass(frozen=True)
+class ReadLoad:
+    reply: Reply[Load]
+
+
+@dataclass(frozen=True)
+class Remark:
+    """An event of the host's own, such as news that the journal has failed."""
+
+    event: Event
+
+
+@dataclass(frozen=True)
+class Close:
+    """Emit the closing events, end every subscription, and refuse work from then on."""
+
+    reply: Reply[Empty]
+    """Answered once the index has the session's last state."""
+    clear_queue: bool
+
+
+# From below: the agent's run and the session's other children.
+
+
+@dataclass(frozen=True)
+class Reported:
+    reports: Sequence[Report]
+    return_credit: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class AgentExited:
+    err: Err
+
+
+@dataclass(frozen=True, eq=False)
+class Errand(Generic[R]):
+    """A call on the agent. It runs in a task of its own, and `done` runs in the session's."""
+
+    job: Callable[[Agent], Awaitable[R]]
+    done: Callable[[R | Refusal], None]
+    in_order: bool = False
+    """Later errands wait until this one has finished, and not only until it has begun."""
+    limit: float = 30
+    on_timeout: str = "context"
+
+
+@dataclass(frozen=True)
+class ErrandDone:
+    errand: Errand[Any]
+    outcome: Any
+
+
+@dataclass(frozen=True)
+class CancelOverdue:
+    turn: str
+
+
+@dataclass(frozen=True)
+class SaveFailed:
+    error: str
+
+
+SessionMessage: TypeAlias = (
+    Perform
+    | Subscribe
+    | ReadRow
+    | PutAside
+    | ReadLoad
+    | Remark
+    | Close
+    | Reported
+    | AgentExited
+    | ErrandDone
+    | CancelOverdue
+    | SaveFailed
+)
+
+
+def answer_with(reply: Reply[R], outcome: R | Refusal) -> None:
+    if isinstance(outcome, Refusal):
+        reply.refuse(outcome)
+    else:
+        reply.send(outcome)

@@ -1,0 +1,55 @@
+"""All that a session is given. Whatever touches the world outside comes in through here."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from actors import Fence
+from craze.agents.interface import AgentLaunch, MakeAgent
+from craze.store.journal import Journal
+from protocol.control.documents import SessionInfo
+from protocol.control.events import Event
+from protocol.control.launch import LaunchSpec
+
+
+@dataclass(frozen=True)
+class Title:
+    text: str = ""
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
+class SessionRecord:
+    """What a later load needs to know."""
+
+    provider_session_id: str
+    spec: LaunchSpec
+    title: Title
+    first_prompt: str
+
+
+SaveRecord: TypeAlias = Callable[[SessionRecord], Awaitable[None]]
+"""Raises `Failure` if the record could not be saved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionPlan:
+    info: SessionInfo
+    """As it stands before the start, with the capabilities that do not depend on the agent."""
+    launch: AgentLaunch
+    make_agent: MakeAgent
+    journal: Journal
+    sync_journal: Callable[[], None] = lambda: None
+    """Asks for the journal to be put on disk, and does not wait for that."""
+    save: SaveRecord | None = None
+    title: Title = field(default_factory=Title)
+    preface: tuple[Event, ...] = ()
+    """Appended once the start has succeeded, and so after any history."""
+    one_shot: bool = False
+    """Plans are accepted, and a turn that ends in any unusual way empties the queue."""
+    pace: Callable[[], Awaitable[None]] | None = None
+    """Awaited before each of the agent's batches, for a reader that must miss none."""
+    wakes: Fence = field(default_factory=Fence)
+    """Admits the turns that the agent starts by itself."""
+    clock: Callable[[], float] = time.time

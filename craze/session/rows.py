@@ -1,0 +1,103 @@
+"""The rules of the prompt queue. Each change gives the new rows and the events that tell of it."""
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from protocol.control import limits
+from protocol.control.errors import Refusal
+from protocol.control.events import QueueEvent, Row
+from protocol.text import size
+from protocol.times import Time
+
+
+@dataclass(frozen=True)
+class Rows:
+    waiting: tuple[Row, ...] = ()
+    issued: int = 0
+
+
+Change: TypeAlias = tuple[Rows, tuple[QueueEvent, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settlement:
+    """What the end of a turn asks of the queue, in the order in which it is done."""
+
+    unused_interjections: tuple[str, ...] = ()
+    put_back: Row | None = None
+    take_row: str = ""
+    take_head: bool = False
+    """Unless `take_row` was found."""
+    clear: bool = False
+
+
+def add(rows: Rows, text: str, images: tuple[str, ...], now: Time) -> Change:
+    _check(text)
+    if len(rows.waiting) >= limits.QUEUE_ROWS:
+        raise Refusal("queue_full", f"the queue is full: it holds {limits.QUEUE_ROWS} prompts")
+    row = Row(f"q-{rows.issued + 1}", text, now, images=images)
+    return Rows((*rows.waiting, row), rows.issued + 1), (
+        QueueEvent(row, "queued", len(rows.waiting)),
+    )
+
+
+def edit(rows: Rows, row_id: str, text: str, expected_version: int | None) -> Change:
+    position = _position(rows, row_id)
+    old = rows.waiting[position]
+    if expected_version not in (None, old.version):
+        raise Refusal("stale_version", f"{row_id} has changed since it was read")
+    _check(text)
+    new = replace(old, text=text, version=old.version + 1)
+    waiting = tuple(new if row is old else row for row in rows.waiting)
+    return replace(rows, waiting=waiting), (QueueEvent(new, "edited", position),)
+
+
+def remove(rows: Rows, row_id: str, change: str = "removed") -> Change:
+    position = _position(rows, row_id)
+    waiting = rows.waiting[:position] + rows.waiting[position + 1 :]
+    return replace(rows, waiting=waiting), (QueueEvent(rows.waiting[position], change, position),)
+
+
+def move(rows: Rows, row_id: str, position: int) -> Change:
+    rest, (event,) = remove(rows, row_id)
+    position = min(position, len(rest.waiting))
+    waiting = (*rest.waiting[:position], event.queue, *rest.waiting[position:])
+    return replace(rows, waiting=waiting), (QueueEvent(event.queue, "moved", position),)
+
+
+def clear(rows: Rows) -> Change:
+    return replace(rows, waiting=()), tuple(QueueEvent(row, "removed") for row in rows.waiting)
+
+
+def settle(rows: Rows, settlement: Settlement, now: Time) -> Change:
+    """Rows that come back here were accepted once, so the queue's limits do not apply."""
+    unused = reversed(settlement.unused_interjections)
+    fresh = [Row(f"q-{number}", text, now) for number, text in enumerate(unused, rows.issued + 1)]
+    returned = [*fresh, *filter(None, [settlement.put_back])]
+    rows = Rows((*reversed(returned), *rows.waiting), rows.issued + len(fresh))
+    events: tuple[QueueEvent, ...] = ()
+    if settlement.clear:
+        rows, events = clear(rows)
+    elif any(row.id == settlement.take_row for row in rows.waiting):
+        rows, events = remove(rows, settlement.take_row, "sent")
+    elif settlement.take_head and rows.waiting:
+        rows, events = remove(rows, rows.waiting[0].id, "sent")
+    return rows, (*(QueueEvent(row, "queued") for row in returned), *events)
+
+
+def unknown_row(row_id: str) -> Refusal:
+    return Refusal("unknown_row", f"no queued prompt {row_id[:64]}")
+
+
+def _position(rows: Rows, row_id: str) -> int:
+    for position, row in enumerate(rows.waiting):
+        if row.id == row_id:
+            return position
+    raise unknown_row(row_id)
+
+
+def _check(text: str) -> None:
+    if not text.strip():
+        raise Refusal("bad_request", "the prompt is empty")
+    if size(text) > limits.QUEUED_TEXT:
+        raise Refusal("text_too_long", f"a queued prompt is at most {limits.QUEUED_TEXT >> 10} KiB")

@@ -1,0 +1,86 @@
+"""One actor for each running sub-agent, of whichever provider. Each sees that its child ends."""
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias, assert_never
+
+from actors import Mailbox, Ref, Reply, Started, Supervisor
+from craze.session.log import EventLog
+from protocol.control.events import SubagentEvent
+from protocol.control.tools import Subagent
+from protocol.times import Time, parse_time
+
+
+@dataclass(frozen=True)
+class Track:
+    """The provider's latest word on the child. The answer has the times filled in."""
+
+    reply: Reply[SubagentEvent]
+    event: SubagentEvent
+    now: Time
+
+
+@dataclass(frozen=True)
+class Abandon:
+    """The provider is gone, and will never report the child's end."""
+
+    reply: Reply[SubagentEvent]
+    status: str
+    error: str
+    now: Time
+
+
+SubagentMessage: TypeAlias = Track | Abandon
+
+
+async def run_subagent(started: Started[Ref[SubagentMessage]], row: Subagent, born: Time) -> None:
+    with Mailbox[SubagentMessage](1) as mailbox:
+        started(mailbox.ref)
+        async for message in mailbox:
+            match message:
+                case Track(event=event):
+                    pass
+                case Abandon(status=status, error=error):
+                    event = SubagentEvent(replace(row, status=status, error=error), "finished")
+                case _:
+                    assert_never(message)
+            finished = event.subagent_change == "finished"
+            row = _timed(event.subagent, born, message.now if finished else "")
+            message.reply.send(replace(event, subagent=row))
+            if finished:
+                return
+
+
+def _timed(row: Subagent, born: Time, ended: Time) -> Subagent:
+    lived_ms = round((parse_time(ended) - parse_time(born)) * 1000) if ended else 0
+    return replace(
+        row,
+        started_at=row.started_at or born,
+        ended_at=row.ended_at or ended,
+        duration_ms=row.duration_ms or max(0, lived_ms),
+    )
+
+
+class Subagents:
+    """The session's references to the running ones."""
+
+    def __init__(self, log: EventLog, children: Supervisor) -> None:
+        self.running: dict[str, Ref[SubagentMessage]] = {}
+        self._log, self._children = log, children
+
+    async def take(self, event: SubagentEvent) -> None:
+        child = event.subagent.id
+        if child not in self.running:
+            if event.subagent_change != "spawned" or self._log.model.replaying:
+                return self._log.append(event)
+            actor = await self._children.start(
+                f"sub-agent {child}", run_subagent, event.subagent, self._log.now
+            )
+            self.running[child] = actor.value
+        self._log.append(await self.running[child].ask(Track, event, self._log.now))
+        if event.subagent_change == "finished":
+            del self.running[child]
+
+    async def abandon(self, status: str, error: str = "") -> None:
+        running, self.running = self.running, {}
+        for actor in running.values():
+            self._log.append(await actor.ask(Abandon, status, error, self._log.now))

@@ -1,0 +1,203 @@
+"""The turn state machine: every transition, as a function from a state to a state and events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from craze.agents.interface import AgentPrompt, TurnEnded
+from craze.session.rows import Settlement
+from protocol.control.errors import Refusal
+from protocol.control.events import (
+    DoneEvent,
+    ErrorEvent,
+    Event,
+    MetaEvent,
+    QueueEvent,
+    Row,
+    Turn,
+    TurnEvent,
+)
+from protocol.control.settings import Delta, SendNowSection
+
+Phase: TypeAlias = Literal["starting", "start_failed", "open", "closed"]
+Admission: TypeAlias = Literal["start", "queue", "arm", "interject"]
+_NOT_TAKEN = ("foreign_turn", "prompt_in_flight")
+
+
+@dataclass(frozen=True)
+class Running:
+    id: str
+    prompt: AgentPrompt
+    cause: str
+    row: Row | None = None
+    sent: bool = False
+    """Whether the prompt is on its way to the agent, which may first have to start again."""
+
+
+@dataclass(frozen=True)
+class Armed:
+    """A send-now, waiting for the end of the turn that it cancelled."""
+
+    prompt: AgentPrompt
+    from_row: str
+    turn: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Turns:
+    phase: Phase = "starting"
+    count: int = 0
+    current: Running | None = None
+    foreign: str | None = None
+    """The id of a running turn that the agent began by itself."""
+    cancelling: bool = False
+    armed: Armed | None = None
+    error: str = ""
+
+    @property
+    def holder(self) -> str | None:
+        """The turn that holds the session."""
+        return self.current.id if self.current else self.foreign
+
+
+Step: TypeAlias = tuple[Turns, list[Event]]
+
+
+def require_open(state: Turns) -> None:
+    if state.phase != "open":
+        why = {"starting": "is still starting", "start_failed": "did not start"}
+        raise Refusal("not_accepting", f"the session {why.get(state.phase, 'is closing')}")
+
+
+def admit_prompt(state: Turns, mode: str, *, can_interject: bool) -> Admission:
+    require_open(state)
+    if mode == "interject":
+        if not can_interject and (state.current or state.foreign is None):
+            raise Refusal("unsupported", "this agent takes no interjections")
+        if not (state.current and state.current.sent):
+            raise Refusal("not_in_turn", "there is no turn to add to")
+        return "interject"
+    if state.holder is None:
+        return "start"
+    if mode == "queue":
+        return "queue"
+    if state.current is None:
+        raise Refusal("foreign_turn", "the agent is in a turn of its own")
+    if state.armed:
+        raise Refusal("already_submitted", "another prompt is already waiting to be sent now")
+    return "arm"
+
+
+def admit_cancel(state: Turns, turn_id: str, *, asks_open: bool) -> None:
+    if state.phase == "closed":
+        require_open(state)
+    if turn_id and turn_id != (state.current and state.current.id):
+        raise Refusal("stale_turn", f"{turn_id[:64]} is not the running turn")
+    if state.holder is None and not asks_open:
+        raise Refusal("not_accepting", "there is nothing to cancel")
+
+
+def begin(
+    state: Turns, prompt: AgentPrompt, origin: str, cause: str, row: Row | None = None
+) -> Step:
+    running = Running(f"turn-{state.count + 1}", prompt, cause, row)
+    started = TurnEvent(Turn(running.id, "started", prompt.text, origin), cause=cause)
+    return Turns(state.phase, state.count + 1, running), [started]
+
+
+def arm(state: Turns, armed: Armed) -> Step:
+    section = SendNowSection(True, armed.prompt.text, armed.from_row, armed.turn)
+    return replace(state, armed=armed), [MetaEvent(Delta(send_now=section), cause=armed.cause)]
+
+
+def disarm(state: Turns, reason: str, *, detail: str = "", cause: str = "") -> Step:
+    if state.armed is None:
+        return state, []
+    delta = Delta(send_now=SendNowSection(), reason=reason, detail=detail)
+    return replace(state, armed=None), [MetaEvent(delta, cause=cause or state.armed.cause)]
+
+
+def settlement(state: Turns, ending: TurnEnded, *, one_shot: bool) -> Settlement:
+    """What the queue must do as the current turn ends."""
+    assert state.current
+    base = Settlement(unused_interjections=ending.unused_interjections)
+    if _was_not_taken(ending):
+        return replace(base, put_back=_row_to_put_back(state.current, ending))
+    if ending.error or (one_shot and ending.stop_reason != "end_turn"):
+        return replace(base, clear=True)
+    if state.foreign is not None:
+        return base
+    if state.armed and not state.armed.from_row:
+        return base
+    return replace(base, take_row=state.armed.from_row if state.armed else "", take_head=True)
+
+
+def settle(state: Turns, ending: TurnEnded, queued: Sequence[QueueEvent], pending: int) -> Step:
+    """End the current turn and begin its successor, given what the queue did and has left."""
+    assert state.current
+    current, error = state.current, ending.error
+    put_back = _row_to_put_back(current, ending)
+    sent = next((event.queue for event in queued if event.queue_change == "sent"), None)
+    lost = _why_arm_is_lost(state, ending, sent)
+    idle = replace(
+        state, current=None, cancelling=False, error="" if put_back or not error else error.message
+    )
+    idle, disarming = disarm(idle, lost) if lost else (idle, [])
+    after, beginning = succeed(idle, sent)
+    ended = Turn(
+        current.id,
+        "ended",
+        stop_reason=ending.stop_reason,
+        err=error.message if error else "",
+        err_class=error.error_class if error else "",
+        synthetic=_was_not_taken(ending) or not current.sent,
+        next=after.current.id if after.current else "",
+        pending=pending,
+    )
+    agents_end = (
+        [] if ended.synthetic else [ErrorEvent(error) if error else DoneEvent(ending.stop_reason)]
+    )
+    if put_back:
+        queued = [replace(event, cause=current.cause) for event in queued]
+    return after, [
+        *agents_end,
+        *queued,
+        TurnEvent(ended, cause=current.cause),
+        *disarming,
+        *beginning,
+    ]
+
+
+def succeed(state: Turns, row: Row | None) -> Step:
+    """Begin the armed prompt, or else the row that the queue has given up."""
+    prompt = AgentPrompt(row.text, row.images) if row else None
+    if state.armed:
+        return begin(state, prompt or state.armed.prompt, "send_now", state.armed.cause, row)
+    return begin(state, prompt, "drain", "", row) if prompt else (state, [])
+
+
+def close(state: Turns) -> Step:
+    events: list[Event] = []
+    if state.current:
+        ended = Turn(state.current.id, "ended", stop_reason="closing", synthetic=True)
+        events.append(TurnEvent(ended, cause=state.current.cause))
+    return Turns("closed", state.count, error=state.error), events + disarm(state, "closing")[1]
+
+
+def _was_not_taken(ending: TurnEnded) -> bool:
+    return ending.error is not None and ending.error.error_class in _NOT_TAKEN
+
+
+def _row_to_put_back(current: Running, ending: TurnEnded) -> Row | None:
+    return current.row if ending.error and ending.error.error_class == "foreign_turn" else None
+
+
+def _why_arm_is_lost(state: Turns, ending: TurnEnded, sent: Row | None) -> str:
+    if state.armed is None:
+        return ""
+    if ending.error:
+        return "turn_failed"
+    if state.foreign is not None:
+        return "other_turn"
+    return "row_gone" if state.armed.from_row not in ("", sent and sent.id) else ""
