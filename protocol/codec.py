@@ -150,10 +150,12 @@ def _class_writer(kind: type, converter: cattrs.Converter) -> Callable[[Any], An
     write: Callable[[Any], Any] = make_dict_unstructure_fn(
         kind, converter, **_overrides(kind, writing=True)
     )
+    tag = dict([kind.TAG]) if hasattr(kind, "TAG") else {}
     if kept := _leftovers_field(kind):
-        return lambda message: {**getattr(message, kept), **write(message)}
-    if tag := getattr(kind, "TAG", None):
-        return lambda message: {tag[0]: tag[1], **write(message)}
+        # A class that stands for unknown tags has the real one among its leftovers.
+        return lambda message: {**tag, **getattr(message, kept), **write(message)}
+    if tag:
+        return lambda message: {**tag, **write(message)}
     return write
 
 
@@ -163,7 +165,8 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
     }
     required = [name for name, field in fields.items() if field.metadata.get("required")]
     nullable = {name for name, field in fields.items() if field.type not in _KINDS}
-    kept, tag = _leftovers_field(kind), getattr(kind, "TAG", ("",))[0]
+    own_tag = getattr(kind, "TAG", (None, None))
+    kept, tag = _leftovers_field(kind), own_tag[0]
     read: _Reader = make_dict_structure_fn(
         kind, converter, _cattrs_forbid_extra_keys=strict, **_overrides(kind, writing=False)
     )
@@ -180,7 +183,8 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
         if missing := [name for name in required if name not in members]:
             raise DecodeError(f"lacks {missing[0]}")
         if kept:
-            getattr(message, kept).update({k: v for k, v in value.items() if k not in fields})
+            unknown = {k: v for k, v in value.items() if k not in fields and (k, v) != own_tag}
+            getattr(message, kept).update(unknown)
         return message
 
     return reader

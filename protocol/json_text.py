@@ -22,7 +22,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circ
 
 def loads(line: bytes) -> Any:
     """Parse JSON, or raise `ValueError`. Bad UTF-8 and lone surrogates become U+FFFD."""
-    text = line.decode("utf-8", "replace")
+    text = line.decode("utf-8", "replace").removeprefix("\ufeff")
     try:
         value = _decode(text)
     except RecursionError:

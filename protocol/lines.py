@@ -25,7 +25,8 @@ class LineSplitter:
             ended[0] = b"" if self._skipping else b"".join((self._partial, ended[0]))
             self._partial.clear()
             self._skipping = False
-        lines = [self._checked(line) for line in ended if line and not line.isspace()]
+        checked = map(self._checked, ended)
+        lines = [line for line in checked if isinstance(line, LineTooLong) or not _is_blank(line)]
         if not self._skipping:
             self._partial += rest
             if len(self._partial) - self._partial.endswith(b"\r") > self._limit:
@@ -37,3 +38,7 @@ class LineSplitter:
     def _checked(self, line: bytes) -> bytes | LineTooLong:
         line = line.removesuffix(b"\r")
         return line if len(line) <= self._limit else LineTooLong(self._limit)
+
+
+def _is_blank(line: bytes) -> bool:
+    return not line or line.isspace()

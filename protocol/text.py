@@ -13,6 +13,8 @@ def size(text: str) -> int:
 
 def head(text: str, limit: int) -> str:
     """The first `limit` bytes."""
+    if limit <= 0:
+        return ""
     return text[:limit].encode("utf-8", "replace")[:limit].decode("utf-8", "ignore")
 
 
@@ -25,9 +27,13 @@ def tail(text: str, limit: int) -> str:
 
 def marked_head(text: str, limit: int) -> str:
     """`text` if it fits, else its start and `…`, in `limit` bytes."""
-    return text if size(text) <= limit else head(text, limit - _MARK_BYTES) + ELLIPSIS
+    if size(text) <= limit:
+        return text
+    return head(text, limit - _MARK_BYTES) + head(ELLIPSIS, limit)
 
 
 def marked_tail(text: str, limit: int) -> str:
     """`text` if it fits, else `…` and its end, in `limit` bytes."""
-    return text if size(text) <= limit else ELLIPSIS + tail(text, limit - _MARK_BYTES)
+    if size(text) <= limit:
+        return text
+    return head(ELLIPSIS, limit) + tail(text, limit - _MARK_BYTES)

@@ -1,0 +1,33 @@
+import pytest
+
+from protocol.text import head, marked_head, marked_tail, size, tail
+
+
+@pytest.mark.parametrize(("text", "expected"), [("", 0), ("abc", 3), ("é…😀", 9)])
+def test_size_is_in_bytes(text, expected):
+    assert size(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("cut", "text", "limit", "expected"),
+    [
+        (head, "abc", 5, "abc"),
+        (head, "aé😀", 6, "aé"),
+        (head, "abc", -1, ""),
+        (tail, "😀éa", 6, "éa"),
+        (tail, "abc", 0, ""),
+        (marked_head, "abcdef", 6, "abcdef"),
+        (marked_head, "abcdefg", 6, "abc…"),
+        (marked_head, "abcdefg", 2, ""),
+        (marked_tail, "abcdef", 6, "abcdef"),
+        (marked_tail, "abcdefg", 6, "…efg"),
+        (marked_tail, "éééé", 6, "…é"),
+    ],
+)
+def test_cuts(cut, text, limit, expected):
+    assert cut(text, limit) == expected
+
+
+@pytest.mark.parametrize("cut", [head, tail, marked_head, marked_tail])
+def test_no_cut_is_longer_than_its_limit(cut):
+    assert [limit for limit in range(24) if size(cut("a😀é…\udcff" * 2, limit)) > limit] == []
