@@ -11,6 +11,8 @@ R = TypeVar("R")
 
 async def fan_out(job: Callable[[T], Awaitable[R]], items: Iterable[T], *, limit: int) -> list[R]:
     """The results, in the order of `items`. An error cancels the rest and is raised in a group."""
+    if limit < 1:
+        raise ValueError("the limit must be at least 1")
     pending = enumerate(items)
     results: dict[int, R] = {}
 

@@ -1,0 +1,47 @@
+import pytest
+import trio
+
+from actors import open_tasks
+
+
+async def fail(error):
+    raise error
+
+
+async def test_tasks_end_with_the_body(autojump_clock):
+    async with open_tasks() as tasks:
+        tasks.start_soon(trio.sleep_forever)
+        await trio.sleep(1)
+    assert (trio.current_time(), tasks.child_tasks) == (1, frozenset())
+
+
+@pytest.mark.parametrize("in_body", [False, True])
+@pytest.mark.parametrize("kind", [OSError, SystemExit, KeyboardInterrupt])
+async def test_a_lone_error_comes_out_bare(kind, in_body, autojump_clock):
+    async def block():
+        async with open_tasks() as tasks:
+            tasks.start_soon(trio.sleep_forever)
+            if in_body:
+                raise kind
+            tasks.start_soon(fail, kind)
+            await trio.sleep_forever()
+
+    with pytest.raises(kind) as raised:
+        await block()
+    assert not isinstance(raised.value.__context__, BaseExceptionGroup)
+
+
+async def test_several_errors_stay_a_group(autojump_clock):
+    with pytest.RaisesGroup(OSError, KeyError):
+        async with open_tasks() as tasks:
+            tasks.start_soon(fail, OSError)
+            tasks.start_soon(fail, KeyError)
+            await trio.sleep_forever()
+
+
+async def test_an_outer_cancel_passes_through(autojump_clock):
+    with trio.move_on_after(1) as outer:
+        async with open_tasks() as tasks:
+            tasks.start_soon(trio.sleep_forever)
+            await trio.sleep_forever()
+    assert outer.cancelled_caught
