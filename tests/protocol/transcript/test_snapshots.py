@@ -184,3 +184,10 @@ def test_an_odd_snapshot_still_folds(main):
     snapshot = from_json(Snapshot, {"version": 1, "main": main})
     model = fold_on(restore(snapshot, retention=Retention(Bounds(1, 99))), text("a"))
     assert shown(model.main) == ["assistant+ a"]
+
+
+def test_a_cut_run_weighs_its_limit_even_if_its_text_is_shorter():
+    snapshot = take_snapshot(carried_over(folded(text("😀" * 20_000))), ROOMY)
+    [run] = restore(snapshot).main.slots()
+    assert (snapshot.main.tail_cut, run.weight) == (True, 64 * KIB)
+    assert len(run.entry.text.encode()) == 64 * KIB - 1
