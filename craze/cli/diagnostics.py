@@ -1,22 +1,30 @@
-"""Where the warnings of a session go when it runs in a command's own process."""
+"""Where a session's log goes when it runs in a command's own process."""
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeAlias
+
+Take: TypeAlias = Callable[[str], None]
 
 
 class _Forwarder(logging.Handler):
-    def __init__(self, take: Callable[[str], None]) -> None:
-        super().__init__(logging.WARNING)
-        self._take = take
+    def __init__(self, warning: Take, chatter: Take) -> None:
+        super().__init__()
+        self._warning, self._chatter = warning, chatter
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._take(self.format(record))
+        if record.levelno >= logging.WARNING:
+            self._warning(self.format(record))
+        else:
+            self._chatter(record.getMessage())
 
 
 @contextmanager
-def diagnostics_to(take: Callable[[str], None]) -> Iterator[None]:
-    handler = _Forwarder(take)
+def diagnostics_to(warning: Take, chatter: Take = lambda _: None) -> Iterator[None]:
+    """`warning` gets what the user should know, and `chatter` such as the agent's stderr."""
+    handler = _Forwarder(warning, chatter)
+    logging.getLogger("craze").setLevel(logging.INFO)
     logging.getLogger().addHandler(handler)
     try:
         yield

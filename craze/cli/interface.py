@@ -4,12 +4,16 @@ import os
 
 from craze.cli.flags import ScreenFlags
 from craze.cli.report import say, say_line
+from craze.cli.usage import listed
 from craze.client.launcher import Launcher
 from craze.errors import UsageError
 from craze.tui.options import Opening, TuiOptions
+from craze.tui.themes import NAMES, find_theme
 
 
 def check_screen(screen: ScreenFlags) -> None:
+    if screen.theme and screen.theme.strip() and find_theme(screen.theme) is None:
+        raise UsageError(f"--theme must be {listed(NAMES)}")
     if not (os.isatty(0) and os.isatty(1)):
         raise UsageError("refusing to start TUI on a non-tty")
 

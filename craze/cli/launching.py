@@ -45,7 +45,7 @@ async def open_launcher(
             provider_choices=partial(_provider_choices, settings),
             check_provider=settings.check_provider,
             given_flags=settings.flags.given(),
-            remember_provider=settings.choice.save,
+            remembers=settings.remembers,
             notes=notes,
         )
         if row or (settings.choice.explicit and not resume):

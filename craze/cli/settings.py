@@ -42,6 +42,12 @@ class Settings:
         if provider := find_provider(name, self.config):
             refuse_launch(provider, self.spec, self.flags.agent_bin)
 
+    def remembers(self, name: str) -> bool:
+        """Whether a start of this provider should make it the default."""
+        if self.config.broken or (provider := find_provider(name, self.config)) is None:
+            return False
+        return self.choice.save if name == self.spec.provider else provider.remembered
+
     def new_request(self) -> HostRequest:
         self.check_provider(self.spec.provider)
         return HostRequest(

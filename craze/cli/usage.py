@@ -18,8 +18,8 @@ def describe_fault(error: CycloptsError, command: App) -> Fault:
     match error:
         case exceptions.UnknownOptionError():
             flags = [name for each in error.argument_collection if each.show for name in each.names]
-            typed = error.token.keyword or error.token.value
-            return Fault("unknown or malformed flag", _closest(typed, flags, cutoff=0.8))
+            typed = (error.token.keyword or error.token.value).partition("=")[0]
+            return Fault("unknown or malformed flag", _closest(typed, flags, cutoff=0.85))
         case exceptions.UnknownCommandError() | exceptions.UnusedCliTokensError():
             return _stray((error.unused_tokens or [""])[0], command)
         case exceptions.MissingArgumentError(argument=Argument() as argument):

@@ -54,7 +54,8 @@ class Launcher:
     """Raises if the command line's flags rule a provider out."""
     given_flags: Sequence[str] = ()
     """Those that only a session which this launch starts can take."""
-    remember_provider: bool = True
+    remembers: Callable[[str], bool] = lambda _: False
+    """Whether a provider becomes the default once it has started."""
     notes: list[str] = field(default_factory=list)
     """The command prints these once the screen is restored."""
 
@@ -110,8 +111,7 @@ class Launcher:
             workspace=workspace or self.workspace,
             spec=replace(spec or self.spec, provider=provider),
             agent_bin=self.agent_bin if provider == self.spec.provider else "",
-            remember_provider=spec is None
-            and (self.remember_provider or provider != self.spec.provider),
+            remember_provider=spec is None and self.remembers(provider),
         )
 
     def load_request(self, row: IndexRow, spec: LaunchSpec | None = None) -> HostRequest:
@@ -123,7 +123,9 @@ class Launcher:
             load=row.id,
             spec=replace(spec or self.spec, provider=row.provider),
             agent_bin=self.agent_bin if is_own else "",
-            remember_provider=spec is None and "--provider" in self.given_flags,
+            remember_provider=spec is None
+            and "--provider" in self.given_flags
+            and self.remembers(row.provider),
         )
 
     def environment(self, request: HostRequest) -> dict[str, str]:

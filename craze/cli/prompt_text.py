@@ -1,0 +1,55 @@
+"""`craze prompt`'s plain output: the agent's own words, a paragraph to each run. No I/O."""
+
+from collections.abc import Iterable
+
+from craze.system.terminal_text import InertStream
+from protocol.control.events import (
+    Event,
+    ForeignTurnEvent,
+    TextEvent,
+    ThoughtEvent,
+    ToolEvent,
+    TurnEvent,
+)
+
+
+class Paragraphs:
+    """A pipe gets the text as it is. A terminal gets it inert, and with its last line ended."""
+
+    def __init__(self, *, for_terminal: bool) -> None:
+        self._filter = InertStream() if for_terminal else None
+        self._tail = ""
+        """The last two characters written."""
+        self._run_ended = False
+
+    def render(self, events: Iterable[tuple[int, Event]]) -> bytes:
+        text = "".join(self._take(event) for _, event in events if not event.agent)
+        return text.encode("utf-8", "replace")
+
+    def finish(self) -> bytes:
+        if self._filter is None:
+            return b""
+        rest = self._written(self._filter.flush())
+        return (rest if self._tail[-1:] in ("", "\n") else rest + "\n").encode()
+
+    def own_error(self, message: str) -> bytes:
+        return b""  # Errors go to stderr alone.
+
+    def _take(self, event: Event) -> str:
+        if isinstance(event, TextEvent):
+            return self._written(self._filter.feed(event.text) if self._filter else event.text)
+        if isinstance(event, ToolEvent | ThoughtEvent | TurnEvent | ForeignTurnEvent):
+            held = self._written(self._filter.flush()) if self._filter else ""
+            self._run_ended = True
+            return held
+        return ""
+
+    def _written(self, text: str) -> str:
+        if not text:
+            return ""
+        if self._run_ended and self._tail:
+            ending = len(self._tail) - len(self._tail.rstrip("\n"))
+            opening = len(text) - len(text.lstrip("\n"))
+            text = "\n" * (2 - ending - opening) + text
+        self._run_ended, self._tail = False, (self._tail + text[-2:])[-2:]
+        return text
