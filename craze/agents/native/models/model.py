@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
 
+from craze.agents.native.wire.api import Driver
 from craze.agents.native.wire.conversation import Usage
 
-Driver: TypeAlias = Literal[
-    "openai-compat", "openrouter", "openai-responses", "anthropic", "chatgpt"
-]
 _DEFAULT_CEILING = 32_000
 
 
@@ -19,8 +16,23 @@ class Provider:
     driver: Driver
     base_url: str
     env_keys: tuple[str, ...] = ()
-    api_key: str = field(default="", repr=False)
+    key: str = field(default="", repr=False)
+    key_variable: str = ""
+    """Where `key` came from, unless it is the stored one."""
     keyless: bool = False
+    signed_in: bool = False
+    idle_timeout: float = 300
+
+    @property
+    def funded(self) -> bool:
+        return bool(self.key) or self.keyless or self.signed_in
+
+    @property
+    def how_to_fund(self) -> str:
+        variable = self.key_variable or next(iter(self.env_keys), "")
+        if self.key_variable:
+            return f"check {variable}"
+        return f"run craze auth login {self.id}" + (f", or set {variable}" if variable else "")
 
 
 @dataclass(frozen=True)

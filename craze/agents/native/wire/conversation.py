@@ -16,6 +16,8 @@ from protocol.codec import member
 class Text:
     TAG = ("type", "text")
     text: str
+    phase: str = ""
+    """The Responses API's word for commentary or a final answer, which it wants back."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Message:
     def text(self) -> str:
         return "".join(block.text for block in self.content if isinstance(block, Text))
 
-    @property
+    @cached_property
     def calls(self) -> tuple[ToolCall, ...]:
         return tuple(block for block in self.content if isinstance(block, ToolCall))
 
@@ -147,13 +149,22 @@ ErrorKind: TypeAlias = Literal[
     "quota",
     "rate_limit",
     "overflow",
+    "not_found",
     "bad_request",
     "server",
     "network",
     "timeout",
     "truncated",
     "malformed",
+    "empty",
 ]
+_ERROR_CLASSES: Mapping[ErrorKind, str] = {
+    "auth": "auth",
+    "not_found": "model_not_found",
+    "overflow": "context_too_large",
+    "timeout": "deadline_exceeded",
+    "empty": "empty_step",
+}
 
 
 class ModelError(Failure):
@@ -165,12 +176,16 @@ class ModelError(Failure):
         kind: ErrorKind,
         *,
         status: int = 0,
+        code: str = "",
         retryable: bool = False,
         resets_in: float | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
+        self.error_class = _ERROR_CLASSES.get(kind, "provider")
+        """The control protocol's name for the kind."""
         self.status = status
+        self.code = code
         self.retryable = retryable
         self.resets_in = resets_in
         """Seconds until the service will take requests again, when it said."""

@@ -1,0 +1,56 @@
+"""The models that an Anthropic key or a ChatGPT account may use, as last fetched."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from craze.agents.native.auth.account import Account, fingerprint
+from craze.agents.native.auth.documents import read_document
+from craze.agents.native.models.entries import ModelEntry
+from craze.agents.native.models.model import Model, Provider
+
+LISTING_PROVIDERS = ("anthropic", "chatgpt")
+_FRESH_SECONDS = 86_400
+_CLAUDE = re.compile(r"claude-([a-z]+)-(\d{1,3})(?:-(\d{1,2}))?(?:-\d{8})?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccountList:
+    SNAKE_CASE = True
+    account: str
+    fetched_at: float
+    models: tuple[ModelEntry, ...]
+
+    def is_fresh(self, now: float) -> bool:
+        return 0 <= now - self.fetched_at < _FRESH_SECONDS
+
+    def by_alias(self) -> Mapping[str, ModelEntry]:
+        return {f"{entry.provider}/{entry.wire_model}": entry for entry in self.models}
+
+
+def list_path(directory: Path, provider: Provider) -> Path:
+    return directory / f"{provider.id}-models.json"
+
+
+def account_of(directory: Path, provider: Provider) -> str:
+    return Account(directory).fingerprint() if provider.signed_in else fingerprint(provider.key)
+
+
+def read_list(directory: Path, provider: Provider) -> AccountList | None:
+    """However old it is, unless it is another account's."""
+    if provider.id not in LISTING_PROVIDERS or not provider.funded:
+        return None
+    found = read_document(list_path(directory, provider), AccountList)
+    return found if found and found.account == account_of(directory, provider) else None
+
+
+def newest_claude(models: Iterable[Model], family: str) -> Model | None:
+    versions = {
+        (int(named[2]), int(named[3] or 0)): model
+        for model in models
+        if model.provider == "anthropic"
+        and (named := _CLAUDE.fullmatch(model.wire_model))
+        and named[1] == family
+    }
+    return versions[max(versions)] if versions else None

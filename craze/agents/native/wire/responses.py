@@ -1,0 +1,264 @@
+"""OpenAI's Responses API, with a key or on a ChatGPT plan. Nothing is stored at the service."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from craze.agents.native.wire import history
+from craze.agents.native.wire.api import (
+    Api,
+    Call,
+    Reader,
+    Target,
+    event_object,
+    json_object,
+    settle,
+)
+from craze.agents.native.wire.conversation import (
+    Block,
+    Image,
+    Message,
+    Reasoning,
+    ReasoningDelta,
+    Request,
+    Step,
+    Stop,
+    Text,
+    TextDelta,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from craze.agents.native.wire.faults import Complaint
+from protocol import codec
+
+_NAMESPACE = {"type": "namespace", "name": "craze", "description": "The tools of craze's agent."}
+
+
+def _call(target: Target, request: Request) -> Call:
+    tools = [{"type": "function", **codec.to_json(tool), "strict": False} for tool in request.tools]
+    headers = {"authorization": f"Bearer {target.key}"} if target.key else {}
+    settings: dict[str, object] = {
+        "model": target.model,
+        "stream": True,
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+        "reasoning": {"effort": request.effort, "summary": "auto"} if request.effort else None,
+        "parallel_tool_calls": None if target.parallel_calls else False,
+        "instructions": request.system,
+    }
+    if target.driver == "chatgpt":
+        settings["tools"] = [{**_NAMESPACE, "tools": tools}] if tools else None
+        headers |= {"session-id": request.session_id} if request.session_id else {}
+    else:
+        settings["tools"] = tools or None
+        settings["max_output_tokens"] = target.ceiling
+        settings["prompt_cache_key"] = request.session_id or None
+    messages = history.with_distinct_ids(request.messages)
+    encoded = history.encoded(messages, target, partial(_encode, target))
+    return Call("/responses", headers, history.body(settings, "input", (d for _, d in encoded)))
+
+
+def _encode(target: Target, message: Message) -> bytes:
+    if message.role == "user":
+        return history.items([_user(message.content)])
+    items = [item for block in message.content if (item := _item(target, block))]
+    if images := history.result_images(message):
+        items.append(_user(images))
+    return history.items(items)
+
+
+def _user(blocks: Sequence[Block]) -> object:
+    return {"type": "message", "role": "user", "content": list(_parts(blocks))}
+
+
+def _parts(blocks: Sequence[Block]) -> Iterator[object]:
+    for block in blocks:
+        if isinstance(block, Image):
+            yield {"type": "input_image", "image_url": history.data_url(block), "detail": "auto"}
+        elif isinstance(block, Text):
+            yield {"type": "input_text", "text": block.text}
+
+
+def _item(target: Target, block: Block) -> object:
+    match block:
+        case Text(text, phase):
+            said = {"role": "assistant", "content": [{"type": "output_text", "text": text}]}
+            return {"type": "message", **said} | ({"phase": phase} if phase else {})
+        case Reasoning(sealed=sealed):
+            return json_object(sealed)
+        case ToolCall(call_id, name):
+            return {
+                "type": "function_call",
+                "call_id": history.portable_id(call_id),
+                "name": name,
+                "arguments": history.arguments(block),
+            } | ({"namespace": _NAMESPACE["name"]} if target.driver == "chatgpt" else {})
+        case ToolResult(call_id, text):
+            answered = history.portable_id(call_id)
+            return {"type": "function_call_output", "call_id": answered, "output": text}
+        case Image():
+            return None
+
+
+@dataclass(frozen=True)
+class _Part:
+    text: str = ""
+    refusal: str = ""
+
+
+@dataclass(frozen=True)
+class _Item:
+    SNAKE_CASE = True
+    type: str = ""
+    id: str = ""
+    status: str = ""
+    phase: str = ""
+    content: tuple[_Part, ...] = ()
+    summary: tuple[_Part, ...] = ()
+    encrypted_content: str = ""
+    call_id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+@dataclass(frozen=True)
+class _Details:
+    SNAKE_CASE = True
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class _Counts:
+    SNAKE_CASE = True
+    input_tokens: int = 0
+    output_tokens: int = 0
+    input_tokens_details: _Details = field(default_factory=_Details)
+    output_tokens_details: _Details = field(default_factory=_Details)
+
+    def usage(self) -> Usage:
+        prompt = self.input_tokens_details
+        read, written = prompt.cached_tokens, prompt.cache_write_tokens
+        reasoning = self.output_tokens_details.reasoning_tokens
+        uncached = max(self.input_tokens - read - written, 0)
+        return Usage(uncached, self.output_tokens, reasoning, read, written)
+
+
+@dataclass(frozen=True)
+class _Incomplete:
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class _Response:
+    SNAKE_CASE = True
+    output: tuple[_Item, ...] = ()
+    usage: _Counts = field(default_factory=_Counts)
+    incomplete_details: _Incomplete = field(default_factory=_Incomplete)
+    error: object = None
+
+
+@dataclass(frozen=True)
+class _Event:
+    SNAKE_CASE = True
+    output_index: int = 0
+    summary_index: int = 0
+    delta: str = ""
+    item: _Item = field(default_factory=_Item)
+    response: _Response = field(default_factory=_Response)
+
+
+class _Reader(Reader):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._items: dict[int, _Item] = {}
+        self._streamed: dict[int, list[str]] = {}
+        self._summary: tuple[int, int] | None = None
+        self._stop: Stop = "end_turn"
+        self._usage = Usage()
+
+    def read(self, data: bytes) -> bool:
+        if data == b"[DONE]":
+            return False
+        document = event_object(data)
+        match document.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                event = codec.from_json(_Event, document)
+                self._streamed.setdefault(event.output_index, []).append(event.delta)
+                self._show(TextDelta, event.delta)
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                self._think(codec.from_json(_Event, document))
+            case "response.output_item.added" | "response.function_call_arguments.delta":
+                pass
+            case "response.output_item.done":
+                event = codec.from_json(_Event, document)
+                self._close(event.output_index, event.item)
+            case "response.completed":
+                self._end(codec.from_json(_Event, document).response)
+            case "response.incomplete":
+                response = codec.from_json(_Event, document).response
+                filtered = response.incomplete_details.reason == "content_filter"
+                self._stop = "refusal" if filtered else "max_tokens"
+                self._end(response)
+            case "response.failed":
+                raise Complaint(codec.from_json(_Event, document).response.error)
+            case kind if kind == "error" or document.get("error"):
+                raise Complaint(document)
+            case _:
+                return False
+        return True
+
+    def step(self) -> Step:
+        blocks = map(self._block, sorted({*self._items, *self._streamed}))
+        refused = any(part.refusal for item in self._items.values() for part in item.content)
+        return settle(filter(None, blocks), "refusal" if refused else self._stop, self._usage)
+
+    def _think(self, event: _Event) -> None:
+        summary = (event.output_index, event.summary_index)
+        gap = "" if self._summary in (None, summary) else "\n\n"
+        self._summary = summary
+        self._show(ReasoningDelta, gap + event.delta)
+
+    def _close(self, index: int, item: _Item) -> None:
+        self._items[index] = item
+        if item.type == "message" and index not in self._streamed:
+            self._show(TextDelta, _said(item))
+
+    def _end(self, response: _Response) -> None:
+        if not self._items:  # A server that does not stream its items lists them here.
+            for index, item in enumerate(response.output):
+                self._close(index, item)
+        self._usage, self.ended = response.usage.usage(), True
+
+    def _block(self, index: int) -> Block | None:
+        item = self._items.get(index, _Item("message"))
+        match item.type:
+            case "message":
+                return Text(_said(item) or "".join(self._streamed.get(index, ())), item.phase)
+            case "function_call" if item.status != "incomplete":
+                return ToolCall(item.call_id, item.name, item.arguments)
+            case "reasoning":
+                text = "\n\n".join(part.text for part in item.summary or item.content)
+                return Reasoning(text, self.origin, _sealed(item))
+            case _:
+                return None
+
+
+def _said(item: _Item) -> str:
+    return "".join(part.text + part.refusal for part in item.content)
+
+
+def _sealed(item: _Item) -> str:
+    """Without its encrypted content, an item would refer to one that the service never stored."""
+    replayed = {
+        "type": "reasoning",
+        "id": item.id,
+        "summary": [{"type": "summary_text", "text": part.text} for part in item.summary],
+        "encrypted_content": item.encrypted_content,
+    }
+    return codec.encode(replayed).decode() if item.encrypted_content else ""
+
+
+RESPONSES = Api(_call, _Reader)

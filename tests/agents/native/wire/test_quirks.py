@@ -1,0 +1,112 @@
+"""Streams as gateways and local servers really send them."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from craze.agents.native.wire.conversation import Text, ToolCall, Usage
+from craze.agents.native.wire.sse import EventSplitter
+from tests.agents.native.wire.dialogue import ask, target, user
+from tests.support.model_server import Events, Reply
+
+STREAM = (
+    b"\xef\xbb\xbfdata: one\r\n\r\n: comment\n\nevent: x\rdata:t\rdata:wo\r\r"
+    b"id: 3\ndata: a\xe2\x80\xa8b\x0c\x85c\n\ndata: [DONE]"
+)
+
+
+@given(st.lists(st.integers(0, len(STREAM)), max_size=12))
+def test_events_are_the_same_wherever_the_stream_is_cut(cuts):
+    splitter, cuts = EventSplitter(), sorted(cuts)
+    chunks = [STREAM[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+    events = [event for chunk in chunks for event in splitter.feed(chunk)] + splitter.finish()
+    assert events == [b"one", b"t\nwo", b"a\xe2\x80\xa8b\x0c\x85c", b"[DONE]"]
+
+
+def delta(**members):
+    return {"choices": [{"delta": members}]}
+
+
+def fragment(arguments, name=None, **more):
+    return delta(tool_calls=[{"function": {"name": name, "arguments": arguments}, **more}])
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        [fragment('{"n"', "a", id="1"), fragment(":1}"), fragment("{}", "b", id="2")],
+        [fragment('{"n":1}', "a", id="1", index=0), fragment("{}", "b", id="2", index=0)],
+        [fragment({"n": 1}, "a", id="1", index=0), fragment(None, "b", id="2", index=1)],
+        [
+            fragment('{"n"', "a", id="1", index=0),
+            fragment("{", "b", id="2", index=1),
+            fragment(":1}", "a", id="1", index=0),
+            fragment("}", id="", index=1),
+        ],
+    ],
+    ids=["no index", "index reused", "arguments as an object", "interleaved and repeated"],
+)
+async def test_tool_call_fragments(server, fragments):
+    server.script(
+        Events([*fragments, {"choices": [{"delta": {}, "finish_reason": "stop"}]}, "[DONE]"])
+    )
+    step = await ask(target(server.url, "openai-compat"))
+    assert step.message.calls == (ToolCall("1", "a", '{"n":1}'), ToolCall("2", "b", "{}"))
+
+
+async def test_a_finish_and_its_usage_need_no_done(server):
+    finish = {"choices": [{"delta": {"refusal": "No."}, "finish_reason": "stop"}]}
+    counts = {"prompt_tokens": 9, "completion_tokens": 5, "prompt_tokens_details": None}
+    server.script(Events([finish, {"usage": counts}]))
+    step = await ask(target(server.url, "openai-compat"))
+    assert (step.message.text, step.stop, step.usage) == ("No.", "refusal", Usage(9, 5))
+
+
+async def test_a_lone_surrogate_is_replaced(server):
+    server.script(
+        Events([rb'data: {"choices":[{"delta":{"content":"a\ud83d"}}]}' b"\n\n", "[DONE]"])
+    )
+    assert (await ask(target(server.url, "openai-compat"))).message.text == "a\ufffd"
+
+
+async def test_openrouters_signed_thoughts_go_back_in_one_piece(server):
+    text, sealed = (
+        {"type": "reasoning.text", "index": 0},
+        {"type": "reasoning.encrypted", "data": "x"},
+    )
+    thoughts = [
+        delta(reasoning="Hm", reasoning_details=[{**text, "text": "Hm"}]),
+        delta(reasoning="m.", reasoning_details=[{**text, "text": "m."}]),
+        delta(reasoning_details=[{**text, "signature": "s"}, sealed]),
+    ]
+    server.script(Events([*thoughts, delta(content="So."), "[DONE]"]), Reply("ok"))
+    to = target(server.url, "openrouter")
+    await ask(to, user("hi"), (await ask(to)).message, user("more"))
+    replayed = server.requests[1].body["messages"][2]
+    assert replayed["reasoning"] == "Hmm."
+    assert replayed["reasoning_details"] == [{**text, "text": "Hmm.", "signature": "s"}, sealed]
+
+
+async def test_anthropics_hidden_thoughts_go_back_unchanged(server):
+    hidden = {"type": "redacted_thinking", "data": "opaque"}
+    blocks = [hidden, {"type": "from_the_future"}, {"type": "text", "text": "So."}]
+    starts = [
+        {"type": "content_block_start", "index": index, "content_block": block}
+        for index, block in enumerate(blocks)
+    ]
+    server.script(Events([*starts, {"type": "novel"}, {"type": "message_stop"}]), Reply("ok"))
+    to = target(server.url, "anthropic")
+    await ask(to, user("hi"), (await ask(to)).message, user("more"))
+    assert server.requests[1].body["messages"][1]["content"] == [hidden, blocks[2]]
+
+
+async def test_responses_items_that_were_never_streamed(server):
+    said = {"type": "message", "phase": "commentary", "content": [{"text": "So."}]}
+    cut = {"type": "function_call", "call_id": "1", "name": "a", "status": "incomplete"}
+    ending = {"type": "response.completed", "response": {"output": [said, cut]}}
+    server.script(Events([ending]), Reply("ok"))
+    to, deltas = target(server.url, "openai-responses"), []
+    step = await ask(to, deltas=deltas)
+    assert (step.message.content, deltas[0].text) == ((Text("So.", "commentary"),), "So.")
+    await ask(to, user("hi"), step.message, user("more"))
+    assert server.requests[1].body["input"][1]["phase"] == "commentary"
