@@ -32,15 +32,12 @@ class Guard:
     """For an agent whose approvals are set at launch, not by mode."""
 
 
-def _opencode(edit: str) -> dict[str, str]:
-    return {"OPENCODE_PERMISSION": f'{{"bash":"ask","edit":"{edit}"}}'}
-
-
+_OPENCODE_ASKS = {"OPENCODE_PERMISSION": '{"bash":"ask","edit":"ask"}'}
 _OPENCODE = Guard(
     environment={
-        "read-only": _opencode("ask"),
-        "asking": _opencode("ask"),
-        "standard": _opencode("allow"),
+        "read-only": _OPENCODE_ASKS,
+        "asking": _OPENCODE_ASKS,
+        "standard": {"OPENCODE_PERMISSION": '{"bash":"ask"}'},
     }
 )
 GUARDS: Mapping[str, Guard] = {
@@ -71,7 +68,7 @@ _WITHOUT_APPROVALS: Mapping[str, tuple[Boundary, ...]] = {
 
 
 def boundary_of(spec: LaunchSpec) -> Boundary:
-    """The tighter of what the profile and `--no-force` ask for."""
+    """A profile that sets a limit says all that `--no-force` would, and more exactly."""
     if spec.profile == "read-only":
         return "read-only"
     if spec.profile == "standard":

@@ -1,0 +1,145 @@
+"""One run of an ACP agent: its process, the tasks around it, and the session's calls."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from actors import open_tasks
+from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.dialects.choice import dialect_for
+from craze.agents.acp.dialects.standard import Dialect
+from craze.agents.acp.opening import greet, log_in, open_session
+from craze.agents.acp.peer import Incoming
+from craze.agents.acp.prompting import send_prompt
+from craze.agents.acp.quirks import QUIRKS, Quirks
+from craze.agents.acp.slow_start import explain_slow_start
+from craze.agents.acp.start_settings import apply_start_settings
+from craze.agents.acp.turns import Turn
+from craze.agents.acp.updates import Updates
+from craze.agents.boundaries import boundary_of, is_bounded, launch_environment
+from craze.agents.interface import (
+    Agent,
+    AgentLaunch,
+    AgentPrompt,
+    AgentReady,
+    Reporter,
+    TurnEnded,
+)
+from craze.agents.outbox import Outbox
+from craze.agents.program import Program, locate, open_program
+from craze.agents.provider import Provider
+from craze.store.config import Config
+from protocol.acp import updates
+from protocol.codec import DecodeError
+from protocol.control.errors import Refusal
+from protocol.control.events import Err, MetaEvent, Replay, ReplayEvent
+from protocol.control.queries import AsideAnswer, AskAside
+from protocol.control.settings import Setting
+from protocol.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request
+
+
+class AcpAgent(Agent):
+    _talk: Conversation
+    _updates: Updates
+    _dialect: Dialect
+
+    def __init__(self, provider: Provider, launch: AgentLaunch, config: Config) -> None:
+        self._provider, self._launch, self._config = provider, launch, config
+        self._running = False
+
+    async def run(self, report: Reporter) -> None:
+        provider, launch, outbox = self._provider, self._launch, Outbox(report)
+        binary = locate(provider, launch)
+        env = {**provider.env, **launch_environment(provider, launch.spec)}
+        async with (
+            open_program([binary, *self._arguments()], env, launch, outbox) as program,
+            open_tasks() as tasks,
+        ):
+            self._talk = talk = Conversation(provider, launch, outbox, tasks, self._receive)
+            self._updates, self._dialect = Updates(talk), Dialect(talk)
+            tasks.start_soon(talk.peer.write_to, program.stdin)
+            tasks.start_soon(self._start, program, binary)
+            try:
+                await talk.peer.read_from(program)
+                status = await program.exit_status()
+                talk.tools.end_unfinished("failed")
+                self._dialect.abandon()
+                await outbox.flush()
+                raise program.failure("acp", status)
+            finally:
+                self._running = False
+                tasks.cancel_scope.cancel()  # First, so that the start does not fail a second way.
+                talk.peer.close()
+
+    async def prompt(self, prompt: AgentPrompt) -> None:
+        talk = self._talk
+        if not self._running:
+            raise Refusal("failed", "the agent has exited")
+        if talk.turns.foreign or talk.turns.current:
+            reason = "prompt_in_flight" if talk.turns.current else "foreign_turn"
+            talk.outbox.add(TurnEnded(error=Err("the agent is busy with another turn", reason)))
+            await talk.outbox.flush()
+            return
+        talk.turns.current = turn = Turn(prompt.text)
+        talk.meter.begin_turn()
+        talk.tasks.start_soon(send_prompt, talk, self._dialect, turn, prompt)
+
+    async def cancel(self) -> None:
+        self._talk.turns.cancel()
+        await self._talk.outbox.flush()
+
+    async def change(self, setting: Setting, cause: str) -> str:
+        return await self._talk.controls.change(setting, cause)
+
+    async def interject(self, text: str) -> None:
+        await self._dialect.interject(text)
+
+    async def aside(self, call: AskAside, stream: Callable[[str], None]) -> AsideAnswer:
+        return await self._dialect.aside(call)
+
+    async def rescan(self) -> None:
+        await self._talk.commands.rescan()
+
+    def _arguments(self) -> tuple[str, ...]:
+        bypass = not is_bounded(boundary_of(self._launch.spec))
+        return (bypass and self._provider.bypass_arguments) or self._provider.arguments
+
+    async def _start(self, program: Program, binary: str) -> None:
+        talk = self._talk
+        async with open_tasks() as while_greeting:
+            while_greeting.start_soon(explain_slow_start, talk.provider.id, program, talk.outbox)
+            talk.greeting = await greet(talk)
+        self._dialect = dialect = dialect_for(talk)
+        talk.turns.quirks = QUIRKS.get(talk.greeting.agent_info.name, Quirks())
+        dialect.take_over()
+        await log_in(talk, dialect.login())
+        await open_session(talk, self._updates, dialect, self._config)
+        await apply_start_settings(talk)
+        await talk.commands.rescan()
+        self._announce(binary)
+        await talk.outbox.flush()
+
+    def _announce(self, binary: str) -> None:
+        talk = self._talk
+        settings, catalogs = talk.controls.install()
+        install = replace(
+            talk.commands.install(),
+            mode=settings.mode,
+            model=settings.model,
+            config=settings.config,
+        )
+        talk.outbox.add(MetaEvent(install))
+        if talk.launch.resume and talk.launch.replay:
+            talk.outbox.add(ReplayEvent(Replay("end")))
+        talk.outbox.add(AgentReady(talk.session_id, catalogs, self._dialect.capabilities(), binary))
+        self._running = True
+
+    def _receive(self, message: Incoming) -> None:
+        try:
+            if message.method == updates.METHOD and not isinstance(message, Request):
+                self._updates.receive(message.params)
+            elif not self._dialect.handle(message) and isinstance(message, Request):
+                self._talk.peer.refuse(message.id, METHOD_NOT_FOUND, "method not found")
+        except DecodeError as error:
+            self._talk.outbox.log("agent_noise", f"ignored {message.method}: {error}")
+            if isinstance(message, Request):
+                self._talk.peer.refuse(message.id, INVALID_PARAMS, str(error))

@@ -1,0 +1,69 @@
+"""The agent's requests that wait for a person. Each gets exactly one reply."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import trio
+
+from actors import Reply
+from craze.agents.acp.peer import Incoming, Peer
+from craze.agents.acp.turns import Turn, Turns
+from craze.agents.interface import AskOpened, AskWithdrawn
+from craze.agents.outbox import Outbox
+from protocol.control.asks import Answer, Ask, Plan
+from protocol.jsonrpc import Request, RequestId
+
+_MOST_OPEN = 64
+Phrase: TypeAlias = Callable[[Answer | None], object]
+"""Puts an answer in the agent's words. `None` is a cancel."""
+
+
+class Asks:
+    """Past the most that may be open, a request is answered as cancelled at once."""
+
+    def __init__(
+        self, peer: Peer, outbox: Outbox, turns: Turns, tasks: trio.Nursery, *, read_only: bool
+    ) -> None:
+        self._peer, self._outbox, self._turns, self._tasks = peer, outbox, turns, tasks
+        self._read_only = read_only
+        self._open: dict[Reply[Answer | None], RequestId] = {}
+
+    def open(self, request: Incoming, ask: Ask, phrase: Phrase, agent: str = "") -> None:
+        if not isinstance(request, Request):
+            return
+        turn = self._turns.current
+        if len(self._open) >= _MOST_OPEN or (turn and turn.cancelled):
+            self._peer.respond(request.id, phrase(None))
+            return
+        slot = Reply[Answer | None]()
+        self._open[slot] = request.id
+        self._turns.hear()
+        self._outbox.add(AskOpened(ask, slot, agent))
+        self._tasks.start_soon(self._answer, request.id, ask, slot, phrase, turn)
+
+    def withdraw(self, request_id: object) -> None:
+        for slot in [slot for slot, open_id in self._open.items() if open_id == request_id]:
+            if not slot.answered:
+                del self._open[slot]
+                self._outbox.add(AskWithdrawn(slot))
+
+    async def _answer(
+        self,
+        request_id: RequestId,
+        ask: Ask,
+        slot: Reply[Answer | None],
+        phrase: Phrase,
+        turn: Turn | None,
+    ) -> None:
+        answer = await slot.wait()
+        withdrawn = self._open.pop(slot, None) is None
+        if answer is None and not withdrawn and turn and turn is self._turns.current:
+            self._turns.cancel()  # First, or the agent would take it for a refusal and go on.
+        if answer and answer.accept and isinstance(ask, Plan) and self._read_only:
+            answer = Answer(reject=True)
+            self._outbox.notice(
+                "permissions", "the plan is not carried out: the session is read-only"
+            )
+        cancelled = answer is None or answer.cancel or withdrawn
+        self._peer.respond(request_id, phrase(None if cancelled else answer))
+        await self._outbox.flush()

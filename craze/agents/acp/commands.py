@@ -1,0 +1,103 @@
+"""The session's slash commands: the agent's own, and the plugins and skills found on disk."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import trio
+
+from craze.agents.acp.modes import Modes
+from craze.agents.outbox import Outbox
+from craze.agents.slash.catalog import MOST_ROWS, slash_section
+from craze.agents.slash.entries import Entry
+from craze.agents.slash.expansion import expand, invocations
+from craze.agents.slash.offers import Offer, make_offers, plugins_section
+from protocol.acp.calls import readable
+from protocol.control.events import Expansion, MetaEvent
+from protocol.control.settings import AgentCommand, CommandsSection, Delta
+from protocol.text import KIB, marked_head
+
+CATALOG_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    plugins: tuple[Entry, ...] = ()
+    """craze expands these itself."""
+    skills: tuple[Entry, ...] = ()
+    """These are only listed: the agent knows them."""
+
+
+class Commands:
+    def __init__(self, outbox: Outbox, modes: Modes, tasks: trio.Nursery) -> None:
+        self._outbox, self._modes, self._tasks = outbox, modes, tasks
+        self.scan: Callable[[], OnDisk] | None = None
+        self._on_disk = OnDisk()
+        self._own: tuple[AgentCommand, ...] = ()
+        self._own_known, self._waited = trio.Event(), False
+        self._scan_is_due = False
+        self._scanning = trio.Lock()
+        self._told: Delta | None = None
+
+    def install(self) -> Delta:
+        """All three sections. Until this is called, changes pass in silence."""
+        self._told = self._now()
+        return self._told
+
+    def set_own(self, listed: Iterable[object]) -> None:
+        commands = readable(AgentCommand, listed)[:MOST_ROWS]
+        self._own = tuple(AgentCommand(c.name, marked_head(c.description, KIB)) for c in commands)
+        self._own_known.set()
+        self._publish()
+        self.rescan_soon()
+
+    def rescan_soon(self) -> None:
+        if self.scan and not self._scan_is_due:
+            self._scan_is_due = True
+            self._tasks.start_soon(self.rescan)
+
+    async def rescan(self) -> None:
+        if self.scan:
+            async with self._scanning:
+                self._scan_is_due = False
+                self._on_disk = await trio.to_thread.run_sync(self.scan, abandon_on_cancel=True)
+            self._publish()
+            await self._outbox.flush()
+
+    async def expand(self, prompt: str, session_id: str) -> list[Expansion]:
+        """Whether a bare name is a plugin's depends on the agent's list, so that is waited for."""
+        names = {name.lower() for name, _ in invocations(prompt, anywhere=True)}
+        if not names or not self._on_disk.plugins:
+            return []
+        if not self._waited and any(entry.name.lower() in names for entry in self._on_disk.plugins):
+            with trio.move_on_after(CATALOG_SECONDS):
+                await self._own_known.wait()
+            self._waited = True
+            self._publish()
+        offers = self._offers()
+        return await trio.to_thread.run_sync(
+            lambda: expand(prompt, offers, session_id=session_id, anywhere=True),
+            abandon_on_cancel=True,
+        )
+
+    def _offers(self) -> list[Offer]:
+        settled = self._own_known.is_set() or self._waited
+        return make_offers(self._on_disk.plugins, [c.name for c in self._own] if settled else None)
+
+    def _now(self) -> Delta:
+        plugins = plugins_section(self._offers())
+        skills = (skill for skill in self._on_disk.skills if skill.user_invocable)
+        slash = slash_section(
+            modes=self._modes.offered,
+            commands=self._own,
+            plugins=plugins.plugins,
+            skills=(AgentCommand(skill.name, skill.description) for skill in skills),
+        )
+        return Delta(commands=CommandsSection(self._own), plugins=plugins, slash=slash)
+
+    def _publish(self) -> None:
+        if (told := self._told) is None or (now := self._now()) == told:
+            return
+        self._told = now
+        commands = now.commands if now.commands != told.commands else None
+        plugins = now.plugins if now.plugins != told.plugins else None
+        self._outbox.add(MetaEvent(Delta(commands=commands, plugins=plugins, slash=now.slash)))

@@ -1,0 +1,134 @@
+"""Changing an agent's settings, and telling the session what has changed."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from craze.agents.acp.modes import Modes
+from craze.agents.acp.peer import Peer, RpcError
+from craze.agents.acp.settings import Settings
+from craze.agents.outbox import Outbox
+from protocol.acp.sessions import SessionState, SetMode, SetModel, SetOption
+from protocol.codec import from_json
+from protocol.control.documents import Catalogs
+from protocol.control.errors import Refusal
+from protocol.control.events import MetaEvent
+from protocol.control.settings import CatalogSection, Delta, Setting
+from protocol.jsonrpc import METHOD_NOT_FOUND
+
+
+class Controls:
+    def __init__(self, peer: Peer, outbox: Outbox, settings: Settings, modes: Modes) -> None:
+        self._peer, self._outbox, self._settings, self._modes = peer, outbox, settings, modes
+        self.session_id = ""
+        self._told: Delta | None = None
+        self._catalog = CatalogSection(0)
+
+    def install(self) -> tuple[Delta, Catalogs]:
+        """All the settings. Until this is called, changes pass in silence."""
+        self._told, self._catalog = self._now(), CatalogSection(0, self._settings.models)
+        return self._told, Catalogs(self._settings.models, self._modes.offered)
+
+    def publish(self, cause: str | None = None, restate: str = "") -> None:
+        """Report what differs from the last report. With no `cause`, the agent changed it."""
+        if (told := self._told) is None:
+            return
+        self._told = now = self._now()
+        delta = Delta(
+            mode=now.mode if now.mode != told.mode or restate == "mode" else None,
+            model=now.model if now.model != told.model or restate == "model" else None,
+            config=now.config if now.config != told.config or restate == "config" else None,
+        )
+        if self._settings.models != self._catalog.models:
+            self._catalog = CatalogSection(self._catalog.revision + 1, self._settings.models)
+            delta = replace(delta, catalog=self._catalog)
+        if delta != Delta():
+            mode = delta.mode if cause is None else ""
+            self._outbox.add(MetaEvent(delta, mode=mode or "", cause=cause or ""))
+
+    async def change(self, setting: Setting, cause: str = "") -> str:
+        """The value now held. Raises `Refusal`."""
+        settings, done = self._settings, partial(self.publish, cause, setting.kind)
+        if setting.for_model and setting.for_model != settings.model:
+            raise Refusal("stale_model", "the model has changed since that option was listed")
+        if setting.kind == "mode" or (setting.id and setting.id == settings.mode_option):
+            await self._switch_mode(setting.value, done)
+            return self._modes.current
+        if setting.kind == "model" or (setting.id and setting.id == settings.model_option):
+            await self._set_model(setting.value, done)
+            return settings.model
+        await self._set_option(setting.id, setting.value, done)
+        if option := settings.option(setting.id):
+            return option.current
+        raise Refusal("option_gone", "the agent took the change, but no longer lists the option")
+
+    def _now(self) -> Delta:
+        settings = self._settings
+        return Delta(mode=self._modes.current, model=settings.model, config=settings.config)
+
+    async def _switch_mode(self, mode: str, done: Callable[[], None]) -> None:
+        if mode not in (offered := [each.id for each in self._modes.offered]):
+            choices = f"it offers {', '.join(offered)}" if offered else "it has none"
+            raise Refusal("failed", f"this session has no such mode; {choices}")
+
+        def arrive() -> None:
+            self._modes.reading = self._modes.is_made(mode)
+            done()
+
+        steps = self._modes.steps_to(mode)
+        for step in steps:
+            then = arrive if step is steps[-1] else _nothing
+            if step.kind == "mode":
+                await self._set_mode(step.value, then)
+            else:
+                await self._set_option(step.id, step.value, then)
+        if not steps:
+            arrive()
+            await self._outbox.flush()
+
+    async def _set_mode(self, mode: str, done: Callable[[], None]) -> None:
+        if not await self._set_by_option(self._settings.mode_option, mode, done):
+            apply = partial(self._apply, partial(self._settings.set_mode, mode), done)
+            await self._peer.call(SetMode(self.session_id, mode), apply)
+
+    async def _set_model(self, model: str, done: Callable[[], None]) -> None:
+        if not await self._set_by_option(self._settings.model_option, model, done):
+            apply = partial(self._apply, partial(self._settings.set_model, model), done)
+            await self._peer.call(SetModel(self.session_id, model), apply)
+
+    async def _set_by_option(self, option_id: str, value: str, done: Callable[[], None]) -> bool:
+        """False if the older method must be used instead."""
+        try:
+            if option_id:
+                await self._set_option(option_id, value, done)
+        except RpcError as error:
+            if error.rpc_code != METHOD_NOT_FOUND:
+                raise
+            return False
+        return bool(option_id)
+
+    async def _set_option(self, option_id: str, value: str, done: Callable[[], None]) -> None:
+        settings = self._settings
+        call = SetOption(self.session_id, option_id, value)
+        if option_id in settings.switches:
+            if value not in ("true", "false"):
+                raise Refusal("failed", "the option takes true or false")
+            call = replace(call, value=value == "true", type="boolean")
+        setters = {
+            settings.mode_option: settings.set_mode,
+            settings.model_option: settings.set_model,
+        }
+        setter = setters.get(option_id) or partial(settings.set_option, option_id)
+        await self._peer.call(call, partial(self._apply, partial(setter, value), done))
+
+    def _apply(self, assume: Callable[[], None], done: Callable[[], None], result: object) -> None:
+        """A reply that lists nothing still means that the change was made."""
+        options = from_json(SessionState, result).config_options
+        assume()
+        if options is not None:
+            self._settings.replace_options(options)
+        done()
+
+
+def _nothing() -> None:
+    """Only the last step of a change is reported."""

@@ -1,0 +1,179 @@
+"""Grok's dialect: its login, questions and plans, interjections and side questions."""
+
+import os
+from collections import deque
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from craze.agents.acp.commands import OnDisk
+from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.dialects.grok_children import Children
+from craze.agents.acp.dialects.grok_turns import GrokTurns
+from craze.agents.acp.dialects.standard import Dialect
+from craze.agents.acp.logins import with_login_advice
+from craze.agents.acp.peer import Incoming, RpcError
+from craze.agents.acp.turns import Turn
+from craze.agents.boundaries import Guard
+from craze.agents.interface import AgentFailed
+from craze.agents.slash.entries import skills_in
+from craze.system.environment import home_directory
+from craze.system.ids import uuid7
+from protocol.acp import grok
+from protocol.acp.calls import dig, dig_text, readable
+from protocol.acp.greeting import Authenticate
+from protocol.acp.prompts import PromptResult
+from protocol.acp.sessions import ModelState, ModeState, SessionState
+from protocol.acp.updates import ToolUpdate
+from protocol.codec import from_json
+from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption
+from protocol.control.documents import Capabilities
+from protocol.control.errors import Refusal
+from protocol.control.events import UserEvent
+from protocol.control.queries import AsideAnswer, AskAside
+from protocol.control.tools import Tool
+from protocol.jsonrpc import METHOD_NOT_FOUND
+
+_KEY_VARIABLES = ("XAI_API_KEY", "GROK_CODE_XAI_API_KEY")
+_MODES = tuple({"id": mode, "name": mode.title()} for mode in ("default", "plan", "ask"))
+
+
+class Grok(Dialect):
+    def __init__(self, talk: Conversation) -> None:
+        super().__init__(talk)
+        self._children, self._turns = Children(talk), GrokTurns(talk)
+        self._interjections: deque[str] = deque(maxlen=256)
+
+    def take_over(self) -> None:
+        super().take_over()
+        self.talk.modes.known_guard = Guard()  # Its arguments decide whether it asks.
+        self.talk.commands.scan = partial(_scan, self.talk.launch.workspace, home_directory())
+
+    def login(self) -> Authenticate | None:
+        """Its other ways to log in open a browser."""
+        provider, greeting = self.talk.provider, self.talk.greeting
+        has_key = any(provider.env.get(name) or os.environ.get(name) for name in _KEY_VARIABLES)
+        for method in (grok.API_KEY_LOGIN, grok.CACHED_LOGIN)[not has_key :]:
+            if greeting.offers_login(method):
+                return Authenticate(method, {"headless": True})
+        if greeting.logins:
+            message = f"acp: {provider.id} is not logged in"
+            raise AgentFailed(with_login_advice(message, provider, greeting), "auth")
+        return None
+
+    def assumed_state(self) -> SessionState:
+        models = readable(ModelState, [dig(self.talk.greeting.meta, "modelState")])
+        return SessionState(modes=ModeState("default", _MODES), models=next(iter(models), None))
+
+    def capabilities(self) -> Capabilities:
+        usual = super().capabilities()
+        return replace(
+            usual, interject=True, subagent_rows=True, subagent_transcript=True, aside=True
+        )
+
+    def handle(self, message: Incoming) -> bool:
+        params = grok.unwrapped(message.params)
+        match message.method.removeprefix("_"):
+            case grok.AskUserQuestion.METHOD:
+                asked = from_json(grok.AskUserQuestion, params)
+                reply, agent = partial(_question_reply, asked), self._agent(asked.session_id)
+                self.talk.asks.open(message, _question(asked), reply, agent)
+            case grok.ExitPlanMode.METHOD:
+                proposed = from_json(grok.ExitPlanMode, params)
+                plan = Plan(plan=proposed.plan_content.strip() or "(The plan has no text.)")
+                self.talk.asks.open(message, plan, _plan_reply, self._agent(proposed.session_id))
+            case grok.PromptComplete.METHOD:
+                self._turns.prompt_complete(from_json(grok.PromptComplete, params))
+            case grok.QueueChanged.METHOD:
+                self._turns.queue_changed(from_json(grok.QueueChanged, params))
+            case grok.Interjection.METHOD:
+                self._interjected(from_json(grok.Interjection, params))
+            case grok.SessionNews.METHOD:
+                news = from_json(grok.SessionNews, params)
+                self._turns.hear(news)
+                self._children.hear(news)
+            case _:
+                return super().handle(message)
+        return True
+
+    def refine(self, tool: Tool, update: ToolUpdate, agent: str) -> Tool | None:
+        return self._children.refine(tool, update, agent)
+
+    def note_result(self, turn: Turn, result: PromptResult) -> None:
+        self._turns.replied(turn, dig_text(result.meta, "promptId"))
+
+    def abandon(self) -> None:
+        self._children.abandon()
+        self._turns.end_foreign()
+
+    async def interject(self, text: str) -> None:
+        """Its notification draws the message, at the point where Grok took it."""
+        self.require_turn()
+        call = grok.Interject(self.talk.session_id, text, uuid7())
+        status = await self.talk.peer.call(
+            call, lambda result: dig_text(result, "result", "status")
+        )
+        if status != "queued":
+            raise Refusal("failed", "the agent did not take the interjection")
+
+    async def aside(self, call: AskAside) -> AsideAnswer:
+        earlier = "".join(f"Q: {each.question}\nA: {each.answer}\n\n" for each in call.prior)
+        question = f"Earlier side questions:\n\n{earlier}Q: " * bool(earlier) + call.question
+        try:
+            answer = await self.talk.peer.call(
+                grok.Btw(self.talk.session_id, question),
+                lambda result: dig_text(result, "result", "answer"),
+            )
+        except RpcError as error:
+            if error.rpc_code == METHOD_NOT_FOUND:
+                raise Refusal("aside_unsupported", "this build takes no side questions") from None
+            raise
+        if not answer.strip():
+            raise Refusal("failed", "the agent gave an empty answer")
+        return AsideAnswer(answer)
+
+    def _agent(self, session_id: str) -> str:
+        return self.talk.children.get(session_id, "")
+
+    def _interjected(self, said: grok.Interjection) -> None:
+        repeated = said.interjection_id and said.interjection_id in self._interjections
+        if said.session_id == self.talk.session_id and not repeated:
+            self._interjections.append(said.interjection_id)
+            self.talk.outbox.add(UserEvent(said.text, interjection=True))
+
+
+def _question(asked: grok.AskUserQuestion) -> Question:
+    """There are no ids on the wire. An option's label is its id, and questions are numbered."""
+    items = (
+        QuestionItem(
+            f"q{n}",
+            each.question,
+            tuple(QuestionOption(o.label, o.label, o.description) for o in each.options),
+            each.multi_select,
+        )
+        for n, each in enumerate(asked.questions, 1)
+    )
+    return Question(questions=tuple(items))
+
+
+def _question_reply(asked: grok.AskUserQuestion, answer: Answer | None) -> grok.Verdict:
+    if answer is None or answer.skip:
+        return grok.Verdict("skip_interview" if answer else "cancelled")
+    picks = answer.answers or {}
+    labels = {
+        each.question: tuple(filter(None, picked))
+        for n, each in enumerate(asked.questions, 1)
+        if (picked := picks.get(f"q{n}"))
+    }
+    return grok.Verdict("accepted", labels)
+
+
+def _plan_reply(answer: Answer | None) -> grok.Verdict:
+    if answer is None:
+        return grok.Verdict("cancelled")
+    return grok.Verdict("approved" if answer.accept else "abandoned")
+
+
+def _scan(workspace: Path, home: Path) -> OnDisk:
+    folders = (root / f for root in (workspace, home) for f in (".grok/skills", ".agents/skills"))
+    return OnDisk(skills=tuple(skill for folder in folders for skill in skills_in(folder, "")))

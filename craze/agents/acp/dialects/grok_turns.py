@@ -1,0 +1,77 @@
+"""The ends of Grok's turns, and the turns that it begins by itself.
+
+A prompt's reply and its `prompt_complete` race. The first ends the turn, and the other must not
+end the next one, so a `prompt_complete` counts only for the turn that it is known to belong to.
+"""
+
+from collections import deque
+
+from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.turns import Turn
+from protocol.acp.calls import dig_number
+from protocol.acp.grok import FALLBACK_PREFIX, PromptComplete, QueueChanged, SessionNews
+from protocol.control.events import ForeignTurn, ForeignTurnEvent
+from protocol.control.settings import Spend
+
+
+class GrokTurns:
+    def __init__(self, talk: Conversation) -> None:
+        self._talk = talk
+        self._taken: deque[str] = deque(maxlen=256)
+        """Ids that belong to some turn already, which a later turn must not adopt."""
+        self._foreign = ForeignTurn()
+
+    def replied(self, turn: Turn, prompt_id: str) -> None:
+        if prompt_id and not turn.agent_id:
+            self._taken.append(prompt_id)
+
+    def prompt_complete(self, news: PromptComplete) -> None:
+        """An error's text is only in the reply, so that is left to end a failed turn."""
+        turn = self._talk.turns.current
+        if (
+            turn
+            and turn.agent_id
+            and turn.agent_id == news.prompt_id
+            and news.stop_reason != "error"
+        ):
+            self._talk.turns.end(turn, news.stop_reason)
+
+    def queue_changed(self, queue: QueueChanged) -> None:
+        if queue.session_id != self._talk.session_id:
+            return
+        running = queue.running_prompt_id
+        if (turn := self._talk.turns.current) and turn.sent and not turn.agent_id:
+            listed = (*((e.id, e.text) for e in queue.entries), (running, queue.running_text))
+            self._name(turn, [key for key, text in listed if text == turn.text])
+        if running and running != self._foreign.id:
+            self.end_foreign()
+        if running.startswith(FALLBACK_PREFIX) and running not in self._taken:
+            self._taken.append(running)
+            self._foreign = ForeignTurn(running, queue.running_text)
+            self._talk.turns.foreign = running
+            self._talk.outbox.add(
+                ForeignTurnEvent(ForeignTurn(running, queue.running_text, "", True))
+            )
+
+    def hear(self, news: SessionNews) -> None:
+        update = news.update
+        if update.kind != "turn_completed" or news.session_id != self._talk.session_id:
+            return
+        if update.usage is not None:
+            counts = (dig_number(update.usage, f"{way}_tokens") or 0 for way in ("input", "output"))
+            self._talk.meter.add_tokens(Spend(next(counts), next(counts)))
+            self._talk.outbox.add(self._talk.meter.event)
+        if update.prompt_id == self._foreign.id:
+            self.end_foreign()
+
+    def end_foreign(self) -> None:
+        if self._foreign.id:
+            self._talk.outbox.add(ForeignTurnEvent(self._foreign))
+            self._foreign, self._talk.turns.foreign = ForeignTurn(), ""
+
+    def _name(self, turn: Turn, candidates: list[str]) -> None:
+        for key in candidates:
+            if key and key not in self._taken and not key.startswith(FALLBACK_PREFIX):
+                turn.agent_id = key
+                self._taken.append(key)
+                return

@@ -1,0 +1,110 @@
+"""Standard ACP, and the points at which a dialect departs from it."""
+
+from functools import partial
+
+from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.forms import elicit
+from craze.agents.acp.peer import Incoming
+from craze.agents.acp.permissions import request_permission
+from craze.agents.acp.turns import Turn
+from craze.agents.acp.updates import todos_of
+from craze.agents.boundaries import GUARDS
+from craze.agents.interface import Diagnostic
+from protocol.acp.calls import dig, dig_text
+from protocol.acp.greeting import Authenticate
+from protocol.acp.prompts import PromptResult, Steer, TextBlock
+from protocol.acp.requests import WITHDRAW, Elicitation, RequestPermission
+from protocol.acp.sessions import SessionState
+from protocol.acp.updates import ToolUpdate
+from protocol.control.documents import Capabilities
+from protocol.control.errors import Refusal
+from protocol.control.events import TodosEvent, UserEvent
+from protocol.control.queries import AsideAnswer, AskAside
+from protocol.control.tools import Tool
+
+_ONLY_INTO_A_TURN = {"steering": {"idleBehavior": "promptRequired"}}
+
+
+class Dialect:
+    def __init__(self, talk: Conversation) -> None:
+        self.talk = talk
+
+    def take_over(self) -> None:
+        """Once the agent has said who it is."""
+        talk = self.talk
+        talk.tools.refine = self.refine
+        talk.modes.known_guard = GUARDS.get(talk.greeting.agent_info.name)
+        self.use_plugin_dirs()
+
+    def use_plugin_dirs(self) -> None:
+        if self.talk.launch.spec.plugin_dirs:
+            line = f"--plugin-dir is ignored by provider {self.talk.provider.id}"
+            self.talk.outbox.add(Diagnostic("plugin_dir_ignored", line))
+
+    def login(self) -> Authenticate | None:
+        """Most agents list ways to log in while they are already usable, so none is tried."""
+        return None
+
+    def assumed_state(self) -> SessionState:
+        """What holds unless the session's own reply says otherwise."""
+        return SessionState()
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            interject=dig(self.talk.greeting.meta, "steering", "supported") is True,
+            modes=bool(self.talk.modes.offered),
+            effort=True,
+            fast_toggle=True,
+            todos=True,
+            ask_cards=True,
+            plan_cards=True,
+            parameterized_picker=True,
+            slash_catalog=True,
+            prompt_images=True,
+        )
+
+    def handle(self, message: Incoming) -> bool:
+        """Whether the method is known. Raises `DecodeError` for params of the wrong shape."""
+        match message.method:
+            case RequestPermission.METHOD:
+                request_permission(self.talk, message)
+            case Elicitation.METHOD:
+                elicit(self.talk, message)
+            case method if method == WITHDRAW:
+                self.talk.asks.withdraw(dig(message.params, "requestId"))
+            case _:
+                return False
+        return True
+
+    def refine(self, tool: Tool, update: ToolUpdate, agent: str) -> Tool | None:
+        """OpenCode keeps its todo list in a tool call."""
+        if tool.title != "todowrite" and not isinstance(dig(update.raw_input, "todos"), list):
+            return tool
+        if isinstance(todos := dig(update.raw_input, "todos"), list) and not agent:
+            self.talk.outbox.add(TodosEvent(todos_of(todos)))
+        return None if tool.title == "todowrite" else tool
+
+    def note_result(self, turn: Turn, result: PromptResult) -> None:
+        """The reply to a prompt has come, perhaps after something else ended its turn."""
+
+    def abandon(self) -> None:
+        """The agent has exited: end whatever is still shown as running."""
+
+    async def interject(self, text: str) -> None:
+        self.require_turn()
+        call = Steer(self.talk.session_id, (TextBlock(text),), _ONLY_INTO_A_TURN)
+        await self.talk.peer.call(call, partial(self._steered, text))
+
+    async def aside(self, call: AskAside) -> AsideAnswer:
+        raise Refusal("aside_unsupported", "this agent takes no side questions")
+
+    def require_turn(self) -> None:
+        if not self.capabilities().interject:
+            raise Refusal("unsupported", "this agent takes no interjections")
+        if not ((turn := self.talk.turns.current) and turn.sent):
+            raise Refusal("not_in_turn", "no turn is running")
+
+    def _steered(self, text: str, result: object) -> None:
+        if dig_text(result, "outcome") not in ("injected", "startedNewTurn"):
+            raise Refusal("not_in_turn", "the turn ended before the agent could take that")
+        self.talk.outbox.add(UserEvent(text, interjection=True))

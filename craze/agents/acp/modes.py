@@ -1,0 +1,136 @@
+"""The modes that a session offers: the agent's own, kept within the session's boundary.
+
+Where an agent has no `ask` mode, craze makes one: the agent is put in the mode in which it asks
+before every change, and craze refuses each of those requests.
+"""
+
+from collections.abc import Mapping
+
+from craze.agents.acp.settings import Settings
+from craze.agents.boundaries import Guard, boundary_of, flag_of, is_bounded
+from craze.agents.slash.catalog import mode_for
+from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Mode, Setting
+
+_ASK = Mode("ask", "Ask", "Read and answer; craze refuses every change")
+_PLAN = Mode("plan", "Plan", "Plan before changing anything")
+_EDITING = ("acceptEdits", "accept_edits", "autoEdit", "auto-edit", "auto_edit")
+_UNASKING = ("auto", "yolo", "bypassPermissions", "dont_ask", "dontAsk", "full-access", *_EDITING)
+_READING_TOOLS = ("read", "search", "fetch", "think")
+_EDITING_TOOLS = ("edit", "delete", "move")
+
+
+class Modes:
+    def __init__(self, settings: Settings, spec: LaunchSpec, environment: Mapping[str, str]):
+        self._settings, self._spec, self._environment = settings, spec, environment
+        self.boundary = boundary_of(spec)
+        self.known_guard: Guard | None = None
+        self.reading = False
+        """Whether craze's own `ask` mode is on."""
+
+    @property
+    def current(self) -> str:
+        planning = self._settings.option(self._guard.plan_option)
+        if self.reading or (planning and planning.current == "plan"):
+            return "ask" if self.reading else "plan"
+        return self._settings.mode
+
+    @property
+    def offered(self) -> tuple[Mode, ...]:
+        modes = [mode for mode in self._settings.modes if self._within_boundary(mode.id)]
+        modes += [_PLAN] if self._plans_by_option else []
+        modes += [_ASK] if self._can_add_ask else []
+        if self.boundary == "read-only":
+            return tuple(m for m in modes if m.id in ("ask", self._own("plan") or "plan"))
+        return tuple(modes)
+
+    @property
+    def start(self) -> str:
+        """The mode to begin in, or nothing to leave the agent's choice."""
+        ids, guard = [mode.id for mode in self.offered], self._guard
+        if self._spec.mode in ids:
+            return self._spec.mode
+        if self._spec.mode == "plan":
+            return mode_for("plan", ids)
+        by_boundary = {
+            "read-only": "ask",
+            "asking": guard.asking_mode,
+            "standard": guard.editing_mode or guard.asking_mode,
+            "full": guard.full_mode,
+        }
+        return wanted if (wanted := by_boundary.get(self.boundary, "")) in ids else ""
+
+    @property
+    def obstacle(self) -> tuple[str, str] | None:
+        """The flag that this agent cannot be held to, and why."""
+        ids, flag = [mode.id for mode in self.offered], flag_of(self.boundary)
+        if is_bounded(self.boundary) and not self._asks:
+            return flag, "which never asks for permission"
+        if self.boundary == "read-only" and "ask" not in ids:
+            return flag, "which has no read-only mode"
+        if self._spec.mode in ("plan", "ask") and not mode_for(self._spec.mode, ids):
+            return f"--{self._spec.mode}", f"which has no {self._spec.mode} mode"
+        if not self.start and not self._within_boundary(self._settings.mode):
+            return flag, "which offers no mode that asks for permission"
+        return None
+
+    def steps_to(self, mode: str) -> list[Setting]:
+        """The changes of the agent's own settings that lead to an offered `mode`."""
+        guard, settings = self._guard, self._settings
+        planning = mode == "plan" and self._plans_by_option
+        own = guard.asking_mode if planning or self.is_made(mode) else mode
+        steps = [Setting("mode", own)] if own else []
+        if (option := settings.option(guard.plan_option)) and (
+            option.current == "plan"
+        ) != planning:
+            steps.append(Setting("config", "plan" if planning else "default", option.id))
+        return steps
+
+    def is_made(self, mode: str) -> bool:
+        return mode == "ask" and not self._own("ask")
+
+    def refusal_of(self, tool_kind: str) -> str:
+        """Why craze itself refuses a permission, so that nobody is asked and nothing allows it."""
+        if tool_kind in _READING_TOOLS:
+            return ""
+        if self.boundary == "read-only":
+            return "the session is read-only"
+        if self.current == "ask":
+            return "the session is in ask mode"
+        planning = mode_for("plan", [self.current]) and not self._spec.asks_permission
+        return "the session is in plan mode" if planning and tool_kind in _EDITING_TOOLS else ""
+
+    @property
+    def _guard(self) -> Guard:
+        """For an agent that was never checked, what the names of its modes suggest."""
+        ids = [mode.id for mode in self._settings.modes]
+        return self.known_guard or Guard(
+            asking_mode="default" if "default" in ids else "",
+            editing_mode=next((mode for mode in _EDITING if mode in ids), ""),
+        )
+
+    @property
+    def _asks(self) -> bool:
+        return self._guard.asks and (not self._guard.environment or bool(self._environment))
+
+    @property
+    def _can_add_ask(self) -> bool:
+        guard, ids = self.known_guard, ["", *(mode.id for mode in self._settings.modes)]
+        if guard is None or not guard.asks or "ask" in ids or guard.asking_mode not in ids:
+            return False
+        return not guard.environment or self._environment == guard.environment["asking"]
+
+    @property
+    def _plans_by_option(self) -> bool:
+        return self._settings.option(self._guard.plan_option) is not None
+
+    def _own(self, name: str) -> str:
+        return mode_for(name, (mode.id for mode in self._settings.modes))
+
+    def _within_boundary(self, mode: str) -> bool:
+        guard = self._guard
+        if not is_bounded(self.boundary) or mode_for("plan", [mode]) or mode == "ask":
+            return True
+        if self.boundary == "standard" and mode == guard.editing_mode:
+            return True
+        return mode == guard.asking_mode if guard.asking_mode else mode not in _UNASKING

@@ -1,0 +1,63 @@
+"""A permission request: refused by the session's mode, shown as a plan, or put to a person."""
+
+from dataclasses import replace
+from functools import partial
+
+from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.peer import Incoming
+from craze.agents.tool_caps import command_of
+from craze.system.terminal_text import row_text
+from protocol.acp.calls import dig_text
+from protocol.acp.requests import Decision, Outcome, RequestPermission
+from protocol.acp.updates import ToolUpdate
+from protocol.codec import from_json
+from protocol.control.asks import Answer, Permission, Plan
+from protocol.control.tools import Tool
+from protocol.jsonrpc import Request
+from protocol.text import KIB, MIB, marked_head
+
+_REJECTING = ("reject_once", "reject_always")
+
+
+def request_permission(talk: Conversation, message: Incoming) -> None:
+    request = from_json(RequestPermission, message.params)
+    agent, call = talk.children.get(request.session_id, ""), request.tool_call
+    # The row may not exist yet. If it does, the request's `pending` would only set it back.
+    tool = talk.tools.apply(replace(call, status=""), agent)
+    permission = Permission(
+        tool=tool.title or tool.tool_name or tool.kind or "tool",
+        options=request.options,
+        command=_command(call, tool),
+        diffs=tool.diffs,
+    )
+    if tool.kind == "switch_mode" and tool.tool_name != "EnterPlanMode":
+        text = marked_head(dig_text(call.raw_input, "plan") or tool.content_text, MIB)
+        plan = Plan(name=row_text(text.lstrip("# \n"), 80), plan=text or tool.title)
+        talk.asks.open(message, plan, partial(_plan_reply, permission), agent)
+    elif why := talk.modes.refusal_of(tool.kind):
+        talk.outbox.notice("permissions", f"refused {row_text(permission.tool)}: {why}")
+        if isinstance(message, Request):
+            talk.peer.respond(message.id, _choosing(permission, *_REJECTING))
+    else:
+        talk.asks.open(message, permission, _reply, agent)
+
+
+def _command(call: ToolUpdate, tool: Tool) -> str:
+    fallback = tool.title if tool.kind == "execute" else ""
+    return marked_head(command_of(call.raw_input) or fallback, 256 * KIB)
+
+
+def _reply(answer: Answer | None) -> Outcome:
+    return Outcome(Decision("selected", answer.option_id) if answer else Decision("cancelled"))
+
+
+def _plan_reply(permission: Permission, answer: Answer | None) -> Outcome:
+    """`allow_once` leaves plan mode for the mode that asks; the other ways out are looser."""
+    if answer is None:
+        return _reply(None)
+    return _choosing(permission, *(("allow_once", "allow_always") if answer.accept else _REJECTING))
+
+
+def _choosing(permission: Permission, *kinds: str) -> Outcome:
+    option = permission.option_of_kind(*kinds)
+    return _reply(Answer(option_id=option.option_id) if option else None)

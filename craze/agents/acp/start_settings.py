@@ -1,0 +1,104 @@
+"""Applying a launch's model, mode, effort and speed, before any prompt can reach the agent."""
+
+from collections.abc import Iterable
+
+import trio
+
+from craze.agents.acp.conversation import Conversation
+from craze.agents.boundaries import cannot_keep, flag_of, is_bounded
+from craze.agents.interface import AgentFailed, Diagnostic
+from protocol.control.errors import Refusal
+from protocol.control.settings import Setting
+
+ANSWER_SECONDS = 15
+
+
+async def apply_start_settings(talk: Conversation) -> None:
+    """A preference that cannot be met is skipped. A boundary that cannot fails the start."""
+    spec = talk.launch.spec
+    if spec.model:
+        await _choose_model(talk, spec.model)
+    await _enter_mode(talk)
+    if spec.effort:
+        await _choose_effort(talk, spec.effort)
+    if spec.fast is not None:
+        await _choose_speed(talk, spec.fast)
+
+
+def match_choice(wanted: str, choices: Iterable[tuple[str, str]]) -> str | None:
+    """Among `(id, name)`: the exact id, the id in any case, or the name, if only one fits."""
+    pairs, lower = list(choices), wanted.lower()
+    steps = (
+        [key for key, _ in pairs if key == wanted],
+        [key for key, _ in pairs if key.lower() == lower],
+        [key for key, name in pairs if name.lower() == lower],
+    )
+    return next((hits[0] for hits in steps if len(hits) == 1), None)
+
+
+async def _choose_model(talk: Conversation, wanted: str) -> None:
+    """A model that is not listed is tried too: many agents list only their favourites."""
+    model = match_choice(wanted, ((m.id, m.name) for m in talk.settings.models)) or wanted
+    if model != talk.settings.model and await _set(talk, "model", Setting("model", model)):
+        kept = talk.settings.model or "its own"
+        talk.outbox.notice("setting", f"the agent refused the model {wanted}; using {kept}")
+
+
+async def _enter_mode(talk: Conversation) -> None:
+    modes, provider, saved = talk.modes, talk.provider, talk.launch.spec.mode
+    if obstacle := modes.obstacle:
+        raise AgentFailed(cannot_keep(provider, *obstacle))
+    mode, binding = modes.start, is_bounded(modes.boundary) or saved in ("plan", "ask")
+    if saved not in ("", "plan", mode):
+        _skip(talk, "start_setting_refused", "mode", saved, "the session does not offer it")
+    if mode not in ("", modes.current):
+        why = await _set(talk, "mode", Setting("mode", mode))
+        if binding and (why or modes.current != mode):
+            raise AgentFailed(
+                f"acp: the agent did not enter mode {mode}: {why or 'it kept its own'}"
+            )
+    if is_bounded(modes.boundary) and modes.known_guard is None:
+        talk.outbox.notice(
+            "permissions",
+            f"{flag_of(modes.boundary)}: every request of {provider.id} will be shown, "
+            "but its own settings decide what it asks about",
+        )
+
+
+async def _choose_effort(talk: Conversation, wanted: str) -> None:
+    option = talk.settings.config.effort
+    levels = option.select_values if option else ()
+    value = match_choice(wanted, ((level.value, level.name) for level in levels))
+    if option is None or value is None:
+        offered = ", ".join(level.value for level in levels) or "no effort levels"
+        _skip(talk, "effort_unmatched", "effort", wanted, f"the model has {offered}")
+    elif value != option.current:
+        await _set(talk, "effort", Setting("config", value, option.id))
+
+
+async def _choose_speed(talk: Conversation, fast: bool) -> None:
+    option, spellings = talk.settings.config.fast, ("true", "on") if fast else ("false", "off")
+    values = option.select_values if option else ()
+    value = next((each.value for each in values if each.value.lower() in spellings), None)
+    if option is None or value is None:
+        _skip(talk, "fast_unmatched", "fast", spellings[1], "the model has no fast option")
+    elif value != option.current:
+        await _set(talk, "fast", Setting("config", value, option.id))
+
+
+async def _set(talk: Conversation, name: str, setting: Setting) -> str:
+    """Why the agent refused, or nothing."""
+    with trio.move_on_after(ANSWER_SECONDS):
+        try:
+            await talk.controls.change(setting)
+        except Refusal as refusal:
+            _skip(talk, "start_setting_refused", name, setting.value, str(refusal))
+            return str(refusal)
+        return ""
+    message = f"acp: the agent did not answer within {ANSWER_SECONDS} s when its {name} was set"
+    raise AgentFailed(message, "deadline_exceeded")
+
+
+def _skip(talk: Conversation, kind: str, name: str, value: str, why: str) -> None:
+    fields = {"setting": name, "value": value, "reason": why}
+    talk.outbox.add(Diagnostic(kind, f'{name} "{value}" was not set: {why}', fields))

@@ -1,0 +1,75 @@
+"""The turn that is running, and its one end, however many messages claim to be that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import trio
+
+from craze.agents.acp.quirks import Quirks
+from craze.agents.acp.tool_calls import ToolCalls
+from craze.agents.interface import TurnEnded
+from craze.agents.outbox import Outbox
+from protocol.acp.calls import unwrap_error
+from protocol.control.events import Err
+from protocol.text import KIB, marked_head
+
+
+@dataclass(eq=False)
+class Turn:
+    text: str
+    preparing: trio.CancelScope = field(default_factory=trio.CancelScope)
+    sent: bool = False
+    cancelled: bool = False
+    has_output: bool = False
+    failure: str | None = None
+    """Set when the agent signals an error out of band. Its next words say which."""
+    agent_id: str = ""
+    """What the agent calls this turn, in a dialect that names turns."""
+
+
+class Turns:
+    def __init__(self, outbox: Outbox, tools: ToolCalls, send_cancel: Callable[[], None]) -> None:
+        self._outbox, self._tools, self._send_cancel = outbox, tools, send_cancel
+        self.current: Turn | None = None
+        self.foreign = ""
+        """The id of a turn that the agent began by itself."""
+        self.quirks = Quirks()
+
+    def hear(self, text: str = "") -> None:
+        if turn := self.current:
+            turn.has_output = True
+            if turn.failure is not None:
+                turn.failure = marked_head(turn.failure + text, 4 * KIB)
+
+    def cancel(self) -> None:
+        turn = self.current
+        if turn and not turn.sent:
+            turn.preparing.cancel()
+            self.end(turn, "cancelled")
+        elif (turn and not turn.cancelled) or self.foreign:
+            self._send_cancel()
+        if turn:
+            turn.cancelled = True
+
+    def end(self, turn: Turn, stop_reason: str = "", error: Err | None = None) -> None:
+        """Does nothing for a turn that is already over."""
+        if turn is not self.current:
+            return
+        self.current = None
+        if error and turn.cancelled:  # Some agents report the abort that a cancel causes.
+            stop_reason, error = "cancelled", None
+        if stop_reason == "end_turn" and not turn.cancelled:
+            error = self._hidden_error(turn)
+        if error or turn.cancelled or stop_reason == "cancelled":
+            self._tools.end_unfinished("failed" if error else "cancelled")
+        self._outbox.add(TurnEnded("" if error else stop_reason, error))
+
+    def _hidden_error(self, turn: Turn) -> Err | None:
+        if turn.failure is not None:
+            return Err(unwrap_error(turn.failure) or "the agent reported an error", "provider")
+        if turn.has_output or turn.text.lstrip().startswith("/"):
+            return None
+        if self.quirks.silence_is_failure:
+            return Err("the agent gave no reply, which is how it reports a model error", "provider")
+        self._outbox.notice("empty_turn", "the agent ended the turn without any output")
+        return None

@@ -1,0 +1,51 @@
+"""Running totals of what an agent says that it has used."""
+
+from dataclasses import astuple, replace
+
+from protocol.control.events import MetaEvent
+from protocol.control.settings import Delta, Spend, Usage
+
+_PICO = 10**12
+_UNPRICED = Spend(unpriced=True)
+
+
+class Meter:
+    """A cost is unknown, and so `unpriced`, until the agent names one."""
+
+    def __init__(self) -> None:
+        self._usage = Usage(0, 0, _UNPRICED, _UNPRICED)
+        self._cost_before_turn = 0
+
+    @property
+    def event(self) -> MetaEvent:
+        return MetaEvent(Delta(usage=self._usage))
+
+    def begin_turn(self) -> None:
+        self._cost_before_turn = self._usage.session.cost_pico_usd
+        self._usage = replace(self._usage, turn=Spend(unpriced=self._usage.session.unpriced))
+
+    def set_context(self, tokens: int, window: int) -> None:
+        self._usage = replace(self._usage, context_tokens=tokens, context_window=window)
+
+    def set_session_cost(self, dollars: float) -> None:
+        total = round(min(max(dollars, 0), 1e6) * _PICO)
+        turn = max(0, total - self._cost_before_turn)
+        self._usage = replace(
+            self._usage,
+            turn=replace(self._usage.turn, cost_pico_usd=turn, unpriced=False),
+            session=replace(self._usage.session, cost_pico_usd=total, unpriced=False),
+        )
+
+    def add_cost(self, dollars: float) -> None:
+        self.set_session_cost(self._usage.session.cost_pico_usd / _PICO + dollars)
+
+    def add_tokens(self, spent: Spend) -> None:
+        usage = self._usage
+        self._usage = replace(
+            usage, turn=_sum(usage.turn, spent), session=_sum(usage.session, spent)
+        )
+
+
+def _sum(total: Spend, more: Spend) -> Spend:
+    *counts, _ = (a + b for a, b in zip(astuple(total), astuple(more), strict=True))
+    return replace(Spend(*counts), unpriced=total.unpriced)

@@ -1,0 +1,150 @@
+"""An agent's process: starting it, reading it until it exits, and keeping its last words."""
+
+import os
+import subprocess
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import trio
+
+from actors import open_tasks
+from craze.agents.binaries import find_binary, not_found
+from craze.agents.interface import AgentFailed, AgentLaunch
+from craze.agents.outbox import Outbox
+from craze.agents.provider import Provider
+from craze.system.child import describe_exit, open_group
+from craze.system.environment import agent_environment
+from craze.system.files import reason
+from craze.system.terminal_text import inert
+from protocol.lines import LineSplitter, LineTooLong
+from protocol.text import KIB, MIB, marked_tail
+
+LINE_LIMIT = 64 * MIB
+_READ_BYTES = 64 * KIB
+_LARGEST_PIPE = MIB
+_LAST_WORDS_BYTES = 512
+_LAST_WORDS_SECONDS = 0.5
+_EXIT_AFTER_EOF_SECONDS = 2.0
+
+
+def locate(provider: Provider, launch: AgentLaunch) -> str:
+    if binary := find_binary(provider, launch.agent_bin):
+        return binary
+    raise AgentFailed(not_found(provider, launch.agent_bin))
+
+
+class Program:
+    def __init__(self, process: trio.Process, outbox: Outbox) -> None:
+        assert isinstance(process.stdin, trio.lowlevel.FdStream)
+        assert isinstance(process.stdout, trio.lowlevel.FdStream)
+        self.stdin, self._stdout = process.stdin, process.stdout
+        self._process, self._outbox = process, outbox
+        self.last_lines: deque[str] = deque(maxlen=8)
+        """Of its stderr."""
+        self.on_stderr: Callable[[str], None] = lambda _: None
+        self._stderr_ended = trio.Event()
+        self._reading = trio.CancelScope()
+        self._splitter = LineSplitter(LINE_LIMIT)
+        self._ended = False
+
+    async def read(self) -> bytes:
+        """The next output, and nothing at the end.
+
+        The exit is an end too, since a child that it left behind may hold the pipe open for ever.
+        """
+        if not self._ended and self._process.returncode is None:
+            with trio.CancelScope() as self._reading:
+                return await self._stdout.receive_some(_READ_BYTES)
+        ended, self._ended = self._ended, True
+        try:
+            return b"" if ended else os.read(self._stdout.fileno(), _LARGEST_PIPE)
+        except BlockingIOError:
+            return b""
+
+    async def read_lines(self, take: Callable[[bytes], None]) -> bool:
+        """Pass on the lines of the next read, and say whether there may be more."""
+        data = await self.read()
+        for line in self._splitter.feed(data):
+            if isinstance(line, LineTooLong):
+                await self._outbox.flush()
+                raise AgentFailed(f"the agent sent a line of more than {line.limit // MIB} MiB")
+            take(line)
+        return bool(data)
+
+    async def exit_status(self, patience: float = _EXIT_AFTER_EOF_SECONDS) -> int | None:
+        """Once its output has ended. `None` if it lives on regardless."""
+        with trio.move_on_after(patience):
+            await self._process.wait()
+        with trio.move_on_after(_LAST_WORDS_SECONDS):
+            await self._stderr_ended.wait()
+        return self._process.returncode
+
+    def failure(self, prefix: str, status: int | None) -> AgentFailed:
+        if status is None:
+            return AgentFailed(f"{prefix}: agent closed its output", "closed")
+        if status == 0:
+            return AgentFailed(f"{prefix}: agent exited", "agent_exited")
+        words = marked_tail(" / ".join(self.last_lines), _LAST_WORDS_BYTES)
+        message = f"{prefix}: agent exited: {describe_exit(status)}{words and ': '}{words}"
+        return AgentFailed(message, "agent_exit_status", status)
+
+    async def watch_exit(self) -> None:
+        await self._process.wait()
+        self._reading.cancel()
+
+    async def drain_stderr(self) -> None:
+        assert self._process.stderr
+        splitter, data = LineSplitter(64 * KIB), b"to begin"
+        while data:
+            data = bytes(await self._process.stderr.receive_some(_READ_BYTES))
+            for line in splitter.feed(data):
+                self._heard(b"(a very long line)" if isinstance(line, LineTooLong) else line)
+            await self._outbox.flush()
+        self._stderr_ended.set()
+
+    def _heard(self, line: bytes) -> None:
+        if text := inert(line.decode("utf-8", "replace")).strip():
+            self.last_lines.append(text)
+            self._outbox.log("agent_stderr", text)
+            self.on_stderr(text)
+
+
+@asynccontextmanager
+async def open_program(
+    argv: Sequence[str], env: Mapping[str, str], launch: AgentLaunch, outbox: Outbox
+) -> AsyncIterator[Program]:
+    """Run `argv` in the workspace, or raise `AgentFailed`. Its group ends with the block."""
+    group = open_group(
+        argv,
+        cwd=launch.workspace,
+        env=agent_environment(
+            {
+                **env,
+                "CRAZE_SESSION_ID": launch.craze_session_id,
+                "CRAZE_SESSION_PROVIDER": launch.spec.provider,
+                "PWD": str(launch.workspace),  # Some agents trust it over their real directory.
+            }
+        ),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        watcher=launch.groups,
+    )
+    async with AsyncExitStack() as stack:
+        try:
+            program = Program(await stack.enter_async_context(group), outbox)
+        except OSError as error:
+            raise AgentFailed(f"cannot run {argv[0]}: {_why(error, launch)}") from None
+        async with open_tasks() as tasks:
+            tasks.start_soon(program.watch_exit)
+            tasks.start_soon(program.drain_stderr)
+            yield program
+
+
+def _why(error: OSError, launch: AgentLaunch) -> str:
+    if not launch.workspace.is_dir():
+        return f"the workspace {launch.workspace} is gone"
+    if isinstance(error, FileNotFoundError):
+        return "the interpreter on its first line is missing"
+    return reason(error)

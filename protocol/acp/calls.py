@@ -1,0 +1,62 @@
+"""What all of a client's messages share, and how the answers of many agents are read alike."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import ClassVar, TypeVar
+
+from protocol import json_text
+from protocol.codec import DecodeError, from_json
+from protocol.jsonrpc import ErrorObject
+
+T = TypeVar("T")
+
+AUTH_REQUIRED = -32000
+REQUEST_CANCELLED = -32800
+
+
+class Call:
+    """The params of a request or a notification to the agent."""
+
+    METHOD: ClassVar[str]
+
+
+def readable(kind: type[T], values: Iterable[object]) -> list[T]:
+    """Those of `values` that have the shape of `kind`: one odd item does not spoil a list."""
+    items = []
+    for value in values:
+        with suppress(DecodeError):
+            items.append(from_json(kind, value))
+    return items
+
+
+def dig(value: object, *path: str) -> object:
+    """What lies at `path` in JSON that no schema covers, such as `_meta`, or `None`."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def dig_text(value: object, *path: str) -> str:
+    return found if isinstance(found := dig(value, *path), str) else ""
+
+
+def dig_number(value: object, *path: str) -> int | None:
+    return found if type(found := dig(value, *path)) is int else None
+
+
+def describe_error(error: ErrorObject) -> str:
+    """The message, and the detail, which each agent keeps in another place."""
+    places = (("details",), ("message",), ())
+    detail = unwrap_error(next(filter(None, (dig_text(error.data, *at) for at in places)), ""))
+    message = unwrap_error(error.message)
+    if detail and detail not in message:
+        return f"{message}: {detail}" if message else detail
+    return message or f"error {error.code}"
+
+
+def unwrap_error(text: str) -> str:
+    """The message inside `text`, if that is a model API's error passed on as JSON."""
+    with suppress(ValueError):
+        body = json_text.loads(text.encode())
+        return dig_text(body, "error", "message") or text.strip()
+    return text.strip()

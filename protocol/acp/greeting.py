@@ -1,0 +1,81 @@
+"""The first exchange: who each side is, what it can do, and how to log in."""
+
+from dataclasses import dataclass
+
+from protocol.acp.calls import Call, readable
+from protocol.codec import member
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Implementation:
+    name: str = ""
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Initialize(Call):
+    METHOD = "initialize"
+    protocol_version: int
+    client_info: Implementation
+    client_capabilities: object
+
+
+@dataclass(frozen=True)
+class AuthMethod:
+    id: str
+    name: str = ""
+    description: str = ""
+    type: str = ""
+    """`terminal` means running the agent's own command with `args` added."""
+    args: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Authenticate(Call):
+    METHOD = "authenticate"
+    method_id: str
+    meta: object = member(None, name="_meta")
+
+
+@dataclass(frozen=True)
+class AgentCapabilities:
+    """The groups are open sets, in which `{}` and `true` both mean "supported"."""
+
+    load_session: bool = False
+    prompt_capabilities: object = None
+    mcp_capabilities: object = None
+    session_capabilities: object = None
+
+    @property
+    def images(self) -> bool:
+        return _has(self.prompt_capabilities, "image")
+
+    @property
+    def mcp_over_http(self) -> bool:
+        return _has(self.mcp_capabilities, "http")
+
+    @property
+    def resume(self) -> bool:
+        return _has(self.session_capabilities, "resume")
+
+
+@dataclass(frozen=True)
+class Greeting:
+    protocol_version: int
+    agent_info: Implementation = member(Implementation())
+    agent_capabilities: AgentCapabilities = member(AgentCapabilities())
+    auth_methods: tuple[object, ...] = ()
+    meta: object = member(None, name="_meta")
+
+    @property
+    def logins(self) -> list[AuthMethod]:
+        return readable(AuthMethod, self.auth_methods)
+
+    def offers_login(self, method_id: str) -> bool:
+        return any(login.id == method_id for login in self.logins)
+
+
+def _has(group: object, name: str) -> bool:
+    return isinstance(group, dict) and group.get(name) not in (None, False)

@@ -1,0 +1,128 @@
+"""Grok's extensions. Replies to its requests are flat; its own results lie inside `result`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from protocol.acp.calls import Call, dig
+from protocol.codec import member
+
+API_KEY_LOGIN, CACHED_LOGIN = "xai.api_key", "cached_token"
+FALLBACK_PREFIX = "interject-fallback"
+
+
+def unwrapped(params: object) -> object:
+    """Params come flat, or wrapped once more as `{method, params}`."""
+    return inner if isinstance(inner := dig(params, "params"), dict) else params
+
+
+@dataclass(frozen=True)
+class Label:
+    label: str
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Asked:
+    question: str
+    options: tuple[Label, ...] = ()
+    multi_select: bool = False
+
+
+@dataclass(frozen=True)
+class AskUserQuestion:
+    METHOD = "x.ai/ask_user_question"
+    questions: tuple[Asked, ...]
+    session_id: str = ""
+
+
+@dataclass(frozen=True)
+class ExitPlanMode:
+    METHOD = "x.ai/exit_plan_mode"
+    session_id: str = ""
+    plan_content: str = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: str
+    answers: Mapping[str, tuple[str, ...]] | None = None
+    """The chosen labels, by the text of each question."""
+
+
+@dataclass(frozen=True)
+class Interject(Call):
+    METHOD = "_x.ai/interject"
+    session_id: str
+    text: str
+    interjection_id: str
+
+
+@dataclass(frozen=True)
+class Btw(Call):
+    METHOD = "_x.ai/btw"
+    session_id: str
+    question: str
+
+
+@dataclass(frozen=True)
+class PromptComplete:
+    METHOD = "x.ai/session/prompt_complete"
+    session_id: str
+    prompt_id: str = ""
+    stop_reason: str = "end_turn"
+
+
+@dataclass(frozen=True)
+class Interjection:
+    METHOD = "x.ai/session/interjection"
+    session_id: str
+    text: str
+    interjection_id: str = ""
+
+
+@dataclass(frozen=True)
+class Queued:
+    id: str
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class QueueChanged:
+    METHOD = "x.ai/queue/changed"
+    session_id: str
+    entries: tuple[Queued, ...] = ()
+    running_prompt_id: str = ""
+    running_text: str = ""
+
+
+@dataclass(frozen=True)
+class News:
+    """`turn_completed`, or `subagent_spawned`, `subagent_progress` or `subagent_finished`."""
+
+    SNAKE_CASE = True
+    kind: str = member("", name="sessionUpdate")
+    prompt_id: str = ""
+    subagent_id: str = ""
+    attempt_id: str = ""
+    child_session_id: str = ""
+    subagent_type: str = ""
+    description: str = ""
+    model: str = ""
+    status: str = ""
+    output: str = ""
+    error: str = ""
+    duration_ms: int = 0
+    turn_count: int = 0
+    turns: int = 0
+    tool_call_count: int = 0
+    tool_calls: int = 0
+    tokens_used: int = 0
+    tools_used: tuple[str, ...] = ()
+    usage: object = None
+
+
+@dataclass(frozen=True)
+class SessionNews:
+    METHOD = "x.ai/session_notification"
+    session_id: str
+    update: News

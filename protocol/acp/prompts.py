@@ -1,0 +1,64 @@
+"""A turn: its prompt, what can reach it while it runs, and its end."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from protocol.acp.calls import Call
+from protocol.codec import member
+
+
+@dataclass(frozen=True)
+class TextBlock:
+    TAG = ("type", "text")
+    text: str
+
+
+@dataclass(frozen=True)
+class ImageBlock:
+    TAG = ("type", "image")
+    data: str
+    mime_type: str
+
+
+Block: TypeAlias = TextBlock | ImageBlock
+
+
+@dataclass(frozen=True)
+class Prompt(Call):
+    METHOD = "session/prompt"
+    session_id: str
+    prompt: tuple[Block, ...]
+
+
+@dataclass(frozen=True)
+class Steer(Call):
+    """An extension: text for the running turn. The reply's `outcome` is `injected` if it was."""
+
+    METHOD = "_session/steering"
+    session_id: str
+    prompt: tuple[Block, ...]
+    meta: object = member(None, name="_meta")
+
+
+@dataclass(frozen=True)
+class Cancel(Call):
+    METHOD = "session/cancel"
+    session_id: str
+
+
+@dataclass(frozen=True)
+class PromptResult:
+    stop_reason: str = "end_turn"
+    usage: object = None
+    meta: object = member(None, name="_meta")
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The `usage` of a result."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    thought_tokens: int = 0
+    cached_read_tokens: int = 0
+    cached_write_tokens: int = 0

@@ -1,0 +1,135 @@
+"""Opening a session, and its modes, models and config options."""
+
+from dataclasses import dataclass
+
+from protocol.acp.calls import Call, dig, readable
+from protocol.codec import member
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class McpOverStdio:
+    name: str
+    command: str
+    args: tuple[str, ...]
+    env: tuple[Pair, ...]
+
+
+@dataclass(frozen=True)
+class McpOverHttp:
+    TAG = ("type", "http")
+    name: str
+    url: str
+    headers: tuple[Pair, ...]
+
+
+@dataclass(frozen=True)
+class NewSession(Call):
+    METHOD = "session/new"
+    cwd: str
+    mcp_servers: tuple[McpOverStdio | McpOverHttp, ...]
+
+
+@dataclass(frozen=True)
+class LoadSession(NewSession):
+    """The agent replays the conversation as updates, and then replies."""
+
+    METHOD = "session/load"
+    session_id: str
+
+
+@dataclass(frozen=True)
+class ResumeSession(LoadSession):
+    """A load without the replay."""
+
+    METHOD = "session/resume"
+
+
+@dataclass(frozen=True)
+class SessionMode:
+    id: str
+    name: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class ModeState:
+    current_mode_id: str = ""
+    available_modes: tuple[object, ...] = ()
+
+
+@dataclass(frozen=True)
+class SessionModel:
+    model_id: str
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class ModelState:
+    """Gone from the schema, and still in use."""
+
+    current_model_id: str = ""
+    available_models: tuple[object, ...] = ()
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: str
+    name: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Option:
+    id: str
+    type: str
+    name: str = ""
+    category: str = ""
+    current_value: object = None
+    options: tuple[object, ...] = ()
+
+    @property
+    def choices(self) -> list[Choice]:
+        """Out of their groups, if they come in groups."""
+        groups = (dig(each, "options") or [each] for each in self.options)
+        return readable(Choice, (c for group in groups if isinstance(group, list) for c in group))
+
+
+@dataclass(frozen=True)
+class SessionState:
+    """The reply to a new session, a load or a change of option. What is absent is unchanged."""
+
+    session_id: str = ""
+    modes: ModeState | None = None
+    models: ModelState | None = None
+    config_options: tuple[object, ...] | None = None
+    meta: object = member(None, name="_meta")
+
+
+@dataclass(frozen=True)
+class SetMode(Call):
+    METHOD = "session/set_mode"
+    session_id: str
+    mode_id: str
+
+
+@dataclass(frozen=True)
+class SetModel(Call):
+    METHOD = "session/set_model"
+    session_id: str
+    model_id: str
+
+
+@dataclass(frozen=True)
+class SetOption(Call):
+    METHOD = "session/set_config_option"
+    session_id: str
+    config_id: str
+    value: object
+    type: str = ""
+    """`boolean` when the value is one."""

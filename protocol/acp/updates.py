@@ -1,0 +1,147 @@
+"""The notification `session/update`, in all its kinds."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from protocol.acp.calls import dig_text
+from protocol.codec import member
+
+METHOD = "session/update"
+MESSAGE, THOUGHT, USER = "agent_message_chunk", "agent_thought_chunk", "user_message_chunk"
+
+Chunk: TypeAlias = tuple[str, str, str, object]
+"""The session's id, the kind, the text, and the message's id if it has one."""
+
+
+def read_chunk(params: Any) -> Chunk | None:
+    """Chunks are nearly all that an agent sends, so they are read without building an object."""
+    try:
+        update = params["update"]
+        if (kind := update["sessionUpdate"]) not in (MESSAGE, THOUGHT, USER):
+            return None
+        session_id, text = params["sessionId"], update["content"].get("text")
+    except (KeyError, TypeError, AttributeError):
+        return None
+    if type(text) is not str:
+        text = text_of_block(update["content"])
+    return (session_id, kind, text, update.get("messageId")) if type(session_id) is str else None
+
+
+def text_of_block(block: object) -> str:
+    """A content block as text. One that has none is named in brackets."""
+    match dig_text(block, "type"):
+        case "image" | "audio" as kind:
+            return f"[{kind}]"
+        case "resource_link":
+            return f"[{dig_text(block, 'name')}]({dig_text(block, 'uri')})"
+        case "resource":
+            return dig_text(block, "resource", "text") or f"[{dig_text(block, 'resource', 'uri')}]"
+        case _:
+            return dig_text(block, "text")
+
+
+@dataclass(frozen=True)
+class ToolContent:
+    type: str
+    content: object = None
+    path: str = ""
+    old_text: str = ""
+    new_text: str = ""
+
+
+@dataclass(frozen=True)
+class ToolUpdate:
+    """Each member that is given replaces the old one."""
+
+    TAG = ("sessionUpdate", "tool_call_update")
+    tool_call_id: str
+    title: str = ""
+    name: str = ""
+    kind: str = ""
+    status: str = ""
+    content: tuple[object, ...] | None = None
+    locations: tuple[object, ...] | None = None
+    raw_input: object = None
+    raw_output: object = None
+    meta: object = member(None, name="_meta")
+
+
+@dataclass(frozen=True)
+class ToolCall(ToolUpdate):
+    TAG = ("sessionUpdate", "tool_call")
+
+
+@dataclass(frozen=True)
+class PlanEntry:
+    content: str
+    status: str = "pending"
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class PlanUpdate:
+    TAG = ("sessionUpdate", "plan")
+    entries: tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class CommandsUpdate:
+    TAG = ("sessionUpdate", "available_commands_update")
+    available_commands: tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class ModeUpdate:
+    TAG = ("sessionUpdate", "current_mode_update")
+    current_mode_id: str
+
+
+@dataclass(frozen=True)
+class OptionsUpdate:
+    TAG = ("sessionUpdate", "config_option_update")
+    config_options: tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class InfoUpdate:
+    TAG = ("sessionUpdate", "session_info_update")
+    title: str = ""
+    meta: object = member(None, name="_meta")
+
+
+@dataclass(frozen=True)
+class Cost:
+    amount: float
+    currency: str
+
+
+@dataclass(frozen=True)
+class UsageUpdate:
+    TAG = ("sessionUpdate", "usage_update")
+    used: int
+    size: int = 0
+    cost: Cost | None = None
+
+
+@dataclass(frozen=True)
+class OtherUpdate:
+    TAG = ("sessionUpdate", "")
+
+
+Update: TypeAlias = (
+    ToolCall
+    | ToolUpdate
+    | PlanUpdate
+    | CommandsUpdate
+    | ModeUpdate
+    | OptionsUpdate
+    | InfoUpdate
+    | UsageUpdate
+    | OtherUpdate
+)
+
+
+@dataclass(frozen=True)
+class SessionUpdate:
+    session_id: str
+    update: Update
