@@ -1,0 +1,88 @@
+"""`craze new`: start a session in the background, reopen one, or hand one a task and wait."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.flags import NO_START_FLAGS, StartFlags
+from craze.cli.waiting_flags import (
+    NO_PROMPT_FLAGS,
+    NO_RESULT_FLAGS,
+    PromptFlags,
+    ResultFlags,
+    Wait,
+    Words,
+)
+from craze.errors import UsageError
+from craze.system.terminal_text import clean_title
+
+_ONLY_WITH_WAIT = (
+    "--timeout",
+    "--max-message",
+    "--prompt-file",
+    "--remove-prompt-file",
+    "--plan",
+    "--ask",
+)
+_NOT_SETTINGS = ("a prompt", "--wait", *_ONLY_WITH_WAIT[:4])
+
+Directory = Annotated[
+    str | None,
+    Parameter(name=["--dir", "-C"], help="Where the agent works (default: here).", metavar="DIR"),
+]
+
+
+async def new(
+    *words: Words,
+    wait: Wait = False,
+    directory: Directory = None,
+    title: Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")] = None,
+    load: Annotated[str | None, Parameter(help="Reopen a saved session.", metavar="ID")] = None,
+    start: StartFlags = NO_START_FLAGS,
+    source: PromptFlags = NO_PROMPT_FLAGS,
+    result: ResultFlags = NO_RESULT_FLAGS,
+) -> int | None:
+    given = _given(source, start, result, wait=wait, dir=directory, title=title)
+    if load is not None:
+        _check_load(load, ["a prompt", *given] if words else given)
+        from craze.cli.new_through_hub import reopen
+
+        return await reopen(load.strip(), as_json=result.json)
+    spec, cleaned = start.spec(), _checked_title(title)
+    if wait:
+        from craze.cli.new_waiting import start_and_wait
+
+        spec = replace(spec, unattended=True)
+        return await start_and_wait(directory, spec, cleaned, words, source, result)
+    if misplaced := [flag for flag in _ONLY_WITH_WAIT if flag in given]:
+        raise UsageError(f"{misplaced[0]} needs --wait")
+    from craze.cli.new_through_hub import create
+
+    return await create(directory, spec, cleaned, " ".join(words), as_json=result.json)
+
+
+def _given(*groups: StartFlags | PromptFlags | ResultFlags, **single: object) -> list[str]:
+    values = {each.name: getattr(group, each.name) for group in groups for each in fields(group)}
+    return [
+        "--" + name.replace("_", "-")
+        for name, value in (values | single).items()
+        if value is not None and value is not False and name != "json"
+    ]
+
+
+def _check_load(wanted: str, given: Sequence[str]) -> None:
+    if not wanted.strip():
+        raise UsageError("--load needs a session's id")
+    if given:
+        is_setting = given[0] not in _NOT_SETTINGS
+        why = "a reopened session keeps its own" if is_setting else "craze send gives it a prompt"
+        raise UsageError(f"--load does not take {given[0]}: {why}")
+
+
+def _checked_title(title: str | None) -> str:
+    cleaned = clean_title(title or "")
+    if title is not None and not cleaned:
+        raise UsageError("--title needs some visible text")
+    return cleaned

@@ -1,0 +1,20 @@
+"""Choosing the place whose sessions a command means."""
+
+import os
+
+from craze.cli.flags import workspace_path
+from craze.client.local_place import LocalPlace
+from craze.client.place import Place
+from craze.errors import Failure, UsageError
+
+
+def chosen_place() -> Place:
+    return LocalPlace(local_directory)
+
+
+def local_directory(given: str | None) -> str:
+    """What `-C` names on this machine, or the current directory."""
+    try:
+        return workspace_path(given)
+    except UsageError:
+        raise Failure(f"{os.path.abspath(given or '.')} is not a directory") from None  # noqa: PTH100

@@ -1,0 +1,56 @@
+"""The flags of the commands that send a prompt or wait for its result."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.errors import UsageError
+from craze.store.durations import parse_duration
+
+SessionId = Annotated[str, Parameter(name="ID", help="A session's id, as `craze ps` shows it.")]
+Words = Annotated[str, Parameter(name="PROMPT", help="The prompt's words.")]
+Wait = Annotated[bool, Parameter(help="Follow the prompt to its end, and print its result.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class PromptFlags:
+    prompt_file: Annotated[
+        str | None,
+        Parameter(
+            help="Read the prompt from a file, or from stdin for -.",
+            metavar="FILE",
+            allow_leading_hyphen=True,
+        ),
+    ] = None
+    remove_prompt_file: Annotated[bool, Parameter(help="Delete that file once read.")] = False
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ResultFlags:
+    timeout: Annotated[
+        str | None, Parameter(help="Stop waiting after this long, such as 9m.", metavar="D")
+    ] = None
+    max_message: Annotated[
+        int | None, Parameter(help="Print at most this many characters of the reply.", metavar="N")
+    ] = None
+    json: Annotated[bool, Parameter(help="Print one line of JSON.")] = False
+
+    def seconds(self) -> float:
+        """0 sets no limit, like no flag."""
+        try:
+            return parse_duration("0" if self.timeout is None else self.timeout) or math.inf
+        except ValueError as error:
+            raise UsageError(f"--timeout {error}") from None
+
+    def characters(self) -> int | None:
+        """0 sets no limit, like no flag."""
+        if self.max_message is not None and self.max_message < 0:
+            raise UsageError("--max-message must not be negative")
+        return self.max_message or None
+
+
+NO_PROMPT_FLAGS, NO_RESULT_FLAGS = PromptFlags(), ResultFlags()

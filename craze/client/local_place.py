@@ -1,0 +1,130 @@
+"""The sessions of this machine, reached through the registry and the index, with no hub."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+
+import trio
+
+from craze.client.find import AmbiguousId, NoSession, find_running
+from craze.client.place import Located, NotRunning
+from craze.client.transport import Dialer, Unreachable, socket_dialer
+from craze.errors import Failure
+from craze.store.index_rules import IndexRow
+from craze.store.registry import is_host_alive, live_host
+from craze.system import ids
+from craze.system.terminal_text import row_text
+from protocol.control.launch import LaunchSpec
+
+_REBIND_SECONDS = 5
+_POLL_SECONDS = 0.05
+
+
+class LocalPlace:
+    """A `Place`. What only a start or a load needs is imported by them."""
+
+    flags = ""
+
+    def __init__(self, resolve_directory: Callable[[str | None], str]) -> None:
+        self._resolve_directory = resolve_directory
+
+    async def find(self, wanted: str) -> Located:
+        try:
+            entry = find_running(wanted)
+        except AmbiguousId as error:
+            raise Failure(str(error)) from None
+        except NoSession:
+            await _reap()
+            raise NotRunning(_saved_row(wanted).craze_id) from None
+        return _located(entry.craze_session_id, entry.host_id, entry.socket)
+
+    async def load(self, session_id: str) -> Located:
+        from craze.client.reopen import ensure_host
+        from craze.system.environment import hub_environment
+
+        row = _saved_row(session_id)
+        spec = LaunchSpec(unattended=row.unattended is not None)
+        host = await ensure_host(row, env=hub_environment(), spec=spec, reparent=True)
+        return _located(host.craze_session_id, host.host_id, host.socket)
+
+    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> Located:
+        from craze.client.spawn import spawn_host
+        from craze.system.environment import hub_environment
+        from protocol.control.spawn import HostRequest
+
+        spec = _with_provider(spec)
+        workspace = self._resolve_directory(directory)
+        request = HostRequest(host_id=ids.host_id(), workspace=workspace, spec=spec, title=title)
+        line = await spawn_host(request, env=hub_environment(), reparent=True).ready()
+        return _located(line.craze_session_id, line.host_id, line.socket)
+
+    async def confirm_death(self, lost: Located) -> bool:
+        with suppress(OSError):
+            if not is_host_alive(lost.host_id):
+                await _reap()
+                return True
+        return False
+
+
+def _located(session_id: str, host_id: str, socket: str) -> Located:
+    return Located(session_id, host_id, _host_dialer(host_id, socket))
+
+
+def _host_dialer(host_id: str, socket: str) -> Dialer:
+    """A live host whose socket was deleted soon binds again, perhaps at another path."""
+
+    @asynccontextmanager
+    async def connect() -> AsyncIterator[trio.abc.Stream]:
+        path, give_up = socket, trio.current_time() + _REBIND_SECONDS
+        async with AsyncExitStack() as stack:
+            while True:
+                try:
+                    stream = await stack.enter_async_context(socket_dialer(path)())
+                    break
+                except Unreachable:
+                    entry = live_host(host_id)
+                    if entry is None or entry.stopping or trio.current_time() > give_up:
+                        raise
+                path = entry.socket
+                await trio.sleep(_POLL_SECONDS)
+            yield stream
+
+    return connect
+
+
+def _saved_row(wanted: str) -> IndexRow:
+    from craze.agents.providers import all_providers
+    from craze.store.config import load_config
+    from craze.store.index import read_index
+    from craze.store.index_selection import NoSavedSession, row_to_load
+
+    known = {provider.id for provider in all_providers(load_config())}
+    try:
+        return row_to_load([row for row in read_index() if row.craze_id], wanted, known=known)
+    except NoSavedSession:
+        raise NoSession(f"no session {row_text(wanted)}") from None
+
+
+def _with_provider(spec: LaunchSpec) -> LaunchSpec:
+    """The flag's provider, else the config's. Like the hub, this ignores `CRAZE_PROVIDER`."""
+    from craze.agents.providers import find_provider, refuse_launch, resolve_provider
+    from craze.store.config import load_config
+
+    config = load_config()
+    if config.broken and not (spec.provider and find_provider(spec.provider, config)):
+        raise Failure(config.problems[0])
+    if spec.provider:
+        provider = resolve_provider(spec.provider, config, {}).provider
+    elif default := find_provider(config.provider, config):
+        provider = default
+    else:
+        raise Failure("no default provider yet; pass --provider cursor, grok, gx or native")
+    spec = replace(spec, provider=provider.id)
+    refuse_launch(provider, spec, environ={})
+    return spec
+
+
+async def _reap() -> None:
+    from craze.store.groups import reap_dead_hosts
+
+    await trio.to_thread.run_sync(reap_dead_hosts, abandon_on_cancel=True)

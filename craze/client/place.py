@@ -1,0 +1,45 @@
+"""Where sessions are: what a command needs of this machine, or of another, to reach one."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from craze.client.transport import Dialer
+from craze.errors import Failure
+from protocol.control.launch import LaunchSpec
+
+
+@dataclass(frozen=True)
+class Located:
+    """A session that has a host. Its agent may still be starting."""
+
+    session_id: str
+    host_id: str
+    dialer: Dialer
+
+
+class NotRunning(Failure):
+    """The session is saved, and no host serves it."""
+
+    def __init__(self, session_id: str) -> None:
+        super().__init__("the session has ended")
+        self.session_id = session_id
+
+
+class Place(Protocol):
+    """Every method but `confirm_death` raises `Failure`, and can be cancelled."""
+
+    @property
+    def flags(self) -> str:
+        """What a command line needs to mean this place: nothing, or a space and the flags."""
+
+    async def find(self, wanted: str) -> Located:
+        """The running session with this id, whole or in part. Raises `NotRunning` if saved."""
+
+    async def load(self, session_id: str) -> Located:
+        """Make sure that a saved session has a host. Cancelling this leaves the host running."""
+
+    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> Located:
+        """A new session with no prompt yet. `directory` is as typed; a provider may be lacking."""
+
+    async def confirm_death(self, lost: Located) -> bool:
+        """Whether a host that no longer answers is known to be dead. If so, clear up after it."""
