@@ -1,5 +1,7 @@
 """Where an agent's reports gather until they go up as one batch."""
 
+import trio
+
 from craze.agents.interface import Diagnostic, Report, Reporter
 from protocol.control.events import Notice, NoticeEvent, TextEvent, ThoughtEvent
 from protocol.text import KIB, marked_head
@@ -49,8 +51,12 @@ class Outbox:
         """Waits while the session is behind, which holds back whoever feeds this."""
         self._close_run()
         batch, self._batch = self._batch, []
-        if batch:
-            await self._report(batch)
+        try:
+            if batch:
+                await self._report(batch)
+        except trio.Cancelled:
+            self._batch[:0] = batch  # It was not handed over, so it goes with the next one.
+            raise
 
     def _close_run(self) -> None:
         if self._chunks:

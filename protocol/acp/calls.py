@@ -44,6 +44,10 @@ def dig_number(value: object, *path: str) -> int | None:
     return found if type(found := dig(value, *path)) is int else None
 
 
+def dig_list(value: object, *path: str) -> list[object]:
+    return found if isinstance(found := dig(value, *path), list) else []
+
+
 def describe_error(error: ErrorObject) -> str:
     """The message, and the detail, which each agent keeps in another place."""
     places = (("details",), ("message",), ())

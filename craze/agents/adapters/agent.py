@@ -1,0 +1,167 @@
+"""A session with a one-shot program: a new process for each turn, resumed by the program's id."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+
+from actors import Mailbox, open_tasks
+from craze.agents.adapters.choices import Choices
+from craze.agents.adapters.claude import Claude
+from craze.agents.adapters.codex import Codex
+from craze.agents.adapters.format import Format
+from craze.agents.adapters.pi import Pi
+from craze.agents.adapters.text import Text
+from craze.agents.boundaries import known_obstacle
+from craze.agents.interface import (
+    Agent,
+    AgentFailed,
+    AgentLaunch,
+    AgentPrompt,
+    AgentReady,
+    Diagnostic,
+    Reporter,
+    TurnEnded,
+)
+from craze.agents.meter import Meter
+from craze.agents.outbox import Outbox
+from craze.agents.program import Program, locate, open_program
+from craze.agents.provider import Provider
+from craze.agents.slash.catalog import slash_section
+from craze.system.ids import uuid7
+from protocol.acp.calls import unwrap_error
+from protocol.control.documents import Capabilities, Catalogs
+from protocol.control.errors import Refusal
+from protocol.control.events import MetaEvent, Replay, ReplayEvent
+from protocol.control.settings import Setting
+from protocol.text import KIB, marked_head
+
+_FORMATS: dict[str, type[Format]] = {
+    "claude-cli": Claude,
+    "codex-cli": Codex,
+    "pi-cli": Pi,
+    "text": Text,
+}
+_UNNAMED = "unnamed-"
+"""Begins the id of a session until its first turn has brought the program's own."""
+
+
+class LineAgent(Agent):
+    _outbox: Outbox
+    _binary: str
+
+    def __init__(self, provider: Provider, launch: AgentLaunch) -> None:
+        self._provider, self._launch = provider, launch
+        self._format = _FORMATS[provider.kind]
+        self._choices = Choices(launch.spec, self._format.EFFORTS)
+        self._session_id = launch.resume or f"{_UNNAMED}{uuid7()}"
+        self._prompts = Mailbox[tuple[AgentPrompt, trio.CancelScope]](1)
+        self._turn = trio.CancelScope()
+        self._meter = Meter()
+
+    async def run(self, report: Reporter) -> None:
+        if obstacle := known_obstacle(self._provider, self._launch.spec):
+            raise AgentFailed(obstacle)
+        self._outbox, self._binary = Outbox(report), locate(self._provider, self._launch)
+        self._apply_start_settings()
+        self._announce()
+        await self._outbox.flush()
+        with self._prompts:
+            async for prompt, scope in self._prompts:
+                self._outbox.add(await self._take_turn(prompt, scope))
+                await self._outbox.flush()
+
+    async def prompt(self, prompt: AgentPrompt) -> None:
+        self._turn = trio.CancelScope()
+        await self._prompts.ref.tell((prompt, self._turn))
+
+    async def cancel(self) -> None:
+        self._turn.cancel()
+
+    async def change(self, setting: Setting, cause: str) -> str:
+        """It holds from the next turn on."""
+        self._choices = self._choices.with_setting(setting)
+        self._outbox.add(MetaEvent(self._choices.sections, cause=cause))
+        await self._outbox.flush()
+        return setting.value
+
+    def _apply_start_settings(self) -> None:
+        spec = self._launch.spec
+        fast = {None: "", True: "on", False: "off"}[spec.fast]
+        for kind, setting in (
+            ("start_setting_refused", Setting("model", spec.model)),
+            ("start_setting_refused", Setting("mode", spec.mode)),
+            ("effort_unmatched", Setting("config", spec.effort.lower(), "effort")),
+            ("fast_unmatched", Setting("config", fast, "fast")),
+        ):
+            try:
+                if setting.value:
+                    self._choices = self._choices.with_setting(setting)
+            except Refusal as refusal:
+                line = f'{setting.id or setting.kind} "{setting.value}" was not set: {refusal}'
+                self._outbox.add(Diagnostic(kind, line))
+
+    def _announce(self) -> None:
+        slash = slash_section(modes=self._choices.modes)
+        install = MetaEvent(replace(self._choices.sections, slash=slash))
+        if self._launch.resume and self._launch.replay:
+            self._outbox.add(ReplayEvent(Replay("start")), install, ReplayEvent(Replay("end")))
+            memory = "keeps no history" if self._format is Text else "remembers the earlier turns"
+            self._outbox.notice("history", f"{self._provider.id} {memory}; they are not shown")
+        else:
+            self._outbox.add(install)
+        self._outbox.add(self._ready())
+
+    def _ready(self) -> AgentReady:
+        rich = self._format is not Text
+        can = Capabilities(
+            modes=rich, effort=rich, todos=rich, slash_catalog=True, prompt_images=True
+        )
+        return AgentReady(self._session_id, Catalogs((), self._choices.modes), can, self._binary)
+
+    async def _take_turn(self, prompt: AgentPrompt, scope: trio.CancelScope) -> TurnEnded:
+        """A program that fails costs this turn only."""
+        known = "" if self._session_id.startswith(_UNNAMED) else self._session_id
+        turn = self._format(self._choices.invocation(prompt, known), self._outbox, self._meter)
+        self._meter.begin_turn()
+        ending = TurnEnded("cancelled")
+        try:
+            with scope:
+                await self._run_program(turn)
+                ending = TurnEnded("end_turn")
+        except AgentFailed as failure:
+            ending = TurnEnded(error=failure.err)
+        turn.tools.end_unfinished("cancelled" if ending.stop_reason == "cancelled" else "failed")
+        if ending.stop_reason == "end_turn" and not turn.has_output:
+            self._outbox.notice("empty_turn", "the agent ended the turn without any output")
+        return ending
+
+    async def _run_program(self, turn: Format) -> None:
+        provider = self._provider
+        argv = [self._binary, *turn.arguments(provider.arguments)]
+        async with (
+            open_program(argv, provider.env, self._launch, self._outbox) as program,
+            open_tasks() as tasks,
+        ):
+            tasks.start_soon(_feed, program, turn.input)
+            more = True
+            while more:
+                more = await turn.read(program)
+                self._adopt(turn.session_id)
+                await self._outbox.flush()
+            status = await program.exit_status(patience=float("inf"))
+        if turn.error:
+            raise AgentFailed(marked_head(unwrap_error(turn.error), 4 * KIB), "provider")
+        if status != 0:
+            raise program.failure(provider.id, status)
+
+    def _adopt(self, session_id: str) -> None:
+        if session_id and session_id != self._session_id and not session_id.startswith("-"):
+            self._session_id = session_id
+            self._outbox.add(self._ready())
+
+
+async def _feed(program: Program, text: str) -> None:
+    with suppress(trio.BrokenResourceError):
+        await program.stdin.send_all(text.encode("utf-8", "replace"))
+    await program.stdin.aclose()

@@ -1,0 +1,101 @@
+"""`claude --print` with streamed JSON. A tool that would need approval is denied by Claude Code."""
+
+from collections.abc import Sequence
+
+from craze.agents.acp.updates import todos_of
+from craze.agents.adapters.format import JsonLines, option
+from craze.agents.adapters.tool_names import text_of_result, tool_call
+from protocol.acp.calls import dig, dig_list, dig_number, dig_text
+from protocol.acp.updates import ToolUpdate
+from protocol.control.events import ThoughtEvent, TodosEvent
+from protocol.control.settings import Spend
+
+_OUTPUT = ("--print", "--output-format=stream-json", "--verbose", "--include-partial-messages")
+_POLICIES = {
+    "read-only": ("--permission-mode=dontAsk", "--tools=Read,Grep,Glob", "--strict-mcp-config"),
+    "standard": ("--permission-mode=acceptEdits",),
+    "default": ("--permission-mode=acceptEdits", "--allowedTools=Bash,WebFetch,WebSearch"),
+    "full": ("--dangerously-skip-permissions",),
+}
+
+
+class Claude(JsonLines):
+    EFFORTS = ("low", "medium", "high", "xhigh", "max")
+    _streamed = ""
+    """The message whose deltas were shown, so that its whole form is not shown again."""
+    _context = 0
+
+    def arguments(self, configured: Sequence[str]) -> list[str]:
+        return [
+            *(*configured, *_OUTPUT, *_POLICIES[self.call.boundary]),
+            *option("--model", self.call.model),
+            *option("--effort", self.call.effort),
+            *option("--resume", self.call.session_id),
+        ]
+
+    def take(self, message: object) -> None:
+        if dig_text(message, "parent_tool_use_id"):
+            return  # A sub-agent's. Its result comes as that of the call which started it.
+        match dig_text(message, "type"):
+            case "system" if dig_text(message, "subtype") == "init":
+                self.session_id = dig_text(message, "session_id")
+            case "stream_event":
+                self._take_delta(dig(message, "event"))
+            case "assistant" if not dig(message, "error"):
+                self._take_answer(dig(message, "message"))
+            case "user":
+                for block in dig_list(message, "message", "content"):
+                    self._take_tool_result(block)
+            case "result":
+                self._take_result(message)
+
+    def _take_delta(self, event: object) -> None:
+        self._streamed = dig_text(event, "message", "id") or self._streamed
+        self.say(dig_text(event, "delta", "text"))
+        if thought := dig_text(event, "delta", "thinking"):
+            self.outbox.stream(ThoughtEvent, thought)
+
+    def _take_answer(self, answer: object) -> None:
+        spent = _spend(dig(answer, "usage"))
+        self._context = spent.input + spent.cache_read + spent.cache_creation + spent.output
+        for block in dig_list(answer, "content"):
+            if dig_text(block, "type") == "tool_use":
+                self._take_tool_use(block)
+            elif dig_text(answer, "id") != self._streamed:
+                self.say(dig_text(block, "text"))
+
+    def _take_tool_use(self, block: object) -> None:
+        self.has_output = True
+        if (name := dig_text(block, "name")) == "TodoWrite":
+            self.outbox.add(TodosEvent(todos_of(dig_list(block, "input", "todos"))))
+        else:
+            self.tools.apply(tool_call(dig_text(block, "id"), name, dig(block, "input")))
+
+    def _take_tool_result(self, block: object) -> None:
+        if self.tools.get(tool_id := dig_text(block, "tool_use_id")):
+            status = "failed" if dig(block, "is_error") else "completed"
+            output = text_of_result(dig(block, "content"))
+            self.tools.apply(ToolUpdate(tool_id, status=status, raw_output=output))
+
+    def _take_result(self, result: object) -> None:
+        """Its `subtype` says `success` for a model error too."""
+        if dig(result, "is_error"):
+            listed = "; ".join(map(dig_text, dig_list(result, "errors")))
+            self.error = dig_text(result, "result") or listed or "the turn failed"
+        for denial in dig_list(result, "permission_denials"):
+            name = dig_text(denial, "tool_name")
+            self.outbox.notice("permissions", f"{name} was denied: it needs an approval")
+        models = dig(result, "modelUsage")
+        used = models.values() if isinstance(models, dict) else ()
+        window = max((dig_number(model, "contextWindow") or 0 for model in used), default=0)
+        self.meter.set_context(self._context, window)
+        self.meter.add_tokens(_spend(dig(result, "usage")))
+        if isinstance(cost := dig(result, "total_cost_usd"), float):
+            self.meter.add_cost(cost)
+        self.outbox.add(self.meter.event)
+
+
+def _spend(usage: object) -> Spend:
+    names = ("input", "output", "cache_read_input", "cache_creation_input")
+    sent, output, read, written = (dig_number(usage, f"{name}_tokens") or 0 for name in names)
+    return Spend(sent, output, 0, read, written)

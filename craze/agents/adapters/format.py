@@ -1,0 +1,80 @@
+"""What a one-shot program's adapter must say: its arguments, and the meaning of its output."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from craze.agents.acp.tool_calls import ToolCalls
+from craze.agents.boundaries import Boundary
+from craze.agents.meter import Meter
+from craze.agents.outbox import Outbox
+from craze.agents.program import Program
+from craze.system.terminal_text import inert
+from protocol import json_text
+from protocol.control.events import TextEvent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invocation:
+    prompt: str
+    boundary: Boundary
+    session_id: str = ""
+    """The program's own id of the conversation to continue."""
+    model: str = ""
+    effort: str = ""
+
+
+class Format(ABC):
+    """One turn."""
+
+    EFFORTS: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, call: Invocation, outbox: Outbox, meter: Meter) -> None:
+        self.call, self.outbox, self.meter = call, outbox, meter
+        self.tools = ToolCalls(outbox)
+        self.session_id = call.session_id
+        self.error = ""
+        """A failure that the program has reported, whatever its exit status."""
+        self.has_output = False
+
+    @abstractmethod
+    def arguments(self, configured: Sequence[str]) -> list[str]:
+        """All that follows the program's name."""
+
+    @abstractmethod
+    async def read(self, program: Program) -> bool:
+        """Report what one read brings, and say whether there may be more."""
+
+    @property
+    def input(self) -> str:
+        return self.call.prompt
+
+    def say(self, text: str) -> None:
+        if text:
+            self.has_output = True
+            self.outbox.stream(TextEvent, text)
+
+
+class JsonLines(Format):
+    """One JSON object to a line. Unknown types are ignored."""
+
+    @abstractmethod
+    def take(self, message: object) -> None: ...
+
+    async def read(self, program: Program) -> bool:
+        return await program.read_lines(self._take_line)
+
+    def _take_line(self, line: bytes) -> None:
+        try:
+            message = json_text.loads(line)
+        except ValueError:
+            text = inert(line[:512].decode("utf-8", "ignore"))
+            self.outbox.log("agent_noise", f"not JSON, ignored: {text}")
+        else:
+            self.take(message)
+
+
+def option(name: str, value: str) -> list[str]:
+    """One word, so that a value which begins with a dash is still a value."""
+    return [f"{name}={value}"] if value else []
