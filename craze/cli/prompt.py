@@ -46,7 +46,7 @@ async def prompt(
         first = await _read_stdin() if text in (None, "-") else text
         if not (first and first.strip()):
             raise UsageError("no prompt: pass it as an argument, or on stdin")
-        settings.warn()
+        settings.warn("craze prompt")
         await run_job(Job(request, first, follow_up, permission_decision), output)
     except Failure as failure:
         if not isinstance(failure, UsageError | Reported):

@@ -20,7 +20,8 @@ class Chain:
         """Whether an event has already said so."""
         self.queued = 0
         self._turn: events.Turn | None = None
-        self._turn_spoke = False
+        self._is_accounted_for = False
+        """The turn has had output, or needs none, or its silence has been remarked on."""
         self._turns_ended = 0
         self._children: dict[str, bool] = {}
         """Whether each is running."""
@@ -30,11 +31,11 @@ class Chain:
         """Returns a remark for stderr, or nothing."""
         self._last_event = now
         if isinstance(event, _OUTPUT):
-            self._turn_spoke = True
+            self._is_accounted_for = True
             return ""
         match event:
             case events.TurnEvent(turn=turn) if turn.phase == "started":
-                self._turn, self._turn_spoke = turn, False
+                self._turn, self._is_accounted_for = turn, turn.text.startswith("/")
             case events.TurnEvent(turn=turn):
                 return self._end(turn, now)
             case events.QueueEvent(queue_change=change):
@@ -43,6 +44,7 @@ class Chain:
             case events.SubagentEvent(subagent=child):
                 self._children[child.id] = event.subagent_change != "finished"
             case events.NoticeEvent():
+                self._is_accounted_for |= event.notice.kind == "empty_turn"
                 return event.notice.text
         return ""
 
@@ -66,4 +68,4 @@ class Chain:
             self.failure = turn.err or f"the turn ended early ({turn.stop_reason or 'no reason'})"
             self.failure_was_logged = not turn.synthetic
             return ""
-        return "" if self._turn_spoke else "the agent ended its turn without any output"
+        return "" if self._is_accounted_for else "the agent ended the turn without any output"

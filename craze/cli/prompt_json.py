@@ -22,7 +22,7 @@ class JsonLines:
     def render(self, batch: Iterable[tuple[int, events.Event]]) -> bytes:
         return _encoded(filter(None, (line_for(seq, event) for seq, event in batch)))
 
-    def finish(self) -> bytes:
+    def end_line(self) -> bytes:
         return b""
 
     def own_error(self, message: str) -> bytes:

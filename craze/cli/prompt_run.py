@@ -31,7 +31,8 @@ _remark = partial(say, prefix="craze prompt")
 class Output(Protocol):
     def render(self, batch: Iterable[tuple[int, Event]], /) -> bytes: ...
 
-    def finish(self) -> bytes: ...
+    def end_line(self) -> bytes:
+        """Makes way for a line on stderr, or for the shell."""
 
     def own_error(self, message: str) -> bytes:
         """For an error that is no event of the session's."""
@@ -98,10 +99,10 @@ class _Run:
             now = trio.current_time()
             for _, event in batch:
                 if remark := self.chain.take(event, now):
-                    _remark(remark)
+                    await self._interject(remark)
                 if isinstance(event, PermissionEvent) and self._job.request.spec.asks_permission:
                     await self._decide(session, event.permission)
-        await write_stdout(self._output.finish())
+        await write_stdout(self._output.end_line())
 
     async def obey(self, signals: Latest[int]) -> None:
         """The first signal lets the turn end in order. A second does not wait for that."""
@@ -121,7 +122,7 @@ class _Run:
 
     async def _decide(self, session: Headless, ask: Permission) -> None:
         if (decision := next(self._decisions, None)) is None:
-            _remark(
+            await self._interject(
                 f"rejected {row_text(summary_of(ask))}: there is no --permission-decision for it"
             )
         # Never an "always" option: the agent would keep that for later sessions.
@@ -129,6 +130,10 @@ class _Run:
         answer = Answer(option_id=option.option_id) if option else Answer(cancel=True)
         with suppress(Refusal):  # The request has ended meanwhile.
             await session.call(AnswerAsk(ask.id, answer))
+
+    async def _interject(self, remark: str) -> None:
+        await write_stdout(self._output.end_line())
+        _remark(remark)
 
     async def _remark_on_delay(self) -> None:
         provider, began = self._job.request.spec.provider, trio.current_time()

@@ -26,11 +26,13 @@ class Paragraphs:
         text = "".join(self._take(event) for _, event in events if not event.agent)
         return text.encode("utf-8", "replace")
 
-    def finish(self) -> bytes:
+    def end_line(self) -> bytes:
         if self._filter is None:
             return b""
         rest = self._written(self._filter.flush())
-        return (rest if self._tail[-1:] in ("", "\n") else rest + "\n").encode()
+        if self._tail[-1:] not in ("", "\n"):
+            rest, self._tail = rest + "\n", self._tail[-1] + "\n"
+        return rest.encode()
 
     def own_error(self, message: str) -> bytes:
         return b""  # Errors go to stderr alone.

@@ -73,12 +73,12 @@ def _from_flags(
     if not settings.config.control_socket:
         why = settings.config.broken or "it is switched off"
         raise UsageError(f"a host can be reached only through its control socket, and {why}")
-    if load is not None and not all(map(ids.is_session_id, load.split(":")[:1])):
+    if load is not None and not ids.is_session_id(load.partition(":")[0]):
         raise UsageError("--load must be a craze session id, or PROVIDER:SESSION")
-    if not continue_ and load is None:
-        settings.warn()
+    loading = continue_ or load is not None
+    settings.warn("craze serve", loading=loading)
+    if not loading:
         return replace(settings.new_request(), host_id=_checked(host_id))
-    settings.warn(loading=True)
     row = settings.row_to_load(load) if load else settings.row_to_continue()
     if flags.workspace and os.path.realpath(settings.workspace) != os.path.realpath(row.cwd):
         raise UsageError(f"--workspace does not apply: that session runs in {row.cwd}")

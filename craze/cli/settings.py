@@ -31,11 +31,11 @@ class Settings:
     workspace: str
     agent_bin: str
 
-    def warn(self, *, loading: bool = False) -> None:
+    def warn(self, prefix: str, *, loading: bool = False) -> None:
         """Say what the user should fix. A load does not use the default provider."""
         for line in (*self.config.problems, "" if loading else self.choice.warning):
             if line:
-                say(line)
+                say(line, prefix)
 
     def check_provider(self, name: str) -> None:
         """Raise `UsageError` if the flags rule this provider out."""

@@ -63,12 +63,13 @@ async def ensure_host(
     """Find the session's host, or spawn one that loads it with `spec` over its saved settings.
 
     Raises `HeldOutOfReach`, `HostRefused` or `HostFailed`. The agent may still be loading.
+    Cancelling this leaves the host up, since another caller may be following it.
     """
 
     async def load() -> Hosted:
         request = HostRequest(host_id=ids.host_id(), load=row.id, spec=spec or LaunchSpec())
         host = spawn_host(request, env=env, reparent=reparent)
-        line = await host.ready()
+        line = await host.ready(keep_if_cancelled=True)
         return Hosted(line.host_id, line.socket, line.craze_session_id, host)
 
     found = await join_or_load(row, load)

@@ -35,16 +35,19 @@ class SpawnedHost:
         self.request, self.process, self.log = request, process, log
         self._socket = ""
 
-    async def ready(self, within: float = READY_SECONDS) -> ReadyLine:
+    async def ready(
+        self, within: float = READY_SECONDS, *, keep_if_cancelled: bool = False
+    ) -> ReadyLine:
         """Wait until the host can be dialled. Its agent may still be starting.
 
-        Raises `SessionHeld`, `HostRefused` or `HostFailed`. Then, and if this is cancelled, the
-        host has been ended.
+        Raises `SessionHeld`, `HostRefused` or `HostFailed`. The host has then been ended,
+        as it is by a cancellation unless `keep_if_cancelled`.
         """
         try:
             line = self._accepted(await self._answer(within))
-        except BaseException:
-            await self.end()
+        except BaseException as error:
+            if isinstance(error, Failure) or not keep_if_cancelled:
+                await self.end()
             raise
         self._socket = line.socket
         return line

@@ -76,7 +76,7 @@ async def test_a_load_keeps_its_own_provider_and_permissions_and_is_then_attache
 
 async def test_a_host_whose_session_never_came_up_is_stopped(world):
     async with launcher_for(world, provider="cursor") as launcher, launcher.first():
-        assert len(world.processes("craze serve")) == 1
+        assert len(live_hosts()) == 1
     assert not world.processes()
     async with launcher_for(world, provider="cursor"):
         wait_until(lambda: world.processes("craze serve"), "the host that is started early")

@@ -195,6 +195,6 @@ def test_a_terminal_is_not_controlled_by_the_agent(world, tmux):
     script = "echo before; craze prompt 'run escapes'; echo after"
     terminal = tmux.start("sh", "-c", script)
     assert terminal.wait_for_exit() == 0
-    assert terminal.screen().startswith("before\n")
-    assert "\nafter\n" in terminal.screen()
+    shown = terminal.tmux("capture-pane", "-p", "-S", "-")
+    assert shown.startswith("before\nabcd0;unclosed e\nafter\n")
     assert terminal.tmux("list-buffers") == ""

@@ -31,7 +31,7 @@ def numbered(items):
 
 def plain(items, *, for_terminal=False):
     output = Paragraphs(for_terminal=for_terminal)
-    return (output.render(numbered(items)) + output.finish()).decode()
+    return (output.render(numbered(items)) + output.end_line()).decode()
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,9 @@ def test_how_long_the_chain_waits(items, deadline):
     [
         ([STARTED, "hi", ended()], "", []),
         ([STARTED, TOOL, ended()], "", []),
-        (["stray", STARTED, ended()], "", ["the agent ended its turn without any output"]),
+        ([e.TurnEvent(e.Turn("turn-1", "started", "/compact")), ended()], "", []),
+        ([STARTED, e.NoticeEvent(e.Notice("nothing", "empty_turn")), ended()], "", ["nothing"]),
+        (["stray", STARTED, ended()], "", ["the agent ended the turn without any output"]),
         ([STARTED, ended("refusal")], "the turn ended early (refusal)", []),
         ([STARTED, ended("", err="it broke")], "it broke", []),
         (

@@ -84,10 +84,19 @@ async def test_ten_callers_get_one_host_and_a_later_one_outlives_a_kill(world):
             nursery.start_soon(caller)
     [entry], [spawned] = live_hosts(), [each.spawned for each in found if each.spawned]
     assert [each.host_id for each in found] == [entry.host_id] * 10
-    assert len(world.processes("craze serve")) == 1
+    wait_until(lambda: len(world.processes("craze serve")) == 1, "the winner alone")
 
     os.kill(spawned.process.pid, signal.SIGKILL)
     assert (await ensure_host(row, env=world.environment())).host_id != entry.host_id
+
+
+async def test_a_cancelled_caller_leaves_the_host_to_the_others(world):
+    row = saved(world)
+    with trio.CancelScope() as scope:
+        scope.cancel()
+        await ensure_host(row, env=world.environment())
+    [entry] = wait_until(live_hosts, "the host")
+    assert (await ensure_host(row, env=world.environment())).host_id == entry.host_id
 
 
 async def test_a_leaving_host_is_waited_for(world, autojump_clock):
