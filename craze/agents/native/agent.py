@@ -1,0 +1,162 @@
+"""The native provider behind the `Agent` interface.
+
+agent            carries reports up, in order
+├─ MCP server    one each
+├─ worker        one for each shell command and sub-agent
+└─ conductor     owns the turns, and runs each in a child task
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+
+from actors import Ref, open_supervisor, open_tasks
+from craze.agents.interface import (
+    Agent,
+    AgentFailed,
+    AgentLaunch,
+    AgentPrompt,
+    AgentReady,
+    Reporter,
+)
+from craze.agents.native.conductor import Cancel, ConductorMessage, Interject, Prompt, conduct
+from craze.agents.native.loop.aside import ask_aside
+from craze.agents.native.models.service import Models, open_models
+from craze.agents.native.opening import OpenSession, open_session
+from craze.agents.native.outbox import Outbox
+from craze.agents.native.redaction import Redactor
+from craze.agents.native.services import Services, StreamFor
+from craze.agents.native.tools.output import sweep_saved_output
+from craze.agents.native.tools.workplace import Workplace
+from craze.errors import Failure
+from craze.store.config import Config
+from protocol.control.documents import Capabilities
+from protocol.control.errors import Refusal
+from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Refreshed
+from protocol.control.settings import Setting
+
+CAPABILITIES = Capabilities(
+    interject=True,
+    subagent_cancel=True,
+    subagent_background=True,
+    modes=True,
+    effort=True,
+    subagent_rows=True,
+    subagent_transcript=True,
+    todos=True,
+    ask_cards=True,
+    plan_cards=True,
+    slash_catalog=True,
+    aside=True,
+    models_refresh=True,
+    effort_facts=True,
+    prompt_images=True,
+)
+
+
+class NativeAgent(Agent):
+    _session: OpenSession
+    _conductor: Ref[ConductorMessage]
+
+    def __init__(
+        self, launch: AgentLaunch, config: Config, stream_for: StreamFor | None = None
+    ) -> None:
+        """`stream_for` stands in for the model APIs."""
+        self._launch, self._config, self._stream_for = launch, config, stream_for
+        self._outbox = Outbox()
+        self._redactor = Redactor(frozenset)
+
+    async def run(self, report: Reporter) -> None:
+        try:
+            async with open_tasks() as tasks, open_models() as models:
+                tasks.start_soon(self._outbox.deliver, report)
+                async with open_session(self._services(models)) as self._session:
+                    await self._serve(models)
+        except Failure as failure:
+            raise AgentFailed(self._redactor.text(str(failure))) from None
+
+    async def prompt(self, prompt: AgentPrompt) -> None:
+        await self._conductor.tell(Prompt(prompt))
+
+    async def cancel(self) -> None:
+        await self._conductor.tell(Cancel())
+
+    async def interject(self, text: str) -> None:
+        await self._conductor.ask(Interject, text)
+        await self._outbox.flushed()
+
+    async def change(self, setting: Setting, cause: str) -> str:
+        try:
+            value = await self._session.controls.change(setting, cause)
+        except Failure as failure:
+            raise Refusal("failed", self._redactor.text(str(failure))) from None
+        await self._outbox.flushed()
+        return value
+
+    async def cancel_subagent(self, agent_id: str) -> None:
+        work = self._session.crew.running.get(agent_id)
+        if work is None or not work.listed:
+            raise Refusal("unknown_subagent", f"no sub-agent {agent_id[:64]} is running")
+        await work.stop()
+
+    async def aside(self, call: AskAside, stream: Callable[[str], None]) -> AsideAnswer:
+        model = self._session.dialogue.settings.model
+        try:
+            step = await ask_aside(self._session.dialogue, model, call, stream)
+        except Failure as failure:
+            raise Refusal("failed", self._redactor.text(str(failure))) from None
+        self._session.ledger.add(model, step.usage, to_turn=False)
+        if not (text := self._redactor.text(step.message.text)).strip():
+            raise Refusal("failed", "the model gave no answer")
+        usage = AsideUsage(step.usage.input, step.usage.output, step.usage.cache_read)
+        return AsideAnswer(text, model.name, usage)
+
+    async def refresh_models(self, native_dir: str | None) -> Refreshed:
+        controls, ours = self._session.controls, self._session.dialogue.services.place.native_dir
+        try:
+            status = "applied" if controls.reload() else "current"
+        except Failure:
+            status = "failed"
+        await self._outbox.flushed()
+        same = None if native_dir is None else _is_same(native_dir, ours)
+        return Refreshed(status, controls.catalogs.revision, same)
+
+    async def rescan(self) -> None:
+        await self._session.intake.rescan()
+
+    def _services(self, models: Models) -> Services:
+        launch, self._redactor = self._launch, Redactor(models.secrets)
+        place = Workplace(
+            launch.workspace,
+            models.directory,
+            self._redactor,
+            lambda: models.table.key_variables,
+            launch.groups,
+        )
+        stream_for = self._stream_for or models.stream
+        return Services(launch, self._config, models, stream_for, place, self._outbox)
+
+    async def _serve(self, models: Models) -> None:
+        session = self._session
+        async with open_supervisor() as supervisor:
+            self._conductor = (await supervisor.start("conductor", conduct, session)).value
+            self._outbox.post(
+                AgentReady(
+                    session.dialogue.id,
+                    session.controls.catalogs,
+                    CAPABILITIES,
+                    redact=self._redactor.text,
+                )
+            )
+            await trio.to_thread.run_sync(
+                sweep_saved_output, models.directory, abandon_on_cancel=True
+            )
+            if await models.refresh_lists():
+                session.controls.announce_catalog()
+            await trio.sleep_forever()
+
+
+def _is_same(given: str, directory: Path) -> bool:
+    return "\0" not in given and os.path.realpath(given) == os.path.realpath(directory)

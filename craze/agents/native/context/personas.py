@@ -1,0 +1,72 @@
+"""The types of sub-agent: the built-in ones, and personas written as Markdown."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from craze.agents.native.context.commands import enabled_plugins
+from craze.agents.native.wording import wording
+from craze.agents.slash.entries import children, is_name, read_document
+from craze.agents.slash.frontmatter import Document, parse_document
+from craze.store.config import ClaudeCompat
+from craze.system.terminal_text import row_text
+from protocol.text import KIB, marked_head
+
+DEFAULT = "general-purpose"
+ROLE_BYTES = 32 * KIB
+CHILD_TOOLS = frozenset({"read", "glob", "grep", "edit", "write", "bash"})
+_CLAUDE_NAMES = {"ls": "read", "multiedit": "edit"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Persona:
+    name: str
+    description: str
+    role: str
+    tools: frozenset[str]
+    model: str
+    effort: str
+    path: str
+
+
+def find_personas(chain: list[Path], home: Path, compat: ClaudeCompat) -> dict[str, Persona]:
+    """By name in lower case. The project's come first, then built-in, the user's and plugins'."""
+    names = (DEFAULT, "explore", "plan")
+    found = [persona_of(parse_document(wording(f"roles/{name}")), name) for name in names]
+    if compat.agents:
+        project = [each for folder in chain[::-1] for each in _in(folder / ".claude/agents")]
+        found = [*project, *found, *_in(home / ".claude/agents")]
+        for plugin in enabled_plugins(chain[-1], home, compat):
+            found += _in(plugin.root / "agents", f"{plugin.id}:")
+    personas: dict[str, Persona] = {}
+    for persona in found:
+        personas.setdefault(persona.name.lower(), persona)
+    return personas
+
+
+def persona_of(document: Document, name: str, path: str = "") -> Persona:
+    # A rule such as `Bash(make:*)` cannot be kept, so it errs towards the tool's absence.
+    listed = [item for item in document.items("tools") if "(" not in item]
+    granted = _tools(listed) if "tools" in document.fields else CHILD_TOOLS
+    denied = _tools(item.partition("(")[0] for item in document.items("disallowedTools"))
+    return Persona(
+        name=name,
+        description=row_text(document.fields.get("description", ""), 400),
+        role=marked_head(document.body, ROLE_BYTES),
+        tools=granted - denied,
+        model=document.fields.get("model", ""),
+        effort=document.fields.get("effort", ""),
+        path=path,
+    )
+
+
+def _in(folder: Path, prefix: str = "") -> Iterator[Persona]:
+    for path in children(folder):
+        document = read_document(path) if path.suffix == ".md" else None
+        if document and is_name(name := document.fields.get("name") or path.stem):
+            yield persona_of(document, prefix + name, str(path))
+
+
+def _tools(items: Iterable[str]) -> frozenset[str]:
+    names = {_CLAUDE_NAMES.get(word, word) for item in items for word in item.lower().split()}
+    return CHILD_TOOLS if "*" in names else CHILD_TOOLS & names

@@ -1,0 +1,155 @@
+"""The session's model, effort and mode: choosing them, switching them, and telling clients."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.models.model import Model
+from craze.agents.native.services import Services
+from craze.agents.native.settings import Settings
+from craze.agents.native.tools.gate import MODES, tighter
+from craze.agents.native.transcript.history import History
+from craze.agents.native.work.crew import Crew
+from craze.agents.native.work.subagent import Child
+from craze.errors import Failure
+from craze.system.directories import make_directories
+from protocol.control.documents import Catalogs
+from protocol.control.events import MetaEvent
+from protocol.control.settings import (
+    CatalogSection,
+    ConfigOption,
+    ConfigSection,
+    Delta,
+    SelectValue,
+    Setting,
+)
+from protocol.control.settings import Model as ModelRow
+
+EFFORT = "effort"
+
+
+async def start_settings(services: Services, saved: History) -> tuple[Settings, str]:
+    """What the launch asks for, else what the transcript had, else the defaults; and a warning."""
+    spec, table = services.launch.spec, services.models.table
+    if spec.model or not saved.model.provider:
+        model = await services.models.start(spec.model)
+    else:
+        try:
+            model = table.find(*saved.model.identity) or table.resolve(
+                "/".join(saved.model.identity)
+            )
+            table.check(model)
+        except Failure as failure:
+            raise Failure(f"{failure}; or resume with another model, using --model") from None
+    resumed = (model.provider, model.wire_model) == saved.model.identity
+    effort = (resumed and _effort(model, saved.effort or "")) or table.effort_for(model)
+    warning = (
+        _no_such_effort(model, spec.effort)
+        if spec.effort and not _effort(model, spec.effort)
+        else ""
+    )
+    mode = _mode(spec.mode or saved.mode or "agent")
+    return Settings(model, _effort(model, spec.effort) or effort, mode), warning
+
+
+class Controls:
+    def __init__(self, dialogue: Dialogue, crew: Crew) -> None:
+        self._dialogue, self._crew = dialogue, crew
+        self._settings, self._models = dialogue.settings, dialogue.services.models
+        self._chosen = {self._settings.model.alias: self._settings.effort}
+        self.catalogs = Catalogs(self._offered(), MODES)
+        self._make_plan_file()
+
+    def sections(self) -> Delta:
+        model, effort = self._settings.model, self._settings.effort
+        levels = tuple(SelectValue(level, level) for level in model.efforts)
+        option = ConfigOption(EFFORT, "Effort", "thought_level", "select", effort, levels)
+        config = ConfigSection((option,) if levels else ())
+        return Delta(mode=self._settings.mode, model=model.alias, config=config)
+
+    async def change(self, setting: Setting, cause: str) -> str:
+        """The value now held. A `Failure` has changed nothing."""
+        if setting.kind == "mode":
+            self._switch_mode(_mode(setting.value))
+            self._announce(Delta(mode=self._settings.mode), cause)
+            return self._settings.mode
+        model, effort = self._wanted(setting)
+        self._settings.model, self._settings.effort = model, effort
+        self._chosen[model.alias] = effort
+        self._announce(replace(self.sections(), mode=None), cause)
+        await self._models.remember(model, effort)
+        self.announce_catalog()
+        return model.alias if setting.kind == "model" else effort
+
+    def reload(self) -> bool:
+        """Read the model and key files again. True if the catalog changed. Raises `Failure`."""
+        self._models.reload()
+        return self.announce_catalog()
+
+    def announce_catalog(self) -> bool:
+        if (offered := self._offered()) == self.catalogs.models:
+            return False
+        self.catalogs = Catalogs(offered, MODES, self.catalogs.revision + 1)
+        catalog = CatalogSection(self.catalogs.revision, offered)
+        self._dialogue.voice.say(MetaEvent(Delta(catalog=catalog)))
+        return True
+
+    def _wanted(self, setting: Setting) -> tuple[Model, str]:
+        if setting.kind == "model":
+            with suppress(Failure):  # A key may have been stored a moment ago.
+                self.reload()
+            model = self._models.table.resolve(setting.value)
+            last = _effort(model, self._chosen.get(model.alias, ""))
+            return model, last or self._models.table.effort_for(model)
+        model = self._settings.model
+        if setting.id != EFFORT:
+            raise Failure(f"there is no option {setting.id[:64]}")
+        if not (effort := _effort(model, setting.value)):
+            raise Failure(_no_such_effort(model, setting.value))
+        return model, effort
+
+    def _switch_mode(self, mode: str) -> None:
+        self._settings.mode = mode
+        self._make_plan_file()
+        for work in self._crew.running.values():
+            if isinstance(work, Child):
+                work.dialogue.settings.mode = tighter(work.dialogue.settings.mode, mode)
+
+    def _announce(self, delta: Delta, cause: str) -> None:
+        self._dialogue.voice.say(MetaEvent(delta, cause=cause))
+        if self._dialogue.file.is_begun:
+            with suppress(Failure):  # The next step writes it, or says why it cannot.
+                self._dialogue.save()
+
+    def _make_plan_file(self) -> None:
+        if self._settings.mode == "plan" and (path := self._dialogue.caller.plan_file):
+            with suppress(OSError):  # It exists, or the model's own write will say what is wrong.
+                make_directories(path.parent)
+                path.touch(0o600, exist_ok=False)
+
+    def _offered(self) -> tuple[ModelRow, ...]:
+        return tuple(
+            replace(row, switch_effort=self._chosen.get(row.id) or row.switch_effort)
+            for row in self._models.table.offered(self._settings.model)
+        )
+
+
+def _mode(wanted: str) -> str:
+    if wanted not in (ids := [mode.id for mode in MODES]):
+        raise Failure(f"no mode {wanted[:64]}: one of {', '.join(ids)}")
+    return wanted
+
+
+def _effort(model: Model, wanted: str) -> str:
+    """The level that `wanted` names, or nothing."""
+    if wanted in model.efforts:
+        return wanted
+    alike = [level for level in model.efforts if level.lower() == wanted.lower()]
+    return alike[0] if len(alike) == 1 else model.default_effort if wanted == "default" else ""
+
+
+def _no_such_effort(model: Model, wanted: str) -> str:
+    levels = (
+        f"one of {', '.join(model.efforts)}" if model.efforts else f"{model.alias} has no levels"
+    )
+    return f"no effort {wanted[:64]}: {levels}"

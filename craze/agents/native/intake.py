@@ -1,0 +1,83 @@
+"""From what a user typed to the message that the model gets: commands expanded, images attached."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import trio
+
+from craze.agents.native.context.chain import chain_of
+from craze.agents.native.context.commands import find_entries
+from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
+from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.tools.gate import MODES
+from craze.agents.native.transcript.entries import MessageEntry
+from craze.agents.native.wire.conversation import Block, Message, Text
+from craze.agents.slash.catalog import slash_section
+from craze.agents.slash.entries import Entry
+from craze.agents.slash.expansion import expand
+from craze.agents.slash.offers import make_offers, plugins_section
+from craze.store.paths import craze_dir
+from craze.system.environment import home_directory
+from craze.system.files import read_bytes
+from protocol.control.events import CommandEvent, MetaEvent
+from protocol.control.settings import AgentCommand, CommandsSection, Delta
+
+_COMPACT = AgentCommand("compact", "Summarise the conversation to free context")
+
+
+def is_compact(text: str) -> bool:
+    return re.match(r"\s*/compact(\s|$)", text) is not None
+
+
+class Intake:
+    def __init__(self, dialogue: Dialogue, entries: Sequence[Entry]) -> None:
+        self._dialogue, self._redactor = dialogue, dialogue.services.place.redactor
+        self._offers = make_offers(entries, [_COMPACT.name])
+
+    def sections(self) -> Delta:
+        plugins = self._redactor.within(plugins_section(self._offers))
+        slash = slash_section(
+            modes=MODES, commands=[_COMPACT], plugins=plugins.plugins, connect=True
+        )
+        return Delta(commands=CommandsSection((_COMPACT,)), plugins=plugins, slash=slash)
+
+    async def rescan(self) -> None:
+        """The user's menu follows the disk. The model's list, in the system prompt, cannot."""
+        services = self._dialogue.services
+        where = chain_of(services.place.workspace), home_directory(), services.config.compat_claude
+        entries = await trio.to_thread.run_sync(find_entries, *where, abandon_on_cancel=True)
+        if (offers := make_offers(entries, [_COMPACT.name])) != self._offers:
+            self._offers = offers
+            self._dialogue.voice.say(MetaEvent(self.sections()))
+
+    def entry(
+        self, typed: str, images: Sequence[str] = (), *, interjection: bool = False
+    ) -> MessageEntry:
+        typed = self._redactor.text(typed)
+        expansions = self._redactor.within(
+            tuple(expand(typed, self._offers, session_id=self._dialogue.id))
+        )
+        for expansion in expansions:
+            self._dialogue.voice.say(CommandEvent(expansion))
+        text = "\n\n".join([typed, *(expansion.text for expansion in expansions)])
+        content = (*([Text(text)] if text.strip() else []), *_attached(images))
+        return MessageEntry(
+            message=Message("user", content),
+            typed=typed if expansions or interjection else "",
+            interjection=interjection,
+        )
+
+
+def _attached(paths: Sequence[str]) -> Iterator[Block]:
+    for number, given in enumerate(paths, 1):
+        data = _attachment(Path(given))
+        yield as_image(data) if media_type(data) else Text(f"\n[Image #{number}: {given}]")
+
+
+def _attachment(path: Path) -> bytes:
+    try:
+        is_ours = path.resolve().parent == craze_dir().resolve() / "attachments"
+        return read_bytes(path, IMAGE_BYTES) if is_ours else b""
+    except (OSError, ValueError):
+        return b""

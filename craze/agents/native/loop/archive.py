@@ -1,0 +1,48 @@
+"""Messages as plain text, and the files that keep what a compaction removed."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from craze.agents.native.wire.conversation import Image, Message, Text, ToolCall, ToolResult
+from craze.system.directories import make_directories
+from craze.system.files import replace_file
+from protocol.text import KIB, marked_head
+
+RESULT_BYTES = 8 * KIB
+SEGMENT_BYTES = 512 * KIB
+
+
+def flattened(messages: Iterable[Message], result_bytes: int) -> Iterator[str]:
+    """A section for each block. Reasoning is left out."""
+    for message in messages:
+        for block in message.content:
+            match block:
+                case Text(text):
+                    yield f"## {message.role}\n{text}"
+                case Image():
+                    yield f"## {message.role}\n[an image]"
+                case ToolCall(_, name, arguments):
+                    yield f"## call: {name}\n{marked_head(arguments, result_bytes)}"
+                case ToolResult(_, text):
+                    yield f"## result\n{marked_head(text, result_bytes)}"
+
+
+def archive(messages: Iterable[Message], folder: Path) -> str:
+    """Write the next segments and name the first, or nothing if the disk refuses.
+
+    The transcript has it all anyway: these are for the model to search.
+    """
+    segments = [bytearray()]
+    for section in flattened(messages, RESULT_BYTES):
+        data = f"{marked_head(section, SEGMENT_BYTES - 2)}\n\n".encode(errors="replace")
+        if len(segments[-1]) + len(data) > SEGMENT_BYTES:
+            segments.append(bytearray())
+        segments[-1] += data
+    try:
+        make_directories(folder)
+        first = len(list(folder.glob("segment_*.md"))) + 1
+        for number, segment in enumerate(segments, first):
+            replace_file(folder / f"segment_{number:03}.md", bytes(segment), durable=False)
+    except OSError:
+        return ""
+    return str(folder / f"segment_{first:03}.md")

@@ -1,0 +1,61 @@
+"""A side question: one request from the conversation's context, which leaves no trace in it."""
+
+from collections.abc import Callable, Sequence
+
+import trio
+
+from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.models.model import Model
+from craze.agents.native.redaction import RedactedStream
+from craze.agents.native.transcript.entries import MessageEntry
+from craze.agents.native.transcript.history import user_says
+from craze.agents.native.wire.conversation import (
+    Delta,
+    Message,
+    ModelError,
+    Step,
+    Text,
+    TextDelta,
+)
+from craze.agents.native.wording import wording
+from protocol.control.queries import AskAside
+
+RETRY_PAUSE = 0.5
+
+
+async def ask_aside(
+    dialogue: Dialogue, model: Model, call: AskAside, stream: Callable[[str], None]
+) -> Step:
+    """Raises `ModelError`. It is sent once more if it fails before any text."""
+    services, streamed = dialogue.services, False
+    request = dialogue.request(then=services.place.redactor.within(_thread(dialogue, call)))
+    redacted = RedactedStream(services.place.redactor)
+
+    async def show(deltas: Sequence[Delta]) -> None:
+        nonlocal streamed
+        text = "".join(delta.text for delta in deltas if isinstance(delta, TextDelta))
+        streamed |= bool(text)
+        if piece := redacted.feed(text):
+            stream(piece)
+
+    try:
+        step = await services.stream_for(model)(request, show)
+    except ModelError as error:
+        if streamed or not error.retryable:
+            raise
+        await trio.sleep(RETRY_PAUSE)
+        step = await services.stream_for(model)(request, show)
+    if rest := redacted.flush():
+        stream(rest)
+    return step
+
+
+def _thread(dialogue: Dialogue, call: AskAside) -> tuple[Message, ...]:
+    # As a message of its own, the prompt of a running turn would be taken up and worked on.
+    unsaved = [each.message.text for each in dialogue.waiting if isinstance(each, MessageEntry)]
+    running = wording("aside_running", prompt="\n\n".join(unsaved)) if unsaved else ""
+    messages = []
+    for pair in call.prior:
+        messages.append(user_says(wording("aside", question=pair.question, running="")))
+        messages.append(Message("assistant", (Text(pair.answer or "(no answer)"),)))
+    return (*messages, user_says(wording("aside", question=call.question, running=running)))

@@ -1,0 +1,73 @@
+"""One step's request: shown as it streams, and sent again when that can help."""
+
+import time
+from collections.abc import Sequence
+
+import trio
+
+from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.loop.retries import Patience
+from craze.agents.native.models.model import Model
+from craze.agents.native.redaction import RedactedStream
+from craze.agents.native.wire.conversation import Delta, Message, ModelError, Step, Text, TextDelta
+from protocol.control.events import TextEvent, ThoughtEvent
+from protocol.times import format_time
+
+
+async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
+    """The reply, and who gave it. Text that a cancel or a failure cuts off is saved as it is."""
+    services = dialogue.services
+    patience = Patience(services.config.provider_retries, may_park=services.has_background)
+    while True:
+        dialogue.remind_of_mode()
+        model, live = dialogue.settings.model, _LiveReply(dialogue)
+        try:
+            step = await services.stream_for(model)(dialogue.request(), live.show)
+        except BaseException as error:
+            wait = isinstance(error, ModelError) and patience.after(error, had_output=live.begun)
+            if not wait:
+                if live.text:
+                    dialogue.save_interrupted(model, Message("assistant", (Text(live.text),)))
+                raise
+            dropped = "; the partial reply above is dropped" if live.text else ""
+            text = services.place.redactor.text(f"{error}; {wait.remark}{dropped}")
+            dialogue.voice.notice(text, wait.kind, format_time(time.time() + wait.seconds))
+        else:
+            live.finish()
+            return model, step
+        await trio.sleep(wait.seconds)
+
+
+class _LiveReply:
+    def __init__(self, dialogue: Dialogue) -> None:
+        self.begun = False
+        self._voice = dialogue.voice
+        self._redacted = RedactedStream(dialogue.services.place.redactor)
+        self._is_text = False
+        self._pieces: list[str] = []
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
+
+    async def show(self, deltas: Sequence[Delta]) -> None:
+        for delta in deltas:
+            self.begun = True
+            if isinstance(delta, TextDelta) != self._is_text:
+                self.finish()
+                self._is_text = not self._is_text
+            self._say(self._redacted.feed(delta.text))
+        await self._voice.outbox.room()
+
+    def finish(self) -> None:
+        self._say(self._redacted.flush())
+
+    def _say(self, text: str) -> None:
+        if text:
+            self._pieces += [text] if self._is_text else []
+            self._voice.say(TextEvent(text) if self._is_text else ThoughtEvent(text))
+
+
+async def unseen(_: Sequence[Delta]) -> None:
+    """For a request whose reply nobody watches."""
+    await trio.lowlevel.checkpoint()

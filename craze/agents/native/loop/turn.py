@@ -1,0 +1,53 @@
+"""The turn loop: ask the model, run its calls, save the step, and go round again."""
+
+from collections.abc import Callable, Iterable
+
+from craze.agents.native.loop.compaction import compact, compact_if_due
+from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.loop.guard import LoopGuard
+from craze.agents.native.loop.streaming import stream_step
+from craze.agents.native.models.model import Model
+from craze.agents.native.tools.toolbox import Batch
+from craze.agents.native.transcript.entries import MessageEntry
+from craze.agents.native.wire.conversation import ModelError, Step
+
+MAX_STEPS = 200
+
+
+async def run_turn(
+    dialogue: Dialogue, arrivals: Callable[[], Iterable[MessageEntry]] = tuple
+) -> str:
+    """Return the stop reason, or raise `Failure`. Cancelling it saves what has happened so far.
+
+    `arrivals` hands over what has come since the last step: interjections and background results.
+    """
+    guard = LoopGuard()
+    for _ in range(MAX_STEPS):
+        await compact_if_due(dialogue)
+        dialogue.waiting += arrivals()
+        model, step = await _ask_model(dialogue)
+        if not (calls := step.message.calls):
+            dialogue.save_step(model, step)
+            return step.stop
+        batch = Batch(calls, guard.refusals(calls), dialogue.history.call_ids)
+        try:
+            await dialogue.toolbox.run(batch, dialogue.caller)
+        finally:
+            dialogue.save_step(model, step, batch.results())
+        if batch.ends_turn:
+            return "end_turn"
+        if guard.tripped:
+            break
+    return "max_turn_requests"
+
+
+async def _ask_model(dialogue: Dialogue) -> tuple[Model, Step]:
+    """A request that is refused as too large is compacted once and sent again."""
+    try:
+        return await stream_step(dialogue)
+    except ModelError as error:
+        if error.kind != "overflow" or not dialogue.history.steps:
+            raise
+        if await compact(dialogue, "overflow"):
+            raise
+    return await stream_step(dialogue)

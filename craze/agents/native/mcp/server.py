@@ -1,0 +1,86 @@
+"""An MCP server under supervision. One that has died is started again by its next call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import trio
+
+import craze
+from actors import Started, Supervisor, open_tasks
+from craze.agents.native.mcp.connection import Connection, open_connection
+from craze.agents.native.mcp.messages import (
+    PROTOCOL_VERSION,
+    Called,
+    Initialized,
+    ListedTool,
+    ToolPage,
+)
+from craze.agents.native.tools.workplace import Workplace
+from craze.errors import Failure
+from craze.store.config_tables import McpCommand
+
+START_SECONDS = 30
+CALL_SECONDS = 600
+MOST_TOOLS = 100
+
+
+@dataclass(frozen=True)
+class _Run:
+    connection: Connection
+    tools: tuple[ListedTool, ...]
+
+
+class Server:
+    def __init__(
+        self, name: str, command: McpCommand, place: Workplace, supervisor: Supervisor
+    ) -> None:
+        self.name = name
+        self._command, self._place, self._supervisor = command, place, supervisor
+        self._run: _Run | None = None
+        self._starting = trio.Lock()
+
+    async def tools(self) -> tuple[ListedTool, ...]:
+        """Raises `Failure`, as `call` does."""
+        return (await self._running()).tools
+
+    async def call(self, tool: str, arguments: Mapping[str, object]) -> Called:
+        connection = (await self._running()).connection
+        with trio.move_on_after(CALL_SECONDS):
+            return await connection.request(
+                Called, "tools/call", {"name": tool, "arguments": arguments}
+            )
+        raise Failure(f"it did not answer in {CALL_SECONDS} s")
+
+    async def _running(self) -> _Run:
+        async with self._starting:
+            if self._run is None or self._run.connection.ended.is_set():
+                child = await self._supervisor.start(
+                    f"mcp {self.name}", self._live, on_crash="isolate"
+                )
+                self._run = child.value
+            return self._run
+
+    async def _live(self, started: Started[_Run]) -> None:
+        async with open_connection(self._command, self._place) as connection, open_tasks() as tasks:
+            tasks.start_soon(connection.serve)
+            started(_Run(connection, await _handshake(connection)))
+            await connection.ended.wait()
+
+
+async def _handshake(connection: Connection) -> tuple[ListedTool, ...]:
+    client = {"name": "craze", "version": craze.__version__}
+    hello = {"protocolVersion": PROTOCOL_VERSION, "capabilities": {}, "clientInfo": client}
+    with trio.move_on_after(START_SECONDS):
+        offered = await connection.request(Initialized, "initialize", hello)
+        connection.notify("notifications/initialized", {})
+        return await _list_tools(connection) if "tools" in offered.capabilities else ()
+    raise Failure(f"it did not start in {START_SECONDS} s")
+
+
+async def _list_tools(connection: Connection) -> tuple[ListedTool, ...]:
+    page = await connection.request(ToolPage, "tools/list", {})
+    tools = page.tools
+    while page.next_cursor and len(tools) < MOST_TOOLS:
+        page = await connection.request(ToolPage, "tools/list", {"cursor": page.next_cursor})
+        tools += page.tools
+    return tools[:MOST_TOOLS]

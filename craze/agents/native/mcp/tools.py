@@ -1,0 +1,98 @@
+"""The tools of MCP servers, as tools of the agent."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from actors import Supervisor, fan_out
+from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
+from craze.agents.native.mcp.messages import Content, ListedTool
+from craze.agents.native.mcp.server import Server
+from craze.agents.native.outbox import Voice
+from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from craze.agents.native.tools.workplace import Workplace
+from craze.agents.native.wire.conversation import Image, ToolSpec
+from craze.errors import Failure
+from craze.store.config_tables import McpCommand, McpServer
+from protocol.codec import encode, leftovers
+from protocol.text import KIB, marked_head
+
+_NAME_CHARS = 64
+_STARTING_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class AnyArgs:
+    members: Mapping[str, object] = leftovers()
+
+
+class McpTool(Tool[AnyArgs]):
+    """It counts as a command: what a server says of its own harmlessness is only a hint."""
+
+    arguments, kind = AnyArgs, "other"
+    parallel = False
+
+    def __init__(self, server: Server, listed: ListedTool) -> None:
+        self.name = tool_name(server.name, listed.name)
+        self._server, self._listed = server, listed
+
+    def title(self, args: AnyArgs) -> str:
+        return f"{self._server.name}: {self._listed.name}"
+
+    def spec(self) -> ToolSpec:
+        schema = {"properties": {}, **self._listed.input_schema, "type": "object"}
+        return ToolSpec(self.name, marked_head(self._listed.description, 4 * KIB), schema)
+
+    async def run(self, args: AnyArgs, call: Call) -> Outcome:
+        await call.permit("execute", command=f"{self.name} {encode(args.members).decode()}")
+        try:
+            result = await self._server.call(self._listed.name, args.members)
+        except Failure as failure:
+            raise ToolError(f"MCP server {self._server.name}: {failure}") from None
+        parts = [_part(content) for content in result.content]
+        text = "\n".join(part for part in parts if isinstance(part, str))
+        if not text and result.structured_content is not None:
+            text = encode(result.structured_content).decode()
+        images = tuple(part for part in parts if isinstance(part, Image))
+        return Outcome(text or "(no text)", result.is_error, images)
+
+
+async def start_servers(
+    servers: Mapping[str, McpServer], place: Workplace, supervisor: Supervisor, voice: Voice
+) -> list[McpTool]:
+    """One that fails costs its tools and a notice."""
+
+    async def tools_of(name: str) -> list[McpTool]:
+        try:
+            if not isinstance(command := servers[name], McpCommand):
+                raise Failure("native runs only servers that have a command")
+            server = Server(name, command, place, supervisor)
+            return [McpTool(server, listed) for listed in await server.tools()]
+        except Failure as failure:
+            voice.notice(place.redactor.text(f"MCP server {name} is left out: {failure}"))
+            return []
+
+    found = await fan_out(tools_of, sorted(servers), limit=_STARTING_AT_ONCE)
+    return list({tool.name: tool for tools in found for tool in tools}.values())
+
+
+def tool_name(server: str, tool: str) -> str:
+    """One that every model API accepts. A name that had to change gets a digest to stay unique."""
+    whole = f"mcp__{server}__{tool}"
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
+    if plain == whole and len(whole) <= _NAME_CHARS:
+        return whole
+    return f"{plain[: _NAME_CHARS - 9]}_{hashlib.sha256(whole.encode()).hexdigest()[:8]}"
+
+
+def _part(content: Content) -> str | Image:
+    if content.type == "image":
+        with suppress(ValueError):
+            if media_type(data := base64.b64decode(content.data)) and len(data) <= IMAGE_BYTES:
+                return as_image(data)
+    text = content.text or content.resource.text or content.uri or content.resource.uri
+    return text if text or content.type == "text" else f"[{content.type} content is not shown]"

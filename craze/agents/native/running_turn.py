@@ -1,0 +1,101 @@
+"""A turn of the main conversation: what opens it, what joins it on the way, and how it ended."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+
+from craze.agents.interface import AgentFailed, AgentPrompt, TurnEnded
+from craze.agents.native.intake import is_compact
+from craze.agents.native.loop.compaction import compact
+from craze.agents.native.loop.turn import run_turn
+from craze.agents.native.opening import OpenSession
+from craze.agents.native.transcript.entries import MessageEntry
+from craze.agents.native.wire.conversation import ModelError
+from craze.errors import Failure
+from protocol.control.errors import Refusal
+from protocol.control.events import Err, UserEvent
+
+INTERJECTIONS = 32
+
+
+class RunningTurn:
+    def __init__(
+        self, session: OpenSession, prompt: AgentPrompt | None, *, job_results: bool = True
+    ) -> None:
+        """With no prompt it is a wake, which opens with background results."""
+        self.scope = trio.CancelScope()
+        self._session, self._dialogue = session, session.dialogue
+        self._prompt, self._job_results = prompt, job_results
+        self._interjections: list[MessageEntry] = []
+        self._accepted = 0
+        self._dialogue.turn += 1
+        # Taken now: a wake that fails, or is cancelled, must not leave the cause of another.
+        results = self._arrivals()
+        if prompt is None:
+            results[0] = replace(results[0], turn=self._dialogue.turn)
+        self._dialogue.waiting += results
+
+    async def run(self) -> TurnEnded:
+        try:
+            with self.scope:
+                return TurnEnded(await self._run())
+        except Failure as failure:
+            return TurnEnded(error=self._dialogue.services.place.redactor.within(_err(failure)))
+        return TurnEnded("cancelled")
+
+    def interject(self, text: str) -> None:
+        if is_compact(text) or not text.strip():
+            raise Refusal("bad_request", "an interjection cannot be blank, or /compact")
+        if self._accepted == INTERJECTIONS:
+            raise Refusal("queue_full", f"a turn takes at most {INTERJECTIONS} interjections")
+        self._accepted += 1
+        self._dialogue.voice.say(UserEvent(self._dialogue.services.place.redactor.text(text), True))
+        self._interjections.append(self._session.intake.entry(text, interjection=True))
+
+    def close(self) -> tuple[str, ...]:
+        """The interjections that no saved step took up."""
+        unsaved = (*self._dialogue.drop_waiting(), *self._interjections)
+        return tuple(entry.typed for entry in unsaved if entry.interjection)
+
+    async def _run(self) -> str:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        dialogue, prompt = self._dialogue, self._prompt
+        self._learn_keys()
+        self._session.ledger.begin_turn()
+        if prompt is None:
+            return await run_turn(dialogue, self._arrivals)
+        dialogue.services.models.user_turn()
+        if is_compact(prompt.text):
+            return await self._compact(dialogue.services.place.redactor.text(prompt.text.strip()))
+        opening = self._session.intake.entry(prompt.text, prompt.images)
+        if not opening.message.content:
+            raise AgentFailed("the prompt is empty", "empty_prompt")
+        dialogue.waiting.append(replace(opening, turn=dialogue.turn))
+        return await run_turn(dialogue, self._arrivals)
+
+    async def _compact(self, command: str) -> str:
+        if not self._dialogue.history.steps:
+            raise Failure("there is nothing to compact yet")
+        if error := await compact(self._dialogue, "manual", command):
+            raise Failure(f"compaction failed: {error}")
+        return "end_turn"
+
+    def _learn_keys(self) -> None:
+        with suppress(Failure):  # The files are being edited: the last good table still works.
+            self._session.controls.reload()
+        if self._dialogue.services.place.redactor.finds(self._dialogue.system):
+            raise Failure(
+                "a key that was stored since this session started is in its instruction files: "
+                "take it out of them, then start the session again"
+            )
+
+    def _arrivals(self) -> list[MessageEntry]:
+        interjections, self._interjections = self._interjections, []
+        return self._session.crew.deliveries(jobs=self._job_results) + interjections
+
+
+def _err(failure: Failure) -> Err:
+    if isinstance(failure, ModelError):
+        return Err(str(failure), failure.error_class, failure.status)
+    return failure.err if isinstance(failure, AgentFailed) else Err(str(failure))

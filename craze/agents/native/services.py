@@ -1,0 +1,30 @@
+"""What the main conversation and its sub-agents share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from craze.agents.interface import AgentLaunch
+from craze.agents.native.models.model import Model
+from craze.agents.native.models.service import Models
+from craze.agents.native.outbox import Outbox
+from craze.agents.native.tools.workplace import Workplace
+from craze.agents.native.wire.conversation import ModelStream
+from craze.store.config import Config
+
+StreamFor: TypeAlias = Callable[[Model], ModelStream]
+
+
+@dataclass(frozen=True)
+class Services:
+    launch: AgentLaunch
+    config: Config
+    models: Models
+    stream_for: StreamFor
+    place: Workplace
+    outbox: Outbox
+
+    @property
+    def has_background(self) -> bool:
+        """Whether work may outlast a turn, and a turn may wait out a limit."""
+        return self.launch.interactive and not self.launch.spec.unattended

@@ -1,0 +1,76 @@
+"""One tool call under way: its row on screen, and its way to the gate and to a person."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from craze.agents.native.outbox import Voice
+from craze.agents.native.settings import Settings
+from craze.agents.native.tools.gate import Refuse, Target, verdict
+from craze.agents.native.tools.notes import Notes
+from craze.agents.native.tools.tool import Access, ToolError
+from craze.agents.native.tools.workplace import Workplace
+from protocol.control.asks import Answer, Ask, Permission, PermissionOption
+from protocol.control.events import ToolEvent
+from protocol.control.launch import LaunchSpec
+from protocol.control.tools import Tool as Row
+
+_ALLOW = PermissionOption("allow-once", "Allow", "allow_once")
+_REJECT = PermissionOption("reject-once", "Reject", "reject_once")
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The conversation that makes a call."""
+
+    place: Workplace
+    spec: LaunchSpec
+    settings: Settings
+    voice: Voice
+    notes: Notes
+    plan_file: Path | None
+    """None for a sub-agent, which may edit nothing in plan mode."""
+
+
+class Call:
+    def __init__(self, caller: Caller, row: Row) -> None:
+        self.caller, self.place, self.row = caller, caller.place, row
+
+    def note(self, **changes: Any) -> None:
+        """Change the row. Clients see that with the next `show`."""
+        self.row = replace(self.row, **self.place.redactor.within_each(changes))
+
+    def show(self, **changes: Any) -> None:
+        self.note(**changes)
+        self.caller.voice.say(ToolEvent(self.row))
+
+    async def ask(self, ask: Ask) -> Answer | None:
+        return await self.caller.voice.ask(self.place.redactor.within(ask))
+
+    def check(self, access: Access, path: Path | None = None) -> bool:
+        """Whether a person must be asked first. Raises `ToolError` if the call is forbidden."""
+        decided = verdict(access, self._target(path), self.caller.settings.mode, self.caller.spec)
+        if isinstance(decided, Refuse):
+            raise ToolError(decided.rule)
+        return decided == "ask"
+
+    async def permit(self, access: Access, path: Path | None = None, command: str = "") -> None:
+        """Return once the call may go ahead, or raise `ToolError`. A card shows the row's diffs."""
+        if not self.check(access, path):
+            return
+        self.show(status="pending")
+        card = Permission("", self.row.title, (_ALLOW, _REJECT), command, self.row.diffs)
+        answer = await self.ask(card)
+        if answer is None or answer.option_id != _ALLOW.option_id:
+            raise ToolError("The user did not allow this call. Do not try it another way.")
+        self.check(access, path)  # The mode may have tightened while the card was open.
+        self.show(status="in_progress")
+
+    def _target(self, path: Path | None) -> Target:
+        if path is None:
+            return "elsewhere"
+        if self.caller.plan_file and path == self.caller.plan_file.resolve():
+            return "plan_file"
+        # Git runs what its hooks and settings name, so an edit there is as good as a command.
+        in_git = ".git" in (part.lower() for part in path.parts)
+        return "workspace" if self.place.contains(path) and not in_git else "elsewhere"

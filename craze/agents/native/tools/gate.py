@@ -1,0 +1,46 @@
+"""Whether a call may run, must be asked about, or is refused: by mode, profile and flags."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from craze.agents.native.tools.tool import Access
+from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Mode
+
+MODES = (
+    Mode("agent", "Agent", "Reads, edits and runs commands"),
+    Mode("plan", "Plan", "Explores and writes a plan; edits nothing else"),
+    Mode("ask", "Ask", "Reads and answers; no edits and no commands"),
+)
+"""From the loosest to the tightest."""
+
+Target: TypeAlias = Literal["plan_file", "workspace", "elsewhere"]
+
+
+@dataclass(frozen=True)
+class Refuse:
+    rule: str
+
+
+Verdict: TypeAlias = Literal["allow", "ask"] | Refuse
+
+
+def verdict(access: Access, target: Target, mode: str, spec: LaunchSpec) -> Verdict:
+    if access == "read":
+        return "allow"
+    if mode == "ask":
+        return Refuse("Ask mode allows no edits and no commands. Answer from what you can read.")
+    planning = mode == "plan" and target == "plan_file"
+    if mode == "plan" and access == "edit" and not planning:
+        return Refuse("Plan mode allows no edit but to the plan file. Put this change in the plan.")
+    if spec.profile == "read-only" and not planning:
+        return Refuse("This session has the read-only profile: no edits and no commands.")
+    if not spec.asks_permission:
+        return "allow"
+    if spec.permission_mode is None and access == "edit" and (planning or target == "workspace"):
+        return "allow"  # What the standard profile grants, unless `--no-force` takes it back.
+    return "ask"
+
+
+def tighter(one: str, other: str) -> str:
+    return max(one, other, key=[mode.id for mode in MODES].index)

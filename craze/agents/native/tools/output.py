@@ -1,0 +1,114 @@
+"""Keeping a tool's output within what a model is sent, and saving the rest to a file."""
+
+import codecs
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from craze.agents.native.redaction import RedactedStream
+from craze.agents.native.tools.workplace import Workplace
+from craze.system.directories import make_directories
+from craze.system.files import reason
+from craze.system.ids import uuid7
+from protocol.text import KIB, MIB, head, size, tail
+
+OUTPUT_LINES = 2000
+OUTPUT_BYTES = 50 * KIB
+SAVED_BYTES = 100 * MIB
+KEPT_SECONDS = 7 * 24 * 3600
+_FOLDER = "tool-output"
+
+
+class SavedOutput:
+    """A file for the whole text. A disk that refuses it costs the file, never the call."""
+
+    def __init__(self, native_dir: Path) -> None:
+        self.path = native_dir / _FOLDER / f"tool_{uuid7()}"
+        self._room = SAVED_BYTES
+        self._fault = ""
+
+    def append(self, text: str) -> None:
+        if self._fault or self._room < 0:
+            return
+        data = text.encode("utf-8", "replace")
+        try:
+            make_directories(self.path.parent)
+            with open(self.path, "ab", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
+                file.write(data[: self._room])
+        except OSError as error:
+            self._fault = reason(error)
+        self._room -= len(data)
+
+    def whereabouts(self) -> str:
+        if self._fault:
+            return f"The rest could not be saved: {self._fault}."
+        what = "The first 100 MiB are" if self._room < 0 else "All of it is"
+        return f"{what} in {self.path}; use grep, or read with an offset."
+
+
+def keep_head(text: str, native_dir: Path) -> str:
+    """`text` if it is within the limits, else its start and where to find the rest."""
+    kept = "".join(head(text, OUTPUT_BYTES).splitlines(keepends=True)[:OUTPUT_LINES])
+    if len(kept) == len(text):
+        return text
+    saved = SavedOutput(native_dir)
+    saved.append(text)
+    return f"{kept}\n\n[The output was cut here. {saved.whereabouts()}]"
+
+
+class Capture:
+    """A command's output as it comes: decoded, redacted, and held in bounded memory."""
+
+    def __init__(self, place: Workplace) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._redacted = RedactedStream(place.redactor)
+        self._saved = SavedOutput(place.native_dir)
+        self._saving = self._dropped = False
+        self._unread = ""
+        self.head = ""
+        self.received = 0
+
+    @property
+    def recent(self) -> str:
+        return self._unread
+
+    def feed(self, data: bytes) -> None:
+        self.received += len(data)
+        self._add(self._redacted.feed(self._decoder.decode(data)))
+
+    def close(self) -> None:
+        self._add(self._redacted.feed(self._decoder.decode(b"", True)) + self._redacted.flush())
+
+    def save(self) -> Path:
+        """Write all output, past and to come, to a file."""
+        if not self._saving:
+            self._saving = True
+            self._saved.append(self._unread)
+        return self._saved.path
+
+    def take(self) -> str:
+        """The end of what has come since the last `take`, within the limits."""
+        kept = "".join(tail(self._unread, OUTPUT_BYTES).splitlines(keepends=True)[-OUTPUT_LINES:])
+        if self._dropped or len(kept) < len(self._unread):
+            self.save()
+            kept = f"[Only the end of the output is shown. {self._saved.whereabouts()}]\n\n{kept}"
+        self._unread, self._dropped = "", False
+        return kept
+
+    def _add(self, text: str) -> None:
+        if size(self.head) < KIB:
+            self.head += text[:KIB]
+        if self._saving:
+            self._saved.append(text)
+        self._unread += text
+        if len(self._unread) > OUTPUT_BYTES:
+            self.save()
+            self._unread, self._dropped = self._unread[-OUTPUT_BYTES:], True
+
+
+def sweep_saved_output(native_dir: Path) -> None:
+    for path in (native_dir / _FOLDER).glob("tool_*"):
+        with suppress(OSError):
+            if time.time() - path.lstat().st_mtime > KEPT_SECONDS:
+                path.unlink()

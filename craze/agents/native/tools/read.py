@@ -1,0 +1,110 @@
+"""`read`: a page of a text file, an image, or a directory's entries."""
+
+import codecs
+import io
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
+
+import trio
+
+from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
+from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.output import OUTPUT_BYTES, OUTPUT_LINES
+from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from craze.system.files import read_bytes
+from protocol.text import KIB, size
+
+LINE_CHARS = 2000
+_LONGEST_KEY = 16 * KIB
+
+
+@dataclass(frozen=True)
+class ReadArgs:
+    file_path: str
+    offset: int = 1
+    limit: int = OUTPUT_LINES
+
+
+class Read(Tool[ReadArgs]):
+    name, arguments, kind = "read", ReadArgs, "read"
+
+    def title(self, args: ReadArgs) -> str:
+        return f"Read {args.file_path}"
+
+    async def run(self, args: ReadArgs, call: Call) -> Outcome:
+        if args.offset < 0 or args.limit < 1:
+            raise ToolError("offset and limit must be 1 or more.")
+        path = call.place.resolve(args.file_path)
+        call.note(locations=(str(path),))
+        return await trio.to_thread.run_sync(_read, path, args, call, abandon_on_cancel=True)
+
+
+def _read(path: Path, args: ReadArgs, call: Call) -> Outcome:
+    if not path.exists():
+        raise ToolError(_not_found(path))
+    if path.is_dir():
+        entries = (each for each in sorted(path.iterdir()) if not call.place.holds_keys(each))
+        return _page((each.name + "/" * each.is_dir() for each in entries), args, numbered=False)
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise ToolError(f"{path} is not a regular file.")
+    with path.open("rb") as file:
+        start = file.read(4 * KIB)
+        if media_type(start):
+            return _image(path, vision=call.caller.settings.model.vision)
+        file.seek(0)
+        with io.TextIOWrapper(file, _encoding(path, start), "replace") as text:
+            return _page((_cut(call.place.redactor.text(line)) for line in _lines(text)), args)
+
+
+def _not_found(path: Path) -> str:
+    names = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+    close = ", ".join(get_close_matches(path.name, names))
+    return f"{path} does not exist." + (f" Similar names there: {close}" if close else "")
+
+
+def _image(path: Path, *, vision: bool) -> Outcome:
+    if not vision:
+        raise ToolError(f"{path} is an image, and this model cannot see images.")
+    return Outcome(f"The image {path}", images=(as_image(read_bytes(path, IMAGE_BYTES)),))
+
+
+def _encoding(path: Path, start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if start.startswith(b"%PDF-"):
+        raise ToolError(f"{path} is a PDF. Convert it to text with a command first.")
+    if b"\0" in start:
+        raise ToolError(f"{path} is a binary file.")
+    return "utf-8-sig"
+
+
+def _lines(file: io.TextIOWrapper) -> Iterator[str]:
+    """The start of each line: enough of it to hold a whole key that crosses the cut."""
+    while line := file.readline(LINE_CHARS + _LONGEST_KEY):
+        rest = line
+        while rest and not rest.endswith("\n"):
+            trio.from_thread.check_cancelled()
+            rest = file.readline(64 * KIB)
+        yield line.removesuffix("\n")
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= LINE_CHARS else f"{line[:LINE_CHARS]}… [line cut]"
+
+
+def _page(lines: Iterable[str], args: ReadArgs, *, numbered: bool = True) -> Outcome:
+    first, room, shown = max(args.offset, 1), OUTPUT_BYTES, list[str]()
+    for number, line in enumerate(islice(lines, min(first - 1, 2**62), None), first):
+        row = f"{number}: {line}" if numbered else line
+        room -= size(row) + 1
+        if room < 0 or len(shown) == min(args.limit, OUTPUT_LINES):
+            shown.append(f"\n[There is more. Go on with offset={number}.]")
+            break
+        shown.append(row)
+    if not shown and first > 1:
+        raise ToolError(f"offset {first} is past the end.")
+    return Outcome("\n".join(shown) or "[Empty.]", is_cut=True)

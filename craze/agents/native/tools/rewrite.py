@@ -1,0 +1,70 @@
+"""Changing one file: with permission, by rename, and only if nobody else changed it meanwhile."""
+
+import os
+import stat
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+
+from craze.agents.native.redaction import MARKER
+from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.tool import ToolError
+from craze.agents.tool_caps import capped_diff
+from craze.system.files import decode_text, read_bytes, replace_file
+from protocol.control.tools import Diff
+from protocol.text import MIB, size
+
+INPUT_BYTES = 5 * MIB
+RESULT_BYTES = 10 * MIB
+
+
+def check_text(*texts: str) -> None:
+    if any(size(text) > INPUT_BYTES for text in texts):
+        raise ToolError("The text is larger than 5 MiB.")
+    if any(MARKER in text for text in texts):
+        raise ToolError(
+            f"The text contains {MARKER}, which stands for a key that you were not shown. "
+            "Edit around it."
+        )
+
+
+async def rewrite(call: Call, given: str, change: Callable[[bytes | None], bytes]) -> Diff:
+    """Replace a file with `change` of its content, which is None if there is no such file."""
+    path = call.place.resolve(given)
+    call.note(locations=(str(path),))
+    call.check("edit", path)
+
+    def prepare() -> tuple[bytes | None, bytes, Diff]:
+        old = _content(path)
+        if len(new := change(old)) > RESULT_BYTES:
+            raise ToolError("The result would be larger than 10 MiB.")
+        before, after = (call.place.redactor.text(decode_text(each)) for each in (old or b"", new))
+        return old, new, capped_diff(str(path), before, after)
+
+    async with call.place.lock(path):
+        old, new, diff = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
+        call.note(diffs=(diff,))
+        await call.permit("edit", path)
+        await trio.to_thread.run_sync(_store, path, old, new)
+    return diff
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return read_bytes(path, INPUT_BYTES)
+    except FileNotFoundError:
+        return None
+
+
+def _store(path: Path, old: bytes | None, new: bytes) -> None:
+    if _content(path) != old or Path(os.path.realpath(path)) != path:
+        raise ToolError(f"{path} changed meanwhile, so nothing was written. Read it again.")
+    if old is None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:  # Created in place, so that the user's umask applies.
+            file.write(new)
+    elif os.access(path, os.W_OK):
+        replace_file(path, new, mode=stat.S_IMODE(path.stat().st_mode))
+    else:
+        raise ToolError(f"{path} is read-only.")

@@ -1,0 +1,59 @@
+"""`todo_write`: the task list that the user sees."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from protocol.control.events import TodosEvent
+from protocol.control.tools import Todo
+from protocol.text import marked_head, size
+
+ITEMS = 64
+ITEM_BYTES = 200
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    content: str = ""
+    status: Literal["pending", "in_progress", "completed", "cancelled"] | None = None
+
+
+@dataclass(frozen=True)
+class TodoArgs:
+    todos: tuple[Item, ...]
+    merge: bool = True
+
+
+class TodoWrite(Tool[TodoArgs]):
+    name, arguments, kind = "todo_write", TodoArgs, "think"
+
+    def title(self, args: TodoArgs) -> str:
+        return "Update TODOs"  # Clients know this title, and show the list in place of the call.
+
+    async def run(self, args: TodoArgs, call: Call) -> Outcome:
+        notes = call.caller.notes
+        notes.todos = patched(
+            notes.todos if args.merge else (), call.place.redactor.within(args.todos)
+        )
+        call.caller.voice.say(TodosEvent(notes.todos))
+        return Outcome(listed(notes.todos) or "The list is empty.")
+
+
+def patched(todos: tuple[Todo, ...], items: tuple[Item, ...]) -> tuple[Todo, ...]:
+    by_id = {todo.id: todo for todo in todos}
+    for item in items:
+        if not item.id or size(item.id) > ITEM_BYTES:
+            raise ToolError(f"Each item needs an id of at most {ITEM_BYTES} bytes.")
+        before = by_id.get(item.id, Todo(status="pending"))
+        if not (content := marked_head(item.content.strip(), ITEM_BYTES) or before.content):
+            raise ToolError(f"Item {item.id} is new, so it needs content.")
+        by_id[item.id] = Todo(item.id, content, item.status or before.status)
+    if len(by_id) > ITEMS:
+        raise ToolError(f"The list holds at most {ITEMS} items.")
+    return tuple(by_id.values())
+
+
+def listed(todos: tuple[Todo, ...]) -> str:
+    return "\n".join(f"{todo.id} [{todo.status}] {todo.content}" for todo in todos)

@@ -1,0 +1,134 @@
+"""Running one step's calls: in order, some at once, and each answered whatever happens."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from actors import fan_out
+from craze.agents.native.tools.call import Call, Caller
+from craze.agents.native.tools.output import keep_head
+from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from craze.agents.native.wire.conversation import Message, ToolCall, ToolResult
+from craze.agents.tool_caps import capped_content, capped_input, capped_output
+from craze.errors import Failure
+from craze.system.files import reason
+from craze.system.terminal_text import row_text
+from protocol import json_text
+from protocol.codec import from_json
+from protocol.control.tools import Tool as Row
+
+log = logging.getLogger(__name__)
+AT_ONCE = 5
+
+
+@dataclass
+class Batch:
+    """A step's calls, and their outcomes so far."""
+
+    calls: Sequence[ToolCall]
+    refusals: Mapping[str, str]
+    """By call id, why a call must not run."""
+    used_before: Mapping[str, int]
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+
+    @property
+    def ends_turn(self) -> bool:
+        return any(outcome.ends_turn for outcome in self.outcomes.values())
+
+    def results(self) -> Message:
+        not_run = Outcome("The turn was cancelled before this call ran.", failed=True)
+        outcomes = ((call.id, self.outcomes.get(call.id, not_run)) for call in self.calls)
+        return Message(
+            "tool", tuple(ToolResult(id_, o.text, o.failed, o.images) for id_, o in outcomes)
+        )
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Tool[Any]]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+        self.specs = tuple(tool.spec() for tool in tools)
+
+    def row_of(self, call: ToolCall, used_before: int) -> Row:
+        """Some servers number their calls afresh in each step, and a row's id must be its own."""
+        name = title = row_text(call.name)
+        kind, shown = "other", capped_input(call.arguments)
+        with suppress(ToolError):
+            tool, args = self._understand(call)
+            title, kind, shown = tool.title(args), tool.kind, capped_input(_parsed(call))
+        row_id = f"{call.id}~{used_before}" if used_before else call.id
+        return Row(row_id, name, "in_progress", kind, row_text(title), name, shown)
+
+    async def run(self, batch: Batch, caller: Caller) -> None:
+        async def answer(call: ToolCall) -> None:
+            await self._answer(call, batch, caller)
+
+        for group in self._groups(batch.calls):
+            await fan_out(answer, group, limit=min(AT_ONCE, len(group)))
+
+    def _groups(self, calls: Sequence[ToolCall]) -> Iterator[list[ToolCall]]:
+        def is_parallel(call: ToolCall) -> bool:
+            return call.name not in self._tools or self._tools[call.name].parallel
+
+        for parallel, run in groupby(calls, is_parallel):
+            alike = list(run)
+            yield from [alike] if parallel else ([call] for call in alike)
+
+    async def _answer(self, asked: ToolCall, batch: Batch, caller: Caller) -> None:
+        redactor = caller.place.redactor
+        await caller.voice.outbox.room()
+        call = Call(caller, self.row_of(redactor.within(asked), batch.used_before.get(asked.id, 0)))
+        call.show()
+        try:
+            outcome = await self._outcome(asked, batch, call)
+        except BaseException:  # Only a cancellation gets this far.
+            call.show(status="cancelled")
+            batch.outcomes[asked.id] = _cancelled(call.row)
+            raise
+        text = redactor.text(outcome.text)
+        if not outcome.is_cut:
+            text = keep_head(text, caller.place.native_dir)
+        batch.outcomes[asked.id] = Outcome(
+            text, outcome.failed, outcome.images, True, outcome.ends_turn
+        )
+        if outcome.failed:
+            call.note(diffs=())
+        status = "failed" if outcome.failed else "completed"
+        output = call.row.output or capped_output(content=text)
+        call.show(status=status, content_text=capped_content(text), output=output)
+
+    async def _outcome(self, asked: ToolCall, batch: Batch, call: Call) -> Outcome:
+        try:
+            if batch.ends_turn:
+                raise ToolError("The turn ended with the plan, so this call did not run.")
+            if refusal := batch.refusals.get(asked.id):
+                raise ToolError(refusal)
+            tool, args = self._understand(asked)
+            return await tool.run(args, call)
+        except (ToolError, Failure) as error:
+            return Outcome(str(error), failed=True)
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            return Outcome(f"{where}{reason(error)}", failed=True)
+        except Exception as error:  # One tool's bug costs its call, not the session.
+            log.error("%s crashed: %s", asked.name, call.place.redactor.text(repr(error)))
+            return Outcome(f"The tool failed unexpectedly: {error!r}", failed=True)
+
+    def _understand(self, call: ToolCall) -> tuple[Tool[Any], Any]:
+        if (tool := self._tools.get(call.name)) is None:
+            raise ToolError(f"There is no tool {call.name}. Use one of: {', '.join(self._tools)}.")
+        try:
+            return tool, from_json(tool.arguments, _parsed(call))
+        except ValueError as error:
+            raise ToolError(f"The arguments of {call.name} are not valid: {error}.") from None
+
+
+def _parsed(call: ToolCall) -> object:
+    return json_text.loads(call.arguments.encode().strip() or b"{}")
+
+
+def _cancelled(row: Row) -> Outcome:
+    printed = f"\nIts last output:\n{row.output.stdout}" if row.output else ""
+    return Outcome(f"The user cancelled this call. It may have partly run.{printed}", failed=True)

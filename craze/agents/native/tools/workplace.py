@@ -1,0 +1,68 @@
+"""Where a session's tools work, and what of it they must not see."""
+
+import os
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import trio
+
+from craze.agents.native.redaction import Redactor
+from craze.agents.native.tools.tool import ToolError
+from craze.system.child import GroupWatcher
+from craze.system.environment import agent_environment, home_directory
+from craze.system.files import file_identity
+
+
+@dataclass(frozen=True)
+class Workplace:
+    workspace: Path
+    native_dir: Path
+    redactor: Redactor
+    key_variables: Callable[[], Collection[str]]
+    groups: GroupWatcher | None = None
+    _locks: WeakValueDictionary[Path, trio.Lock] = field(default_factory=WeakValueDictionary)
+
+    def resolve(self, given: str) -> Path:
+        """The real path of what the model named. Raises `ToolError` for a file of keys."""
+        if "\0" in given:
+            raise ToolError("A path cannot contain a NUL character.")
+        if given == "~" or given.startswith("~/"):
+            given = f"{home_directory()}{given[1:]}"
+        path = _real(self.workspace / given)
+        if self.holds_keys(path):
+            raise ToolError(f"{given} holds craze's credentials, so tools cannot use it.")
+        return path
+
+    def holds_keys(self, path: Path) -> bool:
+        # By identity too: a file system may ignore case, and a file may have a second link.
+        guarded = {_real(self.native_dir / name) for name in ("providers.toml", "auth")}
+        identities = set(map(file_identity, guarded)) - {None}
+        return any(
+            each in guarded or file_identity(each) in identities for each in (path, *path.parents)
+        )
+
+    def contains(self, path: Path) -> bool:
+        return path.is_relative_to(_real(self.workspace))
+
+    def shown(self, path: Path) -> str:
+        """`path`, relative to the workspace if it lies inside."""
+        return str(path.relative_to(_real(self.workspace)) if self.contains(path) else path)
+
+    def lock(self, path: Path) -> trio.Lock:
+        """Held across a change to `path`, which sub-agents may be after as well."""
+        return self._locks.setdefault(path, trio.Lock())
+
+    def environment(self) -> dict[str, str]:
+        """For a command: no variable that names a key, and none whose value holds one."""
+        hidden = self.key_variables()
+        return {
+            name: value
+            for name, value in agent_environment().items()
+            if not (name in hidden or name.startswith("OPENAI_") or self.redactor.finds(value))
+        }
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))

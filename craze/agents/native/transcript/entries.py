@@ -1,0 +1,193 @@
+"""The lines of a transcript. Their fields are a lasting format."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from craze.agents.native.models.model import Model
+from craze.agents.native.wire.conversation import Message, Usage
+from protocol import json_text
+from protocol.codec import from_json, member, to_json
+from protocol.control.tools import Todo
+
+VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Line:
+    SNAKE_CASE = True
+    TAG: ClassVar[tuple[str, str]]
+    id: str = member("", required=True)
+    timestamp: str = member("", required=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """What a run of the session sent with every request."""
+
+    SNAKE_CASE = True
+    craze_version: str = ""
+    system_prompt_sha256: str = ""
+    tool_profile: str = ""
+    tools_sha256: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lineage:
+    """Set for a sub-agent."""
+
+    SNAKE_CASE = True
+    parent_session: str = ""
+    parent_tool_call: str = ""
+    subagent_type: str = ""
+    persona_path: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header(Lineage, Build, _Line):
+    TAG = ("type", "session")
+    version: int
+    cwd: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Entry(_Line):
+    parent_id: str | None = member(None, name="parentId", always=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelName:
+    SNAKE_CASE = True
+    provider: str = ""
+    model: str = ""
+    wire_model: str = ""
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """An alias can be renamed, or given to another model."""
+        return self.provider, self.wire_model
+
+
+def named(model: Model) -> dict[str, Any]:
+    """The fields of a `ModelName`."""
+    return {"provider": model.provider, "model": model.alias, "wire_model": model.wire_model}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelUsage(ModelName):
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Launched:
+    """Background work that was started. A resume finds those whose result never came."""
+
+    id: str
+    description: str = ""
+    output: str = ""
+    """The file that holds what it has produced."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MessageEntry(ModelName, _Entry):
+    TAG = ("type", "message")
+    message: Message
+    effort: str = ""
+    interrupted: bool = False
+    turn: int = 0
+    """On the user message that opens a turn."""
+    typed: str = ""
+    """What the user wrote, where commands were expanded or it was an interjection."""
+    interjection: bool = False
+    usage: Usage | None = None
+    stop_reason: str = member("", name="stopReason")
+    todos: tuple[Todo, ...] | None = None
+    launched: tuple[Launched, ...] = ()
+    subagent_results: tuple[str, ...] = ()
+    """The ids of the background work whose results this delivers."""
+    subagent_usage: tuple[ModelUsage, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelChange(ModelName, _Entry):
+    TAG = ("type", "model_change")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffortChange(_Entry):
+    TAG = ("type", "effort_change")
+    effort: str = member("", always=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModeChange(_Entry):
+    TAG = ("type", "mode_change")
+    mode: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume(Build, _Entry):
+    TAG = ("type", "resume")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reminder(_Entry):
+    TAG = ("type", "reminder")
+    variant: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompactionEntry(ModelName, _Entry):
+    TAG = ("type", "compaction")
+    reason: str
+    turn: int = 0
+    usage: Usage | None = None
+    tokens_before: int = member(0, name="tokensBefore", always=True)
+    tokens_after: int = member(0, name="tokensAfter", always=True)
+    command: str = ""
+    summary: str = ""
+    first_kept_id: str = member("", name="firstKeptId")
+    segment: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnknownEntry(_Entry):
+    """From a later release. It stays in the file and changes nothing."""
+
+    TAG = ("type", "")
+
+
+Entry: TypeAlias = (
+    MessageEntry
+    | ModelChange
+    | EffortChange
+    | ModeChange
+    | Resume
+    | Reminder
+    | CompactionEntry
+    | UnknownEntry
+)
+
+
+def encode_line(line: Header | Entry) -> bytes:
+    value = to_json(line)
+    if isinstance(line, MessageEntry):
+        parts = value["message"]["content"]
+        parts[:] = [{"type": part.pop("type"), "data": part} for part in parts]
+    return json_text.dumps(value) + b"\n"
+
+
+def decode_entry(value: Any) -> Entry:
+    """Raises `DecodeError`."""
+    match value:
+        case {"type": "message", "message": {"content": list(parts)}}:
+            parts[:] = map(_unwrapped, parts)
+    entry: Entry = from_json(Entry, value)
+    return entry
+
+
+def _unwrapped(part: object) -> object:
+    match part:
+        case {"type": kind, "data": dict(fields)}:
+            return {**fields, "type": kind}
+    return part

@@ -1,0 +1,149 @@
+"""A transcript's file: locked while it is open, and only ever appended to."""
+
+import fcntl
+import os
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from craze.agents.native.transcript.entries import Entry, Header, encode_line
+from craze.agents.native.transcript.parsing import Parsed, Unreadable, parse
+from craze.errors import Failure
+from craze.store.paths import display_path, slug
+from craze.system.directories import make_directories
+from craze.system.files import reason
+from craze.system.ids import is_session_id
+
+_STAMP = "%Y%m%dT%H%M%SZ"
+_FLAGS = os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW
+
+
+def transcript_path(native_dir: Path, workspace: Path, session_id: str) -> Path:
+    """Where the session's transcript is, even if its workspace has moved, or else will be."""
+    if not is_session_id(session_id):
+        raise Failure(f"{session_id[:80]!r} is not the id of a native session")
+    sessions, name = native_dir / "sessions", f"{'?' * 16}_{session_id}.jsonl"
+    home = sessions / slug(workspace)
+    found = next(home.glob(name), None) or next(sessions.glob(f"*/{name}"), None)
+    return found or new_transcript_path(native_dir, workspace, session_id)
+
+
+def new_transcript_path(native_dir: Path, workspace: Path, session_id: str) -> Path:
+    name = f"{datetime.now(UTC):{_STAMP}}_{session_id}.jsonl"
+    return native_dir / "sessions" / slug(workspace) / name
+
+
+class TranscriptFile:
+    """The file is made by the first append, so a session that said nothing leaves none."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.torn: Path | None = None
+        """Where `load` put a torn tail."""
+        self._descriptor: int | None = None
+        self._size = 0
+        self._unwritten = b""
+        self._last_id: str | None = None
+
+    @property
+    def is_begun(self) -> bool:
+        return bool(self._size or self._unwritten)
+
+    def beside(self, suffix: str) -> Path:
+        return self.path.with_name(self.path.stem + suffix)
+
+    def load(self) -> list[Entry]:
+        """Lock and read the file, if there is one, setting a torn tail aside. Raises `Failure`."""
+        try:
+            parsed = self._read(self._lock(_FLAGS))
+        except FileNotFoundError:
+            return []
+        except BlockingIOError:
+            raise self._failure("is open in another craze process") from None
+        except Unreadable as error:
+            raise self._failure(str(error)) from None
+        except OSError as error:
+            raise self._failure(f"cannot be opened: {reason(error)}") from None
+        self._size, self._last_id = parsed.whole, parsed.entries[-1].id if parsed.entries else None
+        return parsed.entries
+
+    def stage(self, header: Header, entries: list[Entry]) -> list[Entry]:
+        """Give entries their ids and times, and hold them for `flush`."""
+        now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        if not self.is_begun:
+            self._unwritten = encode_line(replace(header, timestamp=now))
+        stamped = []
+        for entry in entries:
+            parent, self._last_id = self._last_id, os.urandom(4).hex()
+            stamped.append(replace(entry, id=self._last_id, parent_id=parent, timestamp=now))
+        self._unwritten += b"".join(map(encode_line, stamped))
+        return stamped
+
+    def flush(self) -> None:
+        """One append. If it fails, the file is as before, and the next flush tries again."""
+        try:
+            if self._descriptor is None:
+                make_directories(self.path.parent)
+                self._lock(_FLAGS | os.O_CREAT | os.O_EXCL)
+            self._append()
+        except OSError as error:
+            raise self._failure(f"cannot be written: {reason(error)}") from None
+
+    def close(self) -> None:
+        if self._unwritten:
+            with suppress(Failure):  # The turn that it stopped has already said so.
+                self.flush()
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            # A child between fork and exec shares the lock, so closing is not enough.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+    def _lock(self, flags: int) -> int:
+        self._descriptor = os.open(self.path, flags, 0o600)
+        fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return self._descriptor
+
+    def _append(self) -> None:
+        assert self._descriptor is not None
+        rest = memoryview(self._unwritten)
+        try:
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+        except OSError:
+            os.ftruncate(self._descriptor, self._size)
+            raise
+        self._size, self._unwritten = self._size + len(self._unwritten), b""
+
+    def _read(self, descriptor: int) -> Parsed:
+        with open(descriptor, "rb", closefd=False) as file:
+            data = file.read()
+        parsed = parse(data)
+        if parsed.header and parsed.header.parent_session:
+            raise Unreadable("is a sub-agent's, and cannot be resumed")
+        if (tail := data[parsed.whole :]).strip():
+            self.torn = self._set_aside(tail)
+        if tail:
+            os.ftruncate(descriptor, parsed.whole)
+        return parsed
+
+    def _set_aside(self, tail: bytes) -> Path:
+        """The copy, and its name in the directory, are on the disk before this returns."""
+        stem = f".torn-{datetime.now(UTC):{_STAMP}}"
+        names = (self.beside(f"{stem}-{n}" if n else stem) for n in count())
+        copy = next(name for name in names if not name.exists())
+        with open(copy, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(tail)
+            file.flush()
+            os.fsync(file.fileno())
+        folder = os.open(copy.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+        return copy
+
+    def _failure(self, fault: str) -> Failure:
+        return Failure(f"the transcript {display_path(self.path)} {fault}")

@@ -1,0 +1,155 @@
+"""What a transcript's entries add up to. A live session and a resumed one share this fold."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import assert_never
+
+from craze.agents.native.transcript.entries import (
+    CompactionEntry,
+    EffortChange,
+    Entry,
+    Launched,
+    MessageEntry,
+    ModeChange,
+    ModelChange,
+    ModelName,
+    Reminder,
+    Resume,
+    UnknownEntry,
+)
+from craze.agents.native.wire.conversation import (
+    Block,
+    Image,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from craze.agents.native.wording import has_wording, wording
+from protocol.control.tools import Todo
+from protocol.text import size
+
+_BYTES_PER_TOKEN = 4
+_IMAGE_TOKENS = 1600
+
+
+@dataclass(frozen=True)
+class StepStart:
+    entry_id: str
+    index: int
+    """Of its first message in the context."""
+
+
+class History:
+    def __init__(self, plan_file: Path) -> None:
+        self.messages: list[Message] = []
+        """The context: what the next request starts with."""
+        self.steps: list[StepStart] = []
+        self.tokens = 0
+        """The context's size: as last measured, plus an estimate of what came after."""
+        self.is_measured = False
+        """Until then, `tokens` leaves out the system prompt and the tools."""
+        self.model, self.last_speaker = ModelName(), ModelName()
+        self.effort: str | None = None
+        self.mode = ""
+        self.last_reminder = ""
+        self.todos: tuple[Todo, ...] = ()
+        self.turns = 0
+        self.undelivered: dict[str, Launched] = {}
+        self.call_ids = Counter[str]()
+        self._plan_file = plan_file
+        self._in_step = False
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case MessageEntry():
+                self._add(entry)
+                self._note(entry)
+            case Reminder():
+                self._add(entry)
+                self.last_reminder = entry.variant
+            case ModelChange():
+                self.model = entry
+            case EffortChange():
+                self.effort = entry.effort
+            case ModeChange():
+                self.mode = entry.mode
+            case CompactionEntry():
+                self._compact(entry)
+            case Resume() | UnknownEntry():
+                pass
+            case _:
+                assert_never(entry)
+
+    def message_of(self, entry: MessageEntry | Reminder) -> Message:
+        if isinstance(entry, MessageEntry):
+            return entry.message
+        name = f"reminders/{entry.variant}"
+        return user_says(wording(name, plan_file=self._plan_file) if has_wording(name) else "")
+
+    def _add(self, entry: MessageEntry | Reminder) -> None:
+        message = self.message_of(entry)
+        if not self._in_step:
+            self.steps.append(StepStart(entry.id, len(self.messages)))
+        self._in_step = message.role == "user" or bool(message.calls)
+        self.messages.append(message)
+        self.tokens += estimate([message])
+
+    def _note(self, entry: MessageEntry) -> None:
+        self.turns = max(self.turns, entry.turn)
+        self.call_ids.update(call.id for call in entry.message.calls)
+        if entry.message.role == "assistant":
+            self.last_speaker = entry
+        if entry.usage and entry.usage.context:
+            self.tokens, self.is_measured = entry.usage.context, True
+        if entry.todos is not None:
+            self.todos = entry.todos
+        self.undelivered |= {work.id: work for work in entry.launched}
+        for work_id in entry.subagent_results:
+            self.undelivered.pop(work_id, None)
+
+    def _compact(self, entry: CompactionEntry) -> None:
+        self.turns = max(self.turns, entry.turn)
+        if entry.error:
+            return
+        cut = next(
+            (step.index for step in self.steps if step.entry_id == entry.first_kept_id),
+            len(self.messages),
+        )
+        self.messages = [summary_message(entry.summary, entry.segment), *self.messages[cut:]]
+        self.steps = [
+            StepStart(s.entry_id, s.index - cut + 1) for s in self.steps if s.index >= cut
+        ]
+        self.tokens, self.is_measured = entry.tokens_after, True
+        self.last_reminder = self.last_reminder and "compacted away"
+
+
+def user_says(text: str) -> Message:
+    return Message("user", (Text(text),) if text else ())
+
+
+def summary_message(summary: str, segment: str) -> Message:
+    removed = wording("removed", segment=segment) if segment else ""
+    return user_says(wording("compacted", summary=summary, removed=removed))
+
+
+def estimate(messages: Iterable[Message]) -> int:
+    """Tokens, by a rule of thumb."""
+    return sum(_tokens(block) for message in messages for block in message.content)
+
+
+def _tokens(block: Block) -> int:
+    match block:
+        case Text() | Reasoning():
+            return size(block.text) // _BYTES_PER_TOKEN + 1
+        case ToolCall():
+            return size(block.name + block.arguments) // _BYTES_PER_TOKEN + 1
+        case ToolResult():
+            return size(block.text) // _BYTES_PER_TOKEN + 1 + _IMAGE_TOKENS * len(block.images)
+        case Image():
+            return _IMAGE_TOKENS
+        case _:
+            assert_never(block)

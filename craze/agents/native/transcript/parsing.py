@@ -1,0 +1,93 @@
+"""What a transcript's bytes hold, and where its last complete step ends."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from craze.agents.native.transcript.entries import (
+    VERSION,
+    Entry,
+    Header,
+    MessageEntry,
+    Reminder,
+    UnknownEntry,
+    decode_entry,
+)
+from craze.agents.native.wire.conversation import ToolResult
+from protocol import json_text
+from protocol.codec import DecodeError, from_json
+
+
+class Unreadable(ValueError):
+    """The transcript must be left as it is. The text ends a sentence about it."""
+
+
+@dataclass(frozen=True)
+class Parsed:
+    header: Header | None
+    entries: list[Entry]
+    whole: int
+    """How many bytes those take. The rest is a torn tail."""
+
+
+def parse(data: bytes) -> Parsed:
+    header, entries, kept, whole, in_step = None, list[Entry](), 0, 0, False
+    for number, value, end in _values(data):
+        try:
+            if header is None:
+                header = _header(value)
+            else:
+                entries.append(entry := decode_entry(value))
+                in_step = _leaves_step_open(entry, in_step)
+                if isinstance(entry, UnknownEntry):
+                    continue
+        except DecodeError as error:
+            raise Unreadable(f"is damaged at line {number}: {error}") from None
+        if not in_step and end:
+            kept, whole = len(entries), end
+    if any(isinstance(entry, UnknownEntry) for entry in entries[kept:]):
+        raise Unreadable("ends with entries from a newer craze: upgrade craze to open it")
+    _check_pairs(entries[:kept])
+    return Parsed(header if whole else None, entries[:kept], whole)
+
+
+def _values(data: bytes) -> Iterator[tuple[int, object, int]]:
+    """Each line's number, value and end. A line that lacks its newline has no end."""
+    end, last = 0, len(data.rstrip())
+    for number, line in enumerate(data.split(b"\n"), 1):
+        end += len(line) + 1
+        if not line.strip():
+            continue
+        try:
+            value = json_text.loads(line.removeprefix(codecs.BOM_UTF8))
+        except ValueError:
+            if end < last:
+                raise Unreadable(f"is damaged at line {number}: not valid JSON") from None
+            return
+        yield number, value, end if end <= len(data) else 0
+
+
+def _header(value: object) -> Header:
+    match value:
+        case {"type": "session", "version": int(version)} if version > VERSION:
+            raise Unreadable("was written by a newer craze: upgrade craze to open it")
+        case {"type": "session"}:
+            return from_json(Header, value)
+    raise DecodeError("it is not a session's header")
+
+
+def _leaves_step_open(entry: Entry, was_open: bool) -> bool:
+    if isinstance(entry, MessageEntry):
+        return entry.message.role == "user" or bool(entry.message.calls)
+    return was_open or isinstance(entry, Reminder)
+
+
+def _check_pairs(entries: list[Entry]) -> None:
+    """Every service refuses a history with an unanswered call, so say it once, here."""
+    asked: list[str] = []
+    for entry in entries:
+        if isinstance(entry, MessageEntry):
+            content = entry.message.content
+            if [block.call_id for block in content if isinstance(block, ToolResult)] != asked:
+                raise Unreadable(f"is damaged at entry {entry.id}: calls and results do not pair")
+            asked = [call.id for call in entry.message.calls]

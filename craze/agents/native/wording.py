@@ -1,0 +1,20 @@
+"""What craze says to a model, kept as Markdown under `texts/`."""
+
+from pathlib import Path
+from string import Template
+
+_FOLDER = Path(__file__).with_name("texts")
+# All read at once: a reinstall under a running host must not change or lose one.
+_TEXTS = {
+    path.relative_to(_FOLDER).with_suffix("").as_posix(): path.read_text("utf-8").strip()
+    for path in _FOLDER.rglob("*.md")
+}
+
+
+def wording(name: str, /, **values: object) -> str:
+    """The text in `texts/<name>.md`, with each `$value` filled in."""
+    return Template(_TEXTS[name]).substitute(values)
+
+
+def has_wording(name: str) -> bool:
+    return name in _TEXTS

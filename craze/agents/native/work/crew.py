@@ -1,0 +1,107 @@
+"""All of a session's workers, and the background results that the model has yet to get."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import trio
+
+from actors import Latest, Supervisor, open_supervisor
+from craze.agents.native.tools.notes import Notes
+from craze.agents.native.tools.tool import ToolError
+from craze.agents.native.transcript.entries import Launched, MessageEntry
+from craze.agents.native.transcript.history import user_says
+from craze.agents.native.wording import wording
+from craze.agents.native.work.worker import Work, worker
+
+
+def work_id(kind: str) -> str:
+    return f"{kind}-{os.urandom(4).hex()}"
+
+
+class Crew:
+    """Each background result leaves `finished` once: through `deliveries` or through `collect`."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self.running: dict[str, Work] = {}
+        self.finished: dict[str, Work] = {}
+        self.changes = Latest(0)
+        self._delivered: set[str] = set()
+        self._supervisor = supervisor
+
+    async def start(self, work: Work, on_end: Callable[[], None] = lambda: None) -> None:
+        """Once begun, this is not cancelled: the caller always learns of what it started."""
+
+        def ended(work: Work) -> None:
+            del self.running[work.id]
+            if work.row.background:
+                self.finished[work.id] = work
+            on_end()
+            self._changed()
+
+        self.running[work.id] = work
+        with trio.CancelScope(shield=True):
+            await self._supervisor.start(work.id, worker, work, ended, on_crash="isolate")
+
+    def launched(self, work: Work, output: Path, notes: Notes) -> None:
+        """`work` goes on in the background."""
+        notes.launched.append(Launched(work.id, work.row.description, str(output)))
+        self._changed()
+
+    def in_background(self, *, jobs: bool) -> list[Work]:
+        return [w for w in self.running.values() if w.row.background and w.is_job == jobs]
+
+    def find(self, wanted: str, *, job: bool) -> Work:
+        known = {w.id: w for w in (self.running | self.finished).values() if w.row.background}
+        if wanted in known and known[wanted].is_job == job:
+            return known[wanted]
+        if wanted in self._delivered:
+            raise ToolError(f"{wanted} has ended, and its result has already been given to you.")
+        ids = ", ".join(work.id for work in known.values() if work.is_job == job) or "none"
+        raise ToolError(f"There is no {'job' if job else 'sub-agent'} {wanted}. Known: {ids}.")
+
+    def collect(self, work: Work, notes: Notes) -> str:
+        """The result of work that has ended, for a tool to return."""
+        if work.id not in self.finished:
+            raise ToolError(f"The result of {work.id} has already been given to you.")
+        notes.delivered.append(work.id)
+        return self._hand_over(work)
+
+    def deliveries(self, *, jobs: bool) -> list[MessageEntry]:
+        """The results that wait, as messages."""
+        return [
+            MessageEntry(message=user_says(self._announced(work)), subagent_results=(work.id,))
+            for work in list(self.finished.values())
+            if jobs or not work.is_job
+        ]
+
+    def wakers(self, *, jobs: bool) -> list[Work]:
+        """The results that are worth a turn of their own. What a person stopped is not."""
+        ended = self.finished.values()
+        return [w for w in ended if w.row.status != "cancelled" and (jobs or not w.is_job)]
+
+    def _announced(self, work: Work) -> str:
+        about = {"id": work.id, "description": work.row.description}
+        return wording("background_result", result=self._hand_over(work), **about)
+
+    def _hand_over(self, work: Work) -> str:
+        self._delivered.add(self.finished.pop(work.id).id)
+        self._changed()
+        return work.result()
+
+    def _changed(self) -> None:
+        self.changes.publish(self.changes.value + 1)
+
+
+@asynccontextmanager
+async def open_crew() -> AsyncIterator[Crew]:
+    async with open_supervisor() as supervisor:
+        crew = Crew(supervisor)
+        try:
+            yield crew
+        finally:  # All at once: one by one, each stubborn command would take its own grace.
+            with trio.CancelScope(shield=True):
+                async with trio.open_nursery() as stops:
+                    for work in crew.running.values():
+                        stops.start_soon(work.stop)

@@ -1,0 +1,117 @@
+"""The actor that carries out one piece of work, and the handle by which it is known."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, assert_never
+
+import trio
+
+from actors import ActorGone, Mailbox, Ref, Started, open_tasks
+from craze.agents.native.outbox import Voice
+from craze.agents.native.redaction import Redactor
+from craze.errors import Failure
+from protocol.control.events import SubagentEvent
+from protocol.control.tools import Subagent
+from protocol.text import KIB, marked_head
+from protocol.times import format_time
+
+JOB = "bash job"
+_ROW_TEXT = 8 * KIB
+
+
+@dataclass(frozen=True)
+class Stop:
+    pass
+
+
+@dataclass(frozen=True)
+class Finished:
+    error: str = ""
+
+
+WorkerMessage: TypeAlias = Stop | Finished
+
+
+class Work(ABC):
+    """A shell command or a sub-agent. Clients see its row once it is `listed`."""
+
+    ref: Ref[WorkerMessage]
+
+    def __init__(self, row: Subagent, voice: Voice, redactor: Redactor) -> None:
+        self.row = replace(
+            redactor.within(row), status="running", started_at=format_time(time.time())
+        )
+        self.id = row.id
+        self.listed = False
+        self.ended = trio.Event()
+        self._voice, self._redactor = voice, redactor
+        self._began = trio.current_time()
+
+    @property
+    def is_job(self) -> bool:
+        return self.row.subagent_type == JOB
+
+    @abstractmethod
+    async def carry_out(self) -> None:
+        """Do the work, or raise `Failure`."""
+
+    @abstractmethod
+    def summary(self) -> str:
+        """What the row shows once the work has ended."""
+
+    @abstractmethod
+    def result(self) -> str:
+        """For the model, redacted and within the output limits."""
+
+    def update(self, change: str = "progress", /, **fields: Any) -> None:
+        elapsed = round((trio.current_time() - self._began) * 1000)
+        self.row = replace(self.row, duration_ms=elapsed, **self._redactor.within_each(fields))
+        self.listed |= change == "spawned"
+        if self.listed:
+            prompt, output = (marked_head(t, _ROW_TEXT) for t in (self.row.prompt, self.row.output))
+            self._voice.say(SubagentEvent(replace(self.row, prompt=prompt, output=output), change))
+
+    async def stop(self) -> None:
+        """Return once it has ended, even when cancelled: a stop is bounded."""
+        with trio.CancelScope(shield=True):
+            with suppress(ActorGone):
+                await self.ref.tell(Stop())
+            await self.ended.wait()
+
+
+async def worker(started: Started[None], work: Work, on_end: Callable[[Work], None]) -> None:
+    """However it ends, the work's row is finished and `on_end` is called."""
+    status, error = "cancelled", ""
+    try:
+        with Mailbox[WorkerMessage](4) as mailbox:
+            work.ref = mailbox.ref
+            async with open_tasks() as tasks:
+                tasks.start_soon(_carry_out, work.carry_out, mailbox.ref)
+                started(None)
+                match message := await anext(aiter(mailbox)):
+                    case Finished(error):
+                        status = "failed" if error else "completed"
+                    case Stop():
+                        pass
+                    case _:
+                        assert_never(message)
+    except Exception as crash:
+        status, error = "failed", f"it crashed: {crash!r}"
+        raise
+    finally:
+        ending = {"status": status, "error": error, "ended_at": format_time(time.time())}
+        work.update("finished", output=work.summary(), activity="", **ending)
+        work.ended.set()
+        on_end(work)
+
+
+async def _carry_out(job: Callable[[], Awaitable[None]], owner: Ref[WorkerMessage]) -> None:
+    try:
+        await job()
+    except Failure as failure:
+        await owner.tell(Finished(str(failure)))
+    else:
+        await owner.tell(Finished())

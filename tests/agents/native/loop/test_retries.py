@@ -1,0 +1,86 @@
+import time
+
+import pytest
+import trio.testing
+
+from craze.agents.interface import TurnEnded
+from craze.agents.native.loop.retries import Patience
+from craze.agents.native.wire.conversation import ModelError
+from craze.store.config import Config
+from protocol.control.events import NoticeEvent
+from protocol.times import parse_time
+from tests.agents.native.rig import fails
+
+
+def error(kind, retryable=True, resets_in=None):
+    return ModelError(f"Test: {kind}", kind, retryable=retryable, resets_in=resets_in)
+
+
+@pytest.mark.parametrize(
+    ("failure", "had_output", "may_park", "expected"),
+    [
+        (error("server"), False, True, [("retry", 5), ("retry", 10), ("retry", 20), None]),
+        (error("timeout"), True, True, [("retry", 5)]),
+        (error("server", resets_in=900), False, True, [("retry", 5)]),
+        (error("rate_limit"), True, True, [None]),
+        (error("rate_limit", resets_in=7), False, True, [("retry", 7)] * 3 + [None]),
+        (error("rate_limit", resets_in=900), False, True, [("limit", 900)] * 8 + [None]),
+        (error("rate_limit", resets_in=900), False, False, [None]),
+        (error("quota", False, resets_in=30), False, True, [("limit", 30)]),
+        (error("quota", False, resets_in=1e12), False, True, [None]),
+        (error("quota", False), False, True, [None]),
+        (error("bad_request", False), False, True, [None]),
+    ],
+)
+def test_what_follows_a_failure(failure, had_output, may_park, expected):
+    patience = Patience(3, may_park)
+    waits = [patience.after(failure, had_output=had_output) for _ in expected]
+    assert [wait and (wait.kind, wait.seconds) for wait in waits] == expected
+
+
+async def sit_out(session, clock, seconds):
+    """The next notice, having checked that its wait takes exactly this long."""
+    notice = (await session.next(NoticeEvent)).notice
+    asked = len(session.model.requests)
+    await trio.testing.wait_all_tasks_blocked()
+    clock.jump(seconds - 0.5)
+    await trio.testing.wait_all_tasks_blocked()
+    assert len(session.model.requests) == asked
+    clock.jump(0.5)
+    return notice
+
+
+async def test_a_stream_that_goes_silent_is_retried_visibly(session, mock_clock):
+    await session.begin("hi", fails(error("timeout"), after="Hel"), "Hello")
+    notice = await sit_out(session, mock_clock, 5)
+    assert notice.kind == "retry"
+    assert notice.text == "Test: timeout; retry 1 of 3 in 5s; the partial reply above is dropped"
+    assert await session.ended() == TurnEnded("end_turn")
+    await session.turn("more", "ok")
+    assert session.model.said == ["hi", "Hello", "more"]
+
+
+async def test_retries_can_be_switched_off(rig):
+    async with rig.open(config=Config(provider_retries=0)) as session:
+        assert (await session.turn("hi", fails(error("server")))).error.message == "Test: server"
+
+
+async def test_a_limit_parks_the_turn_until_it_resets(session, mock_clock):
+    began = time.time()
+    await session.begin("hi", fails(error("quota", False, resets_in=7200)), "Hello")
+    notice = await sit_out(session, mock_clock, 7200)
+    assert notice.kind == "limit"
+    assert began + 7199 <= parse_time(notice.until) <= time.time() + 7201
+    assert await session.ended() == TurnEnded("end_turn")
+
+
+async def test_a_parked_turn_can_be_cancelled(session):
+    await session.begin("hi", fails(error("rate_limit", resets_in=7200)))
+    await session.next(NoticeEvent)
+    assert await session.cancel() == TurnEnded("cancelled")
+
+
+async def test_a_one_shot_run_does_not_park(rig):
+    async with rig.open(interactive=False) as session:
+        ending = await session.turn("hi", fails(error("rate_limit", resets_in=7200)))
+    assert ending.error.message == "Test: rate_limit"

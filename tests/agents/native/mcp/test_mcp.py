@@ -1,0 +1,94 @@
+import re
+import sys
+from pathlib import Path
+
+from craze.agents.interface import AskOpened, TurnEnded
+from craze.agents.native.mcp.tools import tool_name
+from craze.store.config import Config
+from craze.store.config_tables import McpCommand, McpUrl
+from craze.system.processes import is_running
+from protocol.control.asks import Answer
+from protocol.control.events import NoticeEvent, ToolEvent
+from tests.agents.native.rig import KEY, call
+
+UNRULY = """
+import json, os, sys
+print("a banner", flush=True)
+for line in sys.stdin:
+    asked = json.loads(line)
+    tool = asked["params"].get("name")
+    if tool == "die":
+        sys.exit("last words")
+    is_last_page = "cursor" in asked["params"]
+    result = {
+        "capabilities": {"tools": {}},
+        "tools": [{"name": n} for n in (["pid"] if is_last_page else ["die", "hang"])],
+        "nextCursor": None if is_last_page else "more",
+        "content": [{"type": "text", "text": str(os.getpid())}],
+    }
+    if "id" in asked and tool != "hang":
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
+"""
+
+
+def python(*args, **env):
+    return McpCommand(command=sys.executable, args=("-P", *args), env=env)
+
+
+async def test_a_server_built_on_the_official_package_gives_its_tools(rig, monkeypatch):
+    monkeypatch.setenv("TEST_MODEL_KEY", KEY)
+    config = Config(mcp={"shop": python(str(Path(__file__).with_name("server.py")), SHOP="open")})
+    variable = tool_name("shop", "env.get")
+    async with rig.open(config=config, permission_mode="prompt") as session:
+        added, given, hidden, picture, failed, rejected = await session.use(
+            call("mcp__shop__add", a=2, b=3),
+            call(variable, name="SHOP"),
+            call(variable, name="TEST_MODEL_KEY"),
+            call("mcp__shop__picture"),
+            call("mcp__shop__fail"),
+            call("mcp__shop__add", a=1, b=1),
+            answers=[Answer("allow-once")] * 5 + [Answer("reject-once")],
+        )
+        await session.set("mode", "ask")
+        assert "Ask mode" in (await session.tool("mcp__shop__add", a=1, b=1)).text
+    spec = next(t for t in session.model.requests[0].tools if t.name == "mcp__shop__add")
+    assert (spec.description, spec.parameters["required"]) == ("Add two numbers.", ["a", "b"])
+    assert session.all(AskOpened)[0].ask.command == 'mcp__shop__add {"a":2,"b":3}'
+    assert (added.text, given.text, hidden.text) == ("5", "open", "unset")
+    assert picture.images[0].media_type == "image/gif"
+    assert (failed.is_error, rejected.is_error) == (True, True)
+
+
+async def test_a_server_that_cannot_start_costs_a_notice(rig):
+    servers = {
+        "gone": McpCommand(command="/nonexistent"),
+        "sad": python("-Sc", "import sys; sys.exit('no licence')"),
+        "web": McpUrl(url="http://127.0.0.1:9/"),
+    }
+    async with rig.open(config=Config(mcp=servers)) as session:
+        assert await session.turn("hi", "hello") == TurnEnded("end_turn")
+    assert sorted(event.notice.text for event in session.all(NoticeEvent)) == [
+        "MCP server gone is left out: cannot run /nonexistent: no such file or directory",
+        "MCP server sad is left out: it ended with exit status 1: no licence",
+        "MCP server web is left out: native runs only servers that have a command",
+    ]
+
+
+async def test_a_server_can_hang_or_die_and_ends_with_the_session(rig):
+    async with rig.open(config=Config(mcp={"s": python("-Sc", UNRULY)})) as session:
+        await session.begin("go", call("mcp__s__hang"))
+        await session.next(ToolEvent)
+        assert await session.cancel() == TurnEnded("cancelled")
+        first, died, second = await session.use(
+            *map(call, ("mcp__s__pid", "mcp__s__die", "mcp__s__pid"))
+        )
+        assert died.text == "MCP server s: it ended with exit status 1: last words"
+        assert first.text != second.text
+        assert is_running(int(second.text))
+    assert not is_running(int(second.text))
+
+
+def test_names_fit_every_api_and_stay_distinct():
+    names = {tool_name("a.b", tool) for tool in ("c.d", "c_d", "x" * 80, "x" * 81)}
+    assert len(names) == 4
+    assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in names)

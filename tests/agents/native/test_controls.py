@@ -1,0 +1,75 @@
+import pytest
+
+from craze.agents.interface import AgentFailed
+from craze.agents.native.wire.conversation import Image, Usage
+from protocol.control.errors import Refusal
+from protocol.control.events import MetaEvent, NoticeEvent
+from protocol.control.queries import Refreshed
+from protocol.control.settings import Spend
+from tests.agents.native.rig import reply
+
+
+async def test_a_switch_is_reported_before_it_is_answered(session):
+    assert await session.set("effort", "HIGH") == "high"
+    assert [e.cause for e in session.all(MetaEvent) if e.state.config] == ["", "c-1/1"]
+    await session.set("model", "small")
+    assert session.section("config").options == ()
+    await session.set("model", "big")
+    await session.turn("hi", "hello")
+    assert session.model.requests[0].effort == "high"
+    assert {row.id: row.recent for row in session.section("catalog").models} == {
+        "big": 1,
+        "small": 2,
+    }
+
+
+@pytest.mark.parametrize("kind", ["model", "mode", "effort"])
+async def test_a_refused_switch_changes_nothing(session, kind):
+    with pytest.raises(Refusal, match="nonsense"):
+        await session.set(kind, "nonsense")
+    await session.turn("hi", "hello")
+    assert (session.model.models, session.model.requests[0].effort) == (["big"], "low")
+    assert not any(event.cause for event in session.all(MetaEvent))
+
+
+async def test_start_flags_are_not_remembered(rig):
+    async with rig.open(model="small", effort="high") as session:
+        assert "no effort high" in session.all(NoticeEvent)[0].notice.text
+    async with rig.open(effort="High") as session:
+        assert (session.section("model"), session.section("config").effort.current) == (
+            "big",
+            "high",
+        )
+    with pytest.raises(AgentFailed, match="nonsense"):
+        async with rig.open(model="nonsense"):
+            pass
+
+
+async def test_refresh_reads_the_model_files_again(rig, session):
+    assert await session.agent.refresh_models(str(rig.native)) == Refreshed("current", 0, True)
+    rig.add_to_models('[models.new]\nprovider = "test"\nwire_model = "new-1"')
+    assert await session.agent.refresh_models("/elsewhere") == Refreshed("applied", 1, False)
+    assert "new" in [row.id for row in session.section("catalog").models]
+    rig.add_to_models("not toml")
+    assert await session.agent.refresh_models(None) == Refreshed("failed", 1)
+    assert (await session.turn("hi", "hello")).stop_reason == "end_turn"
+
+
+async def test_usage_is_priced_by_model_for_the_turn_and_the_session(session):
+    await session.turn("one", reply("1", usage=Usage(input=1000, output=100, cache_read=2000)))
+    usage = session.section("usage")
+    assert (usage.context_tokens, usage.context_window) == (3100, 100_000)
+    assert usage.turn == Spend(1000, 100, 0, 2000, 0, 4_000_000_000)  # $0.002 + $0.001 + $0.001
+    await session.set("model", "small")
+    await session.turn("two", "2")
+    assert session.section("usage").turn == Spend(100, 10, unpriced=True)
+    assert session.section("usage").session == Spend(1100, 110, 0, 2000, 0, 4_000_000_000, True)
+
+
+async def test_only_attachments_are_sent_as_images(rig, session):
+    paths = [rig.write(p, b"GIF89a") for p in (rig.home / ".craze/attachments/a.gif", "b.gif")]
+    paths[0].parent.chmod(0o700)
+    await session.turn("look", "ok", images=tuple(map(str, paths)))
+    (message,) = session.model.requests[0].messages
+    assert message.content[1] == Image("image/gif", "R0lGODlh")
+    assert message.text == f"look\n[Image #2: {paths[1]}]"

@@ -1,0 +1,106 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from craze.agents.interface import AgentReady
+from craze.agents.native.redaction import MARKER, RedactedStream, Redactor
+from craze.agents.native.wire.conversation import ModelError, Reasoning, TextDelta
+from protocol.control.asks import Answer
+from tests.agents.native.rig import KEY, PROVIDERS, call, fails, reply
+
+SECRETS = frozenset({"abababab", "abab-cdcd", 'cdcd"abab'})
+PIECES = st.lists(st.sampled_from([*sorted(SECRETS), "ab", "a", "-cd", "cd", '\\"abab', " "]))
+
+
+@given(PIECES, st.integers(1, 12))
+def test_a_stream_is_redacted_as_the_whole_text_would_be(pieces, step):
+    text, redactor = "".join(pieces), Redactor(lambda: SECRETS)
+    stream = RedactedStream(redactor)
+    shown = "".join(stream.feed(text[at : at + step]) for at in range(0, len(text), step))
+    assert shown + stream.flush() == redactor.text(text)
+    assert not redactor.finds(redactor.text(text))
+
+
+def test_a_stream_holds_back_only_what_could_start_a_key():
+    stream = RedactedStream(Redactor(lambda: frozenset({KEY})))
+    assert [stream.feed(piece) for piece in ("one ", "two sk-", "y")] == ["one ", "two ", "sk-y"]
+
+
+async def test_no_part_of_a_key_is_shown_stored_or_sent(rig):
+    async def in_two_pieces(request, on_deltas):
+        await on_deltas([TextDelta(KEY[:14])])
+        await on_deltas([TextDelta(KEY[14:])])
+        signed = Reasoning(KEY, "test/big-1", f'{{"thinking":"{KEY}"}}')
+        return await reply(signed, KEY)(request, on_deltas)
+
+    rig.write("AGENTS.md", f"Use {KEY}")
+    rig.write(".claude/commands/leak.md", f"Use {KEY}")
+    rig.write(".env", f"A=1\n{'x' * 1985}{KEY}\n")
+    async with rig.open(permission_mode="prompt") as session:
+        results = await session.use(
+            call("read", filePath=".env"),
+            call("grep", pattern="sk-"),
+            call("edit", filePath=".env", oldString="A=1", newString="A=2"),
+            call("bash", command="head -c 2003 .env; sleep 0.2; tail -c +2004 .env; seq 3000"),
+            call("bash", command=f"echo {'x' * 495}{KEY}"),
+            call("todo_write", todos=[{"id": "a", "content": "x" * 185 + KEY}]),
+            answers=[Answer("allow-once")] * 3,
+        )
+        await session.turn(f"/leak {KEY}", in_two_pieces)
+        await session.turn("more", fails(ModelError(f"Test: bad key {KEY}", "auth")))
+    assert not any(result.is_error for result in results)
+    assert KEY in (rig.workspace / ".env").read_text()
+    files = [p for p in rig.native.rglob("*") if p.is_file() and p.name != "providers.toml"]
+    assert len(files) == 3
+    for text in (
+        repr(session.reports),
+        repr(session.model.requests),
+        *(file.read_text() for file in files),
+    ):
+        assert KEY[:10] not in text
+    assert not any(
+        isinstance(b, Reasoning) for m in session.model.requests[-1].messages for b in m.content
+    )
+    assert session.all(AgentReady)[0].redact(KEY) == MARKER
+
+
+async def test_a_command_gets_no_key_in_its_environment(rig, monkeypatch):
+    hidden = {"TEST_MODEL_KEY": "short", "OPENAI_BASE_URL": "x", "MY_COPY": f"Bearer {KEY}"}
+    for name, value in (hidden | {"GITHUB_TOKEN": "the-users-own"}).items():
+        monkeypatch.setenv(name, value)
+    async with rig.open() as session:
+        names = (await session.tool("bash", command="env | cut -d= -f1")).text.split()
+    assert "GITHUB_TOKEN" in names
+    assert not hidden.keys() & names
+
+
+@pytest.mark.parametrize(
+    "path", ["~/.craze/native/providers.toml", "link", "hard", "~/.craze/native/auth/x"]
+)
+async def test_tools_refuse_the_files_of_keys(rig, session, path):
+    (rig.workspace / "link").symlink_to(rig.native / "providers.toml")
+    (rig.workspace / "hard").hardlink_to(rig.native / "providers.toml")
+    results = await session.use(
+        call("read", filePath=path),
+        call("grep", pattern=".", path=path),
+        call("write", filePath=path, content="x"),
+    )
+    assert all("credentials" in result.text for result in results)
+
+
+async def test_the_marker_is_never_written_over_a_key(session):
+    assert (await session.tool("write", filePath=".env", content=f"KEY={MARKER}")).is_error
+
+
+async def test_keys_stored_later_are_learned_and_never_forgotten(rig, session):
+    rig.write("notes", f"{KEY} sk-later-0123456789")
+    rig.write(rig.native / "providers.toml", PROVIDERS.replace(KEY, "sk-later-0123456789"))
+    assert (await session.tool("read", filePath="notes")).text == f"1: {MARKER} {MARKER}"
+
+
+async def test_a_later_key_in_the_frozen_prompt_stops_all_turns(rig):
+    rig.write("AGENTS.md", "Use sk-later-0123456789")
+    async with rig.open() as session:
+        rig.write(rig.native / "providers.toml", PROVIDERS.replace(KEY, "sk-later-0123456789"))
+        assert "instruction files" in (await session.turn("hi")).error.message
+    assert session.model.requests == []

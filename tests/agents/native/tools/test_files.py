@@ -1,0 +1,117 @@
+import os
+
+import pytest
+
+from craze.agents.native.tools.edit import EditArgs, edited
+from craze.agents.native.tools.tool import ToolError
+from tests.agents.native.rig import call
+
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+
+
+async def test_read_numbers_lines_and_says_where_to_go_on(rig, session):
+    rig.write("a", b"\xef\xbb\xbfone\r\ntwo\r\nthree")
+    rig.write("wide", "\ufeffwide\n".encode("utf-16-le"))
+    rig.write("folder/inner/x", "")
+    whole, page, wide, listing, empty = await session.use(
+        call("read", filePath="a"),
+        call("read", filePath="a", offset=2, limit=1),
+        call("read", filePath=str(rig.workspace / "wide")),
+        call("read", filePath="folder"),
+        call("read", filePath="folder/inner/x"),
+    )
+    assert whole.text == "1: one\n2: two\n3: three"
+    assert page.text == "2: two\n\n[There is more. Go on with offset=3.]"
+    assert (wide.text, listing.text, empty.text) == ("1: wide", "inner/", "[Empty.]")
+
+
+async def test_read_keeps_to_its_limits(rig, session):
+    rig.write("tall", "x\n" * 3000)
+    rig.write("long", "é" * 100_000 + "\nnext")
+    rig.write("heavy", ("y" * 1000 + "\n") * 100)
+    tall, long, heavy = await session.use(
+        *(call("read", filePath=f) for f in ("tall", "long", "heavy"))
+    )
+    assert tall.text.endswith("2000: x\n\n[There is more. Go on with offset=2001.]")
+    assert long.text == f"1: {'é' * 2000}… [line cut]\n2: next"
+    assert heavy.text.endswith("offset=51.]")
+
+
+async def test_read_refuses_what_is_not_text(rig, session):
+    rig.write("binary", b"\x7fELF\0")
+    rig.write("paper", b"%PDF-1.7")
+    os.mkfifo(rig.workspace / "pipe")
+    causes = {"binary": "binary", "paper": "PDF", "pipe": "regular", "papers": "there: paper"}
+    results = await session.use(*(call("read", filePath=name) for name in causes))
+    for result, cause in zip(results, causes.values(), strict=True):
+        assert result.is_error
+        assert cause in result.text
+
+
+async def test_read_gives_images_only_to_a_model_that_sees(rig, session):
+    rig.write("shot", PNG)
+    assert (await session.tool("read", filePath="shot")).images[0].media_type == "image/png"
+    await session.set("model", "small")
+    assert "cannot see" in (await session.tool("read", filePath="shot")).text
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "new", "expected"),
+    [
+        (b"a b a", "b", "c", b"a c a"),
+        (None, "", "new", b"new"),
+        (b"\xef\xbb\xbfa\r\nb\r\n", "a\nb", "x\ny", b"\xef\xbb\xbfx\r\ny\r\n"),
+        (b"\xff a\nb\r\nc\n", "c", "d", b"\xff a\nb\r\nd\n"),
+        (b"if x:\n\tgo()  \nend\n", "if x:\n  go()\n", "stop()\n", b"stop()\nend\n"),
+        (b"a\r\n\tb \r\nc\r\n", "  b", "\tB", b"a\r\n\tB\r\nc\r\n"),
+        (b"x = f(a,\n      b) + 1\n", "f(a, b)", "g()", b"x = g() + 1\n"),
+        (b"    f(a,  b)\n", "    f(a, b)\n", "    g()\n", b"    g()\n"),
+        (b'say("hi")\nbye', 'say(\\"hi\\")\\nbye', "ok", b"ok"),
+        (b"def f():\n  return total + 1\nend", "def f():\n  return total + 2\nend", "x", b"x"),
+    ],
+)
+def test_edits(content, old, new, expected):
+    assert edited(content, EditArgs("f", old, new)) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "cause"),
+    [
+        (b"a a", "a", "matches 2 places"),
+        (b" a\nb\n\ta\nb\n", "a \nb", "matches 2 places"),
+        (b"a", "z", "not in the file"),
+        (b"a\n\nb", " ", "not in the file"),
+        (b"{\n  launch()\n}", "{\n  something_else()\n}", "not in the file"),
+        (b"a", "", "this one exists"),
+        (None, "a", "does not exist"),
+        ("a".encode("utf-16"), "a", "not UTF-8"),
+    ],
+)
+def test_edits_that_are_refused(content, old, cause):
+    with pytest.raises(ToolError, match=cause):
+        edited(content, EditArgs("f", old, "new"))
+
+
+async def test_an_edit_goes_through_a_link_and_keeps_the_mode(rig, session):
+    real = rig.write("real.sh", "a\na\n")
+    real.chmod(0o750)
+    (rig.workspace / "link").symlink_to(real)
+    await session.tool("edit", filePath="link", oldString="a", newString="b", replaceAll=True)
+    assert (real.read_text(), real.stat().st_mode & 0o777) == ("b\nb\n", 0o750)
+    assert (rig.workspace / "link").is_symlink()
+    (diff,) = session.rows[0].diffs
+    assert (diff.path, diff.old_text, diff.added, diff.removed) == (str(real), "a\na\n", 2, 2)
+
+
+async def test_write_makes_folders_and_keeps_a_byte_order_mark(rig, session):
+    marked = rig.write("marked", b"\xef\xbb\xbfold")
+    *_, too_large, on_a_folder = await session.use(
+        call("write", filePath="a/b/c", content="new"),
+        call("write", filePath="marked", content="new"),
+        call("write", filePath="huge", content="x" * (5 * 2**20 + 1)),
+        call("write", filePath="a", content="new"),
+    )
+    assert (rig.workspace / "a/b/c").read_text() == "new"
+    assert marked.read_bytes() == b"\xef\xbb\xbfnew"
+    assert "5 MiB" in too_large.text
+    assert "not a regular file" in on_a_folder.text
