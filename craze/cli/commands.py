@@ -31,6 +31,9 @@ COMMANDS = {
     "prompt": Command("prompt:prompt", "Run one prompt without the interface and print the reply."),
     "attach": Command("attach:attach", "Join a running session."),
     "serve": Command("serve:serve", "Host one session with no terminal."),
+    "auth": Command(
+        "auth:auth", "Connect the native agent to model providers.", interrupt_exit=130
+    ),
     "version": Command("about:version", "Print craze's version.", reads_config=False),
     "completion": Command("about:completion", "Print a completion script.", reads_config=False),
     "help": Command("about:show_help", "Describe a command.", reads_config=False),

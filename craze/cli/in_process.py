@@ -11,6 +11,9 @@ _NOTES = 20
 
 
 class LocalHosting:
+    def start_early(self, request: HostRequest, env: Mapping[str, str]) -> None:
+        """One process has nothing to overlap with."""
+
     @asynccontextmanager
     async def host(self, request: HostRequest, env: Mapping[str, str]) -> AsyncIterator[Launched]:
         """The session has this process's environment, whatever `env` says."""

@@ -1,22 +1,22 @@
 """Building the TUI's launcher from a command line."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from craze.cli.report import say
 from craze.cli.settings import Settings
-from craze.client.find import host_of
-from craze.client.hosting import DetachedHosting, Hosting, open_detached_hosting
+from craze.client.hosting import Hosting, open_detached_hosting
 from craze.client.launcher import Launcher, ProviderChoice
-from craze.store.index_rules import IndexRow
-from craze.store.registry import live_hosts
-from protocol.control.spawn import HostRequest
 
 
 @asynccontextmanager
 async def open_launcher(
-    settings: Settings, *, continue_: bool = False, resume: bool = False
+    settings: Settings,
+    *,
+    continue_: bool = False,
+    resume: bool = False,
+    reporting_to: Collection[str] = (),
 ) -> AsyncIterator[Launcher]:
     """A launcher whose first session, if the command line names one, is already starting.
 
@@ -46,19 +46,12 @@ async def open_launcher(
             check_provider=settings.check_provider,
             given_flags=settings.flags.given(),
             remembers=settings.remembers,
+            reporting_to=reporting_to,
             notes=notes,
         )
         if row or (settings.choice.explicit and not resume):
-            request = _first_request(launcher, row)
-            if request and isinstance(hosting, DetachedHosting):
-                hosting.spawn_early(request, launcher.environment(request))
+            launcher.start_first_early()
         yield launcher
-
-
-def _first_request(launcher: Launcher, row: IndexRow | None) -> HostRequest | None:
-    if row is None:
-        return launcher.new_request()
-    return None if host_of(live_hosts(), row) else launcher.load_request(row)
 
 
 def _provider_choices(settings: Settings) -> list[ProviderChoice]:

@@ -28,6 +28,9 @@ class Launched:
 
 
 class Hosting(Protocol):
+    def start_early(self, request: HostRequest, env: Mapping[str, str]) -> None:
+        """Let the host that is about to be asked for start while this process is still busy."""
+
     def host(
         self, request: HostRequest, env: Mapping[str, str]
     ) -> AbstractAsyncContextManager[Launched]:
@@ -40,8 +43,7 @@ class DetachedHosting:
     def __init__(self) -> None:
         self._early: SpawnedHost | None = None
 
-    def spawn_early(self, request: HostRequest, env: Mapping[str, str]) -> None:
-        """Let the host that is about to be asked for start while this process is still busy."""
+    def start_early(self, request: HostRequest, env: Mapping[str, str]) -> None:
         self._early = spawn_host(request, env=env)
 
     @asynccontextmanager

@@ -1,18 +1,19 @@
 """Gives the TUI its sessions, so that it need not know where they run."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+from craze.client.find import host_of
 from craze.client.hosting import Hosting, Launched
 from craze.client.reopen import join_or_load
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
-from craze.store.registry import HostEntry
+from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
-from craze.system.environment import host_environment
+from craze.system.environment import agent_environment, host_environment
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 
@@ -56,8 +57,22 @@ class Launcher:
     """Those that only a session which this launch starts can take."""
     remembers: Callable[[str], bool] = lambda _: False
     """Whether a provider becomes the default once it has started."""
+    reporting_to: Collection[str] = ()
+    """The multiplexers that the TUI keeps informed, so that an agent's own hooks must not."""
     notes: list[str] = field(default_factory=list)
     """The command prints these once the screen is restored."""
+
+    _loading_early: IndexRow | None = field(default=None, init=False)
+
+    def start_first_early(self) -> None:
+        """Set the host of `first` going, or raise what is already known to stop it."""
+        if self.named is None:
+            request = self.new_request()
+        elif isinstance(self.named, IndexRow) and host_of(live_hosts(), self.named) is None:
+            request, self._loading_early = self._load_request(self.named), self.named
+        else:
+            return
+        self.hosting.start_early(request, self._environment())
 
     def first(self) -> Opened:
         """The session that the command line named."""
@@ -71,7 +86,7 @@ class Launcher:
     ) -> AsyncIterator[Launched]:
         """A new session. A `spec` stands in for the command line's, and saves no default."""
         request = self.new_request(provider, workspace, spec)
-        async with self.hosting.host(request, self.environment(request)) as launched:
+        async with self.hosting.host(request, self._environment()) as launched:
             yield launched
 
     @asynccontextmanager
@@ -81,12 +96,13 @@ class Launcher:
         """A saved session, or its host if it has one. `spec` is as for `start`."""
 
         async def load_it() -> Launched:
-            request = self.load_request(row, spec)
-            hosted = self.hosting.host(request, self.environment(request))
+            request = self._load_request(row, spec)
+            hosted = self.hosting.host(request, self._environment())
             return await stack.enter_async_context(hosted)
 
+        early, self._loading_early = self._loading_early, None
         async with AsyncExitStack() as stack:
-            found = await join_or_load(row, load_it)
+            found = await join_or_load(row, load_it, look_first=row is not early)
             if isinstance(found, HostEntry):
                 if spec is None:
                     self._note_attach(found)
@@ -114,7 +130,7 @@ class Launcher:
             remember_provider=spec is None and self.remembers(provider),
         )
 
-    def load_request(self, row: IndexRow, spec: LaunchSpec | None = None) -> HostRequest:
+    def _load_request(self, row: IndexRow, spec: LaunchSpec | None = None) -> HostRequest:
         if spec is None:
             self.check_provider(row.provider)
         is_own = spec is None or row.provider == self.spec.provider
@@ -128,8 +144,11 @@ class Launcher:
             and self.remembers(row.provider),
         )
 
-    def environment(self, request: HostRequest) -> dict[str, str]:
-        return host_environment(own_provider=bool(request.agent_bin))
+    def _environment(self) -> dict[str, str]:
+        """A host hands it on to its agent. The agent's binary travels in the request instead."""
+        return agent_environment(
+            reporting_to=self.reporting_to, environ=host_environment(own_provider=False)
+        )
 
     def _note_attach(self, entry: HostEntry) -> None:
         running = f"that session is already running (pid {entry.pid})"

@@ -78,12 +78,15 @@ async def ensure_host(
     return found
 
 
-async def join_or_load(row: IndexRow, load: Callable[[], Awaitable[T]]) -> HostEntry | T:
+async def join_or_load(
+    row: IndexRow, load: Callable[[], Awaitable[T]], *, look_first: bool = True
+) -> HostEntry | T:
     """The entry of the host that serves `row`, or else what `load` returns.
 
-    `load` raises `SessionHeld` when it loses the claim.
+    `load` raises `SessionHeld` when it loses the claim. A caller whose own host is already loading
+    `row` must not `look_first`, or it would take that host for another's.
     """
-    entry = host_of(live_hosts(), row)
+    entry = host_of(live_hosts(), row) if look_first else None
     held = SessionHeld(entry.craze_session_id, entry.pid, entry.host_id) if entry else None
     for _ in range(_ROUNDS):
         if held and (entry := await _follow(held)):

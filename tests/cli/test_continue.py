@@ -74,6 +74,16 @@ async def test_a_load_keeps_its_own_provider_and_permissions_and_is_then_attache
     assert (live_hosts()[0].pid, load_config().provider) == (entry.pid, "grok")
 
 
+async def test_a_host_that_is_up_before_the_screen_is_still_this_launchs_own(world):
+    saved(world)
+    async with launcher_for(world, continue_=True, effort="high") as launcher:
+        [entry] = wait_until(live_hosts, "the host that is started early")
+        async with launcher.first() as launched:
+            launched.keep()
+    assert (launched.spawned, launcher.notes) == (True, [])
+    assert [each.host_id for each in live_hosts()] == [entry.host_id]
+
+
 async def test_a_host_whose_session_never_came_up_is_stopped(world):
     async with launcher_for(world, provider="cursor") as launcher, launcher.first():
         assert len(live_hosts()) == 1
