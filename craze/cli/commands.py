@@ -29,6 +29,11 @@ class Command:
 DEFAULT = Command("default:craze", "Run coding agents in sessions that outlive the terminal.")
 COMMANDS = {
     "prompt": Command("prompt:prompt", "Run one prompt without the interface and print the reply."),
+    "new": Command("new:new", "Start a session in the background.", interrupt_exit=3),
+    "send": Command("send:send", "Give a session its next prompt.", interrupt_exit=3),
+    "wait": Command("wait:wait", "Follow a session's turn and print its result."),
+    "cancel": Command("cancel:cancel", "Cancel the turn that a session is working on."),
+    "stop": Command("stop:stop", "End a session. It can be loaded again."),
     "attach": Command("attach:attach", "Join a running session."),
     "serve": Command("serve:serve", "Host one session with no terminal."),
     "auth": Command(

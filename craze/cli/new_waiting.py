@@ -1,0 +1,28 @@
+"""`craze new --wait`: hand a task to a new session, and print its result."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from craze.cli.errands import open_errand, print_result
+from craze.cli.places import chosen_place
+from craze.cli.prompt_source import read_prompt
+from craze.cli.waiting_flags import PromptFlags, ResultFlags
+from craze.client.follow.starting import NewSession, start_and_follow
+from protocol.control.launch import LaunchSpec
+
+_PREFIX = "craze new"
+
+
+async def start_and_wait(
+    directory: str | None,
+    spec: LaunchSpec,
+    title: str,
+    words: Sequence[str],
+    source: PromptFlags,
+    result: ResultFlags,
+) -> int:
+    characters = result.characters()
+    async with open_errand(chosen_place(), result.seconds(), json=result.json) as errand:
+        text = await read_prompt(words, source, errand.patience, _PREFIX)
+        outcome = partial(start_and_follow, errand, NewSession(directory, spec, title), text)
+        return await print_result(errand, outcome, characters, json=result.json, prefix=_PREFIX)

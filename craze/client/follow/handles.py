@@ -1,0 +1,62 @@
+"""A handle: one turn or queued prompt, and a place in its session's stream to follow it from."""
+
+import base64
+import re
+from dataclasses import dataclass
+
+from protocol.control.queries import Cursor
+
+_PLACE = re.compile(r"(?P<incarnation>[\w-]{1,128})\.(?P<seq>\d{1,18})\.(?P<target>.+)", re.ASCII)
+_TARGET = re.compile(
+    r"(?P<turn>turn-\d+)(?:\.row-(?P<turns_row>[\w-]+))?"
+    r"|row-(?P<row>[\w-]+)"
+    r"|foreign-(?P<foreign>[\w-]*)",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class Handle:
+    incarnation: str
+    seq: int
+    turn: str = ""
+    row: str = ""
+    foreign: str | None = None
+    """The id, perhaps empty, of a turn that the agent began by itself."""
+
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(self.incarnation, self.seq)
+
+    @property
+    def has_target(self) -> bool:
+        return bool(self.turn or self.row) or self.foreign is not None
+
+    def __str__(self) -> str:
+        parts = [self.incarnation, str(self.seq), self.turn, self.row and f"row-{self.row}"]
+        if self.foreign is not None:
+            parts.append("foreign-" + _encoded(self.foreign))
+        return ".".join(filter(None, parts))
+
+
+def parse_handle(text: str) -> Handle:
+    """Raises `ValueError`, which never quotes `text`."""
+    place = _PLACE.fullmatch(text.strip())
+    if place is None or not (target := _TARGET.fullmatch(place["target"])):
+        raise ValueError("not a handle")
+    foreign = target["foreign"]
+    return Handle(
+        place["incarnation"],
+        int(place["seq"]),
+        target["turn"] or "",
+        target["row"] or target["turns_row"] or "",
+        None if foreign is None else _decoded(foreign),
+    )
+
+
+def _encoded(text: str) -> str:
+    return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+
+def _decoded(text: str) -> str:
+    return base64.urlsafe_b64decode(text + "=" * (-len(text) % 4)).decode()

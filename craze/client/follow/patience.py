@@ -1,0 +1,70 @@
+"""How long a command goes on: until its deadline, or until it is signalled."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+import trio
+
+from actors import Latest, open_tasks
+
+GRACE_SECONDS = 2.0
+
+
+class GaveUp(Exception):
+    def __init__(self, *, interrupted: bool) -> None:
+        super().__init__("interrupted" if interrupted else "timed out")
+        self.interrupted = interrupted
+
+
+class Guard:
+    """Made by `Patience.guard`."""
+
+    def __init__(self) -> None:
+        self._scope = trio.CancelScope()
+        self._is_lifted = False
+
+    async def lift(self) -> None:
+        """From here on the block is left to run. If it was already given up, this is its end."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._is_lifted = True
+
+
+@dataclass(frozen=True)
+class Patience:
+    signals: Latest[int]
+    """How many have come."""
+    deadline: float = math.inf
+    tolerated: int = 0
+    """How many signals have already been acted on."""
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self.signals.value > self.tolerated
+
+    def grace(self, seconds: float = GRACE_SECONDS) -> "Patience":
+        """For winding up after a signal or the deadline. A second signal ends that too."""
+        return replace(self, deadline=trio.current_time() + seconds, tolerated=1)
+
+    async def run_out(self) -> GaveUp:
+        with trio.move_on_at(self.deadline):
+            await self.signals.wait_for(lambda _: self.is_interrupted)
+        return GaveUp(interrupted=self.is_interrupted)
+
+    @asynccontextmanager
+    async def guard(self) -> AsyncIterator[Guard]:
+        """Cancel the block when patience runs out, and then raise `GaveUp`."""
+        guard = Guard()
+
+        async def enforce() -> None:
+            await self.run_out()
+            if not guard._is_lifted:
+                guard._scope.cancel()
+
+        async with open_tasks() as tasks:
+            tasks.start_soon(enforce)
+            with guard._scope:
+                yield guard
+        if guard._scope.cancelled_caught:
+            raise GaveUp(interrupted=self.is_interrupted)

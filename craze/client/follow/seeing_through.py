@@ -1,0 +1,94 @@
+"""Staying with a prompt until it has a result, and withdrawing one's own on a signal."""
+
+from contextlib import suppress
+
+from craze.client.follow.errand import Errand, Unfollowed
+from craze.client.follow.follower import Ending, Follower
+from craze.client.follow.patience import GaveUp
+from craze.client.follow.results import Result, result_of
+from craze.client.follow.watch import Watch
+from craze.client.session import HostChanged, OutcomeUnknown, SessionOver
+from protocol.control.commands import Cancel, QueueRemove
+from protocol.control.errors import Refusal
+
+UNOBSERVED = "the turn's ending was not observed"
+
+
+async def see_through(errand: Errand, watch: Watch, *, owned: bool) -> Result:
+    """Raises `Unfollowed`."""
+    follower = watch.follower
+    try:
+        async with errand.patience.guard():
+            await watch.until(lambda follower: follower.needs_input)
+    except GaveUp as gave_up:
+        if gave_up.interrupted and not follower.ending:
+            await _answer_signal(errand, watch, owned=owned)
+        elif not follower.ending and (follower.stage == "unsure" or not follower.caught_up):
+            raise _left("timed out before the turn could be followed", watch) from None
+    ending = watch.standing()
+    if trouble := await _trouble(errand, watch, ending):
+        raise Unfollowed(trouble, follower.handle)
+    return result_of(watch.subject, follower, ending)
+
+
+def withdrawal(follower: Follower) -> Cancel | QueueRemove | None:
+    """The command that would end this prompt and no other, if there is one just now."""
+    if follower.caught_up and follower.stage == "queued":
+        return QueueRemove(follower.handle.row)
+    if follower.caught_up and follower.stage == "running" and follower.turn:
+        return Cancel(follower.turn)
+    return None
+
+
+async def _answer_signal(errand: Errand, watch: Watch, *, owned: bool) -> None:
+    handle = watch.follower.handle
+    if not owned or handle.foreign is not None:
+        raise _left("interrupted", watch)
+    try:
+        async with errand.patience.grace().guard():
+            await _withdraw(watch)
+    except (GaveUp, OutcomeUnknown):
+        if not watch.follower.ending:
+            raise _left("cancel sent, not confirmed", watch) from None
+    except HostChanged:
+        changed = "the session's host changed before the cancel reached it"
+        raise Unfollowed(f"{changed}; {UNOBSERVED}", handle) from None
+
+
+async def _withdraw(watch: Watch) -> None:
+    """A refusal means that the prompt has moved on, and the stream says where to."""
+    follower = watch.follower
+    while not follower.ending:
+        if command := withdrawal(follower):
+            with suppress(Refusal, SessionOver):
+                await watch.session.call(command, incarnation=follower.handle.incarnation)
+        await _until_another(watch, command)
+
+
+async def _until_another(watch: Watch, tried: Cancel | QueueRemove | None) -> None:
+    await watch.until(lambda follower: withdrawal(follower) != tried)
+
+
+async def _trouble(errand: Errand, watch: Watch, ending: Ending) -> str:
+    subject = watch.subject
+    reload = f"({subject.send} reloads it)"
+    match ending.status:
+        case "unobserved":
+            return UNOBSERVED
+        case "session_ended":
+            return f"the session ended {reload}"
+        case "lost":
+            lost = f"lost the connection to session {subject.short}"
+            if await errand.host_has_died():
+                return f"{lost}: its host died {reload}"
+            return f"{lost}: {ending.error}; the turn runs on in its host{_way_back(watch)}"
+    return ""
+
+
+def _left(why: str, watch: Watch) -> Unfollowed:
+    return Unfollowed(why + _way_back(watch), watch.follower.handle)
+
+
+def _way_back(watch: Watch) -> str:
+    handle = watch.follower.handle
+    return f"; {watch.subject.wait(handle if handle.has_target else '')} follows it"

@@ -1,0 +1,154 @@
+"""Giving a session a prompt exactly once: a prompt that may have arrived is never sent again."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import trio
+
+from actors import open_tasks
+from craze.client.follow.errand import Errand
+from craze.client.follow.patience import GaveUp, Guard
+from craze.client.follow.results import Receipt, Result, bare_result
+from craze.client.follow.seeing_through import see_through
+from craze.client.follow.watch import Watch
+from craze.client.place import Located, NotRunning
+from craze.client.session import OutcomeUnknown, SessionOver
+from craze.client.transport import Unreachable
+from craze.errors import Failure
+from protocol.control.commands import Prompt, PromptResult
+from protocol.control.errors import Refusal
+
+HANDOVER_SECONDS = 10
+_RETRY_SECONDS = 0.05
+_TOO_SOON = "before the prompt was sent"
+
+
+class MayHaveArrived(Failure):
+    """The prompt's answer was lost, so the session must be left as it is."""
+
+
+async def send_only(errand: Errand, wanted: str, text: str) -> Receipt:
+    try:
+        async with _sent(errand, wanted, text) as watch:
+            return _receipt(watch)
+    except GaveUp as gave_up:
+        raise Failure(f"{gave_up} {_TOO_SOON}") from None
+
+
+async def send_and_follow(errand: Errand, wanted: str, text: str) -> Result:
+    try:
+        async with _sent(errand, wanted, text) as watch:
+            return await see_through(errand, watch, owned=True)
+    except GaveUp as gave_up:
+        if gave_up.interrupted:
+            return bare_result(errand.subject, "cancelled", f"{gave_up} {_TOO_SOON}")
+        raise Failure(f"{gave_up} {_TOO_SOON}") from None
+
+
+@asynccontextmanager
+async def _sent(errand: Errand, wanted: str, text: str) -> AsyncIterator[Watch]:
+    """Send `text`, loading the session if need be, and watch it.
+
+    Raises `GaveUp` only if nothing was sent.
+    """
+    errand.note_session(wanted)
+    give_up = None
+    while True:
+        async with AsyncExitStack() as stack:
+            try:
+                watch = await stack.enter_async_context(_attempt(errand, text))
+            except (Unreachable, SessionOver, Refusal) as error:
+                give_up = give_up or trio.current_time() + HANDOVER_SECONDS
+                is_late = trio.current_time() > give_up
+                if is_late or not (errand.located and _is_passing(error)):
+                    raise explained(errand, error) from None
+            else:
+                yield watch
+                return
+        await trio.sleep(_RETRY_SECONDS)
+
+
+@asynccontextmanager
+async def prompted(
+    errand: Errand, guard: Guard, located: Located, text: str
+) -> AsyncIterator[Watch]:
+    """Connect and send. `guard` is lifted at the last moment at which nothing has been sent."""
+    async with errand.connect(located) as watch:
+        await watch.attach_for_prompt()
+        await guard.lift()
+        answer = await _answer(errand, watch, text)
+        watch.follow_prompt(answer.turn, answer.queued.id if answer.queued else "")
+        yield watch
+
+
+def _receipt(watch: Watch) -> Receipt:
+    subject, handle = watch.subject, watch.follower.handle
+    queue = [row.id for row in watch.session.mirror.model.queue]
+    return Receipt(
+        status="queued" if handle.row else "started",
+        session=subject.session,
+        short=subject.short,
+        provider=subject.provider,
+        turn="" if handle.row else handle.turn,
+        row=handle.row,
+        position=queue.index(handle.row) + 1 if handle.row in queue else 0,
+        handle=str(handle),
+        attach=subject.attach,
+    )
+
+
+def explained(errand: Errand, error: Failure | Refusal) -> Failure:
+    """Why the prompt was not sent."""
+    short = errand.subject.short
+    match error:
+        case Refusal(reason="start_failed"):
+            return Failure(f"session {short} did not start: {error.cause or error}")
+        case Refusal() if errand.watch:
+            return Failure(f"session {short} refused the prompt: {error}")
+        case Unreachable() | SessionOver() if errand.located:
+            return Failure(f"cannot reach session {short}: {error}")
+    return Failure(str(error))
+
+
+@asynccontextmanager
+async def _attempt(errand: Errand, text: str) -> AsyncIterator[Watch]:
+    async with errand.patience.guard() as guard:
+        located = await _locate(errand, errand.subject.session)
+        async with prompted(errand, guard, located, text) as watch:
+            yield watch
+
+
+async def _locate(errand: Errand, wanted: str) -> Located:
+    try:
+        return await errand.place.find(wanted)
+    except NotRunning as saved:
+        errand.note_session(saved.session_id)
+        return await errand.place.load(saved.session_id)
+
+
+def _is_passing(error: Exception) -> bool:
+    """Whether the host is on its way out, or thought of it, and surely ran nothing."""
+    return not isinstance(error, Refusal) or (error.nothing_ran and error.reason != "start_failed")
+
+
+async def _answer(errand: Errand, watch: Watch, text: str) -> PromptResult:
+    """Even an impatient caller waits a moment for this, as only it says what to cancel."""
+
+    async def give_up(scope: trio.CancelScope) -> None:
+        await errand.patience.run_out()
+        await errand.patience.grace().run_out()
+        scope.cancel()
+
+    first_connection = watch.session.welcome
+    async with open_tasks() as tasks:
+        with trio.CancelScope() as scope, suppress(OutcomeUnknown):
+            tasks.start_soon(give_up, scope)
+            try:
+                return await watch.session.call(Prompt("queue", text))
+            except Refusal as refusal:
+                # After a redial, it may be only the repeat that did not run.
+                if watch.session.welcome is first_connection or not refusal.nothing_ran:
+                    raise
+    raise MayHaveArrived(
+        f"the prompt may not have reached it; {watch.subject.wait()} follows the session"
+    )

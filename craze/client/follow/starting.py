@@ -1,0 +1,63 @@
+"""Handing a task to a new session, which is stopped again if it never gets the task."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import trio
+
+from craze.client.follow.errand import Errand, Unfollowed
+from craze.client.follow.patience import GRACE_SECONDS, GaveUp
+from craze.client.follow.results import Result, Subject, bare_result
+from craze.client.follow.seeing_through import see_through
+from craze.client.follow.sending import MayHaveArrived, explained, prompted
+from craze.client.place import Located
+from craze.client.session import open_session
+from craze.errors import Failure
+from protocol.control.commands import Stop
+from protocol.control.errors import Refusal
+from protocol.control.launch import LaunchSpec
+
+
+@dataclass(frozen=True)
+class NewSession:
+    directory: str | None
+    spec: LaunchSpec
+    title: str = ""
+
+
+async def start_and_follow(errand: Errand, new: NewSession, text: str) -> Result:
+    errand.known = Subject(provider=new.spec.provider, model=new.spec.model)
+    try:
+        async with errand.patience.guard() as guard:
+            located = await errand.place.start(new.directory, new.spec, new.title)
+            async with prompted(errand, guard, located, text) as watch:
+                return await see_through(errand, watch, owned=True)
+    except (Unfollowed, MayHaveArrived):
+        raise
+    except GaveUp as gave_up:
+        why = f"{gave_up} before the prompt was sent; {await _stop_again(errand)}"
+        if gave_up.interrupted:
+            return bare_result(errand.subject, "cancelled", why)
+        raise Failure(why) from None
+    except (Failure, Refusal) as error:
+        if errand.located is None:
+            raise
+        raise Failure(f"{explained(errand, error)}; {await _stop_again(errand)}") from None
+
+
+async def _stop_again(errand: Errand) -> str:
+    """A host that was not yet located has been ended by its cancelled start."""
+    is_gone = errand.located is None or await _stop(errand, errand.located)
+    return f"the session it started was {'stopped' if is_gone else 'told to stop'}"
+
+
+async def _stop(errand: Errand, located: Located) -> bool:
+    grace = errand.patience.grace()
+    with trio.move_on_after(GRACE_SECONDS), suppress(GaveUp):
+        with suppress(Failure, Refusal):  # A host that cannot start leaves by itself.
+            async with open_session(located.dialer, "cli", redial_pauses=()) as session:
+                await session.call(Stop())
+                async with grace.guard():
+                    await session.over()
+        return True
+    return False

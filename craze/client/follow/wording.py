@@ -1,0 +1,86 @@
+"""Results and receipts as plain text, safe for a terminal."""
+
+from collections.abc import Iterator
+
+from craze.client.follow.results import Receipt, Result, Subject
+from craze.system.terminal_text import inert
+from protocol.control.settings import Spend, Usage
+from protocol.transcript.notes import short_count
+
+_PICO = 10**12
+
+
+def plain_receipt(receipt: Receipt, subject: Subject) -> str:
+    position = f" (position {receipt.position})" if receipt.position else ""
+    where = f"{receipt.status} {receipt.turn or receipt.row}{position}"
+    return _lines(where, f"next: {subject.wait(receipt.handle)}")
+
+
+def plain_result(result: Result, subject: Subject, cut_mark: str = "") -> str:
+    message, plan = inert(result.message or "").strip("\n"), inert(result.plan).strip("\n")
+    body = [message.rstrip() or "(no final message)"]
+    if plan:
+        body += ["", "plan:", plan.rstrip()]
+    if cut_mark:
+        body.append(inert(cut_mark))
+    return "\n".join([*body, "---", _lines(*_footer(result, subject))])
+
+
+def duration(seconds: float) -> str:
+    """`0.4s`, `27s`, `4m05s` or `1h02m`."""
+    if seconds < 0.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def _footer(result: Result, subject: Subject) -> Iterator[str]:
+    yield " · ".join(_headline(result))
+    if result.error:
+        yield f"error: {result.error}"
+    if result.stop_reason not in ("", "end_turn"):
+        yield f"stopped: {result.stop_reason}"
+    if result.files:
+        yield f"files: {', '.join(result.files)}"
+    for each in result.auto_answered:
+        yield f"auto-answered: {each.kind} {each.summary} → {each.choice}"
+    for note in result.notes:
+        yield f"note: {note}"
+    if result.ask:
+        yield f"ask: {result.ask.kind} {result.ask.summary} ({result.ask.id})"
+    if result.blocked_by:
+        yield f"blocked by: {result.blocked_by}"
+    if result.session:
+        yield f"session {result.short} · {result.attach}"
+    if result.handle:
+        yield f"next: {subject.wait(result.handle)}"
+
+
+def _headline(result: Result) -> Iterator[str]:
+    yield result.status
+    if result.turn:
+        calls = result.tool_calls or 0
+        yield duration((result.duration_ms or 0) / 1000)
+        yield f"{calls} tool call{'' if calls == 1 else 's'}"
+    if result.usage:
+        yield from filter(None, (_cost(result.usage.turn), _context(result.usage)))
+
+
+def _cost(spend: Spend) -> str:
+    if not spend.cost_pico_usd:
+        return "unpriced" if spend.unpriced else "$0.00" if spend != Spend() else ""
+    dollars = spend.cost_pico_usd / _PICO
+    amount = f"${dollars:.2f}" if dollars >= 0.005 else "<$0.01"
+    return amount + ("+" if spend.unpriced else "")
+
+
+def _context(usage: Usage) -> str:
+    window = f"/{short_count(usage.context_window)}" if usage.context_window else ""
+    return f"context {short_count(usage.context_tokens)}{window}"
+
+
+def _lines(*texts: str) -> str:
+    """Each on exactly one line, so that an agent's words cannot pass for a line of the footer."""
+    return "".join(" ".join(inert(text).split()) + "\n" for text in texts)

@@ -1,0 +1,116 @@
+"""What one turn did: its last message, its plan, its tool calls and the files that it edited."""
+
+from collections.abc import Iterable
+
+from protocol.control import events as ev
+from protocol.control.asks import Ask, Plan, Question
+from protocol.control.settings import Usage
+from protocol.control.snapshot import Entry
+from protocol.control.tools import Tool
+from protocol.text import MIB, size, tail
+from protocol.times import Time
+from protocol.transcript.content import writes_todos
+
+MESSAGE_BYTES = MIB
+_EDITING_KINDS = ("edit", "delete", "move")
+
+
+class Message:
+    """Text that arrives in chunks. Past the limit, only its end is kept."""
+
+    def __init__(self) -> None:
+        self.lost_start = False
+        self._chunks: list[str] = []
+        self._bytes = 0
+
+    @property
+    def text(self) -> str:
+        return tail("".join(self._chunks), MESSAGE_BYTES)
+
+    def add(self, chunk: str) -> None:
+        self._chunks.append(chunk)
+        self._bytes += size(chunk)
+        self.lost_start |= self._bytes > MESSAGE_BYTES
+        if self._bytes > 2 * MESSAGE_BYTES:
+            self._chunks, self._bytes = [self.text], MESSAGE_BYTES
+
+
+class Work:
+    """`earlier_tools` are calls that other turns left running, and that may yet be updated."""
+
+    def __init__(self, started_at: Time = "", earlier_tools: Iterable[str] = ()) -> None:
+        self.started_at = started_at
+        self.message = Message()
+        self.plan = ""
+        self.usage: Usage | None = None
+        self.automatic: dict[str, Question | Plan] = {}
+        """The asks that craze answered by itself."""
+        self.notes: list[str] = []
+        self._earlier_tools = frozenset(earlier_tools)
+        self._edits: dict[tuple[str, str], tuple[str, ...]] = {}
+        """The paths that each call edited, by sub-agent and call."""
+
+    @property
+    def tool_calls(self) -> int:
+        return sum(not agent for agent, _ in self._edits)
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(path for paths in self._edits.values() for path in paths))
+
+    @property
+    def returned_plan(self) -> bool:
+        """craze stopped the turn at its plan, so that the plan is read before it is carried out."""
+        return any(isinstance(ask, Plan) and not ask.accepted for ask in self.automatic.values())
+
+    def take(self, event: ev.Event) -> None:
+        self.started_at = self.started_at or event.at
+        match event:
+            case ev.TextEvent(text, agent=""):
+                self.message.add(text)
+            case ev.ThoughtEvent(text, agent="") if text:
+                self.message = Message()
+            case ev.ToolEvent(tool):
+                self._take_tool(event.agent, tool)
+            case ev.PlanEvent(plan):
+                self.message = Message()
+                self.take_ask(plan)
+            case ev.QuestionEvent(question):
+                self.take_ask(question)
+            case ev.MetaEvent(state) if state and state.usage:
+                self.usage = state.usage
+            case ev.NoticeEvent(notice, agent="") if not notice.until:
+                self.notes.append(notice.text)
+
+    def take_entry(self, entry: Entry) -> None:
+        """For a turn that is known only from a snapshot."""
+        if entry.kind == "assistant":
+            self.message.add(entry.text)
+            self.message.lost_start |= entry.cut
+        elif entry.tool:
+            self.take(ev.ToolEvent(entry.tool))
+        elif entry.plan:
+            self.take(ev.PlanEvent(entry.plan))
+        elif entry.kind == "thought":
+            self.message = Message()
+
+    def take_ask(self, ask: Ask) -> None:
+        if isinstance(ask, Plan):
+            self.plan = ask.plan or ask.overview
+        if isinstance(ask, Plan | Question) and ask.auto:
+            self.automatic[ask.id] = ask
+
+    def _take_tool(self, agent: str, tool: Tool) -> None:
+        if writes_todos(tool) or (not agent and tool.id in self._earlier_tools):
+            return
+        key = (agent, tool.id or f"#{len(self._edits)}")
+        if not agent and key not in self._edits:
+            self.message = Message()
+        self._edits[key] = _edited_by(tool)
+
+
+def _edited_by(tool: Tool) -> tuple[str, ...]:
+    if tool.status in ("pending", "failed", "cancelled"):
+        return ()
+    diffed = tuple(diff.path for diff in tool.diffs if diff.path)
+    return diffed or (tool.locations if tool.kind in _EDITING_KINDS else ())
