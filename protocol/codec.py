@@ -37,9 +37,18 @@ class UnknownMember(DecodeError):
     """A strict read met a member that the class does not have."""
 
 
-def member(default: T, *, name: str = "", always: bool = False, required: bool = False) -> T:
-    """A field with another wire `name`, `always` written, or `required` despite its default."""
-    rules = {"name": name, "always": always or required, "required": required}
+def member(
+    default: T,
+    *,
+    name: str = "",
+    always: bool = False,
+    required: bool = False,
+    nullable: bool = False,
+) -> T:
+    """A field with another wire `name`, `always` written, `required` despite its default,
+    or `nullable` although it is a plain value.
+    """
+    rules = {"name": name, "always": always or required, "required": required, "nullable": nullable}
     return dataclasses.field(default=default, metadata=rules)
 
 
@@ -164,7 +173,7 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
         wire_name(kind, f): f for f in dataclasses.fields(kind) if "leftovers" not in f.metadata
     }
     required = [name for name, field in fields.items() if field.metadata.get("required")]
-    nullable = {name for name, field in fields.items() if field.type not in _KINDS}
+    never_null = [name for name, field in fields.items() if _is_plain(field)]
     own_tag = getattr(kind, "TAG", (None, None))
     kept, tag = _leftovers_field(kind), own_tag[0]
     read: _Reader = make_dict_structure_fn(
@@ -175,11 +184,13 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
         members = _expect(value, dict, "an object")
         if strict:
             members = {
-                k: v for k, v in value.items() if k != tag and (v is not None or k not in nullable)
+                k: v for k, v in value.items() if k != tag and (v is not None or k not in fields)
             }
         elif None in members.values():
             members = {k: v for k, v in value.items() if v is not None}
         message: Any = read(members, kind)
+        if strict and (nulls := [name for name in never_null if value.get(name, ...) is None]):
+            raise DecodeError(f"has null where {nulls[0]} must be a value")
         if missing := [name for name in required if name not in members]:
             raise DecodeError(f"lacks {missing[0]}")
         if kept:
@@ -188,6 +199,13 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
         return message
 
     return reader
+
+
+def _is_plain(field: dataclasses.Field[Any]) -> bool:
+    """Whether a strict read refuses null here. For a list or an object, null means absent."""
+    kind = next(iter(_union_members(field.type)), field.type)
+    is_scalar = kind in _KINDS or _origin(kind) is typing.Literal
+    return is_scalar and not field.metadata.get("nullable")
 
 
 def _origin(kind: Any) -> object:

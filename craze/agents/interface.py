@@ -67,6 +67,8 @@ class AskOpened:
     ask: Ask
     answer: Reply[Answer | None]
     agent: str = ""
+    only_ends_turn: bool = False
+    """For a plan: accepting it ends the turn, and sets nothing else in motion."""
 
 
 @dataclass(frozen=True)

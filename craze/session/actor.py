@@ -55,7 +55,7 @@ class Session:
     ref: Ref[SessionMessage]
     start: Reply[StartOutcome]
     changes: Latest[int]
-    """Counts the moments at which the session's row may have changed."""
+    """Counts the moments at which the session's row or load may have changed."""
 
 
 async def run_session(
@@ -71,11 +71,13 @@ async def run_session(
                 session.log.subscribe(reader)
             await session.agent.ensure_running()
             changes = Latest(0)
-            _commit(session, changes)
+            _commit(session)
             started(Session(mailbox.ref, session.start, changes))
             async for message in mailbox:
                 await _take(session, message)
-                _commit(session, changes)
+                _commit(session)
+                if not isinstance(message, messages.ReadRow | messages.ReadLoad):
+                    changes.publish(changes.value + 1)
                 if isinstance(message, messages.Reported):
                     message.return_credit()
                 await session.conductor.send_turn()
@@ -159,7 +161,7 @@ async def _serve(
             assert_never(message)
 
 
-def _commit(session: Parts, changes: Latest[int]) -> None:
+def _commit(session: Parts) -> None:
     """Journal and publish the batch. Those who got a reply run only after this."""
     now, facts = session.log.now, session.facts
     batch = [record.event for record in session.log.commit()]
@@ -172,9 +174,6 @@ def _commit(session: Parts, changes: Latest[int]) -> None:
     phase = session.conductor.state.phase
     if notable or phase != facts.phase:
         facts.take_standing(standing_of(row_of(session)), phase, now)
-    elif not batch:
-        return
-    changes.publish(changes.value + 1)
 
 
 async def _close(session: Parts, message: messages.Close) -> None:

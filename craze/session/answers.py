@@ -14,7 +14,7 @@ class Automatic:
     ends_turn: bool = False
 
 
-def automatic(ask: Ask, spec: LaunchSpec, *, one_shot: bool) -> Automatic | None:
+def automatic(ask: Ask, spec: LaunchSpec, *, one_shot: bool, accept_plan: bool) -> Automatic | None:
     """None leaves the ask to a person."""
     if isinstance(ask, Permission):
         if spec.asks_permission:
@@ -26,7 +26,7 @@ def automatic(ask: Ask, spec: LaunchSpec, *, one_shot: bool) -> Automatic | None
         return None
     if isinstance(ask, Question):
         return Automatic(Answer(answers={item.id: (item.options[0].id,) for item in ask.questions}))
-    return Automatic(Answer(accept=True)) if one_shot else Automatic(None, ends_turn=True)
+    return Automatic(Answer(accept=True)) if accept_plan else Automatic(None, ends_turn=True)
 
 
 def answerable(ask: Ask) -> Ask:

@@ -113,9 +113,12 @@ def _take_ready(session: Parts, ready: AgentReady) -> None:
 
 async def _take_ask(session: Parts, opened: AskOpened) -> None:
     state, plan = session.conductor.state, session.plan
+    accept_plan = plan.one_shot or opened.only_ends_turn
     if state.cancelling:
         session.asks.dismiss(opened, "cancelled", "cancel")
-    elif decision := automatic(answerable(opened.ask), plan.launch.spec, one_shot=plan.one_shot):
+    elif decision := automatic(
+        answerable(opened.ask), plan.launch.spec, one_shot=plan.one_shot, accept_plan=accept_plan
+    ):
         session.asks.decide(opened, decision)
         if decision.ends_turn:
             await session.conductor.interrupt("")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from protocol.codec import member
 from protocol.control import limits
 from protocol.control.asks import Answer
 from protocol.control.calls import Command, Empty
@@ -71,7 +72,7 @@ class QueueEdit(Command[Empty]):
     METHOD = "session.queue.edit"
     row_id: str
     text: str
-    expected_version: int | None = None
+    expected_version: int | None = member(None, nullable=True)
 
 
 @dataclass(frozen=True)

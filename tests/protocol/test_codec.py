@@ -156,7 +156,7 @@ def test_an_unknown_member_outranks_other_faults():
         from_json(Whole, {"text": 1, "part": {"extra": 1}}, strict=True)
 
 
-@pytest.mark.parametrize("name", ["text", "count", "ratio", "flag"])
+@pytest.mark.parametrize("name", ["text", "count", "ratio", "flag", "exitCode"])
 def test_null_for_a_scalar_is_absence_unless_strict(name):
     assert from_json(Whole, {name: None}) == Whole()
     with pytest.raises(DecodeError, match=f"{name} must be"):
@@ -164,7 +164,7 @@ def test_null_for_a_scalar_is_absence_unless_strict(name):
 
 
 @either_way
-@pytest.mark.parametrize("name", ["exitCode", "part", "parts", "table", "anything"])
+@pytest.mark.parametrize("name", ["part", "parts", "table", "anything"])
 def test_null_for_anything_optional_is_absence(name, strict):
     assert from_json(Whole, {name: None}, strict=strict) == Whole()
 

@@ -9,6 +9,10 @@ from tests.support.outside import outside
 TOLERATED = {
     "error.message": "Errors are in our own words. Programs go by `error.data`.",
     "*.lastTurn.stopReason": "A reserved name, which we ignore and never write.",
+    "*.agents.*.info.startedAt": "We date a sub-agent's start where its provider does not.",
+    "result.token": "Random.",
+    "result.endpoint.pid": "The test's own.",
+    "result.endpoint.crazeVersion": "Ours.",
 }
 """Members that are never compared, and why. In a path, `*` stands for any text."""
 

@@ -1,0 +1,143 @@
+import pytest
+import trio.testing
+
+from actors import Reply
+from craze.agents.interface import AskOpened, AskWithdrawn
+from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption
+from protocol.control.events import SubagentEvent
+from protocol.control.launch import LaunchSpec
+from protocol.control.tools import Subagent
+from tests.support.scripted_agent import Script
+from tests.support.scripted_host import scripted_host
+
+QUESTION = Question(questions=(QuestionItem("q", "Tabs?", (QuestionOption("y", "Yes"),)),))
+
+
+async def test_asks_wait_with_nobody_attached_and_each_gets_its_own_answer(autojump_clock):
+    async with scripted_host() as rig:
+        answers = [
+            await rig.agent.ask(ask) for ask in (None, None, QUESTION, Plan(name="Split it"))
+        ]
+        client = await rig.attach()
+        listed = (await client.call("asks.list"))["asks"]
+        assert [(ask["id"], ask["label"]) for ask in listed] == [
+            ("perm-1", "permission Shell"),
+            ("perm-2", "permission Shell"),
+            ("ask-1", "question"),
+            ("plan-1", "plan Split it"),
+        ]
+        assert (
+            await client.call("asks.answer", askId="perm-2", answer={"accept": True})
+            == "bad_answer"
+        )
+        await client.call("asks.answer", askId="perm-2", answer={"optionId": "deny"})
+        await client.call("asks.answer", askId="ask-1", answer={"answers": {"q": ["y"]}})
+        await client.call("asks.answer", askId="plan-1", answer={"reject": True})
+        assert not answers[0].answered
+        assert [await answer.wait() for answer in answers[1:]] == [
+            Answer(option_id="deny"),
+            Answer(answers={"q": ("y",)}),
+            Answer(reject=True),
+        ]
+        assert (await client.events())[0]["ask"]["label"] == "Deny"
+        record = (await client.call("asks.get", askId="perm-2"))["ask"]
+        assert (record["status"], record["by"], record["answer"]) == (
+            "resolved",
+            "client",
+            {"optionId": "deny"},
+        )
+
+
+async def test_an_ended_ask_is_known_as_such_after_its_record_is_gone(autojump_clock):
+    async with scripted_host() as rig:
+        client = await rig.connect()
+        for _ in range(257):
+            await rig.agent.report(AskWithdrawn(await rig.agent.ask()))
+        await client.news()
+        assert await client.call("asks.get", askId="perm-1") == "unknown_ask"
+        assert (await client.call("asks.get", askId="perm-2"))["ask"]["by"] == "call"
+        replies = [
+            await client.call("asks.answer", askId=name, answer={"cancel": True})
+            for name in ("perm-1", "perm-258", "perm-01", "perm-")
+        ]
+        assert replies == ["already_resolved", "unknown_ask", "unknown_ask", "unknown_ask"]
+
+
+async def test_a_cancel_ends_the_open_asks_and_those_that_follow_it(autojump_clock):
+    async with scripted_host(Script(heeds_cancel=False)) as rig:
+        client = await rig.attach()
+        await client.prompt("go")
+        before = await rig.agent.ask()
+        await client.news()
+        await client.call("session.cancel")
+        after = await rig.agent.ask()
+        assert await client.story() == ["ask cancelled by cancel"] * 2
+        assert (await before.wait(), await after.wait()) == (None, None)
+
+
+async def test_only_a_turns_own_asks_end_with_it(autojump_clock):
+    async with scripted_host() as rig:
+        client = await rig.attach()
+        await rig.agent.ask()
+        await client.news()
+        await client.prompt("go")
+        await rig.agent.report(
+            SubagentEvent(Subagent("bg", status="running", background=True), "spawned")
+        )
+        await rig.agent.ask(agent="bg")
+        await rig.agent.ask()
+        await rig.agent.end()
+        assert (await client.story())[-3:] == [
+            "ask turn_ended by turn",
+            "done end_turn",
+            "turn ended",
+        ]
+        assert [ask["id"] for ask in (await client.call("asks.list"))["asks"]] == [
+            "perm-1",
+            "perm-2",
+        ]
+
+
+async def test_under_bypass_a_permission_is_only_an_ending(autojump_clock):
+    async with scripted_host(spec=LaunchSpec()) as rig:
+        client = await rig.attach()
+        assert await (await rig.agent.ask()).wait() == Answer(option_id="allow")
+        (event,) = await client.events()
+        assert (
+            event["ask"]["id"],
+            event["ask"]["outcome"],
+            event["ask"]["body"]["permission"]["tool"],
+        ) == ("perm-x1", "automatic", "Shell")
+
+
+async def test_unattended_a_question_takes_its_first_option_and_a_plan_ends_the_turn(
+    autojump_clock,
+):
+    async with scripted_host(spec=LaunchSpec(unattended=True)) as rig:
+        client = await rig.attach()
+        await client.prompt("go")
+        await client.news()
+        await rig.agent.ask(QUESTION)
+        assert (await client.events())[0]["question"]["answers"] == {"q": ["y"]}
+        assert await (await rig.agent.ask(Plan(plan="do it"))).wait() is None
+        assert await client.story() == [
+            "plan",
+            "ask automatic by policy",
+            "done cancelled",
+            "turn ended",
+        ]
+
+
+async def test_unattended_a_plan_is_accepted_if_that_only_ends_the_turn(autojump_clock):
+    async with scripted_host(spec=LaunchSpec(unattended=True)) as rig:
+        await rig.agent.report(AskOpened(Plan(), answer := Reply(), only_ends_turn=True))
+        assert await answer.wait() == Answer(accept=True)
+
+
+@pytest.mark.parametrize(("size", "truncated"), [(2**18, False), (2**18 + 1, True)])
+async def test_a_huge_ask_is_cut_when_it_is_read(size, truncated, autojump_clock):
+    async with scripted_host() as rig:
+        await rig.agent.ask(Plan(plan="x" * size))
+        await trio.testing.wait_all_tasks_blocked()
+        record = (await (await rig.connect()).call("asks.get", askId="plan-1"))["ask"]
+        assert (len(record["body"]["plan"]["plan"]), record["truncated"]) == (2**18, truncated)

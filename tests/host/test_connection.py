@@ -1,0 +1,100 @@
+import json
+
+import pytest
+import trio
+
+from protocol.control.events import TextEvent
+from tests.support.line_client import LineClient
+from tests.support.scripted_agent import Script
+from tests.support.scripted_host import scripted_host
+
+
+@pytest.mark.parametrize(
+    ("line", "number", "reason"),
+    [
+        pytest.param(b"x" * (4 * 2**20 + 1), -32600, "line_too_long", id="too long"),
+        pytest.param(b"[" * 100_000, -32700, "bad_request", id="too deep"),
+        (b"{", -32700, "bad_request"),
+        (b"[]", -32600, "bad_request"),
+        (b'{"jsonrpc":"2.0","id":1,"method":"session.create"}', -32000, "hub_only"),
+        (b'{"jsonrpc":"2.0","id":1,"method":"sessions.subscribe"}', -32000, "roster_unsupported"),
+        (
+            b'{"jsonrpc":"2.0","id":1,"method":"session.attach","params":{"sessionId":"x","when":null}}',
+            -32602,
+            "bad_request",
+        ),
+        (
+            b'{"jsonrpc":"2.0","id":1,"method":"hello","params":{"protocols":[1],"client":{"kind":"x"}}}',
+            -32000,
+            "bad_request",
+        ),
+    ],
+)
+async def test_a_bad_line_is_refused_and_the_connection_lives(line, number, reason, autojump_clock):
+    async with scripted_host() as rig:
+        client = await rig.connect()
+        await client.write(line)
+        error = (await client.read())["error"]
+        assert (error["code"], error["data"]["reason"]) == (number, reason)
+        assert await client.call("session.sync") == {"seq": 1}
+
+
+async def test_no_shared_protocol(autojump_clock):
+    async with scripted_host() as rig:
+        client = LineClient(await rig.stream())
+        assert (
+            await client.call("hello", protocols=[2], client={"kind": "test"}) == "protocol_version"
+        )
+        assert client.error["data"]["result"] == {"supported": [1]}
+        assert (await client.hello())["clientId"] == "c-1"
+
+
+async def test_requests_behind_hello_and_before_a_half_close_are_all_answered_in_their_order(
+    autojump_clock,
+):
+    async with scripted_host() as rig:
+        client = LineClient(await rig.stream(), "session-fake-1")
+        await client.send("hello", protocols=[1], client={"kind": "test"})
+        sent = [await client.send("session.queue.add", text=f"n{n}") for n in range(1, 31)]
+        await client.stream.send_all(
+            json.dumps({"jsonrpc": "2.0", "id": 4, "method": "sessions.list"}).encode()
+        )
+        await client.stream.send_eof()
+        assert [(await client.answer(each))["row"]["id"] for each in sent] == [
+            f"q-{n}" for n in range(1, 31)
+        ]
+        assert (await client.answer(4))["epoch"] == "0123456789ab"
+        assert await client.read() is None
+
+
+async def test_reading_stops_at_sixteen_unanswered_requests(autojump_clock):
+    async with scripted_host(Script(on_change=lambda _: trio.sleep(1))) as rig:
+        client = await rig.connect()
+        for _ in range(16):
+            await client.send("session.set", setting={"kind": "model", "value": "large"})
+        await client.call("session.state")
+        assert trio.current_time() == 1
+
+
+async def test_a_half_closed_client_still_gets_events(autojump_clock):
+    async with scripted_host() as rig:
+        client = await rig.attach()
+        await client.stream.send_eof()
+        await client.news()
+        await rig.agent.report(TextEvent("more"))
+        assert await client.story() == ["text more"]
+
+
+async def test_a_row_is_pushed_when_it_changes_and_only_then(autojump_clock):
+    async with scripted_host() as rig:
+        watcher, client = await rig.connect(), await rig.connect()
+        assert (await watcher.call("sessions.watch"))["sessions"][0]["activity"] == "idle"
+        await client.prompt("go")
+        for word in ("one", "two"):
+            await trio.sleep(0.2)
+            await rig.agent.report(TextEvent(word))
+        await trio.sleep(60)
+        assert [each["params"]["row"]["doing"] for each in await watcher.news()] == [
+            "Thinking",
+            "Responding",
+        ]

@@ -1,0 +1,139 @@
+from dataclasses import replace
+
+import pytest
+
+from craze.agents.interface import AgentPrompt, TurnEnded
+from craze.session import rows, turns
+from craze.session.turns import Armed, Running, Turns
+from protocol.control.errors import Refusal
+from protocol.control.events import Err, Row
+
+IDLE = Turns("open")
+WORKING = Turns("open", 1, Running("turn-1", AgentPrompt("go"), "c-1/1", sent=True))
+FOREIGN = Turns("open", foreign="wake-1")
+ARMED = replace(WORKING, armed=Armed(AgentPrompt("now"), "", "turn-1", "c-1/2"))
+ARMED_ROW = replace(WORKING, armed=Armed(AgentPrompt("old"), "q-2", "turn-1", "c-1/2"))
+FROM_ROW = replace(WORKING, current=replace(WORKING.current, row=Row("q-0", "go")))
+UNSENT = replace(WORKING, current=replace(WORKING.current, sent=False))
+
+
+def verdict(decide, *arguments, **options):
+    try:
+        return decide(*arguments, **options)
+    except Refusal as refusal:
+        return refusal.reason
+
+
+@pytest.mark.parametrize(
+    ("state", "queue", "send_now", "interject"),
+    [
+        (Turns("starting"), "not_accepting", "not_accepting", "not_accepting"),
+        (Turns("start_failed"), "not_accepting", "not_accepting", "not_accepting"),
+        (Turns("closed"), "not_accepting", "not_accepting", "not_accepting"),
+        (IDLE, "start", "start", "not_in_turn"),
+        (replace(IDLE, error="it failed"), "start", "start", "not_in_turn"),
+        (WORKING, "queue", "arm", "interject"),
+        (UNSENT, "queue", "arm", "not_in_turn"),
+        (ARMED, "queue", "already_submitted", "interject"),
+        (FOREIGN, "queue", "foreign_turn", "not_in_turn"),
+    ],
+)
+def test_admitting_a_prompt(state, queue, send_now, interject):
+    modes = ("queue", "send_now", "interject")
+    assert [verdict(turns.admit_prompt, state, mode, can_interject=True) for mode in modes] == [
+        queue,
+        send_now,
+        interject,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"), [(IDLE, "unsupported"), (WORKING, "unsupported"), (FOREIGN, "not_in_turn")]
+)
+def test_interjecting_without_the_capability(state, reason):
+    assert verdict(turns.admit_prompt, state, "interject", can_interject=False) == reason
+
+
+@pytest.mark.parametrize(
+    ("state", "turn_id", "asks_open", "reason"),
+    [
+        (IDLE, "", False, "not_accepting"),
+        (IDLE, "", True, None),
+        (IDLE, "turn-1", True, "stale_turn"),
+        (Turns("starting"), "", True, None),
+        (WORKING, "", False, None),
+        (WORKING, "turn-1", False, None),
+        (WORKING, "turn-2", False, "stale_turn"),
+        (FOREIGN, "", False, None),
+        (FOREIGN, "wake-1", False, "stale_turn"),
+        (Turns("closed"), "turn-1", True, "not_accepting"),
+    ],
+)
+def test_admitting_a_cancel(state, turn_id, asks_open, reason):
+    assert verdict(turns.admit_cancel, state, turn_id, asks_open=asks_open) == reason
+
+
+def told(event):
+    match event.TAG[1]:
+        case "turn" if event.turn.phase == "started":
+            return f"{event.turn.origin} {event.turn.text}"
+        case "turn":
+            return f"{'synthetic' if event.turn.synthetic else 'ended'} {event.turn.next or '-'} {event.turn.pending}"
+        case "queue":
+            return f"{event.queue_change} {event.queue.text}"
+        case "meta":
+            return event.state.reason
+    return event.TAG[1]
+
+
+DONE, CANCELLED = TurnEnded("end_turn"), TurnEnded("cancelled")
+FAILED = TurnEnded(error=Err("no", "rpc"))
+CROSSED = TurnEnded(error=Err("busy", "foreign_turn"))
+
+
+@pytest.mark.parametrize(
+    ("state", "ending", "waiting", "story", "error"),
+    [
+        (WORKING, DONE, "", "done, ended - 0", ""),
+        (WORKING, DONE, "ab", "done, sent a, ended turn-2 1, drain a", ""),
+        (WORKING, CANCELLED, "a", "done, sent a, ended turn-2 0, drain a", ""),
+        (UNSENT, CANCELLED, "", "synthetic - 0", ""),
+        (WORKING, FAILED, "ab", "error, removed a, removed b, ended - 0", "no"),
+        (WORKING, CROSSED, "a", "synthetic - 1", "busy"),
+        (FROM_ROW, CROSSED, "a", "queued go, synthetic - 2", ""),
+        (replace(WORKING, foreign="f"), DONE, "a", "done, ended - 1", ""),
+        (ARMED, CANCELLED, "a", "done, ended turn-2 1, send_now now", ""),
+        (ARMED_ROW, CANCELLED, "ab", "done, sent b, ended turn-2 1, send_now b", ""),
+        (ARMED_ROW, CANCELLED, "a", "done, sent a, ended turn-2 0, row_gone, drain a", ""),
+        (ARMED_ROW, CANCELLED, "", "done, ended - 0, row_gone", ""),
+        (ARMED, FAILED, "", "error, ended - 0, turn_failed", "no"),
+        (replace(ARMED, foreign="f"), CANCELLED, "", "done, ended - 0, other_turn", ""),
+        (
+            WORKING,
+            replace(DONE, unused_interjections=("x",)),
+            "a",
+            "done, queued x, sent x, ended turn-2 1, drain x",
+            "",
+        ),
+    ],
+)
+def test_settling(state, ending, waiting, story, error):
+    queue = rows.Rows(tuple(Row(f"q-{n}", text) for n, text in enumerate(waiting, 1)), 9)
+    queue, changes = rows.settle(queue, turns.settlement(state, ending, one_shot=False), "")
+    after, events = turns.settle(state, ending, changes, len(queue.waiting))
+    assert (", ".join(map(told, events)), after.error, after.armed) == (story, error, None)
+
+
+@pytest.mark.parametrize(
+    ("stop_reason", "clears"), [("end_turn", False), ("max_tokens", True), ("cancelled", True)]
+)
+def test_a_one_shot_chain_stops_at_any_unusual_ending(stop_reason, clears):
+    assert turns.settlement(WORKING, TurnEnded(stop_reason), one_shot=True).clear is clears
+
+
+def test_closing_ends_the_turn_and_the_arm():
+    after, events = turns.close(ARMED)
+    assert (after, [told(event) for event in events]) == (
+        Turns("closed", 1),
+        ["synthetic - 0", "closing"],
+    )

@@ -1,0 +1,112 @@
+"""The real host and session in the test's process, over memory streams, with a scripted agent."""
+
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+import trio.testing
+
+from craze.agents.interface import AgentLaunch
+from craze.client.transport import Unreachable
+from craze.host.actor import HostPlan, open_host
+from craze.host.journal_keeper import JournalKeeper
+from craze.host.planning import HOST_CAPABILITIES
+from craze.session.plan import SessionPlan
+from craze.store.journal_lines import Header
+from protocol.control.documents import Catalogs, ProviderName, RetryHorizon, SessionInfo
+from protocol.control.launch import LaunchSpec
+from tests.support.line_client import LineClient
+from tests.support.scripted_agent import Script
+
+NEW_YEAR = 1767225600
+INFO = SessionInfo(
+    session_id="session-fake-1",
+    provider_session_id="",
+    incarnation="INCARNATION-1",
+    host_id="0123456789ab",
+    workspace="/work",
+    provider=ProviderName("", "cursor"),
+    catalogs=Catalogs(),
+    capabilities=replace(HOST_CAPABILITIES, stop=True, presence=False),
+    retry_horizon=RetryHorizon(),
+)
+ASKING = LaunchSpec(permission_mode="prompt")
+
+
+class ScriptedHost:
+    def __init__(self, script, plan):
+        self.script, self.plan = script, plan
+        self.host = None
+        self.stopped = trio.Event()
+
+    @property
+    def agent(self):
+        return self.script.runs[-1]
+
+    async def stream(self, *, buffered=True):
+        """Unless `buffered`, a write waits until the other end reads, as on a full socket."""
+        if self.stopped.is_set():
+            raise Unreachable("no such socket")
+        pair = trio.testing.memory_stream_pair if buffered else trio.testing.lockstep_stream_pair
+        ours, theirs = pair()
+        await self.host.accept(theirs)
+        return ours
+
+    @asynccontextmanager
+    async def dial(self):
+        async with await self.stream() as stream:
+            yield stream
+
+    async def connect(self, *, buffered=True, **hello):
+        client = LineClient(await self.stream(buffered=buffered), self.plan.session.info.session_id)
+        await client.hello(**hello)
+        return client
+
+    async def attach(self, *, buffered=True, **params):
+        """An attached client that has read all its news."""
+        client = await self.connect(buffered=buffered)
+        client.attached = await client.call("session.attach", **params)
+        await client.news()
+        return client
+
+    async def run(self, task_status):
+        try:
+            async with open_host(self.plan) as self.host:
+                task_status.started()
+                await self.host.stop.wait()
+        finally:
+            self.stopped.set()
+
+
+@asynccontextmanager
+async def scripted_host(
+    script=None,
+    *,
+    info=INFO,
+    spec=ASKING,
+    resume="",
+    journal=False,
+    idle_limit=None,
+    doorway=None,
+    **session,
+):
+    script = script or Script()
+    keeper = JournalKeeper(
+        Header(incarnation=info.incarnation, provider="stub", cwd=info.workspace), enabled=journal
+    )
+    launch = AgentLaunch(
+        spec=spec, workspace=Path(info.workspace), craze_session_id=info.session_id, resume=resume
+    )
+    session.setdefault("clock", lambda: NEW_YEAR + int(trio.current_time()))
+    plan = SessionPlan(
+        info=info, launch=launch, make_agent=script.make, journal=keeper.journal, **session
+    )
+    rig = ScriptedHost(
+        script, HostPlan(session=plan, keeper=keeper, idle_limit=idle_limit, doorway=doorway)
+    )
+    async with trio.open_nursery() as nursery:
+        await nursery.start(rig.run)
+        await trio.testing.wait_all_tasks_blocked()
+        yield rig
+        rig.host.stop.make("the test is over")
