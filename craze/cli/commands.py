@@ -39,6 +39,7 @@ COMMANDS = {
     "auth": Command(
         "auth:auth", "Connect the native agent to model providers.", interrupt_exit=130
     ),
+    "frame": Command("frame:frame", "Play keys into the interface and print it.", hidden=True),
     "version": Command("about:version", "Print craze's version.", reads_config=False),
     "completion": Command("about:completion", "Print a completion script.", reads_config=False),
     "help": Command("about:show_help", "Describe a command.", reads_config=False),

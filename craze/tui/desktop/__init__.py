@@ -1,0 +1,1 @@
+"""What the TUI asks of the machine it runs on: clipboard, editor, shell, files and images."""

@@ -1,0 +1,1 @@
+"""The boxes that float over a scene, one to a file."""

@@ -1,0 +1,39 @@
+"""What the user does, apart from how a terminal encodes it."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+MouseAction: TypeAlias = Literal["press", "drag", "release", "hover", "wheel up", "wheel down"]
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    """A character, or a name such as `enter`, `ctrl+l`, `shift+tab`."""
+    at: float = 0.0
+    """When a person pressed it, on a monotonic clock. A script's keys have no time."""
+
+    @property
+    def text(self) -> str:
+        """What the key types, if anything."""
+        return " " if self.name == "space" else self.name if len(self.name) == 1 else ""
+
+
+@dataclass(frozen=True)
+class Paste:
+    text: str
+
+
+@dataclass(frozen=True)
+class Mouse:
+    action: MouseAction
+    x: int = 0
+    y: int = 0
+
+    @property
+    def wheel(self) -> int:
+        """-1 for up, 1 for down, else 0."""
+        return {"wheel up": -1, "wheel down": 1}.get(self.action, 0)
+
+
+Input: TypeAlias = Key | Paste | Mouse

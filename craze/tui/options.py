@@ -1,0 +1,44 @@
+"""What the command line tells the TUI, and what it hears back. Light to import."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class PickProvider:
+    """Open the provider picker, on the launcher's default."""
+
+
+@dataclass(frozen=True)
+class PickSaved:
+    """Open the picker of the launcher's saved sessions."""
+
+
+@dataclass(frozen=True)
+class OpenFirst:
+    """Open the session that the command line named: new, continued or attached."""
+
+
+Opening: TypeAlias = PickProvider | PickSaved | OpenFirst
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuiOptions:
+    opening: Opening
+    workspace: str
+    theme: str | None = None
+    """`--theme`, if it was given. Otherwise the config decides."""
+    mouse: bool = True
+    background: bool = True
+    """False for `--no-background`. The config can turn it off too."""
+    host_status: bool = True
+    """False for `--no-host-status` and `craze attach`. The config can turn it off too."""
+    viewer: bool = False
+    """`craze attach`: there is one session, and no list to leave it for."""
+
+
+@dataclass(frozen=True)
+class TuiResult:
+    exit_code: int = 0
+    lines: tuple[str, ...] = ()
+    """For stderr once the screen is restored. Each is whole, with its `craze: ` if it has one."""

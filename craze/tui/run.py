@@ -1,0 +1,56 @@
+"""Running the TUI on the real terminal."""
+
+import signal
+from collections.abc import AsyncIterator
+
+import trio
+
+from actors import open_supervisor, open_tasks
+from craze.client.launcher import Launcher
+from craze.store.attachments import sweep_attachments
+from craze.store.config import Config, load_config
+from craze.tui.keymap import Keymap
+from craze.tui.navigation import navigate, parting
+from craze.tui.options import TuiOptions, TuiResult
+from craze.tui.stage import Stage
+from craze.tui.terminal.screen import Manners, Terminal
+from craze.tui.themes import DEFAULT, Theme, find_theme
+from craze.tui.visits import Visits
+
+_CLOSING = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
+
+
+async def run_tui(options: TuiOptions, launcher: Launcher) -> TuiResult:
+    """A signal or a closed terminal only closes the view. The terminal is restored first."""
+    config = load_config()
+    theme = find_theme(config.theme if options.theme is None else options.theme) or Theme(DEFAULT)
+    stage = Stage(Keymap(config.keys), theme)
+    with trio.open_signal_receiver(*_CLOSING) as signals:
+        async with open_supervisor() as supervisor:
+            visits = Visits(stage, launcher, supervisor, options.viewer)
+            return await _on_terminal(visits, options, config, signals)
+
+
+async def _on_terminal(
+    visits: Visits, options: TuiOptions, config: Config, signals: AsyncIterator[int]
+) -> TuiResult:
+    async def close_on_signal() -> None:
+        async for number in signals:
+            if number != signal.SIGINT or not terminal.is_lent:  # Then it is the editor's.
+                view.cancel()
+
+    stage, view = visits.stage, trio.CancelScope()
+    manners = Manners(
+        options.mouse, options.background and config.background, config.terminal_title
+    )
+    with Terminal(manners, stage.take, view.cancel) as terminal:
+        stage.display = terminal
+        async with open_tasks() as tasks:
+            for job in (close_on_signal, terminal.read, stage.keep_painted):
+                tasks.start_soon(job)
+            tasks.start_soon(lambda: trio.to_thread.run_sync(sweep_attachments))
+            with view:
+                return await navigate(
+                    visits, options.opening, (*config.problems, *stage.keys.problems)
+                )
+    return parting(visits)

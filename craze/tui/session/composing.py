@@ -1,0 +1,153 @@
+"""The keys of the composer, and of the popup over it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from craze.store.history import read_history
+from craze.tui.desktop.editor import edited
+from craze.tui.desktop.files import list_files
+from craze.tui.dialogs.history import HistoryPicker
+from craze.tui.events import Key
+from craze.tui.keymap import PASS
+from craze.tui.session import queueing, sending, settings, shelling, viewing
+from craze.tui.session.cancelling import cancel_turn
+from craze.tui.session.commands import run_command
+from craze.tui.session.pasting import paste_from_clipboard
+from craze.tui.session.seat import Seat
+from craze.tui.state.completion import current_popup
+from craze.tui.state.draft import Draft, pasted_text
+from craze.tui.state.mentions import FileIndex, entered, mention_at_cursor
+from craze.tui.state.popups import Popup, complete
+from craze.tui.state.slash import invoked
+from craze.tui.widgets.menu import POPUP_ROWS
+
+
+def press(seat: Seat, key: Key) -> None:
+    popup = current_popup(seat.view)
+    if popup and seat.keys.dispatch(key, _popup_actions(seat, popup)):
+        return
+    if not seat.keys.dispatch(key, _actions(seat)):
+        seat.view.draft.press(key, seat.keys)
+
+
+def accept(seat: Seat, popup: Popup, *, entering: bool = False) -> bool:
+    """Write the highlighted row into the draft."""
+    if not popup.choices:
+        return PASS
+    text = popup.choices[seat.view.popup.index].id
+    complete(seat.view.draft, popup.word, entered(text) if entering else text)
+    return True
+
+
+def keep_files_listed(seat: Seat) -> None:
+    """The workspace is listed once for each opening of the `@` popup."""
+
+    async def load() -> None:
+        elsewhere = FileIndex.of([], "could not list files: the session is on another machine")
+        view.files = await list_files(view.workspace) if seat.is_local else elsewhere
+
+    view = seat.view
+    is_open = not view.in_shell_mode and mention_at_cursor(view.draft) is not None
+    if is_open and not view.listing_files:
+        view.files = None
+        seat.spawn(load)
+    view.listing_files = is_open
+
+
+def _popup_actions(seat: Seat, popup: Popup) -> dict[str, Callable[[], object]]:
+    cursor = seat.view.popup
+
+    def enter() -> bool:
+        chosen = popup.choices[cursor.index].id if popup.choices else ""
+        is_whole = chosen.lower() == f"{popup.word.text} ".lower() and chosen.startswith("/")
+        return PASS if is_whole else accept(seat, popup)
+
+    if seat.recall.is_showing(seat.view.draft):
+        return {"menu_close": cursor.hide}
+    return {
+        "menu_up": partial(cursor.move, popup, -1),
+        "menu_down": partial(cursor.move, popup, 1),
+        "menu_page_up": partial(cursor.move, popup, -POPUP_ROWS),
+        "menu_page_down": partial(cursor.move, popup, POPUP_ROWS),
+        "menu_next": partial(accept, seat, popup, entering=True),
+        "menu_accept": enter,
+        "menu_close": cursor.hide if not seat.shell.running else lambda: PASS,
+    }
+
+
+def _actions(seat: Seat) -> dict[str, Callable[[], object]]:
+    view = seat.view
+    return {
+        "send": partial(_submit, seat, strongly=False),
+        "send_now": partial(_submit, seat, strongly=True),
+        "newline": partial(view.draft.insert, "\n"),
+        "cancel": partial(_escape, seat),
+        "next_mode": partial(settings.next_mode, seat),
+        "rows_up": partial(_leave_line, seat, -1),
+        "rows_down": partial(_leave_line, seat, 1),
+        "sessions": lambda: seat.leave("list") if view.has_list and not view.draft.text else PASS,
+        "history": partial(_search_history, seat),
+        "editor": partial(seat.spawn, partial(_edit_outside, seat)),
+        "paste": partial(paste_from_clipboard, seat),
+        "find": partial(viewing.find, seat),
+        "tasks": partial(viewing.cycle_tasks, seat),
+        "theme": partial(settings.choose_theme, seat),
+        **viewing.reading_actions(seat),
+    }
+
+
+def _submit(seat: Seat, *, strongly: bool) -> None:
+    view = seat.view
+    if view.editing:
+        queueing.save_edit(seat, then_send=strongly)
+    elif view.in_shell_mode and strongly:
+        seat.flash(f"a command runs with {seat.keys.label('send')}")
+    elif view.in_shell_mode:
+        shelling.run_draft(seat)
+    elif command := invoked(view, view.draft.text):
+        view.main_viewport.follow()
+        run_command(seat, *command)
+    elif view.offers_plan and not view.draft.text:
+        settings.implement_plan(seat)
+    else:
+        (sending.send_strongly if strongly else sending.send_draft)(seat)
+
+
+def _escape(seat: Seat) -> None:
+    view = seat.view
+    if seat.shell.running:
+        seat.shell.running.cancel()
+    elif view.editing:
+        queueing.drop_edit(seat)
+    elif view.in_shell_mode:
+        view.draft = Draft()
+    elif view.held:
+        sending.take_back_held(seat)
+    elif seat.is_busy:
+        cancel_turn(seat)
+    else:
+        view.offers_plan = False
+
+
+def _leave_line(seat: Seat, step: int) -> None:
+    """To a band if there is one, else through the draft's lines, and past them the history."""
+    view = seat.view
+    queue, agents = viewing.band_rows(seat, "queue"), viewing.band_rows(seat, "agent")
+    rows = (queue[::-1] or agents) if step < 0 else (agents or queue)
+    if rows and not view.editing:
+        view.focus = rows[0]
+    elif seat.recall.is_showing(view.draft) or not (view.draft.move_line(step) or view.editing):
+        seat.recall.step(view.draft, -step)
+
+
+def _search_history(seat: Seat) -> None:
+    if prompts := read_history():
+        seat.ask(HistoryPicker(seat.keys, prompts), lambda choice: seat.view.draft.set(choice.id))
+    else:
+        seat.flash("no earlier prompts")
+
+
+async def _edit_outside(seat: Seat) -> None:
+    if display := seat.stage.display:
+        async with display.lent():
+            seat.view.draft.set(pasted_text(await edited(seat.view.draft.text)))

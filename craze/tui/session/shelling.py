@@ -1,0 +1,71 @@
+"""Shell mode: a `!` draft runs here, and the agent hears of it with the next message."""
+
+from dataclasses import replace
+from functools import partial
+
+import trio
+
+from craze.system.files import reason
+from craze.system.terminal_text import inert
+from craze.tui.desktop.shell import KEPT_BYTES, TIME_LIMIT, run_shell
+from craze.tui.session.seat import Seat
+from craze.tui.state.draft import Draft
+from protocol.control.snapshot import Entry
+from protocol.control.tools import Tool
+from protocol.text import marked_tail, size
+from protocol.transcript.shell_context import ShellRun
+
+_RESULTS = 3
+_NO_STATUS = -1
+
+
+def run_draft(seat: Seat) -> None:
+    view, command = seat.view, seat.view.draft.text[1:].strip()
+    if not seat.is_local:
+        seat.flash("this session is on another machine")
+    elif view.phase != "ready":
+        seat.flash("the session is not ready yet")
+    elif seat.shell.running:
+        seat.flash("a command is already running")
+    elif command:
+        seat.recall.remember(view.draft.text)
+        view.draft, seat.shell.running = Draft(), trio.CancelScope()
+        view.main_viewport.follow()
+        tool = Tool(kind="execute", raw_input=command, status="in_progress")
+        entry = view.log.add(Entry("", "shell", tool=tool), view.model)
+        seat.spawn(partial(_run, seat, entry, tool, seat.shell.running))
+
+
+def with_result(runs: tuple[ShellRun, ...], run: ShellRun) -> tuple[ShellRun, ...]:
+    """The last few results, newest kept longest, within one size for them all."""
+    kept, room = list[ShellRun](), KEPT_BYTES
+    for each in reversed((*runs, run)[-_RESULTS:]):
+        if kept and size(each.command) + size(each.output) > room:
+            break
+        kept.insert(0, replace(each, output=marked_tail(each.output, room)))
+        room -= size(each.command) + size(each.output)
+    return tuple(kept)
+
+
+async def _run(seat: Seat, entry: Entry, tool: Tool, scope: trio.CancelScope) -> None:
+    def show(output: str) -> None:
+        nonlocal tool
+        tool = replace(tool, content_text=output)
+        seat.view.log.update(replace(entry, tool=tool))
+        seat.touch()
+
+    status, ending = None, "killed"
+    try:
+        with scope:
+            status = await run_shell(tool.raw_input, seat.view.workspace, show)
+            ending = f"timed out after {TIME_LIMIT}s" if status is None else ""
+    except OSError as error:
+        ending = f"could not run it: {reason(error)}"
+    finally:
+        seat.shell.running = None
+    tool = replace(tool, status="completed", title=f"exit {status}" if status else ending)
+    show(tool.content_text)
+    run = ShellRun(
+        tool.raw_input, _NO_STATUS if status is None else status, inert(tool.content_text)
+    )
+    seat.shell.unsent = with_result(seat.shell.unsent, run)

@@ -1,0 +1,53 @@
+"""`/btw`: asking beside the session, without leaving a trace in it."""
+
+import os
+from contextlib import suppress
+from functools import partial
+
+from craze.client.session import OutcomeUnknown
+from craze.errors import Failure
+from craze.tui.session.seat import Seat
+from craze.tui.state.aside import Aside
+from craze.tui.state.draft import Draft
+from protocol.control.errors import Refusal
+from protocol.control.queries import AskAside, CancelAside
+
+
+def begin(seat: Seat, question: str) -> None:
+    seat.view.aside = Aside(draft=Draft.of(question))
+    follow_up(seat)
+
+
+def follow_up(seat: Seat) -> None:
+    aside = seat.view.aside
+    if aside is None or not (question := aside.draft.text.strip()):
+        return
+    if aside.asking:
+        seat.flash("still answering")
+    elif aside.is_full:
+        seat.flash("this thread is full")
+    else:
+        call = AskAside(os.urandom(6).hex(), question, aside.prior())
+        aside.draft = Draft()
+        aside.ask(call.aside_id, question, seat.stage.now())
+        seat.spawn(partial(_ask, seat, aside, call))
+
+
+def close(seat: Seat) -> None:
+    async def cancel(aside_id: str) -> None:
+        with suppress(Refusal, Failure):
+            await seat.call(CancelAside(aside_id))
+
+    aside, seat.view.aside = seat.view.aside, None
+    if aside and aside.asking:
+        seat.spawn(partial(cancel, aside.asking))
+
+
+async def _ask(seat: Seat, aside: Aside, call: AskAside) -> None:
+    try:
+        if seat.view.aside is aside:
+            aside.answer(await seat.call(call))
+    except OutcomeUnknown:
+        aside.fail("connection lost — ask again")
+    except (Refusal, Failure) as error:
+        aside.fail(str(error))

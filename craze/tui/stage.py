@@ -1,0 +1,184 @@
+"""The stage shows one scene, with perhaps a dialog over it, and decides when to paint."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Generic, Protocol, TypeVar
+
+import trio
+
+from craze.tui.events import Input, Key, Mouse
+from craze.tui.frames import Frame, Paint
+from craze.tui.key_table import TABLE
+from craze.tui.keymap import Keymap
+from craze.tui.text.spans import WARN, Target, aimed, overlaid, width_of
+from craze.tui.text.wrap import wrap_text
+from craze.tui.themes import Theme
+
+T = TypeVar("T")
+FRAME_SECONDS = 1 / 30
+_NARROWEST = 40
+_INSIDE = Target("dialog")
+
+
+class Display(Protocol):
+    """A real terminal, or the stand-in that `craze frame` uses."""
+
+    @property
+    def size(self) -> tuple[int, int]: ...
+
+    def draw(self, frame: Frame, theme: Theme) -> None: ...
+
+    async def copy(self, text: str) -> None: ...
+
+    def lent(self) -> AbstractAsyncContextManager[None]:
+        """Give the terminal to another program for the length of a block."""
+
+
+class Scene(Protocol):
+    least_rows: int
+
+    def paint(self, paint: Paint) -> Frame: ...
+
+    def take(self, event: Input) -> None: ...
+
+
+class Dialog(Generic[T]):
+    """A box that takes all input until it has an outcome. `None` means that it was dismissed."""
+
+    outcome: T | None = None
+
+    def __init__(self, keys: Keymap) -> None:
+        self.keys = keys
+        self.closed = trio.Event()
+        self.then: Callable[[T], object] = lambda _: None
+        """Gets the outcome at once, before the next key is handled."""
+
+    def close(self, outcome: T | None = None) -> None:
+        if not self.closed.is_set():
+            self.outcome = outcome
+            self.closed.set()
+            if outcome is not None:
+                self.then(outcome)
+
+    def paint(self, paint: Paint) -> Frame:
+        raise NotImplementedError
+
+    def take(self, event: Input) -> None:
+        raise NotImplementedError
+
+    def click(self, target: Target) -> None:
+        """A press inside the box."""
+
+    def click_outside(self) -> None:
+        self.close()
+
+
+class Stage:
+    def __init__(self, keys: Keymap, theme: Theme, clock: Callable[[], float] = time.time) -> None:
+        self.keys, self.theme, self.now = keys, theme, clock
+        self.frame = Frame()
+        """The latest one, which is what a click lands on."""
+        self.scene: Scene | None = None
+        self.display: Display | None = None
+        self._dialog: Dialog[Any] | None = None
+        self._stale_at = math.inf
+        self._changed = trio.Event()
+        self._too_small = False
+
+    @property
+    def dialog(self) -> Dialog[Any] | None:
+        return None if self._dialog is None or self._dialog.closed.is_set() else self._dialog
+
+    def touch(self) -> None:
+        """Something that is shown may have changed."""
+        self._changed.set()
+
+    def show(self, scene: Scene) -> None:
+        self.dismiss()
+        self.scene = scene
+        self.touch()
+
+    def open(self, dialog: Dialog[Any]) -> None:
+        """Show `dialog` from the very next key on. It replaces any other."""
+        if dialog is not self._dialog:
+            self.dismiss()
+        self._dialog = dialog
+        self.touch()
+
+    async def ask(self, dialog: Dialog[T]) -> T | None:
+        """Show `dialog`, and wait for its outcome."""
+        self.open(dialog)
+        try:
+            await dialog.closed.wait()
+        finally:
+            dialog.close()
+            self.touch()
+        return dialog.outcome
+
+    def dismiss(self) -> None:
+        if self._dialog:
+            self._dialog.close()
+
+    def take(self, events: list[Input]) -> None:
+        """Handle what one read brought, and show the result at once."""
+        for event in events:
+            self._route(event)
+        self.draw()
+
+    async def keep_painted(self) -> None:
+        """Paint what changes by itself, at a capped rate. A slow frame slows the rate further."""
+        while True:
+            began = trio.current_time()
+            self.draw()
+            await trio.sleep(max(FRAME_SECONDS, 2 * (trio.current_time() - began)))
+            with trio.move_on_after(max(self._stale_at - self.now(), 0)):
+                await self._changed.wait()
+            self._changed = trio.Event()
+
+    def draw(self) -> None:
+        if self.display and self.scene:
+            paint = Paint(*self.display.size, self.now(), self.keys)
+            self.frame = self._compose(self.scene, paint)
+            if paint.stale_at < self._stale_at:
+                self.touch()
+            self._stale_at = paint.stale_at
+            self.display.draw(self.frame, self.theme)
+
+    def _compose(self, scene: Scene, paint: Paint) -> Frame:
+        self._too_small = paint.width < _NARROWEST or paint.height < scene.least_rows
+        if self._too_small:
+            plea = f"craze: terminal too small (need {_NARROWEST}×{scene.least_rows})"
+            frame = Frame(wrap_text(plea, WARN, paint.width))
+        else:
+            frame = scene.paint(paint)
+        frame.lines = (frame.lines + [()] * paint.height)[: paint.height]
+        if self.dialog and not self._too_small:
+            _float(self.dialog.paint(paint), frame, paint)
+        return frame
+
+    def _route(self, event: Input) -> None:
+        quits = isinstance(event, Key) and any(
+            self.keys.means(event, row.action) for row in TABLE["anywhere"]
+        )
+        if self.scene is None or (self._too_small and not quits):
+            return
+        if quits or (dialog := self.dialog) is None:
+            self.scene.take(event)
+        elif not isinstance(event, Mouse) or event.wheel:
+            dialog.take(event)
+        elif event.action == "press":
+            target = self.frame.target_at(event.x, event.y)
+            if target and target.kind.startswith(_INSIDE.kind):
+                dialog.click(target)
+            else:
+                dialog.click_outside()
+
+
+def _float(box: Frame, frame: Frame, paint: Paint) -> None:
+    rows = frame.dialog_rows if frame.dialog_rows >= len(box.lines) else paint.height
+    left, top = (paint.width - width_of(box.lines[0])) // 2, max(rows - len(box.lines), 0) // 2
+    for y, line in enumerate(box.lines[: paint.height], top):
+        frame.lines[y] = overlaid(frame.lines[y], left, aimed(line, _INSIDE))
+    frame.cursor = (left + box.cursor[0], top + box.cursor[1]) if box.cursor else None

@@ -1,0 +1,1 @@
+"""What the user has typed, chosen and scrolled to, as plain data."""

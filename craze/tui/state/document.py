@@ -1,0 +1,91 @@
+"""A transcript as rows that are drawn only when walked over, from any place in either direction."""
+
+import heapq
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple, TypeAlias
+
+from craze.tui.text.spans import Line
+from protocol.control.snapshot import Entry
+
+Order: TypeAlias = tuple[int, int]
+Part: TypeAlias = Callable[[], Sequence[Line]]
+FIRST: Order = (-1, 0)
+_LAST: Order = (2**63, 0)
+_TERSE_KINDS = ("tool", "thought", "note", "error")
+
+
+class Place(NamedTuple):
+    """A row's address, which holds while entries come and go around it."""
+
+    entry: Order
+    part: int = -1
+    line: int = 0
+
+
+class Row(NamedTuple):
+    place: Place
+    line: Line
+
+
+def order_of(entry: Entry) -> Order:
+    seq, _, index = entry.id.partition(".")
+    return (int(seq), int(index)) if seq.isdecimal() and index.isdecimal() else (0, 0)
+
+
+@dataclass(frozen=True)
+class Document:
+    sources: Sequence[Sequence[Entry]] = ()
+    """Each in order: the session's entries, and this terminal's own."""
+    parts: Callable[[Entry], Sequence[Part]] = lambda _: ()
+    floor: Order = FIRST
+    """What comes before this was cleared."""
+
+    def down_from(self, start: Place) -> Iterator[Row]:
+        above = next(self._older((start.entry[0], start.entry[1] - 1)), None)
+        for previous, entry in pairwise(chain([above], self.entries(start.entry))):
+            assert entry
+            order = order_of(entry)
+            for index, part in enumerate(self._spaced_parts(entry, previous), -1):
+                if (order, index) >= start[:2]:
+                    yield from (row for row in _rows(order, index, part) if row.place >= start)
+
+    def up_from(self, end: Place | None = None) -> Iterator[Row]:
+        """The rows above `end`, nearest first."""
+        end = end or Place(_LAST)
+        for entry, previous in pairwise(chain(self._older(end.entry), [None])):
+            assert entry
+            order = order_of(entry)
+            for index, part in reversed([*enumerate(self._spaced_parts(entry, previous), -1)]):
+                if (order, index) <= end[:2]:
+                    rows = reversed(_rows(order, index, part))
+                    yield from (row for row in rows if row.place < end)
+
+    def entries(self, start: Order = FIRST) -> Iterator[Entry]:
+        def newer(source: Sequence[Entry]) -> Iterator[Entry]:
+            first = bisect_left(source, max(start, self.floor), key=order_of)
+            return (source[index] for index in range(first, len(source)))
+
+        return heapq.merge(*map(newer, self.sources), key=order_of)
+
+    def _older(self, start: Order) -> Iterator[Entry]:
+        def older(source: Sequence[Entry]) -> Iterator[Entry]:
+            first = bisect_left(source, self.floor, key=order_of) if self.floor > FIRST else 0
+            end = len(source) if start == _LAST else bisect_right(source, start, key=order_of)
+            return (source[index] for index in reversed(range(first, end)))
+
+        return heapq.merge(*map(older, self.sources), key=order_of, reverse=True)
+
+    def _spaced_parts(self, entry: Entry, previous: Entry | None) -> list[Part]:
+        """A blank row comes first, except within a run of short rows."""
+        is_tight = previous is None or (
+            previous.kind in _TERSE_KINDS and entry.kind in _TERSE_KINDS
+        )
+        parts = self.parts(entry)
+        return [lambda: () if is_tight or not parts else ((),), *parts]
+
+
+def _rows(order: Order, index: int, part: Part) -> list[Row]:
+    return [Row(Place(order, index, number), line) for number, line in enumerate(part())]

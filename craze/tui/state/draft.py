@@ -1,0 +1,133 @@
+"""Text being typed: its cursor, its chips, and the edits that keys make."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from craze.system.terminal_text import cells, cut_cells, inert
+from craze.tui.events import Input, Key, Paste
+from craze.tui.keymap import Keymap
+
+_UNDO_STEPS = 100
+_NEXT_WORD = re.compile(r"\W*\w*")
+_LONGEST_GRAPHEME = 32
+
+
+@dataclass
+class Draft:
+    text: str = ""
+    cursor: int = 0
+    chips: dict[str, str] = field(default_factory=dict)
+    """The file that each label in the text, such as `[Image #1]`, stands for."""
+    _earlier: list[tuple[str, int]] = field(default_factory=list, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, text: str) -> "Draft":
+        return cls(text, len(text))
+
+    def set(self, text: str) -> None:
+        self.replace(0, len(self.text), text)
+
+    def insert(self, text: str) -> None:
+        self.replace(self.cursor, self.cursor, text)
+
+    def replace(self, start: int, end: int, text: str) -> None:
+        continues_a_word = start == end and text.isalnum() and len(text) == 1
+        if not (continues_a_word and self._earlier):
+            self._earlier = [*self._earlier[-_UNDO_STEPS:], (self.text, self.cursor)]
+        self.text, self.cursor = self.text[:start] + text + self.text[end:], start + len(text)
+
+    def take(self, event: Input, keys: Keymap) -> bool:
+        """Apply a key or a paste as a one-line field does. False if it means nothing here."""
+        if isinstance(event, Paste):
+            self.insert(" ".join(pasted_text(event.text).strip().split("\n")))
+            return True
+        return isinstance(event, Key) and self.press(event, keys)
+
+    def press(self, key: Key, keys: Keymap) -> bool:
+        if key.text:
+            self.insert(key.text)
+            return True
+        return keys.dispatch(key, self._edits())
+
+    def move_line(self, step: int) -> bool:
+        """Go to the line above or below, in the same column. False if there is none."""
+        start, end = self._line_start(), self._line_end()
+        if start == 0 if step < 0 else end == len(self.text):
+            return False
+        column = cells(self.text[start : self.cursor].replace("\t", " "))
+        self.cursor = start - 1 if step < 0 else end + 1
+        line = self.text[self._line_start() : self._line_end()].replace("\t", " ")
+        self.cursor = self._line_start() + len(cut_cells(line, column, ""))
+        return True
+
+    def _edits(self) -> dict[str, Callable[[], object]]:
+        return {
+            "char_left": lambda: self._go(self._before()),
+            "char_right": lambda: self._go(self._after()),
+            "word_left": lambda: self._go(self._word_before()),
+            "word_right": lambda: self._go(self._word_after()),
+            "line_start": lambda: self._go(self._line_start()),
+            "line_end": lambda: self._go(self._line_end()),
+            "line_up": lambda: self.move_line(-1),
+            "line_down": lambda: self.move_line(1),
+            "erase_left": lambda: self._erase(self._before()),
+            "erase_right": lambda: self._erase(self._after()),
+            "erase_word_left": lambda: self._erase(self._word_before()),
+            "erase_word_right": lambda: self._erase(self._word_after()),
+            "erase_to_start": lambda: self._erase(min(self._line_start(), self._before())),
+            "erase_to_end": lambda: self._erase(max(self._line_end(), self._after())),
+            "undo": self._undo,
+        }
+
+    def _go(self, index: int) -> None:
+        self.cursor = index
+
+    def _erase(self, to: int) -> None:
+        if to != self.cursor:
+            self.replace(min(to, self.cursor), max(to, self.cursor), "")
+
+    def _undo(self) -> None:
+        if self._earlier:
+            self.text, self.cursor = self._earlier.pop()
+
+    def _line_start(self) -> int:
+        return self.text.rfind("\n", 0, self.cursor) + 1
+
+    def _line_end(self) -> int:
+        return (self.text + "\n").find("\n", self.cursor)
+
+    def _before(self) -> int:
+        """Where the chip or the grapheme before the cursor starts."""
+        chip = next((each for each in self.chips if self.text.endswith(each, 0, self.cursor)), "")
+        near = graphemes(self.text[max(self.cursor - _LONGEST_GRAPHEME, 0) : self.cursor])
+        return self.cursor - len(chip or "".join(near[-1:]))
+
+    def _after(self) -> int:
+        chip = next((each for each in self.chips if self.text.startswith(each, self.cursor)), "")
+        near = graphemes(self.text[self.cursor : self.cursor + _LONGEST_GRAPHEME])
+        return self.cursor + len(chip or "".join(near[:1]))
+
+    def _word_before(self) -> int:
+        return min(self.cursor - _word_length(self.text[: self.cursor][::-1]), self._before())
+
+    def _word_after(self) -> int:
+        return max(self.cursor + _word_length(self.text[self.cursor :]), self._after())
+
+
+def pasted_text(text: str) -> str:
+    """A paste keeps its newlines and tabs, and loses every other control."""
+    return inert(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def graphemes(text: str) -> list[str]:
+    if text.isascii():
+        return list(text)
+    import wcwidth
+
+    return list(wcwidth.iter_graphemes(text))
+
+
+def _word_length(text: str) -> int:
+    match = _NEXT_WORD.match(text)
+    return match.end() if match else 0

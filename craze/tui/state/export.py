@@ -1,0 +1,55 @@
+"""A transcript as a Markdown document."""
+
+import re
+from collections.abc import Iterable
+from difflib import unified_diff
+
+from craze.system.terminal_text import inert, row_text
+from protocol.control.snapshot import Entry
+from protocol.control.tools import Output, Tool
+
+
+def as_markdown(title: str, entries: Iterable[Entry]) -> str:
+    blocks = [f"# {row_text(title) or 'craze session'}", *map(_block, entries)]
+    return inert("\n\n".join(filter(None, blocks))) + "\n"
+
+
+def _block(entry: Entry) -> str:
+    text = entry.text.strip()
+    if entry.tool:
+        return _tool(entry.tool)
+    if plan := entry.plan:
+        todos = "\n".join(f"- [ ] {todo.content}" for todo in plan.todos)
+        return "\n\n".join(
+            filter(None, (f"**Plan: {plan.name}**", plan.overview, plan.plan, todos))
+        )
+    match entry.kind:
+        case "user":
+            return f"## You\n\n{text}\n\n## Agent"
+        case "thought":
+            return "> " + text.replace("\n", "\n> ")
+        case "error":
+            return f"**Error:** {text}"
+        case "note":
+            return f"*{text}*"
+    return text
+
+
+def _tool(tool: Tool) -> str:
+    output = tool.output or Output()
+    blocks = [f"**{tool.kind or 'tool'}** {row_text(tool.title)} ({tool.status})"]
+    for diff in tool.diffs:
+        sides = (diff.old_text.splitlines(), diff.new_text.splitlines())
+        lines = unified_diff(*sides, diff.path, diff.path, lineterm="")
+        blocks.append(_fenced("\n".join(lines), "diff"))
+    printed = output.stdout + output.stderr or output.content or tool.content_text
+    if tool.kind == "execute":
+        blocks.append(_fenced(f"$ {tool.raw_input or tool.title}\n{printed}", "console"))
+    elif printed and not tool.diffs:
+        blocks.append(_fenced(printed, ""))
+    return "\n\n".join(blocks)
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -1,0 +1,43 @@
+"""The order of models in a picker, and what a typed model or level means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from protocol.control.settings import ConfigOption, Model, SelectValue
+
+_FAMILIES = ("chatgpt/", "anthropic/")
+_SWITCH = (SelectValue("false", "off"), SelectValue("true", "on"))
+
+
+@dataclass(frozen=True)
+class ModelChange:
+    model: str
+    options: dict[str, str] = field(default_factory=dict)
+    """New values by option id, in the order to apply them. `effort` names that option by role."""
+
+
+def in_picker_order(models: Sequence[Model], current: str) -> list[Model]:
+    def rank(model: Model) -> tuple[bool, int, bool, str]:
+        # A family shares one name here, so the stable sort leaves it in its own order.
+        family = next((each for each in _FAMILIES if model.id.startswith(each)), "")
+        is_grok = "grok" in f"{model.id} {model.name}".lower()
+        name = family or (model.name or model.id).lower()
+        return model.id != current, model.recent or len(models) + 1, not is_grok, name
+
+    return sorted(models, key=rank)
+
+
+def values_of(option: ConfigOption) -> Sequence[SelectValue]:
+    return option.select_values or (_SWITCH if option.current in ("true", "false") else ())
+
+
+def typed_value(values: Sequence[SelectValue], word: str) -> str | None:
+    """The exact id, else the one id or the one name that matches but for case."""
+    for hits in (
+        [each for each in values if each.value == word],
+        [each for each in values if each.value.lower() == word.lower()],
+        [each for each in values if each.name.lower() == word.lower()],
+    ):
+        if len(hits) == 1:
+            return hits[0].value
+    return None

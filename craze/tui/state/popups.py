@@ -1,0 +1,91 @@
+"""Rows to choose from, and the popups that complete a word of a draft."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from craze.tui.state.draft import Draft
+
+
+@dataclass(frozen=True)
+class Choice:
+    id: str
+    label: str
+    detail: str = ""
+    tag: str = ""
+    """Shown at the right edge."""
+    dim: bool = False
+
+
+@dataclass(frozen=True)
+class Word:
+    """A stretch of a draft."""
+
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Popup:
+    word: Word
+    choices: Sequence[Choice]
+    """Each one's id is what accepting it writes in place of the word."""
+    title: str = ""
+    more: int = 0
+    """How many matches were left out."""
+
+
+@dataclass
+class PopupCursor:
+    """What the user did to a popup. It holds until the word is edited."""
+
+    word: Word | None = None
+    index: int = 0
+    hidden: bool = False
+
+    def over(self, popup: Popup | None) -> Popup | None:
+        """`popup`, unless it was hidden."""
+        if (word := popup.word if popup else None) != self.word:
+            self.word, self.index, self.hidden = word, 0, False
+        if popup and self.index >= len(popup.choices):
+            self.index = 0
+        return None if self.hidden else popup
+
+    def move(self, popup: Popup, step: int) -> None:
+        self.index = moved(self.index, step, len(popup.choices))
+
+    def hide(self) -> None:
+        self.hidden = True
+
+
+def moved(index: int, step: int, count: int) -> int:
+    """A single step wraps round, and a page stops at the end."""
+    if abs(step) == 1:
+        return (index + step) % max(count, 1)
+    return max(min(index + step, count - 1), 0)
+
+
+def word_at_cursor(draft: Draft) -> Word:
+    text, start, end = draft.text, draft.cursor, draft.cursor
+    while start > 0 and not text[start - 1].isspace():
+        start -= 1
+    while end < len(text) and not text[end].isspace():
+        end += 1
+    return Word(start, end, text[start:end])
+
+
+def complete(draft: Draft, word: Word, text: str) -> None:
+    """Write `text` over `word`, without doubling the space after it."""
+    has_space = text.endswith(" ") and draft.text[word.end : word.end + 1] == " "
+    draft.replace(word.start, word.end + has_space, text)
+
+
+def matching(choices: Sequence[Choice], query: str) -> list[Choice]:
+    """Those whose label or id starts with `query`, then those that contain it, ignoring case."""
+    query = query.lower()
+
+    def names(choice: Choice) -> list[str]:
+        return [name.lower().lstrip("/") for name in (choice.label, choice.id)]
+
+    found = [choice for choice in choices if any(query in name for name in names(choice))]
+    return sorted(found, key=lambda choice: not any(n.startswith(query) for n in names(choice)))

@@ -1,0 +1,78 @@
+"""Finding text in a transcript, from its end upwards."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from craze.system.terminal_text import cells
+from craze.tui.state.document import Document, Place, order_of
+from craze.tui.state.draft import Draft
+from craze.tui.state.log import Folds, paths_of
+from craze.tui.state.viewport import Viewport
+from craze.tui.text.spans import Line, plain
+from protocol.control.snapshot import Entry
+
+_MARKUP = str.maketrans("", "", "*`")
+
+
+@dataclass
+class Search:
+    query: Draft = field(default_factory=Draft)
+    found: Place | None = None
+    remark: str = ""
+
+    def columns(self, line: Line) -> list[tuple[int, int]]:
+        """The cells of `line` that match."""
+        text = plain(line)
+        matches = re.finditer(re.escape(self.query.text), text, re.IGNORECASE)
+        return [(cells(text[: m.start()]), cells(text[: m.end()])) for m in matches if m.group()]
+
+    def restart(self, viewport: Viewport, folds: Folds) -> None:
+        self.found, self.remark = None, ""
+        if self.query.text:
+            self.step(viewport, folds, -1)
+
+    def step(self, viewport: Viewport, folds: Folds, direction: int) -> None:
+        """Go to the next match above (-1) or below (1)."""
+        place = next(self._matches(viewport.document, folds, direction), None)
+        self.remark = "" if place else "no more matches" if self.found else "no match"
+        if place:
+            self.found = place
+            if all(row.place != place for row in viewport.page()):
+                viewport.show(place, above=viewport.height // 2)
+
+    def _matches(self, document: Document, folds: Folds, direction: int) -> Iterator[Place]:
+        query, at = self.query.text.lower().translate(_MARKUP), self.found
+        for entry in list(document.entries())[::direction]:
+            if at and (order_of(entry) < at.entry if direction > 0 else order_of(entry) > at.entry):
+                continue
+            if query in _source(entry).lower().translate(_MARKUP):
+                for place in self._places(document, entry, folds)[::direction]:
+                    if at is None or (place > at if direction > 0 else place < at):
+                        yield place
+
+    def _places(self, document: Document, entry: Entry, folds: Folds) -> list[Place]:
+        """The entry's rows that match. It is unfolded if that is what brings one into view."""
+        for _ in range(2):
+            places = [
+                Place(order_of(entry), index, number)
+                for index, part in enumerate(document.parts(entry))
+                for number, line in enumerate(part())
+                if self.columns(line)
+            ]
+            if places:
+                return places
+            folds.toggle(entry.id)
+        return []
+
+
+def _source(entry: Entry) -> str:
+    texts = [entry.text]
+    if plan := entry.plan:
+        texts += [plan.name, plan.overview, plan.plan, *(todo.content for todo in plan.todos)]
+    if tool := entry.tool:
+        texts += [tool.title, tool.raw_input, tool.content_text, *paths_of(tool)]
+        texts += [text for diff in tool.diffs for text in (diff.old_text, diff.new_text)]
+        if output := tool.output:
+            texts += [output.stdout, output.stderr, output.content]
+    return "\n".join(texts)

@@ -1,0 +1,77 @@
+"""The slash commands on offer: the session's, and those that only this client has."""
+
+from craze.tui.state.draft import Draft
+from craze.tui.state.popups import Choice, Popup, matching, word_at_cursor
+from craze.tui.state.view import SessionView
+from protocol.control.settings import SlashRow, SlashRun
+
+_LOCAL = (
+    ("help", "", "Keys and commands"),
+    ("clear", "", "Empty this terminal's transcript"),
+    ("theme", "[name]", "Pick a theme"),
+    ("find", "[text]", "Find in the transcript"),
+    ("export", "[file]", "Save the transcript as Markdown"),
+    ("new", "", "Start a fresh session here"),
+    ("sessions", "", "Open the session list"),
+    ("detach", "", "Quit and leave the session running"),
+    ("exit", "", "End the session"),
+)
+_KINDS = ("prompt", "method", "picker", "aside", "local", "unavailable")
+
+
+def commands(view: SessionView) -> list[SlashRow]:
+    """Built-ins first. The first that can be shown keeps a name."""
+    section = view.model.settings.slash
+    rows = [*(section.items if section else ()), *map(_local, _LOCAL)]
+    by_name: dict[str, SlashRow] = {}
+    for row in sorted(rows, key=lambda row: row.source != "builtin"):
+        if row.run and row.run.kind in _KINDS and _can_show(row, view):
+            by_name.setdefault(row.name.lower(), row)
+    return list(by_name.values())
+
+
+def invoked(view: SessionView, text: str) -> tuple[SlashRow, str] | None:
+    """The built-in that a draft runs, and its argument. Anything else is a prompt."""
+    if not text.startswith("/"):
+        return None
+    name, *rest = text.split(maxsplit=1)
+    row = next((row for row in commands(view) if f"/{row.name}".lower() == name.lower()), None)
+    if row is None or row.run is None or row.run.kind == "prompt":
+        return None
+    is_one_line = "\n" not in text.strip()
+    return (row, "".join(rest).strip()) if is_one_line or row.run.kind == "aside" else None
+
+
+def slash_popup(view: SessionView, draft: Draft) -> Popup | None:
+    word = word_at_cursor(draft)
+    if not word.text.startswith("/") or draft.cursor == word.start:
+        return None
+    builtins_too = word.start == 0 and "\n" not in draft.text
+    choices = [
+        Choice(
+            f"/{row.name} ", f"/{row.name}", row.description, row.run.arg_hint if row.run else ""
+        )
+        for row in commands(view)
+        if builtins_too or row.source != "builtin"
+    ]
+    found = matching(choices, word.text[1:])
+    found.sort(key=lambda choice: choice.label.lower() != word.text.lower())
+    return Popup(word, found) if found else None
+
+
+def _local(row: tuple[str, str, str]) -> SlashRow:
+    name, hint, description = row
+    run = SlashRun("local", "optional" if hint else "", hint, local=name)
+    return SlashRow(name, description, "builtin", while_working=True, run=run)
+
+
+def _can_show(row: SlashRow, view: SessionView) -> bool:
+    needs = {
+        "": True,
+        "stop": view.can.stop,
+        "aside": view.can.aside,
+        "effort": view.config.effort is not None,
+    }
+    local = {"sessions": view.has_list, "new": view.may_start_others, "detach": view.outlives_us}
+    is_local = row.run is not None and row.run.kind == "local"
+    return needs.get(row.requires, False) and (not is_local or local.get(row.name, True))

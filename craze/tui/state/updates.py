@@ -1,0 +1,128 @@
+"""How the view follows the session. The mirror has already folded each update."""
+
+from dataclasses import dataclass, field
+
+from craze.client.mirror import Reconnecting, Reseeded, Update
+from craze.tui.state.log import LocalLog
+from craze.tui.state.view import SessionView, mode_kind
+from craze.tui.state.viewport import Viewport
+from protocol.control import events as ev
+from protocol.control.notifications import AsideChunk, EventArrived, Synchronized
+from protocol.control.settings import ConfigOption
+from protocol.control.snapshot import Settings
+
+
+@dataclass
+class Follower:
+    """Remembers just enough of the past to notice what changed."""
+
+    view: SessionView
+    _settings: Settings = field(default_factory=Settings)
+    _incarnation: str = ""
+
+    def take(self, update: Update, now: float) -> None:
+        view = self.view
+        match update:
+            case EventArrived(event=ev.TextEvent() | ev.ThoughtEvent()):
+                pass
+            case EventArrived(event=event):
+                self._event(event, now)
+            case Reseeded():
+                self._reseeded()
+            case Reconnecting() | Synchronized():
+                view.reconnecting = isinstance(update, Reconnecting)
+            case AsideChunk() if view.aside and view.aside.asking == update.aside_id:
+                view.aside.extend(update.text)
+        if view.phase != "ready":
+            self._advance()
+
+    def _advance(self) -> None:
+        view, mirror = self.view, self.view.mirror
+        if mirror is None or view.phase == "failed":
+            return
+        if mirror.start_error is not None:
+            fail_start(view, mirror.start_error)
+        elif mirror.model.replaying:
+            view.phase = "restoring"
+        elif mirror.ready:
+            view.phase = "ready"
+
+    def _reseeded(self) -> None:
+        view, model = self.view, self.view.model
+        if self._incarnation not in ("", model.incarnation):  # Its entries are numbered afresh.
+            view.log, view.main_viewport, view.answered = LocalLog(), Viewport(), set()
+        self._incarnation, self._settings = model.incarnation, model.settings
+        view.cancelling &= model.running
+        for entry in model.main.entries:
+            if entry.tool:
+                view.paths.learn(entry.tool)
+
+    def _event(self, event: ev.Event, now: float) -> None:
+        view = self.view
+        match event:
+            case ev.ToolEvent():
+                view.paths.learn(event.tool)
+            case ev.TurnEvent():
+                self._turn(event.turn)
+            case ev.ForeignTurnEvent():
+                view.cancelling, view.offers_plan, view.last_stop = False, False, "end_turn"
+            case ev.ErrorEvent() if not event.agent and view.model.queue:
+                view.note("the turn failed, so the queue was emptied")
+            case ev.TodosEvent() if view.model.todo_done:
+                view.tasks_done_at = now
+            case ev.AskEndEvent():
+                view.answered.discard(event.ask.id)
+                view.card_scroll = 0
+            case ev.MetaEvent():
+                if view.phase == "ready" and not event.replayed:
+                    self._note_changes(self._settings, view.model.settings)
+                self._settings = view.model.settings
+
+    def _turn(self, turn: ev.Turn) -> None:
+        view = self.view
+        view.cancelling, view.confirming = False, None
+        view.error, view.last_stop = turn.err, turn.stop_reason
+        is_planning = mode_kind(view.model.settings.mode or "") == "plan"
+        view.offers_plan = is_planning and turn.stop_reason == "end_turn" and self._has_a_plan()
+
+    def _has_a_plan(self) -> bool:
+        for entry in reversed(self.view.model.main.entries):
+            if entry.kind == "user" or entry.text.endswith("→ rejected"):
+                break
+            if entry.kind in ("assistant", "plan"):
+                return True
+        return False
+
+    def _note_changes(self, old: Settings, new: Settings) -> None:
+        view = self.view
+        if old.mode and new.mode != old.mode:
+            about = next((mode.description for mode in view.modes if mode.id == new.mode), "")
+            view.note(f"mode → {new.mode}" + f" · {about}" * bool(about))
+            view.offers_plan = False
+        if old.model and new.model != old.model:
+            view.note(f"model → {view.model_name}")
+            return
+        before = {option.id: option.current for option in old.config.options} if old.config else {}
+        for option in model_options(view):
+            if before.get(option.id, option.current) != option.current:
+                view.note(f"{option_label(view, option)} → {value_label(option.current)}")
+
+
+def fail_start(view: SessionView, why: str) -> None:
+    view.phase, view.error = "failed", why or "the session could not start"
+    view.complain(view.error)
+
+
+def model_options(view: SessionView) -> list[ConfigOption]:
+    """The options that belong to the current model, effort first."""
+    others = ("model", "mode")
+    options = [o for o in view.config.options if o.category not in others and o.id not in others]
+    return sorted(options, key=lambda option: option != view.config.effort)
+
+
+def option_label(view: SessionView, option: ConfigOption) -> str:
+    return "effort" if option == view.config.effort else (option.name or option.id).lower()
+
+
+def value_label(value: str) -> str:
+    return {"true": "on", "false": "off"}.get(value, value)

@@ -1,0 +1,85 @@
+"""Which rows of a document are in view, and which of them are selected."""
+
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from craze.tui.state.document import FIRST, Document, Place, Row
+from craze.tui.text.spans import plain, split_at
+from protocol.control.snapshot import Entry
+
+_WHOLE_ROW = 10_000
+
+
+class Cell(NamedTuple):
+    place: Place
+    column: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    anchor: Cell
+    head: Cell
+
+    def columns(self, place: Place) -> tuple[int, int] | None:
+        """The selected cells of one row, as a start and an end. Both ends of a drag count."""
+        first, last = sorted((self.anchor, self.head))
+        if not first.place <= place <= last.place:
+            return None
+        start = first.column if place == first.place else 0
+        return start, last.column + 1 if place == last.place else _WHOLE_ROW
+
+    def text(self, document: Document) -> str:
+        first, last = sorted((self.anchor, self.head))
+        pieces = []
+        for row in takewhile(lambda row: row.place <= last.place, document.down_from(first.place)):
+            start, end = self.columns(row.place) or (0, 0)
+            pieces.append(plain(split_at(split_at(row.line, end)[0], start)[1]).rstrip())
+        return "\n".join(pieces)
+
+
+@dataclass
+class Viewport:
+    top: Place | None = None
+    """None while the view follows the end."""
+    selection: Selection | None = None
+    pinned: Entry | None = None
+    """A long reply loses its start as it grows. One that is being read is held as it was."""
+    document: Document = field(default_factory=Document)
+    height: int = 0
+    screen_row: int = 0
+    """The last three are as of the latest frame."""
+
+    def page(self) -> list[Row]:
+        if self.top:
+            rows = list(islice(self.document.down_from(self.top), self.height + 1))
+            if len(rows) > self.height:
+                return rows[:-1]
+            self.follow()
+        return list(islice(self.document.up_from(), self.height))[::-1]
+
+    def follow(self) -> None:
+        self.top = self.pinned = None
+
+    def scroll(self, rows: int) -> None:
+        if page := self.page():
+            self.show(page[0].place, above=-rows)
+
+    def scroll_pages(self, pages: int) -> None:
+        self.scroll(pages * max(self.height - 2, 1))
+
+    def scroll_to_start(self) -> None:
+        self.top = Place(FIRST)
+
+    def show(self, place: Place, *, above: int) -> None:
+        """Scroll so that `place` has that many rows above it."""
+        walk = self.document.up_from(place) if above > 0 else self.document.down_from(place)
+        rows = list(islice(walk, above if above > 0 else 1 - above))
+        self.top = rows[-1].place if rows else place
+
+    def cell_at(self, x: int, y: int) -> Cell | None:
+        """The nearest cell in view."""
+        page = self.page()
+        return (
+            Cell(page[max(min(y - self.screen_row, len(page) - 1), 0)].place, x) if page else None
+        )

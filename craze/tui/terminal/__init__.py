@@ -1,0 +1,1 @@
+"""The real terminal, through urwid. Nothing else in the TUI imports urwid."""

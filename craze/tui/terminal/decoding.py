@@ -1,0 +1,62 @@
+"""From urwid's names for input to the TUI's events."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from craze.tui.events import Input, Key, Mouse, MouseAction, Paste
+from craze.tui.keymap import canonical
+
+_RENAMED = {" ": "space", "page up": "pgup", "page down": "pgdn"}
+_PASTED = {"enter": "\r", "ctrl j": "\n", "tab": "\t"}
+_MOUSE: dict[tuple[str, int], MouseAction] = {
+    ("press", 1): "press",
+    ("press", 4): "wheel up",
+    ("press", 5): "wheel down",
+    ("drag", 1): "drag",
+    ("drag", 4): "hover",
+    ("release", 0): "release",
+    ("release", 1): "release",
+}
+
+
+class Decoder:
+    """A paste comes as single keys, perhaps over many reads, and leaves as one event."""
+
+    def __init__(self) -> None:
+        self._paste: list[str] | None = None
+
+    def decode(self, inputs: Iterable[Any]) -> list[Input]:
+        return [event for each in inputs if (event := self._event(each))]
+
+    def _event(self, given: Any) -> Input | None:
+        if not isinstance(given, str):
+            return _mouse(*given) if "mouse" in given[0] else None
+        if given == "begin paste" and self._paste is None:
+            self._paste = []
+        elif self._paste is None:
+            return _key(given)
+        elif given == "end paste":
+            text, self._paste = "".join(self._paste), None
+            return Paste(text)
+        else:
+            self._paste.append(_pasted(given))
+        return None
+
+
+def _pasted(name: str) -> str:
+    if len(name) == 1:
+        return name
+    is_stray_byte = name[1:-1].isdigit() and int(name[1:-1]) > 127
+    return "\ufffd" if is_stray_byte else _PASTED.get(name, "")
+
+
+def _key(name: str) -> Key | None:
+    if len(name) > 1 or name == " ":
+        name = canonical(_RENAMED.get(name, name))
+    return Key(name, time.monotonic()) if name else None
+
+
+def _mouse(name: str, button: int, x: int, y: int) -> Mouse | None:
+    action = _MOUSE.get((name.rpartition(" ")[2], button))
+    return Mouse(action, x, y) if action else None

@@ -1,0 +1,160 @@
+"""The user's terminal: taken over for the length of a block, and restored however that ends."""
+
+import os
+import termios
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import urwid
+from urwid.display.common import INPUT_DESCRIPTORS_CHANGED, InputClosedError
+from urwid.display.raw import Screen
+
+from craze.tui.desktop.clipboard import write_clipboard
+from craze.tui.events import Input
+from craze.tui.frames import Frame
+from craze.tui.terminal.decoding import Decoder
+from craze.tui.terminal.palette import FrameCanvas, Palette
+from craze.tui.themes import Theme
+
+_CTRL_J = b"\x1b[106;5u"
+_ESCAPE_SECONDS = 0.05
+_HOVER_ON, _HOVER_OFF = "\x1b[?1003h", "\x1b[?1003l\x1b[?1002h"
+_RESET_COLOURS = "\x1b]111\x07\x1b]110\x07"
+
+
+@dataclass(frozen=True)
+class Manners:
+    """What the user lets craze do to the terminal."""
+
+    mouse: bool
+    background: bool
+    title: bool
+
+
+class _Screen(Screen):
+    def get_available_raw_input(self) -> list[int]:
+        """urwid reads both Return and Ctrl+J as `enter`, so the second gets its long spelling."""
+        return list(bytes(super().get_available_raw_input()).replace(b"\n", _CTRL_J))
+
+
+class Terminal:
+    """The `Display` of a real run. `closed` is called if the terminal goes away."""
+
+    def __init__(
+        self, manners: Manners, take: Callable[[list[Input]], None], closed: Callable[[], None]
+    ) -> None:
+        urwid.set_encoding("utf-8")
+        self._manners, self._take, self._closed = manners, take, closed
+        self._screen = _Screen(bracketed_paste_mode=True, focus_reporting=False, extended_keys=True)
+        self._loop = urwid.TrioEventLoop()
+        self._decoder = Decoder()
+        self._plain = bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
+        self._title = ""
+        self._hovering = False
+        self._tinted: Theme | None = None
+        self.size = self._screen.get_cols_rows()
+
+    @property
+    def is_lent(self) -> bool:
+        return not self._screen.started
+
+    def __enter__(self) -> "Terminal":
+        self._screen.set_input_timeouts(complete_wait=_ESCAPE_SECONDS)
+        if os.environ.get("TERM") not in ("dumb", "linux"):
+            self._screen.set_terminal_properties(hyperlinks=True)
+        urwid.connect_signal(self._screen, INPUT_DESCRIPTORS_CHANGED, self._listen)
+        self._start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        urwid.disconnect_signal(self._screen, INPUT_DESCRIPTORS_CHANGED, self._listen)
+        self._stop()
+
+    async def read(self) -> None:
+        try:
+            await self._loop.run_async()
+        except* InputClosedError:
+            self._closed()
+
+    def draw(self, frame: Frame, theme: Theme) -> None:
+        if self.is_lent:
+            return
+        colours = 1 if self._plain else self._screen.terminal_properties.colors
+        palette = Palette(theme, colours, self._manners.background)
+        try:
+            self._dress(frame, theme)
+            self._screen.draw_screen(self.size, FrameCanvas(frame, self.size[0], palette))
+        except OSError:
+            self._closed()
+
+    async def copy(self, text: str) -> None:
+        """Through the terminal, which works over SSH, and directly, which works in any terminal."""
+        with suppress(OSError):
+            self._screen.copy_to_clipboard(text)
+        await write_clipboard(text)
+
+    @asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
+        self._stop()
+        try:
+            yield
+        finally:
+            with suppress(OSError, termios.error):
+                self._start()
+
+    def _start(self) -> None:
+        self._screen.start()
+        self._screen.set_mouse_tracking(self._manners.mouse)
+        self.size = self._screen.get_cols_rows()
+
+    def _stop(self) -> None:
+        self._screen.unhook_event_loop(self._loop)
+        with suppress(OSError, termios.error):  # There may be no terminal left to restore.
+            self._undress()
+        with suppress(OSError, termios.error):
+            self._screen.stop()
+
+    def _listen(self) -> None:
+        """Called each time the screen starts, after Ctrl+Z too."""
+        self._screen.unhook_event_loop(self._loop)
+        self._screen.hook_event_loop(self._loop, self._on_input)
+        _pass_control_keys()
+        self._tinted, self._hovering = None, False
+
+    def _on_input(self, inputs: list[Any], _codes: list[int]) -> None:
+        if "window resize" in inputs:
+            self.size = self._screen.get_cols_rows()
+        events = self._decoder.decode(inputs)
+        if any(getattr(event, "name", "") == "ctrl+z" for event in events):
+            self._undress()
+            self._screen.request_suspend()
+        else:
+            self._take(events)
+
+    def _dress(self, frame: Frame, theme: Theme) -> None:
+        if self._manners.title and frame.title != self._title:
+            self._title = frame.title
+            self._screen.set_title(frame.title)
+        if self._manners.mouse and frame.wants_hover != self._hovering:
+            self._hovering = frame.wants_hover
+            self._screen.write(_HOVER_ON if frame.wants_hover else _HOVER_OFF)
+        if self._manners.background and not self._plain and theme != self._tinted:
+            self._tinted = theme
+            self._screen.write(f"\x1b]11;{theme.hex('bg')}\x07\x1b]10;{theme.hex('fg')}\x07")
+
+    def _undress(self) -> None:
+        self._screen.write(_HOVER_OFF * self._hovering + _RESET_COLOURS * bool(self._tinted))
+        if self._title:
+            self._screen.set_title("")  # For a terminal that cannot bring the old one back.
+        self._title, self._hovering, self._tinted = "", False, None
+        self._screen.flush()
+
+
+def _pass_control_keys() -> None:
+    """Make Ctrl+C, Ctrl+S and their kind plain keys. urwid restores the modes that it found."""
+    modes = termios.tcgetattr(0)
+    modes[0] &= ~(termios.ICRNL | termios.IXON)
+    modes[3] &= ~termios.ISIG
+    termios.tcsetattr(0, termios.TCSANOW, modes)

@@ -1,0 +1,78 @@
+"""Source code in the theme's colours. The first block that names a language loads Pygments."""
+
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from craze.tui.text.spans import (
+    ACCENT,
+    ERR,
+    FAINT,
+    OK,
+    PLAIN,
+    PURPLE,
+    TEAL,
+    Line,
+    Span,
+    Style,
+    clip,
+)
+from craze.tui.text.wrap import text_lines
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+_LONGEST_LINE = 400  # Some lexers take quadratic time, and no screen shows more.
+_STYLES = {
+    "Comment": Style("dim", italic=True),
+    "Keyword": PURPLE,
+    "Keyword.Constant": ACCENT,
+    "Keyword.Type": TEAL,
+    "Operator.Word": PURPLE,
+    "Literal.String": OK,
+    "Literal.Number": ACCENT,
+    "Name.Attribute": ACCENT,
+    "Name.Builtin": TEAL,
+    "Name.Class": TEAL,
+    "Name.Decorator": ACCENT,
+    "Name.Function": TEAL,
+    "Name.Tag": TEAL,
+    "Generic.Deleted": ERR,
+    "Generic.Inserted": OK,
+    "Generic.Heading": Style("bright", bold=True),
+    "Generic.Subheading": TEAL,
+    "Generic.Prompt": ACCENT,
+}
+
+
+def code_block(source: str, language: str, width: int) -> list[Line]:
+    """Code behind a rail. A long line is clipped: wrapping would change what it says."""
+    return [(FAINT("│ "), *clip(line, width - 2)) for line in highlighted(source, language)]
+
+
+def highlighted(source: str, language: str) -> list[Line]:
+    texts = [line[:_LONGEST_LINE] for line in text_lines(source)]
+    if (lexer := _lexer(language.lower()) if language else None) is None:
+        return [(PLAIN(text),) for text in texts]
+    lines: list[list[Span]] = [[]]
+    for kind, text in lexer.get_tokens("\n".join(texts)):
+        for index, piece in enumerate(text.split("\n")):
+            if index:
+                lines.append([])
+            if piece:
+                lines[-1].append(_style(tuple(kind))(piece))
+    return [tuple(line) for line in lines[: len(texts)]]
+
+
+@lru_cache(maxsize=64)
+def _lexer(language: str) -> "Lexer | None":
+    from pygments.lexers import get_all_lexers, get_lexer_by_name
+
+    # Asking for an unknown name would search every installed package for plugins.
+    if not any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False)):
+        return None
+    return get_lexer_by_name(language, stripnl=False)
+
+
+@cache
+def _style(kind: tuple[str, ...]) -> Style:
+    return _STYLES.get(".".join(kind)) or (_style(kind[:-1]) if kind else PLAIN)

@@ -1,0 +1,72 @@
+"""A change to a file as hunks of numbered, coloured lines."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from craze.tui.text.figures import counted
+from craze.tui.text.spans import DIM, ERR, FAINT, OK, Line, Style, clip, pad
+from craze.tui.text.wrap import text_lines
+from protocol.control.tools import Diff
+from protocol.text import KIB, size
+
+_CONTEXT = 2
+_WIDEST = 120
+_STYLES = {"+": Style("ok", "added"), "-": Style("err", "removed")}
+
+
+class DiffLine(NamedTuple):
+    number: int
+    sign: str
+    text: str
+
+
+@lru_cache(maxsize=32)
+def hunks(diff: Diff) -> list[list[DiffLine]]:
+    from difflib import SequenceMatcher
+
+    old, new = (text_lines(text) if text else [] for text in (diff.old_text, diff.new_text))
+    found = []
+    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
+        hunk: list[DiffLine] = []
+        for tag, old_start, old_end, new_start, new_end in group:
+            if tag != "equal":
+                hunk += [DiffLine(at + 1, "-", old[at]) for at in range(old_start, old_end)]
+            sign = " " if tag == "equal" else "+"
+            hunk += [DiffLine(at + 1, sign, new[at]) for at in range(new_start, new_end)]
+        found.append(hunk)
+    return found
+
+
+def tally(diffs: Iterable[Diff]) -> Line:
+    """Lines added and removed."""
+    added, removed = (
+        sum(each) for each in zip(*((d.added, d.removed) for d in diffs), strict=True)
+    )
+    return (OK(f"+{added}"), DIM(" "), ERR(f"−{removed}"))
+
+
+def diff_lines(diff: Diff, width: int, limit: int | None = None) -> tuple[list[Line], str]:
+    """The lines, and what was left out of them. With `limit`, only the first hunk's start."""
+    if diff.truncated:
+        kib = max(size(diff.old_text), size(diff.new_text)) / KIB
+        return [(DIM(f"diff too large ({kib:.0f} KiB)"),)], ""
+    if not (every := hunks(diff)):
+        return [], ""
+    shown = every if limit is None else [every[0][:limit]]
+    digits = len(str(max(line.number for hunk in shown for line in hunk)))
+    lines: list[Line] = []
+    for hunk in shown:
+        lines += [(FAINT("⋮".rjust(digits)),), *(_line(line, digits, width) for line in hunk)]
+    if more := len(every) - len(shown):
+        return lines[1:], counted(more, "more hunk")
+    more = len(every[0]) - len(shown[0])
+    return lines[1:], counted(more, "more line") if more else ""
+
+
+def _line(line: DiffLine, digits: int, width: int) -> Line:
+    number, text = f"{line.number:>{digits}} ", f"{line.sign} {line.text}"
+    if (style := _STYLES.get(line.sign)) is None:
+        return clip((FAINT(number), DIM(text)), width)
+    spans = clip((Style("dim", style.bg)(number), style(text)), width)
+    return spans if len(text) + digits >= _WIDEST else pad(spans, min(width, _WIDEST), style)

@@ -1,0 +1,1 @@
+"""Each part of the screen, as a function from state to lines."""

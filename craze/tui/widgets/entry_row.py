@@ -1,0 +1,84 @@
+"""An entry of the transcript, as parts that are drawn when they come into view."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from craze.system.terminal_text import inert
+from craze.tui.frames import Paint
+from craze.tui.state.document import Part
+from craze.tui.text.chunks import Chunk, chunks
+from craze.tui.text.figures import elapsed, instant
+from craze.tui.text.spans import DIM, ERR, PLAIN, STRONG, Line, Style, clip
+from craze.tui.text.wrap import behind, hanging, wrap_text
+from craze.tui.widgets.tasks import todo_line
+from craze.tui.widgets.tool_row import Look, shell_lines, tool_lines
+from protocol.control.asks import Plan
+from protocol.control.snapshot import Entry
+
+_PROSE_CELLS = 100
+_INDENT = PLAIN("  ")
+_USER = Style("teal", bold=True)
+
+
+def entry_parts(entry: Entry, look: Look, paint: Paint) -> Sequence[Part]:
+    if entry.kind == "assistant":
+        return _reply_parts(entry.text, look.width)
+    if entry.kind == "thought":
+        return [partial(_thought, entry, look, paint)]
+    if entry.kind == "note" and entry.end != entry.at and paint.before(instant(entry.end)):
+        left = elapsed(instant(entry.end) - paint.now + 0.999)
+        paint.since(instant(entry.end) % 1)
+        return [partial(_prose, f"{entry.text} · {left}", DIM, look.width)]
+    return [partial(_lines, entry, look)]
+
+
+@lru_cache(maxsize=256)
+def _lines(entry: Entry, look: Look) -> list[Line]:
+    if entry.tool:
+        return (shell_lines if entry.kind == "shell" else tool_lines)(entry.tool, look)
+    if entry.plan:
+        return _plan(entry.plan, look.width)
+    if entry.kind == "user":
+        mark = _USER("↳ " if entry.interject else "❯ ")
+        return hanging((mark,), wrap_text(entry.text, _USER, min(look.width - 2, _PROSE_CELLS)))
+    if entry.kind == "error":
+        return _prose(f"error: {entry.text}", ERR, look.width)
+    return _prose(entry.text, DIM, look.width)
+
+
+def _prose(text: str, style: Style, width: int) -> list[Line]:
+    return behind(_INDENT, wrap_text(text, style, min(width - 2, _PROSE_CELLS)))
+
+
+@lru_cache(maxsize=32)
+def _reply_parts(text: str, width: int) -> list[Part]:
+    return [partial(_markdown, chunk, width) for chunk in chunks(inert(text))]
+
+
+@lru_cache(maxsize=256)
+def _markdown(chunk: Chunk, width: int) -> list[Line]:
+    from craze.tui.text.markdown import chunk_lines
+
+    return behind(_INDENT, chunk_lines(chunk, width - 2))
+
+
+def _thought(entry: Entry, look: Look, paint: Paint) -> list[Line]:
+    began = instant(entry.at, paint.now)
+    seconds = paint.since(began) if entry.open else instant(entry.end, began) - began
+    took = elapsed(seconds) if seconds >= 1 else ""
+    label = f"Thinking… {took}" if entry.open else f"Thought for {took}" if took else "Thought"
+    if look.detail == "folded":
+        return [(DIM(f"+ {label}".rstrip(), look.fold),)]
+    body = _prose(entry.text.strip(), DIM._replace(italic=True), look.width)
+    return [(DIM(f"− {label}".rstrip(), look.fold),), *body]
+
+
+def _plan(plan: Plan, width: int) -> list[Line]:
+    lines = [clip((Style("purple", bold=True)("PLAN "), STRONG(plan.name)), width)]
+    if plan.overview:
+        lines += _prose(plan.overview, DIM, width)
+    if body := [line for part in _reply_parts(plan.plan, width) for line in part()]:
+        lines += [(), *body]
+    if plan.todos:
+        lines += [(), *behind(_INDENT, (todo_line(todo, width - 2) for todo in plan.todos))]
+    return lines

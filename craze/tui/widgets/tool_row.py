@@ -1,0 +1,181 @@
+"""A tool call in the transcript."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from craze.system.terminal_text import row_text
+from craze.tui.state.log import Detail
+from craze.tui.text.diffs import diff_lines, tally
+from craze.tui.text.figures import counted, duration
+from craze.tui.text.spans import (
+    ACCENT,
+    DIM,
+    ERR,
+    FAINT,
+    OK,
+    PLAIN,
+    Line,
+    Span,
+    Style,
+    Target,
+    clip,
+    width_of,
+)
+from craze.tui.text.wrap import behind, hanging, text_lines, wrap_text
+from protocol.control.tools import RUNNING_STATUSES, Output, Task, Tool
+
+GLYPHS = {
+    "pending": DIM("◌"),
+    "in_progress": ACCENT("⟳"),
+    "completed": OK("✓"),
+    "failed": ERR("✗"),
+    "cancelled": DIM("–"),
+}
+_FOLDED_DIFF_LINES = 6
+_EXPANDED_LINES = 20
+_FENCED = re.compile(r"\s*(`{3,})\w*\n(.*)\n\1\s*", re.DOTALL)
+_RAIL = FAINT("  │ ")
+_INDENT = PLAIN("  ")
+
+
+@dataclass(frozen=True)
+class Look:
+    """All but the entry itself that decides how it is drawn."""
+
+    width: int
+    detail: Detail = "folded"
+    fold: Target | None = None
+    expand_key: str = "⌃o"
+    names: tuple[str, ...] = ()
+    """The short names of its files."""
+
+
+def tool_lines(tool: Tool, look: Look) -> list[Line]:
+    if tool.task:
+        return _agent(tool, tool.task, look)
+    if tool.kind == "execute":
+        return _command(tool, look)
+    label = tool.kind if tool.kind not in ("", "other") else "tool"
+    by_name = tool.kind in ("read", "edit", "delete") and look.names
+    subject = ", ".join(look.names) if by_name else _without(label, tool.title or tool.tool_name)
+    if tool.diffs and tool.status != "failed":
+        return [_header(tool, label, subject, tally(tool.diffs), look), *_diffs(tool, look)]
+    header, output = _header(tool, label, subject, (), look), _content(tool)
+    if look.detail != "folded":
+        return [header, *_output(output, DIM, look)]
+    return [header, *_first_line(output if tool.status == "failed" else "", ERR, look)]
+
+
+def shell_lines(tool: Tool, look: Look) -> list[Line]:
+    """A `!` command. Its title is how it ended, if not well."""
+    command = hanging(
+        (Style("purple", bold=True)("! ", look.fold),), _wrapped(tool.raw_input, look)
+    )
+    ending = DIM("running…") if tool.status in RUNNING_STATUSES else ERR(tool.title)
+    whole = Look(look.width, "folded" if look.detail == "folded" else "whole", look.fold)
+    output = _output(tool.content_text, DIM, whole, from_end=True)
+    return [*command, *output, *([(_INDENT, ending)] if ending.text else [])]
+
+
+def command_of(tool: Tool) -> str:
+    is_json = tool.raw_input.startswith(('{"', "{}"))
+    return tool.title.strip("`") if is_json or not tool.raw_input else tool.raw_input
+
+
+def _header(tool: Tool, label: str, subject: str, suffix: Line, look: Look) -> Line:
+    glyph = GLYPHS.get(tool.status, GLYPHS["pending"])._replace(target=look.fold)
+    return _titled(glyph, label, subject, suffix, look)
+
+
+def _titled(glyph: Span, label: str, subject: str, suffix: Line, look: Look) -> Line:
+    first = row_text(subject, 400) + " …" * ("\n" in subject.strip())
+    end = (PLAIN("  "), *suffix) if suffix else ()
+    start = (glyph, ACCENT(f" {label}", look.fold), PLAIN(f"  {first}"))
+    return clip((*clip(start, max(look.width - width_of(end), 16)), *end), look.width)
+
+
+def _command(tool: Tool, look: Look) -> list[Line]:
+    output, command = tool.output or Output(), command_of(tool)
+    stdout = output.stdout or ("" if output.stderr else _content(tool))
+    failed = bool(output.exit_code) or tool.status == "failed"
+    suffix = (ERR(f"exit {output.exit_code}"),) if output.exit_code else ()
+    header = _header(tool, "bash", command, suffix, look)
+    if look.detail == "folded":
+        streams = [output.stdout_head or stdout, output.stderr_head or output.stderr]
+        first = next(filter(str.strip, streams[:: -1 if failed else 1]), "")
+        return [header, *_first_line(first, ERR if failed else DIM, look)]
+    whole = _wrapped(command, look) if header[2].text.endswith("…") else []
+    return [
+        header,
+        *behind(_INDENT, whole),
+        *_output(stdout, DIM, look, from_end=True),
+        *_output(output.stderr, ERR, look, from_end=True),
+    ]
+
+
+def _agent(tool: Tool, task: Task, look: Look) -> list[Line]:
+    status = task.status or tool.status
+    if status == "running" or status in RUNNING_STATUSES:
+        glyph, facts = ACCENT("●"), ["running"]
+    else:
+        glyph = GLYPHS.get(status, GLYPHS["completed"])
+        facts = [duration(task.duration_ms) if task.duration_ms else "", task.model]
+    suffix = " · ".join(filter(None, facts))
+    subject = task.description or tool.title
+    header = _titled(glyph, "agent", subject, (DIM(suffix),) if suffix else (), look)
+    return [header, *(_output(_content(tool), DIM, look) if look.detail != "folded" else ())]
+
+
+def _diffs(tool: Tool, look: Look) -> list[Line]:
+    lines: list[Line] = []
+    limit = _FOLDED_DIFF_LINES if look.detail == "folded" else None
+    for diff in tool.diffs:
+        if len(tool.diffs) > 1:
+            lines.append(clip((DIM(diff.path),), look.width - 2))
+        shown, rest = diff_lines(diff, look.width - 2, limit)
+        lines += [*shown, _more(rest, look)] if rest else shown
+    return behind(_INDENT, lines)
+
+
+def _output(text: str, style: Style, look: Look, *, from_end: bool = False) -> list[Line]:
+    if not text.strip():
+        return []
+    lines = text_lines(text.strip("\n"))
+    if look.detail == "whole":
+        return behind(_RAIL, wrap_text("\n".join(lines), style, look.width - 4))
+    kept = lines[-_EXPANDED_LINES:] if from_end else lines[:_EXPANDED_LINES]
+    rows = behind(_RAIL, [clip((style(line),), look.width - 4) for line in kept])
+    if hidden := len(lines) - len(kept):
+        rest = counted(hidden, "earlier line" if from_end else "more line")
+        rows.insert(0 if from_end else len(rows), (_RAIL, *_more(rest, look)))
+    return rows
+
+
+def _first_line(text: str, style: Style, look: Look) -> Sequence[Line]:
+    if not (first := row_text(text, 400)):
+        return ()
+    more = text.strip().count("\n")
+    hint = (FAINT("  …", look.fold),) if more else ()
+    return [(_RAIL, *clip((style(first),), look.width - 4 - width_of(hint)), *hint)]
+
+
+def _more(what: str, look: Look) -> Line:
+    hint = f" · {look.expand_key} expand" if look.detail == "folded" else ""
+    return (DIM(f"… {what}{hint}", look.fold),)
+
+
+def _wrapped(command: str, look: Look) -> list[Line]:
+    return wrap_text(command, Style("bright"), look.width - 2)
+
+
+def _content(tool: Tool) -> str:
+    """Some agents wrap a tool's output in a Markdown fence."""
+    text = (tool.output.content if tool.output else "") or tool.content_text
+    return fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
+
+
+def _without(label: str, title: str) -> str:
+    """`read  Read cart.py` would say it twice."""
+    first, _, rest = title.partition(" ")
+    return rest if rest and first.lower() == label else title
