@@ -7,6 +7,7 @@ from pathlib import Path
 
 from craze.agents.native.auth.documents import NotSaved, read_document, write_document
 from craze.system.files import reason
+from craze.system.terminal_text import row_text
 from protocol.codec import leftovers
 
 
@@ -21,6 +22,10 @@ class Registration:
     plan_usage: bool = False
     notice_shown: bool = False
     rest: Mapping[str, object] = leftovers()
+
+    @property
+    def who(self) -> str:
+        return row_text(self.email) or "an account with no email address"
 
 
 @dataclass(frozen=True, kw_only=True)

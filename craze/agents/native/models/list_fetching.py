@@ -1,5 +1,6 @@
 """Asking Anthropic or ChatGPT which models an account may use, and keeping the answer."""
 
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -9,11 +10,15 @@ from urllib.parse import urlencode
 
 import trio
 
+from craze.agents.native.auth.account import Account
 from craze.agents.native.auth.documents import NotSaved, write_document
-from craze.agents.native.auth.issuer import STEP_SECONDS, StepFailed, ask, shaped
+from craze.agents.native.auth.issuer import STEP_SECONDS, Issuer, StepFailed, ask, shaped
+from craze.agents.native.auth.renewal import working_tokens
 from craze.agents.native.models.entries import MOST_EFFORTS, ModelEntry, is_effort
+from craze.agents.native.models.files import native_dir
 from craze.agents.native.models.lists import AccountList, account_of, list_path
 from craze.agents.native.models.model import Provider
+from craze.agents.native.models.providers import current_providers
 from craze.agents.native.wire.anthropic_messages import key_headers
 from craze.agents.native.wire.http import Http
 
@@ -23,6 +28,18 @@ _STEP = "models"
 _CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _CLAUDE_CEILING = 64_000
 _MOST_MODELS = 1000
+
+
+async def fetch_account_list(provider_id: str) -> list[str]:
+    """For a provider that was just connected, outside any session. Raises `Failure`."""
+    directory, provider = native_dir(), current_providers().by_id.get(provider_id)
+    if provider is None or not provider.funded:
+        raise StepFailed(_STEP, "config", f"{provider_id} is not connected")
+    async with Http() as http:
+        key = provider.key
+        if provider.signed_in:
+            key = (await working_tokens(Account(directory), Issuer(http, os.environ))).access_token
+        return await fetch_list(http, directory, provider, key)
 
 
 async def fetch_list(http: Http, directory: Path, provider: Provider, key: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The model providers: the user's entries laid over the catalog's, and the key that funds each."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +9,14 @@ from urllib.parse import urlsplit
 from craze.agents.native.auth.account import Account
 from craze.agents.native.auth.key_rules import key_fault
 from craze.agents.native.models.entries import ProviderEntry, given, overlay
-from craze.agents.native.models.files import PROVIDERS, Catalog, read_providers
+from craze.agents.native.models.files import (
+    PROVIDERS,
+    Catalog,
+    native_dir,
+    read_providers,
+    shipped_catalog,
+    uses_catalog,
+)
 from craze.agents.native.models.model import Provider
 from craze.agents.native.wire.addresses import fixed_address, is_loopback
 
@@ -35,6 +43,13 @@ class Providers:
         for name, entry in self.entries.items():
             if (key := (entry.api_key or "").strip()) and (fault := key_fault(key)):
                 yield name, fault
+
+
+def current_providers() -> Providers:
+    """Those of this process's craze directory, whatever state `models.toml` is in."""
+    directory = native_dir()
+    catalog = shipped_catalog() if uses_catalog(directory) else Catalog()
+    return load_providers(directory, catalog, os.environ)
 
 
 def load_providers(directory: Path, catalog: Catalog, environ: Mapping[str, str]) -> Providers:

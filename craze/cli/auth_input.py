@@ -1,0 +1,104 @@
+"""Reading lines that may be secret: from a terminal without echo, or from a pipe."""
+
+import os
+import re
+import sys
+import termios
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from craze.system.files import decode_text
+from craze.system.stdio import STDIN, read_some
+from craze.system.terminal_text import inert
+from protocol.text import KIB
+
+_LONGEST_LINE = 32 * KIB
+_LOCAL_MODES, _CONTROL_KEYS = 3, 6
+_END_OF_INPUT, _KILL_LINE, _ERASE = b"\x04", b"\x15", b"\x7f\x08"
+_LAST_CHARACTER = re.compile(rb"[^\x80-\xbf][\x80-\xbf]*\Z")
+
+
+class HiddenInput:
+    def __init__(self) -> None:
+        self.is_terminal = os.isatty(STDIN)
+        self._unread = b""
+        self._is_skipping = False
+        self._is_prompting = False
+
+    def ask(self, prompt: str) -> None:
+        """A pipe gets no prompt."""
+        if self.is_terminal:
+            _show(inert(prompt))
+            self._is_prompting = True
+
+    def end_prompt(self, echoed: str = "") -> None:
+        if self._is_prompting:
+            _show(f"{echoed}\n")
+        self._is_prompting = False
+
+    async def line(self) -> str | None:
+        """None at the end. A line past any use comes back at once, and its rest is skipped."""
+        line = bytearray()
+        while len(line) <= _LONGEST_LINE:
+            if not (byte := await self._next_byte()) or self._ends_input(byte, line):
+                return self._text(line) if line else None
+            if byte == b"\n" and not self._is_skipping:
+                return self._text(line)
+            if self._is_skipping:
+                self._is_skipping = byte != b"\n"
+            else:
+                self._edit(line, byte)
+        self._is_skipping = True
+        return self._text(line)
+
+    async def _next_byte(self) -> bytes:
+        if not self._unread:
+            with suppress(OSError):  # A terminal that has closed.
+                self._unread = await read_some()
+        if self._is_skipping and b"\n" not in self._unread:
+            self._unread = self._unread[-1:]
+        byte, self._unread = self._unread[:1], self._unread[1:]
+        return byte
+
+    def _ends_input(self, byte: bytes, line: bytearray) -> bool:
+        return self.is_terminal and byte == _END_OF_INPUT and not line
+
+    def _edit(self, line: bytearray, byte: bytes) -> None:
+        if self.is_terminal and byte in _ERASE:
+            line[:] = _LAST_CHARACTER.sub(b"", line)
+        elif self.is_terminal and byte == _KILL_LINE:
+            line.clear()
+        else:
+            line += byte
+
+    def _text(self, line: bytearray) -> str:
+        """At a terminal, arrow keys and the brackets of a paste are no part of the line."""
+        text = decode_text(bytes(line))
+        return (inert(text) if self.is_terminal else text).strip()
+
+
+@contextmanager
+def hidden_input() -> Iterator[HiddenInput]:
+    """The echo is off for the whole block, and what is left unread never reaches the shell."""
+    typed = HiddenInput()
+    if not typed.is_terminal:
+        yield typed
+        return
+    before, during = termios.tcgetattr(STDIN), termios.tcgetattr(STDIN)
+    # The terminal's own line editing would cut a long address, at 1,024 bytes on macOS.
+    during[_LOCAL_MODES] &= ~(termios.ECHO | termios.ECHONL | termios.ICANON)
+    keys, disabled = during[_CONTROL_KEYS], os.fpathconf(STDIN, "PC_VDISABLE")
+    keys[termios.VMIN], keys[termios.VTIME] = 1, 0
+    keys[termios.VSUSP] = keys[termios.VQUIT] = disabled  # Either would leave the echo wrong.
+    termios.tcsetattr(STDIN, termios.TCSANOW, during)
+    try:
+        yield typed
+    finally:
+        typed.end_prompt()
+        with suppress(termios.error):
+            termios.tcsetattr(STDIN, termios.TCSAFLUSH, before)
+
+
+def _show(text: str) -> None:
+    with suppress(OSError):
+        print(text, end="", file=sys.stderr, flush=True)
