@@ -34,8 +34,12 @@ COMMANDS = {
     "wait": Command("wait:wait", "Follow a session's turn and print its result."),
     "cancel": Command("cancel:cancel", "Cancel the turn that a session is working on."),
     "stop": Command("stop:stop", "End a session. It can be loaded again."),
+    "ps": Command("ps:ps", "List the running sessions, or the saved ones."),
     "attach": Command("attach:attach", "Join a running session."),
     "serve": Command("serve:serve", "Host one session with no terminal."),
+    "providers": Command("providers:providers", "List the agents, and whether each can start."),
+    "bridge": Command("bridge:bridge", "Relay stdin and stdout to a session.", usage_exit=1),
+    "hub": Command("hub:hub", "Be the hub. Other commands start it.", hidden=True),
     "auth": Command(
         "auth:auth", "Connect the native agent to model providers.", interrupt_exit=130
     ),

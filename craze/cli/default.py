@@ -1,5 +1,6 @@
 """`craze` with no command: the interface, over a new or a saved session."""
 
+import os
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -12,6 +13,7 @@ from craze.cli.flags import (
     SessionFlags,
     exclusive,
 )
+from craze.errors import Failure
 
 Resume = Annotated[
     bool, Parameter(name=["--resume", "-r"], help="Pick one of this directory's sessions.")
@@ -32,17 +34,21 @@ async def craze(
     from craze.cli.launching import open_launcher
     from craze.cli.settings import read_settings
     from craze.cli.signals import cancel_on_signal
-    from craze.errors import Failure
     from craze.tui.options import OpenFirst, Opening, PickProvider, PickSaved
+    from craze.tui.status.targets import reporting_targets
 
     exclusive(continue_=continue_, resume=resume)
     settings = read_settings(session)
     check_screen(screen)
     opening: Opening = OpenFirst() if continue_ or settings.choice.explicit else PickProvider()
+    opening = PickSaved() if resume else opening
+    host_status = settings.config.host_status and not no_host_status
+    targets = reporting_targets(os.environ) if host_status else []
     async with (
         cancel_on_signal(),
-        open_launcher(settings, continue_=continue_, resume=resume) as launcher,
+        open_launcher(
+            settings, continue_=continue_, resume=resume, reporting_to=targets
+        ) as launcher,
     ):
-        opening = PickSaved() if resume else opening
-        return await run_interface(launcher, opening, screen, host_status=not no_host_status)
+        return await run_interface(launcher, opening, screen, host_status=host_status)
     raise Failure("interrupted")

@@ -30,4 +30,4 @@ def fake_cursor(world, monkeypatch):
     """The fake agent as provider cursor, also for hosts that the test's own process spawns."""
     world.program("cursor-agent", '#!/bin/sh\nexec craze-fake-agent "$@"\n')
     for name, value in world.env.items():
-        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name, value, prepend=":" if name == "PATH" else None)

@@ -1,4 +1,4 @@
-"""How `craze`, `craze -c` and `craze -r` come by their session, with no screen drawn."""
+"""How `craze`, `craze -c` and `craze -r` come by their session."""
 
 import os
 from contextlib import asynccontextmanager
@@ -127,6 +127,38 @@ async def test_a_session_in_process_ends_with_its_block(world, switch, listed):
             assert launched.in_process
             assert [entry.pid for entry in live_hosts()] == [os.getpid()] * listed
     assert (live_hosts(), world.processes()) == ([], [])
+
+
+def test_the_host_is_spawned_before_the_screen_is_imported(world, tmux):
+    gate = world.fifo()
+    (world.root / "urwid.py").write_text(f"open({str(gate)!r}).read(1); raise KeyboardInterrupt")
+    terminal = tmux.start("craze", "--provider", "cursor", env={"PYTHONPATH": world.root})
+    wait_until(live_hosts, "the host")
+    world.release(gate)
+    assert terminal.wait_for_exit() == 1
+    assert not live_hosts()
+
+
+def test_a_closed_terminal_keeps_the_session_and_exit_ends_it(world, tmux):
+    env = {"HERDR_ENV": "1", "HERDR_SOCKET_PATH": world.root / "none", "HERDR_PANE_ID": "1"}
+    first = tmux.start("craze", "--provider", "cursor", env=env)
+    first.wait_for("cursor")
+    first.type("run env\r")
+    assert "HERDR_ENV" not in first.wait_for("HERDR_PANE_ID")
+    [entry] = live_hosts()
+    first.kill()
+    world.wait_for_no_processes("--provider")
+
+    again, viewer = tmux.start("craze", "-c", "--plan"), tmux.start("craze", "attach")
+    for terminal in (again, viewer):
+        terminal.wait_for("HERDR_PANE_ID")
+    viewer.type("/exit\r")
+    assert viewer.wait_for_exit() == 0
+    world.wait_for_no_processes("craze serve")
+    again.keys("C-d")
+    assert again.wait_for_exit() == 0
+    said = again.tmux("capture-pane", "-p", "-J", "-S", "-")
+    assert f"(pid {entry.pid}); attached to it (ignored: --plan)" in said
 
 
 async def test_a_second_craze_in_process_attaches(world):
