@@ -17,7 +17,8 @@ from craze.agents.slash.catalog import slash_section
 from craze.agents.slash.entries import Entry
 from craze.agents.slash.expansion import expand
 from craze.agents.slash.offers import make_offers, plugins_section
-from craze.store.paths import craze_dir
+from craze.store.attachments import attachments_dir
+from craze.system.directories import UnusableDirectory, private_directory
 from craze.system.environment import home_directory
 from craze.system.files import read_bytes
 from protocol.control.events import CommandEvent, MetaEvent
@@ -77,7 +78,7 @@ def _attached(paths: Sequence[str]) -> Iterator[Block]:
 
 def _attachment(path: Path) -> bytes:
     try:
-        is_ours = path.resolve().parent == craze_dir().resolve() / "attachments"
+        is_ours = path.resolve().parent == private_directory(attachments_dir(), own_group_ok=True)
         return read_bytes(path, IMAGE_BYTES) if is_ours else b""
-    except (OSError, ValueError):
+    except (OSError, ValueError, UnusableDirectory):
         return b""

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from actors import Latest, Reply
 from craze.agents.interface import AskOpened, AskWithdrawn, Report, Reporter
-from protocol.control.asks import Answer, Ask
+from protocol.control.asks import Answer, Ask, Plan
 from protocol.control.events import Event, Notice, NoticeEvent, TextEvent, ThoughtEvent
 
 BATCH = 256
@@ -54,7 +54,7 @@ class Voice:
     async def ask(self, ask: Ask) -> Answer | None:
         """Wait for a person's answer; None if the ask was cancelled. Cancelling withdraws it."""
         answer = Reply[Answer | None]()
-        self.outbox.post(AskOpened(ask, answer, self.agent))
+        self.outbox.post(AskOpened(ask, answer, self.agent, only_ends_turn=isinstance(ask, Plan)))
         try:
             return await answer.wait()
         finally:

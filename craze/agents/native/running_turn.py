@@ -8,6 +8,7 @@ import trio
 from craze.agents.interface import AgentFailed, AgentPrompt, TurnEnded
 from craze.agents.native.intake import is_compact
 from craze.agents.native.loop.compaction import compact
+from craze.agents.native.loop.retries import spoken
 from craze.agents.native.loop.turn import run_turn
 from craze.agents.native.opening import OpenSession
 from craze.agents.native.transcript.entries import MessageEntry
@@ -97,5 +98,6 @@ class RunningTurn:
 
 def _err(failure: Failure) -> Err:
     if isinstance(failure, ModelError):
-        return Err(str(failure), failure.error_class, failure.status)
+        reset = f"; try again in {spoken(failure.resets_in)}" if failure.resets_in else ""
+        return Err(f"{failure}{reset}", failure.error_class, failure.status)
     return failure.err if isinstance(failure, AgentFailed) else Err(str(failure))

@@ -223,7 +223,9 @@ class Rig:
         return [json.loads(line) for line in self.transcript(session).read_bytes().splitlines()]
 
     @asynccontextmanager
-    async def open(self, *, resume="", interactive=True, admit_wake=None, config=None, **spec):
+    async def open(
+        self, *, resume="", interactive=True, admit_wake=None, config=None, scripted=True, **spec
+    ):
         launch = AgentLaunch(
             spec=LaunchSpec(provider="native", **spec),
             workspace=self.workspace,
@@ -233,7 +235,9 @@ class Rig:
             admit_wake=admit_wake,
         )
         model = ScriptedModel()
-        session = Session(NativeAgent(launch, config or Config(), model.stream_for), model)
+        session = Session(
+            NativeAgent(launch, config or Config(), model.stream_for if scripted else None), model
+        )
         async with open_tasks() as tasks:
             tasks.start_soon(session.agent.run, session.report)
             await session.next(AgentReady)

@@ -28,7 +28,9 @@ class Edit(Tool[EditArgs]):
         if args.old_string == args.new_string:
             raise ToolError("oldString and newString are the same.")
         diff = await rewrite(call, args.file_path, lambda content: edited(content, args))
-        return Outcome(f"Edited {diff.path} (+{diff.added} -{diff.removed}).")
+        is_exact = diff.truncated or args.old_string.replace("\r\n", "\n") in diff.old_text
+        caution = "" if is_exact else " oldString matched only loosely, so check the result."
+        return Outcome(f"Edited {diff.path} (+{diff.added} -{diff.removed}).{caution}")
 
 
 def edited(content: bytes | None, args: EditArgs) -> bytes:

@@ -40,9 +40,9 @@ def _unescaped(text: str, wanted: str) -> Iterator[Span]:
 def _any_whitespace(text: str, wanted: str) -> Iterator[Span]:
     """Whitespace at either end is matched too, since the replacement brings its own."""
     words = r"\s+".join(map(re.escape, wanted.split()))
-    indent = r"(?<![ \t])[ \t]*+" if wanted[0] in " \t" else ""
-    ending = r"[ \t]*+\r?\n" if wanted.endswith("\n") else ""
-    return (match.span() for match in re.finditer(indent + words + ending, text))
+    indent = r"(?:(?<![ \t])[ \t]++|^)" if wanted[0] in " \t" else ""
+    ending = {"\n": r"[ \t]*+\r?\n", " ": r"[ \t]++", "\t": r"[ \t]++"}.get(wanted[-1], "")
+    return (match.span() for match in re.finditer(indent + words + ending, text, re.MULTILINE))
 
 
 def _by_lines(alike: Callable[[_Lines, _Lines], bool], text: str, wanted: str) -> Iterator[Span]:

@@ -83,4 +83,4 @@ async def test_a_parked_turn_can_be_cancelled(session):
 async def test_a_one_shot_run_does_not_park(rig):
     async with rig.open(interactive=False) as session:
         ending = await session.turn("hi", fails(error("rate_limit", resets_in=7200)))
-    assert ending.error.message == "Test: rate_limit"
+    assert ending.error.message == "Test: rate_limit; try again in 2h00m"

@@ -80,6 +80,8 @@ def test_edits(content, old, new, expected):
         (b"a a", "a", "matches 2 places"),
         (b" a\nb\n\ta\nb\n", "a \nb", "matches 2 places"),
         (b"a", "z", "not in the file"),
+        (b"afoo", " foo", "not in the file"),
+        (b"foobar", "foo ", "not in the file"),
         (b"a\n\nb", " ", "not in the file"),
         (b"{\n  launch()\n}", "{\n  something_else()\n}", "not in the file"),
         (b"a", "", "this one exists"),
@@ -101,6 +103,15 @@ async def test_an_edit_goes_through_a_link_and_keeps_the_mode(rig, session):
     assert (rig.workspace / "link").is_symlink()
     (diff,) = session.rows[0].diffs
     assert (diff.path, diff.old_text, diff.added, diff.removed) == (str(real), "a\na\n", 2, 2)
+
+
+async def test_the_model_is_warned_of_a_loose_match(rig, session):
+    rig.write("a", "\tgo()\n")
+    loose, exact = await session.use(
+        call("edit", filePath="a", oldString="    go()", newString="\trun()"),
+        call("edit", filePath="a", oldString="run", newString="walk"),
+    )
+    assert ("loosely" in loose.text, "loosely" in exact.text) == (True, False)
 
 
 async def test_write_makes_folders_and_keeps_a_byte_order_mark(rig, session):
