@@ -3,6 +3,7 @@
 import math
 
 from craze.cli.errands import open_errand, print_out
+from craze.cli.machine_flag import MachineFlag
 from craze.cli.places import chosen_place
 from craze.cli.waiting_flags import SessionId
 from craze.client.find import checked_id
@@ -10,8 +11,8 @@ from craze.client.follow.visiting import cancel_turn
 from craze.system.terminal_text import row_text
 
 
-async def cancel(session: SessionId, /) -> None:
-    async with open_errand(chosen_place(), math.inf) as errand:
+async def cancel(session: SessionId, /, *, machine: MachineFlag = None) -> None:
+    async with open_errand(chosen_place(machine), math.inf) as errand:
         turn = await cancel_turn(errand, checked_id(session))
         said = "nothing to cancel" if turn is None else row_text(f"cancelled {turn}")
         await print_out(errand, said + "\n")

@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.cli.flags import NO_START_FLAGS, StartFlags
+from craze.cli.machine_flag import MachineFlag
 from craze.cli.waiting_flags import (
     NO_PROMPT_FLAGS,
     NO_RESULT_FLAGS,
@@ -43,24 +44,27 @@ async def new(
     start: StartFlags = NO_START_FLAGS,
     source: PromptFlags = NO_PROMPT_FLAGS,
     result: ResultFlags = NO_RESULT_FLAGS,
+    machine: MachineFlag = None,
 ) -> int | None:
     given = _given(source, start, result, wait=wait, dir=directory, title=title)
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
         from craze.cli.new_through_hub import reopen
 
-        return await reopen(load.strip(), as_json=result.json)
+        return await reopen(load.strip(), as_json=result.json, machine_name=machine)
     spec, cleaned = start.spec(), _checked_title(title)
     if wait:
         from craze.cli.new_waiting import start_and_wait
 
         spec = replace(spec, unattended=True)
-        return await start_and_wait(directory, spec, cleaned, words, source, result)
+        return await start_and_wait(directory, spec, cleaned, words, source, result, machine)
     if misplaced := [flag for flag in _ONLY_WITH_WAIT if flag in given]:
         raise UsageError(f"{misplaced[0]} needs --wait")
     from craze.cli.new_through_hub import create
 
-    return await create(directory, spec, cleaned, " ".join(words), as_json=result.json)
+    return await create(
+        directory, spec, cleaned, " ".join(words), as_json=result.json, machine_name=machine
+    )
 
 
 def _given(*groups: StartFlags | PromptFlags | ResultFlags, **single: object) -> list[str]:

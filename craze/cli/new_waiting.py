@@ -20,9 +20,10 @@ async def start_and_wait(
     words: Sequence[str],
     source: PromptFlags,
     result: ResultFlags,
+    machine: str | None,
 ) -> int:
     characters = result.characters()
-    async with open_errand(chosen_place(), result.seconds(), json=result.json) as errand:
+    async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
         text = await read_prompt(words, source, errand.patience, _PREFIX)
         outcome = partial(start_and_follow, errand, NewSession(directory, spec, title), text)
         return await print_result(errand, outcome, characters, json=result.json, prefix=_PREFIX)

@@ -3,12 +3,17 @@
 import os
 
 from craze.cli.flags import workspace_path
+from craze.cli.machine_flag import chosen_machine
 from craze.client.local_place import LocalPlace
 from craze.client.place import Place
 from craze.errors import Failure, UsageError
 
 
-def chosen_place() -> Place:
+def chosen_place(machine_name: str | None) -> Place:
+    if machine_name is not None and not (machine := chosen_machine(machine_name)).is_local:
+        from craze.client.machines.remote_place import RemotePlace
+
+        return RemotePlace(machine)
     return LocalPlace(local_directory)
 
 

@@ -3,6 +3,7 @@
 from functools import partial
 
 from craze.cli.errands import json_line, open_errand, print_out, print_result
+from craze.cli.machine_flag import MachineFlag
 from craze.cli.places import chosen_place
 from craze.cli.prompt_source import read_prompt
 from craze.cli.waiting_flags import (
@@ -29,11 +30,12 @@ async def send(
     wait: Wait = False,
     source: PromptFlags = NO_PROMPT_FLAGS,
     result: ResultFlags = NO_RESULT_FLAGS,
+    machine: MachineFlag = None,
 ) -> int:
     wanted, characters, json = checked_id(session), result.characters(), result.json
     if result.max_message is not None and not wait:
         raise UsageError("--max-message needs --wait")
-    async with open_errand(chosen_place(), result.seconds(), json=json) as errand:
+    async with open_errand(chosen_place(machine), result.seconds(), json=json) as errand:
         text = await read_prompt(words, source, errand.patience, _PREFIX)
         if wait:
             outcome = partial(send_and_follow, errand, wanted, text)

@@ -3,6 +3,7 @@
 import math
 
 from craze.cli.errands import open_errand, print_out
+from craze.cli.machine_flag import MachineFlag
 from craze.cli.places import chosen_place
 from craze.cli.waiting_flags import SessionId
 from craze.client.find import checked_id
@@ -10,7 +11,7 @@ from craze.client.follow.visiting import stop_session
 from craze.system.terminal_text import row_text
 
 
-async def stop(session: SessionId, /) -> None:
-    async with open_errand(chosen_place(), math.inf) as errand:
+async def stop(session: SessionId, /, *, machine: MachineFlag = None) -> None:
+    async with open_errand(chosen_place(machine), math.inf) as errand:
         await stop_session(errand, checked_id(session))
         await print_out(errand, row_text(f"stopped {errand.subject.short}") + "\n")

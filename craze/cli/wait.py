@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.cli.errands import open_errand, print_result
+from craze.cli.machine_flag import MachineFlag
 from craze.cli.places import chosen_place
 from craze.cli.waiting_flags import NO_RESULT_FLAGS, ResultFlags, SessionId
 from craze.client.find import checked_id
@@ -20,10 +21,15 @@ From = Annotated[
 
 
 async def wait(
-    session: SessionId, /, *, handle: From = None, result: ResultFlags = NO_RESULT_FLAGS
+    session: SessionId,
+    /,
+    *,
+    handle: From = None,
+    result: ResultFlags = NO_RESULT_FLAGS,
+    machine: MachineFlag = None,
 ) -> int:
     wanted, target, characters = checked_id(session), _checked(handle), result.characters()
-    async with open_errand(chosen_place(), result.seconds(), json=result.json) as errand:
+    async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
         outcome = partial(wait_for_result, errand, wanted, target)
         return await print_result(
             errand, outcome, characters, json=result.json, prefix="craze wait"

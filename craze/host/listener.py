@@ -1,19 +1,31 @@
-"""The actor that accepts connections, and keeps the host reachable."""
+"""The actor that accepts connections, and keeps a host or the hub reachable."""
 
 import errno
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 import trio
 
 from actors import Started
 from craze.errors import Failure
-from craze.host.doorway import Doorway
+from craze.system.sockets import Listener
 
 CHECK_SECONDS = 2
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 
 log = logging.getLogger(__name__)
+
+
+class Doorway(Protocol):
+    listener: Listener
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether clients can still learn where the socket is."""
+
+    def bind_again(self) -> None:
+        """Raises `Failure`."""
 
 
 async def listen(
@@ -46,7 +58,7 @@ async def _next_client(doorway: Doorway, deadline: float) -> trio.SocketStream |
 
 
 def _keep_reachable(doorway: Doorway) -> str:
-    """Why the host can no longer be reached, or `""`."""
+    """Why the process can no longer be reached, or `""`."""
     if not doorway.is_listed:
         return "its registry entry is gone"
     if not doorway.listener.is_still_bound():

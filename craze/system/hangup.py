@@ -1,10 +1,22 @@
 """Telling a peer that has only stopped writing from one that is gone."""
 
+import os
 import select
+import socket
+import stat
 
 import trio
 
 _LOOK_SECONDS = 0.5
+
+
+def can_hang_up(descriptor: int) -> bool:
+    """Whether `has_hung_up` means anything for it: not for a file, a terminal or TCP."""
+    mode = os.fstat(descriptor).st_mode
+    if not stat.S_ISSOCK(mode):
+        return stat.S_ISFIFO(mode)
+    with socket.socket(fileno=os.dup(descriptor)) as copy:
+        return (copy.family, copy.type) == (socket.AF_UNIX, socket.SOCK_STREAM)
 
 
 def has_hung_up(descriptor: int) -> bool:

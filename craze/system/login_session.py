@@ -28,3 +28,23 @@ def outside_login_session(probe: Callable[[], int | None] = session_attributes) 
     """True only when that is known, as it is for a process started over SSH."""
     attributes = probe()
     return attributes is not None and not attributes & _HAS_GRAPHIC_ACCESS
+
+
+def describe_login_session(probe: Callable[[], int | None] = session_attributes) -> str:
+    """A line for the log of a hub, whose sessions all inherit this. Empty if it is unknown."""
+    if (attributes := probe()) is None:
+        return ""
+    kind = "GUI" if attributes & _HAS_GRAPHIC_ACCESS else "not GUI"
+    return f"macOS login session: {kind} (audit flags {attributes:#x})"
+
+
+def keychain_hint(hub_pid: int, probe: Callable[[], int | None] = session_attributes) -> str:
+    """What to add when an agent that a hub started has exited, if the keychain may be why."""
+    if not outside_login_session(probe):
+        return ""
+    return (
+        "; this session runs outside your macOS login session (its launcher was started over "
+        "ssh): if the agent needs the login keychain, as cursor does, stop the hub with "
+        f"kill {hub_pid} (no session ends) and run this again from a terminal in your Mac's "
+        "login session (a Roost tab, Terminal.app)"
+    )

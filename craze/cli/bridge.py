@@ -1,0 +1,94 @@
+"""`craze bridge`: standard input and output, joined to a host's socket or the hub's.
+
+It speaks no protocol. The client at the far end of an SSH connection does.
+"""
+
+from contextlib import suppress
+from typing import Annotated
+
+import trio
+from cyclopts import Parameter
+
+from actors import open_tasks
+from craze.client import find
+from craze.errors import Failure, UsageError
+from craze.system.files import reason
+from craze.system.hangup import can_hang_up, has_hung_up
+from craze.system.sockets import dial
+from craze.system.stdio import STDOUT, read_some, write_stdout
+
+_LOOK_SECONDS = 0.5
+_READ_BYTES = 256 * 1024
+
+Session = Annotated[
+    str | None, Parameter(help="A whole or short id (default: the only session).", metavar="ID")
+]
+
+
+class NoHubToReach(Failure):
+    exit_code = 3
+
+
+async def bridge(
+    *,
+    session: Session = None,
+    hub: Annotated[bool, Parameter(help="Relay to the hub, starting it if need be.")] = False,
+    no_start: Annotated[bool, Parameter(help="With --hub: exit 3 if none is running.")] = False,
+) -> None:
+    if hub and session is not None:
+        raise UsageError(
+            "--hub and --session cannot be used together: "
+            "the hub's session.connect names the session"
+        )
+    if no_start and not hub:
+        raise UsageError("--no-start needs --hub")
+    name, path = ("the hub", await _hub_socket(not no_start)) if hub else _session_socket(session)
+    try:
+        stream = await dial(path)
+    except OSError as error:
+        raise Failure(f"{name} is unreachable: {reason(error)}") from None
+    async with stream, open_tasks() as tasks:
+        tasks.start_soon(_send_input, stream)
+        await _print_output(stream)
+
+
+async def _hub_socket(start: bool) -> str:
+    from craze.client.hub_finder import NoHubRunning, reach_hub
+
+    try:
+        return (await reach_hub(start=start)).socket
+    except NoHubRunning as error:
+        raise NoHubToReach(str(error)) from None
+    except Failure as error:
+        raise Failure(f"no hub: {error}") from None
+
+
+def _session_socket(wanted: str | None) -> tuple[str, str]:
+    if wanted is not None:
+        running = [find.find_running(find.checked_id(wanted, "--session"))]
+    elif not (running := find.running_sessions()):
+        raise Failure("no session running")
+    if len(running) > 1:
+        listed = ", ".join(map(find.described, running))
+        raise Failure(f"{len(running)} sessions running; pass --session <id>: {listed}")
+    return f"session {find.id_of(running[0])}", running[0].socket
+
+
+async def _send_input(stream: trio.SocketStream) -> None:
+    with suppress(trio.BrokenResourceError):  # What the socket still holds is printed first.
+        while data := await read_some():
+            await stream.send_all(data)
+        await stream.send_eof()
+    # A quiet session would never write the byte whose failure shows that the reader has gone.
+    while can_hang_up(STDOUT):
+        await trio.sleep(_LOOK_SECONDS)
+        if has_hung_up(STDOUT):
+            raise BrokenPipeError
+
+
+async def _print_output(stream: trio.SocketStream) -> None:
+    try:
+        while data := await stream.receive_some(_READ_BYTES):
+            await write_stdout(data)
+    except trio.BrokenResourceError:
+        raise Failure("the connection broke") from None

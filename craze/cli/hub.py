@@ -1,0 +1,21 @@
+"""`craze hub`: the hub's process. Other commands start it when they need it."""
+
+from craze.client.detached import HUB_MARK, ReadyPipe
+from craze.errors import Failure
+from craze.hub.doorway import HubRunning
+from craze.hub.launch import serve
+from craze.store.host_logs import log_path, start_logging
+from craze.store.paths import namespace
+from protocol.codec import encode
+from protocol.control.spawn import Holder, ReadyLine
+
+
+async def hub() -> None:
+    pipe = ReadyPipe(HUB_MARK)
+    try:
+        start_logging(log_path(f"hub-{namespace()}") if pipe.was_spawned else None)
+        await serve(lambda: pipe.announce(encode(ReadyLine(ok=True))))
+    except Failure as failure:
+        held = Holder("", "") if isinstance(failure, HubRunning) else None
+        pipe.announce(encode(ReadyLine(ok=False, error=str(failure), held=held)))
+        raise

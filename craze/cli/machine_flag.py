@@ -1,0 +1,30 @@
+"""`--machine`, for every command that takes it."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from craze.errors import Failure
+
+if TYPE_CHECKING:
+    from craze.client.machines.machine import Machine
+
+MachineFlag = Annotated[
+    str | None,
+    Parameter(help="A machine of the config, or an SSH destination.", metavar="NAME"),
+]
+
+
+def chosen_machine(name: str | None) -> "Machine":
+    """Raises `UsageError`, or `Failure` if the config was needed and cannot be read."""
+    from craze.client.machines.machine import LOCAL, find_machine
+    from craze.store.config import load_config
+
+    if name is None:
+        return LOCAL
+    config = load_config()
+    # A name whose table could not be read must not be tried as the name of a host.
+    for problem in config.problems:
+        if name not in config.machines and (config.broken or f" machines.{name} " in problem):
+            raise Failure(problem)
+    return find_machine(name, config)

@@ -1,0 +1,162 @@
+"""`craze ps`: the running sessions, or the saved ones, of one machine or of all."""
+
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, TypeAlias, TypeVar
+
+import trio
+from cyclopts import Parameter
+
+from actors import fan_out
+from craze.cli.flags import exclusive
+from craze.cli.machine_flag import MachineFlag, chosen_machine
+from craze.cli.ps_tables import running_table, saved_table
+from craze.cli.report import say
+from craze.cli.table import terminal_width
+from craze.client.hub import HubLacks, ask_hub
+from craze.client.hub_finder import NoHubRunning
+from craze.client.machines.machine import Machine, all_machines
+from craze.client.transport import Unreachable
+from craze.errors import Failure, UsageError
+from craze.store.config import load_config
+from craze.store.registry import live_hosts
+from craze.system.stdio import write_stdout
+from protocol.codec import encode, to_json
+from protocol.control.calls import Call
+from protocol.control.errors import Refusal
+from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved
+
+R = TypeVar("R", Roster, Saved)
+_Answers: TypeAlias = Sequence[tuple[Machine, R | Failure]]
+HUB_SECONDS = 10
+MACHINE_SECONDS = 15
+_MACHINES_AT_ONCE = 32
+
+Directory = Annotated[
+    str | None,
+    Parameter(name=["--dir", "-C"], help="With --saved: only this directory's.", metavar="DIR"),
+]
+_say = partial(say, prefix="craze ps")
+
+
+async def ps(
+    *,
+    json: Annotated[bool, Parameter(help="Print one line of JSON.")] = False,
+    saved: Annotated[bool, Parameter(help="List the sessions that are not running.")] = False,
+    directory: Directory = None,
+    no_hub: Annotated[bool, Parameter(help="Read each host, or the index, directly.")] = False,
+    machine: MachineFlag = None,
+    all_machines: Annotated[bool, Parameter(help="List here and on each of [machines].")] = False,
+) -> None:
+    exclusive(machine=machine is not None, all_machines=all_machines, no_hub=no_hub)
+    if directory is not None and not saved:
+        raise UsageError("--dir needs --saved")
+    machines = _every_machine() if all_machines else [chosen_machine(machine)]
+    if saved:
+        lists = await _ask_each(machines, partial(_saved, directory, no_hub), all_machines)
+        rows = [(m, row) for m, got in lists if isinstance(got, Saved) for row in got.sessions]
+        table = saved_table(rows, time.time(), terminal_width(), machines=all_machines)
+        await write_stdout(_as_json(lists, all_machines) if json else table)
+    else:
+        rosters = await _ask_each(machines, partial(_running, no_hub), all_machines)
+        live = [(m, row) for m, got in rosters if isinstance(got, Roster) for row in got.sessions]
+        table = running_table(live, time.time(), terminal_width(), machines=all_machines)
+        await write_stdout(_as_json(rosters, all_machines) if json else table)
+
+
+def _every_machine() -> list[Machine]:
+    config = load_config()
+    for problem in config.problems:
+        _say(problem)
+    return all_machines(config)
+
+
+async def _ask_each(
+    machines: Sequence[Machine], ask: Callable[[Machine], Awaitable[R]], go_on: bool
+) -> _Answers[R]:
+    """With `go_on`, a machine that fails is one line, and costs the others nothing."""
+
+    async def attempt(machine: Machine) -> tuple[Machine, R | Failure]:
+        try:
+            with machine.named_in_errors():
+                return machine, await ask(machine)
+        except Refusal as refusal:
+            return machine, Failure(f"machine {machine.name}: {refusal}" if go_on else str(refusal))
+        except Failure as failure:
+            return machine, failure
+
+    answers = await fan_out(attempt, machines, limit=_MACHINES_AT_ONCE)
+    for _, answer in answers:
+        if isinstance(answer, Failure) and not go_on:
+            raise answer
+        if note := _note_on(answer):
+            _say(note)
+    return answers
+
+
+def _note_on(answer: Roster | Saved | Failure) -> str:
+    match answer:
+        case Roster(truncated=True):
+            return f"more sessions are running than these {len(answer.sessions)}"
+        case Saved(more=True):
+            count = len(answer.sessions)
+            return f"more saved sessions than these {count}: only the newest are listed"
+    return str(answer) if isinstance(answer, Failure) else ""
+
+
+def _as_json(answers: _Answers[R], merged: bool) -> bytes:
+    def entry(machine: Machine, answer: R | Failure) -> object:
+        body = {"error": {"message": str(answer)}} if isinstance(answer, Failure) else answer
+        return {"machine": machine.name, **to_json(body)}
+
+    document = {"machines": [entry(*each) for each in answers]} if merged else answers[0][1]
+    return encode(document) + b"\n"
+
+
+async def _running(no_hub: bool, machine: Machine) -> Roster:
+    if not machine.is_local:
+        return await _ask(machine, ListRoster(), MACHINE_SECONDS)
+    why = "--no-hub:"
+    try:
+        if not no_hub:
+            return await _ask(machine, ListRoster(), HUB_SECONDS)
+    except (Failure, Refusal) as error:
+        why = f"the hub is not available ({error});"
+    from craze.hub.direct import read_roster
+
+    roster = await read_roster()
+    _say(f"{why} reading each session's host directly")
+    return roster
+
+
+async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved:
+    call = ListSaved(limit=MAX_SAVED)
+    if not machine.is_local:
+        workspace = "" if directory is None else await machine.remote_path(directory)
+        return await _ask(machine, replace(call, workspace=workspace), MACHINE_SECONDS)
+    if directory is not None:
+        call = replace(call, workspace=os.path.abspath(directory))  # noqa: ASYNC240, PTH100
+    why = "--no-hub:"
+    try:
+        if not no_hub:
+            return await _ask(machine, call, HUB_SECONDS, start=False)
+    except NoHubRunning as error:
+        why = f"{error};"
+    except HubLacks:
+        why = "the hub cannot list saved sessions (an older craze's);"
+    except (Failure, Refusal) as error:
+        why = f"the hub is not available ({error});"
+    from craze.hub.saved import list_saved
+
+    live = live_hosts(strict=True)
+    _say(f"{why} reading the session index directly")
+    return list_saved(call, live, _say)
+
+
+async def _ask(machine: Machine, call: Call[R], seconds: int, *, start: bool = True) -> R:
+    with trio.move_on_after(seconds):
+        return await ask_hub(machine.hub_dialer(start=start), call)
+    raise Unreachable(f"no answer in {seconds} s")

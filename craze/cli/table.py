@@ -1,0 +1,51 @@
+"""Columns aligned by terminal cells."""
+
+import os
+from collections.abc import Sequence
+
+from craze.system.terminal_text import cells, cut_cells, cut_cells_left, pad_cells
+
+_GAP = "  "
+_LEAST_CELLS = 10
+_PIPED_CELLS = 100
+_Row = Sequence[str]
+
+
+def aligned(rows: Sequence[_Row]) -> str:
+    """Every column as wide as it needs to be."""
+    widths = _widths(rows)
+    return "".join(f"{_line(row, widths)}\n" for row in rows)
+
+
+def fitted(rows: Sequence[_Row], width: int | None, *, paths: int) -> str:
+    """No line is wider than `width`. The last column gives way first, and then `paths`."""
+    widths = _widths(rows)
+    if width is None:
+        widths[-1] = _PIPED_CELLS
+    else:
+        before_last = sum(widths[:-1]) + len(_GAP) * (len(widths) - 1)
+        wanted = min(_LEAST_CELLS, widths[-1]) - (width - before_last)
+        given_up = max(0, min(wanted, widths[paths] - _LEAST_CELLS))
+        widths[paths] -= given_up
+        widths[-1] = max(1, width - before_last + given_up)
+    lines = [
+        _line([*row[:paths], cut_cells_left(row[paths], widths[paths]), *row[paths + 1 :]], widths)
+        for row in rows
+    ]
+    return "".join(f"{line if width is None else cut_cells(line, width)}\n" for line in lines)
+
+
+def terminal_width() -> int | None:
+    """None unless standard output is a terminal that knows its size."""
+    try:
+        return os.get_terminal_size(1).columns or None
+    except OSError:
+        return None
+
+
+def _widths(rows: Sequence[_Row]) -> list[int]:
+    return [max(map(cells, column)) for column in zip(*rows, strict=True)]
+
+
+def _line(row: _Row, widths: Sequence[int]) -> str:
+    return _GAP.join(map(pad_cells, row, widths)).rstrip()

@@ -1,0 +1,167 @@
+"""Calls to a hub, on this machine or another."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import trio
+
+from craze import __version__
+from craze.client.connection import Connection, ConnectionLost, open_connection
+from craze.client.transport import Dialer, Unreachable
+from craze.errors import Failure
+from craze.system.ids import uuid7
+from protocol import jsonrpc
+from protocol.control.calls import Call
+from protocol.control.errors import Refusal
+from protocol.control.hello import Endpoint, EndpointCapabilities, Welcome
+from protocol.control.hub import (
+    NO_DEFAULT_PROVIDER,
+    Create,
+    Created,
+    GetCreateOptions,
+    ListSaved,
+    Reopen,
+    Reopened,
+)
+from protocol.control.launch import LaunchSpec
+
+R = TypeVar("R")
+GREETING_SECONDS = 20
+_ANSWER_SECONDS = 30
+_START_SECONDS = 240
+
+
+class HubLacks(Failure):
+    """The hub is another version's, without a capability. Nothing was sent to it."""
+
+
+class HubRefusal(Refusal):
+    """A refusal, and which hub made it."""
+
+    hub: Endpoint
+
+    @property
+    def advice(self) -> str:
+        """The message, with the way out for a person at a command line."""
+        if str(self) == NO_DEFAULT_PROVIDER:
+            return "no default provider yet; pass --provider cursor, grok, gx or native"
+        if self.reason != "spawn_failed" or self.hub.craze_version == __version__:
+            return str(self)
+        return (
+            f"{self}; the hub (pid {self.hub.pid}) runs craze {self.hub.craze_version} and this is "
+            f"craze {__version__}: if craze was upgraded, stop that hub with kill {self.hub.pid} "
+            "(no session ends) and run this again"
+        )
+
+
+@dataclass(frozen=True)
+class Hub:
+    """Made by `open_hub`. It answers one call at a time."""
+
+    connection: Connection
+    welcome: Welcome
+
+    async def call(self, call: Call[R], on_result: Callable[[R], None] | None = None) -> R:
+        """Raises `HubLacks`, `HubRefusal`, or `Unreachable` if no answer comes."""
+        endpoint = self.welcome.endpoint
+        if lack := _lack(self.welcome.capabilities, call):
+            raise HubLacks(
+                f"this hub (craze {endpoint.craze_version}) cannot {lack}; it exits once no "
+                "session runs and no client is connected, or stop it now with "
+                f"kill {endpoint.pid} (no session ends)"
+            )
+        seconds = _START_SECONDS if isinstance(call, Create | Reopen) else _ANSWER_SECONDS
+        with trio.move_on_after(seconds):
+            try:
+                return await self.connection.call(call, on_result)
+            except Refusal as refusal:
+                signed = HubRefusal.from_error(refusal.to_error())
+                assert isinstance(signed, HubRefusal)
+                signed.hub = endpoint
+                raise signed from None
+        raise Unreachable(f"the hub did not answer in {seconds} s")
+
+
+@asynccontextmanager
+async def open_hub(
+    dialer: Dialer,
+    kind: str = "cli",
+    on_notification: Callable[[jsonrpc.Notification], None] = lambda _: None,
+) -> AsyncIterator[Hub]:
+    """Connect and say `hello`, or raise `Unreachable`."""
+    async with open_connection(dialer, on_notification) as connection:
+        yield Hub(connection, await _greet(connection, kind))
+
+
+async def ask_hub(dialer: Dialer, call: Call[R], kind: str = "cli") -> R:
+    """One call on a connection of its own. Raises as `Hub.call` does."""
+    async with open_hub(dialer, kind) as hub:
+        return await hub.call(call)
+
+
+def create_call(cwd: str, spec: LaunchSpec, title: str = "", prompt: str = "") -> Create:
+    """It needs `createSpec` only for the settings that have no param of their own."""
+    rest = replace(spec, provider="", model="", effort="", fast=None, permission_mode=None)
+    return Create(
+        cwd=cwd,
+        prompt=prompt or None,
+        provider=spec.provider or None,
+        model=spec.model or None,
+        effort=spec.effort or None,
+        fast=spec.fast,
+        permission_mode=spec.permission_mode,
+        title=title or None,
+        spec=None if rest == LaunchSpec() else rest,
+    )
+
+
+async def create_session(dialer: Dialer, call: Create, kind: str = "cli") -> Created:
+    """Makes one session, even if the hub is replaced meanwhile."""
+    return await _ask_twice(dialer, replace(call, request_id=call.request_id or uuid7()), kind)
+
+
+async def reopen_session(dialer: Dialer, saved_id: str, kind: str = "cli") -> Reopened:
+    return await _ask_twice(dialer, Reopen(saved_id), kind)
+
+
+async def _ask_twice(dialer: Dialer, call: Call[R], kind: str) -> R:
+    """A hub that could not be reached at all is not tried again."""
+    async with open_hub(dialer, kind) as hub:
+        with suppress(ConnectionLost):
+            try:
+                return await hub.call(call)
+            except Refusal as refusal:
+                if refusal.reason != "closing":
+                    raise
+    return await ask_hub(dialer, call, kind)
+
+
+async def _greet(connection: Connection, kind: str) -> Welcome:
+    with trio.move_on_after(GREETING_SECONDS):
+        try:
+            welcome = await connection.hello(kind)
+        except Refusal as refusal:
+            raise Unreachable(str(refusal)) from None
+        if welcome.endpoint.kind != "hub":
+            raise Unreachable("what answered is not a hub")
+        return welcome
+    raise Unreachable(f"no answer in {GREETING_SECONDS} s")
+
+
+def _lack(can: EndpointCapabilities, call: Call[Any]) -> str:
+    match call:
+        case Create() if not can.session_create:
+            return "create sessions"
+        case Create(title=str()) if not can.create_title:
+            return "set a title at create"
+        case Create() if call.spec and not can.create_spec:
+            return "start a session with those settings"
+        case GetCreateOptions() if not can.create_options:
+            return "list what it can create"
+        case ListSaved() if not can.reopen:
+            return "list saved sessions"
+        case Reopen() if not can.reopen:
+            return "reopen a saved session"
+    return ""

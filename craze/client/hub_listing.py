@@ -1,0 +1,64 @@
+"""What a list of sessions says about a roster row, and where it puts it. No I/O."""
+
+from typing import Literal, TypeAlias, get_args
+
+from craze.store.registry import HostEntry
+from protocol.control.documents import standing_of
+from protocol.control.hub import RosterRow
+from protocol.times import Time, parse_time
+
+ListState: TypeAlias = Literal["needs you", "working", "starting", "failed", "idle", "unreachable"]
+STATE_ORDER: tuple[ListState, ...] = get_args(ListState)
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+
+
+def list_state(row: RosterRow) -> ListState:
+    if row.status == "unreachable":
+        return "unreachable"
+    if row.session is None:
+        return "starting"
+    standing = standing_of(row.session)
+    return "starting" if (standing, row.session.activity) == ("working", "starting") else standing
+
+
+def since(row: RosterRow) -> float | None:
+    """When the session entered its state."""
+    if row.status == "unreachable":
+        return None
+    return moment(row.session.since if row.session else row.host.started_at)
+
+
+def list_order(row: RosterRow) -> tuple[int, float, str]:
+    """A sort key: the most urgent state first, and within it the latest to enter it."""
+    return STATE_ORDER.index(list_state(row)), -(since(row) or 0), row.host_id
+
+
+def moment(time: Time) -> float | None:
+    try:
+        return parse_time(time)
+    except ValueError:
+        return None
+
+
+def age(then: float | None, now: float) -> str:
+    """In one unit, as `17s` or `4h`."""
+    if then is None:
+        return "-"
+    seconds = max(0, int(now - then))
+    return next((f"{seconds // n}{unit}" for unit, n in _UNITS if seconds >= n), f"{seconds}s")
+
+
+def as_entry(row: RosterRow) -> HostEntry:
+    """For `craze.client.find`, which knows how ids match. It has no socket."""
+    return HostEntry(
+        host_id=row.host_id,
+        pid=row.host.pid,
+        started_at=row.host.started_at,
+        socket="",
+        craze_session_id=row.session_id,
+        provider_session_id=row.session.provider_session_id if row.session else "",
+        incarnation=row.session.incarnation if row.session else "",
+        provider=row.host.provider,
+        workspace=row.host.workspace,
+        ready=row.host.ready,
+    )

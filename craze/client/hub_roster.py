@@ -1,0 +1,89 @@
+"""The rosters of one or more machines, kept current across any hub's death or dropped link."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import trio
+
+from actors import Latest, open_tasks
+from craze.client.connection import ConnectionLost
+from craze.client.hub import open_hub
+from craze.client.machines.machine import Machine
+from craze.errors import Failure
+from protocol import jsonrpc
+from protocol.codec import from_json
+from protocol.control.errors import Refusal
+from protocol.control.hub import RosterChanged, RosterReset, RosterRow, Subscribe, Subscribed
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
+
+
+@dataclass(frozen=True)
+class MachineRoster:
+    machine: Machine
+    rows: tuple[RosterRow, ...] = ()
+    loaded: bool = False
+    """A hub has answered at least once."""
+    trouble: str = ""
+    """Why the hub cannot be reached now. The rows are then the last that it gave."""
+
+
+@asynccontextmanager
+async def open_rosters(
+    machines: Sequence[Machine], kind: str = "tui"
+) -> AsyncIterator[Latest[tuple[MachineRoster, ...]]]:
+    """Returns at once, and starts each hub that is not running. No machine waits for another."""
+    rosters = Latest(tuple(map(MachineRoster, machines)))
+
+    def publish(place: int, roster: MachineRoster) -> None:
+        rosters.publish((*rosters.value[:place], roster, *rosters.value[place + 1 :]))
+
+    async with open_tasks() as tasks:
+        for place, roster in enumerate(rosters.value):
+            tasks.start_soon(_Follower(roster, kind, partial(publish, place)).run)
+        yield rosters
+
+
+class _Follower:
+    def __init__(
+        self, roster: MachineRoster, kind: str, publish: Callable[[MachineRoster], None]
+    ) -> None:
+        self._roster, self._kind, self._publish = roster, kind, publish
+        self._until_reset = trio.CancelScope()
+        self._pause = _FIRST_PAUSE
+
+    async def run(self) -> None:
+        while True:
+            with trio.CancelScope() as self._until_reset:
+                try:
+                    await self._subscribe()
+                except (Failure, Refusal) as error:
+                    # A hub that has just been lost is usually back before anyone could read why.
+                    if self._pause > _FIRST_PAUSE or not self._roster.loaded:
+                        self._show(replace(self._roster, trouble=str(error)))
+            await trio.sleep(self._pause)
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+
+    async def _subscribe(self) -> None:
+        async with open_hub(self._roster.machine.hub_dialer(), self._kind, self._take) as hub:
+            await hub.call(Subscribe(), self._start_over)
+            raise ConnectionLost(await hub.connection.closed())
+
+    def _start_over(self, reply: Subscribed) -> None:
+        self._pause = _FIRST_PAUSE
+        self._show(MachineRoster(self._roster.machine, reply.sessions, loaded=True))
+
+    def _take(self, notification: jsonrpc.Notification) -> None:
+        if notification.method == RosterReset.METHOD:
+            self._until_reset.cancel()
+        elif notification.method == RosterChanged.METHOD:
+            change = from_json(RosterChanged, notification.params)
+            rows = {row.host_id: row for row in (*self._roster.rows, *change.upserts)}
+            kept = (rows[host_id] for host_id in sorted(rows.keys() - change.removes))
+            self._show(replace(self._roster, rows=tuple(kept)))
+
+    def _show(self, roster: MachineRoster) -> None:
+        self._roster = roster
+        self._publish(roster)

@@ -1,0 +1,101 @@
+"""The sessions of another machine, reached through its hub."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import trio
+
+from craze.client import find
+from craze.client.hub import HubRefusal, ask_hub, create_call, create_session, reopen_session
+from craze.client.hub_listing import as_entry
+from craze.client.machines.machine import Machine
+from craze.client.place import Located, NotRunning
+from craze.errors import Failure
+from craze.store.index_rules import IndexRow
+from craze.store.index_selection import NoSavedSession, row_to_load
+from craze.store.registry import HostEntry
+from craze.system.terminal_text import row_text
+from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, RosterRow, SavedSession
+from protocol.control.launch import LaunchSpec
+
+_LAST_LOOK_SECONDS = 5
+_WHOLE_ID_CHARS = 36
+
+
+class RemotePlace:
+    """A `Place`."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._hub = machine, machine.hub_dialer()
+        self.flags = f" --machine {shlex.quote(machine.name)}"
+
+    async def running(self) -> list[HostEntry]:
+        with self._as_failures():
+            return [as_entry(row) for row in (await ask_hub(self._hub, ListRoster())).sessions]
+
+    async def find(self, wanted: str) -> Located:
+        try:
+            entry = find.resolve(await self.running(), wanted)
+        except find.AmbiguousId as error:
+            raise Failure(str(error)) from None
+        except find.NoSession:
+            with suppress(NoSavedSession):
+                raise NotRunning(await self._saved_id(wanted)) from None
+            raise find.NoSession(f"no session {row_text(wanted)} on {self._machine.name}") from None
+        return self._located(entry.craze_session_id, entry.host_id)
+
+    async def whole_id(self, wanted: str) -> str:
+        """The id of a running or saved session, for `session.reopen`."""
+        try:
+            return (await self.find(wanted)).session_id
+        except NotRunning as saved:
+            return saved.session_id
+
+    async def load(self, session_id: str) -> Located:
+        with self._as_failures():
+            return self._of_row((await reopen_session(self._hub, session_id)).session)
+
+    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> Located:
+        with self._as_failures():
+            call = create_call(await self._machine.remote_path(directory), spec, title)
+            return self._of_row((await create_session(self._hub, call)).session)
+
+    async def confirm_death(self, lost: Located) -> bool:
+        with trio.move_on_after(_LAST_LOOK_SECONDS), suppress(Failure):
+            return all(entry.host_id != lost.host_id for entry in await self.running())
+        return False
+
+    async def _saved_id(self, wanted: str) -> str:
+        with self._as_failures():
+            saved = await ask_hub(self._hub, ListSaved(limit=MAX_SAVED, sub_agents=True))
+        try:
+            return row_to_load(list(map(_as_index_row, saved.sessions)), wanted).id
+        except NoSavedSession:
+            if saved.more and len(wanted) == _WHOLE_ID_CHARS:  # It may be older than those listed.
+                return wanted
+            raise
+
+    def _of_row(self, row: RosterRow) -> Located:
+        return self._located(row.session_id, row.host_id)
+
+    def _located(self, session_id: str, host_id: str) -> Located:
+        return Located(session_id, host_id, self._machine.session_dialer(host_id))
+
+    @contextmanager
+    def _as_failures(self) -> Iterator[None]:
+        try:
+            with self._machine.named_in_errors():
+                yield
+        except HubRefusal as refusal:
+            raise Failure(refusal.advice) from None
+
+
+def _as_index_row(saved: SavedSession) -> IndexRow:
+    return IndexRow(
+        session_id=saved.provider_session_id,
+        provider=saved.provider,
+        cwd=saved.workspace,
+        craze_id=saved.craze_session_id,
+        updated_at=saved.updated_at,
+    )

@@ -1,0 +1,146 @@
+"""Running a command on another machine through `ssh`, with its input and output as a stream."""
+
+import hashlib
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import trio
+
+from actors import open_tasks
+from craze.client.connection import ConnectionLost
+from craze.client.hub import GREETING_SECONDS
+from craze.client.hub_finder import NoHubRunning
+from craze.client.transport import Dialer, Unreachable
+from craze.errors import Failure
+from craze.store.config_tables import Machine as SshRoute
+from craze.store.paths import socket_path
+from craze.system.files import reason
+from craze.system.terminal_text import row_text
+
+DESTINATION_FORMS = "an SSH destination: host, user@host or ssh://user@host:port"
+# Narrow, because `ssh` gives the host and the user to a shell in a `ProxyCommand`.
+_DESTINATION = re.compile(r"(ssh://)?(\w[\w.+@-]*@)?(\[[\w:.%]+\]|[\w:])[\w.:%-]*", re.ASCII)
+_OPTIONS = (
+    "BatchMode=yes",  # The terminal is not ours to ask on.
+    "ConnectTimeout=8",
+    "ServerAliveInterval=5",
+    "ClearAllForwardings=yes",
+    "RemoteCommand=none",
+)
+# A shell that `sshd` starts for one command has not read the user's profile.
+_USUAL_PLACES = "$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin:/home/linuxbrew/.linuxbrew/bin"
+_CONTROL_PATH = re.compile(r"[\w./-]{1,86}", re.ASCII)  # `ssh` expands it, and adds 17 bytes.
+_HOME_MARK = b"craze-home="
+_NO_HUB, _NOT_FOUND = 3, 127
+_EXIT_SECONDS = 2
+
+
+def is_destination(text: str) -> bool:
+    return _DESTINATION.fullmatch(text) is not None
+
+
+def bridge_dialer(route: SshRoute, *, start: bool) -> Dialer:
+    return lambda: _run_there(route, bridge_script(route.craze, start=start))
+
+
+async def remote_home(route: SshRoute) -> str:
+    """Raises `Unreachable`."""
+    output = b""
+    with trio.move_on_after(GREETING_SECONDS):
+        async with _run_there(route, f'echo "{_HOME_MARK.decode()}$HOME"') as stream:
+            async for data in stream:
+                output = (output + data)[-8192:]
+                if found := re.search(_HOME_MARK + rb"(/.*)\n", output):
+                    return found[1].decode(errors="replace")
+            raise ConnectionLost("it did not name its home directory")
+    raise Unreachable(f"no answer in {GREETING_SECONDS} s")
+
+
+def bridge_script(craze: str, *, start: bool) -> str:
+    program = '"$HOME"' + shlex.quote(craze[1:]) if craze.startswith("~/") else shlex.quote(craze)
+    flags = "--hub" if start else "--hub --no-start"
+    return f'export PATH="$PATH:{_USUAL_PLACES}"; exec {program} bridge {flags}'
+
+
+def ssh_command(route: SshRoute, script: str) -> list[str]:
+    """The user's options come first, because `ssh` keeps the first value that it sees."""
+    if not is_destination(route.ssh):
+        raise Unreachable(f"its `ssh` must be {DESTINATION_FORMS}")
+    ours = [f"-o{option}" for option in (*_OPTIONS, *_sharing(route))]
+    # The login shell may be fish or csh, which can all start `sh`.
+    return ["ssh", *route.args, "-T", *ours, "--", route.ssh, shlex.join(["sh", "-c", script])]
+
+
+def _sharing(route: SshRoute) -> tuple[str, ...]:
+    digest = hashlib.sha256(os.fsencode(repr((route.ssh, route.args)))).hexdigest()[:12]
+    with suppress(Failure):
+        if _CONTROL_PATH.fullmatch(path := str(socket_path(f"ssh-{digest}"))):
+            return "ControlMaster=auto", f"ControlPath={path}", "ControlPersist=60"
+    return ()
+
+
+@asynccontextmanager
+async def _run_there(route: SshRoute, script: str) -> AsyncIterator[trio.abc.Stream]:
+    """A `ConnectionLost` that leaves the block is given the cause that `ssh` reported."""
+    async with _open_ssh(ssh_command(route, script)) as process, open_tasks() as tasks:
+        assert process.stdin
+        assert process.stdout
+        assert process.stderr
+        complaints = _Complaints()
+        tasks.start_soon(complaints.read, process.stderr)
+        try:
+            yield trio.StapledStream(process.stdin, process.stdout)
+        except ConnectionLost as lost:
+            with trio.move_on_after(_EXIT_SECONDS):
+                await process.wait()
+                await complaints.ended.wait()
+            raise _explained(lost, process.returncode, complaints.last) from None
+
+
+@asynccontextmanager
+async def _open_ssh(argv: list[str]) -> AsyncIterator[trio.Process]:
+    """Only `ssh` itself is ended: a proxy in its group may carry the shared connection."""
+    pipe = subprocess.PIPE
+    try:
+        process = await trio.lowlevel.open_process(
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    except OSError as error:
+        raise Unreachable(f"cannot run ssh: {reason(error)}") from None
+    try:
+        yield process
+    finally:
+        process.kill()
+        with trio.move_on_after(_EXIT_SECONDS, shield=True):
+            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+                await stream.aclose()
+            await process.wait()
+
+
+class _Complaints:
+    """The end of what `ssh` and the remote command wrote on stderr."""
+
+    def __init__(self) -> None:
+        self._tail = b""
+        self.ended = trio.Event()
+
+    @property
+    def last(self) -> str:
+        return row_text(self._tail.decode(errors="replace").strip().rpartition("\n")[2], 400)
+
+    async def read(self, stderr: trio.abc.ReceiveStream) -> None:
+        async for data in stderr:
+            self._tail = (self._tail + data)[-4096:]
+        self.ended.set()
+
+
+def _explained(lost: ConnectionLost, status: int | None, complaint: str) -> Unreachable:
+    if status == _NO_HUB:
+        return NoHubRunning()
+    if status == _NOT_FOUND:
+        return Unreachable("craze was not found there; install it, or set `craze` under [machines]")
+    return ConnectionLost(complaint) if status and complaint else lost

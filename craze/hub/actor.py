@@ -1,0 +1,136 @@
+"""The hub actor: it starts the tree, and owns the stop sequence.
+
+hub
+├─ roster       restartable; a watcher for each host
+├─ creates      a child for each create or reopen
+├─ connections  one each; it may become a splice
+├─ idle watcher
+└─ listener     restartable
+"""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import trio
+
+from actors import (
+    Latest,
+    Restart,
+    Started,
+    StopRequest,
+    StopStep,
+    Supervisor,
+    open_supervisor,
+    open_tasks,
+    stop_in_order,
+)
+from craze.host.listener import listen
+from craze.hub.connection import run_connection
+from craze.hub.creates import Drain, run_creates
+from craze.hub.doorway import HubDoorway
+from craze.hub.hosts import Hosts
+from craze.hub.roster import Board, run_roster
+from craze.hub.services import Services
+
+MAX_CONNECTIONS = 256
+IDLE_SECONDS = 60.0
+_CREATES_GRACE = 10
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubPlan:
+    hub_id: str
+    hosts: Hosts = field(default_factory=Hosts)
+    doorway: HubDoorway | None = None
+    """With none, clients come only through `RunningHub.accept`."""
+    idle_seconds: float = IDLE_SECONDS
+    stop: StopRequest = field(default_factory=StopRequest)
+
+
+class RunningHub:
+    """Made by `run_hub`."""
+
+    def __init__(self, plan: HubPlan) -> None:
+        self._plan = plan
+
+    async def accept(self, stream: trio.abc.Stream) -> None:
+        """Serve a client. A crash in doing so costs that client its connection, and no more."""
+        if len(self._connections) >= MAX_CONNECTIONS:
+            return await stream.aclose()
+        await self._connections.start(
+            "connection", run_connection, self._services, stream, on_crash="isolate"
+        )
+
+    async def _start(self, tree: Supervisor) -> None:
+        plan, board = self._plan, Board()
+        await tree.start("roster", run_roster, board, plan.hosts, on_crash=Restart())
+        self._creates = await tree.start("creates", run_creates, plan.hosts)
+        self._services = Services(
+            hub_id=plan.hub_id,
+            hosts=plan.hosts,
+            board=board,
+            creates=self._creates.value,
+            clients=Latest(0),
+            stop=plan.stop,
+        )
+        self._connections: Supervisor = (await tree.start("connections", _hold)).value
+        await tree.start("idle watcher", _watch_idleness, self._services, plan.idle_seconds)
+        self._listener = plan.doorway and await tree.start(
+            "listener", listen, plan.doorway, self.accept, plan.stop.make, on_crash=Restart()
+        )
+
+    def _stop_steps(self) -> list[StopStep]:
+        return [
+            StopStep("fence", lambda: self._plan.stop.make("closed")),
+            StopStep("doorway", self._close_doorway),
+            StopStep("creates in flight", lambda: self._creates.value.ask(Drain), _CREATES_GRACE),
+            StopStep("creates", self._creates.stop, 30),
+            StopStep("connections", self._connections.join),
+        ]
+
+    async def _close_doorway(self) -> None:
+        log.info("stopping: %s", self._plan.stop.cause)
+        if self._listener and self._plan.doorway:
+            await self._listener.stop()
+            self._plan.doorway.close()
+
+
+async def _hold(started: Started[Supervisor]) -> None:
+    """Connections are no children of the listener's, so that its restart drops no client."""
+    async with open_supervisor() as connections:
+        started(connections)
+        await trio.sleep_forever()
+
+
+async def _watch_idleness(started: Started[None], hub: Services, seconds: float) -> None:
+    counts = hub.clients, hub.board.live_hosts
+
+    async def cancel_when_needed(count: Latest[int]) -> None:
+        await count.wait_past(0)
+        idle.cancel_scope.cancel()
+
+    started(None)
+    while not hub.stop.made:
+        for count in counts:
+            await count.wait_for(lambda value: value == 0)
+        async with open_tasks() as idle:
+            for count in counts:
+                idle.start_soon(cancel_when_needed, count)
+            await trio.sleep(seconds)
+            hub.stop.make("idle")
+
+
+@asynccontextmanager
+async def run_hub(plan: HubPlan) -> AsyncIterator[RunningHub]:
+    """Serve for the length of the block, which should end once `plan.stop` is made."""
+    hub = RunningHub(plan)
+    async with open_supervisor() as tree:
+        await hub._start(tree)
+        try:
+            yield hub
+        finally:
+            await stop_in_order(hub._stop_steps())

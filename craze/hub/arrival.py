@@ -1,0 +1,85 @@
+"""The hub's one visit to a host that is starting: await the start, prompt, and read the row."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import trio
+
+from craze.client.connection import Connection, open_connection
+from craze.client.transport import Unreachable
+from craze.errors import Failure
+from craze.hub.hosts import Hosts
+from craze.hub.rows import Sighting, roster_row
+from craze.hub.watcher import ListRows
+from craze.store.registry import HostEntry
+from craze.system.login_session import keychain_hint
+from craze.system.terminal_text import row_text
+from protocol.control.calls import Empty, SessionCall
+from protocol.control.commands import Prompt
+from protocol.control.errors import Refusal
+from protocol.control.hub import PromptOutcome, RosterRow
+from protocol.control.queries import Attach
+
+_PROMPT_SECONDS = 15
+_ROW_SECONDS = 2
+_CAUSE_CELLS = 2000
+
+
+@dataclass(frozen=True)
+class _AwaitStart(SessionCall[Empty]):
+    """An attach whose snapshot is not worth decoding."""
+
+    METHOD = Attach.METHOD
+
+
+async def visit(
+    hosts: Hosts, entry: HostEntry, within: float, prompt: str | None = None
+) -> tuple[PromptOutcome, str]:
+    """What became of the prompt. Raises `Refusal` or `Unreachable` if the session did not start."""
+    async with open_connection(hosts.dialer(entry)) as connection:
+        with trio.move_on_after(within) as patience:
+            await connection.hello("hub")
+            await _await_start(connection, entry)
+        if patience.cancelled_caught:
+            raise start_failed(f"it was still starting after {within:g} s")
+        return await _send(connection, entry, prompt) if prompt else ("none", "")
+
+
+async def read_row(hosts: Hosts, entry: HostEntry) -> RosterRow:
+    """On a connection of its own, so that the visit is not counted as attached. Never fails."""
+    seen = Sighting("unreachable")
+    with trio.move_on_after(_ROW_SECONDS), suppress(Failure, Refusal):
+        async with open_connection(hosts.dialer(entry)) as connection:
+            version = (await connection.hello("hub")).endpoint.craze_version
+            seen = Sighting("reachable", version, (await connection.call(ListRows())).row)
+    return roster_row(replace(entry, ready=True), seen)
+
+
+def start_failed(error: str) -> Refusal:
+    cause = row_text(error, _CAUSE_CELLS)
+    hint = keychain_hint(os.getpid()) if "agent exited" in cause else ""
+    return Refusal("start_failed", f"the session did not start: {cause}{hint}", cause=cause)
+
+
+async def _await_start(connection: Connection, entry: HostEntry) -> None:
+    try:
+        await connection.call(_AwaitStart(session_id=entry.craze_session_id))
+    except Refusal as refusal:
+        if refusal.reason == "start_failed":
+            raise start_failed(refusal.cause or str(refusal)) from None
+        if refusal.reason != "snapshot_too_large":  # Only a session that has started has one.
+            raise
+
+
+async def _send(connection: Connection, entry: HostEntry, text: str) -> tuple[PromptOutcome, str]:
+    prompt = Prompt("queue", text, session_id=entry.craze_session_id, command_id="1")
+    with trio.move_on_after(_PROMPT_SECONDS):
+        try:
+            await connection.call(prompt)
+        except Refusal as refusal:
+            return "refused", str(refusal)
+        except Unreachable as lost:
+            return "unknown", str(lost)
+        return "accepted", ""
+    return "unknown", f"the host did not answer in {_PROMPT_SECONDS} s"

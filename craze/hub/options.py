@@ -1,0 +1,42 @@
+"""`sessions.createOptions`: what a session that this hub creates could run, and where."""
+
+import os
+from contextlib import suppress
+
+from craze.agents.availability import OUTSIDE_LOGIN, ProviderState, provider_states
+from craze.agents.providers import find_provider
+from craze.errors import Failure
+from craze.hub.saved import utc
+from craze.store.config import load_config
+from craze.store.index import read_index
+from protocol.control.hub import CreateOptions, ProviderOption, RecentDir
+
+RECENT_DIRS = 20
+
+
+def create_options() -> CreateOptions:
+    """Looks at the disk afresh, and so belongs in a thread."""
+    config = load_config()
+    default = find_provider(config.provider, config)
+    return CreateOptions(
+        providers=tuple(map(as_option, provider_states(config, agent_bin=""))),
+        default_provider=default.id if default else "",
+        recent_dirs=_recent_dirs(),
+    )
+
+
+def as_option(state: ProviderState) -> ProviderOption:
+    fix = state.fix
+    if state.reason == OUTSIDE_LOGIN:  # It is the hub's login session that counts.
+        fix = f'kill {os.getpid()} (no session ends), then run "craze ps" in a terminal on the Mac'
+    return ProviderOption(state.id, state.label, state.state, state.reason, fix)
+
+
+def _recent_dirs() -> tuple[RecentDir, ...]:
+    found: dict[str, RecentDir] = {}
+    with suppress(Failure):
+        for row in read_index():
+            wanted = len(found) < RECENT_DIRS and row.cwd not in found and row.cwd.startswith("/")
+            if wanted and os.path.isdir(row.cwd):  # noqa: PTH112 - it must not raise
+                found[row.cwd] = RecentDir(row.cwd, utc(row.updated_at))
+    return tuple(found.values())

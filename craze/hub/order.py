@@ -1,0 +1,49 @@
+"""What a `session.create` asks for, in the one form by which two requests are compared."""
+
+import hashlib
+import os
+from dataclasses import dataclass, replace
+
+from craze.system.terminal_text import clean_title
+from protocol import jsonrpc
+from protocol.codec import encode
+from protocol.control.errors import Refusal
+from protocol.control.hub import Create
+from protocol.control.launch import LaunchSpec
+
+
+@dataclass(frozen=True)
+class Order:
+    cwd: str
+    spec: LaunchSpec
+    prompt: str = ""
+    title: str = ""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(encode(self)).hexdigest()
+
+
+def order_of(call: Create) -> Order:
+    """Raises `Refusal`."""
+    title = clean_title(call.title or "")
+    if call.title is not None and not title:
+        message = "params: title has no visible text; leave it out instead"
+        raise Refusal("bad_request", message, number=jsonrpc.INVALID_PARAMS)
+    given = call.spec or LaunchSpec()
+    spec = replace(
+        given,
+        provider=call.provider or given.provider,
+        model=call.model or given.model,
+        effort=call.effort or given.effort,
+        fast=given.fast if call.fast is None else call.fast,
+        permission_mode=call.permission_mode or given.permission_mode,
+    )
+    if spec.permission_mode == "bypass" and not spec.profile:  # Which is the default.
+        spec = replace(spec, permission_mode=None)
+    return Order(os.path.normpath(call.cwd), spec, call.prompt or "", title)
+
+
+def conflict(request_id: str) -> Refusal:
+    message = f"requestId {request_id} already belongs to a create with other params"
+    return Refusal("request_conflict", message)

@@ -1,0 +1,90 @@
+"""Carrying out one `session.reopen`."""
+
+import os
+from functools import partial
+
+import trio
+
+from craze.client.find import host_of
+from craze.client.reopen import HeldOutOfReach, join_or_load
+from craze.client.spawn import HostRefused, SpawnedHost
+from craze.errors import Failure
+from craze.hub.arrival import read_row, visit
+from craze.hub.hosts import Hosts, known_hosts
+from craze.hub.saved import loadable_rows
+from craze.store.index import read_index
+from craze.store.index_rules import IndexRow
+from craze.store.registry import HostEntry
+from craze.system import ids
+from craze.system.terminal_text import row_text
+from protocol.control.errors import Refusal
+from protocol.control.hub import Reopened
+from protocol.control.launch import LaunchSpec
+from protocol.control.spawn import HostRequest
+
+REOPEN_SECONDS = 180
+START_SECONDS = 150
+_TRIES = 3
+
+
+async def reopen(hosts: Hosts, wanted: str) -> Reopened:
+    """Raises `Refusal`. A host that was joined is never stopped."""
+    with trio.move_on_after(REOPEN_SECONDS):
+        for _ in range(_TRIES):
+            if reopened := await _try_once(hosts, _row_named(wanted)):
+                return reopened
+    raise Refusal("busy", "no host could be had for that session in time; try again")
+
+
+async def _try_once(hosts: Hosts, row: IndexRow) -> Reopened | None:
+    """None if the host left before it had answered."""
+    found = await _join_or_spawn(hosts, row)
+    spawned = None if isinstance(found, HostEntry) else found
+    try:
+        entry = found if isinstance(found, HostEntry) else hosts.find(found.request.host_id)
+        if entry:
+            await visit(hosts, entry, START_SECONDS)
+            return Reopened(await read_row(hosts, entry), joined=spawned is None)
+    except (Failure, Refusal) as error:
+        if spawned:
+            await spawned.end()
+        if isinstance(error, Refusal) and error.reason == "start_failed":
+            raise
+    return None
+
+
+async def _join_or_spawn(hosts: Hosts, row: IndexRow) -> HostEntry | SpawnedHost:
+    holder = host_of(known_hosts(hosts, strict=True), row)
+    try:
+        return await join_or_load(row, partial(_load, hosts, row))
+    except HeldOutOfReach as error:
+        if holder and holder.stopping:
+            held = f"that session is held by host {holder.host_id} (pid {holder.pid})"
+            raise Refusal("busy", f"{held}, which has not finished stopping; try again") from None
+        raise Refusal("busy", str(error)) from None
+    except HostRefused as error:
+        raise Refusal("not_resumable", str(error)) from None
+    except Failure as error:
+        raise Refusal("spawn_failed", str(error)) from None
+
+
+async def _load(hosts: Hosts, row: IndexRow) -> SpawnedHost:
+    if not os.path.isdir(row.cwd):  # noqa: ASYNC240, PTH112 - one `stat`, which must not raise
+        raise HostRefused(f"that session ran in {row.cwd}, which is no longer a directory")
+    spec = LaunchSpec(unattended=row.unattended is not None)
+    host = hosts.spawn(HostRequest(host_id=ids.host_id(), load=row.id, spec=spec))
+    await host.ready()
+    return host
+
+
+def _row_named(wanted: str) -> IndexRow:
+    try:
+        rows = read_index()
+    except Failure as failure:
+        raise Refusal("not_resumable", str(failure)) from None
+    named = next((row.id for row in rows if wanted in (row.id, ":".join(row.key))), None)
+    if named is None:
+        raise Refusal("unknown_session", f"no saved session {row_text(wanted)}")
+    if row := next((row for row in loadable_rows(rows) if row.id == named), None):
+        return row
+    raise Refusal("not_resumable", "this craze cannot load that session, by its row in the index")

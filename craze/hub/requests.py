@@ -1,0 +1,87 @@
+"""What the hub answers to each call but `session.connect`."""
+
+import logging
+import os
+from collections import Counter
+from json import JSONDecoder
+from typing import assert_never
+
+import trio
+
+from actors import ActorGone
+from craze import __version__
+from craze.hub.creates import BeginCreate, BeginReopen, closing
+from craze.hub.hosts import known_hosts
+from craze.hub.options import create_options
+from craze.hub.order import order_of
+from craze.hub.saved import list_saved
+from craze.hub.services import Services
+from craze.hub.subscription import Subscription
+from protocol import jsonrpc
+from protocol.control import hub as calls
+from protocol.control.errors import Refusal
+from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
+
+CAPABILITIES = EndpointCapabilities(
+    roster_subscribe=True,
+    session_create=True,
+    connect=True,
+    create_options=True,
+    create_title=True,
+    reopen=True,
+    create_spec=True,
+)
+
+log = logging.getLogger(__name__)
+
+
+def greet(hub: Services, call: Hello) -> Welcome:
+    call.require_shared_protocol()
+    endpoint = Endpoint("hub", hub.hub_id, __version__, os.getpid())
+    return Welcome(endpoint=endpoint, capabilities=CAPABILITIES)
+
+
+async def answer(hub: Services, subscription: Subscription, call: calls.HubQuestion) -> object:
+    """Raises `Refusal`. A roster in the result is the subscription's baseline from here on."""
+    match call:
+        case calls.ListRoster():
+            await hub.board.refresh()
+            return subscription.baseline().roster(hub.hub_id)
+        case calls.Subscribe():
+            if subscription.name:
+                raise Refusal("already_subscribed", "this connection is already subscribed")
+            await hub.board.refresh()
+            roster = subscription.baseline().roster(hub.hub_id)
+            return calls.Subscribed(**vars(roster), subscription=subscription.open())
+        case calls.GetCreateOptions():
+            return await trio.to_thread.run_sync(create_options, abandon_on_cancel=True)
+        case calls.ListSaved():
+            live = known_hosts(hub.hosts, strict=True)
+            return await trio.to_thread.run_sync(
+                list_saved, call, live, log.warning, abandon_on_cancel=True
+            )
+        case calls.Create() | calls.Reopen():
+            return await _start(hub, call)
+        case _:
+            assert_never(call)
+
+
+async def _start(hub: Services, call: calls.Create | calls.Reopen) -> object:
+    try:
+        if isinstance(call, calls.Reopen):
+            return await (await hub.creates.ask(BeginReopen, call.id)).wait()
+        return await (
+            await hub.creates.ask(BeginCreate, order_of(call), call.request_id or "")
+        ).wait()
+    except ActorGone:
+        raise closing() from None
+
+
+def refuse_repeated_members(line: bytes) -> None:
+    """Parsers differ on which of two values counts, and here that would pick the session."""
+
+    def check(members: list[tuple[str, object]]) -> None:
+        if any(times > 1 for times in Counter(name for name, _ in members).values()):
+            raise Refusal("bad_request", "a member is repeated", number=jsonrpc.INVALID_PARAMS)
+
+    JSONDecoder(object_pairs_hook=check).decode(line.decode("utf-8-sig", "replace"))

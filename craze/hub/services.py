@@ -1,0 +1,19 @@
+"""What the hub gives each of its connections."""
+
+from dataclasses import dataclass
+
+from actors import Latest, Ref, StopRequest
+from craze.hub.creates import CreatesMail
+from craze.hub.hosts import Hosts
+from craze.hub.roster import Board
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services:
+    hub_id: str
+    hosts: Hosts
+    board: Board
+    creates: Ref[CreatesMail]
+    clients: Latest[int]
+    stop: StopRequest
+    """Once it is made, each connection answers the request in hand and closes."""

@@ -1,0 +1,70 @@
+"""One connection's subscription to the roster."""
+
+import itertools
+
+import trio
+
+from craze.host.outbox import Outbox
+from craze.hub.rows import View, net_change
+from craze.hub.services import Services
+from protocol import jsonrpc
+from protocol.control.hub import HubNotification, RosterChanged, RosterReset
+
+PAUSE_SECONDS = 0.25
+WRITE_SECONDS = 10
+
+
+class Subscription:
+    """Only the net change is ever sent, so a slow subscriber costs one line of memory."""
+
+    def __init__(self, hub: Services, outbox: Outbox) -> None:
+        self._hub, self._outbox = hub, outbox
+        self._numbers = itertools.count(1)
+        self._told = View()
+        self.name = ""
+        """Empty while there is no subscription."""
+
+    def baseline(self) -> View:
+        """The roster for a reply, which must be queued with no `await` in between."""
+        view = self._hub.board.view.value
+        if self.name and view.truncated != self._told.truncated:
+            self.reset("omitted")
+        self._told = view
+        return view
+
+    def open(self) -> str:
+        self.name = f"r-{next(self._numbers)}"
+        return self.name
+
+    def reset(self, reason: str) -> None:
+        if self.name:
+            self._send(RosterReset(self.name, reason))
+            self.name = ""
+
+    async def stream(self, name: str) -> bool:
+        """Until a reset. False if the client has not read even that."""
+        with self._hub.board.subscribed():
+            while self.name == name:
+                await self._hub.board.view.wait_for(lambda view: view.cursor > self._told.cursor)
+                if self.name == name:
+                    self._tell_change()
+                if not await flushed(self._outbox):
+                    self.reset("slow_consumer")
+                    return await flushed(self._outbox)
+                await trio.sleep(PAUSE_SECONDS)
+        return True
+
+    def _tell_change(self) -> None:
+        upserts, removes = net_change(self._told, now := self.baseline())
+        if self.name and (upserts or removes):
+            self._send(RosterChanged(self.name, self._hub.hub_id, now.cursor, upserts, removes))
+
+    def _send(self, notification: HubNotification) -> None:
+        self._outbox.put_now(jsonrpc.frame(jsonrpc.Notification(notification.METHOD, notification)))
+
+
+async def flushed(outbox: Outbox) -> bool:
+    with trio.move_on_after(WRITE_SECONDS):
+        await outbox.flush()
+        return True
+    return False

@@ -1,0 +1,56 @@
+"""The record by which clients find a craze directory's hub, and the locks beside it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.store.paths import cache_dir, existing_cache_dir, namespace
+from craze.system.files import read_bytes, reason, replace_file
+from protocol.codec import DecodeError, decode, encode, leftovers, member
+from protocol.text import MIB
+from protocol.times import Time
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubRecord:
+    """It outlives a hub that is killed, so only a `hello` shows that it is true."""
+
+    protocol: int = member(1, always=True)
+    hub_id: str
+    ns: str
+    pid: int
+    start_token: str = member("", always=True)
+    socket: str
+    craze_version: str = member("", always=True)
+    started_at: Time = member("", always=True)
+    unknown: Mapping[str, object] = leftovers()
+
+
+def hub_lock_path() -> Path:
+    """Held for a hub's whole life, and never removed."""
+    return cache_dir("hubs") / f"{namespace()}.lock"
+
+
+def starter_lock_path() -> Path:
+    """Held by the client that is starting a hub, to spare the others a spawn that would lose."""
+    return cache_dir("hubs") / f"{namespace()}.start"
+
+
+def read_hub_record() -> HubRecord | None:
+    if (directory := existing_cache_dir("hubs")) is None:
+        return None
+    try:
+        return decode(HubRecord, read_bytes(directory / f"{namespace()}.json", MIB))
+    except (OSError, DecodeError):
+        return None
+
+
+def write_hub_record(record: HubRecord) -> Path:
+    """Only the holder of the hub's lock may. Raises `Failure`."""
+    path = cache_dir("hubs") / f"{record.ns}.json"
+    try:
+        replace_file(path, encode(record) + b"\n", durable=False)
+    except OSError as error:
+        raise Failure(f"cannot write {path}: {reason(error)}") from None
+    return path

@@ -1,0 +1,247 @@
+"""The hub's methods: listing, reaching, creating and reopening sessions."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal, TypeAlias, get_args
+
+from protocol.codec import DecodeError, from_json, leftovers
+from protocol.control.calls import Call, Empty
+from protocol.control.documents import SessionRow
+from protocol.control.hello import Hello
+from protocol.control.launch import LaunchSpec, PermissionMode
+from protocol.text import size
+from protocol.times import Time
+
+PATH_CHARS = 4096
+SAVED_ID_BYTES = 512
+MAX_SAVED = 200
+NO_DEFAULT_PROVIDER = "no provider was given, and config.toml names no default"
+_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+
+Reach: TypeAlias = Literal["connecting", "reachable", "unreachable"]
+PromptOutcome: TypeAlias = Literal["none", "accepted", "refused", "unknown"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostFacts:
+    pid: int
+    craze_version: str
+    protocol: int
+    provider: str
+    workspace: str
+    started_at: Time
+    ready: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RosterRow:
+    """One running session, as the hub knows it."""
+
+    host_id: str
+    session_id: str
+    host: HostFacts
+    status: Reach
+    approximate: bool
+    """The host has not answered, or something was cut."""
+    row: object = None
+    """The host's own session row, untouched: it may have members that the hub does not know."""
+
+    @cached_property
+    def session(self) -> SessionRow | None:
+        try:
+            return from_json(SessionRow, self.row)
+        except DecodeError:
+            return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roster:
+    epoch: str
+    """The hub's id. Cursors of different epochs cannot be compared."""
+    cursor: int
+    sessions: tuple[RosterRow, ...]
+    truncated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subscribed(Roster):
+    subscription: str
+
+
+@dataclass(frozen=True)
+class ListRoster(Call[Roster]):
+    METHOD = "sessions.list"
+
+
+@dataclass(frozen=True)
+class Subscribe(Call[Subscribed]):
+    """As `sessions.list`, then a `roster` notification for each change."""
+
+    METHOD = "sessions.subscribe"
+
+
+@dataclass(frozen=True)
+class RosterChanged:
+    """The net change since the last roster that this connection got."""
+
+    METHOD: ClassVar[str] = "roster"
+    subscription: str
+    epoch: str
+    cursor: int
+    upserts: tuple[RosterRow, ...]
+    removes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RosterReset:
+    """The subscription has ended."""
+
+    METHOD: ClassVar[str] = "reset"
+    subscription: str
+    reason: str
+    """`slow_consumer`, `omitted` or `hub_closing`."""
+
+
+@dataclass(frozen=True)
+class Connect(Call[Empty]):
+    """Turns the connection into one to a host, which then needs its own `hello`."""
+
+    METHOD = "session.connect"
+    session_id: str
+    """A whole session id, provider session id or host id."""
+
+    def fault(self) -> str:
+        return "" if self.session_id else "sessionId must not be empty"
+
+
+@dataclass(frozen=True)
+class Created:
+    session: RosterRow
+    prompt: PromptOutcome
+    prompt_error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Create(Call[Created]):
+    """Starts a session. Sent again with the same `requestId`, it starts no second one."""
+
+    METHOD = "session.create"
+    cwd: str
+    prompt: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    fast: bool | None = None
+    permission_mode: PermissionMode | None = None
+    request_id: str | None = None
+    title: str | None = None
+    spec: LaunchSpec | None = None
+    """Capability `createSpec`. A setting that is also given above is taken from there."""
+
+    def fault(self) -> str:
+        for name in ("prompt", "provider", "model", "effort", "title"):
+            if getattr(self, name) == "":
+                return f"{name} must not be empty"
+        for name, longest in (("provider", 64), ("model", 256), ("effort", 64)):
+            if len(getattr(self, name) or getattr(self.spec, name, "")) > longest:
+                return f"{name} must be at most {longest} characters"
+        if self.request_id is not None and not _REQUEST_ID.fullmatch(self.request_id):
+            return "requestId must be 1 to 64 of A-Z a-z 0-9 . _ -"
+        return _path_fault("cwd", self.cwd)
+
+
+@dataclass(frozen=True)
+class ProviderOption:
+    id: str
+    label: str
+    state: str
+    """`ready`, `needs_setup` or `unavailable`."""
+    reason: str = ""
+    fix: str = ""
+
+
+@dataclass(frozen=True)
+class RecentDir:
+    dir: str
+    used_at: Time
+
+
+@dataclass(frozen=True, kw_only=True)
+class CreateOptions:
+    providers: tuple[ProviderOption, ...]
+    default_provider: str = ""
+    recent_dirs: tuple[RecentDir, ...]
+    unknown: Mapping[str, object] = leftovers()
+
+
+@dataclass(frozen=True)
+class GetCreateOptions(Call[CreateOptions]):
+    METHOD = "sessions.createOptions"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedSession:
+    id: str
+    """What `session.reopen` takes."""
+    craze_session_id: str = ""
+    provider: str
+    provider_session_id: str
+    workspace: str
+    title: str = ""
+    created_at: Time
+    updated_at: Time
+    sub_agent: bool = False
+
+
+@dataclass(frozen=True)
+class Saved:
+    sessions: tuple[SavedSession, ...]
+    more: bool
+
+
+@dataclass(frozen=True)
+class ListSaved(Call[Saved]):
+    """The sessions in the index that no host serves, newest first."""
+
+    METHOD = "sessions.saved"
+    workspace: str = ""
+    limit: int = 50
+    sub_agents: bool = False
+
+    def fault(self) -> str:
+        if not 1 <= self.limit <= MAX_SAVED:
+            return f"limit must be from 1 to {MAX_SAVED}"
+        return self.workspace and _path_fault("workspace", self.workspace)
+
+
+@dataclass(frozen=True)
+class Reopened:
+    session: RosterRow
+    joined: bool
+    """A host was serving it already."""
+
+
+@dataclass(frozen=True)
+class Reopen(Call[Reopened]):
+    """Makes sure that a saved session is running. It is safe to send again."""
+
+    METHOD = "session.reopen"
+    id: str
+
+    def fault(self) -> str:
+        fits = 1 <= size(self.id) <= SAVED_ID_BYTES
+        return "" if fits else f"id must be 1 to {SAVED_ID_BYTES} bytes"
+
+
+def _path_fault(name: str, path: str) -> str:
+    if path.startswith("/") and len(path) <= PATH_CHARS and "\0" not in path:
+        return ""
+    return f"{name} must be an absolute path of at most {PATH_CHARS} characters"
+
+
+HubQuestion: TypeAlias = ListRoster | Subscribe | Create | GetCreateOptions | ListSaved | Reopen
+HubCall: TypeAlias = Hello | Connect | HubQuestion
+HubNotification: TypeAlias = RosterChanged | RosterReset
+HUB_METHODS: Mapping[str, type[HubCall]] = {kind.METHOD: kind for kind in get_args(HubCall)}
