@@ -41,8 +41,7 @@ class _Interrupted(Failure):
 
 @auth.command(sort_key=1)
 async def login(
-    provider: _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_ProviderName = "",
+    provider: _ProviderName = "",
     /,
     *,
     no_browser: Annotated[
