@@ -128,7 +128,7 @@ class Follower:
                 self._take_start(seq, event.at, foreign=foreign.id)
             case ev.ForeignTurnEvent(foreign) if foreign.id == self.handle.foreign:
                 self._end(Ending("completed", at=event.at))
-            case _ if self.stage == "running" and self.scene.foreign == self.handle.foreign:
+            case _ if self.stage == "running" and not self._is_upstaged:
                 self.work.take(event)
 
     def _take_late(self, event: ev.Event) -> None:
@@ -213,6 +213,11 @@ class Follower:
     @property
     def _named(self) -> tuple[str, str | None]:
         return self.handle.turn, self.handle.foreign
+
+    @property
+    def _is_upstaged(self) -> bool:
+        """The agent is in a turn of its own, so what it says is no answer to this prompt."""
+        return self.handle.foreign is None and self.scene.foreign is not None
 
     @property
     def _holds_session(self) -> bool:

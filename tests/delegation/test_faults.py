@@ -1,0 +1,144 @@
+"""What can befall a host, and what a script then sees."""
+
+import json
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+import craze
+from craze.store.registry import live_hosts
+from craze.system.processes import is_running
+from protocol.control.commands import Cancel, Prompt, SetTitle, Stop
+from protocol.control.notifications import EventArrived
+from tests.delegation.desk import read
+from tests.support.waiting import wait_until
+
+
+def journal_of(desk, incarnation=None):
+    [path] = desk.world.home.rglob(f"*{incarnation or desk.entry.incarnation}*")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("number", "said"),
+    [(signal.SIGTERM, "the session ended"), (signal.SIGKILL, "its host died")],
+    ids=["TERM", "KILL"],
+)
+def test_a_signalled_host_leaves_no_grandchild_and_its_waiter_is_told(desk, world, number, said):
+    waiter = desk.start_new("run stubborn-child")
+    grandchild = int(wait_until(lambda: child_pid(desk), "the grandchild's pid"))
+    desk.host.send_signal(number)
+    error = read(waiter.finish(), 1)["error"]
+    reload = f"(craze send {desk.short} <prompt> reloads it) (handle {error['handle']})"
+    assert error["message"].endswith(f"{said} {reload}")
+    world.wait_for_no_processes()
+    assert not is_running(grandchild)
+
+
+def child_pid(desk):
+    last = desk.snapshot.main.entries[-1]
+    return last.kind == "assistant" and last.text.removeprefix("child ")
+
+
+def test_a_runtime_directory_too_long_for_a_socket_is_named(desk, world):
+    long = str(world.runtime_dir / "x").ljust(150, "x")
+    error = desk.json("new", "--wait", "task", env={"CRAZE_RUNTIME_DIR": long}, exits=1)["error"]
+    assert "CRAZE_RUNTIME_DIR" in error["message"]
+    assert "100" in error["message"]
+    world.wait_for_no_processes()
+
+
+def test_a_runtime_directory_deleted_mid_turn_loses_nothing(desk, world):
+    fifo = world.fifo()
+    first = desk.start_new(f"hold {fifo}")
+    shutil.rmtree(world.runtime_dir)
+    queued = desk.json("send", desk.short, "second")
+    assert (queued["status"], queued["position"]) == ("queued", 1)
+    world.release(fifo)
+    assert read(first.finish(), 0)["message"] == f"echo: hold {fifo}"
+    desk.wait_for_text("echo: second")
+
+
+def test_a_host_outlives_the_files_that_it_was_started_from(desk, world):
+    install, source = world.root / "install", Path(craze.__file__).parent.parent
+    for package in ("actors", "craze", "protocol"):
+        shutil.copytree(source / package, install / package)
+    desk.new("first", env={"PYTHONPATH": install})
+    host, log = desk.host, next(world.home.rglob(f"{desk.entry.host_id}.log"))
+    assert host.environ()["PYTHONPATH"] == str(install)
+    shutil.rmtree(install)
+
+    desk.call(SetTitle("漢字"))
+    for script in ("diff", "ask", "todos", "task", "permission", "hang-ack"):
+        desk.call(Prompt("queue", f"run {script}"))
+    desk.wait_for_text("ack: ")
+    desk.call(Cancel())
+    desk.call(Prompt("queue", "run crash"))
+    wait_until(lambda: desk.snapshot.main.entries[-1].kind == "error", "the agent's crash")
+    assert desk.send("last")["message"] == "echo: last"
+    assert desk.host == host
+    desk.call(Stop())
+    world.wait_for_no_processes()
+    assert "Traceback" not in log.read_text()
+
+
+def test_a_reload_after_the_idle_exit_restores_mode_model_and_permissions(desk, world):
+    desk.configure("settings", 'host_idle_exit_unattended = "1ms"')
+    first = desk.new("--plan", "--no-force", "--model", "fake-small", "task")["message"]
+    assert "mode=plan model=fake-small" in first
+    world.wait_for_no_processes()
+    desk.configure("settings")
+    assert desk.send("task")["message"] == first
+    assert desk.snapshot.settings.mode == "plan"
+    assert desk.visit(permission_mode) == "prompt"
+
+
+async def permission_mode(session):
+    return session.row.permission_mode
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
+def test_a_full_disk_is_reported_and_the_session_goes_on(desk):
+    desk.new("first")
+    room = journal_of(desk).stat().st_size + 10
+    desk.host.rlimit(psutil.RLIMIT_FSIZE, (room, room))
+    result = desk.send("second")
+    assert result["message"] == "echo: second"
+    assert "file too large" in desk.wait_for_text("journal")
+
+
+def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(desk):
+    owner = desk.start_new("tick 100000 1")
+    desk.call(Prompt("queue", "never run"))
+    host, path, seen = desk.host, journal_of(desk), []
+
+    async def watch_until_killed(session):
+        def observe(update):
+            if isinstance(update, EventArrived):
+                seen.append((update.seq, update.event.text))
+                if len(seen) == 20:
+                    host.kill()
+
+        await session.attach(observe)
+        await session.over()
+
+    desk.visit(watch_until_killed)
+    handle = read(owner.finish(), 1)["error"]["handle"]
+    lines = [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+    assert set(seen) <= {
+        (each["seq"], each["event"].get("text")) for each in lines if "seq" in each
+    }
+
+    with path.open("a") as journal:
+        journal.write('{"type":"event","seq":99999,"eve')
+    torn = path.read_bytes()
+    assert desk.send("next")["message"] == "echo: next"
+    assert "never sent" in desk.wait_for_text("never run")
+    assert (desk.prompts, path.read_bytes()) == (["tick 100000 1", "next"], torn)
+    stale = desk.json("wait", desk.short, "--from", handle, exits=1)["error"]
+    assert stale["message"] == f"the turn's ending was not observed (handle {handle})"
+    assert len(live_hosts()) == 1
