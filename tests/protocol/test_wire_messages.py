@@ -10,7 +10,7 @@ import pytest
 from protocol import jsonrpc
 from protocol.codec import from_json
 from protocol.control.errors import Refusal
-from protocol.control.hello import Hello
+from protocol.control.hub import HUB_METHODS, HubNotification
 from protocol.control.notifications import HostNotification
 from protocol.control.requests import HOST_METHODS, read_call, read_envelope
 from tests.support.wire import Step, differences, scenario, scenario_names
@@ -22,9 +22,9 @@ def by_method(*kinds):
 
 TYPES = {
     "host": {"calls": HOST_METHODS, "notifications": by_method(*get_args(HostNotification))},
-    "hub": {"calls": by_method(Hello), "notifications": by_method()},
+    "hub": {"calls": HUB_METHODS, "notifications": by_method(*get_args(HubNotification))},
 }
-"""What each kind of endpoint speaks. A hub's message is checked once its type is listed."""
+"""What each kind of endpoint speaks."""
 
 REFUSED_BY_THE_CHECKS = ("hello_required", "unknown_method", "unknown_field", "hub_only")
 

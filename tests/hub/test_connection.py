@@ -1,0 +1,134 @@
+import json
+from dataclasses import replace
+
+import pytest
+import trio
+
+from craze.hub.actor import MAX_CONNECTIONS
+from tests.hub.rig import HubClient, fresh_info, open_rig
+
+
+def line(number, method, **params):
+    request = {"jsonrpc": "2.0", "id": str(number), "method": method, "params": params}
+    return json.dumps(request).encode() + b"\n"
+
+
+def hello(number):
+    return line(number, "hello", protocols=[1], client={"kind": "test"})
+
+
+@pytest.mark.parametrize(
+    ("sent", "reason"),
+    [
+        (b"nonsense", "bad_request"),
+        (hello(2), "bad_request"),
+        (line(2, "session.state", sessionId="x"), "host_only"),
+        (line(2, "sessions.nothing"), "unknown_method"),
+        (line(2, "sessions.saved", limit=201), "bad_request"),
+        (line(2, "sessions.saved", limit=None), "bad_request"),
+        (line(2, "sessions.saved", workspace="here"), "bad_request"),
+        (line(2, "session.reopen", id="x" * 513), "bad_request"),
+        (line(2, "session.reopen", id="a").replace(b'"a"', b'"a","id":"b"'), "bad_request"),
+        (line(2, "session.create", cwd="here"), "bad_request"),
+        (line(2, "session.create", cwd="/", prompt=""), "bad_request"),
+        (line(2, "session.create", cwd="/", requestId="a b"), "bad_request"),
+        (line(2, "session.create", cwd="/", spec={"colour": "red"}), "unknown_field"),
+        (b"x" * (4 * 2**20 + 1), "line_too_long"),
+    ],
+    ids=lambda value: str(value)[-40:],
+)
+async def test_a_refusal_leaves_the_connection_open_but_not_fresh(autojump_clock, sent, reason):
+    async with open_rig() as rig:
+        client = await rig.connect()
+        await client.write(sent)
+        assert (await client.read())["error"]["data"]["reason"] == reason
+        await client.stream.send_all(line(3, "session.connect", sessionId="x"))
+        assert await client.answer("3") == "connect_not_first"
+
+
+async def test_pipelined_requests_are_answered_in_order_after_a_half_close(autojump_clock):
+    async with open_rig() as rig:
+        await rig.hosts.add()
+        client = HubClient(await rig.stream())
+        early, late = line(1, "sessions.list"), line(3, "sessions.list") + line(4, "no.such")
+        await client.stream.send_all(early + hello(2) + b"\r\n" + late.strip())
+        await client.stream.send_eof()
+        assert [each["id"] for each in await client.read_rest()] == ["1", "2", "3", "4"]
+        assert await client.answer("1") == "hello_required"
+
+
+async def test_a_connection_that_says_no_hello_is_closed_after_5_s(autojump_clock):
+    async with open_rig() as rig:
+        assert await HubClient(await rig.stream()).read() is None
+        assert trio.current_time() == pytest.approx(5)
+
+
+async def test_connections_past_the_limit_are_closed_unanswered(autojump_clock):
+    async with open_rig() as rig:
+        held = [await rig.stream() for _ in range(MAX_CONNECTIONS)]
+        assert await (await rig.stream()).receive_some() == b""
+        assert trio.current_time() == 0
+        await held[0].aclose()
+        await trio.sleep(0.1)
+        assert (await rig.connect()).welcome["endpoint"]["kind"] == "hub"
+
+
+@pytest.mark.parametrize("cut", [0, 1, 20, None])
+async def test_a_splice_passes_on_what_was_read_ahead(autojump_clock, cut):
+    async with open_rig() as rig:
+        info = (await rig.hosts.add()).plan.session.info
+        client = HubClient(await rig.stream())
+        connect = line(2, "session.connect", sessionId=info.host_id)
+        await client.stream.send_all(hello(1) + connect + hello(3)[:cut])
+        assert await client.answer("2") == {}
+        await client.stream.send_all(hello(3)[cut:] if cut is not None else b"")
+        await client.stream.send_all(line(4, "sessions.list"))
+        await client.stream.send_eof()
+        assert (await client.answer("3"))["endpoint"]["hostId"] == info.host_id
+        assert (await client.answer("4"))["sessions"][0]["sessionId"] == info.session_id
+        assert await client.read() is None
+
+
+async def test_which_host_a_connect_reaches(autojump_clock):
+    async def connect(wanted):
+        return await (await rig.connect()).call("session.connect", sessionId=wanted)
+
+    async with open_rig() as rig:
+        info = (await rig.hosts.add(provider_session_id="twin")).plan.session.info
+        rig.hosts.enlist(replace(fresh_info(), session_id=info.session_id), stopping=True)
+        rig.hosts.enlist(refusing := fresh_info(), provider_session_id="twin")
+        assert await connect(info.session_id) == {}
+        assert await connect(info.session_id[:-1]) == "unknown_session"
+        assert await connect("twin") == "ambiguous_session"
+        assert await connect(refusing.host_id) == "host_unreachable"
+
+
+async def test_the_hubs_stop_resets_subscribers_and_ends_splices_but_no_session(autojump_clock):
+    async with open_rig() as rig:
+        host = await rig.hosts.add()
+        subscriber, spliced = await rig.connect(), await rig.connect()
+        await subscriber.call("sessions.subscribe")
+        await spliced.call("session.connect", sessionId=host.plan.session.info.host_id)
+        spliced.session_id = host.plan.session.info.session_id
+        await spliced.hello()
+        await spliced.call("session.attach")
+        await spliced.prompt("go on")
+        with trio.fail_after(0.6):
+            await rig.stop()
+        assert (await subscriber.story())[-1] == "reset hub_closing"
+        await spliced.read_rest()
+        assert [await spliced.read(), await subscriber.read()] == [None, None]
+        assert (await (await host.connect()).call("session.state"))["activity"] == "working"
+
+
+async def test_the_hub_leaves_a_minute_after_its_last_host_and_client(autojump_clock):
+    async with open_rig(idle_seconds=60) as rig:
+        await trio.sleep(50)
+        listed = rig.hosts.enlist(fresh_info())
+        await trio.sleep(70)
+        client = await rig.connect()
+        listed.remove()
+        await trio.sleep(70)
+        await client.stream.aclose()
+        await rig.stopped.wait()
+        assert (rig.plan.stop.cause, trio.current_time()) == ("idle", pytest.approx(250))

@@ -1,0 +1,214 @@
+import json
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import pytest
+import trio
+import trio.testing
+
+from actors import open_tasks
+from craze.hub import rows
+from craze.hub.rows import Sighting, View, net_change, roster_row
+from craze.store.paths import cache_path
+from craze.store.registry import HostEntry
+from tests.hub.rig import fresh_info, open_rig
+
+ENTRY = HostEntry(host_id="a" * 12, pid=1, socket="/s", craze_session_id="one")
+
+
+class HandMadeHost:
+    """A host of another release: it answers `sessions.list` with `row`, unless it is frozen."""
+
+    def __init__(self, **row):
+        self.row, self.asked = row, []
+        self.thawed = trio.Event()
+        self.thawed.set()
+
+    @asynccontextmanager
+    async def dial(self):
+        ours, theirs = trio.testing.memory_stream_pair()
+        async with open_tasks() as tasks:
+            tasks.start_soon(self._serve, theirs)
+            yield ours
+
+    async def _serve(self, stream):
+        endpoint = {"kind": "host", "hostId": "x", "crazeVersion": "9", "pid": 1}
+        welcome = {"protocol": 1, "endpoint": endpoint, "capabilities": {}, "codecs": {}}
+        async for line in stream:
+            request = json.loads(line)
+            self.asked.append(request["method"])
+            await self.thawed.wait()
+            result = welcome if request["method"] == "hello" else {"sessions": [self.row]}
+            await stream.send_all(
+                json.dumps({"id": request["id"], "result": result}).encode() + b"\n"
+            )
+
+
+async def subscribed(rig, **options):
+    client = await rig.connect(**options)
+    client.first = await client.call("sessions.subscribe")
+    return client
+
+
+async def changes(client):
+    return [each["params"] for each in await client.news()]
+
+
+async def test_a_change_reaches_a_subscriber_within_half_a_second(autojump_clock):
+    async with open_rig() as rig:
+        host = await rig.hosts.add()
+        client, user = await subscribed(rig), await host.connect()
+        for title in ("one", "two", "three"):
+            await user.call("session.setTitle", title=title)
+            with trio.fail_after(0.5):
+                (row,) = (await client.read())["params"]["upserts"]
+            assert row["row"]["title"] == title
+
+
+async def test_hosts_that_come_and_go_are_told_within_half_a_second(autojump_clock):
+    async with open_rig() as rig:
+        client = await subscribed(rig)
+        host = await rig.hosts.add()
+        await trio.sleep(0.5)
+        (row,) = (await changes(client))[-1]["upserts"]
+        assert (row["status"], row["approximate"]) == ("reachable", False)
+        rig.hosts.registrations[row["hostId"]].update(stopping=True)
+        host.host.stop.make("idle")
+        await trio.sleep(0.5)
+        assert [(c["upserts"], c["removes"]) for c in await changes(client)] == [
+            ([], [row["hostId"]])
+        ]
+
+
+@pytest.mark.parametrize(("pushes", "least", "most"), [(True, 2, 3), (False, 45, 60)])
+async def test_only_a_host_that_cannot_push_is_polled(autojump_clock, pushes, least, most):
+    host = HandMadeHost(capabilities={"rowWatch": pushes})
+    async with open_rig() as rig:
+        rig.hosts.enlist(fresh_info(), host.dial)
+        await trio.sleep(10)
+        assert host.asked == ["hello", "sessions.list"] + ["sessions.watch"] * pushes
+        await subscribed(rig)
+        host.asked.clear()
+        await trio.sleep(60)
+        assert least <= len(host.asked) <= most
+
+
+async def test_a_row_passes_through_with_members_that_the_hub_does_not_know(autojump_clock):
+    async with open_rig() as rig:
+        rig.hosts.enlist(fresh_info(), HandMadeHost(mood={"calm": [1, None]}).dial)
+        (row,) = (await (await rig.connect()).rows()).values()
+        assert (row["row"], row["host"]["crazeVersion"]) == ({"mood": {"calm": [1, None]}}, "9")
+
+
+async def test_a_silent_host_keeps_its_last_row_and_holds_up_no_list(autojump_clock):
+    frozen, info = HandMadeHost(title="before", capabilities={"rowWatch": True}), fresh_info()
+    async with open_rig() as rig:
+        rig.hosts.enlist(info, frozen.dial)
+        client = await rig.connect()
+        await client.rows()
+        frozen.thawed = trio.Event()
+        for seconds in (1.01, 0.01):
+            with trio.fail_after(seconds):
+                row = (await client.rows())[info.host_id]
+            assert (row["status"], row["approximate"]) == ("unreachable", True)
+            assert row["row"]["title"] == "before"
+        frozen.thawed.set()
+        await trio.sleep(0.01)
+        assert (await client.rows())[info.host_id]["status"] == "reachable"
+
+
+async def test_what_is_listed(autojump_clock):
+    async with open_rig() as rig:
+        rig.hosts.enlist(fresh_info(), stopping=True)
+        rig.hosts.enlist(fresh_info(), craze_session_id="")
+        rig.hosts.enlist(fresh_info(), craze_session_id="../x")
+        rig.hosts.enlist(refusing := fresh_info())
+        listed = await (await rig.connect()).rows()
+        assert {key: row["status"] for key, row in listed.items()} == {
+            refusing.host_id: "unreachable"
+        }
+
+
+async def test_an_unreadable_registry_is_never_an_empty_list(autojump_clock):
+    async with open_rig() as rig:
+        rig.hosts.enlist(fresh_info())
+        cache_path("hosts").chmod(0o755)
+        client = await rig.connect()
+        assert await client.call("session.connect", sessionId="x") == "host_unreachable"
+        for method in ("sessions.list", "sessions.subscribe", "sessions.saved"):
+            assert await client.call(method) == "host_unreachable"
+
+
+async def test_a_list_is_the_new_baseline_and_one_subscription_is_all(autojump_clock):
+    async with open_rig() as rig:
+        host = await rig.hosts.add()
+        client, user = await subscribed(rig), await host.connect()
+        await user.call("session.setTitle", title="told")
+        await client.read()
+        await user.call("session.setTitle", title="listed")
+        assert await client.call("sessions.subscribe") == "already_subscribed"
+        await client.rows()
+        await trio.sleep(1)
+        assert [c["upserts"][0]["row"]["title"] for c in await changes(client)] == ["told"]
+
+
+@pytest.mark.parametrize(("stall", "stays"), [(15, True), (25, False)])
+async def test_a_subscriber_that_stops_reading_is_reset_then_dropped(autojump_clock, stall, stays):
+    async with open_rig() as rig:
+        client = await subscribed(rig, buffered=False)
+        await rig.hosts.add()
+        await trio.sleep(stall)
+        if stays:
+            assert (await client.story())[-1] == "reset slow_consumer"
+            assert (await client.call("sessions.subscribe"))["subscription"] == "r-2"
+        else:
+            assert "reset slow_consumer" not in await client.story()
+            assert await client.read() is None
+
+
+async def test_crossing_the_limit_of_rows_resets_either_way(autojump_clock, monkeypatch):
+    monkeypatch.setattr(rows, "MAX_ROWS", 1)
+    async with open_rig() as rig:
+        rig.hosts.enlist(fresh_info())
+        client = await subscribed(rig)
+        second = rig.hosts.enlist(fresh_info())
+        assert (await client.read())["params"]["reason"] == "omitted"
+        again = await client.call("sessions.subscribe")
+        assert (again["truncated"], len(again["sessions"])) == (True, 1)
+        second.remove()
+        assert (await client.read())["params"] == {"subscription": "r-2", "reason": "omitted"}
+
+
+async def test_a_crashed_roster_restarts_and_subscribers_miss_nothing(autojump_clock, caplog):
+    async with open_rig() as rig:
+        leaving = rig.hosts.enlist(info := fresh_info())
+        client = await subscribed(rig)
+        rig.hosts.may_have_changed = lambda: delattr(rig.hosts, "may_have_changed") or 1 / 0
+        leaving.remove()
+        told = (await client.read())["params"]
+        assert told["removes"] == [info.host_id]
+        assert told["cursor"] > client.first["cursor"]
+    assert "roster crashed" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("entry", "row", "approximate", "has_row"),
+    [
+        ({}, {"title": "x"}, False, True),
+        ({"provider": "p" * 65}, {"title": "x"}, True, True),
+        ({}, {"title": "x" * 16384}, True, False),
+        ({"workspace": "\x01" * 4096}, {"title": "x" * 8000}, True, False),
+    ],
+)
+def test_a_row_is_bounded(entry, row, approximate, has_row):
+    made = roster_row(replace(ENTRY, **entry), Sighting("reachable", "1", row))
+    assert (made.approximate, made.row is not None) == (approximate, has_row)
+    assert len(made.host.provider) <= 64
+
+
+def test_a_host_that_came_and_went_unseen_is_in_neither_list():
+    row = roster_row(ENTRY, Sighting())
+    told = View().with_row("b", row)
+    now = told.with_row("a", row).with_row("c", row).with_row("a", None).with_row("b", None)
+    assert net_change(told, now) == ((row,), ("b",))
+    assert now.with_row("c", row).cursor == now.cursor == 5
