@@ -54,3 +54,8 @@ def test_killing_a_terminal_hangs_up_on_its_command(world, tmux):
     wait_until(lambda: any(p.name() == "cat" for p in world.processes()), "cat")
     terminal.kill()
     world.wait_for_no_processes()
+
+
+def test_no_exit_of_a_terminals_command_is_missed(tmux):
+    statuses = [tmux.start("sh", "-c", f"sleep 0.03; exit {n}").wait_for_exit() for n in range(8)]
+    assert statuses == list(range(8))

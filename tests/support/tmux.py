@@ -73,11 +73,15 @@ class Terminal:
 
     def wait_for_exit(self):
         """Wait for the command to exit, and return its status."""
-        status = wait_until(
-            lambda: self.tmux("display-message", "-p", "#{pane_dead_status}").strip(),
-            lambda: f"the command to exit, on this screen:\n{self.screen()}",
+
+        def status():
+            # tmux 3.3 can miss a pane's SIGCHLD. The exit of any other child makes it look again.
+            self.tmux("run-shell", "true")
+            return self.tmux("display-message", "-p", "#{pane_dead_status}").strip()
+
+        return int(
+            wait_until(status, lambda: f"the command to exit, on this screen:\n{self.screen()}")
         )
-        return int(status)
 
     def kill(self):
         """Close the terminal, as a dropped connection would: the command gets SIGHUP."""
