@@ -31,10 +31,10 @@ print(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silent,
 class DetachedProcess:
     """Made by `spawn_detached`. Call `first_line` or `end`: either closes the pipe."""
 
-    def __init__(self, pid: int, ready_pipe: int) -> None:
+    def __init__(self, pid: int, ready_pipe: int | None) -> None:
         self.pid = pid
         self._start = start_time(pid)
-        self._pipe: int | None = ready_pipe
+        self._pipe = ready_pipe
 
     @property
     def is_running(self) -> bool:
