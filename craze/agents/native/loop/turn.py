@@ -34,8 +34,8 @@ async def run_turn(
             await dialogue.toolbox.run(batch, dialogue.caller)
         finally:
             dialogue.save_step(model, step, batch.results())
-        if batch.ends_turn:
-            return "end_turn"
+        if batch.stop_reason:
+            return batch.stop_reason
         if guard.tripped:
             break
     return "max_turn_requests"

@@ -19,7 +19,7 @@ from craze.agents.native.tools.workplace import Workplace
 from craze.errors import Failure
 from craze.store.config_tables import McpCommand
 
-START_SECONDS = 30
+START_SECONDS = 60
 CALL_SECONDS = 600
 MOST_TOOLS = 100
 

@@ -42,7 +42,7 @@ class AskUserQuestion(Tool[QuestionArgs]):
             raise ToolError(f"Ask 1 to {QUESTIONS} questions.")
         items = tuple(_item(number, asked) for number, asked in enumerate(args.questions, 1))
         answer = await call.ask(Question(title=args.questions[0].header, questions=items))
-        if answer is None or not answer.answers:
+        if not answer.answers:
             return Outcome("The user did not answer. Use your judgement, and say what you assumed.")
         picks = answer.answers
         return Outcome("\n".join(_answered(item, picks.get(item.id) or ()) for item in items))

@@ -8,7 +8,7 @@ from craze.agents.native.outbox import Voice
 from craze.agents.native.settings import Settings
 from craze.agents.native.tools.gate import Refuse, Target, verdict
 from craze.agents.native.tools.notes import Notes
-from craze.agents.native.tools.tool import Access, ToolError
+from craze.agents.native.tools.tool import Access, Dismissed, ToolError
 from craze.agents.native.tools.workplace import Workplace
 from protocol.control.asks import Answer, Ask, Permission, PermissionOption
 from protocol.control.events import ToolEvent
@@ -44,8 +44,15 @@ class Call:
         self.note(**changes)
         self.caller.voice.say(ToolEvent(self.row))
 
-    async def ask(self, ask: Ask) -> Answer | None:
-        return await self.caller.voice.ask(self.place.redactor.within(ask))
+    async def ask(self, ask: Ask) -> Answer:
+        """A cancelled card ends the turn now, before its own cancel can be overtaken by a call.
+
+        A sub-agent just gets no answer: one in the background is to outlive the turn.
+        """
+        answer = await self.caller.voice.ask(self.place.redactor.within(ask))
+        if answer is None and not self.caller.voice.agent:
+            raise Dismissed
+        return answer or Answer(cancel=True)
 
     def check(self, access: Access, path: Path | None = None) -> bool:
         """Whether a person must be asked first. Raises `ToolError` if the call is forbidden."""
@@ -61,7 +68,7 @@ class Call:
         self.show(status="pending")
         card = Permission("", self.row.title, (_ALLOW, _REJECT), command, self.row.diffs)
         answer = await self.ask(card)
-        if answer is None or answer.option_id != _ALLOW.option_id:
+        if answer.option_id != _ALLOW.option_id:
             raise ToolError("The user did not allow this call. Do not try it another way.")
         self.check(access, path)  # The mode may have tightened while the card was open.
         self.show(status="in_progress")

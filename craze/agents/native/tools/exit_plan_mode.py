@@ -32,8 +32,8 @@ class ExitPlanMode(Tool[NoArgs]):
         if not plan.strip():
             raise ToolError(f"The plan file is empty. Write the plan to {path} first.")
         answer = await call.ask(Plan(name=row_text(plan.lstrip("# \n"), 80), plan=plan))
-        if answer is None:
-            return Outcome("The plan was handed to the user, who has not decided.", ends_turn=True)
         if answer.accept:
-            return Outcome("The user accepted the plan. Wait to be told to start.", ends_turn=True)
+            return Outcome(
+                "The user accepted the plan. Wait to be told to start.", stop_reason="end_turn"
+            )
         return Outcome("The user rejected the plan. Find out why, or revise it.")

@@ -3,6 +3,8 @@
 import os
 import stat
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import trio
@@ -10,13 +12,14 @@ import trio
 from craze.agents.native.redaction import MARKER
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import ToolError
-from craze.agents.tool_caps import capped_diff
+from craze.agents.tool_caps import DIFF_SIDE_BYTES, capped_diff
 from craze.system.files import decode_text, read_bytes, replace_file
 from protocol.control.tools import Diff
 from protocol.text import MIB, size
 
 INPUT_BYTES = 5 * MIB
 RESULT_BYTES = 10 * MIB
+_CONTEXT_LINES = 3
 
 
 def check_text(*texts: str) -> None:
@@ -40,7 +43,7 @@ async def rewrite(call: Call, given: str, change: Callable[[bytes | None], bytes
         if len(new := change(old)) > RESULT_BYTES:
             raise ToolError("The result would be larger than 10 MiB.")
         before, after = (call.place.redactor.text(decode_text(each)) for each in (old or b"", new))
-        return old, new, capped_diff(str(path), before, after)
+        return old, new, _diff(path, before, after)
 
     async with call.place.lock(path):
         old, new, diff = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
@@ -48,6 +51,22 @@ async def rewrite(call: Call, given: str, change: Callable[[bytes | None], bytes
         await call.permit("edit", path)
         await trio.to_thread.run_sync(_store, path, old, new)
     return diff
+
+
+def _diff(path: Path, before: str, after: str) -> Diff:
+    """A diff holds only the start of a large file, so there it is made to start at the change."""
+    if max(size(before), size(after)) <= DIFF_SIDE_BYTES:
+        return capped_diff(str(path), before, after)
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    start = _skippable(old, new)
+    end = _skippable(old[start:][::-1], new[start:][::-1])
+    old_part, new_part = ("".join(lines[start : len(lines) - end]) for lines in (old, new))
+    return replace(capped_diff(str(path), old_part, new_part), truncated=True)
+
+
+def _skippable(old: list[str], new: list[str]) -> int:
+    same = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
+    return max(same - _CONTEXT_LINES, 0)
 
 
 def _content(path: Path) -> bytes | None:

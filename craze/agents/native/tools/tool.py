@@ -25,6 +25,10 @@ class ToolError(Exception):
     """The call failed. The text goes back to the model, and the turn goes on."""
 
 
+class Dismissed(Exception):
+    """The call's card was cancelled, and the turn goes with it."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     text: str
@@ -32,7 +36,8 @@ class Outcome:
     images: tuple[Image, ...] = ()
     is_cut: bool = False
     """The tool has already kept `text` within the output limits."""
-    ends_turn: bool = False
+    stop_reason: str = ""
+    """If set, the turn ends with it, and the step's later calls do not run."""
 
 
 class Tool(ABC, Generic[A]):

@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
 from actors import fan_out
 from craze.agents.native.tools.call import Call, Caller
 from craze.agents.native.tools.output import keep_head
-from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from craze.agents.native.tools.tool import Dismissed, Outcome, Tool, ToolError
 from craze.agents.native.wire.conversation import Message, ToolCall, ToolResult
 from craze.agents.tool_caps import capped_content, capped_input, capped_output
 from craze.errors import Failure
@@ -35,11 +35,11 @@ class Batch:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
 
     @property
-    def ends_turn(self) -> bool:
-        return any(outcome.ends_turn for outcome in self.outcomes.values())
+    def stop_reason(self) -> str:
+        return next((each.stop_reason for each in self.outcomes.values() if each.stop_reason), "")
 
     def results(self) -> Message:
-        not_run = Outcome("The turn was cancelled before this call ran.", failed=True)
+        not_run = Outcome("The turn ended before this call ran.", failed=True)
         outcomes = ((call.id, self.outcomes.get(call.id, not_run)) for call in self.calls)
         return Message(
             "tool", tuple(ToolResult(id_, o.text, o.failed, o.images) for id_, o in outcomes)
@@ -66,6 +66,8 @@ class Toolbox:
             await self._answer(call, batch, caller)
 
         for group in self._groups(batch.calls):
+            if batch.stop_reason:
+                return
             await fan_out(answer, group, limit=min(AT_ONCE, len(group)))
 
     def _groups(self, calls: Sequence[ToolCall]) -> Iterator[list[ToolCall]]:
@@ -87,26 +89,19 @@ class Toolbox:
             call.show(status="cancelled")
             batch.outcomes[asked.id] = _cancelled(call.row)
             raise
-        text = redactor.text(outcome.text)
-        if not outcome.is_cut:
-            text = keep_head(text, caller.place.native_dir)
-        batch.outcomes[asked.id] = Outcome(
-            text, outcome.failed, outcome.images, True, outcome.ends_turn
-        )
-        if outcome.failed:
-            call.note(diffs=())
-        status = "failed" if outcome.failed else "completed"
-        output = call.row.output or capped_output(content=text)
-        call.show(status=status, content_text=capped_content(text), output=output)
+        text = redactor.text(outcome.text)  # Before the cut, which could go through a key.
+        text = text if outcome.is_cut else keep_head(text, caller.place.native_dir)
+        batch.outcomes[asked.id] = outcome = replace(outcome, text=text)
+        _show_end(call, outcome)
 
     async def _outcome(self, asked: ToolCall, batch: Batch, call: Call) -> Outcome:
         try:
-            if batch.ends_turn:
-                raise ToolError("The turn ended with the plan, so this call did not run.")
             if refusal := batch.refusals.get(asked.id):
                 raise ToolError(refusal)
             tool, args = self._understand(asked)
             return await tool.run(args, call)
+        except Dismissed:
+            return Outcome("The user cancelled, without an answer.", True, stop_reason="cancelled")
         except (ToolError, Failure) as error:
             return Outcome(str(error), failed=True)
         except OSError as error:
@@ -127,6 +122,15 @@ class Toolbox:
 
 def _parsed(call: ToolCall) -> object:
     return json_text.loads(call.arguments.encode().strip() or b"{}")
+
+
+def _show_end(call: Call, outcome: Outcome) -> None:
+    status = "completed"
+    if outcome.failed:
+        status = "cancelled" if outcome.stop_reason == "cancelled" else "failed"
+        call.note(diffs=())
+    output = call.row.output or capped_output(content=outcome.text)
+    call.show(status=status, content_text=capped_content(outcome.text), output=output)
 
 
 def _cancelled(row: Row) -> Outcome:

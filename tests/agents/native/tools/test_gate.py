@@ -48,17 +48,26 @@ async def test_no_force_asks_with_the_diff_or_the_command_and_obeys(rig):
             call("write", filePath="a", content="rejected\n"),
             call("edit", filePath="a", oldString="old", newString="new"),
             call("bash", command="touch rejected"),
-            call("bash", command="touch dismissed"),
             call("bash", command="true\ntouch allowed"),
-            answers=[REJECT, ALLOW, REJECT, None, ALLOW],
+            answers=[REJECT, ALLOW, REJECT, ALLOW],
         )
-    assert [result.is_error for result in results] == [False, True, False, True, True, False]
+    assert [result.is_error for result in results] == [False, True, False, True, False]
     assert file.read_text() == "new\n"
     assert sorted(path.name for path in rig.workspace.iterdir()) == ["a", "allowed"]
     cards = [opened.ask for opened in session.all(AskOpened)]
     assert (cards[1].diffs[0].old_text, cards[1].diffs[0].new_text) == ("old\n", "new\n")
     assert cards[-1].command == "true\ntouch allowed"
     assert session.rows[1].diffs == ()
+
+
+async def test_the_card_shows_a_change_deep_in_a_large_file(rig):
+    rig.write("large", "".join(f"line {number}\n" for number in range(50_000)))
+    async with rig.open(permission_mode="prompt") as session:
+        edit = call("edit", filePath="large", oldString="line 40000\n", newString="changed\n")
+        await session.use(edit, answers=[REJECT])
+    (diff,) = session.all(AskOpened)[0].ask.diffs
+    assert diff.new_text.splitlines()[2:5] == ["line 39999", "changed", "line 40001"]
+    assert (diff.old_text.count("\n"), diff.added, diff.removed, diff.truncated) == (7, 1, 1, True)
 
 
 async def test_the_standard_profile_asks_about_what_leaves_the_workspace(rig):
@@ -89,6 +98,16 @@ async def test_a_cancel_withdraws_the_card(rig):
         card = await session.next(AskOpened)
         assert await session.cancel() == TurnEnded("cancelled")
     assert session.all(AskWithdrawn) == [AskWithdrawn(card.answer)]
+
+
+async def test_a_cancelled_card_ends_the_turn_before_another_call_can_run(rig):
+    async with rig.open(profile="standard") as session:
+        calls = call("bash", command="touch a"), call("write", filePath="b", content="")
+        await session.begin("go", reply(*calls))
+        (await session.next(AskOpened)).answer.send(None)
+        assert await session.ended() == TurnEnded("cancelled")
+    assert [row.status for row in session.rows] == ["cancelled"]
+    assert list(rig.workspace.iterdir()) == []
 
 
 async def test_the_model_is_told_of_each_switch_once(session):

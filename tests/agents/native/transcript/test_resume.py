@@ -158,7 +158,7 @@ async def test_unknown_entries_and_a_file_as_an_editor_saves_it_are_kept(rig, cl
 
 
 async def test_a_full_disk_stops_the_turn_and_loses_nothing(rig, session):
-    await session.turn("one", "1")
+    await session.tool("read", filePath=".")  # So that nothing is imported on the full disk.
     before = rig.transcript(session).read_bytes()
     with disk_full_at(len(before) + 10):
         ending = await session.turn("two", call("read", filePath="."), "never asked")
