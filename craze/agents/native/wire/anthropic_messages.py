@@ -1,10 +1,9 @@
 """Anthropic's Messages API."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 
-from craze.agents.native.wire import history
 from craze.agents.native.wire.api import (
     Api,
     BadReply,
@@ -15,6 +14,7 @@ from craze.agents.native.wire.api import (
     json_object,
     settle,
 )
+from craze.agents.native.wire.content import items, portable_id
 from craze.agents.native.wire.conversation import (
     Block,
     Image,
@@ -31,6 +31,7 @@ from craze.agents.native.wire.conversation import (
     Usage,
 )
 from craze.agents.native.wire.faults import Complaint
+from craze.agents.native.wire.history import Spelling, body
 from protocol import codec, json_text
 
 _CACHE = {"type": "ephemeral"}
@@ -70,21 +71,16 @@ def _call(target: Target, request: Request) -> Call:
         "tools": tools or None,
         "system": [system] if request.system else None,
     }
-    encoded = history.encoded(history.with_distinct_ids(request.messages), target, _encode)
-    turns = (
-        b'{"role":"%b","content":[%b]}' % (role, b",".join([blocks for _, blocks in run]))
-        for role, run in groupby(encoded, _side)
-    )
     headers = key_headers(target.key) | (_BINDING_BETA if thinks else {})
-    return Call("/v1/messages", headers, history.body(settings, "messages", turns))
+    return Call("/v1/messages", headers, body(_SPELLING, target, settings, request.messages))
 
 
-def _side(message: tuple[str, bytes]) -> bytes:
-    return b"assistant" if message[0] == "assistant" else b"user"
+def _join(role: str, blocks: Sequence[bytes]) -> bytes:
+    return b'{"role":"%b","content":[%b]}' % (role.encode(), b",".join(blocks))
 
 
-def _encode(message: Message) -> bytes:
-    return history.items(filter(None, map(_block, message.content)))
+def _encode(_: Target, message: Message) -> bytes:
+    return items(filter(None, map(_block, message.content)))
 
 
 def _block(block: Block) -> object:
@@ -99,7 +95,7 @@ def _block(block: Block) -> object:
         case ToolCall(call_id, name, arguments):
             return {
                 "type": "tool_use",
-                "id": history.portable_id(call_id),
+                "id": portable_id(call_id),
                 "name": name,
                 "input": json_object(arguments) or {},
             }
@@ -107,7 +103,7 @@ def _block(block: Block) -> object:
             parts: list[Block] = [Text(text if text.strip() else "(no output)"), *images]
             return {
                 "type": "tool_result",
-                "tool_use_id": history.portable_id(call_id),
+                "tool_use_id": portable_id(call_id),
                 "content": [_block(part) for part in parts],
                 "is_error": is_error,
             }
@@ -236,4 +232,6 @@ class _Reader(Reader):
                 return None
 
 
+_SIDES = {"user": "user", "tool": "user", "assistant": "assistant"}
+_SPELLING = Spelling("messages", _SIDES, _encode, _join, needs_distinct_ids=True)
 MESSAGES = Api(_call, _Reader)

@@ -3,10 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import groupby
 
-from craze.agents.native.wire import history
 from craze.agents.native.wire.api import (
     Api,
     Call,
@@ -16,6 +13,7 @@ from craze.agents.native.wire.api import (
     json_object,
     settle,
 )
+from craze.agents.native.wire.content import arguments, data_url, items, result_images
 from craze.agents.native.wire.conversation import (
     Block,
     Image,
@@ -32,6 +30,7 @@ from craze.agents.native.wire.conversation import (
     Usage,
 )
 from craze.agents.native.wire.faults import Complaint
+from craze.agents.native.wire.history import Spelling, body
 from protocol import codec, json_text
 
 _OPENAI_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
@@ -55,17 +54,13 @@ def _call(target: Target, request: Request) -> Call:
     elif request.effort:
         settings["reasoning_effort"] = request.effort
     headers = {"authorization": f"Bearer {target.key}"} if target.key else {}
-    body = history.body(settings, "messages", _messages(target, request))
-    return Call("/chat/completions", headers, body)
+    system = [json_text.dumps({"role": "system", "content": request.system})]
+    sent = body(_SPELLING, target, settings, request.messages, system if request.system else ())
+    return Call("/chat/completions", headers, sent)
 
 
-def _messages(target: Target, request: Request) -> Iterator[bytes]:
-    if request.system:
-        yield json_text.dumps({"role": "system", "content": request.system})
-    encoded = history.encoded(request.messages, target, partial(_encode, target))
-    for is_user, run in groupby(encoded, lambda message: message[0] == "user"):
-        parts = [data for _, data in run]
-        yield b'{"role":"user","content":%b}' % _merged(parts) if is_user else b",".join(parts)
+def _join(side: str, parts: Sequence[bytes]) -> bytes:
+    return b'{"role":"user","content":%b}' % _merged(parts) if side == "user" else b",".join(parts)
 
 
 def _merged(contents: Sequence[bytes]) -> bytes:
@@ -81,16 +76,16 @@ def _encode(target: Target, message: Message) -> bytes:
     if message.role == "assistant":
         return json_text.dumps(_assistant(target, message))
     if message.role == "tool":
-        return history.items(_results(message))
+        return items(_results(message))
     if any(isinstance(block, Image) for block in message.content):
-        return history.items(_parts(message.content))
+        return items(_parts(message.content))
     return json_text.dumps("\n\n".join(b.text for b in message.content if isinstance(b, Text)))
 
 
 def _parts(blocks: Sequence[Block]) -> Iterator[object]:
     for block in blocks:
         if isinstance(block, Image):
-            yield {"type": "image_url", "image_url": {"url": history.data_url(block)}}
+            yield {"type": "image_url", "image_url": {"url": data_url(block)}}
         elif isinstance(block, Text):
             yield {"type": "text", "text": block.text}
 
@@ -99,7 +94,7 @@ def _results(message: Message) -> Iterator[object]:
     for block in message.content:
         if isinstance(block, ToolResult):
             yield {"role": "tool", "tool_call_id": block.call_id, "content": block.text}
-    if images := history.result_images(message):
+    if images := result_images(message):
         yield {"role": "user", "content": list(_parts(images))}
 
 
@@ -115,7 +110,7 @@ def _assistant(target: Target, message: Message) -> object:
             {
                 "id": call.id,
                 "type": "function",
-                "function": {"name": call.name, "arguments": history.arguments(call)},
+                "function": {"name": call.name, "arguments": arguments(call)},
             }
             for call in message.calls
         ]
@@ -269,4 +264,6 @@ class _Reader(Reader):
             self._details.append(dict(detail))
 
 
+_SIDES = {"user": "user", "tool": "tool", "assistant": "assistant"}
+_SPELLING = Spelling("messages", _SIDES, _encode, _join, needs_distinct_ids=False)
 CHAT_COMPLETIONS = Api(_call, _Reader)

@@ -79,8 +79,8 @@ class Message:
         return tuple(block for block in self.content if isinstance(block, ToolCall))
 
     @cached_property
-    def encodings(self) -> dict[Hashable, bytes]:
-        """Its bytes for each model that was sent it: a step encodes only what is new."""
+    def memo(self) -> dict[Hashable, object]:
+        """Where the wire keeps the bytes of the conversation that this message opens."""
         return {}
 
 

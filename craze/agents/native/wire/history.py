@@ -1,111 +1,91 @@
-"""A conversation as request bytes. Each message is encoded once, so old bytes never change."""
+"""A conversation as request bytes. They are kept, so a step encodes only what it added."""
 
-import hashlib
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
-from craze.agents.native.wire.api import Target, json_object
-from craze.agents.native.wire.conversation import (
-    Block,
-    Image,
-    Message,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-)
+from craze.agents.native.wire.api import Target
+from craze.agents.native.wire.content import fitted, with_ids
+from craze.agents.native.wire.conversation import Message
 from protocol import json_text
 
-NO_VISION = "[An image is left out here, because this model does not take images.]"
-RESULT_IMAGES = "These images belong to the tool results above."
-_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+class Spelling(NamedTuple):
+    """How an API writes a history: in runs of neighbouring messages that are on one side."""
+
+    member: str
+    sides: Mapping[str, str]
+    """For each role."""
+    encode: Callable[[Target, Message], bytes]
+    join: Callable[[str, Sequence[bytes]], bytes]
+    needs_distinct_ids: bool
 
 
-def encoded(
-    messages: Iterable[Message], target: Target, encode: Callable[[Message], bytes]
-) -> Iterator[tuple[str, bytes]]:
-    """The role and the bytes of each message that has anything to say to `target`."""
-    key = (target.driver, target.origin, target.vision)
-    for message in messages:
-        if (data := message.encodings.get(key)) is None:
-            fitted = _fitted(message, target)
-            data = message.encodings[key] = encode(fitted) if fitted.content else b""
-        if data:
-            yield message.role, data
+def body(
+    spelling: Spelling,
+    target: Target,
+    settings: Mapping[str, object],
+    messages: Sequence[Message],
+    opening: Sequence[bytes] = (),
+) -> bytes:
+    """The settings that are not None, then the history: each request starts with the one before."""
+    memo, key = messages[0].memo, (target.driver, target.origin, target.vision)
+    if not isinstance(history := memo.get(key), _History):
+        memo.clear()
+        history = memo[key] = _History()
+    head = json_text.dumps({name: value for name, value in settings.items() if value is not None})
+    runs = [*opening, *history.runs(spelling, target, list(messages))] or [b""]
+    runs[0] = b'%b,"%b":[%b' % (head[:-1], spelling.member.encode(), runs[0])
+    runs[-1] += b"]}"
+    return b",".join(runs)
 
 
-def items(values: Iterable[object]) -> bytes:
-    """The members of a JSON list, without its brackets."""
-    return b",".join(map(json_text.dumps, values))
+class _History:
+    """The messages of the last request, and their bytes."""
 
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._runs: list[bytes] = []
+        self._starts: list[int] = []
+        self._first_uses: dict[str, int] = {}
 
-def body(settings: Mapping[str, object], name: str, history: Iterable[bytes]) -> bytes:
-    """The settings that are not None, then the history: a request starts with the one before."""
-    head = json_text.dumps({key: value for key, value in settings.items() if value is not None})
-    return b'%b,"%b":[%b]}' % (head[:-1], name.encode(), b",".join(history))
+    def runs(self, spelling: Spelling, target: Target, messages: list[Message]) -> list[bytes]:
+        shared = self._keep_shared(messages)
+        # The last run is redone, because the new messages may go on with it.
+        kept = max(bisect_left(self._starts, shared) - 1, 0)
+        start = self._starts[kept] if kept else 0
+        del self._runs[kept:], self._starts[kept:]
+        for side, grouped in groupby(self._encoded(spelling, target, start), lambda each: each[0]):
+            _, positions, parts = zip(*grouped, strict=True)
+            self._starts.append(positions[0])
+            self._runs.append(spelling.join(side, parts))
+        return self._runs
 
+    def _keep_shared(self, messages: list[Message]) -> int:
+        """Take on `messages`, and say how many of them the last request began with."""
+        shared = len(self._messages)
+        if messages[:shared] != self._messages:  # That one was a side question, or it failed.
+            pairs = enumerate(zip(messages, self._messages, strict=False))
+            shared = next((n for n, (new, old) in pairs if new is not old), len(messages))
+            self._first_uses = {i: n for i, n in self._first_uses.items() if n < shared}
+        self._messages = messages
+        for position, message in enumerate(messages[shared:], shared):
+            for call in message.calls:
+                self._first_uses.setdefault(call.id, position)
+        return shared
 
-def arguments(call: ToolCall) -> str:
-    """Services parse the calls in a history, and one that does not parse would fail them all."""
-    return "{}" if json_object(call.arguments) is None else call.arguments
+    def _encoded(
+        self, spelling: Spelling, target: Target, start: int
+    ) -> Iterator[tuple[str, int, bytes]]:
+        for position, whole in enumerate(self._messages[start:], start):
+            message = fitted(whole, target)
+            if spelling.needs_distinct_ids:
+                message = with_ids(message, self._new_ids(position - (message.role == "tool")))
+            if message.content and (data := spelling.encode(target, message)):
+                yield spelling.sides[message.role], position, data
 
-
-def portable_id(call_id: str) -> str:
-    """Another provider's ids may have characters, or a length, that this one refuses."""
-    if _PORTABLE_ID.fullmatch(call_id):
-        return call_id
-    return "call_" + hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:24]
-
-
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{image.data}"
-
-
-def result_images(message: Message) -> list[Block]:
-    """For an API whose results hold only text: the content of a user message to follow them."""
-    images = [i for block in message.content if isinstance(block, ToolResult) for i in block.images]
-    return [Text(RESULT_IMAGES), *images] if images else []
-
-
-def with_distinct_ids(messages: Sequence[Message]) -> Iterator[Message]:
-    """Some servers number each step's calls afresh, and others refuse a repeated id."""
-    seen: set[str] = set()
-    renamed: dict[str, str] = {}
-    for position, message in enumerate(messages):
-        if message.role == "assistant":
-            renamed = {c.id: f"{c.id}_{position}" for c in message.calls if c.id in seen}
-            seen.update(call.id for call in message.calls)
-        if renamed and message.role != "user":
-            yield Message(message.role, tuple(_renamed(b, renamed) for b in message.content))
-        else:
-            yield message
-
-
-def _renamed(block: Block, names: Mapping[str, str]) -> Block:
-    if isinstance(block, ToolCall):
-        return replace(block, id=names.get(block.id, block.id))
-    if isinstance(block, ToolResult):
-        return replace(block, call_id=names.get(block.call_id, block.call_id))
-    return block
-
-
-def _fitted(message: Message, target: Target) -> Message:
-    blocks = [kept for block in message.content if (kept := _fitted_block(block, target))]
-    while blocks and isinstance(blocks[-1], Reasoning):  # It must lead to something.
-        blocks.pop()
-    return Message(message.role, tuple(blocks))
-
-
-def _fitted_block(block: Block, target: Target) -> Block | None:
-    match block:
-        case Text(text) if not text.strip():
-            return None
-        case Reasoning(origin=origin) if origin != target.origin:
-            return None
-        case Image() if not target.vision:
-            return Text(NO_VISION)
-        case ToolResult(images=images) if images and not target.vision:
-            return replace(block, text=f"{block.text}\n{NO_VISION}".lstrip("\n"), images=())
-        case _:
-            return block
+    def _new_ids(self, position: int) -> Mapping[str, str]:
+        """Some servers number each step's calls afresh, and others refuse a repeated id."""
+        ids = (call.id for call in self._messages[position].calls)
+        return {each: f"{each}_{position}" for each in ids if self._first_uses[each] < position}

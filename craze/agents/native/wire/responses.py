@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
-from craze.agents.native.wire import history
 from craze.agents.native.wire.api import (
     Api,
     Call,
@@ -14,6 +12,7 @@ from craze.agents.native.wire.api import (
     json_object,
     settle,
 )
+from craze.agents.native.wire.content import arguments, data_url, items, portable_id, result_images
 from craze.agents.native.wire.conversation import (
     Block,
     Image,
@@ -30,6 +29,7 @@ from craze.agents.native.wire.conversation import (
     Usage,
 )
 from craze.agents.native.wire.faults import Complaint
+from craze.agents.native.wire.history import Spelling, body
 from protocol import codec
 
 _NAMESPACE = {"type": "namespace", "name": "craze", "description": "The tools of craze's agent."}
@@ -54,18 +54,20 @@ def _call(target: Target, request: Request) -> Call:
         settings["tools"] = tools or None
         settings["max_output_tokens"] = target.ceiling
         settings["prompt_cache_key"] = request.session_id or None
-    messages = history.with_distinct_ids(request.messages)
-    encoded = history.encoded(messages, target, partial(_encode, target))
-    return Call("/responses", headers, history.body(settings, "input", (d for _, d in encoded)))
+    return Call("/responses", headers, body(_SPELLING, target, settings, request.messages))
+
+
+def _join(_: str, parts: Sequence[bytes]) -> bytes:
+    return b",".join(parts)
 
 
 def _encode(target: Target, message: Message) -> bytes:
     if message.role == "user":
-        return history.items([_user(message.content)])
-    items = [item for block in message.content if (item := _item(target, block))]
-    if images := history.result_images(message):
-        items.append(_user(images))
-    return history.items(items)
+        return items([_user(message.content)])
+    said = [item for block in message.content if (item := _item(target, block))]
+    if images := result_images(message):
+        said.append(_user(images))
+    return items(said)
 
 
 def _user(blocks: Sequence[Block]) -> object:
@@ -75,7 +77,7 @@ def _user(blocks: Sequence[Block]) -> object:
 def _parts(blocks: Sequence[Block]) -> Iterator[object]:
     for block in blocks:
         if isinstance(block, Image):
-            yield {"type": "input_image", "image_url": history.data_url(block), "detail": "auto"}
+            yield {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
         elif isinstance(block, Text):
             yield {"type": "input_text", "text": block.text}
 
@@ -90,12 +92,12 @@ def _item(target: Target, block: Block) -> object:
         case ToolCall(call_id, name):
             return {
                 "type": "function_call",
-                "call_id": history.portable_id(call_id),
+                "call_id": portable_id(call_id),
                 "name": name,
-                "arguments": history.arguments(block),
+                "arguments": arguments(block),
             } | ({"namespace": _NAMESPACE["name"]} if target.driver == "chatgpt" else {})
         case ToolResult(call_id, text):
-            answered = history.portable_id(call_id)
+            answered = portable_id(call_id)
             return {"type": "function_call_output", "call_id": answered, "output": text}
         case Image():
             return None
@@ -261,4 +263,6 @@ def _sealed(item: _Item) -> str:
     return codec.encode(replayed).decode() if item.encrypted_content else ""
 
 
+_SIDES = {"user": "user", "tool": "tool", "assistant": "assistant"}
+_SPELLING = Spelling("input", _SIDES, _encode, _join, needs_distinct_ids=True)
 RESPONSES = Api(_call, _Reader)

@@ -5,20 +5,24 @@ from dataclasses import replace
 from itertools import pairwise
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from craze.agents.native.wire.content import NO_VISION
 from craze.agents.native.wire.conversation import (
     Image,
     Message,
     ModelError,
     Reasoning,
     ReasoningDelta,
+    Request,
     Text,
     TextDelta,
     ToolCall,
     ToolResult,
     Usage,
 )
-from craze.agents.native.wire.history import NO_VISION
+from craze.agents.native.wire.exchange import APIS
 from protocol import codec
 from tests.agents.native.wire.dialogue import DRIVERS, ONE_FOR_EACH_API, answers, ask, target, user
 from tests.support.model_server import Call, Reply
@@ -26,6 +30,16 @@ from tests.support.model_server import Call, Reply
 every_driver = pytest.mark.parametrize("driver", DRIVERS)
 every_api = pytest.mark.parametrize("driver", ONE_FOR_EACH_API)
 PICTURE = Image("image/png", "aGk=")
+SAID = Message("assistant", (Text("So."),))
+EXCHANGES = [
+    [user("more")],
+    [user("")],
+    [SAID],
+    [
+        Message("assistant", (ToolCall("a", "read", "{}"),)),
+        Message("tool", (ToolResult("a", "x"),)),
+    ],
+]
 
 
 def joined(deltas, kind):
@@ -64,14 +78,26 @@ async def test_each_request_starts_with_the_last_even_after_a_resume(server, dri
     ]
 
 
+def sent(driver, messages):
+    return APIS[driver].call(target("", driver), Request(system="s", messages=messages)).body
+
+
 @every_api
-async def test_an_old_message_is_not_encoded_again(server, driver):
-    to, message = target(server.url, driver), user("first")
-    server.otherwise = Reply("ok")
-    await ask(to, message)
-    object.__setattr__(message, "content", (Text("changed behind the cache"),))
-    await ask(to, message)
-    assert server.requests[1].texts("user") == ["first"]
+def test_an_old_message_is_not_encoded_again(driver):
+    history = [user("first"), SAID, user("second")]
+    sent(driver, history)
+    object.__setattr__(history[0], "content", (Text("changed behind the wire's back"),))
+    assert b"first" in sent(driver, [*history, SAID, user("third")])
+
+
+@every_api
+@given(st.lists(st.tuples(st.integers(0, 6), st.lists(st.sampled_from(EXCHANGES), max_size=3))))
+def test_kept_bytes_equal_fresh_ones_as_a_history_grows_and_is_cut_back(driver, changes):
+    exchanges = [[user("first")]]
+    for kept, added in changes:
+        exchanges = exchanges[: kept + 1] + added
+        history = [message for exchange in exchanges for message in exchange]
+        assert sent(driver, history) == sent(driver, [replace(message) for message in history])
 
 
 @every_api
