@@ -129,6 +129,7 @@ class AgentFailed(Failure):
 class Agent(ABC):
     """One run of an agent. The other methods are called only after `AgentReady`.
 
+    They can still come while `run` is ending, and are cancelled once it has.
     A method that cannot do its job raises `Refusal`.
     """
 

@@ -61,6 +61,8 @@ class Host:
 
     async def accept(self, stream: trio.abc.Stream) -> None:
         """Serve a client. A crash in doing so costs that client its connection, and no more."""
+        if self._services.session_closed.is_set():
+            return await trio.aclose_forcefully(stream)
         await self._connections.value.start(
             "connection", run_connection, self._services, stream, on_crash="isolate"
         )

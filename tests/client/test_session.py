@@ -16,7 +16,7 @@ from protocol.control.notifications import EventArrived
 from protocol.control.queries import Sync
 from protocol.control.settings import Setting
 from tests.support.cut_stream import CutStream
-from tests.support.scripted_agent import Script, echo
+from tests.support.scripted_agent import Script, echo, taking
 from tests.support.scripted_host import scripted_host
 
 
@@ -57,7 +57,7 @@ async def test_a_connection_cut_at_any_line_resumes_with_no_gap_or_repeat(cut, a
 
 
 async def test_a_command_that_is_still_running_is_waited_for_after_a_cut(autojump_clock):
-    script = Script(on_change=lambda _: trio.sleep(5))
+    script = Script(on_change=taking(5))
     async with scripted_host(script) as rig, open_session(cutting(rig, 5), "test") as session:
         assert (await session.call(Set(Setting("model", "large")))).value == "large"
         assert script.calls == [("change", "large")]

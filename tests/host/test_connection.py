@@ -5,7 +5,7 @@ import trio
 
 from protocol.control.events import TextEvent
 from tests.support.line_client import LineClient
-from tests.support.scripted_agent import Script
+from tests.support.scripted_agent import Script, taking
 from tests.support.scripted_host import scripted_host
 
 
@@ -68,7 +68,7 @@ async def test_requests_behind_hello_and_before_a_half_close_are_all_answered_in
 
 
 async def test_reading_stops_at_sixteen_unanswered_requests(autojump_clock):
-    async with scripted_host(Script(on_change=lambda _: trio.sleep(1))) as rig:
+    async with scripted_host(Script(on_change=taking(1))) as rig:
         client = await rig.connect()
         for _ in range(16):
             await client.send("session.set", setting={"kind": "model", "value": "large"})

@@ -3,7 +3,7 @@ import trio
 
 from craze.host.receipts import Receipts
 from protocol.control.errors import Refusal
-from tests.support.scripted_agent import Script
+from tests.support.scripted_agent import Script, taking
 from tests.support.scripted_host import scripted_host
 
 
@@ -100,7 +100,7 @@ async def test_an_id_is_retired_after_twenty_minutes(away, resumed, autojump_clo
 
 
 async def test_losing_the_connection_does_not_cancel_a_command(autojump_clock):
-    async with scripted_host(Script(on_change=lambda _: trio.sleep(5))) as rig:
+    async with scripted_host(Script(on_change=taking(5))) as rig:
         first = await rig.connect()
         change = {"setting": {"kind": "model", "value": "large"}, "commandId": "1"}
         await first.send("session.set", **change)

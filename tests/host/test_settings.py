@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import trio
 
@@ -7,7 +9,7 @@ from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Delta
-from tests.support.scripted_agent import Script
+from tests.support.scripted_agent import Script, taking
 from tests.support.scripted_host import scripted_host
 from tests.support.wire_player import INSTALL
 
@@ -17,7 +19,7 @@ def titled(text):
 
 
 async def test_changes_run_one_at_a_time_and_a_stale_one_does_not_run(autojump_clock):
-    async with scripted_host(Script(install=INSTALL, on_change=lambda _: trio.sleep(1))) as rig:
+    async with scripted_host(Script(install=INSTALL, on_change=taking(1))) as rig:
         client = await rig.attach()
         effort = {"kind": "config", "id": "effort", "value": "high"}
         settings = [
@@ -55,7 +57,7 @@ async def refuse(_):
     ("on_change", "reason", "seconds"),
     [
         (refuse, "failed", 0),
-        (lambda _: trio.sleep_forever(), "set_outcome_unknown", 30),
+        (taking(math.inf), "set_outcome_unknown", 30),
     ],
 )
 async def test_a_change_that_does_not_take_emits_nothing(

@@ -1,4 +1,5 @@
 import json
+import math
 from dataclasses import replace
 
 import pytest
@@ -6,7 +7,7 @@ import trio
 
 from protocol.control.events import SubagentEvent
 from protocol.control.tools import Subagent
-from tests.support.scripted_agent import Script
+from tests.support.scripted_agent import Script, taking
 from tests.support.scripted_host import INFO, scripted_host
 
 
@@ -50,7 +51,7 @@ async def test_a_signal_leaves_the_queue_for_the_next_load_to_tell_of(autojump_c
 
 
 async def test_replies_that_are_owed_are_still_written(autojump_clock):
-    async with scripted_host(Script(on_change=lambda _: trio.sleep_forever())) as rig:
+    async with scripted_host(Script(on_change=taking(math.inf))) as rig:
         client = await rig.connect()
         sent = [
             await client.send("session.set", setting={"kind": "model", "value": "x"})

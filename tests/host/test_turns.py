@@ -1,5 +1,6 @@
 """Turns as a client sees them."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -9,7 +10,7 @@ from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import ForeignTurn, ForeignTurnEvent, TextEvent, ToolEvent
 from protocol.control.tools import Tool
-from tests.support.scripted_agent import Script, echo
+from tests.support.scripted_agent import Script, echo, taking
 from tests.support.scripted_host import scripted_host
 
 WAKE = ForeignTurn("wake-1", running=True)
@@ -79,7 +80,7 @@ async def test_a_send_now_can_be_withdrawn(autojump_clock):
 
 
 async def test_a_send_now_is_lost_if_its_cancel_cannot_be_delivered(autojump_clock):
-    async with scripted_host(Script(on_cancel=lambda _: trio.sleep_forever())) as rig:
+    async with scripted_host(Script(on_cancel=taking(math.inf))) as rig:
         client = await rig.attach()
         await client.prompt("slow")
         await client.prompt("urgent", "send_now")

@@ -78,7 +78,8 @@ def told(event):
         case "turn" if event.turn.phase == "started":
             return f"{event.turn.origin} {event.turn.text}"
         case "turn":
-            return f"{'synthetic' if event.turn.synthetic else 'ended'} {event.turn.next or '-'} {event.turn.pending}"
+            how = "synthetic" if event.turn.synthetic else "ended"
+            return f"{how} {event.turn.next or '-'} {event.turn.pending}"
         case "queue":
             return f"{event.queue_change} {event.queue.text}"
         case "meta":

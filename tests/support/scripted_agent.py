@@ -138,3 +138,12 @@ class ScriptedAgent(Agent):
 async def echo(agent, text):
     await agent.report(TextEvent(f"echo: {text}"))
     await agent.end()
+
+
+def taking(seconds):
+    """A hook for a script that only takes time."""
+
+    async def hook(_):
+        await trio.sleep(seconds)
+
+    return hook

@@ -68,7 +68,7 @@ class Player:
         self._asides = 0
 
     async def play(self, steps, connect=None):
-        """The differences from the recording. `connect(step)` opens a stream, by default to the host."""
+        """Where we differ from the recording. `connect(step)` opens a stream, or the host does."""
         found = []
         for step in steps:
             if step.direction == "op":

@@ -1,0 +1,17 @@
+"""`python -m tests.simulation FIRST COUNT` runs that range of seeds on every core."""
+
+import os
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.simulation.run import simulate
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["CRAZE_HOME"] = home
+        with ProcessPoolExecutor() as pool:
+            causes = Counter(pool.map(simulate, range(first, first + count), chunksize=50))
+    print(f"{count} seeds passed; the hosts stopped for: {dict(causes)}")

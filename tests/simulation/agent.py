@@ -1,0 +1,145 @@
+"""An agent that misbehaves at random, within what a real one could get past the adapters."""
+
+import trio
+
+from actors import Reply, open_tasks
+from craze.agents.interface import AskOpened, AskWithdrawn, TurnEnded
+from protocol.control.asks import Permission
+from protocol.control.documents import Capabilities
+from protocol.control.errors import Refusal
+from protocol.control.events import (
+    Err,
+    ForeignTurn,
+    ForeignTurnEvent,
+    SubagentEvent,
+    TextEvent,
+    ThoughtEvent,
+    ToolEvent,
+    UserEvent,
+)
+from protocol.control.tools import Subagent, Tool
+from tests.support.scripted_agent import ALLOW_OR_DENY, Script, ScriptedAgent
+
+
+class WildScript(Script):
+    def __init__(self, dice):
+        super().__init__(Capabilities(interject=True, ask_cards=True, plan_cards=True))
+        self.dice = dice
+        self.overlaps = 0
+
+    def make(self, launch):
+        self.start_error = "cannot load" if self.runs and self.dice.chance(0.1) else ""
+        self.runs.append(WildAgent(self, launch))
+        return self.runs[-1]
+
+
+class WildAgent(ScriptedAgent):
+    def __init__(self, script, launch):
+        super().__init__(script, launch)
+        self._dice = script.dice
+        self._work = None
+        self._foreign = False
+        self._unused = []
+
+    async def run(self, report):
+        await self._dice.pause()
+        async with open_tasks() as self._tasks:
+            await super().run(report)
+
+    async def prompt(self, prompt):
+        if not self.alive:
+            return None
+        if self._foreign:
+            return await self.report(TurnEnded(error=Err("in a turn of its own", "foreign_turn")))
+        self.script.overlaps += self._work is not None
+        self.script.calls.append(("prompt", prompt.text))
+        self._work = trio.CancelScope()
+        self._tasks.start_soon(self._turn, self._work)
+
+    async def cancel(self):
+        await self._dice.pause()
+        if self._work and self._dice.chance(0.85):
+            self._work.cancel()
+
+    async def interject(self, text):
+        if self._work is None or self._foreign:
+            raise Refusal("not_in_turn", "too late")
+        if self._dice.chance(0.5):
+            self._unused.append(text)
+        await self.report(UserEvent(text, interjection=True))
+
+    async def _turn(self, scope):
+        with scope:
+            await self._busy()
+        ending = TurnEnded(
+            "cancelled" if scope.cancel_called else "end_turn",
+            unused_interjections=tuple(self._unused),
+        )
+        self._work, self._unused = None, []
+        await self.report(TurnEnded(error=Err("no", "rpc")) if self._dice.chance(0.1) else ending)
+        await self._dice.pause()
+        if self._dice.chance(0.2):
+            await self.report(TextEvent("a late word"))
+        if self._dice.chance(0.15):
+            await self._wake()
+
+    async def _wake(self):
+        if not await self.launch.admit_wake():
+            return
+        if self._work or self._foreign:  # A prompt came first.
+            return
+        self._foreign, self._work = True, trio.CancelScope()
+        name = self._dice.name("wake")
+        await self.report(ForeignTurnEvent(ForeignTurn(name, running=True)))
+        with self._work:
+            await self._busy()
+        self._foreign, self._work = False, None
+        await self.report(ForeignTurnEvent(ForeignTurn(name)))
+
+    async def _busy(self):
+        dice = self._dice
+        for _ in range(dice.randrange(5)):
+            await dice.pause()
+            match dice.randrange(20):
+                case 0:
+                    self.die("it crashed")
+                case 1:
+                    await trio.sleep(15)
+                case 2 | 3 | 4:
+                    await self._ask()
+                case 5:
+                    await self._delegate(dice.name("sub"))
+                case 6 | 7 | 8:
+                    await self.report(
+                        ToolEvent(
+                            Tool(
+                                f"t{dice.randrange(3)}",
+                                status=dice.choice(["pending", "completed"]),
+                            )
+                        )
+                    )
+                case _:
+                    await self.report(
+                        *[
+                            dice.choice([TextEvent, ThoughtEvent])("word ")
+                            for _ in range(dice.randrange(9))
+                        ]
+                    )
+
+    async def _ask(self):
+        answer = Reply()
+        await self.report(AskOpened(Permission(tool="Shell", options=ALLOW_OR_DENY), answer))
+        with trio.move_on_after(self._dice.choice([0, 1, 5])):
+            return await answer.wait()
+        await self.report(AskWithdrawn(answer))
+
+    async def _delegate(self, name):
+        await self.report(
+            SubagentEvent(Subagent(name, status="running"), "spawned"), TextEvent("hi", agent=name)
+        )
+        try:
+            await self._dice.pause()
+        finally:
+            self._tasks.start_soon(
+                self.report, SubagentEvent(Subagent(name, status="completed"), "finished")
+            )

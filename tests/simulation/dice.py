@@ -1,0 +1,25 @@
+"""The one source of chance in a run."""
+
+import itertools
+import random
+
+import trio
+
+
+class Dice(random.Random):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self._numbers = itertools.count(1)
+
+    def chance(self, odds):
+        return self.random() < odds
+
+    def name(self, prefix):
+        return f"{prefix}{next(self._numbers)}"
+
+    async def pause(self):
+        """Whole seconds and single steps, so that many things happen at the very same instant."""
+        if self.chance(0.35):
+            await trio.sleep(self.choice([1, 1, 1, 2, 3]))
+        for _ in range(self.randrange(6)):
+            await trio.lowlevel.checkpoint()

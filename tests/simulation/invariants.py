@@ -1,0 +1,107 @@
+"""What must hold after every run, judged from the journal and from what the users were told."""
+
+from collections import Counter
+
+from craze.store.journal_lines import DiagNote, EventLine
+from craze.store.journal_reader import read_journal
+from protocol.codec import from_json
+from protocol.control.events import (
+    AskEndEvent,
+    Event,
+    MetaEvent,
+    PermissionEvent,
+    QueueEvent,
+    TurnEvent,
+)
+from protocol.transcript.model import SessionModel
+from protocol.transcript.snapshots import take_snapshot
+
+
+def check(rig, ledger):
+    lines = list(read_journal(rig.plan.keeper.journal.path))
+    numbered = [line for line in lines if isinstance(line, EventLine)]
+    assert [line.seq for line in numbered] == list(range(1, len(numbered) + 1)), "seqs have a gap"
+    events = [from_json(Event, line.event) for line in numbered]
+    _check_prompts(events, ledger, rig.script, rig.host.stop.cause)
+    _check_turns(events, rig.script)
+    _check_asks(events)
+    _check_views(events, ledger, rig.plan.session.info.incarnation)
+    _check_stop(lines, rig)
+    saw_the_end = any(saw for _, saw in ledger.views)
+    assert not (saw_the_end and rig.host.stop.cause == "idle"), "an idle exit cut a client off"
+
+
+def _check_prompts(events, ledger, script, cause):
+    """Follow each text through edits, rows and turns to its one fate."""
+    fates, rows, armed, sent = Counter(), {}, None, None
+    for event in events:
+        match event:
+            case QueueEvent(queue=row, queue_change="queued"):
+                rows[row.id] = row.text
+                fates[row.text] -= bool(fates[row.text])  # A turn that was refused gave it back.
+            case QueueEvent(queue=row, queue_change="edited"):
+                fates[rows[row.id]] += 1
+                rows[row.id] = row.text
+            case QueueEvent(queue=row, queue_change="removed"):
+                fates[rows.pop(row.id)] += 1
+            case QueueEvent(queue=row, queue_change="sent"):
+                sent = rows.pop(row.id)
+            case TurnEvent(turn=turn) if turn.phase == "started":
+                assert sent in (None, turn.text), f"{sent} left the queue and did not run"
+                fates[turn.text] += 1
+                sent, armed = None, None if turn.origin == "send_now" else armed
+            case MetaEvent(state=state) if state.send_now is not None:
+                if armed and not armed.from_row:
+                    fates[armed.text] += 1
+                armed = state.send_now if state.send_now.armed else None
+    assert not (rows and cause in ("idle", "session.stop")), f"{rows} vanished at the stop"
+    fates.update(rows.values())
+    assert all(fates[text] == 1 for text in ledger.accepted), f"lost or repeated: {fates}"
+    assert not any(fates[text] for text in ledger.refused), "a refused prompt ran"
+    assert len(set(script.prompts)) == len(script.prompts), "the agent got a prompt twice"
+    assert not ledger.unheard, f"the reply to {ledger.unheard} overtook its events"
+
+
+def _check_turns(events, script):
+    marks = [(event.turn.id, event.turn.phase) for event in events if isinstance(event, TurnEvent)]
+    paired = [
+        (f"turn-{n + 1}", phase) for n in range(len(marks) // 2) for phase in ("started", "ended")
+    ]
+    assert marks == paired, "turns overlap, or one did not end"
+    assert not script.overlaps, "the agent got a prompt during a turn"
+
+
+def _check_asks(events):
+    opened = [event.permission.id for event in events if isinstance(event, PermissionEvent)]
+    ended = [
+        event.ask.id for event in events if isinstance(event, AskEndEvent) and not event.ask.body
+    ]
+    assert sorted(opened) == sorted(ended), "an ask did not end exactly once"
+
+
+def _check_views(events, ledger, incarnation):
+    model = SessionModel(incarnation)
+    for view, saw_the_end in sorted(ledger.views, key=lambda each: each[0].seq):
+        assert not saw_the_end or view.seq == len(events), "the end came before the last event"
+        for event in events[model.seq : view.seq]:
+            model.fold(model.seq + 1, event)
+        assert _whole(view) == _whole(model), "a client's fold differs from the host's"
+
+
+def _whole(model):
+    return take_snapshot(model, 2**23)
+
+
+def _check_stop(lines, rig):
+    stops = [
+        n for n, line in enumerate(lines) if isinstance(line, DiagNote) and line.kind == "host_stop"
+    ]
+    assert len(stops) == 1, "the stop did not run exactly once"
+    closing = [
+        n
+        for n, line in enumerate(lines)
+        if isinstance(line, EventLine) and "'closing'" in repr(line.event)
+    ]
+    assert all(n > stops[0] for n in closing), "the session closed before the stop was noted"
+    assert not (closing and rig.host.stop.cause == "idle"), "an idle exit cut work off"
+    assert not any(run.alive for run in rig.script.runs), "an agent outlived the host"

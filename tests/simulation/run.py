@@ -1,0 +1,83 @@
+"""One seeded run: the real host, session and clients on the virtual clock, with a wild agent."""
+
+import logging
+from dataclasses import replace
+from unittest.mock import patch
+
+import trio
+import trio.testing
+
+from craze.system.ids import uuid7
+from tests.simulation import invariants
+from tests.simulation.agent import WildScript
+from tests.simulation.dice import Dice
+from tests.simulation.user import Ledger, be_a_user
+from tests.support.scheduling import run_seeded
+from tests.support.scripted_host import INFO, scripted_host
+
+
+class _Crashes(logging.Handler):
+    """Supervisors log the crashes that they contain, and none may happen here."""
+
+    def __init__(self):
+        super().__init__(logging.ERROR)
+        self.seen = []
+
+    def emit(self, record):
+        self.seen.append(self.format(record))
+
+
+def simulate(seed):
+    """Raises, with the seed in a note, if anything went wrong. Needs a temporary HOME."""
+    crashes = _Crashes()
+    logging.getLogger().addHandler(crashes)
+    try:
+        # The disk is the outside world, and virtual time would jump past a thread that waits on it.
+        with patch.object(trio.to_thread, "run_sync", _no_fsync):
+            rig, ledger = run_seeded(seed, _run, Dice(seed))
+        assert not crashes.seen, crashes.seen[0]
+        invariants.check(rig, ledger)
+        rig.plan.keeper.journal.path.unlink()
+    except BaseException as error:
+        error.add_note(f"seed {seed}: python -m tests.simulation {seed} 1")
+        raise
+    finally:
+        logging.getLogger().removeHandler(crashes)
+    return rig.host.stop.cause
+
+
+async def _no_fsync(*_, **__):
+    await trio.lowlevel.checkpoint()
+
+
+class _Slowness(trio.abc.Instrument):
+    """Each step takes a little time, so that timers fire in the middle of other work."""
+
+    def __init__(self, dice):
+        self._dice, self._most = dice, dice.choice([0, 0.005, 0.02, 0.02])
+
+    def before_task_step(self, task):
+        trio.lowlevel.current_clock().jump(self._most * self._dice.random())
+
+
+async def _run(dice):
+    trio.lowlevel.add_instrument(_Slowness(dice))
+    ledger, info = Ledger(), replace(INFO, incarnation=uuid7())
+    with trio.fail_after(3600):
+        async with scripted_host(
+            WildScript(dice), info=info, journal=True, idle_limit=dice.choice([0, 1, 2, 30])
+        ) as rig:
+            async with trio.open_nursery() as users:
+                for _ in range(dice.randrange(1, 4)):
+                    users.start_soon(be_a_user, rig, dice, ledger)
+                if dice.chance(0.15):
+                    await trio.sleep(dice.randrange(10))
+                    await dice.pause()
+                    rig.host.stop.make("SIGTERM")
+            with trio.move_on_after(400):
+                await rig.stopped.wait()
+    await trio.testing.wait_all_tasks_blocked()
+    assert trio.lowlevel.current_statistics().tasks_living <= 3, (
+        "a task is left"
+    )  # Ours and Trio's two.
+    return rig, ledger

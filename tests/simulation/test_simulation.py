@@ -1,0 +1,46 @@
+import pytest
+import trio
+
+from actors import Fence, Ticket
+from craze.host.receipts import Receipts
+from craze.session.subscription import Subscription
+from tests.simulation.run import simulate
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_the_invariants_hold(first):
+    causes = {simulate(seed) for seed in range(first, first + 50)}
+    assert {"idle", "session.stop"} <= causes
+
+
+async def admit_unseen(fence, wait=trio.lowlevel.checkpoint):
+    """The watcher counts, and work slips in before it acts on the count."""
+    await wait()
+    return Ticket(set())
+
+
+def keep_no_receipt(receipts, key, outcome, now):
+    """A command whose answer crosses a cut connection is then run again."""
+    del receipts._running[key]
+
+
+def end_at_once(subscription, reason, end=Subscription.end):
+    """The reset overtakes the events that the attachment has not taken yet."""
+    subscription._items.clear()
+    end(subscription, reason)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "fault", "complaint"),
+    [
+        (Fence, "admit", admit_unseen, "an idle exit cut"),
+        (Receipts, "finish", keep_no_receipt, "lost or repeated|twice|refused prompt ran"),
+        (Subscription, "end", end_at_once, "before the last event"),
+    ],
+    ids=["no fence", "no receipt", "early reset"],
+)
+def test_a_race_that_is_put_in_is_caught(owner, name, fault, complaint, monkeypatch):
+    monkeypatch.setattr(owner, name, fault)
+    with pytest.raises(AssertionError, match=complaint) as caught:
+        list(map(simulate, range(300)))
+    assert caught.value.__notes__[-1].startswith("seed ")

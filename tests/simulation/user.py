@@ -1,0 +1,107 @@
+"""A person or script at the real client, doing things at random over a link that keeps breaking."""
+
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+import trio
+
+from actors import open_tasks
+from craze.client.mirror import SessionEnded
+from craze.client.session import OutcomeUnknown, SessionOver, open_session
+from craze.client.transport import Unreachable
+from protocol.control import commands
+from protocol.control.asks import Answer
+from protocol.control.errors import Refusal
+from protocol.control.notifications import EventArrived
+from protocol.control.settings import Setting
+from tests.support.cut_stream import CutStream
+
+
+@dataclass
+class Ledger:
+    """What the users were told."""
+
+    accepted: list = field(default_factory=list)
+    refused: list = field(default_factory=list)
+    unheard: list = field(default_factory=list)
+    """Prompts whose events had not been folded when their reply came."""
+    views: list = field(default_factory=list)
+    """Each client's model as it left, and whether it saw the session end."""
+
+
+async def be_a_user(rig, dice, ledger):
+    @asynccontextmanager
+    async def dial():
+        async with CutStream(await rig.stream(), dice.choice([8, 15, 30, 10**6])) as stream:
+            yield stream
+
+    for _ in range(dice.randrange(1, 4)):
+        await trio.sleep(dice.randrange(4))
+        with suppress(Unreachable, Refusal, SessionOver):
+            async with open_session(dial, "test") as session:
+                await _visit(session, dice, ledger)
+
+
+async def _visit(session, dice, ledger):
+    heard = []
+    await dice.pause()
+    if attached := dice.chance(0.8):
+        await session.attach(heard.append, when=dice.choice(["now", "ready"]))
+    try:
+        async with open_tasks() as tasks:
+            for _ in range(dice.randrange(12)):
+                await dice.pause()
+                if dice.chance(0.2):
+                    tasks.start_soon(_act, session, dice, ledger, None)
+                else:
+                    await _act(session, dice, ledger, heard if attached else None)
+            if dice.chance(0.05):
+                with suppress(OutcomeUnknown):
+                    await session.call(commands.Stop())
+                await session.over()
+    finally:
+        if attached:
+            ledger.views.append((session.mirror.model, SessionEnded() in heard))
+
+
+async def _act(session, dice, ledger, heard):
+    call = _choose(session.mirror.model, dice)
+    is_prompt = isinstance(call, commands.Prompt) and call.text and call.mode != "interject"
+    earlier = len(heard or ())
+    try:
+        await session.call(call)
+    except Refusal:
+        ledger.refused += [call.text] if is_prompt else []
+    except (OutcomeUnknown, SessionOver):
+        pass
+    else:
+        ledger.accepted += [call.text] if is_prompt else []
+        news = (heard or [])[earlier:]
+        steady = (
+            heard
+            and session.mirror.synchronized
+            and all(isinstance(each, EventArrived) for each in news)
+        )
+        if is_prompt and steady and repr(call.text) not in repr(news):
+            ledger.unheard.append(call.text)
+
+
+def _choose(model, dice):
+    row = dice.choice([*(row.id for row in model.queue), "q-1"])
+    ask = dice.choice([*model.asks, "perm-1"])
+    text = dice.name("p")
+    return dice.choice(
+        [
+            *[commands.Prompt("queue", text)] * 5,
+            *[commands.AnswerAsk(ask, Answer(option_id="allow"))] * 2,
+            commands.Prompt("send_now", text),
+            commands.Prompt("interject", dice.name("i")),
+            commands.Prompt(dice.choice(["queue", "send_now"]), from_row=row),
+            commands.Cancel(dice.choice(["", model.turn.id])),
+            commands.Disarm(),
+            commands.QueueEdit(row, dice.name("e")),
+            commands.QueueMove(row, dice.randrange(3)),
+            commands.QueueRemove(row),
+            commands.Set(Setting("model", dice.name("m"))),
+        ]
+    )
