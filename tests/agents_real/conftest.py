@@ -41,7 +41,7 @@ class Lab:
             "REAL_AGENT_CACHE": str(CACHE),
             "REAL_AGENT_HOME": str(self._world.root / f"{name}-home"),
             "REAL_AGENT_LOG": str(self._log(name)),
-            "REAL_AGENT_PASS": MARKER,
+            "REAL_AGENT_PASS": f"{MARKER},OPENCODE_PERMISSION",
             "REAL_AGENT_STOCK_PERMISSIONS": "1" if stock_permissions else "0",
         }
 
