@@ -47,20 +47,31 @@ class Controls:
             self._outbox.add(MetaEvent(delta, mode=mode or "", cause=cause or ""))
 
     async def change(self, setting: Setting, cause: str = "") -> str:
-        """The value now held. Raises `Refusal`."""
-        settings, done = self._settings, partial(self.publish, cause, setting.kind)
+        """The value held when the agent replied, whatever it has said since. Raises `Refusal`."""
+        settings, held = self._settings, None
         if setting.for_model and setting.for_model != settings.model:
             raise Refusal("stale_model", "the model has changed since that option was listed")
-        if setting.kind == "mode" or (setting.id and setting.id == settings.mode_option):
+        stands_for = {settings.mode_option: "mode", settings.model_option: "model"}
+        kind = stands_for.get(setting.id, setting.kind) if setting.id else setting.kind
+
+        def done() -> None:
+            nonlocal held
+            self.publish(cause, restate=kind)
+            option = settings.option(setting.id)
+            values = {"mode": self._modes.current, "model": settings.model}
+            held = values.get(kind, option.current if option else None)
+
+        if kind == "mode":
             await self._switch_mode(setting.value, done)
-            return self._modes.current
-        if setting.kind == "model" or (setting.id and setting.id == settings.model_option):
+        elif kind == "model":
             await self._set_model(setting.value, done)
-            return settings.model
-        await self._set_option(setting.id, setting.value, done)
-        if option := settings.option(setting.id):
-            return option.current
-        raise Refusal("option_gone", "the agent took the change, but no longer lists the option")
+        else:
+            await self._set_option(setting.id, setting.value, done)
+        if held is None:
+            raise Refusal(
+                "option_gone", "the agent took the change, but no longer lists the option"
+            )
+        return held
 
     def _now(self) -> Delta:
         settings = self._settings

@@ -1,0 +1,26 @@
+"""Plays one process of a recording: says what the agent said, once the client has said its part."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+request_ids = {}
+with Path(os.environ["CRAZE_FAKE_DUMP_CALLS"]).open("a") as dump:
+    for step in json.loads(Path(sys.argv[1]).read_text()):
+        recorded = step["msg"]
+        if step["dir"] == "in":
+            if "method" not in recorded:
+                recorded["id"] = request_ids[recorded["id"]]
+            print(json.dumps(recorded), flush=True)
+            continue
+        line = sys.stdin.readline()
+        print(line, end="", file=dump, flush=True)
+        heard = json.loads(line)
+        if "method" in recorded:
+            assert heard.get("method") == recorded["method"], (heard, recorded)
+            request_ids[recorded.get("id")] = heard.get("id")
+        else:
+            assert heard["id"] == recorded["id"], (heard, recorded)
+            assert heard.get("result") == recorded.get("result"), (heard, recorded)
+sys.stdin.read()
