@@ -15,6 +15,7 @@ from craze.tui.keymap import Keymap
 from craze.tui.navigation import navigate
 from craze.tui.options import Opening, TuiResult
 from craze.tui.stage import Stage
+from craze.tui.status.reporter import Reporter
 from craze.tui.text.spans import Span
 from craze.tui.themes import Theme
 from craze.tui.visits import Visits
@@ -110,7 +111,7 @@ async def open_headless(
 
     stage = Stage(keys or Keymap(), theme, clock)
     async with open_supervisor() as supervisor, open_tasks() as tasks:
-        visits = Visits(stage, launcher, supervisor, is_viewer=False)
+        visits = Visits(stage, launcher, supervisor, is_viewer=False, reporter=Reporter({}))
         stage.display = headless = Headless(visits, size, patience)
         tasks.start_soon(run)
         tasks.start_soon(stage.keep_painted)

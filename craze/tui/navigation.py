@@ -1,41 +1,41 @@
-"""The TUI from its first screen to its last, as one plain story."""
+"""The TUI from its first screen to its last: from session to session, by way of the list."""
 
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import trio
 
-from craze.client.launcher import Launcher
+from actors import open_tasks
 from craze.client.mirror import SessionEnded, SessionLost
-from craze.errors import Failure
-from craze.store.paths import namespace
-from craze.store.registry import HostEntry
-from craze.tui.dialogs.provider import ProviderPicker
-from craze.tui.dialogs.resume import ResumePicker
-from craze.tui.lobby import Lobby
-from craze.tui.options import Opening, PickProvider, PickSaved, TuiResult
+from craze.tui.lobby import open_first
+from craze.tui.options import OpenFirst, Opening, TuiResult
 from craze.tui.state.message import message_of
 from craze.tui.visit import Destination, Visit
 from craze.tui.visits import Visits
-from protocol.control.errors import Refusal
+
+if TYPE_CHECKING:
+    from craze.tui.listing.browser import Browser
+    from craze.tui.listing.feed import Feed
+
+_SETTLED_SECONDS = 1
 
 
 async def navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -> TuiResult:
-    with trio.CancelScope() as in_lobby:
-        lobby = Lobby(visits.stage.keys, in_lobby.cancel)
-        visits.stage.show(lobby)
-        await _open_first(visits, opening, lobby)
+    """Raises `Failure` if the session that the command line named has no host."""
+    await open_first(visits, opening)
     if (visit := visits.current) is None:
         return TuiResult()
     for problem in problems:
         visit.view.complain(problem)
-    for event in lobby.typed_ahead:
-        visit.scene.take(event)
-    if not isinstance(opening, PickProvider | PickSaved):
-        await _unless_refused(visit)
-    while (result := await _next_move(visits)) is None:
-        pass
+    async with open_tasks() as tasks:
+        if isinstance(opening, OpenFirst):
+            tasks.start_soon(visit.reached)
+        others = _Others(visits, tasks)
+        if visits.has_list:
+            tasks.start_soon(others.follow_once_settled)
+        while (result := await _next_move(visits, others)) is None:
+            pass
     return result
 
 
@@ -50,67 +50,30 @@ def parting(visits: Visits, remark: str = "", exit_code: int = 0) -> TuiResult:
     return TuiResult(exit_code, (f"craze: {remark}",) if remark else ())
 
 
-async def _open_first(visits: Visits, opening: Opening, lobby: Lobby) -> None:
-    launcher = visits.launcher
-    if isinstance(opening, PickSaved):
-        await _resume(visits, lobby)
-    elif isinstance(opening, PickProvider):
-        if provider := await _pick_provider(visits):
-            await visits.go(
-                Destination(partial(launcher.start, provider), launcher.workspace, provider)
-            )
-    else:
-        await visits.go(_named(launcher))
+class _Others:
+    """The other sessions. Their code is loaded when it is needed, to keep the start quick."""
+
+    def __init__(self, visits: Visits, tasks: trio.Nursery) -> None:
+        self._visits, self._tasks = visits, tasks
+
+    @cached_property
+    def feed(self) -> "Feed":
+        from craze.tui.listing.background import start_feed
+
+        return start_feed(self._visits, self._tasks)
+
+    @cached_property
+    def browser(self) -> "Browser":
+        from craze.tui.listing.browser import Browser
+
+        return Browser(self._visits, self.feed, self._tasks)
+
+    async def follow_once_settled(self) -> "Feed":
+        await trio.sleep(_SETTLED_SECONDS)
+        return self.feed
 
 
-def _named(launcher: Launcher) -> Destination:
-    named = launcher.named
-    if isinstance(named, HostEntry):
-        is_ours = Path(named.socket).parent.name == namespace()
-        return Destination(launcher.first, named.workspace, named.provider, shares_files=is_ours)
-    if named:
-        return Destination(launcher.first, named.cwd, named.provider, "restoring")
-    return Destination(launcher.first, launcher.workspace, launcher.spec.provider)
-
-
-async def _pick_provider(visits: Visits) -> str:
-    stage = visits.stage
-    choice = await stage.ask(ProviderPicker(stage.keys, visits.launcher))
-    return choice.id if choice else ""
-
-
-async def _resume(visits: Visits, lobby: Lobby) -> None:
-    stage, launcher = visits.stage, visits.launcher
-    picker = ResumePicker(stage.keys, launcher.saved_rows, stage.now())
-    while choice := await stage.ask(picker):
-        row = next(row for row in launcher.saved_rows if row.id == choice.id)
-        lobby.remark = f"opening {row.title}…"
-        try:
-            to = Destination(partial(launcher.load, row), row.cwd, row.provider, "restoring")
-            await visits.go(to, only_if_reached=True)
-            return
-        except (Failure, Refusal) as refusal:
-            picker = ResumePicker(stage.keys, launcher.saved_rows, stage.now(), row.id)
-            picker.error, lobby.remark = str(refusal), ""
-            lobby.typed_ahead.clear()
-
-
-async def _unless_refused(visit: Visit) -> None:
-    """A session that the command line named and that has no host is the command's failure."""
-    async with trio.open_nursery() as race:
-
-        async def left() -> None:
-            await visit.seat.departure.wait_for(bool)
-            race.cancel_scope.cancel()
-
-        race.start_soon(left)
-        await visit.seat.until(lambda: visit.seat.session.value or visit.failure)
-        race.cancel_scope.cancel()
-    if visit.failure:
-        raise visit.failure
-
-
-async def _next_move(visits: Visits) -> TuiResult | None:
+async def _next_move(visits: Visits, others: _Others) -> TuiResult | None:
     """Wait for the user to leave the current session, or for it to end. None means: go on."""
     visit = visits.current
     assert visit
@@ -118,21 +81,26 @@ async def _next_move(visits: Visits) -> TuiResult | None:
     visit.seat.departure.publish(None)
     match departure:
         case "quit":
+            await visits.reporter.release()
             return parting(visits, await visit.end())
         case "new":
             await _start_afresh(visits, visit)
+            return None
         case "list":
-            return await _browse(visits, "")
+            news = ""
         case SessionEnded() if visits.list_was_opened:
-            return await _browse(visits, "that session ended")
+            news = "that session ended"
         case SessionLost() if visits.list_was_opened:
-            return await _browse(visits, "lost the connection to that session")
+            news = "lost the connection to that session"
         case SessionEnded():
             return parting(visits, "session ended")
         case SessionLost(reason):
             return parting(visits, f"lost the session: {reason}", 1)
         case _:
             return parting(visits)
+    if await others.browser.browse(news) == "quit":
+        return parting(visits)
+    visits.show()
     return None
 
 
@@ -143,7 +111,3 @@ async def _start_afresh(visits: Visits, old: Visit) -> None:
     if visits.has_list and old.view.phase == "ready":
         key = visits.stage.keys.label("sessions")
         fresh.view.note(f"new session · the last one keeps running, and {key} lists it")
-
-
-async def _browse(visits: Visits, news: str) -> TuiResult | None:
-    return None

@@ -1,5 +1,6 @@
 """Running the TUI on the real terminal."""
 
+import os
 import signal
 from collections.abc import AsyncIterator
 
@@ -13,6 +14,7 @@ from craze.tui.keymap import Keymap
 from craze.tui.navigation import navigate, parting
 from craze.tui.options import TuiOptions, TuiResult
 from craze.tui.stage import Stage
+from craze.tui.status.reporter import open_reporter
 from craze.tui.terminal.screen import Manners, Terminal
 from craze.tui.themes import DEFAULT, Theme, find_theme
 from craze.tui.visits import Visits
@@ -25,10 +27,13 @@ async def run_tui(options: TuiOptions, launcher: Launcher) -> TuiResult:
     config = load_config()
     theme = find_theme(config.theme if options.theme is None else options.theme) or Theme(DEFAULT)
     stage = Stage(Keymap(config.keys), theme)
+    environ = os.environ if options.host_status and config.host_status else dict[str, str]()
     with trio.open_signal_receiver(*_CLOSING) as signals:
-        async with open_supervisor() as supervisor:
-            visits = Visits(stage, launcher, supervisor, options.viewer)
-            return await _on_terminal(visits, options, config, signals)
+        async with open_supervisor() as supervisor, open_reporter(environ) as reporter:
+            visits = Visits(stage, launcher, supervisor, options.viewer, reporter)
+            result = await _on_terminal(visits, options, config, signals)
+    failures = (f"host status: {name}: {why}" for name, why in reporter.failures.items())
+    return TuiResult(result.exit_code, (*result.lines, *failures))
 
 
 async def _on_terminal(

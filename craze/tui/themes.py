@@ -25,7 +25,7 @@ _BLENDS = {
     "added": ("ok", "bg", 0.13),
     "removed": ("err", "bg", 0.13),
     "panel": ("border", "bg", 0.6),
-    "faint": ("dim", "border", 0.45),
+    "faint": ("dim", "border", 0.6),
 }
 NAMES = tuple(_COLOURS)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
 import trio
@@ -12,6 +13,8 @@ from craze.client.launcher import Opened
 from craze.client.mirror import SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.errors import Failure
+from craze.store.paths import namespace
+from craze.store.registry import HostEntry
 from craze.tui.desktop.files import git_branch
 from craze.tui.session.scene import SessionScene
 from craze.tui.session.seat import Seat
@@ -40,6 +43,11 @@ class Destination:
     shares_files: bool = True
 
 
+def shares_files(entry: HostEntry) -> bool:
+    """Whether a host has this craze directory, and so can read its attachments."""
+    return Path(entry.socket).parent.name == namespace()
+
+
 class Visit:
     """`run` is its task. Stopping that only lets go of the session, unless it never came up."""
 
@@ -54,6 +62,12 @@ class Visit:
         self.is_over = False
         self._stage, self._watcher, self._follower = stage, watcher, Follower(view)
         self._revision = 0
+
+    @property
+    def key(self) -> str:
+        """The session's in the list, once the host has answered."""
+        mirror = self.view.mirror
+        return f"{self.destination.machine}/{mirror.info.session_id}" if mirror else ""
 
     async def run(self, started: Started[None]) -> None:
         async with open_tasks() as tasks:

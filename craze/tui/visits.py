@@ -1,6 +1,5 @@
 """The session that this terminal holds, and moving from one to another."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from actors import Child, Supervisor
@@ -8,7 +7,8 @@ from craze.client.launcher import Launcher
 from craze.tui.stage import Stage
 from craze.tui.state.draft import Draft
 from craze.tui.state.view import SessionView
-from craze.tui.visit import Destination, Visit, Watcher
+from craze.tui.status.reporter import Reporter
+from craze.tui.visit import Destination, Visit
 from protocol.control.launch import LaunchSpec
 
 
@@ -18,11 +18,11 @@ class Visits:
     launcher: Launcher
     supervisor: Supervisor
     is_viewer: bool
-    watcher: Watcher = lambda _: None
-    """Hears of each change to the current session."""
+    reporter: Reporter
     current: Visit | None = None
     list_was_opened: bool = False
     _children: dict[Visit, Child[None]] = field(default_factory=dict)
+    _waiting: set[str] = field(default_factory=set)
     _drafts: dict[str, Draft] = field(default_factory=dict)
 
     @property
@@ -34,7 +34,7 @@ class Visits:
 
         With `only_if_reached`, a host that does not answer raises, and nothing changes.
         """
-        visit = Visit(self.stage, self._view(to), to, self._if_current(self.watcher))
+        visit = Visit(self.stage, self._view(to), to, self._report)
         child = await self.supervisor.start("visit", visit.run)
         try:
             if only_if_reached:
@@ -44,15 +44,23 @@ class Visits:
             raise
         self._leave_current()
         self.current, self._children[visit] = visit, child
-        visit.view.draft = self._drafts.pop(_session_id(visit), visit.view.draft)
+        visit.view.draft = self._drafts.pop(visit.key, visit.view.draft)
         self.show()
-        self.watcher(visit.view)
+        self._report(visit.view)
         return visit
 
     def show(self) -> None:
         if self.current:
             self.current.view.list_was_opened = self.list_was_opened
+            self.count_waiting(self._waiting)
             self.stage.show(self.current.scene)
+
+    def count_waiting(self, keys: set[str]) -> None:
+        """These sessions need the user."""
+        self._waiting = keys
+        if (visit := self.current) and visit.view.others_need_you != len(keys - {visit.key}):
+            visit.view.others_need_you = len(keys - {visit.key})
+            self.stage.touch()
 
     def inherited_spec(self) -> LaunchSpec:
         """What a session started from the current one takes over from it."""
@@ -80,23 +88,19 @@ class Visits:
             has_list=self.has_list,
             may_start_others=not self.is_viewer and not to.machine,
             outlives_us=self.launcher.detached,
-            others_need_you=self.current.view.others_need_you if self.current else 0,
         )
 
-    def _if_current(self, watcher: Watcher) -> Callable[[SessionView], None]:
-        return lambda view: watcher(view) if self.current and self.current.view is view else None
+    def _report(self, view: SessionView) -> None:
+        if self.current and self.current.view is view:
+            self.reporter.see(view)
 
     def _leave_current(self) -> None:
         if visit := self.current:
-            if session_id := _session_id(visit):
+            if visit.key:
                 editing = visit.view.editing
-                self._drafts[session_id] = editing.displaced if editing else visit.view.draft
+                self._drafts[visit.key] = editing.displaced if editing else visit.view.draft
             self._drop(self._children.pop(visit), visit)
 
     def _drop(self, child: Child[None], visit: Visit) -> None:
         """Its clean-up may take seconds, and the next session need not wait for that."""
         visit.seat.tasks.start_soon(child.stop)
-
-
-def _session_id(visit: Visit) -> str:
-    return visit.view.mirror.info.session_id if visit.view.mirror else ""

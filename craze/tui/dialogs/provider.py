@@ -9,6 +9,7 @@ from craze.tui.text.spans import DIM, PLAIN, Line
 from craze.tui.text.wrap import wrap_text
 
 _DEMO = "demo"
+_DEMO_NOTE = "A scripted tour. It needs no account, and touches no file."
 
 
 class ProviderPicker(Picker):
@@ -51,9 +52,8 @@ class ProviderPicker(Picker):
 
     def below(self, width: int) -> list[Line]:
         state = self._states[self.choices[self.index].id]
-        lines = super().below(width) or wrap_text(
-            state.reason or self._news or state.note, DIM, width
-        )
+        note = self._news or state.note or _DEMO_NOTE * (state.id == _DEMO)
+        lines = super().below(width) or wrap_text(state.reason or note, DIM, width)
         lines += wrap_text(state.fix, PLAIN, width) if state.fix else []
         return lines + [()] * (3 - len(lines))
 

@@ -8,9 +8,9 @@ from protocol.control.settings import SlashRow, SlashRun
 _LOCAL = (
     ("help", "", "Keys and commands"),
     ("clear", "", "Empty this terminal's transcript"),
-    ("theme", "[name]", "Pick a theme"),
-    ("find", "[text]", "Find in the transcript"),
-    ("export", "[file]", "Save the transcript as Markdown"),
+    ("theme", "name", "Pick a theme"),
+    ("find", "text", "Find in the transcript"),
+    ("export", "file", "Save the transcript as Markdown"),
     ("new", "", "Start a fresh session here"),
     ("sessions", "", "Open the session list"),
     ("detach", "", "Quit and leave the session running"),
@@ -48,15 +48,18 @@ def slash_popup(view: SessionView, draft: Draft) -> Popup | None:
         return None
     builtins_too = word.start == 0 and "\n" not in draft.text
     choices = [
-        Choice(
-            f"/{row.name} ", f"/{row.name}", row.description, row.run.arg_hint if row.run else ""
-        )
+        Choice(f"/{row.name} ", f"/{row.name}", _about(row))
         for row in commands(view)
         if builtins_too or row.source != "builtin"
     ]
     found = matching(choices, word.text[1:])
     found.sort(key=lambda choice: choice.label.lower() != word.text.lower())
     return Popup(word, found) if found else None
+
+
+def _about(row: SlashRow) -> str:
+    hint = row.run.arg_hint if row.run else ""
+    return f"{row.description}  ‹{hint}›" if hint else row.description
 
 
 def _local(row: tuple[str, str, str]) -> SlashRow:

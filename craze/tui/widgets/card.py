@@ -70,8 +70,9 @@ def _permission(view: SessionView, ask: Permission, paint: Paint, most_rows: int
     keys = [_key(paint.keys.label(action), _WORDS[action], action) for action in offered]
     header = _header("permission", ask.tool, keys, paint.width, most_rows)
     detail = permission_detail(ask, paint.width - 2)
-    if not detail and not any(span.text == ask.tool for span in header[0]):
-        detail = wrap_text(ask.tool, BRIGHT, paint.width - 2)
+    says_it_all = any(span.text == (ask.command or ask.tool) for span in header[0])
+    if not ask.diffs:
+        detail = [] if says_it_all else detail or wrap_text(ask.tool, BRIGHT, paint.width - 2)
     room = min(most_rows, max(paint.height // 3, 4)) - len(header)
     if len(detail) <= room or room < 2:
         view.card_scroll = 0

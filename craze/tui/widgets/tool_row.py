@@ -161,7 +161,7 @@ def _first_line(text: str, style: Style, look: Look) -> Sequence[Line]:
 
 
 def _more(what: str, look: Look) -> Line:
-    hint = f" · {look.expand_key} expand" if look.detail == "folded" else ""
+    hint = f" · {look.expand_key} expand" if look.detail == "folded" and look.expand_key else ""
     return (DIM(f"… {what}{hint}", look.fold),)
 
 

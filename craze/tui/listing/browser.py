@@ -1,0 +1,78 @@
+"""The session list for the length of a run: fed in the background, and shown when asked for."""
+
+from contextlib import suppress
+
+import trio
+
+from actors import open_tasks
+from craze.errors import Failure
+from craze.tui.listing import reaching
+from craze.tui.listing.desk import Desk, Leaving
+from craze.tui.listing.feed import Feed
+from craze.tui.listing.scene import ListScene
+from craze.tui.state.items import Item
+from craze.tui.state.listing import Place
+from craze.tui.visits import Visits
+from protocol.control.errors import Refusal
+from protocol.transcript.model import SessionModel
+
+_SETTLE_SECONDS = 0.05
+
+
+class Browser:
+    def __init__(self, visits: Visits, feed: Feed, tasks: trio.Nursery) -> None:
+        self._visits, self._feed = visits, feed
+        self._desk = Desk(visits, feed, tasks)
+        self._scene = ListScene(self._desk)
+
+    async def browse(self, news: str = "") -> Leaving:
+        """Show the list until the user goes to a session or quits."""
+        desk, view, visit = self._desk, self._desk.view, self._visits.current
+        assert visit
+        view.home = Place(visit.destination.machine, visit.view.workspace)
+        view.filter, view.shows_saved = None, view.shows_saved or bool(news)
+        view.here = view.selected = visit.key
+        view.tell(news, bad=bool(news))
+        self._feed.wanted.set()
+        self._visits.list_was_opened = True
+        self._take_feed()
+        desk.leaving.publish(None)
+        desk.stage.show(self._scene)
+        async with open_tasks() as tasks:
+            tasks.start_soon(self._follow_feed)
+            tasks.start_soon(self._follow_cursor)
+            leaving = await desk.leaving.wait_for(bool)
+        if desk.opening:
+            desk.opening.cancel()
+        assert leaving
+        return leaving
+
+    def _take_feed(self) -> None:
+        view, visit = self._desk.view, self._visits.current
+        view.items, view.troubles = self._feed.items.value, self._feed.troubles
+        view.here_ended = visit is None or visit.is_over or visit.view.phase == "unstarted"
+        self._desk.stage.touch()
+
+    async def _follow_feed(self) -> None:
+        view = self._desk.view
+        while True:
+            await self._feed.items.wait_for(lambda items: items is not view.items)
+            self._take_feed()
+
+    async def _follow_cursor(self) -> None:
+        while True:
+            item = self._scene.previewed.value
+            async with open_tasks() as tasks:
+                if item and item.host_id:
+                    tasks.start_soon(self._preview, item)
+                await self._scene.previewed.wait_past(item)
+
+    async def _preview(self, item: Item) -> None:
+        def show(model: SessionModel) -> None:
+            self._desk.view.preview = (item.key, model)
+            self._desk.stage.touch()
+
+        await trio.sleep(_SETTLE_SECONDS)  # A held arrow key should not dial every host.
+        with suppress(Failure, Refusal):
+            async with reaching.connected(self._feed.machines[item.machine], item) as session:
+                await reaching.keep_looking(session, item, show)

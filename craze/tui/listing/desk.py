@@ -1,0 +1,43 @@
+"""What the list's keys act with: its view, its feed, and a place to run what takes time."""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal, TypeAlias
+
+import trio
+
+from actors import Latest
+from craze.errors import Failure
+from craze.tui.listing.feed import Feed
+from craze.tui.listing.overrides import Overrides
+from craze.tui.state.listing import ListView
+from craze.tui.visits import Visits
+from protocol.control.errors import Refusal
+
+Leaving: TypeAlias = Literal["session", "quit"]
+
+
+class Desk:
+    def __init__(self, visits: Visits, feed: Feed, tasks: trio.Nursery) -> None:
+        self.visits, self.feed, self.stage, self.keys = (
+            visits,
+            feed,
+            visits.stage,
+            visits.stage.keys,
+        )
+        self.view = ListView()
+        self.overrides = Overrides(visits.launcher)
+        self.leaving = Latest[Leaving | None](None)
+        self.opening: trio.CancelScope | None = None
+        self._tasks = tasks
+
+    def spawn(self, job: Callable[[], Awaitable[str]], failing: str) -> None:
+        """Run `job`, and tell its news. An error is told after the words in `failing`."""
+
+        async def reporting() -> None:
+            try:
+                self.view.tell(await job())
+            except (Failure, Refusal) as error:
+                self.view.tell(f"{failing}: {error}", bad=True)
+            self.stage.touch()
+
+        self._tasks.start_soon(reporting)

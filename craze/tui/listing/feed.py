@@ -1,0 +1,118 @@
+"""Every session that the list can show: running or saved, on this machine or another."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+
+from actors import Latest, open_tasks
+from craze.client.hub import ask_hub
+from craze.client.hub_roster import MachineRoster, open_rosters
+from craze.client.machines.machine import Machine
+from craze.errors import Failure
+from craze.store.index import read_index
+from craze.store.index_rules import IndexRow
+from craze.store.index_selection import saved_sessions
+from craze.tui.listing.neighbours import Neighbours
+from craze.tui.state.items import Item, running_item, saved_item
+from protocol.control.errors import Refusal
+from protocol.control.hub import ListSaved, RosterRow, SavedSession
+
+_SAVED_SHOWN = 50
+_GATHER_SECONDS = 0.05
+
+
+class Feed:
+    """`run` follows this machine. The hubs and the saved sessions wait until `wanted` is set."""
+
+    def __init__(self, machines: Sequence[Machine]) -> None:
+        self.machines = {_name(machine): machine for machine in machines}
+        self.items = Latest[tuple[Item, ...]](())
+        self.troubles: list[str] = []
+        self.index: Sequence[IndexRow] = ()
+        """This machine's sessions, newest first."""
+        self.wanted = trio.Event()
+        self._neighbours = Neighbours()
+        self._rosters: Sequence[MachineRoster] = ()
+        self._saved: dict[str, Sequence[SavedSession]] = {}
+        self._running = {name: Latest[frozenset[str]](frozenset()) for name in self.machines}
+
+    async def run(self) -> None:
+        async with open_tasks() as tasks:
+            tasks.start_soon(self._neighbours.run)
+            tasks.start_soon(self._follow_neighbours)
+            await self.wanted.wait()
+            for machine in self.machines.values():
+                tasks.start_soon(self._follow_saved, machine)
+            async with open_rosters(list(self.machines.values())) as rosters:
+                while True:
+                    self._rosters = await rosters.wait_past(tuple(self._rosters))
+                    self._publish()
+
+    async def _follow_neighbours(self) -> None:
+        seen: dict[str, RosterRow] = {}
+        while True:
+            seen = await self._neighbours.rows.wait_past(seen)
+            self._publish()
+            await trio.sleep(_GATHER_SECONDS)
+
+    async def _follow_saved(self, machine: Machine) -> None:
+        """Read again whenever a session starts or stops there."""
+        running = self._running[_name(machine)]
+        while True:
+            seen = running.value
+            with suppress(Failure, Refusal):
+                self._saved[_name(machine)] = await self._read_saved(machine)
+                self._publish()
+            await running.wait_past(seen)
+
+    async def _read_saved(self, machine: Machine) -> Sequence[SavedSession]:
+        if not machine.is_local:
+            call = ListSaved(limit=_SAVED_SHOWN, sub_agents=True)
+            return (await ask_hub(machine.hub_dialer(), call, "tui")).sessions
+        self.index = saved_sessions(await trio.to_thread.run_sync(read_index))
+        return [_as_saved(row) for row in self.index]
+
+    def _publish(self) -> None:
+        delegated = {row.id for row in self.index if row.unattended}
+        items: list[Item] = []
+        for name, rows in self._rows().items():
+            running = frozenset(row.session_id for row in rows)
+            self._running[name].publish(running)
+            items += [running_item(name, r, delegated=r.session_id in delegated) for r in rows]
+            saved = [each for each in self._saved.get(name, ()) if each.id not in running]
+            items += [saved_item(name, each) for each in saved[:_SAVED_SHOWN]]
+        troubled = (each for each in self._rosters if each.trouble and not each.machine.is_local)
+        self.troubles = [f"machine {each.machine.name}: {each.trouble}" for each in troubled]
+        self.items.publish(tuple(items))
+
+    def _rows(self) -> dict[str, Sequence[RosterRow]]:
+        rows: dict[str, Sequence[RosterRow]] = dict.fromkeys(self.machines, ())
+        for roster in self._rosters:
+            if not (roster.trouble and roster.machine.is_local):
+                lost = [replace(row, status="unreachable") for row in roster.rows]
+                rows[_name(roster.machine)] = lost if roster.trouble else roster.rows
+        # A host's own word is the freshest, unless the hub has found that it no longer answers.
+        local = {row.host_id: row for row in rows[""]}
+        for host_id, row in self._neighbours.rows.value.items():
+            if host_id not in local or local[host_id].status != "unreachable":
+                local[host_id] = row
+        return {**rows, "": list(local.values())}
+
+
+def _name(machine: Machine) -> str:
+    return "" if machine.is_local else machine.name
+
+
+def _as_saved(row: IndexRow) -> SavedSession:
+    return SavedSession(
+        id=row.id,
+        provider=row.provider,
+        provider_session_id=row.session_id,
+        workspace=row.cwd,
+        title=row.title,
+        created_at=row.created_at,
+        updated_at=row.updated_at,
+        sub_agent=row.unattended is not None,
+    )

@@ -1,0 +1,114 @@
+"""`/provider`, `/model`, `/effort` and `/fast`: how the list starts sessions, until craze quits."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from craze.client.launcher import Launcher
+from craze.errors import Failure
+from craze.store.catalogs import read_catalog
+from craze.system.terminal_text import row_text
+from craze.tui.state.popups import Choice, Popup, Word, matching
+from craze.tui.text.figures import age, instant
+from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Model
+
+COMMANDS = {
+    "provider": "Choose the agent for new sessions",
+    "model": "Choose their model",
+    "effort": "Choose their reasoning effort",
+    "fast": "Turn their fast option on or off",
+    "exit": "Quit; the sessions keep running",
+}
+_DEFAULT = "default"
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
+_FAST = {_DEFAULT: None, "on": True, "off": False}
+
+
+@dataclass
+class Overrides:
+    launcher: Launcher
+    _chosen: dict[str, str] = field(default_factory=dict)
+    _offers: dict[tuple[str, str, str], tuple[str, Sequence[Choice]]] = field(default_factory=dict)
+    """Kept while a popup is open, since finding them reads files."""
+
+    def applied(self, inherited: LaunchSpec) -> LaunchSpec:
+        provider = self._chosen.get("provider", inherited.provider)
+        model = self._chosen.get("model", inherited.model * (provider == inherited.provider))
+        effort = self._chosen.get("effort", "")
+        return replace(
+            inherited,
+            provider=provider,
+            model=model * (model != _DEFAULT),
+            effort=effort * (effort != _DEFAULT),
+            fast=_FAST[self._chosen.get("fast", _DEFAULT)],
+        )
+
+    def popup(self, text: str, spec: LaunchSpec, now: float) -> Popup | None:
+        name, space, begun = text[1:].partition(" ")
+        if not text.startswith("/") or "\n" in text or (space and name not in [*COMMANDS][:-1]):
+            self._offers.clear()
+            return None
+        if not space:
+            names = [each for each in COMMANDS if name or each not in ("effort", "fast")]
+            rows = matching(
+                [Choice(f"/{each} ", f"/{each}", COMMANDS[each]) for each in names], name
+            )
+            return Popup(Word(0, len(text), text), rows) if rows else None
+        if (key := (name, spec.provider, spec.model)) not in self._offers:
+            self._offers[key] = self._offer(name, spec, now)
+        title, choices = self._offers[key]
+        rows = sorted(matching(choices, begun.strip()), key=lambda row: row.id != begun.strip())
+        return Popup(Word(len(name) + 2, len(text), begun), rows, title)
+
+    def choose(self, name: str, value: str, spec: LaunchSpec, now: float) -> None:
+        """Raises `Failure` for a value that cannot be used."""
+        offered = [choice.id for choice in self._offer(name, spec, now)[1]]
+        takes_any = name == "model" and spec.provider != "native"
+        if value not in offered and not takes_any:
+            raise Failure(f"no {name} {row_text(value, 40)}: one of {', '.join(offered[:12])}")
+        if name == "provider":
+            state = next(each for each in self.launcher.provider_choices() if each.id == value)
+            if state.state != "ready":
+                raise Failure(f"can't start {value}: {state.reason}")
+            if value != spec.provider:
+                self._chosen.update(model=_DEFAULT, effort=_DEFAULT)
+        self._chosen[name] = value
+
+    def _offer(self, name: str, spec: LaunchSpec, now: float) -> tuple[str, Sequence[Choice]]:
+        if name == "provider":
+            return name, [
+                Choice(each.id, each.id, each.reason, dim=each.state != "ready")
+                for each in self.launcher.provider_choices()
+            ]
+        if name == "fast":
+            return name, _plain(_FAST)
+        native = _native_models() if spec.provider == "native" else None
+        if name == "effort":
+            own = next((each.efforts for each in native or () if each.id == spec.model), ())
+            return name, _plain((_DEFAULT, *(own if native and spec.model else _EFFORTS)))
+        if native is not None:
+            return name, [*_plain([_DEFAULT]), *(Choice(m.id, m.id, m.name) for m in native)]
+        if (catalog := read_catalog(spec.provider)) is None:
+            return "model · type its id", _plain([_DEFAULT])
+        rows = [*_plain([_DEFAULT]), *(Choice(m.id, m.id, m.name) for m in catalog.models)]
+        return f"model · last seen {age(now - instant(catalog.observed_at))} ago", rows
+
+
+def described(spec: LaunchSpec) -> str:
+    fast = "" if spec.fast is None else "fast" if spec.fast else "not fast"
+    return " · ".join(filter(None, (spec.provider, spec.model, spec.effort, fast)))
+
+
+def _plain(values: Iterable[str]) -> list[Choice]:
+    return [Choice(value, value) for value in values]
+
+
+def _native_models() -> Sequence[Model]:
+    from craze.agents.native.models.files import native_dir
+    from craze.agents.native.models.loading import load_table
+
+    try:
+        return load_table(native_dir(), os.environ).offered()
+    except Failure:
+        return ()

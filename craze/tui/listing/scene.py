@@ -1,0 +1,158 @@
+"""The session list on the stage. It decides who gets each key."""
+
+from collections.abc import Callable
+from functools import partial
+
+from actors import Latest
+from craze.errors import Failure
+from craze.tui.desktop.clipboard import clipboard_text
+from craze.tui.events import Input, Key, Mouse, Paste
+from craze.tui.frames import Frame, Paint
+from craze.tui.keymap import PASS
+from craze.tui.listing import acting, starting
+from craze.tui.listing.desk import Desk
+from craze.tui.state.draft import Draft, pasted_text
+from craze.tui.state.items import Item
+from craze.tui.state.mentions import entered
+from craze.tui.state.popups import Popup, complete
+from craze.tui.text.spans import Target
+from craze.tui.widgets.session_list import list_frame
+
+_TWICE_SECONDS = 2
+_PAGE_ROWS = 10
+
+
+class ListScene:
+    least_rows = 10
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self.previewed = Latest[Item | None](None)
+
+    def paint(self, paint: Paint) -> Frame:
+        view = self._desk.view
+        starting.refresh(self._desk)
+        if (item := view.current if view.shows_preview else None) != self.previewed.value:
+            self.previewed.publish(item)
+        return list_frame(view, paint)
+
+    def take(self, event: Input) -> None:
+        view = self._desk.view
+        starting.refresh(self._desk)
+        try:
+            if isinstance(event, Mouse):
+                return self._point(event)
+            view.tell("")
+            if not (isinstance(event, Key) and self._press(event)):
+                self._type(event)
+        except Failure as error:
+            view.tell(str(error), bad=True)
+
+    def _press(self, key: Key) -> bool:
+        view, keys = self._desk.view, self._desk.keys
+        if not (keys.means(key, "list_stop") or keys.means(key, "interrupt")):
+            view.armed = ("", 0.0)
+        if view.popup and keys.dispatch(key, self._popup_actions(view.popup)):
+            return True
+        is_editing = (view.query or view.draft.text) and (
+            keys.means(key, "char_left") or keys.means(key, "char_right")
+        )
+        return not is_editing and keys.dispatch(key, self._actions())
+
+    def _type(self, event: Key | Paste) -> None:
+        view, keys = self._desk.view, self._desk.keys
+        if view.filter is not None:
+            view.filter.take(event, keys)
+        elif view.starting:
+            pass
+        elif isinstance(event, Paste):
+            view.draft.insert(pasted_text(event.text))
+        elif keys.means(event, "newline"):
+            view.draft.insert("\n")
+        else:
+            view.draft.press(event, keys)
+
+    def _actions(self) -> dict[str, Callable[[], object]]:
+        desk, view = self._desk, self._desk.view
+        return {
+            "quit": partial(desk.leaving.publish, "quit"),
+            "detach": partial(desk.leaving.publish, "quit"),
+            "interrupt": self._interrupt,
+            "list_open": self._enter,
+            "list_back": self._back,
+            "list_stop": partial(acting.stop_selected, desk),
+            "list_allow": partial(acting.answer_selected, desk, "allow"),
+            "list_reject": partial(acting.answer_selected, desk, "reject"),
+            "list_group": partial(setattr, view, "by_directory", not view.by_directory),
+            "list_preview": partial(setattr, view, "shows_preview", not view.shows_preview),
+            "list_filter": partial(setattr, view, "filter", None if view.filter else Draft()),
+            "list_paste": partial(desk.spawn, self._paste_from_clipboard, "could not paste"),
+            "menu_up": partial(view.move, -1),
+            "menu_down": partial(view.move, 1),
+            "menu_page_up": partial(view.move, -_PAGE_ROWS),
+            "menu_page_down": partial(view.move, _PAGE_ROWS),
+        }
+
+    def _popup_actions(self, popup: Popup) -> dict[str, Callable[[], object]]:
+        cursor = self._desk.view.popup_cursor
+        return {
+            "menu_up": partial(cursor.move, popup, -1),
+            "menu_down": partial(cursor.move, popup, 1),
+            "menu_next": partial(self._complete, popup, entering=True),
+            "menu_accept": partial(self._complete, popup, entering=False),
+            "menu_close": cursor.hide,
+        }
+
+    def _complete(self, popup: Popup, *, entering: bool) -> bool:
+        """Enter on a command or its value runs it too."""
+        view = self._desk.view
+        if not popup.choices:
+            return entering
+        text = popup.choices[view.popup_cursor.index].id
+        complete(view.draft, popup.word, entered(text) if entering else text)
+        return PASS if view.draft.text.startswith("/") and not entering else True
+
+    def _enter(self) -> None:
+        view = self._desk.view
+        if view.filter is not None or view.starting or not view.draft.text.strip():
+            acting.open_selected(self._desk)
+        else:
+            starting.submit(self._desk)
+
+    def _back(self) -> None:
+        desk, view = self._desk, self._desk.view
+        if desk.opening:
+            desk.opening.cancel()
+        elif view.filter is not None:
+            view.filter = None
+        elif view.draft.text and not view.starting:
+            view.draft.set("")
+        elif view.here_ended:
+            view.tell("there is no session to go back to")
+        else:
+            desk.leaving.publish("session")
+
+    def _interrupt(self) -> None:
+        view, now = self._desk.view, self._desk.stage.now()
+        if view.armed[0] == "quit" and now < view.armed[1]:
+            self._desk.leaving.publish("quit")
+        view.armed = ("quit", now + _TWICE_SECONDS)
+
+    def _point(self, mouse: Mouse) -> None:
+        view = self._desk.view
+        target = self._desk.stage.frame.target_at(mouse.x, mouse.y) or Target("")
+        if mouse.wheel:
+            view.move(mouse.wheel)
+        elif mouse.action != "press":
+            pass
+        elif target == Target("item", view.cursor):
+            acting.open_selected(self._desk)
+        elif target.kind == "item" and target.id in view.stops():
+            view.selected = target.id
+        elif target.kind in ("list_allow", "list_reject"):
+            self._actions()[target.kind]()
+
+    async def _paste_from_clipboard(self) -> str:
+        if text := (await clipboard_text() or b"").decode("utf-8", "replace"):
+            self._type(Paste(text))
+        return "" if text else "nothing to paste"

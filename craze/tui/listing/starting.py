@@ -1,0 +1,105 @@
+"""The list's input: a prompt starts a session in the background, and a command sets how."""
+
+from contextlib import suppress
+from functools import partial
+
+from craze.client.session import OutcomeUnknown
+from craze.errors import Failure
+from craze.store.history import add_to_history
+from craze.tui.listing import reaching
+from craze.tui.listing.desk import Desk
+from craze.tui.listing.overrides import COMMANDS, described
+from craze.tui.listing.places import place_popup, resolve, split_token
+from craze.tui.state.draft import Draft
+from craze.tui.state.items import place_name
+from craze.tui.state.listing import Place
+from craze.tui.state.mentions import mention_at_cursor
+from craze.tui.visit import Destination
+
+_RECENT_DIRECTORIES = 10
+
+
+def refresh(desk: Desk) -> None:
+    """Bring the popup and the words on the rule up to date with the draft."""
+    view, draft = desk.view, desk.view.draft
+    view.spec = desk.overrides.applied(desk.visits.inherited_spec())
+    word = mention_at_cursor(draft)
+    popup = desk.overrides.popup(draft.text, view.spec, desk.stage.now())
+    if word and word.start == 0:
+        popup = place_popup(word, _known(desk), _base(desk))
+    view.popup = None if view.starting or view.filter else view.popup_cursor.over(popup)
+    where = "?"
+    with suppress(Failure):
+        where = place_name(*_place(desk))
+    view.target = f"{where} · {described(view.spec)}"
+
+
+def submit(desk: Desk) -> None:
+    """Raises `Failure`, and then the draft stays."""
+    view = desk.view
+    name, _, value = view.draft.text.strip().partition(" ")
+    if name.startswith("/") and name[1:] in COMMANDS:
+        return _command(desk, name[1:], value.strip())
+    place, (token, prompt) = _place(desk), split_token(view.draft.text)
+    failing = f"could not start a session in {place_name(*place)}"
+    if prompt:
+        view.starting = True
+        desk.spawn(partial(_start, desk, place, prompt), failing)
+    elif token is not None:
+        view.draft = Draft()
+        desk.spawn(partial(_open_unstarted, desk, place), failing)
+
+
+def _command(desk: Desk, name: str, value: str) -> None:
+    view = desk.view
+    if name == "exit":
+        desk.leaving.publish("quit")
+    elif not value:
+        view.draft.set(f"/{name} ")
+    else:
+        desk.overrides.choose(name, value, view.spec, desk.stage.now())
+        view.draft = Draft()
+        view.tell(f"{name} → {value}")
+
+
+async def _start(desk: Desk, place: Place, prompt: str) -> str:
+    view, machine = desk.view, desk.feed.machines[place.machine]
+    add_to_history(prompt)
+    try:
+        await reaching.start(desk.visits.launcher, machine, place.workspace, view.spec, prompt)
+    except OutcomeUnknown:
+        return "may have started — check the list"
+    finally:
+        view.starting = False
+    view.draft = Draft()
+    return f"started in {place_name(*place)}"
+
+
+async def _open_unstarted(desk: Desk, place: Place) -> str:
+    spec, machine = desk.view.spec, desk.feed.machines[place.machine]
+    here = partial(desk.visits.launcher.start, workspace=place.workspace, spec=spec)
+    start = here if machine.is_local else partial(reaching.created, machine, place.workspace, spec)
+    await desk.visits.go(
+        Destination(start, place.workspace, spec.provider, "unstarted", place.machine)
+    )
+    desk.leaving.publish("session")
+    return ""
+
+
+def _place(desk: Desk) -> Place:
+    view = desk.view
+    if token := split_token(view.draft.text)[0]:
+        return resolve(token, _known(desk), desk.feed.machines, _base(desk))
+    return Place(item.machine, item.workspace) if (item := view.current) else view.home
+
+
+def _known(desk: Desk) -> list[Place]:
+    running = [Place(item.machine, item.workspace) for item in desk.view.items if item.host_id]
+    recent = [*dict.fromkeys(Place("", row.cwd) for row in desk.feed.index)][:_RECENT_DIRECTORIES]
+    return [*dict.fromkeys([desk.view.home, *running, *recent])]
+
+
+def _base(desk: Desk) -> str:
+    """What a relative path starts from."""
+    home = desk.view.home
+    return desk.visits.launcher.workspace if home.machine else home.workspace

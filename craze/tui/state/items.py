@@ -1,0 +1,115 @@
+"""The rows of the session list, and their groups."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from craze.client.hub_listing import list_state, since
+from craze.store.paths import display_path
+from craze.system.terminal_text import row_text
+from craze.tui.text.figures import instant
+from protocol.control.documents import HeadAsk, SessionRow
+from protocol.control.hub import RosterRow, SavedSession
+
+State: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]
+STATES: tuple[State, ...] = get_args(State)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    machine: str = ""
+    """Its name in the config, or `""` for this one."""
+    session_id: str
+    host_id: str = ""
+    incarnation: str = ""
+    state: State
+    title: str = ""
+    detail: str = ""
+    provider: str = ""
+    model: str = ""
+    workspace: str = ""
+    since: float | None = None
+    ask: HeadAsk | None = None
+    delegated: bool = False
+
+    @property
+    def key(self) -> str:
+        """The same while the session runs and once it is saved."""
+        return f"{self.machine}/{self.session_id}"
+
+    @property
+    def name(self) -> str:
+        return row_text(self.title, 60) or "new session"
+
+    @property
+    def place(self) -> str:
+        return place_name(self.machine, self.workspace)
+
+
+class Group(NamedTuple):
+    name: str
+    items: Sequence[Item]
+
+
+def place_name(machine: str, workspace: str) -> str:
+    return f"{machine}:{workspace}" if machine else display_path(workspace)
+
+
+def running_item(machine: str, row: RosterRow, *, delegated: bool = False) -> Item:
+    state, session = list_state(row), row.session
+    return Item(
+        machine=machine,
+        session_id=row.session_id,
+        host_id=row.host_id,
+        incarnation=session.incarnation if session else "",
+        state="working" if state == "starting" else state,
+        title=session.title if session else "",
+        detail="not answering" if state == "unreachable" else _detail(session, state),
+        provider=row.host.provider,
+        model=session.model if session else "",
+        workspace=row.host.workspace,
+        since=since(row),
+        ask=session.head_ask if session and state == "needs you" else None,
+        delegated=delegated,
+    )
+
+
+def saved_item(machine: str, saved: SavedSession) -> Item:
+    return Item(
+        machine=machine,
+        session_id=saved.id,
+        state="saved",
+        title=saved.title,
+        provider=saved.provider,
+        workspace=saved.workspace,
+        since=instant(saved.updated_at),
+        delegated=saved.sub_agent,
+    )
+
+
+def grouped(items: Iterable[Item], *, by_directory: bool) -> list[Group]:
+    """The most urgent first, and within a state the latest to enter it. Saved ones come last."""
+    groups: dict[str, list[Item]] = {}
+    for item in sorted(items, key=lambda i: (STATES.index(i.state), -(i.since or 0), i.key)):
+        name = item.place if by_directory and item.state != "saved" else item.state
+        groups.setdefault(name, []).append(item)
+    return [Group(*group) for group in groups.items()]
+
+
+def is_match(item: Item, query: str) -> bool:
+    facts = (item.title, item.detail, item.provider, item.model, item.place, item.state)
+    text = " ".join(facts).lower()
+    return all(word in text or item.session_id.endswith(word) for word in query.lower().split())
+
+
+def _detail(session: SessionRow | None, state: str) -> str:
+    if session is None:
+        return "Connecting…"
+    if ask := session.head_ask:
+        return f"{ask.kind}: {ask.summary}" if ask.summary else ask.label
+    if state == "failed":
+        return session.start_err or (session.last_turn.err if session.last_turn else "")
+    if state == "idle":
+        return session.last_reply or "waiting for a prompt"
+    beginnings = {"starting": "Starting…", "replaying": "Loading…", "closing": "Closing…"}
+    return beginnings.get(session.activity) or session.doing or "Thinking"

@@ -1,0 +1,48 @@
+"""Reports to herdr."""
+
+from collections.abc import Mapping
+
+from craze.errors import Failure
+from craze.tui.status.exchange import Exchange
+from craze.tui.status.standing import Standing
+
+_STATES = {"idle": "idle", "working": "working", "asking": "blocked", "error": "blocked"}
+_NO_TOKENS: dict[str, str | None] = {"provider": None, "model": None}
+
+
+class Herdr:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._exchange, self._pane = (
+            Exchange(environ["HERDR_SOCKET_PATH"]),
+            environ["HERDR_PANE_ID"],
+        )
+        self._said: dict[str, object] = {}
+        self._tokens = _NO_TOKENS
+
+    async def report(self, standing: Standing) -> None:
+        state: dict[str, object] = {"state": _STATES[standing.state]}
+        state |= {"message": standing.reason} if state["state"] == "blocked" else {}
+        seq = self._exchange.next_seq()
+        if state != self._said:
+            self._said = state
+            await self._call("report_agent", f"craze:{seq}", {**state, "seq": seq})
+        await self._describe({"provider": standing.provider, "model": standing.model or None}, seq)
+
+    async def release(self) -> None:
+        if self._said:
+            seq = self._exchange.next_seq()
+            try:
+                await self._describe(_NO_TOKENS, seq)
+            finally:
+                await self._call("release_agent", f"craze:{seq}", {"seq": seq})
+
+    async def _describe(self, tokens: dict[str, str | None], seq: int) -> None:
+        if tokens != self._tokens:
+            self._tokens = tokens
+            await self._call("report_metadata", f"craze:{seq}:metadata", {"tokens": tokens})
+
+    async def _call(self, method: str, request_id: str, more: Mapping[str, object]) -> None:
+        params = {"pane_id": self._pane, "source": "custom:craze", "agent": "craze", **more}
+        request = {"id": request_id, "method": f"pane.{method}", "params": params}
+        if (await self._exchange.ask(request)).get("type") != "ok":
+            raise Failure("it refused the report")

@@ -1,0 +1,78 @@
+"""Reports to roost, whose tab craze claims for one session at a time."""
+
+from collections.abc import Mapping
+
+from craze import __version__
+from craze.errors import Failure
+from craze.tui.status.exchange import Exchange
+from craze.tui.status.standing import Standing
+
+
+class Roost:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._exchange, self._tab = Exchange(environ["ROOST_SOCKET"]), environ["ROOST_TAB_ID"]
+        self._last: Standing | None = None
+        self._owns_tab = False
+        self._is_outranked = False
+
+    async def report(self, standing: Standing) -> None:
+        if self._last and self._last.session_id != standing.session_id:
+            await self.release()
+        last, self._last = self._last, standing
+        if not standing.session_id or self._is_outranked:
+            return
+        if not self._owns_tab:
+            facts = {"model": standing.model, "craze.provider": standing.provider}
+            metadata = {"metadata": {**facts, "version": __version__}}
+            await self._say("claim", {**_moment("inactive", "session_start"), **metadata})
+        news = _news(standing, last)
+        if last and last.model != standing.model:
+            news["metadata"] = {"model": standing.model}
+        if news:
+            await self._say("preserve", news)
+
+    async def release(self) -> None:
+        try:
+            if self._owns_tab:
+                await self._say("release", _moment("inactive", "session_end"))
+        finally:
+            self._last, self._owns_tab, self._is_outranked = None, False, False
+
+    async def _say(self, action: str, news: Mapping[str, object]) -> None:
+        assert self._last
+        who = {"tab_id": self._tab, "source": "craze", "session_id": self._last.session_id}
+        params = {**who, "ownership_action": action, **news}
+        self._owns_tab = True  # Even if the reply is lost, so that the release is still sent.
+        request = {"id": str(self._exchange.next_seq()), "op": "tab.agent_report", "params": params}
+        result = await self._exchange.ask(request)
+        if not result.get("accepted"):
+            tab = result.get("tab")
+            self._owns_tab = False
+            self._is_outranked = isinstance(tab, dict) and bool(tab.get("ownership"))
+            if self._is_outranked:
+                raise Failure("another program owns this tab")
+
+
+def _news(now: Standing, last: Standing | None) -> dict[str, object]:
+    if last and (now.state, now.detail, now.reason) == (last.state, last.detail, last.reason):
+        return {}
+    match now.state:
+        case "working":
+            return _moment("working", now.detail)
+        case "asking":
+            detail = "permission_prompt" if now.detail == "permission" else now.detail
+            return _moment("waiting", detail, "warn", now.reason)
+        case "error":
+            return _moment("failed", "error", "error", now.reason)
+    if last is None or last.state not in ("working", "asking"):
+        return {}
+    return _moment("finished", now.detail, "info" * (now.detail == "stop"), "Turn complete")
+
+
+def _moment(lifecycle: str, detail: str, severity: str = "", body: str = "") -> dict[str, object]:
+    alert = {"attention": "set", "severity": severity, "title": "craze", "body": body or detail}
+    return {
+        "lifecycle": lifecycle,
+        "detail": detail,
+        **(alert if severity else {"attention": "clear"}),
+    }

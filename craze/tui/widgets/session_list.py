@@ -1,0 +1,123 @@
+"""The session list's screen: counts, rows, a preview, the input and a line of hints."""
+
+from collections import Counter
+
+from craze.system.terminal_text import cut_cells_left, row_text
+from craze.tui.frames import Frame, Paint
+from craze.tui.state.listing import ListView
+from craze.tui.text.spans import (
+    ACCENT,
+    DIM,
+    ERR,
+    FAINT,
+    HEADING,
+    PLAIN,
+    TEAL,
+    WARN,
+    Line,
+    clip,
+    joined,
+    rule,
+    spread,
+    width_of,
+)
+from craze.tui.text.wrap import wrap_text
+from craze.tui.widgets.field import field, short_field
+from craze.tui.widgets.list_rows import MARKS, list_rows
+from craze.tui.widgets.menu import popup_lines
+from craze.tui.widgets.preview import preview
+
+_PLACEHOLDER = "type a prompt to start a session · @ picks a directory · / sets the agent"
+_LEAST_PREVIEW_ROWS = 7
+_HINT_ROWS = 3
+
+
+def list_frame(view: ListView, paint: Paint) -> Frame:
+    bottom = _input(view, paint)
+    bottom.lines += _hints(view, paint)[:_HINT_ROWS]
+    frame = Frame([_header(view, paint.width)])
+    frame.lines += [clip((WARN(f" {row_text(line)}"),), paint.width) for line in view.troubles[:2]]
+    room = paint.height - len(frame.lines) - len(bottom.lines)
+    menu = (
+        popup_lines(view.popup, view.popup_cursor.index, paint.width, room - 2)
+        if view.popup
+        else []
+    )
+    room -= len(menu)
+    item = view.current if view.shows_preview and not menu else None
+    has_preview = item and item.host_id and room >= 2 * _LEAST_PREVIEW_ROWS
+    rows = list_rows(
+        view, paint, room - max(room * 2 // 5, _LEAST_PREVIEW_ROWS) if has_preview else room
+    )
+    rest = room - len(rows)
+    frame.lines += rows
+    frame.lines += (
+        [(), *preview(view, item, paint, rest - 1)] if item and has_preview else [()] * rest
+    )
+    frame.lines += menu
+    frame.add(bottom)
+    frame.title = f"{'⚠' if any(each.ask for each in view.items) else '✦'} sessions"
+    return frame
+
+
+def _header(view: ListView, width: int) -> Line:
+    counts = Counter(item.state for item in view.items if item.state != "saved")
+    left = (HEADING(" sessions"), DIM(f"  {counts.total()} running"))
+    parts = [
+        (mark, PLAIN(f" {count} {'need you' if state == 'needs you' else state} "))
+        for state, mark in MARKS.items()
+        for counted, count in counts.items()
+        if counted == state
+    ]
+    while width_of(left) + width_of(right := joined(parts, PLAIN("  "))) + 2 > width and parts:
+        parts.pop()
+    return spread(left, right, width)
+
+
+def _input(view: ListView, paint: Paint) -> Frame:
+    if view.filter is not None:
+        frame = Frame([rule(paint.width, (TEAL("filter"),), style=TEAL)])
+        frame.add(
+            short_field(view.filter, TEAL("❯ "), paint.width, "title, directory, agent, state")
+        )
+        return frame
+    target = cut_cells_left(DIM(view.target).text, paint.width - 20)
+    frame = Frame([rule(paint.width, right=(FAINT("new session → "), DIM(target)))])
+    if view.starting:
+        frame.lines.append((ACCENT(f"{paint.spinner()} "), DIM("starting…")))
+    else:
+        frame.add(field(view.draft, HEADING("❯ "), paint.width, 3, _PLACEHOLDER))
+    return frame
+
+
+def _hints(view: ListView, paint: Paint) -> list[Line]:
+    label = paint.keys.label
+    if paint.before(view.armed[1]):
+        again = "interrupt" if view.armed[0] == "quit" else "list_stop"
+        effect = "quits; the sessions keep running" if view.armed[0] == "quit" else "closes it"
+        return wrap_text(f"{label(again)} again {effect}", WARN, paint.width)
+    if view.news:
+        return wrap_text(view.news, ERR if view.is_bad_news else PLAIN, paint.width)
+    parts = [(DIM(label(action)), FAINT(f" {word}")) for action, word in _keys_worth_naming(view)]
+    while width_of(line := joined(parts, FAINT(" · "))) > paint.width and parts:
+        parts.pop()
+    return [line]
+
+
+def _keys_worth_naming(view: ListView) -> list[tuple[str, str]]:
+    item = view.current
+    if view.filter is not None:
+        return [("list_open", "open"), ("list_back", "clear the filter")]
+    if view.draft.text:
+        return [("list_open", "start it in the background"), ("list_back", "clear")]
+    can_answer = item and item.ask and item.ask.kind != "question"
+    return [
+        ("list_open", "open"),
+        *([("list_allow", "allow"), ("list_reject", "reject")] if can_answer else []),
+        ("list_back", "back"),
+        ("list_filter", "filter"),
+        ("list_stop", "close" if item and item.state in ("idle", "failed") else "stop"),
+        ("quit", "quit"),
+        ("list_group", "group"),
+        ("list_preview", "preview"),
+    ]
