@@ -6,8 +6,10 @@ from functools import partial
 from craze.cli.errands import open_errand, print_result
 from craze.cli.places import chosen_place
 from craze.cli.prompt_source import read_prompt
+from craze.cli.report import say
 from craze.cli.waiting_flags import PromptFlags, ResultFlags
 from craze.client.follow.starting import NewSession, start_and_follow
+from craze.store.config import load_config
 from protocol.control.launch import LaunchSpec
 
 _PREFIX = "craze new"
@@ -25,5 +27,7 @@ async def start_and_wait(
     characters = result.characters()
     async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
         text = await read_prompt(words, source, errand.patience, _PREFIX)
+        for problem in load_config().problems:  # The host would tell only its log.
+            say(problem)
         outcome = partial(start_and_follow, errand, NewSession(directory, spec, title), text)
         return await print_result(errand, outcome, characters, json=result.json, prefix=_PREFIX)

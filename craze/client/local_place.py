@@ -111,8 +111,6 @@ def _with_provider(spec: LaunchSpec) -> LaunchSpec:
     from craze.store.config import load_config
 
     config = load_config()
-    if config.broken and not (spec.provider and find_provider(spec.provider, config)):
-        raise Failure(config.problems[0])
     if spec.provider:
         provider = resolve_provider(spec.provider, config, {}).provider
     elif default := find_provider(config.provider, config):

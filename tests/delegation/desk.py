@@ -61,6 +61,11 @@ class Desk:
     def host(self):
         return psutil.Process(self.entry.pid)
 
+    @property
+    def journal(self):
+        [path] = self.world.home.rglob(f"*{self.entry.incarnation}*")
+        return path
+
     def kill_host(self):
         self.host.kill()
         wait_until(lambda: not live_hosts(), "the host to die")

@@ -1,13 +1,14 @@
 """The commands as a script uses them."""
 
 import json
-import os
 import re
 import signal
+from pathlib import Path
 
 from craze.store.registry import live_hosts
 from protocol.control.asks import Answer
 from protocol.control.commands import AnswerAsk, Prompt
+from tests.cli.hosts import saved
 from tests.delegation.desk import read
 from tests.support.waiting import wait_until
 
@@ -64,7 +65,7 @@ def test_a_timeout_leaves_the_turn_running(desk, world):
         "completed",
         "echo: ",
     )
-    assert os.path.getsize(done["messageFile"]) > 6  # noqa: PTH202
+    assert Path(done["messageFile"]).read_text().startswith(f"echo: hold {fifo}")
 
 
 def test_a_permission_needs_input_and_holds_up_the_queue(desk):
@@ -94,8 +95,7 @@ def test_a_last_chunk_that_trails_its_turn_is_kept_for_a_later_wait(desk, world)
     world.release(gate)
     wait_until(lambda: desk.snapshot.main.entries[-1].text == "late", "the late chunk")
     assert desk.json("wait", desk.short)["message"] == "early late"
-    [journal] = world.home.rglob(f"*{desk.entry.incarnation}*")
-    assert '"text":"late"' in journal.read_text()
+    assert '"text":"late"' in desk.journal.read_text()
 
 
 def test_a_signal_ends_the_commands_own_prompt_and_no_other(desk):
@@ -133,6 +133,18 @@ def test_a_signal_before_the_prompt_stops_the_new_session(desk, world):
     assert result["status"] == "cancelled"
     assert result["error"].startswith("interrupted before the prompt was sent; the session it st")
     world.wait_for_no_processes()
+
+
+def test_a_send_that_gives_up_on_a_reload_leaves_its_host_to_the_next(desk, world):
+    desk.short, gate = saved(world, "fake").craze_id, world.fifo()
+    desk.configure("slow-init")
+    command = desk.start("send", desk.short, "--wait", "first", env={"CRAZE_FAKE_GATE": gate})
+    [host] = wait_until(live_hosts, "the host")
+    command.signal(signal.SIGTERM)
+    assert read(command.finish(), 3)["error"] == "interrupted before the prompt was sent"
+    world.release(gate)
+    assert desk.send("second")["turn"] == "turn-1"
+    assert (desk.entry.pid, desk.prompts) == (host.pid, ["second"])
 
 
 def test_an_agent_that_cannot_start_is_named_and_its_session_stopped(desk, world):

@@ -18,11 +18,6 @@ from tests.delegation.desk import read
 from tests.support.waiting import wait_until
 
 
-def journal_of(desk, incarnation=None):
-    [path] = desk.world.home.rglob(f"*{incarnation or desk.entry.incarnation}*")
-    return path
-
-
 @pytest.mark.parametrize(
     ("number", "said"),
     [(signal.SIGTERM, "the session ended"), (signal.SIGKILL, "its host died")],
@@ -104,7 +99,7 @@ async def permission_mode(session):
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
 def test_a_full_disk_is_reported_and_the_session_goes_on(desk):
     desk.new("first")
-    room = journal_of(desk).stat().st_size + 10
+    room = desk.journal.stat().st_size + 10
     desk.host.rlimit(psutil.RLIMIT_FSIZE, (room, room))
     result = desk.send("second")
     assert result["message"] == "echo: second"
@@ -114,7 +109,7 @@ def test_a_full_disk_is_reported_and_the_session_goes_on(desk):
 def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(desk):
     owner = desk.start_new("tick 100000 1")
     desk.call(Prompt("queue", "never run"))
-    host, path, seen = desk.host, journal_of(desk), []
+    host, path, seen = desk.host, desk.journal, []
 
     async def watch_until_killed(session):
         def observe(update):

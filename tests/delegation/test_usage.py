@@ -54,6 +54,13 @@ def test_refusals(line, code, message):
     assert (raised.value.exit_code, live_hosts()) == (code, [])
 
 
+def test_a_broken_config_is_named_before_what_follows_from_it(world, capsys):
+    world.config("provider = ")
+    with pytest.raises(Failure, match="no default provider"):
+        trio.run(parse(["new", "--wait", "task"])[0])
+    assert "config.toml" in capsys.readouterr().err
+
+
 async def prompt_in(path, data):
     await trio.Path(path).write_bytes(data)
     flags = PromptFlags(prompt_file=str(path), remove_prompt_file=True)
