@@ -22,7 +22,7 @@ from craze.agents.native.models.lists import LISTING_PROVIDERS, read_list
 from craze.agents.native.models.loading import load_table
 from craze.agents.native.models.model import Model, Provider
 from craze.agents.native.models.recent import RECENT, Recent, add_recent, with_newest
-from craze.agents.native.redaction import MARKER, Redactor
+from craze.agents.native.redaction import Redactor
 from craze.agents.native.wire.api import Target
 from craze.agents.native.wire.conversation import ModelError, ModelStream, OnDeltas, Request, Step
 from craze.agents.native.wire.exchange import exchange
@@ -31,7 +31,6 @@ from craze.agents.native.wire.http import Http
 from craze.errors import Failure
 from protocol.times import format_time
 
-REDACTED = MARKER
 _RECENT_LOCK_SECONDS = 2
 
 
@@ -73,11 +72,17 @@ class Models:
         """The model of a new session. Raises `Failure`."""
         plan = self.table.providers.get("chatgpt")
         wants_plan = not requested or requested.startswith("chatgpt/")
+        trouble = ""
         if wants_plan and plan and plan.funded and not read_list(self.directory, plan):
-            with suppress(StepFailed):  # Another provider may serve, or the model was named.
-                await self.fetch_list(plan)
+            try:
+                await self._fetch_list(plan)
+            except StepFailed as error:  # Another provider may serve, or the model was named.
+                trouble = f"the ChatGPT plan's model list was not fetched: {error.why}"
             self.reload()
-        return self.table.resolve(requested) if requested else self.table.start()
+        try:
+            return self.table.resolve(requested) if requested else self.table.start()
+        except Failure as error:
+            raise Failure(trouble or str(error)) from None
 
     async def refresh_lists(self) -> bool:
         """Fetch the accounts' lists that are a day old, and say if the offer changed."""
@@ -86,14 +91,9 @@ class Models:
             cached = read_list(self.directory, provider)
             if provider.funded and not (cached and cached.is_fresh(time.time())):
                 with suppress(Failure):  # The old list serves until the next session asks.
-                    await self.fetch_list(provider)
+                    await self._fetch_list(provider)
                     changed |= self.reload()
         return changed
-
-    async def fetch_list(self, provider: Provider) -> list[str]:
-        """Raises `StepFailed`."""
-        key = await self._plan_token() if provider.signed_in else provider.key
-        return await fetch_list(self._http, self.directory, provider, key)
 
     async def remember(self, model: Model, effort: str) -> None:
         """Make this the choice of later sessions. A full disk costs only that."""
@@ -112,6 +112,10 @@ class Models:
     def stream(self, model: Model) -> ModelStream:
         """It takes the provider's key from the table at each request."""
         return partial(self._step, model)
+
+    async def _fetch_list(self, provider: Provider) -> None:
+        key = await self._plan_token() if provider.signed_in else provider.key
+        await fetch_list(self._http, self.directory, provider, key)
 
     async def _step(self, model: Model, request: Request, on_deltas: OnDeltas) -> Step:
         try:

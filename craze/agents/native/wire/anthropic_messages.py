@@ -41,6 +41,8 @@ _THINKING = {
     "display": "summarized",
     "block_binding": {"prefix_mismatch_behavior": "drop_block"},
 }
+# Buffered, a long file would arrive after minutes of pings, which count as silence.
+_UNBUFFERED = {"eager_input_streaming": True}
 _BINDING_BETA = {"anthropic-beta": "thinking-binding-controls-2026-08-01"}
 _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3.*|[a-z]+-4(-[0-5])?(-\d{8})?)")
 _STOPS: dict[str, Stop] = {
@@ -59,6 +61,7 @@ def _call(target: Target, request: Request) -> Call:
     system = {"type": "text", "text": request.system, "cache_control": _CACHE}
     tools = [
         {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+        | _UNBUFFERED
         for tool in request.tools
     ]
     settings = {

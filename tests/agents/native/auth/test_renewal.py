@@ -12,6 +12,7 @@ from craze.agents.native.auth.renewal import is_due, sign_out
 from craze.agents.native.models.service import open_models
 from craze.agents.native.wire.conversation import ModelError, Request
 from craze.agents.native.wire.http import Http
+from craze.errors import Failure
 from tests.agents.native.wire.dialogue import TOOLS, user
 from tests.support.issuer import CLIENT, PLAN_MODELS, TOKEN_PATH
 from tests.support.model_server import ModelServer, Refuse, Reply
@@ -99,6 +100,14 @@ async def test_a_session_fetches_the_plans_list_to_start(home, issuer, plan):
     )
     assert (model.efforts, model.default_effort) == (("low", "high"), "high")
     assert plan.listings == ["/plan/models?client_version=0.160.0"]
+
+
+async def test_a_session_that_cannot_start_says_why_there_is_no_list(home, issuer, plan):
+    issuer.sign_in(home / ".craze")
+    plan.listing = Refuse(503)
+    async with open_models() as models:
+        with pytest.raises(Failure, match=r"model list was not fetched: HTTP 503$"):
+            await models.start()
 
 
 async def test_a_401_is_answered_by_one_refresh(home, issuer, plan):

@@ -4,7 +4,9 @@ import json
 import socket
 import stat
 from dataclasses import replace
+from urllib.parse import urlsplit
 
+import psutil
 import pytest
 import trio
 
@@ -13,7 +15,7 @@ from craze.agents.native.auth.issuer import StepFailed
 from craze.agents.native.auth.redirect import BadPaste, judge_paste
 from craze.agents.native.auth.sign_in import new_log, open_sign_in
 from craze.agents.native.models.readiness import readiness
-from craze.agents.native.wire.http import Http, Unreachable
+from craze.agents.native.wire.http import Http
 from craze.errors import Failure
 from craze.system.locks import try_lock
 from tests.support.issuer import CLIENT, EMAIL, SUBJECT, TOKEN_PATH, query_of
@@ -34,6 +36,10 @@ async def visit(address):
         return (await http.fetch(address, within=60)).status
 
 
+def listening_ports():
+    return [c.laddr.port for c in psutil.Process().net_connections() if c.status == "LISTEN"]
+
+
 async def by_paste(issuer, log=None, **changes):
     async with open_sign_in(log or new_log("cli"), listen=False) as attempt:
         assert attempt.paste(issuer.approve(attempt.address, **changes)) == ""
@@ -50,8 +56,8 @@ async def test_a_first_sign_in_through_the_listener(issuer, account):
         assert [await visit(redirect), await visit(redirect)] == [200, 410]
         assert await attempt.finish() == (EMAIL, True, True)
         assert await attempt.fetch_models() == ["chatgpt/gpt-6.1-sol", "chatgpt/gpt-5.6-sol"]
-    with pytest.raises(Unreachable):
-        await visit(redirect)
+        assert urlsplit(redirect).port in listening_ports()
+    assert urlsplit(redirect).port not in listening_ports()
     assert query_of(attempt.address)["agent_name_hint"] == "craze"
     assert readiness().state == "ready"
     assert [record["event"] for record in records(log)] == [
