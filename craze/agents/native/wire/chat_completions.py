@@ -31,6 +31,7 @@ from craze.agents.native.wire.conversation import (
 )
 from craze.agents.native.wire.faults import Complaint
 from craze.agents.native.wire.history import Spelling, body
+from craze.agents.native.wire.openai_usage import Details, usage_of
 from protocol import codec, json_text
 
 _OPENAI_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
@@ -149,27 +150,16 @@ class _Choice:
 
 
 @dataclass(frozen=True)
-class _Details:
-    SNAKE_CASE = True
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
-    reasoning_tokens: int = 0
-
-
-@dataclass(frozen=True)
 class _Counts:
     SNAKE_CASE = True
     prompt_tokens: int = 0
     completion_tokens: int = 0
-    prompt_tokens_details: _Details = field(default_factory=_Details)
-    completion_tokens_details: _Details = field(default_factory=_Details)
+    prompt_tokens_details: Details = field(default_factory=Details)
+    completion_tokens_details: Details = field(default_factory=Details)
 
     def usage(self) -> Usage:
-        prompt = self.prompt_tokens_details
-        read, written = prompt.cached_tokens, prompt.cache_write_tokens
-        reasoning = self.completion_tokens_details.reasoning_tokens
-        uncached = max(self.prompt_tokens - read - written, 0)
-        return Usage(uncached, self.completion_tokens, reasoning, read, written)
+        sent = self.prompt_tokens, self.prompt_tokens_details
+        return usage_of(*sent, self.completion_tokens, self.completion_tokens_details)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from craze.agents.native.wire.conversation import (
 )
 from craze.agents.native.wire.faults import Complaint
 from craze.agents.native.wire.history import Spelling, body
+from craze.agents.native.wire.openai_usage import Details, usage_of
 from protocol import codec
 
 _NAMESPACE = {"type": "namespace", "name": "craze", "description": "The tools of craze's agent."}
@@ -125,27 +126,16 @@ class _Item:
 
 
 @dataclass(frozen=True)
-class _Details:
-    SNAKE_CASE = True
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
-    reasoning_tokens: int = 0
-
-
-@dataclass(frozen=True)
 class _Counts:
     SNAKE_CASE = True
     input_tokens: int = 0
     output_tokens: int = 0
-    input_tokens_details: _Details = field(default_factory=_Details)
-    output_tokens_details: _Details = field(default_factory=_Details)
+    input_tokens_details: Details = field(default_factory=Details)
+    output_tokens_details: Details = field(default_factory=Details)
 
     def usage(self) -> Usage:
-        prompt = self.input_tokens_details
-        read, written = prompt.cached_tokens, prompt.cache_write_tokens
-        reasoning = self.output_tokens_details.reasoning_tokens
-        uncached = max(self.input_tokens - read - written, 0)
-        return Usage(uncached, self.output_tokens, reasoning, read, written)
+        sent = self.input_tokens, self.input_tokens_details
+        return usage_of(*sent, self.output_tokens, self.output_tokens_details)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,19 @@
+"""Token counts as both of OpenAI's APIs give them: totals that include their details."""
+
+from dataclasses import dataclass
+
+from craze.agents.native.wire.conversation import Usage
+
+
+@dataclass(frozen=True)
+class Details:
+    SNAKE_CASE = True
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+def usage_of(sent: int, of_sent: Details, received: int, of_received: Details) -> Usage:
+    read, written = of_sent.cached_tokens, of_sent.cache_write_tokens
+    uncached = max(sent - read - written, 0)
+    return Usage(uncached, received, of_received.reasoning_tokens, read, written)
