@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint format test-agents bench clean
+.PHONY: run test lint format test-agents test-llama bench schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -29,8 +29,14 @@ format: $(VENV)/installed-lint
 test-agents: $(VENV)/installed-test
 	$(BIN)/pytest --timeout=900 tests/agents_real $(ARGS)
 
+test-llama: $(VENV)/installed-test
+	$(BIN)/pytest --timeout=900 tests/llama $(ARGS)
+
 bench: $(VENV)/installed-test
 	$(BIN)/python -m tests.bench $(ARGS)
+
+schemas: $(VENV)/installed
+	$(BIN)/python -m tests.schemas
 
 clean:
 	rm -rf $(VENV) build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
