@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from actors import Reply
 from craze.errors import Failure
@@ -20,6 +20,9 @@ from protocol.control.events import Err, Event
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AsideAnswer, AskAside, Refreshed
 from protocol.control.settings import Setting
+
+if TYPE_CHECKING:
+    from craze.workspace.sandbox.confinement import Sandbox
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,11 @@ class AgentLaunch:
     """Told of each process group, so that another craze can end them if this one is killed."""
     admit_wake: Callable[[], Awaitable[bool]] | None = None
     """Asked before a turn of the agent's own. After `True`, report that turn's start at once."""
+    sandbox: "Sandbox | None" = None
+
+    def confine(self, argv: Sequence[str]) -> list[str]:
+        """Every process that is the agent's, or that it chooses, is started through this."""
+        return self.sandbox.confine(argv) if self.sandbox else list(argv)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`craze` with no command: the interface, over a new or a saved session."""
 
 import os
+from dataclasses import replace
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -8,9 +9,11 @@ from cyclopts import Parameter
 from craze.cli.flags import (
     NO_SCREEN_FLAGS,
     NO_SESSION_FLAGS,
+    NO_WORKTREE_FLAGS,
     Continue,
     ScreenFlags,
     SessionFlags,
+    WorktreeFlags,
     exclusive,
 )
 from craze.errors import Failure
@@ -26,6 +29,7 @@ async def craze(
     continue_: Continue = False,
     resume: Resume = False,
     session: SessionFlags = NO_SESSION_FLAGS,
+    tree: WorktreeFlags = NO_WORKTREE_FLAGS,
     screen: ScreenFlags = NO_SCREEN_FLAGS,
     no_host_status: NoHostStatus = False,
 ) -> int:
@@ -37,8 +41,9 @@ async def craze(
     from craze.tui.options import OpenFirst, Opening, PickProvider, PickSaved
     from craze.tui.status.targets import reporting_targets
 
-    exclusive(continue_=continue_, resume=resume)
+    exclusive(continue_=continue_, resume=resume, worktree=tree.worktree is not None)
     settings = read_settings(session)
+    settings = replace(settings, spec=tree.onto(settings.spec))
     check_screen(screen)
     opening: Opening = OpenFirst() if continue_ or settings.choice.explicit else PickProvider()
     opening = PickSaved() if resume else opening

@@ -29,12 +29,15 @@ class StartFlags:
         Literal["read-only", "standard", "full"] | None,
         Parameter(help="What the agent may do without asking.", metavar="NAME"),
     ] = None
+    sandbox: Annotated[bool, Parameter(help="Confine the agent to its workspace.")] = False
+    no_sandbox: Annotated[bool, Parameter(help="Do not, whatever the config says.")] = False
 
     def spec(self) -> LaunchSpec:
         """Holds only what was given, so that a load keeps the rest. Raises `UsageError`."""
         exclusive(ask=self.ask, plan=self.plan)
         exclusive(fast=self.fast, no_fast=self.no_fast)
         exclusive(force=self.force, no_force=self.no_force)
+        exclusive(sandbox=self.sandbox, no_sandbox=self.no_sandbox)
         permission_mode: PermissionMode = "bypass" if self.force else "prompt"
         return LaunchSpec(
             provider=(self.provider or "").strip(),
@@ -44,6 +47,7 @@ class StartFlags:
             mode="ask" if self.ask else "plan" if self.plan else "",
             permission_mode=permission_mode if self.force or self.no_force else None,
             profile=self.profile or "",
+            sandbox=self.sandbox if self.sandbox or self.no_sandbox else None,
         )
 
 
@@ -77,6 +81,25 @@ class SessionFlags(StartFlags):
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
+class WorktreeFlags:
+    """For the commands that start a session which is saved, and so can own a worktree."""
+
+    worktree: Annotated[
+        str | None, Parameter(help="Work on a new branch, in a git worktree.", metavar="[NAME]")
+    ] = None
+    base: Annotated[
+        str | None, Parameter(help="Where that branch begins (default: HEAD).", metavar="REF")
+    ] = None
+
+    def onto(self, spec: LaunchSpec) -> LaunchSpec:
+        """Raises `UsageError`."""
+        if self.base is not None and (self.worktree is None or not self.base.strip()):
+            raise UsageError("--base needs --worktree, and a branch, tag or commit")
+        return replace(spec, worktree=self.worktree, base=(self.base or "").strip())
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
 class ScreenFlags:
     """How the interface looks."""
 
@@ -86,6 +109,7 @@ class ScreenFlags:
 
 
 NO_START_FLAGS, NO_SESSION_FLAGS, NO_SCREEN_FLAGS = StartFlags(), SessionFlags(), ScreenFlags()
+NO_WORKTREE_FLAGS = WorktreeFlags()
 Continue = Annotated[
     bool, Parameter(name=["--continue", "-c"], help="Load this directory's latest session.")
 ]

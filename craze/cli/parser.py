@@ -10,9 +10,9 @@ from cyclopts import App, CycloptsError, Parameter
 from craze import __version__
 from craze.cli.commands import COMMANDS, DEFAULT
 from craze.cli.usage import Fault, describe_fault
-from craze.cli.words import may_be_mistaken, protect_text
+from craze.cli.words import complete_worktree_flag, may_be_mistaken, protect_text
 from craze.errors import UsageError
-from craze.store.paths import refuse_craze_config
+from craze.store.paths import refuse_craze_config, refuse_in_sandbox
 
 _VERSION_FLAGS = ("--version", "-v")
 # A `--no-` flag exists only where it is declared, and no value is ever read as JSON.
@@ -56,6 +56,7 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     app = build_app(with_default=not is_named)
     chain, apps, rest = app.parse_commands(list(takewhile(lambda word: word[:1] != "-", words)))
     prefix, target, rest = " ".join(("craze", *chain)), apps[-1], list(words[len(chain) :])
+    rest = complete_worktree_flag(rest)
     if target.default_command and any(map(may_be_mistaken, rest)):
         rest = protect_text(rest, _flags_with_values(target))
     try:
@@ -65,6 +66,7 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     command = COMMANDS[words[0]] if is_named else DEFAULT
     if command.reads_config and function is target.default_command:
         refuse_craze_config()
+        refuse_in_sandbox()
     return partial(function, *bound.args, **bound.kwargs), prefix
 
 

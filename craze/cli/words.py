@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Sequence
+from itertools import pairwise
 
 _FLAG = re.compile(r"--?[A-Za-z][A-Za-z0-9_-]*(=.*)?|--", re.DOTALL)
 _HELP = ("-h", "--help")
@@ -9,6 +10,15 @@ _HELP = ("-h", "--help")
 
 def may_be_mistaken(word: str) -> bool:
     return word in _HELP or (word.startswith("-") and not _FLAG.fullmatch(word))
+
+
+def complete_worktree_flag(words: Sequence[str]) -> list[str]:
+    """`--worktree` takes the next word as its name only if that is one word, and no flag."""
+    completed, flags_end = list(words), [*words, "--"].index("--")
+    for place, (word, following) in enumerate(pairwise([*words[:flags_end], "--"])):
+        if word == "--worktree" and (following.startswith("-") or following.split() != [following]):
+            completed[place] = "--worktree="
+    return completed
 
 
 def protect_text(words: Sequence[str], flags_with_values: Container[str]) -> list[str]:

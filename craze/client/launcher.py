@@ -87,6 +87,8 @@ class Launcher:
         """A new session. A `spec` stands in for the command line's, and saves no default."""
         request = self.new_request(provider, workspace, spec)
         async with self.hosting.host(request, self._environment()) as launched:
+            if self.spec.worktree:  # The name is taken now, so later sessions get their own.
+                self.spec = replace(self.spec, worktree="")
             yield launched
 
     @asynccontextmanager

@@ -44,7 +44,7 @@ class SpawnedHost:
         as it is by a cancellation unless `keep_if_cancelled`.
         """
         try:
-            line = self._accepted(await self._answer(within))
+            line = self._accepted(await self._answer(within + self.request.spec.setup_seconds))
         except BaseException as error:
             if isinstance(error, Failure) or not keep_if_cancelled:
                 await self.end()

@@ -23,9 +23,12 @@ from actors import (
 from craze.host.audience import Audience
 from craze.host.connection import run_connection
 from craze.host.doorway import Doorway
+from craze.host.files import Files
+from craze.host.herald import run_herald
 from craze.host.idle import watch_idleness
 from craze.host.journal_keeper import JournalKeeper
 from craze.host.listener import listen
+from craze.host.postman import run_postman
 from craze.host.registrar import run_registrar
 from craze.host.services import Services
 from craze.session.actor import Session, run_session
@@ -46,6 +49,7 @@ class HostPlan:
     """With none, clients come only through `Host.accept`."""
     idle_limit: float | None = None
     """With none, the host lives as long as whoever opened it."""
+    notifies: bool = False
     stop: StopRequest = field(default_factory=StopRequest)
 
 
@@ -76,7 +80,7 @@ class Host:
         self.stop.make(cause)
 
     async def _start(self, tree: Supervisor) -> None:
-        plan = self._plan
+        plan, launch = self._plan, self._plan.session.launch
         await tree.start("journal", plan.keeper.run)
         self._session = await tree.start(
             "session", run_session, replace(plan.session, wakes=self._commands), None
@@ -89,11 +93,17 @@ class Host:
             registrar=registrar.value,
             audience=Audience(self.session.changes),
             attaches=self._attaches,
+            files=Files(launch.workspace, plan.session.recording, launch.confine, launch.groups),
             request_stop=self.request_stop,
             session_closed=trio.Event(),
         )
         self._connections: Child[Supervisor] = await tree.start("connections", _hold_connections)
         await tree.start("journal news", self._pass_on_journal_failure)
+        await tree.start("postman", run_postman, self._services, self._commands, on_crash="isolate")
+        if plan.notifies:
+            await tree.start(
+                "herald", run_herald, self._services, plan.session.clock, on_crash="isolate"
+            )
         if plan.idle_limit is not None:
             watched = self._services, (self._attaches, self._commands), self.stop, plan.idle_limit
             await tree.start("idle watcher", watch_idleness, *watched, on_crash=Restart())

@@ -18,10 +18,12 @@ from craze.host.aftermath import remember_start
 from craze.host.doorway import Doorway, open_doorway
 from craze.host.planning import plan_session
 from craze.host.saved import RequestRefused, claim, row_for, save_record
+from craze.host.workplace import in_worktree, record_last_turn
 from craze.session.messages import Remark
 from craze.store.claims import SessionHeld
 from craze.store.config import Config, load_config
 from craze.store.groups import reap_dead_hosts
+from craze.store.ssh_agent import follow_ssh_agent
 from craze.system.ids import uuid7
 from protocol.control.errors import Refusal
 from protocol.control.events import Notice, NoticeEvent
@@ -33,6 +35,7 @@ log = logging.getLogger(__name__)
 async def serve(request: HostRequest, announce: Callable[[ReadyLine], None]) -> None:
     """Host a session until it is stopped. `announce` is called once, also when this fails."""
     stop = StopRequest()
+    follow_ssh_agent()
     # Held to the very end: a second signal that nobody reads would kill the process mid-stop.
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with open_tasks() as tasks, AsyncExitStack() as stack:
@@ -76,7 +79,13 @@ async def _open(
         await trio.to_thread.run_sync(reap_dead_hosts)
         # Read again under the claim: the last holder wrote the row as it left.
         row = row_for(replace(request, load=session_id)) if request.load else None
+        if row is None and request.spec.worktree is not None:
+            request = await stack.enter_async_context(
+                in_worktree(request, session_id, config, stop)
+            )
         planned = plan_session(request, config, session_id, row, stoppable=detached)
+        if planned.session.recording:
+            stack.push_async_callback(record_last_turn, planned.session.recording)
         session = replace(planned.session, save=partial(save_record, planned.session.info))
         unattended = session.launch.spec.unattended
         limit = config.host_idle_exit_unattended if unattended else config.host_idle_exit
@@ -84,6 +93,7 @@ async def _open(
             session=session,
             keeper=planned.keeper,
             idle_limit=limit if detached else None,
+            notifies=detached,
             stop=stop,
         )
         if detached or config.control_socket:

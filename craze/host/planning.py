@@ -9,6 +9,7 @@ from craze.agents.interface import AgentLaunch
 from craze.agents.providers import find_provider
 from craze.host.journal_keeper import JournalKeeper
 from craze.host.saved import RequestRefused, restored_spec, unrun_notices
+from craze.host.workplace import recording_for, sandbox_for
 from craze.session.plan import SessionPlan, Title
 from craze.store.config import Config
 from craze.store.groups import GroupFile
@@ -36,6 +37,8 @@ HOST_CAPABILITIES = Capabilities(
     notices=True,
     queue_move=True,
     row_watch=True,
+    inbox=True,
+    checks=True,
 )
 
 
@@ -54,11 +57,14 @@ def plan_session(
     stoppable: bool = False,
     one_shot: bool = False,
 ) -> Planned:
-    """For a new session, or with `row` for a load. Nothing is started or written yet."""
+    """For a new session, or with `row` for a load. No agent is started yet."""
     spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
     workspace = row.cwd if row else request.workspace
     if (provider := find_provider(spec.provider, config)) is None:
         raise RequestRefused(f"this craze knows no provider {row_text(spec.provider, 64)}")
+    if spec.sandbox is None and config.sandbox.enabled:
+        spec = replace(spec, sandbox=True)  # Saved so, and then no change of the config lifts it.
+    recording = None if one_shot else recording_for(session_id, workspace, config)
     info = SessionInfo(
         session_id=session_id,
         provider_session_id="",
@@ -67,7 +73,7 @@ def plan_session(
         workspace=workspace,
         provider=ProviderName(provider.id, provider.label),
         catalogs=Catalogs(),
-        capabilities=replace(HOST_CAPABILITIES, stop=stoppable),
+        capabilities=replace(HOST_CAPABILITIES, stop=stoppable, checkpoints=recording is not None),
         retry_horizon=RetryHorizon(),
         permission_mode="prompt" if spec.asks_permission else "bypass",
         started_at=format_time(time.time()),
@@ -81,6 +87,9 @@ def plan_session(
         agent_bin=request.agent_bin,
         groups=GroupFile(request.host_id),
     )
+    if spec.sandbox:
+        sandbox = sandbox_for(spec, workspace, provider, request.agent_bin, config)
+        launch = replace(launch, sandbox=sandbox)
     keeper = JournalKeeper(_header(info, launch), enabled=config.journal)
     plan = SessionPlan(
         info=info,
@@ -88,6 +97,7 @@ def plan_session(
         make_agent=agent_maker(provider, config),
         journal=keeper.journal,
         sync_journal=keeper.request_sync,
+        recording=recording,
         title=_title(request, row),
         one_shot=one_shot,
         preface=unrun_notices(row) if row else (),

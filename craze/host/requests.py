@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import trio
 
-from actors import ActorGone, Reply
+from actors import ActorGone, Reply, open_tasks
 from craze import __version__
 from craze.host.asides import Asides
 from craze.host.attachment import Attachment
@@ -26,6 +26,7 @@ from protocol.control.commands import SessionCommand, Stop
 from protocol.control.errors import Refusal
 from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
 from protocol.control.requests import HOST_METHODS, HostCall, read_call, read_envelope
+from protocol.control.workspace import RunCheck, ShowDiff
 from protocol.jsonrpc import RequestId
 from protocol.lines import LineTooLong
 
@@ -92,6 +93,11 @@ class Requests:
                 ):
                     self.attachment.end()
                 await self._answer_now(request_id, Empty())
+            case queries.CheckInbox():
+                if self._host.attaches.raised:  # Whoever rang must find the next host.
+                    raise closing()
+                self._host.doorbell.publish(True)
+                await self._answer_now(request_id, Empty())
             case queries.ListSessions():
                 later(self._host.listing)
             case queries.WatchRow():
@@ -101,6 +107,8 @@ class Requests:
                 later(partial(self._asides.ask, call), partial(self._asides.release, call.aside_id))
             case queries.CancelAside():
                 later(partial(self._asides.withdraw, call.aside_id))
+            case ShowDiff() | RunCheck():
+                later(partial(self._about_files, call))
             case queries.Sync() | queries.RefreshModels():
                 later(partial(self._behind_barrier, partial(self._query, call)))
             case _:
@@ -130,6 +138,17 @@ class Requests:
 
     async def _query(self, call: queries.SessionQuery) -> object:
         return await self._host.session.ref.ask(Perform, call, "")
+
+    async def _about_files(self, call: ShowDiff | RunCheck) -> object:
+        """A check can take hours, so a stop does not wait for it."""
+
+        async def give_up() -> None:
+            await self._host.session_closed.wait()
+            raise Refusal("context", "the session ended meanwhile")
+
+        async with open_tasks() as tasks:
+            tasks.start_soon(give_up)
+            return await self._host.files.serve(call)
 
     async def _greet(self, call: Hello) -> Welcome:
         if self.greeting:

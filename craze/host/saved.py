@@ -58,7 +58,12 @@ def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
         f.name: value for f in fields(given) if (value := getattr(given, f.name)) != f.default
     }
     return replace(
-        saved, **{**explicit, "provider": saved.provider, "unattended": given.unattended}
+        replace(saved, **explicit),
+        provider=saved.provider,
+        unattended=given.unattended,
+        worktree=saved.worktree,
+        base="",
+        hidden_paths=(*dict.fromkeys((*saved.hidden_paths, *given.hidden_paths)),),
     )
 
 

@@ -1,12 +1,13 @@
 """What the rest of a host offers to each of its connections."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import trio
 
-from actors import Fence, Ref
+from actors import Fence, Latest, Ref
 from craze.host.audience import Audience
+from craze.host.files import Files
 from craze.host.registrar import RegistrarMessage
 from craze.session.actor import Session
 from craze.session.messages import ReadRow
@@ -22,8 +23,11 @@ class Services:
     registrar: Ref[RegistrarMessage]
     audience: Audience
     attaches: Fence
+    files: Files
     request_stop: Callable[[str], None]
     session_closed: trio.Event
+    doorbell: Latest[bool] = field(default_factory=lambda: Latest(False))
+    """Publish True once a message that owes a wake is in the store."""
 
     async def listing(self) -> Listing:
         row, head = await self.session.ref.ask(ReadRow)

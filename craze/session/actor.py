@@ -11,6 +11,8 @@ from actors import Latest, Mailbox, Ref, Reply, Started, Supervisor, open_superv
 from craze.session import calls, messages, reports
 from craze.session.agent_link import AgentLink
 from craze.session.asks import Asks
+from craze.session.checkpoints import Checkpoints
+from craze.session.chronicler import Chronicler
 from craze.session.conductor import Conductor
 from craze.session.documents import info_of, load_of, row_of
 from craze.session.facts import Facts
@@ -91,13 +93,20 @@ async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[Session
     recorder = Recorder(plan.save, itself) if plan.save else None
     if recorder:
         await children.start("recorder", recorder.run)
+    chronicler = Chronicler(plan.recording, itself) if plan.recording else None
+    if chronicler:
+        await children.start("chronicler", chronicler.run)
     agent, asks = AgentLink(plan, log.model, children, itself), Asks(log)
+    checkpoints = Checkpoints(chronicler, log)
     return Parts(
         plan=plan,
         log=log,
         agent=agent,
         asks=asks,
-        conductor=Conductor(plan, log, queue.value, agent, asks, watchdog.value.publish),
+        conductor=Conductor(
+            plan, log, queue.value, agent, asks, checkpoints, watchdog.value.publish
+        ),
+        checkpoints=checkpoints,
         settings=SettingChanges(log.model, agent),
         identity=Identity(plan.title, log, agent, recorder),
         subagents=Subagents(log, children),
@@ -121,6 +130,10 @@ async def _take(session: Parts, message: SessionMessage) -> None:
                 session.agent.end_run()
         case messages.SaveFailed(error):
             session.log.append(MetaEvent(Delta(index_err=error)))
+        case messages.FilesRecorded():
+            await session.conductor.take_recorded(message)
+        case messages.FilesRewound():
+            session.checkpoints.take_rewound(message)
         case messages.Remark(event):
             session.log.append(event)
         case messages.ReadLoad(reply):

@@ -14,6 +14,7 @@ from craze.session.parts import Parts
 from protocol.control import commands, limits, queries
 from protocol.control.calls import Empty
 from protocol.control.errors import Refusal
+from protocol.control.workspace import Rewind
 from protocol.text import size
 
 ASIDES_AT_ONCE = 2
@@ -52,6 +53,11 @@ async def perform(session: Parts, message: Perform) -> None:
             session.identity.rename(reply, session.agent.redact(call.title), cause)
         case commands.CancelSubagent():
             _cancel_subagent(session, reply, call.agent_id)
+        case Rewind():
+            turns.require_open(conductor.state)
+            work = conductor.state.holder is not None, session.subagents.running
+            is_working = any(work) or session.agent.background_work
+            session.checkpoints.rewind(reply, call, is_working=is_working)
         case commands.AnswerAsk():
             session.asks.answer(call.ask_id, call.answer, cause)
             reply.send(Empty())

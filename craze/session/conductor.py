@@ -13,12 +13,14 @@ from craze.session import turns
 from craze.session.agent_link import AgentLink
 from craze.session.agent_run import AgentRun
 from craze.session.asks import Asks
+from craze.session.checkpoints import Checkpoints
 from craze.session.log import EventLog
-from craze.session.messages import Errand, answer_with
+from craze.session.messages import Errand, FilesRecorded, answer_with
 from craze.session.plan import SessionPlan
 from craze.session.queue import ChangeQueue, Enqueue, QueueOrder, Take
 from craze.session.rows import Settlement, unknown_row
 from craze.store.journal_lines import PromptEndNote, PromptNote
+from craze.workspace.recording import UNRECORDED, Recorded
 from protocol.control.commands import Cancel, CancelResult, Prompt, PromptResult
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurnEvent, QueueEvent, Row
@@ -35,11 +37,12 @@ class Conductor:
         queue: Ref[ChangeQueue],
         agent: AgentLink,
         asks: Asks,
+        checkpoints: Checkpoints,
         watch_cancel: Callable[[str], None],
     ) -> None:
         self.state = turns.Turns()
         self._plan, self._log, self._queue, self._agent, self._asks = plan, log, queue, agent, asks
-        self._watch_cancel = watch_cancel
+        self._checkpoints, self._watch_cancel = checkpoints, watch_cancel
         self._sent_at = 0.0
 
     def enter(self, phase: turns.Phase, error: str = "") -> None:
@@ -99,8 +102,9 @@ class Conductor:
     ) -> None:
         """End the open asks, and whichever turn holds the session."""
         self._asks.end_all("cancelled", "cancel", cause)
-        holder = self.state.holder
-        if self.state.current and not self.state.current.sent:
+        current = self.state.current
+        holder = self.state.foreign if current and current.ending else self.state.holder
+        if current and not current.sent:
             await self.end_turn(CANCELLED)
         elif holder is not None and not self.state.cancelling:
             self.state = replace(self.state, cancelling=True)
@@ -113,15 +117,21 @@ class Conductor:
         self._take(turns.disarm(self.state, reason, detail=detail, cause=cause))
 
     async def end_turn(self, ending: TurnEnded) -> None:
-        if self.state.current is None:
+        if (current := self.state.current) is None or current.ending:
             return
         self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
-        queued = await self._ask_queue(
-            turns.settlement(self.state, ending, one_shot=self._plan.one_shot)
-        )
-        arrived = sum(1 if event.queue_change == "queued" else -1 for event in queued)
-        self._note_end(ending)
-        self._take(turns.settle(self.state, ending, queued, len(self._log.model.queue) + arrived))
+        if current.sent and self._checkpoints.are_kept:
+            self.state = replace(
+                self.state, current=replace(current, ending=ending), cancelling=False
+            )
+            self._checkpoints.follow(self.state)
+        else:
+            await self._settle(ending, UNRECORDED)
+
+    async def take_recorded(self, message: FilesRecorded) -> None:
+        self._checkpoints.take_recorded(message)
+        if self.state.current and self.state.current.ending:
+            await self._settle(self.state.current.ending, message.recorded)
 
     async def take_foreign(self, event: ForeignTurnEvent) -> None:
         self._log.append(event)
@@ -135,22 +145,33 @@ class Conductor:
 
     async def send_turn(self) -> None:
         """Hand a turn that has begun to the agent, first starting the agent again if it died."""
-        current = self.state.current
+        current, is_recorded = self.state.current, self._checkpoints.follow(self.state)
         if current is None or current.sent:
             return
         await self._agent.ensure_running()
-        if self._agent.run and self._agent.is_ready:
+        if self._agent.run and self._agent.is_ready and is_recorded:
             self.state = replace(self.state, current=replace(current, sent=True))
             self._agent.has_history, self._sent_at = True, trio.current_time()
             self._plan.journal.write_note(
                 PromptNote(attempt=self.state.count, text=current.prompt.text)
             )
-            deliver = partial(_deliver, self._agent.run, current.prompt)
+            deliver = partial(
+                _deliver, self._agent.run, self._checkpoints.with_note(current.prompt)
+            )
             self._agent.send(Errand(deliver, lambda _: None, in_order=True, limit=math.inf))
 
     def close(self) -> None:
         self._note_end(TurnEnded("closing"))
         self._take(turns.close(self.state))
+
+    async def _settle(self, ending: TurnEnded, recorded: Recorded) -> None:
+        queued = await self._ask_queue(
+            turns.settlement(self.state, ending, one_shot=self._plan.one_shot)
+        )
+        arrived = sum(1 if event.queue_change == "queued" else -1 for event in queued)
+        pending = len(self._log.model.queue) + arrived
+        self._note_end(ending)
+        self._take(turns.settle(self.state, ending, queued, pending, recorded))
 
     def _take(self, step: turns.Step) -> None:
         self.state, events = step

@@ -9,12 +9,15 @@ import trio
 from actors import Reply
 from craze.agents.interface import Agent, Report
 from craze.session.log import Opening
+from craze.session.turns import Span
+from craze.workspace.recording import Recorded
 from protocol.control.calls import Empty
 from protocol.control.commands import SessionCommand
 from protocol.control.documents import LastTurn, SessionInfo, SessionRow
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event
 from protocol.control.queries import AsideAnswer, AskAside, Attach, SessionQuery
+from protocol.control.workspace import Rewound
 
 R = TypeVar("R")
 
@@ -130,6 +133,19 @@ class SaveFailed:
     error: str
 
 
+@dataclass(frozen=True)
+class FilesRecorded:
+    span: Span | None
+    """The one that has begun, or None for the end of the last."""
+    recorded: Recorded
+
+
+@dataclass(frozen=True)
+class FilesRewound:
+    reply: Reply[Rewound]
+    outcome: Rewound | Refusal
+
+
 SessionMessage: TypeAlias = (
     Perform
     | Subscribe
@@ -143,6 +159,8 @@ SessionMessage: TypeAlias = (
     | ErrandDone
     | CancelOverdue
     | SaveFailed
+    | FilesRecorded
+    | FilesRewound
 )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from actors import Reply
 from craze.session.agent_link import AgentLink
 from craze.session.asks import Asks
+from craze.session.checkpoints import Checkpoints
 from craze.session.conductor import Conductor
 from craze.session.facts import Facts
 from craze.session.identity import Identity
@@ -22,6 +23,7 @@ class Parts:
     agent: AgentLink
     asks: Asks
     conductor: Conductor
+    checkpoints: Checkpoints
     settings: SettingChanges
     identity: Identity
     subagents: Subagents

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from actors import Fence
 from craze.agents.interface import AgentLaunch, MakeAgent
 from craze.store.journal import Journal
+from craze.workspace.recording import Recording
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
 from protocol.control.launch import LaunchSpec
@@ -43,6 +44,8 @@ class SessionPlan:
     sync_journal: Callable[[], None] = lambda: None
     """Asks for the journal to be put on disk, and does not wait for that."""
     save: SaveRecord | None = None
+    recording: Recording | None = None
+    """Keeps checkpoints of the files."""
     title: Title = field(default_factory=Title)
     preface: tuple[Event, ...] = ()
     """Appended once the start has succeeded, and so after any history."""

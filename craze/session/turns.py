@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from craze.agents.interface import AgentPrompt, TurnEnded
 from craze.session.rows import Settlement
+from craze.workspace.recording import UNRECORDED, Recorded
 from protocol.control.errors import Refusal
 from protocol.control.events import (
     DoneEvent,
@@ -18,6 +19,7 @@ from protocol.control.events import (
     TurnEvent,
 )
 from protocol.control.settings import Delta, SendNowSection
+from protocol.transcript.shell_context import strip
 
 Phase: TypeAlias = Literal["starting", "start_failed", "open", "closed"]
 Admission: TypeAlias = Literal["start", "queue", "arm", "interject"]
@@ -32,6 +34,17 @@ class Running:
     row: Row | None = None
     sent: bool = False
     """Whether the prompt is on its way to the agent, which may first have to start again."""
+    ending: TurnEnded | None = None
+    """The agent has finished, and the turn ends as soon as its files are recorded."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of work, with the files recorded before and after it."""
+
+    turn: int
+    prompt: str = ""
+    foreign: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +88,7 @@ def admit_prompt(state: Turns, mode: str, *, can_interject: bool) -> Admission:
     if mode == "interject":
         if not can_interject and (state.current or state.foreign is None):
             raise Refusal("unsupported", "this agent takes no interjections")
-        if not (state.current and state.current.sent):
+        if not (state.current and state.current.sent) or state.current.ending:
             raise Refusal("not_in_turn", "there is no turn to add to")
         return "interject"
     if state.holder is None:
@@ -106,6 +119,13 @@ def begin(
     return Turns(state.phase, state.count + 1, running), [started]
 
 
+def span_of(state: Turns) -> Span | None:
+    """What the agent does by itself counts as part of the turn before, which set it going."""
+    if state.current:
+        return None if state.current.ending else Span(state.count, strip(state.current.prompt.text))
+    return None if state.foreign is None else Span(state.count, foreign=state.foreign)
+
+
 def arm(state: Turns, armed: Armed) -> Step:
     section = SendNowSection(True, armed.prompt.text, armed.from_row, armed.turn)
     return replace(state, armed=armed), [MetaEvent(Delta(send_now=section), cause=armed.cause)]
@@ -133,7 +153,13 @@ def settlement(state: Turns, ending: TurnEnded, *, one_shot: bool) -> Settlement
     return replace(base, take_row=state.armed.from_row if state.armed else "", take_head=True)
 
 
-def settle(state: Turns, ending: TurnEnded, queued: Sequence[QueueEvent], pending: int) -> Step:
+def settle(
+    state: Turns,
+    ending: TurnEnded,
+    queued: Sequence[QueueEvent],
+    pending: int,
+    recorded: Recorded = UNRECORDED,
+) -> Step:
     """End the current turn and begin its successor, given what the queue did and has left."""
     assert state.current
     current, error = state.current, ending.error
@@ -154,6 +180,8 @@ def settle(state: Turns, ending: TurnEnded, queued: Sequence[QueueEvent], pendin
         synthetic=_was_not_taken(ending) or not current.sent,
         next=after.current.id if after.current else "",
         pending=pending,
+        checkpoint=recorded.turn,
+        files=recorded.files,
     )
     agents_end = (
         [] if ended.synthetic else [ErrorEvent(error) if error else DoneEvent(ending.stop_reason)]

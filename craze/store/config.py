@@ -6,18 +6,21 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from craze.errors import Failure
+from craze.store.config_fleet import MessageLimits, Notifications
 from craze.store.config_tables import (
     AgentConfig,
     Machine,
     McpServer,
+    SandboxConfig,
     Table,
     read_agent,
     read_keys,
     read_machine,
     read_mcp_server,
+    read_sandbox,
 )
 from craze.store.durations import parse_limit
 from craze.store.paths import config_path, display_path
@@ -26,6 +29,7 @@ from craze.system.terminal_text import row_text
 from protocol.text import MIB
 
 T = TypeVar("T")
+_Settings = TypeVar("_Settings", Notifications, MessageLimits)
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _ON, _OFF = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 
@@ -59,12 +63,17 @@ class Config:
     background: bool = True
     host_status: bool = True
     provider_retries: int = 3
+    checkpoints: bool = True
+    worktree_setup: str = ""
+    sandbox: SandboxConfig = field(default_factory=SandboxConfig)
     agent_paths: Mapping[str, str] = field(default_factory=dict)
     agents: Mapping[str, AgentConfig] = field(default_factory=dict)
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     machines: Mapping[str, Machine] = field(default_factory=dict)
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     compat_claude: ClaudeCompat = ClaudeCompat()
+    notifications: Notifications = field(default_factory=Notifications)
+    messages: MessageLimits = field(default_factory=MessageLimits)
     problems: tuple[str, ...] = ()
     """One line for each thing that the user should fix. A broken file is a single problem."""
     broken: str = ""
@@ -86,10 +95,21 @@ def load_config() -> Config:
             journal=False,
             control_socket=False,
             detach=False,
+            checkpoints=False,
+            sandbox=_sandbox_despite(error),
             problems=(problem,),
             broken=str(error),
         )
     return interpret(document, os.environ)
+
+
+def _sandbox_despite(broken: BrokenConfig) -> SandboxConfig:
+    """A file that may ask for a sandbox stops every agent until it can be read."""
+    try:
+        may_ask = "sandbox" in decode_text(read_bytes(config_path()))
+    except OSError:
+        may_ask = False
+    return SandboxConfig(enabled=True, fault=str(broken)) if may_ask else SandboxConfig()
 
 
 def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
@@ -118,6 +138,7 @@ def interpret(document: Mapping[str, object], environ: Mapping[str, str]) -> Con
     socket = top.switch("control_socket", "control socket", environ)
     agents = top.entries("agents", read_agent)
     claude = top.section("compat").section("claude")
+    worktree = top.section("worktree")
     return Config(
         theme=top.value("theme", _text, "") or default.theme,
         provider=top.value("provider", _text, ""),
@@ -132,6 +153,9 @@ def interpret(document: Mapping[str, object], environ: Mapping[str, str]) -> Con
         background=top.value("background", _flag, True),
         host_status=top.value("host_status", _flag, True),
         provider_retries=top.value("provider_retries", _retries, default.provider_retries),
+        checkpoints=top.value("checkpoints", _flag, True),
+        worktree_setup=worktree.value("setup", _text, ""),
+        sandbox=top.value("sandbox", read_sandbox, default.sandbox),
         agent_paths={name: path for name, path in agents.items() if isinstance(path, str)},
         agents={name: agent for name, agent in agents.items() if isinstance(agent, AgentConfig)},
         mcp=top.entries("mcp", read_mcp_server),
@@ -140,7 +164,9 @@ def interpret(document: Mapping[str, object], environ: Mapping[str, str]) -> Con
         compat_claude=ClaudeCompat(
             **{part.name: claude.value(part.name, _flag, True) for part in fields(ClaudeCompat)}
         ),
-        problems=(*problems, *top.misspellings(), *claude.misspellings()),
+        notifications=top.section("notifications").settings(Notifications),
+        messages=top.section("messages").settings(MessageLimits),
+        problems=(*problems, *top.misspellings(), *claude.misspellings(), *worktree.misspellings()),
     )
 
 
@@ -161,6 +187,12 @@ class _Section:
 
     def section(self, key: str) -> "_Section":
         return _Section(self.value(key, _table, {}), f"{self._prefix}{key}.", self._problems)
+
+    def settings(self, kind: type[_Settings]) -> _Settings:
+        """The whole table, as a class whose fields say how each is read."""
+        values = {f.name: self.value(f.name, f.metadata["read"], f.default) for f in fields(kind)}
+        self._problems += self.misspellings()
+        return kind(**cast(dict[str, Any], values))
 
     def switch(self, key: str, feature: str, environ: Mapping[str, str]) -> bool:
         """On only if neither the file nor the variable says off, or anything unintelligible."""

@@ -1,4 +1,4 @@
-"""The named entries of `config.toml`: agents, MCP servers, machines and keys.
+"""The named entries of `config.toml`: agents, MCP servers, machines, keys and the sandbox.
 
 Each reader takes one entry's TOML value and returns it typed, or raises a `ValueError` that
 never quotes the value, since it may be a secret.
@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
+from craze.system.terminal_text import row_text
 from protocol.codec import from_json
 
 
@@ -28,6 +29,8 @@ class AgentConfig(Table):
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     label: str = ""
     protocol: Literal["acp", "text"] = "acp"
+    state: tuple[str, ...] = ()
+    """What it may write in a sandbox, besides the workspace."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +62,18 @@ class Machine(Table):
     craze: str = "craze"
 
 
+@dataclass(frozen=True, kw_only=True)
+class SandboxConfig(Table):
+    """`[sandbox]`. One with a `fault` is enabled and unusable, so that a typo opens nothing."""
+
+    enabled: bool = False
+    network: bool = True
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    hide: tuple[str, ...] = ()
+    fault: str = ""
+
+
 T = TypeVar("T", bound=Table)
 
 
@@ -75,7 +90,21 @@ def read_agent(name: str, value: object) -> AgentConfig | str:
     agent = _read_table(AgentConfig, value)
     if not agent.command or not agent.command[0]:
         raise ValueError("command is empty")
+    _check_paths("state", agent.state)
     return agent
+
+
+def read_sandbox(value: object) -> SandboxConfig:
+    """Unlike the other readers, this returns its fault."""
+    try:
+        sandbox = _read_table(SandboxConfig, value)
+        for key in [*sandbox.unknown, *(["fault"] if sandbox.fault else [])]:
+            raise ValueError(f"{row_text(key, 80)} is not a setting")
+        for key in ("read", "write", "hide"):
+            _check_paths(key, getattr(sandbox, key))
+    except ValueError as error:
+        return SandboxConfig(enabled=True, fault=f"config.toml: [sandbox]: {error}")
+    return sandbox
 
 
 def read_mcp_server(_name: str, value: object) -> McpServer:
@@ -114,6 +143,11 @@ def _read_table(kind: type[T], value: object) -> T:
         if not isinstance(pairs, dict) or not all(isinstance(v, str) for v in pairs.values()):
             raise ValueError(f"{key} must be a table of strings")
     return from_json(kind, value)
+
+
+def _check_paths(key: str, paths: tuple[str, ...]) -> None:
+    if not all(path.startswith(("/", "~/")) and "\0" not in path for path in paths):
+        raise ValueError(f"each path in {key} must start with / or ~/")
 
 
 def _words(command: str) -> list[str]:

@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from craze.errors import Failure
-from craze.store.index_rules import IndexRow, TitleSource, merged, newest_first, with_row
+from craze.store.index_rules import MAX_ROWS, IndexRow, TitleSource, merged, newest_first, with_row
 from craze.store.paths import index_path
 from craze.system.directories import make_directories
 from craze.system.files import read_text, reason, remove_temporaries, replace_file
@@ -70,10 +70,11 @@ def record_session(
             title=title,
             launch=launch,
             incarnation=incarnation,
+            worktree=(launch.worktree if launch else "") or "",
             updated_at=format_time(time.time() if now is None else now),
         )
         row = merged(file.rows, news, title_source)
-        file.write(with_row(file.rows, row))
+        file.write(with_row(file.rows, row, starred=_starred(file.rows)))
         return row
 
 
@@ -89,6 +90,30 @@ def ensure_craze_id(row: IndexRow, *, lock_seconds: float = 2.0) -> IndexRow:
             current = replace(current, craze_id=uuid7())
             file.write([current if each.key == row.key else each for each in file.rows])
         return current
+
+
+def remove_session(session_id: str) -> None:
+    """Drop every row of a session. The caller holds its claim, so no host writes them again."""
+    with _locked(10.0) as file:
+        file.write([row for row in file.rows if row.id != session_id])
+
+
+def put_back(rows: Sequence[IndexRow]) -> None:
+    """Undo `remove_session`. A row that is there already stays as it is."""
+    with _locked(10.0) as file:
+        file.write(list({row.key: row for row in (*rows, *file.rows)}.values()))
+
+
+def _starred(rows: Sequence[IndexRow]) -> set[str]:
+    """Read only once the index is full. While the stars cannot be read, every row has one."""
+    if len(rows) < MAX_ROWS:
+        return set()
+    from craze.store.identities import read_identities
+
+    try:
+        return {session for session, identity in read_identities().items() if identity.starred}
+    except Failure:
+        return {row.id for row in rows}
 
 
 class _IndexFile:

@@ -1,6 +1,6 @@
 """A row of the session index, and the rules for changing the rows. No I/O."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -40,6 +40,8 @@ class IndexRow:
     launch: LaunchSpec | None = None
     incarnation: str = ""
     """The session's latest run, which names its latest journal."""
+    worktree: str = ""
+    """The name of the worktree that it owns."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
@@ -94,6 +96,7 @@ def merged(rows: Sequence[IndexRow], news: IndexRow, title_source: TitleSource) 
         updated_at=max(news, latest, key=lambda row: row.updated).updated_at,
         launch=news.launch or latest.launch,
         incarnation=news.incarnation or latest.incarnation,
+        worktree=news.worktree or latest.worktree,
         unknown={**(same_key.unknown if same_key else {}), **latest.unknown},
     )
     return retitled(row, news.title, title_source)
@@ -108,17 +111,19 @@ def retitled(row: IndexRow, text: str, source: TitleSource) -> IndexRow:
     return replace(row, title=title, pinned=row.pinned or source == "user")
 
 
-def with_row(rows: Sequence[IndexRow], row: IndexRow, cap: int = MAX_ROWS) -> list[IndexRow]:
+def with_row(
+    rows: Sequence[IndexRow], row: IndexRow, cap: int = MAX_ROWS, starred: Container[str] = ()
+) -> list[IndexRow]:
     """The rows with `row` as the last line, and others dropped to meet the cap."""
     others = [other for other in rows if other.key != row.key]
-    droppable = [other for other in others if not _is_kept(other)]
+    droppable = [other for other in others if not (_is_kept(other) or other.id in starred)]
     droppable.sort(key=lambda other: (other.unattended is None, other.updated))
     dropped = {other.key for other in droppable[: max(0, len(others) + 1 - cap)]}
     return [*(other for other in others if other.key not in dropped), row]
 
 
 def _is_kept(row: IndexRow) -> bool:
-    return bool(row.unknown.get("starred") or row.unknown.get("worktree"))
+    return bool(row.unknown.get("starred") or row.worktree)
 
 
 def _mark(launch: LaunchSpec | None) -> Unattended | None:

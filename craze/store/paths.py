@@ -7,14 +7,14 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from craze.errors import UsageError
+from craze.errors import Failure, UsageError
 from craze.system.directories import (
     UnusableDirectory,
     check_socket_path,
     private_directory,
     private_fault,
 )
-from craze.system.environment import chosen_craze_home, home_directory
+from craze.system.environment import SANDBOX_VARIABLE, chosen_craze_home, home_directory
 from protocol.text import head, size
 
 _SLUG_BYTES = 200
@@ -44,6 +44,12 @@ def refuse_craze_config() -> None:
             "CRAZE_CONFIG is not supported: unset it, and set CRAZE_HOME to the directory "
             "that holds config.toml"
         )
+
+
+def refuse_in_sandbox() -> None:
+    """In there, craze's directories look empty, which would pass for having no sessions."""
+    if os.environ.get(SANDBOX_VARIABLE):
+        raise Failure("this runs in a sandbox, where craze's sessions and keys are out of reach")
 
 
 def slug(workspace: str | Path) -> str:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from craze.system.processes import SPAWNER_VARIABLE
 
+SANDBOX_VARIABLE = "CRAZE_SANDBOXED"
+"""Set for all that runs in a sandbox of craze's."""
 _NESTING_MARKERS = frozenset(
     {
         # An agent that sees its own marker takes itself for a nested run, and some refuse to start.

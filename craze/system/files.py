@@ -41,7 +41,11 @@ def remove_temporaries(path: Path) -> None:
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
     """A file of at most `limit` bytes, or an `OSError`. A pipe or a device cannot hang it."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    return read_open_file(os.open(path, os.O_RDONLY | os.O_NONBLOCK), path, limit)
+
+
+def read_open_file(descriptor: int, path: Path, limit: int | None = None) -> bytes:
+    """`read_bytes` for a file that is already open. It is closed afterwards."""
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):

@@ -21,7 +21,7 @@ class Signature(NamedTuple):
 
 
 class Lock:
-    """An exclusive `flock`. Child processes do not inherit it."""
+    """An `flock`, exclusive unless it was asked to be shared. Child processes do not inherit it."""
 
     def __init__(self, path: Path, descriptor: int) -> None:
         self.path = path
@@ -58,13 +58,13 @@ class Lock:
         self.release()
 
 
-def try_lock(path: Path) -> Lock | None:
+def try_lock(path: Path, *, shared: bool = False) -> Lock | None:
     """Take the lock, or return None if it is held. Any other trouble is an `OSError`."""
     while True:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | _OPEN, 0o600)
         with ExitStack() as unless_kept:
             unless_kept.callback(os.close, descriptor)
-            if not _flock(descriptor, fcntl.LOCK_EX):
+            if not _flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
                 return None
             lock = Lock(path, descriptor)
             if lock.is_in_place():  # Else its last holder unlinked it, and it guards nothing.

@@ -9,6 +9,7 @@ from protocol.control.asks import Answer
 from protocol.control.calls import Command, Empty
 from protocol.control.events import Row
 from protocol.control.settings import Setting
+from protocol.control.workspace import Rewind
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,6 @@ class Stop(Command[Empty]):
 
 QueueCommand: TypeAlias = QueueAdd | QueueEdit | QueueRemove | QueueMove | QueueClear
 SessionCommand: TypeAlias = (
-    Prompt | Cancel | Disarm | QueueCommand | Set | SetTitle | CancelSubagent | AnswerAsk
+    Prompt | Cancel | Disarm | QueueCommand | Set | SetTitle | CancelSubagent | AnswerAsk | Rewind
 )
 """What the session carries out. `Stop` is the host's."""

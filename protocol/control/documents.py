@@ -42,6 +42,9 @@ class Capabilities:
     prompt_images: bool = False
     queue_move: bool = False
     row_watch: bool = False
+    inbox: bool = False
+    checkpoints: bool = False
+    checks: bool = False
 
 
 @dataclass(frozen=True)

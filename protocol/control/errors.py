@@ -6,16 +6,16 @@ from protocol import jsonrpc
 from protocol.codec import DecodeError, from_json, to_json
 
 _REASONS = {
-    "not_accepting": "not_in_turn start_failed not_resumable",
+    "not_accepting": "not_in_turn in_turn start_failed not_resumable",
     "unavailable": "log_backed_up ask_unavailable set_unavailable not_run attach_raced not_ready "
     "busy aside_busy closing spawn_failed host_unreachable",
     "aborted": "command_aborted set_outcome_unknown bad_catalog context",
-    "failed": "option_gone response_too_large snapshot_too_large",
+    "failed": "option_gone response_too_large snapshot_too_large rewind_failed",
     "bad_request": "bad_answer hello_required unknown_field line_too_long protocol_version "
     "bad_token already_attached connect_not_first ambiguous_session already_subscribed "
     "request_conflict",
     "unsupported": "unknown_method stop_unsupported models_refresh_unsupported aside_unsupported "
-    "roster_unsupported hub_only host_only",
+    "checkpoints_unsupported roster_unsupported hub_only host_only",
 }
 _CODE_OF_REASON = {reason: code for code, reasons in _REASONS.items() for reason in reasons.split()}
 _NOTHING_RAN = ("not_accepting", "unavailable", "in_progress", "stale_model")

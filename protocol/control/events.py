@@ -31,6 +31,10 @@ class Turn:
     synthetic: bool = False
     next: str = ""
     pending: int = 0
+    checkpoint: int = 0
+    """Capability `checkpoints`. The number to diff or rewind it by, which outlasts a load."""
+    files: tuple[str, ...] | None = None
+    """With `checkpoint`: the paths that changed, from the workspace."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 
 PermissionMode: TypeAlias = Literal["bypass", "prompt"]
 Profile: TypeAlias = Literal["", "read-only", "standard", "full"]
+WORKTREE_SETUP_SECONDS = 600
+"""How much longer a start may take when it makes a worktree."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,23 @@ class LaunchSpec:
     unattended: bool = False
     """Nobody is there: questions take their first option, and a plan ends the turn."""
     plugin_dirs: tuple[str, ...] = ()
+    parent: str = ""
+    """The session that starts this one. Like `labels`, it counts only for a new session."""
+    labels: tuple[str, ...] = ()
+    worktree: str | None = None
+    """The name of a worktree to make and work in. An empty one is named after the session."""
+    base: str = ""
+    """Where that worktree's branch begins, if not at the workspace's HEAD."""
+    carry_changes: bool = False
+    """That worktree also gets the workspace's uncommitted files."""
+    sandbox: bool | None = None
+    """None leaves it to the config."""
+    hidden_paths: tuple[str, ...] = ()
+    """More absolute paths for the sandbox to hide."""
+
+    @property
+    def setup_seconds(self) -> float:
+        return 0 if self.worktree is None else WORKTREE_SETUP_SECONDS
 
     @property
     def asks_permission(self) -> bool:

@@ -10,6 +10,7 @@ from protocol.control.calls import Call
 from protocol.control.commands import SessionCommand, Stop
 from protocol.control.errors import Refusal
 from protocol.control.hello import Hello
+from protocol.control.workspace import RunCheck, ShowDiff
 from protocol.lines import LineTooLong
 
 C = TypeVar("C", bound=Call[Any])
@@ -25,6 +26,9 @@ HostCall: TypeAlias = (
     | queries.Detach
     | queries.AskAside
     | queries.CancelAside
+    | queries.CheckInbox
+    | ShowDiff
+    | RunCheck
 )
 HOST_METHODS: Mapping[str, type[HostCall]] = {kind.METHOD: kind for kind in get_args(HostCall)}
 HUB_ONLY_METHODS = (

@@ -56,7 +56,7 @@ def test_the_latest_write_is_newest_though_the_clock_went_back():
 def test_what_the_cap_drops(cap, left):
     rows = [
         row("star", unknown={"starred": True}, unattended=Unattended()),
-        row("tree", unknown={"worktree": {"path": "/t"}}),
+        row("tree", worktree="tree"),
         row("tie1", 5, unknown={"starred": False}),
         row("tie2", 5),
         row("older", 4),

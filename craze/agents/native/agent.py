@@ -134,6 +134,7 @@ class NativeAgent(Agent):
             self._redactor,
             lambda: models.table.key_variables,
             launch.groups,
+            launch.sandbox,
         )
         stream_for = self._stream_for or models.stream
         return Services(launch, self._config, models, stream_for, place, self._outbox)

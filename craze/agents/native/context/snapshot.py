@@ -37,7 +37,7 @@ async def _git(words: str, place: Workplace) -> str:
     said = bytearray()
     with trio.move_on_after(_SECONDS), suppress(OSError):
         async with open_group(
-            [*_GIT, *words.split()],
+            place.confine([*_GIT, *words.split()]),
             cwd=place.workspace,
             env=place.environment(),
             stdout=subprocess.PIPE,

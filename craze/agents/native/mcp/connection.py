@@ -121,7 +121,7 @@ async def open_connection(server: McpCommand, place: Workplace) -> AsyncIterator
     """Raises `Failure` if the command cannot be run."""
     try:
         async with open_group(
-            [server.command, *server.args],
+            place.confine([server.command, *server.args]),
             cwd=place.workspace,
             env=place.environment() | dict(server.env),
             stdin=subprocess.PIPE,

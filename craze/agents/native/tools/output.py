@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from craze.agents.native.redaction import RedactedStream
-from craze.agents.native.tools.workplace import Workplace
+from craze.agents.native.tools.workplace import OUTPUT_FOLDER, Workplace
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.ids import uuid7
@@ -17,14 +17,13 @@ OUTPUT_LINES = 2000
 OUTPUT_BYTES = 50 * KIB
 SAVED_BYTES = 100 * MIB
 KEPT_SECONDS = 7 * 24 * 3600
-_FOLDER = "tool-output"
 
 
 class SavedOutput:
     """A file for the whole text. A disk that refuses it costs the file, never the call."""
 
     def __init__(self, native_dir: Path) -> None:
-        self.path = native_dir / _FOLDER / f"tool_{uuid7()}"
+        self.path = native_dir / OUTPUT_FOLDER / f"tool_{uuid7()}"
         self._room = SAVED_BYTES
         self._fault = ""
 
@@ -108,7 +107,7 @@ class Capture:
 
 
 def sweep_saved_output(native_dir: Path) -> None:
-    for path in (native_dir / _FOLDER).glob("tool_*"):
+    for path in (native_dir / OUTPUT_FOLDER).glob("tool_*"):
         with suppress(OSError):
             if time.time() - path.lstat().st_mtime > KEPT_SECONDS:
                 path.unlink()

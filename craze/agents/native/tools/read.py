@@ -2,8 +2,10 @@
 
 import codecs
 import io
+import os
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -13,9 +15,10 @@ import trio
 
 from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
 from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.output import OUTPUT_BYTES, OUTPUT_LINES
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
-from craze.system.files import read_bytes
+from craze.system.files import read_open_file
 from protocol.text import KIB, size
 
 LINE_CHARS = 2000
@@ -44,32 +47,46 @@ class Read(Tool[ReadArgs]):
 
 
 def _read(path: Path, args: ReadArgs, call: Call) -> Outcome:
-    if not path.exists():
-        raise ToolError(_not_found(path))
-    if path.is_dir():
-        entries = (each for each in sorted(path.iterdir()) if not call.place.holds_keys(each))
-        return _page((each.name + "/" * each.is_dir() for each in entries), args, numbered=False)
-    if not stat.S_ISREG(path.stat().st_mode):
+    disk = call.place.disk(path)
+    try:
+        descriptor = disk.open(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise ToolError(_not_found(disk, path)) from None
+    try:
+        return _read_open(descriptor, path, args, call)
+    finally:
+        os.close(descriptor)
+
+
+def _read_open(descriptor: int, path: Path, args: ReadArgs, call: Call) -> Outcome:
+    if stat.S_ISDIR(mode := os.fstat(descriptor).st_mode):
+        entries = sorted(os.scandir(descriptor), key=lambda entry: entry.name)
+        shown = (each for each in entries if not call.place.holds_keys(path / each.name))
+        return _page((each.name + "/" * each.is_dir() for each in shown), args, numbered=False)
+    if not stat.S_ISREG(mode):
         raise ToolError(f"{path} is not a regular file.")
-    with path.open("rb") as file:
-        start = file.read(4 * KIB)
+    with os.fdopen(descriptor, "rb", closefd=False) as file:
+        start = os.pread(descriptor, 4 * KIB, 0)
         if media_type(start):
-            return _image(path, vision=call.caller.settings.model.vision)
-        file.seek(0)
+            return _image(descriptor, path, vision=call.caller.settings.model.vision)
         with io.TextIOWrapper(file, _encoding(path, start), "replace") as text:
             return _page((_cut(call.place.redactor.text(line)) for line in _lines(text)), args)
 
 
-def _not_found(path: Path) -> str:
-    names = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+def _not_found(disk: Disk, path: Path) -> str:
+    names: list[str] = []
+    with suppress(OSError), ExitStack() as stack:
+        stack.callback(os.close, folder := disk.open(path.parent))
+        names = [entry.name for entry in os.scandir(folder)]
     close = ", ".join(get_close_matches(path.name, names))
     return f"{path} does not exist." + (f" Similar names there: {close}" if close else "")
 
 
-def _image(path: Path, *, vision: bool) -> Outcome:
+def _image(descriptor: int, path: Path, *, vision: bool) -> Outcome:
     if not vision:
         raise ToolError(f"{path} is an image, and this model cannot see images.")
-    return Outcome(f"The image {path}", images=(as_image(read_bytes(path, IMAGE_BYTES)),))
+    image = as_image(read_open_file(os.dup(descriptor), path, IMAGE_BYTES))
+    return Outcome(f"The image {path}", images=(image,))
 
 
 def _encoding(path: Path, start: bytes) -> str:

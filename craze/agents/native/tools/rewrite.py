@@ -1,7 +1,6 @@
 """Changing one file: with permission, by rename, and only if nobody else changed it meanwhile."""
 
 import os
-import stat
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
@@ -11,9 +10,10 @@ import trio
 
 from craze.agents.native.redaction import MARKER
 from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.tool import ToolError
 from craze.agents.tool_caps import DIFF_SIDE_BYTES, capped_diff
-from craze.system.files import decode_text, read_bytes, replace_file
+from craze.system.files import decode_text, read_open_file
 from protocol.control.tools import Diff
 from protocol.text import MIB, size
 
@@ -37,9 +37,10 @@ async def rewrite(call: Call, given: str, change: Callable[[bytes | None], bytes
     path = call.place.resolve(given)
     call.note(locations=(str(path),))
     call.check("edit", path)
+    disk = call.place.disk_to_change(path, call.caller.plan_file)
 
     def prepare() -> tuple[bytes | None, bytes, Diff]:
-        old = _content(path)
+        old = _content(disk, path)
         if len(new := change(old)) > RESULT_BYTES:
             raise ToolError("The result would be larger than 10 MiB.")
         before, after = (call.place.redactor.text(decode_text(each)) for each in (old or b"", new))
@@ -49,7 +50,7 @@ async def rewrite(call: Call, given: str, change: Callable[[bytes | None], bytes
         old, new, diff = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
         call.note(diffs=(diff,))
         await call.permit("edit", path)
-        await trio.to_thread.run_sync(_store, path, old, new)
+        await trio.to_thread.run_sync(_store, disk, path, old, new)
     return diff
 
 
@@ -69,21 +70,14 @@ def _skippable(old: list[str], new: list[str]) -> int:
     return max(same - _CONTEXT_LINES, 0)
 
 
-def _content(path: Path) -> bytes | None:
+def _content(disk: Disk, path: Path) -> bytes | None:
     try:
-        return read_bytes(path, INPUT_BYTES)
+        return read_open_file(disk.open(path), path, INPUT_BYTES)
     except FileNotFoundError:
         return None
 
 
-def _store(path: Path, old: bytes | None, new: bytes) -> None:
-    if _content(path) != old or Path(os.path.realpath(path)) != path:
+def _store(disk: Disk, path: Path, old: bytes | None, new: bytes) -> None:
+    if _content(disk, path) != old or Path(os.path.realpath(path)) != path:
         raise ToolError(f"{path} changed meanwhile, so nothing was written. Read it again.")
-    if old is None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:  # Created in place, so that the user's umask applies.
-            file.write(new)
-    elif os.access(path, os.W_OK):
-        replace_file(path, new, mode=stat.S_IMODE(path.stat().st_mode))
-    else:
-        raise ToolError(f"{path} is read-only.")
+    disk.store(path, new, is_new=old is None)

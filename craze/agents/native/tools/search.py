@@ -55,7 +55,11 @@ async def find(search: Search, place: Workplace) -> tuple[list[Hit], str]:
 async def _collect(search: Search, place: Workplace, hits: list[Hit]) -> None:
     wanted, lines, pipe = _wanted(search), LineSplitter(MIB), subprocess.PIPE
     async with open_group(
-        _argv(search), env=place.environment(), stdout=pipe, stderr=pipe, watcher=place.groups
+        place.confine(_argv(search), reading=search.root),
+        env=place.environment(),
+        stdout=pipe,
+        stderr=pipe,
+        watcher=place.groups,
     ) as process:
         assert process.stdout
         assert process.stderr

@@ -1,18 +1,27 @@
 """Where a session's tools work, and what of it they must not see."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import trio
 
 from craze.agents.native.redaction import Redactor
+from craze.agents.native.tools.confined_disk import ConfinedDisk
+from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.tool import ToolError
+from craze.store.paths import slug
 from craze.system.child import GroupWatcher
 from craze.system.environment import agent_environment, home_directory
 from craze.system.files import file_identity
+
+if TYPE_CHECKING:
+    from craze.workspace.sandbox.confinement import Sandbox
+
+OUTPUT_FOLDER = "tool-output"
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,8 @@ class Workplace:
     redactor: Redactor
     key_variables: Callable[[], Collection[str]]
     groups: GroupWatcher | None = None
+    sandbox: "Sandbox | None" = None
+    session_id: str = ""
     _locks: WeakValueDictionary[Path, trio.Lock] = field(default_factory=WeakValueDictionary)
 
     def resolve(self, given: str) -> Path:
@@ -33,7 +44,30 @@ class Workplace:
         path = _real(self.workspace / given)
         if self.holds_keys(path):
             raise ToolError(f"{given} holds craze's credentials, so tools cannot use it.")
+        if self._is_confined(path) and self.sandbox:
+            rule = self.sandbox.policy.rule_for(path)
+            if rule.access == "hidden":  # Plainer than the empty folder that would be seen.
+                raise ToolError(f"{given} is outside the sandbox: {rule.described()}.")
         return path
+
+    def disk(self, path: Path) -> Disk:
+        """The way to read a path that `resolve` gave."""
+        return ConfinedDisk(self.confine) if self._is_confined(path) else Disk()
+
+    def disk_to_change(self, path: Path, plan_file: Path | None) -> Disk:
+        is_plan = plan_file is not None and path == _real(plan_file)
+        return ConfinedDisk(self.confine) if self.sandbox and not is_plan else Disk()
+
+    def confine(self, argv: Sequence[str], *, reading: Path | None = None) -> list[str]:
+        """The command line for a child process. One that is only `reading` says what."""
+        if self.sandbox is None or (reading and not self._is_confined(reading)):
+            return list(argv)
+        return self.sandbox.confine(argv)
+
+    def _is_confined(self, path: Path) -> bool:
+        """Saved output and summaries are the model's to read. No sandboxed process gets near."""
+        own = self.native_dir / OUTPUT_FOLDER, self.native_dir / "sessions" / slug(self.workspace)
+        return self.sandbox is not None and not any(map(path.is_relative_to, map(_real, own)))
 
     def holds_keys(self, path: Path) -> bool:
         # By identity too: a file system may ignore case, and a file may have a second link.

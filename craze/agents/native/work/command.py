@@ -81,7 +81,7 @@ class Command(Work):
         """The exit ends the wait, not the end of the output, which a grandchild can hold open."""
         shell = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
         async with open_group(
-            [shell, "-c", self._line],
+            self._place.confine([shell, "-c", self._line]),
             cwd=self._directory,
             env=self._place.environment(),
             stdout=pipe,

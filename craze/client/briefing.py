@@ -1,0 +1,47 @@
+"""A session's conversation as a first prompt for its fork. No I/O."""
+
+from collections.abc import Iterable, Sequence
+
+from craze.system.terminal_text import row_text
+from protocol.control.snapshot import Entry
+from protocol.text import KIB, marked_head, size
+from protocol.transcript.shell_context import strip
+
+BRIEF_BYTES = 64 * KIB
+_ENTRY_BYTES = 16 * KIB
+_OPENING = (
+    "You are taking over from another session of a coding agent. {files} "
+    "Its conversation so far follows, for you to read and not to repeat."
+)
+_COPIED = "Your working directory is a copy of its files as it left them: work here, not in {old}."
+_SHARED = "You work in the same directory as it did."
+_NO_TASK = "Say in a few lines where the work stands. Change nothing until the user asks."
+
+
+def brief(entries: Iterable[Entry], task: str, *, copied_from: str = "") -> str:
+    files = _COPIED.format(old=copied_from) if copied_from else _SHARED
+    record = "\n\n".join(_fitted([*filter(None, map(_told, entries))]))
+    record = record.replace("</earlier_conversation", "&lt;/earlier_conversation")
+    return (
+        f"{_OPENING.format(files=files)}\n\n"
+        f"<earlier_conversation>\n{record}\n</earlier_conversation>\n\n{task or _NO_TASK}"
+    )
+
+
+def _told(entry: Entry) -> str:
+    if entry.tool:
+        return f"Tool ({entry.tool.status}): {row_text(entry.tool.title or entry.tool.name)}"
+    if entry.plan:
+        return marked_head(f"Plan: {entry.plan.plan or entry.plan.overview}", _ENTRY_BYTES)
+    speaker = {"user": "User", "assistant": "Agent", "error": "Error"}.get(entry.kind)
+    text = strip(entry.text).strip()
+    return marked_head(f"{speaker}: {text}", _ENTRY_BYTES) if speaker and text else ""
+
+
+def _fitted(parts: Sequence[str]) -> list[str]:
+    """The first part, which sets the task, and as many of the last as there is room for."""
+    room, start = BRIEF_BYTES - sum(map(size, parts[:1])), len(parts)
+    while start > 1 and (room := room - size(parts[start - 1]) - 2) >= 0:
+        start -= 1
+    gap = [f"[{start - 1} entries are left out here.]"] if start > 1 else []
+    return [*parts[:1], *gap, *parts[max(start, 1) :]]

@@ -1,0 +1,87 @@
+"""The actor that has the files recorded around each turn, so that the session need not wait.
+
+The session says what is going on now, and this catches up: it ends the open record, carries out
+a rewind if one was asked for, and begins the next record, in that order. So no prompt reaches
+the agent in the middle of a rewind.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import trio
+
+from actors import Latest, Ref, Reply, Started
+from craze.errors import Failure
+from craze.session.messages import FilesRecorded, FilesRewound, SessionMessage
+from craze.session.turns import Span
+from craze.workspace.recording import Recorded, Recording
+from protocol.control.errors import Refusal
+from protocol.control.workspace import Rewind, Rewound
+
+RECORD_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    span: Span | None = None
+    rewind: tuple[Reply[Rewound], Rewind] | None = None
+
+
+class Chronicler:
+    """Its inbox holds one wish: a newer span replaces one that was not yet begun."""
+
+    def __init__(self, recording: Recording, session: Ref[SessionMessage]) -> None:
+        self._recording, self._session = recording, session
+        self._wanted = Latest(_Wanted())
+        self._was_told = False
+        self._trouble = ""
+
+    @property
+    def is_rewinding(self) -> bool:
+        return self._wanted.value.rewind is not None
+
+    def follow(self, span: Span | None) -> None:
+        if span != self._wanted.value.span:
+            self._wanted.publish(replace(self._wanted.value, span=span))
+
+    def note_told(self) -> None:
+        """The agent has had the note that came with the open record."""
+        self._was_told = True
+
+    def rewind(self, reply: Reply[Rewound], call: Rewind) -> None:
+        self._wanted.publish(replace(self._wanted.value, rewind=(reply, call)))
+
+    async def run(self, started: Started[None]) -> None:
+        started(None)
+        span: Span | None = None
+        while True:
+            wanted = await self._wanted.wait_past(_Wanted(span))
+            if span:
+                span, told, self._was_told = None, self._was_told, False
+                await self._record(None, partial(self._recording.end, told=told))
+            elif wanted.rewind:
+                await self._rewind(*wanted.rewind)
+            elif span := wanted.span:
+                await self._record(span, partial(self._recording.begin, span.turn, span.prompt))
+
+    async def _record(self, span: Span | None, job: Callable[[], Awaitable[Recorded]]) -> None:
+        """A turn goes on without its checkpoint, and the user is told once for each cause."""
+        recorded, trouble = Recorded(), f"recording took more than {RECORD_SECONDS} s"
+        with trio.move_on_after(RECORD_SECONDS):
+            try:
+                recorded, trouble = await job(), ""
+            except Failure as failure:
+                trouble = str(failure)
+        if trouble not in ("", self._trouble):
+            recorded, self._trouble = Recorded(notice=f"no checkpoint: {trouble}"), trouble
+        await self._session.tell(FilesRecorded(span, recorded))
+
+    async def _rewind(self, reply: Reply[Rewound], call: Rewind) -> None:
+        outcome: Rewound | Refusal
+        try:
+            outcome = await self._recording.rewind(call)
+        except Failure as failure:
+            outcome = Refusal("rewind_failed", str(failure))
+        self._wanted.publish(replace(self._wanted.value, rewind=None))
+        await self._session.tell(FilesRewound(reply, outcome))

@@ -1,0 +1,1 @@
+"""The files that a session works on: worktrees, checkpoints, collisions and the sandbox."""

@@ -1,0 +1,1 @@
+"""The files before and after each turn, kept in a git directory of craze's own."""

@@ -1,0 +1,136 @@
+"""A session's checkpoints as a file of JSON lines. Only the holder of its claim appends."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from craze.errors import Failure
+from craze.store.paths import craze_dir, display_path
+from craze.system.directories import make_directories
+from craze.system.files import reason
+from craze.workspace.checkpoints.changes import Change, Step
+from protocol.codec import DecodeError, decode, encode, member
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tree: str
+    unrecorded: str
+    """A blob that lists what was there and is not in the tree: ignored and skipped paths."""
+    skipped: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    TAG = ("type", "header")
+    version: int = member(VERSION, always=True)
+    root: str
+    store: str
+    inside: str = "."
+    """Where in the checkout the session works."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Began:
+    TAG = ("type", "began")
+    turn: int
+    rewind: bool = False
+    prompt: str = ""
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ended:
+    TAG = ("type", "ended")
+    snapshot: Snapshot
+    changes: tuple[Change, ...] = ()
+    unsure: bool = False
+    told: bool = False
+    """The turn's prompt told the agent of the rewinds before it."""
+
+
+@dataclass(frozen=True)
+class Unknown:
+    TAG = ("type", "")
+
+
+Line: TypeAlias = Header | Began | Ended | Unknown
+
+
+@dataclass
+class Ledger:
+    session_id: str
+    header: Header | None = None
+    steps: list[Step] = field(default_factory=list)
+    open: Began | None = None
+    untold: list[Step] = field(default_factory=list)
+    """The rewinds that the agent has not heard of."""
+
+    @property
+    def last_turn(self) -> int:
+        return max([self.open.turn if self.open else 0, *(step.turn for step in self.steps)])
+
+    def append(self, line: Line) -> None:
+        """Raises `OSError`."""
+        path = ledger_path(self.session_id)
+        make_directories(path.parent)
+        with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+            end = file.seek(0, os.SEEK_END)
+            is_torn = end and os.pread(file.fileno(), 1, end - 1) != b"\n"
+            file.write((b"\0\n" if is_torn else b"") + encode(line) + b"\n")
+        self.take(line)
+
+    def take(self, line: Line) -> None:
+        match line:
+            case Header():
+                self.header = line
+            case Began():
+                self.open = line
+            case Ended() if self.open:
+                step, self.open = step_of(self.open, line), None
+                self.steps.append(step)
+                self.untold = [] if line.told else self.untold
+                self.untold += [step] if step.is_rewind and step.changes else []
+
+
+def step_of(began: Began, ended: Ended) -> Step:
+    return Step(
+        turn=began.turn,
+        is_rewind=began.rewind,
+        prompt=began.prompt,
+        changes=ended.changes,
+        skipped=tuple(sorted({*began.snapshot.skipped, *ended.snapshot.skipped})),
+        is_unsure=ended.unsure,
+    )
+
+
+def checkpoints_dir() -> Path:
+    return craze_dir() / "checkpoints"
+
+
+def session_dir(session_id: str) -> Path:
+    return checkpoints_dir() / "sessions" / session_id
+
+
+def ledger_path(session_id: str) -> Path:
+    return session_dir(session_id) / "ledger.jsonl"
+
+
+def read_ledger(session_id: str) -> Ledger:
+    """Empty if there is none. A torn line, which a NUL closes, is passed over. Raises `Failure`."""
+    ledger, path = Ledger(session_id), ledger_path(session_id)
+    try:
+        for line in path.read_bytes().split(b"\n")[:-1]:
+            if line.strip() and not line.endswith(b"\0"):
+                ledger.take(decode(Line, line))
+            if ledger.header and ledger.header.version > VERSION:
+                raise Failure(f"{display_path(path)} was written by a newer craze")
+    except FileNotFoundError:
+        pass
+    except (OSError, DecodeError) as error:
+        cause = reason(error) if isinstance(error, OSError) else error
+        raise Failure(f"cannot read {display_path(path)}: {cause}") from None
+    return ledger

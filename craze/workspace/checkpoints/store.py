@@ -1,0 +1,89 @@
+"""The git directory that holds the checkpoints of all sessions of one repository.
+
+It borrows nothing from the user's repository, and reads none of their git settings.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from craze.system.directories import make_directories
+from craze.system.files import replace_file
+from craze.system.locks import Lock
+from craze.workspace.checkpoints.ledger import checkpoints_dir
+from craze.workspace.git import Git, GitFailed
+from craze.workspace.locking import take_lock
+
+_FILES = {
+    # These outrank every `.gitattributes`, so that bytes are stored as they are.
+    "info/attributes": "* -text -crlf -filter -ident -working-tree-encoding !eol !diff\n",
+    "config": "[core]\nrepositoryformatversion = 0\nbare = false\ncompression = 1\n"
+    "quotePath = false\nprotectNTFS = false\n[gc]\nauto = 0\n",
+    "HEAD": "ref: refs/heads/unused\n",
+}
+
+
+class Store:
+    def __init__(self, key: str) -> None:
+        self.path = checkpoints_dir() / "stores" / key
+
+    def git(self, *, root: Path | None = None, index: Path | None = None) -> Git:
+        variables = {
+            "GIT_DIR": str(self.path),
+            "GIT_WORK_TREE": str(root or self.path),
+            "GIT_INDEX_FILE": str(index or self.path / "index"),
+            "GIT_CONFIG_GLOBAL": "/dev/null",
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "HOME": "/dev/null",  # Before git 2.32, only this keeps the user's settings out.
+            "XDG_CONFIG_HOME": "/dev/null",
+        }
+        return Git(root or self.path, variables)
+
+    async def enter(self) -> Lock:
+        """Make it if need be. Until the lock is released, no object is pruned."""
+        lock = await take_lock(self._lock_path, shared=True)
+        try:
+            if not (self.path / "HEAD").exists():
+                self._create()
+        except OSError:
+            lock.release()
+            raise
+        return lock
+
+    async def enter_alone(self) -> Lock:
+        return await take_lock(self._lock_path)
+
+    def references(self, session_id: str) -> Path:
+        return self.path / "refs" / "sessions" / session_id
+
+    def keep(self, session_id: str, *object_ids: str) -> None:
+        """Spare these from pruning for as long as the session has checkpoints."""
+        make_directories(folder := self.references(session_id))
+        for each in object_ids:
+            if not (folder / each).exists():
+                replace_file(folder / each, f"{each}\n".encode(), durable=False)
+
+    async def read_blobs(self, blob_ids: Iterable[str]) -> list[bytes]:
+        """Raises `GitFailed` if one is missing."""
+        asked = "".join(f"{each}\n" for each in blob_ids).encode()
+        printed, at, blobs = await self.git().run("cat-file", "--batch", stdin=asked), 0, []
+        while at < len(printed):
+            start = printed.index(b"\n", at) + 1
+            if not (size := printed[at:start].split()[-1]).isdigit():
+                raise GitFailed(f"a checkpoint is damaged: {self.path} lacks one of its files")
+            blobs.append(printed[start : start + int(size)])
+            at = start + int(size) + 1
+        return blobs
+
+    @property
+    def _lock_path(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.lock")
+
+    def _create(self) -> None:
+        for folder in ("objects", "refs", "info"):
+            make_directories(self.path / folder)
+        for name, text in _FILES.items():
+            replace_file(self.path / name, text.encode())
+
+
+def blob_id(state: str) -> str:
+    return state.partition(" ")[2]

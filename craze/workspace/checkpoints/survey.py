@@ -1,0 +1,123 @@
+"""Which files of a checkout belong in a checkpoint, by git's own rules of what is ignored."""
+
+import os
+import stat
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+import trio
+
+from actors import open_tasks
+from actors.reply import Reply
+from craze.errors import Failure
+from craze.store.paths import craze_dir
+from craze.workspace.git import Git
+from craze.workspace.repository import real
+from protocol.text import MIB
+
+FILE_BYTES = 16 * MIB
+FILES = 200_000
+_LIST = ("ls-files", "-z", "--others", "--exclude-standard")
+
+T = TypeVar("T")
+
+
+@dataclass
+class Listing:
+    wanted: set[bytes]
+    ignored: list[bytes]
+    """A folder, which ends in `/`, stands for all that is in it."""
+
+
+@dataclass
+class Sorting:
+    files: list[bytes] = field(default_factory=list)
+    skipped: list[bytes] = field(default_factory=list)
+    """Too large, unreadable, or neither a file nor a link."""
+    absent: list[bytes] = field(default_factory=list)
+
+
+async def list_checkout(root: Path, known: Collection[bytes] = ()) -> Listing:
+    """Tracked and untracked files, in nested repositories too. `known` paths are no folders."""
+    git = Git(root)
+    listed, ignored = await together(
+        partial(git.paths, *_LIST, "--cached"), partial(git.paths, *_LIST, "-i", "--directory")
+    )
+    listing = Listing(set(listed), _without_mixed_folders(ignored))
+    if len(listing.wanted) > FILES:
+        raise Failure(f"{root} has more than {FILES:,} files that are not ignored")
+    _leave_out_craze(root, listing)
+    for path in await trio.to_thread.run_sync(_nested, root, listing.wanted.difference(known)):
+        prefix = path.rstrip(b"/") + b"/"
+        inner = await list_checkout(root / os.fsdecode(path))
+        listing.wanted.remove(path)
+        listing.wanted.update(prefix + each for each in inner.wanted)
+        listing.ignored += [prefix + each for each in inner.ignored]
+    return listing
+
+
+def sort_out(root: Path, paths: Iterable[bytes]) -> Sorting:
+    sorting, top = Sorting(), os.fsencode(root)
+    is_direct = cache(lambda folder: os.path.realpath(folder) == folder)
+    for path in paths:
+        whole = os.path.join(top, path)  # noqa: PTH118 - names need not be text
+        try:
+            status = os.lstat(whole)
+        except (FileNotFoundError, NotADirectoryError):
+            sorting.absent.append(path)
+        except OSError:
+            sorting.skipped.append(path)
+        else:
+            if stat.S_ISDIR(status.st_mode) or not is_direct(os.path.dirname(whole)):  # noqa: PTH120
+                sorting.absent.append(path)
+            else:
+                (sorting.files if _can_record(whole, status) else sorting.skipped).append(path)
+    return sorting
+
+
+async def together(*jobs: Callable[[], Awaitable[T]]) -> list[T]:
+    """Run them at once. The first `Failure`, in the order given, is raised by itself."""
+
+    async def run(job: Callable[[], Awaitable[T]], reply: Reply[T]) -> None:
+        try:
+            reply.send(await job())
+        except Failure as failure:
+            reply.refuse(failure)
+
+    replies = [Reply[T]() for _ in jobs]
+    async with open_tasks() as tasks:
+        for job, reply in zip(jobs, replies, strict=True):
+            tasks.start_soon(run, job, reply)
+        return [await reply.wait() for reply in replies]
+
+
+def _can_record(path: bytes, status: os.stat_result) -> bool:
+    is_small_file = stat.S_ISREG(status.st_mode) and status.st_size <= FILE_BYTES
+    return stat.S_ISLNK(status.st_mode) or (is_small_file and os.access(path, os.R_OK))
+
+
+def _nested(root: Path, paths: Iterable[bytes]) -> list[bytes]:
+    top = os.fsencode(root) + b"/"
+    found = (path for path in paths if os.path.lexists(top + path + b"/.git"))
+    return [path for path in found if not os.path.islink(top + path.rstrip(b"/"))]  # noqa: PTH114
+
+
+def _without_mixed_folders(ignored: list[bytes]) -> list[bytes]:
+    """git also lists a folder that merely holds nothing but ignored files, and then those."""
+    ordered = sorted(ignored)
+    return [
+        path
+        for path, following in zip(ordered, [*ordered[1:], b""], strict=False)
+        if not (path.endswith(b"/") and following.startswith(path))
+    ]
+
+
+def _leave_out_craze(root: Path, listing: Listing) -> None:
+    """A craze directory inside the checkout holds keys, and these very checkpoints."""
+    if (own := real(craze_dir())).is_relative_to(root):
+        prefix = os.fsencode(own.relative_to(root)) + b"/"
+        listing.wanted = {path for path in listing.wanted if not path.startswith(prefix)}
+        listing.ignored.append(prefix)

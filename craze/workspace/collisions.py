@@ -1,0 +1,118 @@
+"""Which files two sessions of one repository have both changed, and whether that would merge."""
+
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import trio
+
+from craze.errors import Failure
+from craze.system.ids import is_session_id, short_id
+from craze.workspace.checkpoints.changes import Change, net_changes, path_shown
+from craze.workspace.checkpoints.ledger import Header, ledger_path, read_ledger
+from craze.workspace.checkpoints.store import Store, blob_id
+from craze.workspace.wording import listed
+
+Merge: TypeAlias = Literal["clean", "conflict", "shared"]
+"""`shared`: both work in one checkout, so there is nothing to merge and each overwrites."""
+_VERDICTS = {"clean": "merges cleanly", "conflict": "would conflict", "shared": "same checkout"}
+
+
+@dataclass(frozen=True)
+class Collision:
+    sessions: tuple[str, str]
+    files: tuple[str, ...]
+    merge: Merge
+    conflicts: tuple[str, ...] = ()
+    """Those of `files` that would not merge."""
+
+    def other(self, session_id: str) -> str:
+        return self.sessions[self.sessions[0] == session_id]
+
+    def described(self, session_id: str) -> str:
+        """One line, as that session sees it: `a.py with 175bfe79 (would conflict)`."""
+        files = listed(self.conflicts or self.files, 3)
+        return f"{files} with {short_id(self.other(session_id))} ({_VERDICTS[self.merge]})"
+
+
+@dataclass(frozen=True, eq=False)
+class _Work:
+    session_id: str
+    header: Header
+    changes: dict[str, Change]
+
+
+class CollisionFinder:
+    """Keep one to ask again: where no turn has ended since, that costs one `stat` a session."""
+
+    def __init__(self) -> None:
+        self._work: dict[tuple[str, int], _Work | None] = {}
+        self._pairs: dict[tuple[_Work, _Work], Collision | None] = {}
+
+    async def find(self, session_ids: Iterable[str]) -> list[Collision]:
+        """Among these sessions, as of each one's last finished turn. Never raises."""
+        ids = sorted(set(filter(is_session_id, session_ids)))
+        self._work = await trio.to_thread.run_sync(self._read, ids)
+        self._pairs = {
+            pair: self._pairs[pair] if pair in self._pairs else await _collision(*pair)
+            for pair in combinations(filter(None, self._work.values()), 2)
+            if pair[0].header.store == pair[1].header.store
+        }
+        return [*filter(None, self._pairs.values())]
+
+    def _read(self, session_ids: list[str]) -> dict[tuple[str, int], _Work | None]:
+        work = {}
+        for session_id in session_ids:
+            with suppress(OSError, Failure):
+                key = session_id, ledger_path(session_id).stat().st_size
+                work[key] = self._work[key] if key in self._work else _work_of(session_id)
+        return work
+
+
+def _work_of(session_id: str) -> _Work | None:
+    ledger = read_ledger(session_id)
+    changes = {change.path: change for change in net_changes(ledger.steps)}
+    return _Work(session_id, ledger.header, changes) if ledger.header and changes else None
+
+
+async def _collision(older: _Work, newer: _Work) -> Collision | None:
+    both = sorted(older.changes.keys() & newer.changes.keys())
+    sessions = older.session_id, newer.session_id
+    if older.header.root == newer.header.root:
+        return Collision(sessions, (*map(path_shown, both),), "shared") if both else None
+    # One that began from the other's result, as a fork does, has parted from nothing.
+    both = [path for path in both if not _builds_on(older.changes[path], newer.changes[path])]
+    if not both:
+        return None
+    store = Store(older.header.store)
+    conflicts = [
+        path_shown(path)
+        for path in both
+        if not await _merges(store, older.changes[path], newer.changes[path])
+    ]
+    merge: Merge = "conflict" if conflicts else "clean"
+    return Collision(sessions, (*map(path_shown, both),), merge, tuple(conflicts))
+
+
+def _builds_on(first: Change, second: Change) -> bool:
+    return first.new == second.old
+
+
+async def _merges(store: Store, first: Change, second: Change) -> bool:
+    """By git's own merge of one file. What it cannot merge, such as a binary file, conflicts."""
+    if first.new == second.new:
+        return True
+    if not (first.old and first.new and second.new):
+        return False
+    with suppress(OSError, Failure), tempfile.TemporaryDirectory(dir=store.path) as scratch:
+        blobs = await store.read_blobs(map(blob_id, (first.new, first.old, second.new)))
+        files = [Path(scratch, name) for name in ("first", "base", "second")]
+        for file, blob in zip(files, blobs, strict=True):
+            await trio.Path(file).write_bytes(blob)
+        status, *_ = await store.git().attempt("merge-file", "--quiet", *map(str, files))
+        return status == 0
+    return False

@@ -1,0 +1,85 @@
+"""Running git, with nothing that a repository could make it run on the side."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import trio
+
+from craze.errors import Failure
+from craze.system.files import reason
+from craze.system.terminal_text import row_text
+
+_NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
+# Whoever started craze may have been a git hook, whose variables name another repository.
+_KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH", "GIT_SSH", "GIT_LFS")
+_ALWAYS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+class GitFailed(Failure):
+    """The text is git's own complaint."""
+
+
+@dataclass(frozen=True)
+class Git:
+    directory: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    async def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        """What git printed. Raises `GitFailed`."""
+        status, printed, complaint = await self.attempt(*arguments, stdin=stdin)
+        if status:
+            raise GitFailed(f"git: {_gist(complaint) or f'exit status {status}'}")
+        return printed
+
+    async def line(self, *arguments: str) -> str:
+        return os.fsdecode(await self.run(*arguments)).removesuffix("\n")
+
+    async def paths(self, *arguments: str) -> list[bytes]:
+        """The output of a command that was given `-z`."""
+        return (await self.run(*arguments)).split(b"\0")[:-1]
+
+    async def commit_of(self, revision: str) -> str:
+        """Its id, or nothing if there is no such commit."""
+        status, printed, complaint = await self.attempt(
+            "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}"
+        )
+        if status > 1 and complaint:
+            raise GitFailed(f"git: {_gist(complaint)}")
+        return "" if status else printed.decode().strip()
+
+    async def attempt(self, *arguments: str, stdin: bytes = b"") -> tuple[int, bytes, bytes]:
+        """The exit status, stdout and stderr."""
+        try:
+            done = await trio.run_process(
+                ["git", "-C", str(self.directory), *_NO_PROGRAMS, *arguments],
+                stdin=stdin,
+                capture_stdout=True,
+                capture_stderr=True,
+                check=False,
+                cwd="/",
+                env={**_inherited(), **_ALWAYS, **self.variables},
+                start_new_session=True,  # Ctrl+C is for craze to act on.
+            )
+        except FileNotFoundError:
+            raise GitFailed("git is not installed") from None
+        except OSError as error:
+            raise GitFailed(f"cannot run git: {reason(error)}") from None
+        except ValueError:
+            raise GitFailed("git cannot take a NUL character") from None
+        return done.returncode, done.stdout, done.stderr
+
+
+def _inherited() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
+    }
+
+
+def _gist(complaint: bytes) -> str:
+    lines = complaint.decode("utf-8", "replace").strip().splitlines() or [""]
+    first = next((line for line in lines if line.startswith(("fatal: ", "error: "))), lines[-1])
+    return row_text(first.removeprefix("fatal: ").removeprefix("error: "), 300)

@@ -1,0 +1,36 @@
+"""All that a session knows of checkpoints. It costs nothing to import."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from protocol.control.workspace import DiffResult, Rewind, Rewound, ShowDiff
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recorded:
+    turn: int = 0
+    """The number of the turn that ended, which counts on across loads."""
+    files: tuple[str, ...] | None = None
+    """What that turn changed, from the workspace."""
+    note: str = ""
+    """For the agent, with the prompt of the turn that begins."""
+    notice: str = ""
+    """For the user."""
+
+
+UNRECORDED = Recorded()
+
+
+class Recording(Protocol):
+    """Each method raises `Failure`."""
+
+    async def begin(self, turn: int, prompt: str) -> Recorded:
+        """Record the files before this run's turn `turn`, or before a later part of it."""
+
+    async def end(self, *, told: bool = False) -> Recorded:
+        """Record them after it, if it was begun. `told` says that the note went with it."""
+
+    async def rewind(self, call: Rewind) -> Rewound: ...
+
+    async def diff(self, call: ShowDiff) -> DiffResult:
+        """The only one that may be called while another is at work."""

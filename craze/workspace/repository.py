@@ -1,0 +1,50 @@
+"""Finding the git checkout around a directory. It reads three small files and runs nothing."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from craze.system.files import read_bytes
+
+_POINTER_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Repository:
+    """One checkout. Every path is real."""
+
+    root: Path
+    git_dir: Path
+    common_dir: Path
+    """What all worktrees of the repository share."""
+
+    @property
+    def key(self) -> str:
+        """A file name that is the same for all worktrees of the repository."""
+        named = self.common_dir.parent if self.common_dir.name == ".git" else self.common_dir
+        label = "".join(each if each.isalnum() else "-" for each in named.name[:40]).strip("-")
+        digest = hashlib.sha256(os.fsencode(self.common_dir)).hexdigest()[:8]
+        return f"{label or 'repository'}-{digest}"
+
+
+def find_repository(directory: str | Path) -> Repository | None:
+    start = real(directory)
+    for root in (start, *start.parents):
+        git_dir = pointed_to(root / ".git", "gitdir: ") or real(root / ".git")
+        if os.path.isfile(git_dir / "HEAD"):  # noqa: PTH113 - `Path.is_file` can raise
+            return Repository(root, git_dir, pointed_to(git_dir / "commondir") or git_dir)
+    return None
+
+
+def pointed_to(file: Path, prefix: str = "") -> Path | None:
+    """The path that one of git's pointer files holds."""
+    try:
+        text = os.fsdecode(read_bytes(file, _POINTER_BYTES)).rstrip("\r\n")
+        return real(file.parent / text.removeprefix(prefix)) if text.startswith(prefix) else None
+    except (OSError, ValueError):
+        return None
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))

@@ -1,0 +1,1 @@
+"""Confining an agent: one policy, enforced by bubblewrap or by Seatbelt."""

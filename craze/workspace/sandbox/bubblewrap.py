@@ -1,0 +1,51 @@
+"""A policy as bubblewrap's mounts, for Linux."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from craze.workspace.sandbox.policy import Policy, Rule
+
+PROGRAM = "bwrap"
+MISSING = "bubblewrap is not installed (its package is called bubblewrap)"
+_SPECIAL = {Path("/dev"): "--dev", Path("/proc"): "--proc"}
+
+
+def arguments(policy: Policy, scratch: Path) -> list[str]:
+    """`scratch` becomes its /tmp.
+
+    There is no `--new-session`: craze's children have no terminal, and must stay in their group.
+    """
+    network = () if policy.network else ("--unshare-net",)
+    words = ["--unshare-pid", "--unshare-ipc", *network, "--cap-drop", "ALL"]
+    for rule in policy.rules:
+        words += _mount(rule, policy, scratch)
+    for rule in policy.rules:  # Last, since the mounts inside them had to be made first.
+        if _is_emptied(rule, policy):
+            words += ["--remount-ro", str(rule.path)]
+    return [*words, "--setenv", "TMPDIR", "/tmp", "--"]
+
+
+def _mount(rule: Rule, policy: Policy, scratch: Path) -> Iterator[str]:
+    path = str(rule.path)
+    if rule.access == "private" and rule.path in _SPECIAL:
+        yield from (_SPECIAL[rule.path], path)
+    elif _is_emptied(rule, policy):
+        yield from ("--tmpfs", path)
+    elif not rule.path.exists():
+        return
+    elif rule.access == "private":
+        yield from (("--bind", str(scratch), path) if path == "/tmp" else ("--tmpfs", path))
+    elif rule.access == "hidden":
+        yield from ("--ro-bind", "/dev/null", path)  # A device on such a mount cannot be opened.
+    else:
+        yield from ("--bind" if rule.access == "write" else "--ro-bind", path, path)
+
+
+def _is_emptied(rule: Rule, policy: Policy) -> bool:
+    """A hidden folder, or a missing one that the agent could otherwise make and fill."""
+    if rule.path.exists():
+        return rule.access == "hidden" and rule.path.is_dir()
+    could_be_made = (
+        rule.path.parent.is_dir() and policy.rule_for(rule.path.parent).access == "write"
+    )
+    return rule.access == "read" and could_be_made

@@ -1,0 +1,73 @@
+"""A sandbox that is known to work, and the command lines that run in it. It fails closed."""
+
+import atexit
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+
+from craze.errors import Failure
+from craze.store.attachments import attachments_dir
+from craze.store.paths import cache_dir
+from craze.system.directories import make_directories
+from craze.system.environment import SANDBOX_VARIABLE
+from craze.system.files import reason
+from craze.system.terminal_text import row_text
+from craze.workspace.sandbox import bubblewrap, seatbelt
+from craze.workspace.sandbox.policy import Policy
+from craze.workspace.sandbox.rules import expanded
+
+BACKEND = seatbelt if sys.platform == "darwin" else bubblewrap
+_PROBE_SECONDS = 60
+_MARKING = ("/usr/bin/env", "-u", "SSH_AUTH_SOCK", f"{SANDBOX_VARIABLE}=1")
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    policy: Policy
+    program: str
+    scratch: Path
+    """What its processes share as /tmp."""
+
+    def confine(self, argv: Sequence[str]) -> list[str]:
+        """The command line that runs `argv` in the sandbox, in the same working directory."""
+        walls = [self.program, *BACKEND.arguments(self.policy, self.scratch)]
+        # Through `sh`, because `env` would take a program with `=` in its path for a variable.
+        return [*walls, *_MARKING, "/bin/sh", "-c", 'exec "$@"', "sandbox", *argv]
+
+
+def open_sandbox(policy: Policy, state: Sequence[str] = ()) -> Sandbox:
+    """Make the folders that must be there to be mounted, and try it out. Raises `Failure`."""
+    if (program := shutil.which(BACKEND.PROGRAM)) is None:
+        raise Failure(f"the sandbox cannot be set up: {BACKEND.MISSING}")
+    cache_dir("hosts")
+    folders = (expanded(path) for path in state if path.endswith("/"))
+    for folder in (attachments_dir(), *folders):
+        with suppress(OSError):  # The agent then says what it cannot write.
+            make_directories(folder)
+    sandbox = Sandbox(policy, program, Path(mkdtemp(prefix="craze-sandbox-")))
+    atexit.register(shutil.rmtree, sandbox.scratch, ignore_errors=True)
+    if fault := _fault_of(sandbox):
+        raise Failure(f"the sandbox cannot be set up: {fault}")
+    return sandbox
+
+
+def _fault_of(sandbox: Sandbox) -> str:
+    try:
+        tried = subprocess.run(
+            sandbox.confine(["/bin/sh", "-c", ":"]),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            cwd="/",
+            timeout=_PROBE_SECONDS,
+        )
+    except OSError as error:
+        return f"cannot run {sandbox.program}: {reason(error)}"
+    except subprocess.TimeoutExpired:
+        return f"{sandbox.program} did not answer"
+    complaint = row_text(tried.stderr.decode("utf-8", "replace"), 300)
+    return complaint or f"{sandbox.program} failed" if tried.returncode else ""

@@ -1,0 +1,75 @@
+"""Running a command line that the user wrote, and keeping the end of its output."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from actors import open_tasks
+from craze.errors import Failure
+from craze.system.child import GroupWatcher, open_group
+from craze.system.environment import agent_environment
+from craze.system.files import reason
+from craze.system.terminal_text import inert
+from protocol.text import KIB, MIB, marked_tail
+
+OUTPUT_BYTES = 16 * KIB
+
+
+@dataclass(frozen=True)
+class Ran:
+    exit_code: int
+    """As a shell would give it: 128 and up for a signal."""
+    output: str
+    """The end of stdout and stderr together."""
+
+
+async def run_shell(
+    command: str,
+    directory: Path,
+    *,
+    variables: Mapping[str, str] | None = None,
+    confine: Callable[[Sequence[str]], list[str]] = list,
+    watcher: GroupWatcher | None = None,
+) -> Ran:
+    """Its exit ends the wait, and all that it started. Raises `Failure` if it cannot start."""
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    kept = bytearray()
+    try:
+        async with (
+            open_group(
+                confine(["/bin/sh", "-c", command]),
+                cwd=directory,
+                env=agent_environment({"PWD": str(directory), **(variables or {})}),
+                stdout=writer,
+                stderr=writer,
+                watcher=watcher,
+            ) as process,
+            open_tasks() as tasks,
+        ):
+            tasks.start_soon(_keep_reading, reader, kept)
+            status = await process.wait()
+        _read_some(reader, kept)
+    except OSError as error:
+        raise Failure(f"cannot run a command in {directory}: {reason(error)}") from None
+    finally:
+        os.close(reader)
+        os.close(writer)
+    output = marked_tail(inert(kept.decode("utf-8", "replace")).strip("\n"), OUTPUT_BYTES)
+    return Ran(status if status >= 0 else 128 - status, output)
+
+
+async def _keep_reading(pipe: int, kept: bytearray) -> None:
+    while True:
+        await trio.lowlevel.wait_readable(pipe)
+        _read_some(pipe, kept)
+
+
+def _read_some(pipe: int, kept: bytearray) -> None:
+    with suppress(BlockingIOError):
+        kept += os.read(pipe, MIB)
+    del kept[: -4 * OUTPUT_BYTES]

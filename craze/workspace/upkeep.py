@@ -1,0 +1,67 @@
+"""What sessions leave on disk: removing it with its session, and finding what has none."""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+
+from craze.errors import Failure
+from craze.store.claims import claim_session
+from craze.store.paths import display_path
+from craze.system.ids import host_id, short_id
+from craze.workspace.checkpoints.removal import remove_checkpoints, sessions_with_checkpoints
+from craze.workspace.wording import counted
+from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of
+from craze.workspace.worktrees.removal import remove_worktree, work_at_risk
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    advice: str = ""
+    repair: Callable[[], Awaitable[object]] | None = None
+    """Only where it loses no work. Raises `Failure`."""
+
+
+async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
+    """Remove a stopped session's worktree, branch and checkpoints, and name what went.
+
+    Raises `WorkAtRisk` or another `Failure`. A refused worktree keeps its checkpoints.
+    """
+    removed = []
+    if worktree := worktree_of(session_id):
+        await remove_worktree(worktree, force=force)
+        removed.append(f"worktree {display_path(worktree.path)}")
+    if session_id in sessions_with_checkpoints():
+        await remove_checkpoints(session_id)
+        removed.append("checkpoints")
+    return removed
+
+
+async def find_leftovers(known: Collection[str], *, force: bool = False) -> list[Finding]:
+    """Worktrees and checkpoints of sessions that are not `known`: neither saved nor running."""
+    with_worktrees = sessions_with_worktrees()
+    findings = [await _of_worktree(each, force) for each in with_worktrees if each not in known]
+    spoken_for = {*known, *with_worktrees}
+    if stray := [each for each in sessions_with_checkpoints() if each not in spoken_for]:
+        text = f"checkpoints of {counted(len(stray), 'forgotten session')}"
+        findings.append(Finding(text, repair=partial(_purge_unclaimed, stray, False)))
+    return findings
+
+
+async def _of_worktree(session_id: str, force: bool) -> Finding:
+    try:
+        worktree = worktree_of(session_id)
+    except Failure as failure:
+        return Finding(str(failure))
+    assert worktree
+    text = f"the worktree {display_path(worktree.path)} of forgotten session {short_id(session_id)}"
+    if (risk := await work_at_risk(worktree)) and not force:
+        return Finding(f"{text} has {risk}", "commit and merge its work, or remove it with --force")
+    return Finding(text, repair=partial(_purge_unclaimed, [session_id], force))
+
+
+async def _purge_unclaimed(session_ids: list[str], force: bool) -> None:
+    """A host that is still setting up is neither saved nor listed, but it holds its claim."""
+    for session_id in session_ids:
+        with claim_session(session_id, host_id()):
+            await purge_workspace(session_id, force=force)

@@ -1,0 +1,130 @@
+"""Giving a new session a branch and a worktree. If any step fails, nothing of them is left."""
+
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import trio
+
+from craze.errors import Failure
+from craze.store.paths import display_path
+from craze.system.child import GroupWatcher
+from craze.system.files import reason
+from craze.system.ids import short_id
+from craze.system.terminal_text import row_text
+from craze.workspace.git import Git
+from craze.workspace.repository import Repository, find_repository, real
+from craze.workspace.shell import run_shell
+from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, save_record, worktrees_dir
+from craze.workspace.worktrees.removal import discard, take_worktrees_lock
+from protocol.control.launch import WORKTREE_SETUP_SECONDS
+
+_NAME = re.compile(r"[A-Za-z0-9_]+([.-]+[A-Za-z0-9_]+)*")
+_NAME_LENGTH = 64
+_UNDO_SECONDS = 60
+
+
+async def create_worktree(
+    directory: str,
+    session_id: str,
+    *,
+    name: str = "",
+    base: str = "",
+    setup: str = "",
+    fill: Callable[[Repository, Path], Awaitable[None]] | None = None,
+    watcher: GroupWatcher | None = None,
+) -> tuple[Worktree, Path]:
+    """The worktree, and the place in it that matches `directory`. Raises `Failure`.
+
+    `fill` is given the source and the fresh checkout, before `setup` runs there.
+    """
+    if (source := find_repository(directory)) is None:
+        raise Failure(
+            f"a worktree needs a git repository, and {display_path(directory)} is in none"
+        )
+    name = _checked_name(name or short_id(session_id))
+    worktree = Worktree(
+        session_id=session_id,
+        name=name,
+        path=str(real(worktrees_dir()) / source.key / name),
+        branch=BRANCH_PREFIX + name,
+        base=await _base_commit(Git(source.root), base),
+        git_dir=str(source.common_dir),
+    )
+    path, is_ours = Path(worktree.path), False
+    try:
+        with await take_worktrees_lock():
+            await _refuse_taken(Git(source.root), worktree)
+            is_ours = True
+            await _add(Git(source.root), worktree)
+        await Git(path).run("reset", "--quiet", "--hard", "--no-recurse-submodules")
+        if fill:
+            await fill(source, path)
+        if setup:
+            await _set_up(setup, source, path, watcher)
+        return worktree, _matching_place(directory, source, path)
+    except BaseException as error:
+        if is_ours:
+            with trio.move_on_after(_UNDO_SECONDS, shield=True):
+                await discard(worktree)
+        if isinstance(error, OSError):
+            raise Failure(f"cannot make {display_path(path)}: {reason(error)}") from None
+        raise
+
+
+def _checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name) or len(name) > _NAME_LENGTH or re.search(r"\.\.|\.lock$", name):
+        raise Failure(
+            f"a worktree's name is up to {_NAME_LENGTH} letters, digits and '_', "
+            "with '-' or '.' between them"
+        )
+    return name
+
+
+async def _base_commit(git: Git, base: str) -> str:
+    if commit := await git.commit_of(base or "HEAD"):
+        return commit
+    if base:
+        raise Failure(
+            f"the base {row_text(base, 80)} is no commit of {display_path(git.directory)}"
+        )
+    raise Failure(
+        f"a worktree needs a commit to start from: {display_path(git.directory)} has none"
+    )
+
+
+async def _refuse_taken(git: Git, worktree: Worktree) -> None:
+    taken = f"the worktree name {worktree.name} is taken"
+    if await git.commit_of(f"refs/heads/{worktree.branch}"):
+        raise Failure(f"{taken}: the branch {worktree.branch} exists")
+    if await trio.Path(worktree.path).exists():
+        raise Failure(f"{taken}: {display_path(worktree.path)} exists")
+
+
+async def _add(git: Git, worktree: Worktree) -> None:
+    save_record(worktree)  # First, so that a host killed at any later point leaves a trail.
+    with trio.move_on_after(_UNDO_SECONDS, shield=True):
+        new_branch = ("--no-track", "-b", worktree.branch)
+        await git.run("worktree", "add", "--no-checkout", *new_branch, worktree.path, worktree.base)
+
+
+async def _set_up(
+    command: str, source: Repository, path: Path, watcher: GroupWatcher | None
+) -> None:
+    variables = {"CRAZE_SOURCE": str(source.root)}
+    with trio.move_on_after(WORKTREE_SETUP_SECONDS):
+        ran = await run_shell(command, path, variables=variables, watcher=watcher)
+        if not ran.exit_code:
+            return
+        last_words = row_text(ran.output.rpartition("\n")[2])
+        raise Failure(
+            f"the worktree's setup command failed with exit status {ran.exit_code}"
+            + (last_words and f": {last_words}")
+        )
+    raise Failure(f"the worktree's setup command took more than {WORKTREE_SETUP_SECONDS} s")
+
+
+def _matching_place(directory: str, source: Repository, path: Path) -> Path:
+    """The base may lack that folder, or have a link there that leads out of the worktree."""
+    place = path / real(directory).relative_to(source.root)
+    return place if place.is_dir() and real(place) == place else path

@@ -1,0 +1,69 @@
+"""Which worktree a session owns. craze removes none that it has no record of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.store.paths import craze_dir, display_path
+from craze.system.directories import make_directories
+from craze.system.files import read_bytes, reason, replace_file
+from craze.system.ids import is_session_id
+from protocol.codec import DecodeError, decode, encode, leftovers, member
+from protocol.text import MIB
+
+VERSION = 1
+BRANCH_PREFIX = "craze/"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Worktree:
+    version: int = member(VERSION, always=True)
+    session_id: str
+    name: str
+    path: str
+    branch: str
+    base: str
+    """The commit that the branch began at."""
+    git_dir: str
+    """The repository's own, which outlives the worktree."""
+    unknown: Mapping[str, object] = leftovers()
+
+
+def worktrees_dir() -> Path:
+    return craze_dir() / "worktrees"
+
+
+def worktree_of(session_id: str) -> Worktree | None:
+    """Raises `Failure` for a record that cannot be read."""
+    if not is_session_id(session_id):
+        return None
+    path = _record_path(session_id)
+    try:
+        worktree = decode(Worktree, read_bytes(path, MIB))
+    except FileNotFoundError:
+        return None
+    except (OSError, DecodeError) as error:
+        cause = reason(error) if isinstance(error, OSError) else error
+        raise Failure(f"cannot read {display_path(path)}: {cause}") from None
+    if worktree.version > VERSION:
+        raise Failure(f"{display_path(path)} was written by a newer craze")
+    return worktree
+
+
+def sessions_with_worktrees() -> list[str]:
+    return sorted(path.stem for path in (worktrees_dir() / "sessions").glob("*.json"))
+
+
+def save_record(worktree: Worktree) -> None:
+    path = _record_path(worktree.session_id)
+    make_directories(path.parent)
+    replace_file(path, encode(worktree) + b"\n")
+
+
+def drop_record(worktree: Worktree) -> None:
+    _record_path(worktree.session_id).unlink(missing_ok=True)
+
+
+def _record_path(session_id: str) -> Path:
+    return worktrees_dir() / "sessions" / f"{session_id}.json"

@@ -1,0 +1,53 @@
+"""How a checkout stands: its branch, its uncommitted files and its own commits."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.workspace.git import Git
+from craze.workspace.repository import find_repository
+from craze.workspace.worktrees.record import worktree_of
+
+
+@dataclass(frozen=True)
+class GitStatus:
+    branch: str
+    """Empty while HEAD is detached."""
+    dirty: int
+    """How many paths are changed, staged or untracked."""
+    ahead: int
+    """Commits past a worktree's base, or else past the branch's upstream."""
+
+
+async def git_status(workspace: str, session_id: str = "") -> GitStatus | None:
+    """None outside a repository, or where git cannot tell. It writes nothing."""
+    if (repository := find_repository(workspace)) is None:
+        return None
+    try:
+        status = await read_status(repository.root)
+        if (worktree := worktree_of(session_id)) is None:
+            return status
+        ahead = await Git(repository.root).line("rev-list", "--count", f"{worktree.base}..HEAD")
+        return GitStatus(status.branch, status.dirty, int(ahead))
+    except Failure:
+        return None
+
+
+async def read_status(root: Path) -> GitStatus:
+    """Raises `GitFailed`. It stays out of submodules, whose settings an agent can write."""
+    lines = await Git(root).paths(
+        "status",
+        "--porcelain=v2",
+        "-z",
+        "--branch",
+        "--no-renames",
+        "--untracked-files=normal",
+        "--ignore-submodules=dirty",
+    )
+    headers = dict(line.split(b" ", 2)[1:] for line in lines if line.startswith(b"# "))
+    branch = headers[b"branch.head"].decode("utf-8", "replace")
+    return GitStatus(
+        branch="" if branch == "(detached)" else branch,
+        dirty=len(lines) - len(headers),
+        ahead=int(headers.get(b"branch.ab", b"0").split()[0]),
+    )
