@@ -97,13 +97,16 @@ async def permission_mode(session):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
-def test_a_full_disk_is_reported_and_the_session_goes_on(desk):
+def test_a_full_disk_is_reported_and_the_session_goes_on(desk, world):
     desk.new("first")
     room = desk.journal.stat().st_size + 10
     desk.host.rlimit(psutil.RLIMIT_FSIZE, (room, room))
-    result = desk.send("second")
-    assert result["message"] == "echo: second"
-    assert "file too large" in desk.wait_for_text("journal")
+    fifo = world.fifo()
+    command = desk.start("send", desk.short, "--wait", f"hold {fifo}")
+    note = desk.wait_for_text("file too large")
+    world.release(fifo)
+    result = read(command.finish(), 0)
+    assert (result["message"], result["notes"]) == (f"echo: hold {fifo}", [note])
 
 
 def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(desk):
