@@ -25,7 +25,7 @@ class Guard:
     editing_mode: str = ""
     """Edits the workspace freely, and asks before the rest."""
     full_mode: str = ""
-    """Leaves the agent's own sandbox."""
+    """Neither its sandbox nor its own judgement stops anything that craze would approve."""
     plan_option: str = ""
     """A config option whose value `plan` stands in for a plan mode."""
     environment: Mapping[Boundary, Mapping[str, str]] = field(default_factory=dict)
@@ -43,7 +43,7 @@ _OPENCODE = Guard(
 GUARDS: Mapping[str, Guard] = {
     # By the name that the agent gives itself, so that wrappers and renamed entries are covered.
     "@agentclientprotocol/claude-agent-acp": Guard(
-        asking_mode="default", editing_mode="acceptEdits"
+        asking_mode="default", editing_mode="acceptEdits", full_mode="acceptEdits"
     ),
     "@agentclientprotocol/codex-acp": Guard(
         asking_mode="read-only",

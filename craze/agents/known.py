@@ -6,10 +6,20 @@ from dataclasses import replace
 from craze.agents.provider import Provider
 
 
-def _acp(name: str, command: str, npm: str = "", *, install: str = "", login: str = "") -> Provider:
+def _acp(
+    name: str,
+    command: str,
+    npm: str = "",
+    *,
+    install: str = "",
+    login: str = "",
+    state: tuple[str, ...] = (),
+) -> Provider:
     program, *arguments = command.split()
     install = f"npm install -g {npm}" if npm else install
-    return Provider(name, name, (program,), tuple(arguments), install=install, login=login)
+    return Provider(
+        name, name, (program,), tuple(arguments), install=install, login=login, state_paths=state
+    )
 
 
 CURSOR = Provider(
@@ -22,6 +32,7 @@ CURSOR = Provider(
     login="cursor-agent login",
     listed="always",
     needs_keychain=True,
+    state_paths=("~/.cursor/", "~/.config/cursor/"),
 )
 _GROK = Provider(
     "grok",
@@ -32,6 +43,7 @@ _GROK = Provider(
     dialect="grok",
     login="grok login",
     listed="always",
+    state_paths=("~/.grok/",),
 )
 _DEMO = Provider(
     "demo",
@@ -41,8 +53,15 @@ _DEMO = Provider(
     dialect="cursor",
     listed="picker",
     remembered=False,
+    state_paths=("~/.cache/craze/fake-sessions/",),
 )
 _PI = "@earendil-works/pi-coding-agent"
+_CLAUDE_STATE = ("~/.claude/", "~/.claude.json")
+_CODEX_STATE = ("~/.codex/",)
+_PI_STATE = ("~/.pi/",)
+_OPENCODE_STATE = tuple(
+    f"~/{base}/opencode/" for base in (".local/share", ".local/state", ".cache", ".config")
+)
 
 KNOWN: tuple[Provider, ...] = (
     CURSOR,
@@ -50,13 +69,23 @@ KNOWN: tuple[Provider, ...] = (
     replace(_GROK, id="gx", label="gx", programs=("gx",), login="gx login", listed="installed"),
     Provider("native", "native", kind="native", listed="always"),
     _acp(
-        "claude", "claude-agent-acp", "@agentclientprotocol/claude-agent-acp", login="claude /login"
+        "claude",
+        "claude-agent-acp",
+        "@agentclientprotocol/claude-agent-acp",
+        login="claude /login",
+        state=_CLAUDE_STATE,
     ),
-    _acp("codex", "codex-acp", "@agentclientprotocol/codex-acp", login="codex login"),
+    _acp(
+        "codex",
+        "codex-acp",
+        "@agentclientprotocol/codex-acp",
+        login="codex login",
+        state=_CODEX_STATE,
+    ),
     _acp("copilot", "copilot --acp --stdio", "@github/copilot"),
     _acp("droid", "droid exec --output-format acp"),
     _acp("fast-agent", "fast-agent-mcp acp", install="uv tool install fast-agent-mcp"),
-    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini"),
+    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini", state=("~/.gemini/",)),
     Provider(
         "grok-build",
         "grok-build",
@@ -64,6 +93,7 @@ KNOWN: tuple[Provider, ...] = (
         ("agent", "stdio"),
         dialect="grok",
         login="grok login",
+        state_paths=_GROK.state_paths,
     ),
     _acp("hermes", "hermes acp"),
     _acp("iflow", "iflow --experimental-acp"),
@@ -72,8 +102,14 @@ KNOWN: tuple[Provider, ...] = (
     _acp("kiro", "kiro-cli-chat acp"),
     _acp("mux", "mux acp", "mux"),
     _acp("openclaw", "openclaw acp"),
-    _acp("opencode", "opencode acp", "opencode-ai", login="opencode auth login"),
-    _acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi"),
+    _acp(
+        "opencode",
+        "opencode acp",
+        "opencode-ai",
+        login="opencode auth login",
+        state=_OPENCODE_STATE,
+    ),
+    _acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", state=_PI_STATE),
     _acp("pool", "pool acp"),
     _acp("qoder", "qodercli --acp"),
     _acp("qwen", "qwen --acp", "@qwen-code/qwen-code"),
@@ -85,6 +121,7 @@ KNOWN: tuple[Provider, ...] = (
         ("claude",),
         kind="claude-cli",
         install="npm install -g @anthropic-ai/claude-code",
+        state_paths=_CLAUDE_STATE,
     ),
     Provider(
         "codex-cli",
@@ -92,8 +129,16 @@ KNOWN: tuple[Provider, ...] = (
         ("codex",),
         kind="codex-cli",
         install="npm install -g @openai/codex",
+        state_paths=_CODEX_STATE,
     ),
-    Provider("pi-cli", "pi-cli", ("pi",), kind="pi-cli", install=f"npm install -g {_PI}"),
+    Provider(
+        "pi-cli",
+        "pi-cli",
+        ("pi",),
+        kind="pi-cli",
+        install=f"npm install -g {_PI}",
+        state_paths=_PI_STATE,
+    ),
     _DEMO,
 )
 ALIASES = {"factory-droid": "droid", "factorydroid": "droid"}

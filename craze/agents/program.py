@@ -62,15 +62,14 @@ class Program:
         except BlockingIOError:
             return b""
 
-    async def read_lines(self, take: Callable[[bytes], None]) -> bool:
-        """Pass on the lines of the next read, and say whether there may be more."""
+    async def read_lines(self) -> tuple[list[bytes], bool]:
+        """The lines that the next read completes, and whether there may be more."""
         data = await self.read()
-        for line in self._splitter.feed(data):
-            if isinstance(line, LineTooLong):
-                await self._outbox.flush()
-                raise AgentFailed(f"the agent sent a line of more than {line.limit // MIB} MiB")
-            take(line)
-        return bool(data)
+        found = self._splitter.feed(data)
+        lines = [line for line in found if isinstance(line, bytes)]
+        if len(lines) < len(found):
+            raise AgentFailed(f"the agent sent a line of more than {LINE_LIMIT // MIB} MiB")
+        return lines, bool(data)
 
     async def exit_status(self, patience: float = _EXIT_AFTER_EOF_SECONDS) -> int | None:
         """Once its output has ended. `None` if it lives on regardless."""
@@ -116,7 +115,7 @@ async def open_program(
 ) -> AsyncIterator[Program]:
     """Run `argv` in the workspace, or raise `AgentFailed`. Its group ends with the block."""
     group = open_group(
-        argv,
+        launch.confine(argv),
         cwd=launch.workspace,
         env=agent_environment(
             {

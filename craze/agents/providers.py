@@ -117,5 +117,6 @@ def _defined(row: Provider, agent: AgentConfig) -> Provider:
         listed="always",
         remembered=True,
         env=agent.env,
+        state_paths=(*row.state_paths, *agent.state),
         configured=True,
     )

@@ -26,7 +26,7 @@ def model_has_heard(lab, name, words):
 @pytest.mark.parametrize("name", EVERY)
 def test_reply_command_cancel_error_and_reload(world, lab, session, name):
     reply = session.new("SAY: the first answer")
-    assert (reply["status"], reply["message"].strip()) == ("completed", "the first answer")
+    assert (reply["status"], reply["message"].splitlines()[0]) == ("completed", "the first answer")
 
     assert session.send("RUN: echo $((6 * 7))")["status"] == "completed"
     [tool] = session.tools

@@ -131,6 +131,7 @@ class AcpAgent(Agent):
         if talk.launch.resume and talk.launch.replay:
             talk.outbox.add(ReplayEvent(Replay("end")))
         talk.outbox.add(AgentReady(talk.session_id, catalogs, self._dialect.capabilities(), binary))
+        talk.peer.joins_chunks = not self._updates.speech.inspects_chunks
         self._running = True
 
     def _receive(self, message: Incoming) -> None:

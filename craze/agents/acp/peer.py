@@ -14,6 +14,7 @@ from craze.agents.program import Program
 from craze.system.terminal_text import inert
 from protocol import jsonrpc
 from protocol.acp.calls import Call, describe_error
+from protocol.acp.chunk_runs import joined_chunks
 from protocol.codec import DecodeError
 from protocol.control.errors import Refusal
 from protocol.jsonrpc import ErrorObject, ErrorResponse, Notification, Request, RequestId, Response
@@ -45,6 +46,7 @@ class Peer:
         self._unsent = bytearray()
         self._has_unsent = trio.Event()
         self._closed = False
+        self.joins_chunks = False
 
     def notify(self, call: Call) -> None:
         self._write(Notification(call.METHOD, call))
@@ -85,7 +87,9 @@ class Peer:
         """Until its output ends. Each read becomes one batch."""
         more = True
         while more:
-            more = await program.read_lines(self._take)
+            lines, more = await program.read_lines()
+            for line in joined_chunks(lines) if self.joins_chunks else lines:
+                self._take(line)
             await self._outbox.flush()
             while self._to_wake:
                 self._to_wake.pop()()

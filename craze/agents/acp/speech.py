@@ -18,12 +18,17 @@ class Speech:
         self._last_id: object = None
         self._prompt: list[str] = []
 
+    @property
+    def inspects_chunks(self) -> bool:
+        """Whether it matters where one chunk ends and the next begins."""
+        return bool(self.replaying or self.banner or self._turns.quirks.mode_marker)
+
     def hear(self, chunk: Chunk, agent: str) -> None:
         _, kind, text, message_id = chunk
         if not text or self._is_no_speech(kind, text):
             return
         run = (kind, agent, self._turns.current)
-        new_message = message_id != self._last_id and None not in (message_id, self._last_id)
+        new_message = message_id != self._last_id
         if self._prompt and (
             kind != USER or new_message or self._turns.quirks.replays_whole_prompts
         ):

@@ -63,7 +63,10 @@ class JsonLines(Format):
     def take(self, message: object) -> None: ...
 
     async def read(self, program: Program) -> bool:
-        return await program.read_lines(self._take_line)
+        lines, more = await program.read_lines()
+        for line in lines:
+            self._take_line(line)
+        return more
 
     def _take_line(self, line: bytes) -> None:
         try:
