@@ -67,9 +67,12 @@ def cells(text: str) -> int:
     """How many terminal cells one line of inert text takes."""
     if text.replace(ELLIPSIS, "").isascii():
         return len(text)
-    import wcwidth
+    try:
+        import wcwidth
 
-    return wcwidth.width(text, control_codes="ignore")
+        return wcwidth.width(text, control_codes="ignore")
+    except ImportError:  # craze is being reinstalled, which a running host must survive.
+        return len(text)
 
 
 def cut_cells(text: str, n: int, mark: str = ELLIPSIS) -> str:
@@ -81,9 +84,12 @@ def cut_cells(text: str, n: int, mark: str = ELLIPSIS) -> str:
         return ""
     if text.isascii():
         return text[:room] + mark
-    import wcwidth
+    try:
+        import wcwidth
 
-    return "".join(_fitting(wcwidth.iter_graphemes(text), room)) + mark
+        return "".join(_fitting(wcwidth.iter_graphemes(text), room)) + mark
+    except ImportError:  # As in `cells`.
+        return text[:room] + mark
 
 
 def cut_cells_left(text: str, n: int, mark: str = ELLIPSIS) -> str:

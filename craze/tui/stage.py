@@ -12,7 +12,7 @@ from craze.tui.events import Input, Key, Mouse
 from craze.tui.frames import Frame, Paint
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
-from craze.tui.text.spans import WARN, Target, aimed, overlaid, width_of
+from craze.tui.text.spans import WARN, Style, Target, aimed, overlaid, restyled, width_of
 from craze.tui.text.wrap import wrap_text
 from craze.tui.themes import Theme
 
@@ -48,6 +48,7 @@ class Dialog(Generic[T]):
     """A box that takes all input until it has an outcome. `None` means that it was dismissed."""
 
     outcome: T | None = None
+    dims_the_scene = True
 
     def __init__(self, keys: Keymap) -> None:
         self.keys = keys
@@ -155,6 +156,8 @@ class Stage:
             frame = scene.paint(paint)
         frame.lines = (frame.lines + [()] * paint.height)[: paint.height]
         if self.dialog and not self._too_small:
+            if self.dialog.dims_the_scene:
+                frame.lines = [restyled(line, _dimmed) for line in frame.lines]
             _float(self.dialog.paint(paint), frame, paint)
         return frame
 
@@ -174,6 +177,10 @@ class Stage:
                 dialog.click(target)
             else:
                 dialog.click_outside()
+
+
+def _dimmed(style: Style) -> Style:
+    return Style("border" if style.fg == "border" else "faint")
 
 
 def _float(box: Frame, frame: Frame, paint: Paint) -> None:

@@ -61,6 +61,8 @@ def verb_of(turn: Turn) -> Callable[[Turn], object] | None:
             return partial(sleep, seconds)
         case "hold", _ if variables.is_fifo(rest):
             return partial(hold, rest)
+        case "sh", _ if rest:
+            return partial(shell, rest)
         case "run", _ if script := catalog.find(rest):
             return partial(run, script.play)
     return None
@@ -102,6 +104,13 @@ def tick(count: int, gap: float, turn: Turn) -> None:
 def sleep(seconds: float, turn: Turn) -> None:
     turn.pause(seconds)
     turn.say("slept")
+
+
+def shell(command: str, turn: Turn) -> None:
+    import subprocess
+
+    done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
+    turn.say(f"{(done.stdout + done.stderr).decode('utf-8', 'replace')}exit {done.returncode}")
 
 
 def hold(fifo: str, turn: Turn) -> None:

@@ -9,6 +9,7 @@ from craze.tui.themes import NAMES, Theme
 
 class ThemePicker(Picker):
     width = 40
+    dims_the_scene = False
 
     def __init__(self, stage: Stage) -> None:
         self._stage, self._before = stage, stage.theme

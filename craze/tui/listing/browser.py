@@ -34,6 +34,7 @@ class Browser:
         view.here = view.selected = visit.key
         view.tell(news, bad=bool(news))
         self._feed.wanted.set()
+        self._feed.neighbours.look_now()
         self._visits.list_was_opened = True
         self._take_feed()
         desk.leaving.publish(None)

@@ -33,14 +33,14 @@ class Feed:
         self.index: Sequence[IndexRow] = ()
         """This machine's sessions, newest first."""
         self.wanted = trio.Event()
-        self._neighbours = Neighbours()
+        self.neighbours = Neighbours()
         self._rosters: Sequence[MachineRoster] = ()
         self._saved: dict[str, Sequence[SavedSession]] = {}
         self._running = {name: Latest[frozenset[str]](frozenset()) for name in self.machines}
 
     async def run(self) -> None:
         async with open_tasks() as tasks:
-            tasks.start_soon(self._neighbours.run)
+            tasks.start_soon(self.neighbours.run)
             tasks.start_soon(self._follow_neighbours)
             await self.wanted.wait()
             for machine in self.machines.values():
@@ -53,7 +53,7 @@ class Feed:
     async def _follow_neighbours(self) -> None:
         seen: dict[str, RosterRow] = {}
         while True:
-            seen = await self._neighbours.rows.wait_past(seen)
+            seen = await self.neighbours.rows.wait_past(seen)
             self._publish()
             await trio.sleep(_GATHER_SECONDS)
 
@@ -95,7 +95,7 @@ class Feed:
                 rows[_name(roster.machine)] = lost if roster.trouble else roster.rows
         # A host's own word is the freshest, unless the hub has found that it no longer answers.
         local = {row.host_id: row for row in rows[""]}
-        for host_id, row in self._neighbours.rows.value.items():
+        for host_id, row in self.neighbours.rows.value.items():
             if host_id not in local or local[host_id].status != "unreachable":
                 local[host_id] = row
         return {**rows, "": list(local.values())}

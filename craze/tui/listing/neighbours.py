@@ -33,6 +33,7 @@ class Neighbours:
         """By host id."""
         self._followed: set[str] = set()
         self._registry_seen = 0
+        self._pause = trio.CancelScope()
 
     async def run(self) -> None:
         """Hosts push their changes, so an idle machine costs one `stat` a second."""
@@ -42,7 +43,12 @@ class Neighbours:
                     if (changed := cache_path("hosts").stat().st_mtime_ns) != self._registry_seen:
                         self._registry_seen = changed
                         self._look(tasks)
-                await trio.sleep(LOOK_SECONDS)
+                with trio.move_on_after(LOOK_SECONDS) as self._pause:
+                    await trio.sleep_forever()
+
+    def look_now(self) -> None:
+        self._registry_seen = 0
+        self._pause.cancel()
 
     def _look(self, tasks: trio.Nursery) -> None:
         entries = {e.host_id: e for e in live_hosts() if e.craze_session_id and not e.stopping}

@@ -71,6 +71,7 @@ async def _start(desk: Desk, place: Place, prompt: str) -> str:
         return "may have started — check the list"
     finally:
         view.starting = False
+        desk.feed.neighbours.look_now()
     view.draft = Draft()
     return f"started in {place_name(*place)}"
 

@@ -110,6 +110,6 @@ def _detail(session: SessionRow | None, state: str) -> str:
     if state == "failed":
         return session.start_err or (session.last_turn.err if session.last_turn else "")
     if state == "idle":
-        return session.last_reply or "waiting for a prompt"
+        return session.last_reply.lstrip("#> ").replace("**", "") or "waiting for a prompt"
     beginnings = {"starting": "Starting…", "replaying": "Loading…", "closing": "Closing…"}
     return beginnings.get(session.activity) or session.doing or "Thinking"

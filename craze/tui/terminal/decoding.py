@@ -26,6 +26,10 @@ class Decoder:
     def __init__(self) -> None:
         self._paste: list[str] | None = None
 
+    @property
+    def is_in_a_paste(self) -> bool:
+        return self._paste is not None
+
     def decode(self, inputs: Iterable[Any]) -> list[Input]:
         return [event for each in inputs if (event := self._event(each))]
 
@@ -36,7 +40,7 @@ class Decoder:
             self._paste = []
         elif self._paste is None:
             return _key(given)
-        elif given == "end paste":
+        elif given in ("end paste", "ctrl c"):  # The second is the way out if the end is lost.
             text, self._paste = "".join(self._paste), None
             return Paste(text)
         else:

@@ -19,7 +19,7 @@ from craze.tui.terminal.palette import FrameCanvas, Palette
 from craze.tui.themes import Theme
 
 _CTRL_J = b"\x1b[106;5u"
-_ESCAPE_SECONDS = 0.05
+_ESCAPE_SECONDS, _SECONDS_IN_A_PASTE = 0.03, 2
 _HOVER_ON, _HOVER_OFF = "\x1b[?1003h", "\x1b[?1003l\x1b[?1002h"
 _RESET_COLOURS = "\x1b]111\x07\x1b]110\x07"
 
@@ -127,6 +127,8 @@ class Terminal:
         if "window resize" in inputs:
             self.size = self._screen.get_cols_rows()
         events = self._decoder.decode(inputs)
+        patience = _SECONDS_IN_A_PASTE if self._decoder.is_in_a_paste else _ESCAPE_SECONDS
+        self._screen.set_input_timeouts(complete_wait=patience)
         if any(getattr(event, "name", "") == "ctrl+z" for event in events):
             self._undress()
             self._screen.request_suspend()

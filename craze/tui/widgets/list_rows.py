@@ -79,7 +79,7 @@ def _columns(view: ListView, items: Sequence[Item], width: int) -> _Columns:
 
     provider = widest([row_text(item.provider) for item in items], 10) * (width >= 70)
     place = widest([_place(view, item) for item in items], width // 5) * (width >= 56)
-    model = _MODEL_CELLS * (width >= 100)
+    model = widest([row_text(item.model) for item in items], _MODEL_CELLS) * (width >= 100)
     room = width - 4 - _AGE_CELLS - sum(size + 2 for size in (provider, model, place) if size)
     title = max(widest([_title(item) for item in items], room // 2), 8)
     return _Columns(title, room - title - 4, provider, model, place)

@@ -9,7 +9,7 @@ from craze.tui.state.document import Document, Part
 from craze.tui.state.items import Item
 from craze.tui.state.listing import ListView
 from craze.tui.state.log import PathNames, paths_of
-from craze.tui.text.spans import ACCENT, DIM, PLAIN, STRONG, WARN, Line, Target, clip, rule
+from craze.tui.text.spans import ACCENT, DIM, FAINT, PLAIN, STRONG, WARN, Line, Target, clip, rule
 from craze.tui.text.wrap import behind, wrap_text
 from craze.tui.widgets.card import permission_detail
 from craze.tui.widgets.entry_row import entry_parts
@@ -24,7 +24,9 @@ def preview(view: ListView, item: Item, paint: Paint, height: int) -> list[Line]
         names = tuple(map(PathNames().short, paths_of(entry.tool))) if entry.tool else ()
         return entry_parts(entry, Look(paint.width, expand_key="", names=names), paint)
 
-    lines = [rule(paint.width, (PLAIN(item.name),), (DIM(item.place),) * (paint.width >= 60))]
+    lines = [
+        rule(paint.width, (PLAIN(item.name),), (DIM(item.place),) * (paint.width >= 60), FAINT)
+    ]
     if view.preview and view.preview[0] == item.key:
         model = view.preview[1]
         ask = _ask(item, model, paint, height - 1)

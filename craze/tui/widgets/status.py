@@ -111,8 +111,9 @@ def _fitted(parts: Mapping[str, Span], order: Sequence[str], gap: Span, width: i
 
 def _model(view: SessionView) -> str:
     effort, fast = view.config.effort, view.config.fast
+    level = effort.current if effort and effort.current != "default" else ""
     is_fast = fast is not None and fast.current in ("true", "on", "fast")
-    options = " · ".join(filter(None, (effort.current if effort else "", "fast" * is_fast)))
+    options = " · ".join(filter(None, (level, "fast" * is_fast)))
     return f"{view.model_name} ({options})".strip() if options else view.model_name
 
 

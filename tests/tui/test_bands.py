@@ -1,0 +1,210 @@
+"""The bands around the transcript, and how they give way on a small terminal."""
+
+import pytest
+
+from craze.tui.state.draft import Draft
+from craze.tui.text.spans import width_of
+from craze.tui.widgets.status import usage_text
+from protocol.control import events as ev
+from protocol.control.asks import (
+    Permission,
+    PermissionOption,
+    Question,
+    QuestionItem,
+    QuestionOption,
+)
+from protocol.control.settings import ConfigOption, ConfigSection, Delta, Spend, Usage
+from protocol.control.tools import Diff, Subagent, Todo, Tool
+from protocol.times import format_time
+from tests.tui.still import Still
+
+CENT = 10**10
+OPTIONS = tuple(PermissionOption(kind, kind, kind) for kind in ("allow_once", "reject_once"))
+QUESTION = Question(
+    "q", "", (QuestionItem("1", "Which?", tuple(map(QuestionOption, "abcdefgh", "ABCDEFGH"))),)
+)
+ASKS = [
+    ev.PermissionEvent(Permission("p", "bash", OPTIONS, "make\n" * 40)),
+    ev.QuestionEvent(QUESTION),
+]
+
+
+def todos(*statuses):
+    return ev.TodosEvent(tuple(Todo(str(n), f"task {n}", each) for n, each in enumerate(statuses)))
+
+
+def agent(still, name, change="spawned", **fields):
+    started = {
+        "status": "running",
+        "started_at": format_time(still.now),
+        "subagent_type": "explore",
+    }
+    still.feed(ev.SubagentEvent(Subagent(name, description=name, **{**started, **fields}), change))
+
+
+def crowded():
+    still = Still().prompt()
+    still.feed(
+        todos("pending", "in_progress"),
+        *(ev.QueueEvent(ev.Row(n, n), "queued", 9) for n in "abcde"),
+    )
+    still.feed(ev.ToolEvent(Tool("t", status="pending", kind="read", locations=("/a.py",))))
+    for n in range(6):
+        agent(still, f"child {n}")
+    still.view.draft, still.view.list_was_opened = Draft.of("x\n" * 9), True
+    still.view.mirror.attached = 2
+    return still
+
+
+@pytest.mark.parametrize(
+    ("width", "expected"),
+    [
+        (90, "shop │ main │ native │ Ember (high · fast) │ 41% ctx · $0.03 / $0.88 │ 6m"),
+        (70, "shop │ main │ native │ Ember (high · fast) │ 41% ctx · $0.03 / $0.88"),
+        (62, "shop │ native │ Ember (high · fast) │ 41% ctx · $0.03 / $0.88"),
+        (40, "shop │ native │ Ember (high · fast)"),
+    ],
+)
+def test_the_first_status_row_narrows(width, expected):
+    options = (
+        ConfigOption("effort", type="select", current="high"),
+        ConfigOption("fast", current="true"),
+    )
+    usage = Usage(41, 100, Spend(cost_pico_usd=3 * CENT), Spend(cost_pico_usd=88 * CENT))
+    still = Still().feed(ev.MetaEvent(Delta(config=ConfigSection(options), usage=usage)))
+    still.view.branch, still.now = "main", still.now + 370
+    assert still.rows(width)[-2] == expected
+
+
+@pytest.mark.parametrize(
+    ("width", "expected"),
+    [
+        (
+            100,
+            "◆ agent · shift+tab · ▸▸ bypass permissions on · 1 read · ⧗ 5 queued · ← 6 agents · 2 attached",
+        ),
+        (70, "◆ agent · ▸▸ bypass permissions on · 1 read · ⧗ 5 queued · ← 6 agents"),
+        (45, "◆ agent · ▸▸ bypass permissions on · 1 read"),
+        (40, "◆ agent · ▸▸ bypass permissions on"),
+    ],
+)
+def test_the_second_status_row_narrows(width, expected):
+    assert expected in crowded().rows(width, 40)
+
+
+@pytest.mark.parametrize(
+    ("usage", "expected"),
+    [
+        (
+            Usage(41, 100, Spend(9500, unpriced=True), Spend(1_020_000, unpriced=True)),
+            "41% ctx · 9.5k / 1.02M tok",
+        ),
+        (
+            Usage(41, 0, Spend(cost_pico_usd=1), Spend(cost_pico_usd=CENT, unpriced=True)),
+            "<$0.01 / $0.01+",
+        ),
+    ],
+)
+def test_usage(usage, expected):
+    assert usage_text(usage) == expected
+
+
+@pytest.mark.parametrize("ask", [None, *ASKS])
+@pytest.mark.parametrize("size", [(40, 12), (41, 14), (60, 17), (80, 24), (200, 50)])
+def test_every_band_at_once_leaves_three_transcript_rows(size, ask):
+    still = crowded().feed(*filter(None, [ask]))
+    frame = still.frame(*size)
+    assert len(frame.lines) == size[1]
+    assert max(map(width_of, frame.lines)) <= size[0]
+    assert still.view.viewport.height >= 3
+    assert ask is None or ("permission" in frame.text or "question 1/1" in frame.text)
+
+
+def test_bands_give_way_in_order():
+    parts = ("child 3", "task 1", "child 0", "#1 a", "TASKS")
+    seen = {
+        rows: [part for part in parts if part in crowded().text(80, rows)]
+        for rows in (40, 29, 17, 14, 12)
+    }
+    assert seen == {40: [*parts], 29: [*parts[2:]], 17: [*parts[3:]], 14: ["TASKS"], 12: []}
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        ([], "Working"),
+        ([ev.ThoughtEvent("x")], "Thinking…"),
+        (
+            [ev.ToolEvent(Tool("1", status="pending", kind="edit", locations=("/a/b.py",)))],
+            "Editing b.py",
+        ),
+        (
+            [ev.ToolEvent(Tool("1", status="in_progress", kind="execute", raw_input="make"))],
+            "Running make",
+        ),
+        ([ev.SubagentEvent(Subagent("a", status="running"), "spawned")], "Waiting for 1 sub-agent"),
+        ([ev.CompactionEvent(ev.Compaction("started"))], "compacting context…"),
+    ],
+)
+def test_the_spinner(events, expected):
+    still = Still().prompt().feed(*events)
+    still.now += 14.25
+    assert f"✴ {expected} · 14s · esc to interrupt" in still.rows()
+
+
+def test_tasks_list_the_open_ones_and_leave_ten_seconds_after_the_last():
+    still = Still().feed(todos("completed", "pending", "in_progress"))
+    assert "TASKS 1/3\n┃ ▸ task 2\n┃ ○ task 1\n" in still.text()
+    still.view.tasks = "expanded"
+    assert "TASKS 1/3\n┃ ✓ task 0\n" in still.text()
+    assert "TASKS 2/2 ✓" in still.feed(todos("completed", "cancelled")).text()
+    still.now += 10
+    assert "TASKS" not in still.text()
+
+
+def test_sub_agent_rows_show_progress_and_linger():
+    still = Still()
+    agent(still, "Find callers", tokens_used=3100, background=True)
+    still.now += 9
+    assert still.rows()[-1] == "  ○ explore  Find callers  bg · 9s · 3.1k tok"
+    done = {
+        "status": "completed",
+        "duration_ms": 12_400,
+        "model": "m",
+        "ended_at": format_time(still.now),
+    }
+    agent(still, "Find callers", "finished", **done)
+    assert still.rows()[-1] == "  ✓ explore  Find callers  12.4s · m"
+    still.now += 10
+    assert "Find callers" not in still.text()
+
+
+def test_a_permission_card_shows_its_diff_and_only_the_offered_answers():
+    ask = Permission("p", "edit", OPTIONS, diffs=(Diff("/a.py", "old\n", "new\n", 1, 1),))
+    assert Still().feed(ev.PermissionEvent(ask)).rows()[-6:-2] == [
+        "permission edit  [a]llow once  [n] reject",
+        "┃ /a.py  +1 −1",
+        "┃ 1 - old",
+        "┃ 1 + new",
+    ]
+
+
+def test_a_long_command_on_a_card_can_be_read_to_its_end():
+    still = Still().feed(ev.PermissionEvent(Permission("p", "bash", OPTIONS, "ok\n" * 30 + "rm x")))
+    assert "lines 1–8 of 31" in still.text()
+    still.view.card_scroll = 99
+    assert "rm x" in still.text()
+
+
+def test_the_tab_title_follows_the_state():
+    still = Still()
+    titles = [still.frame().title]
+    failed = ev.TurnEvent(ev.Turn("turn-1", "ended", err="no"))
+    for event in (
+        ev.MetaEvent(Delta(title="t" * 50)),
+        ev.TurnEvent(ev.Turn("turn-1", "started")),
+        failed,
+        ASKS[0],
+    ):
+        titles.append(still.feed(event).frame().title)
+    assert titles == ["✦ craze", *(f"{mark} {'t' * 37}…" for mark in "✦❖✕⚠")]

@@ -1,0 +1,73 @@
+"""The key table, rebinding, and the reference that the manual prints."""
+
+from pathlib import Path
+
+import pytest
+
+from craze.tui.events import Key
+from craze.tui.key_table import TABLE, TITLES
+from craze.tui.keymap import Keymap, canonical
+
+MANUAL = Path(__file__).parents[2] / "docs" / "tui.md"
+
+
+def reference():
+    """The manual's tables. After a change to the key table, paste this into it."""
+    tables = []
+    for scope, rows in TABLE.items():
+        lines = [f"| {TITLES[scope]} | Keys | Name |", "|---|---|---|"]
+        for action, keys, meaning in rows:
+            lines.append(
+                f"| {meaning} | {' '.join(f'`{key}`' for key in keys.split())} | `{action}` |"
+            )
+        tables.append("\n".join(lines))
+    return "\n\n".join(tables)
+
+
+def test_the_manual_lists_every_key():
+    assert reference() in MANUAL.read_text(), reference()
+
+
+def test_the_table_has_no_clash_and_no_unknown_key():
+    actions = [row.action for rows in TABLE.values() for row in rows]
+    assert len(set(actions)) == len(actions)
+    for rows in TABLE.values():
+        keys = [key for row in rows for key in row.keys.split()]
+        assert len(set(keys)) == len(keys)
+        assert list(map(canonical, keys)) == keys
+
+
+def test_a_rebinding_replaces_the_default_and_two_keys_can_swap():
+    keys = Keymap({"tasks": ["Ctrl-G"], "theme": ["ctrl+t", "F2"], "detach": []})
+    assert keys.problems == []
+    assert (keys.keys("tasks"), keys.keys("theme"), keys.keys("detach")) == (
+        ("ctrl+g",),
+        ("ctrl+t", "f2"),
+        (),
+    )
+    assert not keys.means(Key("ctrl+t"), "tasks")
+
+
+@pytest.mark.parametrize(
+    ("action", "key", "why"),
+    [
+        ("tasks", "ctrl+o", "ctrl+o is also the key for expand"),
+        ("tasks", "ctrl+a", "ctrl+a is also the key for line_start"),
+        ("list_stop", "ctrl+c", "ctrl+c is also the key for interrupt"),
+        ("tasks", "t", "t is needed for typing"),
+        ("tasks", "hyper+t", "'hyper+t' is not a key"),
+        ("taks", "f2", "there is no such action"),
+    ],
+)
+def test_a_bad_rebinding_is_reported_and_ignored(action, key, why):
+    keys = Keymap({action: [key]})
+    assert keys.problems == [f"config.toml: keys.{action} is ignored: {why}"]
+    assert keys.keys("tasks") == ("ctrl+t",)
+
+
+async def test_keys_from_the_config_drive_dispatch_hints_and_help(world, open_tui):
+    world.config('[keys]\nnext_mode = "f2"\ntheme = "ctrl+o"\n')
+    async with open_tui() as tui:
+        assert "keys.theme is ignored: ctrl+o is also the key for expand" in tui.screen
+        assert "◆ plan · f2" in await tui.play("<f2><wait:idle>")
+        assert "f2                    next mode" in await tui.play("/help<enter>")

@@ -1,0 +1,52 @@
+"""The session list over real detached hosts."""
+
+import psutil
+
+from craze.store.registry import live_hosts
+from craze.tui.options import TuiResult
+
+
+async def test_sessions_are_started_answered_stopped_and_reopened_from_the_list(world, open_tui):
+    (world.home / "api").mkdir()
+    async with open_tui(detach=True, no_force=True) as tui:
+        await tui.play("first<enter><wait:idle><left><wait:text:· here>")
+        assert "names no directory" in await tui.play("@nowhere hi<enter>")
+        assert "can't start grok" in await tui.play("<esc>/provider grok<enter>")
+        await tui.play("<esc><esc>/model <wait:text:last seen>small<enter>")
+        assert "new session → ~/api · cursor · fake-small" in await tui.play(
+            "@~/a<enter>run permission"
+        )
+        await tui.play("<enter><wait:text:started in ~/api><wait:text:permission: echo hello>")
+
+        assert "← sessions" in await tui.play("<esc><wait:text:! 1 needs you>my draft")
+        await tui.click("! 1 needs you")
+        await tui.play("<wait:text:2 running><up><wait:text:$ echo hello><ctrl-y>")
+        await tui.play("<wait:text:allowed: run permission><wait:text:2 idle><wait:text:│ hello>")
+
+        screen = await tui.play("<enter><wait:text:Fake Small>run hang-ack<enter><wait:text:ack:>")
+        assert "my draft" not in screen
+        await tui.play("<left><wait:text:working 1><ctrl-x><wait:text:stopped: ><wait:text:2 idle>")
+        assert "ctrl+x again closes it" in await tui.play("<ctrl-x>")
+        await tui.play("<ctrl-x><wait:text:saved · 1 not running>")
+        assert "no session to go back to" in await tui.play("<esc>")
+
+        assert "❯ my draft" in await tui.play("<ctrl-f>first<enter><wait:text:← sessions>")
+        await tui.play("<ctrl-u><left><wait:text:1 running><down><enter>")
+        await tui.click("run permission")
+        await tui.click("run permission")
+        await tui.see("restored")
+        assert await tui.quit("<left><wait:text:2 running><ctrl-c><ctrl-c>") == TuiResult()
+    assert len(live_hosts()) == 2
+
+
+async def test_a_directory_alone_waits_for_its_prompt_and_a_lost_host_brings_the_list(
+    world, open_tui
+):
+    async with open_tui(detach=True) as tui:
+        [first] = live_hosts()
+        await tui.play("<left><wait:text:· here>@. <enter><wait:text:not started>")
+        assert len(live_hosts()) == 1
+        await tui.play("hello<enter><wait:text:echo: hello>")
+        [second] = [host for host in live_hosts() if host.pid != first.pid]
+        psutil.Process(second.pid).kill()
+        await tui.play("<wait:text:lost the connection to that session><wait:text:· ended>")

@@ -1,0 +1,103 @@
+"""The session list as it is drawn, and where it would start a session."""
+
+import pytest
+
+from craze.errors import Failure
+from craze.system.terminal_text import cells
+from craze.tui.frames import Paint
+from craze.tui.listing.places import place_popup, resolve, split_token
+from craze.tui.state.draft import Draft
+from craze.tui.state.items import Item
+from craze.tui.state.listing import ListView, Place
+from craze.tui.state.popups import Word
+from craze.tui.text.spans import width_of
+from craze.tui.widgets.session_list import list_frame
+
+NOW = 10_000
+TITLE = "漢字👩‍💻⚙️e\u0301"
+
+
+def item(name, state, seconds, **fields):
+    facts = {"title": name, "provider": "grok", "model": "m-1", "workspace": "/w/api", **fields}
+    return Item(session_id=name, state=state, since=NOW - seconds, **facts)
+
+
+ITEMS = [
+    item("older", "idle", 3600, detail="All tests pass."),
+    item("newer", "idle", 60, workspace="/w/web", machine="box"),
+    item(TITLE * 5, "working", 9, detail=TITLE * 9),
+    item("bump deps", "needs you", 240, detail="permission: make"),
+    item("gone", "saved", 86400, delegated=True),
+]
+
+
+def rows(view, width=100, height=16):
+    frame = list_frame(view, Paint(width, height, NOW))
+    assert len(frame.lines) == height
+    assert max(map(width_of, frame.lines)) <= width
+    return frame.text.split("\n")
+
+
+def outline(view):
+    return [row[:12].rstrip(" ─") for row in rows(view)[1:-3] if row]
+
+
+def test_groups_come_most_urgent_first_and_the_latest_change_leads():
+    view = ListView(items=ITEMS[:2] + ITEMS[3:], here="/older", selected="/older")
+    assert outline(view) == [
+        "needs you 1",
+        "  ! bump dep",
+        "idle 2",
+        "  ○ newer",
+        "❯ ○ older",
+        "▸ saved · 1",
+    ]
+    screen = rows(view)
+    assert " ".join(screen[0].split()) == "sessions 3 running ! 1 need you ○ 2 idle"
+    assert " ".join(screen[5].split()) == "❯ ○ older All tests pass. grok m-1 api · here 1h"
+    view.by_directory = True
+    assert outline(view)[:4] == ["/w/api 2", "  ! bump dep", "❯ ○ older", "box:/w/web 1"]
+
+
+@pytest.mark.parametrize("width", [40, 41, 55, 63, 80, 100, 200])
+def test_columns_are_aligned_by_cells_and_cut_by_grapheme(width):
+    screen = rows(ListView(items=ITEMS, shows_saved=True), width)
+    listed = [row for row in screen if row.endswith(("1h", "1m", "9s", "4m", "1d"))]
+    assert len(listed) == len(ITEMS)
+    assert len(set(map(cells, listed))) == 1
+    assert "\u200d…" not in "".join(listed)
+    assert ("m-1" in listed[0]) == (width >= 100)
+
+
+def test_the_cursor_sticks_to_its_session_and_stays_in_view():
+    view = ListView(items=[item(f"s{n}", "idle", n) for n in range(40)])
+    view.move(30)
+    view.items = [*view.items, item("urgent", "needs you", 0)]
+    assert any(row.startswith("❯ ○ s30") for row in rows(view, 40, 10))
+
+
+def test_the_filter_reaches_saved_sessions_too():
+    view = ListView(items=ITEMS, filter=Draft.of("API gon"))
+    assert outline(view) == ["▾ saved · 1", "❯ · gone · s"]
+    view.filter.insert("zz")
+    assert "  no session matches" in rows(view)
+
+
+def test_a_token_names_one_directory(home):
+    (home / "my app").mkdir()
+    known = [Place("", "/a/api"), Place("", "/b/api"), Place("box", "/c/web")]
+    assert split_token('@"~/my app" fix it') == ("~/my app", "fix it")
+    assert split_token("mail @bob") == (None, "mail @bob")
+    assert resolve("./my app/", known, ["box"], str(home)) == ("", str(home / "my app"))
+    assert resolve("web", known, ["box"], "/") == ("box", "/c/web")
+    assert resolve("box:~/x", known, ["box"], "/") == ("box", "~/x")
+    for name, why in (
+        ("api", "several directories"),
+        ("x", "no directory"),
+        ("/no/such", "no directory"),
+    ):
+        with pytest.raises(Failure, match=why):
+            resolve(name, known, [], "/")
+    assert [choice.id for choice in place_popup(Word(0, 4, "@~/m"), known, "/").choices] == [
+        '@"~/my app/" '
+    ]
