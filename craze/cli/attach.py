@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from craze.cli.flags import NO_SCREEN_FLAGS, ScreenFlags, workspace_path
 from craze.cli.interface import check_screen, run_interface
+from craze.cli.machine_flag import MachineFlag, chosen_machine
 from craze.cli.report import say, say_line
 from craze.client import find
 from craze.client.hosting import DetachedHosting
@@ -46,11 +47,16 @@ class _LaunchFlags:
 async def attach(
     *,
     session: Session = None,
+    machine: MachineFlag = None,
     screen: ScreenFlags = NO_SCREEN_FLAGS,
     launch: _LaunchFlags | None = None,
 ) -> int:
     if launch:
         launch.refuse()
+    if machine is not None and not (there := chosen_machine(machine)).is_local:
+        from craze.cli.attach_remote import attach_remote
+
+        return await attach_remote(there, session, screen)
     if session is not None:
         entry = find.find_running(find.checked_id(session, "--session"))
     else:

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from actors import open_tasks
 from craze.client import find
 from craze.errors import Failure, UsageError
+from craze.store.ssh_agent import lend_ssh_agent
 from craze.system.files import reason
 from craze.system.hangup import can_hang_up, has_hung_up
 from craze.system.sockets import dial
@@ -43,6 +44,7 @@ async def bridge(
     if no_start and not hub:
         raise UsageError("--no-start needs --hub")
     name, path = ("the hub", await _hub_socket(not no_start)) if hub else _session_socket(session)
+    lend_ssh_agent()
     try:
         stream = await dial(path)
     except OSError as error:

@@ -6,12 +6,14 @@ from craze.hub.doorway import HubRunning
 from craze.hub.launch import serve
 from craze.store.host_logs import log_path, start_logging
 from craze.store.paths import namespace
+from craze.store.ssh_agent import follow_ssh_agent
 from protocol.codec import encode
 from protocol.control.spawn import Holder, ReadyLine
 
 
 async def hub() -> None:
     pipe = ReadyPipe(HUB_MARK)
+    follow_ssh_agent()
     try:
         start_logging(log_path(f"hub-{namespace()}") if pipe.was_spawned else None)
         await serve(lambda: pipe.announce(encode(ReadyLine(ok=True))))

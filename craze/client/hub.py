@@ -29,7 +29,7 @@ from protocol.control.launch import LaunchSpec
 
 R = TypeVar("R")
 GREETING_SECONDS = 20
-_ANSWER_SECONDS = 30
+_ANSWER_SECONDS = 30.0
 _START_SECONDS = 240
 
 
@@ -73,6 +73,7 @@ class Hub:
                 f"kill {endpoint.pid} (no session ends)"
             )
         seconds = _START_SECONDS if isinstance(call, Create | Reopen) else _ANSWER_SECONDS
+        seconds += call.spec.setup_seconds if isinstance(call, Create) and call.spec else 0
         with trio.move_on_after(seconds):
             try:
                 return await self.connection.call(call, on_result)
@@ -81,7 +82,7 @@ class Hub:
                 assert isinstance(signed, HubRefusal)
                 signed.hub = endpoint
                 raise signed from None
-        raise Unreachable(f"the hub did not answer in {seconds} s")
+        raise Unreachable(f"the hub did not answer in {seconds:g} s")
 
 
 @asynccontextmanager

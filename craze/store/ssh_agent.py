@@ -24,8 +24,9 @@ def lend_ssh_agent() -> None:
             fresh.replace(link)
 
 
-def use_lent_ssh_agent() -> None:
-    """Give the link to all that this process starts. With no usable link, they inherit as usual."""
+def follow_ssh_agent() -> None:
+    """For a host or the hub: lend the starter's agent, and from then on know only the link."""
+    lend_ssh_agent()
     with suppress(Failure):
         os.environ[VARIABLE] = str(_link())
 

@@ -138,6 +138,13 @@ class GetAsk(SessionCall[AskResult]):
 
 
 @dataclass(frozen=True)
+class CheckInbox(SessionCall[Empty]):
+    """Capability `inbox`. Once it is idle, the session is prompted with its new messages."""
+
+    METHOD = "inbox.check"
+
+
+@dataclass(frozen=True)
 class Refreshed:
     status: str
     """`applied`, `current`, `pending`, `failed` or `unsupported`."""

@@ -5,6 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 from tests.lab.agents import CACHE, Agent, LabError
 
@@ -12,12 +15,18 @@ NODE_MAJOR = 22
 
 
 def install(agent: Agent) -> None:
+    with installing():
+        install_node()
+        if not agent.installed:
+            install_packages(agent.folder, agent.packages)
+
+
+@contextmanager
+def installing() -> Iterator[None]:
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # parallel tests may want the same agent
-        install_node()
-        if not agent.installed:
-            install_packages(agent)
+        yield
 
 
 def install_node() -> None:
@@ -40,13 +49,13 @@ def install_node() -> None:
     subprocess.run([*create, f"nodejs={NODE_MAJOR}"], check=True, stdout=sys.stderr)
 
 
-def install_packages(agent: Agent) -> None:
-    agent.folder.mkdir(parents=True, exist_ok=True)
+def install_packages(folder: Path, packages: Sequence[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--save-exact", "--loglevel=error"]
     subprocess.run(
-        ["npm", "install", "--prefix", str(agent.folder), *flags, *agent.packages],
+        ["npm", "install", "--prefix", str(folder), *flags, *packages],
         check=True,
         stdout=sys.stderr,
         env=os.environ | {"PATH": f"{CACHE / 'node/bin'}:{os.environ['PATH']}"},
     )
-    (agent.folder / "installed").touch()
+    (folder / "installed").touch()

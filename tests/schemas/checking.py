@@ -1,17 +1,17 @@
 """Checking one connection's lines against the published schemas."""
 
-import json
 from functools import cache
 
 from jsonschema import Draft202012Validator
 from referencing import Registry, Resource
 
-from tests.schemas.generate import FOLDER
+from tests.schemas import generate
 
 
 @cache
 def _published(closed):
-    documents = {path.name: json.loads(path.read_text()) for path in FOLDER.glob("*.json")}
+    """Generated afresh, so that stale files fail the one test that says what to do."""
+    documents = generate.documents()
     for definition in documents["types.json"]["$defs"].values() if closed else ():
         definition["additionalProperties"] = False
     resources = [(key, Resource.from_contents(value)) for key, value in documents.items()]

@@ -1,0 +1,21 @@
+"""Gives the TUI a session that runs on another machine."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from craze.client.hosting import Launched
+from craze.client.launcher import Launcher
+from craze.client.machines.machine import Machine
+from craze.store.registry import HostEntry
+
+
+@dataclass(kw_only=True)
+class RemoteLauncher(Launcher):
+    """For `craze attach --machine`, which only ever joins."""
+
+    machine: Machine
+
+    @asynccontextmanager
+    async def join(self, entry: HostEntry) -> AsyncIterator[Launched]:
+        yield Launched(self.machine.session_dialer(entry.host_id), entry.host_id)

@@ -1,0 +1,190 @@
+"""The hub as a process: races, kills, and a machine that changes under it."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+import sysconfig
+from pathlib import Path
+
+import psutil
+import pytest
+import trio
+
+from craze.client import hub_finder
+from craze.client.hub_roster import open_rosters
+from craze.client.machines.machine import LOCAL
+from craze.store.hub_record import read_hub_record
+from craze.store.paths import cache_path
+from craze.store.registry import live_hosts
+from craze.system.processes import is_running
+from tests.support.waiting import DEADLINE, wait_until
+
+HUB = "-m craze hub"
+
+
+def agent_environment(world):
+    (agent,) = world.processes("craze-fake-agent")
+    return agent.environ()
+
+
+def test_twenty_racing_ps_make_one_hub(world):
+    racers = [world.start("craze", "ps", "--json") for _ in range(20)]
+    answers = [json.loads(racer.finish().stdout) for racer in racers]
+    hub_id = wait_until(read_hub_record, "the hub's record").hub_id
+    # On a slow enough machine, one gives up waiting and reads the hosts itself.
+    assert {answer["epoch"] for answer in answers} - {""} <= {hub_id}
+    wait_until(lambda: len(world.processes(HUB)) == 1, "any hub that lost to leave")
+    (log,) = cache_path("host-logs").glob("hub-*.log")
+    assert log.read_text().count(" of craze ") == 1
+    second = world.run("craze", "hub")
+    assert (second.returncode, second.stderr) == (
+        1,
+        f"craze hub: a hub is already running (pid {read_hub_record().pid})\n",
+    )
+
+
+def test_a_hub_killed_before_its_host_is_listed_still_makes_one_session(craze, world):
+    gate = world.fifo()
+    # The first host stops at its very start, before it can have written anything.
+    (world.root / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        f"if 'serve' in sys.orig_argv and not os.path.exists('{gate}.taken'):\n"
+        f"    open('{gate}.taken', 'w').close(); os.read(os.open('{gate}', os.O_RDONLY), 1)\n"
+    )
+    new = world.start("craze", "new", "--json", "hello", env={"PYTHONPATH": world.root})
+    wait_until(Path(f"{gate}.taken").exists, "the first host")
+    (first,) = world.processes("craze serve")
+    os.kill(craze.hub_pid, signal.SIGKILL)
+    created = json.loads(new.finish().stdout)
+    world.release(gate)
+    wait_until(lambda: not is_running(first.pid), "the first host to give way")
+    assert [entry.craze_session_id for entry in live_hosts()] == [created["session"]["sessionId"]]
+    assert created["prompt"] == "accepted"
+
+
+def test_a_hub_killed_while_the_agent_starts_still_makes_one_session(craze, world):
+    gate = world.fifo()
+    slow = {"CRAZE_FAKE_SCRIPT": "slow-init", "CRAZE_FAKE_GATE": gate}
+    new = world.start("craze", "new", "hello", env=slow)
+    (entry,) = wait_until(live_hosts, "the host")
+    os.kill(craze.hub_pid, signal.SIGKILL)
+    world.release(gate)
+    assert new.finish().stdout == (
+        f"started {entry.craze_session_id[-8:]} in {world.workspace}\n"
+        "the prompt may not have reached it\n"
+    )
+    assert [each.host_id for each in live_hosts()] == [entry.host_id]
+
+
+def test_a_wedged_hub_is_replaced_and_an_idle_one_leaves_nothing(craze, world, monkeypatch):
+    craze("ps")
+    os.kill(wedged := craze.hub_pid, signal.SIGSTOP)
+    with monkeypatch.context() as impatient:
+        impatient.setattr(hub_finder, "HELLO_SECONDS", 0.05)
+        with pytest.raises(hub_finder.NoHubRunning):
+            trio.run(lambda: hub_finder.reach_hub(start=False))
+    assert not is_running(wedged)
+    idle = world.run("craze", "hub", env={"CRAZE_HUB_IDLE": "50ms"})
+    assert (idle.returncode, idle.stderr.endswith("stopping: idle\n")) == (0, True)
+    assert (read_hub_record(), list(world.runtime_dir.glob("*/*"))) == (None, [])
+
+
+async def test_a_followed_roster_outlasts_the_hub(craze, world, monkeypatch):
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+
+    async def titled(title):
+        with trio.fail_after(DEADLINE):
+            await rosters.wait_for(
+                lambda all_: [row.session and row.session.title for row in all_[0].rows] == title
+            )
+
+    async with open_rosters([LOCAL]) as rosters:
+        session = await trio.to_thread.run_sync(craze.new, "--title", "first")
+        await titled(["first"])
+        os.kill(craze.hub_pid, signal.SIGKILL)
+        os.kill(session["host"]["pid"], signal.SIGKILL)
+        await titled([])
+        assert rosters.value[0].trouble == ""
+
+
+def test_a_session_made_with_no_force_still_asks_after_a_stop_and_a_send(craze, world):
+    session = craze.new("--no-force", "hello")["sessionId"]
+    craze("wait", session)
+    craze("stop", session)
+    code, stdout, _ = craze.outcome("send", session, "--wait", "--json", "run permission")
+    assert (code, json.loads(stdout)["status"]) == (4, "needs_input")
+
+
+def test_mode_model_and_permissions_come_back_with_a_reopen(craze, world):
+    session = craze.json("new", "--wait", "--plan", "--no-force", "--model", "fake-small", "hi")
+    craze("stop", session["session"])
+    row = craze.json("new", "--load", session["short"])["session"]["row"]
+    assert (row["permissionMode"], row["model"]) == ("prompt", "fake-small")
+    assert "mode=plan" in craze("send", session["short"], "--wait", "run settings")
+
+
+def test_what_an_agent_inherits_through_the_hub(craze, world):
+    with socket.socket(socket.AF_UNIX) as first, socket.socket(socket.AF_UNIX) as second:
+        first.bind(old := str(world.runtime_dir / "a"))
+        second.bind(new := str(world.runtime_dir / "b"))
+        craze("ps", env={"CLAUDECODE": "1", "CRAZE_SESSION_ID": "outer", "SSH_AUTH_SOCK": old})
+        craze.new()
+        inherited = agent_environment(world)
+        assert "CLAUDECODE" not in inherited
+        assert inherited.get("CRAZE_SESSION_ID") != "outer"
+        link = Path(inherited["SSH_AUTH_SOCK"])
+        assert link.samefile(old)
+        Path(old).unlink()
+        craze("bridge", env={"SSH_AUTH_SOCK": new})
+        craze("bridge", env={"SSH_AUTH_SOCK": link})
+        assert link.samefile(new)
+
+
+def test_a_runtime_directory_that_is_too_long_is_named(craze, world):
+    code, _, stderr = craze.outcome("new", env={"CRAZE_RUNTIME_DIR": "/tmp/" + "x" * 145})
+    assert (code, stderr.count("\n")) == (1, 1)
+    assert "limit of 100: set CRAZE_RUNTIME_DIR" in stderr
+
+
+def test_the_runtime_directory_is_deleted_in_mid_turn(craze, world):
+    session, hub = craze.new("hold", gate := world.fifo()), craze.hub_pid
+    shutil.rmtree(world.runtime_dir)
+    wait_until(lambda: len(list(world.runtime_dir.glob("*/*.sock"))) == 2, "both to bind again")
+    assert session["sessionId"][-8:] in craze("ps")
+    world.release(gate)
+    assert "echo: hold" in craze("wait", session["sessionId"])
+    assert craze.hub_pid == hub
+
+
+def second_install(folder):
+    """A virtual environment made of links to this one's packages."""
+    packages = folder / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
+    packages.mkdir(parents=True)
+    ours = [Path(__file__).parents[2] / name for name in ("actors", "craze", "protocol")]
+    theirs = [
+        each for each in Path(sysconfig.get_path("purelib")).iterdir() if each.suffix != ".pth"
+    ]
+    for package in {each.name: each for each in (*theirs, *ours)}.values():
+        (packages / package.name).symlink_to(package)
+    (folder / "pyvenv.cfg").write_text(f"home = {Path(sys.executable).resolve().parent}\n")
+    (folder / "bin").mkdir()
+    (folder / "bin" / "python").symlink_to(Path(sys.executable).resolve())
+    return folder / "bin" / "python"
+
+
+def test_an_install_is_removed_under_a_live_hub_and_host(craze, world):
+    python = second_install(world.root / "old")
+    started = world.run(python, "-m", "craze", "new", "--json")
+    session = json.loads(started.stdout)["session"]
+    assert psutil.Process(session["host"]["pid"]).cmdline()[0] == str(python)
+    shutil.rmtree(world.root / "old")
+    wide = "漢字" * 200
+    assert wide in craze("send", session["sessionId"], "--wait", wide)
+    assert "漢字" in craze("ps")
+    code, _, stderr = craze.outcome("new")
+    assert (code, f"upgrade: stop this hub with kill {craze.hub_pid} " in stderr) == (1, True)
+    craze("stop", session["sessionId"])

@@ -1,0 +1,122 @@
+import json
+import socket
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from craze.client.machines.machine import LOCAL, find_machine
+from craze.client.machines.ssh import bridge_script, ssh_command
+from craze.client.transport import Unreachable
+from craze.errors import UsageError
+from craze.store.config import Config
+from craze.store.config_tables import Machine
+from craze.store.registry import live_hosts
+from tests.hub.conftest import CONFIG
+from tests.hub.sshd import start_sshd
+from tests.support.waiting import wait_until
+
+BOX = ("--machine", "box")
+
+
+@pytest.fixture
+def sshd(craze, world):
+    with closing(start_sshd(world)) as sshd:
+        world.config(CONFIG + sshd.machine("box"))
+        yield sshd
+
+
+def test_a_session_on_another_machine_from_start_to_reload(craze, world, sshd):
+    started = craze("new", *BOX, "-C", "~/project", "run", "hang")
+    short = started.split()[1]
+    assert started == f"started {short} in {sshd.home}/project on box\n"
+    assert (live_hosts(), craze("cancel", short, *BOX)) == ([], "cancelled turn-1\n")
+    assert craze.outcome("wait", short, *BOX)[0] == 3
+    assert craze("stop", short, *BOX) == f"stopped {short}\n"
+    result = craze.json("send", short, *BOX, "--wait", "again")
+    assert (result["message"], result["attach"]) == (
+        "echo: again",
+        f"craze attach --session {short} --machine box",
+    )
+    assert "mode=plan" in craze("new", *BOX, "--wait", "--plan", "run settings")
+    assert f"recent: {sshd.home}\n" in craze("providers", *BOX)
+    assert len(sshd.connections) == 1
+
+
+def test_a_turn_survives_a_killed_connection(craze, world, sshd, tmux):
+    def is_followed_by_both():
+        row = craze.json("ps", *BOX)["sessions"][0]["row"]
+        return (row["activity"], row.get("attached")) == ("working", 2)
+
+    session, gate = craze.new(*BOX)["sessionId"], world.fifo()
+    terminal = tmux.start("craze", "attach", *BOX)
+    waiting = world.start("craze", "send", session, *BOX, "--wait", "--json", f"hold {gate}")
+    wait_until(is_followed_by_both, "the turn to start")
+    sshd.drop_connections()
+    world.release(gate)
+    result = json.loads(waiting.finish().stdout)
+    assert (result["status"], result["message"]) == ("completed", f"echo: hold {gate}")
+    assert "partial" not in result
+    terminal.wait_for("echo: hold")
+    terminal.type("typed here")
+    terminal.keys("Enter")
+    terminal.wait_for("echo: typed here")
+
+
+def test_a_machine_that_fails_is_one_line_and_hides_no_other(craze, world, sshd):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        broken = sshd.machine("off", closed.getsockname()[1]) + sshd.machine(
+            "bare", craze="~/no such"
+        )
+        world.config(CONFIG + broken + sshd.machine("box"))
+        assert craze.outcome("providers", "--hub", *BOX) == (
+            1,
+            "",
+            "craze providers: machine box: no hub is running\n",
+        )
+        craze.new("--title", "near")
+        craze.new(*BOX, "--title", "far")
+        code, stdout, stderr = craze.outcome("ps", "--all-machines")
+        assert craze.outcome("send", "abcd", "--machine", "off", "hi")[0] == 1
+    ends = sorted((line.split()[0], line.split()[-1]) for line in stdout.splitlines())
+    assert (code, ends) == (0, [("MACHINE", "TITLE"), ("box", "far"), ("local", "near")])
+    off, bare = stderr.splitlines()
+    assert off.startswith("craze ps: machine off: ssh: connect to host 127.0.0.1 port ")
+    assert bare.startswith("craze ps: machine bare: craze was not found there")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["box", "me@box.example", "me@corp@box", "ssh://me@[::1]:2222", "fe80::1%eth0", "10.0.0.1"],
+)
+def test_a_destination_comes_after_every_option(name):
+    assert ssh_command(find_machine(name, Config()).route, "true")[-3:-1] == ["--", name]
+
+
+@pytest.mark.parametrize(
+    "name", ["", "-V", "me@-V", "ssh://-V", "a b", "a;b", "$(a)", "`a`@b", "a\n", "a'b", "a*"]
+)
+def test_what_could_be_an_option_or_a_shell_word_is_no_destination(name):
+    with pytest.raises(UsageError):
+        find_machine(name, Config())
+    with pytest.raises(Unreachable):
+        ssh_command(Machine(ssh=name), "true")
+
+
+def test_local_is_this_machine_unless_the_config_says_otherwise():
+    assert find_machine("local", Config()) is LOCAL
+    assert not find_machine("local", Config(machines={"local": Machine(ssh="box")})).is_local
+
+
+def test_the_path_of_craze_is_one_word_over_there(home):
+    (program := home / "it's $here; now").write_text('#!/bin/sh\necho "$@"\n')
+    program.chmod(0o755)
+    command = ssh_command(Machine(ssh="box"), bridge_script(f"~/{program.name}", start=False))[-1]
+    assert subprocess.check_output(["sh", "-c", command]) == b"bridge --hub --no-start\n"
+
+
+def test_a_name_whose_table_is_broken_is_not_tried_as_a_host(craze, world):
+    world.config("[machines.box]\nargs = 1\n")
+    code, _, stderr = craze.outcome("ps", *BOX)
+    assert (code, stderr.startswith("craze ps: config.toml: machines.box is ignored")) == (1, True)
