@@ -1,0 +1,196 @@
+"""Worktrees from creation to removal, and the collisions between them."""
+
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+import trio
+
+from craze.errors import Failure
+from craze.workspace.collisions import CollisionFinder
+from craze.workspace.upkeep import find_leftovers, purge_workspace
+from craze.workspace.worktrees.carrying import carry_uncommitted
+from craze.workspace.worktrees.creation import create_worktree
+from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of, worktrees_dir
+from craze.workspace.worktrees.removal import WorkAtRisk, remove_if_untouched
+from craze.workspace.worktrees.status import GitStatus, git_status
+from tests.support.repository import commit, contents, git, repository, write
+from tests.workspace.turns import Turns
+
+LINES = "".join(f"{number}\n" for number in range(1, 10))
+
+
+@pytest.fixture
+def root(tmp_path):
+    return repository(tmp_path / "project", {"a": LINES, "app/b": "b\n", ".gitignore": "*.log\n"})
+
+
+def traces(root):
+    folders = [path.name for path in worktrees_dir().glob("*/*")]
+    return git(root, "branch"), git(root, "worktree", "list").count("\n"), folders
+
+
+NONE = ("* main", 0, [])
+
+
+async def test_a_worktree_starts_at_its_base_is_set_up_and_has_a_status(root):
+    base = git(root, "rev-parse", "HEAD")
+    commit(root, {"later": "x"})
+    setup = 'echo "$CRAZE_SOURCE" > from.log'
+    worktree, place = await create_worktree(
+        str(root / "app"), "s1", name="fix", base="HEAD~", setup=setup
+    )
+    path = Path(worktree.path)
+    assert (place, worktree.base, worktree_of("s1")) == (path / "app", base, worktree)
+    assert (path / "from.log").read_text() == f"{root}\n"
+    assert await git_status(str(place), "s1") == GitStatus("craze/fix", 0, 0)
+    commit(path, {"a": "changed"})
+    write(path, {"a": "again", "new": "x"})
+    assert await git_status(str(place), "s1") == GitStatus("craze/fix", 2, 1)
+    assert await git_status(str(root)) == GitStatus("main", 0, 0)
+    assert await git_status(str(root.parent)) is None
+
+
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        ({"name": "../up"}, "a worktree's name is up to 64 letters"),
+        ({"name": "x.lock"}, "a worktree's name is up to 64 letters"),
+        ({"base": "--help"}, "the base --help is no commit of "),
+        (
+            {"setup": "touch x; echo no lock; exit 3"},
+            "setup command failed with exit status 3: no lock$",
+        ),
+    ],
+)
+async def test_a_bad_start_leaves_nothing(root, options, line):
+    with pytest.raises(Failure, match=line):
+        await create_worktree(str(root), "s1", **options)
+    assert traces(root) == NONE
+
+
+async def test_no_repository_and_no_commits(tmp_path):
+    with pytest.raises(Failure, match="needs a git repository"):
+        await create_worktree(str(tmp_path), "s1")
+    with pytest.raises(Failure, match="needs a commit to start from"):
+        await create_worktree(str(repository(tmp_path)), "s1")
+    assert not worktrees_dir().exists()
+
+
+async def test_a_cancelled_setup_leaves_nothing(root):
+    async with trio.open_nursery() as nursery:
+        setup = f"touch {root}/../began; sleep 600"
+        nursery.start_soon(lambda: create_worktree(str(root), "s1", setup=setup))
+        while not (root.parent / "began").exists():  # noqa: ASYNC110
+            await trio.sleep(0.01)
+        nursery.cancel_scope.cancel()
+    assert traces(root) == NONE
+
+
+async def test_of_several_that_want_one_name_one_gets_it_and_keeps_it(root):
+    refusals = []
+
+    async def create(session_id):
+        try:
+            await create_worktree(str(root), session_id, name="same")
+        except Failure as failure:
+            refusals.append(str(failure))
+
+    async with trio.open_nursery() as nursery:
+        for session_id in ("s1", "s2", "s3"):
+            nursery.start_soon(create, session_id)
+    assert refusals == ["the worktree name same is taken: the branch craze/same exists"] * 2
+    [winner] = sessions_with_worktrees()
+    assert contents(worktree_of(winner).path) == contents(root)
+
+
+COMMIT = "echo x > a; git -c user.name=a -c user.email=a@b commit -qam x"
+
+
+@pytest.mark.parametrize(
+    ("script", "risk"),
+    [
+        ("echo x > a", "1 uncommitted change"),
+        ("git config status.showUntrackedFiles no; echo x > new", "1 uncommitted change"),
+        (COMMIT, "1 unmerged commit"),
+        (f"git checkout -q --detach; {COMMIT}", "1 unmerged commit"),
+        (f"{COMMIT}; git checkout -q --detach HEAD~", "1 unmerged commit"),
+        (f"{COMMIT}; git update-ref refs/remotes/origin/craze/s1 HEAD", "1 unmerged commit"),
+        (f'{COMMIT}; rm -rf "$PWD"', "1 unmerged commit"),
+        ("rm .git", "files that git no longer knows"),
+    ],
+)
+async def test_work_is_removed_only_by_force(root, script, risk):
+    _, path = await create_worktree(str(root), "s1")
+    Turns(path).sh(script)
+    before = contents(path)
+    with pytest.raises(WorkAtRisk, match=f"has {risk}$"):
+        await purge_workspace("s1")
+    [finding] = await find_leftovers([])
+    assert (finding.repair, contents(path)) == (None, before)
+    await purge_workspace("s1", force=True)
+    assert traces(root) == NONE
+
+
+async def test_merged_work_goes_with_its_checkpoints_and_other_worktrees_stay(root, tmp_path):
+    git(root, "worktree", "add", "--detach", tmp_path / "on-another-disk")
+    shutil.rmtree(tmp_path / "on-another-disk")
+    _, path = await create_worktree(str(root), "s1")
+    await Turns(path, "s1").turn(COMMIT)
+    git(root, "merge", "craze/s1")
+    assert await find_leftovers(["s1"]) == []
+    [finding] = await find_leftovers([])
+    await finding.repair()
+    assert (traces(root), await find_leftovers([])) == (("* main", 1, []), [])
+
+
+async def test_an_unused_worktree_goes_despite_its_setup_but_not_after_an_edit(root):
+    worktree, path = await create_worktree(str(root), "s1", setup="echo x > made")
+    with pytest.raises(WorkAtRisk):
+        await remove_if_untouched(worktree, (path / "made").stat().st_ctime - 0.001)
+    await remove_if_untouched(worktree, time.time())
+    assert traces(root) == NONE
+
+
+async def test_a_fork_gets_uncommitted_files_and_no_ignored_ones(root):
+    Turns(root).sh(
+        "rm -r app; echo x > app; echo y >> a; chmod +x a; ln -s a link; echo z > staged"
+    )
+    git(root, "add", "staged")
+    expected = contents(root)
+    write(root, {"x.log": "ignored"})
+    _, path = await create_worktree(str(root), "s1", fill=carry_uncommitted)
+    assert contents(path) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "said"),
+    [
+        ("sed -i.log s/1/x/ a", "sed -i.log s/9/y/ a", "a with s2 (merges cleanly)"),
+        ("sed -i.log s/1/x/ a", "sed -i.log s/1/y/ a", "a with s2 (would conflict)"),
+        ("echo x > new", "echo x > new", "new with s2 (merges cleanly)"),
+        ("echo x >> a", "rm a", "a with s2 (would conflict)"),
+        ("echo x >> a", "echo y > app/b", None),
+    ],
+)
+async def test_collisions(root, first, second, said):
+    sessions, finder = {}, CollisionFinder()
+    for name, script in (("s1", first), ("s2", second)):
+        assert await finder.find(["s1", "s2"]) == []
+        sessions[name] = Turns((await create_worktree(str(root), name))[1], name)
+        await sessions[name].turn(script)
+    assert [each.described("s1") for each in await finder.find(["s1", "s2"])] == [said][
+        : bool(said)
+    ]
+    assert await finder.find(["s1"]) == []
+    await sessions["s2"].rewind(1)
+    assert await finder.find(["s1", "s2"]) == []
+
+
+async def test_a_shared_checkout_collides_and_another_repository_does_not(root, tmp_path):
+    other = repository(tmp_path / "other", {"a": LINES})
+    for name, folder in (("s1", root), ("s2", root), ("s3", other)):
+        await Turns(folder, name).turn(f"echo {name} >> a")
+    [collision] = await CollisionFinder().find(["s1", "s2", "s3"])
+    assert collision.described("s2") == "a with s1 (same checkout)"
