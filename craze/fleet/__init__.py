@@ -1,0 +1,1 @@
+"""What spans sessions: identity, search, events, asks, messages and health."""

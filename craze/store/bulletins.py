@@ -1,0 +1,32 @@
+"""`bulletins.db`: news that any process can post, and that `craze events` passes on."""
+
+from craze.store.database import Database
+from protocol.codec import encode
+
+KEPT = 1000
+
+BULLETINS = Database(
+    "bulletins.db",
+    (
+        (
+            """CREATE TABLE bulletins (
+                number INTEGER PRIMARY KEY AUTOINCREMENT, event BLOB NOT NULL, line TEXT NOT NULL
+            )""",
+        ),
+    ),
+)
+
+
+def post_bulletin(event: object, line: str) -> None:
+    """`event` is a dataclass with a `type` tag and an `at`; `line` says the same to a person."""
+    with BULLETINS.writing() as db:
+        added = db.execute("INSERT INTO bulletins VALUES (NULL, ?, ?)", (encode(event), line))
+        db.execute("DELETE FROM bulletins WHERE number <= ?", ((added.lastrowid or 0) - KEPT,))
+
+
+def bulletins_after(number: int | None) -> tuple[int, list[tuple[bytes, str]]]:
+    """Each event's JSON and line since a mark, and the next mark. None marks the present."""
+    with BULLETINS.reading() as db:
+        (last,) = db.execute("SELECT coalesce(max(number), 0) FROM bulletins").fetchone()
+        query = "SELECT event, line FROM bulletins WHERE number > ? ORDER BY number"
+        return last, db.execute(query, (last if number is None else number,)).fetchall()

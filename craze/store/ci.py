@@ -1,0 +1,103 @@
+"""What a session's host last saw of its pull request, and whether its parent follows that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from craze.errors import Failure
+from craze.store.paths import craze_dir
+from craze.store.private_records import read_private, write_private
+from craze.system.directories import make_directories
+from craze.system.ids import is_session_id
+from protocol.codec import leftovers, member
+from protocol.times import Time
+
+VERSION = 1
+CiState: TypeAlias = Literal["unknown", "pending", "failing", "passing"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PullState:
+    number: int
+    url: str
+    state: str
+    """`draft`, `open`, `merged` or `closed`."""
+    branch: str
+    head: str
+    ci: CiState
+    failing: tuple[str, ...] = ()
+    pending: int = 0
+    passed: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class CiRecord:
+    """Only the session's host writes it."""
+
+    version: int = member(VERSION, always=True)
+    pull: PullState
+    told: tuple[str, ...] = ()
+    """The keys of the latest messages that were sent."""
+    unknown: Mapping[str, object] = leftovers()
+
+    @property
+    def cell(self) -> str:
+        pull = self.pull
+        has_ci = pull.state in ("draft", "open") and pull.ci != "unknown"
+        return f"#{pull.number} {pull.state}" + (f", {pull.ci}" if has_ci else "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FollowRule:
+    """It names no parent, so it moves with the child to a new one."""
+
+    version: int = member(VERSION, always=True)
+    events: tuple[str, ...]
+    created_at: Time
+    updated_at: Time
+    unknown: Mapping[str, object] = leftovers()
+
+
+def read_ci(session_id: str) -> CiRecord | None:
+    """Like every function here, this raises `Failure` for a file that it cannot use."""
+    if not is_session_id(session_id):
+        return None
+    return read_private(CiRecord, _path("pulls", session_id), VERSION)
+
+
+def save_ci(session_id: str, record: CiRecord) -> None:
+    _save(_path("pulls", session_id), record)
+
+
+def read_rule(child: str) -> FollowRule | None:
+    return read_private(FollowRule, _path("rules", child), VERSION)
+
+
+def save_rule(child: str, rule: FollowRule) -> None:
+    _save(_path("rules", child), rule)
+
+
+def drop_rule(child: str) -> None:
+    _path("rules", child).unlink(missing_ok=True)
+
+
+def followed_sessions() -> list[str]:
+    return sorted(path.stem for path in (craze_dir() / "ci" / "rules").glob("*.json"))
+
+
+def forget_ci(session_id: str) -> None:
+    drop_rule(session_id)
+    _path("pulls", session_id).unlink(missing_ok=True)
+
+
+def _save(path: Path, record: CiRecord | FollowRule) -> None:
+    make_directories(path.parent)
+    write_private(path, record)
+
+
+def _path(folder: str, session_id: str) -> Path:
+    if not is_session_id(session_id):
+        raise Failure("that is no session id")
+    return craze_dir() / "ci" / folder / f"{session_id}.json"

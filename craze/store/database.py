@@ -1,0 +1,91 @@
+"""A SQLite file that many processes share. Every use is one transaction, and it blocks."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.store.paths import craze_dir, display_path
+from craze.system.directories import make_directories
+from craze.system.files import reason
+
+_BUSY_SECONDS = 60
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class DamagedDatabase(Failure):
+    """The file is not a database, or no longer a sound one. It is left as it is."""
+
+
+@dataclass(frozen=True)
+class Database:
+    name: str
+    versions: tuple[tuple[str, ...], ...]
+    """The statements that lead to each version from the one before. Only ever append to this."""
+
+    @property
+    def path(self) -> Path:
+        return craze_dir() / self.name
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """A file that is absent reads as an empty one, and is not created. Raises `Failure`."""
+        with self._open(self.path if os.path.lexists(self.path) else None, "DEFERRED") as db:
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """Writers take turns. If the block raises, nothing is written. Raises `Failure`."""
+        with self._open(self.path, "IMMEDIATE") as db:
+            yield db
+
+    @contextmanager
+    def _open(self, path: Path | None, lock: str) -> Iterator[sqlite3.Connection]:
+        shown = display_path(self.path)
+        try:
+            with closing(_connect(path)) as db:
+                self._upgrade(db)
+                db.execute(f"BEGIN {lock}")
+                yield db
+                db.execute("COMMIT")
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
+                raise DamagedDatabase(f"{shown} is damaged: {error}") from None
+            raise Failure(f"cannot use {shown}: {error}") from None
+
+    def _upgrade(self, db: sqlite3.Connection) -> None:
+        if self._version(db) < len(self.versions):
+            db.execute("BEGIN IMMEDIATE")
+            for statements in self.versions[self._version(db) :]:  # Another may have been first.
+                for statement in statements:
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {len(self.versions)}")
+            db.execute("COMMIT")
+
+    def _version(self, db: sqlite3.Connection) -> int:
+        version: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(self.versions):
+            raise Failure(f"{display_path(self.path)} was written by a newer craze")
+        return version
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    if path and not os.path.lexists(path):
+        _create_private(path)
+    db = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
+    db.execute("PRAGMA secure_delete = ON")
+    return db
+
+
+def _create_private(path: Path) -> None:
+    """Only a new file is opened: closing a descriptor drops the locks of this whole process."""
+    try:
+        make_directories(path.parent)
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise Failure(f"cannot create {display_path(path)}: {reason(error)}") from None

@@ -1,0 +1,94 @@
+"""`identities.db`: each session's parent, labels, star and summary, and the deleted sessions."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from craze.errors import Failure
+from craze.store.database import Database
+from craze.store.identity_rules import Identity, ancestors, checked_labels
+from craze.store.index_rules import IndexRow
+from protocol.codec import decode, encode
+
+IDENTITIES = Database(
+    "identities.db",
+    (
+        (
+            """CREATE TABLE identities (
+                session TEXT PRIMARY KEY, parent TEXT NOT NULL, labels TEXT NOT NULL,
+                starred INTEGER NOT NULL, summary TEXT NOT NULL, summary_expires REAL NOT NULL,
+                deleted_at TEXT NOT NULL
+            )""",
+            # A deleted session's rows leave the index, so that nothing offers or loads it.
+            "CREATE TABLE deleted_rows (session TEXT NOT NULL, row BLOB NOT NULL)",
+        ),
+    ),
+)
+
+
+def read_identities() -> dict[str, Identity]:
+    """By session id. A session of which nothing was ever said is absent."""
+    with IDENTITIES.reading() as db:
+        return _all(db)
+
+
+def change_identity(session_id: str, change: Callable[[Identity], Identity]) -> Identity:
+    """`change` sees the latest state, so writers that race lose nothing."""
+    with IDENTITIES.writing() as db:
+        identities = _all(db)
+        changed = change(identities.get(session_id, Identity()))
+        if session_id in (changed.parent, *ancestors(identities, changed.parent)):
+            raise Failure("a session cannot be its own ancestor")
+        _put(db, session_id, changed)
+        return changed
+
+
+def record_birth(session_id: str, parent: str, labels: Sequence[str]) -> None:
+    """A child with no labels of its own takes its parent's."""
+    with IDENTITIES.writing() as db:
+        inherited = _all(db).get(parent, Identity()).labels
+        _put(db, session_id, Identity(parent, checked_labels(labels) or inherited))
+
+
+def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> None:
+    with IDENTITIES.writing() as db:
+        _put(db, session_id, replace(_all(db).get(session_id, Identity()), deleted_at=at))
+        db.executemany(
+            "INSERT INTO deleted_rows VALUES (?, ?)", [(session_id, encode(row)) for row in rows]
+        )
+
+
+def deleted_rows() -> list[IndexRow]:
+    with IDENTITIES.reading() as db:
+        return [decode(IndexRow, row) for (row,) in db.execute("SELECT row FROM deleted_rows")]
+
+
+def mark_restored(session_id: str) -> None:
+    with IDENTITIES.writing() as db:
+        db.execute("UPDATE identities SET deleted_at = '' WHERE session = ?", (session_id,))
+        db.execute("DELETE FROM deleted_rows WHERE session = ?", (session_id,))
+
+
+def forget_identity(session_id: str) -> None:
+    """Its children are left with no parent."""
+    with IDENTITIES.writing() as db:
+        db.execute("UPDATE identities SET parent = '' WHERE parent = ?", (session_id,))
+        db.execute("DELETE FROM identities WHERE session = ?", (session_id,))
+        db.execute("DELETE FROM deleted_rows WHERE session = ?", (session_id,))
+
+
+def _all(db: sqlite3.Connection) -> dict[str, Identity]:
+    rows = db.execute("SELECT * FROM identities")
+    return {
+        session: Identity(parent, tuple(json.loads(labels)), bool(starred), *rest)
+        for session, parent, labels, starred, *rest in rows
+    }
+
+
+def _put(db: sqlite3.Connection, session_id: str, identity: Identity) -> None:
+    db.execute(
+        """REPLACE INTO identities VALUES
+        (:session, :parent, :labels, :starred, :summary, :summary_expires, :deleted_at)""",
+        {**vars(identity), "session": session_id, "labels": json.dumps(identity.labels)},
+    )

@@ -1,0 +1,58 @@
+"""What people say of a session, and how sessions are related. No I/O."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from craze.errors import UsageError
+from craze.system.terminal_text import clean_title
+
+LABEL_CHARS = 64
+MAX_LABELS = 32
+
+
+@dataclass(frozen=True)
+class Identity:
+    parent: str = ""
+    labels: tuple[str, ...] = ()
+    starred: bool = False
+    summary: str = ""
+    summary_expires: float = 0
+    """Work that goes on past this Unix time outdates the summary."""
+    deleted_at: str = ""
+
+
+Identities: TypeAlias = Mapping[str, Identity]
+
+
+def checked_labels(labels: Iterable[str]) -> tuple[str, ...]:
+    """Cleaned, and in the first spelling of each. Raises `UsageError`."""
+    kept: dict[str, str] = {}
+    for label in map(clean_title, labels):
+        if not 1 <= len(label) <= LABEL_CHARS:
+            raise UsageError(f"a label is 1 to {LABEL_CHARS} visible characters")
+        kept.setdefault(label.casefold(), label)
+    if len(kept) > MAX_LABELS:
+        raise UsageError(f"a session has at most {MAX_LABELS} labels")
+    return tuple(kept.values())
+
+
+def relabelled(labels: Iterable[str], add: Iterable[str], remove: Iterable[str]) -> tuple[str, ...]:
+    gone = {label.casefold() for label in checked_labels(remove)}
+    return checked_labels([*(each for each in labels if each.casefold() not in gone), *add])
+
+
+def has_labels(identity: Identity, wanted: Iterable[str]) -> bool:
+    return {each.casefold() for each in wanted} <= {each.casefold() for each in identity.labels}
+
+
+def ancestors(identities: Identities, session_id: str) -> list[str]:
+    """Its parent first. A loop, which only an edit by hand can make, is followed once."""
+    line = {session_id: None}
+    while (session_id := identities.get(session_id, Identity()).parent) and session_id not in line:
+        line[session_id] = None
+    return list(line)[1:]
+
+
+def descendants(identities: Identities, session_id: str) -> list[str]:
+    return [each for each in identities if session_id in ancestors(identities, each)]

@@ -1,0 +1,94 @@
+"""A message, its streams, and when one may wake its receiver. No I/O."""
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+from craze.errors import UsageError
+from craze.store.config_fleet import MessageLimits
+from protocol.codec import member
+from protocol.text import KIB, size
+from protocol.times import Time
+
+BODY_BYTES = 256 * KIB
+INBOX = "inbox:"
+SYSTEM_TOPICS = "_system."
+_TOPIC = re.compile(r"\w[\w./-]{0,127}")
+
+
+@dataclass(frozen=True)
+class Sender:
+    id: str
+    """A session's id, `pid:<pid>` for whoever is outside a session, or `craze`."""
+    name: str = ""
+
+    @property
+    def is_session(self) -> bool:
+        return self.id != CRAZE.id and not self.id.startswith("pid:")
+
+
+CRAZE = Sender("craze", "craze")
+
+
+@dataclass(frozen=True)
+class Draft:
+    sender: Sender
+    body: str
+    thread_id: str = ""
+    reply_to: str = ""
+    no_reply: bool = False
+
+
+@dataclass(frozen=True)
+class Message:
+    SNAKE_CASE: ClassVar[bool] = True
+    id: str
+    seq: int
+    """Its place in its stream, from 1."""
+    stream: str
+    body: str
+    sender_id: str
+    sender_name: str
+    thread_id: str
+    reply_to: str
+    created_at: Time
+    no_reply: bool = member(False)
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    total: int
+    unread: int
+
+
+def inbox_of(session_id: str) -> str:
+    return INBOX + session_id
+
+
+def checked_topic(name: str) -> str:
+    if not _TOPIC.fullmatch(name):
+        raise UsageError("a topic is 1 to 128 letters, digits, '_', '.', '/' or '-'")
+    return name
+
+
+def checked_body(body: str) -> str:
+    if not body.strip():
+        raise UsageError("the message is empty")
+    if size(body) > BODY_BYTES:
+        raise UsageError(f"a message is at most {BODY_BYTES // KIB} KiB")
+    return body.encode("utf-8", "replace").decode()
+
+
+def why_not_wake(sender: Sender, hops: int, recent_wakes: int, limits: MessageLimits) -> str:
+    """`hops` counts the messages of a chain in which each was sent in a turn that the last woke.
+
+    A wake that is held back is never made up for later, and that is what ends a loop.
+    """
+    if not sender.is_session:
+        return ""
+    if hops > limits.max_hops:
+        return f"sessions have woken each other {limits.max_hops} times in a row"
+    if recent_wakes >= limits.wakes_per_hour:
+        return f"it was woken {recent_wakes} times in the last hour"
+    return ""

@@ -1,0 +1,178 @@
+"""`messages.db`: inboxes and topics, who has read how far, and which messages owe a wake."""
+
+import os
+import sqlite3
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from craze.store.config_fleet import MessageLimits
+from craze.store.database import Database
+from craze.store.message_rules import (
+    INBOX,
+    Draft,
+    Message,
+    Topic,
+    checked_body,
+    inbox_of,
+    why_not_wake,
+)
+from protocol.times import format_time
+
+_HOUR = 3600
+_PAGE = 200
+_MESSAGE = (
+    "id, seq, stream, body, sender_id, sender_name, thread_id, reply_to, created_at, no_reply"
+)
+_POSITION = "coalesce((SELECT seq FROM positions WHERE reader = :reader AND stream = {}), 0)"
+_UNREAD = "stream = :stream AND seq > " + _POSITION.format(":stream")
+
+MESSAGES = Database(
+    "messages.db",
+    (
+        (
+            """CREATE TABLE messages (
+                number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
+                seq INTEGER NOT NULL, stream TEXT NOT NULL, body TEXT NOT NULL,
+                sender_id TEXT NOT NULL, sender_name TEXT NOT NULL, thread_id TEXT NOT NULL,
+                reply_to TEXT NOT NULL, created_at TEXT NOT NULL, no_reply INTEGER NOT NULL,
+                hops INTEGER NOT NULL, owes_wake INTEGER NOT NULL, UNIQUE (stream, seq)
+            )""",
+            """CREATE TABLE positions (
+                reader TEXT NOT NULL, stream TEXT NOT NULL, seq INTEGER NOT NULL,
+                PRIMARY KEY (reader, stream)
+            )""",
+            # `hops` is 0 once the turn that the wake began is over.
+            "CREATE TABLE wakes (session TEXT NOT NULL, at REAL NOT NULL, hops INTEGER NOT NULL)",
+        ),
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    message: Message
+    wakes: bool
+    """The receiver's host should now be told to look."""
+    held: str = ""
+    """Why a wake that was asked for is held back."""
+
+
+def publish(topic: str, draft: Draft) -> Message:
+    with MESSAGES.writing() as db:
+        return _insert(db, topic, draft)
+
+
+def deliver(receiver: str, draft: Draft, limits: MessageLimits | None) -> Delivery:
+    """Put a message in a session's inbox. With no `limits` it wakes nobody."""
+    with MESSAGES.writing() as db:
+        query = "SELECT coalesce(max(hops), 0) + 1 FROM wakes WHERE session = ?"
+        (hops,) = db.execute(query, (draft.sender.id,)).fetchone()
+        query = "SELECT count(*) FROM wakes WHERE session = ? AND at > ?"
+        (recent,) = db.execute(query, (receiver, time.time() - _HOUR)).fetchone()
+        held = why_not_wake(draft.sender, hops, recent, limits) if limits else ""
+        wakes = limits is not None and not held
+        return Delivery(_insert(db, inbox_of(receiver), draft, hops, wakes), wakes, held)
+
+
+def read_stream(stream: str, *, after: int, thread_id: str = "") -> list[Message]:
+    """One page. The next begins after its last `seq`."""
+    with MESSAGES.reading() as db:
+        where = "stream = ? AND seq > ? AND ? IN ('', thread_id) ORDER BY seq LIMIT ?"
+        return _select(db, where, (stream, after, thread_id, _PAGE))
+
+
+def read_position(reader: str, stream: str) -> int:
+    with MESSAGES.reading() as db:
+        query = "SELECT " + _POSITION.format(":stream")
+        return int(db.execute(query, {"reader": reader, "stream": stream}).fetchone()[0])
+
+
+def acknowledge(reader: str, stream: str, through: int | None = None) -> int:
+    """Mark a stream read, whole or through a `seq`, and say how many messages that adds."""
+    names = {"reader": reader, "stream": stream, "through": through}
+    with MESSAGES.writing() as db:
+        query = f"SELECT count(*), max(seq) FROM messages WHERE {_UNREAD}"
+        count, last = db.execute(f"{query} AND seq <= coalesce(:through, seq)", names).fetchone()
+        if count:
+            db.execute("REPLACE INTO positions VALUES (?, ?, ?)", (reader, stream, last))
+        return int(count)
+
+
+def list_streams(reader: str) -> list[Topic]:
+    """Inboxes too. What is unread in one is counted for its owner."""
+    owner = f"iif(stream LIKE '{INBOX}%', substr(stream, {len(INBOX) + 1}), :reader)"
+    query = f"""SELECT stream, count(*), sum(messages.seq > coalesce(position, 0)) FROM messages
+        LEFT JOIN (SELECT reader, stream, seq AS position FROM positions WHERE reader = {owner})
+        USING (stream) GROUP BY stream ORDER BY stream"""
+    with MESSAGES.reading() as db:
+        return [Topic(*row) for row in db.execute(query, {"reader": reader})]
+
+
+def published_after(number: int | None) -> tuple[int, list[Message]]:
+    """The topics' messages since a mark, and the next mark. None marks the present."""
+    with MESSAGES.reading() as db:
+        (last,) = db.execute("SELECT coalesce(max(number), 0) FROM messages").fetchone()
+        where = f"number > ? AND stream NOT LIKE '{INBOX}%' ORDER BY number"
+        return last, _select(db, where, (last if number is None else number,))
+
+
+def begin_wake(session_id: str) -> list[Message]:
+    """The unread messages that owe a wake. If there are any, the wake is counted as made."""
+    names = {"reader": session_id, "stream": inbox_of(session_id), "now": time.time()}
+    with MESSAGES.writing() as db:
+        if owing := _select(db, f"{_UNREAD} AND owes_wake ORDER BY seq", names):
+            db.execute("DELETE FROM wakes WHERE hops = 0 AND at < ?", (time.time() - _HOUR,))
+            hops = f"SELECT max(hops) FROM messages WHERE {_UNREAD} AND owes_wake"
+            db.execute(f"INSERT INTO wakes VALUES (:reader, :now, ({hops}))", names)
+        return owing
+
+
+def confirm_wake(session_id: str, through: int) -> None:
+    """The session has taken the prompt, so these messages owe nothing more."""
+    with MESSAGES.writing() as db:
+        query = "UPDATE messages SET owes_wake = 0 WHERE stream = ? AND seq <= ? AND owes_wake"
+        db.execute(query, (inbox_of(session_id), through))
+
+
+def end_wake(session_id: str) -> None:
+    """What the session sends from now on starts a new chain."""
+    with MESSAGES.writing() as db:
+        db.execute("UPDATE wakes SET hops = 0 WHERE session = ?", (session_id,))
+
+
+def forget_inbox(session_id: str) -> None:
+    """What it sent belongs to its receivers, and stays."""
+    if MESSAGES.path.exists():
+        with MESSAGES.writing() as db:
+            db.execute("DELETE FROM messages WHERE stream = ?", (inbox_of(session_id),))
+            db.execute("DELETE FROM positions WHERE reader = ?", (session_id,))
+            db.execute("DELETE FROM wakes WHERE session = ?", (session_id,))
+
+
+def _insert(
+    db: sqlite3.Connection, stream: str, draft: Draft, hops: int = 0, owes_wake: bool = False
+) -> Message:
+    query = "SELECT coalesce(max(seq), 0) + 1 FROM messages WHERE stream = ?"
+    new_id = f"msg_{os.urandom(8).hex()}"
+    message = Message(
+        id=new_id,
+        seq=db.execute(query, (stream,)).fetchone()[0],
+        stream=stream,
+        body=checked_body(draft.body),
+        sender_id=draft.sender.id,
+        sender_name=draft.sender.name,
+        thread_id=draft.thread_id or new_id,
+        reply_to=draft.reply_to,
+        created_at=format_time(time.time()),
+        no_reply=draft.no_reply,
+    )
+    values = (*vars(message).values(), hops, owes_wake)
+    marks = ", ".join("?" * len(values))
+    db.execute(f"INSERT INTO messages ({_MESSAGE}, hops, owes_wake) VALUES ({marks})", values)
+    return message
+
+
+def _select(db: sqlite3.Connection, where: str, values: Any) -> list[Message]:
+    rows = db.execute(f"SELECT {_MESSAGE} FROM messages WHERE {where}", values)
+    return [Message(*row[:-1], no_reply=bool(row[-1])) for row in rows]  # type: ignore[misc]

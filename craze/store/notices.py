@@ -1,0 +1,68 @@
+"""`notices.db`: the last hour's notifications, so that all hosts share one rate limit."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from datetime import datetime
+
+from craze.store.config_fleet import Notifications
+from craze.store.database import Database
+from craze.system.desktop import Notification
+
+_HOUR = 3600
+_OVERRIDE = "use --priority high to override"
+
+NOTICES = Database(
+    "notices.db",
+    (("CREATE TABLE sent (at REAL NOT NULL, priority TEXT NOT NULL, digest TEXT NOT NULL)",),),
+)
+
+
+@dataclass(frozen=True)
+class Sent:
+    at: float
+    priority: str
+    digest: str
+
+
+def admit(notification: Notification, settings: Notifications, now: float) -> str:
+    """Why it is suppressed; or nothing, and then it counts as sent."""
+    wanted = Sent(now, notification.priority, _digest(notification))
+    with NOTICES.writing() as db:
+        oldest = now - max(_HOUR, settings.coalesce_window)
+        db.execute("DELETE FROM sent WHERE at NOT BETWEEN ? AND ?", (oldest, now + _HOUR))
+        earlier = [Sent(*row) for row in db.execute("SELECT * FROM sent")]
+        if not (reason := why_suppressed(wanted, earlier, settings)):
+            db.execute("INSERT INTO sent VALUES (?, ?, ?)", astuple(wanted))
+        return reason
+
+
+def withdraw(notification: Notification, now: float) -> None:
+    """Take back an `admit` whose notification could not be shown."""
+    with NOTICES.writing() as db:
+        db.execute("DELETE FROM sent WHERE at = ? AND digest = ?", (now, _digest(notification)))
+
+
+def why_suppressed(wanted: Sent, earlier: Sequence[Sent], settings: Notifications) -> str:
+    """Low ones never use up the room of normal ones: a finished turn must not hide an ask."""
+    window = settings.coalesce_window
+    if window and any(s.digest == wanted.digest and wanted.at - s.at < window for s in earlier):
+        return f"coalesced with the same notification of less than {window:g} s ago"
+    if wanted.priority == "high":
+        return ""
+    start, end = settings.quiet_hours_start, settings.quiet_hours_end
+    if start and end and _is_within(f"{datetime.fromtimestamp(wanted.at):%H:%M}", start, end):
+        return f"suppressed by quiet hours ({start}–{end}); {_OVERRIDE}"
+    rivals = ("normal", wanted.priority)
+    count = sum(sent.priority in rivals and wanted.at - sent.at < _HOUR for sent in earlier)
+    if count >= settings.max_per_hour:
+        return f"suppressed by the limit of {settings.max_per_hour} an hour; {_OVERRIDE}"
+    return ""
+
+
+def _is_within(clock: str, start: str, end: str) -> bool:
+    return start <= clock < end if start <= end else not end <= clock < start
+
+
+def _digest(notification: Notification) -> str:
+    return hashlib.sha256(repr(notification).encode()).hexdigest()[:16]

@@ -1,0 +1,68 @@
+"""Showing a notification. Its text travels as arguments or variables, never inside a script."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import trio
+
+from craze.errors import Failure
+from craze.system.child import describe_exit, open_group
+from craze.system.files import reason
+
+Priority: TypeAlias = Literal["low", "normal", "high"]
+DISPATCH_SECONDS = 15
+_URGENCY = {"low": "low", "normal": "normal", "high": "critical"}
+_DISPLAY = "display notification (item 2 of argv) with title (item 1 of argv)"
+# notify-send reads backslash escapes in a body, and the desktop reads markup.
+_LITERAL = str.maketrans({"\\": "\\\\", "&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+@dataclass(frozen=True)
+class Notification:
+    title: str
+    message: str
+    priority: Priority = "normal"
+    session: str = ""
+    status: str = ""
+    """`needs_input`, `failed` or `finished`, if a host sends it."""
+
+
+def chosen_backend(backend: str, command: Sequence[str]) -> str:
+    """What `backend` means on this machine, or nothing if there is none."""
+    if command and backend in ("auto", "command"):
+        return "command"
+    native = "osascript" if sys.platform == "darwin" else "notify-send"
+    program = native if backend == "auto" else backend
+    return program if program != "command" and shutil.which(program) else ""
+
+
+def argv_for(notification: Notification, backend: str, command: Sequence[str]) -> list[str]:
+    title, message = notification.title, notification.message
+    if backend == "notify-send":
+        urgency = f"--urgency={_URGENCY[notification.priority]}"
+        return [backend, "--app-name=craze", urgency, "--", title, message.translate(_LITERAL)]
+    if backend == "osascript":
+        display = _DISPLAY + (' sound name "Glass"' if notification.priority == "high" else "")
+        return [backend, "-e", "on run argv", "-e", display, "-e", "end run", "--", title, message]
+    return list(command)
+
+
+async def show(notification: Notification, backend: str, command: Sequence[str]) -> None:
+    """Raises `Failure`."""
+    told = {f"CRAZE_NOTIFY_{name.upper()}": value for name, value in vars(notification).items()}
+    name = "the notification command" if backend == "command" else backend
+    try:
+        argv = argv_for(notification, backend, command)
+        async with open_group(argv, env={**os.environ, **told}, cwd="/") as process:
+            with trio.move_on_after(DISPATCH_SECONDS):
+                await process.wait()
+            if process.returncode is None:
+                raise Failure(f"{name} did not finish in {DISPATCH_SECONDS} s")
+    except OSError as error:
+        raise Failure(f"cannot run {name}: {reason(error)}") from None
+    if process.returncode:
+        raise Failure(f"{name} failed with {describe_exit(process.returncode)}")

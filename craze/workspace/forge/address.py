@@ -1,0 +1,62 @@
+"""Which repository on which forge, and the addresses that follow from that."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+from urllib.parse import urlsplit
+
+from craze.errors import UsageError
+
+Kind: TypeAlias = Literal["github", "gitea"]
+GITHUB = "https://github.com"
+_KINDS: dict[str, Kind] = {"github": "github", "gitea": "gitea", "forgejo": "gitea"}
+_REPOSITORY = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.+$)[\w.-]{1,100}", re.ASCII)
+_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~%/-]*)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Address:
+    kind: Kind
+    url: str
+    repository: str
+
+    @property
+    def api(self) -> str:
+        if self.kind == "gitea":
+            return f"{self.url}/api/v1"
+        return "https://api.github.com" if self.url == GITHUB else f"{self.url}/api/v3"
+
+    @property
+    def web(self) -> str:
+        return f"{self.url}/{self.repository}"
+
+
+def checked_address(kind: str, url: str, repository: str) -> Address:
+    """Raises `UsageError`, which quotes nothing: a token is easily pasted in the wrong place."""
+    if (known := _KINDS.get(kind.strip().lower())) is None:
+        raise UsageError("the forge must be github, gitea or forgejo")
+    url = url.strip().rstrip("/") or (GITHUB if known == "github" else "")
+    if not _URL.fullmatch(url) or not _has_host_and_port(url):
+        raise UsageError("the forge's URL must look like https://git.example.com, with no user")
+    if url.startswith("http:") and not is_loopback(url):
+        raise UsageError("the forge's URL must be https, or else on this machine")
+    if not _REPOSITORY.fullmatch(repository := repository.strip().removesuffix(".git")):
+        raise UsageError("the repository must be given as OWNER/NAME")
+    return Address(known, url, repository)
+
+
+def is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _has_host_and_port(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

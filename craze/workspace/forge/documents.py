@@ -1,0 +1,141 @@
+"""What the forges send, as far as craze reads it. Most of it has one shape on all of them."""
+
+from dataclasses import dataclass
+
+from protocol.codec import member
+from protocol.times import Time
+
+
+class Document:
+    SNAKE_CASE = True
+
+
+@dataclass(frozen=True)
+class User(Document):
+    login: str = ""
+    """Empty for an account that is gone."""
+
+
+NOBODY = User()
+
+
+@dataclass(frozen=True)
+class Label(Document):
+    name: str
+    id: int = 0
+
+    def is_named(self, name: str) -> bool:
+        return self.name.casefold() == name.casefold()
+
+
+@dataclass(frozen=True)
+class Rights(Document):
+    push: bool = False
+
+
+@dataclass(frozen=True)
+class Repo(Document):
+    default_branch: str
+    full_name: str = ""
+    permissions: Rights = member(Rights())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Issue(Document):
+    number: int
+    title: str
+    body: str = ""
+    state: str = "open"
+    user: User = NOBODY
+    labels: tuple[Label, ...] = ()
+    html_url: str = ""
+    updated_at: Time = ""
+    pull_request: object = None
+
+    def has_label(self, name: str) -> bool:
+        return any(label.is_named(name) for label in self.labels)
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Somebody put a label on an issue."""
+
+    id: int
+    by: str
+    at: Time
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comment(Document):
+    id: int
+    body: str = ""
+    user: User = NOBODY
+    created_at: Time = ""
+    path: str = ""
+    """With `diff_hunk`, where a review's comment points."""
+    diff_hunk: str = ""
+
+
+@dataclass(frozen=True)
+class Source(Document):
+    id: int = 0
+
+
+@dataclass(frozen=True)
+class Tip(Document):
+    ref: str = ""
+    sha: str = ""
+    repo: Source | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pull(Document):
+    number: int
+    head: Tip
+    base: Tip
+    state: str = "open"
+    draft: bool = False
+    merged_at: Time = ""
+    html_url: str = ""
+
+    @property
+    def standing(self) -> str:
+        if self.state == "open":
+            return "draft" if self.draft else "open"
+        return "merged" if self.merged_at else "closed"
+
+    def is_from(self, branch: str) -> bool:
+        """Anybody can give a branch of their fork the same name."""
+        return self.head.ref == branch and self.head.repo == self.base.repo
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review(Document):
+    id: int
+    state: str = ""
+    body: str = ""
+    user: User = NOBODY
+    submitted_at: Time = ""
+    dismissed: bool = False
+
+    @property
+    def requests_changes(self) -> bool:
+        return self.state in ("CHANGES_REQUESTED", "REQUEST_CHANGES") and not self.dismissed
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    word: str
+    """The forge's own word for how it stands."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """Of a wiki."""
+
+    id: str
+    title: str
+    version: int
+    content: str
+    url: str

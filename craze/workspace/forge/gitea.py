@@ -1,0 +1,85 @@
+"""Where Gitea differs, and with it Forgejo."""
+
+import base64
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from craze.workspace.forge.client import Forge
+from craze.workspace.forge.documents import NOBODY, Document, Label, Labelling, Page, User
+from craze.workspace.forge.errors import Missing
+from protocol.times import Time
+
+_ADDED = "1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Event(Document):
+    id: int
+    type: str = ""
+    body: str = ""
+    user: User = NOBODY
+    label: Label | None = None
+    created_at: Time = ""
+
+    def adds(self, label: str) -> bool:
+        is_addition = self.type == "label" and self.body == _ADDED
+        return is_addition and self.label is not None and self.label.is_named(label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WikiPage(Document):
+    title: str
+    sub_url: str
+    html_url: str = ""
+    content_base64: str = ""
+    commit_count: int = 0
+
+
+class Gitea(Forge):
+    async def labelling(self, number: int, label: str) -> Labelling | None:
+        events = await self._api.list_all(_Event, f"{self._repo}/issues/{number}/timeline")
+        found = [Labelling(e.id, e.user.login, e.created_at) for e in events if e.adds(label)]
+        return max(found, key=lambda each: each.id, default=None)
+
+    async def is_member(self, login: str) -> bool:
+        """Only an administrator may ask for another's permission, but all see the assignees."""
+        return User(login) in await self._api.list_all(User, f"{self._repo}/assignees")
+
+    async def pages(self) -> list[Page]:
+        try:
+            listed = await self._api.list_all(_WikiPage, f"{self._repo}/wiki/pages")
+        except Missing:  # A wiki exists from its first page on.
+            return []
+        return [await self.page(each.sub_url) for each in listed]
+
+    async def page(self, page_id: str) -> Page:
+        return _page(await self._api.get(_WikiPage, self._page_path(page_id)))
+
+    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> Page:
+        new = ("POST", f"{self._repo}/wiki/new")
+        method, path = new if page_id is None else ("PATCH", self._page_path(page_id))
+        encoded = base64.b64encode(content.encode()).decode()
+        members = {"title": title, "content_base64": encoded, "message": why}
+        return _page(await self._api.send(_WikiPage, method, path, **members))
+
+    def _page_path(self, page_id: str) -> str:
+        """An id is already escaped. Whatever else is given must stay one segment of the path."""
+        if not page_id.replace("%2e", ".").replace("%2E", ".").strip("."):
+            raise Missing("the wiki has no such page")
+        return f"{self._repo}/wiki/page/{quote(page_id, safe='%+')}"
+
+    def _label_reference(self, label: Label) -> int:
+        return label.id
+
+    def _as_draft(self, title: str) -> dict[str, object]:
+        return {"title": f"WIP: {title}"}
+
+
+def _page(page: _WikiPage) -> Page:
+    return Page(
+        id=page.sub_url,
+        title=page.title,
+        version=page.commit_count,
+        content=base64.b64decode(page.content_base64).decode("utf-8", "replace"),
+        url=page.html_url,
+    )
