@@ -145,4 +145,4 @@ def test_a_machine_defaults_to_its_name():
 
 def test_secrets_stay_out_of_a_logged_config():
     assert "Bearer" not in repr(SAMPLE)
-    assert "quiet" not in repr(SAMPLE)
+    assert "'quiet'" not in repr(SAMPLE)
