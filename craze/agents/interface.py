@@ -39,6 +39,8 @@ class AgentLaunch:
     interactive: bool = True
     """False when a turn must be whole as it ends: no background work, and no long waits."""
     agent_bin: str = ""
+    environ: Mapping[str, str] | None = field(default=None, repr=False)
+    """What the agent's process inherits, if that is not this process's environment."""
     groups: GroupWatcher | None = None
     """Told of each process group, so that another craze can end them if this one is killed."""
     admit_wake: Callable[[], Awaitable[bool]] | None = None

@@ -123,7 +123,8 @@ async def open_program(
                 "CRAZE_SESSION_ID": launch.craze_session_id,
                 "CRAZE_SESSION_PROVIDER": launch.spec.provider,
                 "PWD": str(launch.workspace),  # Some agents trust it over their real directory.
-            }
+            },
+            environ=launch.environ or os.environ,
         ),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -16,10 +16,10 @@ class LocalHosting:
 
     @asynccontextmanager
     async def host(self, request: HostRequest, env: Mapping[str, str]) -> AsyncIterator[Launched]:
-        """The session has this process's environment, whatever `env` says."""
+        """Only an agent's process gets `env`. The session itself has this process's."""
         from craze.host.launch import open_local_host
 
-        async with open_local_host(request) as dialer:
+        async with open_local_host(request, env) as dialer:
             yield Launched(dialer, request.host_id, spawned=True, in_process=True)
 
 

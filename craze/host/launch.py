@@ -2,7 +2,7 @@
 
 import logging
 import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -50,9 +50,11 @@ async def serve(request: HostRequest, announce: Callable[[ReadyLine], None]) -> 
 
 
 @asynccontextmanager
-async def open_local_host(request: HostRequest) -> AsyncIterator[Dialer]:
+async def open_local_host(
+    request: HostRequest, environ: Mapping[str, str]
+) -> AsyncIterator[Dialer]:
     """Host a session for the length of the block, which reaches it as any client would."""
-    async with _open(request, StopRequest(), detached=False) as (host, _):
+    async with _open(request, StopRequest(), detached=False, environ=environ) as (host, _):
 
         @asynccontextmanager
         async def dial() -> AsyncIterator[trio.abc.Stream]:
@@ -68,7 +70,11 @@ async def open_local_host(request: HostRequest) -> AsyncIterator[Dialer]:
 
 @asynccontextmanager
 async def _open(
-    request: HostRequest, stop: StopRequest, *, detached: bool
+    request: HostRequest,
+    stop: StopRequest,
+    *,
+    detached: bool,
+    environ: Mapping[str, str] | None = None,
 ) -> AsyncIterator[tuple[Host, HostPlan]]:
     """Claim, bind, start; and on the way out, the same in reverse."""
     config = load_config()
@@ -87,6 +93,7 @@ async def _open(
         if planned.session.recording:
             stack.push_async_callback(record_last_turn, planned.session.recording)
         session = replace(planned.session, save=partial(save_record, planned.session.info))
+        session = replace(session, launch=replace(session.launch, environ=environ))
         unattended = session.launch.spec.unattended
         limit = config.host_idle_exit_unattended if unattended else config.host_idle_exit
         plan = HostPlan(
