@@ -1,5 +1,6 @@
 """Which providers could start here and now, and what to do about those that could not."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -58,6 +59,8 @@ def state_of(
         state, reason, fix = _native()
     elif find_binary(provider, agent_bin) is None:
         reason, fix = _missing(provider, agent_bin)
+    elif provider.needs and not (agent_bin or provider.configured or shutil.which(provider.needs)):
+        reason, fix = f"{provider.needs} not found on PATH", provider.install
     elif provider.needs_keychain and outside():
         reason, fix = OUTSIDE_LOGIN, OUTSIDE_LOGIN_FIX
     else:

@@ -65,6 +65,14 @@ _WITHOUT_APPROVALS: Mapping[str, tuple[Boundary, ...]] = {
     "text": (),
 }
 """The boundaries that each one-shot command can keep, although it can ask nobody."""
+_APPROVING_FLAGS = (
+    "--force",
+    "--always-approve",
+    "--yolo",
+    "--dangerously-skip-permissions",
+    "--dangerously-bypass-approvals-and-sandbox",
+)
+"""In a command from the config, these make the agent approve everything by itself."""
 
 
 def boundary_of(spec: LaunchSpec) -> Boundary:
@@ -98,6 +106,10 @@ def cannot_keep(provider: Provider, flag: str, why: str) -> str:
 def known_obstacle(provider: Provider, spec: LaunchSpec) -> str:
     """Why `spec` cannot be kept, where that is known without running the agent."""
     boundary = boundary_of(spec)
+    approving = next((word for word in provider.arguments if word in _APPROVING_FLAGS), "")
+    if approving and (is_bounded(boundary) or spec.mode == "ask"):
+        flag = flag_of(boundary) if is_bounded(boundary) else "--ask"
+        return cannot_keep(provider, flag, f"whose command has {approving}")
     if provider.kind == "acp":
         if provider.id != "pi" or provider.configured:
             return ""

@@ -19,6 +19,10 @@ class Provider:
     """In place of `arguments` when the agent is to run everything without asking."""
     kind: Kind = "acp"
     dialect: DialectName = "standard"
+    needs: str = ""
+    """Another program, which this one runs."""
+    asks: bool = False
+    """The config says that it asks for permission before every change."""
     install: str = ""
     """The command that installs it."""
     login: str = ""

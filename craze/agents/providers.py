@@ -114,6 +114,7 @@ def _defined(row: Provider, agent: AgentConfig) -> Provider:
         arguments=agent.command[1:],
         bypass_arguments=(),
         kind="text" if text else row.kind,
+        asks=agent.asks,
         listed="always",
         remembered=True,
         env=agent.env,

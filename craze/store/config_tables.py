@@ -29,6 +29,8 @@ class AgentConfig(Table):
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     label: str = ""
     protocol: Literal["acp", "text"] = "acp"
+    asks: bool = False
+    """The user's word that it asks for permission before every change."""
     state: tuple[str, ...] = ()
     """What it may write in a sandbox, besides the workspace."""
 

@@ -63,13 +63,13 @@ def test_an_unknown_flag_is_refused_and_not_echoed():
 def test_the_config_adds_rows_and_amends_known_ones():
     agents = {
         "cursor": "/opt/c",
-        "grok": {"command": ["wrap", "grok"], "label": "Mine"},
+        "grok": {"command": ["wrap", "grok"], "label": "Mine", "asks": True},
         "say": {"command": ["echo"], "protocol": "text"},
     }
     cursor, grok, say = (find_provider(name, config(agents=agents)) for name in agents)
     assert (cursor.programs, cursor.arguments) == (("/opt/c",), ("--trust", "acp"))
     assert (grok.label, grok.dialect, grok.arguments) == ("Mine", "grok", ("grok",))
-    assert (grok.bypass_arguments, say.kind) == ((), "text")
+    assert (grok.bypass_arguments, grok.asks, say.kind) == ((), True, "text")
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,13 @@ def test_reasons_and_fixes(installed, monkeypatch):
     monkeypatch.setenv("CRAZE_AGENT_BIN", installed("other"))
     assert [state.state for state in provider_states(Config())[:2]] == ["ready", "unavailable"]
     assert provider_states(Config(), agent_bin="")[0].state == "unavailable"
+
+
+def test_pis_adapter_is_not_ready_without_pi(installed):
+    installed("pi-acp")
+    assert state_of(known("pi")).reason == "pi not found on PATH"
+    installed("pi")
+    assert state_of(known("pi")).state == "ready"
 
 
 def test_cursor_outside_the_macos_login_session(installed):

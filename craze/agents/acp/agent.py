@@ -15,9 +15,10 @@ from craze.agents.acp.slow_start import explain_slow_start
 from craze.agents.acp.start_settings import apply_start_settings
 from craze.agents.acp.turns import Turn
 from craze.agents.acp.updates import Updates
-from craze.agents.boundaries import boundary_of, is_bounded, launch_environment
+from craze.agents.boundaries import boundary_of, is_bounded, known_obstacle, launch_environment
 from craze.agents.interface import (
     Agent,
+    AgentFailed,
     AgentLaunch,
     AgentPrompt,
     AgentReady,
@@ -48,6 +49,8 @@ class AcpAgent(Agent):
 
     async def run(self, report: Reporter) -> None:
         provider, launch, outbox = self._provider, self._launch, Outbox(report)
+        if obstacle := known_obstacle(provider, launch.spec):
+            raise AgentFailed(obstacle)
         binary = locate(provider, launch)
         env = {**provider.env, **launch_environment(provider, launch.spec)}
         async with (

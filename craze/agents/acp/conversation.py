@@ -12,7 +12,6 @@ from craze.agents.acp.peer import Incoming, Peer
 from craze.agents.acp.settings import Settings
 from craze.agents.acp.tool_calls import ToolCalls
 from craze.agents.acp.turns import Turns
-from craze.agents.boundaries import launch_environment
 from craze.agents.interface import AgentLaunch
 from craze.agents.meter import Meter
 from craze.agents.outbox import Outbox
@@ -36,7 +35,7 @@ class Conversation:
         """The running sub-agents' ids, by the session ids under which they stream."""
         self.peer = Peer(outbox, receive)
         self.settings = Settings()
-        self.modes = Modes(self.settings, launch.spec, launch_environment(provider, launch.spec))
+        self.modes = Modes(self.settings, provider, launch.spec)
         self.controls = Controls(self.peer, outbox, self.settings, self.modes)
         self.commands = Commands(outbox, self.modes, tasks)
         self.tools = ToolCalls(outbox)

@@ -4,10 +4,9 @@ Where an agent has no `ask` mode, craze makes one: the agent is put in the mode 
 before every change, and craze refuses each of those requests.
 """
 
-from collections.abc import Mapping
-
 from craze.agents.acp.settings import Settings
-from craze.agents.boundaries import Guard, boundary_of, flag_of, is_bounded
+from craze.agents.boundaries import Guard, boundary_of, flag_of, is_bounded, launch_environment
+from craze.agents.provider import Provider
 from craze.agents.slash.catalog import mode_for
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Mode, Setting
@@ -21,12 +20,18 @@ _EDITING_TOOLS = ("edit", "delete", "move")
 
 
 class Modes:
-    def __init__(self, settings: Settings, spec: LaunchSpec, environment: Mapping[str, str]):
-        self._settings, self._spec, self._environment = settings, spec, environment
+    def __init__(self, settings: Settings, provider: Provider, spec: LaunchSpec) -> None:
+        self._settings, self._provider, self._spec = settings, provider, spec
+        self._environment = launch_environment(provider, spec)
         self.boundary = boundary_of(spec)
         self.known_guard: Guard | None = None
         self.reading = False
         """Whether craze's own `ask` mode is on."""
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether craze, or else the user, knows when this agent asks."""
+        return self.known_guard is not None or self._provider.asks
 
     @property
     def current(self) -> str:
@@ -72,6 +77,11 @@ class Modes:
             return f"--{self._spec.mode}", f"which has no {self._spec.mode} mode"
         if not self.start and not self._within_boundary(self._settings.mode):
             return flag, "which offers no mode that asks for permission"
+        if self.boundary in ("asking", "standard") and not (
+            self.is_checked or self._guard.asking_mode
+        ):
+            advice = f"if it does, give [agents.{self._provider.id}] its command and asks = true"
+            return flag, f"which is not known to ask for permission; {advice}"
         return None
 
     def steps_to(self, mode: str) -> list[Setting]:
@@ -115,8 +125,8 @@ class Modes:
 
     @property
     def _can_add_ask(self) -> bool:
-        guard, ids = self.known_guard, ["", *(mode.id for mode in self._settings.modes)]
-        if guard is None or not guard.asks or "ask" in ids or guard.asking_mode not in ids:
+        guard, ids = self._guard, ["", *(mode.id for mode in self._settings.modes)]
+        if not (self.is_checked and guard.asks) or "ask" in ids or guard.asking_mode not in ids:
             return False
         return not guard.environment or self._environment == guard.environment["asking"]
 

@@ -57,7 +57,7 @@ async def _enter_mode(talk: Conversation) -> None:
             raise AgentFailed(
                 f"acp: the agent did not enter mode {mode}: {why or 'it kept its own'}"
             )
-    if is_bounded(modes.boundary) and modes.known_guard is None:
+    if is_bounded(modes.boundary) and not modes.is_checked:
         talk.outbox.notice(
             "permissions",
             f"{flag_of(modes.boundary)}: every request of {provider.id} will be shown, "

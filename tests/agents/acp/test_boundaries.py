@@ -62,6 +62,8 @@ async def test_the_mode_that_keeps_a_boundary(world, name, spec, sent, shown, of
         ("plain", {"mode": "plan"}, "which has no plan mode"),
         ("plain", READ_ONLY, "which has no read-only mode"),
         ("reckless", ASKING, "which offers no mode that asks"),
+        ("plain", ASKING, "is not known to ask for permission; if it does, give [agents.other]"),
+        ("plain", STANDARD, "is not known to ask"),
     ],
 )
 async def test_a_boundary_that_cannot_be_kept_fails_the_start(world, name, spec, message):
@@ -77,8 +79,21 @@ async def test_an_agent_that_refuses_the_asking_mode_does_not_start(world):
 
 
 async def test_an_agent_that_was_never_checked_is_said_to_be_so(world):
-    async with started(world, agent("plain"), **ASKING) as run:
+    async with started(world, agent("loose"), **ASKING) as run:
         assert "its own settings decide" in run.notices[0]
+
+
+@pytest.mark.parametrize(("spec", "mode"), [(ASKING, ""), (READ_ONLY, "ask")])
+async def test_the_config_can_vouch_that_an_agent_asks(world, spec, mode):
+    async with started(world, replace(agent("plain"), asks=True), **spec) as run:
+        assert (run.section("mode"), run.notices) == (mode, [])
+
+
+@pytest.mark.parametrize("spec", [ASKING, READ_ONLY, {"mode": "ask"}])
+async def test_a_command_that_approves_everything_keeps_no_boundary(world, spec):
+    row = fake("echo")
+    async with launched(world, replace(row, arguments=(*row.arguments, "--force")), **spec) as run:
+        assert (await run.failed()).message.endswith("provider cursor, whose command has --force")
 
 
 async def test_a_change_of_mode_cannot_leave_the_boundary(world):

@@ -164,3 +164,14 @@ async def test_how_a_child_ends(world, script, status):
             await run.agent.cancel()
         await run.ended()
         await run.until(lambda: children(run)[0].status == status)
+
+
+async def test_a_child_that_outlasts_its_turn_ends_with_the_agent(world):
+    async with started(world, fake("grok-subagent-late-hold")) as run:
+        assert await run.turn() == TurnEnded("end_turn")
+        assert [row.status for row in children(run)] == ["running"]
+        world.processes()[0].kill()
+        await run.failed()
+    assert [(row.status, row.error) for row in children(run)] == [
+        ("failed", "the agent has exited")
+    ]

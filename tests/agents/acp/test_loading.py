@@ -67,3 +67,8 @@ async def test_a_load_has_a_deadline(world, mock_clock):
         await run.has_read("session/load")
         mock_clock.jump(LOAD_SECONDS)
         assert (await run.failed()).message == "acp: session/load: no answer within 90 s"
+
+
+async def test_a_long_replay_is_whole_before_the_session_is_ready(world):
+    async with started(world, fake("load-long"), resume="old") as run:
+        assert run.said == "".join(f"line {n}\n" for n in range(1, 601))

@@ -50,7 +50,9 @@ def test_a_step_of_matching_wins_only_with_one_hit(wanted, hit):
     assert match_choice(wanted, choices) == hit
 
 
-@pytest.mark.parametrize("script", ["echo", "modelconfig-refuse", "permodel-nomodel", "grok-echo"])
+@pytest.mark.parametrize(
+    "script", ["echo", "modelconfig", "modelconfig-refuse", "permodel-nomodel", "grok-echo"]
+)
 async def test_a_model_is_changed_by_whichever_method_the_agent_has(world, script):
     async with started(world, fake(script)) as run:
         assert await run.agent.change(Setting("model", "fake-small"), "c-1/1") == "fake-small"
@@ -75,11 +77,18 @@ async def test_odd_replies_still_leave_the_new_value(world, script):
     assert run.options["effort"] == "high"
 
 
-async def test_a_push_after_the_reply_wins(world):
-    async with started(world, fake("permodel-pushmodel-after")) as run:
+@pytest.mark.parametrize(
+    ("script", "options"),
+    [
+        ("permodel-pushafter", {"model": "fake-large", "effort": "high", "fast": "true"}),
+        ("permodel-pushmodel-after", {"model": "fake-plain"}),
+    ],
+)
+async def test_a_push_after_the_reply_wins(world, script, options):
+    async with started(world, fake(script)) as run:
         assert await run.agent.change(HIGH, "c") == "high"
-        await run.until(lambda: run.section("model") == "fake-plain")
-    assert run.options == {"model": "fake-plain"}
+        await run.until(lambda: run.options == options)
+    assert run.section("model") == options["model"]
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,12 @@ async def test_steering_is_an_interjection(world):
 
 @pytest.mark.parametrize(
     ("script", "kinds"),
-    [("echo", ["image"]), ("noload", ["text"]), ("reject-image", ["image", "text"])],
+    [
+        ("echo", ["image"]),
+        ("noload", ["text"]),
+        ("reject-image", ["image", "text"]),
+        ("grok-reject-image", ["image", "text"]),
+    ],
 )
 async def test_an_image_goes_as_a_block_or_else_as_its_path(world, script, kinds):
     (image := world.root / "a.png").write_bytes(b"\x89PNG")
@@ -179,3 +184,10 @@ async def test_every_kind_of_message_passes_the_schema(world):
         *schema.RESULTS.values(),
         "Error",
     }
+
+
+async def test_the_agents_stop_reason_ends_the_turn(world):
+    async with started(world, fake("commands")) as run:
+        endings = [await run.turn(f"run {name}") for name in ("refusal", "max-tokens", "empty")]
+    assert [ending.stop_reason for ending in endings] == ["refusal", "max_tokens", "end_turn"]
+    assert len(run.section("commands").commands) == 24

@@ -78,6 +78,25 @@ def test_a_script_gives_its_reply_in_valid_acp(fake, script):
     check_against_schema(agent)
 
 
+def test_later_turns_differ(fake):
+    agent = fake("followup")
+    agent.open()
+    assert [agent.turn(), agent.turn()] == ["first reply", "second reply"]
+
+    agent = fake("planmode")
+    agent.open()
+    agent.call("session/set_mode", modeId="agent")
+    assert agent.turn() == "implemented: hi"
+
+    agent = fake("sigint-hold")
+    agent.open()
+    agent.turn()
+    prompt = agent.prompt("again")
+    agent.read_past("ack: again")
+    agent.cancel()
+    assert agent.response(prompt)["stopReason"] == "cancelled"
+
+
 def test_no_two_scripts_share_a_name_and_list_shows_each(world):
     names = [name for name, _ in catalog.everything()]
     listed = world.run("craze-fake-agent", "-list").stdout.splitlines()
