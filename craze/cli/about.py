@@ -1,5 +1,6 @@
 """`craze version`, `craze help` and `craze completion`: craze describing itself."""
 
+import re
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -14,6 +15,17 @@ bash: source <(craze completion bash)
 zsh: source <(craze completion zsh)
 fish: craze completion fish | source
 powershell: craze completion powershell | Out-String | Invoke-Expression"""
+# Where Cyclopts has no choices for a value, bash offers no file names, and zsh not even flags.
+_BASH_FILES = "compopt -o default craze 2>/dev/null || true"
+_ZSH_BARE_VALUE = re.compile(r"^( +'(?:\d+|\*|\*?-\S+\[.*\]):(?:[^:\\\n]|\\.)*)(?=' \\$)", re.M)
+# Its zsh script only defines the function. As a file on `fpath`, it must also call it.
+_ZSH_REGISTER = """\
+if [[ ${zsh_eval_context[-1]} == loadautofunc ]]; then
+  _cyclopts_craze "$@"
+else
+  (( $+functions[compdef] )) || { autoload -Uz compinit && compinit }
+  compdef _cyclopts_craze craze
+fi"""
 
 
 def version() -> None:
@@ -31,4 +43,11 @@ def show_help(*command: Annotated[str, Parameter(help="The command to describe."
 def completion(
     shell: Annotated[Literal["bash", "zsh", "fish", "powershell"], Parameter(help=_LOADING)], /
 ) -> None:
-    print(build_app().generate_completion(shell=shell))
+    app = build_app()
+    app.version_flags = ()  # They would be offered after every command.
+    script = app.generate_completion(shell=shell)
+    if shell == "bash":
+        script += _BASH_FILES
+    elif shell == "zsh":
+        script = _ZSH_BARE_VALUE.sub(r"\1:_default", script) + _ZSH_REGISTER
+    print(script)

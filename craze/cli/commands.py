@@ -6,7 +6,11 @@ or nothing for 0, or raises `Failure`. A `cyclopts.App` of the same name gives i
 
 
 class Command:
-    """Not a dataclass: importing those would take longer than all that comes before it."""
+    """Not a dataclass: importing those would take longer than all that comes before it.
+
+    With `holds_signals`, it starts and sends nothing outside `count_signals`, and SIGTERM and
+    SIGHUP mean the same to it as Ctrl+C.
+    """
 
     def __init__(
         self,
@@ -16,6 +20,7 @@ class Command:
         hidden: bool = False,
         usage_exit: int = 2,
         interrupt_exit: int = 1,
+        holds_signals: bool = False,
         reads_config: bool = True,
     ) -> None:
         self.target = f"craze.cli.{target}"
@@ -23,21 +28,31 @@ class Command:
         self.hidden = hidden
         self.usage_exit = usage_exit
         self.interrupt_exit = interrupt_exit
+        self.holds_signals = holds_signals
         self.reads_config = reads_config
 
 
 DEFAULT = Command("default:craze", "Run coding agents in sessions that outlive the terminal.")
 COMMANDS = {
-    "prompt": Command("prompt:prompt", "Run one prompt without the interface and print the reply."),
-    "new": Command("new:new", "Start a session in the background.", interrupt_exit=3),
-    "send": Command("send:send", "Give a session its next prompt.", interrupt_exit=3),
-    "wait": Command("wait:wait", "Follow a session's turn and print its result."),
-    "cancel": Command("cancel:cancel", "Cancel the turn that a session is working on."),
-    "stop": Command("stop:stop", "End a session. It can be loaded again."),
+    "prompt": Command(
+        "prompt:prompt",
+        "Run one prompt without the interface and print the reply.",
+        holds_signals=True,
+    ),
+    "new": Command("new:new", "Start a session in the background.", holds_signals=True),
+    "send": Command("send:send", "Give a session its next prompt.", holds_signals=True),
+    "wait": Command(
+        "wait:wait", "Follow a session's turn and print its result.", holds_signals=True
+    ),
+    "cancel": Command(
+        "cancel:cancel", "Cancel the turn that a session is working on.", holds_signals=True
+    ),
+    "stop": Command("stop:stop", "End a session. It can be loaded again.", holds_signals=True),
     "ps": Command("ps:ps", "List the running sessions, or the saved ones."),
     "attach": Command("attach:attach", "Join a running session."),
     "diff": Command("diff:diff", "Show what a session changed."),
     "rewind": Command("rewind:rewind", "Put a session's files back as before one of its turns."),
+    "fork": Command("fork:fork", "Carry a session on in a copy of its files.", interrupt_exit=3),
     "sandbox": Command("sandbox:sandbox", "Explain what the sandbox allows."),
     "serve": Command("serve:serve", "Host one session with no terminal."),
     "providers": Command("providers:providers", "List the agents, and whether each can start."),

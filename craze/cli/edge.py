@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +14,11 @@ from craze.errors import Failure, UsageError
 
 
 def run_to_exit_code(
-    words: Sequence[str], command: Command, prefix: str, on_running: Callable[[], None]
+    words: Sequence[str],
+    command: Command,
+    prefix: str,
+    on_running: Callable[[], None],
+    on_finished: Callable[[], None],
 ) -> int:
     """`on_running` is called once the imports are done. A bug of craze's keeps its traceback."""
     try:
@@ -24,7 +27,7 @@ def run_to_exit_code(
             code = _run(call, on_running)
             sys.stdout.flush()
         finally:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            on_finished()
     except BaseException as error:
         if (outcome := explain(error, command)) is None:
             raise

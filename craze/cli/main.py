@@ -7,30 +7,40 @@ import sys
 
 from craze.cli.commands import COMMANDS, DEFAULT
 
+_CANCELLED = 3
+
 
 def main() -> int:
     words = sys.argv[1:]
     name = words[0] if words and words[0] in COMMANDS else ""
     command = COMMANDS.get(name, DEFAULT)
     prefix = f"craze {name}".strip()
-    hears_ctrl_c = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    ending = [signal.SIGINT, *((signal.SIGTERM, signal.SIGHUP) if command.holds_signals else ())]
+    heard = [number for number in ending if signal.getsignal(number) is not signal.SIG_IGN]
+    is_waiting = command.holds_signals and "--wait" in words
 
     def leave_at_once(*_: object) -> None:
         # Nothing has been started yet, and an import can swallow or disguise an exception.
-        os.write(2, f"{prefix}: interrupted\n".encode())
-        os._exit(command.interrupt_exit)
+        try:
+            os.write(2, f"{prefix}: interrupted\n".encode())
+        finally:
+            os._exit(_CANCELLED if is_waiting else command.interrupt_exit)
 
     def on_running() -> None:
-        if hears_ctrl_c:
+        if heard and not command.holds_signals:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    if hears_ctrl_c:
-        signal.signal(signal.SIGINT, leave_at_once)
+    def on_finished() -> None:
+        for number in heard:
+            signal.signal(number, signal.SIG_IGN)
+
+    for number in heard:
+        signal.signal(number, leave_at_once)
     _open_standard_streams()
     gc.set_threshold(20_000)  # Imports make many objects and no garbage.
     from craze.cli.edge import run_to_exit_code
 
-    code = run_to_exit_code(words, command, prefix, on_running)
+    code = run_to_exit_code(words, command, prefix, on_running, on_finished)
     gc.freeze()  # Spares the interpreter a last walk over them.
     return code
 

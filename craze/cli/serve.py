@@ -78,7 +78,10 @@ def _from_flags(
     loading = continue_ or load is not None
     settings.warn("craze serve", loading=loading)
     if not loading:
-        return replace(settings.new_request(), host_id=_checked(host_id))
+        remembers = settings.remembers(settings.spec.provider)
+        return replace(
+            settings.new_request(), host_id=_checked(host_id), remember_provider=remembers
+        )
     row = settings.row_to_load(load) if load else settings.row_to_continue()
     if flags.workspace and os.path.realpath(settings.workspace) != os.path.realpath(row.cwd):
         raise UsageError(f"--workspace does not apply: that session runs in {row.cwd}")

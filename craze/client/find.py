@@ -61,8 +61,8 @@ def find_running(wanted: str) -> HostEntry:
 
 
 def running_sessions() -> list[HostEntry]:
-    """One entry for each session. A host that has not named its session yet is left out."""
-    return _one_host_each([entry for entry in live_hosts() if entry.craze_session_id])
+    """One entry for each session, without hosts that are stopping or have not named theirs yet."""
+    return _one_host_each([e for e in live_hosts() if e.craze_session_id and not e.stopping])
 
 
 def in_workspace(entries: Sequence[HostEntry], workspace: str) -> list[HostEntry]:

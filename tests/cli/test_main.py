@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from craze import __version__
+from craze.cli.about import completion
 
 HEAVY = {"cattrs", "httpx", "markdown_it", "psutil", "pygments", "rich", "tomlkit", "trio", "urwid"}
 
@@ -29,16 +30,27 @@ def test_the_interface_needs_a_terminal_before_it_needs_a_session(world):
     assert not list(world.home.iterdir())
 
 
-def test_ctrl_c_during_the_imports(world):
+@pytest.mark.parametrize(
+    ("words", "number", "code"),
+    [
+        ("ps", signal.SIGINT, 1),
+        ("prompt hi", signal.SIGINT, 1),
+        ("prompt hi", signal.SIGTERM, 1),
+        ("prompt hi", signal.SIGHUP, 1),
+        ("send abcd hi", signal.SIGTERM, 1),
+        ("new --wait hi", signal.SIGTERM, 3),
+    ],
+)
+def test_a_signal_during_the_imports(world, words, number, code):
     (world.root / "cyclopts.py").write_text(
         "import time\nprint('importing', flush=True)\n"
         "try:\n    time.sleep(600)\nexcept BaseException:\n    time.sleep(600)\n"
     )
-    command = world.start("craze", "prompt", "hi", env={"PYTHONPATH": world.root})
+    command = world.start("craze", *words.split(), env={"PYTHONPATH": world.root})
     command.wait_for("importing")
-    command.signal(signal.SIGINT)
+    command.signal(number)
     done = command.finish()
-    assert (done.returncode, done.stderr) == (1, "craze prompt: interrupted\n")
+    assert (done.returncode, done.stderr) == (code, f"craze {words.split()[0]}: interrupted\n")
 
 
 def test_closed_and_full_streams(world):
@@ -48,22 +60,28 @@ def test_closed_and_full_streams(world):
         assert (done.returncode, done.stderr) == (1, "craze version: no space left on device\n")
 
 
-def test_bash_completes_commands_and_flags(world):
-    if not shutil.which("bash"):
-        pytest.skip("bash is not installed")
-    script = """
-        eval "$(craze completion bash)"
-        try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _craze; echo "${COMPREPLY[*]}"; }
-        try craze prom; try craze prompt --follow
-    """
-    assert world.run("bash", "-c", script).stdout.split() == ["prompt", "--follow-up"]
+@pytest.mark.parametrize(
+    ("shell", "loading"),
+    [
+        ("bash --norc", "source script"),
+        ("zsh -f", "autoload -Uz compinit; compinit -u -D; source script"),
+        ("fish --no-config", "source script"),
+    ],
+)
+def test_a_shell_completes_commands_flags_and_files(world, tmux, capsys, shell, loading):
+    name, flag = shell.split()
+    program = shutil.which(name) or pytest.skip(f"{name} is not installed")
+    completion(name)
+    (world.workspace / "script").write_text(capsys.readouterr().out)
+    terminal = tmux.start(program, flag)
+    terminal.type(f"{loading}; echo load''ed\n")
+    terminal.wait_for("loaded")
+    terminal.type("craze sen\tabcd --wai\t--prompt-file scr\t#")
+    terminal.wait_for("craze send abcd --wait --prompt-file script #")
 
 
-@pytest.mark.parametrize("shell", ["zsh", "fish", "powershell"])
-def test_the_other_shells_get_a_script(shell, capsys):
-    from craze.cli.about import completion
-
-    completion(shell)
+def test_powershell_gets_a_script(capsys):
+    completion("powershell")
     assert "follow-up" in capsys.readouterr().out
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from craze.cli.parser import parse
 from craze.errors import Failure
+from craze.store.config import load_config
 from craze.store.host_logs import log_path
 from craze.store.registry import live_hosts
 from tests.cli.hosts import fake_cursor, saved  # noqa: F401
@@ -35,6 +36,11 @@ def test_it_loads_in_the_rows_directory_holds_the_session_and_stops_on_term(worl
     host.signal(signal.SIGTERM)
     done = host.finish()
     assert (done.returncode, done.stderr, live_hosts(), world.processes()) == (0, "", [], [])
+
+
+def test_a_new_session_makes_its_provider_the_default(world):
+    world.start("craze", "serve", "--provider", "cursor")
+    wait_until(lambda: load_config().provider == "cursor", "the provider to be saved")
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_a_reader_that_has_gone_ends_the_bridge(world, noticed_by):
 
 
 def test_which_session_is_meant(craze):
-    with listed(provider="grok", workspace="/a") as one, listed():
+    with listed(provider="grok", workspace="/a") as one, listed(), listed(stopping=True):
         code, _, stderr = craze.outcome("bridge")
         assert (code, f"{one.craze_session_id} (grok, /a)" in stderr) == (1, True)
         assert stderr.startswith("craze bridge: 2 sessions running; pass --session <id>: ")

@@ -1,3 +1,6 @@
+import os
+import time
+
 import pytest
 
 from craze.store.catalogs import CatalogModel, read_catalog, save_catalog
@@ -36,3 +39,11 @@ def test_a_result_is_saved_privately_in_its_folder(home, turn, name):
     path = save_result("0000-aaaa1111", "0000-bbbb2222", turn, "whole")
     assert path == home / f".cache/craze/results/aaaa1111-bbbb2222-{name}.md"
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("whole", 0o600)
+
+
+def test_saving_a_result_deletes_those_over_a_month_old():
+    old, recent = (save_result("a", "b", turn, "") for turn in ("turn-1", "turn-2"))
+    for path, days in ((old, 31), (recent, 29)):
+        os.utime(path, (time.time() - days * 24 * 3600,) * 2)
+    new = save_result("a", "b", "turn-3", "")
+    assert sorted(new.parent.iterdir()) == [recent, new]
