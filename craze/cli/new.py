@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
-from craze.cli.flags import NO_START_FLAGS, StartFlags
+from craze.cli.flags import NO_START_FLAGS, NO_WORKTREE_FLAGS, StartFlags, WorktreeFlags
 from craze.cli.machine_flag import MachineFlag
 from craze.cli.waiting_flags import (
+    NO_CHECK_FLAGS,
     NO_PROMPT_FLAGS,
     NO_RESULT_FLAGS,
+    CheckFlags,
     PromptFlags,
     ResultFlags,
     Wait,
@@ -24,11 +26,15 @@ _ONLY_WITH_WAIT = (
     "--max-message",
     "--prompt-file",
     "--remove-prompt-file",
+    "--check",
+    "--check-rounds",
     "--plan",
     "--ask",
 )
-_NOT_SETTINGS = ("a prompt", "--wait", *_ONLY_WITH_WAIT[:4])
+_NOT_SETTINGS = ("a prompt", "--wait", *_ONLY_WITH_WAIT[:6])
 
+_Flags: TypeAlias = StartFlags | WorktreeFlags | PromptFlags | ResultFlags | CheckFlags
+Title = Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")]
 Directory = Annotated[
     str | None,
     Parameter(name=["--dir", "-C"], help="Where the agent works (default: here).", metavar="DIR"),
@@ -39,25 +45,29 @@ async def new(
     *words: Words,
     wait: Wait = False,
     directory: Directory = None,
-    title: Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")] = None,
+    title: Title = None,
     load: Annotated[str | None, Parameter(help="Reopen a saved session.", metavar="ID")] = None,
     start: StartFlags = NO_START_FLAGS,
+    tree: WorktreeFlags = NO_WORKTREE_FLAGS,
     source: PromptFlags = NO_PROMPT_FLAGS,
     result: ResultFlags = NO_RESULT_FLAGS,
+    checking: CheckFlags = NO_CHECK_FLAGS,
     machine: MachineFlag = None,
 ) -> int | None:
-    given = _given(source, start, result, wait=wait, dir=directory, title=title)
+    given = _given(source, start, tree, result, checking, wait=wait, dir=directory, title=title)
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
         from craze.cli.new_through_hub import reopen
 
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
-    spec, cleaned = start.spec(), _checked_title(title)
+    spec, cleaned = tree.onto(start.spec()), checked_title(title)
     if wait:
         from craze.cli.new_waiting import start_and_wait
 
         spec = replace(spec, unattended=True)
-        return await start_and_wait(directory, spec, cleaned, words, source, result, machine)
+        return await start_and_wait(
+            directory, spec, cleaned, words, source, result, checking, machine
+        )
     if misplaced := [flag for flag in _ONLY_WITH_WAIT if flag in given]:
         raise UsageError(f"{misplaced[0]} needs --wait")
     from craze.cli.new_through_hub import create
@@ -67,7 +77,7 @@ async def new(
     )
 
 
-def _given(*groups: StartFlags | PromptFlags | ResultFlags, **single: object) -> list[str]:
+def _given(*groups: _Flags, **single: object) -> list[str]:
     values = {each.name: getattr(group, each.name) for group in groups for each in fields(group)}
     return [
         "--" + name.replace("_", "-")
@@ -85,7 +95,7 @@ def _check_load(wanted: str, given: Sequence[str]) -> None:
         raise UsageError(f"--load does not take {given[0]}: {why}")
 
 
-def _checked_title(title: str | None) -> str:
+def checked_title(title: str | None) -> str:
     cleaned = clean_title(title or "")
     if title is not None and not cleaned:
         raise UsageError("--title needs some visible text")

@@ -7,7 +7,7 @@ from craze.cli.errands import open_errand, print_result
 from craze.cli.places import chosen_place
 from craze.cli.prompt_source import read_prompt
 from craze.cli.report import say
-from craze.cli.waiting_flags import PromptFlags, ResultFlags
+from craze.cli.waiting_flags import CheckFlags, PromptFlags, ResultFlags
 from craze.client.follow.starting import NewSession, start_and_follow
 from craze.store.config import load_config
 from protocol.control.launch import LaunchSpec
@@ -22,10 +22,12 @@ async def start_and_wait(
     words: Sequence[str],
     source: PromptFlags,
     result: ResultFlags,
+    checking: CheckFlags,
     machine: str | None,
 ) -> int:
     characters = result.characters()
     async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
+        errand.check = checking.wanted()
         text = await read_prompt(words, source, errand.patience, _PREFIX)
         for problem in load_config().problems:  # The host would tell only its log.
             say(problem)

@@ -7,8 +7,10 @@ from craze.cli.machine_flag import MachineFlag
 from craze.cli.places import chosen_place
 from craze.cli.prompt_source import read_prompt
 from craze.cli.waiting_flags import (
+    NO_CHECK_FLAGS,
     NO_PROMPT_FLAGS,
     NO_RESULT_FLAGS,
+    CheckFlags,
     PromptFlags,
     ResultFlags,
     SessionId,
@@ -30,12 +32,16 @@ async def send(
     wait: Wait = False,
     source: PromptFlags = NO_PROMPT_FLAGS,
     result: ResultFlags = NO_RESULT_FLAGS,
+    checking: CheckFlags = NO_CHECK_FLAGS,
     machine: MachineFlag = None,
 ) -> int:
     wanted, characters, json = checked_id(session), result.characters(), result.json
     if result.max_message is not None and not wait:
         raise UsageError("--max-message needs --wait")
+    if (check := checking.wanted()) and not wait:
+        raise UsageError("--check needs --wait")
     async with open_errand(chosen_place(machine), result.seconds(), json=json) as errand:
+        errand.check = check
         text = await read_prompt(words, source, errand.patience, _PREFIX)
         if wait:
             outcome = partial(send_and_follow, errand, wanted, text)

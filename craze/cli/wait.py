@@ -8,7 +8,13 @@ from cyclopts import Parameter
 from craze.cli.errands import open_errand, print_result
 from craze.cli.machine_flag import MachineFlag
 from craze.cli.places import chosen_place
-from craze.cli.waiting_flags import NO_RESULT_FLAGS, ResultFlags, SessionId
+from craze.cli.waiting_flags import (
+    NO_CHECK_FLAGS,
+    NO_RESULT_FLAGS,
+    CheckFlags,
+    ResultFlags,
+    SessionId,
+)
 from craze.client.find import checked_id
 from craze.client.follow.handles import Handle, parse_handle
 from craze.client.follow.visiting import wait_for_result
@@ -26,10 +32,12 @@ async def wait(
     *,
     handle: From = None,
     result: ResultFlags = NO_RESULT_FLAGS,
+    checking: CheckFlags = NO_CHECK_FLAGS,
     machine: MachineFlag = None,
 ) -> int:
     wanted, target, characters = checked_id(session), _checked(handle), result.characters()
     async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
+        errand.check = checking.wanted()
         outcome = partial(wait_for_result, errand, wanted, target)
         return await print_result(
             errand, outcome, characters, json=result.json, prefix="craze wait"

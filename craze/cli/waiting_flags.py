@@ -2,12 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from craze.errors import UsageError
 from craze.store.durations import parse_duration
+
+if TYPE_CHECKING:
+    from craze.client.follow.checks import Check
+
+_CHECK_CHARS, _MOST_ROUNDS = 2000, 100
 
 SessionId = Annotated[str, Parameter(name="ID", help="A session's id, as `craze ps` shows it.")]
 Words = Annotated[str, Parameter(name="PROMPT", help="The prompt's words.")]
@@ -53,4 +58,31 @@ class ResultFlags:
         return self.max_message or None
 
 
-NO_PROMPT_FLAGS, NO_RESULT_FLAGS = PromptFlags(), ResultFlags()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class CheckFlags:
+    check: Annotated[
+        str | None, Parameter(help="A shell command that must pass after the turn.", metavar="CMD")
+    ] = None
+    check_rounds: Annotated[
+        int | None, Parameter(help="How many tries the agent gets at it (default: 3).", metavar="N")
+    ] = None
+
+    def wanted(self) -> "Check | None":
+        if self.check is None:
+            if self.check_rounds is not None:
+                raise UsageError("--check-rounds needs --check")
+            return None
+        from craze.client.follow.checks import ROUNDS, Check
+
+        command = self.check.strip()
+        if not (0 < len(command) <= _CHECK_CHARS and command.isprintable()):
+            raise UsageError(
+                f"--check needs a command: one line of up to {_CHECK_CHARS} characters"
+            )
+        if self.check_rounds is not None and not 1 <= self.check_rounds <= _MOST_ROUNDS:
+            raise UsageError(f"--check-rounds must be from 1 to {_MOST_ROUNDS}")
+        return Check(command, self.check_rounds or ROUNDS)
+
+
+NO_PROMPT_FLAGS, NO_RESULT_FLAGS, NO_CHECK_FLAGS = PromptFlags(), ResultFlags(), CheckFlags()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from craze.system.terminal_text import row_text
 from protocol.control.snapshot import Entry
-from protocol.text import KIB, marked_head, size
+from protocol.text import KIB, head, size, tail
 from protocol.transcript.shell_context import strip
 
 BRIEF_BYTES = 64 * KIB
@@ -32,10 +32,17 @@ def _told(entry: Entry) -> str:
     if entry.tool:
         return f"Tool ({entry.tool.status}): {row_text(entry.tool.title or entry.tool.name)}"
     if entry.plan:
-        return marked_head(f"Plan: {entry.plan.plan or entry.plan.overview}", _ENTRY_BYTES)
+        return _shortened(f"Plan: {entry.plan.plan or entry.plan.overview}")
     speaker = {"user": "User", "assistant": "Agent", "error": "Error"}.get(entry.kind)
     text = strip(entry.text).strip()
-    return marked_head(f"{speaker}: {text}", _ENTRY_BYTES) if speaker and text else ""
+    return _shortened(f"{speaker}: {text}") if speaker and text else ""
+
+
+def _shortened(text: str) -> str:
+    """Its end stays too: that is where a fork's own first prompt has its task."""
+    if size(text) <= _ENTRY_BYTES:
+        return text
+    return f"{head(text, _ENTRY_BYTES // 2)}\n[…]\n{tail(text, _ENTRY_BYTES // 2)}"
 
 
 def _fitted(parts: Sequence[str]) -> list[str]:

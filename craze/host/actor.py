@@ -93,7 +93,7 @@ class Host:
             registrar=registrar.value,
             audience=Audience(self.session.changes),
             attaches=self._attaches,
-            files=Files(launch.workspace, plan.session.recording, launch.confine, launch.groups),
+            files=Files(launch.workspace, plan.session.recording, launch.sandbox, launch.groups),
             request_stop=self.request_stop,
             session_closed=trio.Event(),
         )

@@ -90,6 +90,7 @@ def state_of(session: Parts) -> SessionState:
         prompted=session.facts.prompted,
         cancelled=last_turn is not None and last_turn.outcome == "cancelled",
         last_turn=last_turn,
+        last_checkpoint=session.facts.last_checkpoint,
         send_now=ArmedPrompt(armed.prompt.text, armed.from_row, armed.turn, armed.cause)
         if armed
         else None,

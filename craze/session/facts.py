@@ -1,7 +1,7 @@
 """What a list shows of a session beyond its transcript, gathered from the events as they pass."""
 
 from craze.system.terminal_text import row_text
-from protocol.control.documents import LastTurn
+from protocol.control.documents import Checkpoint, LastTurn
 from protocol.control.events import Event, ForeignTurnEvent, ToolEvent, Turn, TurnEvent
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.times import Time
@@ -12,6 +12,7 @@ class Facts:
     def __init__(self, model: SessionModel, now: Time) -> None:
         self.prompted = False
         self.last_turn: LastTurn | None = None
+        self.last_checkpoint: Checkpoint | None = None
         self.running_tools: dict[str, Tool] = {}
         """Of the current turn, in the order in which they started."""
         self.since = now
@@ -29,6 +30,8 @@ class Facts:
             case TurnEvent(turn=turn):
                 ended = LastTurn(_outcome(turn), event.at, turn.id, turn.err)
                 self._take_boundary(None if turn.phase == "started" else ended)
+                if turn.files is not None:
+                    self.last_checkpoint = Checkpoint(turn.checkpoint, turn.files)
             case ForeignTurnEvent(foreign_turn=foreign):
                 self._take_boundary(
                     None if foreign.running else LastTurn("done", event.at, foreign.id)
@@ -58,7 +61,7 @@ class Facts:
         return next((row_text(entry.text) for entry in replies), "")
 
     def _take_boundary(self, ended: LastTurn | None) -> None:
-        self.prompted, self.last_turn = True, ended
+        self.prompted, self.last_turn, self.last_checkpoint = True, ended, None
         self.running_tools.clear()
 
 

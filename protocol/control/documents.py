@@ -155,6 +155,13 @@ class StateSettings:
     catalog: CatalogSection | None = None
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    turn: int
+    """The number to diff or rewind it by."""
+    files: tuple[str, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class SessionState:
     """A reading of now, tied to no seq."""
@@ -171,5 +178,7 @@ class SessionState:
     prompted: bool
     cancelled: bool
     last_turn: LastTurn | None = None
+    last_checkpoint: Checkpoint | None = None
+    """Capability `checkpoints`. That of `last_turn`."""
     send_now: ArmedPrompt | None = None
     settings: StateSettings

@@ -51,8 +51,7 @@ async def test_no_end_is_published_and_no_prompt_sent_before_the_record(autojump
         assert "turn ended" not in await client.story()
         assert (await client.call("session.state"))["activity"] == "working"
         await trio.sleep(60)
-        await client.news()
-        assert str(client.heard).count("'checkpoint': 41, 'files': ['a.py']") == 2
+        assert str(await client.news()).count("'checkpoint': 41, 'files': ['a.py']") == 2
         assert script.calls == [
             *(("begin", 1), ("prompt", "a"), ("end", False)),
             *(("begin", 2), ("prompt", "b"), ("end", False)),
@@ -109,8 +108,7 @@ async def test_a_rewind_is_refused_in_a_turn_and_holds_back_the_next(autojump_cl
         await trio.sleep(60)
         assert script.calls[:2] == [("rewind", 1), ("begin", 2)]
         assert script.prompts == ["/compact", "[rewound]\n\nb", "c"]
-        await client.news()
-        assert "put 1 file back as before turn 1: a.py" in str(client.heard)
+        assert "put 1 file back as before turn 1: a.py" in str(await client.news())
 
 
 async def test_work_that_the_agent_begins_by_itself_is_part_of_the_last_turn(autojump_clock):
@@ -130,8 +128,9 @@ async def test_a_full_or_hung_disk_costs_the_checkpoint_and_not_the_turn(autojum
             await client.prompt("a")
             await client.prompt("b")
             await trio.sleep(4 * RECORD_SECONDS + 1)
-            assert (await client.story()).count("turn ended") == 2
-            assert str(client.heard).count(f"no checkpoint: {said}") == 1
+            news = str(await client.news())
+            assert news.count("'phase': 'ended'") == 2
+            assert news.count(f"no checkpoint: {said}") == 1
 
 
 async def test_without_checkpoints_their_methods_are_refused(autojump_clock):

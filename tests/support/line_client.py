@@ -7,6 +7,7 @@ import trio
 import trio.testing
 
 COMMANDS = (
+    "workspace.rewind",
     "session.prompt",
     "session.cancel",
     "session.disarm",
@@ -50,7 +51,7 @@ class LineClient:
 
     async def send(self, method, **params):
         """Write a request, with the ids that it needs, and return its id."""
-        if method.startswith(("session.", "asks.")):
+        if method.startswith(("session.", "asks.", "workspace.")):
             params.setdefault("sessionId", self.session_id)
         if method.startswith(COMMANDS):
             params.setdefault("commandId", str(next(self._command_ids)))

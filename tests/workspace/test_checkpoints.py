@@ -31,7 +31,7 @@ def root(tmp_path):
         "rm a.txt; mkdir -p a.txt/in a.txt/hollow; echo x > a.txt/in/x; rm -r dir; echo x > dir",
         "mv dir ../moved; ln -s ../moved dir",
         "echo x > '-a b\n\"c'; echo x > '*'; echo x > ':(top)x'; echo x > 日本語",
-        "echo same > a.txt; git add -A; git -c user.name=a -c user.email=a@b commit -qm x",
+        "echo same > a.txt; git add a.txt; git -c user.name=a -c user.email=a@b commit -qm x",
         "git init -q inner; echo x > inner/x; echo y >> nested/y",
         "i=0; while [ $i -lt 250 ]; do i=$((i+1)); echo $i > dir/$i; done",
     ],

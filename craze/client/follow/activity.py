@@ -14,6 +14,8 @@ def activity_of(errand: Errand) -> str:
     follower, model = watch.follower, watch.session.mirror.model
     if errand.patience.is_interrupted:
         return "Cancelling"
+    if errand.check and errand.is_checking:
+        return f"Checking: {errand.check.command}"
     if not follower.caught_up:
         return "Connecting"
     doing = _doing(model)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from craze.client.follow.checks import Check
 from craze.client.follow.handles import Handle
 from craze.client.follow.patience import Patience
 from craze.client.follow.results import Subject
@@ -31,6 +32,9 @@ class Errand:
     """That of the latest connection."""
     known: Subject = field(default_factory=Subject)
     """What is known of the session until it answers."""
+    check: Check | None = None
+    """What must pass after the turn. Each round uses up one of its runs."""
+    is_checking: bool = False
 
     @property
     def subject(self) -> Subject:
@@ -44,7 +48,9 @@ class Errand:
         self.located, self.watch = located, None
         self.note_session(located.session_id)
         async with open_session(located.dialer, "cli") as session:
-            self.watch = Watch(session, self.place.flags)
+            if self.check and not session.row.capabilities.checks:
+                raise Failure(f"the host of session {self.known.short} cannot run a check")
+            self.watch = Watch(session, self.place.flags, self.check.flags if self.check else "")
             yield self.watch
 
     async def host_has_died(self) -> bool:

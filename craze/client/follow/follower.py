@@ -14,7 +14,7 @@ from craze.client.follow.work import Work
 from craze.client.mirror import Reconnecting, SessionEnded, SessionLost
 from protocol.control import events as ev
 from protocol.control.asks import Ask
-from protocol.control.documents import LastTurn
+from protocol.control.documents import Checkpoint, LastTurn
 from protocol.control.notifications import EventArrived, Synchronized
 from protocol.times import Time
 
@@ -37,6 +37,7 @@ class Ending:
     stop_reason: str = ""
     error: str = ""
     at: Time = ""
+    checkpoint: Checkpoint | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Recap:
     doubt: Doubt
     last_turn: LastTurn | None
     asks: tuple[Ask, ...] = ()
+    last_checkpoint: Checkpoint | None = None
 
 
 News: TypeAlias = (
@@ -120,10 +122,9 @@ class Follower:
             case ev.TurnEvent(turn) if turn.phase == "started":
                 self._take_start(seq, event.at, turn=turn.id)
             case ev.TurnEvent(turn) if turn.id == self.turn:
-                status = _STATUS_OF_STOP.get(turn.stop_reason, "failed")
-                self._end(
-                    Ending("failed" if turn.err else status, turn.stop_reason, turn.err, event.at)
-                )
+                status = "failed" if turn.err else _STATUS_OF_STOP.get(turn.stop_reason, "failed")
+                recorded = None if turn.files is None else Checkpoint(turn.checkpoint, turn.files)
+                self._end(Ending(status, turn.stop_reason, turn.err, event.at, recorded))
             case ev.ForeignTurnEvent(foreign) if foreign.running:
                 self._take_start(seq, event.at, foreign=foreign.id)
             case ev.ForeignTurnEvent(foreign) if foreign.id == self.handle.foreign:
@@ -192,7 +193,7 @@ class Follower:
                 return self._end(Ending("unobserved"))
             self.work = self._glimpse.work
             status = _STATUS_OF_OUTCOME.get(last.outcome, "failed")
-            self._end(Ending(status, error=last.err, at=last.ended_at))
+            self._end(Ending(status, "", last.err, last.ended_at, recap.last_checkpoint))
         for ask in recap.asks:
             self.work.take_ask(ask)
 

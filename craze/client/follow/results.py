@@ -1,5 +1,6 @@
 """What a command reports of a prompt. These classes are its JSON."""
 
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -7,6 +8,7 @@ from craze.client.follow.follower import Ending, Follower, Status
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from protocol.control.asks import Plan, Question, kind_of, summary_of
+from protocol.control.documents import HeadAsk
 from protocol.control.settings import Usage
 from protocol.times import Time, parse_time
 
@@ -19,6 +21,7 @@ EXIT_CODES: dict[str, int] = {
     "needs_input": 4,
     "running": 5,
 }
+_CHOICES = {"permission": "--allow|--reject", "question": "--option N", "plan": "--accept|--reject"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Subject:
     model: str = ""
     workspace: str = ""
     incarnation: str = ""
+    check_flags: str = ""
+    """Whoever goes on waiting must go on checking."""
 
     @property
     def short(self) -> str:
@@ -45,7 +50,8 @@ class Subject:
         return f"craze send {self.short}{self.flags} <prompt>"
 
     def wait(self, handle: object = "") -> str:
-        return f"craze wait {self.short}{self.flags}" + (f" --from {handle}" if handle else "")
+        start = f" --from {handle}" if handle else ""
+        return f"craze wait {self.short}{self.flags}{start}{self.check_flags}"
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,19 @@ class PendingAsk:
     id: str
     kind: str
     summary: str
+    answer: str
+    """The command that answers it, with the choice left open."""
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    command: str
+    passed: bool
+    rounds: int
+    """How many times it ran to its end."""
+    exit_code: int | None = None
+    output: str = ""
+    """The end of what it printed, if it failed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +112,9 @@ class Result(Report):
     tool_calls: int | None = None
     duration_ms: int | None = None
     files: tuple[str, ...] | None = None
+    checkpoint: int = 0
+    """The turn's number for `craze diff` and `craze rewind`."""
+    check: CheckReport | None = None
     usage: Usage | None = None
     auto_answered: tuple[AutoAnswer, ...] = ()
     notes: tuple[str, ...] = ()
@@ -130,6 +152,7 @@ def result_of(subject: Subject, follower: Follower, ending: Ending) -> Result:
     bare = bare_result(subject, status, ending.error)
     ask = next(iter(scene.asks.values())) if status == "needs_input" else None
     is_blocked = ask is not None and follower.stage == "queued"
+    edited = tuple(dict.fromkeys(_inside(subject.workspace, path) for path in work.files))
     return replace(
         bare,
         status="completed" if status == "cancelled" and work.returned_plan else status,
@@ -140,17 +163,23 @@ def result_of(subject: Subject, follower: Follower, ending: Ending) -> Result:
         stop_reason=ending.stop_reason,
         tool_calls=work.tool_calls or bare.tool_calls,
         duration_ms=_milliseconds(work.started_at, ending.at) or bare.duration_ms,
-        files=tuple(dict.fromkeys(_inside(subject.workspace, path) for path in work.files))
-        or bare.files,
+        files=ending.checkpoint.files if ending.checkpoint else edited or bare.files,
+        checkpoint=ending.checkpoint.turn if ending.checkpoint else 0,
         usage=work.usage,
         auto_answered=tuple(map(_auto_answer, work.automatic.values())),
         notes=tuple(dict.fromkeys(work.notes)),
-        ask=PendingAsk(ask.id, ask.kind, row_text(ask.summary or ask.label)) if ask else None,
+        ask=_pending(subject, ask) if ask else None,
         blocked_by=(scene.turn or scene.foreign or "") if is_blocked else "",
         handle=str(follower.handle) if status in ("running", "needs_input") else "",
         partial=follower.partial,
         message_cut=work.message.lost_start,
     )
+
+
+def _pending(subject: Subject, ask: HeadAsk) -> PendingAsk:
+    words = ("craze answer", subject.short, shlex.quote(ask.id) + subject.flags)
+    answer = " ".join((*words, _CHOICES.get(ask.kind, ""))).rstrip()
+    return PendingAsk(ask.id, ask.kind, row_text(ask.summary or ask.label), answer)
 
 
 def _auto_answer(ask: Question | Plan) -> AutoAnswer:

@@ -1,21 +1,24 @@
 """Staying with a prompt until it has a result, and withdrawing one's own on a signal."""
 
 from contextlib import suppress
+from dataclasses import replace
 
+from craze.client.follow.checks import Check, judged, unchecked
 from craze.client.follow.errand import Errand, Unfollowed
 from craze.client.follow.follower import Ending, Follower
 from craze.client.follow.patience import GaveUp
-from craze.client.follow.results import Result, result_of
+from craze.client.follow.results import EXIT_CODES, Result, result_of
 from craze.client.follow.watch import Watch
 from craze.client.session import HostChanged, OutcomeUnknown, SessionOver
 from protocol.control.commands import Cancel, QueueRemove
 from protocol.control.errors import Refusal
+from protocol.control.workspace import RunCheck
 
 UNOBSERVED = "the turn's ending was not observed"
 
 
 async def see_through(errand: Errand, watch: Watch, *, owned: bool) -> Result:
-    """Raises `Unfollowed`."""
+    """One round: the turn, and then the check if there is one. Raises `Unfollowed`."""
     follower = watch.follower
     try:
         async with errand.patience.guard():
@@ -28,7 +31,23 @@ async def see_through(errand: Errand, watch: Watch, *, owned: bool) -> Result:
     ending = watch.standing()
     if trouble := await _trouble(errand, watch, ending):
         raise Unfollowed(trouble, follower.handle)
-    return result_of(watch.subject, follower, ending)
+    result = result_of(watch.subject, follower, ending)
+    if errand.check is None:
+        return result
+    result = unchecked(result, errand.check)
+    if EXIT_CODES[result.status]:
+        return result
+    return await _checked(errand, watch, errand.check, result)
+
+
+def cut_short(result: Result, watch: Watch, gave_up: GaveUp) -> Result:
+    """For a turn whose check has not passed yet. Waiting for that turn again checks it again."""
+    if gave_up.interrupted:
+        return replace(result, status="cancelled", error="interrupted before the check passed")
+    handle = watch.follower.handle
+    return replace(
+        result, status="running", error="", handle=str(handle) if handle.has_target else ""
+    )
 
 
 def withdrawal(follower: Follower) -> Cancel | QueueRemove | None:
@@ -38,6 +57,23 @@ def withdrawal(follower: Follower) -> Cancel | QueueRemove | None:
     if follower.caught_up and follower.stage == "running" and follower.turn:
         return Cancel(follower.turn)
     return None
+
+
+async def _checked(errand: Errand, watch: Watch, check: Check, result: Result) -> Result:
+    """The host ends a check whose connection closes, so giving up needs no message."""
+    errand.is_checking = True
+    try:
+        async with errand.patience.guard():
+            call = RunCheck(check.command)
+            ran = await watch.session.call(call, incarnation=watch.follower.handle.incarnation)
+    except GaveUp as gave_up:
+        return cut_short(result, watch, gave_up)
+    except (Refusal, SessionOver, HostChanged) as error:
+        why = f"the turn ended, and its check could not be run: {error}"
+        raise Unfollowed(why, watch.follower.handle) from None
+    finally:
+        errand.is_checking = False
+    return judged(result, check, ran)
 
 
 async def _answer_signal(errand: Errand, watch: Watch, *, owned: bool) -> None:

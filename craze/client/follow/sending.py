@@ -2,14 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 
 import trio
 
 from actors import open_tasks
+from craze.client.follow.checks import complaint, together
 from craze.client.follow.errand import Errand
 from craze.client.follow.patience import GaveUp, Guard
 from craze.client.follow.results import Receipt, Result, bare_result
-from craze.client.follow.seeing_through import see_through
+from craze.client.follow.seeing_through import cut_short, see_through
 from craze.client.follow.watch import Watch
 from craze.client.place import Located, NotRunning
 from craze.client.session import OutcomeUnknown, SessionOver
@@ -38,11 +40,31 @@ async def send_only(errand: Errand, wanted: str, text: str) -> Receipt:
 async def send_and_follow(errand: Errand, wanted: str, text: str) -> Result:
     try:
         async with _sent(errand, wanted, text) as watch:
-            return await see_through(errand, watch, owned=True)
+            result = await see_through(errand, watch, owned=True)
     except GaveUp as gave_up:
         if gave_up.interrupted:
             return bare_result(errand.subject, "cancelled", f"{gave_up} {_TOO_SOON}")
         raise Failure(f"{gave_up} {_TOO_SOON}") from None
+    return await further_rounds(errand, result)
+
+
+async def further_rounds(errand: Errand, result: Result) -> Result:
+    """While the check fails and may run again, give the agent its output as the next prompt."""
+    latest = result
+    while errand.check and errand.check.rounds > 1 and latest.check and latest.check.exit_code:
+        last_watch, errand.check = (
+            errand.watch,
+            replace(errand.check, rounds=errand.check.rounds - 1),
+        )
+        assert last_watch
+        try:
+            async with _sent(errand, result.session, complaint(latest.check)) as watch:
+                latest = await see_through(errand, watch, owned=True)
+        except GaveUp as gave_up:
+            errand.watch = last_watch
+            return cut_short(result, last_watch, gave_up)
+        result = together(result, latest)
+    return result
 
 
 @asynccontextmanager

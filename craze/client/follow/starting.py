@@ -9,7 +9,7 @@ from craze.client.follow.errand import Errand, Unfollowed
 from craze.client.follow.patience import GRACE_SECONDS, GaveUp
 from craze.client.follow.results import Result, Subject, bare_result
 from craze.client.follow.seeing_through import see_through
-from craze.client.follow.sending import MayHaveArrived, explained, prompted
+from craze.client.follow.sending import MayHaveArrived, explained, further_rounds, prompted
 from craze.client.place import Located
 from craze.client.session import open_session
 from craze.errors import Failure
@@ -26,6 +26,10 @@ class NewSession:
 
 
 async def start_and_follow(errand: Errand, new: NewSession, text: str) -> Result:
+    return await further_rounds(errand, await _first_round(errand, new, text))
+
+
+async def _first_round(errand: Errand, new: NewSession, text: str) -> Result:
     errand.known = Subject(provider=new.spec.provider, model=new.spec.model)
     try:
         async with errand.patience.guard() as guard:

@@ -8,6 +8,7 @@ from craze.client.follow.handles import Handle
 from craze.client.follow.patience import GaveUp, Guard
 from craze.client.follow.results import Result
 from craze.client.follow.seeing_through import UNOBSERVED, see_through
+from craze.client.follow.sending import further_rounds
 from craze.client.follow.watch import Watch
 from craze.client.place import NotRunning
 from craze.client.session import SessionOver
@@ -27,7 +28,8 @@ async def wait_for_result(errand: Errand, wanted: str, handle: Handle | None) ->
         else:
             raise Failure(UNOBSERVED)
         await guard.lift()
-        return await see_through(errand, watch, owned=handle is not None)
+        result = await see_through(errand, watch, owned=handle is not None)
+    return await further_rounds(errand, result)
 
 
 async def cancel_turn(errand: Errand, wanted: str) -> str | None:

@@ -22,9 +22,9 @@ from protocol.times import format_time
 class Watch:
     """One of the three `attach` methods begins it."""
 
-    def __init__(self, session: RemoteSession, flags: str) -> None:
+    def __init__(self, session: RemoteSession, flags: str, check_flags: str = "") -> None:
         self.session = session
-        self._flags = flags
+        self._flags, self._check_flags = flags, check_flags
         self._follower: Follower | None = None
         self._held: list[News] = []
         """What came before the target was known: no more than arrives ahead of one reply."""
@@ -44,7 +44,13 @@ class Watch:
         row, settings = self.session.row, self.session.mirror.model.settings
         model = settings.model or row.model
         return Subject(
-            row.session_id, self._flags, row.provider.name, model, row.workspace, row.incarnation
+            session=row.session_id,
+            flags=self._flags,
+            provider=row.provider.name,
+            model=model,
+            workspace=row.workspace,
+            incarnation=row.incarnation,
+            check_flags=self._check_flags,
         )
 
     async def attach_to_latest(self) -> None:
@@ -99,7 +105,7 @@ class Watch:
                 asks.append((await self.session.call(GetAsk(ask_id))).ask.body.ask)
         state = await self.session.call(GetState())
         await self.session.call(Sync())
-        return Recap(doubt, state.last_turn, tuple(asks))
+        return Recap(doubt, state.last_turn, tuple(asks), state.last_checkpoint)
 
     def _observe(self, update: Update) -> None:
         match update:

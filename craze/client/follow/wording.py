@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
-from craze.client.follow.results import Receipt, Result, Subject
-from craze.system.terminal_text import inert
+from craze.client.follow.results import CheckReport, Receipt, Result, Subject
+from craze.system.terminal_text import inert, row_text
+from craze.workspace.wording import counted, listed
 from protocol.control.settings import Spend, Usage
 from protocol.transcript.notes import short_count
 
 _PICO = 10**12
+_FILES_NAMED = 50
+_CHECK_LINES = 20
 
 
 def plain_receipt(receipt: Receipt, subject: Subject) -> str:
@@ -23,7 +26,12 @@ def plain_result(result: Result, subject: Subject, cut_mark: str = "") -> str:
         body += ["", "plan:", plan.rstrip()]
     if cut_mark:
         body.append(inert(cut_mark))
-    return "\n".join([*body, "---", _lines(*_footer(result, subject))])
+    if result.check and result.check.output:
+        last_lines = inert(result.check.output).splitlines()[-_CHECK_LINES:]
+        body += ["", "check output:", *(f"  {row_text(line, 300)}" for line in last_lines)]
+    # Not through `_lines`, which would change the spaces in a quoted check.
+    way_on = f"next: {inert(subject.wait(result.handle))}\n" if result.handle else ""
+    return "\n".join([*body, "---", _lines(*_footer(result, subject)) + way_on])
 
 
 def duration(seconds: float) -> str:
@@ -43,19 +51,29 @@ def _footer(result: Result, subject: Subject) -> Iterator[str]:
     if result.stop_reason not in ("", "end_turn"):
         yield f"stopped: {result.stop_reason}"
     if result.files:
-        yield f"files: {', '.join(result.files)}"
+        yield f"files: {listed(result.files, _FILES_NAMED)}"
+    if result.check:
+        yield f"check: {' · '.join(_verdict(result.check))}"
     for each in result.auto_answered:
         yield f"auto-answered: {each.kind} {each.summary} → {each.choice}"
     for note in result.notes:
         yield f"note: {note}"
     if result.ask:
         yield f"ask: {result.ask.kind} {result.ask.summary} ({result.ask.id})"
+        yield f"answer: {result.ask.answer}"
     if result.blocked_by:
         yield f"blocked by: {result.blocked_by}"
     if result.session:
         yield f"session {result.short} · {result.attach}"
-    if result.handle:
-        yield f"next: {subject.wait(result.handle)}"
+
+
+def _verdict(check: CheckReport) -> Iterator[str]:
+    if check.rounds:
+        yield "passed" if check.passed else f"failed with exit status {check.exit_code}"
+        yield counted(check.rounds, "round")
+    else:
+        yield "not run to its end"
+    yield check.command
 
 
 def _headline(result: Result) -> Iterator[str]:

@@ -4,7 +4,7 @@ import atexit
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,6 @@ from craze.workspace.sandbox.rules import expanded
 
 BACKEND = seatbelt if sys.platform == "darwin" else bubblewrap
 _PROBE_SECONDS = 60
-_MARKING = ("/usr/bin/env", "-u", "SSH_AUTH_SOCK", f"{SANDBOX_VARIABLE}=1")
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,16 @@ class Sandbox:
     scratch: Path
     """What its processes share as /tmp."""
 
-    def confine(self, argv: Sequence[str]) -> list[str]:
-        """The command line that runs `argv` in the sandbox, in the same working directory."""
+    def confine(self, argv: Sequence[str], *, without: Collection[str] = ()) -> list[str]:
+        """The command line that runs `argv` in the sandbox, `without` these variables.
+
+        They go before the backend starts, whose environment can be read from the inside.
+        """
+        unset = (word for name in ("SSH_AUTH_SOCK", *sorted(without)) for word in ("-u", name))
         walls = [self.program, *BACKEND.arguments(self.policy, self.scratch)]
         # Through `sh`, because `env` would take a program with `=` in its path for a variable.
-        return [*walls, *_MARKING, "/bin/sh", "-c", 'exec "$@"', "sandbox", *argv]
+        marked = [f"{SANDBOX_VARIABLE}=1", "/bin/sh", "-c", 'exec "$@"', "sandbox"]
+        return ["/usr/bin/env", *unset, *marked, *walls, *argv]
 
 
 def open_sandbox(policy: Policy, state: Sequence[str] = ()) -> Sandbox:

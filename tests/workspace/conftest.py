@@ -1,0 +1,19 @@
+import shutil
+
+import pytest
+
+from tests.delegation.desk import Desk
+from tests.support.repository import repository
+
+
+@pytest.fixture
+def desk(world):
+    """Its workspace is a repository."""
+    repository(world.workspace, {"a.txt": "one\n", "b.txt": "two\n", ".gitignore": "*.log\n"})
+    return Desk(world)
+
+
+@pytest.fixture
+def bubblewrap():
+    if not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
