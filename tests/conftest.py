@@ -56,8 +56,19 @@ def runtime_dir():
     shutil.rmtree(path, ignore_errors=True)
 
 
+@pytest.fixture(scope="session")
+def silent_desktop(tmp_path_factory):
+    """Ahead on the PATH, so that a host started outside a `world` shows no real notification."""
+    folder = tmp_path_factory.mktemp("desktop")
+    for name in ("notify-send", "osascript"):
+        (folder / name).write_text("#!/bin/sh\n")
+        (folder / name).chmod(0o755)
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def _private_environment(monkeypatch, home, runtime_dir):
+def _private_environment(monkeypatch, home, runtime_dir, silent_desktop):
+    monkeypatch.setenv("PATH", str(silent_desktop), prepend=os.pathsep)
     for name in list(os.environ):
         if any(fnmatchcase(name.upper(), pattern) for pattern in OUTSIDE_SETTINGS):
             monkeypatch.delenv(name)

@@ -11,29 +11,39 @@ from craze.system.desktop import Notification, chosen_backend, show
 from craze.system.terminal_text import clean_title, inert
 from protocol.text import KIB, marked_head
 
-NO_BACKEND = "no notify-send or osascript was found, and [notifications] has no command"
 _MESSAGE_BYTES = 2 * KIB
 
 
+class NoBackend(Failure):
+    """This machine has nothing to show a notification with."""
+
+
+def find_backend(settings: Notifications) -> str:
+    """Raises `NoBackend`."""
+    if backend := chosen_backend(settings.backend, settings.command):
+        return backend
+    if settings.backend == "command":
+        raise NoBackend('[notifications] has backend = "command", and no command')
+    if settings.backend == "auto":
+        raise NoBackend("no notify-send or osascript was found, and [notifications] has no command")
+    raise NoBackend(f"{settings.backend} was not found")
+
+
 async def send_notification(notification: Notification, settings: Notifications) -> str:
-    """Why it was not delivered, or nothing. Never raises."""
+    """Why the user's rules hold it back, or nothing. Raises `Failure` if it cannot be shown."""
     if not settings.enabled:
         return "notifications are switched off"
-    if not (backend := chosen_backend(settings.backend, settings.command)):
-        return NO_BACKEND
+    backend = find_backend(settings)
     from craze.store.notices import admit, withdraw  # Most hosts never need SQLite.
 
     shown, now = _made_safe(notification), time.time()
+    if reason := await trio.to_thread.run_sync(admit, shown, settings, now):
+        return reason
     try:
-        if reason := await trio.to_thread.run_sync(admit, shown, settings, now):
-            return reason
-        try:
-            await show(shown, backend, settings.command)
-        except Failure:
-            await trio.to_thread.run_sync(withdraw, shown, now)
-            raise
-    except Failure as failure:
-        return str(failure)
+        await show(shown, backend, settings.command)
+    except Failure:
+        await trio.to_thread.run_sync(withdraw, shown, now)
+        raise
     return ""
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 import trio
 
 from actors import Latest, Started, open_tasks
+from craze.errors import Failure
 from craze.host.services import Services
 from craze.session.messages import ReadRow
 from craze.store.config import load_config
@@ -71,10 +72,15 @@ async def _note_departures(
 
 
 async def _announce(notification: Notification) -> None:
-    from craze.client.notifying import NO_BACKEND, send_notification
+    from craze.client.notifying import NoBackend, send_notification
 
     settings = load_config().notifications  # Afresh: a host can run for days.
-    if settings.enabled and (settings.on_finished or notification.status != "finished"):
-        reason = await send_notification(notification, settings)
-        if reason not in ("", NO_BACKEND):
+    if not settings.enabled or (notification.status == "finished" and not settings.on_finished):
+        return
+    try:
+        if reason := await send_notification(notification, settings):
             log.info("no notification: %s", reason)
+    except NoBackend:
+        pass
+    except Failure as failure:
+        log.warning("no notification: %s", failure)

@@ -78,6 +78,7 @@ async def _stop_if_still_idle(
     try:
         if (
             not any(fence.tickets for fence in fences)
+            and not host.doorbell.value
             and await host.session.ref.ask(ReadLoad) == idle.load
         ):
             host.request_stop("idle")

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import trio
@@ -12,7 +11,7 @@ from craze.errors import Failure
 from craze.host.services import Services
 from craze.session.messages import Perform, ReadRow
 from craze.system.ids import short_id
-from craze.system.terminal_text import inert, row_text
+from craze.system.terminal_text import inert
 from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
 from protocol.text import KIB, marked_head
@@ -35,44 +34,46 @@ def wake_prompt(messages: Sequence["Message"]) -> str:
 
 
 def _quoted(message: "Message") -> str:
-    from craze.store.message_rules import Sender
+    from craze.store.message_rules import USER, Sender, described_sender
 
-    sender, reply = Sender(message.sender_id), ""
-    name = row_text(message.sender_name, 60) or sender.id
-    if sender.is_session:
-        name = f"session {short_id(sender.id)} ({name})"
-        reply = f"; to reply: craze msg send {short_id(sender.id)} TEXT"
+    reply = ""
     if message.no_reply or message.reply_to:
         reply = "; no reply is wanted" if message.no_reply else f"; reply to {message.reply_to}"
+    elif (is_session := Sender(message.sender_id).is_session) or message.sender_name == USER:
+        address = short_id(message.sender_id) if is_session else USER
+        reply = f"; to reply: craze msg send {address} TEXT"
     body = "\n".join(f"> {line}" for line in inert(message.body).splitlines())
-    return f"From {name}{reply}\n{marked_head(body, _QUOTED_BYTES)}"
+    return f"From {described_sender(message)}{reply}\n{marked_head(body, _QUOTED_BYTES)}"
 
 
 async def run_postman(started: Started[None], host: Services, commands: Fence) -> None:
+    """The idle watcher counts a ringing bell as work, and the bell stops only under a ticket."""
     started(None)
     while await host.doorbell.wait_for(bool):
         try:
             await _wait_until_idle(host)
-            host.doorbell.publish(False)
-            await _wake(host, commands)
+            with await commands.admit():
+                host.doorbell.publish(False)
+                await _wake(host)
+        except FenceRaised:
+            await trio.sleep(PAUSE_SECONDS)
         except (Failure, Refusal) as error:  # The messages stay unread, for the next ring.
             host.doorbell.publish(False)
             log.warning("cannot wake the session for its messages: %s", error)
 
 
-async def _wake(host: Services, commands: Fence) -> None:
+async def _wake(host: Services) -> None:
     from craze.store import messages  # Most hosts never need SQLite.
 
     session_id = host.info.session_id
-    with suppress(FenceRaised), await commands.admit():
-        if owing := await trio.to_thread.run_sync(messages.begin_wake, session_id):
-            try:
-                await host.session.ref.ask(Perform, Prompt("queue", wake_prompt(owing)), "")
-                await trio.to_thread.run_sync(messages.confirm_wake, session_id, owing[-1].seq)
-                await _wait_until_idle(host)
-            finally:
-                with trio.CancelScope(shield=True):
-                    await trio.to_thread.run_sync(messages.end_wake, session_id)
+    if owing := await trio.to_thread.run_sync(messages.begin_wake, session_id):
+        try:
+            await host.session.ref.ask(Perform, Prompt("queue", wake_prompt(owing)), "")
+            await trio.to_thread.run_sync(messages.confirm_wake, session_id, owing[-1].seq)
+            await _wait_until_idle(host)
+        finally:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(messages.end_wake, session_id)
 
 
 async def _wait_until_idle(host: Services) -> None:

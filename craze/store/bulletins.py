@@ -1,7 +1,13 @@
 """`bulletins.db`: news that any process can post, and that `craze events` passes on."""
 
+import time
+from dataclasses import dataclass
+from typing import ClassVar
+
 from craze.store.database import Database
+from craze.system.ids import short_id
 from protocol.codec import encode
+from protocol.times import Time, format_time
 
 KEPT = 1000
 
@@ -17,11 +23,25 @@ BULLETINS = Database(
 )
 
 
+@dataclass(frozen=True)
+class SessionDeleted:
+    TAG: ClassVar = ("type", "session_deleted")
+    SNAKE_CASE: ClassVar[bool] = True
+    at: Time
+    session_id: str
+    session: str
+
+
 def post_bulletin(event: object, line: str) -> None:
     """`event` is a dataclass with a `type` tag and an `at`; `line` says the same to a person."""
     with BULLETINS.writing() as db:
         added = db.execute("INSERT INTO bulletins VALUES (NULL, ?, ?)", (encode(event), line))
         db.execute("DELETE FROM bulletins WHERE number <= ?", ((added.lastrowid or 0) - KEPT,))
+
+
+def post_deletion(session_id: str, title: str) -> None:
+    line = f"{short_id(session_id)} deleted  {title}"
+    post_bulletin(SessionDeleted(format_time(time.time()), session_id, title), line)
 
 
 def bulletins_after(number: int | None) -> tuple[int, list[tuple[bytes, str]]]:

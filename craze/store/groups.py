@@ -72,15 +72,18 @@ class GroupFile:
             log.warning("cannot record the agent's process groups: %s", error)
 
 
+def orphaned_groups() -> list[int]:
+    """The groups that `reap_dead_hosts` would end. Never raises."""
+    return [orphan.pgid for orphan in _orphans(_records_of_dead_hosts()) if orphan.remains()]
+
+
 def reap_dead_hosts(grace: float = 2.0) -> list[int]:
     """End the groups of hosts that died, and return their ids. Never raises.
 
     With something to end it blocks for up to twice `grace`, so call it in a thread.
     """
     records = _records_of_dead_hosts()
-    orphans = [
-        _Orphan(group, record.mark) for record in records.values() for group in record.groups
-    ]
+    orphans = _orphans(records)
     reaped = [orphan.pgid for orphan in orphans if orphan.remains()]
     for number in (signal.SIGTERM, signal.SIGKILL):
         for orphan in orphans:
@@ -115,6 +118,10 @@ class _Orphan:
         if is_ours:
             self._known |= present
         return is_ours and bool(pids)
+
+
+def _orphans(records: dict[Path, GroupRecord]) -> list[_Orphan]:
+    return [_Orphan(group, record.mark) for record in records.values() for group in record.groups]
 
 
 def _records_of_dead_hosts() -> dict[Path, GroupRecord]:

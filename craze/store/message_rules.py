@@ -6,13 +6,18 @@ from typing import ClassVar
 
 from craze.errors import UsageError
 from craze.store.config_fleet import MessageLimits
+from craze.system.ids import short_id
+from craze.system.terminal_text import row_text
 from protocol.codec import member
 from protocol.text import KIB, size
 from protocol.times import Time
 
 BODY_BYTES = 256 * KIB
+TOO_LONG = f"a message is at most {BODY_BYTES // KIB} KiB"
 INBOX = "inbox:"
 SYSTEM_TOPICS = "_system."
+USER = "user"
+"""The reader, and the inbox, of whoever is outside a session."""
 _TOPIC = re.compile(r"\w[\w./-]{0,127}")
 
 
@@ -66,17 +71,30 @@ def inbox_of(session_id: str) -> str:
     return INBOX + session_id
 
 
+def described_sender(message: Message) -> str:
+    """`user`, `craze`, or `session 175bfe79 (its title)`, fit for one line."""
+    name = row_text(message.sender_name, 60)
+    if not Sender(message.sender_id).is_session:
+        return name or message.sender_id
+    return f"session {short_id(message.sender_id)}" + (f" ({name})" if name else "")
+
+
 def checked_topic(name: str) -> str:
     if not _TOPIC.fullmatch(name):
         raise UsageError("a topic is 1 to 128 letters, digits, '_', '.', '/' or '-'")
     return name
 
 
+def checked_stream(name: str) -> str:
+    """A topic, or an inbox."""
+    return INBOX * name.startswith(INBOX) + checked_topic(name.removeprefix(INBOX))
+
+
 def checked_body(body: str) -> str:
     if not body.strip():
         raise UsageError("the message is empty")
     if size(body) > BODY_BYTES:
-        raise UsageError(f"a message is at most {BODY_BYTES // KIB} KiB")
+        raise UsageError(TOO_LONG)
     return body.encode("utf-8", "replace").decode()
 
 

@@ -10,6 +10,7 @@ from craze.store.config_fleet import MessageLimits
 from craze.store.database import Database
 from craze.store.message_rules import (
     INBOX,
+    SYSTEM_TOPICS,
     Draft,
     Message,
     Topic,
@@ -113,7 +114,8 @@ def published_after(number: int | None) -> tuple[int, list[Message]]:
     """The topics' messages since a mark, and the next mark. None marks the present."""
     with MESSAGES.reading() as db:
         (last,) = db.execute("SELECT coalesce(max(number), 0) FROM messages").fetchone()
-        where = f"number > ? AND stream NOT LIKE '{INBOX}%' ORDER BY number"
+        public = f"stream NOT GLOB '{INBOX}*' AND stream NOT GLOB '{SYSTEM_TOPICS}*'"
+        where = f"number > ? AND {public} ORDER BY number"
         return last, _select(db, where, (last if number is None else number,))
 
 

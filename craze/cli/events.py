@@ -1,0 +1,16 @@
+"""`craze events`: what happens to this machine's sessions, as it happens."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+events = App(name="events", version_flags=())
+
+
+@events.default
+async def stream(
+    *, json: Annotated[bool, Parameter(help="Print each event as a line of JSON.")] = False
+) -> None:
+    from craze.cli.events_stream import print_events
+
+    await print_events(json=json)

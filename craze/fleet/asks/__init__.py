@@ -1,0 +1,1 @@
+"""One inbox for what every session asks of a person."""

@@ -1,0 +1,115 @@
+"""Reading and answering open asks. Nothing here attaches, so no session counts as watched."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import trio
+
+from actors import fan_out
+from craze.client.find import running_sessions
+from craze.client.hub import ask_hub
+from craze.client.hub_listing import moment
+from craze.client.machines.machine import Machine
+from craze.client.session import RemoteSession, open_session
+from craze.client.transport import Dialer, Unreachable
+from craze.errors import Failure
+from craze.store.registry import is_host_alive
+from craze.system.ids import short_id
+from protocol.control.asks import AskRecord
+from protocol.control.documents import SessionRow
+from protocol.control.errors import Refusal
+from protocol.control.hub import ListRoster
+from protocol.control.queries import GetAsk, ListAsks
+
+LOCAL_SECONDS = 5
+REMOTE_SECONDS = 15
+_AT_ONCE = 8  # sshd turns away a burst of more than ten logins.
+
+
+@dataclass(frozen=True)
+class OpenAsk:
+    machine: Machine
+    session: SessionRow
+    record: AskRecord
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A machine or a session that could not be read, and so may hide an ask."""
+
+    machine: str
+    session_id: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Inbox:
+    asks: Sequence[OpenAsk] = ()
+    """The one that has waited longest is first."""
+    gaps: Sequence[Gap] = ()
+
+
+async def read_inbox(machines: Sequence[Machine]) -> Inbox:
+    """A machine or a host that fails costs the others nothing."""
+    return _joined(await fan_out(_of_machine, machines, limit=len(machines)))
+
+
+async def asks_of(machine: Machine, session: RemoteSession) -> list[OpenAsk]:
+    summaries = (await session.call(ListAsks())).asks
+    records = [(await session.call(GetAsk(each.id))).ask for each in summaries]
+    return [OpenAsk(machine, session.row, each) for each in records if each.status == "open"]
+
+
+@asynccontextmanager
+async def visit(machine: Machine, dialer: Dialer) -> AsyncIterator[RemoteSession]:
+    """A short connection to a host. Raises `Unreachable` if the block takes too long."""
+    seconds = LOCAL_SECONDS if machine.is_local else REMOTE_SECONDS
+    with trio.move_on_after(seconds):
+        async with open_session(dialer, "cli") as session:
+            yield session
+            return
+    raise Unreachable(f"no answer in {seconds} s")
+
+
+async def _of_machine(machine: Machine) -> Inbox:
+    try:
+        with machine.named_in_errors():
+            hosts = await _hosts_to_ask(machine)
+    except (Failure, Refusal) as error:
+        return Inbox(gaps=[Gap(machine.name, "", str(error))])
+    return _joined(await fan_out(partial(_of_host, machine), hosts, limit=_AT_ONCE))
+
+
+async def _hosts_to_ask(machine: Machine) -> list[tuple[str, str]]:
+    """Host and session ids. Each visit to another machine is a login, so its roster chooses."""
+    if machine.is_local:
+        return [(e.host_id, e.craze_session_id) for e in running_sessions() if not e.stopping]
+    with trio.move_on_after(REMOTE_SECONDS):
+        return [
+            (row.host_id, row.session_id)
+            for row in (await ask_hub(machine.hub_dialer(), ListRoster())).sessions
+            if row.status == "unreachable" or (row.session and row.session.pending_asks)
+        ]
+    raise Unreachable(f"no answer in {REMOTE_SECONDS} s")
+
+
+async def _of_host(machine: Machine, ids: tuple[str, str]) -> Inbox:
+    host_id, session_id = ids
+    try:
+        async with visit(machine, machine.session_dialer(host_id)) as session:
+            return Inbox(await asks_of(machine, session))
+    except (Failure, Refusal) as error:
+        is_closing = isinstance(error, Refusal) and error.reason == "closing"
+        if is_closing or (machine.is_local and not is_host_alive(host_id)):
+            return Inbox()  # Its asks ended with it.
+        where = "" if machine.is_local else f" on {machine.name}"
+        message = f"cannot reach session {short_id(session_id)}{where}: {error}"
+        return Inbox(gaps=[Gap(machine.name, session_id, message)])
+
+
+def _joined(parts: Sequence[Inbox]) -> Inbox:
+    asks = [ask for part in parts for ask in part.asks]
+    asks.sort(key=lambda ask: moment(ask.record.opened_at) or 0)
+    return Inbox(asks, [gap for part in parts for gap in part.gaps])

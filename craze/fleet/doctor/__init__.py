@@ -1,0 +1,1 @@
+"""`craze doctor`: the checks, what they find, and the repairs that lose nothing."""

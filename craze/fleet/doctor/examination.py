@@ -1,0 +1,75 @@
+"""Running one check, and its repairs. Whatever goes wrong in it costs the others nothing."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from craze.errors import Failure
+from craze.fleet.doctor import processes, settings, storage
+from craze.fleet.doctor.findings import Check, Checked, Finding, Level
+from craze.system.files import reason
+
+
+@dataclass(frozen=True)
+class Outcome:
+    level: Level
+    message: str
+    fix: str
+    fixable: bool
+    fixed: bool
+
+
+@dataclass(frozen=True)
+class Examined:
+    name: str
+    status: Literal["ok", "fixed", "warning", "error"]
+    summary: str
+    findings: tuple[Outcome, ...]
+
+
+def fleet_checks(*, disk: bool, force: bool) -> dict[str, Check]:
+    """In order. Stale entries and orphans come before any check that would sweep them away."""
+    return {
+        "config": settings.check_config,
+        "directories": settings.check_directories,
+        "providers": settings.check_providers,
+        "notifications": settings.check_notifications,
+        "stale_entries": processes.check_stale_entries,
+        "orphans": processes.check_orphans,
+        "hub": processes.check_hub,
+        "hosts": processes.check_hosts,
+        "index": storage.check_index,
+        "journals": partial(storage.check_journals, whole=disk),
+        "databases": storage.check_databases,
+        "workspaces": partial(storage.check_workspaces, force=force),
+    }
+
+
+async def examine(name: str, check: Check, *, autofix: bool) -> Examined:
+    try:
+        checked = await check()
+    except (Failure, OSError) as error:
+        finding = Finding(_said(error), "put that right, and run `craze doctor` again", "error")
+        checked = Checked("could not be checked", [finding])
+    outcomes = tuple([await _treat(finding, autofix) for finding in checked.findings])
+    if left := {each.level for each in outcomes if not each.fixed}:
+        return Examined(name, "error" if "error" in left else "warning", checked.summary, outcomes)
+    return Examined(name, "fixed" if outcomes else "ok", checked.summary, outcomes)
+
+
+async def _treat(finding: Finding, autofix: bool) -> Outcome:
+    outcome = partial(Outcome, finding.level, fix=finding.fix)
+    if not (autofix and finding.repair):
+        return outcome(finding.text, fixable=finding.repair is not None, fixed=False)
+    try:
+        await finding.repair()
+    except (Failure, OSError) as error:
+        failed = f"{finding.text}; the repair failed: {_said(error)}"
+        return outcome(failed, fixable=False, fixed=False)
+    return outcome(finding.text, fixable=True, fixed=True)
+
+
+def _said(error: Failure | OSError) -> str:
+    if isinstance(error, OSError):
+        return f"{error.filename}: {reason(error)}" if error.filename else reason(error)
+    return str(error)

@@ -1,0 +1,29 @@
+"""What a check is, and what it hands back."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Level: TypeAlias = Literal["warning", "error"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    fix: str
+    """What a person should do; with a `repair`, what that does, as in `remove it`."""
+    level: Level = "warning"
+    """`error` if something that the user relies on does not work."""
+    repair: Callable[[], Awaitable[object]] | None = None
+    """Only where it loses nothing. Raises `Failure` or `OSError`."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    summary: str
+    """What was looked at, in a few words."""
+    findings: Sequence[Finding] = ()
+
+
+Check: TypeAlias = Callable[[], Awaitable[Checked]]
+"""It only looks. A `Failure` or an `OSError` that it raises becomes a finding."""

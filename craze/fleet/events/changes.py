@@ -1,0 +1,149 @@
+"""The fleet's events, and the status changes that lie between two rosters. No I/O."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, TypeAlias
+
+from craze.client.hub_listing import list_state
+from craze.store.message_rules import CRAZE, Message, described_sender
+from craze.system.ids import short_id
+from craze.system.terminal_text import row_text
+from craze.workspace.collisions import Collision
+from protocol.codec import member
+from protocol.control.documents import LastTurn
+from protocol.control.hub import RosterRow
+from protocol.times import Time
+
+
+@dataclass(frozen=True)
+class Told:
+    event: object
+    """What goes out as JSON."""
+    line: str
+    """The same for a person. It may hold other people's text."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatusChange:
+    TAG: ClassVar = ("type", "status_change")
+    SNAKE_CASE: ClassVar[bool] = True
+    at: Time
+    session_id: str
+    session: str
+    status_kind: Literal["session", "agent"]
+    from_: str = member("", name="from", always=True)
+    to: str
+    ask: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Published:
+    TAG: ClassVar = ("type", "message")
+    SNAKE_CASE: ClassVar[bool] = True
+    at: Time
+    topic: str
+    message_id: str
+    seq: int
+    sender_id: str
+    sender: str
+    body: str
+    system: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collided:
+    TAG: ClassVar = ("type", "collision")
+    SNAKE_CASE: ClassVar[bool] = True
+    at: Time
+    session_ids: tuple[str, ...]
+    files: tuple[str, ...]
+    merge: str
+    conflicts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Status:
+    title: str = ""
+    state: str = "starting"
+    last_turn: LastTurn | None = None
+    ask: str = ""
+
+
+Statuses: TypeAlias = Mapping[str, Status]
+
+
+def statuses_of(rows: Iterable[RosterRow], before: Statuses) -> dict[str, Status]:
+    """A row that says nothing yet, as after the hub's restart, keeps the status that it had."""
+    statuses = {}
+    for row in (row for row in rows if row.session_id):
+        known, session = before.get(row.session_id, Status()), row.session
+        state = list_state(row).replace("needs you", "needs_input")
+        if session is not None and session.activity != "closing":
+            ask = session.head_ask.id if session.head_ask and state == "needs_input" else ""
+            known = Status(session.title, state, session.last_turn or known.last_turn, ask)
+        elif state == "unreachable":
+            known = replace(known, state=state, ask="")
+        statuses[row.session_id] = known
+    return statuses
+
+
+def status_changes(before: Statuses, after: Statuses, at: Time) -> Iterator[Told]:
+    for session_id in {**before, **after}:
+        old, new = before.get(session_id), after.get(session_id)
+        title = (new or before[session_id]).title
+        for kind, from_, to in _steps(old, new):
+            ask = new.ask if new and to == "needs_input" else ""
+            event = StatusChange(
+                at=at,
+                session_id=session_id,
+                session=title,
+                status_kind=kind,
+                from_=from_,
+                to=to,
+                ask=ask,
+            )
+            step = f"{from_} → {to}" if kind == "agent" else to
+            yield Told(event, f"{short_id(session_id)} {step}{ask and f' ({ask})'}  {title}")
+
+
+def _steps(
+    old: Status | None, new: Status | None
+) -> Iterator[tuple[Literal["session", "agent"], str, str]]:
+    if new is None:
+        yield "session", "running", "stopped"
+        return
+    if old is None:
+        yield "session", "stopped", "running"
+        old = Status()
+    state = old.state
+    is_new_turn = new.last_turn != old.last_turn
+    if is_new_turn and state not in ("working", "needs_input") and new.state != "working":
+        yield "agent", state, (state := "working")  # The whole turn fell between two rosters.
+    if state != new.state or (new.ask and new.ask != old.ask):
+        yield "agent", state, new.state
+
+
+def published(message: Message) -> Told:
+    event = Published(
+        at=message.created_at,
+        topic=message.stream,
+        message_id=message.id,
+        seq=message.seq,
+        sender_id=message.sender_id,
+        sender=message.sender_name,
+        body=message.body,
+        system=message.sender_id == CRAZE.id,
+    )
+    return Told(event, f"#{message.stream} {described_sender(message)}: {row_text(message.body)}")
+
+
+def collided(collision: Collision, at: Time) -> Told:
+    event = Collided(
+        at=at,
+        session_ids=collision.sessions,
+        files=collision.files,
+        merge=collision.merge,
+        conflicts=collision.conflicts,
+    )
+    first = collision.sessions[0]
+    return Told(event, f"{short_id(first)} collides on {collision.described(first)}")

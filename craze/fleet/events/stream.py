@@ -1,0 +1,130 @@
+"""Following the fleet: the hub pushes its roster, and the stores are polled."""
+
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import trio
+
+from actors import Latest, open_tasks
+from craze.client.hub_roster import MachineRoster, open_rosters
+from craze.client.machines.machine import LOCAL
+from craze.errors import Failure
+from craze.fleet.events.changes import (
+    Statuses,
+    Told,
+    collided,
+    published,
+    status_changes,
+    statuses_of,
+)
+from craze.store.bulletins import bulletins_after
+from craze.store.messages import published_after
+from craze.workspace.collisions import CollisionFinder
+from protocol import json_text
+from protocol.times import format_time
+
+POLL_SECONDS = 0.25
+COLLISION_SECONDS = 2
+_Tell: TypeAlias = Callable[[Told], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class EventStream:
+    sessions: int
+    """How many were running when it opened. All that happens from then on is told."""
+    events: trio.MemoryReceiveChannel[Told]
+
+
+@asynccontextmanager
+async def open_events(warn: Callable[[str], None]) -> AsyncIterator[EventStream]:
+    """Raises `Failure` if there can be no hub. Later trouble only goes to `warn`.
+
+    The channel has no buffer: behind a slow reader messages wait in their store, and status
+    changes merge.
+    """
+    send, receive = trio.open_memory_channel[Told](0)
+    async with open_rosters([LOCAL], "cli") as rosters, open_tasks() as tasks:
+        (first,) = await rosters.wait_for(lambda each: each[0].loaded or bool(each[0].trouble))
+        if not first.loaded:
+            raise Failure(f"no hub: {first.trouble}")
+        statuses = Latest[Statuses](statuses_of(first.rows, {}))
+        tasks.start_soon(_follow_roster, rosters, statuses, send.send, warn)
+        await tasks.start(_follow_collisions, statuses, send.send)
+        for news_after in (_messages_after, _bulletins_after):
+            await tasks.start(_follow_store, news_after, send.send, warn)
+        yield EventStream(len(statuses.value), receive)
+
+
+async def _follow_roster(
+    rosters: Latest[tuple[MachineRoster, ...]],
+    statuses: Latest[Statuses],
+    tell: _Tell,
+    warn: Callable[[str], None],
+) -> None:
+    trouble = ""
+    while True:
+        (roster,) = seen = rosters.value
+        if roster.trouble and not trouble:
+            warn(f"lost the hub, and trying again: {roster.trouble}")
+        before, trouble = statuses.value, roster.trouble
+        if (after := statuses_of(roster.rows, before)) != before:
+            statuses.publish(after)
+        for told in status_changes(before, after, format_time(time.time())):
+            await tell(told)
+        await rosters.wait_past(seen)
+
+
+async def _follow_collisions(
+    statuses: Latest[Statuses], tell: _Tell, task_status: trio.TaskStatus[None]
+) -> None:
+    """It looks after each status change, and now and then, since a rewind makes none."""
+    finder = CollisionFinder()
+    known = await finder.find(seen := statuses.value)
+    task_status.started()
+    while True:
+        with trio.move_on_after(COLLISION_SECONDS):
+            await statuses.wait_past(seen)
+        found = await finder.find(seen := statuses.value)
+        for collision in found:
+            if collision not in known:
+                await tell(collided(collision, format_time(time.time())))
+        known = found
+
+
+async def _follow_store(
+    news_after: Callable[[int | None], tuple[int, list[Told]]],
+    tell: _Tell,
+    warn: Callable[[str], None],
+    task_status: trio.TaskStatus[None],
+) -> None:
+    mark, trouble = None, ""
+
+    async def look() -> None:
+        nonlocal mark, trouble
+        try:
+            mark, news = await trio.to_thread.run_sync(news_after, mark, abandon_on_cancel=True)
+        except Failure as failure:
+            if trouble != (trouble := str(failure)):
+                warn(trouble)
+            return
+        for told in news:
+            await tell(told)
+
+    await look()
+    task_status.started()
+    while True:
+        await trio.sleep(POLL_SECONDS)
+        await look()
+
+
+def _messages_after(mark: int | None) -> tuple[int, list[Told]]:
+    mark, messages = published_after(mark)
+    return mark, [published(message) for message in messages]
+
+
+def _bulletins_after(mark: int | None) -> tuple[int, list[Told]]:
+    mark, bulletins = bulletins_after(mark)
+    return mark, [Told(json_text.loads(event), line) for event, line in bulletins]
