@@ -49,6 +49,11 @@ class IndexRow:
         return self.provider, self.session_id
 
     @property
+    def slot(self) -> tuple[str, str, str]:
+        """No two rows share this. An agent that counts from 1 gives many sessions one `key`."""
+        return *self.key, self.craze_id
+
+    @property
     def id(self) -> str:
         """What loads the session: its craze id, or `provider:session id` if it has none yet."""
         return self.craze_id or f"{self.provider}:{self.session_id}"
@@ -79,7 +84,7 @@ def newest_first(rows: Sequence[IndexRow]) -> list[IndexRow]:
 
 def merged(rows: Sequence[IndexRow], news: IndexRow, title_source: TitleSource) -> IndexRow:
     """The row to write, given what a running session says of itself."""
-    same_key = next((row for row in rows if row.key == news.key), None)
+    same_key = next((row for row in rows if _is_same_row(row, news)), None)
     craze_id = (same_key.craze_id if same_key else "") or news.craze_id
     family = [row for row in rows if row is same_key or (craze_id and row.craze_id == craze_id)]
     if not family:
@@ -115,11 +120,15 @@ def with_row(
     rows: Sequence[IndexRow], row: IndexRow, cap: int = MAX_ROWS, starred: Container[str] = ()
 ) -> list[IndexRow]:
     """The rows with `row` as the last line, and others dropped to meet the cap."""
-    others = [other for other in rows if other.key != row.key]
+    others = [other for other in rows if not _is_same_row(other, row)]
     droppable = [other for other in others if not (_is_kept(other) or other.id in starred)]
     droppable.sort(key=lambda other: (other.unattended is None, other.updated))
-    dropped = {other.key for other in droppable[: max(0, len(others) + 1 - cap)]}
-    return [*(other for other in others if other.key not in dropped), row]
+    dropped = {other.slot for other in droppable[: max(0, len(others) + 1 - cap)]}
+    return [*(other for other in others if other.slot not in dropped), row]
+
+
+def _is_same_row(one: IndexRow, other: IndexRow) -> bool:
+    return one.key == other.key and len({one.craze_id, other.craze_id} - {""}) < 2
 
 
 def _is_kept(row: IndexRow) -> bool:

@@ -33,8 +33,14 @@ def test_a_new_provider_id_carries_the_session_on():
 
 def test_the_craze_id_and_the_unattended_mark_are_never_replaced():
     saved = row("a", craze_id="c", unattended=Unattended(model="m"))
-    later = merged([saved], row("a", 1, craze_id="d", launch=LaunchSpec(model="n")), "prompt")
+    later = merged([saved], row("a", 1, launch=LaunchSpec(model="n")), "prompt")
     assert (later.craze_id, later.unattended, later.launch.model) == ("c", saved.unattended, "n")
+
+
+def test_two_sessions_that_the_agent_gave_one_id_stay_apart():
+    asking = row("a", craze_id="c", launch=LaunchSpec(permission_mode="prompt"))
+    other = merged([asking], row("a", 1, craze_id="d", launch=LaunchSpec()), "prompt")
+    assert (other.craze_id, with_row([asking], other)) == ("d", [asking, other])
 
 
 def test_the_latest_write_is_newest_though_the_clock_went_back():
