@@ -1,19 +1,21 @@
 """What a session's host last saw of its pull request, and whether its parent follows that."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from craze.errors import Failure
+from craze.errors import Failure, UsageError
 from craze.store.paths import craze_dir
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
 from craze.system.ids import is_session_id
 from protocol.codec import leftovers, member
-from protocol.times import Time
+from protocol.times import Time, format_time
 
 VERSION = 1
+EVENT_CLASSES = ("ci",)
 CiState: TypeAlias = Literal["unknown", "pending", "failing", "passing"]
 
 
@@ -75,8 +77,21 @@ def read_rule(child: str) -> FollowRule | None:
     return read_private(FollowRule, _path("rules", child), VERSION)
 
 
-def save_rule(child: str, rule: FollowRule) -> None:
-    _save(_path("rules", child), rule)
+def checked_events(given: Iterable[str]) -> tuple[str, ...]:
+    """Each value may be a list with commas. Raises `UsageError`."""
+    names = [name.strip().lower() for value in given for name in value.split(",")]
+    if any(name not in EVENT_CLASSES for name in names):
+        raise UsageError("the only class of events is ci")
+    return (*dict.fromkeys(names),)
+
+
+def set_rule(child: str, events: tuple[str, ...]) -> None:
+    """With no events, there is no rule."""
+    if not events:
+        return drop_rule(child)
+    now = format_time(time.time())
+    rule = read_rule(child) or FollowRule(events=events, created_at=now, updated_at=now)
+    _save(_path("rules", child), replace(rule, events=events, updated_at=now))
 
 
 def drop_rule(child: str) -> None:

@@ -33,6 +33,10 @@ def index_path() -> Path:
     return craze_dir() / "sessions.jsonl"
 
 
+def runners_dir() -> Path:
+    return craze_dir() / "runners"
+
+
 def journal_dir(workspace: str | Path) -> Path:
     return craze_dir() / "journal" / slug(workspace)
 

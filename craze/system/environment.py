@@ -8,6 +8,9 @@ from craze.system.processes import SPAWNER_VARIABLE
 
 SANDBOX_VARIABLE = "CRAZE_SANDBOXED"
 """Set for all that runs in a sandbox of craze's."""
+FORGE_TOKEN_VARIABLE = "CRAZE_FORGE_TOKEN"
+PROXY_URL_VARIABLE, PROXY_BEARER_VARIABLE = "CRAZE_PROXY_URL", "CRAZE_PROXY_BEARER"
+"""How the agent of one of the runner's assignments reaches the forge."""
 _NESTING_MARKERS = frozenset(
     {
         # An agent that sees its own marker takes itself for a nested run, and some refuse to start.
@@ -35,8 +38,9 @@ _SET_AT_EACH_SPAWN = frozenset(
         SPAWNER_VARIABLE,
     }
 )
-_NEVER_INHERITED = _NESTING_MARKERS | _SET_AT_EACH_SPAWN
+_NEVER_INHERITED = _NESTING_MARKERS | _SET_AT_EACH_SPAWN | {FORGE_TOKEN_VARIABLE}
 _OF_ONE_LAUNCH = ("CRAZE_PROVIDER", "CRAZE_AGENT_BIN", "CRAZE_DETACH", "CRAZE_CONTROL_SOCKET")
+_OF_ONE_ASSIGNMENT = (PROXY_URL_VARIABLE, PROXY_BEARER_VARIABLE)
 _OF_ONE_TERMINAL = ("TMUX", "TMUX_PANE", "STY")
 _MULTIPLEXER_PREFIXES = ("HERDR_", "ROOST_")
 _STATUS_HOOKS = {"herdr": "HERDR_ENV", "roost": "ROOST_AGENT_HOOK"}
@@ -47,7 +51,7 @@ def hub_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {
         name: value
         for name, value in host_environment(environ).items()
-        if name not in _OF_ONE_LAUNCH + _OF_ONE_TERMINAL
+        if name not in _OF_ONE_LAUNCH + _OF_ONE_ASSIGNMENT + _OF_ONE_TERMINAL
         and not name.startswith(_MULTIPLEXER_PREFIXES)
     }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
+from craze.system.environment import FORGE_TOKEN_VARIABLE
 from craze.system.files import reason
 from craze.system.terminal_text import row_text
 
@@ -49,8 +50,10 @@ class Git:
             raise GitFailed(f"git: {_gist(complaint)}")
         return "" if status else printed.decode().strip()
 
-    async def attempt(self, *arguments: str, stdin: bytes = b"") -> tuple[int, bytes, bytes]:
-        """The exit status, stdout and stderr."""
+    async def attempt(
+        self, *arguments: str, stdin: bytes = b"", inherit: tuple[int, ...] = ()
+    ) -> tuple[int, bytes, bytes]:
+        """The exit status, stdout and stderr. git is left the descriptors in `inherit`."""
         try:
             done = await trio.run_process(
                 ["git", "-C", str(self.directory), *_NO_PROGRAMS, *arguments],
@@ -59,6 +62,7 @@ class Git:
                 capture_stderr=True,
                 check=False,
                 cwd="/",
+                pass_fds=inherit,
                 env={**_inherited(), **_ALWAYS, **self.variables},
                 start_new_session=True,  # Ctrl+C is for craze to act on.
             )
@@ -75,7 +79,8 @@ def _inherited() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
+        if name != FORGE_TOKEN_VARIABLE
+        and (not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES))
     }
 
 

@@ -27,6 +27,8 @@ class LaunchSpec:
     parent: str = ""
     """The session that starts this one. Like `labels`, it counts only for a new session."""
     labels: tuple[str, ...] = ()
+    follow_events: tuple[str, ...] = ()
+    """The classes of its events that go to the parent: only `ci`."""
     worktree: str | None = None
     """The name of a worktree to make and work in. An empty one is named after the session."""
     base: str = ""

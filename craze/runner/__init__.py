@@ -1,0 +1,1 @@
+"""Takes assignments from a forge, and has local sessions do them."""
