@@ -1,6 +1,5 @@
 """The frame of the commands that deal with one session: signals, deadline and output."""
 
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 
 import trio
 
+from craze.cli.json_output import json_line as json_line
 from craze.cli.live_line import live_line
 from craze.cli.report import say
 from craze.cli.signals import count_signals
@@ -20,10 +20,7 @@ from craze.client.follow.wording import plain_result
 from craze.client.place import Place
 from craze.errors import Failure, UsageError
 from craze.system.stdio import write_stdout
-from protocol.codec import encode
 from protocol.control.errors import Refusal
-
-_ACTS_ON_A_TERMINAL = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
@@ -69,11 +66,6 @@ async def print_result(
     text = json_line(cut.result) if json else plain_result(cut.result, errand.subject, cut.mark)
     await print_out(errand, text)
     return EXIT_CODES[whole.status]
-
-
-def json_line(message: object) -> str:
-    text = encode(message).decode()
-    return _ACTS_ON_A_TERMINAL.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
 
 
 async def print_out(errand: Errand, text: str) -> None:

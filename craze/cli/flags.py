@@ -31,9 +31,14 @@ class StartFlags:
     ] = None
     sandbox: Annotated[bool, Parameter(help="Confine the agent to its workspace.")] = False
     no_sandbox: Annotated[bool, Parameter(help="Do not, whatever the config says.")] = False
+    label: Annotated[
+        tuple[str, ...] | None, Parameter(help="Label a new session. Repeatable.", metavar="LABEL")
+    ] = None
 
     def spec(self) -> LaunchSpec:
         """Holds only what was given, so that a load keeps the rest. Raises `UsageError`."""
+        from craze.cli.caller import own_session_id
+
         exclusive(ask=self.ask, plan=self.plan)
         exclusive(fast=self.fast, no_fast=self.no_fast)
         exclusive(force=self.force, no_force=self.no_force)
@@ -48,6 +53,8 @@ class StartFlags:
             permission_mode=permission_mode if self.force or self.no_force else None,
             profile=self.profile or "",
             sandbox=self.sandbox if self.sandbox or self.no_sandbox else None,
+            parent=own_session_id(),
+            labels=_checked_labels(self.label),
         )
 
 
@@ -133,6 +140,14 @@ def workspace_path(given: str | None, flag: str = "--workspace") -> str:
     except UnicodeEncodeError:
         raise Failure("an agent cannot work in a directory whose path is not UTF-8") from None
     return path
+
+
+def _checked_labels(given: tuple[str, ...] | None) -> tuple[str, ...]:
+    if not given:
+        return ()
+    from craze.store.identity_rules import checked_labels
+
+    return checked_labels(given)
 
 
 def _here() -> str:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Annotated, TypeAlias, TypeVar
 
@@ -42,6 +42,36 @@ Directory = Annotated[
 _say = partial(say, prefix="craze ps")
 
 
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class FleetFlags:
+    """These need more than the roster. What serves them is imported only if one is given."""
+
+    all: Annotated[bool, Parameter(help="List running and saved sessions.")] = False
+    deleted: Annotated[bool, Parameter(help="List the deleted sessions.")] = False
+    label: Annotated[
+        tuple[str, ...], Parameter(help="Only those with this label. Repeatable.", metavar="LABEL")
+    ] = ()
+    repo: Annotated[str | None, Parameter(help="Only this repository.", metavar="NAME|PATH")] = None
+    children: Annotated[str | None, Parameter(help="Only its descendants.", metavar="ID")] = None
+    starred: Annotated[bool, Parameter(help="Only the starred.")] = False
+    tree: Annotated[bool, Parameter(help="Put children under their parents.")] = False
+    wide: Annotated[bool, Parameter(help="Add git, CI, tokens, labels and summary.")] = False
+    tokens: Annotated[bool, Parameter(help="Show tokens and cost.")] = False
+    quiet: Annotated[bool, Parameter(name=["--quiet", "-q"], help="Print only ids.")] = False
+    summary_width: Annotated[
+        int | None, Parameter(help="Cut summaries here (default: 40).", metavar="N")
+    ] = None
+    full_summary: Annotated[bool, Parameter(help="Do not cut summaries.")] = False
+
+    def given(self) -> list[str]:
+        names = (each.name for each in fields(self) if getattr(self, each.name) is not each.default)
+        return [f"--{name.replace('_', '-')}" for name in names]
+
+
+_NO_FLEET_FLAGS = FleetFlags()
+
+
 async def ps(
     *,
     json: Annotated[bool, Parameter(help="Print one line of JSON.")] = False,
@@ -50,12 +80,20 @@ async def ps(
     no_hub: Annotated[bool, Parameter(help="Read each host, or the index, directly.")] = False,
     machine: MachineFlag = None,
     all_machines: Annotated[bool, Parameter(help="List here and on each of [machines].")] = False,
+    fleet: FleetFlags = _NO_FLEET_FLAGS,
 ) -> None:
     exclusive(machine=machine is not None, all_machines=all_machines, no_hub=no_hub)
     if directory is not None and not saved:
         raise UsageError("--dir needs --saved")
     machines = _every_machine() if all_machines else [chosen_machine(machine)]
-    if saved:
+    if given := fleet.given():
+        if all_machines or not machines[0].is_local:
+            raise UsageError(f"{given[0]} is for this machine: run craze ps on the other, over ssh")
+        from craze.cli.ps_fleet import list_fleet
+
+        roster, here = partial(_running, no_hub, machines[0]), _absolute(directory)
+        await write_stdout(await list_fleet(fleet, roster, saved=saved, directory=here, json=json))
+    elif saved:
         lists = await _ask_each(machines, partial(_saved, directory, no_hub), all_machines)
         rows = [(m, row) for m, got in lists if isinstance(got, Saved) for row in got.sessions]
         table = saved_table(rows, time.time(), terminal_width(), machines=all_machines)
@@ -137,8 +175,7 @@ async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved
     if not machine.is_local:
         workspace = "" if directory is None else await machine.remote_path(directory)
         return await _ask(machine, replace(call, workspace=workspace), MACHINE_SECONDS)
-    if directory is not None:
-        call = replace(call, workspace=os.path.abspath(directory))  # noqa: ASYNC240, PTH100
+    call = replace(call, workspace=_absolute(directory) or "")
     why = "--no-hub:"
     try:
         if not no_hub:
@@ -154,6 +191,14 @@ async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved
     live = live_hosts(strict=True)
     _say(f"{why} reading the session index directly")
     return list_saved(call, live, _say)
+
+
+def _absolute(directory: str | None) -> str | None:
+    """It need not exist: a saved session can outlast its directory."""
+    try:
+        return None if directory is None else os.path.abspath(directory)  # noqa: PTH100
+    except OSError:
+        raise Failure("the current directory no longer exists") from None
 
 
 async def _ask(machine: Machine, call: Call[R], seconds: int, *, start: bool = True) -> R:

@@ -13,6 +13,7 @@ from actors import ActorGone, StopStep, open_supervisor, stop_in_order
 from craze.errors import Failure
 from craze.host.aftermath import remember_start
 from craze.host.planning import plan_session
+from craze.host.saved import note_birth
 from craze.session.actor import Session, run_session
 from craze.session.messages import Close, Perform
 from craze.session.subscription import Logged, Subscription
@@ -66,6 +67,7 @@ async def open_headless(request: HostRequest) -> AsyncIterator[Headless]:
     """Start the agent at once, and leave no process behind when the block ends."""
     config = load_config()
     planned = plan_session(request, config, uuid7(), one_shot=True)
+    await note_birth(planned.session.info.session_id, request.spec)
     reader = Subscription(0, sys.maxsize, sys.maxsize)  # `pace` bounds it instead.
     plan = replace(planned.session, pace=partial(reader.wait_below, _UNREAD_BYTES))
     async with open_supervisor() as tree:

@@ -17,7 +17,7 @@ from craze.host.actor import Host, HostPlan, open_host
 from craze.host.aftermath import remember_start
 from craze.host.doorway import Doorway, open_doorway
 from craze.host.planning import plan_session
-from craze.host.saved import RequestRefused, claim, row_for, save_record
+from craze.host.saved import RequestRefused, claim, note_birth, row_for, save_record
 from craze.host.workplace import in_worktree, record_last_turn
 from craze.session.messages import Remark
 from craze.store.claims import SessionHeld
@@ -90,6 +90,8 @@ async def _open(
                 in_worktree(request, session_id, config, stop)
             )
         planned = plan_session(request, config, session_id, row, stoppable=detached)
+        if row is None:
+            await note_birth(session_id, request.spec)
         if planned.session.recording:
             stack.push_async_callback(record_last_turn, planned.session.recording)
         session = replace(planned.session, save=partial(save_record, planned.session.info))

@@ -52,6 +52,20 @@ def claim(session_id: str, host_id: str, *, required: bool) -> AbstractContextMa
         return nullcontext()
 
 
+async def note_birth(session_id: str, spec: LaunchSpec) -> None:
+    """Record a new session's parent and labels. Only labels are worth refusing it for."""
+    if not (spec.parent or spec.labels):
+        return
+    from craze.store.identities import record_birth
+
+    try:
+        await trio.to_thread.run_sync(record_birth, session_id, spec.parent, spec.labels)
+    except Failure as failure:
+        if spec.labels:
+            raise RequestRefused(str(failure)) from None
+        log.warning("its parent was not recorded: %s", failure)
+
+
 def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
     """What was saved, except where this launch says otherwise. Only it knows who is attending."""
     explicit = {
@@ -63,6 +77,8 @@ def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
         unattended=given.unattended,
         worktree=saved.worktree,
         base="",
+        parent=saved.parent,
+        labels=saved.labels,
         hidden_paths=(*dict.fromkeys((*saved.hidden_paths, *given.hidden_paths)),),
     )
 

@@ -51,12 +51,15 @@ def record_birth(session_id: str, parent: str, labels: Sequence[str]) -> None:
         _put(db, session_id, Identity(parent, checked_labels(labels) or inherited))
 
 
-def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> None:
+def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
+    """Keep its `rows` for a restore. False if it was marked already."""
     with IDENTITIES.writing() as db:
-        _put(db, session_id, replace(_all(db).get(session_id, Identity()), deleted_at=at))
+        was = _all(db).get(session_id, Identity())
+        _put(db, session_id, replace(was, deleted_at=was.deleted_at or at))
         db.executemany(
             "INSERT INTO deleted_rows VALUES (?, ?)", [(session_id, encode(row)) for row in rows]
         )
+        return not was.deleted_at
 
 
 def deleted_rows() -> list[IndexRow]:
@@ -71,9 +74,10 @@ def mark_restored(session_id: str) -> None:
 
 
 def forget_identity(session_id: str) -> None:
-    """Its children are left with no parent."""
+    """Its children pass to its parent."""
     with IDENTITIES.writing() as db:
-        db.execute("UPDATE identities SET parent = '' WHERE parent = ?", (session_id,))
+        heir = _all(db).get(session_id, Identity()).parent
+        db.execute("UPDATE identities SET parent = ? WHERE parent = ?", (heir, session_id))
         db.execute("DELETE FROM identities WHERE session = ?", (session_id,))
         db.execute("DELETE FROM deleted_rows WHERE session = ?", (session_id,))
 

@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from craze.errors import Failure
-from craze.store.index_rules import MAX_ROWS, IndexRow, TitleSource, merged, newest_first, with_row
+from craze.store.index_rules import (
+    MAX_ROWS,
+    IndexRow,
+    TitleSource,
+    merged,
+    newest_first,
+    retitled,
+    with_row,
+)
 from craze.store.paths import index_path
 from craze.system.directories import make_directories
 from craze.system.files import read_text, reason, remove_temporaries, replace_file
@@ -88,8 +96,16 @@ def ensure_craze_id(row: IndexRow, *, lock_seconds: float = 2.0) -> IndexRow:
             raise IndexChanged("the session index changed — try again")
         if not current.craze_id:
             current = replace(current, craze_id=uuid7())
-            file.write([current if each.key == row.key else each for each in file.rows])
+            file.write([current if each.slot == row.slot else each for each in file.rows])
         return current
+
+
+def retitle_session(session_id: str, title: str) -> bool:
+    """Pin a title on every row of a session, and say whether it has any."""
+    with _locked(10.0) as file:
+        if is_saved := any(row.id == session_id for row in file.rows):
+            file.write([retitled(r, title, "user") if r.id == session_id else r for r in file.rows])
+        return is_saved
 
 
 def remove_session(session_id: str) -> None:
@@ -101,7 +117,7 @@ def remove_session(session_id: str) -> None:
 def put_back(rows: Sequence[IndexRow]) -> None:
     """Undo `remove_session`. A row that is there already stays as it is."""
     with _locked(10.0) as file:
-        file.write(list({row.key: row for row in (*rows, *file.rows)}.values()))
+        file.write(list({row.slot: row for row in (*rows, *file.rows)}.values()))
 
 
 def _starred(rows: Sequence[IndexRow]) -> set[str]:
@@ -121,12 +137,13 @@ class _IndexFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._read: dict[tuple[str, str], tuple[IndexRow, dict[str, Any]]] = {}
+        self._read: dict[tuple[str, str, str], tuple[IndexRow, dict[str, Any]]] = {}
         for number, line in enumerate(_lines(path), 1):
             if line.strip():
                 row, members = _parse(line, f"{path}:{number}")
-                self._read.pop(row.key, None)
-                self._read[row.key] = row, members
+                self._read.pop((*row.key, ""), None)
+                self._read.pop(row.slot, None)
+                self._read[row.slot] = row, members
         self.rows = [row for row, _ in self._read.values()]
 
     def write(self, rows: list[IndexRow]) -> None:
@@ -135,7 +152,7 @@ class _IndexFile:
         replace_file(target, b"".join(json_text.dumps(self._json(row)) + b"\n" for row in rows))
 
     def _json(self, row: IndexRow) -> object:
-        before, members = self._read.get(row.key, (None, {}))
+        before, members = self._read.get(row.slot, (None, {}))
         if before is row:
             return members
         written = to_json(row)
@@ -148,7 +165,7 @@ class _IndexFile:
         return {
             name: value
             for before, members in self._read.values()
-            if before.key == row.key or before.id == row.id
+            if before.slot == (*row.key, "") or before.id == row.id
             for name, value in (members.get("launch") or {}).items()
             if name not in _LAUNCH_MEMBERS
         }

@@ -1,0 +1,38 @@
+"""A session's details in words, for the cells of `craze ps` and the lines of `craze info`."""
+
+from craze.fleet.details import Details
+from craze.fleet.spending import Cost
+from craze.store.ci import CiRecord
+from craze.workspace.wording import counted
+
+UNKNOWN = "unknown"
+
+
+def cost_text(cost: Cost | None) -> str:
+    """A `+` marks a sum that leaves out work with no price."""
+    if cost is None:
+        return UNKNOWN
+    digits = 4 if 0 < cost.usd < 0.1 else 2
+    return f"${cost.usd:,.{digits}f}" + "+" * cost.partial
+
+
+def branch_text(details: Details) -> str:
+    return (details.git.branch or "(detached)") if details.git else ""
+
+
+def git_text(details: Details) -> str:
+    if (git := details.git) is None:
+        return ""
+    parts = (git.dirty and f"{git.dirty:,} dirty", git.ahead and f"{git.ahead:,} ahead")
+    return ", ".join(part for part in parts if part) or "clean"
+
+
+def pull_text(details: Details) -> str:
+    return CiRecord(pull=details.pull).cell if details.pull else ""
+
+
+def collisions_text(details: Details) -> str:
+    """The worst one, and how many others."""
+    worst = sorted(details.collisions, key=lambda collision: collision.merge == "clean")
+    more = f" and {counted(len(worst) - 1, 'other')}" if worst[1:] else ""
+    return worst[0].described(details.id) + more if worst else ""

@@ -1,0 +1,16 @@
+"""`--json`: the flag, and a line of JSON that is safe to show on a terminal."""
+
+import re
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from protocol.codec import encode
+
+Json = Annotated[bool, Parameter(help="Print JSON.")]
+_ACTS_ON_A_TERMINAL = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def json_line(message: object) -> str:
+    text = encode(message).decode()
+    return _ACTS_ON_A_TERMINAL.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"

@@ -1,0 +1,50 @@
+"""A bar on a terminal's stderr for a job that turns out long. It is gone when the job ends."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from craze.cli.report import say
+from craze.system.stdio import STDERR
+
+PATIENCE_SECONDS = 0.5
+_CELLS = 24
+_ERASE = "\r\x1b[K"
+
+
+@contextmanager
+def progress_bar(label: str, prefix: str) -> Iterator[Callable[[int, int], None]]:
+    """Call it with the bytes done and their total. Off a terminal it is one plain line."""
+    began, shown = time.monotonic(), False
+    can_draw = os.isatty(STDERR) and os.environ.get("TERM") != "dumb"
+
+    def update(done: int, total: int) -> None:
+        nonlocal shown
+        if time.monotonic() - began < PATIENCE_SECONDS or not done:
+            return
+        if can_draw:
+            _draw(f"{label} {bar(done, total)}")
+        elif not shown:
+            say(f"{label} {total / 1e6:,.0f} MB", prefix)
+        shown = True
+
+    try:
+        yield update
+    finally:
+        if shown and can_draw:
+            _draw("")
+
+
+def bar(done: int, total: int) -> str:
+    filled = _CELLS * done // total
+    cells = "█" * filled + "░" * (_CELLS - filled)
+    return f"{cells} {done / total:4.0%} of {total / 1e6:,.0f} MB"
+
+
+def _draw(text: str) -> None:
+    with suppress(OSError):
+        if os.tcgetpgrp(STDERR) == os.getpgrp():  # A background job leaves the prompt alone.
+            width = (os.get_terminal_size(STDERR).columns or 80) - 1
+            print(_ERASE + text[:width], end="", file=sys.stderr, flush=True)

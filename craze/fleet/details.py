@@ -1,0 +1,121 @@
+"""All that is known of a session, for `craze info` and the longer forms of `craze ps`."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from actors import fan_out
+from craze.client.hub_listing import list_state, since
+from craze.errors import Failure
+from craze.fleet.hosts import ask_host, roster_row
+from craze.fleet.journal_probe import RunSpend, run_spend
+from craze.fleet.sessions import Fleet, Session, repository_root
+from craze.fleet.spending import Cost, Tokens, cost_of, tokens_of
+from craze.fleet.summaries import summary_of
+from craze.store.ci import PullState, read_ci
+from craze.workspace.collisions import Collision, CollisionFinder
+from craze.workspace.worktrees.status import GitStatus, git_status
+from protocol.codec import member
+from protocol.control.errors import Refusal
+from protocol.control.hub import RosterRow
+from protocol.control.queries import GetState
+from protocol.times import Time, format_time
+
+_AT_ONCE = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Details:
+    """Every member is always written. What is not known is null."""
+
+    SNAKE_CASE: ClassVar[bool] = True
+    id: str
+    name: str
+    state: str
+    """A running session's state in `craze ps`, or `stopped`, or `deleted`."""
+    since: Time | None
+    provider: str
+    model: str
+    cwd: str
+    repo_path: str
+    parent: str | None
+    children: tuple[str, ...]
+    labels: tuple[str, ...]
+    starred: bool
+    summary: str
+    doing: str
+    tokens: Tokens | None = member(None, always=True)
+    cost: Cost | None = member(None, always=True)
+    git: GitStatus | None = member(None, always=True)
+    collisions: tuple[Collision, ...] = member((), always=True)
+    pull: PullState | None = member(None, always=True)
+
+
+def outline(fleet: Fleet, session: Session, row: RosterRow | None) -> Details:
+    """What costs next to nothing to find."""
+    live, saved = row.session if row else None, session.rows[0] if session.rows else None
+    identity, entered = session.identity, since(row) if row else saved and saved.updated
+    below = (each for each in fleet.sessions.values() if each.identity.parent == session.id)
+    return Details(
+        id=session.id,
+        name=live.title if live else session.title,
+        state=list_state(row) if row else "deleted" if session.is_deleted else "stopped",
+        since=identity.deleted_at or (format_time(entered) if entered else None),
+        provider=session.provider,
+        model=live.model if live else saved.saved_launch.model if saved else "",
+        cwd=session.workspace,
+        repo_path=str(repository_root(session.workspace)),
+        parent=identity.parent or None,
+        children=tuple(each.id for each in below if each.is_deleted == session.is_deleted),
+        labels=identity.labels,
+        starred=identity.starred,
+        summary=summary_of(fleet, session, row),
+        doing=live.doing if live else "",
+    )
+
+
+async def details_of(fleet: Fleet, session: Session) -> Details:
+    brief = outline(fleet, session, await roster_row(session))
+    return (await with_work(fleet, await with_spending(fleet, [brief])))[0]
+
+
+async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
+    async def add(details: Details) -> Details:
+        spends = await _spends(fleet, fleet.sessions[details.id])
+        return replace(details, tokens=tokens_of(spends), cost=cost_of(spends))
+
+    return await fan_out(add, listed, limit=_AT_ONCE)
+
+
+async def with_work(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
+    """Its branch and pull request, and the files that it and a running session both changed."""
+    running = {session.id for session in fleet.sessions.values() if session.host}
+    collisions = await CollisionFinder().find(running)
+
+    async def add(details: Details) -> Details:
+        return replace(
+            details,
+            git=await git_status(details.cwd, details.id),
+            collisions=tuple(each for each in collisions if details.id in each.sessions),
+            pull=_pull(details.id),
+        )
+
+    return await fan_out(add, listed, limit=_AT_ONCE)
+
+
+async def _spends(fleet: Fleet, session: Session) -> list[RunSpend]:
+    runs, host = fleet.runs_of(session), session.host
+    spends = [spend for run in runs if (spend := run_spend(run.path))]
+    if host and all(run.incarnation != host.incarnation for run in runs):  # Its journal is off.
+        with suppress(Failure, Refusal):
+            if usage := (await ask_host(host, GetState())).settings.usage:
+                return [RunSpend(None, usage.session, format_time(time.time()))]
+    return spends
+
+
+def _pull(session_id: str) -> PullState | None:
+    with suppress(Failure):
+        return record.pull if (record := read_ci(session_id)) else None
+    return None

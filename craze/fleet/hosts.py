@@ -1,0 +1,56 @@
+"""Short dealings with a running session's host. None of them counts as being attached."""
+
+from contextlib import suppress
+from typing import TypeVar
+
+import trio
+
+from craze.client.session import open_session
+from craze.client.transport import Unreachable, socket_dialer
+from craze.errors import Failure
+from craze.fleet.sessions import Session
+from craze.store.registry import HostEntry
+from craze.system.ids import short_id
+from protocol.codec import to_json
+from protocol.control.calls import Call
+from protocol.control.errors import Refusal
+from protocol.control.hub import HostFacts, RosterRow
+from protocol.control.queries import ListSessions
+
+R = TypeVar("R")
+ANSWER_SECONDS = 10
+
+
+async def ask_host(host: HostEntry, call: Call[R]) -> R:
+    """Raises `Failure` or `Refusal`."""
+    with trio.move_on_after(ANSWER_SECONDS):
+        async with open_session(socket_dialer(host.socket), "cli") as session:
+            return await session.call(call)
+    short = short_id(host.craze_session_id)
+    raise Unreachable(f"session {short} gave no answer in {ANSWER_SECONDS} s")
+
+
+async def roster_row(session: Session) -> RosterRow | None:
+    """The row that the hub would list for it, if it is running."""
+    if (host := session.host) is None:
+        return None
+    row = None
+    with suppress(Failure, Refusal):
+        row = next(map(to_json, (await ask_host(host, ListSessions())).sessions), None)
+    facts = HostFacts(
+        pid=host.pid,
+        craze_version="",
+        protocol=host.protocol,
+        provider=host.provider,
+        workspace=host.workspace,
+        started_at=host.started_at,
+        ready=host.ready,
+    )
+    return RosterRow(
+        host_id=host.host_id,
+        session_id=session.id,
+        host=facts,
+        status="reachable" if row else "unreachable",
+        approximate=not row,
+        row=row,
+    )

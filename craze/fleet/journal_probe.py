@@ -1,0 +1,73 @@
+"""Single facts out of a journal of any size, found without folding it."""
+
+import mmap
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from craze.store.journal_lines import EventLine
+from protocol.codec import DecodeError, decode, from_json
+from protocol.control.events import MetaEvent
+from protocol.control.settings import Spend
+from protocol.times import Time
+
+# No text can pass for these: inside a JSON string their quotes would be escaped.
+_USAGE = b'"usage":{"contextTokens"'
+_TURN = b'"eventType":"turn"'
+
+
+@dataclass(frozen=True)
+class RunSpend:
+    opening: Spend | None
+    """What the agent said before the first turn. Above zero, it counts the earlier runs."""
+    last: Spend
+    at: Time
+
+
+def run_spend(path: Path) -> RunSpend | None:
+    with _mapped(path) as data:
+        if (last := _line_at(data, data.rfind(_USAGE, 0, _end(data)))) is None:
+            return None
+        first_turn = data.find(_TURN)
+        opening = _line_at(
+            data, data.rfind(_USAGE, 0, _end(data) if first_turn < 0 else first_turn)
+        )
+    return RunSpend(_spend_in(opening), spend, last.at) if (spend := _spend_in(last)) else None
+
+
+def last_turn_time(path: Path) -> Time:
+    """When a turn last began or ended, if one did."""
+    with _mapped(path) as data:
+        line = _line_at(data, data.rfind(_TURN, 0, _end(data)))
+    return line.at if line else ""
+
+
+@contextmanager
+def _mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
+    """A file that is empty or cannot be read holds nothing."""
+    with ExitStack() as stack:
+        data: mmap.mmap | bytes = b""
+        with suppress(OSError, ValueError), path.open("rb") as file:
+            data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        yield data
+
+
+def _end(data: mmap.mmap | bytes) -> int:
+    return data.rfind(b"\n") + 1
+
+
+def _line_at(data: mmap.mmap | bytes, place: int) -> EventLine | None:
+    if place >= 0:
+        with suppress(DecodeError):
+            return decode(
+                EventLine, data[data.rfind(b"\n", 0, place) + 1 : data.find(b"\n", place)]
+            )
+    return None
+
+
+def _spend_in(line: EventLine | None) -> Spend | None:
+    with suppress(DecodeError):
+        if line and (state := from_json(MetaEvent, line.event).state) and state.usage:
+            return state.usage.session
+    return None

@@ -1,0 +1,24 @@
+"""One word that names an entry of a session's transcript, for good."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+_FORM = re.compile(r"s:([\w.-]+):r:([\w.-]+):e:(\d+\.\d+)(?::a:([\w.%~-]+))?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Locator:
+    session_id: str
+    incarnation: str
+    entry_id: str
+    subagent: str = ""
+
+    def __str__(self) -> str:
+        within = f":a:{quote(self.subagent, safe='')}" if self.subagent else ""
+        return f"s:{self.session_id}:r:{quote(self.incarnation)}:e:{self.entry_id}{within}"
+
+
+def parse_locator(text: str) -> Locator | None:
+    found = _FORM.fullmatch(text)
+    return Locator(found[1], found[2], found[3], unquote(found[4] or "")) if found else None

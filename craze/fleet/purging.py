@@ -1,0 +1,91 @@
+"""Purging sessions: removing all that craze keeps of them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+import trio
+
+from craze.agents.native.models.files import native_dir
+from craze.agents.native.transcript.removal import remove_transcripts
+from craze.errors import Failure
+from craze.fleet.deletion import stopped_and_claimed
+from craze.fleet.runs import Run, journal_paths, read_runs
+from craze.fleet.search.index import forget_sessions
+from craze.fleet.sessions import Session
+from craze.store.bulletins import post_deletion
+from craze.store.ci import forget_ci
+from craze.store.identities import forget_identity
+from craze.store.index import read_index, remove_session
+from craze.store.journal_lines import SessionNote
+from craze.store.journal_reader import UnreadableJournal, read_journal
+from craze.store.messages import forget_inbox
+from craze.store.paths import cache_path, display_path
+from craze.system.ids import short_id
+from craze.workspace.upkeep import purge_workspace
+from craze.workspace.wording import counted
+from craze.workspace.worktrees.record import worktree_of
+from craze.workspace.worktrees.removal import WorkAtRisk, work_at_risk
+
+
+async def purge_sessions(
+    sessions: Sequence[Session],
+    on_purged: Callable[[Session, list[str]], Awaitable[object]],
+    *,
+    force: bool = False,
+) -> None:
+    """`on_purged` hears what went with each. Work at risk in any of them stops all of them."""
+    for session in () if force else sessions:
+        if (worktree := worktree_of(session.id)) and (risk := await work_at_risk(worktree)):
+            raise _refusal(session, f"the worktree {display_path(worktree.path)} has {risk}")
+    purged = set()
+    try:
+        for session in sessions:
+            removed = await _purge(session, force)
+            purged.add(session.id)
+            await on_purged(session, removed)
+    finally:  # Once for all, since it rewrites the index. If cut short, the next search does it.
+        if purged:
+            await forget_sessions(purged)
+
+
+async def _purge(session: Session, force: bool) -> list[str]:
+    with await stopped_and_claimed(session):
+        try:  # Asked again: the agent may have written more before it stopped.
+            removed = await purge_workspace(session.id, force=force)
+        except WorkAtRisk as risk:
+            raise _refusal(session, str(risk)) from None
+        return [*await trio.to_thread.run_sync(_remove_records, session), *removed]
+
+
+def _remove_records(session: Session) -> list[str]:
+    """Whatever finds the session goes last."""
+    runs = [r for r in read_runs(journal_paths(session.workspace)) if r.session_id == session.id]
+    rows = [row for row in read_index() if row.id == session.id]
+    own_ids = {row.session_id for row in (*rows, *session.rows)} | set(map(_own_id, runs))
+    transcripts = remove_transcripts(native_dir(), own_ids - {""})
+    forget_inbox(session.id)
+    forget_ci(session.id)
+    for run in runs:
+        for result in cache_path("results").glob(f"{session.short}-{short_id(run.incarnation)}-*"):
+            result.unlink(missing_ok=True)
+        run.path.unlink(missing_ok=True)
+    if rows:
+        remove_session(session.id)
+    forget_identity(session.id)
+    if not session.is_deleted:
+        post_deletion(session.id, session.title)
+    counts = {"journal": len(runs), "native transcript": transcripts}
+    return [counted(count, noun) for noun, count in counts.items() if count]
+
+
+def _own_id(run: Run) -> str:
+    """The agent's id for the session, which one with no row has nowhere else."""
+    with suppress(UnreadableJournal):
+        for line in read_journal(run.path, containing=b'"type":"session"'):
+            if isinstance(line, SessionNote):
+                return line.provider_session_id
+    return ""
+
+
+def _refusal(session: Session, risk: str) -> Failure:
+    return Failure(f"session {session.short} was not purged: {risk}; --force removes it anyway")

@@ -1,0 +1,1 @@
+"""Finding where something was said, in any session."""

@@ -1,0 +1,102 @@
+"""A place where a query was found: its snippet, and the way back to it. No I/O."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import ClassVar
+
+from craze.fleet.locators import parse_locator
+from craze.fleet.search.passages import folded, text_of
+from protocol.codec import member
+from protocol.control.snapshot import Entry
+from protocol.text import ELLIPSIS
+from protocol.times import Time
+
+SNIPPET_CHARS = 240
+_LEAD_CHARS = 40
+
+
+@dataclass(frozen=True)
+class Match:
+    """Code points of the snippet, `end` excluded."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    SNAKE_CASE: ClassVar[bool] = True
+    session_id: str
+    session_name: str
+    repo_path: str
+    repo_name: str
+    cwd: str
+    agent: str
+    agent_session_id: str
+    subagent: str = ""
+    kind: str
+    timestamp: Time = ""
+    snippet: str
+    matches: tuple[Match, ...]
+    locator: str
+    running: bool = member(False, always=True)
+    loadable: bool = member(False, always=True)
+
+
+def snippet_of(text: str, needle: str) -> tuple[str, tuple[Match, ...]]:
+    """The text around the first match of `needle`, which is folded. No match gives no snippet."""
+    spans = _spans(text, needle)
+    if (first := next(spans, None)) is None:
+        return "", ()
+    room = SNIPPET_CHARS - 2 * len(ELLIPSIS)
+    start = max(0, first[0] - max(0, min(_LEAD_CHARS, room - (first[1] - first[0]))))
+    end = min(len(text), start + room)
+    lead, trail = ELLIPSIS * (start > 0), ELLIPSIS * (end < len(text))
+    shift, matches = len(lead) - start, []
+    span: tuple[int, int] | None = first
+    while span and span[0] < end:
+        matches.append(Match(span[0] + shift, min(span[1], end) + shift))
+        span = next(spans, None)
+    return lead + text[start:end] + trail, tuple(matches)
+
+
+def bracketed(hit: Hit) -> str:
+    """The snippet, with each match in square brackets."""
+    text = hit.snippet
+    for match in reversed(hit.matches):
+        text = f"{text[: match.start]}[{text[match.start : match.end]}]{text[match.end :]}"
+    return text
+
+
+def place_of(hit: Hit, entries: Sequence[Entry], incarnation: str) -> int | None:
+    """Where the hit is among a session's entries. A load numbers them anew, and then text tells."""
+    locator = parse_locator(hit.locator)
+    if locator and (locator.incarnation, locator.subagent) == (incarnation, ""):
+        places = (place for place, entry in enumerate(entries) if entry.id == locator.entry_id)
+        if (place := next(places, None)) is not None:
+            return place
+    texts = [(n, text_of(entry)) for n, entry in enumerate(entries) if entry.kind != "thought"]
+    matched = [hit.snippet[match.start : match.end] for match in hit.matches[:1]]
+    for clue in (hit.snippet.strip(ELLIPSIS), *matched):
+        if found := [place for place, text in texts if clue in text]:
+            return found[-1]
+    return None
+
+
+def _spans(text: str, needle: str) -> Iterator[tuple[int, int]]:
+    """Folding can lengthen a letter, as `ß` to `ss`, so places are mapped back."""
+    haystack = folded(text)
+    place = haystack.find(needle)
+    is_aligned = place < 0 or len(haystack) == len(text)
+    ends = [] if is_aligned else list(accumulate(len(folded(letter)) for letter in text))
+    covered = 0
+    while place >= 0:
+        start, end = place, place + len(needle)
+        place = haystack.find(needle, end)
+        if ends:
+            start, end = bisect_right(ends, start), bisect_left(ends, end) + 1
+        if start >= covered:
+            covered = end
+            yield start, end

@@ -1,0 +1,126 @@
+"""`search.db`: the passages of every journal, under a trigram index. It can always be rebuilt.
+
+A passage's id is its time in milliseconds, or the next free number. So the index gives matches
+newest first without sorting them, and a page costs the same however many there are.
+"""
+
+import sqlite3
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import asynccontextmanager
+
+import trio
+
+from craze.client.hub_listing import moment
+from craze.fleet.search.passages import Passage, folded
+from craze.store.database import DamagedDatabase, Database
+from craze.store.paths import craze_dir
+from craze.system.directories import make_directories
+from craze.system.locks import try_lock
+
+_POLL_SECONDS = 0.05
+
+SEARCH = Database(
+    "search.db",
+    (
+        (
+            # `read_to` is how far the file was indexed, and `resume_at` where a fold can begin.
+            """CREATE TABLE runs (
+                id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, inode TEXT NOT NULL,
+                modified INTEGER NOT NULL, read_to INTEGER NOT NULL, resume_at INTEGER NOT NULL,
+                with_replay INTEGER NOT NULL, session TEXT NOT NULL, incarnation TEXT NOT NULL,
+                provider TEXT NOT NULL, workspace TEXT NOT NULL, started_at TEXT NOT NULL,
+                damaged INTEGER NOT NULL
+            )""",
+            "CREATE INDEX runs_by_session ON runs (session)",
+            """CREATE TABLE passages (
+                id INTEGER PRIMARY KEY, run INTEGER NOT NULL, kind TEXT NOT NULL, at REAL,
+                subagent TEXT NOT NULL, name TEXT NOT NULL, entry TEXT NOT NULL, text TEXT NOT NULL
+            )""",
+            "CREATE UNIQUE INDEX passages_by_name ON passages (run, subagent, name)",
+            "CREATE INDEX passages_by_run ON passages (run)",
+            # The text is folded first, since SQLite knows the case of fewer letters than Python.
+            """CREATE VIRTUAL TABLE trigrams USING fts5 (
+                text, content = '', columnsize = 0, tokenize = 'trigram case_sensitive 1'
+            )""",
+            "INSERT INTO trigrams (trigrams, rank) VALUES ('hashsize', 16777216)",
+        ),
+    ),
+)
+
+
+@asynccontextmanager
+async def index_turn() -> AsyncIterator[None]:
+    """Wait until no other process uses the index, however long its build takes."""
+    make_directories(craze_dir())
+    while (lock := try_lock(craze_dir() / f"{SEARCH.name}.lock")) is None:  # noqa: ASYNC110
+        await trio.sleep(_POLL_SECONDS)
+    with lock:
+        yield
+
+
+def discard_index() -> None:
+    for name in (f"{SEARCH.name}-journal", SEARCH.name):
+        (craze_dir() / name).unlink(missing_ok=True)
+
+
+def put_passages(db: sqlite3.Connection, run: int, passages: Iterable[Passage]) -> None:
+    """One that is there already, as a reply that has grown or a call that has ended, is updated."""
+    number = 0
+    timed = [(moment(passage.at), passage) for passage in passages]
+    for at, passage in sorted(timed, key=lambda each: each[0] or 0):
+        key = run, passage.subagent, f"t{passage.tool_id}" if passage.tool_id else passage.entry_id
+        query = "SELECT id, text FROM passages WHERE run = ? AND subagent = ? AND name = ?"
+        if old := db.execute(query, key).fetchone():
+            _update(db, old[0], old[1], passage.text)
+            continue
+        number = max(number + 1, int((at or 0) * 1000))
+        values = (passage.kind, at, *key, passage.entry_id, passage.text)
+        while not db.execute(
+            """INSERT INTO passages (id, kind, at, run, subagent, name, entry, text)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING""",
+            (number, *values),
+        ).rowcount:
+            number += 1
+        _index(db, number, passage.text)
+
+
+def drop_run(db: sqlite3.Connection, run: int) -> None:
+    for number, text in db.execute("SELECT id, text FROM passages WHERE run = ?", (run,)):
+        _unindex(db, number, text)
+    db.execute("DELETE FROM passages WHERE run = ?", (run,))
+    db.execute("DELETE FROM runs WHERE id = ?", (run,))
+
+
+async def forget_sessions(session_ids: Collection[str]) -> None:
+    """Leave nothing of them in the file. Raises `Failure`."""
+    if SEARCH.path.exists():
+        async with index_turn():
+            await trio.to_thread.run_sync(_forget, session_ids)
+
+
+def _forget(session_ids: Collection[str]) -> None:
+    try:
+        with SEARCH.writing() as db:
+            runs = db.execute("SELECT id, session FROM runs").fetchall()
+            for run in (dropped := [run for run, session in runs if session in session_ids]):
+                drop_run(db, run)
+            if dropped:  # Until its segments are merged, the index only marks a text as deleted.
+                db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+    except DamagedDatabase:
+        discard_index()
+
+
+def _update(db: sqlite3.Connection, number: int, old: str, new: str) -> None:
+    if new != old:
+        db.execute("UPDATE passages SET text = ? WHERE id = ?", (new, number))
+        _unindex(db, number, old)
+        _index(db, number, new)
+
+
+def _index(db: sqlite3.Connection, number: int, text: str) -> None:
+    db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (number, folded(text)))
+
+
+def _unindex(db: sqlite3.Connection, number: int, text: str) -> None:
+    statement = "INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', ?, ?)"
+    db.execute(statement, (number, folded(text)))

@@ -1,0 +1,75 @@
+"""What can be searched of a transcript, and how a query is compared with it. No I/O."""
+
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from craze.system.terminal_text import inert
+from protocol.control.snapshot import Entry
+from protocol.control.tools import Output, Tool
+from protocol.times import Time
+from protocol.transcript.model import SessionModel
+
+Kind: TypeAlias = Literal["user", "assistant", "tool", "context"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+_KIND_OF_ENTRY: dict[str, Kind] = {
+    "user": "user",
+    "assistant": "assistant",
+    "plan": "assistant",
+    "tool": "tool",
+    "note": "context",
+    "error": "context",
+}
+_BOOKKEEPING = ("restored", "tasks: ")
+
+
+@dataclass(frozen=True)
+class Passage:
+    subagent: str
+    entry_id: str
+    tool_id: str
+    kind: Kind
+    at: Time
+    text: str
+
+
+def passages_of(model: SessionModel) -> Iterator[Passage]:
+    """Reasoning is left out."""
+    for subagent, transcript in {"": model.main, **model.subs}.items():
+        for entry in transcript.entries:
+            if (kind := _KIND_OF_ENTRY.get(entry.kind)) and (text := text_of(entry)):
+                tool_id = entry.tool.id if entry.tool else ""
+                yield Passage(subagent, entry.id, tool_id, kind, entry.at, text)
+
+
+def text_of(entry: Entry) -> str:
+    if entry.kind == "note" and entry.text.startswith(_BOOKKEEPING):
+        return ""
+    parts = [entry.text, *(_parts_of(entry.tool) if entry.tool else ())]
+    if plan := entry.plan:
+        parts += [plan.name, plan.overview, plan.plan, *(todo.content for todo in plan.todos)]
+    return flattened(" ".join(dict.fromkeys(filter(None, parts))))
+
+
+def flattened(text: str) -> str:
+    """One inert line, so that what a snippet shows is what can be searched for."""
+    return " ".join(unicodedata.normalize("NFC", inert(text)).split())
+
+
+def folded(text: str) -> str:
+    """Without case, letter by letter. The Turkish dotted and dotless i both count as i."""
+    if text.isascii():
+        return text.lower()
+    return text.replace("İ", "i").replace("ı", "i").casefold()
+
+
+def _parts_of(tool: Tool) -> Iterator[str]:
+    output = tool.output or Output()
+    yield from (tool.title or tool.name, tool.raw_input, tool.content_text)
+    yield from (output.stdout_head, output.stdout, output.stderr_head, output.stderr)
+    yield output.content
+    for diff in tool.diffs:
+        yield from (diff.path, diff.old_text, diff.new_text)
+    if tool.task:
+        yield tool.task.description

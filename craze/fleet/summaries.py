@@ -1,0 +1,42 @@
+"""The one-line summaries that `craze status` sets, and when work has outdated them."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from craze.client.hub_listing import list_state, moment
+from craze.fleet.journal_probe import last_turn_time
+from craze.fleet.sessions import Fleet, Session, read_fleet
+from craze.store.identities import change_identity, read_identities
+from protocol.control.hub import RosterRow
+
+DEFAULT_SECONDS = 300
+
+
+def set_summary(session_id: str, text: str, seconds: float = DEFAULT_SECONDS) -> None:
+    expires = time.time() + seconds
+    change_identity(session_id, lambda was: replace(was, summary=text, summary_expires=expires))
+
+
+def read_summaries(running: Iterable[RosterRow]) -> dict[str, str]:
+    """By session id, for running and ended sessions alike. It blocks, and raises `Failure`."""
+    if not any(identity.summary for identity in read_identities().values()):
+        return {}
+    fleet, rows = read_fleet(), {row.session_id: row for row in running}
+    summaries = {id: summary_of(fleet, each, rows.get(id)) for id, each in fleet.sessions.items()}
+    return {id: summary for id, summary in summaries.items() if summary}
+
+
+def summary_of(fleet: Fleet, session: Session, row: RosterRow | None) -> str:
+    """Only work that goes on past its lifetime outdates a summary. At rest, it stays."""
+    summary, expires = session.identity.summary, session.identity.summary_expires
+    if not summary or time.time() <= expires:
+        return summary
+    if row and list_state(row) == "working":
+        return ""
+    if row and row.session and row.session.last_turn:
+        worked = row.session.last_turn.ended_at
+    else:
+        times = (last_turn_time(run.path) for run in reversed(fleet.runs_of(session)))
+        worked = next(filter(None, times), "")
+    return "" if (moment(worked) or 0) > expires else summary
