@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint format test-agents test-llama bench schemas clean
+.PHONY: run test lint format test-agents test-forge test-llama bench soak fuzz schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -29,17 +29,33 @@ format: $(VENV)/installed-lint
 test-agents: $(VENV)/installed-test
 	$(BIN)/pytest --timeout=900 tests/agents_real $(ARGS)
 
+test-forge: $(VENV)/installed-test
+	$(BIN)/python -m tests.forge_real.gitea
+	$(BIN)/pytest --numprocesses=2 tests/forge_real $(ARGS)
+
 test-llama: $(VENV)/installed-test
 	$(BIN)/pytest --timeout=900 tests/llama $(ARGS)
 
 bench: $(VENV)/installed-test
 	$(BIN)/python -m tests.bench $(ARGS)
 
+FIRST ?= 0
+SEEDS ?= 100000
+ROUNDS ?= 1000
+soak: $(VENV)/installed-test
+	$(BIN)/python -m tests.simulation $(FIRST) $(SEEDS)
+	SOAK_FIRST=$(FIRST) SOAK_ROUNDS=$(ROUNDS) $(BIN)/pytest --timeout=1800 --numprocesses=auto \
+		--maxprocesses=8 --dist=worksteal tests/soak $(ARGS)
+
+FUZZ_SECONDS ?= 60
+fuzz: $(VENV)/installed-test $(VENV)/installed-fuzz
+	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS) $(ARGS)
+
 schemas: $(VENV)/installed
 	$(BIN)/python -m tests.schemas
 
 clean:
-	rm -rf $(VENV) build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) build dist .fuzz .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 # Debian's Python comes without the part of `venv` that installs pip; pip can then install itself.
 $(BIN)/python:
@@ -56,6 +72,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 $(VENV)/installed-test: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '.[test]'
 	@touch $@ $(VENV)/installed
+
+$(VENV)/installed-fuzz: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[fuzz]'
+	@touch $@
 
 # trio-typing's stubs hide Trio's own types, so mypy is shown the real packages first.
 $(VENV)/installed-lint: pyproject.toml | $(BIN)/python

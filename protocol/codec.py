@@ -25,6 +25,8 @@ from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
 from protocol import json_text
 
 T = TypeVar("T")
+INTEGER_BITS = 64
+"""A larger integer is no count of anything, and would overflow the first float made of it."""
 _Reader = Callable[[Any, Any], Any]
 _KINDS = {str: "a string", int: "an integer", bool: "true or false", float: "a number"}
 
@@ -79,11 +81,17 @@ def from_json(kind: type[T] | UnionType, value: object, *, strict: bool = False)
 
 def decode(kind: type[T] | UnionType, line: bytes) -> T:
     """Read one line of JSON, leniently."""
+    return from_json(kind, parse_json(line))
+
+
+def parse_json(line: bytes) -> Any:
+    """`json_text.loads`, with a `DecodeError` for what it refuses."""
     try:
-        value = json_text.loads(line)
+        return json_text.loads(line)
+    except json_text.PastLimit as limit:
+        raise DecodeError(str(limit)) from None
     except ValueError:
         raise DecodeError("not valid JSON") from None
-    return from_json(kind, value)
 
 
 def wire_name(kind: type, field: dataclasses.Field[Any]) -> str:
@@ -129,7 +137,11 @@ def _expect(value: object, kind: type, described: str) -> Any:
 
 
 def _read_scalar(value: object, kind: type) -> object:
-    if type(value) is kind or (kind is float and type(value) is int):
+    if type(value) is int and kind in (int, float):
+        if value.bit_length() > INTEGER_BITS:
+            raise DecodeError("is too large a number")
+        return value
+    if type(value) is kind:
         return value
     raise DecodeError(f"must be {_KINDS[kind]}")
 

@@ -3,46 +3,70 @@
 import json
 import math
 import re
+from itertools import islice
 from typing import Any
 
 MAX_DEPTH = 200
+MAX_VALUES = 1_000_000
+"""A value of three bytes can take seventy in memory, so a line's length is no bound on its own."""
+
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MARKS = b"[{,:"
+_UP_TO_A_MARK = re.compile(rb'(?:[^"\[{,:]++|"(?:[^"\\]++|\\.?)*+"?)*+([\[{,:]|\Z)', re.DOTALL)
+
+
+class PastLimit(ValueError):
+    """JSON that craze declines to read. The message quotes none of it."""
 
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise ValueError("the number is not finite")
+        raise PastLimit("a number is not finite")
     return number
 
 
 _decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_encode = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), check_circular=False
+).encode
 
 
 def loads(line: bytes) -> Any:
     """Parse JSON, or raise `ValueError`. Bad UTF-8 and lone surrogates become U+FFFD."""
+    if len(line) > MAX_VALUES and _has_too_many_values(line):
+        raise PastLimit(f"the JSON has over {MAX_VALUES:,} values")
     text = line.decode("utf-8", "replace").removeprefix("\ufeff")
     try:
         value = _decode(text)
     except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+        raise PastLimit("the JSON is nested too deeply") from None
     could_be_deep = len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH
     return _mended(value, 0) if could_be_deep or _SURROGATE_ESCAPE.search(text) else value
 
 
 def dumps(value: object) -> bytes:
-    """Compact JSON on one line."""
-    text = _encode(value)
+    """Compact JSON on one line. NaN and infinity, which JSON lacks, are written as null."""
+    try:
+        text = _encode(value)
+    except ValueError:
+        text = _encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
     try:
         return text.encode()
     except UnicodeEncodeError:  # Arguments and file names can hold surrogates too.
         return _SURROGATE.sub("\ufffd", text).encode()
 
 
+def _has_too_many_values(line: bytes) -> bool:
+    """Each value, and each member's name, follows a mark that is outside every string."""
+    if sum(map(line.count, _MARKS)) <= MAX_VALUES:
+        return False
+    return any(found[1] for found in islice(_UP_TO_A_MARK.finditer(line), MAX_VALUES, None))
+
+
 def _mended(value: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise ValueError("the JSON is nested too deeply")
+        raise PastLimit("the JSON is nested too deeply")
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, list):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from protocol import json_text
-from protocol.codec import DecodeError, from_json, to_json
+from protocol.codec import DecodeError, from_json, parse_json, to_json
 
 RequestId: TypeAlias = str | int | float
 
@@ -57,10 +57,7 @@ def is_request_id(value: object) -> bool:
 
 def parse(line: bytes) -> Message:
     """Read what a peer sent, or raise `DecodeError` for a line that is no message."""
-    try:
-        value = json_text.loads(line)
-    except ValueError:
-        raise DecodeError("not valid JSON") from None
+    value = parse_json(line)
     if not isinstance(value, dict):
         raise DecodeError("not a JSON object")
     identified = is_request_id(value.get("id"))

@@ -11,7 +11,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.paths import cache_dir, existing_cache_dir
 from craze.system import processes
-from craze.system.files import read_bytes, replace_file
+from craze.system.files import read_bytes, reason, replace_file
 from protocol.codec import DecodeError, decode, encode, member
 from protocol.text import MIB
 
@@ -69,7 +69,9 @@ class GroupFile:
             elif directory := existing_cache_dir("host-logs"):
                 (directory / self._name).unlink(missing_ok=True)
         except (OSError, Failure) as error:  # The session matters more than its safety net.
-            log.warning("cannot record the agent's process groups: %s", error)
+            if groups:
+                cause = reason(error) if isinstance(error, OSError) else error
+                log.warning("cannot record the agent's process groups: %s", cause)
 
 
 def orphaned_groups() -> list[int]:

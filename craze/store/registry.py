@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from craze.errors import Failure
-from craze.store.paths import cache_dir, cache_path, existing_cache_dir
+from craze.store.paths import cache_dir, cache_path, existing_cache_dir, runtime_bases
 from craze.system.files import read_bytes, reason, remove_temporaries, replace_file
 from craze.system.ids import is_host_id
 from craze.system.locks import Lock, is_held, lock_within, try_lock
@@ -149,7 +149,16 @@ def _sweep_lock(path: Path) -> None:
         if not entry.exists() and (lock := try_lock(path)):
             with lock:
                 remove_temporaries(entry)
+                _remove_socket(path.stem)
                 path.unlink()
+
+
+def _remove_socket(host_id: str) -> None:
+    """Found by its name, since a host binds before its entry says where."""
+    with suppress(OSError, Failure):
+        for base in runtime_bases():
+            for socket in base.glob(f"*/{host_id}.sock"):
+                socket.unlink()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import ClassVar, TypeVar
 
 from protocol import json_text
-from protocol.codec import DecodeError, from_json
+from protocol.codec import INTEGER_BITS, DecodeError, from_json
 from protocol.jsonrpc import ErrorObject
 
 T = TypeVar("T")
@@ -41,7 +41,8 @@ def dig_text(value: object, *path: str) -> str:
 
 
 def dig_number(value: object, *path: str) -> int | None:
-    return found if type(found := dig(value, *path)) is int else None
+    found = dig(value, *path)
+    return found if type(found) is int and found.bit_length() <= INTEGER_BITS else None
 
 
 def dig_list(value: object, *path: str) -> list[object]:

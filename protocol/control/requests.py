@@ -47,8 +47,9 @@ def read_envelope(line: bytes | LineTooLong) -> jsonrpc.Request | jsonrpc.ErrorR
         return _invalid(None, f"the line is longer than {line.limit} bytes", "line_too_long")
     try:
         value = json_text.loads(line)
-    except ValueError:
-        refusal = Refusal("bad_request", "the line is not JSON", number=jsonrpc.PARSE_ERROR)
+    except ValueError as error:
+        fault = str(error) if isinstance(error, json_text.PastLimit) else "the line is not JSON"
+        refusal = Refusal("bad_request", fault, number=jsonrpc.PARSE_ERROR)
         return jsonrpc.ErrorResponse(None, refusal.to_error())
     if not isinstance(value, dict) or not jsonrpc.is_request_id(value.get("id")):
         return _invalid(None, "a request is an object with a string or number id")

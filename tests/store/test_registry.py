@@ -6,7 +6,7 @@ import pytest
 
 from craze.errors import Failure
 from craze.store.claims import SessionHeld, Unclaimable, claim_session
-from craze.store.paths import cache_dir
+from craze.store.paths import cache_dir, socket_path
 from craze.store.registry import HostEntry, UnreadableEntry, live_host, live_hosts, register_host
 from craze.system.locks import try_lock
 
@@ -52,7 +52,9 @@ def test_a_killed_host_frees_its_session_and_is_swept():
     assert str(held.value) == f"that session is already running (pid {holder.pid})"
     assert held.value.host_id == HOST
     (cache_dir("hosts") / f".{HOST}.json.1234.tmp").touch()
+    socket_path(HOST).touch()
     assert live_hosts() == []
+    assert not socket_path(HOST).exists()
     assert not list(cache_dir("hosts").iterdir())
     with claim_session("s-1", "next") as claim:
         assert claim.path.read_text() == f"{os.getpid()} next\n"

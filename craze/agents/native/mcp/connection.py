@@ -19,6 +19,7 @@ from craze.system.terminal_text import row_text
 from protocol import jsonrpc
 from protocol.codec import DecodeError, from_json
 from protocol.lines import LineSplitter, LineTooLong
+from protocol.salvage import parse_or_salvage
 from protocol.text import KIB, MIB
 
 T = TypeVar("T")
@@ -87,7 +88,7 @@ class Connection:
                     self._fail_all("it sent a message of more than 32 MiB")
                     continue
                 with suppress(DecodeError):  # A banner, or a stray print.
-                    self._take(jsonrpc.parse(line))
+                    self._take(parse_or_salvage(line))
 
     async def _read_stderr(self) -> None:
         assert self._process.stderr

@@ -92,6 +92,8 @@ class Api(NamedTuple):
 def event_object(data: bytes) -> dict[str, object]:
     try:
         event = json_text.loads(data)
+    except json_text.PastLimit as limit:
+        raise BadReply(str(limit)) from None
     except ValueError:
         raise BadReply("an event is not valid JSON") from None
     if not isinstance(event, dict):

@@ -1,0 +1,124 @@
+"""What must hold after any fault."""
+
+import json
+import subprocess
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+
+from craze.store.journal_reader import read_journal
+from craze.system.locks import is_held
+from tests.soak.site import TAG
+from tests.soak.witness import entries
+from tests.support.waiting import DEADLINE, wait_until
+from tests.support.world import command_line
+
+
+def check_all(site):
+    """A session that the fault has added is stopped again, so that every round costs the same."""
+    no_command_hangs(site)
+    wait_until(lambda: not _unlisted_hosts(site), "each host to be listed, or to leave")
+    running = {entry["crazeSessionId"] for entry in site.hosts()}
+    sessions_work(site, {site.fake, site.native} | running)
+    for added in running - {site.fake, site.native}:
+        site.stop(added)
+    no_command_hangs(site)
+    all_that_was_seen_is_journaled(site)
+    no_prompt_ran_twice(site)
+    no_orphan(site)
+    no_stale_lock(site)
+    no_crash_was_logged(site)
+
+
+def no_command_hangs(site, within=DEADLINE):
+    """Each ends, and one that fails says why without a traceback."""
+    while site.commands:
+        command = site.commands.pop()
+        try:
+            command.process.wait(within)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"a command hangs: {command.process.args}") from None
+        done = command.finish()
+        assert "Traceback" not in done.stderr, f"{done.args} crashed: {done.stderr}"
+        assert done.returncode <= 0 or done.stderr or done.stdout, f"{done.args} failed silently"
+
+
+def sessions_work(site, sessions):
+    for session in sorted(sessions):
+        site.load(session)
+        site.converse(session)
+
+
+def every_saved_session_loads(site):
+    assert site.sessions() >= {site.fake, site.native}
+    for session in sorted(site.sessions()):
+        site.stop(session)
+        sessions_work(site, [session])
+        site.stop(session)
+
+
+def all_that_was_seen_is_journaled(site):
+    for incarnation, sighting in list(site.witness.sightings.items()):
+        is_last_look = not sighting.is_watching
+        seen, last_seq = sighting.events.copy(), sighting.last_seq
+        journaled = {}
+        for path in site.world.craze_home.glob(f"journal/*/*_{incarnation}.jsonl"):
+            lines = map(json.loads, path.read_bytes().split(b"\n")[:-1])
+            journaled = {line["seq"]: line["event"] for line in lines if line["type"] == "event"}
+            list(read_journal(path, containing=b'"type":"prompt'))
+        assert list(journaled) == list(range(1, len(journaled) + 1)), f"{incarnation} has a gap"
+        if sighting.told_of_journal:
+            seen = {seq: event for seq, event in seen.items() if seq in journaled}
+        else:
+            assert last_seq <= len(journaled), f"{incarnation} lacks events up to {last_seq}"
+        for seq, event in seen.items():
+            assert journaled[seq] == event, f"{incarnation} has another event {seq}"
+            del sighting.events[seq]
+        if is_last_look:
+            del site.witness.sightings[incarnation]
+
+
+def no_prompt_ran_twice(site):
+    tags = Counter(TAG.findall(site.prompt_log.read_text()))
+    assert not (twice := [tag for tag, times in tags.items() if times > 1]), f"{twice} ran twice"
+
+
+def no_orphan(site, within=DEADLINE):
+    """What is left is one hub, one listed host for each session, and their agents."""
+
+    def orphans():
+        hosts = {entry["crazeSessionId"]: entry["pid"] for entry in site.hosts()}.values()
+        kept = {site.hub_record().pid, *hosts}
+        for pid in hosts:
+            with suppress(psutil.Error):
+                kept |= {child.pid for child in psutil.Process(pid).children(recursive=True)}
+        return [command_line(p) for p in site.world.processes() if p.pid not in kept]
+
+    wait_until(lambda: not orphans(), lambda: f"these orphans to end: {orphans()}", within=within)
+
+
+def no_stale_lock(site, within=DEADLINE):
+    """Nor any other file by which a dead process would still seem to be there."""
+
+    def stale():
+        world, hosts = site.world, site.hosts()
+        owners = {"hub"} | {e[key] for e in hosts for key in ("hostId", "crazeSessionId")}
+        cache = world.home / ".cache/craze"
+        in_use = [path for path in world.home.rglob("*.lock") if is_held(path)]
+        marks = [*cache.glob("hosts/*"), *cache.glob("*/*.pgids"), *world.runtime_dir.glob("*/*")]
+        found = [p for p in in_use + marks if p.stem not in owners and p.parent.name != "hubs"]
+        return found + list(world.workspace.glob(".git/**/*.lock"))
+
+    wait_until(lambda: not stale(), lambda: f"these stale files to go: {stale()}", within=within)
+
+
+def no_crash_was_logged(site):
+    for log in site.world.home.glob(".cache/craze/host-logs/*.log"):
+        text = log.read_text(errors="replace")
+        assert "Traceback" not in text, f"{log.name} tells of a crash: {text[-3000:]}"
+
+
+def _unlisted_hosts(site):
+    listed = {entry["pid"] for entry in entries(site.world.home)}
+    return [process for process in site.processes("host") if process.pid not in listed]
