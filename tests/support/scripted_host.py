@@ -89,6 +89,7 @@ async def scripted_host(
     journal=False,
     idle_limit=None,
     doorway=None,
+    notifies=False,
     **session,
 ):
     script = script or Script()
@@ -103,7 +104,10 @@ async def scripted_host(
         info=info, launch=launch, make_agent=script.make, journal=keeper.journal, **session
     )
     rig = ScriptedHost(
-        script, HostPlan(session=plan, keeper=keeper, idle_limit=idle_limit, doorway=doorway)
+        script,
+        HostPlan(
+            session=plan, keeper=keeper, idle_limit=idle_limit, doorway=doorway, notifies=notifies
+        ),
     )
     async with trio.open_nursery() as nursery:
         await nursery.start(rig.run)
