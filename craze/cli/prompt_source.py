@@ -68,8 +68,7 @@ def _decoded(data: bytes | None) -> str:
     if data is None:
         raise UsageError(_TOO_LONG)
     with suppress(UnicodeDecodeError):
-        if "\0" not in (text := decode_text(data, "strict")):
-            return text
+        return decode_text(data, "strict")
     raise UsageError("the prompt is not UTF-8 text; save it as UTF-8")
 
 

@@ -24,6 +24,7 @@ from craze.store.config_tables import (
 )
 from craze.store.durations import parse_limit
 from craze.store.paths import config_path, display_path
+from craze.store.toml_faults import hidden_cause
 from craze.system.files import decode_text, read_bytes, reason
 from craze.system.terminal_text import row_text
 from protocol.text import MIB
@@ -106,7 +107,7 @@ def load_config() -> Config:
 def _sandbox_despite(broken: BrokenConfig) -> SandboxConfig:
     """A file that may ask for a sandbox stops every agent until it can be read."""
     try:
-        may_ask = "sandbox" in decode_text(read_bytes(config_path()))
+        may_ask = "sandbox" in decode_text(read_bytes(config_path())).replace("\0", "")
     except OSError:
         may_ask = False
     return SandboxConfig(enabled=True, fault=str(broken)) if may_ask else SandboxConfig()
@@ -116,7 +117,8 @@ def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
     """The file's bytes and its TOML, both empty if it is missing. Raises `BrokenConfig`."""
     try:
         data = read_bytes(path, MIB)
-        return data, tomllib.loads(decode_text(data, "strict"))
+        text = decode_text(data, "strict")
+        return data, tomllib.loads(text)
     except FileNotFoundError:
         return b"", {}
     except OSError as error:
@@ -127,7 +129,7 @@ def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
     except RecursionError:
         cause = "is nested too deeply"
     except ValueError as error:
-        cause = f"is not valid TOML: {row_text(str(error))}"
+        cause = f"is not valid TOML: {row_text(str(error))}{hidden_cause(text, error)}"
     raise BrokenConfig(f"{display_path(path)} {cause}")
 
 

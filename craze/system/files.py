@@ -64,9 +64,14 @@ def read_text(path: Path, limit: int | None = None) -> str:
 
 
 def decode_text(data: bytes, errors: str = "replace") -> str:
-    """UTF-8, or what a byte order mark says, with every kind of line ending as a newline."""
+    """UTF-8, or what a byte order mark says, with every kind of line ending as a newline.
+
+    `strict` also refuses NUL, or UTF-16 without its mark would pass for UTF-8.
+    """
     mark = _mark_of(data)
     text = data[len(mark) :].decode(_MARKS[mark], errors)
+    if errors == "strict" and "\0" in text:
+        raise UnicodeDecodeError(_MARKS[mark], data, at := data.index(0), at + 1, "NUL")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

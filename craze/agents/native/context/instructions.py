@@ -58,11 +58,19 @@ class InstructionReader:
         yield _Source(users / "CLAUDE.md", users, True)
         yield from (_Source(rule, users, True, True) for rule in self._rules(users))
         for folder in chain:
+            self._note_other_case(folder)
             override = folder / "AGENTS.override.md"
             first = override if os.path.lexists(override) else folder / "AGENTS.md"
             for path in (first, *(folder / name for name in _NAMES)):
                 yield _Source(path, chain[0], False)
             yield from (_Source(r, chain[0], False, True) for r in self._rules(folder / ".claude"))
+
+    def _note_other_case(self, folder: Path) -> None:
+        """Where case matters, such a file may be about agents rather than for them."""
+        for name in ("AGENTS.md", "CLAUDE.md"):
+            if not os.path.lexists(folder / name):
+                pattern = "".join(f"[{letter.upper()}{letter.lower()}]" for letter in name)
+                self.problems += [f"{p} is not read: {name} would be" for p in folder.glob(pattern)]
 
     def _rules(self, folder: Path) -> list[Path]:
         return sorted((folder / "rules").glob("*.md")) if self._compat.rules else []

@@ -15,6 +15,7 @@ from protocol.text import size
 MOST_EFFORTS = 8
 TIERS = ("fable", "opus", "sonnet", "haiku")
 _MOST_TOKENS = 2**31
+_UNPRINTED = re.compile("[\xa0\u200c\u200d\u202f\u3000]")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -30,7 +31,7 @@ class ProviderEntry:
     idle_timeout: float | None = None
 
     def faults(self) -> Iterator[str]:
-        if self.name and not is_name(self.name):
+        if self.name and not _is_label(self.name):
             yield "name must be one line of at most 256 bytes"
         if self.base_url and not split_base(self.base_url):
             yield "base_url must be an http or https URL with no user, query or fragment"
@@ -67,9 +68,11 @@ class ModelEntry:
     cost: CostEntry | None = None
 
     def faults(self) -> Iterator[str]:
-        for key in ("provider", "wire_model", "name"):
+        for key in ("provider", "wire_model"):
             if (text := getattr(self, key)) and not is_name(text):
-                yield f"{key} must be one line of at most 256 bytes"
+                yield f"{key} must be one line of at most 256 bytes, with no stray or odd spaces"
+        if self.name and not _is_label(self.name):
+            yield "name must be one line of at most 256 bytes"
         for key in ("context_window", "max_output_tokens"):
             if not 0 <= (getattr(self, key) or 0) < _MOST_TOKENS:
                 yield f"{key} must be a count of tokens"
@@ -105,6 +108,11 @@ def overlay(under: Entry, over: Entry) -> Entry:
 
 def is_name(text: str) -> bool:
     return 0 < size(text) <= 256 and text.isprintable() and text == text.strip()
+
+
+def _is_label(text: str) -> bool:
+    """Only ever shown, so it may have the spaces and joined emoji that a name may not."""
+    return size(text) <= 256 and is_name(_UNPRINTED.sub(" ", text).strip())
 
 
 def is_effort(text: str) -> bool:

@@ -12,6 +12,7 @@ from craze.agents.native.models.entries import TIERS, Entry, ModelEntry, Provide
 from craze.agents.native.models.model import Compaction, Subagents
 from craze.errors import Failure
 from craze.store.paths import craze_dir
+from craze.store.toml_faults import hidden_cause
 from craze.system.files import decode_text, read_bytes, reason
 from protocol import codec
 from protocol.text import MIB
@@ -112,7 +113,8 @@ def uses_catalog(directory: Path) -> bool:
 def read_toml(path: Path) -> dict[str, Any]:
     """The file without its version. A missing or blank one is empty."""
     try:
-        document = tomllib.loads(decode_text(read_bytes(path, MIB), "strict"))
+        text = decode_text(read_bytes(path, MIB), "strict")
+        document = tomllib.loads(text)
     except FileNotFoundError:
         return {}
     except OSError as error:
@@ -121,9 +123,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BrokenFile(path, "is not UTF-8 text") from None
     except (ValueError, RecursionError) as error:  # The parser's own words can quote a key.
         place = re.search(r" \(at (line \d+, column \d+|end of document)\)$", str(error))
-        raise BrokenFile(path, "is not valid TOML" + (place[0] if place else "")) from None
+        where = place[0] + hidden_cause(text, error) if place else ""
+        raise BrokenFile(path, f"is not valid TOML{where}") from None
     version = document.pop("version", VERSION)
-    if type(version) is not int or version != VERSION:
+    if type(version) is not int:
+        raise BrokenFile(path, f"version must be {VERSION}, a whole number without quotes")
+    if version != VERSION:
         raise BrokenFile(path, f"version must be {VERSION}, the only one that this craze reads")
     return document
 
