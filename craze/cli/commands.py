@@ -69,6 +69,11 @@ COMMANDS = {
     "diff": Command("diff:diff", "Show what a session changed."),
     "rewind": Command("rewind:rewind", "Put a session's files back as before one of its turns."),
     "fork": Command("fork:fork", "Carry a session on in a copy of its files.", interrupt_exit=3),
+    "runner": Command("runner:runner", "Do the issues that a team assigns on its forge."),
+    # An assignment's agent runs these three in its sandbox, where there is no config to read.
+    "task": Command("task:task", "List, read and write the forge's issues.", reads_config=False),
+    "doc": Command("doc:doc", "List and write the forge's wiki.", reads_config=False),
+    "memory": Command("memory:memory", "Keep notes for later assignments.", reads_config=False),
     "sandbox": Command("sandbox:sandbox", "Explain what the sandbox allows."),
     "serve": Command("serve:serve", "Host one session with no terminal."),
     "providers": Command("providers:providers", "List the agents, and whether each can start."),

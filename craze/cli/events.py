@@ -14,3 +14,11 @@ async def stream(
     from craze.cli.events_stream import print_events
 
     await print_events(json=json)
+
+
+for _name, _summary in {
+    "follow": "Forward a child session's events to its parent.",
+    "unfollow": "Stop forwarding them.",
+    "following": "List what is forwarded.",
+}.items():
+    events.command(f"craze.cli.events_follow:{_name}", name=_name, help=_summary)

@@ -35,6 +35,8 @@ from craze.session.actor import Session, run_session
 from craze.session.messages import Close, Remark
 from craze.session.plan import SessionPlan
 from craze.store.journal_lines import DiagNote
+from craze.store.paths import runners_dir
+from craze.workspace.repository import find_repository
 from protocol.control.errors import Refusal
 from protocol.control.events import Notice, NoticeEvent
 
@@ -104,6 +106,8 @@ class Host:
             await tree.start(
                 "herald", run_herald, self._services, plan.session.clock, on_crash="isolate"
             )
+        if runners_dir().exists():  # Until a forge is connected, this is all that it costs.
+            await self._start_ci_watch(tree)
         if plan.idle_limit is not None:
             watched = self._services, (self._attaches, self._commands), self.stop, plan.idle_limit
             await tree.start("idle watcher", watch_idleness, *watched, on_crash=Restart())
@@ -116,6 +120,16 @@ class Host:
                 self._lose_doorway,
                 on_crash=Restart(),
             )
+
+    async def _start_ci_watch(self, tree: Supervisor) -> None:
+        from craze.workspace.forge.matching import profile_for
+
+        info = self._plan.session.info
+        if (checkout := find_repository(info.workspace)) and (profile := profile_for(checkout)):
+            from craze.host.ci_watch import watch_ci
+
+            watched = info.session_id, checkout, profile, self._commands
+            await tree.start("CI watch", watch_ci, *watched, on_crash="isolate")
 
     def _stop_steps(self) -> list[StopStep]:
         """The supervisor then ends what is left, last started first: the agent, and the journal."""

@@ -53,15 +53,19 @@ def claim(session_id: str, host_id: str, *, required: bool) -> AbstractContextMa
 
 
 async def note_birth(session_id: str, spec: LaunchSpec) -> None:
-    """Record a new session's parent and labels. Only labels are worth refusing it for."""
+    """Record a new session's parent, labels and follow rule. The parent alone may be lost."""
     if not (spec.parent or spec.labels):
         return
     from craze.store.identities import record_birth
 
     try:
         await trio.to_thread.run_sync(record_birth, session_id, spec.parent, spec.labels)
+        if spec.follow_events:
+            from craze.store.ci import checked_events, set_rule
+
+            await trio.to_thread.run_sync(set_rule, session_id, checked_events(spec.follow_events))
     except Failure as failure:
-        if spec.labels:
+        if spec.labels or spec.follow_events:
             raise RequestRefused(str(failure)) from None
         log.warning("its parent was not recorded: %s", failure)
 

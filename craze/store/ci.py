@@ -33,6 +33,10 @@ class PullState:
     passed: int = 0
     total: int = 0
 
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("draft", "open")
+
 
 @dataclass(frozen=True, kw_only=True)
 class CiRecord:
@@ -47,7 +51,7 @@ class CiRecord:
     @property
     def cell(self) -> str:
         pull = self.pull
-        has_ci = pull.state in ("draft", "open") and pull.ci != "unknown"
+        has_ci = pull.is_open and pull.ci != "unknown"
         return f"#{pull.number} {pull.state}" + (f", {pull.ci}" if has_ci else "")
 
 

@@ -22,6 +22,9 @@ class Exchange(BaseHTTPRequestHandler):
     def do_POST(self):
         self.do_GET()
 
+    def do_PATCH(self):
+        self.do_GET()
+
     def log_message(self, *_):
         pass
 

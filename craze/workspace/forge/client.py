@@ -37,9 +37,11 @@ class Forge(ABC):
     def __init__(self, address: Address, api: Api) -> None:
         self.address, self._api = address, api
         self._repo = f"/repos/{address.repository}"
+        self._login = ""
 
     async def own_login(self) -> str:
-        return (await self._api.get(User, "/user")).login
+        self._login = self._login or (await self._api.get(User, "/user")).login
+        return self._login
 
     async def repository(self) -> Repo:
         return await self._api.get(Repo, self._repo)

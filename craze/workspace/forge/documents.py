@@ -1,6 +1,6 @@
 """What the forges send, as far as craze reads it. Most of it has one shape on all of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from protocol.codec import member
 from protocol.times import Time
@@ -50,7 +50,7 @@ class Issue(Document):
     labels: tuple[Label, ...] = ()
     html_url: str = ""
     updated_at: Time = ""
-    pull_request: object = None
+    pull_request: object = field(default=None, compare=False)
 
     def has_label(self, name: str) -> bool:
         return any(label.is_named(name) for label in self.labels)

@@ -17,6 +17,7 @@ from protocol.codec import leftovers, member
 
 VERSION = 1
 DEFAULT_NAME = "default"
+LEAST_SECONDS = 0.1
 OVERRIDES = {
     "forge": "CRAZE_FORGE",
     "url": "CRAZE_FORGE_URL",
@@ -50,6 +51,8 @@ class Profile:
     """Logins. With none, the repository's members."""
     push: bool = member(True, always=True)
     sandbox: bool = member(True, always=True)
+    ci_interval: float = 30
+    """Seconds between two looks at checks that are running."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
@@ -92,16 +95,16 @@ def save_profile(name: str, profile: Profile) -> None:
 
 def load_profile(name: str, environ: Mapping[str, str] = os.environ) -> Profile:
     """The saved one under the environment's overrides. Raises `Failure` unless it is complete."""
-    profile = overridden(saved_profile(name) or Profile(), environ)
+    profile = changed(saved_profile(name) or Profile(), overrides(environ))
     if not profile.forge:
         flag = "" if name == DEFAULT_NAME else f" --name {name}"
         raise Failure(f"no forge is connected: run craze runner connect{flag}")
     return checked_profile(profile)
 
 
-def overridden(profile: Profile, environ: Mapping[str, str]) -> Profile:
+def overrides(environ: Mapping[str, str]) -> dict[str, object]:
     given = {key: environ.get(variable, "").strip() for key, variable in OVERRIDES.items()}
-    return changed(profile, {key: value for key, value in given.items() if value})
+    return {key: value for key, value in given.items() if value}
 
 
 def changed(profile: Profile, changes: Mapping[str, object]) -> Profile:
@@ -118,6 +121,8 @@ def checked_profile(profile: Profile) -> Profile:
         raise UsageError(f"no token for {address.url}: set {FORGE_TOKEN_VARIABLE}, or connect")
     if not _TOKEN.fullmatch(profile.token):
         raise UsageError("a token is 8 to 1,024 ASCII characters, with no space")
+    if not profile.ci_interval >= LEAST_SECONDS:
+        raise UsageError("the CI interval must be at least 100ms")
     if not profile.label.strip() or "," in profile.label:
         raise UsageError("the label must not be empty, or have a comma")
     spelt = replace(profile, forge=address.kind, url=address.url, repository=address.repository)

@@ -1,0 +1,102 @@
+"""The CI watch: it follows the pull request of the session's branch, and sends its news."""
+
+import logging
+import time
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+
+import trio
+
+from actors import Fence, FenceRaised, Started
+from craze.client.mail import send_message
+from craze.errors import Failure
+from craze.host import ci_news
+from craze.store.bulletins import post_bulletin
+from craze.store.ci import CiRecord, PullState, read_ci, read_rule, save_ci
+from craze.store.identities import read_identities
+from craze.store.identity_rules import Identity
+from craze.store.message_rules import CRAZE, Draft
+from craze.workspace.forge.ci import read_pull
+from craze.workspace.forge.client import Forge
+from craze.workspace.forge.errors import Revoked
+from craze.workspace.forge.matching import branch_of
+from craze.workspace.forge.opening import open_forge
+from craze.workspace.forge.profiles import Profile
+from craze.workspace.repository import Repository
+from protocol.times import format_time
+
+AWAKE_SECONDS = 3 * 3600
+"""How long the running checks of one commit keep the host from idling out."""
+_TOLD = 500
+
+log = logging.getLogger(__name__)
+
+
+async def watch_ci(
+    started: Started[None], session: str, checkout: Repository, profile: Profile, commands: Fence
+) -> None:
+    started(None)
+    head, since = "", trio.current_time()
+    async with open_forge(profile.address, profile.token) as forge:
+        while True:
+            try:
+                pull = await _look(forge, session, branch_of(checkout))
+            except Failure as failure:
+                log.warning("CI watch: %s", failure)
+                pull = await _lose_sight(session)
+                if isinstance(failure, Revoked):
+                    return
+            if pull and pull.head != head:
+                head, since = pull.head, trio.current_time()
+            is_due = pull and pull.pending and trio.current_time() < since + AWAKE_SECONDS
+            await _rest(ci_news.pause(pull, profile.ci_interval), commands if is_due else None)
+
+
+async def _look(forge: Forge, session: str, branch: str) -> PullState | None:
+    record = read_ci(session)
+    known = record.pull if record and record.pull.branch == branch else None
+    if not branch or (pull := await read_pull(forge, branch, known)) is None:
+        await _lose_sight(session)
+        return None
+    if record is None or record.pull != pull:
+        record = await _save(session, replace(record, pull=pull) if record else CiRecord(pull=pull))
+    follower = await trio.to_thread.run_sync(_follower, session)
+    for news in ci_news.news_of(pull, record.told, session, follower):
+        await send_message(news.receiver, Draft(CRAZE, news.text, no_reply=True), wake=news.wakes)
+        record = await _save(session, replace(record, told=(*record.told, news.key)[-_TOLD:]))
+        if news.receiver == follower:
+            event = ci_news.forwarded(pull, format_time(time.time()), session, follower)
+            await trio.to_thread.run_sync(post_bulletin, event, news.text)
+    return pull
+
+
+async def _lose_sight(session: str) -> PullState | None:
+    """What cannot be seen must not go on showing as passing."""
+    with suppress(Failure):
+        if record := read_ci(session):
+            pull = replace(record.pull, ci="unknown")
+            if pull != record.pull:
+                await _save(session, replace(record, pull=pull))
+            return pull
+    return None
+
+
+def _follower(session: str) -> str:
+    """Read at each look, so that a rule moves with its session to a new parent."""
+    if not ((rule := read_rule(session)) and "ci" in rule.events):
+        return ""
+    identities = read_identities()
+    parent = identities.get(session, Identity()).parent
+    return "" if identities.get(parent, Identity()).deleted_at else parent
+
+
+async def _save(session: str, record: CiRecord) -> CiRecord:
+    await trio.to_thread.run_sync(save_ci, session, record)
+    return record
+
+
+async def _rest(seconds: float, keep_open: Fence | None) -> None:
+    with trio.move_on_after(seconds):
+        with suppress(FenceRaised), await keep_open.admit() if keep_open else nullcontext():
+            await trio.sleep_forever()
+        await trio.sleep_forever()

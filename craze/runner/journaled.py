@@ -1,0 +1,61 @@
+"""How a turn went, as its journal tells it. That outlasts both the runner and the host."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from craze.client.follow.work import Work
+from craze.store.journal_lines import EventLine
+from craze.store.journal_reader import read_journal
+from protocol.codec import from_json
+from protocol.control.events import Event, Turn, TurnEvent
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["completed", "failed", "cancelled", "interrupted"]
+    message: str = ""
+    error: str = ""
+
+
+def outcome_of(events: Iterable[Event], tag: str) -> Outcome | None:
+    """For a session that is at rest. None if no turn began with `tag`."""
+    turn, work = "", Work()
+    for event in events:
+        if not isinstance(event, TurnEvent):
+            if turn:
+                work.take(event)
+        elif event.turn.phase == "started" and event.turn.text.startswith(tag):
+            turn, work = event.turn.id, Work()
+        elif event.turn.phase == "ended" and event.turn.id == turn:
+            return _ended(event.turn, work)
+    return Outcome("interrupted", work.message.text) if turn else None
+
+
+def read_outcome(journal: Path, tag: str) -> Outcome | None:
+    return outcome_of(_events(journal), tag)
+
+
+def completed_turn(journal: Path) -> str:
+    """The id of the run's latest turn, unless that is still running or went wrong."""
+    turns = (each.turn for each in _events(journal, b'"phase"') if isinstance(each, TurnEvent))
+    *_, last = Turn(), *turns
+    return last.id if last.stop_reason == "end_turn" and not last.err else ""
+
+
+def _ended(turn: Turn, work: Work) -> Outcome:
+    message = work.message.text or work.plan
+    if turn.stop_reason == "closing":
+        return Outcome("interrupted", message)
+    if not turn.err and (turn.stop_reason == "end_turn" or work.returned_plan):
+        return Outcome("completed", message)
+    if not turn.err and turn.stop_reason == "cancelled":
+        return Outcome("cancelled", message)
+    return Outcome("failed", message, turn.err or turn.stop_reason)
+
+
+def _events(journal: Path, containing: bytes = b"") -> Iterator[Event]:
+    for line in read_journal(journal, containing=containing):
+        if isinstance(line, EventLine) and line.event is not None:
+            yield from_json(Event, line.event)

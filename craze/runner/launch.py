@@ -1,0 +1,91 @@
+"""Bringing a runner up: its lock, its checks and its connection."""
+
+import hashlib
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+
+from craze.agents.availability import state_of
+from craze.agents.providers import refuse_launch, resolve_provider
+from craze.agents.sandboxing import policy_for
+from craze.errors import Failure
+from craze.runner.actor import run_runner
+from craze.runner.record import Records
+from craze.runner.services import Services
+from craze.runner.sessions import launch_spec
+from craze.store.config import load_config
+from craze.system.locks import Lock, read_signature, try_lock
+from craze.workspace.forge.checkup import checked_clone
+from craze.workspace.forge.opening import open_forge
+from craze.workspace.forge.profiles import Profile, load_profile, profile_dir
+from craze.workspace.forge.remote import Remote
+from craze.workspace.git import Git
+from craze.workspace.sandbox.confinement import open_sandbox
+
+log = logging.getLogger(__name__)
+
+
+async def start_runner(name: str, *, once: bool, interval: float, slots: int) -> None:
+    profile = with_provider(load_profile(name))
+    clone = checked_clone(profile)
+    _forget_in_environment(profile.token)
+    with _lock(name):
+        _refuse_unready(profile)
+        records = Records(name, hashlib.sha256(profile.address.web.encode()).hexdigest()[:12])
+        async with open_forge(profile.address, profile.token) as forge:
+            services = Services(
+                profile=profile,
+                clone=clone,
+                forge=forge,
+                remote=Remote(Git(clone.root), profile.address, profile.token),
+                records=records,
+                slots=trio.CapacityLimiter(slots),
+                once=once,
+            )
+            log.info("taking issues labelled %s from %s", profile.label, profile.address.web)
+            await run_runner(services, interval)
+
+
+def with_provider(profile: Profile) -> Profile:
+    """With its provider named. Raises `Failure` if no assignment could run under it."""
+    config = load_config()
+    if not config.journal:
+        raise Failure("the runner reads results from the journal, which is off")
+    provider = resolve_provider(profile.provider, config, {}).provider
+    profile = replace(profile, provider=provider.id)
+    refuse_launch(provider, launch_spec(profile), environ={})
+    return profile
+
+
+def _refuse_unready(profile: Profile) -> None:
+    """Otherwise this runner would claim every issue, and fail each."""
+    config = load_config()
+    provider = resolve_provider(profile.provider, config, {}).provider
+    if (state := state_of(provider)).state != "ready":
+        raise Failure(f"provider {provider.id} cannot start: {state.reason}; {state.fix}")
+    if profile.sandbox:
+        try:
+            open_sandbox(
+                policy_for(provider, Path(profile.directory), config), provider.state_paths
+            )
+        except Failure as failure:
+            raise Failure(f"{failure}; craze runner connect --no-sandbox does without") from None
+
+
+def _forget_in_environment(token: str) -> None:
+    """It may be there under another name too, such as `GITHUB_TOKEN`."""
+    for name in [name for name, value in os.environ.items() if token in value]:
+        del os.environ[name]
+
+
+def _lock(name: str) -> Lock:
+    path = profile_dir(name) / "runner.lock"
+    if (lock := try_lock(path)) is None:
+        raise Failure(
+            f"profile {name} has a runner already (pid {read_signature(path).pid or '?'})"
+        )
+    lock.sign("runner")
+    return lock

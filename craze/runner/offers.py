@@ -1,0 +1,49 @@
+"""Asking the forge which issues are on offer."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import trio
+
+from craze.runner.record import Key
+from craze.runner.services import Offer
+from craze.workspace.forge.client import Forge
+from craze.workspace.forge.documents import Issue
+from craze.workspace.forge.errors import Missing
+
+_SETTLED_SECONDS = 2  # A forge dates changes to the second, so two can look like one.
+
+
+class Offers:
+    """It asks who labelled an issue only while that issue is changing."""
+
+    def __init__(self, forge: Forge, label: str) -> None:
+        self._forge, self._label = forge, label
+        self._since: dict[Issue, float] = {}
+        self._settled: dict[Issue, Offer | None] = {}
+
+    async def read(self, running: Iterable[Key]) -> list[Offer]:
+        issues = {each.number: each for each in await self._forge.issues(self._label)}
+        # A list that shifts between its pages can skip one, and that must cancel nothing.
+        for number in {key.issue for key in running} - issues.keys():
+            with suppress(Missing):
+                issue = await self._forge.issue(number)
+                if issue.state == "open" and issue.has_label(self._label):
+                    issues[number] = issue
+        now = trio.current_time()
+        self._since = {each: self._since.get(each, now) for each in issues.values()}
+        offers = {each: await self._offer(each) for each in issues.values()}
+        self._settled = {
+            each: offer
+            for each, offer in offers.items()
+            if now - self._since[each] > _SETTLED_SECONDS
+        }
+        return [*filter(None, offers.values())]
+
+    async def _offer(self, issue: Issue) -> Offer | None:
+        if issue in self._settled:
+            return self._settled[issue]
+        with suppress(Missing):
+            if labelling := await self._forge.labelling(issue.number, self._label):
+                return Offer(issue, labelling)
+        return None

@@ -1,0 +1,76 @@
+"""What the runner writes on the forge, and the marker by which it knows its own words. No I/O."""
+
+import re
+from collections.abc import Iterable
+
+from craze.runner.journaled import Outcome
+from craze.system.terminal_text import inert, row_text
+from protocol.control.workspace import Checked
+from protocol.text import KIB, marked_head, marked_tail
+
+STARTED = "An agent is working on this. Comments from members reach it as follow-ups."
+CANCELLED = "The work was cancelled: the issue was closed, or its label removed."
+HELD_BACK = (
+    "This was not given to an agent. Its author is not a trusted member, and the issue has changed "
+    "since it was labelled. Read it again, then remove the label and put it back."
+)
+FURTHER_WORK = "The session went on after a CI failure, a message or a local prompt."
+_MESSAGE_BYTES = 48 * KIB  # GitHub takes 65,536 characters.
+_OUTPUT_BYTES = 4 * KIB
+_MARKER = re.compile(r"^<!-- craze:(\S+) -->\s*\Z", re.MULTILINE)
+_ENDINGS = {
+    "failed": "The agent's turn failed",
+    "cancelled": "The agent's turn was cancelled",
+    "interrupted": "The session ended before its turn did",
+}
+
+
+def marked(body: str, post_id: str) -> str:
+    return f"{body}\n\n<!-- craze:{post_id} -->"
+
+
+def marker_of(body: str) -> str:
+    """Only the last line counts, so neither a quote nor an agent's text can supply one."""
+    found = _MARKER.search(body)
+    return found[1] if found else ""
+
+
+def unmarked(body: str) -> str:
+    return _MARKER.sub("", body).rstrip()
+
+
+def without(secrets: Iterable[str], text: str) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[secret]")
+    return text
+
+
+def result(outcome: Outcome, *remarks: str) -> str:
+    """The agent's last message, and below it what craze has to add."""
+    message = marked_head(inert(outcome.message).strip(), _MESSAGE_BYTES)
+    if ending := _ENDINGS.get(outcome.status):
+        why = f": {row_text(outcome.error, 500)}" if outcome.error else "."
+        remarks = (f"**{ending}**{why}", "Nothing was pushed. A comment makes it go on.", *remarks)
+    return "\n\n".join(filter(None, [message, *remarks])) or "The agent finished without a word."
+
+
+def not_started(why: str) -> str:
+    advice = "To try again, remove the label and put it back."
+    return f"**No session could be started**: {row_text(why, 500)}\n\n{advice}"
+
+
+def check_remark(ran: Checked, rounds: int) -> str:
+    if not ran.exit_code:
+        return "The check passed."
+    output = "".join(f"\n    {line}" for line in marked_tail(ran.output, _OUTPUT_BYTES).split("\n"))
+    return (
+        f"**The check still fails** after {rounds} rounds, with status {ran.exit_code}.\n{output}"
+    )
+
+
+def pushed(body: str, commit: str, pull: int) -> str:
+    return f"{body}\n\nPushed {commit} to #{pull}."
+
+
+def not_pushed(body: str, why: str) -> str:
+    return f"{body}\n\n**The work is in no pull request**: {why}"

@@ -1,0 +1,54 @@
+"""Memory. No forge has an API for it, so a note is a closed issue with a label of its own."""
+
+from craze.errors import Failure, UsageError
+from craze.runner.posts import marked, marker_of, unmarked
+from craze.runner.shared_work.requests import USUAL_IMPORTANCE, CreateNote, Note, UpdateNote
+from craze.runner.trust import Trust
+from craze.workspace.forge.client import Forge
+from craze.workspace.forge.documents import Issue
+
+_IMPORTANCES = {f"importance-{each}": each for each in range(1, 6)}
+
+
+def notes_label(label: str) -> str:
+    return f"{label}-memory"
+
+
+async def read_notes(forge: Forge, label: str, trust: Trust) -> list[Note]:
+    """Those of trusted authors: the most important first, and then the newest."""
+    issues = await forge.issues(notes_label(label), "all")
+    notes = [_note(each) for each in issues if await trust.covers(each.user.login)]
+    return sorted(notes, key=lambda note: (note.importance, note.id), reverse=True)
+
+
+async def create_note(forge: Forge, label: str, asked: CreateNote) -> Note:
+    body = _body(asked.content, asked.importance)
+    issue = await forge.create_issue(asked.title, body, notes_label(label))
+    return _note(await forge.edit_issue(issue.number, state="closed"))
+
+
+async def update_note(forge: Forge, label: str, asked: UpdateNote) -> Note:
+    issue = await forge.issue(asked.id)
+    if not issue.has_label(notes_label(label)):
+        raise Failure(f"#{asked.id} is not a note")
+    if (note := _note(issue)).author != await forge.own_login():
+        raise Failure(f"only its author, {note.author}, can change note {note.id}")
+    importance = note.importance if asked.importance is None else asked.importance
+    body = _body(note.content if asked.content is None else asked.content, importance)
+    return _note(await forge.edit_issue(note.id, title=asked.title or note.title, body=body))
+
+
+def _body(content: str, importance: int) -> str:
+    if importance not in _IMPORTANCES.values():
+        raise UsageError("--importance must be from 1 to 5")
+    return marked(content, f"importance-{importance}")
+
+
+def _note(issue: Issue) -> Note:
+    return Note(
+        id=issue.number,
+        title=issue.title,
+        content=unmarked(issue.body),
+        importance=_IMPORTANCES.get(marker_of(issue.body), USUAL_IMPORTANCE),
+        author=issue.user.login,
+    )

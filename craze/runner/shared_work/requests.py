@@ -1,0 +1,170 @@
+"""What can be asked of the forge's shared work. The answers are the commands' JSON."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar, get_args
+
+from protocol.text import KIB
+from protocol.times import Time
+
+A = TypeVar("A")
+Status: TypeAlias = Literal["open", "done"]
+TEXT_BYTES = 256 * KIB
+USUAL_IMPORTANCE = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    number: int
+    title: str
+    description: str
+    status: Status
+    author: str
+    labels: tuple[str, ...]
+    url: str
+    held_back: bool
+    """Its author is not trusted, so its text is left out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remark:
+    author: str
+    at: Time
+    text: str
+    held_back: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Doc:
+    id: str
+    title: str
+    version: int
+    content: str
+    url: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    id: int
+    title: str
+    content: str
+    importance: int
+    author: str
+
+
+@dataclass(frozen=True)
+class Tasks:
+    tasks: tuple[Task, ...]
+
+
+@dataclass(frozen=True)
+class Context:
+    task: Task
+    comments: tuple[Remark, ...]
+
+
+@dataclass(frozen=True)
+class Docs:
+    docs: tuple[Doc, ...]
+
+
+@dataclass(frozen=True)
+class Notes:
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
+class Refused:
+    error: str
+
+
+class Asks(Generic[A]):
+    ROUTE: ClassVar[str]
+    WRITES: ClassVar[bool] = False
+
+
+@dataclass(frozen=True)
+class ListTasks(Asks[Tasks]):
+    ROUTE = "/task/list"
+    assigned: bool = False
+
+
+@dataclass(frozen=True)
+class ReadTask(Asks[Context]):
+    ROUTE = "/task/context"
+    number: int
+    limit: int = 20
+
+
+@dataclass(frozen=True)
+class CreateTask(Asks[Task]):
+    ROUTE, WRITES = "/task/create", True
+    title: str
+    description: str = ""
+    assign: bool = False
+
+
+@dataclass(frozen=True)
+class UpdateTask(Asks[Task]):
+    ROUTE, WRITES = "/task/update", True
+    number: int
+    status: Status | None = None
+    result: str = ""
+
+
+@dataclass(frozen=True)
+class ListDocs(Asks[Docs]):
+    ROUTE = "/doc/list"
+
+
+@dataclass(frozen=True)
+class CreateDoc(Asks[Doc]):
+    ROUTE, WRITES = "/doc/create", True
+    title: str
+    content: str
+
+
+@dataclass(frozen=True)
+class UpdateDoc(Asks[Doc]):
+    ROUTE, WRITES = "/doc/update", True
+    id: str
+    expected_version: int
+    content: str
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class ListNotes(Asks[Notes]):
+    ROUTE = "/memory/list"
+
+
+@dataclass(frozen=True)
+class CreateNote(Asks[Note]):
+    ROUTE, WRITES = "/memory/create", True
+    title: str
+    content: str
+    importance: int = USUAL_IMPORTANCE
+
+
+@dataclass(frozen=True)
+class UpdateNote(Asks[Note]):
+    ROUTE, WRITES = "/memory/update", True
+    id: int
+    title: str | None = None
+    content: str | None = None
+    importance: int | None = None
+
+
+Request: TypeAlias = (
+    ListTasks
+    | ReadTask
+    | CreateTask
+    | UpdateTask
+    | ListDocs
+    | CreateDoc
+    | UpdateDoc
+    | ListNotes
+    | CreateNote
+    | UpdateNote
+)
+ROUTES: dict[str, type[Request]] = {kind.ROUTE: kind for kind in get_args(Request)}
+"""The proxy's whole allowlist."""

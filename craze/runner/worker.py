@@ -1,0 +1,182 @@
+"""Seeing a turn through: sending its prompt once, then checking and committing what it left."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+
+from craze.client.follow.checks import ROUNDS, complaint
+from craze.client.follow.results import CheckReport
+from craze.client.session import RemoteSession
+from craze.runner import posts, prompts, sessions, steps
+from craze.runner.claims import AUTHOR
+from craze.runner.journaled import Outcome, completed_turn, read_outcome
+from craze.runner.ledger import Ledger
+from craze.runner.record import Assignment, Turn
+from craze.runner.services import Services
+from craze.store.groups import reap_dead_hosts
+from craze.store.journal_reader import find_journal
+from craze.system.ids import short_id
+from craze.system.terminal_text import row_text
+from protocol.control.commands import Prompt
+from protocol.control.workspace import Checked, RunCheck
+
+COMMAND_SECONDS = 3600
+_TIMED_OUT = 124
+_COMMIT = re.compile(r"[0-9a-f]{40,64}")
+_GIT = "git -c core.hooksPath=/dev/null"
+
+
+class Worker:
+    """git runs in the worktree only through the host, and so in the agent's sandbox."""
+
+    def __init__(self, services: Services, ledger: Ledger, grant: Mapping[str, str]) -> None:
+        self._services, self._ledger, self._grant = services, ledger, grant
+        self._journal_seen: tuple[Path, int] | None = None
+
+    async def work(self) -> None:
+        """Take the record's turn one stage further."""
+        try:
+            await self._work()
+        except sessions.NoSession as failure:
+            if self._ledger.now.session:
+                await self._conclude(self._ledger.now, Outcome("failed", error=str(failure)))
+            else:
+                self._ledger.log(str(failure))
+                body = self._public(posts.not_started(str(failure)))
+                await self._ledger.write(steps.never_started(self._ledger.now, body))
+
+    async def gather(self) -> bool:
+        """Owe the forge whatever a turn that somebody else began has changed."""
+        if not self._services.profile.may_push or not await self._has_gone_on():
+            return False
+        async with self._open() as session:
+            assignment = await self._caught_up()
+            commit, _ = await self._commit(session)
+        if commit:
+            assignment = steps.owing(assignment, commit[:12], posts.FURTHER_WORK, commit)
+        await self._ledger.write(assignment)
+        return bool(commit)
+
+    async def _work(self) -> None:
+        turn = self._ledger.now.turn
+        assert turn
+        if not sessions.host_of(self._ledger.now.session):  # One that was stopped stays so.
+            await trio.to_thread.run_sync(reap_dead_hosts)
+            if (outcome := await _outcome(turn)) and outcome.status != "completed":
+                return await self._conclude(await self._caught_up(), outcome)
+        async with self._open() as session:
+            if outcome := await _outcome(turn):
+                return await self._finish(session, turn, outcome)
+            if session.row.attached or not sessions.lacks_grant(
+                session.row.session_id, self._grant
+            ):
+                return await self._send(session, turn)
+        await sessions.stop_session(session.row.session_id)
+
+    async def _send(self, session: RemoteSession, turn: Turn) -> None:
+        ledger, row = self._ledger, session.row
+        await self._take_in_pushes(session)
+        turn = replace(turn, incarnation=row.incarnation, workspace=row.workspace)
+        await ledger.write(replace(ledger.now, session=row.session_id, turn=turn))
+        await session.call(Prompt("queue", prompts.tagged(turn)), incarnation=row.incarnation)
+        await ledger.write(replace(ledger.now, turn=replace(turn, accepted=True)))
+        ledger.log(f"session {short_id(row.session_id)} is working")
+
+    async def _take_in_pushes(self, session: RemoteSession) -> None:
+        """A reviewer may have added to the branch. If that fails, so will the next push."""
+        now = self._ledger.now
+        tip = await self._services.remote.fetch(now.branch) if now.pull else ""
+        is_new = _COMMIT.fullmatch(tip) and tip != now.commit
+        if is_new and not (await _run(session, f"{_GIT} merge --ff-only {tip}")).exit_code:
+            await self._ledger.write(replace(now, commit=tip))
+
+    async def _finish(self, session: RemoteSession, turn: Turn, outcome: Outcome) -> None:
+        profile, assignment, remarks = self._services.profile, await self._caught_up(), []
+        if outcome.status != "completed" or profile.level == "read-only":
+            return await self._conclude(assignment, outcome)
+        if profile.check:
+            ran = await _run(session, profile.check)
+            if ran.exit_code and turn.round < ROUNDS:
+                report = CheckReport(profile.check, False, turn.round, ran.exit_code, ran.output)
+                self._ledger.log("the check failed")
+                return await self._ledger.write(steps.sent_back(assignment, complaint(report)))
+            remarks.append(posts.check_remark(ran, turn.round))
+        commit, trouble = await self._commit(session)
+        if commit and not profile.may_push:
+            commit, trouble = "", f"The work is on the runner's own `{self._ledger.now.branch}`."
+        await self._conclude(assignment, outcome, *remarks, trouble, commit=commit)
+
+    async def _conclude(
+        self, assignment: Assignment, outcome: Outcome, *remarks: str, commit: str = ""
+    ) -> None:
+        body = self._public(posts.result(outcome, *remarks))
+        await self._ledger.write(steps.concluded(assignment, body, commit))
+        self._ledger.log(f"turn {outcome.status}" + (outcome.error and f": {outcome.error}"))
+
+    async def _commit(self, session: RemoteSession) -> tuple[str, str]:
+        """The worktree's commit if it is a new one, or else why there can be none."""
+        assignment = self._ledger.now
+        message = shlex.quote(f"{row_text(assignment.title, 64)} (#{assignment.issue})")
+        ran = await _run(
+            session,
+            f"git config user.email >/dev/null || set -- {shlex.join(AUTHOR)}\n"
+            f"{_GIT} add --all && {{ {_GIT} diff --cached --quiet || "
+            f'{_GIT} "$@" commit --quiet --no-gpg-sign -m {message}; }} && git rev-parse HEAD',
+        )
+        last = ran.output.rpartition("\n")[2]
+        if ran.exit_code or not _COMMIT.fullmatch(last):
+            return "", f"**The work could not be committed**: {row_text(last)}"
+        return "" if last in (assignment.base, assignment.commit) else last, ""
+
+    async def _has_gone_on(self) -> bool:
+        """The journal is read only if it has grown."""
+        if (journal := self._journal()) is None:
+            return False
+        seen = journal, (await trio.Path(journal).stat()).st_size
+        if seen == self._journal_seen:
+            return False
+        if (latest := await _latest_turn(journal)) and latest != self._ledger.now.last_turn:
+            return True
+        self._journal_seen = seen
+        return False
+
+    async def _caught_up(self) -> Assignment:
+        now, journal = self._ledger.now, self._journal()
+        latest = await _latest_turn(journal) if journal else ""
+        return replace(now, last_turn=latest or now.last_turn)
+
+    def _public(self, text: str) -> str:
+        return posts.without((self._services.profile.token, self._ledger.now.bearer), text)
+
+    def _journal(self) -> Path | None:
+        row = sessions.row_of(self._ledger.now.session)
+        return find_journal(row.cwd, row.incarnation) if row else None
+
+    def _open(self) -> AbstractAsyncContextManager[RemoteSession]:
+        return sessions.open_assigned(self._services, self._ledger.now, self._grant)
+
+
+async def _outcome(turn: Turn) -> Outcome | None:
+    """None only if the prompt surely never ran."""
+    if not turn.incarnation:
+        return None
+    if (journal := find_journal(turn.workspace, turn.incarnation)) is None:
+        return Outcome("failed", error="its journal is missing")
+    outcome = await trio.to_thread.run_sync(read_outcome, journal, prompts.tag(turn))
+    return outcome or (Outcome("cancelled") if turn.accepted else None)
+
+
+async def _latest_turn(journal: Path) -> str:
+    turn = await trio.to_thread.run_sync(completed_turn, journal)
+    return turn and f"{journal.stem}/{turn}"
+
+
+async def _run(session: RemoteSession, command: str) -> Checked:
+    with trio.move_on_after(COMMAND_SECONDS):
+        return await session.call(RunCheck(command))
+    return Checked(_TIMED_OUT, f"it was ended after {COMMAND_SECONDS} s")
