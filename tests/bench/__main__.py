@@ -15,6 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
+from tests.bench import peers
 from tests.bench.figures import table
 from tests.support.world import World, link_programs
 
@@ -46,6 +47,8 @@ def temporary_world():
 def main():
     figures, broken = [], []
     names, load = chosen_names(), os.getloadavg()[0]
+    if peers.WANTED:
+        peers.install_peers()
     for name in names:
         print(f"measuring {name}", file=sys.stderr)
         try:

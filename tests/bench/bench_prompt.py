@@ -3,9 +3,7 @@
 import sys
 
 from tests.bench.figures import Figure
-from tests.bench.measuring import paired_medians, timing
-
-FLOOR = "import trio, cattrs, cyclopts"
+from tests.bench.measuring import FLOOR, paired_medians, timing
 
 
 def measure(world):
@@ -17,7 +15,7 @@ def measure(world):
     once, floor = paired_medians(
         prompt("hello", expect="hello"), timing(world, sys.executable, "-c", FLOOR)
     )
-    yield Figure("prompt: one turn", once, "s", baseline=floor, against=FLOOR, ratio_under=3)
+    yield Figure("prompt: one turn", once, "s", baseline=floor, against="imports", ratio_under=3)
     plain, lines = paired_medians(
         prompt("flood 100000", expect="99999"),
         prompt("--json", "flood 100000", expect="99999"),

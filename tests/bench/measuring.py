@@ -7,6 +7,9 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+FLOOR = "import trio, cattrs, cyclopts"
+"""What no command of craze's can be quicker than. Tables call it "imports"."""
+
 
 def seconds(job):
     start = time.perf_counter()

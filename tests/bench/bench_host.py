@@ -1,0 +1,41 @@
+"""One host under load, and many at rest."""
+
+from contextlib import closing
+from functools import partial
+
+import psutil
+
+from tests.agents.fake.client import Client
+from tests.bench.bench_fake_agent import drain_flood
+from tests.bench.figures import Figure
+from tests.bench.hosted import chunk_latency, counted, have_hosts, new_host
+from tests.bench.measuring import paired_medians, pss_mib, seconds, watching_pss
+from tests.bench.peers import shared_agent
+
+HOSTS, CHUNKS = 20, 100_000
+
+
+def measure(world):
+    program = shared_agent(world)
+    entry = new_host(world)  # Alone, since hosts that share pages would flatter its memory.
+    host = psutil.Process(entry.pid)
+    yield Figure("host: chunk latency, p50", chunk_latency(entry), "s", under=0.0015)
+    with closing(Client(world, program)) as agent, watching_pss([host]) as samples:
+        agent.open()
+        flood, direct = paired_medians(
+            partial(counted, entry, "flood", CHUNKS),
+            lambda: seconds(lambda: drain_flood(agent)),
+            runs=5,
+        )
+    name = f"host: flood {CHUNKS}"
+    yield Figure(name, flood, "s", baseline=direct, against="no host", under=2)
+    yield Figure(f"{name}, peak memory", max(samples), "MiB", under=50)
+    name = f"host: alternate {CHUNKS}"
+    with watching_pss([host]) as samples:
+        unmerged = counted(entry, "alternate", CHUNKS)
+    yield Figure(name, unmerged, "s", baseline=flood, against="flood")
+    yield Figure(f"{name}, peak memory", max(samples), "MiB")
+    idle = [each for each in have_hosts(world, HOSTS + 1) if each != host]
+    host.terminate()
+    host.wait()
+    yield Figure(f"host: idle, each of {HOSTS}", pss_mib(idle) / HOSTS, "MiB", under=25)

@@ -1,0 +1,63 @@
+"""craze beside acpx, with the same agent. It measures nothing without `BENCH_PEERS=1`."""
+
+import json
+import statistics
+import subprocess
+
+from tests.bench.figures import Figure
+from tests.bench.hosted import chunk_latency, end_hosts, have_hosts, new_host, tick_delays
+from tests.bench.measuring import paired_medians, pss_mib, timing
+from tests.bench.peers import ACPX_COMMAND, WANTED, shared_agent
+
+SESSIONS = 20
+FLOOD = "flood 100000"
+
+
+def measure(world):
+    if not WANTED:
+        return
+    acpx = (*ACPX_COMMAND, "--agent", shared_agent(world))
+    entry = new_host(world)
+    send = ("craze", "send", entry.craze_session_id, "--wait")
+    assert world.run(*acpx, "sessions", "new").returncode == 0
+
+    def race(name, ours, theirs, aim, *, expect="echo: hi", runs=9):
+        samplers = (
+            timing(world, *ours, expect=expect),
+            timing(world, *acpx, *theirs, expect=expect),
+        )
+        value, baseline = paired_medians(*samplers, runs=runs)
+        against = " ".join(("acpx", *theirs[: -1 if expect else None]))
+        return Figure(name, value, "s", baseline=baseline, against=against, ratio_under=aim)
+
+    yield race("one-shot prompt", ("craze", "prompt", "hi"), ("exec", "hi"), 0.35)
+    yield race("warm send --wait", (*send, "hi"), ("prompt", "hi"), 0.2)
+    ours, theirs = chunk_latency(entry), acpx_latency(world, acpx)
+    yield Figure("chunk latency, p50", ours, "s", baseline=theirs, against="acpx")
+    yield race("cold new --wait", ("craze", "new", "--wait", "hi"), ("exec", "hi"), 0.7)
+
+    hosts = have_hosts(world, SESSIONS)
+    for number in range(1, SESSIONS):
+        assert world.run(*acpx, "sessions", "new", "--name", f"s{number}").returncode == 0
+        assert world.run(*acpx, "prompt", "--session", f"s{number}", "hi").returncode == 0
+    owners = world.processes("__queue-owner")
+    assert len(owners) == len(hosts) == SESSIONS
+    ours, theirs = pss_mib(hosts) / SESSIONS, pss_mib(owners) / SESSIONS
+    yield Figure(f"idle host, each of {SESSIONS}", ours, "MiB", baseline=theirs, against="acpx")
+    listing = ("sessions", "list", "--local")
+    yield race(f"ps, {SESSIONS} sessions", ("craze", "ps"), listing, 0.6, expect="")
+
+    name = f"send --wait, {FLOOD}"
+    yield race(name, (*send, FLOOD), ("prompt", FLOOD), 0.06, expect="99999", runs=1)
+    end_hosts(world)
+
+
+def acpx_latency(world, acpx):
+    command, delays = [*acpx, "--format", "json", "prompt", "tick 200 10"], []
+    options = {"env": world.environment(), "cwd": world.workspace, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as client:
+        for line in client.stdout:
+            if b"agent_message_chunk" in line:
+                delays += tick_delays(json.loads(line)["params"]["update"]["content"]["text"])
+    assert len(delays) == 200
+    return statistics.median(delays)
