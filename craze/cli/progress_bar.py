@@ -7,27 +7,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from craze.cli.report import say
-from craze.system.stdio import STDERR
 
 PATIENCE_SECONDS = 0.5
+_STDERR = 2
 _CELLS = 24
 _ERASE = "\r\x1b[K"
 
 
 @contextmanager
 def progress_bar(label: str, prefix: str) -> Iterator[Callable[[int, int], None]]:
-    """Call it with the bytes done and their total. Off a terminal it is one plain line."""
+    """Call it with bytes done and their total (0 while it waits). Off a terminal it is one line."""
     began, shown = time.monotonic(), False
-    can_draw = os.isatty(STDERR) and os.environ.get("TERM") != "dumb"
+    can_draw = os.isatty(_STDERR) and os.environ.get("TERM") != "dumb"
 
     def update(done: int, total: int) -> None:
         nonlocal shown
-        if time.monotonic() - began < PATIENCE_SECONDS or not done:
+        if time.monotonic() - began < PATIENCE_SECONDS:
             return
+        waiting = f"{label}: waiting for another craze"
         if can_draw:
-            _draw(f"{label} {bar(done, total)}")
+            _draw(f"{label} {bar(done, total)}" if total else waiting)
         elif not shown:
-            say(f"{label} {total / 1e6:,.0f} MB", prefix)
+            say(f"{label} {total / 1e6:,.0f} MB" if total else waiting, prefix)
         shown = True
 
     try:
@@ -45,6 +46,6 @@ def bar(done: int, total: int) -> str:
 
 def _draw(text: str) -> None:
     with suppress(OSError):
-        if os.tcgetpgrp(STDERR) == os.getpgrp():  # A background job leaves the prompt alone.
-            width = (os.get_terminal_size(STDERR).columns or 80) - 1
+        if os.tcgetpgrp(_STDERR) == os.getpgrp():  # A background job leaves the prompt alone.
+            width = (os.get_terminal_size(_STDERR).columns or 80) - 1
             print(_ERASE + text[:width], end="", file=sys.stderr, flush=True)

@@ -1,6 +1,7 @@
 """`craze search`: find where something was said, in any session."""
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
@@ -18,13 +19,12 @@ from craze.fleet.search import query as searching
 from craze.fleet.search.hits import Hit, bracketed
 from craze.fleet.search.passages import KINDS
 from craze.system.ids import short_id
-from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 
 _PREFIX = "craze search"
 
 
-async def search(
+def search(
     *words: Annotated[str, Parameter(name="QUERY", help="The text to find. Case is ignored.")],
     session: Annotated[str | None, Parameter(help="Only this session.", metavar="ID")] = None,
     children: Annotated[bool, Parameter(help="With --session: its descendants too.")] = False,
@@ -66,8 +66,10 @@ async def search(
     if query.since > query.until:
         raise UsageError("--since is later than --until")
     with progress_bar("indexing", _PREFIX) as on_progress:
-        page = await searching.search(query, on_progress)
-    await write_stdout(json_line(page) if json else "\n".join(map(_described, page.results)))
+        page = searching.search_blocking(query, on_progress)
+    text = json_line(page) if json else "\n".join(map(_described, page.results))
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    sys.stdout.flush()
     for problem in page.problems:
         say(problem, _PREFIX)
     if not json and (page.truncated or not page.results):

@@ -10,7 +10,7 @@ from craze.agents.native.transcript.removal import remove_transcripts
 from craze.errors import Failure
 from craze.fleet.deletion import stopped_and_claimed
 from craze.fleet.runs import Run, journal_paths, read_runs
-from craze.fleet.search.index import forget_sessions
+from craze.fleet.search.index import SEARCH, forget_sessions, index_turn
 from craze.fleet.sessions import Session
 from craze.store.bulletins import post_deletion
 from craze.store.ci import forget_ci
@@ -44,8 +44,13 @@ async def purge_sessions(
             purged.add(session.id)
             await on_purged(session, removed)
     finally:  # Once for all, since it rewrites the index. If cut short, the next search does it.
-        if purged:
-            await forget_sessions(purged)
+        if purged and SEARCH.path.exists():
+            await trio.to_thread.run_sync(_unindex, purged)
+
+
+def _unindex(session_ids: set[str]) -> None:
+    with index_turn(trio.from_thread.check_cancelled):
+        forget_sessions(session_ids)
 
 
 async def _purge(session: Session, force: bool) -> list[str]:

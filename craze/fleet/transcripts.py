@@ -9,8 +9,9 @@ import trio
 
 from craze.client.find import running_sessions
 from craze.errors import Failure
+from craze.fleet.event_reader import EventReader
 from craze.fleet.hosts import ask_host
-from craze.fleet.runs import EventReader, Run, journal_paths, read_runs
+from craze.fleet.runs import Run, journal_paths, read_runs
 from craze.fleet.sessions import Session
 from craze.store.registry import HostEntry
 from protocol.control.errors import Refusal
@@ -73,7 +74,7 @@ class TranscriptFeed:
         for run in self._new_runs():
             await _catch_up(self._begin(run))
         for host in hosts:
-            if not (part := self._parts.get(host.incarnation)) or not part.reader:
+            if not (current := self._parts.get(host.incarnation)) or not current.reader:
                 await self._ask(host)
         return [each for run, part in self._parts.items() for each in self._news(run, part)]
 

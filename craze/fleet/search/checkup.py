@@ -26,5 +26,8 @@ def _count_journals() -> int:
 
 
 async def _remove() -> None:
-    async with index_turn():
-        discard_index()
+    def remove() -> None:
+        with index_turn(trio.from_thread.check_cancelled):
+            discard_index()
+
+    await trio.to_thread.run_sync(remove)

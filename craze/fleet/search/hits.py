@@ -4,14 +4,16 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from craze.fleet.locators import parse_locator
 from craze.fleet.search.passages import folded, text_of
 from protocol.codec import member
-from protocol.control.snapshot import Entry
 from protocol.text import ELLIPSIS
 from protocol.times import Time
+
+if TYPE_CHECKING:
+    from protocol.control.snapshot import Entry
 
 SNIPPET_CHARS = 240
 _LEAD_CHARS = 40
@@ -70,7 +72,7 @@ def bracketed(hit: Hit) -> str:
     return text
 
 
-def place_of(hit: Hit, entries: Sequence[Entry], incarnation: str) -> int | None:
+def place_of(hit: Hit, entries: Sequence["Entry"], incarnation: str) -> int | None:
     """Where the hit is among a session's entries. A load numbers them anew, and then text tells."""
     locator = parse_locator(hit.locator)
     if locator and (locator.incarnation, locator.subagent) == (incarnation, ""):

@@ -5,19 +5,17 @@ newest first without sorting them, and a page costs the same however many there 
 """
 
 import sqlite3
-from collections.abc import AsyncIterator, Collection, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 
-import trio
-
-from craze.client.hub_listing import moment
 from craze.fleet.search.passages import Passage, folded
 from craze.store.database import DamagedDatabase, Database
 from craze.store.paths import craze_dir
 from craze.system.directories import make_directories
-from craze.system.locks import try_lock
+from craze.system.locks import lock_within
+from protocol.times import parse_time
 
-_POLL_SECONDS = 0.05
+_WAIT_SECONDS = 0.2
 
 SEARCH = Database(
     "search.db",
@@ -48,12 +46,12 @@ SEARCH = Database(
 )
 
 
-@asynccontextmanager
-async def index_turn() -> AsyncIterator[None]:
-    """Wait until no other process uses the index, however long its build takes."""
+@contextmanager
+def index_turn(while_waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Block until no other process uses the index, however long its build takes."""
     make_directories(craze_dir())
-    while (lock := try_lock(craze_dir() / f"{SEARCH.name}.lock")) is None:  # noqa: ASYNC110
-        await trio.sleep(_POLL_SECONDS)
+    while (lock := lock_within(craze_dir() / f"{SEARCH.name}.lock", _WAIT_SECONDS)) is None:
+        while_waiting()
     with lock:
         yield
 
@@ -66,7 +64,7 @@ def discard_index() -> None:
 def put_passages(db: sqlite3.Connection, run: int, passages: Iterable[Passage]) -> None:
     """One that is there already, as a reply that has grown or a call that has ended, is updated."""
     number = 0
-    timed = [(moment(passage.at), passage) for passage in passages]
+    timed = [(_time_of(passage), passage) for passage in passages]
     for at, passage in sorted(timed, key=lambda each: each[0] or 0):
         key = run, passage.subagent, f"t{passage.tool_id}" if passage.tool_id else passage.entry_id
         query = "SELECT id, text FROM passages WHERE run = ? AND subagent = ? AND name = ?"
@@ -91,14 +89,8 @@ def drop_run(db: sqlite3.Connection, run: int) -> None:
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
 
 
-async def forget_sessions(session_ids: Collection[str]) -> None:
-    """Leave nothing of them in the file. Raises `Failure`."""
-    if SEARCH.path.exists():
-        async with index_turn():
-            await trio.to_thread.run_sync(_forget, session_ids)
-
-
-def _forget(session_ids: Collection[str]) -> None:
+def forget_sessions(session_ids: Collection[str]) -> None:
+    """Leave nothing of them in the file. The caller has the index's turn."""
     try:
         with SEARCH.writing() as db:
             runs = db.execute("SELECT id, session FROM runs").fetchall()
@@ -108,6 +100,13 @@ def _forget(session_ids: Collection[str]) -> None:
                 db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
     except DamagedDatabase:
         discard_index()
+
+
+def _time_of(passage: Passage) -> float | None:
+    try:
+        return parse_time(passage.at)
+    except (ValueError, OverflowError):
+        return None
 
 
 def _update(db: sqlite3.Connection, number: int, old: str, new: str) -> None:

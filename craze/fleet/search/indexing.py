@@ -1,56 +1,48 @@
-"""Bringing the search index up to date with the journals, a batch at a time."""
+"""Finding what the search index lacks of the journals, and having it added. It blocks."""
 
 import os
-import sqlite3
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import trio
-
-from craze.fleet.runs import EventReader, journal_root, read_run
-from craze.fleet.search.index import SEARCH, drop_run, put_passages
-from craze.fleet.search.passages import passages_of
-from craze.store.journal_reader import UnreadableJournal
-from protocol.text import MIB
-from protocol.transcript.model import SessionModel
-from protocol.transcript.retention import KEEP_ALL
+from craze.fleet.runs import journal_root
+from craze.fleet.search.index import SEARCH, drop_run
 
 OnProgress: TypeAlias = Callable[[int, int], object]
 """Hears how many bytes of journals are done, and of how many."""
-BATCH_BYTES = 8 * MIB
 
 
 @dataclass
-class _Job:
+class Job:
     path: str
     """From the journals' folder."""
     status: os.stat_result
     done_to: int = 0
 
 
-async def update_index(on_progress: OnProgress | None = None) -> list[str]:
+def update_index(on_progress: OnProgress) -> list[str]:
     """A line for each journal that cannot be read. The caller has the index's turn.
 
-    Each batch is one transaction, so a build that is cancelled goes on where it stopped.
+    Each batch is one transaction, so a build that is cut short goes on where it stopped.
     """
     problems: list[str] = []
-    jobs = await trio.to_thread.run_sync(_plan)
+    jobs = _plan()
     total = _bytes_left(jobs)
     while jobs:
-        if on_progress:
-            on_progress(total - _bytes_left(jobs), total)
-        await trio.to_thread.run_sync(_index_batch, jobs, problems)
+        from craze.fleet.search.folding import index_batch
+
+        on_progress(total - _bytes_left(jobs), total)
+        problems += index_batch(jobs)
     return problems
 
 
-def _bytes_left(jobs: deque[_Job]) -> int:
+def _bytes_left(jobs: deque[Job]) -> int:
     return sum(max(0, job.status.st_size - job.done_to) for job in jobs)
 
 
-def _plan() -> deque[_Job]:
+def _plan() -> deque[Job]:
     """What is new, oldest first. A session with a journal that is gone or edited starts over."""
     files = _journals()
     with SEARCH.reading() as db:
@@ -62,7 +54,7 @@ def _plan() -> deque[_Job]:
                 if run[2] in spoiled:
                     drop_run(db, run[1])
     read_to = {run[0]: run[5] for run in runs if run[2] not in spoiled}
-    jobs = (_Job(path, status, read_to.get(path, 0)) for path, status in files.items())
+    jobs = (Job(path, status, read_to.get(path, 0)) for path, status in files.items())
     wanted = (job for job in jobs if job.done_to < job.status.st_size)
     return deque(sorted(wanted, key=lambda job: job.path.rpartition("/")[2]))
 
@@ -82,69 +74,3 @@ def _only_grew(status: os.stat_result | None, inode: str, modified: int, read_to
     if status is None or str(status.st_ino) != inode:
         return False
     return status.st_size > read_to or (status.st_size, status.st_mtime_ns) == (read_to, modified)
-
-
-def _index_batch(jobs: deque[_Job], problems: list[str]) -> None:
-    room = BATCH_BYTES
-    with SEARCH.writing() as db:
-        while jobs and room > 0:
-            job, before = jobs[0], jobs[0].done_to
-            try:
-                _index_part(db, job, room)
-            except UnreadableJournal as failure:
-                problems.append(str(failure))
-                job.done_to = job.status.st_size
-            room -= job.done_to - before
-            if job.done_to >= job.status.st_size:
-                jobs.popleft()
-
-
-def _index_part(db: sqlite3.Connection, job: _Job, room: int) -> None:
-    """Fold from the last point of rest, so that a phrase across chunks is whole, and once."""
-    query = "SELECT id, resume_at, with_replay, damaged FROM runs WHERE path = ?"
-    if not (known := db.execute(query, (job.path,)).fetchone() or _add_run(db, job)):
-        job.done_to = job.status.st_size
-        return
-    run, resume_at, with_replay, damaged = known
-    reader = EventReader(journal_root() / job.path, resume_at, with_replay=with_replay)
-    model, goal = SessionModel(retention=KEEP_ALL), min(job.done_to + room, job.status.st_size)
-    for seq, event in reader:
-        model.fold(seq, event)
-        if _is_at_rest(model):
-            resume_at = reader.offset
-        if reader.offset >= (goal if resume_at == reader.offset else job.status.st_size):
-            job.done_to = reader.offset
-            break
-    else:
-        job.done_to = job.status.st_size
-    put_passages(db, run, passages_of(model))
-    # Lines that came meanwhile must count as growth, or the new time would pass for an edit.
-    read_to = min(job.done_to, job.status.st_size)
-    db.execute(
-        "UPDATE runs SET modified = ?, read_to = ?, resume_at = ?, damaged = ? WHERE id = ?",
-        (job.status.st_mtime_ns, read_to, resume_at, damaged or reader.damaged > 0, run),
-    )
-
-
-def _add_run(db: sqlite3.Connection, job: _Job) -> tuple[int, int, bool, bool] | None:
-    """A replay counts only where no earlier run has the conversation that it repeats."""
-    if (run := read_run(journal_root() / job.path)) is None:
-        return None
-    with_replay = not db.execute(
-        """SELECT 1 FROM runs JOIN passages ON run = runs.id
-        WHERE session = ? AND kind != 'context' LIMIT 1""",
-        (run.session_id,),
-    ).fetchone()
-    of_file = job.path, str(job.status.st_ino), with_replay
-    added = db.execute(
-        "INSERT INTO runs VALUES (NULL, ?, ?, 0, 0, 0, ?, ?, ?, ?, ?, ?, 0)",
-        (*of_file, run.session_id, run.incarnation, run.provider, run.workspace, run.started_at),
-    )
-    return added.lastrowid or 0, 0, with_replay, False
-
-
-def _is_at_rest(model: SessionModel) -> bool:
-    """Whether a new fold could begin here, and give the entries that this one would."""
-    if model.main.open_kind or model.asks or model.replaying:
-        return False
-    return not any(child.open_kind for child in model.subs.values())

@@ -3,13 +3,15 @@
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from craze.system.terminal_text import inert
-from protocol.control.snapshot import Entry
-from protocol.control.tools import Output, Tool
 from protocol.times import Time
-from protocol.transcript.model import SessionModel
+
+if TYPE_CHECKING:  # A search that has nothing to index is quicker without these.
+    from protocol.control.snapshot import Entry
+    from protocol.control.tools import Tool
+    from protocol.transcript.model import SessionModel
 
 Kind: TypeAlias = Literal["user", "assistant", "tool", "context"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -34,7 +36,7 @@ class Passage:
     text: str
 
 
-def passages_of(model: SessionModel) -> Iterator[Passage]:
+def passages_of(model: "SessionModel") -> Iterator[Passage]:
     """Reasoning is left out."""
     for subagent, transcript in {"": model.main, **model.subs}.items():
         for entry in transcript.entries:
@@ -43,7 +45,7 @@ def passages_of(model: SessionModel) -> Iterator[Passage]:
                 yield Passage(subagent, entry.id, tool_id, kind, entry.at, text)
 
 
-def text_of(entry: Entry) -> str:
+def text_of(entry: "Entry") -> str:
     if entry.kind == "note" and entry.text.startswith(_BOOKKEEPING):
         return ""
     parts = [entry.text, *(_parts_of(entry.tool) if entry.tool else ())]
@@ -64,11 +66,12 @@ def folded(text: str) -> str:
     return text.replace("İ", "i").replace("ı", "i").casefold()
 
 
-def _parts_of(tool: Tool) -> Iterator[str]:
-    output = tool.output or Output()
+def _parts_of(tool: "Tool") -> Iterator[str]:
     yield from (tool.title or tool.name, tool.raw_input, tool.content_text)
-    yield from (output.stdout_head, output.stdout, output.stderr_head, output.stderr)
-    yield output.content
+    if output := tool.output:
+        for head, tail in (output.stdout_head, output.stdout), (output.stderr_head, output.stderr):
+            yield from (tail,) if tail.startswith(head) else (head, tail)
+        yield output.content
     for diff in tool.diffs:
         yield from (diff.path, diff.old_text, diff.new_text)
     if tool.task:

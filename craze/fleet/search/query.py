@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, ClassVar, Literal
 
-import trio
-
 from craze.errors import UsageError
 from craze.fleet.locators import Locator
 from craze.fleet.runs import Run, journal_root
@@ -70,21 +68,32 @@ class Page:
     """A line for each journal that could not be searched whole."""
 
 
-async def search(query: Query, on_progress: OnProgress | None = None) -> Page:
-    """Index what is new, and answer. Cancelling it keeps what was indexed. Raises `Failure`."""
+def search_blocking(query: Query, on_progress: OnProgress) -> Page:
+    """Index what is new, and answer. While it waits for another's build, progress is 0 of 0."""
     needle, last = _checked_needle(query.text), _last_id(query.cursor)
 
-    async def attempt() -> Page:
-        problems = await update_index(on_progress)
-        page = await trio.to_thread.run_sync(_answer, query, needle, last)
+    def attempt() -> Page:
+        problems, page = update_index(on_progress), _answer(query, needle, last)
         return replace(page, problems=(*problems, *page.problems))
 
-    async with index_turn():
+    with index_turn(lambda: on_progress(0, 0)):
         try:
-            return await attempt()
+            return attempt()
         except DamagedDatabase:
             discard_index()
-            return await attempt()
+            return attempt()
+
+
+async def search(query: Query, on_progress: OnProgress | None = None) -> Page:
+    """The same in a thread. Cancelling it keeps what was indexed. Raises `Failure`."""
+    import trio  # The command does without, and so answers sooner.
+
+    def pulse(done: int, total: int) -> None:
+        trio.from_thread.check_cancelled()
+        if on_progress and total:
+            trio.from_thread.run_sync(on_progress, done, total)
+
+    return await trio.to_thread.run_sync(search_blocking, query, pulse)
 
 
 def _checked_needle(text: str) -> str:
