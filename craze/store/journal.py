@@ -4,6 +4,7 @@ A write goes straight to the operating system, so a host that is killed has jour
 published. Only `sync` waits for the disk. It and `read_events` may run in a thread.
 """
 
+import errno
 import os
 import re
 import time
@@ -112,7 +113,8 @@ class Journal:
                 finally:
                     os.close(descriptor)
         except OSError as error:
-            self._sync_error = error
+            if error.errno not in (errno.EMFILE, errno.ENFILE):  # The next sync makes up for it.
+                self._sync_error = error
 
     def close(self) -> None:
         """Write no more. `sync` and `read_events` still work."""

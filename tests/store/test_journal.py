@@ -11,6 +11,7 @@ from craze.store.journal import Journal
 from craze.store.journal_lines import DiagNote, Header, PromptEndNote, PromptNote, SessionNote
 from craze.store.journal_reader import UnreadableJournal, read_journal, unrun_prompts
 from protocol.json_text import dumps
+from tests.support.descriptors import no_descriptors
 
 HEADER = Header(incarnation="run-1", provider="demo", cwd="/srv/app")
 ANY_SIZE = 2**30
@@ -127,6 +128,14 @@ def test_a_failed_sync_is_reported_by_the_next_write(journal, errors):
     assert errors == []
     journal.write_events([event(2)])
     assert len(errors) == 1
+
+
+def test_a_sync_with_no_descriptor_to_spare_does_not_end_the_journal(journal, errors):
+    journal.write_events([event(1)])
+    with no_descriptors():
+        journal.sync()
+    journal.write_events([event(2)])
+    assert (len(journal.read_events(0, 2, ANY_SIZE)), errors) == (2, [])
 
 
 def test_a_long_note_is_cut_and_says_so(journal):

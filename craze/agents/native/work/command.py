@@ -42,22 +42,26 @@ class Command(Work):
         self._line, self._directory, self._place = line, directory, call.place
 
     async def carry_out(self) -> None:
+        try:
+            await self._run_captured()
+        except OSError as error:
+            raise Failure(f"it could not start: {reason(error)}") from None
+        if self.life.cancelled_caught:
+            raise Failure("it ran out of time and was killed")
+        if self.returncode:
+            raise Failure(describe_exit(self.returncode))
+
+    async def _run_captured(self) -> None:
         reader, writer = os.pipe()
         os.set_blocking(reader, False)
         try:
             async with open_tasks() as tasks:
                 tasks.start_soon(self._pump, reader)
                 await self._run(writer)
-        except OSError as error:
-            raise Failure(f"it could not start: {reason(error)}") from None
         finally:
             self._drain(reader)
             os.close(reader)
             os.close(writer)
-        if self.life.cancelled_caught:
-            raise Failure("it ran out of time and was killed")
-        if self.returncode:
-            raise Failure(describe_exit(self.returncode))
 
     def output(self) -> Output:
         code = self.returncode

@@ -1,3 +1,4 @@
+import errno
 import os
 import re
 import sys
@@ -41,6 +42,14 @@ async def test_a_command_is_killed_at_its_timeout_where_there_are_no_jobs(rig):
         result = await session.tool("bash", command="sleep 600", timeout=1)
     assert result.is_error
     assert "ran out of time" in result.text
+
+
+async def test_a_command_with_no_descriptor_for_its_pipe_says_so(session, monkeypatch):
+    def refuse():
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr(os, "pipe", refuse)
+    assert "could not start: too many open files" in (await session.tool("bash", command=":")).text
 
 
 async def test_characters_that_arrive_a_byte_at_a_time_stay_whole(session):
