@@ -7,14 +7,12 @@ import trio
 
 from craze.client.session import open_session
 from craze.client.transport import socket_dialer
+from craze.fleet.event_reader import EventReader
+from craze.fleet.runs import journal_paths, read_runs
 from craze.store.index_rules import IndexRow
-from craze.store.journal_lines import EventLine
-from craze.store.journal_reader import find_journal, read_journal
 from craze.store.registry import HostEntry
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
-from protocol.codec import from_json
-from protocol.control.events import Event
 from protocol.control.launch import LaunchSpec
 from protocol.control.snapshot import Entry
 from protocol.transcript.model import SessionModel
@@ -48,16 +46,21 @@ async def can_be_copied(workspace: str) -> bool:
 
 async def conversation_of(row: IndexRow, host: HostEntry | None) -> Sequence[Entry]:
     """Empty for a session that has ended and kept no journal. Raises `Failure`."""
-    if host is None:
-        return await trio.to_thread.run_sync(_from_journal, row, abandon_on_cancel=True)
+    entries = await trio.to_thread.run_sync(_from_journals, row, abandon_on_cancel=True)
+    if entries or host is None:
+        return entries
     async with open_session(socket_dialer(host.socket), "cli") as session:
         await session.attach()
         return session.mirror.model.main.entries[:]
 
 
-def _from_journal(row: IndexRow) -> Sequence[Entry]:
-    model, path = SessionModel(), find_journal(row.cwd, row.incarnation)
-    for line in read_journal(path) if path else ():
-        if isinstance(line, EventLine) and line.event:
-            model.fold(line.seq, from_json(Event, line.event))
-    return model.main.entries[:]
+def _from_journals(row: IndexRow) -> list[Entry]:
+    """Of every run, since not every agent tells its history again when it is loaded."""
+    entries: list[Entry] = []
+    for run in read_runs(journal_paths(row.cwd)):
+        if run.session_id == row.craze_id:
+            model = SessionModel()
+            for seq, event in EventReader(run.path, with_replay=not entries):
+                model.fold(seq, event)
+            entries += model.main.entries[:]
+    return entries

@@ -33,10 +33,11 @@ class Collision:
     def other(self, session_id: str) -> str:
         return self.sessions[self.sessions[0] == session_id]
 
-    def described(self, session_id: str) -> str:
+    def described(self, session_id: str, other_name: str = "") -> str:
         """One line, as that session sees it: `a.py with 175bfe79 (would conflict)`."""
         files = listed(self.conflicts or self.files, 3)
-        return f"{files} with {short_id(self.other(session_id))} ({_VERDICTS[self.merge]})"
+        other = other_name or short_id(self.other(session_id))
+        return f"{files} with {other} ({_VERDICTS[self.merge]})"
 
 
 @dataclass(frozen=True, eq=False)

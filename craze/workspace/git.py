@@ -16,6 +16,8 @@ _NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 # Whoever started craze may have been a git hook, whose variables name another repository.
 _KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH", "GIT_SSH", "GIT_LFS")
 _ALWAYS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_LIST_FILTERS = ("config", "-z", "--show-scope", "--name-only", "--get-regexp", r"^filter\.")
+NO_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
 
 
 class GitFailed(Failure):
@@ -26,6 +28,21 @@ class GitFailed(Failure):
 class Git:
     directory: Path
     variables: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    async def wary(cls, directory: Path) -> "Git":
+        """For looking at files where an agent may have made the repository, settings and all.
+
+        The repository's own filters are off, and no missing object is fetched.
+        """
+        _, printed, _ = await cls(directory).attempt(*_LIST_FILTERS)
+        fields = printed.split(b"\0")
+        scoped = zip(fields[::2], fields[1::2], strict=False)
+        keys = {os.fsdecode(key) for scope, key in scoped if scope not in (b"system", b"global")}
+        variables = {**NO_FETCH, "GIT_CONFIG_COUNT": str(len(keys))}
+        for at, key in enumerate(keys):
+            variables |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": ""}
+        return cls(directory, variables)
 
     async def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         """What git printed. Raises `GitFailed`."""

@@ -123,7 +123,7 @@ async def test_work_that_the_agent_begins_by_itself_is_part_of_the_last_turn(aut
 
 async def test_a_full_or_hung_disk_costs_the_checkpoint_and_not_the_turn(autojump_clock):
     for disk, said in (({"fault": "no space"}, "no space"), ({"seconds": 999}, "recording took")):
-        async with slow_host(script := Script(on_prompt=echo), **disk) as rig:
+        async with slow_host(Script(on_prompt=echo), **disk) as rig:
             client = await rig.attach()
             await client.prompt("a")
             await client.prompt("b")

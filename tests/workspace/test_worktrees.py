@@ -52,6 +52,16 @@ async def test_a_worktree_starts_at_its_base_is_set_up_and_has_a_status(root):
     assert await git_status(str(root.parent)) is None
 
 
+async def test_a_status_runs_no_filter_of_the_repositorys_own(root):
+    write(root, {".gitattributes": "* filter=a=b\n", "app/b": "c\n"})
+    git(root, "config", "filter.a=b.clean", f"touch {root}/../ran; cat")
+    git(root, "config", "filter.a=b.required", "true")
+    assert await git_status(str(root)) == GitStatus("main", 2, 0)
+    assert not (root.parent / "ran").exists()
+    git(root, "status")
+    assert (root.parent / "ran").exists()
+
+
 @pytest.mark.parametrize(
     ("options", "line"),
     [
@@ -194,3 +204,16 @@ async def test_a_shared_checkout_collides_and_another_repository_does_not(root, 
         await Turns(folder, name).turn(f"echo {name} >> a")
     [collision] = await CollisionFinder().find(["s1", "s2", "s3"])
     assert collision.described("s2") == "a with s1 (same checkout)"
+    assert collision.described("s1", "Tidy up") == "a with Tidy up (same checkout)"
+
+
+async def test_a_fork_collides_only_once_its_session_has_gone_on_too(root):
+    old = Turns((await create_worktree(str(root), "s1"))[1], "s1")
+    await old.turn("sed -i.log s/1/x/ a")
+    _, copy = await create_worktree(str(old.workspace), "s2", fill=carry_uncommitted)
+    await Turns(copy, "s2").turn("sed -i.log s/5/y/ a")
+    finder = CollisionFinder()
+    assert await finder.find(["s1", "s2"]) == []
+    await old.turn("sed -i.log s/5/z/ a")
+    [collision] = await finder.find(["s1", "s2"])
+    assert (collision.merge, collision.conflicts) == ("conflict", ("a",))

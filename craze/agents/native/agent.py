@@ -135,6 +135,7 @@ class NativeAgent(Agent):
             lambda: models.table.key_variables,
             launch.groups,
             launch.sandbox,
+            launch.craze_session_id,
         )
         stream_for = self._stream_for or models.stream
         return Services(launch, self._config, models, stream_for, place, self._outbox)

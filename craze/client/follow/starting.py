@@ -1,7 +1,8 @@
 """Handing a task to a new session, which is stopped again if it never gets the task."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import trio
 
@@ -10,6 +11,7 @@ from craze.client.follow.patience import GRACE_SECONDS, GaveUp
 from craze.client.follow.results import Result, Subject, bare_result
 from craze.client.follow.seeing_through import see_through
 from craze.client.follow.sending import MayHaveArrived, explained, further_rounds, prompted
+from craze.client.follow.watch import Watch
 from craze.client.place import Located
 from craze.client.session import open_session
 from craze.errors import Failure
@@ -35,7 +37,9 @@ async def _first_round(errand: Errand, new: NewSession, text: str) -> Result:
         async with errand.patience.guard() as guard:
             located = await errand.place.start(new.directory, new.spec, new.title)
             async with prompted(errand, guard, located, text) as watch:
-                return await see_through(errand, watch, owned=True)
+                early = _notes_of_the_start(watch)
+                result = await see_through(errand, watch, owned=True)
+                return replace(result, notes=(*dict.fromkeys((*early, *result.notes)),))
     except (Unfollowed, MayHaveArrived):
         raise
     except GaveUp as gave_up:
@@ -49,8 +53,17 @@ async def _first_round(errand: Errand, new: NewSession, text: str) -> Result:
         raise Failure(f"{explained(errand, error)}; {await _stop_again(errand)}") from None
 
 
+def _notes_of_the_start(watch: Watch) -> list[str]:
+    """Such as that the agent has no such model. They came before the turn, which misses them."""
+    entries = watch.session.mirror.model.main.entries[:]
+    before = takewhile(lambda entry: entry.kind != "user", entries)
+    return [entry.text for entry in before if entry.kind == "note" and not entry.end]
+
+
 async def _stop_again(errand: Errand) -> str:
-    """A host that was not yet located has been ended by its cancelled start."""
+    """A cancelled start ends a host of this machine. Another machine's hub goes on without us."""
+    if errand.located is None and errand.place.flags:
+        return "a session may still start there, and will idle out"
     is_gone = errand.located is None or await _stop(errand, errand.located)
     return f"the session it started was {'stopped' if is_gone else 'told to stop'}"
 

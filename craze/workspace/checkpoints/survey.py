@@ -14,7 +14,7 @@ from actors import open_tasks
 from actors.reply import Reply
 from craze.errors import Failure
 from craze.store.paths import craze_dir
-from craze.workspace.git import Git
+from craze.workspace.git import NO_FETCH, Git
 from craze.workspace.repository import real
 from protocol.text import MIB
 
@@ -42,7 +42,7 @@ class Sorting:
 
 async def list_checkout(root: Path, known: Collection[bytes] = ()) -> Listing:
     """Tracked and untracked files, in nested repositories too. `known` paths are no folders."""
-    git = Git(root)
+    git = Git(root, NO_FETCH)
     listed, ignored = await together(
         partial(git.paths, *_LIST, "--cached"), partial(git.paths, *_LIST, "-i", "--directory")
     )

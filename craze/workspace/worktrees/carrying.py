@@ -12,7 +12,7 @@ from craze.workspace.repository import Repository, real
 
 async def carry_uncommitted(source: Repository, target: Path) -> None:
     """Changed, deleted and untracked files, byte for byte. Ignored ones stay behind."""
-    git = Git(source.root)
+    git = await Git.wary(source.root)
     changed = await git.paths("diff-index", "-z", "--name-only", "--ignore-submodules", "HEAD")
     untracked = await git.paths("ls-files", "-z", "--others", "--exclude-standard")
     names = sorted({os.fsdecode(name).rstrip("/") for name in (*changed, *untracked)})

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.workspace.git import Git
+from craze.workspace.git import NO_FETCH, Git
 from craze.workspace.repository import find_repository
 from craze.workspace.worktrees.record import worktree_of
 
@@ -27,7 +27,8 @@ async def git_status(workspace: str, session_id: str = "") -> GitStatus | None:
         status = await read_status(repository.root)
         if (worktree := worktree_of(session_id)) is None:
             return status
-        ahead = await Git(repository.root).line("rev-list", "--count", f"{worktree.base}..HEAD")
+        git = Git(repository.root, NO_FETCH)
+        ahead = await git.line("rev-list", "--count", f"{worktree.base}..HEAD")
         return GitStatus(status.branch, status.dirty, int(ahead))
     except Failure:
         return None
@@ -35,7 +36,8 @@ async def git_status(workspace: str, session_id: str = "") -> GitStatus | None:
 
 async def read_status(root: Path) -> GitStatus:
     """Raises `GitFailed`. It stays out of submodules, whose settings an agent can write."""
-    lines = await Git(root).paths(
+    git = await Git.wary(root)
+    lines = await git.paths(
         "status",
         "--porcelain=v2",
         "-z",

@@ -91,9 +91,10 @@ class Workplace:
     def environment(self) -> dict[str, str]:
         """For a command: no variable that names a key, and none whose value holds one."""
         hidden = self.key_variables()
+        identity = {"CRAZE_SESSION_ID": self.session_id, "CRAZE_SESSION_PROVIDER": "native"}
         return {
             name: value
-            for name, value in agent_environment().items()
+            for name, value in agent_environment(identity).items()
             if not (name in hidden or name.startswith("OPENAI_") or self.redactor.finds(value))
         }
 

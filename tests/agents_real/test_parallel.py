@@ -1,0 +1,20 @@
+"""Three real agents at once in worktrees of one repository: rewound, checked and confined."""
+
+import tomlkit
+
+from tests.workspace.parallel import work_in_parallel
+
+NAMES = REWOUND, _, CONFINED = "claude", "codex", "opencode"
+
+
+def test_three_agents_at_once(world, lab):
+    agents = {name: {"command": lab.command(name), "env": lab.env(name)} for name in NAMES}
+    # The sandbox gives it the empty network that the lab would make, and no right to make another.
+    confined = agents[CONFINED]
+    confined["command"][-2] = "inside-namespace"
+    confined["state"] = [confined["env"]["REAL_AGENT_HOME"] + "/"]
+    world.config(tomlkit.dumps({"sandbox": {"network": False}, "agents": agents}))
+
+    rewound = work_in_parallel(world, NAMES, "RUN:")
+    assert world.run("craze", "send", rewound["short"], "--wait", "Go on.").returncode == 0
+    assert "the user has rewound these files" in str(lab.model_requests(REWOUND))

@@ -1,0 +1,76 @@
+"""Worktrees, rewinds, checks and the sandbox together, as real commands."""
+
+from pathlib import Path
+
+from craze.workspace.worktrees.record import worktree_of
+from tests.delegation.desk import Desk
+from tests.support.model_server import KEY, Call, ModelServer, Reply
+from tests.support.repository import contents, git, write
+from tests.workspace.parallel import work_in_parallel
+
+
+def test_three_agents_at_once(world, bubblewrap):
+    desk = Desk(world)
+    desk.short = work_in_parallel(world, ["fake"] * 3, "sh")["short"]
+    desk.send("go on")
+    assert all(word in desk.prompts[-1] for word in ("rewound", "shared.txt", "go on"))
+
+
+def test_an_ended_session_is_rewound_and_counts_its_turns_on_when_loaded(desk):
+    world, before = desk.world, contents(desk.world.workspace)
+    desk.new("sh echo changed > a.txt")
+    assert desk.json("wait", desk.short)["files"] == ["a.txt"]
+    world.run("craze", "stop", desk.short)
+    world.wait_for_no_processes("serve")
+    write(world.workspace, {"a.txt": "by hand\n"})
+    refused = world.run("craze", "rewind", desk.short, "--turn", "1")
+    assert (refused.returncode, "a.txt" in refused.stderr) == (1, True)
+    assert world.run("craze", "rewind", desk.short, "--turn", "1", "--force").returncode == 0
+    assert contents(world.workspace) == before
+    result = desk.send("sh rm b.txt")
+    assert (result["turn"], result["checkpoint"], result["files"]) == ("turn-1", 2, ["b.txt"])
+    assert "a.txt" in desk.prompts[-1]
+
+
+def test_checkpoints_can_be_turned_off_and_a_failed_setup_leaves_nothing(desk):
+    world = desk.world
+    desk.configure(settings="checkpoints = false\n[worktree]\nsetup = 'echo no npm; exit 4'")
+    assert "checkpoint" not in desk.new("sh touch made")
+    assert not (world.craze_home / "checkpoints").exists()
+    done = world.run("craze", "new", "--wait", "--worktree", "--", "task")
+    assert (done.returncode, done.stderr, git(world.workspace, "branch")) == (
+        1,
+        "craze new: the worktree's setup command failed with exit status 4: no npm\n",
+        "* main",
+    )
+
+
+def test_natives_tools_work_inside_the_sandbox_and_a_load_keeps_it(desk, bubblewrap):
+    world, outside = desk.world, desk.world.home / "outside"
+    write(world.home, {"outside": "mine", ".ssh/key": "secret", ".craze/private": "secret"})
+    links = "ln -s ~/outside out; ln -s ~/.ssh/key key"
+    calls = [
+        Call("bash", {"command": f"{links}; cat ~/.craze/native/providers.toml; env; craze ps"}),
+        Call("write", {"filePath": "new/file", "content": "made"}),
+        Call("edit", {"filePath": "a.txt", "oldString": "one", "newString": "uno"}),
+        Call("read", {"filePath": "a.txt"}),
+        Call("write", {"filePath": "out", "content": "theirs"}),
+        Call("write", {"filePath": "~/planted", "content": "theirs"}),
+        Call("read", {"filePath": "key"}),
+        Call("grep", {"pattern": "secre[t]", "path": "~"}),
+    ]
+    with ModelServer() as server:
+        world.env |= server.configure(world.craze_home)
+        server.script(*(Reply(calls=[call]) for call in calls), Reply("Done."))
+        server.script(Reply(calls=[Call("bash", {"command": "echo x > out"})]), Reply("Done."))
+        result = desk.new("--provider", "native", "--worktree", "--sandbox", "Work.")
+        world.run("craze", "stop", desk.short)
+        desk.send("Again.")
+    shell, _, _, read, *refusals, key, found, reloaded = server.requests[-1].texts("result")
+    assert "craze's sessions and keys are out of reach" in shell
+    assert f"CRAZE_SESSION_ID={result['session']}" in shell
+    assert ("uno" in read, "outside the sandbox" in key) == (True, True)
+    assert all("ead-only" in text or "denied" in text for text in (*refusals, reloaded))
+    assert not any(word in shell + key + found for word in ("secret", KEY, "api_key"))
+    assert (Path(worktree_of(result["session"]).path) / "new/file").read_text() == "made"
+    assert (outside.read_text(), (world.home / "planted").exists()) == ("mine", False)
