@@ -1,6 +1,7 @@
 """The same scenes with every agent of the lab, in a detached host, with stock permissions."""
 
 import json
+import re
 
 import pytest
 
@@ -155,7 +156,7 @@ def test_an_interjection_reaches_the_model(world, lab, session, name):
 
 
 @pytest.mark.parametrize("name", ["claude"])
-def test_claudes_question_and_plan_become_cards(session, name):
+def test_claudes_question_and_plan_become_cards(lab, session, name):
     options = [{"label": label, "description": label} for label in ("Red", "Blue")]
     asked = {"question": "Which?", "header": "Colour", "multiSelect": False, "options": options}
     result = session.new(f"TOOL: AskUserQuestion {json.dumps({'questions': [asked]})}", "--plan")
@@ -163,3 +164,9 @@ def test_claudes_question_and_plan_become_cards(session, name):
     assert "Red" in result["message"]
     result = session.send('TOOL: ExitPlanMode {"plan": "# Paint it"}')
     assert (result["plan"], session.snapshot.settings.mode) == ("# Paint it", "plan")
+
+    # As a real model does it: the plan goes into the file that Claude Code names.
+    path = re.search(r"/[\w/.-]+/plans/[\w-]+\.md", json.dumps(lab.model_requests(name)))[0]
+    plan = "# Paint it well\n" + "- a coat\n" * 500
+    written = json.dumps({"file_path": path, "content": plan})
+    assert session.send(f"TOOL: Write {written}\nTOOL: ExitPlanMode")["plan"] == plan

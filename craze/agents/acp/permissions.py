@@ -5,11 +5,12 @@ from functools import partial
 
 from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.peer import Incoming
+from craze.agents.acp.tool_calls import text_of_content
 from craze.agents.tool_caps import command_of
 from craze.system.terminal_text import row_text
-from protocol.acp.calls import dig_text
+from protocol.acp.calls import dig_text, readable
 from protocol.acp.requests import Decision, Outcome, RequestPermission
-from protocol.acp.updates import ToolUpdate
+from protocol.acp.updates import ToolContent, ToolUpdate
 from protocol.codec import from_json
 from protocol.control.asks import Answer, Permission, Plan
 from protocol.control.tools import Tool
@@ -22,6 +23,7 @@ _REJECTING = ("reject_once", "reject_always")
 def request_permission(talk: Conversation, message: Incoming) -> None:
     request = from_json(RequestPermission, message.params)
     agent, call = talk.children.get(request.session_id, ""), request.tool_call
+    earlier = talk.tools.get(call.tool_call_id, agent)
     # The row may not exist yet. If it does, the request's `pending` would only set it back.
     tool = talk.tools.apply(replace(call, status=""), agent)
     permission = Permission(
@@ -31,7 +33,7 @@ def request_permission(talk: Conversation, message: Incoming) -> None:
         diffs=tool.diffs,
     )
     if tool.kind == "switch_mode" and tool.tool_name != "EnterPlanMode":
-        text = marked_head(dig_text(call.raw_input, "plan") or tool.content_text, MIB)
+        text = _plan_text(call, earlier)
         plan = Plan(name=row_text(text.lstrip("# \n"), 80), plan=text or tool.title)
         talk.asks.open(message, plan, partial(_plan_reply, permission), agent)
     elif why := talk.modes.refusal_of(tool.kind):
@@ -40,6 +42,13 @@ def request_permission(talk: Conversation, message: Incoming) -> None:
             talk.peer.respond(message.id, _choosing(permission, *_REJECTING))
     else:
         talk.asks.open(message, permission, _reply, agent)
+
+
+def _plan_text(call: ToolUpdate, earlier: Tool | None) -> str:
+    """The request has it whole. A row keeps only the end, and the request may have emptied it."""
+    shown = text_of_content(readable(ToolContent, call.content or ()))
+    kept = earlier.content_text if earlier else ""
+    return marked_head(dig_text(call.raw_input, "plan") or shown or kept, MIB)
 
 
 def _command(call: ToolUpdate, tool: Tool) -> str:

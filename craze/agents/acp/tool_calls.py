@@ -1,6 +1,6 @@
 """Merging an agent's partial updates into the whole state of each tool call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -71,11 +71,15 @@ def merged(tool: Tool, update: ToolUpdate) -> Tool:
     text = ""
     if update.content is not None:
         content = readable(ToolContent, update.content)
-        text = "\n".join(text_of_block(part.content) for part in content if part.type == "content")
+        text = text_of_content(content)
         changes = [part for part in content if part.type == "diff"][: caps.MOST_DIFFS]
         diffs = tuple(caps.capped_diff(d.path, d.old_text, d.new_text) for d in changes)
         tool = replace(tool, content_text=caps.capped_content(text), diffs=diffs)
     return replace(tool, output=_with_terminal(_output(tool, update.raw_output, text), update.meta))
+
+
+def text_of_content(content: Iterable[ToolContent]) -> str:
+    return "\n".join(text_of_block(part.content) for part in content if part.type == "content")
 
 
 def _name_in(update: ToolUpdate) -> str:

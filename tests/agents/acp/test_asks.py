@@ -128,3 +128,19 @@ def test_a_form_that_needs_typing_or_a_browser_has_no_card(request_):
 def test_a_form_is_not_accepted_without_its_required_answers(answer, action):
     schema = form({"a": {"enum": ["x"]}, "b": {"enum": ["x"]}}, ["a"]).requested_schema
     assert form_reply(schema, answer) == FormReply(action)
+
+
+@pytest.mark.parametrize(
+    ("in_row", "in_request"),
+    [("# Short", ""), ("", "# Long\n" + "step\n" * 2000)],
+    ids=["row", "long"],
+)
+async def test_a_plan_that_is_only_a_tools_content_is_shown_whole(world, in_row, in_request):
+    def content(text):
+        return [{"type": "content", "content": {"type": "text", "text": text}}]
+
+    row = {"sessionUpdate": "tool_call", "toolCallId": "t", "content": content(in_row)}
+    request = permission("switch_mode", content=content(in_request))
+    async with started(world, canned(turn=[row, request])) as run:
+        await run.begin()
+        assert (await run.asked()).ask.plan == in_row + in_request
