@@ -76,10 +76,10 @@ _APPROVING_FLAGS = (
 
 
 def boundary_of(spec: LaunchSpec) -> Boundary:
-    """A profile that sets a limit says all that `--no-force` would, and more exactly."""
+    """Of a profile and `--no-force`, the tighter holds."""
     if spec.profile == "read-only":
         return "read-only"
-    if spec.profile == "standard":
+    if spec.profile == "standard" and spec.permission_mode != "prompt":
         return "standard"
     return "asking" if spec.asks_permission else spec.profile or "default"
 

@@ -41,6 +41,7 @@ def modes_set(run):
         (CLAUDE, ASKING, ["default"], "default", "default plan ask"),
         (CLAUDE, ASKING | {"mode": "auto"}, ["default"], "default", "default plan ask"),
         (CLAUDE, STANDARD, ["acceptEdits"], "acceptEdits", "default acceptEdits plan ask"),
+        (CLAUDE, STANDARD | ASKING, ["default"], "default", "default plan ask"),
         (CLAUDE, READ_ONLY, ["default"], "ask", "plan ask"),
         (CODEX, ASKING | {"mode": "plan"}, ["read-only", "plan"], "plan", "read-only plan ask"),
         (CODEX, {"profile": "full"}, ["agent-full-access"], "agent-full-access", None),
