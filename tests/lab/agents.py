@@ -36,10 +36,14 @@ class Agent:
 
 
 def opencode_setup(url: str, asking: bool) -> Setup:
+    model = {
+        "limit": {"context": 200000, "output": 8000},
+        "modalities": {"input": ["text", "image"], "output": ["text"]},
+    }
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{url}/v1", "apiKey": KEY},
-        "models": {m: {"limit": {"context": 200000, "output": 8000}} for m in (MODEL, "lab-other")},
+        "models": dict.fromkeys((MODEL, "lab-other"), model),
     }
     config = {
         "provider": {"lab": provider},
@@ -106,7 +110,7 @@ stream_max_retries = 0
 
 
 def pi_setup(url: str, asking: bool) -> Setup:
-    models = [{"id": MODEL, "reasoning": True}, {"id": "lab-other"}]
+    models = [{"id": MODEL, "reasoning": True, "input": ["text", "image"]}, {"id": "lab-other"}]
     provider = {
         "baseUrl": f"{url}/v1",
         "api": "openai-completions",

@@ -21,9 +21,12 @@ def raise_loopback() -> None:
     """Do `ip link set lo up`, after checking that there is no other way out."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise LabError("refusing to start: this network namespace has more than loopback")
-    siocsifflags, iff_up = 0x8914, 1
+    siocgifflags, siocsifflags, iff_up = 0x8913, 0x8914, 1
+    request = struct.pack("16sH22x", b"lo", iff_up)
     with socket.socket() as handle:
-        fcntl.ioctl(handle, siocsifflags, struct.pack("16sH22x", b"lo", iff_up))
+        _, flags = struct.unpack("16sH22x", fcntl.ioctl(handle, siocgifflags, request))
+        if not flags & iff_up:  # A sandbox raises it, and then takes away the right to.
+            fcntl.ioctl(handle, siocsifflags, request)
 
 
 def serve_beside(server: ModelServer, scratch: Path | None) -> None:
