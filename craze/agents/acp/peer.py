@@ -18,6 +18,7 @@ from protocol.acp.chunk_runs import joined_chunks
 from protocol.codec import DecodeError
 from protocol.control.errors import Refusal
 from protocol.jsonrpc import ErrorObject, ErrorResponse, Notification, Request, RequestId, Response
+from protocol.salvage import parse_or_salvage
 from protocol.text import KIB, MIB, marked_head
 
 T = TypeVar("T")
@@ -111,7 +112,7 @@ class Peer:
 
     def _take(self, line: bytes) -> None:
         try:
-            message = jsonrpc.parse(line)
+            message = parse_or_salvage(line)
         except DecodeError:
             return self._noise(line)
         if isinstance(message, Notification | Request):
