@@ -20,6 +20,7 @@ from craze.cli.waiting_flags import (
 )
 from craze.errors import UsageError
 from craze.system.terminal_text import clean_title
+from protocol.control.launch import LaunchSpec
 
 _ONLY_WITH_WAIT = (
     "--timeout",
@@ -35,6 +36,10 @@ _NOT_SETTINGS = ("a prompt", "--wait", *_ONLY_WITH_WAIT[:6])
 
 _Flags: TypeAlias = StartFlags | WorktreeFlags | PromptFlags | ResultFlags | CheckFlags
 Title = Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")]
+Events = Annotated[
+    tuple[str, ...],
+    Parameter(help="Forward these events to the parent session: ci.", metavar="CLASS"),
+]
 Directory = Annotated[
     str | None,
     Parameter(name=["--dir", "-C"], help="Where the agent works (default: here).", metavar="DIR"),
@@ -52,15 +57,17 @@ async def new(
     source: PromptFlags = NO_PROMPT_FLAGS,
     result: ResultFlags = NO_RESULT_FLAGS,
     checking: CheckFlags = NO_CHECK_FLAGS,
+    follow_events: Events = (),
     machine: MachineFlag = None,
 ) -> int | None:
     given = _given(source, start, tree, result, checking, wait=wait, dir=directory, title=title)
+    given += ["--follow-events"] if follow_events else []
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
         from craze.cli.new_through_hub import reopen
 
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
-    spec, cleaned = tree.onto(start.spec()), checked_title(title)
+    spec, cleaned = _following(tree.onto(start.spec()), follow_events), checked_title(title)
     if wait:
         from craze.cli.new_waiting import start_and_wait
 
@@ -84,6 +91,17 @@ def _given(*groups: _Flags, **single: object) -> list[str]:
         for name, value in (values | single).items()
         if value is not None and value is not False and name != "json"
     ]
+
+
+def _following(spec: LaunchSpec, classes: tuple[str, ...]) -> LaunchSpec:
+    if not classes:
+        return spec
+    from craze.store.ci import checked_events
+
+    spec = replace(spec, follow_events=checked_events(classes))
+    if not spec.parent:
+        raise UsageError("--follow-events needs a parent: run it inside a session")
+    return spec
 
 
 def _check_load(wanted: str, given: Sequence[str]) -> None:

@@ -32,6 +32,7 @@ KEEPS = "a reopened session keeps its own"
         ("new --wait --check ' ' x", 2, "--check needs a command"),
         ("new --wait --check 'a\nb' x", 2, "--check needs a command: one line"),
         ("new --wait --check true --check-rounds 0 x", 2, "--check-rounds must be from 1"),
+        ("new --follow-events ci x", 2, "--follow-events needs a parent"),
         ("new --base main x", 2, "--base needs --worktree"),
         ("new --load abcd --worktree", 2, f"--load does not take --worktree: {KEEPS}"),
         ("send abcd --check true x", 2, "--check needs --wait"),

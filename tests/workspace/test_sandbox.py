@@ -107,6 +107,7 @@ async def test_each_prediction_is_what_happens(home, project, runtime_dir, tmp_p
 @pytest.mark.parametrize("in_worktree", [False, True])
 async def test_an_agent_can_commit_and_cannot_change_what_git_runs(project, in_worktree):
     workspace = (await create_worktree(str(project), "s1"))[1] if in_worktree else project
+    git(project, "config", "extensions.worktreeConfig", "true")
     sandbox, settings = open_sandbox(build_policy(workspace, CONFIG)), project / ".git/config"
     before = settings.read_text()
     commit = "echo two > a; git -c user.name=a -c user.email=a@b commit -qam mine"
@@ -117,10 +118,14 @@ async def test_an_agent_can_commit_and_cannot_change_what_git_runs(project, in_w
         'mv "$1/config" "$1/old"',
         'mkdir -p "$1/hooks" && touch "$1/hooks/pre-commit"',
         'mv "$1/hooks" "$1/old"',
+        'echo /elsewhere > "$1/commondir"',
+        'echo "[user]" > "$(git rev-parse --git-dir)/config.worktree"',
         "mv .git old",
     ):
         assert sh(sandbox, script, project / ".git", cwd=workspace).returncode, script
     assert (settings.read_text(), [*project.glob(".git/hooks/*")]) == (before, [])
+    assert git(project, "rev-parse", "--show-toplevel") == str(project)
+    assert git(project, "status", "--short") == ""
 
 
 @pytest.mark.parametrize("network", [True, False])

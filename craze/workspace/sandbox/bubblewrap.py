@@ -1,8 +1,10 @@
 """A policy as bubblewrap's mounts, for Linux."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from craze.system.files import replace_file
 from craze.workspace.sandbox.policy import Policy, Rule
 
 PROGRAM = "bwrap"
@@ -15,6 +17,7 @@ def arguments(policy: Policy, scratch: Path) -> list[str]:
 
     There is no `--new-session`: craze's children have no terminal, and must stay in their group.
     """
+    _make_stubs(policy)
     network = () if policy.network else ("--unshare-net",)
     words = ["--unshare-pid", "--unshare-ipc", *network, "--cap-drop", "ALL"]
     for rule in policy.rules:
@@ -23,6 +26,14 @@ def arguments(policy: Policy, scratch: Path) -> list[str]:
         if _is_emptied(rule, policy):
             words += ["--remount-ro", str(rule.path)]
     return [*words, "--setenv", "TMPDIR", "/tmp", "--"]
+
+
+def _make_stubs(policy: Policy) -> None:
+    """Only what exists can be mounted read-only. Where we cannot make it, nor can the agent."""
+    for rule in policy.rules:
+        if rule.stub is not None and not rule.path.exists():
+            with suppress(OSError):  # By rename, because git fails on an empty `commondir`.
+                replace_file(rule.path, rule.stub, mode=0o644)
 
 
 def _mount(rule: Rule, policy: Policy, scratch: Path) -> Iterator[str]:
@@ -48,4 +59,4 @@ def _is_emptied(rule: Rule, policy: Policy) -> bool:
     could_be_made = (
         rule.path.parent.is_dir() and policy.rule_for(rule.path.parent).access == "write"
     )
-    return rule.access == "read" and could_be_made
+    return rule.access == "read" and rule.stub is None and could_be_made

@@ -24,6 +24,8 @@ class Rule:
     """Real: it leads through no link."""
     access: Access
     why: str
+    stub: bytes | None = None
+    """For a file that must not be made: content that means the same as its absence."""
 
     def described(self) -> str:
         return f"{self.path} {_STATES[self.access]} ({self.why})"
