@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint format test-agents test-forge test-llama bench soak fuzz schemas clean
+.PHONY: run test lint format test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -50,6 +50,9 @@ soak: $(VENV)/installed-test
 FUZZ_SECONDS ?= 60
 fuzz: $(VENV)/installed-test $(VENV)/installed-fuzz
 	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS) $(ARGS)
+
+screenshot: $(VENV)/installed-test
+	$(BIN)/python -m tests.screenshot
 
 schemas: $(VENV)/installed
 	$(BIN)/python -m tests.schemas
