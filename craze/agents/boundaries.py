@@ -32,12 +32,13 @@ class Guard:
     """For an agent whose approvals are set at launch, not by mode."""
 
 
-_OPENCODE_ASKS = {"OPENCODE_PERMISSION": '{"bash":"ask","edit":"ask"}'}
+# It names each tool of an MCP server `server_tool`.
+_OPENCODE_ASKS = {"OPENCODE_PERMISSION": '{"bash":"ask","*_*":"ask","edit":"ask"}'}
 _OPENCODE = Guard(
     environment={
         "read-only": _OPENCODE_ASKS,
         "asking": _OPENCODE_ASKS,
-        "standard": {"OPENCODE_PERMISSION": '{"bash":"ask"}'},
+        "standard": {"OPENCODE_PERMISSION": '{"bash":"ask","*_*":"ask"}'},
     }
 )
 GUARDS: Mapping[str, Guard] = {

@@ -152,7 +152,9 @@ async def test_the_force_flag_is_given_only_without_a_boundary(world, spec, forc
         assert ("--force" in world.processes()[0].cmdline()) == forced
 
 
-@pytest.mark.parametrize(("spec", "rules"), [({}, None), (ASKING, '{"bash":"ask","edit":"ask"}')])
+@pytest.mark.parametrize(
+    ("spec", "rules"), [({}, None), (ASKING, '{"bash":"ask","*_*":"ask","edit":"ask"}')]
+)
 async def test_opencode_is_made_to_ask_through_its_environment(world, spec, rules):
     async with started(world, canned("OpenCode"), **spec):
         assert world.processes()[0].environ().get("OPENCODE_PERMISSION") == rules
