@@ -1,7 +1,13 @@
-"""A transcript as plain lines. What was printed is never taken back, so it suits a pipe."""
+"""What `craze logs` prints. No line is ever taken back, so it suits a pipe."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from craze.cli.json_output import json_line
+from craze.fleet.locators import Locator
 from craze.fleet.transcripts import Change, is_settled
 from craze.system.terminal_text import inert, row_text
+from protocol.codec import to_json
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Output, Tool
 
@@ -9,13 +15,41 @@ _LABELS = {"assistant": "agent", "thought": "think"}
 _MARGIN = len("agent  ")
 
 
-def lines_of(change: Change, *, is_last: bool) -> list[str]:
-    """The lines that a change adds. Unless `is_last`, one that is still being written waits."""
+class Printer:
+    def __init__(self, session_id: str, subagent: str, *, json: bool) -> None:
+        self._session_id, self._subagent, self._json = session_id, subagent, json
+        self._streaming: Change | None = None
+
+    def lines(self, changes: Sequence[Change], *, is_last: bool) -> list[str]:
+        """A reply that was broken off is printed as far as it came, once no more can come."""
+        held, pending = self._streaming, list(changes)
+        if held and (pending or is_last) and _place(held) not in map(_place, pending):
+            pending.insert(0, replace(held, before=held.entry))
+        lines = []
+        for change in pending:
+            can_grow = change.entry.streaming and change is pending[-1] and not is_last
+            lines += self._of(change, can_grow)
+            self._streaming = change if can_grow else None
+        return lines
+
+    def _of(self, change: Change, can_grow: bool) -> list[str]:
+        if not self._json:
+            return _plain(change, can_grow)
+        locator = Locator(self._session_id, *_place(change), self._subagent)
+        return [] if can_grow else [json_line({**to_json(change.entry), "locator": str(locator)})]
+
+
+def _place(change: Change) -> tuple[str, str]:
+    return change.incarnation, change.entry.id
+
+
+def _plain(change: Change, can_grow: bool) -> list[str]:
+    """The lines that a change adds. One that is still being written waits."""
     entry, before = change.entry, change.before
     if entry.tool:
         return _tool_lines(entry, entry.tool) if before is None or is_settled(entry) else []
     shown = len(_text_lines(before, whole=False)) if before else 0
-    return _text_lines(entry, whole=is_last or is_settled(entry))[shown:]
+    return _text_lines(entry, whole=not can_grow)[shown:]
 
 
 def _text_lines(entry: Entry, *, whole: bool) -> list[str]:

@@ -6,7 +6,7 @@ was cut short.
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import trio
 
@@ -71,7 +71,8 @@ async def restore_session(session: Session) -> bool:
     """False if it was not deleted. It is not started."""
     if not session.is_deleted:
         return False
-    with await _claimed(session, stop=False):
+    # It runs only if a deletion was cut short, and then its host has the claim.
+    with nullcontext() if session.host else await _claimed(session, stop=False):
         if rows := [row for row in deleted_rows() if row.id == session.id]:
             put_back(rows)
         mark_restored(session.id)

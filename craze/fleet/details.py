@@ -90,9 +90,12 @@ async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details
 
 
 async def with_work(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
-    """Its branch and pull request, and the files that it and a running session both changed."""
+    """Its branch and pull request, and the files that it and another both changed."""
     running = {session.id for session in fleet.sessions.values() if session.host}
-    collisions = await CollisionFinder().find(running)
+    # An ended session's work is still apart from the others' only if it has a worktree.
+    ended = (fleet.sessions[details.id] for details in listed)
+    apart = {each.id for each in ended if each.rows and each.rows[0].worktree}
+    collisions = await CollisionFinder().find(running | apart)
 
     async def add(details: Details) -> Details:
         return replace(

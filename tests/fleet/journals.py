@@ -48,9 +48,9 @@ class WrittenRun:
         began, ended = Turn("t", "started", prompt), Turn("t", "ended")
         return self.add(TurnEvent(began), *said, DoneEvent("end_turn"), TurnEvent(ended))
 
-    def saved(self, title=""):
+    def saved(self, title="", **more):
         ids = {"session_id": f"own-{self.session_id}", "craze_id": self.session_id}
-        record_session(provider=self.provider, cwd=self.cwd, title=title, **ids)
+        record_session(provider=self.provider, cwd=self.cwd, title=title, **ids, **more)
         return self
 
     def close(self):

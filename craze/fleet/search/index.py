@@ -93,11 +93,11 @@ def forget_sessions(session_ids: Collection[str]) -> None:
     """Leave nothing of them in the file. The caller has the index's turn."""
     try:
         with SEARCH.writing() as db:
-            runs = db.execute("SELECT id, session FROM runs").fetchall()
-            for run in (dropped := [run for run, session in runs if session in session_ids]):
-                drop_run(db, run)
-            if dropped:  # Until its segments are merged, the index only marks a text as deleted.
-                db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+            for run, session in db.execute("SELECT id, session FROM runs").fetchall():
+                if session in session_ids:
+                    drop_run(db, run)
+            # Until its segments are merged, the index only marks a text as deleted.
+            db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
     except DamagedDatabase:
         discard_index()
 

@@ -1,0 +1,62 @@
+"""Tokens and cost over a session's runs, and being honest about what is unknown."""
+
+import pytest
+
+from craze.cli.detail_cells import cost_text
+from craze.fleet.journal_probe import RunSpend
+from craze.fleet.spending import cost_of, tokens_of
+from protocol.control.events import MetaEvent
+from protocol.control.settings import Delta, Spend, Usage
+from tests.fleet.journals import WrittenRun
+
+CENT = 10**10
+
+
+def spent(tokens=0, cents=None):
+    return Spend(input=tokens, cost_pico_usd=(cents or 0) * CENT, unpriced=cents is None)
+
+
+def reported(spend):
+    return MetaEvent(Delta(usage=Usage(0, 0, Spend(), spend)))
+
+
+@pytest.mark.parametrize(
+    ("runs", "tokens", "cost"),
+    [
+        ([], None, "unknown"),
+        ([(None, spent())], None, "unknown"),
+        ([(None, spent(5))], 5, "unknown"),
+        ([(None, spent(5, 0))], 5, "$0.00"),
+        ([(None, spent(0, 3))], None, "$0.0300"),
+        ([(None, spent(5, 10)), (None, spent(7, 20))], 12, "$0.30"),
+        ([(None, spent(5, 10)), (None, spent(7))], 12, "$0.10+"),
+        ([(None, spent(5, 10)), (spent(), spent())], 5, "$0.10"),
+        ([(None, spent(5, 10)), (spent(5, 10), spent(7, 20))], 7, "$0.20"),
+        ([(None, spent(5, 10)), (spent(0, 10), spent(7, 20))], 12, "$0.20"),
+        ([(None, spent(5)), (spent(5), spent(7))], 7, "unknown"),
+    ],
+)
+def test_runs_add_up_unless_the_agent_kept_count(runs, tokens, cost):
+    spends = [RunSpend(opening, last, "") for opening, last in runs]
+    counted = tokens_of(spends)
+    assert (counted and counted.total, cost_text(cost_of(spends))) == (tokens, cost)
+
+
+def test_the_table_says_what_its_total_covers(craze):
+    first = Spend(1000, 200, 50, 30_000, 4, cost_pico_usd=25 * CENT)
+    WrittenRun("kept").turn("a", reported(spent(1, 1)), reported(first)).saved("Kept count")
+    WrittenRun("kept").add(reported(first))
+    WrittenRun("free").turn("a", reported(spent(6)))
+    WrittenRun("free").turn('"usage":{"contextTokens"', reported(spent(7))).saved("No price")
+    WrittenRun("mute").turn("a").saved("Says nothing")
+    rows = [line.split() for line in craze("ps", "--saved", "--tokens").splitlines()]
+    assert [row[3:9] for row in rows[:-1]] == [
+        ["INPUT", "OUTPUT", "CACHE-R", "CACHE-W", "TOTAL", "COST"],
+        ["-", "-", "-", "-", "unknown", "unknown"],
+        ["13", "0", "0", "0", "13", "unknown"],
+        ["1,000", "200", "30,000", "4", "31,204", "$0.25"],
+    ]
+    assert " ".join(rows[-1]) == "TOTAL 1,013 200 30,000 4 31,217 $0.25+ 2/3 known 1/3 priced"
+    mute, _, kept = craze.json("ps", "--saved", "--tokens")["sessions"]
+    assert (mute["tokens"], mute["cost"], mute["labels"]) == (None, None, [])
+    assert (kept["tokens"]["cache_read"], kept["cost"]) == (30_000, {"usd": 0.25, "partial": False})
