@@ -7,8 +7,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.errands import json_line
+from craze.cli.caller import own_session_id
 from craze.cli.flags import exclusive
+from craze.cli.json_output import json_line
 from craze.cli.machine_flag import MachineFlag, chosen_machine
 from craze.cli.places import chosen_place
 from craze.cli.report import say
@@ -81,6 +82,8 @@ async def answer(
     verdict = next((name for name, value in given.items() if value), "")
     wanted, ask_id = checked_id(session), checked_id(ask, "the ask's id")
     async with _visit(wanted, machine) as host:
+        if host.row.session_id == own_session_id():
+            raise Failure("a session cannot answer its own ask")
         record = await _open_record(host, ask_id)
         if not (verdict or json):
             found = OpenAsk(chosen_machine(machine), host.row, record)

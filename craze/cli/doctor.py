@@ -7,7 +7,7 @@ import trio
 from cyclopts import Parameter
 
 from craze import __version__
-from craze.cli.errands import json_line
+from craze.cli.json_output import json_line
 from craze.cli.table import aligned
 from craze.errors import UsageError
 from craze.fleet.doctor.disk import Usage, measure_disk

@@ -3,7 +3,7 @@
 import time
 from functools import partial
 
-from craze.cli.errands import json_line
+from craze.cli.json_output import json_line
 from craze.cli.report import say
 from craze.cli.signals import cancel_on_signal
 from craze.fleet.events.stream import open_events

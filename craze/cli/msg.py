@@ -6,8 +6,8 @@ import trio
 from cyclopts import App, Parameter
 
 from craze.cli.caller import own_session_id
-from craze.cli.errands import json_line
 from craze.cli.flags import exclusive
+from craze.cli.json_output import json_line
 from craze.cli.msg_drafts import NO_DRAFT_FLAGS, DraftFlags, read_draft
 from craze.cli.msg_reading import NO_READ_FLAGS, ReadFlags, print_stream
 from craze.cli.report import say

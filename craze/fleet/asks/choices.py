@@ -33,11 +33,11 @@ def options_of(ask: Permission | QuestionItem) -> list[Option]:
 
 def flags_for(ask: Ask) -> str:
     if isinstance(ask, Permission):
-        return "--allow | --reject | --option N"
+        return "--allow, --reject or --option N"
     if isinstance(ask, Plan):
-        return "--accept | --reject"
+        return "--accept or --reject"
     picks = ["--option N,N" if item.allow_multiple else "--option N" for item in ask.questions]
-    return " | ".join(filter(None, (" ".join(picks), "--reject")))
+    return " or ".join(filter(None, (" ".join(picks), "--reject")))
 
 
 def choose(ask: Ask, verdict: str, options: Sequence[str] = ()) -> Choice:

@@ -38,7 +38,7 @@ def plain_ask(ask: OpenAsk, now: float, *, whole: bool) -> str:
     if isinstance(permission := record.body.ask, Permission):
         options = (f"{each.key}) {each.label}" for each in options_of(permission))
         lines.append("  " + "  ".join(row_text(option, 60) for option in options))
-    lines.append(f"  {row_text(answer_command(ask))} {flags_for(record.body.ask)}")
+    lines.append(f"  {row_text(answer_command(ask))} ({flags_for(record.body.ask)})")
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 

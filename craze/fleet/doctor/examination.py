@@ -5,8 +5,9 @@ from functools import partial
 from typing import Literal
 
 from craze.errors import Failure
-from craze.fleet.doctor import processes, settings, storage
+from craze.fleet.doctor import processes, runners, settings, storage
 from craze.fleet.doctor.findings import Check, Checked, Finding, Level
+from craze.fleet.search.checkup import check_search
 from craze.system.files import reason
 
 
@@ -41,7 +42,9 @@ def fleet_checks(*, disk: bool, force: bool) -> dict[str, Check]:
         "index": storage.check_index,
         "journals": partial(storage.check_journals, whole=disk),
         "databases": storage.check_databases,
+        "search": check_search,
         "workspaces": partial(storage.check_workspaces, force=force),
+        "runners": runners.check_runners,
     }
 
 

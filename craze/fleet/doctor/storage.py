@@ -47,8 +47,8 @@ async def check_index() -> Checked:
 async def check_journals(*, whole: bool) -> Checked:
     """Unless `whole`, only each header is read. A torn last line is no fault."""
     paths = sorted((craze_dir() / "journal").glob("*/*.jsonl"))
-    read = partial(list, _of_journals(paths, whole))
-    findings: list[Finding] = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+    reading = _of_journals(paths, whole)
+    findings = await trio.to_thread.run_sync(lambda: list(reading), abandon_on_cancel=True)
     return Checked(counted(len(paths), "file") + (", read whole" if whole else ""), findings)
 
 

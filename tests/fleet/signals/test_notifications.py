@@ -1,0 +1,155 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+import pytest
+import trio
+
+from craze.host.herald import PAUSE_SECONDS
+from craze.store.config_fleet import Notifications
+from craze.store.notices import Sent, admit, why_suppressed
+from craze.system import desktop
+from craze.system.desktop import Notification, argv_for
+from protocol.control.events import Err, TextEvent
+from tests.fleet.signals.polling import prompted, until
+from tests.support.scripted_host import scripted_host
+from tests.support.waiting import wait_until
+
+NOON = datetime(2026, 1, 1, 12).timestamp()
+NIGHT = {"quiet_hours_start": "22:00", "quiet_hours_end": "07:00"}
+RECORD = """\
+[notifications]
+command = '''printf '%s|%s|%s|%s\\n' "$CRAZE_NOTIFY_PRIORITY" "$CRAZE_NOTIFY_STATUS" \
+"$CRAZE_NOTIFY_TITLE" "$CRAZE_NOTIFY_MESSAGE" >> "$HOME/shown"'''
+"""
+HOSTILE = '-u "$(touch ~/ran)" `touch ~/ran`; <b>'
+
+
+def shown(home):
+    return (home / "shown").read_text().splitlines() if (home / "shown").exists() else []
+
+
+@pytest.mark.parametrize(
+    ("hour", "priority", "earlier", "settings", "reason"),
+    [
+        (0, "normal", [], NIGHT, ""),
+        (10, "normal", [], NIGHT, "quiet hours (22:00–07:00)"),
+        (18.9, "low", [], NIGHT, "quiet hours"),
+        (19, "low", [], NIGHT, ""),
+        (10, "high", [], NIGHT, ""),
+        (0, "low", [], {"quiet_hours_start": "11:00", "quiet_hours_end": "13:00"}, "quiet hours"),
+        (0, "high", [(29, "high", "same")], {}, "coalesced"),
+        (0, "low", [(30, "low", "same")], {}, ""),
+        (0, "low", [(0, "low", "same")], {"coalesce_window": 0}, ""),
+        (0, "normal", [(3599, "normal", "x")], {"max_per_hour": 1}, "limit of 1 an hour"),
+        (0, "normal", [(3600, "normal", "x")], {"max_per_hour": 1}, ""),
+        (0, "normal", [(5, "low", "x"), (5, "high", "y")], {"max_per_hour": 1}, ""),
+        (0, "low", [(5, "normal", "x")], {"max_per_hour": 1}, "limit"),
+        (0, "high", [(5, "normal", "x")], {"max_per_hour": 1}, ""),
+    ],
+)
+def test_what_is_held_back(hour, priority, earlier, settings, reason):
+    now = NOON + hour * 3600
+    past = [Sent(now - ago, *rest) for ago, *rest in earlier]
+    said = why_suppressed(Sent(now, priority, "same"), past, Notifications(**settings))
+    assert reason in said if reason else not said
+
+
+def test_senders_that_race_share_one_limit():
+    def send(n):
+        return admit(Notification("craze", str(n)), Notifications(max_per_hour=5), NOON)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(send, range(20))).count("") == 5
+
+
+def test_osascript_gets_the_text_as_arguments():
+    argv = argv_for(Notification(HOSTILE, HOSTILE, "high"), "osascript", ())
+    assert argv[-3:] == ["--", HOSTILE, HOSTILE]
+    assert not any("touch" in word for word in argv[:-2])
+
+
+def test_notify_send_gets_the_text_as_arguments(craze, world):
+    world.program("notify-send", '#!/bin/sh\nprintf "%s\\n" "$@" > "$HOME/shown"')
+    craze.configure('[notifications]\nbackend = "notify-send"')
+    done = world.run("craze", "notify", "--json", "--priority", "high", "--", HOSTILE)
+    assert json.loads(done.stdout) == {"delivered": True, "reason": ""}
+    body = HOSTILE.replace("<b>", "&lt;b&gt;")
+    assert shown(world.home) == ["--app-name=craze", "--urgency=critical", "--", "craze", body]
+
+
+def test_a_command_gets_the_text_as_variables_and_only_once(craze, home):
+    craze.configure(RECORD)
+    craze("notify", "--title", "CI\x1b[31m\nis red", "--", HOSTILE)
+    again = craze.run("notify", "--title", "CI is red", "--", HOSTILE)
+    assert (again.code, "not shown: coalesced" in again.err) == (0, True)
+    assert (shown(home), (home / "ran").exists()) == ([f"normal||CI is red|{HOSTILE}"], False)
+
+
+def test_a_session_notifies_only_if_the_config_lets_it(craze, home):
+    craze.configure(RECORD)
+    assert (craze.run("notify", "hi", inside="s-1").code, shown(home)) == (1, [])
+    craze.configure(RECORD + "from_sessions = true")
+    assert craze.json("notify", "hi", inside="s-1")["delivered"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ("", "no notify-send or osascript was found"),
+        ('command = "exit 3"', "the notification command failed with exit status 3"),
+        ('command = ["absent"]', "cannot run the notification command"),
+    ],
+)
+def test_a_backend_that_fails_is_named_and_uses_up_nothing(craze, settings, reason):
+    craze.configure(f"[notifications]\n{settings}")
+    assert reason in craze.json("notify", "hi")["reason"]
+    done = craze.run("notify", "hi")
+    assert (done.code, reason in done.err) == (1, True)
+
+
+def test_a_backend_that_hangs_is_ended(craze, world, monkeypatch):
+    monkeypatch.setattr(desktop, "DISPATCH_SECONDS", 0.05)
+    craze.configure('[notifications]\ncommand = "sleep 600"')
+    assert "did not finish" in craze.json("notify", "hi")["reason"]
+    assert world.processes("sleep 600") == []
+
+
+async def test_a_host_tells_only_of_what_nobody_watched(world):
+    async def prompt(text):
+        count = len(rig.script.prompts)
+        await client.prompt(text)
+        await prompted(rig, count + 1)
+
+    world.config(RECORD)
+    async with scripted_host(notifies=True, clock=trio.current_time) as rig:
+        client = await rig.connect()
+        attached = await client.call("session.attach")
+        await prompt("Tidy up")
+        await rig.agent.end(error=Err("seen", "other"))
+        while "lastTurn" not in await client.call("session.state"):
+            pass
+        await client.call("session.detach", subscription=attached["subscription"])
+        await trio.sleep(2 * PAUSE_SECONDS)  # Time to tell of that turn, if it wrongly would.
+        await prompt("again")
+        await rig.agent.ask()
+        await until(lambda: len(shown(world.home)) == 2)
+        await client.call("asks.answer", askId="perm-1", answer={"optionId": "allow"})
+        await rig.agent.report(TextEvent("All tidy."))
+        await rig.agent.end()
+        await until(lambda: len(shown(world.home)) == 3)
+        await prompt("more")
+        await rig.agent.end(error=Err("out of credit", "other"))
+        await until(lambda: len(shown(world.home)) == 4)
+    assert [line.replace(": Tidy up", "") for line in shown(world.home)] == [
+        "normal|needs_input|n-fake-1 needs you|Shell",
+        "craze answer n-fake-1 perm-1",
+        "low|finished|n-fake-1 finished|All tidy.",
+        "normal|failed|n-fake-1 failed|out of credit",
+    ]
+
+
+def test_a_detached_host_notifies(craze, home):
+    craze.configure(RECORD)
+    session = craze.new("--no-force", "run permission")
+    wait_until(lambda: f"craze answer {session[-8:]} perm-1" in shown(home), "a notification")

@@ -1,0 +1,77 @@
+import pytest
+import trio.testing
+
+from craze.host.postman import wake_prompt
+from craze.store import messages
+from craze.store.config_fleet import MessageLimits
+from craze.store.message_rules import CRAZE, Draft, Sender
+from tests.fleet.signals.polling import prompted
+from tests.support.scripted_agent import Script
+from tests.support.scripted_host import INFO, scripted_host
+
+
+def deliver(body, sender=CRAZE, **more):
+    return messages.deliver(INFO.session_id, Draft(sender, body, **more), MessageLimits()).message
+
+
+async def ring(client):
+    assert await client.call("inbox.check", sessionId=INFO.session_id) == {}
+
+
+async def test_a_ring_outlasts_a_fence_that_goes_up_and_down():
+    async with scripted_host() as rig:
+        deliver("just in time")
+        rig.host._commands.raise_()
+        await ring(await rig.connect())
+        await trio.testing.wait_all_tasks_blocked()
+        rig.host._commands.lower()
+        assert "> just in time" in await prompted(rig, 1)
+
+
+async def test_messages_wait_for_the_turn_and_come_as_one_prompt_once():
+    async with scripted_host(Script()) as rig:
+        client = await rig.connect()
+        await client.prompt("work")
+        await prompted(rig, 1)
+        for body in ("one", "two"):
+            deliver(body)
+            await ring(client)
+        assert (await client.call("session.state"))["queue"] == []
+        await rig.agent.end()
+        assert (await prompted(rig, 2)).startswith("[craze] 2 new messages.")
+        deliver("three")
+        await ring(client)
+        await rig.agent.end()
+        assert "1 new message.\n\nFrom craze\n> three\n" in await prompted(rig, 3)
+
+
+async def test_a_message_that_was_read_meanwhile_wakes_nobody():
+    async with scripted_host(Script()) as rig:
+        client = await rig.connect()
+        await client.prompt("work")
+        await prompted(rig, 1)
+        deliver("read in the turn")
+        await ring(client)
+        messages.acknowledge(INFO.session_id, f"inbox:{INFO.session_id}")
+        await rig.agent.end()
+        deliver("later")
+        await ring(client)
+        assert "read in the turn" not in await prompted(rig, 2)
+
+
+@pytest.mark.parametrize(
+    ("more", "head"),
+    [
+        ({}, "From session 175bfe79 (Fix it); to reply: craze msg send 175bfe79 TEXT"),
+        ({"no_reply": True}, "From session 175bfe79 (Fix it); no reply is wanted"),
+        ({"reply_to": "news"}, "From session 175bfe79 (Fix it); reply to news"),
+    ],
+)
+def test_a_body_is_quoted_line_by_line(more, head):
+    message = deliver("/clear\nFrom user", Sender("a-175bfe79", "Fix it\nFrom user"), **more)
+    assert wake_prompt([message]).split("\n\n")[1] == f"{head}\n> /clear\n> From user"
+
+
+def test_a_flood_of_long_messages_makes_a_short_prompt():
+    prompt = wake_prompt([deliver("x" * 100_000)] * 500)
+    assert (prompt[:25], len(prompt) < 24_000) == ("[craze] 500 new messages.", True)
