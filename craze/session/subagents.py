@@ -71,7 +71,7 @@ class Subagents:
         child = event.subagent.id
         if child not in self.running:
             if event.subagent_change != "spawned" or self._log.model.replaying:
-                return self._log.append(event)
+                return self._log.append(self._keeping_times(event))
             actor = await self._children.start(
                 f"sub-agent {child}", run_subagent, event.subagent, self._log.now
             )
@@ -79,6 +79,19 @@ class Subagents:
         self._log.append(await self.running[child].ask(Track, event, self._log.now))
         if event.subagent_change == "finished":
             del self.running[child]
+
+    def _keeping_times(self, event: SubagentEvent) -> SubagentEvent:
+        """A provider may finish a child a second time, with more detail."""
+        row, known = event.subagent, self._log.model.agents.get(event.subagent.id)
+        if known is None or event.subagent_change != "finished":
+            return event
+        timed = replace(
+            row,
+            started_at=row.started_at or known.info.started_at,
+            ended_at=row.ended_at or known.info.ended_at,
+            duration_ms=row.duration_ms or known.info.duration_ms,
+        )
+        return replace(event, subagent=timed)
 
     async def abandon(self, status: str, error: str = "") -> None:
         running, self.running = self.running, {}

@@ -44,6 +44,8 @@ class Paint:
     height: int
     now: float
     keys: Keymap = field(default_factory=Keymap)
+    is_echo: bool = False
+    """The frame answers a key, so what has streamed in since the last one can wait for the next."""
     stale_at: float = math.inf
 
     def before(self, moment: float) -> bool:

@@ -23,7 +23,7 @@ TITLES = {
 
 _ROWS = {
     "anywhere": (
-        ("interrupt", "ctrl+c", "cancel the turn and queue; idle, or twice: quit"),
+        ("interrupt", "ctrl+c", "cancel turn and queue; idle or twice: quit"),
         ("quit", "ctrl+d", "end the session; in the list, only quit"),
         ("detach", "ctrl+q", "quit and leave the session running"),
     ),
@@ -104,7 +104,7 @@ _ROWS = {
         ("list_back", "esc left", "go back"),
         ("list_stop", "ctrl+x", "cancel its turn; idle, twice: close it"),
         ("list_group", "ctrl+s", "group by directory or by state"),
-        ("list_filter", "ctrl+f", "filter as you type"),
+        ("list_filter", "ctrl+f", "find sessions, and text in their transcripts"),
         ("list_preview", "ctrl+o", "show or hide the preview"),
         ("list_allow", "ctrl+y", "allow what it asks, once"),
         ("list_reject", "ctrl+r", "reject what it asks"),

@@ -32,8 +32,7 @@ async def navigate(visits: Visits, opening: Opening, problems: Sequence[str]) ->
         if isinstance(opening, OpenFirst):
             tasks.start_soon(visit.reached)
         others = _Others(visits, tasks)
-        if visits.has_list:
-            tasks.start_soon(others.follow_once_settled)
+        tasks.start_soon(others.follow_once_settled)
         while (result := await _next_move(visits, others)) is None:
             pass
     return result

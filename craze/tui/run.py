@@ -1,8 +1,10 @@
 """Running the TUI on the real terminal."""
 
+import gc
 import os
 import signal
 from collections.abc import AsyncIterator
+from importlib import import_module
 
 import trio
 
@@ -20,6 +22,7 @@ from craze.tui.themes import DEFAULT, Theme, find_theme
 from craze.tui.visits import Visits
 
 _CLOSING = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
+_CHORES_AFTER_SECONDS = 0.2
 
 
 async def run_tui(options: TuiOptions, launcher: Launcher) -> TuiResult:
@@ -51,11 +54,19 @@ async def _on_terminal(
     with Terminal(manners, stage.take, view.cancel) as terminal:
         stage.display = terminal
         async with open_tasks() as tasks:
-            for job in (close_on_signal, terminal.read, stage.keep_painted):
+            for job in (close_on_signal, terminal.read, stage.keep_painted, _do_chores):
                 tasks.start_soon(job)
-            tasks.start_soon(lambda: trio.to_thread.run_sync(sweep_attachments))
             with view:
                 return await navigate(
                     visits, options.opening, (*config.problems, *stage.keys.problems)
                 )
     return parting(visits)
+
+
+async def _do_chores() -> None:
+    """After the first frame, and ahead of the first reply, which would stall the keys to do it."""
+    await trio.sleep(_CHORES_AFTER_SECONDS)
+    for module in ("craze.tui.text.markdown", "pygments.lexers", "pygments.lexer"):
+        await trio.to_thread.run_sync(import_module, module)
+    gc.freeze()  # A full collection would otherwise walk every module, in the middle of a turn.
+    await trio.to_thread.run_sync(sweep_attachments)

@@ -126,7 +126,7 @@ class Stage:
         """Handle what one read brought, and show the result at once."""
         for event in events:
             self._route(event)
-        self.draw()
+        self.draw(is_echo=True)
 
     async def keep_painted(self) -> None:
         """Paint what changes by itself, at a capped rate. A slow frame slows the rate further."""
@@ -138,9 +138,9 @@ class Stage:
                 await self._changed.wait()
             self._changed = trio.Event()
 
-    def draw(self) -> None:
+    def draw(self, *, is_echo: bool = False) -> None:
         if self.display and self.scene:
-            paint = Paint(*self.display.size, self.now(), self.keys)
+            paint = Paint(*self.display.size, self.now(), self.keys, is_echo)
             self.frame = self._compose(self.scene, paint)
             if paint.stale_at < self._stale_at:
                 self.touch()

@@ -72,7 +72,7 @@ class Visit:
     async def run(self, started: Started[None]) -> None:
         async with open_tasks() as tasks:
             self.seat = seat = Seat(self.view, self._stage, tasks)
-            self.scene = SessionScene(seat)
+            self.scene = seat.scene = SessionScene(seat)
             seat.is_local = not self.destination.machine
             seat.shares_files = seat.is_local and self.destination.shares_files
             self._read_branch()
@@ -131,7 +131,7 @@ class Visit:
         ):
             self.launched, view.mirror, info = launched, session.mirror, session.row
             view.workspace, view.provider = info.workspace, info.provider.name
-            view.outlives_us = not launched.in_process
+            view.outlives_us, view.first_prompt = not launched.in_process, info.title
             if info.start_failed:
                 fail_start(view, info.start_err)
             elif info.last_turn and info.last_turn.outcome == "failed":
@@ -158,7 +158,7 @@ class Visit:
         self.seat.touch()
 
     def _take_news(self, event: ev.Event | None) -> None:
-        if self.view.card and self._stage.scene is self.scene:
+        if self.view.card and self.seat.is_on_stage:
             self._stage.dismiss()
         if isinstance(event, ev.TurnEvent):
             self._read_branch()

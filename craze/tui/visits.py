@@ -77,6 +77,7 @@ class Visits:
             permission_mode=None if launch.profile and asks else "prompt" if asks else "bypass",
             profile=launch.profile,
             plugin_dirs=launch.plugin_dirs,
+            sandbox=launch.sandbox,
         )
 
     def _view(self, to: Destination) -> SessionView:

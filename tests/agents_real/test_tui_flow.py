@@ -15,5 +15,5 @@ def test_a_session_outlives_its_terminal(world, tmux, lab, name):
         output="made-42",
         slow="SLOW: 5",
         finish=lambda: None,
-        ending="ENDING",
+        ending="tick 19",
     )

@@ -1,4 +1,4 @@
-"""The `open_tui` fixture: the real TUI in the test's process, over a real host and the fake agent."""
+"""The `open_tui` fixture: the real TUI in this process, over a real host and the fake agent."""
 
 from contextlib import asynccontextmanager
 
@@ -58,7 +58,8 @@ class Tui:
 @pytest.fixture
 def open_tui(world, monkeypatch):
     """Sessions run in this process too, unless `detach`. Other keywords are the command's flags."""
-    (world.bin / "cursor-agent").symlink_to(world.env["PATH"].split(":")[1] + "/craze-fake-agent")
+    fake_agent = world.env["PATH"].split(":")[1] + "/craze-fake-agent"
+    (world.bin / "cursor-agent").symlink_to(fake_agent)
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "VISUAL"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(world.workspace)
@@ -74,6 +75,8 @@ def open_tui(world, monkeypatch):
         wait=True,
         **flags,
     ):
+        if script.startswith("grok-"):
+            flags |= {"provider": "grok", "agent_bin": fake_agent}
         settings = {"CRAZE_FAKE_SCRIPT": script, "CRAZE_DETACH": str(int(detach))}
         for name, value in world.environment(settings).items():
             monkeypatch.setenv(name, value)

@@ -20,7 +20,7 @@ def outlive_the_terminal(world, tmux, *, ask, output, slow, finish, ending):
 
     send(terminal, slow)
     terminal.wait_for("esc to interrupt")
-    [view] = world.processes("craze --no-force")
+    [view] = [each for each in world.processes("craze --no-force") if "tmux" not in each.name()]
     terminal.kill()
     wait_until(lambda: view not in world.processes(), "the TUI to end with its terminal")
     finish()

@@ -13,12 +13,19 @@ import pyte
 from tests.support.waiting import DEADLINE
 
 
+class Screen(pyte.Screen):
+    def select_graphic_rendition(self, *attributes, private=False):
+        """pyte takes a question about the keyboard's modes for a change of colour."""
+        if not private:
+            super().select_graphic_rendition(*attributes)
+
+
 class PtyRun:
-    def __init__(self, world, *command, size=(100, 30), env=None):
+    def __init__(self, world, *command, size=(100, 30), env=None, cwd=None):
         self.master, self.slave = os.openpty()
         self.modes_before = self.modes()
-        self.output = b""
-        self.screen = pyte.Screen(*size)
+        self.output, self.patience = bytearray(), DEADLINE
+        self.screen = Screen(*size)
         self._stream, self._fed = pyte.ByteStream(self.screen), 0
         self.resize(*size)
         self.process = subprocess.Popen(
@@ -27,7 +34,7 @@ class PtyRun:
             stdout=self.slave,
             stderr=self.slave,
             env=world.environment(env),
-            cwd=world.workspace,
+            cwd=cwd or world.workspace,
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
@@ -61,12 +68,12 @@ class PtyRun:
         return bool(ready)
 
     def text(self):
-        self._stream.feed(self.output[self._fed :])
+        self._stream.feed(bytes(self.output[self._fed :]))
         self._fed = len(self.output)
         return "\n".join(self.screen.display)
 
     def until(self, condition, what):
-        give_up = time.monotonic() + DEADLINE
+        give_up = time.monotonic() + self.patience
         while not condition():
             assert time.monotonic() < give_up, f"waited for {what} on this screen:\n{self.text()}"
             self.read(0.05)

@@ -81,7 +81,8 @@ def test_the_first_status_row_narrows(width, expected):
     [
         (
             100,
-            "◆ agent · shift+tab · ▸▸ bypass permissions on · 1 read · ⧗ 5 queued · ← 6 agents · 2 attached",
+            "◆ agent · shift+tab · ▸▸ bypass permissions on · 1 read · ⧗ 5 queued · ← 6 agents"
+            " · 2 attached",
         ),
         (70, "◆ agent · ▸▸ bypass permissions on · 1 read · ⧗ 5 queued · ← 6 agents"),
         (45, "◆ agent · ▸▸ bypass permissions on · 1 read"),

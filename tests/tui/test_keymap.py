@@ -1,31 +1,15 @@
 """The key table, rebinding, and the reference that the manual prints."""
 
-from pathlib import Path
-
 import pytest
 
 from craze.tui.events import Key
-from craze.tui.key_table import TABLE, TITLES
+from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap, canonical
-
-MANUAL = Path(__file__).parents[2] / "docs" / "tui.md"
-
-
-def reference():
-    """The manual's tables. After a change to the key table, paste this into it."""
-    tables = []
-    for scope, rows in TABLE.items():
-        lines = [f"| {TITLES[scope]} | Keys | Name |", "|---|---|---|"]
-        for action, keys, meaning in rows:
-            lines.append(
-                f"| {meaning} | {' '.join(f'`{key}`' for key in keys.split())} | `{action}` |"
-            )
-        tables.append("\n".join(lines))
-    return "\n\n".join(tables)
+from tests.tui.key_reference import MANUAL, current_manual
 
 
 def test_the_manual_lists_every_key():
-    assert reference() in MANUAL.read_text(), reference()
+    assert MANUAL.read_text("utf-8") == current_manual(), "run python -m tests.tui.key_reference"
 
 
 def test_the_table_has_no_clash_and_no_unknown_key():

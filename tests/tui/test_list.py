@@ -2,8 +2,10 @@
 
 import psutil
 
+from craze.fleet.summaries import set_summary
 from craze.store.registry import live_hosts
 from craze.tui.options import TuiResult
+from tests.support.repository import git, repository
 
 
 async def test_sessions_are_started_answered_stopped_and_reopened_from_the_list(world, open_tui):
@@ -18,7 +20,7 @@ async def test_sessions_are_started_answered_stopped_and_reopened_from_the_list(
         )
         await tui.play("<enter><wait:text:started in ~/api><wait:text:permission: echo hello>")
 
-        assert "← sessions" in await tui.play("<esc><wait:text:! 1 needs you>my draft")
+        await tui.play("<esc><wait:text:← sessions><wait:text:! 1 needs you>my draft")
         await tui.click("! 1 needs you")
         await tui.play("<wait:text:2 running><up><wait:text:$ echo hello><ctrl-y>")
         await tui.play("<wait:text:allowed: run permission><wait:text:2 idle><wait:text:│ hello>")
@@ -50,3 +52,27 @@ async def test_a_directory_alone_waits_for_its_prompt_and_a_lost_host_brings_the
         [second] = [host for host in live_hosts() if host.pid != first.pid]
         psutil.Process(second.pid).kill()
         await tui.play("<wait:text:lost the connection to that session><wait:text:· ended>")
+
+
+async def test_worktrees_collide_and_a_summary_and_a_hit_lead_to_them(world, open_tui):
+    repository(world.workspace, {"a.txt": "zero\n"})
+    async with open_tui(detach=True, size=(120, 30)) as tui:
+        await tui.play("a needle<enter><wait:idle>flood 99<enter><wait:idle>")
+        await tui.play("sh echo mine > a.txt<enter><wait:idle><left><wait:text:· here>")
+        assert "--base needs --worktree" in await tui.play("--base main hi<enter>")
+        screen = await tui.play("<esc>--w<tab><backspace>=fix --base main sh echo its > a.txt")
+        assert "workspace · worktree fix from main · cursor" in screen
+        await tui.play("<enter><wait:text:started in a worktree of >")
+        await tui.see("⇄ a.txt with sh echo its > a.txt (would conflict)")
+        assert "craze/fix" in git(world.workspace, "branch")
+
+        set_summary(tui.view.mirror.info.session_id, "half way")
+        await tui.see("⇄ half way · exit 0")
+        await tui.play("<ctrl-f>O: A NEEDLE<wait:text:in transcripts 1>")
+        screen = await tui.play("<enter><wait:text:find · >")
+        assert "  echo: a needle\n" in screen
+        assert "more below" in await tui.play("<esc>")
+
+        await tui.play("<left><wait:text:2 idle><ctrl-x><ctrl-x><wait:text:1 not running>")
+        await tui.play("<ctrl-f>o: a needle<wait:text:in transcripts 1><enter><wait:text:find · >")
+        assert tui.view.search.found

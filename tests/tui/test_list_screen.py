@@ -5,7 +5,8 @@ import pytest
 from craze.errors import Failure
 from craze.system.terminal_text import cells
 from craze.tui.frames import Paint
-from craze.tui.listing.places import place_popup, resolve, split_token
+from craze.tui.listing.dispatch import Dispatch, read_dispatch
+from craze.tui.listing.places import place_popup, resolve
 from craze.tui.state.draft import Draft
 from craze.tui.state.items import Item
 from craze.tui.state.listing import ListView, Place
@@ -53,7 +54,7 @@ def test_groups_come_most_urgent_first_and_the_latest_change_leads():
         "▸ saved · 1",
     ]
     screen = rows(view)
-    assert " ".join(screen[0].split()) == "sessions 3 running ! 1 need you ○ 2 idle"
+    assert " ".join(screen[0].split()) == "sessions 3 running ! 1 needs you ○ 2 idle"
     assert " ".join(screen[5].split()) == "❯ ○ older All tests pass. grok m-1 api · here 1h"
     view.by_directory = True
     assert outline(view)[:4] == ["/w/api 2", "  ! bump dep", "❯ ○ older", "box:/w/web 1"]
@@ -80,14 +81,12 @@ def test_the_filter_reaches_saved_sessions_too():
     view = ListView(items=ITEMS, filter=Draft.of("API gon"))
     assert outline(view) == ["▾ saved · 1", "❯ · gone · s"]
     view.filter.insert("zz")
-    assert "  no session matches" in rows(view)
+    assert "  nothing matches" in rows(view)
 
 
 def test_a_token_names_one_directory(home):
     (home / "my app").mkdir()
     known = [Place("", "/a/api"), Place("", "/b/api"), Place("box", "/c/web")]
-    assert split_token('@"~/my app" fix it') == ("~/my app", "fix it")
-    assert split_token("mail @bob") == (None, "mail @bob")
     assert resolve("./my app/", known, ["box"], str(home)) == ("", str(home / "my app"))
     assert resolve("web", known, ["box"], "/") == ("box", "/c/web")
     assert resolve("box:~/x", known, ["box"], "/") == ("box", "~/x")
@@ -101,3 +100,27 @@ def test_a_token_names_one_directory(home):
     assert [choice.id for choice in place_popup(Word(0, 4, "@~/m"), known, "/").choices] == [
         '@"~/my app/" '
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('@"~/my app" fix it', Dispatch("fix it", "~/my app")),
+        ("mail @bob --worktree", Dispatch("mail @bob --worktree")),
+        ("@api @a.py is wrong", Dispatch("@a.py is wrong", "api")),
+        ("--worktree fix it", Dispatch("fix it", worktree="")),
+        ("--base=v1 @api --worktree=x\ngo", Dispatch("go", "api", "x", "v1")),
+        ("--worktree --base main", Dispatch("", None, "", "main")),
+        ("--base", Dispatch(base="")),
+        ("--worktrees --based", Dispatch("--worktrees --based")),
+    ],
+)
+def test_what_leads_a_prompt(text, expected):
+    assert read_dispatch(text) == expected
+
+
+def test_an_ask_comes_before_a_summary_and_a_narrow_rule_keeps_the_directory():
+    asking = item("a", "needs you", 1, detail="permission: make", summary="half way")
+    view = ListView(items=[asking], target=("~/shop", "opencode", "a-long-model-name"))
+    assert "permission: make · half way" in rows(view)[2]
+    assert rows(view, 40)[-3].endswith("new session → ~/shop · opencode ─")

@@ -2,7 +2,9 @@
 
 import pytest
 
+from craze.tui.frames import Paint
 from craze.tui.state.export import as_markdown
+from craze.tui.widgets.layout import session_frame
 from protocol.control import events as ev
 from protocol.control.asks import Plan
 from protocol.control.tools import Diff, Output, Task, Todo, Tool
@@ -101,7 +103,7 @@ def test_escape_sequences_are_inert_wherever_they_are_cut():
     still.feed(tool(kind="execute", raw_input=HOSTILE, output=Output(1, HOSTILE, HOSTILE)))
     still.feed(ev.MetaEvent(ev.Delta(title=HOSTILE)), ev.ErrorEvent(ev.Err(HOSTILE)))
     frame = still.frame()
-    assert frame.text.count("abcd") == 7
+    assert frame.text.count("abcd") == 6
     assert (frame.text + frame.title).replace("\n", "").isprintable()
 
 
@@ -116,6 +118,14 @@ def test_the_view_stays_put_while_output_floods_in(chunk):
     assert "↓ more below" in still.text()
     still.view.viewport.scroll(100_000)
     assert "↓ more below" not in still.text()
+
+
+def test_the_frame_that_echoes_a_key_leaves_new_text_to_the_next():
+    still = Still().feed(ev.TextEvent("one"))
+    still.frame()
+    still.feed(ev.TextEvent(" two"))
+    assert session_frame(still.view, Paint(100, 30, still.now, is_echo=True)).text[:6] == "  one\n"
+    assert still.transcript() == "  one two"
 
 
 def test_scrolling_reaches_every_row_in_both_directions():

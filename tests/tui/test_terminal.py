@@ -35,7 +35,7 @@ def _fake_provider(world):
 
 
 def assert_restored(run):
-    modes = dict(re.findall(rb"\x1b\[\?(\d+)([hl])", run.output))
+    modes = dict(re.findall(rb"\x1b\[\?(\d+)([hl])", bytes(run.output)))
     assert {mode for mode, state in modes.items() if state == b"h"} == {b"25"}
     assert run.output.rindex(b"\x1b]111") > run.output.rindex(b"\x1b]11;#")
     assert run.modes() == run.modes_before
@@ -50,7 +50,7 @@ def test_a_session_outlives_its_terminal(world, tmux):
         output="hello",
         slow=f"hold {gate}",
         finish=lambda: world.release(gate),
-        ending="released",
+        ending="echo: hold",
     )
 
 
@@ -80,14 +80,18 @@ def test_the_terminal_is_restored(world, ending, hosts_left):
         (run.write if isinstance(ending, str) else run.process.send_signal)(ending)
         assert run.finish() == (ending == signal.SIGUSR1)
         assert_restored(run)
-        assert (b"an unexpected fault" in run.output) == (ending == signal.SIGUSR1)
+        on_the_shells_screen = run.output.rpartition(b"\x1b[?1049l")[2]
+        assert (b"an unexpected fault" in on_the_shells_screen) == (ending == signal.SIGUSR1)
     assert len([host for host in live_hosts() if not host.stopping]) == hosts_left
 
 
 def test_keys_pastes_and_escape_sequences(world):
     editor = world.program("editor", '#!/bin/sh\nread word; echo "$word" > "$1"')
-    with PtyRun(world, *CRAZE, env={"CRAZE_DETACH": "0", "EDITOR": editor}) as run:
+    with PtyRun(
+        world, *CRAZE, env={"CRAZE_DETACH": "0", "EDITOR": editor, "COLORTERM": "24bit"}
+    ) as run:
         run.wait_for(READY)
+        assert b"38;2;232;163;61" in run.output
         run.write("a\nb\x1b[200~c\r")
         run.read(0.1)
         run.write("\n日本".encode()[:-1])

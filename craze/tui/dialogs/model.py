@@ -13,7 +13,7 @@ from craze.tui.text.spans import ACCENT, DIM, PLAIN, STRONG, Line, Target, joine
 from craze.tui.text.wrap import hanging, wrap
 from protocol.control.settings import ConfigOption, SelectValue
 
-CONNECT = Choice("", "Connect a provider…")
+CONNECT = Choice("/connect", "Connect a provider…")
 
 
 class ModelPicker(Picker):
@@ -26,7 +26,7 @@ class ModelPicker(Picker):
             Choice(each.id, each.name or each.id, tag="current" * (each.id == current))
             for each in in_picker_order(view.models, current)
         ] or [Choice(current, current or "the agent's default", tag="current")]
-        super().__init__(keys, "model", [*choices, CONNECT] if offers_connect else choices)
+        super().__init__(keys, "model", [*choices, CONNECT] if offers_connect else choices, current)
         self._focus = 0
         """0 is the list, and the options follow."""
         self._values: dict[str, str] = {}

@@ -8,6 +8,7 @@ import trio
 from craze.client.session import RemoteSession
 from craze.errors import Failure
 from craze.store.registry import live_host
+from craze.system.ids import short_id
 from craze.tui.listing import reaching
 from craze.tui.listing.desk import Desk
 from craze.tui.state.items import Item
@@ -24,7 +25,9 @@ def open_selected(desk: Desk) -> None:
     if view.cursor == SAVED:
         view.shows_saved = not view.shows_saved
     elif (item := view.current) and item.key == view.here and not view.here_ended:
-        desk.leaving.publish("session")
+        _arrive(desk, item)
+    elif item and item.hit and not (item.host_id or item.hit.loadable):
+        view.tell(f"it cannot be resumed; craze logs {short_id(item.session_id)} prints it")
     elif item and not desk.opening:
         view.tell(f"opening {item.name}…")
         desk.opening = trio.CancelScope()
@@ -73,10 +76,15 @@ async def _open(desk: Desk, item: Item, scope: trio.CancelScope) -> str:
     try:
         with scope:
             await desk.visits.go(_destination(desk, item), only_if_reached=True)
-            desk.leaving.publish("session")
+            _arrive(desk, item)
     finally:
         desk.opening = None
     return ""
+
+
+def _arrive(desk: Desk, item: Item) -> None:
+    desk.arrival_hit = item.hit
+    desk.leaving.publish("session")
 
 
 def _destination(desk: Desk, item: Item) -> Destination:

@@ -1,14 +1,19 @@
 """The session list for the length of a run: fed in the background, and shown when asked for."""
 
+import operator
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 import trio
 
-from actors import open_tasks
+from actors import Latest, open_tasks
 from craze.errors import Failure
 from craze.tui.listing import reaching
 from craze.tui.listing.desk import Desk, Leaving
 from craze.tui.listing.feed import Feed
+from craze.tui.listing.finding import follow_query, go_to_hit
+from craze.tui.listing.remarks import Remarks
 from craze.tui.listing.scene import ListScene
 from craze.tui.state.items import Item
 from craze.tui.state.listing import Place
@@ -16,6 +21,7 @@ from craze.tui.visits import Visits
 from protocol.control.errors import Refusal
 from protocol.transcript.model import SessionModel
 
+T = TypeVar("T")
 _SETTLE_SECONDS = 0.05
 
 
@@ -24,6 +30,7 @@ class Browser:
         self._visits, self._feed = visits, feed
         self._desk = Desk(visits, feed, tasks)
         self._scene = ListScene(self._desk)
+        self._remarks = Remarks(feed)
 
     async def browse(self, news: str = "") -> Leaving:
         """Show the list until the user goes to a session or quits."""
@@ -40,25 +47,31 @@ class Browser:
         desk.leaving.publish(None)
         desk.stage.show(self._scene)
         async with open_tasks() as tasks:
-            tasks.start_soon(self._follow_feed)
+            tasks.start_soon(self._follow, self._feed.items)
+            tasks.start_soon(self._follow, self._remarks.known)
+            tasks.start_soon(self._remarks.follow)
+            tasks.start_soon(follow_query, desk, self._scene.queries)
             tasks.start_soon(self._follow_cursor)
             leaving = await desk.leaving.wait_for(bool)
         if desk.opening:
             desk.opening.cancel()
+        hit, desk.arrival_hit = desk.arrival_hit, None
+        if hit and self._visits.current:
+            go_to_hit(self._visits.current.seat, hit)
         assert leaving
         return leaving
 
     def _take_feed(self) -> None:
         view, visit = self._desk.view, self._visits.current
-        view.items, view.troubles = self._feed.items.value, self._feed.troubles
+        view.items, view.troubles = self._remarks.onto(self._feed.items.value), self._feed.troubles
         view.here_ended = visit is None or visit.is_over or visit.view.phase == "unstarted"
         self._desk.stage.touch()
 
-    async def _follow_feed(self) -> None:
-        view = self._desk.view
+    async def _follow(self, source: Latest[T]) -> None:
         while True:
-            await self._feed.items.wait_for(lambda items: items is not view.items)
+            seen = source.value
             self._take_feed()
+            await source.wait_for(partial(operator.is_not, seen))
 
     async def _follow_cursor(self) -> None:
         while True:

@@ -7,6 +7,7 @@ import trio
 
 from actors import Latest
 from craze.errors import Failure
+from craze.fleet.search.hits import Hit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.state.listing import ListView
@@ -28,6 +29,8 @@ class Desk:
         self.overrides = Overrides(visits.launcher)
         self.leaving = Latest[Leaving | None](None)
         self.opening: trio.CancelScope | None = None
+        self.arrival_hit: Hit | None = None
+        """Where in its transcript the session that is being opened should be shown."""
         self._tasks = tasks
 
     def spawn(self, job: Callable[[], Awaitable[str]], failing: str) -> None:

@@ -1,4 +1,4 @@
-"""`/provider`, `/model`, `/effort` and `/fast`: how the list starts sessions, until craze quits."""
+"""`/provider`, `/model` and their kind: how the list starts sessions, until craze quits."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -18,6 +18,7 @@ COMMANDS = {
     "model": "Choose their model",
     "effort": "Choose their reasoning effort",
     "fast": "Turn their fast option on or off",
+    "worktree": "Give each its own branch and worktree",
     "exit": "Quit; the sessions keep running",
 }
 _DEFAULT = "default"
@@ -42,6 +43,7 @@ class Overrides:
             model=model * (model != _DEFAULT),
             effort=effort * (effort != _DEFAULT),
             fast=_FAST[self._chosen.get("fast", _DEFAULT)],
+            worktree="" if self._chosen.get("worktree") == "on" else None,
         )
 
     def popup(self, text: str, spec: LaunchSpec, now: float) -> Popup | None:
@@ -83,6 +85,8 @@ class Overrides:
             ]
         if name == "fast":
             return name, _plain(_FAST)
+        if name == "worktree":
+            return name, _plain(("on", "off"))
         native = _native_models() if spec.provider == "native" else None
         if name == "effort":
             own = next((each.efforts for each in native or () if each.id == spec.model), ())
@@ -95,9 +99,11 @@ class Overrides:
         return f"model · last seen {age(now - instant(catalog.observed_at))} ago", rows
 
 
-def described(spec: LaunchSpec) -> str:
+def described(spec: LaunchSpec) -> list[str]:
+    tree = f"worktree {spec.worktree}".strip() + f" from {spec.base}" * bool(spec.base)
     fast = "" if spec.fast is None else "fast" if spec.fast else "not fast"
-    return " · ".join(filter(None, (spec.provider, spec.model, spec.effort, fast)))
+    parts = (tree * (spec.worktree is not None), spec.provider, spec.model, spec.effort, fast)
+    return [*filter(None, parts)]
 
 
 def _plain(values: Iterable[str]) -> list[Choice]:

@@ -1,7 +1,6 @@
 """Where a session that is started from the list will work: the `@` token and its popup."""
 
 import os
-import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -14,18 +13,7 @@ from craze.tui.state.listing import Place
 from craze.tui.state.mentions import mention, mentioned
 from craze.tui.state.popups import Choice, Popup, Word
 
-_TOKEN = re.compile(r'@"(?:[^"\\]|\\.)*"|@\S*')
 _BROWSED = 200
-
-
-def split_token(text: str) -> tuple[str | None, str]:
-    """What a leading `@` token names, if there is one, and the prompt after it."""
-    token = _TOKEN.match(text.lstrip())
-    return (
-        (mentioned(token[0]), text.lstrip()[token.end() :].strip())
-        if token
-        else (None, text.strip())
-    )
 
 
 def resolve(name: str, known: Sequence[Place], machines: Collection[str], base: str) -> Place:

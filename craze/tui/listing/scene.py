@@ -28,12 +28,15 @@ class ListScene:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self.previewed = Latest[Item | None](None)
+        self.queries = Latest("")
 
     def paint(self, paint: Paint) -> Frame:
         view = self._desk.view
         starting.refresh(self._desk)
         if (item := view.current if view.shows_preview else None) != self.previewed.value:
             self.previewed.publish(item)
+        if view.query.strip() != self.queries.value:
+            self.queries.publish(view.query.strip())
         return list_frame(view, paint)
 
     def take(self, event: Input) -> None:
@@ -62,7 +65,10 @@ class ListScene:
     def _type(self, event: Key | Paste) -> None:
         view, keys = self._desk.view, self._desk.keys
         if view.filter is not None:
+            before = view.query
             view.filter.take(event, keys)
+            if view.query != before:
+                view.go_to_top()
         elif view.starting:
             pass
         elif isinstance(event, Paste):

@@ -8,13 +8,16 @@ from craze.errors import Failure
 from craze.store.history import add_to_history
 from craze.tui.listing import reaching
 from craze.tui.listing.desk import Desk
+from craze.tui.listing.dispatch import flag_popup, read_dispatch
 from craze.tui.listing.overrides import COMMANDS, described
-from craze.tui.listing.places import place_popup, resolve, split_token
+from craze.tui.listing.places import place_popup, resolve
 from craze.tui.state.draft import Draft
 from craze.tui.state.items import place_name
 from craze.tui.state.listing import Place
 from craze.tui.state.mentions import mention_at_cursor
+from craze.tui.state.popups import Popup, word_at_cursor
 from craze.tui.visit import Destination
+from protocol.control.launch import LaunchSpec
 
 _RECENT_DIRECTORIES = 10
 
@@ -22,16 +25,14 @@ _RECENT_DIRECTORIES = 10
 def refresh(desk: Desk) -> None:
     """Bring the popup and the words on the rule up to date with the draft."""
     view, draft = desk.view, desk.view.draft
-    view.spec = desk.overrides.applied(desk.visits.inherited_spec())
-    word = mention_at_cursor(draft)
+    view.spec = read_dispatch(draft.text).onto(desk.overrides.applied(desk.visits.inherited_spec()))
     popup = desk.overrides.popup(draft.text, view.spec, desk.stage.now())
-    if word and word.start == 0:
-        popup = place_popup(word, _known(desk), _base(desk))
+    popup = popup or _leading_popup(desk)
     view.popup = None if view.starting or view.filter else view.popup_cursor.over(popup)
     where = "?"
     with suppress(Failure):
         where = place_name(*_place(desk))
-    view.target = f"{where} · {described(view.spec)}"
+    view.target = (where, *described(view.spec))
 
 
 def submit(desk: Desk) -> None:
@@ -40,14 +41,25 @@ def submit(desk: Desk) -> None:
     name, _, value = view.draft.text.strip().partition(" ")
     if name.startswith("/") and name[1:] in COMMANDS:
         return _command(desk, name[1:], value.strip())
-    place, (token, prompt) = _place(desk), split_token(view.draft.text)
+    place, dispatch = _place(desk), read_dispatch(view.draft.text)
+    dispatch.check(view.spec)
     failing = f"could not start a session in {place_name(*place)}"
-    if prompt:
+    if dispatch.prompt:
         view.starting = True
-        desk.spawn(partial(_start, desk, place, prompt), failing)
-    elif token is not None:
+        desk.spawn(partial(_start, desk, place, view.spec, dispatch.prompt), failing)
+    else:
         view.draft = Draft()
-        desk.spawn(partial(_open_unstarted, desk, place), failing)
+        desk.spawn(partial(_open_unstarted, desk, place, view.spec), failing)
+
+
+def _leading_popup(desk: Desk) -> Popup | None:
+    """For a word that comes ahead of the prompt."""
+    mention = mention_at_cursor(desk.view.draft)
+    word = mention or word_at_cursor(desk.view.draft)
+    before = read_dispatch(desk.view.draft.text[: word.start])
+    if before.prompt or (mention and before.directory is not None):
+        return None
+    return place_popup(word, _known(desk), _base(desk)) if mention else flag_popup(word)
 
 
 def _command(desk: Desk, name: str, value: str) -> None:
@@ -62,22 +74,22 @@ def _command(desk: Desk, name: str, value: str) -> None:
         view.tell(f"{name} → {value}")
 
 
-async def _start(desk: Desk, place: Place, prompt: str) -> str:
+async def _start(desk: Desk, place: Place, spec: LaunchSpec, prompt: str) -> str:
     view, machine = desk.view, desk.feed.machines[place.machine]
     add_to_history(prompt)
     try:
-        await reaching.start(desk.visits.launcher, machine, place.workspace, view.spec, prompt)
+        await reaching.start(desk.visits.launcher, machine, place.workspace, spec, prompt)
     except OutcomeUnknown:
         return "may have started — check the list"
     finally:
         view.starting = False
         desk.feed.neighbours.look_now()
     view.draft = Draft()
-    return f"started in {place_name(*place)}"
+    return f"started in {'a worktree of ' * (spec.worktree is not None)}{place_name(*place)}"
 
 
-async def _open_unstarted(desk: Desk, place: Place) -> str:
-    spec, machine = desk.view.spec, desk.feed.machines[place.machine]
+async def _open_unstarted(desk: Desk, place: Place, spec: LaunchSpec) -> str:
+    machine = desk.feed.machines[place.machine]
     here = partial(desk.visits.launcher.start, workspace=place.workspace, spec=spec)
     start = here if machine.is_local else partial(reaching.created, machine, place.workspace, spec)
     await desk.visits.go(
@@ -89,7 +101,7 @@ async def _open_unstarted(desk: Desk, place: Place) -> str:
 
 def _place(desk: Desk) -> Place:
     view = desk.view
-    if token := split_token(view.draft.text)[0]:
+    if token := read_dispatch(view.draft.text).directory:
         return resolve(token, _known(desk), desk.feed.machines, _base(desk))
     return Place(item.machine, item.workspace) if (item := view.current) else view.home
 

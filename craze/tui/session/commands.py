@@ -9,7 +9,7 @@ from craze.errors import Failure
 from craze.store.paths import display_path
 from craze.system.files import reason
 from craze.tui.dialogs.help import Help
-from craze.tui.session import connecting, settings, side_question
+from craze.tui.session import connecting, reviewing, settings, side_question
 from craze.tui.session.seat import Seat
 from craze.tui.session.viewing import cycle_tasks, find
 from craze.tui.state.draft import Draft
@@ -53,6 +53,8 @@ def _action(seat: Seat, run: SlashRun, argument: str) -> Callable[[], object]:
         "clear": partial(_clear, seat),
         "tasks": partial(cycle_tasks, seat),
         "find": partial(find, seat, argument),
+        "diff": partial(reviewing.show_diff, seat, argument),
+        "rewind": partial(reviewing.rewind, seat, argument),
         "export": partial(_export, seat, argument),
         "new": partial(seat.leave, "new"),
         "sessions": partial(seat.leave, "list"),
@@ -81,7 +83,7 @@ def _export(seat: Seat, name: str) -> None:
     path = folder / (Path.home() / name[2:] if name.startswith("~/") else name)
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(as_markdown(view.title, view.model.main.entries))
+            file.write(as_markdown(view.listed_title, view.model.main.entries))
     except OSError as error:
         raise Failure(f"could not write {display_path(path)}: {reason(error)}") from None
     view.note(f"exported to {display_path(path)}")

@@ -115,7 +115,7 @@ def _click(seat: Seat, target: Target) -> None:
             "tasks": partial(viewing.cycle_tasks, seat),
             "mode": partial(settings.next_mode, seat),
             "model": partial(settings.choose_model, seat),
-            "sessions": partial(seat.leave, "list"),
+            "sessions": lambda: seat.leave("list") if view.has_list else None,
             "queue": partial(setattr, view, "focus", target),
             "agent": partial(viewing.view_agent, seat, target.id),
             "banner": partial(viewing.view_agent, seat, ""),

@@ -15,7 +15,7 @@ from actors import Latest
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.client.session import RemoteSession, SessionOver
 from craze.errors import Failure
-from craze.tui.stage import Dialog, Stage
+from craze.tui.stage import Dialog, Scene, Stage
 from craze.tui.state.history import Recall
 from craze.tui.state.view import SessionView
 from protocol.control.calls import Call
@@ -41,6 +41,7 @@ class Seat:
         self.view, self.stage, self.keys, self.tasks = view, stage, stage.keys, tasks
         self.session = Latest[RemoteSession | None](None)
         self.departure = Latest[Departure | None](None)
+        self.scene: Scene | None = None
         self.is_local = True
         """The workspace is on this machine."""
         self.shares_files = True
@@ -54,6 +55,10 @@ class Seat:
         # When this is full the host has stopped answering, and the key is refused.
         self._orders, self._pending = trio.open_memory_channel[Job](_WAITING_ORDERS)
         tasks.start_soon(self._carry_out_orders)
+
+    @property
+    def is_on_stage(self) -> bool:
+        return self.stage.scene is self.scene
 
     @property
     def is_busy(self) -> bool:

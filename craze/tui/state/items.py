@@ -1,10 +1,11 @@
 """The rows of the session list, and their groups."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from craze.client.hub_listing import list_state, since
+from craze.fleet.search.hits import Hit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.tui.text.figures import instant
@@ -13,6 +14,13 @@ from protocol.control.hub import RosterRow, SavedSession
 
 State: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]
 STATES: tuple[State, ...] = get_args(State)
+
+
+class Clash(NamedTuple):
+    """Another session has changed some of the same files."""
+
+    text: str
+    merges: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +39,15 @@ class Item:
     since: float | None = None
     ask: HeadAsk | None = None
     delegated: bool = False
+    summary: str = ""
+    """What `craze status` last said of it."""
+    clashes: tuple[Clash, ...] = ()
+    hit: Hit | None = None
+    """Set on a row that stands for a place in the session's transcript."""
+
+    @property
+    def row_key(self) -> str:
+        return self.hit.locator if self.hit else self.key
 
     @property
     def key(self) -> str:
@@ -87,6 +104,18 @@ def saved_item(machine: str, saved: SavedSession) -> Item:
     )
 
 
+def found_item(hit: Hit, session: Item | None) -> Item:
+    """`session` is its row, if the list has one."""
+    session = session or Item(
+        session_id=hit.session_id,
+        state="saved",
+        title=hit.session_name,
+        provider=hit.agent,
+        workspace=hit.cwd,
+    )
+    return replace(session, hit=hit, ask=None, since=instant(hit.timestamp))
+
+
 def grouped(items: Iterable[Item], *, by_directory: bool) -> list[Group]:
     """The most urgent first, and within a state the latest to enter it. Saved ones come last."""
     groups: dict[str, list[Item]] = {}
@@ -97,8 +126,8 @@ def grouped(items: Iterable[Item], *, by_directory: bool) -> list[Group]:
 
 
 def is_match(item: Item, query: str) -> bool:
-    facts = (item.title, item.detail, item.provider, item.model, item.place, item.state)
-    text = " ".join(facts).lower()
+    facts = (item.title, item.detail, item.summary, item.provider, item.model, item.place)
+    text = " ".join((*facts, item.state)).lower()
     return all(word in text or item.session_id.endswith(word) for word in query.lower().split())
 
 

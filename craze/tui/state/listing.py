@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from craze.fleet.search.hits import Hit
 from craze.tui.state.draft import Draft
-from craze.tui.state.items import Group, Item, grouped, is_match
+from craze.tui.state.items import Group, Item, found_item, grouped, is_match
 from craze.tui.state.popups import Popup, PopupCursor
 from protocol.control.launch import LaunchSpec
 from protocol.transcript.model import SessionModel
@@ -33,6 +34,9 @@ class ListView:
     by_directory: bool = False
     shows_saved: bool = False
     filter: Draft | None = None
+    hits: Sequence[Hit] = ()
+    """Where the transcripts hold the filter's text."""
+    search_news: str = ""
     shows_preview: bool = True
     preview: tuple[str, SessionModel] | None = None
     """The key of a session, and how it stood a moment ago."""
@@ -40,8 +44,8 @@ class ListView:
     draft: Draft = field(default_factory=Draft)
     popup: Popup | None = None
     popup_cursor: PopupCursor = field(default_factory=PopupCursor)
-    target: str = ""
-    """Where and how a prompt would start, in words."""
+    target: Sequence[str] = ()
+    """Where and how a prompt would start, in words. The most telling come first."""
     spec: LaunchSpec = field(default_factory=LaunchSpec)
     starting: bool = False
 
@@ -61,14 +65,19 @@ class ListView:
 
     def groups(self) -> list[Group]:
         items = (item for item in self.items if is_match(item, self.query))
-        return grouped(items, by_directory=self.by_directory)
+        groups = grouped(items, by_directory=self.by_directory)
+        if not (self.query and self.hits):
+            return groups
+        local = {item.session_id: item for item in self.items if not item.machine}
+        found = [found_item(hit, local.get(hit.session_id)) for hit in self.hits]
+        return [*groups, Group("in transcripts", found)]
 
     def stops(self) -> list[str]:
         """What the cursor can rest on, from top to bottom."""
         keys = []
         for name, items in self.groups():
             keys += [SAVED] if name == SAVED and not self.query else []
-            keys += [item.key for item in items if name != SAVED or self.is_saved_open]
+            keys += [item.row_key for item in items if name != SAVED or self.is_saved_open]
         return keys
 
     @property
@@ -84,7 +93,11 @@ class ListView:
     @property
     def current(self) -> Item | None:
         cursor = self.cursor
-        return next((item for item in self.items if item.key == cursor), None)
+        rows = (item for group in self.groups() for item in group.items)
+        return next((item for item in rows if item.row_key == cursor), None)
+
+    def go_to_top(self) -> None:
+        self.selected, self._last_index = "", 0
 
     def move(self, step: int) -> None:
         if keys := self.stops():

@@ -32,6 +32,11 @@ class Search:
         if self.query.text:
             self.step(viewport, folds, -1)
 
+    def begin_at(self, entry: Entry, viewport: Viewport, folds: Folds) -> None:
+        """Go to the first match in `entry`, or to its start if the match is not drawn."""
+        self.found = next(iter(self._places(viewport.document, entry, folds)), None)
+        viewport.show(self.found or Place(order_of(entry)), above=viewport.height // 2)
+
     def step(self, viewport: Viewport, folds: Folds, direction: int) -> None:
         """Go to the next match above (-1) or below (1)."""
         place = next(self._matches(viewport.document, folds, direction), None)

@@ -11,6 +11,8 @@ _LOCAL = (
     ("theme", "name", "Pick a theme"),
     ("find", "text", "Find in the transcript"),
     ("export", "file", "Save the transcript as Markdown"),
+    ("diff", "turn", "Show what the session changed"),
+    ("rewind", "turn|undo", "Put the files back as before a turn"),
     ("new", "", "Start a fresh session here"),
     ("sessions", "", "Open the session list"),
     ("detach", "", "Quit and leave the session running"),
@@ -65,7 +67,7 @@ def _about(row: SlashRow) -> str:
 def _local(row: tuple[str, str, str]) -> SlashRow:
     name, hint, description = row
     run = SlashRun("local", "optional" if hint else "", hint, local=name)
-    return SlashRow(name, description, "builtin", while_working=True, run=run)
+    return SlashRow(name, description, "builtin", while_working=name != "rewind", run=run)
 
 
 def _can_show(row: SlashRow, view: SessionView) -> bool:
@@ -76,5 +78,6 @@ def _can_show(row: SlashRow, view: SessionView) -> bool:
         "effort": view.config.effort is not None,
     }
     local = {"sessions": view.has_list, "new": view.may_start_others, "detach": view.outlives_us}
+    local |= dict.fromkeys(("diff", "rewind"), view.can.checkpoints)
     is_local = row.run is not None and row.run.kind == "local"
     return needs.get(row.requires, False) and (not is_local or local.get(row.name, True))

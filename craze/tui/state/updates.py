@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from craze.client.mirror import Reconnecting, Reseeded, Update
+from craze.system.terminal_text import row_text
 from craze.tui.state.log import LocalLog
 from craze.tui.state.view import SessionView, mode_kind
 from craze.tui.state.viewport import Viewport
@@ -10,6 +11,7 @@ from protocol.control import events as ev
 from protocol.control.notifications import AsideChunk, EventArrived, Synchronized
 from protocol.control.settings import ConfigOption
 from protocol.control.snapshot import Settings
+from protocol.transcript import shell_context
 
 
 @dataclass
@@ -81,6 +83,7 @@ class Follower:
     def _turn(self, turn: ev.Turn) -> None:
         view = self.view
         view.cancelling, view.confirming = False, None
+        view.first_prompt = view.first_prompt or row_text(shell_context.strip(turn.text))
         view.error, view.last_stop = turn.err, turn.stop_reason
         is_planning = mode_kind(view.model.settings.mode or "") == "plan"
         view.offers_plan = is_planning and turn.stop_reason == "end_turn" and self._has_a_plan()

@@ -50,6 +50,7 @@ class SessionView:
     """Why the last turn or the start failed, until the next send."""
     last_stop: str = ""
     branch: str = ""
+    first_prompt: str = ""
     others_need_you: int = 0
     list_was_opened: bool = False
 
@@ -123,6 +124,11 @@ class SessionView:
     @property
     def title(self) -> str:
         return self.model.settings.title or ""
+
+    @property
+    def listed_title(self) -> str:
+        """Its name in the list, where the first prompt stands in for a missing title."""
+        return self.title or self.first_prompt
 
     @property
     def card(self) -> OpenAsk | None:

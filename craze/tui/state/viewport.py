@@ -45,6 +45,8 @@ class Viewport:
     selection: Selection | None = None
     pinned: Entry | None = None
     """A long reply loses its start as it grows. One that is being read is held as it was."""
+    growing: Entry | None = None
+    """The reply that is arriving, as it was last drawn."""
     document: Document = field(default_factory=Document)
     height: int = 0
     screen_row: int = 0

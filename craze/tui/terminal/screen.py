@@ -1,6 +1,7 @@
 """The user's terminal: taken over for the length of a block, and restored however that ends."""
 
 import os
+import sys
 import termios
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -15,7 +16,7 @@ from craze.tui.desktop.clipboard import write_clipboard
 from craze.tui.events import Input
 from craze.tui.frames import Frame
 from craze.tui.terminal.decoding import Decoder
-from craze.tui.terminal.palette import FrameCanvas, Palette
+from craze.tui.terminal.palette import TRUE_COLOUR, FrameCanvas, Palette
 from craze.tui.themes import Theme
 
 _CTRL_J = b"\x1b[106;5u"
@@ -34,6 +35,10 @@ class Manners:
 
 
 class _Screen(Screen):
+    def _start(self, *args: Any, **kwargs: Any) -> None:
+        super()._start(*args, **kwargs)
+        _pass_control_keys()
+
     def get_available_raw_input(self) -> list[int]:
         """urwid reads both Return and Ctrl+J as `enter`, so the second gets its long spelling."""
         return list(bytes(super().get_available_raw_input()).replace(b"\n", _CTRL_J))
@@ -51,6 +56,7 @@ class Terminal:
         self._loop = urwid.TrioEventLoop()
         self._decoder = Decoder()
         self._plain = bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
+        self._report = sys.excepthook
         self._title = ""
         self._hovering = False
         self._tinted: Theme | None = None
@@ -64,12 +70,14 @@ class Terminal:
         self._screen.set_input_timeouts(complete_wait=_ESCAPE_SECONDS)
         if os.environ.get("TERM") not in ("dumb", "linux"):
             self._screen.set_terminal_properties(hyperlinks=True)
-        urwid.connect_signal(self._screen, INPUT_DESCRIPTORS_CHANGED, self._listen)
+        if _claims_true_colour():
+            self._screen.set_terminal_properties(colors=TRUE_COLOUR)
+        sys.excepthook = self._restore_and_report
         self._start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        urwid.disconnect_signal(self._screen, INPUT_DESCRIPTORS_CHANGED, self._listen)
+        sys.excepthook = self._report
         self._stop()
 
     async def read(self) -> None:
@@ -105,22 +113,29 @@ class Terminal:
                 self._start()
 
     def _start(self) -> None:
+        urwid.connect_signal(self._screen, INPUT_DESCRIPTORS_CHANGED, self._listen)
         self._screen.start()
         self._screen.set_mouse_tracking(self._manners.mouse)
         self.size = self._screen.get_cols_rows()
 
     def _stop(self) -> None:
-        self._screen.unhook_event_loop(self._loop)
+        urwid.disconnect_signal(self._screen, INPUT_DESCRIPTORS_CHANGED, self._listen)
+        with suppress(RuntimeError):  # Trio may be gone.
+            self._screen.unhook_event_loop(self._loop)
         with suppress(OSError, termios.error):  # There may be no terminal left to restore.
             self._undress()
         with suppress(OSError, termios.error):
             self._screen.stop()
 
+    def _restore_and_report(self, *error: Any) -> None:
+        """A fault inside Trio itself abandons every task, and no block is ever left."""
+        self._stop()
+        self._report(*error)
+
     def _listen(self) -> None:
-        """Called each time the screen starts, after Ctrl+Z too."""
+        """Called each time the screen starts, and on both sides of a Ctrl+Z."""
         self._screen.unhook_event_loop(self._loop)
         self._screen.hook_event_loop(self._loop, self._on_input)
-        _pass_control_keys()
         self._tinted, self._hovering = None, False
 
     def _on_input(self, inputs: list[Any], _codes: list[int]) -> None:
@@ -152,6 +167,12 @@ class Terminal:
             self._screen.set_title("")  # For a terminal that cannot bring the old one back.
         self._title, self._hovering, self._tinted = "", False, None
         self._screen.flush()
+
+
+def _claims_true_colour() -> bool:
+    """urwid only asks the terminal, and many do not answer. A multiplexer inherits the variable."""
+    is_direct = not os.environ.get("TERM", "").startswith(("screen", "tmux", "linux", "dumb"))
+    return is_direct and os.environ.get("COLORTERM") in ("truecolor", "24bit")
 
 
 def _pass_control_keys() -> None:

@@ -11,7 +11,7 @@ from protocol.control.tools import Diff
 from protocol.text import KIB, size
 
 _CONTEXT = 2
-_WIDEST = 120
+_WIDEST = 140
 _STYLES = {"+": Style("ok", "added"), "-": Style("err", "removed")}
 
 
@@ -43,6 +43,10 @@ def tally(diffs: Iterable[Diff]) -> Line:
     added, removed = (
         sum(each) for each in zip(*((d.added, d.removed) for d in diffs), strict=True)
     )
+    return tally_of(added, removed)
+
+
+def tally_of(added: int, removed: int) -> Line:
     return (OK(f"+{added}"), DIM(" "), ERR(f"−{removed}"))
 
 
@@ -57,15 +61,16 @@ def diff_lines(diff: Diff, width: int, limit: int | None = None) -> tuple[list[L
     digits = len(str(max(line.number for hunk in shown for line in hunk)))
     lines: list[Line] = []
     for hunk in shown:
-        lines += [(FAINT("⋮".rjust(digits)),), *(_line(line, digits, width) for line in hunk)]
+        lines += [(FAINT("⋮".rjust(digits)),), *(numbered(line, digits, width) for line in hunk)]
     if more := len(every) - len(shown):
         return lines[1:], counted(more, "more hunk")
     more = len(every[0]) - len(shown[0])
     return lines[1:], counted(more, "more line") if more else ""
 
 
-def _line(line: DiffLine, digits: int, width: int) -> Line:
-    number, text = f"{line.number:>{digits}} ", f"{line.sign} {line.text}"
+def numbered(line: DiffLine, digits: int, width: int) -> Line:
+    """Number 0, for the rest of a wrapped line, is left blank."""
+    number, text = f"{line.number or '':>{digits}} ", f"{line.sign} {line.text}"
     if (style := _STYLES.get(line.sign)) is None:
         return clip((FAINT(number), DIM(text)), width)
     spans = clip((Style("dim", style.bg)(number), style(text)), width)

@@ -1,4 +1,4 @@
-"""Markdown as lines. Importing this loads the parser, so it waits until there is a reply."""
+"""Markdown as lines. Importing this loads the parser, so the first frame does without it."""
 
 from collections.abc import Iterator, Sequence
 

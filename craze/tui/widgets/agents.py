@@ -44,7 +44,7 @@ def agent_rows(view: SessionView, paint: Paint, most: int) -> list[Line]:
 
 
 def agent_type(info: Subagent) -> str:
-    return info.subagent_type or "task"
+    return "task" if info.subagent_type in ("", "unspecified") else info.subagent_type
 
 
 def _row(view: SessionView, info: Subagent, paint: Paint) -> Line:

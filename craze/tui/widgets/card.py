@@ -68,7 +68,10 @@ def permission_detail(ask: Permission, width: int) -> list[Line]:
 def _permission(view: SessionView, ask: Permission, paint: Paint, most_rows: int) -> list[Line]:
     offered = [action for action, kinds in ANSWER_KINDS.items() if ask.option_of_kind(*kinds)]
     keys = [_key(paint.keys.label(action), _WORDS[action], action) for action in offered]
-    header = _header("permission", ask.tool, keys, paint.width, most_rows)
+    names_its_file = any(ask.tool == diff.path for diff in ask.diffs)  # The diff says it below.
+    header = _header(
+        "permission", "edit" if names_its_file else ask.tool, keys, paint.width, most_rows
+    )
     detail = permission_detail(ask, paint.width - 2)
     says_it_all = any(span.text == (ask.command or ask.tool) for span in header[0])
     if not ask.diffs:

@@ -62,7 +62,10 @@ def session_frame(view: SessionView, paint: Paint) -> Frame:
     menu = popup_lines(popup, view.popup.index, paint.width, spare) if popup else []
     air: list[Line] = [()] if not menu and spare > _TRANSCRIPT_ROWS else []
     height -= len(menu) + len(air)
+    was_scrolled = view.viewport.top is not None
     frame = Frame([*top, *transcript(view, paint, height, len(top)), *air, *menu])
+    if was_scrolled and view.viewport.top is None:  # The end turned out to be in view.
+        bottom = _bands(view, paint, rows)
     frame.dialog_rows, frame.title = len(frame.lines), _tab_title(view)
     frame.wants_hover = bool(view.model.queue)
     frame.add(bottom)
@@ -88,7 +91,11 @@ def _band(view: SessionView, paint: Paint) -> list[Line]:
         return []
     facts = f" · {view.provider} · {PurePosixPath(view.workspace).name}"
     back = DIM(f"{paint.keys.label('sessions')} sessions", Target("sessions"))
-    return [rule(paint.width, (PLAIN(row_text(view.title) or "new session"), DIM(facts)), (back,))]
+    return [
+        rule(
+            paint.width, (PLAIN(row_text(view.listed_title) or "new session"), DIM(facts)), (back,)
+        )
+    ]
 
 
 def _tab_title(view: SessionView) -> str:

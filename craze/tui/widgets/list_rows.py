@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from craze.system.terminal_text import cells, cut_cells, pad_cells, row_text
+from craze.fleet.search.hits import Hit
+from craze.system.terminal_text import cells, cut_cells, row_text
 from craze.tui.frames import Paint
-from craze.tui.state.items import Group, Item
+from craze.tui.state.items import Clash, Group, Item
 from craze.tui.state.listing import SAVED, ListView
 from craze.tui.text.figures import age
 from craze.tui.text.spans import (
@@ -20,9 +21,11 @@ from craze.tui.text.spans import (
     TEAL,
     WARN,
     Line,
+    Style,
     Target,
     aimed,
     clip,
+    joined,
     on_background,
     pad,
     width_of,
@@ -37,7 +40,8 @@ MARKS = {
     "saved": FAINT("·"),
 }
 _DETAIL_STYLES = {"needs you": WARN, "failed": ERR}
-_AGE_CELLS, _MODEL_CELLS = 4, 20
+_MATCH = Style("accent", bold=True)
+_AGE_CELLS, _MODEL_CELLS, _ROOMY_DETAIL_CELLS = 4, 20, 20
 
 
 class _Columns(NamedTuple):
@@ -66,11 +70,12 @@ def list_rows(view: ListView, paint: Paint, height: int) -> list[Line]:
             line = _heading(view, row, paint.width, is_current)
         line = aimed(pad(line, paint.width), Target("item", _key(row)))
         lines.append(on_background(line, "panel") if is_current else line)
-    return lines or [(DIM("  no session matches" if view.query else "  no sessions"),)]
+    nothing = "no sessions" if not view.query else "" if view.search_news else "nothing matches"
+    return lines or [(DIM(f"  {nothing}"),)]
 
 
 def _key(row: Group | Item) -> str:
-    return row.key if isinstance(row, Item) else SAVED if row.name == SAVED else "-"
+    return row.row_key if isinstance(row, Item) else SAVED if row.name == SAVED else "-"
 
 
 def _columns(view: ListView, items: Sequence[Item], width: int) -> _Columns:
@@ -97,17 +102,56 @@ def _heading(view: ListView, group: Group, width: int, is_current: bool) -> Line
 def _item(view: ListView, item: Item, columns: _Columns, paint: Paint, is_current: bool) -> Line:
     mark = TEAL(paint.spinner()) if item.state == "working" else MARKS[item.state]
     title_style = STRONG if is_current else DIM if item.state == "saved" else PLAIN
-    texts = (_title(item), row_text(item.detail), item.provider, item.model, _place(view, item))
-    styles = (title_style, _DETAIL_STYLES.get(item.state, DIM), DIM, FAINT, DIM)
+    if item.hit:  # What was said matters more here than who said it.
+        spared = sum(size + 2 for size in (columns.provider, columns.model) if size)
+        columns = columns._replace(detail=columns.detail + spared, provider=0, model=0)
+    texts = (
+        (title_style(_title(item)),),
+        snippet(item.hit, lead=columns.detail // 4) if item.hit else _detail(item, columns.detail),
+        (DIM(item.provider),),
+        (FAINT(item.model),),
+        (DIM(_place(view, item)),),
+    )
     fields = (
-        style(pad_cells(style(text).text, size) + "  ")
-        for text, style, size in zip(texts, styles, columns, strict=True)
+        span
+        for text, size in zip(texts, columns, strict=True)
         if size > 0
+        for span in pad(clip(text, size), size + 2)
     )
     step = 1 if item.since and paint.now - item.since < 60 else 60
     when = age(paint.since(item.since, step)) if item.since else "-"
     gutter = ACCENT("❯ " if is_current else "  ")
     return (gutter, mark, PLAIN(" "), *fields, DIM(when.rjust(_AGE_CELLS - 1)))
+
+
+def snippet(hit: Hit, lead: int) -> Line:
+    """With its matches marked, and at most `lead` characters ahead of the first."""
+    at = max(hit.matches[0].start - lead, 0) if hit.matches else 0
+    spans = [DIM("…" * bool(at))]
+    for match in hit.matches:
+        spans += [DIM(hit.snippet[at : match.start]), _MATCH(hit.snippet[match.start : match.end])]
+        at = match.end
+    return (*spans, DIM(hit.snippet[at:]))
+
+
+def clash_line(clash: Clash) -> Line:
+    return ((WARN if clash.merges else ERR)(f"⇄ {clash.text}"),)
+
+
+def _detail(item: Item, width: int) -> Line:
+    """An ask or an error leads. Else the summary does, and a collision comes before the rest."""
+    text = row_text(item.detail)
+    if item.ask and width < _ROOMY_DETAIL_CELLS:
+        text = row_text(item.ask.summary) or text
+    detail, summary = (_DETAIL_STYLES.get(item.state, DIM)(text),), (PLAIN(row_text(item.summary)),)
+    clash = clash_line(item.clashes[0]) if item.clashes else (PLAIN(""),)
+    is_urgent = item.state in _DETAIL_STYLES
+    parts = (
+        (detail, summary) if is_urgent else (summary, detail) if item.summary else (clash, detail)
+    )
+    shown = [part for part in parts if part[0].text]
+    mark = (clash[0].style("⇄ "),) if item.clashes and clash not in shown else ()
+    return (*mark, *joined(shown, FAINT(" · ")))
 
 
 def _title(item: Item) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
+from craze.fleet.search.hits import SNIPPET_CHARS
 from craze.system.terminal_text import row_text
 from craze.tui.frames import Paint
 from craze.tui.state.document import Document, Part
@@ -10,9 +11,10 @@ from craze.tui.state.items import Item
 from craze.tui.state.listing import ListView
 from craze.tui.state.log import PathNames, paths_of
 from craze.tui.text.spans import ACCENT, DIM, FAINT, PLAIN, STRONG, WARN, Line, Target, clip, rule
-from craze.tui.text.wrap import behind, wrap_text
+from craze.tui.text.wrap import behind, wrap, wrap_text
 from craze.tui.widgets.card import permission_detail
 from craze.tui.widgets.entry_row import entry_parts
+from craze.tui.widgets.list_rows import clash_line, snippet
 from craze.tui.widgets.tool_row import Look
 from protocol.control.asks import Permission, summary_of
 from protocol.control.snapshot import Entry
@@ -27,10 +29,15 @@ def preview(view: ListView, item: Item, paint: Paint, height: int) -> list[Line]
     lines = [
         rule(paint.width, (PLAIN(item.name),), (DIM(item.place),) * (paint.width >= 60), FAINT)
     ]
-    if view.preview and view.preview[0] == item.key:
+    lines += [clip(clash_line(each), paint.width) for each in item.clashes[: height // 4]]
+    room = height - len(lines)
+    if item.hit:
+        lines += behind(PLAIN("  "), wrap(snippet(item.hit, SNIPPET_CHARS), paint.width - 2))[:room]
+    elif view.preview and view.preview[0] == item.key:
         model = view.preview[1]
-        ask = _ask(item, model, paint, height - 1)
-        rows = islice(Document([model.main.entries], parts).up_from(), height - 1 - len(ask))
+        ask = _ask(item, model, paint, room)
+        ask = [(), *ask] if 0 < len(ask) < room - 3 else ask
+        rows = islice(Document([model.main.entries], parts).up_from(), room - len(ask))
         lines += [*reversed([row.line for row in rows]), *ask]
     return lines + [()] * (height - len(lines))
 

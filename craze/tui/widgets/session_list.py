@@ -1,8 +1,9 @@
 """The session list's screen: counts, rows, a preview, the input and a line of hints."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from craze.system.terminal_text import cut_cells_left, row_text
+from craze.system.terminal_text import cells, cut_cells_left, row_text
 from craze.tui.frames import Frame, Paint
 from craze.tui.state.listing import ListView
 from craze.tui.text.spans import (
@@ -28,6 +29,7 @@ from craze.tui.widgets.menu import popup_lines
 from craze.tui.widgets.preview import preview
 
 _PLACEHOLDER = "type a prompt to start a session · @ picks a directory · / sets the agent"
+_FILTER_PLACEHOLDER = "a title, directory, agent or state, or anything that was said"
 _LEAST_PREVIEW_ROWS = 7
 _HINT_ROWS = 3
 
@@ -45,7 +47,7 @@ def list_frame(view: ListView, paint: Paint) -> Frame:
     )
     room -= len(menu)
     item = view.current if view.shows_preview and not menu else None
-    has_preview = item and item.host_id and room >= 2 * _LEAST_PREVIEW_ROWS
+    has_preview = item and (item.host_id or item.hit) and room >= 2 * _LEAST_PREVIEW_ROWS
     rows = list_rows(
         view, paint, room - max(room * 2 // 5, _LEAST_PREVIEW_ROWS) if has_preview else room
     )
@@ -64,7 +66,7 @@ def _header(view: ListView, width: int) -> Line:
     counts = Counter(item.state for item in view.items if item.state != "saved")
     left = (HEADING(" sessions"), DIM(f"  {counts.total()} running"))
     parts = [
-        (mark, PLAIN(f" {count} {'need you' if state == 'needs you' else state} "))
+        (mark, PLAIN(f" {count} {state.replace('needs', 'need') if count > 1 else state} "))
         for state, mark in MARKS.items()
         for counted, count in counts.items()
         if counted == state
@@ -76,18 +78,23 @@ def _header(view: ListView, width: int) -> Line:
 
 def _input(view: ListView, paint: Paint) -> Frame:
     if view.filter is not None:
-        frame = Frame([rule(paint.width, (TEAL("filter"),), style=TEAL)])
-        frame.add(
-            short_field(view.filter, TEAL("❯ "), paint.width, "title, directory, agent, state")
-        )
+        news = (DIM(row_text(view.search_news)),) if view.search_news else ()
+        frame = Frame([rule(paint.width, (TEAL("find"),), news, TEAL)])
+        frame.add(short_field(view.filter, TEAL("❯ "), paint.width, _FILTER_PLACEHOLDER))
         return frame
-    target = cut_cells_left(DIM(view.target).text, paint.width - 20)
+    target = _target(view.target, paint.width - 20)
     frame = Frame([rule(paint.width, right=(FAINT("new session → "), DIM(target)))])
     if view.starting:
         frame.lines.append((ACCENT(f"{paint.spinner()} "), DIM("starting…")))
     else:
         frame.add(field(view.draft, HEADING("❯ "), paint.width, 3, _PLACEHOLDER))
     return frame
+
+
+def _target(words: Sequence[str], width: int) -> str:
+    """The last words go first, and then the start of the directory."""
+    texts = [DIM(" · ".join(words[:count])).text for count in range(len(words), 0, -1)] or [""]
+    return next((text for text in texts if cells(text) <= width), cut_cells_left(texts[-1], width))
 
 
 def _hints(view: ListView, paint: Paint) -> list[Line]:
@@ -107,7 +114,9 @@ def _hints(view: ListView, paint: Paint) -> list[Line]:
 def _keys_worth_naming(view: ListView) -> list[tuple[str, str]]:
     item = view.current
     if view.filter is not None:
-        return [("list_open", "open"), ("list_back", "clear the filter")]
+        return [("list_open", "open"), ("list_back", "close")]
+    if view.draft.text.startswith("/"):
+        return [("list_open", "run"), ("list_back", "clear")]
     if view.draft.text:
         return [("list_open", "start it in the background"), ("list_back", "clear")]
     can_answer = item and item.ask and item.ask.kind != "question"
@@ -115,7 +124,7 @@ def _keys_worth_naming(view: ListView) -> list[tuple[str, str]]:
         ("list_open", "open"),
         *([("list_allow", "allow"), ("list_reject", "reject")] if can_answer else []),
         ("list_back", "back"),
-        ("list_filter", "filter"),
+        ("list_filter", "find"),
         ("list_stop", "close" if item and item.state in ("idle", "failed") else "stop"),
         ("quit", "quit"),
         ("list_group", "group"),

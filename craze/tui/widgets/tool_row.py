@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from craze.system.terminal_text import row_text
 from craze.tui.state.log import Detail
@@ -100,7 +100,9 @@ def _command(tool: Tool, look: Look) -> list[Line]:
     stdout = output.stdout or ("" if output.stderr else _content(tool))
     failed = bool(output.exit_code) or tool.status == "failed"
     suffix = (ERR(f"exit {output.exit_code}"),) if output.exit_code else ()
-    header = _header(tool, "bash", command, suffix, look)
+    # Some agents call any command that ran "completed", whatever its exit code.
+    shown = replace(tool, status="failed") if failed and tool.status == "completed" else tool
+    header = _header(shown, "bash", command, suffix, look)
     if look.detail == "folded":
         streams = [output.stdout_head or stdout, output.stderr_head or output.stderr]
         first = next(filter(str.strip, streams[:: -1 if failed else 1]), "")

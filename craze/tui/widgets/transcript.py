@@ -37,6 +37,9 @@ def _document(view: SessionView, paint: Paint) -> Document:
         has_stream = view.can.subagent_transcript and stream and stream.entries
         return Document(_held(stream) if stream and has_stream else [_receipt(view)], parts)
     _pin(view)
+    if not paint.is_echo:
+        main = view.model.main
+        view.viewport.growing = main.entries[-1] if main.open_kind and main.entries else None
     return Document([*_held(view.model.main), view.log.entries], parts, view.log.floor)
 
 
@@ -53,6 +56,8 @@ def _pin(view: SessionView) -> None:
 
 
 def _parts(view: SessionView, paint: Paint, entry: Entry) -> Sequence[Part]:
+    if (growing := view.viewport.growing) and growing.id == entry.id:
+        entry = growing
     if entry.cut and (pinned := view.viewport.pinned) and pinned.id == entry.id:
         entry = pinned
     names = tuple(map(view.paths.short, paths_of(entry.tool))) if entry.tool else ()

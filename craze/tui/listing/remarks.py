@@ -1,0 +1,50 @@
+"""What this machine's stores say of the listed sessions: their summaries and their collisions."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+
+from actors import Latest
+from craze.errors import Failure
+from craze.fleet.summaries import read_summaries
+from craze.tui.listing.feed import Feed
+from craze.tui.state.items import Clash, Item
+from craze.workspace.collisions import Collision, CollisionFinder
+
+_LOOK_SECONDS = 1
+
+
+class Remarks:
+    """No host announces these, so `follow` looks again and again. It runs while the list shows."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed, self._finder = feed, CollisionFinder()
+        self.known = Latest[tuple[dict[str, str], list[Collision]]](({}, []))
+
+    async def follow(self) -> None:
+        while True:
+            rows, summaries = list(self._feed.neighbours.rows.value.values()), {}
+            with suppress(Failure):
+                summaries = await trio.to_thread.run_sync(
+                    read_summaries, rows, abandon_on_cancel=True
+                )
+            found = summaries, await self._finder.find(row.session_id for row in rows)
+            if found != self.known.value:
+                self.known.publish(found)
+            await trio.sleep(_LOOK_SECONDS)
+
+    def onto(self, items: tuple[Item, ...]) -> list[Item]:
+        summaries, collisions = self.known.value
+        names = {item.session_id: item.name for item in items if not item.machine}
+
+        def remarked(item: Item) -> Item:
+            own = item.session_id
+            clashes = tuple(
+                Clash(each.described(own, names.get(each.other(own), "")), each.merge == "clean")
+                for each in sorted(collisions, key=lambda each: each.merge == "clean")
+                if own in each.sessions
+            )
+            return replace(item, summary=summaries.get(own, ""), clashes=clashes)
+
+        return [item if item.machine else remarked(item) for item in items]

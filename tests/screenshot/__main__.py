@@ -1,0 +1,72 @@
+"""`python -m tests.screenshot` runs craze on a pty with the demo, and rewrites `docs/*.png`."""
+
+from pathlib import Path
+
+from craze.tui.themes import DEFAULT, Theme
+from tests.bench.worlds import temporary_world
+from tests.screenshot.picture import picture
+from tests.support.repository import repository
+from tests.tui.pty_run import PtyRun
+
+DOCS = Path(__file__).parents[2] / "docs"
+SIZE = (104, 30)
+LEFT, FIND, ALLOW, EXPAND, ESC = "\x1b[D", "\x06", "\x19", "\x0f", "\x1b"
+# The demo acts its tour out for any prompt, and stops at its command to ask.
+OTHERS = (
+    ("api", "Bump the dependencies", "asks"),
+    ("web", "Fix the login redirect", "finishes"),
+    ("api", "Port the importer to async\nsleep 600", "works"),
+    ("docs", "Write the release notes\nsleep 600", "works"),
+)
+
+
+def main():
+    with temporary_world() as world:
+        for name in ("shop", "api", "web", "docs"):
+            repository(world.home / name, {"README.md": name})
+        command = ("craze", "--provider", "demo", "--no-force")
+        env = {"COLORTERM": "truecolor"}
+        with PtyRun(world, *command, size=SIZE, env=env, cwd=world.home / "shop") as run:
+            run.wait_for("prompting for permissions")
+            run.wait_for("│ Fake")
+            run.write(f"/rename Greet guests who give no name\r{LEFT}")
+            for other in OTHERS:
+                start(run, *other)
+            find(run, "Greet")
+            run.write("\r")
+            run.wait_for("← sessions")
+            run.write("greet() fails when a guest gives no name. Fix it, and run the tests.\r")
+            run.wait_for("[a]llow once")
+            run.write(EXPAND)
+            run.wait_for("− Thought")
+            save(run, "screenshot.png")
+            run.write(LEFT)
+            run.wait_for("┃ $ pytest")
+            save(run, "sessions.png")
+
+
+def start(run, folder, prompt, fate):
+    run.wait_for("type a prompt")
+    run.write(f"@~/{folder} {prompt}\r")
+    run.wait_for(f"started in ~/{folder}")
+    if fate == "finishes":
+        find(run, prompt)
+        run.wait_for("┃ $ pytest")
+        run.write(f"{ALLOW}{ESC}")
+        run.wait_for("That was the tour")
+
+
+def find(run, title):
+    run.write(FIND + title)
+    run.until(lambda: title in run.text().split("\n")[2], f"the row of {title!r}")
+
+
+def save(run, name):
+    while run.read(0.1):  # The end of the frame.
+        pass
+    run.text()
+    picture(run.screen, Theme(DEFAULT)).quantize(128, dither=0).save(DOCS / name, optimize=True)
+    print(DOCS / name)
+
+
+main()
