@@ -42,6 +42,8 @@ from craze.system.ids import uuid7
 from protocol.control import settings as sections
 from protocol.control.events import MetaEvent, Replay, ReplayEvent
 
+_PROBLEMS_SHOWN = 3  # The log has them all.
+
 
 @dataclass(frozen=True)
 class OpenSession:
@@ -139,7 +141,7 @@ def _warn(dialogue: Dialogue, warnings: list[str], problems: list[str]) -> None:
         )
     if dialogue.services.launch.spec.plugin_dirs:
         warnings.append("--plugin-dir is ignored: native uses the plugins enabled in Claude Code")
-    for warning in filter(None, warnings):
+    for warning in filter(None, [*warnings, *problems[:_PROBLEMS_SHOWN]]):
         dialogue.voice.notice(redact(warning))
     for problem in problems:
         dialogue.voice.outbox.post(Diagnostic("instructions", redact(problem)))

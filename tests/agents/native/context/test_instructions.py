@@ -5,6 +5,7 @@ import pytest
 from craze.agents.native.context.chain import chain_of
 from craze.agents.native.context.instructions import InstructionReader
 from craze.store.config import ClaudeCompat
+from protocol.control.events import NoticeEvent
 
 
 def read(rig, inside=".", **compat):
@@ -81,6 +82,14 @@ def test_budgets_cut_the_weakest_first_and_bad_text_is_left_out(rig):
     texts, problems = read(rig)
     assert [(text[0], len(text.encode())) for text in texts] == [(name, 32768) for name in "bcd"]
     assert "not UTF-8" in problems[0]
+
+
+async def test_a_file_that_cannot_be_read_is_shown_as_a_notice(rig):
+    (rig.workspace / "AGENTS.md").write_bytes("Café".encode("cp1252"))
+    async with rig.open() as session:
+        await session.turn("hi", "hello")
+    [event] = session.all(NoticeEvent)
+    assert event.notice.text.endswith("AGENTS.md is not read: it is not UTF-8 text")
 
 
 async def test_the_system_prompt_has_its_parts_in_order(rig):
