@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -10,6 +11,7 @@ from cyclopts import Parameter
 from craze.cli.flags import NO_SESSION_FLAGS, SessionFlags
 from craze.cli.prompt_run import Job, Output, Reported, run_job
 from craze.cli.prompt_text import Paragraphs
+from craze.cli.report import say
 from craze.cli.settings import read_settings
 from craze.errors import Failure, UsageError
 from craze.system.files import decode_text, reason
@@ -76,8 +78,18 @@ async def _read_stdin() -> str:
     if os.isatty(STDIN):
         return ""
     try:
-        return decode_text(await read_all(limit=limits.INBOUND_LINE)).strip("\n")
+        return _decoded(await read_all(limit=limits.INBOUND_LINE)).strip("\n")
     except OSError as error:
         if error.errno == errno.EFBIG:
             raise Failure(f"a prompt is at most {limits.INBOUND_LINE >> 20} MiB") from None
         raise Failure(f"cannot read stdin: {reason(error)}") from None
+
+
+def _decoded(data: bytes) -> str:
+    """A piped log or diff may hold a stray byte, and is still worth sending."""
+    with suppress(UnicodeDecodeError):
+        return decode_text(data, "strict")
+    if "\0" in (text := decode_text(data)):
+        raise UsageError("the prompt is not UTF-8 text; save it as UTF-8")
+    say("stdin has bytes that are not UTF-8; each is sent as U+FFFD", "craze prompt")
+    return text

@@ -2,6 +2,7 @@
 
 hub
 ├─ roster       restartable; a watcher for each host
+├─ reaper       restartable
 ├─ creates      a child for each create or reopen
 ├─ connections  one each; it may become a splice
 ├─ idle watcher
@@ -31,6 +32,7 @@ from craze.hub.connection import run_connection
 from craze.hub.creates import Drain, run_creates
 from craze.hub.doorway import HubDoorway
 from craze.hub.hosts import Hosts
+from craze.hub.reaper import run_reaper
 from craze.hub.roster import Board, run_roster
 from craze.hub.services import Services
 
@@ -68,6 +70,8 @@ class RunningHub:
     async def _start(self, tree: Supervisor) -> None:
         plan, board = self._plan, Board()
         await tree.start("roster", run_roster, board, plan.hosts, on_crash=Restart())
+        if plan.doorway:
+            await tree.start("reaper", run_reaper, board.live_hosts, on_crash=Restart())
         self._creates = await tree.start("creates", run_creates, plan.hosts)
         self._services = Services(
             hub_id=plan.hub_id,

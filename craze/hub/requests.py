@@ -2,6 +2,7 @@
 
 import logging
 import os
+from codecs import BOM_UTF8
 from collections import Counter
 from json import JSONDecoder
 from typing import assert_never
@@ -84,4 +85,5 @@ def refuse_repeated_members(line: bytes) -> None:
         if any(times > 1 for times in Counter(name for name, _ in members).values()):
             raise Refusal("bad_request", "a member is repeated", number=jsonrpc.INVALID_PARAMS)
 
-    JSONDecoder(object_pairs_hook=check).decode(line.decode("utf-8-sig", "replace"))
+    text = line.removeprefix(BOM_UTF8).decode("utf-8", "replace")
+    JSONDecoder(object_pairs_hook=check).decode(text)

@@ -49,16 +49,22 @@ def test_stdin_as_people_save_it(world):
     assert run(world, stdin="\ufeffone\r\ntwo\r\n").stdout == "echo: one\ntwo"
 
 
+def test_a_stray_byte_on_stdin_is_sent_and_remarked_on(world):
+    done = run(world, stdin=b"caf\xe9")
+    assert (done.stdout, "not UTF-8" in done.stderr) == ("echo: caf\ufffd", True)
+
+
 @pytest.mark.parametrize(
     ("words", "stdin", "code", "cause"),
     [
         ([], " \n", 2, "no prompt"),
+        ([], "hi".encode("utf-16-le"), 2, "not UTF-8"),
         ([], "x" * (5 << 20), 1, "4 MiB"),
         (["hi", *["--follow-up", "x"] * 33], None, 1, "at most 32"),
         (["hi", "--follow-up", "é" * 20_000], None, 1, "32 KiB"),
         (["hi", "--provider", "native"], None, 2, "CRAZE_AGENT_BIN cannot be used"),
     ],
-    ids=["blank", "huge", "too many", "too long", "native"],
+    ids=["blank", "binary", "huge", "too many", "too long", "native"],
 )
 def test_refusals_start_nothing(world, words, stdin, code, cause):
     assert cause in only_error(run(world, *words, stdin=stdin), code)

@@ -1,22 +1,27 @@
 import json
+import os
+from contextlib import chdir
+from unittest import mock
 
 import pytest
 
+from craze.cli.commands import COMMANDS
+from craze.cli.edge import run_to_exit_code
 from craze.store.hub_record import read_hub_record
 
 CONFIG = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'
 
 
 class Craze:
-    """Runs commands that are expected to work."""
+    """Runs commands, each of which is expected to work unless its `outcome` is asked for."""
 
     def __init__(self, world):
         self.world = world
 
     def __call__(self, *words, **options):
-        done = self.world.run("craze", *words, **options)
-        assert done.returncode == 0, f"{words}: {done.stdout}{done.stderr}"
-        return done.stdout
+        code, stdout, stderr = self.outcome(*words, **options)
+        assert code == 0, f"{words}: {stdout}{stderr}"
+        return stdout
 
     def json(self, *words, **options):
         return json.loads(self(*words, "--json", **options))
@@ -31,6 +36,29 @@ class Craze:
     @property
     def hub_pid(self):
         return read_hub_record().pid
+
+
+class Inline(Craze):
+    """Spares each command its imports, by running it in this process. What it spawns is real."""
+
+    def __init__(self, world, capfd):
+        super().__init__(world)
+        self._capfd = capfd
+
+    def outcome(self, name, *words, env=None):
+        words, nothing = [name, *map(str, words)], lambda: None
+        self._capfd.readouterr()
+        with (
+            mock.patch.dict(os.environ, self.world.environment(env), clear=True),
+            chdir(self.world.workspace),
+        ):
+            code = run_to_exit_code(words, COMMANDS[name], f"craze {name}", nothing, nothing)
+        return code, *self._capfd.readouterr()
+
+
+@pytest.fixture
+def inline(craze, capfd):
+    return Inline(craze.world, capfd)
 
 
 @pytest.fixture

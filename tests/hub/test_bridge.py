@@ -58,12 +58,12 @@ def test_a_reader_that_has_gone_ends_the_bridge(world, noticed_by):
         assert bridge.stderr.read() == b"craze bridge: its reader went away (stdout closed)\n"
 
 
-def test_which_session_is_meant(craze):
+def test_which_session_is_meant(inline):
     with listed(provider="grok", workspace="/a") as one, listed(), listed(stopping=True):
-        code, _, stderr = craze.outcome("bridge")
+        code, _, stderr = inline.outcome("bridge")
         assert (code, f"{one.craze_session_id} (grok, /a)" in stderr) == (1, True)
         assert stderr.startswith("craze bridge: 2 sessions running; pass --session <id>: ")
-        assert craze.outcome("bridge", "--session", one.craze_session_id[-8:]) == (
+        assert inline.outcome("bridge", "--session", one.craze_session_id[-8:]) == (
             1,
             "",
             f"craze bridge: session {one.craze_session_id} is unreachable: "

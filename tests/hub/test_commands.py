@@ -41,8 +41,8 @@ def test_a_session_is_created_listed_saved_and_reopened(craze, world):
     wait_until(lambda: f"{short}  unreachable" in craze("ps"), "ps to show the stopped host")
 
 
-def test_a_failed_start_is_the_hubs_error_whole(craze, world):
-    code, stdout, stderr = craze.outcome(
+def test_a_failed_start_is_the_hubs_error_whole(inline, world):
+    code, stdout, stderr = inline.outcome(
         "new", "--json", env={"CRAZE_FAKE_SCRIPT": "exit-two-lines"}
     )
     error = json.loads(stdout)["error"]
@@ -52,7 +52,7 @@ def test_a_failed_start_is_the_hubs_error_whole(craze, world):
     assert "agent exited" in error["data"]["cause"]
     assert live_hosts() == []
     world.config("")
-    assert craze.outcome("new") == (
+    assert inline.outcome("new") == (
         1,
         "",
         "craze new: no default provider yet; pass --provider cursor, grok, gx or native\n",
@@ -80,16 +80,16 @@ def test_a_failed_start_is_the_hubs_error_whole(craze, world):
         ("bridge", 1, "", "no session running"),
     ],
 )
-def test_a_refusal_is_one_line_and_starts_no_hub(craze, world, words, code, stdout, stderr):
-    outcome = craze.outcome(*words.split())
+def test_a_refusal_is_one_line_and_starts_no_hub(inline, world, words, code, stdout, stderr):
+    outcome = inline.outcome(*words.split())
     assert outcome[:2] == (code, stdout)
     assert outcome[2].startswith(f"craze {words.split()[0]}: {stderr}")
     assert (outcome[2].count("\n"), world.processes()) == (1, [])
 
 
-def test_saved_sessions_are_listed_with_no_hub(craze, world):
+def test_saved_sessions_are_listed_with_no_hub(inline, world):
     row = saved(world, title="kept")
-    code, stdout, stderr = craze.outcome("ps", "--saved")
+    code, stdout, stderr = inline.outcome("ps", "--saved")
     assert (code, stderr) == (
         0,
         "craze ps: no hub is running; reading the session index directly\n",
@@ -98,24 +98,24 @@ def test_saved_sessions_are_listed_with_no_hub(craze, world):
     assert world.processes() == []
 
 
-def test_ps_does_without_a_hub_but_not_without_the_registry(craze, world):
+def test_ps_does_without_a_hub_but_not_without_the_registry(inline, world):
     cache_path("hubs").mkdir(0o755, parents=True)
     cache_path("hubs").parent.chmod(0o700)
     with listed(provider="grok") as entry:
-        code, stdout, stderr = craze.outcome("ps")
+        code, stdout, stderr = inline.outcome("ps")
         assert (code, stdout.split()[7:10]) == (
             0,
             [entry.craze_session_id[-8:], "unreachable", "grok"],
         )
         assert stderr.startswith("craze ps: the hub is not available (cannot use ")
         cache_path("hosts").chmod(0o755)
-        code, stdout, stderr = craze.outcome("ps")
+        code, stdout, stderr = inline.outcome("ps")
         assert (code, stdout, stderr.count("\n")) == (1, "", 1)
 
 
-def test_providers(craze, world):
+def test_providers(inline, world):
     world.program("grok", "")
-    lines = craze("providers").splitlines()
+    lines = inline("providers").splitlines()
     assert [line[:21].rstrip() for line in lines] == [
         "PROVIDER  STATE",
         "cursor    unavailable",
@@ -123,6 +123,6 @@ def test_providers(craze, world):
         "native    needs setup",
         "fake      ready",
     ]
-    everything = {each["id"]: each for each in craze.json("providers", "--all")["providers"]}
+    everything = {each["id"]: each for each in inline.json("providers", "--all")["providers"]}
     assert everything["grok"] == {"id": "grok", "label": "grok", "state": "ready"}
     assert everything["gx"]["reason"] == "gx not found on PATH"

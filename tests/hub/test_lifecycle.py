@@ -79,9 +79,9 @@ def test_a_hub_killed_while_the_agent_starts_still_makes_one_session(craze, worl
     assert [each.host_id for each in live_hosts()] == [entry.host_id]
 
 
-def test_a_wedged_hub_is_replaced_and_an_idle_one_leaves_nothing(craze, world, monkeypatch):
-    craze("ps")
-    os.kill(wedged := craze.hub_pid, signal.SIGSTOP)
+def test_a_wedged_hub_is_replaced_and_an_idle_one_leaves_nothing(inline, world, monkeypatch):
+    inline("ps")
+    os.kill(wedged := inline.hub_pid, signal.SIGSTOP)
     with monkeypatch.context() as impatient:
         impatient.setattr(hub_finder, "HELLO_SECONDS", 0.05)
         with pytest.raises(hub_finder.NoHubRunning):
@@ -111,20 +111,22 @@ async def test_a_followed_roster_outlasts_the_hub(craze, world, monkeypatch):
         assert rosters.value[0].trouble == ""
 
 
-def test_a_session_made_with_no_force_still_asks_after_a_stop_and_a_send(craze, world):
-    session = craze.new("--no-force", "hello")["sessionId"]
-    craze("wait", session)
-    craze("stop", session)
-    code, stdout, _ = craze.outcome("send", session, "--wait", "--json", "run permission")
+def test_a_session_made_with_no_force_still_asks_after_a_stop_and_a_send(inline, world):
+    world.env["CRAZE_FAKE_SESSION_ID"] = "same"  # Nor may another session's row replace its own.
+    session = inline.new("--no-force", "hello")["sessionId"]
+    inline("wait", session)
+    inline("stop", session)
+    inline("stop", inline.json("new", "--wait", "hello")["session"])
+    code, stdout, _ = inline.outcome("send", session, "--wait", "--json", "run permission")
     assert (code, json.loads(stdout)["status"]) == (4, "needs_input")
 
 
-def test_mode_model_and_permissions_come_back_with_a_reopen(craze, world):
-    session = craze.json("new", "--wait", "--plan", "--no-force", "--model", "fake-small", "hi")
-    craze("stop", session["session"])
-    row = craze.json("new", "--load", session["short"])["session"]["row"]
+def test_mode_model_and_permissions_come_back_with_a_reopen(inline, world):
+    session = inline.json("new", "--wait", "--plan", "--no-force", "--model", "fake-small", "hi")
+    inline("stop", session["session"])
+    row = inline.json("new", "--load", session["short"])["session"]["row"]
     assert (row["permissionMode"], row["model"]) == ("prompt", "fake-small")
-    assert "mode=plan" in craze("send", session["short"], "--wait", "run settings")
+    assert "mode=plan" in inline("send", session["short"], "--wait", "run settings")
 
 
 def test_what_an_agent_inherits_through_the_hub(craze, world):
@@ -144,20 +146,20 @@ def test_what_an_agent_inherits_through_the_hub(craze, world):
         assert link.samefile(new)
 
 
-def test_a_runtime_directory_that_is_too_long_is_named(craze, world):
-    code, _, stderr = craze.outcome("new", env={"CRAZE_RUNTIME_DIR": "/tmp/" + "x" * 145})
+def test_a_runtime_directory_that_is_too_long_is_named(inline, world):
+    code, _, stderr = inline.outcome("new", env={"CRAZE_RUNTIME_DIR": "/tmp/" + "x" * 145})
     assert (code, stderr.count("\n")) == (1, 1)
     assert "limit of 100: set CRAZE_RUNTIME_DIR" in stderr
 
 
-def test_the_runtime_directory_is_deleted_in_mid_turn(craze, world):
-    session, hub = craze.new("hold", gate := world.fifo()), craze.hub_pid
+def test_the_runtime_directory_is_deleted_in_mid_turn(inline, world):
+    session, hub = inline.new("hold", gate := world.fifo()), inline.hub_pid
     shutil.rmtree(world.runtime_dir)
     wait_until(lambda: len(list(world.runtime_dir.glob("*/*.sock"))) == 2, "both to bind again")
-    assert session["sessionId"][-8:] in craze("ps")
+    assert session["sessionId"][-8:] in inline("ps")
     world.release(gate)
-    assert "echo: hold" in craze("wait", session["sessionId"])
-    assert craze.hub_pid == hub
+    assert "echo: hold" in inline("wait", session["sessionId"])
+    assert inline.hub_pid == hub
 
 
 def second_install(folder):
@@ -176,15 +178,15 @@ def second_install(folder):
     return folder / "bin" / "python"
 
 
-def test_an_install_is_removed_under_a_live_hub_and_host(craze, world):
+def test_an_install_is_removed_under_a_live_hub_and_host(inline, world):
     python = second_install(world.root / "old")
     started = world.run(python, "-m", "craze", "new", "--json")
     session = json.loads(started.stdout)["session"]
     assert psutil.Process(session["host"]["pid"]).cmdline()[0] == str(python)
     shutil.rmtree(world.root / "old")
     wide = "漢字" * 200
-    assert wide in craze("send", session["sessionId"], "--wait", wide)
-    assert "漢字" in craze("ps")
-    code, _, stderr = craze.outcome("new")
-    assert (code, f"upgrade: stop this hub with kill {craze.hub_pid} " in stderr) == (1, True)
-    craze("stop", session["sessionId"])
+    assert wide in inline("send", session["sessionId"], "--wait", wide)
+    assert "漢字" in inline("ps")
+    code, _, stderr = inline.outcome("new")
+    assert (code, f"upgrade: stop this hub with kill {inline.hub_pid} " in stderr) == (1, True)
+    inline("stop", session["sessionId"])

@@ -26,29 +26,29 @@ def sshd(craze, world):
         yield sshd
 
 
-def test_a_session_on_another_machine_from_start_to_reload(craze, world, sshd):
-    started = craze("new", *BOX, "-C", "~/project", "run", "hang")
+def test_a_session_on_another_machine_from_start_to_reload(inline, world, sshd):
+    started = inline("new", *BOX, "-C", "~/project", "run", "hang")
     short = started.split()[1]
     assert started == f"started {short} in {sshd.home}/project on box\n"
-    assert (live_hosts(), craze("cancel", short, *BOX)) == ([], "cancelled turn-1\n")
-    assert craze.outcome("wait", short, *BOX)[0] == 3
-    assert craze("stop", short, *BOX) == f"stopped {short}\n"
-    result = craze.json("send", short, *BOX, "--wait", "again")
+    assert (live_hosts(), inline("cancel", short, *BOX)) == ([], "cancelled turn-1\n")
+    assert inline.outcome("wait", short, *BOX)[0] == 3
+    assert inline("stop", short, *BOX) == f"stopped {short}\n"
+    result = inline.json("send", short, *BOX, "--wait", "again")
     assert (result["message"], result["attach"]) == (
         "echo: again",
         f"craze attach --session {short} --machine box",
     )
-    assert "mode=plan" in craze("new", *BOX, "--wait", "--plan", "run settings")
-    assert f"recent: {sshd.home}\n" in craze("providers", *BOX)
+    assert "mode=plan" in inline("new", *BOX, "--wait", "--plan", "run settings")
+    assert f"recent: {sshd.home}\n" in inline("providers", *BOX)
     assert len(sshd.connections) == 1
 
 
-def test_a_turn_survives_a_killed_connection(craze, world, sshd, tmux):
+def test_a_turn_survives_a_killed_connection(inline, world, sshd, tmux):
     def is_followed_by_both():
-        row = craze.json("ps", *BOX)["sessions"][0]["row"]
+        row = inline.json("ps", *BOX)["sessions"][0]["row"]
         return (row["activity"], row.get("attached")) == ("working", 2)
 
-    session, gate = craze.new(*BOX)["sessionId"], world.fifo()
+    session, gate = inline.new(*BOX)["sessionId"], world.fifo()
     terminal = tmux.start("craze", "attach", *BOX)
     waiting = world.start("craze", "send", session, *BOX, "--wait", "--json", f"hold {gate}")
     wait_until(is_followed_by_both, "the turn to start")
@@ -63,22 +63,22 @@ def test_a_turn_survives_a_killed_connection(craze, world, sshd, tmux):
     terminal.wait_for("echo: typed here")
 
 
-def test_a_machine_that_fails_is_one_line_and_hides_no_other(craze, world, sshd):
+def test_a_machine_that_fails_is_one_line_and_hides_no_other(inline, world, sshd):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         broken = sshd.machine("off", closed.getsockname()[1]) + sshd.machine(
             "bare", craze="~/no such"
         )
         world.config(CONFIG + broken + sshd.machine("box"))
-        assert craze.outcome("providers", "--hub", *BOX) == (
+        assert inline.outcome("providers", "--hub", *BOX) == (
             1,
             "",
             "craze providers: machine box: no hub is running\n",
         )
-        craze.new("--title", "near")
-        craze.new(*BOX, "--title", "far")
-        code, stdout, stderr = craze.outcome("ps", "--all-machines")
-        assert craze.outcome("send", "abcd", "--machine", "off", "hi")[0] == 1
+        inline.new("--title", "near")
+        inline.new(*BOX, "--title", "far")
+        code, stdout, stderr = inline.outcome("ps", "--all-machines")
+        assert inline.outcome("send", "abcd", "--machine", "off", "hi")[0] == 1
     ends = sorted((line.split()[0], line.split()[-1]) for line in stdout.splitlines())
     assert (code, ends) == (0, [("MACHINE", "TITLE"), ("box", "far"), ("local", "near")])
     off, bare = stderr.splitlines()
@@ -116,7 +116,7 @@ def test_the_path_of_craze_is_one_word_over_there(home):
     assert subprocess.check_output(["sh", "-c", command]) == b"bridge --hub --no-start\n"
 
 
-def test_a_name_whose_table_is_broken_is_not_tried_as_a_host(craze, world):
+def test_a_name_whose_table_is_broken_is_not_tried_as_a_host(inline, world):
     world.config("[machines.box]\nargs = 1\n")
-    code, _, stderr = craze.outcome("ps", *BOX)
+    code, _, stderr = inline.outcome("ps", *BOX)
     assert (code, stderr.startswith("craze ps: config.toml: machines.box is ignored")) == (1, True)
