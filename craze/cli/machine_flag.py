@@ -18,10 +18,11 @@ MachineFlag = Annotated[
 def chosen_machine(name: str | None) -> "Machine":
     """Raises `UsageError`, or `Failure` if the config was needed and cannot be read."""
     from craze.client.machines.machine import LOCAL, find_machine
-    from craze.store.config import load_config
 
     if name is None:
         return LOCAL
+    from craze.store.config import load_config
+
     config = load_config()
     # A name whose table could not be read must not be tried as the name of a host.
     for problem in config.problems:

@@ -21,7 +21,6 @@ from craze.client.hub_finder import NoHubRunning
 from craze.client.machines.machine import Machine, all_machines
 from craze.client.transport import Unreachable
 from craze.errors import Failure, UsageError
-from craze.store.config import load_config
 from craze.store.registry import live_hosts
 from craze.system.stdio import write_stdout
 from protocol.codec import encode, to_json
@@ -106,6 +105,8 @@ async def ps(
 
 
 def _every_machine() -> list[Machine]:
+    from craze.store.config import load_config
+
     config = load_config()
     for problem in config.problems:
         _say(problem)
