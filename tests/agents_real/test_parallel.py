@@ -4,7 +4,8 @@ import tomlkit
 
 from tests.workspace.parallel import work_in_parallel
 
-NAMES = REWOUND, _, CONFINED = "claude", "codex", "opencode"
+# Not Codex, which answers without waiting for a command that takes over ten seconds.
+NAMES = REWOUND, _, CONFINED = "claude", "gemini", "opencode"
 
 
 def test_three_agents_at_once(world, lab):

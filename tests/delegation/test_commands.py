@@ -71,6 +71,9 @@ def test_a_timeout_leaves_the_turn_running(desk, world):
 def test_a_permission_needs_input_and_holds_up_the_queue(desk):
     asked = desk.new("--no-force", "run permission", exits=4)
     behind = desk.send("second", exits=4)
+    assert (
+        asked["ask"]["answer"] == f"craze answer {desk.short} {asked['ask']['id']} --allow|--reject"
+    )
     assert (behind["ask"], behind["blockedBy"]) == (asked["ask"], "turn-1")
     again = desk.json("wait", desk.short, "--from", behind["handle"], exits=4)
     assert (again["ask"], again["blockedBy"]) == (asked["ask"], "turn-1")
@@ -156,6 +159,11 @@ def test_an_agent_that_cannot_start_is_named_and_its_session_stopped(desk, world
         done.stderr,
     )
     world.wait_for_no_processes()
+
+
+def test_a_model_that_the_agent_lacks_is_named_in_the_result(desk):
+    [note] = desk.new("--model", "nosuch", "task")["notes"]
+    assert "nosuch" in note
 
 
 def test_a_prompt_that_never_ends_is_timed_out(desk):

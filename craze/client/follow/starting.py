@@ -57,7 +57,7 @@ def _notes_of_the_start(watch: Watch) -> list[str]:
     """Such as that the agent has no such model. They came before the turn, which misses them."""
     entries = watch.session.mirror.model.main.entries[:]
     before = takewhile(lambda entry: entry.kind != "user", entries)
-    return [entry.text for entry in before if entry.kind == "note" and not entry.end]
+    return [entry.text for entry in before if entry.kind == "note" and entry.end == entry.at]
 
 
 async def _stop_again(errand: Errand) -> str:
