@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from craze.client.connection import ConnectionLost
 from craze.client.hub_finder import NoHubRunning, local_hub_dialer
@@ -12,10 +13,12 @@ from craze.client.hub_splice import spliced_dialer
 from craze.client.machines.ssh import DESTINATION_FORMS, bridge_dialer, is_destination, remote_home
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
-from craze.store.config import Config
 from craze.store.config_tables import Machine as SshRoute
 from craze.store.registry import live_host
 from craze.system.terminal_text import row_text
+
+if TYPE_CHECKING:  # A plain `ps` reads no config.
+    from craze.store.config import Config
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Machine:
 LOCAL = Machine("local")
 
 
-def find_machine(name: str | None, config: Config) -> Machine:
+def find_machine(name: str | None, config: "Config") -> Machine:
     """A machine of the config, else `local`, else an SSH destination. Raises `UsageError`."""
     if name is None or (name == LOCAL.name and name not in config.machines):
         return LOCAL
@@ -76,6 +79,6 @@ def find_machine(name: str | None, config: Config) -> Machine:
     return Machine(row_text(name, 64), route)
 
 
-def all_machines(config: Config) -> list[Machine]:
+def all_machines(config: "Config") -> list[Machine]:
     """This one, then those of the config."""
     return [LOCAL, *(Machine(row_text(name, 64), route) for name, route in config.machines.items())]
