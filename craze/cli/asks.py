@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from craze.cli.caller import own_session_id
 from craze.cli.flags import exclusive
-from craze.cli.json_output import json_line
+from craze.cli.json_output import Json, json_line
 from craze.cli.machine_flag import MachineFlag, chosen_machine
 from craze.cli.places import chosen_place
 from craze.cli.report import say
@@ -32,7 +32,6 @@ from protocol.control.commands import AnswerAsk
 from protocol.control.errors import Refusal
 from protocol.control.queries import GetAsk
 
-_Json = Annotated[bool, Parameter(help="Print one line of JSON.")]
 _OPTION_HELP = "Pick this option, by number, id or label. Give one for each question."
 
 
@@ -42,8 +41,7 @@ async def asks(
     ] = None,
     /,
     *,
-    json: _Json = False,
-    machine: MachineFlag = None,
+    json:     machine: MachineFlag = None,
     all_machines: Annotated[bool, Parameter(help="List here and on each of [machines].")] = False,
 ) -> int:
     exclusive(machine=machine is not None, all_machines=all_machines)
@@ -74,8 +72,7 @@ async def answer(
     ] = False,
     option: Annotated[list[str] | None, Parameter(help=_OPTION_HELP, metavar="N")] = None,
     accept: Annotated[bool, Parameter(help="Accept a plan.")] = False,
-    json: _Json = False,
-    machine: MachineFlag = None,
+    json:     machine: MachineFlag = None,
 ) -> None:
     given = {"allow": allow, "reject": reject, "option": option, "accept": accept}
     exclusive(**given)

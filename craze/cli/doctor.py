@@ -7,7 +7,7 @@ import trio
 from cyclopts import Parameter
 
 from craze import __version__
-from craze.cli.json_output import json_line
+from craze.cli.json_output import Json, json_line
 from craze.cli.table import aligned
 from craze.errors import UsageError
 from craze.fleet.doctor.disk import Usage, measure_disk
@@ -24,7 +24,7 @@ _FORCE_HELP = "With --autofix: remove stray worktrees that hold uncommitted or u
 
 async def doctor(
     *,
-    json: Annotated[bool, Parameter(help="Print one line of JSON.")] = False,
+    json: Json = False,
     disk: Annotated[
         bool, Parameter(help="Measure the files, and read each journal whole.")
     ] = False,

@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from craze.cli.caller import own_session_id
 from craze.cli.flags import exclusive
-from craze.cli.json_output import json_line
+from craze.cli.json_output import Json, json_line
 from craze.cli.msg_drafts import NO_DRAFT_FLAGS, DraftFlags, read_draft
 from craze.cli.msg_reading import NO_READ_FLAGS, ReadFlags, print_stream
 from craze.cli.report import say
@@ -22,7 +22,6 @@ from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from protocol.codec import to_json
 
-_Json = Annotated[bool, Parameter(help="Print JSON.")]
 _TOPIC = Parameter(name=["--topic", "-t"], help="The topic.", metavar="NAME")
 _Reader = Annotated[
     str | None, Parameter(help="Act as this session, and not as the caller.", metavar="ID")
@@ -40,8 +39,7 @@ async def send(
     parent: Annotated[bool, Parameter(help="To this session's parent; no ID.")] = False,
     quiet: Annotated[bool, Parameter(name=["--quiet", "-q"], help="Wake nobody.")] = False,
     flags: DraftFlags = NO_DRAFT_FLAGS,
-    json: _Json = False,
-) -> None:
+    json: ) -> None:
     from craze.client.mail import send_message
 
     exclusive(children=children, parent=parent)
@@ -72,8 +70,7 @@ async def pub(
     *words: Annotated[str, Parameter(name="TEXT", help="The text.")],
     topic: Annotated[str, _TOPIC],
     flags: DraftFlags = NO_DRAFT_FLAGS,
-    json: _Json = False,
-) -> None:
+    json: ) -> None:
     topic = checked_topic(topic)
     message = await trio.to_thread.run_sync(publish, topic, await read_draft(words, flags))
     await write_stdout(json_line(message) if json else f"published {message.id} on {topic}\n")
@@ -88,8 +85,7 @@ async def sub(
 
 @msg.command(sort_key=5, help="Mark a whole topic read, or without one the inbox.")
 def ack(
-    *, topic: Annotated[str | None, _TOPIC] = None, session: _Reader = None, json: _Json = False
-) -> None:
+    *, topic: Annotated[str | None, _TOPIC] = None, session: _Reader = None, json: ) -> None:
     reader = _reader(session)
     stream = inbox_of(reader) if topic is None else checked_topic(topic)
     count = acknowledge(reader, stream)
@@ -102,8 +98,7 @@ def topics(
     *,
     system: Annotated[bool, Parameter(help="Include inboxes and _system.* topics.")] = False,
     session: _Reader = None,
-    json: _Json = False,
-) -> None:
+    json: ) -> None:
     streams = list_streams(_reader(session))
     found = [each for each in streams if system or not each.name.startswith((INBOX, SYSTEM_TOPICS))]
     rows = [(each.name, str(each.total), str(each.unread)) for each in found]

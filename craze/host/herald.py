@@ -8,6 +8,7 @@ from contextlib import suppress
 import trio
 
 from actors import Latest, Started, open_tasks
+from craze.client.notifying import NoBackend, send_notification
 from craze.errors import Failure
 from craze.host.services import Services
 from craze.session.messages import ReadRow
@@ -72,8 +73,6 @@ async def _note_departures(
 
 
 async def _announce(notification: Notification) -> None:
-    from craze.client.notifying import NoBackend, send_notification
-
     settings = load_config().notifications  # Afresh: a host can run for days.
     if not settings.enabled or (notification.status == "finished" and not settings.on_finished):
         return
@@ -82,5 +81,5 @@ async def _announce(notification: Notification) -> None:
             log.info("no notification: %s", reason)
     except NoBackend:
         pass
-    except Failure as failure:
-        log.warning("no notification: %s", failure)
+    except (Failure, ImportError) as error:  # craze may be being reinstalled.
+        log.warning("no notification: %s", error)

@@ -57,7 +57,7 @@ async def run_postman(started: Started[None], host: Services, commands: Fence) -
                 await _wake(host)
         except FenceRaised:
             await trio.sleep(PAUSE_SECONDS)
-        except (Failure, Refusal) as error:  # The messages stay unread, for the next ring.
+        except (Failure, Refusal, ImportError) as error:  # The messages wait for the next ring.
             host.doorbell.publish(False)
             log.warning("cannot wake the session for its messages: %s", error)
 

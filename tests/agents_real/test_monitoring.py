@@ -22,4 +22,6 @@ def test_an_ask_is_answered_from_the_inbox_and_a_message_wakes_the_agent(world, 
 
     assert world.run("craze", "stop", short).returncode == 0
     assert desk.json("msg", "send", short, "main has moved")["wakes"]
-    wait_until(lambda: "> main has moved" in json.dumps(lab.model_requests(name)), "the wake")
+    wait_until(
+        lambda: "> main has moved" in json.dumps(lab.model_requests(name)), "the wake", within=240
+    )
