@@ -41,7 +41,8 @@ async def asks(
     ] = None,
     /,
     *,
-    json:     machine: MachineFlag = None,
+    json: Json = False,
+    machine: MachineFlag = None,
     all_machines: Annotated[bool, Parameter(help="List here and on each of [machines].")] = False,
 ) -> int:
     exclusive(machine=machine is not None, all_machines=all_machines)
@@ -72,7 +73,8 @@ async def answer(
     ] = False,
     option: Annotated[list[str] | None, Parameter(help=_OPTION_HELP, metavar="N")] = None,
     accept: Annotated[bool, Parameter(help="Accept a plan.")] = False,
-    json:     machine: MachineFlag = None,
+    json: Json = False,
+    machine: MachineFlag = None,
 ) -> None:
     given = {"allow": allow, "reject": reject, "option": option, "accept": accept}
     exclusive(**given)

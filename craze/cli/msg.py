@@ -39,7 +39,8 @@ async def send(
     parent: Annotated[bool, Parameter(help="To this session's parent; no ID.")] = False,
     quiet: Annotated[bool, Parameter(name=["--quiet", "-q"], help="Wake nobody.")] = False,
     flags: DraftFlags = NO_DRAFT_FLAGS,
-    json: ) -> None:
+    json: Json = False,
+) -> None:
     from craze.client.mail import send_message
 
     exclusive(children=children, parent=parent)
@@ -70,7 +71,8 @@ async def pub(
     *words: Annotated[str, Parameter(name="TEXT", help="The text.")],
     topic: Annotated[str, _TOPIC],
     flags: DraftFlags = NO_DRAFT_FLAGS,
-    json: ) -> None:
+    json: Json = False,
+) -> None:
     topic = checked_topic(topic)
     message = await trio.to_thread.run_sync(publish, topic, await read_draft(words, flags))
     await write_stdout(json_line(message) if json else f"published {message.id} on {topic}\n")
@@ -85,7 +87,8 @@ async def sub(
 
 @msg.command(sort_key=5, help="Mark a whole topic read, or without one the inbox.")
 def ack(
-    *, topic: Annotated[str | None, _TOPIC] = None, session: _Reader = None, json: ) -> None:
+    *, topic: Annotated[str | None, _TOPIC] = None, session: _Reader = None, json: Json = False
+) -> None:
     reader = _reader(session)
     stream = inbox_of(reader) if topic is None else checked_topic(topic)
     count = acknowledge(reader, stream)
@@ -98,7 +101,8 @@ def topics(
     *,
     system: Annotated[bool, Parameter(help="Include inboxes and _system.* topics.")] = False,
     session: _Reader = None,
-    json: ) -> None:
+    json: Json = False,
+) -> None:
     streams = list_streams(_reader(session))
     found = [each for each in streams if system or not each.name.startswith((INBOX, SYSTEM_TOPICS))]
     rows = [(each.name, str(each.total), str(each.unread)) for each in found]
