@@ -59,3 +59,11 @@ def test_a_death_fails_the_turn_and_the_next_prompt_starts_the_agent_again(desk)
     assert "agent exited: exit status 3: " in desk.new("run crash-child", exits=3)["error"]
     assert desk.send("hi")["message"] == "echo: hi"
     assert desk.prompts == ["run crash-child", "hi"]
+
+
+def test_split_and_broken_characters_reach_the_journal_and_json_encodable(desk):
+    assert desk.new("run bytewise")["message"] == "日本語🙂"
+    assert "\ufffd" not in desk.journal.read_text(encoding="utf-8")
+    assert "\ufffd" in desk.send("run surrogate")["message"]
+    assert desk.send("run noise")["status"] == "completed"
+    assert "run noise" in desk.journal.read_text(encoding="utf-8")
