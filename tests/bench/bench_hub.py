@@ -26,7 +26,7 @@ HELLO = (
 def measure(world):
     world.config(CONFIG)
     yield _throughput(world)
-    first = Craze(world).new()
+    first = Craze(world).new("hi")  # A host with no prompt leaves after five minutes.
     ps = timing(world, "craze", "ps", expect=first["sessionId"][-8:])
     bridge = timing(world, "craze", "bridge", "--hub", stdin=HELLO, expect='"hub"')
     version = timing(world, "craze", "version")
@@ -36,7 +36,7 @@ def measure(world):
 
     with closing(Link(world)) as link, closing(Link(world)) as spliced:
         for _ in range(HOSTS - 1):
-            link.call("session.create", cwd=str(world.workspace))
+            link.call("session.create", cwd=str(world.workspace), prompt="hi")
         many, bare = paired_medians(ps, version)
         yield Figure(f"ps: {HOSTS} sessions", many, "s", baseline=bare, against="craze version")
         source, lane = Source(link), Lane(spliced, first["hostId"])
