@@ -56,6 +56,7 @@ async def connect(
 ) -> None:
     """Check and save a profile. The token is typed, piped in, or in CRAZE_FORGE_TOKEN."""
     saved = profiles.saved_profile(name) or Profile(directory=workspace_path(None, "--dir"))
+    directory = directory or os.environ.get(profiles.OVERRIDES["directory"]) or None
     given = {
         "forge": forge,
         "url": url,

@@ -62,12 +62,22 @@ async def _look(forge: Forge, session: str, branch: str) -> PullState | None:
         record = await _save(session, replace(record, pull=pull) if record else CiRecord(pull=pull))
     follower = await trio.to_thread.run_sync(_follower, session)
     for news in ci_news.news_of(pull, record.told, session, follower):
-        await send_message(news.receiver, Draft(CRAZE, news.text, no_reply=True), wake=news.wakes)
-        record = await _save(session, replace(record, told=(*record.told, news.key)[-_TOLD:]))
+        record = await _tell(session, record, news)
         if news.receiver == follower:
             event = ci_news.forwarded(pull, format_time(time.time()), session, follower)
             await trio.to_thread.run_sync(post_bulletin, event, news.text)
     return pull
+
+
+async def _tell(session: str, record: CiRecord, news: ci_news.News) -> CiRecord:
+    """Noted first: waking can take long, and a host that stops meanwhile must not tell again."""
+    noted = await _save(session, replace(record, told=(*record.told, news.key)[-_TOLD:]))
+    try:
+        await send_message(news.receiver, Draft(CRAZE, news.text, no_reply=True), wake=news.wakes)
+    except Failure:  # Nothing was stored.
+        await _save(session, record)
+        raise
+    return noted
 
 
 async def _lose_sight(session: str) -> PullState | None:

@@ -23,6 +23,7 @@ from craze.workspace.forge.opening import open_forge
 from craze.workspace.forge.profiles import Profile, load_profile, profile_dir
 from craze.workspace.forge.remote import Remote
 from craze.workspace.git import Git
+from craze.workspace.repository import real
 from craze.workspace.sandbox.confinement import open_sandbox
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 
 async def start_runner(name: str, *, once: bool, interval: float, slots: int) -> None:
     profile = with_provider(load_profile(name))
+    profile = replace(profile, directory=str(real(profile.directory)))
     clone = checked_clone(profile)
     _forget_in_environment(profile.token)
     with _lock(name):

@@ -23,6 +23,7 @@ LIST_ITEMS = 10_000
 LIST_BYTES = 64 * MIB
 _PATIENT_SECONDS = 10
 _TRIES = 3
+_PAGE = 100
 _REDIRECTS = (301, 302, 307, 308)
 _CACHED_REPLIES = 256
 _CACHED_BYTES = 256 * KIB
@@ -50,7 +51,7 @@ class Api:
         items: list[T] = []
         previous, size = None, 0
         for number in count(1):
-            paging = {"page": number, "per_page": 100, "limit": 50}
+            paging = {"page": number, "per_page": _PAGE, "limit": 50}
             reply = await self._call("GET", f"{path}?{urlencode({**(query or {}), **paging})}")
             page = _items(_json(reply), inside)
             # Some of Gitea's lists have no links, and some ignore the page's number.
@@ -61,7 +62,8 @@ class Api:
             if len(items) > LIST_ITEMS or size > LIST_BYTES:
                 raise Rejected(f"the forge's list is over {LIST_ITEMS:,} items or 64 MiB")
             link = reply.headers.get("link", "")
-            if (link or self._links) and 'rel="next"' not in link:
+            # A full page is "not modified" when another is added, and its cached links are stale.
+            if (link or self._links) and 'rel="next"' not in link and len(page) < _PAGE:
                 break
         return items
 

@@ -15,8 +15,6 @@ from protocol.text import MIB
 def checked_clone(profile: Profile) -> Repository:
     """Raises `Failure`."""
     shown = display_path(profile.directory)
-    if not profile.directory.startswith("/"):
-        raise Failure("the profile needs the absolute path of a clone: connect with --dir")
     if (clone := find_repository(profile.directory)) is None:
         raise Failure(f"{shown} is in no git repository: connect with --dir and a clone")
     with suppress(OSError):

@@ -1,0 +1,239 @@
+"""A mock of the parts of GitHub's documented REST API that craze calls, with a real git server.
+
+Like GitHub Enterprise Server, it has the API under /api/v3.
+"""
+
+import base64
+import hashlib
+import itertools
+import json
+import os
+import re
+import subprocess
+import threading
+import time
+from urllib.parse import parse_qsl, urlsplit
+
+from protocol.times import format_time
+from tests.support.loopback import Loopback
+from tests.support.repository import commit, git, repository
+
+MEMBERS = ("owner", "member", "bot")
+
+
+class GitHub(Loopback):
+    """Its public methods are what people do in a browser."""
+
+    kind, repo, token = "github", "owner/project", "ghp_mockTokenMockToken"
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.bare = folder, folder / "owner" / "project.git"
+        self.issues, self.requests, self.canned = {}, [], []
+        self.statuses, self.check_runs, self.ahead = {}, {}, 0
+        self._labels, self._ids, self._lock = [], itertools.count(100), threading.Lock()
+
+    def clone(self, folder):
+        if not self.bare.exists():
+            commit(repository(folder), {"README": "A project\n"})
+            git(folder, "clone", "-q", "--bare", "--template=", ".", self.bare)
+        else:
+            git(folder, "clone", "-q", self.bare, ".")
+
+    def pass_time(self):
+        self.ahead += 5
+
+    def open_issue(self, by, title, body):
+        number = len(self.issues) + 1
+        self.issues[number] = {
+            "number": number,
+            "title": title,
+            "body": body or None,
+            "state": "open",
+            "user": {"login": by},
+            "labels": [],
+            "html_url": f"{self.url}/{self.repo}/issues/{number}",
+            "updated_at": self._now(),
+            "_comments": [],
+            "_events": [],
+            "_reviews": [],
+        }
+        return number
+
+    def label(self, by, number, name="craze"):
+        event = {"event": "labeled", "actor": {"login": by}, "label": {"name": name}}
+        self.issues[number]["_events"].append(self._stamped(event))
+        self.edit(by, number, labels=[*self.issues[number]["labels"], {"name": name}])
+
+    def unlabel(self, by, number):
+        self.edit(by, number, labels=[])
+
+    def edit(self, by, number, **changes):
+        self.issues[number].update(changes, updated_at=self._now())
+
+    def comment(self, by, number, body):
+        self.issues[number]["_comments"].append(
+            self._stamped({"body": body, "user": {"login": by}})
+        )
+        self.edit(by, number)
+
+    def request_changes(self, by, pull, body, path, remark):
+        user = {"login": by}
+        remarks = [self._stamped({"body": remark, "path": path, "diff_hunk": "@@", "user": user})]
+        review = {"state": "CHANGES_REQUESTED", "body": body, "user": user, "_remarks": remarks}
+        self.issues[pull]["_reviews"].append(self._stamped(review, "submitted_at"))
+
+    def open_pull(self, branch, title="A change", draft=False):
+        number = self.open_issue("bot", title, "")
+        self.issues[number].update(pull_request={}, draft=draft, _branch=branch)
+        return number
+
+    def set_status(self, sha, state, context="test"):
+        self.statuses.setdefault(sha, {})[context] = state
+
+    def posts(self, number):
+        comments = self.issues[number]["_comments"]
+        return [each["body"] for each in comments if each["user"]["login"] == "bot"]
+
+    def pulls(self):
+        return [self._pull(each) for each in list(self.issues.values()) if "_branch" in each]
+
+    def read(self, sha, path):
+        return git(self.bare, "show", f"{sha}:{path}")
+
+    def revoke(self):
+        self.token = "another"
+
+    def serve(self, exchange):
+        parts = urlsplit(exchange.path)
+        self.requests.append((exchange.command, parts.path, exchange.headers))
+        if self.canned:
+            return exchange.answer(*self.canned.pop(0))
+        if not parts.path.startswith("/api/v3/"):
+            return self._serve_git(exchange, parts)
+        if exchange.headers["authorization"] != f"Bearer {self.token}":
+            return exchange.answer(401, {"message": "Bad credentials"})
+        path = parts.path.removeprefix("/api/v3").removeprefix(f"/repos/{self.repo}")
+        route = f"{exchange.command} {re.sub(r'/([0-9]+|[0-9a-f]{40})(?=/|$)', '/N', path)}"
+        query = dict(parse_qsl(parts.query))
+        with self._lock:
+            try:
+                if exchange.command == "GET":
+                    document = self._get(route, path.split("/"), query)
+                else:
+                    document = self._write(route, path.split("/"), json.loads(exchange.body))
+            except KeyError:
+                return exchange.answer(404, {"message": "Not Found"})
+        _answer_page(exchange, document, int(query.get("page", 1)), int(query.get("per_page", 30)))
+
+    def _get(self, route, words, query):
+        issue = self.issues[int(words[2])] if re.match("GET /(issues|pulls)/N", route) else None
+        if found := re.fullmatch(r"GET /collaborators/(.+)/permission", route):
+            return {"permission": "write" if found[1] in MEMBERS else "read"}
+        return {
+            "GET /user": lambda: {"login": "bot"},
+            "GET ": lambda: {"default_branch": "main", "permissions": {"push": True}},
+            "GET /labels": lambda: self._labels,
+            "GET /issues": lambda: self._matching(query),
+            "GET /issues/N": lambda: _public(issue),
+            "GET /issues/N/comments": lambda: issue["_comments"],
+            "GET /issues/N/events": lambda: issue["_events"],
+            "GET /pulls": lambda: [
+                each
+                for each in self.pulls()
+                if (f"owner:{each['head']['ref']}", each["state"]) == (query["head"], "open")
+            ],
+            "GET /pulls/N": lambda: self._pull(issue),
+            "GET /pulls/N/reviews": lambda: [*map(_public, issue["_reviews"])],
+            "GET /pulls/N/reviews/N/comments": lambda: next(
+                each["_remarks"] for each in issue["_reviews"] if each["id"] == int(words[4])
+            ),
+            "GET /commits/N/status": lambda: {
+                "state": "pending",
+                "statuses": [
+                    {"context": context, "state": state}
+                    for context, state in list(self.statuses.get(words[2], {}).items())
+                ],
+            },
+            "GET /commits/N/check-runs": lambda: {"check_runs": self.check_runs.get(words[2], [])},
+        }[route]()
+
+    def _write(self, route, words, body):
+        match route:
+            case "POST /labels":
+                self._labels.append({"id": next(self._ids), "name": body["name"]})
+                return self._labels[-1]
+            case "POST /issues":
+                number = self.open_issue("bot", body["title"], body["body"])
+                for name in body["labels"]:
+                    self.label("bot", number, name)
+                return _public(self.issues[number])
+            case "PATCH /issues/N":
+                self.edit("bot", int(words[2]), **body)
+                return _public(self.issues[int(words[2])])
+            case "POST /issues/N/comments":
+                self.comment("bot", int(words[2]), body["body"])
+                return self.issues[int(words[2])]["_comments"][-1]
+            case "POST /pulls":
+                number = self.open_pull(body["head"], body["title"], body.get("draft", False))
+                return self._pull(self.issues[number])
+        raise KeyError(route)
+
+    def _matching(self, query):
+        return [
+            _public(each)
+            for each in reversed(list(self.issues.values()))
+            if query["state"] in ("all", each["state"])
+            and ("labels" not in query or {"name": query["labels"]} in each["labels"])
+        ]
+
+    def _pull(self, issue):
+        sha = (self.bare / "refs" / "heads" / issue["_branch"]).read_text().strip()
+        head = {"ref": issue["_branch"], "sha": sha, "repo": {"id": 1}}
+        return _public(issue) | {"head": head, "base": {"ref": "main", "repo": {"id": 1}}}
+
+    def _serve_git(self, exchange, parts):
+        expected = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
+        if exchange.headers["authorization"] != f"Basic {expected}":
+            return exchange.answer(401, b"", {"www-authenticate": 'Basic realm="GitHub"'})
+        env = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self.folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "bot",
+            "REQUEST_METHOD": exchange.command,
+            "PATH_INFO": parts.path,
+            "QUERY_STRING": parts.query,
+            "CONTENT_TYPE": exchange.headers.get("content-type", ""),
+            "HTTP_CONTENT_ENCODING": exchange.headers.get("content-encoding", ""),
+        }
+        ran = subprocess.run(
+            ["git", "http-backend"], input=exchange.body, env=env, capture_output=True
+        )
+        head, _, body = ran.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ") for line in head.decode().lower().splitlines())
+        exchange.answer(int(headers.pop("status", "200")[:3]), body, headers)
+
+    def _stamped(self, document, key="created_at"):
+        return document | {"id": next(self._ids), key: self._now()}
+
+    def _now(self):
+        return format_time(int(time.time() + self.ahead))
+
+
+def _public(document):
+    return {key: value for key, value in document.items() if not key.startswith("_")}
+
+
+def _answer_page(exchange, document, page, size):
+    headers = {}
+    inside = [each for each in ("statuses", "check_runs") if each in document]
+    if isinstance(items := document[inside[0]] if inside else document, list):
+        if len(items) > page * size:
+            headers["link"] = f'<{exchange.path}>; rel="next"'
+        items = items[(page - 1) * size : page * size]
+        document = document | {inside[0]: items} if inside else items
+    headers["etag"] = f'"{hashlib.sha1(json.dumps(document).encode()).hexdigest()}"'
+    if exchange.headers["if-none-match"] == headers["etag"]:
+        return exchange.begin(304, headers)
+    exchange.answer(200 if exchange.command != "POST" else 201, document, headers)

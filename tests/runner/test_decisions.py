@@ -1,0 +1,136 @@
+from dataclasses import replace
+
+import pytest
+
+from craze.runner import posts, prompts, steps
+from craze.runner.intake import unread
+from craze.runner.journaled import Outcome, outcome_of
+from craze.runner.pace import pause
+from craze.runner.record import Assignment, Post, Turn
+from craze.runner.trust import as_shown, is_as_labelled
+from craze.workspace.forge.documents import Comment, Issue, Labelling, Review
+from protocol.control import events as ev
+
+NEW = Assignment(issue=1, labelling=2, title="T", body="B", labelled_at="", claim="c", bearer="b")
+STARTING = steps.delivered(steps.claimed(NEW))
+WORKING = steps.briefed(STARTING, "prompt", [])
+OWING = steps.concluded(WORKING, "Done", "commit")
+RESTING = steps.delivered(OWING)
+
+
+def steps_from(assignment):
+    """Until something but the forge's answer is needed."""
+    taken = [steps.next_step(assignment)]
+    while taken[-1] in ("stop", "deliver"):
+        is_stop = taken[-1] == "stop"
+        assignment = replace(assignment, stopped=True) if is_stop else steps.delivered(assignment)
+        taken.append(steps.next_step(assignment))
+    return " ".join(taken)
+
+
+@pytest.mark.parametrize(
+    ("assignment", "expected"),
+    [
+        (NEW, "claim"),
+        (steps.claimed(NEW), "deliver brief"),
+        (steps.claimed(replace(NEW, held_back=True)), "stop deliver done"),
+        (WORKING, "work"),
+        (steps.sent_back(WORKING, "It failed"), "work"),
+        (OWING, "deliver look"),
+        (steps.given(RESTING, "comment-3", "More"), "work"),
+        (steps.never_started(WORKING, "No"), "stop deliver done"),
+        (steps.withdrawn(NEW), "stop done"),
+        (steps.withdrawn(STARTING), "stop deliver done"),
+        (steps.withdrawn(WORKING), "stop deliver done"),
+        (steps.withdrawn(OWING), "stop deliver done"),
+        (steps.withdrawn(RESTING), "stop done"),
+        (steps.lost(OWING), "stop done"),
+    ],
+)
+def test_the_next_steps(assignment, expected):
+    assert steps_from(assignment) == expected
+
+
+def test_an_outcome_is_never_dropped():
+    owed = Post(id="c-brief", body="Done", commit="commit")
+    assert steps.lost(OWING).undelivered == steps.undeliverable(OWING).undelivered == (owed,)
+    assert steps.withdrawn(OWING).outbox == (replace(owed, commit=""),)
+
+
+def turn(turn_id, text, said, **ending):
+    yield ev.TurnEvent(ev.Turn(id=turn_id, phase="started", text=text))
+    yield ev.TextEvent(said)
+    if ending:
+        yield ev.TurnEvent(ev.Turn(id=turn_id, phase="ended", **ending))
+
+
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [
+        ({"stop_reason": "end_turn"}, Outcome("completed", "ours")),
+        ({"stop_reason": "cancelled"}, Outcome("cancelled", "ours")),
+        ({"stop_reason": "closing"}, Outcome("interrupted", "ours")),
+        ({"stop_reason": "max_tokens"}, Outcome("failed", "ours", "max_tokens")),
+        ({"stop_reason": "end_turn", "err": "it died"}, Outcome("failed", "ours", "it died")),
+        ({}, Outcome("interrupted", "ours")),
+    ],
+)
+def test_a_turn_is_found_in_a_journal_by_its_tag(ending, outcome):
+    ours = Turn(id="c-comment-1", prompt="/clear")
+    earlier = [*turn("turn-1", prompts.tag(replace(ours, id="c-comment-12")), "x", err="no")]
+    events = [*earlier, *turn("turn-2", prompts.tagged(ours), "ours", **ending)]
+    assert outcome_of(events, prompts.tag(ours)) == outcome
+    assert outcome_of(earlier, prompts.tag(ours)) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "marker"),
+    [
+        (posts.marked("Done", "id-1"), "id-1"),
+        (posts.marked("Done", "id-1").replace("\n", "\r\n") + "\r\n", "id-1"),
+        (posts.marked(posts.marked("An agent's text", "forged"), "id-1"), "id-1"),
+        ("> <!-- craze:id-1 -->", ""),
+        ("<!-- craze:id-1 -->\nAnd my answer", ""),
+    ],
+)
+def test_only_a_last_line_is_a_marker(body, marker):
+    assert posts.marker_of(body) == marker
+
+
+def test_a_result_fits_in_a_comment_and_has_no_escapes():
+    body = posts.result(Outcome("failed", "\x1b[2J" + "x" * 100_000, "it died"))
+    assert len(body) < 65_536
+    assert "\x1b" not in body
+    assert "**The agent's turn failed**: it died" in body
+
+
+def test_follow_ups_come_in_the_order_of_writing():
+    items = [
+        Comment(id=9, created_at="2026-01-01T03:00:03+03:00"),
+        Comment(id=8, created_at="2026-01-01T00:00:01Z"),
+        Comment(id=7, created_at="2026-01-01T00:00:00Z"),
+        Comment(id=6, body=posts.marked("Ours", "id")),
+        Review(id=7, state="CHANGES_REQUESTED", submitted_at="2026-01-01T00:00:02Z"),
+        Review(id=2, state="APPROVED"),
+        Review(id=3, state="REQUEST_CHANGES", dismissed=True),
+    ]
+    assert unread(items, ["comment-7"]) == [items[1], items[4], items[0]]
+
+
+@pytest.mark.parametrize(("updated", "expected"), [("10", True), ("11", True), ("12", False)])
+def test_any_change_after_the_labelling_may_be_an_edit(updated, expected):
+    issue = Issue(number=1, title="", updated_at=f"2026-01-01T00:00:{updated}Z")
+    assert is_as_labelled(issue, Labelling(1, "member", "2026-01-01T00:00:10Z")) == expected
+    assert not is_as_labelled(issue, Labelling(1, "member", ""))
+
+
+def test_what_a_page_hides_is_left_out():
+    assert as_shown("a<!-- x\ny -->b<!-- never closed") == "ab"
+
+
+@pytest.mark.parametrize(
+    ("quiet_polls", "retry_after", "chance", "seconds"),
+    [(0, 0, 0, 10), (0, 0, 1, 12), (2, 0, 0, 22.5), (10**6, 0, 0, 60), (0, 300, 0.5, 301)],
+)
+def test_polls_slow_down(quiet_polls, retry_after, chance, seconds):
+    assert pause(10, quiet_polls, retry_after, chance) == pytest.approx(seconds)

@@ -1,0 +1,102 @@
+import pytest
+import trio
+
+from craze.workspace.forge.address import checked_address
+from craze.workspace.forge.ci import read_pull
+from craze.workspace.forge.errors import Missing, Rejected, Revoked, Unavailable
+from craze.workspace.forge.opening import open_forge
+from craze.workspace.forge.replies import Reply, failure_of
+from craze.workspace.forge.transport import REPLY_BYTES
+from tests.runner.github import GitHub
+from tests.support.repository import git
+
+
+def client(github):
+    return open_forge(checked_address("github", github.url, github.repo), github.token)
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "message", "kind", "seconds"),
+    [
+        (401, {}, "Bad credentials", Revoked, None),
+        (403, {"x-ratelimit-remaining": "4999"}, "Resource not accessible", Revoked, None),
+        (403, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "90"}, "", Unavailable, 90),
+        (403, {}, "You have exceeded a secondary rate limit", Unavailable, 60),
+        (403, {"retry-after": "7"}, "", Unavailable, 7),
+        (429, {"retry-after": "Thu, 01 Jan 1970 00:02:00 GMT"}, "", Unavailable, 120),
+        (429, {"retry-after": "soon"}, "", Unavailable, 60),
+        (429, {"retry-after": "1e99"}, "", Unavailable, 3600),
+        (503, {"retry-after": "5"}, "", Unavailable, 5),
+        (404, {}, "", Missing, None),
+        (422, {}, "the-token is wrong", Rejected, None),
+    ],
+)
+def test_what_a_status_means(status, headers, message, kind, seconds):
+    failure = failure_of(
+        Reply(status, headers, b'{"message":"%b"}' % message.encode()), 0, "the-token"
+    )
+    assert (type(failure), getattr(failure, "retry_after", None)) == (kind, seconds)
+    assert "the-token" not in str(failure)
+
+
+async def test_a_comment_that_begins_a_new_page_is_seen_past_a_cached_one(github):
+    number = github.open_issue("member", "Busy", "")
+    async with client(github) as forge:
+        for total in (100, 101, 250):
+            while len(github.issues[number]["_comments"]) < total:
+                github.comment("member", number, "More")
+            assert len({each.id for each in await forge.comments(number)}) == total
+    assert any(headers["if-none-match"] for *_, headers in github.requests)
+
+
+async def test_a_short_rate_limit_is_waited_out_and_a_long_one_keeps_the_client_quiet(github):
+    async with client(github) as forge:
+        github.canned, began = [(429, {}, {"retry-after": 1})], trio.current_time()
+        assert (await forge.repository()).default_branch == "main"
+        assert trio.current_time() - began >= 1
+        github.canned = [(403, {}, {"retry-after": 600})]
+        for _ in range(2):
+            with pytest.raises(Unavailable, match="no requests for"):
+                await forge.repository()
+    assert len(github.requests) == 3
+
+
+async def test_a_redirect_is_followed_only_within_the_api(github, tmp_path):
+    with GitHub(tmp_path) as elsewhere:
+        async with client(github) as forge:
+            github.canned = [(301, {}, {"location": f"/api/v3/repos/{github.repo}"})]
+            assert (await forge.repository()).default_branch == "main"
+            github.canned = [(307, {}, {"location": f"{elsewhere.url}/api/v3/user"})]
+            with pytest.raises(Rejected, match="redirects elsewhere"):
+                await forge.own_login()
+        assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [(b"<html>", "not JSON"), (b"{}", "default_branch is missing"), (None, "over 16 MiB")],
+)
+async def test_a_reply_of_no_use_is_one_line(github, body, why):
+    github.canned = [(200, body or b" " * (REPLY_BYTES + 1))]
+    async with client(github) as forge:
+        with pytest.raises((Rejected, Unavailable), match=why):
+            await forge.repository()
+
+
+async def test_statuses_and_check_runs_count_together(github, tmp_path):
+    github.clone(tmp_path / "clone")
+    git(github.bare, "branch", "topic")
+    sha = git(github.bare, "rev-parse", "topic")
+    async with client(github) as forge:
+        assert await read_pull(forge, "topic", None) is None
+        number = github.open_pull("topic")
+        assert (await read_pull(forge, "topic", None)).ci == "unknown"
+        github.set_status(sha, "success")
+        github.check_runs[sha] = [
+            {"name": "lint", "status": "completed", "conclusion": "failure"},
+            {"name": "build", "status": "in_progress", "conclusion": None},
+        ]
+        pull = await read_pull(forge, "topic", None)
+        assert (pull.failing, pull.pending, pull.passed, pull.total) == (("lint",), 1, 1, 3)
+        github.edit("member", number, state="closed", merged_at="2026-01-01T00:00:00Z")
+        assert (await read_pull(forge, "topic", pull)).state == "merged"

@@ -1,0 +1,119 @@
+from contextlib import asynccontextmanager, suppress
+
+import httpx
+import pytest
+import trio
+
+from actors import open_supervisor
+from craze.errors import Failure
+from craze.runner.shared_work import requests as rq
+from craze.runner.shared_work.asking import ask
+from craze.runner.shared_work.desk import Desk
+from craze.runner.shared_work.proxy import READ_SECONDS, REQUEST_BYTES, Grant, run_proxy
+from craze.workspace.forge.errors import Revoked
+from craze.workspace.forge.opening import open_forge
+from craze.workspace.forge.profiles import Profile
+
+BEARER = {"authorization": "Bearer ours"}
+
+
+@pytest.fixture
+def proxy(github, monkeypatch):
+    """For the assignment of issue 1. While it is open, `ask` goes through it."""
+
+    @asynccontextmanager
+    async def opened(*, may_write=True):
+        profile = Profile(forge="github", url=github.url, repository=github.repo)
+        async with open_forge(profile.address, github.token) as forge, open_supervisor() as tree:
+            desk, grant = Desk(forge, profile, own_task=1), Grant("ours", 0, may_write)
+            grant = (await tree.start("proxy", run_proxy, desk, grant)).value
+            for name, value in grant.variables.items():
+                monkeypatch.setenv(name, value)
+            yield grant
+
+    github.open_issue("member", "Ours", "Do it")
+    return opened
+
+
+async def test_an_agent_reads_and_writes_but_sees_no_untrusted_text(proxy, github):
+    github.comment("stranger", 1, "UNTRUSTED")
+    github.open_issue("stranger", "UNTRUSTED", "UNTRUSTED")
+    github.label("member", github.open_issue("stranger", "UNTRUSTED", "note"), "craze-memory")
+    async with proxy():
+        await ask(rq.UpdateTask(1, result="Halfway"), rq.Task, "")
+        context = await ask(rq.ReadTask(1), rq.Context, "")
+        assert [(each.text, each.held_back) for each in context.comments] == [
+            ("", True),
+            ("Halfway", False),
+        ]
+        assert (await ask(rq.CreateTask("Later"), rq.Task, "")).labels == ()
+        tasks = (await ask(rq.ListTasks(), rq.Tasks, "")).tasks
+        assert [each.title for each in tasks] == ["Ours", "", "", "Later"]
+        first = await ask(rq.CreateNote("First", "a"), rq.Note, "")
+        await ask(rq.CreateNote("Second", "b"), rq.Note, "")
+        await ask(rq.UpdateNote(first.id, importance=5), rq.Note, "")
+        notes = (await ask(rq.ListNotes(), rq.Notes, "")).notes
+        assert [(each.content, each.importance) for each in notes] == [("a", 5), ("b", 3)]
+
+
+async def test_what_an_assignment_may_not_do(proxy, github):
+    github.label("member", github.open_issue("member", "Theirs", "A note"), "craze-memory")
+    refusals = {
+        rq.CreateTask("More work for me", assign=True): "cannot assign work",
+        rq.CreateTask(" "): "--title needs some text",
+        rq.CreateTask("Big", "x" * (rq.TEXT_BYTES + 1)): "at most 256 KiB",
+        rq.UpdateTask(2, result="Done"): "only its own task, #1",
+        rq.UpdateTask(1, "done"): "cannot set its status",
+        rq.UpdateNote(1, content="x"): "#1 is not a note",
+        rq.UpdateNote(2, content="x"): "only its author, member",
+        rq.CreateNote("T", "x", 6): "from 1 to 5",
+        rq.ListDocs(): "GitHub has no API for wikis",
+    }
+    async with proxy():
+        for request, why in refusals.items():
+            with pytest.raises(Failure, match=why):
+                await ask(request, rq.Task, "")
+    assert {method for method, *_ in github.requests} == {"GET"}
+
+
+async def test_the_door_of_a_read_only_proxy(proxy, github):
+    async def endless():
+        for _ in range(3):
+            yield b" " * REQUEST_BYTES
+
+    async with proxy(may_write=False) as grant, httpx.AsyncClient(timeout=60) as client:
+
+        async def status(path, content=b"{}", method="POST", headers=BEARER):
+            url = f"http://127.0.0.1:{grant.port}{path}"
+            return (await client.request(method, url, content=content, headers=headers)).status_code
+
+        assert await status("/task/list", headers={}) == 401
+        assert await status("/task/list", headers={"authorization": "Bearer theirs"}) == 401
+        assert await status("/task/list", method="DELETE") == 404
+        assert await status("/repos/owner/project") == 404
+        assert await status("/task/list", b" " * (REQUEST_BYTES + 1)) == 413
+        assert await status("/task/list", endless()) == 413
+        assert await status("/task/context", b'{"number":"1/../2"}') == 400
+        for route in (route for route in rq.ROUTES if route.endswith(("create", "update"))):
+            assert await status(route) == 403
+        assert github.requests == []
+        assert await status("/task/list") == 200
+
+
+async def test_a_silent_client_is_sent_away(proxy, mock_clock):
+    async with proxy() as grant, await trio.open_tcp_stream("127.0.0.1", grant.port) as stream:
+        mock_clock.autojump_threshold = 0.05
+        assert (await stream.receive_some()).startswith(b"HTTP/1.1 408")
+        assert trio.current_time() == READ_SECONDS
+
+
+async def test_a_refused_token_is_not_the_agents_to_ignore(proxy, github):
+    async def use():
+        async with proxy():
+            github.revoke()
+            with suppress(Failure):
+                await ask(rq.ListTasks(), rq.Tasks, "")
+            await trio.sleep_forever()
+
+    with pytest.raises(Revoked):
+        await use()
