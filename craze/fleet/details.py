@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from actors import fan_out
+from craze.agents.providers import all_providers
 from craze.client.hub_listing import list_state, since
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host, roster_row
@@ -15,6 +16,7 @@ from craze.fleet.sessions import Fleet, Session, repository_root
 from craze.fleet.spending import Cost, Tokens, cost_of, tokens_of
 from craze.fleet.summaries import summary_of
 from craze.store.ci import PullState, read_ci
+from craze.store.config import load_config
 from craze.workspace.collisions import Collision, CollisionFinder
 from craze.workspace.worktrees.status import GitStatus, git_status
 from protocol.codec import member
@@ -82,9 +84,12 @@ async def details_of(fleet: Fleet, session: Session) -> Details:
 
 
 async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
+    not_acp = {each.id for each in all_providers(load_config()) if each.kind != "acp"}
+
     async def add(details: Details) -> Details:
         spends = await _spends(fleet, fleet.sessions[details.id])
-        return replace(details, tokens=tokens_of(spends), cost=cost_of(spends))
+        cost = cost_of(spends, speaks_acp=details.provider not in not_acp)
+        return replace(details, tokens=tokens_of(spends), cost=cost)
 
     return await fan_out(add, listed, limit=_AT_ONCE)
 

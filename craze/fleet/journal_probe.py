@@ -14,6 +14,7 @@ from protocol.times import Time
 
 # No text can pass for these: inside a JSON string their quotes would be escaped.
 _USAGE = b'"usage":{"contextTokens"'
+_PRICED_SESSION = b'"unpriced":false}}'
 _TURN = b'"eventType":"turn"'
 
 
@@ -23,6 +24,8 @@ class RunSpend:
     """What the agent said before the first turn. Above zero, it counts the earlier runs."""
     last: Spend
     at: Time
+    first_cost: int = 0
+    """The first that the agent named, in picodollars."""
 
 
 def run_spend(path: Path) -> RunSpend | None:
@@ -33,7 +36,10 @@ def run_spend(path: Path) -> RunSpend | None:
         opening = _line_at(
             data, data.rfind(_USAGE, 0, _end(data) if first_turn < 0 else first_turn)
         )
-    return RunSpend(_spend_in(opening), spend, last.at) if (spend := _spend_in(last)) else None
+        priced = _spend_in(_line_at(data, data.find(_PRICED_SESSION, 0, _end(data))))
+    if (spend := _spend_in(last)) is None:
+        return None
+    return RunSpend(_spend_in(opening), spend, last.at, priced.cost_pico_usd if priced else 0)
 
 
 def last_turn_time(path: Path) -> Time:

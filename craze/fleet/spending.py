@@ -1,6 +1,6 @@
 """What a session has used over all its runs, and what is not known of that. No I/O."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -32,33 +32,37 @@ class Cost:
 
 
 def tokens_of(runs: Sequence[RunSpend]) -> Tokens | None:
-    """None if the agent never named a count. `runs` are oldest first."""
-    spends = _counting(runs, _total)
+    """None if the agent never named a count. `runs` are oldest first.
+
+    Most agents count from zero after a load. One that opens with a total has kept the old.
+    """
+    spends: list[Spend] = []
+    for run in runs:
+        spends = [run.last] if run.opening and _total(run.opening) else [*spends, run.last]
     if not (total := sum(map(_total, spends))):
         return None
     sent, received, read, written = map(sum, zip(*map(_counts, spends), strict=True))
     return Tokens(sent, received, read, written, total, runs[-1].at)
 
 
-def cost_of(runs: Sequence[RunSpend]) -> Cost | None:
-    """None if nothing that was used has a price."""
-    spends = [
-        spend
-        for spend in _counting(runs, lambda spend: spend.cost_pico_usd)
-        if spend.cost_pico_usd or _total(spend)
-    ]
-    pico = sum(spend.cost_pico_usd for spend in spends)
-    if not pico and all(spend.unpriced for spend in spends):
-        return None
-    return Cost(pico / _PICO, partial=any(spend.unpriced for spend in spends))
+def cost_of(runs: Sequence[RunSpend], *, speaks_acp: bool) -> Cost | None:
+    """None if nothing that was used has a price.
 
-
-def _counting(runs: Sequence[RunSpend], amount: Callable[[Spend], int]) -> list[Spend]:
-    """Most agents count from zero after a load. One that opens with a total has kept the old."""
+    ACP's cost is the whole session's, earlier runs included. An agent that names no more after a
+    load than it did before has started again from zero.
+    """
     spends: list[Spend] = []
-    for run in runs:
-        spends = [run.last] if run.opening and amount(run.opening) else [*spends, run.last]
-    return spends
+    for run in (run for run in runs if run.last.cost_pico_usd or _total(run.last)):
+        goes_on = speaks_acp and run.first_cost > _pico(spends) > 0
+        has_kept = goes_on or (run.opening and run.opening.cost_pico_usd)
+        spends = [run.last] if has_kept else [*spends, run.last]
+    if not _pico(spends) and all(spend.unpriced for spend in spends):
+        return None
+    return Cost(_pico(spends) / _PICO, partial=any(spend.unpriced for spend in spends))
+
+
+def _pico(spends: Sequence[Spend]) -> int:
+    return sum(spend.cost_pico_usd for spend in spends)
 
 
 def _counts(spend: Spend) -> tuple[int, int, int, int]:

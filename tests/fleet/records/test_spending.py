@@ -39,7 +39,21 @@ def reported(spend):
 def test_runs_add_up_unless_the_agent_kept_count(runs, tokens, cost):
     spends = [RunSpend(opening, last, "") for opening, last in runs]
     counted = tokens_of(spends)
-    assert (counted and counted.total, cost_text(cost_of(spends))) == (tokens, cost)
+    assert (counted and counted.total, cost_text(cost_of(spends, speaks_acp=False))) == (
+        tokens,
+        cost,
+    )
+
+
+@pytest.mark.parametrize(
+    ("provider", "after_load", "usd"),
+    [("claude", (30, 40), 0.4), ("claude", (5, 40), 0.6), ("pi-cli", (30, 40), 0.6)],
+)
+def test_an_acp_agents_cost_covers_its_earlier_runs(craze, provider, after_load, usd):
+    WrittenRun("shop", provider=provider).turn("a", reported(spent(1, 20)))
+    reports = [reported(spent(1, cents)) for cents in (None, *after_load)]
+    WrittenRun("shop", provider=provider).turn("b", *reports)
+    assert craze.json("info", "shop")["cost"] == {"usd": usd, "partial": False}
 
 
 def test_the_table_says_what_its_total_covers(craze):

@@ -1,0 +1,35 @@
+"""Search, logs and counts over a real agent's session, which replays its history on a load."""
+
+import json
+
+import pytest
+
+from tests.delegation.desk import Desk
+
+
+@pytest.mark.parametrize("name", ["opencode", "claude"])
+def test_a_reloaded_session_is_read_and_counted_once(world, lab, name):
+    def craze(*words):
+        done = world.run("craze", *words)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def kinds_with(text):
+        return sorted(hit["kind"] for hit in json.loads(craze("search", "--json", text))["results"])
+
+    desk = Desk(world)
+    lab.configure(name)
+    desk.new("RUN: echo made-$((6 * 7))")
+    first = json.loads(craze("info", "--json", desk.short))
+    output = "MADE-42"
+    assert kinds_with(output) == ["assistant", "tool"]
+
+    craze("stop", desk.short)
+    desk.send("Say hello.")
+    assert kinds_with(output) == ["assistant", "tool"]
+    assert craze("logs", desk.short).count("user   RUN: echo") == 1
+    second = json.loads(craze("info", "--json", desk.short))
+    assert second["tokens"]["total"] > first["tokens"]["total"]
+    if name == "claude":  # Its cost after a load is the whole session's. A sum of runs is 3 times.
+        assert second["cost"]["usd"] < 2.9 * first["cost"]["usd"]
+    assert "2 journals" in craze("purge", desk.short)
