@@ -1,6 +1,7 @@
 """The TUI on a real pty: its start, a long reply, typing under load, its memory and its rest."""
 
 import statistics
+import sys
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -9,9 +10,10 @@ import psutil
 
 from tests.bench import peers
 from tests.bench.figures import Figure
-from tests.bench.measuring import paired_medians, seconds, watching_pss
+from tests.bench.measuring import paired_medians, seconds, timing, watching_pss
 from tests.tui.pty_run import PtyRun
 
+FLOOR = "import trio, cattrs, cyclopts, urwid"
 SIZE = (120, 40)
 INPUT_BOX, READY = b"for commands", "◆ agent"
 TOAD_INPUT_BOX, TOAD_PATIENCE = b"How can I help", 600
@@ -24,8 +26,10 @@ def measure(world):
     if peers.WANTED:
         yield from beside_toad(world, agent)
     else:
-        [first] = paired_medians(partial(first_frame, world))
-        yield Figure("tui: first frame", first, "s", under=0.5)
+        first, floor = paired_medians(
+            partial(first_frame, world), timing(world, sys.executable, "-c", FLOOR)
+        )
+        yield Figure("tui: first frame", first, "s", baseline=floor, against=FLOOR)
     [long_reply] = paired_medians(partial(reply, world, "markdown 2000"), runs=5)
     yield Figure("tui: markdown 2000 on screen", long_reply, "s", under=1)
     yield from under_load(world)

@@ -59,7 +59,8 @@ async def test_a_native_session_signs_in_with_chatgpt(world, open_tui):
         server.script(Reply("Hello."))
         async with open_tui(provider="native", size=(120, 40)) as tui:
             assert "ctx" in await tui.play("hi<enter><wait:text:Hello.><wait:idle>")
-            await tui.play("/model<enter><up><enter><wait:text:╭─ Connect a provider>")
+            assert "❯ mock/main" in await tui.play("/model<enter>")
+            await tui.play("<up><enter><wait:text:╭─ Connect a provider>")
             await tui.click("ChatGPT")
             await tui.play("<wait:text:Sign in with ChatGPT><ctrl-y><wait:copied>")
             assert "address copied" in await tui.play("nonsense<enter>")

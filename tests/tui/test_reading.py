@@ -43,6 +43,7 @@ async def test_sub_agents_open_read_only_and_give_the_draft_back(open_tui):
         assert tui.screen.split("\n")[-1].startswith("❯ ○")
         screen = await tui.play("<enter>typing")
         assert "read-only · esc to return · tab next agent" in screen
+        assert "ctrl+c to interrupt" in screen
         assert screen.split("\n")[-1].startswith("  ●")
         assert (await tui.play("<tab>")).split("\n")[-2].startswith("  ●")
         assert "❯ draft\n" in await tui.click("read-only")

@@ -94,7 +94,7 @@ class SignInDialog(SecretDialog):
         about = super().above(width, max(rows - 4, 0))
         shown = cut_cells(self._address, width * max(rows - len(about) - 3, 1))
         link = wrap_text(shown, Style("teal", underline=True, link=self._address), width)
-        opening = (PLAIN("Open this address in a browser, and approve craze:"),)
+        opening = (PLAIN("Open this in a browser, and approve:"),)
         return [opening, (), *(aimed(line, Target("dialog-address")) for line in link), (), *about]
 
     def footer(self) -> str:

@@ -26,7 +26,6 @@ class Pager(Dialog[None]):
         raise NotImplementedError
 
     def hints(self) -> list[str]:
-        """For the footer, which drops the first ones when it is narrow."""
         return [f"{self.keys.label('menu_page_down')} more"]
 
     def actions(self) -> dict[str, Callable[[], object]]:
@@ -51,9 +50,7 @@ class Pager(Dialog[None]):
         self._page = min(max(paint.height - 2 - self.margin, 10), paint.height - 2)
         top = self.top = min(self.top, max(len(lines) - self._page, 0))
         marks = "▲ " * (top > 0) + "▼ " * (top + self._page < len(lines))
-        hints = [*self.hints(), f"{self.keys.label('menu_close')} close"]
-        while len(footer := marks + " · ".join(hints)) > width - 8 and len(hints) > 1:
-            del hints[0]
+        footer = marks + " · ".join([*self.hints(), f"{self.keys.label('menu_close')} close"])
         return box(self.title, Frame([*lines[top : top + self._page]]), width, footer)
 
     def _scroll(self, rows: int) -> None:

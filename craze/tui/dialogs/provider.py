@@ -61,5 +61,5 @@ class ProviderPicker(Picker):
         each = self._states[name]
         is_default = name == self._launcher.spec.provider
         tag = each.state.replace("_", " ") if each.state != "ready" else "default" * is_default
-        detail = each.label if each.label.lower() != name else " "
+        detail = each.label.removeprefix(f"{name} ") if each.label.lower() != name else " "
         return Choice(name, name, detail, tag, dim=each.state != "ready")

@@ -8,11 +8,13 @@ import trio
 from actors import Latest
 from craze.errors import Failure
 from craze.fleet.summaries import read_summaries
+from craze.system.terminal_text import row_text
 from craze.tui.listing.feed import Feed
 from craze.tui.state.items import Clash, Item
 from craze.workspace.collisions import Collision, CollisionFinder
 
 _LOOK_SECONDS = 1
+_NAME_CELLS = 28
 
 
 class Remarks:
@@ -36,7 +38,9 @@ class Remarks:
 
     def onto(self, items: tuple[Item, ...]) -> list[Item]:
         summaries, collisions = self.known.value
-        names = {item.session_id: item.name for item in items if not item.machine}
+        names = {
+            item.session_id: row_text(item.name, _NAME_CELLS) for item in items if not item.machine
+        }
 
         def remarked(item: Item) -> Item:
             own = item.session_id

@@ -12,6 +12,8 @@ def box(title: str | Line, body: Frame, width: int, footer: str = "", edge: Styl
     frame.add(
         Frame([(edge("│ "), *pad(line, width - 4), edge(" │")) for line in body.lines], cursor)
     )
+    while " · " in footer and len(footer) > width - 8:  # The last hints are the way out.
+        footer = footer.partition(" · ")[2]
     bottom = rule(width - 2, right=(DIM(footer),) if footer else (), style=edge)
     frame.lines.append((edge("╰"), *bottom, edge("╯")))
     return frame

@@ -101,4 +101,6 @@ def _banner(view: SessionView, info: Subagent, paint: Paint) -> Line:
         f"{keys.label('agent_stop').replace('delete', 'del')} to stop"
         * (is_running and view.can.subagent_cancel),
     ]
-    return ((TEAL if is_running else WARN)(" · ".join(filter(None, parts))),)
+    while len(text := " · ".join(filter(None, parts))) > paint.width and len(parts) > 4:
+        parts.pop()
+    return ((TEAL if is_running else WARN)(text),)

@@ -8,6 +8,7 @@ from craze.tui.text.spans import (
     ACCENT,
     DIM,
     FAINT,
+    OK,
     PLAIN,
     STRONG,
     Line,
@@ -60,6 +61,7 @@ def _row(choice: Choice, is_current: bool, column: int, width: int) -> Line:
     else:
         label = cut_cells_left(choice.label, width - 2) if choice.id[:1] == "@" else choice.label
     left = (ACCENT("❯ " if is_current else "  "), style(label), DIM(row_text(choice.detail)))
-    tag = ((DIM if is_current else FAINT)(choice.tag + " "),) if choice.tag else ()
+    tag_style = OK if choice.tag == "✓" else DIM if is_current else FAINT
+    tag = (tag_style(choice.tag + " "),) if choice.tag else ()
     line = pad(spread(left, tag if cells(choice.tag) < width // 2 else (), width), width)
     return on_background(line, "panel") if is_current else line

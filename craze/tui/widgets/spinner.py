@@ -14,6 +14,7 @@ from protocol.control.tools import RUNNING_STATUSES, Tool
 _LOOKED_AT = 64
 _VERBS = {"execute": "Running", "edit": "Editing", "read": "Reading"}
 _QUIET_START_SECONDS = 1
+_LEAST_ACTIVITY_CELLS = 20
 
 
 def spinner(view: SessionView, paint: Paint) -> Line:
@@ -35,7 +36,10 @@ def spinner(view: SessionView, paint: Paint) -> Line:
     began = instant(model.turn.at, paint.now)
     if view.cancelling:
         return _line(paint, "Cancelling…", _timed(paint, began, ""), WARN)
-    return _line(paint, _activity(view), _timed(paint, began, f"{esc} to interrupt"))
+    # Where Esc closes something first, it is not the key that interrupts.
+    key = paint.keys.label("interrupt") if view.child or view.search else esc
+    hint = "" if view.aside else f"{key} to interrupt"
+    return _line(paint, _activity(view), _timed(paint, began, hint))
 
 
 def running_tools(view: SessionView) -> list[Tool]:
@@ -68,6 +72,9 @@ def _timed(paint: Paint, since: float, hint: str) -> str:
 
 
 def _line(paint: Paint, activity: str, rest: str, style: Style = ACCENT) -> Line:
+    start: Line = (style(f"{paint.spinner()} {activity}"),)
+    if min(width_of(start), _LEAST_ACTIVITY_CELLS) + len(rest) > paint.width:
+        rest = rest.rpartition(" · ")[0] or rest
     end = (DIM(rest),)
-    start = clip((style(f"{paint.spinner()} {activity}"),), max(paint.width - width_of(end), 20))
+    start = clip(start, paint.width - width_of(end))
     return clip((*start, *end), paint.width)
