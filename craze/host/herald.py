@@ -35,6 +35,8 @@ def news_in(row: SessionRow, watched_until: float) -> tuple[object, Notification
     if ask := row.head_ask:
         text = f"{ask.summary or ask.label}\ncraze answer {short} {ask.id}"
         return ask.id, notice("needs you", "needs_input", "normal", text)
+    if row.start_failed and watched_until == -math.inf:  # As when a message has loaded it.
+        return "start", notice("failed", "failed", "normal", row.start_err)
     if turn is None or standing == "working" or parse_time(turn.ended_at) <= watched_until:
         return None
     if turn.outcome == "failed":

@@ -23,7 +23,7 @@ from protocol.control.errors import Refusal
 from protocol.control.hub import ListRoster
 from protocol.control.queries import GetAsk, ListAsks
 
-LOCAL_SECONDS = 5
+LOCAL_SECONDS = 10
 REMOTE_SECONDS = 15
 _AT_ONCE = 8  # sshd turns away a burst of more than ten logins.
 

@@ -26,6 +26,7 @@ from protocol.control.asks import (
 from protocol.control.documents import SessionRow
 from protocol.control.tools import Diff
 from tests.fleet.signals.conftest import CONFIG
+from tests.fleet.signals.recording import RECORD, notified
 from tests.hub.sshd import start_sshd
 from tests.support.scripted_agent import ALLOW_OR_DENY
 from tests.support.scripted_host import INFO, NEW_YEAR
@@ -117,7 +118,11 @@ def test_a_long_ask_is_cut_in_the_list_and_says_so():
 
 def test_asks_of_every_kind_are_listed_and_answered(craze, world, monkeypatch):
     assert craze("asks") == "no open asks\n"
+    craze.configure(RECORD)
     first = craze.new("--no-force", "run permission-two")
+    wait_until(
+        lambda: f"craze answer {first[-8:]} perm-1" in notified(world.home), "a notification"
+    )
     craze.wait_for_asks(2)
     second = craze.new("run ask")
     asks = craze.wait_for_asks(3)

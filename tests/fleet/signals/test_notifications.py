@@ -12,21 +12,13 @@ from craze.system import desktop
 from craze.system.desktop import Notification, argv_for
 from protocol.control.events import Err, TextEvent
 from tests.fleet.signals.polling import prompted, until
+from tests.fleet.signals.recording import RECORD, notified
+from tests.support.scripted_agent import Script
 from tests.support.scripted_host import scripted_host
-from tests.support.waiting import wait_until
 
 NOON = datetime(2026, 1, 1, 12).timestamp()
 NIGHT = {"quiet_hours_start": "22:00", "quiet_hours_end": "07:00"}
-RECORD = """\
-[notifications]
-command = '''printf '%s|%s|%s|%s\\n' "$CRAZE_NOTIFY_PRIORITY" "$CRAZE_NOTIFY_STATUS" \
-"$CRAZE_NOTIFY_TITLE" "$CRAZE_NOTIFY_MESSAGE" >> "$HOME/shown"'''
-"""
 HOSTILE = '-u "$(touch ~/ran)" `touch ~/ran`; <b>'
-
-
-def shown(home):
-    return (home / "shown").read_text().splitlines() if (home / "shown").exists() else []
 
 
 @pytest.mark.parametrize(
@@ -75,7 +67,7 @@ def test_notify_send_gets_the_text_as_arguments(craze, world):
     done = world.run("craze", "notify", "--json", "--priority", "high", "--", HOSTILE)
     assert json.loads(done.stdout) == {"delivered": True, "reason": ""}
     body = HOSTILE.replace("<b>", "&lt;b&gt;")
-    assert shown(world.home) == ["--app-name=craze", "--urgency=critical", "--", "craze", body]
+    assert notified(world.home) == ["--app-name=craze", "--urgency=critical", "--", "craze", body]
 
 
 def test_a_command_gets_the_text_as_variables_and_only_once(craze, home):
@@ -83,12 +75,12 @@ def test_a_command_gets_the_text_as_variables_and_only_once(craze, home):
     craze("notify", "--title", "CI\x1b[31m\nis red", "--", HOSTILE)
     again = craze.run("notify", "--title", "CI is red", "--", HOSTILE)
     assert (again.code, "not shown: coalesced" in again.err) == (0, True)
-    assert (shown(home), (home / "ran").exists()) == ([f"normal||CI is red|{HOSTILE}"], False)
+    assert (notified(home), (home / "ran").exists()) == ([f"normal||CI is red|{HOSTILE}"], False)
 
 
 def test_a_session_notifies_only_if_the_config_lets_it(craze, home):
     craze.configure(RECORD)
-    assert (craze.run("notify", "hi", inside="s-1").code, shown(home)) == (1, [])
+    assert (craze.run("notify", "hi", inside="s-1").code, notified(home)) == (1, [])
     craze.configure(RECORD + "from_sessions = true")
     assert craze.json("notify", "hi", inside="s-1")["delivered"]
 
@@ -133,15 +125,15 @@ async def test_a_host_tells_only_of_what_nobody_watched(world):
         await trio.sleep(2 * PAUSE_SECONDS)  # Time to tell of that turn, if it wrongly would.
         await prompt("again")
         await rig.agent.ask()
-        await until(lambda: len(shown(world.home)) == 2)
+        await until(lambda: len(notified(world.home)) == 2)
         await client.call("asks.answer", askId="perm-1", answer={"optionId": "allow"})
         await rig.agent.report(TextEvent("All tidy."))
         await rig.agent.end()
-        await until(lambda: len(shown(world.home)) == 3)
+        await until(lambda: len(notified(world.home)) == 3)
         await prompt("more")
         await rig.agent.end(error=Err("out of credit", "other"))
-        await until(lambda: len(shown(world.home)) == 4)
-    assert [line.replace(": Tidy up", "") for line in shown(world.home)] == [
+        await until(lambda: len(notified(world.home)) == 4)
+    assert [line.replace(": Tidy up", "") for line in notified(world.home)] == [
         "normal|needs_input|n-fake-1 needs you|Shell",
         "craze answer n-fake-1 perm-1",
         "low|finished|n-fake-1 finished|All tidy.",
@@ -149,7 +141,8 @@ async def test_a_host_tells_only_of_what_nobody_watched(world):
     ]
 
 
-def test_a_detached_host_notifies(craze, home):
-    craze.configure(RECORD)
-    session = craze.new("--no-force", "run permission")
-    wait_until(lambda: f"craze answer {session[-8:]} perm-1" in shown(home), "a notification")
+async def test_a_start_that_fails_unwatched_is_told(world):
+    world.config(RECORD)
+    async with scripted_host(Script(start_error="not logged in"), notifies=True):
+        await until(lambda: notified(world.home))
+    assert notified(world.home) == ["normal|failed|n-fake-1 failed|not logged in"]
