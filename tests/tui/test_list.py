@@ -1,10 +1,14 @@
 """The session list over real detached hosts."""
 
+from contextlib import closing
+
 import psutil
 
 from craze.fleet.summaries import set_summary
 from craze.store.registry import live_hosts
 from craze.tui.options import TuiResult
+from tests.hub.conftest import CONFIG
+from tests.hub.sshd import start_sshd
 from tests.support.repository import git, repository
 
 
@@ -76,3 +80,16 @@ async def test_worktrees_collide_and_a_summary_and_a_hit_lead_to_them(world, ope
         await tui.play("<left><wait:text:2 idle><ctrl-x><ctrl-x><wait:text:1 not running>")
         await tui.play("<ctrl-f>o: a needle<wait:text:in transcripts 1><enter><wait:text:find · >")
         assert tui.view.search.found
+
+
+async def test_a_session_on_another_machine_is_started_answered_and_opened(world, open_tui):
+    world.config(CONFIG)
+    with closing(start_sshd(world)) as sshd:
+        world.config(CONFIG + sshd.machine("box"))
+        async with open_tui(detach=True, no_force=True, provider="fake") as tui:
+            await tui.play("<left><wait:text:· here>@box:~/project run permission<enter>")
+            await tui.play("<wait:text:started in box:~/project><wait:text:needs you 1><up>")
+            assert "box:project" in await tui.see("$ echo hello")
+            await tui.play("<ctrl-y><wait:text:2 idle><enter><wait:text:← sessions>")
+            await tui.play("<wait:text:│ hello>!ls<enter><wait:text:on another machine>")
+            assert len(live_hosts()) == 1
