@@ -45,6 +45,11 @@ class Meter:
             usage, turn=_sum(usage.turn, spent), session=_sum(usage.session, spent)
         )
 
+    def set_session_tokens(self, total: Spend) -> None:
+        """For an agent that counts from the start of its session. The turn gets the increase."""
+        counts = zip(astuple(total)[:5], astuple(self._usage.session)[:5], strict=True)
+        self.add_tokens(Spend(*(max(0, now - before) for now, before in counts)))
+
 
 def _sum(total: Spend, more: Spend) -> Spend:
     *counts, _ = (a + b for a, b in zip(astuple(total), astuple(more), strict=True))

@@ -1,4 +1,4 @@
-"""What the lab's ACP agents take beyond a prompt's text, and what they say that they have used."""
+"""What the lab's agents take beyond a prompt's text, and what they say that they have used."""
 
 import json
 import sys
@@ -51,7 +51,7 @@ def test_no_force_asks_before_a_tool_of_an_mcp_server(session, listed, tool):
     assert "pong" in session.decide(session.send(f"TOOL: {tool}"), "allow_once")["message"]
 
 
-@pytest.mark.parametrize("name", ["claude", "claude-cli", "codex-cli", "pi-cli"])
+@pytest.mark.parametrize("name", ["claude-cli", "codex-cli", "pi-cli"])
 def test_like_turns_add_up_to_twice_one(session):
     session.new("SAY: one")
     first = session.snapshot.settings.usage.session

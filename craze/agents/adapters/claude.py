@@ -91,7 +91,7 @@ class Claude(JsonLines):
         self.meter.set_context(self._context, window)
         self.meter.add_tokens(_spend(dig(result, "usage")))
         if isinstance(cost := dig(result, "total_cost_usd"), float):
-            self.meter.add_cost(cost)
+            self.meter.set_session_cost(cost)  # Unlike `usage`, it includes the resumed turns.
         self.outbox.add(self.meter.event)
 
 

@@ -63,7 +63,7 @@ class Codex(JsonLines):
     def _count(self, usage: object) -> None:
         names = ("input", "output", "reasoning_output", "cached_input")
         sent, output, reasoning, cached = (dig_number(usage, f"{n}_tokens") or 0 for n in names)
-        self.meter.add_tokens(Spend(max(0, sent - cached), output, reasoning, cached))
+        self.meter.set_session_tokens(Spend(max(0, sent - cached), output, reasoning, cached))
         self.outbox.add(self.meter.event)
 
 

@@ -138,3 +138,19 @@ async def test_read_only_holds_in_every_mode(world, name):
             await run.agent.change(Setting("mode", "agent"), "c")
         await run.turn()
     assert WORDS[name][1] in run.sent()[0]["argv"]
+
+
+async def test_a_total_that_includes_earlier_turns_is_counted_once(world, name):
+    last, totals = {
+        "codex-cli": ({"type": "turn.completed", "usage": {"output_tokens": 3}}, (3, 0)),
+        "claude-cli": (
+            {"type": "result", "usage": {"output_tokens": 3}, "total_cost_usd": 0.5},
+            (6, 0.5),
+        ),
+        "pi-cli": (pi_end(usage={"output": 3, "cost": {"total": 0.5}}), (6, 1)),
+    }[name]
+    async with started(world, printing(name, [last])) as run:
+        await run.turn()
+        await run.turn()
+    spent = run.section("usage").session
+    assert (spent.output, spent.cost_pico_usd / 10**12) == totals
