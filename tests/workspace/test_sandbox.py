@@ -143,6 +143,14 @@ def test_the_network_is_as_predicted_and_crazes_sockets_are_never_there(
     assert outcomes[0] == ("allowed" if network else "denied")
 
 
+def test_a_sandbox_keeps_a_tmp_of_its_own_and_a_killed_ones_is_removed(project):
+    write(cache_dir("scratch"), {"killed.lock": "", "killed/file": "x"})
+    first, second = (open_sandbox(build_policy(project, CONFIG)) for _ in range(2))
+    sh(first, "echo kept > /tmp/file")
+    assert [sh(each, "cat /tmp/file").stdout for each in (first, second)] == ["kept\n", ""]
+    assert [*cache_dir("scratch").glob("killed*")] == []
+
+
 async def test_a_check_is_confined_and_gets_no_key(home, project, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-not-for-the-check")
     monkeypatch.setenv("SSH_AUTH_SOCK", str(home / "agent.sock"))

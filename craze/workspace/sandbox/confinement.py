@@ -1,6 +1,5 @@
 """A sandbox that is known to work, and the command lines that run in it. It fails closed."""
 
-import atexit
 import shutil
 import subprocess
 import sys
@@ -8,11 +7,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import mkdtemp
 
 from craze.errors import Failure
 from craze.store.attachments import attachments_dir
-from craze.store.paths import cache_dir
 from craze.system.directories import make_directories
 from craze.system.environment import SANDBOX_VARIABLE
 from craze.system.files import reason
@@ -20,6 +17,7 @@ from craze.system.terminal_text import row_text
 from craze.workspace.sandbox import bubblewrap, seatbelt
 from craze.workspace.sandbox.policy import Policy
 from craze.workspace.sandbox.rules import expanded
+from craze.workspace.sandbox.scratch import make_scratch
 
 BACKEND = seatbelt if sys.platform == "darwin" else bubblewrap
 _PROBE_SECONDS = 60
@@ -48,13 +46,14 @@ def open_sandbox(policy: Policy, state: Sequence[str] = ()) -> Sandbox:
     """Make the folders that must be there to be mounted, and try it out. Raises `Failure`."""
     if (program := shutil.which(BACKEND.PROGRAM)) is None:
         raise Failure(f"the sandbox cannot be set up: {BACKEND.MISSING}")
-    cache_dir("hosts")
+    try:
+        sandbox = Sandbox(policy, program, make_scratch())
+    except OSError as error:
+        raise Failure(f"the sandbox cannot be set up: no /tmp for it: {reason(error)}") from None
     folders = (expanded(path) for path in state if path.endswith("/"))
     for folder in (attachments_dir(), *folders):
         with suppress(OSError):  # The agent then says what it cannot write.
             make_directories(folder)
-    sandbox = Sandbox(policy, program, Path(mkdtemp(prefix="craze-sandbox-")))
-    atexit.register(shutil.rmtree, sandbox.scratch, ignore_errors=True)
     if fault := _fault_of(sandbox):
         raise Failure(f"the sandbox cannot be set up: {fault}")
     return sandbox
