@@ -10,6 +10,9 @@ from craze.client.transport import socket_dialer
 from protocol.control.asks import Answer
 from protocol.control.commands import AnswerAsk
 from protocol.control.queries import GetAsk, GetSnapshot
+from tests.support.waiting import wait_until
+
+PATIENCE = 300  # On a busy machine, a real agent's start alone can take a minute.
 
 
 class Hosted:
@@ -63,6 +66,8 @@ class Hosted:
         return [entry.tool for entry in self.snapshot.main.entries if entry.tool]
 
     def _json(self, name, *words):
-        done = self._world.run("craze", name, "--json", *words)
+        command = self._world.start("craze", name, "--json", *words)
+        wait_until(lambda: command.process.poll() is not None, f"craze {name}", within=PATIENCE)
+        done = command.finish()
         assert done.stdout, done.stderr
         return json.loads(done.stdout)
