@@ -1,5 +1,6 @@
 """`craze purge`: remove sessions for good."""
 
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -12,6 +13,8 @@ from craze.fleet.deletion import refuse_unless_removable
 from craze.fleet.purging import purge_sessions
 from craze.fleet.runs import journal_paths, read_runs
 from craze.fleet.sessions import read_fleet
+
+_say = partial(say, prefix="craze purge")
 
 
 async def purge(
@@ -27,9 +30,12 @@ async def purge(
     if deleted:
         fleet.add_journaled(read_runs(journal_paths()))
         if not (ids := tuple(id for id, each in fleet.sessions.items() if each.is_deleted)):
-            return say("no deleted sessions", "craze purge")
+            return _say("no deleted sessions")
     sessions = chosen(fleet, ids, children)
     refuse_unless_removable(fleet, sessions, own_session_id())
     await purge_sessions(
-        sessions, lambda session, removed: report(session, "purged", json, removed), force=force
+        sessions,
+        lambda session, removed: report(session, "purged", json, removed),
+        _say,
+        force=force,
     )

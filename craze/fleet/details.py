@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from actors import fan_out
+from craze.agents.counting import counting_of
 from craze.agents.providers import all_providers
 from craze.client.hub_listing import list_state, since
 from craze.errors import Failure
@@ -84,12 +85,12 @@ async def details_of(fleet: Fleet, session: Session) -> Details:
 
 
 async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
-    not_acp = {each.id for each in all_providers(load_config()) if each.kind != "acp"}
+    kinds = {provider.id: provider.kind for provider in all_providers(load_config())}
 
     async def add(details: Details) -> Details:
         spends = await _spends(fleet, fleet.sessions[details.id])
-        cost = cost_of(spends, speaks_acp=details.provider not in not_acp)
-        return replace(details, tokens=tokens_of(spends), cost=cost)
+        counting = counting_of(kinds.get(details.provider, "acp"))
+        return replace(details, tokens=tokens_of(spends, counting), cost=cost_of(spends, counting))
 
     return await fan_out(add, listed, limit=_AT_ONCE)
 

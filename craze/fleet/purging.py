@@ -26,10 +26,13 @@ from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.removal import WorkAtRisk, work_at_risk
 
+_QUICK_INDEX_BYTES = 50_000_000
+
 
 async def purge_sessions(
     sessions: Sequence[Session],
     on_purged: Callable[[Session, list[str]], Awaitable[object]],
+    on_slow: Callable[[str], object],
     *,
     force: bool = False,
 ) -> None:
@@ -45,6 +48,8 @@ async def purge_sessions(
             await on_purged(session, removed)
     finally:  # Once for all, since it rewrites the index. If cut short, the next search does it.
         if purged and SEARCH.path.exists():
+            if (size := SEARCH.path.stat().st_size) > _QUICK_INDEX_BYTES:
+                on_slow(f"rewriting the search index ({size / 1e6:,.0f} MB) to leave no trace")
             await trio.to_thread.run_sync(_unindex, purged)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from craze.agents.counting import Counting
 from craze.fleet.journal_probe import RunSpend
 from protocol.control.settings import Spend
 from protocol.times import Time
@@ -31,29 +32,30 @@ class Cost:
     """Some of the work has no price, so the true cost is higher."""
 
 
-def tokens_of(runs: Sequence[RunSpend]) -> Tokens | None:
+def tokens_of(runs: Sequence[RunSpend], counting: Counting) -> Tokens | None:
     """None if the agent never named a count. `runs` are oldest first.
 
     Most agents count from zero after a load. One that opens with a total has kept the old.
     """
     spends: list[Spend] = []
     for run in runs:
-        spends = [run.last] if run.opening and _total(run.opening) else [*spends, run.last]
+        goes_on = counting.keeps_tokens and _total(run.last) > sum(map(_total, spends))
+        has_kept = goes_on or (run.opening and _total(run.opening))
+        spends = [run.last] if has_kept else [*spends, run.last]
     if not (total := sum(map(_total, spends))):
         return None
     sent, received, read, written = map(sum, zip(*map(_counts, spends), strict=True))
     return Tokens(sent, received, read, written, total, runs[-1].at)
 
 
-def cost_of(runs: Sequence[RunSpend], *, speaks_acp: bool) -> Cost | None:
+def cost_of(runs: Sequence[RunSpend], counting: Counting) -> Cost | None:
     """None if nothing that was used has a price.
 
-    ACP's cost is the whole session's, earlier runs included. An agent that names no more after a
-    load than it did before has started again from zero.
+    An agent that should keep its cost, and names no more after a load than before, has not.
     """
     spends: list[Spend] = []
     for run in (run for run in runs if run.last.cost_pico_usd or _total(run.last)):
-        goes_on = speaks_acp and run.first_cost > _pico(spends) > 0
+        goes_on = counting.keeps_cost and run.first_cost > _pico(spends) > 0
         has_kept = goes_on or (run.opening and run.opening.cost_pico_usd)
         spends = [run.last] if has_kept else [*spends, run.last]
     if not _pico(spends) and all(spend.unpriced for spend in spends):

@@ -14,7 +14,7 @@ from tests.bench.measuring import paired_medians, seconds, timing
 from tests.fleet.journals import NOON, WrittenRun
 
 SESSIONS, JOURNAL_BYTES = 1000, 500_000
-NEEDLE = "the one in a haystack"
+PROMPT, NEEDLE = "where has it got to?", "the one in a haystack"
 QUERIES = {
     "a rare phrase": ([NEEDLE], f"[{NEEDLE}]"),
     "a common word": (["return"], "locator"),
@@ -33,7 +33,8 @@ def measure(world, sessions=SESSIONS):
     size = (world.craze_home / "search.db").stat().st_size
     yield Figure("search: the index", size / 1e6, "MB", baseline=written / 1e6, against="journals")
     searches = [timing(world, "craze", "search", *q, expect=found) for q, found in QUERIES.values()]
-    grep = timing(world, "grep", "-rilF", NEEDLE, world.craze_home / "journal", expect="jsonl")
+    # The needle is split across chunks, where grep cannot find it.
+    grep = timing(world, "grep", "-rilF", PROMPT, world.craze_home / "journal", expect="jsonl")
     *answers, scan = paired_medians(*searches, grep, runs=5)
     for name, answer in zip(QUERIES, answers, strict=True):
         yield Figure(f"search: {name}", answer, "s", baseline=scan, against="grep -ri", under=0.5)
@@ -62,7 +63,7 @@ def write_journals(sessions):
     for number in range(sessions):
         run = WrittenRun(f"session-{number:04}", cwd=f"/srv/{number % 40}", at=NOON + 600 * number)
         if number == 1:
-            run.turn("where is it?", NEEDLE[:9], NEEDLE[9:])
+            run.turn(PROMPT, NEEDLE[:9], NEEDLE[9:])
         while (size := run.path.stat().st_size) < JOURNAL_BYTES:
             calls = [event for n in range(4) for event in call(f"call-{size}-{n}")]
             run.turn(text(200), *map(ThoughtEvent, chunks(900)), *calls, *chunks(1500))

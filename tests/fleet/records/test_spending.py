@@ -2,6 +2,7 @@
 
 import pytest
 
+from craze.agents.counting import Counting
 from craze.cli.detail_cells import cost_text
 from craze.fleet.journal_probe import RunSpend
 from craze.fleet.spending import cost_of, tokens_of
@@ -38,22 +39,29 @@ def reported(spend):
 )
 def test_runs_add_up_unless_the_agent_kept_count(runs, tokens, cost):
     spends = [RunSpend(opening, last, "") for opening, last in runs]
-    counted = tokens_of(spends)
-    assert (counted and counted.total, cost_text(cost_of(spends, speaks_acp=False))) == (
+    counted = tokens_of(spends, Counting())
+    assert (counted and counted.total, cost_text(cost_of(spends, Counting()))) == (
         tokens,
         cost,
     )
 
 
 @pytest.mark.parametrize(
-    ("provider", "after_load", "usd"),
-    [("claude", (30, 40), 0.4), ("claude", (5, 40), 0.6), ("pi-cli", (30, 40), 0.6)],
+    ("provider", "after_load", "usd", "tokens"),
+    [
+        ("claude", (30, 40), 0.4, 4),
+        ("claude", (5, 40), 0.6, 4),
+        ("claude-cli", (30, 40), 0.4, 4),
+        ("codex-cli", (30, 40), 0.6, 3),
+        ("pi-cli", (30, 40), 0.6, 4),
+    ],
 )
-def test_an_acp_agents_cost_covers_its_earlier_runs(craze, provider, after_load, usd):
+def test_some_agents_totals_cover_their_earlier_runs(craze, provider, after_load, usd, tokens):
     WrittenRun("shop", provider=provider).turn("a", reported(spent(1, 20)))
-    reports = [reported(spent(1, cents)) for cents in (None, *after_load)]
+    reports = [reported(spent(3, cents)) for cents in (None, *after_load)]
     WrittenRun("shop", provider=provider).turn("b", *reports)
-    assert craze.json("info", "shop")["cost"] == {"usd": usd, "partial": False}
+    shown = craze.json("info", "shop")
+    assert (shown["cost"]["usd"], shown["tokens"]["total"]) == (usd, tokens)
 
 
 def test_the_table_says_what_its_total_covers(craze):
