@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import trio
 
-from craze.cli.json_output import json_line as json_line
+from craze.cli.json_output import json_line
 from craze.cli.live_line import live_line
 from craze.cli.report import say
 from craze.cli.signals import count_signals

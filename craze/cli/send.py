@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from craze.cli.errands import json_line, open_errand, print_out, print_result
+from craze.cli.errands import open_errand, print_out, print_result
+from craze.cli.json_output import json_line
 from craze.cli.machine_flag import MachineFlag
 from craze.cli.places import chosen_place
 from craze.cli.prompt_source import read_prompt
