@@ -1,3 +1,7 @@
+import os
+import signal
+
+from craze.store.registry import live_hosts
 from tests.runner.office import pushed_in
 from tests.support.repository import commit, git
 
@@ -24,8 +28,8 @@ def test_a_killed_host_a_reviewers_commit_and_a_label_put_on_again(office, tmp_p
     forge.unlabel("member", waiting)
     office.runner.wait_for(f"#{waiting}: ended")
 
-    (host,) = office.world.processes("craze serve")
-    host.kill()
+    (host,) = live_hosts()
+    os.kill(host.pid, signal.SIGKILL)
     office.post(number, "The session ended before its turn did")
     assert len(office.prompts()) == 1, "a prompt is never replayed"
     forge.comment("member", number, "sh echo 1 > one")
@@ -44,7 +48,7 @@ def test_a_killed_host_a_reviewers_commit_and_a_label_put_on_again(office, tmp_p
     forge.label("member", number)
     office.until(lambda: len(office.prompts()) == 4, "a new assignment")
     assert "echo afresh" in office.prompts()[-1]
-    office.until(lambda: len(office.world.processes("craze serve")) == 1, "the old one to stop")
+    office.until(lambda: len(live_hosts()) == 1, "the old one to stop")
     assert forge.posts(waiting) == []
 
 

@@ -50,7 +50,7 @@ class Office:
 
     def prompts(self):
         """All that any session of this machine was given."""
-        journals = sorted(self.world.craze_home.glob("journal/*/*.jsonl"))
+        journals = sorted(self.world.craze_home.glob("journal/*/*.jsonl"), key=lambda p: p.name)
         lines = (line for path in journals for line in path.read_bytes().split(b"\n")[:-1])
         return [json.loads(line)["text"] for line in lines if b'"type":"prompt"' in line]
 

@@ -29,4 +29,8 @@ async def _check(name: str) -> Finding | None:
         except Failure as failure:
             fault = str(failure)
     flag = "" if name == DEFAULT_NAME else f" --name {name}"
-    return Finding(f"profile {name}: {fault}", f"run craze runner connect{flag}", "error")
+    return Finding(
+        f"profile {name}: {fault}",
+        f"mend that, or change the profile with craze runner connect{flag}",
+        "error",
+    )

@@ -118,7 +118,8 @@ def checked_profile(profile: Profile) -> Profile:
     """With its address in the usual spelling. Raises `UsageError`."""
     address = profile.address
     if not profile.token:
-        raise UsageError(f"no token for {address.url}: set {FORGE_TOKEN_VARIABLE}, or connect")
+        ways = f"give craze runner connect one, or set {FORGE_TOKEN_VARIABLE}"
+        raise UsageError(f"no token for {address.url}: {ways}")
     if not _TOKEN.fullmatch(profile.token):
         raise UsageError("a token is 8 to 1,024 ASCII characters, with no space")
     if not profile.ci_interval >= LEAST_SECONDS:
