@@ -50,7 +50,8 @@ def all_providers(config: Config) -> list[Provider]:
 
 def find_provider(name: str, config: Config) -> Provider | None:
     rows = {row.id: row for row in all_providers(config)}
-    return rows.get(name) or rows.get(ALIASES.get(name, ""))
+    lower = name.lower()
+    return rows.get(name) or rows.get(lower) or rows.get(ALIASES.get(lower, ""))
 
 
 def resolve_provider(

@@ -43,6 +43,7 @@ def test_every_harness_is_a_row_that_downloads_nothing():
         ("gx", "grok", "native", "gx", False, True),
         ("", "grok", "native", "grok", False, True),
         ("", "", "native", "native", False, True),
+        ("", "", "Grok", "grok", False, True),
         (None, "", "", "cursor", False, True),
         ("", "nope", "native", "cursor", True, False),
         ("", "", "nope", "cursor", True, False),
