@@ -32,7 +32,7 @@ def fuzz_each(seconds, names):
         done = subprocess.run([*command, "-print_final_stats=1"], capture_output=True, text=True)
         if done.returncode:
             failed.append(name)
-            print(f"{name} FAILED\n{done.stdout[-4000:]}{done.stderr[-1500:]}", flush=True)
+            print(f"{name} FAILED\n{done.stdout[-4000:]}{done.stderr[-700:]}", flush=True)
         else:
             runs = done.stderr.partition("number_of_executed_units:")[2].split()[0]
             print(f"{name}: {runs} inputs passed", flush=True)

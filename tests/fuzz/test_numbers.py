@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+from craze.agents.native.wire.api import settle
+from craze.agents.native.wire.conversation import Usage
 from protocol import json_text
 from protocol.acp.calls import dig_number
 from protocol.acp.updates import Cost, UsageUpdate
@@ -22,6 +24,10 @@ def test_an_integer_has_at_most_64_bits():
     with pytest.raises(DecodeError, match="amount is too large"):
         from_json(Cost, {"amount": -(10**400), "currency": "USD"})
     assert dig_number({"exit": 10**400}, "exit") is None
+
+
+def test_a_models_negative_count_is_zero():
+    assert settle([], "end_turn", Usage(input=3, output=-1)).usage == Usage(input=3)
 
 
 def test_values_are_counted_outside_strings_only(monkeypatch):

@@ -19,6 +19,7 @@ def check_all(site):
     """A session that the fault has added is stopped again, so that every round costs the same."""
     no_command_hangs(site)
     wait_until(lambda: not _unlisted_hosts(site), "each host to be listed, or to leave")
+    wait_until(lambda: not any(e.get("stopping") for e in site.hosts()), "stopping hosts to go")
     running = {entry["crazeSessionId"] for entry in site.hosts()}
     sessions_work(site, {site.fake, site.native} | running)
     for added in running - {site.fake, site.native}:
@@ -46,7 +47,8 @@ def no_command_hangs(site, within=DEADLINE):
 
 def sessions_work(site, sessions):
     for session in sorted(sessions):
-        site.load(session)
+        if session in site.sessions() or not site.entry(session):  # Its first prompt saves it.
+            site.load(session)
         site.converse(session)
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from craze.agents.native.wire.conversation import (
@@ -113,6 +113,7 @@ def settle(blocks: Iterable[Block], stop: Stop, usage: Usage) -> Step:
     """The step, judged by its content: services often give the wrong reason for a stop."""
     content = tuple(kept for block in blocks if (kept := _settled(block, stop)))
     message = Message("assistant", content)
+    usage = Usage(*(max(count, 0) for count in astuple(usage)))  # Or it would refund a cost.
     ids = [call.id for call in message.calls]
     if not all(ids):
         raise BadReply("a tool call has no id")
