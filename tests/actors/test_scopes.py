@@ -45,3 +45,17 @@ async def test_an_outer_cancel_passes_through(autojump_clock):
             tasks.start_soon(trio.sleep_forever)
             await trio.sleep_forever()
     assert outer.cancelled_caught
+
+
+async def test_an_error_that_meets_a_cancellation_is_still_bare():
+    async def fail_as_cancelled():
+        with trio.CancelScope() as outer:
+            async with open_tasks() as tasks:
+                tasks.start_soon(trio.sleep_forever)
+                outer.cancel()
+                with trio.CancelScope(shield=True):
+                    await trio.sleep(0.001)
+                raise KeyError
+
+    with pytest.raises(KeyError):
+        await fail_as_cancelled()
