@@ -8,16 +8,13 @@ import argparse
 import os
 import platform
 import sys
-import tempfile
 import traceback
-from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
-from unittest import mock
 
 from tests.bench import peers
 from tests.bench.figures import table
-from tests.support.world import World, link_programs
+from tests.bench.worlds import temporary_world
 
 
 def chosen_names():
@@ -29,19 +26,6 @@ def chosen_names():
     if unknown := [name for name in names if name not in known]:
         parser.error(f"no benchmark {unknown[0]!r}; there are: {', '.join(known)}")
     return names or known
-
-
-@contextmanager
-def temporary_world():
-    """A world whose environment is this process's too, so a client here finds its hosts."""
-    with tempfile.TemporaryDirectory(prefix="cz", dir="/tmp") as folder:
-        root = Path(folder).resolve()
-        home, runtime_dir, programs = (root / name for name in ("home", "run", "programs"))
-        for path in (home, runtime_dir, programs):
-            path.mkdir(mode=0o700)
-        world = World(root, home=home, runtime_dir=runtime_dir, programs=link_programs(programs))
-        with closing(world), mock.patch.dict(os.environ, world.env, clear=True):
-            yield world
 
 
 def main():
