@@ -6,6 +6,7 @@ An index of craze's own remembers each file's size and times, so only changed fi
 import hashlib
 from collections.abc import Collection
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 import trio
@@ -21,16 +22,19 @@ _PACK_FILES = 20_000
 _ATTEMPTS = 3
 
 
-async def take_snapshot(store: Store, root: Path, index: Path) -> Snapshot:
-    """The caller has entered the store, and is the only user of `index`. Raises `Failure`."""
+async def take_snapshot(store: Store, root: Path, index: Path, *, is_end: bool = False) -> Snapshot:
+    """The caller has entered the store, and is the only user of `index`. Raises `Failure`.
+
+    One that only `is_end` of a step walks the ignored files only to explain a file that has gone.
+    """
     index.with_name(f"{index.name}.lock").unlink(missing_ok=True)  # Left by a killed git.
     for attempt in range(1, _ATTEMPTS):
         try:
-            return await _take(store, root, index)
+            return await _take(store, root, index, with_ignored=not is_end or attempt > 1)
         except GitFailed:  # A file changed while git read it, or else the index is damaged.
             if attempt > 1:
                 index.unlink(missing_ok=True)  # noqa: ASYNC240
-    return await _take(store, root, index)
+    return await _take(store, root, index, with_ignored=True)
 
 
 async def changes_between(store: Store, before: Snapshot, after: Snapshot) -> tuple[Change, ...]:
@@ -71,15 +75,19 @@ def is_among(path: bytes, unrecorded: Collection[bytes]) -> bool:
     return path in unrecorded or any(folder in unrecorded for folder in folders)
 
 
-async def _take(store: Store, root: Path, index: Path) -> Snapshot:
+async def _take(store: Store, root: Path, index: Path, *, with_ignored: bool) -> Snapshot:
     git = store.git(root=root, index=index)
     indexed, touched = await together(
         partial(git.paths, "ls-files", "-z"), partial(git.paths, "diff-files", "-z", "--name-only")
     )
-    unchanged = set(indexed).difference(touched)
-    listing = await list_checkout(root, unchanged)
+    unchanged = set(indexed)
+    unchanged.difference_update(touched)
+    listing = await list_checkout(root, unchanged, with_ignored=with_ignored)
+    dropped = set(filterfalse(listing.wanted.__contains__, indexed))
+    if not with_ignored and (dropped or not indexed):
+        return await _take(store, root, index, with_ignored=True)
     sorting = await trio.to_thread.run_sync(sort_out, root, sorted(listing.wanted - unchanged))
-    dropped = set(indexed) - listing.wanted.difference(sorting.absent, sorting.skipped)
+    dropped |= set(touched).intersection((*sorting.absent, *sorting.skipped))
     if dropped:
         await git.run("update-index", "--force-remove", "-z", "--stdin", stdin=_joined(dropped))
     await _add(git, sorting.files)

@@ -40,19 +40,21 @@ class Sorting:
     absent: list[bytes] = field(default_factory=list)
 
 
-async def list_checkout(root: Path, known: Collection[bytes] = ()) -> Listing:
+async def list_checkout(
+    root: Path, known: Collection[bytes] = (), *, with_ignored: bool = True
+) -> Listing:
     """Tracked and untracked files, in nested repositories too. `known` paths are no folders."""
     git = Git(root, NO_FETCH)
-    listed, ignored = await together(
-        partial(git.paths, *_LIST, "--cached"), partial(git.paths, *_LIST, "-i", "--directory")
-    )
-    listing = Listing(set(listed), _without_mixed_folders(ignored))
+    walks = [partial(git.paths, *_LIST, "--cached")]
+    walks += [partial(git.paths, *_LIST, "-i", "--directory")] if with_ignored else []
+    listed, *ignored = await together(*walks)
+    listing = Listing(set(listed), _without_mixed_folders(ignored[0] if ignored else []))
     if len(listing.wanted) > FILES:
         raise Failure(f"{root} has more than {FILES:,} files that are not ignored")
     _leave_out_craze(root, listing)
     for path in await trio.to_thread.run_sync(_nested, root, listing.wanted.difference(known)):
         prefix = path.rstrip(b"/") + b"/"
-        inner = await list_checkout(root / os.fsdecode(path))
+        inner = await list_checkout(root / os.fsdecode(path), with_ignored=with_ignored)
         listing.wanted.remove(path)
         listing.wanted.update(prefix + each for each in inner.wanted)
         listing.ignored += [prefix + each for each in inner.ignored]

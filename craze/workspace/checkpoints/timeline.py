@@ -78,7 +78,7 @@ class Timeline:
         if (began := self._began) is None:
             return Recorded()
         async with self._opened() as ledger:
-            snapshot = await self._snapshot(ledger, told=told)
+            snapshot = await self._snapshot(ledger, told=told, is_end=True)
             return Recorded(
                 turn=began.turn,
                 files=self._shown([change.path for change in ledger.steps[-1].changes]),
@@ -137,12 +137,14 @@ class Timeline:
             self._began = None
             raise
 
-    async def _snapshot(self, ledger: Ledger, *, told: bool = False) -> Snapshot:
+    async def _snapshot(
+        self, ledger: Ledger, *, told: bool = False, is_end: bool = False
+    ) -> Snapshot:
         """Record the files as they are, which ends the open step if there is one."""
         make_directories(folder := session_dir(self._session_id))
         if ledger.header is None:
             ledger.append(self._header)
-        snapshot = await take_snapshot(self._store, self._root, folder / "index")
+        snapshot = await take_snapshot(self._store, self._root, folder / "index", is_end=is_end)
         self._store.keep(self._session_id, snapshot.tree, snapshot.unrecorded)
         if ledger.open:
             changed = await changes_between(self._store, ledger.open.snapshot, snapshot)
