@@ -92,6 +92,7 @@ async def _play(headless: Headless, steps: Sequence[Step], flags: FrameFlags) ->
 
     if flags.print_frames:
         headless.on_frame = lambda frame: print(printed(frame), "\f", sep="\n", file=sys.stderr)
+    await headless.first_screen()
     try:
         # A script that opens with a wait for text may be about the start itself.
         watches_start = steps and isinstance(steps[0], Wait) and steps[0].until == "text"

@@ -52,6 +52,12 @@ class Headless:
     async def lent(self) -> AsyncIterator[None]:
         yield
 
+    async def first_screen(self) -> None:
+        """So that even the shortest wait has a screen to fail on."""
+        await self._frames.wait_for(
+            lambda _: self.visits.current or self.stage.dialog or self.result
+        )
+
     async def play(self, steps: Iterable[Step]) -> Frame:
         """Raises `Stuck`. Steps after the TUI has quit are dropped."""
         for step in steps:

@@ -7,7 +7,6 @@ import trio
 from actors import Latest, open_tasks
 from craze.errors import Failure
 from craze.fleet.search.hits import Hit, place_of
-from craze.system.ids import short_id
 from craze.tui.listing.desk import Desk
 from craze.tui.session.seat import Seat
 from craze.tui.state.draft import Draft
@@ -68,7 +67,7 @@ async def _show_hit(seat: Seat, hit: Hit) -> None:
     entries = view.model.main.entries
     if (place := place_of(hit, entries, view.model.incarnation)) is None:
         where = "in a sub-agent's transcript" if hit.subagent else "no longer in this transcript"
-        return view.note(f"that is {where}; craze logs {short_id(hit.session_id)} prints it")
+        return view.note(f"that is {where}; craze logs {hit.locator} prints it")
     view.child, view.aside = "", None
     seat.stage.draw()  # The viewport learns its document and its height from a frame.
     match = hit.matches[0]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final
 
 import urwid
 
@@ -11,7 +11,7 @@ from craze.tui.frames import Frame
 from craze.tui.text.spans import Line, Style, pad
 from craze.tui.themes import Theme
 
-TRUE_COLOUR = 2**24
+TRUE_COLOUR: Final = 16_777_216
 _BASIC = {
     "dim": "dark gray",
     "faint": "dark gray",
@@ -41,7 +41,9 @@ class Palette:
             "standout": style.bg == "selection" and self.colours < 256,
         }
         front = ",".join([self._front(style.fg), *(name for name, on in effects.items() if on)])
-        return urwid.AttrSpec(front, self._back(style.bg), 16777216, hyperlink=style.link or None)
+        return urwid.AttrSpec(
+            front, self._back(style.bg), TRUE_COLOUR, hyperlink=style.link or None
+        )
 
     def _front(self, role: str) -> str:
         if self.colours < 256:
