@@ -14,7 +14,7 @@ import trio
 from craze.workspace.checkpoints.changes import Change, path_text
 from craze.workspace.checkpoints.ledger import Snapshot
 from craze.workspace.checkpoints.store import Store
-from craze.workspace.checkpoints.survey import list_checkout, sort_out, together
+from craze.workspace.checkpoints.survey import listing_of, sort_out, together, walks
 from craze.workspace.git import Git, GitFailed
 
 _WORTH_A_PACK = 200
@@ -77,12 +77,14 @@ def is_among(path: bytes, unrecorded: Collection[bytes]) -> bool:
 
 async def _take(store: Store, root: Path, index: Path, *, with_ignored: bool) -> Snapshot:
     git = store.git(root=root, index=index)
-    indexed, touched = await together(
-        partial(git.paths, "ls-files", "-z"), partial(git.paths, "diff-files", "-z", "--name-only")
+    touched, indexed, *walked = await together(
+        partial(git.paths, "diff-files", "-z", "--name-only"),
+        partial(git.paths, "ls-files", "-z"),
+        *walks(root, with_ignored=with_ignored),
     )
     unchanged = set(indexed)
     unchanged.difference_update(touched)
-    listing = await list_checkout(root, unchanged, with_ignored=with_ignored)
+    listing = await listing_of(root, walked, unchanged)
     dropped = set(filterfalse(listing.wanted.__contains__, indexed))
     if not with_ignored and (dropped or not indexed):
         return await _take(store, root, index, with_ignored=True)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -40,21 +40,26 @@ class Sorting:
     absent: list[bytes] = field(default_factory=list)
 
 
-async def list_checkout(
-    root: Path, known: Collection[bytes] = (), *, with_ignored: bool = True
+def walks(root: Path, *, with_ignored: bool) -> list[Callable[[], Awaitable[list[bytes]]]]:
+    """The jobs whose results `listing_of` takes. They can run beside others."""
+    git = Git(root, NO_FETCH)
+    ignored = [partial(git.paths, *_LIST, "-i", "--directory")] if with_ignored else []
+    return [partial(git.paths, *_LIST, "--cached"), *ignored]
+
+
+async def listing_of(
+    root: Path, walked: Sequence[list[bytes]], known: Collection[bytes] = ()
 ) -> Listing:
     """Tracked and untracked files, in nested repositories too. `known` paths are no folders."""
-    git = Git(root, NO_FETCH)
-    walks = [partial(git.paths, *_LIST, "--cached")]
-    walks += [partial(git.paths, *_LIST, "-i", "--directory")] if with_ignored else []
-    listed, *ignored = await together(*walks)
+    listed, *ignored = walked
     listing = Listing(set(listed), _without_mixed_folders(ignored[0] if ignored else []))
     if len(listing.wanted) > FILES:
         raise Failure(f"{root} has more than {FILES:,} files that are not ignored")
     _leave_out_craze(root, listing)
     for path in await trio.to_thread.run_sync(_nested, root, listing.wanted.difference(known)):
         prefix = path.rstrip(b"/") + b"/"
-        inner = await list_checkout(root / os.fsdecode(path), with_ignored=with_ignored)
+        folder = root / os.fsdecode(path)
+        inner = await listing_of(folder, await together(*walks(folder, with_ignored=bool(ignored))))
         listing.wanted.remove(path)
         listing.wanted.update(prefix + each for each in inner.wanted)
         listing.ignored += [prefix + each for each in inner.ignored]
