@@ -11,3 +11,5 @@ class UsageError(Failure):
     """The command line itself was wrong."""
 
     exit_code = 2
+    prefix = ""
+    """The command at fault, where it is not the one that was run."""

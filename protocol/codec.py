@@ -14,7 +14,8 @@ A class describes its own wire form:
 import dataclasses
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Any, TypeVar
 
@@ -61,7 +62,7 @@ def leftovers() -> Mapping[str, object]:
 
 def to_json(message: object) -> Any:
     """The JSON value of a dataclass, or of a list or mapping of them."""
-    return _lenient.unstructure(message)
+    return _converter(strict=False).unstructure(message)
 
 
 def encode(message: object) -> bytes:
@@ -71,12 +72,14 @@ def encode(message: object) -> bytes:
 
 def from_json(kind: type[T] | UnionType, value: object, *, strict: bool = False) -> T:
     """Read a JSON value. Unless `strict`, unknown members and nulls count as absent."""
-    try:
-        message: T = (_strict if strict else _lenient).structure(value, typing.cast(Any, kind))
+    wanted = typing.cast(type[T], kind)
+    with suppress(KeyError, DecodeError, cattrs.ForbiddenExtraKeysError):
+        return _converter(strict=strict).structure(value, wanted)
+    try:  # Again, with readers that take twice as long to build and say where the fault is.
+        return _converter(strict=strict, explaining=True).structure(value, wanted)
     except (cattrs.BaseValidationError, DecodeError) as error:
         faults = list(_faults(error, ""))
         raise next((f for f in faults if isinstance(f, UnknownMember)), faults[0]) from None
-    return message
 
 
 def decode(kind: type[T] | UnionType, line: bytes) -> T:
@@ -263,8 +266,21 @@ def _checked(converter: cattrs.Converter, generic: type, json_kind: type, descri
     converter.register_structure_hook_factory(lambda t: _origin(t) is generic, factory)
 
 
-def _converter(*, strict: bool) -> cattrs.Converter:
-    converter = cattrs.Converter(unstruct_collection_overrides={tuple: list})
+def _on_first_use(make: Callable[[Any], Callable[..., Any]]) -> Callable[[Any], Callable[..., Any]]:
+    """cattrs would compile a hook for each class that a message might hold, present or not."""
+
+    def factory(kind: Any) -> Callable[..., Any]:
+        hook = cache(partial(make, kind))
+        return lambda *args: hook()(*args)
+
+    return factory
+
+
+@cache
+def _converter(*, strict: bool, explaining: bool = False) -> cattrs.Converter:
+    converter = cattrs.Converter(
+        unstruct_collection_overrides={tuple: list}, detailed_validation=explaining
+    )
     for scalar in _KINDS:
         converter.register_structure_hook(scalar, _read_scalar)
     converter.register_structure_hook_func(lambda t: t is object, lambda value, _: value)
@@ -275,13 +291,9 @@ def _converter(*, strict: bool) -> cattrs.Converter:
         _is_tagged_union, partial(_tagged_reader, converter=converter)
     )
     converter.register_structure_hook_factory(
-        dataclasses.is_dataclass, partial(_class_reader, strict, converter=converter)
+        dataclasses.is_dataclass, _on_first_use(partial(_class_reader, strict, converter=converter))
     )
     converter.register_unstructure_hook_factory(
-        dataclasses.is_dataclass, partial(_class_writer, converter=converter)
+        dataclasses.is_dataclass, _on_first_use(partial(_class_writer, converter=converter))
     )
     return converter
-
-
-_lenient = _converter(strict=False)
-_strict = _converter(strict=True)

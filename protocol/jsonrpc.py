@@ -1,10 +1,10 @@
 """JSON-RPC 2.0 envelopes. What is inside them is still plain JSON here."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from protocol import json_text
 from protocol.codec import DecodeError, from_json, parse_json, to_json
+from protocol.frozen import frozen
 
 RequestId: TypeAlias = str | int | float
 
@@ -16,33 +16,33 @@ INTERNAL_ERROR = -32603
 SERVER_ERROR = -32000
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorObject:
     code: int
     message: str
     data: object = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     id: RequestId
     method: str
     params: object
 
 
-@dataclass(frozen=True)
+@frozen
 class Notification:
     method: str
     params: object
 
 
-@dataclass(frozen=True)
+@frozen
 class Response:
     id: RequestId
     result: object
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorResponse:
     id: RequestId | None
     error: ErrorObject

@@ -1,9 +1,9 @@
 """Splitting a byte stream into lines, in linear time and bounded memory."""
 
-from dataclasses import dataclass
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class LineTooLong:
     """Stands in for a line past the limit, as soon as that is known. The rest of it is skipped."""
 

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from craze.agents.binaries import find_binary
@@ -11,6 +10,7 @@ from craze.store.config import Config
 from craze.store.paths import config_path
 from craze.system.login_session import outside_login_session
 from craze.system.terminal_text import row_text
+from protocol.frozen import frozen
 
 State: TypeAlias = Literal["ready", "needs_setup", "unavailable"]
 Listing: TypeAlias = Literal["usual", "all", "picker"]
@@ -22,7 +22,7 @@ OUTSIDE_LOGIN = (
 OUTSIDE_LOGIN_FIX = "run craze from a terminal on the Mac"
 
 
-@dataclass(frozen=True)
+@frozen
 class ProviderState:
     """`reason` and `fix` are one line each, and empty exactly when the state is `ready`."""
 

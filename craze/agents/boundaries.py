@@ -4,17 +4,18 @@ A boundary is only ever promised where the agent's own modes or sandbox enforce 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, TypeAlias
 
 from craze.agents.provider import Provider
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 Boundary: TypeAlias = Literal["read-only", "asking", "standard", "default", "full"]
 """`asking` is `--no-force`. `default` leaves the agent as it starts, and approves what it asks."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Guard:
     """How one ACP agent is made to ask. A mode of `""` needs no switch."""
 

@@ -1,11 +1,10 @@
 """Which of an agent's totals go on after a load, with no word of that before its first turn."""
 
-from dataclasses import dataclass
-
 from craze.agents.provider import Kind
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Counting:
     keeps_tokens: bool = False
     keeps_cost: bool = False

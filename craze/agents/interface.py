@@ -6,7 +6,7 @@ Everything else comes up through one ordered path, `report`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -20,12 +20,13 @@ from protocol.control.events import Err, Event
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AsideAnswer, AskAside, Refreshed
 from protocol.control.settings import Setting
+from protocol.frozen import frozen
 
 if TYPE_CHECKING:
     from craze.workspace.sandbox.confinement import Sandbox
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AgentLaunch:
     """What one run of an agent is given."""
 
@@ -52,13 +53,13 @@ class AgentLaunch:
         return self.sandbox.confine(argv) if self.sandbox else list(argv)
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentPrompt:
     text: str
     images: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentReady:
     """The session exists and its start settings are applied, so prompts may follow."""
 
@@ -70,7 +71,7 @@ class AgentReady:
     """Takes the keys that craze holds out of what a user types, before any of it is logged."""
 
 
-@dataclass(frozen=True)
+@frozen
 class AskOpened:
     """The session gives the ask its id, and always fills `answer`; `None` means cancelled."""
 
@@ -81,12 +82,12 @@ class AskOpened:
     """For a plan: accepting it ends the turn, and sets nothing else in motion."""
 
 
-@dataclass(frozen=True)
+@frozen
 class AskWithdrawn:
     answer: Reply[Answer | None]
 
 
-@dataclass(frozen=True)
+@frozen
 class TurnEnded:
     """The one end of each prompt: a stop reason, or an error.
 
@@ -98,7 +99,7 @@ class TurnEnded:
     unused_interjections: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnostic:
     """For the journal, and as `line` for the log. No client sees it.
 
@@ -110,7 +111,7 @@ class Diagnostic:
     fields: Mapping[str, str | int | bool] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class BackgroundWork:
     """Whether the agent has work that outlasts the turn, which keeps its host from idling out."""
 

@@ -7,6 +7,7 @@ from protocol.control.settings import Delta, Spend, Usage
 
 _PICO = 10**12
 _UNPRICED = Spend(unpriced=True)
+_TOKENS = ("input", "output", "reasoning", "cache_read", "cache_creation")
 
 
 class Meter:
@@ -47,8 +48,9 @@ class Meter:
 
     def set_session_tokens(self, total: Spend) -> None:
         """For an agent that counts from the start of its session. The turn gets the increase."""
-        counts = zip(astuple(total)[:5], astuple(self._usage.session)[:5], strict=True)
-        self.add_tokens(Spend(*(max(0, now - before) for now, before in counts)))
+        before = self._usage.session
+        more = {name: max(0, getattr(total, name) - getattr(before, name)) for name in _TOKENS}
+        self.add_tokens(Spend(**more))
 
 
 def _sum(total: Spend, more: Spend) -> Spend:

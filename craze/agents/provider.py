@@ -1,14 +1,16 @@
 """One row of the provider table: all that craze knows of an agent before it runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, TypeAlias
+
+from protocol.frozen import frozen
 
 Kind: TypeAlias = Literal["acp", "native", "text", "codex-cli", "claude-cli", "pi-cli"]
 DialectName: TypeAlias = Literal["standard", "cursor", "grok"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Provider:
     id: str
     label: str

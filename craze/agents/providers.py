@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.agents.known import ALIASES, CURSOR, KNOWN
 from craze.agents.provider import Provider
@@ -11,6 +11,7 @@ from craze.store.config import Config
 from craze.store.config_tables import AgentConfig
 from craze.system.terminal_text import row_text
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 __all__ = [
     "Choice",
@@ -23,7 +24,7 @@ __all__ = [
 ]
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     provider: Provider
     warning: str = ""

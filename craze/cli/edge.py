@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import partial
 
 from craze.cli.commands import Command
-from craze.cli.parser import BadUsage, parse
 from craze.cli.report import say
 from craze.errors import Failure, UsageError
 
@@ -23,7 +22,7 @@ def run_to_exit_code(
     """`on_running` is called once the imports are done. A bug of craze's keeps its traceback."""
     try:
         try:
-            call, prefix = parse(words)
+            call, prefix = _requested(words)
             code = _run(call, on_running)
             sys.stdout.flush()
         finally:
@@ -33,7 +32,7 @@ def run_to_exit_code(
             raise
         line, code = outcome
         _abandon_stdout()
-        say(line, error.prefix if isinstance(error, BadUsage) else prefix)
+        say(line, (isinstance(error, UsageError) and error.prefix) or prefix)
     return code
 
 
@@ -41,6 +40,17 @@ def explain(error: BaseException, command: Command) -> tuple[str, int] | None:
     """The line and the exit code for `error`, or None if any part of it is a bug."""
     outcomes = [_explain_one(leaf, command) for leaf in _leaves(error)]
     return None if None in outcomes else outcomes[0]
+
+
+def _requested(words: Sequence[str]) -> tuple[Callable[[], object], str]:
+    match words:
+        case ["serve", "--request", request]:  # Nobody typed it, and the parser weighs 3 MiB.
+            from craze.cli.hosting import host_for_spawner
+
+            return partial(host_for_spawner, request), "craze serve"
+    from craze.cli.parser import parse
+
+    return parse(words)
 
 
 def _run(call: Callable[[], object], on_running: Callable[[], None]) -> int:

@@ -27,6 +27,8 @@ def main() -> int:
             os._exit(_CANCELLED if is_waiting else command.interrupt_exit)
 
     def on_running() -> None:
+        gc.freeze()
+        gc.enable()
         if heard and not command.holds_signals:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -37,7 +39,8 @@ def main() -> int:
     for number in heard:
         signal.signal(number, leave_at_once)
     _open_standard_streams()
-    gc.set_threshold(20_000)  # Imports make many objects and no garbage.
+    gc.set_threshold(20_000)
+    gc.disable()  # Imports make many objects and no garbage.
     from craze.cli.edge import run_to_exit_code
 
     code = run_to_exit_code(words, command, prefix, on_running, on_finished)

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import trio
@@ -18,6 +17,7 @@ from protocol.control import limits
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
 from protocol.control.hello import PROTOCOL, ClientName, Codecs, Hello, Resume, Welcome
+from protocol.frozen import frozen
 from protocol.lines import LineSplitter, LineTooLong
 
 R = TypeVar("R")
@@ -29,7 +29,7 @@ class ConnectionLost(Unreachable):
     """The connection ended before the answer came, so the request may or may not have run."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pending:
     call: Call[Any]
     reply: Reply[Any]

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import trio
@@ -26,6 +26,7 @@ from protocol.control.hub import (
     Reopened,
 )
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 R = TypeVar("R")
 GREETING_SECONDS = 20
@@ -56,7 +57,7 @@ class HubRefusal(Refusal):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Hub:
     """Made by `open_hub`. It answers one call at a time."""
 

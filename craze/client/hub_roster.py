@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import trio
@@ -16,11 +16,12 @@ from protocol import jsonrpc
 from protocol.codec import from_json
 from protocol.control.errors import Refusal
 from protocol.control.hub import RosterChanged, RosterReset, RosterRow, Subscribe, Subscribed
+from protocol.frozen import frozen
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
 
 
-@dataclass(frozen=True)
+@frozen
 class MachineRoster:
     machine: Machine
     rows: tuple[RosterRow, ...] = ()

@@ -16,12 +16,13 @@ from craze.system import ids
 from craze.system.environment import agent_environment, host_environment
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
+from protocol.frozen import frozen
 
 Opened: TypeAlias = AbstractAsyncContextManager[Launched]
 """Entering it raises a `Failure` whose text is fit for an error row, and can be cancelled."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ProviderChoice:
     """A row of the provider picker."""
 

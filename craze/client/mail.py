@@ -1,7 +1,6 @@
 """Sending a direct message: it is stored first, and then its receiver is woken if it may be."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import trio
 
@@ -18,12 +17,13 @@ from craze.store.message_rules import USER, Draft, Message
 from craze.store.messages import deliver
 from protocol.control.errors import Refusal
 from protocol.control.queries import CheckInbox
+from protocol.frozen import frozen
 
 WAKE_SECONDS = 30
 _RETRY_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
+@frozen
 class Sent:
     message: Message
     wakes: bool

@@ -1,7 +1,6 @@
 """A client's copy of a session, kept current from the notifications of its attachment."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeAlias, get_args
 
 from protocol import jsonrpc
@@ -18,13 +17,14 @@ from protocol.control.notifications import (
     Synchronized,
 )
 from protocol.control.queries import Attached, Cursor
+from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
 from protocol.transcript.snapshots import restore
 
 _NOTIFICATIONS = {kind.METHOD: kind for kind in get_args(HostNotification)}
 
 
-@dataclass(frozen=True)
+@frozen
 class Reseeded:
     """The model is now a snapshot. After the first, this means that events were missed."""
 
@@ -32,19 +32,19 @@ class Reseeded:
     """Why the cursor was refused, or `""` if none was given."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Reconnecting:
     """The connection was lost. `Synchronized` or `SessionLost` follows."""
 
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionEnded:
     """The host stopped the session, and all its events have arrived."""
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionLost:
     """The host can no longer be reached. The session may still be running."""
 

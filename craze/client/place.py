@@ -1,14 +1,14 @@
 """Where sessions are: what a command needs of this machine, or of another, to reach one."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from craze.client.transport import Dialer
 from craze.errors import Failure
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Located:
     """A session that has a host. Its agent may still be starting."""
 

@@ -5,7 +5,6 @@ The session's claim picks the winner. Each loser is told who holds it, and follo
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
 import trio
@@ -21,6 +20,7 @@ from craze.system.processes import is_running
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
+from protocol.frozen import frozen
 
 T = TypeVar("T")
 _Standing: TypeAlias = Literal[
@@ -44,7 +44,7 @@ class HeldOutOfReach(Failure):
     """Another craze has the session, and cannot be attached to."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Hosted:
     host_id: str
     socket: str

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import trio
@@ -39,11 +39,12 @@ from craze.store.paths import runners_dir
 from craze.workspace.repository import find_repository
 from protocol.control.errors import Refusal
 from protocol.control.events import Notice, NoticeEvent
+from protocol.frozen import frozen
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostPlan:
     session: SessionPlan
     keeper: JournalKeeper

@@ -1,7 +1,7 @@
 """A connection's side questions, whose answers stream to it alone."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import trio
 
@@ -11,6 +11,7 @@ from craze.session.messages import PutAside, SessionMessage
 from protocol.control.errors import Refusal
 from protocol.control.notifications import AsideChunk
 from protocol.control.queries import AsideAnswer, AskAside
+from protocol.frozen import frozen
 from protocol.text import KIB, MIB, head
 
 CHUNK_BYTES = 4 * KIB
@@ -50,7 +51,7 @@ class _Stream:
             self.flush()
 
 
-@dataclass(frozen=True)
+@frozen
 class _Open:
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     replied: trio.Event = field(default_factory=trio.Event)

@@ -1,11 +1,11 @@
 """Who is told of a pull request's checks, in what words, and when to look again. No I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from craze.store.ci import PullState
 from craze.system.ids import short_id
+from protocol.frozen import frozen
 from protocol.times import Time
 
 WAKES = 10
@@ -13,7 +13,7 @@ WAKES = 10
 _SLOWER = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class News:
     key: str
     receiver: str
@@ -21,7 +21,7 @@ class News:
     wakes: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Forwarded:
     """As `craze events` shows it."""
 

@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from typing import TypeAlias
 
 import trio
 
@@ -12,10 +14,11 @@ from craze.client.mail import send_message
 from craze.errors import Failure
 from craze.host import ci_news
 from craze.store.bulletins import post_bulletin
-from craze.store.ci import CiRecord, PullState, read_ci, read_rule, save_ci
+from craze.store.ci import CiRecord, PullState, lock_ci, read_ci, read_rule, save_ci
 from craze.store.identities import read_identities
 from craze.store.identity_rules import Identity
 from craze.store.message_rules import CRAZE, Draft
+from craze.system.locks import Lock
 from craze.workspace.forge.ci import read_pull
 from craze.workspace.forge.client import Forge
 from craze.workspace.forge.errors import Revoked
@@ -28,6 +31,8 @@ from protocol.times import format_time
 AWAKE_SECONDS = 3 * 3600
 """How long the running checks of one commit keep the host from idling out."""
 _TOLD = 500
+_TURN_SECONDS = 0.25
+_Load: TypeAlias = Callable[[], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -40,19 +45,45 @@ async def watch_ci(
     async with open_forge(profile.address, profile.token) as forge:
         while True:
             try:
-                pull = await _look(forge, session, branch_of(checkout))
-            except Failure as failure:
-                log.warning("CI watch: %s", failure)
-                pull = await _lose_sight(session)
-                if isinstance(failure, Revoked):
-                    return
+                pull = await look_at_ci(forge, session, branch_of(checkout))
+            except Revoked as failure:
+                return log.warning("CI watch: %s", failure)
             if pull and pull.head != head:
                 head, since = pull.head, trio.current_time()
             is_due = pull and pull.pending and trio.current_time() < since + AWAKE_SECONDS
             await _rest(ci_news.pause(pull, profile.ci_interval), commands if is_due else None)
 
 
-async def _look(forge: Forge, session: str, branch: str) -> PullState | None:
+async def look_at_ci(
+    forge: Forge, session: str, branch: str, load: _Load = trio.lowlevel.checkpoint
+) -> PullState | None:
+    """Raises only `Revoked`. `load` is called before the session itself is woken.
+
+    A runner looks for its assignments too, so the two take turns.
+    """
+    try:
+        with await _take_turn(session):
+            try:
+                return await _look(forge, session, branch, load)
+            except Failure:
+                await _lose_sight(session)
+                raise
+    except Revoked:
+        raise
+    except Failure as failure:
+        log.warning("CI watch: %s", failure)
+    with suppress(Failure):
+        return record.pull if (record := read_ci(session)) else None
+    return None
+
+
+async def _take_turn(session: str) -> Lock:
+    while (lock := lock_ci(session)) is None:  # noqa: ASYNC110 - the holder is another process
+        await trio.sleep(_TURN_SECONDS)
+    return lock
+
+
+async def _look(forge: Forge, session: str, branch: str, load: _Load) -> PullState | None:
     record = read_ci(session)
     known = record.pull if record and record.pull.branch == branch else None
     if not branch or (pull := await read_pull(forge, branch, known)) is None:
@@ -62,6 +93,8 @@ async def _look(forge: Forge, session: str, branch: str) -> PullState | None:
         record = await _save(session, replace(record, pull=pull) if record else CiRecord(pull=pull))
     follower = await trio.to_thread.run_sync(_follower, session)
     for news in ci_news.news_of(pull, record.told, session, follower):
+        if news.receiver == session and news.wakes:
+            await load()
         record = await _tell(session, record, news)
         if news.receiver == follower:
             event = ci_news.forwarded(pull, format_time(time.time()), session, follower)
@@ -80,15 +113,11 @@ async def _tell(session: str, record: CiRecord, news: ci_news.News) -> CiRecord:
     return noted
 
 
-async def _lose_sight(session: str) -> PullState | None:
+async def _lose_sight(session: str) -> None:
     """What cannot be seen must not go on showing as passing."""
     with suppress(Failure):
-        if record := read_ci(session):
-            pull = replace(record.pull, ci="unknown")
-            if pull != record.pull:
-                await _save(session, replace(record, pull=pull))
-            return pull
-    return None
+        if (record := read_ci(session)) and record.pull.ci != "unknown":
+            await _save(session, replace(record, pull=replace(record.pull, ci="unknown")))
 
 
 def _follower(session: str) -> str:

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from protocol.control.errors import Refusal
 from protocol.control.hello import Resume
+from protocol.frozen import frozen
 
 RESUMABLE_SECONDS = 20 * 60
 
 
-@dataclass(frozen=True)
+@frozen
 class Greeting:
     client_id: str
     token: str = field(repr=False)

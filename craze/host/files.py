@@ -1,7 +1,6 @@
 """The requests about a session's files that need nothing of the session: diffs and checks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +10,13 @@ from craze.workspace.recording import Recording
 from craze.workspace.shell import run_shell
 from protocol.control.errors import Refusal
 from protocol.control.workspace import Checked, DiffResult, RunCheck, ShowDiff
+from protocol.frozen import frozen
 
 if TYPE_CHECKING:
     from craze.workspace.sandbox.confinement import Sandbox
 
 
-@dataclass(frozen=True)
+@frozen
 class Files:
     workspace: Path
     recording: Recording | None = None

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import trio
 
 from actors import Fence, Started, StopRequest
 from craze.host.services import Services
 from craze.session.messages import Load, ReadLoad
+from protocol.frozen import frozen
 
 FIRST_ATTACH_SECONDS = 60
 UNPROMPTED_SECONDS = 300
 LOOK_SECONDS = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Look:
     load: Load
     attached: int

@@ -1,7 +1,7 @@
 """From what a spawner asked for to the plan of a session."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from craze.agents.factory import agent_maker
@@ -25,6 +25,7 @@ from protocol.control.documents import (
     SessionInfo,
 )
 from protocol.control.spawn import HostRequest
+from protocol.frozen import frozen
 from protocol.times import format_time
 
 HOST_CAPABILITIES = Capabilities(
@@ -42,7 +43,7 @@ HOST_CAPABILITIES = Capabilities(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Planned:
     session: SessionPlan
     keeper: JournalKeeper

@@ -1,13 +1,13 @@
 """The memory that lets a command be sent again without running again."""
 
 import hashlib
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from protocol.codec import encode
 from protocol.control.calls import Command
 from protocol.control.documents import RetryHorizon
 from protocol.control.errors import Refusal
+from protocol.frozen import frozen
 
 MAX_RUNNING = 64
 HORIZON = RetryHorizon()
@@ -16,7 +16,7 @@ Key: TypeAlias = tuple[str, int]
 """A client id and a command id."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Receipt:
     digest: bytes
     outcome: Any

@@ -4,7 +4,6 @@ A command that it has admitted runs in its nursery, so losing a connection never
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias, assert_never
 
 import trio
@@ -16,31 +15,32 @@ from craze.session.messages import Perform, SessionMessage, answer_with
 from protocol.control.commands import SessionCommand
 from protocol.control.errors import Refusal
 from protocol.control.hello import Resume
+from protocol.frozen import frozen
 
 MAILBOX = 16
 
 
-@dataclass(frozen=True)
+@frozen
 class Greet:
     reply: Reply[Greeting]
     resume: Resume | None
     hang_up: Callable[[], None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Leave:
     token: str
     hang_up: Callable[[], None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Submit:
     reply: Reply[Any]
     client_id: str
     call: SessionCommand
 
 
-@dataclass(frozen=True)
+@frozen
 class _Finished:
     key: Key
     outcome: Any

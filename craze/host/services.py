@@ -1,7 +1,7 @@
 """What the rest of a host offers to each of its connections."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import trio
 
@@ -13,9 +13,10 @@ from craze.session.actor import Session
 from craze.session.messages import ReadRow
 from protocol.control.documents import SessionInfo
 from protocol.control.queries import Listing
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Services:
     info: SessionInfo
     """As it was before the start: good for the ids and the host's own capabilities."""

@@ -12,7 +12,7 @@ hub
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import trio
 
@@ -35,6 +35,7 @@ from craze.hub.hosts import Hosts
 from craze.hub.reaper import run_reaper
 from craze.hub.roster import Board, run_roster
 from craze.hub.services import Services
+from protocol.frozen import frozen
 
 MAX_CONNECTIONS = 256
 IDLE_SECONDS = 60.0
@@ -43,7 +44,7 @@ _CREATES_GRACE = 10
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HubPlan:
     hub_id: str
     hosts: Hosts = field(default_factory=Hosts)

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import trio
 
@@ -20,13 +20,14 @@ from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
 from protocol.control.hub import PromptOutcome, RosterRow
 from protocol.control.queries import Attach
+from protocol.frozen import frozen
 
 _PROMPT_SECONDS = 15
 _ROW_SECONDS = 2
 _CAUSE_CELLS = 2000
 
 
-@dataclass(frozen=True)
+@frozen
 class _AwaitStart(SessionCall[Empty]):
     """An attach whose snapshot is not worth decoding."""
 

@@ -14,13 +14,14 @@ from craze.hub.order import Order, conflict
 from craze.hub.reopen import reopen
 from protocol.control.errors import Refusal
 from protocol.control.hub import Created, Reopened
+from protocol.frozen import frozen
 
 IN_FLIGHT = 16
 KEPT_ANSWERS = 256
 KEEP_SECONDS = 600
 
 
-@dataclass(frozen=True)
+@frozen
 class BeginCreate:
     """Answered at once, with the slot that the result will fill."""
 
@@ -29,13 +30,13 @@ class BeginCreate:
     request_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class BeginReopen:
     begun: Reply[Reply[Reopened]]
     id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Drain:
     """Finish what was begun, and read no more mail."""
 

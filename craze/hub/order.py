@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.system.terminal_text import clean_title
 from protocol import jsonrpc
@@ -10,9 +10,10 @@ from protocol.codec import encode
 from protocol.control.errors import Refusal
 from protocol.control.hub import Create
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Order:
     cwd: str
     spec: LaunchSpec

@@ -30,6 +30,7 @@ from craze.hub.rows import Sighting, View, is_listed, roster_row
 from craze.hub.watcher import Report, Watcher
 from craze.store.registry import HostEntry
 from protocol.control.errors import Refusal
+from protocol.frozen import frozen
 
 TICK_SECONDS = 0.2
 POLL_SECONDS = 1
@@ -39,18 +40,18 @@ ROUND_SECONDS = 2
 _ASKED_AT_ONCE = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class AskEveryone:
     heard: Reply[None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Heard:
     host_id: str
     report: Report
 
 
-@dataclass(frozen=True)
+@frozen
 class Tick:
     pass
 

@@ -1,13 +1,14 @@
 """From a registry entry and what its host said, to a roster row; and between two rosters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from craze.store.registry import HostEntry
 from craze.system.ids import is_host_id, is_session_id
 from protocol import json_text
 from protocol.codec import encode
 from protocol.control.hub import PATH_CHARS, HostFacts, Reach, Roster, RosterRow
+from protocol.frozen import frozen
 from protocol.text import KIB
 
 MAX_ROWS = 512
@@ -15,7 +16,7 @@ _SESSION_ROW_BYTES = 16 * KIB
 _ROSTER_ROW_BYTES = 32_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Sighting:
     """What is known of a host from asking it."""
 
@@ -32,7 +33,7 @@ class Sighting:
         return False
 
 
-@dataclass(frozen=True)
+@frozen
 class View:
     """The roster at one moment."""
 

@@ -1,14 +1,13 @@
 """What the hub gives each of its connections."""
 
-from dataclasses import dataclass
-
 from actors import Latest, Ref, StopRequest
 from craze.hub.creates import CreatesMail
 from craze.hub.hosts import Hosts
 from craze.hub.roster import Board
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Services:
     hub_id: str
     hosts: Hosts

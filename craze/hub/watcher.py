@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import trio
 
@@ -18,11 +18,12 @@ from protocol.control.errors import Refusal
 from protocol.control.hub import Reach
 from protocol.control.notifications import RowChanged
 from protocol.control.queries import ListSessions, WatchRow
+from protocol.frozen import frozen
 
 SILENCE_SECONDS = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """Undecoded, so that a newer host's members reach clients through an older hub."""
 
@@ -33,22 +34,22 @@ class Rows:
         return next(iter(self.sessions), None)
 
 
-@dataclass(frozen=True)
+@frozen
 class ListRows(Call[Rows]):
     METHOD = ListSessions.METHOD
 
 
-@dataclass(frozen=True)
+@frozen
 class _WatchRows(Call[Rows]):
     METHOD = WatchRow.METHOD
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pushed:
     row: object
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     seen: Sighting
     answers: int

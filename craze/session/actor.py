@@ -4,7 +4,6 @@ It waits only for its queue and its sub-agent actors, which answer at once. The 
 from child tasks, so the session always hears a cancel.
 """
 
-from dataclasses import dataclass
 from typing import assert_never
 
 from actors import Latest, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor
@@ -40,6 +39,7 @@ from protocol.control.events import (
     TurnEvent,
 )
 from protocol.control.settings import Delta
+from protocol.frozen import frozen
 from protocol.transcript.shell_context import strip
 
 MAILBOX = 16
@@ -50,7 +50,7 @@ _OVERDUE = Notice(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Session:
     """How others reach a session."""
 

@@ -1,14 +1,15 @@
 """Which answers fit an ask, and which asks craze answers by itself."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 
 from protocol.control.asks import Answer, Ask, Permission, Plan, Question, QuestionOption
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 _ONLY_CHOICE = (QuestionOption(label="OK"),)
 
 
-@dataclass(frozen=True)
+@frozen
 class Automatic:
     answer: Answer | None
     ends_turn: bool = False

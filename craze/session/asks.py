@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from actors import Reply
 from craze.agents.interface import AskOpened
@@ -23,6 +23,7 @@ from protocol.control.asks import (
 )
 from protocol.control.errors import Refusal
 from protocol.control.events import AskEndEvent, Event, PermissionEvent, PlanEvent, QuestionEvent
+from protocol.frozen import frozen
 from protocol.times import Time
 from protocol.transcript.clipping import clipped
 
@@ -30,7 +31,7 @@ ENDED_KEPT = 256
 _PREFIXES = {"permission": "perm-", "question": "ask-", "plan": "plan-"}
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenAsk:
     ask: Ask
     answer: Reply[Answer | None]

@@ -6,7 +6,7 @@ the agent in the middle of a rewind.
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import trio
@@ -18,11 +18,12 @@ from craze.session.turns import Span
 from craze.workspace.recording import Recorded, Recording
 from protocol.control.errors import Refusal
 from protocol.control.workspace import Rewind, Rewound
+from protocol.frozen import frozen
 
 RECORD_SECONDS = 120
 
 
-@dataclass(frozen=True)
+@frozen
 class _Wanted:
     span: Span | None = None
     rewind: tuple[Reply[Rewound], Rewind] | None = None

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 from craze.session.subscription import Item, Logged, StartOutcome, Subscription
@@ -12,6 +12,7 @@ from protocol.control import limits
 from protocol.control.events import Event
 from protocol.control.queries import Budget, Cursor
 from protocol.control.snapshot import Snapshot
+from protocol.frozen import frozen
 from protocol.text import MIB
 from protocol.times import Time, format_time
 from protocol.transcript.model import SessionModel
@@ -21,7 +22,7 @@ RING_EVENTS = 4096
 RING_BYTES = 8 * MIB
 
 
-@dataclass(frozen=True)
+@frozen
 class Opening:
     """Where a new reader begins: a snapshot or a backlog, and then the subscription."""
 

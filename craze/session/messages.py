@@ -18,39 +18,40 @@ from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event
 from protocol.control.queries import AsideAnswer, AskAside, Attach, SessionQuery
 from protocol.control.workspace import Rewound
+from protocol.frozen import frozen
 
 R = TypeVar("R")
 
 # From above: connections, the idle watcher and the host.
 
 
-@dataclass(frozen=True)
+@frozen
 class Perform:
     reply: Reply[Any]
     call: SessionCommand | SessionQuery
     cause: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Subscribed:
     opening: Opening
     info: SessionInfo
     ready: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Subscribe:
     reply: Reply[Subscribed]
     call: Attach
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadRow:
     reply: Reply[tuple[SessionRow, int]]
     """The row, and the head seq."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PutAside:
     reply: Reply[AsideAnswer]
     call: AskAside
@@ -59,7 +60,7 @@ class PutAside:
     """The asker cancels this to withdraw the question."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Load:
     """What bears on whether a session is idle."""
 
@@ -70,19 +71,19 @@ class Load:
     """Shows a turn that began and ended between two readings."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadLoad:
     reply: Reply[Load]
 
 
-@dataclass(frozen=True)
+@frozen
 class Remark:
     """An event of the host's own, such as news that the journal has failed."""
 
     event: Event
 
 
-@dataclass(frozen=True)
+@frozen
 class Close:
     """Emit the closing events, end every subscription, and refuse work from then on."""
 
@@ -94,13 +95,13 @@ class Close:
 # From below: the agent's run and the session's other children.
 
 
-@dataclass(frozen=True)
+@frozen
 class Reported:
     reports: Sequence[Report]
     return_credit: Callable[[], None]
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentExited:
     err: Err
 
@@ -117,30 +118,30 @@ class Errand(Generic[R]):
     on_timeout: str = "context"
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrandDone:
     errand: Errand[Any]
     outcome: Any
 
 
-@dataclass(frozen=True)
+@frozen
 class CancelOverdue:
     turn: str
 
 
-@dataclass(frozen=True)
+@frozen
 class SaveFailed:
     error: str
 
 
-@dataclass(frozen=True)
+@frozen
 class FilesRecorded:
     span: Span | None
     """The one that has begun, or None for the end of the last."""
     recorded: Recorded
 
 
-@dataclass(frozen=True)
+@frozen
 class FilesRewound:
     reply: Reply[Rewound]
     outcome: Rewound | Refusal

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 from actors import Fence
@@ -12,15 +12,16 @@ from craze.workspace.recording import Recording
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Title:
     text: str = ""
     pinned: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionRecord:
     """What a later load needs to know."""
 
@@ -34,7 +35,7 @@ SaveRecord: TypeAlias = Callable[[SessionRecord], Awaitable[None]]
 """Raises `Failure` if the record could not be saved."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SessionPlan:
     info: SessionInfo
     """As it stands before the start, with the capabilities that do not depend on the agent."""

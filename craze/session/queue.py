@@ -1,6 +1,5 @@
 """The queue actor. It owns the waiting prompts, does no I/O, and hears only from the session."""
 
-from dataclasses import dataclass
 from typing import TypeAlias, assert_never
 
 from actors import Mailbox, Ref, Reply, Started
@@ -15,16 +14,17 @@ from protocol.control.commands import (
 )
 from protocol.control.errors import Refusal
 from protocol.control.events import QueueEvent
+from protocol.frozen import frozen
 from protocol.times import Time
 
 
-@dataclass(frozen=True)
+@frozen
 class Enqueue:
     text: str
     images: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Take:
     row_id: str
 
@@ -32,7 +32,7 @@ class Take:
 QueueOrder: TypeAlias = QueueCommand | Enqueue | Take | rules.Settlement
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeQueue:
     events: Reply[tuple[QueueEvent, ...]]
     order: QueueOrder

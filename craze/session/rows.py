@@ -1,16 +1,17 @@
 """The rules of the prompt queue. Each change gives the new rows and the events that tell of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 from protocol.control import limits
 from protocol.control.errors import Refusal
 from protocol.control.events import QueueEvent, Row
+from protocol.frozen import frozen
 from protocol.text import size
 from protocol.times import Time
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     waiting: tuple[Row, ...] = ()
     issued: int = 0
@@ -19,7 +20,7 @@ class Rows:
 Change: TypeAlias = tuple[Rows, tuple[QueueEvent, ...]]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Settlement:
     """What the end of a turn asks of the queue, in the order in which it is done."""
 

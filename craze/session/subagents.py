@@ -1,16 +1,17 @@
 """One actor for each running sub-agent, of whichever provider. Each sees that its child ends."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias, assert_never
 
 from actors import Mailbox, Ref, Reply, Started, Supervisor
 from craze.session.log import EventLog
 from protocol.control.events import SubagentEvent
 from protocol.control.tools import Subagent
+from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 
 
-@dataclass(frozen=True)
+@frozen
 class Track:
     """The provider's latest word on the child. The answer has the times filled in."""
 
@@ -19,7 +20,7 @@ class Track:
     now: Time
 
 
-@dataclass(frozen=True)
+@frozen
 class Abandon:
     """The provider is gone, and will never report the child's end."""
 

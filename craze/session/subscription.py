@@ -7,6 +7,7 @@ from typing import TypeAlias
 from actors import Latest
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
+from protocol.frozen import frozen
 from protocol.times import Time
 
 
@@ -29,7 +30,7 @@ class Logged:
         return self.event.TAG[1]
 
 
-@dataclass(frozen=True)
+@frozen
 class StartOutcome:
     info: SessionInfo
     error: str | None = None

@@ -1,7 +1,7 @@
 """The turn state machine: every transition, as a function from a state to a state and events."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from craze.agents.interface import AgentPrompt, TurnEnded
@@ -19,6 +19,7 @@ from protocol.control.events import (
     TurnEvent,
 )
 from protocol.control.settings import Delta, SendNowSection
+from protocol.frozen import frozen
 from protocol.transcript.shell_context import strip
 
 Phase: TypeAlias = Literal["starting", "start_failed", "open", "closed"]
@@ -26,7 +27,7 @@ Admission: TypeAlias = Literal["start", "queue", "arm", "interject"]
 _NOT_TAKEN = ("foreign_turn", "prompt_in_flight")
 
 
-@dataclass(frozen=True)
+@frozen
 class Running:
     id: str
     prompt: AgentPrompt
@@ -38,7 +39,7 @@ class Running:
     """The agent has finished, and the turn ends as soon as its files are recorded."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Span:
     """A stretch of work, with the files recorded before and after it."""
 
@@ -47,7 +48,7 @@ class Span:
     foreign: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Armed:
     """A send-now, waiting for the end of the turn that it cancelled."""
 
@@ -57,7 +58,7 @@ class Armed:
     cause: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Turns:
     phase: Phase = "starting"
     count: int = 0

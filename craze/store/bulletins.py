@@ -1,12 +1,12 @@
 """`bulletins.db`: news that any process can post, and that `craze events` passes on."""
 
 import time
-from dataclasses import dataclass
 from typing import ClassVar
 
 from craze.store.database import Database
 from craze.system.ids import short_id
 from protocol.codec import encode
+from protocol.frozen import frozen
 from protocol.times import Time, format_time
 
 KEPT = 1000
@@ -23,7 +23,7 @@ BULLETINS = Database(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionDeleted:
     TAG: ClassVar = ("type", "session_deleted")
     SNAKE_CASE: ClassVar[bool] = True

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from craze.errors import Failure
@@ -12,6 +12,7 @@ from craze.system.files import read_bytes, replace_file
 from craze.system.ids import is_session_id
 from craze.system.locks import lock_within
 from protocol.codec import decode, encode, leftovers, member
+from protocol.frozen import frozen
 from protocol.text import KIB
 from protocol.times import Time, format_time, parse_time
 
@@ -20,13 +21,13 @@ _MAX_BYTES = 256 * KIB
 _LOCK_SECONDS = 2.0
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CatalogModel:
     id: str
     name: str = member("", always=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Catalog:
     version: int = member(_VERSION, required=True)
     observed_at: Time = ""
@@ -35,7 +36,7 @@ class Catalog:
     unknown: Mapping[str, object] = leftovers()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Versioned:
     version: int
 

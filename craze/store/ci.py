@@ -1,17 +1,20 @@
-"""What a session's host last saw of its pull request, and whether its parent follows that."""
+"""What was last seen of a session's pull request, and whether its parent follows that."""
 
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from craze.errors import Failure, UsageError
-from craze.store.paths import craze_dir
+from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
+from craze.system.files import reason
 from craze.system.ids import is_session_id
+from craze.system.locks import Lock, try_lock
 from protocol.codec import leftovers, member
+from protocol.frozen import frozen
 from protocol.times import Time, format_time
 
 VERSION = 1
@@ -19,7 +22,7 @@ EVENT_CLASSES = ("ci",)
 CiState: TypeAlias = Literal["unknown", "pending", "failing", "passing"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PullState:
     number: int
     url: str
@@ -38,9 +41,9 @@ class PullState:
         return self.state in ("draft", "open")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CiRecord:
-    """Only the session's host writes it."""
+    """Only the holder of `lock_ci` writes it."""
 
     version: int = member(VERSION, always=True)
     pull: PullState
@@ -55,7 +58,7 @@ class CiRecord:
         return f"#{pull.number} {pull.state}" + (f", {pull.ci}" if has_ci else "")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FollowRule:
     """It names no parent, so it moves with the child to a new one."""
 
@@ -75,6 +78,16 @@ def read_ci(session_id: str) -> CiRecord | None:
 
 def save_ci(session_id: str, record: CiRecord) -> None:
     _save(_path("pulls", session_id), record)
+
+
+def lock_ci(session_id: str) -> Lock | None:
+    """None if somebody else is looking at the session's CI just now."""
+    path = _path("pulls", session_id).with_suffix(".lock")
+    make_directories(path.parent)
+    try:
+        return try_lock(path)
+    except OSError as error:
+        raise Failure(f"cannot lock {display_path(path)}: {reason(error)}") from None
 
 
 def read_rule(child: str) -> FollowRule | None:
@@ -108,7 +121,8 @@ def followed_sessions() -> list[str]:
 
 def forget_ci(session_id: str) -> None:
     drop_rule(session_id)
-    _path("pulls", session_id).unlink(missing_ok=True)
+    for suffix in (".json", ".lock"):
+        _path("pulls", session_id).with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _save(path: Path, record: CiRecord | FollowRule) -> None:

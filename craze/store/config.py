@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -27,6 +27,7 @@ from craze.store.paths import config_path, display_path
 from craze.store.toml_faults import hidden_cause
 from craze.system.files import decode_text, read_bytes, reason
 from craze.system.terminal_text import row_text
+from protocol.frozen import frozen
 from protocol.text import MIB
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _ON, _OFF = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ClaudeCompat:
     """Which of Claude Code's files the native agent reads."""
 
@@ -47,7 +48,7 @@ class ClaudeCompat:
     agents: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Config:
     """The settings in force. The three switches already take their variables into account."""
 

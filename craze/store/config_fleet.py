@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeVar
 
 from craze.store.durations import parse_duration
+from protocol.frozen import frozen
 
 T = TypeVar("T")
 _BACKENDS = ("auto", "notify-send", "osascript", "command")
@@ -52,7 +53,7 @@ def _duration(value: object) -> float:
     return parse_duration(str(value))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Notifications:
     enabled: bool = _setting(True, _flag)
     on_finished: bool = _setting(True, _flag)
@@ -65,7 +66,7 @@ class Notifications:
     coalesce_window: float = _setting(30.0, _duration)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class MessageLimits:
     max_hops: int = _setting(10, _count)
     wakes_per_hour: int = _setting(30, _count)

@@ -6,14 +6,15 @@ never quotes the value, since it may be a secret.
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 from craze.system.terminal_text import row_text
 from protocol.codec import from_json
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Table:
     SNAKE_CASE: ClassVar[bool] = True
     unknown: Mapping[str, object] = field(
@@ -21,7 +22,7 @@ class Table:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AgentConfig(Table):
     """`[agents.NAME]`: an agent that speaks ACP, or a command that answers in plain text."""
 
@@ -35,7 +36,7 @@ class AgentConfig(Table):
     """What it may write in a sandbox, besides the workspace."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class McpCommand(Table):
     """`[mcp.NAME]`: a server that the agent starts."""
 
@@ -44,7 +45,7 @@ class McpCommand(Table):
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class McpUrl(Table):
     """`[mcp.NAME]`: a server that the agent reaches over HTTP."""
 
@@ -55,7 +56,7 @@ class McpUrl(Table):
 McpServer: TypeAlias = McpCommand | McpUrl
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Machine(Table):
     """`[machines.NAME]`: the SSH destination, options for `ssh`, and craze's path over there."""
 
@@ -64,7 +65,7 @@ class Machine(Table):
     craze: str = "craze"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SandboxConfig(Table):
     """`[sandbox]`. One with a `fault` is enabled and unusable, so that a typo opens nothing."""
 

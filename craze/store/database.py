@@ -4,13 +4,13 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
 from craze.system.files import reason
+from protocol.frozen import frozen
 
 _BUSY_SECONDS = 60
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -20,7 +20,7 @@ class DamagedDatabase(Failure):
     """The file is not a database, or no longer a sound one. It is left as it is."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Database:
     name: str
     versions: tuple[tuple[str, ...], ...]

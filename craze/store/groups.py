@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from craze.errors import Failure
@@ -13,6 +13,7 @@ from craze.store.paths import cache_dir, existing_cache_dir
 from craze.system import processes
 from craze.system.files import read_bytes, reason, replace_file
 from protocol.codec import DecodeError, decode, encode, member
+from protocol.frozen import frozen
 from protocol.text import MIB
 
 _VERSION = 1
@@ -21,14 +22,14 @@ _FOREIGN_RECORD_SECONDS = 7 * 24 * 3600
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Group:
     pgid: int
     start: int | None = None
     """The leader's start time."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GroupRecord:
     """The content of `<host id>.pgids`."""
 

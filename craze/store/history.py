@@ -2,12 +2,12 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.store.paths import craze_dir
 from craze.system.directories import make_directories
 from protocol.codec import decode, encode, member
+from protocol.frozen import frozen
 from protocol.text import KIB, MIB, size
 
 _VERSION = 1
@@ -15,7 +15,7 @@ _READ_BYTES = 2 * MIB
 _LONGEST_PROMPT = 32 * KIB
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Line:
     version: int = member(_VERSION, always=True)
     text: str

@@ -1,18 +1,18 @@
 """The record by which clients find a craze directory's hub, and the locks beside it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.paths import cache_dir, existing_cache_dir, namespace
 from craze.system.files import read_bytes, reason, replace_file
 from protocol.codec import DecodeError, decode, encode, leftovers, member
+from protocol.frozen import frozen
 from protocol.text import MIB
 from protocol.times import Time
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HubRecord:
     """It outlives a hub that is killed, so only a `hello` shows that it is true."""
 

@@ -1,17 +1,17 @@
 """What people say of a session, and how sessions are related. No I/O."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from craze.errors import UsageError
 from craze.system.terminal_text import clean_title
+from protocol.frozen import frozen
 
 LABEL_CHARS = 64
 MAX_LABELS = 32
 
 
-@dataclass(frozen=True)
+@frozen
 class Identity:
     parent: str = ""
     labels: tuple[str, ...] = ()

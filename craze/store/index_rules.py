@@ -1,19 +1,20 @@
 """A row of the session index, and the rules for changing the rows. No I/O."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from craze.system.terminal_text import clean_title, row_text
 from protocol.codec import leftovers, member
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 
 MAX_ROWS = 500
 TitleSource: TypeAlias = Literal["prompt", "agent", "user"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Unattended:
     """Marks a session that was started for a script or another agent, and says how."""
 
@@ -24,7 +25,7 @@ class Unattended:
     unknown: Mapping[str, object] = leftovers()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class IndexRow:
     """One provider session. A load may change the provider's id, and so add a row."""
 

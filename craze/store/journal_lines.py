@@ -3,24 +3,25 @@
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar, TypeAlias
 
 from craze import __version__
 from protocol.codec import leftovers, member
+from protocol.frozen import frozen
 from protocol.times import Time
 
 FORMAT = 1
 EVENT_CODEC = 1
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Line:
     ts: Time = ""
     truncated: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Header(_Line):
     """The first line: which run of which agent this is."""
 
@@ -40,7 +41,7 @@ class Header(_Line):
     pid: int = member(0, always=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SessionNote(_Line):
     """The agent has opened or loaded its session."""
 
@@ -50,7 +51,7 @@ class SessionNote(_Line):
     agent_binary: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PromptNote(_Line):
     """A prompt as it was typed. Its `kind` is `prompt` or `interject`."""
 
@@ -60,7 +61,7 @@ class PromptNote(_Line):
     kind: str = member("prompt", always=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PromptEndNote(_Line):
     """How the prompt with the same `attempt` ended."""
 
@@ -72,7 +73,7 @@ class PromptEndNote(_Line):
     duration_ms: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DiagNote(_Line):
     """Something for whoever debugs the run. The fields are scalars or lists of strings."""
 
@@ -81,7 +82,7 @@ class DiagNote(_Line):
     fields: Mapping[str, object] = field(default_factory=dict, metadata={"always": True})
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Omitted:
     """Why an event's line holds no event."""
 
@@ -90,7 +91,7 @@ class Omitted:
     error: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class EventLine(_Line):
     """An event as clients got it, still as JSON."""
 
@@ -102,7 +103,7 @@ class EventLine(_Line):
     omitted: Omitted | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class OtherLine(_Line):
     """A kind of line that this release does not know."""
 

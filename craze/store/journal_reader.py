@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.errors import Failure
@@ -11,25 +10,26 @@ from craze.store.paths import journal_dir
 from craze.system.files import reason
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, decode, from_json
+from protocol.frozen import frozen
 
 
 class UnreadableJournal(Failure):
     """The file cannot be opened, is damaged before its last line, or has a newer format."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Versions:
     format: int
     event_codec: int = EVENT_CODEC
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _QueueRow:
     id: str
     text: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _QueueEvent:
     queue: _QueueRow
     queue_change: str

@@ -1,7 +1,6 @@
 """A message, its streams, and when one may wake its receiver. No I/O."""
 
 import re
-from dataclasses import dataclass
 from typing import ClassVar
 
 from craze.errors import UsageError
@@ -9,6 +8,7 @@ from craze.store.config_fleet import MessageLimits
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from protocol.codec import member
+from protocol.frozen import frozen
 from protocol.text import KIB, size
 from protocol.times import Time
 
@@ -21,7 +21,7 @@ USER = "user"
 _TOPIC = re.compile(r"\w[\w./-]{0,127}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Sender:
     id: str
     """A session's id, `pid:<pid>` for whoever is outside a session, or `craze`."""
@@ -35,7 +35,7 @@ class Sender:
 CRAZE = Sender("craze", "craze")
 
 
-@dataclass(frozen=True)
+@frozen
 class Draft:
     sender: Sender
     body: str
@@ -44,7 +44,7 @@ class Draft:
     no_reply: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Message:
     SNAKE_CASE: ClassVar[bool] = True
     id: str
@@ -60,7 +60,7 @@ class Message:
     no_reply: bool = member(False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Topic:
     name: str
     total: int

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 import time
-from dataclasses import dataclass
 from typing import Any
 
 from craze.store.config_fleet import MessageLimits
@@ -18,6 +17,7 @@ from craze.store.message_rules import (
     inbox_of,
     why_not_wake,
 )
+from protocol.frozen import frozen
 from protocol.times import format_time
 
 _HOUR = 3600
@@ -50,7 +50,7 @@ MESSAGES = Database(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Delivery:
     message: Message
     wakes: bool

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from datetime import datetime
 
 from craze.store.config_fleet import Notifications
 from craze.store.database import Database
 from craze.system.desktop import Notification
+from protocol.frozen import frozen
 
 _HOUR = 3600
 _OVERRIDE = "use --priority high to override"
@@ -18,7 +19,7 @@ NOTICES = Database(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Sent:
     at: float
     priority: str

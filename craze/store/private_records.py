@@ -2,7 +2,6 @@
 
 import os
 import stat
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,13 +9,14 @@ from craze.errors import Failure
 from craze.store.paths import display_path
 from craze.system.files import decode_text, read_bytes, reason, replace_file
 from protocol.codec import DecodeError, decode, encode
+from protocol.frozen import frozen
 from protocol.text import MIB
 
 T = TypeVar("T")
 _RECORD_BYTES = 16 * MIB
 
 
-@dataclass(frozen=True)
+@frozen
 class _Versioned:
     version: int
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,13 +12,14 @@ from craze.system.files import read_bytes, reason, remove_temporaries, replace_f
 from craze.system.ids import is_host_id
 from craze.system.locks import Lock, is_held, lock_within, try_lock
 from protocol.codec import DecodeError, decode, encode, leftovers, member
+from protocol.frozen import frozen
 from protocol.text import MIB
 from protocol.times import Time
 
 _PROBE_SECONDS = 2.0  # A reader's probe holds a lock for an instant.
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostEntry:
     """How to reach a host. It can lag: the host's own `hello` is the truth."""
 

@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import trio
@@ -12,6 +11,7 @@ import trio
 from craze.errors import Failure
 from craze.system.child import describe_exit, open_group
 from craze.system.files import reason
+from protocol.frozen import frozen
 
 Priority: TypeAlias = Literal["low", "normal", "high"]
 DISPATCH_SECONDS = 15
@@ -21,7 +21,7 @@ _DISPLAY = "display notification (item 2 of argv) with title (item 1 of argv)"
 _LITERAL = str.maketrans({"\\": "\\\\", "&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-@dataclass(frozen=True)
+@frozen
 class Notification:
     title: str
     message: str

@@ -1,34 +1,33 @@
 """Cursor's requests. Each reply is one of the outcomes here, nested in an `Outcome`."""
 
-from dataclasses import dataclass
-
 from protocol.acp.calls import dig_text
 from protocol.control.asks import QuestionItem
 from protocol.control.tools import Todo
+from protocol.frozen import frozen
 
 LOGIN = "cursor_login"
 
 
-@dataclass(frozen=True)
+@frozen
 class AskQuestion:
     METHOD = "cursor/ask_question"
     questions: tuple[QuestionItem, ...]
     title: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Picked:
     question_id: str
     selected_option_ids: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Answered:
     TAG = ("outcome", "answered")
     answers: tuple[Picked, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class CreatePlan:
     METHOD = "cursor/create_plan"
     name: str = ""
@@ -39,20 +38,20 @@ class CreatePlan:
     todos: tuple[Todo, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class UpdateTodos:
     METHOD = "cursor/update_todos"
     todos: tuple[Todo, ...]
     merge: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class TodosAccepted:
     TAG = ("outcome", "accepted")
     todos: tuple[Todo, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskReceipt:
     """Sent once a sub-agent has run."""
 
@@ -66,7 +65,7 @@ class TaskReceipt:
     duration_ms: float = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskCompleted:
     TAG = ("outcome", "completed")
     agent_id: str = ""

@@ -1,20 +1,19 @@
 """The first exchange: who each side is, what it can do, and how to log in."""
 
-from dataclasses import dataclass
-
 from protocol.acp.calls import Call, readable
 from protocol.codec import member
+from protocol.frozen import frozen
 
 VERSION = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Implementation:
     name: str = ""
     version: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Initialize(Call):
     METHOD = "initialize"
     protocol_version: int
@@ -22,7 +21,7 @@ class Initialize(Call):
     client_capabilities: object
 
 
-@dataclass(frozen=True)
+@frozen
 class AuthMethod:
     id: str
     name: str = ""
@@ -32,14 +31,14 @@ class AuthMethod:
     args: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Authenticate(Call):
     METHOD = "authenticate"
     method_id: str
     meta: object = member(None, name="_meta")
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentCapabilities:
     """The groups are open sets, in which `{}` and `true` both mean "supported"."""
 
@@ -61,7 +60,7 @@ class AgentCapabilities:
         return _has(self.session_capabilities, "resume")
 
 
-@dataclass(frozen=True)
+@frozen
 class Greeting:
     protocol_version: int
     agent_info: Implementation = member(Implementation())

@@ -1,10 +1,10 @@
 """Grok's extensions. Replies to its requests are flat; its own results lie inside `result`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from protocol.acp.calls import Call, dig
 from protocol.codec import member
+from protocol.frozen import frozen
 
 API_KEY_LOGIN, CACHED_LOGIN = "xai.api_key", "cached_token"
 FALLBACK_PREFIX = "interject-fallback"
@@ -15,41 +15,41 @@ def unwrapped(params: object) -> object:
     return inner if isinstance(inner := dig(params, "params"), dict) else params
 
 
-@dataclass(frozen=True)
+@frozen
 class Label:
     label: str
     description: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Asked:
     question: str
     options: tuple[Label, ...] = ()
     multi_select: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class AskUserQuestion:
     METHOD = "x.ai/ask_user_question"
     questions: tuple[Asked, ...]
     session_id: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ExitPlanMode:
     METHOD = "x.ai/exit_plan_mode"
     session_id: str = ""
     plan_content: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     outcome: str
     answers: Mapping[str, tuple[str, ...]] | None = None
     """The chosen labels, by the text of each question."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Interject(Call):
     METHOD = "_x.ai/interject"
     session_id: str
@@ -57,14 +57,14 @@ class Interject(Call):
     interjection_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Btw(Call):
     METHOD = "_x.ai/btw"
     session_id: str
     question: str
 
 
-@dataclass(frozen=True)
+@frozen
 class PromptComplete:
     METHOD = "x.ai/session/prompt_complete"
     session_id: str
@@ -72,7 +72,7 @@ class PromptComplete:
     stop_reason: str = "end_turn"
 
 
-@dataclass(frozen=True)
+@frozen
 class Interjection:
     METHOD = "x.ai/session/interjection"
     session_id: str
@@ -80,13 +80,13 @@ class Interjection:
     interjection_id: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Queued:
     id: str
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueChanged:
     METHOD = "x.ai/queue/changed"
     session_id: str
@@ -95,7 +95,7 @@ class QueueChanged:
     running_text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class News:
     """`turn_completed`, or `subagent_spawned`, `subagent_progress` or `subagent_finished`."""
 
@@ -121,7 +121,7 @@ class News:
     usage: object = None
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionNews:
     METHOD = "x.ai/session_notification"
     session_id: str

@@ -1,19 +1,19 @@
 """A turn: its prompt, what can reach it while it runs, and its end."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from protocol.acp.calls import Call
 from protocol.codec import member
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class TextBlock:
     TAG = ("type", "text")
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ImageBlock:
     TAG = ("type", "image")
     data: str
@@ -23,14 +23,14 @@ class ImageBlock:
 Block: TypeAlias = TextBlock | ImageBlock
 
 
-@dataclass(frozen=True)
+@frozen
 class Prompt(Call):
     METHOD = "session/prompt"
     session_id: str
     prompt: tuple[Block, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Steer(Call):
     """An extension: text for the running turn. The reply's `outcome` is `injected` if it was."""
 
@@ -40,20 +40,20 @@ class Steer(Call):
     meta: object = member(None, name="_meta")
 
 
-@dataclass(frozen=True)
+@frozen
 class Cancel(Call):
     METHOD = "session/cancel"
     session_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class PromptResult:
     stop_reason: str = "end_turn"
     usage: object = None
     meta: object = member(None, name="_meta")
 
 
-@dataclass(frozen=True)
+@frozen
 class Tokens:
     """The `usage` of a result."""
 

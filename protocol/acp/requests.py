@@ -1,17 +1,18 @@
 """What an agent asks of its client: permission, or the answers to a form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from protocol.acp.calls import dig, dig_text
 from protocol.acp.updates import ToolUpdate
 from protocol.control.asks import PermissionOption
+from protocol.frozen import frozen
 
 WITHDRAW = "$/cancel_request"
 
 
-@dataclass(frozen=True)
+@frozen
 class RequestPermission:
     METHOD = "session/request_permission"
     tool_call: ToolUpdate
@@ -19,14 +20,14 @@ class RequestPermission:
     session_id: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision:
     outcome: str
     """`selected` or `cancelled`."""
     option_id: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """The reply to a permission request, and to Cursor's requests."""
 
@@ -34,14 +35,14 @@ class Outcome:
     """A `Decision`, or a dialect's own dataclass."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FormChoice:
     value: str
     title: str
     description: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class FormField:
     type: str = ""
     title: str = ""
@@ -62,13 +63,13 @@ class FormField:
         ]
 
 
-@dataclass(frozen=True)
+@frozen
 class Form:
     properties: Mapping[str, FormField] = field(default_factory=dict)
     required: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Elicitation:
     METHOD = "elicitation/create"
     message: str
@@ -77,7 +78,7 @@ class Elicitation:
     session_id: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class FormReply:
     action: str
     """`accept`, `decline` or `cancel`."""

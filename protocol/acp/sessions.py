@@ -1,18 +1,17 @@
 """Opening a session, and its modes, models and config options."""
 
-from dataclasses import dataclass
-
 from protocol.acp.calls import Call, dig, readable
 from protocol.codec import member
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Pair:
     name: str
     value: str
 
 
-@dataclass(frozen=True)
+@frozen
 class McpOverStdio:
     name: str
     command: str
@@ -20,7 +19,7 @@ class McpOverStdio:
     env: tuple[Pair, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class McpOverHttp:
     TAG = ("type", "http")
     name: str
@@ -28,14 +27,14 @@ class McpOverHttp:
     headers: tuple[Pair, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class NewSession(Call):
     METHOD = "session/new"
     cwd: str
     mcp_servers: tuple[McpOverStdio | McpOverHttp, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadSession(NewSession):
     """The agent replays the conversation as updates, and then replies."""
 
@@ -43,33 +42,33 @@ class LoadSession(NewSession):
     session_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ResumeSession(LoadSession):
     """A load without the replay."""
 
     METHOD = "session/resume"
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionMode:
     id: str
     name: str = ""
     description: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ModeState:
     current_mode_id: str = ""
     available_modes: tuple[object, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionModel:
     model_id: str
     name: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelState:
     """Gone from the schema, and still in use."""
 
@@ -77,14 +76,14 @@ class ModelState:
     available_models: tuple[object, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     value: str
     name: str = ""
     description: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Option:
     id: str
     type: str
@@ -100,7 +99,7 @@ class Option:
         return readable(Choice, (c for group in groups if isinstance(group, list) for c in group))
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionState:
     """The reply to a new session, a load or a change of option. What is absent is unchanged."""
 
@@ -111,21 +110,21 @@ class SessionState:
     meta: object = member(None, name="_meta")
 
 
-@dataclass(frozen=True)
+@frozen
 class SetMode(Call):
     METHOD = "session/set_mode"
     session_id: str
     mode_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class SetModel(Call):
     METHOD = "session/set_model"
     session_id: str
     model_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class SetOption(Call):
     METHOD = "session/set_config_option"
     session_id: str

@@ -1,10 +1,10 @@
 """The notification `session/update`, in all its kinds."""
 
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from protocol.acp.calls import dig_text
 from protocol.codec import member
+from protocol.frozen import frozen
 
 METHOD = "session/update"
 MESSAGE, THOUGHT, USER = "agent_message_chunk", "agent_thought_chunk", "user_message_chunk"
@@ -40,7 +40,7 @@ def text_of_block(block: object) -> str:
             return dig_text(block, "text")
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolContent:
     type: str
     content: object = None
@@ -49,7 +49,7 @@ class ToolContent:
     new_text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolUpdate:
     """Each member that is given replaces the old one."""
 
@@ -66,56 +66,56 @@ class ToolUpdate:
     meta: object = member(None, name="_meta")
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolCall(ToolUpdate):
     TAG = ("sessionUpdate", "tool_call")
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanEntry:
     content: str
     status: str = "pending"
     id: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanUpdate:
     TAG = ("sessionUpdate", "plan")
     entries: tuple[object, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class CommandsUpdate:
     TAG = ("sessionUpdate", "available_commands_update")
     available_commands: tuple[object, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class ModeUpdate:
     TAG = ("sessionUpdate", "current_mode_update")
     current_mode_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class OptionsUpdate:
     TAG = ("sessionUpdate", "config_option_update")
     config_options: tuple[object, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class InfoUpdate:
     TAG = ("sessionUpdate", "session_info_update")
     title: str = ""
     meta: object = member(None, name="_meta")
 
 
-@dataclass(frozen=True)
+@frozen
 class Cost:
     amount: float
     currency: str
 
 
-@dataclass(frozen=True)
+@frozen
 class UsageUpdate:
     TAG = ("sessionUpdate", "usage_update")
     used: int
@@ -123,7 +123,7 @@ class UsageUpdate:
     cost: Cost | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class OtherUpdate:
     TAG = ("sessionUpdate", "")
 
@@ -141,7 +141,7 @@ Update: TypeAlias = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionUpdate:
     session_id: str
     update: Update

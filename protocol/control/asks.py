@@ -1,11 +1,11 @@
 """What an agent can ask of a person, and the answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from protocol.codec import member
 from protocol.control.tools import Diff, Todo
+from protocol.frozen import frozen
 from protocol.times import Time
 
 AskKind: TypeAlias = Literal["permission", "question", "plan"]
@@ -13,7 +13,7 @@ Answers: TypeAlias = Mapping[str, tuple[str, ...] | None]
 """The ids of the chosen options, by question id."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PermissionOption:
     option_id: str = ""
     name: str = ""
@@ -21,7 +21,7 @@ class PermissionOption:
     """`allow_once`, `allow_always`, `reject_once` or `reject_always`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Permission:
     id: str = ""
     tool: str = ""
@@ -35,14 +35,14 @@ class Permission:
         return next((each for kind in kinds for each in self.options if each.kind == kind), None)
 
 
-@dataclass(frozen=True)
+@frozen
 class QuestionOption:
     id: str = ""
     label: str = ""
     description: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class QuestionItem:
     id: str = ""
     prompt: str = ""
@@ -50,7 +50,7 @@ class QuestionItem:
     allow_multiple: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Question:
     id: str = ""
     title: str = ""
@@ -59,7 +59,7 @@ class Question:
     answers: Answers | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     id: str = ""
     name: str = ""
@@ -94,7 +94,7 @@ def summary_of(ask: Ask) -> str:
     return ask.name
 
 
-@dataclass(frozen=True)
+@frozen
 class AskBody:
     """Holds exactly one of the three."""
 
@@ -113,7 +113,7 @@ class AskBody:
         return self.permission or self.question or self.plan or Permission()
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     """Which members make a valid answer depends on the kind of ask."""
 
@@ -125,7 +125,7 @@ class Answer:
     reject: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class AskEnd:
     id: str = ""
     kind: str = ""
@@ -141,7 +141,7 @@ class AskEnd:
     """Only for an ask that had no opening event."""
 
 
-@dataclass(frozen=True)
+@frozen
 class AskSummary:
     id: str
     kind: str
@@ -149,7 +149,7 @@ class AskSummary:
     opened_at: Time
 
 
-@dataclass(frozen=True)
+@frozen
 class AskRecord:
     id: str
     kind: str

@@ -1,21 +1,21 @@
 """What every method has in common. A method is the dataclass of its params."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from protocol.codec import member
+from protocol.frozen import frozen
 
 R = TypeVar("R", covariant=True)
 _COMMAND_ID = re.compile(r"[1-9][0-9]{0,19}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Empty:
     """The result `{}`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Call(Generic[R]):
     """The params of a method that answers with an `R`."""
 
@@ -30,14 +30,14 @@ class Call(Generic[R]):
         return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SessionCall(Call[R]):
     """Addressed to one session. The client fills in the id."""
 
     session_id: str = member("", required=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Command(SessionCall[R]):
     """Changes the session, at most once for each command id. The client fills in the id."""
 

@@ -1,6 +1,5 @@
 """The methods that change a session."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from protocol.codec import member
@@ -10,9 +9,10 @@ from protocol.control.calls import Command, Empty
 from protocol.control.events import Row
 from protocol.control.settings import Setting
 from protocol.control.workspace import Rewind
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class PromptResult:
     """One of: `turn` and `text`, `queued`, `armed`, or nothing for an interjection."""
 
@@ -22,7 +22,7 @@ class PromptResult:
     armed: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Prompt(Command[PromptResult]):
     METHOD = "session.prompt"
     mode: Literal["queue", "send_now", "interject"]
@@ -38,7 +38,7 @@ class Prompt(Command[PromptResult]):
         return super().fault()
 
 
-@dataclass(frozen=True)
+@frozen
 class CancelResult:
     outcome: str
     """`requested`, `settled` or `unknown`."""
@@ -46,29 +46,29 @@ class CancelResult:
     reported: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Cancel(Command[CancelResult]):
     METHOD = "session.cancel"
     turn_id: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Disarm(Command[Empty]):
     METHOD = "session.disarm"
 
 
-@dataclass(frozen=True)
+@frozen
 class RowResult:
     row: Row
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueAdd(Command[RowResult]):
     METHOD = "session.queue.add"
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueEdit(Command[Empty]):
     METHOD = "session.queue.edit"
     row_id: str
@@ -76,13 +76,13 @@ class QueueEdit(Command[Empty]):
     expected_version: int | None = member(None, nullable=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueRemove(Command[RowResult]):
     METHOD = "session.queue.remove"
     row_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueMove(Command[Empty]):
     """Capability `queueMove`. A position past the end means last."""
 
@@ -94,49 +94,49 @@ class QueueMove(Command[Empty]):
         return "position must not be negative" if self.position < 0 else super().fault()
 
 
-@dataclass(frozen=True)
+@frozen
 class Cleared:
     removed: tuple[Row, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueClear(Command[Cleared]):
     METHOD = "session.queue.clear"
 
 
-@dataclass(frozen=True)
+@frozen
 class SetResult:
     value: str
     rev: int
     """The seq of the event that carries the change, or 0 if there is none to wait for."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Set(Command[SetResult]):
     METHOD = "session.set"
     setting: Setting
 
 
-@dataclass(frozen=True)
+@frozen
 class SetTitle(Command[Empty]):
     METHOD = "session.setTitle"
     title: str
 
 
-@dataclass(frozen=True)
+@frozen
 class CancelSubagent(Command[Empty]):
     METHOD = "session.subagent.cancel"
     agent_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class AnswerAsk(Command[Empty]):
     METHOD = "asks.answer"
     ask_id: str
     answer: Answer
 
 
-@dataclass(frozen=True)
+@frozen
 class Stop(Command[Empty]):
     METHOD = "session.stop"
 

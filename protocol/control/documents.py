@@ -1,17 +1,17 @@
 """Descriptions of a session: what it is, what it can do, and how it stands."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from protocol.codec import member
 from protocol.control.events import Row
 from protocol.control.settings import CatalogSection, ConfigSection, Mode, Model, Usage
+from protocol.frozen import frozen
 from protocol.times import Time
 
 Activity: TypeAlias = Literal["starting", "replaying", "idle", "working", "error", "closing"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Capabilities:
     """A client uses a feature only where its capability is true."""
 
@@ -47,20 +47,20 @@ class Capabilities:
     checks: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class ProviderName:
     name: str
     label: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Catalogs:
     models: tuple[Model, ...] = member((), always=True)
     modes: tuple[Mode, ...] = member((), always=True)
     revision: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class RetryHorizon:
     """How long a command's receipt is kept, and so how long it is safe to send again."""
 
@@ -68,7 +68,7 @@ class RetryHorizon:
     age_ms: int = member(600_000, always=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SessionInfo:
     session_id: str
     provider_session_id: str
@@ -83,7 +83,7 @@ class SessionInfo:
     started_at: Time = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class HeadAsk:
     id: str
     kind: str
@@ -91,7 +91,7 @@ class HeadAsk:
     summary: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class LastTurn:
     outcome: str
     """`done`, `failed` or `cancelled`."""
@@ -100,7 +100,7 @@ class LastTurn:
     err: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SessionRow(SessionInfo):
     """What a list of sessions shows about one."""
 
@@ -136,7 +136,7 @@ def standing_of(row: SessionRow) -> Standing:
     return "working" if row.foreign_turn or row.activity not in ("idle", "error") else "idle"
 
 
-@dataclass(frozen=True)
+@frozen
 class ArmedPrompt:
     """A send-now that waits for the turn it cancelled."""
 
@@ -146,7 +146,7 @@ class ArmedPrompt:
     cause: str
 
 
-@dataclass(frozen=True)
+@frozen
 class StateSettings:
     model: str
     mode: str
@@ -155,14 +155,14 @@ class StateSettings:
     catalog: CatalogSection | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Checkpoint:
     turn: int
     """The number to diff or rewind it by."""
     files: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SessionState:
     """A reading of now, tied to no seq."""
 

@@ -1,9 +1,8 @@
 """Refusals: the errors of the control protocol."""
 
-from dataclasses import dataclass
-
 from protocol import jsonrpc
 from protocol.codec import DecodeError, from_json, to_json
+from protocol.frozen import frozen
 
 _REASONS = {
     "not_accepting": "not_in_turn in_turn start_failed not_resumable",
@@ -21,7 +20,7 @@ _CODE_OF_REASON = {reason: code for code, reasons in _REASONS.items() for reason
 _NOTHING_RAN = ("not_accepting", "unavailable", "in_progress", "stale_model")
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorData:
     code: str
     reason: str

@@ -1,23 +1,23 @@
 """Everything that can happen in a session. The log numbers these, and every client folds them."""
 
-from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from protocol.codec import member
 from protocol.control.asks import AskEnd, Permission, Plan, Question
 from protocol.control.settings import Delta, PluginCommand
 from protocol.control.tools import Subagent, Todo, Tool
+from protocol.frozen import frozen
 from protocol.times import Time
 
 
-@dataclass(frozen=True)
+@frozen
 class Err:
     message: str
     error_class: str = member("other", name="class", always=True)
     code: int = member(0, always=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     id: str = ""
     phase: str = ""
@@ -37,7 +37,7 @@ class Turn:
     """With `checkpoint`: the paths that changed, from the workspace."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ForeignTurn:
     """A turn that the agent began by itself."""
 
@@ -47,7 +47,7 @@ class ForeignTurn:
     running: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Row:
     """A queued prompt."""
 
@@ -59,20 +59,20 @@ class Row:
     """Paths of attachments. Capability `promptImages`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Expansion:
     plugin_command: PluginCommand | None = None
     path: str = ""
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Replay:
     phase: str = ""
     """`start` or `end`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Compaction:
     phase: str = ""
     """`started` or `ended`."""
@@ -82,7 +82,7 @@ class Compaction:
     err: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Notice:
     """A remark of craze's own, such as a retry. Capability `notices`."""
 
@@ -92,7 +92,7 @@ class Notice:
     """When the wait that it announces ends."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Event:
     TAG: ClassVar[tuple[str, str]]
     at: Time = ""
@@ -103,19 +103,19 @@ class _Event:
     """`<client id>/<command id>` of the command that brought this about."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TextEvent(_Event):
     TAG = ("type", "text")
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ThoughtEvent(_Event):
     TAG = ("type", "thought")
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class UserEvent(_Event):
     """An interjection, a replayed prompt, or part of a sub-agent's prompt."""
 
@@ -124,43 +124,43 @@ class UserEvent(_Event):
     interjection: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolEvent(_Event):
     TAG = ("type", "tool")
     tool: Tool
 
 
-@dataclass(frozen=True)
+@frozen
 class TodosEvent(_Event):
     TAG = ("type", "todos")
     todos: tuple[Todo, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class PermissionEvent(_Event):
     TAG = ("type", "permission")
     permission: Permission
 
 
-@dataclass(frozen=True)
+@frozen
 class QuestionEvent(_Event):
     TAG = ("type", "question")
     question: Question
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanEvent(_Event):
     TAG = ("type", "plan")
     plan: Plan
 
 
-@dataclass(frozen=True)
+@frozen
 class AskEndEvent(_Event):
     TAG = ("type", "ask")
     ask: AskEnd
 
 
-@dataclass(frozen=True)
+@frozen
 class DoneEvent(_Event):
     """The agent's end of a turn."""
 
@@ -168,7 +168,7 @@ class DoneEvent(_Event):
     stop_reason: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorEvent(_Event):
     """The agent's turn failed."""
 
@@ -176,7 +176,7 @@ class ErrorEvent(_Event):
     err: Err
 
 
-@dataclass(frozen=True)
+@frozen
 class TurnEvent(_Event):
     """craze's own bracket around a turn."""
 
@@ -184,13 +184,13 @@ class TurnEvent(_Event):
     turn: Turn
 
 
-@dataclass(frozen=True)
+@frozen
 class ForeignTurnEvent(_Event):
     TAG = ("type", "foreign_turn")
     foreign_turn: ForeignTurn
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueEvent(_Event):
     TAG = ("type", "queue")
     queue: Row
@@ -199,7 +199,7 @@ class QueueEvent(_Event):
     queue_pos: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class SubagentEvent(_Event):
     TAG = ("type", "subagent")
     subagent: Subagent
@@ -207,25 +207,25 @@ class SubagentEvent(_Event):
     """`spawned`, `progress` or `finished`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class CommandEvent(_Event):
     TAG = ("type", "command")
     command: Expansion
 
 
-@dataclass(frozen=True)
+@frozen
 class ReplayEvent(_Event):
     TAG = ("type", "replay")
     replay: Replay
 
 
-@dataclass(frozen=True)
+@frozen
 class CompactionEvent(_Event):
     TAG = ("type", "compaction")
     compaction: Compaction
 
 
-@dataclass(frozen=True)
+@frozen
 class MetaEvent(_Event):
     """Settings changed. `text` (the title) and `mode` are set only if the agent changed them."""
 
@@ -235,13 +235,13 @@ class MetaEvent(_Event):
     mode: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class NoticeEvent(_Event):
     TAG = ("type", "notice")
     notice: Notice
 
 
-@dataclass(frozen=True)
+@frozen
 class UnknownEvent(_Event):
     """A kind from a later release. It takes a seq and changes nothing."""
 

@@ -1,17 +1,16 @@
 """The first call on every connection."""
 
-from dataclasses import dataclass
-
 from protocol.codec import member
 from protocol.control import limits
 from protocol.control.calls import Call
 from protocol.control.documents import RetryHorizon
 from protocol.control.errors import Refusal
+from protocol.frozen import frozen
 
 PROTOCOL = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class ClientName:
     kind: str
     name: str = ""
@@ -19,13 +18,13 @@ class ClientName:
     capabilities: object = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Resume:
     client_id: str
     token: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Endpoint:
     kind: str
     """`host` or `hub`."""
@@ -34,7 +33,7 @@ class Endpoint:
     pid: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class EndpointCapabilities:
     roster_subscribe: bool = member(False, always=True)
     session_create: bool = member(False, always=True)
@@ -48,19 +47,19 @@ class EndpointCapabilities:
     create_spec: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Codecs:
     event: int = member(1, always=True)
     snapshot: int = member(1, always=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class LineLimits:
     inbound_line: int = member(limits.INBOUND_LINE, always=True)
     outbound_line: int = member(limits.OUTBOUND_LINE, always=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Welcome:
     """The members that may be absent are a host's; the hub knows no clients."""
 
@@ -75,7 +74,7 @@ class Welcome:
     retry_horizon: RetryHorizon | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Hello(Call[Welcome]):
     METHOD = "hello"
     protocols: tuple[int, ...]

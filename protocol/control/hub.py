@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias, get_args
 
@@ -11,6 +10,7 @@ from protocol.control.calls import Call, Empty
 from protocol.control.documents import SessionRow
 from protocol.control.hello import Hello
 from protocol.control.launch import LaunchSpec, PermissionMode
+from protocol.frozen import frozen
 from protocol.text import size
 from protocol.times import Time
 
@@ -24,7 +24,7 @@ Reach: TypeAlias = Literal["connecting", "reachable", "unreachable"]
 PromptOutcome: TypeAlias = Literal["none", "accepted", "refused", "unknown"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostFacts:
     pid: int
     craze_version: str
@@ -35,7 +35,7 @@ class HostFacts:
     ready: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RosterRow:
     """One running session, as the hub knows it."""
 
@@ -56,7 +56,7 @@ class RosterRow:
             return None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Roster:
     epoch: str
     """The hub's id. Cursors of different epochs cannot be compared."""
@@ -65,24 +65,24 @@ class Roster:
     truncated: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Subscribed(Roster):
     subscription: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ListRoster(Call[Roster]):
     METHOD = "sessions.list"
 
 
-@dataclass(frozen=True)
+@frozen
 class Subscribe(Call[Subscribed]):
     """As `sessions.list`, then a `roster` notification for each change."""
 
     METHOD = "sessions.subscribe"
 
 
-@dataclass(frozen=True)
+@frozen
 class RosterChanged:
     """The net change since the last roster that this connection got."""
 
@@ -94,7 +94,7 @@ class RosterChanged:
     removes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class RosterReset:
     """The subscription has ended."""
 
@@ -104,7 +104,7 @@ class RosterReset:
     """`slow_consumer`, `omitted` or `hub_closing`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Connect(Call[Empty]):
     """Turns the connection into one to a host, which then needs its own `hello`."""
 
@@ -116,14 +116,14 @@ class Connect(Call[Empty]):
         return "" if self.session_id else "sessionId must not be empty"
 
 
-@dataclass(frozen=True)
+@frozen
 class Created:
     session: RosterRow
     prompt: PromptOutcome
     prompt_error: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Create(Call[Created]):
     """Starts a session. Sent again with the same `requestId`, it starts no second one."""
 
@@ -152,7 +152,7 @@ class Create(Call[Created]):
         return _path_fault("cwd", self.cwd)
 
 
-@dataclass(frozen=True)
+@frozen
 class ProviderOption:
     id: str
     label: str
@@ -162,13 +162,13 @@ class ProviderOption:
     fix: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class RecentDir:
     dir: str
     used_at: Time
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CreateOptions:
     providers: tuple[ProviderOption, ...]
     default_provider: str = ""
@@ -176,12 +176,12 @@ class CreateOptions:
     unknown: Mapping[str, object] = leftovers()
 
 
-@dataclass(frozen=True)
+@frozen
 class GetCreateOptions(Call[CreateOptions]):
     METHOD = "sessions.createOptions"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SavedSession:
     id: str
     """What `session.reopen` takes."""
@@ -195,13 +195,13 @@ class SavedSession:
     sub_agent: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Saved:
     sessions: tuple[SavedSession, ...]
     more: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class ListSaved(Call[Saved]):
     """The sessions in the index that no host serves, newest first."""
 
@@ -216,14 +216,14 @@ class ListSaved(Call[Saved]):
         return self.workspace and _path_fault("workspace", self.workspace)
 
 
-@dataclass(frozen=True)
+@frozen
 class Reopened:
     session: RosterRow
     joined: bool
     """A host was serving it already."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Reopen(Call[Reopened]):
     """Makes sure that a saved session is running. It is safe to send again."""
 

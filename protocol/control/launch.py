@@ -1,7 +1,8 @@
 """How a session starts. One description serves the spawn, `session.create` and the index."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
+
+from protocol.frozen import frozen
 
 PermissionMode: TypeAlias = Literal["bypass", "prompt"]
 Profile: TypeAlias = Literal["", "read-only", "standard", "full"]
@@ -9,7 +10,7 @@ WORKTREE_SETUP_SECONDS = 600
 """How much longer a start may take when it makes a worktree."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class LaunchSpec:
     """An empty setting leaves the choice to the agent, or on a load to the saved session."""
 

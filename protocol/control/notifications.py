@@ -1,13 +1,13 @@
 """What a host sends without being asked."""
 
-from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from protocol.control.documents import SessionInfo, SessionRow
 from protocol.control.events import Event
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class EventArrived:
     METHOD: ClassVar[str] = "event"
     subscription: str
@@ -15,7 +15,7 @@ class EventArrived:
     event: Event
 
 
-@dataclass(frozen=True)
+@frozen
 class Synchronized:
     """All that happened before the attach has been sent."""
 
@@ -24,7 +24,7 @@ class Synchronized:
     seq: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Ready:
     """The start has finished, well or badly. Only for an attachment made before that."""
 
@@ -35,14 +35,14 @@ class Ready:
     err: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Presence:
     METHOD: ClassVar[str] = "presence"
     subscription: str
     attached: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Reset:
     """The attachment has ended."""
 
@@ -52,7 +52,7 @@ class Reset:
     """`slow_consumer`, `omitted`, `replay_failed`, `session_replaced` or `session_closed`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class AsideChunk:
     METHOD: ClassVar[str] = "aside"
     aside_id: str
@@ -60,7 +60,7 @@ class AsideChunk:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class RowChanged:
     """Sent after `sessions.watch`."""
 

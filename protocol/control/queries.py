@@ -1,7 +1,6 @@
 """The methods that leave a session's log as it is."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from protocol.codec import member
@@ -9,30 +8,31 @@ from protocol.control.asks import AskRecord, AskSummary
 from protocol.control.calls import Call, Empty, SessionCall
 from protocol.control.documents import SessionInfo, SessionRow, SessionState
 from protocol.control.snapshot import Snapshot
+from protocol.frozen import frozen
 
 _ASIDE_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Listing:
     epoch: str
     cursor: int
     sessions: tuple[SessionRow, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class ListSessions(Call[Listing]):
     METHOD = "sessions.list"
 
 
-@dataclass(frozen=True)
+@frozen
 class WatchRow(Call[Listing]):
     """As `sessions.list`, then a `row` notification at each change. Capability `rowWatch`."""
 
     METHOD = "sessions.watch"
 
 
-@dataclass(frozen=True)
+@frozen
 class Cursor:
     """The last event that a client has folded."""
 
@@ -40,7 +40,7 @@ class Cursor:
     seq: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Budget:
     max_items: int | None = None
     max_bytes: int | None = None
@@ -51,7 +51,7 @@ class Budget:
         return "a budget must be positive" if min(given, default=1) <= 0 else ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Attached:
     subscription: str
     session: SessionInfo
@@ -62,7 +62,7 @@ class Attached:
     """Why the cursor that was given is not honoured."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Attach(SessionCall[Attached]):
     METHOD = "session.attach"
     cursor: Cursor | None = None
@@ -75,28 +75,28 @@ class Attach(SessionCall[Attached]):
         return self.budget.fault()
 
 
-@dataclass(frozen=True)
+@frozen
 class Detach(SessionCall[Empty]):
     METHOD = "session.detach"
     subscription: str
 
 
-@dataclass(frozen=True)
+@frozen
 class GetState(SessionCall[SessionState]):
     METHOD = "session.state"
 
 
-@dataclass(frozen=True)
+@frozen
 class SnapshotResult:
     snapshot: Snapshot
 
 
-@dataclass(frozen=True)
+@frozen
 class SnapshotBudget:
     snapshot_bytes: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class GetSnapshot(SessionCall[SnapshotResult]):
     METHOD = "session.snapshot"
     agent_id: str = ""
@@ -106,45 +106,45 @@ class GetSnapshot(SessionCall[SnapshotResult]):
         return Budget(snapshot_bytes=self.budget.snapshot_bytes).fault()
 
 
-@dataclass(frozen=True)
+@frozen
 class Head:
     seq: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Sync(SessionCall[Head]):
     METHOD = "session.sync"
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenAsks:
     asks: tuple[AskSummary, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class ListAsks(SessionCall[OpenAsks]):
     METHOD = "asks.list"
 
 
-@dataclass(frozen=True)
+@frozen
 class AskResult:
     ask: AskRecord
 
 
-@dataclass(frozen=True)
+@frozen
 class GetAsk(SessionCall[AskResult]):
     METHOD = "asks.get"
     ask_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckInbox(SessionCall[Empty]):
     """Capability `inbox`. Once it is idle, the session is prompted with its new messages."""
 
     METHOD = "inbox.check"
 
 
-@dataclass(frozen=True)
+@frozen
 class Refreshed:
     status: str
     """`applied`, `current`, `pending`, `failed` or `unsupported`."""
@@ -152,7 +152,7 @@ class Refreshed:
     same_dir: bool | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class RefreshModels(SessionCall[Refreshed]):
     METHOD = "session.models.refresh"
     native_dir: str | None = None
@@ -163,27 +163,27 @@ class RefreshModels(SessionCall[Refreshed]):
         return "nativeDir must be an absolute path of at most 4096 characters"
 
 
-@dataclass(frozen=True)
+@frozen
 class Exchange:
     question: str
     answer: str
 
 
-@dataclass(frozen=True)
+@frozen
 class AsideUsage:
     input: int
     output: int
     cache_read: int
 
 
-@dataclass(frozen=True)
+@frozen
 class AsideAnswer:
     text: str
     model: str = ""
     usage: AsideUsage | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class AskAside(SessionCall[AsideAnswer]):
     """A side question: answered from the session's context, and stored nowhere."""
 
@@ -196,7 +196,7 @@ class AskAside(SessionCall[AsideAnswer]):
         return _aside_id_fault(self.aside_id)
 
 
-@dataclass(frozen=True)
+@frozen
 class CancelAside(SessionCall[Empty]):
     METHOD = "session.aside.cancel"
     aside_id: str

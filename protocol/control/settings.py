@@ -1,12 +1,12 @@
 """A session's settings, as the sections that `meta` events replace one by one."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from protocol.codec import member
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Model:
     id: str
     name: str
@@ -16,20 +16,20 @@ class Model:
     switch_effort: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Mode:
     id: str
     name: str
     description: str = member("", always=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class SelectValue:
     value: str = ""
     name: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ConfigOption:
     id: str = ""
     name: str = ""
@@ -39,7 +39,7 @@ class ConfigOption:
     select_values: tuple[SelectValue, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class ConfigSection:
     options: tuple[ConfigOption, ...] = ()
 
@@ -63,18 +63,18 @@ def _mentions(option: ConfigOption, word: str) -> bool:
     return word in f"{option.id} {option.name}".lower()
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentCommand:
     name: str = ""
     description: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class CommandsSection:
     commands: tuple[AgentCommand, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class PluginCommand:
     plugin: str = ""
     bare: str = ""
@@ -84,12 +84,12 @@ class PluginCommand:
     kind: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class PluginsSection:
     plugins: tuple[PluginCommand, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Setting:
     """A change to make. Only `config` takes `id` and `for_model`."""
 
@@ -99,7 +99,7 @@ class Setting:
     for_model: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class SlashRun:
     kind: str
     """`prompt`, `method`, `picker`, `aside`, `local` or `unavailable`."""
@@ -113,7 +113,7 @@ class SlashRun:
     reason: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class SlashRow:
     name: str
     description: str = ""
@@ -125,12 +125,12 @@ class SlashRow:
     run: SlashRun | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class SlashSection:
     items: tuple[SlashRow, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class SendNowSection:
     armed: bool = False
     text: str = ""
@@ -138,7 +138,7 @@ class SendNowSection:
     turn: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Spend:
     input: int = member(0, always=True)
     output: int = member(0, always=True)
@@ -149,7 +149,7 @@ class Spend:
     unpriced: bool = member(False, always=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class Usage:
     context_tokens: int
     context_window: int
@@ -157,13 +157,13 @@ class Usage:
     session: Spend
 
 
-@dataclass(frozen=True)
+@frozen
 class CatalogSection:
     revision: int
     models: tuple[Model, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Sections:
     """`None` is a section that is absent. A present one counts even when it is empty."""
 
@@ -179,7 +179,7 @@ class Sections:
     catalog: CatalogSection | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Delta(Sections):
     """Sections to replace, and news that is not state."""
 

@@ -1,22 +1,21 @@
 """A folded session, as it crosses the wire."""
 
-from dataclasses import dataclass
-
 from protocol.codec import member
 from protocol.control.asks import AskBody, Plan
 from protocol.control.events import ForeignTurn, Row
 from protocol.control.settings import Sections
 from protocol.control.tools import Subagent, Todo, Tool
+from protocol.frozen import frozen
 from protocol.times import Time
 
 
-@dataclass(frozen=True)
+@frozen
 class EntryErr:
     error_class: str = member("", name="class", always=True)
     code: int = member(0, always=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """One row of a transcript."""
 
@@ -35,13 +34,13 @@ class Entry:
     cut: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Compacting:
     since: Time = ""
     reason: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class TranscriptSnapshot:
     id: str = ""
     """The sub-agent's. The main transcript has none."""
@@ -59,7 +58,7 @@ class TranscriptSnapshot:
     compacting: Compacting | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class TruncatedSections:
     title: bool = False
     mode: bool = False
@@ -71,12 +70,12 @@ class TruncatedSections:
     send_now: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Settings(Sections):
     truncated: TruncatedSections | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class CurrentTurn:
     """The latest turn. It is running only while it has an `id`, or `foreign.running` is set."""
 
@@ -88,7 +87,7 @@ class CurrentTurn:
     truncated: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenAsk:
     id: str
     kind: str
@@ -97,7 +96,7 @@ class OpenAsk:
     truncated: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class EndedAsk:
     id: str = ""
     kind: str = ""
@@ -106,14 +105,14 @@ class EndedAsk:
     at: Time = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class RosterAgent:
     info: Subagent
     finish: int = 0
     truncated: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Snapshot:
     version: int = member(1, required=True)
     incarnation: str = ""

@@ -1,14 +1,13 @@
 """What a spawner asks of a new host, and the one line that the host answers on its ready pipe."""
 
-from dataclasses import dataclass
-
 from protocol.codec import member
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 READY_LINE_BYTES = 64 * 1024
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostRequest:
     host_id: str
     workspace: str = ""
@@ -25,7 +24,7 @@ class HostRequest:
     request_hash: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Holder:
     """The process that has a session's claim. One that has not signed it yet has no host id."""
 
@@ -34,7 +33,7 @@ class Holder:
     pid: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ReadyLine:
     ok: bool
     host_id: str = ""

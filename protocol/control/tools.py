@@ -1,13 +1,12 @@
 """Tool calls, todos and sub-agents, as events describe them."""
 
-from dataclasses import dataclass
-
+from protocol.frozen import frozen
 from protocol.times import Time
 
 RUNNING_STATUSES = ("pending", "in_progress")
 
 
-@dataclass(frozen=True)
+@frozen
 class Output:
     exit_code: int | None = None
     stdout: str = ""
@@ -18,7 +17,7 @@ class Output:
     truncated: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Diff:
     path: str = ""
     old_text: str = ""
@@ -28,7 +27,7 @@ class Diff:
     truncated: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Task:
     """Marks a tool call that runs a sub-agent."""
 
@@ -43,7 +42,7 @@ class Task:
     background: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Tool:
     """The whole present state of a call, never a patch."""
 
@@ -63,14 +62,14 @@ class Tool:
     at: Time = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Todo:
     id: str = ""
     content: str = ""
     status: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Subagent:
     id: str = ""
     attempt_id: str = ""

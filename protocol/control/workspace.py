@@ -1,22 +1,21 @@
 """The methods that deal with a session's files."""
 
-from dataclasses import dataclass
-
 from protocol.codec import member
 from protocol.control.calls import Command, SessionCall
+from protocol.frozen import frozen
 
 PATHS = 1000
 """A list of paths is cut to this many."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TurnSummary:
     turn: int
     prompt: str
     files: int
 
 
-@dataclass(frozen=True)
+@frozen
 class DiffResult:
     text: str
     turns: tuple[TurnSummary, ...] = member((), always=True)
@@ -24,7 +23,7 @@ class DiffResult:
     notice: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ShowDiff(SessionCall[DiffResult]):
     """Capability `checkpoints`. What one turn changed, or with no `turn`, the whole session."""
 
@@ -36,7 +35,7 @@ class ShowDiff(SessionCall[DiffResult]):
         return "turn must not be negative" if self.turn < 0 else ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rewound:
     turn: int
     count: int
@@ -45,7 +44,7 @@ class Rewound:
     """Ignored, too large, or with something in the way that no checkpoint holds."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rewind(Command[Rewound]):
     """Capability `checkpoints`. Take back `turn` and all later ones, or `undo` the last rewind."""
 
@@ -60,13 +59,13 @@ class Rewind(Command[Rewound]):
         return super().fault()
 
 
-@dataclass(frozen=True)
+@frozen
 class Checked:
     exit_code: int
     output: str
 
 
-@dataclass(frozen=True)
+@frozen
 class RunCheck(SessionCall[Checked]):
     """Capability `checks`. Run a shell command where, and as confined as, the agent runs.
 

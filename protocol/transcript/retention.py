@@ -3,14 +3,15 @@
 import math
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import is_dataclass
 
 from protocol.control.snapshot import Entry, RosterAgent
+from protocol.frozen import frozen
 from protocol.text import KIB, MIB, size
 from protocol.times import parse_time
 
 
-@dataclass(frozen=True)
+@frozen
 class Bounds:
     """The limits of one transcript."""
 
@@ -20,7 +21,7 @@ class Bounds:
     """A longer run keeps only its tail."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Retention:
     main: Bounds = Bounds(5000, 8 * MIB)
     child: Bounds = Bounds(1000, MIB)

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from protocol.frozen import frozen
 
 _OPENING = '<shell_context>\n<command exit="'
 _CLOSING = re.compile(r"\n</shell_context>(?:\n\n?|\Z)")
 _MARKER_START = re.compile(r"<(?=\s*(?:/\s*)?(?:shell_context|command|output)\b)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@frozen
 class ShellRun:
     command: str
     exit_code: int

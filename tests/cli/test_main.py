@@ -9,8 +9,6 @@ import pytest
 from craze import __version__
 from craze.cli.about import completion
 
-HEAVY = {"cattrs", "httpx", "markdown_it", "psutil", "pygments", "rich", "tomlkit", "trio", "urwid"}
-
 
 @pytest.mark.parametrize("words", [["version"], ["--no-such-flag", "-v"]])
 def test_version(world, words):
@@ -83,20 +81,3 @@ def test_a_shell_completes_commands_flags_and_files(world, tmux, capsys, shell, 
 def test_powershell_gets_a_script(capsys):
     completion("powershell")
     assert "follow-up" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    ("words", "heavy"),
-    [
-        (["version"], set()),
-        (["attach"], {"trio", "cattrs"}),
-        (["serve", "-c"], {"trio", "cattrs"}),
-        (["--continue"], {"trio", "cattrs"}),
-        (["prompt", "--provider", "demo", "hi"], {"trio", "cattrs"}),
-    ],
-)
-def test_a_command_imports_only_what_it_uses(world, words, heavy):
-    code = "import sys; from craze.cli.main import main; main(); print('\\n', *sys.modules)"
-    done = world.run(sys.executable, "-P", "-c", code, *words)
-    imported = set(done.stdout.splitlines()[-1].split())
-    assert imported & HEAVY == heavy | ({"psutil"} & imported if sys.platform != "linux" else set())

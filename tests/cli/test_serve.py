@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
+from craze.cli.hosting import host_for_spawner
 from craze.cli.parser import parse
-from craze.errors import Failure
+from craze.errors import Failure, UsageError
 from craze.store.config import load_config
 from craze.store.host_logs import log_path
 from craze.store.registry import live_hosts
@@ -55,7 +56,6 @@ def test_a_new_session_makes_its_provider_the_default(world):
         ("--provider nobody", 2, "unknown provider"),
         ("--provider native --agent-bin x", 2, "--agent-bin cannot be used with provider native"),
         ("--host-id ../x", 2, "a host id is"),
-        ("--request []", 2, "--request is malformed"),
         ("--log /no/such/log", 1, "cannot open the log"),
         ("--log {logs}/mine.log", 2, "--log must be outside"),
     ],
@@ -65,6 +65,11 @@ async def test_refusals(world, words, code, cause):
     with pytest.raises(Failure, match=cause) as caught:
         await parse(["serve", *words.split()])[0]()
     assert caught.value.exit_code == code
+
+
+async def test_a_spawners_malformed_request_is_refused():
+    with pytest.raises(UsageError, match="--request is malformed"):
+        await host_for_spawner("[]")
 
 
 async def test_a_host_needs_its_socket(monkeypatch):

@@ -27,7 +27,7 @@ def request(world, **more):
 
 def broken_python(world, source):
     """An environment in which craze's first heavy import runs `source`."""
-    (world.root / "cyclopts.py").write_text(source)
+    (world.root / "cattrs.py").write_text(source)
     return world.environment({"PYTHONPATH": world.root})
 
 

@@ -77,7 +77,7 @@ class Types:
         if issubclass(kind, Call) and kind is not Hello:
             schema["additionalProperties"] = False
         said = inspect.cleandoc(kind.__doc__)
-        return schema if said.startswith(f"{kind.__name__}(") else {"description": said, **schema}
+        return schema if said == kind.__name__ else {"description": said, **schema}
 
     def _member(self, owner, field):
         kind = PASSED_THROUGH.get((owner, field.name), field.type)

@@ -1,7 +1,6 @@
 """The session's slash commands: the agent's own, and the plugins and skills found on disk."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import trio
 
@@ -14,12 +13,13 @@ from craze.agents.slash.offers import Offer, make_offers, plugins_section
 from protocol.acp.calls import readable
 from protocol.control.events import Expansion, MetaEvent
 from protocol.control.settings import AgentCommand, CommandsSection, Delta
+from protocol.frozen import frozen
 from protocol.text import KIB, marked_head
 
 CATALOG_SECONDS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class OnDisk:
     plugins: tuple[Entry, ...] = ()
     """craze expands these itself."""

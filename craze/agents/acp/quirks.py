@@ -1,10 +1,11 @@
 """Habits of particular agents, by the name that each gives itself."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Quirks:
     replay_noise: tuple[str, ...] = ()
     """How texts begin that the agent adds to a replay and nobody said."""

@@ -1,6 +1,6 @@
 """The settings of a one-shot program. They are only remembered here, and passed at each turn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.agents.adapters.format import Invocation
 from craze.agents.boundaries import boundary_of
@@ -8,6 +8,7 @@ from craze.agents.interface import AgentPrompt
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import ConfigOption, ConfigSection, Delta, Mode, SelectValue, Setting
+from protocol.frozen import frozen
 
 _AGENT = Mode("agent", "Agent", "Make changes")
 _READING = (
@@ -18,7 +19,7 @@ _OWN_EFFORT = "default"
 _PLANNING = "Do not change anything yet: look into this, and reply with a plan."
 
 
-@dataclass(frozen=True)
+@frozen
 class Choices:
     spec: LaunchSpec
     efforts: tuple[str, ...]

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from craze.agents.acp.tool_calls import ToolCalls
@@ -13,9 +12,10 @@ from craze.agents.program import Program
 from craze.system.terminal_text import inert
 from protocol import json_text
 from protocol.control.events import TextEvent
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Invocation:
     prompt: str
     boundary: Boundary

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -11,6 +10,7 @@ from typing import Literal
 from craze.agents.slash.frontmatter import Document, parse_document
 from craze.system.files import read_text
 from craze.system.terminal_text import row_text
+from protocol.frozen import frozen
 from protocol.text import MIB
 
 MOST_IN_A_FOLDER = 512
@@ -18,7 +18,7 @@ _DEEPEST_SKILL = 6
 _NAME = re.compile(r"[^\s/\x00-\x1f\x7f-\x9f]{1,128}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Entry:
     plugin: str
     name: str

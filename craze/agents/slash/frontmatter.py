@@ -6,14 +6,15 @@ the tools that they write for accept and a YAML parser refuses. So values are re
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from protocol.frozen import frozen
 
 _BLOCK = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _KEY = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(.*)")
 _BLOCK_MARK = re.compile(r"[|>][+-]?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Document:
     fields: Mapping[str, str]
     """Each on one line. The items of a block list are joined with `, `."""

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from craze.agents.slash.catalog import BUILTIN_NAMES
 from craze.agents.slash.entries import Entry
 from protocol.control.settings import PluginCommand, PluginsSection
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Offer:
     entry: Entry
     display: str

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TypeVar
 
 from craze.agents.slash.entries import Entry, children, commands_in, is_name, skills_in
 from craze.system.files import read_text
 from protocol.codec import DecodeError, decode, from_json
+from protocol.frozen import frozen
 from protocol.text import MIB
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Plugin:
     id: str
     root: Path
@@ -26,22 +27,22 @@ class Plugin:
         ]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Manifest:
     name: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Settings:
     enabled_plugins: Mapping[str, object] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Installed:
     plugins: Mapping[str, object] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Install:
     install_path: str
     project_path: str = ""

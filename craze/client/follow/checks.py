@@ -1,15 +1,16 @@
 """A command that must pass before a prompt counts as done, and what its runs mean. No I/O."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.client.follow.results import CheckReport, Result
 from protocol.control.workspace import Checked
+from protocol.frozen import frozen
 
 ROUNDS = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     command: str
     rounds: int = ROUNDS

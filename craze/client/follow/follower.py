@@ -4,7 +4,7 @@ A prompt is `queued`, `running` or `ended`, and a turn that the agent refuses go
 `queued`. Where the stream has a gap the follower is `unsure`, and asks for a `Recap`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from craze.client.follow.glimpse import Glimpse
@@ -16,6 +16,7 @@ from protocol.control import events as ev
 from protocol.control.asks import Ask
 from protocol.control.documents import Checkpoint, LastTurn
 from protocol.control.notifications import EventArrived, Synchronized
+from protocol.frozen import frozen
 from protocol.times import Time
 
 Stage: TypeAlias = Literal["queued", "running", "unsure", "ended"]
@@ -31,7 +32,7 @@ _STATUS_OF_STOP: dict[str, Status | Trouble] = {
 _STATUS_OF_OUTCOME: dict[str, Status] = {"done": "completed", "cancelled": "cancelled"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Ending:
     status: Status | Trouble
     stop_reason: str = ""
@@ -40,14 +41,14 @@ class Ending:
     checkpoint: Checkpoint | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Doubt:
     """What the stream left open: how the last turn ended, and what these asks said."""
 
     asks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Recap:
     """The session's answer to a doubt. All events from before it was read come ahead of it."""
 

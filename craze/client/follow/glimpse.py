@@ -1,19 +1,19 @@
 """What a snapshot tells a follower, kept apart from the model that goes on changing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from craze.client.follow.scene import Scene
 from craze.client.follow.work import Work
 from protocol.control.events import ForeignTurn
 from protocol.control.snapshot import EndedAsk, Entry
 from protocol.control.tools import RUNNING_STATUSES
+from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 from protocol.transcript.model import SessionModel
 from protocol.transcript.notes import foreign_turn_note
 
 
-@dataclass(frozen=True)
+@frozen
 class Glimpse:
     incarnation: str
     seq: int

@@ -2,9 +2,9 @@
 
 import base64
 import re
-from dataclasses import dataclass
 
 from protocol.control.queries import Cursor
+from protocol.frozen import frozen
 
 _PLACE = re.compile(r"(?P<incarnation>[\w-]{1,128})\.(?P<seq>\d{1,18})\.(?P<target>.+)", re.ASCII)
 _TARGET = re.compile(
@@ -15,7 +15,7 @@ _TARGET = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Handle:
     incarnation: str
     seq: int

@@ -3,11 +3,12 @@
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import trio
 
 from actors import Latest, open_tasks
+from protocol.frozen import frozen
 
 GRACE_SECONDS = 2.0
 
@@ -31,7 +32,7 @@ class Guard:
         self._is_lifted = True
 
 
-@dataclass(frozen=True)
+@frozen
 class Patience:
     signals: Latest[int]
     """How many have come."""

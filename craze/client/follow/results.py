@@ -1,7 +1,7 @@
 """What a command reports of a prompt. These classes are its JSON."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from craze.client.follow.follower import Ending, Follower, Status
@@ -10,6 +10,7 @@ from craze.system.terminal_text import row_text
 from protocol.control.asks import Plan, Question, kind_of, summary_of
 from protocol.control.documents import HeadAsk
 from protocol.control.settings import Usage
+from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 
 EXIT_CODES: dict[str, int] = {
@@ -24,7 +25,7 @@ EXIT_CODES: dict[str, int] = {
 _CHOICES = {"permission": "--allow|--reject", "question": "--option N", "plan": "--accept|--reject"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     """The session that a report is about, and the commands that lead back to it."""
 
@@ -54,14 +55,14 @@ class Subject:
         return f"craze wait {self.short}{self.flags}{start}{self.check_flags}"
 
 
-@dataclass(frozen=True)
+@frozen
 class AutoAnswer:
     kind: str
     summary: str
     choice: str
 
 
-@dataclass(frozen=True)
+@frozen
 class PendingAsk:
     id: str
     kind: str
@@ -70,7 +71,7 @@ class PendingAsk:
     """The command that answers it, with the choice left open."""
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckReport:
     command: str
     passed: bool
@@ -81,7 +82,7 @@ class CheckReport:
     """The end of what it printed, if it failed."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Report:
     status: str
     session: str
@@ -89,7 +90,7 @@ class Report:
     provider: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Receipt(Report):
     """Where a prompt went: its status is `started` or `queued`."""
 
@@ -100,7 +101,7 @@ class Receipt(Report):
     attach: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Result(Report):
     model: str
     turn: str = ""

@@ -1,14 +1,15 @@
 """`--max-message`: one budget of characters for the message and then the plan."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.client.follow.results import Result, Subject
 from craze.client.follow.wording import plain_result
 from craze.errors import Failure
 from craze.store.results import save_result
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Shortened:
     result: Result
     mark: str = ""

@@ -1,7 +1,7 @@
 """Handing a task to a new session, which is stopped again if it never gets the task."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 
 import trio
@@ -18,9 +18,10 @@ from craze.errors import Failure
 from protocol.control.commands import Stop
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class NewSession:
     directory: str | None
     spec: LaunchSpec

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from craze.client.connection import ConnectionLost
@@ -16,12 +15,13 @@ from craze.errors import Failure, UsageError
 from craze.store.config_tables import Machine as SshRoute
 from craze.store.registry import live_host
 from craze.system.terminal_text import row_text
+from protocol.frozen import frozen
 
 if TYPE_CHECKING:  # A plain `ps` reads no config.
     from craze.store.config import Config
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     name: str
     route: SshRoute | None = None

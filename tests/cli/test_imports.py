@@ -1,0 +1,81 @@
+"""Start-up is imports, so what each command may import is pinned here."""
+
+import json
+import sys
+
+import pytest
+
+from craze.cli.commands import COMMANDS, DEFAULT
+
+HEAVY = {
+    *("PIL", "cattrs", "cryptography", "cyclopts", "httpx", "markdown_it", "psutil", "pygments"),
+    *("rich", "sqlite3", "tomlkit", "trio", "urwid", "wcmatch", "wcwidth"),
+}
+PARSER = {"cyclopts"}
+CLIENT = {*PARSER, "cattrs", "trio", *(() if sys.platform == "linux" else ("psutil",))}
+MAY_IMPORT = {
+    name: packages
+    for names, packages in (
+        ("version completion help craze", PARSER),
+        ("prompt new send wait cancel stop ps ls type attach asks answer events notify", CLIENT),
+        ("diff rewind fork sandbox serve providers bridge hub auth frame", CLIENT),
+        ("info logs search status update delete restore purge msg doctor", {*CLIENT, "sqlite3"}),
+        # httpx brings in its own command line, where click happens to be installed.
+        ("runner task doc memory", {*CLIENT, "httpx", "psutil", "pygments", "rich", "sqlite3"}),
+    )
+    for name in names.split()
+}
+LOAD_EACH = """
+import cyclopts, json, os, sys
+for name, module in json.loads(sys.argv[1]).items():
+    if not os.fork():
+        __import__(module)
+        print(name, *sys.modules, flush=True)
+        os._exit(0)
+    os.wait()
+"""
+RUN = "import sys; from craze.cli.main import main; main(); print('\\n', *sys.modules)"
+
+
+def test_a_command_loads_with_only_what_it_may_import(world):
+    commands = {"craze": DEFAULT, **COMMANDS}
+    modules = {name: command.target.partition(":")[0] for name, command in commands.items()}
+    lines = world.run(sys.executable, "-P", "-c", LOAD_EACH, json.dumps(modules)).stdout
+    excess = {
+        name: (HEAVY & set(imported)) - MAY_IMPORT[name]
+        for name, *imported in map(str.split, lines.splitlines())
+    }
+    assert excess == {name: set() for name in commands}
+
+
+def imported_by(world, *words):
+    *said, modules = world.run(sys.executable, "-P", "-c", RUN, *words).stdout.splitlines()
+    return "\n".join(said), HEAVY & set(modules.split())
+
+
+def test_the_everyday_commands_import_no_more_as_they_run(world):
+    world.config('provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n')
+    said, imported = imported_by(world, "new", "--wait", "--json", "hi")
+    assert imported == CLIENT
+    session = json.loads(said)["short"]
+    for words, expected in (
+        (("send", session, "--wait", "again"), "echo: again"),
+        (("ps",), session),
+        (("prompt", "once"), "echo: once"),
+    ):
+        said, imported = imported_by(world, *words)
+        assert expected in said
+        assert imported == CLIENT
+
+
+@pytest.mark.parametrize(
+    ("words", "heavy"),
+    [
+        (["version"], PARSER),
+        (["attach"], CLIENT),
+        (["--continue"], CLIENT),
+        (["serve", "--request", "[]"], CLIENT - PARSER),
+    ],
+)
+def test_a_command_that_ends_early_has_imported_little(world, words, heavy):
+    assert imported_by(world, *words)[1] == heavy

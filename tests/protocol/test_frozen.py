@@ -1,0 +1,72 @@
+"""`@frozen` against the decorator that it stands in for."""
+
+import copy
+import dataclasses
+from dataclasses import dataclass, field, replace
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from protocol.frozen import frozen
+
+
+def classes(decorate):
+    @decorate
+    class Point:
+        x: int
+        y: int = 2
+        seen: list = field(default_factory=list, compare=False, repr=False)
+
+    @decorate(kw_only=True)
+    class Labelled(Point):
+        label: str
+
+    @decorate
+    class Empty:
+        pass
+
+    return SimpleNamespace(Point=Point, Labelled=Labelled, Empty=Empty)
+
+
+def matched(kinds):
+    match kinds.Labelled(1, label="a"):
+        case kinds.Point(x, y):
+            return x, y
+
+
+def outcome(use, decorate):
+    try:
+        return repr(use(classes(decorate)))
+    except (TypeError, dataclasses.FrozenInstanceError) as error:
+        return type(error)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda k: (k.Point(1), k.Point(y=3, x=4), k.Labelled(1, label="a"), k.Empty()),
+        lambda k: k.Point(),
+        lambda k: k.Point(1, x=1),
+        lambda k: k.Point(1, z=1),
+        lambda k: k.Labelled(1, 2, [], "a"),
+        lambda k: k.Point(1).seen is k.Point(1).seen,
+        lambda k: [k.Point(1) == each for each in (k.Point(1, 2, [0]), k.Point(1, 3), (1, 2))],
+        lambda k: (k.Point(1) == k.Labelled(1, label=""), k.Empty() == k.Empty()),
+        lambda k: len({k.Point(1), k.Point(1, 2, [0]), k.Point(2), k.Empty(), k.Empty()}),
+        lambda k: hash(k.Point([])),
+        lambda k: setattr(k.Point(1), "x", 2),
+        lambda k: delattr(k.Point(1), "x"),
+        lambda k: replace(k.Labelled(1, label="a"), y=5),
+        lambda k: copy.deepcopy(k.Point(1)),
+        lambda k: dataclasses.asdict(k.Labelled(1, label="a")),
+        matched,
+    ],
+)
+def test_it_behaves_as_a_frozen_dataclass(use):
+    assert outcome(use, frozen) == outcome(use, partial(dataclass, frozen=True))
+
+
+def test_a_hook_that_it_would_not_call_is_refused():
+    with pytest.raises(TypeError, match="__post_init__"):
+        frozen(type("Checked", (), {"__post_init__": print}))
