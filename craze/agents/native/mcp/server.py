@@ -21,7 +21,8 @@ from craze.store.config_tables import McpCommand
 
 START_SECONDS = 60
 CALL_SECONDS = 600
-MOST_TOOLS = 100
+MOST_TOOLS = 115
+"""Of all servers together. With craze's own 13 they make the 128 that OpenAI's APIs take."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ async def _handshake(connection: Connection) -> tuple[ListedTool, ...]:
 async def _list_tools(connection: Connection) -> tuple[ListedTool, ...]:
     page = await connection.request(ToolPage, "tools/list", {})
     tools = page.tools
-    while page.next_cursor and len(tools) < MOST_TOOLS:
+    while page.next_cursor and len(tools) <= MOST_TOOLS:
         page = await connection.request(ToolPage, "tools/list", {"cursor": page.next_cursor})
         tools += page.tools
-    return tools[:MOST_TOOLS]
+    return tools

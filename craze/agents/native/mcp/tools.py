@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from actors import Supervisor, fan_out
 from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
 from craze.agents.native.mcp.messages import Content, ListedTool
-from craze.agents.native.mcp.server import Server
+from craze.agents.native.mcp.server import MOST_TOOLS, Server
 from craze.agents.native.outbox import Voice
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
@@ -23,6 +23,7 @@ from protocol.text import KIB, marked_head
 
 _NAME_CHARS = 64
 _STARTING_AT_ONCE = 16
+_CHOICES = ("anyOf", "oneOf", "allOf")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class McpTool(Tool[AnyArgs]):
         return f"{self._server.name}: {self._listed.name}"
 
     def spec(self) -> ToolSpec:
-        schema = {"properties": {}, **self._listed.input_schema, "type": "object"}
+        schema = plain_schema(self._listed.input_schema)
         return ToolSpec(self.name, marked_head(self._listed.description, 4 * KIB), schema)
 
     async def run(self, args: AnyArgs, call: Call) -> Outcome:
@@ -77,7 +78,26 @@ async def start_servers(
             return []
 
     found = await fan_out(tools_of, sorted(servers), limit=_STARTING_AT_ONCE)
-    return list({tool.name: tool for tools in found for tool in tools}.values())
+    offered = list({tool.name: tool for tools in found for tool in tools}.values())
+    if len(offered) > MOST_TOOLS:
+        first = offered[MOST_TOOLS].name
+        voice.notice(f"a session takes {MOST_TOOLS} MCP tools: those from {first} on are left out")
+    return offered[:MOST_TOOLS]
+
+
+def plain_schema(schema: Mapping[str, object]) -> dict[str, object]:
+    """Services refuse a whole request for a choice at the top of one tool's schema.
+
+    So its branches' properties are offered side by side, and the server judges the call.
+    """
+    choices = map(schema.get, _CHOICES)
+    branches = [branch for choice in choices if isinstance(choice, list) for branch in choice]
+    properties: dict[str, object] = {}
+    for part in (*branches, schema):
+        if isinstance(part, Mapping) and isinstance(named := part.get("properties"), dict):
+            properties |= named
+    kept = {k: v for k, v in schema.items() if k not in (*_CHOICES, "not") and v is not None}
+    return kept | {"type": "object", "properties": properties}
 
 
 def tool_name(server: str, tool: str) -> str:

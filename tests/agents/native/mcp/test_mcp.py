@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 from craze.agents.interface import AskOpened, TurnEnded
-from craze.agents.native.mcp.tools import tool_name
+from craze.agents.native.mcp.tools import plain_schema, tool_name
 from craze.store.config import Config
 from craze.store.config_tables import McpCommand, McpUrl
 from craze.system.processes import is_running
@@ -92,3 +92,21 @@ def test_names_fit_every_api_and_stay_distinct():
     names = {tool_name("a.b", tool) for tool in ("c.d", "c_d", "x" * 80, "x" * 81)}
     assert len(names) == 4
     assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in names)
+
+
+async def test_tools_past_what_a_service_takes_are_left_out_with_a_notice(rig):
+    many = python("-Sc", UNRULY.replace('["die", "hang"]', "map(str, range(69))"))
+    async with rig.open(config=Config(mcp={"a": many, "b": many})) as session:
+        await session.turn("hi", "hello")
+    assert len(session.model.requests[0].tools) == 128
+    assert "from mcp__b__45 on are left out" in session.all(NoticeEvent)[0].notice.text
+
+
+def test_a_choice_at_the_top_of_a_schema_becomes_its_properties():
+    text, number = {"type": "string"}, {"type": "integer"}
+    branches = [{"properties": {"id": number}, "required": ["id"]}, {"required": ["url"]}, True]
+    assert plain_schema({"properties": {"url": text}, "oneOf": branches, "required": None}) == {
+        "type": "object",
+        "properties": {"id": number, "url": text},
+    }
+    assert plain_schema({}) == {"type": "object", "properties": {}}
