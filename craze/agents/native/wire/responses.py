@@ -34,16 +34,18 @@ from craze.agents.native.wire.openai_usage import Details, usage_of
 from protocol import codec
 
 _NAMESPACE = {"type": "namespace", "name": "craze", "description": "The tools of craze's agent."}
+_BEFORE_REASONING = ("gpt-3", "gpt-4")  # OpenAI refuses to be asked for these models' reasoning.
 
 
 def _call(target: Target, request: Request) -> Call:
     tools = [{"type": "function", **codec.to_json(tool), "strict": False} for tool in request.tools]
     headers = {"authorization": f"Bearer {target.key}"} if target.key else {}
+    reasons = not target.model.startswith(_BEFORE_REASONING)
     settings: dict[str, object] = {
         "model": target.model,
         "stream": True,
         "store": False,
-        "include": ["reasoning.encrypted_content"],
+        "include": ["reasoning.encrypted_content"] if reasons else None,
         "reasoning": {"effort": request.effort, "summary": "auto"} if request.effort else None,
         "parallel_tool_calls": None if target.parallel_calls else False,
         "instructions": request.system,

@@ -188,6 +188,8 @@ async def test_anthropic_is_asked_to_cache_and_to_think(server):
         ("openai-compat", "gpt-6-sol", {"max_completion_tokens": 1000, "max_tokens": None}),
         ("openrouter", "glm", {"reasoning": {"effort": "low"}, "reasoning_effort": None}),
         ("openai-responses", "muse", {"prompt_cache_key": "s1", "max_output_tokens": 1000}),
+        ("openai-responses", "gpt-6-sol", {"include": ["reasoning.encrypted_content"]}),
+        ("openai-responses", "gpt-4.1", {"include": None}),
         ("chatgpt", "sol", {"session-id": "s1", "reasoning": {"effort": "low", "summary": "auto"}}),
     ],
 )
