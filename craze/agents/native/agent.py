@@ -107,7 +107,7 @@ class NativeAgent(Agent):
             step = await ask_aside(self._session.dialogue, model, call, stream)
         except Failure as failure:
             raise Refusal("failed", self._redactor.text(str(failure))) from None
-        self._session.ledger.add(model, step.usage, to_turn=False)
+        self._session.spend(model, step.usage, to_turn=False)
         if not (text := self._redactor.text(step.message.text)).strip():
             raise Refusal("failed", "the model gave no answer")
         usage = AsideUsage(step.usage.input, step.usage.output, step.usage.cache_read)
@@ -155,8 +155,8 @@ class NativeAgent(Agent):
             await trio.to_thread.run_sync(
                 sweep_saved_output, models.directory, abandon_on_cancel=True
             )
-            if await models.refresh_lists():
-                session.controls.announce_catalog()
+            await models.refresh_lists()
+            session.controls.announce_catalog()
             await trio.sleep_forever()
 
 

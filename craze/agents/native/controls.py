@@ -35,7 +35,7 @@ async def start_settings(services: Services, saved: History) -> tuple[Settings, 
         model = await services.models.start(spec.model)
     else:
         try:
-            model = table.find(*saved.model.identity) or table.resolve(
+            model = table.find(*saved.model.identity, saved.model.model) or table.resolve(
                 "/".join(saved.model.identity)
             )
             table.check(model)
@@ -74,6 +74,8 @@ class Controls:
             self._announce(Delta(mode=self._settings.mode), cause)
             return self._settings.mode
         model, effort = self._wanted(setting)
+        if model.origin != self._settings.model.origin:
+            self._dialogue.model_switches.publish(self._dialogue.model_switches.value + 1)
         self._settings.model, self._settings.effort = model, effort
         self._chosen[model.alias] = effort
         self._announce(replace(self.sections(), mode=None), cause)
@@ -87,12 +89,22 @@ class Controls:
         return self.announce_catalog()
 
     def announce_catalog(self) -> bool:
+        self._follow_entry()
         if (offered := self._offered()) == self.catalogs.models:
             return False
         self.catalogs = Catalogs(offered, MODES, self.catalogs.revision + 1)
         catalog = CatalogSection(self.catalogs.revision, offered)
         self._dialogue.voice.say(MetaEvent(Delta(catalog=catalog)))
         return True
+
+    def _follow_entry(self) -> None:
+        """The model's entry may be new, or edited. One that is gone still serves this session."""
+        held, table = self._settings.model, self._models.table
+        model = table.find(held.provider, held.wire_model, held.alias)
+        if model and model != held and table.models.get(model.alias) is model:
+            effort = _effort(model, self._settings.effort) or table.effort_for(model)
+            self._settings.model, self._settings.effort = model, effort
+            self._announce(replace(self.sections(), mode=None), "")
 
     def _wanted(self, setting: Setting) -> tuple[Model, str]:
         if setting.kind == "model":

@@ -21,7 +21,9 @@ class Ledger:
         if to_turn:
             self.turn = _plus(self.turn, usage, cost)
 
-    def restore(self, entries: Iterable[Entry], find: Callable[[str, str], Model | None]) -> None:
+    def restore(
+        self, entries: Iterable[Entry], find: Callable[[str, str, str], Model | None]
+    ) -> None:
         """Count a transcript again, at today's prices."""
         turn = 0
         for entry in entries:
@@ -32,7 +34,7 @@ class Ledger:
                 self.begin_turn()
             for row in (entry, *(entry.subagent_usage if isinstance(entry, MessageEntry) else ())):
                 if row.usage:
-                    self.add(find(*row.identity), row.usage)
+                    self.add(find(*row.identity, row.model), row.usage)
 
 
 def _plus(spend: Spend, usage: Usage, cost: int | None) -> Spend:

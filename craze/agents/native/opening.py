@@ -57,8 +57,8 @@ class OpenSession:
         window = self.dialogue.settings.model.context_window
         return sections.Usage(self.dialogue.tokens, window, self.ledger.turn, self.ledger.session)
 
-    def spend(self, model: Model, usage: Usage) -> None:
-        self.ledger.add(model, usage)
+    def spend(self, model: Model, usage: Usage, *, to_turn: bool = True) -> None:
+        self.ledger.add(model, usage, to_turn=to_turn)
         self.dialogue.voice.say(MetaEvent(sections.Delta(usage=self.usage())))
 
 

@@ -73,3 +73,24 @@ async def test_only_attachments_are_sent_as_images(rig, session):
     (message,) = session.model.requests[0].messages
     assert message.content[1] == Image("image/gif", "R0lGODlh")
     assert message.text == f"look\n[Image #2: {paths[1]}]"
+
+
+async def test_a_session_takes_up_a_new_entry_for_its_model_and_keeps_a_removed_one(rig):
+    entry = 'provider = "test"\nwire_model = "new-1"\ncontext_window = 8000\nefforts = ["max"]'
+    async with rig.open(model="test/new-1") as session:
+        await session.turn("one", "1")
+        assert session.section("usage").context_window == 0
+        for toml in (f'[models.new]\n{entry}\ndefault_effort = "max"', ""):
+            rig.add_to_models(toml)
+            await session.turn("more", "ok")
+            assert session.section("usage").context_window == 8000
+            assert (session.section("model"), session.model.requests[-1].effort) == ("new", "max")
+
+
+async def test_a_resume_keeps_the_alias_where_two_name_one_model(rig):
+    rig.add_to_models('[models.brief]\nprovider = "test"\nwire_model = "big-1"')
+    async with rig.open() as first:
+        await first.turn("one", "1")
+        await first.set("model", "brief")
+    async with rig.open(resume=first.id) as second:
+        assert second.section("model") == "brief"

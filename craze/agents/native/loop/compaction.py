@@ -62,7 +62,7 @@ async def _summarised(
     else:
         if history.todos:
             summary += f"\n\nThe task list:\n{listed(history.todos)}"
-        kept = first_kept(history, _tail_budget(dialogue))
+        kept = first_kept(history, 0 if summariser.was_refused else _tail_budget(dialogue))
         folder = dialogue.file.beside(".compaction")
         segment = await trio.to_thread.run_sync(archive, history.messages[: kept.index], folder)
         context = [summary_message(summary, segment), *history.messages[kept.index :]]

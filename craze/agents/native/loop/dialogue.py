@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 import craze
+from actors import Latest
 from craze.agents.native.models.model import Model
 from craze.agents.native.services import Services
 from craze.agents.native.tools.call import Caller
@@ -55,6 +56,7 @@ class Dialogue:
         """Sent with the next request, and saved with its step."""
         self.turn = history.turns
         self.compaction_paused_on = ""
+        self.model_switches = Latest(0)
         tools = encode(toolbox.specs)
         self.fixed_tokens = estimate([user_says(self.system + tools.decode())])
         build = Build(
@@ -149,7 +151,8 @@ class Dialogue:
 
     def _changes(self) -> Iterator[Entry]:
         now, saved = self.settings, self.history
-        if (now.model.provider, now.model.wire_model) != saved.model.identity:
+        is_same = (now.model.provider, now.model.wire_model) == saved.model.identity
+        if not is_same or now.model.alias != saved.model.model:
             yield ModelChange(**named(now.model))
         if now.effort != saved.effort:
             yield EffortChange(effort=now.effort)

@@ -45,7 +45,7 @@ class Patience:
             return Wait(
                 "retry", seconds, f"retry {self._retried} of {self.retries} in {spoken(seconds)}"
             )
-        is_known = reset is not None and reset <= LONGEST_PARK and not (may_retry and is_soon)
+        is_known = reset is not None and reset <= LONGEST_PARK
         if is_limit and is_known and self.may_park and self._parked < PARKS:
             self._parked += 1
             return Wait("limit", max(reset or 0, 1), "waiting for the limit to reset")

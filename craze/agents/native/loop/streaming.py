@@ -21,6 +21,7 @@ async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
     while True:
         dialogue.remind_of_mode()
         model, live = dialogue.settings.model, _LiveReply(dialogue)
+        switches = dialogue.model_switches.value
         try:
             step = await services.stream_for(model)(dialogue.request(), live.show)
         except BaseException as error:
@@ -35,7 +36,8 @@ async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
         else:
             live.finish()
             return model, step
-        await trio.sleep(wait.seconds)
+        with trio.move_on_after(wait.seconds):  # Another model need not wait for this one.
+            await dialogue.model_switches.wait_past(switches)
 
 
 class _LiveReply:

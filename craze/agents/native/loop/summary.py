@@ -1,4 +1,4 @@
-"""Having a model summarise a conversation, even one that no longer fits its window."""
+"""Having a model summarise a conversation, even one that its service no longer takes."""
 
 from contextlib import suppress
 from dataclasses import astuple, replace
@@ -24,6 +24,8 @@ class Summariser:
     def __init__(self, dialogue: Dialogue, focus: str) -> None:
         self.model = _writer(dialogue)
         self.usage = Usage()
+        self.was_refused = False
+        """The service will not take the history as it is, for an image that it holds, say."""
         self._dialogue = dialogue
         self._instruction = wording("summarise", focus=f"Dwell on this: {focus}" if focus else "")
         self._cuts = list(_RESULT_CUTS)
@@ -44,8 +46,10 @@ class Summariser:
         try:
             step = await self._dialogue.services.stream_for(self.model)(self._request, unseen)
         except ModelError as error:
-            if error.kind != "overflow" or not self._cuts:
+            is_first_refusal = error.kind == "bad_request" and len(self._cuts) == len(_RESULT_CUTS)
+            if not (is_first_refusal or (error.kind == "overflow" and self._cuts)):
                 raise
+            self.was_refused |= is_first_refusal
             self._flatten(self._cuts.pop(0))
             return await self._attempt()
         self.usage = Usage(*map(sum, zip(astuple(self.usage), astuple(step.usage), strict=True)))
@@ -66,7 +70,8 @@ class Summariser:
 def _writer(dialogue: Dialogue) -> Model:
     """After a switch, the previous model: the context fits its window and sits in its cache."""
     table = dialogue.services.models.table
-    if previous := table.find(*dialogue.history.last_speaker.identity):
+    speaker = dialogue.history.last_speaker
+    if previous := table.find(*speaker.identity, speaker.model):
         with suppress(Failure):
             table.check(previous)
             return previous

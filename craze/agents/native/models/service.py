@@ -57,12 +57,10 @@ class Models:
         """Every key and token seen since the session opened. None is ever forgotten."""
         return self._secrets
 
-    def reload(self) -> bool:
-        """Read the files again, and say if the offer changed. A `Failure` keeps the old table."""
-        before = self.table.offered()
+    def reload(self) -> None:
+        """Read the files again. A `Failure` keeps the old table."""
         self.table = load_table(self.directory, self._environ)
         self._learn_secrets()
-        return self.table.offered() != before
 
     def user_turn(self) -> None:
         """Only the user may try the ChatGPT plan again before its usage limit resets."""
@@ -84,16 +82,14 @@ class Models:
         except Failure as error:
             raise Failure(trouble or str(error)) from None
 
-    async def refresh_lists(self) -> bool:
-        """Fetch the accounts' lists that are a day old, and say if the offer changed."""
-        changed = False
+    async def refresh_lists(self) -> None:
+        """Fetch the accounts' lists that are a day old."""
         for provider in filter(None, map(self.table.providers.get, LISTING_PROVIDERS)):
             cached = read_list(self.directory, provider)
             if provider.funded and not (cached and cached.is_fresh(time.time())):
                 with suppress(Failure):  # The old list serves until the next session asks.
                     await self._fetch_list(provider)
-                    changed |= self.reload()
-        return changed
+                    self.reload()
 
     async def remember(self, model: Model, effort: str) -> None:
         """Make this the choice of later sessions. A full disk costs only that."""

@@ -53,13 +53,14 @@ class ModelTable:
         provider, _, wire_model = name.partition("/")
         return self.models.get(name) or self.find(provider, wire_model)
 
-    def find(self, provider: str, wire_model: str) -> Model | None:
-        """A known provider may serve any id. Of one in no catalog, nothing else is known."""
-        alias = f"{provider}/{wire_model}"
-        if provider not in self.providers or not is_name(wire_model) or not is_name(alias):
+    def find(self, provider: str, wire_model: str, alias: str = "") -> Model | None:
+        """A known provider may serve any id. `alias` picks among several entries for one."""
+        origin = f"{provider}/{wire_model}"
+        if provider not in self.providers or not is_name(wire_model) or not is_name(origin):
             return None
-        known = (model for model in self.models.values() if model.origin == alias)
-        unlisted = Model(alias=alias, name=alias, provider=provider, wire_model=wire_model)
+        entries = (self.models.get(alias), *self.models.values())
+        known = (model for model in entries if model and model.origin == origin)
+        unlisted = Model(alias=origin, name=origin, provider=provider, wire_model=wire_model)
         return next(known, unlisted)
 
     def check(self, model: Model) -> None:
@@ -125,10 +126,7 @@ class ModelTable:
 
     def _remembered(self) -> Iterator[Model]:
         for recent in self.recent:
-            same = self.models.get(recent.model)
-            if same and same.origin == f"{recent.provider}/{recent.wire_model}":
-                yield same
-            elif found := self.find(recent.provider, recent.wire_model):
+            if found := self.find(recent.provider, recent.wire_model, recent.model):
                 yield found
 
     def _start_candidates(self) -> Iterator[Model | None]:

@@ -26,7 +26,6 @@ _LARGEST_PIPE = MIB
 
 class Command(Work):
     def __init__(self, line: str, directory: Path, call: Call) -> None:
-
         row = Subagent(
             work_id("job"),
             tool_call_id=call.row.id,

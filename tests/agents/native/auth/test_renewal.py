@@ -92,7 +92,6 @@ async def test_a_session_fetches_the_plans_list_to_start(home, issuer, plan):
     issuer.sign_in(home / ".craze")
     async with open_models() as models:
         model = await models.start()
-        assert not await models.refresh_lists()
     assert (model.alias, model.context_window, model.vision) == (
         "chatgpt/gpt-6.1-sol",
         272_000,

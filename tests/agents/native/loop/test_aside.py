@@ -2,6 +2,7 @@ import pytest
 
 from craze.agents.native.wire.conversation import ModelError
 from protocol.control.errors import Refusal
+from protocol.control.events import MetaEvent
 from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Exchange
 from tests.agents.native.rig import Held, call, fails, reply
 
@@ -21,6 +22,7 @@ async def test_a_side_question_sees_the_conversation_and_leaves_only_its_cost(se
     assert (answer, pieces) == (AsideAnswer("because", "Big", AsideUsage(100, 10, 0)), ["because"])
     endings = [text.split()[-1] for text in session.model.said]
     assert endings == ["one", "1", "how?", "so", "why?"]
+    await session.next(MetaEvent, lambda e: e.state.usage and e.state.usage.session.input == 200)
     await session.turn("two", "2")
     assert (session.model.said, session.text) == (["one", "1", "two"], "12")
     assert (session.section("usage").turn.input, session.section("usage").session.input) == (

@@ -115,3 +115,14 @@ async def test_a_cancelled_compaction_ends_and_changes_nothing(session):
     assert phases(session)[-1] == ("ended", "manual", "cancelled")
     await session.turn("two", "2")
     assert session.model.said == ["one", "1", "two"]
+
+
+async def test_compact_rescues_a_conversation_that_the_service_refuses(rig, session):
+    refused = fails(ModelError("Test: could not process image", "bad_request", status=400))
+    rig.write("broken.gif", b"GIF89a")
+    await session.turn("one", "1")
+    assert (await session.turn("look", call("read", filePath="broken.gif"), refused)).error
+    assert "process image" in (await session.turn("/compact", refused, refused)).error.message
+    assert await session.turn("/compact", refused, SUMMARY) == TurnEnded("end_turn")
+    await session.turn("go on", "ok")
+    assert (session.results, session.model.said[1:]) == ([], ["go on"])

@@ -23,7 +23,8 @@ def error(kind, retryable=True, resets_in=None):
         (error("timeout"), True, True, [("retry", 5)]),
         (error("server", resets_in=900), False, True, [("retry", 5)]),
         (error("rate_limit"), True, True, [None]),
-        (error("rate_limit", resets_in=7), False, True, [("retry", 7)] * 3 + [None]),
+        (error("rate_limit", resets_in=7), False, True, [("retry", 7)] * 3 + [("limit", 7)]),
+        (error("rate_limit", resets_in=7), False, False, [("retry", 7)] * 3 + [None]),
         (error("rate_limit", resets_in=900), False, True, [("limit", 900)] * 8 + [None]),
         (error("rate_limit", resets_in=900), False, False, [None]),
         (error("quota", False, resets_in=30), False, True, [("limit", 30)]),
@@ -84,3 +85,14 @@ async def test_a_one_shot_run_does_not_park(rig):
     async with rig.open(interactive=False) as session:
         ending = await session.turn("hi", fails(error("rate_limit", resets_in=7200)))
     assert ending.error.message == "Test: rate_limit; try again in 2h00m"
+
+
+async def test_a_switch_of_model_ends_the_wait_for_the_other_ones_limit(session):
+    await session.begin("hi", fails(error("quota", False, resets_in=7200)), "Hello")
+    await session.next(NoticeEvent)
+    await session.set("effort", "high")
+    await trio.testing.wait_all_tasks_blocked()
+    assert session.model.models == ["big"]
+    await session.set("model", "small")
+    assert await session.ended() == TurnEnded("end_turn")
+    assert (session.model.models, session.model.said) == (["big", "small"], ["hi"])

@@ -71,9 +71,10 @@ async def test_keys_are_learned_never_forgotten_and_kept_out_of_errors(server, h
     server.script(Refuse(400, f"neither {KEY} nor later-key-123"))
     async with open_models() as models:
         await save_key("meta", "later-key-123")
-        assert [models.reload(), models.reload()] == [True, False]
+        models.reload()
         await remove_key("meta")
-        assert models.reload()
+        models.reload()
+        assert not models.table.providers["meta"].funded
         with pytest.raises(ModelError, match=r"neither \[craze:\S+ nor \[craze:\S+$"):
             await say_hi(models)
         (native_dir() / "models.toml").write_text("[")
@@ -111,9 +112,10 @@ async def test_a_memory_that_cannot_be_read_stops_nothing(server, home, text, is
 async def test_anthropics_list_adds_and_hides_models_for_one_key_for_a_day(server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     async with open_models() as models:
-        assert not await models.refresh_lists()
+        await models.refresh_lists()
         server.listing = CLAUDES
-        assert [await models.refresh_lists(), await models.refresh_lists()] == [True, False]
+        await models.refresh_lists()
+        await models.refresh_lists()
         assert len(server.listings) == 2
         opus = await models.start()
         assert (opus.wire_model, opus.ceiling, opus.price) == ("claude-opus-5-10", 64_000, None)
@@ -124,7 +126,7 @@ async def test_anthropics_list_adds_and_hides_models_for_one_key_for_a_day(serve
         assert KEY not in path.read_text()
         path.write_text(json.dumps(json.loads(path.read_text()) | {"fetched_at": 0}))
         server.listing = {"data": []}
-        assert not await models.refresh_lists()
+        await models.refresh_lists()
         assert (len(server.listings), len(models.table.offered())) == (3, 3)
 
         monkeypatch.setenv("ANTHROPIC_API_KEY", "another-key")
