@@ -28,11 +28,19 @@ def test_files_load_from_the_weakest_to_the_strongest(rig):
     ]
     for path in (*order, "app/AGENTS.md", "other/AGENTS.md"):
         rig.write(path, f"\ufeff{path}\r\n")
+    inner = rig.write("app/.git", "gitdir: elsewhere")
     assert read(rig, "app")[0] == [*map(str, order[:2]), order[-1]]
+    inner.unlink()
     rig.write(".git", "gitdir: elsewhere")
     assert read(rig, "app") == (list(map(str, order)), [])
     assert len(read(rig, "app", rules=False)[0]) == 7
     assert read(rig, "app", instructions=False)[0] == []
+
+
+def test_with_no_repository_in_16_levels_the_chain_is_the_workspace(rig):
+    rig.write(".git", "")
+    deep = rig.workspace.joinpath(*"d" * 17)
+    assert (chain_of(deep), len(chain_of(deep.parent))) == ([deep], 17)
 
 
 def test_rules_lose_their_frontmatter_and_those_for_some_paths_are_skipped(rig):
@@ -60,6 +68,7 @@ def test_imports(rig):
     "line", ["@{home}/private", "@~/private", "@link", "@../{name}/../private"]
 )
 def test_a_project_reads_nothing_outside_itself(rig, line):
+    rig.write(".git", "")
     private = rig.write(rig.home / "private", "PRIVATE")
     (rig.workspace / "link").symlink_to(private)
     (rig.workspace / "CLAUDE.md").symlink_to(private)
