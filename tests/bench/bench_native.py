@@ -1,4 +1,9 @@
-"""The native agent's own cost for a step as its history grows, and its memory under a flood."""
+"""The native agent's own cost for a step as its history grows, and its memory under a flood.
+
+A step is a 1 KiB `read` under `craze prompt`, against a model server on loopback. Its cost is
+craze's processor time over 50 steps, divided by 50. Memory is the peak PSS of a run whose one
+command prints that much.
+"""
 
 import json
 
