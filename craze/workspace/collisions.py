@@ -16,13 +16,14 @@ from craze.workspace.checkpoints.changes import Change, net_changes, path_shown
 from craze.workspace.checkpoints.ledger import Header, ledger_path, read_ledger
 from craze.workspace.checkpoints.store import Store, blob_id
 from craze.workspace.wording import listed
+from protocol.frozen import frozen
 
 Merge: TypeAlias = Literal["clean", "conflict", "shared"]
 """`shared`: both work in one checkout, so there is nothing to merge and each overwrites."""
 _VERDICTS = {"clean": "merges cleanly", "conflict": "would conflict", "shared": "same checkout"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Collision:
     sessions: tuple[str, str]
     files: tuple[str, ...]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 import trio
@@ -11,6 +11,7 @@ from craze.errors import Failure
 from craze.system.environment import FORGE_TOKEN_VARIABLE
 from craze.system.files import reason
 from craze.system.terminal_text import row_text
+from protocol.frozen import frozen
 
 _NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 # Whoever started craze may have been a git hook, whose variables name another repository.
@@ -24,7 +25,7 @@ class GitFailed(Failure):
     """The text is git's own complaint."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Git:
     directory: Path
     variables: Mapping[str, str] = field(default_factory=dict)

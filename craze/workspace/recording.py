@@ -1,12 +1,12 @@
 """All that a session knows of checkpoints. It costs nothing to import."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from protocol.control.workspace import DiffResult, Rewind, Rewound, ShowDiff
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Recorded:
     turn: int = 0
     """The number of the turn that ended, which counts on across loads."""

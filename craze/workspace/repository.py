@@ -2,15 +2,15 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.system.files import read_bytes
+from protocol.frozen import frozen
 
 _POINTER_BYTES = 4096
 
 
-@dataclass(frozen=True)
+@frozen
 class Repository:
     """One checkout. Every path is real."""
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
@@ -14,12 +13,13 @@ from craze.system.child import GroupWatcher, open_group
 from craze.system.environment import agent_environment
 from craze.system.files import reason
 from craze.system.terminal_text import inert
+from protocol.frozen import frozen
 from protocol.text import KIB, MIB, marked_tail
 
 OUTPUT_BYTES = 16 * KIB
 
 
-@dataclass(frozen=True)
+@frozen
 class Ran:
     exit_code: int
     """As a shell would give it: 128 and up for a signal."""

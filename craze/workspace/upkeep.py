@@ -1,7 +1,6 @@
 """What sessions leave on disk: removing it with its session, and finding what has none."""
 
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
 from functools import partial
 
 from craze.errors import Failure
@@ -12,9 +11,10 @@ from craze.workspace.checkpoints.removal import remove_checkpoints, sessions_wit
 from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import remove_worktree, work_at_risk
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     text: str
     advice: str = ""

@@ -7,7 +7,7 @@ from protocol.control.asks import Ask, Plan, Question
 from protocol.control.settings import Usage
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Tool
-from protocol.text import MIB, size, tail
+from protocol.text import MIB, head, size, tail
 from protocol.times import Time
 from protocol.transcript.content import writes_todos
 
@@ -33,6 +33,11 @@ class Message:
         self.lost_start |= self._bytes > MESSAGE_BYTES
         if self._bytes > 2 * MESSAGE_BYTES:
             self._chunks, self._bytes = [self.text], MESSAGE_BYTES
+
+    def retract(self, count: int) -> None:
+        kept = head(self.text, size(self.text) - count)
+        self._chunks, self._bytes = [kept], size(kept)
+        self.lost_start &= bool(kept)
 
 
 class Work:
@@ -79,6 +84,8 @@ class Work:
                 self.take_ask(question)
             case ev.MetaEvent(state) if state and state.usage:
                 self.usage = state.usage
+            case ev.NoticeEvent(notice, agent="") if notice.retracts > 0:
+                self.message.retract(notice.retracts)
             case ev.NoticeEvent(notice, agent="") if not notice.until:
                 self.notes.append(notice.text)
 

@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from protocol.frozen import frozen
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _ESCAPED = re.compile("\0(..)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """Each side is `<mode> <blob id>`, or empty where there is no file."""
 
@@ -19,7 +21,7 @@ class Change:
     new: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Step:
     """A turn, or a rewind, with what it changed."""
 
@@ -33,7 +35,7 @@ class Step:
     """Its host died, so its end was recorded later, with whatever else had changed by then."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Reversal:
     changes: tuple[Change, ...]
     """From the files as they are to the files as they were."""

@@ -11,11 +11,12 @@ from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.workspace.checkpoints.changes import Change, Step
 from protocol.codec import DecodeError, decode, encode, member
+from protocol.frozen import frozen
 
 VERSION = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     tree: str
     unrecorded: str
@@ -23,7 +24,7 @@ class Snapshot:
     skipped: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Header:
     TAG = ("type", "header")
     version: int = member(VERSION, always=True)
@@ -33,7 +34,7 @@ class Header:
     """Where in the checkout the session works."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Began:
     TAG = ("type", "began")
     turn: int
@@ -42,7 +43,7 @@ class Began:
     snapshot: Snapshot
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Ended:
     TAG = ("type", "ended")
     snapshot: Snapshot
@@ -52,7 +53,7 @@ class Ended:
     """The turn's prompt told the agent of the rewinds before it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Unknown:
     TAG = ("type", "")
 

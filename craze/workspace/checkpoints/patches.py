@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
@@ -17,6 +16,7 @@ from craze.workspace.checkpoints.ledger import Ended, Ledger, read_ledger, sessi
 from craze.workspace.checkpoints.snapshots import changes_between, take_snapshot
 from craze.workspace.checkpoints.store import Store
 from protocol.control.workspace import TurnSummary
+from protocol.frozen import frozen
 
 
 class NoCheckpoints(Failure):
@@ -26,7 +26,7 @@ class NoCheckpoints(Failure):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Patch:
     text: bytes
     turns: tuple[TurnSummary, ...]

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.errors import Failure
@@ -18,12 +17,13 @@ from craze.workspace.sandbox import bubblewrap, seatbelt
 from craze.workspace.sandbox.policy import Policy
 from craze.workspace.sandbox.rules import expanded
 from craze.workspace.sandbox.scratch import make_scratch
+from protocol.frozen import frozen
 
 BACKEND = seatbelt if sys.platform == "darwin" else bubblewrap
 _PROBE_SECONDS = 60
 
 
-@dataclass(frozen=True)
+@frozen
 class Sandbox:
     policy: Policy
     program: str

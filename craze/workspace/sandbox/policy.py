@@ -1,9 +1,10 @@
 """What a sandbox allows, as rules on paths. The rule of the longest path decides. No I/O."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
+
+from protocol.frozen import frozen
 
 Access: TypeAlias = Literal["write", "read", "hidden", "private"]
 """`private`: the sandbox has a folder of its own there, and does not see the real one."""
@@ -18,7 +19,7 @@ _STATES: dict[Access, str] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     path: Path
     """Real: it leads through no link."""
@@ -31,13 +32,13 @@ class Rule:
         return f"{self.path} {_STATES[self.access]} ({self.why})"
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     outcome: Outcome
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Policy:
     rules: tuple[Rule, ...]
     """Each after all those of its ancestors, beginning with that of `/`."""

@@ -1,7 +1,6 @@
 """Which worktree a session owns. craze removes none that it has no record of."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.errors import Failure
@@ -10,13 +9,14 @@ from craze.system.directories import make_directories
 from craze.system.files import read_bytes, reason, replace_file
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, decode, encode, leftovers, member
+from protocol.frozen import frozen
 from protocol.text import MIB
 
 VERSION = 1
 BRANCH_PREFIX = "craze/"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Worktree:
     version: int = member(VERSION, always=True)
     session_id: str

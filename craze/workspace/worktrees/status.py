@@ -1,15 +1,15 @@
 """How a checkout stands: its branch, its uncommitted files and its own commits."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.errors import Failure
 from craze.workspace.git import NO_FETCH, Git
 from craze.workspace.repository import find_repository
 from craze.workspace.worktrees.record import worktree_of
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class GitStatus:
     branch: str
     """Empty while HEAD is detached."""
