@@ -1,12 +1,13 @@
 """What the user does, apart from how a terminal encodes it."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
+
+from protocol.frozen import frozen
 
 MouseAction: TypeAlias = Literal["press", "drag", "release", "hover", "wheel up", "wheel down"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Key:
     name: str
     """A character, or a name such as `enter`, `ctrl+l`, `shift+tab`."""
@@ -19,12 +20,12 @@ class Key:
         return " " if self.name == "space" else self.name if len(self.name) == 1 else ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Paste:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Mouse:
     action: MouseAction
     x: int = 0

@@ -1,13 +1,13 @@
 """The little language of `craze frame --keys`."""
 
 import re
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from craze.errors import UsageError
 from craze.store.durations import parse_duration
 from craze.tui.events import Input, Key, Mouse, MouseAction, Paste
 from craze.tui.keymap import canonical
+from protocol.frozen import frozen
 
 _TOKEN = re.compile(r"<([^>]*)>|(.)", re.DOTALL)
 _TYPED = {" ": "space", "\n": "enter", "\t": "tab"}
@@ -22,18 +22,18 @@ _GESTURES: dict[str, tuple[MouseAction, ...]] = {
 _MOST_CELLS = 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class Resize:
     columns: int
     rows: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Sleep:
     seconds: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Wait:
     until: str
     """`idle`, `working`, `card`, `copied`, `text` or `gone`."""

@@ -1,20 +1,21 @@
 """What the command line tells the TUI, and what it hears back. Light to import."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
+from protocol.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class PickProvider:
     """Open the provider picker, on the launcher's default."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PickSaved:
     """Open the picker of the launcher's saved sessions."""
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenFirst:
     """Open the session that the command line named: new, continued or attached."""
 
@@ -22,7 +23,7 @@ class OpenFirst:
 Opening: TypeAlias = PickProvider | PickSaved | OpenFirst
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class TuiOptions:
     opening: Opening
     workspace: str
@@ -37,7 +38,7 @@ class TuiOptions:
     """`craze attach`: there is one session, and no list to leave it for."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TuiResult:
     exit_code: int = 0
     lines: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """The colour themes, and the roles that styles name."""
 
-from dataclasses import dataclass
+from protocol.frozen import frozen
 
 DEFAULT = "craze-dark"
 _ROLES = "bg fg dim bright border accent teal ok warn err purple"
@@ -30,7 +30,7 @@ _BLENDS = {
 NAMES = tuple(_COLOURS)
 
 
-@dataclass(frozen=True)
+@frozen
 class Theme:
     name: str
 

@@ -1,7 +1,6 @@
 """One session held open: launched or joined, followed, and let go or ended."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
@@ -25,12 +24,13 @@ from protocol.control import events as ev
 from protocol.control.commands import Stop
 from protocol.control.errors import Refusal
 from protocol.control.notifications import EventArrived
+from protocol.frozen import frozen
 
 _STOP_SECONDS = 2
 Watcher: TypeAlias = Callable[[SessionView], None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Destination:
     """A session to open, and what can be shown of it before it answers."""
 

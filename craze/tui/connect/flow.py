@@ -1,6 +1,5 @@
 """Pick a model provider, then store its key or sign in to it."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import trio
@@ -13,11 +12,12 @@ from craze.tui.connect.dialogs import BACK, SecretDialog
 from craze.tui.dialogs.picker import Picker
 from craze.tui.stage import Stage
 from craze.tui.state.popups import Choice
+from protocol.frozen import frozen
 
 _SAVE_SECONDS = 15
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     provider: Connection
     is_usable: bool

@@ -1,12 +1,13 @@
 """Reading the list's input: `@directory`, `--worktree[=NAME]` and `--base REF`, then the prompt."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.errors import Failure
 from craze.tui.state.mentions import mentioned
 from craze.tui.state.popups import Choice, Popup, Word, matching
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
 
 _LEADING = re.compile(
     r"""\s*(?:
@@ -22,7 +23,7 @@ _FLAGS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Dispatch:
     prompt: str = ""
     directory: str | None = None

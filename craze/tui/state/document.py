@@ -3,12 +3,12 @@
 import heapq
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple, TypeAlias
 
 from craze.tui.text.spans import Line
 from protocol.control.snapshot import Entry
+from protocol.frozen import frozen
 
 Order: TypeAlias = tuple[int, int]
 Part: TypeAlias = Callable[[], Sequence[Line]]
@@ -35,7 +35,7 @@ def order_of(entry: Entry) -> Order:
     return (int(seq), int(index)) if seq.isdecimal() and index.isdecimal() else (0, 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Document:
     sources: Sequence[Sequence[Entry]] = ()
     """Each in order: the session's entries, and this terminal's own."""

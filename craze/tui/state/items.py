@@ -1,7 +1,7 @@
 """The rows of the session list, and their groups."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from craze.client.hub_listing import list_state, since
@@ -11,6 +11,7 @@ from craze.system.terminal_text import row_text
 from craze.tui.text.figures import instant
 from protocol.control.documents import HeadAsk, SessionRow
 from protocol.control.hub import RosterRow, SavedSession
+from protocol.frozen import frozen
 
 State: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]
 STATES: tuple[State, ...] = get_args(State)
@@ -23,7 +24,7 @@ class Clash(NamedTuple):
     merges: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Item:
     machine: str = ""
     """Its name in the config, or `""` for this one."""

@@ -1,15 +1,16 @@
 """The order of models in a picker, and what a typed model or level means."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from protocol.control.settings import ConfigOption, Model, SelectValue
+from protocol.frozen import frozen
 
 _FAMILIES = ("chatgpt/", "anthropic/")
 _SWITCH = (SelectValue("false", "off"), SelectValue("true", "on"))
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelChange:
     model: str
     options: dict[str, str] = field(default_factory=dict)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from craze.tui.state.draft import Draft
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     id: str
     label: str
@@ -16,7 +17,7 @@ class Choice:
     dim: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Word:
     """A stretch of a draft."""
 
@@ -25,7 +26,7 @@ class Word:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Popup:
     word: Word
     choices: Sequence[Choice]

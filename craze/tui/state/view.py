@@ -17,6 +17,7 @@ from protocol.control.documents import Capabilities
 from protocol.control.events import Row
 from protocol.control.settings import ConfigSection, Mode, Model
 from protocol.control.snapshot import Entry, OpenAsk
+from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
 
 Phase: TypeAlias = Literal["unstarted", "starting", "restoring", "ready", "failed"]
@@ -24,7 +25,7 @@ TasksShown: TypeAlias = Literal["compact", "expanded", "hidden"]
 _TOAST_SECONDS = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class RowEdit:
     """A queued message in the composer, and the draft that it displaced."""
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from craze.tui.state.document import FIRST, Document, Place, Row
 from craze.tui.text.spans import plain, split_at
 from protocol.control.snapshot import Entry
+from protocol.frozen import frozen
 
 _WHOLE_ROW = 10_000
 
@@ -16,7 +17,7 @@ class Cell(NamedTuple):
     column: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     anchor: Cell
     head: Cell

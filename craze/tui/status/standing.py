@@ -1,14 +1,14 @@
 """How the session on screen stands, in the few words that a multiplexer is told."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from craze.system.terminal_text import row_text
 from craze.tui.state.view import SessionView
 from protocol.control.asks import label_of
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Standing:
     session_id: str
     provider: str

@@ -1,7 +1,6 @@
 """Styles as urwid's attributes, in as many colours as the terminal has."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Final
 
@@ -10,6 +9,7 @@ import urwid
 from craze.tui.frames import Frame
 from craze.tui.text.spans import Line, Style, pad
 from craze.tui.themes import Theme
+from protocol.frozen import frozen
 
 TRUE_COLOUR: Final = 16_777_216
 _BASIC = {
@@ -25,7 +25,7 @@ _BASIC = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Palette:
     theme: Theme
     colours: int

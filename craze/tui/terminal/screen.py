@@ -5,7 +5,6 @@ import sys
 import termios
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
 import urwid
@@ -18,6 +17,7 @@ from craze.tui.frames import Frame
 from craze.tui.terminal.decoding import Decoder
 from craze.tui.terminal.palette import TRUE_COLOUR, FrameCanvas, Palette
 from craze.tui.themes import Theme
+from protocol.frozen import frozen
 
 _CTRL_J = b"\x1b[106;5u"
 _ESCAPE_SECONDS, _SECONDS_IN_A_PASTE = 0.03, 2
@@ -25,7 +25,7 @@ _HOVER_ON, _HOVER_OFF = "\x1b[?1003h", "\x1b[?1003l\x1b[?1002h"
 _RESET_COLOURS = "\x1b]111\x07\x1b]110\x07"
 
 
-@dataclass(frozen=True)
+@frozen
 class Manners:
     """What the user lets craze do to the terminal."""
 

@@ -1,6 +1,6 @@
 """The session's screen: its bands from top to bottom, and which give way when rows are short."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from craze.system.terminal_text import cut_cells, row_text
@@ -17,13 +17,14 @@ from craze.tui.widgets.spinner import spinner
 from craze.tui.widgets.status import facts_row, state_row
 from craze.tui.widgets.tasks import tasks
 from craze.tui.widgets.transcript import transcript
+from protocol.frozen import frozen
 
 _TRANSCRIPT_ROWS = 3
 _ROOMY_ROWS = 30
 _TITLE_CELLS = 40
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rows:
     """The most that each band may take."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.system.terminal_text import row_text
 from craze.tui.state.log import Detail
@@ -24,6 +24,7 @@ from craze.tui.text.spans import (
 )
 from craze.tui.text.wrap import behind, hanging, text_lines, wrap_text
 from protocol.control.tools import RUNNING_STATUSES, Output, Task, Tool
+from protocol.frozen import frozen
 
 GLYPHS = {
     "pending": DIM("◌"),
@@ -39,7 +40,7 @@ _RAIL = FAINT("  │ ")
 _INDENT = PLAIN("  ")
 
 
-@dataclass(frozen=True)
+@frozen
 class Look:
     """All but the entry itself that decides how it is drawn."""
 
