@@ -36,6 +36,8 @@ def line_for(seq: int, event: events.Event) -> lines.Line | None:
             return lines.TextLine(seq, event.text, event.agent)
         case events.ThoughtEvent():
             return lines.ThoughtLine(seq, event.text, event.agent)
+        case events.NoticeEvent(notice) if notice.retracts > 0:
+            return lines.RetractLine(seq, notice.retracts, event.agent)
         case events.UserEvent():
             return lines.UserLine(seq, event.text, event.agent, event.interjection)
         case events.ToolEvent():

@@ -123,6 +123,13 @@ class DoneLine(Line):
 
 
 @dataclass(frozen=True)
+class RetractLine(Line):
+    TAG = ("type", "retract")
+    bytes: int = 0
+    agent: str = ""
+
+
+@dataclass(frozen=True)
 class ErrorLine(Line):
     TAG = ("type", "error")
     message: str = ""

@@ -6,11 +6,14 @@ from craze.system.terminal_text import InertStream
 from protocol.control.events import (
     Event,
     ForeignTurnEvent,
+    NoticeEvent,
     TextEvent,
     ThoughtEvent,
     ToolEvent,
     TurnEvent,
 )
+
+_BETWEEN_RUNS = (ToolEvent, ThoughtEvent, TurnEvent, ForeignTurnEvent)
 
 
 class Paragraphs:
@@ -40,7 +43,8 @@ class Paragraphs:
     def _take(self, event: Event) -> str:
         if isinstance(event, TextEvent):
             return self._written(self._filter.feed(event.text) if self._filter else event.text)
-        if isinstance(event, ToolEvent | ThoughtEvent | TurnEvent | ForeignTurnEvent):
+        starts_over = isinstance(event, NoticeEvent) and event.notice.retracts > 0
+        if starts_over or isinstance(event, _BETWEEN_RUNS):
             held = self._written(self._filter.flush()) if self._filter else ""
             self._run_ended = True
             return held

@@ -90,6 +90,8 @@ class Notice:
     kind: str = ""
     until: Time = ""
     """When the wait that it announces ends."""
+    retracts: int = 0
+    """How many bytes it takes back from the end of the agent's text."""
 
 
 @frozen(kw_only=True)

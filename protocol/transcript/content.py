@@ -33,6 +33,7 @@ def fold_content(transcript: Transcript, event: Content) -> None:
         case ev.CompactionEvent():
             _compaction(transcript, event.compaction, event.at)
         case ev.NoticeEvent(notice):
+            transcript.retract(notice.retracts)
             transcript.append(Entry("", "note", notice.text, end=notice.until), event.at)
         case _:
             assert_never(event)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from protocol.control.snapshot import Compacting, Entry
 from protocol.control.tools import Tool
+from protocol.text import head
 from protocol.times import Time
 from protocol.transcript.retention import Bounds, weigh
 from protocol.transcript.slots import Slot, Slots
@@ -68,6 +69,18 @@ class Transcript:
         self._last.extend(text, at, self._bounds.run)
         self._weight += self._last.weight
         self._grew()
+
+    def retract(self, count: int) -> None:
+        """Take the last `count` bytes off the open reply. One that is at its limit goes whole."""
+        if self.open_kind != "assistant" or count <= 0:
+            return
+        slot = self._last
+        kept = max(slot.weight - count, 0) if slot.weight < self._bounds.run else 0
+        if entry := slot.entry:
+            slot.put(replace(entry, text=head(entry.text, kept), cut=False))
+        self._weight -= slot.weight - kept
+        slot.weight = kept
+        self.revision += 1
 
     def close(self, at: Time) -> None:
         """End the open run. A thought lasts until whatever ends it."""

@@ -13,6 +13,7 @@ from protocol.control.settings import Delta, PluginCommand
 from protocol.control.tools import Diff, Output, Subagent, Task, Todo, Tool
 
 TOOL, THOUGHT = e.ToolEvent(Tool("t")), e.ThoughtEvent("hm")
+RETRY = e.NoticeEvent(e.Notice("again", "retry", retracts=1))
 STARTED = e.TurnEvent(e.Turn("turn-1", "started"))
 QUEUED, SENT = (e.QueueEvent(e.Row("q-1"), change) for change in ("queued", "sent"))
 
@@ -41,6 +42,7 @@ def plain(items, *, for_terminal=False):
         ([TOOL, "a"], "a"),
         (["a", TOOL], "a"),
         (["a", TOOL, "b"], "a\n\nb"),
+        (["a", RETRY, "a", e.NoticeEvent(e.Notice("aside")), "b"], "a\n\nab"),
         (["a\n", THOUGHT, "b"], "a\n\nb"),
         (["a\n", "\n", ended(), "b"], "a\n\nb"),
         (["a", TOOL, "", "\nb"], "a\n\nb"),
@@ -175,3 +177,8 @@ def test_how_long_the_chain_waits(items, deadline):
 def test_the_chains_verdict(items, failure, remarks):
     chain, said = chain_after(items)
     assert (chain.failure, said) == (failure, remarks)
+
+
+def test_a_script_is_told_of_text_that_is_taken_back():
+    line = JsonLines().render(numbered([RETRY]))
+    assert json.loads(line) == {"type": "retract", "seq": 7, "bytes": 1}

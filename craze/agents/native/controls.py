@@ -74,8 +74,6 @@ class Controls:
             self._announce(Delta(mode=self._settings.mode), cause)
             return self._settings.mode
         model, effort = self._wanted(setting)
-        if model.origin != self._settings.model.origin:
-            self._dialogue.model_switches.publish(self._dialogue.model_switches.value + 1)
         self._settings.model, self._settings.effort = model, effort
         self._chosen[model.alias] = effort
         self._announce(replace(self.sections(), mode=None), cause)

@@ -48,8 +48,8 @@ class Voice:
     def say(self, event: Event) -> None:
         self.outbox.post(replace(event, agent=self.agent) if self.agent else event)
 
-    def notice(self, text: str, kind: str = "warning", until: str = "") -> None:
-        self.say(NoticeEvent(Notice(text, kind, until)))
+    def notice(self, text: str) -> None:
+        self.say(NoticeEvent(Notice(text, "warning")))
 
     async def ask(self, ask: Ask) -> Answer | None:
         """Wait for a person's answer; None if the ask was cancelled. Cancelling withdraws it."""

@@ -25,6 +25,7 @@ from tests.client.follow.stream import (
 )
 
 PLAN = Plan("plan-1", "Split it", plan="1. Split", auto=True)
+RETRY = ev.NoticeEvent(ev.Notice("again", "retry", retracts=3))
 BEHIND_ONE = [begin(1), row(1, "queued"), LIVE, say("theirs")]
 DRAINED = [*BEHIND_ONE, row(1, "sent"), end(1), begin(2)]
 PUT_BACK = [*DRAINED, foreign(True), say("its own"), row(1, "queued"), end(2, err="busy")]
@@ -38,6 +39,11 @@ def recap(turn=None, outcome="done", *asks):
 # fmt: off
 RESULTS = {
     "a plain turn": ("turn-1", [begin(1), LIVE, say("a"), say("b"), end(1)], "completed", "ab"),
+    "a reply that is retried": (
+        "turn-1", [begin(1), LIVE, say("a"), say("bé"), RETRY, say("c"), end(1)],
+        "completed", "ac"),
+    "a retried reply in a snapshot": (
+        "", [glimpse(begin(1), say("bé"), RETRY), LIVE, say("c"), end(1)], "completed", "c"),
     "over before it is followed": (
         "turn-1", [begin(1), say("a"), end(1), begin(2), say("b"), LIVE], "completed", "a"),
     "after another turn": (

@@ -186,3 +186,12 @@ def test_a_child_streams_its_prompt_and_ignores_what_is_the_sessions():
     )
     assert shown(model.subs["s"]) == ["user ab", "tool t", "assistant c"]
     assert (shown(model.main), model.asks, list(model.subs)) == ([], {}, ["s", "known kind"])
+
+
+@pytest.mark.parametrize(
+    ("before", "count", "left"),
+    [(text("kept é"), 3, "kept"), (text("all"), 9, ""), (thought("no reply"), 3, "no reply")],
+)
+def test_a_notice_takes_back_the_end_of_the_open_reply(before, count, left):
+    model = folded(before, ev.NoticeEvent(ev.Notice("again", retracts=count)), text("anew"))
+    assert [entry.text for entry in model.main.entries] == [left, "again", "anew"]

@@ -32,6 +32,7 @@ CONTENT = [
     *(script.compaction(phase) for phase in ("started", "ended")),
     ev.UserEvent("u"),
     ev.NoticeEvent(ev.Notice("wait", until="later")),
+    ev.NoticeEvent(ev.Notice("again", retracts=9999)),
 ]
 STATE = [
     *(script.started("hi", origin=origin) for origin in ("submit", "send_now")),

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 import craze
-from actors import Latest
 from craze.agents.native.models.model import Model
 from craze.agents.native.services import Services
 from craze.agents.native.tools.call import Caller
@@ -56,7 +55,6 @@ class Dialogue:
         """Sent with the next request, and saved with its step."""
         self.turn = history.turns
         self.compaction_paused_on = ""
-        self.model_switches = Latest(0)
         tools = encode(toolbox.specs)
         self.fixed_tokens = estimate([user_says(self.system + tools.decode())])
         build = Build(

@@ -10,7 +10,8 @@ from craze.agents.native.loop.retries import Patience
 from craze.agents.native.models.model import Model
 from craze.agents.native.redaction import RedactedStream
 from craze.agents.native.wire.conversation import Delta, Message, ModelError, Step, Text, TextDelta
-from protocol.control.events import TextEvent, ThoughtEvent
+from protocol.control.events import Notice, NoticeEvent, TextEvent, ThoughtEvent
+from protocol.text import size
 from protocol.times import format_time
 
 
@@ -21,7 +22,6 @@ async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
     while True:
         dialogue.remind_of_mode()
         model, live = dialogue.settings.model, _LiveReply(dialogue)
-        switches = dialogue.model_switches.value
         try:
             step = await services.stream_for(model)(dialogue.request(), live.show)
         except BaseException as error:
@@ -30,14 +30,14 @@ async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
                 if live.text:
                     dialogue.save_interrupted(model, Message("assistant", (Text(live.text),)))
                 raise
-            dropped = "; the partial reply above is dropped" if live.text else ""
+            dropped = "; its partial reply is dropped" if live.text else ""
             text = services.place.redactor.text(f"{error}; {wait.remark}{dropped}")
-            dialogue.voice.notice(text, wait.kind, format_time(time.time() + wait.seconds))
+            until = format_time(time.time() + wait.seconds)
+            dialogue.voice.say(NoticeEvent(Notice(text, wait.kind, until, size(live.text))))
         else:
             live.finish()
             return model, step
-        with trio.move_on_after(wait.seconds):  # Another model need not wait for this one.
-            await dialogue.model_switches.wait_past(switches)
+        await trio.sleep(wait.seconds)
 
 
 class _LiveReply:

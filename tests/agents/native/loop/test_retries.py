@@ -52,10 +52,10 @@ async def sit_out(session, clock, seconds):
 
 
 async def test_a_stream_that_goes_silent_is_retried_visibly(session, mock_clock):
-    await session.begin("hi", fails(error("timeout"), after="Hel"), "Hello")
+    await session.begin("hi", fails(error("timeout"), after="Hé"), "Hello")
     notice = await sit_out(session, mock_clock, 5)
-    assert notice.kind == "retry"
-    assert notice.text == "Test: timeout; retry 1 of 3 in 5s; the partial reply above is dropped"
+    assert (notice.kind, notice.retracts) == ("retry", 3)
+    assert notice.text == "Test: timeout; retry 1 of 3 in 5s; its partial reply is dropped"
     assert await session.ended() == TurnEnded("end_turn")
     await session.turn("more", "ok")
     assert session.model.said == ["hi", "Hello", "more"]
@@ -85,14 +85,3 @@ async def test_a_one_shot_run_does_not_park(rig):
     async with rig.open(interactive=False) as session:
         ending = await session.turn("hi", fails(error("rate_limit", resets_in=7200)))
     assert ending.error.message == "Test: rate_limit; try again in 2h00m"
-
-
-async def test_a_switch_of_model_ends_the_wait_for_the_other_ones_limit(session):
-    await session.begin("hi", fails(error("quota", False, resets_in=7200)), "Hello")
-    await session.next(NoticeEvent)
-    await session.set("effort", "high")
-    await trio.testing.wait_all_tasks_blocked()
-    assert session.model.models == ["big"]
-    await session.set("model", "small")
-    assert await session.ended() == TurnEnded("end_turn")
-    assert (session.model.models, session.model.said) == (["big", "small"], ["hi"])
