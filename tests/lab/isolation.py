@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tests.lab.agents import CACHE, Agent, LabError
-from tests.lab.model_server import ModelServer
+from tests.lab.model_server import LabModel
 
 
 def raise_loopback() -> None:
@@ -29,7 +29,7 @@ def raise_loopback() -> None:
             fcntl.ioctl(handle, siocsifflags, request)
 
 
-def serve_beside(server: ModelServer, scratch: Path | None) -> None:
+def serve_beside(server: LabModel, scratch: Path | None) -> None:
     """Serve from a detached process that ends, and removes `scratch`, when this pid exits."""
     this_process = os.pidfd_open(os.getpid())
     if middle := os.fork():
@@ -56,7 +56,7 @@ def become(agent: Agent, extra: list[str]) -> NoReturn:
     kept_home, log = os.environ.get("REAL_AGENT_HOME"), os.environ.get("REAL_AGENT_LOG")
     home = Path(kept_home or tempfile.mkdtemp(prefix="real-agent-")).absolute()
     claim_home(home)
-    server = ModelServer(log=Path(log).absolute() if log else None)
+    server = LabModel(log=Path(log).absolute() if log else None)
     setup = agent.setup(server.url, os.environ.get("REAL_AGENT_STOCK_PERMISSIONS") != "1")
     for name, text in setup.files.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)

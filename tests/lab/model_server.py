@@ -41,7 +41,7 @@ APIS_BY_PATH_END = {
 }
 
 
-class ModelServer(ThreadingHTTPServer):
+class LabModel(ThreadingHTTPServer):
     """Listens on 127.0.0.1; port 0 takes a free one. `log` gets a JSON line per POST."""
 
     def __init__(self, port: int = 0, log: Path | None = None) -> None:
@@ -51,7 +51,7 @@ class ModelServer(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
-    server: ModelServer
+    server: LabModel
 
     def log_message(self, format: str, *args: Any) -> None:
         """Stay quiet: stderr may belong to the agent under test."""
@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=0, help="default: any free port")
     parser.add_argument("--log", type=Path, help="append each request body to this file")
     args = parser.parse_args()
-    with ModelServer(args.port, args.log) as server:
+    with LabModel(args.port, args.log) as server:
         print(server.url, flush=True)
         server.serve_forever()
 
