@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# As pip does for any other install. PYTHONDONTWRITEBYTECODE would else slow every start.
+COMPILE := $(BIN)/python -m compileall -q actors craze protocol
 
 .PHONY: run test lint format test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
 
@@ -70,10 +72,12 @@ $(BIN)/python:
 $(VENV)/installed: pyproject.toml | $(BIN)/python
 	@echo "installing craze into $(VENV)" >&2
 	@$(INSTALL) --editable . >&2
+	@$(COMPILE) >&2
 	@touch $@
 
 $(VENV)/installed-test: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '.[test]'
+	@$(COMPILE)
 	@touch $@ $(VENV)/installed
 
 $(VENV)/installed-fuzz: pyproject.toml | $(BIN)/python
