@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from craze.agents.slash.frontmatter import Document, parse_document
-from craze.system.files import read_text
+from craze.system.files import decode_text, read_bytes
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -29,6 +30,7 @@ class Entry:
     description: str = ""
     user_invocable: bool = True
     model_invocable: bool = True
+    garbled: bool = False
 
     @property
     def qualified(self) -> str:
@@ -42,9 +44,13 @@ def is_name(name: str) -> bool:
 
 def read_document(path: Path) -> Document | None:
     try:
-        return parse_document(read_text(path, MIB))
+        data = read_bytes(path, MIB)
     except OSError:
         return None
+    try:
+        return parse_document(decode_text(data, "strict"))
+    except UnicodeDecodeError:
+        return replace(parse_document(decode_text(data)), garbled=True)
 
 
 def children(folder: Path) -> list[Path]:
@@ -110,4 +116,5 @@ def _entry(
         description=row_text(document.fields.get("description") or document.body.lstrip("# "), 400),
         user_invocable=document.flag("user-invocable", True),
         model_invocable=not document.flag("disable-model-invocation", False),
+        garbled=document.garbled,
     )

@@ -19,6 +19,8 @@ class Document:
     fields: Mapping[str, str]
     """Each on one line. The items of a block list are joined with `, `."""
     body: str
+    garbled: bool = False
+    """The file is not UTF-8, so some of its characters were replaced."""
 
     def flag(self, key: str, default: bool) -> bool:
         said = self.fields.get(key, "").lower()

@@ -47,4 +47,9 @@ def _read(place: Workplace, compat: ClaudeCompat, at_start: str) -> Briefing:
         wording("snapshot", facts=at_start),
     )
     surroundings = "\n\n".join(filter(None, sections))
-    return Briefing(surroundings, entries, find_personas(chain, home, compat), reader.problems)
+    personas = find_personas(chain, home, compat)
+    read: list[Entry | Persona] = [*entries, *personas.values()]
+    garbled = [
+        f"{e.path} is not UTF-8 text, so some characters are lost" for e in read if e.garbled
+    ]
+    return Briefing(surroundings, entries, personas, [*reader.problems, *garbled])

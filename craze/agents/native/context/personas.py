@@ -27,6 +27,7 @@ class Persona:
     model: str
     effort: str
     path: str
+    garbled: bool
 
 
 def find_personas(chain: list[Path], home: Path, compat: ClaudeCompat) -> dict[str, Persona]:
@@ -57,6 +58,7 @@ def persona_of(document: Document, name: str, path: str = "") -> Persona:
         model=document.fields.get("model", ""),
         effort=document.fields.get("effort", ""),
         path=path,
+        garbled=document.garbled,
     )
 
 

@@ -6,7 +6,7 @@ from craze.agents.native.context.commands import find_entries, listing
 from craze.agents.native.context.personas import find_personas, persona_of
 from craze.agents.slash.frontmatter import parse_document
 from craze.store.config import ClaudeCompat
-from protocol.control.events import CommandEvent, UserEvent
+from protocol.control.events import CommandEvent, NoticeEvent, UserEvent
 
 
 @pytest.fixture
@@ -104,3 +104,15 @@ async def test_a_command_is_expanded_for_the_model_and_replayed_as_typed(rig):
         }
     async with rig.open(resume=first.id) as second:
         assert second.all(UserEvent)[0].text == "/ship v2"
+
+
+async def test_a_file_that_is_not_utf_8_is_named_and_still_works(rig):
+    names = ("commands/menu.md", "skills/bake/SKILL.md", "agents/cook.md")
+    paths = [rig.write(f".claude/{name}", "Café".encode("latin-1")) for name in names]
+    rig.write(".claude/commands/sound.md", "Café \ufffd")
+    async with rig.open() as session:
+        await session.turn("/menu", "ok")
+    assert "Caf\ufffd" in session.model.said[0]
+    assert [event.notice.text for event in session.all(NoticeEvent)] == [
+        f"{path} is not UTF-8 text, so some characters are lost" for path in paths
+    ]
