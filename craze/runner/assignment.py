@@ -1,5 +1,6 @@
 """The actor of one assignment. It takes the steps that its record asks for, one at a time."""
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -9,6 +10,8 @@ import trio
 
 from actors import Started, Supervisor, open_supervisor, open_tasks
 from craze.errors import Failure
+from craze.host import ci_news
+from craze.host.ci_watch import look_at_ci
 from craze.runner import courier, intake, sessions, steps
 from craze.runner.claims import take_claim
 from craze.runner.ledger import Ledger
@@ -40,6 +43,7 @@ class _Actor:
         self._worker: Worker | None = None
         self._has_slot = False
         self._trouble = ""
+        self._ci_due = -math.inf
 
     async def run(self) -> None:
         try:
@@ -89,7 +93,10 @@ class _Actor:
             case "look":
                 self._give_up_slot()
                 worker = await self._with_proxy()
-                return await intake.take_follow_up(services, ledger) or await worker.gather()
+                if await intake.take_follow_up(services, ledger) or await worker.gather():
+                    return True
+                await self._watch_ci(worker)
+                return False
             case "stop":
                 await stop_work(services, ledger.now)
                 await ledger.write(replace(ledger.now, stopped=True))
@@ -109,6 +116,13 @@ class _Actor:
             ledger.log("claimed")
         else:
             await ledger.write(steps.lost(ledger.now))
+
+    async def _watch_ci(self, worker: Worker) -> None:
+        """Its host does too, but only until it idles out, and only with a saved token."""
+        services, now = self._services, self._ledger.now
+        if now.pull and trio.current_time() >= self._ci_due and sessions.row_of(now.session):
+            pull = await look_at_ci(services.forge, now.session, now.branch, worker.load)
+            self._ci_due = trio.current_time() + ci_news.pause(pull, services.profile.ci_interval)
 
     async def _with_proxy(self) -> Worker:
         """The proxy keeps its port from run to run, since a host that lives on has its address."""

@@ -43,6 +43,7 @@ async def _publish(services: Services, ledger: Ledger, post: Post) -> None:
             )
     except Rejected as refusal:
         ledger.log(str(refusal))
+        assignment = replace(assignment, commit="")  # So the next turn tries again.
         body = posts.not_pushed(post.body, str(refusal))
     else:
         ledger.log(f"pushed {post.commit[:12]} to {pull.html_url}")

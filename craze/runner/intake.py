@@ -31,7 +31,7 @@ async def accept(services: Services, offer: Offer) -> Assignment | None:
     return Assignment(
         issue=issue.number,
         labelling=labelling.id,
-        title=issue.title,
+        title=issue.title if is_own else as_shown(issue.title),
         body=issue.body if is_own else as_shown(issue.body),
         labelled_at=labelling.at,
         held_back=not (is_own or is_as_labelled(issue, labelling)),

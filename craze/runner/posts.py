@@ -72,5 +72,9 @@ def pushed(body: str, commit: str, pull: int) -> str:
     return f"{body}\n\nPushed {commit} to #{pull}."
 
 
+def left_behind(body: str) -> str:
+    return f"{body}\n\nThe assignment was cancelled before this work was known to be pushed."
+
+
 def not_pushed(body: str, why: str) -> str:
     return f"{body}\n\n**The work is in no pull request**: {why}"

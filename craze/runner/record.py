@@ -33,6 +33,7 @@ class Turn:
 
     id: str
     prompt: str
+    """Empty for a turn that somebody else began. Its work is still to be checked and pushed."""
     round: int = 1
     """One more for each time that the check has failed."""
     incarnation: str = ""
@@ -71,12 +72,12 @@ class Assignment:
     base: str = ""
     session: str = ""
     taken: tuple[str, ...] = ()
-    """The comments and reviews that were passed on, or held back."""
+    """What became a turn or was held back: mostly comments and reviews."""
     turn: Turn | None = None
     last_turn: str = ""
     """The session's latest turn that was looked at, whoever began it."""
     commit: str = ""
-    """The latest that was put in the outbox."""
+    """The latest that is in the outbox, or on the forge."""
     pull: int = 0
     outbox: tuple[Post, ...] = ()
     undelivered: tuple[Post, ...] = ()

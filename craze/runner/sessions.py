@@ -37,6 +37,10 @@ class NoSession(Failure):
     """It cannot be started or loaded, and trying again would not help."""
 
 
+class SessionGone(NoSession):
+    """Its user has deleted it."""
+
+
 def launch_spec(profile: Profile) -> LaunchSpec:
     return LaunchSpec(
         provider=profile.provider,
@@ -114,7 +118,7 @@ async def _socket(services: Services, assignment: Assignment, env: Mapping[str, 
                 return socket
             await trio.sleep(_LOOK_SECONDS)
         elif assignment.session:
-            raise NoSession("its session was purged; put the label on again to start afresh")
+            raise SessionGone("the one that had this issue was purged")
         else:
             try:
                 return await _start(services, assignment, env)
@@ -136,7 +140,7 @@ async def _revive(
             raise NoSession(str(refusal)) from None
     with suppress(SessionHeld), claim_session(worktree.session_id, ids.host_id()):
         if assignment.session:
-            raise NoSession("its session was deleted; put the label on again to start afresh")
+            raise SessionGone("the one that had this issue was deleted")
         await discard(worktree)  # Its host died before there was a session to save.
     return ""
 

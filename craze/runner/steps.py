@@ -14,7 +14,7 @@ Step: TypeAlias = Literal["claim", "deliver", "brief", "work", "look", "stop", "
 WITHDRAWN = "the issue was closed, or its label removed"
 LOST = "another runner has the claim"
 HELD_BACK = "its text may have been edited after it was labelled"
-NO_SESSION = "its session did not start"
+NO_SESSION = "it has no session"
 _BRIEF = "brief"
 
 
@@ -54,6 +54,11 @@ def given(assignment: Assignment, key: str, prompt: str) -> Assignment:
     return replace(assignment, taken=(*assignment.taken, key), turn=turn)
 
 
+def adopted(assignment: Assignment) -> Assignment:
+    """A CI failure, a message or a local prompt has led to changes."""
+    return given(assignment, f"further-{len(assignment.taken)}", prompt="")
+
+
 def sent_back(assignment: Assignment, complaint: str) -> Assignment:
     """The check failed, and the agent gets another round."""
     turn = assignment.turn
@@ -68,8 +73,8 @@ def concluded(assignment: Assignment, body: str, commit: str = "") -> Assignment
     return _with_post(replace(assignment, turn=None), post)
 
 
-def owing(assignment: Assignment, name: str, body: str, commit: str = "") -> Assignment:
-    return _with_post(assignment, Post(id=_stable_id(assignment, name), body=body, commit=commit))
+def owing(assignment: Assignment, name: str, body: str) -> Assignment:
+    return _with_post(assignment, Post(id=_stable_id(assignment, name), body=body))
 
 
 def never_started(assignment: Assignment, body: str) -> Assignment:
@@ -81,7 +86,7 @@ def withdrawn(assignment: Assignment) -> Assignment:
     """An outcome that is already owed is still posted, but nothing more is pushed."""
     if assignment.ending:
         return assignment
-    outbox = tuple(replace(post, commit="") for post in assignment.outbox)
+    outbox = tuple(map(_unpushed, assignment.outbox))
     ended = replace(assignment, ending=WITHDRAWN, turn=None, outbox=outbox)
     was_working = assignment.turn or (assignment.claimed and _BRIEF not in assignment.taken)
     return owing(ended, "cancelled", posts.CANCELLED) if was_working else ended
@@ -103,6 +108,10 @@ def delivered(assignment: Assignment) -> Assignment:
 def undeliverable(assignment: Assignment) -> Assignment:
     kept = (*assignment.undelivered, assignment.outbox[0])
     return replace(delivered(assignment), undelivered=kept)
+
+
+def _unpushed(post: Post) -> Post:
+    return replace(post, body=posts.left_behind(post.body), commit="") if post.commit else post
 
 
 def _with_post(assignment: Assignment, post: Post) -> Assignment:

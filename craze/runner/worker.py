@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,7 +43,7 @@ class Worker:
         try:
             await self._work()
         except sessions.NoSession as failure:
-            if self._ledger.now.session:
+            if self._ledger.now.session and not isinstance(failure, sessions.SessionGone):
                 await self._conclude(self._ledger.now, Outcome("failed", error=str(failure)))
             else:
                 self._ledger.log(str(failure))
@@ -51,16 +51,21 @@ class Worker:
                 await self._ledger.write(steps.never_started(self._ledger.now, body))
 
     async def gather(self) -> bool:
-        """Owe the forge whatever a turn that somebody else began has changed."""
+        """Make a turn that somebody else began the record's, if it has changed anything."""
         if not self._services.profile.may_push or not await self._has_gone_on():
             return False
         async with self._open() as session:
             assignment = await self._caught_up()
             commit, _ = await self._commit(session)
-        if commit:
-            assignment = steps.owing(assignment, commit[:12], posts.FURTHER_WORK, commit)
-        await self._ledger.write(assignment)
+        await self._ledger.write(steps.adopted(assignment) if commit else assignment)
         return bool(commit)
+
+    async def load(self) -> None:
+        """Whoever else loaded the session would leave it without its proxy."""
+        with suppress(sessions.NoSession):
+            if not sessions.host_of(self._ledger.now.session):
+                async with self._open():
+                    pass
 
     async def _work(self) -> None:
         turn = self._ledger.now.turn
@@ -163,6 +168,8 @@ class Worker:
 
 async def _outcome(turn: Turn) -> Outcome | None:
     """None only if the prompt surely never ran."""
+    if not turn.prompt:
+        return Outcome("completed", posts.FURTHER_WORK)
     if not turn.incarnation:
         return None
     if (journal := find_journal(turn.workspace, turn.incarnation)) is None:

@@ -58,3 +58,22 @@ def test_a_session_that_cannot_start_ends_the_assignment_with_its_reason(office)
     number = office.assign("Anything")
     assert office.start("--once").finish().returncode == 0, office.runner.stderr
     assert "exit status 3: no disk" in office.forge.posts(number)[-1]
+
+
+def test_a_refused_push_is_tried_again_and_a_deleted_session_ends_its_assignment(office):
+    forge = office.forge
+    office.connect()
+    forge.call("owner", "PATCH", "", {"private": True})
+    forge.call("owner", "POST", "/branch_protections", {"rule_name": "craze/*"})
+    number = office.assign("sh echo 1 > one")
+    office.start()
+    office.post(number, "the push was refused")
+    forge.call("owner", "DELETE", "/branch_protections/craze%2F*")
+    forge.comment("member", number, "sh echo no change")
+    assert forge.read(pushed_in(office.post(number, "Pushed")), "one") == "1"
+
+    (session,) = office.world.craze_home.glob("worktrees/sessions/*.json")
+    assert office.craze("delete", session.stem).returncode == 0
+    forge.comment("member", number, "Go on")
+    assert "remove the label and put it back" in office.post(number, "was deleted")
+    office.runner.wait_for(f"#{number}: ended")

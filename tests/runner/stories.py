@@ -52,7 +52,9 @@ def from_issue_to_mended_pull_request(office):
 
     # This stands for the fix that a real agent makes when it is woken.
     assert office.craze("send", session.stem, "sh echo 43 > answer").returncode == 0
-    assert forge.read(pushed_in(office.post(number, "The session went on")), "answer") == "43"
+    further = office.post(number, "The session went on")
+    assert forge.read(pushed_in(further), "answer") == "43"
+    assert "The check passed." in further
 
     forge.comment("member", number, "sleep 600")
     office.until(lambda: "sleep 600" in office.prompts()[-1], "a long turn")

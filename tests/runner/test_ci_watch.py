@@ -3,16 +3,20 @@ import re
 from dataclasses import replace
 
 import pytest
+import trio
 
 from craze.host.ci_news import WAKES, news_of
+from craze.host.ci_watch import look_at_ci
 from craze.store.bulletins import bulletins_after
 from craze.store.ci import PullState, read_ci
 from craze.store.message_rules import inbox_of
 from craze.store.messages import read_stream
 from craze.store.registry import live_hosts
+from craze.system import ids
 from craze.workspace.forge.address import checked_address
 from craze.workspace.forge.ci import state_of
 from craze.workspace.forge.matching import has_remote
+from craze.workspace.forge.opening import open_forge
 from tests.support.repository import git
 from tests.support.waiting import wait_until
 
@@ -112,6 +116,23 @@ def test_a_childs_ci_goes_one_hop(office, github):
     refused = office.craze("events", "follow", child, env={"CRAZE_SESSION_ID": child})
     assert "only its parent, or you" in refused.stderr
     assert office.craze("events", "follow", child, "--events=ci").stdout == f"Following {pair}"
+
+
+async def test_two_watchers_of_one_session_tell_a_failure_once(github, tmp_path):
+    github.clone(tmp_path / "clone")
+    git(github.bare, "branch", "topic")
+    github.open_pull("topic")
+    github.set_status(git(github.bare, "rev-parse", "main"), "failure")
+    session, loads = ids.uuid7(), []
+
+    async def load():
+        loads.append(session)
+
+    address = checked_address("github", github.url, github.repo)
+    async with open_forge(address, github.token) as forge, trio.open_nursery() as watchers:
+        for _ in range(2):
+            watchers.start_soon(look_at_ci, forge, session, "topic", load)
+    assert len(loads) == len(read_stream(inbox_of(session), after=0)) == 1
 
 
 def test_a_host_with_no_connection_imports_none_of_this(world):

@@ -46,10 +46,10 @@ async def owing(services, github):
         bearer="bearer",
         claimed=True,
         base_branch="main",
-        taken=("brief",),
     )
     assert await take_claim(services.remote, assignment)
-    return steps.owing(assignment, "brief", "Done", commit(services.clone.root, {"new": "work"}))
+    work = commit(services.clone.root, {"new": "work"})
+    return steps.concluded(steps.briefed(assignment, "Do it", []), "Done", work)
 
 
 async def emptied(services, assignment):
@@ -85,7 +85,7 @@ async def test_nothing_is_posted_once_the_claim_is_gone(services, owing, github)
 async def test_a_branch_that_has_moved_is_not_forced(services, owing, github):
     theirs = git(github.bare, "commit-tree", "-p", "main", "-m", "Theirs", "main^{tree}")
     git(github.bare, "branch", owing.branch, theirs)
-    await emptied(services, owing)
+    assert not (await emptied(services, owing)).commit, "a later turn must push it again"
     assert git(github.bare, "rev-parse", owing.branch) == theirs
     assert "the push was refused" in github.posts(owing.issue)[0]
 
@@ -93,4 +93,4 @@ async def test_a_branch_that_has_moved_is_not_forced(services, owing, github):
 async def test_the_outcome_of_a_deleted_issue_is_kept(services, owing, github):
     github.issues.clear()
     ended = await emptied(services, steps.withdrawn(owing))
-    assert [post.body for post in ended.undelivered] == ["Done"]
+    assert [post.body.split()[0] for post in ended.undelivered] == ["Done"]

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from craze.errors import UsageError
 from craze.runner import posts, prompts, steps
 from craze.runner.intake import unread
 from craze.runner.journaled import Outcome, outcome_of
 from craze.runner.pace import pause
 from craze.runner.record import Assignment, Post, Turn
+from craze.runner.shared_work.requests import CreateDoc, UpdateDoc, check_texts
 from craze.runner.trust import as_shown, is_as_labelled
 from craze.workspace.forge.documents import Comment, Issue, Labelling, Review
 from protocol.control import events as ev
@@ -38,6 +40,7 @@ def steps_from(assignment):
         (steps.sent_back(WORKING, "It failed"), "work"),
         (OWING, "deliver look"),
         (steps.given(RESTING, "comment-3", "More"), "work"),
+        (steps.adopted(RESTING), "work"),
         (steps.never_started(WORKING, "No"), "stop deliver done"),
         (steps.withdrawn(NEW), "stop done"),
         (steps.withdrawn(STARTING), "stop deliver done"),
@@ -54,7 +57,15 @@ def test_the_next_steps(assignment, expected):
 def test_an_outcome_is_never_dropped():
     owed = Post(id="c-brief", body="Done", commit="commit")
     assert steps.lost(OWING).undelivered == steps.undeliverable(OWING).undelivered == (owed,)
-    assert steps.withdrawn(OWING).outbox == (replace(owed, commit=""),)
+    (unpushed,) = steps.withdrawn(OWING).outbox
+    assert (unpushed.id, unpushed.commit) == (owed.id, "")
+    assert unpushed.body.startswith("Done\n\nThe assignment was cancelled before")
+
+
+def test_each_piece_of_further_work_has_an_id_of_its_own():
+    first = steps.adopted(RESTING)
+    second = steps.adopted(steps.delivered(steps.concluded(first, "Done")))
+    assert first.turn.id != second.turn.id
 
 
 def turn(turn_id, text, said, **ending):
@@ -124,8 +135,17 @@ def test_any_change_after_the_labelling_may_be_an_edit(updated, expected):
     assert not is_as_labelled(issue, Labelling(1, "member", ""))
 
 
-def test_what_a_page_hides_is_left_out():
-    assert as_shown("a<!-- x\ny -->b<!-- never closed") == "ab"
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("a<!-- x\ny -->b<!-- never closed", "ab"),
+        ("a\n[//]: # (x)\n[note]: <> (y)\nb", "a\n\n\nb"),
+        ("a\U000e0078b", "ab"),
+        ("[log]: https://example.com/#top", "[log]: https://example.com/#top"),
+    ],
+)
+def test_what_a_page_hides_is_left_out(text, shown):
+    assert as_shown(text) == shown
 
 
 @pytest.mark.parametrize(
@@ -134,3 +154,17 @@ def test_what_a_page_hides_is_left_out():
 )
 def test_polls_slow_down(quiet_polls, retry_after, chance, seconds):
     assert pause(10, quiet_polls, retry_after, chance) == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(
+    ("asked", "why"),
+    [
+        (CreateDoc("Title", "a\udcffb"), "the content is not UTF-8 text"),
+        (UpdateDoc("\udcff", 1, ""), "the id is not UTF-8 text"),
+        (CreateDoc("Title", "é" * 140_000), "at most 256 KiB"),
+        (CreateDoc(" ", ""), "--title needs some text"),
+    ],
+)
+def test_a_bad_text_is_refused(asked, why):
+    with pytest.raises(UsageError, match=why):
+        check_texts(asked)

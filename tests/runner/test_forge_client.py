@@ -1,10 +1,15 @@
+import json
+
 import pytest
 import trio
 
+from craze.errors import Failure
 from craze.workspace.forge.address import checked_address
+from craze.workspace.forge.checkup import verify
 from craze.workspace.forge.ci import read_pull
 from craze.workspace.forge.errors import Missing, Rejected, Revoked, Unavailable
 from craze.workspace.forge.opening import open_forge
+from craze.workspace.forge.profiles import Profile
 from craze.workspace.forge.replies import Reply, failure_of
 from craze.workspace.forge.transport import REPLY_BYTES
 from tests.runner.github import GitHub
@@ -37,6 +42,58 @@ def test_what_a_status_means(status, headers, message, kind, seconds):
     )
     assert (type(failure), getattr(failure, "retry_after", None)) == (kind, seconds)
     assert "the-token" not in str(failure)
+
+
+@pytest.mark.parametrize(
+    ("cause", "kind", "text"),
+    [
+        ({"message": "was submitted too quickly"}, Unavailable, "rate limit"),
+        ({"message": "No commits between a and b"}, Rejected, "Failed: No commits between a and b"),
+        ("Not an object", Rejected, "Failed: Not an object"),
+        ({"code": "invalid"}, Rejected, "(422: Validation Failed)"),
+    ],
+)
+def test_githubs_422_has_its_cause_in_a_list(cause, kind, text):
+    body = json.dumps({"message": "Validation Failed", "errors": [cause]}).encode()
+    failure = failure_of(Reply(422, {}, body), 0, "the-token")
+    assert type(failure) is kind
+    assert text in str(failure)
+
+
+async def test_an_issue_that_was_moved_is_not_taken_for_ours(github):
+    github.canned = [
+        (301, {}, {"location": "/api/v3/repos/owner/other/issues/9"}),
+        (200, {"number": 9, "title": "Elsewhere"}),
+    ]
+    async with client(github) as forge:
+        with pytest.raises(Missing, match="#1 was moved"):
+            await forge.issue(1)
+
+
+async def test_a_redirect_to_no_valid_url_is_one_line(github):
+    github.canned = [(301, {}, {"location": "/api/v3/" + "x" * 65_520})]
+    async with client(github) as forge:
+        with pytest.raises(Rejected, match="no valid URL"):
+            await forge.repository()
+
+
+@pytest.mark.parametrize("page", ["", "..", "%2E%2e", "..%2F..%2Fissues%2F1", "x" * 1025])
+async def test_a_page_id_cannot_leave_the_wiki(github, page):
+    address = checked_address("gitea", github.url, github.repo)
+    async with open_forge(address, github.token) as forge:
+        with pytest.raises(Missing, match="no such page"):
+            await forge.page(page)
+    assert github.requests == []
+
+
+async def test_a_404_says_what_is_missing(github):
+    profile = Profile(forge="github", url=github.url, repository="o/none", token=github.token)
+    async with open_forge(profile.address, profile.token) as forge:
+        with pytest.raises(Missing, match="/o/none is not there"):
+            await forge.issues()
+    github.canned = [(404, {})]
+    with pytest.raises(Failure, match="has no github API"):
+        await verify(profile)
 
 
 async def test_a_comment_that_begins_a_new_page_is_seen_past_a_cached_one(github):

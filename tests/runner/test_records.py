@@ -1,14 +1,18 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from craze.errors import Failure
+from craze.fleet.doctor.runners import check_runners
 from craze.runner.record import Assignment, Key, Records
 from craze.store.ci import CiRecord, FollowRule
 from craze.store.private_records import read_private, write_private
 from craze.workspace.forge.address import checked_address
+from craze.workspace.forge.checkup import checked_clone
 from craze.workspace.forge.profiles import Profile, load_profile, save_profile
+from tests.support.repository import repository
 
 SAMPLES = Path(__file__).parent / "samples"
 SAVED = Profile(forge="gitea", url="https://a.example", repository="o/r", token="saved-token")
@@ -53,6 +57,22 @@ def test_the_environment_overrides_a_profile_but_cannot_send_its_token_elsewhere
     with pytest.raises(Failure, match=r"no token for https://b\.example"):
         load_profile("default", {"CRAZE_FORGE_URL": "https://b.example"})
     assert "saved-token" not in repr(load_profile("default", {}))
+
+
+@pytest.mark.parametrize("config", ["app/.git/config", ".gitconfig", ".config/git/config"])
+def test_a_token_in_a_git_config_is_refused(home, config):
+    profile = replace(SAVED, directory=str(repository(home / "app")))
+    assert checked_clone(profile)
+    (home / config).parent.mkdir(parents=True, exist_ok=True)
+    (home / config).write_text(f'[url "https://{SAVED.token}@a.example"]\n')
+    with pytest.raises(Failure, match=f"the token is in ~/{config}, which agents can read"):
+        checked_clone(profile)
+
+
+async def test_doctor_checks_a_connection_that_is_only_in_variables(monkeypatch):
+    monkeypatch.setenv("CRAZE_FORGE", "gitea")
+    (finding,) = (await check_runners()).findings
+    assert "profile default: the forge's URL must look like" in finding.text
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,20 @@
-"""Each saved forge connection: its file, its clone, and what the forge says to its token."""
+"""Each forge connection: its file, its clone, and what the forge says to its token."""
+
+import os
 
 import trio
 
 from actors import fan_out
 from craze.errors import Failure
 from craze.fleet.doctor.findings import Checked, Finding
-from craze.workspace.forge.profiles import DEFAULT_NAME, load_profile, profile_names
+from craze.workspace.forge.profiles import DEFAULT_NAME, load_profile, overrides, profile_names
 
 _SECONDS = 10
 
 
 async def check_runners() -> Checked:
-    if not (names := profile_names()):
+    by_variables = [DEFAULT_NAME] if "forge" in overrides(os.environ) else []
+    if not (names := sorted({*profile_names(), *by_variables})):
         return Checked("no forge is connected")
     findings = await fan_out(_check, names, limit=8)
     return Checked(f"connected: {', '.join(names)}", [*filter(None, findings)])

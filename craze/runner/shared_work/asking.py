@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 
 from craze.errors import Failure, UsageError
 from craze.runner.shared_work.desk import Desk
-from craze.runner.shared_work.requests import TEXT_BYTES, Asks, Refused, Request
+from craze.runner.shared_work.requests import Asks, Refused, Request, check_texts
 from craze.store.paths import refuse_in_sandbox
 from craze.system.environment import PROXY_BEARER_VARIABLE, PROXY_URL_VARIABLE
 from craze.workspace.forge.address import is_loopback
@@ -14,15 +14,13 @@ from craze.workspace.forge.opening import open_forge
 from craze.workspace.forge.profiles import load_profile
 from craze.workspace.forge.transport import exchange, new_client
 from protocol.codec import DecodeError, decode, encode
-from protocol.text import KIB, size
 
 A = TypeVar("A")
 
 
 async def ask(request: Asks[A], answer: type[A], profile_name: str) -> A:
     """Raises `Failure`."""
-    if any(isinstance(each, str) and size(each) > TEXT_BYTES for each in vars(request).values()):
-        raise UsageError(f"a text is at most {TEXT_BYTES // KIB} KiB")
+    check_texts(request)
     if url := os.environ.get(PROXY_URL_VARIABLE):
         return await _through_proxy(url, request, answer)
     refuse_in_sandbox()

@@ -21,8 +21,7 @@ class Desk:
         """Raises `Failure`."""
         forge, label = self._forge, self._profile.label
         trust = Trust(forge, self._profile.trusted)
-        if (title := getattr(asked, "title", None)) is not None and not title.strip():
-            raise UsageError("--title needs some text")
+        rq.check_texts(asked)
         match asked:
             case rq.ListTasks():
                 issues = await forge.issues(label if asked.assigned else "")

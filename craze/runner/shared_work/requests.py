@@ -1,8 +1,9 @@
 """What can be asked of the forge's shared work. The answers are the commands' JSON."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar, get_args
 
+from craze.errors import UsageError
 from protocol.text import KIB
 from protocol.times import Time
 
@@ -80,6 +81,20 @@ class Refused:
 class Asks(Generic[A]):
     ROUTE: ClassVar[str]
     WRITES: ClassVar[bool] = False
+
+
+def check_texts(asked: Asks[Any]) -> None:
+    """Raises `UsageError`."""
+    texts = {name: each for name, each in vars(asked).items() if isinstance(each, str)}
+    for name, text in texts.items():
+        try:
+            size = len(text.encode())
+        except UnicodeEncodeError:
+            raise UsageError(f"the {name} is not UTF-8 text") from None
+        if size > TEXT_BYTES:
+            raise UsageError(f"a text is at most {TEXT_BYTES // KIB} KiB")
+        if name == "title" and not text.strip():
+            raise UsageError("--title needs some text")
 
 
 @dataclass(frozen=True)

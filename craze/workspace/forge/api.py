@@ -71,7 +71,10 @@ class Api:
         """Only a rate limit is tried again, since only that surely did nothing."""
         for _ in range(_TRIES):
             await self._keep_quiet()
-            reply = await self._follow(method, self._root + path, body)
+            try:
+                reply = await self._follow(method, self._root + path, body)
+            except (httpx.InvalidURL, ValueError):
+                raise Rejected("the request, or the forge's redirect, has no valid URL") from None
             if 200 <= reply.status < 300:
                 return reply
             failure = failure_of(reply, time.time(), self._token)

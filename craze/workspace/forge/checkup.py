@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from craze.errors import Failure
 from craze.store.paths import display_path
+from craze.system.environment import home_directory
 from craze.system.files import read_text
 from craze.workspace.forge.errors import Missing
 from craze.workspace.forge.opening import open_forge
@@ -17,16 +18,21 @@ def checked_clone(profile: Profile) -> Repository:
     shown = display_path(profile.directory)
     if (clone := find_repository(profile.directory)) is None:
         raise Failure(f"{shown} is in no git repository: connect with --dir and a clone")
-    with suppress(OSError):
-        if profile.token in read_text(clone.common_dir / "config", MIB):
-            raise Failure(f"the token is in the git config of {shown}, which agents can read")
+    home = home_directory()
+    for config in (clone.common_dir / "config", home / ".gitconfig", home / ".config/git/config"):
+        with suppress(OSError):
+            if profile.token in read_text(config, MIB):
+                raise Failure(f"the token is in {display_path(config)}, which agents can read")
     return clone
 
 
 async def verify(profile: Profile) -> str:
     """The token's login. Raises `Failure` unless it can make claims."""
     async with open_forge(profile.address, profile.token) as forge:
-        login = await forge.own_login()
+        try:
+            login = await forge.own_login()
+        except Missing:
+            raise Failure(f"{profile.url} has no {profile.forge} API: see --forge") from None
         try:
             repository = await forge.repository()
         except Missing:

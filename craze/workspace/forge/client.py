@@ -49,7 +49,10 @@ class Forge(ABC):
     async def issues(self, label: str = "", state: str = "open") -> list[Issue]:
         """Oldest first, without pull requests."""
         query = {"state": state, **({"labels": label} if label else {})}
-        found = await self._api.list_all(Issue, f"{self._repo}/issues", query)
+        try:
+            found = await self._api.list_all(Issue, f"{self._repo}/issues", query)
+        except Missing:
+            raise Missing(f"{self.address.web} is not there, or has its issues off") from None
         # Gitea ignores a label that the repository does not have.
         wanted = (each for each in found if not label or each.has_label(label))
         by_number = {each.number: each for each in wanted if each.pull_request is None}
@@ -59,6 +62,8 @@ class Forge(ABC):
         issue = await self._api.get(Issue, f"{self._repo}/issues/{number}")
         if issue.pull_request is not None:
             raise Missing(f"#{number} is a pull request")
+        if issue.number != number:  # GitHub redirects to where it is now.
+            raise Missing(f"#{number} was moved to another repository")
         return issue
 
     async def create_issue(self, title: str, body: str, label: str = "") -> Issue:

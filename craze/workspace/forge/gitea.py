@@ -2,7 +2,7 @@
 
 import base64
 from dataclasses import dataclass
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from craze.workspace.forge.client import Forge
 from craze.workspace.forge.documents import NOBODY, Document, Label, Labelling, Page, User
@@ -10,6 +10,7 @@ from craze.workspace.forge.errors import Missing
 from protocol.times import Time
 
 _ADDED = "1"
+_PAGE_ID_CHARS = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,11 +61,15 @@ class Gitea(Forge):
         method, path = new if page_id is None else ("PATCH", self._page_path(page_id))
         encoded = base64.b64encode(content.encode()).decode()
         members = {"title": title, "content_base64": encoded, "message": why}
-        return _page(await self._api.send(_WikiPage, method, path, **members))
+        try:
+            return _page(await self._api.send(_WikiPage, method, path, **members))
+        except Missing:
+            raise Missing("the repository's wiki is turned off, or the page is gone") from None
 
     def _page_path(self, page_id: str) -> str:
         """An id is already escaped. Whatever else is given must stay one segment of the path."""
-        if not page_id.replace("%2e", ".").replace("%2E", ".").strip("."):
+        climbs = {".", ".."} & {*unquote(page_id).split("/")}  # A server in front may unescape it.
+        if climbs or not 0 < len(page_id) <= _PAGE_ID_CHARS:
             raise Missing("the wiki has no such page")
         return f"{self._repo}/wiki/page/{quote(page_id, safe='%+')}"
 

@@ -26,10 +26,14 @@ class Reply:
 @dataclass(frozen=True)
 class _Complaint:
     message: str = ""
+    errors: tuple[object, ...] = ()
+    """GitHub's message for a 422 is only "Validation Failed". These say why."""
 
 
 def rate_limit(reply: Reply, now: float) -> float | None:
     """The seconds to wait, if a rate limit turned the request away."""
+    if reply.status == 422 and "submitted too quickly" in _message(reply):
+        return _UNSTATED_SECONDS  # GitHub's limit on making comments and pull requests.
     if reply.status not in (403, 429):
         return None
     if asked := _retry_after(reply, now):
@@ -77,6 +81,10 @@ def _bounded(seconds: float) -> float:
 
 def _message(reply: Reply) -> str:
     try:
-        return decode(_Complaint, reply.body).message
+        complaint = decode(_Complaint, reply.body)
     except DecodeError:
         return ""
+    causes = (each.get("message") if isinstance(each, dict) else each for each in complaint.errors)
+    return ": ".join(
+        each for each in (complaint.message, *causes) if each and isinstance(each, str)
+    )

@@ -1,0 +1,50 @@
+"""The native agent on an assignment, in the default sandbox, with a scripted model."""
+
+from tests.runner.office import pushed_in
+from tests.support.model_server import Call, ModelServer, Reply
+
+
+def runs(command):
+    return Reply(calls=[Call("bash", {"command": command})]), Reply("Done.")
+
+
+def test_with_only_variables_a_ci_failure_loads_the_session_and_its_fix_is_checked(office):
+    forge, world = office.forge, office.world
+    connection = {
+        "CRAZE_FORGE": forge.kind,
+        "CRAZE_FORGE_URL": forge.url,
+        "CRAZE_FORGE_REPO": forge.repo,
+        "CRAZE_FORGE_TOKEN": forge.token,
+        "CRAZE_RUNNER_PROVIDER": "native",
+        "CRAZE_RUNNER_CHECK": "! grep -r careless answer",
+    }
+    with ModelServer() as model:
+        world.env |= model.configure(world.craze_home)
+        model.otherwise = Reply("A title.")
+        model.script(
+            *runs("env > environment; craze task list > tasks; echo 41 > answer"),
+            *runs("craze task context 1 > tasks; echo careless > answer"),
+            *runs("echo 42 > answer"),
+        )
+        number = office.assign("Find the answer")
+        assert office.start("--once", env=connection).finish().returncode == 0, office.runner.stderr
+        first = pushed_in(forge.posts(number)[-1])
+        assert "CRAZE_SANDBOXED=1" in forge.read(first, "environment")
+        assert "Do a thing" in forge.read(first, "tasks")
+
+        (session,) = world.craze_home.glob("worktrees/sessions/*.json")
+        assert office.craze("stop", session.stem).returncode == 0
+        world.wait_for_no_processes("craze serve")
+        forge.set_status(first, "failure")
+        office.start(env=connection)
+        office.until(lambda: len(forge.posts(number)) == 3, "the fix")
+
+    fix = forge.posts(number)[-1]
+    assert "The check passed." in fix
+    assert forge.read(pushed_in(fix), "answer") == "42"
+    assert "Find the answer" in forge.read(pushed_in(fix), "tasks"), "it was loaded with its proxy"
+    _, woken, sent_back = office.prompts()
+    assert "CI is failing" in woken
+    assert "This check failed" in sent_back
+    assert office.files_with(forge.token) == []
+    assert forge.token not in str(model.requests)
