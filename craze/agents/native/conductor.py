@@ -1,6 +1,6 @@
 """The actor that owns the main conversation's turns: prompts, interjections, cancels and wakes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NoReturn, TypeAlias, assert_never
 
 import trio
@@ -11,34 +11,35 @@ from craze.agents.native.opening import OpenSession
 from craze.agents.native.running_turn import RunningTurn
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
+from protocol.frozen import frozen
 
 JOB_WAKES = 3
 """In a row. A job that starts a job would otherwise spend for ever, with nobody looking."""
 _ASK_AGAIN_SECONDS = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Prompt:
     prompt: AgentPrompt
 
 
-@dataclass(frozen=True)
+@frozen
 class Interject:
     reply: Reply[None]
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Cancel:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class TurnOver:
     ending: TurnEnded
 
 
-@dataclass(frozen=True)
+@frozen
 class LookAgain:
     """Background work has started or ended, or it is time to ask about a wake once more."""
 

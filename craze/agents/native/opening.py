@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import trio
@@ -41,11 +41,12 @@ from craze.store.paths import display_path
 from craze.system.ids import uuid7
 from protocol.control import settings as sections
 from protocol.control.events import MetaEvent, Replay, ReplayEvent
+from protocol.frozen import frozen
 
 _PROBLEMS_SHOWN = 3  # The log has them all.
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenSession:
     dialogue: Dialogue
     crew: Crew

@@ -1,12 +1,13 @@
 """The one ordered path from the agent's tasks up to the session."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NoReturn
 
 from actors import Latest, Reply
 from craze.agents.interface import AskOpened, AskWithdrawn, Report, Reporter
 from protocol.control.asks import Answer, Ask, Plan
 from protocol.control.events import Event, Notice, NoticeEvent, TextEvent, ThoughtEvent
+from protocol.frozen import frozen
 
 BATCH = 256
 
@@ -38,7 +39,7 @@ class Outbox:
             self._sent.publish(self._sent.value + len(batch))
 
 
-@dataclass(frozen=True)
+@frozen
 class Voice:
     """The outbox as the main conversation uses it, or the sub-agent named `agent`."""
 

@@ -1,7 +1,6 @@
 """What the main conversation and its sub-agents share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from craze.agents.interface import AgentLaunch
@@ -11,11 +10,12 @@ from craze.agents.native.outbox import Outbox
 from craze.agents.native.tools.workplace import Workplace
 from craze.agents.native.wire.conversation import ModelStream
 from craze.store.config import Config
+from protocol.frozen import frozen
 
 StreamFor: TypeAlias = Callable[[Model], ModelStream]
 
 
-@dataclass(frozen=True)
+@frozen
 class Services:
     launch: AgentLaunch
     config: Config

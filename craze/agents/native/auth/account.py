@@ -2,16 +2,17 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from craze.agents.native.auth.documents import NotSaved, read_document, write_document
 from craze.system.files import reason
 from craze.system.terminal_text import row_text
 from protocol.codec import leftovers
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Registration:
     """It holds no secret, and outlasts a sign-out."""
 
@@ -28,7 +29,7 @@ class Registration:
         return row_text(self.email) or "an account with no email address"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Tokens:
     """Times are Unix seconds."""
 

@@ -5,7 +5,6 @@ raises `Failure`.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.agents.native.auth.account import Account
@@ -19,9 +18,10 @@ from craze.agents.native.models.files import (
 from craze.agents.native.models.model import Provider
 from craze.agents.native.models.providers import current_providers
 from craze.errors import Failure
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Connection:
     """It holds no key."""
 

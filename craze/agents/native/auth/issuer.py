@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeVar
 
 from craze.agents.native.auth.account import Tokens
@@ -12,6 +12,7 @@ from craze.agents.native.wire.addresses import fixed_address
 from craze.agents.native.wire.http import Answer, Http, Unreachable
 from craze.errors import Failure
 from protocol import codec
+from protocol.frozen import frozen
 from protocol.times import parse_time
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ class StepFailed(Failure):
         self.status, self.code, self.check = status, code, check
 
 
-@dataclass(frozen=True)
+@frozen
 class Grant:
     SNAKE_CASE = True
     access_token: str = field(repr=False)
@@ -78,7 +79,7 @@ class Grant:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Discovery:
     SNAKE_CASE = True
     jwks_uri: str = ""

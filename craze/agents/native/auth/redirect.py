@@ -2,17 +2,18 @@
 
 import hmac
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 from urllib.parse import parse_qsl, urlsplit
 
+from protocol.frozen import frozen
 from protocol.text import KIB, size
 
 HOST, CALLBACK_PATH = "127.0.0.1", "/auth/callback"
 LONGEST_ADDRESS = 16 * KIB
 
 
-@dataclass(frozen=True)
+@frozen
 class Redirect:
     """It has this attempt's `state`."""
 
@@ -20,7 +21,7 @@ class Redirect:
     via: Literal["listener", "paste"]
 
 
-@dataclass(frozen=True)
+@frozen
 class BadPaste:
     refusal: Literal["too_long", "not_address", "mismatch", "over"]
     part: str = ""

@@ -1,7 +1,6 @@
 """All that is read once as a session opens, and the system prompts that are made of it."""
 
 import platform
-from dataclasses import dataclass
 
 import trio
 
@@ -15,9 +14,10 @@ from craze.agents.native.wording import wording
 from craze.agents.slash.entries import Entry
 from craze.store.config import ClaudeCompat
 from craze.system.environment import home_directory
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Briefing:
     surroundings: str
     """What follows the role in every system prompt. The parts that change most come last."""

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.agents.slash.frontmatter import parse_document
 from craze.store.config import ClaudeCompat
 from craze.system.files import decode_text, file_identity, read_bytes, reason
+from protocol.frozen import frozen
 from protocol.text import KIB, MIB, marked_head, size
 
 FILE_BYTES = 32 * KIB
@@ -19,13 +19,13 @@ _IMPORT = re.compile(r"@([^\s\0]+)")
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 
 
-@dataclass(frozen=True)
+@frozen
 class Instruction:
     path: Path
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class _Source:
     path: Path
     root: Path

@@ -1,7 +1,6 @@
 """The types of sub-agent: the built-in ones, and personas written as Markdown."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.agents.native.context.commands import enabled_plugins
@@ -10,6 +9,7 @@ from craze.agents.slash.entries import children, is_name, read_document
 from craze.agents.slash.frontmatter import Document, parse_document
 from craze.store.config import ClaudeCompat
 from craze.system.terminal_text import row_text
+from protocol.frozen import frozen
 from protocol.text import KIB, marked_head
 
 DEFAULT = "general-purpose"
@@ -18,7 +18,7 @@ CHILD_TOOLS = frozenset({"read", "glob", "grep", "edit", "write", "bash"})
 _CLAUDE_NAMES = {"ls": "read", "multiedit": "edit"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Persona:
     name: str
     description: str

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from craze.agents.native.wire.conversation import ModelError
+from protocol.frozen import frozen
 
 PAUSES = (5, 10, 20)
 LONGEST_RETRY = 60
@@ -13,7 +14,7 @@ PARKS = 8
 _CUT_OFF = ("server", "network", "timeout", "truncated")
 
 
-@dataclass(frozen=True)
+@frozen
 class Wait:
     kind: Literal["retry", "limit"]
     seconds: float

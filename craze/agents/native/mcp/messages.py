@@ -1,36 +1,38 @@
 """The parts of the Model Context Protocol's replies that craze reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from protocol.frozen import frozen
 
 PROTOCOL_VERSION = "2025-06-18"
 
 
-@dataclass(frozen=True)
+@frozen
 class Initialized:
     capabilities: Mapping[str, object] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class ListedTool:
     name: str
     description: str = ""
     input_schema: Mapping[str, object] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolPage:
     tools: tuple[ListedTool, ...] = ()
     next_cursor: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Resource:
     uri: str = ""
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Content:
     type: str = ""
     text: str = ""
@@ -39,7 +41,7 @@ class Content:
     resource: Resource = Resource()
 
 
-@dataclass(frozen=True)
+@frozen
 class Called:
     content: tuple[Content, ...] = ()
     structured_content: object = None

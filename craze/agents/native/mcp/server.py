@@ -1,7 +1,6 @@
 """An MCP server under supervision. One that has died is started again by its next call."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import trio
 
@@ -18,6 +17,7 @@ from craze.agents.native.mcp.messages import (
 from craze.agents.native.tools.workplace import Workplace
 from craze.errors import Failure
 from craze.store.config_tables import McpCommand
+from protocol.frozen import frozen
 
 START_SECONDS = 60
 CALL_SECONDS = 600
@@ -25,7 +25,7 @@ MOST_TOOLS = 115
 """Of all servers together. With craze's own 13 they make the 128 that OpenAI's APIs take."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Run:
     connection: Connection
     tools: tuple[ListedTool, ...]

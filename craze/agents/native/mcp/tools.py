@@ -5,7 +5,6 @@ import hashlib
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from actors import Supervisor, fan_out
 from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
@@ -19,6 +18,7 @@ from craze.agents.native.wire.conversation import Image, ToolSpec
 from craze.errors import Failure
 from craze.store.config_tables import McpCommand, McpServer
 from protocol.codec import encode, leftovers
+from protocol.frozen import frozen
 from protocol.text import KIB, marked_head
 
 _NAME_CHARS = 64
@@ -26,7 +26,7 @@ _STARTING_AT_ONCE = 16
 _CHOICES = ("anyOf", "oneOf", "allOf")
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyArgs:
     members: Mapping[str, object] = leftovers()
 

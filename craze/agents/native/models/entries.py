@@ -5,11 +5,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from typing import TypeVar
 
 from craze.agents.native.wire.addresses import split_base
 from craze.agents.native.wire.api import Driver
+from protocol.frozen import frozen
 from protocol.text import size
 
 MOST_EFFORTS = 8
@@ -19,7 +20,7 @@ _UNPRINTED = re.compile("[\xa0\u200c\u200d\u202f\u3000]")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ProviderEntry:
     SNAKE_CASE = True
     name: str | None = None
@@ -41,7 +42,7 @@ class ProviderEntry:
             yield "idle_timeout must be more than 0 and at most 86400 seconds"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CostEntry:
     """Dollars per million tokens."""
 
@@ -52,7 +53,7 @@ class CostEntry:
     cache_write: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelEntry:
     SNAKE_CASE = True
     provider: str | None = None

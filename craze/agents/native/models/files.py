@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from craze.store.paths import craze_dir
 from craze.store.toml_faults import hidden_cause
 from craze.system.files import decode_text, read_bytes, reason
 from protocol import codec
+from protocol.frozen import frozen
 from protocol.text import MIB
 
 T = TypeVar("T")
@@ -30,14 +31,14 @@ class BrokenFile(Failure):
         self.path = path
 
 
-@dataclass(frozen=True)
+@frozen
 class Catalog:
     start: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     providers: Mapping[str, ProviderEntry] = field(default_factory=dict)
     models: Mapping[str, ModelEntry] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Choices:
     """All of `models.toml` but its models."""
 
@@ -59,7 +60,7 @@ class Choices:
             yield "default_model is required when catalog = false"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Nothing:
     pass
 

@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -21,6 +21,7 @@ from craze.agents.native.models.model import Provider
 from craze.agents.native.models.providers import current_providers
 from craze.agents.native.wire.anthropic_messages import key_headers
 from craze.agents.native.wire.http import Http
+from protocol.frozen import frozen
 
 CLIENT_VERSION = "0.160.0"
 """ChatGPT hides from a client the models that are newer than the version it gives."""
@@ -61,19 +62,19 @@ async def fetch_list(http: Http, directory: Path, provider: Provider, key: str) 
     return list(found.by_alias())
 
 
-@dataclass(frozen=True)
+@frozen
 class _Support:
     supported: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class _Capabilities:
     SNAKE_CASE = True
     effort: Mapping[str, object] = field(default_factory=dict)
     image_input: _Support = _Support(supported=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Claude:
     SNAKE_CASE = True
     id: str
@@ -98,7 +99,7 @@ class _Claude:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class _ClaudePage:
     SNAKE_CASE = True
     data: tuple[_Claude, ...]
@@ -117,12 +118,12 @@ async def _anthropic(http: Http, base_url: str, key: str) -> list[ModelEntry]:
     return [model.entry() for model in listed if model.lifecycle != "retired"]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Level:
     effort: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _PlanModel:
     SNAKE_CASE = True
     slug: str = ""
@@ -155,7 +156,7 @@ class _PlanModel:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class _PlanList:
     models: tuple[_PlanModel, ...]
 

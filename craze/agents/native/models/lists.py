@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.agents.native.auth.account import Account, fingerprint
 from craze.agents.native.auth.documents import read_document
 from craze.agents.native.models.entries import ModelEntry
 from craze.agents.native.models.model import Model, Provider
+from protocol.frozen import frozen
 
 LISTING_PROVIDERS = ("anthropic", "chatgpt")
 _FRESH_SECONDS = 86_400
 _CLAUDE = re.compile(r"claude-([a-z]+)-(\d{1,3})(?:-(\d{1,2}))?(?:-\d{8})?")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AccountList:
     SNAKE_CASE = True
     account: str

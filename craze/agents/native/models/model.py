@@ -1,15 +1,16 @@
 """A model, its provider, and what a request to it costs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from craze.agents.native.wire.api import Driver
 from craze.agents.native.wire.conversation import Usage
+from protocol.frozen import frozen
 
 _DEFAULT_CEILING = 32_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Provider:
     id: str
     name: str
@@ -35,7 +36,7 @@ class Provider:
         return f"run craze auth login {self.id}" + (f", or set {variable}" if variable else "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Price:
     """Picodollars per token, so that sums are exact."""
 
@@ -45,7 +46,7 @@ class Price:
     cache_write: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Model:
     alias: str
     name: str
@@ -84,7 +85,7 @@ class Model:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Compaction:
     SNAKE_CASE = True
     auto: bool = True
@@ -92,7 +93,7 @@ class Compaction:
     tail_tokens: int = 20_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Subagents:
     SNAKE_CASE = True
     model: str = ""

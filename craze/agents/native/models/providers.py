@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,6 +19,7 @@ from craze.agents.native.models.files import (
 )
 from craze.agents.native.models.model import Provider
 from craze.agents.native.wire.addresses import fixed_address, is_loopback
+from protocol.frozen import frozen
 
 _LOCKED = {"anthropic": ("name", "env_keys", "api_key"), "chatgpt": ("name",)}
 _FIXED = {
@@ -28,7 +29,7 @@ _FIXED = {
 _OPENROUTER = "https://openrouter.ai/api/v1"
 
 
-@dataclass(frozen=True)
+@frozen
 class Providers:
     by_id: Mapping[str, Provider]
     entries: Mapping[str, ProviderEntry]

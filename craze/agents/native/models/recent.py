@@ -1,17 +1,18 @@
 """The models that sessions last switched to, and the effort used with each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from craze.agents.native.auth.documents import read_document, write_document
 from protocol.codec import leftovers, member
+from protocol.frozen import frozen
 
 RECENT = "recent.json"
 _KEPT = 10
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Recent:
     SNAKE_CASE = True
     model: str
@@ -22,7 +23,7 @@ class Recent:
     rest: Mapping[str, object] = leftovers()
 
 
-@dataclass(frozen=True)
+@frozen
 class _Memory:
     recent: tuple[Recent, ...] = member((), always=True)
     rest: Mapping[str, object] = leftovers()

@@ -1,7 +1,7 @@
 """The models that a session can use, and the rules that pick one. It does no I/O."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from difflib import get_close_matches
 
 from craze.agents.native.models.entries import TIERS, is_name
@@ -10,6 +10,7 @@ from craze.agents.native.models.model import Compaction, Model, Provider, Subage
 from craze.agents.native.models.recent import Recent
 from craze.errors import Failure
 from protocol.control import settings
+from protocol.frozen import frozen
 
 NO_KEY = "no model provider has a key"
 HOW_TO_FUND = 'craze auth login (an API key, or "craze auth login chatgpt" for a ChatGPT plan)'
@@ -23,7 +24,7 @@ class Unfunded(Failure):
     pass
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelTable:
     providers: Mapping[str, Provider]
     models: Mapping[str, Model]

@@ -1,7 +1,6 @@
 """`agent`: a task for a sub-agent, in the foreground or in the background."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import trio
 
@@ -21,12 +20,13 @@ from craze.agents.native.work.crew import Crew, work_id
 from craze.agents.native.work.subagent import Assignment, Child
 from craze.agents.tool_caps import capped_prompt
 from protocol.control.tools import Subagent, Task
+from protocol.frozen import frozen
 
 SLOTS = 4
 _LISTED = 40
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentArgs:
     SNAKE_CASE = True
     description: str

@@ -1,16 +1,15 @@
 """`agent_output`: the result of a sub-agent that runs in the background."""
 
-from dataclasses import dataclass
-
 import trio
 
 from craze.agents.native.tools.bash_output import MOST_WAIT_MS
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool
 from craze.agents.native.work.crew import Crew
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentOutputArgs:
     SNAKE_CASE = True
     id: str

@@ -1,22 +1,21 @@
 """`ask_user_question`: multiple-choice questions for the user."""
 
-from dataclasses import dataclass
-
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from protocol.control.asks import Question, QuestionItem, QuestionOption
+from protocol.frozen import frozen
 
 QUESTIONS = 8
 OPTIONS = 12
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     label: str
     description: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Asked:
     SNAKE_CASE = True
     question: str
@@ -25,7 +24,7 @@ class Asked:
     multi_select: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class QuestionArgs:
     questions: tuple[Asked, ...]
 

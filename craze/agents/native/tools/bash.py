@@ -1,7 +1,5 @@
 """`bash`: a shell command, in the foreground or as a job."""
 
-from dataclasses import dataclass
-
 import trio
 
 from actors import open_tasks
@@ -10,6 +8,7 @@ from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from craze.agents.native.wording import wording
 from craze.agents.native.work.command import Command
 from craze.agents.native.work.crew import Crew
+from protocol.frozen import frozen
 
 JOBS = 8
 DEFAULT_SECONDS, MOST_SECONDS = 120, 600
@@ -17,7 +16,7 @@ DEFAULT_JOB_SECONDS, MOST_JOB_SECONDS = 30 * 60, 2 * 3600
 _SHOW_EVERY = 0.1
 
 
-@dataclass(frozen=True)
+@frozen
 class BashArgs:
     SNAKE_CASE = True
     command: str
@@ -25,7 +24,7 @@ class BashArgs:
     workdir: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class BashOrJobArgs(BashArgs):
     run_in_background: bool = False
 

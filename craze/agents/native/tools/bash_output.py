@@ -1,18 +1,17 @@
 """`bash_output`: what a job has printed since it was last read."""
 
-from dataclasses import dataclass
-
 import trio
 
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool
 from craze.agents.native.work.command import Command
 from craze.agents.native.work.crew import Crew
+from protocol.frozen import frozen
 
 MOST_WAIT_MS = 600_000
 
 
-@dataclass(frozen=True)
+@frozen
 class BashOutputArgs:
     SNAKE_CASE = True
     id: str

@@ -1,13 +1,12 @@
 """`bash_stop`: the end of a job, and its last output."""
 
-from dataclasses import dataclass
-
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool
 from craze.agents.native.work.crew import Crew
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class BashStopArgs:
     id: str
 

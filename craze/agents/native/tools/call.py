@@ -1,6 +1,6 @@
 """One tool call under way: its row on screen, and its way to the gate and to a person."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,13 @@ from protocol.control.asks import Answer, Ask, Permission, PermissionOption
 from protocol.control.events import ToolEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.tools import Tool as Row
+from protocol.frozen import frozen
 
 _ALLOW = PermissionOption("allow-once", "Allow", "allow_once")
 _REJECT = PermissionOption("reject-once", "Reject", "reject_once")
 
 
-@dataclass(frozen=True)
+@frozen
 class Caller:
     """The conversation that makes a call."""
 

@@ -1,14 +1,13 @@
 """`edit`: one piece of a file, replaced by another."""
 
-from dataclasses import dataclass
-
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.matching import find_spans
 from craze.agents.native.tools.rewrite import RESULT_BYTES, check_text, rewrite
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class EditArgs:
     file_path: str
     old_string: str

@@ -1,18 +1,17 @@
 """`exit_plan_mode`: the plan file, put before the user."""
 
-from dataclasses import dataclass
-
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from craze.system.files import read_text
 from craze.system.terminal_text import row_text
 from protocol.control.asks import Plan
+from protocol.frozen import frozen
 from protocol.text import KIB
 
 PLAN_BYTES = 256 * KIB
 
 
-@dataclass(frozen=True)
+@frozen
 class NoArgs:
     pass
 

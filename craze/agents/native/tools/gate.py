@@ -1,11 +1,11 @@
 """Whether a call may run, must be asked about, or is refused: by mode, profile and flags."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from craze.agents.native.tools.tool import Access
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Mode
+from protocol.frozen import frozen
 
 MODES = (
     Mode("agent", "Agent", "Reads, edits and runs commands"),
@@ -17,7 +17,7 @@ MODES = (
 Target: TypeAlias = Literal["plan_file", "workspace", "elsewhere"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Refuse:
     rule: str
 

@@ -1,13 +1,12 @@
 """`glob`: files by name."""
 
-from dataclasses import dataclass
-
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.search import Search, find
 from craze.agents.native.tools.tool import Outcome, Tool
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class GlobArgs:
     pattern: str
     path: str = ""

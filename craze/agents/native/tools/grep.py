@@ -1,17 +1,17 @@
 """`grep`: lines by their content."""
 
-from dataclasses import dataclass
 from itertools import groupby
 
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.search import Search, find
 from craze.agents.native.tools.tool import Outcome, Tool
+from protocol.frozen import frozen
 from protocol.text import marked_head
 
 _LINE_BYTES = 2000
 
 
-@dataclass(frozen=True)
+@frozen
 class GrepArgs:
     pattern: str
     path: str = ""

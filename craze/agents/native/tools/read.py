@@ -6,7 +6,6 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
@@ -19,13 +18,14 @@ from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.output import OUTPUT_BYTES, OUTPUT_LINES
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from craze.system.files import read_open_file
+from protocol.frozen import frozen
 from protocol.text import KIB, size
 
 LINE_CHARS = 2000
 _LONGEST_KEY = 16 * KIB
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadArgs:
     file_path: str
     offset: int = 1

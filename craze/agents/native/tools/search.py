@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
@@ -14,6 +13,7 @@ from craze.agents.native.context.chain import repository_root
 from craze.agents.native.tools.tool import ToolError
 from craze.agents.native.tools.workplace import Workplace
 from craze.system.child import open_group
+from protocol.frozen import frozen
 from protocol.lines import LineSplitter
 from protocol.text import KIB, MIB
 
@@ -22,14 +22,14 @@ SECONDS = 20
 _OWN_SEARCH = (sys.executable, "-P", "-m", "craze.agents.native.tools.plain_search")
 
 
-@dataclass(frozen=True)
+@frozen
 class Hit:
     path: Path
     line: int = 0
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     root: Path
     names: str

@@ -1,26 +1,26 @@
 """`todo_write`: the task list that the user sees."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from protocol.control.events import TodosEvent
 from protocol.control.tools import Todo
+from protocol.frozen import frozen
 from protocol.text import marked_head, size
 
 ITEMS = 64
 ITEM_BYTES = 200
 
 
-@dataclass(frozen=True)
+@frozen
 class Item:
     id: str
     content: str = ""
     status: Literal["pending", "in_progress", "completed", "cancelled"] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class TodoArgs:
     todos: tuple[Item, ...]
     merge: bool = True

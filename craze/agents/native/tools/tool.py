@@ -3,13 +3,13 @@
 import dataclasses
 import typing
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
 from craze.agents.native.wire.conversation import Image, ToolSpec
 from craze.agents.native.wording import wording
 from protocol.codec import wire_name
+from protocol.frozen import frozen
 
 if TYPE_CHECKING:
     from craze.agents.native.tools.call import Call
@@ -29,7 +29,7 @@ class Dismissed(Exception):
     """The call's card was cancelled, and the turn goes with it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     text: str
     failed: bool = False

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -17,6 +17,7 @@ from craze.store.paths import slug
 from craze.system.child import GroupWatcher
 from craze.system.environment import agent_environment, home_directory
 from craze.system.files import file_identity
+from protocol.frozen import frozen
 
 if TYPE_CHECKING:
     from craze.workspace.sandbox.confinement import Sandbox
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 OUTPUT_FOLDER = "tool-output"
 
 
-@dataclass(frozen=True)
+@frozen
 class Workplace:
     workspace: Path
     native_dir: Path

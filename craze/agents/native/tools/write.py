@@ -1,14 +1,14 @@
 """`write`: a file's whole content."""
 
 import codecs
-from dataclasses import dataclass
 
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.rewrite import check_text, rewrite
 from craze.agents.native.tools.tool import Outcome, Tool
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class WriteArgs:
     file_path: str
     content: str

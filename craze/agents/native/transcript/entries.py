@@ -1,6 +1,5 @@
 """The lines of a transcript. Their fields are a lasting format."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 from craze.agents.native.models.model import Model
@@ -8,11 +7,12 @@ from craze.agents.native.wire.conversation import Message, Usage
 from protocol import json_text
 from protocol.codec import from_json, member, to_json
 from protocol.control.tools import Todo
+from protocol.frozen import frozen
 
 VERSION = 1
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Line:
     SNAKE_CASE = True
     TAG: ClassVar[tuple[str, str]]
@@ -20,7 +20,7 @@ class _Line:
     timestamp: str = member("", required=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Build:
     """What a run of the session sent with every request."""
 
@@ -31,7 +31,7 @@ class Build:
     tools_sha256: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Lineage:
     """Set for a sub-agent."""
 
@@ -42,19 +42,19 @@ class Lineage:
     persona_path: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Header(Lineage, Build, _Line):
     TAG = ("type", "session")
     version: int
     cwd: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Entry(_Line):
     parent_id: str | None = member(None, name="parentId", always=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelName:
     SNAKE_CASE = True
     provider: str = ""
@@ -72,12 +72,12 @@ def named(model: Model) -> dict[str, Any]:
     return {"provider": model.provider, "model": model.alias, "wire_model": model.wire_model}
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelUsage(ModelName):
     usage: Usage
 
 
-@dataclass(frozen=True)
+@frozen
 class Launched:
     """Background work that was started. A resume finds those whose result never came."""
 
@@ -87,7 +87,7 @@ class Launched:
     """The file that holds what it has produced."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class MessageEntry(ModelName, _Entry):
     TAG = ("type", "message")
     message: Message
@@ -107,35 +107,35 @@ class MessageEntry(ModelName, _Entry):
     subagent_usage: tuple[ModelUsage, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelChange(ModelName, _Entry):
     TAG = ("type", "model_change")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class EffortChange(_Entry):
     TAG = ("type", "effort_change")
     effort: str = member("", always=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModeChange(_Entry):
     TAG = ("type", "mode_change")
     mode: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Resume(Build, _Entry):
     TAG = ("type", "resume")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Reminder(_Entry):
     TAG = ("type", "reminder")
     variant: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CompactionEntry(ModelName, _Entry):
     TAG = ("type", "compaction")
     reason: str
@@ -150,7 +150,7 @@ class CompactionEntry(ModelName, _Entry):
     error: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class UnknownEntry(_Entry):
     """From a later release. It stays in the file and changes nothing."""
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import assert_never
 
@@ -30,13 +29,14 @@ from craze.agents.native.wire.conversation import (
 )
 from craze.agents.native.wording import has_wording, wording
 from protocol.control.tools import Todo
+from protocol.frozen import frozen
 from protocol.text import size
 
 _BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 1600
 
 
-@dataclass(frozen=True)
+@frozen
 class StepStart:
     entry_id: str
     index: int

@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from craze.agents.native.transcript.entries import (
     VERSION,
@@ -16,13 +15,14 @@ from craze.agents.native.transcript.entries import (
 from craze.agents.native.wire.conversation import ToolResult
 from protocol import json_text
 from protocol.codec import DecodeError, from_json
+from protocol.frozen import frozen
 
 
 class Unreadable(ValueError):
     """The transcript must be left as it is. The text ends a sentence about it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Parsed:
     header: Header | None
     entries: list[Entry]

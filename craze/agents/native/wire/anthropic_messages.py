@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from craze.agents.native.wire.api import (
     Api,
@@ -33,6 +33,7 @@ from craze.agents.native.wire.conversation import (
 from craze.agents.native.wire.faults import Complaint
 from craze.agents.native.wire.history import Spelling, body
 from protocol import codec, json_text
+from protocol.frozen import frozen
 
 _CACHE = {"type": "ephemeral"}
 # A signed block is bound to all that precedes it, which a compaction or a resume changes.
@@ -112,7 +113,7 @@ def _block(block: Block) -> object:
             }
 
 
-@dataclass(frozen=True)
+@frozen
 class _Part:
     """A block's start, or a delta to it."""
 
@@ -129,13 +130,13 @@ class _Part:
     stop_reason: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _OutputDetails:
     SNAKE_CASE = True
     thinking_tokens: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class _Counts:
     SNAKE_CASE = True
     input_tokens: int | None = None
@@ -145,12 +146,12 @@ class _Counts:
     output_tokens_details: _OutputDetails = field(default_factory=_OutputDetails)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Opening:
     usage: _Counts = field(default_factory=_Counts)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Event:
     SNAKE_CASE = True
     index: int = 0

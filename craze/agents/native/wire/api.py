@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from craze.agents.native.wire.conversation import (
@@ -19,13 +19,14 @@ from craze.agents.native.wire.conversation import (
     Usage,
 )
 from protocol import json_text
+from protocol.frozen import frozen
 
 Driver: TypeAlias = Literal[
     "openai-compat", "openrouter", "openai-responses", "anthropic", "chatgpt"
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Target:
     """One model at one service."""
 

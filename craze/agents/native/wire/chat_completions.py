@@ -33,6 +33,7 @@ from craze.agents.native.wire.faults import Complaint
 from craze.agents.native.wire.history import Spelling, body
 from craze.agents.native.wire.openai_usage import Details, usage_of
 from protocol import codec, json_text
+from protocol.frozen import frozen
 
 _OPENAI_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
 _STOPS: dict[str, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
@@ -118,20 +119,20 @@ def _assistant(target: Target, message: Message) -> object:
     return said
 
 
-@dataclass(frozen=True)
+@frozen
 class _Function:
     name: str = ""
     arguments: object = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fragment:
     index: int | None = None
     id: str = ""
     function: _Function = field(default_factory=_Function)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Delta:
     SNAKE_CASE = True
     content: str = ""
@@ -142,14 +143,14 @@ class _Delta:
     tool_calls: tuple[_Fragment, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class _Choice:
     SNAKE_CASE = True
     delta: _Delta = field(default_factory=_Delta)
     finish_reason: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Counts:
     SNAKE_CASE = True
     prompt_tokens: int = 0
@@ -162,7 +163,7 @@ class _Counts:
         return usage_of(*sent, self.completion_tokens, self.completion_tokens_details)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Chunk:
     choices: tuple[_Choice, ...] = ()
     usage: _Counts | None = None

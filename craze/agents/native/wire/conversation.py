@@ -4,15 +4,15 @@ The transcript stores `Message` and `Usage` as they are, so their fields are a l
 """
 
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 from craze.errors import Failure
 from protocol.codec import member
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Text:
     TAG = ("type", "text")
     text: str
@@ -20,7 +20,7 @@ class Text:
     """The Responses API's word for commentary or a final answer, which it wants back."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Image:
     TAG = ("type", "image")
     SNAKE_CASE = True
@@ -29,7 +29,7 @@ class Image:
     """Base64."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Reasoning:
     """A model's thinking. It goes back unchanged, and only to the model that produced it."""
 
@@ -41,7 +41,7 @@ class Reasoning:
     """The service's own signed or encrypted form, as JSON text. Keep it whole or drop the block."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolCall:
     TAG = ("type", "tool_call")
     id: str
@@ -50,7 +50,7 @@ class ToolCall:
     """JSON text as the model wrote it, so it may not parse."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolResult:
     TAG = ("type", "tool_result")
     SNAKE_CASE = True
@@ -63,7 +63,7 @@ class ToolResult:
 Block: TypeAlias = Text | Image | Reasoning | ToolCall | ToolResult
 
 
-@dataclass(frozen=True)
+@frozen
 class Message:
     """A `tool` message follows the assistant's at once, and answers every one of its calls."""
 
@@ -84,7 +84,7 @@ class Message:
         return {}
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolSpec:
     name: str
     description: str
@@ -92,7 +92,7 @@ class ToolSpec:
     """A JSON Schema."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Request:
     system: str
     messages: Sequence[Message]
@@ -102,12 +102,12 @@ class Request:
     """Routes the request to the provider's cache of this conversation."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TextDelta:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ReasoningDelta:
     text: str
 
@@ -115,7 +115,7 @@ class ReasoningDelta:
 Delta: TypeAlias = TextDelta | ReasoningDelta
 
 
-@dataclass(frozen=True)
+@frozen
 class Usage:
     """Tokens. `input` leaves out both cache counts, and `output` includes `reasoning`."""
 
@@ -135,7 +135,7 @@ class Usage:
 Stop: TypeAlias = Literal["end_turn", "tool_use", "max_tokens", "refusal"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     """A whole reply. It stops with `tool_use` exactly when it has calls, each with its own id."""
 

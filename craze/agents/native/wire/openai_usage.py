@@ -1,11 +1,10 @@
 """Token counts as both of OpenAI's APIs give them: totals that include their details."""
 
-from dataclasses import dataclass
-
 from craze.agents.native.wire.conversation import Usage
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Details:
     SNAKE_CASE = True
     cached_tokens: int = 0

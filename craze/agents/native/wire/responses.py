@@ -1,7 +1,7 @@
 """OpenAI's Responses API, with a key or on a ChatGPT plan. Nothing is stored at the service."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from craze.agents.native.wire.api import (
     Api,
@@ -32,6 +32,7 @@ from craze.agents.native.wire.faults import Complaint
 from craze.agents.native.wire.history import Spelling, body
 from craze.agents.native.wire.openai_usage import Details, usage_of
 from protocol import codec
+from protocol.frozen import frozen
 
 _NAMESPACE = {"type": "namespace", "name": "craze", "description": "The tools of craze's agent."}
 _BEFORE_REASONING = ("gpt-3", "gpt-4")  # OpenAI refuses to be asked for these models' reasoning.
@@ -106,13 +107,13 @@ def _item(target: Target, block: Block) -> object:
             return None
 
 
-@dataclass(frozen=True)
+@frozen
 class _Part:
     text: str = ""
     refusal: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Item:
     SNAKE_CASE = True
     type: str = ""
@@ -127,7 +128,7 @@ class _Item:
     arguments: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Counts:
     SNAKE_CASE = True
     input_tokens: int = 0
@@ -140,12 +141,12 @@ class _Counts:
         return usage_of(*sent, self.output_tokens, self.output_tokens_details)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Incomplete:
     reason: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Response:
     SNAKE_CASE = True
     output: tuple[_Item, ...] = ()
@@ -154,7 +155,7 @@ class _Response:
     error: object = None
 
 
-@dataclass(frozen=True)
+@frozen
 class _Event:
     SNAKE_CASE = True
     output_index: int = 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 
 from craze.agents.native.context.personas import Persona
 from craze.agents.native.loop.dialogue import Dialogue
@@ -24,6 +23,7 @@ from craze.errors import Failure
 from craze.system.ids import uuid7
 from protocol.control.events import UserEvent
 from protocol.control.tools import Subagent
+from protocol.frozen import frozen
 
 _UNFINISHED = {
     "max_tokens": "its reply was cut off by the output limit",
@@ -32,7 +32,7 @@ _UNFINISHED = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Assignment:
     row: Subagent
     persona: Persona

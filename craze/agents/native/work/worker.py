@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias, assert_never
 
 import trio
@@ -15,6 +15,7 @@ from craze.agents.native.redaction import Redactor
 from craze.errors import Failure
 from protocol.control.events import SubagentEvent
 from protocol.control.tools import Subagent
+from protocol.frozen import frozen
 from protocol.text import KIB, marked_head
 from protocol.times import format_time
 
@@ -22,12 +23,12 @@ JOB = "bash job"
 _ROW_TEXT = 8 * KIB
 
 
-@dataclass(frozen=True)
+@frozen
 class Stop:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Finished:
     error: str = ""
 
