@@ -57,7 +57,7 @@ class Git:
 
     async def paths(self, *arguments: str) -> list[bytes]:
         """The output of a command that was given `-z`."""
-        return (await self.run(*arguments)).split(b"\0")[:-1]
+        return split_paths(await self.run(*arguments))
 
     async def commit_of(self, revision: str) -> str:
         """Its id, or nothing if there is no such commit."""
@@ -91,6 +91,10 @@ class Git:
         except ValueError:
             raise GitFailed("git cannot take a NUL character") from None
         return done.returncode, done.stdout, done.stderr
+
+
+def split_paths(printed: bytes) -> list[bytes]:
+    return printed.split(b"\0")[:-1]
 
 
 def _inherited() -> dict[str, str]:

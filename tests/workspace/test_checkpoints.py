@@ -123,6 +123,41 @@ async def test_huge_files_are_said_to_be_skipped_and_never_deleted(root):
     assert [(root / name).stat().st_size for name in ("grows", "new.bin")] == [FILE_BYTES + 1] * 2
 
 
+async def test_changes_that_leave_the_list_of_names_as_it_was_are_seen(root):
+    write(repository(root / "nested"), {"y": "y\n"})
+    git(root, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},module")
+    turns, states = Turns(root), []
+    for script, files in [
+        ("true", ()),
+        ("echo x > a.txt; rm b.txt", ("a.txt", "b.txt")),
+        ("echo back > b.txt; echo z > nested/y", ("b.txt", "nested/y")),
+        ("rm nested/y; echo z > nested/z", ("nested/y", "nested/z")),
+        ("git init -q module; echo m > module/m", ("module/m",)),
+        ("rm -r module/m nested/z", ("module/m", "nested/z")),
+    ]:
+        states.append(contents(root))
+        assert (await turns.turn(script)).files == files
+    await turns.rewind(4)
+    assert contents(root) == states[3]
+
+
+async def test_a_file_that_the_index_missed_is_not_taken_for_a_turns(root):
+    turns = Turns(root)
+    await turns.turn("true")
+    index = ledger_path("session-1").with_name("index")
+    turns.sh(f"GIT_INDEX_FILE={index} git update-index --force-remove a.txt")
+    assert (await turns.turn("echo x > new")).files == ("new",)
+
+
+@pytest.mark.parametrize("stump", ["mkdir module/.git", "echo gitdir: /gone > module/.git"])
+async def test_a_broken_submodule_costs_no_checkpoint(root, stump):
+    git(root, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},module")
+    turns = Turns(root)
+    turns.sh(f"mkdir module; echo mine > module/m; {stump}")
+    assert (await turns.turn("echo x > a.txt")).files == ("a.txt",)
+    assert (await turns.turn("rm -r module/.git; git init -q module")).files == ()
+
+
 async def test_a_rewind_never_writes_through_a_link(root):
     turns, elsewhere = Turns(root), root.parent / "elsewhere"
     write(elsewhere, {"c.txt": "precious\n"})

@@ -11,9 +11,10 @@ import trio
 from craze.errors import Failure
 from craze.system.files import reason
 from craze.workspace.checkpoints import sentences
+from craze.workspace.checkpoints.camera import Camera
 from craze.workspace.checkpoints.changes import Change, Step, net_changes, path_bytes, path_shown
 from craze.workspace.checkpoints.ledger import Ended, Ledger, read_ledger, session_dir, step_of
-from craze.workspace.checkpoints.snapshots import changes_between, take_snapshot
+from craze.workspace.checkpoints.snapshots import changes_between
 from craze.workspace.checkpoints.store import Store
 from protocol.control.workspace import TurnSummary
 from protocol.frozen import frozen
@@ -61,7 +62,7 @@ async def _open_step(ledger: Ledger, store: Store, index: Path) -> list[Step]:
         return []
     with suppress(FileNotFoundError):
         shutil.copy2(session_dir(ledger.session_id) / "index", index)  # git goes by its time too.
-    present = await take_snapshot(store, Path(ledger.header.root), index)
+    present = await Camera(store, Path(ledger.header.root), index).snapshot()
     changes = await changes_between(store, ledger.open.snapshot, present)
     return [step_of(ledger.open, Ended(snapshot=present, changes=changes))]
 

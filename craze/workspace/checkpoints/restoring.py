@@ -1,6 +1,5 @@
 """Putting files back. Only a file whose present bytes are in a checkpoint is ever replaced."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 import trio
 
 from craze.workspace.checkpoints.changes import Change, path_bytes
-from craze.workspace.checkpoints.store import Store, blob_id
+from craze.workspace.checkpoints.store import Store, blob_id, name_of_blob
 from craze.workspace.repository import real
 
 _LINK, _EXECUTABLE = "120000", "100755"
@@ -57,8 +56,7 @@ def _holds(path: Path, state: str) -> bool:
         content = path.read_bytes()
     else:
         return False
-    named = hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False)
-    return named.hexdigest() == blob_id(state)
+    return name_of_blob(content) == blob_id(state)
 
 
 def _write(path: Path, kind: str, content: bytes) -> None:

@@ -3,6 +3,7 @@
 It borrows nothing from the user's repository, and reads none of their git settings.
 """
 
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -87,3 +88,7 @@ class Store:
 
 def blob_id(state: str) -> str:
     return state.partition(" ")[2]
+
+
+def name_of_blob(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()

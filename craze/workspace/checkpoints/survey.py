@@ -14,8 +14,8 @@ from actors import open_tasks
 from actors.reply import Reply
 from craze.errors import Failure
 from craze.store.paths import craze_dir
-from craze.workspace.git import NO_FETCH, Git
-from craze.workspace.repository import real
+from craze.workspace.git import NO_FETCH, Git, split_paths
+from craze.workspace.repository import find_repository, real
 from protocol.text import MIB
 
 FILE_BYTES = 16 * MIB
@@ -40,27 +40,30 @@ class Sorting:
     absent: list[bytes] = field(default_factory=list)
 
 
-def walks(root: Path, *, with_ignored: bool) -> list[Callable[[], Awaitable[list[bytes]]]]:
-    """The jobs whose results `listing_of` takes. They can run beside others."""
+def walks(root: Path, *, with_ignored: bool) -> list[Callable[[], Awaitable[bytes]]]:
+    """The jobs that list the files, and then the ignored ones. They can run beside others."""
     git = Git(root, NO_FETCH)
-    ignored = [partial(git.paths, *_LIST, "-i", "--directory")] if with_ignored else []
-    return [partial(git.paths, *_LIST, "--cached"), *ignored]
+    ignored = [partial(git.run, *_LIST, "-i", "--directory")] if with_ignored else []
+    return [partial(git.run, *_LIST, "--cached"), *ignored]
 
 
 async def listing_of(
-    root: Path, walked: Sequence[list[bytes]], known: Collection[bytes] = ()
+    root: Path, listed: Iterable[bytes], ignored: Sequence[bytes], known: Collection[bytes] = ()
 ) -> Listing:
-    """Tracked and untracked files, in nested repositories too. `known` paths are no folders."""
-    listed, *ignored = walked
-    listing = Listing(set(listed), _without_mixed_folders(ignored[0] if ignored else []))
+    """What `walks` found, and the same in nested repositories. `known` paths are no folders."""
+    listing = Listing(set(listed), _without_mixed_folders(split_paths(b"".join(ignored))))
     if len(listing.wanted) > FILES:
         raise Failure(f"{root} has more than {FILES:,} files that are not ignored")
     _leave_out_craze(root, listing)
     for path in await trio.to_thread.run_sync(_nested, root, listing.wanted.difference(known)):
         prefix = path.rstrip(b"/") + b"/"
         folder = root / os.fsdecode(path)
-        inner = await listing_of(folder, await together(*walks(folder, with_ignored=bool(ignored))))
         listing.wanted.remove(path)
+        if (nested := find_repository(folder)) is None or nested.root != folder:
+            listing.ignored.append(prefix)  # git cannot list it, so it is not recorded.
+            continue
+        names, *ignored_there = await together(*walks(folder, with_ignored=bool(ignored)))
+        inner = await listing_of(folder, split_paths(names), ignored_there)
         listing.wanted.update(prefix + each for each in inner.wanted)
         listing.ignored += [prefix + each for each in inner.ignored]
     return listing

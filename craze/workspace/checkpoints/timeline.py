@@ -11,6 +11,7 @@ from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.terminal_text import row_text
 from craze.workspace.checkpoints import changes, sentences
+from craze.workspace.checkpoints.camera import Camera
 from craze.workspace.checkpoints.changes import Step, path_bytes, path_shown
 from craze.workspace.checkpoints.ledger import (
     Began,
@@ -27,7 +28,6 @@ from craze.workspace.checkpoints.snapshots import (
     changes_between,
     files_in,
     is_among,
-    take_snapshot,
     unrecorded_in,
 )
 from craze.workspace.checkpoints.store import Store
@@ -44,6 +44,7 @@ class Timeline:
     def __init__(self, session_id: str, header: Header) -> None:
         self._session_id, self._header = session_id, header
         self._root, self._store = Path(header.root), Store(header.store)
+        self._camera = Camera(self._store, self._root, session_dir(session_id) / "index")
         self._read: Ledger | None = None
         self._earlier_turns = 0
         self._began: Began | None = None
@@ -141,10 +142,10 @@ class Timeline:
         self, ledger: Ledger, *, told: bool = False, is_end: bool = False
     ) -> Snapshot:
         """Record the files as they are, which ends the open step if there is one."""
-        make_directories(folder := session_dir(self._session_id))
+        make_directories(session_dir(self._session_id))
         if ledger.header is None:
             ledger.append(self._header)
-        snapshot = await take_snapshot(self._store, self._root, folder / "index", is_end=is_end)
+        snapshot = await self._camera.snapshot(is_end=is_end)
         self._store.keep(self._session_id, snapshot.tree, snapshot.unrecorded)
         if ledger.open:
             changed = await changes_between(self._store, ledger.open.snapshot, snapshot)
