@@ -19,7 +19,7 @@ from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AsideAnswer, AskAside, Refreshed
-from protocol.control.settings import Setting
+from protocol.control.settings import Setting, Spend
 from protocol.frozen import frozen
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ class AgentLaunch:
     """The provider's id of a session to load. Empty starts a new one."""
     replay: bool = True
     """False when the session still has the history, and would drop a replay."""
+    spent: Spend | None = None
+    """The totals that the last run ended with, which some agents count on from."""
     interactive: bool = True
     """False when a turn must be whole as it ends: no background work, and no long waits."""
     agent_bin: str = ""

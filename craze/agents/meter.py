@@ -3,19 +3,23 @@
 from dataclasses import astuple, replace
 
 from protocol.control.events import MetaEvent
-from protocol.control.settings import Delta, Spend, Usage
+from protocol.control.settings import PICO_PER_USD, Delta, Spend, Usage
 
-_PICO = 10**12
 _UNPRICED = Spend(unpriced=True)
 _TOKENS = ("input", "output", "reasoning", "cache_read", "cache_creation")
 
 
 class Meter:
-    """A cost is unknown, and so `unpriced`, until the agent names one."""
+    """A cost is unknown, and so `unpriced`, until the agent names one.
 
-    def __init__(self) -> None:
+    `earlier` is what the run before a load ended with. An agent whose first total reaches that
+    has counted on from it, so that much is no part of the turn.
+    """
+
+    def __init__(self, earlier: Spend | None = None) -> None:
         self._usage = Usage(0, 0, _UNPRICED, _UNPRICED)
         self._cost_before_turn = 0
+        self._earlier = earlier or Spend()
 
     @property
     def event(self) -> MetaEvent:
@@ -29,16 +33,13 @@ class Meter:
         self._usage = replace(self._usage, context_tokens=tokens, context_window=window)
 
     def set_session_cost(self, dollars: float) -> None:
-        total = round(min(max(dollars, 0), 1e6) * _PICO)
-        turn = max(0, total - self._cost_before_turn)
-        self._usage = replace(
-            self._usage,
-            turn=replace(self._usage.turn, cost_pico_usd=turn, unpriced=False),
-            session=replace(self._usage.session, cost_pico_usd=total, unpriced=False),
-        )
+        total, earlier = _in_pico(dollars), self._earlier.cost_pico_usd
+        if not self._usage.session.cost_pico_usd and total >= earlier:
+            self._cost_before_turn = earlier
+        self._set_cost(total)
 
     def add_cost(self, dollars: float) -> None:
-        self.set_session_cost(self._usage.session.cost_pico_usd / _PICO + dollars)
+        self._set_cost(self._usage.session.cost_pico_usd + _in_pico(dollars))
 
     def add_tokens(self, spent: Spend) -> None:
         usage = self._usage
@@ -48,9 +49,28 @@ class Meter:
 
     def set_session_tokens(self, total: Spend) -> None:
         """For an agent that counts from the start of its session. The turn gets the increase."""
-        before = self._usage.session
-        more = {name: max(0, getattr(total, name) - getattr(before, name)) for name in _TOKENS}
+        session = self._usage.session
+        if not _tokens(session) and _tokens(total) >= _tokens(self._earlier):
+            session = _sum(session, replace(self._earlier, cost_pico_usd=0))
+            self._usage = replace(self._usage, session=session)
+        more = {name: max(0, getattr(total, name) - getattr(session, name)) for name in _TOKENS}
         self.add_tokens(Spend(**more))
+
+    def _set_cost(self, total: int) -> None:
+        turn = max(0, total - self._cost_before_turn)
+        self._usage = replace(
+            self._usage,
+            turn=replace(self._usage.turn, cost_pico_usd=turn, unpriced=False),
+            session=replace(self._usage.session, cost_pico_usd=total, unpriced=False),
+        )
+
+
+def _in_pico(dollars: float) -> int:
+    return round(min(max(dollars, 0), 1e6) * PICO_PER_USD)
+
+
+def _tokens(spend: Spend) -> int:
+    return sum(getattr(spend, name) for name in _TOKENS)
 
 
 def _sum(total: Spend, more: Spend) -> Spend:

@@ -84,6 +84,7 @@ def plan_session(
         workspace=Path(workspace),
         craze_session_id=session_id,
         resume=row.session_id if row else "",
+        spent=row.spent if row else None,
         interactive=not (one_shot or spec.unattended),
         agent_bin=request.agent_bin,
         groups=GroupFile(request.host_id),

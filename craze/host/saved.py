@@ -110,5 +110,6 @@ async def save_record(info: SessionInfo, record: SessionRecord) -> None:
         title_source=source,
         launch=record.spec,
         incarnation=info.incarnation,
+        spent=record.spent,
     )
     await trio.to_thread.run_sync(write)

@@ -10,6 +10,7 @@ from craze.session.messages import Errand, ErrandDone, SessionMessage
 from craze.session.plan import SessionPlan
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Spend
 from protocol.control.snapshot import Settings
 from protocol.transcript.model import SessionModel
 
@@ -46,6 +47,14 @@ class AgentLink:
             return self._plan.launch.spec
         return with_changes(self._plan.launch.spec, self._at_start, self._model.settings)
 
+    @property
+    def spent(self) -> Spend | None:
+        """The agent's latest totals, which are the saved ones until it has spent something."""
+        usage = self._model.settings.usage
+        if usage and (usage.session.output or usage.session.cost_pico_usd):
+            return usage.session
+        return self._plan.launch.spent
+
     def redact(self, text: str) -> str:
         return self.latest.redact(text) if self.latest else text
 
@@ -56,7 +65,7 @@ class AgentLink:
         if self.latest:
             # Agents do not keep a session that was never prompted, so there is none to load.
             resume = self.latest.provider_session_id if self.has_history else ""
-            launch = replace(launch, spec=self.spec, resume=resume, replay=False)
+            launch = replace(launch, spec=self.spec, resume=resume, replay=False, spent=self.spent)
         self.run = AgentRun(self._plan, launch, self._session)
         await self._children.start("agent", self.run.live)
 

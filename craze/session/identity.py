@@ -54,7 +54,11 @@ class Identity:
         ready = self._agent.latest
         if self._recorder and ready and (self.listed_title or self._agent.has_history):
             record = SessionRecord(
-                ready.provider_session_id, self._agent.spec, self._title, self._first_prompt
+                ready.provider_session_id,
+                self._agent.spec,
+                self._title,
+                self._first_prompt,
+                self._agent.spent,
             )
             if not (if_changed and record == self._saved):
                 self._recorder.submit(record, reply)

@@ -12,6 +12,7 @@ from craze.workspace.recording import Recording
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
 from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Spend
 from protocol.frozen import frozen
 
 
@@ -29,6 +30,8 @@ class SessionRecord:
     spec: LaunchSpec
     title: Title
     first_prompt: str
+    spent: Spend | None = field(default=None, compare=False)
+    """It changes all through a turn, which is no reason to save."""
 
 
 SaveRecord: TypeAlias = Callable[[SessionRecord], Awaitable[None]]

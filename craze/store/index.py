@@ -27,6 +27,7 @@ from craze.system.terminal_text import clean_title
 from protocol import json_text
 from protocol.codec import DecodeError, from_json, to_json, wire_name
 from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Spend
 from protocol.times import format_time, parse_time
 
 _LAUNCH_MEMBERS = {wire_name(LaunchSpec, field) for field in fields(LaunchSpec)}
@@ -63,6 +64,7 @@ def record_session(
     title_source: TitleSource = "prompt",
     launch: LaunchSpec | None = None,
     incarnation: str = "",
+    spent: Spend | None = None,
     now: float | None = None,
     lock_seconds: float = 10.0,
 ) -> IndexRow:
@@ -78,6 +80,7 @@ def record_session(
             title=title,
             launch=launch,
             incarnation=incarnation,
+            spent=spent,
             worktree=(launch.worktree if launch else "") or "",
             updated_at=format_time(time.time() if now is None else now),
         )

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from craze.system.terminal_text import clean_title, row_text
 from protocol.codec import leftovers, member
 from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Spend
 from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 
@@ -43,6 +44,8 @@ class IndexRow:
     """The session's latest run, which names its latest journal."""
     worktree: str = ""
     """The name of the worktree that it owns."""
+    spent: Spend | None = None
+    """The last totals that its agent reported."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
@@ -103,6 +106,7 @@ def merged(rows: Sequence[IndexRow], news: IndexRow, title_source: TitleSource) 
         launch=news.launch or latest.launch,
         incarnation=news.incarnation or latest.incarnation,
         worktree=news.worktree or latest.worktree,
+        spent=news.spent or latest.spent,
         unknown={**(same_key.unknown if same_key else {}), **latest.unknown},
     )
     return retitled(row, news.title, title_source)

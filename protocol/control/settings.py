@@ -138,6 +138,9 @@ class SendNowSection:
     turn: str = ""
 
 
+PICO_PER_USD = 10**12
+
+
 @frozen
 class Spend:
     input: int = member(0, always=True)

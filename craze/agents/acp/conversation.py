@@ -42,7 +42,7 @@ class Conversation:
         self.turns = Turns(outbox, self.tools, lambda: self.peer.notify(Cancel(self.session_id)))
         read_only = self.modes.boundary == "read-only"
         self.asks = Asks(self.peer, outbox, self.turns, tasks, read_only=read_only)
-        self.meter = Meter()
+        self.meter = Meter(launch.spent)
 
     @property
     def session_id(self) -> str:

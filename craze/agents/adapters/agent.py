@@ -57,7 +57,7 @@ class LineAgent(Agent):
         self._session_id = launch.resume or f"{_UNNAMED}{uuid7()}"
         self._prompts = Mailbox[tuple[AgentPrompt, trio.CancelScope]](1)
         self._turn = trio.CancelScope()
-        self._meter = Meter()
+        self._meter = Meter(launch.spent)
 
     async def run(self, report: Reporter) -> None:
         if obstacle := known_obstacle(self._provider, self._launch.spec):

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from craze.client.follow.results import CheckReport, Receipt, Result, Subject
 from craze.system.terminal_text import inert, row_text
 from craze.workspace.wording import counted, listed
-from protocol.control.settings import Spend, Usage
+from protocol.control.settings import PICO_PER_USD, Spend, Usage
 from protocol.transcript.notes import short_count
 
-_PICO = 10**12
 _FILES_NAMED = 50
 _CHECK_LINES = 20
 
@@ -89,7 +88,7 @@ def _headline(result: Result) -> Iterator[str]:
 def _cost(spend: Spend) -> str:
     if not spend.cost_pico_usd:
         return "unpriced" if spend.unpriced else "$0.00" if spend != Spend() else ""
-    dollars = spend.cost_pico_usd / _PICO
+    dollars = spend.cost_pico_usd / PICO_PER_USD
     amount = f"${dollars:.2f}" if dollars >= 0.005 else "<$0.01"
     return amount + ("+" if spend.unpriced else "")
 
