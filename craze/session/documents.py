@@ -71,6 +71,7 @@ def row_of(session: Parts) -> SessionRow:
         start_err=row_text(state.error) if start_failed else "",
         prompted=facts.prompted,
         model=session.log.model.settings.model or "",
+        journal_err=facts.journal_err,
     )
 
 

@@ -2,7 +2,7 @@
 
 from craze.system.terminal_text import row_text
 from protocol.control.documents import Checkpoint, LastTurn
-from protocol.control.events import Event, ForeignTurnEvent, ToolEvent, Turn, TurnEvent
+from protocol.control.events import Event, ForeignTurnEvent, NoticeEvent, ToolEvent, Turn, TurnEvent
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.times import Time
 from protocol.transcript.model import SessionModel
@@ -15,6 +15,7 @@ class Facts:
         self.last_checkpoint: Checkpoint | None = None
         self.running_tools: dict[str, Tool] = {}
         """Of the current turn, in the order in which they started."""
+        self.journal_err = ""
         self.since = now
         self.phase = ""
         self._standing = ""
@@ -27,6 +28,8 @@ class Facts:
                     self.running_tools[tool.id] = tool
                 else:
                     self.running_tools.pop(tool.id, None)
+            case NoticeEvent(notice) if notice.kind == "journal_off":
+                self.journal_err = notice.text
             case TurnEvent(turn=turn):
                 ended = LastTurn(_outcome(turn), event.at, turn.id, turn.err)
                 self._take_boundary(None if turn.phase == "started" else ended)

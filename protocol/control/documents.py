@@ -118,6 +118,8 @@ class SessionRow(SessionInfo):
     start_err: str = ""
     prompted: bool = False
     model: str = ""
+    journal_err: str = ""
+    """Capability `notices`. Why the journal has ended, if it has."""
 
 
 Standing: TypeAlias = Literal["needs you", "failed", "working", "idle"]

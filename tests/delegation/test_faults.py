@@ -107,6 +107,7 @@ def test_a_full_disk_is_reported_and_the_session_goes_on(desk, world):
     world.release(fifo)
     result = read(command.finish(), 0)
     assert (result["message"], result["notes"]) == (f"echo: hold {fifo}", [note])
+    assert desk.send("later")["notes"] == [note]
 
 
 def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(desk):

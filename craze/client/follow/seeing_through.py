@@ -32,6 +32,8 @@ async def see_through(errand: Errand, watch: Watch, *, owned: bool) -> Result:
     if trouble := await _trouble(errand, watch, ending):
         raise Unfollowed(trouble, follower.handle)
     result = result_of(watch.subject, follower, ending)
+    if journal_err := watch.session.row.journal_err:  # Its notice may be from an earlier turn.
+        result = replace(result, notes=(*dict.fromkeys((journal_err, *result.notes)),))
     if errand.check is None:
         return result
     result = unchecked(result, errand.check)
