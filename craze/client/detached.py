@@ -12,6 +12,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
+from craze.store.host_logs import see_log
 from craze.system.files import reason
 from craze.system.processes import is_same_process, start_time
 from craze.system.stdio import read_some
@@ -131,7 +132,7 @@ def spawn_detached(
 def _grandchild(go_between: subprocess.Popen[bytes], log: Path) -> int:
     said = go_between.communicate()[0].strip()
     if not said.isdigit():
-        raise Failure(f"cannot start a detached process; see {log}")
+        raise Failure(f"cannot start a detached process{see_log(log)}")
     return int(said)
 
 

@@ -9,9 +9,9 @@ from craze.client.connection import open_connection
 from craze.client.detached import HUB_MARK, DetachedProcess, spawn_detached
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure
-from craze.store.host_logs import log_path
+from craze.store.host_logs import log_path, see_log
 from craze.store.hub_record import HubRecord, hub_lock_path, read_hub_record, starter_lock_path
-from craze.store.paths import display_path, namespace
+from craze.store.paths import namespace
 from craze.system.environment import home_directory, hub_environment
 from craze.system.files import reason
 from craze.system.locks import is_held, read_signature, try_lock
@@ -116,7 +116,7 @@ async def _start_hub() -> bool:
         try:
             line = decode(ReadyLine, await process.first_line())
         except DecodeError:
-            raise Failure(f"it exited before it was ready; see {display_path(log)}") from None
+            raise Failure(f"it exited before it was ready{see_log(log)}") from None
     if not (line.ok or line.held):
         raise Failure(line.error)
     return line.ok

@@ -9,8 +9,7 @@ import trio
 from craze.client.detached import HOST_MARK, DetachedProcess, spawn_detached
 from craze.errors import Failure
 from craze.store.claims import SessionHeld
-from craze.store.host_logs import log_path
-from craze.store.paths import display_path
+from craze.store.host_logs import log_path, see_log
 from protocol.codec import DecodeError, decode, encode
 from protocol.control.errors import Refusal
 from protocol.control.spawn import HostRequest, ReadyLine
@@ -78,7 +77,7 @@ class SpawnedHost:
         raise HostRefused(line.error) if line.refused else self._failed(line.error)
 
     def _failed(self, why: str) -> HostFailed:
-        return HostFailed(f"the session's host did not start: {why}; see {display_path(self.log)}")
+        return HostFailed(f"the session's host did not start: {why}{see_log(self.log)}")
 
     async def _agrees_to_stop(self) -> bool:
         # Imported late, like all that the spawn itself does not need: the host starts meanwhile.

@@ -11,7 +11,7 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.store.paths import cache_dir, existing_cache_dir
+from craze.store.paths import cache_dir, display_path, existing_cache_dir
 from craze.store.registry import is_host_alive
 from craze.system.files import reason
 from craze.system.ids import is_host_id
@@ -54,6 +54,14 @@ class LogFile(RotatingFileHandler):
 def log_path(name: str) -> Path:
     """The log of a host id, or of `hub-<namespace>`. Raises `UnusableDirectory`."""
     return cache_dir("host-logs") / f"{name}.log"
+
+
+def see_log(path: Path) -> str:
+    """What to end an error with: `; see PATH`, or nothing for a log that is empty."""
+    with suppress(OSError):
+        if path.stat().st_size:
+            return f"; see {display_path(path)}"
+    return ""
 
 
 def start_logging(path: Path | None, *, take_stderr: bool = True) -> logging.Handler:

@@ -64,6 +64,12 @@ async def test_a_host_that_dies_names_a_log_with_its_last_words(world):
     assert "half there" in host.log.read_text()
 
 
+async def test_a_log_with_nothing_in_it_is_not_named(world):
+    host = spawn_host(request(world), env=broken_python(world, "import os; os._exit(1)"))
+    with pytest.raises(HostFailed, match=r"it exited before it was ready$"):
+        await host.ready()
+
+
 async def test_a_host_that_hangs_or_is_not_waited_for_is_ended(world):
     env = broken_python(world, "import time; time.sleep(600)")
     with pytest.raises(HostFailed, match="did not answer"):
