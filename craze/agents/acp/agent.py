@@ -15,6 +15,7 @@ from craze.agents.acp.slow_start import explain_slow_start
 from craze.agents.acp.start_settings import apply_start_settings
 from craze.agents.acp.turns import Turn
 from craze.agents.acp.updates import Updates
+from craze.agents.availability import start_warning
 from craze.agents.boundaries import boundary_of, is_bounded, known_obstacle, launch_environment
 from craze.agents.interface import (
     Agent,
@@ -22,6 +23,7 @@ from craze.agents.interface import (
     AgentLaunch,
     AgentPrompt,
     AgentReady,
+    Diagnostic,
     Reporter,
     TurnEnded,
 )
@@ -108,6 +110,7 @@ class AcpAgent(Agent):
 
     async def _start(self, program: Program, binary: str) -> None:
         talk = self._talk
+        await self._warn_of_keychain()
         async with open_tasks() as while_greeting:
             while_greeting.start_soon(explain_slow_start, talk.provider.id, program, talk.outbox)
             talk.greeting = await greet(talk)
@@ -120,6 +123,16 @@ class AcpAgent(Agent):
         await talk.commands.rescan()
         self._announce(binary)
         await talk.outbox.flush()
+
+    async def _warn_of_keychain(self) -> None:
+        """`craze prompt` prints notices only after the start, which may be what hangs."""
+        if not (warning := start_warning(self._provider)):
+            return
+        if self._launch.interactive:
+            self._talk.outbox.notice("keychain", warning)
+        else:
+            self._talk.outbox.add(Diagnostic("keychain", warning))
+        await self._talk.outbox.flush()
 
     def _announce(self, binary: str) -> None:
         talk = self._talk
