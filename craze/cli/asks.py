@@ -1,7 +1,7 @@
 """`craze asks` and `craze answer`: what the sessions wait for, and answering without attaching."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
 
@@ -10,12 +10,11 @@ from cyclopts import Parameter
 from craze.cli.caller import own_session_id
 from craze.cli.flags import exclusive
 from craze.cli.json_output import Json, json_line
-from craze.cli.machine_flag import MachineFlag, chosen_machine
+from craze.cli.machine_flag import MachineFlag, chosen_machine, every_machine
 from craze.cli.places import chosen_place
 from craze.cli.report import say
 from craze.cli.waiting_flags import SessionId
 from craze.client.find import checked_id
-from craze.client.machines.machine import Machine, all_machines
 from craze.client.place import NotRunning
 from craze.client.session import RemoteSession
 from craze.client.transport import Unreachable
@@ -23,7 +22,6 @@ from craze.errors import Failure
 from craze.fleet.asks.choices import choose
 from craze.fleet.asks.inbox import Inbox, OpenAsk, asks_of, read_inbox, visit
 from craze.fleet.asks.wording import ask_as_json, plain_ask
-from craze.store.config import load_config
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
@@ -50,7 +48,8 @@ async def asks(
     if session is not None:
         inbox = await _inbox_of(checked_id(session), machine)
     else:
-        inbox = await read_inbox(_every_machine() if all_machines else [chosen_machine(machine)])
+        machines = every_machine("craze asks") if all_machines else [chosen_machine(machine)]
+        inbox = await read_inbox(machines)
     for gap in inbox.gaps:
         say(gap.message, "craze asks")
     if json:
@@ -95,13 +94,6 @@ async def answer(
     else:
         said = f"{choice.outcome} {ask_id}: {', '.join(choice.labels)}".removesuffix(": ")
         await write_stdout(row_text(said) + "\n")
-
-
-def _every_machine() -> Sequence[Machine]:
-    config = load_config()
-    for problem in config.problems:
-        say(problem, "craze asks")
-    return all_machines(config)
 
 
 async def _inbox_of(wanted: str, machine: str | None) -> Inbox:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.report import say
 from craze.errors import Failure
 
 if TYPE_CHECKING:
@@ -29,3 +30,14 @@ def chosen_machine(name: str | None) -> "Machine":
         if name not in config.machines and (config.broken or f" machines.{name} " in problem):
             raise Failure(problem)
     return find_machine(name, config)
+
+
+def every_machine(prefix: str) -> "list[Machine]":
+    """For `--all-machines`. A problem in the config may hide one, so each is said."""
+    from craze.client.machines.machine import all_machines
+    from craze.store.config import load_config
+
+    config = load_config()
+    for problem in config.problems:
+        say(problem, prefix)
+    return all_machines(config)

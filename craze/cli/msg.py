@@ -14,6 +14,7 @@ from craze.cli.report import say
 from craze.cli.subjects import find_subject
 from craze.cli.table import aligned
 from craze.errors import Failure, UsageError
+from craze.store.config import load_config
 from craze.store.identities import read_identities
 from craze.store.identity_rules import Identity, descendants
 from craze.store.message_rules import INBOX, SYSTEM_TOPICS, USER, checked_topic, inbox_of
@@ -73,8 +74,8 @@ async def pub(
     flags: DraftFlags = NO_DRAFT_FLAGS,
     json: Json = False,
 ) -> None:
-    topic = checked_topic(topic)
-    message = await trio.to_thread.run_sync(publish, topic, await read_draft(words, flags))
+    topic, draft = checked_topic(topic), await read_draft(words, flags)
+    message = await trio.to_thread.run_sync(publish, topic, draft, load_config().messages)
     await write_stdout(json_line(message) if json else f"published {message.id} on {topic}\n")
 
 

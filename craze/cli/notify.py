@@ -5,6 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.cli.caller import own_session_id
+from craze.cli.json_output import Json, json_line
 from craze.cli.report import say
 from craze.client.notifying import send_notification
 from craze.errors import Failure, UsageError
@@ -12,7 +13,6 @@ from craze.store.config import load_config
 from craze.system.desktop import Notification, Priority
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import inert
-from protocol.codec import encode
 
 _PRIORITY_HELP = "low, normal or high. High ignores quiet hours and the hourly limit."
 _REFUSED = "a session may not notify, unless [notifications] has from_sessions = true"
@@ -22,7 +22,7 @@ async def notify(
     *words: Annotated[str, Parameter(name="MESSAGE", help="The message's words.")],
     title: Annotated[str, Parameter(help="The title. Default: craze.", metavar="TEXT")] = "craze",
     priority: Annotated[Priority, Parameter(help=_PRIORITY_HELP, metavar="LEVEL")] = "normal",
-    json: Annotated[bool, Parameter(help="Print one line of JSON.")] = False,
+    json: Json = False,
 ) -> None:
     if not inert(message := " ".join(words)).strip():
         raise UsageError("the message is empty")
@@ -39,6 +39,6 @@ async def notify(
             raise
         reason = str(failure)
     if json:
-        await write_stdout(encode({"delivered": not reason, "reason": reason}) + b"\n")
+        await write_stdout(json_line({"delivered": not reason, "reason": reason}))
     elif reason:
         say(f"not shown: {reason}", "craze notify")

@@ -12,18 +12,19 @@ from cyclopts import Parameter
 
 from actors import fan_out
 from craze.cli.flags import exclusive
-from craze.cli.machine_flag import MachineFlag, chosen_machine
+from craze.cli.json_output import json_line
+from craze.cli.machine_flag import MachineFlag, chosen_machine, every_machine
 from craze.cli.ps_tables import running_table, saved_table
 from craze.cli.report import say
 from craze.cli.table import terminal_width
 from craze.client.hub import HubLacks, ask_hub
 from craze.client.hub_finder import NoHubRunning
-from craze.client.machines.machine import Machine, all_machines
+from craze.client.machines.machine import Machine
 from craze.client.transport import Unreachable
 from craze.errors import Failure, UsageError
 from craze.store.registry import live_hosts
 from craze.system.stdio import write_stdout
-from protocol.codec import encode, to_json
+from protocol.codec import to_json
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
 from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved
@@ -63,9 +64,15 @@ class FleetFlags:
     ] = None
     full_summary: Annotated[bool, Parameter(help="Do not cut summaries.")] = False
 
-    def given(self) -> list[str]:
-        names = (each.name for each in fields(self) if getattr(self, each.name) is not each.default)
-        return [f"--{name.replace('_', '-')}" for name in names]
+    def words(self) -> list[str]:
+        """Those that were given, as a command line."""
+        words = []
+        for field in fields(self):
+            flag, given = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
+            if given is not field.default:
+                values = given if isinstance(given, tuple) else (given,)
+                words += [flag if value is True else f"{flag}={value}" for value in values]
+        return words
 
 
 _NO_FLEET_FLAGS = FleetFlags()
@@ -84,14 +91,24 @@ async def ps(
     exclusive(machine=machine is not None, all_machines=all_machines, no_hub=no_hub)
     if directory is not None and not saved:
         raise UsageError("--dir needs --saved")
-    machines = _every_machine() if all_machines else [chosen_machine(machine)]
-    if given := fleet.given():
-        if all_machines or not machines[0].is_local:
-            raise UsageError(f"{given[0]} is for this machine: run craze ps on the other, over ssh")
-        from craze.cli.ps_fleet import list_fleet
+    machines = every_machine("craze ps") if all_machines else [chosen_machine(machine)]
+    if fleet.words():
+        from craze.cli.ps_fleet import check_flags, list_fleet
+        from craze.cli.ps_remote import list_everywhere, list_there
 
-        roster, here = partial(_running, no_hub, machines[0]), _absolute(directory)
-        await write_stdout(await list_fleet(fleet, roster, saved=saved, directory=here, json=json))
+        async def listing(machine: Machine) -> str:
+            if machine.is_local:
+                roster, here = partial(_running, no_hub, machine), _absolute(directory)
+                return await list_fleet(fleet, roster, saved=saved, directory=here, json=json)
+            with machine.named_in_errors():
+                path = None if directory is None else await machine.remote_path(directory)
+            where = () if path is None else (f"--dir={path}",)
+            words = (*fleet.words(), *where, *["--saved"] * saved, *["--json"] * json)
+            return await list_there(machine, words, json=json)
+
+        check_flags(fleet, saved=saved, json=json, all_machines=all_machines)
+        everywhere = partial(list_everywhere, machines, listing, json=json)
+        await write_stdout(await (everywhere() if all_machines else listing(machines[0])))
     elif saved:
         lists = await _ask_each(machines, partial(_saved, directory, no_hub), all_machines)
         rows = [(m, row) for m, got in lists if isinstance(got, Saved) for row in got.sessions]
@@ -102,15 +119,6 @@ async def ps(
         live = [(m, row) for m, got in rosters if isinstance(got, Roster) for row in got.sessions]
         table = running_table(live, time.time(), terminal_width(), machines=all_machines)
         await write_stdout(_as_json(rosters, all_machines) if json else table)
-
-
-def _every_machine() -> list[Machine]:
-    from craze.store.config import load_config
-
-    config = load_config()
-    for problem in config.problems:
-        _say(problem)
-    return all_machines(config)
 
 
 async def _ask_each(
@@ -146,13 +154,13 @@ def _note_on(answer: Roster | Saved | Failure) -> str:
     return str(answer) if isinstance(answer, Failure) else ""
 
 
-def _as_json(answers: _Answers[R], merged: bool) -> bytes:
+def _as_json(answers: _Answers[R], merged: bool) -> str:
     def entry(machine: Machine, answer: R | Failure) -> object:
         body = {"error": {"message": str(answer)}} if isinstance(answer, Failure) else answer
         return {"machine": machine.name, **to_json(body)}
 
     document = {"machines": [entry(*each) for each in answers]} if merged else answers[0][1]
-    return encode(document) + b"\n"
+    return json_line(document)
 
 
 async def _running(no_hub: bool, machine: Machine) -> Roster:

@@ -32,7 +32,6 @@ async def list_fleet(
     directory: str | None,
     json: bool,
 ) -> str:
-    _check(flags, saved, json)
     running = () if saved or flags.deleted else (await read_roster()).sessions
     rows = {row.session_id: row for row in sorted(running, key=list_order)}
     fleet = read_fleet()
@@ -62,10 +61,12 @@ async def list_fleet(
     return _table(flags, listed, branches)
 
 
-def _check(flags: "FleetFlags", saved: bool, json: bool) -> None:
+def check_flags(flags: "FleetFlags", *, saved: bool, json: bool, all_machines: bool) -> None:
     exclusive(saved=saved, all=flags.all, deleted=flags.deleted)
     exclusive(wide=flags.wide, tokens=flags.tokens, quiet=flags.quiet)
     exclusive(quiet=flags.quiet, json=json)
+    exclusive(quiet=flags.quiet, all_machines=all_machines)
+    exclusive(children=flags.children is not None, all_machines=all_machines)
     exclusive(summary_width=flags.summary_width is not None, full_summary=flags.full_summary)
     if flags.summary_width is not None and flags.summary_width < 1:
         raise UsageError("--summary-width must be at least 1")

@@ -1,14 +1,12 @@
 """`craze status`: say in one line what a session is up to."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from craze.cli.caller import own_session_id
 from craze.cli.json_output import Json, json_line
-from craze.client.find import NoSession
 from craze.errors import UsageError
 from craze.fleet.hosts import roster_row
 from craze.fleet.sessions import Fleet, Session, read_fleet
@@ -50,15 +48,15 @@ async def status(
 
 
 def _session_and_rest(fleet: Fleet, words: Sequence[str]) -> tuple[Session, Sequence[str]]:
-    """Inside a session, the first word names another only if it looks like an id or is one."""
+    """Inside a session, a word such as `1000` must not pass for a part of another's id."""
     if not (own := own_session_id()):
         if not words:
             raise UsageError("give a session's id: this does not run inside one")
         return fleet.find(words[0]), words[1:]
     if words and is_session_id(first := words[0]):
         is_hex = set(first) <= set("0123456789abcdef-")
-        with suppress(*(() if is_hex and len(first) >= _LOOKS_LIKE_AN_ID else (NoSession,))):
-            return fleet.find(first, journaled=False), words[1:]
+        if first in fleet.sessions or (is_hex and len(first) >= _LOOKS_LIKE_AN_ID):
+            return fleet.find(first), words[1:]
     return fleet.find(own), words
 
 

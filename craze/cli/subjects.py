@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from craze.client.find import NoSession, checked_id, find_running
+from craze.client.local_place import no_such_session
 from craze.store.index import read_index
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load, saved_sessions
@@ -26,11 +27,11 @@ def find_subject(wanted: str) -> Subject:
     rows = [row for row in read_index() if row.craze_id]
     try:
         host = find_running(wanted)
-    except NoSession as not_running:
+    except NoSession:
         try:
             saved = row_to_load(rows, wanted)
         except NoSavedSession:
-            raise not_running from None
+            raise no_such_session(wanted) from None
         return Subject(saved.craze_id, saved.cwd, saved.provider, None, saved)
     row = next((each for each in saved_sessions(rows) if each.id == host.craze_session_id), None)
     return Subject(host.craze_session_id, host.workspace, host.provider, host, row)

@@ -102,7 +102,16 @@ def _saved_row(wanted: str) -> IndexRow:
     try:
         return row_to_load([row for row in read_index() if row.craze_id], wanted, known=known)
     except NoSavedSession:
-        raise NoSession(f"no session {row_text(wanted)}") from None
+        raise no_such_session(wanted) from None
+
+
+def no_such_session(wanted: str) -> NoSession:
+    """For an id that names neither a running session nor a saved one."""
+    from craze.store.identities import deleted_session
+
+    if short := ids.short_id(deleted_session(wanted)):
+        return NoSession(f"session {short} is deleted: `craze restore {short}` brings it back")
+    return NoSession(f"no session {row_text(wanted)}")
 
 
 def _with_provider(spec: LaunchSpec) -> LaunchSpec:

@@ -39,8 +39,8 @@ async def send_message(
 
     Raises `Failure` only if nothing was stored.
     """
-    limits = load_config().messages if wake and receiver != USER else None
-    delivery = await trio.to_thread.run_sync(deliver, receiver, draft, limits)
+    limits, wake = load_config().messages, wake and receiver != USER
+    delivery = await trio.to_thread.run_sync(deliver, receiver, draft, limits, wake)
     if not delivery.wakes:
         return Sent(delivery.message, False, delivery.held)
     reason = await _wake(receiver, draft, load)

@@ -21,6 +21,7 @@ from craze.store.config import load_config
 from craze.workspace.collisions import Collision, CollisionFinder
 from craze.workspace.worktrees.status import GitStatus, git_status
 from protocol.codec import member
+from protocol.control.documents import SessionRow, standing_of
 from protocol.control.errors import Refusal
 from protocol.control.hub import RosterRow
 from protocol.control.queries import GetState
@@ -75,7 +76,7 @@ def outline(fleet: Fleet, session: Session, row: RosterRow | None) -> Details:
         labels=identity.labels,
         starred=identity.starred,
         summary=summary_of(fleet, session, row),
-        doing=live.doing if live else "",
+        doing=_doing(live) if live else "",
     )
 
 
@@ -112,6 +113,15 @@ async def with_work(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
         )
 
     return await fan_out(add, listed, limit=_AT_ONCE)
+
+
+def _doing(row: SessionRow) -> str:
+    """What it waits for, or why it failed, says more than the tool that it was in."""
+    if ask := row.head_ask:
+        return f"{ask.kind}: {ask.summary or ask.label}"
+    if standing_of(row) == "failed":
+        return row.start_err or (row.last_turn.err if row.last_turn else "")
+    return row.doing
 
 
 async def _spends(fleet: Fleet, session: Session) -> list[RunSpend]:

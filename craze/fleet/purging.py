@@ -10,9 +10,9 @@ from craze.agents.native.transcript.removal import remove_transcripts
 from craze.errors import Failure
 from craze.fleet.deletion import stopped_and_claimed
 from craze.fleet.runs import Run, journal_paths, read_runs
-from craze.fleet.search.index import SEARCH, forget_sessions, index_turn
+from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, index_turn
 from craze.fleet.sessions import Session
-from craze.store.bulletins import post_deletion
+from craze.store.bulletins import forget_bulletins, post_deletion
 from craze.store.ci import forget_ci
 from craze.store.identities import forget_identity
 from craze.store.index import read_index, remove_session
@@ -24,7 +24,8 @@ from craze.system.ids import short_id
 from craze.workspace.upkeep import purge_workspace
 from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import worktree_of
-from craze.workspace.worktrees.removal import WorkAtRisk, work_at_risk
+from craze.workspace.worktrees.removal import WorkAtRisk
+from craze.workspace.worktrees.risk import work_at_risk
 
 _QUICK_INDEX_BYTES = 50_000_000
 
@@ -46,16 +47,20 @@ async def purge_sessions(
             removed = await _purge(session, force)
             purged.add(session.id)
             await on_purged(session, removed)
-    finally:  # Once for all, since it rewrites the index. If cut short, the next search does it.
+    finally:  # Once for all, since it rewrites the index.
         if purged and SEARCH.path.exists():
+            await trio.to_thread.run_sync(_unindex, purged, on_slow)
+
+
+def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:
+    def unindex() -> None:
+        if forget_sessions(session_ids):
             if (size := SEARCH.path.stat().st_size) > _QUICK_INDEX_BYTES:
                 on_slow(f"rewriting the search index ({size / 1e6:,.0f} MB) to leave no trace")
-            await trio.to_thread.run_sync(_unindex, purged)
+            erase_traces()
 
-
-def _unindex(session_ids: set[str]) -> None:
     with index_turn(trio.from_thread.check_cancelled):
-        forget_sessions(session_ids)
+        SEARCH.afresh_if_damaged(unindex)
 
 
 async def _purge(session: Session, force: bool) -> list[str]:
@@ -82,8 +87,9 @@ def _remove_records(session: Session) -> list[str]:
     if rows:
         remove_session(session.id)
     forget_identity(session.id)
+    forget_bulletins(session.id)
     if not session.is_deleted:
-        post_deletion(session.id, session.title)
+        post_deletion(session.id, "")
     counts = {"journal": len(runs), "native transcript": transcripts}
     return [counted(count, noun) for noun, count in counts.items() if count]
 

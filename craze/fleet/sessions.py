@@ -62,10 +62,10 @@ class Fleet:
                 session = Session(run.session_id, run.provider, run.workspace, identity)
                 self.sessions[session.id] = session
 
-    def find(self, wanted: str, *, journaled: bool = True) -> Session:
+    def find(self, wanted: str) -> Session:
         """By its whole id, else the end of it, else the start. Raises `Failure`."""
         found = matching(self.sessions.values(), checked_id(wanted))
-        if journaled and not found:
+        if not found:
             self.add_journaled(read_runs(journal_paths()))
             found = matching(self.sessions.values(), wanted)
         if not found:

@@ -102,7 +102,8 @@ class Host:
         )
         self._connections: Child[Supervisor] = await tree.start("connections", _hold_connections)
         await tree.start("journal news", self._pass_on_journal_failure)
-        await tree.start("postman", run_postman, self._services, self._commands, on_crash="isolate")
+        served = self._services, self._commands, bool(launch.resume)
+        await tree.start("postman", run_postman, *served, on_crash="isolate")
         if plan.notifies:
             await tree.start(
                 "herald", run_herald, self._services, plan.session.clock, on_crash="isolate"

@@ -1,23 +1,23 @@
 """The postman: once its bell has rung and the session is idle, it prompts with the new messages."""
 
 import logging
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import trio
 
-from actors import Fence, FenceRaised, Started
+from actors import Fence, FenceRaised, Started, open_tasks
 from craze.errors import Failure
 from craze.host.services import Services
 from craze.session.messages import Perform, ReadRow
+from craze.store.message_rules import MESSAGES_FILE, USER, Message, Sender, described_sender
+from craze.store.paths import craze_dir
 from craze.system.ids import short_id
 from craze.system.terminal_text import inert
 from protocol.control.commands import Prompt
+from protocol.control.documents import SessionRow
 from protocol.control.errors import Refusal
 from protocol.text import KIB, marked_head
-
-if TYPE_CHECKING:
-    from craze.store.message_rules import Message
 
 PAUSE_SECONDS = 0.1
 _QUOTED = 10
@@ -26,16 +26,14 @@ _QUOTED_BYTES = 2 * KIB
 log = logging.getLogger(__name__)
 
 
-def wake_prompt(messages: Sequence["Message"]) -> str:
+def wake_prompt(messages: Sequence[Message]) -> str:
     """Bodies are quoted, so that none can pass for the user's words or for a slash command."""
     count = "1 new message" if len(messages) == 1 else f"{len(messages)} new messages"
     closing = "`craze msg inbox --ack` prints your unread messages whole, and marks them read."
     return "\n\n".join([f"[craze] {count}.", *map(_quoted, messages[:_QUOTED]), closing])
 
 
-def _quoted(message: "Message") -> str:
-    from craze.store.message_rules import USER, Sender, described_sender
-
+def _quoted(message: Message) -> str:
     reply = ""
     if message.no_reply or message.reply_to:
         reply = "; no reply is wanted" if message.no_reply else f"; reply to {message.reply_to}"
@@ -46,12 +44,40 @@ def _quoted(message: "Message") -> str:
     return f"From {described_sender(message)}{reply}\n{marked_head(body, _QUOTED_BYTES)}"
 
 
-async def run_postman(started: Started[None], host: Services, commands: Fence) -> None:
-    """The idle watcher counts a ringing bell as work, and the bell stops only under a ticket."""
+async def run_postman(
+    started: Started[None], host: Services, commands: Fence, is_loaded: bool
+) -> None:
     started(None)
+    async with open_tasks() as tasks:
+        if is_loaded and await _is_wake_owed(host):
+            tasks.start_soon(_ring_after_first_turn, host)
+        await _answer_bell(host, commands)
+
+
+async def _is_wake_owed(host: Services) -> bool:
+    try:
+        if not (craze_dir() / MESSAGES_FILE).exists():
+            return False
+        from craze.store.messages import take_over_wakes
+
+        return await trio.to_thread.run_sync(take_over_wakes, host.info.session_id)
+    except (Failure, OSError, ImportError) as error:
+        log.warning("cannot look for the session's messages: %s", error)
+        return False
+
+
+async def _ring_after_first_turn(host: Services) -> None:
+    """Not at once: whoever loaded the session goes first, and may only want to look."""
+    with suppress(Refusal):  # The session is closing.
+        await _wait_until(host, lambda row: row.last_turn is not None)
+        host.doorbell.publish(True)
+
+
+async def _answer_bell(host: Services, commands: Fence) -> None:
+    """The idle watcher counts a ringing bell as work, and the bell stops only under a ticket."""
     while await host.doorbell.wait_for(bool):
         try:
-            await _wait_until_idle(host)
+            await _wait_until(host, _is_idle)
             with await commands.admit():
                 host.doorbell.publish(False)
                 await _wake(host)
@@ -70,17 +96,21 @@ async def _wake(host: Services) -> None:
         try:
             await host.session.ref.ask(Perform, Prompt("queue", wake_prompt(owing)), "")
             await trio.to_thread.run_sync(messages.confirm_wake, session_id, owing[-1].seq)
-            await _wait_until_idle(host)
+            await _wait_until(host, _is_idle)
         finally:
             with trio.CancelScope(shield=True):
                 await trio.to_thread.run_sync(messages.end_wake, session_id)
 
 
-async def _wait_until_idle(host: Services) -> None:
+def _is_idle(row: SessionRow) -> bool:
+    return row.activity in ("idle", "error") and not (row.foreign_turn or row.pending_asks)
+
+
+async def _wait_until(host: Services, holds: Callable[[SessionRow], bool]) -> None:
     while True:
         seen = host.session.changes.value
         row, _ = await host.session.ref.ask(ReadRow)
-        if row.activity in ("idle", "error") and not (row.foreign_turn or row.pending_asks):
+        if holds(row):
             return
         await trio.sleep(PAUSE_SECONDS)
         await host.session.changes.wait_past(seen)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from craze.store.database import Database
 from craze.system.ids import short_id
+from protocol import json_text
 from protocol.codec import encode
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
@@ -31,22 +32,50 @@ class SessionDeleted:
     session_id: str
     session: str
 
+    @property
+    def line(self) -> str:
+        return f"{short_id(self.session_id)} deleted  {self.session}"
+
 
 def post_bulletin(event: object, line: str) -> None:
     """`event` is a dataclass with a `type` tag and an `at`; `line` says the same to a person."""
-    with BULLETINS.writing() as db:
-        added = db.execute("INSERT INTO bulletins VALUES (NULL, ?, ?)", (encode(event), line))
-        db.execute("DELETE FROM bulletins WHERE number <= ?", ((added.lastrowid or 0) - KEPT,))
+
+    def post() -> None:
+        with BULLETINS.writing() as db:
+            added = db.execute("INSERT INTO bulletins VALUES (NULL, ?, ?)", (encode(event), line))
+            db.execute("DELETE FROM bulletins WHERE number <= ?", ((added.lastrowid or 0) - KEPT,))
+
+    BULLETINS.afresh_if_damaged(post)
 
 
 def post_deletion(session_id: str, title: str) -> None:
-    line = f"{short_id(session_id)} deleted  {title}"
-    post_bulletin(SessionDeleted(format_time(time.time()), session_id, title), line)
+    event = SessionDeleted(format_time(time.time()), session_id, title)
+    post_bulletin(event, event.line)
+
+
+def forget_bulletins(session_id: str) -> None:
+    """Its deletion stays, without the title: a reader may not have had it yet."""
+
+    def forget() -> None:
+        with BULLETINS.writing() as db:
+            query = "SELECT number, event FROM bulletins WHERE instr(event, ?)"
+            for number, event in db.execute(query, (encode(session_id),)).fetchall():
+                db.execute("DELETE FROM bulletins WHERE number = ?", (number,))
+                told = json_text.loads(event)
+                if (told["type"], told.get("session_id")) == (SessionDeleted.TAG[1], session_id):
+                    bare = SessionDeleted(told["at"], session_id, "")
+                    values = number, encode(bare), bare.line
+                    db.execute("INSERT INTO bulletins VALUES (?, ?, ?)", values)
+
+    if BULLETINS.path.exists():
+        BULLETINS.afresh_if_damaged(forget)
 
 
 def bulletins_after(number: int | None) -> tuple[int, list[tuple[bytes, str]]]:
     """Each event's JSON and line since a mark, and the next mark. None marks the present."""
     with BULLETINS.reading() as db:
-        (last,) = db.execute("SELECT coalesce(max(number), 0) FROM bulletins").fetchone()
+        (last,) = db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
+        if number is not None and number > last:  # The file has started afresh.
+            number = 0
         query = "SELECT event, line FROM bulletins WHERE number > ? ORDER BY number"
         return last, db.execute(query, (last if number is None else number,)).fetchall()

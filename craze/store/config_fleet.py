@@ -10,6 +10,7 @@ from protocol.frozen import frozen
 
 T = TypeVar("T")
 _BACKENDS = ("auto", "notify-send", "osascript", "command")
+_DAYS = re.compile(r"([0-9]{1,5})d")
 _CLOCK = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?")
 
 
@@ -53,6 +54,14 @@ def _duration(value: object) -> float:
     return parse_duration(str(value))
 
 
+def _age(value: object) -> float:
+    days = _DAYS.fullmatch(str(value).strip())
+    try:
+        return int(days[1]) * 86400.0 if days else _duration(value)
+    except ValueError:
+        raise ValueError("must be an age such as 7d or 12h") from None
+
+
 @frozen(kw_only=True)
 class Notifications:
     enabled: bool = _setting(True, _flag)
@@ -70,3 +79,6 @@ class Notifications:
 class MessageLimits:
     max_hops: int = _setting(10, _count)
     wakes_per_hour: int = _setting(30, _count)
+    max_age: float = _setting(0.0, _age)
+    max_per_stream: int = _setting(0, _count)
+    """Like `max_age`, 0 is no limit."""

@@ -2,9 +2,10 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
@@ -12,12 +13,17 @@ from craze.system.directories import make_directories
 from craze.system.files import reason
 from protocol.frozen import frozen
 
+T = TypeVar("T")
 _BUSY_SECONDS = 60
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class DamagedDatabase(Failure):
     """The file is not a database, or no longer a sound one. It is left as it is."""
+
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{display_path(path)} is damaged: {cause}")
+        self.path = path
 
 
 @frozen
@@ -42,9 +48,25 @@ class Database:
         with self._open(self.path, "IMMEDIATE") as db:
             yield db
 
+    def afresh_if_damaged(self, use: Callable[[], T]) -> T:
+        """For a file that holds nothing to keep. Damage to any other file passes through."""
+        try:
+            return use()
+        except DamagedDatabase as damage:
+            if damage.path != self.path:
+                raise
+        self.discard()
+        return use()
+
+    def discard(self) -> None:
+        try:
+            for name in (f"{self.name}-journal", self.name):
+                (craze_dir() / name).unlink(missing_ok=True)
+        except OSError as error:
+            raise Failure(f"cannot remove {display_path(self.path)}: {reason(error)}") from None
+
     @contextmanager
     def _open(self, path: Path | None, lock: str) -> Iterator[sqlite3.Connection]:
-        shown = display_path(self.path)
         try:
             with closing(_connect(path)) as db:
                 self._upgrade(db)
@@ -53,8 +75,8 @@ class Database:
                 db.execute("COMMIT")
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
-                raise DamagedDatabase(f"{shown} is damaged: {error}") from None
-            raise Failure(f"cannot use {shown}: {error}") from None
+                raise DamagedDatabase(self.path, error) from None
+            raise Failure(f"cannot use {display_path(self.path)}: {error}") from None
 
     def _upgrade(self, db: sqlite3.Connection) -> None:
         if self._version(db) < len(self.versions):

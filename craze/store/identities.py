@@ -3,13 +3,18 @@
 import json
 import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from craze.errors import Failure
-from craze.store.database import Database
+from craze.store.database import DamagedDatabase, Database
 from craze.store.identity_rules import Identity, ancestors, checked_labels
 from craze.store.index_rules import IndexRow
-from protocol.codec import decode, encode
+from craze.store.index_selection import row_to_load
+from protocol.codec import DecodeError, decode, encode
+
+T = TypeVar("T")
 
 IDENTITIES = Database(
     "identities.db",
@@ -64,7 +69,14 @@ def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
 
 def deleted_rows() -> list[IndexRow]:
     with IDENTITIES.reading() as db:
-        return [decode(IndexRow, row) for (row,) in db.execute("SELECT row FROM deleted_rows")]
+        return [_cell(IndexRow, row) for (row,) in db.execute("SELECT row FROM deleted_rows")]
+
+
+def deleted_session(wanted: str) -> str:
+    """The id of the one deleted session that `wanted` names, if it can be told."""
+    with suppress(Failure):
+        return row_to_load(deleted_rows(), wanted).id
+    return ""
 
 
 def mark_restored(session_id: str) -> None:
@@ -85,9 +97,17 @@ def forget_identity(session_id: str) -> None:
 def _all(db: sqlite3.Connection) -> dict[str, Identity]:
     rows = db.execute("SELECT * FROM identities")
     return {
-        session: Identity(parent, tuple(json.loads(labels)), bool(starred), *rest)
+        session: Identity(parent, _cell(tuple[str, ...], labels), bool(starred), *rest)
         for session, parent, labels, starred, *rest in rows
     }
+
+
+def _cell(kind: type[T], text: str | bytes) -> T:
+    """SQLite has no checksums, so damage inside a value shows only here."""
+    try:
+        return decode(kind, text.encode() if isinstance(text, str) else text)
+    except DecodeError:
+        raise DamagedDatabase(IDENTITIES.path, "a record cannot be read") from None
 
 
 def _put(db: sqlite3.Connection, session_id: str, identity: Identity) -> None:

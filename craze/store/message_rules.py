@@ -12,6 +12,7 @@ from protocol.frozen import frozen
 from protocol.text import KIB, size
 from protocol.times import Time
 
+MESSAGES_FILE = "messages.db"
 BODY_BYTES = 256 * KIB
 TOO_LONG = f"a message is at most {BODY_BYTES // KIB} KiB"
 INBOX = "inbox:"

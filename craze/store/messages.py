@@ -9,6 +9,7 @@ from craze.store.config_fleet import MessageLimits
 from craze.store.database import Database
 from craze.store.message_rules import (
     INBOX,
+    MESSAGES_FILE,
     SYSTEM_TOPICS,
     Draft,
     Message,
@@ -22,6 +23,7 @@ from protocol.times import format_time
 
 _HOUR = 3600
 _PAGE = 200
+_DEFAULTS = MessageLimits()
 _MESSAGE = (
     "id, seq, stream, body, sender_id, sender_name, thread_id, reply_to, created_at, no_reply"
 )
@@ -29,7 +31,7 @@ _POSITION = "coalesce((SELECT seq FROM positions WHERE reader = :reader AND stre
 _UNREAD = "stream = :stream AND seq > " + _POSITION.format(":stream")
 
 MESSAGES = Database(
-    "messages.db",
+    MESSAGES_FILE,
     (
         (
             """CREATE TABLE messages (
@@ -46,6 +48,12 @@ MESSAGES = Database(
             # `hops` is 0 once the turn that the wake began is over.
             "CREATE TABLE wakes (session TEXT NOT NULL, at REAL NOT NULL, hops INTEGER NOT NULL)",
         ),
+        (
+            # A stream's count outlives its messages, or new ones would fall behind read positions.
+            "CREATE TABLE streams (name TEXT PRIMARY KEY, seq INTEGER NOT NULL)",
+            "INSERT INTO streams SELECT stream, max(seq) FROM messages GROUP BY stream",
+            "CREATE INDEX messages_by_age ON messages (created_at)",
+        ),
     ),
 )
 
@@ -59,21 +67,23 @@ class Delivery:
     """Why a wake that was asked for is held back."""
 
 
-def publish(topic: str, draft: Draft) -> Message:
+def publish(topic: str, draft: Draft, limits: MessageLimits = _DEFAULTS) -> Message:
     with MESSAGES.writing() as db:
-        return _insert(db, topic, draft)
+        return _insert(db, topic, draft, limits)
 
 
-def deliver(receiver: str, draft: Draft, limits: MessageLimits | None) -> Delivery:
-    """Put a message in a session's inbox. With no `limits` it wakes nobody."""
+def deliver(
+    receiver: str, draft: Draft, limits: MessageLimits = _DEFAULTS, wake: bool = True
+) -> Delivery:
+    """Put a message in a session's inbox."""
     with MESSAGES.writing() as db:
         query = "SELECT coalesce(max(hops), 0) + 1 FROM wakes WHERE session = ?"
         (hops,) = db.execute(query, (draft.sender.id,)).fetchone()
         query = "SELECT count(*) FROM wakes WHERE session = ? AND at > ?"
         (recent,) = db.execute(query, (receiver, time.time() - _HOUR)).fetchone()
-        held = why_not_wake(draft.sender, hops, recent, limits) if limits else ""
-        wakes = limits is not None and not held
-        return Delivery(_insert(db, inbox_of(receiver), draft, hops, wakes), wakes, held)
+        held = why_not_wake(draft.sender, hops, recent, limits) if wake else ""
+        wakes = wake and not held
+        return Delivery(_insert(db, inbox_of(receiver), draft, limits, hops, wakes), wakes, held)
 
 
 def read_stream(stream: str, *, after: int, thread_id: str = "") -> list[Message]:
@@ -143,23 +153,42 @@ def end_wake(session_id: str) -> None:
         db.execute("UPDATE wakes SET hops = 0 WHERE session = ?", (session_id,))
 
 
+def take_over_wakes(session_id: str) -> bool:
+    """For a new host: end the wake that the last one died in, and say whether any is still owed."""
+    end_wake(session_id)
+    names = {"reader": session_id, "stream": inbox_of(session_id)}
+    with MESSAGES.reading() as db:
+        return bool(_select(db, f"{_UNREAD} AND owes_wake LIMIT 1", names))
+
+
 def forget_inbox(session_id: str) -> None:
     """What it sent belongs to its receivers, and stays."""
     if MESSAGES.path.exists():
         with MESSAGES.writing() as db:
             db.execute("DELETE FROM messages WHERE stream = ?", (inbox_of(session_id),))
+            db.execute("DELETE FROM streams WHERE name = ?", (inbox_of(session_id),))
             db.execute("DELETE FROM positions WHERE reader = ?", (session_id,))
             db.execute("DELETE FROM wakes WHERE session = ?", (session_id,))
 
 
 def _insert(
-    db: sqlite3.Connection, stream: str, draft: Draft, hops: int = 0, owes_wake: bool = False
+    db: sqlite3.Connection,
+    stream: str,
+    draft: Draft,
+    limits: MessageLimits,
+    hops: int = 0,
+    owes_wake: bool = False,
 ) -> Message:
-    query = "SELECT coalesce(max(seq), 0) + 1 FROM messages WHERE stream = ?"
+    db.execute(
+        "INSERT INTO streams VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET seq = seq + 1",
+        (stream,),
+    )
+    (seq,) = db.execute("SELECT seq FROM streams WHERE name = ?", (stream,)).fetchone()
+    _expire(db, stream, seq, limits)
     new_id = f"msg_{os.urandom(8).hex()}"
     message = Message(
         id=new_id,
-        seq=db.execute(query, (stream,)).fetchone()[0],
+        seq=seq,
         stream=stream,
         body=checked_body(draft.body),
         sender_id=draft.sender.id,
@@ -173,6 +202,15 @@ def _insert(
     marks = ", ".join("?" * len(values))
     db.execute(f"INSERT INTO messages ({_MESSAGE}, hops, owes_wake) VALUES ({marks})", values)
     return message
+
+
+def _expire(db: sqlite3.Connection, stream: str, newest: int, limits: MessageLimits) -> None:
+    if limits.max_age:
+        oldest = format_time(max(0, time.time() - limits.max_age))
+        db.execute("DELETE FROM messages WHERE created_at < ?", (oldest,))
+    if 0 < limits.max_per_stream < newest:
+        last_gone = newest - limits.max_per_stream
+        db.execute("DELETE FROM messages WHERE stream = ? AND seq <= ?", (stream, last_gone))
 
 
 def _select(db: sqlite3.Connection, where: str, values: Any) -> list[Message]:

@@ -29,6 +29,11 @@ class Sent:
 def admit(notification: Notification, settings: Notifications, now: float) -> str:
     """Why it is suppressed; or nothing, and then it counts as sent."""
     wanted = Sent(now, notification.priority, _digest(notification))
+    return NOTICES.afresh_if_damaged(lambda: _admit(wanted, settings))
+
+
+def _admit(wanted: Sent, settings: Notifications) -> str:
+    now = wanted.at
     with NOTICES.writing() as db:
         oldest = now - max(_HOUR, settings.coalesce_window)
         db.execute("DELETE FROM sent WHERE at NOT BETWEEN ? AND ?", (oldest, now + _HOUR))

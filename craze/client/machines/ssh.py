@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import trio
@@ -20,6 +20,7 @@ from craze.store.config_tables import Machine as SshRoute
 from craze.store.paths import socket_path
 from craze.system.files import reason
 from craze.system.terminal_text import row_text
+from protocol.text import MIB
 
 DESTINATION_FORMS = "an SSH destination: host, user@host or ssh://user@host:port"
 # Narrow, because `ssh` gives the host and the user to a shell in a `ProxyCommand`.
@@ -35,6 +36,7 @@ _OPTIONS = (
 _USUAL_PLACES = "$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin:/home/linuxbrew/.linuxbrew/bin"
 _CONTROL_PATH = re.compile(r"[\w./-]{1,86}", re.ASCII)  # `ssh` expands it, and adds 17 bytes.
 _HOME_MARK = b"craze-home="
+_OUTPUT_MARK, _OUTPUT_BYTES = b"craze-output", 32 * MIB
 _NO_HUB, _NOT_FOUND = 3, 127
 _EXIT_SECONDS = 2
 
@@ -60,10 +62,39 @@ async def remote_home(route: SshRoute) -> str:
     raise Unreachable(f"no answer in {GREETING_SECONDS} s")
 
 
+async def run_craze(route: SshRoute, words: Sequence[str]) -> bytes:
+    """What a command prints over there. Raises `Unreachable`, also if it fails.
+
+    The words go to `sh` on its input, since the login shell may unquote them by other rules.
+    """
+    script = f"echo {_OUTPUT_MARK.decode()}; {_craze_script(route.craze, words)} </dev/null\n"
+    async with _open_ssh(ssh_command(route, "exec sh")) as process, open_tasks() as tasks:
+        assert process.stdin
+        assert process.stdout
+        assert process.stderr
+        complaints, output = _Complaints(), bytearray()
+        tasks.start_soon(complaints.read, process.stderr)
+        with suppress(trio.BrokenResourceError):
+            await process.stdin.send_all(os.fsencode(script))
+        await process.stdin.aclose()
+        async for data in process.stdout:
+            output += data
+            if len(output) > _OUTPUT_BYTES:
+                raise Unreachable(f"its answer is over {_OUTPUT_BYTES // MIB} MiB")
+        if status := await process.wait():
+            with trio.move_on_after(_EXIT_SECONDS):
+                await complaints.ended.wait()
+            raise _explained(ConnectionLost(f"exit status {status}"), status, complaints.last)
+    return bytes(output.partition(_OUTPUT_MARK + b"\n")[2])  # A login script may print first.
+
+
 def bridge_script(craze: str, *, start: bool) -> str:
+    return _craze_script(craze, ["bridge", "--hub", *(() if start else ("--no-start",))])
+
+
+def _craze_script(craze: str, words: Sequence[str]) -> str:
     program = '"$HOME"' + shlex.quote(craze[1:]) if craze.startswith("~/") else shlex.quote(craze)
-    flags = "--hub" if start else "--hub --no-start"
-    return f'export PATH="$PATH:{_USUAL_PLACES}"; exec {program} bridge {flags}'
+    return f'export PATH="$PATH:{_USUAL_PLACES}"; exec {program} {shlex.join(words)}'
 
 
 def ssh_command(route: SshRoute, script: str) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import trio
 
 from craze.fleet.doctor.findings import Checked, Finding
+from craze.fleet.runs import journal_paths
 from craze.store.bulletins import BULLETINS
 from craze.store.database import DamagedDatabase, Database
 from craze.store.identities import IDENTITIES, deleted_rows
@@ -19,7 +20,7 @@ from craze.store.index_selection import saved_sessions
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import MESSAGES
 from craze.store.notices import NOTICES
-from craze.store.paths import craze_dir, display_path
+from craze.store.paths import display_path
 from craze.store.registry import live_hosts
 from craze.system.ids import short_id
 from craze.workspace.checkpoints.removal import sessions_with_checkpoints
@@ -46,7 +47,7 @@ async def check_index() -> Checked:
 
 async def check_journals(*, whole: bool) -> Checked:
     """Unless `whole`, only each header is read. A torn last line is no fault."""
-    paths = sorted((craze_dir() / "journal").glob("*/*.jsonl"))
+    paths = journal_paths()
     reading = _of_journals(paths, whole)
     findings = await trio.to_thread.run_sync(lambda: list(reading), abandon_on_cancel=True)
     return Checked(counted(len(paths), "file") + (", read whole" if whole else ""), findings)
@@ -112,7 +113,6 @@ def _of_database(database: Database) -> Finding | None:
     except DamagedDatabase as error:
         text = str(error)
     if database in _DISPOSABLE:
-        return Finding(
-            text, "delete it; it holds nothing to keep", "error", trio.Path(database.path).unlink
-        )
+        discard = partial(trio.to_thread.run_sync, database.discard)
+        return Finding(text, "delete it; it holds nothing to keep", "error", discard)
     return Finding(text, "restore it from a backup, or move it away to start afresh", "error")

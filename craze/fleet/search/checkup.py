@@ -4,7 +4,7 @@ import trio
 
 from craze.errors import Failure
 from craze.fleet.doctor.findings import Checked, Finding
-from craze.fleet.search.index import SEARCH, discard_index, index_turn
+from craze.fleet.search.index import SEARCH, index_turn
 from craze.workspace.wording import counted
 
 
@@ -28,6 +28,6 @@ def _count_journals() -> int:
 async def _remove() -> None:
     def remove() -> None:
         with index_turn(trio.from_thread.check_cancelled):
-            discard_index()
+            SEARCH.discard()
 
     await trio.to_thread.run_sync(remove)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from craze.fleet.search.passages import Passage, folded
-from craze.store.database import DamagedDatabase, Database
+from craze.store.database import Database
 from craze.store.paths import craze_dir
 from craze.system.directories import make_directories
 from craze.system.locks import lock_within
@@ -42,6 +42,8 @@ SEARCH = Database(
             )""",
             "INSERT INTO trigrams (trigrams, rank) VALUES ('hashsize', 16777216)",
         ),
+        # Until its segments are merged, the trigram index only marks a text as deleted.
+        ("CREATE TABLE traces (session TEXT PRIMARY KEY)",),
     ),
 )
 
@@ -54,11 +56,6 @@ def index_turn(while_waiting: Callable[[], object] = lambda: None) -> Iterator[N
         while_waiting()
     with lock:
         yield
-
-
-def discard_index() -> None:
-    for name in (f"{SEARCH.name}-journal", SEARCH.name):
-        (craze_dir() / name).unlink(missing_ok=True)
 
 
 def put_passages(db: sqlite3.Connection, run: int, passages: Iterable[Passage]) -> None:
@@ -86,20 +83,24 @@ def drop_run(db: sqlite3.Connection, run: int) -> None:
     for number, text in db.execute("SELECT id, text FROM passages WHERE run = ?", (run,)):
         _unindex(db, number, text)
     db.execute("DELETE FROM passages WHERE run = ?", (run,))
+    db.execute("REPLACE INTO traces SELECT session FROM runs WHERE id = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
 
 
-def forget_sessions(session_ids: Collection[str]) -> None:
-    """Leave nothing of them in the file. The caller has the index's turn."""
-    try:
-        with SEARCH.writing() as db:
-            for run, session in db.execute("SELECT id, session FROM runs").fetchall():
-                if session in session_ids:
-                    drop_run(db, run)
-            # Until its segments are merged, the index only marks a text as deleted.
-            db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
-    except DamagedDatabase:
-        discard_index()
+def forget_sessions(session_ids: Collection[str]) -> bool:
+    """Whether there are traces to erase: of these, or of any that was dropped before."""
+    with SEARCH.writing() as db:
+        for run, session in db.execute("SELECT id, session FROM runs").fetchall():
+            if session in session_ids:
+                drop_run(db, run)
+        return db.execute("SELECT 1 FROM traces").fetchone() is not None
+
+
+def erase_traces() -> None:
+    """It rewrites the whole trigram index."""
+    with SEARCH.writing() as db:
+        db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+        db.execute("DELETE FROM traces")
 
 
 def _time_of(passage: Passage) -> float | None:

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, ClassVar, Literal
 
-from craze.errors import UsageError
+from craze.errors import Failure, UsageError
 from craze.fleet.locators import Locator
 from craze.fleet.runs import Run, journal_root
 from craze.fleet.search.hits import Hit, snippet_of
-from craze.fleet.search.index import SEARCH, discard_index, index_turn
+from craze.fleet.search.index import SEARCH, index_turn
 from craze.fleet.search.indexing import OnProgress, update_index
 from craze.fleet.search.passages import KINDS, flattened, folded
 from craze.fleet.sessions import Fleet, Session, read_fleet, repository_filter, repository_root
-from craze.store.database import DamagedDatabase
 from craze.store.paths import display_path
+from craze.system.files import reason
 from protocol.times import format_time
 
 DEFAULT_LIMIT, MAX_LIMIT = 20, 200
@@ -76,12 +76,12 @@ def search_blocking(query: Query, on_progress: OnProgress) -> Page:
         problems, page = update_index(on_progress), _answer(query, needle, last)
         return replace(page, problems=(*problems, *page.problems))
 
-    with index_turn(lambda: on_progress(0, 0)):
-        try:
-            return attempt()
-        except DamagedDatabase:
-            discard_index()
-            return attempt()
+    try:
+        with index_turn(lambda: on_progress(0, 0)):
+            return SEARCH.afresh_if_damaged(attempt)
+    except OSError as error:
+        place = display_path(error.filename or SEARCH.path)
+        raise Failure(f"cannot use {place}: {reason(error)}") from None
 
 
 async def search(query: Query, on_progress: OnProgress | None = None) -> Page:

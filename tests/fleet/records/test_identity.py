@@ -13,7 +13,7 @@ from craze.agents.native.models.files import native_dir
 from craze.fleet.selection import as_tree
 from craze.fleet.sessions import read_fleet
 from craze.fleet.updating import Changes, update_session
-from craze.store.bulletins import bulletins_after
+from craze.store.bulletins import BULLETINS, bulletins_after
 from craze.store.ci import CiRecord, PullState, read_ci, save_ci
 from craze.store.identities import IDENTITIES, deleted_rows, read_identities, record_birth
 from craze.store.identity_rules import Identity
@@ -116,7 +116,7 @@ def test_updating(craze, family):
         ("ps --wide --tokens", "--wide and --tokens are mutually exclusive"),
         ("ps --saved --deleted", "--saved and --deleted are mutually exclusive"),
         ("ps --summary-width 0", "--summary-width must be at least 1"),
-        ("ps --tree --all-machines", "--tree is for this machine"),
+        ("ps -q --all-machines", "--quiet and --all-machines are mutually exclusive"),
     ],
     ids=lambda text: text[:30],
 )
@@ -154,6 +154,16 @@ def test_a_summary_outlasts_rest_but_not_more_work(craze, monkeypatch):
     assert craze("status") == ""
 
 
+def test_a_summary_that_begins_like_an_id_is_the_callers_own(craze, monkeypatch):
+    for name in "lead", "0badc0de-1000":
+        WrittenRun(name).turn("work").saved()
+    monkeypatch.setenv("CRAZE_SESSION_ID", "lead")
+    craze("status", "1000", "tests", "pass")
+    craze("status", "0badc0de", "yours")
+    summaries = {id: identity.summary for id, identity in read_identities().items()}
+    assert summaries == {"lead": "1000 tests pass", "0badc0de-1000": "yours"}
+
+
 def test_deleting_hides_and_restoring_gives_all_back(craze, family):
     before = sorted(read_index(), key=lambda row: row.id), read_identities()
     assert craze("delete", "kid1", "--children") == "deleted baby (Baby)\ndeleted kid1 (Kid1)\n"
@@ -164,6 +174,9 @@ def test_deleting_hides_and_restoring_gives_all_back(craze, family):
     )
     assert (craze.snippets("am baby"), craze("logs", "baby")) == ([], "user   I am baby\n")
     assert craze.refusal("update", "baby", "--star").endswith("craze restore brings it back")
+    advice = "session baby is deleted: `craze restore baby` brings it back"
+    for command in "send baby hi", "msg send baby hi", "diff baby":
+        assert advice in craze.refusal(*command.split())
     assert craze.refusal("new", "--load", "baby").startswith("no saved session baby")
     assert [json.loads(event)["session"] for event, _ in bulletins_after(0)[1]] == ["Baby", "Kid1"]
 
@@ -178,20 +191,42 @@ def test_purging_leaves_no_trace_and_takes_nothing_else(craze, family, home):
     child = json.dumps({"parent_session": "own-solo"}) + "\nzqxjkv"
     own = {"1_own-solo.jsonl": "{}\nzqxjkv", "1_own-solo.compaction/segment_001.md": "zqxjkv"}
     write(folder, {**own, "2_child.jsonl": child, "3_own-lead.jsonl": "{}\n"})
-    deliver("solo", Draft(CRAZE, "zqxjkv"), None)
+    deliver("solo", Draft(CRAZE, "zqxjkv"))
     save_result("solo", run.incarnation, "turn-1", "zqxjkv")
     save_ci("solo", CiRecord(pull=PULL))
     craze("status", "solo", "zqxjkv")
+    craze("update", "solo", "--title", "zqxjkv")
     assert craze.snippets("zqxjkv") == ["zqxjkv is the secret"]
 
     craze("delete", "solo")
-    assert craze("purge", "--deleted") == "purged solo (Solo): 2 journals, 2 native transcripts\n"
+    assert craze("purge", "--deleted") == "purged solo (zqxjkv): 2 journals, 2 native transcripts\n"
     files = [path for path in home.rglob("*") if path.is_file()]
     assert [path.name for path in files if b"qxj" in path.read_bytes()] == []
     assert (read_ci("solo"), read_stream(inbox_of("solo"), after=0)) == (None, [])
     assert [path.name for path in folder.iterdir()] == ["3_own-lead.jsonl"]
     assert (len(craze.snippets("I am", "--deleted")), len(bulletins_after(0)[1])) == (4, 1)
     assert craze.refusal("info", "solo") == "no session solo"
+    craze("purge", "baby")
+    told = [json.loads(event) for event, _ in bulletins_after(0)[1]]
+    assert [(each["session_id"], each["session"]) for each in told] == [("solo", ""), ("baby", "")]
+
+
+def test_damaged_bulletins_hold_up_no_deletion(craze, family):
+    for command in "delete", "purge":
+        BULLETINS.path.write_bytes(b"no database" * 100)
+        assert craze(command, "kid2", "solo").count(command) == 2
+        if command == "delete":
+            assert len(bulletins_after(99)[1]) == 2
+
+
+@pytest.mark.parametrize(
+    "harm", ["UPDATE identities SET labels = '[1'", "UPDATE deleted_rows SET row = x'00'"]
+)
+def test_a_garbled_record_is_one_line(craze, family, harm):
+    craze("delete", "solo")
+    with IDENTITIES.writing() as db:
+        db.execute(harm)
+    assert craze.refusal("info", "lead").endswith("is damaged: a record cannot be read")
 
 
 def test_worktrees_in_the_wide_list_and_in_a_purge(craze, tmp_path, monkeypatch):

@@ -47,7 +47,7 @@ def test_a_family_of_running_sessions(world, craze):
 
     craze("delete", "--children", lead)
     assert (follower.finish().returncode, follower.stdout) == (0, craze("logs", child))
-    assert "no session" in world.run("craze", "send", child, "hello").stderr
+    assert "is deleted" in world.run("craze", "send", child, "hello").stderr
     craze("restore", child)
     assert world.run("craze", "send", "--wait", child, "run usage").returncode == 0
     assert craze.json("info", child)["tokens"]["total"] == 264

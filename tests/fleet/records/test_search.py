@@ -9,14 +9,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from craze.cli import progress_bar
+from craze.errors import Failure
+from craze.fleet import purging
 from craze.fleet.runs import journal_root
 from craze.fleet.search import folding
 from craze.fleet.search.checkup import check_search
 from craze.fleet.search.hits import SNIPPET_CHARS, Match, place_of, snippet_of
-from craze.fleet.search.index import SEARCH, discard_index, index_turn
+from craze.fleet.search.index import SEARCH, index_turn
 from craze.fleet.search.passages import folded
 from craze.fleet.search.query import Query, search, search_blocking
-from craze.store.identities import record_birth
+from craze.store.identities import IDENTITIES, record_birth
 from protocol.control import events as ev
 from protocol.control.asks import Plan
 from protocol.control.snapshot import Entry
@@ -139,7 +141,7 @@ def test_an_index_that_grew_equals_one_that_is_rebuilt(monkeypatch, batches):
     for batch in batches:
         run.add(*batch)
         grown = found("abc")
-    discard_index()
+    SEARCH.discard()
     monkeypatch.setattr(folding, "BATCH_BYTES", 2**20)
     assert grown == found("abc")
 
@@ -170,6 +172,37 @@ def test_a_damaged_index_is_rebuilt_and_doctor_can_remove_it(craze):
     (finding,) = trio.run(check_search).findings
     trio.run(finding.repair)
     assert not SEARCH.path.exists()
+
+
+def test_damage_to_another_store_spares_the_index(craze):
+    WrittenRun().turn("word")
+    craze("search", "word")
+    kept = SEARCH.path.with_name("kept")
+    kept.hardlink_to(SEARCH.path)
+    IDENTITIES.path.write_bytes(b"no database" * 100)
+    assert "identities.db is damaged" in craze.refusal("search", "word")
+    assert kept.samefile(SEARCH.path)
+
+
+async def test_a_folder_that_cannot_be_listed_is_a_failure_and_no_crash():
+    journal_root().parent.mkdir()
+    journal_root().touch()
+    with pytest.raises(Failure, match="journal: not a directory"):
+        await search(Query("word"))
+
+
+def test_a_purge_rewrites_the_index_only_if_there_is_a_trace(craze, monkeypatch):
+    monkeypatch.setattr(purging, "_QUICK_INDEX_BYTES", 0)
+    lost = WrittenRun("lost").turn("zqxjkv").saved()
+    craze("search", "zqxjkv")
+    WrittenRun("late").turn("after the last search")
+    craze("purge", "late")
+    assert craze.stderr == ""
+    lost.path.unlink()
+    assert craze.snippets("zqxjkv") == []
+    craze("purge", "lost")
+    assert "rewriting the search index" in craze.stderr
+    assert b"qxj" not in SEARCH.path.read_bytes()
 
 
 def test_filters(craze, tmp_path):

@@ -32,6 +32,8 @@ from tests.support.scripted_agent import ALLOW_OR_DENY
 from tests.support.scripted_host import INFO, NEW_YEAR
 from tests.support.waiting import wait_until
 
+ODD_LABEL = "it's \\' $(false) !"
+
 PERMISSION = Permission("perm-1", "Shell", ALLOW_OR_DENY)
 ONLY_ALWAYS = replace(PERMISSION, options=ALLOW_OR_DENY[:1])
 ONE = QuestionItem("one", "Which?", (QuestionOption("a", "Red, dark"), QuestionOption("b", "Blue")))
@@ -176,12 +178,24 @@ def sshd(world):
         yield sshd
 
 
-def test_asks_of_all_machines_and_one_that_is_down(sshd, craze):
+def test_lists_and_asks_of_all_machines_and_one_that_is_down(sshd, craze):
     craze.configure(sshd.machine("box") + sshd.machine("old", craze="/no/such/craze"))
-    craze.new("--machine", "box", "--no-force", "run permission")
+    session = craze.new("--machine", "box", "--no-force", "--label", ODD_LABEL, "run permission")
     [ask] = craze.wait_for_asks(1, "--all-machines")
     assert (ask["machine"], ask["permission"]["command"]) == ("box", "echo hello")
     [error] = craze.json("asks", "--all-machines")["errors"]
     assert error["machine"] == "old"
     assert craze.run("asks", "--machine", "old").code == 1
+    assert "permission: echo hello\n" in craze("ps", "--tree", "--machine", "box")
     assert craze(*ask["answer"].split()[1:], "--allow") == "allowed perm-1\n"
+
+    assert craze("ps", "-q", "--machine", "box", "--label", ODD_LABEL) == f"{session}\n"
+    here, box, old = craze.json("ps", "--all-machines", "--label", ODD_LABEL)["machines"]
+    assert (here["sessions"], box["sessions"][0]["labels"]) == ([], [ODD_LABEL])
+    assert "craze was not found there" in old["error"]["message"]
+    assert craze("ps", "--all-machines", "--deleted").split("\n\n") == [
+        "local:\nno deleted sessions",
+        "box:\nno deleted sessions\n",
+    ]
+    refused = craze.run("ps", "--machine", "box", "--children", "nobody")
+    assert (refused.code, refused.err) == (1, "machine box: craze ps: no session nobody\n")

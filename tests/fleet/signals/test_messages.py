@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -14,10 +15,11 @@ from craze.store.bulletins import bulletins_after
 from craze.store.config_fleet import MessageLimits, Notifications
 from craze.store.identities import record_birth
 from craze.store.message_rules import BODY_BYTES, CRAZE, Draft, Sender, why_not_wake
-from craze.store.notices import admit
+from craze.store.notices import NOTICES, admit
 from craze.store.paths import craze_dir
 from craze.store.registry import live_hosts
 from craze.system.desktop import Notification
+from protocol.times import format_time
 from tests.support.waiting import wait_until
 
 SAMPLES = Path(__file__).parents[2] / "store" / "samples"
@@ -67,12 +69,41 @@ def test_writers_that_race_to_a_new_store_lose_nothing():
     assert {each.body for each in messages.read_stream("news", after=0)} == {*map(str, range(80))}
 
 
+def test_a_stream_keeps_only_its_newest_messages(craze):
+    craze.configure("[messages]\nmax_per_stream = 2\n")
+    for body in "abc":
+        craze("msg", "pub", "-t", "news", body)
+        craze("msg", "send", "user", body)
+    for reading in ["sub", "-t", "news"], ["inbox"]:
+        assert [each["body"] for each in craze.lines("msg", *reading)] == ["b", "c"]
+
+
+def test_old_messages_go_and_later_ones_are_still_unread(craze):
+    craze.configure('[messages]\nmax_age = "7d"\n')
+    for topic, days in {"old": 8, "recent": 6}.items():
+        craze("msg", "pub", "-t", topic, "first")
+        craze("msg", "ack", "-t", topic)
+        with messages.MESSAGES.writing() as db:
+            then = format_time(time.time() - days * 86400)
+            db.execute("UPDATE messages SET created_at = ? WHERE stream = ?", (then, topic))
+    assert [each["name"] for each in craze.json("msg", "topics")["topics"]] == ["recent"]
+    craze("msg", "pub", "-t", "old", "second")
+    assert [each["seq"] for each in craze.lines("msg", "sub", "-t", "old")] == [2]
+
+
+def test_damaged_notices_hold_back_no_notification():
+    craze_dir().mkdir()
+    NOTICES.path.write_bytes(b"no database" * 100)
+    assert admit(Notification("craze", "hello"), Notifications(), 1767225601) == ""
+
+
 def test_the_first_stores_open_and_a_newer_one_is_refused():
     craze_dir().mkdir()
     for name in ("messages", "notices", "bulletins"):
         shutil.copy(SAMPLES / f"{name}-1.db", craze_dir() / f"{name}.db")
     assert [each.body for each in messages.read_stream("news", after=0)] == ["first", "second"]
     assert messages.read_position("user", "news") == 1
+    assert messages.publish("news", Draft(CRAZE, "third")).seq == 3
     assert [each.body for each in messages.begin_wake("s-1")] == ["wake up"]
     assert "coalesced" in admit(Notification("craze", "hello"), Notifications(), 1767225601)
     assert bulletins_after(0)[1][0][1] == "s-1 deleted  A title"

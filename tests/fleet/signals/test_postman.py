@@ -5,7 +5,7 @@ from craze.host.postman import wake_prompt
 from craze.store import messages
 from craze.store.config_fleet import MessageLimits
 from craze.store.message_rules import CRAZE, Draft, Sender
-from tests.fleet.signals.polling import prompted
+from tests.fleet.signals.polling import prompted, until
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import INFO, scripted_host
 
@@ -57,6 +57,19 @@ async def test_a_message_that_was_read_meanwhile_wakes_nobody():
         deliver("later")
         await ring(client)
         assert "read in the turn" not in await prompted(rig, 2)
+
+
+async def test_a_new_host_makes_the_wake_that_the_last_one_owed_after_its_first_turn():
+    deliver("begun")
+    messages.confirm_wake(INFO.session_id, messages.begin_wake(INFO.session_id)[-1].seq)
+    deliver("owed")
+    async with scripted_host(Script(), resume="own-1") as rig:
+        await (await rig.connect()).prompt("mine")
+        assert await prompted(rig, 1) == "mine"
+        own, one_hop = Draft(Sender(INFO.session_id), "hi"), MessageLimits(max_hops=1)
+        await until(lambda: messages.deliver("peer", own, one_hop).wakes)
+        await rig.agent.end()
+        assert "1 new message.\n\nFrom craze\n> owed\n" in await prompted(rig, 2)
 
 
 @pytest.mark.parametrize(
