@@ -10,7 +10,8 @@ from craze.system.ids import host_id, short_id
 from craze.workspace.checkpoints.removal import remove_checkpoints, sessions_with_checkpoints
 from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of
-from craze.workspace.worktrees.removal import remove_worktree, work_at_risk
+from craze.workspace.worktrees.removal import remove_worktree
+from craze.workspace.worktrees.risk import work_at_risk
 from protocol.frozen import frozen
 
 
@@ -40,7 +41,8 @@ async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
 async def find_leftovers(known: Collection[str], *, force: bool = False) -> list[Finding]:
     """Worktrees and checkpoints of sessions that are not `known`: neither saved nor running."""
     with_worktrees = sessions_with_worktrees()
-    findings = [await _of_worktree(each, force) for each in with_worktrees if each not in known]
+    found = [await _of_worktree(each, force) for each in with_worktrees if each not in known]
+    findings = [*filter(None, found)]
     spoken_for = {*known, *with_worktrees}
     if stray := [each for each in sessions_with_checkpoints() if each not in spoken_for]:
         text = f"checkpoints of {counted(len(stray), 'forgotten session')}"
@@ -48,12 +50,13 @@ async def find_leftovers(known: Collection[str], *, force: bool = False) -> list
     return findings
 
 
-async def _of_worktree(session_id: str, force: bool) -> Finding:
+async def _of_worktree(session_id: str, force: bool) -> Finding | None:
     try:
         worktree = worktree_of(session_id)
     except Failure as failure:
         return Finding(str(failure))
-    assert worktree
+    if worktree is None:
+        return None
     text = f"the worktree {display_path(worktree.path)} of forgotten session {short_id(session_id)}"
     if (risk := await work_at_risk(worktree)) and not force:
         return Finding(f"{text} has {risk}", "commit and merge its work, or remove it with --force")

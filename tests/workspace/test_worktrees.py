@@ -68,6 +68,7 @@ async def test_a_status_runs_no_filter_of_the_repositorys_own(root):
         ({"name": "../up"}, "a worktree's name is up to 64 letters"),
         ({"name": "x.lock"}, "a worktree's name is up to 64 letters"),
         ({"base": "--help"}, "the base --help is no commit of "),
+        ({"setup": "mkdir -p ro/in; touch ro/in/x; chmod 0 ro/in ro; false"}, "exit status 1$"),
         (
             {"setup": "touch x; echo no lock; exit 3"},
             "setup command failed with exit status 3: no lock$",
@@ -128,6 +129,9 @@ COMMIT = "echo x > a; git -c user.name=a -c user.email=a@b commit -qam x"
         (f"{COMMIT}; git checkout -q --detach HEAD~", "1 unmerged commit"),
         (f"{COMMIT}; git update-ref refs/remotes/origin/craze/s1 HEAD", "1 unmerged commit"),
         (f'{COMMIT}; rm -rf "$PWD"', "1 unmerged commit"),
+        ("git update-index --assume-unchanged a; echo x > a", "files that git was told not to .*"),
+        ("git update-index --skip-worktree a; echo x > a", "files that git was told not to .*"),
+        ("git init -q x.log/in; echo x > x.log/in/a", "another checkout in it, .*/x.log/in"),
         ("rm .git", "files that git no longer knows"),
     ],
 )
@@ -141,6 +145,32 @@ async def test_work_is_removed_only_by_force(root, script, risk):
     assert (finding.repair, contents(path)) == (None, before)
     await purge_workspace("s1", force=True)
     assert traces(root) == NONE
+
+
+async def test_a_fork_is_the_last_keeper_of_its_sessions_commits(root):
+    _, path = await create_worktree(str(root), "s1")
+    commit(path, {"a": "work"})
+    for name in ("s2", "s3"):
+        await create_worktree(str(path), name)
+    await purge_workspace("s3")
+    await purge_workspace("s1", force=True)
+    with pytest.raises(WorkAtRisk, match=r"has 1 unmerged commit$"):
+        await purge_workspace("s2")
+
+
+async def test_a_purge_spares_a_later_worktree_of_the_same_name(root):
+    _, path = await create_worktree(str(root), "s1", name="fix")
+    git(root, "worktree", "remove", path)
+    git(root, "branch", "-D", "craze/fix")
+    await create_worktree(str(root), "s2", name="fix")
+    write(path, {"new": "work"})
+    assert await purge_workspace("s1", force=True) == []
+    assert (path / "new").read_text() == "work"
+
+
+async def test_a_stray_file_among_the_records_is_no_finding():
+    write(worktrees_dir(), {"sessions/a copy.json": "{}"})
+    assert await find_leftovers([]) == []
 
 
 async def test_merged_work_goes_with_its_checkpoints_and_other_worktrees_stay(root, tmp_path):

@@ -1,12 +1,13 @@
 """The folder that a sandbox has as its /tmp. It lasts as long as the process that asked for it."""
 
 import atexit
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from craze.store.paths import cache_dir
 from craze.system.ids import host_id
 from craze.system.locks import Lock, try_lock
+from craze.workspace.folders import remove_tree
 
 
 def make_scratch() -> Path:
@@ -23,5 +24,6 @@ def make_scratch() -> Path:
 
 def _remove(lock: Lock) -> None:
     with lock:
-        shutil.rmtree(lock.path.with_suffix(""), ignore_errors=True)
+        with suppress(OSError):
+            remove_tree(lock.path.with_suffix(""))
         lock.path.unlink(missing_ok=True)

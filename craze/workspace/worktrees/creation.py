@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -15,7 +16,13 @@ from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
 from craze.workspace.repository import Repository, find_repository, real
 from craze.workspace.shell import run_shell
-from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, save_record, worktrees_dir
+from craze.workspace.worktrees.record import (
+    BRANCH_PREFIX,
+    Worktree,
+    drop_records_of,
+    save_record,
+    worktrees_dir,
+)
 from craze.workspace.worktrees.removal import discard, take_worktrees_lock
 from protocol.control.launch import WORKTREE_SETUP_SECONDS
 
@@ -65,7 +72,8 @@ async def create_worktree(
         return worktree, _matching_place(directory, source, path)
     except BaseException as error:
         if is_ours:
-            with trio.move_on_after(_UNDO_SECONDS, shield=True):
+            # What cannot be removed keeps its record, so `craze doctor` finds it.
+            with trio.move_on_after(_UNDO_SECONDS, shield=True), suppress(OSError):
                 await discard(worktree)
         if isinstance(error, OSError):
             raise Failure(f"cannot make {display_path(path)}: {reason(error)}") from None
@@ -102,10 +110,13 @@ async def _refuse_taken(git: Git, worktree: Worktree) -> None:
 
 
 async def _add(git: Git, worktree: Worktree) -> None:
+    drop_records_of(worktree.path)
     save_record(worktree)  # First, so that a host killed at any later point leaves a trail.
     with trio.move_on_after(_UNDO_SECONDS, shield=True):
         new_branch = ("--no-track", "-b", worktree.branch)
         await git.run("worktree", "add", "--no-checkout", *new_branch, worktree.path, worktree.base)
+        return
+    raise Failure(f"git took more than {_UNDO_SECONDS} s to add the worktree")
 
 
 async def _set_up(

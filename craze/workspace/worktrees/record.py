@@ -1,6 +1,7 @@
 """Which worktree a session owns. craze removes none that it has no record of."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from craze.errors import Failure
@@ -63,6 +64,14 @@ def save_record(worktree: Worktree) -> None:
 
 def drop_record(worktree: Worktree) -> None:
     _record_path(worktree.session_id).unlink(missing_ok=True)
+
+
+def drop_records_of(path: str) -> None:
+    """A worktree that was removed by hand leaves a record, which must not claim the next one."""
+    for session_id in sessions_with_worktrees():
+        with suppress(Failure):
+            if (earlier := worktree_of(session_id)) and earlier.path == path:
+                drop_record(earlier)
 
 
 def _record_path(session_id: str) -> Path:

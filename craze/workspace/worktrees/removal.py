@@ -1,7 +1,6 @@
 """Removing a session's worktree and branch, unless that would lose work."""
 
 import os
-import shutil
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -14,12 +13,12 @@ from craze.store.registry import live_hosts
 from craze.system.files import reason
 from craze.system.ids import short_id
 from craze.system.locks import Lock
-from craze.workspace.git import Git, GitFailed
+from craze.workspace.folders import remove_tree
+from craze.workspace.git import Git
 from craze.workspace.locking import take_lock
-from craze.workspace.repository import find_repository, real
-from craze.workspace.wording import counted
-from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, drop_record, worktrees_dir
-from craze.workspace.worktrees.status import read_status
+from craze.workspace.repository import real
+from craze.workspace.worktrees.record import Worktree, drop_record, worktrees_dir
+from craze.workspace.worktrees.risk import work_at_risk
 
 
 class WorkAtRisk(Failure):
@@ -48,31 +47,11 @@ async def remove_if_untouched(worktree: Worktree, since: float) -> None:
     await remove_worktree(worktree, force=is_untouched)
 
 
-async def work_at_risk(worktree: Worktree) -> str:
-    """What exists only in the worktree or on its branch, in words, or nothing."""
-    path, tips = Path(worktree.path), []
-    try:
-        if await trio.Path(path).exists():
-            if (checkout := find_repository(path)) is None or checkout.root != real(path):
-                return "files that git no longer knows"
-            if dirty := (await read_status(path)).dirty:
-                return counted(dirty, "uncommitted change")
-            if await _has_submodules(path):
-                return "submodules, which may hold work of their own"
-            tips.append(await Git(path).commit_of("HEAD"))
-        elif not await trio.Path(worktree.git_dir).exists():
-            return ""
-        unmerged = await _count_unmerged(worktree, tips)
-    except GitFailed as failure:
-        return f"a state that cannot be read ({failure})"
-    return counted(unmerged, "unmerged commit") if unmerged else ""
-
-
 async def discard(worktree: Worktree) -> None:
     """Remove whatever there is of it, asking nothing. A branch in use elsewhere stays."""
     path = Path(worktree.path)
     if await trio.Path(path).exists():
-        await trio.to_thread.run_sync(shutil.rmtree, path)
+        await trio.to_thread.run_sync(remove_tree, path)
     with await take_worktrees_lock():
         if await trio.Path(worktree.git_dir).exists():
             git = Git(Path(worktree.git_dir))
@@ -97,24 +76,6 @@ async def _delete_branch(git: Git, branch: str) -> None:
         _, names, _ = await git.attempt("config", "--local", "--name-only", "--list")
         if f"\nbranch.{branch}.".encode() in names:
             await git.attempt("config", "--local", "--remove-section", f"branch.{branch}")
-
-
-async def _count_unmerged(worktree: Worktree, tips: list[str]) -> int:
-    """Being pushed, or being on another session's branch, does not make a commit merged."""
-    git = Git(Path(worktree.git_dir))
-    tips = [*filter(None, [*tips, await git.commit_of(f"refs/heads/{worktree.branch}")])]
-    elsewhere = (
-        *filter(None, [await git.commit_of(worktree.base)]),
-        *(f"--exclude={BRANCH_PREFIX}*", "--branches"),
-        *(f"--exclude=*/{BRANCH_PREFIX}*", "--remotes"),
-    )
-    return int(await git.line("rev-list", "--count", *tips, "--not", *elsewhere)) if tips else 0
-
-
-async def _has_submodules(path: Path) -> bool:
-    entries = await Git(path).paths("ls-files", "-z", "--stage")
-    links = (entry.partition(b"\t")[2] for entry in entries if entry.startswith(b"160000"))
-    return any((path / os.fsdecode(link) / ".git").exists() for link in links)
 
 
 def _are_older(root: Path, files: list[bytes], moment: float) -> bool:
