@@ -38,6 +38,13 @@ def test_a_session_on_another_machine_from_start_to_reload(inline, world, sshd):
         "echo: again",
         f"craze attach --session {short} --machine box",
     )
+    check = ("--check", 'echo run >> "$HOME/runs"; test -e done || { : > done; false; }')
+    checked = inline.json("send", short, *BOX, "--wait", *check, "once more")["check"]
+    assert (checked["passed"], checked["rounds"]) == (True, 2)
+    assert [(sshd.home / name).read_text() for name in ("runs", "project/done")] == [
+        "run\n" * 2,
+        "",
+    ]
     assert "mode=plan" in inline("new", *BOX, "--wait", "--plan", "run settings")
     assert f"recent: {sshd.home}\n" in inline("providers", *BOX)
     assert len(sshd.connections) == 1
