@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Final
 
-import urwid
-
 from craze.tui.frames import Frame
+from craze.tui.terminal.toolkit import AttrSpec, Canvas
 from craze.tui.text.spans import Line, Style, pad
 from craze.tui.themes import Theme
 from protocol.frozen import frozen
@@ -32,7 +31,7 @@ class Palette:
     background: bool
     """Whether the theme's own background and plain text colour are used."""
 
-    def attribute(self, style: Style) -> urwid.AttrSpec:
+    def attribute(self, style: Style) -> AttrSpec:
         effects = {
             "bold": style.bold,
             "italics": style.italic,
@@ -41,9 +40,7 @@ class Palette:
             "standout": style.bg == "selection" and self.colours < 256,
         }
         front = ",".join([self._front(style.fg), *(name for name, on in effects.items() if on)])
-        return urwid.AttrSpec(
-            front, self._back(style.bg), TRUE_COLOUR, hyperlink=style.link or None
-        )
+        return AttrSpec(front, self._back(style.bg), TRUE_COLOUR, hyperlink=style.link or None)
 
     def _front(self, role: str) -> str:
         if self.colours < 256:
@@ -60,7 +57,7 @@ class Palette:
         return self.theme.hex("bg" if is_tint or not role else role)
 
 
-class FrameCanvas(urwid.Canvas):
+class FrameCanvas(Canvas):
     """A frame, in the form that urwid's screen compares with the last one and draws."""
 
     def __init__(self, frame: Frame, width: int, palette: Palette) -> None:
@@ -79,7 +76,7 @@ class FrameCanvas(urwid.Canvas):
 
 
 @lru_cache(maxsize=256)
-def _row(line: Line, width: int, palette: Palette) -> list[tuple[urwid.AttrSpec, None, bytes]]:
+def _row(line: Line, width: int, palette: Palette) -> list[tuple[AttrSpec, None, bytes]]:
     spans = (span for span in pad(line, width) if span.text)
     return [(_attribute(palette, span.style), None, span.text.encode()) for span in spans]
 

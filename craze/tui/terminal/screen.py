@@ -7,13 +7,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-import urwid
-from urwid.display.common import INPUT_DESCRIPTORS_CHANGED, InputClosedError
-from urwid.display.raw import Screen
-
 from craze.tui.desktop.clipboard import write_clipboard
 from craze.tui.events import Input
 from craze.tui.frames import Frame
+from craze.tui.terminal import toolkit
 from craze.tui.terminal.decoding import Decoder
 from craze.tui.terminal.palette import TRUE_COLOUR, FrameCanvas, Palette
 from craze.tui.themes import Theme
@@ -34,7 +31,7 @@ class Manners:
     title: bool
 
 
-class _Screen(Screen):
+class _Screen(toolkit.Screen):
     def _start(self, *args: Any, **kwargs: Any) -> None:
         super()._start(*args, **kwargs)
         _pass_control_keys()
@@ -50,10 +47,10 @@ class Terminal:
     def __init__(
         self, manners: Manners, take: Callable[[list[Input]], None], closed: Callable[[], None]
     ) -> None:
-        urwid.set_encoding("utf-8")
+        toolkit.set_encoding("utf-8")
         self._manners, self._take, self._closed = manners, take, closed
         self._screen = _Screen(bracketed_paste_mode=True, focus_reporting=False, extended_keys=True)
-        self._loop = urwid.TrioEventLoop()
+        self._loop = toolkit.TrioEventLoop()
         self._decoder = Decoder()
         self._plain = bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
         self._report = sys.excepthook
@@ -83,7 +80,7 @@ class Terminal:
     async def read(self) -> None:
         try:
             await self._loop.run_async()
-        except* InputClosedError:
+        except* toolkit.InputClosedError:
             self._closed()
 
     def draw(self, frame: Frame, theme: Theme) -> None:
@@ -113,13 +110,13 @@ class Terminal:
                 self._start()
 
     def _start(self) -> None:
-        urwid.connect_signal(self._screen, INPUT_DESCRIPTORS_CHANGED, self._listen)
+        toolkit.connect_signal(self._screen, toolkit.INPUT_DESCRIPTORS_CHANGED, self._listen)
         self._screen.start()
         self._screen.set_mouse_tracking(self._manners.mouse)
         self.size = self._screen.get_cols_rows()
 
     def _stop(self) -> None:
-        urwid.disconnect_signal(self._screen, INPUT_DESCRIPTORS_CHANGED, self._listen)
+        toolkit.disconnect_signal(self._screen, toolkit.INPUT_DESCRIPTORS_CHANGED, self._listen)
         with suppress(RuntimeError):  # Trio may be gone.
             self._screen.unhook_event_loop(self._loop)
         with suppress(OSError, termios.error):  # There may be no terminal left to restore.
@@ -144,11 +141,11 @@ class Terminal:
         events = self._decoder.decode(inputs)
         patience = _SECONDS_IN_A_PASTE if self._decoder.is_in_a_paste else _ESCAPE_SECONDS
         self._screen.set_input_timeouts(complete_wait=patience)
-        if any(getattr(event, "name", "") == "ctrl+z" for event in events):
+        others = [event for event in events if getattr(event, "name", "") != "ctrl+z"]
+        self._take(others)
+        if len(others) < len(events):
             self._undress()
             self._screen.request_suspend()
-        else:
-            self._take(events)
 
     def _dress(self, frame: Frame, theme: Theme) -> None:
         if self._manners.title and frame.title != self._title:
