@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import trio
@@ -10,7 +11,6 @@ from actors import open_tasks
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.tui.lobby import open_first
 from craze.tui.options import OpenFirst, Opening, TuiResult
-from craze.tui.state.message import message_of
 from craze.tui.visit import Destination, Visit
 from craze.tui.visits import Visits
 
@@ -23,6 +23,13 @@ _SETTLED_SECONDS = 1
 
 async def navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -> TuiResult:
     """Raises `Failure` if the session that the command line named has no host."""
+    try:
+        return await _navigate(visits, opening, problems)
+    finally:
+        visits.keep_unsent()
+
+
+async def _navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -> TuiResult:
     await open_first(visits, opening)
     if (visit := visits.current) is None:
         return TuiResult()
@@ -39,11 +46,9 @@ async def navigate(visits: Visits, opening: Opening, problems: Sequence[str]) ->
 
 
 def parting(visits: Visits, remark: str = "", exit_code: int = 0) -> TuiResult:
-    """How the run ends. A draft that was never sent goes to the history, so it is not lost."""
+    """How the run ends."""
     if (visit := visits.current) is None:
         return TuiResult()
-    for draft in (*visit.view.held, visit.view.draft):
-        visit.seat.recall.remember(message_of(draft, images_as_paths=True).text)
     if visit.view.phase == "failed":
         remark, exit_code = visit.view.error, 1
     return TuiResult(exit_code, (f"craze: {remark}",) if remark else ())
@@ -69,6 +74,7 @@ class _Others:
 
     async def follow_once_settled(self) -> "Feed":
         await trio.sleep(_SETTLED_SECONDS)
+        await trio.to_thread.run_sync(import_module, "craze.tui.listing.background")
         return self.feed
 
 

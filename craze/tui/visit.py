@@ -1,6 +1,7 @@
 """One session held open: launched or joined, followed, and let go or ended."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,6 +13,7 @@ from craze.client.launcher import Opened
 from craze.client.mirror import SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.errors import Failure
+from craze.store.index import read_index
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry
 from craze.tui.desktop.files import git_branch
@@ -23,6 +25,7 @@ from craze.tui.state.view import Phase, SessionView
 from protocol.control import events as ev
 from protocol.control.commands import Stop
 from protocol.control.errors import Refusal
+from protocol.control.launch import LaunchSpec
 from protocol.control.notifications import EventArrived
 from protocol.frozen import frozen
 
@@ -48,6 +51,14 @@ def shares_files(entry: HostEntry) -> bool:
     return Path(entry.socket).parent.name == namespace()
 
 
+def _saved_launch(session_id: str) -> LaunchSpec:
+    with suppress(Failure):  # A host runs without the index, and so does its view.
+        for row in read_index():
+            if row.craze_id == session_id:
+                return row.saved_launch
+    return LaunchSpec()
+
+
 class Visit:
     """`run` is its task. Stopping that only lets go of the session, unless it never came up."""
 
@@ -60,6 +71,8 @@ class Visit:
         self.failure: Failure | Refusal | None = None
         """Why no host could be reached."""
         self.is_over = False
+        self.own_launch = LaunchSpec()
+        """How the session was started, if it is this machine's. A joined one may be confined."""
         self._stage, self._watcher, self._follower = stage, watcher, Follower(view)
         self._revision = 0
 
@@ -129,7 +142,10 @@ class Visit:
             self.destination.open() as launched,
             open_session(launched.dialer, "tui") as session,
         ):
-            self.launched, view.mirror, info = launched, session.mirror, session.row
+            info = session.row
+            if self.seat.is_local:
+                self.own_launch = await trio.to_thread.run_sync(_saved_launch, info.session_id)
+            self.launched, view.mirror = launched, session.mirror
             view.workspace, view.provider = info.workspace, info.provider.name
             view.outlives_us, view.first_prompt = not launched.in_process, info.title
             if info.start_failed:

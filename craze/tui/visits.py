@@ -1,15 +1,19 @@
 """The session that this terminal holds, and moving from one to another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from actors import Child, Supervisor
 from craze.client.launcher import Launcher
+from craze.store.history import add_to_history
 from craze.tui.stage import Stage
 from craze.tui.state.draft import Draft
+from craze.tui.state.message import message_of
 from craze.tui.state.view import SessionView
 from craze.tui.status.reporter import Reporter
 from craze.tui.visit import Destination, Visit
 from protocol.control.launch import LaunchSpec
+from protocol.transcript import shell_context
 
 
 @dataclass
@@ -21,6 +25,7 @@ class Visits:
     reporter: Reporter
     current: Visit | None = None
     list_was_opened: bool = False
+    list_draft: Callable[[], Draft] = Draft
     _children: dict[Visit, Child[None]] = field(default_factory=dict)
     _waiting: set[str] = field(default_factory=set)
     _drafts: dict[str, Draft] = field(default_factory=dict)
@@ -71,14 +76,22 @@ class Visits:
         else:
             provider, model = view.provider, view.model.settings.model or ""
             asks = view.mirror.info.permission_mode == "prompt"
+        own = self.current.own_launch if self.current else LaunchSpec()
+        profile = own.profile or launch.profile
         return LaunchSpec(
             provider=provider,
             model=model,
-            permission_mode=None if launch.profile and asks else "prompt" if asks else "bypass",
-            profile=launch.profile,
+            permission_mode=None if profile and asks else "prompt" if asks else "bypass",
+            profile=profile,
             plugin_dirs=launch.plugin_dirs,
-            sandbox=launch.sandbox,
+            sandbox=own.sandbox or launch.sandbox,
+            hidden_paths=own.hidden_paths,
         )
+
+    def keep_unsent(self) -> None:
+        """However the run ends, what was typed and never sent goes to the history."""
+        self._put_draft_away()
+        _remember(self.list_draft(), *self._drafts.values())
 
     def _view(self, to: Destination) -> SessionView:
         return SessionView(
@@ -97,11 +110,28 @@ class Visits:
 
     def _leave_current(self) -> None:
         if visit := self.current:
-            if visit.key:
-                editing = visit.view.editing
-                self._drafts[visit.key] = editing.displaced if editing else visit.view.draft
+            self._put_draft_away()
             self._drop(self._children.pop(visit), visit)
+
+    def _put_draft_away(self) -> None:
+        """It waits for the user's return. What cannot come back goes to the history at once."""
+        if visit := self.current:
+            view, draft = visit.view, visit.view.draft
+            if view.editing:
+                if draft.text != shell_context.strip(view.editing.row.text):
+                    _remember(draft)
+                draft = view.editing.displaced
+            if visit.key:
+                self._drafts[visit.key] = draft
+            else:
+                _remember(draft)
 
     def _drop(self, child: Child[None], visit: Visit) -> None:
         """Its clean-up may take seconds, and the next session need not wait for that."""
         visit.seat.tasks.start_soon(child.stop)
+
+
+def _remember(*drafts: Draft) -> None:
+    for draft in drafts:
+        if draft.text.strip():
+            add_to_history(message_of(draft, images_as_paths=True).text)

@@ -14,6 +14,7 @@ from craze.tui.keymap import Keymap
 from craze.tui.options import OpenFirst, PickSaved
 from craze.tui.themes import DEFAULT, Theme
 from tests.support.waiting import DEADLINE
+from tests.workspace.conftest import bubblewrap  # noqa: F401
 
 
 class Tui:

@@ -197,6 +197,12 @@ def test_a_long_command_on_a_card_can_be_read_to_its_end():
     assert "rm x" in still.text()
 
 
+def test_a_question_counts_its_answers_when_some_are_out_of_view():
+    still = Still().feed(ev.QuestionEvent(QUESTION))
+    assert "1/8 · 1–9 or enter" in still.text(40, 12)
+    assert "1/8" not in still.text(40, 30)
+
+
 def test_the_tab_title_follows_the_state():
     still = Still()
     titles = [still.frame().title]

@@ -1,6 +1,7 @@
 """The slash menu, the built-in commands and their dialogs."""
 
 from craze.store.config import load_config
+from craze.store.index import read_index
 from craze.tui.state.models import in_picker_order
 from craze.tui.themes import Theme
 from protocol.control.settings import Model
@@ -118,6 +119,13 @@ async def test_new_starts_afresh_with_the_same_settings(open_tui):
         assert "Fake Small" in screen
         assert "prompting for permissions" in screen
         assert "cannot be left running" in await tui.play("<ctrl-q>")
+
+
+async def test_new_keeps_the_sandbox(open_tui, bubblewrap):
+    async with open_tui(sandbox=True) as tui:
+        await tui.play("hi<enter><wait:idle>/new<enter><wait:gone:echo: hi><wait:idle>")
+        await tui.play("again<enter><wait:text:echo: again><wait:idle>")
+    assert [row.saved_launch.sandbox for row in read_index()] == [True, True]
 
 
 async def test_a_side_question_leaves_no_trace(open_tui):

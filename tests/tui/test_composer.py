@@ -12,7 +12,7 @@ from craze.store.history import read_history
 from craze.tui.desktop import shell
 from craze.tui.desktop.files import git_branch, list_files
 from craze.tui.desktop.images import attach_image, image_paths
-from craze.tui.events import Paste
+from craze.tui.events import Key, Paste
 from craze.tui.session.shelling import with_result
 from protocol.transcript.shell_context import ShellRun
 
@@ -151,10 +151,26 @@ async def test_history_is_stepped_through_searched_and_kept(open_tui):
     assert read_history() == ["green pear!", "green pear", "red apple"]
 
 
+async def test_no_draft_is_lost_whichever_way_the_run_ends(open_tui):
+    async with open_tui("hang") as tui:
+        await tui.play("go<enter><wait:working>row<enter><wait:text:1 queued>displaced")
+        await tui.play("<up><enter> edited")
+        first = tui.view
+        tui.headless.visits.current.seat.leave("new")
+        await tui.play("<wait:gone:1 queued><wait:idle>last")
+        assert tui.view is not first
+    assert set(read_history()) == {"go", "row", "row edited", "displaced", "last"}
+
+
 async def test_the_editor_replaces_the_draft_unless_it_fails(world, open_tui, monkeypatch):
-    world.env["EDITOR"] = "sed -i s/old/new/"
+    runs = world.root / "runs"
+    script = f'#!/bin/sh\necho >> {runs}; sed -i s/old/new/ "$1"'
+    world.env["EDITOR"] = str(world.program("editor", script))
     async with open_tui() as tui:
-        assert "❯ new text" in await tui.play("old text<ctrl-x><wait:idle>")
+        await tui.play("old text")
+        tui.headless.stage.take([Key("ctrl+x")] * 2)
+        assert "❯ new text" in await tui.play("<wait:idle>")
+        assert runs.read_text() == "\n"
         monkeypatch.setenv("EDITOR", "no-such-editor")
         screen = await tui.play("<ctrl-x><wait:idle>")
         assert "could not run no-such-editor" in screen

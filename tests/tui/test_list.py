@@ -5,11 +5,15 @@ from contextlib import closing
 import psutil
 
 from craze.fleet.summaries import set_summary
+from craze.store.history import read_history
+from craze.store.index import read_index
 from craze.store.registry import live_hosts
+from craze.tui.key_script import parse_script
 from craze.tui.options import TuiResult
 from tests.hub.conftest import CONFIG
 from tests.hub.sshd import start_sshd
 from tests.support.repository import git, repository
+from tests.support.waiting import wait_until
 
 
 async def test_sessions_are_started_answered_stopped_and_reopened_from_the_list(world, open_tui):
@@ -56,6 +60,23 @@ async def test_a_directory_alone_waits_for_its_prompt_and_a_lost_host_brings_the
         [second] = [host for host in live_hosts() if host.pid != first.pid]
         psutil.Process(second.pid).kill()
         await tui.play("<wait:text:lost the connection to that session><wait:text:· ended>")
+
+
+async def test_prompts_start_back_to_back_as_confined_as_the_session_that_was_joined(
+    world, open_tui, bubblewrap
+):
+    async with open_tui(detach=True, sandbox=True) as tui:
+        await tui.quit("first<enter><wait:idle><ctrl-q>")
+    async with open_tui(detach=True, continue_=True) as tui:
+        assert "· sandbox ·" in await tui.play("<left><wait:text:· here>")
+        tui.headless.stage.take(parse_script("one<enter>two<enter>--worktree three<enter>four"))
+        assert "starting 3…" in tui.screen
+        await tui.play("<wait:gone:starting ><wait:text:❯ --worktree three>")
+        await tui.quit("<ctrl-d>")
+    wait_until(lambda: len(read_index()) == 3, "the hosts to save their sessions")
+    sandboxes = {row.title: row.saved_launch.sandbox for row in read_index()}
+    assert sandboxes == {"first": True, "one": True, "two": True}
+    assert read_history()[0] == "--worktree three\nfour"
 
 
 async def test_worktrees_collide_and_a_summary_and_a_hit_lead_to_them(world, open_tui):

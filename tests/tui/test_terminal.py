@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from craze.store.attachments import attachments_dir
+from craze.store.history import read_history
 from craze.store.registry import live_hosts
 from craze.tui.events import Key, Mouse, Paste
 from craze.tui.terminal.decoding import Decoder
@@ -75,13 +76,15 @@ def test_in_process_a_closed_terminal_ends_the_session(world, tmux):
 def test_the_terminal_is_restored(world, ending, hosts_left):
     with PtyRun(world, sys.executable, "-c", CRASHING, *CRAZE[1:]) as run:
         run.wait_for(READY)
-        run.write("run hang-ack\rqueued\r")
+        run.write("run hang-ack\rqueued\runsent")
         run.wait_for_bytes(b"\x1b[?1003h")
+        run.wait_for("❯ unsent")
         (run.write if isinstance(ending, str) else run.process.send_signal)(ending)
         assert run.finish() == (ending == signal.SIGUSR1)
         assert_restored(run)
         on_the_shells_screen = run.output.rpartition(b"\x1b[?1049l")[2]
         assert (b"an unexpected fault" in on_the_shells_screen) == (ending == signal.SIGUSR1)
+    assert read_history()[0] == "unsent"
     assert len([host for host in live_hosts() if not host.stopping]) == hosts_left
 
 
@@ -111,9 +114,12 @@ def test_keys_pastes_and_escape_sequences(world):
         run.write("run escapes\r")
         run.wait_for("❯ run escapes")
         start = len(run.output)
-        run.write("\r")
+        run.write("\rrun hang-ack\r")  # A turn as short as the first may never be drawn.
+        run.wait_for("ack: run hang-ack")
         run.wait_for_bytes("❖".encode(), start)
-        run.wait_for_bytes("✦".encode(), run.output.index("❖".encode(), start))
+        start_of_cancel = len(run.output)
+        run.write("\x1b")
+        run.wait_for_bytes("✦".encode(), start_of_cancel)
         assert not re.search(rb"\x1b\]52|\x1b\[2J|\xc2[\x80-\x9f]", run.output[start:])
 
         run.write("\x19")

@@ -31,6 +31,7 @@ class Browser:
         self._desk = Desk(visits, feed, tasks)
         self._scene = ListScene(self._desk)
         self._remarks = Remarks(feed)
+        visits.list_draft = lambda: self._desk.view.draft
 
     async def browse(self, news: str = "") -> Leaving:
         """Show the list until the user goes to a session or quits."""

@@ -102,8 +102,8 @@ class Overrides:
 def described(spec: LaunchSpec) -> list[str]:
     tree = f"worktree {spec.worktree}".strip() + f" from {spec.base}" * bool(spec.base)
     fast = "" if spec.fast is None else "fast" if spec.fast else "not fast"
-    parts = (tree * (spec.worktree is not None), spec.provider, spec.model, spec.effort, fast)
-    return [*filter(None, parts)]
+    where = (tree * (spec.worktree is not None), "sandbox" * bool(spec.sandbox))
+    return [*filter(None, (*where, spec.provider, spec.model, spec.effort, fast))]
 
 
 def _plain(values: Iterable[str]) -> list[Choice]:

@@ -69,8 +69,6 @@ class ListScene:
             view.filter.take(event, keys)
             if view.query != before:
                 view.go_to_top()
-        elif view.starting:
-            pass
         elif isinstance(event, Paste):
             view.draft.insert(pasted_text(event.text))
         elif keys.means(event, "newline"):
@@ -120,7 +118,7 @@ class ListScene:
 
     def _enter(self) -> None:
         view = self._desk.view
-        if view.filter is not None or view.starting or not view.draft.text.strip():
+        if view.filter is not None or not view.draft.text.strip():
             acting.open_selected(self._desk)
         else:
             starting.submit(self._desk)
@@ -131,7 +129,7 @@ class ListScene:
             desk.opening.cancel()
         elif view.filter is not None:
             view.filter = None
-        elif view.draft.text and not view.starting:
+        elif view.draft.text:
             view.draft.set("")
         elif view.here_ended:
             view.tell("there is no session to go back to")

@@ -17,6 +17,7 @@ from craze.tui.state.listing import Place
 from craze.tui.state.mentions import mention_at_cursor
 from craze.tui.state.popups import Popup, word_at_cursor
 from craze.tui.visit import Destination
+from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 
 _RECENT_DIRECTORIES = 10
@@ -28,7 +29,7 @@ def refresh(desk: Desk) -> None:
     view.spec = read_dispatch(draft.text).onto(desk.overrides.applied(desk.visits.inherited_spec()))
     popup = desk.overrides.popup(draft.text, view.spec, desk.stage.now())
     popup = popup or _leading_popup(desk)
-    view.popup = None if view.starting or view.filter else view.popup_cursor.over(popup)
+    view.popup = None if view.filter else view.popup_cursor.over(popup)
     where = "?"
     with suppress(Failure):
         where = place_name(*_place(desk))
@@ -44,11 +45,11 @@ def submit(desk: Desk) -> None:
     place, dispatch = _place(desk), read_dispatch(view.draft.text)
     dispatch.check(view.spec)
     failing = f"could not start a session in {place_name(*place)}"
+    typed, view.draft = view.draft.text, Draft()
     if dispatch.prompt:
-        view.starting = True
-        desk.spawn(partial(_start, desk, place, view.spec, dispatch.prompt), failing)
+        view.starting += 1
+        desk.spawn(partial(_start, desk, place, view.spec, dispatch.prompt, typed), failing)
     else:
-        view.draft = Draft()
         desk.spawn(partial(_open_unstarted, desk, place, view.spec), failing)
 
 
@@ -74,17 +75,20 @@ def _command(desk: Desk, name: str, value: str) -> None:
         view.tell(f"{name} → {value}")
 
 
-async def _start(desk: Desk, place: Place, spec: LaunchSpec, prompt: str) -> str:
+async def _start(desk: Desk, place: Place, spec: LaunchSpec, prompt: str, typed: str) -> str:
+    """The input is free meanwhile. A prompt that fails comes back, ahead of what it holds."""
     view, machine = desk.view, desk.feed.machines[place.machine]
     add_to_history(prompt)
     try:
         await reaching.start(desk.visits.launcher, machine, place.workspace, spec, prompt)
     except OutcomeUnknown:
         return "may have started — check the list"
+    except (Failure, Refusal):
+        view.draft.set(f"{typed}\n{view.draft.text}" if view.draft.text else typed)
+        raise
     finally:
-        view.starting = False
+        view.starting -= 1
         desk.feed.neighbours.look_now()
-    view.draft = Draft()
     return f"started in {'a worktree of ' * (spec.worktree is not None)}{place_name(*place)}"
 
 

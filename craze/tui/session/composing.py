@@ -14,6 +14,7 @@ from craze.tui.session.cancelling import cancel_turn
 from craze.tui.session.commands import run_command
 from craze.tui.session.pasting import paste_from_clipboard
 from craze.tui.session.seat import Seat
+from craze.tui.stage import Display
 from craze.tui.state.completion import current_popup
 from craze.tui.state.draft import Draft, pasted_text
 from craze.tui.state.mentions import FileIndex, entered, mention_at_cursor
@@ -87,7 +88,7 @@ def _actions(seat: Seat) -> dict[str, Callable[[], object]]:
         "rows_down": partial(_leave_line, seat, 1),
         "sessions": lambda: seat.leave("list") if view.has_list and not view.draft.text else PASS,
         "history": partial(_search_history, seat),
-        "editor": partial(seat.spawn, partial(_edit_outside, seat)),
+        "editor": partial(_edit_outside, seat),
         "paste": partial(paste_from_clipboard, seat),
         "find": partial(viewing.find, seat),
         "tasks": partial(viewing.cycle_tasks, seat),
@@ -147,7 +148,14 @@ def _search_history(seat: Seat) -> None:
         seat.flash("no earlier prompts")
 
 
-async def _edit_outside(seat: Seat) -> None:
-    if display := seat.stage.display:
-        async with display.lent():
-            seat.view.draft.set(pasted_text(await edited(seat.view.draft.text)))
+def _edit_outside(seat: Seat) -> None:
+    async def edit(display: Display) -> None:
+        try:
+            async with display.lent():
+                seat.view.draft.set(pasted_text(await edited(seat.view.draft.text)))
+        finally:
+            seat.is_in_editor = False
+
+    if seat.stage.display and not seat.is_in_editor:  # One read can bring the key twice.
+        seat.is_in_editor = True
+        seat.spawn(partial(edit, seat.stage.display))

@@ -49,6 +49,7 @@ class Seat:
         self.recall, self.shell = Recall(), Shell()
         self.prompts_on_the_way = 0
         self.settings_on_the_way = 0
+        self.is_in_editor = False
         self.interrupted_at = -1e9
         self._changes = Latest(0)
         self._jobs = 0

@@ -47,7 +47,8 @@ class ListView:
     target: Sequence[str] = ()
     """Where and how a prompt would start, in words. The most telling come first."""
     spec: LaunchSpec = field(default_factory=LaunchSpec)
-    starting: bool = False
+    starting: int = 0
+    """How many sessions are on their way."""
 
     news: str = ""
     is_bad_news: bool = False

@@ -119,12 +119,13 @@ def _question(picks: Picks, paint: Paint, most_rows: int) -> list[Line]:
     fits = "\n" not in item.prompt and width_of((count, STRONG(item.prompt))) <= width - 6
     body = [] if fits else wrap_text(item.prompt, STRONG, width - 4)[: (most_rows - 2) // 2]
     room = most_rows - 2 - len(body)
+    position = f"{picks.cursor + 1}/{len(options)} · " * (len(options) > room)
     if sum(map(len, options)) > room:
         start = first_shown(len(options), picks.cursor, room)
         options = [lines[:1] for lines in options[start : start + room]]
     body += [line for lines in options for line in lines]
     how = f"{keys.label('menu_toggle')} ticks · " if item.allow_multiple else "1–9 or "
-    footer = f"{how}{keys.label('menu_accept')} · {keys.label('menu_close')} skips"
+    footer = f"{position}{how}{keys.label('menu_accept')} · {keys.label('menu_close')} skips"
     return box((count, STRONG(item.prompt * fits)), Frame(body), width, footer, WARN).lines
 
 

@@ -82,12 +82,10 @@ def _input(view: ListView, paint: Paint) -> Frame:
         frame = Frame([rule(paint.width, (TEAL("find"),), news, TEAL)])
         frame.add(short_field(view.filter, TEAL("❯ "), paint.width, _FILTER_PLACEHOLDER))
         return frame
-    target = _target(view.target, paint.width - 20)
-    frame = Frame([rule(paint.width, right=(FAINT("new session → "), DIM(target)))])
-    if view.starting:
-        frame.lines.append((ACCENT(f"{paint.spinner()} "), DIM("starting…")))
-    else:
-        frame.add(field(view.draft, HEADING("❯ "), paint.width, 3, _PLACEHOLDER))
+    busy = (ACCENT(paint.spinner()), DIM(f" starting {view.starting}…")) if view.starting else ()
+    target = _target(view.target, paint.width - 20 - (width_of(busy) + 4 if busy else 0))
+    frame = Frame([rule(paint.width, busy, (FAINT("new session → "), DIM(target)))])
+    frame.add(field(view.draft, HEADING("❯ "), paint.width, 3, _PLACEHOLDER))
     return frame
 
 
