@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import trio
 
@@ -19,7 +20,7 @@ from craze.store.index import read_index, remove_session
 from craze.store.journal_lines import SessionNote
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import forget_inbox
-from craze.store.paths import cache_path, display_path
+from craze.store.paths import cache_path, display_path, journal_dir
 from craze.system.ids import short_id
 from craze.workspace.upkeep import purge_workspace
 from craze.workspace.wording import counted
@@ -84,6 +85,9 @@ def _remove_records(session: Session) -> list[str]:
         for result in cache_path("results").glob(f"{session.short}-{short_id(run.incarnation)}-*"):
             result.unlink(missing_ok=True)
         run.path.unlink(missing_ok=True)
+    if not Path(session.workspace).exists():  # Or a host may be about to open a journal there.
+        with suppress(OSError):
+            journal_dir(session.workspace).rmdir()
     if rows:
         remove_session(session.id)
     forget_identity(session.id)

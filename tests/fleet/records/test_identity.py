@@ -20,7 +20,7 @@ from craze.store.identity_rules import Identity
 from craze.store.index import read_index, record_session
 from craze.store.message_rules import CRAZE, Draft, inbox_of
 from craze.store.messages import deliver, read_stream
-from craze.store.paths import craze_dir
+from craze.store.paths import craze_dir, journal_dir
 from craze.store.results import save_result
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.launch import LaunchSpec
@@ -251,7 +251,7 @@ def test_worktrees_in_the_wide_list_and_in_a_purge(craze, tmp_path, monkeypatch)
     assert ids(craze, "--saved") == ["ours", "theirs"]
     assert craze.json("purge", "ours")["removed"][-1] == "checkpoints"
     craze("purge", "theirs", "--force")
-    assert not any(place.exists() for place in places.values())
+    assert not any(place.exists() or journal_dir(place).exists() for place in places.values())
     assert git(shop, "branch", "--format=%(refname:short)") == "main"
 
 
