@@ -1,7 +1,7 @@
 """Running git, with nothing that a repository could make it run on the side."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import field
 from pathlib import Path
 
@@ -95,6 +95,10 @@ class Git:
 
 def split_paths(printed: bytes) -> list[bytes]:
     return printed.split(b"\0")[:-1]
+
+
+def join_paths(paths: Iterable[bytes]) -> bytes:
+    return b"".join(path + b"\0" for path in paths)
 
 
 def _inherited() -> dict[str, str]:

@@ -167,12 +167,16 @@ async def test_a_rewind_never_writes_through_a_link(root):
     assert (elsewhere / "c.txt").read_text() == "precious\n"
 
 
-async def test_a_private_file_stays_private(root):
-    (root / "a.txt").chmod(0o600)
-    turns = Turns(root)
-    await turns.turn("echo x > a.txt")
-    await turns.rewind(1)
-    assert (root / "a.txt").stat().st_mode & 0o777 == 0o600
+@pytest.mark.parametrize("mode", [0o600, 0o700])
+async def test_a_private_file_stays_private_and_comes_back_so(root, mode):
+    files = [root / "a.txt", root / "dir/c.txt"]
+    for file in files:
+        file.chmod(mode)
+    usual = (root / "b.txt").stat().st_mode
+    await Turns(root).turn("echo x > a.txt; rm -r dir b.txt")
+    await Turns(root).rewind(1)
+    assert [file.stat().st_mode & 0o777 for file in files] == [mode] * 2
+    assert (root / "b.txt").stat().st_mode == usual
 
 
 async def test_a_patch_applies_and_covers_a_running_turn(root, tmp_path):

@@ -13,9 +13,10 @@ import trio
 
 from craze.workspace.checkpoints.changes import path_text
 from craze.workspace.checkpoints.ledger import Snapshot
+from craze.workspace.checkpoints.privacy import note_private
 from craze.workspace.checkpoints.store import Store, name_of_blob
 from craze.workspace.checkpoints.survey import listing_of, sort_out, together, walks
-from craze.workspace.git import GitFailed, split_paths
+from craze.workspace.git import GitFailed, join_paths, split_paths
 from protocol.frozen import frozen
 
 _WORTH_A_PACK = 200
@@ -79,9 +80,10 @@ class Camera:
         unknown = sorted(listing.wanted - unchanged)
         sorting = await trio.to_thread.run_sync(sort_out, self._root, unknown)
         dropped |= touched.intersection((*sorting.absent, *sorting.skipped))
+        note_private(self._index.parent, sorting.private)
         if dropped or sorting.files or not tree:
             tree = await self._write_tree(dropped, sorting.files)
-        unrecorded = await self._store_blob(_joined([*listing.ignored, *sorting.skipped]))
+        unrecorded = await self._store_blob(join_paths([*listing.ignored, *sorting.skipped]))
         now = (indexed - dropped).union(sorting.files)
         entries += len(now) - len(indexed)
         self._last = _Last(walk, listed - now, now - listed, entries, tree)
@@ -91,11 +93,11 @@ class Camera:
         """Many files go straight into packs, and not into a file each."""
         if dropped:
             removal = ("update-index", "--force-remove", "-z", "--stdin")
-            await self._git.run(*removal, stdin=_joined(dropped))
+            await self._git.run(*removal, stdin=join_paths(dropped))
         packing = ("-c", "core.bigFileThreshold=1") if len(files) >= _WORTH_A_PACK else ()
         for at in range(0, len(files), _PACK_FILES):
             update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            await self._git.run(*packing, *update, stdin=_joined(files[at : at + _PACK_FILES]))
+            await self._git.run(*packing, *update, stdin=join_paths(files[at : at + _PACK_FILES]))
         return await self._git.line("write-tree")
 
     async def _store_blob(self, data: bytes) -> str:
@@ -109,7 +111,3 @@ class Camera:
         with suppress(FileNotFoundError), self._index.open("rb") as file:
             return int.from_bytes(file.read(12)[8:])
         return 0
-
-
-def _joined(paths: Collection[bytes]) -> bytes:
-    return b"".join(path + b"\0" for path in paths)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,9 @@ _LINK, _EXECUTABLE = "120000", "100755"
 _BATCH = 16
 
 
-async def restore(store: Store, root: Path, inside: str, changes: Sequence[Change]) -> list[str]:
+async def restore(
+    store: Store, root: Path, inside: str, changes: Sequence[Change], private: Collection[bytes]
+) -> list[str]:
     """Make each change, deletions first. Returns the paths that had to be left as they are."""
     ordered, left = sorted(changes, key=lambda change: bool(change.new)), []
     for start in range(0, len(ordered), _BATCH):
@@ -24,21 +26,22 @@ async def restore(store: Store, root: Path, inside: str, changes: Sequence[Chang
         blobs = iter(await store.read_blobs(blob_id(each.new) for each in batch if each.new))
         for change in batch:
             content = next(blobs) if change.new else None
-            if not await trio.to_thread.run_sync(_apply, root, root / inside, change, content):
+            mode = 0o600 if path_bytes(change.path) in private else 0o666
+            if not await trio.to_thread.run_sync(_apply, root, inside, change, content, mode):
                 left.append(change.path)
     return sorted(left)
 
 
-def _apply(root: Path, workspace: Path, change: Change, content: bytes | None) -> bool:
+def _apply(root: Path, inside: str, change: Change, content: bytes | None, mode: int) -> bool:
     path = root / os.fsdecode(path_bytes(change.path))
     try:
         if real(path.parent) != path.parent or not _holds(path, change.old):
             return False
         if content is None:
             path.unlink()
-            _remove_empty_folders(path.parent, workspace)
+            _remove_empty_folders(path.parent, root / inside)
         else:
-            _write(path, change.new.partition(" ")[0], content)
+            _write(path, change.new.partition(" ")[0], content, mode)
     except OSError:
         return False
     return True
@@ -59,29 +62,32 @@ def _holds(path: Path, state: str) -> bool:
     return name_of_blob(content) == blob_id(state)
 
 
-def _write(path: Path, kind: str, content: bytes) -> None:
+def _write(path: Path, kind: str, content: bytes, mode: int) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".craze-{os.urandom(4).hex()}")
     try:
         if kind == _LINK:
             temporary.symlink_to(os.fsdecode(content))
         else:
-            _write_file(temporary, path, content, executable=kind == _EXECUTABLE)
+            _write_file(temporary, path, content, _with_execution(mode, kind == _EXECUTABLE))
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def _write_file(temporary: Path, path: Path, content: bytes, *, executable: bool) -> None:
-    """A checkpoint knows only the executable bit. The others are the present file's."""
-    creating = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with os.fdopen(os.open(temporary, creating, 0o777 if executable else 0o666), "wb") as file:
+def _write_file(temporary: Path, path: Path, content: bytes, mode: int) -> None:
+    """Where there is a file, only the executable bit comes from `mode`."""
+    with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         if path.is_file() and not path.is_symlink():
-            mode = stat.S_IMODE(path.stat().st_mode)
-            if bool(mode & stat.S_IXUSR) != executable:
-                mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
-            os.fchmod(file.fileno(), mode)
+            present = stat.S_IMODE(path.stat().st_mode)
+            os.fchmod(file.fileno(), _with_execution(present, bool(mode & stat.S_IXUSR)))
         file.write(content)
+
+
+def _with_execution(mode: int, executable: bool) -> int:
+    if bool(mode & stat.S_IXUSR) == executable:
+        return mode
+    return mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
 
 
 def _remove_if_hollow(folder: Path) -> bool:

@@ -35,6 +35,8 @@ class Listing:
 @dataclass
 class Sorting:
     files: list[bytes] = field(default_factory=list)
+    private: list[bytes] = field(default_factory=list)
+    """Those of `files` that only their owner can read."""
     skipped: list[bytes] = field(default_factory=list)
     """Too large, unreadable, or neither a file nor a link."""
     absent: list[bytes] = field(default_factory=list)
@@ -83,8 +85,11 @@ def sort_out(root: Path, paths: Iterable[bytes]) -> Sorting:
         else:
             if stat.S_ISDIR(status.st_mode) or not is_direct(os.path.dirname(whole)):  # noqa: PTH120
                 sorting.absent.append(path)
+            elif _can_record(whole, status):
+                sorting.files.append(path)
+                sorting.private += [] if status.st_mode & 0o044 else [path]
             else:
-                (sorting.files if _can_record(whole, status) else sorting.skipped).append(path)
+                sorting.skipped.append(path)
     return sorting
 
 

@@ -23,6 +23,7 @@ from craze.workspace.checkpoints.ledger import (
     session_dir,
 )
 from craze.workspace.checkpoints.patches import NoCheckpoints, make_patch
+from craze.workspace.checkpoints.privacy import private_paths
 from craze.workspace.checkpoints.restoring import restore
 from craze.workspace.checkpoints.snapshots import (
     changes_between,
@@ -117,7 +118,8 @@ class Timeline:
     ) -> list[str]:
         """The present is on record before the first file is touched, however this ends."""
         self._begin(ledger, Began(turn=turn, rewind=True, snapshot=present))
-        left = await restore(self._store, self._root, self._header.inside, wanted)
+        private = private_paths(session_dir(self._session_id))
+        left = await restore(self._store, self._root, self._header.inside, wanted, private)
         await self._snapshot(ledger)
         return left
 
