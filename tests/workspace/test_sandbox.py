@@ -143,6 +143,16 @@ def test_the_network_is_as_predicted_and_crazes_sockets_are_never_there(
     assert outcomes[0] == ("allowed" if network else "denied")
 
 
+def test_a_socket_folder_that_is_first_used_later_is_hidden_too(home, project, monkeypatch):
+    monkeypatch.setenv("CRAZE_RUNTIME_DIR", str(home / "sockets"))
+    look = 'echo in; read go; ls "$CRAZE_RUNTIME_DIR" && echo listed'
+    confined = open_sandbox(build_policy(project, CONFIG)).confine(["/bin/sh", "-c", look])
+    with subprocess.Popen(confined, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as agent:
+        assert agent.stdout.readline() == b"in\n"
+        write(home, {"sockets/hub.sock": ""})
+        assert agent.communicate(b"\n")[0] == b"listed\n"
+
+
 def test_a_sandbox_keeps_a_tmp_of_its_own_and_a_killed_ones_is_removed(project):
     write(cache_dir("scratch"), {"killed.lock": "", "killed/file": "x"})
     first, second = (open_sandbox(build_policy(project, CONFIG)) for _ in range(2))

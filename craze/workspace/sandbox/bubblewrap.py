@@ -20,11 +20,11 @@ def arguments(policy: Policy, scratch: Path) -> list[str]:
     _make_stubs(policy)
     network = () if policy.network else ("--unshare-net",)
     words = ["--unshare-pid", "--unshare-ipc", *network, "--cap-drop", "ALL"]
+    emptied = [rule for rule in policy.rules if _is_emptied(rule, policy)]  # Paths come and go.
     for rule in policy.rules:
-        words += _mount(rule, policy, scratch)
-    for rule in policy.rules:  # Last, since the mounts inside them had to be made first.
-        if _is_emptied(rule, policy):
-            words += ["--remount-ro", str(rule.path)]
+        words += ("--tmpfs", str(rule.path)) if rule in emptied else _mount(rule, scratch)
+    for rule in emptied:  # Last, since the mounts inside them had to be made first.
+        words += ["--remount-ro", str(rule.path)]
     return [*words, "--setenv", "TMPDIR", "/tmp", "--"]
 
 
@@ -36,12 +36,10 @@ def _make_stubs(policy: Policy) -> None:
                 replace_file(rule.path, rule.stub, mode=0o644)
 
 
-def _mount(rule: Rule, policy: Policy, scratch: Path) -> Iterator[str]:
+def _mount(rule: Rule, scratch: Path) -> Iterator[str]:
     path = str(rule.path)
     if rule.access == "private" and rule.path in _SPECIAL:
         yield from (_SPECIAL[rule.path], path)
-    elif _is_emptied(rule, policy):
-        yield from ("--tmpfs", path)
     elif not rule.path.exists():
         return
     elif rule.access == "private":

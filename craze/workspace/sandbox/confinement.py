@@ -9,7 +9,8 @@ from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.attachments import attachments_dir
-from craze.system.directories import make_directories
+from craze.store.paths import runtime_bases
+from craze.system.directories import make_directories, private_directory
 from craze.system.environment import SANDBOX_VARIABLE
 from craze.system.files import reason
 from craze.system.terminal_text import row_text
@@ -51,6 +52,9 @@ def open_sandbox(policy: Policy, state: Sequence[str] = ()) -> Sandbox:
     except OSError as error:
         raise Failure(f"the sandbox cannot be set up: no /tmp for it: {reason(error)}") from None
     folders = (expanded(path) for path in state if path.endswith("/"))
+    for base in runtime_bases():  # A folder that appeared later would not be hidden.
+        with suppress(Failure):
+            private_directory(base)
     for folder in (attachments_dir(), *folders):
         with suppress(OSError):  # The agent then says what it cannot write.
             make_directories(folder)
