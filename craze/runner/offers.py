@@ -27,8 +27,7 @@ class Offers:
         # A list that shifts between its pages can skip one, and that must cancel nothing.
         for number in {key.issue for key in running} - issues.keys():
             with suppress(Missing):
-                issue = await self._forge.issue(number)
-                if issue.state == "open" and issue.has_label(self._label):
+                if self._is_offered(issue := await self._forge.issue(number)):
                     issues[number] = issue
         now = trio.current_time()
         self._since = {each: self._since.get(each, now) for each in issues.values()}
@@ -44,6 +43,11 @@ class Offers:
         if issue in self._settled:
             return self._settled[issue]
         with suppress(Missing):
-            if labelling := await self._forge.labelling(issue.number, self._label):
+            labelling = await self._forge.labelling(issue.number, self._label)
+            # The list may be older than the labelling, and hold text that nobody vouched for.
+            if labelling and self._is_offered(issue := await self._forge.issue(issue.number)):
                 return Offer(issue, labelling)
         return None
+
+    def _is_offered(self, issue: Issue) -> bool:
+        return issue.state == "open" and issue.has_label(self._label)

@@ -37,8 +37,7 @@ class Tripwire(Loopback):
             self._barrier.wait()
             self._pattern = None
         if is_real and self._trips(line, "before"):
-            exchange.close_connection = True
-            return
+            return exchange.answer(502, b"")  # git outlives the runner, and retries a hang-up.
         headers = {k: v for k, v in exchange.headers.items() if k.lower() not in _OF_ONE_HOP}
         url = self._target + exchange.path
         with self._http.stream(
@@ -46,8 +45,7 @@ class Tripwire(Loopback):
         ) as reply:
             body = b"".join(reply.iter_raw())
         if is_real and self._trips(line, "after"):
-            exchange.close_connection = True
-            return
+            return exchange.answer(502, b"")
         kept = {k: v for k, v in reply.headers.items() if k not in _OF_ONE_HOP}
         exchange.answer(reply.status_code, body, kept)
 

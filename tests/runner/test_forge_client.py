@@ -1,9 +1,11 @@
+import copy
 import json
 
 import pytest
 import trio
 
 from craze.errors import Failure
+from craze.runner.offers import Offers
 from craze.workspace.forge.address import checked_address
 from craze.workspace.forge.checkup import verify
 from craze.workspace.forge.ci import read_pull
@@ -94,6 +96,18 @@ async def test_a_404_says_what_is_missing(github):
     github.canned = [(404, {})]
     with pytest.raises(Failure, match="has no github API"):
         await verify(profile)
+
+
+async def test_an_offer_has_no_text_from_before_its_labelling(github):
+    number = github.open_issue("stranger", "Title", "Before")
+    github.label("member", number)
+    github.canned = [(200, [copy.deepcopy(github.issues[number])])]  # A list that is overtaken.
+    github.edit("stranger", number, body="After")
+    github.unlabel("member", number)
+    github.label("owner", number)
+    async with client(github) as forge:
+        (offer,) = await Offers(forge, "craze").read(())
+    assert (offer.labelling.by, offer.issue.body) == ("owner", "After")
 
 
 async def test_a_comment_that_begins_a_new_page_is_seen_past_a_cached_one(github):
