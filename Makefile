@@ -33,7 +33,7 @@ test-agents: $(VENV)/installed-test
 
 test-forge: $(VENV)/installed-test
 	$(BIN)/python -m tests.forge_real.gitea
-	$(BIN)/pytest --numprocesses=2 tests/forge_real $(ARGS)
+	$(BIN)/pytest --timeout=600 --numprocesses=2 --dist=worksteal tests/forge_real $(ARGS)
 
 test-llama: $(VENV)/installed-test
 	$(BIN)/pytest --timeout=900 tests/llama $(ARGS)
