@@ -1,0 +1,90 @@
+"""Reading one table of `config.toml` key by key, with one line for each mistake."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any, TypeVar, cast
+
+from craze.store.config_fleet import MessageLimits, Notifications
+from craze.store.config_tables import Table
+from craze.system.terminal_text import row_text
+
+T = TypeVar("T")
+_Settings = TypeVar("_Settings", Notifications, MessageLimits)
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
+_ON, _OFF = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
+
+
+class Section:
+    """One TOML table, whose faults go to a list that all sections share."""
+
+    def __init__(self, table: Mapping[str, object], prefix: str, problems: list[str]) -> None:
+        self._table, self._prefix, self._problems = table, prefix, problems
+        self._known: list[str] = []
+
+    def value(self, key: str, read: Callable[[object], T], default: T) -> T:
+        self._known.append(key)
+        try:
+            return read(self._table[key]) if key in self._table else default
+        except ValueError as error:
+            self._problems.append(self._line(key, f"{error}; using the default"))
+            return default
+
+    def section(self, key: str) -> "Section":
+        return Section(self.value(key, _table, {}), f"{self._prefix}{key}.", self._problems)
+
+    def settings(self, kind: type[_Settings]) -> _Settings:
+        """The whole table, as a class whose fields say how each is read."""
+        values = {f.name: self.value(f.name, f.metadata["read"], f.default) for f in fields(kind)}
+        self._problems += self.misspellings()
+        return kind(**cast(dict[str, Any], values))
+
+    def switch(self, key: str, feature: str, environ: Mapping[str, str]) -> bool:
+        """On only if neither the file nor the variable says off, or anything unintelligible."""
+        self._known.append(key)
+        variable = f"CRAZE_{key.upper()}"
+        said, written = environ.get(variable, "").strip().lower(), self._table.get(key, True)
+        if said in _OFF or written is False:
+            return False
+        if said not in _ON:
+            self._problems.append(f"{feature} off: {variable} must be 1, true, 0 or false")
+        elif written is not True:
+            self._problems.append(f"{feature} off: {key} in config.toml must be true or false")
+        return said in _ON and written is True
+
+    def entries(self, key: str, read: Callable[[str, object], T]) -> dict[str, T]:
+        entries = {}
+        for name, value in self.section(key)._table.items():
+            try:
+                if not _NAME.fullmatch(name):
+                    raise ValueError("a name is up to 64 letters, digits, '.', '_' and '-'")
+                entry = entries[name] = read(name, value)
+            except ValueError as error:
+                self._problems.append(self._line(f"{key}.{name}", f"is ignored: {error}"))
+                continue
+            for stray in entry.unknown if isinstance(entry, Table) else ():
+                self._problems.append(self._line(f"{key}.{name}.{stray}", "is not a setting"))
+        return entries
+
+    def misspellings(self) -> list[str]:
+        """Other unknown keys pass in silence: they may belong to another release."""
+        unknown = [key for key in self._table if key not in self._known]
+        if not unknown:
+            return []
+        from difflib import get_close_matches
+
+        return [
+            self._line(key, f"is not a setting; did you mean {meant}?")
+            for key in unknown
+            for meant in get_close_matches(key.lower(), self._known, n=1, cutoff=0.8)
+            if meant not in self._table
+        ]
+
+    def _line(self, key: str, fault: str) -> str:
+        return f"config.toml: {self._prefix}{row_text(key, 80)} {fault}"
+
+
+def _table(value: object) -> dict[str, object]:
+    if not isinstance(value, dict):
+        raise ValueError("must be a table")
+    return value
