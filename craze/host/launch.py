@@ -1,7 +1,6 @@
 """Bringing a host up in this process: as `craze serve`, or inside a TUI that does not detach."""
 
 import logging
-import signal
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
@@ -18,6 +17,7 @@ from craze.host.aftermath import remember_start
 from craze.host.doorway import Doorway, open_doorway
 from craze.host.planning import plan_session
 from craze.host.saved import RequestRefused, claim, note_birth, row_for, save_record
+from craze.host.stop_signals import stop_on_signals
 from craze.host.workplace import in_worktree, record_last_turn
 from craze.session.messages import Remark
 from craze.store.claims import SessionHeld
@@ -34,19 +34,15 @@ log = logging.getLogger(__name__)
 
 async def serve(request: HostRequest, announce: Callable[[ReadyLine], None]) -> None:
     """Host a session until it is stopped. `announce` is called once, also when this fails."""
-    stop = StopRequest()
     follow_ssh_agent()
-    # Held to the very end: a second signal that nobody reads would kill the process mid-stop.
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        async with open_tasks() as tasks, AsyncExitStack() as stack:
-            tasks.start_soon(_stop_on_signals, signals, stop)
-            try:
-                _, plan = await stack.enter_async_context(_open(request, stop, detached=True))
-            except Failure as failure:
-                announce(_refusal_line(failure))
-                raise
-            announce(_ready_line(plan))
-            await stop.wait()
+    async with stop_on_signals() as stop, AsyncExitStack() as stack:
+        try:
+            _, plan = await stack.enter_async_context(_open(request, stop, detached=True))
+        except Failure as failure:
+            announce(_refusal_line(failure))
+            raise
+        announce(_ready_line(plan))
+        await stop.wait()
 
 
 @asynccontextmanager
@@ -133,12 +129,6 @@ async def _after_start(
             doorway.announce(ready=True, provider_session_id=outcome.info.provider_session_id)
         if trouble := await remember_start(request, config, outcome.info):
             await host.session.ref.tell(Remark(NoticeEvent(Notice(trouble, "config_not_saved"))))
-
-
-async def _stop_on_signals(signals: AsyncIterator[int], stop: StopRequest) -> None:
-    async for number in signals:
-        if number != signal.SIGHUP:
-            stop.make(signal.Signals(number).name)
 
 
 def _ready_line(plan: HostPlan) -> ReadyLine:

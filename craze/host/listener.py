@@ -7,7 +7,7 @@ from typing import Protocol
 
 import trio
 
-from actors import Started
+from actors import Started, Supervisor, open_supervisor
 from craze.errors import Failure
 from craze.system.sockets import Listener
 
@@ -43,6 +43,13 @@ async def listen(
             return on_lost(lost)
         else:
             check_at = trio.current_time() + CHECK_SECONDS
+
+
+async def hold_connections(started: Started[Supervisor]) -> None:
+    """Connections are no children of the listener's, so that its restart drops no client."""
+    async with open_supervisor() as connections:
+        started(connections)
+        await trio.sleep_forever()
 
 
 async def _next_client(doorway: Doorway, deadline: float) -> trio.SocketStream | None:

@@ -27,7 +27,7 @@ from actors import (
     open_tasks,
     stop_in_order,
 )
-from craze.host.listener import listen
+from craze.host.listener import hold_connections, listen
 from craze.hub.connection import run_connection
 from craze.hub.creates import Drain, run_creates
 from craze.hub.doorway import HubDoorway
@@ -82,7 +82,7 @@ class RunningHub:
             clients=Latest(0),
             stop=plan.stop,
         )
-        self._connections: Supervisor = (await tree.start("connections", _hold)).value
+        self._connections: Supervisor = (await tree.start("connections", hold_connections)).value
         await tree.start("idle watcher", _watch_idleness, self._services, plan.idle_seconds)
         self._listener = plan.doorway and await tree.start(
             "listener", listen, plan.doorway, self.accept, plan.stop.make, on_crash=Restart()
@@ -102,13 +102,6 @@ class RunningHub:
         if self._listener and self._plan.doorway:
             await self._listener.stop()
             self._plan.doorway.close()
-
-
-async def _hold(started: Started[Supervisor]) -> None:
-    """Connections are no children of the listener's, so that its restart drops no client."""
-    async with open_supervisor() as connections:
-        started(connections)
-        await trio.sleep_forever()
 
 
 async def _watch_idleness(started: Started[None], hub: Services, seconds: float) -> None:

@@ -2,14 +2,11 @@
 
 import logging
 import os
-import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from contextlib import suppress
 
-import trio
-
-from actors import StopRequest, open_tasks
 from craze import __version__
+from craze.host.stop_signals import stop_on_signals
 from craze.hub.actor import IDLE_SECONDS, HubPlan, run_hub
 from craze.hub.doorway import open_doorway
 from craze.store.durations import parse_duration
@@ -21,20 +18,16 @@ log = logging.getLogger(__name__)
 
 async def serve(on_ready: Callable[[], None]) -> None:
     """Be the hub until it is idle or signalled. Raises `HubRunning` or another `Failure`."""
-    hub_id, stop = ids.host_id(), StopRequest()
-    # Held to the very end: a second signal that nobody reads would kill the process mid-stop.
-    with (
-        trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
-        open_doorway(hub_id) as doorway,
-    ):
-        plan = HubPlan(hub_id=hub_id, doorway=doorway, idle_seconds=idle_seconds(), stop=stop)
-        async with open_tasks() as tasks, run_hub(plan):
-            tasks.start_soon(_stop_on_signals, signals, stop)
-            log.info("hub %s of craze %s, pid %d", hub_id, __version__, os.getpid())
-            if login_session := describe_login_session():
-                log.info("%s", login_session)
-            on_ready()
-            await stop.wait()
+    hub_id = ids.host_id()
+    async with stop_on_signals() as stop:
+        with open_doorway(hub_id) as doorway:
+            plan = HubPlan(hub_id=hub_id, doorway=doorway, idle_seconds=idle_seconds(), stop=stop)
+            async with run_hub(plan):
+                log.info("hub %s of craze %s, pid %d", hub_id, __version__, os.getpid())
+                if login_session := describe_login_session():
+                    log.info("%s", login_session)
+                on_ready()
+                await stop.wait()
 
 
 def idle_seconds() -> float:
@@ -42,9 +35,3 @@ def idle_seconds() -> float:
         if (seconds := parse_duration(os.environ.get("CRAZE_HUB_IDLE", ""))) > 0:
             return seconds
     return IDLE_SECONDS
-
-
-async def _stop_on_signals(signals: AsyncIterator[int], stop: StopRequest) -> None:
-    async for number in signals:
-        if number != signal.SIGHUP:
-            stop.make(signal.Signals(number).name)

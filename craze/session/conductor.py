@@ -219,7 +219,7 @@ async def _deliver(run: AgentRun, prompt: AgentPrompt, agent: Agent) -> None:
     try:
         await agent.prompt(prompt)
     except Refusal as refusal:
-        not_taken = refusal.code in ("foreign_turn", "prompt_in_flight")
+        not_taken = refusal.code in turns.NOT_TAKEN
         await run.report(
             [TurnEnded(error=Err(str(refusal), refusal.code if not_taken else "other"))]
         )

@@ -24,7 +24,8 @@ from protocol.transcript.shell_context import strip
 
 Phase: TypeAlias = Literal["starting", "start_failed", "open", "closed"]
 Admission: TypeAlias = Literal["start", "queue", "arm", "interject"]
-_NOT_TAKEN = ("foreign_turn", "prompt_in_flight")
+NOT_TAKEN = ("foreign_turn", "prompt_in_flight")
+"""The classes of error by which an agent says that it never began the turn."""
 
 
 @frozen
@@ -215,7 +216,7 @@ def close(state: Turns) -> Step:
 
 
 def _was_not_taken(ending: TurnEnded) -> bool:
-    return ending.error is not None and ending.error.error_class in _NOT_TAKEN
+    return ending.error is not None and ending.error.error_class in NOT_TAKEN
 
 
 def _row_to_put_back(current: Running, ending: TurnEnded) -> Row | None:

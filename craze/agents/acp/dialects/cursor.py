@@ -27,6 +27,7 @@ from protocol.control.documents import Capabilities
 from protocol.control.events import TodosEvent
 from protocol.control.tools import Todo, Tool
 from protocol.jsonrpc import Request
+from protocol.transcript.content import writes_todos
 
 _SKILL_FOLDERS = (".cursor/skills", ".agents/skills", ".codex/skills", ".claude/skills")
 
@@ -77,7 +78,7 @@ class Cursor(Dialect):
         return True
 
     def refine(self, tool: Tool, update: ToolUpdate, agent: str) -> Tool | None:
-        if tool.tool_name == "updateTodos" or tool.title.startswith("Update TODOs"):
+        if writes_todos(tool):
             return None
         return self._tasks.refine(tool, update)
 
