@@ -87,6 +87,7 @@ class Stage:
         self._stale_at = math.inf
         self._changed = trio.Event()
         self._too_small = False
+        self._for_next_scene: list[Input] | None = None
 
     @property
     def dialog(self) -> Dialog[Any] | None:
@@ -99,7 +100,14 @@ class Stage:
     def show(self, scene: Scene) -> None:
         self.dismiss()
         self.scene = scene
+        waiting, self._for_next_scene = self._for_next_scene, None
+        for event in waiting or ():
+            self._route(event)
         self.touch()
+
+    def expect_scene(self) -> None:
+        """Another scene is about to be shown, and what is typed until then is meant for it."""
+        self._for_next_scene = self._for_next_scene or []
 
     def open(self, dialog: Dialog[Any]) -> None:
         """Show `dialog` from the very next key on. It replaces any other."""
@@ -162,11 +170,13 @@ class Stage:
         return frame
 
     def _route(self, event: Input) -> None:
+        if self._for_next_scene is not None:
+            return self._for_next_scene.append(event)
         quits = isinstance(event, Key) and any(
             self.keys.means(event, row.action) for row in TABLE["anywhere"]
         )
         if self.scene is None or (self._too_small and not quits):
-            return
+            return None
         if quits or (dialog := self.dialog) is None:
             self.scene.take(event)
         elif not isinstance(event, Mouse) or event.wheel:

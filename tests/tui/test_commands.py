@@ -2,6 +2,7 @@
 
 from craze.store.config import load_config
 from craze.store.index import read_index
+from craze.tui.key_script import parse_script
 from craze.tui.state.models import in_picker_order
 from craze.tui.themes import Theme
 from protocol.control.settings import Model
@@ -119,6 +120,15 @@ async def test_new_starts_afresh_with_the_same_settings(open_tui):
         assert "Fake Small" in screen
         assert "prompting for permissions" in screen
         assert "cannot be left running" in await tui.play("<ctrl-q>")
+
+
+async def test_keys_that_come_with_new_go_to_the_new_session(open_tui):
+    async with open_tui() as tui:
+        old = tui.view
+        tui.headless.stage.take(parse_script("/new<enter>hello<enter>"))
+        await tui.see("echo: hello")
+        assert tui.view is not old
+        assert not old.model.main.entries
 
 
 async def test_new_keeps_the_sandbox(open_tui, bubblewrap):

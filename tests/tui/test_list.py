@@ -99,7 +99,9 @@ async def test_worktrees_collide_and_a_summary_and_a_hit_lead_to_them(world, ope
         assert "more below" in await tui.play("<esc>")
 
         await tui.play("<left><wait:text:2 idle><ctrl-x><ctrl-x><wait:text:1 not running>")
-        await tui.play("<ctrl-f>o: a needle<wait:text:in transcripts 1><enter><wait:text:find · >")
+        await tui.play("<ctrl-f>o: a needle<wait:text:in transcripts 1>")
+        tui.headless.stage.scene._desk.view.here_ended = False  # As when the roster hears first.
+        await tui.play("<enter><wait:text:find · >")
         assert tui.view.search.found
 
 

@@ -88,6 +88,23 @@ def test_the_terminal_is_restored(world, ending, hosts_left):
     assert len([host for host in live_hosts() if not host.stopping]) == hosts_left
 
 
+def test_a_suspended_craze_gives_the_terminal_back_and_keeps_its_draft(world):
+    with PtyRun(world, "bash", "--norc", "--noediting", env={"CRAZE_DETACH": "0"}) as run:
+        run.write(f"{' '.join(CRAZE)}\n")
+        run.wait_for(READY)
+        run.write("abc\x1a")
+        run.wait_for_bytes(b"Stopped")
+        assert_restored(run)
+        start = len(run.output)
+        run.write("fg; exit\n")
+        run.wait_for_bytes(READY.encode(), start)
+        run.write("d")
+        run.wait_for("❯ abcd")
+        run.write("\x04")
+        assert run.finish() == 0
+        assert_restored(run)
+
+
 def test_keys_pastes_and_escape_sequences(world):
     editor = world.program("editor", '#!/bin/sh\nread word; echo "$word" > "$1"')
     with PtyRun(

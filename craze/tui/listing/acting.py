@@ -24,8 +24,8 @@ def open_selected(desk: Desk) -> None:
     view = desk.view
     if view.cursor == SAVED:
         view.shows_saved = not view.shows_saved
-    elif (item := view.current) and item.key == view.here and not view.here_ended:
-        _arrive(desk, item)
+    elif (item := view.current) and item.host_id and item.key == view.here and not view.here_ended:
+        _arrive(desk, item)  # The row may know of the session's end before its own view does.
     elif item and item.hit and not (item.host_id or item.hit.loadable):
         view.tell(f"it cannot be resumed; craze logs {short_id(item.session_id)} prints it")
     elif item and not desk.opening:

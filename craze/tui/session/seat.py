@@ -86,6 +86,8 @@ class Seat:
         self.touch()
 
     def leave(self, departure: Departure) -> None:
+        if departure in ("list", "new"):
+            self.stage.expect_scene()
         self.departure.publish(departure)
 
     def order(self, job: Job) -> bool:
