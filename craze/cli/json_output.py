@@ -8,9 +8,14 @@ from cyclopts import Parameter
 from protocol.codec import encode
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
+# JSON lets these stand unescaped, but terminals obey them and line splitters cut at them.
 _ACTS_ON_A_TERMINAL = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def json_line(message: object) -> str:
-    text = encode(message).decode()
-    return _ACTS_ON_A_TERMINAL.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+    return escaped(encode(message).decode()) + "\n"
+
+
+def escaped(json: str) -> str:
+    """The same JSON, with nothing in it that a terminal would act on."""
+    return _ACTS_ON_A_TERMINAL.sub(lambda found: f"\\u{ord(found[0]):04x}", json)

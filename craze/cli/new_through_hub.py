@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from craze.cli.json_output import json_line
 from craze.cli.machine_flag import chosen_machine
 from craze.cli.places import local_directory
 from craze.cli.ps_tables import shown_directory
@@ -14,7 +15,6 @@ from craze.store.config import load_config
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from protocol.codec import encode
 from protocol.control.errors import Refusal
 from protocol.control.hub import RosterRow
 from protocol.control.launch import LaunchSpec
@@ -40,7 +40,7 @@ async def create(
     lines = _line("started", machine, created.session)
     if created.prompt == "unknown":
         lines += "the prompt may not have reached it\n"
-    await write_stdout(encode(created) + b"\n" if as_json else lines)
+    await write_stdout(json_line(created) if as_json else lines)
     if created.prompt == "refused":
         raise Failure(f"the session runs on, and refused the prompt: {created.prompt_error}")
     return 0
@@ -50,7 +50,7 @@ async def reopen(wanted: str, *, as_json: bool, machine_name: str | None = None)
     async with _reported(machine_name, as_json) as machine:
         reopened = await reopen_session(machine.hub_dialer(), await _whole_id(machine, wanted))
     line = _line("already running" if reopened.joined else "reopened", machine, reopened.session)
-    await write_stdout(encode(reopened) + b"\n" if as_json else line)
+    await write_stdout(json_line(reopened) if as_json else line)
     return 0
 
 
@@ -70,7 +70,7 @@ async def _reported(machine_name: str | None, as_json: bool) -> AsyncIterator[Ma
         if as_json:
             told = error.to_error() if isinstance(error, HubRefusal) else {"message": str(error)}
             with suppress(OSError):  # The line on stderr still says what went wrong.
-                await write_stdout(encode({"error": told}) + b"\n")
+                await write_stdout(json_line({"error": told}))
         raise Failure(error.advice if isinstance(error, HubRefusal) else str(error)) from None
 
 

@@ -1,11 +1,11 @@
 """`craze prompt --json`: which line each event becomes. No I/O."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, TypeVar
 
 from craze.cli import prompt_lines as lines
+from craze.cli.json_output import escaped
 from protocol.codec import to_json
 from protocol.control import events
 from protocol.control.tools import Output, Tool
@@ -14,8 +14,6 @@ from protocol.text import ELLIPSIS, head
 
 T = TypeVar("T")
 _OUTPUT_BYTES = 2048
-# JSON lets these stand unescaped, but terminals obey them and line splitters cut at them.
-_ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class JsonLines:
@@ -112,4 +110,4 @@ def _opened_by_type_and_seq(line: lines.Line) -> object:
 
 def _encoded(found: Iterable[lines.Line]) -> bytes:
     text = b"".join(dumps(_opened_by_type_and_seq(line)) + b"\n" for line in found).decode()
-    return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+    return escaped(text).encode()

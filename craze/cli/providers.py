@@ -6,13 +6,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.cli.flags import exclusive
+from craze.cli.json_output import json_line
 from craze.cli.machine_flag import MachineFlag, chosen_machine
 from craze.cli.report import say
 from craze.cli.table import aligned
 from craze.store.config import load_config
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from protocol.codec import encode
 from protocol.control.hub import PATH_CHARS, CreateOptions, GetCreateOptions, ProviderOption
 
 
@@ -27,10 +27,10 @@ async def providers(
     exclusive(all=all_, machine=machine is not None)
     if hub or machine is not None:
         options = await _ask_hub(machine, start=not hub)
-        await write_stdout(encode(options) + b"\n" if json else _with_defaults(options))
+        await write_stdout(json_line(options) if json else _with_defaults(options))
     else:
         found = _judge_here(all_)
-        await write_stdout(encode({"providers": found}) + b"\n" if json else _table(found))
+        await write_stdout(json_line({"providers": found}) if json else _table(found))
 
 
 def _judge_here(all_: bool) -> list[ProviderOption]:

@@ -126,3 +126,8 @@ def test_providers(inline, world):
     everything = {each["id"]: each for each in inline.json("providers", "--all")["providers"]}
     assert everything["grok"] == {"id": "grok", "label": "grok", "state": "ready"}
     assert everything["gx"]["reason"] == "gx not found on PATH"
+
+
+def test_json_escapes_what_a_terminal_would_obey(inline, world):
+    (project := world.home / "a\x9bb").mkdir()
+    assert "a\\u009bb" in inline("new", "-C", project, "--json")
