@@ -1,6 +1,7 @@
 """Running totals of what an agent says that it has used."""
 
 from dataclasses import astuple, replace
+from typing import Any
 
 from protocol.control.events import MetaEvent
 from protocol.control.settings import PICO_PER_USD, Delta, Spend, Usage
@@ -53,7 +54,9 @@ class Meter:
         if not _tokens(session) and _tokens(total) >= _tokens(self._earlier):
             session = _sum(session, replace(self._earlier, cost_pico_usd=0))
             self._usage = replace(self._usage, session=session)
-        more = {name: max(0, getattr(total, name) - getattr(session, name)) for name in _TOKENS}
+        more: dict[str, Any] = {
+            name: max(0, getattr(total, name) - getattr(session, name)) for name in _TOKENS
+        }
         self.add_tokens(Spend(**more))
 
     def _set_cost(self, total: int) -> None:

@@ -27,7 +27,7 @@ from craze.host.files import Files
 from craze.host.herald import run_herald
 from craze.host.idle import watch_idleness
 from craze.host.journal_keeper import JournalKeeper
-from craze.host.listener import listen
+from craze.host.listener import hold_connections, listen
 from craze.host.postman import run_postman
 from craze.host.registrar import run_registrar
 from craze.host.services import Services
@@ -85,10 +85,10 @@ class Host:
     async def _start(self, tree: Supervisor) -> None:
         plan, launch = self._plan, self._plan.session.launch
         await tree.start("journal", plan.keeper.run)
-        self._session = await tree.start(
+        session = await tree.start(
             "session", run_session, replace(plan.session, wakes=self._commands), None
         )
-        self.session = self._session.value
+        self.session = session.value
         registrar = await tree.start("registrar", run_registrar, self.session.ref, self._commands)
         self._services = Services(
             info=plan.session.info,
@@ -100,7 +100,7 @@ class Host:
             request_stop=self.request_stop,
             session_closed=trio.Event(),
         )
-        self._connections: Child[Supervisor] = await tree.start("connections", _hold_connections)
+        self._connections: Child[Supervisor] = await tree.start("connections", hold_connections)
         await tree.start("journal news", self._pass_on_journal_failure)
         served = self._services, self._commands, bool(launch.resume)
         await tree.start("postman", run_postman, *served, on_crash="isolate")
@@ -167,13 +167,6 @@ class Host:
         started(None)
         why = await self._plan.keeper.failure.wait()
         await self.session.ref.tell(Remark(NoticeEvent(Notice(why, "journal_off"))))
-
-
-async def _hold_connections(started: Started[Supervisor]) -> None:
-    """Connections are no children of the listener's, so that its restart drops no client."""
-    async with open_supervisor() as connections:
-        started(connections)
-        await trio.sleep_forever()
 
 
 @asynccontextmanager
