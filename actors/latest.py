@@ -1,4 +1,4 @@
-"""A value that one task publishes and any number follow."""
+"""A value that is published anew at each change, and that any number of tasks follow."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar, final

@@ -1,1 +1,4 @@
-"""The commands. Each module parses, calls and prints."""
+"""The commands, which parse, call and print. `commands.py` names the module of each.
+
+A module `COMMAND_part` serves that command. Those with other names are shared by several.
+"""
