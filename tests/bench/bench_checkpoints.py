@@ -33,5 +33,14 @@ def measure(world):
         later, status = paired_medians(
             lambda: seconds(lambda: trio.run(turn)), timing(world, "git", "status", expect="file_0")
         )
+        [effort] = paired_medians(lambda: processor_seconds(lambda: trio.run(turn)))
     name = "checkpoints: a later turn, 20,000 files"
     yield Figure(name, later, "s", baseline=status, against="git status", under=0.2)
+    yield Figure(f"{name}, processor time", effort, "s")
+
+
+def processor_seconds(run):
+    """With that of the gits, which run side by side."""
+    before = sum(os.times()[:4])
+    run()
+    return sum(os.times()[:4]) - before

@@ -8,6 +8,7 @@ import trio
 from craze.client.session import open_session
 from craze.client.transport import socket_dialer
 from craze.store.registry import live_hosts
+from protocol.control.commands import Stop
 from protocol.control.queries import GetSnapshot
 from tests.support.waiting import wait_until
 
@@ -65,6 +66,10 @@ class Desk:
     def journal(self):
         [path] = self.world.home.rglob(f"*{self.entry.incarnation}*")
         return path
+
+    def stop(self):
+        self.call(Stop())
+        self.world.wait_for_no_processes("serve")
 
     def kill_host(self):
         self.host.kill()

@@ -167,15 +167,14 @@ async def test_a_rewind_never_writes_through_a_link(root):
     assert (elsewhere / "c.txt").read_text() == "precious\n"
 
 
-@pytest.mark.parametrize("mode", [0o600, 0o700])
-async def test_a_private_file_stays_private_and_comes_back_so(root, mode):
-    files = [root / "a.txt", root / "dir/c.txt"]
-    for file in files:
+async def test_a_private_file_stays_private_and_comes_back_so(root):
+    modes = {root / "a.txt": 0o600, root / ".gitignore": 0o600, root / "dir/c.txt": 0o700}
+    for file, mode in modes.items():
         file.chmod(mode)
     usual = (root / "b.txt").stat().st_mode
-    await Turns(root).turn("echo x > a.txt; rm -r dir b.txt")
+    await Turns(root).turn("echo x > a.txt; rm -r dir b.txt .gitignore")
     await Turns(root).rewind(1)
-    assert [file.stat().st_mode & 0o777 for file in files] == [mode] * 2
+    assert {file: file.stat().st_mode & 0o777 for file in modes} == modes
     assert (root / "b.txt").stat().st_mode == usual
 
 

@@ -47,10 +47,10 @@ def test_a_long_conversation_keeps_its_task_and_its_end():
 def test_another_agent_carries_on_an_ended_session_in_a_copy(desk):
     world, long = desk.world, "sh seq 9000; rm b.txt; echo changed > a.txt; echo x > new"
     desk.new("--title", "Tidy", long)
-    assert world.run("craze", "stop", desk.short).returncode == 0
+    desk.stop()
     for _ in range(2):  # More than a queued prompt could hold, over two runs.
         desk.send("sh seq 9000")
-    assert world.run("craze", "stop", desk.short).returncode == 0
+    desk.stop()
     before = contents(world.workspace)
 
     words = ("--provider", "demo", "--worktree", "other-way", "sh echo mine > new")

@@ -20,8 +20,7 @@ def test_an_ended_session_is_rewound_and_counts_its_turns_on_when_loaded(desk):
     world, before = desk.world, contents(desk.world.workspace)
     desk.new("sh echo changed > a.txt")
     assert desk.json("wait", desk.short)["files"] == ["a.txt"]
-    world.run("craze", "stop", desk.short)
-    world.wait_for_no_processes("serve")
+    desk.stop()
     write(world.workspace, {"a.txt": "by hand\n"})
     refused = world.run("craze", "rewind", desk.short, "--turn", "1")
     assert (refused.returncode, "a.txt" in refused.stderr) == (1, True)
@@ -64,7 +63,7 @@ def test_natives_tools_work_inside_the_sandbox_and_a_load_keeps_it(desk, bubblew
         server.script(*(Reply(calls=[call]) for call in calls), Reply("Done."))
         server.script(Reply(calls=[Call("bash", {"command": "echo x > out"})]), Reply("Done."))
         result = desk.new("--provider", "native", "--worktree", "--sandbox", "Work.")
-        world.run("craze", "stop", desk.short)
+        desk.stop()
         desk.send("Again.")
     shell, _, _, read, *refusals, key, found, reloaded = server.requests[-1].texts("result")
     assert "craze's sessions and keys are out of reach" in shell

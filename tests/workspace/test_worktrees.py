@@ -235,9 +235,8 @@ async def test_collisions(root, first, second, said):
         assert await finder.find(["s1", "s2"]) == []
         sessions[name] = Turns((await create_worktree(str(root), name))[1], name)
         await sessions[name].turn(script)
-    assert [each.described("s1") for each in await finder.find(["s1", "s2"])] == [said][
-        : bool(said)
-    ]
+    found = [each.described("s1") for each in await finder.find(["s1", "s2"])]
+    assert found == ([said] if said else [])
     assert await finder.find(["s1"]) == []
     await sessions["s2"].rewind(1)
     assert await finder.find(["s1", "s2"]) == []
