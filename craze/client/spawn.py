@@ -17,6 +17,7 @@ from protocol.control.spawn import HostRequest, ReadyLine
 READY_SECONDS = 60.0
 _STOP_SECONDS = 2.0
 _EXIT_SECONDS = 10.0
+_NO_START = "the session's host did not start"
 
 
 class HostRefused(Failure):
@@ -24,7 +25,7 @@ class HostRefused(Failure):
 
 
 class HostFailed(Failure):
-    """The host died, hung or could not set itself up. The text names its log."""
+    """The host died, hung or could not set itself up. The text says why, or names its log."""
 
 
 class SpawnedHost:
@@ -74,10 +75,11 @@ class SpawnedHost:
             return line
         if held := line.held:
             raise SessionHeld(held.craze_session_id, held.pid or None, held.host_id)
-        raise HostRefused(line.error) if line.refused else self._failed(line.error)
+        # The log would say no more, and may not even say this much yet.
+        raise HostRefused(line.error) if line.refused else HostFailed(f"{_NO_START}: {line.error}")
 
     def _failed(self, why: str) -> HostFailed:
-        return HostFailed(f"the session's host did not start: {why}{see_log(self.log)}")
+        return HostFailed(f"{_NO_START}: {why}{see_log(self.log)}")
 
     async def _agrees_to_stop(self) -> bool:
         # Imported late, like all that the spawn itself does not need: the host starts meanwhile.

@@ -93,11 +93,9 @@ async def test_a_host_whose_session_never_came_up_is_stopped(world):
     assert not world.processes()
 
 
-async def test_a_host_that_cannot_come_up_names_its_log_and_the_way_round(world, monkeypatch):
+async def test_a_host_that_cannot_come_up_names_the_cause_and_the_way_round(world, monkeypatch):
     monkeypatch.setenv("CRAZE_RUNTIME_DIR", "relative")
-    ending = (
-        r"CRAZE_RUNTIME_DIR.*host-logs/\w+\.log; CRAZE_DETACH=0 runs sessions inside craze instead$"
-    )
+    ending = r"must be an absolute path; CRAZE_DETACH=0 runs sessions inside craze instead$"
     with pytest.raises(Failure, match=ending):
         async with launcher_for(world) as launcher, launcher.start():
             pass
