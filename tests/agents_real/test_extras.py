@@ -59,3 +59,12 @@ def test_like_turns_add_up_to_twice_one(session):
     both = session.snapshot.settings.usage.session
     assert both.output == 2 * first.output > 0
     assert both.cost_pico_usd == pytest.approx(2 * first.cost_pico_usd)
+
+
+@pytest.mark.parametrize("name", ["claude", "claude-cli", "codex-cli"])
+def test_a_turn_after_a_load_is_not_charged_with_the_one_before(session):
+    first = session.new("SAY: one")["usage"]["session"]
+    session.command("stop")
+    usage = session.send("SAY: two")["usage"]
+    assert usage["turn"]["output"] == first["output"] > 0
+    assert usage["turn"]["costPicoUsd"] == usage["session"]["costPicoUsd"] - first["costPicoUsd"]
