@@ -1,15 +1,18 @@
 """Which providers could start here and now, and what to do about those that could not."""
 
+import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
 from craze.agents.binaries import find_binary
 from craze.agents.providers import Provider, all_providers, chosen_agent_bin, resolve_provider
+from craze.errors import Failure
 from craze.store.config import Config
 from craze.store.paths import config_path
 from craze.system.login_session import outside_login_session
 from craze.system.terminal_text import row_text
+from protocol.control.settings import Model
 from protocol.frozen import frozen
 
 State: TypeAlias = Literal["ready", "needs_setup", "unavailable"]
@@ -73,6 +76,19 @@ def start_warning(provider: Provider, outside: Callable[[], bool] = outside_logi
     if provider.needs_keychain and outside():
         return f"{provider.id} may not start here: {OUTSIDE_LOGIN}; {OUTSIDE_LOGIN_FIX}"
     return ""
+
+
+def known_models(provider_id: str) -> Sequence[Model] | None:
+    """All the models that a provider takes, or None if only its running agent can say."""
+    if provider_id != "native":
+        return None
+    from craze.agents.native.models.files import native_dir
+    from craze.agents.native.models.loading import load_table
+
+    try:
+        return load_table(native_dir(), os.environ).offered()
+    except Failure:
+        return ()
 
 
 def _is_listed(provider: Provider, state: ProviderState, listing: Listing, own: bool) -> bool:

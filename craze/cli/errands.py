@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 
 import trio
 
@@ -21,15 +20,16 @@ from craze.client.place import Place
 from craze.errors import Failure, UsageError
 from craze.system.stdio import write_stdout
 from protocol.control.errors import Refusal
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _Error:
     message: str
     handle: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Failed:
     error: _Error
 

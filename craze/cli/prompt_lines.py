@@ -1,38 +1,38 @@
 """The lines of `craze prompt --json`. Scripts depend on them, so they are types of their own."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from protocol.codec import member
 from protocol.control.asks import Answers
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     TAG: ClassVar[tuple[str, str]]
     seq: int = 0
     """Absent from a line that craze wrote itself."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TextLine(Line):
     TAG = ("type", "text")
     text: str = ""
     agent: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ThoughtLine(TextLine):
     TAG = ("type", "thought")
 
 
-@dataclass(frozen=True)
+@frozen
 class UserLine(TextLine):
     TAG = ("type", "user")
     interjection: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class OutputPart:
     exit_code: int | None = None
     stdout: str = member("", always=True)
@@ -40,7 +40,7 @@ class OutputPart:
     content: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class DiffPart:
     path: str
     added: int
@@ -48,7 +48,7 @@ class DiffPart:
     truncated: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskPart:
     description: str = ""
     model: str = ""
@@ -57,7 +57,7 @@ class TaskPart:
     status: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolLine(Line):
     TAG = ("type", "tool")
     agent: str = ""
@@ -71,28 +71,28 @@ class ToolLine(Line):
     task: TaskPart | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class TodoPart:
     id: str
     content: str
     status: str
 
 
-@dataclass(frozen=True)
+@frozen
 class TodosLine(Line):
     TAG = ("type", "todos")
     todos: tuple[TodoPart, ...] = ()
     agent: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class PermissionLine(Line):
     TAG = ("type", "permission")
     tool: str = ""
     option_ids: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class QuestionLine(Line):
     TAG = ("type", "question")
     id: str = ""
@@ -101,7 +101,7 @@ class QuestionLine(Line):
     answers: Answers | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanLine(Line):
     TAG = ("type", "plan")
     id: str = ""
@@ -110,32 +110,32 @@ class PlanLine(Line):
     accepted: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class TitleLine(Line):
     TAG = ("type", "title")
     title: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class DoneLine(Line):
     TAG = ("type", "done")
     stop_reason: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class RetractLine(Line):
     TAG = ("type", "retract")
     bytes: int = 0
     agent: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorLine(Line):
     TAG = ("type", "error")
     message: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class SubagentLine(Line):
     TAG = ("type", "subagent")
     event: str = ""
@@ -156,7 +156,7 @@ class SubagentLine(Line):
     transcript: bool = member(False, always=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class CommandLine(Line):
     TAG = ("type", "command")
     name: str = ""
@@ -167,7 +167,7 @@ class CommandLine(Line):
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class QueueLine(Line):
     TAG = ("type", "queue")
     event: str = ""
@@ -177,7 +177,7 @@ class QueueLine(Line):
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ForeignTurnLine(Line):
     TAG = ("type", "foreign_turn")
     event: str = ""
@@ -185,7 +185,7 @@ class ForeignTurnLine(Line):
     text: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class CompactionLine(Line):
     TAG = ("type", "compaction")
     agent: str = ""

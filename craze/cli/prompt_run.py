@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -22,6 +21,7 @@ from protocol.control.commands import AnswerAsk, Cancel, Prompt, QueueAdd, Queue
 from protocol.control.errors import Refusal
 from protocol.control.events import Event, PermissionEvent
 from protocol.control.spawn import HostRequest
+from protocol.frozen import frozen
 
 _SLOW_START_SECONDS = 15
 _CANCEL_SECONDS = 15  # Longer than the session gives its agent: a stalled reader is the cause.
@@ -42,7 +42,7 @@ class Reported(Failure):
     """The output already shows what went wrong, or is not to be waited for."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     request: HostRequest
     text: str

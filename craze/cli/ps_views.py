@@ -1,7 +1,6 @@
 """The tables of `craze ps` that show more than the roster has."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 
 from craze.cli import detail_cells as words
@@ -12,6 +11,7 @@ from craze.fleet.spending import Cost, Tokens
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import cells, cut_cells, row_text
+from protocol.frozen import frozen
 from protocol.transcript.notes import short_count
 
 SUMMARY_CELLS = 40
@@ -24,7 +24,7 @@ _WIDE = (*_PLAIN[:-1], "BRANCH", "GIT", "PR", "TOKENS", "LABELS", "TITLE", "SUMM
 _TOKENS = ("SESSION", "PROVIDER", "REPO", *_COUNTS, "COST", "COUNTED", "TITLE")
 
 
-@dataclass(frozen=True)
+@frozen
 class View:
     listed: Sequence[Details]
     branches: Mapping[str, str]

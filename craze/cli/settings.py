@@ -1,6 +1,6 @@
 """What the flags, the environment and the config come to, checked before anything starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.agents.providers import (
     Choice,
@@ -19,9 +19,10 @@ from craze.store.index_selection import row_to_continue, row_to_load, rows_to_re
 from craze.system import ids
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     flags: SessionFlags
     config: Config

@@ -1,16 +1,15 @@
 """Finding the session that an id names, whether it is running or saved."""
 
-from dataclasses import dataclass
-
 from craze.client.find import NoSession, checked_id, find_running
 from craze.client.local_place import no_such_session
 from craze.store.index import read_index
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load, saved_sessions
 from craze.store.registry import HostEntry
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     """At least one of `host` and `row` is there."""
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from actors import fan_out
@@ -25,12 +25,13 @@ from protocol.control.documents import SessionRow, standing_of
 from protocol.control.errors import Refusal
 from protocol.control.hub import RosterRow
 from protocol.control.queries import GetState
+from protocol.frozen import frozen
 from protocol.times import Time, format_time
 
 _AT_ONCE = 8
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Details:
     """Every member is always written. What is not known is null."""
 

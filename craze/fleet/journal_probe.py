@@ -3,13 +3,13 @@
 import mmap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from craze.store.journal_lines import EventLine
 from protocol.codec import DecodeError, decode, from_json
 from protocol.control.events import MetaEvent
 from protocol.control.settings import Spend
+from protocol.frozen import frozen
 from protocol.times import Time
 
 # No text can pass for these: inside a JSON string their quotes would be escaped.
@@ -18,7 +18,7 @@ _PRICED_SESSION = b'"unpriced":false}}'
 _TURN = b'"eventType":"turn"'
 
 
-@dataclass(frozen=True)
+@frozen
 class RunSpend:
     opening: Spend | None
     """What the agent said before the first turn. Above zero, it counts the earlier runs."""

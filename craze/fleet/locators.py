@@ -1,13 +1,14 @@
 """One word that names an entry of a session's transcript, for good."""
 
 import re
-from dataclasses import dataclass
 from urllib.parse import quote, unquote
+
+from protocol.frozen import frozen
 
 _FORM = re.compile(r"s:([\w.-]+):r:([\w.-]+):e:(\d+\.\d+)(?::a:([\w.%~-]+))?", re.ASCII)
 
 
-@dataclass(frozen=True)
+@frozen
 class Locator:
     session_id: str
     incarnation: str

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -10,12 +9,13 @@ from craze.store.journal_lines import DiagNote, Header
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.paths import craze_dir, journal_dir
 from craze.system.ids import is_session_id
+from protocol.frozen import frozen
 from protocol.times import Time
 
 _OPENING_LINES = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     path: Path
     session_id: str

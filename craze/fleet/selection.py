@@ -1,13 +1,13 @@
 """Which sessions a list shows, and their order as a family tree."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from craze.fleet.sessions import Fleet, Session, repository_filter
 from craze.store.identity_rules import Identities, ancestors, checked_labels, has_labels
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Selection:
     """A session must meet all of it."""
 

@@ -1,7 +1,7 @@
 """Every session of this machine, whether it is running, saved, deleted or only journaled."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -16,11 +16,12 @@ from craze.store.registry import HostEntry
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.repository import find_repository, real
+from protocol.frozen import frozen
 
 _SHORTEST_PART = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Session:
     id: str
     provider: str

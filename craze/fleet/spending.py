@@ -1,18 +1,18 @@
 """What a session has used over all its runs, and what is not known of that. No I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from craze.agents.counting import Counting
 from craze.fleet.journal_probe import RunSpend
 from protocol.control.settings import Spend
+from protocol.frozen import frozen
 from protocol.times import Time
 
 _PICO = 10**12
 
 
-@dataclass(frozen=True)
+@frozen
 class Tokens:
     """The four counts do not overlap. Reasoning is part of `output`."""
 
@@ -25,7 +25,7 @@ class Tokens:
     counted_at: Time
 
 
-@dataclass(frozen=True)
+@frozen
 class Cost:
     usd: float
     partial: bool

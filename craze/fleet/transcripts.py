@@ -18,6 +18,7 @@ from protocol.control.errors import Refusal
 from protocol.control.queries import GetSnapshot
 from protocol.control.snapshot import Entry
 from protocol.control.tools import RUNNING_STATUSES
+from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
 from protocol.transcript.retention import KEEP_ALL
 from protocol.transcript.snapshots import restore
@@ -25,7 +26,7 @@ from protocol.transcript.snapshots import restore
 _EVENTS_AT_ONCE = 20_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     incarnation: str
     entry: Entry

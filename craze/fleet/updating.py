@@ -1,6 +1,6 @@
 """Changing a session's title, labels, star and parent, whether it runs or not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from craze.client.find import running_sessions
 from craze.errors import Failure
@@ -10,9 +10,10 @@ from craze.store.identities import change_identity
 from craze.store.identity_rules import Identity, relabelled
 from craze.store.index import retitle_session
 from protocol.control.commands import SetTitle
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Changes:
     """None leaves a thing as it is."""
 

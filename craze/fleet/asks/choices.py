@@ -1,11 +1,11 @@
 """From what a person typed to an answer that fits the ask. No I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from craze.errors import UsageError
 from protocol.control.asks import Answer, Ask, Permission, Plan, Question, QuestionItem, kind_of
+from protocol.frozen import frozen
 
 
 class Option(NamedTuple):
@@ -15,7 +15,7 @@ class Option(NamedTuple):
     label: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     answer: Answer
     outcome: Literal["allowed", "rejected", "accepted", "answered", "skipped"]

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
 
 import trio
@@ -22,20 +21,21 @@ from protocol.control.documents import SessionRow
 from protocol.control.errors import Refusal
 from protocol.control.hub import ListRoster
 from protocol.control.queries import GetAsk, ListAsks
+from protocol.frozen import frozen
 
 LOCAL_SECONDS = 10
 REMOTE_SECONDS = 15
 _AT_ONCE = 8  # sshd turns away a burst of more than ten logins.
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenAsk:
     machine: Machine
     session: SessionRow
     record: AskRecord
 
 
-@dataclass(frozen=True)
+@frozen
 class Gap:
     """A machine or a session that could not be read, and so may hide an ask."""
 
@@ -44,7 +44,7 @@ class Gap:
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Inbox:
     asks: Sequence[OpenAsk] = ()
     """The one that has waited longest is first."""

@@ -2,16 +2,16 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from craze.store.paths import cache_path, craze_dir
+from protocol.frozen import frozen
 
 _BLOCK_BYTES = 512
 
 
-@dataclass(frozen=True)
+@frozen
 class Usage:
     path: str
     bytes: int

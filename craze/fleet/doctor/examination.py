@@ -1,6 +1,5 @@
 """Running one check, and its repairs. Whatever goes wrong in it costs the others nothing."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -9,9 +8,10 @@ from craze.fleet.doctor import processes, runners, settings, storage
 from craze.fleet.doctor.findings import Check, Checked, Finding, Level
 from craze.fleet.search.checkup import check_search
 from craze.system.files import reason
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     level: Level
     message: str
@@ -20,7 +20,7 @@ class Outcome:
     fixed: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Examined:
     name: str
     status: Literal["ok", "fixed", "warning", "error"]

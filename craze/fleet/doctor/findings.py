@@ -1,13 +1,14 @@
 """What a check is, and what it hands back."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
+
+from protocol.frozen import frozen
 
 Level: TypeAlias = Literal["warning", "error"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     text: str
     fix: str
@@ -18,7 +19,7 @@ class Finding:
     """Only where it loses nothing. Raises `Failure` or `OSError`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Checked:
     summary: str
     """What was looked at, in a few words."""

@@ -1,7 +1,7 @@
 """The fleet's events, and the status changes that lie between two rosters. No I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Literal, TypeAlias
 
 from craze.client.hub_listing import list_state
@@ -12,10 +12,11 @@ from craze.workspace.collisions import Collision
 from protocol.codec import member
 from protocol.control.documents import LastTurn
 from protocol.control.hub import RosterRow
+from protocol.frozen import frozen
 from protocol.times import Time
 
 
-@dataclass(frozen=True)
+@frozen
 class Told:
     event: object
     """What goes out as JSON."""
@@ -23,7 +24,7 @@ class Told:
     """The same for a person. It may hold other people's text."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class StatusChange:
     TAG: ClassVar = ("type", "status_change")
     SNAKE_CASE: ClassVar[bool] = True
@@ -36,7 +37,7 @@ class StatusChange:
     ask: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Published:
     TAG: ClassVar = ("type", "message")
     SNAKE_CASE: ClassVar[bool] = True
@@ -50,7 +51,7 @@ class Published:
     system: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Collided:
     TAG: ClassVar = ("type", "collision")
     SNAKE_CASE: ClassVar[bool] = True
@@ -61,7 +62,7 @@ class Collided:
     conflicts: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Status:
     title: str = ""
     state: str = "starting"

@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import trio
@@ -24,6 +23,7 @@ from craze.store.bulletins import bulletins_after
 from craze.store.messages import published_after
 from craze.workspace.collisions import CollisionFinder
 from protocol import json_text
+from protocol.frozen import frozen
 from protocol.times import format_time
 
 POLL_SECONDS = 0.25
@@ -31,7 +31,7 @@ COLLISION_SECONDS = 2
 _Tell: TypeAlias = Callable[[Told], Awaitable[None]]
 
 
-@dataclass(frozen=True)
+@frozen
 class EventStream:
     sessions: int
     """How many were running when it opened. All that happens from then on is told."""

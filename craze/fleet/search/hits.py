@@ -2,13 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, ClassVar
 
 from craze.fleet.locators import parse_locator
 from craze.fleet.search.passages import folded, text_of
 from protocol.codec import member
+from protocol.frozen import frozen
 from protocol.text import ELLIPSIS
 from protocol.times import Time
 
@@ -19,7 +19,7 @@ SNIPPET_CHARS = 240
 _LEAD_CHARS = 40
 
 
-@dataclass(frozen=True)
+@frozen
 class Match:
     """Code points of the snippet, `end` excluded."""
 
@@ -27,7 +27,7 @@ class Match:
     end: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Hit:
     SNAKE_CASE: ClassVar[bool] = True
     session_id: str

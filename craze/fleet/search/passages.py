@@ -2,10 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from craze.system.terminal_text import inert
+from protocol.frozen import frozen
 from protocol.times import Time
 
 if TYPE_CHECKING:  # A search that has nothing to index is quicker without these.
@@ -26,7 +26,7 @@ _KIND_OF_ENTRY: dict[str, Kind] = {
 _BOOKKEEPING = ("restored", "tasks: ")
 
 
-@dataclass(frozen=True)
+@frozen
 class Passage:
     subagent: str
     entry_id: str

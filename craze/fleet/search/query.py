@@ -4,7 +4,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any, ClassVar, Literal
 
@@ -18,6 +18,7 @@ from craze.fleet.search.passages import KINDS, flattened, folded
 from craze.fleet.sessions import Fleet, Session, read_fleet, repository_filter, repository_root
 from craze.store.paths import display_path
 from craze.system.files import reason
+from protocol.frozen import frozen
 from protocol.times import format_time
 
 DEFAULT_LIMIT, MAX_LIMIT = 20, 200
@@ -41,7 +42,7 @@ _SPAN_OF_RUNS = """
         max((SELECT max(id) FROM passages WHERE run = value)) FROM json_each(?)"""
 
 
-@dataclass(frozen=True)
+@frozen
 class Query:
     text: str
     session: str = ""
@@ -57,7 +58,7 @@ class Query:
     cursor: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Page:
     SNAKE_CASE: ClassVar[bool] = True
     results: tuple[Hit, ...]

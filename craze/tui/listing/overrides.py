@@ -1,9 +1,9 @@
 """`/provider`, `/model` and their kind: how the list starts sessions, until craze quits."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from craze.agents.availability import known_models
 from craze.client.launcher import Launcher
 from craze.errors import Failure
 from craze.store.catalogs import read_catalog
@@ -11,7 +11,6 @@ from craze.system.terminal_text import row_text
 from craze.tui.state.popups import Choice, Popup, Word, matching
 from craze.tui.text.figures import age, instant
 from protocol.control.launch import LaunchSpec
-from protocol.control.settings import Model
 
 COMMANDS = {
     "provider": "Choose the agent for new sessions",
@@ -66,7 +65,7 @@ class Overrides:
     def choose(self, name: str, value: str, spec: LaunchSpec, now: float) -> None:
         """Raises `Failure` for a value that cannot be used."""
         offered = [choice.id for choice in self._offer(name, spec, now)[1]]
-        takes_any = name == "model" and spec.provider != "native"
+        takes_any = name == "model" and known_models(spec.provider) is None
         if value not in offered and not takes_any:
             raise Failure(f"no {name} {row_text(value, 40)}: one of {', '.join(offered[:12])}")
         if name == "provider":
@@ -87,12 +86,12 @@ class Overrides:
             return name, _plain(_FAST)
         if name == "worktree":
             return name, _plain(("on", "off"))
-        native = _native_models() if spec.provider == "native" else None
+        known = known_models(spec.provider)
         if name == "effort":
-            own = next((each.efforts for each in native or () if each.id == spec.model), ())
-            return name, _plain((_DEFAULT, *(own if native and spec.model else _EFFORTS)))
-        if native is not None:
-            return name, [*_plain([_DEFAULT]), *(Choice(m.id, m.id, m.name) for m in native)]
+            own = next((each.efforts for each in known or () if each.id == spec.model), ())
+            return name, _plain((_DEFAULT, *(own if known and spec.model else _EFFORTS)))
+        if known is not None:
+            return name, [*_plain([_DEFAULT]), *(Choice(m.id, m.id, m.name) for m in known)]
         if (catalog := read_catalog(spec.provider)) is None:
             return "model · type its id", _plain([_DEFAULT])
         rows = [*_plain([_DEFAULT]), *(Choice(m.id, m.id, m.name) for m in catalog.models)]
@@ -108,13 +107,3 @@ def described(spec: LaunchSpec) -> list[str]:
 
 def _plain(values: Iterable[str]) -> list[Choice]:
     return [Choice(value, value) for value in values]
-
-
-def _native_models() -> Sequence[Model]:
-    from craze.agents.native.models.files import native_dir
-    from craze.agents.native.models.loading import load_table
-
-    try:
-        return load_table(native_dir(), os.environ).offered()
-    except Failure:
-        return ()
