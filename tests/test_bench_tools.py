@@ -1,5 +1,7 @@
 """The benchmarks' arithmetic. They are not run here: no test depends on speed."""
 
+import mmap
+
 import psutil
 import pytest
 
@@ -39,6 +41,8 @@ def test_a_command_that_fails_or_says_nothing_is_not_timed(world, command):
 
 
 def test_memory_that_is_taken_shows():
-    with watching_pss([psutil.Process()]) as samples:
-        taken = b"x" * 2**26
-    assert max(samples) - samples[0] > len(taken) / 2**20 / 2
+    # A mapping of its own, since the allocator may have that much at hand.
+    with mmap.mmap(-1, 64 * 2**20) as taken, watching_pss([psutil.Process()]) as samples:
+        for _ in range(64):
+            taken.write(b"x" * 2**20)
+    assert max(samples) - samples[0] > 32

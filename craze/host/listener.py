@@ -11,7 +11,7 @@ from actors import Started, Supervisor, open_supervisor
 from craze.errors import Failure
 from craze.system.sockets import Listener
 
-CHECK_SECONDS = 2
+CHECK_SECONDS = 3  # These looks are nearly all that an idle host costs.
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 
 log = logging.getLogger(__name__)

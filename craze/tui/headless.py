@@ -81,7 +81,7 @@ class Headless:
         self.stage.draw()
         with trio.move_on_after(self._patience):
             await self._frames.wait_for(lambda frame: self.result or self._holds(wait, frame))
-            return
+            return self.stage.draw()  # The state can be ahead of the frame that a click lands on.
         raise Stuck(f"timed out at {wait}")
 
     def _holds(self, wait: Wait, frame: Frame) -> bool:

@@ -31,16 +31,16 @@ def end_at_once(subscription, reason, end=Subscription.end):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "fault", "complaint"),
+    ("owner", "name", "fault", "complaint", "first"),
     [
-        (Fence, "admit", admit_unseen, "an idle exit cut"),
-        (Receipts, "finish", keep_no_receipt, "lost or repeated|twice|refused prompt ran"),
-        (Subscription, "end", end_at_once, "before the last event"),
+        (Fence, "admit", admit_unseen, "an idle exit cut", 240),  # About one seed in 400 sees it.
+        (Receipts, "finish", keep_no_receipt, "lost or repeated|twice|refused prompt ran", 0),
+        (Subscription, "end", end_at_once, "before the last event", 0),
     ],
     ids=["no fence", "no receipt", "early reset"],
 )
-def test_a_race_that_is_put_in_is_caught(owner, name, fault, complaint, monkeypatch):
+def test_a_race_that_is_put_in_is_caught(owner, name, fault, complaint, first, monkeypatch):
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(AssertionError, match=complaint) as caught:
-        list(map(simulate, range(300)))
+        list(map(simulate, range(first, first + 2000)))
     assert caught.value.__notes__[-1].startswith("seed ")
