@@ -1,5 +1,6 @@
 """The `craze` program. It imports next to nothing before it can answer Ctrl+C."""
 
+import atexit
 import gc
 import os
 import signal
@@ -38,14 +39,25 @@ def main() -> int:
 
     for number in heard:
         signal.signal(number, leave_at_once)
+    outcome: list[int] = []
+    atexit.register(_skip_teardown, outcome)  # Registered first, so it runs last.
     _open_standard_streams()
     gc.set_threshold(20_000)
     gc.disable()  # Imports make many objects and no garbage.
     from craze.cli.edge import run_to_exit_code
 
-    code = run_to_exit_code(words, command, prefix, on_running, on_finished)
-    gc.freeze()  # Spares the interpreter a last walk over them.
-    return code
+    outcome.append(run_to_exit_code(words, command, prefix, on_running, on_finished))
+    return outcome[0]
+
+
+def _skip_teardown(outcome: list[int]) -> None:
+    """Taking 400 modules apart would add 20 ms to every command. A crash takes the long way."""
+    if outcome:
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            os._exit(outcome[0])
 
 
 def _open_standard_streams() -> None:
