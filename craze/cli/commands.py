@@ -32,6 +32,8 @@ class Command:
         self.reads_config = reads_config
 
 
+FORGE_COMMANDS = ("runner", "task", "doc", "memory", "doctor")
+"""The only ones that keep the forge's token in their environment."""
 DEFAULT = Command("default:craze", "Run coding agents in sessions that outlive the terminal.")
 COMMANDS = {
     "prompt": Command(

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from craze.cli.commands import COMMANDS, DEFAULT
+from craze.cli.commands import COMMANDS, DEFAULT, FORGE_COMMANDS
 
 _CANCELLED = 3
 
@@ -45,7 +45,10 @@ def main() -> int:
     gc.set_threshold(20_000)
     gc.disable()  # Imports make many objects and no garbage.
     from craze.cli.edge import run_to_exit_code
+    from craze.system.environment import FORGE_TOKEN_VARIABLE
 
+    if name not in FORGE_COMMANDS:  # So no shell, editor, ssh or notifier inherits it.
+        os.environ.pop(FORGE_TOKEN_VARIABLE, None)
     outcome.append(run_to_exit_code(words, command, prefix, on_running, on_finished))
     return outcome[0]
 

@@ -1,7 +1,6 @@
 """How a turn went, as its journal tells it. That outlasts both the runner and the host."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -10,9 +9,10 @@ from craze.store.journal_lines import EventLine
 from craze.store.journal_reader import read_journal
 from protocol.codec import from_json
 from protocol.control.events import Event, Turn, TurnEvent
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     status: Literal["completed", "failed", "cancelled", "interrupted"]
     message: str = ""

@@ -4,7 +4,7 @@ It is one file, so that finishing a turn and owing its outcome are a single writ
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from craze.system.directories import private_directory
 from craze.workspace.forge.profiles import profile_dir
 from craze.workspace.worktrees.record import BRANCH_PREFIX
 from protocol.codec import leftovers, member
+from protocol.frozen import frozen
 
 VERSION = 1
 
@@ -27,7 +28,7 @@ class Key(NamedTuple):
         return f"{self.issue}-{self.labelling}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Turn:
     """A prompt that the session is owed, or is working on."""
 
@@ -42,7 +43,7 @@ class Turn:
     accepted: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Post:
     """A comment that the issue is owed."""
 
@@ -53,7 +54,7 @@ class Post:
     tried_at: float = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Assignment:
     version: int = member(VERSION, always=True)
     issue: int

@@ -1,6 +1,6 @@
 """What the runner's actors share."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import trio
 
@@ -12,9 +12,10 @@ from craze.workspace.forge.documents import Issue, Labelling
 from craze.workspace.forge.profiles import Profile
 from craze.workspace.forge.remote import Remote
 from craze.workspace.repository import Repository
+from protocol.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Offer:
     """An open issue with the profile's label."""
 
@@ -26,14 +27,14 @@ class Offer:
         return Key(self.issue.number, self.labelling.id)
 
 
-@dataclass(frozen=True)
+@frozen
 class Poll:
     number: int
     standing: frozenset[Key]
     """The assignments that are still wanted."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Services:
     profile: Profile
     clone: Repository

@@ -81,3 +81,12 @@ def test_a_shell_completes_commands_flags_and_files(world, tmux, capsys, shell, 
 def test_powershell_gets_a_script(capsys):
     completion("powershell")
     assert "follow-up" in capsys.readouterr().out
+
+
+def test_no_child_inherits_the_forges_token(world):
+    seen = world.root / "environment"
+    world.config(f'[notifications]\ncommand = "env > {seen}"\n')
+    env = {"CRAZE_FORGE_TOKEN": "a-forge-token", "BYSTANDER": "kept"}
+    assert world.run("craze", "notify", "hello", env=env).returncode == 0
+    assert "BYSTANDER=kept" in seen.read_text()
+    assert "a-forge-token" not in seen.read_text()

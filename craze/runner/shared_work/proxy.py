@@ -5,7 +5,7 @@ It forwards nothing. It reads a typed request, and the desk makes calls of its o
 
 import hmac
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import cast
 
 import h11
@@ -18,6 +18,7 @@ from craze.runner.shared_work.requests import ROUTES, Refused, Request
 from craze.system.environment import PROXY_BEARER_VARIABLE, PROXY_URL_VARIABLE
 from craze.workspace.forge.errors import Revoked
 from protocol.codec import DecodeError, decode, encode
+from protocol.frozen import frozen
 from protocol.text import KIB, MIB
 
 REQUEST_BYTES = MIB
@@ -28,7 +29,7 @@ _CONNECTIONS = 8
 _HOST = "127.0.0.1"
 
 
-@dataclass(frozen=True)
+@frozen
 class Grant:
     bearer: str = field(repr=False)
     port: int

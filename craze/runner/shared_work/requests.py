@@ -1,9 +1,9 @@
 """What can be asked of the forge's shared work. The answers are the commands' JSON."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar, get_args
 
 from craze.errors import UsageError
+from protocol.frozen import frozen
 from protocol.text import KIB
 from protocol.times import Time
 
@@ -13,7 +13,7 @@ TEXT_BYTES = 256 * KIB
 USUAL_IMPORTANCE = 3
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Task:
     number: int
     title: str
@@ -26,7 +26,7 @@ class Task:
     """Its author is not trusted, so its text is left out."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Remark:
     author: str
     at: Time
@@ -34,7 +34,7 @@ class Remark:
     held_back: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Doc:
     id: str
     title: str
@@ -43,7 +43,7 @@ class Doc:
     url: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Note:
     id: int
     title: str
@@ -52,28 +52,28 @@ class Note:
     author: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Tasks:
     tasks: tuple[Task, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Context:
     task: Task
     comments: tuple[Remark, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Docs:
     docs: tuple[Doc, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Notes:
     notes: tuple[Note, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Refused:
     error: str
 
@@ -97,20 +97,20 @@ def check_texts(asked: Asks[Any]) -> None:
             raise UsageError("--title needs some text")
 
 
-@dataclass(frozen=True)
+@frozen
 class ListTasks(Asks[Tasks]):
     ROUTE = "/task/list"
     assigned: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadTask(Asks[Context]):
     ROUTE = "/task/context"
     number: int
     limit: int = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class CreateTask(Asks[Task]):
     ROUTE, WRITES = "/task/create", True
     title: str
@@ -118,7 +118,7 @@ class CreateTask(Asks[Task]):
     assign: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class UpdateTask(Asks[Task]):
     ROUTE, WRITES = "/task/update", True
     number: int
@@ -126,19 +126,19 @@ class UpdateTask(Asks[Task]):
     result: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ListDocs(Asks[Docs]):
     ROUTE = "/doc/list"
 
 
-@dataclass(frozen=True)
+@frozen
 class CreateDoc(Asks[Doc]):
     ROUTE, WRITES = "/doc/create", True
     title: str
     content: str
 
 
-@dataclass(frozen=True)
+@frozen
 class UpdateDoc(Asks[Doc]):
     ROUTE, WRITES = "/doc/update", True
     id: str
@@ -147,12 +147,12 @@ class UpdateDoc(Asks[Doc]):
     summary: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ListNotes(Asks[Notes]):
     ROUTE = "/memory/list"
 
 
-@dataclass(frozen=True)
+@frozen
 class CreateNote(Asks[Note]):
     ROUTE, WRITES = "/memory/create", True
     title: str
@@ -160,7 +160,7 @@ class CreateNote(Asks[Note]):
     importance: int = USUAL_IMPORTANCE
 
 
-@dataclass(frozen=True)
+@frozen
 class UpdateNote(Asks[Note]):
     ROUTE, WRITES = "/memory/update", True
     id: int

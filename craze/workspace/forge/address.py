@@ -2,11 +2,11 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from craze.errors import UsageError
+from protocol.frozen import frozen
 
 Kind: TypeAlias = Literal["github", "gitea"]
 GITHUB = "https://github.com"
@@ -15,7 +15,7 @@ _REPOSITORY = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.+$)[\w.-]{1,100}", re.ASCI
 _URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~%/-]*)?", re.ASCII)
 
 
-@dataclass(frozen=True)
+@frozen
 class Address:
     kind: Kind
     url: str

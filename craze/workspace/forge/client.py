@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from craze.workspace.forge.address import Address
 from craze.workspace.forge.api import Api
@@ -19,11 +18,12 @@ from craze.workspace.forge.documents import (
     User,
 )
 from craze.workspace.forge.errors import Missing
+from protocol.frozen import frozen
 
 _LABEL_COLOUR = "6f42c1"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Status:
     context: str = ""
     state: str = ""

@@ -1,8 +1,9 @@
 """What the forges send, as far as craze reads it. Most of it has one shape on all of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from protocol.codec import member
+from protocol.frozen import frozen
 from protocol.times import Time
 
 
@@ -10,7 +11,7 @@ class Document:
     SNAKE_CASE = True
 
 
-@dataclass(frozen=True)
+@frozen
 class User(Document):
     login: str = ""
     """Empty for an account that is gone."""
@@ -19,7 +20,7 @@ class User(Document):
 NOBODY = User()
 
 
-@dataclass(frozen=True)
+@frozen
 class Label(Document):
     name: str
     id: int = 0
@@ -28,19 +29,19 @@ class Label(Document):
         return self.name.casefold() == name.casefold()
 
 
-@dataclass(frozen=True)
+@frozen
 class Rights(Document):
     push: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Repo(Document):
     default_branch: str
     full_name: str = ""
     permissions: Rights = member(Rights())
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Issue(Document):
     number: int
     title: str
@@ -56,7 +57,7 @@ class Issue(Document):
         return any(label.is_named(name) for label in self.labels)
 
 
-@dataclass(frozen=True)
+@frozen
 class Labelling:
     """Somebody put a label on an issue."""
 
@@ -65,7 +66,7 @@ class Labelling:
     at: Time
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Comment(Document):
     id: int
     body: str = ""
@@ -76,19 +77,19 @@ class Comment(Document):
     diff_hunk: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Source(Document):
     id: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Tip(Document):
     ref: str = ""
     sha: str = ""
     repo: Source | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Pull(Document):
     number: int
     head: Tip
@@ -109,7 +110,7 @@ class Pull(Document):
         return self.head.ref == branch and self.head.repo == self.base.repo
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Review(Document):
     id: int
     state: str = ""
@@ -123,14 +124,14 @@ class Review(Document):
         return self.state in ("CHANGES_REQUESTED", "REQUEST_CHANGES") and not self.dismissed
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     name: str
     word: str
     """The forge's own word for how it stands."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Page:
     """Of a wiki."""
 

@@ -1,19 +1,19 @@
 """Where Gitea differs, and with it Forgejo."""
 
 import base64
-from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from craze.workspace.forge.client import Forge
 from craze.workspace.forge.documents import NOBODY, Document, Label, Labelling, Page, User
 from craze.workspace.forge.errors import Missing
+from protocol.frozen import frozen
 from protocol.times import Time
 
 _ADDED = "1"
 _PAGE_ID_CHARS = 1024
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Event(Document):
     id: int
     type: str = ""
@@ -27,7 +27,7 @@ class _Event(Document):
         return is_addition and self.label is not None and self.label.is_named(label)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _WikiPage(Document):
     title: str
     sub_url: str

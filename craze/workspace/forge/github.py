@@ -1,19 +1,19 @@
 """Where GitHub differs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from urllib.parse import quote
 
 from craze.workspace.forge.client import Forge
 from craze.workspace.forge.documents import NOBODY, Check, Document, Label, Labelling, Page, User
 from craze.workspace.forge.errors import Missing, Rejected
+from protocol.frozen import frozen
 from protocol.times import Time
 
 HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
 _NO_WIKI = "GitHub has no API for wikis, so craze doc works only with Gitea and Forgejo"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Event(Document):
     id: int
     event: str = ""
@@ -22,12 +22,12 @@ class _Event(Document):
     created_at: Time = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Permission:
     permission: str
 
 
-@dataclass(frozen=True)
+@frozen
 class _CheckRun:
     name: str
     status: str

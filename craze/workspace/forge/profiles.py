@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +14,7 @@ from craze.system.directories import make_directories, private_directory
 from craze.system.environment import FORGE_TOKEN_VARIABLE
 from craze.workspace.forge.address import Address, checked_address
 from protocol.codec import leftovers, member
+from protocol.frozen import frozen
 
 VERSION = 1
 DEFAULT_NAME = "default"
@@ -33,7 +34,7 @@ _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 _TOKEN = re.compile(r"[!-~]{8,1024}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Profile:
     version: int = member(VERSION, always=True)
     forge: str = ""

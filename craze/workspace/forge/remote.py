@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import trio
 
@@ -10,13 +10,14 @@ from craze.system.terminal_text import row_text
 from craze.workspace.forge.address import Address, is_loopback
 from craze.workspace.forge.errors import Rejected, Revoked, Unavailable
 from craze.workspace.git import Git
+from protocol.frozen import frozen
 
 _SECONDS = 600
 _REFUSED_TOKEN = re.compile(r"Authentication failed|returned error: 40[13]")
 _NEVER_MORE = ("--no-follow-tags", "--recurse-submodules=no", "--no-signed")
 
 
-@dataclass(frozen=True)
+@frozen
 class Remote:
     """No remote of the clone is used or changed. Methods raise the errors of `forge.errors`."""
 

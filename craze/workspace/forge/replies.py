@@ -3,19 +3,19 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
 from craze.errors import Failure
 from craze.system.terminal_text import row_text
 from craze.workspace.forge.errors import Missing, Rejected, Revoked, Unavailable
 from protocol.codec import DecodeError, decode
+from protocol.frozen import frozen
 
 _UNSTATED_SECONDS = 60
 _LONGEST_SECONDS = 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class Reply:
     status: int
     headers: Mapping[str, str]
@@ -23,7 +23,7 @@ class Reply:
     body: bytes = b""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Complaint:
     message: str = ""
     errors: tuple[object, ...] = ()
