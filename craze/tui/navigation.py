@@ -1,5 +1,6 @@
 """The TUI from its first screen to its last: from session to session, by way of the list."""
 
+import atexit
 from collections.abc import Sequence
 from functools import cached_property, partial
 from importlib import import_module
@@ -23,9 +24,11 @@ _SETTLED_SECONDS = 1
 
 async def navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -> TuiResult:
     """Raises `Failure` if the session that the command line named has no host."""
+    atexit.register(visits.keep_unsent)  # A crash of Trio's own loop unwinds no task.
     try:
         return await _navigate(visits, opening, problems)
     finally:
+        atexit.unregister(visits.keep_unsent)
         visits.keep_unsent()
 
 

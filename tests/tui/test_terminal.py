@@ -20,12 +20,18 @@ from tests.tui.pty_run import PtyRun
 FAKE = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'
 CRAZE = ("craze", "--provider", "fake")
 READY = "◆ agent"
-# The real command, in which SIGUSR1 raises as a bug would.
+# The real command. SIGUSR1 makes its next frame raise, as a bug would, and SIGUSR2 Trio's own loop.
+CRASHES = (signal.SIGUSR1, signal.SIGUSR2)
 CRASHING = """
 import signal, sys
 from craze.cli.main import main
-def fail(*_): raise RuntimeError("an unexpected fault")
-signal.signal(signal.SIGUSR1, fail)
+def fail_in(function):
+    def watch(frame, event, _):
+        if event == "call" and frame.f_code.co_name == function:
+            raise RuntimeError("an unexpected fault")
+    return lambda *_: sys.setprofile(watch)
+signal.signal(signal.SIGUSR1, fail_in("_compose"))
+signal.signal(signal.SIGUSR2, fail_in("get_events"))
 sys.exit(main())
 """
 
@@ -70,8 +76,8 @@ def test_in_process_a_closed_terminal_ends_the_session(world, tmux):
 
 @pytest.mark.parametrize(
     ("ending", "hosts_left"),
-    [("\x04", 0), ("\x11", 1), (signal.SIGTERM, 1), (signal.SIGUSR1, 1)],
-    ids=["ctrl+d", "detach", "SIGTERM", "crash"],
+    [("\x04", 0), ("\x11", 1), (signal.SIGTERM, 1), *((each, 1) for each in CRASHES)],
+    ids=["ctrl+d", "detach", "SIGTERM", "crash", "crash in Trio"],
 )
 def test_the_terminal_is_restored(world, ending, hosts_left):
     with PtyRun(world, sys.executable, "-c", CRASHING, *CRAZE[1:]) as run:
@@ -80,10 +86,10 @@ def test_the_terminal_is_restored(world, ending, hosts_left):
         run.wait_for_bytes(b"\x1b[?1003h")
         run.wait_for("❯ unsent")
         (run.write if isinstance(ending, str) else run.process.send_signal)(ending)
-        assert run.finish() == (ending == signal.SIGUSR1)
+        assert run.finish() == (ending in CRASHES)
         assert_restored(run)
         on_the_shells_screen = run.output.rpartition(b"\x1b[?1049l")[2]
-        assert (b"an unexpected fault" in on_the_shells_screen) == (ending == signal.SIGUSR1)
+        assert (b"an unexpected fault" in on_the_shells_screen) == (ending in CRASHES)
     assert read_history()[0] == "unsent"
     assert len([host for host in live_hosts() if not host.stopping]) == hosts_left
 
