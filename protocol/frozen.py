@@ -5,10 +5,10 @@ hundreds of messages and builds a few dozen, so that would be a third of its sta
 classes share their methods, and all else in `dataclasses` works on them as usual.
 """
 
-import copy
 import dataclasses
 import operator
 from collections.abc import Callable
+from dataclasses import MISSING
 from functools import cache, partial
 from typing import Any, NoReturn, TypeVar, dataclass_transform, overload
 
@@ -37,13 +37,35 @@ def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
     return cls
 
 
-@cache
-def _draft_class(cls: Any) -> type:
-    """A mutable twin, whose generated `__init__` checks the arguments and fills the defaults."""
-    fields = [(each.name, each.type, copy.copy(each)) for each in dataclasses.fields(cls)]
-    return dataclasses.make_dataclass(
-        cls.__name__, fields, namespace={"__doc__": cls.__doc__}, repr=False, eq=False
-    )
+class _Signature:
+    """What a generated `__init__` would accept, and the defaults that it would fill."""
+
+    def __init__(self, cls: Any) -> None:
+        fields = dataclasses.fields(cls)
+        self._class = cls.__qualname__
+        self._names = {each.name for each in fields}
+        self._positional = [each.name for each in fields if not each.kw_only]
+        self._defaults = {each.name: each.default for each in fields if each.default is not MISSING}
+        self._factories = [
+            (each.name, each.default_factory)
+            for each in fields
+            if each.default_factory is not MISSING
+        ]
+
+    def bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> dict[str, object]:
+        given = dict(zip(self._positional, args, strict=False), **kwargs) if args else kwargs
+        values = self._defaults | given
+        for name, make in self._factories:
+            if name not in given:
+                values[name] = make()
+        if len(given) != len(args) + len(kwargs):
+            raise TypeError(f"{self._class} got too many arguments, or one twice")
+        if values.keys() != self._names:
+            raise TypeError(f"{self._class} lacks or refuses {sorted(values.keys() ^ self._names)}")
+        return values
+
+
+_signature = cache(_Signature)
 
 
 @cache
@@ -53,7 +75,7 @@ def _comparer(cls: Any) -> Callable[[object], object]:
 
 
 def _init(self: Any, /, *args: object, **kwargs: object) -> None:
-    object.__setattr__(self, "__dict__", _draft_class(self.__class__)(*args, **kwargs).__dict__)
+    object.__setattr__(self, "__dict__", _signature(self.__class__).bind(args, kwargs))
 
 
 def _equals(self: Any, other: Any) -> Any:

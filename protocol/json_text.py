@@ -41,8 +41,9 @@ def loads(line: bytes) -> Any:
         value = _decode(text)
     except RecursionError:
         raise PastLimit("the JSON is nested too deeply") from None
-    could_be_deep = len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH
-    return _mended(value, 0) if could_be_deep or _SURROGATE_ESCAPE.search(text) else value
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
+        _refuse_depth(value)
+    return _mended(value) if _SURROGATE_ESCAPE.search(text) else value
 
 
 def dumps(value: object) -> bytes:
@@ -64,13 +65,25 @@ def _has_too_many_values(line: bytes) -> bool:
     return any(found[1] for found in islice(_UP_TO_A_MARK.finditer(line), MAX_VALUES, None))
 
 
-def _mended(value: Any, depth: int) -> Any:
-    if depth > MAX_DEPTH:
-        raise PastLimit("the JSON is nested too deeply")
+def _refuse_depth(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        outer, level = level, []
+        for each in outer:
+            if type(each) is dict:
+                level += each.values()
+            elif type(each) is list:
+                level += each
+        if not level:
+            return
+    raise PastLimit("the JSON is nested too deeply")
+
+
+def _mended(value: Any) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, list):
-        return [_mended(item, depth + 1) for item in value]
+        return [_mended(item) for item in value]
     if isinstance(value, dict):
-        return {_mended(key, depth): _mended(item, depth + 1) for key, item in value.items()}
+        return {_mended(key): _mended(item) for key, item in value.items()}
     return value

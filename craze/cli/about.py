@@ -33,7 +33,7 @@ def version() -> None:
 
 
 def show_help(*command: Annotated[str, Parameter(help="The command to describe.")]) -> None:
-    app = build_app(with_default=not command)
+    app = build_app(*command[:1])
     _, apps, rest = app.parse_commands(list(command))
     if rest:
         raise BadUsage("craze", unknown_command(rest[0], visible_commands(apps[-1])))

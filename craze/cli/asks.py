@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.cli.caller import own_session_id
-from craze.cli.flags import exclusive
+from craze.cli.flag_checks import exclusive
 from craze.cli.json_output import Json, json_line
 from craze.cli.machine_flag import MachineFlag, chosen_machine, every_machine
 from craze.cli.places import chosen_place

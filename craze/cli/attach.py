@@ -7,7 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags import NO_SCREEN_FLAGS, ScreenFlags, workspace_path
+from craze.cli.flag_checks import workspace_path
+from craze.cli.flags import NO_SCREEN_FLAGS, ScreenFlags
 from craze.cli.interface import check_screen, run_interface
 from craze.cli.machine_flag import MachineFlag, chosen_machine
 from craze.cli.report import say, say_line

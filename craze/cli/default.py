@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.flag_checks import exclusive
 from craze.cli.flags import (
     NO_SCREEN_FLAGS,
     NO_SESSION_FLAGS,
@@ -14,7 +15,6 @@ from craze.cli.flags import (
     ScreenFlags,
     SessionFlags,
     WorktreeFlags,
-    exclusive,
 )
 from craze.errors import Failure
 

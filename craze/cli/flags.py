@@ -1,13 +1,12 @@
 """The flags that several commands share, and the `LaunchSpec` that they describe."""
 
-import os
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from craze.errors import Failure, UsageError
+from craze.cli.flag_checks import exclusive, flag_name
+from craze.errors import UsageError
 from protocol.control.launch import LaunchSpec, PermissionMode
 
 
@@ -80,7 +79,7 @@ class SessionFlags(StartFlags):
             field.name for field in fields(self) if field.name not in ("provider", "workspace")
         ]
         return [
-            _flag(name)
+            flag_name(name)
             for name in [*names, "provider"]
             if getattr(self, name) not in (None, False, ())
         ]
@@ -122,40 +121,9 @@ Continue = Annotated[
 ]
 
 
-def exclusive(**given: object) -> None:
-    """Refuse more than one of these flags."""
-    if len(names := [_flag(name) for name, value in given.items() if value]) > 1:
-        raise UsageError(f"{names[0]} and {names[1]} are mutually exclusive")
-
-
-def workspace_path(given: str | None, flag: str = "--workspace") -> str:
-    """The directory that `flag` names, or the current one: absolute, with its links kept."""
-    path = os.path.normpath(
-        given if given and given.startswith("/") else f"{_here()}/{given or ''}"
-    )
-    if not os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` raises for an overlong name
-        raise UsageError(f"{flag} must be an existing directory")
-    try:
-        path.encode()
-    except UnicodeEncodeError:
-        raise Failure("an agent cannot work in a directory whose path is not UTF-8") from None
-    return path
-
-
 def _checked_labels(given: tuple[str, ...] | None) -> tuple[str, ...]:
     if not given:
         return ()
     from craze.store.identity_rules import checked_labels
 
     return checked_labels(given)
-
-
-def _here() -> str:
-    try:
-        return str(Path.cwd()).rstrip("/")
-    except OSError:
-        raise Failure("the current directory no longer exists") from None
-
-
-def _flag(name: str) -> str:
-    return "--" + name.rstrip("_").replace("_", "-")

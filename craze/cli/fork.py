@@ -8,7 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.cli.errands import open_errand, print_result
-from craze.cli.flags import NO_START_FLAGS, StartFlags, exclusive
+from craze.cli.flag_checks import exclusive
+from craze.cli.flags import NO_START_FLAGS, StartFlags
 from craze.cli.new import Title, checked_title
 from craze.cli.new_through_hub import create
 from craze.cli.places import chosen_place

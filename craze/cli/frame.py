@@ -11,7 +11,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags import NO_SESSION_FLAGS, Continue, SessionFlags, exclusive
+from craze.cli.flag_checks import exclusive
+from craze.cli.flags import NO_SESSION_FLAGS, Continue, SessionFlags
 from craze.cli.launching import open_launcher
 from craze.cli.settings import read_settings
 from craze.cli.signals import cancel_on_signal

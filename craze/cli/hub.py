@@ -4,7 +4,8 @@ from craze.client.detached import HUB_MARK, ReadyPipe
 from craze.errors import Failure
 from craze.hub.doorway import HubRunning
 from craze.hub.launch import serve
-from craze.store.host_logs import log_path, start_logging
+from craze.store.host_logs import log_path
+from craze.store.log_writer import start_logging
 from craze.store.paths import namespace
 from craze.store.ssh_agent import follow_ssh_agent
 from protocol.codec import encode

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from craze.cli.caller import own_session_id
 from craze.cli.detail_cells import UNKNOWN, branch_text, cost_text, git_text, pull_text
-from craze.cli.flags import workspace_path
+from craze.cli.flag_checks import workspace_path
 from craze.cli.json_output import Json, json_line
 from craze.cli.table import aligned
 from craze.client.hub_listing import age, moment

@@ -6,7 +6,7 @@ import trio
 from cyclopts import App, Parameter
 
 from craze.cli.caller import own_session_id
-from craze.cli.flags import exclusive
+from craze.cli.flag_checks import exclusive
 from craze.cli.json_output import Json, json_line
 from craze.cli.msg_drafts import NO_DRAFT_FLAGS, DraftFlags, read_draft
 from craze.cli.msg_reading import NO_READ_FLAGS, ReadFlags, print_stream

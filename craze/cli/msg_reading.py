@@ -7,7 +7,7 @@ from typing import Annotated
 import trio
 from cyclopts import Parameter
 
-from craze.cli.flags import exclusive
+from craze.cli.flag_checks import exclusive
 from craze.cli.json_output import json_line
 from craze.cli.signals import cancel_on_signal
 from craze.client.find import checked_id

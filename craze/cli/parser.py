@@ -30,20 +30,22 @@ class BadUsage(UsageError):
         self.prefix = prefix
 
 
-def build_app(*, with_default: bool = True) -> App:
+def build_app(only: str = "") -> App:
+    """With `only`, the parser of that one command, which is quicker to build."""
     app = App(
         name="craze",
         help=DEFAULT.summary,
         usage="craze [flags]\n       craze COMMAND [flags]",
         version=__version__,
-        version_flags=_VERSION_FLAGS if with_default else (),
+        version_flags=() if only else _VERSION_FLAGS,
         help_format="plaintext",
         default_parameter=_PLAIN,
     )
     for place, (name, command) in enumerate(COMMANDS.items()):
-        summary, show = command.summary, not command.hidden
-        app.command(command.target, name=name, help=summary, show=show, sort_key=place)
-    if with_default:
+        if only in ("", name):
+            summary, show = command.summary, not command.hidden
+            app.command(command.target, name=name, help=summary, show=show, sort_key=place)
+    if not only:
         app.default(pkgutil.resolve_name(DEFAULT.target))
     return app
 
@@ -53,7 +55,7 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     is_named = bool(words) and words[0] in COMMANDS
     if not is_named and set(takewhile("--".__ne__, words)) & set(_VERSION_FLAGS):
         words, is_named = ["version"], True
-    app = build_app(with_default=not is_named)
+    app = build_app(words[0] if is_named else "")
     chain, apps, rest = app.parse_commands(list(takewhile(lambda word: word[:1] != "-", words)))
     prefix, target, rest = " ".join(("craze", *chain)), apps[-1], list(words[len(chain) :])
     rest = complete_worktree_flag(rest)

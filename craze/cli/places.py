@@ -2,7 +2,7 @@
 
 import os
 
-from craze.cli.flags import workspace_path
+from craze.cli.flag_checks import workspace_path
 from craze.cli.machine_flag import chosen_machine
 from craze.client.local_place import LocalPlace
 from craze.client.place import Place

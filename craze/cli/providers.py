@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags import exclusive
+from craze.cli.flag_checks import exclusive
 from craze.cli.json_output import json_line
 from craze.cli.machine_flag import MachineFlag, chosen_machine
 from craze.cli.report import say

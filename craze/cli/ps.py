@@ -11,7 +11,7 @@ import trio
 from cyclopts import Parameter
 
 from actors import fan_out
-from craze.cli.flags import exclusive
+from craze.cli.flag_checks import exclusive
 from craze.cli.json_output import json_line
 from craze.cli.machine_flag import MachineFlag, chosen_machine, every_machine
 from craze.cli.ps_tables import running_table, saved_table

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags import exclusive
+from craze.cli.flag_checks import exclusive
 from craze.cli.report import say
 from craze.cli.subjects import find_subject
 from craze.cli.waiting_flags import SessionId

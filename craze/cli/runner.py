@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 
 from craze.cli.auth_input import hidden_input
 from craze.cli.diagnostics import diagnostics_to
-from craze.cli.flags import workspace_path
+from craze.cli.flag_checks import workspace_path
 from craze.cli.forge_flags import ProfileName
 from craze.cli.report import say_line
 from craze.cli.signals import cancel_on_signal

@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 
 from craze.agents.providers import resolve_provider
 from craze.agents.sandboxing import policy_for
-from craze.cli.flags import exclusive, workspace_path
+from craze.cli.flag_checks import exclusive, workspace_path
 from craze.cli.report import say
 from craze.cli.subjects import find_subject
 from craze.errors import Failure, UsageError

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags import NO_SESSION_FLAGS, Continue, SessionFlags, exclusive
+from craze.cli.flag_checks import exclusive
+from craze.cli.flags import NO_SESSION_FLAGS, Continue, SessionFlags
 from craze.cli.hosting import host
 from craze.errors import UsageError
 from craze.system import ids

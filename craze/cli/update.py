@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags import exclusive
+from craze.cli.flag_checks import exclusive
 from craze.cli.json_output import Json, json_line
 from craze.cli.waiting_flags import SessionId
 from craze.errors import Failure, UsageError

@@ -14,11 +14,12 @@ _STRING = rf"(?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\n\x1b\x80-\x9f]{{0,{_LON
 _ESCAPE = r"\x1b[ -/]{0,8}"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
+# Left for `re` to compile when they are first needed: that takes 3 ms, and most text is plain.
+_UNSAFE = rf"{_CSI}[@-~]|{_STRING}(?:\x07|\x9c|\x1b\\)|{_ESCAPE}[0-~]|{_CONTROL}"
+_UNFINISHED = rf"(?:{_CSI}|{_STRING}\x1b?|{_ESCAPE})\Z"
+_SURROGATE = r"[\ud800-\udfff]"
+_INVISIBLE = r"[\u200b\u2060\ufeff]"
 _HAS_CONTROL = re.compile(_CONTROL)
-_UNSAFE = re.compile(rf"{_CSI}[@-~]|{_STRING}(?:\x07|\x9c|\x1b\\)|{_ESCAPE}[0-~]|{_CONTROL}")
-_UNFINISHED = re.compile(rf"(?:{_CSI}|{_STRING}\x1b?|{_ESCAPE})\Z")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
-_INVISIBLE = re.compile(r"[\u200b\u2060\ufeff]")
 
 
 def inert(text: str) -> str:
@@ -28,8 +29,8 @@ def inert(text: str) -> str:
     it cannot hide what follows.
     """
     if not text.isascii():
-        text = _SURROGATE.sub("\ufffd", text)
-    return _UNSAFE.sub("", text) if _HAS_CONTROL.search(text) else text
+        text = re.sub(_SURROGATE, "\ufffd", text)
+    return re.sub(_UNSAFE, "", text) if _HAS_CONTROL.search(text) else text
 
 
 class InertStream:
@@ -41,7 +42,7 @@ class InertStream:
     def feed(self, chunk: str) -> str:
         """What can be shown now. The start of a sequence is held back until its end is known."""
         text = self._held + chunk
-        unfinished = _UNFINISHED.search(text) if _HAS_CONTROL.search(text) else None
+        unfinished = re.search(_UNFINISHED, text) if _HAS_CONTROL.search(text) else None
         end = unfinished.start() if unfinished else len(text)
         self._held = text[end:]
         return inert(text[:end])
@@ -60,7 +61,7 @@ def row_text(text: str, cells: int = 200) -> str:
 
 def clean_title(text: str) -> str:
     """A session's title: one line of visible text, of at most 120 characters."""
-    return " ".join(_INVISIBLE.sub("", inert(text)).split())[:TITLE_CHARS].rstrip()
+    return " ".join(re.sub(_INVISIBLE, "", inert(text)).split())[:TITLE_CHARS].rstrip()
 
 
 def cells(text: str) -> int:

@@ -1,0 +1,37 @@
+"""What the parser cannot check about a command's flags."""
+
+import os
+from pathlib import Path
+
+from craze.errors import Failure, UsageError
+
+
+def exclusive(**given: object) -> None:
+    """Refuse more than one of these flags."""
+    if len(names := [flag_name(name) for name, value in given.items() if value]) > 1:
+        raise UsageError(f"{names[0]} and {names[1]} are mutually exclusive")
+
+
+def workspace_path(given: str | None, flag: str = "--workspace") -> str:
+    """The directory that `flag` names, or the current one: absolute, with its links kept."""
+    path = os.path.normpath(
+        given if given and given.startswith("/") else f"{_here()}/{given or ''}"
+    )
+    if not os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` raises for an overlong name
+        raise UsageError(f"{flag} must be an existing directory")
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise Failure("an agent cannot work in a directory whose path is not UTF-8") from None
+    return path
+
+
+def _here() -> str:
+    try:
+        return str(Path.cwd()).rstrip("/")
+    except OSError:
+        raise Failure("the current directory no longer exists") from None
+
+
+def flag_name(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")
