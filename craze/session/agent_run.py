@@ -64,15 +64,18 @@ class AgentRun:
         await self._session.tell(AgentExited(err))
 
     async def report(self, reports: Sequence[Report]) -> None:
-        async with self._in_order:
+        await _acquire(self._in_order)
+        try:
             if self._plan.pace:
                 await self._plan.pace()
-            await self._credits.acquire()
+            await _acquire(self._credits)
             try:
                 await self._session.tell(Reported(reports, lambda: self._recorded(reports)))
             except trio.Cancelled:
                 self._credits.release()
                 raise
+        finally:
+            self._in_order.release()
 
     def _recorded(self, reports: Sequence[Report]) -> None:
         self._credits.release()
@@ -118,3 +121,11 @@ class AgentRun:
                 outcome = Refusal("failed", str(failure))
         # Through the mailbox, so that what the agent reported on the way is logged first.
         await self._session.tell(ErrandDone(errand, outcome))
+
+
+async def _acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:
+    """Trio's `acquire` yields even when it need not wait, which would delay every chunk."""
+    try:
+        gate.acquire_nowait()
+    except trio.WouldBlock:
+        await gate.acquire()

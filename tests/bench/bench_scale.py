@@ -18,13 +18,13 @@ LINEAR = 12  # Ten, and a fifth more for a machine's drift.
 
 def measure(world):
     shared_agent(world)
-    for what, usual, cost in (
-        ("events", 100_000, events),
-        ("clients", 5, clients),
-        ("entries in a snapshot", 500, snapshot),
-        ("sessions", 20, sessions),
+    for what, usual, costs in (
+        ("events", 100_000, partial(_in_turn, events)),
+        ("clients", 5, partial(_in_turn, clients)),
+        ("entries in a snapshot", 500, snapshots),
+        ("sessions", 20, partial(_in_turn, sessions)),
     ):
-        small, large = cost(world, usual), cost(world, 10 * usual)
+        small, large = costs(world, (usual, 10 * usual))
         end_hosts(world)
         for (figure, unit), value in large.items():
             yield Figure(
@@ -45,12 +45,20 @@ def clients(world, count):
     return _on_a_new_host(world, lambda entry: counted(entry, "alternate", 2000, count))
 
 
-def snapshot(world, count):
-    def attach(entry):
-        counted(entry, "alternate", count)
-        return paired_medians(partial(trio.run, _attach, entry, count), runs=5)[0]
-
-    return _on_a_new_host(world, attach)
+def snapshots(world, counts):
+    """An attach is brief enough for drift to swamp it, so both hosts live and take turns."""
+    samplers, hosts = [], []
+    for count in counts:
+        counted(entry := new_host(world), "alternate", count)
+        samplers.append(partial(trio.run, _attach, entry, count))
+        hosts.append(psutil.Process(entry.pid))
+    with watching_pss(hosts[:1]) as small, watching_pss(hosts[1:]) as large:
+        for attach in samplers:
+            attach()
+    return [
+        {("time", "s"): took, ("host's peak memory", "MiB"): max(samples)}
+        for took, samples in zip(paired_medians(*samplers), (small, large), strict=True)
+    ]
 
 
 def sessions(world, count):
@@ -62,6 +70,10 @@ def sessions(world, count):
         ("hosts' memory", "MiB"): pss_mib(hosts),
         ("hub's memory", "MiB"): pss_mib(world.processes("-m craze hub")),
     }
+
+
+def _in_turn(cost, world, counts):
+    return [cost(world, count) for count in counts]
 
 
 def _on_a_new_host(world, work):
