@@ -2,7 +2,8 @@
 
 `@dataclass(frozen=True)` compiles six methods, which takes a millisecond. A command defines
 hundreds of messages and builds a few dozen, so that would be a third of its start. Here the
-classes share their methods, and all else in `dataclasses` works on them as usual.
+classes share their methods, and only a class that is built compiles anything: one small function.
+All else in `dataclasses` works on them as usual.
 """
 
 import dataclasses
@@ -37,35 +38,27 @@ def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
     return cls
 
 
-class _Signature:
-    """What a generated `__init__` would accept, and the defaults that it would fill."""
-
-    def __init__(self, cls: Any) -> None:
-        fields = dataclasses.fields(cls)
-        self._class = cls.__qualname__
-        self._names = {each.name for each in fields}
-        self._positional = [each.name for each in fields if not each.kw_only]
-        self._defaults = {each.name: each.default for each in fields if each.default is not MISSING}
-        self._factories = [
-            (each.name, each.default_factory)
-            for each in fields
-            if each.default_factory is not MISSING
-        ]
-
-    def bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> dict[str, object]:
-        given = dict(zip(self._positional, args, strict=False), **kwargs) if args else kwargs
-        values = self._defaults | given
-        for name, make in self._factories:
-            if name not in given:
-                values[name] = make()
-        if len(given) != len(args) + len(kwargs):
-            raise TypeError(f"{self._class} got too many arguments, or one twice")
-        if values.keys() != self._names:
-            raise TypeError(f"{self._class} lacks or refuses {sorted(values.keys() ^ self._names)}")
-        return values
-
-
-_signature = cache(_Signature)
+@cache
+def _binder(cls: Any) -> Callable[..., dict[str, object]]:
+    """A function from a class's arguments to its fields. Python itself checks the call."""
+    positional: list[str] = []
+    keywords: list[str] = []
+    values = []
+    scope: dict[str, object] = {"_MISSING": MISSING}
+    for each in dataclasses.fields(cls):
+        parameter = value = name = each.name
+        if each.default is not MISSING:
+            scope[f"_{name}"], parameter = each.default, f"{name}=_{name}"
+        elif each.default_factory is not MISSING:
+            scope[f"_{name}"], parameter = each.default_factory, f"{name}=_MISSING"
+            value = f"_{name}() if {name} is _MISSING else {name}"
+        (keywords if each.kw_only else positional).append(parameter)
+        values.append(f"{name!r}: {value}")
+    parameters = ", ".join([*positional, "*", *keywords] if keywords else positional)
+    source = f"lambda {parameters}: {{{', '.join(values)}}}"
+    bind: Callable[..., dict[str, object]] = eval(source, scope)
+    bind.__qualname__ = cls.__qualname__  # For the `TypeError` of a wrong call.
+    return bind
 
 
 @cache
@@ -75,7 +68,7 @@ def _comparer(cls: Any) -> Callable[[object], object]:
 
 
 def _init(self: Any, /, *args: object, **kwargs: object) -> None:
-    object.__setattr__(self, "__dict__", _signature(self.__class__).bind(args, kwargs))
+    object.__setattr__(self, "__dict__", _binder(self.__class__)(*args, **kwargs))
 
 
 def _equals(self: Any, other: Any) -> Any:
