@@ -79,7 +79,7 @@ class AgentRun:
 
     def _recorded(self, reports: Sequence[Report]) -> None:
         self._credits.release()
-        if self._wake and any(isinstance(report, ForeignTurnEvent) for report in reports):
+        if self._wake and any(map(_starts_a_wake, reports)):
             self._release_wake()
 
     async def _admit_wake(self) -> bool:
@@ -129,3 +129,8 @@ async def _acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:
         gate.acquire_nowait()
     except trio.WouldBlock:
         await gate.acquire()
+
+
+def _starts_a_wake(report: Report) -> bool:
+    """The end of the wake before can be recorded after the next one has its ticket."""
+    return isinstance(report, ForeignTurnEvent) and report.foreign_turn.running

@@ -40,6 +40,7 @@ class WildAgent(ScriptedAgent):
         self._work = None
         self._foreign = False
         self._unused = []
+        self._deciding = trio.Lock()  # An admitted wake must start, so no prompt may come between.
 
     async def run(self, report):
         await self._dice.pause()
@@ -47,6 +48,10 @@ class WildAgent(ScriptedAgent):
             await super().run(report)
 
     async def prompt(self, prompt):
+        async with self._deciding:
+            await self._take(prompt)
+
+    async def _take(self, prompt):
         if not self.alive:
             return None
         if self._foreign:
@@ -84,11 +89,10 @@ class WildAgent(ScriptedAgent):
             await self._wake()
 
     async def _wake(self):
-        if not await self.launch.admit_wake():
-            return
-        if self._work or self._foreign:  # A prompt came first.
-            return
-        self._foreign, self._work = True, trio.CancelScope()
+        async with self._deciding:
+            if self._work or self._foreign or not await self.launch.admit_wake():
+                return
+            self._foreign, self._work = True, trio.CancelScope()
         name = self._dice.name("wake")
         await self.report(ForeignTurnEvent(ForeignTurn(name, running=True)))
         with self._work:

@@ -96,6 +96,7 @@ def _check_stop(lines, rig):
     stops = [
         n for n, line in enumerate(lines) if isinstance(line, DiagNote) and line.kind == "host_stop"
     ]
+    assert rig.host.stop.cause != "the test is over", "a host with nothing to do lived on"
     assert len(stops) == 1, "the stop did not run exactly once"
     closing = [
         n
