@@ -15,6 +15,7 @@ from craze.cli.report import say, say_line
 from craze.client import find
 from craze.client.hosting import DetachedHosting
 from craze.client.launcher import Launcher
+from craze.client.local_place import no_such_session
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
 from craze.store.index import read_index
@@ -59,7 +60,10 @@ async def attach(
 
         return await attach_remote(there, session, screen)
     if session is not None:
-        entry = find.find_running(find.checked_id(session, "--session"))
+        try:
+            entry = find.find_running(find.checked_id(session, "--session"))
+        except find.NoSession:
+            raise no_such_session(session) from None
     else:
         workspace, running = workspace_path(None), find.running_sessions()
         if len(here := find.in_workspace(running, workspace)) != 1:

@@ -88,10 +88,9 @@ async def _whole_id(machine: Machine, wanted: str) -> str:
 
         return await RemotePlace(machine).whole_id(wanted)
     from craze.hub.saved import known_providers
-    from craze.store.index import read_index
-    from craze.store.index_selection import row_to_load
+    from craze.store.saved_rows import read_row_to_load
 
-    return row_to_load(read_index(), wanted, known=known_providers()).id
+    return read_row_to_load(wanted, "", known_providers()).id
 
 
 def _line(what: str, machine: Machine, row: RosterRow) -> str:

@@ -16,7 +16,8 @@ from craze.cli.report import say
 from craze.store.config import Config, load_config
 from craze.store.index import read_index
 from craze.store.index_rules import IndexRow
-from craze.store.index_selection import row_to_continue, row_to_load, rows_to_resume
+from craze.store.index_selection import row_to_continue, rows_to_resume
+from craze.store.saved_rows import read_row_to_load
 from craze.system import ids
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
@@ -66,7 +67,7 @@ class Settings:
         return rows_to_resume(read_index(), self.workspace, *self._filters())
 
     def row_to_load(self, wanted: str) -> IndexRow:
-        return row_to_load(read_index(), wanted, *self._filters())
+        return read_row_to_load(wanted, *self._filters())
 
     def _filters(self) -> tuple[str, set[str]]:
         """Only a provider that the flag named narrows the search."""

@@ -1,23 +1,13 @@
-"""Finding a running session by its id or its directory, from the registry alone.
-
-Saved sessions are found by tiers of the same kind, in `craze.store.index_selection`.
-"""
+"""Finding a running session by its id or its directory, from the registry alone."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from craze.errors import Failure, UsageError
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
-from craze.system.ids import is_session_id
+from craze.system.ids import best_matches, is_session_id
 from craze.system.terminal_text import row_text
-
-_SHORTEST_PART = 4
-_PARTIAL_TIERS: tuple[Callable[[HostEntry, str], bool], ...] = (
-    lambda entry, part: entry.craze_session_id.endswith(part),
-    lambda entry, part: entry.craze_session_id.startswith(part),
-    lambda entry, part: entry.host_id.startswith(part),
-)
 
 
 class NoSession(Failure):
@@ -36,12 +26,14 @@ def checked_id(text: str, name: str = "the session id") -> str:
 
 
 def matching(entries: Sequence[HostEntry], wanted: str) -> list[HostEntry]:
-    """The sessions in the first tier that has any: a whole id, then the parts of one."""
-    tiers = (_is_named, *(_PARTIAL_TIERS if len(wanted) >= _SHORTEST_PART else ()))
-    for matches in tiers:
-        if found := [entry for entry in entries if wanted and matches(entry, wanted)]:
-            return _one_host_each(found)
-    return []
+    found = best_matches(
+        entries,
+        wanted,
+        lambda entry: wanted in (entry.craze_session_id, entry.provider_session_id, entry.host_id),
+        ending=lambda entry: entry.craze_session_id,
+        beginnings=(lambda entry: entry.craze_session_id, lambda entry: entry.host_id),
+    )
+    return _one_host_each(found)
 
 
 def resolve(entries: Sequence[HostEntry], wanted: str) -> HostEntry:
@@ -87,10 +79,6 @@ def id_of(entry: HostEntry) -> str:
 def described(entry: HostEntry) -> str:
     """`<id> (<provider>, <workspace>)`, on one line."""
     return row_text(f"{id_of(entry)} ({entry.provider}, {entry.workspace})", 1000)
-
-
-def _is_named(entry: HostEntry, wanted: str) -> bool:
-    return wanted in (entry.craze_session_id, entry.provider_session_id, entry.host_id)
 
 
 def _one_host_each(entries: Sequence[HostEntry]) -> list[HostEntry]:

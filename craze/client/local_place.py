@@ -107,11 +107,9 @@ def _saved_row(wanted: str) -> IndexRow:
 
 def no_such_session(wanted: str) -> NoSession:
     """For an id that names neither a running session nor a saved one."""
-    from craze.store.identities import deleted_session
+    from craze.store.identities import deletion_advice
 
-    if short := ids.short_id(deleted_session(wanted)):
-        return NoSession(f"session {short} is deleted: `craze restore {short}` brings it back")
-    return NoSession(f"no session {row_text(wanted)}")
+    return NoSession(deletion_advice(wanted) or f"no session {row_text(wanted)}")
 
 
 def _with_provider(spec: LaunchSpec) -> LaunchSpec:

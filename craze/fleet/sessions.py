@@ -13,12 +13,10 @@ from craze.store.identity_rules import Identities, Identity, descendants
 from craze.store.index import ensure_craze_id, read_index
 from craze.store.index_rules import IndexRow, newest_first
 from craze.store.registry import HostEntry
-from craze.system.ids import short_id
+from craze.system.ids import best_matches, short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.repository import find_repository, real
 from protocol.frozen import frozen
-
-_SHORTEST_PART = 4
 
 
 @frozen
@@ -116,11 +114,13 @@ def read_fleet() -> Fleet:
 
 
 def matching(sessions: Iterable[Session], wanted: str) -> list[Session]:
-    tiers: list[Callable[[Session], bool]] = [lambda session: session.is_named(wanted)]
-    if len(wanted) >= _SHORTEST_PART:
-        tiers += [lambda each: each.id.endswith(wanted), lambda each: each.id.startswith(wanted)]
-    among = list(sessions)
-    return next(filter(None, ([*filter(tier, among)] for tier in tiers)), [])
+    return best_matches(
+        list(sessions),
+        wanted,
+        lambda each: each.is_named(wanted),
+        ending=lambda each: each.id,
+        beginnings=(lambda each: each.id,),
+    )
 
 
 def described(sessions: Sequence[Session], most: int = 5) -> str:

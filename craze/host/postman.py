@@ -26,20 +26,26 @@ _QUOTED_BYTES = 2 * KIB
 log = logging.getLogger(__name__)
 
 
-def wake_prompt(messages: Sequence[Message]) -> str:
+def wake_prompt(messages: Sequence[Message], *, sandboxed: bool = False) -> str:
     """Bodies are quoted, so that none can pass for the user's words or for a slash command."""
     count = "1 new message" if len(messages) == 1 else f"{len(messages)} new messages"
     closing = "`craze msg inbox --ack` prints your unread messages whole, and marks them read."
-    return "\n\n".join([f"[craze] {count}.", *map(_quoted, messages[:_QUOTED]), closing])
+    if sandboxed:
+        closing = "craze's commands do not work in your sandbox, so give any answer here."
+    quoted = [_quoted(each, "" if sandboxed else _reply_hint(each)) for each in messages[:_QUOTED]]
+    return "\n\n".join([f"[craze] {count}.", *quoted, closing])
 
 
-def _quoted(message: Message) -> str:
-    reply = ""
+def _reply_hint(message: Message) -> str:
     if message.no_reply or message.reply_to:
-        reply = "; no reply is wanted" if message.no_reply else f"; reply to {message.reply_to}"
-    elif (is_session := Sender(message.sender_id).is_session) or message.sender_name == USER:
+        return "; no reply is wanted" if message.no_reply else f"; reply to {message.reply_to}"
+    if (is_session := Sender(message.sender_id).is_session) or message.sender_name == USER:
         address = short_id(message.sender_id) if is_session else USER
-        reply = f"; to reply: craze msg send {address} TEXT"
+        return f"; to reply: craze msg send {address} TEXT"
+    return ""
+
+
+def _quoted(message: Message, reply: str) -> str:
     body = "\n".join(f"> {line}" for line in inert(message.body).splitlines())
     return f"From {described_sender(message)}{reply}\n{marked_head(body, _QUOTED_BYTES)}"
 
@@ -94,7 +100,8 @@ async def _wake(host: Services) -> None:
     session_id = host.info.session_id
     if owing := await trio.to_thread.run_sync(messages.begin_wake, session_id):
         try:
-            await host.session.ref.ask(Perform, Prompt("queue", wake_prompt(owing)), "")
+            text = wake_prompt(owing, sandboxed=host.files.sandbox is not None)
+            await host.session.ref.ask(Perform, Prompt("queue", text), "")
             await trio.to_thread.run_sync(messages.confirm_wake, session_id, owing[-1].seq)
             await _wait_until(host, _is_idle)
         finally:

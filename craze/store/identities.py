@@ -12,6 +12,7 @@ from craze.store.database import DamagedDatabase, Database
 from craze.store.identity_rules import Identity, ancestors, checked_labels
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import row_to_load
+from craze.system.ids import short_id
 from protocol.codec import DecodeError, decode, encode
 
 T = TypeVar("T")
@@ -72,10 +73,11 @@ def deleted_rows() -> list[IndexRow]:
         return [_cell(IndexRow, row) for (row,) in db.execute("SELECT row FROM deleted_rows")]
 
 
-def deleted_session(wanted: str) -> str:
-    """The id of the one deleted session that `wanted` names, if it can be told."""
+def deletion_advice(wanted: str) -> str:
+    """What to say of an id that was not found, if it names one deleted session."""
     with suppress(Failure):
-        return row_to_load(deleted_rows(), wanted).id
+        short = short_id(row_to_load(deleted_rows(), wanted).id)
+        return f"session {short} is deleted: `craze restore {short}` brings it back"
     return ""
 
 

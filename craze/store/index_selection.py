@@ -8,11 +8,10 @@ from collections.abc import Container, Sequence
 
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
-from craze.system.ids import is_session_id, short_id
+from craze.system.ids import best_matches, is_session_id, short_id
 from craze.system.terminal_text import row_text
 
 RESUME_ROWS = 10
-_SHORTEST_PART = 4
 
 
 class NoSavedSession(Failure):
@@ -75,13 +74,13 @@ def row_to_load(
     sessions = _of(provider, saved_sessions(rows, known))
     # Any of a session's rows can name it, including one from before the agent changed its id.
     named = {row.id for row in rows if wanted in (row.id, row.session_id, ":".join(row.key))}
-    matches = [row for row in sessions if row.id in named]
-    if len(wanted) >= _SHORTEST_PART:
-        matches = (
-            matches
-            or [row for row in sessions if (row.craze_id or row.session_id).endswith(wanted)]
-            or [row for row in sessions if row.craze_id.startswith(wanted)]
-        )
+    matches = best_matches(
+        sessions,
+        wanted,
+        lambda row: row.id in named,
+        ending=lambda row: row.craze_id or row.session_id,
+        beginnings=(lambda row: row.craze_id,),
+    )
     if len(matches) == 1:
         return matches[0]
     shown = row_text(wanted)

@@ -3,7 +3,11 @@
 import os
 import re
 import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+T = TypeVar("T")
+_SHORTEST_PART = 4
 _SESSION_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _HOST_ID = re.compile(r"[0-9a-f]{12}")
 
@@ -34,3 +38,20 @@ def is_session_id(text: str) -> bool:
 def short_id(session_id: str) -> str:
     """What lists show of an id: its end, since ids made close in time start alike."""
     return session_id[-8:]
+
+
+def best_matches(
+    among: Sequence[T],
+    wanted: str,
+    is_named: Callable[[T], bool],
+    *,
+    ending: Callable[[T], str],
+    beginnings: Sequence[Callable[[T], str]],
+) -> list[T]:
+    """Those that a typed id names whole, else by the end of an id, else by the start of one."""
+    found = [each for each in among if wanted and is_named(each)]
+    if len(wanted) >= _SHORTEST_PART:
+        found = found or [each for each in among if ending(each).endswith(wanted)]
+        for beginning in beginnings:
+            found = found or [each for each in among if beginning(each).startswith(wanted)]
+    return found

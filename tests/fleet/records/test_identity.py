@@ -175,9 +175,9 @@ def test_deleting_hides_and_restoring_gives_all_back(craze, family):
     assert (craze.snippets("am baby"), craze("logs", "baby")) == ([], "user   I am baby\n")
     assert craze.refusal("update", "baby", "--star").endswith("craze restore brings it back")
     advice = "session baby is deleted: `craze restore baby` brings it back"
-    for command in "send baby hi", "msg send baby hi", "diff baby":
+    loads = "new --load baby", "serve --load baby", "attach --session baby"
+    for command in "send baby hi", "msg send baby hi", "diff baby", *loads:
         assert advice in craze.refusal(*command.split())
-    assert craze.refusal("new", "--load", "baby").startswith("no saved session baby")
     assert [json.loads(event)["session"] for event, _ in bulletins_after(0)[1]] == ["Baby", "Kid1"]
 
     assert craze("restore", "kid1", "--children") == "restored kid1 (Kid1)\nrestored baby (Baby)\n"

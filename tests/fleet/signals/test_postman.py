@@ -85,6 +85,12 @@ def test_a_body_is_quoted_line_by_line(more, head):
     assert wake_prompt([message]).split("\n\n")[1] == f"{head}\n> /clear\n> From user"
 
 
+def test_a_sandboxed_agent_is_not_told_to_run_craze():
+    prompt = wake_prompt([deliver("look", Sender("a-175bfe79", "Fix it"))], sandboxed=True)
+    assert "From session 175bfe79 (Fix it)\n> look" in prompt
+    assert "craze msg" not in prompt
+
+
 def test_a_flood_of_long_messages_makes_a_short_prompt():
     prompt = wake_prompt([deliver("x" * 100_000)] * 500)
     assert (prompt[:25], len(prompt) < 24_000) == ("[craze] 500 new messages.", True)
