@@ -1,6 +1,7 @@
 """One run of the agent, as a child of the session: its life, its reports and calls on it."""
 
 import logging
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,7 +33,7 @@ class AgentRun:
         # When this is full the errand is refused: the session never waits for the agent.
         self._post, self._errands = trio.open_memory_channel[Errand[Any]](ERRANDS)
         self._life = trio.CancelScope()
-        self._wake: Ticket | None = None
+        self._wakes: deque[Ticket] = deque()  # Admitted, and their start is not recorded yet.
 
     def send(self, errand: Errand[Any]) -> None:
         try:
@@ -60,7 +61,7 @@ class AgentRun:
             log.exception("the agent crashed")
             err = Err(f"craze's agent code failed ({type(crashed.exceptions[0]).__name__})")
         finally:
-            self._release_wake()
+            self._release_wakes(len(self._wakes))
         await self._session.tell(AgentExited(err))
 
     async def report(self, reports: Sequence[Report]) -> None:
@@ -79,22 +80,19 @@ class AgentRun:
 
     def _recorded(self, reports: Sequence[Report]) -> None:
         self._credits.release()
-        if self._wake and any(map(_starts_a_wake, reports)):
-            self._release_wake()
+        if self._wakes:
+            self._release_wakes(sum(map(_starts_a_wake, reports)))
 
     async def _admit_wake(self) -> bool:
         try:
-            ticket = await self._plan.wakes.admit()
+            self._wakes.append(await self._plan.wakes.admit())
         except FenceRaised:
             return False
-        self._release_wake()
-        self._wake = ticket
         return True
 
-    def _release_wake(self) -> None:
-        if self._wake:
-            self._wake.release()
-        self._wake = None
+    def _release_wakes(self, count: int) -> None:
+        for _ in range(min(count, len(self._wakes))):
+            self._wakes.popleft().release()
 
     async def _run(self, agent: Agent) -> None:
         async with open_tasks() as tasks:
@@ -132,5 +130,4 @@ async def _acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:
 
 
 def _starts_a_wake(report: Report) -> bool:
-    """The end of the wake before can be recorded after the next one has its ticket."""
     return isinstance(report, ForeignTurnEvent) and report.foreign_turn.running

@@ -57,6 +57,8 @@ class Checkpoints:
         self._chronicler.rewind(reply, call)
 
     def take_rewound(self, message: FilesRewound) -> None:
+        assert self._chronicler
+        self._chronicler.note_rewound()
         if isinstance(message.outcome, Rewound) and message.outcome.count:
             self._log.append(NoticeEvent(Notice(rewound_line(message.outcome), "rewound")))
         answer_with(message.reply, message.outcome)

@@ -26,16 +26,16 @@ RECORD_SECONDS = 120
 @frozen
 class _Wanted:
     span: Span | None = None
+    told: Span | None = None
     rewind: tuple[Reply[Rewound], Rewind] | None = None
 
 
 class Chronicler:
-    """Its inbox holds one wish: a newer span replaces one that was not yet begun."""
+    """Its inbox holds one wish, which only the session writes. A newer span replaces an older."""
 
     def __init__(self, recording: Recording, session: Ref[SessionMessage]) -> None:
         self._recording, self._session = recording, session
         self._wanted = Latest(_Wanted())
-        self._was_told = False
         self._trouble = ""
 
     @property
@@ -48,21 +48,29 @@ class Chronicler:
 
     def note_told(self) -> None:
         """The agent has had the note that came with the open record."""
-        self._was_told = True
+        self._wanted.publish(replace(self._wanted.value, told=self._wanted.value.span))
 
     def rewind(self, reply: Reply[Rewound], call: Rewind) -> None:
         self._wanted.publish(replace(self._wanted.value, rewind=(reply, call)))
 
+    def note_rewound(self) -> None:
+        self._wanted.publish(replace(self._wanted.value, rewind=None))
+
     async def run(self, started: Started[None]) -> None:
         started(None)
         span: Span | None = None
+        rewound = None
+
+        def is_news(wanted: _Wanted) -> bool:
+            return wanted.span != span or wanted.rewind not in (None, rewound)
+
         while True:
-            wanted = await self._wanted.wait_past(_Wanted(span))
+            wanted = await self._wanted.wait_for(is_news)
             if span:
-                span, told, self._was_told = None, self._was_told, False
+                span, told = None, wanted.told == span
                 await self._record(None, partial(self._recording.end, told=told))
-            elif wanted.rewind:
-                await self._rewind(*wanted.rewind)
+            elif wanted.rewind and wanted.rewind != rewound:
+                await self._rewind(*(rewound := wanted.rewind))
             elif span := wanted.span:
                 await self._record(span, partial(self._recording.begin, span.turn, span.prompt))
 
@@ -84,5 +92,4 @@ class Chronicler:
             outcome = await self._recording.rewind(call)
         except Failure as failure:
             outcome = Refusal("rewind_failed", str(failure))
-        self._wanted.publish(replace(self._wanted.value, rewind=None))
         await self._session.tell(FilesRewound(reply, outcome))

@@ -135,13 +135,10 @@ class Conductor:
 
     async def take_foreign(self, event: ForeignTurnEvent) -> None:
         self._log.append(event)
-        running = event.foreign_turn.running
-        self.state = replace(self.state, foreign=event.foreign_turn.id if running else None)
-        if not running and self.state.current is None:
-            self.state = replace(self.state, cancelling=False)
-            if self.state.phase == "open":
-                taken = await self.change_queue(Settlement(take_head=True), "")
-                self._take(turns.succeed(self.state, next(iter(taken), None)))
+        self.state = turns.follow_foreign(self.state, event.foreign_turn)
+        if self.state.holder is None and self.state.phase == "open":
+            taken = await self.change_queue(Settlement(take_head=True), "")
+            self._take(turns.succeed(self.state, next(iter(taken), None)))
 
     async def send_turn(self) -> None:
         """Hand a turn that has begun to the agent, first starting the agent again if it died."""

@@ -48,6 +48,7 @@ class EventLog:
         self._ring: deque[tuple[int, bytes]] = deque()
         self._ring_bytes = 0
         self._subscriptions: list[Subscription] = []
+        self._is_closed = False
 
     @property
     def now(self) -> Time:
@@ -57,7 +58,7 @@ class EventLog:
 
     def append(self, *events: Event) -> None:
         """Add to the batch. The model shows the events at once, and nobody else until `commit`."""
-        for event in events:
+        for event in () if self._is_closed else events:
             stamped = event if event.at else replace(event, at=self.now)
             body = encode(stamped)
             self.model.fold(self.model.seq + 1, stamped)
@@ -80,6 +81,8 @@ class EventLog:
         return records
 
     def close(self) -> None:
+        """Readers are told that they have had the last event, so later ones are dropped."""
+        self._is_closed = True
         for subscription in self._subscriptions:
             subscription.end("session_closed")
 

@@ -125,7 +125,8 @@ async def _take_ask(session: Parts, opened: AskOpened) -> None:
     else:
         child = session.log.model.agents.get(opened.agent)
         outlives_turn = child is not None and child.info.background
-        session.asks.raise_(opened, in_turn=state.current is not None and not outlives_turn)
+        is_ours = state.current is not None and state.foreign is None
+        session.asks.raise_(opened, in_turn=is_ours and not outlives_turn)
 
 
 async def _take_event(session: Parts, event: Event) -> None:

@@ -12,6 +12,7 @@ from protocol.control.events import (
     DoneEvent,
     ErrorEvent,
     Event,
+    ForeignTurn,
     MetaEvent,
     QueueEvent,
     Row,
@@ -38,6 +39,8 @@ class Running:
     """Whether the prompt is on its way to the agent, which may first have to start again."""
     ending: TurnEnded | None = None
     """The agent has finished, and the turn ends as soon as its files are recorded."""
+    outlasted_foreign: bool = False
+    """A turn of the agent's own has ended meanwhile, and so did not drain the queue."""
 
 
 @frozen
@@ -128,6 +131,14 @@ def span_of(state: Turns) -> Span | None:
     return None if state.foreign is None else Span(state.count, foreign=state.foreign)
 
 
+def follow_foreign(state: Turns, turn: ForeignTurn) -> Turns:
+    if turn.running:
+        return replace(state, foreign=turn.id)
+    if state.current is None:
+        return replace(state, foreign=None, cancelling=False)
+    return replace(state, foreign=None, current=replace(state.current, outlasted_foreign=True))
+
+
 def arm(state: Turns, armed: Armed) -> Step:
     section = SendNowSection(True, armed.prompt.text, armed.from_row, armed.turn)
     return replace(state, armed=armed), [MetaEvent(Delta(send_now=section), cause=armed.cause)]
@@ -145,7 +156,8 @@ def settlement(state: Turns, ending: TurnEnded, *, one_shot: bool) -> Settlement
     assert state.current
     base = Settlement(unused_interjections=ending.unused_interjections)
     if _was_not_taken(ending):
-        return replace(base, put_back=_row_to_put_back(state.current, ending))
+        is_free = state.current.outlasted_foreign and state.foreign is None
+        return replace(base, put_back=_row_to_put_back(state.current, ending), take_head=is_free)
     if ending.error or (one_shot and ending.stop_reason != "end_turn"):
         return replace(base, clear=True)
     if state.foreign is not None:

@@ -5,7 +5,7 @@ import trio
 from craze.errors import Failure
 from craze.session.chronicler import RECORD_SECONDS
 from craze.workspace.recording import Recorded
-from protocol.control.events import ForeignTurn, ForeignTurnEvent
+from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
 from protocol.control.workspace import Rewound
 from tests.support.scripted_agent import Script, echo
 from tests.support.scripted_host import scripted_host
@@ -139,3 +139,21 @@ async def test_without_checkpoints_their_methods_are_refused(autojump_clock):
         assert await client.call("workspace.rewind", turn=1) == "checkpoints_unsupported"
         assert await client.call("workspace.diff") == "checkpoints_unsupported"
         assert await client.call("workspace.rewind") == "bad_request"
+
+
+async def test_a_row_that_crossed_a_short_wake_runs_although_the_wake_ended_first(autojump_clock):
+    async with slow_host(script := Script()) as rig:
+        client = await rig.attach()
+        await client.prompt("a")
+        await client.prompt("b")
+        await trio.sleep(6)
+        await rig.agent.end()
+        await trio.sleep(11)
+        await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake", running=True)))
+        answer = await rig.agent.ask()
+        await rig.agent.end(error=Err("in a turn of its own", "foreign_turn"))
+        await trio.sleep(1)
+        assert not answer.answered, "the wake's ask is not the refused turn's to end"
+        await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake")))
+        await trio.sleep(30)
+        assert script.prompts == ["a", "b", "b"]

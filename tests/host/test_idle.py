@@ -86,9 +86,9 @@ async def test_a_host_goes_once_its_background_work_is_over(autojump_clock):
 async def test_an_admitted_wake_keeps_a_host_up_past_the_end_of_the_one_before(autojump_clock):
     async with scripted_host(idle_limit=10) as rig:
         await leave(rig)
-        await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake-1", running=True)))
-        assert await rig.agent.launch.admit_wake()
-        await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake-1")))
+        assert [await rig.agent.launch.admit_wake() for _ in range(2)] == [True, True]
+        for running in (True, False):
+            await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake-1", running=running)))
         await trio.sleep(100)
         assert not rig.host.stop.made
         for running in (True, False):

@@ -22,10 +22,12 @@ from tests.support.scripted_agent import ALLOW_OR_DENY, Script, ScriptedAgent
 
 
 class WildScript(Script):
-    def __init__(self, dice):
+    def __init__(self, dice, disk):
         super().__init__(Capabilities(interject=True, ask_cards=True, plan_cards=True))
-        self.dice = dice
-        self.overlaps = 0
+        self.dice, self.disk = dice, disk
+        self.overlaps = self.unrecorded = 0
+        self.endings = {}
+        """How the agent ended the turn of each prompt."""
 
     def make(self, launch):
         self.start_error = "cannot load" if self.runs and self.dice.chance(0.1) else ""
@@ -57,9 +59,10 @@ class WildAgent(ScriptedAgent):
         if self._foreign:
             return await self.report(TurnEnded(error=Err("in a turn of its own", "foreign_turn")))
         self.script.overlaps += self._work is not None
+        self.script.unrecorded += bool(self.script.disk and not self.script.disk.has_a_record_open)
         self.script.calls.append(("prompt", prompt.text))
         self._work = trio.CancelScope()
-        self._tasks.start_soon(self._turn, self._work)
+        self._tasks.start_soon(self._turn, prompt.text, self._work)
 
     async def cancel(self):
         await self._dice.pause()
@@ -73,7 +76,7 @@ class WildAgent(ScriptedAgent):
             self._unused.append(text)
         await self.report(UserEvent(text, interjection=True))
 
-    async def _turn(self, scope):
+    async def _turn(self, text, scope):
         with scope:
             await self._busy()
         ending = TurnEnded(
@@ -81,7 +84,10 @@ class WildAgent(ScriptedAgent):
             unused_interjections=tuple(self._unused),
         )
         self._work, self._unused = None, []
-        await self.report(TurnEnded(error=Err("no", "rpc")) if self._dice.chance(0.1) else ending)
+        if self._dice.chance(0.1):
+            ending = TurnEnded(error=Err("no", "rpc"))
+        self.script.endings[text] = ending
+        await self.report(ending)
         await self._dice.pause()
         if self._dice.chance(0.2):
             await self.report(TextEvent("a late word"))
@@ -133,6 +139,8 @@ class WildAgent(ScriptedAgent):
     async def _ask(self):
         answer = Reply()
         await self.report(AskOpened(Permission(tool="Shell", options=ALLOW_OR_DENY), answer))
+        if self._dice.chance(0.2) and not self._foreign:  # The turn's end must close it.
+            return None
         with trio.move_on_after(self._dice.choice([0, 1, 5])):
             return await answer.wait()
         await self.report(AskWithdrawn(answer))

@@ -11,6 +11,7 @@ from protocol.control.events import (
     MetaEvent,
     PermissionEvent,
     QueueEvent,
+    SubagentEvent,
     TurnEvent,
 )
 from protocol.transcript.model import SessionModel
@@ -22,16 +23,20 @@ def check(rig, ledger):
     numbered = [line for line in lines if isinstance(line, EventLine)]
     assert [line.seq for line in numbered] == list(range(1, len(numbered) + 1)), "seqs have a gap"
     events = [from_json(Event, line.event) for line in numbered]
-    _check_prompts(events, ledger, rig.script, rig.host.stop.cause)
+    fates = _fates(events, rig.host.stop.cause)
+    _check_prompts(fates, ledger)
+    _check_deliveries(events, fates, rig.script)
     _check_turns(events, rig.script)
     _check_asks(events)
+    _check_subagents(events)
     _check_views(events, ledger, rig.plan.session.info.incarnation)
     _check_stop(lines, rig)
+    assert not ledger.closed_unfenced, "the session closed before the fences were up"
     saw_the_end = any(saw for _, saw in ledger.views)
     assert not (saw_the_end and rig.host.stop.cause == "idle"), "an idle exit cut a client off"
 
 
-def _check_prompts(events, ledger, script, cause):
+def _fates(events, cause):
     """Follow each text through edits, rows and turns to its one fate."""
     fates, rows, armed, sent = Counter(), {}, None, None
     for event in events:
@@ -56,10 +61,29 @@ def _check_prompts(events, ledger, script, cause):
                 armed = state.send_now if state.send_now.armed else None
     assert not (rows and cause in ("idle", "session.stop")), f"{rows} vanished at the stop"
     fates.update(rows.values())
+    return fates
+
+
+def _check_prompts(fates, ledger):
     assert all(fates[text] == 1 for text in ledger.accepted), f"lost or repeated: {fates}"
     assert not any(fates[text] for text in ledger.refused), "a refused prompt ran"
-    assert len(set(script.prompts)) == len(script.prompts), "the agent got a prompt twice"
     assert not ledger.unheard, f"the reply to {ledger.unheard} overtook its events"
+
+
+def _check_deliveries(events, fates, script):
+    """The host's word that a turn ran, against the agent's."""
+    assert len(set(script.prompts)) == len(script.prompts), "the agent got a prompt twice"
+    turns = [event.turn for event in events if isinstance(event, TurnEvent)]
+    texts = {turn.id: turn.text for turn in turns if turn.phase == "started"}
+    assert set(script.prompts) <= set(texts.values()), "the agent got a prompt that began no turn"
+    assert not script.unrecorded, "the agent got a prompt before its checkpoint"
+    for text in (texts[turn.id] for turn in turns if turn.stop_reason == "end_turn"):
+        ending = script.endings.get(text)
+        assert ending, f"the agent never finished {text}"
+        assert ending.stop_reason == "end_turn", f"{text} has the ending of another turn"
+        assert all(fates[each] == 1 for each in ending.unused_interjections), (
+            "an interjection that the agent gave back was lost or repeated"
+        )
 
 
 def _check_turns(events, script):
@@ -77,6 +101,11 @@ def _check_asks(events):
         event.ask.id for event in events if isinstance(event, AskEndEvent) and not event.ask.body
     ]
     assert sorted(opened) == sorted(ended), "an ask did not end exactly once"
+
+
+def _check_subagents(events):
+    last = {e.subagent.id: e.subagent_change for e in events if isinstance(e, SubagentEvent)}
+    assert set(last.values()) <= {"finished"}, "a sub-agent never ended"
 
 
 def _check_views(events, ledger, incarnation):

@@ -11,6 +11,7 @@ from craze.system.ids import uuid7
 from tests.simulation import invariants
 from tests.simulation.agent import WildScript
 from tests.simulation.dice import Dice
+from tests.simulation.disk import WildDisk
 from tests.simulation.user import Ledger, be_a_user
 from tests.support.scheduling import run_seeded
 from tests.support.scripted_host import INFO, scripted_host
@@ -60,13 +61,26 @@ class _Slowness(trio.abc.Instrument):
         trio.lowlevel.current_clock().jump(self._most * self._dice.random())
 
 
+class _StopWatcher(trio.abc.Instrument):
+    """The journal shows the order of the stop's other steps, but not when the fences went up."""
+
+    def __init__(self, host, ledger):
+        self._host, self._ledger = host, ledger
+
+    def after_task_step(self, task):
+        host = self._host
+        if host.stop.made and host._services.session_closed.is_set():
+            self._ledger.closed_unfenced |= not (host._commands.raised and host._attaches.raised)
+
+
 async def _run(dice):
     trio.lowlevel.add_instrument(_Slowness(dice))
     ledger, info = Ledger(), replace(INFO, incarnation=uuid7())
+    disk, limit = WildDisk(dice) if dice.chance(0.5) else None, dice.choice([0, 1, 2, 30])
+    script, kept = WildScript(dice, disk), {"recording": disk, "save": disk.save} if disk else {}
     with trio.fail_after(3600):
-        async with scripted_host(
-            WildScript(dice), info=info, journal=True, idle_limit=dice.choice([0, 1, 2, 30])
-        ) as rig:
+        async with scripted_host(script, info=info, journal=True, idle_limit=limit, **kept) as rig:
+            trio.lowlevel.add_instrument(_StopWatcher(rig.host, ledger))
             async with trio.open_nursery() as users:
                 for _ in range(dice.randrange(1, 4)):
                     users.start_soon(be_a_user, rig, dice, ledger)

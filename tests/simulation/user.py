@@ -14,12 +14,13 @@ from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
 from protocol.control.notifications import EventArrived
 from protocol.control.settings import Setting
+from protocol.control.workspace import Rewind
 from tests.support.cut_stream import CutStream
 
 
 @dataclass
 class Ledger:
-    """What the users were told."""
+    """What the users were told, and what was seen that no journal holds."""
 
     accepted: list = field(default_factory=list)
     refused: list = field(default_factory=list)
@@ -27,6 +28,7 @@ class Ledger:
     """Prompts whose events had not been folded when their reply came."""
     views: list = field(default_factory=list)
     """Each client's model as it left, and whether it saw the session end."""
+    closed_unfenced: bool = False
 
 
 async def be_a_user(rig, dice, ledger):
@@ -66,7 +68,9 @@ async def _visit(session, dice, ledger):
 
 async def _act(session, dice, ledger, heard):
     call = _choose(session.mirror.model, dice)
-    is_prompt = isinstance(call, commands.Prompt) and call.text and call.mode != "interject"
+    is_prompt = isinstance(call, commands.QueueEdit) or (
+        isinstance(call, commands.Prompt) and call.text and call.mode != "interject"
+    )
     earlier = len(heard or ())
     try:
         await session.call(call)
@@ -99,6 +103,7 @@ def _choose(model, dice):
             commands.Prompt(dice.choice(["queue", "send_now"]), from_row=row),
             commands.Cancel(dice.choice(["", model.turn.id])),
             commands.Disarm(),
+            Rewind(turn=1),
             commands.QueueEdit(row, dice.name("e")),
             commands.QueueMove(row, dice.randrange(3)),
             commands.QueueRemove(row),
