@@ -67,7 +67,7 @@ def _has_too_many_values(line: bytes) -> bool:
 
 def _refuse_depth(value: object) -> None:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(MAX_DEPTH):
         outer, level = level, []
         for each in outer:
             if type(each) is dict:
@@ -76,7 +76,8 @@ def _refuse_depth(value: object) -> None:
                 level += each
         if not level:
             return
-    raise PastLimit("the JSON is nested too deeply")
+    if any(type(each) in (dict, list) for each in level):
+        raise PastLimit("the JSON is nested too deeply")
 
 
 def _mended(value: Any) -> Any:

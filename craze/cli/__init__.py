@@ -1,4 +1,4 @@
 """The commands, which parse, call and print. `commands.py` names the module of each.
 
-A module `COMMAND_part` serves that command. Those with other names are shared by several.
+The folders group the commands by subject. `flags/`, `output/` and the modules here are shared.
 """

@@ -34,57 +34,85 @@ class Command:
 
 FORGE_COMMANDS = ("runner", "task", "doc", "memory", "doctor")
 """The only ones that keep the forge's token in their environment."""
-DEFAULT = Command("default:craze", "Run coding agents in sessions that outlive the terminal.")
+DEFAULT = Command(
+    "terminal.default:craze", "Run coding agents in sessions that outlive the terminal."
+)
 COMMANDS = {
     "prompt": Command(
-        "prompt:prompt",
+        "prompt.command:prompt",
         "Run one prompt without the interface and print the reply.",
         holds_signals=True,
     ),
-    "new": Command("new:new", "Start a session in the background.", holds_signals=True),
-    "send": Command("send:send", "Give a session its next prompt.", holds_signals=True),
+    "new": Command("delegation.new:new", "Start a session in the background.", holds_signals=True),
+    "send": Command("delegation.send:send", "Give a session its next prompt.", holds_signals=True),
     "wait": Command(
-        "wait:wait", "Follow a session's turn and print its result.", holds_signals=True
+        "delegation.wait:wait", "Follow a session's turn and print its result.", holds_signals=True
     ),
     "cancel": Command(
-        "cancel:cancel", "Cancel the turn that a session is working on.", holds_signals=True
+        "delegation.cancel:cancel",
+        "Cancel the turn that a session is working on.",
+        holds_signals=True,
     ),
-    "stop": Command("stop:stop", "End a session. It can be loaded again.", holds_signals=True),
-    "ps": Command("ps:ps", "List the running sessions, or the saved ones."),
-    "ls": Command("ps:ps", "The same as ps.", hidden=True),
-    "info": Command("info:info", "Show all that is known of a session."),
-    "logs": Command("logs:logs", "Print a session's transcript."),
-    "search": Command("search:search", "Find where something was said, in any session."),
-    "type": Command("type:type_text", "Interject in a turn, or else queue.", holds_signals=True),
-    "status": Command("status:status", "Set a session's one-line summary."),
-    "update": Command("update:update", "Change a session's title, labels, star or parent."),
-    "delete": Command("delete:delete", "Stop a session and hide it. This can be undone."),
-    "restore": Command("delete:restore", "Bring a deleted session back."),
-    "purge": Command("purge:purge", "Remove a session and all its records, for good."),
-    "attach": Command("attach:attach", "Join a running session."),
-    "asks": Command("asks:asks", "List the permissions, questions and plans that wait for you."),
-    "answer": Command("asks:answer", "Answer one of them, without attaching."),
-    "events": Command("events:events", "Print what happens to the sessions, as it happens."),
-    "msg": Command("msg:msg", "Send and read messages between sessions."),
-    "notify": Command("notify:notify", "Show a notification."),
-    "doctor": Command("doctor:doctor", "Check this machine's craze, and say how to mend it."),
-    "diff": Command("diff:diff", "Show what a session changed."),
-    "rewind": Command("rewind:rewind", "Put a session's files back as before one of its turns."),
-    "fork": Command("fork:fork", "Carry a session on in a copy of its files.", interrupt_exit=3),
-    "runner": Command("runner:runner", "Do the issues that a team assigns on its forge."),
+    "stop": Command(
+        "delegation.stop:stop", "End a session. It can be loaded again.", holds_signals=True
+    ),
+    "ps": Command("ps.command:ps", "List the running sessions, or the saved ones."),
+    "ls": Command("ps.command:ps", "The same as ps.", hidden=True),
+    "info": Command("records.info:info", "Show all that is known of a session."),
+    "logs": Command("records.logs:logs", "Print a session's transcript."),
+    "search": Command("records.search:search", "Find where something was said, in any session."),
+    "type": Command(
+        "delegation.type:type_text", "Interject in a turn, or else queue.", holds_signals=True
+    ),
+    "status": Command("records.status:status", "Set a session's one-line summary."),
+    "update": Command("records.update:update", "Change a session's title, labels, star or parent."),
+    "delete": Command("records.delete:delete", "Stop a session and hide it. This can be undone."),
+    "restore": Command("records.delete:restore", "Bring a deleted session back."),
+    "purge": Command("records.purge:purge", "Remove a session and all its records, for good."),
+    "attach": Command("terminal.attach:attach", "Join a running session."),
+    "asks": Command(
+        "monitoring.asks:asks", "List the permissions, questions and plans that wait for you."
+    ),
+    "answer": Command("monitoring.asks:answer", "Answer one of them, without attaching."),
+    "events": Command(
+        "monitoring.events:events", "Print what happens to the sessions, as it happens."
+    ),
+    "msg": Command("monitoring.msg:msg", "Send and read messages between sessions."),
+    "notify": Command("monitoring.notify:notify", "Show a notification."),
+    "doctor": Command(
+        "monitoring.doctor:doctor", "Check this machine's craze, and say how to mend it."
+    ),
+    "diff": Command("workspace.diff:diff", "Show what a session changed."),
+    "rewind": Command(
+        "workspace.rewind:rewind", "Put a session's files back as before one of its turns."
+    ),
+    "fork": Command(
+        "workspace.fork:fork", "Carry a session on in a copy of its files.", interrupt_exit=3
+    ),
+    "runner": Command("forge.runner:runner", "Do the issues that a team assigns on its forge."),
     # An assignment's agent runs these three in its sandbox, where there is no config to read.
-    "task": Command("task:task", "List, read and write the forge's issues.", reads_config=False),
-    "doc": Command("doc:doc", "List and write the forge's wiki.", reads_config=False),
-    "memory": Command("memory:memory", "Keep notes for later assignments.", reads_config=False),
-    "sandbox": Command("sandbox:sandbox", "Explain what the sandbox allows."),
-    "serve": Command("serve:serve", "Host one session with no terminal."),
-    "providers": Command("providers:providers", "List the agents, and whether each can start."),
-    "bridge": Command("bridge:bridge", "Relay stdin and stdout to a session.", usage_exit=1),
-    "hub": Command("hub:hub", "Be the hub. Other commands start it.", hidden=True),
-    "auth": Command(
-        "auth:auth", "Connect the native agent to model providers.", interrupt_exit=130
+    "task": Command(
+        "forge.task:task", "List, read and write the forge's issues.", reads_config=False
     ),
-    "frame": Command("frame:frame", "Play keys into the interface and print it.", hidden=True),
+    "doc": Command("forge.doc:doc", "List and write the forge's wiki.", reads_config=False),
+    "memory": Command(
+        "forge.memory:memory", "Keep notes for later assignments.", reads_config=False
+    ),
+    "sandbox": Command("workspace.sandbox:sandbox", "Explain what the sandbox allows."),
+    "serve": Command("servers.serve:serve", "Host one session with no terminal."),
+    "providers": Command(
+        "agents.providers:providers", "List the agents, and whether each can start."
+    ),
+    "bridge": Command(
+        "servers.bridge:bridge", "Relay stdin and stdout to a session.", usage_exit=1
+    ),
+    "hub": Command("servers.hub:hub", "Be the hub. Other commands start it.", hidden=True),
+    "auth": Command(
+        "agents.auth:auth", "Connect the native agent to model providers.", interrupt_exit=130
+    ),
+    "frame": Command(
+        "terminal.frame:frame", "Play keys into the interface and print it.", hidden=True
+    ),
     "version": Command("about:version", "Print craze's version.", reads_config=False),
     "completion": Command("about:completion", "Print a completion script.", reads_config=False),
     "help": Command("about:show_help", "Describe a command.", reads_config=False),

@@ -45,7 +45,7 @@ def explain(error: BaseException, command: Command) -> tuple[str, int] | None:
 def _requested(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     match words:
         case ["serve", "--request", request]:  # Nobody typed it, and the parser weighs 3 MiB.
-            from craze.cli.hosting import host_for_spawner
+            from craze.cli.servers.hosting import host_for_spawner
 
             return partial(host_for_spawner, request), "craze serve"
     from craze.cli.parser import parse

@@ -2,8 +2,8 @@
 
 import os
 
-from craze.cli.flag_checks import workspace_path
-from craze.cli.machine_flag import chosen_machine
+from craze.cli.flags.checks import workspace_path
+from craze.cli.flags.machine import chosen_machine
 from craze.client.local_place import LocalPlace
 from craze.client.place import Place
 from craze.errors import Failure, UsageError

@@ -10,8 +10,8 @@ from craze.agents.providers import (
     refuse_launch,
     resolve_provider,
 )
-from craze.cli.flag_checks import workspace_path
-from craze.cli.flags import SessionFlags
+from craze.cli.flags.checks import workspace_path
+from craze.cli.flags.launch import SessionFlags
 from craze.cli.report import say
 from craze.store.config import Config, load_config
 from craze.store.index import read_index

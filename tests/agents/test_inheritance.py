@@ -2,9 +2,9 @@
 
 import pytest
 
-from craze.cli.flags import SessionFlags
-from craze.cli.launching import open_launcher
+from craze.cli.flags.launch import SessionFlags
 from craze.cli.settings import read_settings
+from craze.cli.terminal.launching import open_launcher
 from craze.client.session import open_session
 
 MULTIPLEXERS = {"HERDR_ENV", "HERDR_PANE_ID", "ROOST_AGENT_HOOK"}

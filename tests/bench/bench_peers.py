@@ -45,10 +45,16 @@ def measure(world):
     ours, theirs = pss_mib(hosts) / SESSIONS, pss_mib(owners) / SESSIONS
     yield Figure(f"idle host, each of {SESSIONS}", ours, "MiB", baseline=theirs, against="acpx")
     listing = ("sessions", "list", "--local")
+    for command in (("craze", "ps"), (*acpx, *listing)):
+        assert len(world.run(*command).stdout.splitlines()) >= SESSIONS
     yield race(f"ps, {SESSIONS} sessions", ("craze", "ps"), listing, 0.6, expect="")
 
+    # Once, on sessions with one short turn: a warm-up would leave each a long history to carry.
+    fresh = new_host(world).craze_session_id
+    ours = timing(world, "craze", "send", fresh, "--wait", FLOOD, expect="99999")
+    theirs = timing(world, *acpx, "prompt", "--session", "s1", FLOOD, expect="99999")
     name = f"send --wait, {FLOOD}"
-    yield race(name, (*send, FLOOD), ("prompt", FLOOD), 0.06, expect="99999", runs=1)
+    yield Figure(name, ours(), "s", baseline=theirs(), against="acpx prompt", ratio_under=0.06)
     end_hosts(world)
 
 

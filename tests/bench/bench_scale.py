@@ -1,4 +1,8 @@
-"""Ten times the usual size: neither time nor memory may grow faster than the work."""
+"""Ten times the usual size: neither time nor memory may grow faster than the work.
+
+Fixed costs would hide faster growth. So memory is what a process adds to its resting size, and no
+time includes the start of a process.
+"""
 
 import time
 from functools import partial
@@ -6,14 +10,18 @@ from functools import partial
 import psutil
 import trio
 
+from craze.client.connection import open_connection
 from craze.client.session import open_session
 from craze.client.transport import socket_dialer
+from craze.store.hub_record import read_hub_record
+from protocol.control.hub import ListRoster
 from tests.bench.figures import Figure
 from tests.bench.hosted import counted, end_hosts, have_hosts, new_host
-from tests.bench.measuring import paired_medians, pss_mib, timing, watching_pss
+from tests.bench.measuring import paired_medians, pss_mib, watching_pss
 from tests.bench.peers import shared_agent
 
 LINEAR = 12  # Ten, and a fifth more for a machine's drift.
+LEAST_MIB = 1  # Less growth than this is noise.
 
 
 def measure(world):
@@ -22,7 +30,7 @@ def measure(world):
         ("events", 100_000, partial(_in_turn, events)),
         ("clients", 5, partial(_in_turn, clients)),
         ("entries in a snapshot", 500, snapshots),
-        ("sessions", 20, partial(_in_turn, sessions)),
+        ("sessions", 20, sessions),
     ):
         small, large = costs(world, (usual, 10 * usual))
         end_hosts(world)
@@ -47,29 +55,49 @@ def clients(world, count):
 
 def snapshots(world, counts):
     """An attach is brief enough for drift to swamp it, so both hosts live and take turns."""
-    samplers, hosts = [], []
-    for count in counts:
-        counted(entry := new_host(world), "alternate", count)
-        samplers.append(partial(trio.run, _attach, entry, count))
-        hosts.append(psutil.Process(entry.pid))
+    entries, samplers = [new_host(world) for _ in counts], []
+    hosts = [psutil.Process(entry.pid) for entry in entries]
     with watching_pss(hosts[:1]) as small, watching_pss(hosts[1:]) as large:
-        for attach in samplers:
-            attach()
+        for entry, count in zip(entries, counts, strict=True):
+            counted(entry, "alternate", count)
+            samplers.append(partial(trio.run, _attach, entry, count))
+            samplers[-1]()
     return [
-        {("time", "s"): took, ("host's peak memory", "MiB"): max(samples)}
+        {("time", "s"): took, ("host's peak growth", "MiB"): _growth(samples)}
         for took, samples in zip(paired_medians(*samplers), (small, large), strict=True)
     ]
 
 
-def sessions(world, count):
-    hosts = have_hosts(world, count)
-    [listing] = paired_medians(timing(world, "craze", "ps"), runs=5)
-    assert len(world.run("craze", "ps").stdout.splitlines()) == 1 + count
-    return {
-        ("ps", "s"): listing,
-        ("hosts' memory", "MiB"): pss_mib(hosts),
-        ("hub's memory", "MiB"): pss_mib(world.processes("-m craze hub")),
-    }
+def sessions(world, counts):
+    have_hosts(world, 1)
+    world.run("craze", "ps")
+    [hub] = world.processes("-m craze hub")
+    resting, costs = hub.memory_info().rss / 2**20, []  # PSS would fall as hosts share its pages.
+    for count in counts:
+        hosts = have_hosts(world, count)
+        [listing] = paired_medians(partial(trio.run, _list, count), runs=25)
+        costs.append(
+            {
+                ("the hub's list", "s"): listing,
+                ("hosts' memory", "MiB"): pss_mib(hosts),
+                ("hub's growth", "MiB"): _growth([resting, hub.memory_info().rss / 2**20]),
+            }
+        )
+    return costs
+
+
+async def _list(count):
+    async with open_connection(socket_dialer(read_hub_record().socket)) as hub:
+        await hub.hello("bench")
+        start = time.perf_counter()
+        roster = await hub.call(ListRoster())
+        took = time.perf_counter() - start
+        assert len(roster.sessions) == count
+        return took
+
+
+def _growth(samples):
+    return max(max(samples) - samples[0], LEAST_MIB)
 
 
 def _in_turn(cost, world, counts):
@@ -81,7 +109,7 @@ def _on_a_new_host(world, work):
     entry = new_host(world)
     with watching_pss([psutil.Process(entry.pid)]) as samples:
         took = work(entry)
-    return {("time", "s"): took, ("host's peak memory", "MiB"): max(samples)}
+    return {("time", "s"): took, ("host's peak growth", "MiB"): _growth(samples)}
 
 
 async def _attach(entry, count):

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from craze.cli.flags import SessionFlags
-from craze.cli.launching import open_launcher
+from craze.cli.flags.launch import SessionFlags
 from craze.cli.settings import read_settings
+from craze.cli.terminal.launching import open_launcher
 from craze.client.session import open_session
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config

@@ -4,8 +4,8 @@ import pytest
 
 from craze.cli.commands import COMMANDS, DEFAULT, Command
 from craze.cli.edge import explain
-from craze.cli.flag_checks import workspace_path
-from craze.cli.flags import SessionFlags
+from craze.cli.flags.checks import workspace_path
+from craze.cli.flags.launch import SessionFlags
 from craze.cli.parser import BadUsage, parse
 from craze.cli.report import say
 from craze.cli.words import protect_text

@@ -6,9 +6,9 @@ import pytest
 import trio
 
 from actors import Latest
+from craze.cli.delegation.prompt_source import read_prompt
+from craze.cli.flags.waiting import PromptFlags
 from craze.cli.parser import parse
-from craze.cli.prompt_source import read_prompt
-from craze.cli.waiting_flags import PromptFlags
 from craze.client.follow.patience import Patience
 from craze.errors import Failure, UsageError
 from craze.store.registry import live_hosts

@@ -1,6 +1,7 @@
 """The files that people write, as their editors save them: read alike, or the cause is named."""
 
 import math
+import re
 
 import pytest
 import trio
@@ -8,11 +9,16 @@ import trio
 from actors import Latest
 from craze.agents.native.context.instructions import InstructionReader
 from craze.agents.native.models.files import read_models, read_providers
-from craze.cli.prompt_source import read_prompt
-from craze.cli.waiting_flags import PromptFlags
+from craze.cli.delegation.prompt_source import read_prompt
+from craze.cli.flags.waiting import PromptFlags
 from craze.client.follow.patience import Patience
 from craze.errors import Failure, UsageError
 from craze.store.config import ClaudeCompat, load_config
+
+
+def words(text):
+    """Stray spaces and blank lines may stay in prose. A carriage return may not."""
+    return re.findall(r"[^ \t\n]+", text)
 
 
 def config(folder):
@@ -22,12 +28,12 @@ def config(folder):
 
 def prompt(folder):
     flags = PromptFlags(prompt_file=str(folder / "task.md"))
-    return trio.run(read_prompt, (), flags, Patience(Latest(0), math.inf), "craze").split()
+    return words(trio.run(read_prompt, (), flags, Patience(Latest(0), math.inf), "craze"))
 
 
 def instructions(folder):
     reader = InstructionReader(folder / "nobody", ClaudeCompat(), str)
-    found = [each.text.split() for each in reader.read([folder])]
+    found = [words(each.text) for each in reader.read([folder])]
     return " ".join(reader.problems) or found
 
 

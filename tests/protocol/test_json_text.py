@@ -9,7 +9,7 @@ REFUSED = {
     "infinity": b"[-Infinity]",
     "a float that overflows": b"1e999",
     "an integer of 5000 digits": b"9" * 5000,
-    "lists past the limit": b"[" * (MAX_DEPTH + 2) + b"]" * (MAX_DEPTH + 2),
+    "lists past the limit": b"[" * (MAX_DEPTH + 1) + b"]" * (MAX_DEPTH + 1),
     "objects past the limit": b'{"a":' * (MAX_DEPTH + 1) + b"1" + b"}" * (MAX_DEPTH + 1),
     "lists past the stack": b"[" * 100_000,
 }

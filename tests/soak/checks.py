@@ -64,12 +64,13 @@ def all_that_was_seen_is_journaled(site):
     for incarnation, sighting in list(site.witness.sightings.items()):
         is_last_look = not sighting.is_watching
         seen, last_seq = sighting.events.copy(), sighting.last_seq
-        journaled = {}
+        events = []
         for path in site.world.craze_home.glob(f"journal/*/*_{incarnation}.jsonl"):
             lines = map(json.loads, path.read_bytes().split(b"\n")[:-1])
-            journaled = {line["seq"]: line["event"] for line in lines if line["type"] == "event"}
+            events = [(line["seq"], line["event"]) for line in lines if line["type"] == "event"]
             list(read_journal(path, containing=b'"type":"prompt'))
-        assert list(journaled) == list(range(1, len(journaled) + 1)), f"{incarnation} has a gap"
+        seqs, journaled = [seq for seq, _ in events], dict(events)
+        assert seqs == list(range(1, len(seqs) + 1)), f"{incarnation} has a gap or a repeat"
         if sighting.told_of_journal:
             seen = {seq: event for seq, event in seen.items() if seq in journaled}
         else:

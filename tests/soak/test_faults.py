@@ -130,7 +130,8 @@ def test_a_host_out_of_descriptors(site, spare):
             site.take_turn(client, session, site.tagged("sh date >> notes"))
             site.take_turn(client, session, site.tagged("run crash"))
             site.take_turn(client, session, site.tagged())
-            works_or_says(site, "", "send", session, "--wait", "--timeout", "5s", site.tagged())
+            words = "send", session, "--wait", "--timeout", "5s", site.tagged()
+            works_or_says(site, "too many open files", *words)
         assert site.host(session) == host
     all_is_well(site)
 

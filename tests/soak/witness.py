@@ -35,7 +35,10 @@ class Sighting:
             session = self.entry["crazeSessionId"]
             attached = client.call("session.attach", sessionId=session, when="now")
             self._note(attached["after"]["seq"], attached)
-            while (told := client.read())["method"] != "reset":
+            # A host whose start failed leaves with its last client, so that a load can try again.
+            has_failed = attached["ready"] and self._start_failed(session)
+            while not has_failed and (told := client.read())["method"] != "reset":
+                has_failed = told["method"] == "ready" and told["params"]["startFailed"]
                 if told["method"] == "event":
                     self._note(told["params"]["seq"], told["params"]["event"])
                     self.events[told["params"]["seq"]] = told["params"]["event"]
@@ -45,6 +48,10 @@ class Sighting:
     @property
     def socket(self):
         return self.entry["socket"]
+
+    def _start_failed(self, session):
+        with SocketClient(self.socket, patience=None) as client:
+            return client.call("session.state", sessionId=session)["startFailed"]
 
     def _note(self, seq, shown):
         self.told_of_journal |= "journal off" in str(shown)

@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from craze.cli.flags import SessionFlags
-from craze.cli.launching import open_launcher
+from craze.cli.flags.launch import SessionFlags
 from craze.cli.settings import read_settings
+from craze.cli.terminal.launching import open_launcher
 from craze.store.config import load_config
 from craze.tui.headless import Stuck, open_headless
 from craze.tui.key_script import Wait, parse_script

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from craze.cli.logs_text import Printer
+from craze.cli.records.logs_text import Printer
 from craze.fleet.sessions import read_fleet
 from craze.fleet.transcripts import TranscriptFeed
 from protocol.control import events as ev

@@ -88,7 +88,10 @@ def test_a_session_with_no_journal_is_asked(world, craze):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("ps", "sqlite3 craze.fleet craze.workspace"), ("search", "trio protocol.control.events")],
+    [
+        ("ps.command", "sqlite3 craze.fleet craze.workspace"),
+        ("records.search", "trio protocol.control.events"),
+    ],
 )
 def test_the_quick_commands_import_only_what_they_use(world, module, unwanted):
     code = f"import sys, craze.cli.edge, craze.cli.{module}; print(*sys.modules)"

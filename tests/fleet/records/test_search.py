@@ -8,7 +8,7 @@ import trio
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from craze.cli import progress_bar
+from craze.cli.output import progress_bar
 from craze.errors import Failure
 from craze.fleet import purging
 from craze.fleet.runs import journal_root

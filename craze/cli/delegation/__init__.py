@@ -1,0 +1,1 @@
+"""The commands that hand work to a session, and follow or end it."""

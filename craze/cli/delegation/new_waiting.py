@@ -1,0 +1,35 @@
+"""`craze new --wait`: hand a task to a new session, and print its result."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from craze.cli.delegation.errands import open_errand, print_result
+from craze.cli.delegation.prompt_source import read_prompt
+from craze.cli.flags.waiting import CheckFlags, PromptFlags, ResultFlags
+from craze.cli.places import chosen_place
+from craze.cli.report import say
+from craze.client.follow.starting import NewSession, start_and_follow
+from craze.store.config import load_config
+from protocol.control.launch import LaunchSpec
+
+_PREFIX = "craze new"
+
+
+async def start_and_wait(
+    directory: str | None,
+    spec: LaunchSpec,
+    title: str,
+    words: Sequence[str],
+    source: PromptFlags,
+    result: ResultFlags,
+    checking: CheckFlags,
+    machine: str | None,
+) -> int:
+    characters = result.characters()
+    async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
+        errand.check = checking.wanted()
+        text = await read_prompt(words, source, errand.patience, _PREFIX)
+        for problem in load_config().problems:  # The host would tell only its log.
+            say(problem)
+        outcome = partial(start_and_follow, errand, NewSession(directory, spec, title), text)
+        return await print_result(errand, outcome, characters, json=result.json, prefix=_PREFIX)

@@ -1,0 +1,129 @@
+"""The flags that several commands share, and the `LaunchSpec` that they describe."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from craze.cli.flags.checks import exclusive, flag_name
+from craze.errors import UsageError
+from protocol.control.launch import LaunchSpec, PermissionMode
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class StartFlags:
+    """How a session starts. None stands for a flag that was not given."""
+
+    provider: Annotated[str | None, Parameter(help="The agent to run.", metavar="ID")] = None
+    model: Annotated[str | None, Parameter(help="The model to start with.", metavar="ID")] = None
+    effort: Annotated[str | None, Parameter(help="The model's effort.", metavar="LEVEL")] = None
+    fast: Annotated[bool, Parameter(help="Turn the model's fast option on.")] = False
+    no_fast: Annotated[bool, Parameter(help="Turn the model's fast option off.")] = False
+    ask: Annotated[bool, Parameter(help="Start in ask mode.")] = False
+    plan: Annotated[bool, Parameter(help="Start in plan mode.")] = False
+    force: Annotated[bool, Parameter(help="Allow all that the agent asks (the default).")] = False
+    no_force: Annotated[bool, Parameter(help="Have the agent ask for permission.")] = False
+    profile: Annotated[
+        Literal["read-only", "standard", "full"] | None,
+        Parameter(help="What the agent may do without asking.", metavar="NAME"),
+    ] = None
+    sandbox: Annotated[bool, Parameter(help="Confine the agent to its workspace.")] = False
+    no_sandbox: Annotated[bool, Parameter(help="Do not, whatever the config says.")] = False
+    label: Annotated[
+        tuple[str, ...] | None, Parameter(help="Label a new session. Repeatable.", metavar="LABEL")
+    ] = None
+
+    def spec(self) -> LaunchSpec:
+        """Holds only what was given, so that a load keeps the rest. Raises `UsageError`."""
+        from craze.cli.caller import own_session_id
+
+        exclusive(ask=self.ask, plan=self.plan)
+        exclusive(fast=self.fast, no_fast=self.no_fast)
+        exclusive(force=self.force, no_force=self.no_force)
+        exclusive(sandbox=self.sandbox, no_sandbox=self.no_sandbox)
+        permission_mode: PermissionMode = "bypass" if self.force else "prompt"
+        return LaunchSpec(
+            provider=(self.provider or "").strip(),
+            model=(self.model or "").strip(),
+            effort=(self.effort or "").strip(),
+            fast=self.fast if self.fast or self.no_fast else None,
+            mode="ask" if self.ask else "plan" if self.plan else "",
+            permission_mode=permission_mode if self.force or self.no_force else None,
+            profile=self.profile or "",
+            sandbox=self.sandbox if self.sandbox or self.no_sandbox else None,
+            parent=own_session_id(),
+            labels=_checked_labels(self.label),
+        )
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class SessionFlags(StartFlags):
+    """For the commands that start a session from their own environment."""
+
+    workspace: Annotated[
+        str | None, Parameter(help="Where the agent works (default: here).", metavar="DIR")
+    ] = None
+    agent_bin: Annotated[str | None, Parameter(help="The agent's binary.", metavar="PATH")] = None
+    plugin_dir: Annotated[
+        tuple[str, ...], Parameter(help="A directory of plugins. Repeatable.", metavar="DIR")
+    ] = ()
+
+    def spec(self) -> LaunchSpec:
+        return replace(super().spec(), plugin_dirs=self.plugin_dir)
+
+    def given(self) -> list[str]:
+        """The flags that were passed and that a running session cannot take."""
+        names = [
+            field.name for field in fields(self) if field.name not in ("provider", "workspace")
+        ]
+        return [
+            flag_name(name)
+            for name in [*names, "provider"]
+            if getattr(self, name) not in (None, False, ())
+        ]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class WorktreeFlags:
+    """For the commands that start a session which is saved, and so can own a worktree."""
+
+    worktree: Annotated[
+        str | None, Parameter(help="Work on a new branch, in a git worktree.", metavar="[NAME]")
+    ] = None
+    base: Annotated[
+        str | None, Parameter(help="Where that branch begins (default: HEAD).", metavar="REF")
+    ] = None
+
+    def onto(self, spec: LaunchSpec) -> LaunchSpec:
+        """Raises `UsageError`."""
+        if self.base is not None and (self.worktree is None or not self.base.strip()):
+            raise UsageError("--base needs --worktree, and a branch, tag or commit")
+        return replace(spec, worktree=self.worktree, base=(self.base or "").strip())
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ScreenFlags:
+    """How the interface looks."""
+
+    theme: Annotated[str | None, Parameter(help="The colour theme.", metavar="NAME")] = None
+    no_mouse: Annotated[bool, Parameter(help="Leave the mouse to the terminal.")] = False
+    no_background: Annotated[bool, Parameter(help="Keep the terminal's own background.")] = False
+
+
+NO_START_FLAGS, NO_SESSION_FLAGS, NO_SCREEN_FLAGS = StartFlags(), SessionFlags(), ScreenFlags()
+NO_WORKTREE_FLAGS = WorktreeFlags()
+Continue = Annotated[
+    bool, Parameter(name=["--continue", "-c"], help="Load this directory's latest session.")
+]
+
+
+def _checked_labels(given: tuple[str, ...] | None) -> tuple[str, ...]:
+    if not given:
+        return ()
+    from craze.store.identity_rules import checked_labels
+
+    return checked_labels(given)

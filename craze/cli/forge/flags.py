@@ -1,0 +1,48 @@
+"""The flags that the forge's commands share, and the printing of their answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from cyclopts import Parameter
+
+from craze.cli.output.json_lines import json_line
+from craze.errors import Failure, UsageError
+from craze.runner.shared_work.asking import ask
+from craze.runner.shared_work.requests import TEXT_BYTES, Asks
+from craze.system.files import decode_text, reason
+from craze.system.stdio import read_all, write_stdout
+from craze.system.terminal_text import inert
+from craze.workspace.forge.profiles import DEFAULT_NAME
+
+A = TypeVar("A")
+ProfileName = Annotated[str, Parameter(help="The profile (default: default).", metavar="NAME")]
+Title = Annotated[str, Parameter(help="One line.", metavar="TEXT")]
+TEXT = Parameter(
+    help="Markdown, or - to read it from stdin.", metavar="TEXT", allow_leading_hyphen=True
+)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ForgeFlags:
+    json: Annotated[bool, Parameter(help="Print the answer as JSON.")] = False
+    name: ProfileName = DEFAULT_NAME
+
+    async def show(self, request: Asks[A], answer: type[A], plain: Callable[[A], str]) -> None:
+        answered = await ask(request, answer, self.name)
+        await write_stdout(json_line(answered) if self.json else inert(plain(answered)))
+
+
+NO_FORGE_FLAGS = ForgeFlags()
+
+
+async def text_of(given: str) -> str:
+    if given != "-":
+        return given
+    try:
+        return decode_text(await read_all(limit=TEXT_BYTES), "strict")
+    except OSError as error:
+        raise Failure(f"cannot read stdin: {reason(error)}") from None
+    except UnicodeDecodeError:
+        raise UsageError("stdin is not UTF-8 text") from None

@@ -1,0 +1,1 @@
+"""The commands that tell who needs attention, and carry messages."""

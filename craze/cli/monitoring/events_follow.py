@@ -1,0 +1,88 @@
+"""`craze events follow`, `unfollow` and `following`: a child's events, sent on to its parent."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from cyclopts import Parameter
+
+from craze.cli.caller import own_session_id
+from craze.cli.output.json_lines import json_line
+from craze.errors import Failure
+from craze.fleet.sessions import Fleet, Session, read_fleet
+from craze.store.ci import checked_events, followed_sessions, read_rule, set_rule
+from craze.system.ids import short_id
+from protocol.times import Time
+
+_Child = Annotated[str, Parameter(help="The child session's id.")]
+_Events = Annotated[tuple[str, ...], Parameter(help="Classes of events: ci.", metavar="CLASS")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Rule:
+    SNAKE_CASE: ClassVar[bool] = True
+    child_session_id: str
+    child_session: str
+    parent_session_id: str
+    parent_session: str
+    events: tuple[str, ...]
+    created_at: Time
+    updated_at: Time
+
+
+@dataclass(frozen=True)
+class _Rules:
+    rules: tuple[_Rule, ...]
+
+
+def follow(child: _Child, /, *, events: _Events = ("ci",)) -> None:
+    classes, fleet = checked_events(events), read_fleet()
+    session = _own_child(fleet, child)
+    if not (parent := _parent(fleet, session)):
+        raise Failure(f"session {session.short} has no parent to tell")
+    set_rule(session.id, classes)
+    print(f"Following {_described(classes, session.id, parent)}")
+
+
+def unfollow(child: _Child, /, *, events: _Events = ()) -> None:
+    classes, session = checked_events(events), _own_child(read_fleet(), child)
+    had = rule.events if (rule := read_rule(session.id)) else ()
+    gone = tuple(each for each in had if each in classes or not classes)
+    set_rule(session.id, tuple(each for each in had if each not in gone))
+    print(f"Unfollowed {_described(gone, session.id, session.identity.parent)}")
+
+
+def following(*, json: Annotated[bool, Parameter(help="Print the rules as JSON.")] = False) -> None:
+    fleet, rules = read_fleet(), []
+    for child in followed_sessions():
+        parent = _parent(fleet, fleet.sessions[child]) if child in fleet.sessions else ""
+        if parent and (rule := read_rule(child)):
+            listed = _Rule(
+                child_session_id=child,
+                child_session=short_id(child),
+                parent_session_id=parent,
+                parent_session=short_id(parent),
+                events=rule.events,
+                created_at=rule.created_at,
+                updated_at=rule.updated_at,
+            )
+            rules.append(listed)
+    lines = [
+        _described(each.events, each.child_session_id, each.parent_session_id) for each in rules
+    ]
+    print(json_line(_Rules(tuple(rules))).strip() if json else "\n".join(lines) or "no rules")
+
+
+def _own_child(fleet: Fleet, wanted: str) -> Session:
+    session = fleet.find(wanted)
+    if own_session_id() not in ("", session.identity.parent):
+        raise Failure(f"only its parent, or you, can follow session {session.short}")
+    return session
+
+
+def _parent(fleet: Fleet, session: Session) -> str:
+    parent = fleet.sessions.get(session.identity.parent)
+    return parent.id if parent and not (parent.is_deleted or session.is_deleted) else ""
+
+
+def _described(events: tuple[str, ...], child: str, parent: str) -> str:
+    return f"{','.join(events) or 'none'} from {short_id(child)} -> {short_id(parent) or 'nobody'}"

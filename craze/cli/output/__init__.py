@@ -1,0 +1,1 @@
+"""Shapes of output that several commands share."""

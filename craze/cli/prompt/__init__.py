@@ -1,0 +1,1 @@
+"""`craze prompt`, whose session runs in the command's own process."""

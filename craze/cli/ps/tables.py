@@ -1,0 +1,68 @@
+"""What `craze ps` prints for a person."""
+
+from collections.abc import Sequence
+
+from craze.cli.output.table import fitted
+from craze.client.hub_listing import age, list_order, list_state, moment, since
+from craze.client.machines.machine import Machine
+from craze.store.paths import display_path
+from craze.system.ids import short_id
+from craze.system.terminal_text import row_text
+from protocol.control.hub import PATH_CHARS, RosterRow, SavedSession
+
+_RUNNING = ("MACHINE", "SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
+_SAVED = ("MACHINE", "SESSION", "PROVIDER", "DIR", "AGE", "TITLE")
+_MODEL_CELLS = 32
+_TITLE_CELLS = 1000
+
+
+def running_table(
+    found: Sequence[tuple[Machine, RosterRow]], now: float, width: int | None, *, machines: bool
+) -> str:
+    rows = [
+        (
+            machine.name,
+            _cell(short_id(row.session_id)),
+            list_state(row),
+            _cell(row.host.provider),
+            _cell(row.session.model if row.session else "", _MODEL_CELLS),
+            shown_directory(machine, row.host.workspace),
+            age(since(row), now),
+            _cell(row.session.title if row.session else "", _TITLE_CELLS),
+        )
+        for machine, row in sorted(found, key=lambda each: list_order(each[1]))
+    ]
+    return _table(_RUNNING, rows, width, machines) if rows else "no sessions running\n"
+
+
+def saved_table(
+    found: Sequence[tuple[Machine, SavedSession]], now: float, width: int | None, *, machines: bool
+) -> str:
+    rows = [
+        (
+            machine.name,
+            _cell(short_id(saved.craze_session_id or saved.provider_session_id)),
+            _cell(saved.provider),
+            shown_directory(machine, saved.workspace),
+            age(moment(saved.updated_at), now),
+            _cell(saved.title, _TITLE_CELLS),
+        )
+        for machine, saved in sorted(found, key=lambda each: -(moment(each[1].updated_at) or 0))
+    ]
+    return _table(_SAVED, rows, width, machines) if rows else "no saved sessions\n"
+
+
+def shown_directory(machine: Machine, path: str) -> str:
+    """`~` is this machine's home, so another's paths stay whole."""
+    return _cell(display_path(path) if machine.is_local else path, PATH_CHARS)
+
+
+def _table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], width: int | None, machines: bool
+) -> str:
+    table = [row if machines else row[1:] for row in (headings, *rows)]
+    return fitted(table, width, paths=table[0].index("DIR"))
+
+
+def _cell(text: str, cells: int = 64) -> str:
+    return row_text(text, cells) or "-"

@@ -1,0 +1,1 @@
+"""The commands that read, label and remove what is kept of sessions."""

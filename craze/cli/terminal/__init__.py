@@ -1,0 +1,1 @@
+"""The commands that open the terminal interface."""

@@ -1,0 +1,59 @@
+"""`craze` with no command: the interface, over a new or a saved session."""
+
+import os
+from dataclasses import replace
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.flags.checks import exclusive
+from craze.cli.flags.launch import (
+    NO_SCREEN_FLAGS,
+    NO_SESSION_FLAGS,
+    NO_WORKTREE_FLAGS,
+    Continue,
+    ScreenFlags,
+    SessionFlags,
+    WorktreeFlags,
+)
+from craze.errors import Failure
+
+Resume = Annotated[
+    bool, Parameter(name=["--resume", "-r"], help="Pick one of this directory's sessions.")
+]
+NoHostStatus = Annotated[bool, Parameter(help="Report nothing to herdr or roost.")]
+
+
+async def craze(
+    *,
+    continue_: Continue = False,
+    resume: Resume = False,
+    session: SessionFlags = NO_SESSION_FLAGS,
+    tree: WorktreeFlags = NO_WORKTREE_FLAGS,
+    screen: ScreenFlags = NO_SCREEN_FLAGS,
+    no_host_status: NoHostStatus = False,
+) -> int:
+    # Imported here, because this module is loaded for `--help` and usage errors too.
+    from craze.cli.settings import read_settings
+    from craze.cli.signals import cancel_on_signal
+    from craze.cli.terminal.interface import check_screen, run_interface
+    from craze.cli.terminal.launching import open_launcher
+    from craze.tui.options import OpenFirst, Opening, PickProvider, PickSaved
+    from craze.tui.status.targets import reporting_targets
+
+    exclusive(continue_=continue_, resume=resume, worktree=tree.worktree is not None)
+    settings = read_settings(session)
+    settings = replace(settings, spec=tree.onto(settings.spec))
+    check_screen(screen)
+    opening: Opening = OpenFirst() if continue_ or settings.choice.explicit else PickProvider()
+    opening = PickSaved() if resume else opening
+    host_status = settings.config.host_status and not no_host_status
+    targets = reporting_targets(os.environ) if host_status else []
+    async with (
+        cancel_on_signal(),
+        open_launcher(
+            settings, continue_=continue_, resume=resume, reporting_to=targets
+        ) as launcher,
+    ):
+        return await run_interface(launcher, opening, screen, host_status=host_status)
+    raise Failure("interrupted")

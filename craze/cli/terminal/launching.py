@@ -1,0 +1,64 @@
+"""Building the TUI's launcher from a command line."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from craze.cli.report import say
+from craze.cli.settings import Settings
+from craze.client.hosting import Hosting, open_detached_hosting
+from craze.client.launcher import Launcher, ProviderChoice
+
+
+@asynccontextmanager
+async def open_launcher(
+    settings: Settings,
+    *,
+    continue_: bool = False,
+    resume: bool = False,
+    reporting_to: Collection[str] = (),
+) -> AsyncIterator[Launcher]:
+    """A launcher whose first session, if the command line names one, is already starting.
+
+    Raises for all that can be refused before a screen is drawn.
+    """
+    if settings.choice.warning and not (continue_ or resume):  # The TUI shows the config's.
+        say(settings.choice.warning)
+    row = settings.row_to_continue() if continue_ else None
+    notes: list[str] = []
+    async with AsyncExitStack() as stack:
+        hosting: Hosting
+        if settings.config.detach:
+            hosting = await stack.enter_async_context(open_detached_hosting())
+        else:
+            from craze.cli.terminal.in_process import open_local_hosting
+
+            hosting = stack.enter_context(open_local_hosting(notes))
+        launcher = Launcher(
+            hosting=hosting,
+            detached=settings.config.detach,
+            workspace=settings.workspace,
+            spec=settings.spec,
+            agent_bin=settings.agent_bin,
+            named=row,
+            saved_rows=settings.rows_to_resume() if resume else (),
+            provider_choices=partial(_provider_choices, settings),
+            check_provider=settings.check_provider,
+            given_flags=settings.flags.given(),
+            remembers=settings.remembers,
+            reporting_to=reporting_to,
+            notes=notes,
+        )
+        if row or (settings.choice.explicit and not resume):
+            launcher.start_first_early()
+        yield launcher
+
+
+def _provider_choices(settings: Settings) -> list[ProviderChoice]:
+    from craze.agents.availability import provider_states
+
+    own, agent_bin = settings.spec.provider, settings.agent_bin
+    return [
+        ProviderChoice(each.id, each.label, each.state, each.reason, each.fix)
+        for each in provider_states(settings.config, "picker", agent_bin=agent_bin, own=own)
+    ]

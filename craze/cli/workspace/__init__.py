@@ -1,0 +1,1 @@
+"""The commands about a session's files and its confinement."""

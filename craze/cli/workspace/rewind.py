@@ -1,0 +1,51 @@
+"""`craze rewind`: put a session's files back as they were before one of its turns."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.flags.checks import exclusive
+from craze.cli.flags.waiting import SessionId
+from craze.cli.report import say
+from craze.cli.subjects import find_subject
+from craze.client.session import open_session
+from craze.client.transport import socket_dialer
+from craze.errors import UsageError
+from craze.store.claims import claim_session
+from craze.system.ids import host_id, short_id
+from craze.system.stdio import write_stdout
+from craze.workspace.wording import rewound_line, untouched_line
+from protocol.control.workspace import Rewind, Rewound
+
+Turn = Annotated[int | None, Parameter(help="Take back this turn and all later.", metavar="N")]
+
+
+async def rewind(
+    session: SessionId,
+    /,
+    *,
+    turn: Turn = None,
+    undo: Annotated[bool, Parameter(help="Take back the last rewind.")] = False,
+    force: Annotated[bool, Parameter(help="Also where someone else has changed a file.")] = False,
+) -> None:
+    exclusive(turn=turn is not None, undo=undo)
+    if not undo and (turn or 0) < 1:
+        raise UsageError("give --turn N, counting from 1, or --undo; craze diff --stat lists turns")
+    subject, call = find_subject(session), Rewind(turn or 0, undo, force)
+    if subject.host:
+        async with open_session(socket_dialer(subject.host.socket), "cli") as client:
+            rewound = await client.call(call)
+    else:
+        rewound = await _rewind_saved(subject.session_id, call)
+    way_back = f"craze rewind {short_id(subject.session_id)} --undo takes this back\n"
+    await write_stdout(f"{rewound_line(rewound)}\n{way_back if rewound.count else ''}")
+    if remark := untouched_line(rewound):
+        say(remark, "craze rewind")
+
+
+async def _rewind_saved(session_id: str, call: Rewind) -> Rewound:
+    """No agent has to start for this. The claim keeps one from starting meanwhile."""
+    from craze.workspace.checkpoints.timeline import Timeline
+
+    with claim_session(session_id, host_id()):
+        return await Timeline.saved(session_id).rewind(call)
