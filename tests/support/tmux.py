@@ -76,7 +76,8 @@ class Terminal:
 
         def status():
             # tmux 3.3 can miss a pane's SIGCHLD. The exit of any other child makes it look again.
-            self.tmux("run-shell", "true")
+            # Nothing waits for this one, since its own SIGCHLD can be missed too.
+            self.tmux("run-shell", "-b", "true")
             return self.tmux("display-message", "-p", "#{pane_dead_status}").strip()
 
         return int(
