@@ -3,15 +3,30 @@
 import os
 import sys
 import tempfile
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from tests.simulation.run import simulate
+
+FAILED = "failed"
+
+
+def outcome(seed):
+    """A failure is printed at once, and does not cost a long run its other seeds."""
+    try:
+        return simulate(seed)
+    except Exception:
+        traceback.print_exc()
+        return FAILED
+
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     with tempfile.TemporaryDirectory() as home:
         os.environ["CRAZE_HOME"] = home
         with ProcessPoolExecutor() as pool:
-            causes = Counter(pool.map(simulate, range(first, first + count), chunksize=50))
-    print(f"{count} seeds passed; the hosts stopped for: {dict(causes)}")
+            causes = Counter(pool.map(outcome, range(first, first + count), chunksize=50))
+    failed = causes.pop(FAILED, 0)
+    print(f"{count - failed} of {count} seeds passed; the hosts stopped for: {dict(causes)}")
+    sys.exit(bool(failed))

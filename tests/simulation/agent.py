@@ -137,13 +137,18 @@ class WildAgent(ScriptedAgent):
                     )
 
     async def _ask(self):
-        answer = Reply()
-        await self.report(AskOpened(Permission(tool="Shell", options=ALLOW_OR_DENY), answer))
-        if self._dice.chance(0.2) and not self._foreign:  # The turn's end must close it.
-            return None
-        with trio.move_on_after(self._dice.choice([0, 1, 5])):
-            return await answer.wait()
-        await self.report(AskWithdrawn(answer))
+        answer, in_wake = Reply(), self._foreign
+        try:
+            await self.report(AskOpened(Permission(tool="Shell", options=ALLOW_OR_DENY), answer))
+            if self._dice.chance(0.2) and not in_wake:  # The turn's end must close it.
+                return None
+            with trio.move_on_after(self._dice.choice([0, 1, 5])):
+                return await answer.wait()
+            await self.report(AskWithdrawn(answer))
+        except trio.Cancelled:
+            if in_wake and not answer.answered:  # No end of a turn closes this one.
+                self._tasks.start_soon(self.report, AskWithdrawn(answer))
+            raise
 
     async def _delegate(self, name):
         await self.report(
