@@ -3,23 +3,10 @@
 import os
 import sys
 import tempfile
-import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from tests.simulation.run import simulate
-
-FAILED = "failed"
-
-
-def outcome(seed):
-    """A failure is printed at once, and does not cost a long run its other seeds."""
-    try:
-        return simulate(seed)
-    except Exception:
-        traceback.print_exc()
-        return FAILED
-
+from tests.simulation.run import FAILED, outcome
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])

@@ -1,6 +1,7 @@
 """One seeded run: the real host, session and clients on the virtual clock, with a wild agent."""
 
 import logging
+import traceback
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -15,6 +16,8 @@ from tests.simulation.disk import WildDisk
 from tests.simulation.user import Ledger, be_a_user
 from tests.support.scheduling import run_seeded
 from tests.support.scripted_host import INFO, scripted_host
+
+FAILED = "failed"
 
 
 class _Crashes(logging.Handler):
@@ -45,6 +48,15 @@ def simulate(seed):
     finally:
         logging.getLogger().removeHandler(crashes)
     return rig.host.stop.cause
+
+
+def outcome(seed):
+    """A failure is printed at once, and does not cost a long run its other seeds."""
+    try:
+        return simulate(seed)
+    except Exception:
+        traceback.print_exc()
+        return FAILED
 
 
 async def _no_fsync(*_, **__):
