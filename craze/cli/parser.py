@@ -1,7 +1,9 @@
 """The one argument parser, built from the table of commands."""
 
+import inspect
 import pkgutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 
@@ -62,14 +64,29 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     if target.default_command and any(map(may_be_mistaken, rest)):
         rest = protect_text(rest, _flags_with_values(target))
     try:
-        function, bound, _ = app.parse_args([*chain, *rest], print_error=False, exit_on_error=False)
+        call = _bare_call(target) if not rest else None
+        call = call or _parsed_call(app, [*chain, *rest])
     except CycloptsError as error:
         raise BadUsage(prefix, describe_fault(error, target)) from None
     command = COMMANDS[words[0]] if is_named else DEFAULT
-    if command.reads_config and function is target.default_command:
+    if command.reads_config and call.func is target.default_command:
         refuse_craze_config()
         refuse_in_sandbox()
-    return partial(function, *bound.args, **bound.kwargs), prefix
+    return call, prefix
+
+
+def _bare_call(command: App) -> partial[object] | None:
+    """With no words to read, the parser would spend 20 ms on learning the command's flags."""
+    if function := command.default_command:
+        with suppress(TypeError):  # Something is missing, and the parser will say what.
+            inspect.signature(function).bind()
+            return partial(function)
+    return None
+
+
+def _parsed_call(app: App, words: list[str]) -> partial[object]:
+    function, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
+    return partial(function, *bound.args, **bound.kwargs)
 
 
 def _flags_with_values(command: App) -> set[str]:

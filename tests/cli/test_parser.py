@@ -168,3 +168,15 @@ def test_help_is_the_same_either_way(name, capsys):
         texts.append(capsys.readouterr().out)
     assert texts[0] == texts[1]
     assert f"Usage: craze {name}" in texts[0]
+
+
+@pytest.mark.parametrize("name", ["ps", "asks", "attach", "events", "prompt", "send", "serve"])
+def test_a_command_with_no_words_means_what_the_parser_would_make_of_it(name):
+    def meaning(*words):
+        try:
+            call, _ = parse(words)
+        except BadUsage as error:
+            return str(error)
+        return call.func.__qualname__, call.args, call.keywords
+
+    assert meaning(name) == meaning(name, "--")
