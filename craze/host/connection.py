@@ -18,17 +18,20 @@ from craze.system.hangup import wait_for_hangup
 from protocol.control import limits
 from protocol.lines import LineSplitter
 
+LAST_READ_SECONDS = 5
+
 
 async def run_connection(started: Started[None], host: Services, stream: trio.abc.Stream) -> None:
     started(None)
-    outbox = Outbox()
+    outbox, all_read = Outbox(), trio.Event()
     async with stream, open_tasks() as extras:
         hang_up = extras.cancel_scope.cancel
-        extras.start_soon(_and_then, lambda: outbox.write_to(stream), hang_up)
+        extras.start_soon(_and_then, lambda: _write(outbox, stream, all_read), hang_up)
         async with trio.open_nursery() as owed:
             requests = Requests(host, outbox, hang_up, owed, extras)
             try:
                 await _read(host, stream, requests)
+                all_read.set()
             finally:
                 await _leave(host, requests, hang_up)
             extras.start_soon(_and_then, lambda: wait_for_hangup(stream), hang_up)
@@ -46,6 +49,15 @@ async def _read(host: Services, stream: trio.abc.Stream, requests: Requests) -> 
                     await requests.take(line)
             for line in splitter.feed(b""):
                 await requests.take(line)
+
+
+async def _write(outbox: Outbox, stream: trio.abc.Stream, all_read: trio.Event) -> None:
+    """A write can fail while the client's last requests are still unread, and those must run."""
+    await outbox.write_to(stream)
+    with trio.move_on_after(LAST_READ_SECONDS):
+        async with open_tasks() as tasks:
+            tasks.start_soon(outbox.discard)
+            await all_read.wait()
 
 
 async def _leave(host: Services, requests: Requests, hang_up: Callable[[], None]) -> None:

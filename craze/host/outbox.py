@@ -62,6 +62,13 @@ class Outbox:
         except (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError):
             return
 
+    async def discard(self) -> None:
+        """In place of `write_to`, once that has returned: nobody waits for room or a flush."""
+        while True:
+            await self._queued.wait_past(self._written.value)
+            self._lines.clear()
+            self._written.publish(self._queued.value)
+
     def _take(self) -> bytes:
         taken = [self._lines.popleft()]
         total = len(taken[0])

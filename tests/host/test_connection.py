@@ -2,6 +2,7 @@ import json
 
 import pytest
 import trio
+import trio.testing
 
 from protocol.control.events import TextEvent
 from tests.support.line_client import LineClient
@@ -65,6 +66,29 @@ async def test_requests_behind_hello_and_before_a_half_close_are_all_answered_in
         ]
         assert (await client.answer(4))["epoch"] == "0123456789ab"
         assert await client.read() is None
+
+
+async def test_what_a_client_sent_before_it_vanished_is_carried_out(autojump_clock):
+    async with scripted_host() as rig:
+        hasty = LineClient(await rig.stream(), "session-fake-1")
+        await hasty.stream.receive_stream.aclose()  # So that the host's first write fails.
+        await hasty.send("hello", protocols=[1], client={"kind": "test"})
+        for n in range(30):
+            await hasty.send("session.queue.add", text=f"n{n}")
+        await hasty.stream.aclose()
+        await trio.testing.wait_all_tasks_blocked()
+        queue = (await (await rig.connect()).call("session.state"))["queue"]
+        assert [row["text"] for row in queue] == [f"n{n}" for n in range(30)]
+
+
+async def test_a_client_that_cannot_be_written_to_is_dropped_though_it_never_closes(autojump_clock):
+    async with scripted_host() as rig:
+        deaf = LineClient(await rig.stream(), "session-fake-1")
+        await deaf.stream.receive_stream.aclose()
+        await deaf.send("hello", protocols=[1], client={"kind": "test"})
+        await trio.sleep(6)
+        with pytest.raises(trio.BrokenResourceError):
+            await deaf.send("session.state")
 
 
 async def test_reading_stops_at_sixteen_unanswered_requests(autojump_clock):
