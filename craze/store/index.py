@@ -54,6 +54,15 @@ def read_index() -> list[IndexRow]:
     return newest_first(_IndexFile(index_path()).rows)
 
 
+def index_stamp() -> tuple[int, int, int] | None:
+    """A cheap sign of change. A write replaces the file, so the inode helps a coarse clock."""
+    try:
+        status = index_path().stat()
+    except (OSError, Failure):
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 def record_session(
     *,
     provider: str,

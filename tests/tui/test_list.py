@@ -6,7 +6,7 @@ import psutil
 
 from craze.fleet.summaries import set_summary
 from craze.store.history import read_history
-from craze.store.index import read_index
+from craze.store.index import read_index, record_session, remove_session, retitle_session
 from craze.store.registry import live_hosts
 from craze.tui.key_script import parse_script
 from craze.tui.options import TuiResult
@@ -60,6 +60,23 @@ async def test_a_directory_alone_waits_for_its_prompt_and_a_lost_host_brings_the
         [second] = [host for host in live_hosts() if host.pid != first.pid]
         psutil.Process(second.pid).kill()
         await tui.play("<wait:text:lost the connection to that session><wait:text:· ended>")
+
+
+async def test_saved_sessions_are_kept_current_though_no_host_is_seen_to_come_or_go(
+    world, open_tui
+):
+    def save(name):
+        return record_session(provider="cursor", session_id=name, cwd="/srv", title=name)
+
+    old = save("old one")
+    async with open_tui(detach=True) as tui:
+        await tui.play("<left><wait:text:· here><wait:text:1 not running><down><enter>")
+        save("brief one")
+        await tui.see("brief one")
+        retitle_session(old.id, "renamed")
+        await tui.see("renamed")
+        remove_session(old.id)
+        assert "brief one" in await tui.play("<wait:gone:renamed>")
 
 
 async def test_prompts_start_back_to_back_as_confined_as_the_session_that_was_joined(

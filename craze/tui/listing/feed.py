@@ -11,10 +11,10 @@ from craze.client.hub import ask_hub
 from craze.client.hub_roster import MachineRoster, open_rosters
 from craze.client.machines.machine import Machine
 from craze.errors import Failure
-from craze.store.index import read_index
+from craze.store.index import index_stamp, read_index
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
-from craze.tui.listing.neighbours import Neighbours
+from craze.tui.listing.neighbours import LOOK_SECONDS, Neighbours
 from craze.tui.state.items import Item, running_item, saved_item
 from protocol.control.errors import Refusal
 from protocol.control.hub import ListSaved, RosterRow, SavedSession
@@ -58,14 +58,19 @@ class Feed:
             await trio.sleep(_GATHER_SECONDS)
 
     async def _follow_saved(self, machine: Machine) -> None:
-        """Read again whenever a session starts or stops there."""
+        """Read again when the index changes. Of another machine's, its hosts are the only sign."""
         running = self._running[_name(machine)]
         while True:
-            seen = running.value
+            seen, stamp = running.value, index_stamp()
             with suppress(Failure, Refusal):
                 self._saved[_name(machine)] = await self._read_saved(machine)
                 self._publish()
-            await running.wait_past(seen)
+            if machine.is_local:
+                while index_stamp() == stamp:
+                    with trio.move_on_after(LOOK_SECONDS):
+                        await running.wait_past(running.value)
+            else:
+                await running.wait_past(seen)
 
     async def _read_saved(self, machine: Machine) -> Sequence[SavedSession]:
         if not machine.is_local:
