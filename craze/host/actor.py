@@ -31,6 +31,7 @@ from craze.host.listener import hold_connections, listen
 from craze.host.postman import run_postman
 from craze.host.registrar import run_registrar
 from craze.host.services import Services
+from craze.host.spare_descriptor import SpareDescriptor
 from craze.session.actor import Session, run_session
 from craze.session.messages import Close, Remark
 from craze.session.plan import SessionPlan
@@ -120,6 +121,7 @@ class Host:
                 plan.doorway,
                 self.accept,
                 self._lose_doorway,
+                SpareDescriptor(),
                 on_crash=Restart(),
             )
 

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
@@ -9,9 +10,11 @@ import trio
 
 from actors import Started, Supervisor, open_supervisor
 from craze.errors import Failure
+from craze.host.spare_descriptor import SpareDescriptor
 from craze.system.sockets import Listener
 
 CHECK_SECONDS = 3  # These looks are nearly all that an idle host costs.
+_SHORTAGE_SECONDS = 1  # One that passes sooner only keeps clients waiting.
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 
 log = logging.getLogger(__name__)
@@ -33,16 +36,22 @@ async def listen(
     doorway: Doorway,
     accept: Callable[[trio.abc.Stream], Awaitable[None]],
     on_lost: Callable[[str], None],
+    spare: SpareDescriptor | None = None,
 ) -> None:
+    """The hub has no `spare`: clients replace a hub that does not answer, and lose nothing."""
     started(None)
     check_at = trio.current_time() + CHECK_SECONDS
-    while True:
-        if stream := await _next_client(doorway, check_at):
-            await accept(stream)
-        elif lost := _keep_reachable(doorway):
-            return on_lost(lost)
-        else:
-            check_at = trio.current_time() + CHECK_SECONDS
+    try:
+        while True:
+            if stream := await _next_client(doorway.listener, check_at, spare):
+                await accept(stream)
+            elif lost := _keep_reachable(doorway):
+                return on_lost(lost)
+            else:
+                check_at = trio.current_time() + CHECK_SECONDS
+    finally:
+        if spare:
+            spare.release()
 
 
 async def hold_connections(started: Started[Supervisor]) -> None:
@@ -52,15 +61,23 @@ async def hold_connections(started: Started[Supervisor]) -> None:
         await trio.sleep_forever()
 
 
-async def _next_client(doorway: Doorway, deadline: float) -> trio.SocketStream | None:
-    with trio.move_on_at(deadline):
-        while True:
-            try:
-                return await doorway.listener.accept()
-            except OSError as error:
-                if error.errno not in _OUT_OF_RESOURCES:
-                    raise
-            await trio.sleep(0.1)  # The client waits in the backlog until something is freed.
+async def _next_client(
+    listener: Listener, deadline: float, spare: SpareDescriptor | None
+) -> trio.SocketStream | None:
+    refuse_from = math.inf
+    while trio.current_time() < deadline:
+        if spare:
+            spare.hold()
+        try:
+            with trio.move_on_at(deadline):
+                return await listener.accept()
+        except OSError as error:
+            if error.errno not in _OUT_OF_RESOURCES:
+                raise
+            refuse_from = min(refuse_from, trio.current_time() + _SHORTAGE_SECONDS)
+            if spare and trio.current_time() >= refuse_from:
+                await spare.turn_away(listener, error)
+            await trio.sleep(0.1)
     return None
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import select
 import socket
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -30,6 +31,11 @@ class Listener:
             if is_own_user(stream.socket):
                 return stream
             stream.socket.close()
+
+    def has_waiting_client(self) -> bool:
+        poller = select.poll()
+        poller.register(self._listener.socket, select.POLLIN)
+        return bool(poller.poll(0))
 
     def is_still_bound(self) -> bool:
         """Whether dialling the path would reach us. A logout can wipe the runtime directory."""

@@ -35,6 +35,8 @@ class Errand:
     check: Check | None = None
     """What must pass after the turn. Each round uses up one of its runs."""
     is_checking: bool = False
+    hindrance: str = ""
+    """Why the latest try to send the prompt has to be repeated."""
 
     @property
     def subject(self) -> Subject:

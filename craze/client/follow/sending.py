@@ -22,7 +22,6 @@ from protocol.control.errors import Refusal
 
 HANDOVER_SECONDS = 10
 _RETRY_SECONDS = 0.05
-_TOO_SOON = "before the prompt was sent"
 
 
 class MayHaveArrived(Failure):
@@ -34,7 +33,7 @@ async def send_only(errand: Errand, wanted: str, text: str) -> Receipt:
         async with _sent(errand, wanted, text) as watch:
             return _receipt(watch)
     except GaveUp as gave_up:
-        raise Failure(f"{gave_up} {_TOO_SOON}") from None
+        raise Failure(_unsent(errand, gave_up)) from None
 
 
 async def send_and_follow(errand: Errand, wanted: str, text: str) -> Result:
@@ -43,8 +42,8 @@ async def send_and_follow(errand: Errand, wanted: str, text: str) -> Result:
             result = await see_through(errand, watch, owned=True)
     except GaveUp as gave_up:
         if gave_up.interrupted:
-            return bare_result(errand.subject, "cancelled", f"{gave_up} {_TOO_SOON}")
-        raise Failure(f"{gave_up} {_TOO_SOON}") from None
+            return bare_result(errand.subject, "cancelled", _unsent(errand, gave_up))
+        raise Failure(_unsent(errand, gave_up)) from None
     return await further_rounds(errand, result)
 
 
@@ -84,6 +83,7 @@ async def _sent(errand: Errand, wanted: str, text: str) -> AsyncIterator[Watch]:
                 is_late = trio.current_time() > give_up
                 if is_late or not (errand.located and _is_passing(error)):
                     raise explained(errand, error) from None
+                errand.hindrance = str(error)
             else:
                 yield watch
                 return
@@ -117,6 +117,11 @@ def _receipt(watch: Watch) -> Receipt:
         handle=str(handle),
         attach=subject.attach,
     )
+
+
+def _unsent(errand: Errand, gave_up: GaveUp) -> str:
+    cause = f" ({errand.hindrance})" if errand.hindrance else ""
+    return f"{gave_up} before the prompt was sent{cause}"
 
 
 def explained(errand: Errand, error: Failure | Refusal) -> Failure:
