@@ -29,6 +29,10 @@ class ConnectionLost(Unreachable):
     """The connection ended before the answer came, so the request may or may not have run."""
 
 
+class TurnedAway(Unreachable):
+    """The host lives, but has no room for this connection just now."""
+
+
 @frozen
 class _Pending:
     call: Call[Any]
@@ -63,7 +67,12 @@ class Connection:
 
     async def hello(self, kind: str, resume: Resume | None = None) -> Welcome:
         client = ClientName(kind, "craze", __version__)
-        welcome = await self.call(Hello((PROTOCOL,), client, resume))
+        try:
+            welcome = await self.call(Hello((PROTOCOL,), client, resume))
+        except Refusal as refusal:
+            if refusal.reason == "busy":
+                raise TurnedAway(str(refusal)) from None
+            raise
         if welcome.protocol != PROTOCOL or welcome.codecs != Codecs():
             theirs = welcome.endpoint.craze_version
             raise Failure(f"craze {theirs} speaks a protocol that this craze does not")

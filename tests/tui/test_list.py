@@ -1,5 +1,7 @@
 """The session list over real detached hosts."""
 
+import errno
+import os
 from contextlib import closing
 
 import psutil
@@ -7,6 +9,7 @@ import psutil
 from craze.fleet.summaries import set_summary
 from craze.store.history import read_history
 from craze.store.index import read_index, record_session, remove_session, retitle_session
+from craze.store.paths import index_path
 from craze.store.registry import live_hosts
 from craze.tui.key_script import parse_script
 from craze.tui.options import TuiResult
@@ -77,6 +80,23 @@ async def test_saved_sessions_are_kept_current_though_no_host_is_seen_to_come_or
         await tui.see("renamed")
         remove_session(old.id)
         assert "brief one" in await tui.play("<wait:gone:renamed>")
+
+
+async def test_saved_sessions_appear_though_the_first_read_of_the_index_fails(
+    world, open_tui, monkeypatch
+):
+    def flaky_open(path, *rest, **options):
+        if path == index_path() and faults:
+            raise faults.pop()
+        return real_open(path, *rest, **options)
+
+    record_session(provider="cursor", session_id="old", cwd="/srv", title="old")
+    real_open, faults = os.open, [OSError(errno.EIO, "Input/output error")]
+    async with open_tui(detach=True) as tui:
+        await tui.play("<wait:idle>")
+        monkeypatch.setattr(os, "open", flaky_open)
+        assert "1 not running" in await tui.play("<left><wait:text:1 not running>")
+    assert not faults
 
 
 async def test_prompts_start_back_to_back_as_confined_as_the_session_that_was_joined(

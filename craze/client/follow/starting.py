@@ -6,6 +6,7 @@ from itertools import takewhile
 
 import trio
 
+from craze.client.connection import TurnedAway
 from craze.client.follow.errand import Errand, Unfollowed
 from craze.client.follow.patience import GRACE_SECONDS, GaveUp
 from craze.client.follow.results import Result, Subject, bare_result
@@ -65,17 +66,24 @@ async def _stop_again(errand: Errand) -> str:
     """A cancelled start ends a host of this machine. Another machine's hub goes on without us."""
     if errand.located is None and errand.place.flags:
         return "a session may still start there, and will idle out"
-    is_gone = errand.located is None or await _stop(errand, errand.located)
+    try:
+        is_gone = errand.located is None or await _stop(errand, errand.located)
+    except TurnedAway:
+        return "the session it started could not be stopped, and will idle out"
     return f"the session it started was {'stopped' if is_gone else 'told to stop'}"
 
 
 async def _stop(errand: Errand, located: Located) -> bool:
     grace = errand.patience.grace()
     with trio.move_on_after(GRACE_SECONDS), suppress(GaveUp):
-        with suppress(Failure, Refusal):  # A host that cannot start leaves by itself.
+        try:
             async with open_session(located.dialer, "cli", redial_pauses=()) as session:
                 await session.call(Stop())
                 async with grace.guard():
                     await session.over()
+        except TurnedAway:
+            raise
+        except (Failure, Refusal):
+            pass  # A host that cannot start leaves by itself.
         return True
     return False

@@ -61,11 +61,14 @@ class Feed:
         """Read again when the index changes. Of another machine's, its hosts are the only sign."""
         running = self._running[_name(machine)]
         while True:
-            seen, stamp = running.value, index_stamp()
+            seen, stamp, is_read = running.value, index_stamp(), False
             with suppress(Failure, Refusal):
                 self._saved[_name(machine)] = await self._read_saved(machine)
                 self._publish()
-            if machine.is_local:
+                is_read = True
+            if machine.is_local and not is_read:
+                await trio.sleep(LOOK_SECONDS)
+            elif machine.is_local:
                 while index_stamp() == stamp:
                     with trio.move_on_after(LOOK_SECONDS):
                         await running.wait_past(running.value)
