@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from craze.system.processes import is_running
 from tests.soak import checks
 from tests.support.waiting import wait_until
 
@@ -69,8 +70,10 @@ def victims(site, role, session):
 
 
 def killed(process):
+    """The signal takes a moment, in which the checks would take the victim for alive."""
     with suppress(psutil.NoSuchProcess):
         process.kill()
+        wait_until(lambda: not is_running(process.pid), "the victim to die")
         return True
 
 
@@ -86,7 +89,7 @@ def play(site, seed):
     time.sleep(delay)
     if not any(map(killed, victims(site, role, session))):
         print("  it had gone by then, so the hub is killed")
-        site.hub().kill()
+        killed(site.hub())
     checks.check_all(site)
 
 
