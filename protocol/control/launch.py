@@ -40,6 +40,8 @@ class LaunchSpec:
     """None leaves it to the config."""
     hidden_paths: tuple[str, ...] = ()
     """More absolute paths for the sandbox to hide."""
+    allowed_hosts: tuple[str, ...] | None = None
+    """The sandbox's hosts besides the model's, unless the config sets `network` itself."""
 
     @property
     def setup_seconds(self) -> float:
