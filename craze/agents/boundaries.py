@@ -8,11 +8,13 @@ from dataclasses import field
 from typing import Literal, TypeAlias
 
 from craze.agents.provider import Provider
+from craze.agents.slash.catalog import MODE_IDS
 from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
 
 Boundary: TypeAlias = Literal["read-only", "asking", "standard", "default", "full"]
 """`asking` is `--no-force`. `default` leaves the agent as it starts, and approves what it asks."""
+_STRICTNESS: Mapping[Boundary, int] = {"full": 0, "default": 0, "standard": 1, "asking": 2}
 
 
 @frozen(kw_only=True)
@@ -92,6 +94,25 @@ def is_bounded(boundary: Boundary) -> bool:
 
 def flag_of(boundary: Boundary) -> str:
     return "--no-force" if boundary == "asking" else f"--profile {boundary}"
+
+
+def only_reads(spec: LaunchSpec) -> bool:
+    """Whether nothing may change: in plan mode, in ask mode, and with the read-only profile."""
+    return spec.profile == "read-only" or spec.mode in (*MODE_IDS["plan"], *MODE_IDS["ask"])
+
+
+def needs_restart(provider: Provider, launched: LaunchSpec, wanted: LaunchSpec) -> bool:
+    """Whether an agent that runs as `launched` must be started again to be held to `wanted`.
+
+    An ACP agent's flags, variables and sandbox are fixed when it starts. The native agent judges
+    each call, and a one-shot command is started for each turn anyway.
+    """
+    if provider.kind != "acp":
+        return False
+    if only_reads(launched) or only_reads(wanted):
+        return only_reads(launched) != only_reads(wanted)
+    # An agent that asks more than it must can go on, since the session answers for the user.
+    return _STRICTNESS[boundary_of(wanted)] > _STRICTNESS[boundary_of(launched)]
 
 
 def launch_environment(provider: Provider, spec: LaunchSpec) -> Mapping[str, str]:

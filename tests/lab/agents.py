@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import tomlkit
+
 KEY = "lab-dummy-key"
 MODEL = "lab-model"
 CPU = "arm64" if platform.machine() == "aarch64" else "x64"
@@ -125,8 +127,19 @@ def pi_setup(url: str, asking: bool) -> Setup:
     return Setup({"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1"}, files)
 
 
+def grok_setup(url: str, asking: bool) -> Setup:
+    model = {"base_url": f"{url}/v1", "api_key": KEY, "context_window": 200000}
+    config = {
+        "models": {"default": "lab"},
+        "model": {"lab": model | {"model": MODEL}, "lab-other": model | {"model": "lab-other"}},
+    }
+    env = {"GROK_DISABLE_AUTOUPDATER": "1", "GROK_TELEMETRY_ENABLED": "0", "XAI_API_KEY": KEY}
+    return Setup(env, {".grok/config.toml": tomlkit.dumps(config)})
+
+
 CLAUDE = ("@agentclientprotocol/claude-agent-acp@0.101.0",)
 CODEX = ("@agentclientprotocol/codex-acp@2.13.0", "@openai/codex@0.172.0")
+GROK = ("@xai-official/grok@1.0.41",)
 PI = ("pi-acp@0.0.34", "@earendil-works/pi-coding-agent@1.10.0")
 AGENTS: dict[str, Agent] = {
     "opencode": Agent(
@@ -137,6 +150,8 @@ AGENTS: dict[str, Agent] = {
     "codex": Agent(CODEX, ".bin/codex-acp", (), codex_setup),
     "codex-zed": Agent(("@zed-industries/codex-acp@0.16.0",), ".bin/codex-acp", (), codex_setup),
     "pi": Agent(PI, ".bin/pi-acp", (), pi_setup),
+    # The caller gives its arguments, since craze chooses them by the session's limits.
+    "grok": Agent(GROK, f"@xai-official/grok-linux-{CPU}/bin/grok", (), grok_setup),
     # Not ACP: the plain command lines, for the line adapters. The caller gives all arguments.
     "claude-cli": Agent(
         CLAUDE, f"@anthropic-ai/claude-agent-sdk-linux-{CPU}/claude", (), claude_setup

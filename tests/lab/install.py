@@ -19,6 +19,9 @@ def install(agent: Agent) -> None:
         install_node()
         if not agent.installed:
             install_packages(agent.folder, agent.packages)
+        program = agent.folder / "node_modules" / agent.program
+        if not program.exists():
+            unpack(program)
 
 
 @contextmanager
@@ -59,3 +62,11 @@ def install_packages(folder: Path, packages: Sequence[str]) -> None:
         env=os.environ | {"PATH": f"{CACHE / 'node/bin'}:{os.environ['PATH']}"},
     )
     (folder / "installed").touch()
+
+
+def unpack(program: Path) -> None:
+    """Make `program` from its Brotli file, as Grok's install script would."""
+    script = "fs.writeFileSync(process.argv[1], zlib.brotliDecompressSync(fs.readFileSync(0)))"
+    with program.with_suffix(".br").open("rb") as packed:
+        subprocess.run([CACHE / "node/bin/node", "-e", script, program], stdin=packed, check=True)
+    program.chmod(0o755)

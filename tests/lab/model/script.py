@@ -28,12 +28,20 @@ Json = dict[str, Any]
 
 FIXED_REPLY = "Hello from the scripted model."
 SIDE_REPLY = "Lab session"  # for tool-less requests: titles, summaries and the like
-SHELL_TOOLS = ("bash", "run_shell_command", "exec_command", "shell_command", "shell")
+SHELL_TOOLS = (
+    "bash",
+    "run_terminal_command",
+    "run_shell_command",
+    "exec_command",
+    "shell_command",
+    "shell",
+)
 INPUT_TOKENS, OUTPUT_TOKENS = 120, 12
 TICK_SECONDS = 0.25
 DIRECTIVE = re.compile(r"^(RUN|ASK|TOOL|SAY|THINK|SLOW|FAIL|RECALL|TOOLS):[ \t]*(.*)$", re.M)
 # Agents add context of their own to user messages, wrapped in a tag.
 INJECTED = re.compile(r"<([a-z]+[-_][a-z_-]+)\b[^>]*>.*?</\1>", re.S)
+USER_QUERY = re.compile(r"</?user_query>")  # Grok wraps the prompt itself.
 
 
 @dataclass
@@ -45,7 +53,7 @@ class Conversation:
     results: list[str] = field(default_factory=list)  # since the newest prompt
 
     def add_user(self, text: str) -> None:
-        if text := INJECTED.sub("", text).strip():
+        if text := INJECTED.sub("", USER_QUERY.sub("", text)).strip():
             self.prompts.append(text)
             self.results.clear()
 
