@@ -26,12 +26,12 @@ from craze.agents.native.loop.aside import ask_aside
 from craze.agents.native.models.service import Models, open_models
 from craze.agents.native.opening import OpenSession, open_session
 from craze.agents.native.outbox import Outbox
-from craze.agents.native.redaction import Redactor
 from craze.agents.native.services import Services, StreamFor
 from craze.agents.native.tools.output import sweep_saved_output
 from craze.agents.native.tools.workplace import Workplace
 from craze.errors import Failure
 from craze.store.config import Config
+from craze.system.redaction import Redactor
 from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Refreshed

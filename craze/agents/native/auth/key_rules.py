@@ -1,6 +1,6 @@
 """Which values can serve as a key: it must fit in a header, and be safe to redact."""
 
-from craze.agents.native.redaction import MARKER
+from craze.system.redaction import MARKER
 from protocol.text import KIB, size
 
 LONGEST_KEY = 8 * KIB

@@ -6,7 +6,6 @@ import trio
 
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.models.model import Model
-from craze.agents.native.redaction import RedactedStream
 from craze.agents.native.transcript.entries import MessageEntry
 from craze.agents.native.transcript.history import user_says
 from craze.agents.native.wire.conversation import (
@@ -18,6 +17,7 @@ from craze.agents.native.wire.conversation import (
     TextDelta,
 )
 from craze.agents.native.wording import wording
+from craze.system.redaction import RedactedStream
 from protocol.control.queries import AskAside
 
 RETRY_PAUSE = 0.5

@@ -8,8 +8,8 @@ import trio
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.loop.retries import Patience
 from craze.agents.native.models.model import Model
-from craze.agents.native.redaction import RedactedStream
 from craze.agents.native.wire.conversation import Delta, Message, ModelError, Step, Text, TextDelta
+from craze.system.redaction import RedactedStream
 from protocol.control.events import Notice, NoticeEvent, TextEvent, ThoughtEvent
 from protocol.text import size
 from protocol.times import format_time

@@ -9,12 +9,12 @@ from typing import TypeVar
 import trio
 
 from actors import Reply, open_tasks
-from craze.agents.native.redaction import RedactedStream
 from craze.agents.native.tools.workplace import Workplace
 from craze.errors import Failure
 from craze.store.config_tables import McpCommand
 from craze.system.child import describe_exit, open_group
 from craze.system.files import reason
+from craze.system.redaction import RedactedStream
 from craze.system.terminal_text import row_text
 from protocol import jsonrpc
 from protocol.codec import DecodeError, from_json

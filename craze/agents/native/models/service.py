@@ -22,13 +22,13 @@ from craze.agents.native.models.lists import LISTING_PROVIDERS, read_list
 from craze.agents.native.models.loading import load_table
 from craze.agents.native.models.model import Model, Provider
 from craze.agents.native.models.recent import RECENT, Recent, add_recent, with_newest
-from craze.agents.native.redaction import Redactor
 from craze.agents.native.wire.api import Target
 from craze.agents.native.wire.conversation import ModelError, ModelStream, OnDeltas, Request, Step
 from craze.agents.native.wire.exchange import exchange
 from craze.agents.native.wire.faults import USAGE_LIMIT
 from craze.agents.native.wire.http import Http
 from craze.errors import Failure
+from craze.system.redaction import Redactor
 from protocol.times import format_time
 
 _RECENT_LOCK_SECONDS = 2

@@ -6,11 +6,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from craze.agents.native.redaction import RedactedStream
 from craze.agents.native.tools.workplace import OUTPUT_FOLDER, Workplace
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.ids import uuid7
+from craze.system.redaction import RedactedStream
 from protocol.text import KIB, MIB, head, size, tail
 
 OUTPUT_LINES = 2000

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.native.redaction import MARKER
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.tool import ToolError
 from craze.agents.tool_caps import DIFF_SIDE_BYTES, capped_diff
 from craze.system.files import decode_text, read_open_file
+from craze.system.redaction import MARKER
 from protocol.control.tools import Diff
 from protocol.text import MIB, size
 

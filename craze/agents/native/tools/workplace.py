@@ -9,7 +9,6 @@ from weakref import WeakValueDictionary
 
 import trio
 
-from craze.agents.native.redaction import Redactor
 from craze.agents.native.tools.confined_disk import ConfinedDisk
 from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.tool import ToolError
@@ -17,6 +16,7 @@ from craze.store.paths import slug
 from craze.system.child import GroupWatcher
 from craze.system.environment import agent_environment, home_directory
 from craze.system.files import file_identity
+from craze.system.redaction import Redactor
 from protocol.frozen import frozen
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import trio
 
 from actors import ActorGone, Mailbox, Ref, Started, open_tasks
 from craze.agents.native.outbox import Voice
-from craze.agents.native.redaction import Redactor
 from craze.errors import Failure
+from craze.system.redaction import Redactor
 from protocol.control.events import SubagentEvent
 from protocol.control.tools import Subagent
 from protocol.frozen import frozen

@@ -1,0 +1,84 @@
+"""The keys that craze knows of, and so can keep out of what it stores, shows and posts."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from craze.errors import Failure
+from craze.store.config import Config
+from craze.store.config_tables import McpCommand
+from craze.store.paths import craze_dir
+
+_KEY_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(^|_)(PAT|PASS|AUTH))(_|[0-9]*$)"
+)
+_ABOUT_A_KEY = re.compile(r"_(DIR|ENDPOINT|FILE|HOST|ID|METHOD|NAME|PATH|SOCK|TYPE|UR[IL]|USER)$")
+_PLAIN_HEADER = re.compile(r"accept.*|content-.*|user-agent|.*-version", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s]+)")
+_SHORTEST = 8
+_LONGEST_WORD = 15
+
+
+def known_keys(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
+    """Those of `environ`, the config's agents and MCP servers, and native's files. Never raises."""
+    found = [*_in_variables(environ)]
+    for agent in config.agents.values():
+        found += _in_variables(agent.env)
+    for server in config.mcp.values():
+        if isinstance(server, McpCommand):
+            found += _in_variables(server.env)
+        else:
+            found += [*_in_url(server.url), *_in_headers(server.headers)]
+    return frozenset(filter(_could_be_key, map(str.strip, found))) | _of_native(environ)
+
+
+def _in_variables(variables: Mapping[str, str]) -> Iterator[str]:
+    for name, value in variables.items():
+        if _is_key_name(name) and not _is_path(value):
+            yield value
+        if "://" in value:
+            yield from _in_url(value)
+
+
+def _in_url(url: str) -> Iterator[str]:
+    yield from _URL_PASSWORD.findall(url)
+    yield from (value for name, value in _URL_PARAMETER.findall(url) if _is_key_name(name))
+
+
+def _in_headers(headers: Mapping[str, str]) -> Iterator[str]:
+    """The key is the last word, as in `Bearer KEY`."""
+    for name, value in headers.items():
+        if not _PLAIN_HEADER.fullmatch(name):
+            yield from value.split()[-1:]
+
+
+def _of_native(environ: Mapping[str, str]) -> frozenset[str]:
+    keys = frozenset[str]()
+    with suppress(Failure, OSError):
+        if (directory := craze_dir() / "native").exists():  # Otherwise the imports are spared.
+            from craze.agents.native.auth.account import Account
+            from craze.agents.native.models.files import Catalog
+            from craze.agents.native.models.providers import load_providers
+
+            if tokens := Account(directory).tokens():
+                keys |= tokens.secrets
+            keys |= load_providers(directory, Catalog(), environ).secrets
+    return keys
+
+
+def _is_key_name(name: str) -> bool:
+    name = name.upper().replace("-", "_")
+    is_git_setting = name.startswith("GIT_CONFIG_KEY_")
+    return bool(_KEY_NAME.search(name)) and not (is_git_setting or _ABOUT_A_KEY.search(name))
+
+
+def _is_path(value: str) -> bool:
+    """A key in base64 can start with a slash too, but has no dot and no dash."""
+    return value.startswith(("/", "~/", "./")) and not re.fullmatch(r"[A-Za-z0-9+/=]{32,}", value)
+
+
+def _could_be_key(value: str) -> bool:
+    """A password such as `postgres` would be taken out of every sentence that has the word."""
+    is_word = value.isalpha() and value.islower() and len(value) <= _LONGEST_WORD
+    return len(value) >= _SHORTEST and not is_word
