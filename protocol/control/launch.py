@@ -1,11 +1,23 @@
 """How a session starts. One description serves the spawn, `session.create` and the index."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from protocol.frozen import frozen
 
 PermissionMode: TypeAlias = Literal["bypass", "prompt"]
 Profile: TypeAlias = Literal["", "read-only", "standard", "full"]
+Permissions: TypeAlias = Literal["read-only", "prompt", "standard", "bypass", "full"]
+"""One name for what a profile and a permission mode come to together."""
+PERMISSIONS: Mapping[Permissions, str] = {
+    "read-only": "only reads; every change is refused",
+    "prompt": "asks before edits and commands",
+    "standard": "edits the workspace, and asks before the rest",
+    "bypass": "all that the agent asks is allowed",
+    "full": "as bypass, and the agent's own sandbox is off",
+}
+"""What each means, from the tightest to the loosest."""
 WORKTREE_SETUP_SECONDS = 600
 """How much longer a start may take when it makes a worktree."""
 
@@ -53,3 +65,16 @@ class LaunchSpec:
         if self.permission_mode is None:
             return self.profile in ("read-only", "standard")
         return self.permission_mode == "prompt"
+
+    @property
+    def permissions(self) -> Permissions:
+        if self.profile == "read-only" or self.permission_mode == "prompt":
+            return "read-only" if self.profile == "read-only" else "prompt"
+        if self.asks_permission:
+            return "standard"
+        return "full" if self.profile == "full" else "bypass"
+
+    def with_permissions(self, permissions: Permissions) -> "LaunchSpec":
+        if permissions == "prompt" or permissions == "bypass":
+            return replace(self, permission_mode=permissions, profile="")
+        return replace(self, permission_mode=None, profile=permissions)
