@@ -1,9 +1,9 @@
 """The agents that craze knows by name. Adding one is adding a row."""
 
-import sys
 from dataclasses import replace
 
 from craze.agents.provider import Provider
+from craze.system.interpreter import module_command
 
 
 def _acp(
@@ -45,11 +45,12 @@ _GROK = Provider(
     listed="always",
     state_paths=("~/.grok/",),
 )
+_FAKE_AGENT = module_command("craze.agents.fake")
 _DEMO = Provider(
     "demo",
     "demo (scripted)",
-    (sys.executable,),
-    ("-P", "-m", "craze.agents.fake", "-script", "demo"),
+    _FAKE_AGENT[:1],
+    (*_FAKE_AGENT[1:], "-script", "demo"),
     dialect="cursor",
     listed="picker",
     remembered=False,

@@ -3,15 +3,19 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 
-from craze.cli.commands import COMMANDS, DEFAULT, FORGE_COMMANDS
+from craze.system.interpreter import restart_without_pythonpath
 
 _CANCELLED = 3
 
 
 def main() -> int:
+    restart_without_pythonpath()  # Before any import that a project's module could replace.
+    import signal
+
+    from craze.cli.commands import COMMANDS, DEFAULT, FORGE_COMMANDS
+
     words = sys.argv[1:]
     name = words[0] if words and words[0] in COMMANDS else ""
     command = COMMANDS.get(name, DEFAULT)

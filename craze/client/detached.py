@@ -14,7 +14,8 @@ import trio
 from craze.errors import Failure
 from craze.store.host_logs import see_log
 from craze.system.files import reason
-from craze.system.processes import is_same_process, start_time
+from craze.system.interpreter import module_command
+from craze.system.processes import is_running, may_still_run, start_time
 from craze.system.stdio import read_some
 from protocol.control.spawn import READY_LINE_BYTES
 
@@ -22,10 +23,15 @@ HOST_MARK, HUB_MARK = "CRAZE_HOST_CHILD", "CRAZE_HUB_CHILD"
 _READY_FD = "CRAZE_READY_FD"
 _POLL_SECONDS = 0.02
 _KILL_SECONDS = 2.0
+# Not `posix_spawn(setsid=True)`: a Python built against an old libc, as conda's is, lacks it.
 _GO_BETWEEN = """\
 import os, sys
-silent = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-print(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silent, setsid=True))
+if pid := os.fork():
+    print(pid)
+else:
+    os.setsid()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    os.execv(sys.argv[1], sys.argv[1:])
 """
 
 
@@ -35,11 +41,12 @@ class DetachedProcess:
     def __init__(self, pid: int, ready_pipe: int | None) -> None:
         self.pid = pid
         self._start = start_time(pid)
+        self._had_exited = not is_running(pid)
         self._pipe = ready_pipe
 
     @property
     def is_running(self) -> bool:
-        return is_same_process(self.pid, self._start)
+        return not self._had_exited and may_still_run(self.pid, self._start)
 
     async def first_line(self) -> bytes:
         """What the process wrote on its ready pipe, or nothing if it died without a word."""
@@ -99,8 +106,7 @@ def spawn_detached(
     Its stderr is `log` from the start, so even a failed import leaves a trace. With `reparent`
     it is no descendant of this process, and survives whoever kills our whole tree.
     """
-    # Without -P, a `trio.py` in the working directory would be imported in place of ours.
-    argv = [sys.executable, "-P", "-m", "craze", *arguments]
+    argv = [*module_command("craze"), *arguments]
     if reparent:
         argv = [sys.executable, "-IS", "-c", _GO_BETWEEN, *argv]
     try:

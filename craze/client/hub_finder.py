@@ -10,7 +10,7 @@ from craze.client.detached import HUB_MARK, DetachedProcess, spawn_detached
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure
 from craze.store.host_logs import log_path, see_log
-from craze.store.hub_record import HubRecord, hub_lock_path, read_hub_record, starter_lock_path
+from craze.store.hub_record import HubRecord, hub_lock_path, live_hub_record, starter_lock_path
 from craze.store.paths import namespace
 from craze.system.environment import home_directory, hub_environment
 from craze.system.files import reason
@@ -68,8 +68,7 @@ async def _ensure_hub() -> HubRecord:
 
 
 async def _find_hub() -> HubRecord | None:
-    record = read_hub_record()
-    if record is None or record.start_token not in ("", start_token(record.pid)):
+    if (record := live_hub_record()) is None:
         return None
     for _ in range(2):
         with trio.move_on_after(HELLO_SECONDS):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.paths import cache_dir, existing_cache_dir
+from craze.store.registry import is_host_alive
 from craze.system import processes
 from craze.system.files import read_bytes, reason, replace_file
 from protocol.codec import DecodeError, decode, encode, member
@@ -41,6 +42,12 @@ class GroupRecord:
     mark: str
     """What the groups' members inherited in their environment."""
     groups: tuple[Group, ...] = ()
+
+    @property
+    def is_sound(self) -> bool:
+        """An empty mark would match every process that has none."""
+        ids = (group.pgid for group in self.groups)
+        return bool(self.mark) and all(1 < pgid <= processes.MAX_PID for pgid in ids)
 
 
 class GroupFile:
@@ -111,11 +118,11 @@ class _Orphan:
 
     def remains(self) -> bool:
         """Whether the group has members, and one of them proves that it is still the same group."""
-        pids = processes.group_members(self.pgid) if self.pgid > 1 else []
+        pids = processes.group_members(self.pgid)
         starts = {pid: processes.start_time(pid) for pid in (self.pgid, *pids)}
         present = {(pid, start) for pid, start in starts.items() if start is not None}
-        if starts[self.pgid] is not None:
-            is_ours = (self.pgid, starts[self.pgid]) in self._known
+        if processes.exists(self.pgid):
+            is_ours = (self.pgid, starts[self.pgid]) in present & self._known
         else:
             is_ours = bool(present & self._known) or self._mark in map(processes.spawner_of, pids)
         if is_ours:
@@ -136,17 +143,20 @@ def _records_of_dead_hosts() -> dict[Path, GroupRecord]:
                 record = decode(GroupRecord, read_bytes(path, MIB))
                 if record.version != _VERSION:
                     continue
-                if record.scope != processes.pid_scope():
+                if record.scope != processes.pid_scope() or not record.is_sound:
                     _expire(path)
-                elif _may_reap(record):
+                elif _may_reap(path.stem, record):
                     records[path] = record
     return records
 
 
-def _may_reap(record: GroupRecord) -> bool:
+def _may_reap(host_id: str, record: GroupRecord) -> bool:
+    """Raises `OSError` if the host's lock cannot be examined."""
     # An orphaned agent may itself run craze, which must not end its own group halfway.
-    inside = any(group.pgid == os.getpgrp() for group in record.groups)
-    return not inside and not processes.is_same_process(record.pid, record.start)
+    if any(group.pgid == os.getpgrp() for group in record.groups):
+        return False
+    # `craze prompt` has no lock, and a stopping host gives its own up before its last step.
+    return not is_host_alive(host_id) and not processes.may_still_run(record.pid, record.start)
 
 
 def _expire(path: Path) -> None:

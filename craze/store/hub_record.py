@@ -6,6 +6,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.paths import cache_dir, existing_cache_dir, namespace
 from craze.system.files import read_bytes, reason, replace_file
+from craze.system.locks import is_held
 from protocol.codec import DecodeError, decode, encode, leftovers, member
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -44,6 +45,12 @@ def read_hub_record() -> HubRecord | None:
         return decode(HubRecord, read_bytes(directory / f"{namespace()}.json", MIB))
     except (OSError, DecodeError):
         return None
+
+
+def live_hub_record() -> HubRecord | None:
+    """The record, while some hub holds the lock. Raises `OSError` if that is unknown."""
+    record = read_hub_record()
+    return record if record and is_held(hub_lock_path()) else None
 
 
 def write_hub_record(record: HubRecord) -> Path:

@@ -12,10 +12,10 @@ import trio
 
 from craze.system.processes import (
     SPAWNER_VARIABLE,
+    exists,
     group_members,
     signal_group,
     spawner_mark,
-    start_time,
 )
 
 _EXIT_ON_EOF_SECONDS = 0.1
@@ -101,4 +101,4 @@ def describe_exit(returncode: int) -> str:
 
 def _id_was_reused(process: trio.Process) -> bool:
     """The kernel gives a leader's id away only once its whole group is gone."""
-    return process.poll() is not None and start_time(process.pid) is not None
+    return process.poll() is not None and exists(process.pid)

@@ -1,4 +1,7 @@
-"""Telling a process from a later one that was given the same id."""
+"""Telling a process from a later one that was given the same id.
+
+A process that cannot be examined, as when we have no file descriptor left, counts as running.
+"""
 
 import os
 import sys
@@ -6,30 +9,44 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+MAX_PID = 2**31 - 1
 SPAWNER_VARIABLE = "CRAZE_SPAWNED_BY"
 """Set on every child group, so that its members can be recognised once its leader has gone."""
 
 
 class _Status(NamedTuple):
-    start: int
+    start: int | None
     running: bool
 
 
+def exists(pid: int) -> bool:
+    """Whether a process, or a zombie, has this id. Asking needs no file descriptor."""
+    if not 0 < pid <= MAX_PID:
+        return False
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
 def start_time(pid: int) -> int | None:
-    """When `pid` started, in a unit that is good for comparing only. None if it does not exist."""
-    status = _status(pid)
-    return status.start if status else None
+    """A number that stands for the start of `pid`, and that setting the clock does not change.
+
+    It is good for comparing only. None if there is no such process, or it cannot be examined.
+    """
+    return _status(pid).start
 
 
 def is_running(pid: int) -> bool:
-    """Whether `pid` exists and has not exited. A zombie has exited."""
+    """False only if `pid` is known to have exited. A zombie has exited."""
+    return _status(pid).running
+
+
+def may_still_run(pid: int, start: int | None) -> bool:
+    """False only if the process that had this id and `start_time` is known to have exited."""
     status = _status(pid)
-    return status is not None and status.running
-
-
-def is_same_process(pid: int, start: int | None) -> bool:
-    """Whether the process that had this id and `start_time` is still running."""
-    return _status(pid) == (start, True)
+    return status.running and (start is None or status.start in (start, None))
 
 
 def start_token(pid: int) -> str:
@@ -41,7 +58,7 @@ def start_token(pid: int) -> str:
 def pid_scope() -> str:
     """Names the boot and the namespace in which process ids have their meaning."""
     if sys.platform != "linux":
-        return "0/0"  # There are no namespaces, and start times are wall-clock times.
+        return "0/0"  # There are no namespaces, and start times differ from boot to boot.
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
@@ -76,10 +93,13 @@ def signal_group(pgid: int, number: int) -> bool:
 
 
 def group_members(pgid: int) -> list[int]:
-    """The running processes of a group."""
+    """The running processes of a group. If they cannot be listed, its id stands for them."""
     if not signal_group(pgid, 0):
         return []
-    return [pid for pid in _all_pids() if _group_of(pid) == pgid and is_running(pid)]
+    try:
+        return [pid for pid in _all_pids() if _group_of(pid) == pgid and is_running(pid)]
+    except OSError:
+        return [pgid]
 
 
 def _group_of(pid: int) -> int | None:
@@ -93,13 +113,13 @@ if sys.platform == "linux":
     def _all_pids() -> list[int]:
         return [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
 
-    def _status(pid: int) -> _Status | None:
+    def _status(pid: int) -> _Status:
         # psutil turns the start into a wall-clock time, which moves when the clock is set.
         try:
             after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
             return _Status(int(after_name[19]), after_name[0] not in (b"Z", b"X"))
         except (OSError, IndexError):
-            return None
+            return _Status(None, exists(pid))
 
 else:
 
@@ -108,12 +128,15 @@ else:
 
         return psutil.pids()
 
-    def _status(pid: int) -> _Status | None:
+    def _status(pid: int) -> _Status:
         import psutil
 
         try:
             process = psutil.Process(pid)
             running = process.status() != psutil.STATUS_ZOMBIE
-            return _Status(round(process.create_time() * 1e6), running)
-        except (psutil.Error, ValueError, OverflowError):
-            return None
+            # `create_time()` moves when the clock is set. The hash is of the kernel's own value.
+            return _Status(hash(process) % 2**53, running)
+        except psutil.ZombieProcess:
+            return _Status(None, False)
+        except (psutil.Error, OSError, ValueError, OverflowError):
+            return _Status(None, exists(pid))

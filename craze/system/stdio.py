@@ -7,6 +7,7 @@ will not block. Errors are `OSError`s, and one task at a time may use a descript
 
 import os
 import select
+import stat
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -39,11 +40,16 @@ async def read_all(descriptor: int = STDIN, *, limit: int | None = None) -> byte
 
 async def read_file(path: str | Path, *, limit: int | None = None) -> bytes:
     """`read_all` for a file, or for a FIFO whose writer may not have come yet."""
-    descriptor = await trio.to_thread.run_sync(os.open, path, os.O_RDONLY, abandon_on_cancel=True)
-    try:
-        return await read_all(descriptor, limit=limit)
-    finally:
-        os.close(descriptor)
+
+    def read() -> bytes:
+        with Path(path).open("rb") as file:
+            return file.read(-1 if limit is None else limit + 1)
+
+    # In a thread, because macOS never announces the end of a FIFO to an event loop.
+    data = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+    if limit is not None and len(data) > limit:
+        raise too_large(limit)
+    return data
 
 
 async def write_stdout(output: str | bytes) -> None:
@@ -79,7 +85,9 @@ def _write_while_ready(descriptor: int, data: memoryview) -> int:
 
 
 async def _ready(wait: Callable[[int], Awaitable[None]], descriptor: int) -> None:
-    try:
-        await wait(descriptor)
-    except OSError:  # Plain files and /dev/null cannot be waited for, and never need to be.
-        await trio.lowlevel.checkpoint()
+    # A regular file is always ready. macOS accepts a wait for one, which at its end never returns.
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        with suppress(OSError):  # /dev/null cannot be waited for, and never needs to be.
+            await wait(descriptor)
+            return
+    await trio.lowlevel.checkpoint()

@@ -15,6 +15,7 @@ from craze.store.index import read_index
 from craze.store.registry import live_hosts
 from protocol.control.launch import LaunchSpec
 from tests.cli.hosts import fake_cursor, saved  # noqa: F401
+from tests.support.patched_python import patch_python
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("fake_cursor")
@@ -129,8 +130,8 @@ async def test_a_session_in_process_ends_with_its_block(world, switch, listed):
 
 def test_the_host_is_spawned_before_the_screen_is_imported(world, tmux):
     gate = world.fifo()
-    (world.root / "urwid.py").write_text(f"open({str(gate)!r}).read(1); raise KeyboardInterrupt")
-    terminal = tmux.start("craze", "--provider", "cursor", env={"PYTHONPATH": world.root})
+    patch_python(world, urwid=f"open({str(gate)!r}).read(1); raise KeyboardInterrupt")
+    terminal = tmux.start("craze", "--provider", "cursor")
     wait_until(live_hosts, "the host")
     world.release(gate)
     assert terminal.wait_for_exit() == 1

@@ -8,6 +8,7 @@ import pytest
 
 from craze import __version__
 from craze.cli.about import completion
+from tests.support.patched_python import patch_python
 
 
 @pytest.mark.parametrize("words", [["version"], ["--no-such-flag", "-v"]])
@@ -40,11 +41,12 @@ def test_the_interface_needs_a_terminal_before_it_needs_a_session(world):
     ],
 )
 def test_a_signal_during_the_imports(world, words, number, code):
-    (world.root / "cyclopts.py").write_text(
-        "import time\nprint('importing', flush=True)\n"
-        "try:\n    time.sleep(600)\nexcept BaseException:\n    time.sleep(600)\n"
+    patch_python(
+        world,
+        cyclopts="import time\nprint('importing', flush=True)\n"
+        "try:\n    time.sleep(600)\nexcept BaseException:\n    time.sleep(600)\n",
     )
-    command = world.start("craze", *words.split(), env={"PYTHONPATH": world.root})
+    command = world.start("craze", *words.split())
     command.wait_for("importing")
     command.signal(number)
     done = command.finish()

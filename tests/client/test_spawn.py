@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import psutil
 import pytest
@@ -15,6 +16,7 @@ from craze.system import ids
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 from tests.cli.hosts import fake_cursor, listed, saved  # noqa: F401
+from tests.support.patched_python import patch_python
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("fake_cursor")
@@ -25,10 +27,15 @@ def request(world, **more):
     return HostRequest(host_id=ids.host_id(), workspace=str(world.workspace), spec=spec, **more)
 
 
-def broken_python(world, source):
-    """An environment in which craze's first heavy import runs `source`."""
-    (world.root / "cattrs.py").write_text(source)
-    return world.environment({"PYTHONPATH": world.root})
+@pytest.fixture
+def broken_python(world, monkeypatch):
+    """Gives an environment, after which craze's first heavy import runs `source`."""
+
+    def environment(source):
+        monkeypatch.setattr(sys, "executable", str(patch_python(world, cattrs=source)))
+        return world.environment()
+
+    return environment
 
 
 @pytest.mark.parametrize("reparent", [False, True])
@@ -57,21 +64,21 @@ async def test_a_refused_request_and_a_held_session(world):
     assert not world.processes()
 
 
-async def test_a_host_that_dies_names_a_log_with_its_last_words(world):
-    host = spawn_host(request(world), env=broken_python(world, "raise ImportError('half there')"))
+async def test_a_host_that_dies_names_a_log_with_its_last_words(world, broken_python):
+    host = spawn_host(request(world), env=broken_python("raise ImportError('half there')"))
     with pytest.raises(HostFailed, match=f"exited before it was ready; see .*{host.log.name}$"):
         await host.ready()
     assert "half there" in host.log.read_text()
 
 
-async def test_a_log_with_nothing_in_it_is_not_named(world):
-    host = spawn_host(request(world), env=broken_python(world, "import os; os._exit(1)"))
+async def test_a_log_with_nothing_in_it_is_not_named(world, broken_python):
+    host = spawn_host(request(world), env=broken_python("import os; os._exit(1)"))
     with pytest.raises(HostFailed, match=r"it exited before it was ready$"):
         await host.ready()
 
 
-async def test_a_host_that_hangs_or_is_not_waited_for_is_ended(world):
-    env = broken_python(world, "import time; time.sleep(600)")
+async def test_a_host_that_hangs_or_is_not_waited_for_is_ended(world, broken_python):
+    env = broken_python("import time; time.sleep(600)")
     with pytest.raises(HostFailed, match="did not answer"):
         await spawn_host(request(world), env=env).ready(within=0.1)
     with trio.move_on_after(0.1):

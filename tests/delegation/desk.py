@@ -23,7 +23,7 @@ class Desk:
         self.configure()
 
     def configure(self, script="echo", settings=""):
-        agent = f'command = ["craze-fake-agent", "-script", "{script}"]\nenv.PYTHONPATH = ""'
+        agent = f'command = ["craze-fake-agent", "-script", "{script}"]'
         self.world.config(f'provider = "fake"\n{settings}\n[agents.fake]\n{agent}\n')
 
     def json(self, *words, exits=0, **options):

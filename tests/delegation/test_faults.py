@@ -15,6 +15,7 @@ from craze.system.processes import is_running
 from protocol.control.commands import Cancel, Prompt, SetTitle, Stop
 from protocol.control.notifications import EventArrived
 from tests.delegation.desk import read
+from tests.support.patched_python import patch_python
 from tests.support.waiting import wait_until
 
 
@@ -59,12 +60,13 @@ def test_a_runtime_directory_deleted_mid_turn_loses_nothing(desk, world):
 
 
 def test_a_host_outlives_the_files_that_it_was_started_from(desk, world):
-    install, source = world.root / "install", Path(craze.__file__).parent.parent
+    install, source = world.root / "patches", Path(craze.__file__).parent.parent
+    python = patch_python(world)
     for package in ("actors", "craze", "protocol"):
         shutil.copytree(source / package, install / package)
-    desk.new("first", env={"PYTHONPATH": install})
+    desk.new("first")
     host, log = desk.host, next(world.home.rglob(f"{desk.entry.host_id}.log"))
-    assert host.environ()["PYTHONPATH"] == str(install)
+    assert host.cmdline()[0] == str(python)
     shutil.rmtree(install)
 
     desk.call(SetTitle("漢字"))

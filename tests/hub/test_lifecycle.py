@@ -20,6 +20,7 @@ from craze.store.hub_record import read_hub_record
 from craze.store.paths import cache_path
 from craze.store.registry import live_hosts
 from craze.system.processes import is_running
+from tests.support.patched_python import patch_python
 from tests.support.waiting import DEADLINE, wait_until
 
 HUB = "-m craze hub"
@@ -49,12 +50,13 @@ def test_twenty_racing_ps_make_one_hub(world):
 def test_a_hub_killed_before_its_host_is_listed_still_makes_one_session(craze, world):
     gate = world.fifo()
     # The first host stops at its very start, before it can have written anything.
-    (world.root / "sitecustomize.py").write_text(
-        "import os, sys\n"
+    patch_python(
+        world,
+        sitecustomize="import os, sys\n"
         f"if 'serve' in sys.orig_argv and not os.path.exists('{gate}.taken'):\n"
-        f"    open('{gate}.taken', 'w').close(); os.read(os.open('{gate}', os.O_RDONLY), 1)\n"
+        f"    open('{gate}.taken', 'w').close(); os.read(os.open('{gate}', os.O_RDONLY), 1)\n",
     )
-    new = world.start("craze", "new", "--json", "hello", env={"PYTHONPATH": world.root})
+    new = world.start("craze", "new", "--json", "hello")
     wait_until(Path(f"{gate}.taken").exists, "the first host")
     (first,) = world.processes("craze serve")
     os.kill(craze.hub_pid, signal.SIGKILL)

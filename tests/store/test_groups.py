@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -8,7 +9,14 @@ import pytest
 
 from craze.store.groups import GroupFile, reap_dead_hosts
 from craze.store.paths import cache_dir
-from craze.system.processes import group_members, is_running, signal_group
+from craze.store.registry import register_host
+from craze.system.processes import (
+    group_members,
+    is_running,
+    may_still_run,
+    signal_group,
+    start_time,
+)
 from tests.support.waiting import wait_until
 
 HOST = """
@@ -104,3 +112,33 @@ def test_the_record_goes_with_the_last_group(record):
     assert [each["pgid"] for each in json.loads(record.read_text())["groups"]] == [os.getpid()]
     watcher.ended(os.getpid())
     assert not record.exists()
+
+
+@pytest.mark.parametrize("change", [{"mark": ""}, {"groups": [{"pgid": 2**70}]}])
+def test_a_record_that_no_host_could_have_written_is_ignored(record, change):
+    with group("sleep 600 &") as stranger:
+        stranger.wait()
+        GroupFile("host").started(stranger.pid)
+        as_if_its_host_died(record, **change)
+        assert reap_dead_hosts() == []
+        assert group_members(stranger.pid)
+
+
+def test_a_host_that_holds_its_lock_is_alive_whatever_its_start_time():
+    host_id = "0123456789ab"
+    with group("exec sleep 600") as agent, register_host(host_id):
+        GroupFile(host_id).started(agent.pid)
+        as_if_its_host_died(cache_dir("host-logs") / f"{host_id}.pgids")
+        assert reap_dead_hosts() == []
+        assert is_running(agent.pid)
+
+
+def test_a_process_that_cannot_be_examined_is_not_taken_for_dead():
+    with group("exec sleep 600") as agent:
+        start, limits = start_time(agent.pid), resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            seen = is_running(agent.pid), may_still_run(agent.pid, start), group_members(agent.pid)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        assert seen == (True, True, [agent.pid])

@@ -92,14 +92,13 @@ def test_a_process_is_itself_only_until_it_exits(tmp_path):
     awkward_name.symlink_to("/bin/sh")
     with subprocess.Popen([awkward_name, "-c", "read line"], stdin=PIPE) as child:
         start = processes.start_time(child.pid)
-        assert start >= processes.start_time(os.getpid())
-        assert processes.is_same_process(child.pid, start)
-        assert not processes.is_same_process(child.pid, start + 1)
+        assert processes.may_still_run(child.pid, start)
+        assert not processes.may_still_run(child.pid, start + 1)
         assert processes.start_token(child.pid) == f"st1/{processes.pid_scope()}/{start}"
         child.stdin.close()
-        wait_until(lambda: not processes.is_same_process(child.pid, start), "the zombie")
+        wait_until(lambda: not processes.may_still_run(child.pid, start), "the zombie")
     assert processes.start_token(child.pid) == ""
-    assert not processes.is_same_process(child.pid, None)
+    assert not processes.may_still_run(child.pid, None)
 
 
 @pytest.mark.parametrize("pgid", [-5, 0, 1])

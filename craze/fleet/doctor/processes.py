@@ -1,5 +1,7 @@
 """Checks of what runs, and of what the dead left: the hub, hosts, stale entries and orphans."""
 
+import sys
+import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -8,6 +10,7 @@ import trio
 
 from actors import fan_out
 from craze import __version__
+from craze.client.detached import HOST_MARK, spawn_detached
 from craze.client.hub import open_hub
 from craze.client.hub_finder import NoHubRunning, reach_hub
 from craze.client.session import open_session
@@ -15,21 +18,26 @@ from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure
 from craze.fleet.doctor.findings import Checked, Finding
 from craze.store.groups import orphaned_groups, reap_dead_hosts
-from craze.store.hub_record import read_hub_record
+from craze.store.hub_record import live_hub_record
 from craze.store.paths import cache_path, display_path, existing_cache_dir, socket_path
 from craze.store.registry import HostEntry, UnreadableEntry, is_host_alive, live_host, live_hosts
+from craze.system.environment import host_environment
 from craze.system.ids import is_host_id, short_id
-from craze.system.processes import start_token
+from craze.system.terminal_text import row_text
 from craze.workspace.wording import counted
 from protocol.control.errors import Refusal
 
 ANSWER_SECONDS = 5
 _AT_ONCE = 32
+_SPAWN_SECONDS = 30
 
 
 async def check_hub() -> Checked:
-    record = read_hub_record()
-    if record is None or record.start_token not in ("", start_token(record.pid)):
+    if why := await _why_nothing_detaches():
+        fix = "reinstall craze; until then, CRAZE_DETACH=0 runs sessions in the terminal"
+        text = f"no hub or host can be started with {sys.executable}: {why}"
+        return Checked("cannot start", [Finding(text, fix, "error")])
+    if (record := live_hub_record()) is None:
         return Checked("not running; it starts when it is needed")
     summary, why = f"pid {record.pid}", f"no answer in {ANSWER_SECONDS} s"
     with trio.move_on_after(ANSWER_SECONDS):
@@ -75,6 +83,26 @@ async def check_orphans() -> Checked:
     return Checked(
         counted(len(groups), "process group"), [Finding(text, "end them", repair=repair)]
     )
+
+
+async def _why_nothing_detaches() -> str:
+    """Spawn a real host with an empty request, which it refuses on its ready pipe and exits."""
+    with tempfile.NamedTemporaryFile() as log:
+        with trio.move_on_after(_SPAWN_SECONDS), suppress(Failure):
+            process = spawn_detached(
+                ["serve", "--request", "{}"],
+                mark=HOST_MARK,
+                env=host_environment(),
+                log=Path(log.name),
+                reparent=True,
+            )
+            try:
+                if await process.first_line():
+                    return ""
+            finally:
+                await process.end(ANSWER_SECONDS)
+        said = log.read().decode(errors="replace").strip().splitlines()
+    return row_text(said[-1]) if said else "a trial process did not answer"
 
 
 def _entries() -> list[Path]:

@@ -7,14 +7,14 @@ import errno
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from craze.agents.native.tools.disk import Disk
+from craze.system.interpreter import module_command
 
-_WORKER = (sys.executable, "-P", "-m", Disk.__module__)
+_WORKER = module_command(Disk.__module__)
 
 
 class ConfinedDisk(Disk):
@@ -42,7 +42,7 @@ class ConfinedDisk(Disk):
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
                     cwd="/",
-                    env={name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ},
+                    env={},
                     start_new_session=True,
                 )
             yield ours

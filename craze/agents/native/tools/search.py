@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,13 +12,14 @@ from craze.agents.native.context.chain import repository_root
 from craze.agents.native.tools.tool import ToolError
 from craze.agents.native.tools.workplace import Workplace
 from craze.system.child import open_group
+from craze.system.interpreter import module_command
 from protocol.frozen import frozen
 from protocol.lines import LineSplitter
 from protocol.text import KIB, MIB
 
 RESULTS = 100
 SECONDS = 20
-_OWN_SEARCH = (sys.executable, "-P", "-m", "craze.agents.native.tools.plain_search")
+_OWN_SEARCH = module_command("craze.agents.native.tools.plain_search")
 
 
 @frozen
