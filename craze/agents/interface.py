@@ -82,6 +82,8 @@ class AskOpened:
     agent: str = ""
     only_ends_turn: bool = False
     """For a plan: accepting it ends the turn, and sets nothing else in motion."""
+    carries_words: Callable[[Answer], bool] = lambda _: False
+    """Whether the reply to the agent holds this answer's words. If not, the session sends them."""
 
 
 @frozen

@@ -35,6 +35,7 @@ HOST_CAPABILITIES = Capabilities(
     row_facts=True,
     presence=True,
     ask_detail=True,
+    answer_text=True,
     notices=True,
     queue_move=True,
     row_watch=True,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from actors import Reply
 from craze.agents.interface import AskOpened
+from craze.session.answer_text import as_message
 from craze.session.answers import Automatic, answerable, fits
 from craze.session.log import EventLog
 from protocol.control.asks import (
@@ -38,6 +39,7 @@ class OpenAsk:
     opened_at: Time
     in_turn: bool
     announced: bool = True
+    carries_words: Callable[[Answer], bool] = lambda _: False
 
 
 class Asks:
@@ -50,7 +52,9 @@ class Asks:
     def raise_(self, opened: AskOpened, *, in_turn: bool) -> None:
         """Put the ask to whoever is attached, or attaches later."""
         ask = self._numbered(opened.ask, "")
-        self.open[ask.id] = OpenAsk(ask, opened.answer, self._log.now, in_turn)
+        self.open[ask.id] = OpenAsk(
+            ask, opened.answer, self._log.now, in_turn, carries_words=opened.carries_words
+        )
         self._log.append(_opening(ask))
 
     def decide(self, opened: AskOpened, decision: Automatic) -> None:
@@ -73,7 +77,8 @@ class Asks:
         ask = self._numbered(opened.ask, "x")
         self._end(OpenAsk(ask, opened.answer, self._log.now, False, False), outcome, by, answer)
 
-    def answer(self, ask_id: str, answer: Answer, cause: str) -> None:
+    def answer(self, ask_id: str, answer: Answer, cause: str) -> str:
+        """Returns the answer's words as a message, if the agent's reply has no place for them."""
         if (pending := self.open.get(ask_id)) is None:
             if self._was_issued(ask_id):
                 raise Refusal("already_resolved", f"{ask_id} has already been resolved")
@@ -81,9 +86,11 @@ class Asks:
         if not fits(pending.ask, answer):
             raise Refusal("bad_answer", f"that is no answer to {ask_id}")
         if answer.cancel:
-            self._end(pending, "cancelled", "client", None, cause)
+            self._end(pending, "cancelled", "client", None, cause, answer.reason)
         else:
-            self._end(pending, "answered", "client", answer, cause)
+            self._end(pending, "answered", "client", answer, cause, answer.reason)
+        is_unsaid = answer.has_words and not pending.carries_words(answer)
+        return as_message(pending.ask, answer) if is_unsaid else ""
 
     def end_all(
         self,
@@ -119,7 +126,13 @@ class Asks:
         return 0 < len(number) < 20 and number[0] != "0" and int(number) <= self._issued[prefix]
 
     def _end(
-        self, pending: OpenAsk, outcome: str, by: str, answer: Answer | None, cause: str = ""
+        self,
+        pending: OpenAsk,
+        outcome: str,
+        by: str,
+        answer: Answer | None,
+        cause: str = "",
+        reason: str = "",
     ) -> None:
         self.open.pop(pending.ask.id, None)
         record = replace(
@@ -133,7 +146,8 @@ class Asks:
         self._ended[record.id] = record
         if len(self._ended) > ENDED_KEPT:
             del self._ended[next(iter(self._ended))]
-        self._log.append(AskEndEvent(_ending(record, announced=pending.announced), cause=cause))
+        ending = _ending(record, reason, announced=pending.announced)
+        self._log.append(AskEndEvent(ending, cause=cause))
         pending.answer.send(answer)
 
 
@@ -151,7 +165,7 @@ def _record(pending: OpenAsk) -> AskRecord:
     )
 
 
-def _ending(record: AskRecord, *, announced: bool) -> AskEnd:
+def _ending(record: AskRecord, reason: str, *, announced: bool) -> AskEnd:
     answer = record.answer or Answer()
     options = record.body.permission.options if record.body.permission and record.answer else ()
     return AskEnd(
@@ -165,6 +179,8 @@ def _ending(record: AskRecord, *, announced: bool) -> AskEnd:
         skip=answer.skip,
         accepted=answer.accept,
         body=None if announced else record.body,
+        reason=reason,
+        texts=answer.texts or None,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, assert_never
 from actors import Reply
 from craze.agents.interface import Agent
 from craze.session import turns
+from craze.session.answer_text import with_clean_words
 from craze.session.documents import info_of, state_of
 from craze.session.messages import Errand, Perform, PutAside, answer_with
 from craze.session.parts import Parts
@@ -59,7 +60,9 @@ async def perform(session: Parts, message: Perform) -> None:
             is_working = any(work) or session.agent.background_work
             session.checkpoints.rewind(reply, call, is_working=is_working)
         case commands.AnswerAsk():
-            session.asks.answer(call.ask_id, call.answer, cause)
+            answer = with_clean_words(call.answer, session.agent.redact)
+            if message_to_agent := session.asks.answer(call.ask_id, answer, cause):
+                await conductor.pass_on(message_to_agent, cause)
             reply.send(Empty())
         case _:
             _query(session, reply, call)

@@ -81,7 +81,27 @@ class Conductor:
                 await self.interrupt(cause, partial(self._after_arming, armed), SEND_NOW_SECONDS)
                 reply.send(PromptResult(armed=True))
             case "interject":
-                self._interject(reply, prompt.text)
+                self._interject(
+                    prompt.text, lambda failed: answer_with(reply, failed or PromptResult())
+                )
+
+    async def pass_on(self, text: str, cause: str) -> None:
+        """Give the agent an answer's words: in this turn if it can take them, else next."""
+
+        def note(failed: Refusal | None) -> None:
+            if failed is None:
+                self.state = turns.words_taken(self.state, text)
+
+        ready, current = self._agent.latest, self.state.current
+        if ready and ready.capabilities.interject and current and not current.ending:
+            self.state = turns.offer_words(self.state, text)
+            self._interject(text, note)
+            return
+        is_free = self.state.holder is None and self.state.phase == "open"
+        first = Settlement(unused_interjections=(text,), take_head=is_free)
+        rows = await self.change_queue(first, cause)
+        if is_free:
+            self._take(turns.succeed(self.state, rows[-1]))
 
     async def cancel(self, reply: Reply[CancelResult], call: Cancel, cause: str) -> None:
         turns.admit_cancel(self.state, call.turn_id, asks_open=bool(self._asks.open))
@@ -120,6 +140,7 @@ class Conductor:
         if (current := self.state.current) is None or current.ending:
             return
         self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
+        ending = turns.with_unsaid_words(self.state, ending)
         if current.sent and self._checkpoints.are_kept:
             self.state = replace(
                 self.state, current=replace(current, ending=ending), cancelling=False
@@ -183,16 +204,11 @@ class Conductor:
                 return row
         raise unknown_row(row_id)
 
-    def _interject(self, reply: Reply[PromptResult], text: str) -> None:
+    def _interject(self, text: str, done: Callable[[Refusal | None], None]) -> None:
         self._plan.journal.write_note(
             PromptNote(attempt=self.state.count, text=text, kind="interject")
         )
-        self._agent.send(
-            Errand(
-                lambda agent: agent.interject(text),
-                lambda failed: answer_with(reply, failed or PromptResult()),
-            )
-        )
+        self._agent.send(Errand(lambda agent: agent.interject(text), done))
 
     def _after_arming(self, armed: turns.Armed, failed: Refusal | None) -> None:
         if failed and self.state.armed is armed:

@@ -41,6 +41,10 @@ class Running:
     """The agent has finished, and the turn ends as soon as its files are recorded."""
     outlasted_foreign: bool = False
     """A turn of the agent's own has ended meanwhile, and so did not drain the queue."""
+    unsaid: tuple[str, ...] = ()
+    """The words of answers that the agent has not taken as interjections."""
+    interjected: str = ""
+    """The words of the latest answer, which it has taken."""
 
 
 @frozen
@@ -137,6 +141,30 @@ def follow_foreign(state: Turns, turn: ForeignTurn) -> Turns:
     if state.current is None:
         return replace(state, foreign=None, cancelling=False)
     return replace(state, foreign=None, current=replace(state.current, outlasted_foreign=True))
+
+
+def offer_words(state: Turns, text: str) -> Turns:
+    assert state.current
+    return replace(state, current=replace(state.current, unsaid=(*state.current.unsaid, text)))
+
+
+def words_taken(state: Turns, text: str) -> Turns:
+    if state.current is None or text not in state.current.unsaid:
+        return state
+    unsaid = tuple(each for each in state.current.unsaid if each != text)
+    return replace(state, current=replace(state.current, unsaid=unsaid, interjected=text))
+
+
+def with_unsaid_words(state: Turns, ending: TurnEnded) -> TurnEnded:
+    """`ending`, with the words of answers that must now go as the next prompts.
+
+    An agent that takes a rejection for a cancel drops the interjection that came with it.
+    """
+    assert state.current
+    was_dropped = ending.stop_reason == "cancelled" and not state.cancelling
+    dropped = (state.current.interjected,) if was_dropped and state.current.interjected else ()
+    unused = (*dropped, *state.current.unsaid, *ending.unused_interjections)
+    return replace(ending, unused_interjections=unused)
 
 
 def arm(state: Turns, armed: Armed) -> Step:

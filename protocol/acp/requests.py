@@ -6,6 +6,7 @@ from typing import Any
 
 from protocol.acp.calls import dig, dig_text
 from protocol.acp.updates import ToolUpdate
+from protocol.codec import member
 from protocol.control.asks import PermissionOption
 from protocol.frozen import frozen
 
@@ -50,6 +51,7 @@ class FormField:
     enum: object = None
     one_of: object = None
     items: object = None
+    meta: object = member(None, name="_meta")
 
     @property
     def choices(self) -> list[FormChoice]:

@@ -11,6 +11,8 @@ from protocol.times import Time
 AskKind: TypeAlias = Literal["permission", "question", "plan"]
 Answers: TypeAlias = Mapping[str, tuple[str, ...] | None]
 """The ids of the chosen options, by question id."""
+Texts: TypeAlias = Mapping[str, str]
+"""The typed answers, by question id."""
 
 
 @frozen
@@ -123,6 +125,32 @@ class Answer:
     skip: bool = False
     accept: bool = False
     reject: bool = False
+    # A person's own words. Capability `answerText`.
+    reason: str = ""
+    """Why a permission or a plan is rejected, or a question skipped."""
+    texts: Texts | None = None
+
+    @property
+    def has_words(self) -> bool:
+        return bool(self.reason or self.texts)
+
+
+def rejection(ask: Ask, reason: str = "") -> Answer:
+    """The answer that says no to this ask alone. An agent would save "never" as a rule."""
+    if isinstance(ask, Plan):
+        return Answer(reject=True, reason=reason)
+    if isinstance(ask, Question):
+        return Answer(skip=True, reason=reason)
+    if option := ask.option_of_kind("reject_once"):
+        return Answer(option.option_id, reason=reason)
+    return Answer(cancel=True, reason=reason)
+
+
+def said_to(item: QuestionItem, answers: Answers | None, texts: Texts | None) -> list[str]:
+    """The labels of the options that were picked for `item`, then what was typed for it."""
+    labels = {option.id: option.label for option in item.options}
+    picked = [labels[pick] for pick in (answers or {}).get(item.id) or () if pick in labels]
+    return [*picked, *filter(None, [(texts or {}).get(item.id)])]
 
 
 @frozen
@@ -139,6 +167,8 @@ class AskEnd:
     accepted: bool = False
     body: AskBody | None = None
     """Only for an ask that had no opening event."""
+    reason: str = ""
+    texts: Texts | None = None
 
 
 @frozen

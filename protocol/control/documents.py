@@ -38,6 +38,7 @@ class Capabilities:
     models_refresh: bool = False
     effort_facts: bool = False
     ask_detail: bool = False
+    answer_text: bool = False
     notices: bool = False
     prompt_images: bool = False
     queue_move: bool = False

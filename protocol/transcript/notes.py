@@ -2,11 +2,12 @@
 
 from decimal import Decimal
 
-from protocol.control.asks import Ask, AskEnd, Plan, Question, QuestionItem
+from protocol.control.asks import Ask, AskEnd, Permission, Plan, QuestionItem, said_to, summary_of
 from protocol.control.events import Compaction, Expansion
 from protocol.text import KIB, marked_head
 
 _OUTCOME_BYTES = 4 * KIB
+_SUBJECT_BYTES = 200
 _COMPACTION_HEADS = {
     "manual": "context compacted on request",
     "overflow": "context was too large — compacted",
@@ -47,24 +48,26 @@ def short_count(count: int) -> str:
 
 
 def outcome_notes(ask: Ask, end: AskEnd) -> list[str]:
-    """What a person answered. Permissions and automatic answers leave no note."""
-    if end.outcome != "answered" or not isinstance(ask, Question | Plan) or ask.auto:
-        return []
-    if isinstance(ask, Plan):
+    """What a person answered. A permission leaves a note only if it is rejected with a reason."""
+    why = f": {_one_line(end.reason)}" if end.reason else ""
+    if isinstance(ask, Permission):
+        subject = marked_head(_one_line(summary_of(ask)), _SUBJECT_BYTES)
+        notes = [f"permission {subject} → rejected{why}"] if why else []
+    elif end.outcome != "answered" or ask.auto:
+        notes = []
+    elif isinstance(ask, Plan):
         verdict = "accepted" if end.accepted else "rejected"
-        notes = [f"plan {_one_line(ask.name) or 'plan'} → {verdict}"]
+        notes = [f"plan {_one_line(ask.name) or 'plan'} → {verdict}{why}"]
     elif end.skip:
         first_prompt = _one_line(ask.questions[0].prompt) if ask.questions else ""
-        notes = [f"? {_one_line(ask.title) or first_prompt or 'question'} → skipped"]
+        notes = [f"? {_one_line(ask.title) or first_prompt or 'question'} → skipped{why}"]
     else:
-        notes = [f"? {_one_line(item.prompt)} → {_picked(item, end)}" for item in ask.questions]
+        notes = [f"? {_one_line(item.prompt)} → {_said(item, end)}" for item in ask.questions]
     return [marked_head(note, _OUTCOME_BYTES) for note in notes]
 
 
-def _picked(item: QuestionItem, end: AskEnd) -> str:
-    labels = {option.id: _one_line(option.label) for option in item.options}
-    picks = (end.answers or {}).get(item.id) or ()
-    return ", ".join(labels[pick] for pick in picks if pick in labels) or "nothing"
+def _said(item: QuestionItem, end: AskEnd) -> str:
+    return ", ".join(map(_one_line, said_to(item, end.answers, end.texts))) or "nothing"
 
 
 def _one_line(text: str) -> str:

@@ -4,6 +4,8 @@ import trio.testing
 from actors import Reply
 from craze.agents.interface import AskOpened, AskWithdrawn
 from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption
+from protocol.control.documents import Capabilities
+from protocol.control.errors import Refusal
 from protocol.control.events import SubagentEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.tools import Subagent
@@ -141,3 +143,56 @@ async def test_a_huge_ask_is_cut_when_it_is_read(size, truncated, autojump_clock
         await trio.testing.wait_all_tasks_blocked()
         record = (await (await rig.connect()).call("asks.get", askId="plan-1"))["ask"]
         assert (len(record["body"]["plan"]["plan"]), record["truncated"]) == (2**18, truncated)
+
+
+SAID = "I rejected `Shell`: keep it"
+
+
+@pytest.mark.parametrize(
+    ("interjects", "ending", "calls"),
+    [
+        ("never", "end_turn", [("prompt", SAID)]),
+        ("refuses", "end_turn", [("prompt", SAID)]),
+        ("takes", "end_turn", [("interject", SAID), ("prompt", "queued")]),
+        ("takes", "cancelled", [("interject", SAID), ("prompt", SAID)]),
+        ("takes", "by the user", [("interject", SAID), ("cancel", None), ("prompt", "queued")]),
+    ],
+)
+async def test_a_reason_joins_the_turn_or_goes_ahead_of_the_queue(
+    autojump_clock, interjects, ending, calls
+):
+    async def refuse(_):
+        raise Refusal("not_in_turn", "too late")
+
+    script = Script(Capabilities(interject=interjects != "never"))
+    async with scripted_host(script) as rig:
+        client = await rig.connect()
+        for text in ("go", "queued"):
+            await client.call("session.prompt", mode="queue", text=text)
+        if interjects == "refuses":
+            rig.agent.interject = refuse
+        await rig.agent.ask()
+        await client.call(
+            "asks.answer", askId="perm-1", answer={"optionId": "deny", "reason": "keep it"}
+        )
+        await trio.sleep(1)
+        await (client.call("session.cancel") if ending == "by the user" else rig.agent.end(ending))
+        await trio.sleep(1)
+        assert script.calls[1:] == calls
+
+
+async def test_words_never_ride_on_an_approval_and_start_a_turn_if_none_runs(autojump_clock):
+    async with scripted_host() as rig:
+        client = await rig.connect()
+        for ask in (None, Plan(), QUESTION):
+            await rig.agent.ask(ask)
+        for ask_id, answer, refusal in (
+            ("perm-1", {"optionId": "allow", "reason": "no"}, "bad_answer"),
+            ("plan-1", {"accept": True, "reason": "no"}, "bad_answer"),
+            ("ask-1", {"texts": {"other": "no"}}, "bad_answer"),
+            ("ask-1", {"texts": {"q": "x" * 40_000}}, "text_too_long"),
+        ):
+            assert await client.call("asks.answer", askId=ask_id, answer=answer) == refusal
+        await client.call("asks.answer", askId="ask-1", answer={"texts": {"q": "only in Go"}})
+        await trio.sleep(1)
+        assert rig.script.prompts == ['My answer to "Tabs?": only in Go']

@@ -28,7 +28,14 @@ class Asks:
         self._read_only = read_only
         self._open: dict[Reply[Answer | None], RequestId] = {}
 
-    def open(self, request: Incoming, ask: Ask, phrase: Phrase, agent: str = "") -> None:
+    def open(
+        self,
+        request: Incoming,
+        ask: Ask,
+        phrase: Phrase,
+        agent: str = "",
+        carries_words: Callable[[Answer], bool] = lambda _: False,
+    ) -> None:
         if not isinstance(request, Request):
             return
         turn = self._turns.current
@@ -38,7 +45,7 @@ class Asks:
         slot = Reply[Answer | None]()
         self._open[slot] = request.id
         self._turns.hear()
-        self._outbox.add(AskOpened(ask, slot, agent))
+        self._outbox.add(AskOpened(ask, slot, agent, carries_words=carries_words))
         self._tasks.start_soon(self._answer, request.id, ask, slot, phrase, turn)
 
     def withdraw(self, request_id: object) -> None:

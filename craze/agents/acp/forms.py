@@ -1,56 +1,111 @@
-"""A form that an agent wants filled in, as a question card. Only choices can be answered."""
+"""A form that an agent wants filled in, as a question card: one question for each field.
 
+Claude and Codex follow a field of choices with a text field for an answer of the user's own. The
+two are one question here. Words that a form has no place for decline it, and the session then
+sends them as a message.
+"""
+
+import math
+from contextlib import suppress
 from functools import partial
 
 from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.peer import Incoming
 from craze.system.terminal_text import row_text
+from protocol.acp.calls import dig, dig_text
 from protocol.acp.requests import Elicitation, Form, FormField, FormReply
 from protocol.codec import from_json
 from protocol.control.asks import Answer, Question, QuestionItem, QuestionOption
 from protocol.jsonrpc import Request
 
 _YES_OR_NO = (QuestionOption("true", "Yes"), QuestionOption("false", "No"))
+_LEFT_EMPTY = (QuestionOption("", "No answer"),)
 _CONSENT = "consent"
+_CODEX_OTHER = "None of the above"
+_TYPED = {"string": "", "number": " (a number)", "integer": " (a whole number)"}
+"""The types of field that take typing, and what their questions add to say so."""
 
 
 def elicit(talk: Conversation, message: Incoming) -> None:
     request = from_json(Elicitation, message.params)
     if question := question_for(request):
         agent = talk.children.get(request.session_id, "")
-        talk.asks.open(message, question, partial(form_reply, request.requested_schema), agent)
+        reply = partial(form_reply, request.requested_schema)
+        talk.asks.open(
+            message, question, reply, agent, lambda answer: reply(answer).action == "accept"
+        )
     elif isinstance(message, Request):
         asked = row_text(request.message)
-        talk.outbox.notice("question", f"declined a form that needs more than choices: {asked}")
+        talk.outbox.notice("question", f"declined a form that a card cannot answer: {asked}")
         talk.peer.respond(message.id, FormReply("decline"))
 
 
 def question_for(request: Elicitation) -> Question | None:
-    """`None` if the form cannot be answered by choosing."""
+    """`None` if the form needs a browser, a secret, or a value that is neither picked nor typed."""
     form = request.requested_schema
     if request.mode != "form":
         return None
     if not form.properties:
         return Question(questions=(QuestionItem(_CONSENT, request.message, _YES_OR_NO),))
-    fields = {name: field for name, field in form.properties.items() if _options(field)}
+    companions = set(_companions(form).values())
+    fields = {
+        name: field
+        for name, field in form.properties.items()
+        if name not in companions and _can_be_asked(field)
+    }
     if not fields or not fields.keys() >= set(form.required):
         return None
-    if len(fields) == 1:
-        [(name, field)] = fields.items()
-        return Question(title=field.title, questions=(_item(name, field, request.message),))
-    items = (_item(name, f, f.description or f.title or name) for name, f in fields.items())
-    return Question(title=request.message, questions=tuple(items))
+    [(name, first), *others] = fields.items()
+    if others or _is_from_codex(first):
+        items = (_item(name, field, _prompt(name, field)) for name, field in fields.items())
+        return Question(title=request.message, questions=tuple(items))
+    prompt = "\n".join(dict.fromkeys(filter(None, (request.message, first.description))))
+    return Question(title=first.title, questions=(_item(name, first, prompt),))
 
 
 def form_reply(form: Form, answer: Answer | None) -> FormReply:
     if answer is None:
         return FormReply("cancel")
-    picks = {name: picked for name, picked in (answer.answers or {}).items() if picked}
+    picks = {name: ids for name, ids in (answer.answers or {}).items() if ids and any(ids)}
     if not form.properties:
-        return FormReply("accept", {}) if picks.get(_CONSENT) == ("true",) else FormReply("decline")
-    if not picks or not picks.keys() >= set(form.required):
+        agrees = picks.get(_CONSENT) == ("true",) and not answer.texts
+        return FormReply("accept", {}) if agrees else FormReply("decline")
+    content = {name: _picked(form.properties[name], ids) for name, ids in picks.items()}
+    for name, text in (answer.texts or {}).items():
+        if (values := _typed(form, name, text)) is None:
+            return FormReply("decline")
+        content = values | content
+    if not content or not content.keys() >= set(form.required):
         return FormReply("decline")
-    return FormReply("accept", {k: _value(form.properties[k], v) for k, v in picks.items()})
+    return FormReply("accept", content)
+
+
+def _companions(form: Form) -> dict[str, str]:
+    """For each field of choices that has one, the name of its text field."""
+    owners = {
+        name: dig_text(field.meta, "codex", "questionId") or name.removesuffix("_custom")
+        for name, field in form.properties.items()
+        if field.type == "string" and not field.choices and name not in form.required
+    }
+    choosing = {name for name, field in form.properties.items() if field.choices}
+    return {owner: name for name, owner in owners.items() if owner in choosing}
+
+
+def _can_be_asked(field: FormField) -> bool:
+    """A secret is never asked for: every answer is journaled and shown to all clients."""
+    is_secret = dig(field.meta, "codex", "isSecret") is True
+    return not is_secret and (bool(_options(field)) or field.type in _TYPED)
+
+
+def _is_from_codex(field: FormField) -> bool:
+    return dig(field.meta, "codex") is not None
+
+
+def _prompt(name: str, field: FormField) -> str:
+    """Codex has the question in the title, and a heading in the description."""
+    if _is_from_codex(field) and field.title:
+        return field.title
+    return ": ".join(filter(None, (field.title, field.description))) or name
 
 
 def _options(field: FormField) -> tuple[QuestionOption, ...]:
@@ -60,10 +115,28 @@ def _options(field: FormField) -> tuple[QuestionOption, ...]:
 
 
 def _item(name: str, field: FormField, prompt: str) -> QuestionItem:
-    return QuestionItem(name, prompt, _options(field), allow_multiple=field.type == "array")
+    if options := _options(field):
+        return QuestionItem(name, prompt, options, allow_multiple=field.type == "array")
+    return QuestionItem(name, prompt + _TYPED[field.type], _LEFT_EMPTY)
 
 
-def _value(field: FormField, picked: tuple[str, ...]) -> object:
+def _picked(field: FormField, ids: tuple[str, ...]) -> object:
     if field.type == "array":
-        return list(picked)
-    return picked[0] == "true" if field.type == "boolean" else picked[0]
+        return list(ids)
+    return ids[0] == "true" if field.type == "boolean" else ids[0]
+
+
+def _typed(form: Form, name: str, text: str) -> dict[str, object] | None:
+    """The values that hold `text` as the answer to field `name`, if the form can hold it."""
+    field = form.properties[name]
+    if companion := _companions(form).get(name):
+        needs_other = any(choice.value == _CODEX_OTHER for choice in field.choices)
+        return {name: _CODEX_OTHER, companion: text} if needs_other else {companion: text}
+    if _options(field):
+        return None
+    if field.type == "string":
+        return {name: text}
+    with suppress(ValueError, OverflowError):
+        number = int(text) if field.type == "integer" else float(text)
+        return {name: number} if math.isfinite(number) else None
+    return None

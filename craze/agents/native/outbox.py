@@ -55,12 +55,18 @@ class Voice:
     async def ask(self, ask: Ask) -> Answer | None:
         """Wait for a person's answer; None if the ask was cancelled. Cancelling withdraws it."""
         answer = Reply[Answer | None]()
-        self.outbox.post(AskOpened(ask, answer, self.agent, only_ends_turn=isinstance(ask, Plan)))
+        is_plan = isinstance(ask, Plan)
+        self.outbox.post(AskOpened(ask, answer, self.agent, is_plan, carries_words=_is_a_result))
         try:
             return await answer.wait()
         finally:
             if not answer.answered:
                 self.outbox.post(AskWithdrawn(answer))
+
+
+def _is_a_result(answer: Answer) -> bool:
+    """A tool's result holds the user's words, but a cancelled ask has no result."""
+    return not answer.cancel
 
 
 def _joined(batch: list[Report]) -> list[Report]:

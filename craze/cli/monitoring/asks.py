@@ -31,6 +31,8 @@ from protocol.control.errors import Refusal
 from protocol.control.queries import GetAsk
 
 _OPTION_HELP = "Pick this option, by number, id or label. Give one for each question."
+_REASON_HELP = "Reject, and tell the agent why, or what to do instead."
+_TEXT_HELP = "Answer a question in your own words. Give one for each question."
 
 
 async def asks(
@@ -72,6 +74,8 @@ async def answer(
     ] = False,
     option: Annotated[list[str] | None, Parameter(help=_OPTION_HELP, metavar="N")] = None,
     accept: Annotated[bool, Parameter(help="Accept a plan.")] = False,
+    reason: Annotated[str, Parameter(help=_REASON_HELP, metavar="TEXT")] = "",
+    text: Annotated[list[str] | None, Parameter(help=_TEXT_HELP, metavar="TEXT")] = None,
     json: Json = False,
     machine: MachineFlag = None,
 ) -> None:
@@ -83,10 +87,12 @@ async def answer(
         if host.row.session_id == own_session_id():
             raise Failure("a session cannot answer its own ask")
         record = await _open_record(host, ask_id)
-        if not (verdict or json):
+        if not (verdict or reason or text or json):
             found = OpenAsk(chosen_machine(machine), host.row, record)
             await write_stdout(plain_ask(found, time.time(), whole=False))
-        choice = choose(record.body.ask, verdict, option or ())
+        choice = choose(record.body.ask, verdict, option or (), text or (), reason)
+        if choice.answer.has_words and not host.row.capabilities.answer_text:
+            raise Failure("this session's host is too old to take --reason or --text")
         await host.call(AnswerAsk(ask_id, choice.answer), incarnation=host.row.incarnation)
     if json:
         named = {"session": host.row.session_id, "id": ask_id, "kind": record.kind}

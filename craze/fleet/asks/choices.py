@@ -1,10 +1,21 @@
 """From what a person typed to an answer that fits the ask. No I/O."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from craze.errors import UsageError
-from protocol.control.asks import Answer, Ask, Permission, Plan, Question, QuestionItem, kind_of
+from protocol.control.asks import (
+    Answer,
+    Ask,
+    Permission,
+    Plan,
+    Question,
+    QuestionItem,
+    kind_of,
+    rejection,
+    said_to,
+)
 from protocol.frozen import frozen
 
 
@@ -33,32 +44,35 @@ def options_of(ask: Permission | QuestionItem) -> list[Option]:
 
 def flags_for(ask: Ask) -> str:
     if isinstance(ask, Permission):
-        return "--allow, --reject or --option N"
+        return "--allow, --reject, --reason TEXT or --option N"
     if isinstance(ask, Plan):
-        return "--accept or --reject"
+        return "--accept, --reject or --reason TEXT"
     picks = ["--option N,N" if item.allow_multiple else "--option N" for item in ask.questions]
-    return " or ".join(filter(None, (" ".join(picks), "--reject")))
+    return f"{' '.join(picks)}, --text TEXT or --reject" if picks else "--reject"
 
 
-def choose(ask: Ask, verdict: str, options: Sequence[str] = ()) -> Choice:
+def choose(
+    ask: Ask, verdict: str, options: Sequence[str] = (), texts: Sequence[str] = (), reason: str = ""
+) -> Choice:
     """`verdict` is the name of the flag that was given. Raises `UsageError`."""
+    choice = _choice(ask, verdict or ("reject" if reason else ""), options, texts)
+    if reason and choice.outcome not in ("rejected", "skipped"):
+        raise UsageError("--reason goes only with a rejection")
+    return replace(choice, answer=replace(choice.answer, reason=reason))
+
+
+def _choice(ask: Ask, verdict: str, options: Sequence[str], texts: Sequence[str]) -> Choice:
     match ask, verdict:
-        case Permission(), "allow":
+        case _, "reject" if not texts:
+            return Choice(rejection(ask), "skipped" if isinstance(ask, Question) else "rejected")
+        case Permission(), "allow" if not texts:
             return _allow(ask)
-        case Permission(), "reject":
-            option = ask.option_of_kind("reject_once")
-            answer = Answer(option_id=option.option_id) if option else Answer(cancel=True)
-            return Choice(answer, "rejected")
-        case Permission(), "option" if len(options) == 1:
+        case Permission(), "option" if len(options) == 1 and not texts:
             return _permit(ask, _pick(options_of(ask), options[0]))
-        case Question(), "option" if ask.questions:
-            return _reply(ask, options)
-        case Question(), "reject":
-            return Choice(Answer(skip=True), "skipped")
-        case Plan(), "accept":
+        case Question(), "option" | "" if ask.questions and (options or texts):
+            return _reply(ask, options, texts)
+        case Plan(), "accept" if not texts:
             return Choice(Answer(accept=True), "accepted")
-        case Plan(), "reject":
-            return Choice(Answer(reject=True), "rejected")
     raise UsageError(f"{ask.id} is a {kind_of(ask)}, which takes {flags_for(ask)}")
 
 
@@ -77,15 +91,29 @@ def _permit(ask: Permission, picked: Option) -> Choice:
     return Choice(answer, "rejected" if kind.startswith("reject") else "answered", labels)
 
 
-def _reply(ask: Question, typed: Sequence[str]) -> Choice:
-    """One `--option` for each question, in order. A lone question can have several."""
-    groups = [typed] if len(ask.questions) == 1 else [[word] for word in typed]
-    if len(groups) != len(ask.questions):
-        raise UsageError(f"{ask.id} has {len(ask.questions)} questions: give one --option for each")
-    picks = {item.id: _picks(item, each) for item, each in zip(ask.questions, groups, strict=True)}
+def _reply(ask: Question, options: Sequence[str], texts: Sequence[str]) -> Choice:
+    """One `--option` for each question, in order, or one `--text`. A lone question can have several
+    options. With both flags, an empty value leaves that question to the other flag.
+    """
+    groups = [options] if options and len(ask.questions) == 1 else [[word] for word in options]
+    for flag, given in (("--option", groups), ("--text", texts)):
+        if given and len(given) != len(ask.questions):
+            count = f"{len(ask.questions)} question{'s' * (len(ask.questions) > 1)}"
+            raise UsageError(f"{ask.id} has {count}: give one {flag} for each")
+    if not options and not any(text.strip() for text in texts):
+        raise UsageError("--text is empty")
+    typed = {
+        item.id: text for item, text in zip(ask.questions, texts, strict=False) if text.strip()
+    }
+    picks = {
+        item.id: _picks(item, words)
+        for item, words in zip(ask.questions, groups, strict=False)
+        if any(words) or item.id not in typed
+    }
     answers = {item: tuple(each.id for each in picked) for item, picked in picks.items()}
-    labels = tuple(each.label for picked in picks.values() for each in picked)
-    return Choice(Answer(answers=answers), "answered", labels)
+    answer = Answer(answers=answers or None, texts=typed or None)
+    labels = (each for item in ask.questions for each in said_to(item, answers, typed))
+    return Choice(answer, "answered", tuple(labels))
 
 
 def _picks(item: QuestionItem, typed: Sequence[str]) -> list[Option]:

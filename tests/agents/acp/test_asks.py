@@ -96,11 +96,23 @@ async def test_a_form_is_a_question_card(world):
     async with started(world, fake("elicit-mixed")) as run:
         await run.begin()
         opened = await run.asked()
-        opened.answer.send(Answer(answers=picks))
+        opened.answer.send(Answer(answers=picks, texts={"count": "3", "name": "Teal"}))
         await run.ended()
     items = [(item.id, item.allow_multiple) for item in opened.ask.questions]
-    assert items == [("size", False), ("checks", True), ("sure", False)]
-    content = {"size": "large", "checks": ["Lint", "Tests"], "sure": True}
+    assert items == [
+        ("size", False),
+        ("checks", True),
+        ("sure", False),
+        ("count", False),
+        ("name", False),
+    ]
+    content = {
+        "size": "large",
+        "checks": ["Lint", "Tests"],
+        "sure": True,
+        "count": 3,
+        "name": "Teal",
+    }
     assert run.reported("elicit") == {"action": "accept", "content": content}
 
 
@@ -112,13 +124,42 @@ def form(properties, required=(), mode="form"):
 @pytest.mark.parametrize(
     "request_",
     [
-        form({"name": {"type": "string"}}),
-        form({"name": {"type": "string"}, "ok": {"type": "boolean"}}, ["name"]),
+        form({"key": {"type": "string", "_meta": {"codex": {"isSecret": True}}}}),
+        form({"tree": {"type": "object"}, "ok": {"type": "boolean"}}, ["tree"]),
         form({}, mode="url"),
     ],
 )
-def test_a_form_that_needs_typing_or_a_browser_has_no_card(request_):
+def test_a_form_that_needs_a_secret_or_a_browser_has_no_card(request_):
     assert question_for(request_) is None
+
+
+CODEX = {
+    "c": {
+        "title": "Which?",
+        "description": "Colour",
+        "enum": ["Red", "None of the above"],
+        "_meta": {"codex": {}},
+    },
+    "c_note": {"type": "string", "_meta": {"codex": {"questionId": "c"}}},
+}
+
+
+@pytest.mark.parametrize(
+    ("fields", "prompt", "content"),
+    [
+        (CODEX, "Which?", {"c": "None of the above", "c_note": "teal"}),
+        ({"c": {"enum": ["Red"]}, "c_custom": {"type": "string"}}, "Well?", {"c_custom": "teal"}),
+        ({"c": {"type": "string"}}, "Well?", {"c": "teal"}),
+        ({"c": {"type": "number"}}, "Well? (a number)", None),
+        ({"c": {"type": "boolean"}}, "Well?", None),
+        ({}, "Well?", None),
+    ],
+)
+def test_typed_words_fill_a_field_or_decline_the_form(fields, prompt, content):
+    request = form(fields)
+    [item] = question_for(request).questions
+    reply = form_reply(request.requested_schema, Answer(texts={item.id: "teal"}))
+    assert (item.prompt, reply) == (prompt, FormReply("accept" if content else "decline", content))
 
 
 @pytest.mark.parametrize(

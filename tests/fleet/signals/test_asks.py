@@ -75,18 +75,47 @@ def test_what_flags_answer(ask, verdict, options, answer):
     ("ask", "verdict", "options", "complaint"),
     [
         (ONLY_ALWAYS, "allow", [], r"cannot be allowed just once; --option takes 1 \(Always\)"),
-        (PERMISSION, "accept", [], "takes --allow, --reject or --option N"),
+        (PERMISSION, "accept", [], "takes --allow, --reject, --reason TEXT or --option N"),
         (PERMISSION, "option", ["1", "2"], "takes --allow"),
         (PERMISSION, "option", ["4"], "no such option"),
         (question(ONE), "option", ["1,2"], "only one option"),
         (question(ONE, MANY), "option", ["1"], "has 2 questions"),
-        (question(ONE), "allow", [], "takes --option N or --reject"),
-        (Plan(), "", [], "takes --accept or --reject"),
+        (question(ONE), "allow", [], "takes --option N, --text TEXT or --reject"),
+        (Plan(), "", [], "takes --accept, --reject or --reason TEXT"),
     ],
 )
 def test_flags_that_do_not_fit_are_refused(ask, verdict, options, complaint):
     with pytest.raises(UsageError, match=complaint):
         choose(ask, verdict, options)
+
+
+@pytest.mark.parametrize(
+    ("ask", "flags", "answer"),
+    [
+        (PERMISSION, {"reason": "no"}, Answer("deny", reason="no")),
+        (ONLY_ALWAYS, {"reason": "no"}, Answer(cancel=True, reason="no")),
+        (Plan(), {"verdict": "reject", "reason": "no"}, Answer(reject=True, reason="no")),
+        (question(ONE), {"reason": "no"}, Answer(skip=True, reason="no")),
+        (question(ONE), {"texts": ["teal"]}, Answer(texts={"one": "teal"})),
+        (
+            question(ONE, MANY),
+            {"verdict": "option", "options": ["", "1"], "texts": ["teal", ""]},
+            Answer(answers={"many": ("a",)}, texts={"one": "teal"}),
+        ),
+        (PERMISSION, {"verdict": "allow", "reason": "no"}, "only with a rejection"),
+        (PERMISSION, {"verdict": "allow", "texts": ["no"]}, "takes --allow"),
+        (Plan(), {"verdict": "accept", "reason": "no"}, "only with a rejection"),
+        (question(ONE, MANY), {"texts": ["teal"]}, "one --text for each"),
+        (question(ONE), {"texts": [" "]}, "--text is empty"),
+    ],
+)
+def test_words_reject_or_answer_and_never_approve(ask, flags, answer):
+    flags = {"verdict": "", **flags}
+    if isinstance(answer, Answer):
+        assert choose(ask, **flags).answer == answer
+    else:
+        with pytest.raises(UsageError, match=answer):
+            choose(ask, **flags)
 
 
 def shown(ask, *, whole=False):
@@ -108,7 +137,7 @@ def test_an_ask_shows_its_command_and_diff_and_cannot_forge_a_line():
         "  │ -x",
         "  │ +y",
         "  1) Always  2) Allow  3) Deny",
-        "  craze answer n-fake-1 perm-1 (--allow, --reject or --option N)",
+        "  craze answer n-fake-1 perm-1 (--allow, --reject, --reason TEXT or --option N)",
     ]
 
 

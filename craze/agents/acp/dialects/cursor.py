@@ -99,7 +99,7 @@ class Cursor(Dialect):
 
 
 def _question_reply(question: Question, answer: Answer | None) -> Outcome:
-    if answer is None or answer.skip:
+    if answer is None or answer.skip or (answer.texts and not answer.answers):
         return Outcome(Decision("skipped" if answer else "cancelled"))
     picks = answer.answers or {}
     picked = (

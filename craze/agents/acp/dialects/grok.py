@@ -26,7 +26,7 @@ from protocol.acp.prompts import PromptResult
 from protocol.acp.sessions import ModelState, ModeState, SessionState
 from protocol.acp.updates import ToolUpdate
 from protocol.codec import from_json
-from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption
+from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption, said_to
 from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import UserEvent
@@ -77,7 +77,7 @@ class Grok(Dialect):
             case grok.AskUserQuestion.METHOD:
                 asked = from_json(grok.AskUserQuestion, params)
                 reply, agent = partial(_question_reply, asked), self._agent(asked.session_id)
-                self.talk.asks.open(message, _question(asked), reply, agent)
+                self.talk.asks.open(message, _question(asked), reply, agent, _is_accepted)
             case grok.ExitPlanMode.METHOD:
                 proposed = from_json(grok.ExitPlanMode, params)
                 plan = Plan(plan=proposed.plan_content.strip() or "(The plan has no text.)")
@@ -159,13 +159,17 @@ def _question(asked: grok.AskUserQuestion) -> Question:
 def _question_reply(asked: grok.AskUserQuestion, answer: Answer | None) -> grok.Verdict:
     if answer is None or answer.skip:
         return grok.Verdict("skip_interview" if answer else "cancelled")
-    picks = answer.answers or {}
-    labels = {
-        each.question: tuple(filter(None, picked))
-        for n, each in enumerate(asked.questions, 1)
-        if (picked := picks.get(f"q{n}"))
+    said = {
+        item.prompt: tuple(words)
+        for item in _question(asked).questions
+        if (words := said_to(item, answer.answers, answer.texts))
     }
-    return grok.Verdict("accepted", labels)
+    return grok.Verdict("accepted", said)
+
+
+def _is_accepted(answer: Answer) -> bool:
+    """Typed answers go back as labels. A skip has no place for its reason."""
+    return not answer.skip
 
 
 def _plan_reply(answer: Answer | None) -> grok.Verdict:

@@ -1,8 +1,8 @@
-"""`ask_user_question`: multiple-choice questions for the user."""
+"""`ask_user_question`: questions that the user answers with a choice, or in their own words."""
 
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
-from protocol.control.asks import Question, QuestionItem, QuestionOption
+from protocol.control.asks import Answer, Question, QuestionItem, QuestionOption, said_to
 from protocol.frozen import frozen
 
 QUESTIONS = 8
@@ -41,10 +41,11 @@ class AskUserQuestion(Tool[QuestionArgs]):
             raise ToolError(f"Ask 1 to {QUESTIONS} questions.")
         items = tuple(_item(number, asked) for number, asked in enumerate(args.questions, 1))
         answer = await call.ask(Question(title=args.questions[0].header, questions=items))
-        if not answer.answers:
+        if answer.reason:
+            return Outcome(f"The user skipped the questions, and said:\n{answer.reason}")
+        if not (answer.answers or answer.texts):
             return Outcome("The user did not answer. Use your judgement, and say what you assumed.")
-        picks = answer.answers
-        return Outcome("\n".join(_answered(item, picks.get(item.id) or ()) for item in items))
+        return Outcome("\n".join(_answered(item, answer) for item in items))
 
 
 def _item(number: int, asked: Asked) -> QuestionItem:
@@ -57,6 +58,6 @@ def _item(number: int, asked: Asked) -> QuestionItem:
     return QuestionItem(f"q{number}", asked.question, options, asked.multi_select)
 
 
-def _answered(item: QuestionItem, picked: tuple[str, ...]) -> str:
-    labels = "; ".join(option.label for option in item.options if option.id in picked)
-    return f"{item.prompt}\nAnswer: {labels or '(none given)'}"
+def _answered(item: QuestionItem, answer: Answer) -> str:
+    said = "; ".join(said_to(item, answer.answers, answer.texts))
+    return f"{item.prompt}\nAnswer: {said or '(none given)'}"

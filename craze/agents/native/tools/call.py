@@ -69,6 +69,8 @@ class Call:
         self.show(status="pending")
         card = Permission("", self.row.title, (_ALLOW, _REJECT), command, self.row.diffs)
         answer = await self.ask(card)
+        if answer.reason:
+            raise ToolError(f"The user did not allow this call, and said:\n{answer.reason}")
         if answer.option_id != _ALLOW.option_id:
             raise ToolError("The user did not allow this call. Do not try it another way.")
         self.check(access, path)  # The mode may have tightened while the card was open.

@@ -35,4 +35,6 @@ class ExitPlanMode(Tool[NoArgs]):
             return Outcome(
                 "The user accepted the plan. Wait to be told to start.", stop_reason="end_turn"
             )
+        if answer.reason:
+            return Outcome(f"The user rejected the plan, and said:\n{answer.reason}")
         return Outcome("The user rejected the plan. Find out why, or revise it.")

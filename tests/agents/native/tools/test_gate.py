@@ -130,14 +130,22 @@ async def test_plan_mode_from_an_empty_plan_to_an_accepted_one(rig, session):
         call("write", filePath="code.py", content="x"),
         call("write", filePath=str(plan), content="# Split it\n\n1. Cut."),
         call("exit_plan_mode"),
-        answers=[Answer(reject=True)],
+        answers=[Answer(reject=True, reason="change step 2")],
     )
     assert any(str(plan) in text for text in session.model.said)
     assert ("empty" in empty.text, elsewhere.is_error, written.is_error) == (True, True, False)
-    assert "rejected" in rejected.text
+    assert rejected.text == "The user rejected the plan, and said:\nchange step 2"
     await session.begin("again", reply(call("exit_plan_mode"), call("bash", command="touch early")))
     card = await session.next(AskOpened)
     assert (card.ask.name, card.ask.plan) == ("Split it", "# Split it\n\n1. Cut.")
     card.answer.send(Answer(accept=True))
     assert await session.ended() == TurnEnded("end_turn")
     assert (list(rig.workspace.iterdir()), session.section("mode")) == ([], "plan")
+
+
+async def test_the_reason_for_a_rejection_is_the_calls_result(rig):
+    async with rig.open(permission_mode="prompt") as session:
+        answer = Answer("reject-once", reason="wait, keep it")
+        [result] = await session.use(call("bash", command="rm f"), answers=[answer])
+        assert result.text == "The user did not allow this call, and said:\nwait, keep it"
+        assert session.all(AskOpened)[0].carries_words(answer)

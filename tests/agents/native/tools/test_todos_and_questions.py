@@ -34,12 +34,12 @@ async def test_the_model_gets_the_labels_that_were_picked(session):
         call("ask_user_question", questions=[COLOURS]),
         call("ask_user_question", questions=[COLOURS] * 9),
         call("ask_user_question", questions=[COLOURS | {"options": []}]),
-        answers=[Answer(answers={"q1": ("o1", "o2")}), Answer(skip=True)],
+        answers=[Answer(answers={"q1": ("o1", "o2")}, texts={"q1": "teal"}), Answer(skip=True)],
     )
     assert [item.allow_multiple for item in session.all(AskOpened)[0].ask.questions] == [
         True,
         False,
     ]
-    assert picked.text == "Colour?\nAnswer: Red; Blue\nColour?\nAnswer: (none given)"
+    assert picked.text == "Colour?\nAnswer: Red; Blue; teal\nColour?\nAnswer: (none given)"
     assert "did not answer" in skipped.text
     assert (too_many.is_error, no_options.is_error) == (True, True)
