@@ -12,7 +12,10 @@ from craze.store.paths import craze_dir
 _KEY_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(^|_)(PAT|PASS|AUTH))(_|[0-9]*$)"
 )
-_ABOUT_A_KEY = re.compile(r"_(DIR|ENDPOINT|FILE|HOST|ID|METHOD|NAME|PATH|SOCK|TYPE|UR[IL]|USER)$")
+_NO_SECRET = re.compile(
+    r"_(DIR|ENDPOINT|FILE|HOST|ID|METHOD|NAME|PATH|SOCK|TYPE|UR[IL]|USER)$"
+    r"|(CACHE|CONFIG|PROJECT|PUBLIC)_KEY"
+)
 _PLAIN_HEADER = re.compile(r"accept.*|content-.*|user-agent|.*-version", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s]+)")
@@ -69,8 +72,7 @@ def _of_native(environ: Mapping[str, str]) -> frozenset[str]:
 
 def _is_key_name(name: str) -> bool:
     name = name.upper().replace("-", "_")
-    is_git_setting = name.startswith("GIT_CONFIG_KEY_")
-    return bool(_KEY_NAME.search(name)) and not (is_git_setting or _ABOUT_A_KEY.search(name))
+    return bool(_KEY_NAME.search(name)) and not _NO_SECRET.search(name)
 
 
 def _is_path(value: str) -> bool:

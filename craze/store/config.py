@@ -1,6 +1,7 @@
 """Reading `config.toml`. A bad value costs that value and one line, never the start."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import field, fields
@@ -28,6 +29,22 @@ from craze.system.files import decode_text, read_bytes, reason
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
 from protocol.text import MIB
+
+_SWITCHES = ("journal", "control_socket", "detach", "checkpoints")
+_SETTINGS = (
+    *_SWITCHES,
+    "background",
+    "host_idle_exit",
+    "host_idle_exit_unattended",
+    "host_status",
+    "permissions",
+    "provider",
+    "provider_retries",
+    "terminal_title",
+    "theme",
+)
+"""Those that go above the first table."""
+_NO_CHECKPOINTS = re.compile(r"^[ \t]*checkpoints *= *false\b", re.MULTILINE)
 
 
 @frozen(kw_only=True)
@@ -85,27 +102,32 @@ def load_config() -> Config:
     try:
         _, document = read_config_file(config_path())
     except BrokenConfig as error:
-        # What the file switched off is unknown, so nothing that it could switch off runs.
+        # What the file switched off is unknown, so nothing that could expose a session runs.
+        # Checkpoints protect the user's files, and only a line that says so turns them off.
+        text = _legible_text()
         problem = f"{error}; the journal, the control socket and detached sessions are off"
         return Config(
             journal=False,
             control_socket=False,
             detach=False,
-            checkpoints=False,
-            sandbox=_sandbox_despite(error),
+            checkpoints=not _NO_CHECKPOINTS.search(text),
+            sandbox=_sandbox_despite(error, text),
             problems=(problem,),
             broken=str(error),
         )
     return interpret(document, os.environ)
 
 
-def _sandbox_despite(broken: BrokenConfig) -> SandboxConfig:
-    """A file that may ask for a sandbox stops every agent until it can be read."""
+def _legible_text() -> str:
     try:
-        may_ask = "sandbox" in decode_text(read_bytes(config_path())).replace("\0", "")
+        return decode_text(read_bytes(config_path())).replace("\0", "")
     except OSError:
-        may_ask = False
-    return SandboxConfig(enabled=True, fault=str(broken)) if may_ask else SandboxConfig()
+        return ""
+
+
+def _sandbox_despite(broken: BrokenConfig, text: str) -> SandboxConfig:
+    """A file that may ask for a sandbox stops every agent until it can be read."""
+    return SandboxConfig(enabled=True, fault=str(broken)) if "sandbox" in text else SandboxConfig()
 
 
 def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
@@ -128,10 +150,13 @@ def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
     raise BrokenConfig(f"{display_path(path)} {cause}")
 
 
-def interpret(document: Mapping[str, object], environ: Mapping[str, str]) -> Config:
-    """What a parsed file and an environment mean."""
+def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
+    """What a parsed file and an environment mean. Misplaced settings leave `document`."""
     problems: list[str] = []
     top, default = Section(document, "", problems), Config()
+    for key, value in top.misplaced(_SETTINGS):
+        if key in _SWITCHES and value is not True:  # It fails closed, as if it were in its place.
+            document[key] = value
     socket = top.switch("control_socket", "control socket", environ)
     agents = top.entries("agents", read_agent)
     claude = top.section("compat").section("claude")

@@ -1,7 +1,7 @@
 """Reading one table of `config.toml` key by key, with one line for each mistake."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar, cast
 
@@ -65,6 +65,22 @@ class Section:
             for stray in entry.unknown if isinstance(entry, Table) else ():
                 self._problems.append(self._line(f"{key}.{name}.{stray}", "is not a setting"))
         return entries
+
+    def misplaced(self, settings: Collection[str]) -> Iterator[tuple[str, object]]:
+        """Name and take out each of `settings` that stands in a table below this one.
+
+        TOML puts a line that is appended to the file into the file's last table.
+        """
+        tables = [(name, each) for name, each in self._table.items() if isinstance(each, dict)]
+        for path, table in tables:  # It grows, since tables nest deeper than calls may.
+            names_are_free = path.rpartition(".")[2] in ("keys", "env", "headers")
+            for key, value in list(table.items()):
+                if isinstance(value, dict):
+                    tables.append((f"{path}.{key}"[-80:], value))
+                elif key in settings and not (names_are_free and isinstance(value, str | list)):
+                    fault = f"is misplaced in [{row_text(path, 80)}]; move it above the first table"
+                    self._problems.append(self._line(key, fault))
+                    yield key, table.pop(key)
 
     def misspellings(self) -> list[str]:
         """Other unknown keys pass in silence: they may belong to another release."""

@@ -1,4 +1,4 @@
-"""Which user is at the other end of a Unix socket, as the kernel reports it."""
+"""Which user and which process is at the other end of a Unix socket, as the kernel reports it."""
 
 import os
 import socket
@@ -29,11 +29,21 @@ if sys.platform == "linux":
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
         return int(_UCRED.unpack(credentials)[1])
 
+    def peer_pid(connection: Connected) -> int:
+        """The process that connected, or 0 if it is outside our PID namespace."""
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
+        return int(_UCRED.unpack(credentials)[0])
+
 else:
     _SOL_LOCAL = 0
+    _LOCAL_PEERPID = 2
     _XUCRED = struct.Struct("IIh16I")  # version, uid, groups
 
     def peer_uid(connection: Connected) -> int:
         """The peer's effective user id when it connected."""
         credentials = connection.getsockopt(_SOL_LOCAL, socket.LOCAL_PEERCRED, _XUCRED.size)
         return int(_XUCRED.unpack(credentials)[1])
+
+    def peer_pid(connection: Connected) -> int:
+        """The process that last used the other end. Raises `OSError` once that is closed."""
+        return int.from_bytes(connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID, 4), sys.byteorder)

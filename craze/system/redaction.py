@@ -1,4 +1,4 @@
-"""Keeping craze's own keys out of whatever is shown, stored or sent to a model.
+"""Keeping keys out of whatever is shown, stored or sent to a model.
 
 Matching is on exact values. It guards against accidents, not against a model that encodes a key.
 """
@@ -6,44 +6,61 @@ Matching is on exact values. It guards against accidents, not against a model th
 import dataclasses
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from os.path import commonprefix
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 MARKER = "[craze:redacted-credential]"
+_FRAGMENT = 16
 
 
 class Redactor:
-    def __init__(self, secrets: Callable[[], frozenset[str]]) -> None:
-        self._secrets = secrets
+    def __init__(self, secrets: Callable[[], frozenset[str]], *, fragments: bool = False) -> None:
+        """With `fragments`, the long start or end of a key counts too: text may have been cut."""
+        self._secrets, self._fragments = secrets, fragments
 
     @property
     def forms(self) -> tuple[str, ...]:
         return _forms(self._secrets())
 
     def finds(self, text: str) -> bool:
-        return any(form in text for form in self.forms)
+        return any(sign in text for sign in _signs(self._secrets(), self._fragments))
 
     def text(self, text: str) -> str:
         if not self.finds(text):
             return text
         pieces, shown = [], 0
-        for start, end in _spans(text, self.forms):
+        for start, end in self.spans(text):
             pieces += [text[shown:start], MARKER]
             shown = end
         return "".join(pieces) + text[shown:]
 
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where the secrets are, with those that overlap joined."""
+        find = _find_fragments if self._fragments else _find_whole
+        spans: list[tuple[int, int]] = []
+        for start, end in sorted(span for form in self.forms for span in find(text, form)):
+            if spans and start < spans[-1][1]:
+                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+            else:
+                spans.append((start, end))
+        return spans
+
     def within(self, value: T) -> T:
-        """`value` with every string redacted, through dataclasses and tuples."""
+        """`value` with every string redacted, through dataclasses, tuples and dicts."""
         cleaned: Any = value
         if isinstance(value, str):
-            cleaned = self.text(value)
+            cleaned = value and self.text(value)
         elif isinstance(value, tuple):
             cleaned = tuple(map(self.within, value))
+        elif isinstance(value, dict):
+            cleaned = self.within_each(value)
         elif dataclasses.is_dataclass(value):
             fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
-            cleaned = dataclasses.replace(cleaned, **self.within_each(fields))
+            if (redacted := self.within_each(fields)) != fields:
+                cleaned = dataclasses.replace(cleaned, **redacted)
         return value if cleaned == value else cleaned
 
     def within_each(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,7 +78,8 @@ class RedactedStream:
         text, forms = self._held + piece, self._redactor.forms
         cut = min((_start_of_partial(text, form) for form in forms), default=len(text))
         if cut < len(text):  # The end of a whole key can look like the start of another.
-            cut = next((start for start, end in _spans(text, forms) if start < cut < end), cut)
+            spans = self._redactor.spans(text) if self._redactor.finds(text) else ()
+            cut = next((start for start, end in spans if start < cut < end), cut)
         self._held = text[cut:]
         return self._redactor.text(text[:cut])
 
@@ -70,22 +88,32 @@ class RedactedStream:
         return self._redactor.text(held)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _forms(secrets: frozenset[str]) -> tuple[str, ...]:
     """Each secret as it is, and as it reads inside a JSON string."""
     return tuple({form for secret in secrets for form in (secret, json.dumps(secret)[1:-1])})
 
 
-def _spans(text: str, forms: tuple[str, ...]) -> list[tuple[int, int]]:
-    """Where the secrets are, with those that overlap joined."""
-    spans: list[tuple[int, int]] = []
-    found = (match.span() for form in forms for match in re.finditer(re.escape(form), text))
-    for start, end in sorted(found):
-        if spans and start < spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-        else:
-            spans.append((start, end))
-    return spans
+@lru_cache(maxsize=4)
+def _signs(secrets: frozenset[str], fragments: bool) -> tuple[str, ...]:
+    """A text that has none of these needs no redaction."""
+    forms = _forms(secrets)
+    if not fragments:
+        return forms
+    return tuple({end for form in forms for end in (form[:_FRAGMENT], form[-_FRAGMENT:])})
+
+
+def _find_whole(text: str, secret: str) -> Iterator[tuple[int, int]]:
+    return (match.span() for match in re.finditer(re.escape(secret), text))
+
+
+def _find_fragments(text: str, secret: str) -> Iterator[tuple[int, int]]:
+    """Each start or end of `secret`, for as far as the text goes on agreeing with it."""
+    for start, _ in _find_whole(text, secret[:_FRAGMENT]):
+        yield start, start + len(commonprefix([secret, text[start : start + len(secret)]]))
+    for _, end in _find_whole(text, secret[-_FRAGMENT:]):
+        before = text[max(0, end - len(secret)) : end]
+        yield end - len(commonprefix([secret[::-1], before[::-1]])), end
 
 
 def _start_of_partial(text: str, secret: str) -> int:

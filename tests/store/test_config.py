@@ -129,10 +129,49 @@ def test_a_bad_value_costs_only_itself(toml, problem):
     assert replace(loaded, problems=()) == Config(provider="grok")
 
 
-def test_a_setting_typed_below_a_table_is_pointed_out():
-    loaded = config("[agents.x]\ncommand = \"x 'a b'\"\njournal = false")
-    assert loaded.agents["x"].command == ("x", "a b")
-    assert loaded.problems == ("config.toml: agents.x.journal is not a setting",)
+@pytest.mark.parametrize(
+    ("table", "body"),
+    [
+        ("notifications", "enabled = false"),
+        ("messages", ""),
+        ("worktree", 'setup = "make"'),
+        ("compat.claude", ""),
+        ("agents", ""),
+        ("agents.x", 'command = "x"'),
+        ("mcp.x.env", 'theme = "a variable"\n[mcp.x]\ncommand = "x"'),
+        ("keys", 'theme = "ctrl t"'),
+        ("future", ""),
+    ],
+)
+@pytest.mark.parametrize(
+    ("line", "changes"),
+    [
+        ("journal = false", {"journal": False}),
+        ("control_socket = false", {"control_socket": False, "detach": False}),
+        ("checkpoints = false", {"checkpoints": False}),
+        ("journal = true", {}),
+        ("provider_retries = 1", {}),
+    ],
+)
+def test_a_setting_typed_below_a_table_is_named_and_fails_closed(table, body, line, changes):
+    fault = f"{line.split()[0]} is misplaced in [{table}]; move it above the first table"
+    expected = replace(config(f"[{table}]\n{body}"), **changes, problems=(f"config.toml: {fault}",))
+    assert config(f"[{table}]\n{line}\n{body}") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "on"),
+    [
+        ("theme = gruvbox", True),
+        ("checkpoints = flase", True),
+        ('checkpoints = "no"', True),
+        ("# checkpoints = false\ntheme = gruvbox", True),
+        ("theme = gruvbox\r\ncheckpoints = false\r\n", False),
+    ],
+)
+def test_no_typo_turns_checkpoints_off(craze_home, text, on):
+    (craze_home / "config.toml").write_text(text)
+    assert load_config().checkpoints is on
 
 
 def test_keys_of_other_releases_pass_in_silence():
