@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from os.path import commonprefix
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -110,10 +109,16 @@ def _find_whole(text: str, secret: str) -> Iterator[tuple[int, int]]:
 def _find_fragments(text: str, secret: str) -> Iterator[tuple[int, int]]:
     """Each start or end of `secret`, for as far as the text goes on agreeing with it."""
     for start, _ in _find_whole(text, secret[:_FRAGMENT]):
-        yield start, start + len(commonprefix([secret, text[start : start + len(secret)]]))
+        yield start, start + _agreement(secret, text[start : start + len(secret)])
     for _, end in _find_whole(text, secret[-_FRAGMENT:]):
         before = text[max(0, end - len(secret)) : end]
-        yield end - len(commonprefix([secret[::-1], before[::-1]])), end
+        yield end - _agreement(secret[::-1], before[::-1]), end
+
+
+def _agreement(one: str, other: str) -> int:
+    """The length of their common start."""
+    differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
 
 
 def _start_of_partial(text: str, secret: str) -> int:
