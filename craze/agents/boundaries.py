@@ -105,12 +105,14 @@ def needs_restart(provider: Provider, launched: LaunchSpec, wanted: LaunchSpec) 
     """Whether an agent that runs as `launched` must be started again to be held to `wanted`.
 
     An ACP agent's flags, variables and sandbox are fixed when it starts. The native agent judges
-    each call, and a one-shot command is started for each turn anyway.
+    each call. A one-shot command is started for each turn, but one may be running now.
     """
-    if provider.kind != "acp":
+    if provider.kind == "native":
         return False
     if only_reads(launched) or only_reads(wanted):
         return only_reads(launched) != only_reads(wanted)
+    if (boundary_of(launched), boundary_of(wanted)) == ("asking", "standard"):
+        return True  # It would go on asking about edits, and the session would pass that on.
     # An agent that asks more than it must can go on, since the session answers for the user.
     return _STRICTNESS[boundary_of(wanted)] > _STRICTNESS[boundary_of(launched)]
 

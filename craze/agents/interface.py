@@ -19,7 +19,7 @@ from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AsideAnswer, AskAside, Refreshed
-from protocol.control.settings import Setting, Spend
+from protocol.control.settings import Mode, Setting, Spend
 from protocol.frozen import frozen
 
 if TYPE_CHECKING:
@@ -71,6 +71,8 @@ class AgentReady:
     binary: str = ""
     redact: Callable[[str], str] = str
     """Takes the keys that craze holds out of what a user types, before any of it is logged."""
+    can_load: bool = True
+    """Whether a later run can go on with this conversation."""
 
 
 @frozen
@@ -82,6 +84,8 @@ class AskOpened:
     agent: str = ""
     only_ends_turn: bool = False
     """For a plan: accepting it ends the turn, and sets nothing else in motion."""
+    only_reads: bool = False
+    """For a permission: the call reads or searches, and changes nothing."""
     carries_words: Callable[[Answer], bool] = lambda _: False
     """Whether the reply to the agent holds this answer's words. If not, the session sends them."""
 
@@ -166,6 +170,14 @@ class Agent(ABC):
     @abstractmethod
     async def change(self, setting: Setting, cause: str) -> str:
         """Report the change as a `MetaEvent` with `cause`, and return the value now held."""
+
+    @abstractmethod
+    async def apply_limits(self, spec: LaunchSpec) -> tuple[Mode, ...]:
+        """Hold to the permissions of `spec` from now on, and return the modes now on offer.
+
+        Enter the mode of `spec`, or with none the one in which to work under those permissions.
+        Not called where `boundaries.needs_restart` says that this run cannot do it.
+        """
 
     async def interject(self, text: str) -> None:
         """Add to the running turn, and report it as a `UserEvent`."""

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from craze.client.find import host_of
 from craze.client.hosting import Hosting, Launched
 from craze.client.reopen import join_or_load
+from craze.client.session_limits import limits_of
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
@@ -15,6 +16,7 @@ from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
 from craze.system.environment import agent_environment, host_environment
 from protocol.control.launch import LaunchSpec
+from protocol.control.rights import UNLIMITED, rights_of
 from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
 
@@ -108,6 +110,7 @@ class Launcher:
             found = await join_or_load(row, load_it, look_first=row is not early)
             if isinstance(found, HostEntry):
                 if spec is None:
+                    await self.check_limits(found, row)
                     self._note_attach(found)
                 found = await stack.enter_async_context(self.join(found))
             yield found
@@ -118,6 +121,20 @@ class Launcher:
         if not entry.socket:
             raise Failure("that session serves no control socket")
         yield Launched(socket_dialer(entry.socket), entry.host_id)
+
+    async def check_limits(self, entry: HostEntry, row: IndexRow) -> None:
+        """Raises `Failure` if the command line asks for a limit that the running session lacks."""
+        if (wanted := rights_of(self.spec)) == UNLIMITED:
+            return
+        from craze.client.session import open_session
+
+        async with open_session(socket_dialer(entry.socket), "cli") as session:
+            running = rights_of(limits_of(session.row, row.saved_launch))
+        if lacking := running.exceeded(wanted):
+            raise Failure(
+                f"that session is already running without {' and '.join(lacking)}; "
+                f"craze stop {ids.short_id(entry.craze_session_id)} lets it be loaded so"
+            )
 
     def new_request(
         self, provider: str = "", workspace: str = "", spec: LaunchSpec | None = None

@@ -10,6 +10,7 @@ from actors import fan_out
 from craze.agents.counting import counting_of
 from craze.agents.providers import all_providers
 from craze.client.hub_listing import list_state, since
+from craze.client.session_limits import limits_of
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host, roster_row
 from craze.fleet.journal_probe import RunSpend, run_spend
@@ -24,7 +25,9 @@ from protocol.codec import member
 from protocol.control.documents import SessionRow, standing_of
 from protocol.control.errors import Refusal
 from protocol.control.hub import RosterRow
+from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetState
+from protocol.control.rights import mode_limit
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
 
@@ -43,6 +46,10 @@ class Details:
     since: Time | None
     provider: str
     model: str
+    permissions: str
+    mode_limit: str
+    """`plan` or `ask`, while that mode limits it further."""
+    sandboxed: bool
     cwd: str
     repo_path: str
     parent: str | None
@@ -63,6 +70,8 @@ def outline(fleet: Fleet, session: Session, row: RosterRow | None) -> Details:
     live, saved = row.session if row else None, session.rows[0] if session.rows else None
     identity, entered = session.identity, since(row) if row else saved and saved.updated
     below = (each for each in fleet.sessions.values() if each.identity.parent == session.id)
+    launch = saved.saved_launch if saved else None
+    limits = limits_of(live, launch) if live else launch or LaunchSpec()
     return Details(
         id=session.id,
         name=live.title if live else session.title,
@@ -70,6 +79,9 @@ def outline(fleet: Fleet, session: Session, row: RosterRow | None) -> Details:
         since=identity.deleted_at or (format_time(entered) if entered else None),
         provider=session.provider,
         model=live.model if live else saved.saved_launch.model if saved else "",
+        permissions=limits.permissions if live or saved else "",
+        mode_limit=mode_limit(limits.mode),
+        sandboxed=bool(limits.sandbox),
         cwd=session.workspace,
         repo_path=str(repository_root(session.workspace)),
         parent=identity.parent or None,

@@ -21,13 +21,13 @@ R = TypeVar("R")
 ANSWER_SECONDS = 10
 
 
-async def ask_host(host: HostEntry, call: Call[R]) -> R:
+async def ask_host(host: HostEntry, call: Call[R], seconds: int = ANSWER_SECONDS) -> R:
     """Raises `Failure` or `Refusal`."""
-    with trio.move_on_after(ANSWER_SECONDS):
+    with trio.move_on_after(seconds):
         async with open_session(socket_dialer(host.socket), "cli") as session:
             return await session.call(call)
     short = short_id(host.craze_session_id)
-    raise Unreachable(f"session {short} gave no answer in {ANSWER_SECONDS} s")
+    raise Unreachable(f"session {short} gave no answer in {seconds} s")
 
 
 async def roster_row(session: Session) -> RosterRow | None:

@@ -1,16 +1,28 @@
-"""Changing a session's title, labels, star and parent, whether it runs or not."""
+"""Changing a session's title, labels, star, parent and permissions, whether it runs or not."""
 
 from dataclasses import replace
 
+from craze.agents.boundaries import known_obstacle
+from craze.agents.providers import find_provider
 from craze.client.find import running_sessions
+from craze.client.reopen import join_or_load
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host
 from craze.fleet.sessions import Session
+from craze.store.claims import claim_session
+from craze.store.config import load_config
 from craze.store.identities import change_identity
 from craze.store.identity_rules import Identity, relabelled
-from craze.store.index import retitle_session
-from protocol.control.commands import SetTitle
+from craze.store.index import ensure_craze_id, read_index, retitle_session, set_launch
+from craze.store.index_selection import row_to_load
+from craze.system.ids import host_id
+from protocol.control.commands import SetPermissions, SetTitle
+from protocol.control.launch import Permissions
+from protocol.control.queries import ListSessions
+from protocol.control.rights import mode_limit
 from protocol.frozen import frozen
+
+_RESTART_SECONDS = 180
 
 
 @frozen(kw_only=True)
@@ -22,6 +34,7 @@ class Changes:
     starred: bool | None = None
     parent: str | None = None
     title: str | None = None
+    permissions: Permissions | None = None
 
     def onto(self, was: Identity) -> Identity:
         return replace(
@@ -38,9 +51,41 @@ async def update_session(session: Session, changes: Changes) -> None:
         raise Failure(f"session {session.short} is deleted: craze restore brings it back")
     if changes.title and not (session.host or session.rows):
         raise Failure(f"session {session.short} is not in the index, so it cannot have a title")
+    if changes.permissions:
+        await _set_permissions(session, changes.permissions)
     change_identity(session.id, changes.onto)
     if changes.title:
         await _retitle(session, changes.title)
+
+
+async def _set_permissions(session: Session, permissions: Permissions) -> None:
+    """In the index if no host has the session, and otherwise through that host."""
+    host = session.host
+    if session.rows:
+        row = ensure_craze_id(session.rows[0])
+
+        async def save() -> None:
+            with claim_session(row.craze_id, host_id()):
+                _save_permissions(row.craze_id, permissions)
+
+        host = await join_or_load(row, save)
+    elif host is None:
+        raise Failure(f"session {session.short} is not in the index, so it cannot be loaded")
+    if host is None:
+        return
+    rows = (await ask_host(host, ListSessions())).sessions
+    if not all(row.capabilities.permissions for row in rows):
+        raise Failure(f"session {session.short} runs in an older craze: stop it, and try again")
+    await ask_host(host, SetPermissions(permissions), _RESTART_SECONDS)
+
+
+def _save_permissions(session_id: str, permissions: Permissions) -> None:
+    saved = row_to_load(read_index(), session_id).saved_launch
+    wanted = replace(saved.with_permissions(permissions), mode=mode_limit(saved.mode))
+    provider = find_provider(saved.provider, load_config())
+    if provider and (obstacle := known_obstacle(provider, wanted)):
+        raise Failure(obstacle)
+    set_launch(session_id, wanted)
 
 
 async def _retitle(session: Session, title: str) -> None:

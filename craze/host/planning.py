@@ -2,8 +2,10 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from craze.agents.boundaries import known_obstacle, needs_restart
 from craze.agents.factory import agent_maker
 from craze.agents.interface import AgentLaunch
 from craze.agents.providers import find_provider
@@ -41,6 +43,7 @@ HOST_CAPABILITIES = Capabilities(
     row_watch=True,
     inbox=True,
     checks=True,
+    permissions=True,
 )
 
 
@@ -98,6 +101,8 @@ def plan_session(
         info=info,
         launch=launch,
         make_agent=agent_maker(provider, config),
+        needs_restart=partial(needs_restart, provider),
+        obstacle=partial(known_obstacle, provider),
         journal=keeper.journal,
         sync_journal=keeper.request_sync,
         recording=recording,

@@ -22,7 +22,10 @@ class Order:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(encode(self)).hexdigest()
+        """A repeat may spell out the `bypass` that the first request left out."""
+        is_plain = self.spec.permission_mode == "bypass" and not self.spec.profile
+        spec = replace(self.spec, permission_mode=None) if is_plain else self.spec
+        return hashlib.sha256(encode(replace(self, spec=spec))).hexdigest()
 
 
 def order_of(call: Create) -> Order:
@@ -40,8 +43,6 @@ def order_of(call: Create) -> Order:
         fast=given.fast if call.fast is None else call.fast,
         permission_mode=call.permission_mode or given.permission_mode,
     )
-    if spec.permission_mode == "bypass" and not spec.profile:  # Which is the default.
-        spec = replace(spec, permission_mode=None)
     return Order(os.path.normpath(call.cwd), spec, call.prompt or "", title)
 
 

@@ -16,6 +16,7 @@ from craze.session.conductor import Conductor
 from craze.session.documents import info_of, load_of, row_of
 from craze.session.facts import Facts
 from craze.session.identity import Identity
+from craze.session.limits import Limits
 from craze.session.log import EventLog
 from craze.session.messages import SessionMessage
 from craze.session.parts import Parts
@@ -77,6 +78,7 @@ async def run_session(
             started(Session(mailbox.ref, session.start, changes))
             async for message in mailbox:
                 await _take(session, message)
+                await session.limits.advance(is_choosing=session.settings.is_running)
                 _commit(session)
                 if not isinstance(message, messages.ReadRow | messages.ReadLoad):
                     changes.publish(changes.value + 1)
@@ -98,17 +100,19 @@ async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[Session
         await children.start("chronicler", chronicler.run)
     agent, asks = AgentLink(plan, log.model, children, itself), Asks(log)
     checkpoints = Checkpoints(chronicler, log)
+    conductor = Conductor(plan, log, queue.value, agent, asks, checkpoints, watchdog.value.publish)
+    identity = Identity(plan.title, log, agent, recorder)
+    limits = Limits(plan, log, agent, asks, conductor, identity)
     return Parts(
         plan=plan,
         log=log,
         agent=agent,
         asks=asks,
-        conductor=Conductor(
-            plan, log, queue.value, agent, asks, checkpoints, watchdog.value.publish
-        ),
+        conductor=conductor,
         checkpoints=checkpoints,
-        settings=SettingChanges(log.model, agent),
-        identity=Identity(plan.title, log, agent, recorder),
+        settings=SettingChanges(log.model, agent, limits),
+        limits=limits,
+        identity=identity,
         subagents=Subagents(log, children),
         facts=Facts(log.model, log.now),
         start=Reply(),
@@ -192,6 +196,7 @@ def _commit(session: Parts) -> None:
 async def _close(session: Parts, message: messages.Close) -> None:
     session.asks.end_all("closing", "close")
     await session.subagents.abandon("cancelled")
+    session.limits.close()
     session.conductor.close()
     if message.clear_queue:
         await session.conductor.change_queue(QueueClear(), "")

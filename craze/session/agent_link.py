@@ -10,7 +10,8 @@ from craze.session.messages import Errand, ErrandDone, SessionMessage
 from craze.session.plan import SessionPlan
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
-from protocol.control.settings import Spend
+from protocol.control.rights import mode_limit
+from protocol.control.settings import Mode, Spend
 from protocol.control.snapshot import Settings
 from protocol.transcript.model import SessionModel
 
@@ -28,11 +29,16 @@ class AgentLink:
         self.run: AgentRun | None = None
         self.is_ready = False
         self.is_ending = False
+        self.is_changing = False
+        """Its limits are being changed, so prompts and settings wait."""
+        self.launched = plan.launch.spec
+        """What the most recent run was started with."""
         self.latest: AgentReady | None = None
         """What the most recent run that started said of itself."""
         self.has_history = bool(plan.launch.resume)
         self.background_work = False
         self._plan, self._model, self._children, self._session = plan, model, children, session
+        self._spec = plan.launch.spec
         self._at_start: Settings | None = None
         self._errands: dict[Errand[Any], None] = {}
 
@@ -41,11 +47,20 @@ class AgentLink:
         return self.run is not None and not self.is_ready and self.latest is not None
 
     @property
+    def takes_work(self) -> bool:
+        return self.is_ready and not self.is_changing
+
+    @property
+    def can_restart(self) -> bool:
+        """Whether another run would have the conversation."""
+        return not (self.has_history and self.latest) or self.latest.can_load
+
+    @property
     def spec(self) -> LaunchSpec:
         """The launch that would bring the session back as it is now."""
         if self._at_start is None:
-            return self._plan.launch.spec
-        return with_changes(self._plan.launch.spec, self._at_start, self._model.settings)
+            return self._spec
+        return with_changes(self._spec, self._at_start, self._model.settings)
 
     @property
     def spent(self) -> Spend | None:
@@ -54,6 +69,18 @@ class AgentLink:
         if usage and (usage.session.output or usage.session.cost_pico_usd):
             return usage.session
         return self._plan.launch.spent
+
+    def limit_to(self, spec: LaunchSpec) -> None:
+        """Take the permissions and the mode of `spec`. An agent's `architect` is kept as `plan`."""
+        mode = mode_limit(spec.mode) or spec.mode
+        self._spec = replace(
+            self._spec, permission_mode=spec.permission_mode, profile=spec.profile, mode=mode
+        )
+
+    def offer(self, modes: tuple[Mode, ...]) -> None:
+        """These are the agent's modes under its new limits."""
+        assert self.latest
+        self.latest = replace(self.latest, catalogs=replace(self.latest.catalogs, modes=modes))
 
     def redact(self, text: str) -> str:
         return self.latest.redact(text) if self.latest else text
@@ -66,7 +93,7 @@ class AgentLink:
             # Agents do not keep a session that was never prompted, so there is none to load.
             resume = self.latest.provider_session_id if self.has_history else ""
             launch = replace(launch, spec=self.spec, resume=resume, replay=False, spent=self.spent)
-        self.run = AgentRun(self._plan, launch, self._session)
+        self.run, self.launched = AgentRun(self._plan, launch, self._session), launch.spec
         await self._children.start("agent", self.run.live)
 
     def take_ready(self, ready: AgentReady) -> None:
@@ -104,11 +131,9 @@ class AgentLink:
 
 
 def with_changes(spec: LaunchSpec, before: Settings, now: Settings) -> LaunchSpec:
-    """`spec`, with each setting that has changed since `before`. The others keep their wording."""
+    """`spec`, with the model and its options where they have changed since `before`."""
     if now.model and now.model != before.model:
         spec = replace(spec, model=now.model)
-    if now.mode and now.mode != before.mode:
-        spec = replace(spec, mode=now.mode)
     if now.config and now.config != before.config:
         if (effort := now.config.effort) and effort != (before.config and before.config.effort):
             spec = replace(spec, effort=effort.current)

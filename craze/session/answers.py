@@ -1,33 +1,10 @@
-"""Which answers fit an ask, and which asks craze answers by itself."""
+"""Which answers fit an ask."""
 
 from dataclasses import fields, replace
 
 from protocol.control.asks import Answer, Ask, Permission, Plan, Question, QuestionOption
-from protocol.control.launch import LaunchSpec
-from protocol.frozen import frozen
 
 _ONLY_CHOICE = (QuestionOption(label="OK"),)
-
-
-@frozen
-class Automatic:
-    answer: Answer | None
-    ends_turn: bool = False
-
-
-def automatic(ask: Ask, spec: LaunchSpec, *, one_shot: bool, accept_plan: bool) -> Automatic | None:
-    """None leaves the ask to a person."""
-    if isinstance(ask, Permission):
-        if spec.asks_permission:
-            return None
-        # Agents save "always" as a rule of their own, which would outlast this session's policy.
-        option = ask.option_of_kind("allow_once", "allow_always")
-        return Automatic(Answer(option_id=option.option_id) if option else None)
-    if not (one_shot or spec.unattended):
-        return None
-    if isinstance(ask, Question):
-        return Automatic(Answer(answers={item.id: (item.options[0].id,) for item in ask.questions}))
-    return Automatic(Answer(accept=True)) if accept_plan else Automatic(None, ends_turn=True)
 
 
 def answerable(ask: Ask) -> Ask:

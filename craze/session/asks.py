@@ -7,8 +7,10 @@ from dataclasses import replace
 from actors import Reply
 from craze.agents.interface import AskOpened
 from craze.session.answer_text import as_message
-from craze.session.answers import Automatic, answerable, fits
+from craze.session.answers import answerable, fits
 from craze.session.log import EventLog
+from craze.session.policy import Automatic, rejecting
+from craze.system.terminal_text import row_text
 from protocol.control.asks import (
     Answer,
     Ask,
@@ -23,7 +25,15 @@ from protocol.control.asks import (
     label_of,
 )
 from protocol.control.errors import Refusal
-from protocol.control.events import AskEndEvent, Event, PermissionEvent, PlanEvent, QuestionEvent
+from protocol.control.events import (
+    AskEndEvent,
+    Event,
+    Notice,
+    NoticeEvent,
+    PermissionEvent,
+    PlanEvent,
+    QuestionEvent,
+)
 from protocol.frozen import frozen
 from protocol.times import Time
 from protocol.transcript.clipping import clipped
@@ -61,6 +71,8 @@ class Asks:
         """Answer by policy. Questions and plans are still shown, and permissions only recorded."""
         answer = decision.answer
         if isinstance(opened.ask, Permission):
+            if decision.refusal:
+                self._note_refusal(opened.ask, decision.refusal)
             return self.dismiss(opened, "automatic" if answer else "cancelled", "policy", answer)
         ask = self._numbered(opened.ask, "")
         if isinstance(ask, Question):
@@ -102,6 +114,14 @@ class Asks:
         for pending in list(filter(only, self.open.values())):
             self._end(pending, outcome, by, None, cause)
 
+    def reject_permissions(self, why: str) -> None:
+        """The limits have tightened, so nobody may allow the requests that are open."""
+        for pending in list(self.open.values()):
+            if isinstance(pending.ask, Permission):
+                self._note_refusal(pending.ask, why)
+                answer = rejecting(pending.ask, why).answer
+                self._end(pending, "automatic" if answer else "cancelled", "policy", answer)
+
     def summaries(self) -> tuple[AskSummary, ...]:
         return tuple(
             AskSummary(ask_id, kind_of(pending.ask), label_of(pending.ask), pending.opened_at)
@@ -114,6 +134,9 @@ class Asks:
         if ask_id in self._ended:
             return self._ended[ask_id]
         raise _unknown(ask_id)
+
+    def _note_refusal(self, ask: Permission, why: str) -> None:
+        self._log.append(NoticeEvent(Notice(f"refused {row_text(ask.tool)}: {why}", "permissions")))
 
     def _numbered(self, ask: Ask, series: str) -> Ask:
         prefix = _PREFIXES[kind_of(ask)] + series

@@ -26,7 +26,12 @@ async def perform(session: Parts, message: Perform) -> None:
     reply, call, cause = message.reply, message.call, message.cause
     conductor = session.conductor
     if isinstance(
-        call, commands.QueueCommand | commands.Set | commands.SetTitle | queries.RefreshModels
+        call,
+        commands.QueueCommand
+        | commands.Set
+        | commands.SetPermissions
+        | commands.SetTitle
+        | queries.RefreshModels,
     ):
         turns.require_open(conductor.state)
     if isinstance(call, commands.Prompt | commands.QueueAdd | commands.QueueEdit):
@@ -50,6 +55,8 @@ async def perform(session: Parts, message: Perform) -> None:
             reply.send(commands.Cleared(await conductor.change_queue(call, cause)))
         case commands.Set():
             session.settings.add(reply, call.setting, cause)
+        case commands.SetPermissions():
+            session.limits.set_permissions(reply, call.permissions, cause)
         case commands.SetTitle():
             session.identity.rename(reply, session.agent.redact(call.title), cause)
         case commands.CancelSubagent():
@@ -60,12 +67,18 @@ async def perform(session: Parts, message: Perform) -> None:
             is_working = any(work) or session.agent.background_work
             session.checkpoints.rewind(reply, call, is_working=is_working)
         case commands.AnswerAsk():
-            answer = with_clean_words(call.answer, session.agent.redact)
-            if message_to_agent := session.asks.answer(call.ask_id, answer, cause):
-                await conductor.pass_on(message_to_agent, cause)
+            await _answer(session, call, cause)
             reply.send(Empty())
         case _:
             _query(session, reply, call)
+
+
+async def _answer(session: Parts, call: commands.AnswerAsk, cause: str) -> None:
+    answer = with_clean_words(call.answer, session.agent.redact)
+    if message_to_agent := session.asks.answer(call.ask_id, answer, cause):
+        await session.conductor.pass_on(message_to_agent, cause)
+    if answer.accept:
+        session.limits.accept_plan(cause)
 
 
 def _query(session: Parts, reply: Reply[Any], call: queries.SessionQuery) -> None:

@@ -124,7 +124,7 @@ class Conductor:
         self._asks.end_all("cancelled", "cancel", cause)
         current = self.state.current
         holder = self.state.foreign if current and current.ending else self.state.holder
-        if current and not current.sent:
+        if current and (current.paused or not current.sent) and not current.ending:
             await self.end_turn(CANCELLED)
         elif holder is not None and not self.state.cancelling:
             self.state = replace(self.state, cancelling=True)
@@ -132,6 +132,21 @@ class Conductor:
             # In order, so that it reaches the agent after this turn's prompt and before the next.
             return self._agent.send(Errand(lambda agent: agent.cancel(), done, True, limit))
         done(None)
+
+    async def end_at_plan(self) -> None:
+        if current := self.state.current:
+            self.state = replace(self.state, current=replace(current, ends_at_plan=True))
+        await self.interrupt("")
+
+    def pause_turn(self, unused_interjections: tuple[str, ...] = ()) -> None:
+        self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
+        self.state = turns.pause(self.state, unused_interjections)
+
+    def resume_turn(self, text: str) -> None:
+        """Tell the agent to go on with the turn, if it is paused."""
+        if (current := self.state.current) and current.paused and not current.ending:
+            self.state = replace(self.state, current=replace(current, paused=False, unsaid=()))
+            self._hand_over(AgentPrompt("\n\n".join((text, *current.unsaid))))
 
     def disarm(self, reason: str, *, detail: str = "", cause: str = "") -> None:
         self._take(turns.disarm(self.state, reason, detail=detail, cause=cause))
@@ -141,6 +156,8 @@ class Conductor:
             return
         self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
         ending = turns.with_unsaid_words(self.state, ending)
+        if current.ends_at_plan and self._plan.one_shot and ending.stop_reason == "cancelled":
+            ending = replace(ending, stop_reason="end_turn")  # So that the follow-ups run.
         if current.sent and self._checkpoints.are_kept:
             self.state = replace(
                 self.state, current=replace(current, ending=ending), cancelling=False
@@ -167,16 +184,13 @@ class Conductor:
         if current is None or current.sent:
             return
         await self._agent.ensure_running()
-        if self._agent.run and self._agent.is_ready and is_recorded:
+        if self._agent.takes_work and is_recorded:
             self.state = replace(self.state, current=replace(current, sent=True))
             self._agent.has_history, self._sent_at = True, trio.current_time()
             self._plan.journal.write_note(
                 PromptNote(attempt=self.state.count, text=current.prompt.text)
             )
-            deliver = partial(
-                _deliver, self._agent.run, self._checkpoints.with_note(current.prompt)
-            )
-            self._agent.send(Errand(deliver, lambda _: None, in_order=True, limit=math.inf))
+            self._hand_over(self._checkpoints.with_note(current.prompt))
 
     def close(self) -> None:
         self._note_end(TurnEnded("closing"))
@@ -190,6 +204,11 @@ class Conductor:
         pending = len(self._log.model.queue) + arrived
         self._note_end(ending)
         self._take(turns.settle(self.state, ending, queued, pending, recorded))
+
+    def _hand_over(self, prompt: AgentPrompt) -> None:
+        assert self._agent.run
+        deliver = partial(_deliver, self._agent.run, prompt)
+        self._agent.send(Errand(deliver, lambda _: None, in_order=True, limit=math.inf))
 
     def _take(self, step: turns.Step) -> None:
         self.state, events = step

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from craze.session.messages import Load
 from craze.session.parts import Parts
+from craze.session.policy import truthful
 from craze.system.terminal_text import row_text
 from protocol.control.asks import kind_of, label_of, summary_of
 from protocol.control.documents import (
@@ -16,14 +17,24 @@ from protocol.control.documents import (
     SessionState,
     StateSettings,
 )
+from protocol.control.rights import mode_limit
 from protocol.control.settings import ConfigSection
 
 
 def info_of(session: Parts) -> SessionInfo:
-    info, ready = session.plan.info, session.agent.latest
+    info, ready, spec = session.plan.info, session.agent.latest, session.agent.spec
+    if info.capabilities.permissions:
+        info = replace(
+            info,
+            permission_mode="prompt" if spec.asks_permission else "bypass",
+            permissions=spec.permissions,
+            mode_limit=mode_limit(spec.mode),
+            sandboxed=bool(spec.sandbox),
+        )
     if ready is None:
         return info
-    catalogs, newer = ready.catalogs, session.log.model.settings.catalog
+    catalogs = replace(ready.catalogs, modes=truthful(ready.catalogs.modes, spec))
+    newer = session.log.model.settings.catalog
     if newer and newer.revision >= catalogs.revision:
         catalogs = replace(catalogs, models=newer.models, revision=newer.revision)
     own, agents = vars(info.capabilities), vars(ready.capabilities)
@@ -113,6 +124,7 @@ def load_of(session: Parts) -> Load:
         session.log.model.queue,
         session.asks.open,
         session.settings.pending,
+        session.agent.is_changing,
         session.subagents.running,
         session.agent.background_work,
     )

@@ -9,6 +9,7 @@ from craze.session.checkpoints import Checkpoints
 from craze.session.conductor import Conductor
 from craze.session.facts import Facts
 from craze.session.identity import Identity
+from craze.session.limits import Limits
 from craze.session.log import EventLog
 from craze.session.plan import SessionPlan
 from craze.session.settings import SettingChanges
@@ -25,6 +26,7 @@ class Parts:
     conductor: Conductor
     checkpoints: Checkpoints
     settings: SettingChanges
+    limits: Limits
     identity: Identity
     subagents: Subagents
     facts: Facts

@@ -44,6 +44,10 @@ class SessionPlan:
     """As it stands before the start, with the capabilities that do not depend on the agent."""
     launch: AgentLaunch
     make_agent: MakeAgent
+    needs_restart: Callable[[LaunchSpec, LaunchSpec], bool] = lambda launched, wanted: False
+    """Whether the agent must be started again to be held to other limits."""
+    obstacle: Callable[[LaunchSpec], str] = lambda wanted: ""
+    """Why the agent cannot be held to some limits, where that is known beforehand."""
     journal: Journal
     sync_journal: Callable[[], None] = lambda: None
     """Asks for the journal to be put on disk, and does not wait for that."""
@@ -54,7 +58,7 @@ class SessionPlan:
     preface: tuple[Event, ...] = ()
     """Appended once the start has succeeded, and so after any history."""
     one_shot: bool = False
-    """Plans are accepted, and a turn that ends in any unusual way empties the queue."""
+    """Nobody answers questions, and a turn that ends in any unusual way empties the queue."""
     pace: Callable[[], Awaitable[None]] | None = None
     """Awaited before each of the agent's batches, for a reader that must miss none."""
     wakes: Fence = field(default_factory=Fence)

@@ -12,10 +12,10 @@ from craze.agents.interface import (
     Report,
     TurnEnded,
 )
-from craze.session.answers import answerable, automatic
 from craze.session.conductor import CANCELLED
 from craze.session.documents import info_of
 from craze.session.parts import Parts
+from craze.session.policy import automatic
 from craze.session.subscription import StartOutcome
 from craze.store.journal_lines import DiagNote, SessionNote
 from protocol.control.events import (
@@ -28,6 +28,7 @@ from protocol.control.events import (
     SubagentEvent,
     ToolEvent,
 )
+from protocol.control.settings import Delta
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ async def take_report(session: Parts, report: Report) -> None:
         case AgentReady():
             _take_ready(session, report)
         case TurnEnded():
-            await session.conductor.end_turn(report)
+            await session.limits.take_turn_end(report)
         case AskOpened():
             await _take_ask(session, report)
         case AskWithdrawn(answer):
@@ -58,6 +59,8 @@ async def take_exit(session: Parts, err: Err) -> None:
     """Whatever the agent had in hand ends now. The next prompt starts another run."""
     state = session.conductor.state
     never_ready = not (session.agent.is_ready or session.agent.is_ending)
+    was_ended_for_limits = session.agent.is_ending and session.agent.is_changing
+    session.limits.take_exit(err.message, never_ready=never_ready)
     session.agent.take_exit(err.message)
     if never_ready or state.phase == "closed":
         session.settings.refuse_waiting(err.message)
@@ -65,8 +68,9 @@ async def take_exit(session: Parts, err: Err) -> None:
         return
     log.info("%s", err.message)
     session.asks.end_all("cancelled", "call")
-    status = "cancelled" if state.cancelling else "failed"
-    await session.subagents.abandon(status, "" if state.cancelling else err.message)
+    was_asked_for = state.cancelling or was_ended_for_limits
+    status = "cancelled" if was_asked_for else "failed"
+    await session.subagents.abandon(status, "" if was_asked_for else err.message)
     if state.holder is not None:
         tools = session.facts.running_tools.values()
         session.log.append(*[ToolEvent(replace(tool, status=status)) for tool in tools])
@@ -78,7 +82,8 @@ async def take_exit(session: Parts, err: Err) -> None:
         finish_start(session, err.message)
     if state.foreign is not None:
         await session.conductor.take_foreign(ForeignTurnEvent(ForeignTurn(state.foreign)))
-    if state.current and (state.current.sent or never_ready):
+    goes_on = state.current and state.current.paused and session.agent.is_changing
+    if state.current and (state.current.sent or never_ready) and not goes_on:
         await session.conductor.end_turn(CANCELLED if state.cancelling else TurnEnded(error=err))
 
 
@@ -113,15 +118,14 @@ def _take_ready(session: Parts, ready: AgentReady) -> None:
 
 async def _take_ask(session: Parts, opened: AskOpened) -> None:
     state, plan = session.conductor.state, session.plan
-    accept_plan = plan.one_shot or opened.only_ends_turn
-    if state.cancelling:
+    if state.cancelling or session.limits.is_pausing:
         session.asks.dismiss(opened, "cancelled", "cancel")
     elif decision := automatic(
-        answerable(opened.ask), plan.launch.spec, one_shot=plan.one_shot, accept_plan=accept_plan
+        opened, session.agent.spec, one_shot=plan.one_shot, mode_is_held=session.limits.mode_is_held
     ):
         session.asks.decide(opened, decision)
         if decision.ends_turn:
-            await session.conductor.interrupt("")
+            await session.conductor.end_at_plan()
     else:
         child = session.log.model.agents.get(opened.agent)
         outlives_turn = child is not None and child.info.background
@@ -138,7 +142,7 @@ async def _take_event(session: Parts, event: Event) -> None:
         case MetaEvent():
             if vetted := session.identity.vetted(event):
                 session.log.append(vetted)
-                session.settings.take_meta(vetted.cause)
+                session.settings.take_meta(vetted.state or Delta(), vetted.cause)
                 session.identity.save(if_changed=True)
         case ForeignTurnEvent() if not event.replayed:
             await session.conductor.take_foreign(event)

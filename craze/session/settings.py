@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from actors import Reply
 from craze.session.agent_link import AgentLink
+from craze.session.limits import Limits
 from craze.session.messages import Errand, answer_with
 from protocol.control.commands import SetResult
 from protocol.control.errors import Refusal
-from protocol.control.settings import Setting
+from protocol.control.settings import Delta, Setting
 from protocol.transcript.model import SessionModel
 
 
@@ -19,18 +20,24 @@ class _Change:
     cause: str
     sent: bool = False
     rev: int = 0
+    mode: str = ""
+    """The mode that it led to. An agent may take its mode as a config option too."""
 
 
 class SettingChanges:
     """The line is as long as the number of commands that the host lets run at once."""
 
-    def __init__(self, model: SessionModel, agent: AgentLink) -> None:
-        self._model, self._agent = model, agent
+    def __init__(self, model: SessionModel, agent: AgentLink, limits: Limits) -> None:
+        self._model, self._agent, self._limits = model, agent, limits
         self._line: deque[_Change] = deque()
 
     @property
     def pending(self) -> bool:
         return bool(self._line)
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._line) and self._line[0].sent
 
     def add(self, reply: Reply[SetResult], setting: Setting, cause: str) -> None:
         if bool(setting.id) != (setting.kind == "config") or (setting.for_model and not setting.id):
@@ -40,14 +47,16 @@ class SettingChanges:
     async def send_next(self) -> None:
         while self._line and not self._line[0].sent:
             await self._agent.ensure_running()
-            if not self._agent.is_ready:
+            if not self._agent.takes_work:
                 return
             self._send(self._line[0])
 
-    def take_meta(self, cause: str) -> None:
+    def take_meta(self, delta: Delta, cause: str) -> None:
         """The event that was just logged may be the one that carries the running change."""
-        if self._line and self._line[0].cause == cause:
-            self._line[0].rev = self._model.seq
+        if self.is_running and (change := self._line[0]).cause == cause:
+            change.rev = self._model.seq
+            if change.setting.kind != "model":
+                change.mode = delta.mode or change.mode
 
     def refuse_waiting(self, why: str) -> None:
         """Only when the agent is gone, so that no change is running."""
@@ -68,7 +77,12 @@ class SettingChanges:
 
     def _finish(self, outcome: str | Refusal) -> None:
         change = self._line.popleft()
-        answer_with(
-            change.reply,
-            outcome if isinstance(outcome, Refusal) else SetResult(outcome, change.rev),
-        )
+        result = outcome if isinstance(outcome, Refusal) else SetResult(outcome, change.rev)
+
+        def answer(failed: Refusal | None) -> None:
+            answer_with(change.reply, failed or result)
+
+        if change.mode:
+            self._limits.choose_mode(change.mode, change.cause, answer)
+        else:
+            answer(None)

@@ -39,6 +39,10 @@ class Running:
     """Whether the prompt is on its way to the agent, which may first have to start again."""
     ending: TurnEnded | None = None
     """The agent has finished, and the turn ends as soon as its files are recorded."""
+    paused: bool = False
+    """The agent has stopped while its limits change, and will then be told to go on."""
+    ends_at_plan: bool = False
+    """It was cancelled because nobody could accept its plan, which is its result."""
     outlasted_foreign: bool = False
     """A turn of the agent's own has ended meanwhile, and so did not drain the queue."""
     unsaid: tuple[str, ...] = ()
@@ -81,6 +85,12 @@ class Turns:
     def holder(self) -> str | None:
         """The turn that holds the session."""
         return self.current.id if self.current else self.foreign
+
+    @property
+    def is_with_agent(self) -> bool:
+        """Whether the agent is at work on the current turn."""
+        turn = self.current
+        return turn is not None and turn.sent and not (turn.paused or turn.ending)
 
 
 Step: TypeAlias = tuple[Turns, list[Event]]
@@ -141,6 +151,14 @@ def follow_foreign(state: Turns, turn: ForeignTurn) -> Turns:
     if state.current is None:
         return replace(state, foreign=None, cancelling=False)
     return replace(state, foreign=None, current=replace(state.current, outlasted_foreign=True))
+
+
+def pause(state: Turns, unused_interjections: tuple[str, ...]) -> Turns:
+    """The agent has had the prompt, so its row is never put back."""
+    if state.current is None or not state.is_with_agent:
+        return state
+    unsaid = (*state.current.unsaid, *unused_interjections)
+    return replace(state, current=replace(state.current, paused=True, row=None, unsaid=unsaid))
 
 
 def offer_words(state: Turns, text: str) -> Turns:

@@ -120,6 +120,12 @@ def retitle_session(session_id: str, title: str) -> bool:
         return is_saved
 
 
+def set_launch(session_id: str, launch: LaunchSpec) -> None:
+    """Change what a load of a session restores. The caller holds the session's claim."""
+    with _locked(10.0) as file:
+        file.write([replace(r, launch=launch) if r.id == session_id else r for r in file.rows])
+
+
 def remove_session(session_id: str) -> None:
     """Drop every row of a session. The caller holds its claim, so no host writes them again."""
     with _locked(10.0) as file:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from actors import Child, Supervisor
 from craze.client.launcher import Launcher
+from craze.client.session_limits import limits_of
 from craze.store.history import add_to_history
 from craze.tui.stage import Stage
 from craze.tui.state.draft import Draft
@@ -70,21 +71,20 @@ class Visits:
     def inherited_spec(self) -> LaunchSpec:
         """What a session started from the current one takes over from it."""
         launch, view = self.launcher.spec, self.current.view if self.current else None
+        own = self.current.own_launch if self.current else LaunchSpec()
         if view is None or view.mirror is None:
             provider = (view and view.provider) or launch.provider
-            model, asks = launch.model * (provider == launch.provider), launch.asks_permission
+            model, limits = launch.model if provider == launch.provider else "", launch
         else:
             provider, model = view.provider, view.model.settings.model or ""
-            asks = view.mirror.info.permission_mode == "prompt"
-        own = self.current.own_launch if self.current else LaunchSpec()
-        profile = own.profile or launch.profile
+            limits = limits_of(view.mirror.info, own if own.provider else None, view.model.settings)
         return LaunchSpec(
             provider=provider,
             model=model,
-            permission_mode=None if profile and asks else "prompt" if asks else "bypass",
-            profile=profile,
+            permission_mode=limits.permission_mode,
+            profile=limits.profile,
             plugin_dirs=launch.plugin_dirs,
-            sandbox=own.sandbox or launch.sandbox,
+            sandbox=limits.sandbox or launch.sandbox,
             hidden_paths=own.hidden_paths,
         )
 

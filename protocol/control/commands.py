@@ -7,6 +7,7 @@ from protocol.control import limits
 from protocol.control.asks import Answer
 from protocol.control.calls import Command, Empty
 from protocol.control.events import Row
+from protocol.control.launch import Permissions
 from protocol.control.settings import Setting
 from protocol.control.workspace import Rewind
 from protocol.frozen import frozen
@@ -118,6 +119,14 @@ class Set(Command[SetResult]):
 
 
 @frozen
+class SetPermissions(Command[Empty]):
+    """Capability `permissions`. The reply comes once the agent is held to them."""
+
+    METHOD = "session.setPermissions"
+    permissions: Permissions
+
+
+@frozen
 class SetTitle(Command[Empty]):
     METHOD = "session.setTitle"
     title: str
@@ -143,6 +152,15 @@ class Stop(Command[Empty]):
 
 QueueCommand: TypeAlias = QueueAdd | QueueEdit | QueueRemove | QueueMove | QueueClear
 SessionCommand: TypeAlias = (
-    Prompt | Cancel | Disarm | QueueCommand | Set | SetTitle | CancelSubagent | AnswerAsk | Rewind
+    Prompt
+    | Cancel
+    | Disarm
+    | QueueCommand
+    | Set
+    | SetPermissions
+    | SetTitle
+    | CancelSubagent
+    | AnswerAsk
+    | Rewind
 )
 """What the session carries out. `Stop` is the host's."""

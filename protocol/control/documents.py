@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from protocol.codec import member
 from protocol.control.events import Row
+from protocol.control.launch import Permissions
 from protocol.control.settings import CatalogSection, ConfigSection, Mode, Model, Usage
 from protocol.frozen import frozen
 from protocol.times import Time
@@ -46,6 +47,7 @@ class Capabilities:
     inbox: bool = False
     checkpoints: bool = False
     checks: bool = False
+    permissions: bool = False
 
 
 @frozen
@@ -82,6 +84,11 @@ class SessionInfo:
     retry_horizon: RetryHorizon
     permission_mode: str = ""
     started_at: Time = ""
+    # Capability `permissions`.
+    permissions: Permissions | None = None
+    mode_limit: str = ""
+    """`plan` or `ask`, while the session is in such a mode."""
+    sandboxed: bool = False
 
 
 @frozen

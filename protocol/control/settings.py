@@ -3,6 +3,7 @@
 from typing import Literal
 
 from protocol.codec import member
+from protocol.control.launch import Permissions
 from protocol.frozen import frozen
 
 
@@ -166,6 +167,15 @@ class CatalogSection:
     models: tuple[Model, ...] = ()
 
 
+@frozen
+class PermissionsSection:
+    """Capability `permissions`. It supersedes the session's info, and comes with each change."""
+
+    permissions: Permissions
+    modes: tuple[Mode, ...] = ()
+    """Those that the session offers under these permissions."""
+
+
 @frozen(kw_only=True)
 class Sections:
     """`None` is a section that is absent. A present one counts even when it is empty."""
@@ -180,6 +190,7 @@ class Sections:
     send_now: SendNowSection | None = None
     usage: Usage | None = None
     catalog: CatalogSection | None = None
+    permissions: PermissionsSection | None = None
 
 
 @frozen(kw_only=True)

@@ -1,8 +1,7 @@
 import pytest
 
-from craze.session.answers import Automatic, answerable, automatic, fits
+from craze.session.answers import answerable, fits
 from protocol.control.asks import Answer, Permission, Plan, Question, QuestionItem, QuestionOption
-from protocol.control.launch import LaunchSpec
 from tests.support.scripted_agent import ALLOW_OR_DENY
 
 PERMISSION = Permission(options=ALLOW_OR_DENY)
@@ -14,7 +13,6 @@ QUESTION = answerable(
         )
     )
 )
-FIRST_OPTIONS = Automatic(Answer(answers={"tabs": ("yes",), "sure": ("",)}))
 
 
 @pytest.mark.parametrize(
@@ -42,28 +40,3 @@ FIRST_OPTIONS = Automatic(Answer(answers={"tabs": ("yes",), "sure": ("",)}))
 )
 def test_what_fits(ask, answer, fitting):
     assert fits(ask, answer) is fitting
-
-
-@pytest.mark.parametrize(
-    ("ask", "spec", "one_shot", "decision"),
-    [
-        (PERMISSION, LaunchSpec(), False, Automatic(Answer(option_id="allow"))),
-        (
-            Permission(options=ALLOW_OR_DENY[:1]),
-            LaunchSpec(),
-            False,
-            Automatic(Answer(option_id="always")),
-        ),
-        (Permission(options=ALLOW_OR_DENY[2:]), LaunchSpec(), False, Automatic(None)),
-        (PERMISSION, LaunchSpec(permission_mode="prompt", unattended=True), True, None),
-        (PERMISSION, LaunchSpec(profile="standard"), False, None),
-        (QUESTION, LaunchSpec(), False, None),
-        (QUESTION, LaunchSpec(), True, FIRST_OPTIONS),
-        (QUESTION, LaunchSpec(unattended=True), False, FIRST_OPTIONS),
-        (Plan(), LaunchSpec(), False, None),
-        (Plan(), LaunchSpec(), True, Automatic(Answer(accept=True))),
-        (Plan(), LaunchSpec(unattended=True), False, Automatic(None, ends_turn=True)),
-    ],
-)
-def test_what_craze_answers_itself(ask, spec, one_shot, decision):
-    assert automatic(ask, spec, one_shot=one_shot, accept_plan=one_shot) == decision

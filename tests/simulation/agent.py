@@ -4,7 +4,8 @@ import trio
 
 from actors import Reply, open_tasks
 from craze.agents.interface import AskOpened, AskWithdrawn, TurnEnded
-from protocol.control.asks import Permission
+from craze.session.limits import GO_ON, IMPLEMENT
+from protocol.control.asks import Permission, Plan
 from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import (
@@ -17,6 +18,7 @@ from protocol.control.events import (
     ToolEvent,
     UserEvent,
 )
+from protocol.control.rights import rights_of
 from protocol.control.tools import Subagent, Tool
 from tests.support.scripted_agent import ALLOW_OR_DENY, Script, ScriptedAgent
 
@@ -25,9 +27,15 @@ class WildScript(Script):
     def __init__(self, dice, disk):
         super().__init__(Capabilities(interject=True, ask_cards=True, plan_cards=True))
         self.dice, self.disk = dice, disk
-        self.overlaps = self.unrecorded = 0
+        self.overlaps = self.unrecorded = self.misapplied = 0
         self.endings = {}
         """How the agent ended the turn of each prompt."""
+        self.limits_are_fixed = dice.chance(0.5)
+        self.text = ""
+        """The prompt of the latest turn."""
+
+    def needs_restart(self, launched, wanted):
+        return self.limits_are_fixed and rights_of(launched) != rights_of(wanted)
 
     def make(self, launch):
         self.start_error = "cannot load" if self.runs and self.dice.chance(0.1) else ""
@@ -60,14 +68,23 @@ class WildAgent(ScriptedAgent):
             return await self.report(TurnEnded(error=Err("in a turn of its own", "foreign_turn")))
         self.script.overlaps += self._work is not None
         self.script.unrecorded += bool(self.script.disk and not self.script.disk.has_a_record_open)
-        self.script.calls.append(("prompt", prompt.text))
+        if not prompt.text.startswith((GO_ON, IMPLEMENT)):  # Those go on with the same turn.
+            self.script.calls.append(("prompt", prompt.text))
+            self.script.text = prompt.text
         self._work = trio.CancelScope()
-        self._tasks.start_soon(self._turn, prompt.text, self._work)
+        self._tasks.start_soon(self._turn, self.script.text, self._work)
 
     async def cancel(self):
         await self._dice.pause()
         if self._work and self._dice.chance(0.85):
             self._work.cancel()
+
+    async def apply_limits(self, spec):
+        await self._dice.pause()
+        if self._dice.chance(0.05):
+            raise Refusal("failed", "it will not")
+        self.script.misapplied += self.script.needs_restart(self.launch.spec, spec)
+        return await super().apply_limits(spec)
 
     async def interject(self, text):
         if self._work is None or self._foreign:
@@ -128,6 +145,8 @@ class WildAgent(ScriptedAgent):
                             )
                         )
                     )
+                case 9 if dice.chance(0.3):
+                    await self.enter(dice.choice(["agent", "plan"]))
                 case _:
                     await self.report(
                         *[
@@ -139,7 +158,8 @@ class WildAgent(ScriptedAgent):
     async def _ask(self):
         answer, in_wake = Reply(), self._foreign
         try:
-            await self.report(AskOpened(Permission(tool="Shell", options=ALLOW_OR_DENY), answer))
+            ask = Plan() if self.mode == "plan" else Permission(tool="Shell", options=ALLOW_OR_DENY)
+            await self.report(AskOpened(ask, answer))
             if self._dice.chance(0.2) and not in_wake:  # The turn's end must close it.
                 return None
             with trio.move_on_after(self._dice.choice([0, 1, 5])):

@@ -10,6 +10,7 @@ from protocol.control.events import (
     Event,
     MetaEvent,
     PermissionEvent,
+    PlanEvent,
     QueueEvent,
     SubagentEvent,
     TurnEvent,
@@ -28,6 +29,7 @@ def check(rig, ledger):
     _check_deliveries(events, fates, rig.script)
     _check_turns(events, rig.script)
     _check_asks(events)
+    _check_limits(events, ledger, rig.script)
     _check_subagents(events)
     _check_views(events, ledger, rig.plan.session.info.incarnation)
     _check_stop(lines, rig)
@@ -97,10 +99,20 @@ def _check_turns(events, script):
 
 def _check_asks(events):
     opened = [event.permission.id for event in events if isinstance(event, PermissionEvent)]
+    opened += [event.plan.id for event in events if isinstance(event, PlanEvent)]
     ended = [
         event.ask.id for event in events if isinstance(event, AskEndEvent) and not event.ask.body
     ]
     assert sorted(opened) == sorted(ended), "an ask did not end exactly once"
+
+
+def _check_limits(events, ledger, script):
+    assert not script.misapplied, "an agent kept running under limits that needed a restart"
+    approved = any(
+        isinstance(e, AskEndEvent) and e.ask.by == "policy" and e.ask.option_id == "allow"
+        for e in events
+    )
+    assert not approved or ledger.loosened, "craze approved, though no user had let it"
 
 
 def _check_subagents(events):

@@ -90,6 +90,7 @@ async def _run(dice):
     ledger, info = Ledger(), replace(INFO, incarnation=uuid7())
     disk, limit = WildDisk(dice) if dice.chance(0.5) else None, dice.choice([0, 1, 2, 30])
     script, kept = WildScript(dice, disk), {"recording": disk, "save": disk.save} if disk else {}
+    kept["needs_restart"] = script.needs_restart
     with trio.fail_after(3600):
         async with scripted_host(script, info=info, journal=True, idle_limit=limit, **kept) as rig:
             trio.lowlevel.add_instrument(_StopWatcher(rig.host, ledger))

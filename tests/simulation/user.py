@@ -12,6 +12,7 @@ from craze.client.transport import Unreachable
 from protocol.control import commands
 from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
+from protocol.control.launch import PERMISSIONS
 from protocol.control.notifications import EventArrived
 from protocol.control.settings import Setting
 from protocol.control.workspace import Rewind
@@ -29,6 +30,8 @@ class Ledger:
     views: list = field(default_factory=list)
     """Each client's model as it left, and whether it saw the session end."""
     closed_unfenced: bool = False
+    loosened: bool = False
+    """Some user has asked for permissions under which craze approves."""
 
 
 async def be_a_user(rig, dice, ledger):
@@ -71,6 +74,7 @@ async def _act(session, dice, ledger, heard):
     is_prompt = isinstance(call, commands.QueueEdit) or (
         isinstance(call, commands.Prompt) and call.text and call.mode != "interject"
     )
+    ledger.loosened |= getattr(call, "permissions", "") in ("bypass", "full")
     earlier = len(heard or ())
     try:
         await session.call(call)
@@ -98,6 +102,7 @@ def _choose(model, dice):
         [
             *[commands.Prompt("queue", text)] * 5,
             *[commands.AnswerAsk(ask, Answer(option_id="allow"))] * 2,
+            commands.AnswerAsk(ask, Answer(accept=True)),
             commands.Prompt("send_now", text),
             commands.Prompt("interject", dice.name("i")),
             commands.Prompt(dice.choice(["queue", "send_now"]), from_row=row),
@@ -108,5 +113,7 @@ def _choose(model, dice):
             commands.QueueMove(row, dice.randrange(3)),
             commands.QueueRemove(row),
             commands.Set(Setting("model", dice.name("m"))),
+            commands.Set(Setting("mode", dice.choice(["agent", "plan", "ask"]))),
+            commands.SetPermissions(dice.choice([*PERMISSIONS, "prompt"])),
         ]
     )

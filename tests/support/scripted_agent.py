@@ -32,6 +32,7 @@ class Script:
     start_gate: trio.Event | None = None
     start_error: str = ""
     heeds_cancel: bool = True
+    can_load: bool = True
     on_prompt: object = None
     """An async function of the agent and the prompt's text. By default the turn stays open."""
     on_cancel: object = None
@@ -64,13 +65,13 @@ class ScriptedAgent(Agent):
                 await script.start_gate.wait()
             if script.start_error:
                 raise AgentFailed(script.start_error, "agent_exited")
-            opening = [MetaEvent(script.install)]
+            self.mode = self.launch.spec.mode or script.install.mode
+            opening = [MetaEvent(replace(script.install, mode=self.mode))]
             if self.launch.resume:
                 history = [UserEvent("earlier"), TextEvent("before"), *opening]
                 opening = [ReplayEvent(Replay("start")), *history, ReplayEvent(Replay("end"))]
-            await report(
-                [*opening, AgentReady(script.session_id, script.catalogs, script.capabilities)]
-            )
+            ready = AgentReady(script.session_id, script.catalogs, script.capabilities)
+            await report([*opening, replace(ready, can_load=script.can_load)])
             raise AgentFailed(await self._death.wait(), "agent_exited", 1)
         finally:
             self.alive = False
@@ -119,8 +120,20 @@ class ScriptedAgent(Agent):
             delta = Delta(config=self._config)
         else:
             delta = Delta(**{setting.kind: setting.value})
+            self.mode = delta.mode or self.mode
         await self.report(MetaEvent(delta, cause=cause))
         return setting.value
+
+    async def apply_limits(self, spec):
+        self.script.calls.append(("limits", spec.permissions))
+        if self.mode != (mode := spec.mode or self.script.install.mode):
+            await self.enter(mode)
+        return self.script.catalogs.modes
+
+    async def enter(self, mode):
+        """Change mode, unasked by any client."""
+        self.mode = mode
+        await self.report(MetaEvent(Delta(mode=mode)))
 
     async def interject(self, text):
         self.script.calls.append(("interject", text))

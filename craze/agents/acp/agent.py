@@ -16,7 +16,13 @@ from craze.agents.acp.start_settings import apply_start_settings
 from craze.agents.acp.turns import Turn
 from craze.agents.acp.updates import Updates
 from craze.agents.availability import start_warning
-from craze.agents.boundaries import boundary_of, is_bounded, known_obstacle, launch_environment
+from craze.agents.boundaries import (
+    boundary_of,
+    cannot_keep,
+    is_bounded,
+    known_obstacle,
+    launch_environment,
+)
 from craze.agents.interface import (
     Agent,
     AgentFailed,
@@ -35,8 +41,9 @@ from protocol.acp import updates
 from protocol.codec import DecodeError
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, MetaEvent, Replay, ReplayEvent
+from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AsideAnswer, AskAside
-from protocol.control.settings import Setting
+from protocol.control.settings import Mode, Setting
 from protocol.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request
 
 
@@ -95,6 +102,17 @@ class AcpAgent(Agent):
     async def change(self, setting: Setting, cause: str) -> str:
         return await self._talk.controls.change(setting, cause)
 
+    async def apply_limits(self, spec: LaunchSpec) -> tuple[Mode, ...]:
+        talk = self._talk
+        mode = talk.modes.hold_to(spec)
+        if obstacle := talk.modes.obstacle:
+            raise Refusal("failed", cannot_keep(self._provider, *obstacle))
+        if mode not in ("", talk.modes.current):
+            await talk.controls.change(Setting("mode", mode))
+        await talk.commands.rescan()
+        await talk.outbox.flush()
+        return talk.modes.offered
+
     async def interject(self, text: str) -> None:
         await self._dialect.interject(text)
 
@@ -146,7 +164,9 @@ class AcpAgent(Agent):
         talk.outbox.add(MetaEvent(install))
         if talk.launch.resume and talk.launch.replay:
             talk.outbox.add(ReplayEvent(Replay("end")))
-        talk.outbox.add(AgentReady(talk.session_id, catalogs, self._dialect.capabilities(), binary))
+        can = talk.greeting.agent_capabilities
+        ready = AgentReady(talk.session_id, catalogs, self._dialect.capabilities(), binary)
+        talk.outbox.add(replace(ready, can_load=can.load_session or can.resume))
         talk.peer.joins_chunks = not self._updates.speech.inspects_chunks
         self._running = True
 

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import trio
 
 from actors import Reply
+from craze.agents.acp.modes import Modes
 from craze.agents.acp.peer import Incoming, Peer
 from craze.agents.acp.turns import Turn, Turns
 from craze.agents.interface import AskOpened, AskWithdrawn
@@ -22,10 +23,10 @@ class Asks:
     """Past the most that may be open, a request is answered as cancelled at once."""
 
     def __init__(
-        self, peer: Peer, outbox: Outbox, turns: Turns, tasks: trio.Nursery, *, read_only: bool
+        self, peer: Peer, outbox: Outbox, turns: Turns, tasks: trio.Nursery, modes: Modes
     ) -> None:
         self._peer, self._outbox, self._turns, self._tasks = peer, outbox, turns, tasks
-        self._read_only = read_only
+        self._modes = modes
         self._open: dict[Reply[Answer | None], RequestId] = {}
 
     def open(
@@ -35,6 +36,7 @@ class Asks:
         phrase: Phrase,
         agent: str = "",
         carries_words: Callable[[Answer], bool] = lambda _: False,
+        only_reads: bool = False,
     ) -> None:
         if not isinstance(request, Request):
             return
@@ -45,7 +47,9 @@ class Asks:
         slot = Reply[Answer | None]()
         self._open[slot] = request.id
         self._turns.hear()
-        self._outbox.add(AskOpened(ask, slot, agent, carries_words=carries_words))
+        self._outbox.add(
+            AskOpened(ask, slot, agent, only_reads=only_reads, carries_words=carries_words)
+        )
         self._tasks.start_soon(self._answer, request.id, ask, slot, phrase, turn)
 
     def withdraw(self, request_id: object) -> None:
@@ -66,7 +70,12 @@ class Asks:
         withdrawn = self._open.pop(slot, None) is None
         if answer is None and not withdrawn and turn and turn is self._turns.current:
             self._turns.cancel()  # First, or the agent would take it for a refusal and go on.
-        if answer and answer.accept and isinstance(ask, Plan) and self._read_only:
+        if (
+            answer
+            and answer.accept
+            and isinstance(ask, Plan)
+            and self._modes.boundary == "read-only"
+        ):
             answer = Answer(reject=True)
             self._outbox.notice(
                 "permissions", "the plan is not carried out: the session is read-only"

@@ -40,8 +40,7 @@ class Conversation:
         self.commands = Commands(outbox, self.modes, tasks)
         self.tools = ToolCalls(outbox)
         self.turns = Turns(outbox, self.tools, lambda: self.peer.notify(Cancel(self.session_id)))
-        read_only = self.modes.boundary == "read-only"
-        self.asks = Asks(self.peer, outbox, self.turns, tasks, read_only=read_only)
+        self.asks = Asks(self.peer, outbox, self.turns, tasks, self.modes)
         self.meter = Meter(launch.spent)
 
     @property

@@ -15,7 +15,7 @@ _ASK = Mode("ask", "Ask", "Read and answer; craze refuses every change")
 _PLAN = Mode("plan", "Plan", "Plan before changing anything")
 _EDITING = ("acceptEdits", "accept_edits", "autoEdit", "auto-edit", "auto_edit")
 _UNASKING = ("auto", "yolo", "bypassPermissions", "dont_ask", "dontAsk", "full-access", *_EDITING)
-_READING_TOOLS = ("read", "search", "fetch", "think")
+READING_TOOLS = ("read", "search", "fetch", "think")
 _EDITING_TOOLS = ("edit", "delete", "move")
 
 
@@ -84,6 +84,11 @@ class Modes:
             return flag, f"which is not known to ask for permission; {advice}"
         return None
 
+    def hold_to(self, spec: LaunchSpec) -> str:
+        """Take new limits, and return the mode that goes with them, if the agent has one."""
+        self._spec, self.boundary = spec, boundary_of(spec)
+        return self.start or mode_for("agent", (mode.id for mode in self.offered))
+
     def steps_to(self, mode: str) -> list[Setting]:
         """The changes of the agent's own settings that lead to an offered `mode`."""
         guard, settings = self._guard, self._settings
@@ -101,7 +106,7 @@ class Modes:
 
     def refusal_of(self, tool_kind: str) -> str:
         """Why craze itself refuses a permission, so that nobody is asked and nothing allows it."""
-        if tool_kind in _READING_TOOLS:
+        if tool_kind in READING_TOOLS:
             return ""
         if self.boundary == "read-only":
             return "the session is read-only"

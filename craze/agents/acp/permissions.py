@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.modes import READING_TOOLS
 from craze.agents.acp.peer import Incoming
 from craze.agents.acp.tool_calls import text_of_content
 from craze.agents.tool_caps import command_of
@@ -41,7 +42,7 @@ def request_permission(talk: Conversation, message: Incoming) -> None:
         if isinstance(message, Request):
             talk.peer.respond(message.id, _choosing(permission, *_REJECTING))
     else:
-        talk.asks.open(message, permission, _reply, agent)
+        talk.asks.open(message, permission, _reply, agent, only_reads=tool.kind in READING_TOOLS)
 
 
 def _plan_text(call: ToolUpdate, earlier: Tool | None) -> str:

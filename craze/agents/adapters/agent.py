@@ -33,7 +33,8 @@ from protocol.acp.calls import unwrap_error
 from protocol.control.documents import Capabilities, Catalogs
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent, Replay, ReplayEvent
-from protocol.control.settings import Setting
+from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Mode, Setting
 from protocol.text import KIB, marked_head
 
 _FORMATS: dict[str, type[Format]] = {
@@ -84,6 +85,13 @@ class LineAgent(Agent):
         self._outbox.add(MetaEvent(self._choices.sections, cause=cause))
         await self._outbox.flush()
         return setting.value
+
+    async def apply_limits(self, spec: LaunchSpec) -> tuple[Mode, ...]:
+        self._choices = replace(self._choices, spec=spec, mode=spec.mode)
+        slash = slash_section(modes=self._choices.modes)
+        self._outbox.add(MetaEvent(replace(self._choices.sections, slash=slash)))
+        await self._outbox.flush()
+        return self._choices.modes
 
     def _apply_start_settings(self) -> None:
         spec = self._launch.spec

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import trio
 
-from actors import Ref, open_supervisor, open_tasks
+from actors import Latest, Ref, open_supervisor, open_tasks
 from craze.agents.interface import (
     Agent,
     AgentFailed,
@@ -34,8 +34,9 @@ from craze.store.config import Config
 from craze.system.redaction import Redactor
 from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
+from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Refreshed
-from protocol.control.settings import Setting
+from protocol.control.settings import Mode, Setting
 
 CAPABILITIES = Capabilities(
     interject=True,
@@ -65,7 +66,7 @@ class NativeAgent(Agent):
     ) -> None:
         """`stream_for` stands in for the model APIs."""
         self._launch, self._config, self._stream_for = launch, config, stream_for
-        self._outbox = Outbox()
+        self._outbox, self._limits = Outbox(), Latest(launch.spec)
         self._redactor = Redactor(frozenset)
 
     async def run(self, report: Reporter) -> None:
@@ -94,6 +95,17 @@ class NativeAgent(Agent):
             raise Refusal("failed", self._redactor.text(str(failure))) from None
         await self._outbox.flushed()
         return value
+
+    async def apply_limits(self, spec: LaunchSpec) -> tuple[Mode, ...]:
+        """A command that is running could still write, so `read-only` stops it."""
+        session = self._session
+        self._limits.publish(spec)
+        if spec.profile == "read-only":
+            for work in [work for work in session.crew.running.values() if work.is_job]:
+                await work.stop()
+        if (mode := spec.mode or "agent") != session.dialogue.settings.mode:
+            await self.change(Setting("mode", mode), "")
+        return session.controls.catalogs.modes
 
     async def cancel_subagent(self, agent_id: str) -> None:
         work = self._session.crew.running.get(agent_id)
@@ -138,7 +150,7 @@ class NativeAgent(Agent):
             launch.craze_session_id,
         )
         stream_for = self._stream_for or models.stream
-        return Services(launch, self._config, models, stream_for, place, self._outbox)
+        return Services(launch, self._config, models, stream_for, place, self._outbox, self._limits)
 
     async def _serve(self, models: Models) -> None:
         session = self._session

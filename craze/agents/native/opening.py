@@ -88,7 +88,7 @@ async def open_session(services: Services) -> AsyncIterator[OpenSession]:
         dialogue = Dialogue(
             session_id,
             services,
-            Caller(place, launch.spec, settings, voice, Notes(history.todos), plan_file),
+            Caller(place, services.limits, settings, voice, Notes(history.todos), plan_file),
             system=briefing.system_prompt(),
             toolbox=Toolbox([*_own_tools(crew, delegate, services.has_background), *mcp_tools]),
             file=file,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from actors import Latest
 from craze.agents.interface import AgentLaunch
 from craze.agents.native.models.model import Model
 from craze.agents.native.models.service import Models
@@ -10,6 +11,7 @@ from craze.agents.native.outbox import Outbox
 from craze.agents.native.tools.workplace import Workplace
 from craze.agents.native.wire.conversation import ModelStream
 from craze.store.config import Config
+from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
 
 StreamFor: TypeAlias = Callable[[Model], ModelStream]
@@ -23,6 +25,8 @@ class Services:
     stream_for: StreamFor
     place: Workplace
     outbox: Outbox
+    limits: Latest[LaunchSpec]
+    """The launch, with the permissions that the session has now."""
 
     @property
     def has_background(self) -> bool:

@@ -22,7 +22,7 @@ class StartFlags:
     no_fast: Annotated[bool, Parameter(help="Turn the model's fast option off.")] = False
     ask: Annotated[bool, Parameter(help="Start in ask mode.")] = False
     plan: Annotated[bool, Parameter(help="Start in plan mode.")] = False
-    force: Annotated[bool, Parameter(help="Allow all that the agent asks (the default).")] = False
+    force: Annotated[bool, Parameter(help="Allow all that the agent asks.")] = False
     no_force: Annotated[bool, Parameter(help="Have the agent ask for permission.")] = False
     profile: Annotated[
         Literal["read-only", "standard", "full"] | None,

@@ -16,6 +16,14 @@ def cost_text(cost: Cost | None) -> str:
     return f"${cost.usd:,.{digits}f}" + "+" * cost.partial
 
 
+def permissions_text(details: Details) -> str:
+    """Plan and ask mode come first, since they hold whatever the permissions are."""
+    text = details.permissions
+    if details.mode_limit and text != "read-only":
+        text = f"{details.mode_limit} mode, then {text}"
+    return f"{text}, sandboxed" if details.sandboxed else text
+
+
 def branch_text(details: Details) -> str:
     return (details.git.branch or "(detached)") if details.git else ""
 

@@ -108,6 +108,7 @@ class PlanLine(Line):
     name: str = ""
     auto: bool = False
     accepted: bool = False
+    plan: str = ""
 
 
 @frozen

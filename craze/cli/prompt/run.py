@@ -100,7 +100,7 @@ class _Run:
             for _, event in batch:
                 if remark := self.chain.take(event, now):
                     await self._interject(remark)
-                if isinstance(event, PermissionEvent) and self._job.request.spec.asks_permission:
+                if isinstance(event, PermissionEvent):
                     await self._decide(session, event.permission)
         await write_stdout(self._output.end_line())
 

@@ -7,6 +7,7 @@ from protocol.control.events import (
     Event,
     ForeignTurnEvent,
     NoticeEvent,
+    PlanEvent,
     TextEvent,
     ThoughtEvent,
     ToolEvent,
@@ -43,12 +44,15 @@ class Paragraphs:
     def _take(self, event: Event) -> str:
         if isinstance(event, TextEvent):
             return self._written(self._filter.feed(event.text) if self._filter else event.text)
+        if isinstance(event, PlanEvent) and not event.plan.accepted:  # Then it is the result.
+            return self._end_run() + self._take(TextEvent(event.plan.plan)) + self._end_run()
         starts_over = isinstance(event, NoticeEvent) and event.notice.retracts > 0
-        if starts_over or isinstance(event, _BETWEEN_RUNS):
-            held = self._written(self._filter.flush()) if self._filter else ""
-            self._run_ended = True
-            return held
-        return ""
+        return self._end_run() if starts_over or isinstance(event, _BETWEEN_RUNS) else ""
+
+    def _end_run(self) -> str:
+        held = self._written(self._filter.flush()) if self._filter else ""
+        self._run_ended = True
+        return held
 
     def _written(self, text: str) -> str:
         if not text:

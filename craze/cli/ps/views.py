@@ -20,7 +20,8 @@ _TITLE_CELLS, _LEAST_TITLE_CELLS, _CELLS_BEFORE_TITLE = 40, 12, 42
 _COUNTS = ("INPUT", "OUTPUT", "CACHE-R", "CACHE-W", "TOTAL")
 _PLAIN = ("SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
 _TREE = ("SESSION", "STATE", "PROVIDER", "SINCE", "TITLE", "SUMMARY")
-_WIDE = (*_PLAIN[:-1], "BRANCH", "GIT", "PR", "TOKENS", "LABELS", "TITLE", "SUMMARY", "COLLISIONS")
+_WORK = ("BRANCH", "GIT", "PR", "TOKENS", "LABELS")
+_WIDE = (*_PLAIN[:-1], *_WORK, "PERMISSIONS", "TITLE", "SUMMARY", "COLLISIONS")
 _TOKENS = ("SESSION", "PROVIDER", "REPO", *_COUNTS, "COST", "COUNTED", "TITLE")
 
 
@@ -77,6 +78,7 @@ class View:
             "STATE": details.state,
             "PROVIDER": row_text(details.provider, 64),
             "MODEL": row_text(details.model, 32),
+            "PERMISSIONS": row_text(words.permissions_text(details)),
             "DIR": row_text(display_path(details.cwd), _WHOLE),
             "REPO": row_text(PurePath(details.repo_path).name, 32),
             "SINCE": age(moment(details.since or ""), self.now),

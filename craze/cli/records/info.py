@@ -8,7 +8,14 @@ from cyclopts import Parameter
 
 from craze.cli.caller import own_session_id
 from craze.cli.flags.checks import workspace_path
-from craze.cli.output.detail_cells import UNKNOWN, branch_text, cost_text, git_text, pull_text
+from craze.cli.output.detail_cells import (
+    UNKNOWN,
+    branch_text,
+    cost_text,
+    git_text,
+    permissions_text,
+    pull_text,
+)
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
 from craze.client.hub_listing import age, moment
@@ -49,6 +56,7 @@ def _facts(details: Details) -> Iterator[tuple[str, str]]:
     yield "summary", details.summary
     yield "provider", details.provider
     yield "model", details.model
+    yield "permissions", permissions_text(details)
     yield "directory", display_path(details.cwd)
     yield "branch", f"{branch_text(details)} ({git_text(details)})" if details.git else ""
     yield "pull request", f"{pull_text(details)}  {details.pull.url}" if details.pull else ""

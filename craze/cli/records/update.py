@@ -1,4 +1,4 @@
-"""`craze update`: change a session's title, labels, star or parent."""
+"""`craze update`: change a session's title, labels, star, parent or permissions."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -14,8 +14,12 @@ from craze.fleet.updating import Changes, update_session
 from craze.store.identity_rules import checked_labels
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import clean_title
+from protocol.control.launch import Permissions
 
 _Labels = tuple[str, ...]
+_Permissions = Annotated[
+    Permissions | None, Parameter(help="What it may do from now on.", metavar="NAME")
+]
 
 
 async def update(
@@ -29,6 +33,7 @@ async def update(
     no_star: Annotated[bool, Parameter(name=["--no-star", "--unstar"], help="Undo that.")] = False,
     parent: Annotated[str | None, Parameter(help="Make it a child of this.", metavar="ID")] = None,
     no_parent: Annotated[bool, Parameter(help="Make it nobody's child.")] = False,
+    permissions: _Permissions = None,
     json: Json = False,
 ) -> None:
     exclusive(star=star, no_star=no_star)
@@ -39,6 +44,7 @@ async def update(
         starred=star if star or no_star else None,
         parent="" if no_parent else parent,
         title=title and clean_title(title),
+        permissions=permissions,
     )
     if changes.title == "":
         raise UsageError("--title needs some visible text")

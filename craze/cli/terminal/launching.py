@@ -6,8 +6,10 @@ from functools import partial
 
 from craze.cli.report import say
 from craze.cli.settings import Settings
+from craze.client.find import host_of
 from craze.client.hosting import Hosting, open_detached_hosting
 from craze.client.launcher import Launcher, ProviderChoice
+from craze.store.registry import live_hosts
 
 
 @asynccontextmanager
@@ -49,6 +51,9 @@ async def open_launcher(
             reporting_to=reporting_to,
             notes=notes,
         )
+        running = host_of(live_hosts(), row) if row else None
+        if row and running and running.ready and not running.stopping:
+            await launcher.check_limits(running, row)
         if row or (settings.choice.explicit and not resume):
             launcher.start_first_early()
         yield launcher

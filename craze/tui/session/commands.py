@@ -47,6 +47,7 @@ def _action(seat: Seat, run: SlashRun, argument: str) -> Callable[[], object]:
         "aside": partial(side_question.begin, seat, argument),
         "model": partial(settings.choose_model, seat, argument),
         "effort": partial(settings.choose_effort, seat, argument),
+        "permissions": partial(settings.choose_permissions, seat, argument),
         "theme": partial(settings.choose_theme, seat, argument),
         "help": lambda: seat.ask(Help(seat.keys, commands(seat.view))),
         "connect": partial(connecting.connect, seat),

@@ -1,4 +1,4 @@
-"""Changing the mode, the model, its options, and the theme."""
+"""Changing the mode, the model, its options, the permissions, and the theme."""
 
 from functools import partial
 
@@ -18,7 +18,8 @@ from craze.tui.state.popups import Choice
 from craze.tui.state.updates import value_label
 from craze.tui.state.view import SessionView, mode_kind
 from craze.tui.themes import NAMES, find_theme
-from protocol.control.commands import Set
+from protocol.control.commands import Set, SetPermissions
+from protocol.control.launch import PERMISSIONS
 from protocol.control.settings import ConfigOption, SelectValue, Setting
 
 _IMPLEMENT = "Implement the plan above."
@@ -106,6 +107,25 @@ def choose_effort(seat: Seat, typed: str = "") -> None:
     choices = [_level(each.value, option.current, default) for each in option.select_values]
     picker = Picker(seat.keys, f"effort · {view.model_name}", choices, option.current)
     seat.ask(picker, lambda choice: set_level(choice.id))
+
+
+def choose_permissions(seat: Seat, typed: str = "") -> None:
+    def choose(name: str) -> None:
+        if (wanted := next((each for each in PERMISSIONS if each == name), None)) is None:
+            raise Failure(f"no permissions {row_text(name, 40)}: one of {', '.join(PERMISSIONS)}")
+        change(seat, partial(seat.call, SetPermissions(wanted)))
+
+    if typed:
+        choose(typed.lower())
+        return
+    current = seat.view.limits.permissions
+    choices = [
+        Choice(name, name, about, tag="current" if name == current else "")
+        for name, about in PERMISSIONS.items()
+    ]
+    picker = Picker(seat.keys, "permissions", choices, current)
+    picker.width = 76
+    seat.ask(picker, lambda choice: choose(choice.id))
 
 
 def choose_theme(seat: Seat, typed: str = "") -> None:

@@ -9,6 +9,7 @@ _LOCAL = (
     ("help", "", "Keys and commands"),
     ("clear", "", "Empty this terminal's transcript"),
     ("theme", "name", "Pick a theme"),
+    ("permissions", "name", "Choose what the agent may do without asking"),
     ("find", "text", "Find in the transcript"),
     ("export", "file", "Save the transcript as Markdown"),
     ("diff", "turn", "Show what the session changed"),
@@ -79,5 +80,6 @@ def _can_show(row: SlashRow, view: SessionView) -> bool:
     }
     local = {"sessions": view.has_list, "new": view.may_start_others, "detach": view.outlives_us}
     local |= dict.fromkeys(("diff", "rewind"), view.can.checkpoints)
+    local["permissions"] = view.can.permissions
     is_local = row.run is not None and row.run.kind == "local"
     return needs.get(row.requires, False) and (not is_local or local.get(row.name, True))

@@ -8,6 +8,7 @@ from craze.tui.state.log import LocalLog
 from craze.tui.state.view import SessionView, mode_kind
 from craze.tui.state.viewport import Viewport
 from protocol.control import events as ev
+from protocol.control.launch import PERMISSIONS
 from protocol.control.notifications import AsideChunk, EventArrived, Synchronized
 from protocol.control.settings import ConfigOption
 from protocol.control.snapshot import Settings
@@ -20,6 +21,7 @@ class Follower:
 
     view: SessionView
     _settings: Settings = field(default_factory=Settings)
+    _permissions: str = ""
     _incarnation: str = ""
 
     def take(self, update: Update, now: float) -> None:
@@ -54,6 +56,7 @@ class Follower:
         if self._incarnation not in ("", model.incarnation):  # Its entries are numbered afresh.
             view.log, view.main_viewport, view.answered = LocalLog(), Viewport(), set()
         self._incarnation, self._settings = model.incarnation, model.settings
+        self._permissions = view.limits.permissions
         view.cancelling &= model.running
         for entry in model.main.entries:
             if entry.tool:
@@ -78,7 +81,7 @@ class Follower:
             case ev.MetaEvent():
                 if view.phase == "ready" and not event.replayed:
                     self._note_changes(self._settings, view.model.settings)
-                self._settings = view.model.settings
+                self._settings, self._permissions = view.model.settings, view.limits.permissions
 
     def _turn(self, turn: ev.Turn) -> None:
         view = self.view
@@ -98,6 +101,8 @@ class Follower:
 
     def _note_changes(self, old: Settings, new: Settings) -> None:
         view = self.view
+        if new.permissions and (now := new.permissions.permissions) != self._permissions:
+            view.note(f"permissions → {now} · {PERMISSIONS[now]}")
         if old.mode and new.mode != old.mode:
             about = next((mode.description for mode in view.modes if mode.id == new.mode), "")
             view.note(f"mode → {new.mode}" + f" · {about}" * bool(about))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from craze.client.mirror import Mirror
+from craze.client.session_limits import limits_of
 from craze.tui.state.aside import Aside
 from craze.tui.state.draft import Draft
 from craze.tui.state.log import Folds, LocalLog, PathNames
@@ -15,6 +16,7 @@ from craze.tui.state.viewport import Viewport
 from craze.tui.text.spans import Target
 from protocol.control.documents import Capabilities
 from protocol.control.events import Row
+from protocol.control.launch import LaunchSpec
 from protocol.control.settings import ConfigSection, Mode, Model
 from protocol.control.snapshot import Entry, OpenAsk
 from protocol.frozen import frozen
@@ -108,7 +110,15 @@ class SessionView:
 
     @property
     def modes(self) -> tuple[Mode, ...]:
+        if changed := self.model.settings.permissions:
+            return changed.modes
         return self.mirror.info.catalogs.modes if self.mirror else ()
+
+    @property
+    def limits(self) -> LaunchSpec:
+        if self.mirror is None:
+            return LaunchSpec()
+        return limits_of(self.mirror.info, settings=self.model.settings)
 
     @property
     def models(self) -> tuple[Model, ...]:

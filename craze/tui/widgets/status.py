@@ -73,6 +73,7 @@ def state_row(view: SessionView, paint: Paint, spinner: Line = ()) -> Line:
         "mode": _MODE_STYLES[mode_kind(mode or "")](f"◆ {mode}" * bool(mode), Target("mode")),
         "hint": FAINT(keys.label("next_mode") * bool(mode)),
         "permissions": _permissions(view),
+        "sandbox": DIM("sandboxed" if view.limits.sandbox else ""),
         "tools": DIM(_tools(view)),
         "queue": DIM(f"⧗ {len(model.queue)} queued" * bool(model.queue)),
         "agents": TEAL(
@@ -120,8 +121,13 @@ def _model(view: SessionView) -> str:
 def _permissions(view: SessionView) -> Span:
     if view.mirror is None:
         return Style()("")
-    if view.mirror.info.permission_mode == "prompt":
+    limits = view.limits
+    if limits.permissions == "read-only" or limits.mode == "ask":
+        return TEAL("▸ read-only")
+    if limits.permissions == "prompt" or limits.mode == "plan":
         return WARN("▸ prompting for permissions")
+    if limits.permissions == "standard":
+        return WARN("▸ edits allowed, prompting for the rest")
     return ERR("▸▸ bypass permissions on")
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from actors import Latest
 from craze.agents.native.outbox import Voice
 from craze.agents.native.settings import Settings
 from craze.agents.native.tools.gate import Refuse, Target, verdict
@@ -25,7 +26,7 @@ class Caller:
     """The conversation that makes a call."""
 
     place: Workplace
-    spec: LaunchSpec
+    limits: Latest[LaunchSpec]
     settings: Settings
     voice: Voice
     notes: Notes
@@ -57,7 +58,8 @@ class Call:
 
     def check(self, access: Access, path: Path | None = None) -> bool:
         """Whether a person must be asked first. Raises `ToolError` if the call is forbidden."""
-        decided = verdict(access, self._target(path), self.caller.settings.mode, self.caller.spec)
+        mode, spec = self.caller.settings.mode, self.caller.limits.value
+        decided = verdict(access, self._target(path), mode, spec)
         if isinstance(decided, Refuse):
             raise ToolError(decided.rule)
         return decided == "ask"

@@ -53,7 +53,7 @@ class Child(Work):
         self.dialogue = Dialogue(
             session_id,
             services,
-            Caller(place, services.launch.spec, task.settings, voice, Notes(), plan_file=None),
+            Caller(place, services.limits, task.settings, voice, Notes(), plan_file=None),
             system=task.system,
             toolbox=task.toolbox,
             file=file,

@@ -1,0 +1,88 @@
+"""Which asks craze answers by itself, and which it leaves to a person. No I/O.
+
+In plan mode, in ask mode and with the read-only profile, craze approves nothing but reading.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from craze.agents.interface import AskOpened
+from craze.session.answers import answerable
+from protocol.control.asks import Answer, Permission, Question
+from protocol.control.launch import LaunchSpec
+from protocol.control.rights import mode_limit
+from protocol.control.settings import Mode
+from protocol.frozen import frozen
+
+_SPEAKS_OF_ASKING = re.compile(r"\bask|approv|confirm|permission|prompt", re.IGNORECASE)
+
+
+@frozen
+class Automatic:
+    answer: Answer | None
+    ends_turn: bool = False
+    refusal: str = ""
+    """Why a permission is rejected, for the user."""
+
+
+def automatic(
+    opened: AskOpened, spec: LaunchSpec, *, one_shot: bool, mode_is_held: bool
+) -> Automatic | None:
+    """None leaves the ask to a person. A mode is held if the user chose it, and not the agent."""
+    ask = answerable(opened.ask)
+    if isinstance(ask, Permission):
+        return _permission(ask, spec, one_shot=one_shot, only_reads=opened.only_reads)
+    if not (one_shot or spec.unattended):
+        return None
+    if isinstance(ask, Question):
+        return Automatic(Answer(answers={item.id: (item.options[0].id,) for item in ask.questions}))
+    is_limited = mode_is_held or spec.profile == "read-only"
+    if opened.only_ends_turn or (one_shot and not is_limited):
+        return Automatic(Answer(accept=True))
+    return Automatic(None, ends_turn=True)
+
+
+def forbids_changes(spec: LaunchSpec) -> str:
+    """Why not even a person is asked about a change, or nothing."""
+    if spec.profile == "read-only":
+        return "the session is read-only"
+    return "the session is in ask mode" if spec.mode == "ask" else ""
+
+
+def truthful(modes: Iterable[Mode], spec: LaunchSpec) -> tuple[Mode, ...]:
+    """`modes`, without an agent's promises to ask the user where it is craze that answers."""
+    return tuple(
+        replace(mode, name=mode.id, description="craze allows all that the agent asks")
+        if not (spec.asks_permission or mode_limit(mode.id))
+        and _SPEAKS_OF_ASKING.search(f"{mode.name} {mode.description}")
+        else mode
+        for mode in modes
+    )
+
+
+def _permission(
+    ask: Permission, spec: LaunchSpec, *, one_shot: bool, only_reads: bool
+) -> Automatic | None:
+    if only_reads:
+        return None if spec.permissions in ("prompt", "standard") else _allowing(ask)
+    if why := forbids_changes(spec):
+        return rejecting(ask, why)
+    if spec.asks_permission:
+        return None
+    if spec.mode != "plan":
+        return _allowing(ask)
+    # `craze prompt` answers from its flags. An unattended session would wait for ever.
+    is_alone = spec.unattended and not one_shot
+    return rejecting(ask, "the session is in plan mode") if is_alone else None
+
+
+def _allowing(ask: Permission) -> Automatic:
+    # Agents save "always" as a rule of their own, which would outlast this session's policy.
+    option = ask.option_of_kind("allow_once", "allow_always")
+    return Automatic(Answer(option_id=option.option_id) if option else None)
+
+
+def rejecting(ask: Permission, why: str) -> Automatic:
+    option = ask.option_of_kind("reject_once", "reject_always")
+    return Automatic(Answer(option_id=option.option_id) if option else None, refusal=why)
