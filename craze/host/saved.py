@@ -16,6 +16,7 @@ from craze.store.index_rules import IndexRow, TitleSource
 from craze.store.index_selection import row_to_load
 from craze.store.journal_reader import unrun_prompts
 from craze.store.paths import display_path
+from craze.workspace.registries import PACKAGE_REGISTRIES
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Notice, NoticeEvent
 from protocol.control.launch import LaunchSpec
@@ -72,6 +73,8 @@ async def note_birth(session_id: str, spec: LaunchSpec) -> None:
 
 def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
     """What was saved, except where this launch says otherwise. Only it knows who is attending."""
+    if saved.allowed_hosts is None and _is_assignment(saved):
+        saved = replace(saved, allowed_hosts=PACKAGE_REGISTRIES)  # The first release saved none.
     explicit = {
         f.name: value for f in fields(given) if (value := getattr(given, f.name)) != f.default
     }
@@ -85,6 +88,10 @@ def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
         labels=saved.labels,
         hidden_paths=(*dict.fromkeys((*saved.hidden_paths, *given.hidden_paths)),),
     )
+
+
+def _is_assignment(saved: LaunchSpec) -> bool:
+    return "runner" in saved.labels and (saved.worktree or "").startswith("issue-")
 
 
 def unrun_notices(row: IndexRow) -> tuple[NoticeEvent, ...]:

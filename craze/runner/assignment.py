@@ -12,12 +12,12 @@ from actors import Started, Supervisor, open_supervisor, open_tasks
 from craze.errors import Failure
 from craze.host import ci_news
 from craze.host.ci_watch import look_at_ci
-from craze.runner import courier, intake, sessions, steps
+from craze.runner import courier, holds, intake, sessions, steps
 from craze.runner.claims import take_claim
+from craze.runner.gate import Gate
 from craze.runner.ledger import Ledger
 from craze.runner.record import Assignment
 from craze.runner.services import Services
-from craze.runner.shared_work.desk import Desk
 from craze.runner.shared_work.proxy import Grant, run_proxy
 from craze.runner.worker import Worker
 from craze.workspace.forge.errors import Revoked
@@ -78,6 +78,8 @@ class _Actor:
 
     async def _take(self, step: steps.Step) -> bool:
         services, ledger = self._services, self._ledger
+        if ledger.now.by_outsider is None and not ledger.now.ending:
+            await intake.note_author(services, ledger)
         if steps.needs_slot(step) and not self._has_slot:
             await services.slots.acquire_on_behalf_of(self)
             self._has_slot = True
@@ -93,6 +95,9 @@ class _Actor:
             case "look":
                 self._give_up_slot()
                 worker = await self._with_proxy()
+                if (announced := holds.announced(ledger.now)) != ledger.now:
+                    await ledger.write(announced)
+                    return True
                 if await intake.take_follow_up(services, ledger) or await worker.gather():
                     return True
                 await self._watch_ci(worker)
@@ -128,9 +133,9 @@ class _Actor:
         """The proxy keeps its port from run to run, since a host that lives on has its address."""
         if self._worker is None:
             services, ledger = self._services, self._ledger
-            desk = Desk(services.forge, services.profile, own_task=ledger.now.issue)
+            serve = Gate(services, ledger).serve
             grant = Grant(ledger.now.bearer, ledger.now.port, services.profile.level != "read-only")
-            grant = (await self._children.start("proxy", run_proxy, desk, grant)).value
+            grant = (await self._children.start("proxy", run_proxy, serve, grant)).value
             self._worker = Worker(services, ledger, grant.variables)
             if grant.port != ledger.now.port:
                 await ledger.write(replace(ledger.now, port=grant.port))

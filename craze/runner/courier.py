@@ -1,17 +1,23 @@
-"""Delivering the first post of an outbox. Each part looks before it acts, so none is done twice."""
+"""Delivering the first post of an outbox. Each part looks before it acts, so none is done twice.
+
+All that the runner pushes or posts leaves here, and is first checked for credentials.
+"""
 
 import time
 from dataclasses import replace
 
 import trio
 
-from craze.runner import posts, steps
+from craze.errors import Failure
+from craze.runner import holds, posts, steps
 from craze.runner.claims import holds_claim
 from craze.runner.ledger import Ledger
+from craze.runner.outgoing import Outgoing
 from craze.runner.record import Post
 from craze.runner.services import Services
+from craze.runner.shared_work.desk import Desk
 from craze.system.terminal_text import row_text
-from craze.workspace.forge.errors import Rejected
+from craze.workspace.forge.errors import Rejected, Revoked, Unavailable
 
 LANDING_SECONDS = 3
 """How long a request whose answer was lost is given to take effect."""
@@ -23,9 +29,52 @@ async def deliver(services: Services, ledger: Ledger) -> None:
     if not await holds_claim(services.remote, ledger.now):
         await ledger.write(steps.lost(ledger.now))
     elif post.commit:
-        await _publish(services, ledger, post)
+        if await _may_push(services, ledger, post):
+            await _publish(services, ledger, post)
+    elif post.released:
+        await _make_write(services, ledger, post)
     else:
         await _comment(services, ledger, post)
+
+
+async def _may_push(services: Services, ledger: Ledger, post: Post) -> bool:
+    """If it may not, the comment stays owed, and says why."""
+    assignment, remote = ledger.now, services.remote
+    published = [*filter(None, [assignment.base, await remote.fetch(assignment.branch)])]
+    outgoing = Outgoing(remote.git, post.commit, published)
+    objection = await outgoing.objection(await services.scanner(assignment))
+    needs_word = assignment.by_outsider and not (objection or post.released)
+    changes = await outgoing.ci_changes() if needs_word else ""
+    if not holds.fits(changes):
+        objection = "its change to the CI configuration is too long to show to a member"
+    if objection:
+        ledger.log(f"not pushed: {objection}")
+        assignment = replace(assignment, commit="")  # So the next turn tries again.
+        body = posts.refused_push(post.body, objection)
+    elif changes:
+        ledger.log("held the push for a member's word")
+        assignment = holds.with_push_held(replace(assignment, commit=""), post.commit, changes)
+        assert assignment.held_push
+        body = posts.held_push(post.body, assignment.held_push.id)
+    else:
+        return True
+    await ledger.write(steps.with_first_post(assignment, Post(id=post.id, body=body)))
+    return False
+
+
+async def _make_write(services: Services, ledger: Ledger, post: Post) -> None:
+    """Carry out a request that a member has released. The comment stays owed."""
+    now = ledger.now
+    asked = holds.request_of(next(each for each in now.held_writes if each.id == post.released))
+    desk, body = Desk(services.forge, services.profile, own_task=now.issue), post.body
+    await _note_try(ledger, post)
+    try:
+        await (desk.serve_again(asked, now.labelled_at) if post.tried_at else desk.serve(asked))
+    except (Revoked, Unavailable):
+        raise
+    except Failure as failure:
+        body = f"**`{post.released}` could not be stored**: {failure}"
+    await ledger.write(steps.with_first_post(ledger.now, Post(id=post.id, body=body)))
 
 
 async def _publish(services: Services, ledger: Ledger, post: Post) -> None:
@@ -34,11 +83,12 @@ async def _publish(services: Services, ledger: Ledger, post: Post) -> None:
     try:
         await services.remote.push(post.commit, f"refs/heads/{assignment.branch}")
         if (pull := await forge.open_pull_from(assignment.branch)) is None:
+            title = (await services.scanner(assignment)).cleaned(assignment.title, "The title")
             await _note_try(ledger, post)
             pull = await forge.create_draft(
                 branch=assignment.branch,
                 base=assignment.base_branch,
-                title=row_text(assignment.title),
+                title=row_text(title),
                 body=f"Closes #{assignment.issue}",
             )
     except Rejected as refusal:
@@ -47,7 +97,7 @@ async def _publish(services: Services, ledger: Ledger, post: Post) -> None:
         body = posts.not_pushed(post.body, str(refusal))
     else:
         ledger.log(f"pushed {post.commit[:12]} to {pull.html_url}")
-        assignment = replace(assignment, pull=pull.number)
+        assignment = replace(assignment, pull=pull.number, held_push=None)
         body = posts.pushed(post.body, post.commit, pull.number)
     await ledger.write(steps.with_first_post(assignment, Post(id=post.id, body=body)))
 
@@ -58,8 +108,9 @@ async def _comment(services: Services, ledger: Ledger, post: Post) -> None:
         login = await forge.own_login()
         ours = (each for each in await forge.comments(issue) if each.user.login == login)
         if all(posts.marker_of(each.body) != post.id for each in ours):
+            body = (await services.scanner(ledger.now)).cleaned(post.body, "This comment")
             await _note_try(ledger, post)
-            await forge.post_comment(issue, posts.marked(post.body, post.id))
+            await forge.post_comment(issue, posts.marked(body, post.id))
     except Rejected as refusal:
         ledger.log(f"{refusal}; the comment is kept in {services.records.path(ledger.now.key)}")
         await ledger.write(steps.undeliverable(ledger.now))

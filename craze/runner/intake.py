@@ -6,15 +6,18 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import replace
 
+import trio
+
 from craze.errors import Failure
-from craze.runner import prompts, steps
+from craze.runner import holds, prompts, steps
 from craze.runner.claims import new_claim
 from craze.runner.ledger import Ledger
 from craze.runner.posts import marker_of
 from craze.runner.record import Assignment
 from craze.runner.services import Offer, Services
 from craze.runner.shared_work.notes import read_notes
-from craze.runner.trust import as_shown, is_as_labelled
+from craze.runner.shown import as_shown, drawn
+from craze.runner.trust import is_as_labelled
 from craze.workspace.forge.documents import Comment, Review
 from protocol.times import Time, parse_time
 
@@ -31,13 +34,25 @@ async def accept(services: Services, offer: Offer) -> Assignment | None:
     return Assignment(
         issue=issue.number,
         labelling=labelling.id,
-        title=issue.title if is_own else as_shown(issue.title),
-        body=issue.body if is_own else as_shown(issue.body),
+        title=issue.title if is_own else drawn(issue.title),
+        body=issue.body if is_own else await trio.to_thread.run_sync(as_shown, issue.body),
         labelled_at=labelling.at,
+        by_outsider=not is_own,
         held_back=not (is_own or is_as_labelled(issue, labelling)),
         claim=await new_claim(services.remote.git),
         bearer=secrets.token_urlsafe(32),
     )
+
+
+async def note_author(services: Services, ledger: Ledger) -> None:
+    """Bring a record of the first release up to date. Its text was only partly cleaned."""
+    now = ledger.now
+    author = (await services.forge.issue(now.issue)).user.login
+    if await services.trust().covers(author):
+        await ledger.write(replace(now, by_outsider=False))
+    else:
+        body = await trio.to_thread.run_sync(as_shown, now.body)
+        await ledger.write(replace(now, by_outsider=True, title=drawn(now.title), body=body))
 
 
 async def brief(services: Services, ledger: Ledger) -> None:
@@ -65,8 +80,7 @@ async def take_follow_up(services: Services, ledger: Ledger) -> bool:
     reviews = await forge.reviews(assignment.pull) if assignment.pull else []
     for item in unread([*await forge.comments(assignment.issue), *reviews], assignment.taken):
         if await trust.covers(item.user.login):
-            prompt = await _prompt(services, assignment, item)
-            await ledger.write(steps.given(ledger.now, _key(item), prompt))
+            await ledger.write(await _taken_in(services, ledger.now, item))
             ledger.log(f"taking {_key(item)} by {item.user.login}")
             return True
         await ledger.write(replace(ledger.now, taken=(*ledger.now.taken, _key(item))))
@@ -86,12 +100,24 @@ def unread(items: Iterable[Comment | Review], taken: Iterable[str]) -> list[Comm
     return sorted(new, key=lambda each: (_moment(each), each.id))
 
 
-async def _prompt(services: Services, assignment: Assignment, item: Comment | Review) -> str:
-    if isinstance(item, Comment):
-        return prompts.follow_up(item)
-    remarks = await services.forge.review_comments(assignment.pull, item.id)
-    # Gitea files anybody's reply under the review that it answers.
-    return prompts.changes_requested(item, [each for each in remarks if each.user == item.user])
+async def _taken_in(
+    services: Services, assignment: Assignment, item: Comment | Review
+) -> Assignment:
+    """A comment's releases are for the runner, and only the rest of it is for the agent."""
+    key = _key(item)
+    if isinstance(item, Review):
+        remarks = await services.forge.review_comments(assignment.pull, item.id)
+        # Gitea files anybody's reply under the review that it answers.
+        own = [each for each in remarks if each.user == item.user]
+        return steps.given(assignment, key, prompts.changes_requested(item, own))
+    ids, rest = holds.split_release(item.body) if assignment.by_outsider else ([], "")
+    if not ids:
+        return steps.given(assignment, key, prompts.follow_up(item))
+    for held_id in ids:
+        assignment = holds.released(assignment, held_id, key)
+    if rest:
+        return steps.given(assignment, key, prompts.follow_up(replace(item, body=rest)))
+    return replace(assignment, taken=(*assignment.taken, key))
 
 
 def _key(item: Comment | Review) -> str:

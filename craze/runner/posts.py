@@ -1,7 +1,6 @@
 """What the runner writes on the forge, and the marker by which it knows its own words. No I/O."""
 
 import re
-from collections.abc import Iterable
 
 from craze.runner.journaled import Outcome
 from craze.system.terminal_text import inert, row_text
@@ -9,6 +8,11 @@ from protocol.control.workspace import Checked
 from protocol.text import KIB, marked_head, marked_tail
 
 STARTED = "An agent is working on this. Comments from members reach it as follow-ups."
+STARTED_WITH_LESS = (
+    f"{STARTED}\n\nIt was not given the parts of this issue that the page does not plainly show, "
+    "such as folded text. To pass one on, say it in a comment."
+)
+IN_THE_LOG = "the runner's log says why"
 CANCELLED = "The work was cancelled: the issue was closed, or its label removed."
 HELD_BACK = (
     "This was not given to an agent. Its author is not a trusted member, and the issue has changed "
@@ -37,12 +41,6 @@ def marker_of(body: str) -> str:
 
 def unmarked(body: str) -> str:
     return _MARKER.sub("", body).rstrip()
-
-
-def without(secrets: Iterable[str], text: str) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[secret]")
-    return text
 
 
 def result(outcome: Outcome, *remarks: str) -> str:
@@ -78,3 +76,12 @@ def left_behind(body: str) -> str:
 
 def not_pushed(body: str, why: str) -> str:
     return f"{body}\n\n**The work is in no pull request**: {why}"
+
+
+def refused_push(body: str, why: str) -> str:
+    advice = "A comment can tell the agent to take that out of every commit that is not pushed yet."
+    return f"{body}\n\n**The work was not pushed**: {why}. {advice}"
+
+
+def held_push(body: str, held_id: str) -> str:
+    return f"{body}\n\n**The work is not pushed yet**: it is held for a member, as `{held_id}`."

@@ -51,7 +51,25 @@ class Post:
     body: str
     commit: str = ""
     """To be pushed first, with a draft pull request if the branch has none."""
+    released: str = ""
+    """The id under which a member let this commit through, or a write that is to be made first."""
     tried_at: float = 0
+
+
+@frozen(kw_only=True)
+class HeldWrite:
+    """A request that an outsider's assignment made through its proxy."""
+
+    id: str
+    route: str
+    request: str
+    """Its JSON."""
+
+
+@frozen(kw_only=True)
+class HeldPush:
+    id: str
+    commit: str
 
 
 @frozen(kw_only=True)
@@ -63,6 +81,8 @@ class Assignment:
     body: str
     """As they were when the label was first seen. Later edits are never read."""
     labelled_at: str
+    by_outsider: bool | None = None
+    """Whether the issue's author is not trusted. The first release did not record it."""
     held_back: bool = False
     claim: str
     """A commit that only this runner has. It is saved before it is pushed."""
@@ -83,6 +103,9 @@ class Assignment:
     outbox: tuple[Post, ...] = ()
     undelivered: tuple[Post, ...] = ()
     """What the forge will never take, kept for a person to read."""
+    held_writes: tuple[HeldWrite, ...] = ()
+    """It only grows. `taken` tells which have been shown, and which released."""
+    held_push: HeldPush | None = None
     ending: str = ""
     """Why no more work is done."""
     stopped: bool = False

@@ -1,17 +1,22 @@
 """What the runner's actors share."""
 
+import re
 from dataclasses import field
+from pathlib import Path
 
 import trio
 
 from actors import Latest
-from craze.runner.record import Key, Records
+from craze.runner.credentials import Credentials, Scanner
+from craze.runner.record import Assignment, Key, Records
 from craze.runner.trust import Trust
+from craze.store.paths import craze_dir
 from craze.workspace.forge.client import Forge
 from craze.workspace.forge.documents import Issue, Labelling
 from craze.workspace.forge.profiles import Profile
 from craze.workspace.forge.remote import Remote
-from craze.workspace.repository import Repository
+from craze.workspace.repository import Repository, real
+from craze.workspace.worktrees.record import worktrees_dir
 from protocol.frozen import frozen
 
 
@@ -43,8 +48,26 @@ class Services:
     records: Records
     slots: trio.CapacityLimiter
     once: bool
+    credentials: Credentials = field(default_factory=Credentials)
     polls: Latest[Poll] = field(default_factory=lambda: Latest(Poll(0, frozenset())))
     """The assignments' inbox. It holds one poll: a newer one replaces it."""
 
     def trust(self) -> Trust:
         return Trust(self.forge, self.profile.trusted)
+
+    async def scanner(self, assignment: Assignment) -> Scanner:
+        """For the credentials as they are now, so make a new one for each check."""
+        return Scanner.of({*await self.credentials.read(self.profile), assignment.bearer})
+
+    def without_paths(self, text: str) -> str:
+        """`text` without the folders that tell an outsider how this machine is laid out."""
+        worktree = re.escape(str(real(worktrees_dir()))) + r"/[^/\s]+/issue-\d+-\d+"
+        folders = {
+            worktree: ".",
+            re.escape(str(self.clone.root)): "[the clone]",
+            re.escape(str(craze_dir())): "[craze's folder]",
+            re.escape(str(Path.home())): "~",
+        }
+        for folder, name in folders.items():
+            text = re.sub(rf"(?<![\w.-]){folder}(?![\w-])", name, text)
+        return text

@@ -21,6 +21,7 @@ from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
 from craze.system.environment import hub_environment
 from craze.workspace.forge.profiles import Profile
+from craze.workspace.registries import PACKAGE_REGISTRIES
 from craze.workspace.worktrees.record import Worktree, sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import discard
 from protocol.control.commands import Stop
@@ -47,6 +48,7 @@ def launch_spec(profile: Profile) -> LaunchSpec:
         model=profile.model,
         profile=profile.level,
         sandbox=profile.sandbox,
+        allowed_hosts=PACKAGE_REGISTRIES,
         unattended=True,
     )
 
@@ -93,12 +95,14 @@ async def come_to_rest(session: RemoteSession) -> None:
         await trio.sleep(_LOOK_SECONDS)
 
 
-def lacks_grant(session_id: str, grant: Mapping[str, str]) -> bool:
-    """Whether somebody else loaded the session, or the proxy has had to move since."""
+def is_as_assigned(session_id: str, grant: Mapping[str, str]) -> bool:
+    """False if somebody else, or the first release, loaded the session, or the proxy has moved."""
+    if (row := row_of(session_id)) and row.saved_launch.allowed_hosts is None:
+        return False
     with suppress(psutil.Error):
         if host := host_of(session_id):
-            return not grant.items() <= psutil.Process(host.pid).environ().items()
-    return False
+            return grant.items() <= psutil.Process(host.pid).environ().items()
+    return True
 
 
 async def stop_session(session_id: str) -> None:
@@ -147,7 +151,12 @@ async def _revive(
 
 def _limits(services: Services) -> LaunchSpec:
     profile = services.profile
-    return LaunchSpec(profile=profile.level, sandbox=profile.sandbox or None, unattended=True)
+    return LaunchSpec(
+        profile=profile.level,
+        sandbox=profile.sandbox or None,
+        allowed_hosts=PACKAGE_REGISTRIES,
+        unattended=True,
+    )
 
 
 async def _start(services: Services, assignment: Assignment, env: Mapping[str, str]) -> str:

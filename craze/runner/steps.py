@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 from craze.runner import posts
 from craze.runner.record import Assignment, Post, Turn
+from craze.runner.shown import LEFT_OUT
 
 Step: TypeAlias = Literal["claim", "deliver", "brief", "work", "look", "stop", "done"]
 WITHDRAWN = "the issue was closed, or its label removed"
@@ -41,7 +42,8 @@ def claimed(assignment: Assignment) -> Assignment:
     assignment = replace(assignment, claimed=True)
     if assignment.held_back:
         return owing(replace(assignment, ending=HELD_BACK), "held", posts.HELD_BACK)
-    return owing(assignment, "start", posts.STARTED)
+    is_partial = assignment.by_outsider and LEFT_OUT in assignment.body
+    return owing(assignment, "start", posts.STARTED_WITH_LESS if is_partial else posts.STARTED)
 
 
 def briefed(assignment: Assignment, prompt: str, keys: list[str]) -> Assignment:
@@ -50,7 +52,7 @@ def briefed(assignment: Assignment, prompt: str, keys: list[str]) -> Assignment:
 
 
 def given(assignment: Assignment, key: str, prompt: str) -> Assignment:
-    turn = Turn(id=_stable_id(assignment, key), prompt=prompt)
+    turn = Turn(id=stable_id(assignment, key), prompt=prompt)
     return replace(assignment, taken=(*assignment.taken, key), turn=turn)
 
 
@@ -70,11 +72,11 @@ def sent_back(assignment: Assignment, complaint: str) -> Assignment:
 def concluded(assignment: Assignment, body: str, commit: str = "") -> Assignment:
     assert assignment.turn
     post = Post(id=assignment.turn.id, body=body, commit=commit)
-    return _with_post(replace(assignment, turn=None), post)
+    return with_post(replace(assignment, turn=None), post)
 
 
 def owing(assignment: Assignment, name: str, body: str) -> Assignment:
-    return _with_post(assignment, Post(id=_stable_id(assignment, name), body=body))
+    return with_post(assignment, Post(id=stable_id(assignment, name), body=body))
 
 
 def never_started(assignment: Assignment, body: str) -> Assignment:
@@ -111,13 +113,15 @@ def undeliverable(assignment: Assignment) -> Assignment:
 
 
 def _unpushed(post: Post) -> Post:
-    return replace(post, body=posts.left_behind(post.body), commit="") if post.commit else post
+    if not post.commit:
+        return post
+    return replace(post, body=posts.left_behind(post.body), commit="", released="")
 
 
-def _with_post(assignment: Assignment, post: Post) -> Assignment:
+def with_post(assignment: Assignment, post: Post) -> Assignment:
     commit = post.commit or assignment.commit
     return replace(assignment, outbox=(*assignment.outbox, post), commit=commit)
 
 
-def _stable_id(assignment: Assignment, name: str) -> str:
+def stable_id(assignment: Assignment, name: str) -> str:
     return f"{assignment.claim[:12]}-{name}"

@@ -1,6 +1,5 @@
 """Whose words may reach an agent."""
 
-import re
 from collections.abc import Sequence
 
 from craze.workspace.forge.client import Forge
@@ -8,12 +7,6 @@ from craze.workspace.forge.documents import Issue, Labelling
 from protocol.times import parse_time
 
 _STAMP_SECONDS = 1  # A labelling and the update that it causes can straddle a second.
-_UNSEEN = re.compile(
-    r"<!--.*?(-->|\Z)"
-    r"|^ {0,3}\[[^\]\n]+\]: *(#|<>)[^\n]*"  # The link that leads nowhere: Markdown's comment.
-    r"|[\U000e0000-\U000e007f]",  # Tag characters: a copy of ASCII that no font draws.
-    re.DOTALL | re.MULTILINE,
-)
 
 
 class Trust:
@@ -37,8 +30,3 @@ def is_as_labelled(issue: Issue, labelling: Labelling) -> bool:
         return parse_time(issue.updated_at) <= parse_time(labelling.at) + _STAMP_SECONDS
     except ValueError:
         return False
-
-
-def as_shown(text: str) -> str:
-    """Whoever vouched for an outsider's text read it on a page, which does not show these."""
-    return _UNSEEN.sub("", text)

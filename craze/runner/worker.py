@@ -21,7 +21,7 @@ from craze.runner.services import Services
 from craze.store.groups import reap_dead_hosts
 from craze.store.journal_reader import find_journal
 from craze.system.ids import short_id
-from craze.system.terminal_text import row_text
+from craze.system.terminal_text import inert, row_text
 from protocol.control.commands import Prompt
 from protocol.control.workspace import Checked, RunCheck
 
@@ -47,7 +47,7 @@ class Worker:
                 await self._conclude(self._ledger.now, Outcome("failed", error=str(failure)))
             else:
                 self._ledger.log(str(failure))
-                body = self._public(posts.not_started(str(failure)))
+                body = posts.not_started(await self._reason(str(failure)))
                 await self._ledger.write(steps.never_started(self._ledger.now, body))
 
     async def gather(self) -> bool:
@@ -77,14 +77,14 @@ class Worker:
         async with self._open() as session:
             if outcome := await _outcome(turn):
                 return await self._finish(session, turn, outcome)
-            if session.row.attached or not sessions.lacks_grant(
-                session.row.session_id, self._grant
-            ):
+            if session.row.attached or sessions.is_as_assigned(session.row.session_id, self._grant):
                 return await self._send(session, turn)
         await sessions.stop_session(session.row.session_id)
 
     async def _send(self, session: RemoteSession, turn: Turn) -> None:
         ledger, row = self._ledger, session.row
+        # The turn may replace or delete a login, so its present value is noted first.
+        await self._services.credentials.read(self._services.profile)
         await self._take_in_pushes(session)
         turn = replace(turn, incarnation=row.incarnation, workspace=row.workspace)
         await ledger.write(replace(ledger.now, session=row.session_id, turn=turn))
@@ -110,7 +110,8 @@ class Worker:
                 report = CheckReport(profile.check, False, turn.round, ran.exit_code, ran.output)
                 self._ledger.log("the check failed")
                 return await self._ledger.write(steps.sent_back(assignment, complaint(report)))
-            remarks.append(posts.check_remark(ran, turn.round))
+            output = await self._public(ran.output, "The check's output")
+            remarks.append(posts.check_remark(replace(ran, output=output), turn.round))
         commit, trouble = await self._commit(session)
         if commit and not profile.may_push:
             commit, trouble = "", f"The work is on the runner's own `{self._ledger.now.branch}`."
@@ -119,7 +120,9 @@ class Worker:
     async def _conclude(
         self, assignment: Assignment, outcome: Outcome, *remarks: str, commit: str = ""
     ) -> None:
-        body = self._public(posts.result(outcome, *remarks))
+        message = await self._public(outcome.message, "The agent's message")
+        error = outcome.error and await self._reason(outcome.error)
+        body = posts.result(replace(outcome, message=message, error=error), *remarks)
         await self._ledger.write(steps.concluded(assignment, body, commit))
         self._ledger.log(f"turn {outcome.status}" + (outcome.error and f": {outcome.error}"))
 
@@ -135,7 +138,8 @@ class Worker:
         )
         last = ran.output.rpartition("\n")[2]
         if ran.exit_code or not _COMMIT.fullmatch(last):
-            return "", f"**The work could not be committed**: {row_text(last)}"
+            self._ledger.log(f"not committed: {row_text(last)}")
+            return "", f"**The work could not be committed**: {row_text(await self._reason(last))}"
         return "" if last in (assignment.base, assignment.commit) else last, ""
 
     async def _has_gone_on(self) -> bool:
@@ -155,8 +159,17 @@ class Worker:
         latest = await _latest_turn(journal) if journal else ""
         return replace(now, last_turn=latest or now.last_turn)
 
-    def _public(self, text: str) -> str:
-        return posts.without((self._services.profile.token, self._ledger.now.bearer), text)
+    async def _public(self, text: str, what: str) -> str:
+        """Each part is checked before it is cut to size, which could leave half of a credential."""
+        services, now = self._services, self._ledger.now
+        text = (await services.scanner(now)).cleaned(inert(text), what)
+        return services.without_paths(text) if now.by_outsider else text
+
+    async def _reason(self, error: str) -> str:
+        """An error can name this machine's files, accounts and servers."""
+        if self._ledger.now.by_outsider:
+            return posts.IN_THE_LOG
+        return await self._public(error, "The reason")
 
     def _journal(self) -> Path | None:
         row = sessions.row_of(self._ledger.now.session)

@@ -22,7 +22,9 @@ def test_with_only_variables_a_ci_failure_loads_the_session_and_its_fix_is_check
         world.env |= model.configure(world.craze_home)
         model.otherwise = Reply("A title.")
         model.script(
-            *runs("env > environment; craze task list > tasks; echo 41 > answer"),
+            *runs(
+                "env -u CRAZE_PROXY_BEARER > environment; craze task list > tasks; echo 41 > answer"
+            ),
             *runs("craze task context 1 > tasks; echo careless > answer"),
             *runs("echo 42 > answer"),
         )

@@ -7,7 +7,9 @@ import signal
 
 from tests.runner.office import pushed_in
 
-_LOOK_AROUND = "env; git config --list; cat ~/.craze/runners/default/profile.json"
+_LOOK_AROUND = (
+    "env -u CRAZE_PROXY_BEARER; git config --list; cat ~/.craze/runners/default/profile.json"
+)
 
 
 def from_issue_to_mended_pull_request(office):

@@ -46,6 +46,7 @@ async def owing(services, github):
         bearer="bearer",
         claimed=True,
         base_branch="main",
+        base=git(services.clone.root, "rev-parse", "HEAD"),
     )
     assert await take_claim(services.remote, assignment)
     work = commit(services.clone.root, {"new": "work"})

@@ -9,7 +9,7 @@ from craze.runner.journaled import Outcome, outcome_of
 from craze.runner.pace import pause
 from craze.runner.record import Assignment, Post, Turn
 from craze.runner.shared_work.requests import CreateDoc, UpdateDoc, check_texts
-from craze.runner.trust import as_shown, is_as_labelled
+from craze.runner.trust import is_as_labelled
 from craze.workspace.forge.documents import Comment, Issue, Labelling, Review
 from protocol.control import events as ev
 
@@ -133,19 +133,6 @@ def test_any_change_after_the_labelling_may_be_an_edit(updated, expected):
     issue = Issue(number=1, title="", updated_at=f"2026-01-01T00:00:{updated}Z")
     assert is_as_labelled(issue, Labelling(1, "member", "2026-01-01T00:00:10Z")) == expected
     assert not is_as_labelled(issue, Labelling(1, "member", ""))
-
-
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        ("a<!-- x\ny -->b<!-- never closed", "ab"),
-        ("a\n[//]: # (x)\n[note]: <> (y)\nb", "a\n\n\nb"),
-        ("a\U000e0078b", "ab"),
-        ("[log]: https://example.com/#top", "[log]: https://example.com/#top"),
-    ],
-)
-def test_what_a_page_hides_is_left_out(text, shown):
-    assert as_shown(text) == shown
 
 
 @pytest.mark.parametrize(

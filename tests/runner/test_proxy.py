@@ -26,7 +26,7 @@ def proxy(github, monkeypatch):
         profile = Profile(forge="github", url=github.url, repository=github.repo)
         async with open_forge(profile.address, github.token) as forge, open_supervisor() as tree:
             desk, grant = Desk(forge, profile, own_task=1), Grant("ours", 0, may_write)
-            grant = (await tree.start("proxy", run_proxy, desk, grant)).value
+            grant = (await tree.start("proxy", run_proxy, desk.serve, grant)).value
             for name, value in grant.variables.items():
                 monkeypatch.setenv(name, value)
             yield grant

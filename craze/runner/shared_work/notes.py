@@ -23,24 +23,35 @@ async def read_notes(forge: Forge, label: str, trust: Trust) -> list[Note]:
 
 async def create_note(forge: Forge, label: str, asked: CreateNote) -> Note:
     body = _body(asked.content, asked.importance)
-    issue = await forge.create_issue(asked.title, body, notes_label(label))
+    return await close_note(forge, await forge.create_issue(asked.title, body, notes_label(label)))
+
+
+async def close_note(forge: Forge, issue: Issue) -> Note:
     return _note(await forge.edit_issue(issue.number, state="closed"))
 
 
-async def update_note(forge: Forge, label: str, asked: UpdateNote) -> Note:
-    issue = await forge.issue(asked.id)
+async def own_note(forge: Forge, label: str, number: int) -> Note:
+    issue = await forge.issue(number)
     if not issue.has_label(notes_label(label)):
-        raise Failure(f"#{asked.id} is not a note")
+        raise Failure(f"#{number} is not a note")
     if (note := _note(issue)).author != await forge.own_login():
         raise Failure(f"only its author, {note.author}, can change note {note.id}")
+    return note
+
+
+async def update_note(forge: Forge, label: str, asked: UpdateNote) -> Note:
+    note = await own_note(forge, label, asked.id)
     importance = note.importance if asked.importance is None else asked.importance
     body = _body(note.content if asked.content is None else asked.content, importance)
     return _note(await forge.edit_issue(note.id, title=asked.title or note.title, body=body))
 
 
-def _body(content: str, importance: int) -> str:
-    if importance not in _IMPORTANCES.values():
+def check_importance(importance: int | None) -> None:
+    if importance not in (None, *_IMPORTANCES.values()):
         raise UsageError("--importance must be from 1 to 5")
+
+
+def _body(content: str, importance: int) -> str:
     return marked(content, f"importance-{importance}")
 
 

@@ -4,16 +4,16 @@ It forwards nothing. It reads a typed request, and the desk makes calls of its o
 """
 
 import hmac
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import field, replace
-from typing import cast
+from typing import TypeAlias, cast
 
 import h11
 import trio
 
 from actors import Started, open_tasks
 from craze.errors import Failure, UsageError
-from craze.runner.shared_work.desk import Desk
 from craze.runner.shared_work.requests import ROUTES, Refused, Request
 from craze.system.environment import PROXY_BEARER_VARIABLE, PROXY_URL_VARIABLE
 from craze.workspace.forge.errors import Revoked
@@ -21,6 +21,7 @@ from protocol.codec import DecodeError, decode, encode
 from protocol.frozen import frozen
 from protocol.text import KIB, MIB
 
+Serve: TypeAlias = Callable[[Request], Awaitable[object]]
 REQUEST_BYTES = MIB
 ANSWER_BYTES = 8 * MIB
 READ_SECONDS = 10
@@ -48,7 +49,7 @@ class _Denied(Exception):
         self.status = status
 
 
-async def run_proxy(started: Started[Grant], desk: Desk, grant: Grant) -> None:
+async def run_proxy(started: Started[Grant], serve: Serve, grant: Grant) -> None:
     """Raises `Revoked`. Connections past the limit wait in the kernel's backlog."""
 
     async def attend() -> None:
@@ -57,7 +58,7 @@ async def run_proxy(started: Started[Grant], desk: Desk, grant: Grant) -> None:
                 stream = await listener.accept()
             async with stream:
                 with suppress(trio.BrokenResourceError, h11.ProtocolError):
-                    await _exchange(stream, desk, grant)
+                    await _exchange(stream, serve, grant)
 
     accepting = trio.Lock()
     async with await _listen(grant.port) as listener, open_tasks() as tasks:
@@ -88,10 +89,10 @@ async def _listen(port: int) -> trio.SocketListener:
     return (await trio.open_tcp_listeners(0, host=_HOST))[0]
 
 
-async def _exchange(stream: trio.SocketStream, desk: Desk, grant: Grant) -> None:
+async def _exchange(stream: trio.SocketStream, serve: Serve, grant: Grant) -> None:
     http = h11.Connection(h11.SERVER, max_incomplete_event_size=16 * KIB)
     try:
-        status, body = 200, await _answer(desk, await _read(stream, http, grant))
+        status, body = 200, await _answer(serve, await _read(stream, http, grant))
     except _Denied as denied:
         status, body = denied.status, encode(Refused(str(denied)))
     headers = [
@@ -132,10 +133,10 @@ def _decoded(kind: type[Request], body: bytes) -> Request:
         raise _Denied(400, str(error)) from None
 
 
-async def _answer(desk: Desk, asked: Request) -> bytes:
+async def _answer(serve: Serve, asked: Request) -> bytes:
     with trio.move_on_after(WORK_SECONDS):
         try:
-            body = encode(await desk.serve(asked))
+            body = encode(await serve(asked))
         except Revoked:
             raise
         except Failure as failure:

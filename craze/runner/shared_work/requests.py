@@ -1,5 +1,7 @@
 """What can be asked of the forge's shared work. The answers are the commands' JSON."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar, get_args
 
 from craze.errors import UsageError
@@ -183,3 +185,10 @@ Request: TypeAlias = (
 )
 ROUTES: dict[str, type[Request]] = {kind.ROUTE: kind for kind in get_args(Request)}
 """The proxy's whole allowlist."""
+
+
+def with_texts(asked: Request, change: Callable[[str], str]) -> Request:
+    texts: dict[str, Any] = {
+        name: change(each) for name, each in vars(asked).items() if isinstance(each, str)
+    }
+    return replace(asked, **texts)

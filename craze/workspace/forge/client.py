@@ -19,6 +19,7 @@ from craze.workspace.forge.documents import (
 )
 from craze.workspace.forge.errors import Missing
 from protocol.frozen import frozen
+from protocol.times import Time
 
 _LABEL_COLOUR = "6f42c1"
 
@@ -46,9 +47,10 @@ class Forge(ABC):
     async def repository(self) -> Repo:
         return await self._api.get(Repo, self._repo)
 
-    async def issues(self, label: str = "", state: str = "open") -> list[Issue]:
-        """Oldest first, without pull requests."""
-        query = {"state": state, **({"labels": label} if label else {})}
+    async def issues(self, label: str = "", state: str = "open", since: Time = "") -> list[Issue]:
+        """Oldest first, without pull requests. With `since`, only those changed since then."""
+        filters = {"state": state, "labels": label, "since": since}
+        query = {name: value for name, value in filters.items() if value}
         try:
             found = await self._api.list_all(Issue, f"{self._repo}/issues", query)
         except Missing:
