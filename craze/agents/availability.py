@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from craze.agents.binaries import find_binary
@@ -37,7 +37,12 @@ class ProviderState:
 
 
 def provider_states(
-    config: Config, listing: Listing = "usual", *, agent_bin: str | None = None, own: str = ""
+    config: Config,
+    listing: Listing = "usual",
+    *,
+    agent_bin: str | None = None,
+    own: str = "",
+    environ: Mapping[str, str] = os.environ,
 ) -> list[ProviderState]:
     """The usual list is cursor, grok, native, those of the config and whatever is installed.
 
@@ -48,21 +53,28 @@ def provider_states(
     agent_bin = chosen_agent_bin("") if agent_bin is None else agent_bin
     states = []
     for provider in all_providers(config):
-        state = state_of(provider, agent_bin if provider.id == own else "")
+        state = state_of(provider, agent_bin if provider.id == own else "", environ=environ)
         if _is_listed(provider, state, listing, provider.id == own):
             states.append(state)
     return sorted(states, key=lambda state: state.id == "demo")
 
 
 def state_of(
-    provider: Provider, agent_bin: str = "", outside: Callable[[], bool] = outside_login_session
+    provider: Provider,
+    agent_bin: str = "",
+    outside: Callable[[], bool] = outside_login_session,
+    *,
+    environ: Mapping[str, str] = os.environ,
 ) -> ProviderState:
     state: State = "unavailable"
+    path = environ.get("PATH")
     if provider.kind == "native":
-        state, reason, fix = _native()
-    elif find_binary(provider, agent_bin) is None:
+        state, reason, fix = _native(environ)
+    elif find_binary(provider, agent_bin, path) is None:
         reason, fix = _missing(provider, agent_bin)
-    elif provider.needs and not (agent_bin or provider.configured or shutil.which(provider.needs)):
+    elif provider.needs and not (
+        agent_bin or provider.configured or shutil.which(provider.needs, path=path)
+    ):
         reason, fix = f"{provider.needs} not found on PATH", provider.install
     elif provider.needs_keychain and outside():
         reason, fix = OUTSIDE_LOGIN, OUTSIDE_LOGIN_FIX
@@ -99,10 +111,10 @@ def _is_listed(provider: Provider, state: ProviderState, listing: Listing, own: 
     return state.state == "ready" and provider.id != "grok-build"  # The same program as grok.
 
 
-def _native() -> tuple[State, str, str]:
+def _native(environ: Mapping[str, str]) -> tuple[State, str, str]:
     from craze.agents.native.models.readiness import readiness
 
-    found = readiness()
+    found = readiness(environ)
     return found.state, found.reason, found.fix
 
 

@@ -7,9 +7,9 @@ from craze.agents.provider import Provider
 from craze.store.paths import config_path
 
 
-def find_binary(provider: Provider, agent_bin: str = "") -> str | None:
+def find_binary(provider: Provider, agent_bin: str = "", path: str | None = None) -> str | None:
     """Its absolute path. An override that names a missing file ends the search."""
-    path = provider.env.get("PATH")
+    path = provider.env.get("PATH", path)
     for program in (agent_bin,) if agent_bin else provider.programs:
         if "\0" not in program and (found := shutil.which(program, path=path)):
             return os.path.abspath(found)  # noqa: PTH100 - a link may be what selects the agent

@@ -14,6 +14,7 @@ from craze.errors import Failure
 from craze.system.ids import uuid7
 from protocol import jsonrpc
 from protocol.control.calls import Call
+from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
 from protocol.control.hello import Endpoint, EndpointCapabilities, Welcome
 from protocol.control.hub import (
@@ -124,8 +125,10 @@ async def create_session(dialer: Dialer, call: Create, kind: str = "cli") -> Cre
     return await _ask_twice(dialer, replace(call, request_id=call.request_id or uuid7()), kind)
 
 
-async def reopen_session(dialer: Dialer, saved_id: str, kind: str = "cli") -> Reopened:
-    return await _ask_twice(dialer, Reopen(saved_id), kind)
+async def reopen_session(
+    dialer: Dialer, saved_id: str, kind: str = "cli", environment: Environment | None = None
+) -> Reopened:
+    return await _ask_twice(dialer, Reopen(saved_id, environment), kind)
 
 
 async def _ask_twice(dialer: Dialer, call: Call[R], kind: str) -> R:
@@ -166,4 +169,8 @@ def _lack(can: EndpointCapabilities, call: Call[Any]) -> str:
             return "list saved sessions"
         case Reopen() if not can.reopen:
             return "reopen a saved session"
+        case Create() | Reopen() | GetCreateOptions() if (
+            call.environment is not None and not can.caller_environment
+        ):
+            return "give a session its own environment"
     return ""

@@ -12,7 +12,7 @@ from craze.errors import Failure
 from craze.store.host_logs import log_path, see_log
 from craze.store.hub_record import HubRecord, hub_lock_path, live_hub_record, starter_lock_path
 from craze.store.paths import namespace
-from craze.system.environment import home_directory, hub_environment
+from craze.system.environment import home_directory, hub_variables
 from craze.system.files import reason
 from craze.system.locks import is_held, read_signature, try_lock
 from craze.system.processes import start_token
@@ -107,7 +107,7 @@ async def _start_hub() -> bool:
         process = spawn_detached(
             ["hub"],
             mark=HUB_MARK,
-            env=hub_environment(),
+            env=hub_variables(),
             log=log,
             cwd=home_directory(),
             reparent=True,

@@ -40,22 +40,22 @@ class LocalPlace:
 
     async def load(self, session_id: str) -> Located:
         from craze.client.reopen import ensure_host
-        from craze.system.environment import hub_environment
+        from craze.system.environment import caller_environment
 
         row = _saved_row(session_id)
         spec = LaunchSpec(unattended=row.unattended is not None)
-        host = await ensure_host(row, env=hub_environment(), spec=spec, reparent=True)
+        host = await ensure_host(row, env=caller_environment(), spec=spec, reparent=True)
         return _located(host.craze_session_id, host.host_id, host.socket)
 
     async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> Located:
         from craze.client.spawn import spawn_host
-        from craze.system.environment import hub_environment
+        from craze.system.environment import caller_environment
         from protocol.control.spawn import HostRequest
 
         spec = _with_provider(spec)
         workspace = self._resolve_directory(directory)
         request = HostRequest(host_id=ids.host_id(), workspace=workspace, spec=spec, title=title)
-        line = await spawn_host(request, env=hub_environment(), reparent=True).ready()
+        line = await spawn_host(request, env=caller_environment(), reparent=True).ready()
         return _located(line.craze_session_id, line.host_id, line.socket)
 
     async def confirm_death(self, lost: Located) -> bool:

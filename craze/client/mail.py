@@ -4,6 +4,8 @@ from contextlib import suppress
 
 import trio
 
+from craze.client.hub import reopen_session
+from craze.client.hub_finder import local_hub_dialer
 from craze.client.local_place import LocalPlace
 from craze.client.place import Located, NotRunning
 from craze.client.session import SessionOver, open_session
@@ -73,7 +75,9 @@ async def _locate(receiver: str, draft: Draft, load: bool) -> Located:
             raise
     if draft.sender.is_session and await trio.to_thread.run_sync(_was_stopped, receiver):
         raise Failure("it was stopped, and only a person's message or prompt loads it again")
-    return await place.load(receiver)
+    # The sender is a third party. An empty environment asks the hub for the login shell's.
+    await reopen_session(local_hub_dialer(), receiver, environment={})
+    return await place.find(receiver)
 
 
 async def _ring(located: Located) -> str:

@@ -34,8 +34,8 @@ log = logging.getLogger(__name__)
 
 async def serve(request: HostRequest, announce: Callable[[ReadyLine], None]) -> None:
     """Host a session until it is stopped. `announce` is called once, also when this fails."""
-    follow_ssh_agent()
     async with stop_on_signals() as stop, AsyncExitStack() as stack:
+        stack.enter_context(follow_ssh_agent(request.host_id))
         try:
             _, plan = await stack.enter_async_context(_open(request, stop, detached=True))
         except Failure as failure:

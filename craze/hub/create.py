@@ -17,6 +17,7 @@ from craze.store.registry import HostEntry
 from craze.store.reservations import reserved_host_id
 from craze.system import ids
 from craze.system.terminal_text import row_text
+from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
 from protocol.control.hub import NO_DEFAULT_PROVIDER, Created
 from protocol.control.launch import LaunchSpec
@@ -26,12 +27,12 @@ START_SECONDS = 60
 _INHERITED = "another hub started this session, and may or may not have sent the prompt"
 
 
-async def create(hosts: Hosts, order: Order, request_id: str) -> Created:
+async def create(hosts: Hosts, order: Order, request_id: str, sent: Environment | None) -> Created:
     """Raises `Refusal`. If this is cancelled, a host that is up stays for the retry to find."""
     if entry := _begun_before(hosts, order, request_id):
         return await _take_over(hosts, entry, order)
     try:
-        host, entry = await _spawn(hosts, order, request_id)
+        host, entry = await _spawn(hosts, order, request_id, sent)
     except Failure as failure:
         if entry := _begun_before(hosts, order, request_id):  # It has the id that ours wanted.
             return await _take_over(hosts, entry, order)
@@ -58,8 +59,11 @@ async def _take_over(hosts: Hosts, entry: HostEntry, order: Order) -> Created:
     return replace(created, prompt="unknown", prompt_error=_INHERITED) if order.prompt else created
 
 
-async def _spawn(hosts: Hosts, order: Order, request_id: str) -> tuple[SpawnedHost, HostEntry]:
+async def _spawn(
+    hosts: Hosts, order: Order, request_id: str, sent: Environment | None
+) -> tuple[SpawnedHost, HostEntry]:
     spec = _checked_spec(order)
+    env = await hosts.environment(sent)
     with reserved_host_id(request_id) if request_id else nullcontext(ids.host_id()) as host_id:
         request = HostRequest(
             host_id=host_id,
@@ -70,7 +74,7 @@ async def _spawn(hosts: Hosts, order: Order, request_id: str) -> tuple[SpawnedHo
             request_id=request_id,
             request_hash=order.digest if request_id else "",
         )
-        host = hosts.spawn(request)
+        host = hosts.spawn(request, env)
         await host.ready()
     if (entry := hosts.find(host_id)) is None:
         await host.end()

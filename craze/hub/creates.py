@@ -1,7 +1,7 @@
 """The actor over every create and reopen. Each is its child, and so outlives the caller."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias, assert_never
 
@@ -12,6 +12,7 @@ from craze.hub.create import create
 from craze.hub.hosts import Hosts
 from craze.hub.order import Order, conflict
 from craze.hub.reopen import reopen
+from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
 from protocol.control.hub import Created, Reopened
 from protocol.frozen import frozen
@@ -28,12 +29,15 @@ class BeginCreate:
     begun: Reply[Reply[Created]]
     order: Order
     request_id: str
+    environment: Environment | None = field(repr=False)
+    """Not part of the order, whose digest is written to disk."""
 
 
 @frozen
 class BeginReopen:
     begun: Reply[Reply[Reopened]]
     id: str
+    environment: Environment | None = field(repr=False)
 
 
 @frozen
@@ -60,10 +64,10 @@ async def run_creates(started: Started[Ref[CreatesMail]], hosts: Hosts) -> None:
             started(mailbox.ref)
             async for mail in mailbox:
                 match mail:
-                    case BeginCreate(begun, order, request_id):
-                        begun.send(await creates.create(order, request_id))
-                    case BeginReopen(begun, wanted):
-                        begun.send(await creates.reopen(wanted))
+                    case BeginCreate(begun, order, request_id, sent):
+                        begun.send(await creates.create(order, request_id, sent))
+                    case BeginReopen(begun, wanted, sent):
+                        begun.send(await creates.reopen(wanted, sent))
                     case Drain(drained):
                         await children.join()
                         return drained.send(None)
@@ -76,17 +80,20 @@ class _Creates:
         self._hosts, self._children = hosts, children
         self._jobs: dict[str, _Job] = {}
 
-    async def create(self, order: Order, request_id: str) -> Reply[Created]:
+    async def create(
+        self, order: Order, request_id: str, sent: Environment | None
+    ) -> Reply[Created]:
         self._forget_old_answers()
         if known := self._jobs.get(request_id):
             return known.outcome if known.digest == order.digest else _refused(conflict(request_id))
         job = _Job(order.digest, Reply())
-        if await self._begin(job, partial(create, self._hosts, order, request_id)) and request_id:
+        work = partial(create, self._hosts, order, request_id, sent)
+        if await self._begin(job, work) and request_id:
             self._jobs[request_id] = job
         return job.outcome
 
-    async def reopen(self, wanted: str) -> Reply[Reopened]:
-        await self._begin(job := _Job("", Reply()), partial(reopen, self._hosts, wanted))
+    async def reopen(self, wanted: str, sent: Environment | None) -> Reply[Reopened]:
+        await self._begin(job := _Job("", Reply()), partial(reopen, self._hosts, wanted, sent))
         return job.outcome
 
     async def _begin(self, job: _Job, work: Callable[[], Awaitable[object]]) -> bool:

@@ -3,14 +3,16 @@
 import os
 import sys
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from craze.client.spawn import SpawnedHost, spawn_host
 from craze.client.transport import Dialer, socket_dialer
 from craze.errors import Failure
+from craze.hub.environment import session_environment
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry, live_host, live_hosts
-from craze.system.environment import hub_environment
+from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
 from protocol.control.spawn import HostRequest
 
@@ -44,7 +46,11 @@ class Hosts:
     def dialer(self, entry: HostEntry) -> Dialer:
         return socket_dialer(entry.socket)
 
-    def spawn(self, request: HostRequest) -> SpawnedHost:
+    async def environment(self, sent: Environment | None) -> dict[str, str]:
+        """What a host gets whose caller has `sent` this. It may run the user's login shell."""
+        return await session_environment(sent)
+
+    def spawn(self, request: HostRequest, env: Mapping[str, str]) -> SpawnedHost:
         """Raises `Failure`."""
         for part in (Path(sys.executable), Path(__file__)):
             if not part.exists():
@@ -52,7 +58,7 @@ class Hosts:
                     f"this hub's craze ({part}) was replaced by an upgrade: stop this hub with "
                     f"kill {os.getpid()} (no session ends) and run this again"
                 )
-        return spawn_host(request, env=hub_environment())
+        return spawn_host(request, env=env)
 
 
 def known_hosts(hosts: Hosts, *, strict: bool = False) -> list[HostEntry]:

@@ -1,6 +1,7 @@
 """`sessions.createOptions`: what a session that this hub creates could run, and where."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 
 from craze.agents.availability import OUTSIDE_LOGIN, ProviderState, provider_states
@@ -14,12 +15,12 @@ from protocol.control.hub import CreateOptions, ProviderOption, RecentDir
 RECENT_DIRS = 20
 
 
-def create_options() -> CreateOptions:
-    """Looks at the disk afresh, and so belongs in a thread."""
+def create_options(environ: Mapping[str, str]) -> CreateOptions:
+    """For a session that would have `environ`. It reads the disk, and so belongs in a thread."""
     config = load_config()
     default = find_provider(config.provider, config)
     return CreateOptions(
-        providers=tuple(map(as_option, provider_states(config, agent_bin=""))),
+        providers=tuple(map(as_option, provider_states(config, agent_bin="", environ=environ))),
         default_provider=default.id if default else "",
         recent_dirs=_recent_dirs(),
     )

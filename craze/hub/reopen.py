@@ -17,6 +17,7 @@ from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry
 from craze.system import ids
 from craze.system.terminal_text import row_text
+from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
 from protocol.control.hub import Reopened
 from protocol.control.launch import LaunchSpec
@@ -27,18 +28,18 @@ START_SECONDS = 150
 _TRIES = 3
 
 
-async def reopen(hosts: Hosts, wanted: str) -> Reopened:
+async def reopen(hosts: Hosts, wanted: str, sent: Environment | None) -> Reopened:
     """Raises `Refusal`. A host that was joined is never stopped."""
     with trio.move_on_after(REOPEN_SECONDS):
         for _ in range(_TRIES):
-            if reopened := await _try_once(hosts, _row_named(wanted)):
+            if reopened := await _try_once(hosts, _row_named(wanted), sent):
                 return reopened
     raise Refusal("busy", "no host could be had for that session in time; try again")
 
 
-async def _try_once(hosts: Hosts, row: IndexRow) -> Reopened | None:
+async def _try_once(hosts: Hosts, row: IndexRow, sent: Environment | None) -> Reopened | None:
     """None if the host left before it had answered."""
-    found = await _join_or_spawn(hosts, row)
+    found = await _join_or_spawn(hosts, row, sent)
     spawned = None if isinstance(found, HostEntry) else found
     try:
         entry = found if isinstance(found, HostEntry) else hosts.find(found.request.host_id)
@@ -53,10 +54,12 @@ async def _try_once(hosts: Hosts, row: IndexRow) -> Reopened | None:
     return None
 
 
-async def _join_or_spawn(hosts: Hosts, row: IndexRow) -> HostEntry | SpawnedHost:
+async def _join_or_spawn(
+    hosts: Hosts, row: IndexRow, sent: Environment | None
+) -> HostEntry | SpawnedHost:
     holder = host_of(known_hosts(hosts, strict=True), row)
     try:
-        return await join_or_load(row, partial(_load, hosts, row))
+        return await join_or_load(row, partial(_load, hosts, row, sent))
     except HeldOutOfReach as error:
         if holder and holder.stopping:
             held = f"that session is held by host {holder.host_id} (pid {holder.pid})"
@@ -68,11 +71,12 @@ async def _join_or_spawn(hosts: Hosts, row: IndexRow) -> HostEntry | SpawnedHost
         raise Refusal("spawn_failed", str(error)) from None
 
 
-async def _load(hosts: Hosts, row: IndexRow) -> SpawnedHost:
+async def _load(hosts: Hosts, row: IndexRow, sent: Environment | None) -> SpawnedHost:
     if not os.path.isdir(row.cwd):  # noqa: ASYNC240, PTH112 - one `stat`, which must not raise
         raise HostRefused(f"that session ran in {row.cwd}, which is no longer a directory")
     spec = LaunchSpec(unattended=row.unattended is not None)
-    host = hosts.spawn(HostRequest(host_id=ids.host_id(), load=row.id, spec=spec))
+    request = HostRequest(host_id=ids.host_id(), load=row.id, spec=spec)
+    host = hosts.spawn(request, await hosts.environment(sent))
     await host.ready()
     return host
 

@@ -31,6 +31,7 @@ CAPABILITIES = EndpointCapabilities(
     create_title=True,
     reopen=True,
     create_spec=True,
+    caller_environment=True,
 )
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,8 @@ async def answer(hub: Services, subscription: Subscription, call: calls.HubQuest
             roster = subscription.baseline().roster(hub.hub_id)
             return calls.Subscribed(**vars(roster), subscription=subscription.open())
         case calls.GetCreateOptions():
-            return await trio.to_thread.run_sync(create_options, abandon_on_cancel=True)
+            environ = await hub.hosts.environment(call.environment)
+            return await trio.to_thread.run_sync(create_options, environ, abandon_on_cancel=True)
         case calls.ListSaved():
             live = known_hosts(hub.hosts, strict=True)
             return await trio.to_thread.run_sync(
@@ -70,10 +72,10 @@ async def answer(hub: Services, subscription: Subscription, call: calls.HubQuest
 async def _start(hub: Services, call: calls.Create | calls.Reopen) -> object:
     try:
         if isinstance(call, calls.Reopen):
-            return await (await hub.creates.ask(BeginReopen, call.id)).wait()
-        return await (
-            await hub.creates.ask(BeginCreate, order_of(call), call.request_id or "")
-        ).wait()
+            return await (await hub.creates.ask(BeginReopen, call.id, call.environment)).wait()
+        order, request_id = order_of(call), call.request_id or ""
+        begun = await hub.creates.ask(BeginCreate, order, request_id, call.environment)
+        return await begun.wait()
     except ActorGone:
         raise closing() from None
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from craze.errors import Failure
 from craze.store.paths import cache_dir, cache_path, existing_cache_dir, runtime_bases
+from craze.store.ssh_agent import remove_ssh_link
 from craze.system.files import read_bytes, reason, remove_temporaries, replace_file
 from craze.system.ids import is_host_id
 from craze.system.locks import Lock, is_held, lock_within, try_lock
@@ -151,6 +152,7 @@ def _sweep_lock(path: Path) -> None:
             with lock:
                 remove_temporaries(entry)
                 _remove_socket(path.stem)
+                remove_ssh_link(path.stem)
                 path.unlink()
 
 

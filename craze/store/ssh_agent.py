@@ -1,38 +1,96 @@
-"""A link to the SSH agent of the newest client, for sessions that outlive their first login."""
+"""Links to SSH agents, for sessions that outlive the login that started them.
+
+A host knows its caller's agent only through a link. A link moves only when its agent has died,
+and then to that of the next client. Hosts use the link `agent` if it leads to their caller's,
+and otherwise one that is named after the host.
+"""
 
 import os
-from contextlib import suppress
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.store.paths import cache_dir
+from craze.store.paths import cache_dir, cache_path
 from craze.system.directories import check_socket_path
 
 VARIABLE = "SSH_AUTH_SOCK"
+_SHARED = "agent"
 
 
 def lend_ssh_agent() -> None:
-    """Point the link at this process's SSH agent, if it has one. Never raises."""
-    if not (given := os.environ.get(VARIABLE)):
-        return
+    """Point each link whose agent has died at this process's, if that is alive. Never raises."""
     with suppress(OSError, Failure):
-        agent, link = Path(given).absolute(), _link()
-        # A client that an agent runs has the link itself, perhaps by way of another.
-        if agent.is_socket() and agent.resolve() != link.resolve():
-            fresh = link.with_name(f".{os.urandom(4).hex()}.tmp")
-            fresh.symlink_to(agent)
-            fresh.replace(link)
+        if not (agent := _own_agent()):
+            return
+        is_dead = cache(_is_dead)
+        for link in {_link(_SHARED), *cache_dir("ssh").glob("[!.]*")}:
+            target = _target(link)
+            if target != agent and is_dead(target) and not is_dead(agent):
+                _point(link, agent)
 
 
-def follow_ssh_agent() -> None:
-    """For a host or the hub: lend the starter's agent, and from then on know only the link."""
+@contextmanager
+def follow_ssh_agent(host_id: str) -> Iterator[None]:
+    """For a host: from here on, know the caller's agent only through a link."""
     lend_ssh_agent()
+    with suppress(OSError, Failure):
+        if agent := _own_agent():
+            link = _link(_SHARED)
+            if _target(link) != agent:
+                _point(link := _link(host_id), agent)
+            os.environ[VARIABLE] = str(link)
+    try:
+        yield
+    finally:
+        remove_ssh_link(host_id)
+
+
+def shared_ssh_agent() -> dict[str, str]:
+    """The variable for a session that has no caller on this machine."""
     with suppress(Failure):
-        os.environ[VARIABLE] = str(_link())
+        return {VARIABLE: str(_link(_SHARED))}
+    return {}
 
 
-def _link() -> Path:
+def remove_ssh_link(host_id: str) -> None:
+    with suppress(OSError):
+        (cache_path("ssh") / host_id).unlink()
+
+
+def _own_agent() -> Path | None:
+    """A client that an agent runs has one of the links, which may go with its host."""
+    if not (given := os.environ.get(VARIABLE)):
+        return None
+    agent = Path(given).absolute()
+    return _target(agent) if agent.parent == cache_path("ssh") else agent
+
+
+def _target(link: Path) -> Path:
+    return link.readlink() if link.is_symlink() else link
+
+
+def _is_dead(agent: Path) -> bool:
+    """A killed agent leaves its socket file. One that cannot be examined is not dead."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(os.fspath(agent))
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError) or not agent.is_socket()
+    return False
+
+
+def _point(link: Path, agent: Path) -> None:
+    fresh = link.with_name(f".{os.urandom(4).hex()}.tmp")
+    fresh.symlink_to(agent)
+    fresh.replace(link)
+
+
+def _link(name: str) -> Path:
     """In the cache tree, which no logout wipes."""
-    link = cache_dir("ssh") / "agent"
+    link = cache_dir("ssh") / name
     check_socket_path(link)
     return link

@@ -11,6 +11,13 @@ SANDBOX_VARIABLE = "CRAZE_SANDBOXED"
 FORGE_TOKEN_VARIABLE = "CRAZE_FORGE_TOKEN"
 PROXY_URL_VARIABLE, PROXY_BEARER_VARIABLE = "CRAZE_PROXY_URL", "CRAZE_PROXY_BEARER"
 """How the agent of one of the runner's assignments reaches the forge."""
+LOCATING_VARIABLES = ("HOME", "CRAZE_HOME", "CRAZE_RUNTIME_DIR")
+"""They say where craze's own files and sockets are."""
+_OF_THE_HUB = (
+    *LOCATING_VARIABLES,
+    *("CRAZE_HUB_IDLE", "LANG", "LOGNAME", "PATH", "SHELL", "USER", "XDG_RUNTIME_DIR"),
+    *("LD_LIBRARY_PATH", "PYTHONUSERBASE"),  # Some installs of Python do not start without them.
+)
 _NESTING_MARKERS = frozenset(
     {
         # An agent that sees its own marker takes itself for a nested run, and some refuse to start.
@@ -46,14 +53,22 @@ _MULTIPLEXER_PREFIXES = ("HERDR_", "ROOST_")
 _STATUS_HOOKS = {"herdr": "HERDR_ENV", "roost": "ROOST_AGENT_HOOK"}
 
 
-def hub_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """For the hub, its hosts and unattended hosts, which belong to no terminal and no launch."""
+def hub_variables(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """All that the hub keeps of whoever starts it."""
+    return {k: v for k, v in host_environment(environ).items() if k in _OF_THE_HUB}
+
+
+def caller_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """For a host in the background, which belongs to no terminal and no launch."""
     return {
         name: value
         for name, value in host_environment(environ).items()
         if name not in _OF_ONE_LAUNCH + _OF_ONE_ASSIGNMENT + _OF_ONE_TERMINAL
         and not name.startswith(_MULTIPLEXER_PREFIXES)
     }
+
+
+hub_environment = caller_environment
 
 
 def host_environment(

@@ -45,6 +45,7 @@ class EndpointCapabilities:
     create_title: bool = False
     reopen: bool = False
     create_spec: bool = False
+    caller_environment: bool = False
 
 
 @frozen

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import field
 from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias, get_args
 
 from protocol.codec import DecodeError, from_json, leftovers
 from protocol.control.calls import Call, Empty
 from protocol.control.documents import SessionRow
+from protocol.control.environment import Environment, environment_fault
 from protocol.control.hello import Hello
 from protocol.control.launch import LaunchSpec, PermissionMode
 from protocol.frozen import frozen
@@ -139,6 +141,8 @@ class Create(Call[Created]):
     title: str | None = None
     spec: LaunchSpec | None = None
     """Capability `createSpec`. A setting that is also given above is taken from there."""
+    environment: Environment | None = field(default=None, repr=False)
+    """Capability `callerEnvironment`. If it is absent or empty, the login shell's is used."""
 
     def fault(self) -> str:
         for name in ("prompt", "provider", "model", "effort", "title"):
@@ -149,7 +153,7 @@ class Create(Call[Created]):
                 return f"{name} must be at most {longest} characters"
         if self.request_id is not None and not _REQUEST_ID.fullmatch(self.request_id):
             return "requestId must be 1 to 64 of A-Z a-z 0-9 . _ -"
-        return _path_fault("cwd", self.cwd)
+        return _path_fault("cwd", self.cwd) or environment_fault(self.environment)
 
 
 @frozen
@@ -179,6 +183,11 @@ class CreateOptions:
 @frozen
 class GetCreateOptions(Call[CreateOptions]):
     METHOD = "sessions.createOptions"
+    environment: Environment | None = field(default=None, repr=False)
+    """Capability `callerEnvironment`. If it is absent or empty, the login shell's is used."""
+
+    def fault(self) -> str:
+        return environment_fault(self.environment)
 
 
 @frozen(kw_only=True)
@@ -229,10 +238,13 @@ class Reopen(Call[Reopened]):
 
     METHOD = "session.reopen"
     id: str
+    environment: Environment | None = field(default=None, repr=False)
+    """Capability `callerEnvironment`. If it is absent or empty, the login shell's is used."""
 
     def fault(self) -> str:
-        fits = 1 <= size(self.id) <= SAVED_ID_BYTES
-        return "" if fits else f"id must be 1 to {SAVED_ID_BYTES} bytes"
+        if not 1 <= size(self.id) <= SAVED_ID_BYTES:
+            return f"id must be 1 to {SAVED_ID_BYTES} bytes"
+        return environment_fault(self.environment)
 
 
 def _path_fault(name: str, path: str) -> str:

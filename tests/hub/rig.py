@@ -33,7 +33,10 @@ class ScriptedHosts(Hosts):
     def dialer(self, entry):
         return self.dialers.get(entry.host_id, _refuse)
 
-    def spawn(self, request):
+    async def environment(self, sent):
+        return sent or {}
+
+    def spawn(self, request, env):
         self.requests.append(request)
         return _Spawned(self, request)
 

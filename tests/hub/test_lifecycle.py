@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import sys
 import sysconfig
 from pathlib import Path
@@ -24,11 +23,6 @@ from tests.support.patched_python import patch_python
 from tests.support.waiting import DEADLINE, wait_until
 
 HUB = "-m craze hub"
-
-
-def agent_environment(world):
-    (agent,) = world.processes("craze-fake-agent")
-    return agent.environ()
 
 
 def test_twenty_racing_ps_make_one_hub(world):
@@ -129,23 +123,6 @@ def test_mode_model_and_permissions_come_back_with_a_reopen(inline, world):
     row = inline.json("new", "--load", session["short"])["session"]["row"]
     assert (row["permissionMode"], row["model"]) == ("prompt", "fake-small")
     assert "mode=plan" in inline("send", session["short"], "--wait", "run settings")
-
-
-def test_what_an_agent_inherits_through_the_hub(craze, world):
-    with socket.socket(socket.AF_UNIX) as first, socket.socket(socket.AF_UNIX) as second:
-        first.bind(old := str(world.runtime_dir / "a"))
-        second.bind(new := str(world.runtime_dir / "b"))
-        craze("ps", env={"CLAUDECODE": "1", "CRAZE_SESSION_ID": "outer", "SSH_AUTH_SOCK": old})
-        craze.new()
-        inherited = agent_environment(world)
-        assert "CLAUDECODE" not in inherited
-        assert inherited.get("CRAZE_SESSION_ID") != "outer"
-        link = Path(inherited["SSH_AUTH_SOCK"])
-        assert link.samefile(old)
-        Path(old).unlink()
-        craze("bridge", env={"SSH_AUTH_SOCK": new})
-        craze("bridge", env={"SSH_AUTH_SOCK": link})
-        assert link.samefile(new)
 
 
 def test_a_runtime_directory_that_is_too_long_is_named(inline, world):

@@ -27,7 +27,9 @@ def sshd(craze, world):
 
 
 def test_a_session_on_another_machine_from_start_to_reload(inline, world, sshd):
-    started = inline("new", *BOX, "-C", "~/project", "run", "hang")
+    started = inline("new", *BOX, "-C", "~/project", "run", "hang", env={"LOCAL_KEY": "k"})
+    (agent,) = world.processes("craze-fake-agent")
+    assert "LOCAL_KEY" not in agent.environ()
     short = started.split()[1]
     assert started == f"started {short} in {sshd.home}/project on box\n"
     assert (live_hosts(), inline("cancel", short, *BOX)) == ([], "cancelled turn-1\n")

@@ -103,7 +103,7 @@ def test_recent_directories_are_distinct_existing_and_at_most_twenty(tmp_path):
     for folder in folders:
         folder.mkdir()
     write_index(*({"cwd": str(cwd)} for cwd in [*folders, folders[5], "/gone", "."]))
-    recent = [each.dir.rpartition("/")[2] for each in create_options().recent_dirs]
+    recent = [each.dir.rpartition("/")[2] for each in create_options({}).recent_dirs]
     assert recent == [str(n) for n in (5, *range(21, 5, -1), 4, 3, 2)]
 
 

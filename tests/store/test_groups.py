@@ -114,7 +114,7 @@ def test_the_record_goes_with_the_last_group(record):
     assert not record.exists()
 
 
-@pytest.mark.parametrize("change", [{"mark": ""}, {"groups": [{"pgid": 2**70}]}])
+@pytest.mark.parametrize("change", [{"mark": ""}, {"groups": [{"pgid": 2**40}]}])
 def test_a_record_that_no_host_could_have_written_is_ignored(record, change):
     with group("sleep 600 &") as stranger:
         stranger.wait()

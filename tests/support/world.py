@@ -1,6 +1,7 @@
 """A user's machine in miniature, for running commands as real processes."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,11 @@ SYSTEM_PROGRAMS = """
     id kill ln ls mkdir mkfifo mktemp mv printenv printf ps pwd readlink rm rmdir sed seq setsid sh
     sleep sort stty tail tee test touch tr true uname unshare wc xargs yes
 """
+LOGIN_SHELL = """#!/bin/sh
+if [ "$1" = -l ]; then . "$0.exports"; fi
+while [ "$1" = -l ] || [ "$1" = -i ]; do shift; done
+exec /bin/sh "$@"
+"""
 
 
 def link_programs(folder):
@@ -42,7 +48,8 @@ class World:
     """A home, a workspace and an environment, and every process that was started in them.
 
     `env` is the whole environment of later commands, and a test may change it. A command's own
-    `env` adds to it; there, None removes a variable.
+    `env` adds to it; there, None removes a variable. The world's login shell exports `env` too,
+    and reads none of the real machine's profiles.
     """
 
     def __init__(self, root, *, home, runtime_dir, programs):
@@ -51,6 +58,8 @@ class World:
         self.craze_home = home / ".craze"
         self.workspace.mkdir()
         self.bin.mkdir()
+        (root / "login-shell").write_text(LOGIN_SHELL)
+        (root / "login-shell").chmod(0o755)
         self._id = uuid.uuid4().hex
         self._started = []
         self.env = {
@@ -58,11 +67,12 @@ class World:
             "HOME": str(home),
             "PATH": f"{self.bin}:{programs}",
             "LANG": "C.UTF-8",
-            "SHELL": "/bin/sh",
+            "SHELL": str(root / "login-shell"),
             "TERM": "xterm-256color",
             "CRAZE_RUNTIME_DIR": str(runtime_dir),
             "CRAZE_FAKE_SESSION_ID": "fake-{random}",
         }
+        self._write_exports()
 
     def config(self, toml):
         """Replace craze's config file, and return its path."""
@@ -96,6 +106,7 @@ class World:
         wait_until(written, f"a reader on {fifo}")
 
     def environment(self, changes=None):
+        self._write_exports()
         merged = self.env | (changes or {})
         return {name: str(value) for name, value in merged.items() if value is not None}
 
@@ -145,10 +156,22 @@ class World:
             started.process.kill()
             started.finish()
 
+    def _write_exports(self):
+        given = self.env | {"HOME": None, "PATH": None}  # Those of another machine differ.
+        pairs = [(name, str(value)) for name, value in given.items() if value is not None]
+        fresh = self.root / f"exports-{uuid.uuid4().hex}"
+        lines = (f"export {name}={shlex.quote(value)}\n" for name, value in pairs)
+        fresh.write_bytes(os.fsencode("".join(lines)))
+        fresh.replace(self.root / "login-shell.exports")
+
     def _ours(self, pid):
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            if process.environ().get(MARKER) == self._id:
+            environ = process.environ()
+            home = Path(environ.get("HOME", "/"))
+            is_at_home = home == self.home or home.is_relative_to(self.root)
+            is_hub = is_at_home and "CRAZE_HUB_CHILD" in environ  # It does not keep the mark.
+            if is_hub or environ.get(MARKER) == self._id:
                 return process
         return None
 

@@ -1,6 +1,6 @@
 import pytest
 
-from craze.system.environment import agent_environment, host_environment, hub_environment
+from craze.system.environment import agent_environment, caller_environment, host_environment
 from craze.system.login_session import outside_login_session
 
 PASSED_ON = ["PATH", "XAI_API_KEY", "SSH_AUTH_SOCK", "CRAZE_JOURNAL", "CLAUDE_CODE_OAUTH_TOKEN"]
@@ -12,7 +12,7 @@ ENVIRON = dict.fromkeys(PASSED_ON + OF_THE_LAUNCH + NEVER, "1")
 @pytest.mark.parametrize(
     ("inherited", "also_lost"),
     [
-        (hub_environment(ENVIRON), OF_THE_LAUNCH),
+        (caller_environment(ENVIRON), OF_THE_LAUNCH),
         (host_environment(ENVIRON), []),
         (host_environment(ENVIRON, own_provider=False), ["CRAZE_AGENT_BIN"]),
         (agent_environment(environ=ENVIRON), []),
@@ -32,7 +32,7 @@ def test_an_agents_own_variables_come_last():
 def test_a_relative_craze_home_survives_a_change_of_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CRAZE_HOME", "state")
-    assert hub_environment()["CRAZE_HOME"] == str(tmp_path / "state")
+    assert caller_environment()["CRAZE_HOME"] == str(tmp_path / "state")
 
 
 @pytest.mark.parametrize(("attributes", "outside"), [(None, False), (0x30, False), (0x1020, True)])

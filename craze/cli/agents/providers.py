@@ -48,7 +48,8 @@ async def _ask_hub(name: str | None, *, start: bool) -> CreateOptions:
 
     machine = chosen_machine(name)
     with machine.named_in_errors():
-        return await ask_hub(machine.hub_dialer(start=start), GetCreateOptions())
+        call = GetCreateOptions(machine.environment_to_send())
+        return await ask_hub(machine.hub_dialer(start=start), call)
 
 
 def _table(found: Sequence[ProviderOption]) -> str:

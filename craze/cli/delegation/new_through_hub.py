@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 from craze.cli.flags.machine import chosen_machine
 from craze.cli.output.json_lines import json_line
@@ -36,6 +37,7 @@ async def create(
             local_directory(directory) if machine.is_local else await machine.remote_path(directory)
         )
         call = create_call(cwd, spec, title, prompt if prompt.strip() else "")
+        call = replace(call, environment=machine.environment_to_send())
         created = await create_session(machine.hub_dialer(), call)
     lines = _line("started", machine, created.session)
     if created.prompt == "unknown":
@@ -48,7 +50,8 @@ async def create(
 
 async def reopen(wanted: str, *, as_json: bool, machine_name: str | None = None) -> int:
     async with _reported(machine_name, as_json) as machine:
-        reopened = await reopen_session(machine.hub_dialer(), await _whole_id(machine, wanted))
+        saved_id, environment = await _whole_id(machine, wanted), machine.environment_to_send()
+        reopened = await reopen_session(machine.hub_dialer(), saved_id, environment=environment)
     line = _line("already running" if reopened.joined else "reopened", machine, reopened.session)
     await write_stdout(json_line(reopened) if as_json else line)
     return 0

@@ -1,5 +1,7 @@
 """`craze hub`: the hub's process. Other commands start it when they need it."""
 
+import os
+
 from craze.client.detached import HUB_MARK, ReadyPipe
 from craze.errors import Failure
 from craze.hub.doorway import HubRunning
@@ -7,14 +9,18 @@ from craze.hub.launch import serve
 from craze.store.host_logs import log_path
 from craze.store.log_writer import start_logging
 from craze.store.paths import namespace
-from craze.store.ssh_agent import follow_ssh_agent
+from craze.store.ssh_agent import lend_ssh_agent
+from craze.system.environment import hub_variables
 from protocol.codec import encode
 from protocol.control.spawn import Holder, ReadyLine
 
 
 async def hub() -> None:
     pipe = ReadyPipe(HUB_MARK)
-    follow_ssh_agent()
+    lend_ssh_agent()
+    kept = hub_variables()  # One that was started by hand has a whole shell's environment.
+    os.environ.clear()
+    os.environ.update(kept)
     try:
         start_logging(log_path(f"hub-{namespace()}") if pipe.was_spawned else None)
         await serve(lambda: pipe.announce(encode(ReadyLine(ok=True))))

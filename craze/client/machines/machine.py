@@ -14,7 +14,9 @@ from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
 from craze.store.config_tables import Machine as SshRoute
 from craze.store.registry import live_host
+from craze.system.environment import caller_environment
 from craze.system.terminal_text import row_text
+from protocol.control.environment import Environment, to_wire
 from protocol.frozen import frozen
 
 if TYPE_CHECKING:  # A plain `ps` reads no config.
@@ -38,6 +40,10 @@ class Machine:
         if self.route is None:
             return local_hub_dialer(start=start)
         return bridge_dialer(self.route, start=start)
+
+    def environment_to_send(self) -> Environment | None:
+        """This process's, for a session that it asks the hub for. It never leaves the machine."""
+        return to_wire(caller_environment()) if self.is_local else None
 
     def session_dialer(self, host_id: str) -> Dialer:
         """For `open_session`. On this machine it does without the hub."""

@@ -27,7 +27,7 @@ class Shell:
         self.world, self._monkeypatch, self._capfd = world, monkeypatch, capfd
         self._prompts = world.root / "prompts"
         world.env["CRAZE_FAKE_DUMP_PROMPTS"] = str(self._prompts)
-        for name, value in world.env.items():
+        for name, value in world.environment().items():
             monkeypatch.setenv(name, value)
         monkeypatch.chdir(world.workspace)
         self.configure()

@@ -1,6 +1,7 @@
 """Whether a native session could start here, judged from its files alone."""
 
 import os
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from craze.agents.native.auth.account import Account
@@ -17,14 +18,14 @@ class Readiness(NamedTuple):
     fix: str = ""
 
 
-def readiness() -> Readiness:
+def readiness(environ: Mapping[str, str] = os.environ) -> Readiness:
     try:
         directory = native_dir()
     except Failure:
         fix = "set HOME or CRAZE_HOME"
         return Readiness("unavailable", "no home directory for native's keys", fix)
     try:
-        return _judged(load_table(directory, os.environ), Account(directory))
+        return _judged(load_table(directory, environ), Account(directory))
     except BrokenFile as error:  # Other machines see this reason, so it holds nothing of the file.
         fix = row_text(f"run craze auth list to see the error in {error.path}")
         return Readiness("unavailable", f"{error.path.name} cannot be read", fix)
