@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import trio
 
 from craze.client.detached import HOST_MARK, DetachedProcess, spawn_detached
 from craze.errors import Failure
+from craze.store.callers import own_session_id
 from craze.store.claims import SessionHeld
 from craze.store.host_logs import log_path, see_log
 from protocol.codec import DecodeError, decode, encode
@@ -99,6 +101,8 @@ def spawn_host(
 ) -> SpawnedHost:
     """Start `craze serve` and return at once, or raise `Failure`. Paths must be absolute."""
     log = log_path(request.host_id)
-    arguments = ["serve", "--request", encode(request).decode()]
+    # A detached host cannot see for itself which session it descends from.
+    spec = replace(request.spec, parent=own_session_id() or request.spec.parent)
+    arguments = ["serve", "--request", encode(replace(request, spec=spec)).decode()]
     process = spawn_detached(arguments, mark=HOST_MARK, env=env, log=log, reparent=reparent)
     return SpawnedHost(request, process, log)

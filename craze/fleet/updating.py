@@ -9,6 +9,8 @@ from craze.client.reopen import join_or_load
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host
 from craze.fleet.sessions import Session
+from craze.host.authority import authorize
+from craze.store.callers import is_descendant, own_session_id
 from craze.store.claims import claim_session
 from craze.store.config import load_config
 from craze.store.identities import change_identity
@@ -51,11 +53,21 @@ async def update_session(session: Session, changes: Changes) -> None:
         raise Failure(f"session {session.short} is deleted: craze restore brings it back")
     if changes.title and not (session.host or session.rows):
         raise Failure(f"session {session.short} is not in the index, so it cannot have a title")
+    if changes.parent is not None:
+        _check_move(session.id, changes.parent)
     if changes.permissions:
         await _set_permissions(session, changes.permissions)
     change_identity(session.id, changes.onto)
     if changes.title:
         await _retitle(session, changes.title)
+
+
+def _check_move(session_id: str, parent: str) -> None:
+    """A session answers for its descendants, so it must not choose who those are."""
+    if (caller := own_session_id()) and not (
+        is_descendant(session_id, caller) and (parent == caller or is_descendant(parent, caller))
+    ):
+        raise Failure("a session can change parents only among its own descendants")
 
 
 async def _set_permissions(session: Session, permissions: Permissions) -> None:
@@ -80,6 +92,7 @@ async def _set_permissions(session: Session, permissions: Permissions) -> None:
 
 
 def _save_permissions(session_id: str, permissions: Permissions) -> None:
+    authorize(SetPermissions(permissions), own_session_id(), session_id)
     saved = row_to_load(read_index(), session_id).saved_launch
     wanted = replace(saved.with_permissions(permissions), mode=mode_limit(saved.mode))
     provider = find_provider(saved.provider, load_config())

@@ -100,6 +100,7 @@ class Host:
             files=Files(launch.workspace, plan.session.recording, launch.sandbox, launch.groups),
             request_stop=self.request_stop,
             session_closed=trio.Event(),
+            redactor=plan.session.redactor,
         )
         self._connections: Child[Supervisor] = await tree.start("connections", hold_connections)
         await tree.start("journal news", self._pass_on_journal_failure)

@@ -11,6 +11,7 @@ import trio
 
 from actors import ActorGone, Started, open_tasks
 from craze.host.outbox import Outbox
+from craze.host.peer import Peer
 from craze.host.registrar import Leave
 from craze.host.requests import Requests
 from craze.host.services import Services
@@ -28,7 +29,7 @@ async def run_connection(started: Started[None], host: Services, stream: trio.ab
         hang_up = extras.cancel_scope.cancel
         extras.start_soon(_and_then, lambda: _write(outbox, stream, all_read), hang_up)
         async with trio.open_nursery() as owed:
-            requests = Requests(host, outbox, hang_up, owed, extras)
+            requests = Requests(host, Peer(stream), outbox, hang_up, owed, extras)
             try:
                 await _read(host, stream, requests)
                 all_read.set()

@@ -1,5 +1,6 @@
 """From what a spawner asked for to the plan of a session."""
 
+import os
 import time
 from dataclasses import replace
 from functools import partial
@@ -8,16 +9,21 @@ from pathlib import Path
 from craze.agents.boundaries import known_obstacle, needs_restart
 from craze.agents.factory import agent_maker
 from craze.agents.interface import AgentLaunch
+from craze.agents.keys import known_keys
 from craze.agents.providers import find_provider
+from craze.host.family import as_child, check_load
 from craze.host.journal_keeper import JournalKeeper
 from craze.host.saved import RequestRefused, restored_spec, unrun_notices
 from craze.host.workplace import recording_for, sandbox_for
 from craze.session.plan import SessionPlan, Title
+from craze.store.callers import own_session_id
 from craze.store.config import Config
 from craze.store.groups import GroupFile
 from craze.store.index_rules import IndexRow
 from craze.store.journal_lines import Header
+from craze.store.session_rights import RightsFile
 from craze.system.ids import uuid7
+from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
 from protocol.control.documents import (
     Capabilities,
@@ -26,6 +32,7 @@ from protocol.control.documents import (
     RetryHorizon,
     SessionInfo,
 )
+from protocol.control.rights import rights_of
 from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
 from protocol.times import format_time
@@ -67,6 +74,12 @@ def plan_session(
     workspace = row.cwd if row else request.workspace
     if (provider := find_provider(spec.provider, config)) is None:
         raise RequestRefused(f"this craze knows no provider {row_text(spec.provider, 64)}")
+    preface = unrun_notices(row) if row else ()
+    if caller := own_session_id() or request.spec.parent:
+        if row:
+            check_load(row, spec, caller)
+        else:
+            spec, preface = as_child(spec, caller, provider)
     if spec.sandbox is None and config.sandbox.enabled:
         spec = replace(spec, sandbox=True)  # Saved so, and then no change of the config lifts it.
     recording = None if one_shot else recording_for(session_id, workspace, config)
@@ -83,6 +96,9 @@ def plan_session(
         permission_mode="prompt" if spec.asks_permission else "bypass",
         started_at=format_time(time.time()),
     )
+    rights = RightsFile(session_id, rights_of(spec), GroupFile(request.host_id))
+    keys = known_keys(config, os.environ)
+    redactor = Redactor(lambda: keys, fragments=True)
     launch = AgentLaunch(
         spec=spec,
         workspace=Path(workspace),
@@ -91,7 +107,7 @@ def plan_session(
         spent=row.spent if row else None,
         interactive=not (one_shot or spec.unattended),
         agent_bin=request.agent_bin,
-        groups=GroupFile(request.host_id),
+        groups=rights,
     )
     if spec.sandbox:
         sandbox = sandbox_for(spec, workspace, provider, request.agent_bin, config)
@@ -106,9 +122,11 @@ def plan_session(
         journal=keeper.journal,
         sync_journal=keeper.request_sync,
         recording=recording,
-        title=_title(request, row),
+        title=redactor.within(_title(request, row)),
         one_shot=one_shot,
-        preface=unrun_notices(row) if row else (),
+        preface=preface,
+        rights=rights,
+        redactor=redactor,
     )
     return Planned(plan, keeper)
 

@@ -12,8 +12,10 @@ from actors import ActorGone, Reply, open_tasks
 from craze import __version__
 from craze.host.asides import Asides
 from craze.host.attachment import Attachment
+from craze.host.authority import GUARDED, authorize
 from craze.host.clients import Greeting
 from craze.host.outbox import Outbox, reply_line
+from craze.host.peer import Peer
 from craze.host.receipts import HORIZON
 from craze.host.registrar import Greet, Submit, closing
 from craze.host.row_watch import push_rows
@@ -22,7 +24,7 @@ from craze.session.messages import Perform
 from protocol import jsonrpc
 from protocol.control import queries
 from protocol.control.calls import Empty, SessionCall
-from protocol.control.commands import SessionCommand, Stop
+from protocol.control.commands import AnswerAsk, Cancel, SessionCommand, Stop
 from protocol.control.errors import Refusal
 from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
 from protocol.control.requests import HOST_METHODS, HostCall, read_call, read_envelope
@@ -41,6 +43,7 @@ class Requests:
     def __init__(
         self,
         host: Services,
+        peer: Peer,
         outbox: Outbox,
         hang_up: Callable[[], None],
         owed: trio.Nursery,
@@ -49,13 +52,15 @@ class Requests:
         self.greeting: Greeting | None = None
         self.attachment: Attachment | None = None
         self._host, self._outbox, self._hang_up = host, outbox, hang_up
-        self._owed, self._extras = owed, extras
+        self._peer, self._owed, self._extras = peer, owed, extras
         self._slots = trio.Semaphore(OPEN_REQUESTS)
         self._asides = Asides(host.session.ref, outbox)
         self._attachment_numbers = itertools.count(1)
         self._is_watching = False
 
     async def take(self, line: bytes | LineTooLong) -> None:
+        if isinstance(line, bytes) and not self.greeting and self._peer.take_introduction(line):
+            return None
         await self._slots.acquire()
         request = read_envelope(line)
         if isinstance(request, jsonrpc.ErrorResponse):
@@ -65,9 +70,27 @@ class Requests:
             call = read_call(request, HOST_METHODS, greeted=self.greeting is not None)
             if isinstance(call, SessionCall) and call.session_id != self._host.info.session_id:
                 raise Refusal("unknown_session", "this host serves another session")
+            if isinstance(call, GUARDED):
+                await self._authorize(call)
             await self._begin(request.id, call)
         except Refusal as refusal:
             await self._answer_now(request.id, refusal)
+
+    async def _authorize(self, call: HostCall) -> None:
+        try:
+            caller = self._peer.session_id()
+        except Refusal:
+            if isinstance(call, Cancel | Stop):  # A host in trouble can still be stopped.
+                return
+            raise
+        ask = None
+        if caller and isinstance(call, AnswerAsk):
+            found = await _outcome_of(partial(self._query, queries.GetAsk(call.ask_id)))
+            if isinstance(found, Refusal):
+                raise found
+            assert isinstance(found, queries.AskResult)
+            ask = found.ask.body.ask
+        authorize(call, caller, self._host.info.session_id, ask)
 
     async def _begin(self, request_id: RequestId, call: HostCall) -> None:
         def later(work: _Work, then: Callable[[], None] = lambda: None) -> None:
@@ -148,7 +171,8 @@ class Requests:
 
         async with open_tasks() as tasks:
             tasks.start_soon(give_up)
-            return await self._host.files.serve(call)
+            result = await self._host.files.serve(call)
+            return self._host.redactor.within(result) if isinstance(call, RunCheck) else result
 
     async def _greet(self, call: Hello) -> Welcome:
         if self.greeting:

@@ -11,6 +11,7 @@ from craze.host.files import Files
 from craze.host.registrar import RegistrarMessage
 from craze.session.actor import Session
 from craze.session.messages import ReadRow
+from craze.system.redaction import NO_KEYS, Redactor
 from protocol.control.documents import SessionInfo
 from protocol.control.queries import Listing
 from protocol.frozen import frozen
@@ -27,6 +28,7 @@ class Services:
     files: Files
     request_stop: Callable[[str], None]
     session_closed: trio.Event
+    redactor: Redactor = NO_KEYS
     doorbell: Latest[bool] = field(default_factory=lambda: Latest(False))
     """Publish True once a message that owes a wake is in the store."""
 

@@ -7,6 +7,8 @@ import trio
 
 from actors import Started, open_tasks
 from craze.host.outbox import Outbox, reply_line
+from craze.host.peer import Peer
+from craze.hub.callers import on_behalf_of
 from craze.hub.creates import closing
 from craze.hub.requests import answer, greet, refuse_repeated_members
 from craze.hub.services import Services
@@ -17,7 +19,15 @@ from protocol.control import limits
 from protocol.control.calls import Empty
 from protocol.control.errors import Refusal
 from protocol.control.hello import Hello
-from protocol.control.hub import HUB_METHODS, Connect, HubCall, ListSaved, Reopen, Subscribed
+from protocol.control.hub import (
+    HUB_METHODS,
+    Connect,
+    Create,
+    HubCall,
+    ListSaved,
+    Reopen,
+    Subscribed,
+)
 from protocol.control.requests import read_call, read_envelope
 from protocol.lines import LineSplitter, LineTooLong
 
@@ -31,7 +41,8 @@ async def run_connection(started: Started[None], hub: Services, stream: trio.abc
         async with stream, AsyncExitStack() as dialled:
             conversation = _Conversation(hub, stream, dialled)
             if host := await conversation.run():
-                await splice(stream, host, conversation.unread.read(), hub.stop)
+                ahead = conversation.introduction + conversation.unread.read()
+                await splice(stream, host, ahead, hub.stop)
     finally:
         hub.clients.publish(hub.clients.value - 1)
 
@@ -44,6 +55,9 @@ class _Conversation:
         self._hello_due = trio.current_time() + HELLO_SECONDS
         self._since_hello: int | None = None
         self._host: trio.abc.Stream | None = None
+        self._peer = Peer(stream)
+        self.introduction = b""
+        """Tells the host which session the client acts for, since its own peer is the hub."""
         self.unread = io.BytesIO()
         """What has been received past the line in hand. After a connect, it is the host's."""
 
@@ -116,9 +130,12 @@ class _Conversation:
                 message = "session.connect takes the whole connection, so it must follow hello"
                 raise Refusal("connect_not_first", message)
             case Connect(session_id):
+                self.introduction = self._peer.introduction()
                 dialling = dial_host(self._hub.hosts, session_id)
                 self._host = await self._dialled.enter_async_context(dialling)
                 return Empty()
+            case Create() | Reopen() if caller := self._peer.session_id():
+                return await answer(self._hub, self._subscription, on_behalf_of(caller, call))
             case _:
                 return await answer(self._hub, self._subscription, call)
 

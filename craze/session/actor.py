@@ -4,6 +4,7 @@ It waits only for its queue and its sub-agent actors, which answer at once. The 
 from child tasks, so the session always hears a cancel.
 """
 
+from contextlib import nullcontext
 from typing import assert_never
 
 from actors import Latest, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor
@@ -39,6 +40,7 @@ from protocol.control.events import (
     ThoughtEvent,
     TurnEvent,
 )
+from protocol.control.rights import rights_of
 from protocol.control.settings import Delta
 from protocol.frozen import frozen
 from protocol.transcript.shell_context import strip
@@ -65,7 +67,8 @@ async def run_session(
     started: Started[Session], plan: SessionPlan, reader: Subscription | None = None
 ) -> None:
     """`reader` is subscribed before the first event."""
-    with Mailbox[SessionMessage](MAILBOX) as mailbox:
+    published = plan.rights.published() if plan.rights else nullcontext()
+    with published, Mailbox[SessionMessage](MAILBOX) as mailbox:
         async with open_supervisor() as children:
             session = await _assemble(plan, children, mailbox.ref)
             note = DiagNote(kind="craze_session", fields={"crazeSessionId": plan.info.session_id})
@@ -89,7 +92,7 @@ async def run_session(
 
 
 async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[SessionMessage]) -> Parts:
-    log = EventLog(plan.info.incarnation, plan.journal, plan.clock)
+    log = EventLog(plan.info.incarnation, plan.journal, plan.clock, plan.redactor)
     queue = await children.start("queue", run_queue)
     watchdog = await children.start("cancel watchdog", watch_cancels, itself)
     recorder = Recorder(plan.save, itself) if plan.save else None
@@ -188,6 +191,8 @@ def _commit(session: Parts) -> None:
         if isinstance(event, TurnEvent):
             session.identity.take_prompt(strip(event.turn.text))
             session.identity.save()
+    if notable and session.plan.rights:
+        session.plan.rights.set_rights(rights_of(session.agent.spec))
     phase = session.conductor.state.phase
     if notable or phase != facts.phase:
         facts.take_standing(standing_of(row_of(session)), phase, now)

@@ -1,6 +1,7 @@
 """One run of the agent, as a child of the session: its life, its reports and calls on it."""
 
 import logging
+import traceback
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from craze.agents.interface import Agent, AgentFailed, AgentLaunch, Report
 from craze.errors import Failure
 from craze.session.messages import AgentExited, Errand, ErrandDone, Reported, SessionMessage
 from craze.session.plan import SessionPlan
+from craze.session.redacting import RedactedReports
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurnEvent
 
@@ -28,6 +30,7 @@ class AgentRun:
     ) -> None:
         self._plan, self._session = plan, session
         self._launch = replace(launch, admit_wake=self._admit_wake)
+        self._redacted = RedactedReports(plan.redactor)
         self._credits = trio.Semaphore(CREDITS)
         self._in_order = trio.StrictFIFOLock()
         # When this is full the errand is refused: the session never waits for the agent.
@@ -58,11 +61,13 @@ class AgentRun:
         except* Failure as failed:
             err = Err(str(failed.exceptions[0]))
         except* Exception as crashed:
-            log.exception("the agent crashed")
+            log.error("the agent crashed\n%s", self._plan.redactor.text(traceback.format_exc()))
             err = Err(f"craze's agent code failed ({type(crashed.exceptions[0]).__name__})")
         finally:
             self._release_wakes(len(self._wakes))
-        await self._session.tell(AgentExited(err))
+        if held := self._redacted.flush():
+            await self._session.tell(Reported(held, lambda: None))
+        await self._session.tell(AgentExited(self._plan.redactor.within(err)))
 
     async def report(self, reports: Sequence[Report]) -> None:
         await _acquire(self._in_order)
@@ -71,7 +76,8 @@ class AgentRun:
                 await self._plan.pace()
             await _acquire(self._credits)
             try:
-                await self._session.tell(Reported(reports, lambda: self._recorded(reports)))
+                with self._redacted.feeding(reports) as redacted:
+                    await self._session.tell(Reported(redacted, lambda: self._recorded(reports)))
             except trio.Cancelled:
                 self._credits.release()
                 raise
@@ -107,16 +113,18 @@ class AgentRun:
                 tasks.start_soon(self._run_errand, agent, errand)
 
     async def _run_errand(self, agent: Agent, errand: Errand[Any]) -> None:
+        redactor = self._plan.redactor
         outcome: object = Refusal(
             errand.on_timeout, f"the agent did not answer in {errand.limit:g} s"
         )
         with trio.move_on_after(errand.limit):
             try:
-                outcome = await errand.job(agent)
+                outcome = redactor.within(await errand.job(agent))
             except Refusal as refusal:
+                refusal.args, refusal.cause = redactor.within((refusal.args, refusal.cause))
                 outcome = refusal
             except Failure as failure:
-                outcome = Refusal("failed", str(failure))
+                outcome = Refusal("failed", redactor.text(str(failure)))
         # Through the mailbox, so that what the agent reported on the way is logged first.
         await self._session.tell(ErrandDone(errand, outcome))
 

@@ -188,7 +188,9 @@ class Conductor:
             self.state = replace(self.state, current=replace(current, sent=True))
             self._agent.has_history, self._sent_at = True, trio.current_time()
             self._plan.journal.write_note(
-                PromptNote(attempt=self.state.count, text=current.prompt.text)
+                PromptNote(
+                    attempt=self.state.count, text=self._plan.redactor.text(current.prompt.text)
+                )
             )
             self._hand_over(self._checkpoints.with_note(current.prompt))
 
@@ -225,7 +227,9 @@ class Conductor:
 
     def _interject(self, text: str, done: Callable[[Refusal | None], None]) -> None:
         self._plan.journal.write_note(
-            PromptNote(attempt=self.state.count, text=text, kind="interject")
+            PromptNote(
+                attempt=self.state.count, text=self._plan.redactor.text(text), kind="interject"
+            )
         )
         self._agent.send(Errand(lambda agent: agent.interject(text), done))
 

@@ -33,7 +33,7 @@ class Identity:
         self._first_prompt = self._first_prompt or clean_title(row_text(text))
 
     def rename(self, reply: Reply[Empty], text: str, cause: str) -> None:
-        if not (title := clean_title(text)):
+        if not (title := clean_title(self._log.redactor.text(text))):
             raise Refusal("bad_request", "the title is empty")
         self._title = Title(title, pinned=True)
         self._log.append(MetaEvent(Delta(title=title), cause=cause))

@@ -7,9 +7,17 @@ from itertools import islice
 
 from craze.session.subscription import Item, Logged, StartOutcome, Subscription
 from craze.store.journal import Journal, JournalGap, NoJournal, ReplayTooLarge
+from craze.system.redaction import NO_KEYS, Redactor
 from protocol.codec import encode
 from protocol.control import limits
-from protocol.control.events import Event
+from protocol.control.events import (
+    AskEndEvent,
+    Event,
+    MetaEvent,
+    NoticeEvent,
+    QueueEvent,
+    TurnEvent,
+)
 from protocol.control.queries import Budget, Cursor
 from protocol.control.snapshot import Snapshot
 from protocol.frozen import frozen
@@ -20,6 +28,8 @@ from protocol.transcript.snapshots import take_snapshot
 
 RING_EVENTS = 4096
 RING_BYTES = 8 * MIB
+_TYPED = (TurnEvent, QueueEvent, AskEndEvent, MetaEvent, NoticeEvent)
+"""These can quote what a client typed, which the agent gets as it was. Its reports are redacted."""
 
 
 @frozen
@@ -39,10 +49,17 @@ class _Unreplayable(Exception):
 
 
 class EventLog:
-    def __init__(self, incarnation: str, journal: Journal, clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        incarnation: str,
+        journal: Journal,
+        clock: Callable[[], float],
+        redactor: Redactor = NO_KEYS,
+    ) -> None:
         self.model = SessionModel(incarnation)
         self._journal = journal
         self._clock = clock
+        self.redactor = redactor
         self._now = ""
         self._batch: list[Item] = []
         self._ring: deque[tuple[int, bytes]] = deque()
@@ -60,6 +77,8 @@ class EventLog:
         """Add to the batch. The model shows the events at once, and nobody else until `commit`."""
         for event in () if self._is_closed else events:
             stamped = event if event.at else replace(event, at=self.now)
+            if isinstance(stamped, _TYPED):
+                stamped = self.redactor.within(stamped)
             body = encode(stamped)
             self.model.fold(self.model.seq + 1, stamped)
             sendable = body if len(body) <= limits.EVENT_BYTES else None

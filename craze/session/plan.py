@@ -8,6 +8,8 @@ from typing import TypeAlias
 from actors import Fence
 from craze.agents.interface import AgentLaunch, MakeAgent
 from craze.store.journal import Journal
+from craze.store.session_rights import RightsFile
+from craze.system.redaction import NO_KEYS, Redactor
 from craze.workspace.recording import Recording
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
@@ -52,6 +54,9 @@ class SessionPlan:
     sync_journal: Callable[[], None] = lambda: None
     """Asks for the journal to be put on disk, and does not wait for that."""
     save: SaveRecord | None = None
+    rights: RightsFile | None = None
+    """Tells other processes what the session may do, for as long as it runs."""
+    redactor: Redactor = NO_KEYS
     recording: Recording | None = None
     """Keeps checkpoints of the files."""
     title: Title = field(default_factory=Title)

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from typing import Any
 
+from craze.store.callers import why_not_direct
 from craze.store.config_fleet import MessageLimits
 from craze.store.database import Database
 from craze.store.message_rules import (
@@ -76,12 +77,13 @@ def deliver(
     receiver: str, draft: Draft, limits: MessageLimits = _DEFAULTS, wake: bool = True
 ) -> Delivery:
     """Put a message in a session's inbox."""
+    freer = why_not_direct(draft.sender.id, receiver) if wake and draft.sender.is_session else ""
     with MESSAGES.writing() as db:
         query = "SELECT coalesce(max(hops), 0) + 1 FROM wakes WHERE session = ?"
         (hops,) = db.execute(query, (draft.sender.id,)).fetchone()
         query = "SELECT count(*) FROM wakes WHERE session = ? AND at > ?"
         (recent,) = db.execute(query, (receiver, time.time() - _HOUR)).fetchone()
-        held = why_not_wake(draft.sender, hops, recent, limits) if wake else ""
+        held = (freer or why_not_wake(draft.sender, hops, recent, limits)) if wake else ""
         wakes = wake and not held
         return Delivery(_insert(db, inbox_of(receiver), draft, limits, hops, wakes), wakes, held)
 

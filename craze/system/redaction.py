@@ -66,6 +66,9 @@ class Redactor:
         return {name: self.within(value) for name, value in values.items()}
 
 
+NO_KEYS = Redactor(frozenset)
+
+
 class RedactedStream:
     """Redacts text that arrives in pieces, holding back only what may be the start of a key."""
 

@@ -18,6 +18,7 @@ from craze.cli.flags.waiting import (
     Wait,
     Words,
 )
+from craze.cli.report import say
 from craze.errors import UsageError
 from craze.system.terminal_text import clean_title
 from protocol.control.launch import LaunchSpec
@@ -78,7 +79,10 @@ async def new(
     if misplaced := [flag for flag in _ONLY_WITH_WAIT if flag in given]:
         raise UsageError(f"{misplaced[0]} needs --wait")
     from craze.cli.delegation.new_through_hub import create
+    from craze.store.config import load_config
 
+    for problem in load_config().problems:  # The host would tell only its log.
+        say(problem)
     return await create(
         directory, spec, cleaned, " ".join(words), as_json=result.json, machine_name=machine
     )

@@ -36,7 +36,7 @@ class StartFlags:
 
     def spec(self) -> LaunchSpec:
         """Holds only what was given, so that a load keeps the rest. Raises `UsageError`."""
-        from craze.cli.caller import own_session_id
+        from craze.store.callers import own_session_id
 
         exclusive(ask=self.ask, plan=self.plan)
         exclusive(fast=self.fast, no_fast=self.no_fast)

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.machine import MachineFlag, chosen_machine, every_machine
 from craze.cli.flags.waiting import SessionId
@@ -22,6 +21,7 @@ from craze.errors import Failure
 from craze.fleet.asks.choices import choose
 from craze.fleet.asks.inbox import Inbox, OpenAsk, asks_of, read_inbox, visit
 from craze.fleet.asks.wording import ask_as_json, plain_ask
+from craze.store.callers import own_session_id
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text

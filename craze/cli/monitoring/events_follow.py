@@ -5,10 +5,10 @@ from typing import Annotated, ClassVar
 
 from cyclopts import Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.output.json_lines import json_line
 from craze.errors import Failure
 from craze.fleet.sessions import Fleet, Session, read_fleet
+from craze.store.callers import own_session_id
 from craze.store.ci import checked_events, followed_sessions, read_rule, set_rule
 from craze.system.ids import short_id
 from protocol.times import Time

@@ -5,7 +5,6 @@ from typing import Annotated
 import trio
 from cyclopts import App, Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.flags.checks import exclusive
 from craze.cli.monitoring.msg_drafts import NO_DRAFT_FLAGS, DraftFlags, read_draft
 from craze.cli.monitoring.msg_reading import NO_READ_FLAGS, ReadFlags, print_stream
@@ -14,6 +13,7 @@ from craze.cli.output.table import aligned
 from craze.cli.report import say
 from craze.cli.subjects import find_subject
 from craze.errors import Failure, UsageError
+from craze.store.callers import own_session_id
 from craze.store.config import load_config
 from craze.store.identities import read_identities
 from craze.store.identity_rules import Identity, descendants

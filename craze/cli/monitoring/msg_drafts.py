@@ -9,10 +9,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.subjects import find_subject
 from craze.client.find import checked_id
 from craze.errors import Failure, UsageError
+from craze.store.callers import own_session_id
 from craze.store.message_rules import (
     BODY_BYTES,
     TOO_LONG,

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.report import say
 from craze.client.notifying import send_notification
 from craze.errors import Failure, UsageError
+from craze.store.callers import own_session_id
 from craze.store.config import load_config
 from craze.system.desktop import Notification, Priority
 from craze.system.stdio import write_stdout

@@ -14,6 +14,7 @@ from craze.cli.prompt.text import Paragraphs
 from craze.cli.report import say
 from craze.cli.settings import read_settings
 from craze.errors import Failure, UsageError
+from craze.store.callers import require_no_limit
 from craze.system.files import decode_text, reason
 from craze.system.stdio import STDIN, STDOUT, read_all, write_stdout
 from protocol.control import limits
@@ -45,6 +46,8 @@ async def prompt(
     output = _output(json)
     try:
         _check_follow_ups(follow_up)
+        if "allow-once" in permission_decision:
+            require_no_limit("allow a permission")
         first = await _read_stdin() if text in (None, "-") else text
         if not (first and first.strip()):
             raise UsageError("no prompt: pass it as an argument, or on stdin")

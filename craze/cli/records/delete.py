@@ -5,7 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.output.json_lines import json_line
 from craze.errors import UsageError
 from craze.fleet.deletion import (
@@ -17,6 +16,7 @@ from craze.fleet.deletion import (
 )
 from craze.fleet.runs import journal_paths, read_runs
 from craze.fleet.sessions import Fleet, Session, read_fleet
+from craze.store.callers import own_session_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.flags.checks import workspace_path
 from craze.cli.output.detail_cells import (
     UNKNOWN,
@@ -22,6 +21,7 @@ from craze.client.hub_listing import age, moment
 from craze.fleet.details import Details, details_of
 from craze.fleet.sessions import read_fleet
 from craze.fleet.spending import Tokens
+from craze.store.callers import own_session_id
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout

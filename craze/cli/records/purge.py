@@ -5,7 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.records.delete import Children, Ids, JsonLines, chosen, report
 from craze.cli.report import say
 from craze.errors import UsageError
@@ -13,6 +12,7 @@ from craze.fleet.deletion import refuse_unless_removable
 from craze.fleet.purging import purge_sessions
 from craze.fleet.runs import journal_paths, read_runs
 from craze.fleet.sessions import read_fleet
+from craze.store.callers import own_session_id, require_no_limit
 
 _say = partial(say, prefix="craze purge")
 
@@ -26,6 +26,7 @@ async def purge(
 ) -> None:
     if deleted and (ids or children):
         raise UsageError("--deleted takes neither ids nor --children")
+    require_no_limit("purge")
     fleet = read_fleet()
     if deleted:
         fleet.add_journaled(read_runs(journal_paths()))

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.caller import own_session_id
 from craze.cli.output.json_lines import Json, json_line
 from craze.errors import UsageError
 from craze.fleet.hosts import roster_row
 from craze.fleet.sessions import Fleet, Session, read_fleet
 from craze.fleet.summaries import DEFAULT_SECONDS, set_summary, summary_of
+from craze.store.callers import own_session_id
 from craze.store.durations import parse_limit
 from craze.system.ids import is_session_id
 from craze.system.stdio import write_stdout

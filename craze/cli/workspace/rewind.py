@@ -11,6 +11,7 @@ from craze.cli.subjects import find_subject
 from craze.client.session import open_session
 from craze.client.transport import socket_dialer
 from craze.errors import UsageError
+from craze.store.callers import own_session_id
 from craze.store.claims import claim_session
 from craze.system.ids import host_id, short_id
 from craze.system.stdio import write_stdout
@@ -45,7 +46,9 @@ async def rewind(
 
 async def _rewind_saved(session_id: str, call: Rewind) -> Rewound:
     """No agent has to start for this. The claim keeps one from starting meanwhile."""
+    from craze.host.authority import authorize
     from craze.workspace.checkpoints.timeline import Timeline
 
+    authorize(call, own_session_id(), session_id)
     with claim_session(session_id, host_id()):
         return await Timeline.saved(session_id).rewind(call)

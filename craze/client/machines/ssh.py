@@ -16,6 +16,7 @@ from craze.client.hub import GREETING_SECONDS
 from craze.client.hub_finder import NoHubRunning
 from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
+from craze.store.callers import require_no_limit
 from craze.store.config_tables import Machine as SshRoute
 from craze.store.paths import socket_path
 from craze.system.files import reason
@@ -46,6 +47,8 @@ def is_destination(text: str) -> bool:
 
 
 def bridge_dialer(route: SshRoute, *, start: bool) -> Dialer:
+    """Raises `Failure` in a limited session, whose limits the other machine would not know."""
+    require_no_limit("reach another machine")
     return lambda: _run_there(route, bridge_script(route.craze, start=start))
 
 

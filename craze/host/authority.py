@@ -1,0 +1,104 @@
+"""What one session may ask of another. A person may ask anything, and anyone may read."""
+
+from dataclasses import replace
+from typing import Any
+
+from craze.errors import Failure
+from craze.store.callers import current_rights, describe, is_descendant
+from craze.system.ids import short_id
+from protocol.control import commands
+from protocol.control.asks import Ask, Permission, Plan
+from protocol.control.calls import Call, Command
+from protocol.control.errors import Refusal
+from protocol.control.launch import LaunchSpec
+from protocol.control.queries import AskAside
+from protocol.control.rights import Rights, mode_limit, rights_of
+from protocol.control.workspace import Rewind, RunCheck
+from protocol.frozen import frozen
+
+GUARDED = (Command, RunCheck, AskAside)
+"""The calls that make a session do something."""
+
+
+@frozen(kw_only=True)
+class Parties:
+    """The session that calls and the one that is called."""
+
+    caller: str
+    limit: Rights
+    """The caller's rights."""
+    target: str
+    rights: Rights
+    is_descendant: bool
+
+
+def authorize(call: Call[Any], caller: str, target: str, ask: Ask | None = None) -> None:
+    """Raises `Refusal`. `ask` is the one that `call` answers."""
+    if not caller:
+        return
+    try:
+        parties = Parties(
+            caller=caller,
+            limit=current_rights(caller),
+            target=target,
+            rights=current_rights(target),
+            is_descendant=is_descendant(target, caller),
+        )
+    except Failure as failure:
+        raise forbidden(str(failure)) from None
+    if why := objection(call, parties, ask):
+        raise forbidden(why)
+
+
+def forbidden(why: str) -> Refusal:
+    return Refusal("forbidden", why)
+
+
+def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str:
+    """Why the call is refused, or `""`."""
+    caller, limit, target = parties.caller, parties.limit, f"session {short_id(parties.target)}"
+    if isinstance(call, commands.Cancel | commands.Stop) and parties.is_descendant:
+        return ""
+    if isinstance(call, commands.AnswerAsk) and not parties.is_descendant:
+        if caller == parties.target:
+            return "a session cannot answer its own ask"
+        return f"a session answers only its descendants' asks, and {target} is not one"
+    if limits := parties.rights.exceeded(limit):
+        return f"{describe(caller, limits)}, and {target} is not"
+    action = _unasked_change(call, ask)
+    if action and (limits := Rights(sandbox=True).exceeded(limit)):
+        return f"{describe(caller, limits)}, so it cannot {action}"
+    after = _rights_after(call, parties.rights, ask)
+    if limits := after.exceeded(limit):
+        return f"{describe(caller, limits)}, so it cannot give {target} more"
+    if not (after.within(parties.rights) or parties.is_descendant):
+        return f"a session loosens only its descendants' limits, and {target} is not one"
+    return ""
+
+
+def _unasked_change(call: Call[Any], ask: Ask | None) -> str:
+    """What the call does that only a session which may change anything could do itself."""
+    match call:
+        case RunCheck():
+            return "run a check"
+        case Rewind():
+            return "rewind files"
+        case commands.AnswerAsk(answer=answer) if isinstance(ask, Permission):
+            chosen = (option for option in ask.options if option.option_id == answer.option_id)
+            if any(not option.kind.startswith("reject") for option in chosen):
+                return "allow a permission"
+    return ""
+
+
+def _rights_after(call: Call[Any], rights: Rights, ask: Ask | None) -> Rights:
+    match call:
+        case commands.SetPermissions(permissions):
+            level = rights_of(LaunchSpec().with_permissions(permissions)).level
+            return replace(rights, level=level)
+        case commands.Set(setting) if setting.kind == "mode":
+            return replace(rights, mode=mode_limit(setting.value))
+        case commands.Set(setting) if setting.kind == "config":  # Some agents' modes are options.
+            return replace(rights, mode="")
+        case commands.AnswerAsk(answer=answer) if isinstance(ask, Plan) and answer.accept:
+            return replace(rights, mode="")
+    return rights

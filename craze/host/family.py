@@ -1,0 +1,61 @@
+"""A session that another one starts or loads: its rights, and the size of its family."""
+
+from dataclasses import replace
+
+from craze.agents.boundaries import known_obstacle
+from craze.agents.provider import Provider
+from craze.host.saved import RequestRefused
+from craze.store.callers import current_rights, describe, is_descendant
+from craze.store.identity_rules import ancestors, descendants
+from craze.store.index_rules import IndexRow
+from craze.store.session_rights import running_records
+from craze.system.ids import short_id
+from protocol.control.events import Notice, NoticeEvent
+from protocol.control.launch import LaunchSpec
+from protocol.control.rights import held_to, rights_of
+
+MAX_DEPTH = 8
+"""Generations below a session that a person started."""
+MAX_RUNNING = 100
+"""Descendants of one such session, at a time."""
+
+
+def as_child(
+    spec: LaunchSpec, parent: str, provider: Provider
+) -> tuple[LaunchSpec, tuple[NoticeEvent, ...]]:
+    """`spec` within the parent's rights, and a notice if that tightened it. Raises `Failure`."""
+    check_size(parent)
+    limit = current_rights(parent)
+    held = replace(held_to(spec, limit), parent=parent)
+    if not (limits := rights_of(spec).exceeded(limit)):
+        return held, ()
+    why = f"its parent {describe(parent, limits)}"
+    if provider.kind != "native" and (obstacle := known_obstacle(provider, held)):
+        raise RequestRefused(f"{why}, and {obstacle}")
+    return held, (NoticeEvent(Notice(f"{why}, and so is this one", "parent_limits")),)
+
+
+def check_load(row: IndexRow, spec: LaunchSpec, caller: str) -> None:
+    """A loaded session gets the caller's environment and flags, so it acts for the caller."""
+    target, saved, wanted = short_id(row.craze_id), rights_of(row.saved_launch), rights_of(spec)
+    limit = current_rights(caller)
+    if limits := saved.exceeded(limit) or wanted.exceeded(limit):
+        raise RequestRefused(f"{describe(caller, limits)}, so it cannot load {target} with more")
+    if not wanted.within(saved) and not is_descendant(row.craze_id, caller):
+        why = f"a session loosens only its descendants' limits, and session {target} is not one"
+        raise RequestRefused(why)
+
+
+def check_size(parent: str) -> None:
+    """Raises `Failure` if the family has no room for another child of `parent`."""
+    from craze.store.identities import read_identities  # Most hosts never need SQLite.
+
+    identities = read_identities()
+    line = [parent, *ancestors(identities, parent)]
+    if len(line) > MAX_DEPTH:
+        raise RequestRefused(f"sessions can start sessions only {MAX_DEPTH} deep")
+    family = set(descendants(identities, line[-1]))
+    if sum(record.session_id in family for record in running_records()) >= MAX_RUNNING:
+        raise RequestRefused(
+            f"session {short_id(line[-1])} has {MAX_RUNNING} descendants running; stop some first"
+        )

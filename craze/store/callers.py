@@ -1,0 +1,94 @@
+"""Which session a process acts for, and what that session may do.
+
+The kernel's account comes first: a process is a session's if it descends from one of the session's
+process groups. `CRAZE_SESSION_ID`, which an agent can unset, only finds those that have left them.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.store.paths import cache_path
+from craze.store.session_rights import FOLDER, read_record, running_records
+from craze.system.ancestry import Process, ancestry
+from craze.system.environment import home_directory
+from craze.system.ids import is_session_id, short_id
+from protocol.control.rights import UNLIMITED, Rights, rights_of
+
+_VARIABLE = "CRAZE_SESSION_ID"
+
+
+def own_session_id() -> str:
+    """The session that this process acts for, or `""` for a person. Raises `Failure`."""
+    claimed = os.environ.get(_VARIABLE, "")
+    return session_of(ancestry(os.getpid())) or (claimed if is_session_id(claimed) else "")
+
+
+def session_of(processes: Sequence[Process]) -> str:
+    """The session of the first of `processes`, an `ancestry`, or `""`. Raises `Failure`."""
+    records = running_records()
+    if not processes and any(record.rights.flags for record in records):
+        raise Failure("cannot tell who asks, and it may be a limited session; wait for the reply")
+    owners = {group: record.session_id for record in records for group in record.groups}
+    for process in processes:
+        if owner := owners.get(process.leader):
+            return owner
+    for process in reversed(processes):  # A descendant can name any session, so the eldest counts.
+        if is_session_id(named := process.environ.get(_VARIABLE, "")):
+            if _known_rights(named) is not None:
+                return named
+            _refuse_if_limited_elsewhere(named, process)
+    return ""
+
+
+def current_rights(session_id: str) -> Rights:
+    """As they are now, or as they were saved. A person has no limit. Raises `Failure`."""
+    return (_known_rights(session_id) if is_session_id(session_id) else None) or UNLIMITED
+
+
+def is_descendant(session_id: str, ancestor: str) -> bool:
+    """Raises `Failure`."""
+    from craze.store.identities import read_identities  # Most processes never need SQLite.
+    from craze.store.identity_rules import ancestors
+
+    return ancestor in ancestors(read_identities(), session_id)
+
+
+def describe(session_id: str, limits: Sequence[str]) -> str:
+    return f"session {short_id(session_id)} is held to {' '.join(limits)}"
+
+
+def why_not_direct(caller: str, target: str) -> str:
+    """Why `caller` may not have `target` act for it, or `""`. Raises `Failure`."""
+    if caller and (limits := current_rights(target).exceeded(current_rights(caller))):
+        return f"{describe(caller, limits)}, and session {short_id(target)} is not"
+    return ""
+
+
+def require_person(action: str) -> None:
+    if caller := own_session_id():
+        raise Failure(f"only a person can {action}, and this is session {short_id(caller)}")
+
+
+def require_no_limit(action: str) -> None:
+    if limits := current_rights(caller := own_session_id()).flags:
+        raise Failure(f"{describe(caller, limits)}, so it cannot {action}")
+
+
+def _known_rights(session_id: str) -> Rights | None:
+    if record := read_record(session_id):
+        return record.rights
+    from craze.store.index import read_index
+
+    saved = (row.saved_launch for row in read_index() if row.craze_id == session_id)
+    return next(map(rights_of, saved), None)
+
+
+def _refuse_if_limited_elsewhere(session_id: str, process: Process) -> None:
+    """Under another HOME is another craze, which knows nothing of this session's limits."""
+    folder = Path(
+        process.environ.get("HOME", "/"), cache_path(FOLDER).relative_to(home_directory())
+    )
+    if (record := read_record(session_id, folder)) and (limits := record.rights.flags):
+        raise Failure(f"{describe(session_id, limits)}, so it cannot use craze under another HOME")

@@ -1,0 +1,136 @@
+"""What each running session may do just now, and which process groups act for it.
+
+Every process that runs a session keeps one record, also `craze prompt`, which has no socket.
+"""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.store.paths import cache_dir, cache_path
+from craze.system import processes
+from craze.system.child import GroupWatcher
+from craze.system.files import read_bytes, reason, replace_file
+from protocol.codec import DecodeError, decode, encode
+from protocol.control.rights import Rights
+from protocol.frozen import frozen
+from protocol.text import MIB
+
+FOLDER = "rights"
+_STALE_SECONDS = 7 * 24 * 3600
+log = logging.getLogger(__name__)
+
+
+@frozen(kw_only=True)
+class RightsRecord:
+    session_id: str
+    rights: Rights
+    pid: int
+    start: int | None = None
+    scope: str = ""
+    """The boot and namespace in which the process ids were given out."""
+    groups: tuple[int, ...] = ()
+    """The agent's processes, its commands and the checks. Each leads a POSIX session."""
+
+
+class RightsFile:
+    """A session's own record. It is a `GroupWatcher`, and passes what it hears on to `also`."""
+
+    def __init__(self, session_id: str, rights: Rights, also: GroupWatcher) -> None:
+        self.record = RightsRecord(
+            session_id=session_id,
+            rights=rights,
+            pid=os.getpid(),
+            start=processes.start_time(os.getpid()),
+            scope=processes.pid_scope(),
+        )
+        self._also = also
+        self._path: Path | None = None
+
+    @contextmanager
+    def published(self) -> Iterator[None]:
+        """Raises `Failure` for a limited session, whose commands would pass for a person's."""
+        _sweep()
+        try:
+            self._path = cache_dir(FOLDER) / f"{self.record.session_id}.json"
+            self._write()
+        except (OSError, Failure) as error:
+            self._withdraw()
+            if self.record.rights.flags:
+                cause = reason(error) if isinstance(error, OSError) else error
+                raise Failure(f"cannot record the session's limits: {cause}") from None
+        try:
+            yield
+        finally:
+            self._withdraw()
+
+    def set_rights(self, rights: Rights) -> None:
+        if rights != self.record.rights:
+            self._save(replace(self.record, rights=rights))
+
+    def started(self, pgid: int) -> None:
+        self._save(replace(self.record, groups=(*self.record.groups, pgid)))
+        self._also.started(pgid)
+
+    def ended(self, pgid: int) -> None:
+        self._save(replace(self.record, groups=tuple(g for g in self.record.groups if g != pgid)))
+        self._also.ended(pgid)
+
+    def _save(self, record: RightsRecord) -> None:
+        self.record = record
+        try:
+            self._write()
+        except OSError as error:
+            log.warning("cannot record the session's rights: %s", reason(error))
+
+    def _write(self) -> None:
+        if self._path:
+            replace_file(self._path, encode(self.record) + b"\n", durable=False)
+
+    def _withdraw(self) -> None:
+        path, self._path = self._path, None
+        if path:
+            with suppress(OSError):
+                path.unlink()
+
+
+def read_record(session_id: str, folder: Path | None = None) -> RightsRecord | None:
+    """The record of a session that is running. Raises `Failure` if that cannot be told."""
+    path = (folder or cache_path(FOLDER)) / f"{session_id}.json"
+    try:
+        record = decode(RightsRecord, read_bytes(path, MIB))
+    except (FileNotFoundError, NotADirectoryError, DecodeError):  # A power cut can empty one.
+        return None
+    except OSError as error:
+        raise Failure(f"cannot read a session's rights in {path}: {reason(error)}") from None
+    if record.scope != processes.pid_scope():
+        return None
+    return record if processes.may_still_run(record.pid, record.start) else None
+
+
+def running_records() -> list[RightsRecord]:
+    """Raises `Failure`."""
+    return [record for path in _paths() if (record := read_record(path.stem))]
+
+
+def _sweep() -> None:
+    """Remove what killed processes left. A recent record may be live in another container."""
+    with suppress(OSError, Failure):
+        for path in _paths():
+            if time.time() - path.stat().st_mtime > _STALE_SECONDS and not read_record(path.stem):
+                path.unlink()
+
+
+def _paths() -> list[Path]:
+    folder = cache_path(FOLDER)
+    try:
+        return [path for path in folder.iterdir() if path.suffix == ".json"]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise Failure(f"cannot read the sessions' rights in {folder}: {reason(error)}") from None
