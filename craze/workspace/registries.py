@@ -1,6 +1,7 @@
 """The hosts that an assignment may reach besides its model's: the public package registries.
 
-Hosts on which anybody can receive data, such as github.com or a cloud's storage, are left out.
+General hosts, such as github.com or a cloud's storage, are left out, and so are those that a
+registry uses only for publishing.
 """
 
 PACKAGE_REGISTRIES = (
@@ -13,7 +14,6 @@ PACKAGE_REGISTRIES = (
     "repo.yarnpkg.com",
     "jsr.io",
     "npm.jsr.io",
-    "crates.io",
     "index.crates.io",
     "static.crates.io",
     "static.rust-lang.org",

@@ -13,11 +13,11 @@ class Office:
         self.world, self.forge = world, forge
         forge.clone(world.workspace)
 
-    def connect(self, *flags, url=None):
+    def connect(self, *flags, url=None, provider="demo"):
         forge = self.forge
         address = "--forge", forge.kind, "--url", url or forge.url, "--repo", forge.repo
         done = self.craze(
-            "runner", "connect", *address, "--provider=demo", *flags, stdin=forge.token
+            "runner", "connect", *address, f"--provider={provider}", *flags, stdin=forge.token
         )
         assert done.returncode == 0, done.stderr
         return done

@@ -1,0 +1,129 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from craze.errors import Failure
+from craze.host.saved import restored_spec
+from craze.runner import holds, intake, steps
+from craze.runner.gate import Gate
+from craze.runner.ledger import Ledger
+from craze.runner.shared_work import requests as rq
+from craze.runner.shared_work.desk import Desk
+from protocol.control.launch import LaunchSpec
+from tests.runner.test_courier import emptied
+from tests.support.repository import commit, git
+
+WORKFLOW = ".github/workflows/ci.yml"
+
+
+@pytest.fixture
+async def ledger(services, owing, github):
+    """An outsider's assignment that is at rest."""
+    github.issues[owing.issue]["user"] = {"login": "stranger"}
+    ledger = Ledger(services.records, replace(owing, outbox=(), commit="", body='[a]: /x "b"'))
+    await intake.note_author(services, ledger)
+    assert (ledger.now.by_outsider, ledger.now.body) == (True, "")
+    return ledger
+
+
+def held_ids(github):
+    return re.findall(r"`craze release (\w+)`", "\n".join(github.posts(1)))
+
+
+async def heard(services, ledger):
+    """Take in each new comment and deliver what is owed, as a runner that has just started."""
+    ledger = Ledger(services.records, holds.announced(services.records.read(ledger.now.key)))
+    while await intake.take_follow_up(services, ledger):
+        pass
+    return Ledger(services.records, await emptied(services, ledger.now))
+
+
+async def test_a_write_waits_for_a_member_and_is_then_made_once(services, ledger, github):
+    stale, gate = ledger.now, Gate(services, ledger)
+    note = rq.CreateNote("Style", "Tabs\n```\n<!-- and\u200b more -->")
+    for asked in (note, note, rq.CreateTask("Later", f"See {services.clone.root}/a")):
+        with pytest.raises(Failure, match="held for a member's word"):
+            await gate.serve(asked)
+    await ledger.write(stale)
+    ledger = await heard(services, ledger)
+    note_id, task_id = held_ids(github)
+    assert "````text\ntitle: Style\ncontent: Tabs\n```\n<!-- and\\u200b more" in github.posts(1)[0]
+    assert "See [the clone]/a" in github.posts(1)[1]
+    assert note_id not in str(await gate.serve(rq.ReadTask(1))), "the agent never learns an id"
+
+    await gate.serve(rq.UpdateTask(1, result=f"craze release {task_id}"))
+    github.comment("stranger", 1, f"craze release {task_id}")
+    github.comment("member", 1, f"craze release {note_id}")
+    github.comment("owner", 1, f"`craze release {note_id}`\r\nThanks")
+    ledger = await heard(services, ledger)
+    assert [each["title"] for each in github.issues.values()] == ["Do it", "Style"]
+    assert [post.split()[0] for post in github.posts(1)[-2:]] == ["Released", "Nothing"]
+    assert ledger.now.turn.prompt == "owner commented on the issue:\n\nThanks"
+
+    other = await Desk(services.forge, services.profile, own_task=9).serve(rq.ReadTask(1))
+    assert {each.text for each in other.comments if each.author == "bot"} == {""}
+
+
+async def test_a_release_that_was_cut_short_stores_nothing_twice(services, ledger, github):
+    for asked in (rq.CreateNote("Style", "Tabs"), rq.CreateTask("Later")):
+        await ledger.add_held(write := holds.held_write(asked))
+        released = holds.released(ledger.now, write.id, "comment-1")
+        await emptied(services, released)
+        tried = replace(released.outbox[0], tried_at=1)
+        await emptied(services, steps.with_first_post(released, tried))
+    assert [each["title"] for each in github.issues.values()] == ["Do it", "Style", "Later"]
+
+
+async def test_what_could_not_be_released_is_refused_at_once(services, ledger, github):
+    refusals = {
+        rq.CreateNote("T", "x" * 50_000): "at most 48 KiB",
+        rq.CreateNote("T", "x", 6): "from 1 to 5",
+        rq.UpdateNote(1, content="x"): "#1 is not a note",
+        rq.CreateTask("T", assign=True): "cannot assign work",
+        rq.CreateDoc("T", "x"): "GitHub has no API for wikis",
+        rq.CreateTask(github.token): "this holds a credential",
+        rq.UpdateTask(1, result=github.token.encode().hex()): "this holds a credential",
+    }
+    for request, why in refusals.items():
+        with pytest.raises(Failure, match=why):
+            await Gate(services, ledger).serve(request)
+    assert (ledger.now.held_writes, github.posts(1)) == ((), [])
+
+
+async def test_a_release_pushes_the_commit_that_was_shown_and_no_other(services, ledger, github):
+    async def worked(files):
+        now = steps.adopted(services.records.read(ledger.now.key))
+        await emptied(services, steps.concluded(now, "Done", work := commit(root, files)))
+        return work
+
+    async def release(held_id):
+        github.comment("member", 1, f"craze release {held_id}")
+        await heard(services, ledger)
+
+    root, branch = services.clone.root, ledger.now.branch
+    await worked({WORKFLOW: "first\n"})
+    shown = await worked({WORKFLOW: "second\n"})
+    commit(root, {WORKFLOW: "never shown\n"})
+    assert "+second" in github.posts(1)[-1]
+    earlier, later = held_ids(github)
+    await release(earlier)
+    assert git(github.bare, "branch") == "* main"
+    await release(later)
+    assert git(github.bare, "rev-parse", branch) == shown
+
+    git(root, "reset", "-q", "--hard", shown)
+    harmless = await worked({"more": "work"})
+    await worked({"leak": github.token})
+    assert "not pushed**: the file `leak` holds a credential" in github.posts(1)[-1]
+    assert git(github.bare, "rev-parse", branch) == harmless
+
+
+def test_a_notice_shows_the_end_of_a_long_line():
+    assert holds.in_full(f"a{' ' * 120}b") == f"```text\na{' ' * 99}↩\n{' ' * 21}b\n```"
+
+
+def test_an_assignment_of_the_first_release_loses_the_open_network_at_any_load():
+    saved = LaunchSpec(labels=("runner",), worktree="issue-7-90", sandbox=True)
+    assert "pypi.org" in restored_spec(saved, LaunchSpec()).allowed_hosts
+    assert restored_spec(replace(saved, labels=()), LaunchSpec()).allowed_hosts is None
