@@ -11,8 +11,6 @@ MouseAction: TypeAlias = Literal["press", "drag", "release", "hover", "wheel up"
 class Key:
     name: str
     """A character, or a name such as `enter`, `ctrl+l`, `shift+tab`."""
-    at: float = 0.0
-    """When a person pressed it, on a monotonic clock. A script's keys have no time."""
 
     @property
     def text(self) -> str:

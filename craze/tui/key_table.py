@@ -17,14 +17,14 @@ TITLES = {
     "menu": "Menus and dialogs",
     "queue": "On a queued message",
     "agents": "Sub-agents",
-    "permission": "Permission and plan cards",
+    "card": "At a card",
     "list": "The session list",
 }
 
 _ROWS = {
     "anywhere": (
-        ("interrupt", "ctrl+c", "cancel turn and queue; idle or twice: quit"),
-        ("quit", "ctrl+d", "end the session; in the list, only quit"),
+        ("interrupt", "ctrl+c", "clear the text; else cancel the turn; idle: quit"),
+        ("quit", "ctrl+d", "with no text, end the session or quit the list"),
         ("detach", "ctrl+q", "quit and leave the session running"),
     ),
     "session": (
@@ -78,7 +78,7 @@ _ROWS = {
         ("menu_previous", "shift+tab", "go to the previous field"),
         ("menu_toggle", "space", "tick one of several answers"),
         ("menu_accept", "enter", "choose"),
-        ("menu_close", "esc", "close; on a question, skip it"),
+        ("menu_close", "esc", "close"),
     ),
     "queue": (
         ("queue_edit", "enter", "edit it"),
@@ -94,10 +94,12 @@ _ROWS = {
         ("agent_previous", "shift+tab", "view the previous one"),
         ("agent_leave", "esc left", "back to the session"),
     ),
-    "permission": (
-        ("allow", "a y 1", "allow once, or accept the plan"),
-        ("allow_always", "A", "allow always"),
-        ("reject", "n r 2", "reject"),
+    "card": (
+        ("card_down", "down alt+down", "go to the first answer, or the next"),
+        ("card_up", "up alt+up", "go to the last answer, or the previous"),
+        ("allow", "ctrl+alt+y", "allow once, or accept the plan"),
+        ("allow_always", "ctrl+alt+a", "allow always"),
+        ("reject", "ctrl+alt+n", "reject"),
     ),
     "list": (
         ("list_open", "enter right", "open the session; with text, start one"),
@@ -118,7 +120,7 @@ LAYERS = (
     ("anywhere", "menu", "editing"),
     ("anywhere", "queue"),
     ("anywhere", "agents"),
-    ("anywhere", "permission"),
+    ("anywhere", "card", "editing"),
     ("anywhere", "list", "editing"),
 )
 """Scopes that listen at the same time, so that a key of one can hide a key of another."""

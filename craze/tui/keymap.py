@@ -20,6 +20,11 @@ _SYNONYMS = {
 }
 _GLYPHS = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
 _DEFAULTS = {row.action: tuple(row.keys.split()) for rows in TABLE.values() for row in rows}
+_ANSWERING = {*(row.action for row in TABLE["card"]), "list_allow", "list_reject"}
+_CHORD_OR_ARROW = re.compile(
+    r"(ctrl|alt)\+(?!.*(enter|tab|space|backspace|delete)$|[hijm]$).+|(shift\+)?(f\d\d?|up|down)"
+)
+"""A terminal sends ctrl+h, i, j and m for Backspace, Tab and Enter."""
 
 PASS = False
 """A handler returns this to let the key go on to whatever else is bound to it."""
@@ -57,7 +62,7 @@ class Keymap:
             self._refuse(action, "there is no such action")
         elif "" in keys:
             self._refuse(action, f"{row_text(names[keys.index('')], 40)!r} is not a key")
-        elif typed := [key for key in keys if Key(key).text and _takes_text(action)]:
+        elif typed := [key for key in keys if _is_needed_for_typing(key, action)]:
             self._refuse(action, f"{typed[0]} is needed for typing")
         else:
             self._keys[action] = keys
@@ -90,5 +95,9 @@ def key_label(name: str) -> str:
     return held + plus + _GLYPHS.get(last, last)
 
 
-def _takes_text(action: str) -> bool:
-    return action != "menu_toggle" and all(row.action != action for row in TABLE["permission"])
+def _is_needed_for_typing(key: str, action: str) -> bool:
+    """Whatever the config says, no key of ordinary typing answers an ask."""
+    if action in _ANSWERING:
+        is_bare_arrow = key in ("up", "down") and not action.startswith("card_")
+        return is_bare_arrow or not _CHORD_OR_ARROW.fullmatch(key)
+    return bool(Key(key).text) and action != "menu_toggle"

@@ -7,6 +7,7 @@ import trio
 
 from craze.client.launcher import Launcher
 from craze.errors import Failure
+from craze.store.history import add_to_history
 from craze.store.registry import HostEntry
 from craze.system.terminal_text import row_text
 from craze.tui.dialogs.provider import ProviderPicker
@@ -16,12 +17,14 @@ from craze.tui.frames import Frame, Paint
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
 from craze.tui.options import Opening, PickProvider, PickSaved
+from craze.tui.state.draft import Draft
 from craze.tui.text.spans import DIM, HEADING, PLAIN, clip
 from craze.tui.visit import Destination, shares_files
 from craze.tui.visits import Visits
 from protocol.control.errors import Refusal
 
 _KEPT_EVENTS = 4096
+_LEAVING = tuple(row.action for row in TABLE["anywhere"])
 
 
 class Lobby:
@@ -41,11 +44,22 @@ class Lobby:
         return frame
 
     def take(self, event: Input) -> None:
-        quits = (row.action for row in TABLE["anywhere"])
-        if isinstance(event, Key) and any(self._keys.means(event, action) for action in quits):
-            self._leave()
+        if isinstance(event, Key) and any(self._keys.means(event, action) for action in _LEAVING):
+            self._leave_or_clear(event)
         elif len(self.typed_ahead) < _KEPT_EVENTS:
             self.typed_ahead.append(event)
+
+    def _leave_or_clear(self, key: Key) -> None:
+        draft = Draft()
+        for event in self.typed_ahead:
+            draft.take(Key("space") if event == Key("enter") else event, self._keys)
+        if self._keys.means(key, "quit") and draft.text.strip():
+            return
+        self.typed_ahead.clear()
+        if draft.text.strip():
+            add_to_history(draft.text.strip())
+        if not (draft.text.strip() and self._keys.means(key, "interrupt")):
+            self._leave()
 
 
 async def open_first(visits: Visits, opening: Opening) -> None:

@@ -12,6 +12,7 @@ from craze.tui.events import Input, Key, Mouse
 from craze.tui.frames import Frame, Paint
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
+from craze.tui.state.draft import Draft, edits_instead_of_leaving
 from craze.tui.text.spans import WARN, Style, Target, aimed, overlaid, restyled, width_of
 from craze.tui.text.wrap import wrap_text
 from craze.tui.themes import Theme
@@ -49,6 +50,8 @@ class Dialog(Generic[T]):
 
     outcome: T | None = None
     dims_the_scene = True
+    field: Draft | None = None
+    """What is being typed into it."""
 
     def __init__(self, keys: Keymap) -> None:
         self.keys = keys
@@ -172,9 +175,7 @@ class Stage:
     def _route(self, event: Input) -> None:
         if self._for_next_scene is not None:
             return self._for_next_scene.append(event)
-        quits = isinstance(event, Key) and any(
-            self.keys.means(event, row.action) for row in TABLE["anywhere"]
-        )
+        quits = isinstance(event, Key) and self._is_for_leaving(event)
         if self.scene is None or (self._too_small and not quits):
             return None
         if quits or (dialog := self.dialog) is None:
@@ -187,6 +188,11 @@ class Stage:
                 dialog.click(target)
             else:
                 dialog.click_outside()
+
+    def _is_for_leaving(self, key: Key) -> bool:
+        if self.dialog and edits_instead_of_leaving(key, self.keys, self.dialog.field):
+            return False
+        return any(self.keys.means(key, row.action) for row in TABLE["anywhere"])
 
 
 def _dimmed(style: Style) -> Style:

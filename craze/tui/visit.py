@@ -174,8 +174,6 @@ class Visit:
         self.seat.touch()
 
     def _take_news(self, event: ev.Event | None) -> None:
-        if self.view.card and self.seat.is_on_stage:
-            self._stage.dismiss()
         if isinstance(event, ev.TurnEvent):
             self._read_branch()
         self._watcher(self.view)

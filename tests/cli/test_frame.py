@@ -19,7 +19,13 @@ def test_it_prints_the_last_frame_and_ignores_the_users_settings(world, frame):
     world.config('provider = "grok"\n[keys]\nsend = "f2"\n')
     flags = ("--fake-script", "permission", "--no-force", "--freeze", "--timeout", "60s")
     done = frame(
-        *flags, "--cols", 60, "--rows", 14, "--keys", "<lt>hi<enter><wait:card>a<wait:idle>"
+        *flags,
+        "--cols",
+        60,
+        "--rows",
+        14,
+        "--keys",
+        "<lt>hi<enter><wait:card><down><enter><wait:idle>",
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("❯ <hi\n\n✓ bash  echo hello\n  │ hello\n")

@@ -36,7 +36,7 @@ def main():
             run.write("\r")
             run.wait_for("← sessions")
             run.write("greet() fails when a guest gives no name. Fix it, and run the tests.\r")
-            run.wait_for("[a]llow once")
+            run.wait_for("or type why not")
             run.write(EXPAND)
             run.wait_for("− Thought")
             save(run, "screenshot.png")

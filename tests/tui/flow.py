@@ -13,8 +13,8 @@ def outlive_the_terminal(world, tmux, *, ask, output, slow, finish, ending):
     terminal.keys("Enter")
     terminal.wait_for("◆ ")
     send(terminal, ask)
-    terminal.wait_for("[a]llow once")
-    terminal.type("a")
+    terminal.wait_for("or type why not")
+    terminal.keys("Down", "Enter")
     terminal.wait_for(f"│ {output}")
     terminal.wait_for("message  / for commands")
 

@@ -182,11 +182,13 @@ def test_sub_agent_rows_show_progress_and_linger():
 
 def test_a_permission_card_shows_its_diff_and_only_the_offered_answers():
     ask = Permission("p", "edit", OPTIONS, diffs=(Diff("/a.py", "old\n", "new\n", 1, 1),))
-    assert Still().feed(ev.PermissionEvent(ask)).rows()[-6:-2] == [
-        "permission edit  [a]llow once  [n] reject",
+    assert Still().feed(ev.PermissionEvent(ask)).rows()[-8:-2] == [
+        "permission edit",
         "┃ /a.py  +1 −1",
         "┃ 1 - old",
         "┃ 1 + new",
+        "· allow_once  ctrl+alt+y",
+        "· reject_once  ctrl+alt+n",
     ]
 
 
@@ -199,7 +201,7 @@ def test_a_long_command_on_a_card_can_be_read_to_its_end():
 
 def test_a_question_counts_its_answers_when_some_are_out_of_view():
     still = Still().feed(ev.QuestionEvent(QUESTION))
-    assert "1/8 · 1–9 or enter" in still.text(40, 12)
+    assert "· 1/8 " in still.text(40, 12)
     assert "1/8" not in still.text(40, 30)
 
 

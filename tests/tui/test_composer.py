@@ -147,7 +147,7 @@ async def test_history_is_stepped_through_searched_and_kept(open_tui):
         await tui.play("<down><down>")
         assert tui.view.draft.text == "unsent"
         await tui.play("<ctrl-r>PEAR gr<enter>!")
-        await tui.quit("<ctrl-d>")
+        await tui.quit("<ctrl-c><ctrl-d>")
     assert read_history() == ["green pear!", "green pear", "red apple"]
 
 

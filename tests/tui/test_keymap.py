@@ -49,6 +49,24 @@ def test_a_bad_rebinding_is_reported_and_ignored(action, key, why):
     assert keys.keys("tasks") == ("ctrl+t",)
 
 
+@pytest.mark.parametrize("action", ["allow", "allow_always", "reject", "card_down", "list_allow"])
+def test_no_key_of_ordinary_typing_can_be_bound_to_answer(action):
+    for key in (
+        "a",
+        "A",
+        "1",
+        "space",
+        "enter",
+        "tab",
+        "shift+enter",
+        "alt+enter",
+        "ctrl+j",
+        "end",
+    ):
+        assert Keymap({action: [key]}).keys(action) == Keymap().keys(action), key
+    assert Keymap({action: ["alt+y", "f9"]}).keys(action) == ("alt+y", "f9")
+
+
 async def test_keys_from_the_config_drive_dispatch_hints_and_help(world, open_tui):
     world.config('[keys]\nnext_mode = "f2"\ntheme = "ctrl+o"\n')
     async with open_tui() as tui:

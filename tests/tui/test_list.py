@@ -109,6 +109,9 @@ async def test_prompts_start_back_to_back_as_confined_as_the_session_that_was_jo
         tui.headless.stage.take(parse_script("one<enter>two<enter>--worktree three<enter>four"))
         assert "starting 3…" in tui.screen
         await tui.play("<wait:gone:starting ><wait:text:❯ --worktree three>")
+        await tui.play("<ctrl-d>")
+        assert "--worktree three" not in await tui.play("<ctrl-c>")
+        assert "needle" not in await tui.play("<ctrl-f>needle<ctrl-d><ctrl-c>")
         await tui.quit("<ctrl-d>")
     wait_until(lambda: len(read_index()) == 3, "the hosts to save their sessions")
     sandboxes = {row.title: row.saved_launch.sandbox for row in read_index()}

@@ -59,7 +59,7 @@ async def test_two_terminals_stay_identical_and_one_that_reconnects_misses_nothi
         await one.play("run diff<enter><wait:idle>")
         async with second(tether := Tether(one)) as two:
             await one.play("run permission<enter><wait:card>")
-            await two.play("<wait:card>a<wait:idle>")
+            await two.play("<wait:card><down><enter><wait:idle>")
             await tether.cut()
             assert "attached" not in await two.see("Reconnecting…")
             await one.play(

@@ -65,7 +65,7 @@ def test_in_process_a_closed_terminal_ends_the_session(world, tmux):
     terminal = tmux.start(*CRAZE, "--no-force", env={"CRAZE_DETACH": "0"})
     terminal.wait_for(READY)
     send(terminal, "run permission")
-    terminal.wait_for("[a]llow once")
+    terminal.wait_for("or type why not")
     terminal.keys("Escape")
     terminal.wait_for("cancelled")
     terminal.resize(39, 12)
@@ -76,7 +76,7 @@ def test_in_process_a_closed_terminal_ends_the_session(world, tmux):
 
 @pytest.mark.parametrize(
     ("ending", "hosts_left"),
-    [("\x04", 0), ("\x11", 1), (signal.SIGTERM, 1), *((each, 1) for each in CRASHES)],
+    [("\x03\x04", 0), ("\x11", 1), (signal.SIGTERM, 1), *((each, 1) for each in CRASHES)],
     ids=["ctrl+d", "detach", "SIGTERM", "crash", "crash in Trio"],
 )
 def test_the_terminal_is_restored(world, ending, hosts_left):
@@ -106,7 +106,7 @@ def test_a_suspended_craze_gives_the_terminal_back_and_keeps_its_draft(world):
         run.wait_for_bytes(READY.encode(), start)
         run.write("d")
         run.wait_for("❯ abcd")
-        run.write("\x04")
+        run.write("\x03\x04")
         assert run.finish() == 0
         assert_restored(run)
 

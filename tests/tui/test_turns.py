@@ -32,7 +32,7 @@ async def test_a_failed_start_is_shown_keeps_the_prompt_and_exits_1(open_tui):
         screen = await tui.play("<wait:text:❯ >early<enter><wait:text:failed to start><wait:idle>")
         assert "error: " in screen
         assert "❯ early" in screen
-        result = await tui.quit("<ctrl-d>")
+        result = await tui.quit("<ctrl-c><ctrl-d>")
     assert result.exit_code == 1
     assert "exit status 1" in result.lines[0]
 

@@ -27,10 +27,10 @@ class SecretDialog(Dialog[str]):
         self.error = ""
         self.busy = ""
         """What is being done with the secret."""
-        self._field = Draft()
+        self.field: Draft = Draft()
 
     def close(self, outcome: str | None = None) -> None:
-        self._field = Draft()
+        self.field = Draft()
         super().close(outcome)
 
     def click_outside(self) -> None:
@@ -39,7 +39,7 @@ class SecretDialog(Dialog[str]):
     def take(self, event: Input) -> None:
         actions = {"menu_accept": self._enter, "menu_close": lambda: self.close(BACK)}
         if not self.busy and not (isinstance(event, Key) and self.keys.dispatch(event, actions)):
-            self._field.take(event, self.keys)
+            self.field.take(event, self.keys)
 
     def above(self, width: int, rows: int) -> list[Line]:
         return wrap_text(self.about, DIM, width)[:rows]
@@ -54,14 +54,12 @@ class SecretDialog(Dialog[str]):
         if self.busy:
             body.lines.append((ACCENT(f"{paint.spinner()} {self.busy}"),))
         else:
-            body.add(
-                short_field(self._field, ACCENT("❯ "), width - 4, "paste it here", masked=True)
-            )
+            body.add(short_field(self.field, ACCENT("❯ "), width - 4, "paste it here", masked=True))
         body.lines += error
         return box(self.title, body, width, self.footer())
 
     def _enter(self) -> None:
-        secret, self._field, self.error = self._field.text, Draft(), ""
+        secret, self.field, self.error = self.field.text, Draft(), ""
         self._submit(secret)
 
 

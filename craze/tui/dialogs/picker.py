@@ -27,7 +27,7 @@ class Picker(Dialog[Choice]):
         super().__init__(keys)
         self.title, self.choices = title, choices
         self.index = next((n for n, choice in enumerate(choices) if choice.id == start), 0)
-        self.query = Draft()
+        self.field = self.query = Draft()
         self.error = ""
 
     @property

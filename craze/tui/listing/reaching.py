@@ -11,8 +11,8 @@ from craze.client.launcher import Launcher
 from craze.client.machines.machine import Machine
 from craze.client.session import OutcomeUnknown, RemoteSession, open_session
 from craze.errors import Failure
+from craze.tui.state.card import ANSWER_KINDS
 from craze.tui.state.items import Item
-from craze.tui.widgets.card import ANSWER_KINDS
 from protocol.control.asks import Answer, Permission
 from protocol.control.commands import AnswerAsk, Cancel, Prompt, QueueClear, Stop
 from protocol.control.errors import Refusal

@@ -5,13 +5,14 @@ from functools import partial
 
 from actors import Latest
 from craze.errors import Failure
+from craze.store.history import add_to_history
 from craze.tui.desktop.clipboard import clipboard_text
 from craze.tui.events import Input, Key, Mouse, Paste
 from craze.tui.frames import Frame, Paint
 from craze.tui.keymap import PASS
 from craze.tui.listing import acting, starting
 from craze.tui.listing.desk import Desk
-from craze.tui.state.draft import Draft, pasted_text
+from craze.tui.state.draft import Draft, edits_instead_of_leaving, pasted_text
 from craze.tui.state.items import Item
 from craze.tui.state.mentions import entered
 from craze.tui.state.popups import Popup, complete
@@ -55,12 +56,23 @@ class ListScene:
         view, keys = self._desk.view, self._desk.keys
         if not (keys.means(key, "list_stop") or keys.means(key, "interrupt")):
             view.armed = ("", 0.0)
+        if edits_instead_of_leaving(key, keys, typed := view.filter if view.query else view.draft):
+            return self._edit(key, typed is view.draft)
         if view.popup and keys.dispatch(key, self._popup_actions(view.popup)):
             return True
         is_editing = (view.query or view.draft.text) and (
             keys.means(key, "char_left") or keys.means(key, "char_right")
         )
         return not is_editing and keys.dispatch(key, self._actions())
+
+    def _edit(self, key: Key, is_for_prompt: bool) -> bool:
+        """A prompt that is cleared goes to the history. The filter's keys pass on to `_type`."""
+        view, keys = self._desk.view, self._desk.keys
+        if is_for_prompt:
+            if keys.means(key, "interrupt") and view.draft.text.strip():
+                add_to_history(view.draft.text)
+            view.draft.press(key, keys)
+        return is_for_prompt
 
     def _type(self, event: Key | Paste) -> None:
         view, keys = self._desk.view, self._desk.keys

@@ -18,6 +18,7 @@ from craze.tui.stage import Display
 from craze.tui.state.completion import current_popup
 from craze.tui.state.draft import Draft, pasted_text
 from craze.tui.state.mentions import FileIndex, entered, mention_at_cursor
+from craze.tui.state.message import message_of
 from craze.tui.state.popups import Popup, complete
 from craze.tui.state.slash import invoked
 from craze.tui.widgets.menu import POPUP_ROWS
@@ -29,6 +30,14 @@ def press(seat: Seat, key: Key) -> None:
         return
     if not seat.keys.dispatch(key, _actions(seat)):
         seat.view.draft.press(key, seat.keys)
+
+
+def clear_draft(seat: Seat) -> None:
+    """The text goes to the history. A queued message that was being edited stays as it was."""
+    view = seat.view
+    seat.recall.remember(message_of(view.draft, images_as_paths=True).text)
+    view.draft, view.focus, view.confirming = Draft(), None, None
+    queueing.drop_edit(seat)
 
 
 def accept(seat: Seat, popup: Popup, *, entering: bool = False) -> bool:
@@ -79,6 +88,7 @@ def _popup_actions(seat: Seat, popup: Popup) -> dict[str, Callable[[], object]]:
 def _actions(seat: Seat) -> dict[str, Callable[[], object]]:
     view = seat.view
     return {
+        "allow": lambda: settings.implement_plan(seat) if viewing.band_rows(seat, "plan") else PASS,
         "send": partial(_submit, seat, strongly=False),
         "send_now": partial(_submit, seat, strongly=True),
         "newline": partial(view.draft.insert, "\n"),
@@ -108,8 +118,6 @@ def _submit(seat: Seat, *, strongly: bool) -> None:
     elif command := invoked(view, view.draft.text):
         view.main_viewport.follow()
         run_command(seat, *command)
-    elif view.offers_plan and not view.draft.text:
-        settings.implement_plan(seat)
     else:
         (sending.send_strongly if strongly else sending.send_draft)(seat)
 
@@ -134,7 +142,11 @@ def _leave_line(seat: Seat, step: int) -> None:
     """To a band if there is one, else through the draft's lines, and past them the history."""
     view = seat.view
     queue, agents = viewing.band_rows(seat, "queue"), viewing.band_rows(seat, "agent")
-    rows = (queue[::-1] or agents) if step < 0 else (agents or queue)
+    rows = (
+        (queue[::-1] or agents)
+        if step < 0
+        else (viewing.band_rows(seat, "plan") or agents or queue)
+    )
     if rows and not view.editing:
         view.focus = rows[0]
     elif seat.recall.is_showing(view.draft) or not (view.draft.move_line(step) or view.editing):

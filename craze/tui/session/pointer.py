@@ -58,10 +58,16 @@ class Pointer:
         viewport, (earlier, at) = self._seat.view.viewport, self._last_press
         self._last_press, viewport.selection = (mouse, trio.current_time()), None
         self._anchor = self._drag = None
+        is_double = mouse == earlier and trio.current_time() - at <= _DOUBLE_CLICK_SECONDS
+        if target and target.kind == "option":
+            # The second half of a double click would land on the next card.
+            if (card := answering.shown_card(self._seat.view)) and not is_double:
+                answering.click(self._seat, card, target)
+            return None
+        answering.unchoose(self._seat.view)
         if not 0 <= mouse.y - viewport.screen_row < viewport.height:
             return _click(self._seat, target) if target else None
         cell = viewport.cell_at(mouse.x, mouse.y)
-        is_double = mouse == earlier and trio.current_time() - at <= _DOUBLE_CLICK_SECONDS
         if cell and is_double and not target:
             self._select_word(cell)
         else:
@@ -106,8 +112,6 @@ class Pointer:
 
 def _click(seat: Seat, target: Target) -> None:
     view = seat.view
-    if view.card:
-        return answering.click(seat, view.card.body.ask, target)
     actions: dict[str, Callable[[], object]] = {"bottom": view.viewport.follow}
     if not view.aside:
         actions |= {

@@ -55,7 +55,7 @@ async def _open_viewer(seat: Seat, turn: int) -> None:
     wanted = Latest(turn)
     viewer = DiffViewer(seat.keys, wanted.publish)
     viewer.show(turn, await seat.call(ShowDiff(turn)))
-    if _has_the_stage(seat):
+    if seat.is_on_stage:
         async with open_tasks() as tasks:
             tasks.start_soon(follow_the_turn)
             await seat.stage.ask(viewer)
@@ -69,7 +69,7 @@ async def _pick_turn(seat: Seat, force: bool) -> None:
         Choice(f"{each.turn}", f"{each.turn}", row_text(each.prompt), counted(each.files, "file"))
         for each in reversed((await seat.call(ShowDiff(stat=True))).turns)
     ]
-    if _has_the_stage(seat):
+    if seat.is_on_stage:
         seat.ask(_TurnPicker(seat.keys, "rewind the files to before turn", rows), chosen)
 
 
@@ -79,8 +79,3 @@ async def _rewind(seat: Seat, call: Rewind) -> None:
     outcome = "/rewind undo takes this back" if rewound.count else rewound_line(rewound)
     for remark in filter(None, (untouched_line(rewound), outcome)):
         seat.view.note(remark)
-
-
-def _has_the_stage(seat: Seat) -> bool:
-    """While the host was answering, a card may have come or the user may have gone to the list."""
-    return seat.is_on_stage and not seat.view.card

@@ -6,19 +6,16 @@ from functools import partial
 from craze.errors import Failure
 from craze.tui.events import Input, Key, Mouse, Paste
 from craze.tui.frames import Frame, Paint
-from craze.tui.keymap import PASS
-from craze.tui.session import answering, composing, queueing, side_question, viewing
+from craze.tui.session import answering, composing, queueing, settings, side_question, viewing
 from craze.tui.session.cancelling import interrupt
 from craze.tui.session.pasting import paste
 from craze.tui.session.pointer import Pointer
 from craze.tui.session.seat import Seat
 from craze.tui.state.aside import Aside
-from craze.tui.state.draft import pasted_text
+from craze.tui.state.completion import current_popup
+from craze.tui.state.draft import edits_instead_of_leaving, pasted_text
 from craze.tui.text.spans import Target
 from craze.tui.widgets.layout import session_frame
-from protocol.control.asks import Ask
-
-_TYPING_PAUSE_SECONDS = 0.4
 
 
 class SessionScene:
@@ -26,7 +23,6 @@ class SessionScene:
 
     def __init__(self, seat: Seat) -> None:
         self.seat, self.pointer = seat, Pointer(seat)
-        self._typed_at = 0.0
 
     def paint(self, paint: Paint) -> Frame:
         self._forget_what_is_gone()
@@ -35,10 +31,13 @@ class SessionScene:
     def take(self, event: Input) -> None:
         view = self.seat.view
         self._forget_what_is_gone()
+        if (card := answering.shown_card(view)) and not view.draft.text.strip():
+            card.takes_draft = True
         try:
             if isinstance(event, Mouse):
                 self.pointer.take(event)
             elif isinstance(event, Paste):
+                answering.unchoose(view)
                 self._paste(event)
             else:
                 self._press(event)
@@ -65,12 +64,29 @@ class SessionScene:
             paste(self.seat, event.text)
 
     def _press(self, key: Key) -> None:
+        if not self._press_on_card(key):
+            answering.unchoose(self.seat.view)
+            if not (
+                self._edit_draft(key) or self.seat.keys.dispatch(key, self._quitting_actions())
+            ):
+                self._press_on_focus(key)
+
+    def _press_on_card(self, key: Key) -> bool:
+        """A card that opens takes no key from whatever the user is in the middle of."""
         seat, view = self.seat, self.seat.view
-        if seat.keys.dispatch(key, self._quitting_actions()):
-            return
-        if view.card and not self._is_still_typing(key):
-            self._press_under_card(view.card.body.ask, key)
-        elif view.confirming:
+        if (card := answering.shown_card(view)) is None:
+            return False
+        if answering.press_chord(seat, card, key):
+            return True
+        if view.confirming or view.search or view.aside or view.child or view.focus:
+            return False
+        if (popup := current_popup(view)) and (popup.choices or seat.keys.means(key, "menu_close")):
+            return False
+        return seat.keys.dispatch(key, self._card_pages()) or answering.press(seat, card, key)
+
+    def _press_on_focus(self, key: Key) -> None:
+        seat, view = self.seat, self.seat.view
+        if view.confirming:
             queueing.answer_confirmation(seat, key)
         elif view.search:
             viewing.take_for_search(seat, view.search, key)
@@ -79,32 +95,45 @@ class SessionScene:
         elif view.child:
             seat.keys.dispatch(key, viewing.child_actions(seat))
         elif not (view.focus and self._press_on_row(view.focus, key)):
-            view.focus, self._typed_at = None, key.at if key.text else 0.0
+            view.focus = None
             composing.press(seat, key)
 
-    def _is_still_typing(self, key: Key) -> bool:
-        """A card that opens in the middle of a word must not take its next letter for an answer."""
-        return bool(key.text and self._typed_at) and key.at - self._typed_at < _TYPING_PAUSE_SECONDS
+    def _edit_draft(self, key: Key) -> bool:
+        """Ctrl+C and Ctrl+D end nothing while there is half-typed text, in view or not."""
+        seat, view = self.seat, self.seat.view
+        is_interrupt = seat.keys.means(key, "interrupt")
+        if view.search and edits_instead_of_leaving(key, seat.keys, view.search.query):
+            viewing.take_for_search(seat, view.search, key)
+        elif view.aside and edits_instead_of_leaving(key, seat.keys, view.aside.draft):
+            view.aside.draft.press(key, seat.keys)  # Nothing of a side question is saved.
+        elif not edits_instead_of_leaving(key, seat.keys, view.draft):
+            return False
+        elif not is_interrupt:
+            view.draft.press(key, seat.keys)
+        elif seat.shell.running:
+            return False
+        else:
+            composing.clear_draft(seat)
+        return True
 
     def _quitting_actions(self) -> dict[str, Callable[[], object]]:
         seat, view = self.seat, self.seat.view
-        in_aside = view.aside and not view.card
         tied = partial(seat.flash, "this session ends with craze, so it cannot be left running")
         return {
-            "interrupt": partial(side_question.close if in_aside else interrupt, seat),
+            "interrupt": partial(side_question.close if view.aside else interrupt, seat),
             "quit": partial(seat.leave, "quit"),
             "detach": partial(seat.leave, "detach") if view.outlives_us else tied,
         }
 
-    def _press_under_card(self, ask: Ask, key: Key) -> None:
-        seat, view = self.seat, self.seat.view
-        actions = viewing.reading_actions(seat)
-        actions["sessions"] = lambda: seat.leave("list") if view.has_list else PASS
-        if any(span.target == Target("more") for line in seat.stage.frame.lines for span in line):
-            actions["page_up"] = partial(self._scroll_card, -1)
-            actions["page_down"] = partial(self._scroll_card, 1)
-        if not answering.press(seat, ask, key):
-            seat.keys.dispatch(key, actions)
+    def _card_pages(self) -> dict[str, Callable[[], object]]:
+        """The page keys scroll the card if it is cut, and otherwise the transcript."""
+        spans = (span for line in self.seat.stage.frame.lines for span in line)
+        if not any(span.target == Target("more") for span in spans):
+            return {}
+        return {
+            "page_up": partial(self._scroll_card, -1),
+            "page_down": partial(self._scroll_card, 1),
+        }
 
     def _scroll_card(self, step: int) -> None:
         self.seat.view.card_scroll += step * self.seat.view.card_page
@@ -127,6 +156,8 @@ class SessionScene:
         }
         if row.kind == "queue":
             actions = queueing.row_actions(seat, row.id)
+        elif row.kind == "plan":
+            actions = {"send": partial(settings.implement_plan, seat)}
         actions["rows_up"] = partial(viewing.move_focus, seat, -1)
         actions["rows_down"] = partial(viewing.move_focus, seat, 1)
         actions["cancel"] = partial(setattr, seat.view, "focus", None)

@@ -73,7 +73,9 @@ def take_for_search(seat: Seat, search: Search, event: Input) -> None:
 
 
 def band_rows(seat: Seat, kind: str) -> list[Target]:
-    """The rows that can take the focus: `queue` or `agent`."""
+    """The rows that can take the focus: `queue`, `agent`, or the offer to implement a `plan`."""
+    if kind == "plan":
+        return [Target(kind)] if seat.view.offers_plan and not seat.view.draft.text else []
     if kind == "queue":
         return [Target(kind, row.id) for row in seat.view.model.queue]
     return [
@@ -87,7 +89,9 @@ def move_focus(seat: Seat, step: int) -> None:
     assert focus
     rows = band_rows(seat, focus.kind)
     index = rows.index(focus) + step
-    if focus.kind == "agent":
+    if focus.kind == "plan" and step > 0:
+        rows += band_rows(seat, "agent")
+    if focus.kind != "queue":
         index = min(index, len(rows) - 1)
     seat.view.focus = rows[index] if 0 <= index < len(rows) else None
 

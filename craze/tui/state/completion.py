@@ -7,7 +7,7 @@ from craze.tui.state.view import SessionView
 
 
 def current_popup(view: SessionView) -> Popup | None:
-    if view.card or view.aside or view.child or view.search or view.focus or view.confirming:
+    if view.aside or view.child or view.search or view.focus or view.confirming:
         return None
     if view.in_shell_mode:
         return view.popup.over(None)

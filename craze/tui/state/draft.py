@@ -78,6 +78,9 @@ class Draft:
             "erase_to_start": lambda: self._erase(min(self._line_start(), self._before())),
             "erase_to_end": lambda: self._erase(max(self._line_end(), self._after())),
             "undo": self._undo,
+            # As in a shell. These two reach a draft only while it has text.
+            "interrupt": lambda: self.replace(0, len(self.text), ""),
+            "quit": lambda: self._erase(self._after()),
         }
 
     def _go(self, index: int) -> None:
@@ -113,6 +116,11 @@ class Draft:
 
     def _word_after(self) -> int:
         return max(self.cursor + _word_length(self.text[self.cursor :]), self._after())
+
+
+def edits_instead_of_leaving(key: Key, keys: Keymap, draft: Draft | None) -> bool:
+    """Whether `key` is Ctrl+C or Ctrl+D, pressed on a half-typed draft."""
+    return bool(draft and draft.text) and (keys.means(key, "interrupt") or keys.means(key, "quit"))
 
 
 def pasted_text(text: str) -> str:

@@ -11,7 +11,7 @@ from protocol.control import events as ev
 from protocol.control.launch import PERMISSIONS
 from protocol.control.notifications import AsideChunk, EventArrived, Synchronized
 from protocol.control.settings import ConfigOption
-from protocol.control.snapshot import Settings
+from protocol.control.snapshot import Entry, Settings
 from protocol.transcript import shell_context
 
 
@@ -93,7 +93,7 @@ class Follower:
 
     def _has_a_plan(self) -> bool:
         for entry in reversed(self.view.model.main.entries):
-            if entry.kind == "user" or entry.text.endswith("→ rejected"):
+            if entry.kind == "user" or _is_a_rejected_plan(entry):
                 break
             if entry.kind in ("assistant", "plan"):
                 return True
@@ -134,3 +134,7 @@ def option_label(view: SessionView, option: ConfigOption) -> str:
 
 def value_label(value: str) -> str:
     return {"true": "on", "false": "off"}.get(value, value)
+
+
+def _is_a_rejected_plan(entry: Entry) -> bool:
+    return entry.kind == "note" and entry.text.startswith("plan ") and " → rejected" in entry.text

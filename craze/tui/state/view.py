@@ -6,11 +6,11 @@ from typing import Literal, TypeAlias
 from craze.client.mirror import Mirror
 from craze.client.session_limits import limits_of
 from craze.tui.state.aside import Aside
+from craze.tui.state.card import Picks
 from craze.tui.state.draft import Draft
 from craze.tui.state.log import Folds, LocalLog, PathNames
 from craze.tui.state.mentions import FileIndex
 from craze.tui.state.popups import PopupCursor
-from craze.tui.state.question import Picks
 from craze.tui.state.search import Search
 from craze.tui.state.viewport import Viewport
 from craze.tui.text.spans import Target

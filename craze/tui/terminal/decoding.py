@@ -1,6 +1,5 @@
 """From urwid's names for input to the TUI's events."""
 
-import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -58,7 +57,7 @@ def _pasted(name: str) -> str:
 def _key(name: str) -> Key | None:
     if len(name) > 1 or name == " ":
         name = canonical(_RENAMED.get(name, name))
-    return Key(name, time.monotonic()) if name else None
+    return Key(name) if name else None
 
 
 def _mouse(name: str, button: int, x: int, y: int) -> Mouse | None:

@@ -3,8 +3,7 @@
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.tui.frames import Frame, Paint
-from craze.tui.keymap import Keymap
-from craze.tui.state.question import Picks
+from craze.tui.state.card import CardRow, Picks
 from craze.tui.state.view import SessionView
 from craze.tui.text.diffs import diff_lines, tally
 from craze.tui.text.spans import (
@@ -20,39 +19,43 @@ from craze.tui.text.spans import (
     Target,
     aimed,
     clip,
-    joined,
     width_of,
 )
 from craze.tui.text.wrap import behind, hanging, wrap, wrap_text
 from craze.tui.widgets.box import box
 from craze.tui.widgets.menu import first_shown
-from protocol.control.asks import Permission, Plan, Question
+from protocol.control.asks import Ask, Permission, Plan, Question
 
-ANSWER_KINDS = {
-    "allow": ("allow_once",),
-    "allow_always": ("allow_always",),
-    "reject": ("reject_once", "reject_always"),
-}
-_WORDS = {"allow": "allow once", "allow_always": "Always", "reject": "reject"}
 _KIND = Style("warn", bold=True)
+_BAR = WARN("┃ ")
 
 
 def card(view: SessionView, paint: Paint, most_rows: int) -> list[Line]:
     if (shown := view.card) is None:
         return []
     ask = shown.body.ask
+    picks = _picks_for(view, ask)
     if isinstance(ask, Question):
-        return _question(picks_for(view, ask), paint, most_rows)
+        return _question(picks, ask, paint, most_rows)
     if isinstance(ask, Plan):
-        keys = [_key(paint.keys.label("allow"), "accept", "allow"), _reject_plan(paint.keys)]
-        keys.append((DIM(f"{paint.keys.label('cancel')} cancel"),))
-        return _header("plan", ask.name, keys, paint.width, most_rows)
-    return _permission(view, ask, paint, most_rows)
+        return _decision(
+            view, picks, (_KIND("plan "), STRONG(row_text(ask.name))), [], paint, most_rows
+        )
+    names_its_file = any(ask.tool == diff.path for diff in ask.diffs)  # The diff says it below.
+    subject = "edit" if names_its_file else ask.tool
+    header = (_KIND("permission "), STRONG(row_text(subject)))
+    detail = permission_detail(ask, paint.width - 2)
+    if not ask.diffs:
+        says_it_all = (
+            header[1].text == (ask.command or ask.tool) and width_of(header) <= paint.width
+        )
+        detail = [] if says_it_all else detail or wrap_text(ask.tool, BRIGHT, paint.width - 2)
+    return _decision(view, picks, header, detail, paint, most_rows)
 
 
-def picks_for(view: SessionView, question: Question) -> Picks:
-    if view.picks is None or view.picks.question != question:
-        view.picks = Picks(question)
+def _picks_for(view: SessionView, ask: Ask) -> Picks:
+    if view.picks is None or view.picks.ask != ask:
+        view.picks = Picks(ask)
     return view.picks
 
 
@@ -65,77 +68,78 @@ def permission_detail(ask: Permission, width: int) -> list[Line]:
     return lines
 
 
-def _permission(view: SessionView, ask: Permission, paint: Paint, most_rows: int) -> list[Line]:
-    offered = [action for action, kinds in ANSWER_KINDS.items() if ask.option_of_kind(*kinds)]
-    keys = [_key(paint.keys.label(action), _WORDS[action], action) for action in offered]
-    names_its_file = any(ask.tool == diff.path for diff in ask.diffs)  # The diff says it below.
-    header = _header(
-        "permission", "edit" if names_its_file else ask.tool, keys, paint.width, most_rows
-    )
-    detail = permission_detail(ask, paint.width - 2)
-    says_it_all = any(span.text == (ask.command or ask.tool) for span in header[0])
-    if not ask.diffs:
-        detail = [] if says_it_all else detail or wrap_text(ask.tool, BRIGHT, paint.width - 2)
-    room = min(most_rows, max(paint.height // 3, 4)) - len(header)
+def _decision(
+    view: SessionView, picks: Picks, header: Line, detail: list[Line], paint: Paint, most_rows: int
+) -> list[Line]:
+    """A permission or a plan. When rows are short, what it would do comes before its options."""
+    if most_rows < 2:
+        return [_one_row(header, picks, paint)]
+    wanted = min(len(detail), max(paint.height // 3, 4) - 1)
+    options = _options(picks, paint, paint.width, max(most_rows - 1 - wanted, 1))
+    room = min(wanted, most_rows - 1 - len(options))
+    return [clip(header, paint.width), *behind(_BAR, _page(view, detail, room, paint)), *options]
+
+
+def _page(view: SessionView, detail: list[Line], room: int, paint: Paint) -> list[Line]:
     if len(detail) <= room or room < 2:
         view.card_scroll = 0
-        return header + behind(WARN("┃ "), detail[:room])
+        return detail[:room]
     view.card_page = room - 1
     start = view.card_scroll = max(min(view.card_scroll, len(detail) - room + 1), 0)
     pages = f"{paint.keys.label('page_up')}/{paint.keys.label('page_down')}"
     where = DIM(
         f"… lines {start + 1}–{start + room - 1} of {len(detail)} · {pages}", Target("more")
     )
-    return header + behind(WARN("┃ "), [*detail[start : start + room - 1], (where,)])
+    return [*detail[start : start + room - 1], (where,)]
 
 
-def _header(kind: str, subject: str, keys: list[Line], width: int, most_rows: int) -> list[Line]:
-    start, end = (_KIND(f"{kind} "), STRONG(row_text(subject))), joined(keys, PLAIN("  "))
-    if width - width_of(end) - 2 >= min(width_of(start), 24):
-        return [(*clip(start, width - width_of(end) - 2), PLAIN("  "), *end)]
-    if most_rows > 1:
-        return [clip(start, width), clip(end, width)]
-    letters = joined((key[:1] for key in keys), PLAIN(" "))
-    return [(*clip(start, width - width_of(letters) - 1), PLAIN(" "), *letters)]
-
-
-def _reject_plan(keys: Keymap) -> Line:
-    return _key("r" if "r" in keys.keys("reject") else keys.label("reject"), "reject", "reject")
-
-
-def _key(key: str, word: str, action: str) -> Line:
-    rest = word[1:] if word[0] == key else f" {word}"
-    return aimed((ACCENT(f"[{key}]"), PLAIN(rest)), Target("answer", action))
-
-
-def _question(picks: Picks, paint: Paint, most_rows: int) -> list[Line]:
-    item, width, keys = picks.item, paint.width, paint.keys
-    count = _KIND(f"question {picks.number + 1}/{max(len(picks.question.questions), 1)}  ")
-    options = [_option(picks, index, width - 4) for index in range(len(item.options))]
+def _question(picks: Picks, ask: Question, paint: Paint, most_rows: int) -> list[Line]:
+    item, width = picks.item, paint.width
+    count = _KIND(f"question {picks.number + 1}/{max(len(ask.questions), 1)}  ")
     if most_rows < 3:
-        current = options[picks.cursor][0] if options else ()
-        prompt = clip((count, STRONG(row_text(item.prompt))), width // 2 + 4)
-        return [clip((*prompt, PLAIN(" "), *current), width)]
+        return [_one_row((count, STRONG(row_text(item.prompt))), picks, paint)]
+    title = row_text(ask.title) if ask.title != item.prompt else ""
     fits = "\n" not in item.prompt and width_of((count, STRONG(item.prompt))) <= width - 6
-    body = [] if fits else wrap_text(item.prompt, STRONG, width - 4)[: (most_rows - 2) // 2]
-    room = most_rows - 2 - len(body)
-    position = f"{picks.cursor + 1}/{len(options)} · " * (len(options) > room)
+    if fits and not (title and most_rows > len(picks.rows) + 2):
+        heading, body = STRONG(item.prompt), []
+    else:
+        heading = DIM(title)
+        prompt_rows = max(most_rows - 2 - len(picks.rows), (most_rows - 2) // 2)
+        body = wrap_text(item.prompt, STRONG, width - 4)[:prompt_rows]
+    body += _options(picks, paint, width - 4, most_rows - 2 - len(body))
+    footer = f"{paint.keys.label('menu_toggle')} ticks" if item.allow_multiple else ""
+    return box((count, heading), Frame(body), width, footer, WARN).lines
+
+
+def _one_row(header: Line, picks: Picks, paint: Paint) -> Line:
+    start = (*clip(header, paint.width // 2 + 4), PLAIN(" "))
+    option = _options(picks, paint, paint.width - width_of(start), 1)
+    return clip((*start, *(span for line in option for span in line)), paint.width)
+
+
+def _options(picks: Picks, paint: Paint, width: int, room: int) -> list[Line]:
+    """Whole if they fit, else one line each, around the chosen one and with their numbers."""
+    rows = picks.rows
+    count, options = len(rows), list[list[Line]]()
+    for index, row in enumerate(rows):
+        number = f"{index + 1}/{count} " if count > room else ""
+        options.append(_option(picks, index, row, number, paint, width))
     if sum(map(len, options)) > room:
-        start = first_shown(len(options), picks.cursor, room)
+        start = first_shown(count, picks.cursor or 0, room)
         options = [lines[:1] for lines in options[start : start + room]]
-    body += [line for lines in options for line in lines]
-    how = f"{keys.label('menu_toggle')} ticks · " if item.allow_multiple else "1–9 or "
-    footer = f"{position}{how}{keys.label('menu_accept')} · {keys.label('menu_close')} skips"
-    return box((count, STRONG(item.prompt * fits)), Frame(body), width, footer, WARN).lines
+    return [line for lines in options for line in lines]
 
 
-def _option(picks: Picks, index: int, width: int) -> list[Line]:
-    option, is_current = picks.item.options[index], index == picks.cursor
-    tick = (OK("[✓] ") if index in picks.ticked else DIM("[ ] "),) * picks.item.allow_multiple
-    mark = (ACCENT("❯ " if is_current else "  "), DIM(f"{index + 1} "), *tick)
-    text = (
-        (STRONG if is_current else PLAIN)(option.label),
-        DIM(f"  {option.description}".rstrip()),
+def _option(
+    picks: Picks, index: int, row: CardRow, number: str, paint: Paint, width: int
+) -> list[Line]:
+    is_current = index == picks.cursor
+    mark: Line = (ACCENT("❯ ") if is_current else DIM("· "), DIM(number))
+    if picks.item.allow_multiple:
+        mark += (OK("[✓] ") if index in picks.ticked else DIM("[ ] "),)
+    about = (
+        paint.keys.label(row.action) if row.action and paint.keys.keys(row.action) else row.about
     )
-    lines = hanging(mark, wrap(text, width - width_of(mark)))
+    text = ((STRONG if is_current else PLAIN)(row.label), DIM(f"  {about}".rstrip()))
+    lines = hanging(mark, wrap(text, max(width - width_of(mark), 1)))
     return [aimed(line, Target("option", str(index))) for line in lines]

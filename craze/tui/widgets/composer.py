@@ -10,6 +10,7 @@ from craze.tui.text.spans import (
     FAINT,
     HEADING,
     PURPLE,
+    STRONG,
     TEAL,
     WARN,
     Line,
@@ -34,7 +35,7 @@ def composer(view: SessionView, paint: Paint, most_rows: int) -> Frame:
     frame = Frame([rule(paint.width, hint, () if crowded else title, style)])
     frame.add(_input(view, paint, most_rows))
     frame.lines.append(rule(paint.width, style=style))
-    if view.card or view.focus or view.confirming:
+    if view.focus or view.confirming or _is_choosing(view):
         frame.cursor = None
     return frame
 
@@ -56,7 +57,24 @@ def _hint(view: SessionView, paint: Paint) -> tuple[Line, Style]:
         return (ACCENT(f"editing · {enter} save · {esc} cancel"),), ACCENT
     if view.in_shell_mode and not view.child:
         return (PURPLE(f"shell · {enter} run · {esc} clear"),), PURPLE
+    if view.card and view.draft.text.strip() and not (view.aside or view.child):
+        words = _what_enter_does(view, view.card.kind, paint)
+        return ((WARN(words),), WARN) if words else ((), BORDER)
     return (), BORDER
+
+
+def _is_choosing(view: SessionView) -> bool:
+    return bool(view.card and view.picks and view.picks.cursor is not None)
+
+
+def _what_enter_does(view: SessionView, kind: str, paint: Paint) -> str:
+    enter, send_now = paint.keys.label("send"), paint.keys.label("send_now")
+    reply = "answers with this" if kind == "question" else "rejects with this reason"
+    if _is_choosing(view) or view.draft.text.startswith("/"):
+        return ""
+    if view.picks and view.picks.takes_draft:
+        return f"{enter} {reply}"
+    return f"{enter} queues your draft · {send_now} {reply}"
 
 
 def _input(view: SessionView, paint: Paint, most_rows: int) -> Frame:
@@ -70,14 +88,23 @@ def _input(view: SessionView, paint: Paint, most_rows: int) -> Frame:
     if view.confirming:
         question = "cancel the running turn and send?" if width >= 48 else "cancel turn and send?"
         return Frame([(WARN(question), DIM(f" {keys.label('send')} · {keys.label('cancel')}"))])
-    mark = FAINT if view.card or view.focus else PURPLE if view.in_shell_mode else HEADING
+    if view.focus == Target("plan"):
+        return Frame(
+            [
+                clip(
+                    (ACCENT("❯ "), STRONG("Implement this plan"), DIM(f"  {keys.label('send')}")),
+                    width,
+                )
+            ]
+        )
+    mark = FAINT if view.focus or _is_choosing(view) else PURPLE if view.in_shell_mode else HEADING
     return field(view.draft, mark("❯ "), width, most_rows, _placeholder(view, paint))
 
 
 def _placeholder(view: SessionView, paint: Paint) -> str:
     keys, enter = paint.keys, paint.keys.label("send")
     if view.card:
-        return ""
+        return _card_placeholder(view, view.card.kind, paint)
     if view.phase == "failed":
         return f"the session did not start  ·  {keys.label('quit')} quits"
     if view.model.running:
@@ -85,8 +112,21 @@ def _placeholder(view: SessionView, paint: Paint) -> str:
         return f"{enter} queues  ·  {keys.label('send_now')} {verb}"
     if view.offers_plan:
         leave = f"{keys.label('next_mode')} leaves plan mode"
-        return f"{enter} implements this plan  ·  type to refine  ·  {leave}"
+        return (
+            f"{keys.label('rows_down')} {enter} implements this plan  ·  type to refine  ·  {leave}"
+        )
     return "message  / for commands"
+
+
+def _card_placeholder(view: SessionView, kind: str, paint: Paint) -> str:
+    keys, is_question = paint.keys, kind == "question"
+    enter, esc = keys.label("send"), keys.label("cancel")
+    parts = [
+        f"{enter} chooses" if _is_choosing(view) else f"{keys.label('card_down')} {enter} chooses",
+        "or type an answer" if is_question else "or type why not",
+        f"{esc} skips" if is_question else f"{esc} cancels the turn",
+    ]
+    return "  ·  ".join(parts) if paint.width >= 64 else ", ".join(parts[:2])
 
 
 def _banner(view: SessionView, info: Subagent, paint: Paint) -> Line:
