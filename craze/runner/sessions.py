@@ -19,7 +19,7 @@ from craze.store.index import read_index
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
-from craze.system.environment import hub_environment
+from craze.system.environment import caller_environment
 from craze.workspace.forge.profiles import Profile
 from craze.workspace.registries import PACKAGE_REGISTRIES
 from craze.workspace.worktrees.record import Worktree, sessions_with_worktrees, worktree_of
@@ -77,7 +77,7 @@ async def open_assigned(
     services: Services, assignment: Assignment, grant: Mapping[str, str]
 ) -> AsyncIterator[RemoteSession]:
     """The session, once it is at rest. A host that this starts has `grant` in its environment."""
-    socket = await _socket(services, assignment, {**hub_environment(), **grant})
+    socket = await _socket(services, assignment, {**caller_environment(), **grant})
     async with open_session(socket_dialer(socket), "cli") as session:
         await come_to_rest(session)
         yield session
