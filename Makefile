@@ -4,8 +4,12 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # As pip does for any other install. PYTHONDONTWRITEBYTECODE would else slow every start.
 COMPILE := $(BIN)/python -m compileall -q actors craze protocol
+# The oldest and the newest that craze supports.
+PYTHONS ?= 3.11 3.15
+CONDA := $(VENV)/conda
+CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
-.PHONY: run test lint format test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
+.PHONY: run test lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -24,9 +28,22 @@ lint: $(VENV)/installed-test $(VENV)/installed-lint
 	MYPYPATH=$(VENV)/mypy-path $(BIN)/mypy
 	$(BIN)/lint-imports
 
+lint-workflows: $(CONDA)/actionlint/bin/actionlint
+	$<
+
 format: $(VENV)/installed-lint
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# Each Python gets a virtual environment of its own, in which this same file runs the tests.
+test-pythons: $(PYTHONS:%=$(CONDA)/python-%/bin/python)
+	@failed=0; for version in $(PYTHONS); do \
+		$(MAKE) test PYTHON=$(CONDA)/python-$$version/bin/python VENV=$(CONDA)/venv-$$version \
+			ARGS="-m processes $(ARGS)" || failed=1; \
+	done; exit $$failed
+
+test-pythons-short:
+	$(MAKE) test-pythons ARGS="tests/cli/test_starting.py tests/client/test_spawn.py tests/hub/test_environment.py $(ARGS)"
 
 test-agents: $(VENV)/installed-test
 	$(BIN)/pytest --timeout=900 tests/agents_real $(ARGS)
@@ -61,6 +78,12 @@ schemas: $(VENV)/installed
 
 clean:
 	rm -rf $(VENV) build dist .fuzz .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+$(CONDA)/python-%/bin/python:
+	$(CONDA_CREATE) "$(abspath $(CONDA))/python-$*" python=$*
+
+$(CONDA)/actionlint/bin/actionlint:
+	$(CONDA_CREATE) "$(abspath $(CONDA))/actionlint" actionlint
 
 # Debian's Python comes without the part of `venv` that installs pip; pip can then install itself.
 $(BIN)/python:

@@ -42,6 +42,11 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_itemcollected(item):
+    if "world" in item.fixturenames:
+        item.add_marker("processes")
+
+
 @pytest.fixture
 def home(tmp_path_factory):
     """The test's HOME. It is apart from `tmp_path`, which stays empty."""

@@ -15,11 +15,13 @@ from craze.store.registry import live_hosts
 from craze.system import login_shell
 from protocol.control.hub import Create, GetCreateOptions, Reopen
 from tests.support.waiting import wait_until
+from tests.support.world import command_line
 
 
 def agent_environment(session_id):
     (entry,) = (each for each in live_hosts() if each.craze_session_id == session_id)
-    (agent,) = (each for each in psutil.Process(entry.pid).children() if "fake" in each.name())
+    children = psutil.Process(entry.pid).children()
+    (agent,) = (each for each in children if "craze-fake-agent" in command_line(each))
     return agent.environ()
 
 
