@@ -68,9 +68,6 @@ def caller_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str
     }
 
 
-hub_environment = caller_environment
-
-
 def host_environment(
     environ: Mapping[str, str] = os.environ, *, own_provider: bool = True
 ) -> dict[str, str]:
