@@ -103,6 +103,9 @@ class Conductor:
         if is_free:
             self._take(turns.succeed(self.state, rows[-1]))
 
+    def hear_agent(self) -> None:
+        self.state = turns.words_heard(self.state)
+
     async def cancel(self, reply: Reply[CancelResult], call: Cancel, cause: str) -> None:
         turns.admit_cancel(self.state, call.turn_id, asks_open=bool(self._asks.open))
         turn = self.state.current.id if self.state.current else ""

@@ -26,6 +26,8 @@ from protocol.control.events import (
     MetaEvent,
     ReplayEvent,
     SubagentEvent,
+    TextEvent,
+    ThoughtEvent,
     ToolEvent,
 )
 from protocol.control.settings import Delta
@@ -117,6 +119,8 @@ def _take_ready(session: Parts, ready: AgentReady) -> None:
 
 
 async def _take_ask(session: Parts, opened: AskOpened) -> None:
+    if not opened.agent:
+        session.conductor.hear_agent()
     state, plan = session.conductor.state, session.plan
     if state.cancelling or session.limits.is_pausing:
         session.asks.dismiss(opened, "cancelled", "cancel")
@@ -148,5 +152,8 @@ async def _take_event(session: Parts, event: Event) -> None:
             await session.conductor.take_foreign(event)
         case SubagentEvent():
             await session.subagents.take(event)
+        case TextEvent() | ThoughtEvent() if not event.agent:
+            session.conductor.hear_agent()
+            session.log.append(event)
         case _:
             session.log.append(event)

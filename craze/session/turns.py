@@ -48,7 +48,7 @@ class Running:
     unsaid: tuple[str, ...] = ()
     """The words of answers that the agent has not taken as interjections."""
     interjected: str = ""
-    """The words of the latest answer, which it has taken."""
+    """The words of the latest answer, which it has taken and not yet responded to."""
 
 
 @frozen
@@ -173,10 +173,17 @@ def words_taken(state: Turns, text: str) -> Turns:
     return replace(state, current=replace(state.current, unsaid=unsaid, interjected=text))
 
 
+def words_heard(state: Turns) -> Turns:
+    """The agent has spoken or asked again, so its model has whatever was interjected before."""
+    if state.current is None or not state.current.interjected:
+        return state
+    return replace(state, current=replace(state.current, interjected=""))
+
+
 def with_unsaid_words(state: Turns, ending: TurnEnded) -> TurnEnded:
     """`ending`, with the words of answers that must now go as the next prompts.
 
-    An agent that takes a rejection for a cancel drops the interjection that came with it.
+    An agent that takes a rejection for a cancel, as Codex does, drops the interjection with it.
     """
     assert state.current
     was_dropped = ending.stop_reason == "cancelled" and not state.cancelling

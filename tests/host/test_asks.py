@@ -6,7 +6,7 @@ from craze.agents.interface import AskOpened, AskWithdrawn
 from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption
 from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
-from protocol.control.events import SubagentEvent
+from protocol.control.events import SubagentEvent, TextEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.tools import Subagent
 from tests.support.scripted_agent import Script
@@ -155,6 +155,7 @@ SAID = "I rejected `Shell`: keep it"
         ("refuses", "end_turn", [("prompt", SAID)]),
         ("takes", "end_turn", [("interject", SAID), ("prompt", "queued")]),
         ("takes", "cancelled", [("interject", SAID), ("prompt", SAID)]),
+        ("responds", "cancelled", [("interject", SAID), ("prompt", "queued")]),
         ("takes", "by the user", [("interject", SAID), ("cancel", None), ("prompt", "queued")]),
     ],
 )
@@ -176,6 +177,8 @@ async def test_a_reason_joins_the_turn_or_goes_ahead_of_the_queue(
             "asks.answer", askId="perm-1", answer={"optionId": "deny", "reason": "keep it"}
         )
         await trio.sleep(1)
+        if interjects == "responds":
+            await rig.agent.report(TextEvent("Kept."))
         await (client.call("session.cancel") if ending == "by the user" else rig.agent.end(ending))
         await trio.sleep(1)
         assert script.calls[1:] == calls
