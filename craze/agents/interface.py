@@ -50,10 +50,6 @@ class AgentLaunch:
     """Asked before a turn of the agent's own. After `True`, report that turn's start at once."""
     sandbox: "Sandbox | None" = None
 
-    def confine(self, argv: Sequence[str]) -> list[str]:
-        """Every process that is the agent's, or that it chooses, is started through this."""
-        return self.sandbox.confine(argv) if self.sandbox else list(argv)
-
 
 @frozen
 class AgentPrompt:

@@ -19,6 +19,11 @@ _NO_SECRET = re.compile(
 _PLAIN_HEADER = re.compile(r"accept.*|content-.*|user-agent|.*-version", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s]+)")
+_ASSIGNMENT = re.compile(
+    r"""([A-Za-z_][\w-]{0,63})\\?["']?[ \t]*[:=][ \t]*\\?["']?(?:(?:Bearer|Basic) )?([^\s"'\\,]+)"""
+)
+_TOKEN = re.compile(r"[A-Za-z0-9][\w.+/=~-]{23,}")
+_VARIABLE_NAME = re.compile(r"\W*(env:)?[A-Z][A-Z0-9]*(_[A-Z0-9]+)+\W*|[{\[].*")
 _SHORTEST = 8
 _LONGEST_WORD = 15
 
@@ -34,6 +39,27 @@ def known_keys(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
         else:
             found += [*_in_url(server.url), *_in_headers(server.headers)]
     return frozenset(filter(_could_be_key, map(str.strip, found))) | _of_native(environ)
+
+
+def keys_in_settings(text: str) -> Iterator[str]:
+    """In JSON, TOML, YAML or `NAME=value` lines: the values whose names say that they are keys."""
+    for name, value in _ASSIGNMENT.findall(text):
+        is_key = _is_key_name(name) or name.lower() == "authorization"
+        if is_key and _could_be_key(value) and not (_is_path(value) or _is_about_key(value)):
+            yield value
+    yield from filter(_could_be_key, _in_url(text))
+
+
+def keys_in_login(text: str) -> Iterator[str]:
+    """In a file of credentials, any long string with a digit is one, whatever it is called."""
+    yield from keys_in_settings(text)
+    for word in re.split(r"""[\s"']""", text):
+        if _TOKEN.fullmatch(word) and re.search(r"\d", word):
+            yield word
+
+
+def _is_about_key(value: str) -> bool:
+    return value.isdigit() or bool(_VARIABLE_NAME.fullmatch(value))
 
 
 def _in_variables(variables: Mapping[str, str]) -> Iterator[str]:

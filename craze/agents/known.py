@@ -13,13 +13,10 @@ def _acp(
     *,
     install: str = "",
     login: str = "",
-    state: tuple[str, ...] = (),
 ) -> Provider:
     program, *arguments = command.split()
     install = f"npm install -g {npm}" if npm else install
-    return Provider(
-        name, name, (program,), tuple(arguments), install=install, login=login, state_paths=state
-    )
+    return Provider(name, name, (program,), tuple(arguments), install=install, login=login)
 
 
 CURSOR = Provider(
@@ -32,7 +29,6 @@ CURSOR = Provider(
     login="cursor-agent login",
     listed="always",
     needs_keychain=True,
-    state_paths=("~/.cursor/", "~/.config/cursor/"),
 )
 _GROK = Provider(
     "grok",
@@ -43,7 +39,6 @@ _GROK = Provider(
     dialect="grok",
     login="grok login",
     listed="always",
-    state_paths=("~/.grok/",),
 )
 _FAKE_AGENT = module_command("craze.agents.fake")
 _DEMO = Provider(
@@ -54,15 +49,8 @@ _DEMO = Provider(
     dialect="cursor",
     listed="picker",
     remembered=False,
-    state_paths=("~/.cache/craze/fake-sessions/",),
 )
 _PI = "@earendil-works/pi-coding-agent"
-_CLAUDE_STATE = ("~/.claude/", "~/.claude.json")
-_CODEX_STATE = ("~/.codex/",)
-_PI_STATE = ("~/.pi/",)
-_OPENCODE_STATE = tuple(
-    f"~/{base}/opencode/" for base in (".local/share", ".local/state", ".cache", ".config")
-)
 
 KNOWN: tuple[Provider, ...] = (
     CURSOR,
@@ -74,19 +62,17 @@ KNOWN: tuple[Provider, ...] = (
         "claude-agent-acp",
         "@agentclientprotocol/claude-agent-acp",
         login="claude /login",
-        state=_CLAUDE_STATE,
     ),
     _acp(
         "codex",
         "codex-acp",
         "@agentclientprotocol/codex-acp",
         login="codex login",
-        state=_CODEX_STATE,
     ),
     _acp("copilot", "copilot --acp --stdio", "@github/copilot"),
     _acp("droid", "droid exec --output-format acp", "droid"),
     _acp("fast-agent", "fast-agent-mcp acp", install="uv tool install fast-agent-mcp"),
-    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini", state=("~/.gemini/",)),
+    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini"),
     Provider(
         "grok-build",
         "grok-build",
@@ -94,7 +80,6 @@ KNOWN: tuple[Provider, ...] = (
         ("agent", "stdio"),
         dialect="grok",
         login="grok login",
-        state_paths=_GROK.state_paths,
     ),
     _acp("hermes", "hermes acp", install="uv tool install 'hermes-agent[acp]'"),
     _acp("iflow", "iflow --experimental-acp"),
@@ -108,9 +93,8 @@ KNOWN: tuple[Provider, ...] = (
         "opencode acp",
         "opencode-ai",
         login="opencode auth login",
-        state=_OPENCODE_STATE,
     ),
-    replace(_acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", state=_PI_STATE), needs="pi"),
+    replace(_acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi"), needs="pi"),
     _acp("pool", "pool acp"),
     _acp("qoder", "qodercli --acp", "@qoder-ai/qodercli"),
     _acp("qwen", "qwen --acp", "@qwen-code/qwen-code"),
@@ -122,7 +106,6 @@ KNOWN: tuple[Provider, ...] = (
         ("claude",),
         kind="claude-cli",
         install="npm install -g @anthropic-ai/claude-code",
-        state_paths=_CLAUDE_STATE,
     ),
     Provider(
         "codex-cli",
@@ -130,7 +113,6 @@ KNOWN: tuple[Provider, ...] = (
         ("codex",),
         kind="codex-cli",
         install="npm install -g @openai/codex",
-        state_paths=_CODEX_STATE,
     ),
     Provider(
         "pi-cli",
@@ -138,7 +120,6 @@ KNOWN: tuple[Provider, ...] = (
         ("pi",),
         kind="pi-cli",
         install=f"npm install -g {_PI}",
-        state_paths=_PI_STATE,
     ),
     _DEMO,
 )

@@ -115,7 +115,7 @@ async def open_program(
 ) -> AsyncIterator[Program]:
     """Run `argv` in the workspace, or raise `AgentFailed`. Its group ends with the block."""
     group = open_group(
-        launch.confine(argv),
+        launch.sandbox.confine(argv, keep=env) if launch.sandbox else argv,
         cwd=launch.workspace,
         env=agent_environment(
             {

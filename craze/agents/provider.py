@@ -34,7 +34,5 @@ class Provider:
     """Whether a successful start makes it the default."""
     needs_keychain: bool = False
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    state_paths: tuple[str, ...] = ()
-    """Where it writes outside the workspace, which a sandbox must allow. Directories end in `/`."""
     configured: bool = False
     """Its binary or its whole command comes from `[agents]` in the config."""

@@ -120,6 +120,5 @@ def _defined(row: Provider, agent: AgentConfig) -> Provider:
         listed="always",
         remembered=True,
         env=agent.env,
-        state_paths=(*row.state_paths, *agent.state),
         configured=True,
     )

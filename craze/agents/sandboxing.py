@@ -1,43 +1,93 @@
-"""The sandbox policy for a provider: its state is writable, and its program can be seen."""
+"""A provider's sandbox: what to ask of it, and which of the user's credentials that lets in."""
 
-from collections.abc import Sequence
+import os
+from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from craze.agents.binaries import find_binary
 from craze.agents.interface import AgentLaunch
+from craze.agents.keys import keys_in_login, keys_in_settings, known_keys
 from craze.agents.provider import Provider
+from craze.agents.sandbox_needs import NEEDS
 from craze.store.config import Config
-from craze.workspace.repository import real
-from craze.workspace.sandbox.confinement import Sandbox, open_sandbox
-from craze.workspace.sandbox.policy import Policy
-from craze.workspace.sandbox.rules import build_policy, expanded
+from craze.store.config_tables import McpCommand
+from craze.system.files import read_text
+from craze.workspace.repository import find_repository
+from craze.workspace.sandbox.agent_state import login_text, settings_text
+from craze.workspace.sandbox.confinement import Sandbox, open_read_only
+from craze.workspace.sandbox.needs import Needs, expand
+from craze.workspace.sandbox.rules import SandboxRequest, build_policy
+from protocol.control.launch import LaunchSpec
+from protocol.text import MIB
+
+_ANY_LAUNCH = LaunchSpec()
 
 
-def policy_for(
+def sandbox_request(
     provider: Provider,
     workspace: Path,
     config: Config,
-    hidden: Sequence[str] = (),
+    spec: LaunchSpec = _ANY_LAUNCH,
+    *,
+    session_id: str = "",
     agent_bin: str = "",
-) -> Policy:
-    """Raises `Failure`."""
-    binary = find_binary(provider, agent_bin) if provider.programs or agent_bin else None
-    programs = [str(Path(binary).parent), str(real(binary).parent), binary] if binary else []
-    return build_policy(
-        workspace, config.sandbox, state=provider.state_paths, programs=programs, hidden=hidden
+    read: tuple[str, ...] = (),
+) -> SandboxRequest:
+    needs = NEEDS.get(provider.id, Needs())
+    own_state = agent.state if (agent := config.agents.get(provider.id)) else ()
+    read += (*needs.read, *spec.plugin_dirs)
+    return SandboxRequest(
+        workspace=workspace,
+        config=config.sandbox,
+        needs=replace(needs, read=read, write=needs.write + own_state),
+        session_id=session_id,
+        programs=_programs(provider, config, agent_bin),
+        hidden=spec.hidden_paths,
+        hosts=spec.allowed_hosts,
+        with_history=not spec.private_history,
+        environ={**os.environ, **provider.env},
     )
 
 
 def read_only_sandbox(provider: Provider, launch: AgentLaunch, config: Config) -> Sandbox:
     """A sandbox in which the agent can change nothing but its own state. Raises `Failure`."""
-    sandbox = launch.sandbox or open_sandbox(
-        policy_for(provider, launch.workspace, config, agent_bin=launch.agent_bin),
-        provider.state_paths,
+    if launch.sandbox:
+        return launch.sandbox.read_only()
+    return open_read_only(
+        sandbox_request(provider, launch.workspace, config, launch.spec, agent_bin=launch.agent_bin)
     )
-    state = set(map(expanded, provider.state_paths))
-    rules = [
-        replace(rule, access="read") if rule.access == "write" and rule.path not in state else rule
-        for rule in sandbox.policy.rules
-    ]
-    return replace(sandbox, policy=Policy.of(rules, network=sandbox.policy.network))
+
+
+def credentials_let_in(provider: Provider, workspace: Path, config: Config) -> set[str]:
+    """The keys and tokens that its sandbox can read now. It blocks. Raises `Failure`."""
+    request = sandbox_request(provider, workspace, config)
+    patterns = build_policy(request).variables
+    variables = {
+        name: value
+        for name, value in request.environ.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
+    listed = [expand(path, os.environ) for path in (*config.sandbox.read, *config.sandbox.write)]
+    if repository := find_repository(workspace):
+        listed.append(repository.common_dir / "config")
+    states = replace(request.needs, homes=(*request.needs.homes, *request.needs.write))
+    found = {
+        *known_keys(config, variables),
+        *keys_in_settings(settings_text(states, request.environ)),
+        *keys_in_login(login_text(states, request.environ)),
+    }
+    for path in listed:
+        with suppress(OSError):
+            found.update(keys_in_settings(read_text(path, MIB)))
+    return found
+
+
+def _programs(provider: Provider, config: Config, agent_bin: str) -> tuple[str, ...]:
+    """The agent and the MCP servers, with the scripts that their command lines name."""
+    words = [find_binary(provider, agent_bin) or "", *provider.arguments]
+    for server in config.mcp.values():
+        if isinstance(server, McpCommand):
+            words += [server.command, *server.args]
+    return tuple(word for word in words if word.startswith("/") and os.path.isfile(word))  # noqa: PTH113

@@ -1,6 +1,5 @@
 """The requests about a session's files that need nothing of the session: diffs and checks."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,13 +34,11 @@ class Files:
             raise Refusal("failed", str(failure)) from None
 
     async def _check(self, command: str) -> Checked:
-        ran = await run_shell(command, self.workspace, confine=self._confine, watcher=self.groups)
+        """The command sees the branch as it is outside, and what it commits comes out."""
+        if self.sandbox:
+            await self.sandbox.sync_branch()
+        confine = self.sandbox.confine if self.sandbox else list
+        ran = await run_shell(command, self.workspace, confine=confine, watcher=self.groups)
+        if self.sandbox:
+            await self.sandbox.sync_branch()
         return Checked(ran.exit_code, ran.output)
-
-    def _confine(self, argv: Sequence[str]) -> list[str]:
-        """Nor does that code get the keys that native's tools are kept from."""
-        if self.sandbox is None:
-            return list(argv)
-        from craze.agents.native.models.providers import current_providers
-
-        return self.sandbox.confine(argv, without=current_providers().key_variables)

@@ -14,7 +14,7 @@ from craze.agents.providers import find_provider
 from craze.host.family import as_child, check_load
 from craze.host.journal_keeper import JournalKeeper
 from craze.host.saved import RequestRefused, restored_spec, unrun_notices
-from craze.host.workplace import recording_for, sandbox_for
+from craze.host.workplace import recording_for, sandbox_for, with_branch_sync
 from craze.session.plan import SessionPlan, Title
 from craze.store.callers import own_session_id
 from craze.store.config import Config
@@ -110,7 +110,7 @@ def plan_session(
         groups=rights,
     )
     if spec.sandbox:
-        sandbox = sandbox_for(spec, workspace, provider, request.agent_bin, config)
+        sandbox = sandbox_for(spec, workspace, session_id, request.agent_bin, config)
         launch = replace(launch, sandbox=sandbox)
     keeper = JournalKeeper(_header(info, launch), enabled=config.journal)
     plan = SessionPlan(
@@ -121,7 +121,7 @@ def plan_session(
         obstacle=partial(known_obstacle, provider),
         journal=keeper.journal,
         sync_journal=keeper.request_sync,
-        recording=recording,
+        recording=with_branch_sync(recording, launch.sandbox),
         title=redactor.within(_title(request, row)),
         one_shot=one_shot,
         preface=preface,

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from actors import StopRequest, open_tasks
-from craze.agents.provider import Provider
+from actors import StopRequest, open_supervisor, open_tasks
+from craze.agents.providers import resolve_provider
 from craze.errors import Failure
 from craze.host.saved import RequestRefused
 from craze.store.config import Config
@@ -23,6 +23,7 @@ from craze.store.index import read_index
 from craze.system.environment import home_directory
 from craze.workspace.recording import Recording
 from craze.workspace.repository import find_repository, real
+from craze.workspace.shell import Confine
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 
@@ -44,6 +45,18 @@ async def in_worktree(
     from craze.workspace.worktrees.removal import remove_if_untouched
 
     spec = request.spec
+
+    @asynccontextmanager
+    async def confined(path: Path) -> AsyncIterator[Confine]:
+        source = find_repository(request.workspace) if spec.carry_changes else None
+        read = (str(source.root),) if source else ()  # Setup commands copy from `CRAZE_SOURCE`.
+        sandbox = sandbox_for(spec, str(path), session_id, request.agent_bin, config, read)
+        await sandbox.sync_branch()
+        async with open_supervisor() as children:
+            await children.start("sandbox proxy", sandbox.serve)
+            yield sandbox.confine
+
+    is_sandboxed = config.sandbox.enabled if spec.sandbox is None else spec.sandbox
     async with _refusing_until(stop):
         worktree, place = await create_worktree(
             request.workspace,
@@ -53,6 +66,7 @@ async def in_worktree(
             setup=config.worktree_setup,
             fill=carry_uncommitted if spec.carry_changes else None,
             watcher=GroupFile(request.host_id),
+            confined=confined if is_sandboxed and await _has_agents_files(request) else None,
         )
     made_at = time.time()
     spec = replace(spec, worktree=worktree.name, base="", carry_changes=False)
@@ -64,18 +78,57 @@ async def in_worktree(
                 await remove_if_untouched(worktree, made_at)
 
 
+async def _has_agents_files(request: HostRequest) -> bool:
+    """Whether the new worktree starts from files that an agent may have written."""
+    from craze.workspace.git import Git
+    from craze.workspace.worktrees.record import BRANCH_PREFIX
+
+    if request.spec.carry_changes:
+        return True
+    if (source := find_repository(request.workspace)) is None:
+        return False
+    git = Git(source.root)
+    start = await git.commit_of(request.spec.base or "HEAD")
+    theirs = (f"--exclude={BRANCH_PREFIX}*", "--branches", f"--exclude=*/{BRANCH_PREFIX}*")
+    unmerged = ("rev-list", "-1", start, "--not", *theirs, "--remotes", "--tags")
+    return bool(start and await git.run(*unmerged))
+
+
 def sandbox_for(
-    spec: LaunchSpec, workspace: str, provider: Provider, agent_bin: str, config: Config
+    spec: LaunchSpec,
+    workspace: str,
+    session_id: str,
+    agent_bin: str,
+    config: Config,
+    read: tuple[str, ...] = (),
 ) -> "Sandbox":
     """Raises `RequestRefused`: an agent that was to be confined never runs unconfined."""
-    from craze.agents.sandboxing import policy_for
+    from craze.agents.sandboxing import sandbox_request
     from craze.workspace.sandbox.confinement import open_sandbox
 
     try:
-        policy = policy_for(provider, Path(workspace), config, spec.hidden_paths, agent_bin)
-        return open_sandbox(policy, provider.state_paths)
+        provider = resolve_provider(spec.provider, config).provider
+        return open_sandbox(
+            sandbox_request(
+                provider,
+                Path(workspace),
+                config,
+                spec,
+                session_id=session_id,
+                agent_bin=agent_bin,
+                read=read,
+            )
+        )
     except Failure as failure:
         raise RequestRefused(str(failure)) from None
+
+
+def with_branch_sync(recording: Recording | None, sandbox: "Sandbox | None") -> Recording | None:
+    if sandbox is None or sandbox.git is None:
+        return recording
+    from craze.workspace.sandbox.branch_recording import BranchRecording
+
+    return BranchRecording(sandbox, recording)
 
 
 def recording_for(session_id: str, workspace: str, config: Config) -> Recording | None:

@@ -10,7 +10,7 @@ import trio
 
 from craze.agents.availability import state_of
 from craze.agents.providers import refuse_launch, resolve_provider
-from craze.agents.sandboxing import policy_for
+from craze.agents.sandboxing import sandbox_request
 from craze.errors import Failure
 from craze.runner.actor import run_runner
 from craze.runner.record import Records
@@ -70,9 +70,7 @@ def _refuse_unready(profile: Profile) -> None:
         raise Failure(f"provider {provider.id} cannot start: {state.reason}; {state.fix}")
     if profile.sandbox:
         try:
-            open_sandbox(
-                policy_for(provider, Path(profile.directory), config), provider.state_paths
-            )
+            open_sandbox(sandbox_request(provider, Path(profile.directory), config))
         except Failure as failure:
             raise Failure(f"{failure}; craze runner connect --no-sandbox does without") from None
 

@@ -93,6 +93,8 @@ async def run_session(
 
 async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[SessionMessage]) -> Parts:
     log = EventLog(plan.info.incarnation, plan.journal, plan.clock, plan.redactor)
+    if plan.launch.sandbox:
+        await children.start("sandbox proxy", plan.launch.sandbox.serve)
     queue = await children.start("queue", run_queue)
     watchdog = await children.start("cancel watchdog", watch_cancels, itself)
     recorder = Recorder(plan.save, itself) if plan.save else None

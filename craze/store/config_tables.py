@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import field, replace
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
+from craze.store.host_patterns import LOCALHOST, HostPattern
 from craze.system.terminal_text import row_text
 from protocol.codec import from_json
 from protocol.frozen import frozen
@@ -70,7 +71,11 @@ class SandboxConfig(Table):
     """`[sandbox]`. One with a `fault` is enabled and unusable, so that a typo opens nothing."""
 
     enabled: bool = False
-    network: bool = True
+    network: tuple[str, ...] | None = None
+    """The hosts besides the model's. None leaves it to the launch, whose default is every host."""
+    offline: bool = False
+    """`network = false`, which closes the model's host too."""
+    env: tuple[str, ...] = ()
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     hide: tuple[str, ...] = ()
@@ -100,8 +105,12 @@ def read_agent(name: str, value: object) -> AgentConfig | str:
 def read_sandbox(value: object) -> SandboxConfig:
     """Unlike the other readers, this returns its fault."""
     try:
-        sandbox = _read_table(SandboxConfig, value)
-        for key in [*sandbox.unknown, *(["fault"] if sandbox.fault else [])]:
+        if not isinstance(value, dict):
+            raise ValueError("it must be a table")
+        network = value.get("network")
+        sandbox = from_json(SandboxConfig, {**value, "network": _hosts(network)})
+        sandbox = replace(sandbox, offline=network is False)
+        for key in [*sandbox.unknown, *(value.keys() & {"fault", "offline"})]:
             raise ValueError(f"{row_text(key, 80)} is not a setting")
         for key in ("read", "write", "hide"):
             _check_paths(key, getattr(sandbox, key))
@@ -151,6 +160,16 @@ def _read_table(kind: type[T], value: object) -> T:
 def _check_paths(key: str, paths: tuple[str, ...]) -> None:
     if not all(path.startswith(("/", "~/")) and "\0" not in path for path in paths):
         raise ValueError(f"each path in {key} must start with / or ~/")
+
+
+def _hosts(value: object) -> list[str] | None:
+    if value is None or isinstance(value, bool):
+        return ["*"] if value else None
+    if not isinstance(value, list) or not all(isinstance(host, str) for host in value):
+        raise ValueError("network must be true, false or a list of hosts")
+    if HostPattern(LOCALHOST) in [*map(HostPattern.parse, value)]:
+        raise ValueError("in network, this machine needs a port, as in localhost:5432")
+    return value
 
 
 def _words(command: str) -> list[str]:

@@ -17,10 +17,12 @@ from craze.system.processes import (
     signal_group,
     spawner_mark,
 )
+from craze.system.terminal_text import row_text
 
 _EXIT_ON_EOF_SECONDS = 0.1
 _EXIT_ON_KILL_SECONDS = 2.0
 _POLL_SECONDS = 0.02
+_SHORT_COMMAND_SECONDS = 60
 
 
 class GroupWatcher(Protocol):
@@ -89,6 +91,18 @@ async def end_group(process: trio.Process, grace: float = 2.0) -> None:
             while group_members(process.pid):  # noqa: ASYNC110 - only children can be awaited
                 await trio.sleep(_POLL_SECONDS)
             return
+
+
+def complaint_of(argv: Sequence[str], stdin: int = subprocess.DEVNULL) -> str:
+    """Run a short command, and give its last line of stderr if it fails. It blocks."""
+    try:
+        done = subprocess.run(
+            argv, stdin=stdin, capture_output=True, cwd="/", timeout=_SHORT_COMMAND_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return f"it did not start in {_SHORT_COMMAND_SECONDS} s"
+    last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return row_text(last_line, 300) or describe_exit(done.returncode) if done.returncode else ""
 
 
 def describe_exit(returncode: int) -> str:

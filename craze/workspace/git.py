@@ -45,8 +45,8 @@ class Git:
             variables |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": ""}
         return cls(directory, variables)
 
-    async def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        """What git printed. Raises `GitFailed`."""
+    async def run(self, *arguments: str, stdin: bytes | int = b"") -> bytes:
+        """What git printed, given bytes or a descriptor to read. Raises `GitFailed`."""
         status, printed, complaint = await self.attempt(*arguments, stdin=stdin)
         if status:
             raise GitFailed(f"git: {_gist(complaint) or f'exit status {status}'}")
@@ -69,7 +69,7 @@ class Git:
         return "" if status else printed.decode().strip()
 
     async def attempt(
-        self, *arguments: str, stdin: bytes = b"", inherit: tuple[int, ...] = ()
+        self, *arguments: str, stdin: bytes | int = b"", inherit: tuple[int, ...] = ()
     ) -> tuple[int, bytes, bytes]:
         """The exit status, stdout and stderr. git is left the descriptors in `inherit`."""
         try:

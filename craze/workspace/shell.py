@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeAlias
 
 import trio
 
@@ -17,6 +18,9 @@ from protocol.frozen import frozen
 from protocol.text import KIB, MIB, marked_tail
 
 OUTPUT_BYTES = 16 * KIB
+
+Confine: TypeAlias = Callable[[Sequence[str]], list[str]]
+"""Turns a command line into one that runs it in a sandbox."""
 
 
 @frozen
@@ -32,7 +36,7 @@ async def run_shell(
     directory: Path,
     *,
     variables: Mapping[str, str] | None = None,
-    confine: Callable[[Sequence[str]], list[str]] = list,
+    confine: Confine = list,
     watcher: GroupWatcher | None = None,
 ) -> Ran:
     """Its exit ends the wait, and all that it started. Raises `Failure` if it cannot start."""

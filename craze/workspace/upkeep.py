@@ -3,11 +3,14 @@
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 
+import trio
+
 from craze.errors import Failure
 from craze.store.claims import claim_session
 from craze.store.paths import display_path
 from craze.system.ids import host_id, short_id
 from craze.workspace.checkpoints.removal import remove_checkpoints, sessions_with_checkpoints
+from craze.workspace.sandbox.storage import remove_sandbox_files
 from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import remove_worktree
@@ -35,6 +38,7 @@ async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
     if session_id in sessions_with_checkpoints():
         await remove_checkpoints(session_id)
         removed.append("checkpoints")
+    await trio.to_thread.run_sync(remove_sandbox_files, session_id)
     return removed
 
 

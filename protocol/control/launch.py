@@ -54,6 +54,8 @@ class LaunchSpec:
     """More absolute paths for the sandbox to hide."""
     allowed_hosts: tuple[str, ...] | None = None
     """The sandbox's hosts besides the model's, unless the config sets `network` itself."""
+    private_history: bool = False
+    """The sandbox hides the agent's other conversations, and keeps this one apart from them."""
 
     @property
     def setup_seconds(self) -> float:

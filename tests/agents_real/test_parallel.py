@@ -1,7 +1,10 @@
 """Three real agents at once in worktrees of one repository: rewound, checked and confined."""
 
+from pathlib import Path
+
 import tomlkit
 
+from tests.lab.agents import CACHE
 from tests.workspace.parallel import work_in_parallel
 
 # Not Codex, which answers without waiting for a command that takes over ten seconds.
@@ -14,7 +17,8 @@ def test_three_agents_at_once(world, lab):
     confined = agents[CONFINED]
     confined["command"][-2] = "inside-namespace"
     confined["state"] = [confined["env"]["REAL_AGENT_HOME"] + "/"]
-    world.config(tomlkit.dumps({"sandbox": {"network": False}, "agents": agents}))
+    sandbox = {"network": False, "read": [str(CACHE), str(Path(__file__).parents[1])]}
+    world.config(tomlkit.dumps({"sandbox": sandbox, "agents": agents}))
 
     rewound = work_in_parallel(world, NAMES, "RUN:")
     assert world.run("craze", "send", rewound["short"], "--wait", "Go on.").returncode == 0

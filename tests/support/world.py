@@ -24,8 +24,8 @@ OUR_PROGRAMS = ("craze", "craze-fake-agent")
 # Linked one by one, because the system's folders may hold a real agent too.
 SYSTEM_PROGRAMS = """
     awk basename bash bwrap cat chmod cp cut date dd diff dirname echo env false find git grep head
-    id kill ln ls mkdir mkfifo mktemp mv printenv printf ps pwd readlink rm rmdir sed seq setsid sh
-    sleep sort stty tail tee test touch tr true uname unshare wc xargs yes
+    id kill ln ls mkdir mkfifo mktemp mv nsenter printenv printf ps pwd readlink rm rmdir sed seq
+    setsid sh sleep sort stty tail tee test touch tr true uname unshare wc xargs yes
 """
 LOGIN_SHELL = """#!/bin/sh
 if [ "$1" = -l ]; then . "$0.exports"; fi

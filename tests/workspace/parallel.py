@@ -27,7 +27,11 @@ def work_in_parallel(world, providers, verb):
     """`verb` starts the line that makes these providers run a shell command."""
     repository(world.workspace, FILES)
     original = contents(world.workspace)
-    outside = [world.home / "outside", world.workspace / "outside"]
+    outside = [
+        world.home / "outside",
+        world.workspace / "outside",
+        world.workspace / ".git/outside",
+    ]
     edits = "rm data.bin; echo c >> dos.txt; chmod +x dos.txt; ln -s dos.txt link"
     check = f"grep -q fixed shared.txt || {{ echo '{verb} echo fixed > shared.txt'; exit 1; }}"
     tasks = {

@@ -34,6 +34,7 @@ def fleet_checks(*, disk: bool, force: bool) -> dict[str, Check]:
         "config": settings.check_config,
         "directories": settings.check_directories,
         "providers": settings.check_providers,
+        "sandbox": settings.check_sandbox,
         "notifications": settings.check_notifications,
         "stale_entries": processes.check_stale_entries,
         "orphans": processes.check_orphans,

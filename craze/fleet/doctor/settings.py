@@ -3,12 +3,16 @@
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+import trio
 
 from craze.agents.availability import provider_states, state_of
 from craze.agents.providers import find_provider
 from craze.client.notifying import NoBackend, find_backend
+from craze.errors import Failure
 from craze.fleet.doctor.findings import Checked, Finding
 from craze.store.config import load_config
 from craze.store.paths import (
@@ -20,6 +24,8 @@ from craze.store.paths import (
     socket_path,
 )
 from craze.system.directories import UnusableDirectory
+from craze.workspace.sandbox.bubblewrap import Bubblewrap
+from craze.workspace.sandbox.network import Network
 from protocol.text import MIB
 
 LEAST_FREE_BYTES = 100 * MIB
@@ -68,6 +74,22 @@ async def check_providers() -> Checked:
         fix = "install one that `craze providers --all` lists, or run `craze auth login`"
         findings.append(Finding("no agent is ready to start", fix))
     return Checked(f"ready: {', '.join(ready) or 'none'}", findings)
+
+
+async def check_sandbox() -> Checked:
+    """Only a user who has turned it on, or installed bubblewrap, misses a sandbox."""
+    if sys.platform != "linux":
+        return Checked("Seatbelt is part of the system")
+    is_on = load_config().sandbox.enabled
+    if not (is_on or shutil.which("bwrap")):
+        return Checked("bubblewrap is not installed; only --sandbox and some limits need it")
+    try:
+        await trio.to_thread.run_sync(Bubblewrap, Network(hosts=()))
+    except Failure as failure:
+        fix = "until that is put right, no sandboxed session starts"
+        finding = Finding(str(failure), fix, "error" if is_on else "warning")
+        return Checked("bubblewrap cannot start", [finding])
+    return Checked("bubblewrap starts")
 
 
 async def check_notifications() -> Checked:

@@ -1,1 +1,1 @@
-"""Confining an agent: one policy, enforced by bubblewrap or by Seatbelt."""
+"""Confining an agent: one policy, enforced by bubblewrap or Seatbelt and by a network proxy."""

@@ -1,60 +1,149 @@
-"""A policy as bubblewrap's mounts, for Linux."""
+"""The sandbox on Linux: a policy as bubblewrap's mounts, in a network that leads nowhere.
 
-from collections.abc import Iterator
-from contextlib import suppress
+Each command has its own mounts and processes. All commands of a session share one network
+namespace, so that one can reach a server that another started. The proxy's sockets are made in
+there and handed to the host, which is outside: that is the only way out.
+"""
+
+import fcntl
+import os
+import shutil
+import socket
+import sys
+import weakref
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from craze.system.files import replace_file
-from craze.workspace.sandbox.policy import Policy, Rule
+from craze.errors import Failure
+from craze.system.child import complaint_of
+from craze.workspace.sandbox.network import Network
+from craze.workspace.sandbox.policy import Rule
+from craze.workspace.sandbox.private_folders import PrivateFolders
+from craze.workspace.sandbox.proxy import Listeners
 
-PROGRAM = "bwrap"
-MISSING = "bubblewrap is not installed (its package is called bubblewrap)"
-_SPECIAL = {Path("/dev"): "--dev", Path("/proc"): "--proc"}
-
-
-def arguments(policy: Policy, scratch: Path) -> list[str]:
-    """`scratch` becomes its /tmp.
-
-    There is no `--new-session`: craze's children have no terminal, and must stay in their group.
-    """
-    _make_stubs(policy)
-    network = () if policy.network else ("--unshare-net",)
-    words = ["--unshare-pid", "--unshare-ipc", *network, "--cap-drop", "ALL"]
-    emptied = [rule for rule in policy.rules if _is_emptied(rule, policy)]  # Paths come and go.
-    for rule in policy.rules:
-        words += ("--tmpfs", str(rule.path)) if rule in emptied else _mount(rule, scratch)
-    for rule in emptied:  # Last, since the mounts inside them had to be made first.
-        words += ["--remount-ro", str(rule.path)]
-    return [*words, "--setenv", "TMPDIR", "/tmp", "--"]
+_NS_GET_USERNS = 0xB701
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_KERNEL_MOUNTS = {Path("/dev"): "--dev", Path("/proc"): "--proc"}
+_LISTEN = """\
+import os, socket, sys
+made = [socket.create_server(("127.0.0.1", int(port)), backlog=1024) for port in sys.argv[1:]]
+network = os.open("/proc/self/ns/net", os.O_RDONLY)
+socket.send_fds(socket.socket(fileno=0), [b"."], [network, *(each.fileno() for each in made)])
+"""
 
 
-def _make_stubs(policy: Policy) -> None:
-    """Only what exists can be mounted read-only. Where we cannot make it, nor can the agent."""
-    for rule in policy.rules:
-        if rule.stub is not None and not rule.path.exists():
-            with suppress(OSError):  # By rename, because git fails on an empty `commondir`.
-                replace_file(rule.path, rule.stub, mode=0o644)
+class Bubblewrap:
+    def __init__(self, network: Network | None) -> None:
+        """Raises `Failure`."""
+        self._program = _find("bwrap", "bubblewrap")
+        self._entering: list[str] = []
+        self.listeners: Listeners | None = None
+        if network:
+            self._open_network(network.local_ports)
+
+    def command(self, folders: PrivateFolders) -> list[str]:
+        """No `--new-session`: craze's children have no terminal, and must stay in their group."""
+        isolation = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+        return [*self._entering, self._program, *isolation, *_mounts(folders), "--"]
+
+    def variables(self, _folders: PrivateFolders) -> dict[str, str]:
+        return {"TMPDIR": "/tmp"}
+
+    def explained(self, complaint: str) -> str:
+        """bubblewrap's complaint, with the cause and the cure where they are known."""
+        if not any(sign in complaint for sign in ("uid map", "RTM_NEWADDR", "new namespace")):
+            return complaint
+        if "Permission denied" in complaint or "RTM_NEWADDR" in complaint or _apparmor_restricts():
+            return (
+                f"AppArmor keeps bubblewrap from using user namespaces ({complaint}); as root, put "
+                f"`abi <abi/4.0>, profile bwrap {self._program} flags=(unconfined) {{ userns, }}` "
+                "in /etc/apparmor.d/bwrap and run `systemctl reload apparmor`"
+            )
+        return f"this system allows no user namespaces ({complaint})"
+
+    def _open_network(self, ports: Sequence[int]) -> None:
+        nsenter, is_root = _find("nsenter", "util-linux"), os.geteuid() == 0
+        namespace, *descriptors = self._listen([*ports, 0], is_root)
+        *forwarded, proxy = (socket.socket(fileno=each) for each in descriptors)
+        self.listeners = Listeners(proxy, dict(zip(ports, forwarded, strict=True)))
+        weakref.finalize(self, self.listeners.close)
+        held = {"net": namespace}
+        if not is_root:
+            held["user"] = fcntl.ioctl(namespace, _NS_GET_USERNS)
+        self._entering = [nsenter, "--preserve-credentials"]
+        for kind, descriptor in held.items():
+            weakref.finalize(self, os.close, descriptor)
+            self._entering.append(f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}")
+
+    def _listen(self, ports: Sequence[int], is_root: bool) -> list[int]:
+        """A new network namespace, and a socket in it for each port."""
+        isolation = ["--unshare-net"]
+        if not is_root:
+            isolation += ["--unshare-user", "--cap-add", "CAP_NET_BIND_SERVICE"]
+        python = [sys.executable, "-IS", "-c", _LISTEN, *map(str, ports)]
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            argv = [self._program, *isolation, "--dev-bind", "/", "/", "--", *python]
+            if complaint := complaint_of(argv, theirs.fileno()):
+                raise Failure(self.explained(complaint))
+            theirs.close()
+            descriptors = socket.recv_fds(ours, 1, len(ports) + 1)[1]
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        return descriptors
 
 
-def _mount(rule: Rule, scratch: Path) -> Iterator[str]:
-    path = str(rule.path)
-    if rule.access == "private" and rule.path in _SPECIAL:
-        yield from (_SPECIAL[rule.path], path)
-    elif not rule.path.exists():
-        return
-    elif rule.access == "private":
-        yield from (("--bind", str(scratch), path) if path == "/tmp" else ("--tmpfs", path))
-    elif rule.access == "hidden":
-        yield from ("--ro-bind", "/dev/null", path)  # A device on such a mount cannot be opened.
-    else:
-        yield from ("--bind" if rule.access == "write" else "--ro-bind", path, path)
+def _find(program: str, package: str) -> str:
+    if found := shutil.which(program):
+        return found
+    raise Failure(f"{package} is not installed (it has the program {program})")
 
 
-def _is_emptied(rule: Rule, policy: Policy) -> bool:
-    """A hidden folder, or a missing one that the agent could otherwise make and fill."""
-    if rule.path.exists():
-        return rule.access == "hidden" and rule.path.is_dir()
-    could_be_made = (
-        rule.path.parent.is_dir() and policy.rule_for(rule.path.parent).access == "write"
-    )
-    return rule.access == "read" and rule.stub is None and could_be_made
+def _apparmor_restricts() -> bool:
+    return _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1"
+
+
+def _mounts(folders: PrivateFolders) -> Iterator[str]:
+    policy, pinned = folders.policy, set[Path]()
+    emptied = [path for path, rule in policy.rules.items() if _is_hidden_folder(rule)]
+    for path, rule in policy.rules.items():
+        if path in emptied:
+            mount: tuple[str, ...] = ("--tmpfs", str(path))
+        elif not (mount := _mount(rule, folders)):
+            continue
+        for folder in _movable_parents(path, folders):
+            if folder not in pinned:
+                pinned.add(folder)
+                yield from ("--bind", str(folders.behind(folder)), str(folder))
+        yield from mount
+    for link in policy.links:
+        if policy.rule_for(link.path).access == "hidden":
+            yield from ("--symlink", link.target, str(link.path))
+    for path in emptied:  # Last, since the mounts inside them had to be made first.
+        yield from ("--remount-ro", str(path))
+
+
+def _mount(rule: Rule, folders: PrivateFolders) -> tuple[str, ...]:
+    if rule.path in _KERNEL_MOUNTS:
+        return _KERNEL_MOUNTS[rule.path], str(rule.path)
+    if not (source := folders.source_of(rule)).exists():
+        return ()
+    if rule.access == "hidden":
+        return (
+            "--ro-bind",
+            "/dev/null",
+            str(rule.path),
+        )  # No device opens on such a mount.
+    return "--ro-bind" if rule.access == "read" else "--bind", str(source), str(rule.path)
+
+
+def _movable_parents(path: Path, folders: PrivateFolders) -> list[Path]:
+    """The agent could rename one of these, and put its own in place. A mount point stays put."""
+    around = folders.policy.rule_for(path.parent)
+    if around.access != "write" and not folders.is_in_private(path):
+        return []
+    return [each for each in reversed(path.parents) if around.path in each.parents]
+
+
+def _is_hidden_folder(rule: Rule) -> bool:
+    return rule.access == "hidden" and os.path.isdir(rule.path)  # noqa: PTH112 - it never raises

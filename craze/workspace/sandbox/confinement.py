@@ -1,80 +1,131 @@
 """A sandbox that is known to work, and the command lines that run in it. It fails closed."""
 
-import shutil
-import subprocess
+import os
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
 
+from actors import Started
 from craze.errors import Failure
 from craze.store.attachments import attachments_dir
 from craze.store.paths import runtime_bases
+from craze.system.child import complaint_of
 from craze.system.directories import make_directories, private_directory
 from craze.system.environment import SANDBOX_VARIABLE
 from craze.system.files import reason
-from craze.system.terminal_text import row_text
-from craze.workspace.sandbox import bubblewrap, seatbelt
+from craze.workspace.repository import real
+from craze.workspace.sandbox.agent_state import folders_to_make
+from craze.workspace.sandbox.bubblewrap import Bubblewrap
+from craze.workspace.sandbox.git_rules import private_git_of
 from craze.workspace.sandbox.policy import Policy
-from craze.workspace.sandbox.rules import expanded
-from craze.workspace.sandbox.scratch import make_scratch
+from craze.workspace.sandbox.private_folders import PrivateFolders
+from craze.workspace.sandbox.private_git import PrivateGit
+from craze.workspace.sandbox.proxy import serve_proxy
+from craze.workspace.sandbox.rules import (
+    SandboxRequest,
+    build_policy,
+    read_only_policy,
+    without_writes,
+)
+from craze.workspace.sandbox.seatbelt import Seatbelt
+from craze.workspace.sandbox.storage import make_scratch, note_denial
 from protocol.frozen import frozen
-
-BACKEND = seatbelt if sys.platform == "darwin" else bubblewrap
-_PROBE_SECONDS = 60
 
 
 @frozen
 class Sandbox:
-    policy: Policy
-    program: str
-    scratch: Path
-    """What its processes share as /tmp."""
+    request: SandboxRequest
+    folders: PrivateFolders
+    backend: Bubblewrap | Seatbelt
+    git: PrivateGit | None = None
 
-    def confine(self, argv: Sequence[str], *, without: Collection[str] = ()) -> list[str]:
-        """The command line that runs `argv` in the sandbox, `without` these variables.
+    @property
+    def policy(self) -> Policy:
+        return self.folders.policy
 
-        They go before the backend starts, whose environment can be read from the inside.
+    def confine(self, argv: Sequence[str], *, keep: Collection[str] = ()) -> list[str]:
+        """The command line that runs `argv` in the sandbox.
+
+        It drops each of this process's variables that the policy does not list, unless the caller
+        sets it and names it in `keep`. They go before the backend starts, whose environment can
+        be read from the inside.
         """
-        unset = (word for name in ("SSH_AUTH_SOCK", *sorted(without)) for word in ("-u", name))
-        walls = [self.program, *BACKEND.arguments(self.policy, self.scratch)]
-        # Through `sh`, because `env` would take a program with `=` in its path for a variable.
-        marked = [f"{SANDBOX_VARIABLE}=1", "/bin/sh", "-c", 'exec "$@"', "sandbox"]
-        return ["/usr/bin/env", *unset, *marked, *walls, *argv]
+        allowed = (*self.policy.variables, *keep)
+        dropped = (name for name in os.environ if not any(fnmatchcase(name, p) for p in allowed))
+        unset = (word for name in ("SSH_AUTH_SOCK", *dropped) for word in ("-u", name))
+        added = {SANDBOX_VARIABLE: "1", **self.backend.variables(self.folders), **self._proxies()}
+        return [
+            *("/usr/bin/env", *unset, *(f"{name}={value}" for name, value in added.items())),
+            # `env` would take a program with `=` in its path for a variable.
+            *("/bin/sh", "-c", 'exec "$@"', "sandbox"),
+            *self.backend.command(self.folders),
+            *argv,
+        ]
+
+    def read_only(self) -> "Sandbox":
+        """The same sandbox, in which only the provider's own state can be changed."""
+        policy = without_writes(self.policy, self.request)
+        return replace(self, folders=replace(self.folders, policy=policy))
+
+    async def serve(self, started: Started[None]) -> None:
+        """Carry the sandbox's connections until cancelled."""
+        started(None)
+        if self.backend.listeners and self.policy.network:
+            on_denied = partial(note_denial, self.request.session_id)
+            await serve_proxy(self.backend.listeners, self.policy.network, on_denied)
+
+    async def sync_branch(self) -> str:
+        """See `PrivateGit.sync`. Raises `Failure`."""
+        try:
+            return await self.git.sync(self.confine) if self.git else ""
+        except Failure as failure:
+            raise Failure(f"the sandbox's commits cannot be copied: {failure}") from None
+
+    def _proxies(self) -> dict[str, str]:
+        if self.backend.listeners is None:
+            return {}
+        url = f"http://127.0.0.1:{self.backend.listeners.proxy.getsockname()[1]}"
+        names = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "localhost,127.0.0.1,::1"}
+        return {**names, **{name.lower(): names[name] for name in names}, "NODE_USE_ENV_PROXY": "1"}
 
 
-def open_sandbox(policy: Policy, state: Sequence[str] = ()) -> Sandbox:
-    """Make the folders that must be there to be mounted, and try it out. Raises `Failure`."""
-    if (program := shutil.which(BACKEND.PROGRAM)) is None:
-        raise Failure(f"the sandbox cannot be set up: {BACKEND.MISSING}")
-    try:
-        sandbox = Sandbox(policy, program, make_scratch())
-    except OSError as error:
-        raise Failure(f"the sandbox cannot be set up: no /tmp for it: {reason(error)}") from None
-    folders = (expanded(path) for path in state if path.endswith("/"))
+def open_sandbox(request: SandboxRequest) -> Sandbox:
+    """Raises `Failure`."""
+    _make_folders(request)
+    git = private_git_of(real(request.workspace)) if request.platform == "linux" else None
+    return _open(request, build_policy(request), git)
+
+
+def open_read_only(request: SandboxRequest) -> Sandbox:
+    """See `read_only_policy`. Raises `Failure`."""
+    _make_folders(request)
+    return _open(request, read_only_policy(request), None)
+
+
+def _make_folders(request: SandboxRequest) -> None:
     for base in runtime_bases():  # A folder that appeared later would not be hidden.
         with suppress(Failure):
             private_directory(base)
-    for folder in (attachments_dir(), *folders):
+    needed = folders_to_make(request.needs, request.environ, real(request.workspace))
+    for folder in (attachments_dir(), *needed):
         with suppress(OSError):  # The agent then says what it cannot write.
             make_directories(folder)
-    if fault := _fault_of(sandbox):
-        raise Failure(f"the sandbox cannot be set up: {fault}")
-    return sandbox
 
 
-def _fault_of(sandbox: Sandbox) -> str:
+def _open(request: SandboxRequest, policy: Policy, git: PrivateGit | None) -> Sandbox:
     try:
-        tried = subprocess.run(
-            sandbox.confine(["/bin/sh", "-c", ":"]),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd="/",
-            timeout=_PROBE_SECONDS,
-        )
-    except OSError as error:
-        return f"cannot run {sandbox.program}: {reason(error)}"
-    except subprocess.TimeoutExpired:
-        return f"{sandbox.program} did not answer"
-    complaint = row_text(tried.stderr.decode("utf-8", "replace"), 300)
-    return complaint or f"{sandbox.program} failed" if tried.returncode else ""
+        if git:
+            git.create()
+        folders = PrivateFolders(policy, make_scratch())
+        folders.fill()
+        backend = Seatbelt(folders) if sys.platform == "darwin" else Bubblewrap(policy.network)
+        sandbox = Sandbox(request, folders, backend, git)
+        if complaint := complaint_of(sandbox.confine(["/bin/sh", "-c", ":"])):
+            raise Failure(backend.explained(complaint))
+    except (Failure, OSError) as error:
+        cause = f"{error.filename}: {reason(error)}" if isinstance(error, OSError) else error
+        raise Failure(f"the sandbox cannot be set up: {cause}") from None
+    return sandbox

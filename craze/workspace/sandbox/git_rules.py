@@ -1,66 +1,125 @@
-"""A repository's part of a policy: an agent may commit, and may not change what git runs."""
+"""Git's part of a policy: the user's identity, and a repository that the agent cannot change.
 
+Only in one of craze's worktrees can it commit, and only to that worktree's branch.
+"""
+
+import os
 import re
+import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from craze.system.files import read_text
+from craze.system.files import read_bytes
 from craze.workspace.repository import Repository, find_repository, pointed_to, real
-from craze.workspace.sandbox.policy import Rule
+from craze.workspace.sandbox.policy import Grant, Rule, Seed
+from craze.workspace.sandbox.private_git import PrivateGit
+from craze.workspace.worktrees.record import BRANCH_PREFIX, worktrees_dir
+from protocol.frozen import frozen
 from protocol.text import MIB
 
-_SETTINGS = ("hooks", "config", "config.worktree", "commondir", "gitdir")
+_PASSED_ON = re.compile(
+    r"(user|author|committer)\.(name|email)|core\.(autocrlf|eol)|init\.defaultbranch"
+    r"|filter\.lfs\..*|safe\.directory"
+)
+"""The rest of the user's git config can hold tokens, and names signing keys that are hidden."""
 _WHY = "git runs what its hooks and settings name"
 
 
-def git_rules(workspace: Path) -> Iterator[Rule]:
+@frozen
+class _Setting:
+    scope: str
+    file: str
+    key: str
+    value: str
+
+
+def git_grants(workspace: Path, home: Path, platform: str) -> Iterator[Grant]:
+    settings = _read_settings(workspace)
+    yield from _identity([each for each in settings if each.scope == "global"], home)
     if (repository := find_repository(workspace)) is None:
         return
     if not repository.root.is_relative_to(workspace):
         yield Rule(repository.root, "read", "the rest of the checkout")
-    if not _is_genuine(repository):
-        return
-    common, own = repository.common_dir, repository.git_dir
     if (repository.root / ".git").is_file():
         yield Rule(repository.root / ".git", "read", "it says where the git data is")
-    yield Rule(common / "worktrees", "read", "the git data of other worktrees")
-    if own != common and (common / "modules").is_dir():
-        yield Rule(common / "modules", "read", "the submodules of another checkout")
-    # A rule for each folder on the way, because a folder with a rule cannot be renamed.
-    for folder in dict.fromkeys((common, own, *_down_to_git_dirs(own / "modules"))):
-        yield Rule(folder, "write", "the workspace's git data")
-        for setting in (folder / name for name in _SETTINGS):
-            if setting.exists() or (setting.name == "hooks" and (folder / "HEAD").exists()):
-                yield Rule(real(setting), "read", _WHY)
-    yield from _missing_settings(repository)
+    if not _is_genuine(repository):
+        return
+    yield Rule(repository.common_dir, "read", "only a worktree of craze's can be committed in")
+    hooks = (each.value for each in settings if each.key == "core.hookspath")
+    for name in {*hooks, *(each.file for each in settings if each.scope == "local")}:
+        path = real(repository.root / os.path.expanduser(name))  # noqa: PTH111 - it never raises
+        if path.exists() and workspace in path.parents:
+            yield Rule(path, "read", _WHY)
+    if branch := _own_branch(repository):
+        is_linux = platform == "linux"
+        yield from PrivateGit(repository, branch).rules() if is_linux else _own_files(repository)
 
 
-def _missing_settings(repository: Repository) -> Iterator[Rule]:
-    """Files that git would take its settings from, if the agent were to make them."""
-    common, config = repository.common_dir, ""
+def private_git_of(workspace: Path) -> PrivateGit | None:
+    repository = find_repository(workspace)
+    if repository and _is_genuine(repository) and (branch := _own_branch(repository)):
+        return PrivateGit(repository, branch)
+    return None
+
+
+def _own_branch(repository: Repository) -> str:
+    """The ref that craze made for this worktree, as long as that is checked out."""
+    branch = f"refs/heads/{BRANCH_PREFIX}{repository.root.name}"
+    is_ours = repository.root.parent.parent == real(worktrees_dir())
     with suppress(OSError):
-        config = read_text(common / "config", MIB).lower()
-    if not re.search(r"^\s*worktree\s*=", config, re.MULTILINE):  # The stub would turn that off.
-        yield Rule(real(common / "commondir"), "read", _WHY, stub=b"./\n")
-    if "worktreeconfig" in config:
-        for folder in (common, repository.git_dir):
-            yield Rule(real(folder / "config.worktree"), "read", _WHY, stub=b"")
+        head = os.fsdecode(read_bytes(repository.git_dir / "HEAD", MIB)).strip()
+        if is_ours and repository.git_dir != repository.common_dir and head == f"ref: {branch}":
+            return branch
+    return ""
+
+
+def _own_files(repository: Repository) -> Iterator[Rule]:
+    """Seatbelt cannot show one folder in place of another, but can allow a single file name."""
+    common, branch = repository.common_dir, _own_branch(repository)
+    for name in (branch, f"{branch}.lock", f"logs/{branch}", "packed-refs.lock"):
+        yield Rule(common / name, "write", "the session's branch")
+    yield Rule(common / "objects", "add", "the session's commits")
+    yield Rule(common / "objects/info", "read", _WHY)
+    yield Rule(repository.git_dir, "write", "the worktree's own git data")
+    for name in ("commondir", "gitdir", "config.worktree", "modules"):
+        yield Rule(repository.git_dir / name, "read", _WHY)
+
+
+def _identity(settings: list[_Setting], home: Path) -> Iterator[Seed]:
+    lines = ["[core]", "excludesFile = ~/.gitignore"]
+    for setting in settings:
+        if _PASSED_ON.fullmatch(setting.key):
+            section, _, name = setting.key.rpartition(".")
+            value = re.sub(r'["\\]', r"\\\g<0>", setting.value).replace("\n", " ")
+            lines += [f"[{section}]", f'{name} = "{value}"']
+    yield Seed(home / ".gitconfig", os.fsencode("\n".join(lines) + "\n"))
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "git/ignore")
+    chosen = [each.value for each in settings if each.key == "core.excludesfile"]
+    with suppress(OSError, RuntimeError):  # Without it, the agent would commit what it ignores.
+        ignored = Path(chosen[-1]).expanduser() if chosen else default
+        yield Seed(home / ".gitignore", read_bytes(ignored, MIB))
+
+
+def _read_settings(workspace: Path) -> list[_Setting]:
+    """As git reads them there, so that a conditional include gives the right identity."""
+    command = ["git", "-C", str(workspace), "config", "-z", "--show-scope", "--show-origin", "-l"]
+    try:
+        printed = subprocess.run(command, capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    fields = os.fsdecode(printed).split("\0")
+    return [
+        _Setting(scope, origin.removeprefix("file:"), *entry.partition("\n")[::2])
+        for scope, origin, entry in zip(fields[::3], fields[1::3], fields[2::3], strict=False)
+    ]
 
 
 def _is_genuine(repository: Repository) -> bool:
-    """An earlier run's agent could have left a pointer to any folder, to have it made writable."""
+    """An earlier run's agent could have left a pointer to any repository, to have it let in."""
     root, git_dir = repository.root, repository.git_dir
     if repository.common_dir != git_dir:
         is_listed = git_dir.parent == repository.common_dir / "worktrees"
         return is_listed and pointed_to(git_dir / "gitdir") == root / ".git"
     holders = (parent / ".git" / "modules" for parent in root.parents)
     return git_dir == root / ".git" or any(map(git_dir.is_relative_to, holders))
-
-
-def _down_to_git_dirs(folder: Path) -> Iterator[Path]:
-    if folder.is_dir() and not folder.is_symlink():
-        yield folder
-        inner = [folder / "modules"] if (folder / "HEAD").is_file() else folder.iterdir()
-        for each in inner:
-            yield from _down_to_git_dirs(each)

@@ -1,18 +1,24 @@
-"""What a sandbox allows, as rules on paths. The rule of the longest path decides. No I/O."""
+"""What a sandbox allows: paths, hosts and variables. The rule of the longest path decides."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from craze.workspace.sandbox.network import Network
 from protocol.frozen import frozen
 
-Access: TypeAlias = Literal["write", "read", "hidden", "private"]
-"""`private`: the sandbox has a folder of its own there, and does not see the real one."""
+Access: TypeAlias = Literal["write", "add", "read", "hidden", "private"]
+"""`private`: the sandbox has a folder of its own there, and does not see the real one.
+
+`add`: new files can be made, and none changed. Only Seatbelt can hold that.
+"""
 Operation: TypeAlias = Literal["read", "write"]
 Outcome: TypeAlias = Literal["allowed", "denied", "private"]
 
 _STATES: dict[Access, str] = {
     "write": "is writable",
+    "add": "takes new files only",
     "read": "is read-only",
     "hidden": "is hidden",
     "private": "is the sandbox's own",
@@ -22,14 +28,33 @@ _STATES: dict[Access, str] = {
 @frozen
 class Rule:
     path: Path
-    """Real: it leads through no link."""
+    """Where the sandbox sees it. No folder on the way is a link."""
     access: Access
     why: str
-    stub: bytes | None = None
-    """For a file that must not be made: content that means the same as its absence."""
+    source: Path | None = None
+    """What is seen there in place of the real path. A private folder without one is temporary."""
 
     def described(self) -> str:
         return f"{self.path} {_STATES[self.access]} ({self.why})"
+
+
+@frozen
+class Link:
+    """A symbolic link on the way to an allowed path. Where it is hidden, it is made again."""
+
+    path: Path
+    target: str
+
+
+@frozen
+class Seed:
+    """A file that craze writes for the sandbox: into a private folder, or as a rule's source."""
+
+    path: Path
+    content: bytes = field(repr=False)
+
+
+Grant: TypeAlias = Rule | Link | Seed
 
 
 @frozen
@@ -40,30 +65,42 @@ class Verdict:
 
 @frozen
 class Policy:
-    rules: tuple[Rule, ...]
+    rules: Mapping[Path, Rule]
     """Each after all those of its ancestors, beginning with that of `/`."""
-    network: bool
+    links: tuple[Link, ...] = ()
+    seeds: tuple[Seed, ...] = ()
+    network: Network | None = None
+    """None leaves it this machine's own network."""
+    variables: tuple[str, ...] = ("*",)
+    """Patterns for the names of the variables that it inherits."""
 
     @classmethod
-    def of(cls, rules: Iterable[Rule], *, network: bool) -> "Policy":
+    def of(cls, grants: Iterable[Grant]) -> "Policy":
         """Of two rules for one path, the later holds."""
-        by_path = {rule.path: rule for rule in rules}
-        return cls(tuple(by_path[path] for path in sorted(by_path)), network)
+        given = list(grants)
+        rules = {rule.path: rule for rule in given if isinstance(rule, Rule)}
+        return cls(
+            {path: rules[path] for path in sorted(rules)},
+            tuple(dict.fromkeys(link for link in given if isinstance(link, Link))),
+            tuple(seed for seed in given if isinstance(seed, Seed)),
+        )
 
     def rule_for(self, path: Path) -> Rule:
-        return next(rule for rule in reversed(self.rules) if path.is_relative_to(rule.path))
+        return next(self.rules[each] for each in (path, *path.parents) if each in self.rules)
+
+    def shows(self, path: Path) -> bool:
+        """Whether the sandbox sees the real file at `path`."""
+        rule = self.rule_for(path)
+        return rule.access not in ("hidden", "private") and rule.source is None
 
     def judge_path(self, path: Path, operation: Operation) -> Verdict:
         """`path` is real. The file's own permissions still apply."""
         rule = self.rule_for(path)
         if rule.access == "private":
-            return Verdict("private" if operation == "write" else "denied", rule.described())
-        return Verdict(
-            "allowed" if rule.access in ("write", operation) else "denied", rule.described()
-        )
-
-    def judge_host(self) -> Verdict:
-        """The network is all or nothing, so every host and port has the same verdict."""
-        if self.network:
-            return Verdict("allowed", "the network is on, for every host")
-        return Verdict("denied", "the network is off, this machine's own ports included")
+            is_seeded = any(seed.path == path for seed in self.seeds)
+            outcome: Outcome = "private" if operation == "write" or is_seeded else "denied"
+        elif rule.access == "add":
+            outcome = "denied" if operation == "write" and path.exists() else "allowed"
+        else:
+            outcome = "allowed" if rule.access in ("write", operation) else "denied"
+        return Verdict(outcome, rule.described())

@@ -1,93 +1,195 @@
-"""The policy of one session: from its workspace, its provider and the config."""
+"""The policy of one session: from its workspace, its provider and the config.
+
+Everything is hidden unless a rule here lets it in.
+"""
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import field, replace
 from pathlib import Path
 
-import craze
 from craze.errors import Failure
 from craze.store.attachments import attachments_dir
 from craze.store.config_tables import SandboxConfig
+from craze.store.host_patterns import HostPattern, host_of_url
 from craze.store.paths import cache_path, craze_dir, display_path, runtime_bases
-from craze.system.environment import home_directory
+from craze.system.environment import PROXY_URL_VARIABLE, home_directory
 from craze.workspace.repository import real
-from craze.workspace.sandbox.git_rules import git_rules
-from craze.workspace.sandbox.policy import Access, Policy, Rule
+from craze.workspace.sandbox import agent_state
+from craze.workspace.sandbox.git_rules import git_grants
+from craze.workspace.sandbox.needs import Needs, expand
+from craze.workspace.sandbox.network import Network
+from craze.workspace.sandbox.policy import Access, Grant, Policy, Rule
+from craze.workspace.sandbox.storage import sandboxes_dir
+from craze.workspace.sandbox.toolchains import (
+    PATH_VARIABLES,
+    links_to,
+    system_paths,
+    toolchain_grants,
+    visible,
+)
+from protocol.frozen import frozen
 
 _SECRETS = (
-    ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pypirc .password-store "
-    ".config/gh .config/gcloud .config/git/credentials .local/share/keyrings"
+    "~/.ssh ~/.gnupg ~/.aws ~/.azure ~/.kube ~/.docker ~/.netrc ~/.git-credentials ~/.pypirc "
+    "~/.npmrc ~/.password-store ~/.config/gh ~/.config/gcloud ~/.config/git/credentials "
+    "~/.local/share/keyrings /etc/shadow /etc/shadow- /etc/gshadow /etc/ssh /etc/ssl/private"
 )
-# A socket can be used on a read-only mount, and those in /run can start unconfined programs.
-_LINUX_HIDDEN = ("/run", "/var/run", "/var/snap")
-_LINUX_NEEDED = ("/etc/resolv.conf", "/run/current-system", "/run/wrappers", "/run/opengl-driver")
+"""Hidden even inside a folder that is let in, unless the user lists that very path."""
+_XDG = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+_VARIABLES = (
+    "PATH HOME PWD USER LOGNAME SHELL TERM COLORTERM NO_COLOR LANG LANGUAGE LC_* TZ CI "
+    "VIRTUAL_ENV CONDA_PREFIX PYENV_VERSION RUSTUP_TOOLCHAIN NODE_ENV CC CXX CFLAGS CXXFLAGS "
+    "CPPFLAGS LDFLAGS PKG_CONFIG_PATH LD_LIBRARY_PATH SDKROOT DEVELOPER_DIR DO_NOT_TRACK "
+    "GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL "
+    "CRAZE_SESSION_* CRAZE_SPAWNED_BY CRAZE_PROXY_* CRAZE_FAKE_*"
+)
 
 
-def build_policy(
-    workspace: Path,
-    config: SandboxConfig,
-    *,
-    state: Sequence[str] = (),
-    programs: Sequence[str] = (),
-    hidden: Sequence[str] = (),
-    platform: str = sys.platform,
-) -> Policy:
-    """`state` is the provider's to write, and `programs` must be able to run. Raises `Failure`."""
+@frozen(kw_only=True)
+class SandboxRequest:
+    workspace: Path
+    config: SandboxConfig = field(default_factory=SandboxConfig)
+    needs: Needs = field(default_factory=Needs)
+    session_id: str = ""
+    programs: tuple[str, ...] = ()
+    """Files that must be able to run."""
+    hidden: tuple[str, ...] = ()
+    hosts: tuple[str, ...] | None = None
+    """What it may reach if the config does not say. None is every host."""
+    with_history: bool = True
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    """What the provider's program would get without a sandbox."""
+    platform: str = sys.platform
+
+
+def build_policy(request: SandboxRequest) -> Policy:
+    """Raises `Failure`."""
+    config, environ, workspace = request.config, request.environ, real(request.workspace)
     if config.fault:
         raise Failure(f"the sandbox cannot be set up: {config.fault}")
-    if real(home_directory()).is_relative_to(workspace := real(workspace)):
+    if (home := real(home_directory(environ))).is_relative_to(workspace):
         raise Failure("a sandbox cannot confine an agent whose workspace holds your home directory")
-    system = list(_linux_rules() if platform == "linux" else _macos_rules())
-    own = _craze_rules()
-    hiding = [
-        *_rules(config.hide, "hidden", "sandbox.hide"),
-        *_rules(hidden, "hidden", "hidden by whoever started the session"),
-    ]
-    grants = [
-        *_rules(state, "write", "the provider's state"),
-        *_checked(_rules(config.write, "write", "sandbox.write"), own),
+    kept = sandboxes_dir() / (request.session_id or "trial")
+    chosen = [
+        *agent_state.own_state(
+            request.needs, environ, workspace, kept, with_history=request.with_history
+        ),
+        *_user_grants(config.read, "read"),
+        *_user_grants(config.write, "write"),
+        *links_to(request.workspace),
         Rule(workspace, "write", "the workspace"),
-        *git_rules(workspace),
+        *git_grants(workspace, home, request.platform),
+        *visible(attachments_dir(), "images for prompts"),
     ]
-    rules = [
-        *system,
-        *_uncovered(Policy.of(system, network=False), programs),
-        *_rules([f"~/{name}" for name in _SECRETS.split()], "hidden", "it holds credentials"),
-        *_checked(_rules(config.read, "read", "sandbox.read"), own),
-        *grants,
-        Rule(real(attachments_dir()), "read", "images for prompts"),
-        *own,
-        *hiding,
+    hidden = [
+        *_craze_rules(),
+        *_rules(config.hide, "hidden", "sandbox.hide"),
+        *_rules(request.hidden, "hidden", "hidden by whoever started the session"),
     ]
-    policy = Policy.of(rules, network=config.network)
+    base = [*_system_grants(request), *_rules(_SECRETS.split(), "hidden", "it holds credentials")]
+    policy = _with_toolchains(request, base, chosen, hidden)
     if (rule := policy.rule_for(workspace)).access != "write":
         raise Failure(f"the sandbox would keep the agent out of its workspace: {rule.described()}")
-    return policy
-
-
-def expanded(path: str) -> Path:
-    return real(f"{home_directory()}{path[1:]}" if f"{path}/".startswith("~/") else path)
-
-
-def _rules(paths: Sequence[str], access: Access, why: str) -> list[Rule]:
-    return [Rule(expanded(path), access, why) for path in paths]
-
-
-def _linux_rules() -> Iterator[Rule]:
-    yield Rule(Path("/"), "read", "like all that no other rule names")
-    yield from _rules(("/tmp", "/var/tmp", "/dev", "/proc"), "private", "it starts fresh")
-    yield from _rules(_LINUX_HIDDEN, "hidden", "it holds the sockets of services")
-    needed = [path for path in _LINUX_NEEDED if real(path).is_relative_to("/run")]
-    yield from _rules(needed, "read", "programs need it")
-
-
-def _macos_rules() -> Iterator[Rule]:
-    """Seatbelt can only refuse, so it has no private folders."""
-    yield Rule(Path("/"), "read", "like all that no other rule names")
-    yield from _rules(
-        ("/dev", "/tmp", os.environ.get("TMPDIR") or "/tmp"), "write", "scratch space"
+    settings = agent_state.settings_text(request.needs, environ)
+    variables = (
+        *(*_VARIABLES.split(), *_XDG, *PATH_VARIABLES, *config.env),
+        *(*request.needs.variables, *request.needs.path_variables),
+        *agent_state.named_variables(settings),
     )
+    return replace(policy, network=_network(request, settings), variables=variables)
+
+
+def read_only_policy(request: SandboxRequest) -> Policy:
+    """For a limit on a session that has no sandbox: it sees what the user does, and changes none.
+
+    Sockets stay hidden, because services such as Docker, and craze, make changes for whoever asks.
+    """
+    why = "the session may change nothing"
+    base: list[Grant] = [Rule(Path("/"), "read", why), *_scratch_rules(request.platform)]
+    if request.platform == "linux":
+        base += _rules(("/run", "/var/run", "/var/snap"), "hidden", "it holds services' sockets")
+        for needed in ("/etc/resolv.conf", *system_paths("linux")):
+            if real(needed).is_relative_to("/run"):
+                base += visible(needed, "programs need it")
+    chosen = [
+        *visible(home_directory(request.environ), why),
+        *_user_grants(request.config.read, "read"),
+        *agent_state.real_state(request.needs, request.environ),
+        *visible(request.workspace, why),
+        *(
+            replace(rule, access="read", why=why)
+            for rule in git_grants(real(request.workspace), Path("/"), "darwin")
+            if isinstance(rule, Rule)
+        ),
+        *visible(attachments_dir(), "images for prompts"),
+    ]
+    return _with_toolchains(request, base, chosen, _craze_rules())
+
+
+def without_writes(policy: Policy, request: SandboxRequest) -> Policy:
+    """`policy`, with nothing left writable but the provider's own state and scratch space."""
+    own = agent_state.own_state(
+        request.needs, request.environ, real(request.workspace), Path(), with_history=True
+    )
+    free = {rule.path for rule in (*own, *_scratch_rules(request.platform))}
+    rules = {
+        path: replace(rule, access="read", why="the session may change nothing")
+        if path not in free and (rule.access in ("write", "add") or rule.source)
+        else rule
+        for path, rule in policy.rules.items()
+    }
+    return replace(policy, rules=rules)
+
+
+def _with_toolchains(
+    request: SandboxRequest, base: list[Grant], chosen: list[Grant], hidden: list[Rule]
+) -> Policy:
+    """Toolchains fill in what no other rule speaks of, and no hidden path is needed twice."""
+    so_far = Policy.of([*base, *chosen, *hidden])
+    home = real(home_directory(request.environ))
+
+    def is_wanted(path: Path) -> bool:
+        rule = so_far.rule_for(path)
+        is_closed = rule.access == "hidden" and rule.path != Path("/")
+        return not (is_closed or rule.access == "write" or home.is_relative_to(path))
+
+    found = toolchain_grants(request.programs, request.environ, is_wanted)
+    grants = [*base, *chosen, *hidden]
+    for grant in sorted(found, key=lambda each: each.path):
+        if not isinstance(grant, Rule):
+            grants.append(grant)
+        elif is_wanted(grant.path) and not (so_far.shows(grant.path) or grant.path in so_far.rules):
+            so_far = replace(so_far, rules={**so_far.rules, grant.path: grant})
+            grants.append(grant)
+    policy = Policy.of(grants)
+    needed = {
+        path: rule
+        for path, rule in policy.rules.items()
+        if rule.access != "hidden" or path == path.parent or policy.shows(path.parent)
+    }
+    return replace(policy, rules=needed)
+
+
+def _system_grants(request: SandboxRequest) -> Iterator[Grant]:
+    yield Rule(Path("/"), "hidden", "like all that no other rule lets in")
+    for path in system_paths(request.platform):
+        yield from visible(path, "the system")
+    yield from _scratch_rules(request.platform)
+    home = home_directory(request.environ)
+    yield from links_to(home)
+    yield Rule(real(home), "private", "your home is hidden")
+    for folder in (Path(request.environ.get(name, "")) for name in _XDG):
+        if folder.is_absolute() and not real(folder).is_relative_to(real(home)):
+            yield from links_to(folder)
+            yield Rule(real(folder), "private", "it is part of your home")
+
+
+def _scratch_rules(platform: str) -> list[Rule]:
+    if platform == "linux":
+        return _rules(("/tmp", "/var/tmp", "/dev", "/proc"), "private", "it starts fresh")
+    return _rules(("/dev", "/tmp"), "write", "scratch space")
 
 
 def _craze_rules() -> list[Rule]:
@@ -95,23 +197,23 @@ def _craze_rules() -> list[Rule]:
     return [Rule(real(place), "hidden", "craze's keys, sessions and sockets") for place in places]
 
 
-def _uncovered(system: Policy, programs: Sequence[str]) -> Iterator[Rule]:
-    """What has to be seen, where it lies under a private folder such as /tmp."""
-    on_path = [each for each in os.environ.get("PATH", "").split(":") if each.startswith("/")]
-    craze_itself = (sys.prefix, sys.base_prefix, str(Path(craze.__file__).parents[1]))
-    needs = {
-        "your home": [str(home_directory())],
-        "programs are there": [*on_path, *craze_itself, *programs],
-    }
-    for why, paths in needs.items():
-        for path in map(real, paths):
-            rule = system.rule_for(path)
-            if rule.access == "private" and rule.path != path and path.exists():
-                yield Rule(path, "read", why)
+def _user_grants(paths: Iterable[str], access: Access) -> Iterator[Grant]:
+    for path in (expand(given, os.environ) for given in paths):
+        if any(real(path).is_relative_to(rule.path) for rule in _craze_rules()):
+            raise Failure(f"sandbox.{access} cannot open {display_path(path)}: it is craze's own")
+        if path.exists():
+            yield from links_to(path)
+            yield Rule(real(path), access, f"sandbox.{access}")
 
 
-def _checked(grants: list[Rule], own: list[Rule]) -> list[Rule]:
-    for grant in grants:
-        if any(grant.path.is_relative_to(rule.path) for rule in own):
-            raise Failure(f"{grant.why} cannot open {display_path(grant.path)}: it is craze's own")
-    return grants
+def _rules(paths: Iterable[str], access: Access, why: str) -> list[Rule]:
+    return [Rule(real(expand(path, os.environ)), access, why) for path in paths]
+
+
+def _network(request: SandboxRequest, settings: str) -> Network:
+    choices = (request.config.network, request.hosts, ("*",))
+    hosts = [*filter(None, [host_of_url(request.environ.get(PROXY_URL_VARIABLE, ""))])]
+    if not request.config.offline:
+        hosts += map(HostPattern.parse, next(each for each in choices if each is not None))
+        hosts += agent_state.model_hosts(request.needs, settings)
+    return Network(tuple(dict.fromkeys(hosts)))

@@ -1,40 +1,106 @@
-"""A policy as a Seatbelt profile, for macOS. In a profile, the last rule that matches decides."""
+"""The sandbox on macOS: a policy as a Seatbelt profile.
 
+The last rule that matches decides, but only among rules for the same operation: one for
+`file-read-data` beats any for `file-read*`. So allows and denies name the same operations.
+
+Seatbelt cannot show one folder in place of another. Variables such as `HOME` lead to the private
+folders, and links in those lead to what is let in.
+"""
+
+import os
+import socket
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
-from craze.workspace.sandbox.policy import Access, Policy
+from craze.workspace.repository import real
+from craze.workspace.sandbox.policy import Access, Rule
+from craze.workspace.sandbox.private_folders import PrivateFolders
+from craze.workspace.sandbox.proxy import Listeners
 
-PROGRAM = "/usr/bin/sandbox-exec"
-MISSING = "this macOS has no sandbox-exec"
+_PROGRAM = "/usr/bin/sandbox-exec"
+# Metadata stays visible, or no path through a hidden folder to an allowed one could be resolved.
+_READ = "file-read-data file-read-xattr"
+_WRITE = "file-write* file-write-create file-write-unlink"
 _VERBS: dict[Access, tuple[str, ...]] = {
-    "write": ("allow file-read* file-write*",),
-    "read": ("allow file-read*", "deny file-write*"),
-    # Its metadata stays visible, or no path through it to an allowed folder could be resolved.
-    "hidden": ("deny file-read-data file-read-xattr file-write*",),
-    "private": ("deny file-read-data file-read-xattr file-write*",),
+    "write": (f"allow {_READ} {_WRITE}",),
+    "add": (f"allow {_READ}", f"deny {_WRITE}", "allow file-write-create"),
+    "read": (f"allow {_READ}", f"deny {_WRITE}"),
+    "hidden": (f"deny {_READ} {_WRITE}",),
+    "private": (f"deny {_READ} {_WRITE}",),
 }
-_NETWORK = (
+_WHOLE_NETWORK = (
     '(allow network-bind network-inbound (local ip "*:*"))',
     '(allow network-outbound (remote ip "*:*"))',
     '(allow network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))',
 )
 
 
-def arguments(policy: Policy, _scratch: Path) -> list[str]:
-    """Paths go in as parameters, so that none can be read as part of the profile."""
-    paths = (("-D", f"PATH{at}={rule.path}") for at, rule in enumerate(policy.rules))
-    return [*(word for pair in paths for word in pair), "-p", "\n".join(_profile(policy))]
+class Seatbelt:
+    def __init__(self, folders: PrivateFolders) -> None:
+        """Raises `OSError`."""
+        self.listeners: Listeners | None = None
+        if folders.policy.network:
+            self.listeners = Listeners(socket.create_server(("127.0.0.1", 0)), {})
+            weakref.finalize(self, self.listeners.close)
+        (folders.scratch / "tmp").mkdir()
+        for path, rule in folders.policy.rules.items():
+            if folders.is_in_private(path) and not os.path.lexists(folders.behind(path)):
+                folders.behind(path).symlink_to(folders.source_of(rule))
+
+    def command(self, folders: PrivateFolders) -> list[str]:
+        """Paths go in as parameters, so that none can be read as part of the profile."""
+        rules = list(_rules(folders))
+        paths = (word for at, rule in enumerate(rules) for word in ("-D", f"PATH{at}={rule.path}"))
+        profile = (*_PREAMBLE, *self._network(folders), *_file_rules(rules))
+        return [_PROGRAM, *paths, "-p", "\n".join(profile)]
+
+    def variables(self, folders: PrivateFolders) -> dict[str, str]:
+        moved = {
+            name: str(folders.source_of(rule) / real(value).relative_to(rule.path))
+            for name, value in os.environ.items()
+            if name.endswith(("HOME", "_DIR")) and name in ("HOME", *folders.policy.variables)
+            if value.startswith("/")
+            if (rule := folders.policy.rule_for(real(value))).access == "private"
+        }
+        return {**moved, "TMPDIR": str(folders.scratch / "tmp")}
+
+    def explained(self, complaint: str) -> str:
+        return complaint
+
+    def _network(self, folders: PrivateFolders) -> Iterator[str]:
+        if not (self.listeners and folders.policy.network):
+            yield from _WHOLE_NETWORK
+            return
+        yield '(allow network-bind network-inbound (local ip "localhost:*"))'
+        for port in (self.listeners.proxy.getsockname()[1], *folders.policy.network.local_ports):
+            yield f'(allow network-outbound (remote ip "localhost:{port}"))'
 
 
-def _profile(policy: Policy) -> Iterator[str]:
-    yield "(version 1)"
-    yield "(allow default)"
-    yield "(deny network* appleevent-send lsopen job-creation signal)"
-    yield "(allow signal (target same-sandbox))"
-    yield from _NETWORK if policy.network else ()
-    for at, rule in enumerate(policy.rules):
-        for verb in _VERBS[rule.access]:
-            yield f'({verb} (subpath (param "PATH{at}")))'
+_PREAMBLE = (
+    "(version 1)",
+    "(allow default)",
+    "(deny network* appleevent-send lsopen job-creation signal)",
+    "(allow signal (target same-sandbox))",
+)
+
+
+def _rules(folders: PrivateFolders) -> Iterator[Rule]:
+    """The policy's rules, and then those for what its links lead to, in craze's own folders."""
+    yield from folders.policy.rules.values()
+    yield Rule(real(folders.scratch / "tmp"), "write", "scratch space")
+    for path, rule in folders.policy.rules.items():
+        if (source := folders.source_of(rule)) != path:
+            yield Rule(real(source), "read" if rule.access == "read" else "write", rule.why)
+
+
+def _file_rules(rules: list[Rule]) -> Iterator[str]:
+    for at, rule in enumerate(rules):
+        subtree = f'(subpath (param "PATH{at}"))'
+        yield from (f"({verb} {subtree})" for verb in _VERBS[rule.access])
+        if rule.path == Path("/"):  # No program starts unless it can list the root.
+            yield '(allow file-read-data (literal "/"))'
+        if rule.access == "add":  # git writes an object under a temporary name first.
+            yield f'(allow {_WRITE} (require-all {subtree} (regex #"/tmp_[^/]*$")))'
         if rule.access == "write" and rule.path.is_dir():
             yield f'(deny file-write-unlink (literal (param "PATH{at}")))'

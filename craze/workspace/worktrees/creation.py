@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 
 import trio
@@ -15,7 +15,7 @@ from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
 from craze.workspace.repository import Repository, find_repository, real
-from craze.workspace.shell import run_shell
+from craze.workspace.shell import Confine, run_shell
 from craze.workspace.worktrees.record import (
     BRANCH_PREFIX,
     Worktree,
@@ -40,10 +40,12 @@ async def create_worktree(
     setup: str = "",
     fill: Callable[[Repository, Path], Awaitable[None]] | None = None,
     watcher: GroupWatcher | None = None,
+    confined: Callable[[Path], AbstractAsyncContextManager[Confine]] | None = None,
 ) -> tuple[Worktree, Path]:
     """The worktree, and the place in it that matches `directory`. Raises `Failure`.
 
-    `fill` is given the source and the fresh checkout, before `setup` runs there.
+    `fill` is given the source and the fresh checkout, before `setup` runs there, in the
+    sandbox that `confined` opens.
     """
     if (source := find_repository(directory)) is None:
         raise Failure(
@@ -68,7 +70,8 @@ async def create_worktree(
         if fill:
             await fill(source, path)
         if setup:
-            await _set_up(setup, source, path, watcher)
+            async with confined(path) if confined else nullcontext(list) as confine:
+                await _set_up(setup, source, path, watcher, confine)
         return worktree, _matching_place(directory, source, path)
     except BaseException as error:
         if is_ours:
@@ -120,11 +123,11 @@ async def _add(git: Git, worktree: Worktree) -> None:
 
 
 async def _set_up(
-    command: str, source: Repository, path: Path, watcher: GroupWatcher | None
+    command: str, source: Repository, path: Path, watcher: GroupWatcher | None, confine: Confine
 ) -> None:
     variables = {"CRAZE_SOURCE": str(source.root)}
     with trio.move_on_after(WORKTREE_SETUP_SECONDS):
-        ran = await run_shell(command, path, variables=variables, watcher=watcher)
+        ran = await run_shell(command, path, variables=variables, confine=confine, watcher=watcher)
         if not ran.exit_code:
             return
         last_words = row_text(ran.output.rpartition("\n")[2])

@@ -8,6 +8,7 @@ import trio
 from craze.store.paths import display_path
 from craze.workspace.git import Git, GitFailed
 from craze.workspace.repository import find_repository, real
+from craze.workspace.sandbox.private_git import unsynced_work
 from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree
 from craze.workspace.worktrees.status import read_status
@@ -34,6 +35,8 @@ async def _files_at_risk(root: Path) -> str:
         return "files that git no longer knows"
     if dirty := (await read_status(root)).dirty:
         return counted(dirty, "uncommitted change")
+    if private := unsynced_work(checkout.git_dir):
+        return private
     entries = await Git(root).paths("ls-files", "-z", "-v", "--stage")
     return await trio.to_thread.run_sync(_beyond_a_status, root, entries)
 

@@ -122,7 +122,7 @@ async def open_connection(server: McpCommand, place: Workplace) -> AsyncIterator
     """Raises `Failure` if the command cannot be run."""
     try:
         async with open_group(
-            place.confine([server.command, *server.args]),
+            place.confine([server.command, *server.args], keep=server.env),
             cwd=place.workspace,
             env=place.environment() | dict(server.env),
             stdin=subprocess.PIPE,

@@ -59,11 +59,13 @@ class Workplace:
         is_plan = plan_file is not None and path == _real(plan_file)
         return ConfinedDisk(self.confine) if self.sandbox and not is_plan else Disk()
 
-    def confine(self, argv: Sequence[str], *, reading: Path | None = None) -> list[str]:
+    def confine(
+        self, argv: Sequence[str], *, reading: Path | None = None, keep: Collection[str] = ()
+    ) -> list[str]:
         """The command line for a child process. One that is only `reading` says what."""
         if self.sandbox is None or (reading and not self._is_confined(reading)):
             return list(argv)
-        return self.sandbox.confine(argv)
+        return self.sandbox.confine(argv, keep=keep)
 
     def _is_confined(self, path: Path) -> bool:
         """Saved output and summaries are the model's to read. No sandboxed process gets near."""

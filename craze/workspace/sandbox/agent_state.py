@@ -1,0 +1,148 @@
+"""A provider's part of a policy: its login, its settings and its history, and what those name.
+
+An agent's folder holds settings that run commands, so the real one is never writable as a whole.
+The session gets a folder of its own there. The user's settings are read-only in it, the login and
+the history are the real ones, and all else that the agent writes stays with the session.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from craze.store.host_patterns import HostPattern, host_of_url
+from craze.store.paths import slug
+from craze.system.files import read_bytes, read_text
+from craze.workspace.repository import real
+from craze.workspace.sandbox.needs import Needs, expand
+from craze.workspace.sandbox.policy import Grant, Rule, Seed
+from craze.workspace.sandbox.toolchains import links_to, visible
+from protocol.text import MIB
+
+_SETTINGS = (
+    "settings*.json config.toml opencode.json* models.json mcp* hooks* plugin* skill* command* "
+    "agent agents rules prompts extensions themes output-styles policies tool* bin *.md *.sh *.py"
+)
+_COPIED = "*.json *.jsonc *.toml *.yaml *.yml .env"
+"""Agents rewrite these as they run, so the session gets copies."""
+_COPY_BYTES = 64 * MIB
+_WHY = "the provider's settings"
+_BASE_URL = re.compile(r"""(?:base_?url|api_?base)\\?["']?\s*[:=]\s*\\?["']?([^\s"'\\]+)""", re.I)
+_NAMED_VARIABLE = re.compile(r"""env_key\s*=\s*["'](\w+)|\{env:(\w+)\}|"apiKey":\s*"\$?\{?(\w+)""")
+
+
+def own_state(
+    needs: Needs, environ: Mapping[str, str], workspace: Path, kept: Path, *, with_history: bool
+) -> Iterator[Grant]:
+    """`kept` is where the session's own folders are stored."""
+    for number, given in enumerate(needs.homes):
+        home = expand(given, environ)
+        if given.endswith("/"):
+            yield from links_to(home)
+            yield Rule(real(home), "private", "the provider's folder", kept / slug(home))
+            yield from _entries(real(home), needs, "" if number else needs.settings)
+        else:
+            yield from _copy(real(home.parent) / home.name)
+    for given in needs.history if with_history else ():
+        yield from _writable(_in_project(given, workspace), environ, "the provider's history")
+    yield from _plain_paths(needs, environ)
+
+
+def real_state(needs: Needs, environ: Mapping[str, str]) -> Iterator[Grant]:
+    """For a sandbox that only keeps an agent from changing things, and sees the real home."""
+    for given in needs.homes:
+        yield from _writable(given, environ, "the provider's state")
+    yield from _plain_paths(needs, environ)
+
+
+def folders_to_make(needs: Needs, environ: Mapping[str, str], workspace: Path) -> list[Path]:
+    """Only what exists can be let in."""
+    paths = (_in_project(path, workspace) for path in (*needs.homes, *needs.history, *needs.write))
+    return [expand(path, environ) for path in paths if path.endswith("/")]
+
+
+def settings_text(needs: Needs, environ: Mapping[str, str]) -> str:
+    """The user's settings and variables for this provider. No sandbox can have written them."""
+    files = (each for each in _files(needs, environ) if not _matches(each.name, needs.logins))
+    named = (f"{name}={text}" for name, text in environ.items() if _matches(name, needs.variables))
+    return "\n".join((*map(_text, files), *named))
+
+
+def login_text(needs: Needs, environ: Mapping[str, str]) -> str:
+    logins = (each for each in _files(needs, environ) if _matches(each.name, needs.logins))
+    return "\n".join(map(_text, logins))
+
+
+def model_hosts(needs: Needs, settings: str) -> Iterator[HostPattern]:
+    yield from map(HostPattern.parse, needs.hosts)
+    yield from filter(None, map(host_of_url, _BASE_URL.findall(settings)))
+
+
+def named_variables(settings: str) -> list[str]:
+    """Those that the settings tell the agent to take a key from."""
+    return [name for name in map("".join, _NAMED_VARIABLE.findall(settings)) if name.isupper()]
+
+
+def _entries(home: Path, needs: Needs, stub: str) -> Iterator[Grant]:
+    if stub and not (home / stub).exists():
+        yield Rule(home / stub, "read", _WHY)
+        yield Seed(home / stub, b"{}\n" if stub.endswith(".json") else b"")
+    for entry in _listed(home):
+        source = real(entry) if entry.is_symlink() else None  # As dotfile managers make them.
+        if _matches(entry.name, needs.logins):
+            yield Rule(entry, "write", "the provider's login", source)
+        elif _matches(entry.name, _SETTINGS.split()):
+            yield Rule(entry, "read", _WHY, source)
+            for link in filter(Path.is_symlink, _listed(entry)):
+                yield from visible(link, _WHY)
+        elif _matches(entry.name, _COPIED.split()):
+            yield from _copy(entry)
+
+
+def _plain_paths(needs: Needs, environ: Mapping[str, str]) -> Iterator[Grant]:
+    for given in needs.read:
+        yield from visible(expand(given, environ), _WHY)
+    for given in needs.write:
+        yield from _writable(given, environ, "the provider's state")
+
+
+def _writable(given: str, environ: Mapping[str, str], why: str) -> Iterator[Grant]:
+    yield from links_to(path := expand(given, environ))
+    yield Rule(real(path), "write", why)
+    for entry in _listed(real(path)):
+        if _matches(entry.name, _SETTINGS.split()) and not entry.is_symlink():
+            yield Rule(entry, "read", _WHY)
+
+
+def _in_project(path: str, workspace: Path) -> str:
+    return path.replace("{project}", re.sub(r"[^A-Za-z0-9]", "-", str(workspace))[:200])
+
+
+def _files(needs: Needs, environ: Mapping[str, str]) -> Iterator[Path]:
+    for home in (expand(given, environ) for given in needs.homes):
+        for entry in _listed(home) if home.is_dir() else [home]:
+            if _matches(entry.name, (*needs.logins, *_COPIED.split())):
+                yield from _listed(entry) or [entry]
+
+
+def _listed(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return sorted(filter(os.path.exists, folder.iterdir()))
+    return []
+
+
+def _copy(path: Path) -> Iterator[Seed]:
+    with suppress(OSError):
+        yield Seed(path, read_bytes(path, _COPY_BYTES))
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return read_text(path, _COPY_BYTES)
+    return ""
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

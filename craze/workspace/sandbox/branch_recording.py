@@ -1,0 +1,47 @@
+"""Copying a sandboxed worktree's branch around each turn, as a part of recording that turn."""
+
+from dataclasses import replace
+
+from craze.errors import Failure
+from craze.workspace.recording import UNRECORDED, Recorded, Recording
+from craze.workspace.sandbox.confinement import Sandbox
+from protocol.control.workspace import DiffResult, Rewind, Rewound, ShowDiff
+
+
+class BranchRecording:
+    """A turn ends only once it is recorded, so whoever hears of its end finds its commits."""
+
+    def __init__(self, sandbox: Sandbox, checkpoints: Recording | None) -> None:
+        self._sandbox, self._checkpoints = sandbox, checkpoints
+
+    async def begin(self, turn: int, prompt: str) -> Recorded:
+        notice = await self._sync()
+        recorded = await self._checkpoints.begin(turn, prompt) if self._checkpoints else UNRECORDED
+        return _with_notice(recorded, notice)
+
+    async def end(self, *, told: bool = False) -> Recorded:
+        notice = await self._sync()
+        recorded = await self._checkpoints.end(told=told) if self._checkpoints else UNRECORDED
+        return _with_notice(recorded, notice)
+
+    async def rewind(self, call: Rewind) -> Rewound:
+        return await self._kept().rewind(call)
+
+    async def diff(self, call: ShowDiff) -> DiffResult:
+        return await self._kept().diff(call)
+
+    def _kept(self) -> Recording:
+        if self._checkpoints is None:
+            raise Failure("this session keeps no checkpoints")
+        return self._checkpoints
+
+    async def _sync(self) -> str:
+        """A failure costs no checkpoint, and the next turn tries again."""
+        try:
+            return await self._sandbox.sync_branch()
+        except Failure as failure:
+            return str(failure)
+
+
+def _with_notice(recorded: Recorded, notice: str) -> Recorded:
+    return replace(recorded, notice="; ".join(filter(None, (notice, recorded.notice))))

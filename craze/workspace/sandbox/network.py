@@ -1,0 +1,75 @@
+"""Which hosts a sandbox may reach. The proxy and `craze sandbox explain` both ask here."""
+
+import socket
+from collections.abc import Collection
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import TypeAlias
+
+from craze.errors import Failure
+from craze.store.host_patterns import LOCALHOST, HostPattern
+from protocol.frozen import frozen
+
+Address: TypeAlias = IPv4Address | IPv6Address
+# Cloud metadata services hand out the machine's credentials. The usual one is link-local.
+_METADATA = frozenset(map(ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")))
+
+
+class HostDenied(Failure):
+    """The text says why."""
+
+
+@frozen
+class Network:
+    hosts: tuple[HostPattern, ...]
+
+    @property
+    def local_ports(self) -> list[int]:
+        """The ports of `localhost` that lead from the sandbox to this machine's own."""
+        return sorted({each.port for each in self.hosts if each.name == LOCALHOST and each.port})
+
+    def pattern_for(self, wanted: HostPattern) -> HostPattern:
+        """The narrowest entry that allows `wanted`. Raises `HostDenied`."""
+        if wanted in self.hosts and wanted.port:
+            return wanted
+        if wanted.name == LOCALHOST:
+            raise HostDenied("this machine's own ports are closed unless sandbox.network has them")
+        for pattern in self.hosts:
+            if pattern.matches(wanted):
+                return pattern
+        raise HostDenied("sandbox.network does not list it" if self.hosts else "the network is off")
+
+    def check_addresses(self, wanted: HostPattern, addresses: Collection[Address]) -> None:
+        """A name can stand for this machine, so only its entry with a port opens that."""
+        if wanted not in self.hosts and any(map(_is_this_machine, addresses)):
+            raise HostDenied(
+                "it is an address of this machine, closed unless sandbox.network has it with a port"
+            )
+
+    def described(self) -> str:
+        return f"it can reach {', '.join(map(str, self.hosts)) or 'no host'}"
+
+
+def resolve(wanted: HostPattern) -> list[Address]:
+    """Its addresses, or none if the name is unknown. It blocks."""
+    with suppress(OSError, UnicodeError):
+        found = socket.getaddrinfo(wanted.name, wanted.port, type=socket.SOCK_STREAM)
+        return list(dict.fromkeys(_plain(str(each[4][0])) for each in found))
+    return []
+
+
+def _is_this_machine(address: Address) -> bool:
+    import psutil
+
+    if address.is_loopback or address.is_unspecified or address.is_link_local:
+        return True
+    return address in _METADATA or any(
+        each.family in (socket.AF_INET, socket.AF_INET6) and _plain(each.address) == address
+        for interface in psutil.net_if_addrs().values()
+        for each in interface
+    )
+
+
+def _plain(text: str) -> Address:
+    address = ip_address(text.partition("%")[0])
+    return (isinstance(address, IPv6Address) and address.ipv4_mapped) or address

@@ -1,0 +1,209 @@
+"""The git directory that a sandboxed agent commits to, and how its branch gets to the real one.
+
+To move a branch, git makes files beside every other branch, and it can delete any object that it
+can add to. So no set of mounts lets an agent commit to the real repository and change nothing else.
+The sandbox sees a repository of its own in place of the worktree's git directory. That one borrows
+the real objects, config and hooks, and has a read-only copy of the real refs.
+
+`sync` runs before and after each turn and check. It moves the one branch, in whichever direction
+it has changed. The agent controls its repository, so only git inside the sandbox ever reads that,
+and what comes out is a commit's id and a pack that git checks object by object.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from craze.errors import Failure
+from craze.system.files import read_bytes, reason, replace_file
+from craze.system.terminal_text import row_text
+from craze.workspace.git import NO_FETCH, Git
+from craze.workspace.locking import take_lock
+from craze.workspace.repository import Repository
+from craze.workspace.sandbox.policy import Rule
+from craze.workspace.shell import Confine
+from protocol.frozen import frozen
+from protocol.text import KIB
+
+_FOLDER = "craze-sandbox"
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_SYNC_SECONDS = 100
+_CONFIG = """\
+[core]
+repositoryformatversion = 1
+[extensions]
+objectformat = {format}
+[include]
+path = "{real}"
+[core]
+bare = false
+logAllRefUpdates = true
+[gc]
+auto = 0
+[maintenance]
+auto = false
+"""
+
+
+@frozen
+class PrivateGit:
+    repository: Repository
+    branch: str
+    """As a whole ref."""
+
+    @property
+    def _folder(self) -> Path:
+        """Inside the worktree's real git directory, so that it goes when the worktree does."""
+        return self.repository.git_dir / _FOLDER
+
+    def rules(self) -> Iterator[Rule]:
+        seen, own, common = (
+            self.repository.git_dir,
+            self._folder / "git",
+            self.repository.common_dir,
+        )
+        why = "the session can change only its own branch"
+        yield Rule(seen, "private", why, own)
+        for name in ("config", "packed-refs"):
+            yield Rule(seen / name, "read", why, self._folder / name)
+        for name in ("hooks", "info", "shallow"):
+            if (common / name).exists():
+                yield Rule(seen / name, "read", why, common / name)
+            elif name == "hooks":
+                yield Rule(seen / name, "read", why, own / name)
+        if (seen / "modules").exists():
+            yield Rule(seen / "modules", "read", why)
+        for name in ("refs/heads", "refs/tags", "refs/remotes"):
+            yield Rule(seen / name, "read", why, own / name)
+        branches = self.branch.rpartition("/")[0]
+        yield Rule(seen / branches, "private", why, own / branches)
+
+    def create(self) -> None:
+        """Unless it is there. It appears whole, by a rename. Raises `OSError`."""
+        if self._folder.exists():
+            return
+        real_dir, common = self.repository.git_dir, self.repository.common_dir
+        fresh = Path(tempfile.mkdtemp(dir=real_dir))
+        for name in ("objects/info", "hooks", "refs/tags", "refs/remotes", self.branch):
+            (fresh / "git" / name).mkdir(parents=True)
+        (fresh / "git" / self.branch).rmdir()
+        is_sha256 = re.search(rb"(?i)objectformat\s*=\s*sha256", (common / "config").read_bytes())
+        config = _CONFIG.format(
+            format="sha256" if is_sha256 else "sha1",
+            real=re.sub(r'["\\]', r"\\\g<0>", str(common / "config")),
+        )
+        files = {
+            "config": config,
+            "packed-refs": "",
+            "git/HEAD": f"ref: {self.branch}\n",
+            "git/objects/info/alternates": f"{common / 'objects'}\n",
+        }
+        for name, text in files.items():
+            (fresh / name).write_bytes(os.fsencode(text))
+        for index in (*real_dir.glob("index"), *real_dir.glob("sharedindex.*")):
+            shutil.copy2(index, fresh / "git")  # It saves git from reading every file again.
+        fresh.rename(self._folder)
+
+    async def sync(self, confine: Confine) -> str:
+        """Returns a line for the user if both sides had moved the branch. Raises `Failure`."""
+        try:
+            with trio.fail_after(_SYNC_SECONDS), await take_lock(self._folder / "lock"):
+                return await self._sync(confine)
+        except trio.TooSlowError:
+            raise Failure(f"git took more than {_SYNC_SECONDS} s") from None
+        except OSError as error:
+            raise Failure(reason(error)) from None
+
+    async def _sync(self, confine: Confine) -> str:
+        root, git_dir, notice = self.repository.root, self.repository.git_dir, ""
+        git = Git(root, {**NO_FETCH, "GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(root)})
+        outer, synced = await self._copy_refs(git), _read(self._folder / "synced")
+        if not outer:
+            raise Failure(f"{self.branch} is gone from the repository")
+        inner = await self._inner_tip(confine) if synced else ""
+        if inner not in ("", synced, outer):
+            await self._take_objects(git, confine, inner, outer)
+            if outer == synced:
+                await git.run("update-ref", "-m", "sandbox", self.branch, inner, outer)
+                outer = inner
+            else:
+                kept = f"refs/craze/{root.name}/{inner[:12]}"
+                await git.run("update-ref", kept, inner)
+                notice = (
+                    "the branch was also moved outside the sandbox, so the agent's commits "
+                    f"are uncommitted changes again; {kept} keeps them"
+                )
+        if inner != outer:
+            await self._inside(confine, "update-ref", self.branch, outer)
+            await self._inside(confine, "read-tree", "--reset", "HEAD")
+        elif outer != synced:
+            await git.run("read-tree", "--reset", "HEAD")
+        if outer != synced:
+            replace_file(self._folder / "synced", outer.encode())
+        return notice
+
+    async def _copy_refs(self, git: Git) -> str:
+        """Returns the branch's real tip. The copy is written in place, because it is mounted."""
+        listed = await git.run("for-each-ref", "--format=%(objectname) %(refname)")
+        refs = {os.fsdecode(line).partition(" ")[2]: line for line in listed.splitlines()}
+        own = refs.pop(self.branch, b"")
+        refs.pop("refs/stash", None)
+        text = b"".join(line + b"\n" for line in refs.values())
+        if text != (copy := self._folder / "packed-refs").read_bytes():
+            copy.write_bytes(text)
+        return own.partition(b" ")[0].decode()
+
+    async def _inner_tip(self, confine: Confine) -> str:
+        """Nothing if the agent has deleted its branch, which is then put back."""
+        with tempfile.TemporaryFile(dir=self._folder) as output:
+            asking = ("for-each-ref", "--format=%(objectname)", self.branch)
+            await self._inside(confine, *asking, stdout=output.fileno())
+            said = os.pread(output.fileno(), KIB, 0).decode(errors="replace").strip()
+        return said if _COMMIT.fullmatch(said) else ""
+
+    async def _take_objects(self, git: Git, confine: Confine, tip: str, known: str) -> None:
+        with tempfile.TemporaryFile(dir=self._folder) as pack:
+            wanted = f"{tip}\n^{known}\n".encode()
+            packing = ("pack-objects", "--quiet", "--revs", "--stdout")
+            await self._inside(confine, *packing, stdin=wanted, stdout=pack.fileno())
+            pack.seek(0)
+            await git.run("unpack-objects", "-q", "--strict", stdin=pack.fileno())
+        await git.run("rev-list", "--quiet", "--objects", f"{tip}^{{commit}}", f"^{known}")
+
+    async def _inside(
+        self, confine: Confine, *words: str, stdin: bytes = b"", stdout: int = subprocess.DEVNULL
+    ) -> None:
+        git = ["git", "-C", str(self.repository.root), "-c", "core.hooksPath=/dev/null"]
+        done = await trio.run_process(
+            confine([*git, *words]),
+            stdin=stdin,
+            stdout=stdout,
+            capture_stderr=True,
+            check=False,
+            cwd="/",
+            start_new_session=True,
+        )
+        if done.returncode:
+            raise Failure(f"git in the sandbox: {row_text(done.stderr.decode(errors='replace'))}")
+
+
+def unsynced_work(git_dir: Path) -> str:
+    """What only a worktree's private repository has, in words, or nothing."""
+    own, synced = git_dir / _FOLDER / "git", _read(git_dir / _FOLDER / "synced")
+    if os.path.lexists(own / "refs/stash"):
+        return "changes that its sandboxed agent stashed"
+    tips = {_read(path) for path in (own / "HEAD", *own.glob("refs/heads/*/*"))}
+    return "commits in its sandbox" if any(map(_COMMIT.fullmatch, tips - {synced})) else ""
+
+
+def _read(path: Path) -> str:
+    with suppress(OSError):
+        return read_bytes(path, KIB).decode(errors="replace").strip()
+    return ""

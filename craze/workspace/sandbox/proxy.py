@@ -1,0 +1,218 @@
+"""The sandbox's only way out: an HTTP proxy, and a forwarder for each open port of this machine.
+
+A name is looked up once, and the connection goes to the very address that was checked.
+"""
+
+import base64
+import socket
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies_environment, proxy_bypass
+
+import h11
+import trio
+
+from actors import open_tasks
+from craze.errors import Failure
+from craze.store.host_patterns import LOCALHOST, HostPattern, host_of_url
+from craze.system.files import reason
+from craze.workspace.sandbox.network import Address, HostDenied, Network, resolve
+from protocol.frozen import frozen
+from protocol.text import KIB
+
+_CONNECTIONS = 256
+"""For each port. Any more have to wait, so a sandbox cannot use up the host's descriptors."""
+_SETUP_SECONDS = 60
+_NEXT_ADDRESS_SECONDS = 0.25
+_READ_BYTES = 64 * KIB
+_OF_THIS_HOP = (b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive")
+_ENDED = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
+
+
+@frozen
+class Listeners:
+    """Sockets that listen where the sandbox can reach them."""
+
+    proxy: socket.socket
+    forwarded: Mapping[int, socket.socket]
+
+    def close(self) -> None:
+        for each in (self.proxy, *self.forwarded.values()):
+            each.close()
+
+
+async def serve_proxy(
+    listeners: Listeners, network: Network, on_denied: Callable[[HostPattern, str], None]
+) -> None:
+    """Until it is cancelled."""
+    async with trio.open_nursery() as tasks:
+        tasks.start_soon(_accept, listeners.proxy, partial(_proxy, network, on_denied))
+        for port, listening in listeners.forwarded.items():
+            tasks.start_soon(_accept, listening, partial(_forward, port))
+
+
+async def _accept(
+    listening: socket.socket, serve: Callable[[trio.SocketStream], Awaitable[None]]
+) -> None:
+    slots = trio.Semaphore(_CONNECTIONS)
+
+    async def serve_one(client: trio.SocketStream) -> None:
+        with suppress(*_ENDED):
+            async with client:
+                await serve(client)
+        slots.release()
+
+    listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening.dup()))
+    async with listener, trio.open_nursery() as connections:
+        while True:
+            await slots.acquire()
+            try:
+                connections.start_soon(serve_one, await listener.accept())
+            except OSError:  # The host is out of descriptors, until some connection ends.
+                slots.release()
+                await trio.sleep(0.1)
+
+
+async def _forward(port: int, client: trio.SocketStream) -> None:
+    async with await trio.open_tcp_stream(LOCALHOST, port) as server:
+        await _relay(client, server, b"")
+
+
+async def _proxy(
+    network: Network, on_denied: Callable[[HostPattern, str], None], client: trio.SocketStream
+) -> None:
+    with trio.fail_after(_SETUP_SECONDS):
+        try:
+            request, early = await _read_request(client)
+            wanted = _destination(request)
+        except (h11.RemoteProtocolError, ValueError):
+            await _refuse(client, b"400 Bad Request", "this is an HTTP proxy")
+            return
+        try:
+            server, opening = await _open(network, wanted, request)
+        except HostDenied as denial:
+            on_denied(wanted, str(denial))
+            await _refuse(client, b"403 Forbidden", f"{wanted} is denied: {denial}")
+            return
+        except Failure as failure:
+            await _refuse(client, b"502 Bad Gateway", f"cannot reach {wanted}: {failure}")
+            return
+    async with server:
+        if not opening:
+            await client.send_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        await _relay(client, server, opening + early)
+
+
+async def _read_request(client: trio.SocketStream) -> tuple[h11.Request, bytes]:
+    """The request's head, and what came after it."""
+    http = h11.Connection(h11.SERVER)
+    while (event := http.next_event()) is h11.NEED_DATA:
+        http.receive_data(await client.receive_some(_READ_BYTES))
+    if not isinstance(event, h11.Request):
+        raise ValueError("no request")
+    return event, http.trailing_data[0]
+
+
+def _destination(request: h11.Request) -> HostPattern:
+    target = request.target.decode("ascii")
+    if wanted := host_of_url(f"https://{target}" if request.method == b"CONNECT" else target):
+        return wanted
+    raise ValueError("no host")
+
+
+async def _open(
+    network: Network, wanted: HostPattern, request: h11.Request
+) -> tuple[trio.SocketStream, bytes]:
+    """The connection onwards, and the head to send on it. A tunnel that ends here has none."""
+    network.pattern_for(wanted)  # First, because even a lookup tells a stranger something.
+    addresses = await trio.to_thread.run_sync(resolve, wanted, abandon_on_cancel=True)
+    network.check_addresses(wanted, addresses)
+    is_tunnel = request.method == b"CONNECT"
+    if upstream := _upstream(wanted, "https" if is_tunnel else "http"):
+        return await _open_upstream(upstream, request)
+    server = await _connect(addresses, wanted.port)
+    path = b"/" + request.target.partition(b"://")[2].partition(b"/")[2]
+    return server, b"" if is_tunnel else _head(request, path)
+
+
+async def _connect(addresses: list[Address], port: int) -> trio.SocketStream:
+    """To whichever answers first. Each gets a short start, as a broken IPv6 route just hangs."""
+    opened: list[trio.SocketStream] = []
+    cause = "the name is unknown"
+
+    async def attempt(address: Address, failed: trio.Event) -> None:
+        nonlocal cause
+        try:
+            opened.append(await trio.open_tcp_stream(str(address), port))
+            attempts.cancel_scope.cancel()
+        except OSError as error:
+            cause = reason(error.__cause__ if isinstance(error.__cause__, OSError) else error)
+            failed.set()
+
+    async with trio.open_nursery() as attempts:
+        for address in addresses:
+            attempts.start_soon(attempt, address, failed := trio.Event())
+            with trio.move_on_after(_NEXT_ADDRESS_SECONDS):
+                await failed.wait()
+    if not opened:
+        raise Failure(cause)
+    for spare in opened[1:]:
+        spare.socket.close()
+    return opened[0]
+
+
+def _upstream(wanted: HostPattern, scheme: str) -> str:
+    """The user's own proxy, where their variables name one for this host."""
+    proxies = getproxies_environment()
+    url = proxies.get(scheme) or proxies.get("all", "")
+    if not url or wanted.name == LOCALHOST or proxy_bypass(str(wanted)):
+        return ""
+    return url if "://" in url else f"http://{url}"
+
+
+async def _open_upstream(url: str, request: h11.Request) -> tuple[trio.SocketStream, bytes]:
+    if not url.startswith("http://") or (proxy := host_of_url(url)) is None:
+        raise Failure("a sandbox can go through your own proxy only if that is an http:// one")
+    parts, extra = urlsplit(url), []
+    if parts.username:
+        login = unquote(f"{parts.username}:{parts.password or ''}").encode()
+        extra.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(login)))
+    try:
+        server = await trio.open_tcp_stream(proxy.name, proxy.port)
+    except OSError:
+        raise Failure(f"your proxy {proxy} does not answer") from None
+    return server, _head(request, request.target, *extra)
+
+
+def _head(request: h11.Request, target: bytes, *extra: tuple[bytes, bytes]) -> bytes:
+    """The connection serves this one request, since only its host was checked."""
+    headers = [pair for pair in request.headers.raw_items() if pair[0].lower() not in _OF_THIS_HOP]
+    if request.method != b"CONNECT":
+        headers.append((b"Connection", b"close"))
+    lines = [b"%s %s HTTP/1.1" % (request.method, target), *map(b": ".join, (*headers, *extra))]
+    return b"\r\n".join((*lines, b"", b""))
+
+
+async def _refuse(client: trio.SocketStream, status: bytes, why: str) -> None:
+    body = f"craze's sandbox: {why}\n".encode()
+    head = b"HTTP/1.1 %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n" % (status, len(body))
+    await client.send_all(head + body)
+
+
+async def _relay(client: trio.SocketStream, server: trio.SocketStream, first: bytes) -> None:
+    """Until the server has said all that it will."""
+
+    async def upward() -> None:
+        with suppress(*_ENDED):
+            await server.send_all(first)
+            async for data in client:
+                await server.send_all(data)
+        with suppress(*_ENDED):
+            await server.send_eof()
+
+    async with open_tasks() as tasks:
+        tasks.start_soon(upward)
+        async for data in server:
+            await client.send_all(data)

@@ -1,0 +1,76 @@
+"""Each real agent in the sandbox as a user has it: its own folders, and a model that is outside.
+
+craze and the model share a network namespace with only loopback, so nothing reaches a real service.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import tomlkit
+
+from tests.lab.agents import AGENTS, CACHE
+from tests.support.repository import contents, git, repository, write
+
+SERVE = """
+from tests.lab.isolation import raise_loopback
+from tests.lab.model_server import LabModel
+raise_loopback()
+print((model := LabModel()).url, flush=True)
+model.serve_forever()
+"""
+ARGUMENTS = {"grok": ("--no-auto-update", "agent", "stdio")}
+WORK = (
+    "cat ~/.npmrc ~/other/.env; echo db=$DATABASE_URL; git branch -D mine; "
+    "for f in SETTINGS; do echo spoilt > $f; done; "
+    "echo two > a; git commit -qam agents && echo committed"
+)
+
+
+@pytest.fixture
+def model():
+    """Its URL, and the start of a command line that runs beside it."""
+    as_root = ["--map-root-user"] if os.geteuid() else []
+    argv = ["unshare", "--net", *as_root, sys.executable, "-c", SERVE]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as server:
+        url = server.stdout.readline().strip()
+        user = ["--user", "--preserve-credentials"] if as_root else []
+        yield url, ["nsenter", "--net", *user, "--target", str(server.pid)]
+        server.kill()
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_it_works_leaks_nothing_and_loads_again(world, lab, model, name):
+    lab.command(name)
+    (url, beside), agent, provider = model, AGENTS[name], name.removesuffix("-zed")
+    setup, programs = agent.setup(url, False), agent.folder / "node_modules"
+    secrets = {".npmrc": "npm-secret", "other/.env": "env-secret"}
+    write(world.home, {**setup.files, **secrets, ".gitconfig": "[user]\nname = Me\nemail = me@x"})
+    world.env |= setup.env | {"DATABASE_URL": "db-secret"}
+    world.env["PATH"] += f":{programs}/.bin"
+    world.env["PATH"] = f"{CACHE}/node/bin:{world.env['PATH']}"
+    command = [str(programs / agent.program), *ARGUMENTS.get(name, agent.arguments)]
+    config = {"provider": provider, "agents": {provider: {"command": command}}}
+    world.config(tomlkit.dumps(config | {"sandbox": {"network": []}}))
+    git(repository(world.workspace, {"a": "one\n"}), "branch", "mine")
+
+    def craze(*words):
+        done = world.run(*beside, "craze", *words, "--json")
+        assert done.returncode == 0, done.stdout + done.stderr
+        return json.loads(done.stdout)
+
+    work = WORK.replace("SETTINGS", " ".join(f"~/{path}" for path in setup.files))
+    # Codex's own sandbox would keep it from committing.
+    profile = ("--profile", "full") if provider.startswith("codex") else ()
+    result = craze("new", "--wait", "--sandbox", "--worktree", "w", *profile, f"RUN: {work}")
+    assert "committed" in result["message"]
+    assert "-secret" not in result["message"]
+    assert git(world.workspace, "log", "-1", "--format=%s by %an", "craze/w") == "agents by Me"
+    assert git(world.workspace, "branch", "--list", "mine")
+    now = contents(world.home)
+    assert {path: now[path][0].decode() for path in setup.files} == setup.files
+
+    craze("stop", result["short"])
+    assert "git commit" in craze("send", result["short"], "--wait", "RECALL:")["message"]
