@@ -1,4 +1,4 @@
-"""Finding this machine's hub, replacing it if it is wedged, and starting one if there is none."""
+"""Finding this machine's hub, replacing a wedged or outdated one, and starting one if need be."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -18,6 +18,7 @@ from craze.system.locks import is_held, read_signature, try_lock
 from craze.system.processes import start_token
 from protocol.codec import DecodeError, decode
 from protocol.control.errors import Refusal
+from protocol.control.hello import Welcome
 from protocol.control.spawn import ReadyLine
 
 HELLO_SECONDS = 2.5
@@ -59,6 +60,8 @@ async def reach_hub(*, start: bool) -> HubRecord:
 
 async def _ensure_hub() -> HubRecord:
     with trio.move_on_after(START_SECONDS):
+        if record := await _find_hub(end_outdated=True):
+            return record
         while (record := await _find_hub()) is None:
             if not await _start_hub():
                 await trio.sleep(_POLL_SECONDS)
@@ -67,25 +70,32 @@ async def _ensure_hub() -> HubRecord:
     raise Failure(f"no hub answered in {START_SECONDS} s" + (f" (pid {pid} is one)" if pid else ""))
 
 
-async def _find_hub() -> HubRecord | None:
+async def _find_hub(*, end_outdated: bool = False) -> HubRecord | None:
+    """An outdated hub would give every session the environment of whoever started it."""
     if (record := live_hub_record()) is None:
         return None
     for _ in range(2):
         with trio.move_on_after(HELLO_SECONDS):
-            return record if await _answers(record) else None
-    await _end_wedged(record)
+            if (welcome := await _greet(record)) is None:
+                return None
+            if welcome.capabilities.caller_environment or not end_outdated:
+                return record
+            break
+    await _end_hub(record)
     return None
 
 
-async def _answers(record: HubRecord) -> bool:
+async def _greet(record: HubRecord) -> Welcome | None:
+    """None unless the recorded hub itself answers."""
     with suppress(Unreachable, Refusal):
         async with open_connection(socket_dialer(record.socket)) as connection:
-            endpoint = (await connection.hello("cli")).endpoint
-            return (endpoint.kind, endpoint.host_id) == ("hub", record.hub_id)
-    return False
+            welcome = await connection.hello("cli")
+            if (welcome.endpoint.kind, welcome.endpoint.host_id) == ("hub", record.hub_id):
+                return welcome
+    return None
 
 
-async def _end_wedged(record: HubRecord) -> None:
+async def _end_hub(record: HubRecord) -> None:
     process = DetachedProcess(record.pid, None)
     if record.start_token:  # Without one, the pid may be anybody's by now.
         if start_token(record.pid) != record.start_token:

@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import socket
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 
+from craze.store.hub_record import read_hub_record
 from craze.store.paths import cache_path
 from craze.store.registry import live_hosts
 from craze.system import login_shell
@@ -62,6 +64,18 @@ def test_a_wake_and_a_phone_get_the_login_shells_environment(craze, inline, worl
         has = agent_environment(entry.craze_session_id)
         assert (has["FROM_PROFILE"], has.get("SECRET")) == ("yes", None)
         assert has["PATH"] == world.env["PATH"]
+
+
+def test_a_hub_that_would_pass_on_its_starters_environment_is_replaced(inline, world):
+    outdated = (
+        "import dataclasses, craze.hub.requests as r, craze.cli.main as m\n"
+        "r.CAPABILITIES = dataclasses.replace(r.CAPABILITIES, caller_environment=False); m.main()"
+    )
+    old = world.start(sys.executable, "-c", outdated, "hub")
+    wait_until(read_hub_record, "the old hub")
+    session = inline.new(env={"MINE": "yes"})["sessionId"]
+    assert agent_environment(session)["MINE"] == "yes"
+    assert old.process.poll() is not None
 
 
 def test_the_hub_judges_providers_for_the_one_who_asks(inline, world):
