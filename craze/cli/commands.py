@@ -99,6 +99,7 @@ COMMANDS = {
         "forge.memory:memory", "Keep notes for later assignments.", reads_config=False
     ),
     "sandbox": Command("workspace.sandbox:sandbox", "Explain what the sandbox allows."),
+    "trust": Command("workspace.trust:trust", "Let a folder's own agent configuration run."),
     "serve": Command("servers.serve:serve", "Host one session with no terminal."),
     "providers": Command(
         "agents.providers:providers", "List the agents, and whether each can start."

@@ -1,15 +1,18 @@
 """Gives the TUI its sessions, so that it need not know where they run."""
 
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
+
+import trio
 
 from craze.client.find import host_of
 from craze.client.hosting import Hosting, Launched
 from craze.client.reopen import join_or_load
 from craze.client.session_limits import limits_of
 from craze.client.transport import socket_dialer
+from craze.client.trust import TrustQuestion, trust_question
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
@@ -64,18 +67,23 @@ class Launcher:
     """The multiplexers that the TUI keeps informed, so that an agent's own hooks must not."""
     notes: list[str] = field(default_factory=list)
     """The command prints these once the screen is restored."""
+    ask_trust: Callable[[TrustQuestion], Awaitable[None]] | None = None
+    """The interface's way to ask whether a folder is trusted. It stores the answer for the host."""
 
     _loading_early: IndexRow | None = field(default=None, init=False)
+    _asking: trio.Lock = field(default_factory=trio.Lock, init=False)
 
     def start_first_early(self) -> None:
         """Set the host of `first` going, or raise what is already known to stop it."""
         if self.named is None:
-            request = self.new_request()
+            request, workspace = self.new_request(), self.workspace
         elif isinstance(self.named, IndexRow) and host_of(live_hosts(), self.named) is None:
-            request, self._loading_early = self._load_request(self.named), self.named
+            request, workspace = self._load_request(self.named), self.named.cwd
         else:
             return
-        self.hosting.start_early(request, self._environment())
+        if not trust_question(workspace, request):
+            self._loading_early = self.named
+            self.hosting.start_early(request, self._environment())
 
     def first(self) -> Opened:
         """The session that the command line named."""
@@ -89,6 +97,7 @@ class Launcher:
     ) -> AsyncIterator[Launched]:
         """A new session. A `spec` stands in for the command line's, and saves no default."""
         request = self.new_request(provider, workspace, spec)
+        await self._settle_trust(request.workspace, request)
         async with self.hosting.host(request, self._environment()) as launched:
             if self.spec.worktree:  # The name is taken now, so later sessions get their own.
                 self.spec = replace(self.spec, worktree="")
@@ -102,6 +111,7 @@ class Launcher:
 
         async def load_it() -> Launched:
             request = self._load_request(row, spec)
+            await self._settle_trust(row.cwd, request)
             hosted = self.hosting.host(request, self._environment())
             return await stack.enter_async_context(hosted)
 
@@ -149,6 +159,11 @@ class Launcher:
             agent_bin=self.agent_bin if provider == self.spec.provider else "",
             remember_provider=spec is None and self.remembers(provider),
         )
+
+    async def _settle_trust(self, workspace: str, request: HostRequest) -> None:
+        async with self._asking:  # One question at a time, and its answer may settle the next.
+            if self.ask_trust and (question := trust_question(workspace, request)):
+                await self.ask_trust(question)
 
     def _load_request(self, row: IndexRow, spec: LaunchSpec | None = None) -> HostRequest:
         if spec is None:

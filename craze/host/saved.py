@@ -17,6 +17,7 @@ from craze.store.index_selection import row_to_load
 from craze.store.journal_reader import unrun_prompts
 from craze.store.paths import display_path
 from craze.workspace.registries import PACKAGE_REGISTRIES
+from craze.workspace.trust import settle_upgrade
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Notice, NoticeEvent
 from protocol.control.launch import LaunchSpec
@@ -119,4 +120,5 @@ async def save_record(info: SessionInfo, record: SessionRecord) -> None:
         incarnation=info.incarnation,
         spent=record.spent,
     )
+    await trio.to_thread.run_sync(settle_upgrade)  # In case it failed as the session began.
     await trio.to_thread.run_sync(write)

@@ -10,6 +10,7 @@ import trio
 
 from actors import open_tasks
 from craze.client.mirror import SessionEnded, SessionLost
+from craze.client.trust import TrustQuestion
 from craze.tui.lobby import open_first
 from craze.tui.options import OpenFirst, Opening, TuiResult
 from craze.tui.visit import Destination, Visit
@@ -33,6 +34,7 @@ async def navigate(visits: Visits, opening: Opening, problems: Sequence[str]) ->
 
 
 async def _navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -> TuiResult:
+    visits.launcher.ask_trust = partial(_ask_trust, visits)
     await open_first(visits, opening)
     if (visit := visits.current) is None:
         return TuiResult()
@@ -46,6 +48,12 @@ async def _navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -
         while (result := await _next_move(visits, others)) is None:
             pass
     return result
+
+
+async def _ask_trust(visits: Visits, question: TrustQuestion) -> None:
+    from craze.tui.dialogs.trust import ask_trust
+
+    await ask_trust(visits.stage, question)
 
 
 def parting(visits: Visits, remark: str = "", exit_code: int = 0) -> TuiResult:

@@ -27,14 +27,15 @@ class McpOverHttp:
     headers: tuple[Pair, ...]
 
 
-@frozen
+@frozen(kw_only=True)
 class NewSession(Call):
     METHOD = "session/new"
     cwd: str
     mcp_servers: tuple[McpOverStdio | McpOverHttp, ...]
+    meta: object = member(None, name="_meta")
 
 
-@frozen
+@frozen(kw_only=True)
 class LoadSession(NewSession):
     """The agent replays the conversation as updates, and then replies."""
 
@@ -42,7 +43,7 @@ class LoadSession(NewSession):
     session_id: str
 
 
-@frozen
+@frozen(kw_only=True)
 class ResumeSession(LoadSession):
     """A load without the replay."""
 

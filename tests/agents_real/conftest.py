@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
+from craze.agents.trust.table import LOADERS
 from tests.lab import real_agent
 from tests.lab.agents import AGENTS, CACHE
 from tests.support.world import MARKER
@@ -16,6 +17,15 @@ from tests.support.world import MARKER
 SCRIPT = (sys.executable, str(Path(real_agent.__file__).resolve()))
 # Taken before any test replaces it: npm needs the user's own settings to reach its registry.
 INSTALLER_ENV = dict(os.environ)
+TRUST_VARIABLES = {
+    "PWD",
+    *(
+        name
+        for loader in LOADERS
+        for switch in filter(None, (loader.off, loader.on))
+        for name in (*switch.env, *switch.default_env)
+    ),
+}
 
 
 class Lab:
@@ -41,7 +51,7 @@ class Lab:
             "REAL_AGENT_CACHE": str(CACHE),
             "REAL_AGENT_HOME": str(self._world.root / f"{name}-home"),
             "REAL_AGENT_LOG": str(self._log(name)),
-            "REAL_AGENT_PASS": f"{MARKER},OPENCODE_PERMISSION",
+            "REAL_AGENT_PASS": ",".join((MARKER, "OPENCODE_PERMISSION", *TRUST_VARIABLES)),
             "REAL_AGENT_STOCK_PERMISSIONS": "1" if stock_permissions else "0",
         }
 

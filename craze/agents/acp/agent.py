@@ -36,6 +36,7 @@ from craze.agents.interface import (
 from craze.agents.outbox import Outbox
 from craze.agents.program import Program, locate, open_program
 from craze.agents.provider import Provider
+from craze.agents.trust.gate import NOTE_KIND, Terms, check_greeting, start_terms
 from craze.store.config import Config
 from protocol.acp import updates
 from protocol.codec import DecodeError
@@ -61,15 +62,17 @@ class AcpAgent(Agent):
         if obstacle := known_obstacle(provider, launch.spec):
             raise AgentFailed(obstacle)
         binary = locate(provider, launch)
-        env = {**provider.env, **launch_environment(provider, launch.spec)}
+        terms = await start_terms(provider, launch)
+        env = {**provider.env, **terms.switch.env, **launch_environment(provider, launch.spec)}
+        argv = [binary, *self._arguments(), *terms.switch.arguments]
         async with (
-            open_program([binary, *self._arguments()], env, launch, outbox) as program,
+            open_program(argv, env, launch, outbox) as program,
             open_tasks() as tasks,
         ):
             self._talk = talk = Conversation(provider, launch, outbox, tasks, self._receive)
             self._updates, self._dialect = Updates(talk), Dialect(talk)
             tasks.start_soon(talk.peer.write_to, program.stdin)
-            tasks.start_soon(self._start, program, binary)
+            tasks.start_soon(self._start, program, binary, terms)
             try:
                 await talk.peer.read_from(program)
                 status = await program.exit_status()
@@ -126,20 +129,22 @@ class AcpAgent(Agent):
         bypass = not is_bounded(boundary_of(self._launch.spec))
         return (bypass and self._provider.bypass_arguments) or self._provider.arguments
 
-    async def _start(self, program: Program, binary: str) -> None:
+    async def _start(self, program: Program, binary: str, terms: Terms) -> None:
         talk = self._talk
         await self._warn_of_keychain()
         async with open_tasks() as while_greeting:
             while_greeting.start_soon(explain_slow_start, talk.provider.id, program, talk.outbox)
             talk.greeting = await greet(talk)
+        names = [talk.greeting.agent_info.name, *(login.id for login in talk.greeting.logins)]
+        await check_greeting(self._provider, self._launch, terms, names)
         self._dialect = dialect = dialect_for(talk)
         talk.turns.quirks = QUIRKS.get(talk.greeting.agent_info.name, Quirks())
         dialect.take_over()
         await log_in(talk, dialect.login())
-        await open_session(talk, self._updates, dialect, self._config)
+        await open_session(talk, self._updates, dialect, self._config, terms.switch)
         await apply_start_settings(talk)
         await talk.commands.rescan()
-        self._announce(binary)
+        self._announce(binary, terms.note)
         await talk.outbox.flush()
 
     async def _warn_of_keychain(self) -> None:
@@ -152,7 +157,7 @@ class AcpAgent(Agent):
             self._talk.outbox.add(Diagnostic("keychain", warning))
         await self._talk.outbox.flush()
 
-    def _announce(self, binary: str) -> None:
+    def _announce(self, binary: str, note: str) -> None:
         talk = self._talk
         settings, catalogs = talk.controls.install()
         install = replace(
@@ -164,6 +169,8 @@ class AcpAgent(Agent):
         talk.outbox.add(MetaEvent(install))
         if talk.launch.resume and talk.launch.replay:
             talk.outbox.add(ReplayEvent(Replay("end")))
+        if note:
+            talk.outbox.notice(NOTE_KIND, note)
         can = talk.greeting.agent_capabilities
         ready = AgentReady(talk.session_id, catalogs, self._dialect.capabilities(), binary)
         talk.outbox.add(replace(ready, can_load=can.load_session or can.resume))

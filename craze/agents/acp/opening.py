@@ -15,6 +15,7 @@ from craze.agents.acp.logins import with_login_advice
 from craze.agents.acp.peer import RpcError
 from craze.agents.acp.updates import Updates
 from craze.agents.interface import AgentFailed, Diagnostic
+from craze.agents.trust.table import Switch
 from craze.store.config import Config
 from craze.store.config_tables import McpCommand
 from protocol.acp.calls import AUTH_REQUIRED, Call, dig_text
@@ -67,10 +68,10 @@ async def log_in(talk: Conversation, call: Authenticate | None) -> None:
 
 
 async def open_session(
-    talk: Conversation, updates: Updates, dialect: Dialect, config: Config
+    talk: Conversation, updates: Updates, dialect: Dialect, config: Config, switch: Switch
 ) -> None:
     """A load never falls back to a new session."""
-    call = _opening_call(talk, tuple(_mcp_servers(talk, config)))
+    call = _opening_call(talk, tuple(_mcp_servers(talk, config)), switch)
     loading = isinstance(call, LoadSession)
     talk.controls.session_id = talk.launch.resume
     talk.settings.install(dialect.assumed_state())
@@ -85,14 +86,17 @@ async def open_session(
     raise AgentFailed(f"acp: {call.METHOD}: no answer within {LOAD_SECONDS} s", "deadline_exceeded")
 
 
-def _opening_call(talk: Conversation, servers: tuple[McpOverStdio | McpOverHttp, ...]) -> Call:
+def _opening_call(
+    talk: Conversation, servers: tuple[McpOverStdio | McpOverHttp, ...], switch: Switch
+) -> Call:
     launch, can = talk.launch, talk.greeting.agent_capabilities
+    cwd, meta = f"{launch.workspace}{switch.cwd_suffix}", switch.session_meta or None
     if not launch.resume:
-        return NewSession(str(launch.workspace), servers)
+        return NewSession(cwd=cwd, mcp_servers=servers, meta=meta)
     if can.resume and not (launch.replay and can.load_session):
-        return ResumeSession(str(launch.workspace), servers, launch.resume)
+        return ResumeSession(cwd=cwd, mcp_servers=servers, meta=meta, session_id=launch.resume)
     if can.load_session:
-        return LoadSession(str(launch.workspace), servers, launch.resume)
+        return LoadSession(cwd=cwd, mcp_servers=servers, meta=meta, session_id=launch.resume)
     raise AgentFailed(f"acp: {talk.provider.id} cannot load a saved session")
 
 

@@ -28,6 +28,8 @@ from craze.agents.outbox import Outbox
 from craze.agents.program import Program, locate, open_program
 from craze.agents.provider import Provider
 from craze.agents.slash.catalog import slash_section
+from craze.agents.trust.gate import NOTE_KIND, start_terms
+from craze.agents.trust.table import Switch
 from craze.system.ids import uuid7
 from protocol.acp.calls import unwrap_error
 from protocol.control.documents import Capabilities, Catalogs
@@ -59,12 +61,14 @@ class LineAgent(Agent):
         self._prompts = Mailbox[tuple[AgentPrompt, trio.CancelScope]](1)
         self._turn = trio.CancelScope()
         self._meter = Meter(launch.spent)
+        self._trust_note = ""
 
     async def run(self, report: Reporter) -> None:
         if obstacle := known_obstacle(self._provider, self._launch.spec):
             raise AgentFailed(obstacle)
         self._outbox, self._binary = Outbox(report), locate(self._provider, self._launch)
         self._apply_start_settings()
+        await self._trust_switch()
         self._announce()
         await self._outbox.flush()
         with self._prompts:
@@ -145,10 +149,12 @@ class LineAgent(Agent):
         return ending
 
     async def _run_program(self, turn: Format) -> None:
-        provider = self._provider
-        argv = [self._binary, *turn.arguments(provider.arguments)]
+        provider, switch = self._provider, await self._trust_switch()
+        argv = [self._binary, *turn.arguments((*provider.arguments, *switch.arguments))]
         async with (
-            open_program(argv, provider.env, self._launch, self._outbox) as program,
+            open_program(
+                argv, {**provider.env, **switch.env}, self._launch, self._outbox
+            ) as program,
             open_tasks() as tasks,
         ):
             tasks.start_soon(_feed, program, turn.input)
@@ -162,6 +168,14 @@ class LineAgent(Agent):
             raise AgentFailed(marked_head(unwrap_error(turn.error), 4 * KIB), "provider")
         if status != 0:
             raise program.failure(provider.id, status)
+
+    async def _trust_switch(self) -> Switch:
+        """Each turn's process reads the workspace anew. Raises `AgentFailed`."""
+        terms = await start_terms(self._provider, replace(self._launch, spec=self._choices.spec))
+        if terms.note not in ("", self._trust_note):
+            self._outbox.notice(NOTE_KIND, terms.note)
+        self._trust_note = terms.note
+        return terms.switch
 
     def _adopt(self, session_id: str) -> None:
         if session_id and session_id != self._session_id and not session_id.startswith("-"):

@@ -14,7 +14,7 @@ class Pi(JsonLines):
     EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh")
 
     def arguments(self, configured: Sequence[str]) -> list[str]:
-        """`--no-approve` keeps Pi from running the workspace's own extensions."""
+        """`--no-approve` keeps Pi from running the extensions of a folder that is not trusted."""
         call = self.call
         options = {
             "--tools": "read,grep,find,ls" if call.boundary == "read-only" else "",
@@ -23,7 +23,8 @@ class Pi(JsonLines):
             "--session": call.session_id,
         }
         given = [word for pair in options.items() if pair[1] for word in pair]
-        return [*configured, "--mode", "json", "--no-approve", *given]
+        trust = [] if "--approve" in configured else ["--no-approve"]
+        return [*configured, "--mode", "json", *trust, *given]
 
     def take(self, message: object) -> None:
         tool_id = dig_text(message, "toolCallId")

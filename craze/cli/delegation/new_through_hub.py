@@ -8,9 +8,11 @@ from craze.cli.flags.machine import chosen_machine
 from craze.cli.output.json_lines import json_line
 from craze.cli.places import local_directory
 from craze.cli.ps.tables import shown_directory
+from craze.cli.report import say
 from craze.cli.signals import cancel_on_signal
 from craze.client.hub import HubRefusal, create_call, create_session, reopen_session
 from craze.client.machines.machine import Machine
+from craze.client.trust import start_note
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
 from craze.system.ids import short_id
@@ -43,6 +45,9 @@ async def create(
     if created.prompt == "unknown":
         lines += "the prompt may not have reached it\n"
     await write_stdout(json_line(created) if as_json else lines)
+    host = created.session.host
+    if machine.is_local and (note := await start_note(host.workspace, host.provider)):
+        say(note, "craze new")
     if created.prompt == "refused":
         raise Failure(f"the session runs on, and refused the prompt: {created.prompt_error}")
     return 0

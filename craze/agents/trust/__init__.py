@@ -1,0 +1,1 @@
+"""A repository's own agent configuration, which runs only once its folder is trusted."""

@@ -1,0 +1,143 @@
+"""How one run of an agent starts in its workspace: as it is, with the project's configuration
+off, or not at all. It is decided anew for each process, since a file may have appeared.
+"""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import field, replace
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from craze.agents.interface import AgentFailed, AgentLaunch
+from craze.agents.provider import Provider
+from craze.agents.trust.review import (
+    answer_for,
+    changed_in_worktree,
+    describe,
+    find_configuration,
+    loaders_of,
+    one_line,
+)
+from craze.agents.trust.sources import Finding
+from craze.agents.trust.table import LOADERS, Loader, Switch
+from craze.errors import Failure
+from craze.workspace.repository import find_repository, real
+from craze.workspace.trust import trust_folder
+from protocol.control.rights import UNLIMITED, rights_of
+from protocol.frozen import frozen
+
+NOTE_KIND = "untrusted_folder"
+_NAMED_FILES = 3
+_ASSIGNMENT_LABEL = "runner"
+
+
+@frozen
+class Terms:
+    """What to add to the agent's start, and what to tell the clients of it."""
+
+    switch: Switch = Switch()
+    note: str = ""
+    loaders: Sequence[Loader] = field(default=(), repr=False)
+    """The rows that were taken into account."""
+
+
+async def start_terms(provider: Provider, launch: AgentLaunch) -> Terms:
+    """Raises `AgentFailed` if the agent would run what is not trusted."""
+    loaders = loaders_of(provider, launch.agent_bin)
+    return await trio.to_thread.run_sync(_terms, provider, launch, loaders, abandon_on_cancel=True)
+
+
+async def check_greeting(
+    provider: Provider, launch: AgentLaunch, terms: Terms, names: Collection[str]
+) -> None:
+    """Raise `AgentFailed` if a wrapper turns out to be an agent that `terms` did not hold back."""
+    if "craze-fake-agent" in names:  # The demo borrows Cursor's login, and loads nothing.
+        return
+    if missed := [
+        replace(loader, off=None)
+        for loader in LOADERS
+        if loader not in terms.loaders and any(name in names for name in loader.names)
+    ]:
+        await trio.to_thread.run_sync(_terms, provider, launch, missed, abandon_on_cancel=True)
+
+
+def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[Loader]) -> Terms:
+    workspace, spec = launch.workspace, launch.spec
+    found = [(each, f) for each in loaders if (f := find_configuration(workspace, [each]))]
+    if not found:
+        return Terms(loaders=loaders)
+    findings = [finding for _, some in found for finding in some]
+    advice = f"craze trust {shlex.quote(one_line(str(trust_folder(workspace))))} allows it"
+    why = "this folder is not trusted"
+    try:
+        answer = answer_for(workspace, findings)
+    except Failure as failure:
+        answer, advice = None, str(failure)
+    if answer in ("trusted", "upgraded"):
+        # An outsider's issue may have steered an assignment's agent into writing configuration.
+        is_assignment = _ASSIGNMENT_LABEL in spec.labels
+        if not (changed := changed_in_worktree(workspace, findings) if is_assignment else []):
+            # An agent's own trust also admits a project's permission rules, which lift limits.
+            has_limits = rights_of(replace(spec, sandbox=False)) != UNLIMITED
+            says_yes = answer == "trusted" and not has_limits and provider.kind != "text"
+            switches = [each.on for each, _ in found if says_yes and _is_certain(provider, each)]
+            return Terms(_joined(switches, provider, launch), loaders=loaders)
+        why = f"this assignment has changed {_names(workspace, changed)}"
+        advice = "that is trusted once the main checkout has the same"
+    for loader, some in found:
+        can_switch = loader.off is not None and not (
+            provider.kind == "text" and loader.off.arguments
+        )
+        if stuck := [each for each in some if each.always_loaded or not can_switch]:
+            files = _names(workspace, stuck)
+            raise AgentFailed(f"{why}, and {provider.id} cannot start without {files}; {advice}")
+    own_list = any(each.own_list for each, _ in found)
+    unless = f", unless {provider.id} itself was told to trust it" if own_list else ""
+    note = f"{why}, so {provider.id} runs without {_names(workspace, findings)}{unless}; {advice}"
+    switches = [each.off for each, _ in found if each.off]
+    return Terms(_joined(switches, provider, launch), note, loaders)
+
+
+def _is_certain(provider: Provider, loader: Loader) -> bool:
+    """An unknown command could be any agent, so it is given no agent's arguments."""
+    return provider.id in loader.providers or not loader.on.arguments
+
+
+def _names(workspace: Path, findings: Sequence[Finding]) -> str:
+    names = list(dict.fromkeys(name for name, _ in describe(workspace, findings)))
+    more = len(names) - _NAMED_FILES
+    return ", ".join(names[:_NAMED_FILES]) + (f" and {more} more" if more > 0 else "")
+
+
+def _joined(switches: Sequence[Switch], provider: Provider, launch: AgentLaunch) -> Switch:
+    """All of `switches` as one, with their `{names}` filled in."""
+    inherited = {**(launch.environ or os.environ), **provider.env}
+    repository = find_repository(launch.workspace)
+    root = repository.root if repository else real(launch.workspace)
+    values = inherited | {
+        "workspace": str(launch.workspace),
+        "quoted_root": json.dumps(str(root), ensure_ascii=False),
+        "here": str(Path(__file__).parent),
+    }
+    env = {k: v for each in switches for k, v in each.default_env.items() if k not in inherited}
+    env |= {k: v for each in switches for k, v in each.env.items()}
+    meta = {k: v for each in switches for k, v in each.session_meta.items()}
+    return Switch(
+        env=_filled(env, values),
+        arguments=tuple(_filled(word, values) for each in switches for word in each.arguments),
+        session_meta=_filled(meta, values),
+        cwd_suffix="".join(each.cwd_suffix for each in switches),
+    )
+
+
+def _filled(template: Any, values: Mapping[str, str]) -> Any:
+    if isinstance(template, dict):
+        return {key: _filled(value, values) for key, value in template.items()}
+    if isinstance(template, list):
+        return [_filled(each, values) for each in template]
+    return re.sub(r"\{(\w+)\}", lambda name: values.get(name[1], ""), template)

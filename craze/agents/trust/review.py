@@ -1,0 +1,106 @@
+"""What a workspace would have an agent run, and whether the user has agreed to that."""
+
+import filecmp
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from craze.agents.known import KNOWN
+from craze.agents.provider import Provider
+from craze.agents.trust.sources import Finding, findings_in
+from craze.agents.trust.table import LOADERS, Loader
+from craze.store.paths import display_path
+from craze.system.environment import home_directory
+from craze.system.terminal_text import inert
+from craze.workspace.repository import find_repository, real
+from craze.workspace.trust import Answer, read_decisions, trust_folder
+
+
+def loaders_of(provider: Provider, agent_bin: str = "") -> list[Loader]:
+    """The rows for a provider's id, and for any known program in its command.
+
+    An ACP command that names none could be any agent, and gets every row that can be switched off.
+    """
+    words = {Path(word).name for word in (agent_bin, *provider.programs, *provider.arguments)}
+    named = {
+        row.id
+        for row in KNOWN
+        if row.id == provider.id
+        or (row.programs[:1] and row.programs[0] in words and _is_acp(row) == _is_acp(provider))
+    }
+    if named or not _is_acp(provider):
+        return [loader for loader in LOADERS if named.intersection(loader.providers)]
+    return [loader for loader in LOADERS if loader.names and loader.off]
+
+
+def find_configuration(workspace: str | Path, loaders: Iterable[Loader]) -> list[Finding]:
+    """Agents look in the folders above too, and from a worktree in the main checkout.
+
+    What lies in the home directory itself is the user's own.
+    """
+    start, home = real(workspace), real(home_directory())
+    folders = dict.fromkeys((start, *start.parents, trust_folder(start)))
+    sources = dict.fromkeys(source for loader in loaders for source in loader.sources)
+    found: dict[Path, Finding] = {}
+    for folder in folders:
+        for source in sources if folder != home else ():
+            for finding in findings_in(folder, source):
+                found.setdefault(finding.path, finding)
+    return list(found.values())
+
+
+def answer_for(workspace: str | Path, findings: Sequence[Finding]) -> Answer | None:
+    """None if the user has yet to say. Raises `Failure`.
+
+    A folder with no answer of its own needs none if all that was found is in trusted folders above.
+    """
+    decisions = read_decisions()
+    if own := decisions.get(str(trust_folder(workspace))):
+        return own.answer
+    above = [decisions.get(str(trust_folder(folder))) for folder in {f.folder for f in findings}]
+    # Never `trusted`, which would tell the agent to trust the workspace itself.
+    return "upgraded" if all(each and each.answer != "declined" for each in above) else None
+
+
+def unanswered(workspace: str, provider: Provider, agent_bin: str = "") -> list[Finding]:
+    """What the user should be asked about before a start. Raises `Failure`."""
+    findings = find_configuration(workspace, loaders_of(provider, agent_bin))
+    return findings if findings and answer_for(workspace, findings) is None else []
+
+
+def changed_in_worktree(workspace: Path, findings: Sequence[Finding]) -> list[Finding]:
+    """Those that the main checkout lacks, or has otherwise."""
+    if (repository := find_repository(workspace)) is None:
+        return []
+    root, main = repository.root, trust_folder(workspace)
+    return [
+        finding
+        for finding in findings
+        if finding.path.is_relative_to(root)
+        and not _same_bytes(finding.path, main / finding.path.relative_to(root))
+    ]
+
+
+def describe(workspace: str | Path, findings: Sequence[Finding]) -> Iterator[tuple[str, list[str]]]:
+    """Each file's name and what it would do, as single lines of inert text."""
+    start = real(workspace)
+    for finding in findings:
+        path = finding.path
+        name = path.relative_to(start) if path.is_relative_to(start) else display_path(path)
+        yield one_line(str(name)), [one_line(detail) for detail in finding.details]
+
+
+def one_line(text: str) -> str:
+    """An escape is spelled out first: removed with its sequence, it could hide a command."""
+    spelled = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
+    return " ".join(inert(spelled).split())
+
+
+def _is_acp(provider: Provider) -> bool:
+    return provider.kind == "acp"
+
+
+def _same_bytes(one: Path, other: Path) -> bool:
+    with suppress(OSError):
+        return filecmp.cmp(one, other, shallow=False)
+    return False

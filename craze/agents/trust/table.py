@@ -1,0 +1,238 @@
+"""What each agent loads from a project, and how it is started with that off. One row to an agent.
+
+A row with a switch was tried with the real agent. The others come from their makers' documents.
+Native has no row: it reads a project's commands, skills and personas as text, and runs none.
+"""
+
+from collections.abc import Mapping
+from dataclasses import field, replace
+
+from craze.agents.trust.sources import Code, Prompts, Settings, Source, Variables
+from protocol.frozen import frozen
+
+
+@frozen(kw_only=True)
+class Switch:
+    """Additions to an agent's start. Each may name `{workspace}`, `{here}` or a variable."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    default_env: Mapping[str, str] = field(default_factory=dict)
+    """These give way to the user's own."""
+    arguments: tuple[str, ...] = ()
+    session_meta: Mapping[str, object] = field(default_factory=dict)
+    """The `_meta` of the ACP call that opens the session."""
+    cwd_suffix: str = ""
+    """Follows the workspace's path in that call."""
+
+
+@frozen
+class Loader:
+    providers: tuple[str, ...]
+    sources: tuple[Source, ...]
+    off: Switch | None = None
+    """With none, the agent is refused."""
+    on: Switch = Switch()
+    """Answers for the user where the agent keeps a list of trusted folders of its own."""
+    names: tuple[str, ...] = ()
+    """What it calls itself in its ACP greeting, or the id of a login that only it offers."""
+    own_list: bool = False
+    """`off` leaves it to that list, where the user may have trusted the folder already."""
+
+
+def _settings(*paths: str) -> tuple[Source, ...]:
+    return tuple(map(Settings, paths))
+
+
+_CLAUDE_HARMLESS = (
+    r"model|effortLevel|language|outputStyle|attribution|includeCoAuthoredBy|cleanupPeriodDays"
+    r"|alwaysThinkingEnabled|permissions\.(deny|ask)"
+)
+_CLAUDE_SETTINGS = (
+    Settings(".claude/settings.json", _CLAUDE_HARMLESS),
+    Settings(".claude/settings.local.json", _CLAUDE_HARMLESS),
+)
+_MCP = Settings(".mcp.json")
+_CLAUDE: tuple[Source, ...] = (
+    *_CLAUDE_SETTINGS,
+    _MCP,
+    *(Prompts(f".claude/{kind}") for kind in ("agents", "commands", "skills")),
+)
+# Leaving the project's settings out also drops CLAUDE.md, which an added directory brings back.
+_CLAUDE_MD = {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
+_CLAUDE_OPTIONS = {"settingSources": ["user"], "additionalDirectories": ["{workspace}"]}
+
+_CODEX = (
+    Settings(
+        ".codex/config.toml",
+        r"model|model_reasoning_\w+|model_verbosity|personality|project_doc_\w+",
+    ),
+    Settings(".codex/hooks.json"),
+    Code(".codex/rules"),
+    Code(".codex/agents"),
+)
+_CODEX_ON = Switch(arguments=("-c", 'projects={{quoted_root}={trust_level="trusted"}}'))
+
+_OPENCODE_HARMLESS = r"model|small_model|theme|instructions|keybinds|tui|autoupdate|watcher"
+# opencode loads plugins whatever it is told. A `{…}` in a key is replaced, and could spell one.
+_OPENCODE_PLUGINS = r"(^|\.)plugins?(\.|$)|\{"
+_OPENCODE: tuple[Source, ...] = (
+    *(
+        Settings(f"{folder}opencode.{ending}", _OPENCODE_HARMLESS, always_loaded=_OPENCODE_PLUGINS)
+        for folder in ("", ".opencode/")
+        for ending in ("json", "jsonc")
+    ),
+    *(Code(f".opencode/{kind}", always_loaded=True) for kind in ("plugin", "plugins")),
+    *(Code(f".opencode/{kind}") for kind in ("tool", "tools", ".npmrc")),
+    Settings(".opencode/package.json", r"dependencies\.@opencode-ai/plugin"),
+    *(
+        Prompts(f".opencode/{kind}{plural}", also="tools")
+        for kind in ("agent", "command", "mode")
+        for plural in ("", "s")
+    ),
+)
+
+_PI = (
+    Settings(".pi/settings.json", r"default(Provider|Model|ThinkingLevel)|theme|compaction"),
+    Settings(".pi/mcp.json"),
+    Code(".pi/extensions"),
+)
+
+
+def _pi_acp(flag: str) -> Switch:
+    shim = {"PI_ACP_PI_COMMAND": "{here}/pi.sh", "CRAZE_PI_COMMAND": "{PI_ACP_PI_COMMAND}"}
+    return Switch(env={**shim, "CRAZE_PI_FLAG": flag})
+
+
+def _like_gemini(folder: str) -> tuple[Source, ...]:
+    return (
+        Settings(f"{folder}/settings.json", r"model|ui|context\.(fileName|fileFiltering)"),
+        Variables(f"{folder}/.env"),
+        Variables(".env"),
+        Prompts(f"{folder}/commands"),
+        Prompts(f"{folder}/agents"),
+        Code(f"{folder}/policies"),
+        Code(f"{folder}/extensions"),
+        Code(f"{folder}/sandbox.bashrc"),
+    )
+
+
+_CURSOR = _settings(".cursor/hooks.json", ".cursor/mcp.json")
+
+LOADERS: tuple[Loader, ...] = (
+    Loader(
+        ("claude",),
+        _CLAUDE,
+        Switch(env=_CLAUDE_MD, session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS}}),
+        names=("@agentclientprotocol/claude-agent-acp",),
+    ),
+    Loader(
+        ("claude-cli",),
+        _CLAUDE,
+        Switch(env=_CLAUDE_MD, arguments=("--setting-sources=user", "--add-dir={workspace}")),
+    ),
+    Loader(
+        ("codex",),
+        _CODEX,
+        # The adapter tells Codex to trust the session's `cwd` as it is spelled, and Codex looks a
+        # folder up by its plain spelling.
+        Switch(cwd_suffix="/."),
+        _CODEX_ON,
+        names=("@agentclientprotocol/codex-acp", "codex-acp"),
+        own_list=True,
+    ),
+    Loader(("codex-cli",), _CODEX, Switch(), _CODEX_ON, own_list=True),
+    Loader(
+        ("gemini",),
+        _like_gemini(".gemini"),
+        Switch(env={"GEMINI_RESTRICTED_MODE": "true"}),
+        Switch(env={"GEMINI_CLI_TRUST_WORKSPACE": "true"}),
+        names=("gemini-cli",),
+    ),
+    Loader(
+        ("grok", "gx", "grok-build"),
+        (
+            *_settings(".grok/config.toml", ".grok/lsp.json", ".grok/hooks"),
+            *map(Code, (".grok/plugins", ".grok/workflows", ".claude/plugins", ".envrc")),
+            *(Prompts(".grok/agents"), Prompts(".grok/skills"), *_CLAUDE_SETTINGS, _MCP, *_CURSOR),
+        ),
+        Switch(env={"GROK_FOLDER_TRUST": "1"}),
+        Switch(env={"GROK_FOLDER_TRUST": "0"}),
+        names=("xai.api_key",),
+        own_list=True,
+    ),
+    Loader(
+        ("opencode",),
+        _OPENCODE,
+        Switch(
+            env={"OPENCODE_DISABLE_PROJECT_CONFIG": "1"},
+            default_env={"OPENCODE_CONFIG": "{here}/opencode.json"},  # It brings AGENTS.md back.
+        ),
+        names=("OpenCode",),
+    ),
+    Loader(("pi",), _PI, _pi_acp("--no-approve"), _pi_acp("--approve"), names=("pi-acp",)),
+    Loader(("pi-cli",), _PI, Switch(arguments=("--no-approve",)), Switch(arguments=("--approve",))),
+    Loader(
+        ("cursor",),
+        (
+            *_CURSOR,
+            Settings(".cursor/cli.json", r"version|permissions\.deny"),
+            *(
+                replace(each, harmless=r"(?!hooks|permissions\.allow).*")
+                for each in _CLAUDE_SETTINGS
+            ),
+        ),
+        names=("cursor_login",),
+    ),
+    Loader(
+        ("copilot",),
+        (
+            *_settings(".github/hooks", ".github/mcp.json", ".github/lsp.json", ".github/copilot"),
+            *(Code(".github/extensions"), Prompts(".github/agents"), *_CLAUDE_SETTINGS, _MCP),
+        ),
+    ),
+    Loader(
+        ("droid",),
+        _settings(*(f".factory/{n}.json" for n in ("settings", "settings.local", "hooks", "mcp"))),
+    ),
+    Loader(
+        ("fast-agent",),
+        tuple(
+            map(
+                Code,
+                (
+                    "fastagent.config.yaml",
+                    "fast-agent.yaml",
+                    ".fast-agent/agent-cards",
+                    ".fast-agent/tool-cards",
+                ),
+            )
+        ),
+    ),
+    Loader(("iflow",), _like_gemini(".iflow")),
+    Loader(
+        ("kilocode",),
+        (
+            *_settings("kilo.json", "kilo.jsonc", ".kilo/kilo.json", ".kilo/kilo.jsonc"),
+            *(
+                Code(f"{f}/{kind}")
+                for f in (".kilo", ".kilocode")
+                for kind in ("plugin", "plugins", "tool", "tools")
+            ),
+            Settings(".kilocode/mcp.json"),
+            *_OPENCODE,
+        ),
+    ),
+    Loader(("kimi",), (*_settings(".kimi/mcp.json", ".kimi-code/mcp.json"), _MCP)),
+    Loader(("kiro",), _settings(".kiro/settings/mcp.json", ".kiro/agents", ".kiro/hooks")),
+    Loader(
+        ("mux",),
+        (
+            Settings(".mux/mcp.jsonc"),
+            *(Code(f".mux/{n}") for n in ("init", "tool_env", "tool_pre", "tool_post")),
+        ),
+    ),
+    Loader(("pool",), (Code(".poolside/settings.yaml"), Code(".poolside/settings.local.yaml"))),
+    Loader(("qoder",), (*_settings(".qoder/settings.json", ".qoder/settings.local.json"), _MCP)),
+    Loader(("qwen",), (*_like_gemini(".qwen"), _MCP)),
+    Loader(("trae",), _settings(".trae/mcp.json", ".trae/hooks.json")),
+)

@@ -1,0 +1,142 @@
+"""Which folders the user trusts to run their own agent configuration.
+
+An answer is kept for a repository as a whole, or for one folder that is in none. It never reaches
+another repository below that folder.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import field, replace
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from craze.errors import Failure
+from craze.store.callers import require_person
+from craze.store.index import read_index
+from craze.store.journal_lines import Header
+from craze.store.journal_reader import read_journal
+from craze.store.paths import craze_dir, display_path
+from craze.store.private_records import read_private, write_private
+from craze.system.directories import make_directories
+from craze.system.environment import home_directory
+from craze.system.files import reason, remove_temporaries
+from craze.system.locks import lock_within
+from craze.workspace.repository import Repository, find_repository, pointed_to, real
+from protocol.codec import leftovers, member
+from protocol.frozen import frozen
+from protocol.times import format_time
+
+VERSION = 1
+_LOCK_SECONDS = 10
+
+Answer: TypeAlias = Literal["trusted", "declined", "upgraded"]
+"""`upgraded` is trusted too: the folder had sessions before craze began to ask."""
+
+
+@frozen
+class Decision:
+    answer: Answer
+    at: str
+    unknown: Mapping[str, object] = leftovers()
+
+
+@frozen(kw_only=True)
+class _Record:
+    version: int = member(VERSION, always=True)
+    folders: Mapping[str, Decision] = field(default_factory=dict)
+    unknown: Mapping[str, object] = leftovers()
+
+
+def trust_folder(directory: str | Path) -> Path:
+    """The folder whose answer holds for `directory`: its repository's main checkout, or itself."""
+    repository = find_repository(directory)
+    # A repository that holds the home directory is no project, and would trust every download.
+    if repository is None or real(home_directory()).is_relative_to(repository.root):
+        return real(directory)
+    if not _is_registered_worktree(repository):
+        return repository.root
+    common = repository.common_dir
+    return common.parent if common.name == ".git" else common
+
+
+def read_decisions() -> Mapping[str, Decision]:
+    """Each folder's, by its real path. Raises `Failure`."""
+    if record := read_private(_Record, _path(), VERSION):
+        return record.folders
+    with _locked() as record:
+        return record.folders
+
+
+def decide(folder: Path, answer: Answer) -> None:
+    """`folder` comes from `trust_folder`. Raises `Failure`."""
+    if answer != "declined":
+        require_person("trust a folder")
+    with _locked() as record:
+        now, old = format_time(time.time()), record.folders.get(str(folder))
+        new = replace(old, answer=answer, at=now) if old else Decision(answer, now)
+        write_private(_path(), replace(record, folders={**record.folders, str(folder): new}))
+
+
+def settle_upgrade() -> None:
+    """Call this before a session leaves any record, so that it is not taken for an earlier one."""
+    if not os.path.lexists(_upgrade_mark()):
+        with suppress(Failure), _locked():  # Nothing is trusted while the file cannot be used.
+            pass
+
+
+def _is_registered_worktree(repository: Repository) -> bool:
+    """Anyone can write a `.git` file that points at a repository, but not the pointer back."""
+    common, own = repository.common_dir, repository.git_dir
+    return (
+        own.parent == common / "worktrees"
+        and os.path.lexists(common / "HEAD")
+        and pointed_to(own / "gitdir") == repository.root / ".git"
+    )
+
+
+@contextmanager
+def _locked() -> Iterator[_Record]:
+    """The file as it stands. The first to get here makes it, which is the upgrade."""
+    path = _path()
+    try:
+        make_directories(path.parent)
+        if (lock := lock_within(path.with_name(f"{path.name}.lock"), _LOCK_SECONDS)) is None:
+            raise Failure(f"{display_path(path)} is busy — try again")
+        with lock:
+            remove_temporaries(path)
+            if (record := read_private(_Record, path, VERSION)) is None:
+                record = _Record() if os.path.lexists(_upgrade_mark()) else _upgraded()
+                write_private(path, record)
+            _upgrade_mark().touch(0o600)
+            yield record
+    except OSError as error:
+        raise Failure(f"cannot write {display_path(path)}: {reason(error)}") from None
+
+
+def _upgraded() -> _Record:
+    """A folder that is gone is left out, since whatever is put there next is something else."""
+    decision = Decision("upgraded", format_time(time.time()))
+    folders = {trust_folder(each) for each in set(_earlier_workspaces()) if os.path.isdir(each)}  # noqa: PTH112
+    return _Record(folders=dict.fromkeys(map(str, sorted(folders)), decision))
+
+
+def _earlier_workspaces() -> Iterator[str]:
+    """`craze prompt` leaves a journal and no row, and with journals off a session leaves a row."""
+    with suppress(Failure):
+        yield from (row.cwd for row in read_index())
+    for journal in craze_dir().glob("journal/*/*.jsonl"):
+        with suppress(Failure):
+            header = next(read_journal(journal), None)
+            if isinstance(header, Header):
+                yield header.cwd
+
+
+def _path() -> Path:
+    return craze_dir() / "trust.json"
+
+
+def _upgrade_mark() -> Path:
+    """It outlasts the file, so that deleting that forgets every answer and trusts nothing."""
+    return craze_dir() / "trust.upgraded"
