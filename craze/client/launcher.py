@@ -143,7 +143,7 @@ class Launcher:
         if lacking := running.exceeded(wanted):
             raise Failure(
                 f"that session is already running without {' and '.join(lacking)}; "
-                f"craze stop {ids.short_id(entry.craze_session_id)} lets it be loaded so"
+                f"end it first, with craze stop {ids.short_id(entry.craze_session_id)}"
             )
 
     def new_request(

@@ -71,6 +71,8 @@ def plan_session(
 ) -> Planned:
     """For a new session, or with `row` for a load. No agent is started yet."""
     spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
+    if config.permissions and not (row or spec.permission_mode or spec.profile):
+        spec = spec.with_permissions(config.permissions)
     workspace = row.cwd if row else request.workspace
     if (provider := find_provider(spec.provider, config)) is None:
         raise RequestRefused(f"this craze knows no provider {row_text(spec.provider, 64)}")

@@ -76,6 +76,8 @@ def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
     """What was saved, except where this launch says otherwise. Only it knows who is attending."""
     if saved.allowed_hosts is None and _is_assignment(saved):
         saved = replace(saved, allowed_hosts=PACKAGE_REGISTRIES)  # The first release saved none.
+    if given.profile and saved.permission_mode == "bypass":  # It would undo the profile.
+        saved = replace(saved, permission_mode=None)
     explicit = {
         f.name: value for f in fields(given) if (value := getattr(given, f.name)) != f.default
     }

@@ -136,8 +136,9 @@ class Conductor:
             return self._agent.send(Errand(lambda agent: agent.cancel(), done, True, limit))
         done(None)
 
-    async def end_at_plan(self) -> None:
-        if current := self.state.current:
+    async def end_at_plan(self, *, is_natural: bool) -> None:
+        """Nobody can accept the plan. If that `is_natural`, the turn does not end as cancelled."""
+        if is_natural and (current := self.state.current):
             self.state = replace(self.state, current=replace(current, ends_at_plan=True))
         await self.interrupt("")
 
@@ -159,8 +160,8 @@ class Conductor:
             return
         self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
         ending = turns.with_unsaid_words(self.state, ending)
-        if current.ends_at_plan and self._plan.one_shot and ending.stop_reason == "cancelled":
-            ending = replace(ending, stop_reason="end_turn")  # So that the follow-ups run.
+        if current.ends_at_plan and ending.stop_reason == "cancelled":
+            ending = replace(ending, stop_reason="end_turn")
         if current.sent and self._checkpoints.are_kept:
             self.state = replace(
                 self.state, current=replace(current, ending=ending), cancelling=False

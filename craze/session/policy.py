@@ -38,7 +38,7 @@ def automatic(
     if isinstance(ask, Question):
         return Automatic(Answer(answers={item.id: (item.options[0].id,) for item in ask.questions}))
     is_limited = mode_is_held or spec.profile == "read-only"
-    if opened.only_ends_turn or (one_shot and not is_limited):
+    if one_shot and not is_limited:
         return Automatic(Answer(accept=True))
     return Automatic(None, ends_turn=True)
 

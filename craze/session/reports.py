@@ -129,7 +129,7 @@ async def _take_ask(session: Parts, opened: AskOpened) -> None:
     ):
         session.asks.decide(opened, decision)
         if decision.ends_turn:
-            await session.conductor.end_at_plan()
+            await session.conductor.end_at_plan(is_natural=plan.one_shot or opened.only_ends_turn)
     else:
         child = session.log.model.agents.get(opened.agent)
         outlives_turn = child is not None and child.info.background

@@ -27,6 +27,7 @@ from craze.store.paths import config_path, display_path
 from craze.store.toml_faults import hidden_cause
 from craze.system.files import decode_text, read_bytes, reason
 from craze.system.terminal_text import row_text
+from protocol.control.launch import PERMISSIONS, Permissions
 from protocol.frozen import frozen
 from protocol.text import MIB
 
@@ -36,6 +37,7 @@ _SETTINGS = (
     "background",
     "host_idle_exit",
     "host_idle_exit_unattended",
+    "permissions",
     "host_status",
     "permissions",
     "provider",
@@ -44,6 +46,7 @@ _SETTINGS = (
     "theme",
 )
 """Those that go above the first table."""
+_NAMES_PERMISSIONS = re.compile(r"^[ \t]*permissions?\b", re.MULTILINE)
 _NO_CHECKPOINTS = re.compile(r"^[ \t]*checkpoints *= *false\b", re.MULTILINE)
 
 
@@ -66,6 +69,8 @@ class Config:
     theme: str = "craze-dark"
     provider: str = ""
     """As the file has it: the provider table knows whether it exists."""
+    permissions: Permissions | None = None
+    """For a new session whose flags say nothing of them."""
     journal: bool = True
     control_socket: bool = True
     detach: bool = True
@@ -111,6 +116,7 @@ def load_config() -> Config:
             control_socket=False,
             detach=False,
             checkpoints=not _NO_CHECKPOINTS.search(text),
+            permissions="read-only" if _NAMES_PERMISSIONS.search(text) else None,
             sandbox=_sandbox_despite(error, text),
             problems=(problem,),
             broken=str(error),
@@ -155,8 +161,9 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
     problems: list[str] = []
     top, default = Section(document, "", problems), Config()
     for key, value in top.misplaced(_SETTINGS):
-        if key in _SWITCHES and value is not True:  # It fails closed, as if it were in its place.
-            document[key] = value
+        is_limit = key == "permissions" and value not in ("bypass", "full")
+        if is_limit or (key in _SWITCHES and value is not True):
+            document[key] = value  # It fails closed, as if it were in its place.
     socket = top.switch("control_socket", "control socket", environ)
     agents = top.entries("agents", read_agent)
     claude = top.section("compat").section("claude")
@@ -164,6 +171,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
     return Config(
         theme=top.value("theme", _text, "") or default.theme,
         provider=top.value("provider", _text, ""),
+        permissions=_permissions(top, document, problems),
         journal=top.switch("journal", "journal", environ),
         control_socket=socket,
         detach=socket and top.switch("detach", "detached sessions", environ),
@@ -190,6 +198,17 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         messages=top.section("messages").settings(MessageLimits),
         problems=(*problems, *top.misspellings(), *claude.misspellings(), *worktree.misspellings()),
     )
+
+
+def _permissions(top: Section, document: dict[str, Any], problems: list[str]) -> Permissions | None:
+    """A mistake in the value, or the key in the singular, must not lift the intended limit."""
+    written = top.value("permissions", lambda value: value, document.get("permission"))
+    known = next((name for name in PERMISSIONS if name == written), None)
+    if written is None or known:
+        return known
+    names = ", ".join(PERMISSIONS)
+    problems.append(f"config.toml: permissions must be one of {names}; using read-only")
+    return "read-only"
 
 
 def _text(value: object) -> str:

@@ -148,7 +148,7 @@ def test_a_closed_terminal_keeps_the_session_and_exit_ends_it(world, tmux):
     first.kill()
     world.wait_for_no_processes("--provider")
 
-    again, viewer = tmux.start("craze", "-c", "--plan"), tmux.start("craze", "attach")
+    again, viewer = tmux.start("craze", "-c", "--fast"), tmux.start("craze", "attach")
     for terminal in (again, viewer):
         terminal.wait_for("HERDR_PANE_ID")
     viewer.type("/exit\r")
@@ -157,7 +157,7 @@ def test_a_closed_terminal_keeps_the_session_and_exit_ends_it(world, tmux):
     again.keys("C-d")
     assert again.wait_for_exit() == 0
     said = again.tmux("capture-pane", "-p", "-J", "-S", "-")
-    assert f"(pid {entry.pid}); attached to it (ignored: --plan)" in said
+    assert f"(pid {entry.pid}); attached to it (ignored: --fast)" in said
 
 
 async def test_a_second_craze_in_process_attaches(world):
@@ -166,9 +166,9 @@ async def test_a_second_craze_in_process_attaches(world):
     async with (
         launcher_for(world, continue_=True) as one,
         come_up(one.first()) as (first, _),
-        launcher_for(world, continue_=True, plan=True) as two,
+        launcher_for(world, continue_=True, fast=True) as two,
         two.first() as second,
     ):
         assert second.host_id == first.host_id
     running = f"that session is already running (pid {os.getpid()})"
-    assert two.notes == [f"{running}; attaching (ignored: --plan)"]
+    assert two.notes == [f"{running}; attaching (ignored: --fast)"]

@@ -185,3 +185,22 @@ def test_a_machine_defaults_to_its_name():
 def test_secrets_stay_out_of_a_logged_config():
     assert "Bearer" not in repr(SAMPLE)
     assert "'quiet'" not in repr(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("toml", "permissions", "problems"),
+    [
+        ("", None, 0),
+        ('permissions = "standard"', "standard", 0),
+        ('permissions = "promt"', "read-only", 1),
+        ("permissions = [1]", "read-only", 1),
+        ('permission = "prompt"', "prompt", 1),
+        ('[notifications]\npermissions = "prompt"', "prompt", 1),
+        ('[notifications]\npermissions = "full"', None, 1),
+        ("permissions = prompt", "read-only", 1),
+    ],
+)
+def test_default_permissions_fail_closed(world, toml, permissions, problems):
+    world.config(toml)
+    loaded = load_config()
+    assert (loaded.permissions, len(loaded.problems)) == (permissions, problems)

@@ -147,3 +147,19 @@ async def test_a_side_question_leaves_no_trace(open_tui):
         assert "why" not in await tui.play("<ctrl-c>")
         assert tui.headless.result is None
         assert not tui.view.model.main.entries
+
+
+async def test_permissions_are_picked_or_typed_and_the_status_line_follows(open_tui):
+    async with open_tui() as tui:
+        assert "no permissions lax: one of read-only" in await tui.play("/permissions lax<enter>")
+        tui.view.draft.set("")
+        screen = await tui.play("/permissions standard<enter><wait:text:permissions → standard>")
+        assert "▸ edits allowed, prompting for the rest" in screen
+        assert "current" in await tui.play("/permissions<enter>")
+        screen = await tui.play("<up><up><enter><wait:text:permissions → read-only>")
+        assert "▸ read-only" in screen
+        assert [mode.id for mode in tui.view.modes] == ["plan", "ask"]
+        screen = await tui.play("/permissions bypass<enter><wait:text:permissions → bypass>")
+        assert "◆ agent" in screen
+        assert "▸▸ bypass permissions on" in screen
+        assert "▸ prompting for permissions" in await tui.play("/plan<enter><wait:text:◆ plan>")

@@ -242,7 +242,7 @@ def test_worktrees_in_the_wide_list_and_in_a_purge(craze, tmp_path, monkeypatch)
     for cell in "craze/ours", "1 ahead", "#7 open, failing", "a.py with theirs (would conflict)":
         assert cell in row
     monkeypatch.chdir(places["theirs"])
-    assert "branch     craze/theirs (1 dirty)\n" in craze("info")
+    assert "branch       craze/theirs (1 dirty)\n" in craze("info")
     monkeypatch.chdir(shop)
 
     assert "has 1 unmerged commit; --force" in craze.refusal("purge", "ours")
