@@ -12,7 +12,7 @@ from craze.errors import Failure
 from craze.runner import holds, posts, steps
 from craze.runner.claims import holds_claim
 from craze.runner.ledger import Ledger
-from craze.runner.outgoing import Outgoing
+from craze.runner.outgoing import Objection, Outgoing
 from craze.runner.record import Post
 from craze.runner.services import Services
 from craze.runner.shared_work.desk import Desk
@@ -42,15 +42,16 @@ async def _may_push(services: Services, ledger: Ledger, post: Post) -> bool:
     assignment, remote = ledger.now, services.remote
     published = [*filter(None, [assignment.base, await remote.fetch(assignment.branch)])]
     outgoing = Outgoing(remote.git, post.commit, published)
-    objection = await outgoing.objection(await services.scanner(assignment))
+    objection = await outgoing.objection(await services.scanner(assignment), assignment.leaking)
     needs_word = assignment.by_outsider and not (objection or post.released)
     changes = await outgoing.ci_changes() if needs_word else ""
     if not holds.fits(changes):
-        objection = "its change to the CI configuration is too long to show to a member"
+        objection = Objection("its change to the CI configuration is too long to show to a member")
     if objection:
-        ledger.log(f"not pushed: {objection}")
-        assignment = replace(assignment, commit="")  # So the next turn tries again.
-        body = posts.refused_push(post.body, objection)
+        ledger.log(f"not pushed: {objection.why}")
+        leaking = tuple(filter(None, dict.fromkeys([*assignment.leaking, objection.leaking])))
+        assignment = replace(assignment, commit="", leaking=leaking)  # The next turn tries again.
+        body = posts.refused_push(post.body, objection.why)
     elif changes:
         ledger.log("held the push for a member's word")
         assignment = holds.with_push_held(replace(assignment, commit=""), post.commit, changes)

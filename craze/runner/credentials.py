@@ -5,11 +5,14 @@ import json
 import os
 import string
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from urllib.parse import quote
 
 import trio
 
 from craze.agents.keys import known_keys
+from craze.agents.providers import resolve_provider
+from craze.agents.sandboxing import credentials_let_in
 from craze.store.config import load_config
 from craze.workspace.forge.profiles import Profile
 from protocol.frozen import frozen
@@ -63,7 +66,10 @@ class Scanner:
 
 
 def _readable(profile: Profile) -> set[str]:
-    return {profile.token, *known_keys(load_config(), os.environ)}
+    config = load_config()
+    provider = resolve_provider(profile.provider, config, {}).provider
+    found = {profile.token, *credentials_let_in(provider, Path(profile.directory), config)}
+    return found if profile.sandbox else found | known_keys(config, os.environ)
 
 
 def _forms(secret: str) -> Iterator[bytes]:

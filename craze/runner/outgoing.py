@@ -42,6 +42,14 @@ class _Object:
 
 
 @frozen
+class Objection:
+    why: str
+    """It quotes no credential."""
+    leaking: str = ""
+    """The object that holds one."""
+
+
+@frozen
 class Outgoing:
     """Methods raise `GitFailed`."""
 
@@ -50,20 +58,18 @@ class Outgoing:
     published: Sequence[str]
     """Commits that the forge has. The last is the one that `commit` is compared with."""
 
-    async def objection(self, scanner: Scanner) -> str | None:
-        """Why it must not be pushed, in words that quote no credential."""
+    async def objection(self, scanner: Scanner, leaking: Sequence[str] = ()) -> Objection | None:
+        """Why it must not be pushed. `leaking` are the objects that earlier objections named."""
         if await self.git.commit_of(self.commit) != self.commit:
-            return "the clone does not have its commit"
+            return Objection("the clone does not have its commit")
         objects = await self._objects()
         for each in objects:
             if each.size > OBJECT_BYTES:
-                return f"{_named(each, scanner)} is over {OBJECT_BYTES // MIB} MiB"
-        if await self._leaks("\n".join(each.path for each in objects).encode(), scanner):
-            return "the name of a file holds a credential"
+                return Objection(f"{_named(each, scanner)} is over {OBJECT_BYTES // MIB} MiB")
         for batch in _batches(objects):
             for each, content in zip(batch, await self._contents(batch), strict=True):
-                if await self._leaks(content, scanner):
-                    return f"{_named(each, scanner)} holds a credential"
+                if each.id in leaking or await self._leaks(each.path.encode() + content, scanner):
+                    return Objection(f"{_named(each, scanner)} holds a credential", each.id)
         return None
 
     async def ci_changes(self) -> str:
@@ -123,7 +129,7 @@ def _batches(objects: Sequence[_Object]) -> Iterator[list[_Object]]:
 def _named(found: _Object, scanner: Scanner) -> str:
     if found.kind == "commit":
         return f"the message or author of commit {found.id[:12]}"
-    if found.kind == "tree":
+    if found.kind == "tree" or scanner.found_in(found.path):
         return "the name of a file"
     path = row_text(found.path).replace("`", "'")
-    return "a file" if scanner.found_in(found.path) else f"the file `{path}`"
+    return f"the file `{path}`"

@@ -106,6 +106,8 @@ class Assignment:
     held_writes: tuple[HeldWrite, ...] = ()
     """It only grows. `taken` tells which have been shown, and which released."""
     held_push: HeldPush | None = None
+    leaking: tuple[str, ...] = ()
+    """git objects in which a credential was found. A later runner may not know that value."""
     ending: str = ""
     """Why no more work is done."""
     stopped: bool = False

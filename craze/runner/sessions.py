@@ -164,7 +164,13 @@ async def _start(services: Services, assignment: Assignment, env: Mapping[str, s
     request = HostRequest(
         host_id=ids.host_id(),
         workspace=services.profile.directory,
-        spec=replace(spec, worktree=assignment.worktree, base=assignment.base, labels=("runner",)),
+        spec=replace(
+            spec,
+            worktree=assignment.worktree,
+            base=assignment.base,
+            labels=("runner",),
+            private_history=True,
+        ),
         title=f"#{assignment.issue} {assignment.title}",
     )
     return (await spawn_host(request, env=env, reparent=True).ready()).socket

@@ -187,6 +187,8 @@ class _Page:
             self._shrunk += 1
         elif name in ("pre", "code"):
             self._mark_code(name, is_opening=True)
+        elif _BLOCK.fullmatch(name) and self._parts[-1:] != [_OPENERS["li"]]:
+            self._parts.append("\n\n")
         else:
             self._parts.append(_OPENERS.get(name, ""))
 

@@ -44,6 +44,7 @@ class Visible(HTMLParser):
         self.close()
 
     def handle_starttag(self, tag, attributes):
+        self.text += " " if tag == "div" else ""
         if tag in ("details", "video") and "open" not in dict(attributes):
             self._hiding.append(tag)
 

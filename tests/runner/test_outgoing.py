@@ -68,7 +68,9 @@ async def test_every_object_of_every_new_commit_is_checked(clone):
         for files in changes:
             commit(clone, files)
         git(clone, "commit", "-q", "--allow-empty", "-m", message)
-        return await outgoing(clone).objection(Scanner.of({KEY, "no-key-required"}))
+        if found := await outgoing(clone).objection(Scanner.of({KEY, "no-key-required"})):
+            assert await outgoing(clone).objection(Scanner.of(()), [found.leaking])
+        return found and found.why
 
     assert await objection({"a b": "harmless", "more": "no-key-required"}) is None
     assert await objection({"a b": KEY}, {"a b": "gone"}) == "the file `a b` holds a credential"
@@ -76,7 +78,7 @@ async def test_every_object_of_every_new_commit_is_checked(clone):
     assert await objection({KEY: "x"}) == "the name of a file holds a credential"
     assert "the message or author of commit" in await objection(message=RAW.hex())
     missing = Outgoing(Git(clone), "a" * 40, ["base"])
-    assert await missing.objection(SCANNER) == "the clone does not have its commit"
+    assert (await missing.objection(SCANNER)).why == "the clone does not have its commit"
 
 
 async def test_a_change_to_ci_is_found_in_any_commit(clone):

@@ -44,6 +44,7 @@ PLAIN = [
     ("| a | b |\n|:-|-|\n| c | d |", "|a |b |\n|c |d |"),
     ("It costs $5, or `$HOME` &amp; a[i][j]", "It costs $5, or `$HOME` & a[i][j]"),
     ("<details open>\n\nÉté 日本\n\n</details>", "Été 日本"),
+    ("a<div>b</div>\n\n- c\n\n- d", "a\n\nb\n\n- c\n\n- d"),
     ("See https://example.com/a?b=c", "See https://example.com/a?b=c"),
 ]
 
