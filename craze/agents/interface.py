@@ -84,6 +84,8 @@ class AskOpened:
     """For a permission: the call reads or searches, and changes nothing."""
     carries_words: Callable[[Answer], bool] = lambda _: False
     """Whether the reply to the agent holds this answer's words. If not, the session sends them."""
+    rejection_ends_turn: bool = False
+    """The reason for a rejection must then be the next prompt, and never an interjection."""
 
 
 @frozen

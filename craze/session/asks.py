@@ -50,6 +50,7 @@ class OpenAsk:
     in_turn: bool
     announced: bool = True
     carries_words: Callable[[Answer], bool] = lambda _: False
+    rejection_ends_turn: bool = False
 
 
 class Asks:
@@ -63,7 +64,12 @@ class Asks:
         """Put the ask to whoever is attached, or attaches later."""
         ask = self._numbered(opened.ask, "")
         self.open[ask.id] = OpenAsk(
-            ask, opened.answer, self._log.now, in_turn, carries_words=opened.carries_words
+            ask,
+            opened.answer,
+            self._log.now,
+            in_turn,
+            carries_words=opened.carries_words,
+            rejection_ends_turn=opened.rejection_ends_turn,
         )
         self._log.append(_opening(ask))
 

@@ -75,8 +75,10 @@ async def perform(session: Parts, message: Perform) -> None:
 
 async def _answer(session: Parts, call: commands.AnswerAsk, cause: str) -> None:
     answer = with_clean_words(call.answer, session.agent.redact)
+    pending = session.asks.open.get(call.ask_id)
+    ends_turn = answer.cancel or bool(pending and pending.rejection_ends_turn)
     if message_to_agent := session.asks.answer(call.ask_id, answer, cause):
-        await session.conductor.pass_on(message_to_agent, cause)
+        await session.conductor.pass_on(message_to_agent, cause, turn_is_over=ends_turn)
     if answer.accept:
         session.limits.accept_plan(cause)
 

@@ -85,7 +85,7 @@ class Conductor:
                     prompt.text, lambda failed: answer_with(reply, failed or PromptResult())
                 )
 
-    async def pass_on(self, text: str, cause: str) -> None:
+    async def pass_on(self, text: str, cause: str, *, turn_is_over: bool) -> None:
         """Give the agent an answer's words: in this turn if it can take them, else next."""
 
         def note(failed: Refusal | None) -> None:
@@ -93,7 +93,8 @@ class Conductor:
                 self.state = turns.words_taken(self.state, text)
 
         ready, current = self._agent.latest, self.state.current
-        if ready and ready.capabilities.interject and current and not current.ending:
+        goes_on = current is not None and not (current.ending or turn_is_over)
+        if goes_on and ready and ready.capabilities.interject:
             self.state = turns.offer_words(self.state, text)
             self._interject(text, note)
             return

@@ -3,13 +3,13 @@ import trio.testing
 
 from actors import Reply
 from craze.agents.interface import AskOpened, AskWithdrawn
-from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption
+from protocol.control.asks import Answer, Permission, Plan, Question, QuestionItem, QuestionOption
 from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import SubagentEvent, TextEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.tools import Subagent
-from tests.support.scripted_agent import Script
+from tests.support.scripted_agent import ALLOW_OR_DENY, Script
 from tests.support.scripted_host import scripted_host
 
 QUESTION = Question(questions=(QuestionItem("q", "Tabs?", (QuestionOption("y", "Yes"),)),))
@@ -152,6 +152,7 @@ SAID = "I rejected `Shell`: keep it"
     ("interjects", "ending", "calls"),
     [
         ("never", "end_turn", [("prompt", SAID)]),
+        ("gives up", "cancelled", [("prompt", SAID)]),
         ("refuses", "end_turn", [("prompt", SAID)]),
         ("takes", "end_turn", [("interject", SAID), ("prompt", "queued")]),
         ("takes", "cancelled", [("interject", SAID), ("prompt", SAID)]),
@@ -172,7 +173,10 @@ async def test_a_reason_joins_the_turn_or_goes_ahead_of_the_queue(
             await client.call("session.prompt", mode="queue", text=text)
         if interjects == "refuses":
             rig.agent.interject = refuse
-        await rig.agent.ask()
+        ask = Permission(tool="Shell", options=ALLOW_OR_DENY)
+        await rig.agent.report(
+            AskOpened(ask, Reply(), rejection_ends_turn=interjects == "gives up")
+        )
         await client.call(
             "asks.answer", askId="perm-1", answer={"optionId": "deny", "reason": "keep it"}
         )

@@ -15,6 +15,8 @@ class Quirks:
     """It ends a turn that its model failed as though all were well, with no output."""
     mode_marker: str = ""
     """It announces a new mode as message text that begins with this."""
+    rejection_ends_turn: bool = False
+    """It cancels its turn when a permission is rejected."""
 
 
 QUIRKS: Mapping[str, Quirks] = {

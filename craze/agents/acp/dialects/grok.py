@@ -46,6 +46,7 @@ class Grok(Dialect):
 
     def take_over(self) -> None:
         super().take_over()
+        self.talk.turns.quirks = replace(self.talk.turns.quirks, rejection_ends_turn=True)
         self.talk.modes.known_guard = Guard()  # Its arguments decide whether it asks.
         self.talk.commands.scan = partial(_scan, self.talk.launch.workspace, home_directory())
 
