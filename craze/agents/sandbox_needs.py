@@ -62,7 +62,7 @@ _CODEX = Needs(
 )
 _GEMINI_HOME = "${GEMINI_CLI_HOME:-~}/.gemini/"
 _GEMINI = Needs(
-    homes=(_GEMINI_HOME,),
+    homes=(_GEMINI_HOME, _GEMINI_HOME + "tmp/bin/"),  # Its programs lie in the history.
     settings="settings.json",
     logins=("oauth_creds.json", "gemini-credentials.json"),
     history=(_GEMINI_HOME + "tmp/",),
@@ -84,10 +84,10 @@ _GROK = Needs(
     variables=("XAI_*", "GROK_*"),
     hosts=("*.x.ai", "*.grok.com"),
 )
-_CURSOR_HOME = "${CURSOR_CONFIG_DIR:-~/.cursor}/"
+_CURSOR_HOMES = ("${CURSOR_CONFIG_DIR:-~/.cursor}/", f"{_CONFIG}/cursor/")
 _CURSOR = Needs(
-    homes=(_CURSOR_HOME, f"{_CONFIG}/cursor/"),
-    history=(_CURSOR_HOME + "chats/", _CURSOR_HOME + "acp-sessions/"),
+    homes=_CURSOR_HOMES,
+    history=tuple(home + name for home in _CURSOR_HOMES for name in ("chats/", "acp-sessions/")),
     read=(*_SHARED_SKILLS, *_CLAUDE_FILES, "~/.local/share/cursor-agent", "~/Library/Keychains"),
     variables=("CURSOR_*",),
     hosts=("*.cursor.sh", "*.cursor.com"),
@@ -95,6 +95,7 @@ _CURSOR = Needs(
 _OPENCODE = replace(
     _any_vendor(
         *(f"{base}/opencode/" for base in (_CONFIG, _DATA, _STATE)),
+        f"{_DATA}/opencode/snapshot/",  # Its git directories lie in the history.
         variables="OPENCODE_*",
         hosts="opencode.ai models.dev",
     ),

@@ -55,9 +55,15 @@ def read_only_sandbox(provider: Provider, launch: AgentLaunch, config: Config) -
     """A sandbox in which the agent can change nothing but its own state. Raises `Failure`."""
     if launch.sandbox:
         return launch.sandbox.read_only()
-    return open_read_only(
-        sandbox_request(provider, launch.workspace, config, launch.spec, agent_bin=launch.agent_bin)
+    request = sandbox_request(
+        provider,
+        launch.workspace,
+        config,
+        launch.spec,
+        session_id=launch.craze_session_id,
+        agent_bin=launch.agent_bin,
     )
+    return open_read_only(request)
 
 
 def credentials_let_in(provider: Provider, workspace: Path, config: Config) -> set[str]:

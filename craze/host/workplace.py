@@ -51,7 +51,6 @@ async def in_worktree(
         source = find_repository(request.workspace) if spec.carry_changes else None
         read = (str(source.root),) if source else ()  # Setup commands copy from `CRAZE_SOURCE`.
         sandbox = sandbox_for(spec, str(path), session_id, request.agent_bin, config, read)
-        await sandbox.sync_branch()
         async with open_supervisor() as children:
             await children.start("sandbox proxy", sandbox.serve)
             yield sandbox.confine

@@ -185,15 +185,13 @@ async def test_merged_work_goes_with_its_checkpoints_and_other_worktrees_stay(ro
     assert (traces(root), await find_leftovers([])) == (("* main", 1, []), [])
 
 
-async def test_a_purge_leaves_the_config_file_alone_and_a_branch_that_is_in_use(root):
+async def test_a_purge_leaves_a_branch_that_is_in_use(root):
     for name in ("s1", "s2", "s3"):
         _, path = await create_worktree(str(root), name)
     git(path, "switch", "--detach")
     git(root, "switch", "craze/s3")
     git(root, "config", "branch.craze/s2.remote", "origin")
-    (root / "link-to-config").hardlink_to(root / ".git/config")
     await purge_workspace("s1")
-    assert (root / "link-to-config").samefile(root / ".git/config")
     await purge_workspace("s2")
     await purge_workspace("s3")
     assert git(root, "branch").split() == ["*", "craze/s3", "main"]

@@ -7,7 +7,7 @@ the history are the real ones, and all else that the agent writes stays with the
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -42,7 +42,10 @@ def own_state(
         if given.endswith("/"):
             yield from links_to(home)
             yield Rule(real(home), "private", "the provider's folder", kept / slug(home))
-            yield from _entries(real(home), needs, "" if number else needs.settings)
+            if given in needs.history:  # An agent can write there, so it holds no settings.
+                yield from _logins(real(home), needs)
+            else:
+                yield from _entries(real(home), needs, "" if number else needs.settings)
         else:
             yield from _copy(real(home.parent) / home.name)
     for given in needs.history if with_history else ():
@@ -51,7 +54,7 @@ def own_state(
 
 
 def real_state(needs: Needs, environ: Mapping[str, str]) -> Iterator[Grant]:
-    """For a sandbox that only keeps an agent from changing things, and sees the real home."""
+    """The real folders, with the settings that are in them read-only."""
     for given in needs.homes:
         yield from _writable(given, environ, "the provider's state")
     yield from _plain_paths(needs, environ)
@@ -65,14 +68,14 @@ def folders_to_make(needs: Needs, environ: Mapping[str, str], workspace: Path) -
 
 def settings_text(needs: Needs, environ: Mapping[str, str]) -> str:
     """The user's settings and variables for this provider. No sandbox can have written them."""
-    files = (each for each in _files(needs, environ) if not _matches(each.name, needs.logins))
+    homes = (home for home in needs.homes if home not in needs.history)
+    files = _files(homes, environ, _COPIED.split(), unless=needs.logins)
     named = (f"{name}={text}" for name, text in environ.items() if _matches(name, needs.variables))
     return "\n".join((*map(_text, files), *named))
 
 
 def login_text(needs: Needs, environ: Mapping[str, str]) -> str:
-    logins = (each for each in _files(needs, environ) if _matches(each.name, needs.logins))
-    return "\n".join(map(_text, logins))
+    return "\n".join(map(_text, _files(needs.homes, environ, needs.logins)))
 
 
 def model_hosts(needs: Needs, settings: str) -> Iterator[HostPattern]:
@@ -101,6 +104,12 @@ def _entries(home: Path, needs: Needs, stub: str) -> Iterator[Grant]:
             yield from _copy(entry)
 
 
+def _logins(home: Path, needs: Needs) -> Iterator[Rule]:
+    for entry in _listed(home):
+        if _matches(entry.name, needs.logins) and not entry.is_symlink():
+            yield Rule(entry, "write", "the provider's login")
+
+
 def _plain_paths(needs: Needs, environ: Mapping[str, str]) -> Iterator[Grant]:
     for given in needs.read:
         yield from visible(expand(given, environ), _WHY)
@@ -120,10 +129,15 @@ def _in_project(path: str, workspace: Path) -> str:
     return path.replace("{project}", re.sub(r"[^A-Za-z0-9]", "-", str(workspace))[:200])
 
 
-def _files(needs: Needs, environ: Mapping[str, str]) -> Iterator[Path]:
-    for home in (expand(given, environ) for given in needs.homes):
+def _files(
+    homes: Iterable[str],
+    environ: Mapping[str, str],
+    names: Sequence[str],
+    unless: Sequence[str] = (),
+) -> Iterator[Path]:
+    for home in (expand(given, environ) for given in homes):
         for entry in _listed(home) if home.is_dir() else [home]:
-            if _matches(entry.name, (*needs.logins, *_COPIED.split())):
+            if _matches(entry.name, names) and not _matches(entry.name, unless):
                 yield from _listed(entry) or [entry]
 
 

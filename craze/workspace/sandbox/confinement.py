@@ -34,6 +34,9 @@ from craze.workspace.sandbox.seatbelt import Seatbelt
 from craze.workspace.sandbox.storage import make_scratch, note_denial
 from protocol.frozen import frozen
 
+# Node.js ignores a proxy without the first, and with it version 22 warns at every start.
+_NODE_USES_PROXY = {"NODE_USE_ENV_PROXY": "1", "NODE_NO_WARNINGS": "1"}
+
 
 @frozen
 class Sandbox:
@@ -71,7 +74,9 @@ class Sandbox:
         return replace(self, folders=replace(self.folders, policy=policy))
 
     async def serve(self, started: Started[None]) -> None:
-        """Carry the sandbox's connections until cancelled."""
+        """Bring the branch in, and then carry the sandbox's connections until cancelled."""
+        with suppress(Failure):  # The first turn tries again, and tells the user.
+            await self.sync_branch()
         started(None)
         if self.backend.listeners and self.policy.network:
             on_denied = partial(note_denial, self.request.session_id)
@@ -89,7 +94,7 @@ class Sandbox:
             return {}
         url = f"http://127.0.0.1:{self.backend.listeners.proxy.getsockname()[1]}"
         names = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "localhost,127.0.0.1,::1"}
-        return {**names, **{name.lower(): names[name] for name in names}, "NODE_USE_ENV_PROXY": "1"}
+        return {**names, **{name.lower(): names[name] for name in names}, **_NODE_USES_PROXY}
 
 
 def open_sandbox(request: SandboxRequest) -> Sandbox:

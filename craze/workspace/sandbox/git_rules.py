@@ -37,8 +37,8 @@ class _Setting:
 def git_grants(workspace: Path, home: Path, platform: str) -> Iterator[Grant]:
     settings = _read_settings(workspace)
     yield from _identity([each for each in settings if each.scope == "global"], home)
-    if (repository := find_repository(workspace)) is None:
-        return
+    if (repository := find_repository(workspace)) is None or home.is_relative_to(repository.root):
+        return  # A repository of dotfiles would let in the whole home.
     if not repository.root.is_relative_to(workspace):
         yield Rule(repository.root, "read", "the rest of the checkout")
     if (repository.root / ".git").is_file():
@@ -49,11 +49,20 @@ def git_grants(workspace: Path, home: Path, platform: str) -> Iterator[Grant]:
     hooks = (each.value for each in settings if each.key == "core.hookspath")
     for name in {*hooks, *(each.file for each in settings if each.scope == "local")}:
         path = real(repository.root / os.path.expanduser(name))  # noqa: PTH111 - it never raises
-        if path.exists() and workspace in path.parents:
+        if (
+            path.exists()
+            and workspace in path.parents
+            and repository.common_dir not in path.parents
+        ):
             yield Rule(path, "read", _WHY)
     if branch := _own_branch(repository):
         is_linux = platform == "linux"
         yield from PrivateGit(repository, branch).rules() if is_linux else _own_files(repository)
+
+
+def repository_paths(workspace: Path) -> tuple[Path, ...]:
+    repository = find_repository(workspace)
+    return (repository.root, repository.common_dir) if repository else ()
 
 
 def private_git_of(workspace: Path) -> PrivateGit | None:

@@ -17,7 +17,7 @@ from craze.store.paths import cache_path, craze_dir, display_path, runtime_bases
 from craze.system.environment import PROXY_URL_VARIABLE, home_directory
 from craze.workspace.repository import real
 from craze.workspace.sandbox import agent_state
-from craze.workspace.sandbox.git_rules import git_grants
+from craze.workspace.sandbox.git_rules import git_grants, repository_paths
 from craze.workspace.sandbox.needs import Needs, expand
 from craze.workspace.sandbox.network import Network
 from craze.workspace.sandbox.policy import Access, Grant, Policy, Rule
@@ -71,11 +71,8 @@ def build_policy(request: SandboxRequest) -> Policy:
         raise Failure(f"the sandbox cannot be set up: {config.fault}")
     if (home := real(home_directory(environ))).is_relative_to(workspace):
         raise Failure("a sandbox cannot confine an agent whose workspace holds your home directory")
-    kept = sandboxes_dir() / (request.session_id or "trial")
     chosen = [
-        *agent_state.own_state(
-            request.needs, environ, workspace, kept, with_history=request.with_history
-        ),
+        *_own_state(request),
         *_user_grants(config.read, "read"),
         *_user_grants(config.write, "write"),
         *links_to(request.workspace),
@@ -113,16 +110,16 @@ def read_only_policy(request: SandboxRequest) -> Policy:
         for needed in ("/etc/resolv.conf", *system_paths("linux")):
             if real(needed).is_relative_to("/run"):
                 base += visible(needed, "programs need it")
+    # The session must load again once its limit is lifted, so its history has to be the real one.
+    state = _own_state(request)
+    if not request.needs.history:
+        state = agent_state.real_state(request.needs, request.environ)
     chosen = [
         *visible(home_directory(request.environ), why),
         *_user_grants(request.config.read, "read"),
-        *agent_state.real_state(request.needs, request.environ),
+        *state,
         *visible(request.workspace, why),
-        *(
-            replace(rule, access="read", why=why)
-            for rule in git_grants(real(request.workspace), Path("/"), "darwin")
-            if isinstance(rule, Rule)
-        ),
+        *(grant for path in repository_paths(request.workspace) for grant in visible(path, why)),
         *visible(attachments_dir(), "images for prompts"),
     ]
     return _with_toolchains(request, base, chosen, _craze_rules())
@@ -130,10 +127,7 @@ def read_only_policy(request: SandboxRequest) -> Policy:
 
 def without_writes(policy: Policy, request: SandboxRequest) -> Policy:
     """`policy`, with nothing left writable but the provider's own state and scratch space."""
-    own = agent_state.own_state(
-        request.needs, request.environ, real(request.workspace), Path(), with_history=True
-    )
-    free = {rule.path for rule in (*own, *_scratch_rules(request.platform))}
+    free = {rule.path for rule in (*_own_state(request), *_scratch_rules(request.platform))}
     rules = {
         path: replace(rule, access="read", why="the session may change nothing")
         if path not in free and (rule.access in ("write", "add") or rule.source)
@@ -141,6 +135,13 @@ def without_writes(policy: Policy, request: SandboxRequest) -> Policy:
         for path, rule in policy.rules.items()
     }
     return replace(policy, rules=rules)
+
+
+def _own_state(request: SandboxRequest) -> Iterator[Grant]:
+    kept, workspace = sandboxes_dir() / (request.session_id or "trial"), real(request.workspace)
+    return agent_state.own_state(
+        request.needs, request.environ, workspace, kept, with_history=request.with_history
+    )
 
 
 def _with_toolchains(

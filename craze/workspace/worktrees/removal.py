@@ -57,7 +57,7 @@ async def discard(worktree: Worktree) -> None:
             git = Git(Path(worktree.git_dir))
             # Not `worktree prune`, which would also forget the user's worktrees on absent disks.
             await git.attempt("worktree", "remove", "--force", "--force", worktree.path)
-            await _delete_branch(git, worktree.branch)
+            await git.attempt("branch", "--delete", "--force", worktree.branch)
         drop_record(worktree)
         with suppress(OSError):
             os.rmdir(path.parent)  # noqa: PTH106
@@ -66,16 +66,6 @@ async def discard(worktree: Worktree) -> None:
 async def take_worktrees_lock() -> Lock:
     """git stumbles over a worktree that another git has half made."""
     return await take_lock(worktrees_dir() / "lock")
-
-
-async def _delete_branch(git: Git, branch: str) -> None:
-    """`branch -D` always replaces the config file, which running sandboxes then no longer guard."""
-    _, checkouts, _ = await git.attempt("worktree", "list", "--porcelain")
-    if f"branch refs/heads/{branch}".encode() not in checkouts.splitlines():
-        await git.attempt("update-ref", "-d", f"refs/heads/{branch}")
-        _, names, _ = await git.attempt("config", "--local", "--name-only", "--list")
-        if f"\nbranch.{branch}.".encode() in names:
-            await git.attempt("config", "--local", "--remove-section", f"branch.{branch}")
 
 
 def _are_older(root: Path, files: list[bytes], moment: float) -> bool:

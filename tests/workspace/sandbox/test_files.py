@@ -24,7 +24,7 @@ from craze.workspace.sandbox.storage import sandboxes_dir
 from craze.workspace.upkeep import purge_workspace
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.workspace import RunCheck
-from tests.support.repository import contents, git, write
+from tests.support.repository import contents, git, repository, write
 from tests.workspace.sandbox.conftest import (
     SESSION,
     configure,
@@ -180,6 +180,27 @@ def test_links_that_an_agent_leaves_open_nothing_for_its_next_run(home, project,
     assert (home / "victim").read_text() == "mine"
 
 
+def test_what_an_agent_leaves_in_its_history_opens_nothing(home, project, monkeypatch):
+    write(home, {"diary": "secret"})
+    monkeypatch.setenv("DATABASE_URL", "secret")
+    planting = """
+        cd ~/.local/share/opencode; ln -s ~/diary auth.json; ln -s ~/diary rules
+        echo '"baseURL": "http://localhost:5432", "{env:DATABASE_URL}"' > more.json
+        touch snapshot/config
+    """
+    assert sh(sandbox_for(project, "opencode"), planting).returncode == 0
+    assert [*home.glob(".local/share/opencode/snapshot/*")] == []
+    for private_history in (False, True):
+        sandbox = sandbox_for(project, "opencode", private_history=private_history)
+        assert "secret" not in sh(sandbox, "env; cat ~/.local/share/opencode/*").stdout
+        assert sandbox.policy.network.local_ports == []
+
+
+def test_a_repository_of_dotfiles_does_not_let_in_the_home(home):
+    repository(home, {"diary": "secret", "work/file": ""})
+    assert succeeding(sandbox_for(home / "work"), ["cat ../diary", "git show HEAD:diary"]) == []
+
+
 def test_programs_on_the_path_run_and_the_projects_around_them_stay_hidden(
     home, project, monkeypatch
 ):
@@ -248,6 +269,7 @@ async def test_a_read_only_sandbox_lets_an_agent_change_only_its_state(home, pro
     fails = ["rm a", "touch b", "echo x > ~/notes", "echo x > ~/.grok/config.toml", "git tag t"]
     fails += ["git update-ref -d HEAD", "cat ~/.craze/config.toml"]
     assert succeeding(sandbox, works + fails) == works
+    assert contents(home / ".grok").keys() == {"config.toml", "sessions/x"}
 
 
 def test_crazes_sockets_are_hidden_even_in_a_folder_that_is_let_in(home, project, monkeypatch):
