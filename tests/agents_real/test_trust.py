@@ -108,9 +108,9 @@ def test_nothing_runs_until_the_folder_is_trusted(
 def test_a_load_is_held_to_a_file_that_has_appeared_since(world, lab, clone, name, files):
     lab.configure(name)
     session = json.loads(world.run("craze", "new", "--wait", "--json", "SAY: one").stdout)
-    world.run("craze", "stop", session["sessionId"])
+    world.run("craze", "stop", session["session"])
     made = clone(files)
-    done = world.run("craze", "send", session["sessionId"], "--wait", "RUN: echo $((6 * 7))")
+    done = world.run("craze", "send", session["session"], "--wait", "RUN: echo $((6 * 7))")
     assert "42" in done.stdout
     assert made() == set()
 
