@@ -7,7 +7,6 @@ import trio
 from actors import Latest, Reply, Started
 from craze.store.journal import Journal
 from craze.store.journal_lines import Header
-from craze.workspace.trust import settle_upgrade
 
 FINAL_SYNC_SECONDS = 0.5
 
@@ -18,7 +17,6 @@ class JournalKeeper:
     def __init__(self, header: Header, *, enabled: bool) -> None:
         self.failure = Reply[str]()
         """Why journaling ended, if it does."""
-        settle_upgrade()  # Else this journal could pass for one from before craze asked for trust.
         self.journal = Journal(header, self._fail, enabled=enabled)
         self._is_wanted = Latest(False)
 

@@ -25,6 +25,7 @@ from craze.store.session_rights import RightsFile
 from craze.system.ids import uuid7
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
+from craze.workspace.trust import settle_upgrade
 from protocol.control.documents import (
     Capabilities,
     Catalogs,
@@ -70,6 +71,7 @@ def plan_session(
     one_shot: bool = False,
 ) -> Planned:
     """For a new session, or with `row` for a load. No agent is started yet."""
+    settle_upgrade()  # Else its journal could pass for one from before craze asked for trust.
     spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
     if config.permissions and not (row or spec.permission_mode or spec.profile):
         spec = spec.with_permissions(config.permissions)

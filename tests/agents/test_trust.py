@@ -75,6 +75,13 @@ def launch_in(folder, **spec):
         ("codex", ".codex/config.toml", 'model = "m"\nnotify = ["a", "b"]', ["notify: a b"]),
         ("opencode", "opencode.jsonc", '{/* a */"model": "x//y", // b\n}', None),
         ("opencode", "opencode.json", '{"permission": "allow"}', ["permission: allow"]),
+        ("opencode", "opencode.json", '{"model": "{env:MODEL}"}', None),
+        (
+            "opencode",
+            "opencode.json",
+            '{"model": "{env:" /* }", "plugin": ["x"]} // */ }',
+            ["craze cannot tell what it holds"],
+        ),
         ("gemini", ".env", "DATABASE_URL=x\nGEMINI_API_KEY=k\n", None),
         ("gemini", ".env", "A=1\nexport BASH_ENV=./x\n", ["BASH_ENV: ./x"]),
         ("pi", ".pi/extensions/a/index.ts", "", ["is loaded and run"]),

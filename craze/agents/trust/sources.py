@@ -19,6 +19,8 @@ MOST_FILES = 5000
 
 _JSON_EXTRAS = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
+# opencode cuts `{env:…}` out before it parses, and some parsers end a comment at U+2028.
+_AMBIGUOUS = re.compile(r'\{(env|file):[^{}"\n]*+[{"\n]|[\u2028\u2029]')
 _SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
 _FRONT_MATTER = re.compile(r"\A\s*---[^\n]*\n(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
 _ACTIVE_FIELDS = r"hooks|mcp.?servers|allowed.?tools|permission|\\[xuU]|^\s*\{"
@@ -142,6 +144,8 @@ def _parsed(path: Path) -> object:
     text = _text(path)
     if path.suffix == ".toml":
         return tomllib.loads(text)
+    if _AMBIGUOUS.search(text):
+        raise ValueError("an agent could read other keys from it")
     for extra in (_JSON_EXTRAS, _TRAILING_COMMA):
         text = extra.sub(lambda match: match[1] or " ", text)
     return json.loads(text.strip() or "{}")
