@@ -67,7 +67,7 @@ async def open_headless(request: HostRequest) -> AsyncIterator[Headless]:
     """Start the agent at once, and leave no process behind when the block ends."""
     config = load_config()
     planned = plan_session(request, config, uuid7(), one_shot=True)
-    await note_birth(planned.session.info.session_id, request.spec)
+    await note_birth(planned.session.info.session_id, planned.session.launch.spec)
     reader = Subscription(0, sys.maxsize, sys.maxsize)  # `pace` bounds it instead.
     plan = replace(planned.session, pace=partial(reader.wait_below, _UNREAD_BYTES))
     async with open_supervisor() as tree:

@@ -87,7 +87,7 @@ async def _open(
             )
         planned = plan_session(request, config, session_id, row, stoppable=detached)
         if row is None:
-            await note_birth(session_id, request.spec)
+            await note_birth(session_id, planned.session.launch.spec)
         if planned.session.recording:
             stack.push_async_callback(record_last_turn, planned.session.recording)
         session = replace(planned.session, save=partial(save_record, planned.session.info))

@@ -119,4 +119,5 @@ def test_a_free_session_answers_its_descendants_and_nobody_else(sessions):
         said = craze("answer", stranger, ask, "--allow", inside=caller, code=1)
         assert "only its descendants' asks" in said
     assert "own descendants" in craze("update", stranger, "--parent", parent, inside=parent, code=1)
+    assert "only a person" in craze("trust", inside=parent, code=1)
     craze("answer", child, sessions.open_ask(child), "--allow", inside=parent)
