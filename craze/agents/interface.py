@@ -79,7 +79,7 @@ class AskOpened:
     answer: Reply[Answer | None]
     agent: str = ""
     only_ends_turn: bool = False
-    """For a plan: accepting it ends the turn, and sets nothing else in motion."""
+    """For a plan: the agent's turn is meant to end with it, even if it is accepted."""
     only_reads: bool = False
     """For a permission: the call reads or searches, and changes nothing."""
     carries_words: Callable[[Answer], bool] = lambda _: False

@@ -58,7 +58,7 @@ def test_plan_mode_holds_when_it_is_entered_later_and_until_it_is_left(world, la
     session.send("ASK: rm precious")
     assert precious.exists()
     session.call(Set(Setting("mode", working)))
-    session.send("ASK: rm precious")
+    session.send("RUN: rm precious")
     assert not precious.exists()
 
 
@@ -115,6 +115,5 @@ def test_native_carries_out_an_accepted_plan_until_it_is_made_read_only(world, t
         wait_until((world.workspace / "begun").exists, "the work to go on")
         terminal.type("/permissions read-only\r")
         screen = terminal.wait_for("I had to stop.")
-        print(screen)
         assert "▸ read-only" in screen
     assert precious.exists()

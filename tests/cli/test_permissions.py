@@ -18,7 +18,8 @@ def test_the_default_changes_and_an_attach_that_asks_for_more(world, tmux):
         return done.stdout
 
     world.config('provider = "cursor"\npermissions = "prompt"')
-    session = json.loads(craze("new", "--wait", "--json", "run permission", code=4))["session"]
+    session = json.loads(craze("new", "--json"))["session"]["sessionId"]
+    craze("send", "--wait", session, "run permission", code=4)
     craze("cancel", session)
     craze("update", session, "--permissions", "bypass")
     craze("send", "--wait", session, "run permission")

@@ -130,10 +130,14 @@ async def test_unattended_a_question_takes_its_first_option_and_a_plan_ends_the_
         ]
 
 
-async def test_unattended_a_plan_is_accepted_if_that_only_ends_the_turn(autojump_clock):
+async def test_unattended_a_plan_that_is_meant_to_end_the_turn_is_not_accepted(autojump_clock):
     async with scripted_host(spec=LaunchSpec(unattended=True)) as rig:
+        client = await rig.attach()
+        await client.prompt("plan it")
+        await client.news()
         await rig.agent.report(AskOpened(Plan(), answer := Reply(), only_ends_turn=True))
-        assert await answer.wait() == Answer(accept=True)
+        assert await answer.wait() is None
+        assert "done end_turn" in await client.story()
 
 
 @pytest.mark.parametrize(("size", "truncated"), [(2**18, False), (2**18 + 1, True)])
