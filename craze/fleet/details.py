@@ -115,7 +115,7 @@ async def with_work(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
     # An ended session's work is still apart from the others' only if it has a worktree.
     ended = (fleet.sessions[details.id] for details in listed)
     apart = {each.id for each in ended if each.rows and each.rows[0].worktree}
-    collisions = await CollisionFinder().find(running | apart)
+    collisions = await CollisionFinder().find(running | apart, of={each.id for each in listed})
 
     async def add(details: Details) -> Details:
         return replace(

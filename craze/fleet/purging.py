@@ -22,6 +22,7 @@ from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import forget_inbox
 from craze.store.paths import cache_path, display_path, journal_dir
 from craze.system.ids import short_id
+from craze.workspace.checkpoints.removal import prune_checkpoints
 from craze.workspace.upkeep import purge_workspace
 from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import worktree_of
@@ -48,9 +49,10 @@ async def purge_sessions(
             removed = await _purge(session, force)
             purged.add(session.id)
             await on_purged(session, removed)
-    finally:  # Once for all, since it rewrites the index.
+    finally:  # Once for all, since it rewrites the index and the checkpoint stores.
         if purged and SEARCH.path.exists():
             await trio.to_thread.run_sync(_unindex, purged, on_slow)
+        await prune_checkpoints()
 
 
 def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:

@@ -33,8 +33,7 @@ class Facts:
             case TurnEvent(turn=turn):
                 ended = LastTurn(_outcome(turn), event.at, turn.id, turn.err)
                 self._take_boundary(None if turn.phase == "started" else ended)
-                if turn.files is not None:
-                    self.last_checkpoint = Checkpoint(turn.checkpoint, turn.files)
+                self.last_checkpoint = Checkpoint.of(turn)
             case ForeignTurnEvent(foreign_turn=foreign):
                 self._take_boundary(
                     None if foreign.running else LastTurn("done", event.at, foreign.id)

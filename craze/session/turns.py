@@ -249,6 +249,7 @@ def settle(
         pending=pending,
         checkpoint=recorded.turn,
         files=recorded.files,
+        more_files=recorded.more_files,
     )
     agents_end = (
         [] if ended.synthetic else [ErrorEvent(error) if error else DoneEvent(ending.stop_reason)]

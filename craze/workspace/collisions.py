@@ -1,10 +1,10 @@
 """Which files two sessions of one repository have both changed, and whether that would merge."""
 
+import hashlib
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -55,14 +55,18 @@ class CollisionFinder:
         self._work: dict[tuple[str, int], _Work | None] = {}
         self._pairs: dict[tuple[_Work, _Work], Collision | None] = {}
 
-    async def find(self, session_ids: Iterable[str]) -> list[Collision]:
-        """Among these sessions, as of each one's last finished turn. Never raises."""
+    async def find(
+        self, session_ids: Iterable[str], of: Collection[str] | None = None
+    ) -> list[Collision]:
+        """Among these sessions, as of each one's last finished turn. Never raises.
+
+        With `of`, only the pairs that have one of those sessions are looked at.
+        """
         ids = sorted(set(filter(is_session_id, session_ids)))
         self._work = await trio.to_thread.run_sync(self._read, ids)
         self._pairs = {
             pair: self._pairs[pair] if pair in self._pairs else await _collision(*pair)
-            for pair in combinations(filter(None, self._work.values()), 2)
-            if pair[0].header.store == pair[1].header.store
+            for pair in _pairs_of([*filter(None, self._work.values())], ids if of is None else of)
         }
         return [*filter(None, self._pairs.values())]
 
@@ -79,6 +83,19 @@ def _work_of(session_id: str) -> _Work | None:
     ledger = read_ledger(session_id)
     changes = {change.path: change for change in net_changes(ledger.steps)}
     return _Work(session_id, ledger.header, changes) if ledger.header and changes else None
+
+
+def _pairs_of(works: list[_Work], session_ids: Collection[str]) -> list[tuple[_Work, _Work]]:
+    """The pairs of one repository that have one of these sessions, in the order of `works`."""
+    wanted = set(session_ids)
+    places = {
+        (min(at, other_at), max(at, other_at))
+        for at, work in enumerate(works)
+        if work.session_id in wanted
+        for other_at, other in enumerate(works)
+        if other is not work and other.header.store == work.header.store
+    }
+    return [(works[first], works[second]) for first, second in sorted(places)]
 
 
 async def _collision(older: _Work, newer: _Work) -> Collision | None:
@@ -105,16 +122,34 @@ def _builds_on(first: Change, second: Change) -> bool:
 
 
 async def _merges(store: Store, first: Change, second: Change) -> bool:
-    """By git's own merge of one file. What it cannot merge, such as a binary file, conflicts."""
+    """By git's own merge of one file. What it cannot merge, such as a binary file, conflicts.
+
+    The store remembers the outcome, so no process merges the same versions again.
+    """
     if first.new == second.new:
         return True
     if not (first.old and first.new and second.new):
         return False
-    with suppress(OSError, Failure), tempfile.TemporaryDirectory(dir=store.path) as scratch:
-        blobs = await store.read_blobs(map(blob_id, (first.new, first.old, second.new)))
+    blob_ids = [*map(blob_id, (first.new, first.old, second.new))]
+    name = hashlib.sha256(" ".join(blob_ids).encode()).hexdigest()
+    outcomes = {merges: store.merges / f"{name}.{int(merges)}" for merges in (True, False)}
+    with suppress(OSError, Failure):
+        if known := [merges for merges, mark in outcomes.items() if mark.exists()]:
+            return known[0]
+        merges = await _try_merge(store, blob_ids)
+        with suppress(OSError):  # On a full disk, the next look merges again.
+            store.merges.mkdir(exist_ok=True)
+            outcomes[merges].touch()
+        return merges
+    return False
+
+
+async def _try_merge(store: Store, blob_ids: list[str]) -> bool:
+    with tempfile.TemporaryDirectory(dir=store.path) as scratch:
         files = [Path(scratch, name) for name in ("first", "base", "second")]
-        for file, blob in zip(files, blobs, strict=True):
+        for file, blob in zip(files, await store.read_blobs(blob_ids), strict=True):
             await trio.Path(file).write_bytes(blob)
         status, *_ = await store.git().attempt("merge-file", "--quiet", *map(str, files))
-        return status == 0
-    return False
+    if status < 0:
+        raise Failure("git was killed")
+    return status == 0

@@ -12,6 +12,8 @@ class Recorded:
     """The number of the turn that ended, which counts on across loads."""
     files: tuple[str, ...] | None = None
     """What that turn changed, from the workspace."""
+    more_files: int = 0
+    """How many more there are than `files` has room for."""
     note: str = ""
     """For the agent, with the prompt of the turn that begins."""
     notice: str = ""

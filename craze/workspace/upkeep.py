@@ -9,7 +9,11 @@ from craze.errors import Failure
 from craze.store.claims import claim_session
 from craze.store.paths import display_path
 from craze.system.ids import host_id, short_id
-from craze.workspace.checkpoints.removal import remove_checkpoints, sessions_with_checkpoints
+from craze.workspace.checkpoints.removal import (
+    prune_checkpoints,
+    remove_checkpoints,
+    sessions_with_checkpoints,
+)
 from craze.workspace.sandbox.storage import remove_sandbox_files
 from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of
@@ -29,6 +33,7 @@ class Finding:
 async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
     """Remove a stopped session's worktree, branch and checkpoints, and name what went.
 
+    Call `prune_checkpoints` after the last one.
     Raises `WorkAtRisk` or another `Failure`. A refused worktree keeps its checkpoints.
     """
     removed = []
@@ -69,6 +74,9 @@ async def _of_worktree(session_id: str, force: bool) -> Finding | None:
 
 async def _purge_unclaimed(session_ids: list[str], force: bool) -> None:
     """A host that is still setting up is neither saved nor listed, but it holds its claim."""
-    for session_id in session_ids:
-        with claim_session(session_id, host_id()):
-            await purge_workspace(session_id, force=force)
+    try:
+        for session_id in session_ids:
+            with claim_session(session_id, host_id()):
+                await purge_workspace(session_id, force=force)
+    finally:
+        await prune_checkpoints()

@@ -10,10 +10,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(paths: Sequence[str], most: int = 5) -> str:
-    """`a, b and 3 more`."""
+def listed(paths: Sequence[str], most: int = 5, unlisted: int = 0) -> str:
+    """`a, b and 3 more`. `unlisted` counts those that were cut from `paths` earlier."""
     first = ", ".join(row_text(path) for path in paths[:most])
-    return first + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
+    more = max(0, len(paths) - most) + unlisted
+    return first + (f" and {more:,} more" if more else "")
 
 
 def rewound_line(rewound: Rewound) -> str:

@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 from protocol.codec import member
-from protocol.control.events import Row
+from protocol.control.events import Row, Turn
 from protocol.control.launch import Permissions
 from protocol.control.settings import CatalogSection, ConfigSection, Mode, Model, Usage
 from protocol.frozen import frozen
@@ -170,6 +170,11 @@ class Checkpoint:
     turn: int
     """The number to diff or rewind it by."""
     files: tuple[str, ...]
+    more_files: int = 0
+
+    @classmethod
+    def of(cls, turn: Turn) -> "Checkpoint | None":
+        return None if turn.files is None else cls(turn.checkpoint, turn.files, turn.more_files)
 
 
 @frozen(kw_only=True)

@@ -35,6 +35,8 @@ class Turn:
     """Capability `checkpoints`. The number to diff or rewind it by, which outlasts a load."""
     files: tuple[str, ...] | None = None
     """With `checkpoint`: the paths that changed, from the workspace."""
+    more_files: int = 0
+    """How many more there are than `files` has room for."""
 
 
 @frozen

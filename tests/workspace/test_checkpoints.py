@@ -9,7 +9,7 @@ import pytest
 
 from craze.errors import Failure
 from craze.workspace.checkpoints.ledger import checkpoints_dir, ledger_path, read_ledger
-from craze.workspace.checkpoints.removal import remove_checkpoints
+from craze.workspace.checkpoints.removal import prune_checkpoints, remove_checkpoints
 from craze.workspace.checkpoints.survey import FILE_BYTES
 from tests.support.repository import contents, git, repository, write
 from tests.workspace.turns import Turns
@@ -239,10 +239,12 @@ async def test_removal_takes_only_what_no_other_session_needs(root):
     first.sh("rm secret")
     await second.turn("echo x > a.txt")
     await remove_checkpoints("session-1")
+    await prune_checkpoints()
     [store] = (checkpoints_dir() / "stores").glob("*/HEAD")
     assert secret not in git(store.parent, "cat-file", "--batch-all-objects", "--batch-check")
     assert (await second.rewind(1)).files == ("a.txt",)
     await remove_checkpoints("session-2")
+    await prune_checkpoints()
     assert not store.parent.exists()
 
 

@@ -56,6 +56,7 @@ def together(earlier: Result, latest: Result) -> Result:
         tool_calls=(earlier.tool_calls or 0) + (latest.tool_calls or 0),
         duration_ms=(earlier.duration_ms or 0) + (latest.duration_ms or 0),
         files=(*dict.fromkeys((*(earlier.files or ()), *(latest.files or ()))),),
+        more_files=max(earlier.more_files, latest.more_files),
         checkpoint=earlier.checkpoint or latest.checkpoint,
         auto_answered=earlier.auto_answered + latest.auto_answered,
         notes=(*dict.fromkeys(earlier.notes + latest.notes),),

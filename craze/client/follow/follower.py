@@ -124,7 +124,7 @@ class Follower:
                 self._take_start(seq, event.at, turn=turn.id)
             case ev.TurnEvent(turn) if turn.id == self.turn:
                 status = "failed" if turn.err else _STATUS_OF_STOP.get(turn.stop_reason, "failed")
-                recorded = None if turn.files is None else Checkpoint(turn.checkpoint, turn.files)
+                recorded = Checkpoint.of(turn)
                 self._end(Ending(status, turn.stop_reason, turn.err, event.at, recorded))
             case ev.ForeignTurnEvent(foreign) if foreign.running:
                 self._take_start(seq, event.at, foreign=foreign.id)

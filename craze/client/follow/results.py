@@ -113,6 +113,8 @@ class Result(Report):
     tool_calls: int | None = None
     duration_ms: int | None = None
     files: tuple[str, ...] | None = None
+    more_files: int = 0
+    """How many more there are than `files` has room for."""
     checkpoint: int = 0
     """The turn's number for `craze diff` and `craze rewind`."""
     check: CheckReport | None = None
@@ -165,6 +167,7 @@ def result_of(subject: Subject, follower: Follower, ending: Ending) -> Result:
         tool_calls=work.tool_calls or bare.tool_calls,
         duration_ms=_milliseconds(work.started_at, ending.at) or bare.duration_ms,
         files=ending.checkpoint.files if ending.checkpoint else edited or bare.files,
+        more_files=ending.checkpoint.more_files if ending.checkpoint else 0,
         checkpoint=ending.checkpoint.turn if ending.checkpoint else 0,
         usage=work.usage,
         auto_answered=tuple(map(_auto_answer, work.automatic.values())),

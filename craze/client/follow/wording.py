@@ -50,7 +50,7 @@ def _footer(result: Result, subject: Subject) -> Iterator[str]:
     if result.stop_reason not in ("", "end_turn"):
         yield f"stopped: {result.stop_reason}"
     if result.files:
-        yield f"files: {listed(result.files, _FILES_NAMED)}"
+        yield f"files: {listed(result.files, _FILES_NAMED, result.more_files)}"
     if result.check:
         yield f"check: {' · '.join(_verdict(result.check))}"
     for each in result.auto_answered:

@@ -1,4 +1,7 @@
-"""Removing a session's checkpoints, down to the objects that no other session needs."""
+"""Removing a session's checkpoints, down to the objects that no other session needs.
+
+Pruning rewrites a whole store, so it is a step of its own, taken once after any number of removals.
+"""
 
 import shutil
 from contextlib import suppress
@@ -13,35 +16,49 @@ from craze.system.ids import is_session_id
 from craze.workspace.checkpoints.ledger import checkpoints_dir, read_ledger, session_dir
 from craze.workspace.checkpoints.store import Store
 
+_UNPRUNED = "unpruned"
+"""A file that marks a store. If a purge is cut off, the next one finds it."""
+
 
 def sessions_with_checkpoints() -> list[str]:
     return sorted(path.name for path in (checkpoints_dir() / "sessions").glob("*"))
 
 
-async def remove_checkpoints(*session_ids: str) -> None:
-    """No host may be serving these sessions. Raises `Failure`."""
-    by_store: dict[str, list[str]] = {}
-    for session_id in filter(is_session_id, session_ids):
-        header = read_ledger(session_id).header
-        by_store.setdefault(header.store if header else "", []).append(session_id)
+async def remove_checkpoints(session_id: str) -> None:
+    """No host may be serving it. Its objects stay until `prune_checkpoints`. Raises `Failure`."""
+    if not is_session_id(session_id):
+        return
     try:
-        for key, sessions in by_store.items():
-            if key:
-                await _forget(Store(key), sessions)
-            for session_id in sessions:
-                await _remove(session_dir(session_id))
+        if header := read_ledger(session_id).header:
+            store = Store(header.store)
+            with await store.enter():
+                (store.path / _UNPRUNED).touch()
+                await _remove(store.references(session_id))
+        await _remove(session_dir(session_id))
     except OSError as error:
         raise Failure(f"cannot remove the checkpoints: {reason(error)}") from None
 
 
-async def _forget(store: Store, session_ids: list[str]) -> None:
-    with await store.enter_alone():
-        for session_id in session_ids:
-            await _remove(store.references(session_id))
-        if not any(store.references("").glob("*")):
-            return await _remove(store.path)
+async def prune_checkpoints() -> None:
+    """Erase the objects that only removed sessions needed. Raises `Failure`."""
+    try:
+        for mark in sorted((checkpoints_dir() / "stores").glob(f"*/{_UNPRUNED}")):
+            store = Store(mark.parent.name)
+            with await store.enter_alone():
+                if mark.exists():
+                    await _prune(store)
+                    mark.unlink(missing_ok=True)
+    except OSError as error:
+        raise Failure(f"cannot remove the checkpoints: {reason(error)}") from None
+
+
+async def _prune(store: Store) -> None:
+    if any(store.references("").glob("*")):
+        await _remove(store.merges)
         await store.git().run("repack", "-a", "-d", "-q", "-n")
         await store.git().run("prune", "--expire=now")
+    else:
+        await _remove(store.path)
 
 
 async def _remove(folder: Path) -> None:

@@ -26,6 +26,8 @@ _FILES = {
 class Store:
     def __init__(self, key: str) -> None:
         self.path = checkpoints_dir() / "stores" / key
+        self.merges = self.path / "merges"
+        """The known outcomes of merging two versions of a file."""
 
     def git(self, *, root: Path | None = None, index: Path | None = None) -> Git:
         variables = {

@@ -84,6 +84,7 @@ class Timeline:
             return Recorded(
                 turn=began.turn,
                 files=self._shown([change.path for change in ledger.steps[-1].changes]),
+                more_files=max(0, len(ledger.steps[-1].changes) - PATHS),
                 notice=self._news_of_skipped(snapshot, began.snapshot.skipped),
             )
 
