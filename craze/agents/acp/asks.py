@@ -1,6 +1,7 @@
 """The agent's requests that wait for a person. Each gets exactly one reply."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 import trio
@@ -11,7 +12,7 @@ from craze.agents.acp.peer import Incoming, Peer
 from craze.agents.acp.turns import Turn, Turns
 from craze.agents.interface import AskOpened, AskWithdrawn
 from craze.agents.outbox import Outbox
-from protocol.control.asks import Answer, Ask, Plan
+from protocol.control.asks import Answer, Ask, Permission, Plan
 from protocol.jsonrpc import Request, RequestId
 
 _MOST_OPEN = 64
@@ -47,9 +48,9 @@ class Asks:
         slot = Reply[Answer | None]()
         self._open[slot] = request.id
         self._turns.hear()
-        self._outbox.add(
-            AskOpened(ask, slot, agent, only_reads=only_reads, carries_words=carries_words)
-        )
+        opened = AskOpened(ask, slot, agent, only_reads=only_reads, carries_words=carries_words)
+        ends_turn = isinstance(ask, Permission) and self._turns.quirks.rejection_ends_turn
+        self._outbox.add(replace(opened, rejection_ends_turn=ends_turn))
         self._tasks.start_soon(self._answer, request.id, ask, slot, phrase, turn)
 
     def withdraw(self, request_id: object) -> None:
