@@ -87,7 +87,7 @@ class Limits:
     def choose_mode(self, mode: str, cause: str, done: Callable[[Refusal | None], None]) -> None:
         """The agent has entered the `mode` that a client chose."""
         wanted = replace(self._agent.spec, mode=mode_limit(mode) or mode)
-        if self._change or self._needs_restart(wanted):
+        if (self._change or self._needs_restart(wanted)) and not self._is_closed:
             self._begin(wanted, cause).waiting.append(done)
         else:
             self._hold_to(wanted)
@@ -164,6 +164,10 @@ class Limits:
     @property
     def is_pausing(self) -> bool:
         return self._change is not None and self._change.step in ("pausing", "overdue")
+
+    @property
+    def _is_closed(self) -> bool:
+        return self._conductor.state.phase == "closed"
 
     def _check(self, wanted: LaunchSpec) -> None:
         if obstacle := self._plan.obstacle(wanted):

@@ -15,7 +15,7 @@ from tests.simulation.dice import Dice
 from tests.simulation.disk import WildDisk
 from tests.simulation.user import Ledger, be_a_user
 from tests.support.scheduling import run_seeded
-from tests.support.scripted_host import INFO, scripted_host
+from tests.support.scripted_host import ASKING, INFO, scripted_host
 
 FAILED = "failed"
 
@@ -91,6 +91,7 @@ async def _run(dice):
     disk, limit = WildDisk(dice) if dice.chance(0.5) else None, dice.choice([0, 1, 2, 30])
     script, kept = WildScript(dice, disk), {"recording": disk, "save": disk.save} if disk else {}
     kept["needs_restart"] = script.needs_restart
+    kept["spec"] = replace(ASKING, mode="plan") if dice.chance(0.3) else ASKING
     with trio.fail_after(3600):
         async with scripted_host(script, info=info, journal=True, idle_limit=limit, **kept) as rig:
             trio.lowlevel.add_instrument(_StopWatcher(rig.host, ledger))

@@ -97,12 +97,13 @@ async def _act(session, dice, ledger, heard):
 def _choose(model, dice):
     row = dice.choice([*(row.id for row in model.queue), "q-1"])
     ask = dice.choice([*model.asks, "perm-1"])
+    if ask.startswith("plan"):
+        return commands.AnswerAsk(ask, Answer(accept=True))
     text = dice.name("p")
     return dice.choice(
         [
             *[commands.Prompt("queue", text)] * 5,
             *[commands.AnswerAsk(ask, Answer(option_id="allow"))] * 2,
-            commands.AnswerAsk(ask, Answer(accept=True)),
             commands.Prompt("send_now", text),
             commands.Prompt("interject", dice.name("i")),
             commands.Prompt(dice.choice(["queue", "send_now"]), from_row=row),
