@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import cast
 
 from craze.runner import steps
+from craze.runner.characters import is_drawn
 from craze.runner.record import Assignment, HeldPush, HeldWrite, Post
 from craze.runner.shared_work import requests as rq
-from craze.runner.shown import is_drawn
 from protocol.codec import decode, encode
 from protocol.text import KIB, size
 

@@ -10,13 +10,13 @@ import trio
 
 from craze.errors import Failure
 from craze.runner import holds, prompts, steps
+from craze.runner.characters import drawn
 from craze.runner.claims import new_claim
 from craze.runner.ledger import Ledger
 from craze.runner.posts import marker_of
 from craze.runner.record import Assignment
 from craze.runner.services import Offer, Services
 from craze.runner.shared_work.notes import read_notes
-from craze.runner.shown import as_shown, drawn
 from craze.runner.trust import is_as_labelled
 from craze.workspace.forge.documents import Comment, Review
 from protocol.times import Time, parse_time
@@ -35,7 +35,7 @@ async def accept(services: Services, offer: Offer) -> Assignment | None:
         issue=issue.number,
         labelling=labelling.id,
         title=issue.title if is_own else drawn(issue.title),
-        body=issue.body if is_own else await trio.to_thread.run_sync(as_shown, issue.body),
+        body=issue.body if is_own else await _as_shown(issue.body),
         labelled_at=labelling.at,
         by_outsider=not is_own,
         held_back=not (is_own or is_as_labelled(issue, labelling)),
@@ -51,7 +51,7 @@ async def note_author(services: Services, ledger: Ledger) -> None:
     if await services.trust().covers(author):
         await ledger.write(replace(now, by_outsider=False))
     else:
-        body = await trio.to_thread.run_sync(as_shown, now.body)
+        body = await _as_shown(now.body)
         await ledger.write(replace(now, by_outsider=True, title=drawn(now.title), body=body))
 
 
@@ -98,6 +98,12 @@ def unread(items: Iterable[Comment | Review], taken: Iterable[str]) -> list[Comm
         and (each.requests_changes if isinstance(each, Review) else not marker_of(each.body))
     )
     return sorted(new, key=lambda each: (_moment(each), each.id))
+
+
+async def _as_shown(source: str) -> str:
+    from craze.runner.shown import as_shown  # markdown-it is slow to import, and seldom needed.
+
+    return await trio.to_thread.run_sync(as_shown, source)
 
 
 async def _taken_in(

@@ -12,6 +12,7 @@ STARTED_WITH_LESS = (
     f"{STARTED}\n\nIt was not given the parts of this issue that the page does not plainly show, "
     "such as folded text. To pass one on, say it in a comment."
 )
+LEFT_OUT = "[left out: not plainly shown on the page]"
 IN_THE_LOG = "the runner's log says why"
 CANCELLED = "The work was cancelled: the issue was closed, or its label removed."
 HELD_BACK = (

@@ -10,7 +10,6 @@ could reach past the block, so is everything after it.
 
 import html
 import re
-import unicodedata
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
@@ -19,9 +18,10 @@ from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_block import table
 from markdown_it.token import Token
 
+from craze.runner.characters import drawn
+from craze.runner.posts import LEFT_OUT
 from protocol.text import KIB
 
-LEFT_OUT = "[left out: not plainly shown on the page]"
 _SOURCE_CHARS = 256 * KIB
 _GAP = Token("html_block", "", 0, content=f"<p>{LEFT_OUT}</p>")
 
@@ -52,21 +52,6 @@ _OPENERS = {"br": "\n", "li": "\n- ", "tr": "\n|", "img": "[image]"}
 _CLOSERS = {"td": " |", "th": " |"}
 _SHORTENED_LINK = re.compile(r"(://\S{1,200}?/(?:issues|pulls?|commit|compare)/[0-9a-f.]+)\S*")
 _OFF_THE_EDGE = re.compile(r"(?<![^\S\n])[^\S\n]{80,}\S.*")
-_BLANK_LETTERS = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-    "\U000e0100-\U000e01ef]"
-)
-
-
-def is_drawn(character: str) -> bool:
-    if unicodedata.category(character).startswith("C"):
-        return character in "\n\t"
-    return not _BLANK_LETTERS.match(character)
-
-
-def drawn(text: str) -> str:
-    """`text` without the characters that leave no mark. A title needs no more than this."""
-    return "".join(filter(is_drawn, text))
 
 
 def as_shown(source: str) -> str:

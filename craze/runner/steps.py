@@ -9,7 +9,6 @@ from typing import Literal, TypeAlias
 
 from craze.runner import posts
 from craze.runner.record import Assignment, Post, Turn
-from craze.runner.shown import LEFT_OUT
 
 Step: TypeAlias = Literal["claim", "deliver", "brief", "work", "look", "stop", "done"]
 WITHDRAWN = "the issue was closed, or its label removed"
@@ -42,7 +41,7 @@ def claimed(assignment: Assignment) -> Assignment:
     assignment = replace(assignment, claimed=True)
     if assignment.held_back:
         return owing(replace(assignment, ending=HELD_BACK), "held", posts.HELD_BACK)
-    is_partial = assignment.by_outsider and LEFT_OUT in assignment.body
+    is_partial = assignment.by_outsider and posts.LEFT_OUT in assignment.body
     return owing(assignment, "start", posts.STARTED_WITH_LESS if is_partial else posts.STARTED)
 
 

@@ -1,6 +1,8 @@
 import pytest
 
-from craze.runner.shown import LEFT_OUT, as_shown, drawn
+from craze.runner.characters import drawn
+from craze.runner.posts import LEFT_OUT
+from craze.runner.shown import as_shown
 
 HIDDEN = [
     'SEEN\n\n[ref]: /x "HIDDEN"',
