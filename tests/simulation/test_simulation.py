@@ -33,7 +33,7 @@ def end_at_once(subscription, reason, end=Subscription.end):
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "complaint", "first"),
     [
-        (Fence, "admit", admit_unseen, "an idle exit cut", 680),  # Few seeds see it.
+        (Fence, "admit", admit_unseen, "an idle exit cut", 861),  # Few seeds see it.
         (Receipts, "finish", keep_no_receipt, "lost or repeated|twice|refused prompt ran", 0),
         (Subscription, "end", end_at_once, "before the last event", 0),
     ],
