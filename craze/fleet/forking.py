@@ -28,6 +28,8 @@ def forked_spec(old: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
         profile=given.profile or old.profile,
         sandbox=(old.sandbox or None) if given.sandbox is None else given.sandbox,
         hidden_paths=old.hidden_paths,
+        allowed_hosts=old.allowed_hosts,
+        private_history=old.private_history,
     )
     if spec.provider != old.provider:
         return spec

@@ -13,7 +13,8 @@ from protocol.control.snapshot import Entry
 from tests.support.repository import contents, git
 from tests.support.waiting import wait_until
 
-LIMITS = LaunchSpec(mode="plan", permission_mode="prompt", sandbox=True, hidden_paths=("/keys",))
+CONFINED = LaunchSpec(sandbox=True, hidden_paths=("/keys",), allowed_hosts=(), private_history=True)
+LIMITS = replace(CONFINED, mode="plan", permission_mode="prompt")
 OLD = replace(LIMITS, provider="a", model="m", effort="high", worktree="old", unattended=True)
 SAME = replace(OLD, worktree=None, unattended=False)
 
