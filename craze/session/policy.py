@@ -51,13 +51,18 @@ def forbids_changes(spec: LaunchSpec) -> str:
 
 
 def truthful(modes: Iterable[Mode], spec: LaunchSpec) -> tuple[Mode, ...]:
-    """`modes`, without an agent's promises to ask the user where it is craze that answers."""
+    """`modes`, without an agent's promises to ask the user where it is craze that answers.
+
+    Codex's `read-only` asks before each change, so there its very name would be false.
+    """
+    if spec.asks_permission:
+        return tuple(modes)
     return tuple(
         replace(mode, name=mode.id, description="craze allows all that the agent asks")
-        if not (spec.asks_permission or mode_limit(mode.id))
-        and _SPEAKS_OF_ASKING.search(f"{mode.name} {mode.description}")
+        if _SPEAKS_OF_ASKING.search(f"{mode.name} {mode.description}") and not mode_limit(mode.id)
         else mode
         for mode in modes
+        if mode.id != "read-only"
     )
 
 

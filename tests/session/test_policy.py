@@ -76,7 +76,7 @@ def test_permissions_replace_whatever_the_flags_said(name):
 def test_no_mode_promises_to_ask_where_craze_answers():
     asking = Mode("default", "Manual", "Always ask before making changes")
     others = (Mode("ask", "Ask", "Read and answer"), Mode("agent", "Agent", "Makes changes"))
-    assert truthful((asking, *others), LaunchSpec()) == (
+    assert truthful((asking, Mode("read-only", "Read only"), *others), LaunchSpec()) == (
         Mode("default", "default", "craze allows all that the agent asks"),
         *others,
     )
