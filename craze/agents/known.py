@@ -13,10 +13,12 @@ def _acp(
     *,
     install: str = "",
     login: str = "",
+    reports_calls: bool = False,
 ) -> Provider:
     program, *arguments = command.split()
     install = f"npm install -g {npm}" if npm else install
-    return Provider(name, name, (program,), tuple(arguments), install=install, login=login)
+    row = Provider(name, name, (program,), tuple(arguments), install=install, login=login)
+    return replace(row, reports_calls=reports_calls)
 
 
 CURSOR = Provider(
@@ -38,6 +40,7 @@ _GROK = Provider(
     bypass_arguments=("--no-auto-update", "agent", "--always-approve", "stdio"),
     dialect="grok",
     login="grok login",
+    reports_calls=True,
     listed="always",
 )
 _FAKE_AGENT = module_command("craze.agents.fake")
@@ -56,23 +59,25 @@ KNOWN: tuple[Provider, ...] = (
     CURSOR,
     _GROK,
     replace(_GROK, id="gx", label="gx", programs=("gx",), login="gx login", listed="installed"),
-    Provider("native", "native", kind="native", listed="always"),
+    Provider("native", "native", kind="native", listed="always", reports_calls=True),
     _acp(
         "claude",
         "claude-agent-acp",
         "@agentclientprotocol/claude-agent-acp",
         login="claude /login",
+        reports_calls=True,
     ),
     _acp(
         "codex",
         "codex-acp",
         "@agentclientprotocol/codex-acp",
         login="codex login",
+        reports_calls=True,
     ),
     _acp("copilot", "copilot --acp --stdio", "@github/copilot"),
     _acp("droid", "droid exec --output-format acp", "droid"),
     _acp("fast-agent", "fast-agent-mcp acp", install="uv tool install fast-agent-mcp"),
-    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini"),
+    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini", reports_calls=True),
     Provider(
         "grok-build",
         "grok-build",
@@ -80,6 +85,7 @@ KNOWN: tuple[Provider, ...] = (
         ("agent", "stdio"),
         dialect="grok",
         login="grok login",
+        reports_calls=True,
     ),
     _acp("hermes", "hermes acp", install="uv tool install 'hermes-agent[acp]'"),
     _acp("iflow", "iflow --experimental-acp"),
@@ -93,8 +99,9 @@ KNOWN: tuple[Provider, ...] = (
         "opencode acp",
         "opencode-ai",
         login="opencode auth login",
+        reports_calls=True,
     ),
-    replace(_acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi"), needs="pi"),
+    replace(_acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", reports_calls=True), needs="pi"),
     _acp("pool", "pool acp"),
     _acp("qoder", "qodercli --acp", "@qoder-ai/qodercli"),
     _acp("qwen", "qwen --acp", "@qwen-code/qwen-code"),
@@ -105,6 +112,7 @@ KNOWN: tuple[Provider, ...] = (
         "claude-cli",
         ("claude",),
         kind="claude-cli",
+        reports_calls=True,
         install="npm install -g @anthropic-ai/claude-code",
     ),
     Provider(
@@ -112,6 +120,7 @@ KNOWN: tuple[Provider, ...] = (
         "codex-cli",
         ("codex",),
         kind="codex-cli",
+        reports_calls=True,
         install="npm install -g @openai/codex",
     ),
     Provider(
@@ -119,6 +128,7 @@ KNOWN: tuple[Provider, ...] = (
         "pi-cli",
         ("pi",),
         kind="pi-cli",
+        reports_calls=True,
         install=f"npm install -g {_PI}",
     ),
     _DEMO,

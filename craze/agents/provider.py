@@ -25,6 +25,8 @@ class Provider:
     """Another program, which this one runs."""
     asks: bool = False
     """The config says that it asks for permission before every change."""
+    reports_calls: bool = False
+    """It is known to report its tool calls, so what changes outside them is not its work."""
     install: str = ""
     """The command that installs it."""
     login: str = ""

@@ -117,6 +117,7 @@ def _defined(row: Provider, agent: AgentConfig) -> Provider:
         bypass_arguments=(),
         kind="text" if text else row.kind,
         asks=agent.asks,
+        reports_calls=row.reports_calls and not text,
         listed="always",
         remembered=True,
         env=agent.env,

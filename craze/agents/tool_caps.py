@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from protocol import json_text
-from protocol.control.tools import Diff, Output
+from protocol.control.tools import MOST_LOCATIONS, Diff, Output
 from protocol.text import KIB, marked_head, marked_tail, size
 
 TITLE_BYTES = 4 * KIB
@@ -16,7 +16,6 @@ OUTPUT_TAIL_BYTES = 8 * KIB
 OUTPUT_HEAD_BYTES = 512
 DIFF_SIDE_BYTES = 64 * KIB
 TASK_PROMPT_BYTES = 4 * KIB
-MOST_LOCATIONS = 8
 MOST_DIFFS = 8
 _MOST_MATCHED_PAIRS = 250_000
 

@@ -1,4 +1,4 @@
-"""The requests about a session's files that need nothing of the session: diffs and checks."""
+"""The requests about files that need nothing of the session: diffs, previews and checks."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +8,14 @@ from craze.system.child import GroupWatcher
 from craze.workspace.recording import Recording
 from craze.workspace.shell import run_shell
 from protocol.control.errors import Refusal
-from protocol.control.workspace import Checked, DiffResult, RunCheck, ShowDiff
+from protocol.control.workspace import (
+    Checked,
+    DiffResult,
+    PreviewRewind,
+    Rewound,
+    RunCheck,
+    ShowDiff,
+)
 from protocol.frozen import frozen
 
 if TYPE_CHECKING:
@@ -23,12 +30,16 @@ class Files:
     """A check runs code that the agent wrote, so it gets the agent's sandbox."""
     groups: GroupWatcher | None = None
 
-    async def serve(self, call: ShowDiff | RunCheck) -> DiffResult | Checked:
+    async def serve(
+        self, call: ShowDiff | PreviewRewind | RunCheck
+    ) -> DiffResult | Rewound | Checked:
         try:
             if isinstance(call, RunCheck):
                 return await self._check(call.command)
             if self.recording is None:
                 raise Refusal("checkpoints_unsupported", "this session keeps no checkpoints")
+            if isinstance(call, PreviewRewind):
+                return await self.recording.preview(call)
             return await self.recording.diff(call)
         except Failure as failure:
             raise Refusal("failed", str(failure)) from None

@@ -86,7 +86,12 @@ def plan_session(
             spec, preface = as_child(spec, caller, provider)
     if spec.sandbox is None and config.sandbox.enabled:
         spec = replace(spec, sandbox=True)  # Saved so, and then no change of the config lifts it.
-    recording = None if one_shot else recording_for(session_id, workspace, config)
+    recording = None
+    if not one_shot:
+        reports_calls = provider.reports_calls and not request.agent_bin
+        recording = recording_for(
+            session_id, workspace, config, is_load=row is not None, reports_calls=reports_calls
+        )
     info = SessionInfo(
         session_id=session_id,
         provider_session_id="",

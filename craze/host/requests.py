@@ -28,7 +28,7 @@ from protocol.control.commands import AnswerAsk, Cancel, SessionCommand, Stop
 from protocol.control.errors import Refusal
 from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
 from protocol.control.requests import HOST_METHODS, HostCall, read_call, read_envelope
-from protocol.control.workspace import RunCheck, ShowDiff
+from protocol.control.workspace import PreviewRewind, RunCheck, ShowDiff
 from protocol.jsonrpc import RequestId
 from protocol.lines import LineTooLong
 
@@ -130,7 +130,7 @@ class Requests:
                 later(partial(self._asides.ask, call), partial(self._asides.release, call.aside_id))
             case queries.CancelAside():
                 later(partial(self._asides.withdraw, call.aside_id))
-            case ShowDiff() | RunCheck():
+            case ShowDiff() | PreviewRewind() | RunCheck():
                 later(partial(self._about_files, call))
             case queries.Sync() | queries.RefreshModels():
                 later(partial(self._behind_barrier, partial(self._query, call)))
@@ -162,7 +162,7 @@ class Requests:
     async def _query(self, call: queries.SessionQuery) -> object:
         return await self._host.session.ref.ask(Perform, call, "")
 
-    async def _about_files(self, call: ShowDiff | RunCheck) -> object:
+    async def _about_files(self, call: ShowDiff | PreviewRewind | RunCheck) -> object:
         """A check can take hours, so a stop does not wait for it."""
 
         async def give_up() -> None:

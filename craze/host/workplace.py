@@ -130,14 +130,18 @@ def with_branch_sync(recording: Recording | None, sandbox: "Sandbox | None") -> 
     return BranchRecording(sandbox, recording)
 
 
-def recording_for(session_id: str, workspace: str, config: Config) -> Recording | None:
+def recording_for(
+    session_id: str, workspace: str, config: Config, *, is_load: bool, reports_calls: bool
+) -> Recording | None:
     """A repository that holds the whole home directory is not a project's."""
-    repository = find_repository(workspace) if config.checkpoints else None
-    if repository is None or real(home_directory()).is_relative_to(repository.root):
+    repository = find_repository(workspace)
+    if repository and real(home_directory()).is_relative_to(repository.root):
+        repository = None
+    if not (config.checkpoints and (repository or is_load)):
         return None
     from craze.workspace.checkpoints.timeline import Timeline
 
-    return Timeline.of(session_id, repository, workspace)
+    return Timeline.of(session_id, repository, workspace, reports_calls=reports_calls)
 
 
 async def record_last_turn(recording: Recording) -> None:

@@ -190,6 +190,8 @@ def _commit(session: Parts) -> None:
     notable = [event for event in batch if not isinstance(event, TextEvent | ThoughtEvent)]
     for event in notable:
         facts.take(event)
+        if session.plan.recording:
+            session.plan.recording.hear(event)
         if isinstance(event, TurnEvent):
             session.identity.take_prompt(strip(event.turn.text))
             session.identity.save()

@@ -21,6 +21,8 @@ class Checkpoints:
     def __init__(self, chronicler: Chronicler | None, log: EventLog) -> None:
         self._chronicler, self._log = chronicler, log
         self._begun: turns.Span | None = None
+        self._followed: tuple[turns.Span | None, turns.Span | None] = None, None
+        """The present span, and the same with known keys redacted."""
         self._note = ""
 
     @property
@@ -31,8 +33,13 @@ class Checkpoints:
         """Keep the records in step with `state`, and say whether they are."""
         if self._chronicler is None or state.phase == "closed":  # The host records a last turn.
             return True
-        self._chronicler.follow(span := turns.span_of(state))
-        return span == self._begun
+        if (span := turns.span_of(state)) != self._followed[0]:  # The records keep its prompt.
+            self._followed = (
+                span,
+                span and replace(span, prompt=self._log.redactor.text(span.prompt)),
+            )
+        self._chronicler.follow(self._followed[1])
+        return self._followed[1] == self._begun
 
     def with_note(self, prompt: AgentPrompt) -> AgentPrompt:
         """A slash command has to lead its prompt, so the note waits for the next."""

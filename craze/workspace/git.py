@@ -1,7 +1,10 @@
 """Running git, with nothing that a repository could make it run on the side."""
 
 import os
-from collections.abc import Iterable, Mapping
+import subprocess
+import tempfile
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import field
 from pathlib import Path
 
@@ -72,25 +75,70 @@ class Git:
         self, *arguments: str, stdin: bytes | int = b"", inherit: tuple[int, ...] = ()
     ) -> tuple[int, bytes, bytes]:
         """The exit status, stdout and stderr. git is left the descriptors in `inherit`."""
-        try:
+        with _starting():
             done = await trio.run_process(
-                ["git", "-C", str(self.directory), *_NO_PROGRAMS, *arguments],
+                self._command(arguments),
                 stdin=stdin,
                 capture_stdout=True,
                 capture_stderr=True,
                 check=False,
                 cwd="/",
                 pass_fds=inherit,
-                env={**_inherited(), **_ALWAYS, **self.variables},
+                env=self._environment(),
                 start_new_session=True,  # Ctrl+C is for craze to act on.
             )
-        except FileNotFoundError:
-            raise GitFailed("git is not installed") from None
-        except OSError as error:
-            raise GitFailed(f"cannot run git: {reason(error)}") from None
-        except ValueError:
-            raise GitFailed("git cannot take a NUL character") from None
         return done.returncode, done.stdout, done.stderr
+
+    async def stream(
+        self,
+        arguments: Sequence[str],
+        write: Callable[[bytes], Awaitable[object]],
+        limit: int | None = None,
+    ) -> None:
+        """Pass on what git prints, and end it once `limit` bytes have gone. Raises `GitFailed`."""
+        with tempfile.TemporaryFile() as complaints:
+            with _starting():
+                process = await trio.lowlevel.open_process(
+                    self._command(arguments),
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=complaints,
+                    cwd="/",
+                    env=self._environment(),
+                    start_new_session=True,
+                )
+            assert process.stdout
+            try:
+                async for piece in process.stdout:
+                    await write(bytes(piece))
+                    if limit is not None and (limit := limit - len(piece)) <= 0:
+                        return
+                if status := await process.wait():
+                    complaints.seek(0)
+                    raise GitFailed(f"git: {_gist(complaints.read()) or f'exit status {status}'}")
+            finally:
+                process.kill()
+                with trio.CancelScope(shield=True):
+                    await process.stdout.aclose()
+                    await process.wait()
+
+    def _command(self, arguments: Sequence[str]) -> list[str]:
+        return ["git", "-C", str(self.directory), *_NO_PROGRAMS, *arguments]
+
+    def _environment(self) -> dict[str, str]:
+        return {**_inherited(), **_ALWAYS, **self.variables}
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise GitFailed("git is not installed") from None
+    except OSError as error:
+        raise GitFailed(f"cannot run git: {reason(error)}") from None
+    except ValueError:
+        raise GitFailed("git cannot take a NUL character") from None
 
 
 def split_paths(printed: bytes) -> list[bytes]:

@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from protocol.control.workspace import DiffResult, Rewind, Rewound, ShowDiff
+from protocol.control.events import Event
+from protocol.control.workspace import DiffResult, PreviewRewind, Rewind, Rewound, ShowDiff
 from protocol.frozen import frozen
 
 
@@ -24,7 +25,10 @@ UNRECORDED = Recorded()
 
 
 class Recording(Protocol):
-    """Each method raises `Failure`."""
+    """Each method but `hear` raises `Failure`."""
+
+    def hear(self, event: Event) -> None:
+        """Take an event as it happens. The times of tool calls tell whose a change is."""
 
     async def begin(self, turn: int, prompt: str) -> Recorded:
         """Record the files before this run's turn `turn`, or before a later part of it."""
@@ -35,4 +39,6 @@ class Recording(Protocol):
     async def rewind(self, call: Rewind) -> Rewound: ...
 
     async def diff(self, call: ShowDiff) -> DiffResult:
-        """The only one that may be called while another is at work."""
+        """This and `preview` may be called while another is at work."""
+
+    async def preview(self, call: PreviewRewind) -> Rewound: ...

@@ -10,7 +10,7 @@ from protocol.control.calls import Call
 from protocol.control.commands import SessionCommand, Stop
 from protocol.control.errors import Refusal
 from protocol.control.hello import Hello
-from protocol.control.workspace import RunCheck, ShowDiff
+from protocol.control.workspace import PreviewRewind, RunCheck, ShowDiff
 from protocol.lines import LineTooLong
 
 C = TypeVar("C", bound=Call[Any])
@@ -28,6 +28,7 @@ HostCall: TypeAlias = (
     | queries.CancelAside
     | queries.CheckInbox
     | ShowDiff
+    | PreviewRewind
     | RunCheck
 )
 HOST_METHODS: Mapping[str, type[HostCall]] = {kind.METHOD: kind for kind in get_args(HostCall)}

@@ -4,6 +4,8 @@ from protocol.frozen import frozen
 from protocol.times import Time
 
 RUNNING_STATUSES = ("pending", "in_progress")
+MOST_LOCATIONS = 8
+"""A call's paths are cut to this many."""
 
 
 @frozen

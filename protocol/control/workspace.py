@@ -1,11 +1,14 @@
 """The methods that deal with a session's files."""
 
+from typing import Literal, TypeAlias
+
 from protocol.codec import member
 from protocol.control.calls import Command, SessionCall
 from protocol.frozen import frozen
 
 PATHS = 1000
-"""A list of paths is cut to this many."""
+"""A turn's list of paths is cut to this many."""
+WhyLeft: TypeAlias = Literal["only_copy", "unsure", "unrecorded", "blocked", "others"]
 
 
 @frozen
@@ -36,12 +39,32 @@ class ShowDiff(SessionCall[DiffResult]):
 
 
 @frozen
+class Left:
+    """Paths that a rewind leaves as they are, for one reason. Only `others` is no shortfall."""
+
+    why: WhyLeft
+    paths: tuple[str, ...]
+    more: int = 0
+    """How many more there are than `paths` has room for."""
+
+
+@frozen
 class Rewound:
+    """Each list of paths is cut at 1 MiB."""
+
     turn: int
     count: int
     files: tuple[str, ...]
     untouched: tuple[str, ...] = ()
-    """Ignored, too large, or with something in the way that no checkpoint holds."""
+    """What could not be put back. `left` says why."""
+    removed: tuple[str, ...] = ()
+    """Those of `files` that were not there before, and so are deleted."""
+    left: tuple[Left, ...] = ()
+    undoable: int = 0
+    """How many rewinds can be undone now."""
+    notice: str = ""
+    refusal: str = ""
+    """Only in a preview: why the rewind itself would be refused."""
 
 
 @frozen
@@ -54,9 +77,27 @@ class Rewind(Command[Rewound]):
     force: bool = False
 
     def fault(self) -> str:
-        if self.turn < 0 or bool(self.turn) == self.undo:
-            return "give either a turn, from 1, or undo"
-        return super().fault()
+        return _fault_of_target(self.turn, self.undo) or super().fault()
+
+
+@frozen
+class PreviewRewind(SessionCall[Rewound]):
+    """Capability `checkpoints`. What that `Rewind` would do.
+
+    It is a method of its own, because a host that did not know a flag would rewind.
+    """
+
+    METHOD = "workspace.previewRewind"
+    turn: int = 0
+    undo: bool = False
+    force: bool = False
+
+    def fault(self) -> str:
+        return _fault_of_target(self.turn, self.undo)
+
+
+def _fault_of_target(turn: int, undo: bool) -> str:
+    return "give either a turn, from 1, or undo" if turn < 0 or bool(turn) == undo else ""
 
 
 @frozen

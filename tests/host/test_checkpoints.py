@@ -23,6 +23,9 @@ class SlowDisk:
             raise Failure(self.fault)
         self.calls.append(call)
 
+    def hear(self, event):
+        pass
+
     async def begin(self, turn, prompt):
         await self._work("begin", turn)
         return Recorded(note=self.note)

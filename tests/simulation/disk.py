@@ -12,6 +12,9 @@ class WildDisk:
         self._dice = dice
         self.has_a_record_open = False
 
+    def hear(self, event):
+        pass
+
     async def begin(self, turn, prompt):
         await self._dice.pause()
         self.has_a_record_open = True

@@ -63,6 +63,9 @@ async def test_changes_are_reviewed_by_turn_and_taken_back(world, open_tui):
         file.write_text("mine\n")
         await tui.play("/rewind<enter><wait:text:rewind the files><down><enter>")
         await tui.see("a.txt changed outside a turn")
+        await tui.play("/rewind 1 force dry-run<enter><wait:text:would put 2 files back>")
+        await tui.see("delete  b.txt")
+        assert file.read_text() == "mine\n"
         await tui.play("/rewind 1 --force<enter><wait:text:put 2 files back as before turn 1>")
         assert file.read_text() == "zero\n"
         await tui.play("/rewind undo<enter><wait:text:before the last rewind>")

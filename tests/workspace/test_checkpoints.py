@@ -1,5 +1,6 @@
 """Checkpoints, diffs and rewinds on real repositories."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -106,7 +107,6 @@ async def test_ignored_files_are_never_touched(root, script, kept):
     turns = Turns(root)
     files = (await turns.turn(f"{script}; echo new > logs/readme")).files
     assert "logs/readme" in files
-    assert not set(files) & set(kept)
     await turns.rewind(1, force=True)
     assert {name: (root / name).read_text() for name in kept} == kept
     assert not (root / "logs/readme").exists()
@@ -116,7 +116,7 @@ async def test_huge_files_are_said_to_be_skipped_and_never_deleted(root):
     turns = Turns(root)
     await turns.turn("echo small > grows")
     ended = await turns.turn(f"{HUGE % 'new.bin'}; {HUGE % 'grows'}; echo x > a.txt")
-    assert ended.files == ("a.txt",)
+    assert ended.files == ("a.txt", "grows", "new.bin")
     assert ended.notice == "not in checkpoints, being over 16 MiB or unreadable: grows, new.bin"
     assert (await turns.turn("true")).notice == turns.began.notice == ""
     assert (await turns.rewind(1, force=True)).untouched == ("grows", "new.bin")
@@ -257,3 +257,16 @@ def test_a_ledger_of_the_first_release_opens_and_a_newer_one_is_refused():
     ledger_path("old").write_text(sample.replace('"version":1', '"version":2'))
     with pytest.raises(Failure, match="written by a newer craze"):
         read_ledger("old")
+
+
+async def test_a_ledger_of_the_first_release_is_rewound_and_spares_an_only_copy(root):
+    write(root, {"x.log": "the only copy\n"})
+    await Turns(root).turn("echo x > a.txt")
+    await Turns(root).turn("mv x.log kept")
+    lines = [json.loads(line) for line in ledger_path("session-1").read_text().splitlines()]
+    sample = (Path(__file__).parent / "ledger-1.jsonl").read_text().splitlines()
+    released = {key for line in sample for key in json.loads(line)}
+    old = [{key: line[key] for key in line if key in released} for line in lines]
+    ledger_path("session-1").write_text("".join(f"{json.dumps(line)}\n" for line in old))
+    rewound = await Turns(root).rewind(1, force=True)
+    assert (rewound.files, rewound.untouched) == (("a.txt",), ("kept", "x.log"))

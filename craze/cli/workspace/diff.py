@@ -1,5 +1,6 @@
 """`craze diff`: what a session changed, from its checkpoints."""
 
+import codecs
 import sys
 from typing import Annotated
 
@@ -10,9 +11,10 @@ from craze.cli.report import say
 from craze.cli.subjects import find_subject
 from craze.errors import UsageError
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import inert
-from craze.workspace.checkpoints.patches import make_patch
+from craze.system.terminal_text import InertStream, inert
+from craze.workspace.checkpoints.review import write_patch
 from craze.workspace.wording import turn_line
+from protocol.control.workspace import ShowDiff
 
 
 async def diff(
@@ -24,13 +26,16 @@ async def diff(
 ) -> None:
     if turn is not None and turn < 1:
         raise UsageError("--turn counts from 1")
-    is_for_a_person = stat or sys.stdout.isatty()
-    session_id = find_subject(session).session_id
-    patch = await make_patch(session_id, turn or 0, stat=stat, binary=not is_for_a_person)
-    if is_for_a_person:
-        turns = [f"{turn_line(each)}\n" for each in patch.turns] if stat and not turn else []
-        await write_stdout(inert("".join([patch.text.decode("utf-8", "replace"), *turns])))
+    session_id, call = find_subject(session).session_id, ShowDiff(turn or 0, stat)
+    if stat or sys.stdout.isatty():
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        safe = InertStream()
+        patch = await write_patch(
+            session_id, call, lambda piece: write_stdout(safe.feed(decoder.decode(piece)))
+        )
     else:  # Byte for byte, so that `git apply` can take it.
-        await write_stdout(patch.text)
-    for remark in filter(None, ("" if patch.text else "no changes", patch.notice)):
+        patch = await write_patch(session_id, call, write_stdout, binary=True)
+    if stat and not turn:
+        await write_stdout(inert("".join(f"{turn_line(each)}\n" for each in patch.turns)))
+    for remark in filter(None, ("no changes" if patch.is_empty else "", patch.notice)):
         say(remark, "craze diff")

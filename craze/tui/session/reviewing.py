@@ -1,5 +1,6 @@
 """`/diff` and `/rewind`: looking at what the turns changed, and taking it back."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from actors import Latest, open_tasks
@@ -10,10 +11,11 @@ from craze.tui.dialogs.picker import Picker
 from craze.tui.session.seat import Seat
 from craze.tui.state.popups import Choice
 from craze.tui.text.figures import counted
-from craze.workspace.wording import rewound_line, untouched_line
-from protocol.control.workspace import Rewind, ShowDiff
+from craze.workspace.wording import left_rows, rewound_heading, rewound_rows, shortfall, way_back
+from protocol.control.workspace import PreviewRewind, Rewind, Rewound, ShowDiff
 
 _MOST_DIGITS = 9
+_MOST_ROWS = 1000
 
 
 class _TurnPicker(Picker):
@@ -30,12 +32,13 @@ def show_diff(seat: Seat, typed: str) -> None:
 
 def rewind(seat: Seat, typed: str) -> None:
     words = [word.removeprefix("--") for word in typed.split()]
-    force, what = "force" in words, " ".join(word for word in words if word != "force")
+    what = " ".join(word for word in words if word not in ("force", "dry-run"))
+    act = partial(_preview if "dry-run" in words else _rewind, seat, force="force" in words)
     if not what:
-        seat.spawn(partial(_pick_turn, seat, force))
+        seat.spawn(partial(_pick_turn, seat, act))
     else:
-        turn = 0 if what == "undo" else _turn_named(what, "/rewind [turn|undo] [force]")
-        seat.order(partial(_rewind, seat, Rewind(turn, what == "undo", force)))
+        usage = "/rewind [turn|undo] [force] [dry-run]"
+        seat.order(partial(act, 0 if what == "undo" else _turn_named(what, usage)))
 
 
 def _turn_named(word: str, usage: str) -> int:
@@ -61,9 +64,9 @@ async def _open_viewer(seat: Seat, turn: int) -> None:
             await seat.stage.ask(viewer)
 
 
-async def _pick_turn(seat: Seat, force: bool) -> None:
+async def _pick_turn(seat: Seat, act: Callable[[int], Awaitable[None]]) -> None:
     def chosen(choice: Choice) -> None:
-        seat.order(partial(_rewind, seat, Rewind(int(choice.id), force=force)))
+        seat.order(partial(act, int(choice.id)))
 
     rows = [
         Choice(f"{each.turn}", f"{each.turn}", row_text(each.prompt), counted(each.files, "file"))
@@ -73,9 +76,24 @@ async def _pick_turn(seat: Seat, force: bool) -> None:
         seat.ask(_TurnPicker(seat.keys, "rewind the files to before turn", rows), chosen)
 
 
-async def _rewind(seat: Seat, call: Rewind) -> None:
-    """The host tells every client what was put back."""
-    rewound = await seat.call(call)
-    outcome = "/rewind undo takes this back" if rewound.count else rewound_line(rewound)
-    for remark in filter(None, (untouched_line(rewound), outcome)):
+async def _rewind(seat: Seat, turn: int, *, force: bool) -> None:
+    """The host tells every client what was put back, in one line. Turn 0 is an undo."""
+    rewound = await seat.call(Rewind(turn, not turn, force))
+    _tell(seat, rewound, [] if rewound.count else [rewound_heading(rewound)])
+    if remark := way_back(rewound, "/rewind undo"):
         seat.view.note(remark)
+
+
+async def _preview(seat: Seat, turn: int, *, force: bool) -> None:
+    rewound = await seat.call(PreviewRewind(turn, not turn, force))
+    _tell(seat, rewound, [rewound_heading(rewound, is_preview=True)])
+
+
+def _tell(seat: Seat, rewound: Rewound, heading: list[str]) -> None:
+    for rows in filter(None, ([*heading, *rewound_rows(rewound)], left_rows(rewound))):
+        more = [f"  and {len(rows) - _MOST_ROWS:,} more lines"] if rows[_MOST_ROWS:] else []
+        seat.view.note("\n".join([*rows[:_MOST_ROWS], *more]))
+    if rewound.notice:
+        seat.view.note(rewound.notice)
+    if fault := shortfall(rewound):
+        seat.view.complain(fault)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import trio
 
+from craze.workspace.checkpoints.attributes import note_attributes
 from craze.workspace.checkpoints.changes import path_text
 from craze.workspace.checkpoints.ledger import Snapshot
-from craze.workspace.checkpoints.privacy import note_private
 from craze.workspace.checkpoints.store import Store, name_of_blob
 from craze.workspace.checkpoints.survey import listing_of, sort_out, together, walks
 from craze.workspace.git import GitFailed, join_paths, split_paths
@@ -43,6 +43,7 @@ class Camera:
     def __init__(self, store: Store, root: Path, index: Path) -> None:
         self._store, self._root, self._index = store, root, index
         self._git = store.git(root=root, index=index)
+        self._spare = store.git(root=root, index=index, with_users_settings=True)
         self._last: _Last | None = None
 
     async def snapshot(self, *, is_end: bool = False) -> Snapshot:
@@ -63,7 +64,7 @@ class Camera:
         last, self._last = self._last, None
         compared, names, *ignored = await together(
             partial(self._git.run, "diff-files", "-z", "--name-only"),
-            *walks(self._root, with_ignored=with_ignored),
+            *walks(self._root, with_ignored=with_ignored, spare=self._spare),
         )
         touched, walk = set(split_paths(compared)), hashlib.sha256(names).digest()
         if last and (last.walk, last.entries) == (walk, self._count_entries()):
@@ -80,7 +81,9 @@ class Camera:
         unknown = sorted(listing.wanted - unchanged)
         sorting = await trio.to_thread.run_sync(sort_out, self._root, unknown)
         dropped |= touched.intersection((*sorting.absent, *sorting.skipped))
-        note_private(self._index.parent, sorting.private)
+        if sorting.unusual:
+            folder = self._index.parent
+            await trio.to_thread.run_sync(note_attributes, folder, self._root, sorting.unusual)
         if dropped or sorting.files or not tree:
             tree = await self._write_tree(dropped, sorting.files)
         unrecorded = await self._store_blob(join_paths([*listing.ignored, *sorting.skipped]))

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from protocol.frozen import frozen
 
@@ -21,6 +22,32 @@ class Change:
     new: str = ""
 
 
+@frozen
+class Copy:
+    """A changed file that holds something which no checkpoint had before."""
+
+    path: str
+    source: str = ""
+    """The unrecorded file that it came from. Empty if it was moved in from who knows where."""
+
+
+@frozen(kw_only=True)
+class Findings:
+    """What else was found out at the end of a turn. Paths are as in a `Change`."""
+
+    unsure: tuple[str, ...] = ()
+    """Those of the turn's changes that may be somebody else's, wholly or in part."""
+    others: tuple[str, ...] = ()
+    """What somebody else changed meanwhile. These are not among the turn's changes."""
+    unrecorded: tuple[str, ...] = ()
+    """What it changed that no checkpoint holds. A path outside the checkout is absolute."""
+    copies: tuple[Copy, ...] = ()
+    head_move: str = ""
+    """How it brought in files that were not its work: `switched from main to old`."""
+    reports_calls: bool = False
+    """The agent was known by then to report its tool calls."""
+
+
 @frozen(kw_only=True)
 class Step:
     """A turn, or a rewind, with what it changed."""
@@ -33,6 +60,12 @@ class Step:
     skipped: tuple[str, ...] = ()
     is_unsure: bool = False
     """Its host died, so its end was recorded later, with whatever else had changed by then."""
+    findings: Findings | None = None
+    """None for a rewind, and for a turn that nobody examined as it ended."""
+    unrecorded_before: str = ""
+    """The `Snapshot.unrecorded` of its beginning."""
+    stacking: int = 1
+    """For a rewind: 1 if it can be undone, -1 if it undid one, 0 if it undid only a part of one."""
 
 
 @frozen
@@ -55,6 +88,17 @@ def since_turn(steps: Sequence[Step], turn: int) -> Sequence[Step]:
     """That turn and all that came after it. Empty if there was no such turn."""
     starts = (at for at, step in enumerate(steps) if step.turn == turn and not step.is_rewind)
     return steps[next(starts, len(steps)) :]
+
+
+def undo_stack(steps: Iterable[Step]) -> list[Step]:
+    """The rewinds that have not been undone, the latest last."""
+    stack: list[Step] = []
+    for step in (step for step in steps if step.is_rewind):
+        if step.stacking < 0:
+            del stack[-1:]
+        elif step.stacking and step.changes:
+            stack.append(step)
+    return stack
 
 
 def reversal(steps: Sequence[Step], present: Mapping[str, str]) -> Reversal:
@@ -96,4 +140,15 @@ def path_bytes(text: str) -> bytes:
 
 def path_shown(text: str, inside: str = ".") -> str:
     """For people: as seen from the folder `inside`."""
-    return os.path.relpath(f"/{_ESCAPED.sub('�', text)}", f"/{inside}")
+    plain = _ESCAPED.sub("�", text)
+    if plain.startswith("/"):
+        return plain
+    return os.path.relpath(f"/{plain}", f"/{inside}") + ("/" if plain.endswith("/") else "")
+
+
+def is_on_disk(root: Path, text: str) -> bool:
+    return os.path.lexists(path_on_disk(root, text))
+
+
+def path_on_disk(root: Path, text: str) -> Path:
+    return root / os.fsdecode(path_bytes(text))

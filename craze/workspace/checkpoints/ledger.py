@@ -1,6 +1,7 @@
 """A session's checkpoints as a file of JSON lines. Only the holder of its claim appends."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
@@ -9,7 +10,7 @@ from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
 from craze.system.files import reason
-from craze.workspace.checkpoints.changes import Change, Step
+from craze.workspace.checkpoints.changes import Change, Findings, Step
 from protocol.codec import DecodeError, decode, encode, member
 from protocol.frozen import frozen
 
@@ -51,6 +52,8 @@ class Ended:
     unsure: bool = False
     told: bool = False
     """The turn's prompt told the agent of the rewinds before it."""
+    findings: Findings | None = None
+    stacking: int = 1
 
 
 @frozen
@@ -105,6 +108,9 @@ def step_of(began: Began, ended: Ended) -> Step:
         changes=ended.changes,
         skipped=tuple(sorted({*began.snapshot.skipped, *ended.snapshot.skipped})),
         is_unsure=ended.unsure,
+        findings=ended.findings,
+        unrecorded_before=began.snapshot.unrecorded,
+        stacking=ended.stacking,
     )
 
 
@@ -118,6 +124,13 @@ def session_dir(session_id: str) -> Path:
 
 def ledger_path(session_id: str) -> Path:
     return session_dir(session_id) / "ledger.jsonl"
+
+
+def saved_header(session_id: str) -> Header | None:
+    """The ledger's first line, without reading the rest."""
+    with suppress(OSError, DecodeError), ledger_path(session_id).open("rb") as file:
+        return decode(Header, file.readline())
+    return None
 
 
 def read_ledger(session_id: str) -> Ledger:

@@ -13,6 +13,7 @@ import trio
 from craze.errors import Failure
 from craze.system.files import reason
 from craze.system.ids import is_session_id
+from craze.workspace.checkpoints.activity import remove_activity
 from craze.workspace.checkpoints.ledger import checkpoints_dir, read_ledger, session_dir
 from craze.workspace.checkpoints.store import Store
 
@@ -33,6 +34,7 @@ async def remove_checkpoints(session_id: str) -> None:
             store = Store(header.store)
             with await store.enter():
                 (store.path / _UNPRUNED).touch()
+                remove_activity(store, session_id)
                 await _remove(store.references(session_id))
         await _remove(session_dir(session_id))
     except OSError as error:

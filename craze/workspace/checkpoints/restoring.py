@@ -1,14 +1,16 @@
 """Putting files back. Only a file whose present bytes are in a checkpoint is ever replaced."""
 
 import os
+import shutil
 import stat
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import trio
 
-from craze.workspace.checkpoints.changes import Change, path_bytes
+from craze.workspace.checkpoints.attributes import Attributes
+from craze.workspace.checkpoints.changes import Change, path_bytes, path_on_disk
 from craze.workspace.checkpoints.store import Store, blob_id, name_of_blob
 from craze.workspace.repository import real
 
@@ -16,8 +18,18 @@ _LINK, _EXECUTABLE = "120000", "100755"
 _BATCH = 16
 
 
+def blocked(root: Path, changes: Sequence[Change]) -> list[str]:
+    """The paths that `restore` would have to leave, as far as that can be seen beforehand."""
+    removed = {path_on_disk(root, change.path) for change in changes if not change.new}
+    return [each.path for each in changes if _is_blocked(path_on_disk(root, each.path), removed)]
+
+
 async def restore(
-    store: Store, root: Path, inside: str, changes: Sequence[Change], private: Collection[bytes]
+    store: Store,
+    root: Path,
+    inside: str,
+    changes: Sequence[Change],
+    attributes: Mapping[bytes, Attributes],
 ) -> list[str]:
     """Make each change, deletions first. Returns the paths that had to be left as they are."""
     ordered, left = sorted(changes, key=lambda change: bool(change.new)), []
@@ -26,22 +38,37 @@ async def restore(
         blobs = iter(await store.read_blobs(blob_id(each.new) for each in batch if each.new))
         for change in batch:
             content = next(blobs) if change.new else None
-            mode = 0o600 if path_bytes(change.path) in private else 0o666
-            if not await trio.to_thread.run_sync(_apply, root, inside, change, content, mode):
+            known = attributes.get(path_bytes(change.path), Attributes())
+            if not await trio.to_thread.run_sync(_apply, root, inside, change, content, known):
                 left.append(change.path)
     return sorted(left)
 
 
-def _apply(root: Path, inside: str, change: Change, content: bytes | None, mode: int) -> bool:
-    path = root / os.fsdecode(path_bytes(change.path))
+def _is_blocked(path: Path, removed: Collection[Path]) -> bool:
+    """By a file or link where it needs a folder, a folder in its place, or a lack of rights."""
+    if any(parent in removed for parent in path.parents):
+        return False
+    folder = next(parent for parent in path.parents if os.path.lexists(parent))
+    if real(folder) != folder or not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        return True
+    within = () if path.is_symlink() else os.walk(path)
+    return any(Path(top, name) not in removed for top, _, names in within for name in names)
+
+
+def _apply(
+    root: Path, inside: str, change: Change, content: bytes | None, known: Attributes
+) -> bool:
+    path = path_on_disk(root, change.path)
     try:
-        if real(path.parent) != path.parent or not _holds(path, change.old):
+        if real(path.parent) != path.parent:
             return False
+        if not _holds(path, change.old):  # It may be back already, through another hard link.
+            return content is not None and _holds(path, change.new)
         if content is None:
             path.unlink()
             _remove_empty_folders(path.parent, root / inside)
         else:
-            _write(path, change.new.partition(" ")[0], content, mode)
+            _write(path, change.new, content, known)
     except OSError:
         return False
     return True
@@ -62,26 +89,67 @@ def _holds(path: Path, state: str) -> bool:
     return name_of_blob(content) == blob_id(state)
 
 
-def _write(path: Path, kind: str, content: bytes, mode: int) -> None:
+def _write(path: Path, state: str, content: bytes, known: Attributes) -> None:
+    """By a rename, unless that would cut a hard link or change the owner.
+
+    A link counts only if the file had it along with this content. One that was made since then
+    leads to a file that is none of the rewind's business.
+    """
+    is_executable = state.startswith(_EXECUTABLE)
+    present = path.lstat() if path.is_file() and not path.is_symlink() else None
+    if present and present.st_nlink > 1 and (present.st_ino, blob_id(state)) in known.links:
+        _overwrite(path, content, is_executable)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".craze-{os.urandom(4).hex()}")
     try:
-        if kind == _LINK:
+        if state.startswith(_LINK):
             temporary.symlink_to(os.fsdecode(content))
-        else:
-            _write_file(temporary, path, content, _with_execution(mode, kind == _EXECUTABLE))
+        elif present is None:
+            _create(temporary, content, is_executable, known)
+        elif not _create_like(temporary, path, content, is_executable):
+            _overwrite(path, content, is_executable)
+            return
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def _write_file(temporary: Path, path: Path, content: bytes, mode: int) -> None:
-    """Where there is a file, only the executable bit comes from `mode`."""
-    with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        if path.is_file() and not path.is_symlink():
-            present = stat.S_IMODE(path.stat().st_mode)
-            os.fchmod(file.fileno(), _with_execution(present, bool(mode & stat.S_IXUSR)))
+def _create(path: Path, content: bytes, is_executable: bool, known: Attributes) -> None:
+    mode = _with_execution(0o666 if known.mode is None else known.mode, is_executable)
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(content)
+        if known.mode is not None:
+            os.fchmod(file.fileno(), mode)
+        if known.owner:
+            with suppress(PermissionError):  # It is better back as ours than not at all.
+                os.fchown(file.fileno(), *known.owner)
+
+
+def _create_like(path: Path, model: Path, content: bytes, is_executable: bool) -> bool:
+    """With the owner, permissions and extended attributes of `model`, if that owner can be had."""
+    status = model.stat()
+    _create(path, content, False, Attributes(0o600, (status.st_uid, status.st_gid)))
+    made = path.stat()
+    if (made.st_uid, made.st_gid) != (status.st_uid, status.st_gid):
+        return False
+    shutil.copystat(model, path)
+    os.utime(path)  # Or a build would take it for unchanged.
+    _set_execution(path, is_executable)
+    return True
+
+
+def _overwrite(path: Path, content: bytes, is_executable: bool) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
+        file.write(content)
+        file.truncate()
+    _set_execution(path, is_executable)
+
+
+def _set_execution(path: Path, is_executable: bool) -> None:
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if (wanted := _with_execution(mode, is_executable)) != mode:
+        path.chmod(wanted)
 
 
 def _with_execution(mode: int, executable: bool) -> int:

@@ -1,15 +1,52 @@
 """What checkpoints say, to the user and to the agent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from craze.system.terminal_text import row_text
 from craze.workspace.checkpoints.changes import Step, net_changes, path_shown
 from craze.workspace.checkpoints.survey import FILE_BYTES
 from craze.workspace.wording import listed
 from protocol.text import MIB
 
+NO_REPOSITORY = ".git is gone, and checkpoints hold only the files, not the repository's history"
+
 
 def skipped(paths: Sequence[str]) -> str:
-    return f"not in checkpoints, being over {FILE_BYTES // MIB} MiB or unreadable: {listed(paths)}"
+    return _of(f"not in checkpoints, being over {FILE_BYTES // MIB} MiB or unreadable", paths)
+
+
+def unrecorded(paths: Sequence[str]) -> str:
+    return _of("no rewind can put back what is ignored or outside the repository", paths)
+
+
+def unsure(paths: Sequence[str]) -> str:
+    return _of("changed during the turn, perhaps by somebody else", paths)
+
+
+def not_shown(steps: Sequence[Step], inside: str) -> str:
+    """What a patch of these steps lacks, and what it has that may not be theirs."""
+
+    def shown(paths: Iterable[str]) -> list[str]:
+        return sorted({path_shown(path, inside) for path in paths})
+
+    found = [step.findings for step in steps if step.findings]
+    large = {path for step in steps for path in step.skipped}
+    hidden = (path for each in found for path in each.unrecorded if path not in large)
+    others = (path for each in found for path in each.others)
+    remarks = (
+        skipped(shown(large)),
+        _of("not shown, being ignored or outside the repository", shown(hidden)),
+        _of("not shown, being somebody else's changes", shown(others)),
+        unsure(shown(path for each in found for path in each.unsure)),
+    )
+    return "; ".join(filter(None, remarks))
+
+
+def head_moved(turn: int, move: str) -> str:
+    return (
+        f"turn {turn} {row_text(move)}, and a rewind moves no branch, so git would show the other "
+        "commits' work as undone; --force rewinds the files all the same"
+    )
 
 
 def contested(paths: Sequence[str], steps: Sequence[Step]) -> str:
@@ -33,3 +70,7 @@ def note_for_agent(rewinds: Sequence[Step], inside: str) -> str:
         f"point of this session: {listed(paths, 50)}. What you remember of them is out of date, "
         "so read them again before you rely on them.]"
     )
+
+
+def _of(remark: str, paths: Sequence[str]) -> str:
+    return f"{remark}: {listed(paths)}" if paths else ""

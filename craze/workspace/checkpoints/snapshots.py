@@ -7,22 +7,27 @@ from craze.workspace.checkpoints.ledger import Snapshot
 from craze.workspace.checkpoints.store import Store
 
 
-async def changes_between(store: Store, before: Snapshot, after: Snapshot) -> tuple[Change, ...]:
-    """A file that only became, or ceased to be, ignored or too large is no change."""
+async def compare(
+    store: Store, before: Snapshot, after: Snapshot
+) -> tuple[tuple[Change, ...], list[Change]]:
+    """The changes, and apart from them the files that became ignored or too large.
+
+    A file that only ceased to be so is no change.
+    """
     if before.tree == after.tree:
-        return ()
+        return (), []
     fields = await store.git().paths("diff-tree", "-r", "-z", "--raw", before.tree, after.tree)
     unseen_before, unseen_after = await unrecorded_in(store, before, after)
-    changes = []
+    changes, dropped = [], []
     for summary, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, kind = summary[1:].decode().split()
-        if kind == "A" and is_among(path, unseen_before):
-            continue
-        if kind == "D" and is_among(path, unseen_after):
-            continue
         old = "" if kind == "A" else f"{old_mode} {old_id}"
-        changes.append(Change(path_text(path), old, "" if kind == "D" else f"{new_mode} {new_id}"))
-    return tuple(changes)
+        change = Change(path_text(path), old, "" if kind == "D" else f"{new_mode} {new_id}")
+        if kind == "D" and is_among(path, unseen_after):
+            dropped.append(change)
+        elif not (kind == "A" and is_among(path, unseen_before)):
+            changes.append(change)
+    return tuple(changes), dropped
 
 
 async def files_in(store: Store, snapshot: Snapshot) -> dict[str, str]:

@@ -21,6 +21,12 @@ _FILES = {
     "quotePath = false\nprotectNTFS = false\n[gc]\nauto = 0\n",
     "HEAD": "ref: refs/heads/unused\n",
 }
+_NO_SETTINGS = {
+    "GIT_CONFIG_GLOBAL": "/dev/null",
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "HOME": "/dev/null",  # Before git 2.32, only this keeps the user's settings out.
+    "XDG_CONFIG_HOME": "/dev/null",
+}
 
 
 class Store:
@@ -28,18 +34,23 @@ class Store:
         self.path = checkpoints_dir() / "stores" / key
         self.merges = self.path / "merges"
         """The known outcomes of merging two versions of a file."""
+        self.activity = self.path / "activity"
+        """What the running turns are doing."""
 
-    def git(self, *, root: Path | None = None, index: Path | None = None) -> Git:
+    def git(
+        self,
+        *,
+        root: Path | None = None,
+        index: Path | None = None,
+        with_users_settings: bool = False,
+    ) -> Git:
+        """The user's global settings are only for listing files, since they say what is ignored."""
         variables = {
             "GIT_DIR": str(self.path),
             "GIT_WORK_TREE": str(root or self.path),
             "GIT_INDEX_FILE": str(index or self.path / "index"),
-            "GIT_CONFIG_GLOBAL": "/dev/null",
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "HOME": "/dev/null",  # Before git 2.32, only this keeps the user's settings out.
-            "XDG_CONFIG_HOME": "/dev/null",
         }
-        return Git(root or self.path, variables)
+        return Git(root or self.path, variables | ({} if with_users_settings else _NO_SETTINGS))
 
     async def enter(self) -> Lock:
         """Make it if need be. Until the lock is released, no object is pruned."""

@@ -14,7 +14,8 @@ from actors import open_tasks
 from actors.reply import Reply
 from craze.errors import Failure
 from craze.store.paths import craze_dir
-from craze.workspace.git import NO_FETCH, Git, split_paths
+from craze.workspace.checkpoints.attributes import is_unusual
+from craze.workspace.git import NO_FETCH, Git, GitFailed, split_paths
 from craze.workspace.repository import find_repository, real
 from protocol.text import MIB
 
@@ -35,18 +36,39 @@ class Listing:
 @dataclass
 class Sorting:
     files: list[bytes] = field(default_factory=list)
-    private: list[bytes] = field(default_factory=list)
-    """Those of `files` that only their owner can read."""
+    unusual: dict[bytes, os.stat_result] = field(default_factory=dict)
+    """Those of `files` with permissions, an owner or hard links that are worth a note."""
     skipped: list[bytes] = field(default_factory=list)
     """Too large, unreadable, or neither a file nor a link."""
     absent: list[bytes] = field(default_factory=list)
 
 
-def walks(root: Path, *, with_ignored: bool) -> list[Callable[[], Awaitable[bytes]]]:
-    """The jobs that list the files, and then the ignored ones. They can run beside others."""
-    git = Git(root, NO_FETCH)
-    ignored = [partial(git.run, *_LIST, "-i", "--directory")] if with_ignored else []
-    return [partial(git.run, *_LIST, "--cached"), *ignored]
+def users_git(root: Path) -> Git:
+    """If the checkout has lost its repository, git must not take one around it instead."""
+    return Git(root, {**NO_FETCH, "GIT_CEILING_DIRECTORIES": str(root.parent)})
+
+
+def walks(
+    root: Path, *, with_ignored: bool, spare: Git | None = None
+) -> list[Callable[[], Awaitable[bytes]]]:
+    """The jobs that list the files, and then the ignored ones. They can run beside others.
+
+    `spare` stands in for a repository that is gone or damaged.
+    """
+
+    async def walk(*options: str) -> bytes:
+        try:
+            return await users_git(root).run(*_LIST, *options)
+        except GitFailed:
+            if spare is None:
+                raise
+        found = find_repository(root)
+        rules = found.common_dir / "info/exclude" if found and found.root == root else None
+        more = [f"--exclude-from={rules}"] if rules and rules.is_file() else []
+        return await spare.run(*_LIST, *more, *options)
+
+    ignored = [partial(walk, "-i", "--directory")] if with_ignored else []
+    return [partial(walk, "--cached"), *ignored]
 
 
 async def listing_of(
@@ -61,10 +83,11 @@ async def listing_of(
         prefix = path.rstrip(b"/") + b"/"
         folder = root / os.fsdecode(path)
         listing.wanted.remove(path)
-        if (nested := find_repository(folder)) is None or nested.root != folder:
+        try:
+            names, *ignored_there = await together(*walks(folder, with_ignored=bool(ignored)))
+        except GitFailed:
             listing.ignored.append(prefix)  # git cannot list it, so it is not recorded.
             continue
-        names, *ignored_there = await together(*walks(folder, with_ignored=bool(ignored)))
         inner = await listing_of(folder, split_paths(names), ignored_there)
         listing.wanted.update(prefix + each for each in inner.wanted)
         listing.ignored += [prefix + each for each in inner.ignored]
@@ -87,7 +110,7 @@ def sort_out(root: Path, paths: Iterable[bytes]) -> Sorting:
                 sorting.absent.append(path)
             elif _can_record(whole, status):
                 sorting.files.append(path)
-                sorting.private += [] if status.st_mode & 0o044 else [path]
+                sorting.unusual |= {path: status} if is_unusual(status) else {}
             else:
                 sorting.skipped.append(path)
     return sorting

@@ -1,6 +1,6 @@
 """Recording one session's turns, and rewinding them. Whoever holds the session's claim does it."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -10,9 +10,14 @@ from craze.errors import Failure
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.terminal_text import row_text
-from craze.workspace.checkpoints import changes, sentences
+from craze.workspace.checkpoints import sentences
+from craze.workspace.checkpoints.activity import Activity, Board
+from craze.workspace.checkpoints.attributes import read_attributes
+from craze.workspace.checkpoints.calls import Call, CallLog
 from craze.workspace.checkpoints.camera import Camera
-from craze.workspace.checkpoints.changes import Step, path_bytes, path_shown
+from craze.workspace.checkpoints.changes import path_shown, undo_stack
+from craze.workspace.checkpoints.examination import OpenTurn
+from craze.workspace.checkpoints.heads import read_head
 from craze.workspace.checkpoints.ledger import (
     Began,
     Ended,
@@ -20,42 +25,59 @@ from craze.workspace.checkpoints.ledger import (
     Ledger,
     Snapshot,
     read_ledger,
+    saved_header,
     session_dir,
 )
-from craze.workspace.checkpoints.patches import NoCheckpoints, make_patch
-from craze.workspace.checkpoints.privacy import private_paths
 from craze.workspace.checkpoints.restoring import restore
-from craze.workspace.checkpoints.snapshots import (
-    changes_between,
-    files_in,
-    is_among,
-    unrecorded_in,
-)
+from craze.workspace.checkpoints.review import NoCheckpoints, preview_rewind, show_diff
+from craze.workspace.checkpoints.rewinding import Plan, plan_rewind
+from craze.workspace.checkpoints.snapshots import compare, unrecorded_in
 from craze.workspace.checkpoints.store import Store
+from craze.workspace.checkpoints.unrecorded import Watch
 from craze.workspace.git import Git
 from craze.workspace.recording import Recorded
 from craze.workspace.repository import Repository, real
-from protocol.control.workspace import PATHS, DiffResult, Rewind, Rewound, ShowDiff
-from protocol.text import MIB, head
+from protocol.control.events import Event
+from protocol.control.workspace import PATHS, DiffResult, PreviewRewind, Rewind, Rewound, ShowDiff
 
 
 class Timeline:
     """A `Recording`. Its methods raise `Failure`."""
 
-    def __init__(self, session_id: str, header: Header) -> None:
+    def __init__(self, session_id: str, header: Header, *, reports_calls: bool = False) -> None:
+        """Unless the agent is known to report its tool calls, that shows with its first one."""
         self._session_id, self._header = session_id, header
         self._root, self._store = Path(header.root), Store(header.store)
         self._camera = Camera(self._store, self._root, session_dir(session_id) / "index")
+        self._board = Board(self._store, self._root, session_id)
+        self._calls = CallLog(self._root, self._root / header.inside, self._share)
+        self._calls.are_reported = reports_calls
         self._read: Ledger | None = None
         self._earlier_turns = 0
-        self._began: Began | None = None
-        """The open step, if this process began it."""
+        self._activity: Activity | None = None
+        self._turn: OpenTurn | None = None
+        """The open turn, if this process began it."""
 
     @classmethod
-    def of(cls, session_id: str, repository: Repository, workspace: str) -> "Timeline":
-        inside = str(real(workspace).relative_to(repository.root))
-        header = Header(root=str(repository.root), store=repository.key, inside=inside)
-        return cls(session_id, header)
+    def of(
+        cls,
+        session_id: str,
+        repository: Repository | None,
+        workspace: str,
+        *,
+        reports_calls: bool = False,
+    ) -> "Timeline | None":
+        """A checkout that has lost its `.git` keeps the checkpoints that it had."""
+        saved, place = saved_header(session_id), real(workspace)
+        has_repository = saved and repository and repository.root.is_relative_to(saved.root)
+        if saved and place.is_relative_to(saved.root) and not has_repository:
+            header = saved
+        elif repository:
+            inside = str(place.relative_to(repository.root))
+            header = Header(root=str(repository.root), store=repository.key, inside=inside)
+        else:
+            return None
+        return cls(session_id, header, reports_calls=reports_calls)
 
     @classmethod
     def saved(cls, session_id: str) -> "Timeline":
@@ -63,66 +85,92 @@ class Timeline:
             raise NoCheckpoints
         return cls(session_id, header)
 
+    def hear(self, event: Event) -> None:
+        self._calls.hear(event)
+
     async def begin(self, turn: int, prompt: str) -> Recorded:
+        self._abandon()  # If its end could not be recorded in time, this is not its end.
         async with self._opened() as ledger:
             await self._refuse_ignored_workspace(ledger)
             known = ledger.steps[-1].skipped if ledger.steps else ()
-            self._began = None  # If its end could not be recorded in time, this is not its end.
-            snapshot = await self._snapshot(ledger)
+            found = [step.findings for step in ledger.steps if step.findings]
+            self._calls.are_reported |= any(each.reports_calls for each in found)
+            activity = Activity(self._board, prompt, reports_calls=self._calls.are_reported)
+            self._activity = activity
+            self._calls.start_turn()
+            snapshot = await self._snapshot_between_steps(ledger)
+            [unrecorded] = await unrecorded_in(self._store, snapshot)
+            copies = [copy.path for each in found for copy in each.copies]
+            watch = await trio.to_thread.run_sync(Watch, self._root, unrecorded, copies)
+            head = await read_head(self._root)
             turn += self._earlier_turns
-            self._begin(ledger, Began(turn=turn, prompt=row_text(prompt, 80), snapshot=snapshot))
+            ledger.append(Began(turn=turn, prompt=row_text(prompt, 80), snapshot=snapshot))
+            self._turn = OpenTurn(
+                self._store, self._root, self._board, activity, snapshot, head, watch
+            )
             return Recorded(
                 note=sentences.note_for_agent(ledger.untold, self._header.inside),
                 notice=self._news_of_skipped(snapshot, known),
             )
 
     async def end(self, *, told: bool = False) -> Recorded:
-        if (began := self._began) is None:
+        if (turn := self._turn) is None:
+            self._abandon()
             return Recorded()
         async with self._opened() as ledger:
-            snapshot = await self._snapshot(ledger, told=told, is_end=True)
+            snapshot = await self._snapshot(ledger, is_end=True)
+            changes, findings = await turn.examine(snapshot, self._calls)
+            ledger.append(Ended(snapshot=snapshot, changes=changes, told=told, findings=findings))
+            unsure = set(findings.unsure)
+            own = [change for change in changes if change.path not in unsure]
+            turn.activity.close(own, findings.unsure)
+            self._turn = self._activity = None
+            self._calls.end_turn()
+            files = sorted({*(change.path for change in own), *findings.unrecorded})
+            lost = (path for path in findings.unrecorded if path not in snapshot.skipped)
+            notices = (
+                self._news_of_skipped(snapshot, turn.before.skipped),
+                sentences.unrecorded(self._shown(lost)),
+                sentences.unsure(self._shown(findings.unsure)),
+            )
             return Recorded(
-                turn=began.turn,
-                files=self._shown([change.path for change in ledger.steps[-1].changes]),
-                more_files=max(0, len(ledger.steps[-1].changes) - PATHS),
-                notice=self._news_of_skipped(snapshot, began.snapshot.skipped),
+                turn=ledger.steps[-1].turn,
+                files=self._shown(files[:PATHS]),
+                more_files=max(0, len(files) - PATHS),
+                notice="; ".join(filter(None, notices)),
             )
 
     async def rewind(self, call: Rewind) -> Rewound:
+        self._abandon()
         async with self._opened() as ledger:
-            present = await self._snapshot(ledger)
-            steps = _steps_to_take_back(ledger.steps, call)
-            reversal = changes.reversal(steps, await files_in(self._store, present))
-            [unrecorded] = await unrecorded_in(self._store, present)
-            unseen = {
-                each.path
-                for each in reversal.changes
-                if not each.old and is_among(path_bytes(each.path), unrecorded)
-            }
-            contested = [path for path in reversal.contested if path not in unseen]
-            if contested and not call.force:
-                raise Failure(sentences.contested(self._shown(contested), steps))
-            wanted = [change for change in reversal.changes if change.path not in unseen]
-            left = await self._restore(ledger, call.turn, present, wanted) if wanted else []
-            done = sorted({change.path for change in wanted}.difference(left))
-            skipped = {path for step in steps for path in step.skipped}.difference(done)
-            untouched = self._shown(sorted({*left, *unseen, *skipped}))
-            return Rewound(call.turn, len(done), self._shown(done), untouched)
+            present = await self._snapshot_between_steps(ledger)
+            plan = await plan_rewind(self._header, ledger.steps, present, call)
+            if plan.refusal:
+                raise Failure(plan.refusal)
+            if plan.changes or call.undo:
+                await self._carry_out(ledger, plan, present, call)
+            return plan.outcome(len(undo_stack(ledger.steps)))
 
     async def diff(self, call: ShowDiff) -> DiffResult:
-        patch = await make_patch(self._session_id, call.turn, stat=call.stat)
-        text = head(patch.text[: MIB + 4].decode("utf-8", "replace"), MIB)
-        return DiffResult(text, patch.turns, len(patch.text) > MIB, patch.notice)
+        return await show_diff(self._session_id, call)
 
-    async def _restore(
-        self, ledger: Ledger, turn: int, present: Snapshot, wanted: Sequence[changes.Change]
-    ) -> list[str]:
+    async def preview(self, call: PreviewRewind) -> Rewound:
+        return await preview_rewind(self._session_id, call)
+
+    async def _carry_out(self, ledger: Ledger, plan: Plan, present: Snapshot, call: Rewind) -> None:
         """The present is on record before the first file is touched, however this ends."""
-        self._begin(ledger, Began(turn=turn, rewind=True, snapshot=present))
-        private = private_paths(session_dir(self._session_id))
-        left = await restore(self._store, self._root, self._header.inside, wanted, private)
-        await self._snapshot(ledger)
-        return left
+        ledger.append(Began(turn=call.turn, rewind=True, snapshot=present))
+        self._activity = activity = Activity(self._board, "", reports_calls=True)
+        paths = tuple(change.path for change in plan.changes)
+        activity.add(Call(number=0, start=activity.start, paths=paths))
+        attributes = read_attributes(session_dir(self._session_id))
+        left = await restore(self._store, self._root, self._header.inside, plan.changes, attributes)
+        plan.leave(left, "blocked")
+        activity.close(plan.changes)
+        self._activity = None
+        snapshot = await self._snapshot(ledger)
+        stacking = _stacking(plan, call)
+        ledger.append(Ended(snapshot=snapshot, changes=(*plan.changes,), stacking=stacking))
 
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[Ledger]:
@@ -135,31 +183,37 @@ class Timeline:
             with await self._store.enter():
                 yield self._read
         except OSError as error:
-            self._began = None
+            self._abandon()
             raise Failure(f"cannot write a checkpoint: {reason(error)}") from None
         except Failure:
-            self._began = None
+            self._abandon()
             raise
 
-    async def _snapshot(
-        self, ledger: Ledger, *, told: bool = False, is_end: bool = False
-    ) -> Snapshot:
-        """Record the files as they are, which ends the open step if there is one."""
+    async def _snapshot(self, ledger: Ledger, *, is_end: bool = False) -> Snapshot:
         make_directories(session_dir(self._session_id))
         if ledger.header is None:
             ledger.append(self._header)
         snapshot = await self._camera.snapshot(is_end=is_end)
         self._store.keep(self._session_id, snapshot.tree, snapshot.unrecorded)
-        if ledger.open:
-            changed = await changes_between(self._store, ledger.open.snapshot, snapshot)
-            unsure = ledger.open is not self._began
-            ledger.append(Ended(snapshot=snapshot, changes=changed, unsure=unsure, told=told))
-        self._began = None
         return snapshot
 
-    def _begin(self, ledger: Ledger, began: Began) -> None:
-        ledger.append(began)
-        self._began = began
+    async def _snapshot_between_steps(self, ledger: Ledger) -> Snapshot:
+        """It also ends a step that was cut off, with whatever has changed by now."""
+        snapshot = await self._snapshot(ledger)
+        if ledger.open:
+            changes, _ = await compare(self._store, ledger.open.snapshot, snapshot)
+            ledger.append(Ended(snapshot=snapshot, changes=changes, unsure=True))
+        return snapshot
+
+    def _share(self, call: Call) -> None:
+        if self._activity:
+            self._activity.add(call)
+
+    def _abandon(self) -> None:
+        if self._activity:
+            self._activity.abandon()
+            self._calls.end_turn()
+        self._turn = self._activity = None
 
     async def _refuse_ignored_workspace(self, ledger: Ledger) -> None:
         if not ledger.steps and self._header.inside != ".":
@@ -168,18 +222,17 @@ class Timeline:
                 raise Failure(f"the repository at {self._root} ignores this directory")
 
     def _news_of_skipped(self, snapshot: Snapshot, known: Sequence[str]) -> str:
-        news = [path for path in snapshot.skipped if path not in known]
-        return sentences.skipped(self._shown(news)) if news else ""
+        return sentences.skipped(self._shown(p for p in snapshot.skipped if p not in known))
 
-    def _shown(self, paths: Sequence[str]) -> tuple[str, ...]:
-        return tuple(path_shown(path, self._header.inside) for path in paths[:PATHS])
+    def _shown(self, paths: Iterable[str]) -> tuple[str, ...]:
+        return tuple(path_shown(path, self._header.inside) for path in paths)
 
 
-def _steps_to_take_back(steps: Sequence[Step], call: Rewind) -> Sequence[Step]:
-    if call.undo:
-        if rewinds := [step for step in steps if step.is_rewind]:
-            return rewinds[-1:]
-        raise Failure("there is no rewind to undo")
-    if chosen := changes.since_turn(steps, call.turn):
-        return chosen
-    raise Failure(sentences.no_such_turn(call.turn, steps))
+def _stacking(plan: Plan, call: Rewind) -> int:
+    """An undo that overwrote somebody's edit can itself be undone, or that edit would be lost.
+
+    One that had to leave a path stays to be tried again, unless it was forced.
+    """
+    if not call.undo or (plan.overwrites and plan.changes):
+        return 1
+    return 0 if plan.left and not call.force else -1

@@ -5,7 +5,8 @@ from dataclasses import replace
 from craze.errors import Failure
 from craze.workspace.recording import UNRECORDED, Recorded, Recording
 from craze.workspace.sandbox.confinement import Sandbox
-from protocol.control.workspace import DiffResult, Rewind, Rewound, ShowDiff
+from protocol.control.events import Event
+from protocol.control.workspace import DiffResult, PreviewRewind, Rewind, Rewound, ShowDiff
 
 
 class BranchRecording:
@@ -13,6 +14,10 @@ class BranchRecording:
 
     def __init__(self, sandbox: Sandbox, checkpoints: Recording | None) -> None:
         self._sandbox, self._checkpoints = sandbox, checkpoints
+
+    def hear(self, event: Event) -> None:
+        if self._checkpoints:
+            self._checkpoints.hear(event)
 
     async def begin(self, turn: int, prompt: str) -> Recorded:
         notice = await self._sync()
@@ -29,6 +34,9 @@ class BranchRecording:
 
     async def diff(self, call: ShowDiff) -> DiffResult:
         return await self._kept().diff(call)
+
+    async def preview(self, call: PreviewRewind) -> Rewound:
+        return await self._kept().preview(call)
 
     def _kept(self) -> Recording:
         if self._checkpoints is None:

@@ -35,7 +35,7 @@ def check_text(*texts: str) -> None:
 async def rewrite(call: Call, given: str, change: Callable[[bytes | None], bytes]) -> Diff:
     """Replace a file with `change` of its content, which is None if there is no such file."""
     path = call.place.resolve(given)
-    call.note(locations=(str(path),))
+    call.show(locations=(str(path),))
     call.check("edit", path)
     disk = call.place.disk_to_change(path, call.caller.plan_file)
 

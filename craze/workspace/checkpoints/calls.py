@@ -1,0 +1,185 @@
+"""When an agent's tool calls ran and which paths they named, gathered from the session's events."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from craze.workspace.checkpoints.changes import path_on_disk, path_text
+from craze.workspace.repository import real
+from protocol.control import events
+from protocol.control.tools import MOST_LOCATIONS, RUNNING_STATUSES, Tool
+from protocol.frozen import frozen
+
+_LOOKING = ("read", "search", "fetch", "switch_mode", "think")
+_EDITING = ("edit", "delete", "move")
+
+
+@frozen(kw_only=True)
+class Call:
+    """A stretch of time in which a tool call could write. A wait for a person cuts it in two."""
+
+    number: int
+    start: float
+    end: float | None = None
+    paths: tuple[str, ...] = ()
+    """The files that it edits: from the checkout's root, or absolute."""
+    command: str | None = None
+    """The words of a call that can write any file, as a shell command can."""
+    is_doubtful: bool = False
+    """It may have done nothing in this time: it had not begun yet, or ran in the background."""
+
+    @property
+    def until(self) -> float:
+        return math.inf if self.end is None else self.end
+
+
+@dataclass
+class _Running:
+    tool: Tool
+    call: Call | None = None
+    """None while a person is being asked."""
+
+
+class CallLog:
+    """Each new or changed `Call` goes to `on_call`."""
+
+    def __init__(self, root: Path, workspace: Path, on_call: Callable[[Call], None]) -> None:
+        self._root, self._workspace, self._on_call = root, workspace, on_call
+        self.calls: dict[int, Call] = {}
+        self.are_reported = False
+        """Whether this agent is known to report its calls."""
+        self.written: set[str] = set()
+        """The paths of the edits that were completed."""
+        self._running: dict[tuple[str, str], _Running] = {}
+        self._jobs: dict[str, Call] = {}
+        self._asking: dict[str, str] = {}
+        """The agent or sub-agent behind each open ask."""
+        self._seen: set[tuple[str, float]] = set()
+        self._made: set[tuple[str, float]] = set()
+        self._subagents_report = False
+        self._count, self._last_agent, self._last_heard = 0, "", time.time()
+
+    @property
+    def earlier_writes(self) -> set[tuple[str, float]]:
+        """The change times that files had when a call named them, less those that edits left."""
+        return self._seen - self._made
+
+    def hear(self, event: events.Event) -> None:
+        if event.replayed:
+            return
+        match event:
+            case events.ToolEvent(tool):
+                self._take_tool(event.agent, tool)
+            case events.SubagentEvent(row) if row.background:
+                self._take_job(row.id, is_running=row.status == "running")
+            case events.PermissionEvent(ask) | events.QuestionEvent(ask) | events.PlanEvent(ask):
+                self._asking[ask.id] = self._last_agent
+                self._follow_asks()
+            case events.AskEndEvent(ended) if ended.id in self._asking:
+                del self._asking[ended.id]
+                self._follow_asks()
+
+    def start_turn(self) -> None:
+        self._last_heard = time.time()
+        for call in self.calls.values():
+            self._on_call(call)
+
+    def end_turn(self) -> None:
+        """Forget all but what goes on in the background."""
+        self._running = {key: each for key, each in self._running.items() if key[0]}
+        going_on = (*(each.call for each in self._running.values()), *self._jobs.values())
+        self.calls = {call.number: call for call in going_on if call}
+        self.written, self._seen, self._made = set(), set(), set()
+
+    def _take_tool(self, agent: str, tool: Tool) -> None:
+        now, is_over = time.time(), tool.status not in RUNNING_STATUSES
+        self.are_reported, self._last_agent = True, agent
+        self._subagents_report |= bool(agent)
+        paths = self._paths_of(tool)
+        self._note_times(paths, is_result=tool.kind in _EDITING and tool.status == "completed")
+        if (running := self._running.get((agent, tool.id))) is None:
+            running = self._running[agent, tool.id] = _Running(tool)
+            if is_over:  # It was reported only afterwards, so it ran at some time since the last.
+                running.call = self._begin(self._last_heard, is_doubtful=True)
+            elif agent not in self._asking.values():
+                running.call = self._begin(now)
+        elif running.call and (running.tool.status, tool.status) == ("pending", "in_progress"):
+            self._put(replace(running.call, end=now, is_doubtful=True))
+            running.call = self._begin(now)
+        running.tool = tool
+        if is_over:
+            del self._running[agent, tool.id]
+            self._last_heard = now
+            running.call = running.call or self._begin(now)
+        if running.call:
+            described = self._described(running.call, tool, paths)
+            running.call = self._put(replace(described, end=now if is_over else None))
+
+    def _take_job(self, job: str, *, is_running: bool) -> None:
+        if is_running and job not in self._jobs:
+            call = self._begin(time.time(), is_doubtful=True)
+            self._jobs[job] = self._put(replace(call, command=""))
+        elif not is_running and job in self._jobs:
+            self._put(replace(self._jobs.pop(job), end=time.time()))
+
+    def _follow_asks(self) -> None:
+        """People edit files while a card is open, and its call does nothing meanwhile."""
+        now = time.time()
+        for (agent, _), running in self._running.items():
+            waits = agent in self._asking.values()
+            if waits and running.call:
+                # An edit that awaits permission has written nothing yet.
+                self._put(replace(running.call, end=now, paths=()))
+                running.call = None
+            elif not waits and running.call is None:
+                paths = self._paths_of(running.tool)
+                self._note_times(paths, is_result=False)
+                running.call = self._put(self._described(self._begin(now), running.tool, paths))
+
+    def _begin(self, start: float, *, is_doubtful: bool = False) -> Call:
+        self._count += 1
+        return Call(number=self._count, start=start, is_doubtful=is_doubtful)
+
+    def _put(self, call: Call) -> Call:
+        known = self.calls.get(call.number)
+        if call != known and (known or call.paths or call.command is not None):
+            self.calls[call.number] = call
+            self._on_call(call)
+        return call
+
+    def _note_times(self, paths: tuple[str, ...], *, is_result: bool) -> None:
+        self.written.update(paths if is_result else ())
+        for path in paths:
+            with suppress(OSError, ValueError):
+                changed = path_on_disk(self._root, path).lstat().st_ctime
+                (self._made if is_result else self._seen).add((path, changed))
+
+    def _paths_of(self, tool: Tool) -> tuple[str, ...]:
+        if tool.kind not in (*_EDITING, "read"):
+            return ()
+        given = dict.fromkeys((*tool.locations, *(diff.path for diff in tool.diffs)))
+        found = []
+        for path in filter(None, given):
+            with suppress(OSError, ValueError):
+                whole = real(self._workspace / path)
+                inside = whole.is_relative_to(self._root)
+                found.append(whole.relative_to(self._root) if inside else whole)
+        return tuple(dict.fromkeys(path_text(os.fsencode(path)) for path in found))
+
+    def _described(self, call: Call, tool: Tool, paths: tuple[str, ...]) -> Call:
+        """`call`, with what `tool` says by now that it can write.
+
+        A call that runs a sub-agent stands for that one's calls, unless they are reported too.
+        """
+        is_edit, has_failed = tool.kind in _EDITING, tool.status in ("failed", "cancelled")
+        names_all = is_edit and tool.kind != "move" and 0 < len(paths) < MOST_LOCATIONS
+        only_looks = self._subagents_report if tool.task else tool.kind in _LOOKING
+        return replace(
+            call,
+            paths=paths if is_edit and not has_failed else (),
+            command=None if names_all or only_looks else f"{tool.title}\n{tool.raw_input}",
+        )

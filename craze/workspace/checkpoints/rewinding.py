@@ -1,0 +1,154 @@
+"""Deciding what a rewind puts back, what it leaves, and whether it is refused."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import get_args
+
+import trio
+
+from craze.errors import Failure
+from craze.workspace.checkpoints import sentences
+from craze.workspace.checkpoints.changes import (
+    Change,
+    Copy,
+    Findings,
+    Step,
+    is_on_disk,
+    path_bytes,
+    path_shown,
+    path_text,
+    reversal,
+    since_turn,
+    undo_stack,
+)
+from craze.workspace.checkpoints.ledger import Header, Snapshot
+from craze.workspace.checkpoints.restoring import blocked
+from craze.workspace.checkpoints.snapshots import files_in, is_among, unrecorded_in
+from craze.workspace.checkpoints.store import Store
+from protocol.control.workspace import Left, PreviewRewind, Rewind, Rewound, WhyLeft
+from protocol.text import MIB
+
+_LIST_BYTES = MIB
+
+
+@dataclass
+class Plan:
+    header: Header
+    turn: int
+    changes: list[Change]
+    left: dict[str, WhyLeft] = field(default_factory=dict)
+    overwrites: bool = False
+    """It also takes back somebody's edit from outside the turns."""
+    refusal: str = ""
+
+    def leave(self, paths: Iterable[str], why: WhyLeft) -> None:
+        """The first reason that is given for a path stands."""
+        self.left = dict.fromkeys(paths, why) | self.left
+        self.changes = [change for change in self.changes if change.path not in self.left]
+
+    def outcome(self, undoable: int) -> Rewound:
+        by_reason = {
+            why: sorted(path for path in self.left if self.left[path] == why)
+            for why in get_args(WhyLeft)
+        }
+        left = [
+            Left(why, shown := self._shown(paths), len(paths) - len(shown))
+            for why, paths in by_reason.items()
+            if paths
+        ]
+        has_git = os.path.lexists(Path(self.header.root, ".git"))
+        return Rewound(
+            self.turn,
+            len(self.changes),
+            self._shown(change.path for change in self.changes),
+            untouched=tuple(path for each in left if each.why != "others" for path in each.paths),
+            removed=self._shown(change.path for change in self.changes if not change.new),
+            left=tuple(left),
+            undoable=undoable,
+            refusal=self.refusal,
+            notice="" if has_git else sentences.NO_REPOSITORY,
+        )
+
+    def _shown(self, paths: Iterable[str]) -> tuple[str, ...]:
+        """As many as a reply has room for."""
+        shown, room = [], _LIST_BYTES
+        for path in paths:
+            if (room := room - len(path)) < 0:
+                break
+            shown.append(path_shown(path, self.header.inside))
+        return tuple(shown)
+
+
+async def plan_rewind(
+    header: Header, all_steps: Sequence[Step], present: Snapshot, call: Rewind | PreviewRewind
+) -> Plan:
+    """The caller has entered the store. Raises `Failure` if there is nothing to take back."""
+    store, root = Store(header.store), Path(header.root)
+    steps = _steps_to_take_back(all_steps, call)
+    found = [await _findings_of(step, store, root) for step in steps]
+    wanted = reversal(steps, await files_in(store, present))
+    plan = Plan(header, call.turn, [*wanted.changes])
+
+    [hidden] = await unrecorded_in(store, present)
+    paths = {change.path: change for change in wanted.changes}
+    unseen = (p for p, each in paths.items() if not each.old and is_among(path_bytes(p), hidden))
+    plan.leave(unseen, "unrecorded")
+    plan.leave(_last_copies(root, found, paths, force=call.force), "only_copy")
+    if not call.force:
+        plan.leave((path for each in found for path in each.unsure if path in paths), "unsure")
+    contested = [path for path in wanted.contested if path not in plan.left]
+    plan.leave(await trio.to_thread.run_sync(blocked, root, plan.changes), "blocked")
+    plan.leave((p for each in found for p in each.unrecorded if p not in paths), "unrecorded")
+    plan.leave((path for each in found for path in each.others if path not in paths), "others")
+
+    plan.overwrites = bool(contested)
+    moves = [(step.turn, each.head_move) for step, each in zip(steps, found, strict=True)]
+    if plan.changes and not call.force and (move := next((m for m in moves if m[1]), None)):
+        plan.refusal = sentences.head_moved(*move)
+    elif contested and not call.force:
+        plan.refusal = sentences.contested([path_shown(p, header.inside) for p in contested], steps)
+    return plan
+
+
+def _steps_to_take_back(steps: Sequence[Step], call: Rewind | PreviewRewind) -> Sequence[Step]:
+    if call.undo:
+        if rewinds := undo_stack(steps):
+            return rewinds[-1:]
+        raise Failure("there is no rewind to undo")
+    if chosen := since_turn(steps, call.turn):
+        return chosen
+    raise Failure(sentences.no_such_turn(call.turn, steps))
+
+
+async def _findings_of(step: Step, store: Store, root: Path) -> Findings:
+    """Where nobody examined a turn, any file that it added may be an ignored one that is gone."""
+    if step.findings or step.is_rewind:
+        return step.findings or Findings()
+    [blob] = await store.read_blobs([step.unrecorded_before])
+    paths = (path_text(path) for path in blob.split(b"\0") if path)
+    gone = [path for path in paths if not is_on_disk(root, path)]
+    findings = Findings(unrecorded=(*gone,))
+    if not gone:
+        return findings
+    source = next((path for path in gone if not path.endswith("/")), "")
+    added = (Copy(change.path, source) for change in step.changes if not change.old)
+    return replace(findings, copies=(*added,))
+
+
+def _last_copies(
+    root: Path, found: Sequence[Findings], wanted: Mapping[str, Change], *, force: bool
+) -> list[str]:
+    """`force` takes only a file of unknown origin, which may well have come from an archive."""
+    overwritten = {path for each in found for path in each.unrecorded}
+
+    def is_safe(source: str) -> bool:
+        if not source:
+            return force
+        if source in wanted:
+            return bool(wanted[source].new)
+        return source not in overwritten and is_on_disk(root, source)
+
+    copies = (copy for each in found for copy in each.copies if copy.path in wanted)
+    return [copy.path for copy in copies if wanted[copy.path].old and not is_safe(copy.source)]
