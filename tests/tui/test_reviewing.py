@@ -66,7 +66,7 @@ async def test_changes_are_reviewed_by_turn_and_taken_back(world, open_tui):
         await tui.play("/rewind 1 force dry-run<enter><wait:text:would put 2 files back>")
         await tui.see("delete  b.txt")
         assert file.read_text() == "mine\n"
-        await tui.play("/rewind 1 --force<enter><wait:text:put 2 files back as before turn 1>")
+        await tui.play("/rewind 1 --force<enter><wait:text:/rewind undo takes this back>")
         assert file.read_text() == "zero\n"
         await tui.play("/rewind undo<enter><wait:text:before the last rewind>")
         assert file.read_text() == "mine\n"
