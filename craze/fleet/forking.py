@@ -7,10 +7,10 @@ import trio
 
 from craze.client.session import open_session
 from craze.client.transport import socket_dialer
-from craze.fleet.event_reader import EventReader
-from craze.fleet.runs import journal_paths, read_runs
+from craze.store.event_reader import EventReader
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry
+from craze.store.runs import journal_paths, read_runs
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
 from protocol.control.launch import LaunchSpec

@@ -10,7 +10,6 @@ from craze.agents.native.models.files import native_dir
 from craze.agents.native.transcript.removal import remove_transcripts
 from craze.errors import Failure
 from craze.fleet.deletion import stopped_and_claimed
-from craze.fleet.runs import Run, journal_paths, read_runs
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, index_turn
 from craze.fleet.sessions import Session
 from craze.store.bulletins import forget_bulletins, post_deletion
@@ -21,6 +20,7 @@ from craze.store.journal_lines import SessionNote
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import forget_inbox
 from craze.store.paths import cache_path, display_path, journal_dir
+from craze.store.runs import Run, journal_paths, read_runs
 from craze.system.ids import short_id
 from craze.workspace.checkpoints.removal import prune_checkpoints
 from craze.workspace.upkeep import purge_workspace

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from craze.client.find import AmbiguousId, NoSession, checked_id, running_sessions
 from craze.errors import Failure
-from craze.fleet.runs import Run, journal_paths, read_runs
 from craze.store.identities import deleted_rows, read_identities
 from craze.store.identity_rules import Identities, Identity, descendants
 from craze.store.index import ensure_craze_id, read_index
 from craze.store.index_rules import IndexRow, newest_first
 from craze.store.registry import HostEntry
+from craze.store.runs import Run, journal_paths, read_runs
 from craze.system.ids import best_matches, short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.repository import find_repository, real

@@ -9,11 +9,11 @@ import trio
 
 from craze.client.find import running_sessions
 from craze.errors import Failure
-from craze.fleet.event_reader import EventReader
 from craze.fleet.hosts import ask_host
-from craze.fleet.runs import Run, journal_paths, read_runs
 from craze.fleet.sessions import Session
+from craze.store.event_reader import EventReader
 from craze.store.registry import HostEntry
+from craze.store.runs import Run, journal_paths, read_runs
 from protocol.control.errors import Refusal
 from protocol.control.queries import GetSnapshot
 from protocol.control.snapshot import Entry

@@ -39,6 +39,10 @@ class Header(_Line):
     interactive: bool = member(False, always=True)
     mode: str = member("", always=True)
     pid: int = member(0, always=True)
+    run: int = 0
+    """Counts the session's runs from 1. The first release did not count."""
+    follows: str = ""
+    """The incarnation whose transcript this run goes on from, unless it has the beginning."""
 
 
 @frozen(kw_only=True)

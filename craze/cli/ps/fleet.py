@@ -12,10 +12,10 @@ from craze.cli.ps.views import View
 from craze.client.hub_listing import list_order
 from craze.errors import UsageError
 from craze.fleet.details import Details, outline, with_spending, with_work
-from craze.fleet.runs import journal_paths, read_runs
 from craze.fleet.selection import Selection, as_tree
 from craze.fleet.sessions import Fleet, Session, read_fleet
 from craze.store.identity_rules import Identity
+from craze.store.runs import journal_paths, read_runs
 from craze.system.terminal_text import row_text
 from protocol.codec import to_json
 from protocol.control.hub import Roster, RosterRow

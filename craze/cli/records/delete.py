@@ -14,9 +14,9 @@ from craze.fleet.deletion import (
     restore_session,
     with_descendants,
 )
-from craze.fleet.runs import journal_paths, read_runs
 from craze.fleet.sessions import Fleet, Session, read_fleet
 from craze.store.callers import own_session_id
+from craze.store.runs import journal_paths, read_runs
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 

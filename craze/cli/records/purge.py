@@ -10,9 +10,9 @@ from craze.cli.report import say
 from craze.errors import UsageError
 from craze.fleet.deletion import refuse_unless_removable
 from craze.fleet.purging import purge_sessions
-from craze.fleet.runs import journal_paths, read_runs
 from craze.fleet.sessions import read_fleet
 from craze.store.callers import own_session_id, require_no_limit
+from craze.store.runs import journal_paths, read_runs
 
 _say = partial(say, prefix="craze purge")
 

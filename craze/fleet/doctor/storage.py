@@ -11,7 +11,6 @@ from pathlib import Path
 import trio
 
 from craze.fleet.doctor.findings import Checked, Finding
-from craze.fleet.runs import journal_paths
 from craze.store.bulletins import BULLETINS
 from craze.store.database import DamagedDatabase, Database
 from craze.store.identities import IDENTITIES, deleted_rows
@@ -22,6 +21,7 @@ from craze.store.messages import MESSAGES
 from craze.store.notices import NOTICES
 from craze.store.paths import display_path
 from craze.store.registry import live_hosts
+from craze.store.runs import journal_paths
 from craze.system.ids import short_id
 from craze.workspace.checkpoints.removal import sessions_with_checkpoints
 from craze.workspace.upkeep import find_leftovers

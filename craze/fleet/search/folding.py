@@ -3,12 +3,12 @@
 import sqlite3
 from collections import deque
 
-from craze.fleet.event_reader import EventReader
-from craze.fleet.runs import journal_root, read_run
 from craze.fleet.search.index import SEARCH, put_passages
 from craze.fleet.search.indexing import Job
 from craze.fleet.search.passages import passages_of
+from craze.store.event_reader import EventReader
 from craze.store.journal_reader import UnreadableJournal
+from craze.store.runs import journal_root, read_run
 from protocol.text import MIB
 from protocol.transcript.model import SessionModel
 from protocol.transcript.retention import KEEP_ALL

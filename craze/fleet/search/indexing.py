@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from craze.fleet.runs import journal_root
 from craze.fleet.search.index import SEARCH, drop_run
+from craze.store.runs import journal_root
 
 OnProgress: TypeAlias = Callable[[int, int], object]
 """Hears how many bytes of journals are done, and of how many."""

@@ -10,13 +10,13 @@ from typing import Any, ClassVar, Literal
 
 from craze.errors import Failure, UsageError
 from craze.fleet.locators import Locator
-from craze.fleet.runs import Run, journal_root
 from craze.fleet.search.hits import Hit, snippet_of
 from craze.fleet.search.index import SEARCH, index_turn
 from craze.fleet.search.indexing import OnProgress, update_index
 from craze.fleet.search.passages import KINDS, flattened, folded
 from craze.fleet.sessions import Fleet, Session, read_fleet, repository_filter, repository_root
 from craze.store.paths import display_path
+from craze.store.runs import Run, journal_root
 from craze.system.files import reason
 from protocol.frozen import frozen
 from protocol.times import format_time
