@@ -13,12 +13,12 @@ def _acp(
     *,
     install: str = "",
     login: str = "",
-    reports_calls: bool = False,
+    call_delay: float | None = None,
 ) -> Provider:
     program, *arguments = command.split()
     install = f"npm install -g {npm}" if npm else install
     row = Provider(name, name, (program,), tuple(arguments), install=install, login=login)
-    return replace(row, reports_calls=reports_calls)
+    return replace(row, call_delay=call_delay)
 
 
 CURSOR = Provider(
@@ -40,7 +40,7 @@ _GROK = Provider(
     bypass_arguments=("--no-auto-update", "agent", "--always-approve", "stdio"),
     dialect="grok",
     login="grok login",
-    reports_calls=True,
+    call_delay=0,
     listed="always",
 )
 _FAKE_AGENT = module_command("craze.agents.fake")
@@ -53,31 +53,33 @@ _DEMO = Provider(
     listed="picker",
     remembered=False,
 )
+_CODEX_DELAY = 0.3
+"""Codex reports a command only once it has seen whether it exits at once."""
 _PI = "@earendil-works/pi-coding-agent"
 
 KNOWN: tuple[Provider, ...] = (
     CURSOR,
     _GROK,
     replace(_GROK, id="gx", label="gx", programs=("gx",), login="gx login", listed="installed"),
-    Provider("native", "native", kind="native", listed="always", reports_calls=True),
+    Provider("native", "native", kind="native", listed="always", call_delay=0),
     _acp(
         "claude",
         "claude-agent-acp",
         "@agentclientprotocol/claude-agent-acp",
         login="claude /login",
-        reports_calls=True,
+        call_delay=0,
     ),
     _acp(
         "codex",
         "codex-acp",
         "@agentclientprotocol/codex-acp",
         login="codex login",
-        reports_calls=True,
+        call_delay=_CODEX_DELAY,
     ),
     _acp("copilot", "copilot --acp --stdio", "@github/copilot"),
     _acp("droid", "droid exec --output-format acp", "droid"),
     _acp("fast-agent", "fast-agent-mcp acp", install="uv tool install fast-agent-mcp"),
-    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini", reports_calls=True),
+    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini", call_delay=0),
     Provider(
         "grok-build",
         "grok-build",
@@ -85,7 +87,7 @@ KNOWN: tuple[Provider, ...] = (
         ("agent", "stdio"),
         dialect="grok",
         login="grok login",
-        reports_calls=True,
+        call_delay=0,
     ),
     _acp("hermes", "hermes acp", install="uv tool install 'hermes-agent[acp]'"),
     _acp("iflow", "iflow --experimental-acp"),
@@ -99,9 +101,9 @@ KNOWN: tuple[Provider, ...] = (
         "opencode acp",
         "opencode-ai",
         login="opencode auth login",
-        reports_calls=True,
+        call_delay=0,
     ),
-    replace(_acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", reports_calls=True), needs="pi"),
+    replace(_acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", call_delay=0), needs="pi"),
     _acp("pool", "pool acp"),
     _acp("qoder", "qodercli --acp", "@qoder-ai/qodercli"),
     _acp("qwen", "qwen --acp", "@qwen-code/qwen-code"),
@@ -112,7 +114,7 @@ KNOWN: tuple[Provider, ...] = (
         "claude-cli",
         ("claude",),
         kind="claude-cli",
-        reports_calls=True,
+        call_delay=0,
         install="npm install -g @anthropic-ai/claude-code",
     ),
     Provider(
@@ -120,7 +122,7 @@ KNOWN: tuple[Provider, ...] = (
         "codex-cli",
         ("codex",),
         kind="codex-cli",
-        reports_calls=True,
+        call_delay=_CODEX_DELAY,
         install="npm install -g @openai/codex",
     ),
     Provider(
@@ -128,7 +130,7 @@ KNOWN: tuple[Provider, ...] = (
         "pi-cli",
         ("pi",),
         kind="pi-cli",
-        reports_calls=True,
+        call_delay=0,
         install=f"npm install -g {_PI}",
     ),
     _DEMO,

@@ -25,8 +25,8 @@ class Provider:
     """Another program, which this one runs."""
     asks: bool = False
     """The config says that it asks for permission before every change."""
-    reports_calls: bool = False
-    """It is known to report its tool calls, so what changes outside them is not its work."""
+    call_delay: float | None = None
+    """How many seconds late it reports a tool call, if it is known to report them at all."""
     install: str = ""
     """The command that installs it."""
     login: str = ""

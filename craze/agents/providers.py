@@ -117,7 +117,7 @@ def _defined(row: Provider, agent: AgentConfig) -> Provider:
         bypass_arguments=(),
         kind="text" if text else row.kind,
         asks=agent.asks,
-        reports_calls=row.reports_calls and not text,
+        call_delay=None if text else row.call_delay,
         listed="always",
         remembered=True,
         env=agent.env,

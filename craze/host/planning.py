@@ -88,9 +88,9 @@ def plan_session(
         spec = replace(spec, sandbox=True)  # Saved so, and then no change of the config lifts it.
     recording = None
     if not one_shot:
-        reports_calls = provider.reports_calls and not request.agent_bin
+        call_delay = None if request.agent_bin else provider.call_delay
         recording = recording_for(
-            session_id, workspace, config, is_load=row is not None, reports_calls=reports_calls
+            session_id, workspace, config, is_load=row is not None, call_delay=call_delay
         )
     info = SessionInfo(
         session_id=session_id,

@@ -131,7 +131,7 @@ def with_branch_sync(recording: Recording | None, sandbox: "Sandbox | None") -> 
 
 
 def recording_for(
-    session_id: str, workspace: str, config: Config, *, is_load: bool, reports_calls: bool
+    session_id: str, workspace: str, config: Config, *, is_load: bool, call_delay: float | None
 ) -> Recording | None:
     """A repository that holds the whole home directory is not a project's."""
     repository = find_repository(workspace)
@@ -141,7 +141,7 @@ def recording_for(
         return None
     from craze.workspace.checkpoints.timeline import Timeline
 
-    return Timeline.of(session_id, repository, workspace, reports_calls=reports_calls)
+    return Timeline.of(session_id, repository, workspace, call_delay=call_delay)
 
 
 async def record_last_turn(recording: Recording) -> None:

@@ -10,20 +10,19 @@ from tests.support.repository import contents, repository, write
 from tests.support.waiting import wait_until
 
 
-@pytest.mark.parametrize("name", dict.fromkeys([*EVERY, "grok"]))
+# craze does not know codex-zed by that name, nor so that it reports its commands late.
+@pytest.mark.parametrize("name", sorted({*EVERY, "grok"} - {"codex-zed"}))
 def test_a_commands_changes_are_the_agents_and_the_users_are_not(world, lab, name):
     script = "echo new > made; rm gone; echo more >> edited"
     repository(world.workspace, {"script": script, "gone": "x\n", "edited": "x\n"})
     before, desk = contents(world.workspace), Desk(world)
-    lab.configure(name, stock_permissions=True)
+    grok = {"command": [*lab.command(name), "agent", "stdio"]} if name == "grok" else {}
+    lab.configure(name, **grok)
+    assert desk.new("RUN: sh script")["files"] == ["edited", "gone", "made"]
 
-    talking = desk.start("new", "--wait", "SLOW: 3")
+    talking = desk.start("send", desk.short, "--wait", "SLOW: 3")
     wait_until(lambda: "SLOW: 3" in json.dumps(lab.model_requests(name)), "the turn to begin")
     write(world.workspace, {"notes": "mine\n"})
-    result = read(talking.finish(), 0)
-    desk.short = result["short"]
-    assert result["files"] == []
-
-    assert desk.send("RUN: sh script")["files"] == ["edited", "gone", "made"]
+    assert read(talking.finish(), 0)["files"] == []
     assert world.run("craze", "rewind", desk.short, "--turn", "1").returncode == 0
     assert contents(world.workspace) == before | {"notes": (b"mine\n", 0)}

@@ -47,11 +47,14 @@ class _Running:
 class CallLog:
     """Each new or changed `Call` goes to `on_call`."""
 
-    def __init__(self, root: Path, workspace: Path, on_call: Callable[[Call], None]) -> None:
+    def __init__(
+        self, root: Path, workspace: Path, on_call: Callable[[Call], None], delay: float | None
+    ) -> None:
+        """`delay` is how late the agent reports a call, if it is known to report them."""
+        self._delay = delay or 0
         self._root, self._workspace, self._on_call = root, workspace, on_call
         self.calls: dict[int, Call] = {}
-        self.are_reported = False
-        """Whether this agent is known to report its calls."""
+        self.are_reported = delay is not None
         self.written: set[str] = set()
         """The paths of the edits that were completed."""
         self._running: dict[tuple[str, str], _Running] = {}
@@ -106,7 +109,7 @@ class CallLog:
             if is_over:  # It was reported only afterwards, so it ran at some time since the last.
                 running.call = self._begin(self._last_heard, is_doubtful=True)
             elif agent not in self._asking.values():
-                running.call = self._begin(now)
+                running.call = self._begin(now - self._delay)
         elif running.call and (running.tool.status, tool.status) == ("pending", "in_progress"):
             self._put(replace(running.call, end=now, is_doubtful=True))
             running.call = self._begin(now)

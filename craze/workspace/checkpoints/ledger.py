@@ -127,9 +127,9 @@ def ledger_path(session_id: str) -> Path:
 
 
 def saved_header(session_id: str) -> Header | None:
-    """The ledger's first line, without reading the rest."""
-    with suppress(OSError, DecodeError), ledger_path(session_id).open("rb") as file:
-        return decode(Header, file.readline())
+    """The last one, without decoding the other lines."""
+    with suppress(OSError, DecodeError, IndexError), ledger_path(session_id).open("rb") as file:
+        return decode(Header, [line for line in file if line.startswith(b'{"type":"header"')][-1])
     return None
 
 

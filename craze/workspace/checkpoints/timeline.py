@@ -44,14 +44,12 @@ from protocol.control.workspace import PATHS, DiffResult, PreviewRewind, Rewind,
 class Timeline:
     """A `Recording`. Its methods raise `Failure`."""
 
-    def __init__(self, session_id: str, header: Header, *, reports_calls: bool = False) -> None:
-        """Unless the agent is known to report its tool calls, that shows with its first one."""
+    def __init__(self, session_id: str, header: Header, *, call_delay: float | None = None) -> None:
         self._session_id, self._header = session_id, header
         self._root, self._store = Path(header.root), Store(header.store)
         self._camera = Camera(self._store, self._root, session_dir(session_id) / "index")
         self._board = Board(self._store, self._root, session_id)
-        self._calls = CallLog(self._root, self._root / header.inside, self._share)
-        self._calls.are_reported = reports_calls
+        self._calls = CallLog(self._root, self._root / header.inside, self._share, call_delay)
         self._read: Ledger | None = None
         self._earlier_turns = 0
         self._activity: Activity | None = None
@@ -65,7 +63,7 @@ class Timeline:
         repository: Repository | None,
         workspace: str,
         *,
-        reports_calls: bool = False,
+        call_delay: float | None = None,
     ) -> "Timeline | None":
         """A checkout that has lost its `.git` keeps the checkpoints that it had."""
         saved, place = saved_header(session_id), real(workspace)
@@ -77,7 +75,7 @@ class Timeline:
             header = Header(root=str(repository.root), store=repository.key, inside=inside)
         else:
             return None
-        return cls(session_id, header, reports_calls=reports_calls)
+        return cls(session_id, header, call_delay=call_delay)
 
     @classmethod
     def saved(cls, session_id: str) -> "Timeline":
