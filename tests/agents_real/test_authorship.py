@@ -6,6 +6,7 @@ import pytest
 
 from tests.agents_real.test_matrix import EVERY
 from tests.delegation.desk import Desk, read
+from tests.lab.agents import KEY
 from tests.support.repository import contents, repository, write
 from tests.support.waiting import wait_until
 
@@ -17,6 +18,7 @@ def test_a_commands_changes_are_the_agents_and_the_users_are_not(world, lab, nam
     repository(world.workspace, {"script": script, "gone": "x\n", "edited": "x\n"})
     before, desk = contents(world.workspace), Desk(world)
     grok = {"command": [*lab.command(name), "agent", "stdio"]} if name == "grok" else {}
+    world.env["XAI_API_KEY"] = KEY
     lab.configure(name, **grok)
     assert desk.new("RUN: sh script")["files"] == ["edited", "gone", "made"]
 

@@ -58,7 +58,7 @@ class OpenTurn:
             unsure=tuple(each.path for each in changes if authors[each.path] == "unsure"),
             others=tuple(each.path for each in seen if authors[each.path] == "other"),
             unrecorded=tuple(sorted({*lost, *edited})),
-            copies=await self._copies([each for each in changes if each.new], hidden),
+            copies=await self._copies(changes, hidden),
             reports_calls=log.are_reported,
             head_move=await head_move(self.root, self.head, since) if changes else "",
         )
@@ -86,23 +86,21 @@ class OpenTurn:
     async def _copies(self, changes: Sequence[Change], lost: Sequence[str]) -> tuple[Copy, ...]:
         """A file that moves keeps its modification time, which shows it where no sample does."""
         samples = self.watch.samples()
-        found, old = await trio.to_thread.run_sync(self._search, changes, samples)
+        renamed = {each.old for each in changes if each.path not in self.watch.precious}
+        arrivals = [each for each in changes if each.new and each.new not in renamed]
+        found, old = await trio.to_thread.run_sync(self._search, arrivals, samples)
         copies = []
         for change, sources in found:
             if change.old:  # Lines that it had all along came from nowhere.
                 [earlier] = await self.store.read_blobs([blob_id(change.old)])
-                sources -= sources_of(earlier[:_SEARCHED_BYTES], samples)
+                sources.difference_update(sources_of(earlier[:_SEARCHED_BYTES], samples))
             copies += [Copy(change.path, source) for source in sorted(sources - {change.path})]
-        if old:
-            known = set(map(blob_id, (await files_in(self.store, self.before)).values()))
-            gone = (path for path in lost if not is_on_disk(self.root, path))
-            source, placed = next(gone, ""), {copy.path for copy in copies}
-            copies += [
-                Copy(each.path, source)
-                for each in old
-                if blob_id(each.new) not in known and each.path not in placed
-            ]
-        return tuple(copies)
+        before = await files_in(self.store, self.before) if old else {}
+        recorded = set(map(blob_id, before.values()))
+        source = next((path for path in lost if not is_on_disk(self.root, path)), "")
+        placed = {copy.path for copy in copies}
+        moved = (e.path for e in old if blob_id(e.new) not in recorded and e.path not in placed)
+        return (*copies, *(Copy(path, source) for path in moved))
 
     def _search(
         self, changes: Sequence[Change], samples: Sequence[Sample]

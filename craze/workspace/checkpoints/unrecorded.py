@@ -39,12 +39,12 @@ class Watch:
 
     def __init__(self, root: Path, unrecorded: Iterable[bytes], precious: Iterable[str]) -> None:
         """`precious` are recorded files that hold the last of something unrecorded."""
-        self._root = root
+        self._root, self.precious = root, set(precious)
         paths = sorted(map(path_text, filter(None, unrecorded)), key=lambda each: each.count("/"))
         self._stamps = {path: self._stamp(path) for path in paths[:_MOST_FILES]}
         folders = [path for path in self._stamps if path.endswith("/")]
         self._inner = [*islice(self._entries_of(folders), _ALL_FOLDER_ENTRIES)]
-        files = (path for path in (*precious, *self._stamps, *self._inner) if path[-1] != "/")
+        files = (path for path in (*self.precious, *self._stamps, *self._inner) if path[-1] != "/")
         self._starts = {
             path: read_start(path_on_disk(root, path), _SAMPLE_BYTES)
             for path in islice(files, _MOST_SAMPLES)
