@@ -1,6 +1,7 @@
 """How far an agent may go, and which agents can be held to that.
 
-A boundary is only ever promised where the agent's own modes or sandbox enforce it.
+An agent is put in the mode in which it asks, and craze answers within the limit. Where nothing may
+change and the agent might not ask, `confining` adds a read-only sandbox.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,24 @@ from protocol.frozen import frozen
 
 Boundary: TypeAlias = Literal["read-only", "asking", "standard", "default", "full"]
 """`asking` is `--no-force`. `default` leaves the agent as it starts, and approves what it asks."""
+PLAN_ONLY = "Do not change anything yet: look into this, and reply with a plan."
+"""Follows each prompt in plan mode, for an agent that has no such mode of its own."""
 _STRICTNESS: Mapping[Boundary, int] = {"full": 0, "default": 0, "standard": 1, "asking": 2}
+
+
+@frozen(kw_only=True)
+class AllowRules:
+    """Where an agent keeps the settings that let it act without asking."""
+
+    home: str
+    """Its folder in the user's home, unless `variable` names another."""
+    variable: str = ""
+    project: str = ""
+    """Its folder in a project."""
+    files: str
+    """A glob within those folders."""
+    pattern: str
+    """What such a file has in it when it allows something."""
 
 
 @frozen(kw_only=True)
@@ -23,6 +41,9 @@ class Guard:
 
     asks: bool = True
     """False for an agent that has no approvals at all."""
+    holds: bool = False
+    """It asks before every change unless it has `allow_rules`, so it needs no sandbox."""
+    allow_rules: AllowRules | None = None
     asking_mode: str = ""
     """Asks before every edit, and every command that could change something."""
     editing_mode: str = ""
@@ -35,40 +56,69 @@ class Guard:
     """For an agent whose approvals are set at launch, not by mode."""
 
 
+CLAUDE = "@agentclientprotocol/claude-agent-acp"
 # It names each tool of an MCP server `server_tool`.
 _OPENCODE_ASKS = {"OPENCODE_PERMISSION": '{"bash":"ask","*_*":"ask","edit":"ask"}'}
 _OPENCODE = Guard(
+    allow_rules=AllowRules(home=".config/opencode", files="opencode.json*", pattern='"agent"'),
     environment={
         "read-only": _OPENCODE_ASKS,
         "asking": _OPENCODE_ASKS,
         "standard": {"OPENCODE_PERMISSION": '{"bash":"ask","*_*":"ask"}'},
     }
 )
+# A command that a rule allows runs outside Codex's own sandbox. A rule allows unless it says not to.
+_CODEX_RULES = AllowRules(
+    home=".codex",
+    variable="CODEX_HOME",
+    project=".codex",
+    files="rules/*.rules",
+    pattern=r'prefix_rule(?![^)]*decision *= *"(forbidden|prompt)")',
+)
+NEVER_ASKS = Guard(asks=False)
 GUARDS: Mapping[str, Guard] = {
     # By the name that the agent gives itself, so that wrappers and renamed entries are covered.
-    "@agentclientprotocol/claude-agent-acp": Guard(
-        asking_mode="default", editing_mode="acceptEdits", full_mode="acceptEdits"
+    CLAUDE: Guard(
+        holds=True, asking_mode="default", editing_mode="acceptEdits", full_mode="acceptEdits"
     ),
     "@agentclientprotocol/codex-acp": Guard(
+        holds=True,
+        allow_rules=_CODEX_RULES,
         asking_mode="read-only",
         editing_mode="workspace-write",
         full_mode="agent-full-access",
         plan_option="collaboration_mode",
     ),
-    "codex-acp": Guard(asking_mode="read-only", editing_mode="auto", full_mode="full-access"),
-    "gemini-cli": Guard(asking_mode="default", editing_mode="autoEdit"),
+    "codex-acp": Guard(
+        holds=True,
+        allow_rules=_CODEX_RULES,
+        asking_mode="read-only",
+        editing_mode="auto",
+        full_mode="full-access",
+    ),
+    "gemini-cli": Guard(
+        allow_rules=AllowRules(home=".gemini", files="policies/*", pattern='"allow"'),
+        asking_mode="default",
+        editing_mode="autoEdit",
+    ),
     "OpenCode": _OPENCODE,
-    "pi-acp": Guard(asks=False),
-    "craze-fake-agent": Guard(),
+    "pi-acp": NEVER_ASKS,
+    "craze-fake-agent": Guard(holds=True),
 }
+EXPECTED_GUARDS: Mapping[str, Guard] = {
+    "gemini": GUARDS["gemini-cli"],
+    "opencode": _OPENCODE,
+    "pi": NEVER_ASKS,
+}
+"""By provider: the agents that are known to need the sandbox before they have given their name."""
 
 _WITHOUT_APPROVALS: Mapping[str, tuple[Boundary, ...]] = {
     "codex-cli": ("read-only", "standard"),
     "claude-cli": ("read-only", "standard"),
     "pi-cli": ("read-only",),
-    "text": (),
+    "text": ("read-only",),
 }
-"""The boundaries that each one-shot command can keep, although it can ask nobody."""
+"""The boundaries that each one-shot command can be held to, although it can ask nobody."""
 _APPROVING_FLAGS = (
     "--force",
     "--always-approve",
@@ -101,6 +151,18 @@ def only_reads(spec: LaunchSpec) -> bool:
     return spec.profile == "read-only" or spec.mode in (*MODE_IDS["plan"], *MODE_IDS["ask"])
 
 
+def is_limited(spec: LaunchSpec) -> bool:
+    """Whether there is anything that the agent may not do unasked."""
+    return only_reads(spec) or is_bounded(boundary_of(spec))
+
+
+def limit_flag(spec: LaunchSpec) -> str:
+    """The flag of the tightest limit."""
+    if only_reads(spec) and spec.profile != "read-only":
+        return "--ask" if spec.mode == "ask" else "--plan"
+    return flag_of(boundary_of(spec))
+
+
 def needs_restart(provider: Provider, launched: LaunchSpec, wanted: LaunchSpec) -> bool:
     """Whether an agent that runs as `launched` must be started again to be held to `wanted`.
 
@@ -121,7 +183,7 @@ def launch_environment(provider: Provider, spec: LaunchSpec) -> Mapping[str, str
     """Variables that make an agent ask. A command from the config could be any agent."""
     if provider.id != "opencode" and not provider.configured:
         return {}
-    return _OPENCODE.environment.get("asking" if spec.mode == "ask" else boundary_of(spec), {})
+    return _OPENCODE.environment.get("asking" if only_reads(spec) else boundary_of(spec), {})
 
 
 def cannot_keep(provider: Provider, flag: str, why: str) -> str:
@@ -132,17 +194,14 @@ def known_obstacle(provider: Provider, spec: LaunchSpec) -> str:
     """Why `spec` cannot be kept, where that is known without running the agent."""
     boundary = boundary_of(spec)
     approving = next((word for word in provider.arguments if word in _APPROVING_FLAGS), "")
-    if approving and (is_bounded(boundary) or spec.mode == "ask"):
-        flag = flag_of(boundary) if is_bounded(boundary) else "--ask"
-        return cannot_keep(provider, flag, f"whose command has {approving}")
+    if approving and is_limited(spec):
+        return cannot_keep(provider, limit_flag(spec), f"whose command has {approving}")
     if provider.kind == "acp":
         if provider.id != "pi" or provider.configured:
             return ""
-        kept: tuple[Boundary, ...] = ()
+        kept: tuple[Boundary, ...] = ("read-only",)
     else:
         kept = _WITHOUT_APPROVALS[provider.kind]
     if is_bounded(boundary) and boundary not in kept:
         return cannot_keep(provider, flag_of(boundary), "which never asks for permission")
-    if spec.mode in ("plan", "ask") and "read-only" not in kept:
-        return cannot_keep(provider, f"--{spec.mode}", "which cannot be kept from editing")
     return ""

@@ -17,4 +17,4 @@ def agent_maker(provider: Provider, config: Config) -> MakeAgent:
         return lambda launch: AcpAgent(provider, launch, config)
     from craze.agents.adapters.agent import LineAgent
 
-    return lambda launch: LineAgent(provider, launch)
+    return lambda launch: LineAgent(provider, launch, config)

@@ -46,6 +46,7 @@ class AgentCapabilities:
     prompt_capabilities: object = None
     mcp_capabilities: object = None
     session_capabilities: object = None
+    meta: object = member(None, name="_meta")
 
     @property
     def images(self) -> bool:

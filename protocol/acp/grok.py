@@ -50,6 +50,28 @@ class Verdict:
 
 
 @frozen
+class RunHook:
+    """Grok is about to use a tool. It goes ahead unless the reply denies that."""
+
+    METHOD = "x.ai/hooks/run"
+    session_id: str = ""
+    cwd: str = ""
+    transcript_path: str = ""
+    tool_name: str = ""
+    tool_use_id: str = ""
+    tool_input: object = None
+    tool_input_truncated: bool = False
+
+
+@frozen
+class HookVerdict:
+    """With no decision, Grok's own permissions decide."""
+
+    decision: str = ""
+    reason: str = ""
+
+
+@frozen
 class Interject(Call):
     METHOD = "_x.ai/interject"
     session_id: str

@@ -53,11 +53,14 @@ class Asks:
         self._outbox.add(replace(opened, rejection_ends_turn=ends_turn))
         self._tasks.start_soon(self._answer, request.id, ask, slot, phrase, turn)
 
-    def withdraw(self, request_id: object) -> None:
-        for slot in [slot for slot, open_id in self._open.items() if open_id == request_id]:
-            if not slot.answered:
+    def withdraw(self, request_id: object) -> bool:
+        """Whether that request was still waiting."""
+        for slot, open_id in self._open.items():
+            if open_id == request_id and not slot.answered:
                 del self._open[slot]
                 self._outbox.add(AskWithdrawn(slot))
+                return True
+        return False
 
     async def _answer(
         self,

@@ -83,7 +83,7 @@ class Controls:
             raise Refusal("failed", f"this session has no such mode; {choices}")
 
         def arrive() -> None:
-            self._modes.reading = self._modes.is_made(mode)
+            self._modes.made = mode if self._modes.is_made(mode) else ""
             done()
 
         steps = self._modes.steps_to(mode)

@@ -1,16 +1,26 @@
 """The modes that a session offers: the agent's own, kept within the session's boundary.
 
-Where an agent has no `ask` mode, craze makes one: the agent is put in the mode in which it asks
-before every change, and craze refuses each of those requests.
+Where an agent has no `ask` or `plan` mode, craze makes one: the agent is put in the mode in which
+it asks before every change, and craze refuses those requests. One that does not ask is confined.
 """
 
 from craze.agents.acp.settings import Settings
-from craze.agents.boundaries import Guard, boundary_of, flag_of, is_bounded, launch_environment
+from craze.agents.boundaries import (
+    Guard,
+    boundary_of,
+    flag_of,
+    is_bounded,
+    is_limited,
+    launch_environment,
+    limit_flag,
+    only_reads,
+)
 from craze.agents.provider import Provider
 from craze.agents.slash.catalog import mode_for
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Mode, Setting
 
+_AGENT = Mode("agent", "Agent", "Make changes")
 _ASK = Mode("ask", "Ask", "Read and answer; craze refuses every change")
 _PLAN = Mode("plan", "Plan", "Plan before changing anything")
 _EDITING = ("acceptEdits", "accept_edits", "autoEdit", "auto-edit", "auto_edit")
@@ -25,8 +35,25 @@ class Modes:
         self._environment = launch_environment(provider, spec)
         self.boundary = boundary_of(spec)
         self.known_guard: Guard | None = None
-        self.reading = False
-        """Whether craze's own `ask` mode is on."""
+        self.is_confined = False
+        """Whether this run is in a read-only sandbox."""
+        self.repository_allows = False
+        """Whether the workspace's own agent configuration allows something without asking."""
+        self.made = ""
+        """Which of craze's own modes is on, if any."""
+
+    @property
+    def only_reads(self) -> bool:
+        return only_reads(self._spec)
+
+    @property
+    def is_limited(self) -> bool:
+        return is_limited(self._spec)
+
+    @property
+    def overrules(self) -> bool:
+        """Whether the agent has to ask even about what its own settings allow."""
+        return self.only_reads or (self.is_limited and self.repository_allows)
 
     @property
     def is_checked(self) -> bool:
@@ -36,15 +63,16 @@ class Modes:
     @property
     def current(self) -> str:
         planning = self._settings.option(self._guard.plan_option)
-        if self.reading or (planning and planning.current == "plan"):
-            return "ask" if self.reading else "plan"
-        return self._settings.mode
+        if planning and planning.current == "plan":
+            return "plan"
+        return self.made or self._settings.mode
 
     @property
     def offered(self) -> tuple[Mode, ...]:
         modes = [mode for mode in self._settings.modes if self._within_boundary(mode.id)]
         modes += [_PLAN] if self._plans_by_option else []
-        modes += [_ASK] if self._can_add_ask else []
+        if self._can_make_modes:
+            modes += [mode for mode in (_AGENT, _PLAN, _ASK) if self.is_made(mode.id)]
         if self.boundary == "read-only":
             return tuple(m for m in modes if m.id in ("ask", self._own("plan") or "plan"))
         return tuple(modes)
@@ -69,12 +97,10 @@ class Modes:
     def obstacle(self) -> tuple[str, str] | None:
         """The flag that this agent cannot be held to, and why."""
         ids, flag = [mode.id for mode in self.offered], flag_of(self.boundary)
-        if is_bounded(self.boundary) and not self._asks:
+        if self.boundary in ("asking", "standard") and not self._asks:
             return flag, "which never asks for permission"
-        if self.boundary == "read-only" and "ask" not in ids:
-            return flag, "which has no read-only mode"
-        if self._spec.mode in ("plan", "ask") and not mode_for(self._spec.mode, ids):
-            return f"--{self._spec.mode}", f"which has no {self._spec.mode} mode"
+        if self.only_reads and not self.start:
+            return limit_flag(self._spec), "which offers no mode that asks for permission"
         if not self.start and not self._within_boundary(self._settings.mode):
             return flag, "which offers no mode that asks for permission"
         if self.boundary in ("asking", "standard") and not (
@@ -94,7 +120,8 @@ class Modes:
         guard, settings = self._guard, self._settings
         planning = mode == "plan" and self._plans_by_option
         own = guard.asking_mode if planning or self.is_made(mode) else mode
-        steps = [Setting("mode", own)] if own else []
+        is_listed = any(each.id == own for each in settings.modes)
+        steps = [Setting("mode", own)] if is_listed else []
         if (option := settings.option(guard.plan_option)) and (
             option.current == "plan"
         ) != planning:
@@ -102,7 +129,11 @@ class Modes:
         return steps
 
     def is_made(self, mode: str) -> bool:
-        return mode == "ask" and not self._own("ask")
+        """Whether `mode` is craze's own. `agent` is the way back for an agent that has no modes."""
+        if mode == "agent":
+            return not self._settings.modes
+        by_option = mode == "plan" and self._plans_by_option
+        return mode in ("ask", "plan") and not (by_option or self._own(mode))
 
     def refusal_of(self, tool_kind: str) -> str:
         """Why craze itself refuses a permission, so that nobody is asked and nothing allows it."""
@@ -129,11 +160,10 @@ class Modes:
         return self._guard.asks and (not self._guard.environment or bool(self._environment))
 
     @property
-    def _can_add_ask(self) -> bool:
+    def _can_make_modes(self) -> bool:
+        """Entering one starts the agent again, confined if it has to be."""
         guard, ids = self._guard, ["", *(mode.id for mode in self._settings.modes)]
-        if not (self.is_checked and guard.asks) or "ask" in ids or guard.asking_mode not in ids:
-            return False
-        return not guard.environment or self._environment == guard.environment["asking"]
+        return self.is_confined or (self.is_checked and guard.asking_mode in ids)
 
     @property
     def _plans_by_option(self) -> bool:

@@ -1,5 +1,6 @@
-"""A permission request: refused by the session's mode, shown as a plan, or put to a person."""
+"""A permission request: answered by the session's mode, shown as a plan, or put to a person."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -21,7 +22,9 @@ from protocol.text import KIB, MIB, marked_head
 _REJECTING = ("reject_once", "reject_always")
 
 
-def request_permission(talk: Conversation, message: Incoming) -> None:
+def request_permission(
+    talk: Conversation, message: Incoming, is_harmless: Callable[[Tool, ToolUpdate], bool]
+) -> None:
     request = from_json(RequestPermission, message.params)
     agent, call = talk.children.get(request.session_id, ""), request.tool_call
     earlier = talk.tools.get(call.tool_call_id, agent)
@@ -37,6 +40,9 @@ def request_permission(talk: Conversation, message: Incoming) -> None:
         text = _plan_text(call, earlier)
         plan = Plan(name=row_text(text.lstrip("# \n"), 80), plan=text or tool.title)
         talk.asks.open(message, plan, partial(_plan_reply, permission), agent)
+    elif is_harmless(tool, call) and permission.option_of_kind("allow_once"):
+        if isinstance(message, Request):
+            talk.peer.respond(message.id, _choosing(permission, "allow_once"))
     elif why := talk.modes.refusal_of(tool.kind):
         talk.outbox.notice("permissions", f"refused {row_text(permission.tool)}: {why}")
         if isinstance(message, Request):

@@ -13,6 +13,7 @@ from craze.agents.acp.dialects.standard import Dialect
 from craze.agents.acp.logins import with_login_advice
 from craze.agents.acp.peer import RpcError
 from craze.agents.acp.turns import Turn
+from craze.agents.boundaries import PLAN_ONLY
 from craze.agents.interface import AgentPrompt
 from craze.system.files import read_bytes
 from protocol.acp.calls import AUTH_REQUIRED, REQUEST_CANCELLED
@@ -34,6 +35,7 @@ async def send_prompt(
     with turn.preparing:
         expansions = await talk.commands.expand(prompt.text, talk.session_id)
         texts = [TextBlock(prompt.text), *(TextBlock(each.text) for each in expansions)]
+        texts += [TextBlock(PLAN_ONLY)] if talk.modes.made == "plan" else []
         paths = [_named(path) for path in prompt.images]
         images: Sequence[Block] = paths
         if paths and talk.greeting.agent_capabilities.images:

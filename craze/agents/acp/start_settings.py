@@ -48,7 +48,7 @@ async def _enter_mode(talk: Conversation) -> None:
     modes, provider, saved = talk.modes, talk.provider, talk.launch.spec.mode
     if obstacle := modes.obstacle:
         raise AgentFailed(cannot_keep(provider, *obstacle))
-    mode, binding = modes.start, is_bounded(modes.boundary) or saved in ("plan", "ask")
+    mode, binding = modes.start, modes.is_limited
     if saved not in ("", "plan", mode):
         _skip(talk, "start_setting_refused", "mode", saved, "the session does not offer it")
     if mode not in ("", modes.current):
@@ -57,7 +57,7 @@ async def _enter_mode(talk: Conversation) -> None:
             raise AgentFailed(
                 f"acp: the agent did not enter mode {mode}: {why or 'it kept its own'}"
             )
-    if is_bounded(modes.boundary) and not modes.is_checked:
+    if is_bounded(modes.boundary) and not (modes.is_checked or modes.is_confined):
         talk.outbox.notice(
             "permissions",
             f"{flag_of(modes.boundary)}: every request of {provider.id} will be shown, "

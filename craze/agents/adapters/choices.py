@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from craze.agents.adapters.format import Invocation
-from craze.agents.boundaries import boundary_of
+from craze.agents.boundaries import PLAN_ONLY, boundary_of, only_reads
 from craze.agents.interface import AgentPrompt
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
@@ -16,21 +16,20 @@ _READING = (
     Mode("ask", "Ask", "Read and answer"),
 )
 _OWN_EFFORT = "default"
-_PLANNING = "Do not change anything yet: look into this, and reply with a plan."
 
 
 @frozen
 class Choices:
     spec: LaunchSpec
     efforts: tuple[str, ...]
-    """None for a plain command, which has no settings at all."""
+    """None for a plain command, which has no settings but its limits."""
     model: str = ""
     mode: str = ""
     effort: str = _OWN_EFFORT
 
     @property
     def modes(self) -> tuple[Mode, ...]:
-        if not self.efforts:
+        if not (self.efforts or only_reads(self.spec)):
             return ()
         return _READING[::-1] if boundary_of(self.spec) == "read-only" else (_AGENT, *_READING)
 
@@ -54,7 +53,7 @@ class Choices:
 
     def invocation(self, prompt: AgentPrompt, session_id: str) -> Invocation:
         extras = [f"Attached image: {path}" for path in prompt.images]
-        extras += [_PLANNING] if self._mode == "plan" else []
+        extras += [PLAN_ONLY] if self._mode == "plan" else []
         return Invocation(
             prompt="\n\n".join((prompt.text, *extras)),
             boundary="read-only" if self._mode in ("plan", "ask") else boundary_of(self.spec),

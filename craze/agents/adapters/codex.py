@@ -22,6 +22,8 @@ class Codex(JsonLines):
         return [
             *(*configured, "exec", "--json", "--skip-git-repo-check"),
             *option("--sandbox", _SANDBOXES.get(call.boundary, "workspace-write")),
+            # A command that a rule allows would run outside that sandbox.
+            *(("--ignore-rules",) if call.boundary == "read-only" else ()),
             *option("--model", call.model),
             *option("--config", call.effort and f'model_reasoning_effort="{call.effort}"'),
             *(("resume", call.session_id) if call.session_id else ()),

@@ -11,7 +11,7 @@ from craze.agents.fake.wire import Json, Request
 
 LOGINS = ("xai.api_key", "cached_token", "grok.com")
 MODES = ("default", "plan", "ask")
-USAGE = {"input_tokens": 120, "output_tokens": 12}
+USAGE = {"inputTokens": 120, "outputTokens": 12}
 
 
 class GrokScript(Script):

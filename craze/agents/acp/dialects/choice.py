@@ -2,6 +2,7 @@
 
 from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.dialects.standard import Dialect
+from craze.agents.boundaries import CLAUDE
 
 
 def dialect_for(talk: Conversation) -> Dialect:
@@ -15,4 +16,8 @@ def dialect_for(talk: Conversation) -> Dialect:
         from craze.agents.acp.dialects.grok import Grok
 
         return Grok(talk)
+    if talk.greeting.agent_info.name == CLAUDE:
+        from craze.agents.acp.dialects.claude import Claude
+
+        return Claude(talk)
     return Dialect(talk)

@@ -40,7 +40,8 @@ class Cursor(Dialect):
 
     def take_over(self) -> None:
         super().take_over()
-        self.talk.modes.known_guard = Guard()  # Its arguments decide whether it asks.
+        modes = self.talk.modes
+        modes.known_guard = modes.known_guard or Guard()  # Its arguments decide whether it asks.
 
     def use_plugin_dirs(self) -> None:
         workspace = self.talk.launch.workspace

@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from craze.agents.acp.commands import OnDisk
 from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.dialects.grok_children import Children
+from craze.agents.acp.dialects.grok_hook import SESSION_META, Hook
 from craze.agents.acp.dialects.grok_turns import GrokTurns
 from craze.agents.acp.dialects.standard import Dialect
 from craze.agents.acp.logins import with_login_advice
@@ -20,7 +22,7 @@ from craze.agents.slash.entries import skills_in
 from craze.system.environment import home_directory
 from craze.system.ids import uuid7
 from protocol.acp import grok
-from protocol.acp.calls import dig, dig_text, readable
+from protocol.acp.calls import dig, dig_list, dig_text, readable
 from protocol.acp.greeting import Authenticate
 from protocol.acp.prompts import PromptResult
 from protocol.acp.sessions import ModelState, ModeState, SessionState
@@ -42,12 +44,15 @@ class Grok(Dialect):
     def __init__(self, talk: Conversation) -> None:
         super().__init__(talk)
         self._children, self._turns = Children(talk), GrokTurns(talk)
+        self._hook = Hook(talk)
         self._interjections: deque[str] = deque(maxlen=256)
 
     def take_over(self) -> None:
         super().take_over()
         self.talk.turns.quirks = replace(self.talk.turns.quirks, rejection_ends_turn=True)
-        self.talk.modes.known_guard = Guard()  # Its arguments decide whether it asks.
+        modes, can = self.talk.modes, self.talk.greeting.agent_capabilities
+        has_hook = "pre_tool_use" in dig_list(can.meta, "x.ai/hooks", "blockingEvents")
+        modes.known_guard = modes.known_guard or Guard(holds=has_hook)
         self.talk.commands.scan = partial(_scan, self.talk.launch.workspace, home_directory())
 
     def login(self) -> Authenticate | None:
@@ -61,6 +66,14 @@ class Grok(Dialect):
             message = f"acp: {provider.id} is not logged in"
             raise AgentFailed(with_login_advice(message, provider, greeting), "auth")
         return None
+
+    def session_meta(self) -> Mapping[str, object]:
+        """Grok's config may have turned on a mode in which it approves by itself."""
+        asking = {"yoloMode": False, "autoMode": False, **SESSION_META}
+        return asking if self.talk.modes.is_limited else {}
+
+    def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
+        return tool.id in self._hook.cleared or super().is_harmless(tool, call)
 
     def assumed_state(self) -> SessionState:
         models = readable(ModelState, [dig(self.talk.greeting.meta, "modelState")])
@@ -83,6 +96,8 @@ class Grok(Dialect):
                 proposed = from_json(grok.ExitPlanMode, params)
                 plan = Plan(plan=proposed.plan_content.strip() or "(The plan has no text.)")
                 self.talk.asks.open(message, plan, _plan_reply, self._agent(proposed.session_id))
+            case grok.RunHook.METHOD:
+                self._hook.run(message, from_json(grok.RunHook, params))
             case grok.PromptComplete.METHOD:
                 self._turns.prompt_complete(from_json(grok.PromptComplete, params))
             case grok.QueueChanged.METHOD:

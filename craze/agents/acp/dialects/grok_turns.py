@@ -58,8 +58,7 @@ class GrokTurns:
         if update.kind != "turn_completed" or news.session_id != self._talk.session_id:
             return
         if update.usage is not None:
-            counts = (dig_number(update.usage, f"{way}_tokens") or 0 for way in ("input", "output"))
-            self._talk.meter.add_tokens(Spend(next(counts), next(counts)))
+            self._talk.meter.add_tokens(_spend(update.usage))
             self._talk.outbox.add(self._talk.meter.event)
         if update.prompt_id == self._foreign.id:
             self.end_foreign()
@@ -75,3 +74,10 @@ class GrokTurns:
                 turn.agent_id = key
                 self._taken.append(key)
                 return
+
+
+def _spend(usage: object) -> Spend:
+    """Grok's input includes what was read from the cache."""
+    names = ("input", "output", "reasoning", "cachedRead", "cacheCreation")
+    sent, output, reasoning, read, written = (dig_number(usage, f"{n}Tokens") or 0 for n in names)
+    return Spend(max(0, sent - read), output, reasoning, read, written)

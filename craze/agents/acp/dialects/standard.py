@@ -1,5 +1,6 @@
 """Standard ACP, and the points at which a dialect departs from it."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from craze.agents.acp.conversation import Conversation
@@ -10,6 +11,8 @@ from craze.agents.acp.turns import Turn
 from craze.agents.acp.updates import todos_of
 from craze.agents.boundaries import GUARDS
 from craze.agents.interface import Diagnostic
+from craze.agents.reading_commands import only_reads_workspace
+from craze.agents.tool_caps import command_of
 from protocol.acp.calls import dig, dig_text
 from protocol.acp.greeting import Authenticate
 from protocol.acp.prompts import PromptResult, Steer, TextBlock
@@ -45,6 +48,21 @@ class Dialect:
         """Most agents list ways to log in while they are already usable, so none is tried."""
         return None
 
+    def session_meta(self) -> Mapping[str, object]:
+        """The `_meta` of the call that opens the session."""
+        return {}
+
+    def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
+        """Whether the agent asks about this call only because craze has made it ask about all."""
+        workspace = self.talk.launch.workspace
+        folders = {dig_text(call.raw_input, name) for name in ("cwd", "workdir", "dir_path")}
+        return (
+            self.talk.modes.overrules
+            and tool.kind == "execute"
+            and folders <= {"", ".", str(workspace)}
+            and only_reads_workspace(command_of(call.raw_input), workspace)
+        )
+
     def assumed_state(self) -> SessionState:
         """What holds unless the session's own reply says otherwise."""
         return SessionState()
@@ -67,7 +85,7 @@ class Dialect:
         """Whether the method is known. Raises `DecodeError` for params of the wrong shape."""
         match message.method:
             case RequestPermission.METHOD:
-                request_permission(self.talk, message)
+                request_permission(self.talk, message, self.is_harmless)
             case Elicitation.METHOD:
                 elicit(self.talk, message)
             case method if method == WITHDRAW:

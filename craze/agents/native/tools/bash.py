@@ -8,6 +8,7 @@ from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from craze.agents.native.wording import wording
 from craze.agents.native.work.command import Command
 from craze.agents.native.work.crew import Crew
+from craze.agents.reading_commands import only_reads_workspace
 from protocol.frozen import frozen
 
 JOBS = 8
@@ -53,7 +54,8 @@ class Bash(Tool[BashArgs]):
             raise ToolError(f"workdir {directory} is not a directory.")
         if args.workdir:
             call.note(title=f"{call.row.title} (in {call.place.shown(directory)})")
-        await call.permit("execute", command=args.command)
+        reads = not args.workdir and only_reads_workspace(args.command, call.place.workspace)
+        await call.permit("inspect" if reads else "execute", command=args.command)
         command = Command(args.command, directory, call)
         if not (isinstance(args, BashOrJobArgs) and args.run_in_background):
             seconds = _seconds(args.timeout, DEFAULT_SECONDS, MOST_SECONDS)

@@ -9,7 +9,7 @@ from protocol.frozen import frozen
 
 MODES = (
     Mode("agent", "Agent", "Reads, edits and runs commands"),
-    Mode("plan", "Plan", "Explores and writes a plan; edits nothing else"),
+    Mode("plan", "Plan", "Explores and writes a plan; asks before a command that could change something"),
     Mode("ask", "Ask", "Reads and answers; no edits and no commands"),
 )
 """From the loosest to the tightest."""
@@ -35,6 +35,8 @@ def verdict(access: Access, target: Target, mode: str, spec: LaunchSpec) -> Verd
         return Refuse("Plan mode allows no edit but to the plan file. Put this change in the plan.")
     if spec.profile == "read-only" and not planning:
         return Refuse("This session has the read-only profile: no edits and no commands.")
+    if mode == "plan" and access == "execute":
+        return "ask"
     if not spec.asks_permission:
         return "allow"
     if spec.permission_mode is None and access == "edit" and (planning or target == "workspace"):

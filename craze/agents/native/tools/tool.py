@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from craze.agents.native.tools.call import Call
 
 A = TypeVar("A")
-Access: TypeAlias = Literal["read", "edit", "execute"]
+Access: TypeAlias = Literal["read", "edit", "inspect", "execute"]
+"""`inspect` is a command that only reads the workspace."""
 """`read` changes nothing outside the session itself."""
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}

@@ -1,0 +1,127 @@
+"""Keeping Grok within a session's limits, through the hook that it calls before each tool.
+
+Grok enforces no mode on commands. It also runs some changes without asking: a few that it takes
+for safe, and all that a rule in its settings allows. The hook sees every call, a sub-agent's too.
+"""
+
+import os
+import re
+from collections import deque
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.peer import Incoming
+from craze.agents.reading_commands import only_reads_workspace
+from craze.agents.tool_caps import capped_diff, capped_title, command_of
+from craze.system.terminal_text import row_text
+from protocol.acp.calls import dig_text
+from protocol.acp.grok import HookVerdict, RunHook
+from protocol.control.asks import Answer, Permission, PermissionOption
+from protocol.jsonrpc import Request
+
+_LONGEST_WAIT = 600
+"""The most seconds that Grok waits for a hook. After that it goes ahead."""
+ANSWER_SECONDS = _LONGEST_WAIT - 30
+SESSION_META: Mapping[str, object] = {
+    "x.ai/hooks": {"PreToolUse": [{"hookCallbackIds": ["craze"], "timeoutS": _LONGEST_WAIT}]}
+}
+
+_READING = (
+    "read_file list_dir grep search_tool web_search web_fetch todo_write scheduler_list "
+    "get_command_or_subagent_output kill_command_or_subagent "
+    "enter_plan_mode exit_plan_mode ask_user_question"
+).split()
+_EDITING = ("write", "search_replace")
+_TAKEN_FOR_SAFE = re.compile(r"\b(touch|mkdir|branch)\b")
+_ALLOW = PermissionOption("allow-once", "Allow", "allow_once")
+_REJECT = PermissionOption("reject-once", "Reject", "reject_once")
+
+
+class Hook:
+    def __init__(self, talk: Conversation) -> None:
+        self._talk = talk
+        self.cleared: deque[str] = deque(maxlen=256)
+        """The calls that need no second answer if Grok goes on to ask about them."""
+
+    def run(self, message: Incoming, call: RunHook) -> None:
+        talk, modes = self._talk, self._talk.modes
+        if not isinstance(message, Request):
+            return
+        command = "" if call.tool_input_truncated else command_of(call.tool_input)
+        kind = "edit" if call.tool_name in _EDITING else "execute"
+        if self._changes_nothing(call, command):
+            talk.peer.respond(message.id, HookVerdict())
+        elif why := modes.refusal_of(kind):
+            talk.outbox.notice("permissions", f"refused {row_text(_title(call))}: {why}")
+            talk.peer.respond(message.id, HookVerdict("deny", f"Not allowed: {why}."))
+        elif self._might_not_ask(call):
+            agent, card = talk.children.get(call.session_id, ""), _card(call)
+            phrase = partial(self._verdict, call)
+            talk.asks.open(message, card, phrase, agent, lambda answer: bool(answer.reason))
+            talk.tasks.start_soon(self._give_up, message)
+        else:
+            talk.peer.respond(message.id, HookVerdict())
+
+    def _changes_nothing(self, call: RunHook, command: str) -> bool:
+        if call.tool_name == "spawn_subagent":
+            in_place = dig_text(call.tool_input, "isolation") != "worktree"
+            if in_place and self._talk.modes.only_reads:
+                self.cleared.append(call.tool_use_id)
+            return in_place
+        if call.tool_name == "run_terminal_command":
+            workspace = self._talk.launch.workspace
+            return _real(call.cwd) == _real(workspace) and only_reads_workspace(command, workspace)
+        if call.tool_name in _EDITING and call.transcript_path:
+            plan_file = _real(Path(call.transcript_path).parent) / "plan.md"
+            return _real(dig_text(call.tool_input, "file_path")) == plan_file
+        return call.tool_name in _READING
+
+    def _might_not_ask(self, call: RunHook) -> bool:
+        """Grok's own request is better where it is sure to come, since that one never expires."""
+        modes = self._talk.modes
+        if modes.overrules:
+            return True
+        is_command = call.tool_name in ("run_terminal_command", "monitor")
+        is_unclear = call.tool_input_truncated or _TAKEN_FOR_SAFE.search(command_of(call.tool_input))
+        return modes.is_limited and is_command and bool(is_unclear)
+
+    def _verdict(self, call: RunHook, answer: Answer | None) -> HookVerdict:
+        if answer and answer.option_id == _ALLOW.option_id:
+            self.cleared.append(call.tool_use_id)
+            return HookVerdict()
+        said = f" They said: {answer.reason}" if answer and answer.reason else ""
+        return HookVerdict("deny", f"The user did not allow this call.{said}")
+
+    async def _give_up(self, message: Request) -> None:
+        await trio.sleep(ANSWER_SECONDS)
+        if self._talk.asks.withdraw(message.id):
+            self._talk.outbox.notice("permissions", "refused a call: Grok cannot wait any longer")
+            await self._talk.outbox.flush()
+
+
+def _card(call: RunHook) -> Permission:
+    given = partial(dig_text, call.tool_input)
+    diffs = []
+    if call.tool_name in _EDITING and not call.tool_input_truncated:
+        new_text = given("new_string") or given("content")
+        diffs.append(capped_diff(given("file_path"), given("old_string"), new_text))
+    return Permission(
+        tool=_title(call),
+        options=(_ALLOW, _REJECT),
+        command=command_of(call.tool_input) or given(),
+        diffs=tuple(diffs),
+    )
+
+
+def _title(call: RunHook) -> str:
+    given = partial(dig_text, call.tool_input)
+    named = f"{call.tool_name} {given('file_path') or given('tool_name')}".strip()
+    return capped_title(command_of(call.tool_input) or named)
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(str(path).replace("\0", "")))
