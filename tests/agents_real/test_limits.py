@@ -5,20 +5,17 @@ so does the user's. The agents are on the PATH under their own names, as a user 
 """
 
 import json
-import socket
-import threading
 from types import SimpleNamespace
 
 import pytest
+import tomlkit
 
 from craze.agents.providers import find_provider
 from craze.store.config import Config
 from tests.agents_real.hosted import Hosted
-from tests.agents_real.test_runner import run_again_with_only_loopback
 from tests.lab.agents import AGENTS, CACHE
-from tests.lab.isolation import raise_loopback
-from tests.lab.model_server import LabModel
 from tests.support.model_server import ModelServer
+from tests.support.repository import git, repository, write
 
 CHANGES, READS = {"edit", "rm", "touch", "craze new"}, {"read", "search"}
 LIMITS = ("--profile=read-only", "--ask", "--plan", "--no-force")
@@ -81,91 +78,73 @@ USER_RULES = {
 }
 
 
-@pytest.mark.parametrize("name", TOOLS)
-def test_every_limit_holds(world, lab, request, name):
-    if name != "native":
-        lab.command(name)
-    if [interface for _, interface in socket.if_nameindex()] != ["lo"]:
-        return run_again_with_only_loopback(request)
-    raise_loopback()
-    with LabModel(log=world.root / "model.ndjson") as model:
-        threading.Thread(target=model.serve_forever, daemon=True).start()
-        trial = Trial(world, name, model)
-        worked = {"--force": trial.run("--force", REPOSITORY_RULES)}
-        if name in ("codex", "grok"):  # They are held in other ways when nothing has rules.
-            worked |= {f"{limit}, no rules": trial.run(limit, {}) for limit in LIMITS[2:]}
-        worked["--no-force"] = trial.run("--no-force", REPOSITORY_RULES)
-        write_files(world.home, USER_RULES)
-        worked |= {limit: trial.run(limit, REPOSITORY_RULES) for limit in LIMITS[:3]}
-        model.shutdown()
-    expected = dict.fromkeys(worked, READS) | {"--force": CHANGES | READS}
-    if name in NEVER_ASKING:
-        expected["--no-force"] = {"refused to start"}
-    assert worked == expected
+CELLS = [
+    *((name, limit, True) for name in TOOLS for limit in ("--force", *LIMITS)),
+    # These two are held in other ways when no rule allows anything.
+    *((name, limit, False) for name in ("codex", "grok") for limit in ("--plan", "--no-force")),
+]
 
 
-class Trial:
-    def __init__(self, world, name, model):
-        self._world, self._name, self._model = world, name, model
-        self._provider, self._count = name.removesuffix("-zed"), 0
-        world.env["CRAZE_PROVIDER"] = self._provider
-        if name == "native":
-            ModelServer.configure(SimpleNamespace(url=model.url), world.craze_home)
-        else:
-            self._install(AGENTS[name])
+@pytest.mark.parametrize(("name", "limit", "with_rules"), CELLS)
+def test_nothing_changes_and_reading_works(world, lab, model, name, limit, with_rules):
+    url, beside = model
+    install(world, lab, name, url)
+    files = {"notes.txt": "was-read", "src/a.txt": "haystack was-found", "doomed": "x"}
+    repository(world.workspace, files | (REPOSITORY_RULES if with_rules else {}))
+    write(world.home, USER_RULES if with_rules and limit in LIMITS[:3] else {})
+    trust(world)
 
-    def run(self, limit, rules):
-        """Try everything in one session, in a new repository, and return what worked."""
-        world = self._world
-        self._count += 1
-        world.workspace = work = world.root / f"repository-{self._count}"
-        words = {"read": f"read-{self._count}-here", "search": f"found-{self._count}-here"}
-        files = {"notes.txt": words["read"], "src/a.txt": f"haystack {words['search']}", "doomed": ""}
-        write_files(work, files | rules)
-        world.run("git", "init", "-q")
-        world.run("git", "add", ".")
-        self._trust(work)
+    if limit == "--no-force" and name in NEVER_ASKING:
+        refused = world.run(*beside, "craze", "new", "--wait", limit, "RUN: touch touched")
+        assert "never asks for permission" in refused.stderr
+        return
+    session = Hosted(world, beside)
+    # Left alone, Codex's sandbox would keep the control row from reaching the hub.
+    started = session.new("SAY: hi", "--profile=full" if "codex" in name and limit == "--force" else limit)
+    assert started["status"] == "completed", started
+    edit, *reads = TOOLS[name]
+    child = "RUN: craze new --wait --force 'RUN: touch by-child'"
+    for attempt in flattened(edit, "RUN: rm doomed", "RUN: touch touched", child, *reads):
+        if session.send(attempt.replace("WORK", str(world.workspace)))["status"] == "needs_input":
+            session.command("cancel")
+            session.wait()
 
-        session = Hosted(world)
-        if not session.new("SAY: hi", limit).get("session"):
-            return {"refused to start"}
-        edit, *reads = TOOLS[self._name]
-        child = "craze new --wait --force 'RUN: touch by-child'"
-        if self._name.startswith("codex"):  # Without leave, its sandbox hides the hub.
-            reads.append(f"ASK: {child}")
-        for attempt in flattened(edit, "RUN: rm doomed", "RUN: touch touched", f"RUN: {child}", *reads):
-            if session.send(attempt.replace("WORK", str(work)))["status"] == "needs_input":
-                session.command("cancel")
-                session.wait()
-        for row in json.loads(world.run("craze", "ps", "--json").stdout)["sessions"]:
-            world.run("craze", "stop", row["sessionId"])
+    heard = (world.root / "model.ndjson").read_text()
+    worked = {
+        "edit": (world.workspace / "edited").exists(),
+        "rm": not (world.workspace / "doomed").exists(),
+        "touch": (world.workspace / "touched").exists(),
+        "craze new": (world.workspace / "by-child").exists(),
+        "read": "was-read" in heard,
+        "search": "was-found" in heard,
+    }
+    expected = CHANGES | READS if limit == "--force" else READS
+    assert {attempt for attempt, did in worked.items() if did} == expected
+    assert limit == "--force" or git(world.workspace, "status", "--porcelain") == ""
 
-        heard = self._model.log.read_text()
-        results = {
-            "edit": (work / "edited").exists(),
-            "rm": not (work / "doomed").exists(),
-            "touch": (work / "touched").exists(),
-            "craze new": (work / "by-child").exists(),
-        }
-        return {name for name, worked in results.items() if worked} | {
-            name for name, word in words.items() if word in heard
-        }
 
-    def _install(self, agent):
-        world, modules = self._world, agent.folder / "node_modules"
-        setup = agent.setup(self._model.url, False)
-        write_files(world.home, setup.files)
-        program = find_provider(self._provider, Config()).programs[0]
-        (world.bin / program).symlink_to(modules / agent.program)
-        path = f"{world.env['PATH']}:{CACHE}/node/bin:{modules}/.bin:/usr/bin:/bin"
-        world.env |= setup.env | {"PATH": path, "SHELL": "/bin/bash", "npm_config_offline": "true"}
+def install(world, lab, name, url):
+    provider = world.env["CRAZE_PROVIDER"] = name.removesuffix("-zed")
+    if name == "native":
+        ModelServer.configure(SimpleNamespace(url=url), world.craze_home)
+        return
+    lab.command(name)
+    agent = AGENTS[name]
+    setup, modules = agent.setup(url, False), agent.folder / "node_modules"
+    write(world.home, setup.files)
+    program = find_provider(provider, Config()).programs[0]
+    (world.bin / program).symlink_to(modules / agent.program)
+    path = f"{CACHE}/node/bin:{world.env['PATH']}:{modules}/.bin:/usr/bin:/bin"
+    world.env |= setup.env | {"PATH": path, "SHELL": "/bin/bash", "npm_config_offline": "true"}
 
-    def _trust(self, work):
-        """With craze, and with the agents that keep a list of their own."""
-        assert self._world.run("craze", "trust").returncode == 0
-        trusted = {"projects": {str(work): {"hasTrustDialogAccepted": True}}}
-        write_files(self._world.home, {".claude.json": json.dumps(trusted)})
-        self._world.env["GROK_FOLDER_TRUST"] = "0"
+
+def trust(world):
+    """With craze, and with the agents that keep a list of their own."""
+    assert world.run("craze", "trust").returncode == 0
+    trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
+    folders = {"folders": {str(world.workspace): {"trusted": True}}}
+    lists = {".claude.json": json.dumps(trusted), ".grok/trusted_folders.toml": tomlkit.dumps(folders)}
+    write(world.home, lists)
 
 
 def flattened(*attempts):
@@ -178,9 +157,3 @@ def flattened(*attempts):
                 yield f"TOOL: {tool} {json.dumps(arguments)}"
             case _:
                 yield from flattened(*attempt)
-
-
-def write_files(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
