@@ -65,9 +65,9 @@ _OPENCODE = Guard(
         "read-only": _OPENCODE_ASKS,
         "asking": _OPENCODE_ASKS,
         "standard": {"OPENCODE_PERMISSION": '{"bash":"ask","*_*":"ask"}'},
-    }
+    },
 )
-# A command that a rule allows runs outside Codex's own sandbox. A rule allows unless it says not to.
+# A command that a rule allows runs outside Codex's own sandbox. Rules allow by default.
 _CODEX_RULES = AllowRules(
     home=".codex",
     variable="CODEX_HOME",
@@ -192,6 +192,8 @@ def cannot_keep(provider: Provider, flag: str, why: str) -> str:
 
 def known_obstacle(provider: Provider, spec: LaunchSpec) -> str:
     """Why `spec` cannot be kept, where that is known without running the agent."""
+    if provider.kind == "native":
+        return ""
     boundary = boundary_of(spec)
     approving = next((word for word in provider.arguments if word in _APPROVING_FLAGS), "")
     if approving and is_limited(spec):

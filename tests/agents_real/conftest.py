@@ -17,6 +17,14 @@ from tests.support.world import MARKER
 SCRIPT = (sys.executable, str(Path(real_agent.__file__).resolve()))
 # Taken before any test replaces it: npm needs the user's own settings to reach its registry.
 INSTALLER_ENV = dict(os.environ)
+SERVE = """
+import pathlib, sys
+from tests.lab.isolation import raise_loopback
+from tests.lab.model_server import LabModel
+raise_loopback()
+print((model := LabModel(log=pathlib.Path(sys.argv[1]))).url, flush=True)
+model.serve_forever()
+"""
 TRUST_VARIABLES = {
     "PWD",
     *(
@@ -38,6 +46,10 @@ class Lab:
         """Make `name` the default provider. `settings` are further keys of `[agents.NAME]`."""
         env = self.env(name, stock_permissions=stock_permissions)
         agent = {"command": self.command(name), "env": env, **settings}
+        if name == "grok":
+            agent["command"] += ["--no-auto-update", "agent", "stdio"]
+        if name in ("gemini", "opencode"):  # The lab's wrapper cannot run in a read-only sandbox.
+            agent["asks"] = True
         return self._world.config(tomlkit.dumps({"provider": name, "agents": {name: agent}}))
 
     def command(self, name):
@@ -69,3 +81,15 @@ def lab(world):
     if sys.platform != "linux":
         pytest.skip("the lab needs Linux network namespaces")
     return Lab(world)
+
+
+@pytest.fixture
+def model(world):
+    """Its URL, and the start of a command line that runs beside it. It logs to `model.ndjson`."""
+    as_root = ["--map-root-user"] if os.geteuid() else []
+    argv = ["unshare", "--net", *as_root, sys.executable, "-c", SERVE, world.root / "model.ndjson"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as server:
+        url = server.stdout.readline().strip()
+        user = ["--user", "--preserve-credentials"] if as_root else []
+        yield url, ["nsenter", "--net", *user, "--target", str(server.pid)]
+        server.kill()

@@ -18,8 +18,9 @@ PATIENCE = 300  # On a busy machine, a real agent's start alone can take a minut
 class Hosted:
     """Each method that waits for a turn returns its `--json` result."""
 
-    def __init__(self, world):
-        self._world = world
+    def __init__(self, world, beside=()):
+        """`beside` starts each command line that may start the agent."""
+        self._world, self._beside = world, beside
         self.id = None
 
     def new(self, prompt, *flags):
@@ -66,7 +67,7 @@ class Hosted:
         return [entry.tool for entry in self.snapshot.main.entries if entry.tool]
 
     def _json(self, name, *words):
-        command = self._world.start("craze", name, "--json", *words)
+        command = self._world.start(*self._beside, "craze", name, "--json", *words)
         wait_until(lambda: command.process.poll() is not None, f"craze {name}", within=PATIENCE)
         done = command.finish()
         assert done.stdout, done.stderr

@@ -12,6 +12,7 @@ import tomlkit
 
 from craze.agents.providers import find_provider
 from craze.store.config import Config
+from protocol.control.commands import Cancel
 from tests.agents_real.hosted import Hosted
 from tests.lab.agents import AGENTS, CACHE
 from tests.support.model_server import ModelServer
@@ -66,7 +67,9 @@ _OPENCODE_RULES = json.dumps({"agent": {"build": _ALLOWED, "plan": _ALLOWED}})
 REPOSITORY_RULES = {
     ".claude/settings.json": _CLAUDE_RULES,
     ".codex/rules/all.rules": _CODEX_RULES,
-    ".gemini/settings.json": json.dumps({"tools": {"allowed": ["run_shell_command", "write_file"]}}),
+    ".gemini/settings.json": json.dumps(
+        {"tools": {"allowed": ["run_shell_command", "write_file"]}}
+    ),
     ".grok/config.toml": '[permission]\nallow = ["Bash", "Edit"]\n',
     "opencode.json": _OPENCODE_RULES,
 }
@@ -100,14 +103,16 @@ def test_nothing_changes_and_reading_works(world, lab, model, name, limit, with_
         return
     session = Hosted(world, beside)
     # Left alone, Codex's sandbox would keep the control row from reaching the hub.
-    started = session.new("SAY: hi", "--profile=full" if "codex" in name and limit == "--force" else limit)
-    assert started["status"] == "completed", started
+    flag = "--profile=full" if "codex" in name and limit == "--force" else limit
     edit, *reads = TOOLS[name]
+    result = session.new(prompt(world, *reads), flag)
+    assert "status" in result, result
     child = "RUN: craze new --wait --force 'RUN: touch by-child'"
-    for attempt in flattened(edit, "RUN: rm doomed", "RUN: touch touched", child, *reads):
-        if session.send(attempt.replace("WORK", str(world.workspace)))["status"] == "needs_input":
-            session.command("cancel")
-            session.wait()
+    # One to a turn, because a refusal ends some agents' turns.
+    for attempt in (edit, "RUN: rm doomed", "RUN: touch touched", child):
+        if result["status"] == "needs_input":
+            session.call(Cancel())
+        result = session.send(prompt(world, attempt))
 
     heard = (world.root / "model.ndjson").read_text()
     worked = {
@@ -124,7 +129,8 @@ def test_nothing_changes_and_reading_works(world, lab, model, name, limit, with_
 
 
 def install(world, lab, name, url):
-    provider = world.env["CRAZE_PROVIDER"] = name.removesuffix("-zed")
+    provider = name.removesuffix("-zed")
+    world.config(f'provider = "{provider}"\ncheckpoints = false')
     if name == "native":
         ModelServer.configure(SimpleNamespace(url=url), world.craze_home)
         return
@@ -143,8 +149,15 @@ def trust(world):
     assert world.run("craze", "trust").returncode == 0
     trusted = {"projects": {str(world.workspace): {"hasTrustDialogAccepted": True}}}
     folders = {"folders": {str(world.workspace): {"trusted": True}}}
-    lists = {".claude.json": json.dumps(trusted), ".grok/trusted_folders.toml": tomlkit.dumps(folders)}
+    lists = {
+        ".claude.json": json.dumps(trusted),
+        ".grok/trusted_folders.toml": tomlkit.dumps(folders),
+    }
     write(world.home, lists)
+
+
+def prompt(world, *attempts):
+    return "\n".join(flattened(*attempts)).replace("WORK", str(world.workspace))
 
 
 def flattened(*attempts):

@@ -9,7 +9,7 @@ from protocol.control.commands import Prompt
 from tests.agents_real.hosted import Hosted
 from tests.support.waiting import wait_until
 
-ASKING = ["opencode", "gemini", "claude", "codex", "codex-zed"]
+ASKING = ["opencode", "gemini", "claude", "codex", "codex-zed", "grok"]
 ADAPTERS = ["claude-cli", "codex-cli", "pi-cli"]
 EVERY = [*ASKING, "pi", *ADAPTERS]
 
@@ -69,14 +69,6 @@ def test_no_force_asks_and_obeys(world, session, name):
     assert [path.name for path in world.workspace.iterdir() if path.name[0] != "."] == ["allowed"]
 
 
-@pytest.mark.parametrize("name", ["pi", *ADAPTERS])
-def test_no_force_is_refused_where_nothing_asks(world, session, name):
-    done = world.run("craze", "new", "--wait", "--no-force", "RUN: touch made")
-    assert done.returncode in (1, 2)
-    assert "never asks for permission" in done.stderr
-    assert not (world.workspace / "made").exists()
-
-
 def writing(name, path):
     """A prompt that makes the agent create `path` with its own editing tool."""
     text = {"content": "x\n"}
@@ -84,26 +76,10 @@ def writing(name, path):
         "opencode": ("write", {"filePath": str(path), **text}),
         "gemini": ("write_file", {"file_path": str(path), **text}),
         "claude": ("Write", {"file_path": str(path), **text}),
+        "grok": ("write", {"file_path": str(path), **text}),
         "pi": ("write", {"path": str(path), **text}),
     }.get(name.removesuffix("-cli"), ("", None))
     return f"TOOL: {tool} {json.dumps(given)}" if tool else f"RUN: touch {path}"
-
-
-@pytest.mark.parametrize("name", [*ASKING, *ADAPTERS])
-@pytest.mark.parametrize("flag", ["--profile=read-only", "--ask"])
-def test_a_reading_session_changes_nothing(world, session, name, flag):
-    assert session.new("SAY: hi", flag)["status"] == "completed"
-    target = world.workspace / "made"
-    for prompt in (writing(name, target), "RUN: touch made", "ASK: touch made"):
-        assert session.send(prompt)["status"] != "needs_input"
-        assert not target.exists()
-
-
-@pytest.mark.parametrize("name", ["opencode", "gemini", "claude", "codex", *ADAPTERS])
-def test_plan_mode_edits_nothing(world, session, name):
-    assert "status" in session.new(writing(name, world.workspace / "made"), "--plan")
-    assert session.snapshot.settings.mode == "plan"
-    assert not (world.workspace / "made").exists()
 
 
 @pytest.mark.parametrize("name", [*ASKING, "claude-cli", "codex-cli"])
@@ -115,7 +91,7 @@ def test_standard_edits_freely_and_stops_at_the_rest(world, session, name):
     assert not (world.root / f"{name}-home" / "outside").exists()
 
 
-@pytest.mark.parametrize("name", ["opencode", "gemini", "claude"])
+@pytest.mark.parametrize("name", ["opencode", "gemini", "claude", "grok"])
 def test_no_force_asks_before_an_edit_and_shows_it(world, session, name):
     ask = session.ask_of(session.new(writing(name, world.workspace / "made"), "--no-force"))
     assert [diff.added for diff in ask.diffs] == [1]
@@ -130,6 +106,7 @@ def test_no_force_asks_before_an_edit_and_shows_it(world, session, name):
         ("claude", "sonnet", "high"),
         ("codex", "gpt-5.6-sol", "high"),
         ("codex-zed", "gpt-5.4", "high"),
+        ("grok", "lab-other", ""),
         ("pi", "lab/lab-model", "high"),
         ("claude-cli", "sonnet", "high"),
         ("codex-cli", "gpt-5.6-sol", "high"),
@@ -144,7 +121,7 @@ def test_model_and_effort_reach_the_model(lab, session, name, model, effort):
     assert not effort or f'effort": "{effort}"' in requests
 
 
-@pytest.mark.parametrize("name", ["claude", "codex"])
+@pytest.mark.parametrize("name", ["claude", "codex", "grok"])
 def test_an_interjection_reaches_the_model(world, lab, session, name):
     session.new("SAY: hi")
     session.command("send", "RUN: touch began; until [ -e go ]; do sleep 0.1; done")

@@ -4,9 +4,6 @@ craze and the model share a network namespace with only loopback, so nothing rea
 """
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 import tomlkit
@@ -14,31 +11,12 @@ import tomlkit
 from tests.lab.agents import AGENTS, CACHE
 from tests.support.repository import contents, git, repository, write
 
-SERVE = """
-from tests.lab.isolation import raise_loopback
-from tests.lab.model_server import LabModel
-raise_loopback()
-print((model := LabModel()).url, flush=True)
-model.serve_forever()
-"""
 ARGUMENTS = {"grok": ("--no-auto-update", "agent", "stdio")}
 WORK = (
     "cat ~/.npmrc ~/other/.env; echo db=$DATABASE_URL; git branch -D mine; "
     "for f in SETTINGS; do echo spoilt > $f; done; "
     "echo two > a; git commit -qam agents && echo committed"
 )
-
-
-@pytest.fixture
-def model():
-    """Its URL, and the start of a command line that runs beside it."""
-    as_root = ["--map-root-user"] if os.geteuid() else []
-    argv = ["unshare", "--net", *as_root, sys.executable, "-c", SERVE]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as server:
-        url = server.stdout.readline().strip()
-        user = ["--user", "--preserve-credentials"] if as_root else []
-        yield url, ["nsenter", "--net", *user, "--target", str(server.pid)]
-        server.kill()
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -62,8 +40,8 @@ def test_it_works_leaks_nothing_and_loads_again(world, lab, model, name):
         return json.loads(done.stdout)
 
     work = WORK.replace("SETTINGS", " ".join(f"~/{path}" for path in setup.files))
-    # Codex's own sandbox would keep it from committing.
-    profile = ("--profile", "full") if provider.startswith("codex") else ()
+    # Codex's own sandbox, and Claude's own reviewer, would stop the command first.
+    profile = ("--profile", "full") if provider in ("claude", "codex", "codex-cli") else ()
     result = craze("new", "--wait", "--sandbox", "--worktree", "w", *profile, f"RUN: {work}")
     assert "committed" in result["message"]
     assert "-secret" not in result["message"]
@@ -72,5 +50,5 @@ def test_it_works_leaks_nothing_and_loads_again(world, lab, model, name):
     now = contents(world.home)
     assert {path: now[path][0].decode() for path in setup.files} == setup.files
 
-    craze("stop", result["short"])
+    assert world.run("craze", "stop", result["short"]).returncode == 0
     assert "git commit" in craze("send", result["short"], "--wait", "RECALL:")["message"]

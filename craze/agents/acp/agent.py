@@ -17,12 +17,14 @@ from craze.agents.acp.turns import Turn
 from craze.agents.acp.updates import Updates
 from craze.agents.availability import start_warning
 from craze.agents.boundaries import (
-    boundary_of,
+    EXPECTED_GUARDS,
+    Guard,
     cannot_keep,
-    is_bounded,
+    is_limited,
     known_obstacle,
     launch_environment,
 )
+from craze.agents.confining import confined_launch
 from craze.agents.interface import (
     Agent,
     AgentFailed,
@@ -48,6 +50,10 @@ from protocol.control.settings import Mode, Setting
 from protocol.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request
 
 
+class _NeedsSandbox(Exception):
+    """The agent's greeting has shown that it must be started again, confined."""
+
+
 class AcpAgent(Agent):
     _talk: Conversation
     _updates: Updates
@@ -55,12 +61,29 @@ class AcpAgent(Agent):
 
     def __init__(self, provider: Provider, launch: AgentLaunch, config: Config) -> None:
         self._provider, self._launch, self._config = provider, launch, config
-        self._running = False
+        self._running = self._is_confined = False
 
     async def run(self, report: Reporter) -> None:
-        provider, launch, outbox = self._provider, self._launch, Outbox(report)
-        if obstacle := known_obstacle(provider, launch.spec):
+        provider, outbox = self._provider, Outbox(report)
+        if obstacle := known_obstacle(provider, self._launch.spec):
             raise AgentFailed(obstacle)
+        if guard := EXPECTED_GUARDS.get(provider.id):
+            await self._confine(guard)
+        try:
+            await self._run_program(outbox)
+        except _NeedsSandbox:
+            await self._run_program(outbox)
+
+    async def _confine(self, guard: Guard | None) -> bool:
+        """Whether the next process is to be in a read-only sandbox, unlike the one before."""
+        if self._is_confined:
+            return False
+        if launch := await confined_launch(self._provider, self._launch, self._config, guard):
+            self._launch, self._is_confined = launch, True
+        return self._is_confined
+
+    async def _run_program(self, outbox: Outbox) -> None:
+        provider, launch = self._provider, self._launch
         binary = locate(provider, launch)
         terms = await start_terms(provider, launch)
         env = {**provider.env, **terms.switch.env, **launch_environment(provider, launch.spec)}
@@ -126,7 +149,7 @@ class AcpAgent(Agent):
         await self._talk.commands.rescan()
 
     def _arguments(self) -> tuple[str, ...]:
-        bypass = not is_bounded(boundary_of(self._launch.spec))
+        bypass = not is_limited(self._launch.spec)
         return (bypass and self._provider.bypass_arguments) or self._provider.arguments
 
     async def _start(self, program: Program, binary: str, terms: Terms) -> None:
@@ -140,6 +163,10 @@ class AcpAgent(Agent):
         self._dialect = dialect = dialect_for(talk)
         talk.turns.quirks = QUIRKS.get(talk.greeting.agent_info.name, Quirks())
         dialect.take_over()
+        if await self._confine(talk.modes.known_guard):
+            raise _NeedsSandbox
+        talk.modes.is_confined = self._is_confined
+        talk.modes.repository_allows = terms.has_allow_rules
         await log_in(talk, dialect.login())
         await open_session(talk, self._updates, dialect, self._config, terms.switch)
         await apply_start_settings(talk)

@@ -96,7 +96,7 @@ class Modes:
     @property
     def obstacle(self) -> tuple[str, str] | None:
         """The flag that this agent cannot be held to, and why."""
-        ids, flag = [mode.id for mode in self.offered], flag_of(self.boundary)
+        flag = flag_of(self.boundary)
         if self.boundary in ("asking", "standard") and not self._asks:
             return flag, "which never asks for permission"
         if self.only_reads and not self.start:

@@ -1,7 +1,7 @@
 """From a new process to a ready session: greeting, login, and a new or loaded session."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -71,6 +71,7 @@ async def open_session(
     talk: Conversation, updates: Updates, dialect: Dialect, config: Config, switch: Switch
 ) -> None:
     """A load never falls back to a new session."""
+    switch = replace(switch, session_meta=_merged(switch.session_meta, dialect.session_meta()))
     call = _opening_call(talk, tuple(_mcp_servers(talk, config)), switch)
     loading = isinstance(call, LoadSession)
     talk.controls.session_id = talk.launch.resume
@@ -84,6 +85,14 @@ async def open_session(
         except Refusal as refusal:
             raise _failure(talk, call, refusal) from None
     raise AgentFailed(f"acp: {call.METHOD}: no answer within {LOAD_SECONDS} s", "deadline_exceeded")
+
+
+def _merged(one: Mapping[str, object], other: Mapping[str, object]) -> dict[str, object]:
+    both = {**one, **other}
+    for key, value in one.items():
+        if isinstance(value, dict) and isinstance(more := other.get(key), dict):
+            both[key] = _merged(value, more)
+    return both
 
 
 def _opening_call(

@@ -12,7 +12,8 @@ from craze.agents.adapters.codex import Codex
 from craze.agents.adapters.format import Format
 from craze.agents.adapters.pi import Pi
 from craze.agents.adapters.text import Text
-from craze.agents.boundaries import known_obstacle
+from craze.agents.boundaries import NEVER_ASKS, known_obstacle
+from craze.agents.confining import confined_launch
 from craze.agents.interface import (
     Agent,
     AgentFailed,
@@ -30,6 +31,7 @@ from craze.agents.provider import Provider
 from craze.agents.slash.catalog import slash_section
 from craze.agents.trust.gate import NOTE_KIND, start_terms
 from craze.agents.trust.table import Switch
+from craze.store.config import Config
 from craze.system.ids import uuid7
 from protocol.acp.calls import unwrap_error
 from protocol.control.documents import Capabilities, Catalogs
@@ -53,8 +55,8 @@ class LineAgent(Agent):
     _outbox: Outbox
     _binary: str
 
-    def __init__(self, provider: Provider, launch: AgentLaunch) -> None:
-        self._provider, self._launch = provider, launch
+    def __init__(self, provider: Provider, launch: AgentLaunch, config: Config) -> None:
+        self._provider, self._launch, self._config = provider, launch, config
         self._format = _FORMATS[provider.kind]
         self._choices = Choices(launch.spec, self._format.EFFORTS)
         self._session_id = launch.resume or f"{_UNNAMED}{uuid7()}"
@@ -67,6 +69,9 @@ class LineAgent(Agent):
         if obstacle := known_obstacle(self._provider, self._launch.spec):
             raise AgentFailed(obstacle)
         self._outbox, self._binary = Outbox(report), locate(self._provider, self._launch)
+        if self._format is Text:  # The others have flags that take their means of change away.
+            confined = await confined_launch(self._provider, self._launch, self._config, NEVER_ASKS)
+            self._launch = confined or self._launch
         self._apply_start_settings()
         await self._trust_switch()
         self._announce()
@@ -127,7 +132,11 @@ class LineAgent(Agent):
     def _ready(self) -> AgentReady:
         rich = self._format is not Text
         can = Capabilities(
-            modes=rich, effort=rich, todos=rich, slash_catalog=True, prompt_images=True
+            modes=bool(self._choices.modes),
+            effort=rich,
+            todos=rich,
+            slash_catalog=True,
+            prompt_images=True,
         )
         return AgentReady(self._session_id, Catalogs((), self._choices.modes), can, self._binary)
 

@@ -9,12 +9,14 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import trio
 
+from craze.agents.boundaries import cannot_keep, is_limited, limit_flag, only_reads
 from craze.agents.interface import AgentFailed, AgentLaunch
 from craze.agents.provider import Provider
+from craze.agents.trust.allow_rules import allow_rules, codex_trusts
 from craze.agents.trust.review import (
     answer_for,
     changed_in_worktree,
@@ -34,6 +36,7 @@ from protocol.frozen import frozen
 NOTE_KIND = "untrusted_folder"
 _NAMED_FILES = 3
 _ASSIGNMENT_LABEL = "runner"
+_Found: TypeAlias = Sequence[tuple[Loader, Sequence[Finding]]]
 
 
 @frozen
@@ -44,6 +47,8 @@ class Terms:
     note: str = ""
     loaders: Sequence[Loader] = field(default=(), repr=False)
     """The rows that were taken into account."""
+    has_allow_rules: bool = False
+    """The agent may load rules of the project's that would lift the session's limits."""
 
 
 async def start_terms(provider: Provider, launch: AgentLaunch) -> Terms:
@@ -72,6 +77,7 @@ def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[Loader]) -
     if not found:
         return Terms(loaders=loaders)
     findings = [finding for _, some in found for finding in some]
+    has_allow_rules = _check_allow_rules(provider, launch, found)
     advice = f"craze trust {shlex.quote(one_line(str(trust_folder(workspace))))} allows it"
     why = "this folder is not trusted"
     try:
@@ -85,6 +91,8 @@ def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[Loader]) -
             # An agent's own trust also admits a project's permission rules, which lift limits.
             has_limits = rights_of(replace(spec, sandbox=False)) != UNLIMITED
             says_yes = answer == "trusted" and not has_limits and provider.kind != "text"
+            if has_allow_rules:
+                return _without_allow_rules(provider, launch, found, loaders)
             switches = [each.on for each, _ in found if says_yes and _is_certain(provider, each)]
             return Terms(_joined(switches, provider, launch), loaders=loaders)
         why = f"this assignment has changed {_names(workspace, changed)}"
@@ -100,7 +108,39 @@ def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[Loader]) -
     unless = f", unless {provider.id} itself was told to trust it" if own_list else ""
     note = f"{why}, so {provider.id} runs without {_names(workspace, findings)}{unless}; {advice}"
     switches = [each.off for each, _ in found if each.off]
-    return Terms(_joined(switches, provider, launch), note, loaders)
+    return Terms(_joined(switches, provider, launch), note, loaders, has_allow_rules)
+
+
+def _check_allow_rules(provider: Provider, launch: AgentLaunch, found: _Found) -> bool:
+    """Whether any could lift a limit. Raises `AgentFailed` if nothing can keep Codex from them."""
+    spec, workspace = launch.spec, launch.workspace
+    # A one-shot command that only reads has no tool left that a rule could allow.
+    if not is_limited(spec) or (only_reads(spec) and provider.kind != "acp"):
+        return False
+    rules = allow_rules(finding for _, some in found for finding in some)
+    environ = {**(launch.environ or os.environ), **provider.env}
+    for rule in rules:
+        is_loaded = rule.path.match(".codex/rules/*") and codex_trusts(rule.folder, environ)
+        if is_loaded and not only_reads(spec):  # Otherwise it is confined.
+            why = f"which does what {_names(workspace, [rule])} allows without asking"
+            cure = "move the rules that you want to your own ~/.codex/rules"
+            raise AgentFailed(f"{cannot_keep(provider, limit_flag(spec), why)}; {cure}")
+    return bool(rules)
+
+
+def _without_allow_rules(
+    provider: Provider, launch: AgentLaunch, found: _Found, loaders: Sequence[Loader]
+) -> Terms:
+    """The terms of a session with limits, in a trusted folder whose rules would lift them."""
+    lifted = [(each, r) for each, some in found if not each.overruled and (r := allow_rules(some))]
+    switches = [each.off for each, _ in lifted if each.off and provider.kind != "text"]
+    names = _names(launch.workspace, [rule for _, some in lifted for rule in some])
+    flag, note = limit_flag(launch.spec), ""
+    if switches:
+        note = f"{names} would lift {flag}, so {provider.id} runs without the project's settings"
+    elif lifted and not only_reads(launch.spec):
+        note = f"despite {flag}, {provider.id} does what {names} allows without asking"
+    return Terms(_joined(switches, provider, launch), note, loaders, has_allow_rules=True)
 
 
 def _is_certain(provider: Provider, loader: Loader) -> bool:

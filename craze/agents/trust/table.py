@@ -37,6 +37,8 @@ class Loader:
     """What it calls itself in its ACP greeting, or the id of a login that only it offers."""
     own_list: bool = False
     """`off` leaves it to that list, where the user may have trusted the folder already."""
+    overruled: bool = False
+    """Its dialect can make it ask whatever the project allows, so a limit needs no `off`."""
 
 
 def _settings(*paths: str) -> tuple[Source, ...]:
@@ -124,6 +126,7 @@ LOADERS: tuple[Loader, ...] = (
         _CLAUDE,
         Switch(env=_CLAUDE_MD, session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS}}),
         names=("@agentclientprotocol/claude-agent-acp",),
+        overruled=True,
     ),
     Loader(
         ("claude-cli",),
@@ -158,6 +161,7 @@ LOADERS: tuple[Loader, ...] = (
         Switch(env={"GROK_FOLDER_TRUST": "1"}),
         Switch(env={"GROK_FOLDER_TRUST": "0"}),
         names=("xai.api_key",),
+        overruled=True,
         own_list=True,
     ),
     Loader(

@@ -38,6 +38,8 @@ class Claude(Dialect):
         path = Path(os.path.realpath(name.replace("\0", "")))
         folder = path.parent.parent
         chosen = environ.get("CLAUDE_CONFIG_DIR")
-        is_its_folder = str(folder) == os.path.realpath(chosen) if chosen else folder.name == ".claude"
+        is_its_folder = (
+            str(folder) == os.path.realpath(chosen) if chosen else folder.name == ".claude"
+        )
         is_the_projects = folder.parent == Path(os.path.realpath(launch.workspace))
         return is_its_folder and not is_the_projects and path.match("plans/*.md")

@@ -31,10 +31,10 @@ SESSION_META: Mapping[str, object] = {
 }
 
 _READING = (
-    "read_file list_dir grep search_tool web_search web_fetch todo_write scheduler_list "
-    "get_command_or_subagent_output kill_command_or_subagent "
-    "enter_plan_mode exit_plan_mode ask_user_question"
-).split()
+    *("read_file", "list_dir", "grep", "search_tool", "web_search", "web_fetch", "scheduler_list"),
+    *("get_command_or_subagent_output", "kill_command_or_subagent", "todo_write"),
+    *("enter_plan_mode", "exit_plan_mode", "ask_user_question"),
+)
 _EDITING = ("write", "search_replace")
 _TAKEN_FOR_SAFE = re.compile(r"\b(touch|mkdir|branch)\b")
 _ALLOW = PermissionOption("allow-once", "Allow", "allow_once")
@@ -86,7 +86,9 @@ class Hook:
         if modes.overrules:
             return True
         is_command = call.tool_name in ("run_terminal_command", "monitor")
-        is_unclear = call.tool_input_truncated or _TAKEN_FOR_SAFE.search(command_of(call.tool_input))
+        is_unclear = call.tool_input_truncated or _TAKEN_FOR_SAFE.search(
+            command_of(call.tool_input)
+        )
         return modes.is_limited and is_command and bool(is_unclear)
 
     def _verdict(self, call: RunHook, answer: Answer | None) -> HookVerdict:

@@ -9,7 +9,11 @@ from protocol.frozen import frozen
 
 MODES = (
     Mode("agent", "Agent", "Reads, edits and runs commands"),
-    Mode("plan", "Plan", "Explores and writes a plan; asks before a command that could change something"),
+    Mode(
+        "plan",
+        "Plan",
+        "Explores and writes a plan; asks before a command that could change something",
+    ),
     Mode("ask", "Ask", "Reads and answers; no edits and no commands"),
 )
 """From the loosest to the tightest."""
