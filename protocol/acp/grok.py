@@ -67,8 +67,8 @@ class RunHook:
 class HookVerdict:
     """With no decision, Grok's own permissions decide."""
 
-    decision: str = ""
-    reason: str = ""
+    decision: str | None = None
+    reason: str | None = None
 
 
 @frozen

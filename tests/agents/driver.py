@@ -1,10 +1,13 @@
 """Runs a real `Agent` against a real process, standing where the session would."""
 
 import json
+import shutil
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 
+import pytest
 import trio
 
 from actors import Latest, open_tasks
@@ -20,11 +23,15 @@ from craze.agents.interface import (
 )
 from craze.agents.providers import find_provider
 from craze.store.config import Config
+from craze.store.config_tables import AgentConfig, SandboxConfig
 from protocol.control.events import MetaEvent, NoticeEvent, TextEvent, ToolEvent
 from protocol.control.launch import LaunchSpec
 from tests.support.waiting import wait_until
 
 PATIENCE = 120
+needs_sandbox = pytest.mark.skipif(
+    not (shutil.which("bwrap") or sys.platform == "darwin"), reason="bubblewrap is not installed"
+)
 
 
 class Run:
@@ -138,7 +145,12 @@ async def launched(world, provider, *, env=None, config=None, resume="", replay=
         resume=resume,
         replay=replay,
     )
-    run = Run(agent_maker(replace(provider, env=env), config or Config())(launch), dump)
+    # An agent that is confined must still find its script, and write what it has read.
+    config = config or Config(
+        agents={provider.id: AgentConfig(command=provider.programs, state=(str(dump),))},
+        sandbox=SandboxConfig(read=(str(Path(__file__).parent),)),
+    )
+    run = Run(agent_maker(replace(provider, env=env), config)(launch), dump)
     async with open_tasks() as tasks:
         tasks.start_soon(run.live)
         yield run

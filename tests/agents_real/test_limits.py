@@ -102,8 +102,8 @@ def test_nothing_changes_and_reading_works(world, lab, model, name, limit, with_
         assert "never asks for permission" in refused.stderr
         return
     session = Hosted(world, beside)
-    # Left alone, Codex's sandbox would keep the control row from reaching the hub.
-    flag = "--profile=full" if "codex" in name and limit == "--force" else limit
+    # An agent's own sandbox or reviewer would stop the control row. Root cannot lift claude-cli's.
+    flag = "--profile=full" if limit == "--force" and name != "claude-cli" else limit
     edit, *reads = TOOLS[name]
     result = session.new(prompt(world, *reads), flag)
     assert "status" in result, result

@@ -1,15 +1,18 @@
-"""Profiles, `--no-force`, `--plan` and `--ask`: kept by the agent's modes, or refused."""
+"""Profiles, `--no-force`, `--plan` and `--ask`: kept by the agent's modes, or by a sandbox."""
 
+import sys
 from dataclasses import replace
 
 import pytest
 
-from craze.agents.interface import AskOpened
+from craze.agents.acp.dialects import grok_hook
+from craze.agents.interface import AgentReady, AskOpened, AskWithdrawn
 from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
 from protocol.control.settings import Setting
 from tests.agents.acp.canned import canned, modes, permission, select
-from tests.agents.driver import fake, launched, started
+from tests.agents.driver import fake, launched, needs_sandbox, started
+from tests.support.repository import write
 
 ASKING, STANDARD = {"permission_mode": "prompt"}, {"profile": "standard"}
 READ_ONLY = {"profile": "read-only"}
@@ -58,10 +61,6 @@ async def test_the_mode_that_keeps_a_boundary(world, name, spec, sent, shown, of
     ("name", "spec", "message"),
     [
         ("pi-acp", ASKING, "--no-force cannot be used with provider other, which never asks"),
-        ("pi-acp", READ_ONLY, "--profile read-only cannot be used"),
-        ("pi-acp", {"mode": "ask"}, "which has no ask mode"),
-        ("plain", {"mode": "plan"}, "which has no plan mode"),
-        ("plain", READ_ONLY, "which has no read-only mode"),
         ("reckless", ASKING, "which offers no mode that asks"),
         ("plain", ASKING, "is not known to ask for permission; if it does, give [agents.other]"),
         ("plain", STANDARD, "is not known to ask"),
@@ -90,7 +89,7 @@ async def test_the_config_can_vouch_that_an_agent_asks(world, spec, mode):
         assert (run.section("mode"), run.notices) == (mode, [])
 
 
-@pytest.mark.parametrize("spec", [ASKING, READ_ONLY, {"mode": "ask"}])
+@pytest.mark.parametrize("spec", [ASKING, READ_ONLY, {"mode": "ask"}, {"mode": "plan"}])
 async def test_a_command_that_approves_everything_keeps_no_boundary(world, spec):
     row = fake("echo")
     async with launched(world, replace(row, arguments=(*row.arguments, "--force")), **spec) as run:
@@ -145,7 +144,16 @@ async def test_a_read_only_session_never_accepts_a_plan(world):
     )
 
 
-@pytest.mark.parametrize(("spec", "forced"), [({}, True), (ASKING, False), (STANDARD, False)])
+@pytest.mark.parametrize(
+    ("spec", "forced"),
+    [
+        ({}, True),
+        (ASKING, False),
+        (STANDARD, False),
+        ({"mode": "ask"}, False),
+        ({"mode": "plan"}, False),
+    ],
+)
 async def test_the_force_flag_is_given_only_without_a_boundary(world, spec, forced):
     row = fake("echo")
     async with started(world, replace(row, bypass_arguments=(*row.arguments, "--force")), **spec):
@@ -158,3 +166,108 @@ async def test_the_force_flag_is_given_only_without_a_boundary(world, spec, forc
 async def test_opencode_is_made_to_ask_through_its_environment(world, spec, rules):
     async with started(world, canned("OpenCode"), **spec):
         assert world.processes()[0].environ().get("OPENCODE_PERMISSION") == rules
+
+
+def is_confined(world):
+    return any(process.environ().get("CRAZE_SANDBOXED") for process in world.processes())
+
+
+CODEX_RULE = {".codex/rules/a.rules": 'prefix_rule(pattern=["rm"])'}
+CODEX_BAN = {".codex/rules/a.rules": 'prefix_rule(pattern=["rm"], decision="forbidden")'}
+
+
+@needs_sandbox
+@pytest.mark.parametrize(
+    ("name", "spec", "files", "confined", "offered"),
+    [
+        ("pi-acp", READ_ONLY, {}, True, "plan ask"),
+        ("plain", {"mode": "plan"}, {}, True, "agent plan ask"),
+        (CODEX, {"mode": "ask"}, CODEX_RULE, True, None),
+        (CODEX, {"mode": "ask"}, CODEX_BAN, False, None),
+        (CODEX, ASKING, CODEX_RULE, False, None),
+        (CLAUDE, READ_ONLY, {}, False, None),
+    ],
+)
+async def test_an_agent_that_might_not_ask_is_confined(world, name, spec, files, confined, offered):
+    write(world.home, files)
+    async with started(world, agent(name), **spec) as run:
+        assert is_confined(world) == confined
+        await run.turn()
+    assert offered in (None, " ".join(mode.id for mode in run.ready.catalogs.modes))
+    assert ("reply with a plan" in str(run.sent("session/prompt"))) == (name == "plain")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its sandbox is always there")
+@pytest.mark.parametrize(
+    ("row", "why"),
+    [
+        (agent("pi-acp"), "which never asks for permission"),
+        (agent("plain"), "which is not known to ask before a change"),
+        (agent(CODEX), "which does what ~/.codex/rules/a.rules allows without asking"),
+        (canned(greeting={"authMethods": [{"id": "cursor_login"}]}, session=modes("a", "ask")), ""),
+    ],
+)
+async def test_without_a_sandbox_only_an_agent_that_asks_starts(world, monkeypatch, row, why):
+    write(world.home, CODEX_RULE)
+    monkeypatch.setenv("PATH", str(world.bin))
+    async with launched(world, row, mode="ask") as run:
+        await run.until(lambda: run.failure or run.of(AgentReady))
+    refusal = f"--ask cannot be used with provider other, {why}, and the sandbox cannot be set up"
+    assert run.failure.message.startswith(refusal) if why else run.section("mode") == "ask"
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "option"),
+    [
+        ("execute", {"command": "git log | head"}, "yes"),
+        ("execute", {"command": "git log", "workdir": "nested.git"}, "no"),
+        ("execute", {"command": "git log > f"}, "no"),
+        ("edit", {"file_path": "/home/me/.claude/plans/a.md"}, "yes"),
+        ("edit", {"file_path": "/home/me/.claude/plans/../CLAUDE.md"}, "no"),
+    ],
+)
+async def test_claude_asks_about_all_and_may_read_and_write_its_plan(world, kind, given, option):
+    row = agent(CLAUDE, permission(kind, rawInput=given))
+    async with started(world, row, mode="plan", **READ_ONLY) as run:
+        await run.turn()
+    settings = run.sent("session/new")[0]["_meta"]["claudeCode"]["options"]["settings"]
+    assert {"Bash", "Write", "mcp__*"} <= set(settings["permissions"]["ask"])
+    assert run.reported("answer")["outcome"]["optionId"] == option
+
+
+def grok_running(world, command):
+    call = {"toolName": "run_terminal_command", "toolUseId": "t", "toolInput": {"command": command}}
+    hook = {"id": 1, "method": "_x.ai/hooks/run", "params": call | {"cwd": str(world.workspace)}}
+    can = {"_meta": {"x.ai/hooks": {"blockingEvents": ["pre_tool_use"]}}}
+    return replace(canned(greeting={"agentCapabilities": can}, turn=[hook]), dialect="grok")
+
+
+@pytest.mark.parametrize(
+    ("spec", "command", "answer", "decision"),
+    [
+        ({"mode": "ask"}, "touch f", None, "deny"),
+        (READ_ONLY, "grep -r x .", None, None),
+        (ASKING, "rm f", None, None),  # Grok goes on to ask by itself.
+        (ASKING, "touch f", "allow-once", None),
+        (ASKING, "git branch -D mine", "reject-once", "deny"),
+    ],
+)
+async def test_groks_hook_keeps_the_limit(world, spec, command, answer, decision):
+    async with started(world, grok_running(world, command), **spec) as run:
+        await run.begin()
+        if answer:
+            (await run.asked()).answer.send(Answer(option_id=answer))
+        await run.ended()
+        assert not is_confined(world)
+    assert "x.ai/hooks" in run.sent("session/new")[0]["_meta"]
+    assert run.reported("answer").get("decision") == decision
+
+
+async def test_a_call_is_denied_before_grok_stops_waiting(world, monkeypatch):
+    monkeypatch.setattr(grok_hook, "ANSWER_SECONDS", 0)
+    async with started(world, grok_running(world, "touch f"), **ASKING) as run:
+        await run.begin()
+        [withdrawn] = await run.until(lambda: run.of(AskWithdrawn))
+        withdrawn.answer.send(None)
+        assert await run.ended()
+    assert run.reported("answer")["decision"] == "deny"

@@ -166,6 +166,7 @@ async def test_every_kind_of_message_passes_the_schema(world):
     switch = {"id": "fast", "name": "Fast", "type": "boolean", "currentValue": False}
     form = {"id": 1, "method": "elicitation/create", "params": {"message": "Go on?"}}
     agent = canned(
+        "craze-fake-agent",
         greeting={"agentCapabilities": can, "authMethods": [{"id": "cursor_login"}]},
         session={**modes("agent", "plan"), "configOptions": [switch, select("effort", "a", "b")]},
         turn=[{"id": 2, "method": "fs/read_text_file"}, form, permission("read")],

@@ -7,7 +7,7 @@ import trio
 
 from craze.agents.interface import TurnEnded
 from craze.agents.providers import Provider
-from tests.agents.driver import launched, standing_in, started
+from tests.agents.driver import launched, needs_sandbox, standing_in, started
 
 ARGUMENTS = "import json, sys; print(json.dumps(sys.argv[1:] + [sys.stdin.read()]))"
 
@@ -72,7 +72,16 @@ async def test_a_cancel_ends_the_process_and_not_the_session(world):
             assert not world.processes()
 
 
-@pytest.mark.parametrize("spec", [{"profile": "read-only"}, {"mode": "plan"}])
-async def test_it_can_keep_no_boundary(world, spec):
+@pytest.mark.parametrize("spec", [{"profile": "standard"}, {"permission_mode": "prompt"}])
+async def test_it_cannot_ask(world, spec):
     async with launched(world, command(""), **spec) as run:
         assert "cannot be used with provider say" in (await run.failed()).message
+
+
+@needs_sandbox
+@pytest.mark.parametrize("spec", [{"profile": "read-only"}, {"mode": "ask"}, {"mode": "plan"}])
+async def test_it_is_confined_where_nothing_may_change(world, spec):
+    (world.workspace / "f").write_text("kept")
+    async with started(world, command("print(open('f').read()); open('f', 'w')"), **spec) as run:
+        assert (await run.turn()).error
+    assert (run.said, (world.workspace / "f").read_text()) == ("kept\n", "kept")

@@ -96,7 +96,7 @@ class Hook:
             self.cleared.append(call.tool_use_id)
             return HookVerdict()
         said = f" They said: {answer.reason}" if answer and answer.reason else ""
-        return HookVerdict("deny", f"The user did not allow this call.{said}")
+        return HookVerdict("deny", f"The user has not allowed this call.{said}")
 
     async def _give_up(self, message: Request) -> None:
         await trio.sleep(ANSWER_SECONDS)

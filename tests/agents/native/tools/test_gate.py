@@ -12,25 +12,26 @@ CALLS = [
     ("edit", "workspace"),
     ("edit", "elsewhere"),
     ("execute", "elsewhere"),
+    ("inspect", "elsewhere"),
 ]
 
 
 @pytest.mark.parametrize(
     ("mode", "profile", "permission_mode", "expected"),
     [
-        ("agent", "", None, "allow allow allow allow"),
-        ("agent", "full", None, "allow allow allow allow"),
-        ("agent", "", "prompt", "ask ask ask ask"),
-        ("agent", "full", "prompt", "ask ask ask ask"),
-        ("agent", "standard", None, "ask allow ask ask"),
-        ("agent", "standard", "prompt", "ask ask ask ask"),
-        ("agent", "read-only", None, "no no no no"),
-        ("agent", "read-only", "bypass", "no no no no"),
-        ("plan", "", None, "allow no no allow"),
-        ("plan", "", "prompt", "ask no no ask"),
-        ("plan", "standard", None, "allow no no ask"),
-        ("plan", "read-only", None, "allow no no no"),
-        ("ask", "full", "bypass", "no no no no"),
+        ("agent", "", None, "allow allow allow allow allow"),
+        ("agent", "full", None, "allow allow allow allow allow"),
+        ("agent", "", "prompt", "ask ask ask ask ask"),
+        ("agent", "full", "prompt", "ask ask ask ask ask"),
+        ("agent", "standard", None, "ask allow ask ask ask"),
+        ("agent", "standard", "prompt", "ask ask ask ask ask"),
+        ("agent", "read-only", None, "no no no no no"),
+        ("agent", "read-only", "bypass", "no no no no no"),
+        ("plan", "", None, "allow no no ask allow"),
+        ("plan", "", "prompt", "ask no no ask ask"),
+        ("plan", "standard", None, "allow no no ask ask"),
+        ("plan", "read-only", None, "allow no no no no"),
+        ("ask", "full", "bypass", "no no no no no"),
     ],
 )
 def test_verdicts(mode, profile, permission_mode, expected):
