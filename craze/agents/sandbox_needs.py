@@ -102,6 +102,7 @@ _OPENCODE = replace(
     settings="opencode.json",
     logins=("auth.json",),
     history=(f"{_DATA}/opencode/",),
+    caches=("${XDG_CACHE_HOME:-~/.cache}/opencode/",),
 )
 _PI_HOME = "${PI_CODING_AGENT_DIR:-~/.pi/agent}/"
 _PI = replace(

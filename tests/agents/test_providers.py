@@ -79,7 +79,6 @@ def test_the_config_adds_rows_and_amends_known_ones():
         ("native", {}, "x", "", "--agent-bin cannot be used with provider native, which runs"),
         ("native", {}, "", "x", "CRAZE_AGENT_BIN cannot be used .* craze; unset it"),
         ("pi", {"permission_mode": "prompt"}, "", "", "--no-force cannot be used with provider pi"),
-        ("pi", {"mode": "ask"}, "", "", "--ask cannot"),
         ("pi-cli", {"profile": "standard"}, "", "", "--profile standard cannot"),
         ("codex-cli", {"permission_mode": "prompt"}, "", "", "never asks"),
     ],

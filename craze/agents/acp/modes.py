@@ -128,6 +128,11 @@ class Modes:
             steps.append(Setting("config", "plan" if planning else "default", option.id))
         return steps
 
+    def asks_instead_of(self, mode: str) -> bool:
+        """Whether the agent is in the mode that asks, which is tighter than its editing `mode`."""
+        guard = self._guard
+        return (mode, self.current) == (guard.editing_mode, guard.asking_mode)
+
     def is_made(self, mode: str) -> bool:
         """Whether `mode` is craze's own. `agent` is the way back for an agent that has no modes."""
         if mode == "agent":

@@ -53,7 +53,9 @@ async def _enter_mode(talk: Conversation) -> None:
         _skip(talk, "start_setting_refused", "mode", saved, "the session does not offer it")
     if mode not in ("", modes.current):
         why = await _set(talk, "mode", Setting("mode", mode))
-        if binding and (why or modes.current != mode):
+        if why and modes.asks_instead_of(mode):
+            talk.outbox.notice("permissions", f"{provider.id} will ask before edits too: {why}")
+        elif binding and (why or modes.current != mode):
             raise AgentFailed(
                 f"acp: the agent did not enter mode {mode}: {why or 'it kept its own'}"
             )

@@ -32,7 +32,7 @@ def answer(request):
         if "id" in message:
             while "method" in (heard := read()):
                 pass
-            text = f"answer: {json.dumps(heard.get('result') or heard['error'])}"
+            text = f"answer: {json.dumps(heard.get('result', heard.get('error')))}"
             update({"sessionUpdate": "agent_message_chunk", "content": {"text": text}})
     send({"id": request["id"], **reply})
 
