@@ -32,7 +32,9 @@ def only_reads_workspace(command: str, workspace: Path) -> bool:
     command = command.strip()
     if len(command) > _LONGEST or not _PIPELINE.fullmatch(command):
         return False
-    programs = (shlex.split(found[0]) for found in re.finditer(_COMMAND, command))
+    programs = [shlex.split(found[0]) for found in re.finditer(_COMMAND, command)]
+    if all(words[0] == "echo" for words in programs):  # It counts only as a heading between reads.
+        return False
     return all(_reads(words) and _stays_within(words, workspace) for words in programs)
 
 

@@ -30,6 +30,8 @@ _NESTING_MARKERS = frozenset(
         "CODEX_THREAD_ID",
         "CURSOR_AGENT",
         "GEMINI_CLI",
+        "GEMINI_CLI_IN_SHELL",
+        "GEMINI_CLI_NESTED_SESSION",
         "OPENCODE",
         "QWEN_CODE",
     }

@@ -5,7 +5,7 @@ import pytest
 from craze.agents.reading_commands import only_reads_workspace
 
 READING = [
-    "ls",
+    "ls && echo --- && pwd",
     "cat inside.txt | head -n 5",
     "git log --oneline HEAD~3..HEAD && git status --short",
     "git diff main...HEAD -- src/",
