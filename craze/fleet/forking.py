@@ -7,15 +7,14 @@ import trio
 
 from craze.client.session import open_session
 from craze.client.transport import socket_dialer
-from craze.store.event_reader import EventReader
+from craze.fleet.transcripts import journaled_entries
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry
-from craze.store.runs import journal_paths, read_runs
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
 from protocol.control.launch import LaunchSpec
 from protocol.control.snapshot import Entry
-from protocol.transcript.model import SessionModel
+from protocol.control.tools import Tool
 
 
 def forked_spec(old: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
@@ -57,12 +56,11 @@ async def conversation_of(row: IndexRow, host: HostEntry | None) -> Sequence[Ent
 
 
 def _from_journals(row: IndexRow) -> list[Entry]:
-    """Of every run, since not every agent tells its history again when it is loaded."""
-    entries: list[Entry] = []
-    for run in read_runs(journal_paths(row.cwd)):
-        if run.session_id == row.craze_id:
-            model = SessionModel()
-            for seq, event in EventReader(run.path, with_replay=not entries):
-                model.fold(seq, event)
-            entries += model.main.entries[:]
-    return entries
+    """Without reasoning and the calls' output, which are most of a long session and go unused."""
+    return [
+        replace(entry, tool=Tool(name=tool.name, status=tool.status, title=tool.title))
+        if (tool := entry.tool)
+        else entry
+        for entry in journaled_entries(row.cwd, row.craze_id)
+        if entry.kind != "thought"
+    ]

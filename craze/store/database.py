@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -57,6 +57,16 @@ class Database:
                 raise
         self.discard()
         return use()
+
+    def discard_if_older(self) -> None:
+        """For a file that holds nothing to keep, and that no other process is using."""
+        if not os.path.lexists(self.path):
+            return
+        with suppress(sqlite3.Error):  # Whoever uses it next reports that.
+            with closing(_connect(self.path)) as db:
+                version = self._version(db)
+            if version < len(self.versions):
+                self.discard()
 
     def discard(self) -> None:
         try:

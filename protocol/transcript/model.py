@@ -19,6 +19,7 @@ from protocol.control.tools import Subagent, Todo
 from protocol.times import Time
 from protocol.transcript import notes, shell_context
 from protocol.transcript.content import Content, fold_content, writes_todos
+from protocol.transcript.history import History
 from protocol.transcript.retention import STANDARD, Retention, evicted
 from protocol.transcript.sections import with_sections
 from protocol.transcript.transcript import Transcript
@@ -70,6 +71,24 @@ class SessionModel:
         """Take in the next event. Seq 0 is a client's own, and leaves `seq` alone."""
         self.seq = seq or self.seq
         self._event_seq, self._event_entries = seq, 0
+        self._route(event)
+
+    def fold_history(self, history: History) -> None:
+        """Take in the transcripts and todos of earlier runs, and nothing else of their state.
+
+        The entries are named as if the latest event had created them all.
+        """
+        present = self.settings, self.turn, self.asks, self.ended
+        self.asks = {}
+        for event in history.events():
+            self._route(event)
+        self.settings, self.turn, self.asks, self.ended = present
+        for transcript in (self.main, *self.subs.values()):
+            transcript.close("")
+        for name in history.trimmed:
+            (self.child(name) if name else self.main).trimmed = True
+
+    def _route(self, event: ev.Event) -> None:
         if not event.agent or isinstance(event, ev.SubagentEvent | ev.UnknownEvent):
             self._fold_main(event)
         else:

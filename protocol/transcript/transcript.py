@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from protocol.control.snapshot import Compacting, Entry
 from protocol.control.tools import Tool
-from protocol.text import head
+from protocol.text import head, size
 from protocol.times import Time
 from protocol.transcript.retention import Bounds, weigh
 from protocol.transcript.slots import Slot, Slots
@@ -123,13 +123,33 @@ class Transcript:
             self.compacting = compacting
             self.revision += 1
 
+    def trim(self, bounds: Bounds) -> list[Slot]:
+        """Drop the oldest until the rest is within `bounds`, and return them. The newest stays."""
+        dropped = []
+        while self._is_over(bounds) and self._slots.total > 1:
+            dropped.append(slot := self._slots.drop_oldest())
+            self._weight -= slot.weight
+            self._tools.pop(slot.tool_id, None)
+            self.trimmed = True
+        return dropped
+
+    @property
+    def open_bytes(self) -> int:
+        """The weight of the open run."""
+        return self._last.weight if self.open_kind else 0
+
+    def shorten_open_run(self, text: str) -> Entry:
+        """For a reader that has passed on the rest of it."""
+        assert self._last.entry
+        self._last.put(entry := replace(self._last.entry, text=text))
+        self._weight += size(text) - self._last.weight
+        self._last.weight = size(text)
+        return entry
+
     def _grew(self) -> None:
         self.revision += 1
-        while self._is_over_bounds() and self._slots.total > 1:
-            dropped = self._slots.drop_oldest()
-            self._weight -= dropped.weight
-            self._tools.pop(dropped.tool_id, None)
-            self.trimmed = True
+        if self._is_over(self._bounds):
+            self.trim(self._bounds)
 
-    def _is_over_bounds(self) -> bool:
-        return self._weight > self._bounds.weight or self._slots.total > self._bounds.entries
+    def _is_over(self, bounds: Bounds) -> bool:
+        return self._weight > bounds.weight or self._slots.total > bounds.entries

@@ -6,6 +6,7 @@ from collections import deque
 from craze.fleet.search.index import SEARCH, put_passages
 from craze.fleet.search.indexing import Job
 from craze.fleet.search.passages import passages_of
+from craze.store.earlier_runs import has_conversation
 from craze.store.event_reader import EventReader
 from craze.store.journal_reader import UnreadableJournal
 from craze.store.runs import journal_root, read_run
@@ -64,11 +65,13 @@ def _add_run(db: sqlite3.Connection, job: Job) -> tuple[int, int, bool, bool] | 
     """A replay counts only where no earlier run has the conversation that it repeats."""
     if (run := read_run(journal_root() / job.path)) is None:
         return None
-    with_replay = not db.execute(
+    was_told = db.execute(
         """SELECT 1 FROM runs JOIN passages ON run = runs.id
         WHERE session = ? AND kind != 'context' LIMIT 1""",
         (run.session_id,),
     ).fetchone()
+    # A run with a number has a replay only if it counts, and may still be writing it.
+    with_replay = bool(run.number) or (not was_told and has_conversation(run))
     of_file = job.path, str(job.status.st_ino), with_replay
     added = db.execute(
         "INSERT INTO runs VALUES (NULL, ?, ?, 0, 0, 0, ?, ?, ?, ?, ?, ?, 0)",

@@ -2,14 +2,18 @@
 
 A passage's id is its time in milliseconds, or the next free number. So the index gives matches
 newest first without sorting them, and a page costs the same however many there are.
+
+To stay near the text's own size, the text is compressed, and the index knows which passages have a
+trigram but not where. So it only names candidates, and their text decides.
 """
 
 import sqlite3
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from craze.fleet.search.passages import Passage, folded
-from craze.store.database import Database
+from craze.store.database import DamagedDatabase, Database
 from craze.store.paths import craze_dir
 from craze.system.directories import make_directories
 from craze.system.locks import lock_within
@@ -20,6 +24,8 @@ _WAIT_SECONDS = 0.2
 SEARCH = Database(
     "search.db",
     (
+        (),  # An index of these two versions is discarded.
+        (),
         (
             # `read_to` is how far the file was indexed, and `resume_at` where a fold can begin.
             """CREATE TABLE runs (
@@ -32,18 +38,19 @@ SEARCH = Database(
             "CREATE INDEX runs_by_session ON runs (session)",
             """CREATE TABLE passages (
                 id INTEGER PRIMARY KEY, run INTEGER NOT NULL, kind TEXT NOT NULL, at REAL,
-                subagent TEXT NOT NULL, name TEXT NOT NULL, entry TEXT NOT NULL, text TEXT NOT NULL
+                subagent TEXT NOT NULL, name TEXT NOT NULL, entry TEXT NOT NULL, text BLOB NOT NULL
             )""",
             "CREATE UNIQUE INDEX passages_by_name ON passages (run, subagent, name)",
             "CREATE INDEX passages_by_run ON passages (run)",
             # The text is folded first, since SQLite knows the case of fewer letters than Python.
             """CREATE VIRTUAL TABLE trigrams USING fts5 (
-                text, content = '', columnsize = 0, tokenize = 'trigram case_sensitive 1'
+                text, content = '', columnsize = 0, detail = none,
+                tokenize = 'trigram case_sensitive 1'
             )""",
             "INSERT INTO trigrams (trigrams, rank) VALUES ('hashsize', 16777216)",
+            # Until its segments are merged, the trigram index only marks a text as deleted.
+            "CREATE TABLE traces (session TEXT PRIMARY KEY)",
         ),
-        # Until its segments are merged, the trigram index only marks a text as deleted.
-        ("CREATE TABLE traces (session TEXT PRIMARY KEY)",),
     ),
 )
 
@@ -55,7 +62,16 @@ def index_turn(while_waiting: Callable[[], object] = lambda: None) -> Iterator[N
     while (lock := lock_within(craze_dir() / f"{SEARCH.name}.lock", _WAIT_SECONDS)) is None:
         while_waiting()
     with lock:
+        SEARCH.discard_if_older()
         yield
+
+
+def unpacked(text: bytes) -> str:
+    """A passage's text from its column. Raises `DamagedDatabase`."""
+    try:
+        return zlib.decompress(text).decode()
+    except (zlib.error, TypeError) as error:
+        raise DamagedDatabase(SEARCH.path, error) from None
 
 
 def put_passages(db: sqlite3.Connection, run: int, passages: Iterable[Passage]) -> None:
@@ -66,10 +82,10 @@ def put_passages(db: sqlite3.Connection, run: int, passages: Iterable[Passage]) 
         key = run, passage.subagent, f"t{passage.tool_id}" if passage.tool_id else passage.entry_id
         query = "SELECT id, text FROM passages WHERE run = ? AND subagent = ? AND name = ?"
         if old := db.execute(query, key).fetchone():
-            _update(db, old[0], old[1], passage.text)
+            _update(db, old[0], unpacked(old[1]), passage.text)
             continue
         number = max(number + 1, int((at or 0) * 1000))
-        values = (passage.kind, at, *key, passage.entry_id, passage.text)
+        values = (passage.kind, at, *key, passage.entry_id, _packed(passage.text))
         while not db.execute(
             """INSERT INTO passages (id, kind, at, run, subagent, name, entry, text)
             VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING""",
@@ -81,7 +97,7 @@ def put_passages(db: sqlite3.Connection, run: int, passages: Iterable[Passage]) 
 
 def drop_run(db: sqlite3.Connection, run: int) -> None:
     for number, text in db.execute("SELECT id, text FROM passages WHERE run = ?", (run,)):
-        _unindex(db, number, text)
+        _unindex(db, number, unpacked(text))
     db.execute("DELETE FROM passages WHERE run = ?", (run,))
     db.execute("REPLACE INTO traces SELECT session FROM runs WHERE id = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
@@ -103,6 +119,10 @@ def erase_traces() -> None:
         db.execute("DELETE FROM traces")
 
 
+def _packed(text: str) -> bytes:
+    return zlib.compress(text.encode())
+
+
 def _time_of(passage: Passage) -> float | None:
     try:
         return parse_time(passage.at)
@@ -112,7 +132,7 @@ def _time_of(passage: Passage) -> float | None:
 
 def _update(db: sqlite3.Connection, number: int, old: str, new: str) -> None:
     if new != old:
-        db.execute("UPDATE passages SET text = ? WHERE id = ?", (new, number))
+        db.execute("UPDATE passages SET text = ? WHERE id = ?", (_packed(new), number))
         _unindex(db, number, old)
         _index(db, number, new)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from craze.fleet.search.index import SEARCH, drop_run
-from craze.store.runs import journal_root
+from craze.store.runs import journal_root, place_in_session, read_runs
 
 OnProgress: TypeAlias = Callable[[int, int], object]
 """Hears how many bytes of journals are done, and of how many."""
@@ -56,7 +56,13 @@ def _plan() -> deque[Job]:
     read_to = {run[0]: run[5] for run in runs if run[2] not in spoiled}
     jobs = (Job(path, status, read_to.get(path, 0)) for path, status in files.items())
     wanted = (job for job in jobs if job.done_to < job.status.st_size)
-    return deque(sorted(wanted, key=lambda job: job.path.rpartition("/")[2]))
+    return deque(sorted(wanted, key=_place))
+
+
+def _place(job: Job) -> tuple[int, bool, str]:
+    """A session's runs come in order, since the first decides whether a later replay counts."""
+    runs = read_runs([journal_root() / job.path])
+    return place_in_session(runs[0]) if runs else (0, False, job.path)
 
 
 def _journals() -> dict[str, os.stat_result]:

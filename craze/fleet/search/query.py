@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 from craze.errors import Failure, UsageError
 from craze.fleet.locators import Locator
 from craze.fleet.search.hits import Hit, snippet_of
-from craze.fleet.search.index import SEARCH, index_turn
+from craze.fleet.search.index import SEARCH, index_turn, unpacked
 from craze.fleet.search.indexing import OnProgress, update_index
 from craze.fleet.search.passages import KINDS, flattened, folded
 from craze.fleet.sessions import Fleet, Session, read_fleet, repository_filter, repository_root
@@ -32,7 +32,7 @@ _FILTERS = """
     AND (NOT :timed OR at BETWEEN :since AND :until)"""
 _LOOK_UP = f"""
     SELECT {_COLUMNS} FROM trigrams CROSS JOIN passages ON passages.id = trigrams.rowid
-    WHERE trigrams MATCH :phrase AND trigrams.rowid BETWEEN :first AND :last AND {_FILTERS}
+    WHERE trigrams MATCH :trigrams AND trigrams.rowid BETWEEN :first AND :last AND {_FILTERS}
     ORDER BY trigrams.rowid DESC"""
 _SCAN = f"""
     SELECT {_COLUMNS} FROM passages WHERE id BETWEEN :first AND :last AND {_FILTERS}
@@ -154,7 +154,7 @@ def _matching_rows(
     if oldest is None:
         return iter(())
     values = {
-        "phrase": '"' + needle.replace('"', '""') + '"',
+        "trigrams": _all_trigrams(needle),
         "first": int(max(oldest, query.since * 1000 - 1)),
         "last": min(newest, last),
         "runs": listed,
@@ -164,7 +164,14 @@ def _matching_rows(
         "until": query.until,
     }
     rows = db.execute(_LOOK_UP if len(needle) >= _TRIGRAM else _SCAN, values)
-    return (row for row in rows if needle in folded(row[-1]))
+    candidates = ((*row[:-1], unpacked(row[-1])) for row in rows)
+    return (row for row in candidates if needle in folded(row[-1]))
+
+
+def _all_trigrams(needle: str) -> str:
+    """A query for the passages that have each trigram of `needle`."""
+    trigrams = {needle[start : start + _TRIGRAM] for start in range(len(needle) - _TRIGRAM + 1)}
+    return " ".join('"' + each.replace('"', '""') + '"' for each in sorted(trigrams))
 
 
 def _hit(
