@@ -2,9 +2,9 @@
 
 from craze.client.find import NoSession, checked_id, find_running
 from craze.client.local_place import no_such_session
-from craze.store.index import read_index
+from craze.store.index import rows_mentioning, saved_row
 from craze.store.index_rules import IndexRow
-from craze.store.index_selection import NoSavedSession, row_to_load, saved_sessions
+from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.registry import HostEntry
 from protocol.frozen import frozen
 
@@ -23,14 +23,13 @@ class Subject:
 def find_subject(wanted: str) -> Subject:
     """Raises `Failure`."""
     wanted = checked_id(wanted)
-    rows = [row for row in read_index() if row.craze_id]
     try:
         host = find_running(wanted)
     except NoSession:
         try:
-            saved = row_to_load(rows, wanted)
+            saved = row_to_load([row for row in rows_mentioning(wanted) if row.craze_id], wanted)
         except NoSavedSession:
             raise no_such_session(wanted) from None
         return Subject(saved.craze_id, saved.cwd, saved.provider, None, saved)
-    row = next((each for each in saved_sessions(rows) if each.id == host.craze_session_id), None)
+    row = saved_row(host.craze_session_id)
     return Subject(host.craze_session_id, host.workspace, host.provider, host, row)

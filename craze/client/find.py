@@ -1,13 +1,18 @@
-"""Finding a running session by its id or its directory, from the registry alone."""
+"""Finding a running session by its id, its directory or its name."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from craze.errors import Failure, UsageError
 from craze.store.index_rules import IndexRow
+from craze.store.index_selection import AmbiguousSession, row_to_load, saved_sessions
 from craze.store.registry import HostEntry, live_hosts
-from craze.system.ids import best_matches, is_session_id
-from craze.system.terminal_text import row_text
+from craze.system.ids import SHORT_ID_CHARS, best_matches, is_session_id, shown_id
+from craze.system.terminal_text import clean_title, row_text
+
+_IN_WORKTREE = re.compile(r"/worktrees/[^/]+-[0-9a-f]{8}/([^/]+)")
 
 
 class NoSession(Failure):
@@ -19,7 +24,14 @@ class AmbiguousId(UsageError):
 
 
 def checked_id(text: str, name: str = "the session id") -> str:
-    """`text` if it could be an id. Anything else may be a pasted secret, and is not repeated."""
+    """`text` if it could name a session. Anything else may be a secret, and is not repeated."""
+    if not (is_session_id(text) or (text and text == clean_title(text))):
+        raise UsageError(f"{name} must be an id, a session's title or the name of its worktree")
+    return text
+
+
+def checked_token(text: str, name: str) -> str:
+    """`text` if it could be the id of an ask or a thread."""
     if not is_session_id(text):
         raise UsageError(f"{name} must be 1 to 128 letters, digits, '.', '_' or '-'")
     return text
@@ -37,19 +49,53 @@ def matching(entries: Sequence[HostEntry], wanted: str) -> list[HostEntry]:
 
 
 def resolve(entries: Sequence[HostEntry], wanted: str) -> HostEntry:
-    """The one session that `wanted` names. Raises `NoSession` or `AmbiguousId`."""
-    found, shown = matching(entries, wanted), row_text(wanted)
+    """The one session that has the id `wanted`. Raises `NoSession` or `AmbiguousId`."""
+    found = matching(entries, wanted)
     if not found:
-        raise NoSession(f"no session {shown}")
+        raise NoSession(f"no session {shown_id(wanted)}")
     if len(found) > 1:
         listed = ", ".join(map(described, found))
-        raise AmbiguousId(f"{len(found)} sessions match {shown}: {listed}")
+        raise AmbiguousId(f"{len(found)} sessions match {row_text(wanted)}: {listed}")
     return found[0]
 
 
 def find_running(wanted: str) -> HostEntry:
-    """`resolve`, among the hosts that are running now."""
-    return resolve(live_hosts(), wanted)
+    """`resolve`, among the hosts that are running now. It takes a name too."""
+    entries = live_hosts()
+    if is_plain_id(entries, wanted):
+        return resolve(entries, wanted)
+    from craze.store.index import rows_mentioning
+
+    rows: list[IndexRow] = []
+    with suppress(Failure):  # A host runs without the index, and can be reached without it.
+        rows = rows_mentioning(wanted)
+    return resolve_name(entries, rows, wanted)
+
+
+def is_plain_id(entries: Sequence[HostEntry], wanted: str) -> bool:
+    """Whether it is enough of a running session's id that no name can compete."""
+    return len(wanted) >= SHORT_ID_CHARS and bool(matching(entries, wanted))
+
+
+def resolve_name(entries: Sequence[HostEntry], rows: Sequence[IndexRow], wanted: str) -> HostEntry:
+    """`resolve`, where `wanted` may be a name. That must be unique among the saved `rows` too."""
+    saved = {row.id: row for row in saved_sessions(rows)}
+    unsaved = (entry for entry in entries if entry.craze_session_id not in saved)
+    sessions = [*saved.values(), *map(as_row, _one_host_each(list(unsaved)))]
+    if not any(row.is_called(wanted) for row in sessions):
+        return resolve(entries, wanted)
+    try:
+        named = row_to_load(sessions, wanted)
+    except AmbiguousSession as error:
+        raise AmbiguousId(str(error).replace("saved sessions", "sessions", 1)) from None
+    if entry := host_of(entries, named):
+        return entry
+    raise NoSession(f"no session {shown_id(wanted)}")
+
+
+def worktree_name(workspace: str) -> str:
+    """The name of the worktree of craze's that a workspace lies in, going by its path alone."""
+    return found[1] if (found := _IN_WORKTREE.search(workspace)) else ""
 
 
 def running_sessions() -> list[HostEntry]:
@@ -79,6 +125,18 @@ def id_of(entry: HostEntry) -> str:
 def described(entry: HostEntry) -> str:
     """`<id> (<provider>, <workspace>)`, on one line."""
     return row_text(f"{id_of(entry)} ({entry.provider}, {entry.workspace})", 1000)
+
+
+def as_row(entry: HostEntry) -> IndexRow:
+    """Stands in for a row that is not at hand, as before the first prompt."""
+    return IndexRow(
+        session_id=entry.provider_session_id,
+        provider=entry.provider,
+        cwd=entry.workspace,
+        craze_id=id_of(entry),
+        updated_at=entry.started_at,
+        worktree=worktree_name(entry.workspace),
+    )
 
 
 def _one_host_each(entries: Sequence[HostEntry]) -> list[HostEntry]:

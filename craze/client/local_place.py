@@ -13,7 +13,6 @@ from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.registry import is_host_alive, live_host
 from craze.system import ids
-from craze.system.terminal_text import row_text
 from protocol.control.launch import LaunchSpec
 
 _REBIND_SECONDS = 5
@@ -95,12 +94,13 @@ def _host_dialer(host_id: str, socket: str) -> Dialer:
 def _saved_row(wanted: str) -> IndexRow:
     from craze.agents.providers import all_providers
     from craze.store.config import load_config
-    from craze.store.index import read_index
+    from craze.store.index import rows_mentioning
     from craze.store.index_selection import NoSavedSession, row_to_load
 
     known = {provider.id for provider in all_providers(load_config())}
     try:
-        return row_to_load([row for row in read_index() if row.craze_id], wanted, known=known)
+        rows = [row for row in rows_mentioning(wanted) if row.craze_id]
+        return row_to_load(rows, wanted, known=known)
     except NoSavedSession:
         raise no_such_session(wanted) from None
 
@@ -108,8 +108,10 @@ def _saved_row(wanted: str) -> IndexRow:
 def no_such_session(wanted: str) -> NoSession:
     """For an id that names neither a running session nor a saved one."""
     from craze.store.identities import deletion_advice
+    from craze.store.index_file import set_aside_notice
 
-    return NoSession(deletion_advice(wanted) or f"no session {row_text(wanted)}")
+    said = filter(None, (f"no session {ids.shown_id(wanted)}", set_aside_notice()))
+    return NoSession(deletion_advice(wanted) or "; ".join(said))
 
 
 def _with_provider(spec: LaunchSpec) -> LaunchSpec:

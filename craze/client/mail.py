@@ -12,7 +12,7 @@ from craze.client.session import SessionOver, open_session
 from craze.client.transport import Unreachable
 from craze.errors import Failure
 from craze.store.config import load_config
-from craze.store.index import read_index
+from craze.store.index import saved_row
 from craze.store.journal_lines import DiagNote
 from craze.store.journal_reader import find_journal, read_journal
 from craze.store.message_rules import USER, Draft, Message
@@ -90,7 +90,7 @@ async def _ring(located: Located) -> str:
 
 def _was_stopped(session_id: str) -> bool:
     """On request, and not by idling out or crashing. Stopping an agent must end its chatter."""
-    row = next((row for row in read_index() if row.craze_id == session_id), None)
+    row = saved_row(session_id)
     with suppress(Failure):
         path = row and find_journal(row.cwd, row.incarnation)
         return any(

@@ -18,7 +18,7 @@ from craze.store.bulletins import post_deletion
 from craze.store.claims import Claim, SessionHeld, claim_session
 from craze.store.identities import deleted_rows, mark_deleted, mark_restored
 from craze.store.identity_rules import ancestors
-from craze.store.index import put_back, read_index, remove_session
+from craze.store.index import put_back, remove_sessions, session_rows
 from craze.store.registry import HostEntry
 from craze.system.ids import host_id
 from protocol.control.commands import Stop
@@ -58,10 +58,10 @@ def refuse_unless_removable(fleet: Fleet, sessions: Sequence[Session], caller: s
 async def delete_session(session: Session) -> bool:
     """Stop it and hide it. False if it was deleted already."""
     with await stopped_and_claimed(session):
-        rows = [row for row in read_index() if row.id == session.id]
+        rows = session_rows(session.id)
         is_news = mark_deleted(session.id, format_time(time.time()), rows)
         if rows:
-            remove_session(session.id)
+            remove_sessions([session.id])
     if is_news:
         post_deletion(session.id, rows[-1].title if rows else "")
     return is_news
@@ -73,7 +73,7 @@ async def restore_session(session: Session) -> bool:
         return False
     # It runs only if a deletion was cut short, and then its host has the claim.
     with nullcontext() if session.host else await _claimed(session, stop=False):
-        if rows := [row for row in deleted_rows() if row.id == session.id]:
+        if rows := [row for row in deleted_rows(session.id) if row.id == session.id]:
             put_back(rows)
         mark_restored(session.id)
     return True

@@ -69,7 +69,7 @@ def outline(fleet: Fleet, session: Session, row: RosterRow | None) -> Details:
     """What costs next to nothing to find."""
     live, saved = row.session if row else None, session.rows[0] if session.rows else None
     identity, entered = session.identity, since(row) if row else saved and saved.updated
-    below = (each for each in fleet.sessions.values() if each.identity.parent == session.id)
+    below = fleet.children_of(session.id)
     launch = saved.saved_launch if saved else None
     limits = limits_of(live, launch) if live else launch or LaunchSpec()
     return Details(
@@ -102,7 +102,7 @@ async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details
     kinds = {provider.id: provider.kind for provider in all_providers(load_config())}
 
     async def add(details: Details) -> Details:
-        spends = await _spends(fleet, fleet.sessions[details.id])
+        spends = await _spends(fleet, fleet[details.id])
         counting = counting_of(kinds.get(details.provider, "acp"))
         return replace(details, tokens=tokens_of(spends, counting), cost=cost_of(spends, counting))
 
@@ -111,9 +111,9 @@ async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details
 
 async def with_work(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
     """Its branch and pull request, and the files that it and another both changed."""
-    running = {session.id for session in fleet.sessions.values() if session.host}
+    running = set(fleet.running)
     # An ended session's work is still apart from the others' only if it has a worktree.
-    ended = (fleet.sessions[details.id] for details in listed)
+    ended = (fleet[details.id] for details in listed)
     apart = {each.id for each in ended if each.rows and each.rows[0].worktree}
     collisions = await CollisionFinder().find(running | apart, of={each.id for each in listed})
 

@@ -15,7 +15,7 @@ from craze.fleet.sessions import Session
 from craze.store.bulletins import forget_bulletins, post_deletion
 from craze.store.ci import forget_ci
 from craze.store.identities import forget_identity
-from craze.store.index import read_index, remove_session
+from craze.store.index import remove_sessions, session_rows
 from craze.store.journal_lines import SessionNote
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import forget_inbox
@@ -78,7 +78,7 @@ async def _purge(session: Session, force: bool) -> list[str]:
 def _remove_records(session: Session) -> list[str]:
     """Whatever finds the session goes last."""
     runs = [r for r in read_runs(journal_paths(session.workspace)) if r.session_id == session.id]
-    rows = [row for row in read_index() if row.id == session.id]
+    rows = session_rows(session.id)
     own_ids = {row.session_id for row in (*rows, *session.rows)} | set(map(_own_id, runs))
     transcripts = remove_transcripts(native_dir(), own_ids - {""})
     forget_inbox(session.id)
@@ -91,7 +91,7 @@ def _remove_records(session: Session) -> list[str]:
         with suppress(OSError):
             journal_dir(session.workspace).rmdir()
     if rows:
-        remove_session(session.id)
+        remove_sessions([session.id])
     forget_identity(session.id)
     forget_bulletins(session.id)
     if not session.is_deleted:

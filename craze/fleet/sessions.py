@@ -1,22 +1,28 @@
 """Every session of this machine, whether it is running, saved, deleted or only journaled."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
-from craze.client.find import AmbiguousId, NoSession, checked_id, running_sessions
+from craze.client.find import AmbiguousId, NoSession, checked_id, running_sessions, worktree_name
+from craze.client.local_place import no_such_session
 from craze.errors import Failure
 from craze.store.identities import deleted_rows, read_identities
-from craze.store.identity_rules import Identities, Identity, descendants
-from craze.store.index import ensure_craze_id, read_index
+from craze.store.identity_rules import Identity, below, children_by_parent
+from craze.store.index import ensure_craze_id, read_index, rows_mentioning
 from craze.store.index_rules import IndexRow, newest_first
+from craze.store.journal_owners import all_journals, names_by_session
+from craze.store.paths import journal_dir
 from craze.store.registry import HostEntry
-from craze.store.runs import Run, journal_paths, read_runs
+from craze.store.runs import Run, read_runs
 from craze.system.ids import best_matches, short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.repository import find_repository, real
 from protocol.frozen import frozen
+
+_MOST_LOOKUPS = 30
+"""Past this many, it is quicker to read the whole index."""
 
 
 @frozen
@@ -27,7 +33,7 @@ class Session:
     identity: Identity
     host: HostEntry | None = None
     rows: tuple[IndexRow, ...] = ()
-    """Newest first. One that `craze prompt` ran, or that the index has dropped, has none."""
+    """Newest first. One that `craze prompt` ran has none."""
 
     @property
     def short(self) -> str:
@@ -45,72 +51,140 @@ class Session:
         of_host = (self.host.host_id, self.host.provider_session_id) if self.host else ()
         return wanted in (self.id, *of_host, *(row.session_id for row in self.rows))
 
+    def is_called(self, name: str) -> bool:
+        if self.rows:
+            return self.rows[0].is_called(name)
+        return self.host is not None and name == worktree_name(self.workspace)
+
 
 class Fleet:
-    """A reading of one moment."""
+    """A reading of about one moment. It blocks, and raises `Failure`.
 
-    def __init__(self, sessions: Iterable[Session], identities: Identities) -> None:
-        self.sessions = {session.id: session for session in sessions}
-        self.identities = identities
-        self._runs_in = cache(lambda workspace: read_runs(journal_paths(workspace)))
+    Only `sessions` reads the whole index. The methods look up what they need.
+    """
+
+    def __init__(self) -> None:
+        self.identities = read_identities()
+        self._hosts = {entry.craze_session_id: entry for entry in running_sessions()}
+        self._found: dict[str, Session] = {}
+        self._has_all = False
+        self._journals_in = cache(lambda workspace: names_by_session(journal_dir(workspace)))
+
+    @property
+    def sessions(self) -> dict[str, Session]:
+        """By id, newest first."""
+        if not self._has_all:
+            self._found = self._assembled([*deleted_rows(), *read_index()]) | self._found
+            self._has_all = True
+        return self._found
+
+    @property
+    def running(self) -> Collection[str]:
+        return self._hosts.keys()
+
+    def __getitem__(self, session_id: str) -> Session:
+        """One that was found before."""
+        return self._found[session_id]
+
+    def get(self, session_id: str) -> Session | None:
+        """By its whole id."""
+        if session_id and session_id not in self._found and not self._has_all:
+            self._found |= {s.id: s for s in self._mentioning(session_id) if s.id == session_id}
+        return self._found.get(session_id)
+
+    def add(self, session: Session) -> Session:
+        """It stands in for one that is not known."""
+        return self.get(session.id) or self._found.setdefault(session.id, session)
 
     def add_journaled(self, runs: Iterable[Run]) -> None:
+        known = self.sessions
         for run in runs:
-            if run.session_id not in self.sessions:
+            if run.session_id not in known:
                 identity = self.identities.get(run.session_id, Identity())
-                session = Session(run.session_id, run.provider, run.workspace, identity)
-                self.sessions[session.id] = session
+                known[run.session_id] = Session(
+                    run.session_id, run.provider, run.workspace, identity
+                )
 
-    def find(self, wanted: str) -> Session:
-        """By its whole id, else the end of it, else the start. Raises `Failure`."""
-        found = matching(self.sessions.values(), checked_id(wanted))
+    def add_all_journaled(self) -> None:
+        known = self.sessions
+        unknown = (paths[0] for each, paths in all_journals().items() if each not in known)
+        self.add_journaled(read_runs(unknown))
+
+    def find(self, wanted: str, *, deleted: bool | None = False) -> Session:
+        """By its id, whole or in part, its title or its worktree's name.
+
+        A name that several have means those that are `deleted`, or are not. None means them all.
+        """
+        found = matching(self._mentioning(checked_id(wanted)), wanted)
         if not found:
-            self.add_journaled(read_runs(journal_paths()))
+            self.add_all_journaled()
             found = matching(self.sessions.values(), wanted)
         if not found:
-            raise NoSession(f"no session {wanted}")
+            raise no_such_session(wanted)
+        if all(each.is_called(wanted) for each in found):
+            found = [each for each in found if each.is_deleted == deleted] or found
         if len(found) > 1:
             raise AmbiguousId(f"{len(found)} sessions match {wanted}: {described(found)}")
-        return _with_craze_id(found[0])
+        return self.add(_with_craze_id(found[0]))
 
     def find_in(self, directory: str) -> Session:
         """The one whose workspace is nearest above `directory`. A running one comes first."""
-        here = real(directory)
+        here, real_of = real(directory), cache(real)
+        right_here = [id for id, host in self._hosts.items() if real_of(host.workspace) == here]
+        sessions = [*filter(None, map(self.get, right_here))] or self.sessions.values()
         ranks = {
             session.id: (len(root.parts), session.host is not None)
-            for session in self.sessions.values()
-            if not session.is_deleted and here.is_relative_to(root := real(session.workspace))
+            for session in sessions
+            if not session.is_deleted and here.is_relative_to(root := real_of(session.workspace))
         }
         if not ranks:
             raise NoSession("no session works in this directory: give an id")
         best = max(ranks.values())
-        found = [self.sessions[each] for each, rank in ranks.items() if rank == best]
+        found = [self._found[each] for each, rank in ranks.items() if rank == best]
         if len(found) > 1:
             raise Failure(f"{len(found)} sessions work here: give one of {described(found)}")
         return found[0]
 
+    def children_of(self, session_id: str) -> list[Session]:
+        return self._each_of(self._children.get(session_id, []))
+
     def descendants_of(self, session_id: str) -> list[Session]:
-        below = descendants(self.identities, session_id)
-        return [self.sessions[each] for each in below if each in self.sessions]
+        return self._each_of(below(self._children, session_id))
 
     def runs_of(self, session: Session) -> list[Run]:
         """Oldest first."""
-        return [run for run in self._runs_in(session.workspace) if run.session_id == session.id]
+        names = self._journals_in(session.workspace).get(session.id, ())
+        return read_runs(journal_dir(session.workspace) / name for name in names)
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        return children_by_parent(self.identities)
+
+    def _each_of(self, session_ids: Sequence[str]) -> list[Session]:
+        look_up = self.sessions.get if len(session_ids) > _MOST_LOOKUPS else self.get
+        return [session for each in session_ids if (session := look_up(each))]
+
+    def _mentioning(self, text: str) -> Iterable[Session]:
+        """Those that have `text` in a row, and the running ones, which may lack their rows."""
+        if self._has_all:
+            return self._found.values()
+        return self._assembled([*deleted_rows(text), *rows_mentioning(text)]).values()
+
+    def _assembled(self, all_rows: Sequence[IndexRow]) -> dict[str, Session]:
+        rows: dict[str, list[IndexRow]] = {}
+        for row in newest_first(all_rows):
+            rows.setdefault(row.id, []).append(row)
+        places = {each: (saved[0].provider, saved[0].cwd) for each, saved in rows.items()}
+        places |= {each: (host.provider, host.workspace) for each, host in self._hosts.items()}
+        identities, hosts, blank = self.identities, self._hosts, Identity()
+        return {
+            id: Session(id, *place, identities.get(id, blank), hosts.get(id), (*rows.get(id, ()),))
+            for id, place in places.items()
+        }
 
 
 def read_fleet() -> Fleet:
-    """It blocks, and reads no journal. Raises `Failure`."""
-    identities, hosts = read_identities(), {e.craze_session_id: e for e in running_sessions()}
-    rows: dict[str, list[IndexRow]] = {}
-    for row in newest_first([*deleted_rows(), *read_index()]):
-        rows.setdefault(row.id, []).append(row)
-    places = {each: (saved[0].provider, saved[0].cwd) for each, saved in rows.items()}
-    places |= {each: (host.provider, host.workspace) for each, host in hosts.items()}
-    sessions = (
-        Session(id, *place, identities.get(id, Identity()), hosts.get(id), (*rows.get(id, ()),))
-        for id, place in places.items()
-    )
-    return Fleet(sessions, identities)
+    return Fleet()
 
 
 def matching(sessions: Iterable[Session], wanted: str) -> list[Session]:
@@ -120,6 +194,7 @@ def matching(sessions: Iterable[Session], wanted: str) -> list[Session]:
         lambda each: each.is_named(wanted),
         ending=lambda each: each.id,
         beginnings=(lambda each: each.id,),
+        is_called=lambda each: each.is_called(wanted),
     )
 
 

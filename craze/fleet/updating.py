@@ -15,7 +15,7 @@ from craze.store.claims import claim_session
 from craze.store.config import load_config
 from craze.store.identities import change_identity
 from craze.store.identity_rules import Identity, relabelled
-from craze.store.index import ensure_craze_id, read_index, retitle_session, set_launch
+from craze.store.index import ensure_craze_id, retitle_session, session_rows, set_launch
 from craze.store.index_selection import row_to_load
 from craze.system.ids import host_id
 from protocol.control.commands import SetPermissions, SetTitle
@@ -93,7 +93,7 @@ async def _set_permissions(session: Session, permissions: Permissions) -> None:
 
 def _save_permissions(session_id: str, permissions: Permissions) -> None:
     authorize(SetPermissions(permissions), own_session_id(), session_id)
-    saved = row_to_load(read_index(), session_id).saved_launch
+    saved = row_to_load(session_rows(session_id), session_id).saved_launch
     wanted = replace(saved.with_permissions(permissions), mode=mode_limit(saved.mode))
     provider = find_provider(saved.provider, load_config())
     if provider and (obstacle := known_obstacle(provider, wanted)):

@@ -4,7 +4,6 @@ import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
-from functools import partial
 
 import trio
 
@@ -16,7 +15,7 @@ from craze.host.actor import Host, HostPlan, open_host
 from craze.host.aftermath import remember_start
 from craze.host.doorway import Doorway, open_doorway
 from craze.host.planning import plan_session
-from craze.host.saved import RequestRefused, claim, note_birth, row_for, save_record
+from craze.host.saved import RequestRefused, RowSaver, claim, note_birth, row_for
 from craze.host.stop_signals import stop_on_signals
 from craze.host.workplace import in_worktree, record_last_turn
 from craze.session.messages import Remark
@@ -90,7 +89,8 @@ async def _open(
             await note_birth(session_id, planned.session.launch.spec)
         if planned.session.recording:
             stack.push_async_callback(record_last_turn, planned.session.recording)
-        session = replace(planned.session, save=partial(save_record, planned.session.info))
+        saver = RowSaver(planned.session.info, is_new=row is None)
+        session = replace(planned.session, save=saver.save)
         session = replace(session, launch=replace(session.launch, environ=environ))
         unattended = session.launch.spec.unattended
         limit = config.host_idle_exit_unattended if unattended else config.host_idle_exit

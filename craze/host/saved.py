@@ -11,7 +11,7 @@ import trio
 from craze.errors import Failure
 from craze.session.plan import SessionRecord
 from craze.store.claims import Unclaimable, claim_session
-from craze.store.index import ensure_craze_id, read_index, record_session
+from craze.store.index import ensure_craze_id, record_session, rows_mentioning
 from craze.store.index_rules import IndexRow, TitleSource
 from craze.store.index_selection import row_to_load
 from craze.store.journal_reader import unrun_prompts
@@ -33,7 +33,7 @@ class RequestRefused(Failure):
 def row_for(request: HostRequest) -> IndexRow:
     """The session to load, with a craze id to claim it by."""
     try:
-        row = row_to_load(read_index(), request.load)
+        row = row_to_load(rows_mentioning(request.load), request.load)
         if not Path(row.cwd).is_dir():
             raise Failure(
                 f"that session ran in {display_path(row.cwd)}, which is no longer a directory"
@@ -106,21 +106,29 @@ def unrun_notices(row: IndexRow) -> tuple[NoticeEvent, ...]:
     )
 
 
-async def save_record(info: SessionInfo, record: SessionRecord) -> None:
-    source: TitleSource = (
-        "user" if record.title.pinned else "agent" if record.title.text else "prompt"
-    )
-    write = partial(
-        record_session,
-        provider=info.provider.name,
-        session_id=record.provider_session_id,
-        cwd=info.workspace,
-        craze_id=info.session_id,
-        title=record.title.text or record.first_prompt,
-        title_source=source,
-        launch=record.spec,
-        incarnation=info.incarnation,
-        spent=record.spent,
-    )
-    await trio.to_thread.run_sync(settle_upgrade)  # In case it failed as the session began.
-    await trio.to_thread.run_sync(write)
+class RowSaver:
+    """Saves one run's records in the index."""
+
+    def __init__(self, info: SessionInfo, *, is_new: bool) -> None:
+        self._info, self._is_new = info, is_new
+
+    async def save(self, record: SessionRecord) -> None:
+        source: TitleSource = (
+            "user" if record.title.pinned else "agent" if record.title.text else "prompt"
+        )
+        write = partial(
+            record_session,
+            provider=self._info.provider.name,
+            session_id=record.provider_session_id,
+            cwd=self._info.workspace,
+            craze_id=self._info.session_id,
+            title=record.title.text or record.first_prompt,
+            title_source=source,
+            launch=record.spec,
+            incarnation=self._info.incarnation,
+            spent=record.spent,
+            is_new=self._is_new,
+        )
+        await trio.to_thread.run_sync(settle_upgrade)  # In case it failed as the session began.
+        await trio.to_thread.run_sync(write)
+        self._is_new = False

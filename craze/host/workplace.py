@@ -19,7 +19,7 @@ from craze.errors import Failure
 from craze.host.saved import RequestRefused
 from craze.store.config import Config
 from craze.store.groups import GroupFile
-from craze.store.index import read_index
+from craze.store.index import saved_row
 from craze.system.environment import home_directory
 from craze.workspace.recording import Recording
 from craze.workspace.repository import find_repository, real
@@ -73,7 +73,7 @@ async def in_worktree(
         yield replace(request, workspace=str(place), spec=spec)
     finally:
         with trio.move_on_after(_PARTING_SECONDS, shield=True), suppress(Failure):
-            if all(row.craze_id != session_id for row in read_index()):
+            if saved_row(session_id) is None:
                 await remove_if_untouched(worktree, made_at)
 
 

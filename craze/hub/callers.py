@@ -5,7 +5,7 @@ from dataclasses import replace
 from craze.errors import Failure
 from craze.host.authority import forbidden
 from craze.store.callers import why_not_direct
-from craze.store.index import read_index
+from craze.store.index import rows_mentioning
 from protocol.control.hub import Create, Reopen
 from protocol.control.launch import LaunchSpec
 
@@ -15,7 +15,7 @@ def on_behalf_of(caller: str, call: Create | Reopen) -> Create | Reopen:
     if isinstance(call, Create):
         return replace(call, spec=replace(call.spec or LaunchSpec(), parent=caller))
     try:
-        for row in read_index():
+        for row in rows_mentioning(call.id):
             is_named = call.id in (row.id, ":".join(row.key))
             if is_named and (why := why_not_direct(caller, row.craze_id)):
                 raise forbidden(why)

@@ -12,7 +12,7 @@ from craze.errors import Failure
 from craze.hub.arrival import read_row, visit
 from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.saved import loadable_rows
-from craze.store.index import read_index
+from craze.store.index import rows_mentioning
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry
 from craze.system import ids
@@ -83,7 +83,7 @@ async def _load(hosts: Hosts, row: IndexRow, sent: Environment | None) -> Spawne
 
 def _row_named(wanted: str) -> IndexRow:
     try:
-        rows = read_index()
+        rows = rows_mentioning(wanted)
     except Failure as failure:
         raise Refusal("not_resumable", str(failure)) from None
     named = next((row.id for row in rows if wanted in (row.id, ":".join(row.key))), None)

@@ -15,7 +15,7 @@ from craze.errors import Failure
 from craze.runner.record import Assignment
 from craze.runner.services import Services
 from craze.store.claims import SessionHeld, claim_session
-from craze.store.index import read_index
+from craze.store.index import saved_row
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
@@ -69,7 +69,7 @@ def host_of(session_id: str) -> HostEntry | None:
 
 
 def row_of(session_id: str) -> IndexRow | None:
-    return next((row for row in read_index() if session_id and row.craze_id == session_id), None)
+    return saved_row(session_id)
 
 
 @asynccontextmanager

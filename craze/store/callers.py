@@ -79,10 +79,9 @@ def require_no_limit(action: str) -> None:
 def _known_rights(session_id: str) -> Rights | None:
     if record := read_record(session_id):
         return record.rights
-    from craze.store.index import read_index
+    from craze.store.index import saved_row
 
-    saved = (row.saved_launch for row in read_index() if row.craze_id == session_id)
-    return next(map(rights_of, saved), None)
+    return rights_of(row.saved_launch) if (row := saved_row(session_id)) else None
 
 
 def _refuse_if_limited_elsewhere(session_id: str, process: Process) -> None:

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import TypeVar
 
 from craze.errors import Failure
@@ -53,14 +54,14 @@ def change_identity(session_id: str, change: Callable[[Identity], Identity]) -> 
 def record_birth(session_id: str, parent: str, labels: Sequence[str]) -> None:
     """A child with no labels of its own takes its parent's."""
     with IDENTITIES.writing() as db:
-        inherited = _all(db).get(parent, Identity()).labels
+        inherited = _one(db, parent).labels
         _put(db, session_id, Identity(parent, checked_labels(labels) or inherited))
 
 
 def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
     """Keep its `rows` for a restore. False if it was marked already."""
     with IDENTITIES.writing() as db:
-        was = _all(db).get(session_id, Identity())
+        was = _one(db, session_id)
         _put(db, session_id, replace(was, deleted_at=was.deleted_at or at))
         db.executemany(
             "INSERT INTO deleted_rows VALUES (?, ?)", [(session_id, encode(row)) for row in rows]
@@ -68,15 +69,20 @@ def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
         return not was.deleted_at
 
 
-def deleted_rows() -> list[IndexRow]:
+def deleted_rows(mentioning: str = "") -> list[IndexRow]:
+    """All rows of the deleted sessions, or of those that have some text in a member."""
+    query = """SELECT row FROM deleted_rows WHERE session IN
+        (SELECT session FROM deleted_rows WHERE instr(row, :text) OR session = :id)
+        ORDER BY rowid"""
+    values = {"text": encode(mentioning)[1:-1] or b"{", "id": mentioning}
     with IDENTITIES.reading() as db:
-        return [_cell(IndexRow, row) for (row,) in db.execute("SELECT row FROM deleted_rows")]
+        return [_cell(IndexRow, row) for (row,) in db.execute(query, values)]
 
 
 def deletion_advice(wanted: str) -> str:
     """What to say of an id that was not found, if it names one deleted session."""
     with suppress(Failure):
-        short = short_id(row_to_load(deleted_rows(), wanted).id)
+        short = short_id(row_to_load(deleted_rows(wanted), wanted).id)
         return f"session {short} is deleted: `craze restore {short}` brings it back"
     return ""
 
@@ -90,16 +96,25 @@ def mark_restored(session_id: str) -> None:
 def forget_identity(session_id: str) -> None:
     """Its children pass to its parent."""
     with IDENTITIES.writing() as db:
-        heir = _all(db).get(session_id, Identity()).parent
+        heir = _one(db, session_id).parent
         db.execute("UPDATE identities SET parent = ? WHERE parent = ?", (heir, session_id))
         db.execute("DELETE FROM identities WHERE session = ?", (session_id,))
         db.execute("DELETE FROM deleted_rows WHERE session = ?", (session_id,))
 
 
 def _all(db: sqlite3.Connection) -> dict[str, Identity]:
-    rows = db.execute("SELECT * FROM identities")
+    return _identities(db.execute("SELECT * FROM identities"))
+
+
+def _one(db: sqlite3.Connection, session_id: str) -> Identity:
+    rows = db.execute("SELECT * FROM identities WHERE session = ?", (session_id,))
+    return _identities(rows).get(session_id, Identity())
+
+
+def _identities(rows: sqlite3.Cursor) -> dict[str, Identity]:
+    labels_in = cache(partial(_cell, tuple[str, ...]))  # Many sessions have the same ones.
     return {
-        session: Identity(parent, _cell(tuple[str, ...], labels), bool(starred), *rest)
+        session: Identity(parent, labels_in(labels), bool(starred), *rest)
         for session, parent, labels, starred, *rest in rows
     }
 

@@ -54,5 +54,21 @@ def ancestors(identities: Identities, session_id: str) -> list[str]:
     return list(line)[1:]
 
 
+def children_by_parent(identities: Identities) -> dict[str, list[str]]:
+    children: dict[str, list[str]] = {}
+    for session_id, identity in identities.items():
+        if identity.parent:
+            children.setdefault(identity.parent, []).append(session_id)
+    return children
+
+
 def descendants(identities: Identities, session_id: str) -> list[str]:
-    return [each for each in identities if session_id in ancestors(identities, each)]
+    return below(children_by_parent(identities), session_id)
+
+
+def below(children: Mapping[str, list[str]], session_id: str) -> list[str]:
+    """Its descendants, a generation at a time. A session has one parent, so only it can recur."""
+    found = [session_id]
+    for each in found:
+        found += [child for child in children.get(each, ()) if child != session_id]
+    return found[1:]

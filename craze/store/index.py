@@ -1,40 +1,30 @@
-"""The session index file. Writers take a lock and block, so a host calls them in a thread."""
+"""The session index. Writers take a lock and block, so a host calls them in a thread."""
 
-import os
+import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import fields, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from craze.errors import Failure
-from craze.store.index_rules import (
-    MAX_ROWS,
-    IndexRow,
-    TitleSource,
-    merged,
-    newest_first,
-    retitled,
-    with_row,
-)
-from craze.store.paths import index_path
+from craze.store import index_file
+from craze.store.index_file import Line, State, containing, index_stamp, parse, read_lines
+from craze.store.index_rules import IndexRow, TitleSource, merged, newest_first, retitled
+from craze.store.paths import craze_dir, index_path
 from craze.system.directories import make_directories
-from craze.system.files import read_text, reason, remove_temporaries, replace_file
+from craze.system.files import reason
 from craze.system.ids import uuid7
 from craze.system.locks import lock_within
-from craze.system.terminal_text import clean_title
-from protocol import json_text
-from protocol.codec import DecodeError, from_json, to_json, wire_name
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Spend
-from protocol.times import format_time, parse_time
+from protocol.times import format_time
 
-_LAUNCH_MEMBERS = {wire_name(LaunchSpec, field) for field in fields(LaunchSpec)}
-
-
-class UnreadableIndex(Failure):
-    """The file cannot be read, or has a bad line. It is never rewritten in that state."""
+_LOCK_SECONDS = 30.0
+_READER_LOCK_SECONDS = 1.0
+_FIRST_RELEASE_ROWS = 500
+"""A host of the first release that is still running cuts the index down to this many."""
+_MOST_NEEDLES = 32
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 ._,-]+")
 
 
 class UnwritableIndex(Failure):
@@ -50,17 +40,27 @@ class IndexChanged(Failure):
 
 
 def read_index() -> list[IndexRow]:
-    """Every row, newest first."""
-    return newest_first(_IndexFile(index_path()).rows)
+    """Every row, newest first. It decodes the whole file: to find one session, use those below."""
+    _check_if_changed()
+    return newest_first(parse(read_lines()).rows)
 
 
-def index_stamp() -> tuple[int, int, int] | None:
-    """A cheap sign of change. A write replaces the file, so the inode helps a coarse clock."""
-    try:
-        status = index_path().stat()
-    except (OSError, Failure):
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+def rows_mentioning(text: str) -> list[IndexRow]:
+    """All rows of each session that has `text` in a member, and perhaps others. Newest first."""
+    _check_if_changed()
+    return newest_first([line.row for line in _mentioning(read_lines(), text)])
+
+
+def session_rows(session_id: str) -> list[IndexRow]:
+    """The rows of the session with this whole id, newest first."""
+    return (
+        [row for row in rows_mentioning(session_id) if row.id == session_id] if session_id else []
+    )
+
+
+def saved_row(session_id: str) -> IndexRow | None:
+    """The newest row of the session with this whole id."""
+    return next(iter(session_rows(session_id)), None)
 
 
 def record_session(
@@ -74,13 +74,17 @@ def record_session(
     launch: LaunchSpec | None = None,
     incarnation: str = "",
     spent: Spend | None = None,
+    is_new: bool = False,
     now: float | None = None,
-    lock_seconds: float = 10.0,
+    lock_seconds: float = _LOCK_SECONDS,
 ) -> IndexRow:
-    """Add or refresh a session's row, and return it. What is left empty keeps its saved value."""
+    """Add or refresh a session's row, and return it. What is left empty keeps its saved value.
+
+    `is_new` promises that the session has no row, which saves the search for one.
+    """
     if not (provider and session_id and cwd):
         raise UnwritableIndex("the session cannot be saved: its agent gave it no id")
-    with _locked(lock_seconds) as file:
+    with _locked(lock_seconds) as writer:
         news = IndexRow(
             provider=provider,
             session_id=session_id,
@@ -93,8 +97,9 @@ def record_session(
             worktree=(launch.worktree if launch else "") or "",
             updated_at=format_time(time.time() if now is None else now),
         )
-        row = merged(file.rows, news, title_source)
-        file.write(with_row(file.rows, row, starred=_starred(file.rows)))
+        earlier = [] if is_new else _latest_lines(news)
+        row = merged([line.row for line in earlier], news, title_source)
+        writer.append([row], earlier)
         return row
 
 
@@ -102,95 +107,130 @@ def ensure_craze_id(row: IndexRow, *, lock_seconds: float = 2.0) -> IndexRow:
     """`row` with a craze id. Loaders that race all get the same one."""
     if row.craze_id:
         return row
-    with _locked(lock_seconds) as file:
-        current = next((each for each in file.rows if each.key == row.key), None)
-        if current is None:
+    with _locked(lock_seconds) as writer:
+        found = [
+            line for line in _mentioning(read_lines(), row.session_id) if line.row.key == row.key
+        ]
+        if not found:
             raise IndexChanged("the session index changed — try again")
-        if not current.craze_id:
+        if not (current := found[0].row).craze_id:
             current = replace(current, craze_id=uuid7())
-            file.write([current if each.slot == row.slot else each for each in file.rows])
+            writer.append([current], found[:1])
         return current
 
 
 def retitle_session(session_id: str, title: str) -> bool:
     """Pin a title on every row of a session, and say whether it has any."""
-    with _locked(10.0) as file:
-        if is_saved := any(row.id == session_id for row in file.rows):
-            file.write([retitled(r, title, "user") if r.id == session_id else r for r in file.rows])
-        return is_saved
+    return change_session(session_id, lambda row: retitled(row, title, "user"))
 
 
 def set_launch(session_id: str, launch: LaunchSpec) -> None:
     """Change what a load of a session restores. The caller holds the session's claim."""
-    with _locked(10.0) as file:
-        file.write([replace(r, launch=launch) if r.id == session_id else r for r in file.rows])
+    change_session(session_id, lambda row: replace(row, launch=launch))
 
 
-def remove_session(session_id: str) -> None:
-    """Drop every row of a session. The caller holds its claim, so no host writes them again."""
-    with _locked(10.0) as file:
-        file.write([row for row in file.rows if row.id != session_id])
+def change_session(session_id: str, change: Callable[[IndexRow], IndexRow]) -> bool:
+    """Change every row of a session, and say whether it has any."""
+    with _locked(_LOCK_SECONDS) as writer:
+        lines = [
+            line for line in _mentioning(read_lines(), session_id) if line.row.id == session_id
+        ]
+        writer.append([change(line.row) for line in lines], lines)
+        return bool(lines)
+
+
+def remove_sessions(session_ids: Collection[str], *, set_aside_too: bool = False) -> None:
+    """Erase all their lines. The caller holds their claims, so no host writes them again."""
+    with _locked(_LOCK_SECONDS) as writer:
+        writer.compact(without=set(session_ids))
+        if set_aside_too:
+            index_file.forget_set_aside([each.encode() for each in session_ids])
 
 
 def put_back(rows: Sequence[IndexRow]) -> None:
-    """Undo `remove_session`. A row that is there already stays as it is."""
-    with _locked(10.0) as file:
-        file.write(list({row.slot: row for row in (*rows, *file.rows)}.values()))
+    """Undo `remove_sessions` for one session. A row that is there already stays as it is."""
+    with _locked(_LOCK_SECONDS) as writer:
+        there = {line.row.slot for line in _mentioning(read_lines(), rows[0].id)}
+        writer.append([row for row in rows if row.slot not in there], ())
 
 
-def _starred(rows: Sequence[IndexRow]) -> set[str]:
-    """Read only once the index is full. While the stars cannot be read, every row has one."""
-    if len(rows) < MAX_ROWS:
-        return set()
-    from craze.store.identities import read_identities
-
-    try:
-        return {session for session, identity in read_identities().items() if identity.starred}
-    except Failure:
-        return {row.id for row in rows}
+def _mentioning(texts: Sequence[bytes], text: str) -> list[Line]:
+    """A line with the text may have been replaced, so its session's other lines are read too."""
+    found = containing(texts, [_needle(text)])
+    ids = {row.id for row in parse(found).rows} if len(found) < len(texts) / 2 else None
+    if ids is None or len(ids) > _MOST_NEEDLES:
+        return parse(texts).lines
+    lines = parse(containing(texts, set(map(_needle, ids)))).lines
+    return [line for line in lines if line.row.id in ids]
 
 
-class _IndexFile:
-    """The rows in file order, and the JSON that each came from."""
+def _needle(text: str) -> bytes:
+    """What a line must hold however it was escaped. Of `provider:id`, that is a part of the id."""
+    runs: list[str] = _NEVER_ESCAPED.findall(text.partition(":")[2] or text)
+    return max(runs, key=len, default="").encode()
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._read: dict[tuple[str, str, str], tuple[IndexRow, dict[str, Any]]] = {}
-        for number, line in enumerate(_lines(path), 1):
-            if line.strip():
-                row, members = _parse(line, f"{path}:{number}")
-                self._read.pop((*row.key, ""), None)
-                self._read.pop(row.slot, None)
-                self._read[row.slot] = row, members
-        self.rows = [row for row, _ in self._read.values()]
 
-    def write(self, rows: list[IndexRow]) -> None:
-        target = Path(os.path.realpath(self._path))
-        remove_temporaries(target)
-        replace_file(target, b"".join(json_text.dumps(self._json(row)) + b"\n" for row in rows))
+def _latest_lines(news: IndexRow) -> list[Line]:
+    """The session's lines back to its last save, which is near the end while it runs."""
+    needles = {_needle(each) for each in (news.craze_id, news.session_id) if each}
+    lines: list[Line] = []
+    for tail in index_file.tails():
+        lines = parse(containing(tail, needles)).lines
+        if any(line.row.slot == news.slot for line in lines):
+            break
+    ids = {news.id, ":".join(news.key)}
+    return [
+        line
+        for line in lines
+        if line.row.id in ids or (not news.craze_id and line.row.key == news.key)
+    ]
 
-    def _json(self, row: IndexRow) -> object:
-        before, members = self._read.get(row.slot, (None, {}))
-        if before is row:
-            return members
-        written = to_json(row)
-        if row.launch is not None:
-            written["launch"] |= self._newer_launch_members(row)
-        return written
 
-    def _newer_launch_members(self, row: IndexRow) -> dict[str, object]:
-        """Settings that a later release saved for this session must outlive our rewrite."""
-        return {
-            name: value
-            for before, members in self._read.values()
-            if before.slot == (*row.key, "") or before.id == row.id
-            for name, value in (members.get("launch") or {}).items()
-            if name not in _LAUNCH_MEMBERS
-        }
+class _Writer:
+    """The file, for whoever holds its lock."""
+
+    def __init__(self) -> None:
+        state = index_file.read_state()
+        self._state = state if state and state.stamp == index_stamp() else _checked(state)
+
+    def append(self, rows: Sequence[IndexRow], earlier: Sequence[Line]) -> None:
+        if rows:
+            self._state = index_file.save_state(index_file.append(rows, earlier, self._state))
+            if self._state.is_overgrown:
+                with suppress(
+                    OSError, Failure
+                ):  # The rows are saved, and a later save tries again.
+                    self.compact()
+
+    def compact(self, without: Collection[str] = ()) -> None:
+        self._state = index_file.save_state(index_file.compact(without)[0])
+
+
+def _checked(last: State | None) -> State:
+    """Put right a file that another has written. The state goes last, so a kill only repeats it."""
+    state, rows = index_file.compact()
+    if last is None or len(rows) >= _FIRST_RELEASE_ROWS:
+        from craze.store.index_recovery import lost_rows
+
+        try:
+            lost = lost_rows({row.id for row in rows})
+        except Failure:
+            return state  # The deleted sessions are not known, and doctor says why.
+        if lost:
+            state = index_file.append(lost, (), state)
+    return index_file.save_state(state)
+
+
+def _check_if_changed() -> None:
+    """A reader that cannot write, or finds the lock held, just passes over the bad lines."""
+    state, stamp = index_file.read_state(), index_stamp()
+    if (state.stamp != stamp) if state else (stamp or (craze_dir() / "journal").is_dir()):
+        with suppress(Failure), _locked(_READER_LOCK_SECONDS):
+            pass
 
 
 @contextmanager
-def _locked(seconds: float) -> Iterator[_IndexFile]:
+def _locked(seconds: float) -> Iterator[_Writer]:
     path = index_path()
     try:
         make_directories(path.parent)
@@ -198,40 +238,6 @@ def _locked(seconds: float) -> Iterator[_IndexFile]:
         if lock is None:
             raise IndexBusy("the session index is busy — try again")
         with lock:
-            yield _IndexFile(path)
+            yield _Writer()
     except OSError as error:
         raise UnwritableIndex(f"cannot write the session index {path}: {reason(error)}") from None
-
-
-def _lines(path: Path) -> list[str]:
-    try:
-        return read_text(path).split("\n")  # `splitlines` would also split at U+2028 in a title.
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise UnreadableIndex(f"cannot read the session index {path}: {reason(error)}") from None
-
-
-def _parse(line: str, place: str) -> tuple[IndexRow, dict[str, Any]]:
-    cause = "not valid JSON"
-    try:
-        members = json_text.loads(line.encode())
-        row = from_json(IndexRow, _without_bad_created_at(members))
-        cause = "updatedAt is not a time"
-        parse_time(row.updated_at)
-        if row.session_id and row.provider and row.cwd:
-            return replace(row, title=clean_title(row.title)), members
-        cause = "sessionId, provider and cwd must not be empty"
-    except DecodeError as error:
-        cause = str(error)
-    except ValueError:
-        pass
-    raise UnreadableIndex(f"cannot read the session index {place}: {cause}")
-
-
-def _without_bad_created_at(members: Any) -> Any:
-    try:
-        parse_time(members["createdAt"])
-    except (TypeError, ValueError, KeyError):
-        return {**members, "createdAt": ""} if isinstance(members, dict) else members
-    return members

@@ -1,6 +1,6 @@
 """A row of the session index, and the rules for changing the rows. No I/O."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
@@ -11,7 +11,6 @@ from protocol.control.settings import Spend
 from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 
-MAX_ROWS = 500
 TitleSource: TypeAlias = Literal["prompt", "agent", "user"]
 
 
@@ -44,6 +43,8 @@ class IndexRow:
     """The session's latest run, which names its latest journal."""
     worktree: str = ""
     """The name of the worktree that it owns."""
+    moved_from: str = ""
+    """Its first directory, if it has been moved since."""
     spent: Spend | None = None
     """The last totals that its agent reported."""
     unknown: Mapping[str, object] = leftovers()
@@ -61,6 +62,10 @@ class IndexRow:
     def id(self) -> str:
         """What loads the session: its craze id, or `provider:session id` if it has none yet."""
         return self.craze_id or f"{self.provider}:{self.session_id}"
+
+    def is_called(self, name: str) -> bool:
+        """Whether `name` is its title, or the name of its worktree."""
+        return name in (self.title, self.worktree)
 
     @property
     def updated(self) -> float:
@@ -121,23 +126,8 @@ def retitled(row: IndexRow, text: str, source: TitleSource) -> IndexRow:
     return replace(row, title=title, pinned=row.pinned or source == "user")
 
 
-def with_row(
-    rows: Sequence[IndexRow], row: IndexRow, cap: int = MAX_ROWS, starred: Container[str] = ()
-) -> list[IndexRow]:
-    """The rows with `row` as the last line, and others dropped to meet the cap."""
-    others = [other for other in rows if not _is_same_row(other, row)]
-    droppable = [other for other in others if not (_is_kept(other) or other.id in starred)]
-    droppable.sort(key=lambda other: (other.unattended is None, other.updated))
-    dropped = {other.slot for other in droppable[: max(0, len(others) + 1 - cap)]}
-    return [*(other for other in others if other.slot not in dropped), row]
-
-
 def _is_same_row(one: IndexRow, other: IndexRow) -> bool:
     return one.key == other.key and len({one.craze_id, other.craze_id} - {""}) < 2
-
-
-def _is_kept(row: IndexRow) -> bool:
-    return bool(row.unknown.get("starred") or row.worktree)
 
 
 def _mark(launch: LaunchSpec | None) -> Unattended | None:

@@ -8,10 +8,11 @@ from collections.abc import Container, Sequence
 
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
-from craze.system.ids import best_matches, is_session_id, short_id
+from craze.system.ids import best_matches, is_session_id, short_id, shown_id
 from craze.system.terminal_text import row_text
 
 RESUME_ROWS = 10
+_MOST_LISTED = 10
 
 
 class NoSavedSession(Failure):
@@ -70,7 +71,7 @@ def row_to_load(
     provider: str = "",
     known: Container[str] | None = None,
 ) -> IndexRow:
-    """The newest row of the session with this id: whole, else its end, else its start."""
+    """The newest row of the session with this id: whole or in part, or with this name."""
     sessions = _of(provider, saved_sessions(rows, known))
     # Any of a session's rows can name it, including one from before the agent changed its id.
     named = {row.id for row in rows if wanted in (row.id, row.session_id, ":".join(row.key))}
@@ -80,14 +81,17 @@ def row_to_load(
         lambda row: row.id in named,
         ending=lambda row: row.craze_id or row.session_id,
         beginnings=(lambda row: row.craze_id,),
+        is_called=lambda row: row.is_called(wanted),
     )
     if len(matches) == 1:
         return matches[0]
-    shown = row_text(wanted)
     if not matches:
+        shown = row_text(wanted) if ":" in wanted and " " not in wanted else shown_id(wanted)
         raise NoSavedSession(f"no saved session {shown} (craze ps --saved lists them)")
-    listed = ", ".join(map(_described, matches))
-    raise AmbiguousSession(f"{len(matches)} saved sessions match {shown}: {listed}")
+    listed = ", ".join(map(_described, matches[:_MOST_LISTED])) + ", …" * (
+        len(matches) > _MOST_LISTED
+    )
+    raise AmbiguousSession(f"{len(matches)} saved sessions match {row_text(wanted)}: {listed}")
 
 
 def _is_sound(row: IndexRow) -> bool:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 _SHORTEST_PART = 4
+SHORT_ID_CHARS = 8
 _SESSION_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _HOST_ID = re.compile(r"[0-9a-f]{12}")
 
@@ -37,7 +38,7 @@ def is_session_id(text: str) -> bool:
 
 def short_id(session_id: str) -> str:
     """What lists show of an id: its end, since ids made close in time start alike."""
-    return session_id[-8:]
+    return session_id[-SHORT_ID_CHARS:]
 
 
 def best_matches(
@@ -47,11 +48,26 @@ def best_matches(
     *,
     ending: Callable[[T], str],
     beginnings: Sequence[Callable[[T], str]],
+    is_called: Callable[[T], bool] = lambda _: False,
 ) -> list[T]:
-    """Those that a typed id names whole, else by the end of an id, else by the start of one."""
-    found = [each for each in among if wanted and is_named(each)]
+    """Those that a typed id names whole, else by the end of an id, else by the start of one.
+
+    Those that it `is_called` count too, as by a title. An agent can choose its title, so that
+    never competes with an id that is as long as the ones in lists.
+    """
+    if not wanted:
+        return []
+    if found := [each for each in among if is_named(each)]:
+        return found
     if len(wanted) >= _SHORTEST_PART:
-        found = found or [each for each in among if ending(each).endswith(wanted)]
+        found = [each for each in among if ending(each).endswith(wanted)]
         for beginning in beginnings:
             found = found or [each for each in among if beginning(each).startswith(wanted)]
-    return found
+    if found and len(wanted) >= SHORT_ID_CHARS:
+        return found
+    return [*found, *(each for each in among if is_called(each) and each not in found)]
+
+
+def shown_id(wanted: str) -> str:
+    """For `no session ...`. What is no id may be a pasted secret, and is not repeated."""
+    return wanted if is_session_id(wanted) else "with that title"

@@ -13,7 +13,7 @@ from craze.client.launcher import Opened
 from craze.client.mirror import SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.errors import Failure
-from craze.store.index import read_index
+from craze.store.index import saved_row
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry
 from craze.tui.desktop.files import git_branch
@@ -53,9 +53,8 @@ def shares_files(entry: HostEntry) -> bool:
 
 def _saved_launch(session_id: str) -> LaunchSpec:
     with suppress(Failure):  # A host runs without the index, and so does its view.
-        for row in read_index():
-            if row.craze_id == session_id:
-                return row.saved_launch
+        if row := saved_row(session_id):
+            return row.saved_launch
     return LaunchSpec()
 
 

@@ -51,7 +51,7 @@ def test_no_match_and_several():
     )
 
 
-@pytest.mark.parametrize("text", ["", "..", "a/b", "a b", "x" * 129])
+@pytest.mark.parametrize("text", ["", " a", "a\nb", "a\x1b[1m", "x" * 129])
 def test_what_cannot_be_an_id(text):
     with pytest.raises(UsageError, match=r"^--session must be"):
         find.checked_id(text, "--session")

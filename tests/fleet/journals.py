@@ -42,6 +42,11 @@ class WrittenRun:
         self._journal.write_events([self._record(event) for event in events])
         return self
 
+    def note(self, *notes):
+        for note in notes:
+            self._journal.write_note(note)
+        return self
+
     def turn(self, prompt, *reply):
         """`reply` holds chunks of text, and events."""
         said = [TextEvent(each) if isinstance(each, str) else each for each in reply]

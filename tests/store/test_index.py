@@ -1,12 +1,28 @@
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 
+import psutil
 import pytest
 
 from craze.store import index
-from craze.store.index import ensure_craze_id, read_index, record_session
+from craze.store.identities import mark_deleted
+from craze.store.index import (
+    ensure_craze_id,
+    read_index,
+    record_session,
+    rows_mentioning,
+    saved_row,
+)
+from craze.store.index_file import set_aside_notice
+from craze.store.journal_lines import DiagNote, PromptNote, SessionNote
+from craze.store.journal_owners import journals_of
 from craze.system.locks import try_lock
+from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Delta
+from tests.fleet.journals import WrittenRun
 
 BARE = {"sessionId": "a", "provider": "grok", "cwd": "/w", "updatedAt": "2026-01-01T00:00:00Z"}
 
@@ -86,13 +102,116 @@ def test_a_hand_edited_file_reads(path):
         (line(updatedAt="yesterday"), "updatedAt is not a time"),
     ],
 )
-def test_a_bad_line_is_named_and_the_file_left_alone(path, bad, cause):
+@pytest.mark.parametrize("first", [read_index, lambda: record("b")])
+def test_a_bad_line_is_set_aside_and_named(path, bad, cause, first):
     path.write_text(line() + bad)
-    for operation in (read_index, record):
-        with pytest.raises(index.UnreadableIndex) as caught:
-            operation()
-        assert str(caught.value).endswith(f"{path}:2: {cause}")
-    assert path.read_text() == line() + bad
+    first()
+    record("b")
+    assert [row.session_id for row in read_index()] == ["b", "a"]
+    assert f"(sessions.jsonl:2: {cause}) is kept in" in set_aside_notice()
+    assert bad.strip() in path.with_suffix(".bad").read_text()
+    assert all(json.loads(each)["cwd"] for each in path.read_text().splitlines())
+
+
+def many(count):
+    return "".join(line(sessionId=f"own-{n}.", crazeId=f"old-{n}.") for n in range(count))
+
+
+def test_no_row_is_dropped_and_a_save_reads_only_the_end(path):
+    path.write_text(many(2000))
+    record(craze_id="first")
+    before, inode = bytes_read(), path.stat().st_ino
+    record("b", craze_id="second", is_new=True)
+    record(craze_id="first", title="named")
+    assert (bytes_read() - before < 30_000 < path.stat().st_size, path.stat().st_ino) == (
+        True,
+        inode,
+    )
+    assert [row.id for row in read_index()[:2]] == ["first", "second"]
+    assert len(read_index()) == 2002
+
+
+def bytes_read():
+    counters = getattr(psutil.Process(), "io_counters", None) or pytest.skip("only Linux counts")
+    return counters().read_chars
+
+
+def test_replaced_lines_do_not_pile_up(path):
+    path.write_text(many(8))
+    for number in range(30):
+        record(craze_id="c", title=f"title {number}", title_source="user")
+        assert len(path.read_text().splitlines()) < 14
+    assert saved_row("c").title == "title 29"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_lookups_follow_an_edit_by_hand(path, encoding):
+    record(craze_id="c", title="before")
+    edited = json.dumps(BARE | {"crazeId": "c", "title": 'né "après"'})
+    path.write_text(many(9) + line(crazeId="c", title="before") + edited, encoding, newline="\r\n")
+    with try_lock(path.with_suffix(".jsonl.lock")) if encoding == "utf-8" else nullcontext():
+        assert [row.id for row in rows_mentioning('né "après"')] == ["c"]
+    assert not any(row.is_called("before") for row in rows_mentioning("before"))
+    assert record(craze_id="c").title == 'né "après"'
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("calls", range(8))
+def test_a_writer_killed_at_any_step_loses_nothing(path, monkeypatch, calls):
+    """Its steps set a bad line aside, compact, bring a lost session back, and append."""
+    lost, left = hosted_run(), iter(range(calls))
+    path.write_text(many(3) + many(3) + "{bad\n")
+
+    def dying(call, last=lambda *_: None):
+        def step(*arguments):
+            if next(left, None) is None:
+                last(*arguments)
+                raise Killed
+            return call(*arguments)
+
+        return step
+
+    with monkeypatch.context() as patch, suppress(Killed):
+        write = os.write
+        patch.setattr(os, "write", dying(write, lambda file, data: write(file, data[:40])))
+        patch.setattr(os, "replace", dying(os.replace))
+        record(craze_id="c")
+    record(craze_id="c")
+    assert {row.id for row in read_index()} == {"old-0.", "old-1.", "old-2.", "c", lost.session_id}
+    assert path.with_suffix(".bad").read_text().count("{bad") == 1
+
+
+def hosted_run(*, stopped=True):
+    run = WrittenRun()
+    run.note(SessionNote(provider_session_id="own"), PromptNote(attempt=1, text="the task"))
+    return run.note(DiagNote(kind="host_stop")) if stopped else run
+
+
+def test_sessions_that_the_first_release_dropped_come_back(path):
+    dropped, deleted, _one_shot = hosted_run(), hosted_run(), hosted_run(stopped=False)
+    dropped.add(MetaEvent(Delta(title="mine", mode="plan", model="large")))
+    mark_deleted(deleted.session_id, "2026-01-01T00:00:00Z", [])
+    for _ in range(2):  # The second time, a host of that release was still running.
+        path.write_text(many(500))
+        (row,) = [row for row in read_index() if not row.id.startswith("old-")]
+        assert (row.id, row.session_id, row.cwd) == (dropped.session_id, "own", "/srv/shop")
+        assert (row.title, row.pinned, row.incarnation) == ("mine", True, dropped.incarnation)
+        assert row.launch == LaunchSpec(
+            provider="cursor", model="large", mode="plan", permission_mode="prompt", unattended=True
+        )
+
+
+def test_a_large_folder_remembers_whose_journals_it_has():
+    first, *_ = [WrittenRun().turn("hi", "x" * 9000) for _ in range(40)]
+    assert journals_of(first.cwd, first.session_id) == [first.path]
+    second, before = WrittenRun(first.session_id), bytes_read()
+    assert journals_of(first.cwd, first.session_id) == [first.path, second.path]
+    assert bytes_read() - before < 20_000
+    first.path.unlink()
+    assert journals_of(first.cwd, first.session_id) == [second.path]
 
 
 def test_a_row_that_would_break_the_file_is_not_written():

@@ -1,6 +1,6 @@
 import pytest
 
-from craze.store.index_rules import Unattended, merged, newest_first, retitled, with_row
+from craze.store.index_rules import Unattended, merged, newest_first, retitled
 from protocol.control.launch import LaunchSpec
 from tests.store.rows import row
 
@@ -40,33 +40,10 @@ def test_the_craze_id_and_the_unattended_mark_are_never_replaced():
 def test_two_sessions_that_the_agent_gave_one_id_stay_apart():
     asking = row("a", craze_id="c", launch=LaunchSpec(permission_mode="prompt"))
     other = merged([asking], row("a", 1, craze_id="d", launch=LaunchSpec()), "prompt")
-    assert (other.craze_id, with_row([asking], other)) == ("d", [asking, other])
+    assert (other.craze_id, other.launch) == ("d", LaunchSpec())
 
 
 def test_the_latest_write_is_newest_though_the_clock_went_back():
     rows = [row("a", 100, craze_id="c")]
-    rows = with_row(rows, merged(rows, row("b", 50, craze_id="c"), "prompt"))
+    rows.append(merged(rows, row("b", 50, craze_id="c"), "prompt"))
     assert [each.session_id for each in newest_first(rows)] == ["b", "a"]
-
-
-@pytest.mark.parametrize(
-    ("cap", "left"),
-    [
-        (7, "star tree tie1 tie2 older job new"),
-        (6, "star tree tie1 tie2 older new"),
-        (5, "star tree tie1 tie2 new"),
-        (4, "star tree tie2 new"),
-        (1, "star tree new"),
-    ],
-)
-def test_what_the_cap_drops(cap, left):
-    rows = [
-        row("star", unknown={"starred": True}, unattended=Unattended()),
-        row("tree", worktree="tree"),
-        row("tie1", 5, unknown={"starred": False}),
-        row("tie2", 5),
-        row("older", 4),
-        row("job", 9, unattended=Unattended()),
-    ]
-    kept = with_row(rows, row("new", 10, unattended=Unattended()), cap)
-    assert [each.session_id for each in kept] == left.split()

@@ -8,7 +8,7 @@ import psutil
 
 from craze.fleet.summaries import set_summary
 from craze.store.history import read_history
-from craze.store.index import read_index, record_session, remove_session, retitle_session
+from craze.store.index import read_index, record_session, remove_sessions, retitle_session
 from craze.store.paths import index_path
 from craze.store.registry import live_hosts
 from craze.tui.key_script import parse_script
@@ -78,7 +78,7 @@ async def test_saved_sessions_are_kept_current_though_no_host_is_seen_to_come_or
         await tui.see("brief one")
         retitle_session(old.id, "renamed")
         await tui.see("renamed")
-        remove_session(old.id)
+        remove_sessions([old.id])
         assert "brief one" in await tui.play("<wait:gone:renamed>")
 
 

@@ -13,7 +13,7 @@ from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.places import chosen_place
 from craze.cli.report import say
-from craze.client.find import checked_id
+from craze.client.find import checked_id, checked_token
 from craze.client.place import NotRunning
 from craze.client.session import RemoteSession
 from craze.client.transport import Unreachable
@@ -82,7 +82,7 @@ async def answer(
     given = {"allow": allow, "reject": reject, "option": option, "accept": accept}
     exclusive(**given)
     verdict = next((name for name, value in given.items() if value), "")
-    wanted, ask_id = checked_id(session), checked_id(ask, "the ask's id")
+    wanted, ask_id = checked_id(session), checked_token(ask, "the ask's id")
     async with _visit(wanted, machine) as host:
         if host.row.session_id == own_session_id():
             raise Failure("a session cannot answer its own ask")

@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.cli.subjects import find_subject
-from craze.client.find import checked_id
+from craze.client.find import checked_token
 from craze.errors import Failure, UsageError
 from craze.store.callers import own_session_id
 from craze.store.message_rules import (
@@ -52,7 +52,7 @@ async def read_draft(words: Sequence[str], flags: DraftFlags) -> Draft:
     """Raises `UsageError`, or `Failure` if the file cannot be read."""
     if words and flags.file is not None:
         raise UsageError("the message is either words or --file, not both")
-    thread = flags.thread and checked_id(flags.thread, "--thread")
+    thread = flags.thread and checked_token(flags.thread, "--thread")
     reply_to = flags.reply_to and checked_stream(flags.reply_to)
     body = " ".join(words) if words else await _read(flags.file)
     return Draft(_sender(), checked_body(body), thread, reply_to, flags.no_reply)

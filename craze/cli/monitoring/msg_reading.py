@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from craze.cli.flags.checks import exclusive
 from craze.cli.output.json_lines import json_line
 from craze.cli.signals import cancel_on_signal
-from craze.client.find import checked_id
+from craze.client.find import checked_token
 from craze.errors import Failure
 from craze.store.message_rules import Message, described_sender
 from craze.store.messages import acknowledge, read_position, read_stream
@@ -42,7 +42,7 @@ async def print_stream(reader: str, stream: str, flags: ReadFlags) -> None:
     exclusive(wait=flags.wait, follow=flags.follow)
     exclusive(ack=flags.ack, thread=flags.thread)  # A read position cannot skip other threads.
     if flags.thread:
-        checked_id(flags.thread, "--thread")
+        checked_token(flags.thread, "--thread")
     async with cancel_on_signal() as scope:
         await _print_pages(reader, stream, flags)
     if scope.cancelled_caught and not flags.follow:

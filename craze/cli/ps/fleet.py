@@ -15,7 +15,6 @@ from craze.fleet.details import Details, outline, with_spending, with_work
 from craze.fleet.selection import Selection, as_tree
 from craze.fleet.sessions import Fleet, Session, read_fleet
 from craze.store.identity_rules import Identity
-from craze.store.runs import journal_paths, read_runs
 from craze.system.terminal_text import row_text
 from protocol.codec import to_json
 from protocol.control.hub import Roster, RosterRow
@@ -45,7 +44,7 @@ async def list_fleet(
     chosen = [session for session in selected if directory in (None, session.workspace)]
     branches = dict(as_tree([each.id for each in chosen], fleet.identities)) if flags.tree else {}
     if branches and not json:
-        chosen = [fleet.sessions[session_id] for session_id in branches]
+        chosen = [fleet[session_id] for session_id in branches]
     if flags.quiet:
         return "".join(f"{row_text(session.id)}\n" for session in chosen)
     listed = [outline(fleet, session, rows.get(session.id)) for session in chosen]
@@ -76,13 +75,13 @@ def _running(fleet: Fleet, row: RosterRow) -> Session:
     """One that has ended since the roster was read is listed as the roster had it."""
     identity = fleet.identities.get(row.session_id, Identity())
     fallback = Session(row.session_id, row.host.provider, row.host.workspace, identity)
-    return fleet.sessions.setdefault(row.session_id, fallback)
+    return fleet.add(fallback)
 
 
 def _ended(fleet: Fleet, deleted: bool) -> list[Session]:
     marked = (id for id, identity in fleet.identities.items() if identity.deleted_at)
     if deleted and any(id not in fleet.sessions for id in marked):
-        fleet.add_journaled(read_runs(journal_paths()))
+        fleet.add_all_journaled()
     return [s for s in fleet.sessions.values() if s.is_deleted == deleted and not s.host]
 
 

@@ -16,7 +16,6 @@ from craze.fleet.deletion import (
 )
 from craze.fleet.sessions import Fleet, Session, read_fleet
 from craze.store.callers import own_session_id
-from craze.store.runs import journal_paths, read_runs
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 
@@ -35,18 +34,20 @@ async def delete(*ids: Ids, children: Children = False, json: JsonLines = False)
 
 
 async def restore(*ids: Ids, children: Children = False, json: JsonLines = False) -> None:
-    for session in reversed(chosen(read_fleet(), ids, children)):
+    for session in reversed(chosen(read_fleet(), ids, children, deleted=True)):
         await report(session, "restored" if await restore_session(session) else "not deleted", json)
 
 
-def chosen(fleet: Fleet, ids: Sequence[str], children: bool) -> list[Session]:
+def chosen(
+    fleet: Fleet, ids: Sequence[str], children: bool, *, deleted: bool | None = False
+) -> list[Session]:
     """Children before their parents. One id that is wrong refuses them all."""
     if not ids:
         raise UsageError("ID is missing")
-    named = [fleet.find(each) for each in ids]
+    named = [fleet.find(each, deleted=deleted) for each in ids]
     if not children:
         return deepest_first(fleet, named)
-    fleet.add_journaled(read_runs(journal_paths()))
+    fleet.add_all_journaled()
     return with_descendants(fleet, named)
 
 

@@ -12,7 +12,6 @@ from craze.fleet.deletion import refuse_unless_removable
 from craze.fleet.purging import purge_sessions
 from craze.fleet.sessions import read_fleet
 from craze.store.callers import own_session_id, require_no_limit
-from craze.store.runs import journal_paths, read_runs
 
 _say = partial(say, prefix="craze purge")
 
@@ -29,10 +28,10 @@ async def purge(
     require_no_limit("purge")
     fleet = read_fleet()
     if deleted:
-        fleet.add_journaled(read_runs(journal_paths()))
+        fleet.add_all_journaled()
         if not (ids := tuple(id for id, each in fleet.sessions.items() if each.is_deleted)):
             return _say("no deleted sessions")
-    sessions = chosen(fleet, ids, children)
+    sessions = chosen(fleet, ids, children, deleted=None)
     refuse_unless_removable(fleet, sessions, own_session_id())
     await purge_sessions(
         sessions,

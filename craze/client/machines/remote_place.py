@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import trio
 
@@ -15,8 +16,8 @@ from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.registry import HostEntry
-from craze.system.terminal_text import row_text
-from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, RosterRow, SavedSession
+from craze.system.ids import shown_id
+from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, RosterRow, Saved, SavedSession
 from protocol.control.launch import LaunchSpec
 
 _LAST_LOOK_SECONDS = 5
@@ -35,14 +36,23 @@ class RemotePlace:
             return [as_entry(row) for row in (await ask_hub(self._hub, ListRoster())).sessions]
 
     async def find(self, wanted: str) -> Located:
+        with self._as_failures():
+            roster = (await ask_hub(self._hub, ListRoster())).sessions
+        entries, saved = [as_entry(row) for row in roster], Saved((), more=False)
+        if not find.is_plain_id(entries, wanted):
+            with self._as_failures():
+                saved = await ask_hub(self._hub, ListSaved(limit=MAX_SAVED, sub_agents=True))
+        rows = [*map(_running_row, roster), *map(_as_index_row, saved.sessions)]
         try:
-            entry = find.resolve(await self.running(), wanted)
+            entry = find.resolve_name(entries, rows, wanted)
         except find.AmbiguousId as error:
             raise Failure(str(error)) from None
         except find.NoSession:
             with suppress(NoSavedSession):
-                raise NotRunning(await self._saved_id(wanted)) from None
-            raise find.NoSession(f"no session {row_text(wanted)} on {self._machine.name}") from None
+                raise NotRunning(row_to_load(rows, wanted).id) from None
+            if saved.more and len(wanted) == _WHOLE_ID_CHARS:  # It may be older than those listed.
+                raise NotRunning(wanted) from None
+            raise find.NoSession(f"no session {shown_id(wanted)} on {self._machine.name}") from None
         return self._located(entry.craze_session_id, entry.host_id)
 
     async def whole_id(self, wanted: str) -> str:
@@ -66,16 +76,6 @@ class RemotePlace:
             return all(entry.host_id != lost.host_id for entry in await self.running())
         return False
 
-    async def _saved_id(self, wanted: str) -> str:
-        with self._as_failures():
-            saved = await ask_hub(self._hub, ListSaved(limit=MAX_SAVED, sub_agents=True))
-        try:
-            return row_to_load(list(map(_as_index_row, saved.sessions)), wanted).id
-        except NoSavedSession:
-            if saved.more and len(wanted) == _WHOLE_ID_CHARS:  # It may be older than those listed.
-                return wanted
-            raise
-
     def _of_row(self, row: RosterRow) -> Located:
         return self._located(row.session_id, row.host_id)
 
@@ -98,4 +98,10 @@ def _as_index_row(saved: SavedSession) -> IndexRow:
         cwd=saved.workspace,
         craze_id=saved.craze_session_id,
         updated_at=saved.updated_at,
+        title=saved.title,
+        worktree=find.worktree_name(saved.workspace),
     )
+
+
+def _running_row(row: RosterRow) -> IndexRow:
+    return replace(find.as_row(as_entry(row)), title=row.session.title if row.session else "")

@@ -14,8 +14,10 @@ from craze.fleet.doctor.findings import Checked, Finding
 from craze.store.bulletins import BULLETINS
 from craze.store.database import DamagedDatabase, Database
 from craze.store.identities import IDENTITIES, deleted_rows
-from craze.store.index import UnreadableIndex, read_index
+from craze.store.index import read_index
+from craze.store.index_file import UnreadableIndex, set_aside_notice
 from craze.store.index_selection import saved_sessions
+from craze.store.journal_owners import all_journals
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import MESSAGES
 from craze.store.notices import NOTICES
@@ -36,9 +38,12 @@ async def check_index() -> Checked:
     try:
         rows = saved_sessions(read_index())
     except UnreadableIndex as error:
-        fix = "correct or delete that line; until then no session is saved or loaded"
+        fix = "make it a file that you can read; until then no session is saved or loaded"
         return Checked("unreadable", [Finding(str(error), fix, "error")])
     findings = []
+    if notice := set_aside_notice():
+        fix = "add the corrected line to sessions.jsonl if you want it, and delete that file"
+        findings.append(Finding(notice, fix))
     if homeless := [short_id(row.id) for row in rows if not os.path.isdir(row.cwd)]:  # noqa: ASYNC240, PTH112
         text = f"{counted(len(homeless), 'session')} whose directory is gone: {listed(homeless)}"
         findings.append(Finding(text, "put the directory back, or `craze purge ID`"))
@@ -80,7 +85,8 @@ def _fix(can_repair: bool) -> str:
 def _known_sessions() -> set[str]:
     """The index is read twice, so that neither a delete nor a restore slips between reads."""
     running = {host.craze_session_id for host in live_hosts(strict=True)}
-    return running | {row.id for row in (*read_index(), *deleted_rows(), *read_index())}
+    saved = {row.id for row in (*read_index(), *deleted_rows(), *read_index())}
+    return {*running, *saved, *all_journals()}
 
 
 def _of_journals(paths: Sequence[Path], whole: bool) -> Iterator[Finding]:

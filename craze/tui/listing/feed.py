@@ -11,7 +11,8 @@ from craze.client.hub import ask_hub
 from craze.client.hub_roster import MachineRoster, open_rosters
 from craze.client.machines.machine import Machine
 from craze.errors import Failure
-from craze.store.index import index_stamp, read_index
+from craze.store.index import read_index
+from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
 from craze.tui.listing.neighbours import LOOK_SECONDS, Neighbours

@@ -226,7 +226,7 @@ def test_a_garbled_record_is_one_line(craze, family, harm):
     craze("delete", "solo")
     with IDENTITIES.writing() as db:
         db.execute(harm)
-    assert craze.refusal("info", "lead").endswith("is damaged: a record cannot be read")
+    assert craze.refusal("ps", "--deleted").endswith("is damaged: a record cannot be read")
 
 
 def test_worktrees_in_the_wide_list_and_in_a_purge(craze, tmp_path, monkeypatch):

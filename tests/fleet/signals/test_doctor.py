@@ -68,7 +68,7 @@ FAULTS = {
     "no default": (lambda w: w.config('provider = "grok"'), "providers", "error", "not found"),
     "no such agent": (lambda w: w.config('provider = "x"'), "providers", "warning", "no provider"),
     "no backend": (lambda w: w.config(""), "notifications", "warning", "no notify-send"),
-    "bad index": (lambda w: write(index_path(), "\n{"), "index", "error", "sessions.jsonl:2"),
+    "bad index": (lambda w: write(index_path(), "\n{"), "index", "warning", "sessions.jsonl:2"),
     "lost workspace": (
         lambda w: record_session(provider="fake", session_id="s", cwd="/no/such", craze_id="s-1"),
         *("index", "warning", "whose directory is gone: s-1"),

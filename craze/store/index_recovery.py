@@ -1,0 +1,105 @@
+"""Rows for sessions that the index has lost, made from their journals.
+
+The first release kept 500 rows, and saved none while the file had a bad line.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from craze.store.index_rules import IndexRow, merged, retitled
+from craze.store.journal_lines import DiagNote, EventLine, Header, Line, PromptNote, SessionNote
+from craze.store.journal_owners import all_journals
+from craze.store.journal_reader import UnreadableJournal, read_journal
+from craze.store.registry import live_hosts
+from craze.store.runs import read_runs
+from protocol.codec import DecodeError, decode, from_json
+from protocol.control.events import MetaEvent
+from protocol.control.launch import LaunchSpec
+from protocol.control.rights import mode_limit
+from protocol.times import format_time
+
+# No text can pass for these: inside a JSON string their quotes would be escaped.
+_TELLING = re.compile(rb'"type":"(session|prompt|diag)"|"eventType":"(meta|turn)"')
+
+
+def lost_rows(saved: Collection[str]) -> list[IndexRow]:
+    """Of the sessions that are not `saved`, running or deleted. Raises `Failure`."""
+    known = {*saved, *(host.craze_session_id for host in live_hosts())}
+    journals = {each: paths for each, paths in all_journals().items() if each not in known}
+    rows = [row for each, paths in journals.items() if (row := _row_from(each, paths))]
+    if not rows:
+        return []
+    from craze.store.identities import read_identities  # Most homes never need SQLite here.
+
+    deleted = {each for each, identity in read_identities().items() if identity.deleted_at}
+    return [row for row in rows if row.id not in deleted]
+
+
+def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
+    """None if it never had a row: `craze prompt` ran it, or it was given no prompt."""
+    with suppress(OSError, UnreadableJournal):
+        paths = [run.path for run in read_runs(paths)]
+        lines = [line for path in paths for line in _telling_lines(path)]
+        headers = [line for line in lines if isinstance(line, Header)]
+        own_ids = [line.provider_session_id for line in lines if isinstance(line, SessionNote)]
+        prompts = [line.text for line in lines if isinstance(line, PromptNote)]
+        if not (own_ids and own_ids[-1] and prompts and any(map(_shows_a_host, lines))):
+            return None
+        launch = LaunchSpec(
+            provider=headers[-1].provider,
+            mode=mode_limit(headers[-1].mode),
+            permission_mode="prompt",  # A journal does not tell of a profile or a sandbox.
+            unattended=not headers[0].interactive,
+        )
+        news = IndexRow(
+            session_id=own_ids[-1],
+            provider=launch.provider,
+            cwd=headers[-1].cwd,
+            title=prompts[0],
+            craze_id=session_id,
+            updated_at=format_time(paths[-1].stat().st_mtime),
+            launch=launch,
+            incarnation=headers[-1].incarnation,
+        )
+        row = replace(merged([], news, "prompt"), created_at=headers[0].ts)
+        for line in lines:
+            row = _with_settings(row, line)
+        return row if row.provider and row.cwd else None
+    return None
+
+
+def _telling_lines(path: Path) -> Iterator[Line]:
+    yield from islice(read_journal(path), 1)
+    with path.open("rb") as file:
+        for text in filter(_TELLING.search, file):
+            with suppress(DecodeError):
+                yield decode(Line, text)
+
+
+def _shows_a_host(line: Line) -> bool:
+    """Only a host has clients, whose commands are the cause of its turns."""
+    match line:
+        case Header():
+            return line.interactive
+        case DiagNote():
+            return line.kind == "host_stop"
+        case EventLine(event_type="turn", event={"cause": _}):
+            return True
+    return False
+
+
+def _with_settings(row: IndexRow, line: Line) -> IndexRow:
+    if not (isinstance(line, EventLine) and line.event_type == "meta"):
+        return row
+    with suppress(DecodeError):
+        event = from_json(MetaEvent, line.event)
+        if state := event.state:
+            was = row.saved_launch
+            mode = mode_limit(state.mode) if state.mode else was.mode
+            row = replace(row, launch=replace(was, mode=mode, model=state.model or was.model))
+            row = retitled(row, state.title or "", "agent" if event.text else "user")
+    return row
