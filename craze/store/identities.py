@@ -71,10 +71,9 @@ def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
 
 def deleted_rows(mentioning: str = "") -> list[IndexRow]:
     """All rows of the deleted sessions, or of those that have some text in a member."""
-    query = """SELECT row FROM deleted_rows WHERE session IN
-        (SELECT session FROM deleted_rows WHERE instr(row, :text) OR session = :id)
-        ORDER BY rowid"""
-    values = {"text": encode(mentioning)[1:-1] or b"{", "id": mentioning}
+    query = """SELECT row FROM deleted_rows WHERE :id IN ('', session) OR session IN
+        (SELECT session FROM deleted_rows WHERE instr(row, :text)) ORDER BY rowid"""
+    values = {"text": encode(mentioning)[1:-1], "id": mentioning}
     with IDENTITIES.reading() as db:
         return [_cell(IndexRow, row) for (row,) in db.execute(query, values)]
 
