@@ -6,7 +6,7 @@ from dataclasses import replace
 from craze.workspace.sandbox.needs import Needs
 
 _CONFIG, _DATA = "${XDG_CONFIG_HOME:-~/.config}", "${XDG_DATA_HOME:-~/.local/share}"
-_STATE = "${XDG_STATE_HOME:-~/.local/state}"
+_STATE, _CACHE = "${XDG_STATE_HOME:-~/.local/state}", "${XDG_CACHE_HOME:-~/.cache}"
 _SHARED_SKILLS = ("~/.agents/skills",)
 _CLAUDE_FILES = tuple(f"~/.claude/{name}" for name in ("skills", "commands", "plugins"))
 _ANY_VENDOR = Needs(
@@ -94,7 +94,7 @@ _CURSOR = Needs(
 )
 _OPENCODE = replace(
     _any_vendor(
-        *(f"{base}/opencode/" for base in (_CONFIG, _DATA, _STATE)),
+        *(f"{base}/opencode/" for base in (_CONFIG, _DATA, _STATE, _CACHE)),
         f"{_DATA}/opencode/snapshot/",  # Its git directories lie in the history.
         variables="OPENCODE_*",
         hosts="opencode.ai models.dev",
@@ -102,7 +102,6 @@ _OPENCODE = replace(
     settings="opencode.json",
     logins=("auth.json",),
     history=(f"{_DATA}/opencode/",),
-    caches=("${XDG_CACHE_HOME:-~/.cache}/opencode/",),
 )
 _PI_HOME = "${PI_CODING_AGENT_DIR:-~/.pi/agent}/"
 _PI = replace(

@@ -55,15 +55,14 @@ def own_state(
 
 def real_state(needs: Needs, environ: Mapping[str, str]) -> Iterator[Grant]:
     """The real folders, with the settings that are in them read-only."""
-    for given in (*needs.homes, *needs.caches):
+    for given in needs.homes:
         yield from _writable(given, environ, "the provider's state")
     yield from _plain_paths(needs, environ)
 
 
 def folders_to_make(needs: Needs, environ: Mapping[str, str], workspace: Path) -> list[Path]:
     """Only what exists can be let in."""
-    wanted = (*needs.homes, *needs.caches, *needs.history, *needs.write)
-    paths = (_in_project(path, workspace) for path in wanted)
+    paths = (_in_project(path, workspace) for path in (*needs.homes, *needs.history, *needs.write))
     return [expand(path, environ) for path in paths if path.endswith("/")]
 
 

@@ -22,8 +22,6 @@ class Needs:
     """Patterns for the entries of a home that it may renew, and so shares with the user."""
     history: tuple[str, ...] = ()
     """Where it stores conversations. `{project}` is the workspace's path, with dashes."""
-    caches: tuple[str, ...] = ()
-    """Folders that it cannot start without writing, where it has the user's own home."""
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
