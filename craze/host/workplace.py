@@ -4,16 +4,19 @@ Each is imported only by a host that has it, and at once, so that an upgrade can
 """
 
 import logging
+import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
 
 from actors import StopRequest, open_supervisor, open_tasks
+from craze.agents.keys import known_keys
 from craze.agents.providers import resolve_provider
 from craze.errors import Failure
 from craze.host.saved import RequestRefused
@@ -21,6 +24,7 @@ from craze.store.config import Config
 from craze.store.groups import GroupFile
 from craze.store.index import saved_row
 from craze.system.environment import home_directory
+from craze.system.redaction import Redactor
 from craze.workspace.recording import Recording
 from craze.workspace.repository import find_repository, real
 from craze.workspace.shell import Confine
@@ -56,7 +60,7 @@ async def in_worktree(
             yield sandbox.confine
 
     is_sandboxed = config.sandbox.enabled if spec.sandbox is None else spec.sandbox
-    async with _refusing_until(stop):
+    async with _refusing_until(stop, config):
         worktree, place = await create_worktree(
             request.workspace,
             session_id,
@@ -154,7 +158,7 @@ async def record_last_turn(recording: Recording) -> None:
 
 
 @asynccontextmanager
-async def _refusing_until(stop: StopRequest) -> AsyncIterator[None]:
+async def _refusing_until(stop: StopRequest, config: Config) -> AsyncIterator[None]:
     async def refuse() -> None:
         await stop.wait()
         raise Failure("stopped while its worktree was being made")
@@ -163,5 +167,6 @@ async def _refusing_until(stop: StopRequest) -> AsyncIterator[None]:
         async with open_tasks() as tasks:
             tasks.start_soon(refuse)
             yield
-    except Failure as failure:
-        raise RequestRefused(str(failure)) from None
+    except Failure as failure:  # It may end with what a setup command printed.
+        redactor = Redactor(partial(known_keys, config, os.environ), fragments=True)
+        raise RequestRefused(redactor.text(str(failure))) from None

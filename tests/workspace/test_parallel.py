@@ -33,13 +33,15 @@ def test_an_ended_session_is_rewound_and_counts_its_turns_on_when_loaded(desk):
 
 def test_checkpoints_can_be_turned_off_and_a_failed_setup_leaves_nothing(desk):
     world = desk.world
-    desk.configure(settings="checkpoints = false\n[worktree]\nsetup = 'echo no npm; exit 4'")
+    desk.configure(settings="checkpoints = false\n[worktree]\nsetup = 'echo no $NPM_TOKEN; exit 4'")
     assert "checkpoint" not in desk.new("sh touch made")
     assert not (world.craze_home / "checkpoints").exists()
+    world.env["NPM_TOKEN"] = "npm_0123456789"
     done = world.run("craze", "new", "--wait", "--worktree", "--", "task")
     assert (done.returncode, done.stderr, git(world.workspace, "branch")) == (
         1,
-        "craze new: the worktree's setup command failed with exit status 4: no npm\n",
+        "craze new: the worktree's setup command failed with exit status 4: "
+        "no [craze:redacted-credential]\n",
         "* main",
     )
 

@@ -1,6 +1,6 @@
 """What each agent loads from a project, and how it is started with that off. One row to an agent.
 
-A row with a switch was tried with the real agent. The others come from their makers' documents.
+A row with a switch was tried with the real agent. The others were never run.
 Native has no row: it reads a project's commands, skills and personas as text, and runs none.
 """
 
