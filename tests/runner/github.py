@@ -14,7 +14,7 @@ import threading
 import time
 from urllib.parse import parse_qsl, urlsplit
 
-from protocol.times import format_time
+from protocol.times import format_time, parse_time
 from tests.support.loopback import Loopback
 from tests.support.repository import commit, git, repository
 
@@ -39,6 +39,13 @@ class GitHub(Loopback):
             git(folder, "clone", "-q", "--bare", "--template=", ".", self.bare)
         else:
             git(folder, "clone", "-q", self.bare, ".")
+
+    def go_on_from(self, issues):
+        """Take over the issues of an earlier forge, whose clock may have been ahead of ours."""
+        self.issues = {issue["number"]: issue for issue in issues}
+        self._ids = itertools.count(10_000)
+        newest = max(parse_time(issue["updated_at"]) for issue in issues)
+        self.ahead = max(newest - time.time(), 0) + 60
 
     def pass_time(self):
         self.ahead += 5
