@@ -68,18 +68,23 @@ def decode_text(data: bytes, errors: str = "replace") -> str:
 
     `strict` also refuses NUL, or UTF-16 without its mark would pass for UTF-8.
     """
-    mark = _mark_of(data)
-    text = data[len(mark) :].decode(_MARKS[mark], errors)
+    mark, encoding = encoding_of(data)
+    text = data[len(mark) :].decode(encoding, errors)
     if errors == "strict" and "\0" in text:
-        raise UnicodeDecodeError(_MARKS[mark], data, at := data.index(0), at + 1, "NUL")
+        raise UnicodeDecodeError(encoding, data, at := data.index(0), at + 1, "NUL")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def encode_like(original: bytes, text: str) -> bytes:
     """`text` with the encoding, byte order mark and line endings that `original` has."""
-    mark = _mark_of(original)
-    has_crlf = "\r\n".encode(_MARKS[mark]) in original
-    return mark + (text.replace("\n", "\r\n") if has_crlf else text).encode(_MARKS[mark])
+    mark, encoding = encoding_of(original)
+    has_crlf = "\r\n".encode(encoding) in original
+    return mark + (text.replace("\n", "\r\n") if has_crlf else text).encode(encoding)
+
+
+def encoding_of(data: bytes) -> tuple[bytes, str]:
+    """The byte order mark that `data` starts with, if any, and the encoding of the rest."""
+    return next(each for each in _MARKS.items() if data.startswith(each[0]))
 
 
 def file_identity(path: Path) -> tuple[int, int] | None:
@@ -100,7 +105,3 @@ def reason(error: OSError) -> str:
     """The cause alone, to end a sentence with: `no space left on device`."""
     text = error.strerror or str(error)
     return text[:1].lower() + text[1:] if text[1:2].islower() else text
-
-
-def _mark_of(data: bytes) -> bytes:
-    return next(mark for mark in _MARKS if data.startswith(mark))

@@ -21,6 +21,7 @@ from craze.agents.interface import (
     AgentReady,
     Reporter,
 )
+from craze.agents.keys import known_keys
 from craze.agents.native.conductor import Cancel, ConductorMessage, Interject, Prompt, conduct
 from craze.agents.native.loop.aside import ask_aside
 from craze.agents.native.models.service import Models, open_models
@@ -140,10 +141,12 @@ class NativeAgent(Agent):
 
     def _services(self, models: Models) -> Services:
         launch, self._redactor = self._launch, Redactor(models.secrets)
+        keys = known_keys(self._config, launch.environ or os.environ)
         place = Workplace(
             launch.workspace,
             models.directory,
             self._redactor,
+            Redactor(lambda: keys, fragments=True),
             lambda: models.table.key_variables,
             launch.groups,
             launch.sandbox,

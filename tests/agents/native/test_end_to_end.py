@@ -69,12 +69,11 @@ def test_it_fixes_a_failing_test_is_stopped_and_resumes(world, server, api):
     assert (KEY.encode() in resumed.raw, files_with_the_key(world)) == (False, ["providers.toml"])
 
 
-def test_a_host_killed_in_a_tool_resumes_and_does_not_run_it_again(world, server):
+def test_a_host_killed_in_its_first_tool_remembers_it_and_does_not_run_it_again(world, server):
     world.env |= server.configure(world.craze_home, "anthropic")
     runs = world.workspace / "runs"
     server.script(
-        calls("bash", "First.", command="echo kept"),
-        calls("bash", command="echo run >> runs; sleep 6001"),
+        calls("bash", "First.", command="echo run >> runs; sleep 6001"),
         Reply("Back."),
     )
     waiting = world.start("craze", "new", "--wait", "--provider", "native", "Go.")
@@ -83,7 +82,9 @@ def test_a_host_killed_in_a_tool_resumes_and_does_not_run_it_again(world, server
     host.kill()
     waiting.finish()
     assert "Back." in craze(world, "send", "--wait", only_session(world), "Well?")
-    assert server.requests[-1].texts("result") == ["kept"]
+    resumed = server.requests[-1]
+    assert (resumed.texts("user"), resumed.texts("thinking")) == (["Go.", "Well?"], ["First."])
+    assert "interrupted" in resumed.texts("result")[0]
     assert runs.read_text() == "run\n"
     world.wait_for_no_processes("sleep 6001")
 

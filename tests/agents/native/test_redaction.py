@@ -104,3 +104,31 @@ async def test_a_later_key_in_the_frozen_prompt_stops_all_turns(rig):
         rig.write(rig.native / "providers.toml", PROVIDERS.replace(KEY, "sk-later-0123456789"))
         assert "instruction files" in (await session.turn("hi")).error.message
     assert session.model.requests == []
+
+
+async def test_other_keys_stay_usable_and_out_of_natives_files(rig, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", token := "tok-9f8e7d6c5b4a39281706")
+    env = rig.write(".env", f"TOKEN={token}\nA=1\n")
+    async with rig.open() as first:
+        *_, printed = await first.use(
+            call("edit", filePath=".env", oldString=f"{token}\nA=1", newString=f"{token}\nA=2"),
+            call("todo_write", todos=[{"id": "a", "content": token}]),
+            call("bash", command="seq 3000; printf %s $DEPLOY_TOKEN tok"),
+        )
+        await first.turn(f"Use {token}", reply(Reasoning(token, "test/big-1", "{}"), token))
+        await first.turn(f"/compact {token}", f"The token is {token}. " * 30)
+    assert printed.text.endswith(f"{token}tok")
+    (saved,) = rig.native.glob("tool-output/*")
+    assert saved.read_text().endswith(f"3000\n{MARKER}tok")
+    files = [path for path in rig.native.rglob("*") if path.is_file()]
+    assert [path.name for path in files if token in path.read_text()] == []
+    assert any(path.name == "segment_001.md" for path in files)
+
+    async with rig.open(resume=first.id) as second:
+        written, run, read = await second.use(
+            call("write", filePath=".env", content=f"TOKEN={MARKER}\n"),
+            call("bash", command=f"echo 'TOKEN={MARKER}' > .env"),
+            call("read", filePath=".env"),
+        )
+    assert (written.is_error, run.is_error, token in read.text) == (True, True, True)
+    assert env.read_text() == f"TOKEN={token}\nA=2\n"

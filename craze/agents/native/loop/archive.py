@@ -6,6 +6,7 @@ from pathlib import Path
 from craze.agents.native.wire.conversation import Image, Message, Text, ToolCall, ToolResult
 from craze.system.directories import make_directories
 from craze.system.files import replace_file
+from craze.system.redaction import Redactor
 from protocol.text import KIB, marked_head
 
 RESULT_BYTES = 8 * KIB
@@ -27,14 +28,14 @@ def flattened(messages: Iterable[Message], result_bytes: int) -> Iterator[str]:
                     yield f"## result\n{marked_head(text, result_bytes)}"
 
 
-def archive(messages: Iterable[Message], folder: Path) -> str:
+def archive(messages: Iterable[Message], folder: Path, keys: Redactor) -> str:
     """Write the next segments and name the first, or nothing if the disk refuses.
 
     The transcript has it all anyway: these are for the model to search.
     """
     segments = [bytearray()]
     for section in flattened(messages, RESULT_BYTES):
-        data = f"{marked_head(section, SEGMENT_BYTES - 2)}\n\n".encode(errors="replace")
+        data = f"{marked_head(keys.text(section), SEGMENT_BYTES - 2)}\n\n".encode(errors="replace")
         if len(segments[-1]) + len(data) > SEGMENT_BYTES:
             segments.append(bytearray())
         segments[-1] += data

@@ -6,7 +6,6 @@ import trio
 
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.models.model import Model
-from craze.agents.native.transcript.entries import MessageEntry
 from craze.agents.native.transcript.history import user_says
 from craze.agents.native.wire.conversation import (
     Delta,
@@ -52,8 +51,8 @@ async def ask_aside(
 
 def _thread(dialogue: Dialogue, call: AskAside) -> tuple[Message, ...]:
     # As a message of its own, the prompt of a running turn would be taken up and worked on.
-    unsaved = [each.message.text for each in dialogue.waiting if isinstance(each, MessageEntry)]
-    running = wording("aside_running", prompt="\n\n".join(unsaved)) if unsaved else ""
+    prompts = dialogue.in_progress
+    running = wording("aside_running", prompt="\n\n".join(prompts)) if prompts else ""
     messages = []
     for pair in call.prior:
         messages.append(user_says(wording("aside", question=pair.question, running="")))

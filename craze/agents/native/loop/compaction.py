@@ -64,7 +64,8 @@ async def _summarised(
             summary += f"\n\nThe task list:\n{listed(history.todos)}"
         kept = first_kept(history, 0 if summariser.was_refused else _tail_budget(dialogue))
         folder = dialogue.file.beside(".compaction")
-        segment = await trio.to_thread.run_sync(archive, history.messages[: kept.index], folder)
+        removed, keys = history.messages[: kept.index], dialogue.services.place.known_keys
+        segment = await trio.to_thread.run_sync(archive, removed, folder, keys)
         context = [summary_message(summary, segment), *history.messages[kept.index :]]
         after = dialogue.fixed_tokens + estimate(context)
         entry = replace(

@@ -25,7 +25,8 @@ from craze.agents.native.transcript.entries import (
 )
 from craze.agents.native.transcript.file import TranscriptFile
 from craze.agents.native.transcript.history import History, estimate, user_says
-from craze.agents.native.wire.conversation import Message, Reasoning, Request, Step, Usage
+from craze.agents.native.transcript.redaction import redacted_message
+from craze.agents.native.wire.conversation import Message, Request, Step, Usage
 from protocol.codec import encode
 
 _NO_PARENT = Lineage()
@@ -52,7 +53,9 @@ class Dialogue:
         self.system, self.toolbox = services.place.redactor.text(system), toolbox
         self.file, self.history, self.spent = file, history, spent
         self.waiting: list[MessageEntry | Reminder] = []
-        """Sent with the next request, and saved with its step."""
+        """Sent with the next request, and saved once the model has begun to reply."""
+        self._open_step: list[Entry] = []
+        """Saved, so that a killed host does not lose it, but not in the context until it ends."""
         self.turn = history.turns
         self.compaction_paused_on = ""
         tools = encode(toolbox.specs)
@@ -73,7 +76,15 @@ class Dialogue:
     def tokens(self) -> int:
         """The size of the next request."""
         saved = self.history.tokens + (0 if self.history.is_measured else self.fixed_tokens)
-        return saved + estimate(map(self.history.message_of, self.waiting))
+        unfolded = (e for e in self._open_step if isinstance(e, MessageEntry | Reminder))
+        return saved + estimate(map(self.history.message_of, [*unfolded, *self.waiting]))
+
+    @property
+    def in_progress(self) -> list[str]:
+        """What the model is working on, or is about to, that the context does not have yet."""
+        unfolded = (*self._open_step, *self.waiting)
+        messages = (e.message for e in unfolded if isinstance(e, MessageEntry))
+        return [message.text for message in messages if message.role == "user"]
 
     def request(self, then: Sequence[Message] | None = None) -> Request:
         """The saved context and what waits, or `then` in place of what waits."""
@@ -101,51 +112,77 @@ class Dialogue:
         self.waiting = [entry for entry in messages if entry.subagent_results]
         return messages
 
-    def save_step(self, model: Model, step: Step, results: Message | None = None) -> None:
-        reply = self._reply(model, step.message)
-        entries = [replace(reply, usage=step.usage, stop_reason=step.stop)]
-        if results:
-            entries.append(MessageEntry(message=results, **named(model)))
+    def save_waiting(self) -> None:
+        """The service has taken the request, so what it held is a part of the conversation."""
+        if self.waiting:
+            self._add_to_step()
+
+    def save_calls(self, model: Model, step: Step) -> None:
+        """Save a reply before its calls run. `save_results` must follow, even if this raises."""
+        self._add_to_step(self._reply(model, step))
+
+    def save_results(self, model: Model, step: Step, results: Message) -> None:
         try:
-            self._save_with_waiting(entries)
+            self._end_step_with(MessageEntry(message=results, **named(model)))
+        finally:
+            self.spent(model, step.usage)
+
+    def save_answer(self, model: Model, step: Step) -> None:
+        try:
+            self._end_step_with(self._reply(model, step))
         finally:
             self.spent(model, step.usage)
 
     def save_interrupted(self, model: Model, message: Message) -> None:
-        self._save_with_waiting([replace(self._reply(model, message), interrupted=True)])
+        self._end_step_with(replace(self._said(model, message), interrupted=True))
+
+    def end_step(self) -> None:
+        """Put what has been saved of the present step into the context."""
+        entries, self._open_step = self._open_step, []
+        for entry in entries:
+            self.history.apply(entry)
 
     def save(self, *entries: Entry) -> None:
         """One append, with any change of settings first. Raises `Failure` if the disk refuses."""
-        batch, self._resume = [*self._resume, *self._changes(), *entries], []
-        for entry in self.file.stage(self._header, batch):
+        for entry in self._stage(entries):
             self.history.apply(entry)
         self.file.flush()
 
-    def _reply(self, model: Model, message: Message) -> MessageEntry:
-        redactor = self.services.place.redactor
-        # An altered signed block is refused by its service, so it is kept whole or not at all.
-        kept = tuple(
-            block
-            for block in message.content
-            if not (
-                isinstance(block, Reasoning) and block.sealed and redactor.within(block) != block
-            )
-        )
-        cleaned = redactor.within(Message("assistant", kept))
+    def _reply(self, model: Model, step: Step) -> MessageEntry:
+        return replace(self._said(model, step.message), usage=step.usage, stop_reason=step.stop)
+
+    def _said(self, model: Model, message: Message) -> MessageEntry:
+        cleaned = redacted_message(message, self.services.place.redactor)
         return MessageEntry(message=cleaned, effort=self.settings.effort, **named(model))
 
-    def _save_with_waiting(self, entries: list[MessageEntry]) -> None:
+    def _end_step_with(self, last: MessageEntry) -> None:
         notes = self.caller.notes
-        entries[-1] = replace(
-            entries[-1],
+        last = replace(
+            last,
             todos=None if notes.todos == self.history.todos else notes.todos,
             launched=tuple(notes.launched),
             subagent_results=tuple(notes.delivered),
             subagent_usage=tuple(notes.child_usage),
         )
         notes.launched, notes.delivered, notes.child_usage = [], [], []
+        try:
+            self._add_to_step(last)
+        finally:
+            self.end_step()
+
+    def _add_to_step(self, *entries: Entry) -> None:
         waited, self.waiting = self.waiting, []
-        self.save(*waited, *entries)
+        self._open_step += self._stage([*waited, *entries])
+        self.file.flush()
+
+    def _stage(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Changes of settings are staged first, and count at once."""
+        keys = self.services.place.known_keys
+        changes, self._resume = [*self._resume, *self._changes()], []
+        self.file.begin(self._header)
+        for change in changes:
+            self.history.apply(self.file.stage(change, keys))
+        return [self.file.stage(entry, keys) for entry in entries]
 
     def _changes(self) -> Iterator[Entry]:
         now, saved = self.settings, self.history

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 import trio
 
@@ -9,6 +10,7 @@ from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.loop.retries import Patience
 from craze.agents.native.models.model import Model
 from craze.agents.native.wire.conversation import Delta, Message, ModelError, Step, Text, TextDelta
+from craze.errors import Failure
 from craze.system.redaction import RedactedStream
 from protocol.control.events import Notice, NoticeEvent, TextEvent, ThoughtEvent
 from protocol.text import size
@@ -25,6 +27,7 @@ async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
         try:
             step = await services.stream_for(model)(dialogue.request(), live.show)
         except BaseException as error:
+            dialogue.end_step()
             wait = isinstance(error, ModelError) and patience.after(error, had_output=live.begun)
             if not wait:
                 if live.text:
@@ -43,7 +46,7 @@ async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
 class _LiveReply:
     def __init__(self, dialogue: Dialogue) -> None:
         self.begun = False
-        self._voice = dialogue.voice
+        self._dialogue, self._voice = dialogue, dialogue.voice
         self._redacted = RedactedStream(dialogue.services.place.redactor)
         self._is_text = False
         self._pieces: list[str] = []
@@ -53,8 +56,11 @@ class _LiveReply:
         return "".join(self._pieces)
 
     async def show(self, deltas: Sequence[Delta]) -> None:
-        for delta in deltas:
+        if deltas and not self.begun:
             self.begun = True
+            with suppress(Failure):  # The end of the step tries the disk again, and reports it.
+                self._dialogue.save_waiting()
+        for delta in deltas:
             if isinstance(delta, TextDelta) != self._is_text:
                 self.finish()
                 self._is_text = not self._is_text

@@ -1,4 +1,4 @@
-"""The turn loop: ask the model, run its calls, save the step, and go round again."""
+"""The turn loop: ask the model, save its reply, run its calls, and go round again."""
 
 from collections.abc import Callable, Iterable
 
@@ -27,13 +27,14 @@ async def run_turn(
         dialogue.waiting += arrivals()
         model, step = await _ask_model(dialogue)
         if not (calls := step.message.calls):
-            dialogue.save_step(model, step)
+            dialogue.save_answer(model, step)
             return step.stop
         batch = Batch(calls, guard.refusals(calls), dialogue.history.call_ids)
         try:
+            dialogue.save_calls(model, step)
             await dialogue.toolbox.run(batch, dialogue.caller)
         finally:
-            dialogue.save_step(model, step, batch.results())
+            dialogue.save_results(model, step, batch.results())
         if batch.stop_reason:
             return batch.stop_reason
         if guard.tripped:

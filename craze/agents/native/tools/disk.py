@@ -7,11 +7,10 @@ and `replace PATH` read the content from it. Its exit status is the `errno`.
 import errno
 import os
 import socket
-import stat
 import sys
 from pathlib import Path
 
-from craze.system.files import replace_file
+from craze.system.user_files import change_content
 
 
 class Disk:
@@ -24,10 +23,14 @@ class Disk:
     def store(self, path: Path, content: bytes, *, is_new: bool) -> None:
         if is_new:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("xb") as file:  # Created in place, so that the user's umask applies.
-                file.write(content)
+            path.touch(exist_ok=False)  # Created in place, so that the user's umask applies.
+            try:
+                path.write_bytes(content)
+            except OSError:
+                path.unlink()
+                raise
         elif os.access(path, os.W_OK):
-            replace_file(path, content, mode=stat.S_IMODE(path.stat().st_mode))
+            change_content(path, content)
         else:
             raise PermissionError(errno.EACCES, "it is read-only", str(path))
 

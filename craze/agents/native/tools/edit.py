@@ -1,6 +1,10 @@
 """`edit`: one piece of a file, replaced by another."""
 
+from functools import cache
+
 from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.file_text import FileText
+from craze.agents.native.tools.fitting import fitted
 from craze.agents.native.tools.matching import find_spans
 from craze.agents.native.tools.rewrite import RESULT_BYTES, check_text, rewrite
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
@@ -40,13 +44,12 @@ def edited(content: bytes | None, args: EditArgs) -> bytes:
         return args.new_string.encode()
     if content is None:
         raise ToolError(f"{args.file_path} does not exist.")
-    if b"\0" in content:
-        raise ToolError(f"{args.file_path} is not UTF-8 text.")
-    whole = content.decode("utf-8", "surrogateescape")
-    text = whole.removeprefix("\ufeff")
-    old, new = (_with_endings_of(text, each) for each in (args.old_string, args.new_string))
+    file = FileText(content, args.file_path)
+    file.check(args.new_string)
+    text, old, new = file.text, *map(file.with_own_endings, (args.old_string, args.new_string))
     spans = find_spans(text, old)
     if not spans:
+        file.check(old)
         raise ToolError("oldString is not in the file. Read the file and copy the text exactly.")
     if len(spans) > 1 and not args.replace_all:
         raise ToolError(
@@ -54,11 +57,8 @@ def edited(content: bytes | None, args: EditArgs) -> bytes:
         )
     if len(spans) * len(new) > RESULT_BYTES:
         raise ToolError("The result would be larger than 10 MiB.")
-    starts, ends = zip(*spans, strict=True)
-    kept = (text[end:start] for end, start in zip((0, *ends), (*starts, len(text)), strict=True))
-    return (whole[: len(whole) - len(text)] + new.join(kept)).encode("utf-8", "surrogateescape")
-
-
-def _with_endings_of(text: str, piece: str) -> str:
-    mostly_crlf = 2 * text.count("\r\n") > text.count("\n")
-    return piece.replace("\r\n", "\n").replace("\n", "\r\n") if mostly_crlf else piece
+    fit, pieces, done = cache(fitted), list[str](), 0
+    for start, end in spans:
+        pieces += text[done:start], fit(text[start:end], old, new)
+        done = end
+    return file.encode("".join(pieces) + text[done:])

@@ -10,7 +10,7 @@ from craze.agents.native.tools.workplace import OUTPUT_FOLDER, Workplace
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.ids import uuid7
-from craze.system.redaction import RedactedStream
+from craze.system.redaction import RedactedStream, Redactor
 from protocol.text import KIB, MIB, head, size, tail
 
 OUTPUT_LINES = 2000
@@ -22,14 +22,16 @@ KEPT_SECONDS = 7 * 24 * 3600
 class SavedOutput:
     """A file for the whole text. A disk that refuses it costs the file, never the call."""
 
-    def __init__(self, native_dir: Path) -> None:
+    def __init__(self, native_dir: Path, keys: Redactor) -> None:
         self.path = native_dir / OUTPUT_FOLDER / f"tool_{uuid7()}"
+        self._redacted = RedactedStream(keys)
         self._room = SAVED_BYTES
         self._fault = ""
 
-    def append(self, text: str) -> None:
+    def append(self, text: str, *, is_last: bool = False) -> None:
         if self._fault or self._room < 0:
             return
+        text = self._redacted.feed(text) + (self._redacted.flush() if is_last else "")
         data = text.encode("utf-8", "replace")
         try:
             make_directories(self.path.parent)
@@ -46,13 +48,13 @@ class SavedOutput:
         return f"{what} in {self.path}; use grep, or read with an offset."
 
 
-def keep_head(text: str, native_dir: Path) -> str:
+def keep_head(text: str, native_dir: Path, keys: Redactor) -> str:
     """`text` if it is within the limits, else its start and where to find the rest."""
     kept = "".join(head(text, OUTPUT_BYTES).splitlines(keepends=True)[:OUTPUT_LINES])
     if len(kept) == len(text):
         return text
-    saved = SavedOutput(native_dir)
-    saved.append(text)
+    saved = SavedOutput(native_dir, keys)
+    saved.append(text, is_last=True)
     return f"{kept}\n\n[The output was cut here. {saved.whereabouts()}]"
 
 
@@ -62,8 +64,8 @@ class Capture:
     def __init__(self, place: Workplace) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._redacted = RedactedStream(place.redactor)
-        self._saved = SavedOutput(place.native_dir)
-        self._saving = self._dropped = False
+        self._saved = SavedOutput(place.native_dir, place.known_keys)
+        self._saving = self._dropped = self._closed = False
         self._unread = ""
         self.head = ""
         self.received = 0
@@ -77,13 +79,14 @@ class Capture:
         self._add(self._redacted.feed(self._decoder.decode(data)))
 
     def close(self) -> None:
+        self._closed = True
         self._add(self._redacted.feed(self._decoder.decode(b"", True)) + self._redacted.flush())
 
     def save(self) -> Path:
         """Write all output, past and to come, to a file."""
         if not self._saving:
             self._saving = True
-            self._saved.append(self._unread)
+            self._saved.append(self._unread, is_last=self._closed)
         return self._saved.path
 
     def take(self) -> str:
@@ -99,7 +102,7 @@ class Capture:
         if size(self.head) < KIB:
             self.head += text[:KIB]
         if self._saving:
-            self._saved.append(text)
+            self._saved.append(text, is_last=self._closed)
         self._unread += text
         if len(self._unread) > OUTPUT_BYTES:
             self.save()

@@ -1,6 +1,5 @@
 """`read`: a page of a text file, an image, or a directory's entries."""
 
-import codecs
 import io
 import os
 import stat
@@ -17,11 +16,12 @@ from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.output import OUTPUT_BYTES, OUTPUT_LINES
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
-from craze.system.files import read_open_file
+from craze.system.files import encoding_of, read_open_file
 from protocol.frozen import frozen
 from protocol.text import KIB, size
 
 LINE_CHARS = 2000
+LINE_CUT = "… [line cut]"
 _LONGEST_KEY = 16 * KIB
 
 
@@ -69,7 +69,10 @@ def _read_open(descriptor: int, path: Path, args: ReadArgs, call: Call) -> Outco
         start = os.pread(descriptor, 4 * KIB, 0)
         if media_type(start):
             return _image(descriptor, path, vision=call.caller.settings.model.vision)
-        with io.TextIOWrapper(file, _encoding(path, start), "replace") as text:
+        mark, encoding = encoding_of(start)
+        _refuse_unless_text(path, start.decode(encoding, "replace"))
+        file.seek(len(mark))
+        with io.TextIOWrapper(file, encoding, "replace") as text:
             return _page((_cut(call.place.redactor.text(line)) for line in _lines(text)), args)
 
 
@@ -89,14 +92,11 @@ def _image(descriptor: int, path: Path, *, vision: bool) -> Outcome:
     return Outcome(f"The image {path}", images=(image,))
 
 
-def _encoding(path: Path, start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start.startswith(b"%PDF-"):
+def _refuse_unless_text(path: Path, start: str) -> None:
+    if start.startswith("%PDF-"):
         raise ToolError(f"{path} is a PDF. Convert it to text with a command first.")
-    if b"\0" in start:
+    if "\0" in start:
         raise ToolError(f"{path} is a binary file.")
-    return "utf-8-sig"
 
 
 def _lines(file: io.TextIOWrapper) -> Iterator[str]:
@@ -110,7 +110,7 @@ def _lines(file: io.TextIOWrapper) -> Iterator[str]:
 
 
 def _cut(line: str) -> str:
-    return line if len(line) <= LINE_CHARS else f"{line[:LINE_CHARS]}… [line cut]"
+    return line if len(line) <= LINE_CHARS else line[:LINE_CHARS] + LINE_CUT
 
 
 def _page(lines: Iterable[str], args: ReadArgs, *, numbered: bool = True) -> Outcome:

@@ -15,6 +15,7 @@ from craze.agents.native.wire.conversation import Message, ToolCall, ToolResult
 from craze.agents.tool_caps import capped_content, capped_input, capped_output
 from craze.errors import Failure
 from craze.system.files import reason
+from craze.system.redaction import MARKER
 from craze.system.terminal_text import row_text
 from protocol import json_text
 from protocol.codec import from_json
@@ -22,6 +23,10 @@ from protocol.control.tools import Tool as Row
 
 log = logging.getLogger(__name__)
 AT_ONCE = 5
+_HAS_MARKER = (
+    f"The call contains {MARKER}, which stands for a key, and could be written over it. "
+    "Take the key from its file or its variable."
+)
 
 
 @dataclass
@@ -90,7 +95,8 @@ class Toolbox:
             batch.outcomes[asked.id] = _cancelled(call.row)
             raise
         text = redactor.text(outcome.text)  # Before the cut, which could go through a key.
-        text = text if outcome.is_cut else keep_head(text, caller.place.native_dir)
+        if not outcome.is_cut:
+            text = keep_head(text, caller.place.native_dir, caller.place.known_keys)
         batch.outcomes[asked.id] = outcome = replace(outcome, text=text)
         _show_end(call, outcome)
 
@@ -99,6 +105,8 @@ class Toolbox:
             if refusal := batch.refusals.get(asked.id):
                 raise ToolError(refusal)
             tool, args = self._understand(asked)
+            if tool.kind == "execute" and MARKER in asked.arguments:
+                raise ToolError(_HAS_MARKER)
             return await tool.run(args, call)
         except Dismissed:
             return Outcome("The user cancelled, without an answer.", True, stop_reason="cancelled")

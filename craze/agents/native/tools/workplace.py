@@ -30,6 +30,9 @@ class Workplace:
     workspace: Path
     native_dir: Path
     redactor: Redactor
+    """Of the models' keys, which nothing may show, not even to the model."""
+    known_keys: Redactor
+    """Of the user's other keys. The model may work with those, but native's files omit them."""
     key_variables: Callable[[], Collection[str]]
     groups: GroupWatcher | None = None
     sandbox: "Sandbox | None" = None

@@ -1,8 +1,7 @@
 """`write`: a file's whole content."""
 
-import codecs
-
 from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.file_text import FileText
 from craze.agents.native.tools.rewrite import check_text, rewrite
 from craze.agents.native.tools.tool import Outcome, Tool
 from protocol.frozen import frozen
@@ -23,11 +22,14 @@ class Write(Tool[WriteArgs]):
 
     async def run(self, args: WriteArgs, call: Call) -> Outcome:
         check_text(args.content)
-        diff = await rewrite(call, args.file_path, lambda old: _with_mark_of(old, args.content))
+        diff = await rewrite(call, args.file_path, lambda old: written(old, args))
         return Outcome(f"Wrote {diff.path}.")
 
 
-def _with_mark_of(old: bytes | None, content: str) -> bytes:
-    if old and old.startswith(codecs.BOM_UTF8):
-        return codecs.BOM_UTF8 + content.removeprefix("\ufeff").encode()
-    return content.encode()
+def written(old: bytes | None, args: WriteArgs) -> bytes:
+    """A file that exists keeps its encoding, byte order mark and line endings."""
+    if old is None:
+        return args.content.encode()
+    file = FileText(old, args.file_path)
+    file.check(args.content)
+    return file.encode(file.replacement(args.content))

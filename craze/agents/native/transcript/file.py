@@ -8,16 +8,23 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from craze.agents.native.transcript.entries import Entry, Header, encode_line
+from craze.agents.native.transcript.entries import Entry, Header, MessageEntry, encode_line
 from craze.agents.native.transcript.parsing import Parsed, Unreadable, parse
+from craze.agents.native.transcript.redaction import redacted
+from craze.agents.native.wire.conversation import Message, ToolResult
 from craze.errors import Failure
 from craze.store.paths import display_path, slug
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.ids import is_session_id
+from craze.system.redaction import NO_KEYS, Redactor
 
 _STAMP = "%Y%m%dT%H%M%SZ"
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW
+_INTERRUPTED = (
+    "This call was interrupted: craze ended before it had the result. The call may have run "
+    "wholly, in part or not at all, so check before you repeat it."
+)
 
 
 def transcript_path(native_dir: Path, workspace: Path, session_id: str) -> Path:
@@ -55,7 +62,10 @@ class TranscriptFile:
         return self.path.with_name(self.path.stem + suffix)
 
     def load(self) -> list[Entry]:
-        """Lock and read the file, if there is one, setting a torn tail aside. Raises `Failure`."""
+        """Lock and read the file, if there is one. Raises `Failure`.
+
+        A torn tail is set aside, and calls that a killed host left open are answered.
+        """
         try:
             parsed = self._read(self._lock(_FLAGS))
         except FileNotFoundError:
@@ -67,18 +77,22 @@ class TranscriptFile:
         except OSError as error:
             raise self._failure(f"cannot be opened: {reason(error)}") from None
         self._size, self._last_id = parsed.whole, parsed.entries[-1].id if parsed.entries else None
-        return parsed.entries
+        if not parsed.unanswered:
+            return parsed.entries
+        results = tuple(ToolResult(each, _INTERRUPTED, True) for each in parsed.unanswered)
+        closing = MessageEntry(message=Message("tool", results), interrupted=True)
+        return [*parsed.entries, self.stage(closing, NO_KEYS)]
 
-    def stage(self, header: Header, entries: list[Entry]) -> list[Entry]:
-        """Give entries their ids and times, and hold them for `flush`."""
-        now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    def begin(self, header: Header) -> None:
+        """Hold the header for `flush`, unless the file has one."""
         if not self.is_begun:
-            self._unwritten = encode_line(replace(header, timestamp=now))
-        stamped = []
-        for entry in entries:
-            parent, self._last_id = self._last_id, os.urandom(4).hex()
-            stamped.append(replace(entry, id=self._last_id, parent_id=parent, timestamp=now))
-        self._unwritten += b"".join(map(encode_line, stamped))
+            self._unwritten = encode_line(replace(header, timestamp=_now()))
+
+    def stage(self, entry: Entry, keys: Redactor) -> Entry:
+        """Give an entry its id and time, and hold it for `flush`. Only the file omits `keys`."""
+        parent, self._last_id = self._last_id, os.urandom(4).hex()
+        stamped = replace(entry, id=self._last_id, parent_id=parent, timestamp=_now())
+        self._unwritten += encode_line(redacted(stamped, keys))
         return stamped
 
     def flush(self) -> None:
@@ -147,3 +161,7 @@ class TranscriptFile:
 
     def _failure(self, fault: str) -> Failure:
         return Failure(f"the transcript {display_path(self.path)} {fault}")
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,4 +1,4 @@
-"""What a transcript's bytes hold, and where its last complete step ends."""
+"""What a transcript's bytes hold, and where its last whole line ends."""
 
 import codecs
 from collections.abc import Iterator
@@ -8,7 +8,6 @@ from craze.agents.native.transcript.entries import (
     Entry,
     Header,
     MessageEntry,
-    Reminder,
     UnknownEntry,
     decode_entry,
 )
@@ -28,27 +27,25 @@ class Parsed:
     entries: list[Entry]
     whole: int
     """How many bytes those take. The rest is a torn tail."""
+    unanswered: list[str]
+    """The ids of the last reply's calls, if the host ended before it saved their results."""
 
 
 def parse(data: bytes) -> Parsed:
-    header, entries, kept, whole, in_step = None, list[Entry](), 0, 0, False
+    header, entries, kept, whole = None, list[Entry](), 0, 0
     for number, value, end in _values(data):
         try:
             if header is None:
                 header = _header(value)
             else:
-                entries.append(entry := decode_entry(value))
-                in_step = _leaves_step_open(entry, in_step)
-                if isinstance(entry, UnknownEntry):
-                    continue
+                entries.append(decode_entry(value))
         except DecodeError as error:
             raise Unreadable(f"is damaged at line {number}: {error}") from None
-        if not in_step and end:
+        if end:
             kept, whole = len(entries), end
-    if any(isinstance(entry, UnknownEntry) for entry in entries[kept:]):
+    if any(isinstance(entry, UnknownEntry) for entry in entries[max(kept - 1, 0) :]):
         raise Unreadable("ends with entries from a newer craze: upgrade craze to open it")
-    _check_pairs(entries[:kept])
-    return Parsed(header if whole else None, entries[:kept], whole)
+    return Parsed(header if whole else None, entries[:kept], whole, _unanswered(entries[:kept]))
 
 
 def _values(data: bytes) -> Iterator[tuple[int, object, int]]:
@@ -76,14 +73,8 @@ def _header(value: object) -> Header:
     raise DecodeError("it is not a session's header")
 
 
-def _leaves_step_open(entry: Entry, was_open: bool) -> bool:
-    if isinstance(entry, MessageEntry):
-        return entry.message.role == "user" or bool(entry.message.calls)
-    return was_open or isinstance(entry, Reminder)
-
-
-def _check_pairs(entries: list[Entry]) -> None:
-    """Every service refuses a history with an unanswered call, so say it once, here."""
+def _unanswered(entries: list[Entry]) -> list[str]:
+    """Only the last calls may lack results: every service refuses a history where others do."""
     asked: list[str] = []
     for entry in entries:
         if isinstance(entry, MessageEntry):
@@ -91,3 +82,4 @@ def _check_pairs(entries: list[Entry]) -> None:
             if [block.call_id for block in content if isinstance(block, ToolResult)] != asked:
                 raise Unreadable(f"is damaged at entry {entry.id}: calls and results do not pair")
             asked = [call.id for call in entry.message.calls]
+    return asked

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -33,9 +34,9 @@ def body(
     memo, key = messages[0].memo, (target.driver, target.origin, target.vision)
     if not isinstance(history := memo.get(key), _History):
         memo.clear()
-        history = memo[key] = _History()
+        history = memo[key] = _History(messages[0])
     head = json_text.dumps({name: value for name, value in settings.items() if value is not None})
-    runs = [*opening, *history.runs(spelling, target, list(messages))] or [b""]
+    runs = [*opening, *history.runs(spelling, target, messages[1:])] or [b""]
     runs[0] = b'%b,"%b":[%b' % (head[:-1], spelling.member.encode(), runs[0])
     runs[-1] += b"]}"
     return b",".join(runs)
@@ -44,14 +45,16 @@ def body(
 class _History:
     """The messages of the last request, and their bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, first: Message) -> None:
+        # A copy, since the original holds this: a cycle would outlive a compaction by long.
+        self._first = replace(first)
         self._messages: list[Message] = []
         self._runs: list[bytes] = []
         self._starts: list[int] = []
         self._first_uses: dict[str, int] = {}
 
-    def runs(self, spelling: Spelling, target: Target, messages: list[Message]) -> list[bytes]:
-        shared = self._keep_shared(messages)
+    def runs(self, spelling: Spelling, target: Target, later: Sequence[Message]) -> list[bytes]:
+        shared = self._keep_shared([self._first, *later])
         # The last run is redone, because the new messages may go on with it.
         kept = max(bisect_left(self._starts, shared) - 1, 0)
         start = self._starts[kept] if kept else 0

@@ -50,6 +50,25 @@ class Incoming(NamedTuple):
         return bytes(body)
 
 
+class _SentOnce:
+    """A body that is let go once it is sent.
+
+    httpx keeps each request in a reference cycle, which is collected late. Given bytes, it would
+    hold a copy of the whole conversation for each of hundreds of requests.
+    """
+
+    def __init__(self, body: bytes) -> None:
+        self._unsent = [body]
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if not self._unsent:
+            raise StopAsyncIteration
+        return self._unsent.pop()
+
+
 class Http:
     """httpx takes a quarter of a second to load, so that waits for the first request."""
 
@@ -71,9 +90,11 @@ class Http:
         """A GET, or with a body a POST. The caller sets the deadline. Raises `Unreachable`."""
         import httpx
 
-        method = "GET" if body is None else "POST"
+        method, sent = ("GET", None) if body is None else ("POST", _SentOnce(body))
+        if body is not None:
+            headers = {**headers, "content-length": str(len(body))}
         try:
-            async with self._client(url).stream(method, url, headers=headers, content=body) as got:
+            async with self._client(url).stream(method, url, headers=headers, content=sent) as got:
                 chunks = got.aiter_bytes()
                 try:
                     yield Incoming(got.status_code, got.headers, chunks)

@@ -4,9 +4,12 @@ import pytest
 
 from craze.agents.native.tools.edit import EditArgs, edited
 from craze.agents.native.tools.tool import ToolError
+from craze.agents.native.tools.write import WriteArgs, written
 from tests.agents.native.rig import call
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+LATIN = "café\na = 1\n".encode("latin-1")
+MAKEFILE = b"all:\n\tcc a\n"
 
 
 async def test_read_numbers_lines_and_says_where_to_go_on(rig, session):
@@ -68,6 +71,14 @@ async def test_read_gives_images_only_to_a_model_that_sees(rig, session):
         (b"    f(a,  b)\n", "    f(a, b)\n", "    g()\n", b"    g()\n"),
         (b'say("hi")\nbye', 'say(\\"hi\\")\\nbye', "ok", b"ok"),
         (b"def f():\n  return total + 1\nend", "def f():\n  return total + 2\nend", "x", b"x"),
+        (LATIN, "a = 1", "a = 2", LATIN.replace(b"1", b"2")),
+        ("é\r\nb\r\n".encode("utf-16"), "é\nb", "ü\nb", "ü\r\nb\r\n".encode("utf-16")),
+        (b"a\rb\r", "a\nb", "x\ny", b"x\ry\r"),
+        (MAKEFILE, "all:\n    cc a", "all:\n    cc b\n    ls", b"all:\n\tcc b\n\tls\n"),
+        (MAKEFILE, "    cc a\n", "    cc b\n", b"all:\n\tcc b\n"),
+        (b"    if a:\n        b\n", "if a:\n    b", "if c:\n    d", b"    if c:\n        d\n"),
+        (b"one  \ntwo\n", "one\ntwo", "one\n2", b"one  \n2\n"),
+        (b"{\ntotal += 10\n}", "{\ntotal += 11\n}", "{\ntotal += 11\n};", b"{\ntotal += 10\n};"),
     ],
 )
 def test_edits(content, old, new, expected):
@@ -86,12 +97,63 @@ def test_edits(content, old, new, expected):
         (b"{\n  launch()\n}", "{\n  something_else()\n}", "not in the file"),
         (b"a", "", "this one exists"),
         (None, "a", "does not exist"),
-        ("a".encode("utf-16"), "a", "not UTF-8"),
+        ("a".encode("utf-16-le"), "a", "binary"),
+        (LATIN, "caf\ufffd", "not UTF-8"),
     ],
 )
 def test_edits_that_are_refused(content, old, cause):
     with pytest.raises(ToolError, match=cause):
         edited(content, EditArgs("f", old, "new"))
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "new", "cause"),
+    [
+        (b"{\n" + LATIN + b"}", "{\ncafé\na = 1\n}", "{\ncafé\n}", "not UTF-8"),
+        (LATIN, "a = 1", "a = 'é'", "not UTF-8"),
+        (MAKEFILE, "    cc a", "    cc a \\\n        b", "indentation"),
+        (b"\ta\n\t\tb\n", "a\nb", "a\nc", "indentation"),
+        (MAKEFILE, "all: cc a", "all:\n    cc b", "line breaks"),
+        (b"id\tname\n", "id name", "id title", "tabs"),
+        (b'say("hi")', 'say(\\"hi\\")', 'say(\\"ho\\")', "backslashes"),
+    ],
+)
+def test_an_edit_that_would_change_more_than_it_means_to_is_refused(content, old, new, cause):
+    with pytest.raises(ToolError, match=cause):
+        edited(content, EditArgs("f", old, new))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+def test_write_keeps_the_encoding_and_the_line_endings(encoding, newline):
+    def saved(text):
+        return f"\ufeff{text}".replace("\n", newline).encode(encoding)
+
+    assert written(saved("old\n"), WriteArgs("f", "é\n🙂\n")) == saved("é\n🙂\n")
+
+
+def test_write_keeps_each_ending_of_a_mixed_file():
+    assert written(b"a\r\nb\nc\r\n", WriteArgs("f", "a\nb\nd\n")) == b"a\r\nb\nd\r\n"
+
+
+@pytest.mark.parametrize(("content", "cause"), [(LATIN, "not UTF-8"), (b"x" * 3000, "line cut")])
+async def test_what_read_could_not_show_is_not_written_back(rig, session, content, cause):
+    path = rig.write("a", content)
+    lines = (await session.tool("read", filePath="a")).text.splitlines()
+    shown = "\n".join(line.partition(": ")[2] for line in lines)
+    result = await session.tool("write", filePath="a", content=shown)
+    assert (cause in result.text, path.read_bytes()) == (True, content)
+
+
+async def test_an_edit_keeps_a_hard_link_and_the_owner(rig, session):
+    (twin := rig.workspace / "twin").hardlink_to(rig.write("linked", "a"))
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(theirs := rig.write("theirs", "a"), *owner)
+    await session.use(
+        *(call("edit", filePath=f, oldString="a", newString="b") for f in ("linked", "theirs"))
+    )
+    assert (twin.read_text(), theirs.read_text()) == ("b", "b")
+    assert (theirs.stat().st_uid, theirs.stat().st_gid) == owner
 
 
 async def test_an_edit_goes_through_a_link_and_keeps_the_mode(rig, session):

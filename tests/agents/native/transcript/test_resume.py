@@ -106,18 +106,38 @@ async def test_an_open_transcript_is_not_opened_twice(rig, closed):
         assert "open in another craze process" in await refusal(rig, closed.id)
 
 
-async def test_a_cut_anywhere_loses_only_the_unfinished_step(rig, closed):
+async def test_a_cut_anywhere_loses_only_the_unfinished_line(rig, closed):
     data = rig.transcript(closed).read_bytes()
     ends = [index + 1 for index, byte in enumerate(data) if byte == 10]
-    whole = [0, *(ends[line] for line in (0, 1, 2, 3, 5, 8, 9))]
     for cut in {end + offset for end in ends for offset in (-40, -1, 0)}:
-        assert parse(data[:cut]).whole == max(end for end in whole if end <= cut)
+        assert parse(data[:cut]).whole == max(end for end in (0, *ends) if end <= cut)
+
+
+async def test_a_kill_keeps_the_prompt_from_the_first_word_of_its_reply(rig):
+    async with rig.open() as first:
+        await first.begin("the task", held := Held(first="Half"))
+        await held.asked.wait()
+        at_the_kill = rig.transcript(first).read_bytes()
+    rig.transcript(first).write_bytes(at_the_kill)
+    async with rig.open(resume=first.id) as second:
+        await second.turn("go on", "done")
+    assert second.model.said == ["the task", "go on"]
+
+
+async def test_calls_without_results_are_answered_once(rig, closed):
+    path = rig.transcript(closed)
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:8]))
+    for prompt in ("three", "four"):
+        async with rig.open(resume=closed.id) as session:
+            await session.turn(prompt, "ok")
+        (result,) = session.results
+        assert (result.is_error, "interrupted" in result.text) == (True, True)
 
 
 async def test_a_torn_tail_is_set_aside_and_the_user_is_told(rig, closed):
     path = rig.transcript(closed)
     lines = path.read_bytes().splitlines(keepends=True)
-    kept, tail = b"".join(lines[:6]), b"".join(lines[6:8]) + lines[8][:30]
+    kept, tail = b"".join(lines[:6]), lines[6][:30]
     for _ in range(2):
         path.write_bytes(kept + tail)
         async with rig.open(resume=closed.id) as session:
