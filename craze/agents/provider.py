@@ -38,3 +38,8 @@ class Provider:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     configured: bool = False
     """Its binary or its whole command comes from `[agents]` in the config."""
+
+    @property
+    def has_replay(self) -> bool:
+        """Whether it can tell a conversation again on a load, which a line adapter cannot."""
+        return self.kind in ("acp", "native")

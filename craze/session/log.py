@@ -23,6 +23,7 @@ from protocol.control.snapshot import Snapshot
 from protocol.frozen import frozen
 from protocol.text import MIB
 from protocol.times import Time, format_time
+from protocol.transcript.history import History
 from protocol.transcript.model import SessionModel
 from protocol.transcript.snapshots import take_snapshot
 
@@ -60,6 +61,9 @@ class EventLog:
         self._journal = journal
         self._clock = clock
         self.redactor = redactor
+        self.journals_replay = True
+        """False where an earlier run's journal has the conversation that an agent may replay."""
+        self._history_seq = 0
         self._now = ""
         self._batch: list[Item] = []
         self._ring: deque[tuple[int, bytes]] = deque()
@@ -84,6 +88,11 @@ class EventLog:
             sendable = body if len(body) <= limits.EVENT_BYTES else None
             self._batch.append(Logged(self.model.seq, stamped, sendable, len(body)))
 
+    def take_history(self, history: History) -> None:
+        """Only snapshots carry it, so a cursor from before this point is not honoured."""
+        self.model.fold_history(history, self.redactor.within)
+        self._history_seq = self.model.seq
+
     def mark_start(self, outcome: StartOutcome) -> None:
         """Tell the present readers that the start finished at this point in the stream."""
         self._batch.append(outcome)
@@ -92,7 +101,7 @@ class EventLog:
         batch, self._batch, self._now = self._batch, [], ""
         records = [item for item in batch if isinstance(item, Logged)]
         if batch:
-            self._journal.write_events(records)
+            self._journal.write_events(records if self.journals_replay else _new(records))
             self._remember(records)
             self._subscriptions = [each for each in self._subscriptions if not each.ending]
             for subscription in self._subscriptions:
@@ -148,6 +157,8 @@ class EventLog:
             raise _Unreplayable("foreign_incarnation")
         if (missed := self.model.seq - cursor.seq) < 0:
             raise _Unreplayable("future_seq")
+        if cursor.seq < self._history_seq:
+            raise _Unreplayable("journal_gap")
         recent = list(islice(self._ring, max(0, len(self._ring) - missed), None))
         if (room := max_bytes - sum(len(body) for _, body in recent)) < 0:
             raise _Unreplayable("backlog_too_large")
@@ -163,3 +174,8 @@ class EventLog:
             raise _Unreplayable("journal_gap") from None
         except NoJournal:
             raise _Unreplayable("no_journal") from None
+
+
+def _new(records: list[Logged]) -> list[Logged]:
+    """Without a replay's history. The settings that come with it are this run's own."""
+    return [each for each in records if not each.event.replayed or each.type == "meta"]

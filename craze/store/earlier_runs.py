@@ -7,10 +7,12 @@ release hold one for every load, and only the first counts.
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from craze.store.event_reader import EventReader
 from craze.store.journal_blocks import blocks
 from craze.store.journal_reader import UnreadableJournal
+from craze.store.paths import display_path
 from craze.store.runs import Run, journal_paths, read_runs
 from protocol.frozen import frozen
 from protocol.transcript.history import History
@@ -18,6 +20,7 @@ from protocol.transcript.history import History
 _TURN = re.compile(rb'"eventType":"(?:turn|foreign_turn)"')
 _CONTENT = re.compile(rb'"eventType":"(?:user|text|tool)"')
 _REPLAY_END = b'"replay":{"phase":"end"}'
+_INCOMPLETE = "some of this session's runs have no journal, so their turns are not shown"
 
 
 @frozen
@@ -25,18 +28,26 @@ class EarlierRuns:
     next_number: int = 1
     runs: tuple[Run, ...] = ()
     """From the first that has any of the conversation."""
+    last_incarnation: str = ""
+    """Of the run that the next one goes on from. Empty if there are no `runs`."""
     is_whole: bool = True
-    """False if a later run kept no journal, or one has gone."""
+    """False if some run of the conversation kept no journal, or its journal has gone."""
 
-    def history(self) -> History:
-        """As much of their end as a session's model retains. Raises `UnreadableJournal`."""
-        history = History()
+    def history(self) -> tuple[History, list[str]]:
+        """As much of their end as a session's model retains, and a line for each thing amiss."""
+        history, problems = History(), [] if self.is_whole else [_INCOMPLETE]
         for number, run in reversed(list(enumerate(self.runs, 1))):
-            for event in EventReader(run.path, with_replay=number == 1).backward():
-                history.take(event, f"run-{number}")
-                if history.is_full:
-                    return history
-        return history
+            reader = EventReader(run.path, with_replay=number == 1)
+            try:
+                for event in takewhile(lambda _: not history.is_full, reader.backward()):
+                    history.take(event, f"run-{number}")
+            except UnreadableJournal as failure:
+                problems.append(str(failure))
+            if reader.damaged:
+                problems.append(f"the journal {display_path(run.path)} has damaged lines")
+            if history.is_full:
+                break
+        return history, problems
 
 
 def session_runs(workspace: str, session_id: str) -> list[Run]:
@@ -47,10 +58,11 @@ def session_runs(workspace: str, session_id: str) -> list[Run]:
 def earlier_runs(runs: Sequence[Run], last_incarnation: str) -> EarlierRuns:
     """For a load. `runs` are the session's, in order, and the index names the last that ran."""
     number = max([len(runs), *(run.number for run in runs)]) + 1
-    first = first_with_conversation(runs)
-    told = tuple(runs[runs.index(first) :]) if first else ()
+    if (first := first_with_conversation(runs)) is None:
+        return EarlierRuns(number)
+    told = tuple(runs[runs.index(first) :])
     needed = {last_incarnation, *(run.follows for run in told)} - {""}
-    return EarlierRuns(number, told, needed <= {run.incarnation for run in runs})
+    return EarlierRuns(number, told, last_incarnation, needed <= {run.incarnation for run in runs})
 
 
 def first_with_conversation(runs: Sequence[Run]) -> Run | None:

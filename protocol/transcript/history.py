@@ -7,6 +7,7 @@ What would only be overwritten or cut is not kept, which bounds the memory too.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Protocol, TypeVar
 
 from protocol.control import events as ev
 from protocol.control.snapshot import Entry
@@ -15,7 +16,14 @@ from protocol.text import size, tail
 from protocol.times import Time
 from protocol.transcript.retention import STANDARD, Bounds, Retention, weigh
 
+T = TypeVar("T")
 _LONGEST_CHARACTER = 4
+
+
+class Redact(Protocol):
+    """Takes keys out of a value. An old journal can hold some."""
+
+    def __call__(self, value: T, /) -> T: ...
 
 
 @dataclass
@@ -28,10 +36,10 @@ class _Chunks:
     """Newest first."""
     size: int = 0
 
-    def events(self) -> Iterator[ev.Event]:
-        text = "".join(reversed(self.texts))
-        yield replace(self.first, text=text[:1])
-        yield replace(self.first, text=text[1:], at=self.end)
+    def events(self, redact: Redact) -> Iterator[ev.Event]:
+        whole = redact(replace(self.first, text="".join(reversed(self.texts))))
+        yield replace(whole, text=whole.text[:1])
+        yield replace(whole, text=whole.text[1:], at=self.end)
 
 
 @dataclass
@@ -64,11 +72,11 @@ class History:
         """The sub-agents, and `""` for the main transcript, that had more than was taken."""
         return [name for name, tally in self._tallies.items() if tally.is_past(self._bounds(name))]
 
-    def events(self) -> Iterator[ev.Event]:
+    def events(self, redact: Redact) -> Iterator[ev.Event]:
         """Oldest first. Nothing is left running."""
         for kept in reversed(self._kept):
-            yield from kept.events() if isinstance(kept, _Chunks) else (kept,)
-        yield from self._endings
+            yield from kept.events(redact) if isinstance(kept, _Chunks) else (redact(kept),)
+        yield from map(redact, self._endings)
 
     def take(self, event: ev.Event, run: str) -> None:
         """Take the event before the last one taken. `run` sets its calls apart from other runs'."""
@@ -104,9 +112,8 @@ class History:
             tally.entries += 1
         chunks, limit = tally.chunks, self._bounds(event.agent).run
         chunks.first = replace(event, text="")
-        if (
-            room := limit - chunks.size
-        ) >= 0:  # A little past the limit, so the fold marks the cut.
+        # A little past the limit is kept, so that the fold marks the cut.
+        if (room := limit - chunks.size) >= 0:
             chunks.texts.append(text := tail(event.text, room + _LONGEST_CHARACTER))
             chunks.size += size(text)
             tally.weight += min(size(text), room)
@@ -149,7 +156,7 @@ def _outlasts_its_run(event: ev.Event) -> bool:
         case ev.MetaEvent(state):
             return bool(state and (state.detail or state.index_err))
         case ev.NoticeEvent(notice):
-            return notice.kind != "history"  # It says that earlier turns are not shown.
+            return notice.kind != "history"  # It says what that run could not show.
     return not isinstance(event, ev.QueueEvent | ev.ReplayEvent | ev.UnknownEvent)
 
 

@@ -19,7 +19,7 @@ from protocol.control.tools import Subagent, Todo
 from protocol.times import Time
 from protocol.transcript import notes, shell_context
 from protocol.transcript.content import Content, fold_content, writes_todos
-from protocol.transcript.history import History
+from protocol.transcript.history import History, Redact
 from protocol.transcript.retention import STANDARD, Retention, evicted
 from protocol.transcript.sections import with_sections
 from protocol.transcript.transcript import Transcript
@@ -73,14 +73,14 @@ class SessionModel:
         self._event_seq, self._event_entries = seq, 0
         self._route(event)
 
-    def fold_history(self, history: History) -> None:
+    def fold_history(self, history: History, redact: Redact) -> None:
         """Take in the transcripts and todos of earlier runs, and nothing else of their state.
 
         The entries are named as if the latest event had created them all.
         """
         present = self.settings, self.turn, self.asks, self.ended
         self.asks = {}
-        for event in history.events():
+        for event in history.events(redact):
             self._route(event)
         self.settings, self.turn, self.asks, self.ended = present
         for transcript in (self.main, *self.subs.values()):

@@ -40,26 +40,32 @@ def measure(world, sessions=SESSIONS):
         yield Figure(f"search: {name}", answer, "s", baseline=scan, against="grep -ri", under=0.5)
 
 
-def write_journals(sessions):
+class Corpus:
     """Python's own library is the text: streamed replies, reasoning, and files that were read."""
-    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    corpus = "".join(path.read_text(errors="replace") for path in sources)
-    chance, written = random.Random(9), 0
 
-    def text(length):
-        start = chance.randrange(len(corpus) - length)
-        return corpus[start : start + length]
+    def __init__(self, chance):
+        sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+        self._whole = "".join(path.read_text(errors="replace") for path in sources)
+        self._chance = chance
 
-    def chunks(length):
-        whole = text(length)
-        return [whole[start : start + 60] for start in range(0, length, 60)]
+    def text(self, length):
+        start = self._chance.randrange(len(self._whole) - length)
+        return self._whole[start : start + length]
 
-    def call(name):
+    def chunks(self, length, each=60):
+        whole = self.text(length)
+        return [whole[start : start + each] for start in range(0, length, each)]
+
+    def call(self, name):
         tool = {"id": name, "kind": "read", "title": f"Read {name}.py"}
-        output = Output(content=text(chance.randrange(500, 8000)))
+        output = Output(content=self.text(self._chance.randrange(500, 8000)))
         yield ToolEvent(Tool(**tool, status="in_progress"))
         yield ToolEvent(Tool(**tool, status="completed", output=output))
 
+
+def write_journals(sessions):
+    corpus, written = Corpus(random.Random(9)), 0
+    text, chunks, call = corpus.text, corpus.chunks, corpus.call
     for number in range(sessions):
         run = WrittenRun(f"session-{number:04}", cwd=f"/srv/{number % 40}", at=NOON + 600 * number)
         if number == 1:

@@ -7,7 +7,7 @@ from craze.store.journal import Journal
 from craze.store.journal_lines import DiagNote, Header
 from craze.system.ids import uuid7
 from protocol.codec import encode
-from protocol.control.events import DoneEvent, TextEvent, Turn, TurnEvent
+from protocol.control.events import DoneEvent, Replay, ReplayEvent, TextEvent, Turn, TurnEvent
 from protocol.times import format_time, parse_time
 
 NOON = parse_time("2026-07-29T12:00:00Z")
@@ -27,12 +27,15 @@ class WrittenRun:
 
     _count = 0
 
-    def __init__(self, session_id=None, *, cwd="/srv/shop", provider="cursor", at=NOON, step=1):
+    def __init__(
+        self, session_id=None, *, cwd="/srv/shop", provider="cursor", at=NOON, step=1, **header
+    ):
+        self.events = []
         self.session_id, self.cwd, self.provider = session_id or uuid7(), str(cwd), provider
         self.at, self._step, self._seq = at, step, 0
         WrittenRun._count += 1  # Runs that begin in one millisecond must still sort in order.
         self.incarnation = f"run-{WrittenRun._count:08}"
-        header = Header(incarnation=self.incarnation, provider=provider, cwd=self.cwd)
+        header = Header(incarnation=self.incarnation, provider=provider, cwd=self.cwd, **header)
         self._journal = Journal(header, _fail)
         self.path = self._journal.path
         named = {"crazeSessionId": self.session_id}
@@ -67,7 +70,14 @@ class WrittenRun:
     def _record(self, event):
         self._seq, self.at = self._seq + 1, self.at + self._step
         event = replace(event, at=format_time(self.at))
+        self.events.append(event)
         return Record(self._seq, event.at, event.TAG[1], encode(event))
+
+
+def replay(*events):
+    """A load's history, as its agent tells it."""
+    told = [replace(each, replayed=True) for each in events]
+    return ReplayEvent(Replay("start")), *told, ReplayEvent(Replay("end"))
 
 
 def _fail(reason):

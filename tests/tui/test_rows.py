@@ -164,7 +164,7 @@ def test_an_idle_screen_asks_for_no_frame_before_the_next_minute():
 def test_export_fences_output_that_holds_a_fence():
     run = tool(kind="execute", title="cat", raw_input="cat", output=Output(0, "```\n"))
     still = Still().prompt("hi").feed(run, ev.TextEvent("**ok**"))
-    assert as_markdown("T", still.view.model.main.entries) == (
+    assert "".join(as_markdown("T", still.view.model.main.entries)) == (
         "# T\n\n## You\n\nhi\n\n## Agent\n\n**execute** cat (completed)\n\n"
         "````console\n$ cat\n```\n````\n\n**ok**\n"
     )

@@ -1,12 +1,11 @@
 """From a new process to a ready session: greeting, login, and a new or loaded session."""
 
+import math
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-
-import trio
 
 from craze import __version__
 from craze.agents.acp.conversation import Conversation
@@ -33,7 +32,7 @@ from protocol.codec import DecodeError, from_json
 from protocol.control.errors import Refusal
 from protocol.control.events import Replay, ReplayEvent
 
-LOAD_SECONDS = 90
+SILENCE_SECONDS = 90
 _CLIENT_CAPABILITIES = {
     "fs": {"readTextFile": False, "writeTextFile": False},
     "terminal": False,
@@ -77,14 +76,15 @@ async def open_session(
     talk.controls.session_id = talk.launch.resume
     talk.settings.install(dialect.assumed_state())
     updates.speech.replaying, updates.muted = loading, loading and not talk.launch.replay
-    if loading and talk.launch.replay:
+    if talk.launch.resume and talk.launch.replay:
         talk.outbox.add(ReplayEvent(Replay("start")))
-    with trio.move_on_after(LOAD_SECONDS if loading else float("inf")):
+    with talk.peer.move_on_after_silence(SILENCE_SECONDS if talk.launch.resume else math.inf):
         try:
             return await talk.peer.call(call, partial(_opened, talk, updates))
         except Refusal as refusal:
             raise _failure(talk, call, refusal) from None
-    raise AgentFailed(f"acp: {call.METHOD}: no answer within {LOAD_SECONDS} s", "deadline_exceeded")
+    message = f"acp: {call.METHOD}: the agent has been silent for {SILENCE_SECONDS} s"
+    raise AgentFailed(message, "deadline_exceeded")
 
 
 def _merged(one: Mapping[str, object], other: Mapping[str, object]) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """JSON-RPC with an agent's process: one task reads, another writes, and nobody else waits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from typing import TypeAlias, TypeVar
@@ -48,6 +49,7 @@ class Peer:
         self._has_unsent = trio.Event()
         self._closed = False
         self.joins_chunks = False
+        self._silence_limits: dict[trio.CancelScope, float] = {}
 
     def notify(self, call: Call) -> None:
         self._write(Notification(call.METHOD, call))
@@ -79,6 +81,16 @@ class Peer:
         finally:
             self._callers.remove(reply.refuse)
 
+    @contextmanager
+    def move_on_after_silence(self, seconds: float) -> Iterator[None]:
+        """Cancel the block once the agent has written nothing for that long."""
+        with trio.move_on_after(seconds) as scope:
+            self._silence_limits[scope] = seconds
+            try:
+                yield
+            finally:
+                del self._silence_limits[scope]
+
     def close(self) -> None:
         self._closed = True
         for refuse in self._callers:
@@ -89,6 +101,8 @@ class Peer:
         more = True
         while more:
             lines, more = await program.read_lines()
+            for scope, seconds in self._silence_limits.items():
+                scope.deadline = trio.current_time() + seconds
             for line in joined_chunks(lines) if self.joins_chunks else lines:
                 self._take(line)
             await self._outbox.flush()

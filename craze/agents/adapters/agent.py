@@ -127,6 +127,8 @@ class LineAgent(Agent):
             self._outbox.notice("history", f"{self._provider.id} {memory}; they are not shown")
         else:
             self._outbox.add(install)
+            if self._launch.resume and self._format is Text:
+                self._outbox.notice("history", f"{self._provider.id} remembers no earlier turn")
         self._outbox.add(self._ready())
 
     def _ready(self) -> AgentReady:

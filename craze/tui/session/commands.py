@@ -1,13 +1,9 @@
 """Running a built-in slash command."""
 
-import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from craze.errors import Failure
-from craze.store.paths import display_path
-from craze.system.files import reason
 from craze.tui.dialogs.help import Help
 from craze.tui.session import connecting, reviewing, settings, side_question
 from craze.tui.session.seat import Seat
@@ -76,15 +72,6 @@ def _clear(seat: Seat) -> None:
 
 
 def _export(seat: Seat, name: str) -> None:
-    from craze.tui.state.export import as_markdown
+    from craze.tui.session.exporting import export
 
-    view = seat.view
-    folder = Path(view.workspace if seat.is_local else ".")
-    name = name or time.strftime("craze-%Y%m%d-%H%M%S.md")
-    path = folder / (Path.home() / name[2:] if name.startswith("~/") else name)
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(as_markdown(view.listed_title, view.model.main.entries))
-    except OSError as error:
-        raise Failure(f"could not write {display_path(path)}: {reason(error)}") from None
-    view.note(f"exported to {display_path(path)}")
+    seat.spawn(partial(export, seat, name))

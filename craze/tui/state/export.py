@@ -1,7 +1,7 @@
 """A transcript as a Markdown document."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import unified_diff
 
 from craze.system.terminal_text import inert, row_text
@@ -9,9 +9,10 @@ from protocol.control.snapshot import Entry
 from protocol.control.tools import Output, Tool
 
 
-def as_markdown(title: str, entries: Iterable[Entry]) -> str:
-    blocks = [f"# {row_text(title) or 'craze session'}", *map(_block, entries)]
-    return inert("\n\n".join(filter(None, blocks))) + "\n"
+def as_markdown(title: str, entries: Iterable[Entry]) -> Iterator[str]:
+    """The document, an entry at a time."""
+    yield f"# {row_text(title) or 'craze session'}\n"
+    yield from (f"\n{inert(block)}\n" for block in map(_block, entries) if block)
 
 
 def _block(entry: Entry) -> str:

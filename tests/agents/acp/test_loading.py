@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.agents.acp.opening import LOAD_SECONDS
+from craze.agents.acp.opening import SILENCE_SECONDS
 from craze.agents.interface import AgentReady
 from protocol.control.events import MetaEvent, ReplayEvent, TextEvent, UserEvent
 from tests.agents.acp.canned import canned, chunk
@@ -65,8 +65,9 @@ async def test_a_load_has_a_deadline(world, mock_clock):
     mock_clock.rate = 1
     async with launched(world, fake("load-hang"), resume="old") as run:
         await run.has_read("session/load")
-        mock_clock.jump(LOAD_SECONDS)
-        assert (await run.failed()).message == "acp: session/load: no answer within 90 s"
+        mock_clock.jump(SILENCE_SECONDS)
+        message = (await run.failed()).message
+    assert message == "acp: session/load: the agent has been silent for 90 s"
 
 
 async def test_a_long_replay_is_whole_before_the_session_is_ready(world):

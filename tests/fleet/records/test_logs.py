@@ -3,14 +3,18 @@
 import json
 
 import pytest
+import trio
 
 from craze.cli.records.logs_text import Printer
+from craze.fleet import transcripts
 from craze.fleet.sessions import read_fleet
 from craze.fleet.transcripts import TranscriptFeed
+from craze.store import journal_blocks
 from protocol.control import events as ev
 from protocol.control.tools import Diff, Output, Tool
+from protocol.transcript.retention import Bounds
 from tests.cli.hosts import listed
-from tests.fleet.journals import WrittenRun
+from tests.fleet.journals import WrittenRun, replay
 
 RUNNING = Tool("c", title="make", status="in_progress")
 FAILED = Tool("c", title="make", status="failed", output=Output(2, "one\ntwo\n", "\x1b[2Joops"))
@@ -46,6 +50,41 @@ def test_every_run_is_printed_and_no_replay(craze, session):
     assert craze("logs", "-f", session) == TRANSCRIPT
     assert craze("logs", session, "-n", 2) == "note   restored\nuser   thanks\n"
     assert (craze("logs", session, "-n", 0), craze("logs", session, "-n", 99)) == ("", TRANSCRIPT)
+
+
+def test_the_first_releases_runs_are_in_order_though_the_clock_was_set_back(craze):
+    first = WrittenRun("shop-1").turn("one")
+    WrittenRun("shop-1").add(*replay(ev.UserEvent("one"))).turn("two")
+    first.path.rename(first.path.with_name(f"2999{first.path.name[4:]}"))
+    assert craze("logs", "shop-1") == "user   one\nnote   restored\nuser   two\n"
+
+
+def test_the_last_lines_come_from_the_end_alone(craze):
+    run = WrittenRun("shop-1")
+    with run.path.open("ab") as file:
+        file.write(b"".join(b'{"type":"other"}\n' for _ in range(9)) + b"damage\n")
+    for number in range(40):
+        run.turn(f"turn {number}", *(f"{number}.{line:<200}.\n" for line in range(50)))
+    WrittenRun("shop-1").add(*replay(*[ev.TextEvent("x" * 999)] * 300))
+    for flags in ((), ("--json",)):
+        whole = craze("logs", "shop-1", *flags).splitlines(keepends=True)
+        assert "1 damaged line" in craze.stderr
+        assert (craze("logs", "shop-1", "-n", 5, *flags), craze.stderr) == ("".join(whole[-5:]), "")
+        assert craze("logs", "shop-1", "-n", 70, *flags) == "".join(whole[-70:])
+
+
+def test_a_whole_transcript_comes_in_batches_and_is_the_same(craze, session, monkeypatch):
+    chunks = [f"{number}\n\nhalf a " for number in range(99)]
+    WrittenRun(session).turn("more", *chunks, ev.ThoughtEvent("hm"), *chunks)
+    whole = [craze("logs", session, *flags) for flags in ((), ("--json",))]
+    monkeypatch.setattr(journal_blocks, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(transcripts, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(transcripts, "_HELD", Bounds(entries=2, weight=100))
+    assert [craze("logs", session, *flags) for flags in ((), ("--json",))] == whole
+    feed, longest = TranscriptFeed(read_fleet().find(session), cuts_replies=True), 0
+    while (changes := trio.run(feed.changes)) or feed.is_behind:
+        longest = max([longest, *(len(change.entry.text) for change in changes)])
+    assert longest < 200
 
 
 def test_json_and_locators(craze, session):

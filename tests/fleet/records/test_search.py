@@ -1,7 +1,10 @@
 """What `craze search` finds, and that its index follows the journals."""
 
+import argparse
+import inspect
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import trio
@@ -24,7 +27,7 @@ from protocol.control.asks import Plan
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Diff, Output, Tool
 from tests.cli.hosts import listed
-from tests.fleet.journals import NOON, WrittenRun
+from tests.fleet.journals import NOON, WrittenRun, replay
 from tests.support.repository import git, repository
 
 DAY = 86400
@@ -32,11 +35,6 @@ DAY = 86400
 
 def found(text, **filters):
     return search_blocking(Query(text, **filters), lambda *_: None).results
-
-
-def replay(*events):
-    told = [type(each)(each.text, replayed=True) for each in events]
-    return ev.ReplayEvent(ev.Replay("start")), *told, ev.ReplayEvent(ev.Replay("end"))
 
 
 def test_a_hit_is_three_lines(craze):
@@ -116,6 +114,25 @@ def test_replayed_history_is_found_once_even_without_its_first_journal():
     (hit,) = found("the answer")
     assert (second.incarnation in hit.locator, third.incarnation in hit.locator) == (True, False)
     assert found("restored") == ()
+
+
+def test_a_replay_is_found_once_though_the_clock_was_set_back():
+    first = WrittenRun("one").turn("the question")
+    WrittenRun("one").add(*replay(ev.UserEvent("the question")))
+    first.path.rename(first.path.with_name(f"2999{first.path.name[4:]}"))
+    (hit,) = found("the question")
+    assert first.incarnation in hit.locator
+
+
+def test_the_index_is_near_the_size_of_its_text_and_replaces_an_earlier_releases():
+    run = WrittenRun("one").turn("the question", "the answer")
+    text = Path(inspect.__file__).read_text() + Path(argparse.__file__).read_text()
+    for start in range(0, len(text), 4000):
+        run.turn("next", text[start : start + 4000])
+    shutil.copyfile(Path(__file__).with_name("samples") / "search-2.db", SEARCH.path)
+    assert found("the answer")[-1].snippet == "the answer"
+    assert found("answer the") == ()
+    assert SEARCH.path.stat().st_size < 1.6 * len(text)
 
 
 EVENTS = st.sampled_from(

@@ -1,0 +1,45 @@
+"""`/export`: saving the whole transcript, of which the screen may hold only the end."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import trio
+
+from craze.errors import Failure
+from craze.fleet.transcripts import journaled_entries
+from craze.store.earlier_runs import earlier_runs, session_runs
+from craze.store.paths import display_path
+from craze.system.files import reason
+from craze.tui.session.seat import Seat
+from craze.tui.state.export import as_markdown
+from protocol.control.documents import SessionInfo
+from protocol.control.snapshot import Entry
+
+
+async def export(seat: Seat, name: str) -> None:
+    view, main = seat.view, seat.view.model.main
+    folder = Path(view.workspace if seat.is_local else ".")
+    name = name or time.strftime("craze-%Y%m%d-%H%M%S.md")
+    path = folder / (Path.home() / name[2:] if name.startswith("~/") else name)
+    entries: Iterable[Entry] = main.entries[:]
+    is_cut = main.trimmed or main.windowed or any(entry.cut for entry in entries)
+    info = view.mirror.info if view.mirror and seat.is_local else None
+    if is_cut and info and await trio.to_thread.run_sync(_is_all_journaled, info):
+        entries, is_cut = journaled_entries(info.workspace, info.session_id), False
+    await trio.to_thread.run_sync(_write, path, as_markdown(view.listed_title, entries))
+    caveat = ": only what is shown here, as this machine has no journal of the rest"
+    view.note(f"exported to {display_path(path)}{caveat if is_cut else ''}")
+
+
+def _is_all_journaled(info: SessionInfo) -> bool:
+    earlier = earlier_runs(session_runs(info.workspace, info.session_id), info.incarnation)
+    return bool(earlier.runs) and earlier.is_whole
+
+
+def _write(path: Path, document: Iterable[str]) -> None:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.writelines(document)
+    except OSError as error:
+        raise Failure(f"could not write {display_path(path)}: {reason(error)}") from None
