@@ -1,5 +1,6 @@
 """Carrying out one `session.reopen`."""
 
+import math
 import os
 from functools import partial
 
@@ -24,12 +25,11 @@ from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 
 REOPEN_SECONDS = 180
-START_SECONDS = 150
 _TRIES = 3
 
 
 async def reopen(hosts: Hosts, wanted: str, sent: Environment | None) -> Reopened:
-    """Raises `Refusal`. A host that was joined is never stopped."""
+    """Raises `Refusal`. A host that is still loading goes on, and a repeat joins it."""
     with trio.move_on_after(REOPEN_SECONDS):
         for _ in range(_TRIES):
             if reopened := await _try_once(hosts, _row_named(wanted), sent):
@@ -44,7 +44,7 @@ async def _try_once(hosts: Hosts, row: IndexRow, sent: Environment | None) -> Re
     try:
         entry = found if isinstance(found, HostEntry) else hosts.find(found.request.host_id)
         if entry:
-            await visit(hosts, entry, START_SECONDS)
+            await visit(hosts, entry, math.inf)
             return Reopened(await read_row(hosts, entry), joined=spawned is None)
     except (Failure, Refusal) as error:
         if spawned:

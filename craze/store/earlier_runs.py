@@ -11,9 +11,10 @@ from itertools import takewhile
 
 from craze.store.event_reader import EventReader
 from craze.store.journal_blocks import blocks
+from craze.store.journal_owners import journals_of
 from craze.store.journal_reader import UnreadableJournal
 from craze.store.paths import display_path
-from craze.store.runs import Run, journal_paths, read_runs
+from craze.store.runs import Run, read_runs
 from protocol.frozen import frozen
 from protocol.transcript.history import History
 
@@ -52,7 +53,7 @@ class EarlierRuns:
 
 def session_runs(workspace: str, session_id: str) -> list[Run]:
     """In order."""
-    return [run for run in read_runs(journal_paths(workspace)) if run.session_id == session_id]
+    return read_runs(journals_of(workspace, session_id))
 
 
 def earlier_runs(runs: Sequence[Run], last_incarnation: str) -> EarlierRuns:

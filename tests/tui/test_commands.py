@@ -113,6 +113,12 @@ async def test_export_writes_markdown_and_never_overwrites(world, open_tui):
     assert (world.workspace / "a.md").read_text().endswith("## You\n\nhi\n\n## Agent\n\necho: hi\n")
 
 
+async def test_export_has_what_the_screen_has_dropped(world, open_tui):
+    async with open_tui() as tui:
+        await tui.play("flood 20000<enter><wait:idle>/export a.md<enter><wait:text:exported to>")
+    assert "".join(f"\n{n}" for n in range(20000)) in (world.workspace / "a.md").read_text()
+
+
 async def test_new_starts_afresh_with_the_same_settings(open_tui):
     async with open_tui(no_force=True) as tui:
         await tui.play("/model fake-small<enter>hi<enter><wait:idle>")

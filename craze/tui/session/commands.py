@@ -74,4 +74,4 @@ def _clear(seat: Seat) -> None:
 def _export(seat: Seat, name: str) -> None:
     from craze.tui.session.exporting import export
 
-    seat.spawn(partial(export, seat, name))
+    export(seat, name)

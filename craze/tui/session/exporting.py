@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -17,19 +18,27 @@ from protocol.control.documents import SessionInfo
 from protocol.control.snapshot import Entry
 
 
-async def export(seat: Seat, name: str) -> None:
+def export(seat: Seat, name: str) -> None:
     view, main = seat.view, seat.view.model.main
     folder = Path(view.workspace if seat.is_local else ".")
     name = name or time.strftime("craze-%Y%m%d-%H%M%S.md")
     path = folder / (Path.home() / name[2:] if name.startswith("~/") else name)
-    entries: Iterable[Entry] = main.entries[:]
-    is_cut = main.trimmed or main.windowed or any(entry.cut for entry in entries)
+    if main.trimmed or main.windowed or any(entry.cut for entry in main.entries):
+        seat.spawn(partial(_export_from_journals, seat, path))
+    else:
+        _write(path, as_markdown(view.listed_title, main.entries))
+        view.note(f"exported to {display_path(path)}")
+
+
+async def _export_from_journals(seat: Seat, path: Path) -> None:
+    view = seat.view
+    entries: Iterable[Entry] = view.model.main.entries[:]
+    lack = ": only what is shown, since this machine has no journal of the rest"
     info = view.mirror.info if view.mirror and seat.is_local else None
-    if is_cut and info and await trio.to_thread.run_sync(_is_all_journaled, info):
-        entries, is_cut = journaled_entries(info.workspace, info.session_id), False
+    if info and bool(await trio.to_thread.run_sync(_is_all_journaled, info)):
+        entries, lack = journaled_entries(info.workspace, info.session_id), ""
     await trio.to_thread.run_sync(_write, path, as_markdown(view.listed_title, entries))
-    caveat = ": only what is shown here, as this machine has no journal of the rest"
-    view.note(f"exported to {display_path(path)}{caveat if is_cut else ''}")
+    view.note(f"exported to {display_path(path)}{lack}")
 
 
 def _is_all_journaled(info: SessionInfo) -> bool:

@@ -4,9 +4,10 @@ import pytest
 
 from craze.agents.acp.opening import SILENCE_SECONDS
 from craze.agents.interface import AgentReady
+from craze.agents.provider import Provider
 from protocol.control.events import MetaEvent, ReplayEvent, TextEvent, UserEvent
 from tests.agents.acp.canned import canned, chunk
-from tests.agents.driver import fake, launched, started
+from tests.agents.driver import fake, launched, standing_in, started
 
 
 @pytest.mark.parametrize("script", ["load", "grok-load"])
@@ -68,6 +69,34 @@ async def test_a_load_has_a_deadline(world, mock_clock):
         mock_clock.jump(SILENCE_SECONDS)
         message = (await run.failed()).message
     assert message == "acp: session/load: the agent has been silent for 90 s"
+
+
+SLOW_LOAD = """
+import json, sys
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+hello = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}
+send(id=json.loads(input())["id"], result=hello)
+load = json.loads(input())["id"]
+for word in ("one", "two", "three"):
+    update = {"sessionUpdate": "agent_message_chunk", "content": {"text": word}}
+    send(method="session/update", params={"sessionId": "s", "update": update})
+    open(f"{sys.argv[1]}/{word}").read()
+send(id=load, result={})
+input()
+"""
+
+
+async def test_a_load_may_take_any_time_while_the_agent_goes_on(world, mock_clock):
+    mock_clock.rate = 1
+    fifos = [world.fifo(word) for word in ("one", "two", "three")]
+    agent = standing_in(Provider("slow", "slow", configured=True), "-c", SLOW_LOAD, fifos[0].parent)
+    async with launched(world, agent, resume="s") as run:
+        for fifo in fifos:
+            await run.hears(fifo.name)
+            mock_clock.jump(SILENCE_SECONDS / 2)
+            world.release(fifo)
+        await run.until(lambda: run.of(AgentReady))
 
 
 async def test_a_long_replay_is_whole_before_the_session_is_ready(world):
