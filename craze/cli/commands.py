@@ -48,6 +48,9 @@ COMMANDS = {
     "wait": Command(
         "delegation.wait:wait", "Follow a session's turn and print its result.", holds_signals=True
     ),
+    "result": Command(
+        "delegation.result:result", "Print the result of a session's turn.", holds_signals=True
+    ),
     "cancel": Command(
         "delegation.cancel:cancel",
         "Cancel the turn that a session is working on.",

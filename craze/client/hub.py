@@ -22,6 +22,7 @@ from protocol.control.hub import (
     Create,
     Created,
     GetCreateOptions,
+    GetSavedResult,
     ListSaved,
     Reopen,
     Reopened,
@@ -167,6 +168,8 @@ def _lack(can: EndpointCapabilities, call: Call[Any]) -> str:
             return "list what it can create"
         case ListSaved() if not can.reopen:
             return "list saved sessions"
+        case GetSavedResult() if not can.saved_results:
+            return "give an ended session's result"
         case Reopen() if not can.reopen:
             return "reopen a saved session"
         case Create() | Reopen() | GetCreateOptions() if (

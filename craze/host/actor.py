@@ -97,7 +97,7 @@ class Host:
             registrar=registrar.value,
             audience=Audience(self.session.changes),
             attaches=self._attaches,
-            files=Files(launch.workspace, plan.session.recording, launch.sandbox, launch.groups),
+            files=Files(plan.session.checks, plan.session.recording, launch.sandbox is not None),
             request_stop=self.request_stop,
             session_closed=trio.Event(),
             redactor=plan.session.redactor,
@@ -153,7 +153,6 @@ class Host:
         )
 
     async def _close_session(self) -> None:
-        # Only a person's stop gives up the queue. After any other, the next load tells of it.
         with suppress(ActorGone):
             try:
                 await self.session.ref.ask(Close, self.stop.cause == "session.stop")

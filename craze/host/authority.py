@@ -12,6 +12,7 @@ from protocol.control.calls import Call, Command
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AskAside
+from protocol.control.results import Check
 from protocol.control.rights import Rights, mode_limit, rights_of
 from protocol.control.workspace import Rewind, RunCheck
 from protocol.frozen import frozen
@@ -79,7 +80,7 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str:
 def _unasked_change(call: Call[Any], ask: Ask | None) -> str:
     """What the call does that only a session which may change anything could do itself."""
     match call:
-        case RunCheck():
+        case RunCheck() | commands.AddCheck() | commands.Prompt(check=Check()):
             return "run a check"
         case Rewind():
             return "rewind files"

@@ -13,7 +13,8 @@ from craze.agents.keys import known_keys
 from craze.agents.providers import find_provider
 from craze.host.family import as_child, check_load
 from craze.host.journal_keeper import JournalKeeper
-from craze.host.saved import RequestRefused, restored_spec, unrun_notices
+from craze.host.result_store import results_for
+from craze.host.saved import RequestRefused, restored_spec
 from craze.host.workplace import recording_for, sandbox_for, with_branch_sync
 from craze.session.plan import SessionPlan, Title
 from craze.store.callers import own_session_id
@@ -25,6 +26,8 @@ from craze.store.session_rights import RightsFile
 from craze.system.ids import uuid7
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
+from craze.workspace.checks import ShellChecks
+from craze.workspace.repository import branch_at
 from craze.workspace.trust import settle_upgrade
 from protocol.control.documents import (
     Capabilities,
@@ -33,6 +36,7 @@ from protocol.control.documents import (
     RetryHorizon,
     SessionInfo,
 )
+from protocol.control.events import NoticeEvent
 from protocol.control.rights import rights_of
 from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
@@ -51,6 +55,7 @@ HOST_CAPABILITIES = Capabilities(
     row_watch=True,
     inbox=True,
     checks=True,
+    results=True,
     permissions=True,
 )
 
@@ -78,7 +83,7 @@ def plan_session(
     workspace = row.cwd if row else request.workspace
     if (provider := find_provider(spec.provider, config)) is None:
         raise RequestRefused(f"this craze knows no provider {row_text(spec.provider, 64)}")
-    preface = unrun_notices(row) if row else ()
+    preface: tuple[NoticeEvent, ...] = ()
     if caller := own_session_id() or request.spec.parent:
         if row:
             check_load(row, spec, caller)
@@ -131,6 +136,9 @@ def plan_session(
         journal=keeper.journal,
         sync_journal=keeper.request_sync,
         recording=with_branch_sync(recording, launch.sandbox),
+        checks=ShellChecks(launch.workspace, launch.sandbox, rights),
+        results=None if one_shot else results_for(session_id, row, keeps_text=config.journal),
+        branch=partial(branch_at, workspace),
         title=redactor.within(_title(request, row)),
         one_shot=one_shot,
         preface=preface,

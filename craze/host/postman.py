@@ -100,7 +100,7 @@ async def _wake(host: Services) -> None:
     session_id = host.info.session_id
     if owing := await trio.to_thread.run_sync(messages.begin_wake, session_id):
         try:
-            text = wake_prompt(owing, sandboxed=host.files.sandbox is not None)
+            text = wake_prompt(owing, sandboxed=host.files.are_sandboxed)
             await host.session.ref.ask(Perform, Prompt("queue", text), "")
             await trio.to_thread.run_sync(messages.confirm_wake, session_id, owing[-1].seq)
             await _wait_until(host, _is_idle)

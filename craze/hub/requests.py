@@ -11,6 +11,7 @@ import trio
 
 from actors import ActorGone
 from craze import __version__
+from craze.errors import Failure
 from craze.hub.creates import BeginCreate, BeginReopen, closing
 from craze.hub.hosts import known_hosts
 from craze.hub.options import create_options
@@ -18,10 +19,12 @@ from craze.hub.order import order_of
 from craze.hub.saved import list_saved
 from craze.hub.services import Services
 from craze.hub.subscription import Subscription
+from craze.store.turn_results import ResultStore
 from protocol import jsonrpc
 from protocol.control import hub as calls
 from protocol.control.errors import Refusal
 from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
+from protocol.control.results import FoundResult
 
 CAPABILITIES = EndpointCapabilities(
     roster_subscribe=True,
@@ -32,6 +35,7 @@ CAPABILITIES = EndpointCapabilities(
     reopen=True,
     create_spec=True,
     caller_environment=True,
+    saved_results=True,
 )
 
 log = logging.getLogger(__name__)
@@ -63,10 +67,19 @@ async def answer(hub: Services, subscription: Subscription, call: calls.HubQuest
             return await trio.to_thread.run_sync(
                 list_saved, call, live, log.warning, abandon_on_cancel=True
             )
+        case calls.GetSavedResult():
+            return await trio.to_thread.run_sync(saved_result, call, abandon_on_cancel=True)
         case calls.Create() | calls.Reopen():
             return await _start(hub, call)
         case _:
             assert_never(call)
+
+
+def saved_result(call: calls.GetSavedResult) -> FoundResult:
+    try:
+        return ResultStore(call.id).find(call.of)
+    except Failure as failure:
+        raise Refusal("failed", str(failure)) from None
 
 
 async def _start(hub: Services, call: calls.Create | calls.Reopen) -> object:

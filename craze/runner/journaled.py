@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from craze.client.follow.work import Work
 from craze.store.journal_lines import EventLine
 from craze.store.journal_reader import read_journal
 from protocol.codec import from_json
 from protocol.control.events import Event, Turn, TurnEvent
 from protocol.frozen import frozen
+from protocol.transcript.work import Work
 
 
 @frozen

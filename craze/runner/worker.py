@@ -9,8 +9,6 @@ from pathlib import Path
 
 import trio
 
-from craze.client.follow.checks import ROUNDS, complaint
-from craze.client.follow.results import CheckReport
 from craze.client.session import RemoteSession
 from craze.runner import posts, prompts, sessions, steps
 from craze.runner.claims import AUTHOR
@@ -18,11 +16,13 @@ from craze.runner.journaled import Outcome, completed_turn, read_outcome
 from craze.runner.ledger import Ledger
 from craze.runner.record import Assignment, Turn
 from craze.runner.services import Services
+from craze.session.checks import complaint
 from craze.store.groups import reap_dead_hosts
 from craze.store.journal_reader import find_journal
 from craze.system.ids import short_id
 from craze.system.terminal_text import inert, row_text
 from protocol.control.commands import Prompt
+from protocol.control.results import CHECK_ROUNDS, CheckReport
 from protocol.control.workspace import Checked, RunCheck
 
 COMMAND_SECONDS = 3600
@@ -106,7 +106,7 @@ class Worker:
             return await self._conclude(assignment, outcome)
         if profile.check:
             ran = await _run(session, profile.check)
-            if ran.exit_code and turn.round < ROUNDS:
+            if ran.exit_code and turn.round < CHECK_ROUNDS:
                 report = CheckReport(profile.check, False, turn.round, ran.exit_code, ran.output)
                 self._ledger.log("the check failed")
                 return await self._ledger.write(steps.sent_back(assignment, complaint(report)))

@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from typing import assert_never
 
 from actors import Latest, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor
-from craze.session import calls, messages, reports
+from craze.session import calls, messages, reports, turns
 from craze.session.agent_link import AgentLink
 from craze.session.asks import Asks
+from craze.session.checker import Checker
 from craze.session.checkpoints import Checkpoints
 from craze.session.chronicler import Chronicler
 from craze.session.conductor import Conductor
@@ -24,9 +25,11 @@ from craze.session.parts import Parts
 from craze.session.plan import SessionPlan
 from craze.session.queue import run_queue
 from craze.session.recorder import Recorder
+from craze.session.results import Results, Storage
 from craze.session.settings import SettingChanges
 from craze.session.subagents import Subagents
 from craze.session.subscription import StartOutcome, Subscription
+from craze.session.unsent import Unsent
 from craze.session.watchdog import CANCEL_SECONDS, watch_cancels
 from craze.store.journal_lines import DiagNote
 from protocol.control.commands import QueueClear
@@ -82,6 +85,7 @@ async def run_session(
             async for message in mailbox:
                 await _take(session, message)
                 await session.limits.advance(is_choosing=session.settings.is_running)
+                await session.conductor.skip_to_check()
                 _commit(session)
                 if not isinstance(message, messages.ReadRow | messages.ReadLoad):
                     changes.publish(changes.value + 1)
@@ -105,7 +109,13 @@ async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[Session
         await children.start("chronicler", chronicler.run)
     agent, asks = AgentLink(plan, log.model, children, itself), Asks(log)
     checkpoints = Checkpoints(chronicler, log)
-    conductor = Conductor(plan, log, queue.value, agent, asks, checkpoints, watchdog.value.publish)
+    storage = Storage(plan.results, log)
+    if storage.store:
+        await children.start("results sync", storage.keep_synced)
+    checker, unsent = Checker(plan.checks, children, itself), Unsent(plan, log, storage)
+    conductor = Conductor(
+        plan, log, queue.value, agent, asks, checkpoints, checker, unsent, watchdog.value.publish
+    )
     identity = Identity(plan.title, log, agent, recorder)
     limits = Limits(plan, log, agent, asks, conductor, identity)
     return Parts(
@@ -120,6 +130,8 @@ async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[Session
         identity=identity,
         subagents=Subagents(log, children),
         facts=Facts(log.model, log.now),
+        results=Results(plan, storage),
+        unsent=unsent,
         start=Reply(),
     )
 
@@ -141,6 +153,8 @@ async def _take(session: Parts, message: SessionMessage) -> None:
             session.log.append(MetaEvent(Delta(index_err=error)))
         case messages.FilesRecorded():
             await session.conductor.take_recorded(message)
+        case messages.CheckEnded():
+            await session.conductor.take_checked(message)
         case messages.FilesRewound():
             session.checkpoints.take_rewound(message)
         case messages.Remark(event):
@@ -186,7 +200,14 @@ async def _serve(
 def _commit(session: Parts) -> None:
     """Journal and publish the batch. Those who got a reply run only after this."""
     now, facts = session.log.now, session.facts
-    batch = [record.event for record in session.log.commit()]
+    records = session.log.commit()
+    session.results.take(records)
+    if records and session.conductor.state.phase == "open":
+        session.unsent.follow_queue(
+            (*turns.armed_rows(session.conductor.state), *session.log.model.queue)
+        )
+    records += session.log.commit()  # A notice, if that could not be stored.
+    batch = [record.event for record in records]
     notable = [event for event in batch if not isinstance(event, TextEvent | ThoughtEvent)]
     for event in notable:
         facts.take(event)
@@ -207,9 +228,10 @@ async def _close(session: Parts, message: messages.Close) -> None:
     await session.subagents.abandon("cancelled")
     session.limits.close()
     session.conductor.close()
-    if message.clear_queue:
+    if message.by_person:
         await session.conductor.change_queue(QueueClear(), "")
-    session.log.commit()
+    session.results.take(session.log.commit())
+    session.results.close(by_person=message.by_person)
     session.log.close()
     session.start.refuse(Refusal("closing", "the session is closing"))
     session.agent.end_run()

@@ -7,6 +7,7 @@ from typing import Any, assert_never
 
 from actors import Reply
 from craze.agents.interface import Agent
+from craze.errors import Failure
 from craze.session import turns
 from craze.session.answer_text import with_clean_words
 from craze.session.documents import info_of, state_of
@@ -15,6 +16,7 @@ from craze.session.parts import Parts
 from protocol.control import commands, limits, queries
 from protocol.control.calls import Empty
 from protocol.control.errors import Refusal
+from protocol.control.results import FoundResult, GetResult
 from protocol.control.workspace import Rewind
 from protocol.text import size
 
@@ -39,6 +41,9 @@ async def perform(session: Parts, message: Perform) -> None:
     match call:
         case commands.Prompt():
             await conductor.prompt(reply, call, cause)
+        case commands.AddCheck():
+            await conductor.add_check(call, cause)
+            reply.send(Empty())
         case commands.Cancel():
             await conductor.cancel(reply, call, cause)
         case commands.Disarm():
@@ -46,13 +51,8 @@ async def perform(session: Parts, message: Perform) -> None:
                 raise Refusal("not_accepting", "no prompt is waiting to be sent now")
             conductor.disarm("withdrawn", cause=cause)
             reply.send(Empty())
-        case commands.QueueAdd() | commands.QueueRemove():
-            reply.send(commands.RowResult(*await conductor.change_queue(call, cause)))
-        case commands.QueueEdit() | commands.QueueMove():
-            await conductor.change_queue(call, cause)
-            reply.send(Empty())
-        case commands.QueueClear():
-            reply.send(commands.Cleared(await conductor.change_queue(call, cause)))
+        case commands.QueueAdd() | commands.QueueEdit() | commands.QueueRemove() | commands.QueueMove() | commands.QueueClear():
+            reply.send(await _change_queue(session, call, cause))
         case commands.Set():
             session.settings.add(reply, call.setting, cause)
         case commands.SetPermissions():
@@ -71,6 +71,16 @@ async def perform(session: Parts, message: Perform) -> None:
             reply.send(Empty())
         case _:
             _query(session, reply, call)
+
+
+async def _change_queue(session: Parts, call: commands.QueueCommand, cause: str) -> object:
+    if isinstance(call, commands.QueueRemove) and (unsent := session.unsent.row(call.row_id)):
+        session.unsent.remove(call.row_id, cause)
+        return commands.RowResult(replace(unsent, id=call.row_id))
+    rows = await session.conductor.change_queue(call, cause)
+    if isinstance(call, commands.QueueAdd | commands.QueueRemove):
+        return commands.RowResult(*rows)
+    return commands.Cleared(rows) if isinstance(call, commands.QueueClear) else Empty()
 
 
 async def _answer(session: Parts, call: commands.AnswerAsk, cause: str) -> None:
@@ -93,6 +103,12 @@ def _query(session: Parts, reply: Reply[Any], call: queries.SessionQuery) -> Non
                     session.log.snapshot(call.budget.snapshot_bytes, call.agent_id)
                 )
             )
+        case GetResult(query):
+            try:
+                found = session.unsent.result(query) or session.results.find(query, session.log.now)
+            except Failure as failure:
+                raise Refusal("failed", str(failure)) from None
+            reply.send(FoundResult(found))
         case queries.Sync():
             require_not_closed(session)
             reply.send(queries.Head(session.log.model.seq))

@@ -13,20 +13,24 @@ from craze.session import turns
 from craze.session.agent_link import AgentLink
 from craze.session.agent_run import AgentRun
 from craze.session.asks import Asks
+from craze.session.checker import Checker
 from craze.session.checkpoints import Checkpoints
+from craze.session.checks import Verdict, judge
 from craze.session.log import EventLog
-from craze.session.messages import Errand, FilesRecorded, answer_with
+from craze.session.messages import CheckEnded, Errand, FilesRecorded, answer_with
 from craze.session.plan import SessionPlan
 from craze.session.queue import ChangeQueue, Enqueue, QueueOrder, Take
 from craze.session.rows import Settlement, unknown_row
+from craze.session.unsent import RUN_ENDED, Unsent
 from craze.store.journal_lines import PromptEndNote, PromptNote
 from craze.workspace.recording import UNRECORDED, Recorded
-from protocol.control.commands import Cancel, CancelResult, Prompt, PromptResult
+from protocol.control.commands import AddCheck, Cancel, CancelResult, Prompt, PromptResult
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurnEvent, QueueEvent, Row
 
 SEND_NOW_SECONDS = 2
 CANCELLED = TurnEnded("cancelled")
+_AHEAD_FAILED = "the turn ahead of it failed"
 
 
 class Conductor:
@@ -38,12 +42,16 @@ class Conductor:
         agent: AgentLink,
         asks: Asks,
         checkpoints: Checkpoints,
+        checker: Checker,
+        unsent: Unsent,
         watch_cancel: Callable[[str], None],
     ) -> None:
         self.state = turns.Turns()
         self._plan, self._log, self._queue, self._agent, self._asks = plan, log, queue, agent, asks
         self._checkpoints, self._watch_cancel = checkpoints, watch_cancel
-        self._sent_at = 0.0
+        self._checker, self._unsent = checker, unsent
+        self._sent_at: float | None = None
+        """When the agent got the prompt that it is working on."""
 
     def enter(self, phase: turns.Phase, error: str = "") -> None:
         self.state = replace(self.state, phase=phase, error=error)
@@ -59,6 +67,13 @@ class Conductor:
         admission = turns.admit_prompt(
             self.state, call.mode, can_interject=bool(ready and ready.capabilities.interject)
         )
+        if unsent := self._unsent.row(call.from_row):
+            again = Prompt(call.mode, unsent.text, images=unsent.images, check=unsent.check)
+            await self.prompt(reply, again, cause)
+            self._unsent.remove(call.from_row, cause)
+            return
+        if call.check:
+            self._checker.admit(call.check)
         row = self._queued(call.from_row) if call.from_row else None
         prompt = AgentPrompt(row.text, row.images) if row else AgentPrompt(call.text, call.images)
         if not prompt.text.strip():
@@ -68,15 +83,16 @@ class Conductor:
                 if row:
                     await self.change_queue(Take(row.id), cause)
                 origin = "send_now" if call.mode == "send_now" else "submit"
-                self._take(turns.begin(self.state, prompt, origin, cause, row))
+                self._take(turns.begin(self.state, prompt, origin, cause, row, call.check))
                 reply.send(PromptResult(self.state.holder or "", prompt.text))
             case "queue":
-                row = (
-                    row or (await self.change_queue(Enqueue(prompt.text, prompt.images), cause))[0]
-                )
+                order = Enqueue(prompt.text, prompt.images, call.check)
+                row = row or (await self.change_queue(order, cause))[0]
                 reply.send(PromptResult(queued=row))
             case "arm":
-                armed = turns.Armed(prompt, call.from_row, self.state.holder or "", cause)
+                armed = turns.Armed(
+                    prompt, call.from_row, self.state.holder or "", cause, call.check
+                )
                 self._take(turns.arm(self.state, armed))
                 await self.interrupt(cause, partial(self._after_arming, armed), SEND_NOW_SECONDS)
                 reply.send(PromptResult(armed=True))
@@ -84,6 +100,15 @@ class Conductor:
                 self._interject(
                     prompt.text, lambda failed: answer_with(reply, failed or PromptResult())
                 )
+
+    async def add_check(self, call: AddCheck, cause: str) -> None:
+        turns.require_open(self.state)
+        self._checker.admit(call.check)
+        if call.row_id:
+            await self.change_queue(call, cause)
+        else:
+            self.state = turns.add_check(self.state, call.turn_id, call.check)
+            self._checker.remember_scripts(call.turn_id, call.check)
 
     async def pass_on(self, text: str, cause: str, *, turn_is_over: bool) -> None:
         """Give the agent an answer's words: in this turn if it can take them, else next."""
@@ -126,6 +151,8 @@ class Conductor:
     ) -> None:
         """End the open asks, and whichever turn holds the session."""
         self._asks.end_all("cancelled", "cancel", cause)
+        self._checker.cancel()
+        self.state = turns.cancel_check(self.state)
         current = self.state.current
         holder = self.state.foreign if current and current.ending else self.state.holder
         if current and (current.paused or not current.sent) and not current.ending:
@@ -154,27 +181,42 @@ class Conductor:
             self._hand_over(AgentPrompt("\n\n".join((text, *current.unsaid))))
 
     def disarm(self, reason: str, *, detail: str = "", cause: str = "") -> None:
+        if reason != "withdrawn":
+            self._unsent.keep(turns.armed_rows(self.state), "the turn could not be cancelled")
         self._take(turns.disarm(self.state, reason, detail=detail, cause=cause))
 
     async def end_turn(self, ending: TurnEnded) -> None:
         if (current := self.state.current) is None or current.ending:
             return
         self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
-        ending = turns.with_unsaid_words(self.state, ending)
-        if current.ends_at_plan and ending.stop_reason == "cancelled":
-            ending = replace(ending, stop_reason="end_turn")
+        if held := turns.hold_round(self.state, ending):
+            self._note_end(ending)
+            self.state = held
+            return
+        self.state = turns.agent_finished(self.state, ending)
         if current.sent and self._checkpoints.are_kept:
-            self.state = replace(
-                self.state, current=replace(current, ending=ending), cancelling=False
-            )
             self._checkpoints.follow(self.state)
         else:
-            await self._settle(ending, UNRECORDED)
+            await self._check_or_settle(UNRECORDED)
 
     async def take_recorded(self, message: FilesRecorded) -> None:
         self._checkpoints.take_recorded(message)
-        if self.state.current and self.state.current.ending:
-            await self._settle(self.state.current.ending, message.recorded)
+        if (current := self.state.current) and current.ending and not current.checking:
+            await self._check_or_settle(message.recorded)
+
+    async def take_checked(self, message: CheckEnded) -> None:
+        if (turn := self.state.current) is None:  # The session has closed.
+            return
+        assert turn.check
+        assert turn.report
+        if turns.is_check_due(self.state):
+            if isinstance(message.outcome, str):
+                verdict = Verdict(turn.report, message.outcome)
+            else:
+                changed = self._checker.changed_scripts(turn.check, turn.recorded.files or ())
+                verdict = judge(turn.check, turn.report, message.outcome, changed)
+            self._take(turns.take_verdict(self.state, self._plan.redactor.within(verdict)))
+        await self._settle()
 
     async def take_foreign(self, event: ForeignTurnEvent) -> None:
         self._log.append(event)
@@ -183,14 +225,27 @@ class Conductor:
             taken = await self.change_queue(Settlement(take_head=True), "")
             self._take(turns.succeed(self.state, next(iter(taken), None)))
 
+    async def skip_to_check(self) -> None:
+        """A turn that begins with its check needs no agent. It is recorded like any other."""
+        turn = self.state.current
+        is_waiting = turn is not None and turn.begins_with_check and not turn.sent
+        if turn and turn.check and is_waiting and self._checkpoints.follow(self.state):
+            self._checker.remember_scripts(turn.id, turn.check)
+            self.state = replace(self.state, current=replace(turn, sent=True))
+            await self.end_turn(TurnEnded("end_turn"))
+
     async def send_turn(self) -> None:
         """Hand a turn that has begun to the agent, first starting the agent again if it died."""
         current, is_recorded = self.state.current, self._checkpoints.follow(self.state)
-        if current is None or current.sent:
+        if current is None or current.sent or current.begins_with_check:
+            return
+        if current.rounds and self.state.foreign is not None:
             return
         await self._agent.ensure_running()
         if self._agent.takes_work and is_recorded:
             self.state = replace(self.state, current=replace(current, sent=True))
+            if current.check:
+                self._checker.remember_scripts(current.id, current.check)
             self._agent.has_history, self._sent_at = True, trio.current_time()
             self._plan.journal.write_note(
                 PromptNote(
@@ -200,17 +255,42 @@ class Conductor:
             self._hand_over(self._checkpoints.with_note(current.prompt))
 
     def close(self) -> None:
+        before = self.state
+        self._checker.cancel()
         self._note_end(TurnEnded("closing"))
-        self._take(turns.close(self.state))
+        self._take(turns.close(before))
+        if before.phase == "open":
+            self._unsent.follow_queue(())
+            self._unsent.keep([*turns.cut_short(before), *self._log.model.queue], RUN_ENDED)
 
-    async def _settle(self, ending: TurnEnded, recorded: Recorded) -> None:
+    async def _check_or_settle(self, recorded: Recorded) -> None:
+        self.state = turns.add_recorded(self.state, recorded)
+        turn = self.state.current
+        assert turn
+        assert turn.ending
+        self._note_end(turn.ending)
+        if turn.check and turns.is_check_due(self.state):
+            self._take(turns.start_check(self.state))
+            await self._checker.start(turn.check)
+        else:
+            await self._settle()
+
+    async def _settle(self) -> None:
+        """End the current turn, unless its check has given it another round."""
+        before = self.state
+        if before.current is None or (ending := before.current.ending) is None:
+            return
         queued = await self._ask_queue(
-            turns.settlement(self.state, ending, one_shot=self._plan.one_shot)
+            turns.settlement(before, ending, one_shot=self._plan.one_shot)
         )
         arrived = sum(1 if event.queue_change == "queued" else -1 for event in queued)
         pending = len(self._log.model.queue) + arrived
-        self._note_end(ending)
-        self._take(turns.settle(self.state, ending, queued, pending, recorded))
+        self._take(turns.settle(before, ending, queued, pending))
+        self._unsent.keep(turns.never_ran(before, ending), "the agent could not take it")
+        if turns.is_arm_lost(before, ending):
+            why = _AHEAD_FAILED if ending.error else "the agent began a turn of its own"
+            self._unsent.keep(turns.armed_rows(before), why)
+        self._unsent.keep([e.queue for e in queued if e.queue_change == "removed"], _AHEAD_FAILED)
 
     def _hand_over(self, prompt: AgentPrompt) -> None:
         assert self._agent.run
@@ -243,7 +323,7 @@ class Conductor:
             self.disarm("cancel_failed", detail=str(failed))
 
     def _note_end(self, ending: TurnEnded) -> None:
-        if self.state.current and self.state.current.sent:
+        if self._sent_at is not None:
             error = ending.error or Err("", "")
             note = PromptEndNote(
                 attempt=self.state.count,
@@ -254,6 +334,7 @@ class Conductor:
             )
             self._plan.journal.write_note(note)
             self._plan.sync_journal()
+            self._sent_at = None
 
 
 async def _deliver(run: AgentRun, prompt: AgentPrompt, agent: Agent) -> None:

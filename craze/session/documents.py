@@ -69,13 +69,15 @@ def row_of(session: Parts) -> SessionRow:
         head_ask=head and replace(head, summary=""),
         last_turn=facts.last_turn,
     )
+    if row.capabilities.results:
+        row = replace(row, last_result=session.results.summary)
     if not row.capabilities.row_facts:
         return row
     start_failed = state.phase == "start_failed"
     return replace(
         row,
         head_ask=head,
-        doing=facts.doing,
+        doing=_checking(session) or facts.doing,
         last_reply=facts.last_reply,
         since=facts.since,
         start_failed=start_failed,
@@ -131,6 +133,13 @@ def load_of(session: Parts) -> Load:
     return Load(
         any(work), session.facts.prompted, state.phase == "start_failed", session.facts.last_turn
     )
+
+
+def _checking(session: Parts) -> str:
+    turn = session.conductor.state.current
+    if turn and turn.check and turn.checking:
+        return row_text(f"Checking: {session.log.redactor.text(turn.check.command)}")
+    return ""
 
 
 def _head_ask(session: Parts) -> HeadAsk | None:

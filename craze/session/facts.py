@@ -6,6 +6,7 @@ from protocol.control.events import Event, ForeignTurnEvent, NoticeEvent, ToolEv
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.times import Time
 from protocol.transcript.model import SessionModel
+from protocol.transcript.results import status_of
 
 
 class Facts:
@@ -31,7 +32,7 @@ class Facts:
             case NoticeEvent(notice) if notice.kind == "journal_off":
                 self.journal_err = notice.text
             case TurnEvent(turn=turn):
-                ended = LastTurn(_outcome(turn), event.at, turn.id, turn.err)
+                ended = _last_turn(turn, event.at)
                 self._take_boundary(None if turn.phase == "started" else ended)
                 self.last_checkpoint = Checkpoint.of(turn)
             case ForeignTurnEvent(foreign_turn=foreign):
@@ -67,7 +68,7 @@ class Facts:
         self.running_tools.clear()
 
 
-def _outcome(turn: Turn) -> str:
-    if turn.err:
-        return "failed"
-    return "cancelled" if turn.stop_reason in ("cancelled", "closing") else "done"
+def _last_turn(turn: Turn, at: Time) -> LastTurn:
+    status = status_of(turn)
+    error = turn.err or (f"the agent stopped: {turn.stop_reason}" if status == "failed" else "")
+    return LastTurn("done" if status == "completed" else status, at, turn.id, error)

@@ -17,7 +17,7 @@ from protocol.control.documents import LastTurn, SessionInfo, SessionRow
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event
 from protocol.control.queries import AsideAnswer, AskAside, Attach, SessionQuery
-from protocol.control.workspace import Rewound
+from protocol.control.workspace import Checked, Rewound
 from protocol.frozen import frozen
 
 R = TypeVar("R")
@@ -89,7 +89,8 @@ class Close:
 
     reply: Reply[Empty]
     """Answered once the index has the session's last state."""
-    clear_queue: bool
+    by_person: bool
+    """It was asked for with `session.stop`, which also empties the queue."""
 
 
 # From below: the agent's run and the session's other children.
@@ -147,6 +148,12 @@ class FilesRewound:
     outcome: Rewound | Refusal
 
 
+@frozen
+class CheckEnded:
+    outcome: Checked | str
+    """What it came to, or why it did not run to its end."""
+
+
 SessionMessage: TypeAlias = (
     Perform
     | Subscribe
@@ -162,6 +169,7 @@ SessionMessage: TypeAlias = (
     | SaveFailed
     | FilesRecorded
     | FilesRewound
+    | CheckEnded
 )
 
 

@@ -12,9 +12,11 @@ from craze.session.identity import Identity
 from craze.session.limits import Limits
 from craze.session.log import EventLog
 from craze.session.plan import SessionPlan
+from craze.session.results import Results
 from craze.session.settings import SettingChanges
 from craze.session.subagents import Subagents
 from craze.session.subscription import StartOutcome
+from craze.session.unsent import Unsent
 
 
 @dataclass(kw_only=True)
@@ -30,5 +32,7 @@ class Parts:
     identity: Identity
     subagents: Subagents
     facts: Facts
+    results: Results
+    unsent: Unsent
     start: Reply[StartOutcome]
     asides: int = 0

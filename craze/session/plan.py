@@ -9,7 +9,9 @@ from actors import Fence
 from craze.agents.interface import AgentLaunch, MakeAgent
 from craze.store.journal import Journal
 from craze.store.session_rights import RightsFile
+from craze.store.turn_results import ResultStore
 from craze.system.redaction import NO_KEYS, Redactor
+from craze.workspace.checks import Checks
 from craze.workspace.recording import Recording
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
@@ -59,6 +61,11 @@ class SessionPlan:
     redactor: Redactor = NO_KEYS
     recording: Recording | None = None
     """Keeps checkpoints of the files."""
+    checks: Checks | None = None
+    results: ResultStore | None = None
+    """With none, results and unsent prompts last as long as the session runs."""
+    branch: Callable[[], str] = lambda: ""
+    """The branch that the workspace is on now."""
     title: Title = field(default_factory=Title)
     preface: tuple[Event, ...] = ()
     """Appended once the start has succeeded, and so after any history."""

@@ -5,6 +5,7 @@ from typing import TypeAlias, assert_never
 from actors import Mailbox, Ref, Reply, Started
 from craze.session import rows as rules
 from protocol.control.commands import (
+    AddCheck,
     QueueAdd,
     QueueClear,
     QueueCommand,
@@ -14,6 +15,7 @@ from protocol.control.commands import (
 )
 from protocol.control.errors import Refusal
 from protocol.control.events import QueueEvent
+from protocol.control.results import Check
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -22,6 +24,7 @@ from protocol.times import Time
 class Enqueue:
     text: str
     images: tuple[str, ...]
+    check: Check | None = None
 
 
 @frozen
@@ -29,7 +32,7 @@ class Take:
     row_id: str
 
 
-QueueOrder: TypeAlias = QueueCommand | Enqueue | Take | rules.Settlement
+QueueOrder: TypeAlias = QueueCommand | AddCheck | Enqueue | Take | rules.Settlement
 
 
 @frozen
@@ -55,7 +58,9 @@ async def run_queue(started: Started[Ref[ChangeQueue]]) -> None:
 def _apply(rows: rules.Rows, order: QueueOrder, now: Time) -> rules.Change:
     match order:
         case Enqueue():
-            return rules.add(rows, order.text, order.images, now)
+            return rules.add(rows, order.text, order.images, now, order.check)
+        case AddCheck():
+            return rules.add_check(rows, order.row_id, order.check)
         case QueueAdd():
             return rules.add(rows, order.text, (), now)
         case QueueEdit():

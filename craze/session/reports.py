@@ -115,6 +115,7 @@ def _take_ready(session: Parts, ready: AgentReady) -> None:
     if session.conductor.state.phase == "starting":
         session.conductor.enter("open")
         session.log.append(*session.plan.preface)
+        session.unsent.restore()
         finish_start(session, None)
 
 

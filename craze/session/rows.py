@@ -6,6 +6,7 @@ from typing import TypeAlias
 from protocol.control import limits
 from protocol.control.errors import Refusal
 from protocol.control.events import QueueEvent, Row
+from protocol.control.results import Check
 from protocol.frozen import frozen
 from protocol.text import size
 from protocol.times import Time
@@ -32,11 +33,13 @@ class Settlement:
     clear: bool = False
 
 
-def add(rows: Rows, text: str, images: tuple[str, ...], now: Time) -> Change:
+def add(
+    rows: Rows, text: str, images: tuple[str, ...], now: Time, check: Check | None = None
+) -> Change:
     _check(text)
     if len(rows.waiting) >= limits.QUEUE_ROWS:
         raise Refusal("queue_full", f"the queue is full: it holds {limits.QUEUE_ROWS} prompts")
-    row = Row(f"q-{rows.issued + 1}", text, now, images=images)
+    row = Row(f"q-{rows.issued + 1}", text, now, images=images, check=check)
     return Rows((*rows.waiting, row), rows.issued + 1), (
         QueueEvent(row, "queued", len(rows.waiting)),
     )
@@ -48,9 +51,21 @@ def edit(rows: Rows, row_id: str, text: str, expected_version: int | None) -> Ch
     if expected_version not in (None, old.version):
         raise Refusal("stale_version", f"{row_id} has changed since it was read")
     _check(text)
-    new = replace(old, text=text, version=old.version + 1)
-    waiting = tuple(new if row is old else row for row in rows.waiting)
-    return replace(rows, waiting=waiting), (QueueEvent(new, "edited", position),)
+    check = old.check and replace(old.check, alone=False)  # The new text is meant for the agent.
+    return _replaced(rows, position, replace(old, text=text, version=old.version + 1, check=check))
+
+
+def add_check(rows: Rows, row_id: str, check: Check) -> Change:
+    position = _position(rows, row_id)
+    old = rows.waiting[position]
+    return _replaced(rows, position, replace(old, check=one_check(old.check, check)))
+
+
+def one_check(held: Check | None, wanted: Check) -> Check:
+    """A prompt has one check, and asking for that one again changes nothing."""
+    if held and held.command != wanted.command:
+        raise Refusal("bad_request", "that prompt has another check")
+    return held or wanted
 
 
 def remove(rows: Rows, row_id: str, change: str = "removed") -> Change:
@@ -88,6 +103,11 @@ def settle(rows: Rows, settlement: Settlement, now: Time) -> Change:
 
 def unknown_row(row_id: str) -> Refusal:
     return Refusal("unknown_row", f"no queued prompt {row_id[:64]}")
+
+
+def _replaced(rows: Rows, position: int, new: Row) -> Change:
+    waiting = (*rows.waiting[:position], new, *rows.waiting[position + 1 :])
+    return replace(rows, waiting=waiting), (QueueEvent(new, "edited", position),)
 
 
 def _position(rows: Rows, row_id: str) -> int:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from craze.agents.interface import AgentPrompt, TurnEnded
-from craze.session.rows import Settlement
+from craze.session.checks import Verdict, complaint
+from craze.session.rows import Settlement, one_check
 from craze.workspace.recording import UNRECORDED, Recorded
 from protocol.control.errors import Refusal
 from protocol.control.events import (
@@ -14,13 +15,19 @@ from protocol.control.events import (
     Event,
     ForeignTurn,
     MetaEvent,
+    Notice,
+    NoticeEvent,
     QueueEvent,
     Row,
     Turn,
     TurnEvent,
+    UserEvent,
 )
+from protocol.control.results import Check, CheckReport
 from protocol.control.settings import Delta, SendNowSection
+from protocol.control.workspace import PATHS
 from protocol.frozen import frozen
+from protocol.transcript.notes import CHECKING
 from protocol.transcript.shell_context import strip
 
 Phase: TypeAlias = Literal["starting", "start_failed", "open", "closed"]
@@ -38,7 +45,7 @@ class Running:
     sent: bool = False
     """Whether the prompt is on its way to the agent, which may first have to start again."""
     ending: TurnEnded | None = None
-    """The agent has finished, and the turn ends as soon as its files are recorded."""
+    """The agent has finished, and the turn ends once its files are recorded and checked."""
     paused: bool = False
     """The agent has stopped while its limits change, and will then be told to go on."""
     ends_at_plan: bool = False
@@ -49,6 +56,26 @@ class Running:
     """The words of answers that the agent has not taken as interjections."""
     interjected: str = ""
     """The words of the latest answer, which it has taken and not yet responded to."""
+    check: Check | None = None
+    verdict: Verdict | None = None
+    """That of the check's latest run."""
+    checking: bool = False
+    recorded: Recorded = UNRECORDED
+    """The changes of all its rounds so far."""
+
+    @property
+    def report(self) -> CheckReport | None:
+        if self.verdict:
+            return self.verdict.report
+        return CheckReport(self.check.command, passed=False, rounds=0) if self.check else None
+
+    @property
+    def rounds(self) -> int:
+        return self.verdict.report.rounds if self.verdict else 0
+
+    @property
+    def begins_with_check(self) -> bool:
+        return bool(self.check and self.check.alone and not self.rounds)
 
 
 @frozen
@@ -58,6 +85,7 @@ class Span:
     turn: int
     prompt: str = ""
     foreign: str | None = None
+    round: int = 0
 
 
 @frozen
@@ -68,6 +96,7 @@ class Armed:
     from_row: str
     turn: str
     cause: str
+    check: Check | None = None
 
 
 @frozen
@@ -131,17 +160,25 @@ def admit_cancel(state: Turns, turn_id: str, *, asks_open: bool) -> None:
 
 
 def begin(
-    state: Turns, prompt: AgentPrompt, origin: str, cause: str, row: Row | None = None
+    state: Turns,
+    prompt: AgentPrompt,
+    origin: str,
+    cause: str,
+    row: Row | None = None,
+    check: Check | None = None,
 ) -> Step:
-    running = Running(f"turn-{state.count + 1}", prompt, cause, row)
-    started = TurnEvent(Turn(running.id, "started", prompt.text, origin), cause=cause)
-    return Turns(state.phase, state.count + 1, running), [started]
+    check = row.check if row else check
+    running = Running(f"turn-{state.count + 1}", prompt, cause, row, check=check)
+    origin = "check" if running.begins_with_check and origin != "send_now" else origin
+    started = Turn(running.id, "started", prompt.text, origin, check=running.report)
+    return Turns(state.phase, state.count + 1, running), [TurnEvent(started, cause=cause)]
 
 
 def span_of(state: Turns) -> Span | None:
     """What the agent does by itself counts as part of the turn before, which set it going."""
-    if state.current:
-        return None if state.current.ending else Span(state.count, strip(state.current.prompt.text))
+    if (turn := state.current) and not turn.checking:
+        span = Span(state.count, strip(turn.prompt.text), round=turn.rounds)
+        return None if turn.ending else span
     return None if state.foreign is None else Span(state.count, foreign=state.foreign)
 
 
@@ -192,6 +229,110 @@ def with_unsaid_words(state: Turns, ending: TurnEnded) -> TurnEnded:
     return replace(ending, unused_interjections=unused)
 
 
+def add_check(state: Turns, turn_id: str, check: Check) -> Turns:
+    if (turn := state.current) is None or turn.id != turn_id:
+        raise Refusal("stale_turn", f"{turn_id[:64]} is not the running turn")
+    return replace(state, current=replace(turn, check=one_check(turn.check, check)))
+
+
+def agent_finished(state: Turns, ending: TurnEnded) -> Turns:
+    """A cancel that came too late for the agent still holds for the check."""
+    assert state.current
+    turn, ending = state.current, with_unsaid_words(state, ending)
+    if turn.ends_at_plan and ending.stop_reason == "cancelled":
+        ending = replace(ending, stop_reason="end_turn")
+    finished = replace(state, current=replace(turn, ending=ending), cancelling=False)
+    return cancel_check(finished) if state.cancelling and not turn.ends_at_plan else finished
+
+
+def cancel_check(state: Turns) -> Turns:
+    """If the turn has only its check left to do, it now ends as cancelled."""
+    if (turn := state.current) is None or not is_check_due(state):
+        return state
+    assert turn.ending
+    ending = replace(turn.ending, stop_reason="cancelled")
+    return replace(state, current=replace(turn, ending=ending))
+
+
+def is_check_due(state: Turns) -> bool:
+    if (turn := state.current) is None or turn.check is None or turn.ending is None:
+        return False
+    return turn.ending.stop_reason == "end_turn" and not turn.ending.error
+
+
+def add_recorded(state: Turns, part: Recorded) -> Turns:
+    assert state.current
+    whole = state.current.recorded
+    if whole.files is not None:
+        files = tuple(dict.fromkeys((*whole.files, *(part.files or ()))))
+        more = max(whole.more_files, part.more_files) + len(files[PATHS:])
+        part = Recorded(turn=whole.turn, files=files[:PATHS], more_files=more)
+    return replace(state, current=replace(state.current, recorded=part))
+
+
+def start_check(state: Turns) -> Step:
+    """The agent has had the prompt, so its row is never put back."""
+    assert state.current
+    assert state.current.check
+    notice = Notice(CHECKING + state.current.check.command, "check")
+    turn = replace(state.current, checking=True, row=None)
+    return replace(state, current=turn), [NoticeEvent(notice)]
+
+
+def take_verdict(state: Turns, verdict: Verdict) -> Step:
+    """Unless the turn still has an `ending` after this, the agent is to be prompted again."""
+    assert state.current
+    assert state.current.ending
+    ending, report = state.current.ending, verdict.report
+    turn = replace(state.current, checking=False, verdict=verdict)
+    if report.passed or verdict.error:
+        events: list[Event] = [NoticeEvent(Notice(verdict.line, "check"))]
+    else:
+        text = complaint(report)
+        again = Running(turn.id, AgentPrompt(text), turn.cause, unsaid=ending.unused_interjections)
+        turn = replace(again, check=turn.check, verdict=verdict, recorded=turn.recorded)
+        failed = NoticeEvent(Notice(verdict.line, "check_round"))
+        events = [failed, UserEvent(text, interjection=True)]
+    return replace(state, current=turn), events
+
+
+def hold_round(state: Turns, ending: TurnEnded) -> Turns | None:
+    """If the agent refused a round for a turn of its own, the state in which it is sent again."""
+    if (turn := state.current) is None or not turn.rounds or not _was_not_taken(ending):
+        return None
+    if state.cancelling or not (state.foreign is not None or turn.outlasted_foreign):
+        return None
+    return replace(state, current=replace(turn, sent=False, outlasted_foreign=False))
+
+
+def never_ran(state: Turns, ending: TurnEnded) -> list[Row]:
+    """The current turn's prompt, if `ending` leaves it neither run, nor withdrawn, nor queued."""
+    if (turn := state.current) is None or turn.rounds or _row_to_put_back(turn, ending):
+        return []
+    if (turn.sent and not _was_not_taken(ending)) or ending.stop_reason == "cancelled":
+        return []
+    return [turn.row or Row("", turn.prompt.text, images=turn.prompt.images, check=turn.check)]
+
+
+def cut_short(state: Turns) -> list[Row]:
+    """The prompts outside the queue that will never run if the session closes now."""
+    turn = state.current
+    ending = (turn and turn.ending) or TurnEnded("closing")
+    words = (Row("", text) for text in ending.unused_interjections)
+    return [*never_ran(state, ending), *words, *armed_rows(state)]
+
+
+def armed_rows(state: Turns) -> list[Row]:
+    """The prompt that waits to be sent now, unless a row holds it meanwhile."""
+    if (armed := state.armed) is None or armed.from_row:
+        return []
+    return [Row("", armed.prompt.text, images=armed.prompt.images, check=armed.check)]
+
+
+def is_arm_lost(state: Turns, ending: TurnEnded) -> bool:
+    return bool(_why_arm_is_lost(state, ending, None))
+
+
 def arm(state: Turns, armed: Armed) -> Step:
     section = SendNowSection(True, armed.prompt.text, armed.from_row, armed.turn)
     return replace(state, armed=armed), [MetaEvent(Delta(send_now=section), cause=armed.cause)]
@@ -225,11 +366,11 @@ def settle(
     ending: TurnEnded,
     queued: Sequence[QueueEvent],
     pending: int,
-    recorded: Recorded = UNRECORDED,
 ) -> Step:
     """End the current turn and begin its successor, given what the queue did and has left."""
     assert state.current
-    current, error = state.current, ending.error
+    current, error, recorded = state.current, ending.error, state.current.recorded
+    failure = error.message if error else current.verdict.error if current.verdict else ""
     put_back = _row_to_put_back(current, ending)
     sent = next((event.queue for event in queued if event.queue_change == "sent"), None)
     lost = _why_arm_is_lost(state, ending, sent)
@@ -242,14 +383,15 @@ def settle(
         current.id,
         "ended",
         stop_reason=ending.stop_reason,
-        err=error.message if error else "",
-        err_class=error.error_class if error else "",
+        err=failure,
+        err_class=error.error_class if error else failure and "check",
         synthetic=_was_not_taken(ending) or not current.sent,
         next=after.current.id if after.current else "",
         pending=pending,
         checkpoint=recorded.turn,
         files=recorded.files,
         more_files=recorded.more_files,
+        check=current.report,
     )
     agents_end = (
         [] if ended.synthetic else [ErrorEvent(error) if error else DoneEvent(ending.stop_reason)]
@@ -269,14 +411,25 @@ def succeed(state: Turns, row: Row | None) -> Step:
     """Begin the armed prompt, or else the row that the queue has given up."""
     prompt = AgentPrompt(row.text, row.images) if row else None
     if state.armed:
-        return begin(state, prompt or state.armed.prompt, "send_now", state.armed.cause, row)
+        armed = state.armed
+        return begin(state, prompt or armed.prompt, "send_now", armed.cause, row, armed.check)
     return begin(state, prompt, "drain", "", row) if prompt else (state, [])
 
 
 def close(state: Turns) -> Step:
     events: list[Event] = []
     if state.current:
-        ended = Turn(state.current.id, "ended", stop_reason="closing", synthetic=True)
+        turn, recorded = state.current, state.current.recorded
+        ended = Turn(
+            turn.id,
+            "ended",
+            stop_reason="closing",
+            synthetic=True,
+            check=turn.report,
+            checkpoint=recorded.turn,
+            files=recorded.files,
+            more_files=recorded.more_files,
+        )
         events.append(TurnEvent(ended, cause=state.current.cause))
     return Turns("closed", state.count, error=state.error), events + disarm(state, "closing")[1]
 

@@ -37,6 +37,18 @@ def find_repository(directory: str | Path) -> Repository | None:
     return None
 
 
+def branch_at(directory: str | Path) -> str:
+    """The branch that is checked out there. Empty if there is none, or git keeps it in no file."""
+    if (repository := find_repository(directory)) is None:
+        return ""
+    try:
+        head = read_bytes(repository.git_dir / "HEAD", _POINTER_BYTES).decode(errors="replace")
+    except OSError:
+        return ""
+    branch = head.strip().partition("ref: refs/heads/")[2]
+    return "" if branch == ".invalid" else branch
+
+
 def pointed_to(file: Path, prefix: str = "") -> Path | None:
     """The path that one of git's pointer files holds."""
     try:

@@ -8,6 +8,7 @@ from protocol.control.asks import Answer
 from protocol.control.calls import Command, Empty
 from protocol.control.events import Row
 from protocol.control.launch import Permissions
+from protocol.control.results import Check
 from protocol.control.settings import Setting
 from protocol.control.workspace import Rewind
 from protocol.frozen import frozen
@@ -30,13 +31,34 @@ class Prompt(Command[PromptResult]):
     text: str = ""
     from_row: str = ""
     images: tuple[str, ...] = ()
+    check: Check | None = None
+    """Capability `results`."""
 
     def fault(self) -> str:
         if self.mode == "interject" and (self.from_row or self.images):
             return "an interjection is text alone"
+        if self.check and (self.mode != "queue" or self.from_row):
+            return "a check goes with the text of a prompt in mode queue"
+        if self.check and (fault := self.check.fault()):
+            return fault
         if len(self.images) > limits.PROMPT_IMAGES:
             return f"a prompt takes at most {limits.PROMPT_IMAGES} images"
         return super().fault()
+
+
+@frozen
+class AddCheck(Command[Empty]):
+    """Capability `results`. Give a check to the running turn, or to a queued prompt."""
+
+    METHOD = "session.addCheck"
+    check: Check
+    turn_id: str = ""
+    row_id: str = ""
+
+    def fault(self) -> str:
+        if bool(self.turn_id) == bool(self.row_id) or self.check.alone:
+            return "give either turnId or rowId, and a check that is not alone"
+        return self.check.fault() or super().fault()
 
 
 @frozen
@@ -153,6 +175,7 @@ class Stop(Command[Empty]):
 QueueCommand: TypeAlias = QueueAdd | QueueEdit | QueueRemove | QueueMove | QueueClear
 SessionCommand: TypeAlias = (
     Prompt
+    | AddCheck
     | Cancel
     | Disarm
     | QueueCommand

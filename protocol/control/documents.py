@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from protocol.codec import member
 from protocol.control.events import Row, Turn
 from protocol.control.launch import Permissions
+from protocol.control.results import ResultSummary
 from protocol.control.settings import CatalogSection, ConfigSection, Mode, Model, Usage
 from protocol.frozen import frozen
 from protocol.times import Time
@@ -47,6 +48,7 @@ class Capabilities:
     inbox: bool = False
     checkpoints: bool = False
     checks: bool = False
+    results: bool = False
     permissions: bool = False
 
 
@@ -128,6 +130,8 @@ class SessionRow(SessionInfo):
     model: str = ""
     journal_err: str = ""
     """Capability `notices`. Why the journal has ended, if it has."""
+    last_result: ResultSummary | None = None
+    """Capability `results`. Of the turn that ended last, in this run or an earlier one."""
 
 
 Standing: TypeAlias = Literal["needs you", "failed", "working", "idle"]

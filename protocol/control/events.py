@@ -4,6 +4,7 @@ from typing import ClassVar, TypeAlias
 
 from protocol.codec import member
 from protocol.control.asks import AskEnd, Permission, Plan, Question
+from protocol.control.results import Check, CheckReport
 from protocol.control.settings import Delta, PluginCommand
 from protocol.control.tools import Subagent, Todo, Tool
 from protocol.frozen import frozen
@@ -24,7 +25,7 @@ class Turn:
     """`started` or `ended`."""
     text: str = ""
     origin: str = ""
-    """`submit`, `drain` or `send_now`."""
+    """`submit`, `drain` or `send_now`, or `check` for a turn that begins with its check."""
     stop_reason: str = ""
     err_class: str = ""
     err: str = ""
@@ -37,6 +38,8 @@ class Turn:
     """With `checkpoint`: the paths that changed, from the workspace."""
     more_files: int = 0
     """How many more there are than `files` has room for."""
+    check: CheckReport | None = None
+    """Capability `results`. Unless it has passed, the turn ends with `err` or as cancelled."""
 
 
 @frozen
@@ -59,6 +62,8 @@ class Row:
     version: int = 0
     images: tuple[str, ...] = ()
     """Paths of attachments. Capability `promptImages`."""
+    check: Check | None = None
+    """Capability `results`."""
 
 
 @frozen

@@ -46,6 +46,7 @@ class EndpointCapabilities:
     reopen: bool = False
     create_spec: bool = False
     caller_environment: bool = False
+    saved_results: bool = False
 
 
 @frozen

@@ -6,12 +6,13 @@ from dataclasses import field
 from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias, get_args
 
-from protocol.codec import DecodeError, from_json, leftovers
+from protocol.codec import DecodeError, from_json, leftovers, member
 from protocol.control.calls import Call, Empty
 from protocol.control.documents import SessionRow
 from protocol.control.environment import Environment, environment_fault
 from protocol.control.hello import Hello
 from protocol.control.launch import LaunchSpec, PermissionMode
+from protocol.control.results import NEWEST, FoundResult, ResultQuery
 from protocol.frozen import frozen
 from protocol.text import size
 from protocol.times import Time
@@ -226,6 +227,16 @@ class ListSaved(Call[Saved]):
 
 
 @frozen
+class GetSavedResult(Call[FoundResult]):
+    """Capability `savedResults`. A turn's result, of a session that no host serves."""
+
+    METHOD = "sessions.result"
+    id: str
+    """A whole session id."""
+    of: ResultQuery = member(NEWEST)
+
+
+@frozen
 class Reopened:
     session: RosterRow
     joined: bool
@@ -253,7 +264,9 @@ def _path_fault(name: str, path: str) -> str:
     return f"{name} must be an absolute path of at most {PATH_CHARS} characters"
 
 
-HubQuestion: TypeAlias = ListRoster | Subscribe | Create | GetCreateOptions | ListSaved | Reopen
+HubQuestion: TypeAlias = (
+    ListRoster | Subscribe | Create | GetCreateOptions | ListSaved | GetSavedResult | Reopen
+)
 HubCall: TypeAlias = Hello | Connect | HubQuestion
 HubNotification: TypeAlias = RosterChanged | RosterReset
 HUB_METHODS: Mapping[str, type[HubCall]] = {kind.METHOD: kind for kind in get_args(HubCall)}

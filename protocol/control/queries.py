@@ -7,6 +7,7 @@ from protocol.codec import member
 from protocol.control.asks import AskRecord, AskSummary
 from protocol.control.calls import Call, Empty, SessionCall
 from protocol.control.documents import SessionInfo, SessionRow, SessionState
+from protocol.control.results import GetResult
 from protocol.control.snapshot import Snapshot
 from protocol.frozen import frozen
 
@@ -209,5 +210,7 @@ def _aside_id_fault(aside_id: str) -> str:
     return "" if _ASIDE_ID.fullmatch(aside_id) else "asideId must be 1 to 64 of A-Z a-z 0-9 . _ -"
 
 
-SessionQuery: TypeAlias = GetState | GetSnapshot | Sync | ListAsks | GetAsk | RefreshModels
+SessionQuery: TypeAlias = (
+    GetState | GetSnapshot | GetResult | Sync | ListAsks | GetAsk | RefreshModels
+)
 """What the session answers by itself, the same for every connection."""

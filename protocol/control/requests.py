@@ -35,6 +35,7 @@ HOST_METHODS: Mapping[str, type[HostCall]] = {kind.METHOD: kind for kind in get_
 HUB_ONLY_METHODS = (
     "sessions.subscribe",
     "sessions.saved",
+    "sessions.result",
     "sessions.createOptions",
     "session.connect",
     "session.create",

@@ -176,6 +176,21 @@ class PermissionsSection:
     """Those that the session offers under these permissions."""
 
 
+@frozen
+class UnsentRow:
+    id: str
+    """`session.prompt` takes it as `fromRow`, and `session.queue.remove` as `rowId`."""
+    text: str
+    """The start of the prompt, on one line."""
+
+
+@frozen
+class UnsentSection:
+    """Capability `results`. The prompts that were accepted and never ran, oldest first."""
+
+    rows: tuple[UnsentRow, ...] = ()
+
+
 @frozen(kw_only=True)
 class Sections:
     """`None` is a section that is absent. A present one counts even when it is empty."""
@@ -191,6 +206,7 @@ class Sections:
     usage: Usage | None = None
     catalog: CatalogSection | None = None
     permissions: PermissionsSection | None = None
+    unsent: UnsentSection | None = None
 
 
 @frozen(kw_only=True)

@@ -6,6 +6,8 @@ from protocol.control.asks import Ask, AskEnd, Permission, Plan, QuestionItem, s
 from protocol.control.events import Compaction, Expansion
 from protocol.text import KIB, marked_head
 
+CHECKING = "checking: "
+"""How the note begins that a check has started. The command follows."""
 _OUTCOME_BYTES = 4 * KIB
 _SUBJECT_BYTES = 200
 _COMPACTION_HEADS = {

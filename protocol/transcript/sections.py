@@ -10,6 +10,7 @@ from protocol.control.settings import (
     Sections,
     SendNowSection,
     SlashSection,
+    UnsentSection,
 )
 from protocol.control.snapshot import Settings, TruncatedSections
 
@@ -20,6 +21,7 @@ _EMPTY = (
     PluginsSection(),
     SlashSection(),
     SendNowSection(),
+    UnsentSection(),
 )
 
 

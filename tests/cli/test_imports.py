@@ -17,7 +17,10 @@ MAY_IMPORT = {
     name: packages
     for names, packages in (
         ("version completion help craze", PARSER),
-        ("prompt new send wait cancel stop ps ls type attach asks answer events notify", CLIENT),
+        (
+            "prompt new send wait result cancel stop ps ls type attach asks answer events notify",
+            CLIENT,
+        ),
         ("diff rewind fork sandbox trust serve providers bridge hub auth frame", CLIENT),
         ("info logs search status update delete restore purge msg doctor", {*CLIENT, "sqlite3"}),
         # httpx brings in its own command line, where click happens to be installed.

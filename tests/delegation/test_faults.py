@@ -140,6 +140,6 @@ def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(de
     assert desk.send("next")["message"] == "echo: next"
     assert "never sent" in desk.wait_for_text("never run")
     assert (desk.prompts, path.read_bytes()) == (["tick 100000 1", "next"], torn)
-    stale = desk.json("wait", desk.short, "--from", handle, exits=1)["error"]
-    assert stale["message"] == f"the turn's ending was not observed (handle {handle})"
+    cut_off = desk.json("wait", desk.short, "--from", handle, exits=3)
+    assert cut_off["error"] == "the session's host died before the turn ended"
     assert len(live_hosts()) == 1

@@ -26,6 +26,8 @@ async def test_the_reply_comes_first_then_the_closing_events_then_the_end(autoju
             "ask closing by close",
             "subagent finished cancelled",
             "turn ended",
+            "notice",
+            "meta unsent",
             "queue removed queued",
             "reset session_closed",
         ]
@@ -42,12 +44,12 @@ async def test_the_reply_comes_first_then_the_closing_events_then_the_end(autoju
     ]
 
 
-async def test_a_signal_leaves_the_queue_for_the_next_load_to_tell_of(autojump_clock):
+async def test_a_signal_keeps_the_queue_as_unsent(autojump_clock):
     async with scripted_host() as rig:
         client = await rig.attach()
         await client.call("session.queue.add", text="kept")
         rig.host.stop.make("SIGTERM")
-        assert await client.story() == ["queue queued kept", "reset session_closed"]
+        assert await client.story() == ["queue queued kept", "notice", "meta unsent", "reset session_closed"]
 
 
 async def test_replies_that_are_owed_are_still_written(autojump_clock):

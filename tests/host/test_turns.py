@@ -157,6 +157,8 @@ async def test_an_agents_death_fails_its_turn_and_the_prompt_is_not_run_again(au
             "error",
             "queue removed queued",
             "turn ended",
+            "notice",
+            "meta unsent",
         ]
         state = await client.call("session.state")
         assert (state["activity"], state["err"], state["lastTurn"]["outcome"]) == (

@@ -39,31 +39,27 @@ def test_a_check_that_never_passes_uses_its_rounds_and_fails(desk):
     assert not (desk.world.workspace / "never").exists()
 
 
-def test_a_signal_or_a_timeout_ends_the_check_and_the_next_line_takes_it_up(desk, capfd):
-    world, check = desk.world, "test -e go ||  sleep 987"
+def test_a_check_outlives_its_client_and_only_a_signal_or_a_cancel_ends_it(desk):
+    world, check = desk.world, "while test ! -e go; do sleep 0.0987; done; test -e good"
 
     def wait_for_the_check():
-        wait_until(lambda: world.processes("-c test -e go"), "the check to start")
+        wait_until(lambda: world.processes("-c while test"), "the check to start")
 
     command = desk.start_new("--check", check, "sh echo x > made")
     wait_for_the_check()
     command.signal(signal.SIGTERM)
     result = read(command.finish(), 3)
     assert (result["status"], result["check"]["passed"]) == ("cancelled", False)
-    world.wait_for_no_processes("sleep 987")
+    assert not world.processes("-c while test")
 
-    async def time_out_in_the_check():
-        async with trio.open_nursery() as tasks:
-            tasks.start_soon(parse(["wait", desk.short, "--timeout", "1h", "--check", check])[0])
-            await trio.to_thread.run_sync(wait_for_the_check)
-            clock.jump(3600)
-
-    trio.run(time_out_in_the_check, clock=(clock := MockClock()))
-    *_, headline, _, _, _, next_line = capfd.readouterr().out.splitlines()
-    assert headline.startswith("running")
-    world.wait_for_no_processes("sleep 987")
-    assert next_line.endswith(f"--check '{check}' --check-rounds 3")
+    command = desk.start("send", desk.short, "--wait", "--check", check, "--check-rounds", "2", "b")
+    wait_for_the_check()
+    command.signal(signal.SIGKILL)
     (world.workspace / "go").touch()
-    result = desk.json(*shlex.split(next_line)[2:])
-    assert result["check"] == {"command": check, "passed": True, "rounds": 1, "exitCode": 0}
-    assert (result["files"], len(desk.prompts)) == (["made"], 1)
+    result = desk.json("wait", desk.short, exits=3)
+    assert (result["status"], result["check"]["rounds"], len(desk.prompts)) == ("failed", 2, 3)
+
+    (world.workspace / "good").touch()
+    again = desk.json("wait", desk.short, "--check", check)
+    assert again["check"] == {"command": check, "passed": True, "rounds": 1, "exitCode": 0}
+    assert (again["message"], len(desk.prompts)) == (result["message"], 3)

@@ -13,12 +13,13 @@ from craze.cli.signals import count_signals
 from craze.client.follow.activity import activity_of
 from craze.client.follow.errand import Errand, Unfollowed
 from craze.client.follow.patience import GaveUp, Patience
-from craze.client.follow.results import EXIT_CODES, Result
+from craze.client.follow.results import EXIT_CODES, Receipt, Result
 from craze.client.follow.shortening import shorten
-from craze.client.follow.wording import plain_result
+from craze.client.follow.wording import plain_receipt, plain_result
 from craze.client.place import Place
 from craze.errors import Failure, UsageError
 from craze.system.stdio import write_stdout
+from craze.system.terminal_text import row_text
 from protocol.control.errors import Refusal
 from protocol.frozen import frozen
 
@@ -66,6 +67,18 @@ async def print_result(
     text = json_line(cut.result) if json else plain_result(cut.result, errand.subject, cut.mark)
     await print_out(errand, text)
     return EXIT_CODES[whole.status]
+
+
+async def print_receipt(errand: Errand, receipt: Receipt, *, json: bool) -> int:
+    await print_out(errand, json_line(receipt) if json else plain_receipt(receipt, errand.subject))
+    return 0
+
+
+async def print_start(errand: Errand, receipt: Receipt, *, json: bool) -> int:
+    """For a new session, whose id is news too."""
+    if not json:
+        await print_out(errand, f"session {row_text(receipt.short)}\n")
+    return await print_receipt(errand, receipt, json=json)
 
 
 async def print_out(errand: Errand, text: str) -> None:

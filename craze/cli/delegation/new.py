@@ -6,6 +6,7 @@ from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
+from craze.cli.flags.checks import exclusive
 from craze.cli.flags.launch import NO_START_FLAGS, NO_WORKTREE_FLAGS, StartFlags, WorktreeFlags
 from craze.cli.flags.machine import MachineFlag
 from craze.cli.flags.waiting import (
@@ -23,17 +24,9 @@ from craze.errors import UsageError
 from craze.system.terminal_text import clean_title
 from protocol.control.launch import LaunchSpec
 
-_ONLY_WITH_WAIT = (
-    "--timeout",
-    "--max-message",
-    "--prompt-file",
-    "--remove-prompt-file",
-    "--check",
-    "--check-rounds",
-    "--plan",
-    "--ask",
-)
-_NOT_SETTINGS = ("a prompt", "--wait", *_ONLY_WITH_WAIT[:6])
+_TASK_FLAGS = ("--timeout", "--max-message", "--prompt-file", "--remove-prompt-file")
+_NOT_SETTINGS = ("a prompt", "--wait", "--unattended", *_TASK_FLAGS, "--check", "--check-rounds")
+_ONLY_UNATTENDED = (*_TASK_FLAGS, "--plan", "--ask")
 
 _Flags: TypeAlias = StartFlags | WorktreeFlags | PromptFlags | ResultFlags | CheckFlags
 Title = Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")]
@@ -50,6 +43,9 @@ Directory = Annotated[
 async def new(
     *words: Words,
     wait: Wait = False,
+    unattended: Annotated[
+        bool, Parameter(help="As --wait, but print the id and a handle at once.")
+    ] = False,
     directory: Directory = None,
     title: Title = None,
     load: Annotated[str | None, Parameter(help="Reopen a saved session.", metavar="ID")] = None,
@@ -62,6 +58,7 @@ async def new(
     machine: MachineFlag = None,
 ) -> int | None:
     given = _given(source, start, tree, result, checking, wait=wait, dir=directory, title=title)
+    given += ["--unattended"] if unattended else []
     given += ["--follow-events"] if follow_events else []
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
@@ -69,15 +66,17 @@ async def new(
 
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
     spec, cleaned = _following(tree.onto(start.spec()), follow_events), checked_title(title)
-    if wait:
-        from craze.cli.delegation.new_waiting import start_and_wait
-
-        spec = replace(spec, unattended=True)
-        return await start_and_wait(
-            directory, spec, cleaned, words, source, result, checking, machine
-        )
-    if misplaced := [flag for flag in _ONLY_WITH_WAIT if flag in given]:
+    exclusive(wait=wait, unattended=unattended)
+    misplaced = [flag for flag in _ONLY_UNATTENDED if flag in given]
+    if misplaced and not (wait or unattended):
         raise UsageError(f"{misplaced[0]} needs --wait")
+    if wait or unattended or checking.wanted():
+        from craze.cli.delegation.new_waiting import start_task
+
+        spec = replace(spec, unattended=wait or unattended)
+        return await start_task(
+            directory, spec, cleaned, words, source, result, checking, machine, wait=wait
+        )
     from craze.cli.delegation.new_through_hub import create
     from craze.store.config import load_config
 

@@ -1,21 +1,21 @@
-"""`craze new --wait`: hand a task to a new session, and print its result."""
+"""`craze new` with a task: hand it to a new session, and print its result or its handle."""
 
 from collections.abc import Sequence
 from functools import partial
 
-from craze.cli.delegation.errands import open_errand, print_result
+from craze.cli.delegation.errands import open_errand, print_result, print_start
 from craze.cli.delegation.prompt_source import read_prompt
 from craze.cli.flags.waiting import CheckFlags, PromptFlags, ResultFlags
 from craze.cli.places import chosen_place
 from craze.cli.report import say
-from craze.client.follow.starting import NewSession, start_and_follow
+from craze.client.follow.starting import NewSession, start_and_follow, start_only
 from craze.store.config import load_config
 from protocol.control.launch import LaunchSpec
 
 _PREFIX = "craze new"
 
 
-async def start_and_wait(
+async def start_task(
     directory: str | None,
     spec: LaunchSpec,
     title: str,
@@ -24,6 +24,8 @@ async def start_and_wait(
     result: ResultFlags,
     checking: CheckFlags,
     machine: str | None,
+    *,
+    wait: bool,
 ) -> int:
     characters = result.characters()
     async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
@@ -31,5 +33,8 @@ async def start_and_wait(
         text = await read_prompt(words, source, errand.patience, _PREFIX)
         for problem in load_config().problems:  # The host would tell only its log.
             say(problem)
-        outcome = partial(start_and_follow, errand, NewSession(directory, spec, title), text)
+        new = NewSession(directory, spec, title)
+        if not wait:
+            return await print_start(errand, await start_only(errand, new, text), json=result.json)
+        outcome = partial(start_and_follow, errand, new, text)
         return await print_result(errand, outcome, characters, json=result.json, prefix=_PREFIX)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from craze.cli.delegation.errands import open_errand, print_out, print_result
+from craze.cli.delegation.errands import open_errand, print_receipt, print_result
 from craze.cli.delegation.prompt_source import read_prompt
 from craze.cli.flags.machine import MachineFlag
 from craze.cli.flags.waiting import (
@@ -16,11 +16,9 @@ from craze.cli.flags.waiting import (
     Wait,
     Words,
 )
-from craze.cli.output.json_lines import json_line
 from craze.cli.places import chosen_place
 from craze.client.find import checked_id
 from craze.client.follow.sending import send_and_follow, send_only
-from craze.client.follow.wording import plain_receipt
 from craze.errors import UsageError
 
 _PREFIX = "craze send"
@@ -39,15 +37,11 @@ async def send(
     wanted, characters, json = checked_id(session), result.characters(), result.json
     if result.max_message is not None and not wait:
         raise UsageError("--max-message needs --wait")
-    if (check := checking.wanted()) and not wait:
-        raise UsageError("--check needs --wait")
+    check = checking.wanted()
     async with open_errand(chosen_place(machine), result.seconds(), json=json) as errand:
         errand.check = check
         text = await read_prompt(words, source, errand.patience, _PREFIX)
         if wait:
             outcome = partial(send_and_follow, errand, wanted, text)
             return await print_result(errand, outcome, characters, json=json, prefix=_PREFIX)
-        receipt = await send_only(errand, wanted, text)
-        shown = json_line(receipt) if json else plain_receipt(receipt, errand.subject)
-        await print_out(errand, shown)
-        return 0
+        return await print_receipt(errand, await send_only(errand, wanted, text), json=json)

@@ -10,9 +10,7 @@ from craze.errors import UsageError
 from craze.store.durations import parse_duration
 
 if TYPE_CHECKING:
-    from craze.client.follow.checks import Check
-
-_CHECK_CHARS, _MOST_ROUNDS = 2000, 100
+    from protocol.control.results import Check
 
 SessionId = Annotated[str, Parameter(name="ID", help="A session's id, as `craze ps` shows it.")]
 Words = Annotated[str, Parameter(name="PROMPT", help="The prompt's words.")]
@@ -73,16 +71,14 @@ class CheckFlags:
             if self.check_rounds is not None:
                 raise UsageError("--check-rounds needs --check")
             return None
-        from craze.client.follow.checks import ROUNDS, Check
+        from protocol.control.results import CHECK_CHARS, CHECK_ROUNDS, MOST_CHECK_ROUNDS, Check
 
         command = self.check.strip()
-        if not (0 < len(command) <= _CHECK_CHARS and command.isprintable()):
-            raise UsageError(
-                f"--check needs a command: one line of up to {_CHECK_CHARS} characters"
-            )
-        if self.check_rounds is not None and not 1 <= self.check_rounds <= _MOST_ROUNDS:
-            raise UsageError(f"--check-rounds must be from 1 to {_MOST_ROUNDS}")
-        return Check(command, self.check_rounds or ROUNDS)
+        if not (0 < len(command) <= CHECK_CHARS and command.isprintable()):
+            raise UsageError(f"--check needs a command: one line of up to {CHECK_CHARS} characters")
+        if self.check_rounds is not None and not 1 <= self.check_rounds <= MOST_CHECK_ROUNDS:
+            raise UsageError(f"--check-rounds must be from 1 to {MOST_CHECK_ROUNDS}")
+        return Check(command, self.check_rounds or CHECK_ROUNDS)
 
 
 NO_PROMPT_FLAGS, NO_RESULT_FLAGS, NO_CHECK_FLAGS = PromptFlags(), ResultFlags(), CheckFlags()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.delegation.errands import open_errand, print_result
+from craze.cli.delegation.errands import open_errand, print_result, print_start
 from craze.cli.delegation.new import Title, checked_title
 from craze.cli.delegation.new_through_hub import create
 from craze.cli.delegation.prompt_source import read_prompt
@@ -28,7 +28,7 @@ from craze.cli.places import chosen_place
 from craze.cli.report import say
 from craze.cli.subjects import find_subject
 from craze.client.briefing import brief
-from craze.client.follow.starting import NewSession, start_and_follow
+from craze.client.follow.starting import NewSession, start_and_follow, start_only
 from craze.errors import Failure, UsageError
 from craze.fleet.forking import can_be_copied, conversation_of, forked_spec
 from craze.store.paths import display_path
@@ -57,16 +57,19 @@ async def fork(
 ) -> int:
     exclusive(worktree=worktree is not None, in_place=in_place)
     check, characters, json = checking.wanted(), result.characters(), result.json
-    if not wait and (check or characters or result.timeout is not None):
-        raise UsageError("--check, --timeout and --max-message need --wait")
+    if not wait and (characters or result.timeout is not None):
+        raise UsageError("--timeout and --max-message need --wait")
     spec = replace(start.spec(), unattended=wait, worktree=worktree)
     async with open_errand(chosen_place(None), result.seconds(), json=json) as errand:
         has_task = words or source != NO_PROMPT_FLAGS
         task = await read_prompt(words, source, errand.patience, _PREFIX) if has_task else ""
         new, text = await _plan(session, spec, checked_title(title), task, in_place=in_place)
+        errand.check = check
         if wait:
-            errand.check, outcome = check, partial(start_and_follow, errand, new, text)
+            outcome = partial(start_and_follow, errand, new, text)
             return await print_result(errand, outcome, characters, json=json, prefix=_PREFIX)
+        if check:
+            return await print_start(errand, await start_only(errand, new, text), json=json)
     return await create(new.directory, new.spec, new.title, text, as_json=json)
 
 

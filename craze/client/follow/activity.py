@@ -3,6 +3,7 @@
 from craze.client.follow.errand import Errand
 from protocol.control.tools import RUNNING_STATUSES
 from protocol.transcript.model import SessionModel
+from protocol.transcript.notes import CHECKING
 
 _LOOK_BACK = 50
 
@@ -14,17 +15,25 @@ def activity_of(errand: Errand) -> str:
     follower, model = watch.follower, watch.session.mirror.model
     if errand.patience.is_interrupted:
         return "Cancelling"
-    if errand.check and errand.is_checking:
-        return f"Checking: {errand.check.command}"
     if not follower.caught_up:
         return "Connecting"
     doing = _doing(model)
     return f"Queued behind: {doing}" if follower.stage == "queued" else doing
 
 
+def _running_check(model: SessionModel) -> str:
+    """The command of the check that the turn is waiting for, if it is."""
+    for last in model.main.entries[-1:] if model.turn.id else ():
+        if last.kind == "note" and last.text.startswith(CHECKING):
+            return last.text.removeprefix(CHECKING)
+    return ""
+
+
 def _doing(model: SessionModel) -> str:
     if model.main.compacting:
         return "Compacting"
+    if command := _running_check(model):
+        return f"Checking: {command}"
     for entry in reversed(model.main.entries[-_LOOK_BACK:]):
         if entry.kind == "user" and not entry.interject:
             break

@@ -1,10 +1,10 @@
 """What one command's dealings with a session have in common, and how they can fail."""
 
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from craze.client.follow.checks import Check
 from craze.client.follow.handles import Handle
 from craze.client.follow.patience import Patience
 from craze.client.follow.results import Subject
@@ -12,6 +12,7 @@ from craze.client.follow.watch import Watch
 from craze.client.place import Located, Place
 from craze.client.session import open_session
 from craze.errors import Failure
+from protocol.control.results import Check
 
 
 class Unfollowed(Failure):
@@ -33,8 +34,9 @@ class Errand:
     known: Subject = field(default_factory=Subject)
     """What is known of the session until it answers."""
     check: Check | None = None
-    """What must pass after the turn. Each round uses up one of its runs."""
-    is_checking: bool = False
+    """What the session is to run before the turn counts as completed."""
+    repeats_check: bool = False
+    """A command line that goes on waiting must name the check again."""
     hindrance: str = ""
     """Why the latest try to send the prompt has to be repeated."""
 
@@ -50,9 +52,11 @@ class Errand:
         self.located, self.watch = located, None
         self.note_session(located.session_id)
         async with open_session(located.dialer, "cli") as session:
-            if self.check and not session.row.capabilities.checks:
+            if self.check and not session.row.capabilities.results:
                 raise Failure(f"the host of session {self.known.short} cannot run a check")
-            self.watch = Watch(session, self.place.flags, self.check.flags if self.check else "")
+            check = self.check if self.repeats_check else None
+            flags = check and f" --check {shlex.quote(check.command)} --check-rounds {check.rounds}"
+            self.watch = Watch(session, self.place.flags, flags or "")
             yield self.watch
 
     async def host_has_died(self) -> bool:

@@ -10,25 +10,22 @@ from typing import Literal, TypeAlias
 from craze.client.follow.glimpse import Glimpse
 from craze.client.follow.handles import Handle
 from craze.client.follow.scene import Scene
-from craze.client.follow.work import Work
 from craze.client.mirror import Reconnecting, SessionEnded, SessionLost
 from protocol.control import events as ev
 from protocol.control.asks import Ask
 from protocol.control.documents import Checkpoint, LastTurn
 from protocol.control.notifications import EventArrived, Synchronized
+from protocol.control.results import CheckReport
 from protocol.frozen import frozen
 from protocol.times import Time
+from protocol.transcript.results import status_of
+from protocol.transcript.work import Work
 
 Stage: TypeAlias = Literal["queued", "running", "unsure", "ended"]
 Status: TypeAlias = Literal[
     "completed", "idle", "failed", "cancelled", "dropped", "needs_input", "running"
 ]
 Trouble: TypeAlias = Literal["session_ended", "lost", "unobserved"]
-_STATUS_OF_STOP: dict[str, Status | Trouble] = {
-    "end_turn": "completed",
-    "cancelled": "cancelled",
-    "closing": "session_ended",
-}
 _STATUS_OF_OUTCOME: dict[str, Status] = {"done": "completed", "cancelled": "cancelled"}
 
 
@@ -39,6 +36,7 @@ class Ending:
     error: str = ""
     at: Time = ""
     checkpoint: Checkpoint | None = None
+    check: CheckReport | None = None
 
 
 @frozen
@@ -123,9 +121,11 @@ class Follower:
             case ev.TurnEvent(turn) if turn.phase == "started":
                 self._take_start(seq, event.at, turn=turn.id)
             case ev.TurnEvent(turn) if turn.id == self.turn:
-                status = "failed" if turn.err else _STATUS_OF_STOP.get(turn.stop_reason, "failed")
+                status = "session_ended" if turn.stop_reason == "closing" else status_of(turn)
                 recorded = Checkpoint.of(turn)
-                self._end(Ending(status, turn.stop_reason, turn.err, event.at, recorded))
+                self._end(
+                    Ending(status, turn.stop_reason, turn.err, event.at, recorded, turn.check)
+                )
             case ev.ForeignTurnEvent(foreign) if foreign.running:
                 self._take_start(seq, event.at, foreign=foreign.id)
             case ev.ForeignTurnEvent(foreign) if foreign.id == self.handle.foreign:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from craze.client.follow.scene import Scene
-from craze.client.follow.work import Work
 from protocol.control.events import ForeignTurn
 from protocol.control.snapshot import EndedAsk, Entry
 from protocol.control.tools import RUNNING_STATUSES
@@ -11,6 +10,7 @@ from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 from protocol.transcript.model import SessionModel
 from protocol.transcript.notes import foreign_turn_note
+from protocol.transcript.work import Work
 
 
 @frozen

@@ -4,6 +4,7 @@ import base64
 import re
 
 from protocol.control.queries import Cursor
+from protocol.control.results import ResultQuery, TurnResult
 from protocol.frozen import frozen
 
 _PLACE = re.compile(r"(?P<incarnation>[\w-]{1,128})\.(?P<seq>\d{1,18})\.(?P<target>.+)", re.ASCII)
@@ -23,6 +24,18 @@ class Handle:
     row: str = ""
     foreign: str | None = None
     """The id, perhaps empty, of a turn that the agent began by itself."""
+
+    @classmethod
+    def of(cls, result: TurnResult) -> "Handle":
+        if result.foreign:
+            return cls(result.incarnation, result.seq, foreign=result.turn)
+        return cls(result.incarnation, result.seq, result.turn)
+
+    @property
+    def query(self) -> ResultQuery:
+        """Names the same turn or prompt among a session's results."""
+        turn = self.turn or self.foreign or ""
+        return ResultQuery(incarnation=self.incarnation, turn=turn, row=self.row)
 
     @property
     def cursor(self) -> Cursor:

@@ -48,6 +48,12 @@ class Patience:
         """For winding up after a signal or the deadline. A second signal ends that too."""
         return replace(self, deadline=trio.current_time() + seconds, tolerated=1)
 
+    def at_least(self, seconds: float) -> "Patience":
+        """For fetching what is there already. Only a further signal ends it sooner."""
+        soonest = trio.current_time() + seconds
+        deadline = soonest if self.is_interrupted else max(self.deadline, soonest)
+        return replace(self, deadline=deadline, tolerated=self.signals.value)
+
     async def run_out(self) -> GaveUp:
         with trio.move_on_at(self.deadline):
             await self.signals.wait_for(lambda _: self.is_interrupted)

@@ -2,16 +2,15 @@
 
 import shlex
 from dataclasses import replace
-from pathlib import PurePosixPath
 
-from craze.client.follow.follower import Ending, Follower, Status
+from craze.client.follow.follower import Ending, Follower
+from craze.client.follow.handles import Handle
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
-from protocol.control.asks import Plan, Question, kind_of, summary_of
 from protocol.control.documents import HeadAsk
+from protocol.control.results import AutoAnswer, CheckReport, TurnResult
 from protocol.control.settings import Usage
 from protocol.frozen import frozen
-from protocol.times import Time, parse_time
 
 EXIT_CODES: dict[str, int] = {
     "completed": 0,
@@ -22,6 +21,7 @@ EXIT_CODES: dict[str, int] = {
     "needs_input": 4,
     "running": 5,
 }
+TEXT_WITHHELD = "the journal was off, so the message and a check's output were not stored"
 _CHOICES = {"permission": "--allow|--reject", "question": "--option N", "plan": "--accept|--reject"}
 
 
@@ -36,7 +36,7 @@ class Subject:
     workspace: str = ""
     incarnation: str = ""
     check_flags: str = ""
-    """Whoever goes on waiting must go on checking."""
+    """A check that the session may not have been given yet."""
 
     @property
     def short(self) -> str:
@@ -56,30 +56,12 @@ class Subject:
 
 
 @frozen
-class AutoAnswer:
-    kind: str
-    summary: str
-    choice: str
-
-
-@frozen
 class PendingAsk:
     id: str
     kind: str
     summary: str
     answer: str
     """The command that answers it, with the choice left open."""
-
-
-@frozen
-class CheckReport:
-    command: str
-    passed: bool
-    rounds: int
-    """How many times it ran to its end."""
-    exit_code: int | None = None
-    output: str = ""
-    """The end of what it printed, if it failed."""
 
 
 @frozen(kw_only=True)
@@ -104,8 +86,12 @@ class Receipt(Report):
 @frozen(kw_only=True)
 class Result(Report):
     model: str
+    number: int = 0
+    """The turn's number for `craze result`."""
     turn: str = ""
     row: str = ""
+    directory: str = ""
+    branch: str = ""
     message: str | None = None
     plan: str = ""
     stop_reason: str = ""
@@ -130,9 +116,9 @@ class Result(Report):
     attach: str
 
 
-def bare_result(subject: Subject, status: Status, error: str = "") -> Result:
+def bare_result(subject: Subject, status: str, error: str = "") -> Result:
     """For a prompt that never ran. The counts of an ended one are there even when zero."""
-    is_over = EXIT_CODES[status] == EXIT_CODES["failed"] or status == "completed"
+    is_over = status not in ("idle", "running", "needs_input")
     return Result(
         status=status,
         session=subject.session,
@@ -149,34 +135,68 @@ def bare_result(subject: Subject, status: Status, error: str = "") -> Result:
 
 
 def result_of(subject: Subject, follower: Follower, ending: Ending) -> Result:
-    """`ending` has a status, and is dated now if the prompt is not over."""
-    work, scene, status = follower.work, follower.scene, ending.status
-    assert status not in ("session_ended", "lost", "unobserved")
-    bare = bare_result(subject, status, ending.error)
-    ask = next(iter(scene.asks.values())) if status == "needs_input" else None
-    is_blocked = ask is not None and follower.stage == "queued"
-    edited = tuple(dict.fromkeys(_inside(subject.workspace, path) for path in work.files))
-    return replace(
-        bare,
-        status="completed" if status == "cancelled" and work.returned_plan else status,
+    """From the events that the follower saw. `ending` is dated now if the prompt is not over."""
+    work, scene, recorded = follower.work, follower.scene, ending.checkpoint
+    work.recorded_files = recorded.files if recorded else None
+    is_plan = ending.status == "cancelled" and work.returned_plan and not ending.check
+    base = TurnResult(
+        status="completed" if is_plan else ending.status,
+        stop_reason=ending.stop_reason,
+        error=ending.error,
+        check=ending.check,
         turn=follower.turn or follower.handle.foreign or "",
         row=follower.handle.row,
-        message=work.message.text or bare.message,
-        plan=work.plan,
-        stop_reason=ending.stop_reason,
-        tool_calls=work.tool_calls or bare.tool_calls,
-        duration_ms=_milliseconds(work.started_at, ending.at) or bare.duration_ms,
-        files=ending.checkpoint.files if ending.checkpoint else edited or bare.files,
-        more_files=ending.checkpoint.more_files if ending.checkpoint else 0,
-        checkpoint=ending.checkpoint.turn if ending.checkpoint else 0,
-        usage=work.usage,
-        auto_answered=tuple(map(_auto_answer, work.automatic.values())),
-        notes=tuple(dict.fromkeys(work.notes)),
+        directory=subject.workspace,
+        more_files=recorded.more_files if recorded else 0,
+        checkpoint=recorded.turn if recorded else 0,
+    )
+    result = replace(reported(subject, work.added_to(base, ending.at)), partial=follower.partial)
+    if ending.status not in ("running", "needs_input"):
+        return result
+    ask = next(iter(scene.asks.values())) if ending.status == "needs_input" else None
+    is_blocked = ask is not None and follower.stage == "queued"
+    blocked_by = (scene.turn or scene.foreign or "") if is_blocked else ""
+    return replace(unfinished(subject, result, follower.handle, ask), blocked_by=blocked_by)
+
+
+def reported(subject: Subject, result: TurnResult) -> Result:
+    """A turn's result, as a command reports it."""
+    bare = bare_result(subject, result.status, result.error)
+    return replace(
+        bare,
+        provider=subject.provider or result.provider,
+        model=result.model or subject.model,
+        number=result.number,
+        turn=result.turn,
+        row=result.row,
+        directory=result.directory,
+        branch=result.branch,
+        message=result.message or bare.message,
+        plan=result.plan,
+        stop_reason=result.stop_reason,
+        tool_calls=result.tool_calls or bare.tool_calls,
+        duration_ms=result.duration_ms or bare.duration_ms,
+        files=result.files or bare.files,
+        more_files=result.more_files,
+        checkpoint=result.checkpoint,
+        check=result.check,
+        usage=result.usage,
+        auto_answered=tuple(
+            AutoAnswer(each.kind, row_text(each.summary), row_text(each.choice))
+            for each in result.auto_answered
+        ),
+        notes=(*result.notes, TEXT_WITHHELD) if result.text_withheld else result.notes,
+        message_cut=result.message_cut,
+    )
+
+
+def unfinished(subject: Subject, result: Result, handle: Handle, ask: HeadAsk | None) -> Result:
+    """`result`, for a prompt that is not over: what it waits for, and the way back to it."""
+    return replace(
+        result,
+        status="needs_input" if ask else "running",
         ask=_pending(subject, ask) if ask else None,
-        blocked_by=(scene.turn or scene.foreign or "") if is_blocked else "",
-        handle=str(follower.handle) if status in ("running", "needs_input") else "",
-        partial=follower.partial,
-        message_cut=work.message.lost_start,
+        handle=str(handle),
     )
 
 
@@ -184,28 +204,3 @@ def _pending(subject: Subject, ask: HeadAsk) -> PendingAsk:
     words = ("craze answer", subject.short, shlex.quote(ask.id) + subject.flags)
     answer = " ".join((*words, _CHOICES.get(ask.kind, ""))).rstrip()
     return PendingAsk(ask.id, ask.kind, row_text(ask.summary or ask.label), answer)
-
-
-def _auto_answer(ask: Question | Plan) -> AutoAnswer:
-    if isinstance(ask, Plan):
-        choice = "accepted" if ask.accepted else "returned"
-    else:
-        choice = "; ".join(
-            option.label
-            for item in ask.questions
-            for option in item.options
-            if option.id in ((ask.answers or {}).get(item.id) or ())
-        )
-    return AutoAnswer(kind_of(ask), row_text(summary_of(ask)), row_text(choice))
-
-
-def _inside(workspace: str, path: str) -> str:
-    whole = PurePosixPath(path)
-    return str(whole.relative_to(workspace)) if whole.is_relative_to(workspace) else path
-
-
-def _milliseconds(start: Time, end: Time) -> int:
-    try:
-        return max(0, round((parse_time(end) - parse_time(start)) * 1000))
-    except ValueError:
-        return 0

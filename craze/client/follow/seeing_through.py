@@ -3,22 +3,22 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from craze.client.follow.checks import Check, judged, unchecked
 from craze.client.follow.errand import Errand, Unfollowed
 from craze.client.follow.follower import Ending, Follower
 from craze.client.follow.patience import GaveUp
-from craze.client.follow.results import EXIT_CODES, Result, result_of
+from craze.client.follow.results import Result, reported, result_of
 from craze.client.follow.watch import Watch
 from craze.client.session import HostChanged, OutcomeUnknown, SessionOver
 from protocol.control.commands import Cancel, QueueRemove
 from protocol.control.errors import Refusal
-from protocol.control.workspace import RunCheck
+from protocol.control.results import NEWEST, CheckReport
 
 UNOBSERVED = "the turn's ending was not observed"
+RESULT_SECONDS = 2
 
 
 async def see_through(errand: Errand, watch: Watch, *, owned: bool) -> Result:
-    """One round: the turn, and then the check if there is one. Raises `Unfollowed`."""
+    """Wait for the turn, which includes its check. Raises `Unfollowed`."""
     follower = watch.follower
     try:
         async with errand.patience.guard():
@@ -28,28 +28,12 @@ async def see_through(errand: Errand, watch: Watch, *, owned: bool) -> Result:
             await _answer_signal(errand, watch, owned=owned)
         elif not follower.ending and (follower.stage == "unsure" or not follower.caught_up):
             raise _left("timed out before the turn could be followed", watch) from None
-    ending = watch.standing()
-    if trouble := await _trouble(errand, watch, ending):
-        raise Unfollowed(trouble, follower.handle)
-    result = result_of(watch.subject, follower, ending)
+    result = await _result(errand, watch, watch.standing())
     if journal_err := watch.session.row.journal_err:  # Its notice may be from an earlier turn.
         result = replace(result, notes=(*dict.fromkeys((journal_err, *result.notes)),))
-    if errand.check is None:
-        return result
-    result = unchecked(result, errand.check)
-    if EXIT_CODES[result.status]:
-        return result
-    return await _checked(errand, watch, errand.check, result)
-
-
-def cut_short(result: Result, watch: Watch, gave_up: GaveUp) -> Result:
-    """For a turn whose check has not passed yet. Waiting for that turn again checks it again."""
-    if gave_up.interrupted:
-        return replace(result, status="cancelled", error="interrupted before the check passed")
-    handle = watch.follower.handle
-    return replace(
-        result, status="running", error="", handle=str(handle) if handle.has_target else ""
-    )
+    if errand.check and not result.check:
+        return replace(result, check=CheckReport(errand.check.command, passed=False, rounds=0))
+    return result
 
 
 def withdrawal(follower: Follower) -> Cancel | QueueRemove | None:
@@ -61,21 +45,20 @@ def withdrawal(follower: Follower) -> Cancel | QueueRemove | None:
     return None
 
 
-async def _checked(errand: Errand, watch: Watch, check: Check, result: Result) -> Result:
-    """The host ends a check whose connection closes, so giving up needs no message."""
-    errand.is_checking = True
-    try:
-        async with errand.patience.guard():
-            call = RunCheck(check.command)
-            ran = await watch.session.call(call, incarnation=watch.follower.handle.incarnation)
-    except GaveUp as gave_up:
-        return cut_short(result, watch, gave_up)
-    except (Refusal, SessionOver, HostChanged) as error:
-        why = f"the turn ended, and its check could not be run: {error}"
-        raise Unfollowed(why, watch.follower.handle) from None
-    finally:
-        errand.is_checking = False
-    return judged(result, check, ran)
+async def _result(errand: Errand, watch: Watch, ending: Ending) -> Result:
+    """The session's own result. The follower's is for a prompt that has none, or none yet."""
+    handle, found = watch.follower.handle, None
+    if ending.status not in ("running", "needs_input", "dropped", "lost", "session_ended"):
+        # By its turn, since a prompt that was put back can have had several.
+        query = replace(handle, turn=watch.follower.turn, row="") if watch.follower.turn else handle
+        with suppress(GaveUp):
+            async with errand.patience.at_least(RESULT_SECONDS).guard():
+                found = await watch.result(query.query if handle.has_target else NEWEST)
+    if found and found.status != "running":
+        return reported(watch.subject, found)
+    if trouble := await _trouble(errand, watch, ending):
+        raise Unfollowed(trouble, handle)
+    return result_of(watch.subject, watch.follower, ending)
 
 
 async def _answer_signal(errand: Errand, watch: Watch, *, owned: bool) -> None:

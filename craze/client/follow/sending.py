@@ -2,16 +2,14 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import replace
 
 import trio
 
 from actors import open_tasks
-from craze.client.follow.checks import complaint, together
 from craze.client.follow.errand import Errand
 from craze.client.follow.patience import GaveUp, Guard
 from craze.client.follow.results import Receipt, Result, bare_result
-from craze.client.follow.seeing_through import cut_short, see_through
+from craze.client.follow.seeing_through import see_through
 from craze.client.follow.watch import Watch
 from craze.client.place import Located, NotRunning
 from craze.client.session import OutcomeUnknown, SessionOver
@@ -31,7 +29,7 @@ class MayHaveArrived(Failure):
 async def send_only(errand: Errand, wanted: str, text: str) -> Receipt:
     try:
         async with _sent(errand, wanted, text) as watch:
-            return _receipt(watch)
+            return receipt_of(watch)
     except GaveUp as gave_up:
         raise Failure(_unsent(errand, gave_up)) from None
 
@@ -39,31 +37,11 @@ async def send_only(errand: Errand, wanted: str, text: str) -> Receipt:
 async def send_and_follow(errand: Errand, wanted: str, text: str) -> Result:
     try:
         async with _sent(errand, wanted, text) as watch:
-            result = await see_through(errand, watch, owned=True)
+            return await see_through(errand, watch, owned=True)
     except GaveUp as gave_up:
         if gave_up.interrupted:
             return bare_result(errand.subject, "cancelled", _unsent(errand, gave_up))
         raise Failure(_unsent(errand, gave_up)) from None
-    return await further_rounds(errand, result)
-
-
-async def further_rounds(errand: Errand, result: Result) -> Result:
-    """While the check fails and may run again, give the agent its output as the next prompt."""
-    latest = result
-    while errand.check and errand.check.rounds > 1 and latest.check and latest.check.exit_code:
-        last_watch, errand.check = (
-            errand.watch,
-            replace(errand.check, rounds=errand.check.rounds - 1),
-        )
-        assert last_watch
-        try:
-            async with _sent(errand, result.session, complaint(latest.check)) as watch:
-                latest = await see_through(errand, watch, owned=True)
-        except GaveUp as gave_up:
-            errand.watch = last_watch
-            return cut_short(result, last_watch, gave_up)
-        result = together(result, latest)
-    return result
 
 
 @asynccontextmanager
@@ -103,7 +81,7 @@ async def prompted(
         yield watch
 
 
-def _receipt(watch: Watch) -> Receipt:
+def receipt_of(watch: Watch) -> Receipt:
     subject, handle = watch.subject, watch.follower.handle
     queue = [row.id for row in watch.session.mirror.model.queue]
     return Receipt(
@@ -171,7 +149,7 @@ async def _answer(errand: Errand, watch: Watch, text: str) -> PromptResult:
         with trio.CancelScope() as scope, suppress(OutcomeUnknown):
             tasks.start_soon(give_up, scope)
             try:
-                return await watch.session.call(Prompt("queue", text))
+                return await watch.session.call(Prompt("queue", text, check=errand.check))
             except Refusal as refusal:
                 # After a redial, it may be only the repeat that did not run.
                 if watch.session.welcome is first_connection or not refusal.nothing_ran:

@@ -1,17 +1,16 @@
 """Handing a task to a new session, which is stopped again if it never gets the task."""
 
-from contextlib import suppress
-from dataclasses import replace
-from itertools import takewhile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import trio
 
 from craze.client.connection import TurnedAway
 from craze.client.follow.errand import Errand, Unfollowed
 from craze.client.follow.patience import GRACE_SECONDS, GaveUp
-from craze.client.follow.results import Result, Subject, bare_result
+from craze.client.follow.results import Receipt, Result, Subject, bare_result
 from craze.client.follow.seeing_through import see_through
-from craze.client.follow.sending import MayHaveArrived, explained, further_rounds, prompted
+from craze.client.follow.sending import MayHaveArrived, explained, prompted, receipt_of
 from craze.client.follow.watch import Watch
 from craze.client.place import Located
 from craze.client.session import open_session
@@ -30,36 +29,39 @@ class NewSession:
 
 
 async def start_and_follow(errand: Errand, new: NewSession, text: str) -> Result:
-    return await further_rounds(errand, await _first_round(errand, new, text))
+    try:
+        async with _started(errand, new, text) as watch:
+            return await see_through(errand, watch, owned=True)
+    except _Interrupted as interrupted:
+        return bare_result(errand.subject, "cancelled", str(interrupted))
 
 
-async def _first_round(errand: Errand, new: NewSession, text: str) -> Result:
+async def start_only(errand: Errand, new: NewSession, text: str) -> Receipt:
+    async with _started(errand, new, text) as watch:
+        return receipt_of(watch)
+
+
+class _Interrupted(Failure):
+    """A signal came before the prompt was sent."""
+
+
+@asynccontextmanager
+async def _started(errand: Errand, new: NewSession, text: str) -> AsyncIterator[Watch]:
     errand.known = Subject(provider=new.spec.provider, model=new.spec.model)
     try:
         async with errand.patience.guard() as guard:
             located = await errand.place.start(new.directory, new.spec, new.title)
             async with prompted(errand, guard, located, text) as watch:
-                early = _notes_of_the_start(watch)
-                result = await see_through(errand, watch, owned=True)
-                return replace(result, notes=(*dict.fromkeys((*early, *result.notes)),))
+                yield watch
     except (Unfollowed, MayHaveArrived):
         raise
     except GaveUp as gave_up:
         why = f"{gave_up} before the prompt was sent; {await _stop_again(errand)}"
-        if gave_up.interrupted:
-            return bare_result(errand.subject, "cancelled", why)
-        raise Failure(why) from None
+        raise (_Interrupted if gave_up.interrupted else Failure)(why) from None
     except (Failure, Refusal) as error:
         if errand.located is None:
             raise
         raise Failure(f"{explained(errand, error)}; {await _stop_again(errand)}") from None
-
-
-def _notes_of_the_start(watch: Watch) -> list[str]:
-    """Such as that the agent has no such model. They came before the turn, which misses them."""
-    entries = watch.session.mirror.model.main.entries[:]
-    before = takewhile(lambda entry: entry.kind != "user", entries)
-    return [entry.text for entry in before if entry.kind == "note" and entry.end == entry.at]
 
 
 async def _stop_again(errand: Errand) -> str:

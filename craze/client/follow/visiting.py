@@ -2,34 +2,112 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from craze.client.follow.errand import Errand, Unfollowed
 from craze.client.follow.handles import Handle
 from craze.client.follow.patience import GaveUp, Guard
-from craze.client.follow.results import Result
+from craze.client.follow.results import Result, reported, unfinished
 from craze.client.follow.seeing_through import UNOBSERVED, see_through
-from craze.client.follow.sending import further_rounds
+from craze.client.follow.sending import send_and_follow
 from craze.client.follow.watch import Watch
 from craze.client.place import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
 from craze.errors import Failure
-from protocol.control.commands import Cancel, Stop
+from craze.store.turn_results import ResultStore
+from protocol.control.commands import AddCheck, Cancel, Stop
 from protocol.control.errors import Refusal
+from protocol.control.results import NEWEST, Check, FoundResult, ResultQuery
+
+
+class _HasEnded(Unfollowed):
+    """The session has no host, or none for long."""
 
 
 async def wait_for_result(errand: Errand, wanted: str, handle: Handle | None) -> Result:
     """Follow `handle`, which the caller then owns, or else the latest turn."""
-    async with _visit(errand, wanted, handle) as (watch, guard):
-        if handle is None:
-            await watch.attach_to_latest()
-        elif handle.incarnation == watch.subject.incarnation:
-            await watch.attach_from(handle)
+    errand.repeats_check, has_check = True, False
+    try:
+        async with _visit(errand, wanted, handle) as (watch, guard):
+            if handle and handle.incarnation != watch.subject.incarnation:
+                result = await _of_earlier_run(watch, handle)
+            else:
+                await (watch.attach_from(handle) if handle else watch.attach_to_latest())
+                has_check = errand.check is not None and await _add_check(watch, errand.check)
+                await guard.lift()
+                result = await see_through(errand, watch, owned=handle is not None)
+    except _HasEnded as ended:
+        result = await _stored(errand, handle, ended)
+    if (check := errand.check) and not has_check and needs_check(result, check, bool(handle)):
+        errand.check = replace(check, alone=True)
+        return await send_and_follow(errand, result.session, f"check: {check.command}")
+    return result
+
+
+def needs_check(result: Result, check: Check, by_handle: bool) -> bool:
+    """Whether `check` is to run now, after a turn that has ended. A handle's verdict stands."""
+    report = result.check
+    if report is None or not report.rounds:
+        return result.status in ("completed", "idle")
+    if report.command == check.command and not by_handle:
+        return result.stop_reason == "end_turn"
+    return report.command != check.command and result.status == "completed"
+
+
+async def read_result(errand: Errand, wanted: str, number: int) -> Result | None:
+    """The result of a turn, or of the newest, as it stands now. None if there is none."""
+    query = ResultQuery(number=number)
+    try:
+        async with _visit(errand, wanted) as (watch, _):
+            found, subject = await watch.result(query), watch.subject
+            if found is None or found.status != "running":
+                return reported(subject, found) if found else None
+            ask = watch.session.row.head_ask
+            return unfinished(subject, reported(subject, found), Handle.of(found), ask)
+    except _HasEnded:
+        found = (await _stored_result(errand, query)).result
+        return reported(errand.subject, found) if found else None
+
+
+async def _add_check(watch: Watch, check: Check) -> bool:
+    """Give `check` to the prompt that is being followed. False if it can take none."""
+    follower = watch.follower
+    await watch.until(lambda _: follower.caught_up and follower.stage != "unsure")
+    while not follower.ending and follower.handle.foreign is None:
+        turn = follower.turn
+        call = AddCheck(check, turn, "" if turn else follower.handle.row)
+        try:
+            await watch.session.call(call, incarnation=follower.handle.incarnation)
+        except Refusal as refusal:
+            if refusal.reason not in ("stale_turn", "unknown_row"):
+                raise
+            await _until_past(watch, turn)
         else:
-            raise Failure(UNOBSERVED)
-        await guard.lift()
-        result = await see_through(errand, watch, owned=handle is not None)
-    return await further_rounds(errand, result)
+            return True
+    return False
+
+
+async def _until_past(watch: Watch, turn: str) -> None:
+    await watch.until(lambda follower: follower.turn != turn)
+
+
+async def _of_earlier_run(watch: Watch, handle: Handle) -> Result:
+    if (found := await watch.result(handle.query)) is None:
+        raise Failure(UNOBSERVED)
+    return reported(watch.subject, found)
+
+
+async def _stored(errand: Errand, handle: Handle | None, ended: _HasEnded) -> Result:
+    """A person's stop leaves nothing to wait for. `craze result` still has the result."""
+    query = handle.query if handle else NEWEST
+    try:
+        found = await _stored_result(errand, query)
+    except Failure as failure:
+        raise Unfollowed(str(failure), handle) from None
+    if found.result is None or found.stopped:
+        raise ended
+    return reported(errand.subject, found.result)
 
 
 async def cancel_turn(errand: Errand, wanted: str) -> str | None:
@@ -65,22 +143,33 @@ async def _visit(
     except Unfollowed:
         raise
     except (Failure, Refusal, GaveUp) as error:
-        raise Unfollowed(await _explained(errand, error), handle) from None
+        if isinstance(error, NotRunning):
+            errand.note_session(error.session_id)
+        if await _has_ended(errand, error):
+            said = f"the session has ended ({errand.subject.send} reloads it)"
+            raise _HasEnded(said, handle) from None
+        raise Unfollowed(_explained(errand.subject.short, error), handle) from None
 
 
-async def _explained(errand: Errand, error: Exception) -> str:
-    if isinstance(error, NotRunning):
-        errand.note_session(error.session_id)
-    subject = errand.subject
-    has_ended = f"the session has ended ({subject.send} reloads it)"
+async def _has_ended(errand: Errand, error: Exception) -> bool:
+    match error:
+        case NotRunning() | Refusal(reason="closing"):
+            return True
+        case Unreachable() | SessionOver():
+            return await errand.host_has_died()
+    return False
+
+
+def _explained(short: str, error: Exception) -> str:
     match error:
         case GaveUp():
-            return f"{error} before session {subject.short} answered"
-        case NotRunning() | Refusal(reason="closing"):
-            return has_ended
+            return f"{error} before session {short} answered"
         case Refusal(reason="start_failed"):
-            return f"session {subject.short} did not start: {error.cause or error}"
+            return f"session {short} did not start: {error.cause or error}"
         case Unreachable() | SessionOver():
-            unreachable = f"cannot reach session {subject.short}: {error}"
-            return has_ended if await errand.host_has_died() else unreachable
+            return f"cannot reach session {short}: {error}"
     return str(error)
+
+
+async def _stored_result(errand: Errand, query: ResultQuery) -> FoundResult:
+    return FoundResult() if errand.place.flags else ResultStore(errand.subject.session).find(query)

@@ -16,6 +16,7 @@ from protocol.control.asks import Ask
 from protocol.control.errors import Refusal
 from protocol.control.notifications import EventArrived, Synchronized
 from protocol.control.queries import GetAsk, GetState, Sync
+from protocol.control.results import GetResult, ResultQuery, TurnResult
 from protocol.times import format_time
 
 
@@ -97,6 +98,13 @@ class Watch:
         now = format_time(time.time())
         unfinished = Ending("needs_input" if self.follower.needs_input else "running", at=now)
         return self.follower.ending or unfinished
+
+    async def result(self, query: ResultQuery) -> TurnResult | None:
+        """As the session has it, if it has one and can still be asked."""
+        with suppress(SessionOver, Refusal):
+            if self.session.row.capabilities.results:
+                return (await self.session.call(GetResult(query))).result
+        return None
 
     async def _recap(self, doubt: Doubt) -> Recap:
         asks: list[Ask] = []

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from craze.client.follow.results import CheckReport, Receipt, Result, Subject
+from craze.client.follow.results import Receipt, Result, Subject
 from craze.system.terminal_text import inert, row_text
 from craze.workspace.wording import counted, listed
+from protocol.control.results import CheckReport, ResultSummary
 from protocol.control.settings import PICO_PER_USD, Spend, Usage
 from protocol.transcript.notes import short_count
 
@@ -33,6 +34,31 @@ def plain_result(result: Result, subject: Subject, cut_mark: str = "") -> str:
     return "\n".join([*body, "---", _lines(*_footer(result, subject)) + way_on])
 
 
+def brief_result(summary: ResultSummary) -> str:
+    """A few words for a list: `completed`, `failed (check)` or `failed (refusal)`."""
+    check, cause = summary.check, summary.stop_reason
+    if check and check.changed_scripts:
+        cause = "check changed"
+    elif check and cause == "end_turn":
+        cause = "checked" if check.passed else "check"
+    elif cause in ("end_turn", "cancelled", "closing"):
+        cause = ""
+    return f"{summary.status} ({cause})" if cause else summary.status
+
+
+def result_line(summary: ResultSummary) -> str:
+    """All that a summary says, on one line."""
+    parts = [f"turn {summary.number} {summary.status}", summary.error]
+    if summary.stop_reason not in ("", "end_turn", "cancelled", "closing"):
+        parts.append(f"stopped: {summary.stop_reason}")
+    if check := summary.check:
+        parts.append(f"check: {', '.join(_verdict(check))}")
+        parts.append(
+            listed(check.changed_scripts) and f"check changed: {listed(check.changed_scripts)}"
+        )
+    return " · ".join(filter(None, parts))
+
+
 def duration(seconds: float) -> str:
     """`0.4s`, `27s`, `4m05s` or `1h02m`."""
     if seconds < 0.95:
@@ -53,6 +79,8 @@ def _footer(result: Result, subject: Subject) -> Iterator[str]:
         yield f"files: {listed(result.files, _FILES_NAMED, result.more_files)}"
     if result.check:
         yield f"check: {' · '.join(_verdict(result.check))}"
+    if result.check and result.check.changed_scripts:
+        yield f"check changed: {listed(result.check.changed_scripts)}"
     for each in result.auto_answered:
         yield f"auto-answered: {each.kind} {each.summary} → {each.choice}"
     for note in result.notes:
@@ -62,6 +90,13 @@ def _footer(result: Result, subject: Subject) -> Iterator[str]:
         yield f"answer: {result.ask.answer}"
     if result.blocked_by:
         yield f"blocked by: {result.blocked_by}"
+    if result.directory:
+        yield " · ".join(
+            filter(
+                None,
+                (f"directory: {result.directory}", result.branch and f"branch {result.branch}"),
+            )
+        )
     if result.session:
         yield f"session {result.short} · {result.attach}"
 

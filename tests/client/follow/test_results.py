@@ -45,6 +45,7 @@ def test_the_plain_form():
         "completed · 9s · 3 tool calls · $0.04 · context 16.6k/272k\n"
         "files: stats/core.py, /etc/far\n"
         "auto-answered: question Which? → Red\n"
+        "directory: /w\n"
         "session 175bfe79 · craze attach --session 175bfe79\n"
     )
 

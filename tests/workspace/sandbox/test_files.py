@@ -23,6 +23,7 @@ from craze.workspace.sandbox.rules import build_policy
 from craze.workspace.sandbox.storage import sandboxes_dir
 from craze.workspace.upkeep import purge_workspace
 from craze.workspace.worktrees.creation import create_worktree
+from craze.workspace.checks import ShellChecks
 from protocol.control.workspace import RunCheck
 from tests.support.repository import contents, git, repository, write
 from tests.workspace.sandbox.conftest import (
@@ -229,7 +230,7 @@ async def test_only_listed_variables_get_in(home, project, monkeypatch):
     listed = {"MINE_A", "OPENAI_API_KEY", "LAB_KEY", "LC_TIME"}
     for name in (*listed, "DATABASE_URL", "ANTHROPIC_API_KEY", "SSH_AUTH_SOCK"):
         monkeypatch.setenv(name, "marked")
-    files = Files(project, sandbox=sandbox_for(project, "codex"))
+    files = Files(ShellChecks(project, sandbox_for(project, "codex")))
     look = "(env; tr '\\0' '\\n' < /proc/1/environ) | grep =marked | cut -d= -f1"
     assert set((await files.serve(RunCheck(look))).output.split()) == listed
 

@@ -1,14 +1,18 @@
 """What one turn did: its last message, its plan, its tool calls and the files that it edited."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+import posixpath
+from typing import TypeGuard
 
 from protocol.control import events as ev
-from protocol.control.asks import Ask, Plan, Question
+from protocol.control.asks import Ask, Plan, Question, kind_of, summary_of
+from protocol.control.results import AutoAnswer, TurnResult
 from protocol.control.settings import Usage
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Tool
 from protocol.text import MIB, head, size, tail
-from protocol.times import Time
+from protocol.times import Time, parse_time
 from protocol.transcript.content import writes_todos
 
 MESSAGE_BYTES = MIB
@@ -51,6 +55,8 @@ class Work:
         self.automatic: dict[str, Question | Plan] = {}
         """The asks that craze answered by itself."""
         self.notes: list[str] = []
+        self.recorded_files: tuple[str, ...] | None = None
+        """What the turn's checkpoint says, which stands in place of what the tools said."""
         self._earlier_tools = frozenset(earlier_tools)
         self._edits: dict[tuple[str, str], tuple[str, ...]] = {}
         """The paths that each call edited, by sub-agent and call."""
@@ -67,6 +73,22 @@ class Work:
     def returned_plan(self) -> bool:
         """craze stopped the turn at its plan, so that the plan is read before it is carried out."""
         return any(isinstance(ask, Plan) and not ask.accepted for ask in self.automatic.values())
+
+    def added_to(self, base: TurnResult, until: Time) -> TurnResult:
+        """`base`, which says how the turn stands, with all that was done in it."""
+        edited = tuple(dict.fromkeys(_inside(base.directory, path) for path in self.files))
+        return replace(
+            base,
+            message=self.message.text,
+            message_cut=self.message.lost_start,
+            plan=self.plan,
+            tool_calls=self.tool_calls,
+            duration_ms=_milliseconds(self.started_at, until),
+            files=edited if self.recorded_files is None else self.recorded_files,
+            usage=self.usage,
+            auto_answered=tuple(map(_auto_answer, self.automatic.values())),
+            notes=tuple(dict.fromkeys(self.notes)),
+        )
 
     def take(self, event: ev.Event) -> None:
         self.started_at = self.started_at or event.at
@@ -86,7 +108,9 @@ class Work:
                 self.usage = state.usage
             case ev.NoticeEvent(notice, agent="") if notice.retracts > 0:
                 self.message.retract(notice.retracts)
-            case ev.NoticeEvent(notice, agent="") if not notice.until:
+            case ev.NoticeEvent(notice) if notice.kind == "check_round":
+                self.message = Message()
+            case ev.NoticeEvent(notice) if is_remark(event):
                 self.notes.append(notice.text)
 
     def take_entry(self, entry: Entry) -> None:
@@ -114,6 +138,38 @@ class Work:
         if not agent and key not in self._edits:
             self.message = Message()
         self._edits[key] = _edited_by(tool)
+
+
+def is_remark(event: ev.Event) -> TypeGuard[ev.NoticeEvent]:
+    """Whether it is a notice that a result should repeat. A check has a place of its own there."""
+    if not isinstance(event, ev.NoticeEvent) or event.agent or event.notice.until:
+        return False
+    return event.notice.kind not in ("check", "check_round")
+
+
+def _auto_answer(ask: Question | Plan) -> AutoAnswer:
+    if isinstance(ask, Plan):
+        choice = "accepted" if ask.accepted else "returned"
+    else:
+        choice = "; ".join(
+            option.label
+            for item in ask.questions
+            for option in item.options
+            if option.id in ((ask.answers or {}).get(item.id) or ())
+        )
+    return AutoAnswer(kind_of(ask), summary_of(ask), choice)
+
+
+def _inside(workspace: str, path: str) -> str:
+    whole, prefix = posixpath.normpath(path), workspace.rstrip("/") + "/"
+    return whole.removeprefix(prefix) if whole.startswith(prefix) else path
+
+
+def _milliseconds(start: Time, end: Time) -> int:
+    try:
+        return max(0, round((parse_time(end) - parse_time(start)) * 1000))
+    except ValueError:
+        return 0
 
 
 def _edited_by(tool: Tool) -> tuple[str, ...]:

@@ -1,0 +1,47 @@
+"""The results of a session of this machine, read from the disk."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from craze.errors import Failure
+from craze.fleet.sessions import Fleet, Session
+from craze.store.event_reader import EventReader
+from craze.store.turn_results import ResultStore
+from protocol.control.results import ResultQuery, ResultSummary, TurnResult
+from protocol.transcript.results import ResultFold, cut_off
+
+
+def stored_summary(session: Session) -> ResultSummary | None:
+    """For a list, in which one damaged file must not cost the other sessions their rows."""
+    with suppress(Failure):
+        return ResultStore(session.id).summary()
+    return None
+
+
+def recorded_result(fleet: Fleet, session: Session, query: ResultQuery) -> TurnResult | None:
+    """It blocks. `craze prompt` and the first release stored no results, so journals are read."""
+    found = None if session.host else ResultStore(session.id).find(query).result
+    if found is None:
+        for each in _journaled(fleet, session):
+            found = each if query.matches(each) else found
+    return found
+
+
+def _journaled(fleet: Fleet, session: Session) -> Iterator[TurnResult]:
+    last = None
+    for run in fleet.runs_of(session):
+        origin = TurnResult(
+            status="running",
+            incarnation=run.incarnation,
+            provider=run.provider,
+            directory=run.workspace,
+        )
+        fold, now = ResultFold(origin, last), ""
+        for seq, event in EventReader(run.path, with_replay=False):
+            now = event.at
+            if ended := fold.take(seq, event):
+                yield ended
+        last = fold.last
+        if running := fold.running(now):
+            is_live = session.host is not None and session.host.incarnation == run.incarnation
+            yield (last := running if is_live else cut_off(running))

@@ -1,0 +1,23 @@
+"""Opening the store of a session's results, for the host that is about to run it."""
+
+from contextlib import suppress
+
+from craze.errors import Failure
+from craze.session.unsent import RUN_ENDED
+from craze.store.index_rules import IndexRow
+from craze.store.journal_reader import unrun_prompts
+from craze.store.turn_results import Prompts, ResultStore, UnsentPrompt
+from protocol.control.events import Row
+
+
+def results_for(session_id: str, row: IndexRow | None, *, keeps_text: bool) -> ResultStore:
+    """The first release left its unsent prompts in the journal alone, so they are taken over."""
+    store = ResultStore(session_id, keeps_text=keeps_text)
+    if row and not store.folder.exists():
+        waiting = tuple(
+            UnsentPrompt(incarnation=row.incarnation, row=Row("", text), why=RUN_ENDED)
+            for text in unrun_prompts(row.cwd, row.incarnation)
+        )
+        with suppress(Failure):  # The session tells of it, at its own first write.
+            store.save_prompts(Prompts(waiting=waiting))
+    return store

@@ -1,0 +1,150 @@
+"""The session's results: folded from its events, and stored before any client has those events."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import trio
+
+from actors import Latest, Started
+from craze.errors import Failure
+from craze.session.log import EventLog
+from craze.session.plan import SessionPlan
+from craze.session.subscription import Logged
+from craze.store.turn_results import Damaged, Prompts, ResultStore, State, sync_files
+from protocol.control import limits
+from protocol.control.events import ForeignTurnEvent, Notice, NoticeEvent, TurnEvent
+from protocol.control.results import ResultQuery, ResultSummary, TurnResult
+from protocol.transcript.results import ResultFold, cut_off, summary_of
+
+SYNC_SECONDS = 1
+REMEMBERED = limits.QUEUE_ROWS + 1
+"""Of the results that are not stored whole: enough for all who wait on a full queue."""
+
+
+class Storage:
+    """The session's use of its store. A failure is noted once, and the session goes on."""
+
+    def __init__(self, store: ResultStore | None, log: EventLog) -> None:
+        self._log, self._trouble = log, ""
+        self._writes = Latest(0)
+        self.store, self.state, self.prompts = store, State(), Prompts()
+        self.last: TurnResult | None = None
+        try:
+            if store:
+                store.set_damage_aside()
+                self.state, self.prompts = store.state(), store.prompts()
+                self.last = _newest(store, self.state)
+        except Failure as failure:  # What cannot be read must not be written over.
+            self.store = None
+            self._complain(failure)
+
+    def write(self, save: Callable[[ResultStore], None]) -> bool:
+        """Whether it is now stored with its text."""
+        if self.store is None:
+            return False
+        try:
+            save(self.store)
+        except Failure as failure:
+            self._complain(failure)
+            return False
+        self._writes.publish(self._writes.value + 1)
+        return self.store.keeps_text
+
+    async def keep_synced(self, started: Started[None]) -> None:
+        """The session's loop writes the files, and this waits for the disk."""
+        started(None)
+        synced = 0
+        while self.store:
+            await self._writes.wait_past(synced)
+            await trio.sleep(SYNC_SECONDS)
+            synced = self._writes.value
+            await trio.to_thread.run_sync(
+                sync_files, self.store.take_unsynced(), abandon_on_cancel=True
+            )
+
+    def _complain(self, failure: Failure) -> None:
+        if not self._trouble:
+            self._trouble = f"results and unsent prompts are not being stored: {failure}"
+            self._log.append(NoticeEvent(Notice(self._trouble, "results_off")))
+
+
+class Results:
+    def __init__(self, plan: SessionPlan, storage: Storage) -> None:
+        info, self._state, self._last = plan.info, storage.state, storage.last
+        self._storage, self._branch, self._redactor = storage, plan.branch, plan.redactor
+        self._remembered = deque[TurnResult](maxlen=REMEMBERED)
+        if self._state.running:
+            self._add(cut_off(self._state.running))
+        self._save_state(stopped=False, running=None)
+        origin = TurnResult(
+            status="running",
+            incarnation=info.incarnation,
+            provider=info.provider.name,
+            directory=info.workspace,
+        )
+        self._fold = ResultFold(origin, self._last)
+
+    @property
+    def summary(self) -> ResultSummary | None:
+        """Of the turn that ended last, in this run or an earlier one."""
+        return self._state.last
+
+    def take(self, batch: Sequence[Logged]) -> None:
+        for record in batch:
+            if isinstance(record.event, TurnEvent | ForeignTurnEvent):
+                self._take_boundary(record)
+            else:
+                self._fold.take(record.seq, record.event)
+
+    def find(self, query: ResultQuery, now: str) -> TurnResult | None:
+        """Raises `Failure`."""
+        known = (self._fold.running(now), self._fold.last, *reversed(self._remembered))
+        if found := next((each for each in known if each and query.matches(each)), None):
+            return self._redactor.within(found)
+        return self._storage.store.result(query) if self._storage.store else None
+
+    def close(self, *, by_person: bool) -> None:
+        self._store_late_text()
+        if self._state.count:
+            self._save_state(stopped=by_person, running=None)
+
+    def _take_boundary(self, record: Logged) -> None:
+        self._store_late_text()
+        self._fold.origin = replace(self._fold.origin, branch=self._branch())
+        if ended := self._fold.take(record.seq, record.event):
+            self._add(ended)
+        running = self._fold.running(record.event.at)
+        self._save_state(stopped=False, running=None if running and running.foreign else running)
+
+    def _add(self, result: TurnResult) -> None:
+        self._store(self._state.count + 1, result)
+        summary = summary_of(result)
+        self._state = replace(self._state, count=self._state.count + 1, last=summary)
+
+    def _store_late_text(self) -> None:
+        """Not with each chunk, which would write a long message again and again."""
+        if (last := self._fold.last) and last != self._last:
+            self._store(self._state.count, last)
+
+    def _store(self, count: int, result: TurnResult) -> None:
+        # A key can be split over chunks that only the whole message joins.
+        self._last, redacted = result, self._redactor.within(result)
+        if not self._storage.write(partial(ResultStore.save_result, count=count, result=redacted)):
+            self._remembered.append(redacted)
+
+    def _save_state(self, *, stopped: bool, running: TurnResult | None) -> None:
+        self._state = replace(self._state, stopped=stopped, running=running)
+        if self._state != self._storage.state:
+            self._storage.state = self._state
+            self._storage.write(lambda store: store.save_state(self._state))
+
+
+def _newest(store: ResultStore, state: State) -> TurnResult | None:
+    """If its file is lost or damaged, the summary still has its number and its verdict."""
+    summary = TurnResult(**vars(state.last)) if state.last else None
+    try:
+        return store.result() or summary
+    except Damaged:
+        return summary

@@ -1,0 +1,229 @@
+"""`results/ID/`: the result of each of a session's turns, and its prompts that never ran.
+
+Only the session's host writes here. `state.json` names the newest result, so reading that costs
+two small files however many there are. Each file is replaced by rename.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from craze.errors import Failure
+from craze.store.paths import craze_dir, display_path
+from craze.system.directories import make_directories
+from craze.system.files import read_text, reason, replace_file
+from craze.system.ids import is_session_id
+from protocol.codec import DecodeError, encode, from_json, leftovers, member, parse_json
+from protocol.control.events import Row
+from protocol.control.results import NEWEST, FoundResult, ResultQuery, ResultSummary, TurnResult
+from protocol.frozen import frozen
+from protocol.transcript.results import cut_off, summary_of
+
+T = TypeVar("T")
+VERSION = 1
+_STATE, _UNSENT = "state.json", "unsent.json"
+_RESULT = re.compile(r"(\d+)-turn-(\d+)\.json")
+
+
+class Damaged(Failure):
+    """A file here cannot be understood, and is not of a newer version."""
+
+
+@frozen(kw_only=True)
+class _Record:
+    version: int = member(VERSION, required=True)
+    unknown: Mapping[str, object] = leftovers()
+
+
+@frozen(kw_only=True)
+class State(_Record):
+    count: int = 0
+    """How many results there are."""
+    last: ResultSummary | None = None
+    running: TurnResult | None = None
+    """The turn that has begun and not ended. If no host runs, it was cut off."""
+    stopped: bool = False
+
+
+@frozen(kw_only=True)
+class _StoredResult(_Record):
+    result: TurnResult
+
+
+@frozen(kw_only=True)
+class UnsentPrompt:
+    id: str = ""
+    incarnation: str
+    row: Row
+    """It has no text if the journal was off."""
+    why: str = ""
+    unknown: Mapping[str, object] = leftovers()
+
+
+@frozen(kw_only=True)
+class Prompts(_Record):
+    issued: int = 0
+    unsent: tuple[UnsentPrompt, ...] = ()
+    waiting: tuple[UnsentPrompt, ...] = ()
+    """Those in the queue. If no host runs, they are unsent too."""
+
+
+class ResultStore:
+    """Each method raises `Failure`. Unless it `keeps_text`, it stores nobody's words."""
+
+    def __init__(self, session_id: str, *, keeps_text: bool = True) -> None:
+        if not is_session_id(session_id):
+            raise Failure("that is not a session's id")
+        self.folder, self.keeps_text = craze_dir() / "results" / session_id, keeps_text
+        self._unsynced: set[Path] = set()
+
+    def state(self) -> State:
+        return self._read(State, _STATE) or State()
+
+    def prompts(self) -> Prompts:
+        return self._read(Prompts, _UNSENT) or Prompts()
+
+    def result(self, query: ResultQuery = NEWEST) -> TurnResult | None:
+        """Among the turns whose end is stored, the newest that `query` names."""
+        for name in self._names(query):
+            if (stored := self._read(_StoredResult, name)) and query.matches(stored.result):
+                return stored.result
+        return None
+
+    def find(self, query: ResultQuery = NEWEST) -> FoundResult:
+        """For a session that has no host."""
+        state = self.state()
+        if state.running and query.matches(state.running):
+            return FoundResult(cut_off(state.running), state.stopped)
+        return FoundResult(self._dropped(query) or self.result(query), state.stopped)
+
+    def summary(self) -> ResultSummary | None:
+        """Of the newest result of a session that has no host."""
+        state = self.state()
+        return summary_of(cut_off(state.running)) if state.running else state.last
+
+    def save_result(self, count: int, result: TurnResult) -> None:
+        """Store `result` as the session's `count`th."""
+        self._write(_name(count, result.number), _StoredResult(result=self._kept(result)))
+
+    def save_state(self, state: State) -> None:
+        self._write(_STATE, replace(state, running=state.running and self._kept(state.running)))
+
+    def save_prompts(self, prompts: Prompts) -> None:
+        if not self.keeps_text:
+            unsent, waiting = map(_without_text, (prompts.unsent, prompts.waiting))
+            prompts = replace(prompts, unsent=unsent, waiting=waiting)
+        self._write(_UNSENT, prompts)
+
+    def set_damage_aside(self) -> None:
+        """Rename what cannot be read, and count the results again, so that none is overwritten."""
+        for kind, name in ((State, _STATE), (Prompts, _UNSENT)):
+            try:
+                self._read(kind, name)
+            except Damaged:
+                with suppress(OSError):
+                    (self.folder / name).rename(self.folder / f"{name}.damaged")
+        if self._read(State, _STATE) is None and (listed := self._listed()):
+            count, number = listed[0]
+            last = ResultSummary(number=number, status="failed", error="its result is damaged")
+            with suppress(Damaged):
+                if stored := self._read(_StoredResult, _name(count, number)):
+                    last = summary_of(stored.result)
+            self.save_state(State(count=count, last=last))
+
+    def take_unsynced(self) -> set[Path]:
+        """The files that were written since the last call, for `sync_files`."""
+        paths, self._unsynced = self._unsynced, set()
+        return paths
+
+    def remove(self) -> int:
+        """Returns how many results there were."""
+        count = len(self._listed())
+        try:
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self.folder)
+        except OSError as error:
+            raise Failure(f"cannot remove {display_path(self.folder)}: {reason(error)}") from None
+        return count
+
+    def _names(self, query: ResultQuery) -> Iterator[str]:
+        """Newest first. The folder is listed only if the newest is not the one."""
+        state = self.state()
+        if state.last and query.number in (0, state.last.number):
+            yield _name(state.count, state.last.number)
+        for count, number in self._listed() if query != NEWEST else ():
+            if count < state.count and query.number in (0, number):
+                yield _name(count, number)
+
+    def _listed(self) -> list[tuple[int, int]]:
+        found = (_RESULT.fullmatch(path.name) for path in self.folder.glob("*.json"))
+        return sorted(((int(each[1]), int(each[2])) for each in found if each), reverse=True)
+
+    def _dropped(self, query: ResultQuery) -> TurnResult | None:
+        prompts = self.prompts() if query.row else Prompts()
+        return dropped(prompts.unsent + prompts.waiting, query)
+
+    def _kept(self, result: TurnResult) -> TurnResult:
+        if self.keeps_text:
+            return result
+        check = result.check and replace(result.check, output="")
+        return replace(
+            result, message="", plan="", auto_answered=(), check=check, text_withheld=True
+        )
+
+    def _read(self, kind: type[T], name: str) -> T | None:
+        path = self.folder / name
+        try:
+            value = parse_json(read_text(path).encode())
+            if from_json(_Record, value).version <= VERSION:
+                return from_json(kind, value)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise Failure(f"cannot read {display_path(path)}: {reason(error)}") from None
+        except DecodeError as error:
+            raise Damaged(f"{display_path(path)} is damaged: {error}") from None
+        raise Failure(f"{display_path(path)} was written by a newer craze")
+
+    def _write(self, name: str, record: _Record) -> None:
+        path = self.folder / name
+        try:
+            make_directories(self.folder)
+            replace_file(path, encode(record) + b"\n", durable=False)
+        except OSError as error:
+            raise Failure(f"cannot write {display_path(path)}: {reason(error)}") from None
+        self._unsynced |= {path, self.folder}
+
+
+def dropped(prompts: tuple[UnsentPrompt, ...], query: ResultQuery) -> TurnResult | None:
+    """The result of the queued prompt that `query` names, if that is one of `prompts`."""
+    for each in prompts if query.row else ():
+        if (each.incarnation, each.row.id) == (query.incarnation, query.row):
+            return TurnResult(
+                status="dropped", error=each.why, incarnation=each.incarnation, row=each.row.id
+            )
+    return None
+
+
+def sync_files(paths: set[Path]) -> None:
+    """It blocks. A file that has gone meanwhile was replaced or purged."""
+    for path in paths:
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def _name(count: int, number: int) -> str:
+    return f"{count}-turn-{number}.json"
+
+
+def _without_text(prompts: tuple[UnsentPrompt, ...]) -> tuple[UnsentPrompt, ...]:
+    return tuple(replace(each, row=Row(each.row.id, "", each.row.queued_at)) for each in prompts)
