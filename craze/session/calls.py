@@ -51,7 +51,13 @@ async def perform(session: Parts, message: Perform) -> None:
                 raise Refusal("not_accepting", "no prompt is waiting to be sent now")
             conductor.disarm("withdrawn", cause=cause)
             reply.send(Empty())
-        case commands.QueueAdd() | commands.QueueEdit() | commands.QueueRemove() | commands.QueueMove() | commands.QueueClear():
+        case (
+            commands.QueueAdd()
+            | commands.QueueEdit()
+            | commands.QueueRemove()
+            | commands.QueueMove()
+            | commands.QueueClear()
+        ):
             reply.send(await _change_queue(session, call, cause))
         case commands.Set():
             session.settings.add(reply, call.setting, cause)

@@ -1,8 +1,8 @@
 """What one turn did: its last message, its plan, its tool calls and the files that it edited."""
 
+import posixpath
 from collections.abc import Iterable
 from dataclasses import replace
-import posixpath
 from typing import TypeGuard
 
 from protocol.control import events as ev

@@ -18,7 +18,8 @@ def test_a_session_from_its_first_task_to_its_stop(desk, world):
     task.write_bytes("\ufeffcafé\r\nau lait\r\n\r\n".encode())
     first = world.run("craze", "new", "--wait", "--prompt-file", task, "--remove-prompt-file")
     short = desk.short = desk.entry.craze_session_id[-8:]
-    footer = rf"completed · \S+ · 0 tool calls\nsession {short} · craze attach --session {short}\n"
+    footer = rf"completed · \S+ · 0 tool calls\ndirectory: {re.escape(str(world.workspace))}\n"
+    footer += rf"session {short} · craze attach --session {short}\n"
     assert re.fullmatch(f"echo: café\nau lait\n---\n{footer}", first.stdout)
     assert (first.returncode, first.stderr, task.exists()) == (0, "", False)
 
@@ -89,7 +90,7 @@ def test_a_plan_is_returned_and_not_carried_out(desk):
     for each in (result, later):
         assert (each["status"], each["plan"][:11]) == ("completed", "# Fake plan")
         assert [auto["choice"] for auto in each["autoAnswered"]] == ["returned"]
-    assert (result["stopReason"], later["partial"]) == ("cancelled", True)
+    assert (result["stopReason"], later) == ("cancelled", result)
 
 
 def test_a_last_chunk_that_trails_its_turn_is_kept_for_a_later_wait(desk, world):

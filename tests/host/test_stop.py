@@ -49,7 +49,12 @@ async def test_a_signal_keeps_the_queue_as_unsent(autojump_clock):
         client = await rig.attach()
         await client.call("session.queue.add", text="kept")
         rig.host.stop.make("SIGTERM")
-        assert await client.story() == ["queue queued kept", "notice", "meta unsent", "reset session_closed"]
+        assert await client.story() == [
+            "queue queued kept",
+            "notice",
+            "meta unsent",
+            "reset session_closed",
+        ]
 
 
 async def test_replies_that_are_owed_are_still_written(autojump_clock):

@@ -1,12 +1,7 @@
 """`--check`, as real commands."""
 
-import shlex
 import signal
 
-import trio
-from trio.testing import MockClock
-
-from craze.cli.parser import parse
 from tests.delegation.desk import read
 from tests.support.waiting import wait_until
 

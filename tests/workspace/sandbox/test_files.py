@@ -18,12 +18,12 @@ from craze.fleet.doctor.settings import check_sandbox
 from craze.host.files import Files
 from craze.store.config import load_config
 from craze.store.paths import cache_dir
+from craze.workspace.checks import ShellChecks
 from craze.workspace.sandbox.confinement import open_read_only
 from craze.workspace.sandbox.rules import build_policy
 from craze.workspace.sandbox.storage import sandboxes_dir
 from craze.workspace.upkeep import purge_workspace
 from craze.workspace.worktrees.creation import create_worktree
-from craze.workspace.checks import ShellChecks
 from protocol.control.workspace import RunCheck
 from tests.support.repository import contents, git, repository, write
 from tests.workspace.sandbox.conftest import (
