@@ -138,7 +138,7 @@ def _warn(dialogue: Dialogue, warnings: list[str], problems: list[str]) -> None:
     redact = dialogue.services.place.redactor.text
     if torn := dialogue.file.torn:
         warnings.append(
-            f"the transcript's unfinished last step was set aside in {display_path(torn)}"
+            f"the transcript's unfinished last line was set aside in {display_path(torn)}"
         )
     if dialogue.services.launch.spec.plugin_dirs:
         warnings.append("--plugin-dir is ignored: native uses the plugins enabled in Claude Code")

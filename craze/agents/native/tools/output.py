@@ -10,7 +10,7 @@ from craze.agents.native.tools.workplace import OUTPUT_FOLDER, Workplace
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.ids import uuid7
-from craze.system.redaction import RedactedStream, Redactor
+from craze.system.redaction import RedactedStream
 from protocol.text import KIB, MIB, head, size, tail
 
 OUTPUT_LINES = 2000
@@ -22,9 +22,10 @@ KEPT_SECONDS = 7 * 24 * 3600
 class SavedOutput:
     """A file for the whole text. A disk that refuses it costs the file, never the call."""
 
-    def __init__(self, native_dir: Path, keys: Redactor) -> None:
-        self.path = native_dir / OUTPUT_FOLDER / f"tool_{uuid7()}"
-        self._redacted = RedactedStream(keys)
+    def __init__(self, place: Workplace) -> None:
+        # A purge finds the file by this name, even if a killed host never recorded it.
+        self.path = place.native_dir / OUTPUT_FOLDER / f"tool_{uuid7()}_{place.session_id}"
+        self._redacted = RedactedStream(place.known_keys)
         self._room = SAVED_BYTES
         self._fault = ""
 
@@ -48,12 +49,12 @@ class SavedOutput:
         return f"{what} in {self.path}; use grep, or read with an offset."
 
 
-def keep_head(text: str, native_dir: Path, keys: Redactor) -> str:
+def keep_head(text: str, place: Workplace) -> str:
     """`text` if it is within the limits, else its start and where to find the rest."""
     kept = "".join(head(text, OUTPUT_BYTES).splitlines(keepends=True)[:OUTPUT_LINES])
     if len(kept) == len(text):
         return text
-    saved = SavedOutput(native_dir, keys)
+    saved = SavedOutput(place)
     saved.append(text, is_last=True)
     return f"{kept}\n\n[The output was cut here. {saved.whereabouts()}]"
 
@@ -64,7 +65,7 @@ class Capture:
     def __init__(self, place: Workplace) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._redacted = RedactedStream(place.redactor)
-        self._saved = SavedOutput(place.native_dir, place.known_keys)
+        self._saved = SavedOutput(place)
         self._saving = self._dropped = self._closed = False
         self._unread = ""
         self.head = ""

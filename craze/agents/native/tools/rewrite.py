@@ -1,4 +1,4 @@
-"""Changing one file: with permission, by rename, and only if nobody else changed it meanwhile."""
+"""Changing one file: with permission, and only if nobody else changed it meanwhile."""
 
 import os
 from collections.abc import Callable

@@ -95,8 +95,7 @@ class Toolbox:
             batch.outcomes[asked.id] = _cancelled(call.row)
             raise
         text = redactor.text(outcome.text)  # Before the cut, which could go through a key.
-        if not outcome.is_cut:
-            text = keep_head(text, caller.place.native_dir, caller.place.known_keys)
+        text = text if outcome.is_cut else keep_head(text, caller.place)
         batch.outcomes[asked.id] = outcome = replace(outcome, text=text)
         _show_end(call, outcome)
 

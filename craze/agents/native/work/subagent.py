@@ -82,8 +82,7 @@ class Child(Work):
         return next((each.text for each in messages if each.role == "assistant"), "")
 
     def result(self) -> str:
-        place = self.dialogue.services.place
-        said = keep_head(self.summary(), place.native_dir, place.known_keys)
+        said = keep_head(self.summary(), self.dialogue.services.place)
         if self.row.status == "completed":
             return said or "The sub-agent ended without a word."
         ending = f"failed: {self.row.error}" if self.row.error else "was stopped by the user"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from craze.agents.native.tools.output import KEPT_SECONDS, keep_head, sweep_saved_output
 from craze.system.processes import is_running
+from craze.agents.native.tools.workplace import Workplace
 from craze.system.redaction import NO_KEYS
 from protocol.control.events import ToolEvent
 from tests.agents.native.rig import call
@@ -77,10 +78,15 @@ async def test_long_output_keeps_its_end_and_is_saved_whole(session):
     )
 
 
+def place_in(folder):
+    return Workplace(folder, folder, NO_KEYS, NO_KEYS, tuple, session_id="craze-1")
+
+
 def test_other_output_keeps_its_start_and_old_files_are_swept(tmp_path):
-    assert keep_head("short", tmp_path, NO_KEYS) == "short"
-    old, new = (keep_head("é" * 30_000, tmp_path, NO_KEYS) for _ in range(2))
+    assert keep_head("short", place_in(tmp_path)) == "short"
+    old, new = (keep_head("é" * 30_000, place_in(tmp_path)) for _ in range(2))
     assert old.startswith("é" * 25_600 + "\n")
+    assert saved_file(old).name.endswith("_craze-1")
     os.utime(saved_file(old), (0, time.time() - KEPT_SECONDS - 1))
     sweep_saved_output(tmp_path)
     assert (saved_file(old).exists(), saved_file(new).read_text()) == (False, "é" * 30_000)
@@ -88,4 +94,4 @@ def test_other_output_keeps_its_start_and_old_files_are_swept(tmp_path):
 
 def test_a_disk_that_refuses_the_file_costs_only_the_file(tmp_path):
     (tmp_path / "tool-output").write_text("in the way")
-    assert "could not be saved" in keep_head("x" * 60_000, tmp_path, NO_KEYS)
+    assert "could not be saved" in keep_head("x" * 60_000, place_in(tmp_path))
