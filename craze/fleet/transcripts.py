@@ -31,7 +31,7 @@ from protocol.transcript.snapshots import restore
 from protocol.transcript.transcript import Transcript
 
 _BATCH_BYTES = MIB
-_HELD = Bounds(entries=2000, weight=2 * MIB)
+_HELD = Bounds(entries=2000, weight=MIB)
 
 
 @frozen

@@ -19,6 +19,7 @@ from craze.host.workplace import recording_for, sandbox_for, with_branch_sync
 from craze.session.plan import SessionPlan, Title
 from craze.store.callers import own_session_id
 from craze.store.config import Config
+from craze.store.earlier_runs import EarlierRuns, earlier_runs, session_runs
 from craze.store.groups import GroupFile
 from craze.store.index_rules import IndexRow
 from craze.store.journal_lines import Header
@@ -113,11 +114,15 @@ def plan_session(
     rights = RightsFile(session_id, rights_of(spec), GroupFile(request.host_id))
     keys = known_keys(config, os.environ)
     redactor = Redactor(lambda: keys, fragments=True)
+    earlier = EarlierRuns()
+    if row:
+        earlier = earlier_runs(session_runs(workspace, session_id), row.incarnation)
     launch = AgentLaunch(
         spec=spec,
         workspace=Path(workspace),
         craze_session_id=session_id,
         resume=row.session_id if row else "",
+        replay=not earlier.runs or (provider.has_replay and not earlier.is_whole),
         spent=row.spent if row else None,
         interactive=not (one_shot or spec.unattended),
         agent_bin=request.agent_bin,
@@ -126,7 +131,7 @@ def plan_session(
     if spec.sandbox:
         sandbox = sandbox_for(spec, workspace, session_id, request.agent_bin, config)
         launch = replace(launch, sandbox=sandbox)
-    keeper = JournalKeeper(_header(info, launch), enabled=config.journal)
+    keeper = JournalKeeper(_header(info, launch, earlier), enabled=config.journal)
     plan = SessionPlan(
         info=info,
         launch=launch,
@@ -134,6 +139,7 @@ def plan_session(
         needs_restart=partial(needs_restart, provider),
         obstacle=partial(known_obstacle, provider),
         journal=keeper.journal,
+        earlier=earlier,
         sync_journal=keeper.request_sync,
         recording=with_branch_sync(recording, launch.sandbox),
         checks=ShellChecks(launch.workspace, launch.sandbox, rights),
@@ -148,7 +154,7 @@ def plan_session(
     return Planned(plan, keeper)
 
 
-def _header(info: SessionInfo, launch: AgentLaunch) -> Header:
+def _header(info: SessionInfo, launch: AgentLaunch, earlier: EarlierRuns) -> Header:
     return Header(
         incarnation=info.incarnation,
         provider=info.provider.name,
@@ -157,6 +163,8 @@ def _header(info: SessionInfo, launch: AgentLaunch) -> Header:
         force=not launch.spec.asks_permission,
         interactive=launch.interactive,
         mode=launch.spec.mode,
+        run=earlier.next_number,
+        follows=earlier.last_incarnation,
     )
 
 

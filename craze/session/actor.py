@@ -19,6 +19,7 @@ from craze.session.documents import info_of, load_of, row_of
 from craze.session.facts import Facts
 from craze.session.identity import Identity
 from craze.session.limits import Limits
+from craze.session.loading import begin_history
 from craze.session.log import EventLog
 from craze.session.messages import SessionMessage
 from craze.session.parts import Parts
@@ -79,6 +80,7 @@ async def run_session(
             if reader:
                 session.log.subscribe(reader)
             await session.agent.ensure_running()
+            await begin_history(plan, session.log)
             changes = Latest(0)
             _commit(session)
             started(Session(mailbox.ref, session.start, changes))
@@ -97,6 +99,7 @@ async def run_session(
 
 async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[SessionMessage]) -> Parts:
     log = EventLog(plan.info.incarnation, plan.journal, plan.clock, plan.redactor)
+    log.journals_replay = not plan.earlier.runs
     if plan.launch.sandbox:
         await children.start("sandbox proxy", plan.launch.sandbox.serve)
     queue = await children.start("queue", run_queue)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from actors import Fence
 from craze.agents.interface import AgentLaunch, MakeAgent
+from craze.store.earlier_runs import EarlierRuns
 from craze.store.journal import Journal
 from craze.store.session_rights import RightsFile
 from craze.store.turn_results import ResultStore
@@ -55,6 +56,8 @@ class SessionPlan:
     journal: Journal
     sync_journal: Callable[[], None] = lambda: None
     """Asks for the journal to be put on disk, and does not wait for that."""
+    earlier: EarlierRuns = field(default_factory=EarlierRuns)
+    """They give a load its transcript, unless `launch` asks the agent for a replay."""
     save: SaveRecord | None = None
     rights: RightsFile | None = None
     """Tells other processes what the session may do, for as long as it runs."""

@@ -14,6 +14,7 @@ from craze.agents.interface import (
 )
 from craze.session.conductor import CANCELLED
 from craze.session.documents import info_of
+from craze.session.loading import end_history, is_told_again
 from craze.session.parts import Parts
 from craze.session.policy import automatic
 from craze.session.subscription import StartOutcome
@@ -24,6 +25,7 @@ from protocol.control.events import (
     ForeignTurn,
     ForeignTurnEvent,
     MetaEvent,
+    NoticeEvent,
     ReplayEvent,
     SubagentEvent,
     TextEvent,
@@ -113,6 +115,7 @@ def _take_ready(session: Parts, ready: AgentReady) -> None:
     session.log.model.plan_cards = ready.capabilities.plan_cards
     session.identity.save()
     if session.conductor.state.phase == "starting":
+        end_history(session.plan, session.log)
         session.conductor.enter("open")
         session.log.append(*session.plan.preface)
         session.unsent.restore()
@@ -141,7 +144,9 @@ async def _take_ask(session: Parts, opened: AskOpened) -> None:
 async def _take_event(session: Parts, event: Event) -> None:
     if session.agent.is_reviving and not isinstance(event, MetaEvent):
         return  # A history that the log already has.
-    if session.log.model.replaying and not isinstance(event, ReplayEvent):
+    if is_told_again(session.plan, session.log, event):
+        return
+    if session.log.model.replaying and not isinstance(event, ReplayEvent | NoticeEvent):
         event = replace(event, replayed=True)
     match event:
         case MetaEvent():
