@@ -22,7 +22,8 @@ import pathlib, sys
 from tests.lab.isolation import raise_loopback
 from tests.lab.model_server import LabModel
 raise_loopback()
-print((model := LabModel(log=pathlib.Path(sys.argv[1]))).url, flush=True)
+# The namespace has only loopback, whose every address this serves.
+print((model := LabModel(log=pathlib.Path(sys.argv[1]), host="")).url, flush=True)
 model.serve_forever()
 """
 TRUST_VARIABLES = {

@@ -42,10 +42,10 @@ APIS_BY_PATH_END = {
 
 
 class LabModel(ThreadingHTTPServer):
-    """Listens on 127.0.0.1; port 0 takes a free one. `log` gets a JSON line per POST."""
+    """Port 0 takes a free one. `log` gets a JSON line per POST."""
 
-    def __init__(self, port: int = 0, log: Path | None = None) -> None:
-        super().__init__(("127.0.0.1", port), Handler)
+    def __init__(self, port: int = 0, log: Path | None = None, host: str = "127.0.0.1") -> None:
+        super().__init__((host, port), Handler)
         self.log = log
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
 
