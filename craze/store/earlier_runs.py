@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from craze.store.event_reader import EventReader
-from craze.store.journal_blocks import blocks
+from craze.store.journal_blocks import blocks, is_torn
 from craze.store.journal_owners import journals_of
 from craze.store.journal_reader import UnreadableJournal
 from craze.store.paths import display_path
@@ -38,14 +38,16 @@ class EarlierRuns:
         """As much of their end as a session's model retains, and a line for each thing amiss."""
         history, problems = History(), [] if self.is_whole else [_INCOMPLETE]
         for number, run in reversed(list(enumerate(self.runs, 1))):
-            reader = EventReader(run.path, with_replay=number == 1)
+            reader, shown = EventReader(run.path, with_replay=number == 1), display_path(run.path)
             try:
                 for event in takewhile(lambda _: not history.is_full, reader.backward()):
                     history.take(event, f"run-{number}")
+                if is_torn(run.path):
+                    problems.append(f"the journal {shown} breaks off, so turns may be missing")
             except UnreadableJournal as failure:
                 problems.append(str(failure))
             if reader.damaged:
-                problems.append(f"the journal {display_path(run.path)} has damaged lines")
+                problems.append(f"the journal {shown} has damaged lines")
             if history.is_full:
                 break
         return history, problems

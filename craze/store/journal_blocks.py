@@ -50,6 +50,13 @@ def start_of_last(path: Path, wanted: int) -> tuple[int, int]:
         return _line_start(file, place), size
 
 
+def is_torn(path: Path) -> bool:
+    """Whether it ends within a line, as when the disk filled up."""
+    with _opened(path) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+        return file.read() != b"\n"
+
+
 def _line_start(file: BinaryIO, place: int) -> int:
     """Of the line that `place` is in."""
     while place > 0:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -24,6 +25,18 @@ def model_has_heard(lab, name, words):
     wait_until(lambda: words in json.dumps(lab.model_requests(name)), f"the model to hear {words}")
 
 
+def shown(snapshot):
+    return [
+        (e.kind, e.text, e.plan or (e.tool and replace(e.tool, id="")))
+        for e in snapshot.main.entries
+    ]
+
+
+def offered(snapshot):
+    settings = snapshot.settings
+    return settings.model, settings.mode, settings.config, bool(settings.commands)
+
+
 @pytest.mark.parametrize("name", EVERY)
 def test_reply_command_cancel_error_and_reload(world, lab, session, name):
     reply = session.new("SAY: the first answer")
@@ -42,13 +55,18 @@ def test_reply_command_cancel_error_and_reload(world, lab, session, name):
     assert failure["status"] == "failed"
     assert ("no reply" if name == "pi" else "scripted failure") in failure["error"]
 
+    before = session.snapshot
     session.command("stop")
     world.wait_for_no_processes(name)
     recalled = session.send("RECALL:")
     assert recalled["status"] == "completed"
     assert "SAY: the first answer" in recalled["message"]
-    prompts = [entry.text for entry in session.snapshot.main.entries if entry.kind == "user"]
-    assert prompts.count("SAY: the first answer") == (name not in ADAPTERS)
+    after = session.snapshot
+    assert shown(after)[: len(before.main.entries)] == shown(before)
+    assert shown(after).count(("user", "SAY: the first answer", None)) == 1
+    assert offered(after) == offered(before)
+    journals = "".join(path.read_text() for path in world.craze_home.glob("journal/*/*.jsonl"))
+    assert '"replayed":true,"text"' not in journals
     session.command("stop")
     world.wait_for_no_processes()
 
@@ -147,3 +165,8 @@ def test_claudes_question_and_plan_become_cards(lab, session, name):
     plan = "# Paint it well\n" + "- a coat\n" * 500
     written = json.dumps({"file_path": path, "content": plan})
     assert session.send(f"TOOL: Write {written}\nTOOL: ExitPlanMode")["plan"] == plan
+
+    before = session.snapshot
+    session.command("stop")
+    session.send("SAY: back")
+    assert shown(session.snapshot)[: len(before.main.entries)] == shown(before)

@@ -1,4 +1,4 @@
-"""Search, logs and counts over a real agent's session, which replays its history on a load."""
+"""Search, logs and counts over a real agent's session that is loaded again."""
 
 import json
 

@@ -81,11 +81,12 @@ def test_reading_from_either_end_folds_as_every_event_would(monkeypatch, random,
     assert entries_of(backward) == entries_of(forward) == entries_of(whole)
 
 
-def test_a_damaged_chunk_costs_its_neighbours_nothing():
+def test_a_damaged_chunk_costs_its_neighbours_nothing_and_is_named():
     run = WrittenRun("shop").turn("go", *"abcdef")
-    run.path.write_bytes(run.path.read_bytes().replace(b'"text":"c"}}', b'"text":"c'))
-    model, (problem,) = loaded()
-    assert (texts(model), problem.endswith("has damaged lines")) == (["go", "abdef"], True)
+    run.path.write_bytes(run.path.read_bytes().replace(b'"text":"c"}}', b'"text":"c')[:-9])
+    model, (torn, damaged) = loaded()
+    assert texts(model) == ["go", "abdef"]
+    assert ("breaks off" in torn, "has damaged lines" in damaged) == (True, True)
 
 
 def test_nothing_of_a_killed_run_is_left_open_and_its_ids_are_free_again():

@@ -5,9 +5,10 @@ import json
 import pytest
 import trio
 
+from craze.client.connection import open_connection
 from craze.client.find import running_sessions
-from craze.client.session import open_session
 from craze.client.transport import socket_dialer
+from protocol.control.queries import Attach, Cursor, GetSnapshot
 
 FAKE = '[agents.fake]\ncommand = ["craze-fake-agent"]\n'
 ECHO = '[agents.shell]\ncommand = ["echo"]\nprotocol = "text"\n'
@@ -46,9 +47,14 @@ class Loads:
 
     async def _shown(self):
         (host,) = running_sessions()
-        async with open_session(socket_dialer(host.socket), "test") as session:
-            await session.attach()
-            return [entry.text for entry in session.mirror.model.main.entries]
+        async with open_connection(socket_dialer(host.socket)) as connection:
+            await connection.hello("test")
+            start = Cursor(host.incarnation, 0)
+            attached = await connection.call(Attach(start, session_id=self.id))
+            snapshot = (await connection.call(GetSnapshot(session_id=self.id))).snapshot
+        self.refused = attached.reset
+        assert snapshot.local == 0
+        return [entry.text for entry in snapshot.main.entries]
 
     def _stop(self):
         self._craze("stop", self.id)
@@ -67,6 +73,7 @@ def test_history_is_stored_once_and_comes_from_the_agent_only_without_journals(w
     entries, journal = session.send("two")
     assert entries == [*said("one"), "restored", *said("two")]
     assert "echo: one" not in journal
+    assert session.refused == "journal_gap"  # No event has the history, so a snapshot comes.
     whole = session.logged
     assert [line[7:] for line in whole.splitlines()] == entries
 
