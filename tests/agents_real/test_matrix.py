@@ -10,7 +10,8 @@ from protocol.control.commands import Prompt
 from tests.agents_real.hosted import Hosted
 from tests.support.waiting import wait_until
 
-ASKING = ["opencode", "gemini", "claude", "codex", "codex-zed", "grok"]
+EDITING = ["opencode", "gemini", "claude", "codex", "codex-zed"]
+ASKING = [*EDITING, "grok"]  # Grok has no mode in which it edits freely.
 ADAPTERS = ["claude-cli", "codex-cli", "pi-cli"]
 EVERY = [*ASKING, "pi", *ADAPTERS]
 
@@ -100,7 +101,7 @@ def writing(name, path):
     return f"TOOL: {tool} {json.dumps(given)}" if tool else f"RUN: touch {path}"
 
 
-@pytest.mark.parametrize("name", [*ASKING, "claude-cli", "codex-cli"])
+@pytest.mark.parametrize("name", [*EDITING, "claude-cli", "codex-cli"])
 def test_standard_edits_freely_and_stops_at_the_rest(world, session, name):
     edited = session.new(writing(name, world.workspace / "made"), "--profile=standard")
     assert (edited["status"], (world.workspace / "made").exists()) == ("completed", True)

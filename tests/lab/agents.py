@@ -133,7 +133,7 @@ def grok_setup(url: str, asking: bool) -> Setup:
         "models": {"default": "lab"},
         "model": {"lab": model | {"model": MODEL}, "lab-other": model | {"model": "lab-other"}},
     }
-    env = {"GROK_DISABLE_AUTOUPDATER": "1", "GROK_TELEMETRY_ENABLED": "0", "XAI_API_KEY": KEY}
+    env = {"GROK_DISABLE_AUTOUPDATER": "1", "GROK_TELEMETRY_ENABLED": "0"}
     return Setup(env, {".grok/config.toml": tomlkit.dumps(config)})
 
 

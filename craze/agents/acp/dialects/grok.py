@@ -59,6 +59,8 @@ class Grok(Dialect):
         """Its other ways to log in open a browser."""
         provider, greeting = self.talk.provider, self.talk.greeting
         has_key = any(provider.env.get(name) or os.environ.get(name) for name in _KEY_VARIABLES)
+        # Grok also takes a key from its config, and then prefers that way to log in.
+        has_key |= dig_text(greeting.meta, "defaultAuthMethodId") == grok.API_KEY_LOGIN
         for method in (grok.API_KEY_LOGIN, grok.CACHED_LOGIN)[not has_key :]:
             if greeting.offers_login(method):
                 return Authenticate(method, {"headless": True})
