@@ -36,7 +36,7 @@ else:
 
 
 class DetachedProcess:
-    """Made by `spawn_detached`. Call `first_line` or `end`: either closes the pipe."""
+    """Made by `spawn_detached`. Call `first_line`, `end` or `leave`: each closes the pipe."""
 
     def __init__(self, pid: int, ready_pipe: int | None) -> None:
         self.pid = pid
@@ -59,6 +59,10 @@ class DetachedProcess:
         finally:
             self._close_pipe()
         return data.partition(b"\n")[0]
+
+    def leave(self) -> None:
+        """Let it run on, unwatched."""
+        self._close_pipe()
 
     def terminate(self) -> None:
         """Ask the process to stop, without waiting for it."""

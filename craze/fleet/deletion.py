@@ -5,8 +5,9 @@ was cut short.
 """
 
 import time
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
+from typing import TypeAlias
 
 import trio
 
@@ -15,10 +16,12 @@ from craze.errors import Failure
 from craze.fleet.hosts import ask_host
 from craze.fleet.sessions import Fleet, Session, described
 from craze.store.bulletins import post_deletion
+from craze.store.callers import own_session_id
 from craze.store.claims import Claim, SessionHeld, claim_session
 from craze.store.identities import deleted_rows, mark_deleted, mark_restored
 from craze.store.identity_rules import ancestors
-from craze.store.index import put_back, remove_sessions, session_rows
+from craze.store.index import put_back, read_index, remove_sessions
+from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry
 from craze.system.ids import host_id
 from protocol.control.commands import Stop
@@ -27,6 +30,11 @@ from protocol.times import format_time
 
 STOP_SECONDS = 60
 _POLL_SECONDS = 0.05
+_BATCH = 100
+"""Each claim is an open file, and macOS allows 256."""
+
+OnRefused: TypeAlias = Callable[[Failure], object]
+_Step: TypeAlias = Callable[[Session], Awaitable[None]]
 
 
 def with_descendants(fleet: Fleet, named: Sequence[Session]) -> list[Session]:
@@ -36,35 +44,72 @@ def with_descendants(fleet: Fleet, named: Sequence[Session]) -> list[Session]:
 
 
 def deepest_first(fleet: Fleet, sessions: Sequence[Session]) -> list[Session]:
-    once = {session.id: session for session in sessions}.values()
-    return sorted(once, key=lambda session: -len(ancestors(fleet.identities, session.id)))
+    """Among equals, a worktree's owner comes after the others that may work in it."""
+
+    def order(session: Session) -> tuple[int, bool]:
+        depth = len(ancestors(fleet.identities, session.id))
+        return -depth, any(row.worktree for row in session.rows)
+
+    return sorted({session.id: session for session in sessions}.values(), key=order)
 
 
-def refuse_unless_removable(fleet: Fleet, sessions: Sequence[Session], caller: str) -> None:
-    """Checked for all of them before any is touched. `caller` is the session that asks, if any."""
-    ids = {session.id for session in sessions}
-    for session in sessions:
-        if session.host and session.id == caller:
-            raise Failure(f"this runs inside session {session.short}, which cannot remove itself")
-        below = fleet.descendants_of(session.id)
-        left = [each for each in below if each.id not in ids and not each.is_deleted]
-        if left and not session.is_deleted:
-            raise Failure(
-                f"session {session.short} has children, which --children takes too: "
-                + described(left)
-            )
+async def remove_in_batches(
+    fleet: Fleet,
+    sessions: Sequence[Session],
+    on_refused: OnRefused,
+    finish: Callable[[Sequence[Session]], Awaitable[None]],
+    *,
+    check: _Step | None = None,
+    begin: _Step | None = None,
+) -> None:
+    """Take each session, children first, through `check`, its stop, `begin` and `finish`.
+
+    `finish` rewrites the index, so it takes many at once. A `Failure` of an earlier step goes to
+    `on_refused` and costs only that session, and its ancestors.
+    """
+    gone, caller = set[str](), own_session_id()
+    for start in range(0, len(sessions), _BATCH):
+        batch = []
+        with ExitStack() as claims:
+            for session in sessions[start : start + _BATCH]:
+                try:
+                    _refuse_unless_removable(fleet, session, gone, caller)
+                    if check:
+                        await check(session)
+                    claims.enter_context(await stopped_and_claimed(session))
+                    if begin:
+                        await begin(session)
+                except (Failure, Refusal) as failure:
+                    on_refused(Failure(str(failure)))
+                else:
+                    batch.append(session)
+                    gone.add(session.id)
+            if batch:
+                await finish(batch)
 
 
-async def delete_session(session: Session) -> bool:
-    """Stop it and hide it. False if it was deleted already."""
-    with await stopped_and_claimed(session):
-        rows = session_rows(session.id)
-        is_news = mark_deleted(session.id, format_time(time.time()), rows)
-        if rows:
-            remove_sessions([session.id])
-    if is_news:
-        post_deletion(session.id, rows[-1].title if rows else "")
-    return is_news
+async def delete_sessions(
+    fleet: Fleet,
+    sessions: Sequence[Session],
+    on_deleted: Callable[[Session, bool], Awaitable[object]],
+    on_refused: OnRefused,
+) -> None:
+    """Stop them and hide them. `on_deleted` hears False for one that was deleted already."""
+
+    async def finish(batch: Sequence[Session]) -> None:
+        rows: dict[str, list[IndexRow]] = {session.id: [] for session in batch}
+        for row in read_index():  # Again, since each host saved its row as it stopped.
+            rows.get(row.id, []).append(row)
+        now = format_time(time.time())
+        news = {each: mark_deleted(each, now, saved) for each, saved in rows.items()}
+        if any(rows.values()):
+            remove_sessions(rows)
+        for session in batch:
+            if news[session.id]:
+                post_deletion(session.id, next((row.title for row in rows[session.id]), ""))
+            await on_deleted(session, news[session.id])
+
+    await remove_in_batches(fleet, sessions, on_refused, finish)
 
 
 async def restore_session(session: Session) -> bool:
@@ -81,6 +126,18 @@ async def restore_session(session: Session) -> bool:
 
 async def stopped_and_claimed(session: Session) -> Claim:
     return await _claimed(session, stop=True)
+
+
+def _refuse_unless_removable(fleet: Fleet, session: Session, gone: set[str], caller: str) -> None:
+    """`caller` is the session that asks, if any."""
+    if session.host and session.id == caller:
+        raise Failure(f"this runs inside session {session.short}, which cannot remove itself")
+    below = fleet.descendants_of(session.id)
+    left = [each for each in below if each.id not in gone and not each.is_deleted]
+    if left and not session.is_deleted:
+        raise Failure(
+            f"session {session.short} has children, which --children takes too: {described(left)}"
+        )
 
 
 async def _claimed(session: Session, *, stop: bool) -> Claim:

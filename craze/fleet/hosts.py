@@ -30,6 +30,11 @@ async def ask_host(host: HostEntry, call: Call[R], seconds: int = ANSWER_SECONDS
     raise Unreachable(f"session {short} gave no answer in {seconds} s")
 
 
+async def is_in_a_turn(session: Session) -> bool:
+    row = await roster_row(session)
+    return bool(row and row.session and row.session.activity == "working")
+
+
 async def roster_row(session: Session) -> RosterRow | None:
     """The row that the hub would list for it, if it is running."""
     if (host := session.host) is None:

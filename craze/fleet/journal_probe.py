@@ -29,7 +29,7 @@ class RunSpend:
 
 
 def run_spend(path: Path) -> RunSpend | None:
-    with _mapped(path) as data:
+    with mapped(path) as data:
         if (last := _line_at(data, data.rfind(_USAGE, 0, _end(data)))) is None:
             return None
         first_turn = data.find(_TURN)
@@ -44,13 +44,13 @@ def run_spend(path: Path) -> RunSpend | None:
 
 def last_turn_time(path: Path) -> Time:
     """When a turn last began or ended, if one did."""
-    with _mapped(path) as data:
+    with mapped(path) as data:
         line = _line_at(data, data.rfind(_TURN, 0, _end(data)))
     return line.at if line else ""
 
 
 @contextmanager
-def _mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
+def mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
     """A file that is empty or cannot be read holds nothing."""
     with ExitStack() as stack:
         data: mmap.mmap | bytes = b""

@@ -1,5 +1,6 @@
 """Purging sessions: removing all that craze keeps of them."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -7,52 +8,89 @@ from pathlib import Path
 import trio
 
 from craze.agents.native.models.files import native_dir
-from craze.agents.native.transcript.removal import remove_transcripts
+from craze.agents.native.transcript.removal import TranscriptFolder
 from craze.errors import Failure
-from craze.fleet.deletion import stopped_and_claimed
+from craze.fleet.deletion import OnRefused, remove_in_batches
+from craze.fleet.hosts import is_in_a_turn
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, index_turn
-from craze.fleet.sessions import Session
+from craze.fleet.sessions import Fleet, Session
+from craze.fleet.traces import erase_demo_history, erase_shared_traces
 from craze.store.bulletins import forget_bulletins, post_deletion
 from craze.store.ci import forget_ci
-from craze.store.identities import forget_identity
-from craze.store.index import remove_sessions, session_rows
+from craze.store.identities import forget_identity, read_identity
+from craze.store.index import remove_sessions
 from craze.store.journal_lines import SessionNote
+from craze.store.journal_owners import forget_owners, names_by_session
 from craze.store.journal_reader import UnreadableJournal, read_journal
-from craze.store.messages import forget_inbox
-from craze.store.paths import cache_path, display_path, journal_dir
-from craze.store.runs import Run, journal_paths, read_runs
-from craze.system.ids import short_id
+from craze.store.messages import forget_messages
+from craze.store.paths import display_path, journal_dir
+from craze.store.runs import Run, read_runs
 from craze.workspace.checkpoints.removal import prune_checkpoints
 from craze.workspace.upkeep import purge_workspace
 from craze.workspace.wording import counted
 from craze.workspace.worktrees.record import worktree_of
-from craze.workspace.worktrees.removal import WorkAtRisk
-from craze.workspace.worktrees.risk import work_at_risk
+from craze.workspace.worktrees.removal import WorkAtRisk, refuse_removal
+from protocol.times import parse_time
 
 _QUICK_INDEX_BYTES = 50_000_000
 
 
 async def purge_sessions(
+    fleet: Fleet,
     sessions: Sequence[Session],
     on_purged: Callable[[Session, list[str]], Awaitable[object]],
+    on_refused: OnRefused,
     on_slow: Callable[[str], object],
     *,
     force: bool = False,
 ) -> None:
-    """`on_purged` hears what went with each. Work at risk in any of them stops all of them."""
-    for session in () if force else sessions:
-        if (worktree := worktree_of(session.id)) and (risk := await work_at_risk(worktree)):
-            raise _refusal(session, f"the worktree {display_path(worktree.path)} has {risk}")
-    purged = set()
+    """`on_purged` hears what went with each. A session that is refused is left as it was."""
+    purged: set[str] = set()
+    of_workspace: dict[str, list[str]] = {}
+
+    async def check(session: Session) -> None:
+        if (worktree := worktree_of(session.id)) is None:
+            return
+        try:
+            if not force and await is_in_a_turn(session):  # It could write before it has stopped.
+                raise WorkAtRisk(f"it is at work in the worktree {display_path(worktree.path)}")
+            await refuse_removal(worktree, force=force, leaving=session.id)
+        except Failure as failure:
+            raise _refusal(session, "was not purged", failure) from None
+
+    async def begin(session: Session) -> None:
+        if session.is_deleted and not read_identity(session.id).deleted_at:
+            raise Failure(f"session {session.short} was restored or purged meanwhile")
+        try:
+            of_workspace[session.id] = await purge_workspace(session.id, force=force)
+        except Failure as failure:
+            outcome = "was stopped, but not purged" if session.host else "was not purged"
+            raise _refusal(session, outcome, failure) from None
+
+    async def finish(batch: Sequence[Session]) -> None:
+        purged.update(session.id for session in batch)
+        removed = await trio.to_thread.run_sync(_remove_records, batch)
+        for session in batch:
+            await on_purged(session, [*removed[session.id], *of_workspace[session.id]])
+
     try:
-        for session in sessions:
-            removed = await _purge(session, force)
-            purged.add(session.id)
-            await on_purged(session, removed)
+        await remove_in_batches(fleet, sessions, on_refused, finish, check=check, begin=begin)
     finally:  # Once for all, since it rewrites the index and the checkpoint stores.
         if purged and SEARCH.path.exists():
             await trio.to_thread.run_sync(_unindex, purged, on_slow)
         await prune_checkpoints()
+
+
+def deleted_for(fleet: Fleet, seconds: float) -> list[Session]:
+    """The sessions that were deleted at least that long ago."""
+    before, marked = time.time() - seconds, []
+    for session_id, identity in fleet.identities.items():
+        with suppress(ValueError):
+            if identity.deleted_at and (not seconds or parse_time(identity.deleted_at) <= before):
+                marked.append(session_id)
+    if marked and not set(marked) <= fleet.sessions.keys():
+        fleet.add_all_journaled()
+    return [session for each in marked if (session := fleet.get(each))]
 
 
 def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:
@@ -66,48 +104,64 @@ def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:
         SEARCH.afresh_if_damaged(unindex)
 
 
-async def _purge(session: Session, force: bool) -> list[str]:
-    with await stopped_and_claimed(session):
-        try:  # Asked again: the agent may have written more before it stopped.
-            removed = await purge_workspace(session.id, force=force)
-        except WorkAtRisk as risk:
-            raise _refusal(session, str(risk)) from None
-        return [*await trio.to_thread.run_sync(_remove_records, session), *removed]
-
-
-def _remove_records(session: Session) -> list[str]:
-    """Whatever finds the session goes last."""
-    runs = [r for r in read_runs(journal_paths(session.workspace)) if r.session_id == session.id]
-    rows = session_rows(session.id)
-    own_ids = {row.session_id for row in (*rows, *session.rows)} | set(map(_own_id, runs))
-    transcripts = remove_transcripts(native_dir(), own_ids - {""})
-    forget_inbox(session.id)
-    forget_ci(session.id)
+def _remove_records(sessions: Sequence[Session]) -> dict[str, list[str]]:
+    """Names what went with each. Whatever finds a session goes last, so a purge can be repeated."""
+    ids, native = {session.id for session in sessions}, TranscriptFolder(native_dir())
+    workspaces = {place for session in sessions for place in _workspaces(session)}
+    runs = [run for workspace in workspaces for run in _runs_in(workspace, ids)]
+    runs_of = {each: [run for run in runs if run.session_id == each] for each in ids}
+    own_ids = {session.id: _own_ids(session, runs_of[session.id]) for session in sessions}
+    transcripts = {each: native.of(own_ids[each]) for each in ids}
+    erase_shared_traces(ids, runs, [path for paths in transcripts.values() for path in paths])
+    for session in sessions:
+        native.remove(transcripts[session.id])
+        erase_demo_history(own_ids[session.id])
+        forget_messages(session.id)
+        forget_ci(session.id)
+        forget_bulletins(session.id)
     for run in runs:
-        for result in cache_path("results").glob(f"{session.short}-{short_id(run.incarnation)}-*"):
-            result.unlink(missing_ok=True)
         run.path.unlink(missing_ok=True)
-    if not Path(session.workspace).exists():  # Or a host may be about to open a journal there.
-        with suppress(OSError):
-            journal_dir(session.workspace).rmdir()
-    if rows:
-        remove_sessions([session.id])
-    forget_identity(session.id)
-    forget_bulletins(session.id)
-    if not session.is_deleted:
-        post_deletion(session.id, "")
-    counts = {"journal": len(runs), "native transcript": transcripts}
+    for workspace in workspaces:
+        forget_owners(journal_dir(workspace), ids)
+        if not Path(workspace).exists():  # Or a host may be about to open a journal there.
+            with suppress(OSError):
+                journal_dir(workspace).rmdir()
+    remove_sessions(ids, set_aside_too=True)
+    for session in sessions:
+        forget_identity(session.id)
+        if not session.is_deleted:
+            post_deletion(session.id, "")
+    return {each: _counts(len(runs_of[each]), len(transcripts[each])) for each in ids}
+
+
+def _workspaces(session: Session) -> set[str]:
+    """A move that was cut short has left journals behind."""
+    return {session.workspace, *(row.moved_from for row in session.rows if row.moved_from)}
+
+
+def _runs_in(workspace: str, session_ids: set[str]) -> list[Run]:
+    folder = journal_dir(workspace)
+    names = names_by_session(folder)
+    return read_runs(folder / name for each in session_ids for name in names.get(each, ()))
+
+
+def _own_ids(session: Session, runs: Sequence[Run]) -> set[str]:
+    """The agent's ids for the session, which one with no row has only in its journals."""
+    found = {row.session_id for row in session.rows}
+    found.add(session.host.provider_session_id if session.host else "")
+    for run in runs:
+        with suppress(UnreadableJournal):
+            lines = read_journal(run.path, containing=b'"type":"session"')
+            notes = (line.provider_session_id for line in lines if isinstance(line, SessionNote))
+            found.add(next(notes, ""))
+    return found - {""}
+
+
+def _counts(journals: int, transcripts: int) -> list[str]:
+    counts = {"journal": journals, "native transcript": transcripts}
     return [counted(count, noun) for noun, count in counts.items() if count]
 
 
-def _own_id(run: Run) -> str:
-    """The agent's id for the session, which one with no row has nowhere else."""
-    with suppress(UnreadableJournal):
-        for line in read_journal(run.path, containing=b'"type":"session"'):
-            if isinstance(line, SessionNote):
-                return line.provider_session_id
-    return ""
-
-
-def _refusal(session: Session, risk: str) -> Failure:
-    return Failure(f"session {session.short} was not purged: {risk}; --force removes it anyway")
+def _refusal(session: Session, outcome: str, cause: Failure) -> Failure:
+    advice = "; --force removes it anyway" if isinstance(cause, WorkAtRisk) else ""
+    return Failure(f"session {session.short} {outcome}: {cause}{advice}")

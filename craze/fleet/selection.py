@@ -28,6 +28,12 @@ class Selection:
         )
 
 
+def labelled(fleet: Fleet, labels: Sequence[str]) -> list[str]:
+    """The ids of the sessions that have all these labels. Raises `UsageError`."""
+    wanted = checked_labels(labels)
+    return [each for each, identity in fleet.identities.items() if has_labels(identity, wanted)]
+
+
 def as_tree(ids: Sequence[str], identities: Identities) -> Iterator[tuple[str, str]]:
     """Each id with the lines that lead to it, under its nearest ancestor that is listed."""
     listed, below = set(ids), dict[str, list[str]]()

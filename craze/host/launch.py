@@ -9,6 +9,7 @@ import trio
 
 from actors import StopRequest, open_tasks
 from craze import __version__
+from craze.client.expiry import purge_expired_if_due
 from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
 from craze.host.actor import Host, HostPlan, open_host
@@ -22,6 +23,7 @@ from craze.session.messages import Remark
 from craze.store.claims import SessionHeld
 from craze.store.config import Config, load_config
 from craze.store.groups import reap_dead_hosts
+from craze.store.host_logs import note_session
 from craze.store.ssh_agent import follow_ssh_agent
 from craze.system.ids import uuid7
 from protocol.control.errors import Refusal
@@ -41,6 +43,7 @@ async def serve(request: HostRequest, announce: Callable[[ReadyLine], None]) -> 
             announce(_refusal_line(failure))
             raise
         announce(_ready_line(plan))
+        purge_expired_if_due()
         await stop.wait()
 
 
@@ -74,6 +77,7 @@ async def _open(
     """Claim, bind, start; and on the way out, the same in reverse."""
     config = load_config()
     session_id = row_for(request).craze_id if request.load else uuid7()
+    note_session(request.host_id, session_id)
     async with AsyncExitStack() as stack:
         stack.enter_context(claim(session_id, request.host_id, required=detached))
         # A killed host's agent may still be at work in this very session.

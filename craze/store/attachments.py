@@ -11,7 +11,7 @@ from craze.system.directories import make_directories, private_directory
 from craze.system.files import reason, replace_file
 from protocol.text import MIB
 
-_KEPT_SECONDS = 7 * 24 * 3600
+KEPT_SECONDS = 7 * 24 * 3600
 _KEPT_BYTES = 500 * MIB
 
 
@@ -40,5 +40,5 @@ def sweep_attachments(kept_bytes: int = _KEPT_BYTES) -> None:
         files = [(path.lstat(), path) for path in folder.iterdir() if not path.is_dir()]
         for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
             kept_bytes -= status.st_size
-            if kept_bytes < 0 or time.time() - status.st_mtime > _KEPT_SECONDS:
+            if kept_bytes < 0 or time.time() - status.st_mtime > KEPT_SECONDS:
                 path.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Reading `config.toml`. A bad value costs that value and one line, never the start."""
 
+import math
 import os
 import re
 import tomllib
@@ -42,6 +43,7 @@ _SETTINGS = (
     "permissions",
     "provider",
     "provider_retries",
+    "purge_after",
     "terminal_title",
     "theme",
 )
@@ -77,6 +79,8 @@ class Config:
     host_idle_exit: float = 3600.0
     """In seconds; `never` is infinity."""
     host_idle_exit_unattended: float = 600.0
+    purge_after: float = math.inf
+    """How many seconds a deleted session is kept."""
     terminal_title: bool = True
     background: bool = True
     host_status: bool = True
@@ -179,6 +183,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         host_idle_exit_unattended=top.value(
             "host_idle_exit_unattended", _limit, default.host_idle_exit_unattended
         ),
+        purge_after=top.value("purge_after", _age, default.purge_after),
         terminal_title=top.value("terminal_title", _flag, True),
         background=top.value("background", _flag, True),
         host_status=top.value("host_status", _flag, True),
@@ -227,6 +232,14 @@ def _retries(value: object) -> int:
     if type(value) is not int or not 0 <= value <= 3:
         raise ValueError("must be 0, 1, 2 or 3")
     return value
+
+
+def _age(value: object) -> float:
+    days = re.fullmatch(r"([0-9]{1,6})d", str(value).strip())
+    try:
+        return int(days[1]) * 86400 if days else parse_limit(_text(value))
+    except ValueError:
+        raise ValueError('must be "never" or a duration such as "30d" or "12h"') from None
 
 
 def _limit(value: object) -> float:

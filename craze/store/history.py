@@ -1,11 +1,17 @@
 """The prompts typed into the TUI, one to a line of `history.jsonl`, shared by every terminal."""
 
 import os
-from contextlib import suppress
+import re
+from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
+from craze.errors import Failure
 from craze.store.paths import craze_dir
 from craze.system.directories import make_directories
+from craze.system.files import remove_temporaries, replace_file
+from craze.system.locks import lock_within
+from craze.system.redaction import MARKER
 from protocol.codec import decode, encode, member
 from protocol.frozen import frozen
 from protocol.text import KIB, MIB, size
@@ -13,12 +19,15 @@ from protocol.text import KIB, MIB, size
 _VERSION = 1
 _READ_BYTES = 2 * MIB
 _LONGEST_PROMPT = 32 * KIB
+_IMAGE_PATH = re.compile(r"(\[Image #\d+): [^]]*")
 
 
 @frozen(kw_only=True)
 class _Line:
     version: int = member(_VERSION, always=True)
     text: str
+    session: str = ""
+    """Where it was typed. A draft from the session list has none."""
 
 
 def history_path() -> Path:
@@ -34,23 +43,80 @@ def read_history() -> list[str]:
     except OSError:
         return []
     prompts: dict[str, None] = {}
-    for line in reversed(lines):
-        with suppress(ValueError):
-            if (entry := decode(_Line, line)).version == _VERSION:
-                prompts[entry.text] = None
+    for entry in map(_decoded, reversed(lines)):
+        if entry and entry.version == _VERSION:
+            prompts[entry.text] = None
     return list(prompts)
 
 
-def add_to_history(text: str) -> None:
+def add_to_history(text: str, session_id: str = "") -> None:
     """Append in one write. History is a convenience, so a failure costs only this entry."""
     if size(text) > _LONGEST_PROMPT:
         return
     with suppress(OSError):
         make_directories(craze_dir())
-        descriptor = os.open(history_path(), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-        try:
-            end = os.fstat(descriptor).st_size
-            is_torn = end > 0 and os.pread(descriptor, 1, end - 1) != b"\n"
-            os.write(descriptor, b"\n" * is_torn + encode(_Line(text=text)) + b"\n")
-        finally:
-            os.close(descriptor)
+        with lock_within(_lock_path(), 0.2) or nullcontext():
+            _append(encode(_Line(text=text, session=session_id)) + b"\n")
+
+
+def forget_prompts(
+    session_ids: Collection[str],
+    prompts: Collection[str],
+    before: Callable[[Sequence[bytes]], object],
+) -> None:
+    """Erase the lines of these sessions, and those of no session that are among their `prompts`.
+
+    `before` is given those lines while they are still there. Raises `OSError` or `Failure`.
+    """
+    if not history_path().exists():
+        before([])
+        return
+    if (lock := lock_within(_lock_path(), 60)) is None:
+        raise Failure("the prompt history is busy — try again")
+    with lock:
+        texts = history_path().read_bytes().splitlines()
+        lines = {text: _decoded(text) for text in texts}
+        own = {line.text for line in lines.values() if line and line.session in session_ids}
+        is_theirs = _matcher({*own, *prompts})
+        gone = {
+            text
+            for text, line in lines.items()
+            if line and (line.session in session_ids if line.session else is_theirs(line.text))
+        }
+        before([text for text in texts if text in gone])
+        remove_temporaries(target := history_path().resolve())
+        if gone:
+            replace_file(target, b"".join(text + b"\n" for text in texts if text not in gone))
+
+
+def _matcher(prompts: Collection[str]) -> Callable[[str], bool]:
+    """A journal has a prompt without its images' paths, and without the keys that were in it."""
+    exact = {_IMAGE_PATH.sub(r"\1", text).strip() for text in prompts}
+    parts = [text.split(MARKER) for text in exact if MARKER in text]
+    redacted = [re.compile(r"\S+".join(map(re.escape, each))) for each in parts if any(each)]
+
+    def matches(typed: str) -> bool:
+        text = _IMAGE_PATH.sub(r"\1", typed).strip()
+        return text in exact or any(pattern.fullmatch(text) for pattern in redacted)
+
+    return matches
+
+
+def _decoded(text: bytes) -> _Line | None:
+    with suppress(ValueError):
+        return decode(_Line, text)
+    return None
+
+
+def _append(line: bytes) -> None:
+    descriptor = os.open(history_path(), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+    try:
+        end = os.fstat(descriptor).st_size
+        is_torn = end > 0 and os.pread(descriptor, 1, end - 1) != b"\n"
+        os.write(descriptor, b"\n" * is_torn + line)
+    finally:
+        os.close(descriptor)
+
+
+def _lock_path() -> Path:
+    return craze_dir() / "history.jsonl.lock"

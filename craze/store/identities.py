@@ -40,6 +40,11 @@ def read_identities() -> dict[str, Identity]:
         return _all(db)
 
 
+def read_identity(session_id: str) -> Identity:
+    with IDENTITIES.reading() as db:
+        return _one(db, session_id)
+
+
 def change_identity(session_id: str, change: Callable[[Identity], Identity]) -> Identity:
     """`change` sees the latest state, so writers that race lose nothing."""
     with IDENTITIES.writing() as db:

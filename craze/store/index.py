@@ -63,6 +63,14 @@ def saved_row(session_id: str) -> IndexRow | None:
     return next(iter(session_rows(session_id)), None)
 
 
+def index_problem() -> str:
+    """A line for the user if bad lines have been set aside, now or earlier. Never raises."""
+    with suppress(OSError, Failure):
+        _check_if_changed()
+        return index_file.set_aside_notice()
+    return ""
+
+
 def record_session(
     *,
     provider: str,

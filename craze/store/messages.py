@@ -163,11 +163,12 @@ def take_over_wakes(session_id: str) -> bool:
         return bool(_select(db, f"{_UNREAD} AND owes_wake LIMIT 1", names))
 
 
-def forget_inbox(session_id: str) -> None:
-    """What it sent belongs to its receivers, and stays."""
+def forget_messages(session_id: str) -> None:
+    """Its inbox, and all that it sent."""
     if MESSAGES.path.exists():
         with MESSAGES.writing() as db:
-            db.execute("DELETE FROM messages WHERE stream = ?", (inbox_of(session_id),))
+            query = "DELETE FROM messages WHERE stream = ? OR sender_id = ?"
+            db.execute(query, (inbox_of(session_id), session_id))
             db.execute("DELETE FROM streams WHERE name = ?", (inbox_of(session_id),))
             db.execute("DELETE FROM positions WHERE reader = ?", (session_id,))
             db.execute("DELETE FROM wakes WHERE session = ?", (session_id,))

@@ -91,7 +91,8 @@ class Visits:
     def keep_unsent(self) -> None:
         """However the run ends, what was typed and never sent goes to the history."""
         self._put_draft_away()
-        _remember(self.list_draft(), *self._drafts.values())
+        for key, draft in (("", self.list_draft()), *self._drafts.items()):
+            _remember(draft, key)
 
     def _view(self, to: Destination) -> SessionView:
         return SessionView(
@@ -119,19 +120,18 @@ class Visits:
             view, draft = visit.view, visit.view.draft
             if view.editing:
                 if draft.text != shell_context.strip(view.editing.row.text):
-                    _remember(draft)
+                    _remember(draft, visit.key)
                 draft = view.editing.displaced
             if visit.key:
                 self._drafts[visit.key] = draft
             else:
-                _remember(draft)
+                _remember(draft, "")
 
     def _drop(self, child: Child[None], visit: Visit) -> None:
         """Its clean-up may take seconds, and the next session need not wait for that."""
         visit.seat.tasks.start_soon(child.stop)
 
 
-def _remember(*drafts: Draft) -> None:
-    for draft in drafts:
-        if draft.text.strip():
-            add_to_history(message_of(draft, images_as_paths=True).text)
+def _remember(draft: Draft, key: str) -> None:
+    if draft.text.strip():
+        add_to_history(message_of(draft, images_as_paths=True).text, key.rpartition("/")[2])

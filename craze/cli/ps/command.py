@@ -92,6 +92,11 @@ async def ps(
     if directory is not None and not saved:
         raise UsageError("--dir needs --saved")
     machines = every_machine("craze ps") if all_machines else [chosen_machine(machine)]
+    if (saved or fleet.words()) and machine is None:
+        from craze.store.index import index_problem
+
+        if problem := index_problem():
+            _say(problem)
     if fleet.words():
         from craze.cli.ps.fleet import check_flags, list_fleet
         from craze.cli.ps.remote import list_everywhere, list_there

@@ -5,50 +5,75 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.flags.several import Ids, Labels, check_ids_or_labels
 from craze.cli.output.json_lines import json_line
-from craze.errors import UsageError
+from craze.cli.refusals import refusals
+from craze.cli.report import say
+from craze.client.expiry import purge_expired_if_due
+from craze.errors import Failure
 from craze.fleet.deletion import (
+    OnRefused,
     deepest_first,
-    delete_session,
-    refuse_unless_removable,
+    delete_sessions,
     restore_session,
     with_descendants,
 )
+from craze.fleet.selection import labelled
 from craze.fleet.sessions import Fleet, Session, read_fleet
-from craze.store.callers import own_session_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 
-Ids = Annotated[str, Parameter(name="ID", help="Sessions' ids, as `craze ps` shows them.")]
 Children = Annotated[bool, Parameter(help="Their descendants too.")]
 JsonLines = Annotated[bool, Parameter(help="Print a line of JSON for each session.")]
 
 
-async def delete(*ids: Ids, children: Children = False, json: JsonLines = False) -> None:
+async def delete(
+    *ids: Ids, label: Labels = (), children: Children = False, json: JsonLines = False
+) -> None:
+    async def on_deleted(session: Session, is_news: bool) -> None:
+        await report(session, "deleted" if is_news else "already deleted", json)
+
     fleet = read_fleet()
-    sessions = chosen(fleet, ids, children)
-    refuse_unless_removable(fleet, sessions, own_session_id())
-    for session in sessions:
-        outcome = "deleted" if await delete_session(session) else "already deleted"
-        await report(session, outcome, json)
+    with refusals("craze delete") as failures:
+        sessions = chosen(fleet, ids, label, failures.append, children=children, deleted=False)
+        await delete_sessions(fleet, sessions, on_deleted, failures.append)
+    purge_expired_if_due()
 
 
-async def restore(*ids: Ids, children: Children = False, json: JsonLines = False) -> None:
-    for session in reversed(chosen(read_fleet(), ids, children, deleted=True)):
-        await report(session, "restored" if await restore_session(session) else "not deleted", json)
+async def restore(
+    *ids: Ids, label: Labels = (), children: Children = False, json: JsonLines = False
+) -> None:
+    with refusals("craze restore") as failures:
+        found = chosen(read_fleet(), ids, label, failures.append, children=children, deleted=True)
+        for session in reversed(found):
+            outcome = "restored" if await restore_session(session) else "not deleted"
+            await report(session, outcome, json)
 
 
 def chosen(
-    fleet: Fleet, ids: Sequence[str], children: bool, *, deleted: bool | None = False
+    fleet: Fleet,
+    ids: Sequence[str],
+    labels: Sequence[str],
+    on_refused: OnRefused,
+    *,
+    children: bool,
+    deleted: bool | None,
 ) -> list[Session]:
-    """Children before their parents. One id that is wrong refuses them all."""
-    if not ids:
-        raise UsageError("ID is missing")
-    named = [fleet.find(each, deleted=deleted) for each in ids]
-    if not children:
-        return deepest_first(fleet, named)
-    fleet.add_all_journaled()
-    return with_descendants(fleet, named)
+    """Children before their parents. Unless it is None, `deleted` says which a label means."""
+    check_ids_or_labels(ids, labels)
+    if children or labels:
+        fleet.add_all_journaled()
+    named = []
+    for each in ids:
+        try:
+            named.append(fleet.find(each, deleted=deleted))
+        except Failure as failure:
+            on_refused(failure)
+    if labels:
+        found = filter(None, map(fleet.get, labelled(fleet, labels)))
+        if not (named := [each for each in found if deleted in (None, each.is_deleted)]):
+            say("no sessions match")
+    return with_descendants(fleet, named) if children else deepest_first(fleet, named)
 
 
 async def report(

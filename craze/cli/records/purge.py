@@ -1,41 +1,62 @@
 """`craze purge`: remove sessions for good."""
 
+import math
 from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.records.delete import Children, Ids, JsonLines, chosen, report
+from craze.cli.flags.checks import exclusive
+from craze.cli.flags.several import Ids, Labels
+from craze.cli.records.delete import Children, JsonLines, chosen, report
+from craze.cli.refusals import refusals
 from craze.cli.report import say
-from craze.errors import UsageError
-from craze.fleet.deletion import refuse_unless_removable
-from craze.fleet.purging import purge_sessions
+from craze.errors import Failure, UsageError
+from craze.fleet.deletion import deepest_first
+from craze.fleet.purging import deleted_for, purge_sessions
 from craze.fleet.sessions import read_fleet
-from craze.store.callers import own_session_id, require_no_limit
+from craze.store.callers import require_no_limit
+from craze.store.config import load_config
 
-_say = partial(say, prefix="craze purge")
+_PREFIX = "craze purge"
+_say = partial(say, prefix=_PREFIX)
 
 
 async def purge(
     *ids: Ids,
+    label: Labels = (),
     deleted: Annotated[bool, Parameter(help="Every deleted session, in place of ids.")] = False,
+    expired: Annotated[bool, Parameter(help="Those deleted for longer than purge_after.")] = False,
     children: Children = False,
     force: Annotated[bool, Parameter(help="Also lose uncommitted and unmerged work.")] = False,
     json: JsonLines = False,
 ) -> None:
     if deleted and (ids or children):
         raise UsageError("--deleted takes neither ids nor --children")
-    require_no_limit("purge")
+    exclusive(expired=expired, force=force)
+    if expired and (ids or label or deleted or children):
+        raise UsageError("--expired chooses the sessions by itself")
+    if not expired:  # The user's config has chosen those, whoever asks.
+        require_no_limit("purge")
     fleet = read_fleet()
-    if deleted:
-        fleet.add_all_journaled()
-        if not (ids := tuple(id for id, each in fleet.sessions.items() if each.is_deleted)):
-            return _say("no deleted sessions")
-    sessions = chosen(fleet, ids, children, deleted=None)
-    refuse_unless_removable(fleet, sessions, own_session_id())
-    await purge_sessions(
-        sessions,
-        lambda session, removed: report(session, "purged", json, removed),
-        _say,
-        force=force,
-    )
+    with refusals(_PREFIX) as failures:
+        if ids or label or not (deleted or expired):
+            sessions = chosen(
+                fleet, ids, label, failures.append, children=children, deleted=deleted or None
+            )
+        elif not (sessions := deepest_first(fleet, deleted_for(fleet, _age() if expired else 0))):
+            return _say("no expired sessions" if expired else "no deleted sessions")
+        await purge_sessions(
+            fleet,
+            sessions,
+            lambda session, removed: report(session, "purged", json, removed),
+            failures.append,
+            _say,
+            force=force,
+        )
+
+
+def _age() -> float:
+    if math.isinf(seconds := load_config().purge_after):
+        raise Failure("config.toml sets no purge_after")
+    return seconds

@@ -3,6 +3,7 @@
 import os
 
 from craze.client.detached import HUB_MARK, ReadyPipe
+from craze.client.expiry import purge_expired_if_due
 from craze.errors import Failure
 from craze.hub.doorway import HubRunning
 from craze.hub.launch import serve
@@ -23,6 +24,7 @@ async def hub() -> None:
     os.environ.update(kept)
     try:
         start_logging(log_path(f"hub-{namespace()}") if pipe.was_spawned else None)
+        purge_expired_if_due()
         await serve(lambda: pipe.announce(encode(ReadyLine(ok=True))))
     except Failure as failure:
         held = Holder("", "") if isinstance(failure, HubRunning) else None

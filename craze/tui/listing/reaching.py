@@ -11,6 +11,7 @@ from craze.client.launcher import Launcher
 from craze.client.machines.machine import Machine
 from craze.client.session import OutcomeUnknown, RemoteSession, open_session
 from craze.errors import Failure
+from craze.store.history import add_to_history
 from craze.tui.state.card import ANSWER_KINDS
 from craze.tui.state.items import Item
 from protocol.control.asks import Answer, Permission
@@ -76,6 +77,9 @@ async def start(
         launcher.start(workspace=workspace, spec=spec) as launched,
         open_session(launched.dialer, "tui") as session,
     ):
+        add_to_history(
+            prompt, session.row.session_id
+        )  # Now that it has a session to be purged with.
         await session.attach()
         try:
             await session.call(Prompt("queue", prompt))

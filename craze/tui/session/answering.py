@@ -91,7 +91,7 @@ def _send_words(seat: Seat, picks: Picks) -> bool:
     if not view.can.answer_text:
         seat.flash("this session's host is too old to take a typed reply")
         return True
-    seat.recall.remember(text)
+    seat.remember(text)
     view.draft, picks.takes_draft = Draft(), True
     is_question = isinstance(picks.ask, Question)
     _send(seat, picks, picks.confirm(text) if is_question else rejection(picks.ask, text), draft)

@@ -35,7 +35,7 @@ def press(seat: Seat, key: Key) -> None:
 def clear_draft(seat: Seat) -> None:
     """The text goes to the history. A queued message that was being edited stays as it was."""
     view = seat.view
-    seat.recall.remember(message_of(view.draft, images_as_paths=True).text)
+    seat.remember(message_of(view.draft, images_as_paths=True).text)
     view.draft, view.focus, view.confirming = Draft(), None, None
     queueing.drop_edit(seat)
 

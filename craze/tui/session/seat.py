@@ -57,6 +57,11 @@ class Seat:
         self._orders, self._pending = trio.open_memory_channel[Job](_WAITING_ORDERS)
         tasks.start_soon(self._carry_out_orders)
 
+    def remember(self, text: str) -> None:
+        """Add to the prompt history, under this session, so that a purge erases it."""
+        mirror = self.view.mirror
+        self.recall.remember(text, mirror.info.session_id if mirror else "")
+
     @property
     def is_on_stage(self) -> bool:
         return self.stage.scene is self.scene

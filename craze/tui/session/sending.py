@@ -25,7 +25,7 @@ def send_draft(seat: Seat, mode: Mode = "queue") -> None:
     if why := _objection(seat, mode):
         return seat.flash(why)
     if seat.order(partial(_deliver, seat, draft, mode, is_early=view.phase != "ready")):
-        seat.recall.remember(message_of(draft, images_as_paths=True).text)
+        seat.remember(message_of(draft, images_as_paths=True).text)
         seat.prompts_on_the_way += 1
         view.draft, view.offers_plan = Draft(), False
         view.main_viewport.follow()

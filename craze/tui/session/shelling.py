@@ -28,7 +28,7 @@ def run_draft(seat: Seat) -> None:
     elif seat.shell.running:
         seat.flash("a command is already running")
     elif command:
-        seat.recall.remember(view.draft.text)
+        seat.remember(view.draft.text)
         view.draft, seat.shell.running = Draft(), trio.CancelScope()
         view.main_viewport.follow()
         tool = Tool(kind="execute", raw_input=command, status="in_progress")

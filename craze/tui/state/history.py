@@ -12,10 +12,10 @@ class Recall:
     """While stepping: the draft that was there, then the history, newest first."""
     _index: int = 0
 
-    def remember(self, text: str) -> None:
+    def remember(self, text: str, session_id: str) -> None:
         self._prompts, self._index = [], 0
         if text.strip():
-            add_to_history(text)
+            add_to_history(text, session_id)
 
     def is_showing(self, draft: Draft) -> bool:
         return self._index > 0 and self._prompts[self._index] == draft.text

@@ -1,8 +1,10 @@
 """Giving a new session a branch and a worktree. If any step fails, nothing of them is left."""
 
 import re
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import trio
@@ -29,6 +31,8 @@ from protocol.control.launch import WORKTREE_SETUP_SECONDS
 _NAME = re.compile(r"[A-Za-z0-9_]+([.-]+[A-Za-z0-9_]+)*")
 _NAME_LENGTH = 64
 _UNDO_SECONDS = 60
+_CLOCK_TICK = 0.02
+"""Files are stamped by a clock that lags by less than this."""
 
 
 async def create_worktree(
@@ -59,6 +63,7 @@ async def create_worktree(
         branch=BRANCH_PREFIX + name,
         base=await _base_commit(Git(source.root), base),
         git_dir=str(source.common_dir),
+        set_up_at=None if setup else 0,
     )
     path, is_ours = Path(worktree.path), False
     try:
@@ -72,6 +77,8 @@ async def create_worktree(
         if setup:
             async with confined(path) if confined else nullcontext(list) as confine:
                 await _set_up(setup, source, path, watcher, confine)
+            save_record(worktree := replace(worktree, set_up_at=time.time()))
+            await trio.sleep(_CLOCK_TICK)
         return worktree, _matching_place(directory, source, path)
     except BaseException as error:
         if is_ours:

@@ -9,6 +9,7 @@ from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
 from craze.system.files import read_bytes, reason, replace_file
 from craze.system.ids import is_session_id
+from craze.workspace.repository import pointed_to, real
 from protocol.codec import DecodeError, decode, encode, leftovers, member
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -28,6 +29,8 @@ class Worktree:
     """The commit that the branch began at."""
     git_dir: str
     """The repository's own, which outlives the worktree."""
+    set_up_at: float | None = None
+    """When its setup command ended, or 0 with none. The first release did not record it."""
     unknown: Mapping[str, object] = leftovers()
 
 
@@ -50,6 +53,13 @@ def worktree_of(session_id: str) -> Worktree | None:
     if worktree.version > VERSION:
         raise Failure(f"{display_path(path)} was written by a newer craze")
     return worktree
+
+
+def admin_dir(common_dir: Path, worktree: Worktree) -> Path | None:
+    """Where a repository keeps the worktree's HEAD and index, if the worktree is one of its own."""
+    wanted = real(worktree.path) / ".git"
+    folders = common_dir.glob("worktrees/*")
+    return next((each for each in folders if pointed_to(each / "gitdir") == wanted), None)
 
 
 def sessions_with_worktrees() -> list[str]:

@@ -18,24 +18,29 @@ from craze.workspace.git import Git
 from craze.workspace.locking import take_lock
 from craze.workspace.repository import real
 from craze.workspace.worktrees.record import Worktree, drop_record, worktrees_dir
-from craze.workspace.worktrees.risk import work_at_risk
+from craze.workspace.worktrees.risk import ignored_work, work_at_risk
 
 
 class WorkAtRisk(Failure):
     """Only `force` gets past this."""
 
 
-async def remove_worktree(worktree: Worktree, *, force: bool = False) -> None:
-    """Its ignored files go with it. Raises `WorkAtRisk`, or another `Failure`."""
+async def refuse_removal(worktree: Worktree, *, force: bool, leaving: str = "") -> None:
+    """Raises `WorkAtRisk` or another `Failure`. The session `leaving` will be stopped first."""
     shown = display_path(worktree.path)
-    if guest := _session_inside(worktree):
+    if guest := _session_inside(worktree, leaving):
         raise Failure(f"session {short_id(guest)} is running in the worktree {shown}")
     if not force and (risk := await work_at_risk(worktree)):
         raise WorkAtRisk(f"the worktree {shown} has {risk}")
+
+
+async def remove_worktree(worktree: Worktree, *, force: bool = False) -> None:
+    """Raises `WorkAtRisk`, or another `Failure`."""
+    await refuse_removal(worktree, force=force)
     try:
         await discard(worktree)
     except OSError as error:
-        raise Failure(f"cannot remove {shown}: {reason(error)}") from None
+        raise Failure(f"cannot remove {display_path(worktree.path)}: {reason(error)}") from None
 
 
 async def remove_if_untouched(worktree: Worktree, since: float) -> None:
@@ -44,6 +49,7 @@ async def remove_if_untouched(worktree: Worktree, since: float) -> None:
     files = await git.paths("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     tips = {await git.commit_of("HEAD"), await git.commit_of(f"refs/heads/{worktree.branch}")}
     is_untouched = tips == {worktree.base} and _are_older(path, files, since)
+    is_untouched = is_untouched and not await ignored_work(path, since)
     await remove_worktree(worktree, force=is_untouched)
 
 
@@ -77,8 +83,10 @@ def _are_older(root: Path, files: list[bytes], moment: float) -> bool:
     return True
 
 
-def _session_inside(worktree: Worktree) -> str:
+def _session_inside(worktree: Worktree, leaving: str) -> str:
     for host in live_hosts():
+        if leaving and host.craze_session_id == leaving:
+            continue
         if host.workspace and real(host.workspace).is_relative_to(worktree.path):
             return host.craze_session_id or host.host_id
     return ""

@@ -1,33 +1,118 @@
 """What would be lost with a worktree and its branch."""
 
 import os
+import re
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 import trio
 
+from craze.store.index import session_rows
 from craze.store.paths import display_path
+from craze.system.files import read_text
+from craze.system.terminal_text import row_text
 from craze.workspace.git import Git, GitFailed
 from craze.workspace.repository import find_repository, real
 from craze.workspace.sandbox.private_git import unsynced_work
 from craze.workspace.wording import counted
-from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree
+from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, admin_dir
 from craze.workspace.worktrees.status import read_status
+from protocol.times import parse_time
+
+_COMMIT = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
+_LEFT_DETACHED = re.compile(
+    rf"^(?:{_COMMIT} ){{2}}[^\t]*\tcheckout: moving from ({_COMMIT}) to ", re.M
+)
+_CACHES = ("__pycache__", ".DS_Store")
 
 
 async def work_at_risk(worktree: Worktree) -> str:
     """What exists only in the worktree or on its branch, in words, or nothing."""
     path, tips = Path(worktree.path), []
     try:
-        if await trio.Path(path).exists():
+        if is_there := await trio.Path(path).exists():
             if risk := await _files_at_risk(real(path)):
                 return risk
             tips.append(await Git(path).commit_of("HEAD"))
         elif not await trio.Path(worktree.git_dir).exists():
             return ""
-        unmerged = await _unmerged_commits(worktree, tips)
+        if unmerged := await _unmerged_commits(worktree, tips):
+            return counted(len(unmerged), "unmerged commit")
+        if detached := await _detached_commits(worktree):
+            return f"{counted(len(detached), 'commit')} on no branch ({detached[0][:10].decode()})"
+        if is_there and (ignored := await ignored_work(real(path), _set_up_at(worktree))):
+            return f"work in ignored files, such as {row_text(ignored)}"
     except GitFailed as failure:
         return f"a state that cannot be read ({failure})"
-    return counted(len(unmerged), "unmerged commit") if unmerged else ""
+    return ""
+
+
+async def ignored_work(root: Path, since: float) -> str:
+    """An ignored file that was written after `since`, and is in no cache. Raises `GitFailed`."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    ignored = [root / os.fsdecode(name) for name in await Git(root).paths(*listing)]
+    found = await trio.to_thread.run_sync(_first_written, root, ignored, since)
+    return str(found.relative_to(root)) if found else ""
+
+
+def _first_written(root: Path, paths: list[Path], since: float) -> Path | None:
+    """git may list the files of a cache one by one, so the folders above them count too."""
+    pending = [
+        path
+        for path in paths
+        if not any(_is_cache(root / above) for above in path.relative_to(root).parents[:-1])
+    ]
+    while pending:
+        try:
+            status = (path := pending.pop()).lstat()
+            if _is_cache(path):
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                pending += path.iterdir()
+            # A package manager links one file into many worktrees, which moves its ctime.
+            elif (status.st_mtime if status.st_nlink > 1 else status.st_ctime) > since:
+                return path
+        except FileNotFoundError:
+            continue
+        except OSError:
+            return path
+    return None
+
+
+def _is_cache(path: Path) -> bool:
+    return path.name in _CACHES or os.path.lexists(path / "CACHEDIR.TAG")
+
+
+def _set_up_at(worktree: Worktree) -> float:
+    """Where that is not recorded, the session's first prompt came after it."""
+    if worktree.set_up_at is not None:
+        return worktree.set_up_at
+    from craze.store.identities import deleted_rows  # It brings in SQLite.
+
+    rows = [*session_rows(worktree.session_id), *deleted_rows(worktree.session_id)]
+    times = (row.created_at for row in rows if row.id == worktree.session_id and row.created_at)
+    return min(map(parse_time, times), default=0)
+
+
+async def _detached_commits(worktree: Worktree) -> list[bytes]:
+    """Those that were made on a detached HEAD, and that only the worktree's own log leads to."""
+    if (admin := admin_dir(Path(worktree.git_dir), worktree)) is None:
+        return []
+    git, head = Git(Path(worktree.git_dir)), _text_of(admin / "HEAD").strip()
+    named = {
+        *_LEFT_DETACHED.findall(_text_of(admin / "logs/HEAD")),
+        *re.findall(rf"^{_COMMIT}$", head),
+    }
+    tips = [tip for each in sorted(named) if (tip := await git.commit_of(each))]
+    kept = ("--branches", "--remotes", "--tags", *filter(None, [await git.commit_of("HEAD")]))
+    return (await git.run("rev-list", *tips, "--not", *kept)).split() if tips else []
+
+
+def _text_of(path: Path) -> str:
+    with suppress(OSError):
+        return read_text(path)
+    return ""
 
 
 async def _files_at_risk(root: Path) -> str:

@@ -105,7 +105,9 @@ def test_updating(craze, family):
         ("new --label=", "a label is 1 to 64 visible characters"),
         ("new --load lead --label x", "--load does not take --label: a reopened session keeps"),
         ("delete", "ID is missing"),
-        ("delete solo nobody", "no session nobody"),
+        ("delete nobody", "no session nobody"),
+        ("delete solo --label x", "give ids or --label, not both"),
+        ("purge --expired", "config.toml sets no purge_after"),
         ("delete kid1", "session kid1 has children, which --children takes too: baby (Baby)"),
         ("purge kid1", "session kid1 has children, which --children takes too: baby (Baby)"),
         ("purge solo --deleted", "--deleted takes neither ids nor --children"),
@@ -247,7 +249,7 @@ def test_worktrees_in_the_wide_list_and_in_a_purge(craze, tmp_path, monkeypatch)
 
     assert "has 1 unmerged commit; --force" in craze.refusal("purge", "ours")
     git(shop, "merge", "-q", "craze/ours")
-    assert "has 1 uncommitted change; --force" in craze.refusal("purge", "ours", "theirs")
+    assert "has 1 uncommitted change; --force" in craze.refusal("purge", "theirs")
     assert ids(craze, "--saved") == ["ours", "theirs"]
     assert craze.json("purge", "ours")["removed"][-1] == "checkpoints"
     craze("purge", "theirs", "--force")

@@ -1,8 +1,10 @@
 """Removing transcripts, with all that lies beside them and those of their sub-agents."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cached_property
+from glob import escape
 from pathlib import Path
 
 from craze.agents.native.transcript.entries import Lineage
@@ -10,31 +12,39 @@ from protocol.codec import DecodeError, decode
 from protocol.text import MIB
 
 
-def remove_transcripts(native_dir: Path, session_ids: Collection[str]) -> int:
-    """How many there were. An id of another agent's matches none. Raises `OSError`."""
-    transcripts = {
-        path: path.stem.partition("_")[2] for path in native_dir.glob("sessions/*/*.jsonl")
-    }
-    own = [path for path, session_id in transcripts.items() if session_id in session_ids]
-    if not own:
-        return 0
-    # Children go first, so that a removal that is cut short still finds the rest.
-    children = [path for path in transcripts if _parent_of(path) in session_ids]
-    for path in (*children, *own):
-        for beside in (each for each in path.parent.iterdir() if _lies_beside(each, path)):
-            if beside.is_dir():
-                shutil.rmtree(beside)
-            else:
-                beside.unlink()
-        path.unlink(missing_ok=True)
-    return len({*children, *own})
+class TranscriptFolder:
+    """The transcripts that there are at one moment."""
 
+    def __init__(self, native_dir: Path) -> None:
+        self._paths: dict[str, list[Path]] = {}
+        for path in native_dir.glob("sessions/*/*.jsonl"):
+            self._paths.setdefault(path.stem.partition("_")[2], []).append(path)
 
-def _lies_beside(other: Path, transcript: Path) -> bool:
-    return other != transcript and other.name.startswith(f"{transcript.stem}.")
+    def of(self, session_ids: Collection[str]) -> list[Path]:
+        """Sub-agents' come first, so that a removal that is cut short still finds the rest.
 
+        An id of another agent's matches none.
+        """
+        if not (own := [path for each in session_ids for path in self._paths.get(each, ())]):
+            return []
+        children = [path for each in session_ids for path in self._children.get(each, ())]
+        return list(dict.fromkeys((*children, *own)))
 
-def _parent_of(path: Path) -> str | None:
-    with suppress(OSError, DecodeError), path.open("rb") as file:
-        return decode(Lineage, file.readline(MIB)).parent_session or None
-    return None
+    def remove(self, transcripts: Sequence[Path]) -> None:
+        """Raises `OSError`."""
+        for path in transcripts:
+            for beside in set(path.parent.glob(f"{escape(path.stem)}.*")) - {path}:
+                if beside.is_dir():
+                    shutil.rmtree(beside)
+                else:
+                    beside.unlink()
+            path.unlink(missing_ok=True)
+
+    @cached_property
+    def _children(self) -> dict[str, list[Path]]:
+        children: dict[str, list[Path]] = {}
+        for path in (path for paths in self._paths.values() for path in paths):
+            with suppress(OSError, DecodeError), path.open("rb") as file:
+                parent = decode(Lineage, file.readline(MIB)).parent_session
+                children.setdefault(parent, []).append(path)
+        return children

@@ -1,0 +1,105 @@
+"""What sessions leave in files that all sessions share, and erasing it. Everything here blocks."""
+
+import re
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from craze.agents.native.models.files import native_dir
+from craze.agents.native.tools.workplace import OUTPUT_FOLDER
+from craze.fleet.journal_probe import mapped
+from craze.store import attachments
+from craze.store.history import forget_prompts, history_path
+from craze.store.host_logs import remove_logs
+from craze.store.journal_lines import EventLine, Line, PromptNote
+from craze.store.paths import cache_path
+from craze.store.runs import Run, journal_paths
+from craze.system.ids import is_session_id, short_id
+from protocol.codec import DecodeError, decode
+from protocol.times import parse_time
+
+_ATTACHMENT = re.compile(rb"attachments/([0-9a-f]{16}\.[a-z]+)")
+_SAVED_OUTPUT = re.compile(OUTPUT_FOLDER.encode() + rb"/(tool_[0-9a-f-]{36})")
+_TYPED = re.compile(rb'"type":"prompt"|"eventType":"(queue|turn)"')
+
+
+def erase_shared_traces(
+    session_ids: Collection[str], runs: Sequence[Run], transcripts: Sequence[Path]
+) -> None:
+    """Before the journals and transcripts go, since only they tell what was these sessions'."""
+    records = [*(run.path for run in runs), *transcripts]
+    prompts = {text for run in runs for text in _typed_into(run.path)}
+    forget_prompts(session_ids, prompts, lambda texts: _erase_attachments(texts, records))
+    _erase_saved_output(session_ids, records)
+    remove_logs(session_ids, [*filter(None, map(_span, runs))])
+    shorts = set(map(short_id, session_ids))
+    for result in cache_path("results").glob("*.md"):
+        if any(result.name.startswith(f"{short}-") for short in shorts):
+            result.unlink(missing_ok=True)
+
+
+def erase_demo_history(own_ids: Collection[str]) -> None:
+    """The demo agent keeps its conversations in craze's cache tree, under its own ids."""
+    for own_id in filter(is_session_id, own_ids):
+        (cache_path("fake-sessions") / f"{own_id}.ndjson").unlink(missing_ok=True)
+
+
+def _typed_into(journal: Path) -> Iterator[str]:
+    """Its prompts, also those that never left the queue. A damaged line hides no other."""
+    with suppress(FileNotFoundError), journal.open("rb") as file:
+        for text in filter(_TYPED.search, file):
+            with suppress(DecodeError):
+                match decode(Line, text):
+                    case (
+                        PromptNote(text=typed)
+                        | EventLine(event={"queue": {"text": str(typed)}})
+                        | EventLine(event={"turn": {"text": str(typed)}})
+                    ):
+                        yield typed
+
+
+def _erase_attachments(history_lines: Sequence[bytes], records: Sequence[Path]) -> None:
+    """Files are named by their content, so one that another session pasted too is kept."""
+    folder = attachments.attachments_dir()
+    if not (there := {path.name for path in folder.glob("*")}):
+        return
+    typed = [name.decode() for line in history_lines for name in _ATTACHMENT.findall(line)]
+    if not (own := there & {*typed, *_named_in(records, _ATTACHMENT)}):
+        return
+    ours, since = set(records), time.time() - attachments.KEPT_SECONDS
+    others = [path for path in journal_paths() if path not in ours and _changed(path) > since]
+    with mapped(history_path()) as history:
+        in_history = [name.decode() for name in _ATTACHMENT.findall(history)]
+    shared = {name for name in own if in_history.count(name) > typed.count(name)}
+    for name in own - shared - _named_in(others, _ATTACHMENT):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _erase_saved_output(session_ids: Collection[str], records: Sequence[Path]) -> None:
+    """A file's name ends in its session's id, unless the first release wrote it."""
+    saved = list((native_dir() / OUTPUT_FOLDER).glob("tool_*"))
+    named = _named_in(records, _SAVED_OUTPUT) if saved else set()
+    for path in saved:
+        if path.name in named or path.name.split("_", 2)[-1] in session_ids:
+            path.unlink(missing_ok=True)
+
+
+def _named_in(paths: Iterable[Path], pattern: re.Pattern[bytes]) -> set[str]:
+    names: set[str] = set()
+    for path in paths:
+        with mapped(path) as data:
+            names.update(name.decode() for name in pattern.findall(data))
+    return names
+
+
+def _span(run: Run) -> tuple[float, float] | None:
+    with suppress(ValueError, OverflowError):
+        return parse_time(run.started_at), _changed(run.path)
+    return None
+
+
+def _changed(path: Path) -> float:
+    with suppress(OSError):
+        return path.stat().st_mtime
+    return 0
