@@ -57,7 +57,7 @@ COMMANDS = {
         holds_signals=True,
     ),
     "stop": Command(
-        "delegation.stop:stop", "End a session. It can be loaded again.", holds_signals=True
+        "delegation.stop:stop", "End sessions. They can be loaded again.", holds_signals=True
     ),
     "ps": Command("ps.command:ps", "List the running sessions, or the saved ones."),
     "ls": Command("ps.command:ps", "The same as ps.", hidden=True),
@@ -69,9 +69,9 @@ COMMANDS = {
     ),
     "status": Command("records.status:status", "Set a session's one-line summary."),
     "update": Command("records.update:update", "Change a session's title, labels, star or parent."),
-    "delete": Command("records.delete:delete", "Stop a session and hide it. This can be undone."),
+    "delete": Command("records.delete:delete", "Stop sessions and hide them. This can be undone."),
     "restore": Command("records.delete:restore", "Bring a deleted session back."),
-    "purge": Command("records.purge:purge", "Remove a session and all its records, for good."),
+    "purge": Command("records.purge:purge", "Remove sessions and all their records, for good."),
     "attach": Command("terminal.attach:attach", "Join a running session."),
     "asks": Command(
         "monitoring.asks:asks", "List the permissions, questions and plans that wait for you."

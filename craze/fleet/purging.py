@@ -25,6 +25,7 @@ from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import forget_messages
 from craze.store.paths import display_path, journal_dir
 from craze.store.runs import Run, read_runs
+from craze.store.turn_results import ResultStore
 from craze.workspace.checkpoints.removal import prune_checkpoints
 from craze.workspace.upkeep import purge_workspace
 from craze.workspace.wording import counted
@@ -116,6 +117,7 @@ def _remove_records(sessions: Sequence[Session]) -> dict[str, list[str]]:
     for session in sessions:
         native.remove(transcripts[session.id])
         erase_demo_history(own_ids[session.id])
+        ResultStore(session.id).remove()
         forget_messages(session.id)
         forget_ci(session.id)
         forget_bulletins(session.id)

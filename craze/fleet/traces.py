@@ -15,6 +15,7 @@ from craze.store.host_logs import remove_logs
 from craze.store.journal_lines import EventLine, Line, PromptNote
 from craze.store.paths import cache_path
 from craze.store.runs import Run, journal_paths
+from craze.store.turn_results import ResultStore
 from craze.system.ids import is_session_id, short_id
 from protocol.codec import DecodeError, decode
 from protocol.times import parse_time
@@ -28,7 +29,9 @@ def erase_shared_traces(
     session_ids: Collection[str], runs: Sequence[Run], transcripts: Sequence[Path]
 ) -> None:
     """Before the journals and transcripts go, since only they tell what was these sessions'."""
+    results = [ResultStore(each) for each in session_ids]
     records = [*(run.path for run in runs), *transcripts]
+    records += [path for store in results for path in store.folder.glob("*")]
     prompts = {text for run in runs for text in _typed_into(run.path)}
     forget_prompts(session_ids, prompts, lambda texts: _erase_attachments(texts, records))
     _erase_saved_output(session_ids, records)

@@ -18,7 +18,7 @@ from craze.host.doorway import Doorway, open_doorway
 from craze.host.planning import plan_session
 from craze.host.saved import RequestRefused, RowSaver, claim, note_birth, row_for
 from craze.host.stop_signals import stop_on_signals
-from craze.host.workplace import in_worktree, record_last_turn
+from craze.host.workplace import follow_moved_repository, in_worktree, record_last_turn
 from craze.session.messages import Remark
 from craze.store.claims import SessionHeld
 from craze.store.config import Config, load_config
@@ -88,6 +88,8 @@ async def _open(
             request = await stack.enter_async_context(
                 in_worktree(request, session_id, config, stop)
             )
+        if row and row.worktree:
+            await follow_moved_repository(session_id, row.cwd)
         planned = plan_session(request, config, session_id, row, stoppable=detached)
         if row is None:
             await note_birth(session_id, planned.session.launch.spec)

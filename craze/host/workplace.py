@@ -81,6 +81,17 @@ async def in_worktree(
                 await remove_if_untouched(worktree, made_at)
 
 
+async def follow_moved_repository(session_id: str, workspace: str) -> None:
+    """Its worktree may have been repaired along with another session's, and its checkpoints not."""
+    from craze.workspace.checkpoints.moving import move_checkpoints
+    from craze.workspace.worktrees.record import worktree_of
+
+    with suppress(Failure):  # The first turn says what is wrong with its checkpoints.
+        worktree, repository = worktree_of(session_id), find_repository(workspace)
+        if worktree and repository and worktree.git_dir == str(repository.common_dir):
+            await move_checkpoints(session_id, workspace)
+
+
 async def _has_agents_files(request: HostRequest) -> bool:
     """Whether the new worktree starts from files that an agent may have written."""
     from craze.workspace.git import Git

@@ -44,7 +44,7 @@ class IndexRow:
     worktree: str = ""
     """The name of the worktree that it owns."""
     moved_from: str = ""
-    """Its first directory, if it has been moved since."""
+    """Its directory before its last move."""
     spent: Spend | None = None
     """The last totals that its agent reported."""
     unknown: Mapping[str, object] = leftovers()

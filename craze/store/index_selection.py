@@ -94,6 +94,14 @@ def row_to_load(
     raise AmbiguousSession(f"{len(matches)} saved sessions match {row_text(wanted)}: {listed}")
 
 
+def gone_directory(cwd: str, session_id: str) -> str:
+    """Why a session cannot be loaded, and the way on."""
+    return (
+        f"that session ran in {cwd}, which is no longer a directory; "
+        f"if it was moved: craze send {short_id(session_id)} -C DIR <prompt>"
+    )
+
+
 def _is_sound(row: IndexRow) -> bool:
     return row.cwd.startswith("/") and (not row.craze_id or is_session_id(row.craze_id))
 

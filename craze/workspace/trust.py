@@ -30,6 +30,7 @@ from protocol.times import format_time
 
 VERSION = 1
 _LOCK_SECONDS = 10
+_SELDOM_CHANGED = ("description", "hooks", "objects/info", "refs/tags")
 
 Answer: TypeAlias = Literal["trusted", "declined", "upgraded"]
 """`upgraded` is trusted too: the folder had sessions before craze began to ask."""
@@ -39,6 +40,8 @@ Answer: TypeAlias = Literal["trusted", "declined", "upgraded"]
 class Decision:
     answer: Answer
     at: str
+    fingerprints: tuple[str, ...] = ()
+    """Any one of them proves that a repository in another place is this one, moved."""
     unknown: Mapping[str, object] = leftovers()
 
 
@@ -76,7 +79,19 @@ def decide(folder: Path, answer: Answer) -> None:
     with _locked() as record:
         now, old = format_time(time.time()), record.folders.get(str(folder))
         new = replace(old, answer=answer, at=now) if old else Decision(answer, now)
+        new = replace(new, fingerprints=_fingerprints(folder))
         write_private(_path(), replace(record, folders={**record.folders, str(folder): new}))
+
+
+def carry_trust(directory: str | Path) -> None:
+    """If its repository has an answer under an earlier path, that answer moves here."""
+    marks = set(_fingerprints(folder := trust_folder(directory)))
+    with suppress(Failure), _locked() as record:  # The user is then asked again.
+        folders = dict(record.folders)
+        old = next((path for path, each in folders.items() if marks & {*each.fingerprints}), None)
+        if old and str(folder) not in folders:
+            folders[str(folder)] = folders.pop(old)
+            write_private(_path(), replace(record, folders=folders))
 
 
 def settle_upgrade() -> None:
@@ -84,6 +99,17 @@ def settle_upgrade() -> None:
     if not os.path.lexists(_upgrade_mark()):
         with suppress(Failure), _locked():  # Nothing is trusted while the file cannot be used.
             pass
+
+
+def _fingerprints(folder: Path) -> tuple[str, ...]:
+    """A rename of the folder keeps the inode and ctime of what is in it, and no copy can."""
+    found = []
+    for name in _SELDOM_CHANGED:
+        with suppress(OSError):
+            if real(path := folder / ".git" / name) == path:
+                status = path.lstat()
+                found.append(f"{status.st_ino}:{status.st_ctime_ns}")
+    return tuple(found)
 
 
 def _is_registered_worktree(repository: Repository) -> bool:
@@ -119,7 +145,10 @@ def _upgraded() -> _Record:
     """A folder that is gone is left out, since whatever is put there next is something else."""
     decision = Decision("upgraded", format_time(time.time()))
     folders = {trust_folder(each) for each in set(_earlier_workspaces()) if os.path.isdir(each)}  # noqa: PTH112
-    return _Record(folders=dict.fromkeys(map(str, sorted(folders)), decision))
+    marked = {
+        str(each): replace(decision, fingerprints=_fingerprints(each)) for each in sorted(folders)
+    }
+    return _Record(folders=marked)
 
 
 def _earlier_workspaces() -> Iterator[str]:

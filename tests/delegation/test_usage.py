@@ -58,7 +58,7 @@ KEEPS = "a reopened session keeps its own"
         ("wait abcd --from turn-1", 2, "--from must be a handle"),
         ("wait abcd --from i.1.turn-1", 1, "no session abcd (handle i.1.turn-1)"),
         ("cancel abcd", 1, "no session abcd"),
-        ("stop abcd extra", 2, "too many arguments"),
+        ("cancel abcd extra", 2, "too many arguments"),
     ],
 )
 def test_refusals(line, code, message):

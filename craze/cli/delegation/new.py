@@ -19,7 +19,6 @@ from craze.cli.flags.waiting import (
     Wait,
     Words,
 )
-from craze.cli.report import say
 from craze.errors import UsageError
 from craze.system.terminal_text import clean_title
 from protocol.control.launch import LaunchSpec
@@ -78,10 +77,9 @@ async def new(
             directory, spec, cleaned, words, source, result, checking, machine, wait=wait
         )
     from craze.cli.delegation.new_through_hub import create
-    from craze.store.config import load_config
+    from craze.cli.problems import say_problems
 
-    for problem in load_config().problems:  # The host would tell only its log.
-        say(problem)
+    say_problems()
     return await create(
         directory, spec, cleaned, " ".join(words), as_json=result.json, machine_name=machine
     )

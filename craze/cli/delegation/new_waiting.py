@@ -7,9 +7,8 @@ from craze.cli.delegation.errands import open_errand, print_result, print_start
 from craze.cli.delegation.prompt_source import read_prompt
 from craze.cli.flags.waiting import CheckFlags, PromptFlags, ResultFlags
 from craze.cli.places import chosen_place
-from craze.cli.report import say
+from craze.cli.problems import say_problems
 from craze.client.follow.starting import NewSession, start_and_follow, start_only
-from craze.store.config import load_config
 from protocol.control.launch import LaunchSpec
 
 _PREFIX = "craze new"
@@ -31,8 +30,7 @@ async def start_task(
     async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
         errand.check = checking.wanted()
         text = await read_prompt(words, source, errand.patience, _PREFIX)
-        for problem in load_config().problems:  # The host would tell only its log.
-            say(problem)
+        say_problems()
         new = NewSession(directory, spec, title)
         if not wait:
             return await print_start(errand, await start_only(errand, new, text), json=result.json)

@@ -46,7 +46,9 @@ async def check_index() -> Checked:
         findings.append(Finding(notice, fix))
     if homeless := [short_id(row.id) for row in rows if not os.path.isdir(row.cwd)]:  # noqa: ASYNC240, PTH112
         text = f"{counted(len(homeless), 'session')} whose directory is gone: {listed(homeless)}"
-        findings.append(Finding(text, "put the directory back, or `craze purge ID`"))
+        findings.append(
+            Finding(text, "`craze send ID -C DIR` if it was moved, or `craze purge ID`")
+        )
     return Checked(counted(len(rows), "session"), findings)
 
 

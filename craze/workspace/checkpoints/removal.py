@@ -31,14 +31,18 @@ async def remove_checkpoints(session_id: str) -> None:
         return
     try:
         if header := read_ledger(session_id).header:
-            store = Store(header.store)
-            with await store.enter():
-                (store.path / _UNPRUNED).touch()
-                remove_activity(store, session_id)
-                await _remove(store.references(session_id))
+            await leave_store(Store(header.store), session_id)
         await _remove(session_dir(session_id))
     except OSError as error:
         raise Failure(f"cannot remove the checkpoints: {reason(error)}") from None
+
+
+async def leave_store(store: Store, session_id: str) -> None:
+    """Give up a session's hold on a store's objects. Raises `OSError`."""
+    with await store.enter():
+        (store.path / _UNPRUNED).touch()
+        remove_activity(store, session_id)
+        await _remove(store.references(session_id))
 
 
 async def prune_checkpoints() -> None:

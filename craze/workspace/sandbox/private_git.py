@@ -26,7 +26,7 @@ from craze.system.files import read_bytes, reason, replace_file
 from craze.system.terminal_text import row_text
 from craze.workspace.git import NO_FETCH, Git
 from craze.workspace.locking import take_lock
-from craze.workspace.repository import Repository
+from craze.workspace.repository import Repository, real
 from craze.workspace.sandbox.policy import Rule
 from craze.workspace.shell import Confine
 from protocol.frozen import frozen
@@ -94,13 +94,8 @@ class PrivateGit:
         for name in ("objects/info", "hooks", "refs/tags", "refs/remotes", self.branch):
             (fresh / "git" / name).mkdir(parents=True)
         (fresh / "git" / self.branch).rmdir()
-        is_sha256 = re.search(rb"(?i)objectformat\s*=\s*sha256", (common / "config").read_bytes())
-        config = _CONFIG.format(
-            format="sha256" if is_sha256 else "sha1",
-            real=re.sub(r'["\\]', r"\\\g<0>", str(common / "config")),
-        )
         files = {
-            "config": config,
+            "config": _config_for(common),
             "packed-refs": "",
             "git/HEAD": f"ref: {self.branch}\n",
             "git/objects/info/alternates": f"{common / 'objects'}\n",
@@ -192,6 +187,23 @@ class PrivateGit:
         )
         if done.returncode:
             raise Failure(f"git in the sandbox: {row_text(done.stderr.decode(errors='replace'))}")
+
+
+def follow_repository(git_dir: Path, common: Path) -> None:
+    """Point a worktree's private repository at the real one's new place. Raises `OSError`."""
+    folder = real(git_dir) / _FOLDER
+    info = folder / "git/objects/info"
+    if info.is_dir() and real(info) == info:  # The agent could have made it a link.
+        replace_file(folder / "config", os.fsencode(_config_for(common)))
+        replace_file(info / "alternates", os.fsencode(f"{common / 'objects'}\n"))
+
+
+def _config_for(common: Path) -> str:
+    is_sha256 = re.search(rb"(?i)objectformat\s*=\s*sha256", (common / "config").read_bytes())
+    return _CONFIG.format(
+        format="sha256" if is_sha256 else "sha1",
+        real=re.sub(r'["\\]', r"\\\g<0>", str(common / "config")),
+    )
 
 
 def unsynced_work(git_dir: Path) -> str:

@@ -166,8 +166,7 @@ def test_a_real_session_outlasts_500_others_and_is_then_purged_whole(world, craz
     index_path().write_text("\n".join([*rows, "{torn"]))
     for title in f"first {MARKER}", "second":
         done = world.run("craze", "new", "--wait", "--label", "x", "--title", title, title)
-        assert done.returncode == 0, done.stderr
-    assert "sessions.jsonl:501" in world.run("craze", "ps", "--saved", "--no-hub").stderr
+        assert (done.returncode, "sessions.jsonl:501" in done.stderr) == (0, True), done.stderr
     assert world.run("craze", "stop", "--label", "x").stdout.count("stopped") == 2
     done = world.run("craze", "send", "--wait", f"first {MARKER}", "again")
     assert ("echo: again" in done.stdout, len(saved_ids())) == (True, 502)

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from craze.agents.native.tools.output import KEPT_SECONDS, keep_head, sweep_saved_output
-from craze.system.processes import is_running
 from craze.agents.native.tools.workplace import Workplace
+from craze.system.processes import is_running
 from craze.system.redaction import NO_KEYS
 from protocol.control.events import ToolEvent
 from tests.agents.native.rig import call

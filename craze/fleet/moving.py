@@ -1,0 +1,95 @@
+"""Following a session to the new place of its project, after the folder was renamed."""
+
+import os
+from dataclasses import replace
+
+import trio
+
+from craze.errors import Failure
+from craze.fleet.deletion import stopped_and_claimed
+from craze.fleet.hosts import is_in_a_turn
+from craze.fleet.sessions import Session
+from craze.store.callers import own_session_id, require_no_limit
+from craze.store.index import change_session
+from craze.store.journal_owners import forget_owners, journals_of
+from craze.store.paths import display_path, journal_dir
+from craze.system.directories import make_directories
+from craze.workspace.checkpoints.moving import move_checkpoints
+from craze.workspace.checkpoints.removal import prune_checkpoints
+from craze.workspace.repository import find_repository, real
+from craze.workspace.trust import carry_trust
+from craze.workspace.worktrees.record import worktree_of
+from craze.workspace.worktrees.repair import has_moved_to, repair_worktrees
+
+
+async def move_session(session: Session, directory: str) -> None:
+    """A session in a worktree stays in it, and `directory` is the new place of its repository.
+
+    If the session is there already, nothing changes. It can be repeated if it was cut short.
+    Raises `Failure` or `OSError`.
+    """
+    if session.is_deleted:
+        raise Failure(f"session {session.short} is deleted: craze restore brings it back")
+    moved_from = session.rows[0].moved_from if session.rows else ""
+    if (workspace := _destination(session, directory, moved_from)) is None:
+        if moved_from:
+            _move_journals(session.id, moved_from, session.workspace)
+        return
+    require_no_limit("move a session")
+    if not session.rows:
+        raise Failure(f"session {session.short} is not in the index, so it cannot be moved")
+    if session.id == own_session_id() or await is_in_a_turn(session):
+        raise Failure(f"session {session.short} is in a turn: wait for it, or cancel it")
+    with await stopped_and_claimed(session):
+        if repository := find_repository(directory):
+            await repair_worktrees(repository)
+            carry_trust(directory)
+        await move_checkpoints(session.id, workspace)
+        if workspace != session.workspace:
+            await trio.to_thread.run_sync(_move_records, session, workspace)
+    await prune_checkpoints()
+
+
+def _destination(session: Session, directory: str, moved_from: str) -> str | None:
+    """The session's workspace from now on, or None if nothing has moved."""
+    old, repository = session.workspace, find_repository(directory)
+    if (worktree := worktree_of(session.id)) and os.path.isdir(old):  # noqa: PTH112
+        if repository and has_moved_to(worktree, repository):
+            return old
+        if real(directory) == real(old) or (
+            repository and str(repository.common_dir) == worktree.git_dir
+        ):
+            return None
+        raise Failure(
+            f"session {session.short} works in the worktree {worktree.name}, "
+            f"whose repository has not moved to {display_path(directory)}"
+        )
+    if directory == old:
+        return None
+    # After one move, another is allowed: the first may have named the wrong folder.
+    if os.path.isdir(old) and real(old) != real(directory) and not moved_from:  # noqa: PTH112
+        raise Failure(
+            f"session {session.short} works in {display_path(old)}, which is still there; "
+            "-C is for a folder that was renamed or moved"
+        )
+    return directory
+
+
+def _move_records(session: Session, workspace: str) -> None:
+    """The row names both folders before any journal leaves the first."""
+    if earlier := session.rows[0].moved_from:
+        _move_journals(session.id, earlier, session.workspace)
+    change_session(
+        session.id, lambda row: replace(row, cwd=workspace, moved_from=session.workspace)
+    )
+    _move_journals(session.id, session.workspace, workspace)
+
+
+def _move_journals(session_id: str, old: str, new: str) -> None:
+    """A session's journals are always in the folder of its workspace."""
+    source, target = journal_dir(old), journal_dir(new)
+    if source != target and (paths := journals_of(old, session_id)):
+        make_directories(target)
+        for path in paths:
+            path.rename(target / path.name)
+        forget_owners(source, {session_id})

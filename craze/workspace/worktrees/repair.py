@@ -1,0 +1,43 @@
+"""Joining worktrees to their repository again, after its folder was renamed."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from craze.errors import Failure
+from craze.system.files import replace_file
+from craze.workspace.repository import Repository, real
+from craze.workspace.sandbox.private_git import follow_repository
+from craze.workspace.worktrees.record import (
+    Worktree,
+    admin_dir,
+    save_record,
+    sessions_with_worktrees,
+    worktree_of,
+)
+from craze.workspace.worktrees.removal import take_worktrees_lock
+
+
+def has_moved_to(worktree: Worktree, repository: Repository) -> bool:
+    """A copy of the repository lists the worktree too, so the first must be gone."""
+    old = real(worktree.git_dir)
+    is_gone = old == repository.common_dir or not admin_dir(old, worktree)
+    is_listed = admin_dir(repository.common_dir, worktree) is not None
+    return worktree.git_dir != str(repository.common_dir) and is_gone and is_listed
+
+
+async def repair_worktrees(repository: Repository) -> None:
+    """Those of every session, running or not. It can be repeated. Raises `OSError`."""
+    with await take_worktrees_lock():
+        for session_id in sessions_with_worktrees():
+            with suppress(Failure):  # Doctor names a record that cannot be read.
+                if (worktree := worktree_of(session_id)) and has_moved_to(worktree, repository):
+                    _repair(worktree, repository.common_dir)
+
+
+def _repair(worktree: Worktree, common_dir: Path) -> None:
+    if (admin := admin_dir(common_dir, worktree)) and Path(worktree.path).is_dir():
+        replace_file(Path(worktree.path, ".git"), os.fsencode(f"gitdir: {admin}\n"), mode=0o644)
+        follow_repository(admin, common_dir)
+    save_record(replace(worktree, git_dir=str(common_dir)))
