@@ -164,6 +164,8 @@ def _lack(can: EndpointCapabilities, call: Call[Any]) -> str:
             return "set a title at create"
         case Create() if call.spec and not can.create_spec:
             return "start a session with those settings"
+        case Create(keep_default=True) if not can.keep_default:
+            return "start a session without changing the default provider"
         case GetCreateOptions() if not can.create_options:
             return "list what it can create"
         case ListSaved() if not can.reopen:

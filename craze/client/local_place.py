@@ -14,6 +14,7 @@ from craze.store.index_rules import IndexRow
 from craze.store.registry import is_host_alive, live_host
 from craze.system import ids
 from protocol.control.launch import LaunchSpec
+from protocol.control.results import FoundResult, ResultQuery
 
 _REBIND_SECONDS = 5
 _POLL_SECONDS = 0.05
@@ -56,6 +57,11 @@ class LocalPlace:
         request = HostRequest(host_id=ids.host_id(), workspace=workspace, spec=spec, title=title)
         line = await spawn_host(request, env=caller_environment(), reparent=True).ready()
         return _located(line.craze_session_id, line.host_id, line.socket)
+
+    async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
+        from craze.store.turn_results import ResultStore
+
+        return ResultStore(session_id).find(query)
 
     async def confirm_death(self, lost: Located) -> bool:
         with suppress(OSError):

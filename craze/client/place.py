@@ -5,6 +5,7 @@ from typing import Protocol
 from craze.client.transport import Dialer
 from craze.errors import Failure
 from protocol.control.launch import LaunchSpec
+from protocol.control.results import FoundResult, ResultQuery
 from protocol.frozen import frozen
 
 
@@ -40,6 +41,9 @@ class Place(Protocol):
 
     async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> Located:
         """A new session with no prompt yet. `directory` is as typed; a provider may be lacking."""
+
+    async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
+        """A result of a session that has no host."""
 
     async def confirm_death(self, lost: Located) -> bool:
         """Whether a host that no longer answers is known to be dead. If so, clear up after it."""

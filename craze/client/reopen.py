@@ -17,6 +17,7 @@ from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, is_host_alive, live_host, live_hosts
 from craze.system import ids
 from craze.system.processes import is_running
+from protocol.control.commands import Stop
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
@@ -28,7 +29,7 @@ _Standing: TypeAlias = Literal[
 ]
 # How long a holder may stand so, and what is then added to the refusal.
 _PATIENCE: dict[_Standing, tuple[float, str]] = {
-    "failed": (2, ""),  # It leaves as soon as it has no client, and a fresh start may work.
+    "failed": (2, ""),  # Its spawner gets that long to learn why. A fresh start may then work.
     "starting": (60, " — it has not finished starting"),
     "leaving": (60, " — it has not finished stopping"),
     "silent": (15, " — its control socket does not answer"),
@@ -110,9 +111,11 @@ async def _follow(held: SessionHeld) -> HostEntry | None:
             before, since = standing, trio.current_time()
         seconds, why = _PATIENCE[before or standing]
         if trio.current_time() - since > seconds:
-            if standing == "failed":
+            if standing != "failed":
+                raise HeldOutOfReach(f"{held}{why}")
+            if not (entry and await _stop(entry)):
                 return entry  # Whoever attaches is told why it failed.
-            raise HeldOutOfReach(f"{held}{why}")
+            before, since = "leaving", trio.current_time()
         await trio.sleep(_POLL_SECONDS)
 
 
@@ -143,3 +146,15 @@ async def _ask(entry: HostEntry) -> _Standing:
                 return "leaving"
             return "failed" if session.row.start_failed else "serving"
     return "silent"
+
+
+async def _stop(entry: HostEntry) -> bool:
+    """End a host that could not start, and that a client keeps from leaving by itself."""
+    from craze.client.session import open_session
+    from craze.client.transport import socket_dialer
+
+    with trio.move_on_after(_PROBE_SECONDS), suppress(Failure, Refusal):
+        async with open_session(socket_dialer(entry.socket), "cli", redial_pauses=()) as session:
+            await session.call(Stop())
+            return True
+    return False

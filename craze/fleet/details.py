@@ -14,6 +14,7 @@ from craze.client.session_limits import limits_of
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host, roster_row
 from craze.fleet.journal_probe import RunSpend, run_spend
+from craze.fleet.results import stored_summary
 from craze.fleet.sessions import Fleet, Session, repository_root
 from craze.fleet.spending import Cost, Tokens, cost_of, tokens_of
 from craze.fleet.summaries import summary_of
@@ -27,6 +28,7 @@ from protocol.control.errors import Refusal
 from protocol.control.hub import RosterRow
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetState
+from protocol.control.results import ResultSummary
 from protocol.control.rights import mode_limit
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
@@ -58,6 +60,8 @@ class Details:
     starred: bool
     summary: str
     doing: str
+    result: ResultSummary | None = member(None, always=True)
+    """Of the turn that ended last."""
     tokens: Tokens | None = member(None, always=True)
     cost: Cost | None = member(None, always=True)
     git: GitStatus | None = member(None, always=True)
@@ -90,6 +94,7 @@ def outline(fleet: Fleet, session: Session, row: RosterRow | None) -> Details:
         starred=identity.starred,
         summary=summary_of(fleet, session, row),
         doing=_doing(live) if live else "",
+        result=live.last_result if live else stored_summary(session),
     )
 
 

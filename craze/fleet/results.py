@@ -6,7 +6,7 @@ from contextlib import suppress
 from craze.errors import Failure
 from craze.fleet.sessions import Fleet, Session
 from craze.store.event_reader import EventReader
-from craze.store.turn_results import ResultStore
+from craze.store.turn_results import ResultStore, UnsentPrompt
 from protocol.control.results import ResultQuery, ResultSummary, TurnResult
 from protocol.transcript.results import ResultFold, cut_off
 
@@ -14,8 +14,15 @@ from protocol.transcript.results import ResultFold, cut_off
 def stored_summary(session: Session) -> ResultSummary | None:
     """For a list, in which one damaged file must not cost the other sessions their rows."""
     with suppress(Failure):
-        return ResultStore(session.id).summary()
+        store = ResultStore(session.id)
+        return store.state().last if session.host else store.summary()
     return None
+
+
+def unsent_prompts(session: Session) -> tuple[UnsentPrompt, ...]:
+    """The queue that a killed host left is among them. Raises `Failure`."""
+    prompts = ResultStore(session.id).prompts()
+    return prompts.unsent if session.host else prompts.unsent + prompts.waiting
 
 
 def recorded_result(fleet: Fleet, session: Session, query: ResultQuery) -> TurnResult | None:

@@ -26,6 +26,7 @@ def _remember(request: HostRequest, config: Config, info: SessionInfo) -> str:
         save_catalog(provider, models)
     if (
         request.remember_provider
+        and not request.spec.parent  # An agent's choice is not the user's.
         and config.provider != provider
         and _may_be_default(provider, config)
     ):

@@ -3,10 +3,9 @@
 from contextlib import suppress
 
 from craze.errors import Failure
-from craze.session.unsent import RUN_ENDED
 from craze.store.index_rules import IndexRow
 from craze.store.journal_reader import unrun_prompts
-from craze.store.turn_results import Prompts, ResultStore, UnsentPrompt
+from craze.store.turn_results import RUN_ENDED, Prompts, ResultStore, UnsentPrompt
 from protocol.control.events import Row
 
 

@@ -14,12 +14,10 @@ from craze.store.claims import Unclaimable, claim_session
 from craze.store.index import ensure_craze_id, record_session, rows_mentioning
 from craze.store.index_rules import IndexRow, TitleSource
 from craze.store.index_selection import row_to_load
-from craze.store.journal_reader import unrun_prompts
 from craze.store.paths import display_path
 from craze.workspace.registries import PACKAGE_REGISTRIES
 from craze.workspace.trust import settle_upgrade
 from protocol.control.documents import SessionInfo
-from protocol.control.events import Notice, NoticeEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 
@@ -95,15 +93,6 @@ def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
 
 def _is_assignment(saved: LaunchSpec) -> bool:
     return "runner" in saved.labels and (saved.worktree or "").startswith("issue-")
-
-
-def unrun_notices(row: IndexRow) -> tuple[NoticeEvent, ...]:
-    return tuple(
-        NoticeEvent(
-            Notice(f"queued when the last run ended, and never sent: {text}", "unrun_prompt")
-        )
-        for text in unrun_prompts(row.cwd, row.incarnation)
-    )
 
 
 class RowSaver:

@@ -32,6 +32,7 @@ from protocol.control.requests import read_call, read_envelope
 from protocol.lines import LineSplitter, LineTooLong
 
 HELLO_SECONDS = 5
+LAST_READ_SECONDS = 5
 
 
 async def run_connection(started: Started[None], hub: Services, stream: trio.abc.Stream) -> None:
@@ -56,6 +57,8 @@ class _Conversation:
         self._since_hello: int | None = None
         self._host: trio.abc.Stream | None = None
         self._peer = Peer(stream)
+        self._is_deaf = trio.Event()
+        """The client takes no more replies."""
         self.introduction = b""
         """Tells the host which session the client acts for, since its own peer is the hub."""
         self.unread = io.BytesIO()
@@ -76,8 +79,10 @@ class _Conversation:
         return None
 
     async def _write(self) -> None:
+        """A write can fail while the client's last requests are still unread, and those run."""
         await self._outbox.write_to(self._stream)
-        self._tasks.cancel_scope.cancel()
+        self._is_deaf.set()
+        await self._outbox.discard()
 
     async def _next_line(self) -> bytes | LineTooLong | None:
         # The splitter gets one line at a time, so that the rest stays as it came.
@@ -91,8 +96,14 @@ class _Conversation:
             await self._hub.stop.wait()
             waiting.cancel_scope.cancel()
 
+        async def cancel_once_deaf() -> None:
+            await self._is_deaf.wait()
+            await trio.sleep(LAST_READ_SECONDS)
+            waiting.cancel_scope.cancel()
+
         async with open_tasks() as waiting:
             waiting.start_soon(cancel_at_stop)
+            waiting.start_soon(cancel_once_deaf)
             if self._since_hello is None:
                 waiting.cancel_scope.deadline = self._hello_due
             with suppress(trio.BrokenResourceError, trio.ClosedResourceError):

@@ -70,7 +70,7 @@ async def _spawn(
             workspace=order.cwd,
             spec=spec,
             title=order.title,
-            remember_provider=not spec.unattended,
+            remember_provider=not (spec.unattended or order.keep_default),
             request_id=request_id,
             request_hash=order.digest if request_id else "",
         )

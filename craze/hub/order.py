@@ -19,6 +19,7 @@ class Order:
     spec: LaunchSpec
     prompt: str = ""
     title: str = ""
+    keep_default: bool = False
 
     @property
     def digest(self) -> str:
@@ -43,7 +44,7 @@ def order_of(call: Create) -> Order:
         fast=given.fast if call.fast is None else call.fast,
         permission_mode=call.permission_mode or given.permission_mode,
     )
-    return Order(os.path.normpath(call.cwd), spec, call.prompt or "", title)
+    return Order(os.path.normpath(call.cwd), spec, call.prompt or "", title, call.keep_default)
 
 
 def conflict(request_id: str) -> Refusal:

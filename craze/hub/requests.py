@@ -36,6 +36,7 @@ CAPABILITIES = EndpointCapabilities(
     create_spec=True,
     caller_environment=True,
     saved_results=True,
+    keep_default=True,
 )
 
 log = logging.getLogger(__name__)

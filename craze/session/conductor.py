@@ -21,8 +21,9 @@ from craze.session.messages import CheckEnded, Errand, FilesRecorded, answer_wit
 from craze.session.plan import SessionPlan
 from craze.session.queue import ChangeQueue, Enqueue, QueueOrder, Take
 from craze.session.rows import Settlement, unknown_row
-from craze.session.unsent import RUN_ENDED, Unsent
+from craze.session.unsent import Unsent
 from craze.store.journal_lines import PromptEndNote, PromptNote
+from craze.store.turn_results import RUN_ENDED
 from craze.workspace.recording import UNRECORDED, Recorded
 from protocol.control.commands import AddCheck, Cancel, CancelResult, Prompt, PromptResult
 from protocol.control.errors import Refusal

@@ -6,7 +6,7 @@ from dataclasses import replace
 from craze.session.log import EventLog
 from craze.session.plan import SessionPlan
 from craze.session.results import Storage
-from craze.store.turn_results import Prompts, UnsentPrompt, dropped
+from craze.store.turn_results import RUN_ENDED, Prompts, UnsentPrompt, dropped
 from craze.system.terminal_text import row_text
 from protocol.control.events import MetaEvent, Notice, NoticeEvent, Row
 from protocol.control.results import ResultQuery, TurnResult
@@ -14,8 +14,6 @@ from protocol.control.settings import Delta, UnsentRow, UnsentSection
 from protocol.transcript.shell_context import strip
 
 KEPT = 100
-RUN_ENDED = "the session ended"
-_TEXT_WITHHELD = "its text was not kept, since the journal was off"
 
 
 def with_unsent(prompts: Prompts, lost: Sequence[UnsentPrompt]) -> Prompts:
@@ -23,10 +21,6 @@ def with_unsent(prompts: Prompts, lost: Sequence[UnsentPrompt]) -> Prompts:
     added = (replace(each, id=f"u-{n}") for n, each in enumerate(lost, prompts.issued + 1))
     unsent = (*prompts.unsent, *added)[-KEPT:]
     return replace(prompts, issued=prompts.issued + len(lost), unsent=unsent)
-
-
-def unsent_line(prompt: UnsentPrompt) -> str:
-    return f"never sent, as {prompt.why}: {strip(prompt.row.text) or _TEXT_WITHHELD}"
 
 
 class Unsent:
@@ -69,7 +63,7 @@ class Unsent:
 
     def _add(self, lost: Sequence[UnsentPrompt], before: Prompts) -> None:
         self._save(with_unsent(before, lost))
-        self._log.append(*(NoticeEvent(Notice(unsent_line(each), "unsent")) for each in lost))
+        self._log.append(*(NoticeEvent(Notice(each.line, "unsent")) for each in lost))
         if surplus := len(before.unsent) + len(lost) - len(self._prompts.unsent):
             text = f"only {KEPT} unsent prompts are kept: the oldest {surplus} are in the log alone"
             self._log.append(NoticeEvent(Notice(text, "unsent")))

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,9 +24,12 @@ from protocol.control.events import Row
 from protocol.control.results import NEWEST, FoundResult, ResultQuery, ResultSummary, TurnResult
 from protocol.frozen import frozen
 from protocol.transcript.results import cut_off, summary_of
+from protocol.transcript.shell_context import strip
 
 T = TypeVar("T")
 VERSION = 1
+RUN_ENDED = "the session ended"
+_TEXT_WITHHELD = "its text was not kept, since the journal was off"
 _STATE, _UNSENT = "state.json", "unsent.json"
 _RESULT = re.compile(r"(\d+)-turn-(\d+)\.json")
 
@@ -63,6 +67,10 @@ class UnsentPrompt:
     """It has no text if the journal was off."""
     why: str = ""
     unknown: Mapping[str, object] = leftovers()
+
+    @property
+    def line(self) -> str:
+        return f"never sent, as {self.why}: {strip(self.row.text) or _TEXT_WITHHELD}"
 
 
 @frozen(kw_only=True)
@@ -106,6 +114,12 @@ class ResultStore:
         """Of the newest result of a session that has no host."""
         state = self.state()
         return summary_of(cut_off(state.running)) if state.running else state.last
+
+    def results_after(self, count: int) -> Iterator[tuple[int, TurnResult]]:
+        """Those after the `count`th, newest first, each with its own count."""
+        for later, number in takewhile(lambda each: each[0] > count, self._listed()):
+            if stored := self._read(_StoredResult, _name(later, number)):
+                yield later, stored.result
 
     def save_result(self, count: int, result: TurnResult) -> None:
         """Store `result` as the session's `count`th."""

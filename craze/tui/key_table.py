@@ -31,6 +31,8 @@ _ROWS = {
         ("send", "enter", "send, or queue during a turn"),
         ("newline", "alt+enter ctrl+j shift+enter", "new line"),
         ("send_now", "ctrl+l", "interject, or cancel the turn and send"),
+        ("unsent_send", "alt+s", "send the oldest unsent prompt"),
+        ("unsent_remove", "alt+x", "discard the oldest unsent prompt"),
         ("cancel", "esc", "close what is open, else cancel the turn"),
         ("next_mode", "shift+tab", "next mode"),
         ("rows_up", "up", "go to the queue; else earlier prompts"),

@@ -47,6 +47,7 @@ class EndpointCapabilities:
     create_spec: bool = False
     caller_environment: bool = False
     saved_results: bool = False
+    keep_default: bool = False
 
 
 @frozen

@@ -142,6 +142,8 @@ class Create(Call[Created]):
     title: str | None = None
     spec: LaunchSpec | None = None
     """Capability `createSpec`. A setting that is also given above is taken from there."""
+    keep_default: bool = False
+    """Capability `keepDefault`. The session's provider does not become the default."""
     environment: Environment | None = field(default=None, repr=False)
     """Capability `callerEnvironment`. If it is absent or empty, the login shell's is used."""
 

@@ -259,5 +259,13 @@ class SessionModel:
             self.agents[agent_id] = replace(row, info=replace(row.info, activity=activity))
 
 
+def running_check(model: SessionModel) -> str:
+    """The command of the check that the turn is waiting for, if it is."""
+    for last in model.main.entries[-1:] if model.turn.id else ():
+        if last.kind == "note" and last.text.startswith(notes.CHECKING):
+            return last.text.removeprefix(notes.CHECKING)
+    return ""
+
+
 def _clamped(position: int, length: int) -> int:
     return max(0, min(position, length))

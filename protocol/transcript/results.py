@@ -66,7 +66,7 @@ class ResultFold:
         self._ended: _Open | None = None
         """The turn that ended last, for as long as a late chunk can still belong to it."""
         self._row = ""
-        self._notes_of_start: list[str] | None = None if last else []
+        self._notes_of_start: list[str] | None = []
         self._running_tools: set[str] = set()
 
     @property

@@ -141,10 +141,10 @@ class Work:
 
 
 def is_remark(event: ev.Event) -> TypeGuard[ev.NoticeEvent]:
-    """Whether it is a notice that a result should repeat. A check has a place of its own there."""
+    """Whether it is a notice that a result should repeat. Some kinds are shown in other ways."""
     if not isinstance(event, ev.NoticeEvent) or event.agent or event.notice.until:
         return False
-    return event.notice.kind not in ("check", "check_round")
+    return event.notice.kind not in ("check", "check_round", "unsent")
 
 
 def _auto_answer(ask: Question | Plan) -> AutoAnswer:

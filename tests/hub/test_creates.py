@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import trio
 
@@ -150,3 +152,15 @@ async def test_a_crash_in_one_create_costs_only_that_create(autojump_clock, capl
         scripted(rig.hosts)
         assert (await create(rig, requestId="r2"))["prompt"] == "none"
     assert "ZeroDivisionError" in caplog.text
+
+
+async def test_a_create_is_carried_out_though_its_client_has_closed(autojump_clock):
+    async with open_rig() as rig:
+        script = scripted(rig.hosts)
+        hello = {"protocols": [1], "client": {"kind": "raw"}}
+        calls = (("hello", hello), ("session.create", ORDER | {"prompt": "hi"}))
+        lines = [{"jsonrpc": "2.0", "id": name, "method": name, "params": p} for name, p in calls]
+        async with await rig.stream() as stream:
+            await stream.send_all("".join(json.dumps(line) + "\n" for line in lines).encode())
+        await trio.sleep(10)
+        assert script.prompts == ["hi"]

@@ -20,13 +20,15 @@ from protocol.control.events import (
 )
 from protocol.control.rights import rights_of
 from protocol.control.tools import Subagent, Tool
+from tests.simulation.checks import WildChecks
 from tests.support.scripted_agent import ALLOW_OR_DENY, Script, ScriptedAgent
 
 
 class WildScript(Script):
     def __init__(self, dice, disk):
         super().__init__(Capabilities(interject=True, ask_cards=True, plan_cards=True))
-        self.dice, self.disk = dice, disk
+        self.dice, self.disk, self.checks = dice, disk, WildChecks(dice)
+        self.during_check, self.refused = 0, set()
         self.overlaps = self.unrecorded = self.misapplied = 0
         self.endings = {}
         """How the agent ended the turn of each prompt."""
@@ -64,7 +66,9 @@ class WildAgent(ScriptedAgent):
     async def _take(self, prompt):
         if not self.alive:
             return None
+        self.script.during_check += self.script.checks.running
         if self._foreign:
+            self.script.refused.add(prompt.text)
             return await self.report(TurnEnded(error=Err("in a turn of its own", "foreign_turn")))
         self.script.overlaps += self._work is not None
         self.script.unrecorded += bool(self.script.disk and not self.script.disk.has_a_record_open)

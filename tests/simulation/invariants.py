@@ -14,9 +14,11 @@ from protocol.control.events import (
     QueueEvent,
     SubagentEvent,
     TurnEvent,
+    UserEvent,
 )
 from protocol.transcript.model import SessionModel
 from protocol.transcript.snapshots import take_snapshot
+from tests.simulation.outcomes import check_checks, check_results, check_unsent
 
 
 def check(rig, ledger):
@@ -33,6 +35,10 @@ def check(rig, ledger):
     _check_subagents(events)
     _check_views(events, ledger, rig.plan.session.info.incarnation)
     _check_stop(lines, rig)
+    check_checks(events, ledger, rig.script)
+    check_unsent(lines, events, ledger, rig.script, store := rig.plan.session.results)
+    if store:
+        check_results(events, store, rig.plan.session.info.incarnation)
     assert not ledger.closed_unfenced, "the session closed before the fences were up"
     saw_the_end = any(saw for _, saw in ledger.views)
     assert not (saw_the_end and rig.host.stop.cause == "idle"), "an idle exit cut a client off"
@@ -40,14 +46,15 @@ def check(rig, ledger):
 
 def _fates(events, cause):
     """Follow each text through edits, rows and turns to its one fate."""
-    fates, rows, armed, sent = Counter(), {}, None, None
+    fates, rows, armed, sent, unsent = Counter(), {}, None, None, set()
     for event in events:
         match event:
             case QueueEvent(queue=row, queue_change="queued"):
                 rows[row.id] = row.text
                 fates[row.text] -= bool(fates[row.text])  # A turn that was refused gave it back.
+                unsent.discard(row.text)
             case QueueEvent(queue=row, queue_change="edited"):
-                fates[rows[row.id]] += 1
+                fates[rows[row.id]] += rows[row.id] != row.text  # Or it only got a check.
                 rows[row.id] = row.text
             case QueueEvent(queue=row, queue_change="removed"):
                 fates[rows.pop(row.id)] += 1
@@ -55,8 +62,11 @@ def _fates(events, cause):
                 sent = rows.pop(row.id)
             case TurnEvent(turn=turn) if turn.phase == "started":
                 assert sent in (None, turn.text), f"{sent} left the queue and did not run"
-                fates[turn.text] += 1
+                fates[turn.text] += turn.text not in unsent
+                unsent.discard(turn.text)
                 sent, armed = None, None if turn.origin == "send_now" else armed
+            case MetaEvent(state=state) if state.unsent and not event.cause:
+                unsent |= {row.text for row in state.unsent.rows}
             case MetaEvent(state=state) if state.send_now is not None:
                 if armed and not armed.from_row:
                     fates[armed.text] += 1
@@ -77,9 +87,12 @@ def _check_deliveries(events, fates, script):
     assert len(set(script.prompts)) == len(script.prompts), "the agent got a prompt twice"
     turns = [event.turn for event in events if isinstance(event, TurnEvent)]
     texts = {turn.id: turn.text for turn in turns if turn.phase == "started"}
-    assert set(script.prompts) <= set(texts.values()), "the agent got a prompt that began no turn"
+    rounds = {event.text for event in events if isinstance(event, UserEvent)}
+    assert set(script.prompts) <= {*texts.values(), *rounds}, "the agent got a prompt of no turn"
     assert not script.unrecorded, "the agent got a prompt before its checkpoint"
     for text in (texts[turn.id] for turn in turns if turn.stop_reason == "end_turn"):
+        if text.startswith("check"):  # It began with its check.
+            continue
         ending = script.endings.get(text)
         assert ending, f"the agent never finished {text}"
         assert ending.stop_reason == "end_turn", f"{text} has the ending of another turn"

@@ -8,12 +8,13 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
+from craze.store.turn_results import ResultStore
 from craze.system.ids import uuid7
 from tests.simulation import invariants
 from tests.simulation.agent import WildScript
 from tests.simulation.dice import Dice
 from tests.simulation.disk import WildDisk
-from tests.simulation.user import Ledger, be_a_user
+from tests.simulation.user import Ledger, be_a_user, come_late
 from tests.support.scheduling import run_seeded
 from tests.support.scripted_host import ASKING, INFO, scripted_host
 
@@ -42,6 +43,8 @@ def simulate(seed):
         assert not crashes.seen, crashes.seen[0]
         invariants.check(rig, ledger)
         rig.plan.keeper.journal.path.unlink()
+        if store := rig.plan.session.results:
+            store.remove()
     except BaseException as error:
         error.add_note(f"seed {seed}: python -m tests.simulation {seed} 1")
         raise
@@ -78,9 +81,12 @@ class _StopWatcher(trio.abc.Instrument):
 
     def __init__(self, host, ledger):
         self._host, self._ledger = host, ledger
+        self.is_leaving = trio.Event()
 
     def after_task_step(self, task):
         host = self._host
+        if host._commands.raised:
+            self.is_leaving.set()
         if host.stop.made and host._services.session_closed.is_set():
             self._ledger.closed_unfenced |= not (host._commands.raised and host._attaches.raised)
 
@@ -90,11 +96,12 @@ async def _run(dice):
     ledger, info = Ledger(), replace(INFO, incarnation=uuid7())
     disk, limit = WildDisk(dice) if dice.chance(0.5) else None, dice.choice([0, 1, 2, 30])
     script, kept = WildScript(dice, disk), {"recording": disk, "save": disk.save} if disk else {}
-    kept["needs_restart"] = script.needs_restart
+    kept |= {"needs_restart": script.needs_restart, "checks": script.checks}
+    kept["results"] = ResultStore(info.incarnation) if dice.chance(0.3) else None
     kept["spec"] = replace(ASKING, mode="plan") if dice.chance(0.3) else ASKING
-    with trio.fail_after(3600):
+    with trio.fail_after(7200):
         async with scripted_host(script, info=info, journal=True, idle_limit=limit, **kept) as rig:
-            trio.lowlevel.add_instrument(_StopWatcher(rig.host, ledger))
+            trio.lowlevel.add_instrument(watcher := _StopWatcher(rig.host, ledger))
             async with trio.open_nursery() as users:
                 for _ in range(dice.randrange(1, 4)):
                     users.start_soon(be_a_user, rig, dice, ledger)
@@ -102,7 +109,9 @@ async def _run(dice):
                     await trio.sleep(dice.randrange(10))
                     await dice.pause()
                     rig.host.stop.make("SIGTERM")
-            with trio.move_on_after(400):
+            with trio.move_on_after(3000):
+                if dice.chance(0.5):
+                    await come_late(rig, ledger, watcher.is_leaving)
                 await rig.stopped.wait()
     await trio.testing.wait_all_tasks_blocked()
     assert trio.lowlevel.current_statistics().tasks_living <= 3, (

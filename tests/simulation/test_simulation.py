@@ -3,7 +3,9 @@ import trio
 
 from actors import Fence, Ticket
 from craze.host.receipts import Receipts
+from craze.session import turns
 from craze.session.subscription import Subscription
+from craze.session.unsent import Unsent
 from tests.simulation.run import simulate
 
 
@@ -30,17 +32,28 @@ def end_at_once(subscription, reason, end=Subscription.end):
     end(subscription, reason)
 
 
+def forget(unsent, rows, why):
+    """The prompts behind a failed turn vanish."""
+
+
 @pytest.mark.parametrize(
-    ("owner", "name", "fault", "complaint", "first"),
+    ("owner", "name", "fault", "complaint"),
     [
-        (Fence, "admit", admit_unseen, "an idle exit cut", 861),  # Few seeds see it.
-        (Receipts, "finish", keep_no_receipt, "lost or repeated|twice|refused prompt ran", 0),
-        (Subscription, "end", end_at_once, "before the last event", 0),
+        (Fence, "admit", admit_unseen, "an idle exit cut"),
+        (
+            Receipts,
+            "finish",
+            keep_no_receipt,
+            "lost or repeated|twice|refused prompt ran|ran more|ran again",
+        ),
+        (Subscription, "end", end_at_once, "before the last event"),
+        (Unsent, "keep", forget, "vanished unsent"),
+        (turns, "is_check_due", lambda state: False, "its check has not passed"),
     ],
-    ids=["no fence", "no receipt", "early reset"],
+    ids=["no fence", "no receipt", "early reset", "nothing kept", "no check"],
 )
-def test_a_race_that_is_put_in_is_caught(owner, name, fault, complaint, first, monkeypatch):
+def test_a_race_that_is_put_in_is_caught(owner, name, fault, complaint, monkeypatch):
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(AssertionError, match=complaint) as caught:
-        list(map(simulate, range(first, first + 2000)))
+        list(map(simulate, range(2000)))
     assert caught.value.__notes__[-1].startswith("seed ")

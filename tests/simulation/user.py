@@ -1,7 +1,7 @@
 """A person or script at the real client, doing things at random over a link that keeps breaking."""
 
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import trio
 
@@ -14,9 +14,12 @@ from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
 from protocol.control.launch import PERMISSIONS
 from protocol.control.notifications import EventArrived
-from protocol.control.settings import Setting
+from protocol.control.results import Check
+from protocol.control.settings import Setting, UnsentRow, UnsentSection
 from protocol.control.workspace import Rewind
 from tests.support.cut_stream import CutStream
+
+ROUNDS = 3
 
 
 @dataclass
@@ -29,6 +32,8 @@ class Ledger:
     """Prompts whose events had not been folded when their reply came."""
     views: list = field(default_factory=list)
     """Each client's model as it left, and whether it saw the session end."""
+    checked: list = field(default_factory=list)
+    """The prompts that were sent with a check."""
     closed_unfenced: bool = False
     loosened: bool = False
     """Some user has asked for permissions under which craze approves."""
@@ -45,6 +50,15 @@ async def be_a_user(rig, dice, ledger):
         with suppress(Unreachable, Refusal, SessionOver):
             async with open_session(dial, "test") as session:
                 await _visit(session, dice, ledger)
+
+
+async def come_late(rig, ledger, is_leaving):
+    """Send a prompt just as the host means to go, which few others would ever hit."""
+    with suppress(Unreachable, Refusal, SessionOver, OutcomeUnknown):
+        async with open_session(rig.dial, "test") as session:
+            await is_leaving.wait()
+            await session.call(commands.Prompt("queue", "late"))
+            ledger.accepted.append("late")
 
 
 async def _visit(session, dice, ledger):
@@ -75,6 +89,8 @@ async def _act(session, dice, ledger, heard):
         isinstance(call, commands.Prompt) and call.text and call.mode != "interject"
     )
     ledger.loosened |= getattr(call, "permissions", "") in ("bypass", "full")
+    if getattr(call, "check", None) and is_prompt:
+        ledger.checked.append(call.text)
     earlier = len(heard or ())
     try:
         await session.call(call)
@@ -99,10 +115,19 @@ def _choose(model, dice):
     ask = dice.choice([*model.asks, "perm-1"])
     if ask.startswith("plan"):
         return commands.AnswerAsk(ask, Answer(accept=True))
-    text = dice.name("p")
+    text, check = dice.name("p"), Check(dice.name("c"), ROUNDS)
+    unsent = dice.choice(
+        [*(model.settings.unsent or UnsentSection()).rows, UnsentRow("u-1", "")]
+    ).id
     return dice.choice(
         [
-            *[commands.Prompt("queue", text)] * 5,
+            *[commands.Prompt("queue", text)] * 4,
+            *[commands.Prompt("queue", text, check=check)] * 3,
+            commands.Prompt("queue", dice.name("check"), check=replace(check, alone=True)),
+            commands.AddCheck(check, model.turn.id or "turn-1"),
+            commands.AddCheck(check, row_id=row),
+            commands.Prompt("queue", from_row=unsent),
+            commands.QueueRemove(unsent),
             *[commands.AnswerAsk(ask, Answer(option_id="allow"))] * 2,
             commands.Prompt("send_now", text),
             commands.Prompt("interject", dice.name("i")),

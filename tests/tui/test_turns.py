@@ -135,3 +135,15 @@ async def test_a_tiny_terminal_takes_only_the_quit_keys(open_tui):
         )
         assert "lost" not in await tui.play("<resize:40,12>")
         assert await tui.quit("<resize:1,1><ctrl-d>") == TuiResult()
+
+
+async def test_prompts_behind_a_failed_turn_are_kept_and_one_key_sends_each(world, open_tui):
+    fifo = world.fifo()
+    async with open_tui() as tui:
+        await tui.play(f"hold {fifo}<enter>run turnfail<enter>a<enter>b<enter><wait:text:3 queued>")
+        world.release(fifo)
+        screen = await tui.see("unsent b")
+        assert "[alt+s send] [alt+x discard]" in screen
+        assert "echo: a" not in screen
+        await tui.play("<alt-x><wait:gone:unsent a>")
+        assert "unsent" not in await tui.play("<alt-s><wait:text:echo: b>")

@@ -1,6 +1,7 @@
 """Applying a launch's model, mode, effort and speed, before any prompt can reach the agent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 import trio
 
@@ -11,10 +12,11 @@ from protocol.control.errors import Refusal
 from protocol.control.settings import Setting
 
 ANSWER_SECONDS = 15
+_MODELS_NAMED = 5
 
 
 async def apply_start_settings(talk: Conversation) -> None:
-    """A preference that cannot be met is skipped. A boundary that cannot fails the start."""
+    """A preference that cannot be met is skipped. A boundary or a model is not one."""
     spec = talk.launch.spec
     if spec.model:
         await _choose_model(talk, spec.model)
@@ -37,11 +39,23 @@ def match_choice(wanted: str, choices: Iterable[tuple[str, str]]) -> str | None:
 
 
 async def _choose_model(talk: Conversation, wanted: str) -> None:
-    """A model that is not listed is tried too: many agents list only their favourites."""
+    """A model that is not listed is tried too: many agents list only their favourites.
+
+    A new session starts on that model or not at all. A loaded one outlives its model.
+    """
     model = match_choice(wanted, ((m.id, m.name) for m in talk.settings.models)) or wanted
-    if model != talk.settings.model and await _set(talk, "model", Setting("model", model)):
-        kept = talk.settings.model or "its own"
-        talk.outbox.notice("setting", f"the agent refused the model {wanted}; using {kept}")
+    if model == talk.settings.model or not await _set(talk, "model", Setting("model", model)):
+        return
+    if not talk.launch.resume:
+        raise AgentFailed(no_such_model(wanted, [each.id for each in talk.settings.models]))
+    kept = talk.settings.model or "its own"
+    talk.outbox.notice("setting", f"the agent refused the model {wanted}; using {kept}")
+
+
+def no_such_model(wanted: str, offered: Sequence[str]) -> str:
+    near = get_close_matches(wanted[:256], offered, n=_MODELS_NAMED, cutoff=0)
+    hint = f"the nearest names are {', '.join(near)}" if near else "it lists none"
+    return f'the agent has no model "{wanted[:256]}"; {hint}'
 
 
 async def _enter_mode(talk: Conversation) -> None:

@@ -115,6 +115,8 @@ class LineAgent(Agent):
                 if setting.value:
                     self._choices = self._choices.with_setting(setting)
             except Refusal as refusal:
+                if setting.kind == "model" and not self._launch.resume:
+                    raise AgentFailed(f'the agent has no model "{spec.model[:256]}"') from None
                 line = f'{setting.id or setting.kind} "{setting.value}" was not set: {refusal}'
                 self._outbox.add(Diagnostic(kind, line))
 

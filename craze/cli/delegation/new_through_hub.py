@@ -31,6 +31,7 @@ async def create(
     *,
     as_json: bool,
     machine_name: str | None = None,
+    keep_default: bool = False,
 ) -> int:
     async with _reported(machine_name, as_json) as machine:
         if machine.is_local:
@@ -39,7 +40,7 @@ async def create(
             local_directory(directory) if machine.is_local else await machine.remote_path(directory)
         )
         call = create_call(cwd, spec, title, prompt if prompt.strip() else "")
-        call = replace(call, environment=machine.environment_to_send())
+        call = replace(call, environment=machine.environment_to_send(), keep_default=keep_default)
         created = await create_session(machine.hub_dialer(), call)
     lines = _line("started", machine, created.session)
     if created.prompt == "unknown":

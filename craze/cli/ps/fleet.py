@@ -90,7 +90,7 @@ def _table(flags: "FleetFlags", listed: Sequence[Details], branches: dict[str, s
     view = View(listed, branches, time.time(), terminal_width(), summary_cells)
     if flags.tokens or flags.wide:
         return view.tokens() if flags.tokens else view.wide()
-    return view.tree() if flags.tree or summary_cells else view.plain()
+    return view.tree() if flags.tree or summary_cells else view.plain(results=flags.all)
 
 
 def _nothing(has_others: bool, flags: "FleetFlags", saved: bool) -> str:

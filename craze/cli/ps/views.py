@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from craze.cli.output import detail_cells as words
 from craze.cli.output.table import aligned, fitted
+from craze.client.follow.wording import brief_result
 from craze.client.hub_listing import age, moment
 from craze.fleet.details import Details
 from craze.fleet.spending import Cost, Tokens
@@ -19,6 +20,7 @@ _WHOLE = 5000
 _TITLE_CELLS, _LEAST_TITLE_CELLS, _CELLS_BEFORE_TITLE = 40, 12, 42
 _COUNTS = ("INPUT", "OUTPUT", "CACHE-R", "CACHE-W", "TOTAL")
 _PLAIN = ("SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
+_WITH_RESULTS = (*_PLAIN[:-1], "RESULT", "TITLE")
 _TREE = ("SESSION", "STATE", "PROVIDER", "SINCE", "TITLE", "SUMMARY")
 _WORK = ("BRANCH", "GIT", "PR", "TOKENS", "LABELS")
 _WIDE = (*_PLAIN[:-1], *_WORK, "PERMISSIONS", "TITLE", "SUMMARY", "COLLISIONS")
@@ -35,8 +37,12 @@ class View:
     summary_cells: int | None
     """None unless it was asked for, and then the terminal's width does not cut it."""
 
-    def plain(self) -> str:
-        return fitted(self._rows(_PLAIN, _WHOLE), self.width, paths=_PLAIN.index("DIR"))
+    def plain(self, *, results: bool = False) -> str:
+        return fitted(
+            self._rows(_WITH_RESULTS if results else _PLAIN, _WHOLE),
+            self.width,
+            paths=_PLAIN.index("DIR"),
+        )
 
     def tree(self) -> str:
         if self.width is None or self.summary_cells is not None:
@@ -81,6 +87,7 @@ class View:
             "PERMISSIONS": row_text(words.permissions_text(details)),
             "DIR": row_text(display_path(details.cwd), _WHOLE),
             "REPO": row_text(PurePath(details.repo_path).name, 32),
+            "RESULT": row_text(brief_result(details.result), 32) if details.result else "",
             "SINCE": age(moment(details.since or ""), self.now),
             "BRANCH": row_text(words.branch_text(details), 40),
             "GIT": words.git_text(details),

@@ -17,12 +17,17 @@ from craze.cli.output.detail_cells import (
 )
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
+from craze.cli.report import say
+from craze.client.follow.wording import result_line
 from craze.client.hub_listing import age, moment
+from craze.errors import Failure
 from craze.fleet.details import Details, details_of
-from craze.fleet.sessions import read_fleet
+from craze.fleet.results import unsent_prompts
+from craze.fleet.sessions import Session, read_fleet
 from craze.fleet.spending import Tokens
 from craze.store.callers import own_session_id
 from craze.store.paths import display_path
+from craze.store.turn_results import UnsentPrompt
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
@@ -41,10 +46,22 @@ async def info(wanted: _Session = None, /, *, json: Json = False) -> None:
         session = fleet.find(own_session_id() if wanted is None else wanted)
     details = await details_of(fleet, session)
     journals = [str(run.path) for run in fleet.runs_of(session)]
+    unsent = _unsent(session)
     if json:
-        return await write_stdout(json_line({**to_json(details), "journals": journals}))
-    facts = [*_facts(details), *(("journal", display_path(path)) for path in journals)]
+        kept = [{"text": each.row.text, "why": each.why} for each in unsent]
+        whole = {**to_json(details), "unsent": kept, "journals": journals}
+        return await write_stdout(json_line(whole))
+    facts = [*_facts(details), *(("unsent", row_text(each.line, 200)) for each in unsent)]
+    facts += [("journal", display_path(path)) for path in journals]
     await write_stdout(aligned([(name, row_text(text, 5000)) for name, text in facts if text]))
+
+
+def _unsent(session: Session) -> tuple[UnsentPrompt, ...]:
+    try:
+        return unsent_prompts(session)
+    except Failure as failure:
+        say(str(failure), "craze info")
+        return ()
 
 
 def _facts(details: Details) -> Iterator[tuple[str, str]]:
@@ -53,6 +70,7 @@ def _facts(details: Details) -> Iterator[tuple[str, str]]:
     yield "title", details.name
     yield "state", details.state + lasting
     yield "doing", details.doing
+    yield "result", result_line(details.result) if details.result else ""
     yield "summary", details.summary
     yield "provider", details.provider
     yield "model", details.model

@@ -16,9 +16,11 @@ from craze.cli.signals import cancel_on_signal
 from craze.errors import Failure, UsageError
 from craze.fleet.locators import Locator, parse_locator
 from craze.fleet.sessions import Session, read_fleet
-from craze.fleet.transcripts import TranscriptFeed
+from craze.fleet.transcripts import Change, TranscriptFeed
+from craze.store.turn_results import ResultStore
 from craze.system.stdio import write_stdout
 from craze.workspace.wording import counted
+from protocol.control.snapshot import Entry
 
 POLL_SECONDS = 0.2
 _FIRST_TAIL_BYTES = 64 * 1024
@@ -76,7 +78,7 @@ class _Reading:
         self.has_more = True
         self.skips_to: Locator | None = None
         self._printer = Printer(session.id, subagent, json=json)
-        self._session, self.follow = session, follow
+        self._session, self._subagent, self.follow = session, subagent, follow
 
     async def lines(self) -> list[str]:
         changes = await self.feed.changes()
@@ -88,7 +90,23 @@ class _Reading:
             changes = [*dropwhile(lambda each: (each.incarnation, each.entry.id) != place, changes)]
             self.skips_to = None if changes else wanted
         will_go_on = self.has_more or (self.follow and self.feed.is_running)
+        if not (self.has_more or self.feed.is_running or self.skips_to or self._subagent):
+            changes = [*changes, *_left_in_queue(self._session)]
         return self._printer.lines(changes, is_last=not will_go_on)
+
+
+def _left_in_queue(session: Session) -> list[Change]:
+    """A killed host's queue is in no journal until the session is loaded again."""
+    try:
+        waiting = ResultStore(session.id).prompts().waiting
+    except Failure as failure:
+        say(str(failure), "craze logs")
+        return []
+    notes = (
+        (each, Entry(f"0.{n}", "note", each.line, at=each.row.queued_at))
+        for n, each in enumerate(waiting)
+    )
+    return [Change(each.incarnation, note, None) for each, note in notes]
 
 
 async def _print_from(reading: _Reading, locator: Locator, count: int | None) -> None:

@@ -70,7 +70,7 @@ async def fork(
             return await print_result(errand, outcome, characters, json=json, prefix=_PREFIX)
         if check:
             return await print_start(errand, await start_only(errand, new, text), json=json)
-    return await create(new.directory, new.spec, new.title, text, as_json=json)
+    return await create(new.directory, new.spec, new.title, text, as_json=json, keep_default=True)
 
 
 async def _plan(

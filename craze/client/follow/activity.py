@@ -2,8 +2,7 @@
 
 from craze.client.follow.errand import Errand
 from protocol.control.tools import RUNNING_STATUSES
-from protocol.transcript.model import SessionModel
-from protocol.transcript.notes import CHECKING
+from protocol.transcript.model import SessionModel, running_check
 
 _LOOK_BACK = 50
 
@@ -21,18 +20,10 @@ def activity_of(errand: Errand) -> str:
     return f"Queued behind: {doing}" if follower.stage == "queued" else doing
 
 
-def _running_check(model: SessionModel) -> str:
-    """The command of the check that the turn is waiting for, if it is."""
-    for last in model.main.entries[-1:] if model.turn.id else ():
-        if last.kind == "note" and last.text.startswith(CHECKING):
-            return last.text.removeprefix(CHECKING)
-    return ""
-
-
 def _doing(model: SessionModel) -> str:
     if model.main.compacting:
         return "Compacting"
-    if command := _running_check(model):
+    if command := running_check(model):
         return f"Checking: {command}"
     for entry in reversed(model.main.entries[-_LOOK_BACK:]):
         if entry.kind == "user" and not entry.interject:

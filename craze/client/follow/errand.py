@@ -37,6 +37,7 @@ class Errand:
     """What the session is to run before the turn counts as completed."""
     repeats_check: bool = False
     """A command line that goes on waiting must name the check again."""
+    has_loaded: bool = False
     hindrance: str = ""
     """Why the latest try to send the prompt has to be repeated."""
 

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import trio
 
 from actors import open_tasks
+from craze.client.find import NoSession
 from craze.client.follow.errand import Errand
 from craze.client.follow.patience import GaveUp, Guard
 from craze.client.follow.results import Receipt, Result, bare_result
@@ -57,6 +58,8 @@ async def _sent(errand: Errand, wanted: str, text: str) -> AsyncIterator[Watch]:
             try:
                 watch = await stack.enter_async_context(_attempt(errand, text))
             except (Unreachable, SessionOver, Refusal) as error:
+                if await _loads_afresh(errand, error):
+                    continue
                 give_up = give_up or trio.current_time() + HANDOVER_SECONDS
                 is_late = trio.current_time() > give_up
                 if is_late or not (errand.located and _is_passing(error)):
@@ -128,7 +131,21 @@ async def _locate(errand: Errand, wanted: str) -> Located:
         return await errand.place.find(wanted)
     except NotRunning as saved:
         errand.note_session(saved.session_id)
+        errand.has_loaded = True
         return await errand.place.load(saved.session_id)
+
+
+async def _loads_afresh(errand: Errand, error: Exception) -> bool:
+    """If the start had failed before this command came, give the session a new host, once."""
+    is_failed_start = isinstance(error, Refusal) and error.reason == "start_failed"
+    if errand.has_loaded or not (is_failed_start and errand.watch and errand.watch.found_failed):
+        return False
+    errand.has_loaded = True
+    with suppress(NoSession):  # It never ran, so there is nothing to load.
+        async with errand.patience.guard():
+            await errand.place.load(errand.subject.session)
+        return True
+    return False
 
 
 def _is_passing(error: Exception) -> bool:

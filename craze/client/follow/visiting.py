@@ -15,10 +15,9 @@ from craze.client.place import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
 from craze.errors import Failure
-from craze.store.turn_results import ResultStore
 from protocol.control.commands import AddCheck, Cancel, Stop
 from protocol.control.errors import Refusal
-from protocol.control.results import NEWEST, Check, FoundResult, ResultQuery
+from protocol.control.results import NEWEST, Check, ResultQuery
 
 
 class _HasEnded(Unfollowed):
@@ -66,7 +65,7 @@ async def read_result(errand: Errand, wanted: str, number: int) -> Result | None
             ask = watch.session.row.head_ask
             return unfinished(subject, reported(subject, found), Handle.of(found), ask)
     except _HasEnded:
-        found = (await _stored_result(errand, query)).result
+        found = (await errand.place.stored_result(errand.subject.session, query)).result
         return reported(errand.subject, found) if found else None
 
 
@@ -102,7 +101,7 @@ async def _stored(errand: Errand, handle: Handle | None, ended: _HasEnded) -> Re
     """A person's stop leaves nothing to wait for. `craze result` still has the result."""
     query = handle.query if handle else NEWEST
     try:
-        found = await _stored_result(errand, query)
+        found = await errand.place.stored_result(errand.subject.session, query)
     except Failure as failure:
         raise Unfollowed(str(failure), handle) from None
     if found.result is None or found.stopped:
@@ -169,7 +168,3 @@ def _explained(short: str, error: Exception) -> str:
         case Unreachable() | SessionOver():
             return f"cannot reach session {short}: {error}"
     return str(error)
-
-
-async def _stored_result(errand: Errand, query: ResultQuery) -> FoundResult:
-    return FoundResult() if errand.place.flags else ResultStore(errand.subject.session).find(query)

@@ -25,6 +25,8 @@ class Watch:
 
     def __init__(self, session: RemoteSession, flags: str, check_flags: str = "") -> None:
         self.session = session
+        self.found_failed = session.row.start_failed
+        """Whether the session's start had failed before this connection was made."""
         self._flags, self._check_flags = flags, check_flags
         self._follower: Follower | None = None
         self._held: list[News] = []

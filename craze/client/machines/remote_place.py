@@ -8,7 +8,14 @@ from dataclasses import replace
 import trio
 
 from craze.client import find
-from craze.client.hub import HubRefusal, ask_hub, create_call, create_session, reopen_session
+from craze.client.hub import (
+    HubLacks,
+    HubRefusal,
+    ask_hub,
+    create_call,
+    create_session,
+    reopen_session,
+)
 from craze.client.hub_listing import as_entry
 from craze.client.machines.machine import Machine
 from craze.client.place import Located, NotRunning
@@ -17,8 +24,17 @@ from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.registry import HostEntry
 from craze.system.ids import shown_id
-from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, RosterRow, Saved, SavedSession
+from protocol.control.hub import (
+    MAX_SAVED,
+    GetSavedResult,
+    ListRoster,
+    ListSaved,
+    RosterRow,
+    Saved,
+    SavedSession,
+)
 from protocol.control.launch import LaunchSpec
+from protocol.control.results import FoundResult, ResultQuery
 
 _LAST_LOOK_SECONDS = 5
 _WHOLE_ID_CHARS = 36
@@ -70,6 +86,11 @@ class RemotePlace:
         with self._as_failures():
             call = create_call(await self._machine.remote_path(directory), spec, title)
             return self._of_row((await create_session(self._hub, call)).session)
+
+    async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
+        with self._as_failures(), suppress(HubLacks):
+            return await ask_hub(self._hub, GetSavedResult(session_id, query))
+        return FoundResult()
 
     async def confirm_death(self, lost: Located) -> bool:
         with trio.move_on_after(_LAST_LOOK_SECONDS), suppress(Failure):

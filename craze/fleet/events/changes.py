@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar, Literal, TypeAlias
 
+from craze.client.follow.wording import result_line
 from craze.client.hub_listing import list_state
 from craze.store.message_rules import CRAZE, Message, described_sender
 from craze.system.ids import short_id
@@ -12,6 +13,7 @@ from craze.workspace.collisions import Collision
 from protocol.codec import member
 from protocol.control.documents import LastTurn
 from protocol.control.hub import RosterRow
+from protocol.control.results import ResultSummary
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -62,12 +64,23 @@ class Collided:
     conflicts: tuple[str, ...]
 
 
+@frozen(kw_only=True)
+class TurnEnded:
+    TAG: ClassVar = ("type", "result")
+    SNAKE_CASE: ClassVar[bool] = True
+    at: Time
+    session_id: str
+    session: str
+    result: ResultSummary
+
+
 @frozen
 class Status:
     title: str = ""
     state: str = "starting"
     last_turn: LastTurn | None = None
     ask: str = ""
+    last_result: ResultSummary | None = None
 
 
 Statuses: TypeAlias = Mapping[str, Status]
@@ -81,7 +94,9 @@ def statuses_of(rows: Iterable[RosterRow], before: Statuses) -> dict[str, Status
         state = list_state(row).replace("needs you", "needs_input")
         if session is not None and session.activity != "closing":
             ask = session.head_ask.id if session.head_ask and state == "needs_input" else ""
-            known = Status(session.title, state, session.last_turn or known.last_turn, ask)
+            known = Status(
+                session.title, state, session.last_turn or known.last_turn, ask, session.last_result
+            )
         elif state == "unreachable":
             known = replace(known, state=state, ask="")
         statuses[row.session_id] = known
@@ -122,6 +137,11 @@ def _steps(
         yield "agent", state, (state := "working")  # The whole turn fell between two rosters.
     if state != new.state or (new.ask and new.ask != old.ask):
         yield "agent", state, new.state
+
+
+def turn_ended(session_id: str, title: str, result: ResultSummary) -> Told:
+    event = TurnEnded(at=result.ended_at, session_id=session_id, session=title, result=result)
+    return Told(event, f"{short_id(session_id)} {result_line(result)}  {title}")
 
 
 def published(message: Message) -> Told:

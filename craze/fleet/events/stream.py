@@ -3,11 +3,13 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from itertools import takewhile
 from typing import TypeAlias
 
 import trio
 
 from actors import Latest, open_tasks
+from craze.client.hub_listing import moment
 from craze.client.hub_roster import MachineRoster, open_rosters
 from craze.client.machines.machine import LOCAL
 from craze.errors import Failure
@@ -18,13 +20,16 @@ from craze.fleet.events.changes import (
     published,
     status_changes,
     statuses_of,
+    turn_ended,
 )
 from craze.store.bulletins import bulletins_after
 from craze.store.messages import published_after
+from craze.store.turn_results import ResultStore
 from craze.workspace.collisions import CollisionFinder
 from protocol import json_text
 from protocol.frozen import frozen
 from protocol.times import format_time
+from protocol.transcript.results import summary_of
 
 POLL_SECONDS = 0.25
 COLLISION_SECONDS = 2
@@ -64,7 +69,7 @@ async def _follow_roster(
     tell: _Tell,
     warn: Callable[[str], None],
 ) -> None:
-    trouble = ""
+    trouble, results = "", _NewResults(warn)
     while True:
         (roster,) = seen = rosters.value
         if roster.trouble and not trouble:
@@ -72,9 +77,40 @@ async def _follow_roster(
         before, trouble = statuses.value, roster.trouble
         if (after := statuses_of(roster.rows, before)) != before:
             statuses.publish(after)
-        for told in status_changes(before, after, format_time(time.time())):
+        changes = status_changes(before, after, format_time(time.time()))
+        ended = await trio.to_thread.run_sync(
+            results.between, before, after, abandon_on_cancel=True
+        )
+        for told in (*changes, *ended):
             await tell(told)
         await rosters.wait_past(seen)
+
+
+class _NewResults:
+    """A roster shows only a session's newest result, and none once it has gone: these are read."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn, self._since = warn, time.time()
+        self._told: dict[str, int] = {}
+
+    def between(self, before: Statuses, after: Statuses) -> list[Told]:
+        """It blocks."""
+        news = []
+        for session_id, status in {**before, **after}.items():
+            old = before.get(session_id)
+            if session_id not in after or status.last_result != (old and old.last_result):
+                try:
+                    news += self._of(session_id, status.title)
+                except Failure as failure:
+                    trio.from_thread.run_sync(self._warn, str(failure))
+        return news
+
+    def _of(self, session_id: str, title: str) -> list[Told]:
+        stored = ResultStore(session_id).results_after(self._told.get(session_id, 0))
+        new = list(takewhile(lambda each: (moment(each[1].ended_at) or 0) >= self._since, stored))
+        if new:
+            self._told[session_id] = new[0][0]
+        return [turn_ended(session_id, title, summary_of(result)) for _, result in reversed(new)]
 
 
 async def _follow_collisions(

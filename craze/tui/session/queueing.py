@@ -18,6 +18,11 @@ from protocol.transcript import shell_context
 
 def row_actions(seat: Seat, row_id: str) -> dict[str, Callable[[], object]]:
     row = next((row for row in seat.view.model.queue if row.id == row_id), None)
+    if any(each.id == row_id for each in seat.view.unsent):
+        return {
+            "unsent_send": partial(seat.send, Prompt("queue", from_row=row_id)),
+            "unsent_remove": partial(seat.send, QueueRemove(row_id)),
+        }
     if row is None:
         return {}
     return {
@@ -27,6 +32,11 @@ def row_actions(seat: Seat, row_id: str) -> dict[str, Callable[[], object]]:
         "queue_earlier": partial(_move, seat, row, -1),
         "queue_later": partial(_move, seat, row, 1),
     }
+
+
+def unsent_actions(seat: Seat) -> dict[str, Callable[[], object]]:
+    """The keys act on the oldest unsent prompt, and a click on any."""
+    return row_actions(seat, seat.view.unsent[0].id) if seat.view.unsent else {}
 
 
 def save_edit(seat: Seat, *, then_send: bool = False) -> None:

@@ -96,7 +96,8 @@ class SessionScene:
             seat.keys.dispatch(key, viewing.child_actions(seat))
         elif not (view.focus and self._press_on_row(view.focus, key)):
             view.focus = None
-            composing.press(seat, key)
+            if not seat.keys.dispatch(key, queueing.unsent_actions(seat)):
+                composing.press(seat, key)
 
     def _edit_draft(self, key: Key) -> bool:
         """Ctrl+C and Ctrl+D end nothing while there is half-typed text, in view or not."""

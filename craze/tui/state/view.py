@@ -17,7 +17,7 @@ from craze.tui.text.spans import Target
 from protocol.control.documents import Capabilities
 from protocol.control.events import Row
 from protocol.control.launch import LaunchSpec
-from protocol.control.settings import ConfigSection, Mode, Model
+from protocol.control.settings import ConfigSection, Mode, Model, UnsentRow
 from protocol.control.snapshot import Entry, OpenAsk
 from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
@@ -99,6 +99,10 @@ class SessionView:
     @property
     def model(self) -> SessionModel:
         return self.mirror.model if self.mirror else self._blank
+
+    @property
+    def unsent(self) -> tuple[UnsentRow, ...]:
+        return self.model.settings.unsent.rows if self.model.settings.unsent else ()
 
     @property
     def can(self) -> Capabilities:

@@ -1,4 +1,4 @@
-"""The messages that wait for their turn."""
+"""The messages that wait for their turn, and those that never had one."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -6,12 +6,26 @@ from typing import TypeVar
 from craze.system.terminal_text import row_text
 from craze.tui.frames import Paint
 from craze.tui.state.view import SessionView
-from craze.tui.text.spans import ACCENT, BRIGHT, DIM, FAINT, PLAIN, Line, Target, aimed, pad, spread
+from craze.tui.text.spans import (
+    ACCENT,
+    BRIGHT,
+    DIM,
+    FAINT,
+    PLAIN,
+    WARN,
+    Line,
+    Target,
+    aimed,
+    pad,
+    spread,
+)
 from protocol.control.events import Row
+from protocol.control.settings import UnsentRow
 from protocol.transcript import shell_context
 
 T = TypeVar("T")
 _SHOWN = 3
+_UNSENT_BUTTONS = {"unsent_send": "send", "unsent_remove": "discard"}
 _BUTTONS = {"queue_send": "[send now]", "queue_edit": "[edit]", "queue_remove": "[cancel]"}
 
 
@@ -24,6 +38,19 @@ def queue(view: SessionView, paint: Paint) -> list[Line]:
     for draft in view.held[:_SHOWN]:
         text = (FAINT("  ⧗ "), DIM(row_text(draft.text)))
         lines.append(spread(text, (FAINT("sends when ready"),), paint.width))
+    return lines + _unsent(view.unsent, paint)
+
+
+def _unsent(rows: Sequence[UnsentRow], paint: Paint) -> list[Line]:
+    lines = []
+    for row in rows[:_SHOWN]:
+        right: Line = ()
+        for action, label in _UNSENT_BUTTONS.items():
+            key = f"{paint.keys.label(action)} " if row is rows[0] else ""
+            right += (PLAIN(" "), ACCENT(f"[{key}{label}]", Target(action, row.id)))
+        lines.append(spread((WARN("  unsent "), DIM(row_text(row.text))), right, paint.width))
+    if len(rows) > _SHOWN:
+        lines.append((DIM(f"  … +{len(rows) - _SHOWN} more unsent"),))
     return lines
 
 

@@ -10,6 +10,7 @@ from craze.tui.text.figures import counted, elapsed, instant
 from craze.tui.text.spans import ACCENT, DIM, WARN, Line, Style, clip, width_of
 from craze.tui.widgets.tool_row import command_of
 from protocol.control.tools import RUNNING_STATUSES, Tool
+from protocol.transcript.model import running_check
 
 _LOOKED_AT = 64
 _VERBS = {"execute": "Running", "edit": "Editing", "read": "Reading"}
@@ -54,6 +55,8 @@ def _activity(view: SessionView) -> str:
     model = view.model
     if model.main.compacting:
         return "compacting context…"
+    if command := running_check(model):
+        return f"Checking: {row_text(command)}"
     agents = (agent.info for agent in model.agents.values())
     if waited := sum(info.status == "running" and not info.background for info in agents):
         return f"Waiting for {counted(waited, 'sub-agent')}"

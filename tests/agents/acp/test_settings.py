@@ -28,10 +28,16 @@ async def test_start_settings_come_before_any_prompt(world):
 
 
 async def test_settings_that_no_longer_exist_are_only_noted(world):
-    async with started(world, fake("echo"), model="gone", mode="x", effort="y", fast=True) as run:
+    async with started(world, fake("echo"), mode="x", effort="y", fast=True) as run:
         assert (run.section("model"), run.section("mode")) == ("fake-large", "agent")
-    assert run.diagnostics == [*["start_setting_refused"] * 2, "effort_unmatched", "fast_unmatched"]
-    assert run.notices == ["the agent refused the model gone; using fake-large"]
+    assert run.diagnostics == ["start_setting_refused", "effort_unmatched", "fast_unmatched"]
+
+
+async def test_a_model_that_the_agent_lacks_fails_a_new_session_and_not_a_load(world):
+    async with launched(world, fake("echo"), model="fake-smal") as run:
+        assert (await run.failed()).message.endswith("nearest names are fake-small, fake-large")
+    async with started(world, fake("load"), resume="old", model="gone") as run:
+        assert run.notices == ["the agent refused the model gone; using fake-large"]
 
 
 async def test_a_start_setting_that_is_not_answered_fails_the_start(world, mock_clock):

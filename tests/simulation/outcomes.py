@@ -1,0 +1,79 @@
+"""What must hold of checks, stored results and unsent prompts after every run."""
+
+from craze.store.journal_lines import PromptNote
+from protocol.control.events import MetaEvent, QueueEvent, TurnEvent
+from protocol.control.results import ResultQuery
+from protocol.transcript.results import status_of
+from tests.simulation.user import ROUNDS
+
+
+def check_checks(events, ledger, script):
+    checks = script.checks
+    assert not checks.running, "a check outlived the host"
+    assert not checks.overlaps, "two checks ran at once"
+    assert not script.during_check, "the agent got a prompt during a check"
+    for started, ended in _turns(events):
+        assert ended.check or started.text not in ledger.checked, f"{started.text} lost its check"
+        if report := ended.check:
+            runs = checks.exit_codes.get(report.command, [])
+            assert len(runs) <= ROUNDS, f"{report.command} ran more often than it might"
+            assert 0 not in runs[:-1], f"{report.command} ran again after it had passed"
+            assert not report.passed or runs[-1:] == [0], f"{report.command} never passed"
+            assert report.passed or status_of(ended) != "completed", (
+                f"{started.text} counts as completed, and its check has not passed"
+            )
+            if ended.err == "the check did not pass":
+                assert report.rounds == ROUNDS, f"{started.text} was denied a round"
+
+
+def check_results(events, store, incarnation):
+    assert store.state().running is None, "a stored turn never ended"
+    for _, ended in _turns(events):
+        stored = store.result(ResultQuery(incarnation=incarnation, turn=ended.id))
+        assert stored, f"{ended.id} has no stored result"
+        assert (stored.status, stored.check) == (status_of(ended), ended.check), (
+            f"the stored result of {ended.id} is not what its watchers saw"
+        )
+
+
+def check_unsent(lines, events, ledger, script, store):
+    """A prompt that was accepted goes to the agent, is withdrawn by a user, or is kept."""
+    kept, withdrawn, rows, causes, armed = {}, set(), {}, set(), ""
+    for event in events:
+        match event:
+            case QueueEvent(queue=row, queue_change=change):
+                if change in ("edited", "removed") and event.cause:
+                    withdrawn |= {rows[row.id]} - ({row.text} if change == "edited" else set())
+                is_back = change == "queued" and row.text in kept.values()
+                assert event.cause or not is_back, f"{row.text} was queued again by itself"
+                rows[row.id] = row.text
+            case TurnEvent(turn=turn) if turn.text in kept.values():
+                assert event.cause, f"{turn.text} ran by itself"
+            case MetaEvent(state=state) if state.unsent:
+                now = {row.id: row.text for row in state.unsent.rows}
+                assert event.cause or kept.keys() <= now.keys(), "an unsent prompt vanished"
+                if event.cause not in causes:  # It was discarded, and not sent again.
+                    withdrawn |= {kept[each] for each in kept.keys() - now.keys()}
+                kept = now
+            case MetaEvent(state=state) if state.send_now:
+                withdrawn |= {armed} if state.reason == "withdrawn" else set()
+                armed = state.send_now.text
+        causes.add(event.cause)
+    handed_over = {line.text for line in lines if isinstance(line, PromptNote)} - script.refused
+    ran = {started.text for started, ended in _turns(events) if _had_its_turn(started, ended)}
+    safe = {*script.prompts, *handed_over, *ran, *withdrawn, *kept.values()}
+    assert set(ledger.accepted) <= safe, f"{set(ledger.accepted) - safe} vanished unsent"
+    assert not set(kept.values()) & set(script.prompts), "a prompt that ran is kept as unsent"
+    if store:
+        prompts = store.prompts()
+        assert {each.id: each.row.text for each in prompts.unsent} == kept, "unsent, and not stored"
+        assert not prompts.waiting, "a prompt is stored as waiting for a host that has gone"
+
+
+def _had_its_turn(started, ended):
+    return ended.stop_reason == "cancelled" or started.text.startswith("check")
+
+
+def _turns(events):
+    turns = [event.turn for event in events if isinstance(event, TurnEvent)]
+    return list(zip(turns[::2], turns[1::2], strict=True))
