@@ -92,6 +92,11 @@ def test_claude_goes_on_after_an_accepted_plan_and_the_screen_tells_the_truth(
     wait_until(lambda: "rm precious" in world.run("craze", "asks").stdout, "the card")
     assert precious.exists()
 
+    assert world.run("craze", "stop", ask["session"]).returncode == 0
+    world.wait_for_no_processes("craze serve")
+    screen = tmux.start("craze", "-c", size=(100, 50)).wait_for("restored")
+    assert (screen.count("PLAN Remove it"), "→ accepted" in screen) == (1, True), screen
+
 
 def test_native_carries_out_an_accepted_plan_until_it_is_made_read_only(world, tmux, precious):
     def write_plan(seen):
