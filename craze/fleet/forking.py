@@ -7,7 +7,7 @@ import trio
 
 from craze.client.session import open_session
 from craze.client.transport import socket_dialer
-from craze.fleet.transcripts import journaled_entries
+from craze.fleet.run_transcript import journaled_entries
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry
 from craze.workspace.git import Git

@@ -34,8 +34,7 @@ print(status, used.ru_utime + used.ru_stime, used.ru_maxrss)"""
 
 
 def measure(world):
-    world.config('provider = "grok"\n[agents.grok]\ncommand = ["craze-fake-agent"]')
-    world.env["CRAZE_FAKE_SESSION_ID"] = "fake-{random}"
+    world.config('provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]')
     small, corpus = new_session(world), Corpus(random.Random(9))
     for megabytes in MEGABYTES:
         session, size = new_session(world), f"{megabytes} MB"

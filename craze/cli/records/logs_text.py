@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from craze.cli.output.json_lines import json_line
 from craze.fleet.locators import Locator
-from craze.fleet.transcripts import Change, is_settled
+from craze.fleet.run_transcript import Change, is_settled
 from craze.system.terminal_text import inert, row_text
 from protocol.codec import to_json
 from protocol.control.snapshot import Entry
@@ -73,5 +73,5 @@ def _tool_lines(entry: Entry, tool: Tool) -> list[str]:
 
 
 def _labelled(label: str, lines: list[str]) -> list[str]:
-    margins = [row_text(label, _MARGIN - 1), *[""] * len(lines)]
-    return [f"{m:{_MARGIN}}{line}".rstrip() + "\n" for m, line in zip(margins, lines, strict=False)]
+    margins = [row_text(label, _MARGIN - 1).ljust(_MARGIN), *[" " * _MARGIN] * len(lines)]
+    return [(margin + line).rstrip() + "\n" for margin, line in zip(margins, lines, strict=False)]

@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
-from craze.fleet.transcripts import journaled_entries
+from craze.fleet.run_transcript import journaled_entries
 from craze.store.earlier_runs import earlier_runs, session_runs
 from craze.store.paths import display_path
 from craze.system.files import reason

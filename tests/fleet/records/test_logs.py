@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from craze.cli.records.logs_text import Printer
-from craze.fleet import transcripts
+from craze.fleet import run_transcript
 from craze.fleet.sessions import read_fleet
 from craze.fleet.transcripts import TranscriptFeed
 from craze.store import journal_blocks
@@ -78,8 +78,8 @@ def test_a_whole_transcript_comes_in_batches_and_is_the_same(craze, session, mon
     WrittenRun(session).turn("more", *chunks, ev.ThoughtEvent("hm"), *chunks)
     whole = [craze("logs", session, *flags) for flags in ((), ("--json",))]
     monkeypatch.setattr(journal_blocks, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(transcripts, "_BATCH_BYTES", 1)
-    monkeypatch.setattr(transcripts, "_HELD", Bounds(entries=2, weight=100))
+    monkeypatch.setattr(run_transcript, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(run_transcript, "_HELD", Bounds(entries=2, weight=100))
     assert [craze("logs", session, *flags) for flags in ((), ("--json",))] == whole
     feed, longest = TranscriptFeed(read_fleet().find(session), cuts_replies=True), 0
     while (changes := trio.run(feed.changes)) or feed.is_behind:
