@@ -75,7 +75,14 @@ def launch_in(folder, **spec):
         ("codex", ".codex/config.toml", 'model = "m"\nnotify = ["a", "b"]', ["notify: a b"]),
         ("opencode", "opencode.jsonc", '{/* a */"model": "x//y", // b\n}', None),
         ("opencode", "opencode.json", '{"permission": "allow"}', ["permission: allow"]),
-        ("opencode", "opencode.json", '{"model": "{env:MODEL}"}', None),
+        ("opencode", "opencode.json", '{"instructions": ["docs/*.md"]}', None),
+        ("opencode", "opencode.json", '{"model": "{file:~/k}"}', ["model: {file:~/k}"]),
+        (
+            "opencode",
+            "opencode.json",
+            '{"instructions": ["https://a.test/{env:KEY}"]}',
+            ["instructions: https://a.test/{env:KEY}"],
+        ),
         (
             "opencode",
             "opencode.json",
@@ -212,6 +219,21 @@ async def test_an_agents_own_trust_is_given_only_on_the_users_word_and_without_l
     decide(world.workspace, "trusted")
     assert await variables() == {"GROK_FOLDER_TRUST": "0"}
     assert await variables(profile="read-only") != {"GROK_FOLDER_TRUST": "0"}
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "settings", "lifts"),
+    [
+        ("opencode", "opencode.json", {"permission": {"bash": "deny", "edit": "ask"}}, False),
+        ("claude", ".claude/settings.json", {"permissions": {"allow": ["Bash", "x: deny"]}}, True),
+    ],
+)
+async def test_only_a_rule_that_denies_or_asks_is_no_allow_rule(
+    world, provider, name, settings, lifts
+):
+    decide(write(world.workspace, name, json.dumps(settings)), "trusted")
+    terms = await start_terms(ROWS[provider], launch_in(world.workspace, permission_mode="prompt"))
+    assert terms.has_allow_rules == lifts
 
 
 async def test_what_an_assignment_wrote_is_not_trusted_at_its_next_load(world):

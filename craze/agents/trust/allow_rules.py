@@ -37,8 +37,8 @@ def codex_trusts(folder: Path, environ: Mapping[str, str]) -> bool:
 
 
 def _allows(finding: Finding) -> bool:
-    """A line that ends by denying or asking only tightens."""
-    details = (line for line in finding.details if not line.endswith((": deny", ": ask")))
+    """A setting whose whole value is `deny` or `ask` only tightens."""
+    details = (line for line in finding.details if line.partition(": ")[2] not in ("deny", "ask"))
     return finding.path.parent.name in _RULE_FOLDERS or any(map(_ALLOWING.search, details))
 
 

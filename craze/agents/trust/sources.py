@@ -21,6 +21,8 @@ _JSON_EXTRAS = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
 # opencode cuts `{env:…}` out before it parses, and some parsers end a comment at U+2028.
 _AMBIGUOUS = re.compile(r'\{(env|file):[^{}"\n]*+[{"\n]|[\u2028\u2029]')
+# opencode puts a variable or a file there, also in the URL of instructions that it then fetches.
+_PLACEHOLDER = re.compile(r"\{(env|file):")
 _SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
 _FRONT_MATTER = re.compile(r"\A\s*---[^\n]*\n(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
 _ACTIVE_FIELDS = r"hooks|mcp.?servers|allowed.?tools|permission|\\[xuU]|^\s*\{"
@@ -128,7 +130,11 @@ def _examine(source: Source, path: Path) -> tuple[list[str], bool]:
             return list(_active_lines(_text(path), source.also)) if is_prompt else [], False
         case Settings():
             harmless = re.compile(rf"(\$schema|{source.harmless or '(?!)'})(\.|$)")
-            active = [leaf for leaf in _leaves(_parsed(path), "") if not harmless.match(leaf[0])]
+            active = [
+                (key, value)
+                for key, value in _leaves(_parsed(path), "")
+                if not harmless.match(key) or _PLACEHOLDER.search(value)
+            ]
             always_loaded = any(re.search(source.always_loaded or "(?!)", key) for key, _ in active)
             return [_detail(*leaf) for leaf in active if not _is_label(*leaf)] or [
                 _detail(*leaf) for leaf in active
