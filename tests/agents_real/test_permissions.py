@@ -9,6 +9,7 @@ from protocol.control.commands import Set
 from protocol.control.settings import Setting
 from tests.agents_real.hosted import PATIENCE, Hosted
 from tests.support.model_server import Call, ModelServer, Reply
+from tests.support.repository import repository
 from tests.support.waiting import wait_until
 
 PLAN = 'TOOL: ExitPlanMode {"plan": "# Remove it"}'
@@ -122,3 +123,12 @@ def test_native_carries_out_an_accepted_plan_until_it_is_made_read_only(world, t
         screen = terminal.wait_for("I had to stop.")
         assert "▸ read-only" in screen
     assert precious.exists()
+
+
+def test_a_read_only_claude_makes_no_worktree_for_a_sub_agent(world, lab):
+    lab.configure("claude", stock_permissions=True)
+    repository(world.workspace, {"notes.txt": "x"})
+    apart = json.dumps({"description": "look", "prompt": "SAY: hi", "isolation": "worktree"})
+    result = Hosted(world).new(f"TOOL: Agent {apart}", "--profile=read-only")
+    assert "refused look" in world.run("craze", "logs", result["session"]).stdout
+    assert not (world.workspace / ".claude").exists()

@@ -36,19 +36,21 @@ def request_permission(
         command=_command(call, tool),
         diffs=tool.diffs,
     )
-    if tool.kind == "switch_mode" and tool.tool_name != "EnterPlanMode":
+    # Claude calls starting a sub-agent thinking, even if that makes a worktree and a branch.
+    kind = "execute" if dig_text(call.raw_input, "isolation") == "worktree" else tool.kind
+    if kind == "switch_mode" and tool.tool_name != "EnterPlanMode":
         text = _plan_text(call, earlier)
         plan = Plan(name=row_text(text.lstrip("# \n"), 80), plan=text or tool.title)
         talk.asks.open(message, plan, partial(_plan_reply, permission), agent)
     elif is_harmless(tool, call) and permission.option_of_kind("allow_once"):
         if isinstance(message, Request):
             talk.peer.respond(message.id, _choosing(permission, "allow_once"))
-    elif why := talk.modes.refusal_of(tool.kind):
+    elif why := talk.modes.refusal_of(kind):
         talk.outbox.notice("permissions", f"refused {row_text(permission.tool)}: {why}")
         if isinstance(message, Request):
             talk.peer.respond(message.id, _choosing(permission, *_REJECTING))
     else:
-        talk.asks.open(message, permission, _reply, agent, only_reads=tool.kind in READING_TOOLS)
+        talk.asks.open(message, permission, _reply, agent, only_reads=kind in READING_TOOLS)
 
 
 def _plan_text(call: ToolUpdate, earlier: Tool | None) -> str:

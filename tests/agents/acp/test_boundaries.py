@@ -222,6 +222,7 @@ async def test_without_a_sandbox_only_an_agent_that_asks_starts(world, monkeypat
         ("execute", {"command": "git log | head"}, "yes"),
         ("execute", {"command": "git log", "workdir": "nested.git"}, "no"),
         ("execute", {"command": "git log > f"}, "no"),
+        ("think", {"prompt": "look", "isolation": "worktree"}, "no"),
         ("edit", {"file_path": "/home/me/.claude/plans/a.md"}, "yes"),
         ("edit", {"file_path": "/home/me/.claude/plans/../CLAUDE.md"}, "no"),
     ],
