@@ -13,10 +13,12 @@ PROXY_URL_VARIABLE, PROXY_BEARER_VARIABLE = "CRAZE_PROXY_URL", "CRAZE_PROXY_BEAR
 """How the agent of one of the runner's assignments reaches the forge."""
 LOCATING_VARIABLES = ("HOME", "CRAZE_HOME", "CRAZE_RUNTIME_DIR")
 """They say where craze's own files and sockets are."""
+PYTHON_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONUSERBASE")
+"""Some installs of Python, or of craze, do not start without them."""
 _OF_THE_HUB = (
     *LOCATING_VARIABLES,
+    *PYTHON_VARIABLES,
     *("CRAZE_HUB_IDLE", "LANG", "LOGNAME", "PATH", "SHELL", "USER", "XDG_RUNTIME_DIR"),
-    *("LD_LIBRARY_PATH", "PYTHONUSERBASE"),  # Some installs of Python do not start without them.
 )
 _NESTING_MARKERS = frozenset(
     {

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from craze.hub.environment import session_environment
 from craze.store.hub_record import read_hub_record
 from craze.store.paths import cache_path
 from craze.store.registry import live_hosts
@@ -46,6 +47,8 @@ def test_a_session_has_its_callers_environment_and_nothing_records_it(craze, inl
 
 
 def test_a_wake_and_a_phone_get_the_login_shells_environment(craze, inline, world):
+    of_a_project = {"LD_LIBRARY_PATH": "/project/lib", "PYTHONUSERBASE": "/project/python"}
+    craze("ps", env=of_a_project)
     session = inline.json("new", "--wait", "hi", env={"SECRET": "the creator's"})["session"]
     inline("stop", session)
     world.env["FROM_PROFILE"] = "yes"
@@ -64,6 +67,15 @@ def test_a_wake_and_a_phone_get_the_login_shells_environment(craze, inline, worl
         has = agent_environment(entry.craze_session_id)
         assert (has["FROM_PROFILE"], has.get("SECRET")) == ("yes", None)
         assert has["PATH"] == world.env["PATH"]
+        assert not has.keys() & of_a_project.keys()
+
+
+async def test_what_python_cannot_start_without_is_passed_on(world, monkeypatch):
+    script = f'#!/bin/sh\n[ -n "$PYTHONUSERBASE" ] && exec {sys.executable} "$@"\n'
+    monkeypatch.setattr(sys, "executable", str(world.program("python", script)))
+    monkeypatch.setenv("SHELL", world.env["SHELL"])
+    monkeypatch.setenv("PYTHONUSERBASE", "/python")
+    assert (await session_environment(None))["PYTHONUSERBASE"] == "/python"
 
 
 def test_a_hub_that_would_pass_on_its_starters_environment_is_replaced(inline, world):
