@@ -4,8 +4,10 @@ Everything is hidden unless a rule here lets it in.
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import field, replace
 from pathlib import Path
 
@@ -122,7 +124,23 @@ def read_only_policy(request: SandboxRequest) -> Policy:
         *(grant for path in repository_paths(request.workspace) for grant in visible(path, why)),
         *visible(attachments_dir(), "images for prompts"),
     ]
-    return _with_toolchains(request, base, chosen, _craze_rules())
+    sockets = [Rule(real(path), "hidden", "a service's socket") for path in _bound_sockets()]
+    return _with_toolchains(request, base, chosen, [*sockets, *_craze_rules()])
+
+
+def _bound_sockets() -> set[str]:
+    """A read-only mount does not stop a connection, and Docker Desktop's socket is in the home."""
+    with suppress(OSError):
+        table = os.fsdecode(Path("/proc/net/unix").read_bytes())
+        paths = set(re.findall(r"^(?:\S+ +){7}(/.*)$", table, re.MULTILINE))
+        return set(filter(_is_socket, paths))
+    return set()
+
+
+def _is_socket(path: str) -> bool:
+    with suppress(OSError):
+        return Path(path).is_socket()
+    return False
 
 
 def without_writes(policy: Policy, request: SandboxRequest) -> Policy:

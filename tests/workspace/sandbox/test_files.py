@@ -273,6 +273,15 @@ async def test_a_read_only_sandbox_lets_an_agent_change_only_its_state(home, pro
     assert contents(home / ".grok").keys() == {"config.toml", "sessions/x"}
 
 
+def test_a_read_only_sandbox_reaches_no_socket_in_the_home(home, project):
+    connect = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
+    with socket.create_server(str(home / "d.sock"), family=socket.AF_UNIX):
+        sandbox = open_read_only(request_for(project, "grok"))
+        done = sh(sandbox, f"{sys.executable} -IS -c '{connect}' ~/d.sock")
+    assert done.returncode == 1
+    assert "Error: [Errno" in done.stderr
+
+
 def test_crazes_sockets_are_hidden_even_in_a_folder_that_is_let_in(home, project, monkeypatch):
     monkeypatch.setenv("CRAZE_RUNTIME_DIR", str(home / "sockets"))
     configure(home, "[sandbox]\nread = ['~/']")
