@@ -164,7 +164,7 @@ def _check_paths(key: str, paths: tuple[str, ...]) -> None:
 
 def _hosts(value: object) -> list[str] | None:
     if value is None or isinstance(value, bool):
-        return ["*"] if value else None
+        return None  # `true` is the default, so writing it must not widen the runner's list.
     if not isinstance(value, list) or not all(isinstance(host, str) for host in value):
         raise ValueError("network must be true, false or a list of hosts")
     if HostPattern(LOCALHOST) in [*map(HostPattern.parse, value)]:

@@ -38,7 +38,7 @@ class HostPattern:
 
 def host_of_url(url: str) -> HostPattern | None:
     """The one host and port of an `http` or `https` URL."""
-    found = re.match(r"(https?)://(?:[^/@]*@)?([^/?#*]+)(?:[/?#]|$)", url, re.IGNORECASE)
+    found = re.match(r"(https?)://(?:[^/?#@]*@)?([^/?#*]+)(?:[/?#]|$)", url, re.IGNORECASE)
     try:
         host = HostPattern.parse(found[2] if found else "")
     except ValueError:

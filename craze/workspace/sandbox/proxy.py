@@ -4,9 +4,10 @@ A name is looked up once, and the connection goes to the very address that was c
 """
 
 import base64
+import re
 import socket
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass
@@ -27,7 +28,7 @@ _CONNECTIONS = 256
 _SETUP_SECONDS = 60
 _NEXT_ADDRESS_SECONDS = 0.25
 _READ_BYTES = 64 * KIB
-_OF_THIS_HOP = (b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive")
+_REPLACED = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive")
 _ENDED = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
 
 
@@ -88,7 +89,9 @@ async def _proxy(
             request, early = await _read_request(client)
             wanted = _destination(request)
         except (h11.RemoteProtocolError, ValueError):
-            await _refuse(client, b"400 Bad Request", "this is an HTTP proxy")
+            await _refuse(
+                client, b"400 Bad Request", "this is an HTTP proxy; use CONNECT for HTTPS"
+            )
             return
         try:
             server, opening = await _open(network, wanted, request)
@@ -117,7 +120,11 @@ async def _read_request(client: trio.SocketStream) -> tuple[h11.Request, bytes]:
 
 def _destination(request: h11.Request) -> HostPattern:
     target = request.target.decode("ascii")
-    if wanted := host_of_url(f"https://{target}" if request.method == b"CONNECT" else target):
+    if request.method == b"CONNECT":
+        target = f"https://{target}"
+    elif not target.lower().startswith("http://"):
+        raise ValueError("it would be sent on without encryption")
+    if wanted := host_of_url(target):
         return wanted
     raise ValueError("no host")
 
@@ -131,10 +138,9 @@ async def _open(
     network.check_addresses(wanted, addresses)
     is_tunnel = request.method == b"CONNECT"
     if upstream := _upstream(wanted, "https" if is_tunnel else "http"):
-        return await _open_upstream(upstream, request)
+        return await _open_upstream(upstream, wanted, request)
     server = await _connect(addresses, wanted.port)
-    path = b"/" + request.target.partition(b"://")[2].partition(b"/")[2]
-    return server, b"" if is_tunnel else _head(request, path)
+    return server, b"" if is_tunnel else _head(request, wanted, _path(request))
 
 
 async def _connect(addresses: list[Address], port: int) -> trio.SocketStream:
@@ -172,7 +178,10 @@ def _upstream(wanted: HostPattern, scheme: str) -> str:
     return url if "://" in url else f"http://{url}"
 
 
-async def _open_upstream(url: str, request: h11.Request) -> tuple[trio.SocketStream, bytes]:
+async def _open_upstream(
+    url: str, wanted: HostPattern, request: h11.Request
+) -> tuple[trio.SocketStream, bytes]:
+    """It is told the host as that was checked, since it might read the client's words otherwise."""
     if not url.startswith("http://") or (proxy := host_of_url(url)) is None:
         raise Failure("a sandbox can go through your own proxy only if that is an http:// one")
     parts, extra = urlsplit(url), []
@@ -183,12 +192,40 @@ async def _open_upstream(url: str, request: h11.Request) -> tuple[trio.SocketStr
         server = await trio.open_tcp_stream(proxy.name, proxy.port)
     except OSError:
         raise Failure(f"your proxy {proxy} does not answer") from None
-    return server, _head(request, request.target, *extra)
+    host = str(wanted).encode()
+    if request.method != b"CONNECT":
+        return server, _head(request, wanted, b"http://" + host + _path(request), *extra)
+    with ExitStack() as unless_open:
+        unless_open.callback(server.socket.close)
+        await server.send_all(_head(request, wanted, host, *extra))
+        # After a refusal, it would take what the client sends next for another request.
+        if not (status := await _read_status(server)).startswith("2"):
+            raise Failure(f"your proxy {proxy} answers with {status or 'nothing'}")
+        unless_open.pop_all()
+    return server, b""
 
 
-def _head(request: h11.Request, target: bytes, *extra: tuple[bytes, bytes]) -> bytes:
+async def _read_status(server: trio.SocketStream) -> str:
+    """Reads a response's head byte by byte, because what follows it is the client's."""
+    head = bytearray()
+    while not head.endswith((b"\n\r\n", b"\n\n")):
+        if len(head) > _READ_BYTES or not (byte := await server.receive_some(1)):
+            return ""
+        head += byte
+    return found[1].decode() if (found := re.match(rb"HTTP/\S+ (\d{3})", head)) else ""
+
+
+def _path(request: h11.Request) -> bytes:
+    return re.sub(rb"^\w+://[^/?#]*/?", b"/", request.target)
+
+
+def _head(
+    request: h11.Request, wanted: HostPattern, target: bytes, *extra: tuple[bytes, bytes]
+) -> bytes:
     """The connection serves this one request, since only its host was checked."""
-    headers = [pair for pair in request.headers.raw_items() if pair[0].lower() not in _OF_THIS_HOP]
+    host = str(wanted) if request.method == b"CONNECT" else str(wanted).removesuffix(":80")
+    headers = [(b"Host", host.encode())]
+    headers += [pair for pair in request.headers.raw_items() if pair[0].lower() not in _REPLACED]
     if request.method != b"CONNECT":
         headers.append((b"Connection", b"close"))
     lines = [b"%s %s HTTP/1.1" % (request.method, target), *map(b": ".join, (*headers, *extra))]

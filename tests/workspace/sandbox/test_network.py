@@ -1,5 +1,6 @@
 """Which hosts a sandbox reaches: as a table, and through the real proxy to servers on loopback."""
 
+import socket
 import sys
 from contextlib import asynccontextmanager
 from functools import partial
@@ -11,7 +12,8 @@ import trio
 from actors import open_supervisor, open_tasks
 from craze.cli.workspace.sandbox import watch
 from craze.store.host_patterns import HostPattern
-from craze.workspace.sandbox.network import HostDenied
+from craze.workspace.sandbox.network import HostDenied, Network
+from craze.workspace.sandbox.proxy import Listeners, serve_proxy
 from craze.workspace.sandbox.rules import build_policy
 from tests.support.repository import write
 from tests.workspace.sandbox.conftest import configure, request_for, sandbox_for
@@ -51,7 +53,9 @@ SERVED = "POST /path?q HTTP/1.1"
         ("", ("pypi.org",), "api.openai.com:443", PUBLIC, True),
         ("", ("pypi.org",), "api.anthropic.com:443", PUBLIC, False),
         ("", ("pypi.org",), "localhost:11434", "127.0.0.1", True),
-        ("network = true", ("pypi.org",), "example.org:443", PUBLIC, True),
+        ("network = true", None, "example.org:443", PUBLIC, True),
+        ("network = true", ("pypi.org",), "example.org:443", PUBLIC, False),
+        ("network = ['*']", ("pypi.org",), "example.org:443", PUBLIC, True),
         ("network = false", None, "api.openai.com:443", PUBLIC, False),
         ("network = false", None, "localhost:11434", "127.0.0.1", False),
         ("network = ['*.Example.org']", None, "a.b.EXAMPLE.org.:22", PUBLIC, True),
@@ -132,10 +136,45 @@ async def test_the_users_own_proxy_carries_what_is_allowed(home, project, monkey
         monkeypatch.setenv("ALL_PROXY", f"http://me:pw@127.0.0.1:{port}")
         wanted = {
             f"tunnel={PUBLIC}:443": SERVED,
-            f"url={PUBLIC}": f"POST http://{PUBLIC}/path?q HTTP/1.1",
+            f"url={PUBLIC}": f"POST http://{PUBLIC}:80/path?q HTTP/1.1",
             "tunnel=198.51.100.8:443": "denied",
         }
         assert await fetch(sandbox_for(project), *wanted) == wanted
+
+
+@pytest.mark.parametrize(
+    ("sent", "heard"),
+    [
+        (f"GET https://{PUBLIC}/ HTTP/1.1\r\nHost: a", ""),
+        (f"GET http://other.test?@{PUBLIC}/ HTTP/1.1\r\nHost: a", ""),
+        (f"GET http://other.test\\@{PUBLIC}?q HTTP/1.1\r\nHost: other.test", "GET http://IT:80/?q"),
+        (f"CONNECT other.test:443@{PUBLIC}:443 HTTP/1.1\r\nHost: other.test", "CONNECT IT:443"),
+        (f"CONNECT {PUBLIC}:1 HTTP/1.1\r\nHost: a\r\n\r\nCONNECT other.test:443", "CONNECT IT:1"),
+    ],
+)
+async def test_the_users_proxy_hears_only_the_host_that_was_checked(monkeypatch, sent, heard):
+    received = bytearray()
+
+    async def refuse_and_listen_on(stream):
+        async for data in stream:
+            received.extend(data)
+            await stream.send_all(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+
+    network = Network((HostPattern(PUBLIC),))
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        async with open_tasks() as tasks:
+            serve = partial(trio.serve_tcp, refuse_and_listen_on, 0, host="127.0.0.1")
+            port = (await tasks.start(serve))[0].socket.getsockname()[1]
+            for name in ("http_proxy", "https_proxy"):
+                monkeypatch.setenv(name, f"127.0.0.1:{port}")
+            tasks.start_soon(serve_proxy, Listeners(listening, {}), network, lambda *_: None)
+            async with await trio.open_tcp_stream(*listening.getsockname()) as client:
+                await client.send_all(f"{sent}\r\n\r\n".encode())
+                await client.send_eof()
+                reply = b"".join([data async for data in client])
+    assert reply.startswith((b"HTTP/1.1 4", b"HTTP/1.1 5"))
+    assert b"other.test" not in received
+    assert received.decode().partition(" HTTP/")[0] == heard.replace("IT", PUBLIC)
 
 
 @pytest.mark.usefixtures("bubblewrap")
