@@ -2,13 +2,13 @@
 
 import posixpath
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import TypeGuard
 
 from protocol.control import events as ev
 from protocol.control.asks import Ask, Plan, Question, kind_of, summary_of
 from protocol.control.results import AutoAnswer, TurnResult
-from protocol.control.settings import Usage
+from protocol.control.settings import Spend, Usage
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Tool
 from protocol.text import MIB, head, size, tail
@@ -57,6 +57,8 @@ class Work:
         self.notes: list[str] = []
         self.recorded_files: tuple[str, ...] | None = None
         """What the turn's checkpoint says, which stands in place of what the tools said."""
+        self._spent_before = Spend()
+        """In earlier rounds of a check, each of which the agent counts as a turn."""
         self._earlier_tools = frozenset(earlier_tools)
         self._edits: dict[tuple[str, str], tuple[str, ...]] = {}
         """The paths that each call edited, by sub-agent and call."""
@@ -105,11 +107,12 @@ class Work:
             case ev.QuestionEvent(question):
                 self.take_ask(question)
             case ev.MetaEvent(state) if state and state.usage:
-                self.usage = state.usage
+                self.usage = replace(state.usage, turn=_sum(self._spent_before, state.usage.turn))
             case ev.NoticeEvent(notice, agent="") if notice.retracts > 0:
                 self.message.retract(notice.retracts)
             case ev.NoticeEvent(notice) if notice.kind == "check_round":
                 self.message = Message()
+                self._spent_before = self.usage.turn if self.usage else Spend()
             case ev.NoticeEvent(notice) if is_remark(event):
                 self.notes.append(notice.text)
 
@@ -158,6 +161,11 @@ def _auto_answer(ask: Question | Plan) -> AutoAnswer:
             if option.id in ((ask.answers or {}).get(item.id) or ())
         )
     return AutoAnswer(kind_of(ask), summary_of(ask), choice)
+
+
+def _sum(first: Spend, second: Spend) -> Spend:
+    *counts, unpriced = (a + b for a, b in zip(astuple(first), astuple(second), strict=True))
+    return replace(Spend(*counts), unpriced=bool(unpriced))
 
 
 def _inside(workspace: str, path: str) -> str:

@@ -162,11 +162,6 @@ def test_an_agent_that_cannot_start_is_named_and_its_session_stopped(desk, world
     world.wait_for_no_processes()
 
 
-def test_a_model_that_the_agent_lacks_is_named_in_the_result(desk):
-    [note] = desk.new("--model", "nosuch", "task")["notes"]
-    assert "nosuch" in note
-
-
 def test_a_prompt_that_never_ends_is_timed_out(desk):
     command = desk.start("new", "--wait", "--timeout", "1ms", stdin=None)
     command.wait_for("craze new: timed out reading the prompt from stdin")

@@ -12,6 +12,7 @@ from craze.store.identities import record_birth
 from craze.store.session_rights import RightsFile
 from protocol.control import commands
 from protocol.control.asks import Answer, Permission, PermissionOption, Plan, Question
+from protocol.control.results import Check
 from protocol.control.rights import UNLIMITED, Rights
 from protocol.control.settings import Setting
 from protocol.control.workspace import Rewind, RunCheck
@@ -31,6 +32,8 @@ CALLS = {
     "queue": (commands.QueueAdd("hi"), None),
     "stop": (commands.Stop(), None),
     "check": (RunCheck("make"), None),
+    "checked prompt": (commands.Prompt("queue", "hi", check=Check("make")), None),
+    "added check": (commands.AddCheck(Check("make"), "turn-1"), None),
     "rewind": (Rewind(1), None),
     "agent mode": (commands.Set(Setting("mode", "agent")), None),
     "plan mode": (commands.Set(Setting("mode", "plan")), None),
@@ -66,6 +69,8 @@ CALLS = {
         ("asking", "reject", "child", "asking", ""),
         ("asking", "answer", "child", "asking", ""),
         ("asking", "check", "child", "asking", "cannot run a check"),
+        ("asking", "checked prompt", "child", "asking", "cannot run a check"),
+        ("asking", "added check", "self", "asking", "cannot run a check"),
         ("asking", "bypass", "self", "asking", "cannot give session target more"),
         ("asking", "bypass", "child", "asking", "cannot give session target more"),
         ("read-only", "rewind", "self", "read-only", "cannot rewind files"),

@@ -8,6 +8,7 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
+from actors import open_tasks
 from craze.store.turn_results import ResultStore
 from craze.system.ids import uuid7
 from tests.simulation import invariants
@@ -102,19 +103,24 @@ async def _run(dice):
     with trio.fail_after(7200):
         async with scripted_host(script, info=info, journal=True, idle_limit=limit, **kept) as rig:
             trio.lowlevel.add_instrument(watcher := _StopWatcher(rig.host, ledger))
-            async with trio.open_nursery() as users:
-                for _ in range(dice.randrange(1, 4)):
-                    users.start_soon(be_a_user, rig, dice, ledger)
-                if dice.chance(0.15):
-                    await trio.sleep(dice.randrange(10))
-                    await dice.pause()
-                    rig.host.stop.make("SIGTERM")
-            with trio.move_on_after(3000):
+            async with open_tasks() as tasks:
                 if dice.chance(0.5):
-                    await come_late(rig, ledger, watcher.is_leaving)
-                await rig.stopped.wait()
+                    tasks.start_soon(come_late, rig, dice, ledger, watcher.is_leaving)
+                await _be_used(rig, dice, ledger)
     await trio.testing.wait_all_tasks_blocked()
     assert trio.lowlevel.current_statistics().tasks_living <= 3, (
         "a task is left"
     )  # Ours and Trio's two.
     return rig, ledger
+
+
+async def _be_used(rig, dice, ledger):
+    async with trio.open_nursery() as users:
+        for _ in range(dice.randrange(1, 4)):
+            users.start_soon(be_a_user, rig, dice, ledger)
+        if dice.chance(0.15):
+            await trio.sleep(dice.randrange(10))
+            await dice.pause()
+            rig.host.stop.make("SIGTERM")
+    with trio.move_on_after(3000):
+        await rig.stopped.wait()

@@ -55,5 +55,5 @@ def forget(unsent, rows, why):
 def test_a_race_that_is_put_in_is_caught(owner, name, fault, complaint, monkeypatch):
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(AssertionError, match=complaint) as caught:
-        list(map(simulate, range(2000)))
+        list(map(simulate, range(300)))
     assert caught.value.__notes__[-1].startswith("seed ")

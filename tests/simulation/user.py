@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import trio
 
-from actors import open_tasks
+from actors import ActorGone, Reply, open_tasks
 from craze.client.mirror import SessionEnded
 from craze.client.session import OutcomeUnknown, SessionOver, open_session
 from craze.client.transport import Unreachable
+from craze.host.registrar import Submit
 from protocol.control import commands
 from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
@@ -52,13 +53,14 @@ async def be_a_user(rig, dice, ledger):
                 await _visit(session, dice, ledger)
 
 
-async def come_late(rig, ledger, is_leaving):
-    """Send a prompt just as the host means to go, which few others would ever hit."""
-    with suppress(Unreachable, Refusal, SessionOver, OutcomeUnknown):
-        async with open_session(rig.dial, "test") as session:
-            await is_leaving.wait()
-            await session.call(commands.Prompt("queue", "late"))
-            ledger.accepted.append("late")
+async def come_late(rig, dice, ledger, is_leaving):
+    """A prompt that a connection has just read as the host means to go. Few others hit that."""
+    await is_leaving.wait()
+    call, reply = commands.Prompt("queue", dice.name("late"), command_id="1"), Reply()
+    with suppress(Refusal, ActorGone):
+        await rig.host._services.registrar.tell(Submit(reply, "late", call))
+        await reply.wait()
+        ledger.accepted.append(call.text)
 
 
 async def _visit(session, dice, ledger):

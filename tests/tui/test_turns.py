@@ -113,14 +113,6 @@ async def test_ctrl_c_empties_the_queue_and_when_idle_quits(open_tui):
         assert await tui.quit("<ctrl-c>") == TuiResult()
 
 
-async def test_a_failed_turn_says_that_it_emptied_the_queue(world, open_tui):
-    async with open_tui() as tui:
-        await tui.play(f"hold {(gate := world.fifo())}<enter>run turnfail<enter>x<enter>")
-        await tui.see("2 queued")
-        world.release(gate)
-        assert "error: the turn failed" in await tui.see("the queue was emptied")
-
-
 async def test_ctrl_l_interjects_where_the_agent_can(world, open_tui):
     world.env["CRAZE_FAKE_GATE"] = world.fifo()
     async with open_tui("grok-long-turn") as tui:

@@ -71,8 +71,6 @@ class Follower:
                 self._turn(event.turn)
             case ev.ForeignTurnEvent():
                 view.cancelling, view.offers_plan, view.last_stop = False, False, "end_turn"
-            case ev.ErrorEvent() if not event.agent and view.model.queue:
-                view.note("the turn failed, so the queue was emptied")
             case ev.TodosEvent() if view.model.todo_done:
                 view.tasks_done_at = now
             case ev.AskEndEvent():

@@ -146,3 +146,11 @@ def test_handles_read_and_write_alike(text, handle):
 def test_what_is_no_handle(text):
     with pytest.raises(ValueError):  # noqa: PT011 - the command words it
         parse_handle(text)
+
+
+def test_the_rounds_of_a_check_have_the_last_message_and_the_cost_of_all():
+    again = ev.NoticeEvent(ev.Notice("the check failed", "check_round"))
+    found = finished(
+        say("first"), spent(output=2), again, spent(output=1), say("b"), spent(output=3)
+    )
+    assert (found.message, found.usage.turn.output, found.notes) == ("b", 5, ())
