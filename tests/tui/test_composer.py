@@ -40,7 +40,10 @@ async def test_files_come_from_git_or_else_from_a_walk(world, monkeypatch):
     assert (await list_files(str(world.workspace))).lines == "kept\nignored"
     (world.workspace / ".gitignore").write_text("ignored\nnode_modules\n")
     world.run("git", "init", "-b", "topic/x")
+    # A sandboxed agent can make a repository, and craze lists its files from outside the sandbox.
+    world.run("git", "config", "core.fsmonitor", f"touch {world.root / 'ran'} #")
     assert (await list_files(str(world.workspace))).lines == "kept\n.gitignore"
+    assert not (world.root / "ran").exists()
     assert git_branch(str(world.workspace / "node_modules")) == "topic/x"
     assert (
         await list_files("/no/such")

@@ -15,7 +15,8 @@ _SECONDS = 3
 _LISTED_PATHS, _WALKED_ENTRIES = 50_000, 20_000
 _LISTERS = (
     ("rg", "--files", "--hidden", "-g", "!.git", "--no-config", "--null"),
-    ("git", "ls-files", "-co", "--exclude-standard", "-z"),
+    # A sandboxed agent may have made the repository, and git would run the monitor that it names.
+    ("git", "-c", "core.fsmonitor=", "ls-files", "-co", "--exclude-standard", "-z"),
 )
 
 
