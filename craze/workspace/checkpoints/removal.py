@@ -61,7 +61,8 @@ async def prune_checkpoints() -> None:
 async def _prune(store: Store) -> None:
     if any(store.references("").glob("*")):
         await _remove(store.merges)
-        await store.git().run("repack", "-a", "-d", "-q", "-n")
+        # A search for new deltas would take far longer than the rest of a purge.
+        await store.git().run("repack", "-a", "-d", "-q", "-n", "--window=0")
         await store.git().run("prune", "--expire=now")
     else:
         await _remove(store.path)
