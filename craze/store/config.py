@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from craze.errors import Failure
-from craze.store.config_fleet import MessageLimits, Notifications
+from craze.store.config_fleet import MessageLimits, Notifications, read_age
 from craze.store.config_section import Section
 from craze.store.config_tables import (
     AgentConfig,
@@ -235,11 +235,8 @@ def _retries(value: object) -> int:
 
 
 def _age(value: object) -> float:
-    days = re.fullmatch(r"([0-9]{1,6})d", str(value).strip())
-    try:
-        return int(days[1]) * 86400 if days else parse_limit(_text(value))
-    except ValueError:
-        raise ValueError('must be "never" or a duration such as "30d" or "12h"') from None
+    """Zero means no limit, as in `[messages]`."""
+    return math.inf if str(value).strip().lower() == "never" else read_age(value) or math.inf
 
 
 def _limit(value: object) -> float:

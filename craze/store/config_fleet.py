@@ -54,7 +54,7 @@ def _duration(value: object) -> float:
     return parse_duration(str(value))
 
 
-def _age(value: object) -> float:
+def read_age(value: object) -> float:
     days = _DAYS.fullmatch(str(value).strip())
     try:
         return int(days[1]) * 86400.0 if days else _duration(value)
@@ -79,6 +79,6 @@ class Notifications:
 class MessageLimits:
     max_hops: int = _setting(10, _count)
     wakes_per_hour: int = _setting(30, _count)
-    max_age: float = _setting(0.0, _age)
+    max_age: float = _setting(0.0, read_age)
     max_per_stream: int = _setting(0, _count)
     """Like `max_age`, 0 is no limit."""

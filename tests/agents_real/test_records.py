@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.delegation.desk import Desk
+from tests.support.repository import repository
 
 
 @pytest.mark.parametrize("name", ["opencode", "claude"])
@@ -33,3 +34,13 @@ def test_a_reloaded_session_is_read_and_counted_once(world, lab, name):
     if name == "claude":  # Its cost after a load is the whole session's. A sum of runs is 3 times.
         assert second["cost"]["usd"] < 2.9 * first["cost"]["usd"]
     assert "2 journals" in craze("purge", desk.short)
+
+
+@pytest.mark.parametrize("name", ["opencode", "claude", "codex"])
+def test_an_agent_goes_on_in_a_renamed_folder(world, lab, name):
+    lab.configure(name)
+    old = repository(world.workspace / "shop", {"a": "1"})
+    started = world.run("craze", "new", "--wait", "--json", "-C", old, "Say hello.")
+    new, session = old.rename(world.workspace / "store"), json.loads(started.stdout)["session"]
+    done = world.run("craze", "send", "--wait", session, "-C", new, "RUN: touch here")
+    assert (done.returncode, (new / "here").exists()) == (0, True), done.stdout + done.stderr

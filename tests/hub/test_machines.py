@@ -34,8 +34,11 @@ def test_a_session_on_another_machine_from_start_to_reload(inline, world, sshd):
     assert started == f"started {short} in {sshd.home}/project on box\n"
     assert (live_hosts(), inline("cancel", short, *BOX)) == ([], "cancelled turn-1\n")
     assert inline.outcome("wait", short, *BOX)[0] == 3
-    assert inline("stop", short, *BOX) == f"stopped {short}\n"
-    result = inline.json("send", short, *BOX, "--wait", "again")
+    assert inline("stop", "run hang", *BOX) == f"stopped {short}\n"
+    newer = {"provider": "demo", "cwd": "/w", "updatedAt": "2099-01-01T00:00:00Z"}
+    with (sshd.home / ".craze/sessions.jsonl").open("a") as index:  # More than its hub lists.
+        index.writelines(json.dumps(newer | {"sessionId": f"n{n}"}) + "\n" for n in range(200))
+    result = inline.json("send", "run hang", *BOX, "--wait", "again")
     assert (result["message"], result["attach"]) == (
         "echo: again",
         f"craze attach --session {short} --machine box",

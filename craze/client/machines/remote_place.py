@@ -18,6 +18,7 @@ from craze.client.hub import (
 )
 from craze.client.hub_listing import as_entry
 from craze.client.machines.machine import Machine
+from craze.client.machines.ssh import run_craze
 from craze.client.place import Located, NotRunning
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
@@ -34,10 +35,18 @@ from protocol.control.hub import (
     SavedSession,
 )
 from protocol.control.launch import LaunchSpec
+from protocol.codec import DecodeError, decode
+from protocol.frozen import frozen
 from protocol.control.results import FoundResult, ResultQuery
 
 _LAST_LOOK_SECONDS = 5
+_INFO_SECONDS = 60
 _WHOLE_ID_CHARS = 36
+
+
+@frozen
+class _Info:
+    id: str
 
 
 class RemotePlace:
@@ -58,6 +67,8 @@ class RemotePlace:
         if not find.is_plain_id(entries, wanted):
             with self._as_failures():
                 saved = await ask_hub(self._hub, ListSaved(limit=MAX_SAVED, sub_agents=True))
+        if saved.more and len(wanted) != _WHOLE_ID_CHARS:
+            wanted = await self._id_over_there(wanted)
         rows = [*map(_running_row, roster), *map(_as_index_row, saved.sessions)]
         try:
             entry = find.resolve_name(entries, rows, wanted)
@@ -96,6 +107,14 @@ class RemotePlace:
         with trio.move_on_after(_LAST_LOOK_SECONDS), suppress(Failure):
             return all(entry.host_id != lost.host_id for entry in await self.running())
         return False
+
+    async def _id_over_there(self, wanted: str) -> str:
+        """Its hub lists only the newest saved sessions, and its craze knows them all."""
+        assert self._machine.route
+        with self._as_failures(), trio.move_on_after(_INFO_SECONDS), suppress(DecodeError):
+            said = await run_craze(self._machine.route, ["info", "--json", "--", wanted])
+            return decode(_Info, said).id
+        raise Failure(f"machine {self._machine.name} did not say which session that is")
 
     def _of_row(self, row: RosterRow) -> Located:
         return self._located(row.session_id, row.host_id)

@@ -161,7 +161,7 @@ def test_a_real_session_outlasts_500_others_and_is_then_purged_whole(world, craz
     row = {"provider": "demo", "cwd": "/w", "updatedAt": "2099-01-01T00:00:00Z"}
     rows = [json.dumps(row | {"sessionId": f"old-{number}"}) for number in range(500)]
     world.config(
-        'provider = "fake"\npurge_after = "0s"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'
+        'provider = "fake"\npurge_after = "1ms"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'
     )
     index_path().write_text("\n".join([*rows, "{torn"]))
     for title in f"first {MARKER}", "second":
