@@ -26,6 +26,14 @@ if TYPE_CHECKING:
     from craze.workspace.sandbox.confinement import Sandbox
 
 
+@frozen
+class Handover:
+    """The agent cannot load this session of its own. A new one is told the conversation instead."""
+
+    session_id: str
+    briefing: str
+
+
 @frozen(kw_only=True)
 class AgentLaunch:
     """What one run of an agent is given."""
@@ -35,6 +43,7 @@ class AgentLaunch:
     craze_session_id: str
     resume: str = ""
     """The provider's id of a session to load. Empty starts a new one."""
+    handover: Handover | None = None
     replay: bool = True
     """False when the session still has the history, and would drop a replay."""
     spent: Spend | None = None

@@ -96,12 +96,9 @@ KNOWN: tuple[Provider, ...] = (
     _acp("kiro", "kiro-cli-chat acp"),
     _acp("mux", "mux acp"),
     _acp("openclaw", "openclaw acp", "openclaw"),
-    _acp(
-        "opencode",
-        "opencode acp",
-        "opencode-ai",
-        login="opencode auth login",
-        call_delay=0,
+    replace(
+        _acp("opencode", "opencode acp", "opencode-ai", login="opencode auth login", call_delay=0),
+        keeps_directory=True,
     ),
     replace(_acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", call_delay=0), needs="pi"),
     _acp("pool", "pool acp"),

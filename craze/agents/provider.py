@@ -27,6 +27,8 @@ class Provider:
     """The config says that it asks for permission before every change."""
     call_delay: float | None = None
     """How many seconds late it reports a tool call, if it is known to report them at all."""
+    keeps_directory: bool = False
+    """A session that it loads stays in its first directory, even if that is gone."""
     install: str = ""
     """The command that installs it."""
     login: str = ""

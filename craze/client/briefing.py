@@ -1,4 +1,4 @@
-"""A session's conversation as a first prompt for its fork. No I/O."""
+"""A session's conversation as a first prompt for whichever takes over from it. No I/O."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,17 +14,26 @@ _OPENING = (
     "Its conversation so far follows, for you to read and not to repeat."
 )
 _COPIED = "Your working directory is a copy of its files as it left them: work here, not in {old}."
+_MOVED = "Its directory, {old}, has been renamed, and is now your working directory."
 _SHARED = "You work in the same directory as it did."
 _NO_TASK = "Say in a few lines where the work stands. Change nothing until the user asks."
 
 
 def brief(entries: Iterable[Entry], task: str, *, copied_from: str = "") -> str:
     files = _COPIED.format(old=copied_from) if copied_from else _SHARED
+    return _briefing(entries, files, task or _NO_TASK)
+
+
+def brief_after_move(entries: Iterable[Entry], old: str) -> str:
+    return _briefing(entries, _MOVED.format(old=old), "The user's next message follows.")
+
+
+def _briefing(entries: Iterable[Entry], files: str, task: str) -> str:
     record = "\n\n".join(_fitted([*filter(None, map(_told, entries))]))
     record = record.replace("</earlier_conversation", "&lt;/earlier_conversation")
     return (
         f"{_OPENING.format(files=files)}\n\n"
-        f"<earlier_conversation>\n{record}\n</earlier_conversation>\n\n{task or _NO_TASK}"
+        f"<earlier_conversation>\n{record}\n</earlier_conversation>\n\n{task}"
     )
 
 

@@ -30,7 +30,7 @@ async def move_session(session: Session, directory: str) -> None:
     """
     if session.is_deleted:
         raise Failure(f"session {session.short} is deleted: craze restore brings it back")
-    moved_from = session.rows[0].moved_from if session.rows else ""
+    moved_from = next((row.moved_from for row in session.rows if row.moved_from), "")
     if (workspace := _destination(session, directory, moved_from)) is None:
         if moved_from:
             _move_journals(session.id, moved_from, session.workspace)
@@ -46,7 +46,7 @@ async def move_session(session: Session, directory: str) -> None:
             carry_trust(directory)
         await move_checkpoints(session.id, workspace)
         if workspace != session.workspace:
-            await trio.to_thread.run_sync(_move_records, session, workspace)
+            await trio.to_thread.run_sync(_move_records, session, workspace, moved_from)
     await prune_checkpoints()
 
 
@@ -75,9 +75,9 @@ def _destination(session: Session, directory: str, moved_from: str) -> str | Non
     return directory
 
 
-def _move_records(session: Session, workspace: str) -> None:
+def _move_records(session: Session, workspace: str, earlier: str) -> None:
     """The row names both folders before any journal leaves the first."""
-    if earlier := session.rows[0].moved_from:
+    if earlier:
         _move_journals(session.id, earlier, session.workspace)
     change_session(
         session.id, lambda row: replace(row, cwd=workspace, moved_from=session.workspace)

@@ -12,6 +12,7 @@ from craze.agents.interface import AgentLaunch
 from craze.agents.keys import known_keys
 from craze.agents.providers import find_provider
 from craze.host.family import as_child, check_load
+from craze.host.handover import handover_for
 from craze.host.journal_keeper import JournalKeeper
 from craze.host.result_store import results_for
 from craze.host.saved import RequestRefused, restored_spec
@@ -122,6 +123,7 @@ def plan_session(
         workspace=Path(workspace),
         craze_session_id=session_id,
         resume=row.session_id if row else "",
+        handover=handover_for(row, provider, earlier, redactor),
         replay=not earlier.runs or (provider.has_replay and not earlier.is_whole),
         spent=row.spent if row else None,
         interactive=not (one_shot or spec.unattended),

@@ -13,7 +13,7 @@ from craze.session.plan import SessionRecord
 from craze.store.claims import Unclaimable, claim_session
 from craze.store.index import ensure_craze_id, record_session, rows_mentioning
 from craze.store.index_rules import IndexRow, TitleSource
-from craze.store.index_selection import row_to_load
+from craze.store.index_selection import gone_directory, row_to_load
 from craze.store.paths import display_path
 from craze.workspace.registries import PACKAGE_REGISTRIES
 from craze.workspace.trust import settle_upgrade
@@ -33,9 +33,7 @@ def row_for(request: HostRequest) -> IndexRow:
     try:
         row = row_to_load(rows_mentioning(request.load), request.load)
         if not Path(row.cwd).is_dir():
-            raise Failure(
-                f"that session ran in {display_path(row.cwd)}, which is no longer a directory"
-            )
+            raise Failure(gone_directory(display_path(row.cwd), row.id))
         return ensure_craze_id(row)
     except Failure as failure:
         raise RequestRefused(str(failure)) from None

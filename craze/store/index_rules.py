@@ -44,7 +44,7 @@ class IndexRow:
     worktree: str = ""
     """The name of the worktree that it owns."""
     moved_from: str = ""
-    """Its directory before its last move."""
+    """Its directory before its last move, if the agent's session began before that."""
     spent: Spend | None = None
     """The last totals that its agent reported."""
     unknown: Mapping[str, object] = leftovers()
@@ -111,6 +111,7 @@ def merged(rows: Sequence[IndexRow], news: IndexRow, title_source: TitleSource) 
         launch=news.launch or latest.launch,
         incarnation=news.incarnation or latest.incarnation,
         worktree=news.worktree or latest.worktree,
+        moved_from=latest.moved_from if latest.key == news.key else "",
         spent=news.spent or latest.spent,
         unknown={**(same_key.unknown if same_key else {}), **latest.unknown},
     )

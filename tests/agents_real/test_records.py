@@ -44,3 +44,11 @@ def test_an_agent_goes_on_in_a_renamed_folder(world, lab, name):
     new, session = old.rename(world.workspace / "store"), json.loads(started.stdout)["session"]
     done = world.run("craze", "send", "--wait", session, "-C", new, "RUN: touch here")
     assert (done.returncode, (new / "here").exists()) == (0, True), done.stdout + done.stderr
+    assert world.run("craze", "logs", session).stdout.count("user   Say hello.") == 1
+    assert (
+        "Say hello."
+        in (world.workspace.parent / f"{name}-model.ndjson")
+        .read_text()
+        .rpartition("RUN: touch here")[0]
+        .splitlines()[-1]
+    )

@@ -41,7 +41,12 @@ class Conversation:
         self.tools = ToolCalls(outbox)
         self.turns = Turns(outbox, self.tools, lambda: self.peer.notify(Cancel(self.session_id)))
         self.asks = Asks(self.peer, outbox, self.turns, tasks, self.modes)
-        self.meter = Meter(launch.spent)
+        handover = launch.handover
+        self.briefing = (
+            handover.briefing if handover and handover.session_id == launch.resume else ""
+        )
+        """What the first prompt tells a session that takes another's place."""
+        self.meter = Meter(None if self.briefing else launch.spent)
 
     @property
     def session_id(self) -> str:

@@ -69,11 +69,11 @@ async def log_in(talk: Conversation, call: Authenticate | None) -> None:
 async def open_session(
     talk: Conversation, updates: Updates, dialect: Dialect, config: Config, switch: Switch
 ) -> None:
-    """A load never falls back to a new session."""
+    """A load that fails never falls back to a new session."""
     switch = replace(switch, session_meta=_merged(switch.session_meta, dialect.session_meta()))
     call = _opening_call(talk, tuple(_mcp_servers(talk, config)), switch)
     loading = isinstance(call, LoadSession)
-    talk.controls.session_id = talk.launch.resume
+    talk.controls.session_id = "" if talk.briefing else talk.launch.resume
     talk.settings.install(dialect.assumed_state())
     updates.speech.replaying, updates.muted = loading, loading and not talk.launch.replay
     if talk.launch.resume and talk.launch.replay:
@@ -100,7 +100,7 @@ def _opening_call(
 ) -> Call:
     launch, can = talk.launch, talk.greeting.agent_capabilities
     cwd, meta = f"{launch.workspace}{switch.cwd_suffix}", switch.session_meta or None
-    if not launch.resume:
+    if not launch.resume or talk.briefing:
         return NewSession(cwd=cwd, mcp_servers=servers, meta=meta)
     if can.resume and not (launch.replay and can.load_session):
         return ResumeSession(cwd=cwd, mcp_servers=servers, meta=meta, session_id=launch.resume)

@@ -42,6 +42,8 @@ async def send_prompt(
             images = await trio.to_thread.run_sync(_attached, prompt.images, abandon_on_cancel=True)
         if turn is talk.turns.current:
             talk.outbox.add(*map(CommandEvent, expansions))
+            if talk.briefing:
+                texts, talk.briefing = [TextBlock(talk.briefing), *texts], ""
             without_images = None if images == paths else (*texts, *paths)
             _send(talk, dialect, turn, (*texts, *images), without_images)
     await talk.outbox.flush()

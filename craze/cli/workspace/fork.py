@@ -31,6 +31,7 @@ from craze.client.briefing import brief
 from craze.client.follow.starting import NewSession, start_and_follow, start_only
 from craze.errors import Failure, UsageError
 from craze.fleet.forking import can_be_copied, conversation_of, forked_spec
+from craze.store.index_selection import gone_directory
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import clean_title
@@ -82,7 +83,7 @@ async def _plan(
     if old.row is None:
         raise Failure(f"session {short} has no conversation to fork yet")
     if not Path(old.workspace).is_dir():  # noqa: ASYNC240
-        raise Failure(f"session {short} ran in {where}, which is no longer a directory")
+        raise Failure(gone_directory(where, old.session_id))
     spec = forked_spec(old.row.saved_launch, given)
     if not in_place:
         if not await can_be_copied(old.workspace):

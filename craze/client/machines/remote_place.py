@@ -25,6 +25,7 @@ from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.registry import HostEntry
 from craze.system.ids import shown_id
+from protocol.codec import DecodeError, decode
 from protocol.control.hub import (
     MAX_SAVED,
     GetSavedResult,
@@ -35,9 +36,8 @@ from protocol.control.hub import (
     SavedSession,
 )
 from protocol.control.launch import LaunchSpec
-from protocol.codec import DecodeError, decode
-from protocol.frozen import frozen
 from protocol.control.results import FoundResult, ResultQuery
+from protocol.frozen import frozen
 
 _LAST_LOOK_SECONDS = 5
 _INFO_SECONDS = 60

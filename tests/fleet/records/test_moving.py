@@ -60,6 +60,7 @@ def test_trust_follows_only_the_same_repository(craze, tmp_path, is_same):
     shutil.rmtree(new if is_same else old)
     if is_same:
         old.rename(new)
+    assert "if it was moved: craze send s-1 -C DIR" in craze.refusal("fork", "s-1")
     trio.run(move_session, read_fleet().find("s-1"), str(new))
     assert (saved_row("s-1").cwd, str(new) in read_decisions()) == (str(new), is_same)
     assert craze("logs", "s-1") == "user   hi\n"
