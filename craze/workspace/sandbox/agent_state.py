@@ -29,7 +29,9 @@ _COPIED = "*.json *.jsonc *.toml *.yaml *.yml .env"
 """Agents rewrite these as they run, so the session gets copies."""
 _COPY_BYTES = 64 * MIB
 _WHY = "the provider's settings"
-_BASE_URL = re.compile(r"""(?:base_?url|api_?base)\\?["']?\s*[:=]\s*\\?["']?([^\s"'\\]+)""", re.I)
+_BASE_URL = re.compile(
+    r"""\b(\w{0,64}?(?:base_?url|api_?base))\\?["']?\s*[:=]\s*\\?["']?([^\s"'\\]+)""", re.I
+)
 _NAMED_VARIABLE = re.compile(r"""env_key\s*=\s*["'](\w+)|\{env:(\w+)\}|"apiKey":\s*"\$?\{?(\w+)""")
 
 
@@ -79,8 +81,11 @@ def login_text(needs: Needs, environ: Mapping[str, str]) -> str:
 
 
 def model_hosts(needs: Needs, settings: str) -> Iterator[HostPattern]:
+    """A variable that the provider does not read is an MCP server's, and names no model."""
     yield from map(HostPattern.parse, needs.hosts)
-    yield from filter(None, map(host_of_url, _BASE_URL.findall(settings)))
+    for name, url in _BASE_URL.findall(settings):
+        if (not name.isupper() or _matches(name, needs.variables)) and (host := host_of_url(url)):
+            yield host
 
 
 def named_variables(settings: str) -> list[str]:

@@ -53,6 +53,7 @@ SERVED = "POST /path?q HTTP/1.1"
         ("", ("pypi.org",), "api.openai.com:443", PUBLIC, True),
         ("", ("pypi.org",), "api.anthropic.com:443", PUBLIC, False),
         ("", ("pypi.org",), "localhost:11434", "127.0.0.1", True),
+        ("", None, "localhost:3000", "127.0.0.1", False),
         ("network = true", None, "example.org:443", PUBLIC, True),
         ("network = true", ("pypi.org",), "example.org:443", PUBLIC, False),
         ("network = ['*']", ("pypi.org",), "example.org:443", PUBLIC, True),
@@ -68,7 +69,10 @@ SERVED = "POST /path?q HTTP/1.1"
 )
 def test_which_hosts_are_allowed(home, network, launch, host, address, is_allowed):
     configure(home, f"[sandbox]\n{network}")
-    settings = 'base_url = "http://127.0.0.1:11434/v1"'
+    settings = """
+        base_url = "http://127.0.0.1:11434/v1"
+        mcp_servers.grafana.env.GRAFANA_BASE_URL = "http://localhost:3000"
+    """
     write(home, {".codex/config.toml": settings, ".codex/auth.json": '"base_url": "http://x:1"'})
     allowed = build_policy(request_for(home / "work", "codex", allowed_hosts=launch)).network
     assert HostPattern("x", 1) not in allowed.hosts, "an agent can write its login file"
