@@ -38,7 +38,6 @@ _SETTINGS = (
     "background",
     "host_idle_exit",
     "host_idle_exit_unattended",
-    "permissions",
     "host_status",
     "permissions",
     "provider",
