@@ -71,8 +71,10 @@ class SandboxConfig(Table):
     """`[sandbox]`. One with a `fault` is enabled and unusable, so that a typo opens nothing."""
 
     enabled: bool = False
-    network: tuple[str, ...] | None = None
-    """The hosts besides the model's. None leaves it to the launch, whose default is every host."""
+    network: tuple[str, ...] = ("*",)
+    """The hosts besides the model's."""
+    runner_network: tuple[str, ...] = ()
+    """More hosts for the runner's assignments, to which `network` does not apply."""
     offline: bool = False
     """`network = false`, which closes the model's host too."""
     env: tuple[str, ...] = ()
@@ -107,8 +109,12 @@ def read_sandbox(value: object) -> SandboxConfig:
     try:
         if not isinstance(value, dict):
             raise ValueError("it must be a table")
-        network = value.get("network")
-        sandbox = from_json(SandboxConfig, {**value, "network": _hosts(network)})
+        network = value.get("network", True)
+        lists = {
+            "network": _hosts("network", ["*"] if isinstance(network, bool) else network),
+            "runner_network": _hosts("runner_network", value.get("runner_network", [])),
+        }
+        sandbox = from_json(SandboxConfig, {**value, **lists})
         sandbox = replace(sandbox, offline=network is False)
         for key in [*sandbox.unknown, *(value.keys() & {"fault", "offline"})]:
             raise ValueError(f"{row_text(key, 80)} is not a setting")
@@ -162,13 +168,13 @@ def _check_paths(key: str, paths: tuple[str, ...]) -> None:
         raise ValueError(f"each path in {key} must start with / or ~/")
 
 
-def _hosts(value: object) -> list[str] | None:
-    if value is None or isinstance(value, bool):
-        return None  # `true` is the default, so writing it must not widen the runner's list.
+def _hosts(key: str, value: object) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(host, str) for host in value):
-        raise ValueError("network must be true, false or a list of hosts")
+        raise ValueError(
+            f"{key} must be {'true, false or ' if key == 'network' else ''}a list of hosts"
+        )
     if HostPattern(LOCALHOST) in [*map(HostPattern.parse, value)]:
-        raise ValueError("in network, this machine needs a port, as in localhost:5432")
+        raise ValueError(f"in {key}, this machine needs a port, as in localhost:5432")
     return value
 
 

@@ -53,7 +53,7 @@ class LaunchSpec:
     hidden_paths: tuple[str, ...] = ()
     """More absolute paths for the sandbox to hide."""
     allowed_hosts: tuple[str, ...] | None = None
-    """The sandbox's hosts besides the model's, unless the config sets `network` itself."""
+    """The sandbox's hosts besides the model's, in place of the config's `network`."""
     private_history: bool = False
     """The sandbox hides the agent's other conversations, and keeps this one apart from them."""
 

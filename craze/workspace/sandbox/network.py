@@ -33,17 +33,17 @@ class Network:
         if wanted in self.hosts and wanted.port:
             return wanted
         if wanted.name == LOCALHOST:
-            raise HostDenied("this machine's own ports are closed unless sandbox.network has them")
+            raise HostDenied("this machine's own ports are closed unless they are listed")
         for pattern in self.hosts:
             if pattern.matches(wanted):
                 return pattern
-        raise HostDenied("sandbox.network does not list it" if self.hosts else "the network is off")
+        raise HostDenied("it is not among the listed hosts" if self.hosts else "the network is off")
 
     def check_addresses(self, wanted: HostPattern, addresses: Collection[Address]) -> None:
         """A name can stand for this machine, so only its entry with a port opens that."""
         if wanted not in self.hosts and any(map(_is_this_machine, addresses)):
             raise HostDenied(
-                "it is an address of this machine, closed unless sandbox.network has it with a port"
+                "it is an address of this machine, closed unless it is listed with a port"
             )
 
     def described(self) -> str:

@@ -59,7 +59,7 @@ class SandboxRequest:
     """Files that must be able to run."""
     hidden: tuple[str, ...] = ()
     hosts: tuple[str, ...] | None = None
-    """What it may reach if the config does not say. None is every host."""
+    """An assignment's hosts. None leaves it to `sandbox.network`."""
     with_history: bool = True
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     """What the provider's program would get without a sandbox."""
@@ -230,9 +230,10 @@ def _rules(paths: Iterable[str], access: Access, why: str) -> list[Rule]:
 
 
 def _network(request: SandboxRequest, settings: str) -> Network:
-    choices = (request.config.network, request.hosts, ("*",))
+    config = request.config
+    listed = config.network if request.hosts is None else (*request.hosts, *config.runner_network)
     hosts = [*filter(None, [host_of_url(request.environ.get(PROXY_URL_VARIABLE, ""))])]
-    if not request.config.offline:
-        hosts += map(HostPattern.parse, next(each for each in choices if each is not None))
+    if not config.offline:
+        hosts += map(HostPattern.parse, listed)
         hosts += agent_state.model_hosts(request.needs, settings)
     return Network(tuple(dict.fromkeys(hosts)))

@@ -364,7 +364,10 @@ async def test_apparmor_is_named_with_its_cure(project, tmp_path, monkeypatch, c
             "denied: read {home}/.ssh/key: {home} is the sandbox's own",
         ),
         ("--path /tmp/x --op write", "private: write /tmp/x: /tmp is the sandbox's own"),
-        ("--host example.invalid", "denied: connect to example.invalid: sandbox.network does not"),
+        (
+            "--host example.invalid",
+            "denied: connect to example.invalid: it is not among the listed",
+        ),
         ("--host 127.0.0.1:5432", "allowed: connect to 127.0.0.1:5432: localhost:5432 is let in"),
         ("--host localhost", "denied: connect to localhost: this machine's own ports are closed"),
     ],
