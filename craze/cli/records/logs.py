@@ -15,8 +15,9 @@ from craze.cli.report import say
 from craze.cli.signals import cancel_on_signal
 from craze.errors import Failure, UsageError
 from craze.fleet.locators import Locator, parse_locator
+from craze.fleet.run_transcript import Change
 from craze.fleet.sessions import Session, read_fleet
-from craze.fleet.transcripts import Change, TranscriptFeed
+from craze.fleet.transcripts import TranscriptFeed
 from craze.store.turn_results import ResultStore
 from craze.system.stdio import write_stdout
 from craze.workspace.wording import counted
