@@ -6,7 +6,7 @@ import signal
 import subprocess
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Protocol
+from typing import IO, Protocol
 
 import trio
 
@@ -50,9 +50,12 @@ async def open_group(
     Leaving the block, cancelled or not, runs `end_group` and closes the pipes.
     """
     marked = {**(os.environ if env is None else env), SPAWNER_VARIABLE: spawner_mark()}
+    await trio.lowlevel.checkpoint()
     try:
-        process = await trio.lowlevel.open_process(
-            list(argv),
+        # Trio's `open_process` starts a child from a thread that ends after ten idle seconds.
+        # Linux then signals a child that has asked to die with its parent, as Grok does.
+        child = subprocess.Popen(  # noqa: ASYNC220
+            argv,
             cwd=cwd,
             env=marked,
             stdin=stdin,
@@ -62,6 +65,7 @@ async def open_group(
         )
     except ValueError as error:  # A NUL in an argument, or an `=` in a variable's name.
         raise OSError(errno.EINVAL, str(error)) from None
+    process = trio.Process._create(child, *map(_stream, (child.stdin, child.stdout, child.stderr)))
     try:
         if watcher:
             watcher.started(process.pid)
@@ -111,6 +115,13 @@ def describe_exit(returncode: int) -> str:
         return f"exit status {returncode}"
     name = signal.strsignal(-returncode) or str(-returncode)
     return f"signal: {name.partition(':')[0].lower()}"  # macOS says "Killed: 9".
+
+
+def _stream(pipe: IO[bytes] | None) -> trio.lowlevel.FdStream | None:
+    if pipe is None:
+        return None
+    with pipe:
+        return trio.lowlevel.FdStream(os.dup(pipe.fileno()))
 
 
 def _id_was_reused(process: trio.Process) -> bool:

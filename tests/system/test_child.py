@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -11,6 +12,11 @@ from craze.system.child import describe_exit, open_group
 from tests.support.waiting import wait_until
 
 STUBBORN_GRANDCHILD = "trap '' TERM; sleep 600 & echo $!"
+THREADS_CHILDREN = Path("/proc/thread-self/children")
+
+
+def this_threads_children():
+    return [int(pid) for pid in THREADS_CHILDREN.read_text().split()]
 
 
 class Watcher:
@@ -34,6 +40,13 @@ async def test_the_child_has_its_own_session_directory_and_environment(tmp_path)
         assert watcher.heard == [("started", process.pid)]
     assert watcher.heard[1:] == [("ended", process.pid)]
     assert process.returncode is not None
+
+
+@pytest.mark.skipif(not THREADS_CHILDREN.exists(), reason="no list of a thread's children")
+async def test_the_childs_parent_is_the_thread_that_outlives_it():
+    """Linux sends a child's parent-death signal, which Grok asks for, when that thread ends."""
+    async with open_group(["cat"], stdin=PIPE) as process:
+        assert process.pid in this_threads_children()
 
 
 async def test_a_child_gets_its_grace_to_clean_up(tmp_path):
