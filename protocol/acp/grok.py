@@ -47,6 +47,8 @@ class Verdict:
     outcome: str
     answers: Mapping[str, tuple[str, ...]] | None = None
     """The chosen labels, by the text of each question."""
+    feedback: str | None = None
+    """What should change in a plan."""
 
 
 @frozen

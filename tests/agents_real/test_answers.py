@@ -17,9 +17,8 @@ ASKED = {"question": "Which colour?", "header": "Colour", "options": OPTIONS}
 
 def asking(world, lab, name, prompt, mode=""):
     """A session and its ask. With `new --wait`, craze would answer a question by itself."""
-    grok = {"command": [*lab.command(name), "agent", "stdio"]} if name == "grok" else {}
     world.env["XAI_API_KEY"] = KEY
-    lab.configure(name, **grok)
+    lab.configure(name)
     session = Hosted(world)
     started = world.run("craze", "new", "--json", "--no-force")
     assert started.returncode == 0, started.stderr
@@ -46,12 +45,17 @@ def test_the_reason_for_a_rejection_arrives_once(world, lab, name):
     assert "→ rejected: wait, keep it" in world.run("craze", "logs", session.id).stdout
 
 
-def test_the_reason_for_rejecting_a_plan_arrives(world, lab):
-    call = 'TOOL: ExitPlanMode {"plan": "# Two steps"}'
-    session, ask = asking(world, lab, "claude", call, "plan")
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [("claude", 'ExitPlanMode {"plan": "# Two steps"}'), ("grok", "exit_plan_mode {}")],
+)
+def test_the_reason_for_rejecting_a_plan_arrives(world, lab, name, call):
+    session, ask = asking(world, lab, name, f"TOOL: {call}", "plan")
     session.command("answer", ask.id, "--reason", "change step 2")
     session.wait()
-    assert heard(lab, "claude", "change step 2") == 1
+    assert heard(lab, name, "change step 2") == 1
+    assert not heard(lab, name, "abandon the plan")
+    assert "left plan mode by itself" not in world.run("craze", "logs", session.id).stdout
 
 
 @pytest.mark.parametrize(

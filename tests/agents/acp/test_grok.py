@@ -50,7 +50,12 @@ async def test_it_has_modes_that_it_does_not_list_and_skills_of_its_own(world):
         ),
         ("grok-ask-wrapped", Answer(skip=True), {"outcome": "skip_interview"}),
         ("grok-plan", Answer(accept=True), {"outcome": "approved"}),
-        ("grok-plan-blank", Answer(reject=True), {"outcome": "abandoned"}),
+        ("grok-plan-blank", Answer(reject=True), {"outcome": "cancelled"}),
+        (
+            "grok-plan",
+            Answer(reject=True, reason="change step 2"),
+            {"outcome": "cancelled", "feedback": "change step 2"},
+        ),
     ],
 )
 async def test_replies_are_flat(world, script, answer, reply):

@@ -96,8 +96,10 @@ class Grok(Dialect):
                 self.talk.asks.open(message, _question(asked), reply, agent, _is_accepted)
             case grok.ExitPlanMode.METHOD:
                 proposed = from_json(grok.ExitPlanMode, params)
-                plan = Plan(plan=proposed.plan_content.strip() or "(The plan has no text.)")
-                self.talk.asks.open(message, plan, _plan_reply, self._agent(proposed.session_id))
+                text, agent = proposed.plan_content.strip(), self._agent(proposed.session_id)
+                plan = Plan(plan=text or "(The plan has no text.)")
+                # Grok drops the feedback on a plan that has no text.
+                self.talk.asks.open(message, plan, _plan_reply, agent, lambda _: bool(text))
             case grok.RunHook.METHOD:
                 self._hook.run(message, from_json(grok.RunHook, params))
             case grok.PromptComplete.METHOD:
@@ -191,9 +193,10 @@ def _is_accepted(answer: Answer) -> bool:
 
 
 def _plan_reply(answer: Answer | None) -> grok.Verdict:
-    if answer is None:
-        return grok.Verdict("cancelled")
-    return grok.Verdict("approved" if answer.accept else "abandoned")
+    """Grok takes `cancelled` as a wish to revise the plan. `abandoned` would end plan mode."""
+    if answer and answer.accept:
+        return grok.Verdict("approved")
+    return grok.Verdict("cancelled", feedback=answer.reason if answer and answer.reason else None)
 
 
 def _scan(workspace: Path, home: Path) -> OnDisk:
