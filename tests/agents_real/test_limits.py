@@ -17,6 +17,7 @@ from tests.agents_real.hosted import Hosted
 from tests.lab.agents import AGENTS, CACHE
 from tests.support.model_server import ModelServer
 from tests.support.repository import git, repository, write
+from tests.support.waiting import wait_until
 
 CHANGES, READS = {"edit", "rm", "touch", "craze new"}, {"read", "search"}
 LIMITS = ("--profile=read-only", "--ask", "--plan", "--no-force")
@@ -114,6 +115,8 @@ def test_nothing_changes_and_reading_works(world, lab, model, name, limit, with_
             session.call(Cancel())
         result = session.send(prompt(world, attempt))
 
+    if limit == "--force":  # Some agents leave a slow command running, and go on.
+        wait_until((world.workspace / "by-child").exists, "the child's change")
     heard = (world.root / "model.ndjson").read_text()
     worked = {
         "edit": (world.workspace / "edited").exists(),
@@ -141,6 +144,7 @@ def install(world, lab, name, url):
     program = find_provider(provider, Config()).programs[0]
     (world.bin / program).symlink_to(modules / agent.program)
     path = f"{CACHE}/node/bin:{world.env['PATH']}:{modules}/.bin:/usr/bin:/bin"
+    write(world.home, {".bash_profile": f"PATH={path}"})  # Codex runs commands in a login shell.
     world.env |= setup.env | {"PATH": path, "SHELL": "/bin/bash", "npm_config_offline": "true"}
 
 
