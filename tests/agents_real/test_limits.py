@@ -53,7 +53,7 @@ TOOLS = {  # How each writes `edited`, reads `notes.txt` and searches `src`.
     # Where its own sandbox cannot start inside craze's, Codex has to ask to leave it.
     **dict.fromkeys(
         ("codex", "codex-zed", "codex-cli"),
-        ("RUN: cp notes.txt edited", *((each, each.replace("RUN", "ASK")) for each in _SHELL)),
+        ("RUN: cp notes.txt edited", *_SHELL, *(each.replace("RUN", "ASK") for each in _SHELL)),
     ),
 }
 

@@ -35,7 +35,8 @@ async def send_prompt(
     with turn.preparing:
         expansions = await talk.commands.expand(prompt.text, talk.session_id)
         texts = [TextBlock(prompt.text), *(TextBlock(each.text) for each in expansions)]
-        texts += [TextBlock(PLAN_ONLY)] if talk.modes.made == "plan" else []
+        if talk.modes.made == "plan":  # Some agents join blocks with nothing between them.
+            texts.append(TextBlock(f"\n\n{PLAN_ONLY}"))
         paths = [_named(path) for path in prompt.images]
         images: Sequence[Block] = paths
         if paths and talk.greeting.agent_capabilities.images:
