@@ -1,7 +1,6 @@
 """Finding the session that an id names, whether it is running or saved."""
 
-from craze.client.find import NoSession, checked_id, find_running
-from craze.client.local_place import no_such_session
+from craze.client.find import NoSession, checked_id, find_running, no_such_session
 from craze.store.index import rows_mentioning, saved_row
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load

@@ -72,6 +72,15 @@ def find_running(wanted: str) -> HostEntry:
     return resolve_name(entries, rows, wanted)
 
 
+def no_such_session(wanted: str) -> NoSession:
+    """For an id that names neither a running session nor a saved one."""
+    from craze.store.identities import deletion_advice
+    from craze.store.index_file import set_aside_notice
+
+    said = filter(None, (f"no session {shown_id(wanted)}", set_aside_notice()))
+    return NoSession(deletion_advice(wanted) or "; ".join(said))
+
+
 def is_plain_id(entries: Sequence[HostEntry], wanted: str) -> bool:
     """Whether it is enough of a running session's id that no name can compete."""
     return len(wanted) >= SHORT_ID_CHARS and bool(matching(entries, wanted))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import trio
 
-from craze.client.find import AmbiguousId, NoSession, find_running
+from craze.client.find import AmbiguousId, NoSession, find_running, no_such_session
 from craze.client.place import Located, NotRunning
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure
@@ -109,15 +109,6 @@ def _saved_row(wanted: str) -> IndexRow:
         return row_to_load(rows, wanted, known=known)
     except NoSavedSession:
         raise no_such_session(wanted) from None
-
-
-def no_such_session(wanted: str) -> NoSession:
-    """For an id that names neither a running session nor a saved one."""
-    from craze.store.identities import deletion_advice
-    from craze.store.index_file import set_aside_notice
-
-    said = filter(None, (f"no session {ids.shown_id(wanted)}", set_aside_notice()))
-    return NoSession(deletion_advice(wanted) or "; ".join(said))
 
 
 def _with_provider(spec: LaunchSpec) -> LaunchSpec:

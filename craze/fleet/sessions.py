@@ -5,8 +5,14 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from craze.client.find import AmbiguousId, NoSession, checked_id, running_sessions, worktree_name
-from craze.client.local_place import no_such_session
+from craze.client.find import (
+    AmbiguousId,
+    NoSession,
+    checked_id,
+    no_such_session,
+    running_sessions,
+    worktree_name,
+)
 from craze.errors import Failure
 from craze.store.identities import deleted_rows, read_identities
 from craze.store.identity_rules import Identity, below, children_by_parent

@@ -216,8 +216,10 @@ class _Writer:
 
 def _checked(last: State | None) -> State:
     """Put right a file that another has written. The state goes last, so a kill only repeats it."""
+    notice = index_file.set_aside_notice()
     state, rows = index_file.compact()
-    if last is None or len(rows) >= _FIRST_RELEASE_ROWS:
+    had_bad_lines = index_file.set_aside_notice() != notice
+    if last is None or had_bad_lines or len(rows) >= _FIRST_RELEASE_ROWS:
         from craze.store.index_recovery import lost_rows
 
         try:

@@ -167,6 +167,11 @@ def set_aside_notice() -> str:
     return f"a bad line of the session index ({decode_text(notes[-1])}){more} is kept in {where}"
 
 
+def named_in_set_aside(session_ids: Collection[str]) -> set[str]:
+    text = b"\n".join(_aside_lines())
+    return {each for each in session_ids if each.encode() in text}
+
+
 def forget_set_aside(needles: Collection[bytes]) -> None:
     """Under the lock, drop the bad lines that hold any of `needles`, each with its note."""
     kept: list[bytes] = []

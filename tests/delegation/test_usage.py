@@ -53,7 +53,7 @@ KEEPS = "a reopened session keeps its own"
         ("new --wait --prompt-file /no/such", 1, "cannot read the prompt from /no/such: no such"),
         ("send abcd --max-message 9 x", 2, "--max-message needs --wait"),
         ("send abcd --wait --max-message=-1 x", 2, "--max-message must not be negative"),
-        ("send 'fix it'", 2, "the session id must be"),
+        ("send 'fix it'", 2, "no prompt"),
         ("send abcd x", 1, "no session abcd"),
         ("wait abcd --from turn-1", 2, "--from must be a handle"),
         ("wait abcd --from i.1.turn-1", 1, "no session abcd (handle i.1.turn-1)"),

@@ -13,9 +13,9 @@ from craze.cli.flags.machine import MachineFlag, chosen_machine
 from craze.cli.report import say, say_line
 from craze.cli.terminal.interface import check_screen, run_interface
 from craze.client import find
+from craze.client.find import no_such_session
 from craze.client.hosting import DetachedHosting
 from craze.client.launcher import Launcher
-from craze.client.local_place import no_such_session
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
 from craze.store.index import read_index

@@ -15,7 +15,7 @@ from craze.store.bulletins import BULLETINS
 from craze.store.database import DamagedDatabase, Database
 from craze.store.identities import IDENTITIES, deleted_rows
 from craze.store.index import read_index
-from craze.store.index_file import UnreadableIndex, set_aside_notice
+from craze.store.index_file import UnreadableIndex, named_in_set_aside, set_aside_notice
 from craze.store.index_selection import saved_sessions
 from craze.store.journal_owners import all_journals
 from craze.store.journal_reader import UnreadableJournal, read_journal
@@ -88,7 +88,8 @@ def _known_sessions() -> set[str]:
     """The index is read twice, so that neither a delete nor a restore slips between reads."""
     running = {host.craze_session_id for host in live_hosts(strict=True)}
     saved = {row.id for row in (*read_index(), *deleted_rows(), *read_index())}
-    return {*running, *saved, *all_journals()}
+    set_aside = named_in_set_aside({*sessions_with_worktrees(), *sessions_with_checkpoints()})
+    return {*running, *saved, *set_aside, *all_journals()}
 
 
 def _of_journals(paths: Sequence[Path], whole: bool) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -164,9 +165,12 @@ def test_a_stray_worktree_with_work_in_it_goes_only_with_force(doctor, craze, wo
     assert doctor("--autofix", "--force") == {}
 
     craze("restore", session)
-    write(index_path(), "{\n")
-    assert doctor("--autofix", "--force")["workspaces"][0] == "error"
     index_path().unlink()
+    assert doctor("--autofix", "--force") == {}  # Its journal speaks for it.
+    shutil.rmtree(world.craze_home / "journal")
+    write(index_path(), f'{{"crazeId": "{session}\n')
+    assert list(doctor("--autofix", "--force")) == ["index"]  # So does its bad line.
+    index_path().with_suffix(".bad").unlink()
     assert "has 1 uncommitted change" in doctor("--autofix")["workspaces"][1]
     assert (craze.run("doctor", "--force").code, (path / "b.txt").exists()) == (2, True)
     assert doctor("--autofix", "--force")["workspaces"][0] == "fixed"
