@@ -236,6 +236,17 @@ async def test_only_a_rule_that_denies_or_asks_is_no_allow_rule(
     assert terms.has_allow_rules == lifts
 
 
+async def test_an_agent_that_cannot_be_kept_from_a_projects_allow_rules_is_refused(world):
+    rules = json.dumps({"permissions": {"allow": ["Shell(rm)"]}})
+    decide(write(world.workspace, ".cursor/cli.json", rules), "trusted")
+    with pytest.raises(
+        AgentFailed, match=r"--no-force cannot be used .* \.cursor/cli\.json allows"
+    ):
+        await start_terms(ROWS["cursor"], launch_in(world.workspace, permission_mode="prompt"))
+    confined = await start_terms(ROWS["cursor"], launch_in(world.workspace, mode="plan"))
+    assert confined.has_allow_rules
+
+
 async def test_what_an_assignment_wrote_is_not_trusted_at_its_next_load(world):
     main, tree = repository(world, world.workspace), world.root / "tree"
     git(world, main, "worktree", "add", "-q", str(tree))

@@ -131,7 +131,10 @@ def _check_allow_rules(provider: Provider, launch: AgentLaunch, found: _Found) -
 def _without_allow_rules(
     provider: Provider, launch: AgentLaunch, found: _Found, loaders: Sequence[Loader]
 ) -> Terms:
-    """The terms of a session with limits, in a trusted folder whose rules would lift them."""
+    """The terms of a session with limits, in a trusted folder whose rules would lift them.
+
+    Raises `AgentFailed` if the agent can be neither started without them nor confined.
+    """
     lifted = [(each, r) for each, some in found if not each.overruled and (r := allow_rules(some))]
     switches = [each.off for each, _ in lifted if each.off and provider.kind != "text"]
     names = _names(launch.workspace, [rule for _, some in lifted for rule in some])
@@ -139,7 +142,9 @@ def _without_allow_rules(
     if switches:
         note = f"{names} would lift {flag}, so {provider.id} runs without the project's settings"
     elif lifted and not only_reads(launch.spec):
-        note = f"despite {flag}, {provider.id} does what {names} allows without asking"
+        why = f"which does what {names} allows without asking"
+        cure = "move the rules that you want to your own settings"
+        raise AgentFailed(f"{cannot_keep(provider, flag, why)}; {cure}")
     return Terms(_joined(switches, provider, launch), note, loaders, has_allow_rules=True)
 
 
