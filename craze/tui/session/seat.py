@@ -59,8 +59,12 @@ class Seat:
 
     def remember(self, text: str) -> None:
         """Add to the prompt history, under this session, so that a purge erases it."""
-        mirror = self.view.mirror
-        self.recall.remember(text, mirror.info.session_id if mirror else "")
+        self.recall.remember(text, self.session_id)
+
+    @property
+    def session_id(self) -> str:
+        """Empty until the host has answered."""
+        return self.view.mirror.info.session_id if self.view.mirror else ""
 
     @property
     def is_on_stage(self) -> bool:
