@@ -99,8 +99,9 @@ async def test_the_plan_that_a_turn_ended_with_is_implemented_only_on_purpose(op
         assert "↓ enter implements this plan" in screen
         assert "enter implements" not in await tui.play("<esc>")
         assert "❯ Implement this plan" in await tui.play("again<enter><wait:idle><down>")
-        screen = await tui.play("<enter><wait:text:implemented:>")
+        screen = await tui.play("<enter>and test<enter><wait:text:implemented: and test>")
         assert "mode → agent" in screen
+        assert screen.index("❯ Implement the plan") < screen.index("❯ and test")
         assert "implemented: Implement the plan above." in screen
 
 

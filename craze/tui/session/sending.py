@@ -34,6 +34,15 @@ def send_draft(seat: Seat, mode: Mode = "queue") -> None:
             seat.touch()
 
 
+async def send_ahead(seat: Seat, text: str) -> None:
+    """From within an order, so that it goes before the prompts that were typed since."""
+    draft = Draft()
+    draft.set(text)
+    seat.prompts_on_the_way += 1
+    seat.view.main_viewport.follow()
+    await _deliver(seat, draft, "queue", is_early=False)
+
+
 def send_strongly(seat: Seat) -> None:
     """Join the running turn if the agent allows that, else offer to cancel it."""
     view = seat.view

@@ -12,7 +12,7 @@ from craze.tui.dialogs.picker import Picker
 from craze.tui.dialogs.theme import ThemePicker
 from craze.tui.session import connecting
 from craze.tui.session.seat import Job, Seat
-from craze.tui.session.sending import send_draft
+from craze.tui.session.sending import send_ahead
 from craze.tui.state.models import ModelChange, typed_value, values_of
 from craze.tui.state.popups import Choice
 from craze.tui.state.updates import value_label
@@ -54,10 +54,7 @@ def next_mode(seat: Seat) -> None:
 def implement_plan(seat: Seat) -> None:
     async def switch_and_send(mode_id: str) -> None:
         await seat.call(Set(Setting("mode", mode_id)))
-        typed = seat.view.draft.text
-        seat.view.draft.set(_IMPLEMENT)
-        send_draft(seat)
-        seat.view.draft.set(typed)
+        await send_ahead(seat, _IMPLEMENT)
 
     rows = seat.view.model.settings.slash.items if seat.view.model.settings.slash else ()
     named = [r.run.setting.value for r in rows if r.name == "agent" and r.run and r.run.setting]
