@@ -91,6 +91,7 @@ async def _change_queue(session: Parts, call: commands.QueueCommand, cause: str)
 
 async def _answer(session: Parts, call: commands.AnswerAsk, cause: str) -> None:
     answer = with_clean_words(call.answer, session.agent.redact)
+    session.conductor.let_in_attachments(answer.reason, *(answer.texts or {}).values())
     pending = session.asks.open.get(call.ask_id)
     ends_turn = answer.cancel or bool(pending and pending.rejection_ends_turn)
     if message_to_agent := session.asks.answer(call.ask_id, answer, cause):

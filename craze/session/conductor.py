@@ -130,6 +130,10 @@ class Conductor:
         if is_free:
             self._take(turns.succeed(self.state, rows[-1]))
 
+    def let_in_attachments(self, *texts: str) -> None:
+        if sandbox := self._plan.launch.sandbox:
+            sandbox.let_in_attachments(*texts)
+
     def hear_agent(self) -> None:
         self.state = turns.words_heard(self.state)
 
@@ -295,6 +299,7 @@ class Conductor:
 
     def _hand_over(self, prompt: AgentPrompt) -> None:
         assert self._agent.run
+        self.let_in_attachments(prompt.text, *prompt.images)
         deliver = partial(_deliver, self._agent.run, prompt)
         self._agent.send(Errand(deliver, lambda _: None, in_order=True, limit=math.inf))
 
@@ -317,6 +322,7 @@ class Conductor:
                 attempt=self.state.count, text=self._plan.redactor.text(text), kind="interject"
             )
         )
+        self.let_in_attachments(text)
         self._agent.send(Errand(lambda agent: agent.interject(text), done))
 
     def _after_arming(self, armed: turns.Armed, failed: Refusal | None) -> None:

@@ -1,6 +1,7 @@
 """Pasted images and long pastes, kept for a while in files named by their content."""
 
 import hashlib
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from protocol.text import MIB
 
 KEPT_SECONDS = 7 * 24 * 3600
 _KEPT_BYTES = 500 * MIB
+_NAME = re.compile(r"attachments/([0-9a-f]{16}\.[a-z]+)")
 
 
 def attachments_dir() -> Path:
@@ -29,6 +31,13 @@ def save_attachment(data: bytes, suffix: str) -> Path:
     except OSError as error:
         raise Failure(reason(error)) from None
     return path
+
+
+def link_attachments(text: str, folder: Path) -> None:
+    """Give `folder` the attachments that `text` names. The agent reports one that is missing."""
+    for name in _NAME.findall(text):
+        with suppress(OSError):
+            (folder / name).hardlink_to(attachments_dir() / name)
 
 
 def sweep_attachments(kept_bytes: int = _KEPT_BYTES) -> None:

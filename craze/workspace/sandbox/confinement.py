@@ -10,7 +10,7 @@ from functools import partial
 
 from actors import Started
 from craze.errors import Failure
-from craze.store.attachments import attachments_dir
+from craze.store.attachments import attachments_dir, link_attachments
 from craze.store.paths import runtime_bases
 from craze.system.child import complaint_of
 from craze.system.directories import make_directories, private_directory
@@ -73,6 +73,10 @@ class Sandbox:
         policy = without_writes(self.policy, self.request)
         return replace(self, folders=replace(self.folders, policy=policy))
 
+    def let_in_attachments(self, *texts: str) -> None:
+        """Those that the user's words name. What was pasted in other sessions stays hidden."""
+        link_attachments(" ".join(texts), self.request.attachments)
+
     async def serve(self, started: Started[None]) -> None:
         """Bring the branch in, and then carry the sandbox's connections until cancelled."""
         with suppress(Failure):  # The first turn tries again, and tells the user.
@@ -115,7 +119,7 @@ def _make_folders(request: SandboxRequest) -> None:
         with suppress(Failure):
             private_directory(base)
     needed = folders_to_make(request.needs, request.environ, real(request.workspace))
-    for folder in (attachments_dir(), *needed):
+    for folder in (attachments_dir(), request.attachments, *needed):
         with suppress(OSError):  # The agent then says what it cannot write.
             make_directories(folder)
 

@@ -65,6 +65,15 @@ class SandboxRequest:
     """What the provider's program would get without a sandbox."""
     platform: str = sys.platform
 
+    @property
+    def kept(self) -> Path:
+        """The folder of what is the session's own until it is purged."""
+        return sandboxes_dir() / (self.session_id or "trial")
+
+    @property
+    def attachments(self) -> Path:
+        return self.kept / "attachments"
+
 
 def build_policy(request: SandboxRequest) -> Policy:
     """Raises `Failure`."""
@@ -80,7 +89,7 @@ def build_policy(request: SandboxRequest) -> Policy:
         *links_to(request.workspace),
         Rule(workspace, "write", "the workspace"),
         *git_grants(workspace, home, request.platform),
-        *visible(attachments_dir(), "images for prompts"),
+        *_attachment_grants(request),
     ]
     hidden = [
         *_craze_rules(),
@@ -156,10 +165,20 @@ def without_writes(policy: Policy, request: SandboxRequest) -> Policy:
 
 
 def _own_state(request: SandboxRequest) -> Iterator[Grant]:
-    kept, workspace = sandboxes_dir() / (request.session_id or "trial"), real(request.workspace)
+    workspace = real(request.workspace)
     return agent_state.own_state(
-        request.needs, request.environ, workspace, kept, with_history=request.with_history
+        request.needs, request.environ, workspace, request.kept, with_history=request.with_history
     )
+
+
+def _attachment_grants(request: SandboxRequest) -> Iterator[Grant]:
+    """Seatbelt cannot show one folder in the place of another."""
+    if request.platform != "linux":
+        yield from visible(attachments_dir(), "pastes and images for prompts")
+        return
+    why = "it has only the pastes and images of this session's prompts"
+    yield from links_to(attachments_dir())
+    yield Rule(real(attachments_dir()), "read", why, request.attachments)
 
 
 def _with_toolchains(

@@ -377,3 +377,12 @@ def test_explain(home, project, monkeypatch, capsys, question, answer):
     monkeypatch.chdir(project)
     parse(["sandbox", "explain", "--provider", "demo", *question.split()])[0]()
     assert capsys.readouterr().out.startswith(answer.format(home=home))
+
+
+def test_a_session_reads_what_was_pasted_into_it_and_no_other_paste(desk):
+    ours, theirs = ".craze/attachments/" + "a" * 16, ".craze/attachments/" + "b" * 16
+    write(desk.world.home, {f"{ours}.txt": "our paste", f"{theirs}.txt": "their paste"})
+    desk.configure()
+    work = f"sh cat ~/{ours}.txt ~/.craze/attachments/b* > seen"
+    desk.new("--sandbox", work)
+    assert (desk.world.workspace / "seen").read_text() == "our paste"
