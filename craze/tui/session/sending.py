@@ -4,6 +4,7 @@ from functools import partial
 from typing import Literal, TypeAlias
 
 from craze.errors import Failure
+from craze.store.history import add_to_history
 from craze.tui.session.seat import Seat
 from craze.tui.state.draft import Draft
 from craze.tui.state.message import message_of
@@ -87,6 +88,8 @@ def _objection(seat: Seat, mode: Mode) -> str:
 async def _deliver(seat: Seat, draft: Draft, mode: Mode, *, is_early: bool) -> None:
     try:
         if not is_early or await _released(seat, draft):
+            if is_early:  # Its first line in the history may name no session to be purged with.
+                add_to_history(message_of(draft, images_as_paths=True).text, seat.session_id)
             await _prompt(seat, draft, mode)
     finally:
         seat.prompts_on_the_way -= 1
