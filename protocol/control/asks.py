@@ -84,7 +84,7 @@ def kind_of(ask: Ask) -> AskKind:
 def label_of(ask: Ask) -> str:
     if isinstance(ask, Permission):
         return f"permission {ask.tool}"
-    return "question" if isinstance(ask, Question) else f"plan {ask.name or 'plan'}"
+    return "question" if isinstance(ask, Question) else f"plan {ask.name}".rstrip()
 
 
 def summary_of(ask: Ask) -> str:

@@ -59,7 +59,7 @@ def outcome_notes(ask: Ask, end: AskEnd) -> list[str]:
         notes = []
     elif isinstance(ask, Plan):
         verdict = "accepted" if end.accepted else "rejected"
-        notes = [f"plan {_one_line(ask.name) or 'plan'} → {verdict}{why}"]
+        notes = [f"plan {_one_line(ask.name)}".rstrip() + f" → {verdict}{why}"]
     elif end.skip:
         first_prompt = _one_line(ask.questions[0].prompt) if ask.questions else ""
         notes = [f"? {_one_line(ask.title) or first_prompt or 'question'} → skipped{why}"]

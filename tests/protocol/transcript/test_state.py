@@ -84,8 +84,8 @@ def test_the_last_32_ended_asks_are_kept():
 @pytest.mark.parametrize(
     ("options", "notes"),
     [
-        ({}, ["note ? question → skipped", "note plan plan → rejected"]),
-        ({"ask_cards": False}, ["note plan plan → rejected"]),
+        ({}, ["note ? question → skipped", "note plan → rejected"]),
+        ({"ask_cards": False}, ["note plan → rejected"]),
         ({"plan_cards": False}, ["note ? question → skipped"]),
     ],
 )
