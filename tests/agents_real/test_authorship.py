@@ -17,9 +17,8 @@ def test_a_commands_changes_are_the_agents_and_the_users_are_not(world, lab, nam
     script = "echo new > made; rm gone; echo more >> edited"
     repository(world.workspace, {"script": script, "gone": "x\n", "edited": "x\n"})
     before, desk = contents(world.workspace), Desk(world)
-    grok = {"command": [*lab.command(name), "agent", "stdio"]} if name == "grok" else {}
     world.env["XAI_API_KEY"] = KEY
-    lab.configure(name, **grok)
+    lab.configure(name)
     assert desk.new("RUN: sh script")["files"] == ["edited", "gone", "made"]
 
     talking = desk.start("send", desk.short, "--wait", "SLOW: 3")
