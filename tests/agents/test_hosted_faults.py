@@ -26,7 +26,7 @@ def test_a_load_that_fails_half_way_keeps_the_row_and_repeats_nothing(desk, worl
     desk.configure("load")
     assert desk.send("again")["message"] == "echo: again"
     prompts = [entry.text for entry in entries(desk) if entry.kind == "user"]
-    assert prompts == ["earlier prompt", "again"]
+    assert prompts == ["hi", "again"]
 
 
 def test_text_outside_a_turn_is_no_part_of_the_next_answer(desk, world):
