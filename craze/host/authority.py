@@ -82,6 +82,8 @@ def _unasked_change(call: Call[Any], ask: Ask | None) -> str:
     match call:
         case RunCheck() | commands.AddCheck() | commands.Prompt(check=Check()):
             return "run a check"
+        case commands.Prompt() if call.from_row:
+            return "send a stored prompt, which may have a check"
         case Rewind():
             return "rewind files"
         case commands.AnswerAsk(answer=answer) if isinstance(ask, Permission):
