@@ -1,5 +1,6 @@
 """What a rewind must not harm, and what it says about what it cannot do."""
 
+import errno
 import os
 
 import pytest
@@ -135,6 +136,22 @@ async def test_only_the_content_changes(root):
     assert (await turns.rewind(1, force=True)).count == 4
     assert attributes() == before
     assert [(root.parent / n).read_text() for n in ("twin", "precious")] == ["old\n", "precious\n"]
+
+
+async def test_a_full_disk_leaves_a_linked_file_whole(root, monkeypatch):
+    (root.parent / "twin").hardlink_to(root / "a")
+    turns, pwrite = Turns(root), os.pwrite
+    await turns.turn("echo 2 > a")
+
+    def without_room(descriptor, data, offset):
+        if offset + len(data) > 2:
+            pwrite(descriptor, data[:2], offset)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return pwrite(descriptor, data, offset)
+
+    monkeypatch.setattr(os, "pwrite", without_room)
+    assert left(await turns.rewind(1)) == {"blocked": ("a",)}
+    assert (root.parent / "twin").read_text() == "2\n"
 
 
 async def test_a_preview_says_what_the_rewind_then_does_and_every_path_is_counted(root):

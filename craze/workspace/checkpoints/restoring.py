@@ -1,7 +1,6 @@
 """Putting files back. Only a file whose present bytes are in a checkpoint is ever replaced."""
 
 import os
-import shutil
 import stat
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from craze.system.user_files import change_content
 from craze.workspace.checkpoints.attributes import Attributes
 from craze.workspace.checkpoints.changes import Change, path_bytes, path_on_disk
 from craze.workspace.checkpoints.store import Store, blob_id, name_of_blob
@@ -90,26 +90,23 @@ def _holds(path: Path, state: str) -> bool:
 
 
 def _write(path: Path, state: str, content: bytes, known: Attributes) -> None:
-    """By a rename, unless that would cut a hard link or change the owner.
+    """A hard link is kept only if the file had it along with this content.
 
-    A link counts only if the file had it along with this content. One that was made since then
-    leads to a file that is none of the rewind's business.
+    One that was made since then leads to a file that is none of the rewind's business.
     """
-    is_executable = state.startswith(_EXECUTABLE)
-    present = path.lstat() if path.is_file() and not path.is_symlink() else None
-    if present and present.st_nlink > 1 and (present.st_ino, blob_id(state)) in known.links:
-        _overwrite(path, content, is_executable)
+    is_executable, is_link = state.startswith(_EXECUTABLE), state.startswith(_LINK)
+    if path.is_file() and not (is_link or path.is_symlink()):
+        was_linked = (path.lstat().st_ino, blob_id(state)) in known.links
+        change_content(path, content, keep_links=was_linked)
+        _set_execution(path, is_executable)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".craze-{os.urandom(4).hex()}")
     try:
-        if state.startswith(_LINK):
+        if is_link:
             temporary.symlink_to(os.fsdecode(content))
-        elif present is None:
+        else:
             _create(temporary, content, is_executable, known)
-        elif not _create_like(temporary, path, content, is_executable):
-            _overwrite(path, content, is_executable)
-            return
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -124,26 +121,6 @@ def _create(path: Path, content: bytes, is_executable: bool, known: Attributes) 
         if known.owner:
             with suppress(PermissionError):  # It is better back as ours than not at all.
                 os.fchown(file.fileno(), *known.owner)
-
-
-def _create_like(path: Path, model: Path, content: bytes, is_executable: bool) -> bool:
-    """With the owner, permissions and extended attributes of `model`, if that owner can be had."""
-    status = model.stat()
-    _create(path, content, False, Attributes(0o600, (status.st_uid, status.st_gid)))
-    made = path.stat()
-    if (made.st_uid, made.st_gid) != (status.st_uid, status.st_gid):
-        return False
-    shutil.copystat(model, path)
-    os.utime(path)  # Or a build would take it for unchanged.
-    _set_execution(path, is_executable)
-    return True
-
-
-def _overwrite(path: Path, content: bytes, is_executable: bool) -> None:
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
-        file.write(content)
-        file.truncate()
-    _set_execution(path, is_executable)
 
 
 def _set_execution(path: Path, is_executable: bool) -> None:
