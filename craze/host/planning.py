@@ -167,6 +167,7 @@ def _header(info: SessionInfo, launch: AgentLaunch, earlier: EarlierRuns) -> Hea
         mode=launch.spec.mode,
         run=earlier.next_number,
         follows=earlier.last_incarnation,
+        launch=launch.spec,
     )
 
 

@@ -198,37 +198,42 @@ class _Writer:
     """The file, for whoever holds its lock."""
 
     def __init__(self) -> None:
-        state = index_file.read_state()
-        self._state = state if state and state.stamp == index_stamp() else _checked(state)
+        state, self._is_whole = index_file.read_state(), True
+        if state and state.stamp == index_stamp():
+            self._state = state
+        else:
+            self._repair()
 
     def append(self, rows: Sequence[IndexRow], earlier: Sequence[Line]) -> None:
         if rows:
-            self._state = index_file.save_state(index_file.append(rows, earlier, self._state))
+            self._note(index_file.append(rows, earlier, self._state))
             if self._state.is_overgrown:
-                with suppress(
-                    OSError, Failure
-                ):  # The rows are saved, and a later save tries again.
+                # The rows are saved, and a later save tries again.
+                with suppress(OSError, Failure):
                     self.compact()
 
     def compact(self, without: Collection[str] = ()) -> None:
-        self._state = index_file.save_state(index_file.compact(without)[0])
+        self._note(index_file.compact(without)[0])
 
+    def _repair(self) -> None:
+        """For a file that another has written. The state goes last, so a kill only repeats it."""
+        state, rows = index_file.compact()
+        if index_file.read_state() is None or len(rows) >= _FIRST_RELEASE_ROWS:
+            from craze.store.index_recovery import lost_rows
 
-def _checked(last: State | None) -> State:
-    """Put right a file that another has written. The state goes last, so a kill only repeats it."""
-    notice = index_file.set_aside_notice()
-    state, rows = index_file.compact()
-    had_bad_lines = index_file.set_aside_notice() != notice
-    if last is None or had_bad_lines or len(rows) >= _FIRST_RELEASE_ROWS:
-        from craze.store.index_recovery import lost_rows
+            try:
+                lost = lost_rows({row.id for row in rows})
+            except Failure:  # The deleted sessions are not known, and doctor says why.
+                lost, self._is_whole = [], False
+            if lost:
+                state = index_file.append(lost, (), state)
+        self._note(state)
 
-        try:
-            lost = lost_rows({row.id for row in rows})
-        except Failure:
-            return state  # The deleted sessions are not known, and doctor says why.
-        if lost:
-            state = index_file.append(lost, (), state)
-    return index_file.save_state(state)
+    def _note(self, state: State) -> None:
+        """While sessions may be missing, no state is saved, so the next writer seeks them again."""
+        self._state = state
+        if self._is_whole:
+            index_file.save_state(state)
 
 
 def _check_if_changed() -> None:

@@ -151,10 +151,9 @@ def compact(without: Collection[str] = ()) -> tuple[State, list[IndexRow]]:
     return State(stamp, len(wanted)), [line.row for line in kept]
 
 
-def save_state(state: State) -> State:
+def save_state(state: State) -> None:
     with suppress(OSError):  # Without it, the next writer checks the whole file.
         replace_file(_state_path(), encode(state) + b"\n", durable=False)
-    return state
 
 
 def set_aside_notice() -> str:
@@ -246,6 +245,8 @@ def _set_aside(bad: Sequence[BadLine]) -> None:
         for line in bad
         if line.text not in there
     ]
+    if bad:  # Without the state, their sessions are sought in the journals, also after a kill.
+        _state_path().unlink(missing_ok=True)
     if entries:
         before = b"".join(text + b"\n" for text in _aside_lines())
         replace_file(_aside_path(), before + b"".join(entries))

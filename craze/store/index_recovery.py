@@ -14,6 +14,7 @@ from craze.store.index_rules import IndexRow, merged, retitled
 from craze.store.journal_lines import DiagNote, EventLine, Header, Line, PromptNote, SessionNote
 from craze.store.journal_owners import all_journals
 from craze.store.journal_reader import UnreadableJournal, read_journal
+from craze.store.paths import SCRATCH, cache_path
 from craze.store.registry import live_hosts
 from craze.store.runs import read_runs
 from protocol.codec import DecodeError, decode, from_json
@@ -49,12 +50,7 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
         prompts = [line.text for line in lines if isinstance(line, PromptNote)]
         if not (own_ids and own_ids[-1] and prompts and any(map(_shows_a_host, lines))):
             return None
-        launch = LaunchSpec(
-            provider=headers[-1].provider,
-            mode=mode_limit(headers[-1].mode),
-            permission_mode="prompt",  # A journal does not tell of a profile or a sandbox.
-            unattended=not headers[0].interactive,
-        )
+        launch = _launch_from(headers)
         news = IndexRow(
             session_id=own_ids[-1],
             provider=launch.provider,
@@ -63,6 +59,7 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
             craze_id=session_id,
             updated_at=format_time(paths[-1].stat().st_mtime),
             launch=launch,
+            worktree=launch.worktree or "",
             incarnation=headers[-1].incarnation,
         )
         row = replace(merged([], news, "prompt"), created_at=headers[0].ts)
@@ -70,6 +67,20 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
             row = _with_settings(row, line)
         return row if row.provider and row.cwd else None
     return None
+
+
+def _launch_from(headers: Sequence[Header]) -> LaunchSpec:
+    """Read-only, since only the index knew if its permissions were tightened after its last run.
+
+    Where the journal does not tell of a sandbox, it may have had one if any session ever did.
+    """
+    last = headers[-1]
+    return replace(
+        last.launch or LaunchSpec(sandbox=cache_path(SCRATCH).exists() or None),
+        provider=last.provider,
+        mode=mode_limit(last.mode),
+        unattended=not headers[0].interactive,
+    ).with_permissions("read-only")
 
 
 def _telling_lines(path: Path) -> Iterator[Line]:

@@ -8,6 +8,7 @@ from typing import ClassVar, TypeAlias
 
 from craze import __version__
 from protocol.codec import leftovers, member
+from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -43,6 +44,8 @@ class Header(_Line):
     """Counts the session's runs from 1. The first release did not count."""
     follows: str = ""
     """The incarnation whose transcript this run goes on from, unless it has the beginning."""
+    launch: LaunchSpec | None = None
+    """The settings that the run began with. The first release left them out."""
 
 
 @frozen(kw_only=True)

@@ -17,6 +17,8 @@ from craze.system.directories import (
 from craze.system.environment import SANDBOX_VARIABLE, chosen_craze_home, home_directory
 from protocol.text import head, size
 
+SCRATCH = "scratch"
+"""The folder of the cache tree that holds each sandbox's `/tmp`."""
 _SLUG_BYTES = 200
 
 

@@ -2,6 +2,7 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -18,9 +19,11 @@ from craze.store.index import (
 from craze.store.index_file import set_aside_notice
 from craze.store.journal_lines import DiagNote, PromptNote, SessionNote
 from craze.store.journal_owners import journals_of
+from craze.store.paths import SCRATCH, cache_dir
 from craze.system.locks import try_lock
 from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec
+from protocol.control.rights import Rights, rights_of
 from protocol.control.settings import Delta
 from tests.fleet.journals import WrittenRun
 
@@ -160,8 +163,11 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("calls", range(8))
-def test_a_writer_killed_at_any_step_loses_nothing(path, monkeypatch, calls):
+@pytest.mark.parametrize("is_upgrade", [True, False])
+def test_a_writer_killed_at_any_step_loses_nothing(path, monkeypatch, calls, is_upgrade):
     """Its steps set a bad line aside, compact, bring a lost session back, and append."""
+    if not is_upgrade:
+        record(craze_id="c")
     lost, left = hosted_run(), iter(range(calls))
     path.write_text(many(3) + many(3) + "{bad\n")
 
@@ -184,8 +190,8 @@ def test_a_writer_killed_at_any_step_loses_nothing(path, monkeypatch, calls):
     assert path.with_suffix(".bad").read_text().count("{bad") == 1
 
 
-def hosted_run(*, stopped=True):
-    run = WrittenRun()
+def hosted_run(*, stopped=True, **header):
+    run = WrittenRun(**header)
     run.note(SessionNote(provider_session_id="own"), PromptNote(attempt=1, text="the task"))
     return run.note(DiagNote(kind="host_stop")) if stopped else run
 
@@ -200,8 +206,29 @@ def test_sessions_that_the_first_release_dropped_come_back(path):
         assert (row.id, row.session_id, row.cwd) == (dropped.session_id, "own", "/srv/shop")
         assert (row.title, row.pinned, row.incarnation) == ("mine", True, dropped.incarnation)
         assert row.launch == LaunchSpec(
-            provider="cursor", model="large", mode="plan", permission_mode="prompt", unattended=True
+            provider="cursor", model="large", mode="plan", profile="read-only", unattended=True
         )
+
+
+def test_a_lost_session_comes_back_with_no_more_rights_than_it_may_have_had():
+    cache_dir(SCRATCH)  # Some sandbox has run here.
+    confined = LaunchSpec(sandbox=True, allowed_hosts=(), hidden_paths=("/x",), worktree="w")
+    launches = (None, LaunchSpec(permission_mode="bypass"), confined)
+    runs = [hosted_run(launch=each, interactive=True) for each in launches]
+    untold, free, kept = (saved_row(run.session_id) for run in runs)
+    assert rights_of(untold.launch) == Rights(level="read-only", sandbox=True)
+    assert rights_of(free.launch) == Rights(level="read-only")
+    assert kept.launch == replace(confined, provider="cursor", profile="read-only")
+    assert kept.worktree == "w"
+
+
+def test_lost_sessions_are_sought_again_if_the_deleted_ones_could_not_be_read(craze_home):
+    lost = hosted_run()
+    (unreadable := craze_home / "identities.db").mkdir()
+    record(craze_id="c")
+    assert saved_row(lost.session_id) is None
+    unreadable.rmdir()
+    assert saved_row(lost.session_id)
 
 
 def test_a_large_folder_remembers_whose_journals_it_has():

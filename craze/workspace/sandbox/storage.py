@@ -7,7 +7,7 @@ from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.host_patterns import HostPattern
-from craze.store.paths import cache_dir, craze_dir, display_path
+from craze.store.paths import SCRATCH, cache_dir, craze_dir, display_path
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.ids import host_id, is_session_id
@@ -83,7 +83,7 @@ def make_scratch() -> Path:
 
     Those of killed processes are removed first.
     """
-    folder = cache_dir("scratch")
+    folder = cache_dir(SCRATCH)
     for abandoned in filter(None, map(try_lock, folder.glob("*.lock"))):
         _remove_scratch(abandoned)
     while (lock := try_lock(folder / f"{host_id()}.lock")) is None:
