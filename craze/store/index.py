@@ -9,6 +9,7 @@ from dataclasses import replace
 from craze.errors import Failure
 from craze.store import index_file
 from craze.store.index_file import Line, State, containing, index_stamp, parse, read_lines
+from craze.store.index_recovery import lost_rows
 from craze.store.index_rules import IndexRow, TitleSource, merged, newest_first, retitled
 from craze.store.paths import craze_dir, index_path
 from craze.system.directories import make_directories
@@ -219,8 +220,6 @@ class _Writer:
         """For a file that another has written. The state goes last, so a kill only repeats it."""
         state, rows = index_file.compact()
         if index_file.read_state() is None or len(rows) >= _FIRST_RELEASE_ROWS:
-            from craze.store.index_recovery import lost_rows
-
             try:
                 lost = lost_rows({row.id for row in rows})
             except Failure:  # The deleted sessions are not known, and doctor says why.
