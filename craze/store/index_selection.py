@@ -98,8 +98,12 @@ def gone_directory(cwd: str, session_id: str) -> str:
     """Why a session cannot be loaded, and the way on."""
     return (
         f"that session ran in {cwd}, which is no longer a directory; "
-        f"if it was moved: craze send {short_id(session_id)} -C DIR <prompt>"
+        f"if it was moved: {way_on_after_move(session_id)}"
     )
+
+
+def way_on_after_move(session_id: str) -> str:
+    return f"craze send {short_id(session_id)} -C DIR <prompt>"
 
 
 def _is_sound(row: IndexRow) -> bool:

@@ -16,6 +16,7 @@ from typing import TypeVar
 
 from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
+from craze.store.unfinished_turn import with_journaled_work
 from craze.system.directories import make_directories
 from craze.system.files import read_text, reason, replace_file
 from craze.system.ids import is_session_id
@@ -107,7 +108,8 @@ class ResultStore:
         """For a session that has no host."""
         state = self.state()
         if state.running and query.matches(state.running):
-            return FoundResult(cut_off(state.running), state.stopped)
+            running = with_journaled_work(state.running, state.running.directory)
+            return FoundResult(cut_off(running), state.stopped)
         return FoundResult(self._dropped(query) or self.result(query), state.stopped)
 
     def summary(self) -> ResultSummary | None:

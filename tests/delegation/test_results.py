@@ -69,9 +69,13 @@ def test_a_killed_host_leaves_a_failed_turn_and_its_queue_unsent(desk, world):
     queued = desk.json("send", desk.short, "behind it")
     running = desk.json("result", desk.short, exits=5)
     assert (running["number"], running["handle"][-7:]) == (2, ".turn-2")
+    desk.wait_for_text("ack: ")
     desk.kill_host()
 
-    assert "host died" in desk.json("wait", desk.short, exits=3)["error"]
+    cut_off = desk.json("wait", desk.short, exits=3)
+    assert "host died" in cut_off["error"]
+    assert cut_off["message"].startswith("ack: ")
+    assert f"{desk.short} has ended" in world.run("craze", "attach", "--session", desk.short).stderr
     dropped = desk.json("wait", desk.short, "--from", queued["handle"], exits=3)
     assert dropped["status"] == "dropped"
     line = "never sent, as the session ended: behind it\n"
@@ -81,6 +85,7 @@ def test_a_killed_host_leaves_a_failed_turn_and_its_queue_unsent(desk, world):
     assert "turn 2 failed" in info
 
     assert desk.send("next")["number"] == 3
+    assert desk.json("result", desk.short, "--turn", "2", exits=3) == cut_off
     assert "behind it" not in desk.prompts
     desk.call(Prompt("queue", from_row=desk.snapshot.settings.unsent.rows[0].id))
     desk.wait_for_text("echo: behind it")

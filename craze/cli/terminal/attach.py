@@ -11,15 +11,16 @@ from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.launch import NO_SCREEN_FLAGS, ScreenFlags
 from craze.cli.flags.machine import MachineFlag, chosen_machine
 from craze.cli.report import say, say_line
+from craze.cli.subjects import find_subject
 from craze.cli.terminal.interface import check_screen, run_interface
 from craze.client import find
-from craze.client.find import no_such_session
 from craze.client.hosting import DetachedHosting
 from craze.client.launcher import Launcher
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
 from craze.store.index import read_index
 from craze.store.registry import HostEntry
+from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.tui.options import OpenFirst
 
@@ -63,7 +64,7 @@ async def attach(
         try:
             entry = find.find_running(find.checked_id(session, "--session"))
         except find.NoSession:
-            raise no_such_session(session) from None
+            raise _has_ended(find_subject(session).session_id) from None
     else:
         workspace, running = workspace_path(None), find.running_sessions()
         if len(here := find.in_workspace(running, workspace)) != 1:
@@ -75,6 +76,14 @@ async def attach(
         hosting=DetachedHosting(), detached=True, workspace=entry.workspace, named=entry
     )
     return await run_interface(launcher, OpenFirst(), screen, viewer=True)
+
+
+def _has_ended(session_id: str) -> Failure:
+    short = short_id(session_id)
+    return Failure(
+        f"session {short} has ended: `craze logs {short}` shows it, and `craze --resume` in its "
+        f"directory or `craze send {short} <prompt>` loads it"
+    )
 
 
 def _list_candidates(

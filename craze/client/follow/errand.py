@@ -54,7 +54,10 @@ class Errand:
         self.note_session(located.session_id)
         async with open_session(located.dialer, "cli") as session:
             if self.check and not session.row.capabilities.results:
-                raise Failure(f"the host of session {self.known.short} cannot run a check")
+                raise Failure(
+                    f"the host of session {self.known.short} is of an earlier release and cannot "
+                    "run a check; stop the session, and try again"
+                )
             check = self.check if self.repeats_check else None
             flags = check and f" --check {shlex.quote(check.command)} --check-rounds {check.rounds}"
             self.watch = Watch(session, self.place.flags, flags or "")

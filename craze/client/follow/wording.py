@@ -52,7 +52,7 @@ def result_line(summary: ResultSummary) -> str:
     if summary.stop_reason not in ("", "end_turn", "cancelled", "closing"):
         parts.append(f"stopped: {summary.stop_reason}")
     if check := summary.check:
-        parts.append(f"check: {', '.join(_verdict(check))}")
+        parts.append(f"check: {', '.join(_verdict(check, is_over=True))}")
         parts.append(
             listed(check.changed_scripts) and f"check changed: {listed(check.changed_scripts)}"
         )
@@ -78,7 +78,8 @@ def _footer(result: Result, subject: Subject) -> Iterator[str]:
     if result.files:
         yield f"files: {listed(result.files, _FILES_NAMED, result.more_files)}"
     if result.check:
-        yield f"check: {' · '.join(_verdict(result.check))}"
+        is_over = result.status not in ("running", "needs_input")
+        yield f"check: {' · '.join(_verdict(result.check, is_over=is_over))}"
     if result.check and result.check.changed_scripts:
         yield f"check changed: {listed(result.check.changed_scripts)}"
     for each in result.auto_answered:
@@ -101,12 +102,12 @@ def _footer(result: Result, subject: Subject) -> Iterator[str]:
         yield f"session {result.short} · {result.attach}"
 
 
-def _verdict(check: CheckReport) -> Iterator[str]:
+def _verdict(check: CheckReport, *, is_over: bool) -> Iterator[str]:
     if check.rounds:
         yield "passed" if check.passed else f"failed with exit status {check.exit_code}"
         yield counted(check.rounds, "round")
     else:
-        yield "not run to its end"
+        yield "not run to its end" if is_over else "no verdict yet"
     yield check.command
 
 

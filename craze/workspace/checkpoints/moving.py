@@ -3,12 +3,34 @@
 A store belongs to a repository's path, and the sessions that work there must share one.
 """
 
+import os
+from pathlib import Path
+
 from craze.errors import Failure
+from craze.store.index_selection import gone_directory, way_on_after_move
+from craze.store.paths import display_path
 from craze.system.files import reason
 from craze.workspace.checkpoints.ledger import Header, read_ledger, saved_header, session_dir
 from craze.workspace.checkpoints.removal import leave_store
 from craze.workspace.checkpoints.store import Store
-from craze.workspace.repository import find_repository, real
+from craze.workspace.repository import find_repository, pointed_to, real
+
+
+def require_checkout(session_id: str, root: Path) -> None:
+    """Raises `Failure`, with the way on, if the folder is no longer where it was."""
+    if not os.path.isdir(root):  # noqa: PTH112 - `Path.is_dir` can raise
+        raise Failure(gone_directory(display_path(root), session_id))
+
+
+def lost_repository(session_id: str, root: Path) -> str:
+    """A notice, if `root` is a worktree whose repository is no longer where it was."""
+    git_dir = pointed_to(root / ".git", "gitdir: ")
+    if git_dir is None or os.path.isdir(git_dir):  # noqa: PTH112
+        return ""
+    return (
+        f"git does not work in this worktree, since {display_path(git_dir)} is gone; "
+        f"if its repository was moved: {way_on_after_move(session_id)}"
+    )
 
 
 async def move_checkpoints(session_id: str, workspace: str) -> None:

@@ -29,6 +29,7 @@ from craze.workspace.checkpoints.ledger import (
     session_dir,
     step_of,
 )
+from craze.workspace.checkpoints.moving import require_checkout
 from craze.workspace.checkpoints.rewinding import plan_rewind
 from craze.workspace.checkpoints.snapshots import compare
 from craze.workspace.checkpoints.store import Store
@@ -115,6 +116,7 @@ class _Reading:
     scratch: Path
 
     async def present(self) -> Snapshot:
+        require_checkout(self.ledger.session_id, Path(self.header.root))
         index = self.scratch / "index"
         with suppress(FileNotFoundError):  # git goes by the index's own time too.
             shutil.copy2(session_dir(self.ledger.session_id) / "index", index)

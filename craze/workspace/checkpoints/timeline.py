@@ -28,6 +28,7 @@ from craze.workspace.checkpoints.ledger import (
     saved_header,
     session_dir,
 )
+from craze.workspace.checkpoints.moving import lost_repository, require_checkout
 from craze.workspace.checkpoints.restoring import restore
 from craze.workspace.checkpoints.review import NoCheckpoints, preview_rewind, show_diff
 from craze.workspace.checkpoints.rewinding import Plan, plan_rewind
@@ -130,6 +131,7 @@ class Timeline:
                 self._news_of_skipped(snapshot, turn.before.skipped),
                 sentences.unrecorded(self._shown(lost)),
                 sentences.unsure(self._shown(findings.unsure)),
+                lost_repository(self._session_id, self._root),
             )
             return Recorded(
                 turn=ledger.steps[-1].turn,
@@ -188,6 +190,7 @@ class Timeline:
             raise
 
     async def _snapshot(self, ledger: Ledger, *, is_end: bool = False) -> Snapshot:
+        require_checkout(self._session_id, self._root)
         make_directories(session_dir(self._session_id))
         if ledger.header is None:
             ledger.append(self._header)

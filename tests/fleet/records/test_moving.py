@@ -32,6 +32,10 @@ def test_sessions_go_on_in_the_renamed_folder(world, craze):
     )
     run("stop", branched)  # The other's host is still there.
     new = old.rename(world.workspace / "store")
+    for flags in ((), ("--dry-run",)):
+        assert "-C DIR" in world.run("craze", "rewind", plain, "--turn", "1", *flags).stderr
+    assert "note: git does not work in this worktree" in run("send", "--wait", "tree", "hi")
+    run("stop", branched)
     assert "echo: again" in run("send", "--wait", plain, "-C", new, "again")
     assert "made.txt" in craze("diff", plain)
     assert craze("logs", plain).count("user ") == 2
@@ -40,7 +44,7 @@ def test_sessions_go_on_in_the_renamed_folder(world, craze):
 
     tree = worktree_of(branched).path
     assert git(tree, "status", "--short") == "?? made.txt"
-    assert json.loads(run("send", "--wait", "--json", "tree", "again"))["checkpoint"] == 2
+    assert json.loads(run("send", "--wait", "--json", "tree", "again"))["checkpoint"] == 3
     run("rewind", "tree", "--turn", "1")
     craze("purge", "tree", plain)
     assert git(new, "branch", "--format=%(refname:short)") == "main"
