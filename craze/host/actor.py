@@ -27,11 +27,11 @@ from craze.host.files import Files
 from craze.host.herald import run_herald
 from craze.host.idle import watch_idleness
 from craze.host.journal_keeper import JournalKeeper
-from craze.host.listener import hold_connections, listen
 from craze.host.postman import run_postman
 from craze.host.registrar import run_registrar
 from craze.host.services import Services
-from craze.host.spare_descriptor import SpareDescriptor
+from craze.server.listener import hold_connections, listen
+from craze.server.spare_descriptor import SpareDescriptor
 from craze.session.actor import Session, run_session
 from craze.session.messages import Close, Remark
 from craze.session.plan import SessionPlan

@@ -6,7 +6,7 @@ from dataclasses import field
 import trio
 
 from actors import Latest, Ref, open_tasks
-from craze.host.outbox import Outbox, notification_line
+from craze.server.write_queue import WriteQueue, notification_line
 from craze.session.messages import PutAside, SessionMessage
 from protocol.control.errors import Refusal
 from protocol.control.notifications import AsideChunk
@@ -23,7 +23,7 @@ WITHDRAW_SECONDS = 5
 class _Stream:
     """Gathers an answer's pieces into notifications. It gives up on a stalled client."""
 
-    def __init__(self, aside_id: str, outbox: Outbox) -> None:
+    def __init__(self, aside_id: str, outbox: WriteQueue) -> None:
         self._aside_id, self._outbox = aside_id, outbox
         self._pending = Latest("")
         self._seqs = itertools.count(1)
@@ -58,7 +58,7 @@ class _Open:
 
 
 class Asides:
-    def __init__(self, session: Ref[SessionMessage], outbox: Outbox) -> None:
+    def __init__(self, session: Ref[SessionMessage], outbox: WriteQueue) -> None:
         self._session, self._outbox = session, outbox
         self._open: dict[str, _Open] = {}
 

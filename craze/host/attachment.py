@@ -7,9 +7,9 @@ from itertools import islice
 import trio
 
 from actors import FenceRaised, Latest, open_tasks
-from craze.host.outbox import Outbox, notification_line, reply_line
 from craze.host.registrar import closing
 from craze.host.services import Services
+from craze.server.write_queue import WriteQueue, notification_line, reply_line
 from craze.session.messages import Subscribe, Subscribed
 from craze.session.subscription import Item, Logged, Subscription
 from protocol.control.errors import Refusal
@@ -23,7 +23,7 @@ _BACKLOG_BATCH = 256
 
 
 class Attachment:
-    def __init__(self, name: str, host: Services, outbox: Outbox) -> None:
+    def __init__(self, name: str, host: Services, outbox: WriteQueue) -> None:
         self.name = name
         self._host, self._outbox = host, outbox
         self._subscription: Subscription | None = None

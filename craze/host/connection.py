@@ -10,11 +10,11 @@ from contextlib import suppress
 import trio
 
 from actors import ActorGone, Started, open_tasks
-from craze.host.outbox import Outbox
 from craze.host.peer import Peer
 from craze.host.registrar import Leave
 from craze.host.requests import Requests
 from craze.host.services import Services
+from craze.server.write_queue import WriteQueue
 from craze.system.hangup import wait_for_hangup
 from protocol.control import limits
 from protocol.lines import LineSplitter
@@ -24,7 +24,7 @@ LAST_READ_SECONDS = 5
 
 async def run_connection(started: Started[None], host: Services, stream: trio.abc.Stream) -> None:
     started(None)
-    outbox, all_read = Outbox(), trio.Event()
+    outbox, all_read = WriteQueue(), trio.Event()
     async with stream, open_tasks() as extras:
         hang_up = extras.cancel_scope.cancel
         extras.start_soon(_and_then, lambda: _write(outbox, stream, all_read), hang_up)
@@ -52,7 +52,7 @@ async def _read(host: Services, stream: trio.abc.Stream, requests: Requests) -> 
                 await requests.take(line)
 
 
-async def _write(outbox: Outbox, stream: trio.abc.Stream, all_read: trio.Event) -> None:
+async def _write(outbox: WriteQueue, stream: trio.abc.Stream, all_read: trio.Event) -> None:
     """A write can fail while the client's last requests are still unread, and those must run."""
     await outbox.write_to(stream)
     with trio.move_on_after(LAST_READ_SECONDS):

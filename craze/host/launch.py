@@ -17,8 +17,8 @@ from craze.host.aftermath import remember_start
 from craze.host.doorway import Doorway, open_doorway
 from craze.host.planning import plan_session
 from craze.host.saved import RequestRefused, RowSaver, claim, note_birth, row_for
-from craze.host.stop_signals import stop_on_signals
 from craze.host.workplace import follow_moved_repository, in_worktree, record_last_turn
+from craze.server.stop_signals import stop_on_signals
 from craze.session.messages import Remark
 from craze.store.claims import SessionHeld
 from craze.store.config import Config, load_config

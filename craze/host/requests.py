@@ -14,12 +14,12 @@ from craze.host.asides import Asides
 from craze.host.attachment import Attachment
 from craze.host.authority import GUARDED, authorize
 from craze.host.clients import Greeting
-from craze.host.outbox import Outbox, reply_line
 from craze.host.peer import Peer
 from craze.host.receipts import HORIZON
 from craze.host.registrar import Greet, Submit, closing
 from craze.host.row_watch import push_rows
 from craze.host.services import Services
+from craze.server.write_queue import WriteQueue, reply_line
 from craze.session.messages import Perform
 from protocol import jsonrpc
 from protocol.control import queries
@@ -44,7 +44,7 @@ class Requests:
         self,
         host: Services,
         peer: Peer,
-        outbox: Outbox,
+        outbox: WriteQueue,
         hang_up: Callable[[], None],
         owed: trio.Nursery,
         extras: trio.Nursery,

@@ -27,7 +27,6 @@ from actors import (
     open_tasks,
     stop_in_order,
 )
-from craze.host.listener import hold_connections, listen
 from craze.hub.connection import run_connection
 from craze.hub.creates import Drain, run_creates
 from craze.hub.doorway import HubDoorway
@@ -35,6 +34,7 @@ from craze.hub.hosts import Hosts
 from craze.hub.reaper import run_reaper
 from craze.hub.roster import Board, run_roster
 from craze.hub.services import Services
+from craze.server.listener import hold_connections, listen
 from protocol.frozen import frozen
 
 MAX_CONNECTIONS = 256

@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, suppress
 import trio
 
 from actors import Started, open_tasks
-from craze.host.outbox import Outbox, reply_line
 from craze.host.peer import Peer
 from craze.hub.callers import on_behalf_of
 from craze.hub.creates import closing
@@ -14,6 +13,7 @@ from craze.hub.requests import answer, greet, refuse_repeated_members
 from craze.hub.services import Services
 from craze.hub.splice import dial_host, splice
 from craze.hub.subscription import Subscription, flushed
+from craze.server.write_queue import WriteQueue, reply_line
 from protocol import jsonrpc
 from protocol.control import limits
 from protocol.control.calls import Empty
@@ -51,7 +51,7 @@ async def run_connection(started: Started[None], hub: Services, stream: trio.abc
 class _Conversation:
     def __init__(self, hub: Services, stream: trio.abc.Stream, dialled: AsyncExitStack) -> None:
         self._hub, self._stream, self._dialled = hub, stream, dialled
-        self._splitter, self._outbox = LineSplitter(limits.INBOUND_LINE), Outbox()
+        self._splitter, self._outbox = LineSplitter(limits.INBOUND_LINE), WriteQueue()
         self._subscription = Subscription(hub, self._outbox)
         self._hello_due = trio.current_time() + HELLO_SECONDS
         self._since_hello: int | None = None

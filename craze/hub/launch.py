@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from craze import __version__
-from craze.host.stop_signals import stop_on_signals
 from craze.hub.actor import IDLE_SECONDS, HubPlan, run_hub
 from craze.hub.doorway import open_doorway
+from craze.server.stop_signals import stop_on_signals
 from craze.store.durations import parse_duration
 from craze.system import ids
 from craze.system.login_session import describe_login_session

@@ -7,8 +7,8 @@ import trio
 
 from actors import StopRequest, open_tasks
 from craze.client.transport import Unreachable
-from craze.host.outbox import STALL_SECONDS
 from craze.hub.hosts import Hosts, known_hosts
+from craze.server.write_queue import STALL_SECONDS
 from craze.store.registry import HostEntry
 from craze.system.hangup import wait_for_hangup
 from craze.system.terminal_text import row_text

@@ -4,9 +4,9 @@ import itertools
 
 import trio
 
-from craze.host.outbox import Outbox
 from craze.hub.rows import View, net_change
 from craze.hub.services import Services
+from craze.server.write_queue import WriteQueue
 from protocol import jsonrpc
 from protocol.control.hub import HubNotification, RosterChanged, RosterReset
 
@@ -17,7 +17,7 @@ WRITE_SECONDS = 10
 class Subscription:
     """Only the net change is ever sent, so a slow subscriber costs one line of memory."""
 
-    def __init__(self, hub: Services, outbox: Outbox) -> None:
+    def __init__(self, hub: Services, outbox: WriteQueue) -> None:
         self._hub, self._outbox = hub, outbox
         self._numbers = itertools.count(1)
         self._told = View()
@@ -63,7 +63,7 @@ class Subscription:
         self._outbox.put_now(jsonrpc.frame(jsonrpc.Notification(notification.METHOD, notification)))
 
 
-async def flushed(outbox: Outbox) -> bool:
+async def flushed(outbox: WriteQueue) -> bool:
     with trio.move_on_after(WRITE_SECONDS):
         await outbox.flush()
         return True

@@ -16,7 +16,7 @@ STALL_SECONDS = 60
 _SLICE = 64 * KIB
 
 
-class Outbox:
+class WriteQueue:
     """When it is full, `put` waits. That holds up this connection's tasks and no others."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ import trio
 
 from actors import Started, Supervisor, open_supervisor
 from craze.errors import Failure
-from craze.host.spare_descriptor import SpareDescriptor
+from craze.server.spare_descriptor import SpareDescriptor
 from craze.system.sockets import Listener
 
 CHECK_SECONDS = 3  # These looks are nearly all that an idle host costs.
@@ -20,7 +20,7 @@ _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 log = logging.getLogger(__name__)
 
 
-class Doorway(Protocol):
+class Endpoint(Protocol):
     listener: Listener
 
     @property
@@ -33,7 +33,7 @@ class Doorway(Protocol):
 
 async def listen(
     started: Started[None],
-    doorway: Doorway,
+    doorway: Endpoint,
     accept: Callable[[trio.abc.Stream], Awaitable[None]],
     on_lost: Callable[[str], None],
     spare: SpareDescriptor | None = None,
@@ -81,7 +81,7 @@ async def _next_client(
     return None
 
 
-def _keep_reachable(doorway: Doorway) -> str:
+def _keep_reachable(doorway: Endpoint) -> str:
     """Why the process can no longer be reached, or `""`."""
     if not doorway.is_listed:
         return "its registry entry is gone"
