@@ -127,11 +127,11 @@ class Host:
             )
 
     async def _start_ci_watch(self, tree: Supervisor) -> None:
-        from craze.workspace.forge.matching import profile_for
+        from craze.forge.profile_lookup import profile_for
 
         info = self._plan.session.info
         if (checkout := find_repository(info.workspace)) and (profile := profile_for(checkout)):
-            from craze.host.ci_watch import watch_ci
+            from craze.forge.ci_watch import watch_ci
 
             watched = info.session_id, checkout, profile, self._commands
             await tree.start("CI watch", watch_ci, *watched, on_crash="isolate")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import trio
 
 from actors import Supervisor, fan_out, open_supervisor
+from craze.forge.errors import Revoked, Unavailable
 from craze.runner import intake
 from craze.runner.assignment import run_assignment, stop_work
 from craze.runner.offers import Offers
@@ -14,7 +15,6 @@ from craze.runner.pace import pause
 from craze.runner.record import Assignment
 from craze.runner.services import Offer, Poll, Services
 from craze.runner.steps import next_step
-from craze.workspace.forge.errors import Revoked, Unavailable
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,9 @@ import trio
 
 from actors import Started, Supervisor, open_supervisor, open_tasks
 from craze.errors import Failure
-from craze.host import ci_news
-from craze.host.ci_watch import look_at_ci
+from craze.forge import ci_notices
+from craze.forge.ci_watch import look_at_ci
+from craze.forge.errors import Revoked
 from craze.runner import courier, holds, intake, sessions, steps
 from craze.runner.claims import take_claim
 from craze.runner.gate import Gate
@@ -20,7 +21,6 @@ from craze.runner.record import Assignment
 from craze.runner.services import Services
 from craze.runner.shared_work.proxy import Grant, run_proxy
 from craze.runner.worker import Worker
-from craze.workspace.forge.errors import Revoked
 from protocol.control.errors import Refusal
 
 
@@ -127,7 +127,9 @@ class _Actor:
         services, now = self._services, self._ledger.now
         if now.pull and trio.current_time() >= self._ci_due and sessions.row_of(now.session):
             pull = await look_at_ci(services.forge, now.session, now.branch, worker.load)
-            self._ci_due = trio.current_time() + ci_news.pause(pull, services.profile.ci_interval)
+            self._ci_due = trio.current_time() + ci_notices.pause(
+                pull, services.profile.ci_interval
+            )
 
     async def _with_proxy(self) -> Worker:
         """The proxy keeps its port from run to run, since a host that lives on has its address."""

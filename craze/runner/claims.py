@@ -2,9 +2,9 @@
 
 import secrets
 
+from craze.forge.errors import Rejected
+from craze.forge.git_remote import Remote
 from craze.runner.record import Assignment
-from craze.workspace.forge.errors import Rejected
-from craze.workspace.forge.remote import Remote
 from craze.workspace.git import Git
 
 AUTHOR = ("-c", "user.name=craze", "-c", "user.email=craze@localhost")

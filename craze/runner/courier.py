@@ -9,6 +9,7 @@ from dataclasses import replace
 import trio
 
 from craze.errors import Failure
+from craze.forge.errors import Rejected, Revoked, Unavailable
 from craze.runner import holds, posts, steps
 from craze.runner.claims import holds_claim
 from craze.runner.ledger import Ledger
@@ -17,7 +18,6 @@ from craze.runner.record import Post
 from craze.runner.services import Services
 from craze.runner.shared_work.desk import Desk
 from craze.system.terminal_text import row_text
-from craze.workspace.forge.errors import Rejected, Revoked, Unavailable
 
 LANDING_SECONDS = 3
 """How long a request whose answer was lost is given to take effect."""

@@ -13,8 +13,8 @@ import trio
 from craze.agents.keys import known_keys
 from craze.agents.providers import resolve_provider
 from craze.agents.sandboxing import credentials_let_in
+from craze.forge.profiles import Profile
 from craze.store.config import load_config
-from craze.workspace.forge.profiles import Profile
 from protocol.frozen import frozen
 
 MARK = "[secret]"

@@ -9,6 +9,7 @@ from dataclasses import replace
 import trio
 
 from craze.errors import Failure
+from craze.forge.types import Comment, Review
 from craze.runner import holds, prompts, steps
 from craze.runner.characters import drawn
 from craze.runner.claims import new_claim
@@ -18,7 +19,6 @@ from craze.runner.record import Assignment
 from craze.runner.services import Offer, Services
 from craze.runner.shared_work.notes import read_notes
 from craze.runner.trust import is_as_labelled
-from craze.workspace.forge.documents import Comment, Review
 from protocol.times import Time, parse_time
 
 log = logging.getLogger(__name__)

@@ -12,16 +12,16 @@ from craze.agents.availability import state_of
 from craze.agents.providers import refuse_launch, resolve_provider
 from craze.agents.sandboxing import sandbox_request
 from craze.errors import Failure
+from craze.forge.connect import open_forge
+from craze.forge.git_remote import Remote
+from craze.forge.health import checked_clone
+from craze.forge.profiles import Profile, load_profile, profile_dir
 from craze.runner.actor import run_runner
 from craze.runner.record import Records
 from craze.runner.services import Services
 from craze.runner.sessions import launch_spec
 from craze.store.config import load_config
 from craze.system.locks import Lock, read_signature, try_lock
-from craze.workspace.forge.checkup import checked_clone
-from craze.workspace.forge.opening import open_forge
-from craze.workspace.forge.profiles import Profile, load_profile, profile_dir
-from craze.workspace.forge.remote import Remote
 from craze.workspace.git import Git
 from craze.workspace.repository import real
 from craze.workspace.sandbox.confinement import open_sandbox

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import trio
 
+from craze.forge.client import Forge
+from craze.forge.errors import Missing
+from craze.forge.types import Issue
 from craze.runner.record import Key
 from craze.runner.services import Offer
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.documents import Issue
-from craze.workspace.forge.errors import Missing
 
 _SETTLED_SECONDS = 2  # A forge dates changes to the second, so two can look like one.
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from craze.forge.profiles import Profile
+from craze.forge.types import Comment, Review
 from craze.runner.record import Assignment, Turn
 from craze.runner.shared_work.requests import Note
 from craze.system.terminal_text import inert, row_text
-from craze.workspace.forge.documents import Comment, Review
-from craze.workspace.forge.profiles import Profile
 from protocol.text import KIB, marked_head, marked_tail, size
 
 PROMPT_BYTES = 256 * KIB

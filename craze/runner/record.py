@@ -8,9 +8,9 @@ from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
+from craze.forge.profiles import profile_dir
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import private_directory
-from craze.workspace.forge.profiles import profile_dir
 from craze.workspace.worktrees.record import BRANCH_PREFIX
 from protocol.codec import leftovers, member
 from protocol.frozen import frozen

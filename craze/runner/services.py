@@ -7,14 +7,14 @@ from pathlib import Path
 import trio
 
 from actors import Latest
+from craze.forge.client import Forge
+from craze.forge.git_remote import Remote
+from craze.forge.profiles import Profile
+from craze.forge.types import Issue, Labelling
 from craze.runner.credentials import Credentials, Scanner
 from craze.runner.record import Assignment, Key, Records
 from craze.runner.trust import Trust
 from craze.store.paths import craze_dir
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.documents import Issue, Labelling
-from craze.workspace.forge.profiles import Profile
-from craze.workspace.forge.remote import Remote
 from craze.workspace.repository import Repository, real
 from craze.workspace.worktrees.record import worktrees_dir
 from protocol.frozen import frozen

@@ -12,6 +12,7 @@ from craze.client.session import RemoteSession, open_session
 from craze.client.spawn import HostRefused, spawn_host
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
+from craze.forge.profiles import Profile
 from craze.runner.record import Assignment
 from craze.runner.services import Services
 from craze.store.claims import SessionHeld, claim_session
@@ -20,7 +21,6 @@ from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
 from craze.system.environment import caller_environment
-from craze.workspace.forge.profiles import Profile
 from craze.workspace.registries import PACKAGE_REGISTRIES
 from craze.workspace.worktrees.record import Worktree, sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import discard

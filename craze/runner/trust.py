@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.documents import Issue, Labelling
+from craze.forge.client import Forge
+from craze.forge.types import Issue, Labelling
 from protocol.times import parse_time
 
 _STAMP_SECONDS = 1  # A labelling and the update that it causes can straddle a second.

@@ -1,13 +1,13 @@
 import pytest
 import trio
 
+from craze.forge.connect import open_forge
+from craze.forge.git_remote import Remote
+from craze.forge.profiles import Profile
 from craze.runner import steps
 from craze.runner.claims import new_claim, take_claim
 from craze.runner.record import Assignment, Records
 from craze.runner.services import Services
-from craze.workspace.forge.opening import open_forge
-from craze.workspace.forge.profiles import Profile
-from craze.workspace.forge.remote import Remote
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
 from tests.runner.github import GitHub

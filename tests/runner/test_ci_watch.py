@@ -5,18 +5,18 @@ from dataclasses import replace
 import pytest
 import trio
 
-from craze.host.ci_news import WAKES, news_of
-from craze.host.ci_watch import look_at_ci
+from craze.forge.address import checked_address
+from craze.forge.ci import state_of
+from craze.forge.ci_notices import WAKES, news_of
+from craze.forge.ci_watch import look_at_ci
+from craze.forge.connect import open_forge
+from craze.forge.profile_lookup import has_remote
 from craze.store.bulletins import bulletins_after
 from craze.store.ci import PullState, read_ci
 from craze.store.message_rules import inbox_of
 from craze.store.messages import read_stream
 from craze.store.registry import live_hosts
 from craze.system import ids
-from craze.workspace.forge.address import checked_address
-from craze.workspace.forge.ci import state_of
-from craze.workspace.forge.matching import has_remote
-from craze.workspace.forge.opening import open_forge
 from tests.support.repository import git
 from tests.support.waiting import wait_until
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from craze.errors import UsageError
+from craze.forge.types import Comment, Issue, Labelling, Review
 from craze.runner import posts, prompts, steps
 from craze.runner.intake import unread
 from craze.runner.journaled import Outcome, outcome_of
@@ -10,7 +11,6 @@ from craze.runner.pace import pause
 from craze.runner.record import Assignment, Post, Turn
 from craze.runner.shared_work.requests import CreateDoc, UpdateDoc, check_texts
 from craze.runner.trust import is_as_labelled
-from craze.workspace.forge.documents import Comment, Issue, Labelling, Review
 from protocol.control import events as ev
 
 NEW = Assignment(issue=1, labelling=2, title="T", body="B", labelled_at="", claim="c", bearer="b")

@@ -5,15 +5,15 @@ import pytest
 import trio
 
 from craze.errors import Failure
+from craze.forge.address import checked_address
+from craze.forge.ci import read_pull
+from craze.forge.connect import open_forge
+from craze.forge.errors import Missing, Rejected, Revoked, Unavailable
+from craze.forge.health import verify
+from craze.forge.profiles import Profile
+from craze.forge.responses import HttpResponse, failure_of
+from craze.forge.transport import REPLY_BYTES
 from craze.runner.offers import Offers
-from craze.workspace.forge.address import checked_address
-from craze.workspace.forge.checkup import verify
-from craze.workspace.forge.ci import read_pull
-from craze.workspace.forge.errors import Missing, Rejected, Revoked, Unavailable
-from craze.workspace.forge.opening import open_forge
-from craze.workspace.forge.profiles import Profile
-from craze.workspace.forge.replies import Reply, failure_of
-from craze.workspace.forge.transport import REPLY_BYTES
 from tests.runner.github import GitHub
 from tests.support.repository import git
 
@@ -40,7 +40,7 @@ def client(github):
 )
 def test_what_a_status_means(status, headers, message, kind, seconds):
     failure = failure_of(
-        Reply(status, headers, b'{"message":"%b"}' % message.encode()), 0, "the-token"
+        HttpResponse(status, headers, b'{"message":"%b"}' % message.encode()), 0, "the-token"
     )
     assert (type(failure), getattr(failure, "retry_after", None)) == (kind, seconds)
     assert "the-token" not in str(failure)
@@ -57,7 +57,7 @@ def test_what_a_status_means(status, headers, message, kind, seconds):
 )
 def test_githubs_422_has_its_cause_in_a_list(cause, kind, text):
     body = json.dumps({"message": "Validation Failed", "errors": [cause]}).encode()
-    failure = failure_of(Reply(422, {}, body), 0, "the-token")
+    failure = failure_of(HttpResponse(422, {}, body), 0, "the-token")
     assert type(failure) is kind
     assert text in str(failure)
 

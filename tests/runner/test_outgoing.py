@@ -4,9 +4,9 @@ from urllib.parse import quote
 
 import pytest
 
+from craze.forge.profiles import Profile
 from craze.runner.credentials import Credentials, Scanner
 from craze.runner.outgoing import Outgoing
-from craze.workspace.forge.profiles import Profile
 from craze.workspace.git import Git
 from tests.support.repository import commit, git, repository
 

@@ -6,13 +6,13 @@ import trio
 
 from actors import open_supervisor
 from craze.errors import Failure
+from craze.forge.connect import open_forge
+from craze.forge.errors import Revoked
+from craze.forge.profiles import Profile
 from craze.runner.shared_work import requests as rq
 from craze.runner.shared_work.asking import ask
 from craze.runner.shared_work.desk import Desk
 from craze.runner.shared_work.proxy import READ_SECONDS, REQUEST_BYTES, Grant, run_proxy
-from craze.workspace.forge.errors import Revoked
-from craze.workspace.forge.opening import open_forge
-from craze.workspace.forge.profiles import Profile
 
 BEARER = {"authorization": "Bearer ours"}
 

@@ -6,12 +6,12 @@ import pytest
 
 from craze.errors import Failure
 from craze.fleet.doctor.runners import check_runners
+from craze.forge.address import checked_address
+from craze.forge.health import checked_clone
+from craze.forge.profiles import Profile, load_profile, save_profile
 from craze.runner.record import Assignment, Key, Records
 from craze.store.ci import CiRecord, FollowRule
 from craze.store.private_records import read_private, write_private
-from craze.workspace.forge.address import checked_address
-from craze.workspace.forge.checkup import checked_clone
-from craze.workspace.forge.profiles import Profile, load_profile, save_profile
 from tests.support.repository import repository
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -13,12 +13,12 @@ from craze.cli.forge.flags import ProfileName
 from craze.cli.report import say_line
 from craze.cli.signals import cancel_on_signal
 from craze.errors import Failure, UsageError
+from craze.forge import profiles
+from craze.forge.health import checked_clone, verify
+from craze.forge.profiles import DEFAULT_NAME, LEAST_SECONDS, Profile
 from craze.runner.launch import start_runner, with_provider
 from craze.store.durations import parse_duration
 from craze.system.terminal_text import row_text
-from craze.workspace.forge import profiles
-from craze.workspace.forge.checkup import checked_clone, verify
-from craze.workspace.forge.profiles import DEFAULT_NAME, LEAST_SECONDS, Profile
 
 runner = App(name="runner", version_flags=())
 _MOST_AT_ONCE = 8

@@ -7,7 +7,7 @@ import trio
 from actors import fan_out
 from craze.errors import Failure
 from craze.fleet.doctor.findings import Checked, Finding
-from craze.workspace.forge.profiles import DEFAULT_NAME, load_profile, overrides, profile_names
+from craze.forge.profiles import DEFAULT_NAME, load_profile, overrides, profile_names
 
 _SECONDS = 10
 
@@ -21,7 +21,7 @@ async def check_runners() -> Checked:
 
 
 async def _check(name: str) -> Finding | None:
-    from craze.workspace.forge.checkup import checked_clone, verify
+    from craze.forge.health import checked_clone, verify
 
     fault = f"the forge did not answer in {_SECONDS} s"
     with trio.move_on_after(_SECONDS):

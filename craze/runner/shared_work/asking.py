@@ -4,15 +4,15 @@ import os
 from typing import TypeVar, cast
 
 from craze.errors import Failure, UsageError
+from craze.forge.address import is_loopback
+from craze.forge.connect import open_forge
+from craze.forge.errors import Unavailable
+from craze.forge.profiles import load_profile
+from craze.forge.transport import exchange, new_client
 from craze.runner.shared_work.desk import Desk
 from craze.runner.shared_work.requests import Asks, Refused, Request, check_texts
 from craze.store.paths import refuse_in_sandbox
 from craze.system.environment import PROXY_BEARER_VARIABLE, PROXY_URL_VARIABLE
-from craze.workspace.forge.address import is_loopback
-from craze.workspace.forge.errors import Unavailable
-from craze.workspace.forge.opening import open_forge
-from craze.workspace.forge.profiles import load_profile
-from craze.workspace.forge.transport import exchange, new_client
 from protocol.codec import DecodeError, decode, encode
 
 A = TypeVar("A")

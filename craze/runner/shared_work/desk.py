@@ -3,14 +3,14 @@
 from typing import assert_never
 
 from craze.errors import Failure, UsageError
+from craze.forge.client import Forge
+from craze.forge.profiles import Profile
+from craze.forge.types import Comment, Issue, WikiPage
 from craze.runner.holds import is_notice
 from craze.runner.posts import marked, marker_of, unmarked
 from craze.runner.shared_work import notes
 from craze.runner.shared_work import requests as rq
 from craze.runner.trust import Trust
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.documents import Comment, Issue, Page
-from craze.workspace.forge.profiles import Profile
 from protocol.times import Time
 
 
@@ -132,11 +132,11 @@ class Desk:
             return await self._forge.edit_issue(issue.number, state=state)
         return issue
 
-    async def _update_doc(self, asked: rq.UpdateDoc) -> Page:
+    async def _update_doc(self, asked: rq.UpdateDoc) -> WikiPage:
         page = await self._current_page(asked)
         return await self._forge.write_page(page.id, page.title, asked.content, asked.summary)
 
-    async def _current_page(self, asked: rq.UpdateDoc) -> Page:
+    async def _current_page(self, asked: rq.UpdateDoc) -> WikiPage:
         page = await self._forge.page(asked.id)
         if page.version != asked.expected_version:
             stale = f"the page is at version {page.version}, not {asked.expected_version}"
@@ -158,5 +158,5 @@ async def _task(issue: Issue, trust: Trust) -> rq.Task:
     )
 
 
-def _doc(page: Page) -> rq.Doc:
+def _doc(page: WikiPage) -> rq.Doc:
     return rq.Doc(**vars(page))

@@ -1,11 +1,11 @@
 """Memory. No forge has an API for it, so a note is a closed issue with a label of its own."""
 
 from craze.errors import Failure, UsageError
+from craze.forge.client import Forge
+from craze.forge.types import Issue
 from craze.runner.posts import marked, marker_of, unmarked
 from craze.runner.shared_work.requests import USUAL_IMPORTANCE, CreateNote, Note, UpdateNote
 from craze.runner.trust import Trust
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.documents import Issue
 
 _IMPORTANCES = {f"importance-{each}": each for each in range(1, 6)}
 

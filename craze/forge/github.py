@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.documents import NOBODY, Check, Document, Label, Labelling, Page, User
-from craze.workspace.forge.errors import Missing, Rejected
+from craze.forge.client import Forge
+from craze.forge.errors import Missing, Rejected
+from craze.forge.types import NOBODY, CheckRun, IssueLabel, Labelling, User, WikiDocument, WikiPage
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -14,11 +14,11 @@ _NO_WIKI = "GitHub has no API for wikis, so craze doc works only with Gitea and 
 
 
 @frozen(kw_only=True)
-class _Event(Document):
+class _Event(WikiDocument):
     id: int
     event: str = ""
     actor: User = NOBODY
-    label: Label | None = None
+    label: IssueLabel | None = None
     created_at: Time = ""
 
 
@@ -50,22 +50,22 @@ class GitHub(Forge):
         except Missing:
             return False
 
-    async def checks(self, commit: str) -> Sequence[Check]:
+    async def checks(self, commit: str) -> Sequence[CheckRun]:
         path = f"{self._repo}/commits/{commit}/check-runs"
         runs = await self._api.list_all(_CheckRun, path, inside="check_runs")
         statuses = await super().checks(commit)
-        return [*statuses, *(Check(run.name, run.conclusion or run.status) for run in runs)]
+        return [*statuses, *(CheckRun(run.name, run.conclusion or run.status) for run in runs)]
 
-    async def pages(self) -> list[Page]:
+    async def pages(self) -> list[WikiPage]:
         raise Rejected(_NO_WIKI)
 
-    async def page(self, page_id: str) -> Page:
+    async def page(self, page_id: str) -> WikiPage:
         raise Rejected(_NO_WIKI)
 
-    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> Page:
+    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> WikiPage:
         raise Rejected(_NO_WIKI)
 
-    def _label_reference(self, label: Label) -> str:
+    def _label_reference(self, label: IssueLabel) -> str:
         return label.name
 
     def _as_draft(self, title: str) -> dict[str, object]:

@@ -12,19 +12,19 @@ import trio
 from actors import Fence, FenceRaised, Started
 from craze.client.mail import send_message
 from craze.errors import Failure
-from craze.host import ci_news
+from craze.forge import ci_notices
+from craze.forge.ci import read_pull
+from craze.forge.client import Forge
+from craze.forge.connect import open_forge
+from craze.forge.errors import Revoked
+from craze.forge.profile_lookup import branch_of
+from craze.forge.profiles import Profile
 from craze.store.bulletins import post_bulletin
 from craze.store.ci import CiRecord, PullState, lock_ci, read_ci, read_rule, save_ci
 from craze.store.identities import read_identities
 from craze.store.identity_rules import Identity
 from craze.store.message_rules import CRAZE, Draft
 from craze.system.locks import Lock
-from craze.workspace.forge.ci import read_pull
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.errors import Revoked
-from craze.workspace.forge.matching import branch_of
-from craze.workspace.forge.opening import open_forge
-from craze.workspace.forge.profiles import Profile
 from craze.workspace.repository import Repository
 from protocol.times import format_time
 
@@ -51,7 +51,7 @@ async def watch_ci(
             if pull and pull.head != head:
                 head, since = pull.head, trio.current_time()
             is_due = pull and pull.pending and trio.current_time() < since + AWAKE_SECONDS
-            await _rest(ci_news.pause(pull, profile.ci_interval), commands if is_due else None)
+            await _rest(ci_notices.pause(pull, profile.ci_interval), commands if is_due else None)
 
 
 async def look_at_ci(
@@ -92,17 +92,17 @@ async def _look(forge: Forge, session: str, branch: str, load: _Load) -> PullSta
     if record is None or record.pull != pull:
         record = await _save(session, replace(record, pull=pull) if record else CiRecord(pull=pull))
     follower = await trio.to_thread.run_sync(_follower, session)
-    for news in ci_news.news_of(pull, record.told, session, follower):
+    for news in ci_notices.news_of(pull, record.told, session, follower):
         if news.receiver == session and news.wakes:
             await load()
         record = await _tell(session, record, news)
         if news.receiver == follower:
-            event = ci_news.forwarded(pull, format_time(time.time()), session, follower)
+            event = ci_notices.forwarded(pull, format_time(time.time()), session, follower)
             await trio.to_thread.run_sync(post_bulletin, event, news.text)
     return pull
 
 
-async def _tell(session: str, record: CiRecord, news: ci_news.News) -> CiRecord:
+async def _tell(session: str, record: CiRecord, news: ci_notices.CiNotice) -> CiRecord:
     """Noted first: waking can take long, and a host that stops meanwhile must not tell again."""
     noted = await _save(session, replace(record, told=(*record.told, news.key)[-_TOLD:]))
     try:

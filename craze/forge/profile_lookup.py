@@ -6,9 +6,9 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from craze.errors import Failure
+from craze.forge.address import Address
+from craze.forge.profiles import Profile, load_profile, profile_names
 from craze.system.files import read_text
-from craze.workspace.forge.address import Address
-from craze.workspace.forge.profiles import Profile, load_profile, profile_names
 from craze.workspace.repository import Repository, find_repository
 from protocol.text import KIB, MIB
 

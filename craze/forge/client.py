@@ -3,21 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from craze.workspace.forge.address import Address
-from craze.workspace.forge.api import Api
-from craze.workspace.forge.documents import (
-    Check,
+from craze.forge.address import Address
+from craze.forge.api import ForgeApi
+from craze.forge.errors import Missing
+from craze.forge.types import (
+    CheckRun,
     Comment,
     Issue,
-    Label,
+    IssueLabel,
     Labelling,
-    Page,
     Pull,
     Repo,
     Review,
     User,
+    WikiPage,
 )
-from craze.workspace.forge.errors import Missing
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -35,7 +35,7 @@ class _Status:
 class Forge(ABC):
     """One repository. There is no call that merges or deletes."""
 
-    def __init__(self, address: Address, api: Api) -> None:
+    def __init__(self, address: Address, api: ForgeApi) -> None:
         self.address, self._api = address, api
         self._repo = f"/repos/{address.repository}"
         self._login = ""
@@ -77,12 +77,12 @@ class Forge(ABC):
         """`changes` are among `title`, `body` and `state`."""
         return await self._api.send(Issue, "PATCH", f"{self._repo}/issues/{number}", **changes)
 
-    async def ensure_label(self, name: str) -> Label:
+    async def ensure_label(self, name: str) -> IssueLabel:
         path = f"{self._repo}/labels"
-        for label in await self._api.list_all(Label, path):
+        for label in await self._api.list_all(IssueLabel, path):
             if label.is_named(name):
                 return label
-        return await self._api.send(Label, "POST", path, name=name, color=_LABEL_COLOUR)
+        return await self._api.send(IssueLabel, "POST", path, name=name, color=_LABEL_COLOUR)
 
     async def comments(self, number: int) -> list[Comment]:
         return await self._api.list_all(Comment, f"{self._repo}/issues/{number}/comments")
@@ -110,11 +110,11 @@ class Forge(ABC):
         path = f"{self._repo}/pulls/{pull}/reviews/{review}/comments"
         return await self._api.list_all(Comment, path)
 
-    async def checks(self, commit: str) -> Sequence[Check]:
+    async def checks(self, commit: str) -> Sequence[CheckRun]:
         """The latest word of each."""
         path = f"{self._repo}/commits/{commit}/status"
         statuses = await self._api.list_all(_Status, path, inside="statuses")
-        return [Check(each.context, each.state or each.status) for each in statuses]
+        return [CheckRun(each.context, each.state or each.status) for each in statuses]
 
     @abstractmethod
     async def labelling(self, number: int, label: str) -> Labelling | None:
@@ -125,17 +125,17 @@ class Forge(ABC):
         """Whether the forge counts this account among those who work on the repository."""
 
     @abstractmethod
-    async def pages(self) -> list[Page]: ...
+    async def pages(self) -> list[WikiPage]: ...
 
     @abstractmethod
-    async def page(self, page_id: str) -> Page: ...
+    async def page(self, page_id: str) -> WikiPage: ...
 
     @abstractmethod
-    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> Page:
+    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> WikiPage:
         """With no id, a new one."""
 
     @abstractmethod
-    def _label_reference(self, label: Label) -> str | int: ...
+    def _label_reference(self, label: IssueLabel) -> str | int: ...
 
     @abstractmethod
     def _as_draft(self, title: str) -> dict[str, object]: ...

@@ -3,9 +3,9 @@
 import base64
 from urllib.parse import quote, unquote
 
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.documents import NOBODY, Document, Label, Labelling, Page, User
-from craze.workspace.forge.errors import Missing
+from craze.forge.client import Forge
+from craze.forge.errors import Missing
+from craze.forge.types import NOBODY, IssueLabel, Labelling, User, WikiDocument, WikiPage
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -14,12 +14,12 @@ _PAGE_ID_CHARS = 1024
 
 
 @frozen(kw_only=True)
-class _Event(Document):
+class _Event(WikiDocument):
     id: int
     type: str = ""
     body: str = ""
     user: User = NOBODY
-    label: Label | None = None
+    label: IssueLabel | None = None
     created_at: Time = ""
 
     def adds(self, label: str) -> bool:
@@ -28,7 +28,7 @@ class _Event(Document):
 
 
 @frozen(kw_only=True)
-class _WikiPage(Document):
+class _WikiPage(WikiDocument):
     title: str
     sub_url: str
     html_url: str = ""
@@ -46,17 +46,17 @@ class Gitea(Forge):
         """Only an administrator may ask for another's permission, but all see the assignees."""
         return User(login) in await self._api.list_all(User, f"{self._repo}/assignees")
 
-    async def pages(self) -> list[Page]:
+    async def pages(self) -> list[WikiPage]:
         try:
             listed = await self._api.list_all(_WikiPage, f"{self._repo}/wiki/pages")
         except Missing:  # A wiki exists from its first page on.
             return []
         return [await self.page(each.sub_url) for each in listed]
 
-    async def page(self, page_id: str) -> Page:
+    async def page(self, page_id: str) -> WikiPage:
         return _page(await self._api.get(_WikiPage, self._page_path(page_id)))
 
-    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> Page:
+    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> WikiPage:
         new = ("POST", f"{self._repo}/wiki/new")
         method, path = new if page_id is None else ("PATCH", self._page_path(page_id))
         encoded = base64.b64encode(content.encode()).decode()
@@ -73,15 +73,15 @@ class Gitea(Forge):
             raise Missing("the wiki has no such page")
         return f"{self._repo}/wiki/page/{quote(page_id, safe='%+')}"
 
-    def _label_reference(self, label: Label) -> int:
+    def _label_reference(self, label: IssueLabel) -> int:
         return label.id
 
     def _as_draft(self, title: str) -> dict[str, object]:
         return {"title": f"WIP: {title}"}
 
 
-def _page(page: _WikiPage) -> Page:
-    return Page(
+def _page(page: _WikiPage) -> WikiPage:
+    return WikiPage(
         id=page.sub_url,
         title=page.title,
         version=page.commit_count,

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from craze.errors import Failure, UsageError
+from craze.forge.address import Address, checked_address
 from craze.store.paths import craze_dir, runners_dir
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories, private_directory
 from craze.system.environment import FORGE_TOKEN_VARIABLE
-from craze.workspace.forge.address import Address, checked_address
 from protocol.codec import leftovers, member
 from protocol.frozen import frozen
 

@@ -14,7 +14,7 @@ _SLOWER = 4
 
 
 @frozen
-class News:
+class CiNotice:
     key: str
     receiver: str
     text: str
@@ -47,7 +47,7 @@ class Forwarded:
     system: bool
 
 
-def news_of(pull: PullState, told: Sequence[str], session: str, follower: str) -> list[News]:
+def news_of(pull: PullState, told: Sequence[str], session: str, follower: str) -> list[CiNotice]:
     """A commit's state is news once. Only a session's own branch makes news: so, one hop."""
     if not pull.is_open or pull.ci == "unknown":
         return []
@@ -55,10 +55,10 @@ def news_of(pull: PullState, told: Sequence[str], session: str, follower: str) -
     if pull.ci == "failing":
         wakes = sum(key.startswith(f"{session}:{pull.number}:") for key in told) < WAKES
         text = f"{described(pull)}\nFind the cause, and fix it on the branch {pull.branch}."
-        news.append(News(f"{session}:{about}", session, text, wakes))
+        news.append(CiNotice(f"{session}:{about}", session, text, wakes))
     if follower:
         text = f"Session {short_id(session)}: {described(pull)}"
-        news.append(News(f"{follower}:{about}", follower, text))
+        news.append(CiNotice(f"{follower}:{about}", follower, text))
     return [each for each in news if each.key not in told]
 
 

@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from craze.workspace.forge import github
-from craze.workspace.forge.address import Address
-from craze.workspace.forge.api import Api
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.gitea import Gitea
-from craze.workspace.forge.transport import new_client
+from craze.forge import github
+from craze.forge.address import Address
+from craze.forge.api import ForgeApi
+from craze.forge.client import Forge
+from craze.forge.gitea import Gitea
+from craze.forge.transport import new_client
 
 
 @asynccontextmanager
@@ -19,7 +19,7 @@ async def open_forge(address: Address, token: str) -> AsyncIterator[Forge]:
     headers = {"authorization": f"Bearer {token}", **(github.HEADERS if is_github else {})}
     client = new_client(address.url, headers)
     try:
-        api = Api(client, address.api, token, links=is_github)
+        api = ForgeApi(client, address.api, token, links=is_github)
         yield github.GitHub(address, api) if is_github else Gitea(address, api)
     finally:
         with trio.move_on_after(1, shield=True):

@@ -10,9 +10,9 @@ import trio
 
 from craze import __version__
 from craze.errors import Failure
-from craze.workspace.forge.address import is_loopback
-from craze.workspace.forge.errors import Rejected, Unavailable
-from craze.workspace.forge.replies import Reply
+from craze.forge.address import is_loopback
+from craze.forge.errors import Rejected, Unavailable
+from craze.forge.responses import HttpResponse
 from protocol.text import MIB
 
 REPLY_BYTES = 16 * MIB
@@ -37,14 +37,16 @@ def new_client(url: str, headers: Mapping[str, str]) -> httpx.AsyncClient:
         raise Failure("the proxy that the environment names cannot be used") from None
 
 
-async def exchange(client: httpx.AsyncClient, request: httpx.Request) -> Reply:
+async def exchange(client: httpx.AsyncClient, request: httpx.Request) -> HttpResponse:
     """Raises `Unavailable`, or `Rejected` for a reply that is too large."""
     why = f"no answer in {REQUEST_SECONDS} s"
     try:
         with trio.move_on_after(REQUEST_SECONDS):
             response = await client.send(request, stream=True)
             try:
-                return Reply(response.status_code, dict(response.headers), await _body(response))
+                return HttpResponse(
+                    response.status_code, dict(response.headers), await _body(response)
+                )
             finally:
                 with trio.move_on_after(1, shield=True):
                     await response.aclose()

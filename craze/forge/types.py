@@ -7,12 +7,12 @@ from protocol.frozen import frozen
 from protocol.times import Time
 
 
-class Document:
+class WikiDocument:
     SNAKE_CASE = True
 
 
 @frozen
-class User(Document):
+class User(WikiDocument):
     login: str = ""
     """Empty for an account that is gone."""
 
@@ -21,7 +21,7 @@ NOBODY = User()
 
 
 @frozen
-class Label(Document):
+class IssueLabel(WikiDocument):
     name: str
     id: int = 0
 
@@ -30,25 +30,25 @@ class Label(Document):
 
 
 @frozen
-class Rights(Document):
+class RepositoryRights(WikiDocument):
     push: bool = False
 
 
 @frozen
-class Repo(Document):
+class Repo(WikiDocument):
     default_branch: str
     full_name: str = ""
-    permissions: Rights = member(Rights())
+    permissions: RepositoryRights = member(RepositoryRights())
 
 
 @frozen(kw_only=True)
-class Issue(Document):
+class Issue(WikiDocument):
     number: int
     title: str
     body: str = ""
     state: str = "open"
     user: User = NOBODY
-    labels: tuple[Label, ...] = ()
+    labels: tuple[IssueLabel, ...] = ()
     html_url: str = ""
     updated_at: Time = ""
     pull_request: object = field(default=None, compare=False)
@@ -67,7 +67,7 @@ class Labelling:
 
 
 @frozen(kw_only=True)
-class Comment(Document):
+class Comment(WikiDocument):
     id: int
     body: str = ""
     user: User = NOBODY
@@ -78,19 +78,19 @@ class Comment(Document):
 
 
 @frozen
-class Source(Document):
+class Source(WikiDocument):
     id: int = 0
 
 
 @frozen
-class Tip(Document):
+class Tip(WikiDocument):
     ref: str = ""
     sha: str = ""
     repo: Source | None = None
 
 
 @frozen(kw_only=True)
-class Pull(Document):
+class Pull(WikiDocument):
     number: int
     head: Tip
     base: Tip
@@ -111,7 +111,7 @@ class Pull(Document):
 
 
 @frozen(kw_only=True)
-class Review(Document):
+class Review(WikiDocument):
     id: int
     state: str = ""
     body: str = ""
@@ -125,14 +125,14 @@ class Review(Document):
 
 
 @frozen
-class Check:
+class CheckRun:
     name: str
     word: str
     """The forge's own word for how it stands."""
 
 
 @frozen(kw_only=True)
-class Page:
+class WikiPage:
     """Of a wiki."""
 
     id: str

@@ -10,9 +10,9 @@ from urllib.parse import urlencode, urljoin
 import httpx
 import trio
 
-from craze.workspace.forge.errors import Rejected, Unavailable
-from craze.workspace.forge.replies import Reply, failure_of, rate_limit
-from craze.workspace.forge.transport import exchange
+from craze.forge.errors import Rejected, Unavailable
+from craze.forge.responses import HttpResponse, failure_of, rate_limit
+from craze.forge.transport import exchange
 from protocol import json_text
 from protocol.codec import DecodeError, from_json
 from protocol.text import KIB, MIB
@@ -29,14 +29,14 @@ _CACHED_REPLIES = 256
 _CACHED_BYTES = 256 * KIB
 
 
-class Api:
+class ForgeApi:
     """Every method raises only the errors of `forge.errors`."""
 
     def __init__(self, client: httpx.AsyncClient, root: str, token: str, *, links: bool) -> None:
         """With `links`, a page that names no next one is the last."""
         self._client, self._root, self._token, self._links = client, root, token, links
         self._quiet_until = -math.inf
-        self._cache: dict[str, Reply] = {}
+        self._cache: dict[str, HttpResponse] = {}
 
     async def get(self, kind: type[T], path: str) -> T:
         return _typed(kind, _json(await self._call("GET", path)))
@@ -67,7 +67,7 @@ class Api:
                 break
         return items
 
-    async def _call(self, method: str, path: str, body: bytes | None = None) -> Reply:
+    async def _call(self, method: str, path: str, body: bytes | None = None) -> HttpResponse:
         """Only a rate limit is tried again, since only that surely did nothing."""
         for _ in range(_TRIES):
             await self._keep_quiet()
@@ -89,7 +89,7 @@ class Api:
             raise Unavailable(f"the forge wants no requests for {math.ceil(left)} s", left)
         await trio.sleep(max(left, 0))
 
-    async def _follow(self, method: str, url: str, body: bytes | None) -> Reply:
+    async def _follow(self, method: str, url: str, body: bytes | None) -> HttpResponse:
         """A renamed repository redirects. The token goes nowhere but to this API."""
         for _ in range(_TRIES):
             reply = await (self._read(url) if body is None else self._write(method, url, body))
@@ -101,12 +101,12 @@ class Api:
                 break
         return reply
 
-    async def _write(self, method: str, url: str, body: bytes) -> Reply:
+    async def _write(self, method: str, url: str, body: bytes) -> HttpResponse:
         headers = {"content-type": "application/json"}
         request = self._client.build_request(method, url, headers=headers, content=body)
         return await exchange(self._client, request)
 
-    async def _read(self, url: str) -> Reply:
+    async def _read(self, url: str) -> HttpResponse:
         """GitHub does not count a request that is answered with "not modified"."""
         known = self._cache.pop(url, None)
         headers = {"if-none-match": known.headers["etag"]} if known else {}
@@ -121,7 +121,7 @@ class Api:
         return reply
 
 
-def _json(reply: Reply) -> object:
+def _json(reply: HttpResponse) -> object:
     try:
         return json_text.loads(reply.body)
     except ValueError:

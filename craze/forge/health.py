@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from craze.errors import Failure
+from craze.forge.connect import open_forge
+from craze.forge.errors import Missing
+from craze.forge.profiles import Profile
 from craze.store.paths import display_path
 from craze.system.environment import home_directory
 from craze.system.files import read_text
-from craze.workspace.forge.errors import Missing
-from craze.workspace.forge.opening import open_forge
-from craze.workspace.forge.profiles import Profile
 from craze.workspace.repository import Repository, find_repository
 from protocol.text import MIB
 

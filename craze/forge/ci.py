@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from craze.forge.client import Forge
+from craze.forge.types import CheckRun, Pull
 from craze.store.ci import CiState, PullState
 from craze.system.terminal_text import row_text
-from craze.workspace.forge.client import Forge
-from craze.workspace.forge.documents import Check, Pull
 
 _FAILED = ("failure", "error", "warning", "timed_out", "action_required", "startup_failure")
 _RUNNING = ("pending", "queued", "in_progress", "waiting", "requested")
@@ -25,7 +25,7 @@ async def read_pull(forge: Forge, branch: str, known: PullState | None) -> PullS
     )
 
 
-def summed_up(pull: Pull, branch: str, checks: Sequence[Check]) -> PullState:
+def summed_up(pull: Pull, branch: str, checks: Sequence[CheckRun]) -> PullState:
     failing = [row_text(each.name, 80) for each in checks if each.word in _FAILED]
     return PullState(
         number=pull.number,

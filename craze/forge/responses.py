@@ -6,8 +6,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from craze.errors import Failure
+from craze.forge.errors import Missing, Rejected, Revoked, Unavailable
 from craze.system.terminal_text import row_text
-from craze.workspace.forge.errors import Missing, Rejected, Revoked, Unavailable
 from protocol.codec import DecodeError, decode
 from protocol.frozen import frozen
 
@@ -16,7 +16,7 @@ _LONGEST_SECONDS = 3600
 
 
 @frozen
-class Reply:
+class HttpResponse:
     status: int
     headers: Mapping[str, str]
     """With names in lower case."""
@@ -30,7 +30,7 @@ class _Complaint:
     """GitHub's message for a 422 is only "Validation Failed". These say why."""
 
 
-def rate_limit(reply: Reply, now: float) -> float | None:
+def rate_limit(reply: HttpResponse, now: float) -> float | None:
     """The seconds to wait, if a rate limit turned the request away."""
     if reply.status == 422 and "submitted too quickly" in _message(reply):
         return _UNSTATED_SECONDS  # GitHub's limit on making comments and pull requests.
@@ -44,7 +44,7 @@ def rate_limit(reply: Reply, now: float) -> float | None:
     return _UNSTATED_SECONDS if is_limit else None
 
 
-def failure_of(reply: Reply, now: float, secret: str) -> Failure:
+def failure_of(reply: HttpResponse, now: float, secret: str) -> Failure:
     said = row_text(_message(reply).replace(secret, "[token]"))
     detail = f"{reply.status}: {said}" if said else str(reply.status)
     if (seconds := rate_limit(reply, now)) is not None:
@@ -60,7 +60,7 @@ def failure_of(reply: Reply, now: float, secret: str) -> Failure:
     return Rejected(f"the forge refused ({detail})")
 
 
-def _retry_after(reply: Reply, now: float) -> float:
+def _retry_after(reply: HttpResponse, now: float) -> float:
     if not (value := reply.headers.get("retry-after", "")):
         return 0
     with suppress(ValueError, OverflowError):
@@ -79,7 +79,7 @@ def _bounded(seconds: float) -> float:
     return _UNSTATED_SECONDS if math.isnan(seconds) else min(max(seconds, 1), _LONGEST_SECONDS)
 
 
-def _message(reply: Reply) -> str:
+def _message(reply: HttpResponse) -> str:
     try:
         complaint = decode(_Complaint, reply.body)
     except DecodeError:

@@ -6,9 +6,9 @@ from dataclasses import field
 
 import trio
 
+from craze.forge.address import Address, is_loopback
+from craze.forge.errors import Rejected, Revoked, Unavailable
 from craze.system.terminal_text import row_text
-from craze.workspace.forge.address import Address, is_loopback
-from craze.workspace.forge.errors import Rejected, Revoked, Unavailable
 from craze.workspace.git import Git
 from protocol.frozen import frozen
 
