@@ -94,8 +94,8 @@ def known_models(provider_id: str) -> Sequence[Model] | None:
     """All the models that a provider takes, or None if only its running agent can say."""
     if provider_id != "native":
         return None
-    from craze.agents.native.models.files import native_dir
-    from craze.agents.native.models.loading import load_table
+    from craze.llm.models.files import native_dir
+    from craze.llm.models.loading import load_table
 
     try:
         return load_table(native_dir(), os.environ).offered()
@@ -112,7 +112,7 @@ def _is_listed(provider: Provider, state: ProviderState, listing: Listing, own: 
 
 
 def _native(environ: Mapping[str, str]) -> tuple[State, str, str]:
-    from craze.agents.native.models.readiness import readiness
+    from craze.llm.models.readiness import readiness
 
     found = readiness(environ)
     return found.state, found.reason, found.fix

@@ -86,13 +86,13 @@ def _of_native(environ: Mapping[str, str]) -> frozenset[str]:
     keys = frozenset[str]()
     with suppress(Failure, OSError):
         if (directory := craze_dir() / "native").exists():  # Otherwise the imports are spared.
-            from craze.agents.native.auth.account import Account
-            from craze.agents.native.models.files import Catalog
-            from craze.agents.native.models.providers import load_providers
+            from craze.llm.auth.account import Account
+            from craze.llm.models.files import ModelCatalog
+            from craze.llm.models.vendors import load_providers
 
             if tokens := Account(directory).tokens():
                 keys |= tokens.secrets
-            keys |= load_providers(directory, Catalog(), environ).secrets
+            keys |= load_providers(directory, ModelCatalog(), environ).secrets
     return keys
 
 

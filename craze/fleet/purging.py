@@ -7,7 +7,6 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.native.models.files import native_dir
 from craze.agents.native.transcript.removal import TranscriptFolder
 from craze.errors import Failure
 from craze.fleet.deletion import OnRefused, remove_in_batches
@@ -15,6 +14,7 @@ from craze.fleet.hosts import is_in_a_turn
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, index_turn
 from craze.fleet.sessions import Fleet, Session
 from craze.fleet.traces import erase_demo_history, erase_shared_traces
+from craze.llm.models.files import native_dir
 from craze.store.bulletins import forget_bulletins, post_deletion
 from craze.store.ci import forget_ci
 from craze.store.identities import forget_identity, read_identity

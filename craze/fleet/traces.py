@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from craze.agents.native.models.files import native_dir
 from craze.agents.native.tools.workplace import OUTPUT_FOLDER
 from craze.fleet.journal_probe import mapped
+from craze.llm.models.files import native_dir
 from craze.store import attachments
 from craze.store.history import forget_prompts, history_path
 from craze.store.host_logs import remove_logs

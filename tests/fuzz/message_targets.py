@@ -15,11 +15,11 @@ from craze.agents.acp.prompting import send_prompt
 from craze.agents.acp.turns import Turn
 from craze.agents.acp.updates import Updates
 from craze.agents.interface import AgentLaunch, AgentPrompt, AskOpened
-from craze.agents.native.wire.api import BadReply
-from craze.agents.native.wire.exchange import APIS
-from craze.agents.native.wire.faults import Complaint, model_error
 from craze.agents.outbox import Outbox
 from craze.agents.provider import Provider
+from craze.llm.api.errors import ApiErrorBody, model_error
+from craze.llm.api.exchange import APIS
+from craze.llm.api.interface import BadReply
 from protocol import jsonrpc
 from protocol.acp.updates import METHOD as UPDATE
 from protocol.codec import DecodeError, decode, encode
@@ -79,7 +79,7 @@ def model_streams(data):
             if not reader.ended:
                 reader.read(b"[DONE]" if event == "[DONE]" else json.dumps(event).encode())
         step = reader.step() if reader.is_whole() else None
-    except Complaint as complaint:
+    except ApiErrorBody as complaint:
         step, said = None, str(model_error(complaint, model, now=0, redact=str))
     except (BadReply, DecodeError) as error:
         step, said = None, str(error)

@@ -8,11 +8,11 @@ import trio
 
 from actors import Latest
 from craze.agents.native.context.instructions import InstructionReader
-from craze.agents.native.models.files import read_models, read_providers
 from craze.cli.delegation.prompt_source import read_prompt
 from craze.cli.flags.waiting import PromptFlags
 from craze.client.follow.patience import Patience
 from craze.errors import Failure, UsageError
+from craze.llm.models.files import read_models, read_providers
 from craze.store.config import ClaudeCompat, load_config
 
 

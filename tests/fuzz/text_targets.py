@@ -6,9 +6,9 @@ import re
 import tomllib
 from contextlib import suppress
 
-from craze.agents.native.wire.sse import EventSplitter, EventTooLarge
 from craze.client.follow.handles import parse_handle
 from craze.errors import UsageError
+from craze.llm.api.sse import EventSplitter, EventTooLarge
 from craze.store.config import interpret
 from craze.store.durations import parse_duration
 from craze.system.terminal_text import InertStream, cells, clean_title, inert, row_text

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from craze.agents.native.models.service import open_models
-from craze.agents.native.wire.conversation import ModelError, Request
+from craze.llm.api.messages import ModelError, ModelRequest
+from craze.llm.models.service import open_models
 from tests.agents.native.wire.dialogue import user
 from tests.llama.conftest import WINDOW
 
@@ -39,5 +39,5 @@ async def test_a_real_overflow_is_recognised():
     async with open_models() as models:
         stream = models.stream(await models.start(MODEL))
         with pytest.raises(ModelError) as caught:
-            await stream(Request(system="", messages=[user("word " * 2 * WINDOW)]), ignore)
+            await stream(ModelRequest(system="", messages=[user("word " * 2 * WINDOW)]), ignore)
     assert caught.value.kind == "overflow"

@@ -24,13 +24,13 @@ from craze.agents.interface import (
 from craze.agents.keys import known_keys
 from craze.agents.native.conductor import Cancel, ConductorMessage, Interject, Prompt, conduct
 from craze.agents.native.loop.aside import ask_aside
-from craze.agents.native.models.service import Models, open_models
 from craze.agents.native.opening import OpenSession, open_session
 from craze.agents.native.outbox import Outbox
 from craze.agents.native.services import Services, StreamFor
 from craze.agents.native.tools.output import sweep_saved_output
 from craze.agents.native.tools.workplace import Workplace
 from craze.errors import Failure
+from craze.llm.models.service import Models, open_models
 from craze.store.config import Config
 from craze.system.redaction import Redactor
 from protocol.control.documents import Capabilities

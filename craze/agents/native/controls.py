@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from craze.agents.native.loop.dialogue import Dialogue
-from craze.agents.native.models.model import Model
 from craze.agents.native.services import Services
 from craze.agents.native.settings import Settings
 from craze.agents.native.tools.gate import MODES, tighter
@@ -12,6 +11,7 @@ from craze.agents.native.transcript.history import History
 from craze.agents.native.work.crew import Crew
 from craze.agents.native.work.subagent import Child
 from craze.errors import Failure
+from craze.llm.models.model import ModelSpec
 from craze.system.directories import make_directories
 from protocol.control.documents import Catalogs
 from protocol.control.events import MetaEvent
@@ -104,7 +104,7 @@ class Controls:
             self._settings.model, self._settings.effort = model, effort
             self._announce(replace(self.sections(), mode=None), "")
 
-    def _wanted(self, setting: Setting) -> tuple[Model, str]:
+    def _wanted(self, setting: Setting) -> tuple[ModelSpec, str]:
         if setting.kind == "model":
             with suppress(Failure):  # A key may have been stored a moment ago.
                 self.reload()
@@ -150,7 +150,7 @@ def _mode(wanted: str) -> str:
     return wanted
 
 
-def _effort(model: Model, wanted: str) -> str:
+def _effort(model: ModelSpec, wanted: str) -> str:
     """The level that `wanted` names, or nothing."""
     if wanted in model.efforts:
         return wanted
@@ -158,7 +158,7 @@ def _effort(model: Model, wanted: str) -> str:
     return alike[0] if len(alike) == 1 else model.default_effort if wanted == "default" else ""
 
 
-def _no_such_effort(model: Model, wanted: str) -> str:
+def _no_such_effort(model: ModelSpec, wanted: str) -> str:
     levels = (
         f"one of {', '.join(model.efforts)}" if model.efforts else f"{model.alias} has no levels"
     )

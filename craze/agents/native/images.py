@@ -3,7 +3,7 @@
 import base64
 import re
 
-from craze.agents.native.wire.conversation import Image
+from craze.llm.api.messages import Image
 from protocol.text import MIB
 
 IMAGE_BYTES = 15 * MIB // 4

@@ -12,11 +12,11 @@ from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.tools.gate import MODES
 from craze.agents.native.transcript.entries import MessageEntry
-from craze.agents.native.wire.conversation import Block, Message, Text
 from craze.agents.slash.catalog import slash_section
 from craze.agents.slash.entries import Entry
 from craze.agents.slash.expansion import expand
 from craze.agents.slash.offers import make_offers, plugins_section
+from craze.llm.api.messages import Block, ChatMessage, TextPart
 from craze.store.attachments import attachments_dir
 from craze.system.directories import UnusableDirectory, private_directory
 from craze.system.environment import home_directory
@@ -62,9 +62,9 @@ class Intake:
         for expansion in expansions:
             self._dialogue.voice.say(CommandEvent(expansion))
         text = "\n\n".join([typed, *(expansion.text for expansion in expansions)])
-        content = (*([Text(text)] if text.strip() else []), *_attached(images))
+        content = (*([TextPart(text)] if text.strip() else []), *_attached(images))
         return MessageEntry(
-            message=Message("user", content),
+            message=ChatMessage("user", content),
             typed=typed if expansions or interjection else "",
             interjection=interjection,
         )
@@ -73,7 +73,7 @@ class Intake:
 def _attached(paths: Sequence[str]) -> Iterator[Block]:
     for number, given in enumerate(paths, 1):
         data = _attachment(Path(given))
-        yield as_image(data) if media_type(data) else Text(f"\n[Image #{number}: {given}]")
+        yield as_image(data) if media_type(data) else TextPart(f"\n[Image #{number}: {given}]")
 
 
 def _attachment(path: Path) -> bytes:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from craze.agents.native.models.model import Model
 from craze.agents.native.transcript.entries import CompactionEntry, Entry, MessageEntry
-from craze.agents.native.wire.conversation import Usage
+from craze.llm.api.messages import TokenUsage
+from craze.llm.models.model import ModelSpec
 from protocol.control.settings import Spend
 
 
@@ -15,14 +15,14 @@ class Ledger:
     def begin_turn(self) -> None:
         self.turn = Spend()
 
-    def add(self, model: Model | None, usage: Usage, *, to_turn: bool = True) -> None:
+    def add(self, model: ModelSpec | None, usage: TokenUsage, *, to_turn: bool = True) -> None:
         cost = model.cost(usage) if model else None
         self.session = _plus(self.session, usage, cost)
         if to_turn:
             self.turn = _plus(self.turn, usage, cost)
 
     def restore(
-        self, entries: Iterable[Entry], find: Callable[[str, str, str], Model | None]
+        self, entries: Iterable[Entry], find: Callable[[str, str, str], ModelSpec | None]
     ) -> None:
         """Count a transcript again, at today's prices."""
         turn = 0
@@ -37,7 +37,7 @@ class Ledger:
                     self.add(find(*row.identity, row.model), row.usage)
 
 
-def _plus(spend: Spend, usage: Usage, cost: int | None) -> Spend:
+def _plus(spend: Spend, usage: TokenUsage, cost: int | None) -> Spend:
     return Spend(
         input=spend.input + usage.input,
         output=spend.output + usage.output,

@@ -15,7 +15,6 @@ from craze.agents.native.intake import Intake
 from craze.agents.native.ledger import Ledger
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.mcp.tools import start_servers
-from craze.agents.native.models.model import Model
 from craze.agents.native.outbox import Voice
 from craze.agents.native.services import Services
 from craze.agents.native.tools.agent import Agent
@@ -34,9 +33,10 @@ from craze.agents.native.transcript.entries import Entry, Launched, MessageEntry
 from craze.agents.native.transcript.file import TranscriptFile, new_transcript_path, transcript_path
 from craze.agents.native.transcript.history import History, user_says
 from craze.agents.native.transcript.replay import replayed
-from craze.agents.native.wire.conversation import Usage
 from craze.agents.native.wording import wording
 from craze.agents.native.work.crew import Crew, open_crew
+from craze.llm.api.messages import TokenUsage
+from craze.llm.models.model import ModelSpec
 from craze.store.paths import display_path
 from craze.system.ids import uuid7
 from protocol.control import settings as sections
@@ -58,7 +58,7 @@ class OpenSession:
         window = self.dialogue.settings.model.context_window
         return sections.Usage(self.dialogue.tokens, window, self.ledger.turn, self.ledger.session)
 
-    def spend(self, model: Model, usage: Usage, *, to_turn: bool = True) -> None:
+    def spend(self, model: ModelSpec, usage: TokenUsage, *, to_turn: bool = True) -> None:
         self.ledger.add(model, usage, to_turn=to_turn)
         self.dialogue.voice.say(MetaEvent(sections.Delta(usage=self.usage())))
 
@@ -81,7 +81,7 @@ async def open_session(services: Services) -> AsyncIterator[OpenSession]:
         mcp_tools = await start_servers(services.config.mcp, place, servers, voice)
         crew = await stack.enter_async_context(open_crew())
 
-        def spend(model: Model, usage: Usage) -> None:
+        def spend(model: ModelSpec, usage: TokenUsage) -> None:
             session.spend(model, usage)
 
         delegate = Agent(session_id, services, briefing, crew, spend)

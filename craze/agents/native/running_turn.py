@@ -12,8 +12,8 @@ from craze.agents.native.loop.retries import spoken
 from craze.agents.native.loop.turn import run_turn
 from craze.agents.native.opening import OpenSession
 from craze.agents.native.transcript.entries import MessageEntry
-from craze.agents.native.wire.conversation import ModelError
 from craze.errors import Failure
+from craze.llm.api.messages import ModelError
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, UserEvent
 

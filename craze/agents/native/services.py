@@ -5,16 +5,16 @@ from typing import TypeAlias
 
 from actors import Latest
 from craze.agents.interface import AgentLaunch
-from craze.agents.native.models.model import Model
-from craze.agents.native.models.service import Models
 from craze.agents.native.outbox import Outbox
 from craze.agents.native.tools.workplace import Workplace
-from craze.agents.native.wire.conversation import ModelStream
+from craze.llm.api.messages import ModelStream
+from craze.llm.models.model import ModelSpec
+from craze.llm.models.service import Models
 from craze.store.config import Config
 from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
 
-StreamFor: TypeAlias = Callable[[Model], ModelStream]
+StreamFor: TypeAlias = Callable[[ModelSpec], ModelStream]
 
 
 @frozen

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from craze.agents.native.models.model import Model
+from craze.llm.models.model import ModelSpec
 
 
 @dataclass
 class Settings:
     """A new model or effort applies from the next step, and a new mode from the next call."""
 
-    model: Model
+    model: ModelSpec
     effort: str
     mode: str

@@ -9,8 +9,11 @@ import trio
 from cyclopts import App, Parameter
 
 from actors import open_tasks
-from craze.agents.native.auth.connections import (
-    Connection,
+from craze.cli.agents.auth_input import HiddenInput, hidden_input
+from craze.cli.report import say, say_line
+from craze.errors import Failure, UsageError
+from craze.llm.auth.credentials import (
+    Credential,
     connections,
     find_connection,
     ignored_entry_notes,
@@ -19,11 +22,8 @@ from craze.agents.native.auth.connections import (
     save_key,
     unusable_key_notes,
 )
-from craze.agents.native.models.files import native_dir
-from craze.agents.native.models.loading import load_table
-from craze.cli.agents.auth_input import HiddenInput, hidden_input
-from craze.cli.report import say, say_line
-from craze.errors import Failure, UsageError
+from craze.llm.models.files import native_dir
+from craze.llm.models.loading import load_table
 from craze.system.terminal_text import cells, pad_cells
 
 auth = App(name="auth", version_flags=())
@@ -93,7 +93,7 @@ async def _raise_on_signal(signals: AsyncIterator[int]) -> None:
     raise _Interrupted(await anext(signals))
 
 
-def _named(name: str) -> Connection:
+def _named(name: str) -> Credential:
     """The name is never repeated, in case it was the key."""
     if (found := find_connection(name)) is None:
         known = ", ".join(row.id for row in connections())
@@ -101,7 +101,7 @@ def _named(name: str) -> Connection:
     return found
 
 
-async def _picked(typed: HiddenInput) -> Connection:
+async def _picked(typed: HiddenInput) -> Credential:
     rows = [row for row in connections() if not row.keyless]
     if not typed.is_terminal or not rows:
         raise UsageError("name a provider, as craze auth list shows them")
@@ -118,7 +118,7 @@ async def _picked(typed: HiddenInput) -> Connection:
         say_line("That is not a number on the list.")
 
 
-async def _store_key(chosen: Connection, typed: HiddenInput) -> None:
+async def _store_key(chosen: Credential, typed: HiddenInput) -> None:
     typed.ask(f"{chosen.name} API key: ")
     key = await typed.line() or ""
     typed.end_prompt()
@@ -136,7 +136,7 @@ async def _store_key(chosen: Connection, typed: HiddenInput) -> None:
 
 
 async def _fetch_claude_models() -> None:
-    from craze.agents.native.models.list_fetching import fetch_account_list
+    from craze.llm.models.list_fetching import fetch_account_list
 
     try:
         count = len(await fetch_account_list("anthropic"))

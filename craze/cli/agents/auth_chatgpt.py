@@ -5,17 +5,17 @@ import os
 import trio
 
 from actors import open_tasks
-from craze.agents.native.auth.account import Account
-from craze.agents.native.auth.connections import remove_key
-from craze.agents.native.auth.issuer import Issuer
-from craze.agents.native.auth.renewal import sign_out
-from craze.agents.native.auth.sentences import models_line, signed_in_lines
-from craze.agents.native.auth.sign_in import OTHER_ATTEMPT, SignIn, new_log, open_sign_in
-from craze.agents.native.models.files import native_dir
-from craze.agents.native.wire.http import Http
 from craze.cli.agents.auth_input import HiddenInput
 from craze.cli.report import say, say_line
 from craze.errors import Failure
+from craze.llm.api.http import Http
+from craze.llm.auth.account import Account
+from craze.llm.auth.credentials import remove_key
+from craze.llm.auth.issuer import Issuer
+from craze.llm.auth.renewal import sign_out
+from craze.llm.auth.sentences import models_line, signed_in_lines
+from craze.llm.auth.sign_in import OTHER_ATTEMPT, SignIn, new_log, open_sign_in
+from craze.llm.models.files import native_dir
 
 _PROMPT = "Redirect address: "
 _SIGNED_OUT = {

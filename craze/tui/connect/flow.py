@@ -5,8 +5,8 @@ from typing import Literal
 import trio
 
 from actors import Latest, open_tasks
-from craze.agents.native.auth.connections import Connection, connections, key_file, save_key
 from craze.errors import Failure
+from craze.llm.auth.credentials import Credential, connections, key_file, save_key
 from craze.store.paths import display_path
 from craze.tui.connect.dialogs import BACK, SecretDialog
 from craze.tui.dialogs.picker import Picker
@@ -19,12 +19,12 @@ _SAVE_SECONDS = 15
 
 @frozen
 class Outcome:
-    provider: Connection
+    provider: Credential
     is_usable: bool
     remarks: list[str]
 
 
-def unconnected() -> list[Connection]:
+def unconnected() -> list[Credential]:
     return [each for each in connections() if not (each.connected or each.keyless)]
 
 
@@ -46,14 +46,14 @@ async def connect(stage: Stage) -> Outcome | None:
     return None
 
 
-def _mark(provider: Connection) -> str:
+def _mark(provider: Credential) -> str:
     if provider.stored_key_fault:
         return "stored key unusable"
     return "plan usage off" if provider.plan_off else "✓" * provider.connected
 
 
 async def _take_key(
-    stage: Stage, provider: Connection
+    stage: Stage, provider: Credential
 ) -> tuple[bool, list[str]] | Literal["back"] | None:
     async def save_each() -> None:
         while True:
@@ -79,7 +79,7 @@ async def _take_key(
     return "back" if ending == BACK else (True, []) if ending else None
 
 
-async def _save(provider: Connection, key: str) -> None:
+async def _save(provider: Credential, key: str) -> None:
     with trio.move_on_after(_SAVE_SECONDS) as patience:
         await save_key(provider.id, key)
     if patience.cancelled_caught:

@@ -3,9 +3,9 @@
 from typing import Literal
 
 from actors import open_tasks
-from craze.agents.native.auth.sentences import signed_in_lines
-from craze.agents.native.auth.sign_in import OTHER_ATTEMPT, PORT, SignIn, new_log, open_sign_in
 from craze.errors import Failure
+from craze.llm.auth.sentences import signed_in_lines
+from craze.llm.auth.sign_in import OTHER_ATTEMPT, PORT, SignIn, new_log, open_sign_in
 from craze.tui.connect.dialogs import BACK, SignInDialog
 from craze.tui.desktop.clipboard import over_ssh
 from craze.tui.stage import Stage

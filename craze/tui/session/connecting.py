@@ -54,7 +54,7 @@ async def _connect(seat: Seat) -> None:
 
 
 async def _refresh(seat: Seat) -> str:
-    from craze.agents.native.models.files import native_dir
+    from craze.llm.models.files import native_dir
 
     try:
         refreshed = await seat.call(RefreshModels(str(native_dir())))

@@ -10,16 +10,16 @@ import trio
 from actors import Latest, open_tasks
 from craze.agents.interface import AgentLaunch, AgentPrompt, AgentReady, AskOpened, TurnEnded
 from craze.agents.native.agent import NativeAgent
-from craze.agents.native.wire.conversation import (
-    Message,
+from craze.llm.api.messages import (
+    ChatMessage,
+    ModelStep,
+    ModelToolCall,
     Reasoning,
     ReasoningDelta,
-    Step,
-    Text,
     TextDelta,
-    ToolCall,
+    TextPart,
+    TokenUsage,
     ToolResult,
-    Usage,
 )
 from craze.store.config import Config
 from protocol.control.events import MetaEvent, TextEvent, ToolEvent
@@ -27,7 +27,7 @@ from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Setting
 
 KEY = "sk-test-0123456789abcdef"
-USAGE = Usage(input=100, output=10)
+USAGE = TokenUsage(input=100, output=10)
 PROVIDERS = f"""
 version = 1
 [providers.test]
@@ -58,17 +58,19 @@ _call_numbers = count(1)
 
 
 def call(name, call_id="", /, **arguments):
-    return ToolCall(call_id or f"call-{next(_call_numbers)}", name, json.dumps(arguments))
+    return ModelToolCall(call_id or f"call-{next(_call_numbers)}", name, json.dumps(arguments))
 
 
 def reply(*blocks, usage=USAGE, stop="end_turn"):
     """One scripted reply. A string is text."""
-    message = Message("assistant", tuple(Text(b) if isinstance(b, str) else b for b in blocks))
+    message = ChatMessage(
+        "assistant", tuple(TextPart(b) if isinstance(b, str) else b for b in blocks)
+    )
 
     async def answer(request, on_deltas):
-        kinds = {Text: TextDelta, Reasoning: ReasoningDelta}
+        kinds = {TextPart: TextDelta, Reasoning: ReasoningDelta}
         await on_deltas([kinds[type(b)](b.text) for b in message.content if type(b) in kinds])
-        return Step(message, "tool_use" if message.calls else stop, usage)
+        return ModelStep(message, "tool_use" if message.calls else stop, usage)
 
     return answer
 

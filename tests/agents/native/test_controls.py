@@ -1,7 +1,7 @@
 import pytest
 
 from craze.agents.interface import AgentFailed
-from craze.agents.native.wire.conversation import Image, Usage
+from craze.llm.api.messages import Image, TokenUsage
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent, NoticeEvent
 from protocol.control.queries import Refreshed
@@ -56,7 +56,7 @@ async def test_refresh_reads_the_model_files_again(rig, session):
 
 
 async def test_usage_is_priced_by_model_for_the_turn_and_the_session(session):
-    await session.turn("one", reply("1", usage=Usage(input=1000, output=100, cache_read=2000)))
+    await session.turn("one", reply("1", usage=TokenUsage(input=1000, output=100, cache_read=2000)))
     usage = session.section("usage")
     assert (usage.context_tokens, usage.context_window) == (3100, 100_000)
     assert usage.turn == Spend(1000, 100, 0, 2000, 0, 4_000_000_000)  # $0.002 + $0.001 + $0.001

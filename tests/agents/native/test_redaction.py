@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from craze.agents.interface import AgentReady
-from craze.agents.native.wire.conversation import ModelError, Reasoning, TextDelta
+from craze.llm.api.messages import ModelError, Reasoning, TextDelta
 from craze.system.redaction import MARKER, RedactedStream, Redactor
 from protocol.control.asks import Answer
 from tests.agents.native.rig import KEY, PROVIDERS, call, fails, reply

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import trio
 
-from craze.agents.native.models.files import native_dir
 from craze.fleet.selection import as_tree
 from craze.fleet.sessions import read_fleet
 from craze.fleet.updating import Changes, update_session
+from craze.llm.models.files import native_dir
 from craze.store.bulletins import BULLETINS, bulletins_after
 from craze.store.ci import CiRecord, PullState, read_ci, save_ci
 from craze.store.identities import IDENTITIES, deleted_rows, read_identities, record_birth

@@ -6,7 +6,7 @@ import time
 import pytest
 import trio
 
-from craze.agents.native.models.files import native_dir
+from craze.llm.models.files import native_dir
 from craze.store.attachments import save_attachment
 from craze.store.history import add_to_history, read_history
 from craze.store.host_logs import log_path, note_session

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from craze.agents.native.wire.conversation import Image, Message, Text, ToolCall, ToolResult
+from craze.llm.api.messages import ChatMessage, Image, ModelToolCall, TextPart, ToolResult
 from craze.system.directories import make_directories
 from craze.system.files import replace_file
 from craze.system.redaction import Redactor
@@ -13,22 +13,22 @@ RESULT_BYTES = 8 * KIB
 SEGMENT_BYTES = 512 * KIB
 
 
-def flattened(messages: Iterable[Message], result_bytes: int) -> Iterator[str]:
+def flattened(messages: Iterable[ChatMessage], result_bytes: int) -> Iterator[str]:
     """A section for each block. Reasoning is left out."""
     for message in messages:
         for block in message.content:
             match block:
-                case Text(text):
+                case TextPart(text):
                     yield f"## {message.role}\n{text}"
                 case Image():
                     yield f"## {message.role}\n[an image]"
-                case ToolCall(_, name, arguments):
+                case ModelToolCall(_, name, arguments):
                     yield f"## call: {name}\n{marked_head(arguments, result_bytes)}"
                 case ToolResult(_, text):
                     yield f"## result\n{marked_head(text, result_bytes)}"
 
 
-def archive(messages: Iterable[Message], folder: Path, keys: Redactor) -> str:
+def archive(messages: Iterable[ChatMessage], folder: Path, keys: Redactor) -> str:
     """Write the next segments and name the first, or nothing if the disk refuses.
 
     The transcript has it all anyway: these are for the model to search.

@@ -5,17 +5,10 @@ from collections.abc import Callable, Sequence
 import trio
 
 from craze.agents.native.loop.dialogue import Dialogue
-from craze.agents.native.models.model import Model
 from craze.agents.native.transcript.history import user_says
-from craze.agents.native.wire.conversation import (
-    Delta,
-    Message,
-    ModelError,
-    Step,
-    Text,
-    TextDelta,
-)
 from craze.agents.native.wording import wording
+from craze.llm.api.messages import ChatMessage, Delta, ModelError, ModelStep, TextDelta, TextPart
+from craze.llm.models.model import ModelSpec
 from craze.system.redaction import RedactedStream
 from protocol.control.queries import AskAside
 
@@ -23,8 +16,8 @@ RETRY_PAUSE = 0.5
 
 
 async def ask_aside(
-    dialogue: Dialogue, model: Model, call: AskAside, stream: Callable[[str], None]
-) -> Step:
+    dialogue: Dialogue, model: ModelSpec, call: AskAside, stream: Callable[[str], None]
+) -> ModelStep:
     """Raises `ModelError`. It is sent once more if it fails before any text."""
     services, streamed = dialogue.services, False
     request = dialogue.request(then=services.place.redactor.within(_thread(dialogue, call)))
@@ -49,12 +42,12 @@ async def ask_aside(
     return step
 
 
-def _thread(dialogue: Dialogue, call: AskAside) -> tuple[Message, ...]:
+def _thread(dialogue: Dialogue, call: AskAside) -> tuple[ChatMessage, ...]:
     # As a message of its own, the prompt of a running turn would be taken up and worked on.
     prompts = dialogue.in_progress
     running = wording("aside_running", prompt="\n\n".join(prompts)) if prompts else ""
     messages = []
     for pair in call.prior:
         messages.append(user_says(wording("aside", question=pair.question, running="")))
-        messages.append(Message("assistant", (Text(pair.answer or "(no answer)"),)))
+        messages.append(ChatMessage("assistant", (TextPart(pair.answer or "(no answer)"),)))
     return (*messages, user_says(wording("aside", question=call.question, running=running)))

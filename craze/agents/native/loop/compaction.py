@@ -7,16 +7,16 @@ import trio
 from craze.agents.native.loop.archive import archive
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.loop.summary import Summariser
-from craze.agents.native.models.model import Compaction as Policy
-from craze.agents.native.models.model import Model
 from craze.agents.native.tools.todo_write import listed
 from craze.agents.native.transcript.entries import CompactionEntry, named
 from craze.agents.native.transcript.history import History, StepStart, estimate, summary_message
 from craze.errors import Failure
+from craze.llm.models.model import CompactionSettings as Policy
+from craze.llm.models.model import ModelSpec
 from protocol.control.events import Compaction, CompactionEvent
 
 
-def threshold(model: Model, policy: Policy) -> int | None:
+def threshold(model: ModelSpec, policy: Policy) -> int | None:
     if not (window := model.context_window):
         return None
     share = window * policy.threshold_percent // 100

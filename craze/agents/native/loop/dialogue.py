@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 import craze
-from craze.agents.native.models.model import Model
 from craze.agents.native.services import Services
 from craze.agents.native.tools.call import Caller
 from craze.agents.native.tools.toolbox import Toolbox
@@ -26,7 +25,8 @@ from craze.agents.native.transcript.entries import (
 from craze.agents.native.transcript.file import TranscriptFile
 from craze.agents.native.transcript.history import History, estimate, user_says
 from craze.agents.native.transcript.redaction import redacted_message
-from craze.agents.native.wire.conversation import Message, Request, Step, Usage
+from craze.llm.api.messages import ChatMessage, ModelRequest, ModelStep, TokenUsage
+from craze.llm.models.model import ModelSpec
 from protocol.codec import encode
 
 _NO_PARENT = Lineage()
@@ -45,7 +45,7 @@ class Dialogue:
         toolbox: Toolbox,
         file: TranscriptFile,
         history: History,
-        spent: Callable[[Model, Usage], None],
+        spent: Callable[[ModelSpec, TokenUsage], None],
         lineage: Lineage = _NO_PARENT,
     ) -> None:
         self.id, self.services, self.caller = session_id, services, caller
@@ -86,10 +86,10 @@ class Dialogue:
         messages = (e.message for e in unfolded if isinstance(e, MessageEntry))
         return [message.text for message in messages if message.role == "user"]
 
-    def request(self, then: Sequence[Message] | None = None) -> Request:
+    def request(self, then: Sequence[ChatMessage] | None = None) -> ModelRequest:
         """The saved context and what waits, or `then` in place of what waits."""
         last = map(self.history.message_of, self.waiting) if then is None else then
-        return Request(
+        return ModelRequest(
             system=self.system,
             messages=[*self.history.messages, *last],
             tools=self.toolbox.specs,
@@ -117,23 +117,23 @@ class Dialogue:
         if self.waiting:
             self._add_to_step()
 
-    def save_calls(self, model: Model, step: Step) -> None:
+    def save_calls(self, model: ModelSpec, step: ModelStep) -> None:
         """Save a reply before its calls run. `save_results` must follow, even if this raises."""
         self._add_to_step(self._reply(model, step))
 
-    def save_results(self, model: Model, step: Step, results: Message) -> None:
+    def save_results(self, model: ModelSpec, step: ModelStep, results: ChatMessage) -> None:
         try:
             self._end_step_with(MessageEntry(message=results, **named(model)))
         finally:
             self.spent(model, step.usage)
 
-    def save_answer(self, model: Model, step: Step) -> None:
+    def save_answer(self, model: ModelSpec, step: ModelStep) -> None:
         try:
             self._end_step_with(self._reply(model, step))
         finally:
             self.spent(model, step.usage)
 
-    def save_interrupted(self, model: Model, message: Message) -> None:
+    def save_interrupted(self, model: ModelSpec, message: ChatMessage) -> None:
         self._end_step_with(replace(self._said(model, message), interrupted=True))
 
     def end_step(self) -> None:
@@ -148,10 +148,10 @@ class Dialogue:
             self.history.apply(entry)
         self.file.flush()
 
-    def _reply(self, model: Model, step: Step) -> MessageEntry:
+    def _reply(self, model: ModelSpec, step: ModelStep) -> MessageEntry:
         return replace(self._said(model, step.message), usage=step.usage, stop_reason=step.stop)
 
-    def _said(self, model: Model, message: Message) -> MessageEntry:
+    def _said(self, model: ModelSpec, message: ChatMessage) -> MessageEntry:
         cleaned = redacted_message(message, self.services.place.redactor)
         return MessageEntry(message=cleaned, effort=self.settings.effort, **named(model))
 

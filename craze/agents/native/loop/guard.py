@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from craze.agents.native.wire.conversation import ToolCall
+from craze.llm.api.messages import ModelToolCall
 from protocol import json_text
 
 REFUSE_FROM = 3
@@ -17,7 +17,7 @@ class LoopGuard:
         self._last = ("", "")
         self._in_a_row = 0
 
-    def refusals(self, calls: Iterable[ToolCall]) -> dict[str, str]:
+    def refusals(self, calls: Iterable[ModelToolCall]) -> dict[str, str]:
         """Count the calls, and say by id why any of them must not run."""
         refused = {}
         for call in calls:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from craze.agents.native.wire.conversation import ModelError
+from craze.llm.api.messages import ModelError
 from protocol.frozen import frozen
 
 PAUSES = (5, 10, 20)

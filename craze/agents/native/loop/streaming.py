@@ -8,16 +8,16 @@ import trio
 
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.loop.retries import Patience
-from craze.agents.native.models.model import Model
-from craze.agents.native.wire.conversation import Delta, Message, ModelError, Step, Text, TextDelta
 from craze.errors import Failure
+from craze.llm.api.messages import ChatMessage, Delta, ModelError, ModelStep, TextDelta, TextPart
+from craze.llm.models.model import ModelSpec
 from craze.system.redaction import RedactedStream
 from protocol.control.events import Notice, NoticeEvent, TextEvent, ThoughtEvent
 from protocol.text import size
 from protocol.times import format_time
 
 
-async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
+async def stream_step(dialogue: Dialogue) -> tuple[ModelSpec, ModelStep]:
     """The reply, and who gave it. Text that a cancel or a failure cuts off is saved as it is."""
     services = dialogue.services
     patience = Patience(services.config.provider_retries, may_park=services.has_background)
@@ -31,7 +31,9 @@ async def stream_step(dialogue: Dialogue) -> tuple[Model, Step]:
             wait = isinstance(error, ModelError) and patience.after(error, had_output=live.begun)
             if not wait:
                 if live.text:
-                    dialogue.save_interrupted(model, Message("assistant", (Text(live.text),)))
+                    dialogue.save_interrupted(
+                        model, ChatMessage("assistant", (TextPart(live.text),))
+                    )
                 raise
             dropped = "; its partial reply is dropped" if live.text else ""
             text = services.place.redactor.text(f"{error}; {wait.remark}{dropped}")

@@ -8,11 +8,11 @@ import trio
 from craze.agents.native.loop.archive import flattened
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.loop.streaming import unseen
-from craze.agents.native.models.model import Model
 from craze.agents.native.transcript.history import user_says
-from craze.agents.native.wire.conversation import ModelError, Request, Usage
 from craze.agents.native.wording import wording
 from craze.errors import Failure
+from craze.llm.api.messages import ModelError, ModelRequest, TokenUsage
+from craze.llm.models.model import ModelSpec
 from protocol.text import size
 
 PAUSES = (2, 4)
@@ -23,7 +23,7 @@ _RESULT_CUTS = (2000, 500)
 class Summariser:
     def __init__(self, dialogue: Dialogue, focus: str) -> None:
         self.model = _writer(dialogue)
-        self.usage = Usage()
+        self.usage = TokenUsage()
         self.was_refused = False
         """The service will not take the history as it is, for an image that it holds, say."""
         self._dialogue = dialogue
@@ -52,7 +52,9 @@ class Summariser:
             self.was_refused |= is_first_refusal
             self._flatten(self._cuts.pop(0))
             return await self._attempt()
-        self.usage = Usage(*map(sum, zip(astuple(self.usage), astuple(step.usage), strict=True)))
+        self.usage = TokenUsage(
+            *map(sum, zip(astuple(self.usage), astuple(step.usage), strict=True))
+        )
         if size(summary := step.message.text.strip()) < SHORTEST:
             raise Failure("the model's summary was too short")
         return summary
@@ -62,12 +64,12 @@ class Summariser:
         message = user_says(f"<conversation>\n{record}\n</conversation>\n\n{self._instruction}")
         self._request = replace(self._request, messages=[message], tools=())
 
-    def _for_writer(self, request: Request) -> Request:
+    def _for_writer(self, request: ModelRequest) -> ModelRequest:
         fits = request.effort in self.model.efforts
         return request if fits else replace(request, effort=self.model.default_effort)
 
 
-def _writer(dialogue: Dialogue) -> Model:
+def _writer(dialogue: Dialogue) -> ModelSpec:
     """After a switch, the previous model: the context fits its window and sits in its cache."""
     table = dialogue.services.models.table
     speaker = dialogue.history.last_speaker

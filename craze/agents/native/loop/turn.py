@@ -6,10 +6,10 @@ from craze.agents.native.loop.compaction import compact, compact_if_due
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.loop.guard import LoopGuard
 from craze.agents.native.loop.streaming import stream_step
-from craze.agents.native.models.model import Model
 from craze.agents.native.tools.toolbox import Batch
 from craze.agents.native.transcript.entries import MessageEntry
-from craze.agents.native.wire.conversation import ModelError, Step
+from craze.llm.api.messages import ModelError, ModelStep
+from craze.llm.models.model import ModelSpec
 
 MAX_STEPS = 200
 
@@ -42,7 +42,7 @@ async def run_turn(
     return "max_turn_requests"
 
 
-async def _ask_model(dialogue: Dialogue) -> tuple[Model, Step]:
+async def _ask_model(dialogue: Dialogue) -> tuple[ModelSpec, ModelStep]:
     """A request that is refused as too large is compacted once and sent again."""
     try:
         return await stream_step(dialogue)

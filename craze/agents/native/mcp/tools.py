@@ -14,8 +14,8 @@ from craze.agents.native.outbox import Voice
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from craze.agents.native.tools.workplace import Workplace
-from craze.agents.native.wire.conversation import Image, ToolSpec
 from craze.errors import Failure
+from craze.llm.api.messages import Image, ToolSpec
 from craze.store.config_tables import McpCommand, McpServer
 from protocol.codec import encode, leftovers
 from protocol.frozen import frozen

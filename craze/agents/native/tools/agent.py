@@ -6,7 +6,6 @@ import trio
 
 from craze.agents.native.context.briefing import Briefing
 from craze.agents.native.context.personas import DEFAULT, Persona
-from craze.agents.native.models.model import Model
 from craze.agents.native.services import Services
 from craze.agents.native.settings import Settings
 from craze.agents.native.tools.call import Call
@@ -14,11 +13,12 @@ from craze.agents.native.tools.kits import basic_tools
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from craze.agents.native.tools.toolbox import Toolbox
 from craze.agents.native.transcript.entries import ModelUsage, named
-from craze.agents.native.wire.conversation import Usage
 from craze.agents.native.wording import wording
 from craze.agents.native.work.crew import Crew, work_id
 from craze.agents.native.work.subagent import Assignment, Child
 from craze.agents.tool_caps import capped_prompt
+from craze.llm.api.messages import TokenUsage
+from craze.llm.models.model import ModelSpec
 from protocol.control.tools import Subagent, Task
 from protocol.frozen import frozen
 
@@ -46,7 +46,7 @@ class Agent(Tool[AgentArgs]):
         services: Services,
         briefing: Briefing,
         crew: Crew,
-        spent: Callable[[Model, Usage], None],
+        spent: Callable[[ModelSpec, TokenUsage], None],
     ) -> None:
         self._session_id, self._services, self._briefing = session_id, services, briefing
         self._crew, self._spent = crew, spent
@@ -112,7 +112,7 @@ class Agent(Tool[AgentArgs]):
         tools = [tool for tool in basic_tools(self._crew, jobs=False) if tool.name in persona.tools]
         system = self._briefing.system_prompt(persona)
 
-        def spent(model: Model, usage: Usage) -> None:
+        def spent(model: ModelSpec, usage: TokenUsage) -> None:
             call.caller.notes.child_usage.append(ModelUsage(usage=usage, **named(model)))
             self._spent(model, usage)
 

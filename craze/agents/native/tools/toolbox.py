@@ -11,9 +11,9 @@ from actors import fan_out
 from craze.agents.native.tools.call import Call, Caller
 from craze.agents.native.tools.output import keep_head
 from craze.agents.native.tools.tool import Dismissed, Outcome, Tool, ToolError
-from craze.agents.native.wire.conversation import Message, ToolCall, ToolResult
 from craze.agents.tool_caps import capped_content, capped_input, capped_output
 from craze.errors import Failure
+from craze.llm.api.messages import ChatMessage, ModelToolCall, ToolResult
 from craze.system.files import reason
 from craze.system.redaction import MARKER
 from craze.system.terminal_text import row_text
@@ -33,7 +33,7 @@ _HAS_MARKER = (
 class Batch:
     """A step's calls, and their outcomes so far."""
 
-    calls: Sequence[ToolCall]
+    calls: Sequence[ModelToolCall]
     refusals: Mapping[str, str]
     """By call id, why a call must not run."""
     used_before: Mapping[str, int]
@@ -43,10 +43,10 @@ class Batch:
     def stop_reason(self) -> str:
         return next((each.stop_reason for each in self.outcomes.values() if each.stop_reason), "")
 
-    def results(self) -> Message:
+    def results(self) -> ChatMessage:
         not_run = Outcome("The turn ended before this call ran.", failed=True)
         outcomes = ((call.id, self.outcomes.get(call.id, not_run)) for call in self.calls)
-        return Message(
+        return ChatMessage(
             "tool", tuple(ToolResult(id_, o.text, o.failed, o.images) for id_, o in outcomes)
         )
 
@@ -56,7 +56,7 @@ class Toolbox:
         self._tools = {tool.name: tool for tool in tools}
         self.specs = tuple(tool.spec() for tool in tools)
 
-    def row_of(self, call: ToolCall, used_before: int) -> Row:
+    def row_of(self, call: ModelToolCall, used_before: int) -> Row:
         """Some servers number their calls afresh in each step, and a row's id must be its own."""
         name = title = row_text(call.name)
         kind, shown = "other", capped_input(call.arguments)
@@ -67,7 +67,7 @@ class Toolbox:
         return Row(row_id, name, "in_progress", kind, row_text(title), name, shown)
 
     async def run(self, batch: Batch, caller: Caller) -> None:
-        async def answer(call: ToolCall) -> None:
+        async def answer(call: ModelToolCall) -> None:
             await self._answer(call, batch, caller)
 
         for group in self._groups(batch.calls):
@@ -75,15 +75,15 @@ class Toolbox:
                 return
             await fan_out(answer, group, limit=min(AT_ONCE, len(group)))
 
-    def _groups(self, calls: Sequence[ToolCall]) -> Iterator[list[ToolCall]]:
-        def is_parallel(call: ToolCall) -> bool:
+    def _groups(self, calls: Sequence[ModelToolCall]) -> Iterator[list[ModelToolCall]]:
+        def is_parallel(call: ModelToolCall) -> bool:
             return call.name not in self._tools or self._tools[call.name].parallel
 
         for parallel, run in groupby(calls, is_parallel):
             alike = list(run)
             yield from [alike] if parallel else ([call] for call in alike)
 
-    async def _answer(self, asked: ToolCall, batch: Batch, caller: Caller) -> None:
+    async def _answer(self, asked: ModelToolCall, batch: Batch, caller: Caller) -> None:
         redactor = caller.place.redactor
         await caller.voice.outbox.room()
         call = Call(caller, self.row_of(redactor.within(asked), batch.used_before.get(asked.id, 0)))
@@ -99,7 +99,7 @@ class Toolbox:
         batch.outcomes[asked.id] = outcome = replace(outcome, text=text)
         _show_end(call, outcome)
 
-    async def _outcome(self, asked: ToolCall, batch: Batch, call: Call) -> Outcome:
+    async def _outcome(self, asked: ModelToolCall, batch: Batch, call: Call) -> Outcome:
         try:
             if refusal := batch.refusals.get(asked.id):
                 raise ToolError(refusal)
@@ -118,7 +118,7 @@ class Toolbox:
             log.error("%s crashed: %s", asked.name, call.place.redactor.text(repr(error)))
             return Outcome(f"The tool failed unexpectedly: {error!r}", failed=True)
 
-    def _understand(self, call: ToolCall) -> tuple[Tool[Any], Any]:
+    def _understand(self, call: ModelToolCall) -> tuple[Tool[Any], Any]:
         if (tool := self._tools.get(call.name)) is None:
             raise ToolError(f"There is no tool {call.name}. Use one of: {', '.join(self._tools)}.")
         try:
@@ -127,7 +127,7 @@ class Toolbox:
             raise ToolError(f"The arguments of {call.name} are not valid: {error}.") from None
 
 
-def _parsed(call: ToolCall) -> object:
+def _parsed(call: ModelToolCall) -> object:
     return json_text.loads(call.arguments.encode().strip() or b"{}")
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar, TypeAlias
 
-from craze.agents.native.models.model import Model
-from craze.agents.native.wire.conversation import Message, Usage
+from craze.llm.api.messages import ChatMessage, TokenUsage
+from craze.llm.models.model import ModelSpec
 from protocol import json_text
 from protocol.codec import from_json, member, to_json
 from protocol.control.tools import Todo
@@ -67,14 +67,14 @@ class ModelName:
         return self.provider, self.wire_model
 
 
-def named(model: Model) -> dict[str, Any]:
+def named(model: ModelSpec) -> dict[str, Any]:
     """The fields of a `ModelName`."""
     return {"provider": model.provider, "model": model.alias, "wire_model": model.wire_model}
 
 
 @frozen(kw_only=True)
 class ModelUsage(ModelName):
-    usage: Usage
+    usage: TokenUsage
 
 
 @frozen
@@ -90,7 +90,7 @@ class Launched:
 @frozen(kw_only=True)
 class MessageEntry(ModelName, _Entry):
     TAG = ("type", "message")
-    message: Message
+    message: ChatMessage
     effort: str = ""
     interrupted: bool = False
     turn: int = 0
@@ -98,7 +98,7 @@ class MessageEntry(ModelName, _Entry):
     typed: str = ""
     """What the user wrote, where commands were expanded or it was an interjection."""
     interjection: bool = False
-    usage: Usage | None = None
+    usage: TokenUsage | None = None
     stop_reason: str = member("", name="stopReason")
     todos: tuple[Todo, ...] | None = None
     launched: tuple[Launched, ...] = ()
@@ -140,7 +140,7 @@ class CompactionEntry(ModelName, _Entry):
     TAG = ("type", "compaction")
     reason: str
     turn: int = 0
-    usage: Usage | None = None
+    usage: TokenUsage | None = None
     tokens_before: int = member(0, name="tokensBefore", always=True)
     tokens_after: int = member(0, name="tokensAfter", always=True)
     command: str = ""

@@ -11,8 +11,8 @@ from pathlib import Path
 from craze.agents.native.transcript.entries import Entry, Header, MessageEntry, encode_line
 from craze.agents.native.transcript.parsing import Parsed, Unreadable, parse
 from craze.agents.native.transcript.redaction import redacted
-from craze.agents.native.wire.conversation import Message, ToolResult
 from craze.errors import Failure
+from craze.llm.api.messages import ChatMessage, ToolResult
 from craze.store.paths import display_path, slug
 from craze.system.directories import make_directories
 from craze.system.files import reason
@@ -80,7 +80,7 @@ class TranscriptFile:
         if not parsed.unanswered:
             return parsed.entries
         results = tuple(ToolResult(each, _INTERRUPTED, True) for each in parsed.unanswered)
-        closing = MessageEntry(message=Message("tool", results), interrupted=True)
+        closing = MessageEntry(message=ChatMessage("tool", results), interrupted=True)
         return [*parsed.entries, self.stage(closing, NO_KEYS)]
 
     def begin(self, header: Header) -> None:

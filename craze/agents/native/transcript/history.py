@@ -18,16 +18,16 @@ from craze.agents.native.transcript.entries import (
     Resume,
     UnknownEntry,
 )
-from craze.agents.native.wire.conversation import (
+from craze.agents.native.wording import has_wording, wording
+from craze.llm.api.messages import (
     Block,
+    ChatMessage,
     Image,
-    Message,
+    ModelToolCall,
     Reasoning,
-    Text,
-    ToolCall,
+    TextPart,
     ToolResult,
 )
-from craze.agents.native.wording import has_wording, wording
 from protocol.control.tools import Todo
 from protocol.frozen import frozen
 from protocol.text import size
@@ -45,7 +45,7 @@ class StepStart:
 
 class History:
     def __init__(self, plan_file: Path) -> None:
-        self.messages: list[Message] = []
+        self.messages: list[ChatMessage] = []
         """The context: what the next request starts with."""
         self.steps: list[StepStart] = []
         self.tokens = 0
@@ -84,7 +84,7 @@ class History:
             case _:
                 assert_never(entry)
 
-    def message_of(self, entry: MessageEntry | Reminder) -> Message:
+    def message_of(self, entry: MessageEntry | Reminder) -> ChatMessage:
         if isinstance(entry, MessageEntry):
             return entry.message
         name = f"reminders/{entry.variant}"
@@ -127,25 +127,25 @@ class History:
         self.last_reminder = self.last_reminder and "compacted away"
 
 
-def user_says(text: str) -> Message:
-    return Message("user", (Text(text),) if text else ())
+def user_says(text: str) -> ChatMessage:
+    return ChatMessage("user", (TextPart(text),) if text else ())
 
 
-def summary_message(summary: str, segment: str) -> Message:
+def summary_message(summary: str, segment: str) -> ChatMessage:
     removed = wording("removed", segment=segment) if segment else ""
     return user_says(wording("compacted", summary=summary, removed=removed))
 
 
-def estimate(messages: Iterable[Message]) -> int:
+def estimate(messages: Iterable[ChatMessage]) -> int:
     """Tokens, by a rule of thumb."""
     return sum(_tokens(block) for message in messages for block in message.content)
 
 
 def _tokens(block: Block) -> int:
     match block:
-        case Text() | Reasoning():
+        case TextPart() | Reasoning():
             return size(block.text) // _BYTES_PER_TOKEN + 1
-        case ToolCall():
+        case ModelToolCall():
             return size(block.name + block.arguments) // _BYTES_PER_TOKEN + 1
         case ToolResult():
             return size(block.text) // _BYTES_PER_TOKEN + 1 + _IMAGE_TOKENS * len(block.images)

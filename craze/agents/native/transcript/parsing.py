@@ -11,7 +11,7 @@ from craze.agents.native.transcript.entries import (
     UnknownEntry,
     decode_entry,
 )
-from craze.agents.native.wire.conversation import ToolResult
+from craze.llm.api.messages import ToolResult
 from protocol import json_text
 from protocol.codec import DecodeError, from_json
 from protocol.frozen import frozen

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from craze.agents.native.transcript.entries import CompactionEntry, Entry, MessageEntry
-from craze.agents.native.wire.conversation import Block, Image, Message, Reasoning, ToolCall
+from craze.llm.api.messages import Block, ChatMessage, Image, ModelToolCall, Reasoning
 from craze.system.redaction import Redactor
 
 
@@ -23,16 +23,16 @@ def redacted(entry: Entry, keys: Redactor) -> Entry:
     return entry
 
 
-def redacted_message(message: Message, keys: Redactor) -> Message:
+def redacted_message(message: ChatMessage, keys: Redactor) -> ChatMessage:
     blocks = (_redacted_block(block, keys) for block in message.content)
-    return Message(message.role, tuple(block for block in blocks if block))
+    return ChatMessage(message.role, tuple(block for block in blocks if block))
 
 
 def _redacted_block(block: Block, keys: Redactor) -> Block | None:
     match block:
         case Image():
             return block
-        case ToolCall():
+        case ModelToolCall():
             return replace(block, arguments=keys.text(block.arguments))
         case Reasoning() if block.sealed:
             # An altered signed block is refused by its service, so it is kept whole or not at all.

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from craze.agents.native.transcript.entries import CompactionEntry, Entry, MessageEntry
-from craze.agents.native.wire.conversation import Reasoning, Text, ToolCall, ToolResult
 from craze.agents.tool_caps import capped_content, capped_output
+from craze.llm.api.messages import ModelToolCall, Reasoning, TextPart, ToolResult
 from protocol.control.events import (
     Compaction,
     CompactionEvent,
@@ -20,7 +20,9 @@ from protocol.control.events import (
 from protocol.control.tools import Tool
 
 
-def replayed(entries: Iterable[Entry], row_of: Callable[[ToolCall, int], Tool]) -> Iterator[Event]:
+def replayed(
+    entries: Iterable[Entry], row_of: Callable[[ModelToolCall, int], Tool]
+) -> Iterator[Event]:
     """`row_of` takes a call, and how often its id has been used before."""
     seen, rows = Counter[str](), dict[str, Tool]()
     for entry in entries:
@@ -34,11 +36,11 @@ def replayed(entries: Iterable[Entry], row_of: Callable[[ToolCall, int], Tool]) 
             continue
         for block in entry.message.content:
             match block:
-                case Text(text) if text:
+                case TextPart(text) if text:
                     yield TextEvent(text)
                 case Reasoning(text) if text:
                     yield ThoughtEvent(text)
-                case ToolCall():
+                case ModelToolCall():
                     rows[block.id] = row_of(block, seen[block.id])
                     seen[block.id] += 1
                 case ToolResult():

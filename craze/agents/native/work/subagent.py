@@ -6,7 +6,6 @@ from contextlib import closing
 from craze.agents.native.context.personas import Persona
 from craze.agents.native.loop.dialogue import Dialogue
 from craze.agents.native.loop.turn import run_turn
-from craze.agents.native.models.model import Model
 from craze.agents.native.outbox import Voice
 from craze.agents.native.services import Services
 from craze.agents.native.settings import Settings
@@ -17,9 +16,10 @@ from craze.agents.native.tools.toolbox import Toolbox
 from craze.agents.native.transcript.entries import Lineage, MessageEntry
 from craze.agents.native.transcript.file import TranscriptFile, new_transcript_path
 from craze.agents.native.transcript.history import History, user_says
-from craze.agents.native.wire.conversation import Usage
 from craze.agents.native.work.worker import Work
 from craze.errors import Failure
+from craze.llm.api.messages import TokenUsage
+from craze.llm.models.model import ModelSpec
 from craze.system.ids import uuid7
 from protocol.control.events import UserEvent
 from protocol.control.tools import Subagent
@@ -44,7 +44,7 @@ class Assignment:
 
 class Child(Work):
     def __init__(
-        self, task: Assignment, services: Services, spent: Callable[[Model, Usage], None]
+        self, task: Assignment, services: Services, spent: Callable[[ModelSpec, TokenUsage], None]
     ) -> None:
         place, session_id = services.place, uuid7()
         super().__init__(task.row, Voice(services.outbox), place.redactor)
@@ -88,7 +88,7 @@ class Child(Work):
         ending = f"failed: {self.row.error}" if self.row.error else "was stopped by the user"
         return f"The sub-agent {ending}." + (f" Its last message:\n\n{said}" if said else "")
 
-    def _count_step(self, model: Model, usage: Usage) -> None:
+    def _count_step(self, model: ModelSpec, usage: TokenUsage) -> None:
         self._spent(model, usage)
         history, row = self.dialogue.history, self.row
         calls = [call for message in history.messages[-2:] for call in message.calls]

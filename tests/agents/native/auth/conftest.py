@@ -1,6 +1,6 @@
 import pytest
 
-from craze.agents.native.auth.account import Account
+from craze.llm.auth.account import Account
 from tests.support.issuer import Issuer
 
 

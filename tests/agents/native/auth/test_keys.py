@@ -6,15 +6,15 @@ import tomllib
 import pytest
 import trio
 
-from craze.agents.native.auth.connections import (
+from craze.errors import Failure
+from craze.llm.auth.credentials import (
     connections,
     find_connection,
     key_file,
     remove_key,
     save_key,
 )
-from craze.agents.native.auth.key_rules import key_fault
-from craze.errors import Failure
+from craze.llm.auth.key_rules import key_fault
 
 KEY = "key-0123456789"
 

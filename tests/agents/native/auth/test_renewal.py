@@ -6,13 +6,13 @@ import sys
 import pytest
 import trio
 
-from craze.agents.native.auth.account import Tokens
-from craze.agents.native.auth.issuer import Issuer
-from craze.agents.native.auth.renewal import is_due, sign_out
-from craze.agents.native.models.service import open_models
-from craze.agents.native.wire.conversation import ModelError, Request
-from craze.agents.native.wire.http import Http
 from craze.errors import Failure
+from craze.llm.api.http import Http
+from craze.llm.api.messages import ModelError, ModelRequest
+from craze.llm.auth.account import OAuthTokens
+from craze.llm.auth.issuer import Issuer
+from craze.llm.auth.renewal import is_due, sign_out
+from craze.llm.models.service import open_models
 from tests.agents.native.wire.dialogue import TOOLS, user
 from tests.support.issuer import CLIENT, PLAN_MODELS, TOKEN_PATH
 from tests.support.model_server import ModelServer, Refuse, Reply
@@ -21,11 +21,11 @@ from tests.support.waiting import wait_until
 # Forked after the imports: twenty interpreters would take most of this suite's time.
 TWENTY_HOSTS = """
 import os, httpx, httpcore, trio
-from craze.agents.native.auth.account import Account
-from craze.agents.native.auth.issuer import Issuer
-from craze.agents.native.auth.renewal import working_tokens
-from craze.agents.native.models.files import native_dir
-from craze.agents.native.wire.http import Http
+from craze.llm.auth.account import Account
+from craze.llm.auth.issuer import Issuer
+from craze.llm.auth.renewal import working_tokens
+from craze.llm.models.files import native_dir
+from craze.llm.api.http import Http
 
 async def host():
     async with Http() as http, trio.open_nursery() as nursery:
@@ -58,7 +58,7 @@ async def step(models):
     async def ignore(_deltas):
         pass
 
-    request = Request(system="s", messages=[user("hi")], tools=TOOLS)
+    request = ModelRequest(system="s", messages=[user("hi")], tools=TOOLS)
     return await models.stream(models.table.named("chatgpt/gpt-6.1-sol"))(request, ignore)
 
 
@@ -74,7 +74,7 @@ async def failing_step(models):
 )
 def test_when_a_token_is_due(expires_at, earliest, due):
     times = {"expires_at": expires_at, "earliest_refresh_at": earliest}
-    assert is_due(Tokens(access_token="a", refresh_token="r", **times), 1000) == due
+    assert is_due(OAuthTokens(access_token="a", refresh_token="r", **times), 1000) == due
 
 
 def test_twenty_processes_make_one_refresh(world, issuer):

@@ -10,13 +10,13 @@ import psutil
 import pytest
 import trio
 
-from craze.agents.native.auth.browser import opener
-from craze.agents.native.auth.issuer import StepFailed
-from craze.agents.native.auth.redirect import BadPaste, judge_paste
-from craze.agents.native.auth.sign_in import new_log, open_sign_in
-from craze.agents.native.models.readiness import readiness
-from craze.agents.native.wire.http import Http
 from craze.errors import Failure
+from craze.llm.api.http import Http
+from craze.llm.auth.browser import opener
+from craze.llm.auth.issuer import StepFailed
+from craze.llm.auth.redirect import BadPaste, judge_paste
+from craze.llm.auth.sign_in import new_log, open_sign_in
+from craze.llm.models.readiness import readiness
 from craze.system.locks import try_lock
 from tests.support.issuer import CLIENT, EMAIL, SUBJECT, TOKEN_PATH, query_of
 

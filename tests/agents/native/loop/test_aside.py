@@ -1,6 +1,6 @@
 import pytest
 
-from craze.agents.native.wire.conversation import ModelError
+from craze.llm.api.messages import ModelError
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent
 from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Exchange

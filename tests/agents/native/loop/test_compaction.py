@@ -3,13 +3,13 @@ import trio.testing
 
 from craze.agents.interface import TurnEnded
 from craze.agents.native.loop.compaction import threshold
-from craze.agents.native.models.model import Compaction, Model
-from craze.agents.native.wire.conversation import ModelError, Reasoning, Usage
+from craze.llm.api.messages import ModelError, Reasoning, TokenUsage
+from craze.llm.models.model import CompactionSettings, ModelSpec
 from protocol.control.events import CompactionEvent
 from tests.agents.native.rig import Held, call, fails, reply
 
 SUMMARY = "The goal is to fix the parser. " * 20
-FULL = Usage(input=90_000, output=10)
+FULL = TokenUsage(input=90_000, output=10)
 TOO_LARGE = fails(ModelError("Test: too long", "overflow", status=400))
 
 
@@ -24,8 +24,8 @@ def phases(session):
 )
 def test_the_threshold(window, ceiling, expected):
     limits = {"context_window": window, "max_output_tokens": ceiling}
-    model = Model(alias="m", name="m", provider="p", wire_model="m", **limits)
-    assert threshold(model, Compaction()) == expected
+    model = ModelSpec(alias="m", name="m", provider="p", wire_model="m", **limits)
+    assert threshold(model, CompactionSettings()) == expected
 
 
 async def test_a_full_context_is_compacted_between_steps_and_the_turn_goes_on(rig, session):
@@ -85,7 +85,7 @@ async def test_an_overflow_is_compacted_once_with_ever_shorter_results(rig, sess
 
 
 async def test_after_a_switch_the_previous_model_summarises(session):
-    await session.turn("one", reply("1", usage=Usage(input=30_000)))
+    await session.turn("one", reply("1", usage=TokenUsage(input=30_000)))
     await session.set("model", "small")
     await session.turn("two", SUMMARY, "2")
     assert session.model.models == ["big", "big", "small"]

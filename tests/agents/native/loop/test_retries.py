@@ -5,7 +5,7 @@ import trio.testing
 
 from craze.agents.interface import TurnEnded
 from craze.agents.native.loop.retries import Patience
-from craze.agents.native.wire.conversation import ModelError
+from craze.llm.api.messages import ModelError
 from craze.store.config import Config
 from protocol.control.events import NoticeEvent
 from protocol.times import parse_time

@@ -4,7 +4,7 @@ import pytest
 
 from craze.agents.interface import AgentPrompt, TurnEnded
 from craze.agents.native.loop.guard import LoopGuard
-from craze.agents.native.wire.conversation import ModelError, Reasoning, ToolCall
+from craze.llm.api.messages import ModelError, ModelToolCall, Reasoning
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ThoughtEvent, ToolEvent, UserEvent
 from tests.agents.native.rig import Held, call, fails, reply
@@ -52,7 +52,7 @@ async def test_the_models_stop_reason_is_the_turns(session, stop):
 async def test_bad_calls_come_back_as_errors(session):
     results = await session.use(
         call("fly"),
-        ToolCall("cut", "read", '{"filePath": "a'),
+        ModelToolCall("cut", "read", '{"filePath": "a'),
         call("read", filePath=7),
         call("read"),
         call("read", filePath="a\0b"),
@@ -73,7 +73,7 @@ async def test_a_repeated_call_is_refused_and_then_ends_the_turn(rig, session):
 
 def test_the_guard_ignores_key_order_and_starts_again_after_another_call():
     same, other = ['{"a":1,"b":2}', '{"b": 2, "a": 1}'], '{"a":2}'
-    calls = [ToolCall(str(n), "t", a) for n, a in enumerate([*same, other, *same, same[0]])]
+    calls = [ModelToolCall(str(n), "t", a) for n, a in enumerate([*same, other, *same, same[0]])]
     assert list(LoopGuard().refusals(calls)) == ["5"]
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from craze.agents.native.auth.connections import remove_key, save_key
-from craze.agents.native.models.files import native_dir
-from craze.agents.native.models.service import open_models
-from craze.agents.native.wire.conversation import ModelError, Request
 from craze.errors import Failure
+from craze.llm.api.messages import ModelError, ModelRequest
+from craze.llm.auth.credentials import remove_key, save_key
+from craze.llm.models.files import native_dir
+from craze.llm.models.service import open_models
 from tests.agents.native.wire.dialogue import user
 from tests.support.model_server import APIS, KEY, ModelServer, Refuse, Reply
 
@@ -39,7 +39,7 @@ async def say_hi(models, name=""):
         pass
 
     stream = models.stream(await models.start(name))
-    return await stream(Request(system="s", messages=[user("hi")]), ignore)
+    return await stream(ModelRequest(system="s", messages=[user("hi")]), ignore)
 
 
 @pytest.mark.parametrize("api", APIS)

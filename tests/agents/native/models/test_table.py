@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from craze.agents.native.models.files import BrokenFile, native_dir
-from craze.agents.native.models.loading import load_table
-from craze.agents.native.models.model import Model
-from craze.agents.native.models.readiness import readiness
-from craze.agents.native.wire.conversation import Usage
 from craze.errors import Failure
+from craze.llm.api.messages import TokenUsage
+from craze.llm.models.files import BrokenFile, native_dir
+from craze.llm.models.loading import load_table
+from craze.llm.models.model import ModelSpec
+from craze.llm.models.readiness import readiness
 
 KEY = "key-0123456789"
 EMBER, MUSE, OPUS = "fireworks/ember-1", "muse-spark-1.3-contributor", "anthropic/claude-opus-5-5"
@@ -133,8 +133,8 @@ def test_a_model_merges_key_by_key():
         "",
         16_000,
     )
-    assert loaded.models[EMBER].cost(Usage(1, 10, 5, 100, 1000)) == 3_043_000_000
-    assert glm.cost(Usage(1)) is None
+    assert loaded.models[EMBER].cost(TokenUsage(1, 10, 5, 100, 1000)) == 3_043_000_000
+    assert glm.cost(TokenUsage(1)) is None
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_model_merges_key_by_key():
 )
 def test_the_output_ceiling(window, most, ceiling):
     names = dict.fromkeys(("alias", "name", "provider", "wire_model"), "x")
-    assert Model(**names, context_window=window, max_output_tokens=most).ceiling == ceiling
+    assert ModelSpec(**names, context_window=window, max_output_tokens=most).ceiling == ceiling
 
 
 @pytest.mark.parametrize(
@@ -242,7 +242,7 @@ def test_readiness(monkeypatch, home):
 
 
 def test_readiness_is_light_to_import(world):
-    code = "import sys, craze.agents.native.models.readiness; print(*sys.modules)"
+    code = "import sys, craze.llm.models.readiness; print(*sys.modules)"
     loaded = set(world.run(sys.executable, "-c", code).stdout.split())
     assert "tomllib" in loaded
     assert not loaded & {"trio", "httpx", "jwt", "tomlkit", "ssl"}

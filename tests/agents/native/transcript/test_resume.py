@@ -8,7 +8,7 @@ import pytest
 
 from craze.agents.interface import AgentFailed
 from craze.agents.native.transcript.parsing import parse
-from craze.agents.native.wire.conversation import Reasoning
+from craze.llm.api.messages import Reasoning
 from protocol.control.events import NoticeEvent, ReplayEvent, TodosEvent, UserEvent
 from tests.agents.native.rig import Held, call, reply
 

@@ -1,9 +1,9 @@
 """Talking to the mock through the wire alone, with no model table in between."""
 
-from craze.agents.native.wire.api import Target
-from craze.agents.native.wire.conversation import Message, Request, Text, ToolResult, ToolSpec
-from craze.agents.native.wire.exchange import exchange
-from craze.agents.native.wire.http import Http
+from craze.llm.api.exchange import exchange
+from craze.llm.api.http import Http
+from craze.llm.api.interface import ApiTarget
+from craze.llm.api.messages import ChatMessage, ModelRequest, TextPart, ToolResult, ToolSpec
 from tests.support.model_server import KEY
 
 DRIVERS = {
@@ -18,17 +18,17 @@ TOOLS = (ToolSpec("read", "Read a file.", {"type": "object", "properties": {}}),
 
 
 def user(text):
-    return Message("user", (Text(text),))
+    return ChatMessage("user", (TextPart(text),))
 
 
 def answers(step):
-    return Message("tool", tuple(ToolResult(c.id, f"ran {c.name}") for c in step.message.calls))
+    return ChatMessage("tool", tuple(ToolResult(c.id, f"ran {c.name}") for c in step.message.calls))
 
 
 def target(url, driver, model="main", **changes):
     settings = {"service": "Mock", "key": KEY, "ceiling": 1000, "key_advice": "log in"} | changes
     base_url = url + DRIVERS[driver]
-    return Target(driver=driver, base_url=base_url, model=model, origin=f"m/{model}", **settings)
+    return ApiTarget(driver=driver, base_url=base_url, model=model, origin=f"m/{model}", **settings)
 
 
 async def ask(target, *messages, deltas=None, system="Be brief.", effort="low"):
@@ -37,6 +37,8 @@ async def ask(target, *messages, deltas=None, system="Be brief.", effort="low"):
             deltas.extend(batch)
 
     messages = messages or [user("hi")]
-    request = Request(system=system, messages=messages, tools=TOOLS, effort=effort, session_id="s1")
+    request = ModelRequest(
+        system=system, messages=messages, tools=TOOLS, effort=effort, session_id="s1"
+    )
     async with Http() as http:
         return await exchange(http, target, request, collect, lambda t: t.replace(KEY, "[gone]"))

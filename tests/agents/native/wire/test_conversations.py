@@ -8,21 +8,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from craze.agents.native.wire.content import NO_VISION
-from craze.agents.native.wire.conversation import (
+from craze.llm.api.content import NO_VISION
+from craze.llm.api.exchange import APIS
+from craze.llm.api.messages import (
+    ChatMessage,
     Image,
-    Message,
     ModelError,
+    ModelRequest,
+    ModelToolCall,
     Reasoning,
     ReasoningDelta,
-    Request,
-    Text,
     TextDelta,
-    ToolCall,
+    TextPart,
+    TokenUsage,
     ToolResult,
-    Usage,
 )
-from craze.agents.native.wire.exchange import APIS
 from protocol import codec
 from tests.agents.native.wire.dialogue import DRIVERS, ONE_FOR_EACH_API, answers, ask, target, user
 from tests.support.model_server import Call, Reply
@@ -30,14 +30,14 @@ from tests.support.model_server import Call, Reply
 every_driver = pytest.mark.parametrize("driver", DRIVERS)
 every_api = pytest.mark.parametrize("driver", ONE_FOR_EACH_API)
 PICTURE = Image("image/png", "aGk=")
-SAID = Message("assistant", (Text("So."),))
+SAID = ChatMessage("assistant", (TextPart("So."),))
 EXCHANGES = [
     [user("more")],
     [user("")],
     [SAID],
     [
-        Message("assistant", (ToolCall("a", "read", "{}"),)),
-        Message("tool", (ToolResult("a", "x"),)),
+        ChatMessage("assistant", (ModelToolCall("a", "read", "{}"),)),
+        ChatMessage("tool", (ToolResult("a", "x"),)),
     ],
 ]
 
@@ -60,8 +60,8 @@ async def test_a_reply_streams_and_ends_whole(server, driver):
     step = await ask(target(server.url, driver), deltas=deltas)
     assert joined(deltas, TextDelta) == step.message.text == "a\u2028b 日本語🙂"
     assert joined(deltas, ReasoningDelta) == step.message.content[0].text == "Hmm."
-    assert step.message.calls == (ToolCall("call_1", "read", json.dumps({"path": "é"})),)
-    assert (step.stop, step.usage) == ("tool_use", Usage(input=100, output=10, cache_read=7))
+    assert step.message.calls == (ModelToolCall("call_1", "read", json.dumps({"path": "é"})),)
+    assert (step.stop, step.usage) == ("tool_use", TokenUsage(input=100, output=10, cache_read=7))
 
 
 @every_driver
@@ -70,7 +70,7 @@ async def test_each_request_starts_with_the_last_even_after_a_resume(server, dri
     history = await tool_step(server, to)
     server.script(Reply("Done.", thinking="So."), Reply("Yes."))
     history += [(await ask(to, *history)).message, user("sure?")]
-    await ask(to, *(codec.decode(Message, codec.encode(message)) for message in history))
+    await ask(to, *(codec.decode(ChatMessage, codec.encode(message)) for message in history))
     assert all(later.extends(earlier) for earlier, later in pairwise(server.requests))
     assert [part.kind for part in server.requests[-1].parts] == [
         *("user", "thinking", "assistant", "call", "call", "result", "result"),
@@ -79,14 +79,14 @@ async def test_each_request_starts_with_the_last_even_after_a_resume(server, dri
 
 
 def sent(driver, messages):
-    return APIS[driver].call(target("", driver), Request(system="s", messages=messages)).body
+    return APIS[driver].call(target("", driver), ModelRequest(system="s", messages=messages)).body
 
 
 @every_api
 def test_an_old_message_is_not_encoded_again(driver):
     history = [user("first"), SAID, user("second")]
     sent(driver, history)
-    object.__setattr__(history[0], "content", (Text("changed behind the wire's back"),))
+    object.__setattr__(history[0], "content", (TextPart("changed behind the wire's back"),))
     assert b"first" in sent(driver, [*history, SAID, user("third")])
 
 
@@ -124,15 +124,15 @@ async def test_what_an_interrupted_turn_leaves_can_be_sent(server, driver):
     server.script(Reply(thinking="Only a thought.", stop="max_tokens"), Reply("ok"))
     to = target(server.url, driver)
     thought = (await ask(to)).message
-    unsigned = Message("assistant", (Reasoning("Half a th", to.origin), Text(" \n")))
+    unsigned = ChatMessage("assistant", (Reasoning("Half a th", to.origin), TextPart(" \n")))
     await ask(to, user("one"), thought, user('two "2"'), unsigned, user(""), user("three"))
     assert "\n\n".join(server.requests[-1].texts("user")) == 'one\n\ntwo "2"\n\nthree'
 
 
 @every_api
 async def test_another_servers_calls_are_made_acceptable(server, driver):
-    call = Message("assistant", (ToolCall("functions.read:0", "read", '{"path": "cu'),))
-    result = Message("tool", (ToolResult("functions.read:0", "", is_error=True),))
+    call = ChatMessage("assistant", (ModelToolCall("functions.read:0", "read", '{"path": "cu'),))
+    result = ChatMessage("tool", (ToolResult("functions.read:0", "", is_error=True),))
     server.script(Reply("ok"))
     await ask(target(server.url, driver), user("hi"), call, result, call, result, user("go on"))
     assert server.requests[-1].texts("call") == ["{}", "{}"]
@@ -141,10 +141,14 @@ async def test_another_servers_calls_are_made_acceptable(server, driver):
 @every_api
 @pytest.mark.parametrize("vision", [True, False])
 async def test_images_reach_only_a_model_that_sees(server, driver, vision):
-    calls = Message("assistant", (ToolCall("a", "read", "{}"), ToolCall("b", "read", "{}")))
-    results = Message("tool", (ToolResult("a", "png", images=(PICTURE,)), ToolResult("b", "text")))
+    calls = ChatMessage(
+        "assistant", (ModelToolCall("a", "read", "{}"), ModelToolCall("b", "read", "{}"))
+    )
+    results = ChatMessage(
+        "tool", (ToolResult("a", "png", images=(PICTURE,)), ToolResult("b", "text"))
+    )
     server.script(Reply("ok"))
-    shown = Message("user", (Text("look"), PICTURE))
+    shown = ChatMessage("user", (TextPart("look"), PICTURE))
     await ask(target(server.url, driver, vision=vision), user("first"), shown, calls, results)
     seen = server.requests[-1]
     assert seen.texts("image") == ([PICTURE.data] * 2 if vision else [])
@@ -203,7 +207,7 @@ async def test_each_driver_spells_its_settings(server, driver, model, expected):
 def altered(history):
     thought, *rest = history[1].content
     forged = replace(thought, sealed=thought.sealed.replace("Hmm.", "Aha."))
-    return [history[0], Message("assistant", (forged, *rest)), history[2]]
+    return [history[0], ChatMessage("assistant", (forged, *rest)), history[2]]
 
 
 @pytest.mark.parametrize("driver", ["anthropic", "openai-responses"])
@@ -213,7 +217,7 @@ def altered(history):
         altered,
         lambda history: [*history[:2], user("never mind")],
         lambda history: [history[0], history[2]],
-        lambda history: [*history, Message("assistant", (Text("I"),))],
+        lambda history: [*history, ChatMessage("assistant", (TextPart("I"),))],
     ],
 )
 async def test_the_mock_refuses_a_damaged_history_and_that_is_final(server, driver, damage):

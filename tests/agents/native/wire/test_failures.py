@@ -5,15 +5,15 @@ import socket
 import pytest
 import trio
 
-from craze.agents.native.wire.conversation import ModelError, Request, TextDelta
-from craze.agents.native.wire.exchange import exchange
-from craze.agents.native.wire.faults import Complaint, model_error
-from craze.agents.native.wire.http import Http
+from craze.llm.api.errors import ApiErrorBody, model_error
+from craze.llm.api.exchange import exchange
+from craze.llm.api.http import Http
+from craze.llm.api.messages import ModelError, ModelRequest, TextDelta
 from tests.agents.native.wire.dialogue import ONE_FOR_EACH_API, ask, target, user
 from tests.support.model_server import KEY, Call, Events, Refuse, Reply, overflow
 
 every_api = pytest.mark.parametrize("driver", ONE_FOR_EACH_API)
-HI = Request(system="", messages=[user("hi")])
+HI = ModelRequest(system="", messages=[user("hi")])
 NOW = 1_800_000_000
 
 
@@ -117,7 +117,7 @@ async def test_no_key_and_no_escape_reaches_an_error(server):
 
 
 def judged(status, document, headers=None, driver="openai-compat"):
-    complaint = Complaint(document, status, headers)
+    complaint = ApiErrorBody(document, status, headers)
     return model_error(complaint, target("", driver), now=NOW, redact=str)
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from craze.agents.native.wire.conversation import Text, ToolCall, Usage
-from craze.agents.native.wire.sse import EventSplitter
+from craze.llm.api.messages import ModelToolCall, TextPart, TokenUsage
+from craze.llm.api.sse import EventSplitter
 from tests.agents.native.wire.dialogue import ask, target, user
 from tests.support.model_server import Events, Reply
 
@@ -51,7 +51,7 @@ async def test_tool_call_fragments(server, fragments):
         Events([*fragments, {"choices": [{"delta": {}, "finish_reason": "stop"}]}, "[DONE]"])
     )
     step = await ask(target(server.url, "openai-compat"))
-    assert step.message.calls == (ToolCall("1", "a", '{"n":1}'), ToolCall("2", "b", "{}"))
+    assert step.message.calls == (ModelToolCall("1", "a", '{"n":1}'), ModelToolCall("2", "b", "{}"))
 
 
 async def test_a_finish_and_its_usage_need_no_done(server):
@@ -59,7 +59,7 @@ async def test_a_finish_and_its_usage_need_no_done(server):
     counts = {"prompt_tokens": 9, "completion_tokens": 5, "prompt_tokens_details": None}
     server.script(Events([finish, {"usage": counts}]))
     step = await ask(target(server.url, "openai-compat"))
-    assert (step.message.text, step.stop, step.usage) == ("No.", "refusal", Usage(9, 5))
+    assert (step.message.text, step.stop, step.usage) == ("No.", "refusal", TokenUsage(9, 5))
 
 
 async def test_a_lone_surrogate_is_replaced(server):
@@ -107,6 +107,6 @@ async def test_responses_items_that_were_never_streamed(server):
     server.script(Events([ending]), Reply("ok"))
     to, deltas = target(server.url, "openai-responses"), []
     step = await ask(to, deltas=deltas)
-    assert (step.message.content, deltas[0].text) == ((Text("So.", "commentary"),), "So.")
+    assert (step.message.content, deltas[0].text) == ((TextPart("So.", "commentary"),), "So.")
     await ask(to, user("hi"), step.message, user("more"))
     assert server.requests[1].body["input"][1]["phase"] == "commentary"

@@ -10,7 +10,7 @@ import typing
 
 import pytest
 
-from craze.agents.native.wire.conversation import Image, Message, Text, ToolResult
+from craze.llm.api.messages import ChatMessage, Image, TextPart, ToolResult
 from tests.agents.native.wire.dialogue import ask, target, user
 from tests.support import model_streams
 from tests.support.model_server import Call, Reply
@@ -62,8 +62,8 @@ async def full_request(server, driver):
     server.script(Reply("So.", [Call("read")], thinking="Hmm."), Reply("ok"))
     step = await ask(to)
     result = ToolResult(step.message.calls[0].id, "png", is_error=True, images=(PICTURE,))
-    shown = Message("user", (Text("look"), PICTURE))
-    await ask(to, user("hi"), step.message, Message("tool", (result,)), user("and"), shown)
+    shown = ChatMessage("user", (TextPart("look"), PICTURE))
+    await ask(to, user("hi"), step.message, ChatMessage("tool", (result,)), user("and"), shown)
     return server.requests[-1].body
 
 

@@ -3,7 +3,7 @@ import os
 import trio
 
 from craze.agents.interface import AgentPrompt, BackgroundWork
-from craze.agents.native.wire.conversation import ModelError
+from craze.llm.api.messages import ModelError
 from craze.system.processes import is_running
 from protocol.control.events import ForeignTurnEvent, NoticeEvent, SubagentEvent
 from tests.agents.native.rig import Held, call, fails, reply

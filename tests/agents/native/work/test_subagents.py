@@ -4,7 +4,7 @@ import pytest
 import trio.testing
 
 from craze.agents.interface import AskOpened, BackgroundWork, TurnEnded
-from craze.agents.native.wire.conversation import ModelError
+from craze.llm.api.messages import ModelError
 from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
 from protocol.control.events import ForeignTurnEvent, SubagentEvent, TextEvent

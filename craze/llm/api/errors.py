@@ -1,0 +1,156 @@
+"""A service's complaint, in any of the shapes that servers give it, as a `ModelError`."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from craze.llm.api.interface import ApiTarget
+from craze.llm.api.messages import ErrorKind, ModelError
+from craze.system.terminal_text import inert
+from protocol.text import marked_head
+
+USAGE_LIMIT = "subscription_sharing_usage_limit_exceeded"
+_MESSAGE_BYTES = 500
+_LONGEST_WAIT = 31 * 86_400
+
+_STATUS_OF = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "model_not_found": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "insufficient_quota": 429,
+    USAGE_LIMIT: 429,
+    "api_error": 500,
+    "server_error": 500,
+    "overloaded_error": 529,
+}
+_SPENT = {"insufficient_quota", "usage_limit_reached", "billing_error", USAGE_LIMIT}
+_PASSING = {"subscription_sharing_usage_unavailable", "subscription_sharing_user_unavailable"}
+_OVERFLOW = re.compile(
+    "context_length_exceeded|exceed_context_size_error|prompt is too long|exceed context limit"
+    "|maximum context length|exceeds the context window|exceeds the available context size",
+    re.IGNORECASE,
+)
+_SAYS: Mapping[ErrorKind, str] = {
+    "auth": "refused the credentials",
+    "quota": "has no quota left",
+    "rate_limit": "is limiting requests",
+    "overflow": "found the conversation too large",
+    "not_found": "does not know the model or the address",
+    "bad_request": "refused the request",
+    "server": "failed",
+}
+
+
+class ApiErrorBody(Exception):
+    """An error body, or an error event inside a stream, which has no HTTP status of its own."""
+
+    def __init__(
+        self, document: object, status: int = 0, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__()
+        self.details = _details(document)
+        self.headers = headers or {}
+        self.code, self.type = (_text(self.details.get(name)) for name in ("code", "type"))
+        self.message = _text(self.details.get("message"))
+        numeric = int(self.code) if re.fullmatch("[45][0-9][0-9]", self.code) else 0
+        self.status = status or numeric or _STATUS_OF.get(self.code) or _STATUS_OF.get(self.type, 0)
+
+
+def model_error(
+    complaint: ApiErrorBody, target: ApiTarget, *, now: float, redact: Callable[[str], str]
+) -> ModelError:
+    kind, status = _kind(complaint), complaint.status
+    # The answer to a wrong key tends to quote a part of it, which no exact match would catch.
+    detail = target.key_advice if status == 401 else complaint.message or complaint.code
+    detail = marked_head(" ".join(redact(inert(redact(detail))).split()), _MESSAGE_BYTES)
+    said = f"{target.service} {_SAYS[kind]}" + (f" (HTTP {status})" if status else "")
+    return ModelError(
+        f"{said}: {detail}" if detail else said,
+        kind,
+        status=status,
+        code=complaint.code if complaint.code in _SPENT else "",
+        retryable=_is_retryable(complaint, kind, target),
+        resets_in=_resets_in(complaint, now) if kind in ("rate_limit", "quota", "server") else None,
+    )
+
+
+def _details(document: object) -> Mapping[str, object]:
+    if isinstance(document, list) and document:
+        return _details(document[0])
+    if not isinstance(document, dict):
+        return {"message": document}
+    inner = document.get("error") or document.get("detail")
+    return _details(inner) if inner else document
+
+
+def _text(value: object) -> str:
+    return str(value) if isinstance(value, str | int) else ""
+
+
+def _kind(complaint: ApiErrorBody) -> ErrorKind:
+    status, names = complaint.status, {complaint.code, complaint.type}
+    if status == 413 or _OVERFLOW.search(" ".join((*names, complaint.message))):
+        return "overflow"
+    if names & _PASSING:
+        return "server"
+    if status == 402 or names & _SPENT:
+        return "quota"
+    if status in (401, 403):
+        return "auth"
+    if status == 404:
+        return "not_found"
+    if status == 429:
+        return "rate_limit"
+    return "server" if status in (0, 408, 409) or status >= 500 else "bad_request"
+
+
+def _is_retryable(complaint: ApiErrorBody, kind: ErrorKind, target: ApiTarget) -> bool:
+    if kind in ("overflow", "quota", "auth"):
+        return False
+    if target.driver == "chatgpt":
+        return kind == "server"
+    if (told := complaint.headers.get("x-should-retry")) in ("true", "false"):
+        return told == "true"
+    return kind in ("rate_limit", "server")
+
+
+def _resets_in(complaint: ApiErrorBody, now: float) -> float | None:
+    headers, details = complaint.headers, complaint.details
+    limit_resets = headers.get("x-ratelimit-reset") if complaint.status == 429 else None
+    waits = (
+        _number(headers.get("retry-after-ms")) / 1000,
+        _number(headers.get("retry-after")),
+        _date(headers.get("retry-after", "")) - now,
+        _number(details.get("resets_in_seconds")),
+        _unix_time(details.get("resets_at")) - now,
+        _unix_time(limit_resets) - now,
+    )
+    return next((max(wait, 0) for wait in waits if abs(wait) <= _LONGEST_WAIT), None)
+
+
+def _number(value: object) -> float:
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, str | int | float):
+            return float(value)
+    return math.nan
+
+
+def _unix_time(value: object) -> float:
+    number = _number(value)
+    return number / 1000 if number > 1e11 else number  # Some count milliseconds.
+
+
+def _date(text: str) -> float:
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(text).timestamp()
+    return math.nan

@@ -1,0 +1,170 @@
+"""The calls to ChatGPT's sign-in service. Its errors are named, and never quoted."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import field
+from typing import TypeVar
+
+from craze.errors import Failure
+from craze.llm.api.addresses import fixed_address
+from craze.llm.api.http import Answer, Http, Unreachable
+from craze.llm.auth.account import OAuthTokens
+from craze.llm.auth.key_rules import key_fault
+from protocol import codec
+from protocol.frozen import frozen
+from protocol.times import parse_time
+
+T = TypeVar("T")
+RESOURCE = "https://api.openai.com/v1"
+PLAN_SCOPE = "chatgpt.tokens.use.direct"
+SCOPES = f"openid profile email offline_access resource.invoke {PLAN_SCOPE}"
+STEP_SECONDS = 30
+SPENT_GRANT = frozenset(
+    {
+        "invalid_grant",
+        "invalid_refresh_token",
+        "token_expired",
+        "refresh_token_expired",
+        "refresh_token_invalidated",
+        "refresh_token_reused",
+        "invalid_client",
+    }
+)
+OAUTH_CODES = SPENT_GRANT | {
+    "access_denied",
+    "consent_required",
+    "interaction_required",
+    "invalid_request",
+    "invalid_scope",
+    "invalid_target",
+    "login_required",
+    "server_error",
+    "temporarily_unavailable",
+    "unauthorized_client",
+    "unsupported_grant_type",
+    "unsupported_response_type",
+}
+
+
+class StepFailed(Failure):
+    """One step of a sign-in, a renewal or a fetch. `kind` is the sign-in log's class."""
+
+    def __init__(
+        self, step: str, kind: str, why: str, *, status: int = 0, code: str = "", check: str = ""
+    ) -> None:
+        super().__init__(f"{step}: {why}")
+        self.step, self.kind, self.why = step, kind, why
+        self.status, self.code, self.check = status, code, check
+
+
+@frozen
+class TokenGrant:
+    SNAKE_CASE = True
+    access_token: str = field(repr=False)
+    refresh_token: str = field(default="", repr=False)
+    id_token: str = field(default="", repr=False)
+    expires_in: float = 3600
+    scope: str | None = None
+    earliest_refresh_at: object = None
+
+    def tokens(self, subject: str, scopes: tuple[str, ...]) -> OAuthTokens:
+        return OAuthTokens(
+            access_token=self.access_token,
+            refresh_token=self.refresh_token,
+            expires_at=time.time() + self.expires_in,
+            earliest_refresh_at=_unix_time(self.earliest_refresh_at),
+            scopes=scopes if self.scope is None else tuple(self.scope.split()),
+            subject=subject,
+        )
+
+
+@frozen
+class _Discovery:
+    SNAKE_CASE = True
+    jwks_uri: str = ""
+    revocation_endpoint: str = ""
+
+
+class Issuer:
+    """Each method raises `StepFailed`."""
+
+    def __init__(self, http: Http, environ: Mapping[str, str]) -> None:
+        self._http = http
+        self.url = fixed_address(
+            "https://auth.openai.com", "CRAZE_TEST_CHATGPT_ISSUER", environ, takes_path=False
+        )
+
+    async def grant(self, step: str, form: Mapping[str, str]) -> TokenGrant:
+        url, form = f"{self.url}/api/accounts/oauth/token", {**form, "resource": RESOURCE}
+        grant = shaped(step, TokenGrant, await ask(self._http, step, url, form=form))
+        if any(map(key_fault, (grant.access_token, grant.refresh_token or grant.access_token))):
+            raise StepFailed(step, "bad_reply", "the reply holds a token that cannot be used")
+        return grant
+
+    async def signing_keys(self) -> object:
+        return await ask(self._http, "jwks", self._ours((await self._discover()).jwks_uri))
+
+    async def revoke(self, refresh_token: str, client_id: str) -> None:
+        form = {"token": refresh_token, "token_type_hint": "refresh_token", "client_id": client_id}
+        url = self._ours((await self._discover()).revocation_endpoint)
+        await ask(self._http, "revoke", url, form=form)
+
+    async def _discover(self) -> _Discovery:
+        url = f"{self.url}/.well-known/openid-configuration"
+        return shaped("discovery", _Discovery, await ask(self._http, "discovery", url))
+
+    def _ours(self, url: str) -> str:
+        if not url.startswith(f"{self.url}/"):
+            raise StepFailed("discovery", "bad_reply", "it names no endpoint on its own origin")
+        return url
+
+
+async def ask(
+    http: Http,
+    step: str,
+    url: str,
+    *,
+    form: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> object:
+    """The document of a 200. Anything else is `StepFailed`."""
+    try:
+        answer = await http.fetch(url, within=STEP_SECONDS, form=form, headers=headers)
+    except Unreachable as error:
+        raise StepFailed(step, error.cause, str(error)) from None
+    if 300 <= answer.status < 400:
+        raise StepFailed(
+            step, "http_redirect", f"HTTP {answer.status}, which craze does not follow"
+        )
+    if answer.status != 200:
+        code = _oauth_code(answer)
+        why = f"HTTP {answer.status}" + (f" ({code})" if code in OAUTH_CODES else "")
+        raise StepFailed(step, "refused", why, status=answer.status, code=code)
+    return answer.document
+
+
+def shaped(step: str, kind: type[T], document: object) -> T:
+    try:
+        return codec.from_json(kind, document)
+    except codec.DecodeError:
+        raise StepFailed(step, "bad_reply", "the reply is not what the service promises") from None
+
+
+def known_code(code: object) -> str:
+    return code if isinstance(code, str) and code in OAUTH_CODES else "unrecognised"
+
+
+def _oauth_code(answer: Answer) -> str:
+    match answer.document:
+        case {"error": {"code": code}} | {"error": code} | {"code": code}:
+            return known_code(code)
+        case _:
+            return known_code(None)
+
+
+def _unix_time(moment: object) -> float:
+    with suppress(ValueError):
+        if isinstance(moment, str):
+            return parse_time(moment)
+    return moment if isinstance(moment, int | float) else 0
