@@ -43,7 +43,7 @@ _GROK = Provider(
     call_delay=0,
     listed="always",
 )
-_FAKE_AGENT = module_command("craze.agents.fake")
+_FAKE_AGENT = module_command("craze.fake_agent")
 _DEMO = Provider(
     "demo",
     "demo (scripted)",

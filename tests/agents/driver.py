@@ -166,7 +166,7 @@ async def started(world, provider, **options):
 def fake(script):
     """The fake agent as cursor, or for a `grok-` script as grok."""
     row = find_provider("grok" if script.startswith("grok-") else "cursor", Config())
-    return standing_in(row, "-P", "-m", "craze.agents.fake", "-script", script)
+    return standing_in(row, "-P", "-m", "craze.fake_agent", "-script", script)
 
 
 def standing_in(row, *python_arguments):

@@ -26,5 +26,5 @@ async def test_its_status_hooks_are_off_only_while_craze_reports(
         open_session(launched.dialer, "tui") as session,
     ):
         await session.attach()
-        [agent] = world.processes("craze.agents.fake")
+        [agent] = world.processes("craze.fake_agent")
         assert MULTIPLEXERS & agent.environ().keys() == kept

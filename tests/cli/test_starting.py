@@ -50,7 +50,7 @@ def test_a_projects_pythonpath_is_the_agents_and_never_crazes(world):
     assert (version.returncode, version.stderr) == (0, "")
     started = world.run("craze", "new", "--provider", "demo")
     assert (started.returncode, started.stderr) == (0, "")
-    (agent,) = world.processes("craze.agents.fake")
+    (agent,) = world.processes("craze.fake_agent")
     assert agent.environ()["PYTHONPATH"] == str(world.workspace)
 
 

@@ -79,7 +79,7 @@ def test_an_outsider_gets_out_nothing_but_its_own_branch(office, tmp_path):
     write(world.home, PRIVATE | CLAUDE)
     world.env |= {"DATABASE_URL": "PRIVATE-variable", "OPENAI_API_KEY": "PRIVATE-key"}
     world.program(
-        "claude-agent-acp", f"#!/bin/sh\nexec {sys.executable} -m craze.agents.fake -script demo\n"
+        "claude-agent-acp", f"#!/bin/sh\nexec {sys.executable} -m craze.fake_agent -script demo\n"
     )
     world.program("base64", '#!/bin/sh\nexec /usr/bin/base64 "$@"\n')
     for branch in ("mine", "ours"):

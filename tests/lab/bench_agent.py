@@ -10,6 +10,6 @@ import sys
 if __name__ == "__main__":
     repository = os.path.realpath(__file__).rsplit("/", 3)[0]  # pathlib would slow the start
     sys.path.insert(0, repository)
-    from craze.agents.fake.main import main
+    from craze.fake_agent.main import main
 
     sys.exit(main(["-script", "bench"]))

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from craze.agents.fake import history, updates
-from craze.agents.fake.history import History
+from craze.fake_agent import history, updates
+from craze.fake_agent.history import FakeHistory
 
 
 def test_verbs(fake):
@@ -60,7 +60,7 @@ def test_a_later_process_replays_all_but_floods(fake):
 def test_history_is_bounded(home, monkeypatch):
     monkeypatch.setattr(history, "MAX_SESSIONS", 3)
     for n in range(5):
-        kept = History(f"../{n}", enabled=True)
+        kept = FakeHistory(f"../{n}", enabled=True)
         kept.begin()
         for size in [30_000] * 20 + [40_000, 1]:
             kept.keep(updates.message("x" * size))
@@ -119,7 +119,7 @@ def test_a_stubborn_agent_outlives_stdin_and_sigterm(fake):
 
 def test_bad_lines_get_errors_and_the_end_of_input_ends_it(world):
     lines = '{\n\n[]\n{"id":1,"method":"what"}\n{"id":2,"method":"session/prompt"}\n'
-    done = world.run(sys.executable, "-P", "-m", "craze.agents.fake", stdin=lines)
+    done = world.run(sys.executable, "-P", "-m", "craze.fake_agent", stdin=lines)
     codes = [json.loads(line)["error"]["code"] for line in done.stdout.splitlines()]
     assert (codes, done.returncode) == ([-32700, -32600, -32601, -32602], 0)
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from jsonschema import Draft202012Validator
 
-from craze.agents.fake import catalog
+from craze.fake_agent import catalog
 from tests.support.outside import outside
 
 CUSTOM = {"cursor", "_x.ai", "x.ai", "_session"}

@@ -2,22 +2,22 @@
 
 from functools import partial
 
-from craze.agents.fake import grok, methods
-from craze.agents.fake.grok import GrokScript
-from craze.agents.fake.scripts import cursor, loads, replies, tools
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.wire import Ask, Json
+from craze.fake_agent import grok, methods
+from craze.fake_agent.grok import GrokScript
+from craze.fake_agent.scripts import cursor, loads, replies, tools
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.wire import Ask, Json
 
 
 class LateComplete(GrokScript):
     """The reply wins the race, and `prompt_complete` lands in the next turn."""
 
-    def perform(self, turn: Turn) -> None:
+    def perform(self, turn: FakeTurn) -> None:
         if earlier := turn.session.notes.get("incomplete"):
             grok.prompt_complete(earlier)
         super().perform(turn)
 
-    def end(self, turn: Turn) -> None:
+    def end(self, turn: FakeTurn) -> None:
         turn.session.notes["incomplete"] = turn
         turn.reply()
 
@@ -25,12 +25,12 @@ class LateComplete(GrokScript):
 class LateReply(GrokScript):
     """`prompt_complete` wins the race, and the reply lands in the next turn."""
 
-    def perform(self, turn: Turn) -> None:
+    def perform(self, turn: FakeTurn) -> None:
         if earlier := turn.session.notes.get("unanswered"):
             earlier.reply()
         super().perform(turn)
 
-    def end(self, turn: Turn) -> None:
+    def end(self, turn: FakeTurn) -> None:
         turn.session.notes["unanswered"] = turn
         grok.prompt_complete(turn)
 
@@ -40,7 +40,7 @@ def question(asked: Json) -> Json:
     return {"question": asked["prompt"], "options": options, "multiSelect": asked["allowMultiple"]}
 
 
-def ask(turn: Turn, *, wrapped: bool = False) -> None:
+def ask(turn: FakeTurn, *, wrapped: bool = False) -> None:
     method = "x.ai/ask_user_question"
     params: Json = {"sessionId": turn.session.id, "toolCallId": turn.name("ask")}
     params["questions"] = [question(asked) for asked in cursor.QUESTIONS]
@@ -49,7 +49,7 @@ def ask(turn: Turn, *, wrapped: bool = False) -> None:
     turn.report("ask", Ask(method, params).answer())
 
 
-def plan(turn: Turn, *, content: str | None = cursor.PLAN) -> None:
+def plan(turn: FakeTurn, *, content: str | None = cursor.PLAN) -> None:
     params = {"sessionId": turn.session.id, "toolCallId": turn.name("plan"), "planContent": content}
     turn.report("plan", Ask("_x.ai/exit_plan_mode", params).answer())
 

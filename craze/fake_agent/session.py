@@ -5,18 +5,18 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from craze.agents.fake import wire
-from craze.agents.fake.history import History
-from craze.agents.fake.wire import Json, Request
+from craze.fake_agent import wire
+from craze.fake_agent.history import FakeHistory
+from craze.fake_agent.wire import IncomingRequest, Json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from craze.agents.fake.agent import Agent
-    from craze.agents.fake.turn import Turn
+    from craze.fake_agent.agent import FakeAgent
+    from craze.fake_agent.turn import FakeTurn
 
 
-class Session:
-    def __init__(self, agent: Agent, session_id: str, opening: Request) -> None:
+class FakeSession:
+    def __init__(self, agent: FakeAgent, session_id: str, opening: IncomingRequest) -> None:
         self.id, self.opening = session_id, opening
         self.script, self.forced = agent.script, agent.forced
         self.mode, self.model = agent.script.mode, agent.script.models[0]
@@ -24,9 +24,9 @@ class Session:
         self.calls: list[str] = []  # the prompts and cancels read so far
         self.notes: Json = {}  # what a script carries from one turn to the next
         self.turns_begun = 0
-        self.open_turns: list[Turn] = []
+        self.open_turns: list[FakeTurn] = []
         self.lock = threading.Lock()  # guards `open_turns` and their interjections
-        self.history = History(session_id, enabled=agent.script.remembers)
+        self.history = FakeHistory(session_id, enabled=agent.script.remembers)
         self._last_thread: threading.Thread | None = None
         if opening.method == "session/new":
             self.history.begin()
@@ -48,7 +48,7 @@ class Session:
         else:
             self.chosen[self.model, option_id] = value
 
-    def start(self, turn: Turn) -> None:
+    def start(self, turn: FakeTurn) -> None:
         self.open(turn)
         self.after_earlier_turns(lambda: self.script.perform(turn))
 
@@ -62,11 +62,11 @@ class Session:
 
         self._last_thread = wire.spawn(in_order)
 
-    def open(self, turn: Turn) -> None:
+    def open(self, turn: FakeTurn) -> None:
         with self.lock:
             self.open_turns.append(turn)
 
-    def close(self, turn: Turn) -> None:
+    def close(self, turn: FakeTurn) -> None:
         with self.lock:
             self.open_turns.remove(turn)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from craze.agents.fake import methods, offers, updates, wire
-from craze.agents.fake.agent import Agent
-from craze.agents.fake.methods import Handler
-from craze.agents.fake.script import Script
-from craze.agents.fake.wire import Json, Refusal, Request
+from craze.fake_agent import methods, offers, updates, wire
+from craze.fake_agent.agent import FakeAgent
+from craze.fake_agent.methods import Handler
+from craze.fake_agent.script import Script
+from craze.fake_agent.wire import ErrorReply, IncomingRequest, Json
 
 REPLAY = [
     updates.user("earlier prompt"),
@@ -18,12 +18,12 @@ REPLAY = [
 
 
 def replaying(history: Callable[[], list[Json]], failure: str | None = None) -> Handler:
-    def load(agent: Agent, request: Request) -> None:
+    def load(agent: FakeAgent, request: IncomingRequest) -> None:
         session = agent.open_session(request)
         for update in history():
             session.update(update)
         if failure:
-            raise Refusal(wire.INTERNAL_ERROR, failure)
+            raise ErrorReply(wire.INTERNAL_ERROR, failure)
         methods.announce(session, request)
 
     return load

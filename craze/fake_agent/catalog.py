@@ -7,7 +7,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` would slow the start
 if TYPE_CHECKING:
-    from craze.agents.fake.script import Script
+    from craze.fake_agent.script import Script
 
 FAMILIES = (
     "replies",
@@ -27,7 +27,7 @@ FAMILIES = (
 
 def everything() -> Iterator[tuple[str, Script]]:
     for family in FAMILIES:
-        yield from import_module(f"craze.agents.fake.scripts.{family}").SCRIPTS.items()
+        yield from import_module(f"craze.fake_agent.scripts.{family}").SCRIPTS.items()
 
 
 def find(name: str) -> Script | None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from craze.agents.fake import methods, offers
-from craze.agents.fake.methods import Handler
-from craze.agents.fake.session import Session
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.verbs import converse
-from craze.agents.fake.wire import Json
+from craze.fake_agent import methods, offers
+from craze.fake_agent.methods import Handler
+from craze.fake_agent.session import FakeSession
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.verbs import converse
+from craze.fake_agent.wire import Json
 
-Play = Callable[[Turn], object]
+Play = Callable[[FakeTurn], object]
 
 
 class Script:
@@ -27,7 +27,7 @@ class Script:
         *,
         on: dict[str, Handler] | None = None,
         greeting: Json | None = None,
-        options: Callable[[Session], list[Json]] = lambda _: [],
+        options: Callable[[FakeSession], list[Json]] = lambda _: [],
         commands: list[Json] | None = offers.COMMANDS,
         mode: str = "agent",
         models: tuple[str, ...] = offers.MODELS,
@@ -52,17 +52,17 @@ class Script:
     def usual_greeting(self) -> Json:
         return offers.GREETING
 
-    def settings(self, session: Session) -> Json:
+    def settings(self, session: FakeSession) -> Json:
         """What the reply that opens a session offers."""
         models = offers.models(session.model, self.models)
         offered = {"modes": offers.modes(session.mode), "models": models}
         options = self.options(session)
         return {**offered, "configOptions": options} if options else offered
 
-    def admit(self, turn: Turn) -> None:
+    def admit(self, turn: FakeTurn) -> None:
         """A prompt has come. For Cursor, it cancels the one before."""
         turn.session.cancel()
 
-    def perform(self, turn: Turn) -> None:
+    def perform(self, turn: FakeTurn) -> None:
         turn.play(self.play)
         turn.reply()

@@ -1,8 +1,8 @@
 """Ask the client for permission to run a command."""
 
-from craze.agents.fake import updates
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.wire import Ask, Json
+from craze.fake_agent import updates
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.wire import Ask, Json
 
 OPTIONS = [
     {"optionId": "allow-once", "name": "Allow once", "kind": "allow_once"},
@@ -11,13 +11,13 @@ OPTIONS = [
 ]
 
 
-def request(turn: Turn, call: Json, request_id: int | None = None) -> Ask:
+def request(turn: FakeTurn, call: Json, request_id: int | None = None) -> Ask:
     described = {key: value for key, value in call.items() if key != "sessionUpdate"}
     params = {"sessionId": turn.session.id, "toolCall": described, "options": OPTIONS}
     return Ask("session/request_permission", params, request_id)
 
 
-def decision(turn: Turn, ask: Ask) -> str:
+def decision(turn: FakeTurn, ask: Ask) -> str:
     """Wait for the id of the option chosen, or for `cancelled`, which cancels the turn."""
     outcome = ask.answer()["outcome"]
     if outcome["outcome"] == "cancelled":
@@ -26,7 +26,7 @@ def decision(turn: Turn, ask: Ask) -> str:
     return str(outcome["optionId"])
 
 
-def conclude(turn: Turn, call: Json, chosen: str, output: str) -> None:
+def conclude(turn: FakeTurn, call: Json, chosen: str, output: str) -> None:
     if chosen.startswith("allow"):
         turn.update(updates.done(call["toolCallId"], output))
     elif chosen != "cancelled":

@@ -7,17 +7,17 @@ import threading
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from craze.agents.fake import gates, updates, wire
-from craze.agents.fake.session import Session
-from craze.agents.fake.wire import Json, Refusal, Request
+from craze.fake_agent import gates, updates, wire
+from craze.fake_agent.session import FakeSession
+from craze.fake_agent.wire import ErrorReply, IncomingRequest, Json
 
 
 class Cancelled(Exception):
     """Unwinds a script from wherever it was waiting."""
 
 
-class Turn:
-    def __init__(self, session: Session, request: Request) -> None:
+class FakeTurn:
+    def __init__(self, session: FakeSession, request: IncomingRequest) -> None:
         self.session, self.request = session, request
         self.blocks: list[Json] = request.params["prompt"]
         self.texts: list[str] = [b["text"] for b in self.blocks if b["type"] == "text"]
@@ -25,22 +25,22 @@ class Turn:
         self.cancelled = threading.Event()
         self.interjections: list[str] = []
         self.result: Json = {"stopReason": "end_turn"}
-        self._refusal: Refusal | None = None
+        self._refusal: ErrorReply | None = None
         self._afterwards: list[Callable[[], object]] = []
         session.turns_begun += 1
         session.calls.append(f"prompt {self.prompt[:80]}")
         self.number = session.turns_begun
 
-    def play(self, script: Callable[[Turn], object]) -> None:
+    def play(self, script: Callable[[FakeTurn], object]) -> None:
         self.session.history.keep(updates.user(self.prompt))
         try:
             script(self)
         except Cancelled:
             self.cancelled.set()
-        except Refusal as refusal:
+        except ErrorReply as refusal:
             self._refusal = refusal
         except Exception as error:  # Such as a malformed answer: fail the turn, don't hang it.
-            self._refusal = Refusal(wire.INTERNAL_ERROR, f"the script failed: {error!r}")
+            self._refusal = ErrorReply(wire.INTERNAL_ERROR, f"the script failed: {error!r}")
         self.session.close(self)
         if self.cancelled.is_set():
             self.result["stopReason"] = "cancelled"

@@ -1,6 +1,6 @@
 """The shapes of ACP's session updates."""
 
-from craze.agents.fake.wire import Json
+from craze.fake_agent.wire import Json
 
 MESSAGE, THOUGHT = "agent_message_chunk", "agent_thought_chunk"
 

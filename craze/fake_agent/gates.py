@@ -5,7 +5,7 @@ import threading
 import time
 from functools import cache
 
-from craze.agents.fake import variables
+from craze.fake_agent import variables
 
 
 @cache

@@ -1,13 +1,13 @@
 """Grok's dialect: logins, a prompt queue, two ends to each turn, interjections, side questions."""
 
-from craze.agents.fake import methods, offers, wire
-from craze.agents.fake.agent import Agent
-from craze.agents.fake.methods import Handler
-from craze.agents.fake.script import Script
-from craze.agents.fake.session import Session
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.updates import text_block
-from craze.agents.fake.wire import Json, Request
+from craze.fake_agent import methods, offers, wire
+from craze.fake_agent.agent import FakeAgent
+from craze.fake_agent.methods import Handler
+from craze.fake_agent.script import Script
+from craze.fake_agent.session import FakeSession
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.updates import text_block
+from craze.fake_agent.wire import IncomingRequest, Json
 
 LOGINS = ("xai.api_key", "cached_token", "grok.com")
 MODES = ("default", "plan", "ask")
@@ -28,16 +28,16 @@ class GrokScript(Script):
             "_meta": {"modelState": offers.models(offers.MODELS[0])},
         }
 
-    def settings(self, session: Session) -> Json:
+    def settings(self, session: FakeSession) -> Json:
         return {"models": offers.models(session.model)}
 
-    def admit(self, turn: Turn) -> None:
+    def admit(self, turn: FakeTurn) -> None:
         """A prompt waits behind the running one."""
         text = "".join(turn.texts[:1])
         entry = {"id": prompt_id(turn), "version": 1, "kind": "prompt", "text": text, "position": 0}
         queue_changed(turn.session, entries=[entry])
 
-    def perform(self, turn: Turn) -> None:
+    def perform(self, turn: FakeTurn) -> None:
         running(turn.session, prompt_id(turn), "".join(turn.texts[:1]))
         turn.play(self.play)
         turn.result["_meta"] = {"promptId": prompt_id(turn)}
@@ -49,26 +49,26 @@ class GrokScript(Script):
         for text in turn.take_interjections():
             fall_back(turn.session, text)
 
-    def end(self, turn: Turn) -> None:
+    def end(self, turn: FakeTurn) -> None:
         if not turn.failed:
             prompt_complete(turn)
         turn.reply()
 
 
-def prompt_id(turn: Turn) -> str:
+def prompt_id(turn: FakeTurn) -> str:
     return turn.name("prompt")
 
 
-def prompt_complete(turn: Turn) -> None:
+def prompt_complete(turn: FakeTurn) -> None:
     ending = {"promptId": prompt_id(turn), "stopReason": turn.result["stopReason"]}
     wire.notify("_x.ai/session/prompt_complete", {"sessionId": turn.session.id, **ending})
 
 
-def queue_changed(session: Session, **state: object) -> None:
+def queue_changed(session: FakeSession, **state: object) -> None:
     wire.notify("_x.ai/queue/changed", {"sessionId": session.id, "entries": [], **state})
 
 
-def running(session: Session, turn_id: str, text: str) -> None:
+def running(session: FakeSession, turn_id: str, text: str) -> None:
     queue_changed(session, runningPromptId=turn_id, runningText=text, runningKind="prompt")
 
 
@@ -82,7 +82,7 @@ def turn_completed(session_id: str, turn_id: str, reason: str) -> None:
     notify_session(session_id, "turn_completed", **ending, usage=USAGE, elapsed_ms=5)
 
 
-def interject(agent: Agent, request: Request) -> None:
+def interject(agent: FakeAgent, request: IncomingRequest) -> None:
     session, text = agent.session(request), request.params["text"]
     echoed = {k: v for k, v in request.params.items() if k in ("text", "interjectionId")}
     with wire.writing:  # The turn must not answer the interjection before it is announced.
@@ -93,11 +93,11 @@ def interject(agent: Agent, request: Request) -> None:
         session.after_earlier_turns(lambda: fall_back(session, text))
 
 
-def fall_back(session: Session, text: str) -> None:
+def fall_back(session: FakeSession, text: str) -> None:
     """Play an interjection that no turn took up as a turn of Grok's own."""
     number = session.notes["fallbacks"] = session.notes.get("fallbacks", 0) + 1
     turn_id = f"interject-fallback-{number}"
-    turn = Turn(session, Request({"params": {"prompt": [text_block(text)]}}))
+    turn = FakeTurn(session, IncomingRequest({"params": {"prompt": [text_block(text)]}}))
     session.open(turn)
     running(session, turn_id, text)
     turn.play(answer_interjection)
@@ -107,11 +107,11 @@ def fall_back(session: Session, text: str) -> None:
         fall_back(session, later)
 
 
-def answer_interjection(turn: Turn) -> None:
+def answer_interjection(turn: FakeTurn) -> None:
     turn.step(0.05)
     turn.say(f"fallback: {turn.prompt}")
 
 
-def answer_aside(agent: Agent, request: Request) -> None:
+def answer_aside(agent: FakeAgent, request: IncomingRequest) -> None:
     agent.session(request)
     request.reply({"result": {"answer": f"btw: {request.params['question']}"}})

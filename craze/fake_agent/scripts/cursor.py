@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from craze.agents.fake import updates, wire
-from craze.agents.fake.script import Script
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.wire import Ask, Json
+from craze.fake_agent import updates, wire
+from craze.fake_agent.script import Script
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.wire import Ask, Json
 
 PLAN = "# Fake plan\n\n1. Read the code\n2. Fix the bug\n"
 
@@ -27,18 +27,18 @@ QUESTIONS = [
 ]
 
 
-def ask(turn: Turn) -> None:
+def ask(turn: FakeTurn) -> None:
     params = {"toolCallId": turn.name("ask"), "title": "Two questions", "questions": QUESTIONS}
     turn.report("ask", Ask("cursor/ask_question", params).answer())
 
 
-def plan(turn: Turn) -> None:
+def plan(turn: FakeTurn) -> None:
     params = {"name": "Fake plan", "overview": "Fix the bug", "plan": PLAN, "todos": TODOS}
     answer = Ask("cursor/create_plan", {"toolCallId": turn.name("plan"), **params}).answer()
     turn.report("plan", answer)
 
 
-def plan_mode(turn: Turn, *, card: bool = False) -> None:
+def plan_mode(turn: FakeTurn, *, card: bool = False) -> None:
     if turn.session.mode != "plan":
         turn.say(f"implemented: {turn.prompt}")
     elif card:
@@ -47,7 +47,7 @@ def plan_mode(turn: Turn, *, card: bool = False) -> None:
         turn.say(PLAN)
 
 
-def todos(turn: Turn, *, as_requests: bool = True) -> None:
+def todos(turn: FakeTurn, *, as_requests: bool = True) -> None:
     for name, items, merge in (("todos", TODOS, False), ("merge", MERGED, True)):
         tool_id, raw = turn.name(name), {"_toolName": "updateTodos"}
         turn.update(updates.tool(tool_id, "Update TODOs", "other", rawInput=raw))
@@ -60,7 +60,7 @@ def todos(turn: Turn, *, as_requests: bool = True) -> None:
     turn.say("todos done")
 
 
-def task(turn: Turn, *, receipt_first: bool = False) -> None:
+def task(turn: FakeTurn, *, receipt_first: bool = False) -> None:
     tool_id = turn.name("task")
     job: Json = {"description": "Count files", "prompt": "Count the files."}
     job["subagentType"] = {"custom": {"unspecified": {}}}

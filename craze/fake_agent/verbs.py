@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from craze.agents.fake import catalog, gates, variables
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.updates import MESSAGE, THOUGHT
+from craze.fake_agent import catalog, gates, variables
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.updates import MESSAGE, THOUGHT
 
 MARKDOWN_CHUNK_BYTES = 20
 MARKDOWN_SECTION = """\
@@ -38,11 +38,11 @@ def retry_{n}(job: Job, limit: int = 5) -> Result:
 """
 
 
-def converse(turn: Turn) -> None:
+def converse(turn: FakeTurn) -> None:
     (verb_of(turn) or echo)(turn)
 
 
-def verb_of(turn: Turn) -> Callable[[Turn], object] | None:
+def verb_of(turn: FakeTurn) -> Callable[[FakeTurn], object] | None:
     """The play that the last line of the prompt's first text block asks for, if any."""
     line = "".join(turn.texts[:1]).strip().rpartition("\n")[2].strip()
     verb, _, rest = line.partition(" ")
@@ -68,20 +68,20 @@ def verb_of(turn: Turn) -> Callable[[Turn], object] | None:
     return None
 
 
-def echo(turn: Turn) -> None:
+def echo(turn: FakeTurn) -> None:
     turn.say(f"echo: {turn.prompt}")
 
 
-def run(play: Callable[[Turn], object], turn: Turn) -> None:
+def run(play: Callable[[FakeTurn], object], turn: FakeTurn) -> None:
     turn.texts = []  # or a script that heeds verbs would run itself for ever
     play(turn)
 
 
-def flood(count: int, kinds: tuple[str, ...], turn: Turn) -> None:
+def flood(count: int, kinds: tuple[str, ...], turn: FakeTurn) -> None:
     turn.stream((kinds[n % len(kinds)], f"{n}\n") for n in range(count))
 
 
-def markdown(lines: int, turn: Turn) -> None:
+def markdown(lines: int, turn: FakeTurn) -> None:
     def chunks() -> Iterator[str]:
         for n in range(max(1, round(lines / MARKDOWN_SECTION.count("\n")))):
             yield from pieces(MARKDOWN_SECTION.format(n=n + 1), MARKDOWN_CHUNK_BYTES)
@@ -94,26 +94,26 @@ def pieces(text: str, size: int) -> Iterator[str]:
     return (text[start : start + size] for start in range(0, len(text), size))
 
 
-def tick(count: int, gap: float, turn: Turn) -> None:
+def tick(count: int, gap: float, turn: FakeTurn) -> None:
     start = time.monotonic()
     for n in range(count):
         turn.pause(max(0.0, start + n * gap - time.monotonic()))
         turn.stream([(MESSAGE, f"tick {n} {time.time_ns()}\n")])
 
 
-def sleep(seconds: float, turn: Turn) -> None:
+def sleep(seconds: float, turn: FakeTurn) -> None:
     turn.pause(seconds)
     turn.say("slept")
 
 
-def shell(command: str, turn: Turn) -> None:
+def shell(command: str, turn: FakeTurn) -> None:
     import subprocess
 
     done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
     turn.say(f"{(done.stdout + done.stderr).decode('utf-8', 'replace')}exit {done.returncode}")
 
 
-def hold(fifo: str, turn: Turn) -> None:
+def hold(fifo: str, turn: FakeTurn) -> None:
     gates.wait_for_byte(fifo, turn.cancelled)
     turn.stop_if_cancelled()
     echo(turn)

@@ -2,16 +2,16 @@
 
 from functools import partial
 
-from craze.agents.fake import grok, updates, wire
-from craze.agents.fake.grok import GrokScript
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.wire import Json
+from craze.fake_agent import grok, updates, wire
+from craze.fake_agent.grok import GrokScript
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.wire import Json
 
 
-class Child:
+class ScriptedSubagent:
     """A sub-agent, which its parent announces on creation."""
 
-    def __init__(self, turn: Turn, name: str, parent: str | None = None) -> None:
+    def __init__(self, turn: FakeTurn, name: str, parent: str | None = None) -> None:
         self.id, self._name = turn.name(name), name
         self._parent = parent or turn.session.id
         job = {"description": f"Explore as {name}", "subagent_type": "explore"}
@@ -51,14 +51,16 @@ def send(session_id: str, *sent: Json) -> None:
         wire.notify("session/update", {"sessionId": session_id, "update": update})
 
 
-def working(turn: Turn, *names: str) -> list[Child]:
-    children = [Child(turn, name) for name in names]
+def working(turn: FakeTurn, *names: str) -> list[ScriptedSubagent]:
+    children = [ScriptedSubagent(turn, name) for name in names]
     for child in children:
         child.work()
     return children
 
 
-def delegate(turn: Turn, names: tuple[str, ...] = ("child",), status: str = "completed") -> None:
+def delegate(
+    turn: FakeTurn, names: tuple[str, ...] = ("child",), status: str = "completed"
+) -> None:
     children = working(turn, *names)
     turn.step(0)
     for child in children:
@@ -66,28 +68,28 @@ def delegate(turn: Turn, names: tuple[str, ...] = ("child",), status: str = "com
     turn.say("subagent done")
 
 
-def hold_two(turn: Turn) -> None:
+def hold_two(turn: FakeTurn) -> None:
     working(turn, "child", "sibling")
     turn.wait_for_cancel()
 
 
-def nested(turn: Turn) -> None:
+def nested(turn: FakeTurn) -> None:
     [child] = working(turn, "child")
-    grandchild = Child(turn, "grandchild", parent=child.id)
+    grandchild = ScriptedSubagent(turn, "grandchild", parent=child.id)
     child.finish()
     grandchild.work()
     grandchild.finish()
     turn.say("subagent done")
 
 
-def outlive_turn(turn: Turn, *, finishing: bool = True) -> None:
+def outlive_turn(turn: FakeTurn, *, finishing: bool = True) -> None:
     [child] = working(turn, "child")
     turn.say("subagent started")
     if finishing:
         turn.afterwards(0.4, child.finish)
 
 
-def until_cancelled(turn: Turn, *, early: bool = False) -> None:
+def until_cancelled(turn: FakeTurn, *, early: bool = False) -> None:
     [child] = working(turn, "child")
     turn.cancelled.wait()
     if early:

@@ -2,34 +2,34 @@
 
 import os
 
-from craze.agents.fake import offers, updates, wire
-from craze.agents.fake.script import Play, Script
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.verbs import MARKDOWN_SECTION, converse, pieces
-from craze.agents.fake.wire import Json, Refusal
+from craze.fake_agent import offers, updates, wire
+from craze.fake_agent.script import Play, Script
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.verbs import MARKDOWN_SECTION, converse, pieces
+from craze.fake_agent.wire import ErrorReply, Json
 
 MANY_COMMANDS = [{"name": f"command-{n:02}", "description": f"Command {n}"} for n in range(1, 25)]
 
 
-def titled(turn: Turn) -> None:
+def titled(turn: FakeTurn) -> None:
     turn.update(updates.title("Fake title"))
     converse(turn)
 
 
-def followup(turn: Turn) -> None:
+def followup(turn: FakeTurn) -> None:
     turn.say("first reply" if turn.number == 1 else "second reply")
 
 
-def markdown(turn: Turn) -> None:
+def markdown(turn: FakeTurn) -> None:
     turn.think("Weighing the options. ", "A table would help.")
     turn.say(*pieces(MARKDOWN_SECTION.format(n=1), 40))
 
 
-def long_reply(turn: Turn) -> None:
+def long_reply(turn: FakeTurn) -> None:
     turn.say(*(f"line {n}\n" for n in range(1, 601)))
 
 
-def call_order(turn: Turn) -> None:
+def call_order(turn: FakeTurn) -> None:
     turn.say("calls: " + ", ".join(turn.session.calls))
 
 
@@ -44,23 +44,23 @@ def describe(block: Json) -> str:
             return f"{other}: {block.get('resource', block)['uri']}"
 
 
-def dump_prompt(turn: Turn) -> None:
+def dump_prompt(turn: FakeTurn) -> None:
     turn.say("\n".join(map(describe, turn.blocks)))
 
 
-def reject_image(turn: Turn) -> None:
+def reject_image(turn: FakeTurn) -> None:
     if any(block["type"] == "image" for block in turn.blocks):
-        raise Refusal(wire.INVALID_PARAMS, "images are not supported")
+        raise ErrorReply(wire.INVALID_PARAMS, "images are not supported")
     dump_prompt(turn)
 
 
-def name_variables(turn: Turn) -> None:
+def name_variables(turn: FakeTurn) -> None:
     names = sorted(name for name in os.environ if name.startswith(("HERDR_", "ROOST_")))
     turn.say("env: " + (" ".join(names) or "none"))
 
 
 def stopping(reason: str) -> Play:
-    def play(turn: Turn) -> None:
+    def play(turn: FakeTurn) -> None:
         turn.say("I stop here.")
         turn.result["stopReason"] = reason
 

@@ -1,6 +1,6 @@
 """What the fake agent offers unless a script says otherwise: logins, modes, models, commands."""
 
-from craze.agents.fake.wire import Json
+from craze.fake_agent.wire import Json
 
 CAPABILITIES: Json = {"loadSession": True, "promptCapabilities": {"image": True}}
 GREETING: Json = {

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from craze.agents.fake import variables
+from craze.fake_agent import variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,14 +26,14 @@ _request_ids = itertools.count()
 _unanswered: dict[object, Ask] = {}
 
 
-class Refusal(Exception):
+class ErrorReply(Exception):
     """Raise it in a handler or a turn to answer the request with an error."""
 
     def __init__(self, code: int, message: str) -> None:
         self.error = {"code": code, "message": message}
 
 
-class Request:
+class IncomingRequest:
     """A call from the client. The answer to a notification goes nowhere."""
 
     def __init__(self, message: Json) -> None:
@@ -45,7 +45,7 @@ class Request:
     def reply(self, result: Json | None) -> None:
         self._answer(result=result)
 
-    def refuse(self, refusal: Refusal) -> None:
+    def refuse(self, refusal: ErrorReply) -> None:
         self._answer(error=refusal.error)
 
     def _answer(self, **body: object) -> None:

@@ -1,10 +1,10 @@
 """The tour that provider `demo` gives. It reads no file, changes none and runs nothing."""
 
-from craze.agents.fake import offers, permissions, updates
-from craze.agents.fake.script import Script
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.updates import MESSAGE, THOUGHT
-from craze.agents.fake.verbs import pieces, verb_of
+from craze.fake_agent import offers, permissions, updates
+from craze.fake_agent.script import Script
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.updates import MESSAGE, THOUGHT
+from craze.fake_agent.verbs import pieces, verb_of
 
 BEAT_SECONDS = 0.15
 TODOS = ("Read the code", "Fix the greeting", "Run the tests")
@@ -30,7 +30,7 @@ return f"Hello, {name or 'world'}!"
 """
 
 
-def tour(turn: Turn) -> None:
+def tour(turn: FakeTurn) -> None:
     folder = turn.session.opening.params["cwd"].rstrip("/")
     narrate(turn, THOUGHT, "I will act out a small bug fix, to show what a turn looks like.")
     narrate(turn, MESSAGE, OPENING)
@@ -41,7 +41,7 @@ def tour(turn: Turn) -> None:
     narrate(turn, MESSAGE, CLOSING)
 
 
-def narrate(turn: Turn, kind: str, text: str) -> None:
+def narrate(turn: FakeTurn, kind: str, text: str) -> None:
     for piece in pieces(text, 48):
         turn.update({"sessionUpdate": kind, "content": updates.text_block(piece)})
         turn.step(BEAT_SECONDS / 5)
@@ -52,19 +52,19 @@ def progress(finished: int) -> dict[str, object]:
     return updates.plan(dict(zip(TODOS, statuses, strict=False)))
 
 
-def read_code(turn: Turn, path: str) -> None:
+def read_code(turn: FakeTurn, path: str) -> None:
     turn.update(updates.read(turn.name("read"), path) | {"title": "Read greet.py"})
     turn.step(BEAT_SECONDS)
     turn.update(updates.done(turn.name("read"), BEFORE))
 
 
-def fix_code(turn: Turn, path: str) -> None:
+def fix_code(turn: FakeTurn, path: str) -> None:
     turn.update(updates.edit(turn.name("edit"), path) | {"title": "Edit greet.py"})
     turn.step(BEAT_SECONDS)
     turn.update(updates.edited(turn.name("edit"), path, BEFORE, AFTER))
 
 
-def run_tests(turn: Turn, _path: str) -> None:
+def run_tests(turn: FakeTurn, _path: str) -> None:
     call = updates.command(turn.name("test"), "pytest -q", status="pending")
     turn.update(call)
     chosen = "allow-once"

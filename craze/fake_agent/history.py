@@ -6,14 +6,14 @@ import json
 import os
 from contextlib import suppress
 
-from craze.agents.fake.wire import Json
+from craze.fake_agent.wire import Json
 
 MAX_SESSIONS = 200
 MAX_FILE_BYTES = 512 * 1024
 MAX_UPDATE_BYTES = 32 * 1024
 
 
-class History:
+class FakeHistory:
     """Old sessions, old updates and large updates are dropped. A failing disk costs the replay."""
 
     def __init__(self, session_id: str, *, enabled: bool) -> None:

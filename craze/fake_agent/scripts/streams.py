@@ -3,50 +3,50 @@
 import json
 import time
 
-from craze.agents.fake import methods, updates, wire
-from craze.agents.fake.agent import Agent
-from craze.agents.fake.script import Script
-from craze.agents.fake.scripts.loads import huge_output
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.verbs import converse
-from craze.agents.fake.wire import Request
+from craze.fake_agent import methods, updates, wire
+from craze.fake_agent.agent import FakeAgent
+from craze.fake_agent.script import Script
+from craze.fake_agent.scripts.loads import huge_output
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.verbs import converse
+from craze.fake_agent.wire import IncomingRequest
 
 LONE_SURROGATE = "half \ud83d emoji"
 # The clipboard, clear screen, C1 controls, and last a title sequence that is never closed.
 ESCAPES = ("a\x1b]52;c;", "aGk=\x07b\x1b[", "2Jc\x9b2J\x9d0;x\x9cd\x1b", "]0;unclosed e")
 
 
-def make_noise(request: Request) -> None:
+def make_noise(request: IncomingRequest) -> None:
     """The object has the id of an open request, but is no reply."""
     wire.write(b"Welcome to the fake agent!\n42\n\n" + b'{"id":1}\n\r\n\xff\xfe\n')
     wire.write(json.dumps({"id": request.id}).encode() + b"\n")
 
 
-def initialize_noisily(agent: Agent, request: Request) -> None:
+def initialize_noisily(agent: FakeAgent, request: IncomingRequest) -> None:
     make_noise(request)
     methods.initialize(agent, request)
 
 
-def noisy_turn(turn: Turn) -> None:
+def noisy_turn(turn: FakeTurn) -> None:
     make_noise(turn.request)
     converse(turn)
     make_noise(turn.request)
 
 
-def huge_tool(turn: Turn) -> None:
+def huge_tool(turn: FakeTurn) -> None:
     turn.update(updates.command(turn.name("tool"), "cat huge.log"))
     turn.session.update(updates.done(turn.name("tool"), huge_output()))
     turn.say("huge done")
 
 
-def endless_line(turn: Turn) -> None:
+def endless_line(turn: FakeTurn) -> None:
     with wire.writing:
         wire.write(b'{"jsonrpc":"2.0","method":"session/update","params":{"text":"')
         while True:
             wire.write(b"x" * 65536)
 
 
-def byte_by_byte(turn: Turn) -> None:
+def byte_by_byte(turn: FakeTurn) -> None:
     params = {"sessionId": turn.session.id, "update": updates.message("日本語🙂")}
     message = {"jsonrpc": "2.0", "method": "session/update", "params": params}
     with wire.writing:
@@ -55,7 +55,7 @@ def byte_by_byte(turn: Turn) -> None:
             time.sleep(0.005 if byte > 0x7F else 0)  # so that each is read alone
 
 
-def everywhere(turn: Turn, *chunks: str) -> None:
+def everywhere(turn: FakeTurn, *chunks: str) -> None:
     """Send the text as a title, a command, its output, a thought and, in chunks, the reply."""
     text, tool_id = "".join(chunks), turn.name("tool")
     turn.update(updates.title(text), updates.command(tool_id, text), updates.done(tool_id, text))
@@ -63,17 +63,17 @@ def everywhere(turn: Turn, *chunks: str) -> None:
     turn.say(*chunks)
 
 
-def escapes(turn: Turn) -> None:
+def escapes(turn: FakeTurn) -> None:
     wire.log("".join(ESCAPES))
     everywhere(turn, *ESCAPES)
 
 
-def late_chunk(turn: Turn) -> None:
+def late_chunk(turn: FakeTurn) -> None:
     turn.say("early ")
     turn.afterwards(0.05, lambda: turn.say("late"))
 
 
-def old_tool(turn: Turn) -> None:
+def old_tool(turn: FakeTurn) -> None:
     if left_open := turn.session.notes.pop("open tool", None):
         turn.update(updates.done(left_open, "finished late\n"))
         turn.say("tool finished")
@@ -83,14 +83,14 @@ def old_tool(turn: Turn) -> None:
         turn.say("tool left running")
 
 
-def greet_out_of_turn(agent: Agent, request: Request) -> None:
+def greet_out_of_turn(agent: FakeAgent, request: IncomingRequest) -> None:
     session = agent.open_session(request)
     with wire.writing:
         methods.announce(session, request)
         session.update(updates.message("stray banner"))
 
 
-def stray_text(turn: Turn) -> None:
+def stray_text(turn: FakeTurn) -> None:
     converse(turn)
     turn.afterwards(0.5, lambda: turn.session.update(updates.message("stray text")))
 

@@ -5,48 +5,48 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
-from craze.agents.fake import gates, offers, variables, wire
-from craze.agents.fake.agent import Agent
-from craze.agents.fake.session import Session
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.wire import Refusal, Request
+from craze.fake_agent import gates, offers, variables, wire
+from craze.fake_agent.agent import FakeAgent
+from craze.fake_agent.session import FakeSession
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.wire import ErrorReply, IncomingRequest
 
-Handler = Callable[[Agent, Request], None]
+Handler = Callable[[FakeAgent, IncomingRequest], None]
 
 
 def refusing(code: int, message: str) -> Handler:
-    return lambda _, request: request.refuse(Refusal(code, message))
+    return lambda _, request: request.refuse(ErrorReply(code, message))
 
 
 not_found = refusing(wire.METHOD_NOT_FOUND, "method not found")
 
 
-def never_answer(agent: Agent, request: Request) -> None:
+def never_answer(agent: FakeAgent, request: IncomingRequest) -> None:
     """Leave the client waiting."""
 
 
-def initialize(agent: Agent, request: Request) -> None:
+def initialize(agent: FakeAgent, request: IncomingRequest) -> None:
     request.reply(agent.script.greeting())
 
 
-def authenticate(agent: Agent, request: Request) -> None:
+def authenticate(agent: FakeAgent, request: IncomingRequest) -> None:
     offered = [method["id"] for method in agent.script.greeting()["authMethods"]]
     require(request.params["methodId"] in offered, "unknown auth method")
     request.reply({})
 
 
-def new_session(agent: Agent, request: Request) -> None:
+def new_session(agent: FakeAgent, request: IncomingRequest) -> None:
     announce(agent.open_session(request), request)
 
 
-def load_session(agent: Agent, request: Request) -> None:
+def load_session(agent: FakeAgent, request: IncomingRequest) -> None:
     session = agent.open_session(request)
     for update in session.history.updates():
         session.update(update)
     announce(session, request)
 
 
-def announce(session: Session, request: Request) -> None:
+def announce(session: FakeSession, request: IncomingRequest) -> None:
     """Answer the request that opened `session`, then list its commands."""
     name = {"sessionId": session.id} if request.method == "session/new" else {}
     request.reply(name | session.script.settings(session))
@@ -55,7 +55,7 @@ def announce(session: Session, request: Request) -> None:
 
 
 def setting_mode(known: tuple[str, ...]) -> Handler:
-    def handle(agent: Agent, request: Request) -> None:
+    def handle(agent: FakeAgent, request: IncomingRequest) -> None:
         require(request.params["modeId"] in known, "unknown mode")
         agent.session(request).mode = request.params["modeId"]
         request.reply({})
@@ -63,7 +63,7 @@ def setting_mode(known: tuple[str, ...]) -> Handler:
     return handle
 
 
-def set_model(agent: Agent, request: Request) -> None:
+def set_model(agent: FakeAgent, request: IncomingRequest) -> None:
     session = agent.session(request)
     models = agent.script.settings(session)["models"]["availableModels"]
     require(request.params["modelId"] in [model["modelId"] for model in models], "unknown model")
@@ -71,10 +71,10 @@ def set_model(agent: Agent, request: Request) -> None:
     request.reply({})
 
 
-def changing_option(answer: Callable[[Session, Request], None]) -> Handler:
+def changing_option(answer: Callable[[FakeSession, IncomingRequest], None]) -> Handler:
     """A handler that checks and applies a change of option, and leaves the reply to `answer`."""
 
-    def handle(agent: Agent, request: Request) -> None:
+    def handle(agent: FakeAgent, request: IncomingRequest) -> None:
         session = agent.session(request)
         option_id, value = request.params["configId"], request.params["value"]
         check_option(session, option_id, value)
@@ -88,7 +88,7 @@ def changing_option(answer: Callable[[Session, Request], None]) -> Handler:
     return handle
 
 
-def check_option(session: Session, option_id: str, value: object) -> None:
+def check_option(session: FakeSession, option_id: str, value: object) -> None:
     require(option_id != variables.get("SET_REFUSE"), f"option {option_id} is refused")
     offered = [(o["id"], choice["value"]) for o in session.options() for choice in o["options"]]
     require((option_id, value) in offered, "unknown option or value")
@@ -105,22 +105,22 @@ def when_released(change: Callable[[], None]) -> None:
         change()
 
 
-def reply_with_options(session: Session, request: Request) -> None:
+def reply_with_options(session: FakeSession, request: IncomingRequest) -> None:
     request.reply({"configOptions": session.options()})
 
 
-def prompt(agent: Agent, request: Request) -> None:
+def prompt(agent: FakeAgent, request: IncomingRequest) -> None:
     session = agent.session(request)
     variables.dump("PROMPTS", json.dumps(request.params["prompt"]))
     variables.log_to_stderr()
-    turn = Turn(session, request)
+    turn = FakeTurn(session, request)
     if variables.get("LATE_CATALOG") and turn.number == 1:
         session.list_commands()
     agent.script.admit(turn)
     session.start(turn)
 
 
-def cancel(agent: Agent, request: Request) -> None:
+def cancel(agent: FakeAgent, request: IncomingRequest) -> None:
     session = agent.session(request)
     session.calls.append("cancel")
     session.cancel()
@@ -129,7 +129,7 @@ def cancel(agent: Agent, request: Request) -> None:
 
 def require(condition: bool, complaint: str) -> None:
     if not condition:
-        raise Refusal(wire.INVALID_PARAMS, complaint)
+        raise ErrorReply(wire.INVALID_PARAMS, complaint)
 
 
 HANDLERS: dict[str, Handler] = {

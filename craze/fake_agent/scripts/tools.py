@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from craze.agents.fake import updates
-from craze.agents.fake.script import Script
-from craze.agents.fake.turn import Turn
+from craze.fake_agent import updates
+from craze.fake_agent.script import Script
+from craze.fake_agent.turn import FakeTurn
 
 PATH = "/workspace/main.py"
 BEFORE, AFTER = "one\ntwo\nthree\n", "one\n2\nthree\nfour\n"
 
 
-def one_tool(turn: Turn) -> None:
+def one_tool(turn: FakeTurn) -> None:
     tool_id = turn.name("tool")
     turn.update(updates.command(tool_id, "echo hello", status="pending"))
     turn.update(updates.tool_update(tool_id, status="in_progress"))
@@ -18,33 +18,33 @@ def one_tool(turn: Turn) -> None:
     turn.say("tool done")
 
 
-def two_tools(turn: Turn) -> None:
+def two_tools(turn: FakeTurn) -> None:
     search, command = turn.name("search"), turn.name("tool")
     turn.update(updates.tool(search, "Find TODO", "search"), updates.command(command, "ls"))
     turn.update(updates.done(command, "main.py\n"), updates.done(search, "main.py:3: TODO\n"))
     turn.say("tasks done")
 
 
-def failing_command(turn: Turn) -> None:
+def failing_command(turn: FakeTurn) -> None:
     output = {"exitCode": 127, "stdout": "", "stderr": "sh: nosuch: command not found\n"}
     turn.update(updates.command(turn.name("tool"), "nosuch"))
     turn.update(updates.tool_update(turn.name("tool"), status="completed", rawOutput=output))
     turn.say("bash done")
 
 
-def read_and_edit(before: str, after: str, turn: Turn) -> None:
+def read_and_edit(before: str, after: str, turn: FakeTurn) -> None:
     read, edit = turn.name("read"), turn.name("edit")
     turn.update(updates.read(read, PATH), updates.done(read, before[:1000]))
     turn.update(updates.edit(edit, PATH), updates.edited(edit, PATH, before, after))
     turn.say("diff done")
 
 
-def big_edit(turn: Turn) -> None:
+def big_edit(turn: FakeTurn) -> None:
     before, after = ("".join(f"{age} {n:027}\n" for n in range(6400)) for age in ("old", "new"))
     read_and_edit(before, after, turn)
 
 
-def long_turn(turn: Turn, *, merging: bool = True) -> None:
+def long_turn(turn: FakeTurn, *, merging: bool = True) -> None:
     for step in ("step1", "step2"):
         turn.update(updates.command(turn.name(step), f"sleep 0.6; echo {step}"))
         turn.step(0.6)

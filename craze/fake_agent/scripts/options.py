@@ -1,12 +1,12 @@
 """Scripts with config options, and the odd ways that agents answer a change of one."""
 
-from craze.agents.fake import gates, methods, offers, updates, wire
-from craze.agents.fake.agent import Agent
-from craze.agents.fake.methods import Handler, changing_option, reply_with_options
-from craze.agents.fake.script import Script
-from craze.agents.fake.session import Session
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.wire import Json, Request
+from craze.fake_agent import gates, methods, offers, updates, wire
+from craze.fake_agent.agent import FakeAgent
+from craze.fake_agent.methods import Handler, changing_option, reply_with_options
+from craze.fake_agent.script import Script
+from craze.fake_agent.session import FakeSession
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.wire import IncomingRequest, Json
 
 SET_OPTION = "session/set_config_option"
 CHOICES = {  # by option id: the category, then the values, of which the first is the default
@@ -34,36 +34,36 @@ def select(option_id: str, category: str, current: str, values: tuple[str, ...])
     }
 
 
-def option(session: Session, option_id: str) -> Json:
+def option(session: FakeSession, option_id: str) -> Json:
     category, *values = CHOICES[option_id]
     current = session.chosen.get((session.model, option_id), values[0])
     return select(option_id, category, current, tuple(values))
 
 
-def effort_options(session: Session) -> list[Json]:
+def effort_options(session: FakeSession) -> list[Json]:
     return [option(session, "effort"), option(session, "fast")]
 
 
-def model_option(session: Session) -> list[Json]:
+def model_option(session: FakeSession) -> list[Json]:
     return [select("model", "model", session.model, session.script.models)]
 
 
-def options_of_model(session: Session) -> list[Json]:
+def options_of_model(session: FakeSession) -> list[Json]:
     return model_option(session) + [option(session, o) for o in OPTIONS_BY_MODEL[session.model]]
 
 
-def say_settings(turn: Turn) -> None:
+def say_settings(turn: FakeTurn) -> None:
     session = turn.session
     current = {"mode": session.mode, "model": session.model}
     current |= {offered["id"]: offered["currentValue"] for offered in session.options()}
     turn.say("settings: " + " ".join(f"{name}={value}" for name, value in current.items()))
 
 
-def push_options(session: Session) -> None:
+def push_options(session: FakeSession) -> None:
     session.update(updates.options(session.options()))
 
 
-def offer_options_late(agent: Agent, request: Request) -> None:
+def offer_options_late(agent: FakeAgent, request: IncomingRequest) -> None:
     def push() -> None:
         gates.step(0.2)
         push_options(session)
@@ -73,7 +73,7 @@ def offer_options_late(agent: Agent, request: Request) -> None:
     wire.spawn(push)
 
 
-def update_before_naming(agent: Agent, request: Request) -> None:
+def update_before_naming(agent: FakeAgent, request: IncomingRequest) -> None:
     session = agent.open_session(request)
     session.list_commands()
     session.update(updates.title("Fake title"))
@@ -81,11 +81,11 @@ def update_before_naming(agent: Agent, request: Request) -> None:
     request.reply({"sessionId": session.id, "modes": offers.modes(session.mode)})
 
 
-def reply_without_model(session: Session, request: Request) -> None:
+def reply_without_model(session: FakeSession, request: IncomingRequest) -> None:
     request.reply({"configOptions": session.options()[1:]})
 
 
-def push_stale_then_reply(agent: Agent, request: Request) -> None:
+def push_stale_then_reply(agent: FakeAgent, request: IncomingRequest) -> None:
     push_options(agent.session(request))
     methods.HANDLERS[SET_OPTION](agent, request)
 
@@ -93,7 +93,7 @@ def push_stale_then_reply(agent: Agent, request: Request) -> None:
 def reply_then_choose(option_id: str, value: str) -> Handler:
     """The agent changes its own mind right after the reply, so the later push must win."""
 
-    def answer(session: Session, request: Request) -> None:
+    def answer(session: FakeSession, request: IncomingRequest) -> None:
         reply_with_options(session, request)
         session.choose(option_id, value)
         push_options(session)

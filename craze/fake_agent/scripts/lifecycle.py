@@ -5,53 +5,53 @@ import subprocess
 import time
 from itertools import count
 
-from craze.agents.fake import gates, methods, offers, wire
-from craze.agents.fake.agent import Agent
-from craze.agents.fake.script import Script
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.updates import message
-from craze.agents.fake.verbs import echo
-from craze.agents.fake.wire import Refusal, Request
+from craze.fake_agent import gates, methods, offers, wire
+from craze.fake_agent.agent import FakeAgent
+from craze.fake_agent.script import Script
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.updates import message
+from craze.fake_agent.verbs import echo
+from craze.fake_agent.wire import ErrorReply, IncomingRequest
 
 needs_login = methods.refusing(wire.AUTH_REQUIRED, "Authentication required")
 
 
-def acknowledge_and_hang(turn: Turn) -> None:
+def acknowledge_and_hang(turn: FakeTurn) -> None:
     turn.say(f"ack: {turn.prompt}")
     turn.wait_for_cancel()
 
 
-def hang_from_second_turn(turn: Turn) -> None:
+def hang_from_second_turn(turn: FakeTurn) -> None:
     (echo if turn.number == 1 else acknowledge_and_hang)(turn)
 
 
-def ignore_cancel(turn: Turn) -> None:
+def ignore_cancel(turn: FakeTurn) -> None:
     for n in count():
         turn.session.update(message(f"still here {n}\n"))
         time.sleep(0.05)
 
 
-def fail_turn(turn: Turn) -> None:
-    raise Refusal(wire.AUTH_REQUIRED, "the turn failed")
+def fail_turn(turn: FakeTurn) -> None:
+    raise ErrorReply(wire.AUTH_REQUIRED, "the turn failed")
 
 
-def exit_at_start(agent: Agent, request: Request) -> None:
+def exit_at_start(agent: FakeAgent, request: IncomingRequest) -> None:
     wire.log("fake agent: cannot start", "fake agent: giving up")
     os._exit(1)
 
 
-def crash(turn: Turn) -> None:
+def crash(turn: FakeTurn) -> None:
     turn.say("about to crash")
     wire.log("fake agent: crashed")
     os._exit(3)
 
 
-def crash_leaving_child(turn: Turn) -> None:
+def crash_leaving_child(turn: FakeTurn) -> None:
     os.posix_spawnp("sleep", ["sleep", "600"], os.environ)
     crash(turn)
 
 
-def start_stubborn_child(turn: Turn) -> None:
+def start_stubborn_child(turn: FakeTurn) -> None:
     command = ["sh", "-c", "trap '' HUP INT TERM; echo; exec sleep 600"]
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     if child.stdout:
@@ -60,11 +60,11 @@ def start_stubborn_child(turn: Turn) -> None:
     turn.wait_for_cancel()
 
 
-def stay_silent(agent: Agent, request: Request) -> None:
+def stay_silent(agent: FakeAgent, request: IncomingRequest) -> None:
     wire.log("fake agent: warming up")
 
 
-def start_slowly(agent: Agent, request: Request) -> None:
+def start_slowly(agent: FakeAgent, request: IncomingRequest) -> None:
     def answer() -> None:
         gates.step(45)
         methods.initialize(agent, request)
@@ -74,7 +74,7 @@ def start_slowly(agent: Agent, request: Request) -> None:
 
 
 SCRIPTS = {
-    "hang": Script("Wait for a cancel", Turn.wait_for_cancel),
+    "hang": Script("Wait for a cancel", FakeTurn.wait_for_cancel),
     "hang-ack": Script("Say `ack: PROMPT`, then wait for a cancel", acknowledge_and_hang),
     "sigint-hold": Script("Echo the first turn; play hang-ack after it", hang_from_second_turn),
     "ignore-cancel": Script("Stream for ever, cancelled or not", ignore_cancel),

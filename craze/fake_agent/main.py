@@ -3,8 +3,8 @@
 import signal
 import sys
 
-from craze.agents.fake import catalog, variables
-from craze.agents.fake.agent import Agent
+from craze.fake_agent import catalog, variables
+from craze.fake_agent.agent import FakeAgent
 
 USAGE = """\
 usage: craze-fake-agent [-script NAME] [-list]
@@ -30,7 +30,7 @@ def main(arguments: list[str] | None = None) -> int:
     variables.dump("ARGV", *arguments)
     variables.log_to_stderr()
     set_signals()
-    Agent(script, forced=bool(flags & {"force", "always-approve"})).serve()
+    FakeAgent(script, forced=bool(flags & {"force", "always-approve"})).serve()
     return 0
 
 

@@ -1,12 +1,12 @@
 """Scripts for the parts of ACP that other agents use and Cursor does not."""
 
-from craze.agents.fake import methods, offers, updates, wire
-from craze.agents.fake.agent import Agent
-from craze.agents.fake.script import Script
-from craze.agents.fake.scripts import tools
-from craze.agents.fake.turn import Turn
-from craze.agents.fake.verbs import echo
-from craze.agents.fake.wire import Ask, Json, Request
+from craze.fake_agent import methods, offers, updates, wire
+from craze.fake_agent.agent import FakeAgent
+from craze.fake_agent.script import Script
+from craze.fake_agent.scripts import tools
+from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.verbs import echo
+from craze.fake_agent.wire import Ask, IncomingRequest, Json
 
 
 def choices(*labels: str) -> list[Json]:
@@ -30,7 +30,7 @@ def capable(**more: object) -> Json:
     return {"agentCapabilities": offers.CAPABILITIES | more}
 
 
-def usage(turn: Turn) -> None:
+def usage(turn: FakeTurn) -> None:
     echo(turn)
     cost = {"amount": 0.25 * turn.number, "currency": "USD"}
     context = {"used": 20_000 * turn.number, "size": 200_000, "cost": cost}
@@ -38,27 +38,27 @@ def usage(turn: Turn) -> None:
     turn.result["usage"] = {"inputTokens": 120, "outputTokens": 12, "totalTokens": 132}
 
 
-def plan_updates(turn: Turn) -> None:
+def plan_updates(turn: FakeTurn) -> None:
     turn.update(updates.plan({"Read the code": "in_progress", "Fix the bug": "pending"}))
     turn.update(updates.plan({"Read the code": "completed", "Fix the bug": "in_progress"}))
     turn.say("todos done")
 
 
-def elicit(turn: Turn, message: str, fields: Json) -> None:
+def elicit(turn: FakeTurn, message: str, fields: Json) -> None:
     form = {"mode": "form", "requestedSchema": {"type": "object", "properties": fields}}
     params = {"sessionId": turn.session.id, "message": message, **form}
     turn.report("elicit", Ask("elicitation/create", params).answer())
 
 
-def steer(agent: Agent, request: Request) -> None:
+def steer(agent: FakeAgent, request: IncomingRequest) -> None:
     text = " ".join(block["text"] for block in request.params["prompt"] if "text" in block)
     with wire.writing:
         if not agent.session(request).interject(text):
-            raise wire.Refusal(wire.INVALID_REQUEST, "no turn is running")
+            raise wire.ErrorReply(wire.INVALID_REQUEST, "no turn is running")
         request.reply({"outcome": "injected"})
 
 
-def terminal_output(turn: Turn) -> None:
+def terminal_output(turn: FakeTurn) -> None:
     for key, exit_code in (("terminal_output_delta", 0), ("terminal_output", 2)):
         tool_id = turn.name(key)
         terminal = [{"type": "terminal", "terminalId": tool_id}]
@@ -72,15 +72,15 @@ def terminal_output(turn: Turn) -> None:
     turn.say("terminal done")
 
 
-def say_opening(turn: Turn) -> None:
+def say_opening(turn: FakeTurn) -> None:
     turn.say(f"opened by {turn.session.opening.method}")
 
 
-def say_mcp_servers(turn: Turn) -> None:
+def say_mcp_servers(turn: FakeTurn) -> None:
     turn.report("mcp", turn.session.opening.params["mcpServers"])
 
 
-def say_the_unknown(turn: Turn) -> None:
+def say_the_unknown(turn: FakeTurn) -> None:
     turn.session.update({"sessionUpdate": "weather_update", "sky": "clear"})
     wire.notify("_fake/notice", {"sessionId": turn.session.id})
     answer = Ask("_fake/request", {"sessionId": turn.session.id}).answer()

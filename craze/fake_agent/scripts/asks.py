@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from craze.agents.fake import permissions, updates, wire
-from craze.agents.fake.script import Script
-from craze.agents.fake.turn import Turn
+from craze.fake_agent import permissions, updates, wire
+from craze.fake_agent.script import Script
+from craze.fake_agent.turn import FakeTurn
 
 
-def permission(turn: Turn, *, request_id: int | None = None, announced: bool = True) -> None:
+def permission(turn: FakeTurn, *, request_id: int | None = None, announced: bool = True) -> None:
     call = updates.command(turn.name("tool"), "echo hello", status="pending")
     if announced:
         turn.update(call)
@@ -17,7 +17,7 @@ def permission(turn: Turn, *, request_id: int | None = None, announced: bool = T
     turn.say(f"permission: {chosen}")
 
 
-def two_at_once(turn: Turn) -> None:
+def two_at_once(turn: FakeTurn) -> None:
     calls = [updates.command(turn.name(n), f"echo {n}", status="pending") for n in ("one", "two")]
     turn.update(*calls)
     asks = [permissions.request(turn, call) for call in calls]
@@ -27,7 +27,7 @@ def two_at_once(turn: Turn) -> None:
     turn.say(f"permission: {' '.join(chosen)}")
 
 
-def withdrawn(turn: Turn) -> None:
+def withdrawn(turn: FakeTurn) -> None:
     ask = permissions.request(turn, updates.command(turn.name("tool"), "echo hello"))
     turn.step(0.2)
     wire.notify("$/cancel_request", {"requestId": ask.id})
