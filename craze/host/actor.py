@@ -32,9 +32,9 @@ from craze.host.registrar import run_registrar
 from craze.host.services import Services
 from craze.server.listener import hold_connections, listen
 from craze.server.spare_descriptor import SpareDescriptor
-from craze.session.actor import Session, run_session
-from craze.session.messages import Close, Remark
-from craze.session.plan import SessionPlan
+from craze.session.actor import SessionHandle, run_session
+from craze.session.config import SessionConfig
+from craze.session.messages import AppendEvent, Close
 from craze.store.journal_lines import DiagNote
 from craze.store.paths import runners_dir
 from craze.workspace.repository import find_repository
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 
 @frozen(kw_only=True)
 class HostPlan:
-    session: SessionPlan
+    session: SessionConfig
     keeper: JournalKeeper
     doorway: Doorway | None = None
     """With none, clients come only through `Host.accept`."""
@@ -60,7 +60,7 @@ class HostPlan:
 class Host:
     """Made by `open_host`."""
 
-    session: Session
+    session: SessionHandle
 
     def __init__(self, plan: HostPlan) -> None:
         self.stop = plan.stop
@@ -168,7 +168,7 @@ class Host:
     async def _pass_on_journal_failure(self, started: Started[None]) -> None:
         started(None)
         why = await self._plan.keeper.failure.wait()
-        await self.session.ref.tell(Remark(NoticeEvent(Notice(why, "journal_off"))))
+        await self.session.ref.tell(AppendEvent(NoticeEvent(Notice(why, "journal_off"))))
 
 
 @asynccontextmanager

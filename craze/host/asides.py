@@ -7,7 +7,7 @@ import trio
 
 from actors import Latest, Ref, open_tasks
 from craze.server.write_queue import WriteQueue, notification_line
-from craze.session.messages import PutAside, SessionMessage
+from craze.session.messages import AskSideQuestion, SessionMessage
 from protocol.control.errors import Refusal
 from protocol.control.notifications import AsideChunk
 from protocol.control.queries import AsideAnswer, AskAside
@@ -73,7 +73,7 @@ class Asides:
         async with open_tasks() as tasks:
             tasks.start_soon(stream.flush_regularly)
             answer = await self._session.ask(
-                PutAside, call, stream.write, self._open[call.aside_id].scope
+                AskSideQuestion, call, stream.write, self._open[call.aside_id].scope
             )
         stream.flush()
         return answer

@@ -10,8 +10,8 @@ from actors import FenceRaised, Latest, open_tasks
 from craze.host.registrar import closing
 from craze.host.services import Services
 from craze.server.write_queue import WriteQueue, notification_line, reply_line
-from craze.session.messages import Subscribe, Subscribed
-from craze.session.subscription import Item, Logged, Subscription
+from craze.session.messages import SubscribedToLog, SubscribeToLog
+from craze.session.subscription import Item, Logged, LogSubscription
 from protocol.control.errors import Refusal
 from protocol.control.notifications import Presence, Ready, Reset, Synchronized, event_line
 from protocol.control.queries import Attach, Attached
@@ -26,7 +26,7 @@ class Attachment:
     def __init__(self, name: str, host: Services, outbox: WriteQueue) -> None:
         self.name = name
         self._host, self._outbox = host, outbox
-        self._subscription: Subscription | None = None
+        self._subscription: LogSubscription | None = None
         self._backlog: list[tuple[int, bytes]] = []
         self._cutoff = 0
         self._queued = Latest[float](-1)  # The last seq in the outbox, and infinity once ended.
@@ -47,7 +47,7 @@ class Attachment:
         """Send the reply, or raise `Refusal` and end."""
         try:
             await self._be_admitted(call)
-            subscribed = await self._host.session.ref.ask(Subscribe, call)
+            subscribed = await self._host.session.ref.ask(SubscribeToLog, call)
             self._subscription, self._backlog = (
                 subscribed.opening.subscription,
                 subscribed.opening.backlog,
@@ -108,7 +108,7 @@ class Attachment:
             return
         raise Refusal("not_ready", "the session is still starting")
 
-    def _reply(self, subscribed: Subscribed) -> Attached:
+    def _reply(self, subscribed: SubscribedToLog) -> Attached:
         opening = subscribed.opening
         return Attached(
             self.name,

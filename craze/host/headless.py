@@ -14,9 +14,9 @@ from craze.errors import Failure
 from craze.host.aftermath import remember_start
 from craze.host.planning import plan_session
 from craze.host.saved import note_birth
-from craze.session.actor import Session, run_session
-from craze.session.messages import Close, Perform
-from craze.session.subscription import Logged, Subscription
+from craze.session.actor import SessionHandle, run_session
+from craze.session.messages import Close, HandleCall
+from craze.session.subscription import Logged, LogSubscription
 from craze.store.config import Config, load_config
 from craze.store.groups import reap_dead_hosts
 from craze.system.ids import uuid7
@@ -34,7 +34,7 @@ class Headless:
     """Made by `open_headless`."""
 
     def __init__(
-        self, request: HostRequest, config: Config, session: Session, reader: Subscription
+        self, request: HostRequest, config: Config, session: SessionHandle, reader: LogSubscription
     ) -> None:
         self._request, self._config, self._session, self._reader = request, config, session, reader
 
@@ -48,7 +48,7 @@ class Headless:
 
     async def call(self, call: SessionCall[R]) -> R:
         """A command or query of the session's, with no ids needed. Raises `Refusal`."""
-        return cast(R, await self._session.ref.ask(Perform, cast(SessionCommand, call), ""))
+        return cast(R, await self._session.ref.ask(HandleCall, cast(SessionCommand, call), ""))
 
     async def events(self) -> list[Logged]:
         """The next events. None is ever skipped: while they go unread, the agent waits."""
@@ -68,7 +68,7 @@ async def open_headless(request: HostRequest) -> AsyncIterator[Headless]:
     config = load_config()
     planned = plan_session(request, config, uuid7(), one_shot=True)
     await note_birth(planned.session.info.session_id, planned.session.launch.spec)
-    reader = Subscription(0, sys.maxsize, sys.maxsize)  # `pace` bounds it instead.
+    reader = LogSubscription(0, sys.maxsize, sys.maxsize)  # `pace` bounds it instead.
     plan = replace(planned.session, pace=partial(reader.wait_below, _UNREAD_BYTES))
     async with open_supervisor() as tree:
         await tree.start("journal", planned.keeper.run)

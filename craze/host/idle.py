@@ -7,7 +7,7 @@ import trio
 
 from actors import Fence, Started, StopRequest
 from craze.host.services import Services
-from craze.session.messages import Load, ReadLoad
+from craze.session.messages import IdleState, ReadIdleState
 from protocol.frozen import frozen
 
 FIRST_ATTACH_SECONDS = 60
@@ -17,7 +17,7 @@ LOOK_SECONDS = 1
 
 @frozen
 class Look:
-    load: Load
+    load: IdleState
     attached: int
     arrivals: int
 
@@ -65,7 +65,7 @@ async def watch_idleness(
 
 
 async def _look(host: Services) -> Look:
-    load = await host.session.ref.ask(ReadLoad)
+    load = await host.session.ref.ask(ReadIdleState)
     return Look(load, host.audience.size.value, host.audience.arrivals)
 
 
@@ -79,7 +79,7 @@ async def _stop_if_still_idle(
         if (
             not any(fence.tickets for fence in fences)
             and not host.doorbell.value
-            and await host.session.ref.ask(ReadLoad) == idle.load
+            and await host.session.ref.ask(ReadIdleState) == idle.load
         ):
             host.request_stop("idle")
     finally:

@@ -19,7 +19,7 @@ from craze.host.planning import plan_session
 from craze.host.saved import RequestRefused, RowSaver, claim, note_birth, row_for
 from craze.host.workplace import follow_moved_repository, in_worktree, record_last_turn
 from craze.server.stop_signals import stop_on_signals
-from craze.session.messages import Remark
+from craze.session.messages import AppendEvent
 from craze.store.claims import SessionHeld
 from craze.store.config import Config, load_config
 from craze.store.groups import reap_dead_hosts
@@ -134,7 +134,9 @@ async def _after_start(
         if doorway:
             doorway.announce(ready=True, provider_session_id=outcome.info.provider_session_id)
         if trouble := await remember_start(request, config, outcome.info):
-            await host.session.ref.tell(Remark(NoticeEvent(Notice(trouble, "config_not_saved"))))
+            await host.session.ref.tell(
+                AppendEvent(NoticeEvent(Notice(trouble, "config_not_saved")))
+            )
 
 
 def _ready_line(plan: HostPlan) -> ReadyLine:

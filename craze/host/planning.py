@@ -17,7 +17,7 @@ from craze.host.journal_keeper import JournalKeeper
 from craze.host.result_store import results_for
 from craze.host.saved import RequestRefused, restored_spec
 from craze.host.workplace import recording_for, sandbox_for, with_branch_sync
-from craze.session.plan import SessionPlan, Title
+from craze.session.config import SessionConfig, Title
 from craze.store.callers import own_session_id
 from craze.store.config import Config
 from craze.store.earlier_runs import EarlierRuns, earlier_runs, session_runs
@@ -64,7 +64,7 @@ HOST_CAPABILITIES = Capabilities(
 
 @frozen
 class Planned:
-    session: SessionPlan
+    session: SessionConfig
     keeper: JournalKeeper
 
 
@@ -134,7 +134,7 @@ def plan_session(
         sandbox = sandbox_for(spec, workspace, session_id, request.agent_bin, config)
         launch = replace(launch, sandbox=sandbox)
     keeper = JournalKeeper(_header(info, launch, earlier), enabled=config.journal)
-    plan = SessionPlan(
+    plan = SessionConfig(
         info=info,
         launch=launch,
         make_agent=agent_maker(provider, config),

@@ -9,7 +9,7 @@ import trio
 from actors import Fence, FenceRaised, Started, open_tasks
 from craze.errors import Failure
 from craze.host.services import Services
-from craze.session.messages import Perform, ReadRow
+from craze.session.messages import HandleCall, ReadRow
 from craze.store.message_rules import MESSAGES_FILE, USER, Message, Sender, described_sender
 from craze.store.paths import craze_dir
 from craze.system.ids import short_id
@@ -101,7 +101,7 @@ async def _wake(host: Services) -> None:
     if owing := await trio.to_thread.run_sync(messages.begin_wake, session_id):
         try:
             text = wake_prompt(owing, sandboxed=host.files.are_sandboxed)
-            await host.session.ref.ask(Perform, Prompt("queue", text), "")
+            await host.session.ref.ask(HandleCall, Prompt("queue", text), "")
             await trio.to_thread.run_sync(messages.confirm_wake, session_id, owing[-1].seq)
             await _wait_until(host, _is_idle)
         finally:

@@ -11,7 +11,7 @@ import trio
 from actors import Fence, FenceRaised, Mailbox, Ref, Reply, Started, Ticket, open_tasks
 from craze.host.clients import Clients, Greeting
 from craze.host.receipts import Key, Receipts, digest_of
-from craze.session.messages import Perform, SessionMessage, answer_with
+from craze.session.messages import HandleCall, SessionMessage, answer_with
 from protocol.control.commands import SessionCommand
 from protocol.control.errors import Refusal
 from protocol.control.hello import Resume
@@ -94,7 +94,7 @@ class _Registrar:
             raise closing() from None
         self._receipts.begin(key, digest)
         answer = Reply[Any]()
-        await self._session.tell(Perform(answer, call, f"{message.client_id}/{call.command_id}"))
+        await self._session.tell(HandleCall(answer, call, f"{message.client_id}/{call.command_id}"))
         self._tasks.start_soon(self._await_answer, key, answer, message.reply, ticket)
 
     async def _await_answer(

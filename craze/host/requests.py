@@ -20,7 +20,7 @@ from craze.host.registrar import Greet, Submit, closing
 from craze.host.row_watch import push_rows
 from craze.host.services import Services
 from craze.server.write_queue import WriteQueue, reply_line
-from craze.session.messages import Perform
+from craze.session.messages import HandleCall
 from protocol import jsonrpc
 from protocol.control import queries
 from protocol.control.calls import Empty, SessionCall
@@ -160,7 +160,7 @@ class Requests:
         return outcome
 
     async def _query(self, call: queries.SessionQuery) -> object:
-        return await self._host.session.ref.ask(Perform, call, "")
+        return await self._host.session.ref.ask(HandleCall, call, "")
 
     async def _about_files(self, call: ShowDiff | PreviewRewind | RunCheck) -> object:
         """A check can take hours, so a stop does not wait for it."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
-from craze.session.plan import SessionRecord
+from craze.session.config import SessionRecord
 from craze.store.claims import Unclaimable, claim_session
 from craze.store.index import ensure_craze_id, record_session, rows_mentioning
 from craze.store.index_rules import IndexRow, TitleSource

@@ -9,7 +9,7 @@ from actors import Fence, Latest, Ref
 from craze.host.audience import Audience
 from craze.host.files import Files
 from craze.host.registrar import RegistrarMessage
-from craze.session.actor import Session
+from craze.session.actor import SessionHandle
 from craze.session.messages import ReadRow
 from craze.system.redaction import NO_KEYS, Redactor
 from protocol.control.documents import SessionInfo
@@ -21,7 +21,7 @@ from protocol.frozen import frozen
 class Services:
     info: SessionInfo
     """As it was before the start: good for the ids and the host's own capabilities."""
-    session: Session
+    session: SessionHandle
     registrar: Ref[RegistrarMessage]
     audience: Audience
     attaches: Fence

@@ -8,30 +8,30 @@ from contextlib import nullcontext
 from typing import assert_never
 
 from actors import Latest, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor
-from craze.session import calls, messages, reports, turns
-from craze.session.agent_link import AgentLink
+from craze.session import agent_reports, calls, messages, turns
+from craze.session.agent_manager import AgentManager
 from craze.session.asks import Asks
+from craze.session.cancel_watchdog import CANCEL_SECONDS, watch_cancels
 from craze.session.checker import Checker
-from craze.session.checkpoints import Checkpoints
-from craze.session.chronicler import Chronicler
-from craze.session.conductor import Conductor
-from craze.session.documents import info_of, load_of, row_of
-from craze.session.facts import Facts
-from craze.session.identity import Identity
+from craze.session.checkpoint_results import Checkpoints
+from craze.session.checkpoints import CheckpointWorker
+from craze.session.config import SessionConfig
+from craze.session.event_log import EventLog
+from craze.session.index_writer import IndexWriter
 from craze.session.limits import Limits
 from craze.session.loading import begin_history
-from craze.session.log import EventLog
 from craze.session.messages import SessionMessage
-from craze.session.parts import Parts
-from craze.session.plan import SessionPlan
 from craze.session.queue import run_queue
-from craze.session.recorder import Recorder
 from craze.session.results import Results, Storage
+from craze.session.row_summary import RowSummary
 from craze.session.settings import SettingChanges
+from craze.session.state import SessionActorState
 from craze.session.subagents import Subagents
-from craze.session.subscription import StartOutcome, Subscription
+from craze.session.subscription import LogSubscription, StartOutcome
+from craze.session.title import SessionTitle
+from craze.session.turn_runner import TurnRunner
 from craze.session.unsent import Unsent
-from craze.session.watchdog import CANCEL_SECONDS, watch_cancels
+from craze.session.views import info_of, load_of, row_of
 from craze.store.journal_lines import DiagNote
 from protocol.control.commands import QueueClear
 from protocol.control.documents import standing_of
@@ -58,7 +58,7 @@ _OVERDUE = Notice(
 
 
 @frozen
-class Session:
+class SessionHandle:
     """How others reach a session."""
 
     ref: Ref[SessionMessage]
@@ -68,7 +68,7 @@ class Session:
 
 
 async def run_session(
-    started: Started[Session], plan: SessionPlan, reader: Subscription | None = None
+    started: Started[SessionHandle], plan: SessionConfig, reader: LogSubscription | None = None
 ) -> None:
     """`reader` is subscribed before the first event."""
     published = plan.rights.published() if plan.rights else nullcontext()
@@ -83,45 +83,47 @@ async def run_session(
             await begin_history(plan, session.log)
             changes = Latest(0)
             _commit(session)
-            started(Session(mailbox.ref, session.start, changes))
+            started(SessionHandle(mailbox.ref, session.start, changes))
             async for message in mailbox:
                 await _take(session, message)
                 await session.limits.advance(is_choosing=session.settings.is_running)
                 await session.conductor.skip_to_check()
                 _commit(session)
-                if not isinstance(message, messages.ReadRow | messages.ReadLoad):
+                if not isinstance(message, messages.ReadRow | messages.ReadIdleState):
                     changes.publish(changes.value + 1)
-                if isinstance(message, messages.Reported):
+                if isinstance(message, messages.AgentReported):
                     message.return_credit()
                 await session.conductor.send_turn()
                 await session.settings.send_next()
 
 
-async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[SessionMessage]) -> Parts:
+async def _assemble(
+    plan: SessionConfig, children: Supervisor, itself: Ref[SessionMessage]
+) -> SessionActorState:
     log = EventLog(plan.info.incarnation, plan.journal, plan.clock, plan.redactor)
     log.journals_replay = not plan.earlier.runs
     if plan.launch.sandbox:
         await children.start("sandbox proxy", plan.launch.sandbox.serve)
     queue = await children.start("queue", run_queue)
     watchdog = await children.start("cancel watchdog", watch_cancels, itself)
-    recorder = Recorder(plan.save, itself) if plan.save else None
+    recorder = IndexWriter(plan.save, itself) if plan.save else None
     if recorder:
         await children.start("recorder", recorder.run)
-    chronicler = Chronicler(plan.recording, itself) if plan.recording else None
+    chronicler = CheckpointWorker(plan.recording, itself) if plan.recording else None
     if chronicler:
         await children.start("chronicler", chronicler.run)
-    agent, asks = AgentLink(plan, log.model, children, itself), Asks(log)
+    agent, asks = AgentManager(plan, log.model, children, itself), Asks(log)
     checkpoints = Checkpoints(chronicler, log)
     storage = Storage(plan.results, log)
     if storage.store:
         await children.start("results sync", storage.keep_synced)
     checker, unsent = Checker(plan.checks, children, itself), Unsent(plan, log, storage)
-    conductor = Conductor(
+    conductor = TurnRunner(
         plan, log, queue.value, agent, asks, checkpoints, checker, unsent, watchdog.value.publish
     )
-    identity = Identity(plan.title, log, agent, recorder)
+    identity = SessionTitle(plan.title, log, agent, recorder)
     limits = Limits(plan, log, agent, asks, conductor, identity)
-    return Parts(
+    return SessionActorState(
         plan=plan,
         log=log,
         agent=agent,
@@ -132,21 +134,21 @@ async def _assemble(plan: SessionPlan, children: Supervisor, itself: Ref[Session
         limits=limits,
         identity=identity,
         subagents=Subagents(log, children),
-        facts=Facts(log.model, log.now),
+        facts=RowSummary(log.model, log.now),
         results=Results(plan, storage),
         unsent=unsent,
         start=Reply(),
     )
 
 
-async def _take(session: Parts, message: SessionMessage) -> None:
+async def _take(session: SessionActorState, message: SessionMessage) -> None:
     match message:
-        case messages.Reported():
+        case messages.AgentReported():
             for report in message.reports:
-                await reports.take_report(session, report)
+                await agent_reports.take_report(session, report)
         case messages.AgentExited(err):
-            await reports.take_exit(session, err)
-        case messages.ErrandDone():
+            await agent_reports.take_exit(session, err)
+        case messages.AgentCallDone():
             session.agent.take_outcome(message)
         case messages.CancelOverdue(turn):
             if session.conductor.state.cancelling and session.conductor.state.holder == turn:
@@ -160,9 +162,9 @@ async def _take(session: Parts, message: SessionMessage) -> None:
             await session.conductor.take_checked(message)
         case messages.FilesRewound():
             session.checkpoints.take_rewound(message)
-        case messages.Remark(event):
+        case messages.AppendEvent(event):
             session.log.append(event)
-        case messages.ReadLoad(reply):
+        case messages.ReadIdleState(reply):
             reply.send(load_of(session))
         case messages.Close():
             await _close(session, message)
@@ -174,18 +176,21 @@ async def _take(session: Parts, message: SessionMessage) -> None:
 
 
 async def _serve(
-    session: Parts,
-    message: messages.Perform | messages.Subscribe | messages.ReadRow | messages.PutAside,
+    session: SessionActorState,
+    message: messages.HandleCall
+    | messages.SubscribeToLog
+    | messages.ReadRow
+    | messages.AskSideQuestion,
 ) -> None:
     match message:
-        case messages.Perform():
+        case messages.HandleCall():
             await calls.perform(session, message)
-        case messages.PutAside():
+        case messages.AskSideQuestion():
             calls.put_aside(session, message)
         case messages.ReadRow(reply):
             calls.require_not_closed(session)
             reply.send((row_of(session), session.log.model.seq))
-        case messages.Subscribe(reply, call):
+        case messages.SubscribeToLog(reply, call):
             phase = session.conductor.state.phase
             if phase == "closed":
                 raise Refusal("closing", "the session is closing")
@@ -194,13 +199,13 @@ async def _serve(
                 opening.subscription.put(
                     [StartOutcome(info_of(session), session.conductor.state.error)]
                 )
-            reply.send(messages.Subscribed(opening, info_of(session), ready=phase == "open"))
-            session.agent.send(messages.Errand(lambda agent: agent.rescan(), lambda _: None))
+            reply.send(messages.SubscribedToLog(opening, info_of(session), ready=phase == "open"))
+            session.agent.send(messages.AgentCall(lambda agent: agent.rescan(), lambda _: None))
         case _:
             assert_never(message)
 
 
-def _commit(session: Parts) -> None:
+def _commit(session: SessionActorState) -> None:
     """Journal and publish the batch. Those who got a reply run only after this."""
     now, facts = session.log.now, session.facts
     records = session.log.commit()
@@ -226,7 +231,7 @@ def _commit(session: Parts) -> None:
         facts.take_standing(standing_of(row_of(session)), phase, now)
 
 
-async def _close(session: Parts, message: messages.Close) -> None:
+async def _close(session: SessionActorState, message: messages.Close) -> None:
     session.asks.end_all("closing", "close")
     await session.subagents.abandon("cancelled")
     session.limits.close()

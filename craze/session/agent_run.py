@@ -12,8 +12,14 @@ import trio
 from actors import FenceRaised, Ref, Started, Ticket, open_tasks
 from craze.agents.interface import Agent, AgentFailed, AgentLaunch, Report
 from craze.errors import Failure
-from craze.session.messages import AgentExited, Errand, ErrandDone, Reported, SessionMessage
-from craze.session.plan import SessionPlan
+from craze.session.config import SessionConfig
+from craze.session.messages import (
+    AgentCall,
+    AgentCallDone,
+    AgentExited,
+    AgentReported,
+    SessionMessage,
+)
 from craze.session.redacting import RedactedReports
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurnEvent
@@ -26,7 +32,7 @@ log = logging.getLogger(__name__)
 
 class AgentRun:
     def __init__(
-        self, plan: SessionPlan, launch: AgentLaunch, session: Ref[SessionMessage]
+        self, plan: SessionConfig, launch: AgentLaunch, session: Ref[SessionMessage]
     ) -> None:
         self._plan, self._session = plan, session
         self._launch = replace(launch, admit_wake=self._admit_wake)
@@ -34,11 +40,11 @@ class AgentRun:
         self._credits = trio.Semaphore(CREDITS)
         self._in_order = trio.StrictFIFOLock()
         # When this is full the errand is refused: the session never waits for the agent.
-        self._post, self._errands = trio.open_memory_channel[Errand[Any]](ERRANDS)
+        self._post, self._errands = trio.open_memory_channel[AgentCall[Any]](ERRANDS)
         self._life = trio.CancelScope()
         self._wakes: deque[Ticket] = deque()  # Admitted, and their start is not recorded yet.
 
-    def send(self, errand: Errand[Any]) -> None:
+    def send(self, errand: AgentCall[Any]) -> None:
         try:
             self._post.send_nowait(errand)
         except trio.WouldBlock:
@@ -66,7 +72,7 @@ class AgentRun:
         finally:
             self._release_wakes(len(self._wakes))
         if held := self._redacted.flush():
-            await self._session.tell(Reported(held, lambda: None))
+            await self._session.tell(AgentReported(held, lambda: None))
         await self._session.tell(AgentExited(self._plan.redactor.within(err)))
 
     async def report(self, reports: Sequence[Report]) -> None:
@@ -77,7 +83,9 @@ class AgentRun:
             await _acquire(self._credits)
             try:
                 with self._redacted.feeding(reports) as redacted:
-                    await self._session.tell(Reported(redacted, lambda: self._recorded(reports)))
+                    await self._session.tell(
+                        AgentReported(redacted, lambda: self._recorded(reports))
+                    )
             except trio.Cancelled:
                 self._credits.release()
                 raise
@@ -112,7 +120,7 @@ class AgentRun:
             else:
                 tasks.start_soon(self._run_errand, agent, errand)
 
-    async def _run_errand(self, agent: Agent, errand: Errand[Any]) -> None:
+    async def _run_errand(self, agent: Agent, errand: AgentCall[Any]) -> None:
         redactor = self._plan.redactor
         outcome: object = Refusal(
             errand.on_timeout, f"the agent did not answer in {errand.limit:g} s"
@@ -126,7 +134,7 @@ class AgentRun:
             except Failure as failure:
                 outcome = Refusal("failed", redactor.text(str(failure)))
         # Through the mailbox, so that what the agent reported on the way is logged first.
-        await self._session.tell(ErrandDone(errand, outcome))
+        await self._session.tell(AgentCallDone(errand, outcome))
 
 
 async def _acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:

@@ -8,8 +8,8 @@ from actors import Reply
 from craze.agents.interface import AskOpened
 from craze.session.answer_text import as_message
 from craze.session.answers import answerable, fits
-from craze.session.log import EventLog
-from craze.session.policy import Automatic, rejecting
+from craze.session.auto_answers import Automatic, rejecting
+from craze.session.event_log import EventLog
 from craze.system.terminal_text import row_text
 from protocol.control.asks import (
     Answer,
@@ -43,7 +43,7 @@ _PREFIXES = {"permission": "perm-", "question": "ask-", "plan": "plan-"}
 
 
 @frozen
-class OpenAsk:
+class WaitingAsk:
     ask: Ask
     answer: Reply[Answer | None]
     opened_at: Time
@@ -55,7 +55,7 @@ class OpenAsk:
 
 class Asks:
     def __init__(self, log: EventLog) -> None:
-        self.open: dict[str, OpenAsk] = {}
+        self.open: dict[str, WaitingAsk] = {}
         self._log = log
         self._ended: dict[str, AskRecord] = {}
         self._issued = Counter[str]()
@@ -63,7 +63,7 @@ class Asks:
     def raise_(self, opened: AskOpened, *, in_turn: bool) -> None:
         """Put the ask to whoever is attached, or attaches later."""
         ask = self._numbered(opened.ask, "")
-        self.open[ask.id] = OpenAsk(
+        self.open[ask.id] = WaitingAsk(
             ask,
             opened.answer,
             self._log.now,
@@ -86,14 +86,16 @@ class Asks:
         elif isinstance(ask, Plan):
             ask = replace(ask, auto=True, accepted=bool(answer and answer.accept))
         self._log.append(_opening(ask))
-        self._end(OpenAsk(ask, opened.answer, self._log.now, False), "automatic", "policy", answer)
+        self._end(
+            WaitingAsk(ask, opened.answer, self._log.now, False), "automatic", "policy", answer
+        )
 
     def dismiss(
         self, opened: AskOpened, outcome: str, by: str, answer: Answer | None = None
     ) -> None:
         """End an ask that nobody gets to see open."""
         ask = self._numbered(opened.ask, "x")
-        self._end(OpenAsk(ask, opened.answer, self._log.now, False, False), outcome, by, answer)
+        self._end(WaitingAsk(ask, opened.answer, self._log.now, False, False), outcome, by, answer)
 
     def answer(self, ask_id: str, answer: Answer, cause: str) -> str:
         """Returns the answer's words as a message, if the agent's reply has no place for them."""
@@ -115,7 +117,7 @@ class Asks:
         outcome: str,
         by: str,
         cause: str = "",
-        only: Callable[[OpenAsk], bool] = lambda _: True,
+        only: Callable[[WaitingAsk], bool] = lambda _: True,
     ) -> None:
         for pending in list(filter(only, self.open.values())):
             self._end(pending, outcome, by, None, cause)
@@ -156,7 +158,7 @@ class Asks:
 
     def _end(
         self,
-        pending: OpenAsk,
+        pending: WaitingAsk,
         outcome: str,
         by: str,
         answer: Answer | None,
@@ -186,7 +188,7 @@ def _opening(ask: Ask) -> Event:
     return QuestionEvent(ask) if isinstance(ask, Question) else PlanEvent(ask)
 
 
-def _record(pending: OpenAsk) -> AskRecord:
+def _record(pending: WaitingAsk) -> AskRecord:
     shown = clipped(pending.ask)
     body, truncated = AskBody.of(shown), shown != pending.ask
     return AskRecord(

@@ -10,9 +10,9 @@ from craze.agents.interface import Agent
 from craze.errors import Failure
 from craze.session import turns
 from craze.session.answer_text import with_clean_words
-from craze.session.documents import info_of, state_of
-from craze.session.messages import Errand, Perform, PutAside, answer_with
-from craze.session.parts import Parts
+from craze.session.messages import AgentCall, AskSideQuestion, HandleCall, answer_with
+from craze.session.state import SessionActorState
+from craze.session.views import info_of, state_of
 from protocol.control import commands, limits, queries
 from protocol.control.calls import Empty
 from protocol.control.errors import Refusal
@@ -24,7 +24,7 @@ ASIDES_AT_ONCE = 2
 ASIDE_SECONDS = 600
 
 
-async def perform(session: Parts, message: Perform) -> None:
+async def perform(session: SessionActorState, message: HandleCall) -> None:
     reply, call, cause = message.reply, message.call, message.cause
     conductor = session.conductor
     if isinstance(
@@ -79,7 +79,9 @@ async def perform(session: Parts, message: Perform) -> None:
             _query(session, reply, call)
 
 
-async def _change_queue(session: Parts, call: commands.QueueCommand, cause: str) -> object:
+async def _change_queue(
+    session: SessionActorState, call: commands.QueueCommand, cause: str
+) -> object:
     if isinstance(call, commands.QueueRemove) and (unsent := session.unsent.row(call.row_id)):
         session.unsent.remove(call.row_id, cause)
         return commands.RowResult(replace(unsent, id=call.row_id))
@@ -89,7 +91,7 @@ async def _change_queue(session: Parts, call: commands.QueueCommand, cause: str)
     return commands.Cleared(rows) if isinstance(call, commands.QueueClear) else Empty()
 
 
-async def _answer(session: Parts, call: commands.AnswerAsk, cause: str) -> None:
+async def _answer(session: SessionActorState, call: commands.AnswerAsk, cause: str) -> None:
     answer = with_clean_words(call.answer, session.agent.redact)
     session.conductor.let_in_attachments(answer.reason, *(answer.texts or {}).values())
     pending = session.asks.open.get(call.ask_id)
@@ -100,7 +102,7 @@ async def _answer(session: Parts, call: commands.AnswerAsk, cause: str) -> None:
         session.limits.accept_plan(cause)
 
 
-def _query(session: Parts, reply: Reply[Any], call: queries.SessionQuery) -> None:
+def _query(session: SessionActorState, reply: Reply[Any], call: queries.SessionQuery) -> None:
     match call:
         case queries.GetState():
             reply.send(state_of(session))
@@ -129,12 +131,12 @@ def _query(session: Parts, reply: Reply[Any], call: queries.SessionQuery) -> Non
             assert_never(call)
 
 
-def require_not_closed(session: Parts) -> None:
+def require_not_closed(session: SessionActorState) -> None:
     if session.conductor.state.phase == "closed":
         turns.require_open(session.conductor.state)
 
 
-def put_aside(session: Parts, message: PutAside) -> None:
+def put_aside(session: SessionActorState, message: AskSideQuestion) -> None:
     turns.require_open(session.conductor.state)
     if not info_of(session).capabilities.aside:
         raise Refusal("aside_unsupported", "this agent takes no side questions")
@@ -147,10 +149,10 @@ def put_aside(session: Parts, message: PutAside) -> None:
         answer_with(message.reply, outcome)
 
     session.asides += 1
-    session.agent.send(Errand(partial(_answer_aside, message), done, limit=ASIDE_SECONDS))
+    session.agent.send(AgentCall(partial(_answer_aside, message), done, limit=ASIDE_SECONDS))
 
 
-async def _answer_aside(message: PutAside, agent: Agent) -> queries.AsideAnswer:
+async def _answer_aside(message: AskSideQuestion, agent: Agent) -> queries.AsideAnswer:
     with message.scope:
         answer = await agent.aside(message.call, message.stream)
         if not answer.text.strip():
@@ -172,7 +174,7 @@ def _check_aside(call: queries.AskAside) -> None:
             raise Refusal("text_too_long", "a question is at most 32 KiB, and an answer 64 KiB")
 
 
-def _cancel_subagent(session: Parts, reply: Reply[Empty], agent_id: str) -> None:
+def _cancel_subagent(session: SessionActorState, reply: Reply[Empty], agent_id: str) -> None:
     require_not_closed(session)
     if agent_id not in session.subagents.running:
         raise Refusal("unknown_subagent", f"no running sub-agent {agent_id[:64]}")
@@ -180,6 +182,6 @@ def _cancel_subagent(session: Parts, reply: Reply[Empty], agent_id: str) -> None
 
 
 def _send_errand(
-    session: Parts, reply: Reply[Any], job: Callable[[Agent], Awaitable[object]]
+    session: SessionActorState, reply: Reply[Any], job: Callable[[Agent], Awaitable[object]]
 ) -> None:
-    session.agent.send(Errand(job, lambda outcome: answer_with(reply, outcome or Empty())))
+    session.agent.send(AgentCall(job, lambda outcome: answer_with(reply, outcome or Empty())))

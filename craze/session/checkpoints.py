@@ -1,71 +1,97 @@
-"""The session's side of checkpoints: what waits for the chronicler, and what its news means."""
+"""The actor that has the files recorded around each turn, so that the session need not wait.
 
+The session says what is going on now, and this catches up: it ends the open record, carries out
+a rewind if one was asked for, and begins the next record, in that order. So no prompt reaches
+the agent in the middle of a rewind.
+"""
+
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
-from actors import Reply
-from craze.agents.interface import AgentPrompt
-from craze.session import turns
-from craze.session.chronicler import Chronicler
-from craze.session.log import EventLog
-from craze.session.messages import FilesRecorded, FilesRewound, answer_with
-from craze.workspace.wording import rewound_line
+import trio
+
+from actors import Latest, Ref, Reply, Started
+from craze.errors import Failure
+from craze.session.messages import FilesRecorded, FilesRewound, SessionMessage
+from craze.session.turns import CheckpointSpan
+from craze.workspace.recording import Recorded, Recording
 from protocol.control.errors import Refusal
-from protocol.control.events import Notice, NoticeEvent
 from protocol.control.workspace import Rewind, Rewound
-from protocol.transcript.shell_context import strip
+from protocol.frozen import frozen
+
+RECORD_SECONDS = 120
 
 
-class Checkpoints:
-    """With no chronicler, nothing ever waits."""
+@frozen
+class _Wanted:
+    span: CheckpointSpan | None = None
+    told: CheckpointSpan | None = None
+    rewind: tuple[Reply[Rewound], Rewind] | None = None
 
-    def __init__(self, chronicler: Chronicler | None, log: EventLog) -> None:
-        self._chronicler, self._log = chronicler, log
-        self._begun: turns.Span | None = None
-        self._followed: tuple[turns.Span | None, turns.Span | None] = None, None
-        """The present span, and the same with known keys redacted."""
-        self._note = ""
+
+class CheckpointWorker:
+    """Its inbox holds one wish, which only the session writes. A newer span replaces an older."""
+
+    def __init__(self, recording: Recording, session: Ref[SessionMessage]) -> None:
+        self._recording, self._session = recording, session
+        self._wanted = Latest(_Wanted())
+        self._trouble = ""
 
     @property
-    def are_kept(self) -> bool:
-        return self._chronicler is not None
+    def is_rewinding(self) -> bool:
+        return self._wanted.value.rewind is not None
 
-    def follow(self, state: turns.Turns) -> bool:
-        """Keep the records in step with `state`, and say whether they are."""
-        if self._chronicler is None or state.phase == "closed":  # The host records a last turn.
-            return True
-        if (span := turns.span_of(state)) != self._followed[0]:  # The records keep its prompt.
-            self._followed = (
-                span,
-                span and replace(span, prompt=self._log.redactor.text(span.prompt)),
-            )
-        self._chronicler.follow(self._followed[1])
-        return self._followed[1] == self._begun
+    def follow(self, span: CheckpointSpan | None) -> None:
+        if span != self._wanted.value.span:
+            self._wanted.publish(replace(self._wanted.value, span=span))
 
-    def with_note(self, prompt: AgentPrompt) -> AgentPrompt:
-        """A slash command has to lead its prompt, so the note waits for the next."""
-        own = strip(prompt.text)
-        if not (self._chronicler and self._note) or own.startswith("/"):
-            return prompt
-        self._chronicler.note_told()
-        return replace(prompt, text=f"{prompt.text.removesuffix(own)}{self._note}\n\n{own}")
+    def note_told(self) -> None:
+        """The agent has had the note that came with the open record."""
+        self._wanted.publish(replace(self._wanted.value, told=self._wanted.value.span))
 
-    def take_recorded(self, message: FilesRecorded) -> None:
-        self._begun, self._note = message.span, message.recorded.note
-        if message.recorded.notice:
-            self._log.append(NoticeEvent(Notice(message.recorded.notice, "checkpoint")))
+    def rewind(self, reply: Reply[Rewound], call: Rewind) -> None:
+        self._wanted.publish(replace(self._wanted.value, rewind=(reply, call)))
 
-    def rewind(self, reply: Reply[Rewound], call: Rewind, *, is_working: bool) -> None:
-        if self._chronicler is None:
-            raise Refusal("checkpoints_unsupported", "this session keeps no checkpoints")
-        if is_working:
-            raise Refusal("in_turn", "the agent is at work: wait for it, or cancel it, then rewind")
-        if self._chronicler.is_rewinding:
-            raise Refusal("busy", "another rewind is under way")
-        self._chronicler.rewind(reply, call)
+    def note_rewound(self) -> None:
+        self._wanted.publish(replace(self._wanted.value, rewind=None))
 
-    def take_rewound(self, message: FilesRewound) -> None:
-        assert self._chronicler
-        self._chronicler.note_rewound()
-        if isinstance(message.outcome, Rewound) and message.outcome.count:
-            self._log.append(NoticeEvent(Notice(rewound_line(message.outcome), "rewound")))
-        answer_with(message.reply, message.outcome)
+    async def run(self, started: Started[None]) -> None:
+        started(None)
+        span: CheckpointSpan | None = None
+        rewound = None
+
+        def is_news(wanted: _Wanted) -> bool:
+            return wanted.span != span or wanted.rewind not in (None, rewound)
+
+        while True:
+            wanted = await self._wanted.wait_for(is_news)
+            if span:
+                span, told = None, wanted.told == span
+                await self._record(None, partial(self._recording.end, told=told))
+            elif wanted.rewind and wanted.rewind != rewound:
+                await self._rewind(*(rewound := wanted.rewind))
+            elif span := wanted.span:
+                await self._record(span, partial(self._recording.begin, span.turn, span.prompt))
+
+    async def _record(
+        self, span: CheckpointSpan | None, job: Callable[[], Awaitable[Recorded]]
+    ) -> None:
+        """A turn goes on without its checkpoint, and the user is told once for each cause."""
+        recorded, trouble = Recorded(), f"recording took more than {RECORD_SECONDS} s"
+        with trio.move_on_after(RECORD_SECONDS):
+            try:
+                recorded, trouble = await job(), ""
+            except Failure as failure:
+                trouble = str(failure)
+        if trouble not in ("", self._trouble):
+            recorded, self._trouble = Recorded(notice=f"no checkpoint: {trouble}"), trouble
+        await self._session.tell(FilesRecorded(span, recorded))
+
+    async def _rewind(self, reply: Reply[Rewound], call: Rewind) -> None:
+        outcome: Rewound | Refusal
+        try:
+            outcome = await self._recording.rewind(call)
+        except Failure as failure:
+            outcome = Refusal("rewind_failed", str(failure))
+        await self._session.tell(FilesRewound(reply, outcome))

@@ -17,7 +17,7 @@ NOT_FOUND = "the check's command was not found"
 
 
 @frozen
-class Verdict:
+class CheckDecision:
     report: CheckReport
     error: str = ""
     """Why the turn fails now. With neither this nor a pass, the agent gets another round."""
@@ -34,17 +34,19 @@ class Verdict:
         return f"{whole}\n{report.output}" if self.error and report.output else whole
 
 
-def judge(check: Check, before: CheckReport, ran: Checked, changed: tuple[str, ...]) -> Verdict:
+def judge(
+    check: Check, before: CheckReport, ran: Checked, changed: tuple[str, ...]
+) -> CheckDecision:
     """`before` is the report of the rounds so far, and `changed` the scripts that differ now."""
     report = CheckReport(
         check.command, not ran.exit_code, before.rounds + 1, ran.exit_code, "", changed
     )
     if report.passed:
-        return Verdict(report)
+        return CheckDecision(report)
     report = replace(report, output=ran.output)
     if was_not_found(check.command, ran):
-        return Verdict(report, NOT_FOUND)
-    return Verdict(report, NOT_PASSED if report.rounds >= check.rounds else "")
+        return CheckDecision(report, NOT_FOUND)
+    return CheckDecision(report, NOT_PASSED if report.rounds >= check.rounds else "")
 
 
 def complaint(report: CheckReport) -> str:

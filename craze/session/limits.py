@@ -20,14 +20,14 @@ import trio
 
 from actors import Reply
 from craze.agents.interface import Agent, TurnEnded
-from craze.session.agent_link import AgentLink
+from craze.session.agent_manager import AgentManager
 from craze.session.asks import Asks
-from craze.session.conductor import Conductor
-from craze.session.identity import Identity
-from craze.session.log import EventLog
-from craze.session.messages import Errand
-from craze.session.plan import SessionPlan
-from craze.session.policy import forbids_changes, truthful
+from craze.session.auto_answers import forbids_changes, truthful
+from craze.session.config import SessionConfig
+from craze.session.event_log import EventLog
+from craze.session.messages import AgentCall
+from craze.session.title import SessionTitle
+from craze.session.turn_runner import TurnRunner
 from protocol.control.calls import Empty
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent, Notice, NoticeEvent
@@ -57,12 +57,12 @@ class _Change:
 class Limits:
     def __init__(
         self,
-        plan: SessionPlan,
+        plan: SessionConfig,
         log: EventLog,
-        agent: AgentLink,
+        agent: AgentManager,
         asks: Asks,
-        conductor: Conductor,
-        identity: Identity,
+        conductor: TurnRunner,
+        identity: SessionTitle,
     ) -> None:
         self.mode_is_held = bool(mode_limit(plan.launch.spec.mode))
         """The user chose plan or ask mode, so the agent may not leave it."""
@@ -150,7 +150,7 @@ class Limits:
             change.step = "applying"
             spec = agent.spec
             done = partial(self._take_applied, change, spec)
-            agent.send(Errand(lambda running: running.apply_limits(spec), done))
+            agent.send(AgentCall(lambda running: running.apply_limits(spec), done))
         elif not agent.can_restart:
             self._fail(Refusal("failed", _CANNOT_LOAD))
         elif not is_at_work:
@@ -158,8 +158,8 @@ class Limits:
         else:
             change.step = "pausing"
             self._asks.end_all("cancelled", "cancel", change.cause)
-            agent.send(Errand(_time_to_pause, partial(self._take_overdue, change)))
-            agent.send(Errand(lambda running: running.cancel(), lambda _: None, in_order=True))
+            agent.send(AgentCall(_time_to_pause, partial(self._take_overdue, change)))
+            agent.send(AgentCall(lambda running: running.cancel(), lambda _: None, in_order=True))
 
     @property
     def is_pausing(self) -> bool:

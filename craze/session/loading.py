@@ -2,12 +2,12 @@
 
 import trio
 
-from craze.session.log import EventLog
-from craze.session.plan import SessionPlan
+from craze.session.config import SessionConfig
+from craze.session.event_log import EventLog
 from protocol.control.events import Event, MetaEvent, Notice, NoticeEvent, Replay, ReplayEvent
 
 
-async def begin_history(plan: SessionPlan, log: EventLog) -> None:
+async def begin_history(plan: SessionConfig, log: EventLog) -> None:
     """Before any client can attach, so that every snapshot has it. The agent starts meanwhile."""
     if plan.launch.replay:
         return
@@ -17,13 +17,13 @@ async def begin_history(plan: SessionPlan, log: EventLog) -> None:
     log.append(*(NoticeEvent(Notice(problem, "history")) for problem in problems))
 
 
-def end_history(plan: SessionPlan, log: EventLog) -> None:
+def end_history(plan: SessionConfig, log: EventLog) -> None:
     """When the agent is ready, and so has reported its settings."""
     if not plan.launch.replay:
         log.append(ReplayEvent(Replay("end")))
 
 
-def is_told_again(plan: SessionPlan, log: EventLog, event: Event) -> bool:
+def is_told_again(plan: SessionConfig, log: EventLog, event: Event) -> bool:
     """Whether an event belongs to a replay that nobody asked for, as some agents' extensions do."""
     is_loading = log.model.replaying and not plan.launch.replay
     return is_loading and not isinstance(event, MetaEvent | NoticeEvent)

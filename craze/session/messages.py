@@ -8,8 +8,8 @@ import trio
 
 from actors import Reply
 from craze.agents.interface import Agent, Report
-from craze.session.log import Opening
-from craze.session.turns import Span
+from craze.session.event_log import ReplayStart
+from craze.session.turns import CheckpointSpan
 from craze.workspace.recording import Recorded
 from protocol.control.calls import Empty
 from protocol.control.commands import SessionCommand
@@ -26,22 +26,22 @@ R = TypeVar("R")
 
 
 @frozen
-class Perform:
+class HandleCall:
     reply: Reply[Any]
     call: SessionCommand | SessionQuery
     cause: str = ""
 
 
 @frozen
-class Subscribed:
-    opening: Opening
+class SubscribedToLog:
+    opening: ReplayStart
     info: SessionInfo
     ready: bool
 
 
 @frozen
-class Subscribe:
-    reply: Reply[Subscribed]
+class SubscribeToLog:
+    reply: Reply[SubscribedToLog]
     call: Attach
 
 
@@ -52,7 +52,7 @@ class ReadRow:
 
 
 @frozen
-class PutAside:
+class AskSideQuestion:
     reply: Reply[AsideAnswer]
     call: AskAside
     stream: Callable[[str], None]
@@ -61,7 +61,7 @@ class PutAside:
 
 
 @frozen
-class Load:
+class IdleState:
     """What bears on whether a session is idle."""
 
     busy: bool
@@ -72,12 +72,12 @@ class Load:
 
 
 @frozen
-class ReadLoad:
-    reply: Reply[Load]
+class ReadIdleState:
+    reply: Reply[IdleState]
 
 
 @frozen
-class Remark:
+class AppendEvent:
     """An event of the host's own, such as news that the journal has failed."""
 
     event: Event
@@ -97,7 +97,7 @@ class Close:
 
 
 @frozen
-class Reported:
+class AgentReported:
     reports: Sequence[Report]
     return_credit: Callable[[], None]
 
@@ -108,7 +108,7 @@ class AgentExited:
 
 
 @dataclass(frozen=True, eq=False)
-class Errand(Generic[R]):
+class AgentCall(Generic[R]):
     """A call on the agent. It runs in a task of its own, and `done` runs in the session's."""
 
     job: Callable[[Agent], Awaitable[R]]
@@ -120,8 +120,8 @@ class Errand(Generic[R]):
 
 
 @frozen
-class ErrandDone:
-    errand: Errand[Any]
+class AgentCallDone:
+    errand: AgentCall[Any]
     outcome: Any
 
 
@@ -137,7 +137,7 @@ class SaveFailed:
 
 @frozen
 class FilesRecorded:
-    span: Span | None
+    span: CheckpointSpan | None
     """The one that has begun, or None for the end of the last."""
     recorded: Recorded
 
@@ -155,16 +155,16 @@ class CheckEnded:
 
 
 SessionMessage: TypeAlias = (
-    Perform
-    | Subscribe
+    HandleCall
+    | SubscribeToLog
     | ReadRow
-    | PutAside
-    | ReadLoad
-    | Remark
+    | AskSideQuestion
+    | ReadIdleState
+    | AppendEvent
     | Close
-    | Reported
+    | AgentReported
     | AgentExited
-    | ErrandDone
+    | AgentCallDone
     | CancelOverdue
     | SaveFailed
     | FilesRecorded

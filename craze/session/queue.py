@@ -3,7 +3,7 @@
 from typing import TypeAlias, assert_never
 
 from actors import Mailbox, Ref, Reply, Started
-from craze.session import rows as rules
+from craze.session import queue_rules as rules
 from protocol.control.commands import (
     AddCheck,
     QueueAdd,
@@ -43,7 +43,7 @@ class ChangeQueue:
 
 
 async def run_queue(started: Started[Ref[ChangeQueue]]) -> None:
-    rows = rules.Rows()
+    rows = rules.QueueState()
     with Mailbox[ChangeQueue](1) as mailbox:
         started(mailbox.ref)
         async for message in mailbox:
@@ -55,7 +55,7 @@ async def run_queue(started: Started[Ref[ChangeQueue]]) -> None:
                 message.events.send(events)
 
 
-def _apply(rows: rules.Rows, order: QueueOrder, now: Time) -> rules.Change:
+def _apply(rows: rules.QueueState, order: QueueOrder, now: Time) -> rules.Change:
     match order:
         case Enqueue():
             return rules.add(rows, order.text, order.images, now, order.check)

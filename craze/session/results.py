@@ -9,8 +9,8 @@ import trio
 
 from actors import Latest, Started
 from craze.errors import Failure
-from craze.session.log import EventLog
-from craze.session.plan import SessionPlan
+from craze.session.config import SessionConfig
+from craze.session.event_log import EventLog
 from craze.session.subscription import Logged
 from craze.store.turn_results import Damaged, Prompts, ResultStore, State, sync_files
 from protocol.control import limits
@@ -71,7 +71,7 @@ class Storage:
 
 
 class Results:
-    def __init__(self, plan: SessionPlan, storage: Storage) -> None:
+    def __init__(self, plan: SessionConfig, storage: Storage) -> None:
         info, self._state, self._last = plan.info, storage.state, storage.last
         self._storage, self._branch, self._redactor = storage, plan.branch, plan.redactor
         self._remembered = deque[TurnResult](maxlen=REMEMBERED)

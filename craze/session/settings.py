@@ -4,9 +4,9 @@ from collections import deque
 from dataclasses import dataclass
 
 from actors import Reply
-from craze.session.agent_link import AgentLink
+from craze.session.agent_manager import AgentManager
 from craze.session.limits import Limits
-from craze.session.messages import Errand, answer_with
+from craze.session.messages import AgentCall, answer_with
 from protocol.control.commands import SetResult
 from protocol.control.errors import Refusal
 from protocol.control.settings import Delta, Setting
@@ -27,7 +27,7 @@ class _Change:
 class SettingChanges:
     """The line is as long as the number of commands that the host lets run at once."""
 
-    def __init__(self, model: SessionModel, agent: AgentLink, limits: Limits) -> None:
+    def __init__(self, model: SessionModel, agent: AgentManager, limits: Limits) -> None:
         self._model, self._agent, self._limits = model, agent, limits
         self._line: deque[_Change] = deque()
 
@@ -68,7 +68,7 @@ class SettingChanges:
         if change.setting.for_model not in ("", self._model.settings.model):
             return self._finish(Refusal("stale_model", "the model has changed since"))
         self._agent.send(
-            Errand(
+            AgentCall(
                 lambda agent: agent.change(change.setting, change.cause),
                 self._finish,
                 on_timeout="set_outcome_unknown",

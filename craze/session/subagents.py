@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TypeAlias, assert_never
 
 from actors import Mailbox, Ref, Reply, Started, Supervisor
-from craze.session.log import EventLog
+from craze.session.event_log import EventLog
 from protocol.control.events import SubagentEvent
 from protocol.control.tools import Subagent
 from protocol.frozen import frozen

@@ -39,7 +39,7 @@ class StartOutcome:
 Item: TypeAlias = Logged | StartOutcome
 
 
-class Subscription:
+class LogSubscription:
     """The session never waits for a reader: one that falls behind is ended as `slow_consumer`."""
 
     def __init__(self, after: int, max_items: int, max_bytes: int) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from craze.agents.interface import AgentPrompt, TurnEnded
-from craze.session.checks import Verdict, complaint
-from craze.session.rows import Settlement, one_check
+from craze.session.checks import CheckDecision, complaint
+from craze.session.queue_rules import Settlement, one_check
 from craze.workspace.recording import UNRECORDED, Recorded
 from protocol.control.errors import Refusal
 from protocol.control.events import (
@@ -57,7 +57,7 @@ class Running:
     interjected: str = ""
     """The words of the latest answer, which it has taken and not yet responded to."""
     check: Check | None = None
-    verdict: Verdict | None = None
+    verdict: CheckDecision | None = None
     """That of the check's latest run."""
     checking: bool = False
     recorded: Recorded = UNRECORDED
@@ -79,7 +79,7 @@ class Running:
 
 
 @frozen
-class Span:
+class CheckpointSpan:
     """A stretch of work, with the files recorded before and after it."""
 
     turn: int
@@ -89,7 +89,7 @@ class Span:
 
 
 @frozen
-class Armed:
+class PendingSendNow:
     """A send-now, waiting for the end of the turn that it cancelled."""
 
     prompt: AgentPrompt
@@ -100,14 +100,14 @@ class Armed:
 
 
 @frozen
-class Turns:
+class TurnState:
     phase: Phase = "starting"
     count: int = 0
     current: Running | None = None
     foreign: str | None = None
     """The id of a running turn that the agent began by itself."""
     cancelling: bool = False
-    armed: Armed | None = None
+    armed: PendingSendNow | None = None
     error: str = ""
 
     @property
@@ -122,16 +122,16 @@ class Turns:
         return turn is not None and turn.sent and not (turn.paused or turn.ending)
 
 
-Step: TypeAlias = tuple[Turns, list[Event]]
+Step: TypeAlias = tuple[TurnState, list[Event]]
 
 
-def require_open(state: Turns) -> None:
+def require_open(state: TurnState) -> None:
     if state.phase != "open":
         why = {"starting": "is still starting", "start_failed": "did not start"}
         raise Refusal("not_accepting", f"the session {why.get(state.phase, 'is closing')}")
 
 
-def admit_prompt(state: Turns, mode: str, *, can_interject: bool) -> Admission:
+def admit_prompt(state: TurnState, mode: str, *, can_interject: bool) -> Admission:
     require_open(state)
     if mode == "interject":
         if not can_interject and (state.current or state.foreign is None):
@@ -150,7 +150,7 @@ def admit_prompt(state: Turns, mode: str, *, can_interject: bool) -> Admission:
     return "arm"
 
 
-def admit_cancel(state: Turns, turn_id: str, *, asks_open: bool) -> None:
+def admit_cancel(state: TurnState, turn_id: str, *, asks_open: bool) -> None:
     if state.phase == "closed":
         require_open(state)
     if turn_id and turn_id != (state.current and state.current.id):
@@ -160,7 +160,7 @@ def admit_cancel(state: Turns, turn_id: str, *, asks_open: bool) -> None:
 
 
 def begin(
-    state: Turns,
+    state: TurnState,
     prompt: AgentPrompt,
     origin: str,
     cause: str,
@@ -171,18 +171,18 @@ def begin(
     running = Running(f"turn-{state.count + 1}", prompt, cause, row, check=check)
     origin = "check" if running.begins_with_check and origin != "send_now" else origin
     started = Turn(running.id, "started", prompt.text, origin, check=running.report)
-    return Turns(state.phase, state.count + 1, running), [TurnEvent(started, cause=cause)]
+    return TurnState(state.phase, state.count + 1, running), [TurnEvent(started, cause=cause)]
 
 
-def span_of(state: Turns) -> Span | None:
+def span_of(state: TurnState) -> CheckpointSpan | None:
     """What the agent does by itself counts as part of the turn before, which set it going."""
     if (turn := state.current) and not turn.checking:
-        span = Span(state.count, strip(turn.prompt.text), round=turn.rounds)
+        span = CheckpointSpan(state.count, strip(turn.prompt.text), round=turn.rounds)
         return None if turn.ending else span
-    return None if state.foreign is None else Span(state.count, foreign=state.foreign)
+    return None if state.foreign is None else CheckpointSpan(state.count, foreign=state.foreign)
 
 
-def follow_foreign(state: Turns, turn: ForeignTurn) -> Turns:
+def follow_foreign(state: TurnState, turn: ForeignTurn) -> TurnState:
     if turn.running:
         return replace(state, foreign=turn.id)
     if state.current is None:
@@ -190,7 +190,7 @@ def follow_foreign(state: Turns, turn: ForeignTurn) -> Turns:
     return replace(state, foreign=None, current=replace(state.current, outlasted_foreign=True))
 
 
-def pause(state: Turns, unused_interjections: tuple[str, ...]) -> Turns:
+def pause(state: TurnState, unused_interjections: tuple[str, ...]) -> TurnState:
     """The agent has had the prompt, so its row is never put back."""
     if state.current is None or not state.is_with_agent:
         return state
@@ -198,26 +198,26 @@ def pause(state: Turns, unused_interjections: tuple[str, ...]) -> Turns:
     return replace(state, current=replace(state.current, paused=True, row=None, unsaid=unsaid))
 
 
-def offer_words(state: Turns, text: str) -> Turns:
+def offer_words(state: TurnState, text: str) -> TurnState:
     assert state.current
     return replace(state, current=replace(state.current, unsaid=(*state.current.unsaid, text)))
 
 
-def words_taken(state: Turns, text: str) -> Turns:
+def words_taken(state: TurnState, text: str) -> TurnState:
     if state.current is None or text not in state.current.unsaid:
         return state
     unsaid = tuple(each for each in state.current.unsaid if each != text)
     return replace(state, current=replace(state.current, unsaid=unsaid, interjected=text))
 
 
-def words_heard(state: Turns) -> Turns:
+def words_heard(state: TurnState) -> TurnState:
     """The agent has spoken or asked again, so its model has whatever was interjected before."""
     if state.current is None or not state.current.interjected:
         return state
     return replace(state, current=replace(state.current, interjected=""))
 
 
-def with_unsaid_words(state: Turns, ending: TurnEnded) -> TurnEnded:
+def with_unsaid_words(state: TurnState, ending: TurnEnded) -> TurnEnded:
     """`ending`, with the words of answers that must now go as the next prompts.
 
     An agent that takes a rejection for a cancel, as Codex does, drops the interjection with it.
@@ -229,13 +229,13 @@ def with_unsaid_words(state: Turns, ending: TurnEnded) -> TurnEnded:
     return replace(ending, unused_interjections=unused)
 
 
-def add_check(state: Turns, turn_id: str, check: Check) -> Turns:
+def add_check(state: TurnState, turn_id: str, check: Check) -> TurnState:
     if (turn := state.current) is None or turn.id != turn_id:
         raise Refusal("stale_turn", f"{turn_id[:64]} is not the running turn")
     return replace(state, current=replace(turn, check=one_check(turn.check, check)))
 
 
-def agent_finished(state: Turns, ending: TurnEnded) -> Turns:
+def agent_finished(state: TurnState, ending: TurnEnded) -> TurnState:
     """A cancel that came too late for the agent still holds for the check."""
     assert state.current
     turn, ending = state.current, with_unsaid_words(state, ending)
@@ -245,7 +245,7 @@ def agent_finished(state: Turns, ending: TurnEnded) -> Turns:
     return cancel_check(finished) if state.cancelling and not turn.ends_at_plan else finished
 
 
-def cancel_check(state: Turns) -> Turns:
+def cancel_check(state: TurnState) -> TurnState:
     """If the turn has only its check left to do, it now ends as cancelled."""
     if (turn := state.current) is None or not is_check_due(state):
         return state
@@ -254,13 +254,13 @@ def cancel_check(state: Turns) -> Turns:
     return replace(state, current=replace(turn, ending=ending))
 
 
-def is_check_due(state: Turns) -> bool:
+def is_check_due(state: TurnState) -> bool:
     if (turn := state.current) is None or turn.check is None or turn.ending is None:
         return False
     return turn.ending.stop_reason == "end_turn" and not turn.ending.error
 
 
-def add_recorded(state: Turns, part: Recorded) -> Turns:
+def add_recorded(state: TurnState, part: Recorded) -> TurnState:
     assert state.current
     whole = state.current.recorded
     if whole.files is not None:
@@ -270,7 +270,7 @@ def add_recorded(state: Turns, part: Recorded) -> Turns:
     return replace(state, current=replace(state.current, recorded=part))
 
 
-def start_check(state: Turns) -> Step:
+def start_check(state: TurnState) -> Step:
     """The agent has had the prompt, so its row is never put back."""
     assert state.current
     assert state.current.check
@@ -279,7 +279,7 @@ def start_check(state: Turns) -> Step:
     return replace(state, current=turn), [NoticeEvent(notice)]
 
 
-def take_verdict(state: Turns, verdict: Verdict) -> Step:
+def take_verdict(state: TurnState, verdict: CheckDecision) -> Step:
     """Unless the turn still has an `ending` after this, the agent is to be prompted again."""
     assert state.current
     assert state.current.ending
@@ -296,7 +296,7 @@ def take_verdict(state: Turns, verdict: Verdict) -> Step:
     return replace(state, current=turn), events
 
 
-def hold_round(state: Turns, ending: TurnEnded) -> Turns | None:
+def hold_round(state: TurnState, ending: TurnEnded) -> TurnState | None:
     """If the agent refused a round for a turn of its own, the state in which it is sent again."""
     if (turn := state.current) is None or not turn.rounds or not _was_not_taken(ending):
         return None
@@ -305,7 +305,7 @@ def hold_round(state: Turns, ending: TurnEnded) -> Turns | None:
     return replace(state, current=replace(turn, sent=False, outlasted_foreign=False))
 
 
-def never_ran(state: Turns, ending: TurnEnded) -> list[Row]:
+def never_ran(state: TurnState, ending: TurnEnded) -> list[Row]:
     """The current turn's prompt, if `ending` leaves it neither run, nor withdrawn, nor queued."""
     if (turn := state.current) is None or turn.rounds or _row_to_put_back(turn, ending):
         return []
@@ -314,7 +314,7 @@ def never_ran(state: Turns, ending: TurnEnded) -> list[Row]:
     return [turn.row or Row("", turn.prompt.text, images=turn.prompt.images, check=turn.check)]
 
 
-def cut_short(state: Turns) -> list[Row]:
+def cut_short(state: TurnState) -> list[Row]:
     """The prompts outside the queue that will never run if the session closes now."""
     turn = state.current
     ending = (turn and turn.ending) or TurnEnded("closing")
@@ -322,30 +322,30 @@ def cut_short(state: Turns) -> list[Row]:
     return [*never_ran(state, ending), *words, *armed_rows(state)]
 
 
-def armed_rows(state: Turns) -> list[Row]:
+def armed_rows(state: TurnState) -> list[Row]:
     """The prompt that waits to be sent now, unless a row holds it meanwhile."""
     if (armed := state.armed) is None or armed.from_row:
         return []
     return [Row("", armed.prompt.text, images=armed.prompt.images, check=armed.check)]
 
 
-def is_arm_lost(state: Turns, ending: TurnEnded) -> bool:
+def is_arm_lost(state: TurnState, ending: TurnEnded) -> bool:
     return bool(_why_arm_is_lost(state, ending, None))
 
 
-def arm(state: Turns, armed: Armed) -> Step:
+def arm(state: TurnState, armed: PendingSendNow) -> Step:
     section = SendNowSection(True, armed.prompt.text, armed.from_row, armed.turn)
     return replace(state, armed=armed), [MetaEvent(Delta(send_now=section), cause=armed.cause)]
 
 
-def disarm(state: Turns, reason: str, *, detail: str = "", cause: str = "") -> Step:
+def disarm(state: TurnState, reason: str, *, detail: str = "", cause: str = "") -> Step:
     if state.armed is None:
         return state, []
     delta = Delta(send_now=SendNowSection(), reason=reason, detail=detail)
     return replace(state, armed=None), [MetaEvent(delta, cause=cause or state.armed.cause)]
 
 
-def settlement(state: Turns, ending: TurnEnded, *, one_shot: bool) -> Settlement:
+def settlement(state: TurnState, ending: TurnEnded, *, one_shot: bool) -> Settlement:
     """What the queue must do as the current turn ends."""
     assert state.current
     base = Settlement(unused_interjections=ending.unused_interjections)
@@ -362,7 +362,7 @@ def settlement(state: Turns, ending: TurnEnded, *, one_shot: bool) -> Settlement
 
 
 def settle(
-    state: Turns,
+    state: TurnState,
     ending: TurnEnded,
     queued: Sequence[QueueEvent],
     pending: int,
@@ -407,7 +407,7 @@ def settle(
     ]
 
 
-def succeed(state: Turns, row: Row | None) -> Step:
+def succeed(state: TurnState, row: Row | None) -> Step:
     """Begin the armed prompt, or else the row that the queue has given up."""
     prompt = AgentPrompt(row.text, row.images) if row else None
     if state.armed:
@@ -416,7 +416,7 @@ def succeed(state: Turns, row: Row | None) -> Step:
     return begin(state, prompt, "drain", "", row) if prompt else (state, [])
 
 
-def close(state: Turns) -> Step:
+def close(state: TurnState) -> Step:
     events: list[Event] = []
     if state.current:
         turn, recorded = state.current, state.current.recorded
@@ -431,7 +431,7 @@ def close(state: Turns) -> Step:
             more_files=recorded.more_files,
         )
         events.append(TurnEvent(ended, cause=state.current.cause))
-    return Turns("closed", state.count, error=state.error), events + disarm(state, "closing")[1]
+    return TurnState("closed", state.count, error=state.error), events + disarm(state, "closing")[1]
 
 
 def _was_not_taken(ending: TurnEnded) -> bool:
@@ -442,7 +442,7 @@ def _row_to_put_back(current: Running, ending: TurnEnded) -> Row | None:
     return current.row if ending.error and ending.error.error_class == "foreign_turn" else None
 
 
-def _why_arm_is_lost(state: Turns, ending: TurnEnded, sent: Row | None) -> str:
+def _why_arm_is_lost(state: TurnState, ending: TurnEnded, sent: Row | None) -> str:
     if state.armed is None:
         return ""
     if ending.error:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from craze.session.log import EventLog
-from craze.session.plan import SessionPlan
+from craze.session.config import SessionConfig
+from craze.session.event_log import EventLog
 from craze.session.results import Storage
 from craze.store.turn_results import RUN_ENDED, Prompts, UnsentPrompt, dropped
 from craze.system.terminal_text import row_text
@@ -24,7 +24,7 @@ def with_unsent(prompts: Prompts, lost: Sequence[UnsentPrompt]) -> Prompts:
 
 
 class Unsent:
-    def __init__(self, plan: SessionPlan, log: EventLog, storage: Storage) -> None:
+    def __init__(self, plan: SessionConfig, log: EventLog, storage: Storage) -> None:
         self._incarnation, self._log, self._storage = plan.info.incarnation, log, storage
         self._is_kept = not plan.one_shot
         self._prompts = storage.prompts

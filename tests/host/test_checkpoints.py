@@ -3,7 +3,7 @@
 import trio
 
 from craze.errors import Failure
-from craze.session.chronicler import RECORD_SECONDS
+from craze.session.checkpoints import RECORD_SECONDS
 from craze.workspace.recording import Recorded
 from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
 from protocol.control.workspace import Rewound

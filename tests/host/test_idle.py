@@ -5,7 +5,7 @@ import trio
 
 from craze.agents.interface import BackgroundWork
 from craze.host.idle import Look, deadline
-from craze.session.messages import Load
+from craze.session.messages import IdleState
 from protocol.control.events import ForeignTurn, ForeignTurnEvent, SubagentEvent, TextEvent
 from protocol.control.tools import Subagent
 from tests.support.scheduling import run_seeded
@@ -14,7 +14,7 @@ from tests.support.scripted_host import scripted_host
 
 
 def look(*, busy=False, prompted=True, start_failed=False, attached=0, arrivals=1):
-    return Look(Load(busy, prompted, start_failed, None), attached, arrivals)
+    return Look(IdleState(busy, prompted, start_failed, None), attached, arrivals)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from craze.errors import Failure
-from craze.session.plan import Title
+from craze.session.config import Title
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec

@@ -11,7 +11,7 @@ from craze.client.spawn import HostFailed
 from craze.client.transport import Unreachable
 from craze.hub.actor import HubPlan, run_hub
 from craze.hub.hosts import Hosts
-from craze.session.plan import Title
+from craze.session.config import Title
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry, register_host
 from craze.system import ids

@@ -4,7 +4,7 @@ import pytest
 
 from actors import Reply
 from craze.agents.interface import AskOpened
-from craze.session.policy import automatic, truthful
+from craze.session.auto_answers import automatic, truthful
 from protocol.control.asks import Answer, Permission, Plan, Question, QuestionItem, QuestionOption
 from protocol.control.launch import PERMISSIONS, LaunchSpec
 from protocol.control.settings import Mode

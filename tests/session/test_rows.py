@@ -1,11 +1,11 @@
 import pytest
 
-from craze.session import rows as rules
-from craze.session.rows import Rows, Settlement
+from craze.session import queue_rules as rules
+from craze.session.queue_rules import QueueState, Settlement
 from protocol.control.errors import Refusal
 from protocol.control.events import Row
 
-ABC = Rows(tuple(Row(f"q-{n}", text) for n, text in enumerate("abc", 1)), 3)
+ABC = QueueState(tuple(Row(f"q-{n}", text) for n, text in enumerate("abc", 1)), 3)
 
 
 def outcome(change):
@@ -54,7 +54,7 @@ def test_settling(settlement, left, told):
     assert outcome(rules.settle(ABC, settlement, "")) == (left, told)
 
 
-FULL = Rows(tuple(Row(f"q-{n}", "x") for n in range(32)), 32)
+FULL = QueueState(tuple(Row(f"q-{n}", "x") for n in range(32)), 32)
 
 
 @pytest.mark.parametrize(

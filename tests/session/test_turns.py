@@ -3,16 +3,16 @@ from dataclasses import replace
 import pytest
 
 from craze.agents.interface import AgentPrompt, TurnEnded
-from craze.session import rows, turns
-from craze.session.turns import Armed, Running, Turns
+from craze.session import queue_rules, turns
+from craze.session.turns import PendingSendNow, Running, TurnState
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, Row
 
-IDLE = Turns("open")
-WORKING = Turns("open", 1, Running("turn-1", AgentPrompt("go"), "c-1/1", sent=True))
-FOREIGN = Turns("open", foreign="wake-1")
-ARMED = replace(WORKING, armed=Armed(AgentPrompt("now"), "", "turn-1", "c-1/2"))
-ARMED_ROW = replace(WORKING, armed=Armed(AgentPrompt("old"), "q-2", "turn-1", "c-1/2"))
+IDLE = TurnState("open")
+WORKING = TurnState("open", 1, Running("turn-1", AgentPrompt("go"), "c-1/1", sent=True))
+FOREIGN = TurnState("open", foreign="wake-1")
+ARMED = replace(WORKING, armed=PendingSendNow(AgentPrompt("now"), "", "turn-1", "c-1/2"))
+ARMED_ROW = replace(WORKING, armed=PendingSendNow(AgentPrompt("old"), "q-2", "turn-1", "c-1/2"))
 FROM_ROW = replace(WORKING, current=replace(WORKING.current, row=Row("q-0", "go")))
 UNSENT = replace(WORKING, current=replace(WORKING.current, sent=False))
 
@@ -27,9 +27,9 @@ def verdict(decide, *arguments, **options):
 @pytest.mark.parametrize(
     ("state", "queue", "send_now", "interject"),
     [
-        (Turns("starting"), "not_accepting", "not_accepting", "not_accepting"),
-        (Turns("start_failed"), "not_accepting", "not_accepting", "not_accepting"),
-        (Turns("closed"), "not_accepting", "not_accepting", "not_accepting"),
+        (TurnState("starting"), "not_accepting", "not_accepting", "not_accepting"),
+        (TurnState("start_failed"), "not_accepting", "not_accepting", "not_accepting"),
+        (TurnState("closed"), "not_accepting", "not_accepting", "not_accepting"),
         (IDLE, "start", "start", "not_in_turn"),
         (replace(IDLE, error="it failed"), "start", "start", "not_in_turn"),
         (WORKING, "queue", "arm", "interject"),
@@ -60,13 +60,13 @@ def test_interjecting_without_the_capability(state, reason):
         (IDLE, "", False, "not_accepting"),
         (IDLE, "", True, None),
         (IDLE, "turn-1", True, "stale_turn"),
-        (Turns("starting"), "", True, None),
+        (TurnState("starting"), "", True, None),
         (WORKING, "", False, None),
         (WORKING, "turn-1", False, None),
         (WORKING, "turn-2", False, "stale_turn"),
         (FOREIGN, "", False, None),
         (FOREIGN, "wake-1", False, "stale_turn"),
-        (Turns("closed"), "turn-1", True, "not_accepting"),
+        (TurnState("closed"), "turn-1", True, "not_accepting"),
     ],
 )
 def test_admitting_a_cancel(state, turn_id, asks_open, reason):
@@ -119,8 +119,10 @@ CROSSED = TurnEnded(error=Err("busy", "foreign_turn"))
     ],
 )
 def test_settling(state, ending, waiting, story, error):
-    queue = rows.Rows(tuple(Row(f"q-{n}", text) for n, text in enumerate(waiting, 1)), 9)
-    queue, changes = rows.settle(queue, turns.settlement(state, ending, one_shot=False), "")
+    queue = queue_rules.QueueState(
+        tuple(Row(f"q-{n}", text) for n, text in enumerate(waiting, 1)), 9
+    )
+    queue, changes = queue_rules.settle(queue, turns.settlement(state, ending, one_shot=False), "")
     after, events = turns.settle(state, ending, changes, len(queue.waiting))
     assert (", ".join(map(told, events)), after.error, after.armed) == (story, error, None)
 
@@ -135,6 +137,6 @@ def test_a_one_shot_chain_stops_at_any_unusual_ending(stop_reason, clears):
 def test_closing_ends_the_turn_and_the_arm():
     after, events = turns.close(ARMED)
     assert (after, [told(event) for event in events]) == (
-        Turns("closed", 1),
+        TurnState("closed", 1),
         ["synthetic - 0", "closing"],
     )

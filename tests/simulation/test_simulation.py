@@ -4,7 +4,7 @@ import trio
 from actors import Fence, Ticket
 from craze.host.receipts import Receipts
 from craze.session import turns
-from craze.session.subscription import Subscription
+from craze.session.subscription import LogSubscription
 from craze.session.unsent import Unsent
 from tests.simulation.run import simulate
 
@@ -26,7 +26,7 @@ def keep_no_receipt(receipts, key, outcome, now):
     del receipts._running[key]
 
 
-def end_at_once(subscription, reason, end=Subscription.end):
+def end_at_once(subscription, reason, end=LogSubscription.end):
     """The reset overtakes the events that the attachment has not taken yet."""
     subscription._items.clear()
     end(subscription, reason)
@@ -46,7 +46,7 @@ def forget(unsent, rows, why):
             keep_no_receipt,
             "lost or repeated|twice|refused prompt ran|ran more|ran again",
         ),
-        (Subscription, "end", end_at_once, "before the last event"),
+        (LogSubscription, "end", end_at_once, "before the last event"),
         (Unsent, "keep", forget, "vanished unsent"),
         (turns, "is_check_due", lambda state: False, "its check has not passed"),
     ],

@@ -12,7 +12,7 @@ from craze.client.transport import Unreachable
 from craze.host.actor import HostPlan, open_host
 from craze.host.journal_keeper import JournalKeeper
 from craze.host.planning import HOST_CAPABILITIES
-from craze.session.plan import SessionPlan
+from craze.session.config import SessionConfig
 from craze.store.journal_lines import Header
 from protocol.control.documents import Catalogs, ProviderName, RetryHorizon, SessionInfo
 from protocol.control.launch import LaunchSpec
@@ -100,7 +100,7 @@ async def scripted_host(
         spec=spec, workspace=Path(info.workspace), craze_session_id=info.session_id, resume=resume
     )
     session.setdefault("clock", lambda: NEW_YEAR + int(trio.current_time()))
-    plan = SessionPlan(
+    plan = SessionConfig(
         info=info, launch=launch, make_agent=script.make, journal=keeper.journal, **session
     )
     rig = ScriptedHost(

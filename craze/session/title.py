@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from actors import Reply
-from craze.session.agent_link import AgentLink
-from craze.session.log import EventLog
-from craze.session.plan import SessionRecord, Title
-from craze.session.recorder import Recorder
+from craze.session.agent_manager import AgentManager
+from craze.session.config import SessionRecord, Title
+from craze.session.event_log import EventLog
+from craze.session.index_writer import IndexWriter
 from craze.system.terminal_text import clean_title, row_text
 from protocol.control.calls import Empty
 from protocol.control.errors import Refusal
@@ -14,9 +14,9 @@ from protocol.control.events import MetaEvent
 from protocol.control.settings import Delta
 
 
-class Identity:
+class SessionTitle:
     def __init__(
-        self, title: Title, log: EventLog, agent: AgentLink, recorder: Recorder | None
+        self, title: Title, log: EventLog, agent: AgentManager, recorder: IndexWriter | None
     ) -> None:
         self._title, self._log, self._agent, self._recorder = title, log, agent, recorder
         self._first_prompt = ""

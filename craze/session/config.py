@@ -44,7 +44,7 @@ SaveRecord: TypeAlias = Callable[[SessionRecord], Awaitable[None]]
 
 
 @frozen(kw_only=True)
-class SessionPlan:
+class SessionConfig:
     info: SessionInfo
     """As it stands before the start, with the capabilities that do not depend on the agent."""
     launch: AgentLaunch

@@ -13,12 +13,12 @@ from protocol.times import Time
 
 
 @frozen
-class Rows:
+class QueueState:
     waiting: tuple[Row, ...] = ()
     issued: int = 0
 
 
-Change: TypeAlias = tuple[Rows, tuple[QueueEvent, ...]]
+Change: TypeAlias = tuple[QueueState, tuple[QueueEvent, ...]]
 
 
 @frozen(kw_only=True)
@@ -34,18 +34,18 @@ class Settlement:
 
 
 def add(
-    rows: Rows, text: str, images: tuple[str, ...], now: Time, check: Check | None = None
+    rows: QueueState, text: str, images: tuple[str, ...], now: Time, check: Check | None = None
 ) -> Change:
     _check(text)
     if len(rows.waiting) >= limits.QUEUE_ROWS:
         raise Refusal("queue_full", f"the queue is full: it holds {limits.QUEUE_ROWS} prompts")
     row = Row(f"q-{rows.issued + 1}", text, now, images=images, check=check)
-    return Rows((*rows.waiting, row), rows.issued + 1), (
+    return QueueState((*rows.waiting, row), rows.issued + 1), (
         QueueEvent(row, "queued", len(rows.waiting)),
     )
 
 
-def edit(rows: Rows, row_id: str, text: str, expected_version: int | None) -> Change:
+def edit(rows: QueueState, row_id: str, text: str, expected_version: int | None) -> Change:
     position = _position(rows, row_id)
     old = rows.waiting[position]
     if expected_version not in (None, old.version):
@@ -55,7 +55,7 @@ def edit(rows: Rows, row_id: str, text: str, expected_version: int | None) -> Ch
     return _replaced(rows, position, replace(old, text=text, version=old.version + 1, check=check))
 
 
-def add_check(rows: Rows, row_id: str, check: Check) -> Change:
+def add_check(rows: QueueState, row_id: str, check: Check) -> Change:
     position = _position(rows, row_id)
     old = rows.waiting[position]
     return _replaced(rows, position, replace(old, check=one_check(old.check, check)))
@@ -68,29 +68,29 @@ def one_check(held: Check | None, wanted: Check) -> Check:
     return held or wanted
 
 
-def remove(rows: Rows, row_id: str, change: str = "removed") -> Change:
+def remove(rows: QueueState, row_id: str, change: str = "removed") -> Change:
     position = _position(rows, row_id)
     waiting = rows.waiting[:position] + rows.waiting[position + 1 :]
     return replace(rows, waiting=waiting), (QueueEvent(rows.waiting[position], change, position),)
 
 
-def move(rows: Rows, row_id: str, position: int) -> Change:
+def move(rows: QueueState, row_id: str, position: int) -> Change:
     rest, (event,) = remove(rows, row_id)
     position = min(position, len(rest.waiting))
     waiting = (*rest.waiting[:position], event.queue, *rest.waiting[position:])
     return replace(rows, waiting=waiting), (QueueEvent(event.queue, "moved", position),)
 
 
-def clear(rows: Rows) -> Change:
+def clear(rows: QueueState) -> Change:
     return replace(rows, waiting=()), tuple(QueueEvent(row, "removed") for row in rows.waiting)
 
 
-def settle(rows: Rows, settlement: Settlement, now: Time) -> Change:
+def settle(rows: QueueState, settlement: Settlement, now: Time) -> Change:
     """Rows that come back here were accepted once, so the queue's limits do not apply."""
     unused = reversed(settlement.unused_interjections)
     fresh = [Row(f"q-{number}", text, now) for number, text in enumerate(unused, rows.issued + 1)]
     returned = [*fresh, *filter(None, [settlement.put_back])]
-    rows = Rows((*reversed(returned), *rows.waiting), rows.issued + len(fresh))
+    rows = QueueState((*reversed(returned), *rows.waiting), rows.issued + len(fresh))
     events: tuple[QueueEvent, ...] = ()
     if settlement.clear:
         rows, events = clear(rows)
@@ -105,12 +105,12 @@ def unknown_row(row_id: str) -> Refusal:
     return Refusal("unknown_row", f"no queued prompt {row_id[:64]}")
 
 
-def _replaced(rows: Rows, position: int, new: Row) -> Change:
+def _replaced(rows: QueueState, position: int, new: Row) -> Change:
     waiting = (*rows.waiting[:position], new, *rows.waiting[position + 1 :])
     return replace(rows, waiting=waiting), (QueueEvent(new, "edited", position),)
 
 
-def _position(rows: Rows, row_id: str) -> int:
+def _position(rows: QueueState, row_id: str) -> int:
     for position, row in enumerate(rows.waiting):
         if row.id == row_id:
             return position

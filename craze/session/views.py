@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from craze.session.messages import Load
-from craze.session.parts import Parts
-from craze.session.policy import truthful
+from craze.session.auto_answers import truthful
+from craze.session.messages import IdleState
+from craze.session.state import SessionActorState
 from craze.system.terminal_text import row_text
 from protocol.control.asks import kind_of, label_of, summary_of
 from protocol.control.documents import (
@@ -21,7 +21,7 @@ from protocol.control.rights import mode_limit
 from protocol.control.settings import ConfigSection
 
 
-def info_of(session: Parts) -> SessionInfo:
+def info_of(session: SessionActorState) -> SessionInfo:
     info, ready, spec = session.plan.info, session.agent.latest, session.agent.spec
     if info.capabilities.permissions:
         info = replace(
@@ -47,7 +47,7 @@ def info_of(session: Parts) -> SessionInfo:
     )
 
 
-def activity_of(session: Parts) -> Activity:
+def activity_of(session: SessionActorState) -> Activity:
     state = session.conductor.state
     if state.phase == "closed":
         return "closing"
@@ -58,7 +58,7 @@ def activity_of(session: Parts) -> Activity:
     return "error" if state.error and state.foreign is None else "idle"
 
 
-def row_of(session: Parts) -> SessionRow:
+def row_of(session: SessionActorState) -> SessionRow:
     state, facts, head = session.conductor.state, session.facts, _head_ask(session)
     row = SessionRow(
         **vars(info_of(session)),
@@ -88,7 +88,7 @@ def row_of(session: Parts) -> SessionRow:
     )
 
 
-def state_of(session: Parts) -> SessionState:
+def state_of(session: SessionActorState) -> SessionState:
     state, model, head = session.conductor.state, session.log.model, _head_ask(session)
     armed, last_turn, settings = state.armed, session.facts.last_turn, model.settings
     return SessionState(
@@ -118,7 +118,7 @@ def state_of(session: Parts) -> SessionState:
     )
 
 
-def load_of(session: Parts) -> Load:
+def load_of(session: SessionActorState) -> IdleState:
     state = session.conductor.state
     work = (
         state.phase == "starting",
@@ -130,19 +130,19 @@ def load_of(session: Parts) -> Load:
         session.subagents.running,
         session.agent.background_work,
     )
-    return Load(
+    return IdleState(
         any(work), session.facts.prompted, state.phase == "start_failed", session.facts.last_turn
     )
 
 
-def _checking(session: Parts) -> str:
+def _checking(session: SessionActorState) -> str:
     turn = session.conductor.state.current
     if turn and turn.check and turn.checking:
         return row_text(f"Checking: {session.log.redactor.text(turn.check.command)}")
     return ""
 
 
-def _head_ask(session: Parts) -> HeadAsk | None:
+def _head_ask(session: SessionActorState) -> HeadAsk | None:
     for pending in session.asks.open.values():
         ask = pending.ask
         return HeadAsk(ask.id, kind_of(ask), row_text(label_of(ask)), row_text(summary_of(ask)))

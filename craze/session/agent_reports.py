@@ -12,12 +12,12 @@ from craze.agents.interface import (
     Report,
     TurnEnded,
 )
-from craze.session.conductor import CANCELLED
-from craze.session.documents import info_of
+from craze.session.auto_answers import automatic
 from craze.session.loading import end_history, is_told_again
-from craze.session.parts import Parts
-from craze.session.policy import automatic
+from craze.session.state import SessionActorState
 from craze.session.subscription import StartOutcome
+from craze.session.turn_runner import CANCELLED
+from craze.session.views import info_of
 from craze.store.journal_lines import DiagNote, SessionNote
 from protocol.control.events import (
     Err,
@@ -37,7 +37,7 @@ from protocol.control.settings import Delta
 log = logging.getLogger(__name__)
 
 
-async def take_report(session: Parts, report: Report) -> None:
+async def take_report(session: SessionActorState, report: Report) -> None:
     if session.conductor.state.phase == "closed" and not isinstance(report, Diagnostic):
         return
     match report:
@@ -59,7 +59,7 @@ async def take_report(session: Parts, report: Report) -> None:
             await _take_event(session, report)
 
 
-async def take_exit(session: Parts, err: Err) -> None:
+async def take_exit(session: SessionActorState, err: Err) -> None:
     """Whatever the agent had in hand ends now. The next prompt starts another run."""
     state = session.conductor.state
     never_ready = not (session.agent.is_ready or session.agent.is_ending)
@@ -91,13 +91,13 @@ async def take_exit(session: Parts, err: Err) -> None:
         await session.conductor.end_turn(CANCELLED if state.cancelling else TurnEnded(error=err))
 
 
-def finish_start(session: Parts, error: str | None) -> None:
+def finish_start(session: SessionActorState, error: str | None) -> None:
     outcome = StartOutcome(info_of(session), error)
     session.log.mark_start(outcome)
     session.start.send(outcome)
 
 
-def _take_ready(session: Parts, ready: AgentReady) -> None:
+def _take_ready(session: SessionActorState, ready: AgentReady) -> None:
     loaded_from = (
         session.agent.latest.provider_session_id
         if session.agent.latest
@@ -122,7 +122,7 @@ def _take_ready(session: Parts, ready: AgentReady) -> None:
         finish_start(session, None)
 
 
-async def _take_ask(session: Parts, opened: AskOpened) -> None:
+async def _take_ask(session: SessionActorState, opened: AskOpened) -> None:
     if not opened.agent:
         session.conductor.hear_agent()
     state, plan = session.conductor.state, session.plan
@@ -141,7 +141,7 @@ async def _take_ask(session: Parts, opened: AskOpened) -> None:
         session.asks.raise_(opened, in_turn=is_ours and not outlives_turn)
 
 
-async def _take_event(session: Parts, event: Event) -> None:
+async def _take_event(session: SessionActorState, event: Event) -> None:
     if session.agent.is_reviving and not isinstance(event, MetaEvent):
         return  # A history that the log already has.
     if is_told_again(session.plan, session.log, event):

@@ -10,17 +10,17 @@ import trio
 from actors import Ref, Reply
 from craze.agents.interface import Agent, AgentPrompt, TurnEnded
 from craze.session import turns
-from craze.session.agent_link import AgentLink
+from craze.session.agent_manager import AgentManager
 from craze.session.agent_run import AgentRun
 from craze.session.asks import Asks
 from craze.session.checker import Checker
-from craze.session.checkpoints import Checkpoints
-from craze.session.checks import Verdict, judge
-from craze.session.log import EventLog
-from craze.session.messages import CheckEnded, Errand, FilesRecorded, answer_with
-from craze.session.plan import SessionPlan
+from craze.session.checkpoint_results import Checkpoints
+from craze.session.checks import CheckDecision, judge
+from craze.session.config import SessionConfig
+from craze.session.event_log import EventLog
+from craze.session.messages import AgentCall, CheckEnded, FilesRecorded, answer_with
 from craze.session.queue import ChangeQueue, Enqueue, QueueOrder, Take
-from craze.session.rows import Settlement, unknown_row
+from craze.session.queue_rules import Settlement, unknown_row
 from craze.session.unsent import Unsent
 from craze.store.journal_lines import PromptEndNote, PromptNote
 from craze.store.turn_results import RUN_ENDED
@@ -34,20 +34,20 @@ CANCELLED = TurnEnded("cancelled")
 _AHEAD_FAILED = "the turn ahead of it failed"
 
 
-class Conductor:
+class TurnRunner:
     def __init__(
         self,
-        plan: SessionPlan,
+        plan: SessionConfig,
         log: EventLog,
         queue: Ref[ChangeQueue],
-        agent: AgentLink,
+        agent: AgentManager,
         asks: Asks,
         checkpoints: Checkpoints,
         checker: Checker,
         unsent: Unsent,
         watch_cancel: Callable[[str], None],
     ) -> None:
-        self.state = turns.Turns()
+        self.state = turns.TurnState()
         self._plan, self._log, self._queue, self._agent, self._asks = plan, log, queue, agent, asks
         self._checkpoints, self._watch_cancel = checkpoints, watch_cancel
         self._checker, self._unsent = checker, unsent
@@ -91,7 +91,7 @@ class Conductor:
                 row = row or (await self.change_queue(order, cause))[0]
                 reply.send(PromptResult(queued=row))
             case "arm":
-                armed = turns.Armed(
+                armed = turns.PendingSendNow(
                     prompt, call.from_row, self.state.holder or "", cause, call.check
                 )
                 self._take(turns.arm(self.state, armed))
@@ -166,7 +166,7 @@ class Conductor:
             self.state = replace(self.state, cancelling=True)
             self._watch_cancel(holder)
             # In order, so that it reaches the agent after this turn's prompt and before the next.
-            return self._agent.send(Errand(lambda agent: agent.cancel(), done, True, limit))
+            return self._agent.send(AgentCall(lambda agent: agent.cancel(), done, True, limit))
         done(None)
 
     async def end_at_plan(self, *, is_natural: bool) -> None:
@@ -216,7 +216,7 @@ class Conductor:
         assert turn.report
         if turns.is_check_due(self.state):
             if isinstance(message.outcome, str):
-                verdict = Verdict(turn.report, message.outcome)
+                verdict = CheckDecision(turn.report, message.outcome)
             else:
                 changed = self._checker.changed_scripts(turn.check, turn.recorded.files or ())
                 verdict = judge(turn.check, turn.report, message.outcome, changed)
@@ -301,7 +301,7 @@ class Conductor:
         assert self._agent.run
         self.let_in_attachments(prompt.text, *prompt.images)
         deliver = partial(_deliver, self._agent.run, prompt)
-        self._agent.send(Errand(deliver, lambda _: None, in_order=True, limit=math.inf))
+        self._agent.send(AgentCall(deliver, lambda _: None, in_order=True, limit=math.inf))
 
     def _take(self, step: turns.Step) -> None:
         self.state, events = step
@@ -323,9 +323,9 @@ class Conductor:
             )
         )
         self.let_in_attachments(text)
-        self._agent.send(Errand(lambda agent: agent.interject(text), done))
+        self._agent.send(AgentCall(lambda agent: agent.interject(text), done))
 
-    def _after_arming(self, armed: turns.Armed, failed: Refusal | None) -> None:
+    def _after_arming(self, armed: turns.PendingSendNow, failed: Refusal | None) -> None:
         if failed and self.state.armed is armed:
             self.disarm("cancel_failed", detail=str(failed))
 

@@ -6,8 +6,8 @@ from typing import Any
 from actors import Ref, Supervisor
 from craze.agents.interface import AgentReady
 from craze.session.agent_run import AgentRun
-from craze.session.messages import Errand, ErrandDone, SessionMessage
-from craze.session.plan import SessionPlan
+from craze.session.config import SessionConfig
+from craze.session.messages import AgentCall, AgentCallDone, SessionMessage
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import mode_limit
@@ -18,10 +18,10 @@ from protocol.transcript.model import SessionModel
 _SWITCHED_ON = ("true", "on")
 
 
-class AgentLink:
+class AgentManager:
     def __init__(
         self,
-        plan: SessionPlan,
+        plan: SessionConfig,
         model: SessionModel,
         children: Supervisor,
         session: Ref[SessionMessage],
@@ -40,7 +40,7 @@ class AgentLink:
         self._plan, self._model, self._children, self._session = plan, model, children, session
         self._spec = plan.launch.spec
         self._at_start: Settings | None = None
-        self._errands: dict[Errand[Any], None] = {}
+        self._errands: dict[AgentCall[Any], None] = {}
 
     @property
     def is_reviving(self) -> bool:
@@ -100,7 +100,7 @@ class AgentLink:
         self.is_ready, self.latest = True, ready
         self._at_start = self._at_start or self._model.settings
 
-    def send(self, errand: Errand[Any]) -> None:
+    def send(self, errand: AgentCall[Any]) -> None:
         """`errand.done` is called exactly once, at once if the agent cannot be reached."""
         try:
             if not (self.run and self.is_ready):
@@ -111,7 +111,7 @@ class AgentLink:
         else:
             self._errands[errand] = None
 
-    def take_outcome(self, message: ErrandDone) -> None:
+    def take_outcome(self, message: AgentCallDone) -> None:
         if message.errand in self._errands:
             del self._errands[message.errand]
             message.errand.done(message.outcome)

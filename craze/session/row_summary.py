@@ -9,7 +9,7 @@ from protocol.transcript.model import SessionModel
 from protocol.transcript.results import status_of
 
 
-class Facts:
+class RowSummary:
     def __init__(self, model: SessionModel, now: Time) -> None:
         self.prompted = False
         self.last_turn: LastTurn | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from craze.session.subscription import Item, Logged, StartOutcome, Subscription
+from craze.session.subscription import Item, Logged, LogSubscription, StartOutcome
 from craze.store.journal import Journal, JournalGap, NoJournal, ReplayTooLarge
 from craze.system.redaction import NO_KEYS, Redactor
 from protocol.codec import encode
@@ -34,10 +34,10 @@ _TYPED = (TurnEvent, QueueEvent, AskEndEvent, MetaEvent, NoticeEvent)
 
 
 @frozen
-class Opening:
+class ReplayStart:
     """Where a new reader begins: a snapshot or a backlog, and then the subscription."""
 
-    subscription: Subscription
+    subscription: LogSubscription
     after: Cursor
     backlog: list[tuple[int, bytes]]
     snapshot: Snapshot | None = None
@@ -68,7 +68,7 @@ class EventLog:
         self._batch: list[Item] = []
         self._ring: deque[tuple[int, bytes]] = deque()
         self._ring_bytes = 0
-        self._subscriptions: list[Subscription] = []
+        self._subscriptions: list[LogSubscription] = []
         self._is_closed = False
 
     @property
@@ -114,24 +114,24 @@ class EventLog:
         for subscription in self._subscriptions:
             subscription.end("session_closed")
 
-    def open(self, cursor: Cursor | None, budget: Budget) -> Opening:
+    def open(self, cursor: Cursor | None, budget: Budget) -> ReplayStart:
         """Subscribe from `cursor` if that can be replayed, and otherwise from a snapshot."""
         max_bytes = min(budget.max_bytes or limits.DEFAULT_BYTES, limits.MAX_BYTES)
         max_items = min(budget.max_items or limits.DEFAULT_ITEMS, limits.MAX_ITEMS)
-        subscription = Subscription(self.model.seq, max_items, max_bytes)
+        subscription = LogSubscription(self.model.seq, max_items, max_bytes)
         try:
             if cursor is None:
                 raise _Unreplayable("")
-            opening = Opening(subscription, cursor, self._replay(cursor, max_bytes))
+            opening = ReplayStart(subscription, cursor, self._replay(cursor, max_bytes))
         except _Unreplayable as why:
             head = Cursor(self.model.incarnation, self.model.seq)
-            opening = Opening(
+            opening = ReplayStart(
                 subscription, head, [], self.snapshot(budget.snapshot_bytes), str(why)
             )
         self.subscribe(subscription)
         return opening
 
-    def subscribe(self, subscription: Subscription) -> None:
+    def subscribe(self, subscription: LogSubscription) -> None:
         self._subscriptions = [
             *(each for each in self._subscriptions if not each.ending),
             subscription,

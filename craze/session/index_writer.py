@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from actors import Latest, Ref, Reply, Started
 from craze.errors import Failure
+from craze.session.config import SaveRecord, SessionRecord
 from craze.session.messages import SaveFailed, SessionMessage
-from craze.session.plan import SaveRecord, SessionRecord
 from protocol.control.calls import Empty
 from protocol.control.errors import Refusal
 
@@ -16,7 +16,7 @@ class _Wanted:
     replies: list[Reply[Empty]] = field(default_factory=list)
 
 
-class Recorder:
+class IndexWriter:
     """Its inbox holds one record: a newer one replaces it, and answers for both."""
 
     def __init__(self, save: SaveRecord, session: Ref[SessionMessage]) -> None:
