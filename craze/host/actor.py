@@ -20,16 +20,16 @@ from actors import (
     open_supervisor,
     stop_in_order,
 )
-from craze.host.audience import Audience
+from craze.host.attached_clients import AttachedClients
+from craze.host.command_dispatcher import run_registrar
 from craze.host.connection import run_connection
-from craze.host.doorway import Doorway
-from craze.host.files import Files
-from craze.host.herald import run_herald
-from craze.host.idle import watch_idleness
-from craze.host.journal_keeper import JournalKeeper
-from craze.host.postman import run_postman
-from craze.host.registrar import run_registrar
-from craze.host.services import Services
+from craze.host.context import HostContext
+from craze.host.diff_and_check import Files
+from craze.host.endpoint import HostEndpoint
+from craze.host.idle_watcher import watch_idleness
+from craze.host.inbox_waker import run_postman
+from craze.host.journal_sync import JournalSync
+from craze.host.notifier import run_herald
 from craze.server.listener import hold_connections, listen
 from craze.server.spare_descriptor import SpareDescriptor
 from craze.session.actor import SessionHandle, run_session
@@ -46,10 +46,10 @@ log = logging.getLogger(__name__)
 
 
 @frozen(kw_only=True)
-class HostPlan:
+class HostConfig:
     session: SessionConfig
-    keeper: JournalKeeper
-    doorway: Doorway | None = None
+    keeper: JournalSync
+    doorway: HostEndpoint | None = None
     """With none, clients come only through `Host.accept`."""
     idle_limit: float | None = None
     """With none, the host lives as long as whoever opened it."""
@@ -62,7 +62,7 @@ class Host:
 
     session: SessionHandle
 
-    def __init__(self, plan: HostPlan) -> None:
+    def __init__(self, plan: HostConfig) -> None:
         self.stop = plan.stop
         self._plan = plan
         self._commands, self._attaches = Fence(), Fence()
@@ -91,11 +91,11 @@ class Host:
         )
         self.session = session.value
         registrar = await tree.start("registrar", run_registrar, self.session.ref, self._commands)
-        self._services = Services(
+        self._services = HostContext(
             info=plan.session.info,
             session=self.session,
             registrar=registrar.value,
-            audience=Audience(self.session.changes),
+            audience=AttachedClients(self.session.changes),
             attaches=self._attaches,
             files=Files(plan.session.checks, plan.session.recording, launch.sandbox is not None),
             request_stop=self.request_stop,
@@ -172,7 +172,7 @@ class Host:
 
 
 @asynccontextmanager
-async def open_host(plan: HostPlan) -> AsyncIterator[Host]:
+async def open_host(plan: HostConfig) -> AsyncIterator[Host]:
     """Serve for the length of the block, which should end once `host.stop` is made.
 
     However the block ends, a crash in the tree included, the stop sequence runs once.

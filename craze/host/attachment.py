@@ -7,8 +7,8 @@ from itertools import islice
 import trio
 
 from actors import FenceRaised, Latest, open_tasks
-from craze.host.registrar import closing
-from craze.host.services import Services
+from craze.host.command_dispatcher import closing
+from craze.host.context import HostContext
 from craze.server.write_queue import WriteQueue, notification_line, reply_line
 from craze.session.messages import SubscribedToLog, SubscribeToLog
 from craze.session.subscription import Item, Logged, LogSubscription
@@ -23,7 +23,7 @@ _BACKLOG_BATCH = 256
 
 
 class Attachment:
-    def __init__(self, name: str, host: Services, outbox: WriteQueue) -> None:
+    def __init__(self, name: str, host: HostContext, outbox: WriteQueue) -> None:
         self.name = name
         self._host, self._outbox = host, outbox
         self._subscription: LogSubscription | None = None

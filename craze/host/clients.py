@@ -12,7 +12,7 @@ RESUMABLE_SECONDS = 20 * 60
 
 
 @frozen
-class Greeting:
+class ClientGreeting:
     client_id: str
     token: str = field(repr=False)
     resumed: bool
@@ -25,19 +25,19 @@ class Clients:
         self._hang_up: dict[str, Callable[[], None]] = {}  # By token, for those connected.
         self._left_at: dict[str, float] = {}  # By token, earliest first.
 
-    def greet(self, resume: Resume | None, hang_up: Callable[[], None]) -> Greeting:
+    def greet(self, resume: Resume | None, hang_up: Callable[[], None]) -> ClientGreeting:
         """`hang_up` closes this connection, and is called if another resumes its id."""
         owner = self._id_of_token.get(resume.token) if resume else None
         if resume and owner:
             if owner != resume.client_id:
                 raise Refusal("bad_token", "that token is another client's")
-            greeting = Greeting(owner, resume.token, resumed=True)
+            greeting = ClientGreeting(owner, resume.token, resumed=True)
             self._left_at.pop(resume.token, None)
             if earlier := self._hang_up.get(resume.token):
                 earlier()
         else:
             self._issued += 1
-            greeting = Greeting(f"c-{self._issued}", os.urandom(16).hex(), resumed=False)
+            greeting = ClientGreeting(f"c-{self._issued}", os.urandom(16).hex(), resumed=False)
             self._id_of_token[greeting.token] = greeting.client_id
         self._hang_up[greeting.token] = hang_up
         return greeting

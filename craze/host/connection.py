@@ -10,10 +10,10 @@ from contextlib import suppress
 import trio
 
 from actors import ActorGone, Started, open_tasks
-from craze.host.peer import Peer
-from craze.host.registrar import Leave
+from craze.host.caller import ConnectionCaller
+from craze.host.command_dispatcher import Leave
+from craze.host.context import HostContext
 from craze.host.requests import Requests
-from craze.host.services import Services
 from craze.server.write_queue import WriteQueue
 from craze.system.hangup import wait_for_hangup
 from protocol.control import limits
@@ -22,14 +22,16 @@ from protocol.lines import LineSplitter
 LAST_READ_SECONDS = 5
 
 
-async def run_connection(started: Started[None], host: Services, stream: trio.abc.Stream) -> None:
+async def run_connection(
+    started: Started[None], host: HostContext, stream: trio.abc.Stream
+) -> None:
     started(None)
     outbox, all_read = WriteQueue(), trio.Event()
     async with stream, open_tasks() as extras:
         hang_up = extras.cancel_scope.cancel
         extras.start_soon(_and_then, lambda: _write(outbox, stream, all_read), hang_up)
         async with trio.open_nursery() as owed:
-            requests = Requests(host, Peer(stream), outbox, hang_up, owed, extras)
+            requests = Requests(host, ConnectionCaller(stream), outbox, hang_up, owed, extras)
             try:
                 await _read(host, stream, requests)
                 all_read.set()
@@ -39,7 +41,7 @@ async def run_connection(started: Started[None], host: Services, stream: trio.ab
         await outbox.flush()
 
 
-async def _read(host: Services, stream: trio.abc.Stream, requests: Requests) -> None:
+async def _read(host: HostContext, stream: trio.abc.Stream, requests: Requests) -> None:
     """Until the client stops writing, or the session has closed."""
     splitter = LineSplitter(limits.INBOUND_LINE)
     async with open_tasks() as tasks:
@@ -61,7 +63,7 @@ async def _write(outbox: WriteQueue, stream: trio.abc.Stream, all_read: trio.Eve
             await all_read.wait()
 
 
-async def _leave(host: Services, requests: Requests, hang_up: Callable[[], None]) -> None:
+async def _leave(host: HostContext, requests: Requests, hang_up: Callable[[], None]) -> None:
     if requests.attachment:
         requests.attachment.stop_counting()
     if requests.greeting:

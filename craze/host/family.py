@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from craze.agents.boundaries import known_obstacle
 from craze.agents.provider import Provider
-from craze.host.saved import RequestRefused
+from craze.host.index_row import RequestRefused
 from craze.store.callers import current_rights, describe, is_descendant
 from craze.store.identity_rules import ancestors, descendants
 from craze.store.index_rules import IndexRow

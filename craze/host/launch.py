@@ -12,12 +12,12 @@ from craze import __version__
 from craze.client.expiry import purge_expired_if_due
 from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
-from craze.host.actor import Host, HostPlan, open_host
+from craze.host.actor import Host, HostConfig, open_host
 from craze.host.aftermath import remember_start
-from craze.host.doorway import Doorway, open_doorway
-from craze.host.planning import plan_session
-from craze.host.saved import RequestRefused, RowSaver, claim, note_birth, row_for
-from craze.host.workplace import follow_moved_repository, in_worktree, record_last_turn
+from craze.host.endpoint import HostEndpoint, open_doorway
+from craze.host.index_row import RequestRefused, RowSaver, claim, note_birth, row_for
+from craze.host.session_setup import plan_session
+from craze.host.workspace_setup import follow_moved_repository, in_worktree, record_last_turn
 from craze.server.stop_signals import stop_on_signals
 from craze.session.messages import AppendEvent
 from craze.store.claims import SessionHeld
@@ -73,7 +73,7 @@ async def _open(
     *,
     detached: bool,
     environ: Mapping[str, str] | None = None,
-) -> AsyncIterator[tuple[Host, HostPlan]]:
+) -> AsyncIterator[tuple[Host, HostConfig]]:
     """Claim, bind, start; and on the way out, the same in reverse."""
     config = load_config()
     session_id = row_for(request).craze_id if request.load else uuid7()
@@ -100,7 +100,7 @@ async def _open(
         session = replace(session, launch=replace(session.launch, environ=environ))
         unattended = session.launch.spec.unattended
         limit = config.host_idle_exit_unattended if unattended else config.host_idle_exit
-        plan = HostPlan(
+        plan = HostConfig(
             session=session,
             keeper=planned.keeper,
             idle_limit=limit if detached else None,
@@ -115,7 +115,9 @@ async def _open(
         yield host, plan
 
 
-def _enter_doorway(stack: AsyncExitStack, request: HostRequest, plan: HostPlan) -> Doorway | None:
+def _enter_doorway(
+    stack: AsyncExitStack, request: HostRequest, plan: HostConfig
+) -> HostEndpoint | None:
     try:
         return stack.enter_context(open_doorway(request, plan.session.info))
     except Failure as failure:
@@ -126,7 +128,7 @@ def _enter_doorway(stack: AsyncExitStack, request: HostRequest, plan: HostPlan) 
 
 
 async def _after_start(
-    request: HostRequest, config: Config, host: Host, doorway: Doorway | None
+    request: HostRequest, config: Config, host: Host, doorway: HostEndpoint | None
 ) -> None:
     with suppress(Refusal):
         if (outcome := await host.session.start.wait()).error is not None:
@@ -139,7 +141,7 @@ async def _after_start(
             )
 
 
-def _ready_line(plan: HostPlan) -> ReadyLine:
+def _ready_line(plan: HostConfig) -> ReadyLine:
     assert plan.doorway
     info, socket = plan.session.info, str(plan.doorway.listener.path)
     return ReadyLine(

@@ -17,7 +17,7 @@ Key: TypeAlias = tuple[str, int]
 
 
 @frozen
-class Receipt:
+class CommandReceipt:
     digest: bytes
     outcome: Any
     """The result, or the `Refusal`."""
@@ -31,10 +31,10 @@ def digest_of(call: Command[Any]) -> bytes:
 class Receipts:
     def __init__(self) -> None:
         self._running: dict[Key, bytes] = {}
-        self._finished: dict[Key, Receipt] = {}  # Oldest first.
+        self._finished: dict[Key, CommandReceipt] = {}  # Oldest first.
         self._highest_evicted: dict[str, int] = {}
 
-    def find(self, key: Key, digest: bytes, now: float) -> Receipt | None:
+    def find(self, key: Key, digest: bytes, now: float) -> CommandReceipt | None:
         """The earlier answer, or None if the command may run. Otherwise raises `Refusal`."""
         self._expire(now)
         receipt = self._finished.get(key)
@@ -56,7 +56,7 @@ class Receipts:
     def finish(self, key: Key, outcome: object, now: float) -> None:
         digest = self._running.pop(key)
         if not (isinstance(outcome, Refusal) and outcome.nothing_ran):
-            self._finished[key] = Receipt(digest, outcome, now)
+            self._finished[key] = CommandReceipt(digest, outcome, now)
         self._expire(now)
 
     def forget(self, client_id: str) -> None:

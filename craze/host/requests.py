@@ -10,15 +10,15 @@ import trio
 
 from actors import ActorGone, Reply, open_tasks
 from craze import __version__
-from craze.host.asides import Asides
 from craze.host.attachment import Attachment
 from craze.host.authority import GUARDED, authorize
-from craze.host.clients import Greeting
-from craze.host.peer import Peer
+from craze.host.caller import ConnectionCaller
+from craze.host.clients import ClientGreeting
+from craze.host.command_dispatcher import Greet, Submit, closing
+from craze.host.context import HostContext
 from craze.host.receipts import HORIZON
-from craze.host.registrar import Greet, Submit, closing
 from craze.host.row_watch import push_rows
-from craze.host.services import Services
+from craze.host.side_questions import SideQuestions
 from craze.server.write_queue import WriteQueue, reply_line
 from craze.session.messages import HandleCall
 from protocol import jsonrpc
@@ -42,19 +42,19 @@ class Requests:
 
     def __init__(
         self,
-        host: Services,
-        peer: Peer,
+        host: HostContext,
+        peer: ConnectionCaller,
         outbox: WriteQueue,
         hang_up: Callable[[], None],
         owed: trio.Nursery,
         extras: trio.Nursery,
     ) -> None:
-        self.greeting: Greeting | None = None
+        self.greeting: ClientGreeting | None = None
         self.attachment: Attachment | None = None
         self._host, self._outbox, self._hang_up = host, outbox, hang_up
         self._peer, self._owed, self._extras = peer, owed, extras
         self._slots = trio.Semaphore(OPEN_REQUESTS)
-        self._asides = Asides(host.session.ref, outbox)
+        self._asides = SideQuestions(host.session.ref, outbox)
         self._attachment_numbers = itertools.count(1)
         self._is_watching = False
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import trio
 
-from craze.host.services import Services
+from craze.host.context import HostContext
 from craze.server.write_queue import WriteQueue, notification_line
 from protocol.control.documents import SessionRow
 from protocol.control.errors import Refusal
@@ -13,7 +13,7 @@ from protocol.control.notifications import RowChanged
 PAUSE_SECONDS = 0.1
 
 
-async def push_rows(host: Services, outbox: WriteQueue, told: SessionRow) -> None:
+async def push_rows(host: HostContext, outbox: WriteQueue, told: SessionRow) -> None:
     """Only the latest row is ever sent, so a watcher that stops reading costs nothing."""
     with suppress(Refusal):  # The session is closing, and the connection with it.
         while True:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 import trio
 
 from actors import Started, open_tasks
-from craze.host.peer import Peer
+from craze.host.caller import ConnectionCaller
 from craze.hub.callers import on_behalf_of
 from craze.hub.creates import closing
 from craze.hub.requests import answer, greet, refuse_repeated_members
@@ -56,7 +56,7 @@ class _Conversation:
         self._hello_due = trio.current_time() + HELLO_SECONDS
         self._since_hello: int | None = None
         self._host: trio.abc.Stream | None = None
-        self._peer = Peer(stream)
+        self._peer = ConnectionCaller(stream)
         self._is_deaf = trio.Event()
         """The client takes no more replies."""
         self.introduction = b""

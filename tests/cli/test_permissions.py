@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from craze.host.saved import restored_spec
+from craze.host.index_row import restored_spec
 from protocol.control.launch import LaunchSpec
 from tests.cli.hosts import fake_cursor  # noqa: F401
 

@@ -6,7 +6,7 @@ import pytest
 
 from craze.host.authority import Parties, objection
 from craze.host.family import MAX_DEPTH, MAX_RUNNING, check_size
-from craze.host.saved import RequestRefused
+from craze.host.index_row import RequestRefused
 from craze.store.groups import GroupFile
 from craze.store.identities import record_birth
 from craze.store.session_rights import RightsFile

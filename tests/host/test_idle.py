@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from craze.agents.interface import BackgroundWork
-from craze.host.idle import Look, deadline
+from craze.host.idle_watcher import IdleSample, deadline
 from craze.session.messages import IdleState
 from protocol.control.events import ForeignTurn, ForeignTurnEvent, SubagentEvent, TextEvent
 from protocol.control.tools import Subagent
@@ -14,7 +14,7 @@ from tests.support.scripted_host import scripted_host
 
 
 def look(*, busy=False, prompted=True, start_failed=False, attached=0, arrivals=1):
-    return Look(IdleState(busy, prompted, start_failed, None), attached, arrivals)
+    return IdleSample(IdleState(busy, prompted, start_failed, None), attached, arrivals)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from craze.errors import Failure
-from craze.host.saved import restored_spec
+from craze.host.index_row import restored_spec
 from craze.runner import holds, intake, steps
 from craze.runner.gate import Gate
 from craze.runner.ledger import Ledger

@@ -9,7 +9,7 @@ from actors import ActorGone, Reply, open_tasks
 from craze.client.mirror import SessionEnded
 from craze.client.session import OutcomeUnknown, SessionOver, open_session
 from craze.client.transport import Unreachable
-from craze.host.registrar import Submit
+from craze.host.command_dispatcher import Submit
 from protocol.control import commands
 from protocol.control.asks import Answer
 from protocol.control.errors import Refusal

@@ -9,9 +9,9 @@ import trio.testing
 
 from craze.agents.interface import AgentLaunch
 from craze.client.transport import Unreachable
-from craze.host.actor import HostPlan, open_host
-from craze.host.journal_keeper import JournalKeeper
-from craze.host.planning import HOST_CAPABILITIES
+from craze.host.actor import HostConfig, open_host
+from craze.host.journal_sync import JournalSync
+from craze.host.session_setup import HOST_CAPABILITIES
 from craze.session.config import SessionConfig
 from craze.store.journal_lines import Header
 from protocol.control.documents import Catalogs, ProviderName, RetryHorizon, SessionInfo
@@ -93,7 +93,7 @@ async def scripted_host(
     **session,
 ):
     script = script or Script()
-    keeper = JournalKeeper(
+    keeper = JournalSync(
         Header(incarnation=info.incarnation, provider="stub", cwd=info.workspace), enabled=journal
     )
     launch = AgentLaunch(
@@ -105,7 +105,7 @@ async def scripted_host(
     )
     rig = ScriptedHost(
         script,
-        HostPlan(
+        HostConfig(
             session=plan, keeper=keeper, idle_limit=idle_limit, doorway=doorway, notifies=notifies
         ),
     )

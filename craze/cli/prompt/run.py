@@ -13,7 +13,7 @@ from craze.cli.prompt.chain import FOREIGN_TURN_SECONDS, Chain
 from craze.cli.report import say
 from craze.cli.signals import count_signals
 from craze.errors import Failure
-from craze.host.headless import Headless, open_headless
+from craze.host.one_shot import OneShotSession, open_headless
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 from protocol.control.asks import Answer, Permission, summary_of
@@ -77,13 +77,13 @@ class _Run:
         self.scope = trio.CancelScope()
         self._job, self._output = job, output
         self._decisions = iter(job.decisions)
-        self._prompted: Headless | None = None
+        self._prompted: OneShotSession | None = None
         self._chatter = ""
 
     def note_chatter(self, line: str) -> None:
         self._chatter = line
 
-    async def start(self, session: Headless) -> None:
+    async def start(self, session: OneShotSession) -> None:
         async with open_tasks() as tasks:
             tasks.start_soon(self._remark_on_delay)
             await session.started()
@@ -93,7 +93,7 @@ class _Run:
             await session.call(QueueMove(row.id, 0))  # The agent is in a turn of its own.
         self._prompted = session
 
-    async def follow(self, session: Headless) -> None:
+    async def follow(self, session: OneShotSession) -> None:
         while batch := await self._next_batch(session):
             await write_stdout(self._output.render(batch))
             now = trio.current_time()
@@ -115,12 +115,12 @@ class _Run:
                 await signals.wait_past(1)
         self.scope.cancel()
 
-    async def _next_batch(self, session: Headless) -> list[tuple[int, Event]]:
+    async def _next_batch(self, session: OneShotSession) -> list[tuple[int, Event]]:
         with trio.move_on_at(self.chain.deadline()):
             return [(logged.seq, logged.event) for logged in await session.events()]
         return []
 
-    async def _decide(self, session: Headless, ask: Permission) -> None:
+    async def _decide(self, session: OneShotSession, ask: Permission) -> None:
         if (decision := next(self._decisions, None)) is None:
             await self._interject(
                 f"rejected {row_text(summary_of(ask))}: there is no --permission-decision for it"

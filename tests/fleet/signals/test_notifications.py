@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 import trio
 
-from craze.host.herald import PAUSE_SECONDS
+from craze.host.notifier import PAUSE_SECONDS
 from craze.store.config_fleet import Notifications
 from craze.store.notices import Sent, admit, why_suppressed
 from craze.system import desktop

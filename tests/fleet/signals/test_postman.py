@@ -1,7 +1,7 @@
 import pytest
 import trio.testing
 
-from craze.host.postman import wake_prompt
+from craze.host.inbox_waker import wake_prompt
 from craze.store import messages
 from craze.store.config_fleet import MessageLimits
 from craze.store.message_rules import CRAZE, Draft, Sender

@@ -15,7 +15,7 @@ from craze.agents.sandboxing import credentials_let_in
 from craze.cli.parser import parse
 from craze.errors import Failure
 from craze.fleet.doctor.settings import check_sandbox
-from craze.host.files import Files
+from craze.host.diff_and_check import Files
 from craze.store.config import load_config
 from craze.store.paths import cache_dir
 from craze.workspace.checks import ShellChecks

@@ -6,9 +6,9 @@ from dataclasses import field, replace
 import trio
 
 from actors import Fence, Latest, Ref
-from craze.host.audience import Audience
-from craze.host.files import Files
-from craze.host.registrar import RegistrarMessage
+from craze.host.attached_clients import AttachedClients
+from craze.host.command_dispatcher import RegistrarMessage
+from craze.host.diff_and_check import Files
 from craze.session.actor import SessionHandle
 from craze.session.messages import ReadRow
 from craze.system.redaction import NO_KEYS, Redactor
@@ -18,12 +18,12 @@ from protocol.frozen import frozen
 
 
 @frozen(kw_only=True)
-class Services:
+class HostContext:
     info: SessionInfo
     """As it was before the start: good for the ids and the host's own capabilities."""
     session: SessionHandle
     registrar: Ref[RegistrarMessage]
-    audience: Audience
+    audience: AttachedClients
     attaches: Fence
     files: Files
     request_stop: Callable[[str], None]

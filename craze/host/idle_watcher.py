@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import trio
 
 from actors import Fence, Started, StopRequest
-from craze.host.services import Services
+from craze.host.context import HostContext
 from craze.session.messages import IdleState, ReadIdleState
 from protocol.frozen import frozen
 
@@ -16,7 +16,7 @@ LOOK_SECONDS = 1
 
 
 @frozen
-class Look:
+class IdleSample:
     load: IdleState
     attached: int
     arrivals: int
@@ -26,7 +26,7 @@ class Look:
         return self.load.busy or self.attached > 0
 
 
-def idle_since(since: float, before: Look | None, look: Look, now: float) -> float:
+def idle_since(since: float, before: IdleSample | None, look: IdleSample, now: float) -> float:
     """The clock restarts if there is work, or if there was some after the look before."""
     if before is None or before.busy or look.busy:
         return now
@@ -34,7 +34,7 @@ def idle_since(since: float, before: Look | None, look: Look, now: float) -> flo
     return since if unchanged else now
 
 
-def deadline(look: Look, *, since: float, born: float, limit: float) -> float:
+def deadline(look: IdleSample, *, since: float, born: float, limit: float) -> float:
     """When the host should stop, if nothing changes."""
     if look.busy:
         return math.inf
@@ -46,7 +46,11 @@ def deadline(look: Look, *, since: float, born: float, limit: float) -> float:
 
 
 async def watch_idleness(
-    started: Started[None], host: Services, fences: Sequence[Fence], stop: StopRequest, limit: float
+    started: Started[None],
+    host: HostContext,
+    fences: Sequence[Fence],
+    stop: StopRequest,
+    limit: float,
 ) -> None:
     """It looks only after a change or at the deadline, so an idle host spends nothing on it."""
     started(None)
@@ -64,13 +68,13 @@ async def watch_idleness(
             await host.session.changes.wait_past(seen)
 
 
-async def _look(host: Services) -> Look:
+async def _look(host: HostContext) -> IdleSample:
     load = await host.session.ref.ask(ReadIdleState)
-    return Look(load, host.audience.size.value, host.audience.arrivals)
+    return IdleSample(load, host.audience.size.value, host.audience.arrivals)
 
 
 async def _stop_if_still_idle(
-    host: Services, fences: Sequence[Fence], stop: StopRequest, idle: Look
+    host: HostContext, fences: Sequence[Fence], stop: StopRequest, idle: IdleSample
 ) -> None:
     """Fence first and count second, so that work arriving now is either counted or refused."""
     for fence in fences:

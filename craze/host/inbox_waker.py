@@ -8,7 +8,7 @@ import trio
 
 from actors import Fence, FenceRaised, Started, open_tasks
 from craze.errors import Failure
-from craze.host.services import Services
+from craze.host.context import HostContext
 from craze.session.messages import HandleCall, ReadRow
 from craze.store.message_rules import MESSAGES_FILE, USER, Message, Sender, described_sender
 from craze.store.paths import craze_dir
@@ -51,7 +51,7 @@ def _quoted(message: Message, reply: str) -> str:
 
 
 async def run_postman(
-    started: Started[None], host: Services, commands: Fence, is_loaded: bool
+    started: Started[None], host: HostContext, commands: Fence, is_loaded: bool
 ) -> None:
     started(None)
     async with open_tasks() as tasks:
@@ -60,7 +60,7 @@ async def run_postman(
         await _answer_bell(host, commands)
 
 
-async def _is_wake_owed(host: Services) -> bool:
+async def _is_wake_owed(host: HostContext) -> bool:
     try:
         if not (craze_dir() / MESSAGES_FILE).exists():
             return False
@@ -72,14 +72,14 @@ async def _is_wake_owed(host: Services) -> bool:
         return False
 
 
-async def _ring_after_first_turn(host: Services) -> None:
+async def _ring_after_first_turn(host: HostContext) -> None:
     """Not at once: whoever loaded the session goes first, and may only want to look."""
     with suppress(Refusal):  # The session is closing.
         await _wait_until(host, lambda row: row.last_turn is not None)
         host.doorbell.publish(True)
 
 
-async def _answer_bell(host: Services, commands: Fence) -> None:
+async def _answer_bell(host: HostContext, commands: Fence) -> None:
     """The idle watcher counts a ringing bell as work, and the bell stops only under a ticket."""
     while await host.doorbell.wait_for(bool):
         try:
@@ -94,7 +94,7 @@ async def _answer_bell(host: Services, commands: Fence) -> None:
             log.warning("cannot wake the session for its messages: %s", error)
 
 
-async def _wake(host: Services) -> None:
+async def _wake(host: HostContext) -> None:
     from craze.store import messages  # Most hosts never need SQLite.
 
     session_id = host.info.session_id
@@ -113,7 +113,7 @@ def _is_idle(row: SessionRow) -> bool:
     return row.activity in ("idle", "error") and not (row.foreign_turn or row.pending_asks)
 
 
-async def _wait_until(host: Services, holds: Callable[[SessionRow], bool]) -> None:
+async def _wait_until(host: HostContext, holds: Callable[[SessionRow], bool]) -> None:
     while True:
         seen = host.session.changes.value
         row, _ = await host.session.ref.ask(ReadRow)

@@ -57,7 +57,7 @@ class _Open:
     replied: trio.Event = field(default_factory=trio.Event)
 
 
-class Asides:
+class SideQuestions:
     def __init__(self, session: Ref[SessionMessage], outbox: WriteQueue) -> None:
         self._session, self._outbox = session, outbox
         self._open: dict[str, _Open] = {}

@@ -13,7 +13,7 @@ FINAL_SYNC_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
-class JournalKeeper:
+class JournalSync:
     def __init__(self, header: Header, *, enabled: bool) -> None:
         self.failure = Reply[str]()
         """Why journaling ended, if it does."""

@@ -13,10 +13,10 @@ from craze.agents.keys import known_keys
 from craze.agents.providers import find_provider
 from craze.host.family import as_child, check_load
 from craze.host.handover import handover_for
-from craze.host.journal_keeper import JournalKeeper
+from craze.host.index_row import RequestRefused, restored_spec
+from craze.host.journal_sync import JournalSync
 from craze.host.result_store import results_for
-from craze.host.saved import RequestRefused, restored_spec
-from craze.host.workplace import recording_for, sandbox_for, with_branch_sync
+from craze.host.workspace_setup import recording_for, sandbox_for, with_branch_sync
 from craze.session.config import SessionConfig, Title
 from craze.store.callers import own_session_id
 from craze.store.config import Config
@@ -65,7 +65,7 @@ HOST_CAPABILITIES = Capabilities(
 @frozen
 class Planned:
     session: SessionConfig
-    keeper: JournalKeeper
+    keeper: JournalSync
 
 
 def plan_session(
@@ -133,7 +133,7 @@ def plan_session(
     if spec.sandbox:
         sandbox = sandbox_for(spec, workspace, session_id, request.agent_bin, config)
         launch = replace(launch, sandbox=sandbox)
-    keeper = JournalKeeper(_header(info, launch, earlier), enabled=config.journal)
+    keeper = JournalSync(_header(info, launch, earlier), enabled=config.journal)
     plan = SessionConfig(
         info=info,
         launch=launch,

@@ -19,7 +19,7 @@ from actors import StopRequest, open_supervisor, open_tasks
 from craze.agents.keys import known_keys
 from craze.agents.providers import resolve_provider
 from craze.errors import Failure
-from craze.host.saved import RequestRefused
+from craze.host.index_row import RequestRefused
 from craze.store.config import Config
 from craze.store.groups import GroupFile
 from craze.store.index import saved_row

@@ -17,7 +17,7 @@ from protocol.control.spawn import HostRequest
 log = logging.getLogger(__name__)
 
 
-class Doorway:
+class HostEndpoint:
     def __init__(self, host_id: str, registration: Registration) -> None:
         self._host_id, self._registration = host_id, registration
         self.listener = bind_listener(socket_path(host_id))
@@ -42,10 +42,10 @@ class Doorway:
 
 
 @contextmanager
-def open_doorway(request: HostRequest, info: SessionInfo) -> Iterator[Doorway]:
+def open_doorway(request: HostRequest, info: SessionInfo) -> Iterator[HostEndpoint]:
     """Lock, bind, and only then be listed. Raises `Failure`, and leaves nothing behind."""
     with register_host(info.host_id) as registration:
-        doorway = Doorway(info.host_id, registration)
+        doorway = HostEndpoint(info.host_id, registration)
         try:
             registration.write(
                 HostEntry(

@@ -12,8 +12,8 @@ import trio
 from actors import ActorGone, StopStep, open_supervisor, stop_in_order
 from craze.errors import Failure
 from craze.host.aftermath import remember_start
-from craze.host.planning import plan_session
-from craze.host.saved import note_birth
+from craze.host.index_row import note_birth
+from craze.host.session_setup import plan_session
 from craze.session.actor import SessionHandle, run_session
 from craze.session.messages import Close, HandleCall
 from craze.session.subscription import Logged, LogSubscription
@@ -30,7 +30,7 @@ R = TypeVar("R")
 _UNREAD_BYTES = MIB
 
 
-class Headless:
+class OneShotSession:
     """Made by `open_headless`."""
 
     def __init__(
@@ -63,7 +63,7 @@ class Headless:
 
 
 @asynccontextmanager
-async def open_headless(request: HostRequest) -> AsyncIterator[Headless]:
+async def open_headless(request: HostRequest) -> AsyncIterator[OneShotSession]:
     """Start the agent at once, and leave no process behind when the block ends."""
     config = load_config()
     planned = plan_session(request, config, uuid7(), one_shot=True)
@@ -73,7 +73,7 @@ async def open_headless(request: HostRequest) -> AsyncIterator[Headless]:
     async with open_supervisor() as tree:
         await tree.start("journal", planned.keeper.run)
         session = await tree.start("session", run_session, plan, reader)
-        headless = Headless(request, config, session.value, reader)
+        headless = OneShotSession(request, config, session.value, reader)
         await trio.to_thread.run_sync(reap_dead_hosts)
         try:
             yield headless

@@ -12,7 +12,7 @@ _INTRODUCTION = b"for "
 """With a session's id, the hub's first line to a host when it connects that session through."""
 
 
-class Peer:
+class ConnectionCaller:
     """Make it as soon as the client has connected: a process that has exited has no ancestry."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:

@@ -10,7 +10,7 @@ import trio
 from actors import Latest, Started, open_tasks
 from craze.client.notifying import NoBackend, send_notification
 from craze.errors import Failure
-from craze.host.services import Services
+from craze.host.context import HostContext
 from craze.session.messages import ReadRow
 from craze.store.config import load_config
 from craze.system.desktop import Notification, Priority
@@ -46,7 +46,7 @@ def news_in(row: SessionRow, watched_until: float) -> tuple[object, Notification
     return None
 
 
-async def run_herald(started: Started[None], host: Services, clock: Callable[[], float]) -> None:
+async def run_herald(started: Started[None], host: HostContext, clock: Callable[[], float]) -> None:
     """It looks only after a change, so an idle host spends nothing on it."""
     watched_until, told = Latest(-math.inf), None
     async with open_tasks() as tasks:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, assert_never
 import trio
 
 from actors import Fence, FenceRaised, Mailbox, Ref, Reply, Started, Ticket, open_tasks
-from craze.host.clients import Clients, Greeting
+from craze.host.clients import ClientGreeting, Clients
 from craze.host.receipts import Key, Receipts, digest_of
 from craze.session.messages import HandleCall, SessionMessage, answer_with
 from protocol.control.commands import SessionCommand
@@ -22,7 +22,7 @@ MAILBOX = 16
 
 @frozen
 class Greet:
-    reply: Reply[Greeting]
+    reply: Reply[ClientGreeting]
     resume: Resume | None
     hang_up: Callable[[], None]
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from actors import Latest
 
 
-class Audience:
+class AttachedClients:
     def __init__(self, row_changes: Latest[int]) -> None:
         self.size = Latest(0)
         self.arrivals = 0
