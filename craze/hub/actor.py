@@ -28,12 +28,12 @@ from actors import (
     stop_in_order,
 )
 from craze.hub.connection import run_connection
+from craze.hub.context import HubContext
 from craze.hub.creates import Drain, run_creates
-from craze.hub.doorway import HubDoorway
+from craze.hub.endpoint import HubEndpoint
 from craze.hub.hosts import Hosts
 from craze.hub.reaper import run_reaper
-from craze.hub.roster import Board, run_roster
-from craze.hub.services import Services
+from craze.hub.roster import RosterState, run_roster
 from craze.server.listener import hold_connections, listen
 from protocol.frozen import frozen
 
@@ -45,10 +45,10 @@ log = logging.getLogger(__name__)
 
 
 @frozen(kw_only=True)
-class HubPlan:
+class HubConfig:
     hub_id: str
     hosts: Hosts = field(default_factory=Hosts)
-    doorway: HubDoorway | None = None
+    doorway: HubEndpoint | None = None
     """With none, clients come only through `RunningHub.accept`."""
     idle_seconds: float = IDLE_SECONDS
     stop: StopRequest = field(default_factory=StopRequest)
@@ -57,7 +57,7 @@ class HubPlan:
 class RunningHub:
     """Made by `run_hub`."""
 
-    def __init__(self, plan: HubPlan) -> None:
+    def __init__(self, plan: HubConfig) -> None:
         self._plan = plan
 
     async def accept(self, stream: trio.abc.Stream) -> None:
@@ -69,12 +69,12 @@ class RunningHub:
         )
 
     async def _start(self, tree: Supervisor) -> None:
-        plan, board = self._plan, Board()
+        plan, board = self._plan, RosterState()
         await tree.start("roster", run_roster, board, plan.hosts, on_crash=Restart())
         if plan.doorway:
             await tree.start("reaper", run_reaper, board.live_hosts, on_crash=Restart())
         self._creates = await tree.start("creates", run_creates, plan.hosts)
-        self._services = Services(
+        self._services = HubContext(
             hub_id=plan.hub_id,
             hosts=plan.hosts,
             board=board,
@@ -104,7 +104,7 @@ class RunningHub:
             self._plan.doorway.close()
 
 
-async def _watch_idleness(started: Started[None], hub: Services, seconds: float) -> None:
+async def _watch_idleness(started: Started[None], hub: HubContext, seconds: float) -> None:
     counts = hub.clients, hub.board.live_hosts
 
     async def cancel_when_needed(count: Latest[int]) -> None:
@@ -123,7 +123,7 @@ async def _watch_idleness(started: Started[None], hub: Services, seconds: float)
 
 
 @asynccontextmanager
-async def run_hub(plan: HubPlan) -> AsyncIterator[RunningHub]:
+async def run_hub(plan: HubConfig) -> AsyncIterator[RunningHub]:
     """Serve for the length of the block, which should end once `plan.stop` is made."""
     hub = RunningHub(plan)
     async with open_supervisor() as tree:

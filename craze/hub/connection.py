@@ -8,11 +8,11 @@ import trio
 from actors import Started, open_tasks
 from craze.host.caller import ConnectionCaller
 from craze.hub.callers import on_behalf_of
+from craze.hub.context import HubContext
 from craze.hub.creates import closing
 from craze.hub.requests import answer, greet, refuse_repeated_members
-from craze.hub.services import Services
 from craze.hub.splice import dial_host, splice
-from craze.hub.subscription import Subscription, flushed
+from craze.hub.subscription import RosterSubscription, flushed
 from craze.server.write_queue import WriteQueue, reply_line
 from protocol import jsonrpc
 from protocol.control import limits
@@ -35,7 +35,7 @@ HELLO_SECONDS = 5
 LAST_READ_SECONDS = 5
 
 
-async def run_connection(started: Started[None], hub: Services, stream: trio.abc.Stream) -> None:
+async def run_connection(started: Started[None], hub: HubContext, stream: trio.abc.Stream) -> None:
     hub.clients.publish(hub.clients.value + 1)
     try:
         started(None)
@@ -49,10 +49,10 @@ async def run_connection(started: Started[None], hub: Services, stream: trio.abc
 
 
 class _Conversation:
-    def __init__(self, hub: Services, stream: trio.abc.Stream, dialled: AsyncExitStack) -> None:
+    def __init__(self, hub: HubContext, stream: trio.abc.Stream, dialled: AsyncExitStack) -> None:
         self._hub, self._stream, self._dialled = hub, stream, dialled
         self._splitter, self._outbox = LineSplitter(limits.INBOUND_LINE), WriteQueue()
-        self._subscription = Subscription(hub, self._outbox)
+        self._subscription = RosterSubscription(hub, self._outbox)
         self._hello_due = trio.current_time() + HELLO_SECONDS
         self._since_hello: int | None = None
         self._host: trio.abc.Stream | None = None

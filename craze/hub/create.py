@@ -8,9 +8,9 @@ from pathlib import Path
 from craze.agents.providers import find_provider, refuse_launch
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure, UsageError
-from craze.hub.arrival import read_row, start_failed, visit
+from craze.hub.create_params import CreateParams, conflict
+from craze.hub.first_prompt import read_row, start_failed, visit
 from craze.hub.hosts import Hosts, known_hosts
-from craze.hub.order import Order, conflict
 from craze.store.config import load_config
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry
@@ -27,7 +27,9 @@ START_SECONDS = 60
 _INHERITED = "another hub started this session, and may or may not have sent the prompt"
 
 
-async def create(hosts: Hosts, order: Order, request_id: str, sent: Environment | None) -> Created:
+async def create(
+    hosts: Hosts, order: CreateParams, request_id: str, sent: Environment | None
+) -> Created:
     """Raises `Refusal`. If this is cancelled, a host that is up stays for the retry to find."""
     if entry := _begun_before(hosts, order, request_id):
         return await _take_over(hosts, entry, order)
@@ -45,7 +47,7 @@ async def create(hosts: Hosts, order: Order, request_id: str, sent: Environment 
         raise
 
 
-def _begun_before(hosts: Hosts, order: Order, request_id: str) -> HostEntry | None:
+def _begun_before(hosts: Hosts, order: CreateParams, request_id: str) -> HostEntry | None:
     for entry in known_hosts(hosts, strict=True) if request_id else ():
         if entry.request_id == request_id and Path(entry.socket).parent.name == namespace():
             if entry.request_hash != order.digest:
@@ -54,13 +56,13 @@ def _begun_before(hosts: Hosts, order: Order, request_id: str) -> HostEntry | No
     return None
 
 
-async def _take_over(hosts: Hosts, entry: HostEntry, order: Order) -> Created:
+async def _take_over(hosts: Hosts, entry: HostEntry, order: CreateParams) -> Created:
     created = await _finish(hosts, entry, "")
     return replace(created, prompt="unknown", prompt_error=_INHERITED) if order.prompt else created
 
 
 async def _spawn(
-    hosts: Hosts, order: Order, request_id: str, sent: Environment | None
+    hosts: Hosts, order: CreateParams, request_id: str, sent: Environment | None
 ) -> tuple[SpawnedHost, HostEntry]:
     spec = _checked_spec(order)
     env = await hosts.environment(sent)
@@ -92,7 +94,7 @@ async def _finish(hosts: Hosts, entry: HostEntry, prompt: str) -> Created:
     return Created(await read_row(hosts, entry), outcome, why)
 
 
-def _checked_spec(order: Order) -> LaunchSpec:
+def _checked_spec(order: CreateParams) -> LaunchSpec:
     if not os.path.isdir(order.cwd):  # noqa: PTH112 - `Path.is_dir` raises for an overlong name
         raise Refusal("bad_request", f"{row_text(order.cwd, 1000)} is not a directory")
     config = load_config()

@@ -9,8 +9,8 @@ import trio
 
 from actors import Mailbox, Ref, Reply, Started, Supervisor, open_supervisor
 from craze.hub.create import create
+from craze.hub.create_params import CreateParams, conflict
 from craze.hub.hosts import Hosts
-from craze.hub.order import Order, conflict
 from craze.hub.reopen import reopen
 from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
@@ -27,7 +27,7 @@ class BeginCreate:
     """Answered at once, with the slot that the result will fill."""
 
     begun: Reply[Reply[Created]]
-    order: Order
+    order: CreateParams
     request_id: str
     environment: Environment | None = field(repr=False)
     """Not part of the order, whose digest is written to disk."""
@@ -81,7 +81,7 @@ class _Creates:
         self._jobs: dict[str, _Job] = {}
 
     async def create(
-        self, order: Order, request_id: str, sent: Environment | None
+        self, order: CreateParams, request_id: str, sent: Environment | None
     ) -> Reply[Created]:
         self._forget_old_answers()
         if known := self._jobs.get(request_id):

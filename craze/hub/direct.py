@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from actors import open_supervisor
 from craze.hub.hosts import Hosts
-from craze.hub.roster import Board, run_roster
+from craze.hub.roster import RosterState, run_roster
 from protocol.control.hub import Roster
 
 
 async def read_roster() -> Roster:
     """Raises `Refusal` if the registry cannot be read."""
-    board = Board()
+    board = RosterState()
     async with open_supervisor() as tree:
         await tree.start("roster", run_roster, board, Hosts())
         await board.refresh()

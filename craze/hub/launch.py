@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from craze import __version__
-from craze.hub.actor import IDLE_SECONDS, HubPlan, run_hub
-from craze.hub.doorway import open_doorway
+from craze.hub.actor import IDLE_SECONDS, HubConfig, run_hub
+from craze.hub.endpoint import open_doorway
 from craze.server.stop_signals import stop_on_signals
 from craze.store.durations import parse_duration
 from craze.system import ids
@@ -21,7 +21,7 @@ async def serve(on_ready: Callable[[], None]) -> None:
     hub_id = ids.host_id()
     async with stop_on_signals() as stop:
         with open_doorway(hub_id) as doorway:
-            plan = HubPlan(hub_id=hub_id, doorway=doorway, idle_seconds=idle_seconds(), stop=stop)
+            plan = HubConfig(hub_id=hub_id, doorway=doorway, idle_seconds=idle_seconds(), stop=stop)
             async with run_hub(plan):
                 log.info("hub %s of craze %s, pid %d", hub_id, __version__, os.getpid())
                 if login_session := describe_login_session():

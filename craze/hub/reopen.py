@@ -10,9 +10,9 @@ from craze.client.find import host_of
 from craze.client.reopen import HeldOutOfReach, join_or_load
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure
-from craze.hub.arrival import read_row, visit
+from craze.hub.first_prompt import read_row, visit
 from craze.hub.hosts import Hosts, known_hosts
-from craze.hub.saved import loadable_rows
+from craze.hub.saved_sessions import loadable_rows
 from craze.store.index import rows_mentioning
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import gone_directory

@@ -12,13 +12,13 @@ import trio
 from actors import ActorGone
 from craze import __version__
 from craze.errors import Failure
+from craze.hub.context import HubContext
+from craze.hub.create_options import create_options
+from craze.hub.create_params import order_of
 from craze.hub.creates import BeginCreate, BeginReopen, closing
 from craze.hub.hosts import known_hosts
-from craze.hub.options import create_options
-from craze.hub.order import order_of
-from craze.hub.saved import list_saved
-from craze.hub.services import Services
-from craze.hub.subscription import Subscription
+from craze.hub.saved_sessions import list_saved
+from craze.hub.subscription import RosterSubscription
 from craze.store.turn_results import ResultStore
 from protocol import jsonrpc
 from protocol.control import hub as calls
@@ -42,13 +42,15 @@ CAPABILITIES = EndpointCapabilities(
 log = logging.getLogger(__name__)
 
 
-def greet(hub: Services, call: Hello) -> Welcome:
+def greet(hub: HubContext, call: Hello) -> Welcome:
     call.require_shared_protocol()
     endpoint = Endpoint("hub", hub.hub_id, __version__, os.getpid())
     return Welcome(endpoint=endpoint, capabilities=CAPABILITIES)
 
 
-async def answer(hub: Services, subscription: Subscription, call: calls.HubQuestion) -> object:
+async def answer(
+    hub: HubContext, subscription: RosterSubscription, call: calls.HubQuestion
+) -> object:
     """Raises `Refusal`. A roster in the result is the subscription's baseline from here on."""
     match call:
         case calls.ListRoster():
@@ -83,7 +85,7 @@ def saved_result(call: calls.GetSavedResult) -> FoundResult:
         raise Refusal("failed", str(failure)) from None
 
 
-async def _start(hub: Services, call: calls.Create | calls.Reopen) -> object:
+async def _start(hub: HubContext, call: calls.Create | calls.Reopen) -> object:
     try:
         if isinstance(call, calls.Reopen):
             return await (await hub.creates.ask(BeginReopen, call.id, call.environment)).wait()

@@ -26,8 +26,8 @@ from actors import (
 )
 from craze.errors import Failure
 from craze.hub.hosts import Hosts
-from craze.hub.rows import Sighting, View, is_listed, roster_row
-from craze.hub.watcher import Report, Watcher
+from craze.hub.rows import HostStatus, RosterView, is_listed, roster_row
+from craze.hub.watcher import HostReport, Watcher
 from craze.store.registry import HostEntry
 from protocol.control.errors import Refusal
 from protocol.frozen import frozen
@@ -41,14 +41,14 @@ _ASKED_AT_ONCE = 8
 
 
 @frozen
-class AskEveryone:
+class PollAll:
     heard: Reply[None]
 
 
 @frozen
-class Heard:
+class HostReported:
     host_id: str
-    report: Report
+    report: HostReport
 
 
 @frozen
@@ -56,16 +56,16 @@ class Tick:
     pass
 
 
-RosterMail: TypeAlias = AskEveryone | Heard | Tick
+RosterMail: TypeAlias = PollAll | HostReported | Tick
 
 
-class Board:
+class RosterState:
     """What the roster publishes. It outlives a restart, so the cursor never goes back."""
 
     ref: Ref[RosterMail]
 
     def __init__(self) -> None:
-        self.view = Latest(View())
+        self.view = Latest(RosterView())
         self.live_hosts = Latest(0)
         self.subscribers = 0
 
@@ -73,7 +73,7 @@ class Board:
         """Bring the view up to date, waiting only so long for slow hosts. Raises `Refusal`."""
         with trio.move_on_after(ROUND_SECONDS):
             try:
-                await self.ref.ask(AskEveryone)
+                await self.ref.ask(PollAll)
             except ActorGone:
                 raise Refusal("host_unreachable", "the roster is restarting; try again") from None
 
@@ -92,10 +92,10 @@ class _Watched:
     watcher: Watcher
     child: Child[None]
     asked_at: float = field(default_factory=trio.current_time)
-    report: Report = field(default_factory=lambda: Report(Sighting(), 0))
+    report: HostReport = field(default_factory=lambda: HostReport(HostStatus(), 0))
 
 
-async def run_roster(started: Started[None], board: Board, hosts: Hosts) -> None:
+async def run_roster(started: Started[None], board: RosterState, hosts: Hosts) -> None:
     with Mailbox[RosterMail](
         64
     ) as mailbox:  # When it is full, watchers wait and skip to the latest.
@@ -115,7 +115,7 @@ async def _tick(roster: Ref[RosterMail]) -> None:
 
 
 class _Roster:
-    def __init__(self, board: Board, hosts: Hosts, watchers: Supervisor) -> None:
+    def __init__(self, board: RosterState, hosts: Hosts, watchers: Supervisor) -> None:
         self._board, self._hosts, self._watchers = board, hosts, watchers
         self._watched: dict[str, _Watched] = {}
         self._turns = trio.CapacityLimiter(_ASKED_AT_ONCE)
@@ -128,9 +128,9 @@ class _Roster:
             case Tick():
                 await self._scan_if_due()
                 self._ask_those_due()
-            case AskEveryone(heard):
+            case PollAll(heard):
                 await self._ask_everyone(heard)
-            case Heard(host_id, report):
+            case HostReported(host_id, report):
                 await self._hear(host_id, report)
             case _:
                 assert_never(mail)
@@ -164,8 +164,8 @@ class _Roster:
         self._show(watched)
 
     async def _watch(self, entry: HostEntry) -> _Watched:
-        async def tell(report: Report) -> None:
-            await self._board.ref.tell(Heard(entry.host_id, report))
+        async def tell(report: HostReport) -> None:
+            await self._board.ref.tell(HostReported(entry.host_id, report))
 
         watcher = Watcher(self._hosts.dialer(entry), self._round, self._turns)
         child = await self._watchers.start("watcher", watcher.run, tell, on_crash=Restart())
@@ -176,7 +176,7 @@ class _Roster:
         if watched := self._watched.pop(host_id, None):
             await watched.child.stop()
 
-    async def _hear(self, host_id: str, report: Report) -> None:
+    async def _hear(self, host_id: str, report: HostReport) -> None:
         if (watched := self._watched.get(host_id)) is None:
             return None
         before, watched.report = watched.report.seen, report

@@ -17,7 +17,7 @@ _ROSTER_ROW_BYTES = 32_000
 
 
 @frozen
-class Sighting:
+class HostStatus:
     """What is known of a host from asking it."""
 
     status: Reach = "connecting"
@@ -34,7 +34,7 @@ class Sighting:
 
 
 @frozen
-class View:
+class RosterView:
     """The roster at one moment."""
 
     cursor: int = 0
@@ -52,12 +52,12 @@ class View:
         sessions = tuple(self.shown.values())
         return Roster(epoch=epoch, cursor=self.cursor, sessions=sessions, truncated=self.truncated)
 
-    def with_row(self, host_id: str, row: RosterRow | None) -> "View":
+    def with_row(self, host_id: str, row: RosterRow | None) -> "RosterView":
         """The cursor moves only if this changes something."""
         if self.rows.get(host_id) == row:
             return self
         rows = {**self.rows, host_id: row}
-        return View(self.cursor + 1, {key: kept for key, kept in rows.items() if kept})
+        return RosterView(self.cursor + 1, {key: kept for key, kept in rows.items() if kept})
 
 
 def is_listed(entry: HostEntry) -> bool:
@@ -65,7 +65,7 @@ def is_listed(entry: HostEntry) -> bool:
     return named and not entry.stopping
 
 
-def roster_row(entry: HostEntry, seen: Sighting) -> RosterRow:
+def roster_row(entry: HostEntry, seen: HostStatus) -> RosterRow:
     """It is bounded whatever the host says, so that a full roster fits on a line."""
     whole = (seen.craze_version, entry.provider, entry.workspace, entry.started_at)
     cut = tuple(text[:n] for text, n in zip(whole, (128, 64, PATH_CHARS, 64), strict=True))
@@ -91,7 +91,7 @@ def roster_row(entry: HostEntry, seen: Sighting) -> RosterRow:
     return row
 
 
-def net_change(told: View, now: View) -> tuple[tuple[RosterRow, ...], tuple[str, ...]]:
+def net_change(told: RosterView, now: RosterView) -> tuple[tuple[RosterRow, ...], tuple[str, ...]]:
     """The upserts and the removes, each in the order of host ids."""
     before, after = told.shown, now.shown
     upserts = tuple(row for host_id, row in after.items() if before.get(host_id) != row)

@@ -4,8 +4,8 @@ import itertools
 
 import trio
 
-from craze.hub.rows import View, net_change
-from craze.hub.services import Services
+from craze.hub.context import HubContext
+from craze.hub.rows import RosterView, net_change
 from craze.server.write_queue import WriteQueue
 from protocol import jsonrpc
 from protocol.control.hub import HubNotification, RosterChanged, RosterReset
@@ -14,17 +14,17 @@ PAUSE_SECONDS = 0.25
 WRITE_SECONDS = 10
 
 
-class Subscription:
+class RosterSubscription:
     """Only the net change is ever sent, so a slow subscriber costs one line of memory."""
 
-    def __init__(self, hub: Services, outbox: WriteQueue) -> None:
+    def __init__(self, hub: HubContext, outbox: WriteQueue) -> None:
         self._hub, self._outbox = hub, outbox
         self._numbers = itertools.count(1)
-        self._told = View()
+        self._told = RosterView()
         self.name = ""
         """Empty while there is no subscription."""
 
-    def baseline(self) -> View:
+    def baseline(self) -> RosterView:
         """The roster for a reply, which must be queued with no `await` in between."""
         view = self._hub.board.view.value
         if self.name and view.truncated != self._told.truncated:

@@ -10,7 +10,7 @@ from actors import Latest, Started, open_tasks
 from craze.client.connection import Connection, open_connection
 from craze.client.transport import Dialer
 from craze.errors import Failure
-from craze.hub.rows import Sighting
+from craze.hub.rows import HostStatus
 from protocol import jsonrpc
 from protocol.codec import from_json
 from protocol.control.calls import Call
@@ -24,7 +24,7 @@ SILENCE_SECONDS = 1
 
 
 @frozen
-class Rows:
+class RawListing:
     """Undecoded, so that a newer host's members reach clients through an older hub."""
 
     sessions: tuple[object, ...]
@@ -35,12 +35,12 @@ class Rows:
 
 
 @frozen
-class ListRows(Call[Rows]):
+class ListRows(Call[RawListing]):
     METHOD = ListSessions.METHOD
 
 
 @frozen
-class _WatchRows(Call[Rows]):
+class _WatchRows(Call[RawListing]):
     METHOD = WatchRow.METHOD
 
 
@@ -50,8 +50,8 @@ class _Pushed:
 
 
 @frozen
-class Report:
-    seen: Sighting
+class HostReport:
+    seen: HostStatus
     answers: int
     """The latest round in which the host answered, or was given up on."""
 
@@ -62,14 +62,16 @@ class Watcher:
     def __init__(self, dialer: Dialer, round_: int, turns: trio.CapacityLimiter) -> None:
         self.round = Latest(round_)
         self._dialer, self._turns = dialer, turns
-        self._report = Latest(Report(Sighting(), 0))
+        self._report = Latest(HostReport(HostStatus(), 0))
         self._version = ""
 
-    async def run(self, started: Started[None], tell: Callable[[Report], Awaitable[None]]) -> None:
+    async def run(
+        self, started: Started[None], tell: Callable[[HostReport], Awaitable[None]]
+    ) -> None:
         started(None)
         async with open_tasks() as tasks:
             tasks.start_soon(self._keep_connected)
-            report = Report(Sighting(), 0)
+            report = HostReport(HostStatus(), 0)
             while True:
                 await tell(report := await self._report.wait_past(report))
 
@@ -117,13 +119,13 @@ class Watcher:
         if notification.method == RowChanged.METHOD:
             self._saw(from_json(_Pushed, notification.params).row)
 
-    def _take_rows(self, reply: Rows) -> None:
+    def _take_rows(self, reply: RawListing) -> None:
         self._saw(reply.row)
 
     def _saw(self, row: object) -> None:
-        seen = Sighting("reachable", self._version, row)
+        seen = HostStatus("reachable", self._version, row)
         self._report.publish(replace(self._report.value, seen=seen))
 
     def _settle(self, round_: int, status: Reach) -> int:
-        self._report.publish(Report(replace(self._report.value.seen, status=status), round_))
+        self._report.publish(HostReport(replace(self._report.value.seen, status=status), round_))
         return round_

@@ -9,7 +9,7 @@ import trio.testing
 from actors import open_tasks
 from craze.client.spawn import HostFailed
 from craze.client.transport import Unreachable
-from craze.hub.actor import HubPlan, run_hub
+from craze.hub.actor import HubConfig, run_hub
 from craze.hub.hosts import Hosts
 from craze.session.config import Title
 from craze.store.paths import namespace
@@ -113,7 +113,7 @@ def fresh_info(**capabilities):
 
 @dataclass
 class HubRig:
-    plan: HubPlan
+    plan: HubConfig
     hub: object = None
     stopped: trio.Event = field(default_factory=trio.Event)
 
@@ -172,7 +172,7 @@ async def open_hosts():
 
 @asynccontextmanager
 async def open_hub_over(hosts, hub_id="HUB-ID", idle_seconds=1e6):
-    rig = HubRig(HubPlan(hub_id=hub_id, hosts=hosts, idle_seconds=idle_seconds))
+    rig = HubRig(HubConfig(hub_id=hub_id, hosts=hosts, idle_seconds=idle_seconds))
     async with trio.open_nursery() as nursery:
         await nursery.start(rig.run)
         await trio.testing.wait_all_tasks_blocked()

@@ -8,7 +8,7 @@ import trio.testing
 
 from actors import open_tasks
 from craze.hub import rows
-from craze.hub.rows import Sighting, View, net_change, roster_row
+from craze.hub.rows import HostStatus, RosterView, net_change, roster_row
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry
 from tests.hub.rig import fresh_info, open_rig
@@ -201,14 +201,14 @@ async def test_a_crashed_roster_restarts_and_subscribers_miss_nothing(autojump_c
     ],
 )
 def test_a_row_is_bounded(entry, row, approximate, has_row):
-    made = roster_row(replace(ENTRY, **entry), Sighting("reachable", "1", row))
+    made = roster_row(replace(ENTRY, **entry), HostStatus("reachable", "1", row))
     assert (made.approximate, made.row is not None) == (approximate, has_row)
     assert len(made.host.provider) <= 64
 
 
 def test_a_host_that_came_and_went_unseen_is_in_neither_list():
-    row = roster_row(ENTRY, Sighting())
-    told = View().with_row("b", row)
+    row = roster_row(ENTRY, HostStatus())
+    told = RosterView().with_row("b", row)
     now = told.with_row("a", row).with_row("c", row).with_row("a", None).with_row("b", None)
     assert net_change(told, now) == ((row,), ("b",))
     assert now.with_row("c", row).cursor == now.cursor == 5

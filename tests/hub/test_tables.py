@@ -5,7 +5,7 @@ import pytest
 from craze.cli.ps.tables import running_table
 from craze.client.hub_listing import age
 from craze.client.machines.machine import LOCAL
-from craze.hub.rows import Sighting, roster_row
+from craze.hub.rows import HostStatus, roster_row
 from craze.store.registry import HostEntry
 from craze.system.terminal_text import cells
 from protocol.codec import to_json
@@ -19,7 +19,7 @@ ENTRY = HostEntry(host_id="a" * 12, pid=1, socket="", provider="grok", workspace
 def row(name, ago=0, status="reachable", workspace="/srv/shop", **facts):
     usual = {"title": "", "activity": "idle", "foreignTurn": False, "pendingAsks": 0}
     said = {**to_json(INFO), **usual, "since": format_time(NOW - ago), **facts}
-    seen = Sighting(status, "", None if status == "connecting" else said)
+    seen = HostStatus(status, "", None if status == "connecting" else said)
     return LOCAL, roster_row(replace(ENTRY, craze_session_id=name, workspace=workspace), seen)
 
 

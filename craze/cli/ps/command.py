@@ -200,7 +200,7 @@ async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved
         why = "the hub cannot list saved sessions (an older craze's);"
     except (Failure, Refusal) as error:
         why = f"the hub is not available ({error});"
-    from craze.hub.saved import list_saved
+    from craze.hub.saved_sessions import list_saved
 
     live = live_hosts(strict=True)
     _say(f"{why} reading the session index directly")

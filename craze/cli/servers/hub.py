@@ -5,7 +5,7 @@ import os
 from craze.client.detached import HUB_MARK, ReadyPipe
 from craze.client.expiry import purge_expired_if_due
 from craze.errors import Failure
-from craze.hub.doorway import HubRunning
+from craze.hub.endpoint import HubRunning
 from craze.hub.launch import serve
 from craze.store.host_logs import log_path
 from craze.store.log_writer import start_logging

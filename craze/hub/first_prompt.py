@@ -10,7 +10,7 @@ from craze.client.connection import Connection, open_connection
 from craze.client.transport import Unreachable
 from craze.errors import Failure
 from craze.hub.hosts import Hosts
-from craze.hub.rows import Sighting, roster_row
+from craze.hub.rows import HostStatus, roster_row
 from craze.hub.watcher import ListRows
 from craze.store.registry import HostEntry
 from craze.system.login_session import keychain_hint
@@ -49,11 +49,11 @@ async def visit(
 
 async def read_row(hosts: Hosts, entry: HostEntry) -> RosterRow:
     """On a connection of its own, so that the visit is not counted as attached. Never fails."""
-    seen = Sighting("unreachable")
+    seen = HostStatus("unreachable")
     with trio.move_on_after(_ROW_SECONDS), suppress(Failure, Refusal):
         async with open_connection(hosts.dialer(entry)) as connection:
             version = (await connection.hello("hub")).endpoint.craze_version
-            seen = Sighting("reachable", version, (await connection.call(ListRows())).row)
+            seen = HostStatus("reachable", version, (await connection.call(ListRows())).row)
     return roster_row(replace(entry, ready=True), seen)
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from craze.agents.availability import OUTSIDE_LOGIN, ProviderState, provider_states
 from craze.agents.providers import find_provider
 from craze.errors import Failure
-from craze.hub.saved import utc
+from craze.hub.saved_sessions import utc
 from craze.store.config import load_config
 from craze.store.index import read_index
 from protocol.control.hub import CreateOptions, ProviderOption, RecentDir

@@ -14,7 +14,7 @@ from protocol.frozen import frozen
 
 
 @frozen
-class Order:
+class CreateParams:
     cwd: str
     spec: LaunchSpec
     prompt: str = ""
@@ -29,7 +29,7 @@ class Order:
         return hashlib.sha256(encode(replace(self, spec=spec))).hexdigest()
 
 
-def order_of(call: Create) -> Order:
+def order_of(call: Create) -> CreateParams:
     """Raises `Refusal`."""
     title = clean_title(call.title or "")
     if call.title is not None and not title:
@@ -44,7 +44,9 @@ def order_of(call: Create) -> Order:
         fast=given.fast if call.fast is None else call.fast,
         permission_mode=call.permission_mode or given.permission_mode,
     )
-    return Order(os.path.normpath(call.cwd), spec, call.prompt or "", title, call.keep_default)
+    return CreateParams(
+        os.path.normpath(call.cwd), spec, call.prompt or "", title, call.keep_default
+    )
 
 
 def conflict(request_id: str) -> Refusal:

@@ -3,15 +3,15 @@
 from actors import Latest, Ref, StopRequest
 from craze.hub.creates import CreatesMail
 from craze.hub.hosts import Hosts
-from craze.hub.roster import Board
+from craze.hub.roster import RosterState
 from protocol.frozen import frozen
 
 
 @frozen(kw_only=True)
-class Services:
+class HubContext:
     hub_id: str
     hosts: Hosts
-    board: Board
+    board: RosterState
     creates: Ref[CreatesMail]
     clients: Latest[int]
     stop: StopRequest

@@ -26,7 +26,7 @@ class HubRunning(Failure):
         super().__init__(f"a hub is already running (pid {pid or '?'})")
 
 
-class HubDoorway:
+class HubEndpoint:
     def __init__(self, hub_id: str, lock: Lock) -> None:
         self._hub_id, self._lock = hub_id, lock
         self._started_at = format_time(time.time())
@@ -70,14 +70,14 @@ class HubDoorway:
 
 
 @contextmanager
-def open_doorway(hub_id: str) -> Iterator[HubDoorway]:
+def open_doorway(hub_id: str) -> Iterator[HubEndpoint]:
     """Lock, bind, and only then be recorded. Raises `HubRunning` or another `Failure`."""
     if (lock := lock_within(hub_lock_path(), _PROBE_SECONDS)) is None:
         raise HubRunning(read_signature(hub_lock_path()).pid)
     with lock:
         with suppress(OSError):  # The signature is only for people.
             lock.sign(hub_id)
-        doorway = HubDoorway(hub_id, lock)
+        doorway = HubEndpoint(hub_id, lock)
         try:
             doorway.announce()
             yield doorway
