@@ -4,17 +4,17 @@ import os
 
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.machine import chosen_machine
-from craze.client.local_place import LocalPlace
-from craze.client.place import Place
+from craze.client.local_locator import LocalLocator
+from craze.client.locator import SessionLocator
 from craze.errors import Failure, UsageError
 
 
-def chosen_place(machine_name: str | None) -> Place:
+def chosen_place(machine_name: str | None) -> SessionLocator:
     if machine_name is not None and not (machine := chosen_machine(machine_name)).is_local:
-        from craze.client.machines.remote_place import RemotePlace
+        from craze.client.machines.remote_locator import RemoteLocator
 
-        return RemotePlace(machine)
-    return LocalPlace(local_directory)
+        return RemoteLocator(machine)
+    return LocalLocator(local_directory)
 
 
 def local_directory(given: str | None) -> str:

@@ -29,7 +29,7 @@ class ConnectionLost(Unreachable):
     """The connection ended before the answer came, so the request may or may not have run."""
 
 
-class TurnedAway(Unreachable):
+class HostBusy(Unreachable):
     """The host lives, but has no room for this connection just now."""
 
 
@@ -71,7 +71,7 @@ class Connection:
             welcome = await self.call(Hello((PROTOCOL,), client, resume))
         except Refusal as refusal:
             if refusal.reason == "busy":
-                raise TurnedAway(str(refusal)) from None
+                raise HostBusy(str(refusal)) from None
             raise
         if welcome.protocol != PROTOCOL or welcome.codecs != Codecs():
             theirs = welcome.endpoint.craze_version

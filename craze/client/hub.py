@@ -36,7 +36,7 @@ _ANSWER_SECONDS = 30.0
 _START_SECONDS = 240
 
 
-class HubLacks(Failure):
+class CapabilityMissing(Failure):
     """The hub is another version's, without a capability. Nothing was sent to it."""
 
 
@@ -67,10 +67,10 @@ class Hub:
     welcome: Welcome
 
     async def call(self, call: Call[R], on_result: Callable[[R], None] | None = None) -> R:
-        """Raises `HubLacks`, `HubRefusal`, or `Unreachable` if no answer comes."""
+        """Raises `CapabilityMissing`, `HubRefusal`, or `Unreachable` if no answer comes."""
         endpoint = self.welcome.endpoint
         if lack := _lack(self.welcome.capabilities, call):
-            raise HubLacks(
+            raise CapabilityMissing(
                 f"this hub (craze {endpoint.craze_version}) cannot {lack}; it exits once no "
                 "session runs and no client is connected, or stop it now with "
                 f"kill {endpoint.pid} (no session ends)"

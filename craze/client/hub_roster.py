@@ -43,11 +43,11 @@ async def open_rosters(
 
     async with open_tasks() as tasks:
         for place, roster in enumerate(rosters.value):
-            tasks.start_soon(_Follower(roster, kind, partial(publish, place)).run)
+            tasks.start_soon(_RosterFollower(roster, kind, partial(publish, place)).run)
         yield rosters
 
 
-class _Follower:
+class _RosterFollower:
     def __init__(
         self, roster: MachineRoster, kind: str, publish: Callable[[MachineRoster], None]
     ) -> None:

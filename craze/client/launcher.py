@@ -8,7 +8,7 @@ from typing import TypeAlias
 import trio
 
 from craze.client.find import host_of
-from craze.client.hosting import Hosting, Launched
+from craze.client.host_starter import HostStarter, StartedHost
 from craze.client.reopen import join_or_load
 from craze.client.session_limits import limits_of
 from craze.client.transport import socket_dialer
@@ -23,7 +23,7 @@ from protocol.control.rights import UNLIMITED, rights_of
 from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
 
-Opened: TypeAlias = AbstractAsyncContextManager[Launched]
+Opened: TypeAlias = AbstractAsyncContextManager[StartedHost]
 """Entering it raises a `Failure` whose text is fit for an error row, and can be cancelled."""
 
 
@@ -44,7 +44,7 @@ class ProviderChoice:
 class Launcher:
     """One command line's way to start, load and join sessions."""
 
-    hosting: Hosting
+    hosting: HostStarter
     detached: bool
     """Sessions outlive this process, so there can be a list of them."""
     workspace: str
@@ -94,7 +94,7 @@ class Launcher:
     @asynccontextmanager
     async def start(
         self, provider: str = "", *, workspace: str = "", spec: LaunchSpec | None = None
-    ) -> AsyncIterator[Launched]:
+    ) -> AsyncIterator[StartedHost]:
         """A new session. A `spec` stands in for the command line's, and saves no default."""
         request = self.new_request(provider, workspace, spec)
         await self._settle_trust(request.workspace, request)
@@ -106,10 +106,10 @@ class Launcher:
     @asynccontextmanager
     async def load(
         self, row: IndexRow, *, spec: LaunchSpec | None = None
-    ) -> AsyncIterator[Launched]:
+    ) -> AsyncIterator[StartedHost]:
         """A saved session, or its host if it has one. `spec` is as for `start`."""
 
-        async def load_it() -> Launched:
+        async def load_it() -> StartedHost:
             request = self._load_request(row, spec)
             await self._settle_trust(row.cwd, request)
             hosted = self.hosting.host(request, self._environment())
@@ -126,11 +126,11 @@ class Launcher:
             yield found
 
     @asynccontextmanager
-    async def join(self, entry: HostEntry) -> AsyncIterator[Launched]:
+    async def join(self, entry: HostEntry) -> AsyncIterator[StartedHost]:
         """A running session. Leaving the block never ends it."""
         if not entry.socket:
             raise Failure("that session serves no control socket")
-        yield Launched(socket_dialer(entry.socket), entry.host_id)
+        yield StartedHost(socket_dialer(entry.socket), entry.host_id)
 
     async def check_limits(self, entry: HostEntry, row: IndexRow) -> None:
         """Raises `Failure` if the command line asks for a limit that the running session lacks."""

@@ -41,7 +41,7 @@ _POLL_SECONDS = 0.05
 _PROBE_SECONDS = 15
 
 
-class HeldOutOfReach(Failure):
+class HolderUnreachable(Failure):
     """Another craze has the session, and cannot be attached to."""
 
 
@@ -63,7 +63,7 @@ async def ensure_host(
 ) -> Hosted:
     """Find the session's host, or spawn one that loads it with `spec` over its saved settings.
 
-    Raises `HeldOutOfReach`, `HostRefused` or `HostFailed`. The agent may still be loading.
+    Raises `HolderUnreachable`, `HostRefused` or `HostFailed`. The agent may still be loading.
     Cancelling this leaves the host up, since another caller may be following it.
     """
 
@@ -97,7 +97,7 @@ async def join_or_load(
         except SessionHeld as error:
             held = error
         await trio.sleep(_POLL_SECONDS)
-    raise HeldOutOfReach(str(held))
+    raise HolderUnreachable(str(held))
 
 
 async def _follow(held: SessionHeld) -> HostEntry | None:
@@ -112,7 +112,7 @@ async def _follow(held: SessionHeld) -> HostEntry | None:
         seconds, why = _PATIENCE[before or standing]
         if trio.current_time() - since > seconds:
             if standing != "failed":
-                raise HeldOutOfReach(f"{held}{why}")
+                raise HolderUnreachable(f"{held}{why}")
             if not (entry and await _stop(entry)):
                 return entry  # Whoever attaches is told why it failed.
             before, since = "leaving", trio.current_time()

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import trio
 
 from actors import Fence, FenceRaised, Started
-from craze.client.mail import send_message
+from craze.client.direct_messages import send_message
 from craze.errors import Failure
 from craze.forge import ci_notices
 from craze.forge.ci import read_pull

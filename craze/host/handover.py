@@ -2,7 +2,7 @@
 
 from craze.agents.interface import Handover
 from craze.agents.provider import Provider
-from craze.client.briefing import brief_after_move
+from craze.client.fork_prompt import brief_after_move
 from craze.store.earlier_runs import EarlierRuns
 from craze.store.index_rules import IndexRow
 from craze.system.redaction import Redactor

@@ -7,7 +7,7 @@ from functools import partial
 import trio
 
 from craze.client.find import host_of
-from craze.client.reopen import HeldOutOfReach, join_or_load
+from craze.client.reopen import HolderUnreachable, join_or_load
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure
 from craze.hub.first_prompt import read_row, visit
@@ -61,7 +61,7 @@ async def _join_or_spawn(
     holder = host_of(known_hosts(hosts, strict=True), row)
     try:
         return await join_or_load(row, partial(_load, hosts, row, sent))
-    except HeldOutOfReach as error:
+    except HolderUnreachable as error:
         if holder and holder.stopping:
             held = f"that session is held by host {holder.host_id} (pid {holder.pid})"
             raise Refusal("busy", f"{held}, which has not finished stopping; try again") from None

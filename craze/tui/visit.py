@@ -8,7 +8,7 @@ from typing import TypeAlias
 import trio
 
 from actors import Started, open_tasks
-from craze.client.hosting import Launched
+from craze.client.host_starter import StartedHost
 from craze.client.launcher import Opened
 from craze.client.mirror import SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
@@ -66,7 +66,7 @@ class Visit:
 
     def __init__(self, stage: Stage, view: SessionView, to: Destination, watcher: Watcher) -> None:
         self.view, self.destination = view, to
-        self.launched: Launched | None = None
+        self.launched: StartedHost | None = None
         self.failure: Failure | Refusal | None = None
         """Why no host could be reached."""
         self.is_over = False

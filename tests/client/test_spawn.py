@@ -8,7 +8,7 @@ import psutil
 import pytest
 import trio
 
-from craze.client.reopen import HeldOutOfReach, ensure_host, join_or_load
+from craze.client.reopen import HolderUnreachable, ensure_host, join_or_load
 from craze.client.spawn import HostFailed, HostRefused, spawn_host
 from craze.store.claims import SessionHeld, claim_session
 from craze.store.registry import live_hosts
@@ -139,7 +139,7 @@ async def test_a_holder_that_cannot_be_attached_to(world, autojump_clock, holder
             host_id = other.host_id if holder == "listed" else ids.host_id()
             raise SessionHeld(row.craze_id, os.getpid(), host_id)
 
-        with pytest.raises(HeldOutOfReach) as caught:
+        with pytest.raises(HolderUnreachable) as caught:
             await join_or_load(row, load)
     running = f"that session is already running (pid {os.getpid()})"
     assert str(caught.value) == f"{running} — it serves {why}"

@@ -8,10 +8,10 @@ import trio
 
 from actors import Latest
 from craze.cli.places import local_directory
-from craze.client.follow.errand import Errand
-from craze.client.follow.patience import Patience
+from craze.client.follow.context import FollowContext
+from craze.client.follow.deadline import Deadline
 from craze.client.follow.sending import MayHaveArrived, send_and_follow
-from craze.client.local_place import LocalPlace
+from craze.client.local_locator import LocalLocator
 from craze.client.transport import Unreachable
 from protocol.control.commands import Stop
 from tests.delegation.desk import read
@@ -61,7 +61,7 @@ class CutAtPrompt(trio.abc.Stream):
         await self._stream.aclose()
 
 
-class FlakyPlace(LocalPlace):
+class FlakyPlace(LocalLocator):
     def __init__(self, *, delivers, comes_back):
         super().__init__(local_directory)
         self.delivers, self.comes_back, self.was_cut = delivers, comes_back, False
@@ -80,7 +80,7 @@ class FlakyPlace(LocalPlace):
 
 
 def send_through(place, desk, text):
-    return trio.run(send_and_follow, Errand(place, Patience(Latest(0))), desk.short, text)
+    return trio.run(send_and_follow, FollowContext(place, Deadline(Latest(0))), desk.short, text)
 
 
 def test_a_connection_cut_at_the_prompt_never_runs_it_twice(desk):

@@ -9,7 +9,7 @@ from actors import Latest
 from craze.cli.delegation.prompt_source import read_prompt
 from craze.cli.flags.waiting import PromptFlags
 from craze.cli.parser import parse
-from craze.client.follow.patience import Patience
+from craze.client.follow.deadline import Deadline
 from craze.errors import Failure, UsageError
 from craze.store.registry import live_hosts
 
@@ -78,7 +78,7 @@ def test_a_broken_config_is_named_before_what_follows_from_it(world, capsys):
 async def prompt_in(path, data):
     await trio.Path(path).write_bytes(data)
     flags = PromptFlags(prompt_file=str(path), remove_prompt_file=True)
-    return await read_prompt((), flags, Patience(Latest(0)), "craze send")
+    return await read_prompt((), flags, Deadline(Latest(0)), "craze send")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])

@@ -10,7 +10,7 @@ from actors import Latest
 from craze.agents.native.context.instructions import InstructionReader
 from craze.cli.delegation.prompt_source import read_prompt
 from craze.cli.flags.waiting import PromptFlags
-from craze.client.follow.patience import Patience
+from craze.client.follow.deadline import Deadline
 from craze.errors import Failure, UsageError
 from craze.llm.models.files import read_models, read_providers
 from craze.store.config import ClaudeCompat, load_config
@@ -28,7 +28,7 @@ def config(folder):
 
 def prompt(folder):
     flags = PromptFlags(prompt_file=str(folder / "task.md"))
-    return words(trio.run(read_prompt, (), flags, Patience(Latest(0), math.inf), "craze"))
+    return words(trio.run(read_prompt, (), flags, Deadline(Latest(0), math.inf), "craze"))
 
 
 def instructions(folder):

@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from craze.client.hub import HubLacks, HubRefusal, ask_hub, create_call, create_session
+from craze.client.hub import CapabilityMissing, HubRefusal, ask_hub, create_call, create_session
 from craze.client.hub_splice import REDIAL_SECONDS, SessionNotThere, spliced_dialer
 from craze.client.session import open_session
 from craze.client.transport import Unreachable
@@ -26,7 +26,9 @@ CURSOR = LaunchSpec(provider="cursor", permission_mode="prompt")
 async def test_an_older_hub_is_sent_only_what_it_can_do(autojump_clock, monkeypatch, call, lack):
     monkeypatch.setattr(requests, "CAPABILITIES", EndpointCapabilities(session_create=True))
     async with open_rig() as rig:
-        with pytest.raises(HubLacks, match=rf"cannot {lack}; .* kill \d+ \(no session ends\)"):
+        with pytest.raises(
+            CapabilityMissing, match=rf"cannot {lack}; .* kill \d+ \(no session ends\)"
+        ):
             await ask_hub(rig.dial, call)
         assert rig.hosts.requests == []
         await create_session(rig.dial, create_call("/", CURSOR))

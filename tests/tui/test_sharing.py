@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from craze.client.hosting import Launched
+from craze.client.host_starter import StartedHost
 from craze.client.launcher import Launcher
 from craze.client.transport import Unreachable
 from craze.tui.headless import open_headless
@@ -25,7 +25,7 @@ class Tether:
 
     @asynccontextmanager
     async def host(self, request, env):
-        yield Launched(self._dial, "")
+        yield StartedHost(self._dial, "")
 
     @asynccontextmanager
     async def _dial(self):

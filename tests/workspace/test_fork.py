@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from craze.client.briefing import BRIEF_BYTES, brief
+from craze.client.fork_prompt import BRIEF_BYTES, brief
 from craze.fleet.forking import forked_spec
 from craze.workspace.worktrees.record import worktree_of
 from protocol.control.launch import LaunchSpec

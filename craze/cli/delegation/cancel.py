@@ -7,7 +7,7 @@ from craze.cli.flags.machine import MachineFlag
 from craze.cli.flags.waiting import SessionId
 from craze.cli.places import chosen_place
 from craze.client.find import checked_id
-from craze.client.follow.visiting import cancel_turn
+from craze.client.follow.wait_cancel_stop import cancel_turn
 from craze.system.terminal_text import row_text
 
 

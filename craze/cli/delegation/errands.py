@@ -11,12 +11,12 @@ from craze.cli.output.live_line import live_line
 from craze.cli.report import say
 from craze.cli.signals import count_signals
 from craze.client.follow.activity import activity_of
-from craze.client.follow.errand import Errand, Unfollowed
-from craze.client.follow.patience import GaveUp, Patience
+from craze.client.follow.context import FollowContext, FollowFailed
+from craze.client.follow.deadline import Deadline, TimedOutOrInterrupted
 from craze.client.follow.results import EXIT_CODES, Receipt, Result
-from craze.client.follow.shortening import shorten
-from craze.client.follow.wording import plain_receipt, plain_result
-from craze.client.place import Place
+from craze.client.follow.text import plain_receipt, plain_result
+from craze.client.follow.truncate import shorten
+from craze.client.locator import SessionLocator
 from craze.errors import Failure, UsageError
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
@@ -36,22 +36,24 @@ class _Failed:
 
 
 @asynccontextmanager
-async def open_errand(place: Place, seconds: float, *, json: bool = False) -> AsyncIterator[Errand]:
+async def open_errand(
+    place: SessionLocator, seconds: float, *, json: bool = False
+) -> AsyncIterator[FollowContext]:
     """Hold the signals. With `json`, any failure but a usage error is printed as an object too."""
     started = trio.current_time() - time.process_time()  # The imports count against the timeout.
     async with count_signals() as signals:
-        errand = Errand(place, Patience(signals, started + seconds))
+        errand = FollowContext(place, Deadline(signals, started + seconds))
         try:
             yield errand
         except (Failure, Refusal) as failure:
             if json and not isinstance(failure, UsageError):
-                handle = failure.handle if isinstance(failure, Unfollowed) else ""
+                handle = failure.handle if isinstance(failure, FollowFailed) else ""
                 await print_out(errand, json_line(_Failed(_Error(str(failure), handle))))
             raise
 
 
 async def print_result(
-    errand: Errand,
+    errand: FollowContext,
     outcome: Callable[[], Awaitable[Result]],
     characters: int | None,
     *,
@@ -69,23 +71,23 @@ async def print_result(
     return EXIT_CODES[whole.status]
 
 
-async def print_receipt(errand: Errand, receipt: Receipt, *, json: bool) -> int:
+async def print_receipt(errand: FollowContext, receipt: Receipt, *, json: bool) -> int:
     await print_out(errand, json_line(receipt) if json else plain_receipt(receipt, errand.subject))
     return 0
 
 
-async def print_start(errand: Errand, receipt: Receipt, *, json: bool) -> int:
+async def print_start(errand: FollowContext, receipt: Receipt, *, json: bool) -> int:
     """For a new session, whose id is news too."""
     if not json:
         await print_out(errand, f"session {row_text(receipt.short)}\n")
     return await print_receipt(errand, receipt, json=json)
 
 
-async def print_out(errand: Errand, text: str) -> None:
+async def print_out(errand: FollowContext, text: str) -> None:
     """A reader may take its time, and a further signal ends the wait for it."""
     signals = errand.patience.signals
     try:
-        async with Patience(signals, tolerated=signals.value).guard():
+        async with Deadline(signals, tolerated=signals.value).guard():
             await write_stdout(text)
-    except GaveUp:
+    except TimedOutOrInterrupted:
         raise InterruptedError(0, "interrupted while writing the result") from None

@@ -93,9 +93,9 @@ def _check_provider(spec: LaunchSpec) -> None:
 
 async def _whole_id(machine: Machine, wanted: str) -> str:
     if not machine.is_local:
-        from craze.client.machines.remote_place import RemotePlace
+        from craze.client.machines.remote_locator import RemoteLocator
 
-        return await RemotePlace(machine).whole_id(wanted)
+        return await RemoteLocator(machine).whole_id(wanted)
     from craze.hub.saved_sessions import known_providers
     from craze.store.saved_rows import read_row_to_load
 

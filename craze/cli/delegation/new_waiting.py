@@ -8,7 +8,7 @@ from craze.cli.delegation.prompt_source import read_prompt
 from craze.cli.flags.waiting import CheckFlags, PromptFlags, ResultFlags
 from craze.cli.places import chosen_place
 from craze.cli.problems import say_problems
-from craze.client.follow.starting import NewSession, start_and_follow, start_only
+from craze.client.follow.new_session import NewTask, start_and_follow, start_only
 from protocol.control.launch import LaunchSpec
 
 _PREFIX = "craze new"
@@ -31,7 +31,7 @@ async def start_task(
         errand.check = checking.wanted()
         text = await read_prompt(words, source, errand.patience, _PREFIX)
         say_problems()
-        new = NewSession(directory, spec, title)
+        new = NewTask(directory, spec, title)
         if not wait:
             return await print_start(errand, await start_only(errand, new, text), json=result.json)
         outcome = partial(start_and_follow, errand, new, text)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from craze.cli.flags.waiting import PromptFlags
 from craze.cli.report import say
-from craze.client.follow.patience import GaveUp, Patience
+from craze.client.follow.deadline import Deadline, TimedOutOrInterrupted
 from craze.errors import Failure, UsageError
 from craze.system.files import decode_text, reason
 from craze.system.stdio import STDIN, read_all, read_file
@@ -20,7 +20,7 @@ _TOO_LONG = f"the prompt is over {QUEUED_TEXT >> 10} KiB; put the rest in a file
 
 
 async def read_prompt(
-    words: Sequence[str], flags: PromptFlags, patience: Patience, prefix: str
+    words: Sequence[str], flags: PromptFlags, patience: Deadline, prefix: str
 ) -> str:
     """Raises `UsageError`, or `Failure` if the source cannot be read."""
     path = flags.prompt_file
@@ -46,7 +46,7 @@ def _has_no_input() -> bool:
     return True
 
 
-async def _read(path: str | None, patience: Patience) -> bytes | None:
+async def _read(path: str | None, patience: Deadline) -> bytes | None:
     """None stands for more than any prompt could be."""
     source = path or "stdin"
     try:
@@ -54,7 +54,7 @@ async def _read(path: str | None, patience: Patience) -> bytes | None:
             return await (
                 read_file(path, limit=_FILE_BYTES) if path else read_all(limit=_FILE_BYTES)
             )
-    except GaveUp as gave_up:
+    except TimedOutOrInterrupted as gave_up:
         why = "interrupted while" if gave_up.interrupted else "timed out"
         raise Failure(f"{why} reading the prompt from {source}") from None
     except OSError as error:

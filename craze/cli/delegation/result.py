@@ -13,9 +13,9 @@ from craze.cli.flags.waiting import ResultFlags, SessionId
 from craze.cli.output.json_lines import Json
 from craze.cli.places import chosen_place
 from craze.client.find import checked_id
-from craze.client.follow.errand import Errand, Unfollowed
+from craze.client.follow.context import FollowContext, FollowFailed
 from craze.client.follow.results import Result, bare_result, reported
-from craze.client.follow.visiting import read_result
+from craze.client.follow.wait_cancel_stop import read_result
 from craze.errors import Failure, UsageError
 from protocol.control.results import ResultQuery
 
@@ -42,11 +42,11 @@ async def result(
         return await print_result(errand, outcome, characters, json=json, prefix="craze result")
 
 
-async def _find(errand: Errand, wanted: str, number: int) -> Result:
+async def _find(errand: FollowContext, wanted: str, number: int) -> Result:
     is_local, found = not errand.place.flags, None
     try:
         found = await read_result(errand, wanted, number)
-    except Unfollowed:
+    except FollowFailed:
         if errand.located or not is_local:  # Else it may be a session that cannot be loaded.
             raise
     if found is None and is_local:
@@ -57,7 +57,7 @@ async def _find(errand: Errand, wanted: str, number: int) -> Result:
     return found or bare_result(errand.subject, "idle")
 
 
-async def _from_records(errand: Errand, wanted: str, number: int) -> Result | None:
+async def _from_records(errand: FollowContext, wanted: str, number: int) -> Result | None:
     from craze.fleet.results import recorded_result
     from craze.fleet.sessions import read_fleet
 

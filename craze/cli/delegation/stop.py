@@ -10,7 +10,7 @@ from craze.cli.places import chosen_place
 from craze.cli.refusals import refusals
 from craze.cli.report import say
 from craze.client.find import checked_id
-from craze.client.follow.visiting import stop_session
+from craze.client.follow.wait_cancel_stop import stop_session
 from craze.errors import Failure
 from craze.system.terminal_text import row_text
 

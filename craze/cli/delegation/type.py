@@ -10,11 +10,11 @@ from craze.cli.flags.waiting import NO_PROMPT_FLAGS, PromptFlags, SessionId, Wor
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.places import chosen_place
 from craze.client.find import checked_id
-from craze.client.follow.errand import Errand
-from craze.client.follow.patience import GaveUp
+from craze.client.follow.context import FollowContext
+from craze.client.follow.deadline import TimedOutOrInterrupted
 from craze.client.follow.sending import send_only
-from craze.client.follow.wording import plain_receipt
-from craze.client.place import NotRunning
+from craze.client.follow.text import plain_receipt
+from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
 from craze.errors import Failure
@@ -47,7 +47,7 @@ async def type_text(
             )
 
 
-async def _interject(errand: Errand, wanted: str, text: str) -> bool:
+async def _interject(errand: FollowContext, wanted: str, text: str) -> bool:
     """False only where the text surely did not arrive, so that it is never sent twice."""
     try:
         with suppress(NotRunning, Unreachable, SessionOver):
@@ -58,7 +58,7 @@ async def _interject(errand: Errand, wanted: str, text: str) -> bool:
                 if watch.session.row.capabilities.interject:
                     await watch.session.call(Prompt("interject", text))
                     return True
-    except GaveUp as gave_up:
+    except TimedOutOrInterrupted as gave_up:
         raise Failure(f"{gave_up}; the text may have reached the session") from None
     except Refusal as refusal:
         if not (refusal.nothing_ran or refusal.reason in ("unsupported", "not_in_turn")):

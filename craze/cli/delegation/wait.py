@@ -17,7 +17,7 @@ from craze.cli.flags.waiting import (
 from craze.cli.places import chosen_place
 from craze.client.find import checked_id
 from craze.client.follow.handles import Handle, parse_handle
-from craze.client.follow.visiting import wait_for_result
+from craze.client.follow.wait_cancel_stop import wait_for_result
 from craze.errors import UsageError
 
 From = Annotated[

@@ -14,7 +14,7 @@ from craze.cli.output.json_lines import Json, json_line
 from craze.cli.places import chosen_place
 from craze.cli.report import say
 from craze.client.find import checked_id, checked_token
-from craze.client.place import NotRunning
+from craze.client.locator import NotRunning
 from craze.client.session import RemoteSession
 from craze.client.transport import Unreachable
 from craze.errors import Failure

@@ -42,7 +42,7 @@ async def send(
     flags: DraftFlags = NO_DRAFT_FLAGS,
     json: Json = False,
 ) -> None:
-    from craze.client.mail import send_message
+    from craze.client.direct_messages import send_message
 
     exclusive(children=children, parent=parent)
     if children or parent:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from actors import open_tasks
-from craze.client.follow.wording import duration
+from craze.client.follow.text import duration
 from craze.system.stdio import STDERR, write_all
 from craze.system.terminal_text import row_text
 

@@ -17,7 +17,7 @@ from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import terminal_width
 from craze.cli.ps.tables import running_table, saved_table
 from craze.cli.report import say
-from craze.client.hub import HubLacks, ask_hub
+from craze.client.hub import CapabilityMissing, ask_hub
 from craze.client.hub_finder import NoHubRunning
 from craze.client.machines.machine import Machine
 from craze.client.transport import Unreachable
@@ -196,7 +196,7 @@ async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved
             return await _ask(machine, call, HUB_SECONDS, start=False)
     except NoHubRunning as error:
         why = f"{error};"
-    except HubLacks:
+    except CapabilityMissing:
         why = "the hub cannot list saved sessions (an older craze's);"
     except (Failure, Refusal) as error:
         why = f"the hub is not available ({error});"

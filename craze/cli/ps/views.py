@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from craze.cli.output import detail_cells as words
 from craze.cli.output.table import aligned, fitted
-from craze.client.follow.wording import brief_result
+from craze.client.follow.text import brief_result
 from craze.client.hub_listing import age, moment
 from craze.fleet.details import Details
 from craze.fleet.spending import Cost, Tokens

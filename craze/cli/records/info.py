@@ -18,7 +18,7 @@ from craze.cli.output.detail_cells import (
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
 from craze.cli.report import say
-from craze.client.follow.wording import result_line
+from craze.client.follow.text import result_line
 from craze.client.hub_listing import age, moment
 from craze.errors import Failure
 from craze.fleet.details import Details, details_of

@@ -14,7 +14,7 @@ from craze.cli.report import say, say_line
 from craze.cli.subjects import find_subject
 from craze.cli.terminal.interface import check_screen, run_interface
 from craze.client import find
-from craze.client.hosting import DetachedHosting
+from craze.client.host_starter import DetachedStarter
 from craze.client.launcher import Launcher
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
@@ -73,7 +73,7 @@ async def attach(
     check_screen(screen)
     await _check_reachable(entry)
     launcher = Launcher(
-        hosting=DetachedHosting(), detached=True, workspace=entry.workspace, named=entry
+        hosting=DetachedStarter(), detached=True, workspace=entry.workspace, named=entry
     )
     return await run_interface(launcher, OpenFirst(), screen, viewer=True)
 

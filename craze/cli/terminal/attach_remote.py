@@ -3,10 +3,10 @@
 from craze.cli.flags.launch import ScreenFlags
 from craze.cli.terminal.interface import check_screen, run_interface
 from craze.client import find
-from craze.client.hosting import DetachedHosting
+from craze.client.host_starter import DetachedStarter
 from craze.client.machines.machine import Machine
 from craze.client.machines.remote_launcher import RemoteLauncher
-from craze.client.machines.remote_place import RemotePlace
+from craze.client.machines.remote_locator import RemoteLocator
 from craze.errors import Failure, UsageError
 from craze.tui.options import OpenFirst
 
@@ -14,7 +14,7 @@ from craze.tui.options import OpenFirst
 async def attach_remote(machine: Machine, session: str | None, screen: ScreenFlags) -> int:
     """This directory means nothing there, so without an id it takes the only session."""
     wanted = None if session is None else find.checked_id(session, "--session")
-    running = await RemotePlace(machine).running()
+    running = await RemoteLocator(machine).running()
     if wanted:
         running = [find.resolve(running, wanted)]
     if not running:
@@ -27,7 +27,7 @@ async def attach_remote(machine: Machine, session: str | None, screen: ScreenFla
     check_screen(screen)
     launcher = RemoteLauncher(
         machine=machine,
-        hosting=DetachedHosting(),
+        hosting=DetachedStarter(),
         detached=True,
         workspace=running[0].workspace,
         named=running[0],

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 
 from craze.cli.diagnostics import diagnostics_to
-from craze.client.hosting import Launched
+from craze.client.host_starter import StartedHost
 from protocol.control.spawn import HostRequest
 
 _NOTES = 20
@@ -15,12 +15,14 @@ class LocalHosting:
         """One process has nothing to overlap with."""
 
     @asynccontextmanager
-    async def host(self, request: HostRequest, env: Mapping[str, str]) -> AsyncIterator[Launched]:
+    async def host(
+        self, request: HostRequest, env: Mapping[str, str]
+    ) -> AsyncIterator[StartedHost]:
         """Only an agent's process gets `env`. The session itself has this process's."""
         from craze.host.launch import open_local_host
 
         async with open_local_host(request, env) as dialer:
-            yield Launched(dialer, request.host_id, spawned=True, in_process=True)
+            yield StartedHost(dialer, request.host_id, spawned=True, in_process=True)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from functools import partial
 from craze.cli.report import say
 from craze.cli.settings import Settings
 from craze.client.find import host_of
-from craze.client.hosting import Hosting, open_detached_hosting
+from craze.client.host_starter import HostStarter, open_detached_hosting
 from craze.client.launcher import Launcher, ProviderChoice
 from craze.store.registry import live_hosts
 
@@ -29,7 +29,7 @@ async def open_launcher(
     row = settings.row_to_continue() if continue_ else None
     notes: list[str] = []
     async with AsyncExitStack() as stack:
-        hosting: Hosting
+        hosting: HostStarter
         if settings.config.detach:
             hosting = await stack.enter_async_context(open_detached_hosting())
         else:

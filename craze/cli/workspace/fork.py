@@ -27,8 +27,8 @@ from craze.cli.flags.waiting import (
 from craze.cli.places import chosen_place
 from craze.cli.report import say
 from craze.cli.subjects import find_subject
-from craze.client.briefing import brief
-from craze.client.follow.starting import NewSession, start_and_follow, start_only
+from craze.client.follow.new_session import NewTask, start_and_follow, start_only
+from craze.client.fork_prompt import brief
 from craze.errors import Failure, UsageError
 from craze.fleet.forking import can_be_copied, conversation_of, forked_spec
 from craze.store.index_selection import gone_directory
@@ -76,7 +76,7 @@ async def fork(
 
 async def _plan(
     wanted: str, given: LaunchSpec, title: str, task: str, *, in_place: bool
-) -> tuple[NewSession, str]:
+) -> tuple[NewTask, str]:
     """The session to start, and its first prompt."""
     old = find_subject(wanted)
     short, where = short_id(old.session_id), display_path(old.workspace)
@@ -96,4 +96,4 @@ async def _plan(
         say(f"session {short} kept no journal, so its fork gets only its files", _PREFIX)
     title = title or clean_title(f"Fork of {old.row.title or short}")
     text = brief(entries, task, copied_from="" if in_place else old.workspace)
-    return NewSession(old.workspace, spec, title), text
+    return NewTask(old.workspace, spec, title), text

@@ -1,13 +1,13 @@
 """A few words on what a command is waiting for, for a person who is watching."""
 
-from craze.client.follow.errand import Errand
+from craze.client.follow.context import FollowContext
 from protocol.control.tools import RUNNING_STATUSES
 from protocol.transcript.model import SessionModel, running_check
 
 _LOOK_BACK = 50
 
 
-def activity_of(errand: Errand) -> str:
+def activity_of(errand: FollowContext) -> str:
     watch = errand.watch
     if watch is None or not watch.is_following or not watch.session.mirror.ready:
         return "Starting"

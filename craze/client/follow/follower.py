@@ -7,9 +7,9 @@ A prompt is `queued`, `running` or `ended`, and a turn that the agent refuses go
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from craze.client.follow.glimpse import Glimpse
 from craze.client.follow.handles import Handle
-from craze.client.follow.scene import Scene
+from craze.client.follow.session_activity import SessionActivity
+from craze.client.follow.turn_snapshot import TurnSnapshot
 from craze.client.mirror import Reconnecting, SessionEnded, SessionLost
 from protocol.control import events as ev
 from protocol.control.asks import Ask
@@ -40,7 +40,7 @@ class Ending:
 
 
 @frozen
-class Doubt:
+class Ambiguity:
     """What the stream left open: how the last turn ended, and what these asks said."""
 
     asks: tuple[str, ...] = ()
@@ -50,31 +50,31 @@ class Doubt:
 class Recap:
     """The session's answer to a doubt. All events from before it was read come ahead of it."""
 
-    doubt: Doubt
+    doubt: Ambiguity
     last_turn: LastTurn | None
     asks: tuple[Ask, ...] = ()
     last_checkpoint: Checkpoint | None = None
 
 
 News: TypeAlias = (
-    EventArrived | Synchronized | Reconnecting | SessionEnded | SessionLost | Glimpse | Recap
+    EventArrived | Synchronized | Reconnecting | SessionEnded | SessionLost | TurnSnapshot | Recap
 )
 
 
-class Follower:
+class PromptFollower:
     """A handle with no target stands for whichever turn is the latest."""
 
-    def __init__(self, handle: Handle, scene: Scene) -> None:
+    def __init__(self, handle: Handle, scene: SessionActivity) -> None:
         self.handle, self.scene = handle, scene
         self.turn = handle.turn
         self.stage: Stage = "queued" if handle.row and not handle.turn else "running"
         self.work = Work()
         self.partial = self.stage == "running"
-        self.doubt: Doubt | None = None
+        self.doubt: Ambiguity | None = None
         self.caught_up = False
         self._ending: Ending | None = None
         self._session_end: Ending | None = None
-        self._glimpse: Glimpse | None = None
+        self._glimpse: TurnSnapshot | None = None
         self._next_turn_is_ours = False
         self._takes_late_text = False
 
@@ -98,7 +98,7 @@ class Follower:
             case EventArrived(seq=seq, event=event):
                 self._take_event(seq, event)
                 self.scene.take(event)
-            case Glimpse() if self.stage != "ended":
+            case TurnSnapshot() if self.stage != "ended":
                 self._take_glimpse(news)
             case Recap() if news.doubt is self.doubt:
                 self._take_recap(news)
@@ -159,7 +159,7 @@ class Follower:
         self.stage, self.turn, self.partial, self.doubt = "running", turn, False, None
         self.work = Work(at, self.scene.running_tools)
 
-    def _take_glimpse(self, glimpse: Glimpse) -> None:
+    def _take_glimpse(self, glimpse: TurnSnapshot) -> None:
         self.scene, self._glimpse, self._next_turn_is_ours = glimpse.scene, glimpse, False
         self.caught_up, self.doubt = False, None
         if glimpse.incarnation != self.handle.incarnation:  # Its ids mean other turns.
@@ -174,13 +174,13 @@ class Follower:
         if self.stage == "running":
             self.handle, self.work = replace(self.handle, seq=glimpse.seq), glimpse.work
         if self.stage == "unsure" or glimpse.automatic_asks:
-            self.doubt = Doubt(glimpse.automatic_asks)
+            self.doubt = Ambiguity(glimpse.automatic_asks)
 
     def _look_for_target(self) -> None:
         """A handle may be from after its turn, and then no event would ever end the wait."""
         is_queued = self._next_turn_is_ours or self.handle.row in self.scene.queue
         if self.stage in ("queued", "running") and not (is_queued or self._holds_session):
-            self.stage, self.doubt = "unsure", Doubt()
+            self.stage, self.doubt = "unsure", Ambiguity()
 
     def _take_recap(self, recap: Recap) -> None:
         self.doubt, last = None, recap.last_turn

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import replace
 
-from craze.client.follow.follower import Ending, Follower
+from craze.client.follow.follower import Ending, PromptFollower
 from craze.client.follow.handles import Handle
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
@@ -26,7 +26,7 @@ _CHOICES = {"permission": "--allow|--reject", "question": "--option N", "plan": 
 
 
 @frozen
-class Subject:
+class FollowedSession:
     """The session that a report is about, and the commands that lead back to it."""
 
     session: str = ""
@@ -65,7 +65,7 @@ class PendingAsk:
 
 
 @frozen(kw_only=True)
-class Report:
+class ResultJson:
     status: str
     session: str
     short: str
@@ -73,7 +73,7 @@ class Report:
 
 
 @frozen(kw_only=True)
-class Receipt(Report):
+class Receipt(ResultJson):
     """Where a prompt went: its status is `started` or `queued`."""
 
     turn: str = ""
@@ -84,7 +84,7 @@ class Receipt(Report):
 
 
 @frozen(kw_only=True)
-class Result(Report):
+class Result(ResultJson):
     model: str
     number: int = 0
     """The turn's number for `craze result`."""
@@ -116,7 +116,7 @@ class Result(Report):
     attach: str
 
 
-def bare_result(subject: Subject, status: str, error: str = "") -> Result:
+def bare_result(subject: FollowedSession, status: str, error: str = "") -> Result:
     """For a prompt that never ran. The counts of an ended one are there even when zero."""
     is_over = status not in ("idle", "running", "needs_input")
     return Result(
@@ -134,7 +134,7 @@ def bare_result(subject: Subject, status: str, error: str = "") -> Result:
     )
 
 
-def result_of(subject: Subject, follower: Follower, ending: Ending) -> Result:
+def result_of(subject: FollowedSession, follower: PromptFollower, ending: Ending) -> Result:
     """From the events that the follower saw. `ending` is dated now if the prompt is not over."""
     work, scene, recorded = follower.work, follower.scene, ending.checkpoint
     work.recorded_files = recorded.files if recorded else None
@@ -159,7 +159,7 @@ def result_of(subject: Subject, follower: Follower, ending: Ending) -> Result:
     return replace(unfinished(subject, result, follower.handle, ask), blocked_by=blocked_by)
 
 
-def reported(subject: Subject, result: TurnResult) -> Result:
+def reported(subject: FollowedSession, result: TurnResult) -> Result:
     """A turn's result, as a command reports it."""
     bare = bare_result(subject, result.status, result.error)
     return replace(
@@ -190,7 +190,9 @@ def reported(subject: Subject, result: TurnResult) -> Result:
     )
 
 
-def unfinished(subject: Subject, result: Result, handle: Handle, ask: HeadAsk | None) -> Result:
+def unfinished(
+    subject: FollowedSession, result: Result, handle: Handle, ask: HeadAsk | None
+) -> Result:
     """`result`, for a prompt that is not over: what it waits for, and the way back to it."""
     return replace(
         result,
@@ -200,7 +202,7 @@ def unfinished(subject: Subject, result: Result, handle: Handle, ask: HeadAsk | 
     )
 
 
-def _pending(subject: Subject, ask: HeadAsk) -> PendingAsk:
+def _pending(subject: FollowedSession, ask: HeadAsk) -> PendingAsk:
     words = ("craze answer", subject.short, shlex.quote(ask.id) + subject.flags)
     answer = " ".join((*words, _CHOICES.get(ask.kind, ""))).rstrip()
     return PendingAsk(ask.id, ask.kind, row_text(ask.summary or ask.label), answer)

@@ -7,12 +7,12 @@ import trio
 
 from actors import open_tasks
 from craze.client.find import NoSession
-from craze.client.follow.errand import Errand
-from craze.client.follow.patience import GaveUp, Guard
+from craze.client.follow.context import FollowContext
+from craze.client.follow.deadline import DeadlineScope, TimedOutOrInterrupted
+from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import Receipt, Result, bare_result
-from craze.client.follow.seeing_through import see_through
-from craze.client.follow.watch import Watch
-from craze.client.place import Located, NotRunning
+from craze.client.follow.wait_for_result import see_through
+from craze.client.locator import HostAddress, NotRunning
 from craze.client.session import OutcomeUnknown, SessionOver
 from craze.client.transport import Unreachable
 from craze.errors import Failure
@@ -27,29 +27,29 @@ class MayHaveArrived(Failure):
     """The prompt's answer was lost, so the session must be left as it is."""
 
 
-async def send_only(errand: Errand, wanted: str, text: str) -> Receipt:
+async def send_only(errand: FollowContext, wanted: str, text: str) -> Receipt:
     try:
         async with _sent(errand, wanted, text) as watch:
             return receipt_of(watch)
-    except GaveUp as gave_up:
+    except TimedOutOrInterrupted as gave_up:
         raise Failure(_unsent(errand, gave_up)) from None
 
 
-async def send_and_follow(errand: Errand, wanted: str, text: str) -> Result:
+async def send_and_follow(errand: FollowContext, wanted: str, text: str) -> Result:
     try:
         async with _sent(errand, wanted, text) as watch:
             return await see_through(errand, watch, owned=True)
-    except GaveUp as gave_up:
+    except TimedOutOrInterrupted as gave_up:
         if gave_up.interrupted:
             return bare_result(errand.subject, "cancelled", _unsent(errand, gave_up))
         raise Failure(_unsent(errand, gave_up)) from None
 
 
 @asynccontextmanager
-async def _sent(errand: Errand, wanted: str, text: str) -> AsyncIterator[Watch]:
+async def _sent(errand: FollowContext, wanted: str, text: str) -> AsyncIterator[LiveFollower]:
     """Send `text`, loading the session if need be, and watch it.
 
-    Raises `GaveUp` only if nothing was sent.
+    Raises `TimedOutOrInterrupted` only if nothing was sent.
     """
     errand.note_session(wanted)
     give_up = None
@@ -73,8 +73,8 @@ async def _sent(errand: Errand, wanted: str, text: str) -> AsyncIterator[Watch]:
 
 @asynccontextmanager
 async def prompted(
-    errand: Errand, guard: Guard, located: Located, text: str
-) -> AsyncIterator[Watch]:
+    errand: FollowContext, guard: DeadlineScope, located: HostAddress, text: str
+) -> AsyncIterator[LiveFollower]:
     """Connect and send. `guard` is lifted at the last moment at which nothing has been sent."""
     async with errand.connect(located) as watch:
         await watch.attach_for_prompt()
@@ -84,7 +84,7 @@ async def prompted(
         yield watch
 
 
-def receipt_of(watch: Watch) -> Receipt:
+def receipt_of(watch: LiveFollower) -> Receipt:
     subject, handle = watch.subject, watch.follower.handle
     queue = [row.id for row in watch.session.mirror.model.queue]
     return Receipt(
@@ -100,12 +100,12 @@ def receipt_of(watch: Watch) -> Receipt:
     )
 
 
-def _unsent(errand: Errand, gave_up: GaveUp) -> str:
+def _unsent(errand: FollowContext, gave_up: TimedOutOrInterrupted) -> str:
     cause = f" ({errand.hindrance})" if errand.hindrance else ""
     return f"{gave_up} before the prompt was sent{cause}"
 
 
-def explained(errand: Errand, error: Failure | Refusal) -> Failure:
+def explained(errand: FollowContext, error: Failure | Refusal) -> Failure:
     """Why the prompt was not sent."""
     short = errand.subject.short
     match error:
@@ -119,14 +119,14 @@ def explained(errand: Errand, error: Failure | Refusal) -> Failure:
 
 
 @asynccontextmanager
-async def _attempt(errand: Errand, text: str) -> AsyncIterator[Watch]:
+async def _attempt(errand: FollowContext, text: str) -> AsyncIterator[LiveFollower]:
     async with errand.patience.guard() as guard:
         located = await _locate(errand, errand.subject.session)
         async with prompted(errand, guard, located, text) as watch:
             yield watch
 
 
-async def _locate(errand: Errand, wanted: str) -> Located:
+async def _locate(errand: FollowContext, wanted: str) -> HostAddress:
     try:
         return await errand.place.find(wanted)
     except NotRunning as saved:
@@ -135,7 +135,7 @@ async def _locate(errand: Errand, wanted: str) -> Located:
         return await errand.place.load(saved.session_id)
 
 
-async def _loads_afresh(errand: Errand, error: Exception) -> bool:
+async def _loads_afresh(errand: FollowContext, error: Exception) -> bool:
     """If the start had failed before this command came, give the session a new host, once."""
     is_failed_start = isinstance(error, Refusal) and error.reason == "start_failed"
     if errand.has_loaded or not (is_failed_start and errand.watch and errand.watch.found_failed):
@@ -153,7 +153,7 @@ def _is_passing(error: Exception) -> bool:
     return not isinstance(error, Refusal) or (error.nothing_ran and error.reason != "start_failed")
 
 
-async def _answer(errand: Errand, watch: Watch, text: str) -> PromptResult:
+async def _answer(errand: FollowContext, watch: LiveFollower, text: str) -> PromptResult:
     """Even an impatient caller waits a moment for this, as only it says what to cancel."""
 
     async def give_up(scope: trio.CancelScope) -> None:

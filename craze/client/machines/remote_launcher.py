@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from craze.client.hosting import Launched
+from craze.client.host_starter import StartedHost
 from craze.client.launcher import Launcher
 from craze.client.machines.machine import Machine
 from craze.store.registry import HostEntry
@@ -17,5 +17,5 @@ class RemoteLauncher(Launcher):
     machine: Machine
 
     @asynccontextmanager
-    async def join(self, entry: HostEntry) -> AsyncIterator[Launched]:
-        yield Launched(self.machine.session_dialer(entry.host_id), entry.host_id)
+    async def join(self, entry: HostEntry) -> AsyncIterator[StartedHost]:
+        yield StartedHost(self.machine.session_dialer(entry.host_id), entry.host_id)

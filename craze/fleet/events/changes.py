@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar, Literal, TypeAlias
 
-from craze.client.follow.wording import result_line
+from craze.client.follow.text import result_line
 from craze.client.hub_listing import list_state
 from craze.store.message_rules import CRAZE, Message, described_sender
 from craze.system.ids import short_id

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 import trio
 
-from craze.client.hosting import Launched
+from craze.client.host_starter import StartedHost
 from craze.client.hub import create_call, create_session, reopen_session
 from craze.client.launcher import Launcher
 from craze.client.machines.machine import Machine
@@ -90,22 +90,22 @@ async def start(
 
 
 @asynccontextmanager
-async def joined(machine: Machine, item: Item) -> AsyncIterator[Launched]:
+async def joined(machine: Machine, item: Item) -> AsyncIterator[StartedHost]:
     """A running session, or a saved one that its own machine's hub reopens."""
     host_id = item.host_id
     if not host_id:
         host_id = (
             await reopen_session(machine.hub_dialer(), item.session_id, "tui")
         ).session.host_id
-    yield Launched(machine.session_dialer(host_id), host_id)
+    yield StartedHost(machine.session_dialer(host_id), host_id)
 
 
 @asynccontextmanager
-async def created(machine: Machine, workspace: str, spec: LaunchSpec) -> AsyncIterator[Launched]:
+async def created(machine: Machine, workspace: str, spec: LaunchSpec) -> AsyncIterator[StartedHost]:
     """A new session on another machine."""
     call = create_call(await machine.remote_path(workspace), spec)
     host_id = (await create_session(machine.hub_dialer(), call, "tui")).session.host_id
-    yield Launched(machine.session_dialer(host_id), host_id)
+    yield StartedHost(machine.session_dialer(host_id), host_id)
 
 
 async def _look(session: RemoteSession) -> SessionModel:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from craze.client.follow.follower import Ending, Follower
-from craze.client.follow.glimpse import glimpse_of
+from craze.client.follow.follower import Ending, PromptFollower
 from craze.client.follow.handles import Handle, parse_handle
-from craze.client.follow.results import Subject, result_of
-from craze.client.follow.scene import Scene
+from craze.client.follow.results import FollowedSession, result_of
+from craze.client.follow.session_activity import SessionActivity
+from craze.client.follow.turn_snapshot import glimpse_of
 from protocol.control import events as ev
 from protocol.control.asks import AskEnd, Permission
 from protocol.control.notifications import EventArrived, Synchronized
@@ -14,7 +14,7 @@ from protocol.control.tools import Tool
 from protocol.times import format_time
 from protocol.transcript.model import SessionModel
 
-SUBJECT = Subject("0199c0de-397e175bfe79", "", "native", "sol", "/w", "inc")
+SUBJECT = FollowedSession("0199c0de-397e175bfe79", "", "native", "sol", "/w", "inc")
 LIVE = Synchronized("s-1", 0)
 ASKED = ev.PermissionEvent(Permission("perm-1", "bash", command="rm -r build"))
 ANSWERED = ev.AskEndEvent(AskEnd("perm-1", "permission", "answered"))
@@ -57,7 +57,7 @@ def glimpse(*events, incarnation="inc"):
 def play(target, *stream, scene=None):
     """`target` is a handle's last part, or `""`. A callable in the stream is given the follower."""
     handle = parse_handle(f"inc.0.{target}") if target else Handle("inc", 0)
-    follower, seq = Follower(handle, scene or Scene()), 0
+    follower, seq = PromptFollower(handle, scene or SessionActivity()), 0
     for item in stream:
         if isinstance(item, ev.Event):
             seq += 1

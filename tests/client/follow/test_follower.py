@@ -1,8 +1,8 @@
 import pytest
 
-from craze.client.follow.follower import Doubt, Recap
-from craze.client.follow.scene import Scene
-from craze.client.follow.seeing_through import withdrawal
+from craze.client.follow.follower import Ambiguity, Recap
+from craze.client.follow.session_activity import SessionActivity
+from craze.client.follow.wait_for_result import withdrawal
 from craze.client.mirror import Reconnecting, SessionEnded, SessionLost
 from protocol.control import events as ev
 from protocol.control.asks import AskEnd, Plan
@@ -194,10 +194,10 @@ def test_a_dropped_prompt_says_that_the_turn_ahead_failed():
 
 
 def test_the_answer_to_an_older_doubt_settles_nothing():
-    stale = Recap(Doubt(), LastTurn("done", "", "turn-9"))
+    stale = Recap(Ambiguity(), LastTurn("done", "", "turn-9"))
     assert play("turn-1", glimpse(begin(1), end(1)), LIVE, stale).ending is None
 
 
 def test_a_turn_that_began_before_the_handle_is_followed():
-    follower = play("turn-1", LIVE, say("a"), end(1), scene=Scene("turn-1"))
+    follower = play("turn-1", LIVE, say("a"), end(1), scene=SessionActivity("turn-1"))
     assert (result(follower).message, result(follower).partial) == ("a", True)

@@ -7,8 +7,8 @@ import pytest
 from craze.cli.delegation.errands import json_line
 from craze.client.follow.handles import Handle, parse_handle
 from craze.client.follow.results import bare_result
-from craze.client.follow.shortening import shorten, within
-from craze.client.follow.wording import duration, plain_result
+from craze.client.follow.text import duration, plain_result
+from craze.client.follow.truncate import shorten, within
 from craze.store.paths import cache_dir
 from protocol.control import events as ev
 from protocol.control.asks import Question, QuestionItem, QuestionOption

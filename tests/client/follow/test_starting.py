@@ -7,10 +7,10 @@ import trio
 import trio.testing
 
 from actors import Latest, open_tasks
-from craze.client.follow.errand import Errand
-from craze.client.follow.patience import Patience
-from craze.client.follow.starting import NewSession, start_and_follow
-from craze.client.place import Located
+from craze.client.follow.context import FollowContext
+from craze.client.follow.deadline import Deadline
+from craze.client.follow.new_session import NewTask, start_and_follow
+from craze.client.locator import HostAddress
 from craze.client.session import open_session
 from craze.client.transport import Unreachable
 from craze.errors import Failure
@@ -35,9 +35,9 @@ class SlowMachine:
     ],
 )
 async def test_only_a_local_start_is_said_to_be_stopped(autojump_clock, flags, fate):
-    errand = Errand(SlowMachine(flags), Patience(Latest(0), deadline=5))
+    errand = FollowContext(SlowMachine(flags), Deadline(Latest(0), deadline=5))
     with pytest.raises(Failure, match=f"^timed out before the prompt was sent; .*{fate}$"):
-        await start_and_follow(errand, NewSession(None, LaunchSpec()), "task")
+        await start_and_follow(errand, NewTask(None, LaunchSpec()), "task")
 
 
 @asynccontextmanager
@@ -57,7 +57,7 @@ class FullMachine:
     flags = ""
 
     async def start(self, directory, spec, title):
-        return Located("session", "host", dial_full_host)
+        return HostAddress("session", "host", dial_full_host)
 
 
 async def test_a_host_without_room_counts_as_unreachable_so_that_callers_try_again():
@@ -67,6 +67,6 @@ async def test_a_host_without_room_counts_as_unreachable_so_that_callers_try_aga
 
 
 async def test_a_host_without_room_is_not_said_to_be_stopped(autojump_clock):
-    errand = Errand(FullMachine(), Patience(Latest(0), deadline=5))
+    errand = FollowContext(FullMachine(), Deadline(Latest(0), deadline=5))
     with pytest.raises(Failure, match="no room; the session it started could not be stopped"):
-        await start_and_follow(errand, NewSession(None, LaunchSpec()), "task")
+        await start_and_follow(errand, NewTask(None, LaunchSpec()), "task")

@@ -9,7 +9,7 @@ from protocol.control.tools import RUNNING_STATUSES
 
 
 @dataclass
-class Scene:
+class SessionActivity:
     turn: str = ""
     foreign: str | None = None
     queue: set[str] = field(default_factory=set)

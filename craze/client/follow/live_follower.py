@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from actors import Latest
-from craze.client.follow.follower import Doubt, Ending, Follower, News, Recap
-from craze.client.follow.glimpse import Glimpse, glimpse_of
+from craze.client.follow.follower import Ambiguity, Ending, News, PromptFollower, Recap
 from craze.client.follow.handles import Handle
-from craze.client.follow.results import Subject
-from craze.client.follow.scene import Scene
+from craze.client.follow.results import FollowedSession
+from craze.client.follow.session_activity import SessionActivity
+from craze.client.follow.turn_snapshot import TurnSnapshot, glimpse_of
 from craze.client.mirror import Reconnecting, Reseeded, SessionEnded, SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver
 from protocol.control.asks import Ask
@@ -20,7 +20,7 @@ from protocol.control.results import GetResult, ResultQuery, TurnResult
 from protocol.times import format_time
 
 
-class Watch:
+class LiveFollower:
     """One of the three `attach` methods begins it."""
 
     def __init__(self, session: RemoteSession, flags: str, check_flags: str = "") -> None:
@@ -28,7 +28,7 @@ class Watch:
         self.found_failed = session.row.start_failed
         """Whether the session's start had failed before this connection was made."""
         self._flags, self._check_flags = flags, check_flags
-        self._follower: Follower | None = None
+        self._follower: PromptFollower | None = None
         self._held: list[News] = []
         """What came before the target was known: no more than arrives ahead of one reply."""
         self._changes = Latest(0)
@@ -38,15 +38,15 @@ class Watch:
         return self._follower is not None
 
     @property
-    def follower(self) -> Follower:
+    def follower(self) -> PromptFollower:
         assert self._follower
         return self._follower
 
     @property
-    def subject(self) -> Subject:
+    def subject(self) -> FollowedSession:
         row, settings = self.session.row, self.session.mirror.model.settings
         model = settings.model or row.model
-        return Subject(
+        return FollowedSession(
             session=row.session_id,
             flags=self._flags,
             provider=row.provider.name,
@@ -57,13 +57,13 @@ class Watch:
         )
 
     async def attach_to_latest(self) -> None:
-        self._follow(Handle(self.session.row.incarnation, 0), Scene())
+        self._follow(Handle(self.session.row.incarnation, 0), SessionActivity())
         await self.session.attach(self._observe)
 
     async def attach_from(self, handle: Handle) -> None:
         """A replay lacks what came before the handle, so the session says how it stands."""
         ask, state = self.session.row.head_ask, await self.session.call(GetState())
-        scene = Scene(state.turn, handle.foreign if state.foreign_turn else None)
+        scene = SessionActivity(state.turn, handle.foreign if state.foreign_turn else None)
         scene.queue.update(row.id for row in state.queue)
         if ask:
             scene.asks[ask.id] = ask
@@ -76,16 +76,16 @@ class Watch:
 
     def follow_prompt(self, turn: str, row: str) -> None:
         glimpse, *since = self._held
-        assert isinstance(glimpse, Glimpse)
+        assert isinstance(glimpse, TurnSnapshot)
         self._held = since
         self._follow(Handle(glimpse.incarnation, glimpse.seq, turn, row), glimpse.scene)
 
-    def _follow(self, handle: Handle, scene: Scene) -> None:
-        self._follower, held, self._held = Follower(handle, scene), self._held, []
+    def _follow(self, handle: Handle, scene: SessionActivity) -> None:
+        self._follower, held, self._held = PromptFollower(handle, scene), self._held, []
         for news in held:
             self._take(news)
 
-    async def until(self, holds: Callable[[Follower], object]) -> None:
+    async def until(self, holds: Callable[[PromptFollower], object]) -> None:
         """Wait for `holds`, or for the end."""
         follower = self.follower
         while not (follower.ending or holds(follower)):
@@ -108,7 +108,7 @@ class Watch:
                 return (await self.session.call(GetResult(query))).result
         return None
 
-    async def _recap(self, doubt: Doubt) -> Recap:
+    async def _recap(self, doubt: Ambiguity) -> Recap:
         asks: list[Ask] = []
         for ask_id in doubt.asks:
             with suppress(Refusal):  # The host keeps only so many.

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from craze.client.follow.results import Result, Subject
-from craze.client.follow.wording import plain_result
+from craze.client.follow.results import FollowedSession, Result
+from craze.client.follow.text import plain_result
 from craze.errors import Failure
 from craze.store.results import save_result
 from protocol.frozen import frozen
@@ -27,7 +27,7 @@ def within(result: Result, characters: int) -> Result:
     return replace(result, message=message, plan=plan)
 
 
-def shorten(result: Result, subject: Subject, characters: int | None) -> Shortened:
+def shorten(result: Result, subject: FollowedSession, characters: int | None) -> Shortened:
     """If anything is cut, the whole goes to a file."""
     if characters is None or (cut := within(result, characters)) == result:
         return Shortened(result)

@@ -11,7 +11,7 @@ from protocol.control.spawn import HostRequest
 
 
 @dataclass
-class Launched:
+class StartedHost:
     """A session that can be dialled. Its agent may still be starting."""
 
     dialer: Dialer
@@ -27,17 +27,17 @@ class Launched:
         self.kept = True
 
 
-class Hosting(Protocol):
+class HostStarter(Protocol):
     def start_early(self, request: HostRequest, env: Mapping[str, str]) -> None:
         """Let the host that is about to be asked for start while this process is still busy."""
 
     def host(
         self, request: HostRequest, env: Mapping[str, str]
-    ) -> AbstractAsyncContextManager[Launched]:
+    ) -> AbstractAsyncContextManager[StartedHost]:
         """Start a host. Raises `SessionHeld`, or another `Failure`."""
 
 
-class DetachedHosting:
+class DetachedStarter:
     """Made by `open_detached_hosting`."""
 
     def __init__(self) -> None:
@@ -47,7 +47,9 @@ class DetachedHosting:
         self._early = spawn_host(request, env=env)
 
     @asynccontextmanager
-    async def host(self, request: HostRequest, env: Mapping[str, str]) -> AsyncIterator[Launched]:
+    async def host(
+        self, request: HostRequest, env: Mapping[str, str]
+    ) -> AsyncIterator[StartedHost]:
         host = self._take_early(request) or spawn_host(request, env=env)
         try:
             line = await host.ready()
@@ -55,7 +57,7 @@ class DetachedHosting:
             raise HostFailed(
                 f"{error}; CRAZE_DETACH=0 runs sessions inside craze instead"
             ) from None
-        launched = Launched(socket_dialer(line.socket), line.host_id, spawned=True)
+        launched = StartedHost(socket_dialer(line.socket), line.host_id, spawned=True)
         try:
             yield launched
         finally:
@@ -71,9 +73,9 @@ class DetachedHosting:
 
 
 @asynccontextmanager
-async def open_detached_hosting() -> AsyncIterator[DetachedHosting]:
+async def open_detached_hosting() -> AsyncIterator[DetachedStarter]:
     """An early host that was never asked for is ended with the block."""
-    hosting = DetachedHosting()
+    hosting = DetachedStarter()
     try:
         yield hosting
     finally:

@@ -6,8 +6,8 @@ import trio
 
 from craze.client.hub import reopen_session
 from craze.client.hub_finder import local_hub_dialer
-from craze.client.local_place import LocalPlace
-from craze.client.place import Located, NotRunning
+from craze.client.local_locator import LocalLocator
+from craze.client.locator import HostAddress, NotRunning
 from craze.client.session import SessionOver, open_session
 from craze.client.transport import Unreachable
 from craze.errors import Failure
@@ -26,7 +26,7 @@ _RETRY_SECONDS = 0.1
 
 
 @frozen
-class Sent:
+class SentMessage:
     message: Message
     wakes: bool
     """The receiver's host has taken note, and will prompt the session once it is idle."""
@@ -36,7 +36,7 @@ class Sent:
 
 async def send_message(
     receiver: str, draft: Draft, *, wake: bool = True, load: bool = True
-) -> Sent:
+) -> SentMessage:
     """`receiver` is a whole id. With `load`, a session that has ended is loaded to be woken.
 
     Raises `Failure` only if nothing was stored.
@@ -44,9 +44,9 @@ async def send_message(
     limits, wake = load_config().messages, wake and receiver != USER
     delivery = await trio.to_thread.run_sync(deliver, receiver, draft, limits, wake)
     if not delivery.wakes:
-        return Sent(delivery.message, False, delivery.held)
+        return SentMessage(delivery.message, False, delivery.held)
     reason = await _wake(receiver, draft, load)
-    return Sent(delivery.message, not reason, reason)
+    return SentMessage(delivery.message, not reason, reason)
 
 
 async def _wake(receiver: str, draft: Draft, load: bool) -> str:
@@ -66,8 +66,8 @@ async def _wake(receiver: str, draft: Draft, load: bool) -> str:
     return f"its host did not answer in {WAKE_SECONDS} s"
 
 
-async def _locate(receiver: str, draft: Draft, load: bool) -> Located:
-    place = LocalPlace(str)
+async def _locate(receiver: str, draft: Draft, load: bool) -> HostAddress:
+    place = LocalLocator(str)
     try:
         return await place.find(receiver)
     except NotRunning:
@@ -80,7 +80,7 @@ async def _locate(receiver: str, draft: Draft, load: bool) -> Located:
     return await place.find(receiver)
 
 
-async def _ring(located: Located) -> str:
+async def _ring(located: HostAddress) -> str:
     async with open_session(located.dialer, "cli") as session:
         if not session.row.capabilities.inbox:
             return "its host cannot be woken by a message"

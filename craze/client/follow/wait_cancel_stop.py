@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from craze.client.follow.errand import Errand, Unfollowed
+from craze.client.follow.context import FollowContext, FollowFailed
+from craze.client.follow.deadline import DeadlineScope, TimedOutOrInterrupted
 from craze.client.follow.handles import Handle
-from craze.client.follow.patience import GaveUp, Guard
+from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import Result, reported, unfinished
-from craze.client.follow.seeing_through import UNOBSERVED, see_through
 from craze.client.follow.sending import send_and_follow
-from craze.client.follow.watch import Watch
-from craze.client.place import NotRunning
+from craze.client.follow.wait_for_result import UNOBSERVED, see_through
+from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
 from craze.errors import Failure
@@ -20,11 +20,11 @@ from protocol.control.errors import Refusal
 from protocol.control.results import NEWEST, Check, ResultQuery
 
 
-class _HasEnded(Unfollowed):
+class _HasEnded(FollowFailed):
     """The session has no host, or none for long."""
 
 
-async def wait_for_result(errand: Errand, wanted: str, handle: Handle | None) -> Result:
+async def wait_for_result(errand: FollowContext, wanted: str, handle: Handle | None) -> Result:
     """Follow `handle`, which the caller then owns, or else the latest turn."""
     errand.repeats_check, has_check = True, False
     try:
@@ -54,7 +54,7 @@ def needs_check(result: Result, check: Check, by_handle: bool) -> bool:
     return report.command != check.command and result.status == "completed"
 
 
-async def read_result(errand: Errand, wanted: str, number: int) -> Result | None:
+async def read_result(errand: FollowContext, wanted: str, number: int) -> Result | None:
     """The result of a turn, or of the newest, as it stands now. None if there is none."""
     query = ResultQuery(number=number)
     try:
@@ -69,7 +69,7 @@ async def read_result(errand: Errand, wanted: str, number: int) -> Result | None
         return reported(errand.subject, found) if found else None
 
 
-async def _add_check(watch: Watch, check: Check) -> bool:
+async def _add_check(watch: LiveFollower, check: Check) -> bool:
     """Give `check` to the prompt that is being followed. False if it can take none."""
     follower = watch.follower
     await watch.until(lambda _: follower.caught_up and follower.stage != "unsure")
@@ -87,29 +87,29 @@ async def _add_check(watch: Watch, check: Check) -> bool:
     return False
 
 
-async def _until_past(watch: Watch, turn: str) -> None:
+async def _until_past(watch: LiveFollower, turn: str) -> None:
     await watch.until(lambda follower: follower.turn != turn)
 
 
-async def _of_earlier_run(watch: Watch, handle: Handle) -> Result:
+async def _of_earlier_run(watch: LiveFollower, handle: Handle) -> Result:
     if (found := await watch.result(handle.query)) is None:
         raise Failure(UNOBSERVED)
     return reported(watch.subject, found)
 
 
-async def _stored(errand: Errand, handle: Handle | None, ended: _HasEnded) -> Result:
+async def _stored(errand: FollowContext, handle: Handle | None, ended: _HasEnded) -> Result:
     """A person's stop leaves nothing to wait for. `craze result` still has the result."""
     query = handle.query if handle else NEWEST
     try:
         found = await errand.place.stored_result(errand.subject.session, query)
     except Failure as failure:
-        raise Unfollowed(str(failure), handle) from None
+        raise FollowFailed(str(failure), handle) from None
     if found.result is None or found.stopped:
         raise ended
     return reported(errand.subject, found.result)
 
 
-async def cancel_turn(errand: Errand, wanted: str) -> str | None:
+async def cancel_turn(errand: FollowContext, wanted: str) -> str | None:
     """The turn that was cancelled: `""` if it was not one of craze's, and None for nothing."""
     async with _visit(errand, wanted) as (watch, _):
         try:
@@ -120,7 +120,7 @@ async def cancel_turn(errand: Errand, wanted: str) -> str | None:
             return None
 
 
-async def stop_session(errand: Errand, wanted: str) -> None:
+async def stop_session(errand: FollowContext, wanted: str) -> None:
     async with _visit(errand, wanted) as (watch, _):
         if not watch.session.row.capabilities.stop:
             raise Failure(f"session {watch.subject.short} runs inside a craze TUI: close it there")
@@ -129,9 +129,9 @@ async def stop_session(errand: Errand, wanted: str) -> None:
 
 @asynccontextmanager
 async def _visit(
-    errand: Errand, wanted: str, handle: Handle | None = None
-) -> AsyncIterator[tuple[Watch, Guard]]:
-    """Whatever goes wrong comes out as `Unfollowed`."""
+    errand: FollowContext, wanted: str, handle: Handle | None = None
+) -> AsyncIterator[tuple[LiveFollower, DeadlineScope]]:
+    """Whatever goes wrong comes out as `FollowFailed`."""
     errand.note_session(wanted)
     try:
         async with (
@@ -139,18 +139,18 @@ async def _visit(
             errand.connect(await errand.place.find(wanted)) as watch,
         ):
             yield watch, guard
-    except Unfollowed:
+    except FollowFailed:
         raise
-    except (Failure, Refusal, GaveUp) as error:
+    except (Failure, Refusal, TimedOutOrInterrupted) as error:
         if isinstance(error, NotRunning):
             errand.note_session(error.session_id)
         if await _has_ended(errand, error):
             said = f"the session has ended ({errand.subject.send} reloads it)"
             raise _HasEnded(said, handle) from None
-        raise Unfollowed(_explained(errand.subject.short, error), handle) from None
+        raise FollowFailed(_explained(errand.subject.short, error), handle) from None
 
 
-async def _has_ended(errand: Errand, error: Exception) -> bool:
+async def _has_ended(errand: FollowContext, error: Exception) -> bool:
     match error:
         case NotRunning() | Refusal(reason="closing"):
             return True
@@ -161,7 +161,7 @@ async def _has_ended(errand: Errand, error: Exception) -> bool:
 
 def _explained(short: str, error: Exception) -> str:
     match error:
-        case GaveUp():
+        case TimedOutOrInterrupted():
             return f"{error} before session {short} answered"
         case Refusal(reason="start_failed"):
             return f"session {short} did not start: {error.cause or error}"

@@ -5,17 +5,17 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from craze.client.follow.deadline import Deadline
 from craze.client.follow.handles import Handle
-from craze.client.follow.patience import Patience
-from craze.client.follow.results import Subject
-from craze.client.follow.watch import Watch
-from craze.client.place import Located, Place
+from craze.client.follow.live_follower import LiveFollower
+from craze.client.follow.results import FollowedSession
+from craze.client.locator import HostAddress, SessionLocator
 from craze.client.session import open_session
 from craze.errors import Failure
 from protocol.control.results import Check
 
 
-class Unfollowed(Failure):
+class FollowFailed(Failure):
     """A failure that leaves a turn or a prompt out there, which `handle` names."""
 
     def __init__(self, text: str, handle: Handle | None) -> None:
@@ -25,13 +25,13 @@ class Unfollowed(Failure):
 
 
 @dataclass
-class Errand:
-    place: Place
-    patience: Patience
-    located: Located | None = None
-    watch: Watch | None = None
+class FollowContext:
+    place: SessionLocator
+    patience: Deadline
+    located: HostAddress | None = None
+    watch: LiveFollower | None = None
     """That of the latest connection."""
-    known: Subject = field(default_factory=Subject)
+    known: FollowedSession = field(default_factory=FollowedSession)
     """What is known of the session until it answers."""
     check: Check | None = None
     """What the session is to run before the turn counts as completed."""
@@ -42,14 +42,16 @@ class Errand:
     """Why the latest try to send the prompt has to be repeated."""
 
     @property
-    def subject(self) -> Subject:
+    def subject(self) -> FollowedSession:
         return self.watch.subject if self.watch else self.known
 
     def note_session(self, session_id: str) -> None:
-        self.known = Subject(session_id, self.place.flags, self.known.provider, self.known.model)
+        self.known = FollowedSession(
+            session_id, self.place.flags, self.known.provider, self.known.model
+        )
 
     @asynccontextmanager
-    async def connect(self, located: Located) -> AsyncIterator[Watch]:
+    async def connect(self, located: HostAddress) -> AsyncIterator[LiveFollower]:
         self.located, self.watch = located, None
         self.note_session(located.session_id)
         async with open_session(located.dialer, "cli") as session:
@@ -60,7 +62,7 @@ class Errand:
                 )
             check = self.check if self.repeats_check else None
             flags = check and f" --check {shlex.quote(check.command)} --check-rounds {check.rounds}"
-            self.watch = Watch(session, self.place.flags, flags or "")
+            self.watch = LiveFollower(session, self.place.flags, flags or "")
             yield self.watch
 
     async def host_has_died(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import trio
 
 from craze.client.find import AmbiguousId, NoSession, find_running, no_such_session
-from craze.client.place import Located, NotRunning
+from craze.client.locator import HostAddress, NotRunning
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
@@ -20,7 +20,7 @@ _REBIND_SECONDS = 5
 _POLL_SECONDS = 0.05
 
 
-class LocalPlace:
+class LocalLocator:
     """A `Place`. What only a start or a load needs is imported by them."""
 
     flags = ""
@@ -28,7 +28,7 @@ class LocalPlace:
     def __init__(self, resolve_directory: Callable[[str | None], str]) -> None:
         self._resolve_directory = resolve_directory
 
-    async def find(self, wanted: str) -> Located:
+    async def find(self, wanted: str) -> HostAddress:
         try:
             entry = find_running(wanted)
         except AmbiguousId as error:
@@ -38,7 +38,7 @@ class LocalPlace:
             raise NotRunning(_saved_row(wanted).craze_id) from None
         return _located(entry.craze_session_id, entry.host_id, entry.socket)
 
-    async def load(self, session_id: str) -> Located:
+    async def load(self, session_id: str) -> HostAddress:
         from craze.client.reopen import ensure_host
         from craze.system.environment import caller_environment
 
@@ -47,7 +47,7 @@ class LocalPlace:
         host = await ensure_host(row, env=caller_environment(), spec=spec, reparent=True)
         return _located(host.craze_session_id, host.host_id, host.socket)
 
-    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> Located:
+    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> HostAddress:
         from craze.client.spawn import spawn_host
         from craze.system.environment import caller_environment
         from protocol.control.spawn import HostRequest
@@ -63,7 +63,7 @@ class LocalPlace:
 
         return ResultStore(session_id).find(query)
 
-    async def confirm_death(self, lost: Located) -> bool:
+    async def confirm_death(self, lost: HostAddress) -> bool:
         with suppress(OSError):
             if not is_host_alive(lost.host_id):
                 await _reap()
@@ -71,8 +71,8 @@ class LocalPlace:
         return False
 
 
-def _located(session_id: str, host_id: str, socket: str) -> Located:
-    return Located(session_id, host_id, _host_dialer(host_id, socket))
+def _located(session_id: str, host_id: str, socket: str) -> HostAddress:
+    return HostAddress(session_id, host_id, _host_dialer(host_id, socket))
 
 
 def _host_dialer(host_id: str, socket: str) -> Dialer:

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from craze.client.follow.errand import Errand, Unfollowed
-from craze.client.follow.follower import Ending, Follower
-from craze.client.follow.patience import GaveUp
+from craze.client.follow.context import FollowContext, FollowFailed
+from craze.client.follow.deadline import TimedOutOrInterrupted
+from craze.client.follow.follower import Ending, PromptFollower
+from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import Result, reported, result_of
-from craze.client.follow.watch import Watch
 from craze.client.session import HostChanged, OutcomeUnknown, SessionOver
 from protocol.control.commands import Cancel, QueueRemove
 from protocol.control.errors import Refusal
@@ -17,13 +17,13 @@ UNOBSERVED = "the turn's ending was not observed"
 RESULT_SECONDS = 2
 
 
-async def see_through(errand: Errand, watch: Watch, *, owned: bool) -> Result:
-    """Wait for the turn, which includes its check. Raises `Unfollowed`."""
+async def see_through(errand: FollowContext, watch: LiveFollower, *, owned: bool) -> Result:
+    """Wait for the turn, which includes its check. Raises `FollowFailed`."""
     follower = watch.follower
     try:
         async with errand.patience.guard():
             await watch.until(lambda follower: follower.needs_input)
-    except GaveUp as gave_up:
+    except TimedOutOrInterrupted as gave_up:
         if gave_up.interrupted and not follower.ending:
             await _answer_signal(errand, watch, owned=owned)
         elif not follower.ending and (follower.stage == "unsure" or not follower.caught_up):
@@ -36,7 +36,7 @@ async def see_through(errand: Errand, watch: Watch, *, owned: bool) -> Result:
     return result
 
 
-def withdrawal(follower: Follower) -> Cancel | QueueRemove | None:
+def withdrawal(follower: PromptFollower) -> Cancel | QueueRemove | None:
     """The command that would end this prompt and no other, if there is one just now."""
     if follower.caught_up and follower.stage == "queued":
         return QueueRemove(follower.handle.row)
@@ -45,38 +45,38 @@ def withdrawal(follower: Follower) -> Cancel | QueueRemove | None:
     return None
 
 
-async def _result(errand: Errand, watch: Watch, ending: Ending) -> Result:
+async def _result(errand: FollowContext, watch: LiveFollower, ending: Ending) -> Result:
     """The session's own result. The follower's is for a prompt that has none, or none yet."""
     handle, found = watch.follower.handle, None
     if ending.status not in ("running", "needs_input", "dropped", "lost", "session_ended"):
         # By its turn, since a prompt that was put back can have had several.
         query = replace(handle, turn=watch.follower.turn, row="") if watch.follower.turn else handle
-        with suppress(GaveUp):
+        with suppress(TimedOutOrInterrupted):
             async with errand.patience.at_least(RESULT_SECONDS).guard():
                 found = await watch.result(query.query if handle.has_target else NEWEST)
     if found and found.status != "running":
         return reported(watch.subject, found)
     if trouble := await _trouble(errand, watch, ending):
-        raise Unfollowed(trouble, handle)
+        raise FollowFailed(trouble, handle)
     return result_of(watch.subject, watch.follower, ending)
 
 
-async def _answer_signal(errand: Errand, watch: Watch, *, owned: bool) -> None:
+async def _answer_signal(errand: FollowContext, watch: LiveFollower, *, owned: bool) -> None:
     handle = watch.follower.handle
     if not owned or handle.foreign is not None:
         raise _left("interrupted", watch)
     try:
         async with errand.patience.grace().guard():
             await _withdraw(watch)
-    except (GaveUp, OutcomeUnknown):
+    except (TimedOutOrInterrupted, OutcomeUnknown):
         if not watch.follower.ending:
             raise _left("cancel sent, not confirmed", watch) from None
     except HostChanged:
         changed = "the session's host changed before the cancel reached it"
-        raise Unfollowed(f"{changed}; {UNOBSERVED}", handle) from None
+        raise FollowFailed(f"{changed}; {UNOBSERVED}", handle) from None
 
 
-async def _withdraw(watch: Watch) -> None:
+async def _withdraw(watch: LiveFollower) -> None:
     """A refusal means that the prompt has moved on, and the stream says where to."""
     follower = watch.follower
     while not follower.ending:
@@ -86,11 +86,11 @@ async def _withdraw(watch: Watch) -> None:
         await _until_another(watch, command)
 
 
-async def _until_another(watch: Watch, tried: Cancel | QueueRemove | None) -> None:
+async def _until_another(watch: LiveFollower, tried: Cancel | QueueRemove | None) -> None:
     await watch.until(lambda follower: withdrawal(follower) != tried)
 
 
-async def _trouble(errand: Errand, watch: Watch, ending: Ending) -> str:
+async def _trouble(errand: FollowContext, watch: LiveFollower, ending: Ending) -> str:
     subject = watch.subject
     reload = f"({subject.send} reloads it)"
     match ending.status:
@@ -106,10 +106,10 @@ async def _trouble(errand: Errand, watch: Watch, ending: Ending) -> str:
     return ""
 
 
-def _left(why: str, watch: Watch) -> Unfollowed:
-    return Unfollowed(why + _way_back(watch), watch.follower.handle)
+def _left(why: str, watch: LiveFollower) -> FollowFailed:
+    return FollowFailed(why + _way_back(watch), watch.follower.handle)
 
 
-def _way_back(watch: Watch) -> str:
+def _way_back(watch: LiveFollower) -> str:
     handle = watch.follower.handle
     return f"; {watch.subject.wait(handle if handle.has_target else '')} follows it"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from craze.client.follow.results import Receipt, Result, Subject
+from craze.client.follow.results import FollowedSession, Receipt, Result
 from craze.system.terminal_text import inert, row_text
 from craze.workspace.wording import counted, listed
 from protocol.control.results import CheckReport, ResultSummary
@@ -13,13 +13,13 @@ _FILES_NAMED = 50
 _CHECK_LINES = 20
 
 
-def plain_receipt(receipt: Receipt, subject: Subject) -> str:
+def plain_receipt(receipt: Receipt, subject: FollowedSession) -> str:
     position = f" (position {receipt.position})" if receipt.position else ""
     where = f"{receipt.status} {receipt.turn or receipt.row}{position}"
     return _lines(where, f"next: {subject.wait(receipt.handle)}")
 
 
-def plain_result(result: Result, subject: Subject, cut_mark: str = "") -> str:
+def plain_result(result: Result, subject: FollowedSession, cut_mark: str = "") -> str:
     message, plan = inert(result.message or "").strip("\n"), inert(result.plan).strip("\n")
     body = [message.rstrip() or "(no final message)"]
     if plan:
@@ -69,7 +69,7 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
-def _footer(result: Result, subject: Subject) -> Iterator[str]:
+def _footer(result: Result, subject: FollowedSession) -> Iterator[str]:
     yield " · ".join(_headline(result))
     if result.error:
         yield f"error: {result.error}"

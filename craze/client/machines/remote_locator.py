@@ -9,7 +9,7 @@ import trio
 
 from craze.client import find
 from craze.client.hub import (
-    HubLacks,
+    CapabilityMissing,
     HubRefusal,
     ask_hub,
     create_call,
@@ -17,9 +17,9 @@ from craze.client.hub import (
     reopen_session,
 )
 from craze.client.hub_listing import as_entry
+from craze.client.locator import HostAddress, NotRunning
 from craze.client.machines.machine import Machine
 from craze.client.machines.ssh import run_craze
-from craze.client.place import Located, NotRunning
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
@@ -49,7 +49,7 @@ class _Info:
     id: str
 
 
-class RemotePlace:
+class RemoteLocator:
     """A `Place`."""
 
     def __init__(self, machine: Machine) -> None:
@@ -60,7 +60,7 @@ class RemotePlace:
         with self._as_failures():
             return [as_entry(row) for row in (await ask_hub(self._hub, ListRoster())).sessions]
 
-    async def find(self, wanted: str) -> Located:
+    async def find(self, wanted: str) -> HostAddress:
         with self._as_failures():
             roster = (await ask_hub(self._hub, ListRoster())).sessions
         entries, saved = [as_entry(row) for row in roster], Saved((), more=False)
@@ -89,21 +89,21 @@ class RemotePlace:
         except NotRunning as saved:
             return saved.session_id
 
-    async def load(self, session_id: str) -> Located:
+    async def load(self, session_id: str) -> HostAddress:
         with self._as_failures():
             return self._of_row((await reopen_session(self._hub, session_id)).session)
 
-    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> Located:
+    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> HostAddress:
         with self._as_failures():
             call = create_call(await self._machine.remote_path(directory), spec, title)
             return self._of_row((await create_session(self._hub, call)).session)
 
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
-        with self._as_failures(), suppress(HubLacks):
+        with self._as_failures(), suppress(CapabilityMissing):
             return await ask_hub(self._hub, GetSavedResult(session_id, query))
         return FoundResult()
 
-    async def confirm_death(self, lost: Located) -> bool:
+    async def confirm_death(self, lost: HostAddress) -> bool:
         with trio.move_on_after(_LAST_LOOK_SECONDS), suppress(Failure):
             return all(entry.host_id != lost.host_id for entry in await self.running())
         return False
@@ -116,11 +116,11 @@ class RemotePlace:
             return decode(_Info, said).id
         raise Failure(f"machine {self._machine.name} did not say which session that is")
 
-    def _of_row(self, row: RosterRow) -> Located:
+    def _of_row(self, row: RosterRow) -> HostAddress:
         return self._located(row.session_id, row.host_id)
 
-    def _located(self, session_id: str, host_id: str) -> Located:
-        return Located(session_id, host_id, self._machine.session_dialer(host_id))
+    def _located(self, session_id: str, host_id: str) -> HostAddress:
+        return HostAddress(session_id, host_id, self._machine.session_dialer(host_id))
 
     @contextmanager
     def _as_failures(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from craze.client.follow.scene import Scene
+from craze.client.follow.session_activity import SessionActivity
 from protocol.control.events import ForeignTurn
 from protocol.control.snapshot import EndedAsk, Entry
 from protocol.control.tools import RUNNING_STATUSES
@@ -14,21 +14,21 @@ from protocol.transcript.work import Work
 
 
 @frozen
-class Glimpse:
+class TurnSnapshot:
     incarnation: str
     seq: int
     """Just after the latest turn began, if the snapshot reaches back so far."""
-    scene: Scene
+    scene: SessionActivity
     work: Work
     """The latest turn's, running or not."""
     automatic_asks: tuple[str, ...]
     """The asks that craze answered in that turn. A snapshot holds only their ids."""
 
 
-def glimpse_of(model: SessionModel) -> Glimpse:
+def glimpse_of(model: SessionModel) -> TurnSnapshot:
     entries, foreign = model.main.entries[:], model.turn.foreign
     opening = _opening(entries, foreign)
-    scene = Scene(
+    scene = SessionActivity(
         model.turn.id,
         foreign.id if foreign and foreign.running else None,
         {row.id for row in model.queue},
@@ -44,7 +44,7 @@ def glimpse_of(model: SessionModel) -> Glimpse:
     for entry in entries[opening:]:
         work.take_entry(entry)
     automatic = [ask.id for ask in model.ended if _was_answered_since(ask, work.started_at)]
-    return Glimpse(model.incarnation, seq, scene, work, tuple(automatic))
+    return TurnSnapshot(model.incarnation, seq, scene, work, tuple(automatic))
 
 
 def _opening(entries: Sequence[Entry], foreign: ForeignTurn | None) -> int | None:

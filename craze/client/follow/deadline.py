@@ -13,14 +13,14 @@ from protocol.frozen import frozen
 GRACE_SECONDS = 2.0
 
 
-class GaveUp(Exception):
+class TimedOutOrInterrupted(Exception):
     def __init__(self, *, interrupted: bool) -> None:
         super().__init__("interrupted" if interrupted else "timed out")
         self.interrupted = interrupted
 
 
-class Guard:
-    """Made by `Patience.guard`."""
+class DeadlineScope:
+    """Made by `Deadline.guard`."""
 
     def __init__(self) -> None:
         self._scope = trio.CancelScope()
@@ -33,7 +33,7 @@ class Guard:
 
 
 @frozen
-class Patience:
+class Deadline:
     signals: Latest[int]
     """How many have come."""
     deadline: float = math.inf
@@ -44,25 +44,25 @@ class Patience:
     def is_interrupted(self) -> bool:
         return self.signals.value > self.tolerated
 
-    def grace(self, seconds: float = GRACE_SECONDS) -> "Patience":
+    def grace(self, seconds: float = GRACE_SECONDS) -> "Deadline":
         """For winding up after a signal or the deadline. A second signal ends that too."""
         return replace(self, deadline=trio.current_time() + seconds, tolerated=1)
 
-    def at_least(self, seconds: float) -> "Patience":
+    def at_least(self, seconds: float) -> "Deadline":
         """For fetching what is there already. Only a further signal ends it sooner."""
         soonest = trio.current_time() + seconds
         deadline = soonest if self.is_interrupted else max(self.deadline, soonest)
         return replace(self, deadline=deadline, tolerated=self.signals.value)
 
-    async def run_out(self) -> GaveUp:
+    async def run_out(self) -> TimedOutOrInterrupted:
         with trio.move_on_at(self.deadline):
             await self.signals.wait_for(lambda _: self.is_interrupted)
-        return GaveUp(interrupted=self.is_interrupted)
+        return TimedOutOrInterrupted(interrupted=self.is_interrupted)
 
     @asynccontextmanager
-    async def guard(self) -> AsyncIterator[Guard]:
-        """Cancel the block when patience runs out, and then raise `GaveUp`."""
-        guard = Guard()
+    async def guard(self) -> AsyncIterator[DeadlineScope]:
+        """Cancel the block when patience runs out, and then raise `TimedOutOrInterrupted`."""
+        guard = DeadlineScope()
 
         async def enforce() -> None:
             await self.run_out()
@@ -74,4 +74,4 @@ class Patience:
             with guard._scope:
                 yield guard
         if guard._scope.cancelled_caught:
-            raise GaveUp(interrupted=self.is_interrupted)
+            raise TimedOutOrInterrupted(interrupted=self.is_interrupted)
