@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from craze.tui.keymap import Keymap
-from craze.tui.text.spans import Line, Target, plain, span_at
+from craze.tui.text.spans import ClickTarget, Line, plain, span_at
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Frame:
     def text(self) -> str:
         return "\n".join(plain(line).rstrip() for line in self.lines)
 
-    def target_at(self, x: int, y: int) -> Target | None:
+    def target_at(self, x: int, y: int) -> ClickTarget | None:
         span = span_at(self.lines[y], x) if 0 <= y < len(self.lines) else None
         return span.target if span else None
 
@@ -33,7 +33,7 @@ class Frame:
 
 
 @dataclass
-class Paint:
+class RenderContext:
     """The size, the keys and the time of one frame.
 
     A widget that shows time says here when it will look different. If none does, nothing wakes

@@ -9,16 +9,16 @@ import trio
 from actors import Latest, open_supervisor, open_tasks
 from craze.client.launcher import Launcher
 from craze.errors import Failure
+from craze.tui.display import ScreenManager
 from craze.tui.frames import Frame
-from craze.tui.key_script import Resize, Sleep, Step, Wait
+from craze.tui.key_script import Resize, Sleep, Step, WaitStep
 from craze.tui.keymap import Keymap
+from craze.tui.multiplexers.reporter import Reporter
 from craze.tui.navigation import navigate
 from craze.tui.options import Opening, TuiResult
-from craze.tui.stage import Stage
-from craze.tui.status.reporter import Reporter
-from craze.tui.text.spans import Span
+from craze.tui.session_switcher import SessionSwitcher
+from craze.tui.text.spans import TextSpan
 from craze.tui.themes import Theme
-from craze.tui.visits import Visits
 
 
 class Stuck(Failure):
@@ -27,10 +27,10 @@ class Stuck(Failure):
     exit_code = 3
 
 
-class Headless:
+class HeadlessTui:
     """A display that keeps what it is given, and plays steps into the stage."""
 
-    def __init__(self, visits: Visits, size: tuple[int, int], patience: float) -> None:
+    def __init__(self, visits: SessionSwitcher, size: tuple[int, int], patience: float) -> None:
         self.visits, self.stage, self.size = visits, visits.stage, size
         self.copied: list[str] = []
         self.result: TuiResult | None = None
@@ -64,7 +64,7 @@ class Headless:
             if self.result:
                 break
             match step:
-                case Wait():
+                case WaitStep():
                     await self.wait(step)
                 case Sleep(seconds):
                     await trio.sleep(seconds)
@@ -77,14 +77,14 @@ class Headless:
         self.stage.draw()
         return self.stage.frame
 
-    async def wait(self, wait: Wait) -> None:
+    async def wait(self, wait: WaitStep) -> None:
         self.stage.draw()
         with trio.move_on_after(self._patience):
             await self._frames.wait_for(lambda frame: self.result or self._holds(wait, frame))
             return self.stage.draw()  # The state can be ahead of the frame that a click lands on.
         raise Stuck(f"timed out at {wait}")
 
-    def _holds(self, wait: Wait, frame: Frame) -> bool:
+    def _holds(self, wait: WaitStep, frame: Frame) -> bool:
         seat = self.visits.current.seat if self.visits.current else None
         match wait.until:
             case "text" | "gone":
@@ -110,15 +110,17 @@ async def open_headless(
     patience: float = 10,
     keys: Keymap | None = None,
     clock: Callable[[], float] = time.time,
-) -> AsyncIterator[Headless]:
+) -> AsyncIterator[HeadlessTui]:
     async def run() -> None:
         headless.result = await navigate(visits, opening, stage.keys.problems)
         stage.draw()
 
-    stage = Stage(keys or Keymap(), theme, clock)
+    stage = ScreenManager(keys or Keymap(), theme, clock)
     async with open_supervisor() as supervisor, open_tasks() as tasks:
-        visits = Visits(stage, launcher, supervisor, is_viewer=False, reporter=Reporter({}))
-        stage.display = headless = Headless(visits, size, patience)
+        visits = SessionSwitcher(
+            stage, launcher, supervisor, is_viewer=False, reporter=Reporter({})
+        )
+        stage.display = headless = HeadlessTui(visits, size, patience)
         tasks.start_soon(run)
         tasks.start_soon(stage.keep_painted)
         yield headless
@@ -129,7 +131,7 @@ def in_colour(frame: Frame, theme: Theme) -> str:
     return "\n".join("".join(_coloured(span, theme) for span in line) for line in frame.lines)
 
 
-def _coloured(span: Span, theme: Theme) -> str:
+def _coloured(span: TextSpan, theme: Theme) -> str:
     style = span.style
     effects = {1: style.bold, 3: style.italic, 4: style.underline, 9: style.strike}
     codes = [*(code for code, on in effects.items() if on), 38, 2, *theme.rgb(style.fg)]

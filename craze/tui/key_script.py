@@ -34,7 +34,7 @@ class Sleep:
 
 
 @frozen
-class Wait:
+class WaitStep:
     until: str
     """`idle`, `working`, `card`, `copied`, `text` or `gone`."""
     text: str = ""
@@ -43,7 +43,7 @@ class Wait:
         return f"<wait:{self.until}{':' * bool(self.text)}{self.text}>"
 
 
-Step: TypeAlias = Input | Resize | Sleep | Wait
+Step: TypeAlias = Input | Resize | Sleep | WaitStep
 
 
 def parse_script(script: str) -> list[Step]:
@@ -72,9 +72,9 @@ def _steps(token: str) -> list[Step]:
         case "sleep", _:
             return [Sleep(parse_duration(rest))]
         case "wait", "idle" | "working" | "card" | "copied":
-            return [Wait(rest)]
+            return [WaitStep(rest)]
         case "wait", "text" | "gone" as until, text if text:
-            return [Wait(until, text)]
+            return [WaitStep(until, text)]
         case "resize", _:
             return [Resize(*_numbers(rest, 2, least=1))]
         case "drag", _:

@@ -11,19 +11,19 @@ import trio
 from actors import open_tasks
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.client.trust import TrustQuestion
-from craze.tui.lobby import open_first
+from craze.tui.open_session import OpenSession, SessionTarget
 from craze.tui.options import OpenFirst, Opening, TuiResult
-from craze.tui.visit import Destination, Visit
-from craze.tui.visits import Visits
+from craze.tui.session_switcher import SessionSwitcher
+from craze.tui.start_screen import open_first
 
 if TYPE_CHECKING:
-    from craze.tui.listing.browser import Browser
     from craze.tui.listing.feed import Feed
+    from craze.tui.listing.session_list import SessionList
 
 _SETTLED_SECONDS = 1
 
 
-async def navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -> TuiResult:
+async def navigate(visits: SessionSwitcher, opening: Opening, problems: Sequence[str]) -> TuiResult:
     """Raises `Failure` if the session that the command line named has no host."""
     atexit.register(visits.keep_unsent)  # A crash of Trio's own loop unwinds no task.
     try:
@@ -33,7 +33,9 @@ async def navigate(visits: Visits, opening: Opening, problems: Sequence[str]) ->
         visits.keep_unsent()
 
 
-async def _navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -> TuiResult:
+async def _navigate(
+    visits: SessionSwitcher, opening: Opening, problems: Sequence[str]
+) -> TuiResult:
     visits.launcher.ask_trust = partial(_ask_trust, visits)
     await open_first(visits, opening)
     if (visit := visits.current) is None:
@@ -50,13 +52,13 @@ async def _navigate(visits: Visits, opening: Opening, problems: Sequence[str]) -
     return result
 
 
-async def _ask_trust(visits: Visits, question: TrustQuestion) -> None:
+async def _ask_trust(visits: SessionSwitcher, question: TrustQuestion) -> None:
     from craze.tui.dialogs.trust import ask_trust
 
     await ask_trust(visits.stage, question)
 
 
-def parting(visits: Visits, remark: str = "", exit_code: int = 0) -> TuiResult:
+def parting(visits: SessionSwitcher, remark: str = "", exit_code: int = 0) -> TuiResult:
     """How the run ends."""
     if (visit := visits.current) is None:
         return TuiResult()
@@ -68,7 +70,7 @@ def parting(visits: Visits, remark: str = "", exit_code: int = 0) -> TuiResult:
 class _Others:
     """The other sessions. Their code is loaded when it is needed, to keep the start quick."""
 
-    def __init__(self, visits: Visits, tasks: trio.Nursery) -> None:
+    def __init__(self, visits: SessionSwitcher, tasks: trio.Nursery) -> None:
         self._visits, self._tasks = visits, tasks
 
     @cached_property
@@ -78,10 +80,10 @@ class _Others:
         return start_feed(self._visits, self._tasks)
 
     @cached_property
-    def browser(self) -> "Browser":
-        from craze.tui.listing.browser import Browser
+    def browser(self) -> "SessionList":
+        from craze.tui.listing.session_list import SessionList
 
-        return Browser(self._visits, self.feed, self._tasks)
+        return SessionList(self._visits, self.feed, self._tasks)
 
     async def follow_once_settled(self) -> "Feed":
         await trio.sleep(_SETTLED_SECONDS)
@@ -89,7 +91,7 @@ class _Others:
         return self.feed
 
 
-async def _next_move(visits: Visits, others: _Others) -> TuiResult | None:
+async def _next_move(visits: SessionSwitcher, others: _Others) -> TuiResult | None:
     """Wait for the user to leave the current session, or for it to end. None means: go on."""
     visit = visits.current
     assert visit
@@ -120,10 +122,10 @@ async def _next_move(visits: Visits, others: _Others) -> TuiResult | None:
     return None
 
 
-async def _start_afresh(visits: Visits, old: Visit) -> None:
+async def _start_afresh(visits: SessionSwitcher, old: OpenSession) -> None:
     spec, workspace = visits.inherited_spec(), old.view.workspace
     start = partial(visits.launcher.start, workspace=workspace, spec=spec)
-    fresh = await visits.go(Destination(start, workspace, spec.provider))
+    fresh = await visits.go(SessionTarget(start, workspace, spec.provider))
     if visits.has_list and old.view.phase == "ready":
         key = visits.stage.keys.label("sessions")
         fresh.view.note(f"new session · the last one keeps running, and {key} lists it")

@@ -12,14 +12,14 @@ from actors import open_supervisor, open_tasks
 from craze.client.launcher import Launcher
 from craze.store.attachments import sweep_attachments
 from craze.store.config import Config, load_config
+from craze.tui.display import ScreenManager
 from craze.tui.keymap import Keymap
+from craze.tui.multiplexers.reporter import open_reporter
 from craze.tui.navigation import navigate, parting
 from craze.tui.options import TuiOptions, TuiResult
-from craze.tui.stage import Stage
-from craze.tui.status.reporter import open_reporter
-from craze.tui.terminal.screen import Manners, Terminal
+from craze.tui.session_switcher import SessionSwitcher
+from craze.tui.terminal.screen import Terminal, TerminalOptions
 from craze.tui.themes import DEFAULT, Theme, find_theme
-from craze.tui.visits import Visits
 
 _CLOSING = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
 _CHORES_AFTER_SECONDS = 0.2
@@ -29,18 +29,18 @@ async def run_tui(options: TuiOptions, launcher: Launcher) -> TuiResult:
     """A signal or a closed terminal only closes the view. The terminal is restored first."""
     config = load_config()
     theme = find_theme(config.theme if options.theme is None else options.theme) or Theme(DEFAULT)
-    stage = Stage(Keymap(config.keys), theme)
+    stage = ScreenManager(Keymap(config.keys), theme)
     environ = os.environ if options.host_status and config.host_status else dict[str, str]()
     with trio.open_signal_receiver(*_CLOSING) as signals:
         async with open_supervisor() as supervisor, open_reporter(environ) as reporter:
-            visits = Visits(stage, launcher, supervisor, options.viewer, reporter)
+            visits = SessionSwitcher(stage, launcher, supervisor, options.viewer, reporter)
             result = await _on_terminal(visits, options, config, signals)
     failures = (f"host status: {name}: {why}" for name, why in reporter.failures.items())
     return TuiResult(result.exit_code, (*result.lines, *failures))
 
 
 async def _on_terminal(
-    visits: Visits, options: TuiOptions, config: Config, signals: AsyncIterator[int]
+    visits: SessionSwitcher, options: TuiOptions, config: Config, signals: AsyncIterator[int]
 ) -> TuiResult:
     async def close_on_signal() -> None:
         async for number in signals:
@@ -48,7 +48,7 @@ async def _on_terminal(
                 view.cancel()
 
     stage, view = visits.stage, trio.CancelScope()
-    manners = Manners(
+    manners = TerminalOptions(
         options.mouse, options.background and config.background, config.terminal_title
     )
     with Terminal(manners, stage.take, view.cancel) as terminal:

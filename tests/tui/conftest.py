@@ -9,7 +9,7 @@ from craze.cli.settings import read_settings
 from craze.cli.terminal.launching import open_launcher
 from craze.store.config import load_config
 from craze.tui.headless import Stuck, open_headless
-from craze.tui.key_script import Wait, parse_script
+from craze.tui.key_script import WaitStep, parse_script
 from craze.tui.keymap import Keymap
 from craze.tui.options import OpenFirst, PickSaved
 from craze.tui.themes import DEFAULT, Theme
@@ -40,7 +40,7 @@ class Tui:
             raise AssertionError(f"{stuck}, on this screen:\n{self.screen}") from None
 
     async def see(self, text):
-        return await self.steps(Wait("text", text))
+        return await self.steps(WaitStep("text", text))
 
     async def quit(self, script=""):
         await self.play(script)
@@ -96,7 +96,7 @@ def open_tui(world, monkeypatch):
         ):
             tui = Tui(headless)
             if wait:
-                await tui.steps(Wait("started"))
+                await tui.steps(WaitStep("started"))
             yield tui
 
     return opened

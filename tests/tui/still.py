@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from craze.client.mirror import Mirror
-from craze.tui.frames import Paint
-from craze.tui.state.updates import Follower
+from craze.tui.frames import RenderContext
+from craze.tui.state.updates import ViewUpdater
 from craze.tui.state.view import SessionView
 from craze.tui.widgets.layout import session_frame
 from protocol.control.documents import Capabilities, Catalogs
@@ -29,7 +29,7 @@ class Still:
             started_at=format_time(NEW_YEAR),
         )
         self.view = SessionView(workspace="/work/shop", provider="native", mirror=Mirror(info))
-        self._follower = Follower(self.view)
+        self._follower = ViewUpdater(self.view)
         self.feed(MetaEvent(Delta(model="ember", mode="agent")))
         self.view.phase = "ready"
 
@@ -47,7 +47,7 @@ class Still:
         return self.feed(TurnEvent(Turn("turn-1", "started", text)))
 
     def frame(self, width=100, height=30):
-        self.paint = Paint(width, height, self.now)
+        self.paint = RenderContext(width, height, self.now)
         return session_frame(self.view, self.paint)
 
     def rows(self, width=100, height=30):

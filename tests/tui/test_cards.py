@@ -9,7 +9,7 @@ from craze.tui.dialogs.help import Help
 from craze.tui.dialogs.history import HistoryPicker
 from craze.tui.events import Key
 from craze.tui.keymap import Keymap
-from craze.tui.lobby import Lobby
+from craze.tui.start_screen import StartScreen
 
 TYPING = [*string.printable.strip(), "space", "tab", "backspace", "delete", "alt+y", "ctrl+j"]
 
@@ -122,7 +122,7 @@ async def test_ctrl_c_and_ctrl_d_edit_half_typed_text_and_end_nothing(open_tui):
 
 def test_the_lobby_keeps_what_was_typed_ahead(world):
     left = []
-    lobby = Lobby(Keymap(), lambda: left.append(True))
+    lobby = StartScreen(Keymap(), lambda: left.append(True))
     for name in ("h", "i", "ctrl+d", "ctrl+c"):
         lobby.take(Key(name))
     assert (left, lobby.typed_ahead, read_history()) == ([], [], ["hi"])

@@ -13,7 +13,7 @@ from craze.tui.desktop import shell
 from craze.tui.desktop.files import git_branch, list_files
 from craze.tui.desktop.images import attach_image, image_paths
 from craze.tui.events import Key, Paste
-from craze.tui.session.shelling import with_result
+from craze.tui.session.shell_mode import with_result
 from protocol.transcript.shell_context import ShellRun
 
 

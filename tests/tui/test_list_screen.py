@@ -4,12 +4,12 @@ import pytest
 
 from craze.errors import Failure
 from craze.system.terminal_text import cells
-from craze.tui.frames import Paint
-from craze.tui.listing.dispatch import Dispatch, read_dispatch
-from craze.tui.listing.places import place_popup, resolve
+from craze.tui.frames import RenderContext
+from craze.tui.listing.directories import place_popup, resolve
+from craze.tui.listing.input_parser import ParsedInput, read_dispatch
 from craze.tui.state.draft import Draft
-from craze.tui.state.items import Item
-from craze.tui.state.listing import ListView, Place
+from craze.tui.state.items import ListItem
+from craze.tui.state.listing import DirectoryChoice, ListView
 from craze.tui.state.popups import Word
 from craze.tui.text.spans import width_of
 from craze.tui.widgets.session_list import list_frame
@@ -20,7 +20,7 @@ TITLE = "漢字👩‍💻⚙️e\u0301"
 
 def item(name, state, seconds, **fields):
     facts = {"title": name, "provider": "grok", "model": "m-1", "workspace": "/w/api", **fields}
-    return Item(session_id=name, state=state, since=NOW - seconds, **facts)
+    return ListItem(session_id=name, state=state, since=NOW - seconds, **facts)
 
 
 ITEMS = [
@@ -33,7 +33,7 @@ ITEMS = [
 
 
 def rows(view, width=100, height=16):
-    frame = list_frame(view, Paint(width, height, NOW))
+    frame = list_frame(view, RenderContext(width, height, NOW))
     assert len(frame.lines) == height
     assert max(map(width_of, frame.lines)) <= width
     return frame.text.split("\n")
@@ -86,7 +86,11 @@ def test_the_filter_reaches_saved_sessions_too():
 
 def test_a_token_names_one_directory(home):
     (home / "my app").mkdir()
-    known = [Place("", "/a/api"), Place("", "/b/api"), Place("box", "/c/web")]
+    known = [
+        DirectoryChoice("", "/a/api"),
+        DirectoryChoice("", "/b/api"),
+        DirectoryChoice("box", "/c/web"),
+    ]
     assert resolve("./my app/", known, ["box"], str(home)) == ("", str(home / "my app"))
     assert resolve("web", known, ["box"], "/") == ("box", "/c/web")
     assert resolve("box:~/x", known, ["box"], "/") == ("box", "~/x")
@@ -105,14 +109,14 @@ def test_a_token_names_one_directory(home):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ('@"~/my app" fix it', Dispatch("fix it", "~/my app")),
-        ("mail @bob --worktree", Dispatch("mail @bob --worktree")),
-        ("@api @a.py is wrong", Dispatch("@a.py is wrong", "api")),
-        ("--worktree fix it", Dispatch("fix it", worktree="")),
-        ("--base=v1 @api --worktree=x\ngo", Dispatch("go", "api", "x", "v1")),
-        ("--worktree --base main", Dispatch("", None, "", "main")),
-        ("--base", Dispatch(base="")),
-        ("--worktrees --based", Dispatch("--worktrees --based")),
+        ('@"~/my app" fix it', ParsedInput("fix it", "~/my app")),
+        ("mail @bob --worktree", ParsedInput("mail @bob --worktree")),
+        ("@api @a.py is wrong", ParsedInput("@a.py is wrong", "api")),
+        ("--worktree fix it", ParsedInput("fix it", worktree="")),
+        ("--base=v1 @api --worktree=x\ngo", ParsedInput("go", "api", "x", "v1")),
+        ("--worktree --base main", ParsedInput("", None, "", "main")),
+        ("--base", ParsedInput(base="")),
+        ("--worktrees --based", ParsedInput("--worktrees --based")),
     ],
 )
 def test_what_leads_a_prompt(text, expected):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.tui.frames import Paint
+from craze.tui.frames import RenderContext
 from craze.tui.state.export import as_markdown
 from craze.tui.widgets.layout import session_frame
 from protocol.control import events as ev
@@ -124,7 +124,10 @@ def test_the_frame_that_echoes_a_key_leaves_new_text_to_the_next():
     still = Still().feed(ev.TextEvent("one"))
     still.frame()
     still.feed(ev.TextEvent(" two"))
-    assert session_frame(still.view, Paint(100, 30, still.now, is_echo=True)).text[:6] == "  one\n"
+    assert (
+        session_frame(still.view, RenderContext(100, 30, still.now, is_echo=True)).text[:6]
+        == "  one\n"
+    )
     assert still.transcript() == "  one two"
 
 

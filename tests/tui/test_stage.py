@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import trio
 
 from actors import open_tasks
+from craze.tui.display import ScreenManager
 from craze.tui.frames import Frame
 from craze.tui.keymap import Keymap
-from craze.tui.stage import Stage
 from craze.tui.themes import DEFAULT, Theme
 
 
 async def test_a_flood_is_painted_thirty_times_a_second_and_rest_not_at_all(autojump_clock):
-    stage, times = Stage(Keymap(), Theme(DEFAULT), trio.current_time), []
+    stage, times = ScreenManager(Keymap(), Theme(DEFAULT), trio.current_time), []
     stage.display = SimpleNamespace(size=(80, 24), draw=lambda *_: times.append(stage.now()))
     stage.show(SimpleNamespace(least_rows=1, paint=lambda _: Frame()))
     async with open_tasks() as tasks:

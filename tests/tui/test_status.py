@@ -7,8 +7,8 @@ from dataclasses import replace
 import trio
 
 from actors import Latest, open_tasks
-from craze.tui.status.reporter import open_reporter
-from craze.tui.status.targets import reporting_targets
+from craze.tui.multiplexers.reporter import open_reporter
+from craze.tui.multiplexers.targets import reporting_targets
 from protocol.control import events as ev
 from protocol.control.asks import AskEnd, Permission
 from tests.tui.still import Still

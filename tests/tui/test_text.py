@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from craze.tui.text import figures
+from craze.tui.text import units
 from craze.tui.text.chunks import chunks
 from craze.tui.text.diffs import diff_lines
 from craze.tui.text.markdown import chunk_lines
@@ -142,16 +142,16 @@ def test_a_diff_has_numbers_signs_and_says_what_is_folded():
 @pytest.mark.parametrize(
     ("figure", "value", "expected"),
     [
-        (figures.tokens, 999, "999"),
-        (figures.tokens, 9_500, "9.5k"),
-        (figures.tokens, 999_900, "1M"),
-        (figures.tokens, 1_020_000, "1.02M"),
-        (figures.dollars, 0, "$0.00"),
-        (figures.dollars, 1, "<$0.01"),
-        (figures.dollars, 25 * 10**9, "$0.03"),
-        (figures.elapsed, 125, "2m 05s"),
-        (figures.duration, 12_400, "12.4s"),
-        (figures.age, 7_300, "2h"),
+        (units.tokens, 999, "999"),
+        (units.tokens, 9_500, "9.5k"),
+        (units.tokens, 999_900, "1M"),
+        (units.tokens, 1_020_000, "1.02M"),
+        (units.dollars, 0, "$0.00"),
+        (units.dollars, 1, "<$0.01"),
+        (units.dollars, 25 * 10**9, "$0.03"),
+        (units.elapsed, 125, "2m 05s"),
+        (units.duration, 12_400, "12.4s"),
+        (units.age, 7_300, "2h"),
     ],
 )
 def test_figures(figure, value, expected):

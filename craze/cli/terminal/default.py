@@ -38,8 +38,8 @@ async def craze(
     from craze.cli.signals import cancel_on_signal
     from craze.cli.terminal.interface import check_screen, run_interface
     from craze.cli.terminal.launching import open_launcher
+    from craze.tui.multiplexers.targets import reporting_targets
     from craze.tui.options import OpenFirst, Opening, PickProvider, PickSaved
-    from craze.tui.status.targets import reporting_targets
 
     exclusive(continue_=continue_, resume=resume, worktree=tree.worktree is not None)
     settings = read_settings(session)

@@ -22,8 +22,8 @@ from craze.store.config import load_config
 from craze.store.durations import parse_duration
 from craze.store.index import record_session
 from craze.tui.frames import Frame
-from craze.tui.headless import Headless, Stuck, in_colour, open_headless
-from craze.tui.key_script import Step, Wait, parse_script
+from craze.tui.headless import HeadlessTui, Stuck, in_colour, open_headless
+from craze.tui.key_script import Step, WaitStep, parse_script
 from craze.tui.options import OpenFirst, PickSaved
 from craze.tui.themes import DEFAULT, NAMES, find_theme
 
@@ -87,7 +87,7 @@ async def frame(
     raise Failure("interrupted")
 
 
-async def _play(headless: Headless, steps: Sequence[Step], flags: FrameFlags) -> None:
+async def _play(headless: HeadlessTui, steps: Sequence[Step], flags: FrameFlags) -> None:
     def printed(frame: Frame) -> str:
         return in_colour(frame, headless.stage.theme) if flags.ansi else frame.text
 
@@ -96,8 +96,12 @@ async def _play(headless: Headless, steps: Sequence[Step], flags: FrameFlags) ->
     await headless.first_screen()
     try:
         # A script that opens with a wait for text may be about the start itself.
-        watches_start = steps and isinstance(steps[0], Wait) and steps[0].until == "text"
-        print(printed(await headless.play([*([] if watches_start else [Wait("started")]), *steps])))
+        watches_start = steps and isinstance(steps[0], WaitStep) and steps[0].until == "text"
+        print(
+            printed(
+                await headless.play([*([] if watches_start else [WaitStep("started")]), *steps])
+            )
+        )
     except Stuck:
         print(printed(headless.stage.frame), file=sys.stderr)
         raise

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from craze.system.terminal_text import cut_cells
+from craze.tui.display import Dialog
 from craze.tui.events import Input, Key
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.keymap import Keymap
-from craze.tui.stage import Dialog
 from craze.tui.state.draft import Draft
-from craze.tui.text.spans import ACCENT, DIM, ERR, PLAIN, Line, Style, Target, aimed
+from craze.tui.text.spans import ACCENT, DIM, ERR, PLAIN, ClickTarget, Line, Style, aimed
 from craze.tui.text.wrap import wrap_text
 from craze.tui.widgets.box import box
 from craze.tui.widgets.field import short_field
@@ -47,7 +47,7 @@ class SecretDialog(Dialog[str]):
     def footer(self) -> str:
         return f"{self.keys.label('menu_accept')} save · {self.keys.label('menu_close')} back"
 
-    def paint(self, paint: Paint) -> Frame:
+    def paint(self, paint: RenderContext) -> Frame:
         width = min(self.width, paint.width)
         error = wrap_text(self.error, ERR, width - 4)[:3] if self.error else []
         body = Frame([*self.above(width - 4, paint.height - 4 - len(error)), ()])
@@ -79,11 +79,11 @@ class SignInDialog(SecretDialog):
 
     def take(self, event: Input) -> None:
         if isinstance(event, Key) and self.keys.means(event, "copy"):
-            self.click(Target("dialog-address"))
+            self.click(ClickTarget("dialog-address"))
         else:
             super().take(event)
 
-    def click(self, target: Target) -> None:
+    def click(self, target: ClickTarget) -> None:
         if target.kind == "dialog-address":
             self._was_copied = True
             self._copy()
@@ -93,7 +93,13 @@ class SignInDialog(SecretDialog):
         shown = cut_cells(self._address, width * max(rows - len(about) - 3, 1))
         link = wrap_text(shown, Style("teal", underline=True, link=self._address), width)
         opening = (PLAIN("Open this in a browser, and approve:"),)
-        return [opening, (), *(aimed(line, Target("dialog-address")) for line in link), (), *about]
+        return [
+            opening,
+            (),
+            *(aimed(line, ClickTarget("dialog-address")) for line in link),
+            (),
+            *about,
+        ]
 
     def footer(self) -> str:
         copy = "address copied" if self._was_copied else f"{self.keys.label('copy')} copy"

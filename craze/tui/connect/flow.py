@@ -10,15 +10,15 @@ from craze.llm.auth.credentials import Credential, connections, key_file, save_k
 from craze.store.paths import display_path
 from craze.tui.connect.dialogs import BACK, SecretDialog
 from craze.tui.dialogs.picker import Picker
-from craze.tui.stage import Stage
-from craze.tui.state.popups import Choice
+from craze.tui.display import ScreenManager
+from craze.tui.state.popups import MenuItem
 from protocol.frozen import frozen
 
 _SAVE_SECONDS = 15
 
 
 @frozen
-class Outcome:
+class ConnectResult:
     provider: Credential
     is_usable: bool
     remarks: list[str]
@@ -28,11 +28,11 @@ def unconnected() -> list[Credential]:
     return [each for each in connections() if not (each.connected or each.keyless)]
 
 
-async def connect(stage: Stage) -> Outcome | None:
+async def connect(stage: ScreenManager) -> ConnectResult | None:
     """None if the user left. Raises `Failure`."""
     providers = {each.id: each for each in connections() if not each.keyless}
     start = next((each.id for each in unconnected()), "")
-    rows = [Choice(each.id, each.name, tag=_mark(each)) for each in providers.values()]
+    rows = [MenuItem(each.id, each.name, tag=_mark(each)) for each in providers.values()]
     while choice := await stage.ask(Picker(stage.keys, "Connect a provider", rows, start)):
         start, provider = choice.id, providers[choice.id]
         if provider.signs_in:
@@ -42,7 +42,7 @@ async def connect(stage: Stage) -> Outcome | None:
         else:
             outcome = await _take_key(stage, provider)
         if outcome != "back":
-            return outcome and Outcome(provider, *outcome)
+            return outcome and ConnectResult(provider, *outcome)
     return None
 
 
@@ -53,7 +53,7 @@ def _mark(provider: Credential) -> str:
 
 
 async def _take_key(
-    stage: Stage, provider: Credential
+    stage: ScreenManager, provider: Credential
 ) -> tuple[bool, list[str]] | Literal["back"] | None:
     async def save_each() -> None:
         while True:

@@ -8,10 +8,10 @@ from craze.llm.auth.sentences import signed_in_lines
 from craze.llm.auth.sign_in import OTHER_ATTEMPT, PORT, SignIn, new_log, open_sign_in
 from craze.tui.connect.dialogs import BACK, SignInDialog
 from craze.tui.desktop.clipboard import over_ssh
-from craze.tui.stage import Stage
+from craze.tui.display import ScreenManager
 
 
-async def sign_in(stage: Stage) -> tuple[bool, list[str]] | Literal["back"] | None:
+async def sign_in(stage: ScreenManager) -> tuple[bool, list[str]] | Literal["back"] | None:
     """Whether the plan can be used, and what to tell the user. Leaving closes the listener."""
     log = new_log("tui")
     async with open_sign_in(log) as attempt:
@@ -23,7 +23,7 @@ async def sign_in(stage: Stage) -> tuple[bool, list[str]] | Literal["back"] | No
 
 
 async def _converse(
-    stage: Stage, attempt: SignIn
+    stage: ScreenManager, attempt: SignIn
 ) -> tuple[bool, list[str]] | Literal["back"] | None:
     outcome: tuple[bool, list[str]] | None = None
 

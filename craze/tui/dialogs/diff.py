@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from craze.system.terminal_text import row_text
 from craze.tui.dialogs.pager import Pager
 from craze.tui.keymap import Keymap
-from craze.tui.text.figures import counted
 from craze.tui.text.patches import FILE, patch_lines
 from craze.tui.text.spans import DIM, WARN, Line
+from craze.tui.text.units import counted
 from craze.tui.text.wrap import wrap_text
 from protocol.control.workspace import DiffResult
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from craze.system.terminal_text import pad_cells
 from craze.tui.dialogs.picker import Picker
 from craze.tui.keymap import PASS, Keymap
-from craze.tui.state.models import ModelChange, in_picker_order, values_of
-from craze.tui.state.popups import Choice
+from craze.tui.state.models import ModelRequestedChange, in_picker_order, values_of
+from craze.tui.state.popups import MenuItem
 from craze.tui.state.updates import model_options, option_label, value_label
 from craze.tui.state.view import SessionView
-from craze.tui.text.spans import ACCENT, DIM, PLAIN, STRONG, Line, Target, joined
+from craze.tui.text.spans import ACCENT, DIM, PLAIN, STRONG, ClickTarget, Line, joined
 from craze.tui.text.wrap import hanging, wrap
 from protocol.control.settings import ConfigOption, SelectValue
 
-CONNECT = Choice("/connect", "Connect a provider…")
+CONNECT = MenuItem("/connect", "Connect a provider…")
 
 
 class ModelPicker(Picker):
@@ -23,17 +23,17 @@ class ModelPicker(Picker):
     def __init__(self, keys: Keymap, view: SessionView, *, offers_connect: bool = False) -> None:
         self._view, current = view, view.model.settings.model or ""
         choices = [
-            Choice(each.id, each.name or each.id, tag="current" * (each.id == current))
+            MenuItem(each.id, each.name or each.id, tag="current" * (each.id == current))
             for each in in_picker_order(view.models, current)
-        ] or [Choice(current, current or "the agent's default", tag="current")]
+        ] or [MenuItem(current, current or "the agent's default", tag="current")]
         super().__init__(keys, "model", [*choices, CONNECT] if offers_connect else choices, current)
         self._focus = 0
         """0 is the list, and the options follow."""
         self._values: dict[str, str] = {}
 
-    def change(self, choice: Choice) -> ModelChange:
+    def change(self, choice: MenuItem) -> ModelRequestedChange:
         values = {each.id: self._value(each) for each in self._options() if each.id in self._values}
-        return ModelChange(choice.id, values)
+        return ModelRequestedChange(choice.id, values)
 
     def actions(self) -> dict[str, Callable[[], object]]:
         return {
@@ -48,7 +48,7 @@ class ModelPicker(Picker):
         super().move(step)
         self._focus = 0
 
-    def click(self, target: Target) -> None:
+    def click(self, target: ClickTarget) -> None:
         if target.kind == "dialog-value":
             option, _, self._values[option] = target.id.partition("\n")
         super().click(target)
@@ -102,7 +102,7 @@ class ModelPicker(Picker):
         for each in values_of(option):
             text, target = (
                 value_label(each.value),
-                Target("dialog-value", f"{option.id}\n{each.value}"),
+                ClickTarget("dialog-value", f"{option.id}\n{each.value}"),
             )
             values.append(
                 (ACCENT(f"[{text}]", target) if each.value == chosen else DIM(text, target),)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from craze.tui.display import Dialog
 from craze.tui.events import Input, Key, Mouse
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.keymap import Keymap
-from craze.tui.stage import Dialog
 from craze.tui.text.spans import Line
 from craze.tui.widgets.box import box
 
@@ -44,7 +44,7 @@ class Pager(Dialog[None]):
         elif isinstance(event, Key):
             self.keys.dispatch(event, self.actions())
 
-    def paint(self, paint: Paint) -> Frame:
+    def paint(self, paint: RenderContext) -> Frame:
         width = min(self.width, paint.width)
         lines = self.lines(width - 4)
         self._page = min(max(paint.height - 2 - self.margin, 10), paint.height - 2)

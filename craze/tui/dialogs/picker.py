@@ -2,27 +2,27 @@
 
 from collections.abc import Callable, Sequence
 
+from craze.tui.display import Dialog
 from craze.tui.events import Input, Key, Mouse
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.keymap import Keymap
-from craze.tui.stage import Dialog
 from craze.tui.state.draft import Draft
-from craze.tui.state.popups import Choice, matching, moved
-from craze.tui.text.spans import ACCENT, DIM, ERR, Line, Target
+from craze.tui.state.popups import MenuItem, matching, moved
+from craze.tui.text.spans import ACCENT, DIM, ERR, ClickTarget, Line
 from craze.tui.text.wrap import wrap_text
 from craze.tui.widgets.box import box
 from craze.tui.widgets.field import short_field
 from craze.tui.widgets.menu import menu, position
 
 
-class Picker(Dialog[Choice]):
+class Picker(Dialog[MenuItem]):
     width = 52
     most_rows = 10
     filters = False
     """Whether typing narrows the rows."""
 
     def __init__(
-        self, keys: Keymap, title: str, choices: Sequence[Choice], start: str = ""
+        self, keys: Keymap, title: str, choices: Sequence[MenuItem], start: str = ""
     ) -> None:
         super().__init__(keys)
         self.title, self.choices = title, choices
@@ -31,11 +31,11 @@ class Picker(Dialog[Choice]):
         self.error = ""
 
     @property
-    def shown(self) -> Sequence[Choice]:
+    def shown(self) -> Sequence[MenuItem]:
         return matching(self.choices, self.query.text) if self.query.text else self.choices
 
     @property
-    def current(self) -> Choice | None:
+    def current(self) -> MenuItem | None:
         return next(iter(self.shown[self.index :]), None)
 
     def below(self, width: int) -> list[Line]:
@@ -45,7 +45,7 @@ class Picker(Dialog[Choice]):
     def footer(self) -> str:
         return f"{self.keys.label('menu_accept')} choose · {self.keys.label('menu_close')} close"
 
-    def accept(self, choice: Choice) -> None:
+    def accept(self, choice: MenuItem) -> None:
         self.close(choice)
 
     def move(self, step: int) -> None:
@@ -72,14 +72,14 @@ class Picker(Dialog[Choice]):
             self.index = 0
             self.move(0)
 
-    def click(self, target: Target) -> None:
+    def click(self, target: ClickTarget) -> None:
         if target.kind == "dialog-row":
             self.move(0)
             self.index = int(target.id)
             if choice := self.current:
                 self.accept(choice)
 
-    def paint(self, paint: Paint) -> Frame:
+    def paint(self, paint: RenderContext) -> Frame:
         width, shown = min(self.width, paint.width), self.shown
         body = Frame()
         if self.filters:

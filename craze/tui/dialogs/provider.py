@@ -4,7 +4,7 @@ from craze.client.launcher import Launcher
 from craze.errors import Failure
 from craze.tui.dialogs.picker import Picker
 from craze.tui.keymap import Keymap
-from craze.tui.state.popups import Choice
+from craze.tui.state.popups import MenuItem
 from craze.tui.text.spans import DIM, PLAIN, Line
 from craze.tui.text.wrap import wrap_text
 
@@ -25,10 +25,10 @@ class ProviderPicker(Picker):
         start = start or (_DEMO if ready == [_DEMO] else launcher.spec.provider)
         super().__init__(keys, "provider", [self._choice(name) for name in self._states], start)
 
-    def needs_setup(self, choice: Choice) -> bool:
+    def needs_setup(self, choice: MenuItem) -> bool:
         return self._states[choice.id].state == "needs_setup"
 
-    def accept(self, choice: Choice) -> None:
+    def accept(self, choice: MenuItem) -> None:
         state = self._states[choice.id]
         try:
             self._launcher.check_provider(choice.id)
@@ -57,9 +57,9 @@ class ProviderPicker(Picker):
         lines += wrap_text(state.fix, PLAIN, width) if state.fix else []
         return lines + [()] * (3 - len(lines))
 
-    def _choice(self, name: str) -> Choice:
+    def _choice(self, name: str) -> MenuItem:
         each = self._states[name]
         is_default = name == self._launcher.spec.provider
         tag = each.state.replace("_", " ") if each.state != "ready" else "default" * is_default
         detail = each.label.removeprefix(f"{name} ") if each.label.lower() != name else " "
-        return Choice(name, name, detail, tag, dim=each.state != "ready")
+        return MenuItem(name, name, detail, tag, dim=each.state != "ready")

@@ -6,8 +6,8 @@ from craze.store.index_rules import IndexRow
 from craze.system.terminal_text import cut_cells, row_text
 from craze.tui.dialogs.picker import Picker
 from craze.tui.keymap import Keymap
-from craze.tui.state.popups import Choice
-from craze.tui.text.figures import age
+from craze.tui.state.popups import MenuItem
+from craze.tui.text.units import age
 
 
 class ResumePicker(Picker):
@@ -26,8 +26,8 @@ class ResumePicker(Picker):
         return f"{self.keys.label('menu_accept')} resume · {self.keys.label('menu_close')} quit"
 
 
-def _choice(row: IndexRow, now: float) -> Choice:
+def _choice(row: IndexRow, now: float) -> MenuItem:
     title = cut_cells(row_text(row.title) or "(untitled)", 40)
     label = f"{title} · {row.provider} · {age(now - row.updated)}"
     is_delegated = row.unattended is not None
-    return Choice(row.id, label, tag="sub-agent" * is_delegated, dim=is_delegated)
+    return MenuItem(row.id, label, tag="sub-agent" * is_delegated, dim=is_delegated)

@@ -1,9 +1,9 @@
 """The theme picker, which shows each theme as the cursor reaches it."""
 
 from craze.tui.dialogs.picker import Picker
+from craze.tui.display import ScreenManager
 from craze.tui.events import Input, Key
-from craze.tui.stage import Stage
-from craze.tui.state.popups import Choice
+from craze.tui.state.popups import MenuItem
 from craze.tui.themes import NAMES, Theme
 
 
@@ -11,11 +11,11 @@ class ThemePicker(Picker):
     width = 40
     dims_the_scene = False
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: ScreenManager) -> None:
         self._stage, self._before = stage, stage.theme
         names = sorted(NAMES, key=lambda name: name != stage.theme.name)
         choices = [
-            Choice(name, f"{number} {name}", tag="current" * (number == 1))
+            MenuItem(name, f"{number} {name}", tag="current" * (number == 1))
             for number, name in enumerate(names, 1)
         ]
         super().__init__(stage.keys, "theme", choices)
@@ -33,7 +33,7 @@ class ThemePicker(Picker):
         super().move(step)
         self._stage.theme = Theme(self.choices[self.index].id)
 
-    def close(self, outcome: Choice | None = None) -> None:
+    def close(self, outcome: MenuItem | None = None) -> None:
         if not self.closed.is_set():
             self._stage.theme = Theme(outcome.id) if outcome else self._before
         super().close(outcome)

@@ -6,12 +6,12 @@ from typing import Literal, TypeAlias
 
 from craze.client.trust import TrustQuestion
 from craze.store.paths import display_path
+from craze.tui.display import Dialog, ScreenManager
 from craze.tui.events import Input, Mouse, Paste
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.keymap import Keymap
-from craze.tui.stage import Dialog, Stage
-from craze.tui.state.popups import Choice
-from craze.tui.text.spans import DIM, PLAIN, STRONG, Line, Target
+from craze.tui.state.popups import MenuItem
+from craze.tui.text.spans import DIM, PLAIN, STRONG, ClickTarget, Line
 from craze.tui.text.wrap import wrap_text
 from craze.tui.widgets.box import box
 from craze.tui.widgets.menu import menu
@@ -20,14 +20,14 @@ from craze.workspace.trust import decide
 Reply: TypeAlias = Literal["declined", "trusted", "later"]
 _REPLIES: tuple[Reply, ...] = ("declined", "trusted")
 _CHOICES = (
-    Choice("declined", "No, keep it off"),
-    Choice("trusted", "Yes, trust this folder"),
+    MenuItem("declined", "No, keep it off"),
+    MenuItem("trusted", "Yes, trust this folder"),
 )
 _WIDTH = 84
 _NO_ROW = -1
 
 
-async def ask_trust(stage: Stage, question: TrustQuestion) -> None:
+async def ask_trust(stage: ScreenManager, question: TrustQuestion) -> None:
     """Ask, and keep the answer. Raises `Failure` if it cannot be kept."""
     reply: Reply | None = None
     typed: list[Input] = []
@@ -62,14 +62,14 @@ class TrustDialog(Dialog[Reply]):
         else:
             self.keys.dispatch(event, self._actions())
 
-    def click(self, target: Target) -> None:
+    def click(self, target: ClickTarget) -> None:
         if target.kind == "dialog-row":
             self.close(_REPLIES[int(target.id)])
 
     def click_outside(self) -> None:
         """A stray click answers nothing."""
 
-    def paint(self, paint: Paint) -> Frame:
+    def paint(self, paint: RenderContext) -> Frame:
         width = min(_WIDTH, paint.width)
         lines = self._lines(width - 4)
         self._page = max(paint.height - 3 - len(_CHOICES), 1)

@@ -5,17 +5,17 @@ import trio
 from craze.client.machines.machine import all_machines
 from craze.store.config import load_config
 from craze.tui.listing.feed import Feed
-from craze.tui.visits import Visits
+from craze.tui.session_switcher import SessionSwitcher
 
 
-def start_feed(visits: Visits, tasks: trio.Nursery) -> Feed:
+def start_feed(visits: SessionSwitcher, tasks: trio.Nursery) -> Feed:
     feed = Feed(all_machines(load_config()))
     tasks.start_soon(feed.run)
     tasks.start_soon(_count_those_who_wait, feed, visits)
     return feed
 
 
-async def _count_those_who_wait(feed: Feed, visits: Visits) -> None:
+async def _count_those_who_wait(feed: Feed, visits: SessionSwitcher) -> None:
     items = feed.items.value
     while True:
         items = await feed.items.wait_past(items)

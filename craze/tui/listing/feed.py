@@ -16,7 +16,7 @@ from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
 from craze.tui.listing.neighbours import LOOK_SECONDS, Neighbours
-from craze.tui.state.items import Item, running_item, saved_item
+from craze.tui.state.items import ListItem, running_item, saved_item
 from protocol.control.errors import Refusal
 from protocol.control.hub import ListSaved, RosterRow, SavedSession
 
@@ -29,7 +29,7 @@ class Feed:
 
     def __init__(self, machines: Sequence[Machine]) -> None:
         self.machines = {_name(machine): machine for machine in machines}
-        self.items = Latest[tuple[Item, ...]](())
+        self.items = Latest[tuple[ListItem, ...]](())
         self.troubles: list[str] = []
         self.index: Sequence[IndexRow] = ()
         """This machine's sessions, newest first."""
@@ -85,7 +85,7 @@ class Feed:
 
     def _publish(self) -> None:
         delegated = {row.id for row in self.index if row.unattended}
-        items: list[Item] = []
+        items: list[ListItem] = []
         for name, rows in self._rows().items():
             running = frozenset(row.session_id for row in rows)
             self._running[name].publish(running)

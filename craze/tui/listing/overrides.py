@@ -8,8 +8,8 @@ from craze.client.launcher import Launcher
 from craze.errors import Failure
 from craze.store.catalogs import read_catalog
 from craze.system.terminal_text import row_text
-from craze.tui.state.popups import Choice, Popup, Word, matching
-from craze.tui.text.figures import age, instant
+from craze.tui.state.popups import MenuItem, Popup, Word, matching
+from craze.tui.text.units import age, instant
 from protocol.control.launch import LaunchSpec
 
 COMMANDS = {
@@ -29,7 +29,9 @@ _FAST = {_DEFAULT: None, "on": True, "off": False}
 class Overrides:
     launcher: Launcher
     _chosen: dict[str, str] = field(default_factory=dict)
-    _offers: dict[tuple[str, str, str], tuple[str, Sequence[Choice]]] = field(default_factory=dict)
+    _offers: dict[tuple[str, str, str], tuple[str, Sequence[MenuItem]]] = field(
+        default_factory=dict
+    )
     """Kept while a popup is open, since finding them reads files."""
 
     def applied(self, inherited: LaunchSpec) -> LaunchSpec:
@@ -53,7 +55,7 @@ class Overrides:
         if not space:
             names = [each for each in COMMANDS if name or each not in ("effort", "fast")]
             rows = matching(
-                [Choice(f"/{each} ", f"/{each}", COMMANDS[each]) for each in names], name
+                [MenuItem(f"/{each} ", f"/{each}", COMMANDS[each]) for each in names], name
             )
             return Popup(Word(0, len(text), text), rows) if rows else None
         if (key := (name, spec.provider, spec.model)) not in self._offers:
@@ -76,10 +78,10 @@ class Overrides:
                 self._chosen.update(model=_DEFAULT, effort=_DEFAULT)
         self._chosen[name] = value
 
-    def _offer(self, name: str, spec: LaunchSpec, now: float) -> tuple[str, Sequence[Choice]]:
+    def _offer(self, name: str, spec: LaunchSpec, now: float) -> tuple[str, Sequence[MenuItem]]:
         if name == "provider":
             return name, [
-                Choice(each.id, each.id, each.reason, dim=each.state != "ready")
+                MenuItem(each.id, each.id, each.reason, dim=each.state != "ready")
                 for each in self.launcher.provider_choices()
             ]
         if name == "fast":
@@ -91,10 +93,10 @@ class Overrides:
             own = next((each.efforts for each in known or () if each.id == spec.model), ())
             return name, _plain((_DEFAULT, *(own if known and spec.model else _EFFORTS)))
         if known is not None:
-            return name, [*_plain([_DEFAULT]), *(Choice(m.id, m.id, m.name) for m in known)]
+            return name, [*_plain([_DEFAULT]), *(MenuItem(m.id, m.id, m.name) for m in known)]
         if (catalog := read_catalog(spec.provider)) is None:
             return "model · type its id", _plain([_DEFAULT])
-        rows = [*_plain([_DEFAULT]), *(Choice(m.id, m.id, m.name) for m in catalog.models)]
+        rows = [*_plain([_DEFAULT]), *(MenuItem(m.id, m.id, m.name) for m in catalog.models)]
         return f"model · last seen {age(now - instant(catalog.observed_at))} ago", rows
 
 
@@ -105,5 +107,5 @@ def described(spec: LaunchSpec) -> list[str]:
     return [*filter(None, (*where, spec.provider, spec.model, spec.effort, fast))]
 
 
-def _plain(values: Iterable[str]) -> list[Choice]:
-    return [Choice(value, value) for value in values]
+def _plain(values: Iterable[str]) -> list[MenuItem]:
+    return [MenuItem(value, value) for value in values]

@@ -13,7 +13,7 @@ from craze.client.session import OutcomeUnknown, RemoteSession, open_session
 from craze.errors import Failure
 from craze.store.history import add_to_history
 from craze.tui.state.card import ANSWER_KINDS
-from craze.tui.state.items import Item
+from craze.tui.state.items import ListItem
 from protocol.control.asks import Answer, Permission
 from protocol.control.commands import AnswerAsk, Cancel, Prompt, QueueClear, Stop
 from protocol.control.errors import Refusal
@@ -27,13 +27,13 @@ _PREVIEW_BUDGETS = (96 * KIB, 2048 * KIB)
 _REFRESH_SECONDS = 1
 
 
-def connected(machine: Machine, item: Item) -> AbstractAsyncContextManager[RemoteSession]:
+def connected(machine: Machine, item: ListItem) -> AbstractAsyncContextManager[RemoteSession]:
     """A connection with no attachment, so the session counts no extra client."""
     return open_session(machine.session_dialer(item.host_id), "tui", redial_pauses=())
 
 
 async def keep_looking(
-    session: RemoteSession, item: Item, show: Callable[[SessionModel], None]
+    session: RemoteSession, item: ListItem, show: Callable[[SessionModel], None]
 ) -> None:
     """Show how the session stands: once, or for as long as it works."""
     show(await _look(session))
@@ -42,7 +42,7 @@ async def keep_looking(
         show(await _look(session))
 
 
-async def answer(session: RemoteSession, item: Item, action: str) -> None:
+async def answer(session: RemoteSession, item: ListItem, action: str) -> None:
     """`action` is `allow` or `reject`. It goes only to the ask that the row was showing."""
     assert item.ask
     ask = (await session.call(GetAsk(item.ask.id), incarnation=item.incarnation)).ask.body.ask
@@ -90,7 +90,7 @@ async def start(
 
 
 @asynccontextmanager
-async def joined(machine: Machine, item: Item) -> AsyncIterator[StartedHost]:
+async def joined(machine: Machine, item: ListItem) -> AsyncIterator[StartedHost]:
     """A running session, or a saved one that its own machine's hub reopens."""
     host_id = item.host_id
     if not host_id:

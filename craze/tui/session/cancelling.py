@@ -5,21 +5,21 @@ from functools import partial
 
 import trio
 
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from protocol.control.commands import Cancel, Disarm, QueueClear
 from protocol.control.errors import Refusal
 
 _TWICE_SECONDS = 1
 
 
-def cancel_turn(seat: Seat) -> None:
+def cancel_turn(seat: SessionController) -> None:
     """The queue stays, and its head runs next."""
     seat.view.cancelling = seat.view.model.running
     # Naming the turn spares the next one, should this one end first.
     seat.order(partial(_cancel, seat, "" if seat.prompts_on_the_way else seat.view.model.turn.id))
 
 
-def interrupt(seat: Seat) -> None:
+def interrupt(seat: SessionController) -> None:
     now, earlier = trio.current_time(), seat.interrupted_at
     if seat.shell.running:
         seat.shell.running.cancel()
@@ -32,7 +32,7 @@ def interrupt(seat: Seat) -> None:
         seat.leave("quit")
 
 
-async def _cancel_everything(seat: Seat) -> None:
+async def _cancel_everything(seat: SessionController) -> None:
     await seat.call(QueueClear())
     if (armed := seat.view.model.settings.send_now) and armed.armed:
         with suppress(Refusal):
@@ -40,7 +40,7 @@ async def _cancel_everything(seat: Seat) -> None:
     await _cancel(seat, "")
 
 
-async def _cancel(seat: Seat, turn_id: str) -> None:
+async def _cancel(seat: SessionController, turn_id: str) -> None:
     try:
         await seat.call(Cancel(turn_id))
     except Refusal as refusal:

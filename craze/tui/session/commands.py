@@ -5,16 +5,16 @@ from functools import partial
 
 from craze.errors import Failure
 from craze.tui.dialogs.help import Help
-from craze.tui.session import connecting, reviewing, settings, side_question
-from craze.tui.session.seat import Seat
-from craze.tui.session.viewing import cycle_tasks, find
+from craze.tui.session import connecting, diff_rewind, settings, side_question
+from craze.tui.session.controller import SessionController
+from craze.tui.session.navigation import cycle_tasks, find
 from craze.tui.state.draft import Draft
 from craze.tui.state.slash import commands
 from protocol.control.commands import QueueClear, Set, SetTitle, Stop
 from protocol.control.settings import SlashRow, SlashRun
 
 
-def run_command(seat: Seat, row: SlashRow, argument: str) -> None:
+def run_command(seat: SessionController, row: SlashRow, argument: str) -> None:
     """A command that cannot run raises `Failure`, and keeps its draft."""
     view, run = seat.view, row.run
     assert run
@@ -32,7 +32,7 @@ def run_command(seat: Seat, row: SlashRow, argument: str) -> None:
         raise
 
 
-def _action(seat: Seat, run: SlashRun, argument: str) -> Callable[[], object]:
+def _action(seat: SessionController, run: SlashRun, argument: str) -> Callable[[], object]:
     if run.kind == "unavailable":
         return partial(seat.view.complain, run.reason)
     if run.setting:
@@ -50,8 +50,8 @@ def _action(seat: Seat, run: SlashRun, argument: str) -> Callable[[], object]:
         "clear": partial(_clear, seat),
         "tasks": partial(cycle_tasks, seat),
         "find": partial(find, seat, argument),
-        "diff": partial(reviewing.show_diff, seat, argument),
-        "rewind": partial(reviewing.rewind, seat, argument),
+        "diff": partial(diff_rewind.show_diff, seat, argument),
+        "rewind": partial(diff_rewind.rewind, seat, argument),
         "export": partial(_export, seat, argument),
         "new": partial(seat.leave, "new"),
         "sessions": partial(seat.leave, "list"),
@@ -62,7 +62,7 @@ def _action(seat: Seat, run: SlashRun, argument: str) -> Callable[[], object]:
     return actions.get(run.method or run.picker or run.local or run.kind, unknown)
 
 
-def _clear(seat: Seat) -> None:
+def _clear(seat: SessionController) -> None:
     view = seat.view
     view.log.clear(view.model)
     view.main_viewport.follow()
@@ -71,7 +71,7 @@ def _clear(seat: Seat) -> None:
         seat.send(QueueClear())
 
 
-def _export(seat: Seat, name: str) -> None:
+def _export(seat: SessionController, name: str) -> None:
     from craze.tui.session.exporting import export
 
     export(seat, name)

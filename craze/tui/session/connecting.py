@@ -3,7 +3,7 @@
 from functools import partial
 
 from craze.errors import Failure
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from protocol.control.errors import Refusal
 from protocol.control.queries import RefreshModels
 
@@ -16,7 +16,7 @@ _NEW_SESSIONS_ONLY = "New sessions will have its models."
 _ELSEWHERE = "This session reads another craze directory, so only new sessions have its models."
 
 
-def is_worth_offering(seat: Seat) -> bool:
+def is_worth_offering(seat: SessionController) -> bool:
     """Whether the model dialog should end with a way to connect one more provider."""
     if not (seat.view.can.models_refresh and seat.is_local):
         return False
@@ -28,7 +28,7 @@ def is_worth_offering(seat: Seat) -> bool:
         return False
 
 
-def connect(seat: Seat) -> None:
+def connect(seat: SessionController) -> None:
     has_children = any(agent.info.status == "running" for agent in seat.view.model.agents.values())
     if seat.is_busy or has_children:
         seat.view.note("Finish or stop the running work first, then /connect.")
@@ -40,7 +40,7 @@ def connect(seat: Seat) -> None:
         seat.spawn(partial(_connect, seat))
 
 
-async def _connect(seat: Seat) -> None:
+async def _connect(seat: SessionController) -> None:
     from craze.tui.connect import flow
 
     try:
@@ -53,7 +53,7 @@ async def _connect(seat: Seat) -> None:
         seat.view.note(f"Connected {outcome.provider.name}. {await _refresh(seat)}")
 
 
-async def _refresh(seat: Seat) -> str:
+async def _refresh(seat: SessionController) -> str:
     from craze.llm.models.files import native_dir
 
     try:

@@ -3,14 +3,14 @@
 from functools import partial
 
 from craze.system.terminal_text import cut_cells, inert
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from protocol.text import KIB, head, size
 
 _MOST_BYTES = 64 * KIB
 _CUT = "… (truncated)"
 
 
-def copy_selection_or_reply(seat: Seat) -> None:
+def copy_selection_or_reply(seat: SessionController) -> None:
     viewport = seat.view.viewport
     if viewport.selection:
         return copy(seat, viewport.selection.text(viewport.document))
@@ -18,7 +18,7 @@ def copy_selection_or_reply(seat: Seat) -> None:
     copy(seat, inert("".join(replies[-1:])))
 
 
-def copy(seat: Seat, text: str) -> None:
+def copy(seat: SessionController, text: str) -> None:
     if not text.strip() or seat.stage.display is None:
         return seat.flash("nothing to copy")
     if size(text) > _MOST_BYTES:

@@ -12,13 +12,13 @@ from craze.fleet.run_transcript import journaled_entries
 from craze.store.earlier_runs import earlier_runs, session_runs
 from craze.store.paths import display_path
 from craze.system.files import reason
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from craze.tui.state.export import as_markdown
 from protocol.control.documents import SessionInfo
 from protocol.control.snapshot import Entry
 
 
-def export(seat: Seat, name: str) -> None:
+def export(seat: SessionController, name: str) -> None:
     view, main = seat.view, seat.view.model.main
     folder = Path(view.workspace if seat.is_local else ".")
     name = name or time.strftime("craze-%Y%m%d-%H%M%S.md")
@@ -30,7 +30,7 @@ def export(seat: Seat, name: str) -> None:
         view.note(f"exported to {display_path(path)}")
 
 
-async def _export_from_journals(seat: Seat, path: Path) -> None:
+async def _export_from_journals(seat: SessionController, path: Path) -> None:
     view = seat.view
     entries: Iterable[Entry] = view.model.main.entries[:]
     lack = ": only what is shown, since this machine has no journal of the rest"

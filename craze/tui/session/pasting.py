@@ -10,7 +10,7 @@ from craze.errors import Failure
 from craze.store.attachments import save_attachment
 from craze.tui.desktop.clipboard import clipboard_image, clipboard_text, over_ssh
 from craze.tui.desktop.images import attach_image, image_paths
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft, pasted_text
 from craze.tui.state.message import add_image, add_long_paste, image_chips
 from protocol.control.limits import QUEUED_TEXT
@@ -20,7 +20,7 @@ _MOST_IMAGES, _MOST_IMAGE_BYTES = 10, 15 * MIB
 NOT_TEXT = "that paste is not text"
 
 
-def paste(seat: Seat, raw: str) -> None:
+def paste(seat: SessionController, raw: str) -> None:
     view, text = seat.view, pasted_text(raw)
     takes_files = seat.shares_files and not view.in_shell_mode
     if not is_text(raw):
@@ -35,7 +35,7 @@ def paste(seat: Seat, raw: str) -> None:
         view.draft.insert(text)
 
 
-def paste_from_clipboard(seat: Seat) -> None:
+def paste_from_clipboard(seat: SessionController) -> None:
     seat.spawn(partial(_from_clipboard, seat))
 
 
@@ -47,7 +47,7 @@ def _is_too_long(draft: Draft, text: str) -> bool:
     return size(text) > 1024 and size(draft.text) + size(text) > QUEUED_TEXT
 
 
-async def _from_clipboard(seat: Seat) -> None:
+async def _from_clipboard(seat: SessionController) -> None:
     takes_images = seat.shares_files and not seat.view.in_shell_mode
     if takes_images and (image := await clipboard_image()):
         _attach(seat, [image], "")
@@ -57,7 +57,7 @@ async def _from_clipboard(seat: Seat) -> None:
         seat.flash("nothing to paste")
 
 
-def _attach_text(seat: Seat, text: str) -> None:
+def _attach_text(seat: SessionController, text: str) -> None:
     try:
         add_long_paste(seat.view.draft, str(save_attachment(text.encode(), ".txt")), text)
     except Failure as error:
@@ -65,7 +65,7 @@ def _attach_text(seat: Seat, text: str) -> None:
         seat.flash(f"kept as text: {error}")
 
 
-def _attach(seat: Seat, sources: Sequence[Path | bytes], as_text: str) -> None:
+def _attach(seat: SessionController, sources: Sequence[Path | bytes], as_text: str) -> None:
     async def process() -> None:
         try:
             stored = await trio.to_thread.run_sync(_stored, sources, held, abandon_on_cancel=True)

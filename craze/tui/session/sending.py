@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 
 from craze.errors import Failure
 from craze.store.history import add_to_history
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft
 from craze.tui.state.message import message_of
-from craze.tui.text.spans import Target
+from craze.tui.text.spans import ClickTarget
 from protocol.control import limits
 from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
@@ -19,7 +19,7 @@ Mode: TypeAlias = Literal["queue", "send_now", "interject"]
 _BRIEFLY = {"queue_full": "queue full", "text_too_long": "message too long"}
 
 
-def send_draft(seat: Seat, mode: Mode = "queue") -> None:
+def send_draft(seat: SessionController, mode: Mode = "queue") -> None:
     view, draft = seat.view, seat.view.draft
     if not draft.text.strip():
         return None
@@ -35,7 +35,7 @@ def send_draft(seat: Seat, mode: Mode = "queue") -> None:
             seat.touch()
 
 
-async def send_ahead(seat: Seat, text: str) -> None:
+async def send_ahead(seat: SessionController, text: str) -> None:
     """From within an order, so that it goes before the prompts that were typed since."""
     draft = Draft()
     draft.set(text)
@@ -44,24 +44,24 @@ async def send_ahead(seat: Seat, text: str) -> None:
     await _deliver(seat, draft, "queue", is_early=False)
 
 
-def send_strongly(seat: Seat) -> None:
+def send_strongly(seat: SessionController) -> None:
     """Join the running turn if the agent allows that, else offer to cancel it."""
     view = seat.view
     if not seat.is_busy or not view.draft.text.strip():
         send_draft(seat)
     elif not view.can.interject:
-        view.confirming = Target("draft")
+        view.confirming = ClickTarget("draft")
     else:
         is_own_turn = view.draft.text.split()[0] == "/compact" or not view.model.turn.id
         send_draft(seat, "queue" if is_own_turn else "interject")
 
 
-def take_back_held(seat: Seat) -> None:
+def take_back_held(seat: SessionController) -> None:
     while seat.view.held:
         give_back(seat, seat.view.held.pop())
 
 
-def give_back(seat: Seat, draft: Draft) -> None:
+def give_back(seat: SessionController, draft: Draft) -> None:
     """Return a message that did not go, ahead of whatever was typed since."""
     if typed := seat.view.draft.text:
         draft.set(f"{draft.text}\n{typed}")
@@ -69,7 +69,7 @@ def give_back(seat: Seat, draft: Draft) -> None:
     seat.view.draft = draft
 
 
-def _objection(seat: Seat, mode: Mode) -> str:
+def _objection(seat: SessionController, mode: Mode) -> str:
     view = seat.view
     if view.phase == "failed":
         return "the session did not start"
@@ -85,7 +85,7 @@ def _objection(seat: Seat, mode: Mode) -> str:
     return ""
 
 
-async def _deliver(seat: Seat, draft: Draft, mode: Mode, *, is_early: bool) -> None:
+async def _deliver(seat: SessionController, draft: Draft, mode: Mode, *, is_early: bool) -> None:
     try:
         if not is_early or await _released(seat, draft):
             if is_early:  # Its first line in the history may name no session to be purged with.
@@ -95,7 +95,7 @@ async def _deliver(seat: Seat, draft: Draft, mode: Mode, *, is_early: bool) -> N
         seat.prompts_on_the_way -= 1
 
 
-async def _released(seat: Seat, draft: Draft) -> bool:
+async def _released(seat: SessionController, draft: Draft) -> bool:
     """Wait for the start. False if it failed, or if the user took the message back."""
     view = seat.view
     await seat.until(lambda: view.phase in ("ready", "failed"))
@@ -107,7 +107,7 @@ async def _released(seat: Seat, draft: Draft) -> bool:
     return True
 
 
-async def _prompt(seat: Seat, draft: Draft, mode: Mode) -> None:
+async def _prompt(seat: SessionController, draft: Draft, mode: Mode) -> None:
     as_paths = mode == "interject" or not seat.view.can.prompt_images
     text, images = message_of(draft, images_as_paths=as_paths)
     # An agent knows a command only at the very start of a prompt.

@@ -11,10 +11,10 @@ from craze.tui.dialogs.model import CONNECT, ModelPicker
 from craze.tui.dialogs.picker import Picker
 from craze.tui.dialogs.theme import ThemePicker
 from craze.tui.session import connecting
-from craze.tui.session.seat import Job, Seat
+from craze.tui.session.controller import Job, SessionController
 from craze.tui.session.sending import send_ahead
-from craze.tui.state.models import ModelChange, typed_value, values_of
-from craze.tui.state.popups import Choice
+from craze.tui.state.models import ModelRequestedChange, typed_value, values_of
+from craze.tui.state.popups import MenuItem
 from craze.tui.state.updates import value_label
 from craze.tui.state.view import SessionView, mode_kind
 from craze.tui.themes import NAMES, find_theme
@@ -25,7 +25,7 @@ from protocol.control.settings import ConfigOption, SelectValue, Setting
 _IMPLEMENT = "Implement the plan above."
 
 
-def change(seat: Seat, job: Job) -> None:
+def change(seat: SessionController, job: Job) -> None:
     """Ahead of the next prompt. During a turn, a slow answer must not hold a cancel up."""
 
     async def counted() -> None:
@@ -41,7 +41,7 @@ def change(seat: Seat, job: Job) -> None:
         seat.settings_on_the_way -= 1
 
 
-def next_mode(seat: Seat) -> None:
+def next_mode(seat: SessionController) -> None:
     async def step() -> None:
         ids, current = [mode.id for mode in seat.view.modes], seat.view.model.settings.mode
         after = ids.index(current) + 1 if current in ids else 0
@@ -51,7 +51,7 @@ def next_mode(seat: Seat) -> None:
         change(seat, step)
 
 
-def implement_plan(seat: Seat) -> None:
+def implement_plan(seat: SessionController) -> None:
     async def switch_and_send(mode_id: str) -> None:
         await seat.call(Set(Setting("mode", mode_id)))
         await send_ahead(seat, _IMPLEMENT)
@@ -65,17 +65,17 @@ def implement_plan(seat: Seat) -> None:
     change(seat, partial(switch_and_send, modes[0]))
 
 
-def choose_model(seat: Seat, typed: str = "") -> None:
+def choose_model(seat: SessionController, typed: str = "") -> None:
     view = seat.view
     if typed:
         models = [SelectValue(model.id, model.name) for model in view.models]
         name, _, effort = (typed, "", "") if typed_value(models, typed) else typed.partition(" ")
-        wanted = ModelChange(
+        wanted = ModelRequestedChange(
             typed_value(models, name) or name, {"effort": effort} if effort else {}
         )
         return change(seat, partial(_apply, seat, wanted))
 
-    def chosen(choice: Choice) -> None:
+    def chosen(choice: MenuItem) -> None:
         if choice is CONNECT:
             connecting.connect(seat)
         else:
@@ -85,7 +85,7 @@ def choose_model(seat: Seat, typed: str = "") -> None:
     seat.ask(dialog, chosen)
 
 
-def choose_effort(seat: Seat, typed: str = "") -> None:
+def choose_effort(seat: SessionController, typed: str = "") -> None:
     view, option = seat.view, seat.view.config.effort
     if seat.settings_on_the_way or option is None:
         raise Failure("a model switch is still pending")
@@ -93,7 +93,7 @@ def choose_effort(seat: Seat, typed: str = "") -> None:
     default = next((each.default_effort for each in view.models if each.id == model), "")
 
     def set_level(level: str) -> None:
-        change(seat, partial(_apply, seat, ModelChange(model, {option.id: level})))
+        change(seat, partial(_apply, seat, ModelRequestedChange(model, {option.id: level})))
 
     if typed:
         level = default if typed.lower() == "default" else ""
@@ -106,7 +106,7 @@ def choose_effort(seat: Seat, typed: str = "") -> None:
     seat.ask(picker, lambda choice: set_level(choice.id))
 
 
-def choose_permissions(seat: Seat, typed: str = "") -> None:
+def choose_permissions(seat: SessionController, typed: str = "") -> None:
     def choose(name: str) -> None:
         if (wanted := next((each for each in PERMISSIONS if each == name), None)) is None:
             raise Failure(f"no permissions {row_text(name, 40)}: one of {', '.join(PERMISSIONS)}")
@@ -117,7 +117,7 @@ def choose_permissions(seat: Seat, typed: str = "") -> None:
         return
     current = seat.view.limits.permissions
     choices = [
-        Choice(name, name, about, tag="current" if name == current else "")
+        MenuItem(name, name, about, tag="current" if name == current else "")
         for name, about in PERMISSIONS.items()
     ]
     picker = Picker(seat.keys, "permissions", choices, current)
@@ -125,7 +125,7 @@ def choose_permissions(seat: Seat, typed: str = "") -> None:
     seat.ask(picker, lambda choice: choose(choice.id))
 
 
-def choose_theme(seat: Seat, typed: str = "") -> None:
+def choose_theme(seat: SessionController, typed: str = "") -> None:
     def keep(name: str) -> None:
         seat.spawn(partial(trio.to_thread.run_sync, save_setting, "theme", name))
 
@@ -138,12 +138,12 @@ def choose_theme(seat: Seat, typed: str = "") -> None:
         seat.view.complain(f"no theme {row_text(typed, 40)}: one of {', '.join(NAMES)}")
 
 
-def _level(level: str, current: str, default: str) -> Choice:
+def _level(level: str, current: str, default: str) -> MenuItem:
     tags = ("current" * (level == current), "default" * (level == default))
-    return Choice(level, level, tag=" · ".join(filter(None, tags)))
+    return MenuItem(level, level, tag=" · ".join(filter(None, tags)))
 
 
-async def _apply(seat: Seat, wanted: ModelChange) -> None:
+async def _apply(seat: SessionController, wanted: ModelRequestedChange) -> None:
     """The model first, then each option that it turns out to have."""
     view = seat.view
     if wanted.model and wanted.model != view.model.settings.model:

@@ -6,19 +6,19 @@ from functools import partial
 
 from craze.client.session import OutcomeUnknown
 from craze.errors import Failure
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from craze.tui.state.aside import Aside
 from craze.tui.state.draft import Draft
 from protocol.control.errors import Refusal
 from protocol.control.queries import AskAside, CancelAside
 
 
-def begin(seat: Seat, question: str) -> None:
+def begin(seat: SessionController, question: str) -> None:
     seat.view.aside = Aside(draft=Draft.of(question))
     follow_up(seat)
 
 
-def follow_up(seat: Seat) -> None:
+def follow_up(seat: SessionController) -> None:
     aside = seat.view.aside
     if aside is None or not (question := aside.draft.text.strip()):
         return
@@ -33,7 +33,7 @@ def follow_up(seat: Seat) -> None:
         seat.spawn(partial(_ask, seat, aside, call))
 
 
-def close(seat: Seat) -> None:
+def close(seat: SessionController) -> None:
     async def cancel(aside_id: str) -> None:
         with suppress(Refusal, Failure):
             await seat.call(CancelAside(aside_id))
@@ -43,7 +43,7 @@ def close(seat: Seat) -> None:
         seat.spawn(partial(cancel, aside.asking))
 
 
-async def _ask(seat: Seat, aside: Aside, call: AskAside) -> None:
+async def _ask(seat: SessionController, aside: Aside, call: AskAside) -> None:
     try:
         if seat.view.aside is aside:
             aside.answer(await seat.call(call))

@@ -17,7 +17,7 @@ _LAST: Order = (2**63, 0)
 _TERSE_KINDS = ("tool", "thought", "note", "error")
 
 
-class Place(NamedTuple):
+class DocumentPosition(NamedTuple):
     """A row's address, which holds while entries come and go around it."""
 
     entry: Order
@@ -25,8 +25,8 @@ class Place(NamedTuple):
     line: int = 0
 
 
-class Row(NamedTuple):
-    place: Place
+class DocumentRow(NamedTuple):
+    place: DocumentPosition
     line: Line
 
 
@@ -43,7 +43,7 @@ class Document:
     floor: Order = FIRST
     """What comes before this was cleared."""
 
-    def down_from(self, start: Place) -> Iterator[Row]:
+    def down_from(self, start: DocumentPosition) -> Iterator[DocumentRow]:
         above = next(self._older((start.entry[0], start.entry[1] - 1)), None)
         for previous, entry in pairwise(chain([above], self.entries(start.entry))):
             assert entry
@@ -52,9 +52,9 @@ class Document:
                 if (order, index) >= start[:2]:
                     yield from (row for row in _rows(order, index, part) if row.place >= start)
 
-    def up_from(self, end: Place | None = None) -> Iterator[Row]:
+    def up_from(self, end: DocumentPosition | None = None) -> Iterator[DocumentRow]:
         """The rows above `end`, nearest first."""
-        end = end or Place(_LAST)
+        end = end or DocumentPosition(_LAST)
         for entry, previous in pairwise(chain(self._older(end.entry), [None])):
             assert entry
             order = order_of(entry)
@@ -87,5 +87,8 @@ class Document:
         return [lambda: () if is_tight or not parts else ((),), *parts]
 
 
-def _rows(order: Order, index: int, part: Part) -> list[Row]:
-    return [Row(Place(order, index, number), line) for number, line in enumerate(part())]
+def _rows(order: Order, index: int, part: Part) -> list[DocumentRow]:
+    return [
+        DocumentRow(DocumentPosition(order, index, number), line)
+        for number, line in enumerate(part())
+    ]

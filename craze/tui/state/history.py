@@ -7,7 +7,7 @@ from craze.tui.state.draft import Draft
 
 
 @dataclass
-class Recall:
+class PromptHistory:
     _prompts: list[str] = field(default_factory=list)
     """While stepping: the draft that was there, then the history, newest first."""
     _index: int = 0

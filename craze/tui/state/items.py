@@ -8,7 +8,7 @@ from craze.client.hub_listing import list_state, since
 from craze.fleet.search.hits import Hit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
-from craze.tui.text.figures import instant
+from craze.tui.text.units import instant
 from protocol.control.documents import HeadAsk, SessionRow
 from protocol.control.hub import RosterRow, SavedSession
 from protocol.frozen import frozen
@@ -25,7 +25,7 @@ class Clash(NamedTuple):
 
 
 @frozen(kw_only=True)
-class Item:
+class ListItem:
     machine: str = ""
     """Its name in the config, or `""` for this one."""
     session_id: str
@@ -64,18 +64,18 @@ class Item:
         return place_name(self.machine, self.workspace)
 
 
-class Group(NamedTuple):
+class ListGroup(NamedTuple):
     name: str
-    items: Sequence[Item]
+    items: Sequence[ListItem]
 
 
 def place_name(machine: str, workspace: str) -> str:
     return f"{machine}:{workspace}" if machine else display_path(workspace)
 
 
-def running_item(machine: str, row: RosterRow, *, delegated: bool = False) -> Item:
+def running_item(machine: str, row: RosterRow, *, delegated: bool = False) -> ListItem:
     state, session = list_state(row), row.session
-    return Item(
+    return ListItem(
         machine=machine,
         session_id=row.session_id,
         host_id=row.host_id,
@@ -92,8 +92,8 @@ def running_item(machine: str, row: RosterRow, *, delegated: bool = False) -> It
     )
 
 
-def saved_item(machine: str, saved: SavedSession) -> Item:
-    return Item(
+def saved_item(machine: str, saved: SavedSession) -> ListItem:
+    return ListItem(
         machine=machine,
         session_id=saved.id,
         state="saved",
@@ -105,9 +105,9 @@ def saved_item(machine: str, saved: SavedSession) -> Item:
     )
 
 
-def found_item(hit: Hit, session: Item | None) -> Item:
+def found_item(hit: Hit, session: ListItem | None) -> ListItem:
     """`session` is its row, if the list has one."""
-    session = session or Item(
+    session = session or ListItem(
         session_id=hit.session_id,
         state="saved",
         title=hit.session_name,
@@ -117,16 +117,16 @@ def found_item(hit: Hit, session: Item | None) -> Item:
     return replace(session, hit=hit, ask=None, since=instant(hit.timestamp))
 
 
-def grouped(items: Iterable[Item], *, by_directory: bool) -> list[Group]:
+def grouped(items: Iterable[ListItem], *, by_directory: bool) -> list[ListGroup]:
     """The most urgent first, and within a state the latest to enter it. Saved ones come last."""
-    groups: dict[str, list[Item]] = {}
+    groups: dict[str, list[ListItem]] = {}
     for item in sorted(items, key=lambda i: (STATES.index(i.state), -(i.since or 0), i.key)):
         name = item.place if by_directory and item.state != "saved" else item.state
         groups.setdefault(name, []).append(item)
-    return [Group(*group) for group in groups.items()]
+    return [ListGroup(*group) for group in groups.items()]
 
 
-def is_match(item: Item, query: str) -> bool:
+def is_match(item: ListItem, query: str) -> bool:
     facts = (item.title, item.detail, item.summary, item.provider, item.model, item.place)
     text = " ".join((*facts, item.state)).lower()
     return all(word in text or item.session_id.endswith(word) for word in query.lower().split())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from craze.fleet.search.hits import Hit
 from craze.tui.state.draft import Draft
-from craze.tui.state.items import Group, Item, found_item, grouped, is_match
+from craze.tui.state.items import ListGroup, ListItem, found_item, grouped, is_match
 from craze.tui.state.popups import Popup, PopupCursor
 from protocol.control.launch import LaunchSpec
 from protocol.transcript.model import SessionModel
@@ -15,20 +15,20 @@ SAVED = "saved"
 """The key of the row that opens and closes that group."""
 
 
-class Place(NamedTuple):
+class DirectoryChoice(NamedTuple):
     machine: str
     workspace: str
 
 
 @dataclass(kw_only=True)
 class ListView:
-    items: Sequence[Item] = ()
+    items: Sequence[ListItem] = ()
     troubles: Sequence[str] = ()
     """A line for each machine that cannot be reached."""
     here: str = ""
     """The key of the session that was left behind."""
     here_ended: bool = False
-    home: Place = field(default_factory=lambda: Place("", "/"))
+    home: DirectoryChoice = field(default_factory=lambda: DirectoryChoice("", "/"))
 
     selected: str = ""
     by_directory: bool = False
@@ -64,14 +64,14 @@ class ListView:
     def is_saved_open(self) -> bool:
         return self.shows_saved or bool(self.query)
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ListGroup]:
         items = (item for item in self.items if is_match(item, self.query))
         groups = grouped(items, by_directory=self.by_directory)
         if not (self.query and self.hits):
             return groups
         local = {item.session_id: item for item in self.items if not item.machine}
         found = [found_item(hit, local.get(hit.session_id)) for hit in self.hits]
-        return [*groups, Group("in transcripts", found)]
+        return [*groups, ListGroup("in transcripts", found)]
 
     def stops(self) -> list[str]:
         """What the cursor can rest on, from top to bottom."""
@@ -92,7 +92,7 @@ class ListView:
         return keys[min(self._last_index, len(keys) - 1)] if keys else ""
 
     @property
-    def current(self) -> Item | None:
+    def current(self) -> ListItem | None:
         cursor = self.cursor
         rows = (item for group in self.groups() for item in group.items)
         return next((item for item in rows if item.row_key == cursor), None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from craze.tui.state.draft import Draft
-from craze.tui.state.popups import Choice, Popup, Word, word_at_cursor
+from craze.tui.state.popups import MenuItem, Popup, Word, word_at_cursor
 
 OFFERED = 100
 _SCORED = 1500
@@ -67,7 +67,7 @@ def file_popup(word: Word, index: FileIndex | None) -> Popup:
 
 
 @lru_cache(maxsize=4)
-def _choices(index: FileIndex, query: str) -> tuple[list[Choice], int]:
+def _choices(index: FileIndex, query: str) -> tuple[list[MenuItem], int]:
     folder, name = (
         query[: query.rfind("/") + 1].removeprefix("./"),
         query.rpartition("/")[2].lower(),
@@ -79,7 +79,7 @@ def _choices(index: FileIndex, query: str) -> tuple[list[Choice], int]:
         named = re.findall(rf"(?im)^.*/{re.escape(name)}[^/\n]*/?$", "\n".join(found))
         shortlist.update(named[:OFFERED])
     best = sorted(shortlist, key=lambda path: _rank(path[len(folder) :], name))[:OFFERED]
-    return [Choice(mention(path), _visible(path)) for path in best], len(found) - len(best)
+    return [MenuItem(mention(path), _visible(path)) for path in best], len(found) - len(best)
 
 
 def _rank(path: str, query: str) -> tuple[bool, int, int, str]:

@@ -8,7 +8,7 @@ from protocol.text import KIB, size
 _IMAGE = "[Image #"
 
 
-class Message(NamedTuple):
+class OutgoingPrompt(NamedTuple):
     text: str
     images: tuple[str, ...] = ()
 
@@ -26,7 +26,7 @@ def add_long_paste(draft: Draft, path: str, text: str) -> None:
     _add(draft, f"[Pasted #{_next_number(draft, '[Pasted')} · {size(text) // KIB} KiB]", path)
 
 
-def message_of(draft: Draft, *, images_as_paths: bool = False) -> Message:
+def message_of(draft: Draft, *, images_as_paths: bool = False) -> OutgoingPrompt:
     """Images are numbered afresh, since the agent counts only those that it gets."""
     text, images = draft.text.strip(), image_chips(draft)
     for number, chip in enumerate(images, 1):
@@ -35,7 +35,9 @@ def message_of(draft: Draft, *, images_as_paths: bool = False) -> Message:
     for chip, path in draft.chips.items():
         if not chip.startswith(_IMAGE):
             text = text.replace(chip, f"[Pasted text: {path}]")
-    return Message(text, () if images_as_paths else tuple(draft.chips[chip] for chip in images))
+    return OutgoingPrompt(
+        text, () if images_as_paths else tuple(draft.chips[chip] for chip in images)
+    )
 
 
 def _next_number(draft: Draft, kind: str) -> int:

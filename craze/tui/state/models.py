@@ -11,7 +11,7 @@ _SWITCH = (SelectValue("false", "off"), SelectValue("true", "on"))
 
 
 @frozen
-class ModelChange:
+class ModelRequestedChange:
     model: str
     options: dict[str, str] = field(default_factory=dict)
     """New values by option id, in the order to apply them. `effort` names that option by role."""

@@ -8,7 +8,7 @@ from protocol.frozen import frozen
 
 
 @frozen
-class Choice:
+class MenuItem:
     id: str
     label: str
     detail: str = ""
@@ -29,7 +29,7 @@ class Word:
 @frozen
 class Popup:
     word: Word
-    choices: Sequence[Choice]
+    choices: Sequence[MenuItem]
     """Each one's id is what accepting it writes in place of the word."""
     title: str = ""
     more: int = 0
@@ -81,11 +81,11 @@ def complete(draft: Draft, word: Word, text: str) -> None:
     draft.replace(word.start, word.end + has_space, text)
 
 
-def matching(choices: Sequence[Choice], query: str) -> list[Choice]:
+def matching(choices: Sequence[MenuItem], query: str) -> list[MenuItem]:
     """Those whose label or id starts with `query`, then those that contain it, ignoring case."""
     query = query.lower()
 
-    def names(choice: Choice) -> list[str]:
+    def names(choice: MenuItem) -> list[str]:
         return [name.lower().lstrip("/") for name in (choice.label, choice.id)]
 
     found = [choice for choice in choices if any(query in name for name in names(choice))]

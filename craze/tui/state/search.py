@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from craze.system.terminal_text import cells
-from craze.tui.state.document import Document, Place, order_of
+from craze.tui.state.document import Document, DocumentPosition, order_of
 from craze.tui.state.draft import Draft
 from craze.tui.state.log import Folds, paths_of
 from craze.tui.state.viewport import Viewport
@@ -16,9 +16,9 @@ _MARKUP = str.maketrans("", "", "*`")
 
 
 @dataclass
-class Search:
+class TranscriptSearch:
     query: Draft = field(default_factory=Draft)
-    found: Place | None = None
+    found: DocumentPosition | None = None
     remark: str = ""
 
     def columns(self, line: Line) -> list[tuple[int, int]]:
@@ -35,7 +35,7 @@ class Search:
     def begin_at(self, entry: Entry, viewport: Viewport, folds: Folds) -> None:
         """Go to the first match in `entry`, or to its start if the match is not drawn."""
         self.found = next(iter(self._places(viewport.document, entry, folds)), None)
-        viewport.show(self.found or Place(order_of(entry)), above=viewport.height // 2)
+        viewport.show(self.found or DocumentPosition(order_of(entry)), above=viewport.height // 2)
 
     def step(self, viewport: Viewport, folds: Folds, direction: int) -> None:
         """Go to the next match above (-1) or below (1)."""
@@ -46,7 +46,9 @@ class Search:
             if all(row.place != place for row in viewport.page()):
                 viewport.show(place, above=viewport.height // 2)
 
-    def _matches(self, document: Document, folds: Folds, direction: int) -> Iterator[Place]:
+    def _matches(
+        self, document: Document, folds: Folds, direction: int
+    ) -> Iterator[DocumentPosition]:
         query, at = self.query.text.lower().translate(_MARKUP), self.found
         for entry in list(document.entries())[::direction]:
             if at and (order_of(entry) < at.entry if direction > 0 else order_of(entry) > at.entry):
@@ -56,11 +58,11 @@ class Search:
                     if at is None or (place > at if direction > 0 else place < at):
                         yield place
 
-    def _places(self, document: Document, entry: Entry, folds: Folds) -> list[Place]:
+    def _places(self, document: Document, entry: Entry, folds: Folds) -> list[DocumentPosition]:
         """The entry's rows that match. It is unfolded if that is what brings one into view."""
         for _ in range(2):
             places = [
-                Place(order_of(entry), index, number)
+                DocumentPosition(order_of(entry), index, number)
                 for index, part in enumerate(document.parts(entry))
                 for number, line in enumerate(part())
                 if self.columns(line)

@@ -1,7 +1,7 @@
 """The slash commands on offer: the session's, and those that only this client has."""
 
 from craze.tui.state.draft import Draft
-from craze.tui.state.popups import Choice, Popup, matching, word_at_cursor
+from craze.tui.state.popups import MenuItem, Popup, matching, word_at_cursor
 from craze.tui.state.view import SessionView
 from protocol.control.settings import SlashRow, SlashRun
 
@@ -51,7 +51,7 @@ def slash_popup(view: SessionView, draft: Draft) -> Popup | None:
         return None
     builtins_too = word.start == 0 and "\n" not in draft.text
     choices = [
-        Choice(f"/{row.name} ", f"/{row.name}", _about(row))
+        MenuItem(f"/{row.name} ", f"/{row.name}", _about(row))
         for row in commands(view)
         if builtins_too or row.source != "builtin"
     ]

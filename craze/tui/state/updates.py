@@ -16,7 +16,7 @@ from protocol.transcript import shell_context
 
 
 @dataclass
-class Follower:
+class ViewUpdater:
     """Remembers just enough of the past to notice what changed."""
 
     view: SessionView

@@ -11,9 +11,9 @@ from craze.tui.state.draft import Draft
 from craze.tui.state.log import Folds, LocalLog, PathNames
 from craze.tui.state.mentions import FileIndex
 from craze.tui.state.popups import PopupCursor
-from craze.tui.state.search import Search
+from craze.tui.state.search import TranscriptSearch
 from craze.tui.state.viewport import Viewport
-from craze.tui.text.spans import Target
+from craze.tui.text.spans import ClickTarget
 from protocol.control.documents import Capabilities
 from protocol.control.events import Row
 from protocol.control.launch import LaunchSpec
@@ -66,7 +66,7 @@ class SessionView:
     """The sub-agent that is being viewed."""
     child_viewport: Viewport = field(default_factory=Viewport)
     aside: Aside | None = None
-    search: Search | None = None
+    search: TranscriptSearch | None = None
 
     # The composer.
     draft: Draft = field(default_factory=Draft)
@@ -78,11 +78,11 @@ class SessionView:
     """Sent before the session was ready."""
     attaching: int = 0
     offers_plan: bool = False
-    confirming: Target | None = None
+    confirming: ClickTarget | None = None
     """What would be sent, at the cost of the running turn: the draft or a queue row."""
 
     # The bands.
-    focus: Target | None = None
+    focus: ClickTarget | None = None
     hovered_row: str = ""
     tasks: TasksShown = "compact"
     tasks_done_at: float = 0.0

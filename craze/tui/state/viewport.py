@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from craze.tui.state.document import FIRST, Document, Place, Row
+from craze.tui.state.document import FIRST, Document, DocumentPosition, DocumentRow
 from craze.tui.text.spans import plain, split_at
 from protocol.control.snapshot import Entry
 from protocol.frozen import frozen
@@ -13,16 +13,16 @@ _WHOLE_ROW = 10_000
 
 
 class Cell(NamedTuple):
-    place: Place
+    place: DocumentPosition
     column: int
 
 
 @frozen
-class Selection:
+class TextSelection:
     anchor: Cell
     head: Cell
 
-    def columns(self, place: Place) -> tuple[int, int] | None:
+    def columns(self, place: DocumentPosition) -> tuple[int, int] | None:
         """The selected cells of one row, as a start and an end. Both ends of a drag count."""
         first, last = sorted((self.anchor, self.head))
         if not first.place <= place <= last.place:
@@ -41,9 +41,9 @@ class Selection:
 
 @dataclass
 class Viewport:
-    top: Place | None = None
+    top: DocumentPosition | None = None
     """None while the view follows the end."""
-    selection: Selection | None = None
+    selection: TextSelection | None = None
     pinned: Entry | None = None
     """A long reply loses its start as it grows. One that is being read is held as it was."""
     growing: Entry | None = None
@@ -53,7 +53,7 @@ class Viewport:
     screen_row: int = 0
     """The last three are as of the latest frame."""
 
-    def page(self) -> list[Row]:
+    def page(self) -> list[DocumentRow]:
         if self.top:
             rows = list(islice(self.document.down_from(self.top), self.height + 1))
             if len(rows) > self.height:
@@ -72,9 +72,9 @@ class Viewport:
         self.scroll(pages * max(self.height - 2, 1))
 
     def scroll_to_start(self) -> None:
-        self.top = Place(FIRST)
+        self.top = DocumentPosition(FIRST)
 
-    def show(self, place: Place, *, above: int) -> None:
+    def show(self, place: DocumentPosition, *, above: int) -> None:
         """Scroll so that `place` has that many rows above it."""
         walk = self.document.up_from(place) if above > 0 else self.document.down_from(place)
         rows = list(islice(walk, above if above > 0 else 1 - above))

@@ -23,7 +23,7 @@ _RESET_COLOURS = "\x1b]111\x07\x1b]110\x07"
 
 
 @frozen
-class Manners:
+class TerminalOptions:
     """What the user lets craze do to the terminal."""
 
     mouse: bool
@@ -45,7 +45,10 @@ class Terminal:
     """The `Display` of a real run. `closed` is called if the terminal goes away."""
 
     def __init__(
-        self, manners: Manners, take: Callable[[list[Input]], None], closed: Callable[[], None]
+        self,
+        manners: TerminalOptions,
+        take: Callable[[list[Input]], None],
+        closed: Callable[[], None],
     ) -> None:
         toolkit.set_encoding("utf-8")
         self._manners, self._take, self._closed = manners, take, closed

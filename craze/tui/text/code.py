@@ -12,8 +12,8 @@ from craze.tui.text.spans import (
     PURPLE,
     TEAL,
     Line,
-    Span,
     Style,
+    TextSpan,
     clip,
 )
 from craze.tui.text.wrap import text_lines
@@ -53,7 +53,7 @@ def highlighted(source: str, language: str) -> list[Line]:
     texts = [line[:_LONGEST_LINE] for line in text_lines(source)]
     if (lexer := _lexer(language.lower()) if language else None) is None:
         return [(PLAIN(text),) for text in texts]
-    lines: list[list[Span]] = [[]]
+    lines: list[list[TextSpan]] = [[]]
     for kind, text in lexer.get_tokens("\n".join(texts)):
         for index, piece in enumerate(text.split("\n")):
             if index:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from craze.tui.text.figures import counted
 from craze.tui.text.spans import DIM, ERR, FAINT, OK, Line, Style, clip, pad
+from craze.tui.text.units import counted
 from craze.tui.text.wrap import text_lines
 from protocol.control.tools import Diff
 from protocol.text import KIB, size

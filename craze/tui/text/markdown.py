@@ -7,7 +7,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from craze.tui.text.chunks import Chunk
 from craze.tui.text.code import code_block
-from craze.tui.text.spans import ACCENT, BORDER, DIM, FAINT, PLAIN, Line, Span, Style, plain
+from craze.tui.text.spans import ACCENT, BORDER, DIM, FAINT, PLAIN, Line, Style, TextSpan, plain
 from craze.tui.text.tables import table
 from craze.tui.text.wrap import behind, hanging, wrap
 
@@ -53,7 +53,7 @@ def _block(node: Node, width: int, style: Style, depth: int) -> list[Line]:
 
 
 def _paragraph(node: Node, width: int, style: Style) -> list[Line]:
-    lines: list[list[Span]] = [[]]
+    lines: list[list[TextSpan]] = [[]]
     for span in _inline(node, style):
         if span is None:
             lines.append([])
@@ -92,7 +92,7 @@ def _cell(node: Node) -> Line:
     return tuple(span for span in _inline(node, style) if span)
 
 
-def _inline(parent: Node, style: Style) -> Iterator[Span | None]:
+def _inline(parent: Node, style: Style) -> Iterator[TextSpan | None]:
     """The spans of a paragraph, with `None` for each line break."""
     for node in parent.children:
         match node.type:
@@ -117,7 +117,7 @@ def _inline(parent: Node, style: Style) -> Iterator[Span | None]:
                 yield from _inline(node, style)
 
 
-def _link(node: Node, style: Style) -> Iterator[Span | None]:
+def _link(node: Node, style: Style) -> Iterator[TextSpan | None]:
     """The address is always shown: the agent chose the label, and it may say anything."""
     address = str(node.attrs.get("href") or node.attrs.get("src") or "")
     clickable = address if address.startswith(("http://", "https://")) else ""

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from craze.system.terminal_text import cells, cut_cells, inert
 
 
-class Target(NamedTuple):
+class ClickTarget(NamedTuple):
     """What a click on a span means."""
 
     kind: str
@@ -22,20 +22,20 @@ class Style(NamedTuple):
     strike: bool = False
     link: str = ""
 
-    def __call__(self, text: str, target: Target | None = None) -> "Span":
+    def __call__(self, text: str, target: ClickTarget | None = None) -> "TextSpan":
         """Every span is made here, so no text reaches the terminal with a control in it."""
         if not text.isprintable():
             text = inert(text).replace("\n", " ").replace("\t", "    ")
-        return Span(text, self, target)
+        return TextSpan(text, self, target)
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     text: str
     style: Style
-    target: Target | None = None
+    target: ClickTarget | None = None
 
 
-Line: TypeAlias = tuple[Span, ...]
+Line: TypeAlias = tuple[TextSpan, ...]
 
 PLAIN = Style()
 DIM = Style("dim")
@@ -52,11 +52,11 @@ ERR = Style("err")
 PURPLE = Style("purple")
 
 
-def plain(line: Iterable[Span]) -> str:
+def plain(line: Iterable[TextSpan]) -> str:
     return "".join(span.text for span in line)
 
 
-def width_of(line: Iterable[Span]) -> int:
+def width_of(line: Iterable[TextSpan]) -> int:
     return sum(cells(span.text) for span in line)
 
 
@@ -90,7 +90,7 @@ def spread(left: Line, right: Line, width: int) -> Line:
     return (*pad(left, room), PLAIN("  "), *right)
 
 
-def joined(parts: Iterable[Sequence[Span]], separator: Span) -> Line:
+def joined(parts: Iterable[Sequence[TextSpan]], separator: TextSpan) -> Line:
     """The parts that are not empty, with `separator` between them."""
     return tuple(span for part in parts if part for span in (separator, *part))[1:]
 
@@ -121,7 +121,7 @@ def marked(line: Line, start: int, end: int, role: str = "selection") -> Line:
     return (*before, *on_background(middle, role), *after)
 
 
-def aimed(line: Line, target: Target) -> Line:
+def aimed(line: Line, target: ClickTarget) -> Line:
     """`line` with `target` on every span that has none of its own."""
     return tuple(span if span.target else span._replace(target=target) for span in line)
 
@@ -135,7 +135,7 @@ def overlaid(line: Line, column: int, top: Line) -> Line:
     return (*pad(split_at(line, column)[0], column), *top, *after)
 
 
-def span_at(line: Line, column: int) -> Span | None:
+def span_at(line: Line, column: int) -> TextSpan | None:
     return next(iter(split_at(line, column)[1]), None)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from craze.system.terminal_text import cells, cut_cells, inert
-from craze.tui.text.spans import PLAIN, Line, Span, Style, width_of
+from craze.tui.text.spans import PLAIN, Line, Style, TextSpan, width_of
 
 _WORDS = re.compile(r"[^ ]+ *| +")
 
@@ -47,13 +47,13 @@ def text_lines(text: str) -> list[str]:
     return inert(text).rstrip("\n").expandtabs(4).split("\n")
 
 
-def hanging(first: Sequence[Span], lines: Iterable[Line]) -> list[Line]:
+def hanging(first: Sequence[TextSpan], lines: Iterable[Line]) -> list[Line]:
     """`lines` behind a marker: the first has it, and the rest are indented as far."""
     indent = (PLAIN(" " * width_of(first)),)
     return [(*(indent if index else first), *line) for index, line in enumerate(lines)]
 
 
-def behind(rail: Span, lines: Iterable[Line]) -> list[Line]:
+def behind(rail: TextSpan, lines: Iterable[Line]) -> list[Line]:
     return [(rail, *line) for line in lines]
 
 
@@ -62,7 +62,7 @@ def _wrapped(line: str, style: Style, width: int) -> list[Line]:
     return wrap((style(line),), width)
 
 
-def _take(stack: list[Span], characters: int) -> Line:
+def _take(stack: list[TextSpan], characters: int) -> Line:
     row = []
     while stack and characters > 0:
         span = stack.pop()

@@ -2,7 +2,7 @@
 
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.state.card import CardRow, Picks
 from craze.tui.state.view import SessionView
 from craze.tui.text.diffs import diff_lines, tally
@@ -14,9 +14,9 @@ from craze.tui.text.spans import (
     PLAIN,
     STRONG,
     WARN,
+    ClickTarget,
     Line,
     Style,
-    Target,
     aimed,
     clip,
     width_of,
@@ -30,7 +30,7 @@ _KIND = Style("warn", bold=True)
 _BAR = WARN("┃ ")
 
 
-def card(view: SessionView, paint: Paint, most_rows: int) -> list[Line]:
+def card(view: SessionView, paint: RenderContext, most_rows: int) -> list[Line]:
     if (shown := view.card) is None:
         return []
     ask = shown.body.ask
@@ -69,7 +69,12 @@ def permission_detail(ask: Permission, width: int) -> list[Line]:
 
 
 def _decision(
-    view: SessionView, picks: Picks, header: Line, detail: list[Line], paint: Paint, most_rows: int
+    view: SessionView,
+    picks: Picks,
+    header: Line,
+    detail: list[Line],
+    paint: RenderContext,
+    most_rows: int,
 ) -> list[Line]:
     """A permission or a plan. When rows are short, what it would do comes before its options."""
     if most_rows < 2:
@@ -80,7 +85,7 @@ def _decision(
     return [clip(header, paint.width), *behind(_BAR, _page(view, detail, room, paint)), *options]
 
 
-def _page(view: SessionView, detail: list[Line], room: int, paint: Paint) -> list[Line]:
+def _page(view: SessionView, detail: list[Line], room: int, paint: RenderContext) -> list[Line]:
     if len(detail) <= room or room < 2:
         view.card_scroll = 0
         return detail[:room]
@@ -88,12 +93,12 @@ def _page(view: SessionView, detail: list[Line], room: int, paint: Paint) -> lis
     start = view.card_scroll = max(min(view.card_scroll, len(detail) - room + 1), 0)
     pages = f"{paint.keys.label('page_up')}/{paint.keys.label('page_down')}"
     where = DIM(
-        f"… lines {start + 1}–{start + room - 1} of {len(detail)} · {pages}", Target("more")
+        f"… lines {start + 1}–{start + room - 1} of {len(detail)} · {pages}", ClickTarget("more")
     )
     return [*detail[start : start + room - 1], (where,)]
 
 
-def _question(picks: Picks, ask: Question, paint: Paint, most_rows: int) -> list[Line]:
+def _question(picks: Picks, ask: Question, paint: RenderContext, most_rows: int) -> list[Line]:
     item, width = picks.item, paint.width
     count = _KIND(f"question {picks.number + 1}/{max(len(ask.questions), 1)}  ")
     if most_rows < 3:
@@ -111,13 +116,13 @@ def _question(picks: Picks, ask: Question, paint: Paint, most_rows: int) -> list
     return box((count, heading), Frame(body), width, footer, WARN).lines
 
 
-def _one_row(header: Line, picks: Picks, paint: Paint) -> Line:
+def _one_row(header: Line, picks: Picks, paint: RenderContext) -> Line:
     start = (*clip(header, paint.width // 2 + 4), PLAIN(" "))
     option = _options(picks, paint, paint.width - width_of(start), 1)
     return clip((*start, *(span for line in option for span in line)), paint.width)
 
 
-def _options(picks: Picks, paint: Paint, width: int, room: int) -> list[Line]:
+def _options(picks: Picks, paint: RenderContext, width: int, room: int) -> list[Line]:
     """Whole if they fit, else one line each, around the chosen one and with their numbers."""
     rows = picks.rows
     count, options = len(rows), list[list[Line]]()
@@ -131,7 +136,7 @@ def _options(picks: Picks, paint: Paint, width: int, room: int) -> list[Line]:
 
 
 def _option(
-    picks: Picks, index: int, row: CardRow, number: str, paint: Paint, width: int
+    picks: Picks, index: int, row: CardRow, number: str, paint: RenderContext, width: int
 ) -> list[Line]:
     is_current = index == picks.cursor
     mark: Line = (ACCENT("❯ ") if is_current else DIM("· "), DIM(number))
@@ -142,4 +147,4 @@ def _option(
     )
     text = ((STRONG if is_current else PLAIN)(row.label), DIM(f"  {about}".rstrip()))
     lines = hanging(mark, wrap(text, max(width - width_of(mark), 1)))
-    return [aimed(line, Target("option", str(index))) for line in lines]
+    return [aimed(line, ClickTarget("option", str(index))) for line in lines]

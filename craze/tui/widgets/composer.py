@@ -1,7 +1,7 @@
 """The input between its two rules, or whatever has taken its place."""
 
 from craze.system.terminal_text import cut_cells, row_text
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.state.view import SessionView
 from craze.tui.text.spans import (
     ACCENT,
@@ -13,9 +13,9 @@ from craze.tui.text.spans import (
     STRONG,
     TEAL,
     WARN,
+    ClickTarget,
     Line,
     Style,
-    Target,
     aimed,
     clip,
     rule,
@@ -26,10 +26,10 @@ from craze.tui.widgets.tool_row import GLYPHS
 from protocol.control.tools import Subagent
 
 
-def composer(view: SessionView, paint: Paint, most_rows: int) -> Frame:
+def composer(view: SessionView, paint: RenderContext, most_rows: int) -> Frame:
     hint, style = _hint(view, paint)
     if not hint and view.viewport.top:
-        hint = (ACCENT(f"↓ more below · {paint.keys.label('bottom')}", Target("bottom")),)
+        hint = (ACCENT(f"↓ more below · {paint.keys.label('bottom')}", ClickTarget("bottom")),)
     title = (DIM(cut_cells(row_text(_title(view)), paint.width // 2)),)
     crowded = hint and paint.width < 60
     frame = Frame([rule(paint.width, hint, () if crowded else title, style)])
@@ -48,7 +48,7 @@ def _title(view: SessionView) -> str:
     return view.title or "craze"
 
 
-def _hint(view: SessionView, paint: Paint) -> tuple[Line, Style]:
+def _hint(view: SessionView, paint: RenderContext) -> tuple[Line, Style]:
     enter, esc = paint.keys.label("send"), paint.keys.label("cancel")
     if view.search:
         keys = f"{enter} earlier · {paint.keys.label('menu_down')} later · {esc} close"
@@ -67,7 +67,7 @@ def _is_choosing(view: SessionView) -> bool:
     return bool(view.card and view.picks and view.picks.cursor is not None)
 
 
-def _what_enter_does(view: SessionView, kind: str, paint: Paint) -> str:
+def _what_enter_does(view: SessionView, kind: str, paint: RenderContext) -> str:
     enter, send_now = paint.keys.label("send"), paint.keys.label("send_now")
     reply = "answers with this" if kind == "question" else "rejects with this reason"
     if _is_choosing(view) or view.draft.text.startswith("/"):
@@ -77,18 +77,18 @@ def _what_enter_does(view: SessionView, kind: str, paint: Paint) -> str:
     return f"{enter} queues your draft · {send_now} {reply}"
 
 
-def _input(view: SessionView, paint: Paint, most_rows: int) -> Frame:
+def _input(view: SessionView, paint: RenderContext, most_rows: int) -> Frame:
     width, keys = paint.width, paint.keys
     if view.search:
         return short_field(view.search.query, TEAL("❯ "), width, "text to find")
     if view.aside:
         return field(view.aside.draft, HEADING("❯ "), width, most_rows, "ask a follow-up")
     if agent := view.model.agents.get(view.child):
-        return Frame([aimed(clip(_banner(view, agent.info, paint), width), Target("banner"))])
+        return Frame([aimed(clip(_banner(view, agent.info, paint), width), ClickTarget("banner"))])
     if view.confirming:
         question = "cancel the running turn and send?" if width >= 48 else "cancel turn and send?"
         return Frame([(WARN(question), DIM(f" {keys.label('send')} · {keys.label('cancel')}"))])
-    if view.focus == Target("plan"):
+    if view.focus == ClickTarget("plan"):
         return Frame(
             [
                 clip(
@@ -101,7 +101,7 @@ def _input(view: SessionView, paint: Paint, most_rows: int) -> Frame:
     return field(view.draft, mark("❯ "), width, most_rows, _placeholder(view, paint))
 
 
-def _placeholder(view: SessionView, paint: Paint) -> str:
+def _placeholder(view: SessionView, paint: RenderContext) -> str:
     keys, enter = paint.keys, paint.keys.label("send")
     if view.card:
         return _card_placeholder(view, view.card.kind, paint)
@@ -118,7 +118,7 @@ def _placeholder(view: SessionView, paint: Paint) -> str:
     return "message  / for commands"
 
 
-def _card_placeholder(view: SessionView, kind: str, paint: Paint) -> str:
+def _card_placeholder(view: SessionView, kind: str, paint: RenderContext) -> str:
     keys, is_question = paint.keys, kind == "question"
     enter, esc = keys.label("send"), keys.label("cancel")
     parts = [
@@ -129,7 +129,7 @@ def _card_placeholder(view: SessionView, kind: str, paint: Paint) -> str:
     return "  ·  ".join(parts) if paint.width >= 64 else ", ".join(parts[:2])
 
 
-def _banner(view: SessionView, info: Subagent, paint: Paint) -> Line:
+def _banner(view: SessionView, info: Subagent, paint: RenderContext) -> Line:
     keys, is_running = paint.keys, info.status == "running"
     state = ("read-only" if view.can.subagent_transcript else "") if is_running else info.status
     parts = [

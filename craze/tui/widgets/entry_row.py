@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from craze.system.terminal_text import inert
-from craze.tui.frames import Paint
+from craze.tui.frames import RenderContext
 from craze.tui.state.document import Part
 from craze.tui.text.chunks import Chunk, chunks
-from craze.tui.text.figures import elapsed, instant
 from craze.tui.text.spans import DIM, ERR, PLAIN, STRONG, Line, Style, clip
+from craze.tui.text.units import elapsed, instant
 from craze.tui.text.wrap import behind, hanging, wrap_text
 from craze.tui.widgets.tasks import todo_line
-from craze.tui.widgets.tool_row import Look, shell_lines, tool_lines
+from craze.tui.widgets.tool_row import ToolRowStyle, shell_lines, tool_lines
 from protocol.control.asks import Plan
 from protocol.control.snapshot import Entry
 
@@ -20,7 +20,7 @@ _INDENT = PLAIN("  ")
 _USER = Style("teal", bold=True)
 
 
-def entry_parts(entry: Entry, look: Look, paint: Paint) -> Sequence[Part]:
+def entry_parts(entry: Entry, look: ToolRowStyle, paint: RenderContext) -> Sequence[Part]:
     if entry.kind == "assistant":
         return _reply_parts(entry.text, look.width)
     if entry.kind == "thought":
@@ -33,7 +33,7 @@ def entry_parts(entry: Entry, look: Look, paint: Paint) -> Sequence[Part]:
 
 
 @lru_cache(maxsize=256)
-def _lines(entry: Entry, look: Look) -> list[Line]:
+def _lines(entry: Entry, look: ToolRowStyle) -> list[Line]:
     if entry.tool:
         return (shell_lines if entry.kind == "shell" else tool_lines)(entry.tool, look)
     if entry.plan:
@@ -62,7 +62,7 @@ def _markdown(chunk: Chunk, width: int) -> list[Line]:
     return behind(_INDENT, chunk_lines(chunk, width - 2))
 
 
-def _thought(entry: Entry, look: Look, paint: Paint) -> list[Line]:
+def _thought(entry: Entry, look: ToolRowStyle, paint: RenderContext) -> list[Line]:
     began = instant(entry.at, paint.now)
     seconds = paint.since(began) if entry.open else instant(entry.end, began) - began
     took = elapsed(seconds) if seconds >= 1 else ""

@@ -6,13 +6,13 @@ from functools import lru_cache
 from craze.system.terminal_text import cells, cut_cells_left
 from craze.tui.frames import Frame
 from craze.tui.state.draft import Draft
-from craze.tui.text.spans import BRIGHT, FAINT, PLAIN, Line, Span, Style, clip
+from craze.tui.text.spans import BRIGHT, FAINT, PLAIN, Line, Style, TextSpan, clip
 from craze.tui.text.wrap import breaks
 
 _CHIP = Style("teal", "panel")
 
 
-def field(draft: Draft, mark: Span, width: int, most_rows: int, placeholder: str = "") -> Frame:
+def field(draft: Draft, mark: TextSpan, width: int, most_rows: int, placeholder: str = "") -> Frame:
     margin = cells(mark.text)
     if not draft.text:
         return Frame([clip((mark, FAINT(placeholder)), width)], (margin, 0))
@@ -28,7 +28,7 @@ def field(draft: Draft, mark: Span, width: int, most_rows: int, placeholder: str
 
 
 def short_field(
-    draft: Draft, mark: Span, width: int, hint: str = "", *, masked: bool = False
+    draft: Draft, mark: TextSpan, width: int, hint: str = "", *, masked: bool = False
 ) -> Frame:
     """One row, which slides sideways."""
     text = "•" * len(draft.text) if masked else _shown(draft.text)

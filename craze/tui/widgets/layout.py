@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from craze.system.terminal_text import cut_cells, row_text
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.state.completion import current_popup
 from craze.tui.state.view import SessionView
-from craze.tui.text.spans import DIM, PLAIN, Line, Target, rule
+from craze.tui.text.spans import DIM, PLAIN, ClickTarget, Line, rule
 from craze.tui.widgets.agents import agent_rows
 from craze.tui.widgets.card import card
 from craze.tui.widgets.composer import composer
@@ -50,7 +50,7 @@ _SAVINGS = (
 )
 
 
-def session_frame(view: SessionView, paint: Paint) -> Frame:
+def session_frame(view: SessionView, paint: RenderContext) -> Frame:
     rows = _Rows(agents=2, tasks=1, composer=3) if paint.height < _ROOMY_ROWS else _Rows()
     if view.tasks == "expanded":  # Asked for, so it is worth the rows while they last.
         rows = replace(rows, tasks=_Rows.tasks)
@@ -73,7 +73,7 @@ def session_frame(view: SessionView, paint: Paint) -> Frame:
     return frame
 
 
-def _bands(view: SessionView, paint: Paint, rows: _Rows) -> Frame:
+def _bands(view: SessionView, paint: RenderContext, rows: _Rows) -> Frame:
     activity = spinner(view, paint)
     frame = Frame([*tasks(view, paint)[: rows.tasks], *queue(view, paint)[: rows.queue]])
     frame.lines += [activity] if activity and rows.spinner else []
@@ -87,11 +87,11 @@ def _bands(view: SessionView, paint: Paint, rows: _Rows) -> Frame:
     return frame
 
 
-def _band(view: SessionView, paint: Paint) -> list[Line]:
+def _band(view: SessionView, paint: RenderContext) -> list[Line]:
     if not view.list_was_opened:
         return []
     facts = f" · {view.provider} · {PurePosixPath(view.workspace).name}"
-    back = DIM(f"{paint.keys.label('sessions')} sessions", Target("sessions"))
+    back = DIM(f"{paint.keys.label('sessions')} sessions", ClickTarget("sessions"))
     return [
         rule(
             paint.width, (PLAIN(row_text(view.listed_title) or "new session"), DIM(facts)), (back,)

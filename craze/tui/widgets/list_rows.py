@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from craze.fleet.search.hits import Hit
 from craze.system.terminal_text import cells, cut_cells, row_text
-from craze.tui.frames import Paint
-from craze.tui.state.items import Clash, Group, Item
+from craze.tui.frames import RenderContext
+from craze.tui.state.items import Clash, ListGroup, ListItem
 from craze.tui.state.listing import SAVED, ListView
-from craze.tui.text.figures import age
 from craze.tui.text.spans import (
     ACCENT,
     BORDER,
@@ -20,9 +19,9 @@ from craze.tui.text.spans import (
     STRONG,
     TEAL,
     WARN,
+    ClickTarget,
     Line,
     Style,
-    Target,
     aimed,
     clip,
     joined,
@@ -30,6 +29,7 @@ from craze.tui.text.spans import (
     pad,
     width_of,
 )
+from craze.tui.text.units import age
 
 MARKS = {
     "needs you": WARN._replace(bold=True)("!"),
@@ -52,33 +52,33 @@ class _Columns(NamedTuple):
     place: int
 
 
-def list_rows(view: ListView, paint: Paint, height: int) -> list[Line]:
+def list_rows(view: ListView, paint: RenderContext, height: int) -> list[Line]:
     """At most `height` of them, around the cursor."""
     groups, cursor = view.groups(), view.cursor
-    rows: list[Group | Item] = []
+    rows: list[ListGroup | ListItem] = []
     for group in groups:
         rows += [group, *(group.items if group.name != SAVED or view.is_saved_open else ())]
     at = next((n for n, row in enumerate(rows) if _key(row) == cursor), 0)
     start = max(min(at - height // 2, len(rows) - height), 0)
-    columns = _columns(view, [row for row in rows if isinstance(row, Item)], paint.width)
+    columns = _columns(view, [row for row in rows if isinstance(row, ListItem)], paint.width)
     lines = []
     for row in rows[start : start + height]:
         is_current = _key(row) == cursor
-        if isinstance(row, Item):
+        if isinstance(row, ListItem):
             line = _item(view, row, columns, paint, is_current)
         else:
             line = _heading(view, row, paint.width, is_current)
-        line = aimed(pad(line, paint.width), Target("item", _key(row)))
+        line = aimed(pad(line, paint.width), ClickTarget("item", _key(row)))
         lines.append(on_background(line, "panel") if is_current else line)
     nothing = "no sessions" if not view.query else "" if view.search_news else "nothing matches"
     return lines or [(DIM(f"  {nothing}"),)]
 
 
-def _key(row: Group | Item) -> str:
-    return row.row_key if isinstance(row, Item) else SAVED if row.name == SAVED else "-"
+def _key(row: ListGroup | ListItem) -> str:
+    return row.row_key if isinstance(row, ListItem) else SAVED if row.name == SAVED else "-"
 
 
-def _columns(view: ListView, items: Sequence[Item], width: int) -> _Columns:
+def _columns(view: ListView, items: Sequence[ListItem], width: int) -> _Columns:
     def widest(texts: Sequence[str], most: int) -> int:
         return min(max(map(cells, texts), default=0), most)
 
@@ -90,7 +90,7 @@ def _columns(view: ListView, items: Sequence[Item], width: int) -> _Columns:
     return _Columns(title, room - title - 4, provider, model, place)
 
 
-def _heading(view: ListView, group: Group, width: int, is_current: bool) -> Line:
+def _heading(view: ListView, group: ListGroup, width: int, is_current: bool) -> Line:
     if group.name == SAVED:
         label = f"{'▾' if view.is_saved_open else '▸'} saved · {len(group.items)} not running"
         return ((STRONG if is_current else DIM)(label),)
@@ -99,7 +99,9 @@ def _heading(view: ListView, group: Group, width: int, is_current: bool) -> Line
     return (*start, BORDER("─" * (width - width_of(start))))
 
 
-def _item(view: ListView, item: Item, columns: _Columns, paint: Paint, is_current: bool) -> Line:
+def _item(
+    view: ListView, item: ListItem, columns: _Columns, paint: RenderContext, is_current: bool
+) -> Line:
     mark = TEAL(paint.spinner()) if item.state == "working" else MARKS[item.state]
     title_style = STRONG if is_current else DIM if item.state == "saved" else PLAIN
     if item.hit:  # What was said matters more here than who said it.
@@ -138,7 +140,7 @@ def clash_line(clash: Clash) -> Line:
     return ((WARN if clash.merges else ERR)(f"⇄ {clash.text}"),)
 
 
-def _detail(item: Item, width: int) -> Line:
+def _detail(item: ListItem, width: int) -> Line:
     """An ask or an error leads. Else the summary does, and a collision comes before the rest."""
     text = row_text(item.detail)
     if item.ask and width < _ROOMY_DETAIL_CELLS:
@@ -154,11 +156,11 @@ def _detail(item: Item, width: int) -> Line:
     return (*mark, *joined(shown, FAINT(" · ")))
 
 
-def _title(item: Item) -> str:
+def _title(item: ListItem) -> str:
     return cut_cells(item.name, 28) + " · sub-agent" if item.delegated else item.name
 
 
-def _place(view: ListView, item: Item) -> str:
+def _place(view: ListView, item: ListItem) -> str:
     name = f"{item.machine}:" * bool(item.machine) + (PurePosixPath(item.workspace).name or "/")
     tag = "" if item.key != view.here else " · ended" if view.here_ended else " · here"
     return cut_cells(row_text(name), 24 - len(tag)) + tag

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from craze.system.terminal_text import cells, cut_cells_left, pad_cells, row_text
-from craze.tui.state.popups import Choice, Popup
+from craze.tui.state.popups import MenuItem, Popup
 from craze.tui.text.spans import (
     ACCENT,
     DIM,
@@ -11,8 +11,8 @@ from craze.tui.text.spans import (
     OK,
     PLAIN,
     STRONG,
+    ClickTarget,
     Line,
-    Target,
     aimed,
     on_background,
     pad,
@@ -23,14 +23,14 @@ from craze.tui.text.spans import (
 POPUP_ROWS = 8
 
 
-def menu(choices: Sequence[Choice], index: int, width: int, most: int, kind: str) -> list[Line]:
-    """A window of rows around `index`. A click on one gives `Target(kind, its index)`."""
+def menu(choices: Sequence[MenuItem], index: int, width: int, most: int, kind: str) -> list[Line]:
+    """A window of rows around `index`. A click on one gives `ClickTarget(kind, its index)`."""
     start = first_shown(len(choices), index, most)
     shown = choices[start : start + most]
     longest = max((cells(each.label) for each in choices if each.detail), default=0)
     column = min(longest, max(width * 3 // 5, 14))
     return [
-        aimed(_row(choice, number == index, column, width), Target(kind, str(number)))
+        aimed(_row(choice, number == index, column, width), ClickTarget(kind, str(number)))
         for number, choice in enumerate(shown, start)
     ]
 
@@ -54,7 +54,7 @@ def popup_lines(popup: Popup, index: int, width: int, room: int) -> list[Line]:
     return [top, *menu(popup.choices, index, width, most, "popup")][-room:] if room > 0 else []
 
 
-def _row(choice: Choice, is_current: bool, column: int, width: int) -> Line:
+def _row(choice: MenuItem, is_current: bool, column: int, width: int) -> Line:
     style = DIM if choice.dim else STRONG if is_current else PLAIN
     if choice.detail:
         label = pad_cells(style(choice.label).text, column) + "  "

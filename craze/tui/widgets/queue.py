@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from craze.system.terminal_text import row_text
-from craze.tui.frames import Paint
+from craze.tui.frames import RenderContext
 from craze.tui.state.view import SessionView
 from craze.tui.text.spans import (
     ACCENT,
@@ -13,8 +13,8 @@ from craze.tui.text.spans import (
     FAINT,
     PLAIN,
     WARN,
+    ClickTarget,
     Line,
-    Target,
     aimed,
     pad,
     spread,
@@ -29,9 +29,9 @@ _UNSENT_BUTTONS = {"unsent_send": "send", "unsent_remove": "discard"}
 _BUTTONS = {"queue_send": "[send now]", "queue_edit": "[edit]", "queue_remove": "[cancel]"}
 
 
-def queue(view: SessionView, paint: Paint) -> list[Line]:
+def queue(view: SessionView, paint: RenderContext) -> list[Line]:
     rows = list(enumerate(view.model.queue, 1))
-    focused = next((n - 1 for n, row in rows if view.focus == Target("queue", row.id)), 0)
+    focused = next((n - 1 for n, row in rows if view.focus == ClickTarget("queue", row.id)), 0)
     lines = [_row(view, number, row, paint.width) for number, row in window(rows, focused, _SHOWN)]
     if len(rows) > _SHOWN:
         lines.append((DIM(f"  … +{len(rows) - _SHOWN} more"),))
@@ -41,13 +41,13 @@ def queue(view: SessionView, paint: Paint) -> list[Line]:
     return lines + _unsent(view.unsent, paint)
 
 
-def _unsent(rows: Sequence[UnsentRow], paint: Paint) -> list[Line]:
+def _unsent(rows: Sequence[UnsentRow], paint: RenderContext) -> list[Line]:
     lines = []
     for row in rows[:_SHOWN]:
         right: Line = ()
         for action, label in _UNSENT_BUTTONS.items():
             key = f"{paint.keys.label(action)} " if row is rows[0] else ""
-            right += (PLAIN(" "), ACCENT(f"[{key}{label}]", Target(action, row.id)))
+            right += (PLAIN(" "), ACCENT(f"[{key}{label}]", ClickTarget(action, row.id)))
         lines.append(spread((WARN("  unsent "), DIM(row_text(row.text))), right, paint.width))
     if len(rows) > _SHOWN:
         lines.append((DIM(f"  … +{len(rows) - _SHOWN} more unsent"),))
@@ -61,13 +61,13 @@ def window(rows: Sequence[T], focused: int, size: int) -> Sequence[T]:
 
 
 def _row(view: SessionView, number: int, row: Row, width: int) -> Line:
-    is_focused = view.focus == Target("queue", row.id)
+    is_focused = view.focus == ClickTarget("queue", row.id)
     text = (BRIGHT if is_focused else DIM)(row_text(shell_context.strip(row.text)))
     left = (ACCENT("❯ " if is_focused else "  "), FAINT(f"#{number} "), text)
     right: Line = ()
     if view.editing and view.editing.row.id == row.id:
         right = (ACCENT("editing"),)
     elif is_focused or (view.hovered_row == row.id and not view.focus):
-        buttons = (ACCENT(label, Target(kind, row.id)) for kind, label in _BUTTONS.items())
+        buttons = (ACCENT(label, ClickTarget(kind, row.id)) for kind, label in _BUTTONS.items())
         right = tuple(span for button in buttons for span in (PLAIN(" "), button))[1:]
-    return aimed(pad(spread(left, right, width), width), Target("queue", row.id))
+    return aimed(pad(spread(left, right, width), width), ClickTarget("queue", row.id))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from craze.system.terminal_text import cells, cut_cells_left, row_text
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.state.listing import ListView
 from craze.tui.text.spans import (
     ACCENT,
@@ -34,7 +34,7 @@ _LEAST_PREVIEW_ROWS = 7
 _HINT_ROWS = 3
 
 
-def list_frame(view: ListView, paint: Paint) -> Frame:
+def list_frame(view: ListView, paint: RenderContext) -> Frame:
     bottom = _input(view, paint)
     bottom.lines += _hints(view, paint)[:_HINT_ROWS]
     frame = Frame([_header(view, paint.width)])
@@ -76,7 +76,7 @@ def _header(view: ListView, width: int) -> Line:
     return spread(left, right, width)
 
 
-def _input(view: ListView, paint: Paint) -> Frame:
+def _input(view: ListView, paint: RenderContext) -> Frame:
     if view.filter is not None:
         news = (DIM(row_text(view.search_news)),) if view.search_news else ()
         frame = Frame([rule(paint.width, (TEAL("find"),), news, TEAL)])
@@ -95,7 +95,7 @@ def _target(words: Sequence[str], width: int) -> str:
     return next((text for text in texts if cells(text) <= width), cut_cells_left(texts[-1], width))
 
 
-def _hints(view: ListView, paint: Paint) -> list[Line]:
+def _hints(view: ListView, paint: RenderContext) -> list[Line]:
     label = paint.keys.label
     if paint.before(view.armed[1]):
         again = "interrupt" if view.armed[0] == "quit" else "list_stop"

@@ -3,11 +3,11 @@
 from itertools import islice, takewhile
 
 from craze.system.terminal_text import row_text
-from craze.tui.frames import Paint
+from craze.tui.frames import RenderContext
 from craze.tui.state.log import paths_of
 from craze.tui.state.view import SessionView
-from craze.tui.text.figures import counted, elapsed, instant
 from craze.tui.text.spans import ACCENT, DIM, WARN, Line, Style, clip, width_of
+from craze.tui.text.units import counted, elapsed, instant
 from craze.tui.widgets.tool_row import command_of
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.transcript.model import running_check
@@ -18,7 +18,7 @@ _QUIET_START_SECONDS = 1
 _LEAST_ACTIVITY_CELLS = 20
 
 
-def spinner(view: SessionView, paint: Paint) -> Line:
+def spinner(view: SessionView, paint: RenderContext) -> Line:
     model, esc = view.model, paint.keys.label("cancel")
     if view.reconnecting:
         return _line(paint, "Reconnecting…", "", WARN)
@@ -70,11 +70,11 @@ def _activity(view: SessionView) -> str:
     return "Thinking…" if model.main.open_kind == "thought" else "Working"
 
 
-def _timed(paint: Paint, since: float, hint: str) -> str:
+def _timed(paint: RenderContext, since: float, hint: str) -> str:
     return f" · {elapsed(paint.since(since))}" + f" · {hint}" * bool(hint)
 
 
-def _line(paint: Paint, activity: str, rest: str, style: Style = ACCENT) -> Line:
+def _line(paint: RenderContext, activity: str, rest: str, style: Style = ACCENT) -> Line:
     start: Line = (style(f"{paint.spinner()} {activity}"),)
     if min(width_of(start), _LEAST_ACTIVITY_CELLS) + len(rest) > paint.width:
         rest = rest.rpartition(" · ")[0] or rest

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from craze.tui.frames import Paint
+from craze.tui.frames import RenderContext
 from craze.tui.state.view import SessionView, mode_kind
-from craze.tui.text.figures import age, counted, dollars, instant, tokens
 from craze.tui.text.spans import (
     ACCENT,
     BRIGHT,
@@ -17,15 +16,16 @@ from craze.tui.text.spans import (
     PURPLE,
     TEAL,
     WARN,
+    ClickTarget,
     Line,
-    Span,
     Style,
-    Target,
+    TextSpan,
     clip,
     joined,
     spread,
     width_of,
 )
+from craze.tui.text.units import age, counted, dollars, instant, tokens
 from craze.tui.widgets.spinner import running_tools
 from protocol.control.settings import Spend, Usage
 
@@ -34,7 +34,7 @@ _TOOL_NOUNS = {"read": "read", "edit": "edit", "execute": "command", "fetch": "d
 _PHASES = {"unstarted": "not started", "failed": "failed to start"}
 
 
-def facts_row(view: SessionView, paint: Paint) -> Line:
+def facts_row(view: SessionView, paint: RenderContext) -> Line:
     usage = view.model.settings.usage
     began = instant(view.mirror.info.started_at, paint.now) if view.mirror else paint.now
     seconds = paint.since(began, 60)
@@ -42,7 +42,7 @@ def facts_row(view: SessionView, paint: Paint) -> Line:
         "workspace": BRIGHT(PurePosixPath(view.workspace).name or "/"),
         "branch": DIM(view.branch),
         "provider": DIM(view.provider),
-        "model": PLAIN(_model(view), Target("model")),
+        "model": PLAIN(_model(view), ClickTarget("model")),
         "usage": DIM(usage_text(usage) if usage else ""),
         "age": DIM(age(seconds) if seconds >= 60 else ""),
     }
@@ -50,7 +50,7 @@ def facts_row(view: SessionView, paint: Paint) -> Line:
         style = ERR if view.phase == "failed" else WARN
         parts["model"] = style(_PHASES.get(view.phase, f"{view.phase}…"))
     waiting = view.others_need_you
-    call = (WARN(f"! {waiting} need{'s' * (waiting == 1)} you", Target("sessions")),) * bool(
+    call = (WARN(f"! {waiting} need{'s' * (waiting == 1)} you", ClickTarget("sessions")),) * bool(
         waiting
     )
     room = paint.width - (width_of(call) + 2 if call else 0)
@@ -58,7 +58,7 @@ def facts_row(view: SessionView, paint: Paint) -> Line:
     return spread(_fitted(parts, order, FAINT(" │ "), room), call, paint.width)
 
 
-def state_row(view: SessionView, paint: Paint, spinner: Line = ()) -> Line:
+def state_row(view: SessionView, paint: RenderContext, spinner: Line = ()) -> Line:
     """`spinner` is given when it has no row of its own."""
     keys, toast = paint.keys, (BRIGHT(view.toast),) if paint.before(view.toast_until) else ()
     if toast and width_of(toast) > paint.width - 24:
@@ -70,7 +70,7 @@ def state_row(view: SessionView, paint: Paint, spinner: Line = ()) -> Line:
     agents = sum(agent.info.status == "running" for agent in model.agents.values())
     attached = view.mirror.attached if view.mirror and not view.reconnecting else 0
     parts = {
-        "mode": _MODE_STYLES[mode_kind(mode or "")](f"◆ {mode}" * bool(mode), Target("mode")),
+        "mode": _MODE_STYLES[mode_kind(mode or "")](f"◆ {mode}" * bool(mode), ClickTarget("mode")),
         "hint": FAINT(keys.label("next_mode") * bool(mode)),
         "permissions": _permissions(view),
         "sandbox": DIM("sandboxed" if view.limits.sandbox else ""),
@@ -102,7 +102,7 @@ def _tokens_of(spend: Spend) -> int:
     return spend.input + spend.output + spend.cache_read + spend.cache_creation
 
 
-def _fitted(parts: Mapping[str, Span], order: Sequence[str], gap: Span, width: int) -> Line:
+def _fitted(parts: Mapping[str, TextSpan], order: Sequence[str], gap: TextSpan, width: int) -> Line:
     for dropped in range(len(order) + 1):
         kept = (span for name, span in parts.items() if span.text and name not in order[:dropped])
         if width_of(line := joined(((span,) for span in kept), gap)) <= width:
@@ -118,7 +118,7 @@ def _model(view: SessionView) -> str:
     return f"{view.model_name} ({options})".strip() if options else view.model_name
 
 
-def _permissions(view: SessionView) -> Span:
+def _permissions(view: SessionView) -> TextSpan:
     if view.mirror is None:
         return Style()("")
     limits = view.limits

@@ -1,9 +1,20 @@
 """The agent's todo list."""
 
 from craze.system.terminal_text import row_text
-from craze.tui.frames import Paint
+from craze.tui.frames import RenderContext
 from craze.tui.state.view import SessionView
-from craze.tui.text.spans import ACCENT, BRIGHT, DIM, FAINT, HEADING, OK, PLAIN, Line, Target, clip
+from craze.tui.text.spans import (
+    ACCENT,
+    BRIGHT,
+    DIM,
+    FAINT,
+    HEADING,
+    OK,
+    PLAIN,
+    ClickTarget,
+    Line,
+    clip,
+)
 from protocol.control.tools import Todo
 
 _COMPACT_ROWS = 4
@@ -16,7 +27,7 @@ _LOOKS = {
 }
 
 
-def tasks(view: SessionView, paint: Paint) -> list[Line]:
+def tasks(view: SessionView, paint: RenderContext) -> list[Line]:
     todos = view.model.todos
     open_ones = [todo for todo in todos if todo.status not in _CLOSED]
     if not todos or view.tasks == "hidden":
@@ -29,8 +40,8 @@ def tasks(view: SessionView, paint: Paint) -> list[Line]:
         shown = list(todos[: paint.height // 2])
     count = f" {len(todos) - len(open_ones)}/{len(todos)}"
     header = (
-        HEADING("TASKS", Target("tasks")),
-        DIM(count, Target("tasks")),
+        HEADING("TASKS", ClickTarget("tasks")),
+        DIM(count, ClickTarget("tasks")),
         OK(" ✓" * (not open_ones)),
     )
     return [header, *((FAINT("┃ "), *todo_line(todo, paint.width - 2)) for todo in shown)]

@@ -7,7 +7,6 @@ from dataclasses import replace
 from craze.system.terminal_text import row_text
 from craze.tui.state.log import Detail
 from craze.tui.text.diffs import diff_lines, tally
-from craze.tui.text.figures import counted, duration
 from craze.tui.text.spans import (
     ACCENT,
     DIM,
@@ -15,13 +14,14 @@ from craze.tui.text.spans import (
     FAINT,
     OK,
     PLAIN,
+    ClickTarget,
     Line,
-    Span,
     Style,
-    Target,
+    TextSpan,
     clip,
     width_of,
 )
+from craze.tui.text.units import counted, duration
 from craze.tui.text.wrap import behind, hanging, text_lines, wrap_text
 from protocol.control.tools import RUNNING_STATUSES, Output, Task, Tool
 from protocol.frozen import frozen
@@ -41,18 +41,18 @@ _INDENT = PLAIN("  ")
 
 
 @frozen
-class Look:
+class ToolRowStyle:
     """All but the entry itself that decides how it is drawn."""
 
     width: int
     detail: Detail = "folded"
-    fold: Target | None = None
+    fold: ClickTarget | None = None
     expand_key: str = "⌃o"
     names: tuple[str, ...] = ()
     """The short names of its files."""
 
 
-def tool_lines(tool: Tool, look: Look) -> list[Line]:
+def tool_lines(tool: Tool, look: ToolRowStyle) -> list[Line]:
     if tool.task:
         return _agent(tool, tool.task, look)
     if tool.kind == "execute":
@@ -68,13 +68,13 @@ def tool_lines(tool: Tool, look: Look) -> list[Line]:
     return [header, *_first_line(output if tool.status == "failed" else "", ERR, look)]
 
 
-def shell_lines(tool: Tool, look: Look) -> list[Line]:
+def shell_lines(tool: Tool, look: ToolRowStyle) -> list[Line]:
     """A `!` command. Its title is how it ended, if not well."""
     command = hanging(
         (Style("purple", bold=True)("! ", look.fold),), _wrapped(tool.raw_input, look)
     )
     ending = DIM("running…") if tool.status in RUNNING_STATUSES else ERR(tool.title)
-    whole = Look(look.width, "folded" if look.detail == "folded" else "whole", look.fold)
+    whole = ToolRowStyle(look.width, "folded" if look.detail == "folded" else "whole", look.fold)
     output = _output(tool.content_text, DIM, whole, from_end=True)
     return [*command, *output, *([(_INDENT, ending)] if ending.text else [])]
 
@@ -84,19 +84,19 @@ def command_of(tool: Tool) -> str:
     return tool.title.strip("`") if is_json or not tool.raw_input else tool.raw_input
 
 
-def _header(tool: Tool, label: str, subject: str, suffix: Line, look: Look) -> Line:
+def _header(tool: Tool, label: str, subject: str, suffix: Line, look: ToolRowStyle) -> Line:
     glyph = GLYPHS.get(tool.status, GLYPHS["pending"])._replace(target=look.fold)
     return _titled(glyph, label, subject, suffix, look)
 
 
-def _titled(glyph: Span, label: str, subject: str, suffix: Line, look: Look) -> Line:
+def _titled(glyph: TextSpan, label: str, subject: str, suffix: Line, look: ToolRowStyle) -> Line:
     first = row_text(subject, 400) + " …" * ("\n" in subject.strip())
     end = (PLAIN("  "), *suffix) if suffix else ()
     start = (glyph, ACCENT(f" {label}", look.fold), PLAIN(f"  {first}"))
     return clip((*clip(start, max(look.width - width_of(end), 16)), *end), look.width)
 
 
-def _command(tool: Tool, look: Look) -> list[Line]:
+def _command(tool: Tool, look: ToolRowStyle) -> list[Line]:
     output, command = tool.output or Output(), command_of(tool)
     stdout = output.stdout or ("" if output.stderr else _content(tool))
     failed = bool(output.exit_code) or tool.status == "failed"
@@ -117,7 +117,7 @@ def _command(tool: Tool, look: Look) -> list[Line]:
     ]
 
 
-def _agent(tool: Tool, task: Task, look: Look) -> list[Line]:
+def _agent(tool: Tool, task: Task, look: ToolRowStyle) -> list[Line]:
     status = task.status or tool.status
     if status == "running" or status in RUNNING_STATUSES:
         glyph, facts = ACCENT("●"), ["running"]
@@ -130,7 +130,7 @@ def _agent(tool: Tool, task: Task, look: Look) -> list[Line]:
     return [header, *(_output(_content(tool), DIM, look) if look.detail != "folded" else ())]
 
 
-def _diffs(tool: Tool, look: Look) -> list[Line]:
+def _diffs(tool: Tool, look: ToolRowStyle) -> list[Line]:
     lines: list[Line] = []
     limit = _FOLDED_DIFF_LINES if look.detail == "folded" else None
     for diff in tool.diffs:
@@ -141,7 +141,7 @@ def _diffs(tool: Tool, look: Look) -> list[Line]:
     return behind(_INDENT, lines)
 
 
-def _output(text: str, style: Style, look: Look, *, from_end: bool = False) -> list[Line]:
+def _output(text: str, style: Style, look: ToolRowStyle, *, from_end: bool = False) -> list[Line]:
     if not text.strip():
         return []
     lines = text_lines(text.strip("\n"))
@@ -155,7 +155,7 @@ def _output(text: str, style: Style, look: Look, *, from_end: bool = False) -> l
     return rows
 
 
-def _first_line(text: str, style: Style, look: Look) -> Sequence[Line]:
+def _first_line(text: str, style: Style, look: ToolRowStyle) -> Sequence[Line]:
     if not (first := row_text(text, 400)):
         return ()
     more = text.strip().count("\n")
@@ -163,12 +163,12 @@ def _first_line(text: str, style: Style, look: Look) -> Sequence[Line]:
     return [(_RAIL, *clip((style(first),), look.width - 4 - width_of(hint)), *hint)]
 
 
-def _more(what: str, look: Look) -> Line:
+def _more(what: str, look: ToolRowStyle) -> Line:
     hint = f" · {look.expand_key} expand" if look.detail == "folded" and look.expand_key else ""
     return (DIM(f"… {what}{hint}", look.fold),)
 
 
-def _wrapped(command: str, look: Look) -> list[Line]:
+def _wrapped(command: str, look: ToolRowStyle) -> list[Line]:
     return wrap_text(command, Style("bright"), look.width - 2)
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from craze.tui.frames import Paint
-from craze.tui.state.document import Document, Part, Row
+from craze.tui.frames import RenderContext
+from craze.tui.state.document import Document, DocumentRow, Part
 from craze.tui.state.log import paths_of
 from craze.tui.state.view import SessionView
-from craze.tui.text.figures import duration
-from craze.tui.text.spans import Line, Style, Target, marked, restyled, split_at
+from craze.tui.text.spans import ClickTarget, Line, Style, marked, restyled, split_at
+from craze.tui.text.units import duration
 from craze.tui.widgets.entry_row import entry_parts
-from craze.tui.widgets.tool_row import Look
+from craze.tui.widgets.tool_row import ToolRowStyle
 from craze.tui.widgets.welcome import welcome
 from protocol.control.snapshot import Entry
 from protocol.transcript.transcript import Transcript
@@ -18,7 +18,7 @@ from protocol.transcript.transcript import Transcript
 _TRIMMED = (Entry("0.0", "note", "… earlier entries are no longer shown"),)
 
 
-def transcript(view: SessionView, paint: Paint, height: int, screen_row: int) -> list[Line]:
+def transcript(view: SessionView, paint: RenderContext, height: int, screen_row: int) -> list[Line]:
     viewport = view.viewport
     viewport.document, viewport.height = _document(view, paint), height
     viewport.screen_row = screen_row
@@ -28,7 +28,7 @@ def transcript(view: SessionView, paint: Paint, height: int, screen_row: int) ->
     return lines + [()] * (height - len(lines))
 
 
-def _document(view: SessionView, paint: Paint) -> Document:
+def _document(view: SessionView, paint: RenderContext) -> Document:
     parts = partial(_parts, view, paint)
     if view.aside:
         return Document([view.aside.entries], parts)
@@ -55,14 +55,16 @@ def _pin(view: SessionView) -> None:
             viewport.pinned = growing
 
 
-def _parts(view: SessionView, paint: Paint, entry: Entry) -> Sequence[Part]:
+def _parts(view: SessionView, paint: RenderContext, entry: Entry) -> Sequence[Part]:
     if (growing := view.viewport.growing) and growing.id == entry.id:
         entry = growing
     if entry.cut and (pinned := view.viewport.pinned) and pinned.id == entry.id:
         entry = pinned
     names = tuple(map(view.paths.short, paths_of(entry.tool))) if entry.tool else ()
     key = paint.keys.label("expand").replace("ctrl+", "⌃")
-    look = Look(paint.width, view.folds.detail(entry.id), Target("fold", entry.id), key, names)
+    look = ToolRowStyle(
+        paint.width, view.folds.detail(entry.id), ClickTarget("fold", entry.id), key, names
+    )
     return entry_parts(entry, look, paint)
 
 
@@ -81,7 +83,7 @@ def _receipt(view: SessionView) -> list[Entry]:
     return [Entry(f"0.{n}", kind, text) for n, (kind, text) in enumerate(texts.items()) if text]
 
 
-def _highlighted(row: Row, view: SessionView) -> Line:
+def _highlighted(row: DocumentRow, view: SessionView) -> Line:
     line, selection = row.line, view.viewport.selection
     for start, end in view.search.columns(line) if view.search else ():
         line = marked(line, start, end)

@@ -3,12 +3,12 @@
 from craze import __version__
 from craze.store.paths import display_path
 from craze.system.terminal_text import cut_cells_left
-from craze.tui.frames import Paint
+from craze.tui.frames import RenderContext
 from craze.tui.state.view import SessionView
 from craze.tui.text.spans import ACCENT, DIM, FAINT, HEADING, PLAIN, Line, width_of
 
 
-def welcome(view: SessionView, paint: Paint, height: int) -> list[Line]:
+def welcome(view: SessionView, paint: RenderContext, height: int) -> list[Line]:
     hints = [("/", "commands"), ("@", "mention a file"), ("!", "run a shell command")]
     if view.has_list:
         hints.append((paint.keys.label("sessions"), "all your sessions"))

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 
 from craze import __version__
 from craze.errors import Failure
-from craze.tui.status.exchange import Exchange
-from craze.tui.status.standing import Standing
+from craze.tui.multiplexers.exchange import SocketExchange
+from craze.tui.multiplexers.pane_status import PaneStatus
 
 
 class Roost:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._exchange, self._tab = Exchange(environ["ROOST_SOCKET"]), environ["ROOST_TAB_ID"]
-        self._last: Standing | None = None
+        self._exchange, self._tab = SocketExchange(environ["ROOST_SOCKET"]), environ["ROOST_TAB_ID"]
+        self._last: PaneStatus | None = None
         self._owns_tab = False
         self._is_outranked = False
 
-    async def report(self, standing: Standing) -> None:
+    async def report(self, standing: PaneStatus) -> None:
         if self._last and self._last.session_id != standing.session_id:
             await self.release()
         last, self._last = self._last, standing
@@ -53,7 +53,7 @@ class Roost:
                 raise Failure("another program owns this tab")
 
 
-def _news(now: Standing, last: Standing | None) -> dict[str, object]:
+def _news(now: PaneStatus, last: PaneStatus | None) -> dict[str, object]:
     if last and (now.state, now.detail, now.reason) == (last.state, last.detail, last.reason):
         return {}
     match now.state:

@@ -10,17 +10,17 @@ from craze.errors import Failure
 from craze.store.registry import live_host
 from craze.system.ids import short_id
 from craze.tui.listing import reaching
-from craze.tui.listing.desk import Desk
-from craze.tui.state.items import Item
+from craze.tui.listing.controller import ListController
+from craze.tui.open_session import SessionTarget, shares_files
+from craze.tui.state.items import ListItem
 from craze.tui.state.listing import SAVED
-from craze.tui.visit import Destination, shares_files
 from protocol.control.launch import LaunchSpec
 
 _TWICE_SECONDS = 2
 _ANSWER_SECONDS = 30
 
 
-def open_selected(desk: Desk) -> None:
+def open_selected(desk: ListController) -> None:
     view = desk.view
     if view.cursor == SAVED:
         view.shows_saved = not view.shows_saved
@@ -34,7 +34,7 @@ def open_selected(desk: Desk) -> None:
         desk.spawn(partial(_open, desk, item, desk.opening), f"could not open {item.name}")
 
 
-def stop_selected(desk: Desk) -> None:
+def stop_selected(desk: ListController) -> None:
     view, now = desk.view, desk.stage.now()
     if (item := view.current) is None or not item.host_id:
         return
@@ -47,7 +47,7 @@ def stop_selected(desk: Desk) -> None:
         view.armed = (item.key, now + _TWICE_SECONDS)
 
 
-def answer_selected(desk: Desk, action: str) -> None:
+def answer_selected(desk: ListController, action: str) -> None:
     item = desk.view.current
     if item is None or item.ask is None:
         desk.view.tell("that session is not asking anything")
@@ -60,7 +60,11 @@ def answer_selected(desk: Desk, action: str) -> None:
 
 
 def _act(
-    desk: Desk, item: Item, act: Callable[[RemoteSession], Awaitable[None]], verb: str, done: str
+    desk: ListController,
+    item: ListItem,
+    act: Callable[[RemoteSession], Awaitable[None]],
+    verb: str,
+    done: str,
 ) -> None:
     async def job() -> str:
         with trio.move_on_after(_ANSWER_SECONDS):
@@ -72,7 +76,7 @@ def _act(
     desk.spawn(job, f"could not {verb} {item.name}")
 
 
-async def _open(desk: Desk, item: Item, scope: trio.CancelScope) -> str:
+async def _open(desk: ListController, item: ListItem, scope: trio.CancelScope) -> str:
     try:
         with scope:
             await desk.visits.go(_destination(desk, item), only_if_reached=True)
@@ -82,21 +86,21 @@ async def _open(desk: Desk, item: Item, scope: trio.CancelScope) -> str:
     return ""
 
 
-def _arrive(desk: Desk, item: Item) -> None:
+def _arrive(desk: ListController, item: ListItem) -> None:
     desk.arrival_hit = item.hit
     desk.leaving.publish("session")
 
 
-def _destination(desk: Desk, item: Item) -> Destination:
+def _destination(desk: ListController, item: ListItem) -> SessionTarget:
     launcher, machine = desk.visits.launcher, desk.feed.machines[item.machine]
     row = next((row for row in desk.feed.index if row.id == item.session_id), None)
     if row and machine.is_local and not item.host_id:
         spec = LaunchSpec(plugin_dirs=launcher.spec.plugin_dirs)
-        return Destination(
+        return SessionTarget(
             partial(launcher.load, row, spec=spec), row.cwd, row.provider, "restoring"
         )
     entry = live_host(item.host_id) if machine.is_local else None
-    return Destination(
+    return SessionTarget(
         partial(reaching.joined, machine, item),
         item.workspace,
         item.provider,

@@ -15,7 +15,7 @@ from protocol.text import MIB
 PATIENCE_SECONDS = 0.5
 
 
-class Exchange:
+class SocketExchange:
     def __init__(self, socket: str) -> None:
         self._dialer = socket_dialer(socket)
         self._seq = 0

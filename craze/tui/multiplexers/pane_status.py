@@ -9,7 +9,7 @@ from protocol.frozen import frozen
 
 
 @frozen
-class Standing:
+class PaneStatus:
     session_id: str
     provider: str
     model: str
@@ -19,7 +19,7 @@ class Standing:
     reason: str = ""
 
 
-def standing_of(view: SessionView) -> Standing | None:
+def standing_of(view: SessionView) -> PaneStatus | None:
     """None until the start is over, so that a replay is silent."""
     if view.phase not in ("ready", "failed"):
         return None
@@ -29,9 +29,9 @@ def standing_of(view: SessionView) -> Standing | None:
         row_text(view.model.settings.model or "", 80),
     )
     if card := view.card:
-        return Standing(*who, "asking", card.kind, row_text(label_of(card.body.ask)))
+        return PaneStatus(*who, "asking", card.kind, row_text(label_of(card.body.ask)))
     if view.error:
-        return Standing(*who, "error", "error", row_text(view.error))
+        return PaneStatus(*who, "error", "error", row_text(view.error))
     if view.model.running:
-        return Standing(*who, "working", "prompt" if view.model.turn.id else "foreign_turn")
-    return Standing(*who, "idle", "cancelled" if view.last_stop == "cancelled" else "stop")
+        return PaneStatus(*who, "working", "prompt" if view.model.turn.id else "foreign_turn")
+    return PaneStatus(*who, "idle", "cancelled" if view.last_stop == "cancelled" else "stop")

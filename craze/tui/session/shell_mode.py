@@ -8,7 +8,7 @@ import trio
 from craze.system.files import reason
 from craze.system.terminal_text import inert
 from craze.tui.desktop.shell import KEPT_BYTES, TIME_LIMIT, run_shell
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Tool
@@ -19,7 +19,7 @@ _RESULTS = 3
 _NO_STATUS = -1
 
 
-def run_draft(seat: Seat) -> None:
+def run_draft(seat: SessionController) -> None:
     view, command = seat.view, seat.view.draft.text[1:].strip()
     if not seat.is_local:
         seat.flash("this session is on another machine")
@@ -47,7 +47,7 @@ def with_result(runs: tuple[ShellRun, ...], run: ShellRun) -> tuple[ShellRun, ..
     return tuple(kept)
 
 
-async def _run(seat: Seat, entry: Entry, tool: Tool, scope: trio.CancelScope) -> None:
+async def _run(seat: SessionController, entry: Entry, tool: Tool, scope: trio.CancelScope) -> None:
     def show(output: str) -> None:
         nonlocal tool
         tool = replace(tool, content_text=output)

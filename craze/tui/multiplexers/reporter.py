@@ -10,9 +10,9 @@ import trio
 
 from actors import Latest, open_tasks
 from craze.errors import Failure
+from craze.tui.multiplexers.pane_status import PaneStatus, standing_of
+from craze.tui.multiplexers.targets import reporting_targets
 from craze.tui.state.view import SessionView
-from craze.tui.status.standing import Standing, standing_of
-from craze.tui.status.targets import reporting_targets
 
 IDLE_DELAY_SECONDS = 0.25
 RELEASE_SECONDS = 1
@@ -20,7 +20,7 @@ _BACKLOG = 16
 
 
 class Multiplexer(Protocol):
-    async def report(self, standing: Standing) -> None: ...
+    async def report(self, standing: PaneStatus) -> None: ...
 
     async def release(self) -> None: ...
 
@@ -33,8 +33,8 @@ class Reporter:
         """The first of each multiplexer."""
         self._multiplexers = dict(multiplexers)
         # When one is full, its oldest report is dropped.
-        self._backlogs = {name: deque[Standing](maxlen=_BACKLOG) for name in multiplexers}
-        self._latest = Latest[Standing | None](None)
+        self._backlogs = {name: deque[PaneStatus](maxlen=_BACKLOG) for name in multiplexers}
+        self._latest = Latest[PaneStatus | None](None)
         self._reporting = trio.CancelScope()
 
     def see(self, view: SessionView) -> None:
@@ -90,7 +90,7 @@ async def open_reporter(environ: Mapping[str, str]) -> AsyncIterator[Reporter]:
 
 
 def _multiplexer(name: str, environ: Mapping[str, str]) -> Multiplexer:
-    from craze.tui.status.herdr import Herdr
-    from craze.tui.status.roost import Roost
+    from craze.tui.multiplexers.herdr import Herdr
+    from craze.tui.multiplexers.roost import Roost
 
     return Herdr(environ) if name == "herdr" else Roost(environ)

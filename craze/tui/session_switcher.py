@@ -7,27 +7,27 @@ from actors import Child, Supervisor
 from craze.client.launcher import Launcher
 from craze.client.session_limits import limits_of
 from craze.store.history import add_to_history
-from craze.tui.stage import Stage
+from craze.tui.display import ScreenManager
+from craze.tui.multiplexers.reporter import Reporter
+from craze.tui.open_session import OpenSession, SessionTarget
 from craze.tui.state.draft import Draft
 from craze.tui.state.message import message_of
 from craze.tui.state.view import SessionView
-from craze.tui.status.reporter import Reporter
-from craze.tui.visit import Destination, Visit
 from protocol.control.launch import LaunchSpec
 from protocol.transcript import shell_context
 
 
 @dataclass
-class Visits:
-    stage: Stage
+class SessionSwitcher:
+    stage: ScreenManager
     launcher: Launcher
     supervisor: Supervisor
     is_viewer: bool
     reporter: Reporter
-    current: Visit | None = None
+    current: OpenSession | None = None
     list_was_opened: bool = False
     list_draft: Callable[[], Draft] = Draft
-    _children: dict[Visit, Child[None]] = field(default_factory=dict)
+    _children: dict[OpenSession, Child[None]] = field(default_factory=dict)
     _waiting: set[str] = field(default_factory=set)
     _drafts: dict[str, Draft] = field(default_factory=dict)
 
@@ -35,12 +35,12 @@ class Visits:
     def has_list(self) -> bool:
         return self.launcher.detached and not self.is_viewer
 
-    async def go(self, to: Destination, *, only_if_reached: bool = False) -> Visit:
+    async def go(self, to: SessionTarget, *, only_if_reached: bool = False) -> OpenSession:
         """Put `to` on the stage and let go of the last session.
 
         With `only_if_reached`, a host that does not answer raises, and nothing changes.
         """
-        visit = Visit(self.stage, self._view(to), to, self._report)
+        visit = OpenSession(self.stage, self._view(to), to, self._report)
         child = await self.supervisor.start("visit", visit.run)
         try:
             if only_if_reached:
@@ -94,7 +94,7 @@ class Visits:
         for key, draft in (("", self.list_draft()), *self._drafts.items()):
             _remember(draft, key)
 
-    def _view(self, to: Destination) -> SessionView:
+    def _view(self, to: SessionTarget) -> SessionView:
         return SessionView(
             workspace=to.workspace,
             provider=to.provider,
@@ -127,7 +127,7 @@ class Visits:
             else:
                 _remember(draft, "")
 
-    def _drop(self, child: Child[None], visit: Visit) -> None:
+    def _drop(self, child: Child[None], visit: OpenSession) -> None:
         """Its clean-up may take seconds, and the next session need not wait for that."""
         visit.seat.tasks.start_soon(child.stop)
 

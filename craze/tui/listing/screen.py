@@ -8,32 +8,32 @@ from craze.errors import Failure
 from craze.store.history import add_to_history
 from craze.tui.desktop.clipboard import clipboard_text
 from craze.tui.events import Input, Key, Mouse, Paste
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.keymap import PASS
-from craze.tui.listing import acting, starting
-from craze.tui.listing.desk import Desk
+from craze.tui.listing import new_session, row_actions
+from craze.tui.listing.controller import ListController
 from craze.tui.state.draft import Draft, edits_instead_of_leaving, pasted_text
-from craze.tui.state.items import Item
+from craze.tui.state.items import ListItem
 from craze.tui.state.mentions import entered
 from craze.tui.state.popups import Popup, complete
-from craze.tui.text.spans import Target
+from craze.tui.text.spans import ClickTarget
 from craze.tui.widgets.session_list import list_frame
 
 _TWICE_SECONDS = 2
 _PAGE_ROWS = 10
 
 
-class ListScene:
+class ListScreen:
     least_rows = 10
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ListController) -> None:
         self._desk = desk
-        self.previewed = Latest[Item | None](None)
+        self.previewed = Latest[ListItem | None](None)
         self.queries = Latest("")
 
-    def paint(self, paint: Paint) -> Frame:
+    def paint(self, paint: RenderContext) -> Frame:
         view = self._desk.view
-        starting.refresh(self._desk)
+        new_session.refresh(self._desk)
         if (item := view.current if view.shows_preview else None) != self.previewed.value:
             self.previewed.publish(item)
         if view.query.strip() != self.queries.value:
@@ -42,7 +42,7 @@ class ListScene:
 
     def take(self, event: Input) -> None:
         view = self._desk.view
-        starting.refresh(self._desk)
+        new_session.refresh(self._desk)
         try:
             if isinstance(event, Mouse):
                 return self._point(event)
@@ -96,9 +96,9 @@ class ListScene:
             "interrupt": self._interrupt,
             "list_open": self._enter,
             "list_back": self._back,
-            "list_stop": partial(acting.stop_selected, desk),
-            "list_allow": partial(acting.answer_selected, desk, "allow"),
-            "list_reject": partial(acting.answer_selected, desk, "reject"),
+            "list_stop": partial(row_actions.stop_selected, desk),
+            "list_allow": partial(row_actions.answer_selected, desk, "allow"),
+            "list_reject": partial(row_actions.answer_selected, desk, "reject"),
             "list_group": partial(setattr, view, "by_directory", not view.by_directory),
             "list_preview": partial(setattr, view, "shows_preview", not view.shows_preview),
             "list_filter": partial(setattr, view, "filter", None if view.filter else Draft()),
@@ -131,9 +131,9 @@ class ListScene:
     def _enter(self) -> None:
         view = self._desk.view
         if view.filter is not None or not view.draft.text.strip():
-            acting.open_selected(self._desk)
+            row_actions.open_selected(self._desk)
         else:
-            starting.submit(self._desk)
+            new_session.submit(self._desk)
 
     def _back(self) -> None:
         desk, view = self._desk, self._desk.view
@@ -156,13 +156,13 @@ class ListScene:
 
     def _point(self, mouse: Mouse) -> None:
         view = self._desk.view
-        target = self._desk.stage.frame.target_at(mouse.x, mouse.y) or Target("")
+        target = self._desk.stage.frame.target_at(mouse.x, mouse.y) or ClickTarget("")
         if mouse.wheel:
             view.move(mouse.wheel)
         elif mouse.action != "press":
             pass
-        elif target == Target("item", view.cursor):
-            acting.open_selected(self._desk)
+        elif target == ClickTarget("item", view.cursor):
+            row_actions.open_selected(self._desk)
         elif target.kind == "item" and target.id in view.stops():
             view.selected = target.id
         elif target.kind in ("list_allow", "list_reject"):

@@ -17,10 +17,10 @@ from craze.store.index import saved_row
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry
 from craze.tui.desktop.files import git_branch
-from craze.tui.session.scene import SessionScene
-from craze.tui.session.seat import Seat
-from craze.tui.stage import Stage
-from craze.tui.state.updates import Follower, fail_start
+from craze.tui.display import ScreenManager
+from craze.tui.session.controller import SessionController
+from craze.tui.session.screen import SessionScreen
+from craze.tui.state.updates import ViewUpdater, fail_start
 from craze.tui.state.view import Phase, SessionView
 from protocol.control import events as ev
 from protocol.control.commands import Stop
@@ -34,7 +34,7 @@ Watcher: TypeAlias = Callable[[SessionView], None]
 
 
 @frozen
-class Destination:
+class SessionTarget:
     """A session to open, and what can be shown of it before it answers."""
 
     open: Callable[[], Opened]
@@ -58,13 +58,15 @@ def _saved_launch(session_id: str) -> LaunchSpec:
     return LaunchSpec()
 
 
-class Visit:
+class OpenSession:
     """`run` is its task. Stopping that only lets go of the session, unless it never came up."""
 
-    seat: Seat
-    scene: SessionScene
+    seat: SessionController
+    scene: SessionScreen
 
-    def __init__(self, stage: Stage, view: SessionView, to: Destination, watcher: Watcher) -> None:
+    def __init__(
+        self, stage: ScreenManager, view: SessionView, to: SessionTarget, watcher: Watcher
+    ) -> None:
         self.view, self.destination = view, to
         self.launched: StartedHost | None = None
         self.failure: Failure | Refusal | None = None
@@ -72,7 +74,7 @@ class Visit:
         self.is_over = False
         self.own_launch = LaunchSpec()
         """How the session was started, if it is this machine's. A joined one may be confined."""
-        self._stage, self._watcher, self._follower = stage, watcher, Follower(view)
+        self._stage, self._watcher, self._follower = stage, watcher, ViewUpdater(view)
         self._revision = 0
 
     @property
@@ -83,8 +85,8 @@ class Visit:
 
     async def run(self, started: Started[None]) -> None:
         async with open_tasks() as tasks:
-            self.seat = seat = Seat(self.view, self._stage, tasks)
-            self.scene = seat.scene = SessionScene(seat)
+            self.seat = seat = SessionController(self.view, self._stage, tasks)
+            self.scene = seat.scene = SessionScreen(seat)
             seat.is_local = not self.destination.machine
             seat.shares_files = seat.is_local and self.destination.shares_files
             self._read_branch()

@@ -13,21 +13,21 @@ from craze.system.terminal_text import row_text
 from craze.tui.dialogs.provider import ProviderPicker
 from craze.tui.dialogs.resume import ResumePicker
 from craze.tui.events import Input, Key
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
+from craze.tui.open_session import SessionTarget, shares_files
 from craze.tui.options import Opening, PickProvider, PickSaved
+from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.draft import Draft
 from craze.tui.text.spans import DIM, HEADING, PLAIN, clip
-from craze.tui.visit import Destination, shares_files
-from craze.tui.visits import Visits
 from protocol.control.errors import Refusal
 
 _KEPT_EVENTS = 4096
 _LEAVING = tuple(row.action for row in TABLE["anywhere"])
 
 
-class Lobby:
+class StartScreen:
     """The scene behind the pickers. It keeps what is typed ahead for the session."""
 
     least_rows = 12
@@ -37,7 +37,7 @@ class Lobby:
         self.typed_ahead: list[Input] = []
         self.remark = ""
 
-    def paint(self, paint: Paint) -> Frame:
+    def paint(self, paint: RenderContext) -> Frame:
         hint = self.remark or f"{self._keys.label('quit')} quits"
         frame = Frame([()] * (paint.height - 1))
         frame.lines.append(clip((HEADING("✦ craze"), PLAIN("  "), DIM(hint)), paint.width))
@@ -62,11 +62,11 @@ class Lobby:
             self._leave()
 
 
-async def open_first(visits: Visits, opening: Opening) -> None:
+async def open_first(visits: SessionSwitcher, opening: Opening) -> None:
     """Afterwards there is a current visit, unless the user quit instead."""
     launcher = visits.launcher
     with trio.CancelScope() as in_lobby:
-        lobby = Lobby(visits.stage.keys, in_lobby.cancel)
+        lobby = StartScreen(visits.stage.keys, in_lobby.cancel)
         visits.stage.show(lobby)
         if isinstance(opening, PickSaved):
             await _resume(visits, lobby)
@@ -74,24 +74,24 @@ async def open_first(visits: Visits, opening: Opening) -> None:
             await visits.go(_named(launcher))
         elif provider := await _pick_provider(visits, lobby):
             await visits.go(
-                Destination(partial(launcher.start, provider), launcher.workspace, provider)
+                SessionTarget(partial(launcher.start, provider), launcher.workspace, provider)
             )
     if visits.current:
         for event in lobby.typed_ahead:
             visits.current.scene.take(event)
 
 
-def _named(launcher: Launcher) -> Destination:
+def _named(launcher: Launcher) -> SessionTarget:
     named = launcher.named
     if isinstance(named, HostEntry):
         is_ours = shares_files(named)
-        return Destination(launcher.first, named.workspace, named.provider, shares_files=is_ours)
+        return SessionTarget(launcher.first, named.workspace, named.provider, shares_files=is_ours)
     if named:
-        return Destination(launcher.first, named.cwd, named.provider, "restoring")
-    return Destination(launcher.first, launcher.workspace, launcher.spec.provider)
+        return SessionTarget(launcher.first, named.cwd, named.provider, "restoring")
+    return SessionTarget(launcher.first, launcher.workspace, launcher.spec.provider)
 
 
-async def _pick_provider(visits: Visits, lobby: Lobby) -> str:
+async def _pick_provider(visits: SessionSwitcher, lobby: StartScreen) -> str:
     """A provider that needs setting up opens `/connect`, and the picker comes back rechecked."""
     stage = visits.stage
     picker = ProviderPicker(stage.keys, visits.launcher)
@@ -111,14 +111,14 @@ async def _pick_provider(visits: Visits, lobby: Lobby) -> str:
     return choice.id if choice else ""
 
 
-async def _resume(visits: Visits, lobby: Lobby) -> None:
+async def _resume(visits: SessionSwitcher, lobby: StartScreen) -> None:
     stage, launcher = visits.stage, visits.launcher
     picker = ResumePicker(stage.keys, launcher.saved_rows, stage.now())
     while choice := await stage.ask(picker):
         row = next(row for row in launcher.saved_rows if row.id == choice.id)
         lobby.remark = f"opening {row_text(row.title)}…"
         try:
-            to = Destination(partial(launcher.load, row), row.cwd, row.provider, "restoring")
+            to = SessionTarget(partial(launcher.load, row), row.cwd, row.provider, "restoring")
             await visits.go(to, only_if_reached=True)
             return
         except (Failure, Refusal) as refusal:

@@ -5,50 +5,50 @@ from functools import partial
 
 from craze.errors import Failure
 from craze.tui.events import Input, Key, Mouse, Paste
-from craze.tui.frames import Frame, Paint
-from craze.tui.session import answering, composing, queueing, settings, side_question, viewing
+from craze.tui.frames import Frame, RenderContext
+from craze.tui.session import cards, composer, navigation, queue, settings, side_question
 from craze.tui.session.cancelling import interrupt
+from craze.tui.session.controller import SessionController
+from craze.tui.session.mouse import MouseHandler
 from craze.tui.session.pasting import paste
-from craze.tui.session.pointer import Pointer
-from craze.tui.session.seat import Seat
 from craze.tui.state.aside import Aside
 from craze.tui.state.completion import current_popup
 from craze.tui.state.draft import edits_instead_of_leaving, pasted_text
-from craze.tui.text.spans import Target
+from craze.tui.text.spans import ClickTarget
 from craze.tui.widgets.layout import session_frame
 
 
-class SessionScene:
+class SessionScreen:
     least_rows = 12
 
-    def __init__(self, seat: Seat) -> None:
-        self.seat, self.pointer = seat, Pointer(seat)
+    def __init__(self, seat: SessionController) -> None:
+        self.seat, self.pointer = seat, MouseHandler(seat)
 
-    def paint(self, paint: Paint) -> Frame:
+    def paint(self, paint: RenderContext) -> Frame:
         self._forget_what_is_gone()
         return session_frame(self.seat.view, paint)
 
     def take(self, event: Input) -> None:
         view = self.seat.view
         self._forget_what_is_gone()
-        if (card := answering.shown_card(view)) and not view.draft.text.strip():
+        if (card := cards.shown_card(view)) and not view.draft.text.strip():
             card.takes_draft = True
         try:
             if isinstance(event, Mouse):
                 self.pointer.take(event)
             elif isinstance(event, Paste):
-                answering.unchoose(view)
+                cards.unchoose(view)
                 self._paste(event)
             else:
                 self._press(event)
                 view.viewport.selection = None
         except Failure as error:
             view.complain(str(error))
-        composing.keep_files_listed(self.seat)
+        composer.keep_files_listed(self.seat)
 
     def _forget_what_is_gone(self) -> None:
         view = self.seat.view
-        if view.focus and view.focus not in viewing.band_rows(self.seat, view.focus.kind):
+        if view.focus and view.focus not in navigation.band_rows(self.seat, view.focus.kind):
             view.focus = None
         if view.child not in view.model.agents:
             view.child = ""
@@ -56,7 +56,7 @@ class SessionScene:
     def _paste(self, event: Paste) -> None:
         view = self.seat.view
         if view.search:
-            viewing.take_for_search(self.seat, view.search, event)
+            navigation.take_for_search(self.seat, view.search, event)
         elif view.aside:
             view.aside.draft.insert(pasted_text(event.text))
         elif not view.child:
@@ -65,7 +65,7 @@ class SessionScene:
 
     def _press(self, key: Key) -> None:
         if not self._press_on_card(key):
-            answering.unchoose(self.seat.view)
+            cards.unchoose(self.seat.view)
             if not (
                 self._edit_draft(key) or self.seat.keys.dispatch(key, self._quitting_actions())
             ):
@@ -74,37 +74,37 @@ class SessionScene:
     def _press_on_card(self, key: Key) -> bool:
         """A card that opens takes no key from whatever the user is in the middle of."""
         seat, view = self.seat, self.seat.view
-        if (card := answering.shown_card(view)) is None:
+        if (card := cards.shown_card(view)) is None:
             return False
-        if answering.press_chord(seat, card, key):
+        if cards.press_chord(seat, card, key):
             return True
         if view.confirming or view.search or view.aside or view.child or view.focus:
             return False
         if (popup := current_popup(view)) and (popup.choices or seat.keys.means(key, "menu_close")):
             return False
-        return seat.keys.dispatch(key, self._card_pages()) or answering.press(seat, card, key)
+        return seat.keys.dispatch(key, self._card_pages()) or cards.press(seat, card, key)
 
     def _press_on_focus(self, key: Key) -> None:
         seat, view = self.seat, self.seat.view
         if view.confirming:
-            queueing.answer_confirmation(seat, key)
+            queue.answer_confirmation(seat, key)
         elif view.search:
-            viewing.take_for_search(seat, view.search, key)
+            navigation.take_for_search(seat, view.search, key)
         elif view.aside:
             self._press_in_aside(view.aside, key)
         elif view.child:
-            seat.keys.dispatch(key, viewing.child_actions(seat))
+            seat.keys.dispatch(key, navigation.child_actions(seat))
         elif not (view.focus and self._press_on_row(view.focus, key)):
             view.focus = None
-            if not seat.keys.dispatch(key, queueing.unsent_actions(seat)):
-                composing.press(seat, key)
+            if not seat.keys.dispatch(key, queue.unsent_actions(seat)):
+                composer.press(seat, key)
 
     def _edit_draft(self, key: Key) -> bool:
         """Ctrl+C and Ctrl+D end nothing while there is half-typed text, in view or not."""
         seat, view = self.seat, self.seat.view
         is_interrupt = seat.keys.means(key, "interrupt")
         if view.search and edits_instead_of_leaving(key, seat.keys, view.search.query):
-            viewing.take_for_search(seat, view.search, key)
+            navigation.take_for_search(seat, view.search, key)
         elif view.aside and edits_instead_of_leaving(key, seat.keys, view.aside.draft):
             view.aside.draft.press(key, seat.keys)  # Nothing of a side question is saved.
         elif not edits_instead_of_leaving(key, seat.keys, view.draft):
@@ -114,7 +114,7 @@ class SessionScene:
         elif seat.shell.running:
             return False
         else:
-            composing.clear_draft(seat)
+            composer.clear_draft(seat)
         return True
 
     def _quitting_actions(self) -> dict[str, Callable[[], object]]:
@@ -129,7 +129,7 @@ class SessionScene:
     def _card_pages(self) -> dict[str, Callable[[], object]]:
         """The page keys scroll the card if it is cut, and otherwise the transcript."""
         spans = (span for line in self.seat.stage.frame.lines for span in line)
-        if not any(span.target == Target("more") for span in spans):
+        if not any(span.target == ClickTarget("more") for span in spans):
             return {}
         return {
             "page_up": partial(self._scroll_card, -1),
@@ -144,22 +144,22 @@ class SessionScene:
             "send": partial(side_question.follow_up, self.seat),
             "newline": partial(aside.draft.insert, "\n"),
             "cancel": partial(side_question.close, self.seat),
-            **viewing.reading_actions(self.seat),
+            **navigation.reading_actions(self.seat),
         }
         if not self.seat.keys.dispatch(key, actions):
             aside.draft.press(key, self.seat.keys)
 
-    def _press_on_row(self, row: Target, key: Key) -> bool:
+    def _press_on_row(self, row: ClickTarget, key: Key) -> bool:
         seat = self.seat
         actions: dict[str, Callable[[], object]] = {
-            "agent_open": partial(viewing.view_agent, seat, row.id),
-            "agent_stop": partial(viewing.stop_agent, seat, row.id),
+            "agent_open": partial(navigation.view_agent, seat, row.id),
+            "agent_stop": partial(navigation.stop_agent, seat, row.id),
         }
         if row.kind == "queue":
-            actions = queueing.row_actions(seat, row.id)
+            actions = queue.row_actions(seat, row.id)
         elif row.kind == "plan":
             actions = {"send": partial(settings.implement_plan, seat)}
-        actions["rows_up"] = partial(viewing.move_focus, seat, -1)
-        actions["rows_down"] = partial(viewing.move_focus, seat, 1)
+        actions["rows_up"] = partial(navigation.move_focus, seat, -1)
+        actions["rows_down"] = partial(navigation.move_focus, seat, 1)
         actions["cancel"] = partial(setattr, seat.view, "focus", None)
         return seat.keys.dispatch(key, actions)

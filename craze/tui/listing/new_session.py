@@ -7,23 +7,23 @@ from craze.client.session import OutcomeUnknown
 from craze.errors import Failure
 from craze.store.history import add_to_history
 from craze.tui.listing import reaching
-from craze.tui.listing.desk import Desk
-from craze.tui.listing.dispatch import flag_popup, read_dispatch
+from craze.tui.listing.controller import ListController
+from craze.tui.listing.directories import place_popup, resolve
+from craze.tui.listing.input_parser import flag_popup, read_dispatch
 from craze.tui.listing.overrides import COMMANDS, described
-from craze.tui.listing.places import place_popup, resolve
+from craze.tui.open_session import SessionTarget
 from craze.tui.state.draft import Draft
 from craze.tui.state.items import place_name
-from craze.tui.state.listing import Place
+from craze.tui.state.listing import DirectoryChoice
 from craze.tui.state.mentions import mention_at_cursor
 from craze.tui.state.popups import Popup, word_at_cursor
-from craze.tui.visit import Destination
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 
 _RECENT_DIRECTORIES = 10
 
 
-def refresh(desk: Desk) -> None:
+def refresh(desk: ListController) -> None:
     """Bring the popup and the words on the rule up to date with the draft."""
     view, draft = desk.view, desk.view.draft
     view.spec = read_dispatch(draft.text).onto(desk.overrides.applied(desk.visits.inherited_spec()))
@@ -36,7 +36,7 @@ def refresh(desk: Desk) -> None:
     view.target = (where, *described(view.spec))
 
 
-def submit(desk: Desk) -> None:
+def submit(desk: ListController) -> None:
     """Raises `Failure`, and then the draft stays."""
     view = desk.view
     name, _, value = view.draft.text.strip().partition(" ")
@@ -53,7 +53,7 @@ def submit(desk: Desk) -> None:
         desk.spawn(partial(_open_unstarted, desk, place, view.spec), failing)
 
 
-def _leading_popup(desk: Desk) -> Popup | None:
+def _leading_popup(desk: ListController) -> Popup | None:
     """For a word that comes ahead of the prompt."""
     mention = mention_at_cursor(desk.view.draft)
     word = mention or word_at_cursor(desk.view.draft)
@@ -63,7 +63,7 @@ def _leading_popup(desk: Desk) -> Popup | None:
     return place_popup(word, _known(desk), _base(desk)) if mention else flag_popup(word)
 
 
-def _command(desk: Desk, name: str, value: str) -> None:
+def _command(desk: ListController, name: str, value: str) -> None:
     view = desk.view
     if name == "exit":
         desk.leaving.publish("quit")
@@ -75,7 +75,9 @@ def _command(desk: Desk, name: str, value: str) -> None:
         view.tell(f"{name} → {value}")
 
 
-async def _start(desk: Desk, place: Place, spec: LaunchSpec, prompt: str, typed: str) -> str:
+async def _start(
+    desk: ListController, place: DirectoryChoice, spec: LaunchSpec, prompt: str, typed: str
+) -> str:
     """The input is free meanwhile. A prompt that fails comes back, ahead of what it holds."""
     view, machine = desk.view, desk.feed.machines[place.machine]
     add_to_history(prompt)
@@ -92,31 +94,35 @@ async def _start(desk: Desk, place: Place, spec: LaunchSpec, prompt: str, typed:
     return f"started in {'a worktree of ' * (spec.worktree is not None)}{place_name(*place)}"
 
 
-async def _open_unstarted(desk: Desk, place: Place, spec: LaunchSpec) -> str:
+async def _open_unstarted(desk: ListController, place: DirectoryChoice, spec: LaunchSpec) -> str:
     machine = desk.feed.machines[place.machine]
     here = partial(desk.visits.launcher.start, workspace=place.workspace, spec=spec)
     start = here if machine.is_local else partial(reaching.created, machine, place.workspace, spec)
     await desk.visits.go(
-        Destination(start, place.workspace, spec.provider, "unstarted", place.machine)
+        SessionTarget(start, place.workspace, spec.provider, "unstarted", place.machine)
     )
     desk.leaving.publish("session")
     return ""
 
 
-def _place(desk: Desk) -> Place:
+def _place(desk: ListController) -> DirectoryChoice:
     view = desk.view
     if token := read_dispatch(view.draft.text).directory:
         return resolve(token, _known(desk), desk.feed.machines, _base(desk))
-    return Place(item.machine, item.workspace) if (item := view.current) else view.home
+    return DirectoryChoice(item.machine, item.workspace) if (item := view.current) else view.home
 
 
-def _known(desk: Desk) -> list[Place]:
-    running = [Place(item.machine, item.workspace) for item in desk.view.items if item.host_id]
-    recent = [*dict.fromkeys(Place("", row.cwd) for row in desk.feed.index)][:_RECENT_DIRECTORIES]
+def _known(desk: ListController) -> list[DirectoryChoice]:
+    running = [
+        DirectoryChoice(item.machine, item.workspace) for item in desk.view.items if item.host_id
+    ]
+    recent = [*dict.fromkeys(DirectoryChoice("", row.cwd) for row in desk.feed.index)][
+        :_RECENT_DIRECTORIES
+    ]
     return [*dict.fromkeys([desk.view.home, *running, *recent])]
 
 
-def _base(desk: Desk) -> str:
+def _base(desk: ListController) -> str:
     """What a relative path starts from."""
     home = desk.view.home
     return desk.visits.launcher.workspace if home.machine else home.workspace

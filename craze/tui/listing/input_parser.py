@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from craze.errors import Failure
 from craze.tui.state.mentions import mentioned
-from craze.tui.state.popups import Choice, Popup, Word, matching
+from craze.tui.state.popups import MenuItem, Popup, Word, matching
 from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
 
@@ -18,13 +18,13 @@ _LEADING = re.compile(
     re.VERBOSE,
 )
 _FLAGS = (
-    Choice("--worktree ", "--worktree", "Work on a new branch; --worktree=NAME names it"),
-    Choice("--base ", "--base", "Begin that branch at the ref that follows"),
+    MenuItem("--worktree ", "--worktree", "Work on a new branch; --worktree=NAME names it"),
+    MenuItem("--base ", "--base", "Begin that branch at the ref that follows"),
 )
 
 
 @frozen
-class Dispatch:
+class ParsedInput:
     prompt: str = ""
     directory: str | None = None
     worktree: str | None = None
@@ -40,7 +40,7 @@ class Dispatch:
             raise Failure("--base needs --worktree, and a branch, tag or commit")
 
 
-def read_dispatch(text: str) -> Dispatch:
+def read_dispatch(text: str) -> ParsedInput:
     """Each may come once, in any order. A second `@` is the prompt's, and mentions a file."""
     found: dict[str, str] = {}
     while word := _LEADING.match(text):
@@ -49,7 +49,7 @@ def read_dispatch(text: str) -> Dispatch:
             break
         found[name] = mentioned(word[name]) if word["directory"] else word[name] or ""
         text = text[word.end() :]
-    return Dispatch(text.strip(), **found)
+    return ParsedInput(text.strip(), **found)
 
 
 def flag_popup(word: Word) -> Popup | None:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 
 from craze.tui.events import Input, Key
-from craze.tui.frames import Paint
+from craze.tui.frames import RenderContext
+from craze.tui.session.controller import SessionController
 from craze.tui.session.copying import copy_selection_or_reply
-from craze.tui.session.seat import Seat
 from craze.tui.state.draft import Draft
-from craze.tui.state.search import Search
+from craze.tui.state.search import TranscriptSearch
 from craze.tui.state.view import TasksShown
 from craze.tui.state.viewport import Viewport
-from craze.tui.text.spans import Target
+from craze.tui.text.spans import ClickTarget
 from craze.tui.widgets.agents import listed_agents
 from protocol.control.commands import CancelSubagent
 
@@ -22,7 +22,7 @@ _NEXT_TASKS: dict[TasksShown, TasksShown] = {
 }
 
 
-def reading_actions(seat: Seat) -> dict[str, Callable[[], object]]:
+def reading_actions(seat: SessionController) -> dict[str, Callable[[], object]]:
     """What works wherever a transcript is shown."""
     viewport = seat.view.viewport
     return {
@@ -36,26 +36,26 @@ def reading_actions(seat: Seat) -> dict[str, Callable[[], object]]:
     }
 
 
-def toggle_fold(seat: Seat, entry_id: str) -> None:
+def toggle_fold(seat: SessionController, entry_id: str) -> None:
     """The rows above it stay where they are."""
     if page := seat.view.viewport.page():
         seat.view.viewport.top = page[0].place
     seat.view.folds.toggle(entry_id)
 
 
-def cycle_tasks(seat: Seat) -> None:
+def cycle_tasks(seat: SessionController) -> None:
     view = seat.view
     if not view.model.todos:
         return seat.flash("no tasks")
     view.tasks, view.tasks_done_at = _NEXT_TASKS[view.tasks], seat.stage.now()
 
 
-def find(seat: Seat, text: str = "") -> None:
-    seat.view.search = Search(Draft.of(text))
+def find(seat: SessionController, text: str = "") -> None:
+    seat.view.search = TranscriptSearch(Draft.of(text))
     seat.view.search.restart(seat.view.viewport, seat.view.folds)
 
 
-def take_for_search(seat: Seat, search: Search, event: Input) -> None:
+def take_for_search(seat: SessionController, search: TranscriptSearch, event: Input) -> None:
     view, before = seat.view, search.query.text
     earlier, later = (partial(search.step, view.viewport, view.folds, way) for way in (-1, 1))
     actions: dict[str, Callable[[], object]] = {
@@ -72,18 +72,19 @@ def take_for_search(seat: Seat, search: Search, event: Input) -> None:
         search.restart(view.viewport, view.folds)
 
 
-def band_rows(seat: Seat, kind: str) -> list[Target]:
+def band_rows(seat: SessionController, kind: str) -> list[ClickTarget]:
     """The rows that can take the focus: `queue`, `agent`, or the offer to implement a `plan`."""
     if kind == "plan":
-        return [Target(kind)] if seat.view.offers_plan and not seat.view.draft.text else []
+        return [ClickTarget(kind)] if seat.view.offers_plan and not seat.view.draft.text else []
     if kind == "queue":
-        return [Target(kind, row.id) for row in seat.view.model.queue]
+        return [ClickTarget(kind, row.id) for row in seat.view.model.queue]
     return [
-        Target(kind, info.id) for info in listed_agents(seat.view, Paint(0, 0, seat.stage.now()))
+        ClickTarget(kind, info.id)
+        for info in listed_agents(seat.view, RenderContext(0, 0, seat.stage.now()))
     ]
 
 
-def move_focus(seat: Seat, step: int) -> None:
+def move_focus(seat: SessionController, step: int) -> None:
     """Off either end of the queue, or above the sub-agents, is the composer."""
     focus = seat.view.focus
     assert focus
@@ -96,18 +97,18 @@ def move_focus(seat: Seat, step: int) -> None:
     seat.view.focus = rows[index] if 0 <= index < len(rows) else None
 
 
-def view_agent(seat: Seat, agent_id: str) -> None:
+def view_agent(seat: SessionController, agent_id: str) -> None:
     view = seat.view
     view.child, view.child_viewport, view.focus, view.search = agent_id, Viewport(), None, None
 
 
-def stop_agent(seat: Seat, agent_id: str) -> None:
+def stop_agent(seat: SessionController, agent_id: str) -> None:
     agent = seat.view.model.agents.get(agent_id)
     if agent and agent.info.status == "running" and seat.view.can.subagent_cancel:
         seat.spawn(partial(seat.call, CancelSubagent(agent_id)))
 
 
-def child_actions(seat: Seat) -> dict[str, Callable[[], object]]:
+def child_actions(seat: SessionController) -> dict[str, Callable[[], object]]:
     view = seat.view
 
     def step(by: int) -> None:
@@ -126,7 +127,7 @@ def child_actions(seat: Seat) -> dict[str, Callable[[], object]]:
     }
 
 
-def _toggle_lowest_fold(seat: Seat) -> None:
+def _toggle_lowest_fold(seat: SessionController) -> None:
     targets = [span.target for row in seat.view.viewport.page() for span in row.line]
     if folds := [target.id for target in targets if target and target.kind == "fold"]:
         toggle_fold(seat, folds[-1])

@@ -9,22 +9,24 @@ from craze.errors import Failure
 from craze.system.environment import home_directory
 from craze.system.terminal_text import row_text
 from craze.tui.state.items import place_name
-from craze.tui.state.listing import Place
+from craze.tui.state.listing import DirectoryChoice
 from craze.tui.state.mentions import mention, mentioned
-from craze.tui.state.popups import Choice, Popup, Word
+from craze.tui.state.popups import MenuItem, Popup, Word
 
 _BROWSED = 200
 
 
-def resolve(name: str, known: Sequence[Place], machines: Collection[str], base: str) -> Place:
+def resolve(
+    name: str, known: Sequence[DirectoryChoice], machines: Collection[str], base: str
+) -> DirectoryChoice:
     """A path, `machine:path`, or the name of one known directory. Raises `Failure`."""
     machine, colon, path = name.partition(":")
     if colon and machine and machine in machines:
-        return Place(machine, path or "~")
+        return DirectoryChoice(machine, path or "~")
     if name.startswith(("~", "/", ".")):
         if not os.path.isdir(folder := _absolute(name, base)):  # noqa: PTH112 - it never raises
             raise Failure(f"no directory {row_text(name)}")
-        return Place("", folder)
+        return DirectoryChoice("", folder)
     named = [place for place in known if PurePosixPath(place.workspace).name == name]
     if len(named) != 1:
         raise Failure(
@@ -33,17 +35,17 @@ def resolve(name: str, known: Sequence[Place], machines: Collection[str], base: 
     return named[0]
 
 
-def place_popup(word: Word, known: Sequence[Place], base: str) -> Popup:
+def place_popup(word: Word, known: Sequence[DirectoryChoice], base: str) -> Popup:
     query = mentioned(word.text)
     if query.startswith(("~", "/", ".")):
         choices = _folders(query, base)
     else:
         names = [place_name(*place) for place in known]
-        choices = [Choice(mention(name), name) for name in names if query.lower() in name.lower()]
+        choices = [MenuItem(mention(name), name) for name in names if query.lower() in name.lower()]
     return Popup(word, choices, "directory" if choices else "no directory matches")
 
 
-def _folders(query: str, base: str) -> list[Choice]:
+def _folders(query: str, base: str) -> list[MenuItem]:
     parent, slash, begun = (query + "/" if query in ("~", ".", "..") else query).rpartition("/")
     names = []
     with suppress(OSError), os.scandir(_absolute(parent + slash, base)) as entries:
@@ -57,7 +59,7 @@ def _folders(query: str, base: str) -> list[Choice]:
         ]
         names = [*([""] if not begun else []), *sorted(names, key=str.lower)]
     paths = [f"{parent or '.' * (not slash)}/{name}".rstrip("/") + "/" for name in names[:_BROWSED]]
-    return [Choice(mention(path), path) for path in paths]
+    return [MenuItem(mention(path), path) for path in paths]
 
 
 def _absolute(path: str, base: str) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from craze.errors import Failure
-from craze.tui.status.exchange import Exchange
-from craze.tui.status.standing import Standing
+from craze.tui.multiplexers.exchange import SocketExchange
+from craze.tui.multiplexers.pane_status import PaneStatus
 
 _STATES = {"idle": "idle", "working": "working", "asking": "blocked", "error": "blocked"}
 _NO_TOKENS: dict[str, str | None] = {"provider": None, "model": None}
@@ -13,13 +13,13 @@ _NO_TOKENS: dict[str, str | None] = {"provider": None, "model": None}
 class Herdr:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._exchange, self._pane = (
-            Exchange(environ["HERDR_SOCKET_PATH"]),
+            SocketExchange(environ["HERDR_SOCKET_PATH"]),
             environ["HERDR_PANE_ID"],
         )
         self._said: dict[str, object] = {}
         self._tokens = _NO_TOKENS
 
-    async def report(self, standing: Standing) -> None:
+    async def report(self, standing: PaneStatus) -> None:
         state: dict[str, object] = {"state": _STATES[standing.state]}
         state |= {"message": standing.reason} if state["state"] == "blocked" else {}
         seq = self._exchange.next_seq()

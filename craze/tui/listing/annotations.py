@@ -10,14 +10,14 @@ from craze.errors import Failure
 from craze.fleet.summaries import read_summaries
 from craze.system.terminal_text import row_text
 from craze.tui.listing.feed import Feed
-from craze.tui.state.items import Clash, Item
+from craze.tui.state.items import Clash, ListItem
 from craze.workspace.collisions import Collision, CollisionFinder
 
 _LOOK_SECONDS = 1
 _NAME_CELLS = 28
 
 
-class Remarks:
+class Annotations:
     """No host announces these, so `follow` looks again and again. It runs while the list shows."""
 
     def __init__(self, feed: Feed) -> None:
@@ -36,13 +36,13 @@ class Remarks:
                 self.known.publish(found)
             await trio.sleep(_LOOK_SECONDS)
 
-    def onto(self, items: tuple[Item, ...]) -> list[Item]:
+    def onto(self, items: tuple[ListItem, ...]) -> list[ListItem]:
         summaries, collisions = self.known.value
         names = {
             item.session_id: row_text(item.name, _NAME_CELLS) for item in items if not item.machine
         }
 
-        def remarked(item: Item) -> Item:
+        def remarked(item: ListItem) -> ListItem:
             own = item.session_id
             clashes = tuple(
                 Clash(each.described(own, names.get(each.other(own), "")), each.merge == "clean")

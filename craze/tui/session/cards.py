@@ -12,14 +12,14 @@ from craze.errors import Failure
 from craze.tui.events import Key
 from craze.tui.keymap import PASS
 from craze.tui.session.cancelling import cancel_turn
-from craze.tui.session.seat import Seat
+from craze.tui.session.controller import SessionController
 from craze.tui.session.sending import give_back
 from craze.tui.state.card import Picks
 from craze.tui.state.draft import Draft
 from craze.tui.state.message import message_of
 from craze.tui.state.slash import commands
 from craze.tui.state.view import SessionView
-from craze.tui.text.spans import Target
+from craze.tui.text.spans import ClickTarget
 from protocol.control.asks import Answer, Question, rejection
 from protocol.control.commands import AnswerAsk
 from protocol.control.errors import Refusal
@@ -36,14 +36,14 @@ def unchoose(view: SessionView) -> None:
         view.picks.cursor = None
 
 
-def press_chord(seat: Seat, picks: Picks, key: Key) -> bool:
+def press_chord(seat: SessionController, picks: Picks, key: Key) -> bool:
     chords = {
         row.action: partial(_send, seat, picks, row.answer) for row in picks.rows if row.action
     }
     return seat.keys.dispatch(key, chords)
 
 
-def press(seat: Seat, picks: Picks, key: Key) -> bool:
+def press(seat: SessionController, picks: Picks, key: Key) -> bool:
     """False for a key that is the composer's."""
     view, keys = seat.view, seat.keys
     if view.editing or view.in_shell_mode:
@@ -63,11 +63,11 @@ def press(seat: Seat, picks: Picks, key: Key) -> bool:
     return not moves_in_draft and keys.dispatch(key, actions)
 
 
-def click(seat: Seat, picks: Picks, target: Target) -> None:
+def click(seat: SessionController, picks: Picks, target: ClickTarget) -> None:
     _send(seat, picks, picks.choose(int(target.id)))
 
 
-def _enter(seat: Seat, picks: Picks) -> bool:
+def _enter(seat: SessionController, picks: Picks) -> bool:
     has_words = picks.takes_draft and bool(seat.view.draft.text.strip())
     if has_words and (picks.cursor is None or picks.item.allow_multiple):
         return _send_words(seat, picks)
@@ -83,7 +83,7 @@ def _enter(seat: Seat, picks: Picks) -> bool:
     return True
 
 
-def _send_words(seat: Seat, picks: Picks) -> bool:
+def _send_words(seat: SessionController, picks: Picks) -> bool:
     view, draft = seat.view, seat.view.draft
     text = message_of(draft, images_as_paths=True).text
     if not text or _is_a_command(view, text):
@@ -102,14 +102,16 @@ def _is_a_command(view: SessionView, text: str) -> bool:
     return any(f"/{row.name}".lower() == text.split()[0].lower() for row in commands(view))
 
 
-def _dismiss(seat: Seat, picks: Picks) -> None:
+def _dismiss(seat: SessionController, picks: Picks) -> None:
     if isinstance(picks.ask, Question):
         _send(seat, picks, rejection(picks.ask))
     else:
         cancel_turn(seat)
 
 
-def _send(seat: Seat, picks: Picks, answer: Answer | None, words: Draft | None = None) -> None:
+def _send(
+    seat: SessionController, picks: Picks, answer: Answer | None, words: Draft | None = None
+) -> None:
     """If the answer is not taken, `words` go back into the composer."""
 
     async def send(answer: Answer) -> None:

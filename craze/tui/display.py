@@ -9,18 +9,18 @@ from typing import Any, Generic, Protocol, TypeVar
 import trio
 
 from craze.tui.events import Input, Key, Mouse
-from craze.tui.frames import Frame, Paint
+from craze.tui.frames import Frame, RenderContext
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
 from craze.tui.state.draft import Draft, edits_instead_of_leaving
-from craze.tui.text.spans import WARN, Style, Target, aimed, overlaid, restyled, width_of
+from craze.tui.text.spans import WARN, ClickTarget, Style, aimed, overlaid, restyled, width_of
 from craze.tui.text.wrap import wrap_text
 from craze.tui.themes import Theme
 
 T = TypeVar("T")
 FRAME_SECONDS = 1 / 30
 _NARROWEST = 40
-_INSIDE = Target("dialog")
+_INSIDE = ClickTarget("dialog")
 
 
 class Display(Protocol):
@@ -37,10 +37,10 @@ class Display(Protocol):
         """Give the terminal to another program for the length of a block."""
 
 
-class Scene(Protocol):
+class Screen(Protocol):
     least_rows: int
 
-    def paint(self, paint: Paint) -> Frame: ...
+    def paint(self, paint: RenderContext) -> Frame: ...
 
     def take(self, event: Input) -> None: ...
 
@@ -66,25 +66,25 @@ class Dialog(Generic[T]):
             if outcome is not None:
                 self.then(outcome)
 
-    def paint(self, paint: Paint) -> Frame:
+    def paint(self, paint: RenderContext) -> Frame:
         raise NotImplementedError
 
     def take(self, event: Input) -> None:
         raise NotImplementedError
 
-    def click(self, target: Target) -> None:
+    def click(self, target: ClickTarget) -> None:
         """A press inside the box."""
 
     def click_outside(self) -> None:
         self.close()
 
 
-class Stage:
+class ScreenManager:
     def __init__(self, keys: Keymap, theme: Theme, clock: Callable[[], float] = time.time) -> None:
         self.keys, self.theme, self.now = keys, theme, clock
         self.frame = Frame()
         """The latest one, which is what a click lands on."""
-        self.scene: Scene | None = None
+        self.scene: Screen | None = None
         self.display: Display | None = None
         self._dialog: Dialog[Any] | None = None
         self._stale_at = math.inf
@@ -100,7 +100,7 @@ class Stage:
         """Something that is shown may have changed."""
         self._changed.set()
 
-    def show(self, scene: Scene) -> None:
+    def show(self, scene: Screen) -> None:
         self.dismiss()
         self.scene = scene
         waiting, self._for_next_scene = self._for_next_scene, None
@@ -151,14 +151,14 @@ class Stage:
 
     def draw(self, *, is_echo: bool = False) -> None:
         if self.display and self.scene:
-            paint = Paint(*self.display.size, self.now(), self.keys, is_echo)
+            paint = RenderContext(*self.display.size, self.now(), self.keys, is_echo)
             self.frame = self._compose(self.scene, paint)
             if paint.stale_at < self._stale_at:
                 self.touch()
             self._stale_at = paint.stale_at
             self.display.draw(self.frame, self.theme)
 
-    def _compose(self, scene: Scene, paint: Paint) -> Frame:
+    def _compose(self, scene: Screen, paint: RenderContext) -> Frame:
         self._too_small = paint.width < _NARROWEST or paint.height < scene.least_rows
         if self._too_small:
             plea = f"craze: terminal too small (need {_NARROWEST}×{scene.least_rows})"
@@ -199,7 +199,7 @@ def _dimmed(style: Style) -> Style:
     return Style("border" if style.fg == "border" else "faint")
 
 
-def _float(box: Frame, frame: Frame, paint: Paint) -> None:
+def _float(box: Frame, frame: Frame, paint: RenderContext) -> None:
     rows = frame.dialog_rows if frame.dialog_rows >= len(box.lines) else paint.height
     left, top = (paint.width - width_of(box.lines[0])) // 2, max(rows - len(box.lines), 0) // 2
     for y, line in enumerate(box.lines[: paint.height], top):

@@ -15,8 +15,8 @@ from actors import Latest
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.client.session import RemoteSession, SessionOver
 from craze.errors import Failure
-from craze.tui.stage import Dialog, Scene, Stage
-from craze.tui.state.history import Recall
+from craze.tui.display import Dialog, Screen, ScreenManager
+from craze.tui.state.history import PromptHistory
 from craze.tui.state.view import SessionView
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
@@ -36,17 +36,17 @@ class Shell:
     """Results that the next message carries to the agent."""
 
 
-class Seat:
-    def __init__(self, view: SessionView, stage: Stage, tasks: trio.Nursery) -> None:
+class SessionController:
+    def __init__(self, view: SessionView, stage: ScreenManager, tasks: trio.Nursery) -> None:
         self.view, self.stage, self.keys, self.tasks = view, stage, stage.keys, tasks
         self.session = Latest[RemoteSession | None](None)
         self.departure = Latest[Departure | None](None)
-        self.scene: Scene | None = None
+        self.scene: Screen | None = None
         self.is_local = True
         """The workspace is on this machine."""
         self.shares_files = True
         """The host can read this terminal's attachments."""
-        self.recall, self.shell = Recall(), Shell()
+        self.recall, self.shell = PromptHistory(), Shell()
         self.prompts_on_the_way = 0
         self.settings_on_the_way = 0
         self.is_in_editor = False

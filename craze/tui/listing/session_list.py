@@ -10,14 +10,14 @@ import trio
 from actors import Latest, open_tasks
 from craze.errors import Failure
 from craze.tui.listing import reaching
-from craze.tui.listing.desk import Desk, Leaving
+from craze.tui.listing.annotations import Annotations
+from craze.tui.listing.controller import Leaving, ListController
 from craze.tui.listing.feed import Feed
-from craze.tui.listing.finding import follow_query, go_to_hit
-from craze.tui.listing.remarks import Remarks
-from craze.tui.listing.scene import ListScene
-from craze.tui.state.items import Item
-from craze.tui.state.listing import Place
-from craze.tui.visits import Visits
+from craze.tui.listing.screen import ListScreen
+from craze.tui.listing.search import follow_query, go_to_hit
+from craze.tui.session_switcher import SessionSwitcher
+from craze.tui.state.items import ListItem
+from craze.tui.state.listing import DirectoryChoice
 from protocol.control.errors import Refusal
 from protocol.transcript.model import SessionModel
 
@@ -25,19 +25,19 @@ T = TypeVar("T")
 _SETTLE_SECONDS = 0.05
 
 
-class Browser:
-    def __init__(self, visits: Visits, feed: Feed, tasks: trio.Nursery) -> None:
+class SessionList:
+    def __init__(self, visits: SessionSwitcher, feed: Feed, tasks: trio.Nursery) -> None:
         self._visits, self._feed = visits, feed
-        self._desk = Desk(visits, feed, tasks)
-        self._scene = ListScene(self._desk)
-        self._remarks = Remarks(feed)
+        self._desk = ListController(visits, feed, tasks)
+        self._scene = ListScreen(self._desk)
+        self._remarks = Annotations(feed)
         visits.list_draft = lambda: self._desk.view.draft
 
     async def browse(self, news: str = "") -> Leaving:
         """Show the list until the user goes to a session or quits."""
         desk, view, visit = self._desk, self._desk.view, self._visits.current
         assert visit
-        view.home = Place(visit.destination.machine, visit.view.workspace)
+        view.home = DirectoryChoice(visit.destination.machine, visit.view.workspace)
         view.filter, view.shows_saved = None, view.shows_saved or bool(news)
         view.here = view.selected = visit.key
         view.tell(news, bad=bool(news))
@@ -82,7 +82,7 @@ class Browser:
                     tasks.start_soon(self._preview, item)
                 await self._scene.previewed.wait_past(item)
 
-    async def _preview(self, item: Item) -> None:
+    async def _preview(self, item: ListItem) -> None:
         def show(model: SessionModel) -> None:
             self._desk.view.preview = (item.key, model)
             self._desk.stage.touch()

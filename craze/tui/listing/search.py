@@ -7,10 +7,10 @@ import trio
 from actors import Latest, open_tasks
 from craze.errors import Failure
 from craze.fleet.search.hits import Hit, place_of
-from craze.tui.listing.desk import Desk
-from craze.tui.session.seat import Seat
+from craze.tui.listing.controller import ListController
+from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft
-from craze.tui.state.search import Search
+from craze.tui.state.search import TranscriptSearch
 
 _LEAST_CHARS = 2
 _MOST_HITS = 50
@@ -18,7 +18,7 @@ _TYPING_SECONDS = 0.15
 _QUIET_BYTES = 1 << 20
 
 
-async def follow_query(desk: Desk, queries: Latest[str]) -> None:
+async def follow_query(desk: ListController, queries: Latest[str]) -> None:
     """A new query cancels the search for the last one."""
     while True:
         query = queries.value
@@ -27,11 +27,11 @@ async def follow_query(desk: Desk, queries: Latest[str]) -> None:
             await queries.wait_past(query)
 
 
-def go_to_hit(seat: Seat, hit: Hit) -> None:
+def go_to_hit(seat: SessionController, hit: Hit) -> None:
     seat.spawn(partial(_show_hit, seat, hit))
 
 
-async def _search(desk: Desk, text: str) -> None:
+async def _search(desk: ListController, text: str) -> None:
     def tell(news: str) -> None:
         view.search_news = news
         desk.stage.touch()
@@ -57,7 +57,7 @@ async def _search(desk: Desk, text: str) -> None:
     tell(f"the newest {_MOST_HITS} hits" * page.truncated)
 
 
-async def _show_hit(seat: Seat, hit: Hit) -> None:
+async def _show_hit(seat: SessionController, hit: Hit) -> None:
     view, viewport = seat.view, seat.view.main_viewport
     await seat.until(
         lambda: view.phase == "failed" or (view.phase == "ready" and seat.session.value)
@@ -71,5 +71,5 @@ async def _show_hit(seat: Seat, hit: Hit) -> None:
     view.child, view.aside = "", None
     seat.stage.draw()  # The viewport learns its document and its height from a frame.
     match = hit.matches[0]
-    view.search = Search(Draft.of(hit.snippet[match.start : match.end]))
+    view.search = TranscriptSearch(Draft.of(hit.snippet[match.start : match.end]))
     view.search.begin_at(entries[place], viewport, view.folds)

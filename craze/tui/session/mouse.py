@@ -8,12 +8,12 @@ import trio
 
 from craze.system.terminal_text import cells
 from craze.tui.events import Mouse
-from craze.tui.session import answering, composing, queueing, settings, viewing
+from craze.tui.session import cards, composer, navigation, queue, settings
+from craze.tui.session.controller import SessionController
 from craze.tui.session.copying import copy_selection_or_reply
-from craze.tui.session.seat import Seat
 from craze.tui.state.completion import current_popup
-from craze.tui.state.viewport import Cell, Selection
-from craze.tui.text.spans import Target, plain
+from craze.tui.state.viewport import Cell, TextSelection
+from craze.tui.text.spans import ClickTarget, plain
 
 _WHEEL_ROWS = 3
 _DOUBLE_CLICK_SECONDS = 0.4
@@ -21,8 +21,8 @@ _EDGE_SCROLL_SECONDS = 0.05
 _WORD = re.compile(r"[\w~/@-]+(?:[.:?=&#%+]+[\w~/@-]+)*")
 
 
-class Pointer:
-    def __init__(self, seat: Seat) -> None:
+class MouseHandler:
+    def __init__(self, seat: SessionController) -> None:
         self._seat = seat
         self._anchor: Cell | None = None
         self._drag: Mouse | None = None
@@ -54,17 +54,17 @@ class Pointer:
         else:
             view.viewport.scroll(step * _WHEEL_ROWS)
 
-    def _press(self, mouse: Mouse, target: Target | None) -> None:
+    def _press(self, mouse: Mouse, target: ClickTarget | None) -> None:
         viewport, (earlier, at) = self._seat.view.viewport, self._last_press
         self._last_press, viewport.selection = (mouse, trio.current_time()), None
         self._anchor = self._drag = None
         is_double = mouse == earlier and trio.current_time() - at <= _DOUBLE_CLICK_SECONDS
         if target and target.kind == "option":
             # The second half of a double click would land on the next card.
-            if (card := answering.shown_card(self._seat.view)) and not is_double:
-                answering.click(self._seat, card, target)
+            if (card := cards.shown_card(self._seat.view)) and not is_double:
+                cards.click(self._seat, card, target)
             return None
-        answering.unchoose(self._seat.view)
+        cards.unchoose(self._seat.view)
         if not 0 <= mouse.y - viewport.screen_row < viewport.height:
             return _click(self._seat, target) if target else None
         cell = viewport.cell_at(mouse.x, mouse.y)
@@ -79,7 +79,7 @@ class Pointer:
         for word in _WORD.finditer(text):
             first, last = cells(text[: word.start()]), cells(text[: word.end()]) - 1
             if first <= cell.column <= last:
-                viewport.selection = Selection(Cell(cell.place, first), Cell(cell.place, last))
+                viewport.selection = TextSelection(Cell(cell.place, first), Cell(cell.place, last))
                 copy_selection_or_reply(self._seat)
 
     def _extend(self, mouse: Mouse) -> None:
@@ -87,7 +87,7 @@ class Pointer:
         if self._anchor and (head := viewport.cell_at(mouse.x, mouse.y)):
             if self._drag is None:
                 self._seat.spawn(partial(self._scroll_at_edges, self._anchor))
-            self._drag, viewport.selection = mouse, Selection(self._anchor, head)
+            self._drag, viewport.selection = mouse, TextSelection(self._anchor, head)
 
     async def _scroll_at_edges(self, anchor: Cell) -> None:
         """A terminal reports nothing while the mouse is held still."""
@@ -102,34 +102,34 @@ class Pointer:
                 self._extend(self._drag)
                 self._seat.touch()
 
-    def _release(self, target: Target | None) -> None:
+    def _release(self, target: ClickTarget | None) -> None:
         if self._drag:
             copy_selection_or_reply(self._seat)
         elif self._anchor and target and target.kind == "fold":
-            viewing.toggle_fold(self._seat, target.id)
+            navigation.toggle_fold(self._seat, target.id)
         self._anchor = self._drag = None
 
 
-def _click(seat: Seat, target: Target) -> None:
+def _click(seat: SessionController, target: ClickTarget) -> None:
     view = seat.view
     actions: dict[str, Callable[[], object]] = {"bottom": view.viewport.follow}
     if not view.aside:
         actions |= {
             "popup": partial(_accept_slash_row, seat, target),
-            "tasks": partial(viewing.cycle_tasks, seat),
+            "tasks": partial(navigation.cycle_tasks, seat),
             "mode": partial(settings.next_mode, seat),
             "model": partial(settings.choose_model, seat),
             "sessions": lambda: seat.leave("list") if view.has_list else None,
             "queue": partial(setattr, view, "focus", target),
-            "agent": partial(viewing.view_agent, seat, target.id),
-            "banner": partial(viewing.view_agent, seat, ""),
-            **queueing.row_actions(seat, target.id),
+            "agent": partial(navigation.view_agent, seat, target.id),
+            "banner": partial(navigation.view_agent, seat, ""),
+            **queue.row_actions(seat, target.id),
         }
     if action := actions.get(target.kind):
         action()
 
 
-def _accept_slash_row(seat: Seat, target: Target) -> None:
+def _accept_slash_row(seat: SessionController, target: ClickTarget) -> None:
     if (popup := current_popup(seat.view)) and popup.word.text.startswith("/"):
         seat.view.popup.index = min(int(target.id), len(popup.choices) - 1)
-        composing.accept(seat, popup)
+        composer.accept(seat, popup)

@@ -8,9 +8,9 @@ from craze.errors import Failure
 from craze.system.terminal_text import row_text
 from craze.tui.dialogs.diff import WHOLE_SESSION, DiffViewer
 from craze.tui.dialogs.picker import Picker
-from craze.tui.session.seat import Seat
-from craze.tui.state.popups import Choice
-from craze.tui.text.figures import counted
+from craze.tui.session.controller import SessionController
+from craze.tui.state.popups import MenuItem
+from craze.tui.text.units import counted
 from craze.workspace.wording import left_rows, rewound_heading, rewound_rows, shortfall, way_back
 from protocol.control.workspace import PreviewRewind, Rewind, Rewound, ShowDiff
 
@@ -25,12 +25,12 @@ class _TurnPicker(Picker):
         return f"{self.keys.label('menu_accept')} rewind · {self.keys.label('menu_close')} close"
 
 
-def show_diff(seat: Seat, typed: str) -> None:
+def show_diff(seat: SessionController, typed: str) -> None:
     turn = _turn_named(typed, "/diff [turn]") if typed else WHOLE_SESSION
     seat.spawn(partial(_open_viewer, seat, turn))
 
 
-def rewind(seat: Seat, typed: str) -> None:
+def rewind(seat: SessionController, typed: str) -> None:
     words = [word.removeprefix("--") for word in typed.split()]
     what = " ".join(word for word in words if word not in ("force", "dry-run"))
     act = partial(_preview if "dry-run" in words else _rewind, seat, force="force" in words)
@@ -47,7 +47,7 @@ def _turn_named(word: str, usage: str) -> int:
     return int(word)
 
 
-async def _open_viewer(seat: Seat, turn: int) -> None:
+async def _open_viewer(seat: SessionController, turn: int) -> None:
     async def follow_the_turn() -> None:
         shown = turn
         while True:
@@ -64,19 +64,19 @@ async def _open_viewer(seat: Seat, turn: int) -> None:
             await seat.stage.ask(viewer)
 
 
-async def _pick_turn(seat: Seat, act: Callable[[int], Awaitable[None]]) -> None:
-    def chosen(choice: Choice) -> None:
+async def _pick_turn(seat: SessionController, act: Callable[[int], Awaitable[None]]) -> None:
+    def chosen(choice: MenuItem) -> None:
         seat.order(partial(act, int(choice.id)))
 
     rows = [
-        Choice(f"{each.turn}", f"{each.turn}", row_text(each.prompt), counted(each.files, "file"))
+        MenuItem(f"{each.turn}", f"{each.turn}", row_text(each.prompt), counted(each.files, "file"))
         for each in reversed((await seat.call(ShowDiff(stat=True))).turns)
     ]
     if seat.is_on_stage:
         seat.ask(_TurnPicker(seat.keys, "rewind the files to before turn", rows), chosen)
 
 
-async def _rewind(seat: Seat, turn: int, *, force: bool) -> None:
+async def _rewind(seat: SessionController, turn: int, *, force: bool) -> None:
     """The host tells every client what was put back, in one line. Turn 0 is an undo."""
     rewound = await seat.call(Rewind(turn, not turn, force))
     _tell(seat, rewound, [] if rewound.count else [rewound_heading(rewound)])
@@ -84,12 +84,12 @@ async def _rewind(seat: Seat, turn: int, *, force: bool) -> None:
         seat.view.note(remark)
 
 
-async def _preview(seat: Seat, turn: int, *, force: bool) -> None:
+async def _preview(seat: SessionController, turn: int, *, force: bool) -> None:
     rewound = await seat.call(PreviewRewind(turn, not turn, force))
     _tell(seat, rewound, [rewound_heading(rewound, is_preview=True)])
 
 
-def _tell(seat: Seat, rewound: Rewound, heading: list[str]) -> None:
+def _tell(seat: SessionController, rewound: Rewound, heading: list[str]) -> None:
     for rows in filter(None, ([*heading, *rewound_rows(rewound)], left_rows(rewound))):
         more = [f"  and {len(rows) - _MOST_ROWS:,} more lines"] if rows[_MOST_ROWS:] else []
         seat.view.note("\n".join([*rows[:_MOST_ROWS], *more]))

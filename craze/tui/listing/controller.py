@@ -10,15 +10,15 @@ from craze.errors import Failure
 from craze.fleet.search.hits import Hit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
+from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.listing import ListView
-from craze.tui.visits import Visits
 from protocol.control.errors import Refusal
 
 Leaving: TypeAlias = Literal["session", "quit"]
 
 
-class Desk:
-    def __init__(self, visits: Visits, feed: Feed, tasks: trio.Nursery) -> None:
+class ListController:
+    def __init__(self, visits: SessionSwitcher, feed: Feed, tasks: trio.Nursery) -> None:
         self.visits, self.feed, self.stage, self.keys = (
             visits,
             feed,

@@ -7,14 +7,15 @@ from craze.store.history import read_history
 from craze.tui.desktop.editor import edited
 from craze.tui.desktop.files import list_files
 from craze.tui.dialogs.history import HistoryPicker
+from craze.tui.display import Display
 from craze.tui.events import Key
 from craze.tui.keymap import PASS
-from craze.tui.session import queueing, sending, settings, shelling, viewing
+from craze.tui.session import navigation, sending, settings, shell_mode
+from craze.tui.session import queue as queueing
 from craze.tui.session.cancelling import cancel_turn
 from craze.tui.session.commands import run_command
+from craze.tui.session.controller import SessionController
 from craze.tui.session.pasting import paste_from_clipboard
-from craze.tui.session.seat import Seat
-from craze.tui.stage import Display
 from craze.tui.state.completion import current_popup
 from craze.tui.state.draft import Draft, pasted_text
 from craze.tui.state.mentions import FileIndex, entered, mention_at_cursor
@@ -24,7 +25,7 @@ from craze.tui.state.slash import invoked
 from craze.tui.widgets.menu import POPUP_ROWS
 
 
-def press(seat: Seat, key: Key) -> None:
+def press(seat: SessionController, key: Key) -> None:
     popup = current_popup(seat.view)
     if popup and seat.keys.dispatch(key, _popup_actions(seat, popup)):
         return
@@ -32,7 +33,7 @@ def press(seat: Seat, key: Key) -> None:
         seat.view.draft.press(key, seat.keys)
 
 
-def clear_draft(seat: Seat) -> None:
+def clear_draft(seat: SessionController) -> None:
     """The text goes to the history. A queued message that was being edited stays as it was."""
     view = seat.view
     seat.remember(message_of(view.draft, images_as_paths=True).text)
@@ -40,7 +41,7 @@ def clear_draft(seat: Seat) -> None:
     queueing.drop_edit(seat)
 
 
-def accept(seat: Seat, popup: Popup, *, entering: bool = False) -> bool:
+def accept(seat: SessionController, popup: Popup, *, entering: bool = False) -> bool:
     """Write the highlighted row into the draft."""
     if not popup.choices:
         return PASS
@@ -49,7 +50,7 @@ def accept(seat: Seat, popup: Popup, *, entering: bool = False) -> bool:
     return True
 
 
-def keep_files_listed(seat: Seat) -> None:
+def keep_files_listed(seat: SessionController) -> None:
     """The workspace is listed once for each opening of the `@` popup."""
 
     async def load() -> None:
@@ -64,7 +65,7 @@ def keep_files_listed(seat: Seat) -> None:
     view.listing_files = is_open
 
 
-def _popup_actions(seat: Seat, popup: Popup) -> dict[str, Callable[[], object]]:
+def _popup_actions(seat: SessionController, popup: Popup) -> dict[str, Callable[[], object]]:
     cursor = seat.view.popup
 
     def enter() -> bool:
@@ -85,10 +86,12 @@ def _popup_actions(seat: Seat, popup: Popup) -> dict[str, Callable[[], object]]:
     }
 
 
-def _actions(seat: Seat) -> dict[str, Callable[[], object]]:
+def _actions(seat: SessionController) -> dict[str, Callable[[], object]]:
     view = seat.view
     return {
-        "allow": lambda: settings.implement_plan(seat) if viewing.band_rows(seat, "plan") else PASS,
+        "allow": lambda: (
+            settings.implement_plan(seat) if navigation.band_rows(seat, "plan") else PASS
+        ),
         "send": partial(_submit, seat, strongly=False),
         "send_now": partial(_submit, seat, strongly=True),
         "newline": partial(view.draft.insert, "\n"),
@@ -100,21 +103,21 @@ def _actions(seat: Seat) -> dict[str, Callable[[], object]]:
         "history": partial(_search_history, seat),
         "editor": partial(_edit_outside, seat),
         "paste": partial(paste_from_clipboard, seat),
-        "find": partial(viewing.find, seat),
-        "tasks": partial(viewing.cycle_tasks, seat),
+        "find": partial(navigation.find, seat),
+        "tasks": partial(navigation.cycle_tasks, seat),
         "theme": partial(settings.choose_theme, seat),
-        **viewing.reading_actions(seat),
+        **navigation.reading_actions(seat),
     }
 
 
-def _submit(seat: Seat, *, strongly: bool) -> None:
+def _submit(seat: SessionController, *, strongly: bool) -> None:
     view = seat.view
     if view.editing:
         queueing.save_edit(seat, then_send=strongly)
     elif view.in_shell_mode and strongly:
         seat.flash(f"a command runs with {seat.keys.label('send')}")
     elif view.in_shell_mode:
-        shelling.run_draft(seat)
+        shell_mode.run_draft(seat)
     elif command := invoked(view, view.draft.text):
         view.main_viewport.follow()
         run_command(seat, *command)
@@ -122,7 +125,7 @@ def _submit(seat: Seat, *, strongly: bool) -> None:
         (sending.send_strongly if strongly else sending.send_draft)(seat)
 
 
-def _escape(seat: Seat) -> None:
+def _escape(seat: SessionController) -> None:
     view = seat.view
     if seat.shell.running:
         seat.shell.running.cancel()
@@ -138,14 +141,14 @@ def _escape(seat: Seat) -> None:
         view.offers_plan = False
 
 
-def _leave_line(seat: Seat, step: int) -> None:
+def _leave_line(seat: SessionController, step: int) -> None:
     """To a band if there is one, else through the draft's lines, and past them the history."""
     view = seat.view
-    queue, agents = viewing.band_rows(seat, "queue"), viewing.band_rows(seat, "agent")
+    queue, agents = navigation.band_rows(seat, "queue"), navigation.band_rows(seat, "agent")
     rows = (
         (queue[::-1] or agents)
         if step < 0
-        else (viewing.band_rows(seat, "plan") or agents or queue)
+        else (navigation.band_rows(seat, "plan") or agents or queue)
     )
     if rows and not view.editing:
         view.focus = rows[0]
@@ -153,14 +156,14 @@ def _leave_line(seat: Seat, step: int) -> None:
         seat.recall.step(view.draft, -step)
 
 
-def _search_history(seat: Seat) -> None:
+def _search_history(seat: SessionController) -> None:
     if prompts := read_history():
         seat.ask(HistoryPicker(seat.keys, prompts), lambda choice: seat.view.draft.set(choice.id))
     else:
         seat.flash("no earlier prompts")
 
 
-def _edit_outside(seat: Seat) -> None:
+def _edit_outside(seat: SessionController) -> None:
     async def edit(display: Display) -> None:
         try:
             async with display.lent():
