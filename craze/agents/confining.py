@@ -10,8 +10,8 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.boundaries import Guard, cannot_keep, limit_flag, only_reads
 from craze.agents.interface import AgentFailed, AgentLaunch
+from craze.agents.permission_levels import ApprovalModes, cannot_keep, limit_flag, only_reads
 from craze.agents.provider import Provider
 from craze.errors import Failure
 from craze.store.config import Config
@@ -22,7 +22,7 @@ from protocol.text import MIB
 
 
 async def confined_launch(
-    provider: Provider, launch: AgentLaunch, config: Config, guard: Guard | None
+    provider: Provider, launch: AgentLaunch, config: Config, guard: ApprovalModes | None
 ) -> AgentLaunch | None:
     """`launch` in a read-only sandbox, or None if the agent's own approvals are to keep the limit.
 
@@ -35,7 +35,7 @@ async def confined_launch(
 
 
 def _confined(
-    provider: Provider, launch: AgentLaunch, config: Config, guard: Guard | None
+    provider: Provider, launch: AgentLaunch, config: Config, guard: ApprovalModes | None
 ) -> AgentLaunch | None:
     rules = next(_allow_rules(provider, launch, guard), None) if guard else None
     if guard and guard.asks and (guard.holds or provider.asks) and not rules:
@@ -57,7 +57,7 @@ def _confined(
         raise AgentFailed(f"{cannot_keep(provider, flag, why)}, and {failure}") from None
 
 
-def _allow_rules(provider: Provider, launch: AgentLaunch, guard: Guard) -> Iterator[Path]:
+def _allow_rules(provider: Provider, launch: AgentLaunch, guard: ApprovalModes) -> Iterator[Path]:
     """The agent's settings files that let it do something without asking."""
     if (where := guard.allow_rules) is None:
         return

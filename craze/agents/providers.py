@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from craze.agents.known import ALIASES, CURSOR, KNOWN
 from craze.agents.provider import Provider
+from craze.agents.provider_table import ALIASES, CURSOR, KNOWN
 from craze.errors import UsageError
 from craze.store.config import Config
 from craze.store.config_tables import AgentConfig
@@ -25,7 +25,7 @@ __all__ = [
 
 
 @frozen
-class Choice:
+class ProviderSelection:
     provider: Provider
     warning: str = ""
     """Set when an unknown name was passed over for the fallback."""
@@ -57,21 +57,21 @@ def find_provider(name: str, config: Config) -> Provider | None:
 
 def resolve_provider(
     flag: str | None, config: Config, environ: Mapping[str, str] = os.environ
-) -> Choice:
+) -> ProviderSelection:
     """The flag, then `CRAZE_PROVIDER`, then the config, then cursor. Raises `UsageError`."""
     if flag:
         if provider := find_provider(flag, config):
-            return Choice(provider, explicit=True)
+            return ProviderSelection(provider, explicit=True)
         raise UsageError(
             "unknown provider: want cursor, grok, gx, native, demo, "
             "or another that `craze providers --all` lists"
         )
     variable = environ.get("CRAZE_PROVIDER", "").strip()
     if provider := find_provider(variable or config.provider or CURSOR.id, config):
-        return Choice(provider)
+        return ProviderSelection(provider)
     name, source = row_text(variable or config.provider, 64), "CRAZE_PROVIDER"
     warning = f'unknown provider "{name}" in {source if variable else "config.toml"}; using cursor'
-    return Choice(find_provider(CURSOR.id, config) or CURSOR, warning)
+    return ProviderSelection(find_provider(CURSOR.id, config) or CURSOR, warning)
 
 
 def chosen_agent_bin(flag: str | None, environ: Mapping[str, str] = os.environ) -> str:
@@ -100,7 +100,7 @@ def refuse_launch(
         if environ.get("CRAZE_AGENT_BIN"):
             raise UsageError(f"CRAZE_AGENT_BIN {fault}; unset it")
     else:
-        from craze.agents.boundaries import known_obstacle
+        from craze.agents.permission_levels import known_obstacle
 
         if obstacle := known_obstacle(provider, spec):
             raise UsageError(obstacle)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from craze.agents.providers import (
-    Choice,
+    ProviderSelection,
     all_providers,
     chosen_agent_bin,
     find_provider,
@@ -28,7 +28,7 @@ from protocol.frozen import frozen
 class Settings:
     flags: SessionFlags
     config: Config
-    choice: Choice
+    choice: ProviderSelection
     spec: LaunchSpec
     """Its provider is the chosen one."""
     workspace: str

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from craze.agents.native.tools.workplace import OUTPUT_FOLDER
+from craze.agents.native.tools.environment import OUTPUT_FOLDER
 from craze.fleet.journal_probe import mapped
 from craze.llm.models.files import native_dir
 from craze.store import attachments

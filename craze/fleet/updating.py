@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from craze.agents.boundaries import known_obstacle
+from craze.agents.permission_levels import known_obstacle
 from craze.agents.providers import find_provider
 from craze.client.find import running_sessions
 from craze.client.reopen import join_or_load

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from craze.agents.boundaries import known_obstacle
+from craze.agents.permission_levels import known_obstacle
 from craze.agents.provider import Provider
 from craze.host.index_row import RequestRefused
 from craze.store.callers import current_rights, describe, is_descendant

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from craze.agents.boundaries import known_obstacle, needs_restart
 from craze.agents.factory import agent_maker
 from craze.agents.interface import AgentLaunch
 from craze.agents.keys import known_keys
+from craze.agents.permission_levels import known_obstacle, needs_restart
 from craze.agents.providers import find_provider
 from craze.host.family import as_child, check_load
 from craze.host.handover import handover_for

@@ -5,7 +5,7 @@ import sys
 import pytest
 import tomlkit
 
-from craze.agents.meter import Meter
+from craze.agents.usage import Meter
 from protocol.control.settings import PICO_PER_USD, Spend
 from tests.delegation.desk import Desk
 

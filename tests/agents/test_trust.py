@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from craze.agents.interface import AgentFailed, AgentLaunch
-from craze.agents.known import KNOWN
 from craze.agents.provider import Provider
+from craze.agents.provider_table import KNOWN
 from craze.agents.trust.gate import check_greeting, start_terms
 from craze.agents.trust.review import describe, find_configuration, loaders_of, unanswered
 from craze.errors import Failure

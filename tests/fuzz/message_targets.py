@@ -9,14 +9,14 @@ import trio
 import trio.testing
 
 from actors import open_tasks
-from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.dialects.choice import dialect_for
 from craze.agents.acp.prompting import send_prompt
-from craze.agents.acp.turns import Turn
+from craze.agents.acp.run import AcpRun
+from craze.agents.acp.turns import AcpTurn
 from craze.agents.acp.updates import Updates
 from craze.agents.interface import AgentLaunch, AgentPrompt, AskOpened
-from craze.agents.outbox import Outbox
 from craze.agents.provider import Provider
+from craze.agents.report_batch import ReportBatch
 from craze.llm.api.errors import ApiErrorBody, model_error
 from craze.llm.api.exchange import APIS
 from craze.llm.api.interface import BadReply
@@ -125,11 +125,11 @@ async def _reports_of(dialect_name, lines):
     provider = replace(Provider("other", "other"), dialect=dialect_name)
     launch = AgentLaunch(spec=LaunchSpec(), workspace=Path("/nowhere"), craze_session_id="c")
     async with open_tasks() as tasks:
-        talk = Conversation(provider, launch, Outbox(report), tasks, receive)
+        talk = AcpRun(provider, launch, ReportBatch(report), tasks, receive)
         talk.controls.session_id = "s"
         updates, dialect = Updates(talk), dialect_for(talk)
         talk.tools.refine = dialect.refine
-        talk.turns.current = turn = Turn("hi")
+        talk.turns.current = turn = AcpTurn("hi")
         tasks.start_soon(send_prompt, talk, dialect, turn, AgentPrompt("hi"))
         await talk.peer.read_from(_Output(lines))
     return reports

@@ -4,26 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from actors import open_tasks
-from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.dialects.choice import dialect_for
 from craze.agents.acp.dialects.standard import Dialect
-from craze.agents.acp.opening import greet, log_in, open_session
-from craze.agents.acp.peer import Incoming
+from craze.agents.acp.handshake import greet, log_in, open_session
 from craze.agents.acp.prompting import send_prompt
 from craze.agents.acp.quirks import QUIRKS, Quirks
+from craze.agents.acp.rpc import Incoming
+from craze.agents.acp.run import AcpRun
 from craze.agents.acp.slow_start import explain_slow_start
 from craze.agents.acp.start_settings import apply_start_settings
-from craze.agents.acp.turns import Turn
+from craze.agents.acp.turns import AcpTurn
 from craze.agents.acp.updates import Updates
 from craze.agents.availability import start_warning
-from craze.agents.boundaries import (
-    EXPECTED_GUARDS,
-    Guard,
-    cannot_keep,
-    is_limited,
-    known_obstacle,
-    launch_environment,
-)
 from craze.agents.confining import confined_launch
 from craze.agents.interface import (
     Agent,
@@ -35,9 +27,17 @@ from craze.agents.interface import (
     Reporter,
     TurnEnded,
 )
-from craze.agents.outbox import Outbox
-from craze.agents.program import Program, locate, open_program
+from craze.agents.permission_levels import (
+    EXPECTED_GUARDS,
+    ApprovalModes,
+    cannot_keep,
+    is_limited,
+    known_obstacle,
+    launch_environment,
+)
+from craze.agents.process import Program, locate, open_program
 from craze.agents.provider import Provider
+from craze.agents.report_batch import ReportBatch
 from craze.agents.trust.gate import NOTE_KIND, Terms, check_greeting, start_terms
 from craze.store.config import Config
 from protocol.acp import updates
@@ -55,7 +55,7 @@ class _NeedsSandbox(Exception):
 
 
 class AcpAgent(Agent):
-    _talk: Conversation
+    _talk: AcpRun
     _updates: Updates
     _dialect: Dialect
 
@@ -64,7 +64,7 @@ class AcpAgent(Agent):
         self._running = self._is_confined = False
 
     async def run(self, report: Reporter) -> None:
-        provider, outbox = self._provider, Outbox(report)
+        provider, outbox = self._provider, ReportBatch(report)
         if obstacle := known_obstacle(provider, self._launch.spec):
             raise AgentFailed(obstacle)
         if guard := EXPECTED_GUARDS.get(provider.id):
@@ -74,7 +74,7 @@ class AcpAgent(Agent):
         except _NeedsSandbox:
             await self._run_program(outbox)
 
-    async def _confine(self, guard: Guard | None) -> bool:
+    async def _confine(self, guard: ApprovalModes | None) -> bool:
         """Whether the next process is to be in a read-only sandbox, unlike the one before."""
         if self._is_confined:
             return False
@@ -82,7 +82,7 @@ class AcpAgent(Agent):
             self._launch, self._is_confined = launch, True
         return self._is_confined
 
-    async def _run_program(self, outbox: Outbox) -> None:
+    async def _run_program(self, outbox: ReportBatch) -> None:
         provider, launch = self._provider, self._launch
         binary = locate(provider, launch)
         terms = await start_terms(provider, launch)
@@ -92,7 +92,7 @@ class AcpAgent(Agent):
             open_program(argv, env, launch, outbox) as program,
             open_tasks() as tasks,
         ):
-            self._talk = talk = Conversation(provider, launch, outbox, tasks, self._receive)
+            self._talk = talk = AcpRun(provider, launch, outbox, tasks, self._receive)
             self._updates, self._dialect = Updates(talk), Dialect(talk)
             tasks.start_soon(talk.peer.write_to, program.stdin)
             tasks.start_soon(self._start, program, binary, terms)
@@ -117,7 +117,7 @@ class AcpAgent(Agent):
             talk.outbox.add(TurnEnded(error=Err("the agent is busy with another turn", reason)))
             await talk.outbox.flush()
             return
-        talk.turns.current = turn = Turn(prompt.text)
+        talk.turns.current = turn = AcpTurn(prompt.text)
         talk.meter.begin_turn()
         talk.tasks.start_soon(send_prompt, talk, self._dialect, turn, prompt)
 

@@ -8,10 +8,10 @@ import trio
 
 from actors import Reply
 from craze.agents.acp.modes import Modes
-from craze.agents.acp.peer import Incoming, Peer
-from craze.agents.acp.turns import Turn, Turns
+from craze.agents.acp.rpc import Incoming, RpcPeer
+from craze.agents.acp.turns import AcpTurn, AcpTurns
 from craze.agents.interface import AskOpened, AskWithdrawn
-from craze.agents.outbox import Outbox
+from craze.agents.report_batch import ReportBatch
 from protocol.control.asks import Answer, Ask, Permission, Plan
 from protocol.jsonrpc import Request, RequestId
 
@@ -20,11 +20,11 @@ Phrase: TypeAlias = Callable[[Answer | None], object]
 """Puts an answer in the agent's words. `None` is a cancel."""
 
 
-class Asks:
+class AcpAsks:
     """Past the most that may be open, a request is answered as cancelled at once."""
 
     def __init__(
-        self, peer: Peer, outbox: Outbox, turns: Turns, tasks: trio.Nursery, modes: Modes
+        self, peer: RpcPeer, outbox: ReportBatch, turns: AcpTurns, tasks: trio.Nursery, modes: Modes
     ) -> None:
         self._peer, self._outbox, self._turns, self._tasks = peer, outbox, turns, tasks
         self._modes = modes
@@ -68,7 +68,7 @@ class Asks:
         ask: Ask,
         slot: Reply[Answer | None],
         phrase: Phrase,
-        turn: Turn | None,
+        turn: AcpTurn | None,
     ) -> None:
         answer = await slot.wait()
         withdrawn = self._open.pop(slot, None) is None

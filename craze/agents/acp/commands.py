@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 import trio
 
 from craze.agents.acp.modes import Modes
-from craze.agents.outbox import Outbox
+from craze.agents.report_batch import ReportBatch
 from craze.agents.slash.catalog import MOST_ROWS, slash_section
-from craze.agents.slash.entries import Entry
+from craze.agents.slash.entries import SlashEntry
 from craze.agents.slash.expansion import expand, invocations
-from craze.agents.slash.offers import Offer, make_offers, plugins_section
+from craze.agents.slash.names import SlashName, make_offers, plugins_section
 from protocol.acp.calls import readable
 from protocol.control.events import Expansion, MetaEvent
 from protocol.control.settings import AgentCommand, CommandsSection, Delta
@@ -21,14 +21,14 @@ CATALOG_SECONDS = 5
 
 @frozen
 class OnDisk:
-    plugins: tuple[Entry, ...] = ()
+    plugins: tuple[SlashEntry, ...] = ()
     """craze expands these itself."""
-    skills: tuple[Entry, ...] = ()
+    skills: tuple[SlashEntry, ...] = ()
     """These are only listed: the agent knows them."""
 
 
 class Commands:
-    def __init__(self, outbox: Outbox, modes: Modes, tasks: trio.Nursery) -> None:
+    def __init__(self, outbox: ReportBatch, modes: Modes, tasks: trio.Nursery) -> None:
         self._outbox, self._modes, self._tasks = outbox, modes, tasks
         self.scan: Callable[[], OnDisk] | None = None
         self._on_disk = OnDisk()
@@ -79,7 +79,7 @@ class Commands:
             abandon_on_cancel=True,
         )
 
-    def _offers(self) -> list[Offer]:
+    def _offers(self) -> list[SlashName]:
         settled = self._own_known.is_set() or self._waited
         return make_offers(self._on_disk.plugins, [c.name for c in self._own] if settled else None)
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from craze.agents.acp.modes import Modes
-from craze.agents.acp.peer import Peer, RpcError
-from craze.agents.acp.settings import Settings
-from craze.agents.outbox import Outbox
+from craze.agents.acp.rpc import RpcError, RpcPeer
+from craze.agents.acp.settings import AcpOptions
+from craze.agents.report_batch import ReportBatch
 from protocol.acp.sessions import SessionState, SetMode, SetModel, SetOption
 from protocol.codec import from_json
 from protocol.control.documents import Catalogs
@@ -17,8 +17,10 @@ from protocol.control.settings import CatalogSection, Delta, Setting
 from protocol.jsonrpc import METHOD_NOT_FOUND
 
 
-class Controls:
-    def __init__(self, peer: Peer, outbox: Outbox, settings: Settings, modes: Modes) -> None:
+class AcpControls:
+    def __init__(
+        self, peer: RpcPeer, outbox: ReportBatch, settings: AcpOptions, modes: Modes
+    ) -> None:
         self._peer, self._outbox, self._settings, self._modes = peer, outbox, settings, modes
         self.session_id = ""
         self._told: Delta | None = None

@@ -4,9 +4,9 @@ Where an agent has no `ask` or `plan` mode, craze makes one: the agent is put in
 it asks before every change, and craze refuses those requests. One that does not ask is confined.
 """
 
-from craze.agents.acp.settings import Settings
-from craze.agents.boundaries import (
-    Guard,
+from craze.agents.acp.settings import AcpOptions
+from craze.agents.permission_levels import (
+    ApprovalModes,
     boundary_of,
     flag_of,
     is_bounded,
@@ -30,11 +30,11 @@ _EDITING_TOOLS = ("edit", "delete", "move")
 
 
 class Modes:
-    def __init__(self, settings: Settings, provider: Provider, spec: LaunchSpec) -> None:
+    def __init__(self, settings: AcpOptions, provider: Provider, spec: LaunchSpec) -> None:
         self._settings, self._provider, self._spec = settings, provider, spec
         self._environment = launch_environment(provider, spec)
         self.boundary = boundary_of(spec)
-        self.known_guard: Guard | None = None
+        self.known_guard: ApprovalModes | None = None
         self.is_confined = False
         """Whether this run is in a read-only sandbox."""
         self.repository_allows = False
@@ -152,10 +152,10 @@ class Modes:
         return "the session is in plan mode" if planning and tool_kind in _EDITING_TOOLS else ""
 
     @property
-    def _guard(self) -> Guard:
+    def _guard(self) -> ApprovalModes:
         """For an agent that was never checked, what the names of its modes suggest."""
         ids = [mode.id for mode in self._settings.modes]
-        return self.known_guard or Guard(
+        return self.known_guard or ApprovalModes(
             asking_mode="default" if "default" in ids else "",
             editing_mode=next((mode for mode in _EDITING if mode in ids), ""),
         )

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.modes import READING_TOOLS
-from craze.agents.acp.peer import Incoming
+from craze.agents.acp.rpc import Incoming
+from craze.agents.acp.run import AcpRun
 from craze.agents.acp.tool_calls import text_of_content
 from craze.agents.tool_caps import command_of
 from craze.system.terminal_text import row_text
@@ -23,7 +23,7 @@ _REJECTING = ("reject_once", "reject_always")
 
 
 def request_permission(
-    talk: Conversation, message: Incoming, is_harmless: Callable[[Tool, ToolUpdate], bool]
+    talk: AcpRun, message: Incoming, is_harmless: Callable[[Tool, ToolUpdate], bool]
 ) -> None:
     request = from_json(RequestPermission, message.params)
     agent, call = talk.children.get(request.session_id, ""), request.tool_call

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.dialects.standard import Dialect
 from craze.agents.acp.logins import with_login_advice
-from craze.agents.acp.peer import RpcError
-from craze.agents.acp.turns import Turn
-from craze.agents.boundaries import PLAN_ONLY
+from craze.agents.acp.rpc import RpcError
+from craze.agents.acp.run import AcpRun
+from craze.agents.acp.turns import AcpTurn
 from craze.agents.interface import AgentPrompt
+from craze.agents.permission_levels import PLAN_ONLY
 from craze.system.files import read_bytes
 from protocol.acp.calls import AUTH_REQUIRED, REQUEST_CANCELLED
 from protocol.acp.prompts import Block, ImageBlock, Prompt, PromptResult, TextBlock, Tokens
@@ -28,9 +28,7 @@ _IMAGE_BYTES = 8 * MIB
 _IMAGE_TYPES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "webp": "webp", "gif": "gif"}
 
 
-async def send_prompt(
-    talk: Conversation, dialect: Dialect, turn: Turn, prompt: AgentPrompt
-) -> None:
+async def send_prompt(talk: AcpRun, dialect: Dialect, turn: AcpTurn, prompt: AgentPrompt) -> None:
     """A task of its own, so that a cancel is heard while the prompt is being put together."""
     with turn.preparing:
         expansions = await talk.commands.expand(prompt.text, talk.session_id)
@@ -51,9 +49,9 @@ async def send_prompt(
 
 
 def _send(
-    talk: Conversation,
+    talk: AcpRun,
     dialect: Dialect,
-    turn: Turn,
+    turn: AcpTurn,
     blocks: tuple[Block, ...],
     without_images: tuple[Block, ...] | None = None,
 ) -> None:
@@ -63,9 +61,9 @@ def _send(
 
 
 def _replied(
-    talk: Conversation,
+    talk: AcpRun,
     dialect: Dialect,
-    turn: Turn,
+    turn: AcpTurn,
     without_images: tuple[Block, ...] | None,
     reply: Response | ErrorResponse,
 ) -> None:
@@ -81,11 +79,11 @@ def _replied(
     talk.commands.rescan_soon()
 
 
-def _never_began(talk: Conversation, turn: Turn) -> bool:
+def _never_began(talk: AcpRun, turn: AcpTurn) -> bool:
     return turn is talk.turns.current and not turn.has_output and not turn.cancelled
 
 
-def _succeeded(talk: Conversation, dialect: Dialect, turn: Turn, value: object) -> None:
+def _succeeded(talk: AcpRun, dialect: Dialect, turn: AcpTurn, value: object) -> None:
     try:
         result = from_json(PromptResult, {} if value is None else value)
     except DecodeError as error:
@@ -103,7 +101,7 @@ def _spend(used: Tokens) -> Spend:
     return Spend(used.input_tokens, used.output_tokens, used.thought_tokens, read, written)
 
 
-def _error(talk: Conversation, error: RpcError) -> Err:
+def _error(talk: AcpRun, error: RpcError) -> Err:
     """The code for a missing login is also the first of JSON-RPC's general ones."""
     if error.rpc_code == AUTH_REQUIRED and "auth" in str(error).lower():
         return Err(

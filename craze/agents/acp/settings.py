@@ -11,7 +11,7 @@ _MOST_MODELS = 512
 _SWITCH = (SelectValue("false", "Off"), SelectValue("true", "On"))
 
 
-class Settings:
+class AcpOptions:
     """Config options supersede the older `modes` and `models`, so they are applied last."""
 
     def __init__(self) -> None:

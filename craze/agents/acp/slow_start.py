@@ -4,15 +4,15 @@ from itertools import count
 
 import trio
 
-from craze.agents.outbox import Outbox
-from craze.agents.program import Program
+from craze.agents.process import Program
+from craze.agents.report_batch import ReportBatch
 from craze.system.terminal_text import row_text
 
 SLOW_SECONDS = 8
 _MOST_LINES = 20
 
 
-async def explain_slow_start(label: str, program: Program, outbox: Outbox) -> None:
+async def explain_slow_start(label: str, program: Program, outbox: ReportBatch) -> None:
     """Runs until it is cancelled."""
     await trio.sleep(SLOW_SECONDS)
     numbers = count(1)

@@ -5,9 +5,9 @@ from difflib import get_close_matches
 
 import trio
 
-from craze.agents.acp.conversation import Conversation
-from craze.agents.boundaries import cannot_keep, flag_of, is_bounded
+from craze.agents.acp.run import AcpRun
 from craze.agents.interface import AgentFailed, Diagnostic
+from craze.agents.permission_levels import cannot_keep, flag_of, is_bounded
 from protocol.control.errors import Refusal
 from protocol.control.settings import Setting
 
@@ -15,7 +15,7 @@ ANSWER_SECONDS = 15
 _MODELS_NAMED = 5
 
 
-async def apply_start_settings(talk: Conversation) -> None:
+async def apply_start_settings(talk: AcpRun) -> None:
     """A preference that cannot be met is skipped. A boundary or a model is not one."""
     spec = talk.launch.spec
     if spec.model:
@@ -38,7 +38,7 @@ def match_choice(wanted: str, choices: Iterable[tuple[str, str]]) -> str | None:
     return next((hits[0] for hits in steps if len(hits) == 1), None)
 
 
-async def _choose_model(talk: Conversation, wanted: str) -> None:
+async def _choose_model(talk: AcpRun, wanted: str) -> None:
     """A model that is not listed is tried too: many agents list only their favourites.
 
     A new session starts on that model or not at all. A loaded one outlives its model.
@@ -58,7 +58,7 @@ def no_such_model(wanted: str, offered: Sequence[str]) -> str:
     return f'the agent has no model "{wanted[:256]}"; {hint}'
 
 
-async def _enter_mode(talk: Conversation) -> None:
+async def _enter_mode(talk: AcpRun) -> None:
     modes, provider, saved = talk.modes, talk.provider, talk.launch.spec.mode
     if obstacle := modes.obstacle:
         raise AgentFailed(cannot_keep(provider, *obstacle))
@@ -81,7 +81,7 @@ async def _enter_mode(talk: Conversation) -> None:
         )
 
 
-async def _choose_effort(talk: Conversation, wanted: str) -> None:
+async def _choose_effort(talk: AcpRun, wanted: str) -> None:
     option = talk.settings.config.effort
     levels = option.select_values if option else ()
     value = match_choice(wanted, ((level.value, level.name) for level in levels))
@@ -92,7 +92,7 @@ async def _choose_effort(talk: Conversation, wanted: str) -> None:
         await _set(talk, "effort", Setting("config", value, option.id))
 
 
-async def _choose_speed(talk: Conversation, fast: bool) -> None:
+async def _choose_speed(talk: AcpRun, fast: bool) -> None:
     option, spellings = talk.settings.config.fast, ("true", "on") if fast else ("false", "off")
     values = option.select_values if option else ()
     value = next((each.value for each in values if each.value.lower() in spellings), None)
@@ -102,7 +102,7 @@ async def _choose_speed(talk: Conversation, fast: bool) -> None:
         await _set(talk, "fast", Setting("config", value, option.id))
 
 
-async def _set(talk: Conversation, name: str, setting: Setting) -> str:
+async def _set(talk: AcpRun, name: str, setting: Setting) -> str:
     """Why the agent refused, or nothing."""
     with trio.move_on_after(ANSWER_SECONDS):
         try:
@@ -115,6 +115,6 @@ async def _set(talk: Conversation, name: str, setting: Setting) -> str:
     raise AgentFailed(message, "deadline_exceeded")
 
 
-def _skip(talk: Conversation, kind: str, name: str, value: str, why: str) -> None:
+def _skip(talk: AcpRun, kind: str, name: str, value: str, why: str) -> None:
     fields = {"setting": name, "value": value, "reason": why}
     talk.outbox.add(Diagnostic(kind, f'{name} "{value}" was not set: {why}', fields))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from craze.agents import tool_caps as caps
-from craze.agents.outbox import Outbox
+from craze.agents.report_batch import ReportBatch
 from protocol.acp.calls import dig, dig_number, dig_text, readable
 from protocol.acp.updates import ToolCall, ToolContent, ToolUpdate, text_of_block
 from protocol.control.events import ToolEvent
@@ -19,7 +19,7 @@ Refine: TypeAlias = Callable[[Tool, ToolUpdate, str], Tool | None]
 class ToolCalls:
     """By agent and id, since sub-agents number their calls alike. The stalest is forgotten."""
 
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: ReportBatch) -> None:
         self._outbox = outbox
         self._calls: dict[tuple[str, str], Tool] = {}
         self._hidden: set[tuple[str, str]] = set()

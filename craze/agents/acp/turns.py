@@ -8,14 +8,14 @@ import trio
 from craze.agents.acp.quirks import Quirks
 from craze.agents.acp.tool_calls import ToolCalls
 from craze.agents.interface import TurnEnded
-from craze.agents.outbox import Outbox
+from craze.agents.report_batch import ReportBatch
 from protocol.acp.calls import unwrap_error
 from protocol.control.events import Err
 from protocol.text import KIB, marked_head
 
 
 @dataclass(eq=False)
-class Turn:
+class AcpTurn:
     text: str
     preparing: trio.CancelScope = field(default_factory=trio.CancelScope)
     sent: bool = False
@@ -27,10 +27,12 @@ class Turn:
     """What the agent calls this turn, in a dialect that names turns."""
 
 
-class Turns:
-    def __init__(self, outbox: Outbox, tools: ToolCalls, send_cancel: Callable[[], None]) -> None:
+class AcpTurns:
+    def __init__(
+        self, outbox: ReportBatch, tools: ToolCalls, send_cancel: Callable[[], None]
+    ) -> None:
         self._outbox, self._tools, self._send_cancel = outbox, tools, send_cancel
-        self.current: Turn | None = None
+        self.current: AcpTurn | None = None
         self.foreign = ""
         """The id of a turn that the agent began by itself."""
         self.quirks = Quirks()
@@ -51,7 +53,7 @@ class Turns:
         if turn:
             turn.cancelled = True
 
-    def end(self, turn: Turn, stop_reason: str = "", error: Err | None = None) -> None:
+    def end(self, turn: AcpTurn, stop_reason: str = "", error: Err | None = None) -> None:
         """Does nothing for a turn that is already over."""
         if turn is not self.current:
             return
@@ -64,7 +66,7 @@ class Turns:
             self._tools.end_unfinished("failed" if error else "cancelled")
         self._outbox.add(TurnEnded("" if error else stop_reason, error))
 
-    def _hidden_error(self, turn: Turn) -> Err | None:
+    def _hidden_error(self, turn: AcpTurn) -> Err | None:
         if turn.failure is not None:
             return Err(unwrap_error(turn.failure) or "the agent reported an error", "provider")
         if turn.has_output or turn.text.lstrip().startswith("/"):

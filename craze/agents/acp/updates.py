@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import assert_never
 
-from craze.agents.acp.conversation import Conversation
-from craze.agents.acp.speech import Speech
+from craze.agents.acp.run import AcpRun
+from craze.agents.acp.text_chunks import Speech
 from craze.system.terminal_text import clean_title
 from protocol.acp.calls import dig_text, readable
 from protocol.acp.updates import (
@@ -38,7 +38,7 @@ def todos_of(entries: Iterable[object]) -> tuple[Todo, ...]:
 class Updates:
     """What arrives before the session's id is known is held; past a bound, the oldest goes."""
 
-    def __init__(self, talk: Conversation) -> None:
+    def __init__(self, talk: AcpRun) -> None:
         self._talk = talk
         self.speech = Speech(talk)
         self.muted = False

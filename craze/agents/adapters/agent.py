@@ -6,13 +6,12 @@ from dataclasses import replace
 import trio
 
 from actors import Mailbox, open_tasks
-from craze.agents.adapters.choices import Choices
+from craze.agents.adapters.choices import AdapterSettings
 from craze.agents.adapters.claude import Claude
 from craze.agents.adapters.codex import Codex
 from craze.agents.adapters.format import Format
 from craze.agents.adapters.pi import Pi
 from craze.agents.adapters.text import Text
-from craze.agents.boundaries import NEVER_ASKS, known_obstacle
 from craze.agents.confining import confined_launch
 from craze.agents.interface import (
     Agent,
@@ -24,13 +23,14 @@ from craze.agents.interface import (
     Reporter,
     TurnEnded,
 )
-from craze.agents.meter import Meter
-from craze.agents.outbox import Outbox
-from craze.agents.program import Program, locate, open_program
+from craze.agents.permission_levels import NEVER_ASKS, known_obstacle
+from craze.agents.process import Program, locate, open_program
 from craze.agents.provider import Provider
+from craze.agents.report_batch import ReportBatch
 from craze.agents.slash.catalog import slash_section
 from craze.agents.trust.gate import NOTE_KIND, start_terms
 from craze.agents.trust.table import Switch
+from craze.agents.usage import Meter
 from craze.store.config import Config
 from craze.system.ids import uuid7
 from protocol.acp.calls import unwrap_error
@@ -52,13 +52,13 @@ _UNNAMED = "unnamed-"
 
 
 class LineAgent(Agent):
-    _outbox: Outbox
+    _outbox: ReportBatch
     _binary: str
 
     def __init__(self, provider: Provider, launch: AgentLaunch, config: Config) -> None:
         self._provider, self._launch, self._config = provider, launch, config
         self._format = _FORMATS[provider.kind]
-        self._choices = Choices(launch.spec, self._format.EFFORTS)
+        self._choices = AdapterSettings(launch.spec, self._format.EFFORTS)
         self._session_id = launch.resume or f"{_UNNAMED}{uuid7()}"
         self._prompts = Mailbox[tuple[AgentPrompt, trio.CancelScope]](1)
         self._turn = trio.CancelScope()
@@ -68,7 +68,7 @@ class LineAgent(Agent):
     async def run(self, report: Reporter) -> None:
         if obstacle := known_obstacle(self._provider, self._launch.spec):
             raise AgentFailed(obstacle)
-        self._outbox, self._binary = Outbox(report), locate(self._provider, self._launch)
+        self._outbox, self._binary = ReportBatch(report), locate(self._provider, self._launch)
         if self._format is Text:  # The others have flags that take their means of change away.
             confined = await confined_launch(self._provider, self._launch, self._config, NEVER_ASKS)
             self._launch = confined or self._launch

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from craze.agents.adapters.format import Invocation
-from craze.agents.boundaries import PLAN_ONLY, boundary_of, only_reads
 from craze.agents.interface import AgentPrompt
+from craze.agents.permission_levels import PLAN_ONLY, boundary_of, only_reads
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import ConfigOption, ConfigSection, Delta, Mode, SelectValue, Setting
@@ -19,7 +19,7 @@ _OWN_EFFORT = "default"
 
 
 @frozen
-class Choices:
+class AdapterSettings:
     spec: LaunchSpec
     efforts: tuple[str, ...]
     """None for a plain command, which has no settings but its limits."""
@@ -40,7 +40,7 @@ class Choices:
         config = ConfigSection((effort,) if self.efforts else ())
         return Delta(mode=self._mode, model=self.model, config=config)
 
-    def with_setting(self, setting: Setting) -> "Choices":
+    def with_setting(self, setting: Setting) -> "AdapterSettings":
         """Raises `Refusal`. Any model is taken, since these programs list none."""
         value = setting.value
         if setting.kind == "model" and self.efforts and not value.startswith("-"):

@@ -4,15 +4,15 @@ from codecs import getincrementaldecoder
 from collections.abc import Sequence
 
 from craze.agents.adapters.format import Format, Invocation
-from craze.agents.meter import Meter
-from craze.agents.outbox import Outbox
-from craze.agents.program import Program
+from craze.agents.process import Program
+from craze.agents.report_batch import ReportBatch
+from craze.agents.usage import Meter
 
 PLACEHOLDER = "{prompt}"
 
 
 class Text(Format):
-    def __init__(self, call: Invocation, outbox: Outbox, meter: Meter) -> None:
+    def __init__(self, call: Invocation, outbox: ReportBatch, meter: Meter) -> None:
         super().__init__(call, outbox, meter)
         self._decoder = getincrementaldecoder("utf-8")("replace")
 

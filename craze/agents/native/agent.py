@@ -22,13 +22,13 @@ from craze.agents.interface import (
     Reporter,
 )
 from craze.agents.keys import known_keys
-from craze.agents.native.conductor import Cancel, ConductorMessage, Interject, Prompt, conduct
 from craze.agents.native.loop.aside import ask_aside
-from craze.agents.native.opening import OpenSession, open_session
 from craze.agents.native.outbox import Outbox
-from craze.agents.native.services import Services, StreamFor
+from craze.agents.native.services import NativeContext, StreamFor
+from craze.agents.native.setup import OpenSession, open_session
+from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.output import sweep_saved_output
-from craze.agents.native.tools.workplace import Workplace
+from craze.agents.native.turn_actor import Cancel, ConductorMessage, Interject, Prompt, conduct
 from craze.errors import Failure
 from craze.llm.models.service import Models, open_models
 from craze.store.config import Config
@@ -139,10 +139,10 @@ class NativeAgent(Agent):
     async def rescan(self) -> None:
         await self._session.intake.rescan()
 
-    def _services(self, models: Models) -> Services:
+    def _services(self, models: Models) -> NativeContext:
         launch, self._redactor = self._launch, Redactor(models.secrets)
         keys = known_keys(self._config, launch.environ or os.environ)
-        place = Workplace(
+        place = ToolEnvironment(
             launch.workspace,
             models.directory,
             self._redactor,
@@ -153,7 +153,9 @@ class NativeAgent(Agent):
             launch.craze_session_id,
         )
         stream_for = self._stream_for or models.stream
-        return Services(launch, self._config, models, stream_for, place, self._outbox, self._limits)
+        return NativeContext(
+            launch, self._config, models, stream_for, place, self._outbox, self._limits
+        )
 
     async def _serve(self, models: Models) -> None:
         session = self._session

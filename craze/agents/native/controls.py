@@ -3,12 +3,12 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from craze.agents.native.loop.dialogue import Dialogue
-from craze.agents.native.services import Services
-from craze.agents.native.settings import Settings
-from craze.agents.native.tools.gate import MODES, tighter
+from craze.agents.native.loop.conversation import Conversation
+from craze.agents.native.services import NativeContext
+from craze.agents.native.settings import ModelSettings
+from craze.agents.native.tools.permissions import MODES, tighter
 from craze.agents.native.transcript.history import History
-from craze.agents.native.work.crew import Crew
+from craze.agents.native.work.pool import WorkerPool
 from craze.agents.native.work.subagent import Child
 from craze.errors import Failure
 from craze.llm.models.model import ModelSpec
@@ -28,7 +28,7 @@ from protocol.control.settings import Model as ModelRow
 EFFORT = "effort"
 
 
-async def start_settings(services: Services, saved: History) -> tuple[Settings, str]:
+async def start_settings(services: NativeContext, saved: History) -> tuple[ModelSettings, str]:
     """What the launch asks for, else what the transcript had, else the defaults; and a warning."""
     spec, table = services.launch.spec, services.models.table
     if spec.model or not saved.model.provider:
@@ -49,11 +49,11 @@ async def start_settings(services: Services, saved: History) -> tuple[Settings, 
         else ""
     )
     mode = _mode(spec.mode or saved.mode or "agent")
-    return Settings(model, _effort(model, spec.effort) or effort, mode), warning
+    return ModelSettings(model, _effort(model, spec.effort) or effort, mode), warning
 
 
-class Controls:
-    def __init__(self, dialogue: Dialogue, crew: Crew) -> None:
+class NativeControls:
+    def __init__(self, dialogue: Conversation, crew: WorkerPool) -> None:
         self._dialogue, self._crew = dialogue, crew
         self._settings, self._models = dialogue.settings, dialogue.services.models
         self._chosen = {self._settings.model.alias: self._settings.effort}

@@ -6,12 +6,12 @@ from dataclasses import replace
 import trio
 
 from craze.agents.interface import AgentFailed, AgentPrompt, TurnEnded
-from craze.agents.native.intake import is_compact
 from craze.agents.native.loop.compaction import compact
 from craze.agents.native.loop.retries import spoken
 from craze.agents.native.loop.turn import run_turn
-from craze.agents.native.opening import OpenSession
+from craze.agents.native.setup import OpenSession
 from craze.agents.native.transcript.entries import MessageEntry
+from craze.agents.native.user_message import is_compact
 from craze.errors import Failure
 from craze.llm.api.messages import ModelError
 from protocol.control.errors import Refusal

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from actors import Latest
 from craze.agents.interface import AgentLaunch
 from craze.agents.native.outbox import Outbox
-from craze.agents.native.tools.workplace import Workplace
+from craze.agents.native.tools.environment import ToolEnvironment
 from craze.llm.api.messages import ModelStream
 from craze.llm.models.model import ModelSpec
 from craze.llm.models.service import Models
@@ -18,12 +18,12 @@ StreamFor: TypeAlias = Callable[[ModelSpec], ModelStream]
 
 
 @frozen
-class Services:
+class NativeContext:
     launch: AgentLaunch
     config: Config
     models: Models
     stream_for: StreamFor
-    place: Workplace
+    place: ToolEnvironment
     outbox: Outbox
     limits: Latest[LaunchSpec]
     """The launch, with the permissions that the session has now."""

@@ -6,7 +6,7 @@ from craze.llm.models.model import ModelSpec
 
 
 @dataclass
-class Settings:
+class ModelSettings:
     """A new model or effort applies from the next step, and a new mode from the next call."""
 
     model: ModelSpec

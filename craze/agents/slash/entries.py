@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from craze.agents.slash.frontmatter import Document, parse_document
+from craze.agents.slash.frontmatter import MarkdownFile, parse_document
 from craze.system.files import decode_text, read_bytes
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
@@ -20,7 +20,7 @@ _NAME = re.compile(r"[^\s/\x00-\x1f\x7f-\x9f]{1,128}")
 
 
 @frozen(kw_only=True)
-class Entry:
+class SlashEntry:
     plugin: str
     name: str
     kind: Literal["command", "skill"]
@@ -42,7 +42,7 @@ def is_name(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
-def read_document(path: Path) -> Document | None:
+def read_document(path: Path) -> MarkdownFile | None:
     try:
         data = read_bytes(path, MIB)
     except OSError:
@@ -62,7 +62,7 @@ def children(folder: Path) -> list[Path]:
         return []
 
 
-def commands_in(folder: Path, plugin: str, root: Path | None = None) -> list[Entry]:
+def commands_in(folder: Path, plugin: str, root: Path | None = None) -> list[SlashEntry]:
     """`folder/*.md`."""
     files = (path for path in children(folder) if path.suffix == ".md")
     return [entry for path in files if (entry := _entry("command", path, path.stem, plugin, root))]
@@ -75,7 +75,7 @@ def skills_in(
     *,
     deep: bool = False,
     named_by_folder: bool = False,
-) -> list[Entry]:
+) -> list[SlashEntry]:
     """`folder/*/SKILL.md`, at any depth if `deep`. The frontmatter's `name` beats the folder's."""
     files = islice(_skill_files(folder, _DEEPEST_SKILL if deep else 1), MOST_IN_A_FOLDER)
     return [
@@ -100,14 +100,14 @@ def _entry(
     plugin: str,
     root: Path | None,
     names_itself: bool = False,
-) -> Entry | None:
+) -> SlashEntry | None:
     if (document := read_document(path)) is None:
         return None
     if names_itself and is_name(own_name := document.fields.get("name", "")):
         name = own_name
     if not is_name(name):
         return None
-    return Entry(
+    return SlashEntry(
         plugin=plugin,
         name=name,
         kind=kind,

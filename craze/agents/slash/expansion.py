@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from craze.agents.slash.entries import Entry, read_document
-from craze.agents.slash.offers import Offer
+from craze.agents.slash.entries import SlashEntry, read_document
+from craze.agents.slash.names import SlashName
 from protocol.control.events import Expansion
 from protocol.text import KIB, marked_head, size
 
@@ -29,13 +29,13 @@ def invocations(prompt: str, *, anywhere: bool = False) -> Iterator[tuple[str, s
 
 
 def expand(
-    prompt: str, offers: Sequence[Offer], *, session_id: str = "", anywhere: bool = False
+    prompt: str, offers: Sequence[SlashName], *, session_id: str = "", anywhere: bool = False
 ) -> list[Expansion]:
     """The blocks to send after `prompt`, each file at most once, read now.
 
     A name counts as the first word of a line, or with `anywhere` as any word.
     """
-    expansions: dict[Entry, Expansion] = {}
+    expansions: dict[SlashEntry, Expansion] = {}
     room = PROMPT_BYTES
     for name, arguments in invocations(prompt, anywhere=anywhere) if offers else ():
         offer = next((offer for offer in offers if offer.answers_to(name)), None)
@@ -50,7 +50,7 @@ def expand(
     return list(expansions.values())
 
 
-def _filled(body: str, entry: Entry, arguments: str, session_id: str) -> str:
+def _filled(body: str, entry: SlashEntry, arguments: str, session_id: str) -> str:
     """One pass, so that an argument which looks like a token stays as typed."""
     root = str(entry.root or entry.path.parent)
     values = {
@@ -74,7 +74,7 @@ def _words(arguments: str) -> list[str]:
         return arguments.split()
 
 
-def _block(entry: Entry, body: str) -> str:
+def _block(entry: SlashEntry, body: str) -> str:
     opening = f'<{entry.kind} name="{escape(entry.qualified)}" path="{escape(str(entry.path))}">'
     closing = f"</{entry.kind}>"
     room = EXPANSION_BYTES - size(opening) - size(closing) - 2

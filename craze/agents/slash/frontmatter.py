@@ -15,7 +15,7 @@ _BLOCK_MARK = re.compile(r"[|>][+-]?")
 
 
 @frozen
-class Document:
+class MarkdownFile:
     fields: Mapping[str, str]
     """Each on one line. The items of a block list are joined with `, `."""
     body: str
@@ -33,10 +33,10 @@ class Document:
         return [item for part in parts if (item := _unquoted(part.strip()))]
 
 
-def parse_document(text: str) -> Document:
+def parse_document(text: str) -> MarkdownFile:
     """`text` has `\\n` line ends, as `read_text` gives it."""
     if not (block := _BLOCK.match(text)):
-        return Document({}, text.strip())
+        return MarkdownFile({}, text.strip())
     lines: dict[str, list[str]] = {}
     current: list[str] = []
     for line in block[1].split("\n"):
@@ -45,7 +45,7 @@ def parse_document(text: str) -> Document:
         elif line.strip() and not line.startswith("#"):
             current.append(line.strip())
     fields = {name: _value(*parts) for name, parts in lines.items()}
-    return Document(fields, text[block.end() :].strip())
+    return MarkdownFile(fields, text[block.end() :].strip())
 
 
 def _value(first: str, *rest: str) -> str:

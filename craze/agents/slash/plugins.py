@@ -6,7 +6,7 @@ from dataclasses import field
 from pathlib import Path
 from typing import TypeVar
 
-from craze.agents.slash.entries import Entry, children, commands_in, is_name, skills_in
+from craze.agents.slash.entries import SlashEntry, children, commands_in, is_name, skills_in
 from craze.system.files import read_text
 from protocol.codec import DecodeError, decode, from_json
 from protocol.frozen import frozen
@@ -20,7 +20,7 @@ class Plugin:
     id: str
     root: Path
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[SlashEntry]:
         return [
             *commands_in(self.root / "commands", self.id, self.root),
             *skills_in(self.root / "skills", self.id, self.root),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.trust.sources import Finding
+from craze.agents.trust.sources import TrustFinding
 from craze.system.environment import home_directory
 from craze.system.files import read_text
 from craze.workspace.git import Git
@@ -23,7 +23,7 @@ _ALLOWING = re.compile(
 _RULE_FOLDERS = ("rules", "policies")
 
 
-def allow_rules(findings: Iterable[Finding]) -> list[Finding]:
+def allow_rules(findings: Iterable[TrustFinding]) -> list[TrustFinding]:
     """Those that may let the agent act without asking. Call it in one of Trio's worker threads."""
     return [each for each in findings if _allows(each) and not _is_personal(each.path)]
 
@@ -36,7 +36,7 @@ def codex_trusts(folder: Path, environ: Mapping[str, str]) -> bool:
     return False
 
 
-def _allows(finding: Finding) -> bool:
+def _allows(finding: TrustFinding) -> bool:
     """A setting whose whole value is `deny` or `ask` only tightens."""
     details = (line for line in finding.details if line.partition(": ")[2] not in ("deny", "ask"))
     return finding.path.parent.name in _RULE_FOLDERS or any(map(_ALLOWING.search, details))

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 
 import trio
 
-from craze.agents.boundaries import cannot_keep, is_limited, limit_flag, only_reads
 from craze.agents.interface import AgentFailed, AgentLaunch
+from craze.agents.permission_levels import cannot_keep, is_limited, limit_flag, only_reads
 from craze.agents.provider import Provider
 from craze.agents.trust.allow_rules import allow_rules, codex_trusts
 from craze.agents.trust.review import (
@@ -25,7 +25,7 @@ from craze.agents.trust.review import (
     loaders_of,
     one_line,
 )
-from craze.agents.trust.sources import Finding
+from craze.agents.trust.sources import TrustFinding
 from craze.agents.trust.table import LOADERS, Loader, Switch
 from craze.errors import Failure
 from craze.workspace.repository import find_repository, real
@@ -36,7 +36,7 @@ from protocol.frozen import frozen
 NOTE_KIND = "untrusted_folder"
 _NAMED_FILES = 3
 _ASSIGNMENT_LABEL = "runner"
-_Found: TypeAlias = Sequence[tuple[Loader, Sequence[Finding]]]
+_Found: TypeAlias = Sequence[tuple[Loader, Sequence[TrustFinding]]]
 
 
 @frozen
@@ -153,7 +153,7 @@ def _is_certain(provider: Provider, loader: Loader) -> bool:
     return provider.id in loader.providers or not loader.on.arguments
 
 
-def _names(workspace: Path, findings: Sequence[Finding]) -> str:
+def _names(workspace: Path, findings: Sequence[TrustFinding]) -> str:
     names = list(dict.fromkeys(name for name, _ in describe(workspace, findings)))
     more = len(names) - _NAMED_FILES
     return ", ".join(names[:_NAMED_FILES]) + (f" and {more} more" if more > 0 else "")

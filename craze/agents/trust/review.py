@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from craze.agents.known import KNOWN
 from craze.agents.provider import Provider
-from craze.agents.trust.sources import Finding, findings_in
+from craze.agents.provider_table import KNOWN
+from craze.agents.trust.sources import TrustFinding, findings_in
 from craze.agents.trust.table import LOADERS, Loader
 from craze.store.paths import display_path
 from craze.system.environment import home_directory
@@ -33,7 +33,7 @@ def loaders_of(provider: Provider, agent_bin: str = "") -> list[Loader]:
     return [loader for loader in LOADERS if loader.names and loader.off]
 
 
-def find_configuration(workspace: str | Path, loaders: Iterable[Loader]) -> list[Finding]:
+def find_configuration(workspace: str | Path, loaders: Iterable[Loader]) -> list[TrustFinding]:
     """Agents look in the folders above too, and from a worktree in the main checkout.
 
     What lies in the home directory itself is the user's own.
@@ -41,7 +41,7 @@ def find_configuration(workspace: str | Path, loaders: Iterable[Loader]) -> list
     start, home = real(workspace), real(home_directory())
     folders = dict.fromkeys((start, *start.parents, trust_folder(start)))
     sources = dict.fromkeys(source for loader in loaders for source in loader.sources)
-    found: dict[Path, Finding] = {}
+    found: dict[Path, TrustFinding] = {}
     for folder in folders:
         for source in sources if folder != home else ():
             for finding in findings_in(folder, source):
@@ -49,7 +49,7 @@ def find_configuration(workspace: str | Path, loaders: Iterable[Loader]) -> list
     return list(found.values())
 
 
-def answer_for(workspace: str | Path, findings: Sequence[Finding]) -> Answer | None:
+def answer_for(workspace: str | Path, findings: Sequence[TrustFinding]) -> Answer | None:
     """None if the user has yet to say. Raises `Failure`.
 
     A folder with no answer of its own needs none if all that was found is in trusted folders above.
@@ -62,13 +62,13 @@ def answer_for(workspace: str | Path, findings: Sequence[Finding]) -> Answer | N
     return "upgraded" if all(each and each.answer != "declined" for each in above) else None
 
 
-def unanswered(workspace: str, provider: Provider, agent_bin: str = "") -> list[Finding]:
+def unanswered(workspace: str, provider: Provider, agent_bin: str = "") -> list[TrustFinding]:
     """What the user should be asked about before a start. Raises `Failure`."""
     findings = find_configuration(workspace, loaders_of(provider, agent_bin))
     return findings if findings and answer_for(workspace, findings) is None else []
 
 
-def changed_in_worktree(workspace: Path, findings: Sequence[Finding]) -> list[Finding]:
+def changed_in_worktree(workspace: Path, findings: Sequence[TrustFinding]) -> list[TrustFinding]:
     """Those that the main checkout lacks, or has otherwise."""
     if (repository := find_repository(workspace)) is None:
         return []
@@ -81,7 +81,9 @@ def changed_in_worktree(workspace: Path, findings: Sequence[Finding]) -> list[Fi
     ]
 
 
-def describe(workspace: str | Path, findings: Sequence[Finding]) -> Iterator[tuple[str, list[str]]]:
+def describe(
+    workspace: str | Path, findings: Sequence[TrustFinding]
+) -> Iterator[tuple[str, list[str]]]:
     """Each file's name and what it would do, as single lines of inert text."""
     start = real(workspace)
     for finding in findings:

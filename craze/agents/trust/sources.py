@@ -77,7 +77,7 @@ Source: TypeAlias = Settings | Code | Prompts | Variables
 
 
 @frozen
-class Finding:
+class TrustFinding:
     folder: Path
     """The workspace or a folder above it, where the source was looked for."""
     path: Path
@@ -86,11 +86,11 @@ class Finding:
     always_loaded: bool = False
 
 
-def findings_in(folder: Path, source: Source) -> Iterator[Finding]:
+def findings_in(folder: Path, source: Source) -> Iterator[TrustFinding]:
     stays_on = not isinstance(source, Prompts | Variables) and bool(source.always_loaded)
     for count, path in enumerate(_files(folder / source.path)):
         if count == MOST_FILES:
-            yield Finding(folder, folder / source.path, (f"over {count:,} files",), stays_on)
+            yield TrustFinding(folder, folder / source.path, (f"over {count:,} files",), stays_on)
             return
         try:
             details, always_loaded = _examine(source, path)
@@ -99,7 +99,7 @@ def findings_in(folder: Path, source: Source) -> Iterator[Finding]:
         except (ValueError, RecursionError):
             details, always_loaded = ["craze cannot tell what it holds"], stays_on
         if details:
-            yield Finding(folder, path, tuple(details), always_loaded)
+            yield TrustFinding(folder, path, tuple(details), always_loaded)
 
 
 def _files(top: Path) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.agents.acp.forms import form_reply, question_for
+from craze.agents.acp.elicitation import form_reply, question_for
 from craze.agents.interface import AskWithdrawn, TurnEnded
 from protocol.acp.requests import Elicitation, FormReply
 from protocol.codec import from_json

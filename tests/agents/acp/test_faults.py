@@ -11,7 +11,7 @@ import trio.testing
 
 from craze.agents.acp.slow_start import SLOW_SECONDS
 from craze.agents.interface import AgentReady, Diagnostic, TurnEnded
-from craze.agents.program import LINE_LIMIT
+from craze.agents.process import LINE_LIMIT
 from protocol.codec import encode
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event, ToolEvent

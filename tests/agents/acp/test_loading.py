@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.agents.acp.opening import SILENCE_SECONDS
+from craze.agents.acp.handshake import SILENCE_SECONDS
 from craze.agents.interface import AgentReady
 from craze.agents.provider import Provider
 from protocol.control.events import MetaEvent, ReplayEvent, TextEvent, UserEvent

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from craze.agents.slash.catalog import slash_section
-from craze.agents.slash.entries import Entry, commands_in
+from craze.agents.slash.entries import SlashEntry, commands_in
 from craze.agents.slash.expansion import expand
-from craze.agents.slash.offers import make_offers
+from craze.agents.slash.names import make_offers
 from protocol.control.settings import AgentCommand, Mode, Setting
 from protocol.text import KIB, size
 from tests.agents.slash.files import write
@@ -15,7 +15,7 @@ from tests.agents.slash.files import write
 
 def entry(qualified, **more):
     plugin, name = qualified.split(":")
-    return Entry(plugin=plugin, name=name, kind="command", path=Path(), **more)
+    return SlashEntry(plugin=plugin, name=name, kind="command", path=Path(), **more)
 
 
 def offers_of(folder, **bodies):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from craze.agents.known import KNOWN
+from craze.agents.provider_table import KNOWN
 from craze.agents.providers import find_provider
 from craze.agents.sandbox_needs import NEEDS
 from craze.agents.sandboxing import credentials_let_in

@@ -16,7 +16,7 @@ _OTHER_CHANGES = (
 )
 
 
-class Claude(Dialect):
+class ClaudeDialect(Dialect):
     def session_meta(self) -> Mapping[str, object]:
         """An `ask` rule outranks every `allow` rule, and leaves the `deny` rules in force."""
         modes = self.talk.modes

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from craze.agents.acp.commands import OnDisk
-from craze.agents.acp.conversation import Conversation
-from craze.agents.acp.dialects.cursor_tasks import Tasks
+from craze.agents.acp.dialects.cursor_tasks import CursorTasks
 from craze.agents.acp.dialects.standard import Dialect
-from craze.agents.acp.peer import Incoming
-from craze.agents.boundaries import Guard
+from craze.agents.acp.rpc import Incoming
+from craze.agents.acp.run import AcpRun
 from craze.agents.interface import Diagnostic
+from craze.agents.permission_levels import ApprovalModes
 from craze.agents.slash.entries import skills_in
 from craze.agents.slash.plugins import claude_plugins, cursor_plugins, distinct, plugin_at
 from craze.system.environment import home_directory
@@ -32,16 +32,18 @@ from protocol.transcript.content import writes_todos
 _SKILL_FOLDERS = (".cursor/skills", ".agents/skills", ".codex/skills", ".claude/skills")
 
 
-class Cursor(Dialect):
-    def __init__(self, talk: Conversation) -> None:
+class CursorDialect(Dialect):
+    def __init__(self, talk: AcpRun) -> None:
         super().__init__(talk)
-        self._tasks = Tasks(talk)
+        self._tasks = CursorTasks(talk)
         self._todos: dict[str, Todo] = {}
 
     def take_over(self) -> None:
         super().take_over()
         modes = self.talk.modes
-        modes.known_guard = modes.known_guard or Guard()  # Its arguments decide whether it asks.
+        modes.known_guard = (
+            modes.known_guard or ApprovalModes()
+        )  # Its arguments decide whether it asks.
 
     def use_plugin_dirs(self) -> None:
         workspace = self.talk.launch.workspace

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.run import AcpRun
 from craze.agents.tool_caps import capped_prompt, capped_title
 from protocol.acp.calls import dig, dig_number, dig_text
 from protocol.acp.cursor import TaskReceipt, subagent_type
@@ -13,8 +13,8 @@ from protocol.control.tools import RUNNING_STATUSES, Subagent, Task, Tool
 _MOST_REMEMBERED = 256
 
 
-class Tasks:
-    def __init__(self, talk: Conversation) -> None:
+class CursorTasks:
+    def __init__(self, talk: AcpRun) -> None:
         self._talk = talk
         self._receipts: dict[str, TaskReceipt] = {}
         self._rows: dict[str, Subagent] = {}

@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from craze.agents.acp.commands import OnDisk
-from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.dialects.grok_children import Children
 from craze.agents.acp.dialects.grok_hook import SESSION_META, Hook
 from craze.agents.acp.dialects.grok_turns import GrokTurns
 from craze.agents.acp.dialects.standard import Dialect
 from craze.agents.acp.logins import with_login_advice
-from craze.agents.acp.peer import Incoming, RpcError
-from craze.agents.acp.turns import Turn
-from craze.agents.boundaries import Guard
+from craze.agents.acp.rpc import Incoming, RpcError
+from craze.agents.acp.run import AcpRun
+from craze.agents.acp.turns import AcpTurn
 from craze.agents.interface import AgentFailed
+from craze.agents.permission_levels import ApprovalModes
 from craze.agents.slash.entries import skills_in
 from craze.system.environment import home_directory
 from craze.system.ids import uuid7
@@ -40,8 +40,8 @@ _KEY_VARIABLES = ("XAI_API_KEY", "GROK_CODE_XAI_API_KEY")
 _MODES = tuple({"id": mode, "name": mode.title()} for mode in ("default", "plan", "ask"))
 
 
-class Grok(Dialect):
-    def __init__(self, talk: Conversation) -> None:
+class GrokDialect(Dialect):
+    def __init__(self, talk: AcpRun) -> None:
         super().__init__(talk)
         self._children, self._turns = Children(talk), GrokTurns(talk)
         self._hook = Hook(talk)
@@ -52,7 +52,7 @@ class Grok(Dialect):
         self.talk.turns.quirks = replace(self.talk.turns.quirks, rejection_ends_turn=True)
         modes, can = self.talk.modes, self.talk.greeting.agent_capabilities
         has_hook = "pre_tool_use" in dig_list(can.meta, "x.ai/hooks", "blockingEvents")
-        modes.known_guard = modes.known_guard or Guard(holds=has_hook)
+        modes.known_guard = modes.known_guard or ApprovalModes(holds=has_hook)
         self.talk.commands.scan = partial(_scan, self.talk.launch.workspace, home_directory())
 
     def login(self) -> Authenticate | None:
@@ -119,7 +119,7 @@ class Grok(Dialect):
     def refine(self, tool: Tool, update: ToolUpdate, agent: str) -> Tool | None:
         return self._children.refine(tool, update, agent)
 
-    def note_result(self, turn: Turn, result: PromptResult) -> None:
+    def note_result(self, turn: AcpTurn, result: PromptResult) -> None:
         self._turns.replied(turn, dig_text(result.meta, "promptId"))
 
     def abandon(self) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.run import AcpRun
 from craze.agents.tool_caps import capped_prompt, capped_title
 from protocol.acp.calls import dig, dig_text
 from protocol.acp.grok import News, SessionNews
@@ -16,7 +16,7 @@ _RESULT_BYTES = 256 * KIB
 
 
 class Children:
-    def __init__(self, talk: Conversation) -> None:
+    def __init__(self, talk: AcpRun) -> None:
         self._talk = talk
         self._running: dict[str, Subagent] = {}
         self._unclaimed: dict[tuple[str, str], Task] = {}

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.acp.conversation import Conversation
-from craze.agents.acp.peer import Incoming
+from craze.agents.acp.rpc import Incoming
+from craze.agents.acp.run import AcpRun
 from craze.agents.reading_commands import only_reads_workspace
 from craze.agents.tool_caps import capped_diff, capped_title, command_of
 from craze.system.terminal_text import row_text
@@ -42,7 +42,7 @@ _REJECT = PermissionOption("reject-once", "Reject", "reject_once")
 
 
 class Hook:
-    def __init__(self, talk: Conversation) -> None:
+    def __init__(self, talk: AcpRun) -> None:
         self._talk = talk
         self.cleared: deque[str] = deque(maxlen=256)
         """The calls that need no second answer if Grok goes on to ask about them."""

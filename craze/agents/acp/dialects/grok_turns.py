@@ -6,8 +6,8 @@ end the next one, so a `prompt_complete` counts only for the turn that it is kno
 
 from collections import deque
 
-from craze.agents.acp.conversation import Conversation
-from craze.agents.acp.turns import Turn
+from craze.agents.acp.run import AcpRun
+from craze.agents.acp.turns import AcpTurn
 from protocol.acp.calls import dig_number
 from protocol.acp.grok import FALLBACK_PREFIX, PromptComplete, QueueChanged, SessionNews
 from protocol.control.events import ForeignTurn, ForeignTurnEvent
@@ -15,13 +15,13 @@ from protocol.control.settings import Spend
 
 
 class GrokTurns:
-    def __init__(self, talk: Conversation) -> None:
+    def __init__(self, talk: AcpRun) -> None:
         self._talk = talk
         self._taken: deque[str] = deque(maxlen=256)
         """Ids that belong to some turn already, which a later turn must not adopt."""
         self._foreign = ForeignTurn()
 
-    def replied(self, turn: Turn, prompt_id: str) -> None:
+    def replied(self, turn: AcpTurn, prompt_id: str) -> None:
         if prompt_id and not turn.agent_id:
             self._taken.append(prompt_id)
 
@@ -68,7 +68,7 @@ class GrokTurns:
             self._talk.outbox.add(ForeignTurnEvent(self._foreign))
             self._foreign, self._talk.turns.foreign = ForeignTurn(), ""
 
-    def _name(self, turn: Turn, candidates: list[str]) -> None:
+    def _name(self, turn: AcpTurn, candidates: list[str]) -> None:
         for key in candidates:
             if key and key not in self._taken and not key.startswith(FALLBACK_PREFIX):
                 turn.agent_id = key

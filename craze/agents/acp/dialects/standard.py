@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from functools import partial
 
-from craze.agents.acp.conversation import Conversation
-from craze.agents.acp.forms import elicit
-from craze.agents.acp.peer import Incoming
+from craze.agents.acp.elicitation import elicit
 from craze.agents.acp.permissions import request_permission
-from craze.agents.acp.turns import Turn
+from craze.agents.acp.rpc import Incoming
+from craze.agents.acp.run import AcpRun
+from craze.agents.acp.turns import AcpTurn
 from craze.agents.acp.updates import todos_of
-from craze.agents.boundaries import GUARDS
 from craze.agents.interface import Diagnostic
+from craze.agents.permission_levels import GUARDS
 from craze.agents.reading_commands import only_reads_workspace
 from craze.agents.tool_caps import command_of
 from protocol.acp.calls import dig, dig_text
@@ -29,7 +29,7 @@ _ONLY_INTO_A_TURN = {"steering": {"idleBehavior": "promptRequired"}}
 
 
 class Dialect:
-    def __init__(self, talk: Conversation) -> None:
+    def __init__(self, talk: AcpRun) -> None:
         self.talk = talk
 
     def take_over(self) -> None:
@@ -102,7 +102,7 @@ class Dialect:
             self.talk.outbox.add(TodosEvent(todos_of(todos)))
         return None if tool.title == "todowrite" else tool
 
-    def note_result(self, turn: Turn, result: PromptResult) -> None:
+    def note_result(self, turn: AcpTurn, result: PromptResult) -> None:
         """The reply to a prompt has come, perhaps after something else ended its turn."""
 
     def abandon(self) -> None:

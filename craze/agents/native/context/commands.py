@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from craze.agents.slash.entries import Entry, commands_in, skills_in
+from craze.agents.slash.entries import SlashEntry, commands_in, skills_in
 from craze.agents.slash.plugins import Plugin, claude_plugins
 from craze.store.config import ClaudeCompat
 from protocol.text import KIB, marked_head, size
@@ -17,17 +17,17 @@ def enabled_plugins(workspace: Path, home: Path, compat: ClaudeCompat) -> list[P
     return [plugin for plugin in plugins if plugin.id.lower() not in ("project", "user")]
 
 
-def find_entries(chain: list[Path], home: Path, compat: ClaudeCompat) -> list[Entry]:
+def find_entries(chain: list[Path], home: Path, compat: ClaudeCompat) -> list[SlashEntry]:
     """The first to have a file, or a `plugin:name`, keeps it."""
-    by_path: dict[Path, Entry] = {}
-    by_name: dict[str, Entry] = {}
+    by_path: dict[Path, SlashEntry] = {}
+    by_name: dict[str, SlashEntry] = {}
     for entry in _in_order(chain, home, compat):
         if by_path.setdefault(entry.path, entry) is entry:
             by_name.setdefault(entry.qualified.lower(), entry)
     return list(by_name.values())
 
 
-def listing(entries: Sequence[Entry]) -> str:
+def listing(entries: Sequence[SlashEntry]) -> str:
     """The rows from which a model picks a file to read."""
     rows, room = [], LISTING_BYTES
     for entry in (entry for entry in entries if entry.model_invocable):
@@ -39,7 +39,7 @@ def listing(entries: Sequence[Entry]) -> str:
     return "\n".join(rows)
 
 
-def _in_order(chain: list[Path], home: Path, compat: ClaudeCompat) -> Iterator[Entry]:
+def _in_order(chain: list[Path], home: Path, compat: ClaudeCompat) -> Iterator[SlashEntry]:
     for folder in reversed(chain):
         if compat.commands:
             yield from commands_in(folder / ".claude/commands", "project")

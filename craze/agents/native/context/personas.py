@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from craze.agents.native.context.commands import enabled_plugins
-from craze.agents.native.wording import wording
+from craze.agents.native.prompts import wording
 from craze.agents.slash.entries import children, is_name, read_document
-from craze.agents.slash.frontmatter import Document, parse_document
+from craze.agents.slash.frontmatter import MarkdownFile, parse_document
 from craze.store.config import ClaudeCompat
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
@@ -45,7 +45,7 @@ def find_personas(chain: list[Path], home: Path, compat: ClaudeCompat) -> dict[s
     return personas
 
 
-def persona_of(document: Document, name: str, path: str = "") -> Persona:
+def persona_of(document: MarkdownFile, name: str, path: str = "") -> Persona:
     # A rule such as `Bash(make:*)` cannot be kept, so it errs towards the tool's absence.
     listed = [item for item in document.items("tools") if "(" not in item]
     granted = _tools(listed) if "tools" in document.fields else CHILD_TOOLS

@@ -7,8 +7,8 @@ from datetime import date
 import trio
 
 from actors import fan_out
-from craze.agents.native.context.chain import repository_root
-from craze.agents.native.tools.workplace import Workplace
+from craze.agents.native.context.parent_dirs import repository_root
+from craze.agents.native.tools.environment import ToolEnvironment
 from craze.system.child import open_group
 from protocol.text import KIB, marked_head
 
@@ -23,7 +23,7 @@ _QUESTIONS = {
 }
 
 
-async def snapshot(place: Workplace) -> str:
+async def snapshot(place: ToolEnvironment) -> str:
     rows = [f"Date: {date.today().isoformat()}"]
     if repository_root(place.workspace):
         answers = await fan_out(lambda words: _git(words, place), _QUESTIONS.values(), limit=4)
@@ -32,7 +32,7 @@ async def snapshot(place: Workplace) -> str:
     return "\n\n".join(rows)
 
 
-async def _git(words: str, place: Workplace) -> str:
+async def _git(words: str, place: ToolEnvironment) -> str:
     """What it prints in time. Nothing, if git is missing or has no answer."""
     said = bytearray()
     with trio.move_on_after(_SECONDS), suppress(OSError):

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import trio
 
-from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.loop.conversation import Conversation
+from craze.agents.native.prompts import wording
 from craze.agents.native.transcript.history import user_says
-from craze.agents.native.wording import wording
 from craze.llm.api.messages import ChatMessage, Delta, ModelError, ModelStep, TextDelta, TextPart
 from craze.llm.models.model import ModelSpec
 from craze.system.redaction import RedactedStream
@@ -16,7 +16,7 @@ RETRY_PAUSE = 0.5
 
 
 async def ask_aside(
-    dialogue: Dialogue, model: ModelSpec, call: AskAside, stream: Callable[[str], None]
+    dialogue: Conversation, model: ModelSpec, call: AskAside, stream: Callable[[str], None]
 ) -> ModelStep:
     """Raises `ModelError`. It is sent once more if it fails before any text."""
     services, streamed = dialogue.services, False
@@ -42,7 +42,7 @@ async def ask_aside(
     return step
 
 
-def _thread(dialogue: Dialogue, call: AskAside) -> tuple[ChatMessage, ...]:
+def _thread(dialogue: Conversation, call: AskAside) -> tuple[ChatMessage, ...]:
     # As a message of its own, the prompt of a running turn would be taken up and worked on.
     prompts = dialogue.in_progress
     running = wording("aside_running", prompt="\n\n".join(prompts)) if prompts else ""

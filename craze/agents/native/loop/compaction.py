@@ -5,7 +5,7 @@ from dataclasses import replace
 import trio
 
 from craze.agents.native.loop.archive import archive
-from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.loop.conversation import Conversation
 from craze.agents.native.loop.summary import Summariser
 from craze.agents.native.tools.todo_write import listed
 from craze.agents.native.transcript.entries import CompactionEntry, named
@@ -23,14 +23,14 @@ def threshold(model: ModelSpec, policy: Policy) -> int | None:
     return min(share, window - model.ceiling) if model.ceiling < window else share
 
 
-async def compact_if_due(dialogue: Dialogue) -> None:
+async def compact_if_due(dialogue: Conversation) -> None:
     model, policy = dialogue.settings.model, dialogue.services.models.table.compaction
     paused = not policy.auto or dialogue.compaction_paused_on == model.origin
     if not paused and dialogue.history.steps and _is_over(dialogue):
         await compact(dialogue, "auto")
 
 
-async def compact(dialogue: Dialogue, reason: str, command: str = "") -> str:
+async def compact(dialogue: Conversation, reason: str, command: str = "") -> str:
     """Return why it failed, or nothing. `command` is the user's `/compact [focus]`."""
     entry = CompactionEntry(
         reason=reason, turn=dialogue.turn, tokens_before=dialogue.tokens, command=command
@@ -52,7 +52,7 @@ async def compact(dialogue: Dialogue, reason: str, command: str = "") -> str:
 
 
 async def _summarised(
-    dialogue: Dialogue, summariser: Summariser, entry: CompactionEntry
+    dialogue: Conversation, summariser: Summariser, entry: CompactionEntry
 ) -> CompactionEntry:
     history, redactor = dialogue.history, dialogue.services.place.redactor
     try:
@@ -85,13 +85,13 @@ def first_kept(history: History, budget: int) -> StepStart:
     return kept
 
 
-def _tail_budget(dialogue: Dialogue) -> int:
+def _tail_budget(dialogue: Conversation) -> int:
     policy = dialogue.services.models.table.compaction
     limit = threshold(dialogue.settings.model, policy)
     # With no known window, an overflow has shown that the present size is past it.
     return min(policy.tail_tokens, (limit or dialogue.tokens) // 4)
 
 
-def _is_over(dialogue: Dialogue) -> bool:
+def _is_over(dialogue: Conversation) -> bool:
     limit = threshold(dialogue.settings.model, dialogue.services.models.table.compaction)
     return limit is not None and dialogue.tokens >= limit

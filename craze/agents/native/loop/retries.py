@@ -22,7 +22,7 @@ class Wait:
 
 
 @dataclass
-class Patience:
+class RetryPolicy:
     """One step's budget of retries, and of waits for a limit to reset."""
 
     retries: int

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import trio
 
-from craze.agents.native.loop.dialogue import Dialogue
-from craze.agents.native.loop.retries import Patience
+from craze.agents.native.loop.conversation import Conversation
+from craze.agents.native.loop.retries import RetryPolicy
 from craze.errors import Failure
 from craze.llm.api.messages import ChatMessage, Delta, ModelError, ModelStep, TextDelta, TextPart
 from craze.llm.models.model import ModelSpec
@@ -17,10 +17,10 @@ from protocol.text import size
 from protocol.times import format_time
 
 
-async def stream_step(dialogue: Dialogue) -> tuple[ModelSpec, ModelStep]:
+async def stream_step(dialogue: Conversation) -> tuple[ModelSpec, ModelStep]:
     """The reply, and who gave it. Text that a cancel or a failure cuts off is saved as it is."""
     services = dialogue.services
-    patience = Patience(services.config.provider_retries, may_park=services.has_background)
+    patience = RetryPolicy(services.config.provider_retries, may_park=services.has_background)
     while True:
         dialogue.remind_of_mode()
         model, live = dialogue.settings.model, _LiveReply(dialogue)
@@ -46,7 +46,7 @@ async def stream_step(dialogue: Dialogue) -> tuple[ModelSpec, ModelStep]:
 
 
 class _LiveReply:
-    def __init__(self, dialogue: Dialogue) -> None:
+    def __init__(self, dialogue: Conversation) -> None:
         self.begun = False
         self._dialogue, self._voice = dialogue, dialogue.voice
         self._redacted = RedactedStream(dialogue.services.place.redactor)

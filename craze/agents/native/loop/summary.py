@@ -6,10 +6,10 @@ from dataclasses import astuple, replace
 import trio
 
 from craze.agents.native.loop.archive import flattened
-from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.loop.conversation import Conversation
 from craze.agents.native.loop.streaming import unseen
+from craze.agents.native.prompts import wording
 from craze.agents.native.transcript.history import user_says
-from craze.agents.native.wording import wording
 from craze.errors import Failure
 from craze.llm.api.messages import ModelError, ModelRequest, TokenUsage
 from craze.llm.models.model import ModelSpec
@@ -21,7 +21,7 @@ _RESULT_CUTS = (2000, 500)
 
 
 class Summariser:
-    def __init__(self, dialogue: Dialogue, focus: str) -> None:
+    def __init__(self, dialogue: Conversation, focus: str) -> None:
         self.model = _writer(dialogue)
         self.usage = TokenUsage()
         self.was_refused = False
@@ -69,7 +69,7 @@ class Summariser:
         return request if fits else replace(request, effort=self.model.default_effort)
 
 
-def _writer(dialogue: Dialogue) -> ModelSpec:
+def _writer(dialogue: Conversation) -> ModelSpec:
     """After a switch, the previous model: the context fits its window and sits in its cache."""
     table = dialogue.services.models.table
     speaker = dialogue.history.last_speaker

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from craze.agents.native.loop.compaction import compact, compact_if_due
-from craze.agents.native.loop.dialogue import Dialogue
-from craze.agents.native.loop.guard import LoopGuard
+from craze.agents.native.loop.conversation import Conversation
+from craze.agents.native.loop.repeated_calls import LoopGuard
 from craze.agents.native.loop.streaming import stream_step
 from craze.agents.native.tools.toolbox import Batch
 from craze.agents.native.transcript.entries import MessageEntry
@@ -15,7 +15,7 @@ MAX_STEPS = 200
 
 
 async def run_turn(
-    dialogue: Dialogue, arrivals: Callable[[], Iterable[MessageEntry]] = tuple
+    dialogue: Conversation, arrivals: Callable[[], Iterable[MessageEntry]] = tuple
 ) -> str:
     """Return the stop reason, or raise `Failure`. Cancelling it saves what has happened so far.
 
@@ -42,7 +42,7 @@ async def run_turn(
     return "max_turn_requests"
 
 
-async def _ask_model(dialogue: Dialogue) -> tuple[ModelSpec, ModelStep]:
+async def _ask_model(dialogue: Conversation) -> tuple[ModelSpec, ModelStep]:
     """A request that is refused as too large is compacted once and sent again."""
     try:
         return await stream_step(dialogue)

@@ -9,7 +9,7 @@ from typing import TypeVar
 import trio
 
 from actors import Reply, open_tasks
-from craze.agents.native.tools.workplace import Workplace
+from craze.agents.native.tools.environment import ToolEnvironment
 from craze.errors import Failure
 from craze.store.config_tables import McpCommand
 from craze.system.child import describe_exit, open_group
@@ -27,8 +27,8 @@ LINE_BYTES = 32 * MIB
 _LAST_WORDS_SECONDS = 0.5
 
 
-class Connection:
-    def __init__(self, process: trio.Process, place: Workplace) -> None:
+class McpConnection:
+    def __init__(self, process: trio.Process, place: ToolEnvironment) -> None:
         self.ended = trio.Event()
         self._process, self._place = process, place
         # When this is full a request waits, and anything else is dropped.
@@ -118,7 +118,9 @@ class Connection:
 
 
 @asynccontextmanager
-async def open_connection(server: McpCommand, place: Workplace) -> AsyncIterator[Connection]:
+async def open_connection(
+    server: McpCommand, place: ToolEnvironment
+) -> AsyncIterator[McpConnection]:
     """Raises `Failure` if the command cannot be run."""
     try:
         async with open_group(
@@ -130,6 +132,6 @@ async def open_connection(server: McpCommand, place: Workplace) -> AsyncIterator
             stderr=subprocess.PIPE,
             watcher=place.groups,
         ) as process:
-            yield Connection(process, place)
+            yield McpConnection(process, place)
     except OSError as error:
         raise Failure(f"cannot run {server.command}: {reason(error)}") from None

@@ -6,7 +6,7 @@ import trio
 
 import craze
 from actors import Started, Supervisor, open_tasks
-from craze.agents.native.mcp.connection import Connection, open_connection
+from craze.agents.native.mcp.connection import McpConnection, open_connection
 from craze.agents.native.mcp.messages import (
     PROTOCOL_VERSION,
     Called,
@@ -14,7 +14,7 @@ from craze.agents.native.mcp.messages import (
     ListedTool,
     ToolPage,
 )
-from craze.agents.native.tools.workplace import Workplace
+from craze.agents.native.tools.environment import ToolEnvironment
 from craze.errors import Failure
 from craze.store.config_tables import McpCommand
 from protocol.frozen import frozen
@@ -27,13 +27,13 @@ MOST_TOOLS = 115
 
 @frozen
 class _Run:
-    connection: Connection
+    connection: McpConnection
     tools: tuple[ListedTool, ...]
 
 
 class Server:
     def __init__(
-        self, name: str, command: McpCommand, place: Workplace, supervisor: Supervisor
+        self, name: str, command: McpCommand, place: ToolEnvironment, supervisor: Supervisor
     ) -> None:
         self.name = name
         self._command, self._place, self._supervisor = command, place, supervisor
@@ -68,7 +68,7 @@ class Server:
             await connection.ended.wait()
 
 
-async def _handshake(connection: Connection) -> tuple[ListedTool, ...]:
+async def _handshake(connection: McpConnection) -> tuple[ListedTool, ...]:
     client = {"name": "craze", "version": craze.__version__}
     hello = {"protocolVersion": PROTOCOL_VERSION, "capabilities": {}, "clientInfo": client}
     with trio.move_on_after(START_SECONDS):
@@ -78,7 +78,7 @@ async def _handshake(connection: Connection) -> tuple[ListedTool, ...]:
     raise Failure(f"it did not start in {START_SECONDS} s")
 
 
-async def _list_tools(connection: Connection) -> tuple[ListedTool, ...]:
+async def _list_tools(connection: McpConnection) -> tuple[ListedTool, ...]:
     page = await connection.request(ToolPage, "tools/list", {})
     tools = page.tools
     while page.next_cursor and len(tools) <= MOST_TOOLS:

@@ -12,8 +12,8 @@ from craze.agents.native.mcp.messages import Content, ListedTool
 from craze.agents.native.mcp.server import MOST_TOOLS, Server
 from craze.agents.native.outbox import Voice
 from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
-from craze.agents.native.tools.workplace import Workplace
 from craze.errors import Failure
 from craze.llm.api.messages import Image, ToolSpec
 from craze.store.config_tables import McpCommand, McpServer
@@ -63,7 +63,7 @@ class McpTool(Tool[AnyArgs]):
 
 
 async def start_servers(
-    servers: Mapping[str, McpServer], place: Workplace, supervisor: Supervisor, voice: Voice
+    servers: Mapping[str, McpServer], place: ToolEnvironment, supervisor: Supervisor, voice: Voice
 ) -> list[McpTool]:
     """One that fails costs its tools and a notice."""
 

@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 import trio
 
-from craze.agents.native.context.briefing import Briefing
 from craze.agents.native.context.personas import DEFAULT, Persona
-from craze.agents.native.services import Services
-from craze.agents.native.settings import Settings
+from craze.agents.native.context.system_context import SystemContext
+from craze.agents.native.prompts import wording
+from craze.agents.native.services import NativeContext
+from craze.agents.native.settings import ModelSettings
+from craze.agents.native.tools.builtin import basic_tools
 from craze.agents.native.tools.call import Call
-from craze.agents.native.tools.kits import basic_tools
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from craze.agents.native.tools.toolbox import Toolbox
 from craze.agents.native.transcript.entries import ModelUsage, named
-from craze.agents.native.wording import wording
-from craze.agents.native.work.crew import Crew, work_id
-from craze.agents.native.work.subagent import Assignment, Child
+from craze.agents.native.work.pool import WorkerPool, work_id
+from craze.agents.native.work.subagent import Child, SubagentTask
 from craze.agents.tool_caps import capped_prompt
 from craze.llm.api.messages import TokenUsage
 from craze.llm.models.model import ModelSpec
@@ -43,9 +43,9 @@ class Agent(Tool[AgentArgs]):
     def __init__(
         self,
         session_id: str,
-        services: Services,
-        briefing: Briefing,
-        crew: Crew,
+        services: NativeContext,
+        briefing: SystemContext,
+        crew: WorkerPool,
         spent: Callable[[ModelSpec, TokenUsage], None],
     ) -> None:
         self._session_id, self._services, self._briefing = session_id, services, briefing
@@ -116,10 +116,10 @@ class Agent(Tool[AgentArgs]):
             call.caller.notes.child_usage.append(ModelUsage(usage=usage, **named(model)))
             self._spent(model, usage)
 
-        task = Assignment(row, persona, settings, system, Toolbox(tools), self._session_id)
+        task = SubagentTask(row, persona, settings, system, Toolbox(tools), self._session_id)
         return Child(task, self._services, spent)
 
-    def _settings(self, args: AgentArgs, persona: Persona, parent: Settings) -> Settings:
+    def _settings(self, args: AgentArgs, persona: Persona, parent: ModelSettings) -> ModelSettings:
         """From the call, else the persona, else `[subagents]`, else the parent."""
         table = self._services.models.table
         model = table.for_child(args.model or persona.model or table.subagents.model, parent.model)
@@ -127,7 +127,7 @@ class Agent(Tool[AgentArgs]):
             raise ToolError(f"{model.alias} takes these efforts: {', '.join(model.efforts)}.")
         wishes = (args.effort, persona.effort, table.subagents.effort, parent.effort)
         effort = next((wish for wish in wishes if wish in model.efforts), model.default_effort)
-        return Settings(model, effort, parent.mode)
+        return ModelSettings(model, effort, parent.mode)
 
 
 def _task(row: Subagent) -> Task:

@@ -5,7 +5,7 @@ import trio
 from craze.agents.native.tools.bash_output import MOST_WAIT_MS
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool
-from craze.agents.native.work.crew import Crew
+from craze.agents.native.work.pool import WorkerPool
 from protocol.frozen import frozen
 
 
@@ -19,7 +19,7 @@ class AgentOutputArgs:
 class AgentOutput(Tool[AgentOutputArgs]):
     name, arguments, kind = "agent_output", AgentOutputArgs, "read"
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: WorkerPool) -> None:
         self._crew = crew
 
     def title(self, args: AgentOutputArgs) -> str:

@@ -3,11 +3,11 @@
 import trio
 
 from actors import open_tasks
+from craze.agents.native.prompts import wording
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
-from craze.agents.native.wording import wording
 from craze.agents.native.work.command import Command
-from craze.agents.native.work.crew import Crew
+from craze.agents.native.work.pool import WorkerPool
 from craze.agents.reading_commands import only_reads_workspace
 from protocol.frozen import frozen
 
@@ -34,7 +34,7 @@ class Bash(Tool[BashArgs]):
     name, kind = "bash", "execute"
     parallel = False
 
-    def __init__(self, crew: Crew, *, jobs: bool) -> None:
+    def __init__(self, crew: WorkerPool, *, jobs: bool) -> None:
         self.arguments = BashOrJobArgs if jobs else BashArgs
         self._crew, self._jobs = crew, jobs
 

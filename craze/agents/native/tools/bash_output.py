@@ -5,7 +5,7 @@ import trio
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool
 from craze.agents.native.work.command import Command
-from craze.agents.native.work.crew import Crew
+from craze.agents.native.work.pool import WorkerPool
 from protocol.frozen import frozen
 
 MOST_WAIT_MS = 600_000
@@ -21,7 +21,7 @@ class BashOutputArgs:
 class BashOutput(Tool[BashOutputArgs]):
     name, arguments, kind = "bash_output", BashOutputArgs, "read"
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: WorkerPool) -> None:
         self._crew = crew
 
     def title(self, args: BashOutputArgs) -> str:

@@ -2,7 +2,7 @@
 
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.tool import Outcome, Tool
-from craze.agents.native.work.crew import Crew
+from craze.agents.native.work.pool import WorkerPool
 from protocol.frozen import frozen
 
 
@@ -15,7 +15,7 @@ class BashStop(Tool[BashStopArgs]):
     name, arguments, kind = "bash_stop", BashStopArgs, "other"
     parallel = False
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: WorkerPool) -> None:
         self._crew = crew
 
     def title(self, args: BashStopArgs) -> str:

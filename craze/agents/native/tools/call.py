@@ -6,11 +6,11 @@ from typing import Any
 
 from actors import Latest
 from craze.agents.native.outbox import Voice
-from craze.agents.native.settings import Settings
-from craze.agents.native.tools.gate import Refuse, Target, verdict
-from craze.agents.native.tools.notes import Notes
+from craze.agents.native.settings import ModelSettings
+from craze.agents.native.tools.environment import ToolEnvironment
+from craze.agents.native.tools.permissions import Refuse, Target, verdict
+from craze.agents.native.tools.side_effects import SideEffects
 from craze.agents.native.tools.tool import Access, Dismissed, ToolError
-from craze.agents.native.tools.workplace import Workplace
 from protocol.control.asks import Answer, Ask, Permission, PermissionOption
 from protocol.control.events import ToolEvent
 from protocol.control.launch import LaunchSpec
@@ -25,11 +25,11 @@ _REJECT = PermissionOption("reject-once", "Reject", "reject_once")
 class Caller:
     """The conversation that makes a call."""
 
-    place: Workplace
+    place: ToolEnvironment
     limits: Latest[LaunchSpec]
-    settings: Settings
+    settings: ModelSettings
     voice: Voice
-    notes: Notes
+    notes: SideEffects
     plan_file: Path | None
     """None for a sub-agent, which may edit nothing in plan mode."""
 

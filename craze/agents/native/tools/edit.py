@@ -2,11 +2,11 @@
 
 from functools import cache
 
+from craze.agents.native.tools.atomic_edit import RESULT_BYTES, check_text, rewrite
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.file_text import FileText
 from craze.agents.native.tools.fitting import fitted
 from craze.agents.native.tools.matching import find_spans
-from craze.agents.native.tools.rewrite import RESULT_BYTES, check_text, rewrite
 from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from protocol.frozen import frozen
 

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from craze.agents.native.tools.workplace import OUTPUT_FOLDER, Workplace
+from craze.agents.native.tools.environment import OUTPUT_FOLDER, ToolEnvironment
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.ids import uuid7
@@ -22,7 +22,7 @@ KEPT_SECONDS = 7 * 24 * 3600
 class SavedOutput:
     """A file for the whole text. A disk that refuses it costs the file, never the call."""
 
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, place: ToolEnvironment) -> None:
         # A purge finds the file by this name, even if a killed host never recorded it.
         self.path = place.native_dir / OUTPUT_FOLDER / f"tool_{uuid7()}_{place.session_id}"
         self._redacted = RedactedStream(place.known_keys)
@@ -49,7 +49,7 @@ class SavedOutput:
         return f"{what} in {self.path}; use grep, or read with an offset."
 
 
-def keep_head(text: str, place: Workplace) -> str:
+def keep_head(text: str, place: ToolEnvironment) -> str:
     """`text` if it is within the limits, else its start and where to find the rest."""
     kept = "".join(head(text, OUTPUT_BYTES).splitlines(keepends=True)[:OUTPUT_LINES])
     if len(kept) == len(text):
@@ -62,7 +62,7 @@ def keep_head(text: str, place: Workplace) -> str:
 class Capture:
     """A command's output as it comes: decoded, redacted, and held in bounded memory."""
 
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, place: ToolEnvironment) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._redacted = RedactedStream(place.redactor)
         self._saved = SavedOutput(place)

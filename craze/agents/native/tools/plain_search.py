@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from pathspec import GitIgnoreSpec
 
-from craze.agents.native.context.chain import chain_of
+from craze.agents.native.context.parent_dirs import chain_of
 
 _Rules: TypeAlias = list[tuple[Path, GitIgnoreSpec]]
 _LINE_CHARS = 32768

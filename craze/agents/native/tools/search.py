@@ -8,9 +8,9 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.native.context.chain import repository_root
+from craze.agents.native.context.parent_dirs import repository_root
+from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.tool import ToolError
-from craze.agents.native.tools.workplace import Workplace
 from craze.system.child import open_group
 from craze.system.interpreter import module_command
 from protocol.frozen import frozen
@@ -38,7 +38,7 @@ class Search:
     """None lists the files that are not hidden."""
 
 
-async def find(search: Search, place: Workplace) -> tuple[list[Hit], str]:
+async def find(search: Search, place: ToolEnvironment) -> tuple[list[Hit], str]:
     """The first hits in the order of their paths, and a remark if there may be more."""
     if not search.root.exists():
         raise ToolError(f"{search.root} does not exist.")
@@ -52,7 +52,7 @@ async def find(search: Search, place: Workplace) -> tuple[list[Hit], str]:
     return hits[:RESULTS], f"[The search was stopped after {SECONDS} s. Narrow it.]"
 
 
-async def _collect(search: Search, place: Workplace, hits: list[Hit]) -> None:
+async def _collect(search: Search, place: ToolEnvironment, hits: list[Hit]) -> None:
     wanted, lines, pipe = _wanted(search), LineSplitter(MIB), subprocess.PIPE
     async with open_group(
         place.confine(_argv(search), reading=search.root),

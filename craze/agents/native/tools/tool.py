@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
-from craze.agents.native.wording import wording
+from craze.agents.native.prompts import wording
 from craze.llm.api.messages import Image, ToolSpec
 from protocol.codec import wire_name
 from protocol.frozen import frozen

@@ -1,8 +1,8 @@
 """`write`: a file's whole content."""
 
+from craze.agents.native.tools.atomic_edit import check_text, rewrite
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.file_text import FileText
-from craze.agents.native.tools.rewrite import check_text, rewrite
 from craze.agents.native.tools.tool import Outcome, Tool
 from protocol.frozen import frozen
 

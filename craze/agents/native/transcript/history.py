@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import assert_never
 
+from craze.agents.native.prompts import has_wording, wording
 from craze.agents.native.transcript.entries import (
     CompactionEntry,
     EffortChange,
@@ -18,7 +19,6 @@ from craze.agents.native.transcript.entries import (
     Resume,
     UnknownEntry,
 )
-from craze.agents.native.wording import has_wording, wording
 from craze.llm.api.messages import (
     Block,
     ChatMessage,

@@ -10,8 +10,8 @@ import trio
 from actors import open_tasks
 from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.output import Capture
-from craze.agents.native.work.crew import work_id
-from craze.agents.native.work.worker import JOB, Work
+from craze.agents.native.work.pool import work_id
+from craze.agents.native.work.worker import JOB, BackgroundTask
 from craze.agents.tool_caps import capped_content, capped_output
 from craze.errors import Failure
 from craze.system.child import describe_exit, open_group
@@ -24,7 +24,7 @@ _READ = 64 * KIB
 _LARGEST_PIPE = MIB
 
 
-class Command(Work):
+class Command(BackgroundTask):
     def __init__(self, line: str, directory: Path, call: Call) -> None:
         row = Subagent(
             work_id("job"),

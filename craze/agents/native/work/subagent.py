@@ -4,19 +4,19 @@ from collections.abc import Callable
 from contextlib import closing
 
 from craze.agents.native.context.personas import Persona
-from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.loop.conversation import Conversation
 from craze.agents.native.loop.turn import run_turn
 from craze.agents.native.outbox import Voice
-from craze.agents.native.services import Services
-from craze.agents.native.settings import Settings
+from craze.agents.native.services import NativeContext
+from craze.agents.native.settings import ModelSettings
 from craze.agents.native.tools.call import Caller
-from craze.agents.native.tools.notes import Notes
 from craze.agents.native.tools.output import keep_head
+from craze.agents.native.tools.side_effects import SideEffects
 from craze.agents.native.tools.toolbox import Toolbox
 from craze.agents.native.transcript.entries import Lineage, MessageEntry
 from craze.agents.native.transcript.file import TranscriptFile, new_transcript_path
 from craze.agents.native.transcript.history import History, user_says
-from craze.agents.native.work.worker import Work
+from craze.agents.native.work.worker import BackgroundTask
 from craze.errors import Failure
 from craze.llm.api.messages import TokenUsage
 from craze.llm.models.model import ModelSpec
@@ -33,27 +33,30 @@ _UNFINISHED = {
 
 
 @frozen
-class Assignment:
+class SubagentTask:
     row: Subagent
     persona: Persona
-    settings: Settings
+    settings: ModelSettings
     system: str
     toolbox: Toolbox
     parent_session: str
 
 
-class Child(Work):
+class Child(BackgroundTask):
     def __init__(
-        self, task: Assignment, services: Services, spent: Callable[[ModelSpec, TokenUsage], None]
+        self,
+        task: SubagentTask,
+        services: NativeContext,
+        spent: Callable[[ModelSpec, TokenUsage], None],
     ) -> None:
         place, session_id = services.place, uuid7()
         super().__init__(task.row, Voice(services.outbox), place.redactor)
         file = TranscriptFile(new_transcript_path(place.native_dir, place.workspace, session_id))
         voice = Voice(services.outbox, self.id)
-        self.dialogue = Dialogue(
+        self.dialogue = Conversation(
             session_id,
             services,
-            Caller(place, services.limits, task.settings, voice, Notes(), plan_file=None),
+            Caller(place, services.limits, task.settings, voice, SideEffects(), plan_file=None),
             system=task.system,
             toolbox=task.toolbox,
             file=file,

@@ -36,7 +36,7 @@ class Finished:
 WorkerMessage: TypeAlias = Stop | Finished
 
 
-class Work(ABC):
+class BackgroundTask(ABC):
     """A shell command or a sub-agent. Clients see its row once it is `listed`."""
 
     ref: Ref[WorkerMessage]
@@ -83,7 +83,9 @@ class Work(ABC):
             await self.ended.wait()
 
 
-async def worker(started: Started[None], work: Work, on_end: Callable[[Work], None]) -> None:
+async def worker(
+    started: Started[None], work: BackgroundTask, on_end: Callable[[BackgroundTask], None]
+) -> None:
     """However it ends, the work's row is finished and `on_end` is called."""
     status, error = "cancelled", ""
     try:

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from craze.agents.native.context.chain import chain_of
 from craze.agents.native.context.instructions import InstructionReader
+from craze.agents.native.context.parent_dirs import chain_of
 from craze.store.config import ClaudeCompat
 from protocol.control.events import NoticeEvent
 

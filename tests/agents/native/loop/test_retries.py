@@ -4,7 +4,7 @@ import pytest
 import trio.testing
 
 from craze.agents.interface import TurnEnded
-from craze.agents.native.loop.retries import Patience
+from craze.agents.native.loop.retries import RetryPolicy
 from craze.llm.api.messages import ModelError
 from craze.store.config import Config
 from protocol.control.events import NoticeEvent
@@ -34,7 +34,7 @@ def error(kind, retryable=True, resets_in=None):
     ],
 )
 def test_what_follows_a_failure(failure, had_output, may_park, expected):
-    patience = Patience(3, may_park)
+    patience = RetryPolicy(3, may_park)
     waits = [patience.after(failure, had_output=had_output) for _ in expected]
     assert [wait and (wait.kind, wait.seconds) for wait in waits] == expected
 

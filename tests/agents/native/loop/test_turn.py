@@ -3,7 +3,7 @@ from itertools import pairwise
 import pytest
 
 from craze.agents.interface import AgentPrompt, TurnEnded
-from craze.agents.native.loop.guard import LoopGuard
+from craze.agents.native.loop.repeated_calls import LoopGuard
 from craze.llm.api.messages import ModelError, ModelToolCall, Reasoning
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ThoughtEvent, ToolEvent, UserEvent

@@ -5,8 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.output import KEPT_SECONDS, keep_head, sweep_saved_output
-from craze.agents.native.tools.workplace import Workplace
 from craze.system.processes import is_running
 from craze.system.redaction import NO_KEYS
 from protocol.control.events import ToolEvent
@@ -79,7 +79,7 @@ async def test_long_output_keeps_its_end_and_is_saved_whole(session):
 
 
 def place_in(folder):
-    return Workplace(folder, folder, NO_KEYS, NO_KEYS, tuple, session_id="craze-1")
+    return ToolEnvironment(folder, folder, NO_KEYS, NO_KEYS, tuple, session_id="craze-1")
 
 
 def test_other_output_keeps_its_start_and_old_files_are_swept(tmp_path):

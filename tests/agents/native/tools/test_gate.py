@@ -1,7 +1,7 @@
 import pytest
 
 from craze.agents.interface import AskOpened, AskWithdrawn, TurnEnded
-from craze.agents.native.tools.gate import Refuse, verdict
+from craze.agents.native.tools.permissions import Refuse, verdict
 from protocol.control.asks import Answer
 from protocol.control.launch import LaunchSpec
 from tests.agents.native.rig import call, reply

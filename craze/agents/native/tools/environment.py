@@ -26,7 +26,7 @@ OUTPUT_FOLDER = "tool-output"
 
 
 @frozen
-class Workplace:
+class ToolEnvironment:
     workspace: Path
     native_dir: Path
     redactor: Redactor

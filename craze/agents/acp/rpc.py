@@ -10,8 +10,8 @@ import trio
 
 from actors import Reply
 from craze.agents.interface import AgentFailed
-from craze.agents.outbox import Outbox
-from craze.agents.program import Program
+from craze.agents.process import Program
+from craze.agents.report_batch import ReportBatch
 from craze.system.terminal_text import inert
 from protocol import jsonrpc
 from protocol.acp.calls import Call, describe_error
@@ -36,10 +36,10 @@ class RpcError(Refusal):
         self.rpc_code = error.code
 
 
-class Peer:
+class RpcPeer:
     """Unsent bytes are bounded: an agent that has stopped reading is treated as dead."""
 
-    def __init__(self, outbox: Outbox, receive: Callable[[Incoming], None]) -> None:
+    def __init__(self, outbox: ReportBatch, receive: Callable[[Incoming], None]) -> None:
         self._outbox, self._receive = outbox, receive
         self._ids = count(1)
         self._awaited: dict[RequestId, Callable[[Response | ErrorResponse], None]] = {}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 import craze
-from craze.agents.native.services import Services
+from craze.agents.native.services import NativeContext
 from craze.agents.native.tools.call import Caller
 from craze.agents.native.tools.toolbox import Toolbox
 from craze.agents.native.transcript.entries import (
@@ -32,13 +32,13 @@ from protocol.codec import encode
 _NO_PARENT = Lineage()
 
 
-class Dialogue:
+class Conversation:
     """The system prompt and the tools never change, so a provider's cache stays valid."""
 
     def __init__(
         self,
         session_id: str,
-        services: Services,
+        services: NativeContext,
         caller: Caller,
         *,
         system: str,

@@ -7,7 +7,7 @@ from protocol.control.tools import Todo
 
 
 @dataclass
-class Notes:
+class SideEffects:
     """The lists are emptied by each step that is saved."""
 
     todos: tuple[Todo, ...] = ()

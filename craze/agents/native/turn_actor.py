@@ -7,8 +7,8 @@ import trio
 
 from actors import Mailbox, Ref, Reply, Started, open_tasks
 from craze.agents.interface import AgentPrompt, BackgroundWork, TurnEnded
-from craze.agents.native.opening import OpenSession
 from craze.agents.native.running_turn import RunningTurn
+from craze.agents.native.setup import OpenSession
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
 from protocol.frozen import frozen
@@ -50,7 +50,7 @@ ConductorMessage: TypeAlias = Prompt | Interject | Cancel | TurnOver | LookAgain
 async def conduct(started: Started[Ref[ConductorMessage]], session: OpenSession) -> None:
     with Mailbox[ConductorMessage](16) as mailbox:
         async with open_tasks() as tasks:
-            conductor = _Conductor(session, mailbox.ref, tasks)
+            conductor = _TurnActor(session, mailbox.ref, tasks)
             tasks.start_soon(conductor.watch_crew)
             started(mailbox.ref)
             async for message in mailbox:
@@ -59,7 +59,7 @@ async def conduct(started: Started[Ref[ConductorMessage]], session: OpenSession)
                 conductor.report_background()
 
 
-class _Conductor:
+class _TurnActor:
     def __init__(
         self, session: OpenSession, me: Ref[ConductorMessage], tasks: trio.Nursery
     ) -> None:

@@ -8,32 +8,32 @@ from pathlib import Path
 import trio
 
 from actors import Latest, Supervisor, open_supervisor
-from craze.agents.native.tools.notes import Notes
+from craze.agents.native.prompts import wording
+from craze.agents.native.tools.side_effects import SideEffects
 from craze.agents.native.tools.tool import ToolError
 from craze.agents.native.transcript.entries import Launched, MessageEntry
 from craze.agents.native.transcript.history import user_says
-from craze.agents.native.wording import wording
-from craze.agents.native.work.worker import Work, worker
+from craze.agents.native.work.worker import BackgroundTask, worker
 
 
 def work_id(kind: str) -> str:
     return f"{kind}-{os.urandom(4).hex()}"
 
 
-class Crew:
+class WorkerPool:
     """Each background result leaves `finished` once: through `deliveries` or through `collect`."""
 
     def __init__(self, supervisor: Supervisor) -> None:
-        self.running: dict[str, Work] = {}
-        self.finished: dict[str, Work] = {}
+        self.running: dict[str, BackgroundTask] = {}
+        self.finished: dict[str, BackgroundTask] = {}
         self.changes = Latest(0)
         self._delivered: set[str] = set()
         self._supervisor = supervisor
 
-    async def start(self, work: Work, on_end: Callable[[], None] = lambda: None) -> None:
+    async def start(self, work: BackgroundTask, on_end: Callable[[], None] = lambda: None) -> None:
         """Once begun, this is not cancelled: the caller always learns of what it started."""
 
-        def ended(work: Work) -> None:
+        def ended(work: BackgroundTask) -> None:
             del self.running[work.id]
             if work.row.background:
                 self.finished[work.id] = work
@@ -44,15 +44,15 @@ class Crew:
         with trio.CancelScope(shield=True):
             await self._supervisor.start(work.id, worker, work, ended, on_crash="isolate")
 
-    def launched(self, work: Work, output: Path, notes: Notes) -> None:
+    def launched(self, work: BackgroundTask, output: Path, notes: SideEffects) -> None:
         """`work` goes on in the background."""
         notes.launched.append(Launched(work.id, work.row.description, str(output)))
         self._changed()
 
-    def in_background(self, *, jobs: bool) -> list[Work]:
+    def in_background(self, *, jobs: bool) -> list[BackgroundTask]:
         return [w for w in self.running.values() if w.row.background and w.is_job == jobs]
 
-    def find(self, wanted: str, *, job: bool) -> Work:
+    def find(self, wanted: str, *, job: bool) -> BackgroundTask:
         known = {w.id: w for w in (self.running | self.finished).values() if w.row.background}
         if wanted in known and known[wanted].is_job == job:
             return known[wanted]
@@ -61,7 +61,7 @@ class Crew:
         ids = ", ".join(work.id for work in known.values() if work.is_job == job) or "none"
         raise ToolError(f"There is no {'job' if job else 'sub-agent'} {wanted}. Known: {ids}.")
 
-    def collect(self, work: Work, notes: Notes) -> str:
+    def collect(self, work: BackgroundTask, notes: SideEffects) -> str:
         """The result of work that has ended, for a tool to return."""
         if work.id not in self.finished:
             raise ToolError(f"The result of {work.id} has already been given to you.")
@@ -76,16 +76,16 @@ class Crew:
             if jobs or not work.is_job
         ]
 
-    def wakers(self, *, jobs: bool) -> list[Work]:
+    def wakers(self, *, jobs: bool) -> list[BackgroundTask]:
         """The results that are worth a turn of their own. What a person stopped is not."""
         ended = self.finished.values()
         return [w for w in ended if w.row.status != "cancelled" and (jobs or not w.is_job)]
 
-    def _announced(self, work: Work) -> str:
+    def _announced(self, work: BackgroundTask) -> str:
         about = {"id": work.id, "description": work.row.description}
         return wording("background_result", result=self._hand_over(work), **about)
 
-    def _hand_over(self, work: Work) -> str:
+    def _hand_over(self, work: BackgroundTask) -> str:
         self._delivered.add(self.finished.pop(work.id).id)
         self._changed()
         return work.result()
@@ -95,9 +95,9 @@ class Crew:
 
 
 @asynccontextmanager
-async def open_crew() -> AsyncIterator[Crew]:
+async def open_crew() -> AsyncIterator[WorkerPool]:
     async with open_supervisor() as supervisor:
-        crew = Crew(supervisor)
+        crew = WorkerPool(supervisor)
         try:
             yield crew
         finally:  # All at once: one by one, each stubborn command would take its own grace.

@@ -11,8 +11,8 @@ import trio
 from actors import open_tasks
 from craze.agents.binaries import find_binary, not_found
 from craze.agents.interface import AgentFailed, AgentLaunch
-from craze.agents.outbox import Outbox
 from craze.agents.provider import Provider
+from craze.agents.report_batch import ReportBatch
 from craze.system.child import describe_exit, open_group
 from craze.system.environment import agent_environment
 from craze.system.files import reason
@@ -35,7 +35,7 @@ def locate(provider: Provider, launch: AgentLaunch) -> str:
 
 
 class Program:
-    def __init__(self, process: trio.Process, outbox: Outbox) -> None:
+    def __init__(self, process: trio.Process, outbox: ReportBatch) -> None:
         assert isinstance(process.stdin, trio.lowlevel.FdStream)
         assert isinstance(process.stdout, trio.lowlevel.FdStream)
         self.stdin, self._stdout = process.stdin, process.stdout
@@ -111,7 +111,7 @@ class Program:
 
 @asynccontextmanager
 async def open_program(
-    argv: Sequence[str], env: Mapping[str, str], launch: AgentLaunch, outbox: Outbox
+    argv: Sequence[str], env: Mapping[str, str], launch: AgentLaunch, outbox: ReportBatch
 ) -> AsyncIterator[Program]:
     """Run `argv` in the workspace, or raise `AgentFailed`. Its group ends with the block."""
     group = open_group(

@@ -36,7 +36,7 @@ class AllowRules:
 
 
 @frozen(kw_only=True)
-class Guard:
+class ApprovalModes:
     """How one ACP agent is made to ask. A mode of `""` needs no switch."""
 
     asks: bool = True
@@ -59,7 +59,7 @@ class Guard:
 CLAUDE = "@agentclientprotocol/claude-agent-acp"
 # It names each tool of an MCP server `server_tool`.
 _OPENCODE_ASKS = {"OPENCODE_PERMISSION": '{"bash":"ask","*_*":"ask","edit":"ask"}'}
-_OPENCODE = Guard(
+_OPENCODE = ApprovalModes(
     allow_rules=AllowRules(home=".config/opencode", files="opencode.json*", pattern='"agent"'),
     environment={
         "read-only": _OPENCODE_ASKS,
@@ -75,13 +75,13 @@ _CODEX_RULES = AllowRules(
     files="rules/*.rules",
     pattern=r'prefix_rule(?![^)]*decision *= *"(forbidden|prompt)")',
 )
-NEVER_ASKS = Guard(asks=False)
-GUARDS: Mapping[str, Guard] = {
+NEVER_ASKS = ApprovalModes(asks=False)
+GUARDS: Mapping[str, ApprovalModes] = {
     # By the name that the agent gives itself, so that wrappers and renamed entries are covered.
-    CLAUDE: Guard(
+    CLAUDE: ApprovalModes(
         holds=True, asking_mode="default", editing_mode="acceptEdits", full_mode="acceptEdits"
     ),
-    "@agentclientprotocol/codex-acp": Guard(
+    "@agentclientprotocol/codex-acp": ApprovalModes(
         holds=True,
         allow_rules=_CODEX_RULES,
         asking_mode="read-only",
@@ -89,23 +89,23 @@ GUARDS: Mapping[str, Guard] = {
         full_mode="agent-full-access",
         plan_option="collaboration_mode",
     ),
-    "codex-acp": Guard(
+    "codex-acp": ApprovalModes(
         holds=True,
         allow_rules=_CODEX_RULES,
         asking_mode="read-only",
         editing_mode="auto",
         full_mode="full-access",
     ),
-    "gemini-cli": Guard(
+    "gemini-cli": ApprovalModes(
         allow_rules=AllowRules(home=".gemini", files="policies/*", pattern='"allow"'),
         asking_mode="default",
         editing_mode="autoEdit",
     ),
     "OpenCode": _OPENCODE,
     "pi-acp": NEVER_ASKS,
-    "craze-fake-agent": Guard(holds=True),
+    "craze-fake-agent": ApprovalModes(holds=True),
 }
-EXPECTED_GUARDS: Mapping[str, Guard] = {
+EXPECTED_GUARDS: Mapping[str, ApprovalModes] = {
     "gemini": GUARDS["gemini-cli"],
     "opencode": _OPENCODE,
     "pi": NEVER_ASKS,

@@ -9,23 +9,23 @@ import trio
 
 from actors import open_supervisor
 from craze.agents.interface import Diagnostic
-from craze.agents.native.context.briefing import read_briefing
-from craze.agents.native.controls import Controls, start_settings
-from craze.agents.native.intake import Intake
-from craze.agents.native.ledger import Ledger
-from craze.agents.native.loop.dialogue import Dialogue
+from craze.agents.native.context.system_context import read_briefing
+from craze.agents.native.controls import NativeControls, start_settings
+from craze.agents.native.loop.conversation import Conversation
 from craze.agents.native.mcp.tools import start_servers
 from craze.agents.native.outbox import Voice
-from craze.agents.native.services import Services
+from craze.agents.native.prompts import wording
+from craze.agents.native.services import NativeContext
+from craze.agents.native.spend_totals import SpendTotals
 from craze.agents.native.tools.agent import Agent
 from craze.agents.native.tools.agent_output import AgentOutput
 from craze.agents.native.tools.ask_user_question import AskUserQuestion
 from craze.agents.native.tools.bash_output import BashOutput
 from craze.agents.native.tools.bash_stop import BashStop
+from craze.agents.native.tools.builtin import basic_tools
 from craze.agents.native.tools.call import Caller
 from craze.agents.native.tools.exit_plan_mode import ExitPlanMode
-from craze.agents.native.tools.kits import basic_tools
-from craze.agents.native.tools.notes import Notes
+from craze.agents.native.tools.side_effects import SideEffects
 from craze.agents.native.tools.todo_write import TodoWrite
 from craze.agents.native.tools.tool import Tool
 from craze.agents.native.tools.toolbox import Toolbox
@@ -33,8 +33,8 @@ from craze.agents.native.transcript.entries import Entry, Launched, MessageEntry
 from craze.agents.native.transcript.file import TranscriptFile, new_transcript_path, transcript_path
 from craze.agents.native.transcript.history import History, user_says
 from craze.agents.native.transcript.replay import replayed
-from craze.agents.native.wording import wording
-from craze.agents.native.work.crew import Crew, open_crew
+from craze.agents.native.user_message import Intake
+from craze.agents.native.work.pool import WorkerPool, open_crew
 from craze.llm.api.messages import TokenUsage
 from craze.llm.models.model import ModelSpec
 from craze.store.paths import display_path
@@ -48,10 +48,10 @@ _PROBLEMS_SHOWN = 3  # The log has them all.
 
 @frozen
 class OpenSession:
-    dialogue: Dialogue
-    crew: Crew
-    ledger: Ledger
-    controls: Controls
+    dialogue: Conversation
+    crew: WorkerPool
+    ledger: SpendTotals
+    controls: NativeControls
     intake: Intake
 
     def usage(self) -> sections.Usage:
@@ -64,7 +64,7 @@ class OpenSession:
 
 
 @asynccontextmanager
-async def open_session(services: Services) -> AsyncIterator[OpenSession]:
+async def open_session(services: NativeContext) -> AsyncIterator[OpenSession]:
     """Report the history and the settings. Workers stop before the transcript closes."""
     launch, place, voice = services.launch, services.place, Voice(services.outbox)
     session_id = launch.resume or uuid7()
@@ -85,10 +85,10 @@ async def open_session(services: Services) -> AsyncIterator[OpenSession]:
             session.spend(model, usage)
 
         delegate = Agent(session_id, services, briefing, crew, spend)
-        dialogue = Dialogue(
+        dialogue = Conversation(
             session_id,
             services,
-            Caller(place, services.limits, settings, voice, Notes(history.todos), plan_file),
+            Caller(place, services.limits, settings, voice, SideEffects(history.todos), plan_file),
             system=briefing.system_prompt(),
             toolbox=Toolbox([*_own_tools(crew, delegate, services.has_background), *mcp_tools]),
             file=file,
@@ -96,7 +96,7 @@ async def open_session(services: Services) -> AsyncIterator[OpenSession]:
             spent=spend,
         )
         intake = Intake(dialogue, briefing.entries)
-        session = OpenSession(dialogue, crew, Ledger(), Controls(dialogue, crew), intake)
+        session = OpenSession(dialogue, crew, SpendTotals(), NativeControls(dialogue, crew), intake)
         session.ledger.restore(entries, services.models.table.find)
         dialogue.waiting += map(_lost, history.undelivered.values())
         await _introduce(session, entries)
@@ -105,7 +105,7 @@ async def open_session(services: Services) -> AsyncIterator[OpenSession]:
         yield session
 
 
-def _own_tools(crew: Crew, delegate: Agent, background: bool) -> list[Tool[Any]]:
+def _own_tools(crew: WorkerPool, delegate: Agent, background: bool) -> list[Tool[Any]]:
     tools = [*basic_tools(crew, jobs=background), delegate]
     if background:
         tools += [BashOutput(crew), BashStop(crew), AgentOutput(crew)]
@@ -134,7 +134,7 @@ async def _introduce(session: OpenSession, entries: list[Entry]) -> None:
     voice.say(ReplayEvent(Replay("end")))
 
 
-def _warn(dialogue: Dialogue, warnings: list[str], problems: list[str]) -> None:
+def _warn(dialogue: Conversation, warnings: list[str], problems: list[str]) -> None:
     redact = dialogue.services.place.redactor.text
     if torn := dialogue.file.torn:
         warnings.append(

@@ -4,24 +4,24 @@ import platform
 
 import trio
 
-from craze.agents.native.context.chain import chain_of
 from craze.agents.native.context.commands import find_entries, listing
 from craze.agents.native.context.instructions import InstructionReader
+from craze.agents.native.context.parent_dirs import chain_of
 from craze.agents.native.context.personas import Persona, find_personas
 from craze.agents.native.context.snapshot import snapshot
-from craze.agents.native.tools.workplace import Workplace
-from craze.agents.native.wording import wording
-from craze.agents.slash.entries import Entry
+from craze.agents.native.prompts import wording
+from craze.agents.native.tools.environment import ToolEnvironment
+from craze.agents.slash.entries import SlashEntry
 from craze.store.config import ClaudeCompat
 from craze.system.environment import home_directory
 from protocol.frozen import frozen
 
 
 @frozen
-class Briefing:
+class SystemContext:
     surroundings: str
     """What follows the role in every system prompt. The parts that change most come last."""
-    entries: list[Entry]
+    entries: list[SlashEntry]
     personas: dict[str, Persona]
     problems: list[str]
 
@@ -30,12 +30,12 @@ class Briefing:
         return f"{role}\n\n{self.surroundings}"
 
 
-async def read_briefing(place: Workplace, compat: ClaudeCompat) -> Briefing:
+async def read_briefing(place: ToolEnvironment, compat: ClaudeCompat) -> SystemContext:
     at_start = await snapshot(place)
     return await trio.to_thread.run_sync(_read, place, compat, at_start, abandon_on_cancel=True)
 
 
-def _read(place: Workplace, compat: ClaudeCompat, at_start: str) -> Briefing:
+def _read(place: ToolEnvironment, compat: ClaudeCompat, at_start: str) -> SystemContext:
     chain, home = chain_of(place.workspace), home_directory()
     reader = InstructionReader(home, compat, place.redactor.text)
     files = "\n\n".join(f'<file path="{i.path}">\n{i.text}\n</file>' for i in reader.read(chain))
@@ -48,8 +48,8 @@ def _read(place: Workplace, compat: ClaudeCompat, at_start: str) -> Briefing:
     )
     surroundings = "\n\n".join(filter(None, sections))
     personas = find_personas(chain, home, compat)
-    read: list[Entry | Persona] = [*entries, *personas.values()]
+    read: list[SlashEntry | Persona] = [*entries, *personas.values()]
     garbled = [
         f"{e.path} is not UTF-8 text, so some characters are lost" for e in read if e.garbled
     ]
-    return Briefing(surroundings, entries, personas, [*reader.problems, *garbled])
+    return SystemContext(surroundings, entries, personas, [*reader.problems, *garbled])

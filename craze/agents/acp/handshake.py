@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 
 from craze import __version__
-from craze.agents.acp.conversation import Conversation
 from craze.agents.acp.dialects.standard import Dialect
 from craze.agents.acp.logins import with_login_advice
-from craze.agents.acp.peer import RpcError
+from craze.agents.acp.rpc import RpcError
+from craze.agents.acp.run import AcpRun
 from craze.agents.acp.updates import Updates
 from craze.agents.interface import AgentFailed, Diagnostic
 from craze.agents.trust.table import Switch
@@ -42,7 +42,7 @@ _CLIENT_CAPABILITIES = {
 }
 
 
-async def greet(talk: Conversation) -> Greeting:
+async def greet(talk: AcpRun) -> Greeting:
     """There is no deadline: a first run may download things, and the user can give up."""
     call = Initialize(VERSION, Implementation("craze", __version__), _CLIENT_CAPABILITIES)
     try:
@@ -57,7 +57,7 @@ async def greet(talk: Conversation) -> Greeting:
     return greeting
 
 
-async def log_in(talk: Conversation, call: Authenticate | None) -> None:
+async def log_in(talk: AcpRun, call: Authenticate | None) -> None:
     try:
         if call:
             await talk.peer.call(call, lambda _: None)
@@ -67,7 +67,7 @@ async def log_in(talk: Conversation, call: Authenticate | None) -> None:
 
 
 async def open_session(
-    talk: Conversation, updates: Updates, dialect: Dialect, config: Config, switch: Switch
+    talk: AcpRun, updates: Updates, dialect: Dialect, config: Config, switch: Switch
 ) -> None:
     """A load that fails never falls back to a new session."""
     switch = replace(switch, session_meta=_merged(switch.session_meta, dialect.session_meta()))
@@ -96,7 +96,7 @@ def _merged(one: Mapping[str, object], other: Mapping[str, object]) -> dict[str,
 
 
 def _opening_call(
-    talk: Conversation, servers: tuple[McpOverStdio | McpOverHttp, ...], switch: Switch
+    talk: AcpRun, servers: tuple[McpOverStdio | McpOverHttp, ...], switch: Switch
 ) -> Call:
     launch, can = talk.launch, talk.greeting.agent_capabilities
     cwd, meta = f"{launch.workspace}{switch.cwd_suffix}", switch.session_meta or None
@@ -109,7 +109,7 @@ def _opening_call(
     raise AgentFailed(f"acp: {talk.provider.id} cannot load a saved session")
 
 
-def _opened(talk: Conversation, updates: Updates, result: object) -> None:
+def _opened(talk: AcpRun, updates: Updates, result: object) -> None:
     """The reply outranks the updates before it, held ones included."""
     state = from_json(SessionState, result)
     if not (state.session_id or talk.session_id):
@@ -125,7 +125,7 @@ def _opened(talk: Conversation, updates: Updates, result: object) -> None:
     updates.speech.replaying = updates.muted = False
 
 
-def _mcp_servers(talk: Conversation, config: Config) -> Iterator[McpOverStdio | McpOverHttp]:
+def _mcp_servers(talk: AcpRun, config: Config) -> Iterator[McpOverStdio | McpOverHttp]:
     for name, server in config.mcp.items():
         if isinstance(server, McpCommand):
             env = tuple(Pair(*pair) for pair in server.env.items())
@@ -139,7 +139,7 @@ def _mcp_servers(talk: Conversation, config: Config) -> Iterator[McpOverStdio | 
             talk.outbox.add(Diagnostic("mcp_unsupported", line, {"server": name}))
 
 
-def _failure(talk: Conversation, call: Call, refusal: Refusal) -> AgentFailed:
+def _failure(talk: AcpRun, call: Call, refusal: Refusal) -> AgentFailed:
     message = f"acp: {call.METHOD}: {' '.join(str(refusal).split())}"
     code = refusal.rpc_code if isinstance(refusal, RpcError) else 0
     if code == AUTH_REQUIRED or isinstance(call, Authenticate):

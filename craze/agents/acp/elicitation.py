@@ -9,8 +9,8 @@ import math
 from contextlib import suppress
 from functools import partial
 
-from craze.agents.acp.conversation import Conversation
-from craze.agents.acp.peer import Incoming
+from craze.agents.acp.rpc import Incoming
+from craze.agents.acp.run import AcpRun
 from craze.system.terminal_text import row_text
 from protocol.acp.calls import dig, dig_text
 from protocol.acp.requests import Elicitation, Form, FormField, FormReply
@@ -26,7 +26,7 @@ _TYPED = {"string": "", "number": " (a number)", "integer": " (a whole number)"}
 """The types of field that take typing, and what their questions add to say so."""
 
 
-def elicit(talk: Conversation, message: Incoming) -> None:
+def elicit(talk: AcpRun, message: Incoming) -> None:
     request = from_json(Elicitation, message.params)
     if question := question_for(request):
         agent = talk.children.get(request.session_id, "")

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.native.context.chain import chain_of
 from craze.agents.native.context.commands import find_entries
+from craze.agents.native.context.parent_dirs import chain_of
 from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
-from craze.agents.native.loop.dialogue import Dialogue
-from craze.agents.native.tools.gate import MODES
+from craze.agents.native.loop.conversation import Conversation
+from craze.agents.native.tools.permissions import MODES
 from craze.agents.native.transcript.entries import MessageEntry
 from craze.agents.slash.catalog import slash_section
-from craze.agents.slash.entries import Entry
+from craze.agents.slash.entries import SlashEntry
 from craze.agents.slash.expansion import expand
-from craze.agents.slash.offers import make_offers, plugins_section
+from craze.agents.slash.names import make_offers, plugins_section
 from craze.llm.api.messages import Block, ChatMessage, TextPart
 from craze.store.attachments import attachments_dir
 from craze.system.directories import UnusableDirectory, private_directory
@@ -32,7 +32,7 @@ def is_compact(text: str) -> bool:
 
 
 class Intake:
-    def __init__(self, dialogue: Dialogue, entries: Sequence[Entry]) -> None:
+    def __init__(self, dialogue: Conversation, entries: Sequence[SlashEntry]) -> None:
         self._dialogue, self._redactor = dialogue, dialogue.services.place.redactor
         self._offers = make_offers(entries, [_COMPACT.name])
 

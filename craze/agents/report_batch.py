@@ -12,7 +12,7 @@ _LOG_LINE_BYTES = 4 * KIB
 _COST_OF_A_LINE = 100
 
 
-class Outbox:
+class ReportBatch:
     """Adding never waits, so what one read causes is decided in one go, in wire order."""
 
     def __init__(self, report: Reporter) -> None:

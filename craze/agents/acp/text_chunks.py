@@ -1,6 +1,6 @@
 """Chunks of text: an agent's words and thoughts, and in a replay the user's prompts too."""
 
-from craze.agents.acp.conversation import Conversation
+from craze.agents.acp.run import AcpRun
 from protocol.acp.updates import MESSAGE, USER, Chunk
 from protocol.control.events import TextEvent, ThoughtEvent, UserEvent
 from protocol.text import MIB, marked_head
@@ -9,7 +9,7 @@ _EXPANSIONS = ('<command name="', '<skill name="')
 
 
 class Speech:
-    def __init__(self, talk: Conversation) -> None:
+    def __init__(self, talk: AcpRun) -> None:
         self._talk, self._outbox, self._turns = talk, talk.outbox, talk.turns
         self.replaying = False
         self.banner = ""

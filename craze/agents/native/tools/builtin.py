@@ -9,8 +9,8 @@ from craze.agents.native.tools.grep import Grep
 from craze.agents.native.tools.read import Read
 from craze.agents.native.tools.tool import Tool
 from craze.agents.native.tools.write import Write
-from craze.agents.native.work.crew import Crew
+from craze.agents.native.work.pool import WorkerPool
 
 
-def basic_tools(crew: Crew, *, jobs: bool) -> list[Tool[Any]]:
+def basic_tools(crew: WorkerPool, *, jobs: bool) -> list[Tool[Any]]:
     return [Read(), Glob(), Grep(), Edit(), Write(), Bash(crew, jobs=jobs)]

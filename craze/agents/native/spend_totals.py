@@ -8,7 +8,7 @@ from craze.llm.models.model import ModelSpec
 from protocol.control.settings import Spend
 
 
-class Ledger:
+class SpendTotals:
     def __init__(self) -> None:
         self.turn = self.session = Spend()
 
