@@ -27,8 +27,8 @@ from craze.store.paths import display_path, journal_dir
 from craze.store.runs import Run, read_runs
 from craze.store.turn_results import ResultStore
 from craze.workspace.checkpoints.removal import prune_checkpoints
-from craze.workspace.upkeep import purge_workspace
-from craze.workspace.wording import counted
+from craze.workspace.cleanup import purge_workspace
+from craze.workspace.text import counted
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.removal import WorkAtRisk, refuse_removal
 from protocol.times import parse_time

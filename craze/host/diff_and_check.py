@@ -2,7 +2,7 @@
 
 from craze.errors import Failure
 from craze.workspace.checks import Checks
-from craze.workspace.recording import Recording
+from craze.workspace.recording import Checkpointer
 from protocol.control.errors import Refusal
 from protocol.control.workspace import (
     Checked,
@@ -18,7 +18,7 @@ from protocol.frozen import frozen
 @frozen
 class Files:
     checks: Checks | None = None
-    recording: Recording | None = None
+    recording: Checkpointer | None = None
     are_sandboxed: bool = False
 
     async def serve(

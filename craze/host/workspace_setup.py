@@ -25,7 +25,7 @@ from craze.store.groups import GroupFile
 from craze.store.index import saved_row
 from craze.system.environment import home_directory
 from craze.system.redaction import Redactor
-from craze.workspace.recording import Recording
+from craze.workspace.recording import Checkpointer
 from craze.workspace.repository import find_repository, real
 from craze.workspace.shell import Confine
 from protocol.control.launch import LaunchSpec
@@ -44,7 +44,7 @@ async def in_worktree(
     request: HostRequest, session_id: str, config: Config, stop: StopRequest
 ) -> AsyncIterator[HostRequest]:
     """`request`, moved into its new worktree. One that was never used goes with the block."""
-    from craze.workspace.worktrees.carrying import carry_uncommitted
+    from craze.workspace.worktrees.copy_changes import carry_uncommitted
     from craze.workspace.worktrees.creation import create_worktree
     from craze.workspace.worktrees.removal import remove_if_untouched
 
@@ -137,7 +137,9 @@ def sandbox_for(
         raise RequestRefused(str(failure)) from None
 
 
-def with_branch_sync(recording: Recording | None, sandbox: "Sandbox | None") -> Recording | None:
+def with_branch_sync(
+    recording: Checkpointer | None, sandbox: "Sandbox | None"
+) -> Checkpointer | None:
     if sandbox is None or sandbox.git is None:
         return recording
     from craze.workspace.sandbox.branch_recording import BranchRecording
@@ -147,19 +149,19 @@ def with_branch_sync(recording: Recording | None, sandbox: "Sandbox | None") -> 
 
 def recording_for(
     session_id: str, workspace: str, config: Config, *, is_load: bool, call_delay: float | None
-) -> Recording | None:
+) -> Checkpointer | None:
     """A repository that holds the whole home directory is not a project's."""
     repository = find_repository(workspace)
     if repository and real(home_directory()).is_relative_to(repository.root):
         repository = None
     if not (config.checkpoints and (repository or is_load)):
         return None
-    from craze.workspace.checkpoints.timeline import Timeline
+    from craze.workspace.checkpoints.checkpointer import GitCheckpointer
 
-    return Timeline.of(session_id, repository, workspace, call_delay=call_delay)
+    return GitCheckpointer.of(session_id, repository, workspace, call_delay=call_delay)
 
 
-async def record_last_turn(recording: Recording) -> None:
+async def record_last_turn(recording: Checkpointer) -> None:
     """For a turn that a stop cut short, once its agent is gone."""
     with trio.move_on_after(_PARTING_SECONDS, shield=True):
         try:

@@ -15,7 +15,7 @@ from actors import Latest, Ref, Reply, Started
 from craze.errors import Failure
 from craze.session.messages import FilesRecorded, FilesRewound, SessionMessage
 from craze.session.turns import CheckpointSpan
-from craze.workspace.recording import Recorded, Recording
+from craze.workspace.recording import Checkpointer, CheckpointResult
 from protocol.control.errors import Refusal
 from protocol.control.workspace import Rewind, Rewound
 from protocol.frozen import frozen
@@ -33,7 +33,7 @@ class _Wanted:
 class CheckpointWorker:
     """Its inbox holds one wish, which only the session writes. A newer span replaces an older."""
 
-    def __init__(self, recording: Recording, session: Ref[SessionMessage]) -> None:
+    def __init__(self, recording: Checkpointer, session: Ref[SessionMessage]) -> None:
         self._recording, self._session = recording, session
         self._wanted = Latest(_Wanted())
         self._trouble = ""
@@ -75,17 +75,17 @@ class CheckpointWorker:
                 await self._record(span, partial(self._recording.begin, span.turn, span.prompt))
 
     async def _record(
-        self, span: CheckpointSpan | None, job: Callable[[], Awaitable[Recorded]]
+        self, span: CheckpointSpan | None, job: Callable[[], Awaitable[CheckpointResult]]
     ) -> None:
         """A turn goes on without its checkpoint, and the user is told once for each cause."""
-        recorded, trouble = Recorded(), f"recording took more than {RECORD_SECONDS} s"
+        recorded, trouble = CheckpointResult(), f"recording took more than {RECORD_SECONDS} s"
         with trio.move_on_after(RECORD_SECONDS):
             try:
                 recorded, trouble = await job(), ""
             except Failure as failure:
                 trouble = str(failure)
         if trouble not in ("", self._trouble):
-            recorded, self._trouble = Recorded(notice=f"no checkpoint: {trouble}"), trouble
+            recorded, self._trouble = CheckpointResult(notice=f"no checkpoint: {trouble}"), trouble
         await self._session.tell(FilesRecorded(span, recorded))
 
     async def _rewind(self, reply: Reply[Rewound], call: Rewind) -> None:

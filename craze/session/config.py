@@ -13,7 +13,7 @@ from craze.store.session_rights import RightsFile
 from craze.store.turn_results import ResultStore
 from craze.system.redaction import NO_KEYS, Redactor
 from craze.workspace.checks import Checks
-from craze.workspace.recording import Recording
+from craze.workspace.recording import Checkpointer
 from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
 from protocol.control.launch import LaunchSpec
@@ -62,7 +62,7 @@ class SessionConfig:
     rights: RightsFile | None = None
     """Tells other processes what the session may do, for as long as it runs."""
     redactor: Redactor = NO_KEYS
-    recording: Recording | None = None
+    recording: Checkpointer | None = None
     """Keeps checkpoints of the files."""
     checks: Checks | None = None
     results: ResultStore | None = None

@@ -10,7 +10,7 @@ from actors import Reply
 from craze.agents.interface import Agent, Report
 from craze.session.event_log import ReplayStart
 from craze.session.turns import CheckpointSpan
-from craze.workspace.recording import Recorded
+from craze.workspace.recording import CheckpointResult
 from protocol.control.calls import Empty
 from protocol.control.commands import SessionCommand
 from protocol.control.documents import LastTurn, SessionInfo, SessionRow
@@ -139,7 +139,7 @@ class SaveFailed:
 class FilesRecorded:
     span: CheckpointSpan | None
     """The one that has begun, or None for the end of the last."""
-    recorded: Recorded
+    recorded: CheckpointResult
 
 
 @frozen

@@ -24,7 +24,7 @@ from craze.session.queue_rules import Settlement, unknown_row
 from craze.session.unsent import Unsent
 from craze.store.journal_lines import PromptEndNote, PromptNote
 from craze.store.turn_results import RUN_ENDED
-from craze.workspace.recording import UNRECORDED, Recorded
+from craze.workspace.recording import UNRECORDED, CheckpointResult
 from protocol.control.commands import AddCheck, Cancel, CancelResult, Prompt, PromptResult
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurnEvent, QueueEvent, Row
@@ -268,7 +268,7 @@ class TurnRunner:
             self._unsent.follow_queue(())
             self._unsent.keep([*turns.cut_short(before), *self._log.model.queue], RUN_ENDED)
 
-    async def _check_or_settle(self, recorded: Recorded) -> None:
+    async def _check_or_settle(self, recorded: CheckpointResult) -> None:
         self.state = turns.add_recorded(self.state, recorded)
         turn = self.state.current
         assert turn

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from craze.agents.interface import AgentPrompt, TurnEnded
 from craze.session.checks import CheckDecision, complaint
 from craze.session.queue_rules import Settlement, one_check
-from craze.workspace.recording import UNRECORDED, Recorded
+from craze.workspace.recording import UNRECORDED, CheckpointResult
 from protocol.control.errors import Refusal
 from protocol.control.events import (
     DoneEvent,
@@ -60,7 +60,7 @@ class Running:
     verdict: CheckDecision | None = None
     """That of the check's latest run."""
     checking: bool = False
-    recorded: Recorded = UNRECORDED
+    recorded: CheckpointResult = UNRECORDED
     """The changes of all its rounds so far."""
 
     @property
@@ -260,13 +260,13 @@ def is_check_due(state: TurnState) -> bool:
     return turn.ending.stop_reason == "end_turn" and not turn.ending.error
 
 
-def add_recorded(state: TurnState, part: Recorded) -> TurnState:
+def add_recorded(state: TurnState, part: CheckpointResult) -> TurnState:
     assert state.current
     whole = state.current.recorded
     if whole.files is not None:
         files = tuple(dict.fromkeys((*whole.files, *(part.files or ()))))
         more = max(whole.more_files, part.more_files) + len(files[PATHS:])
-        part = Recorded(turn=whole.turn, files=files[:PATHS], more_files=more)
+        part = CheckpointResult(turn=whole.turn, files=files[:PATHS], more_files=more)
     return replace(state, current=replace(state.current, recorded=part))
 
 

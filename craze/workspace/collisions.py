@@ -13,9 +13,9 @@ import trio
 from craze.errors import Failure
 from craze.system.ids import is_session_id, short_id
 from craze.workspace.checkpoints.changes import Change, net_changes, path_shown
-from craze.workspace.checkpoints.ledger import Header, ledger_path, read_ledger
+from craze.workspace.checkpoints.log import LogHeader, ledger_path, read_ledger
 from craze.workspace.checkpoints.store import Store, blob_id
-from craze.workspace.wording import listed
+from craze.workspace.text import listed
 from protocol.frozen import frozen
 
 Merge: TypeAlias = Literal["clean", "conflict", "shared"]
@@ -44,7 +44,7 @@ class Collision:
 @dataclass(frozen=True, eq=False)
 class _Work:
     session_id: str
-    header: Header
+    header: LogHeader
     changes: dict[str, Change]
 
 

@@ -8,7 +8,7 @@ from protocol.frozen import frozen
 
 
 @frozen(kw_only=True)
-class Recorded:
+class CheckpointResult:
     turn: int = 0
     """The number of the turn that ended, which counts on across loads."""
     files: tuple[str, ...] | None = None
@@ -21,19 +21,19 @@ class Recorded:
     """For the user."""
 
 
-UNRECORDED = Recorded()
+UNRECORDED = CheckpointResult()
 
 
-class Recording(Protocol):
+class Checkpointer(Protocol):
     """Each method but `hear` raises `Failure`."""
 
     def hear(self, event: Event) -> None:
         """Take an event as it happens. The times of tool calls tell whose a change is."""
 
-    async def begin(self, turn: int, prompt: str) -> Recorded:
+    async def begin(self, turn: int, prompt: str) -> CheckpointResult:
         """Record the files before this run's turn `turn`, or before a later part of it."""
 
-    async def end(self, *, told: bool = False) -> Recorded:
+    async def end(self, *, told: bool = False) -> CheckpointResult:
         """Record them after it, if it was begun. `told` says that the note went with it."""
 
     async def rewind(self, call: Rewind) -> Rewound: ...

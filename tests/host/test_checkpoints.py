@@ -4,7 +4,7 @@ import trio
 
 from craze.errors import Failure
 from craze.session.checkpoints import RECORD_SECONDS
-from craze.workspace.recording import Recorded
+from craze.workspace.recording import CheckpointResult
 from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
 from protocol.control.workspace import Rewound
 from tests.support.scripted_agent import Script, echo
@@ -28,12 +28,12 @@ class SlowDisk:
 
     async def begin(self, turn, prompt):
         await self._work("begin", turn)
-        return Recorded(note=self.note)
+        return CheckpointResult(note=self.note)
 
     async def end(self, *, told=False):
         await self._work("end", told)
         self.note = "" if told else self.note
-        return Recorded(turn=41, files=("a.py",))
+        return CheckpointResult(turn=41, files=("a.py",))
 
     async def rewind(self, call):
         await self._work("rewind", call.turn)

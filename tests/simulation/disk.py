@@ -3,7 +3,7 @@
 import trio
 
 from craze.errors import Failure
-from craze.workspace.recording import Recorded
+from craze.workspace.recording import CheckpointResult
 from protocol.control.workspace import Rewound
 
 
@@ -18,12 +18,12 @@ class WildDisk:
     async def begin(self, turn, prompt):
         await self._dice.pause()
         self.has_a_record_open = True
-        return self._unless_it_fails(Recorded())
+        return self._unless_it_fails(CheckpointResult())
 
     async def end(self, *, told=False):
         self.has_a_record_open = False
         await self._dice.pause()
-        return self._unless_it_fails(Recorded(turn=1))
+        return self._unless_it_fails(CheckpointResult(turn=1))
 
     async def rewind(self, call):
         await self._dice.pause()

@@ -8,7 +8,7 @@ import pytest
 from craze.workspace.checkpoints.authorship import TICK_SECONDS, Outcome, Worker, Write, author_of
 from craze.workspace.checkpoints.calls import Call
 from craze.workspace.checkpoints.changes import Change
-from craze.workspace.checkpoints.ledger import checkpoints_dir
+from craze.workspace.checkpoints.log import checkpoints_dir
 from protocol.control.asks import AskEnd, Permission
 from protocol.control.events import AskEndEvent, PermissionEvent, SubagentEvent, ToolEvent
 from protocol.control.tools import Subagent, Task, Tool

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from craze.errors import Failure
-from craze.workspace.checkpoints.ledger import checkpoints_dir, ledger_path, read_ledger
+from craze.workspace.checkpoints.file_selection import FILE_BYTES
+from craze.workspace.checkpoints.log import checkpoints_dir, ledger_path, read_ledger
 from craze.workspace.checkpoints.removal import prune_checkpoints, remove_checkpoints
-from craze.workspace.checkpoints.survey import FILE_BYTES
 from tests.support.repository import contents, git, repository, write
 from tests.workspace.turns import Turns
 

@@ -8,9 +8,9 @@ import pytest
 import trio
 
 from craze.errors import Failure
+from craze.workspace.cleanup import find_leftovers, purge_workspace
 from craze.workspace.collisions import CollisionFinder
-from craze.workspace.upkeep import find_leftovers, purge_workspace
-from craze.workspace.worktrees.carrying import carry_uncommitted
+from craze.workspace.worktrees.copy_changes import carry_uncommitted
 from craze.workspace.worktrees.creation import create_worktree
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of, worktrees_dir
 from craze.workspace.worktrees.removal import WorkAtRisk, remove_if_untouched

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
+from craze.workspace.checkpoints.checkpointer import GitCheckpointer
 from craze.workspace.checkpoints.review import write_patch
-from craze.workspace.checkpoints.timeline import Timeline
 from craze.workspace.repository import find_repository
 from protocol.control.events import ToolEvent
 from protocol.control.tools import Tool
@@ -20,7 +20,7 @@ class Turns:
 
     def __init__(self, workspace, session_id="session-1"):
         self.workspace, self.session_id, self.count = workspace, session_id, 0
-        self.timeline = Timeline.of(session_id, find_repository(workspace), str(workspace))
+        self.timeline = GitCheckpointer.of(session_id, find_repository(workspace), str(workspace))
 
     def sh(self, script):
         subprocess.run(["/bin/sh", "-ec", script], cwd=self.workspace, check=True)

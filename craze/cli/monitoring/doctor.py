@@ -15,7 +15,7 @@ from craze.fleet.doctor.examination import Examined, Outcome, examine, fleet_che
 from craze.store.paths import display_path
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from craze.workspace.wording import counted
+from craze.workspace.text import counted
 
 _LINE_CELLS = 1000
 _INDENT = " " * 9

@@ -9,7 +9,7 @@ from craze.cli.signals import cancel_on_signal
 from craze.fleet.events.stream import open_events
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from craze.workspace.wording import counted
+from craze.workspace.text import counted
 
 _say = partial(say, prefix="craze events")
 

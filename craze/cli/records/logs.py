@@ -20,7 +20,7 @@ from craze.fleet.sessions import Session, read_fleet
 from craze.fleet.transcripts import TranscriptFeed
 from craze.store.turn_results import ResultStore
 from craze.system.stdio import write_stdout
-from craze.workspace.wording import counted
+from craze.workspace.text import counted
 from protocol.control.snapshot import Entry
 
 POLL_SECONDS = 0.2

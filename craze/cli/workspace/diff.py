@@ -13,7 +13,7 @@ from craze.errors import UsageError
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import InertStream, inert
 from craze.workspace.checkpoints.review import write_patch
-from craze.workspace.wording import turn_line
+from craze.workspace.text import turn_line
 from protocol.control.workspace import ShowDiff
 
 

@@ -15,7 +15,7 @@ from craze.store.callers import own_session_id
 from craze.store.claims import claim_session
 from craze.system.ids import host_id, short_id
 from craze.system.stdio import write_stdout
-from craze.workspace.wording import left_rows, rewound_heading, rewound_rows, shortfall, way_back
+from craze.workspace.text import left_rows, rewound_heading, rewound_rows, shortfall, way_back
 from protocol.control.workspace import PreviewRewind, Rewind, Rewound
 
 Turn = Annotated[int | None, Parameter(help="Take back this turn and all later.", metavar="N")]
@@ -60,8 +60,8 @@ async def rewind(
 async def _rewind_saved(session_id: str, call: Rewind) -> Rewound:
     """No agent has to start for this. The claim keeps one from starting meanwhile."""
     from craze.host.authority import authorize
-    from craze.workspace.checkpoints.timeline import Timeline
+    from craze.workspace.checkpoints.checkpointer import GitCheckpointer
 
     authorize(call, own_session_id(), session_id)
     with claim_session(session_id, host_id()):
-        return await Timeline.saved(session_id).rewind(call)
+        return await GitCheckpointer.saved(session_id).rewind(call)

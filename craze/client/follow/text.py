@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from craze.client.follow.results import FollowedSession, Receipt, Result
 from craze.system.terminal_text import inert, row_text
-from craze.workspace.wording import counted, listed
+from craze.workspace.text import counted, listed
 from protocol.control.results import CheckReport, ResultSummary
 from protocol.control.settings import PICO_PER_USD, Spend, Usage
 from protocol.transcript.notes import short_count

@@ -11,7 +11,7 @@ from craze.tui.dialogs.picker import Picker
 from craze.tui.session.controller import SessionController
 from craze.tui.state.popups import MenuItem
 from craze.tui.text.units import counted
-from craze.workspace.wording import left_rows, rewound_heading, rewound_rows, shortfall, way_back
+from craze.workspace.text import left_rows, rewound_heading, rewound_rows, shortfall, way_back
 from protocol.control.workspace import PreviewRewind, Rewind, Rewound, ShowDiff
 
 _MOST_DIGITS = 9

@@ -15,11 +15,11 @@ from craze.workspace.checkpoints.activity import Activity, Board
 from craze.workspace.checkpoints.authorship import TICK_SECONDS, Author, Worker, Write, author_of
 from craze.workspace.checkpoints.calls import CallLog
 from craze.workspace.checkpoints.changes import Change, Copy, Findings, is_on_disk, path_on_disk
+from craze.workspace.checkpoints.file_selection import FILE_BYTES
 from craze.workspace.checkpoints.heads import Head, head_move
-from craze.workspace.checkpoints.ledger import Snapshot
+from craze.workspace.checkpoints.log import Checkpoint
 from craze.workspace.checkpoints.snapshots import compare, files_in
 from craze.workspace.checkpoints.store import Store, blob_id, name_of_blob
-from craze.workspace.checkpoints.survey import FILE_BYTES
 from craze.workspace.checkpoints.unrecorded import Sample, Watch, read_start, sources_of
 from craze.workspace.repository import real
 from protocol.text import KIB
@@ -37,11 +37,11 @@ class OpenTurn:
     root: Path
     board: Board
     activity: Activity
-    before: Snapshot
+    before: Checkpoint
     head: Head | None
     watch: Watch
 
-    async def examine(self, after: Snapshot, log: CallLog) -> tuple[tuple[Change, ...], Findings]:
+    async def examine(self, after: Checkpoint, log: CallLog) -> tuple[tuple[Change, ...], Findings]:
         """The changes that are or may be its own, and the rest of what there is to say."""
         seen, dropped = await compare(self.store, self.before, after)
         hidden = await trio.to_thread.run_sync(self._unrecorded, dropped, after)
@@ -63,7 +63,7 @@ class OpenTurn:
             head_move=await head_move(self.root, self.head, since) if changes else "",
         )
 
-    def _unrecorded(self, dropped: Sequence[Change], after: Snapshot) -> list[str]:
+    def _unrecorded(self, dropped: Sequence[Change], after: Checkpoint) -> list[str]:
         """The changed paths that were out of the checkpoints, or have gone out of them."""
         grown = set(after.skipped).difference(self.before.skipped)
         for change in dropped:
@@ -77,7 +77,7 @@ class OpenTurn:
         own = real(craze_dir())
         return [path for path in paths if not path_on_disk(self.root, path).is_relative_to(own)]
 
-    async def _out_of_sight(self, written: set[str], after: Snapshot) -> list[str]:
+    async def _out_of_sight(self, written: set[str], after: Checkpoint) -> list[str]:
         """Those edited files that are ignored or outside the checkout."""
         paths = [p for p in self._not_crazes(written) if is_on_disk(self.root, p)]
         recorded = await files_in(self.store, after) if paths else {}

@@ -3,7 +3,7 @@
 from itertools import takewhile
 from pathlib import Path
 
-from craze.workspace.checkpoints.survey import users_git
+from craze.workspace.checkpoints.file_selection import users_git
 from protocol.frozen import frozen
 
 _MOST_COMMITS = 200

@@ -10,7 +10,7 @@ from craze.errors import Failure
 from craze.store.index_selection import gone_directory, way_on_after_move
 from craze.store.paths import display_path
 from craze.system.files import reason
-from craze.workspace.checkpoints.ledger import Header, read_ledger, saved_header, session_dir
+from craze.workspace.checkpoints.log import LogHeader, read_ledger, saved_header, session_dir
 from craze.workspace.checkpoints.removal import leave_store
 from craze.workspace.checkpoints.store import Store
 from craze.workspace.repository import find_repository, pointed_to, real
@@ -39,9 +39,9 @@ async def move_checkpoints(session_id: str, workspace: str) -> None:
         return
     if repository := find_repository(workspace):
         inside = str(real(workspace).relative_to(repository.root))
-        new = Header(root=str(repository.root), store=repository.key, inside=inside)
+        new = LogHeader(root=str(repository.root), store=repository.key, inside=inside)
     elif old.inside == ".":  # It has lost its `.git`, and its checkpoints are still of use.
-        new = Header(root=str(real(workspace)), store=old.store)
+        new = LogHeader(root=str(real(workspace)), store=old.store)
     else:
         return
     if new == old:

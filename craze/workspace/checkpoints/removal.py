@@ -14,7 +14,7 @@ from craze.errors import Failure
 from craze.system.files import reason
 from craze.system.ids import is_session_id
 from craze.workspace.checkpoints.activity import remove_activity
-from craze.workspace.checkpoints.ledger import checkpoints_dir, read_ledger, session_dir
+from craze.workspace.checkpoints.log import checkpoints_dir, read_ledger, session_dir
 from craze.workspace.checkpoints.store import Store
 
 _UNPRUNED = "unpruned"

@@ -15,16 +15,15 @@ import trio
 from craze.errors import Failure
 from craze.system.files import reason
 from craze.system.locks import Lock
-from craze.workspace.checkpoints import sentences
+from craze.workspace.checkpoints import text as sentences
 from craze.workspace.checkpoints.activity import Board
-from craze.workspace.checkpoints.camera import Camera
 from craze.workspace.checkpoints.changes import Findings, Step, net_changes, path_bytes, undo_stack
 from craze.workspace.checkpoints.examination import authors_of
-from craze.workspace.checkpoints.ledger import (
+from craze.workspace.checkpoints.log import (
+    Checkpoint,
+    CheckpointLog,
     Ended,
-    Header,
-    Ledger,
-    Snapshot,
+    LogHeader,
     read_ledger,
     session_dir,
     step_of,
@@ -32,6 +31,7 @@ from craze.workspace.checkpoints.ledger import (
 from craze.workspace.checkpoints.moving import require_checkout
 from craze.workspace.checkpoints.rewinding import plan_rewind
 from craze.workspace.checkpoints.snapshots import compare
+from craze.workspace.checkpoints.snapshotter import Snapshotter
 from craze.workspace.checkpoints.store import Store
 from protocol.control.workspace import DiffResult, PreviewRewind, Rewound, ShowDiff, TurnSummary
 from protocol.frozen import frozen
@@ -109,20 +109,20 @@ async def preview_rewind(session_id: str, call: PreviewRewind) -> Rewound:
 
 @dataclass
 class _Reading:
-    ledger: Ledger
-    header: Header
+    ledger: CheckpointLog
+    header: LogHeader
     store: Store
     lock: Lock
     scratch: Path
 
-    async def present(self) -> Snapshot:
+    async def present(self) -> Checkpoint:
         require_checkout(self.ledger.session_id, Path(self.header.root))
         index = self.scratch / "index"
         with suppress(FileNotFoundError):  # git goes by the index's own time too.
             shutil.copy2(session_dir(self.ledger.session_id) / "index", index)
-        return await Camera(self.store, Path(self.header.root), index).snapshot()
+        return await Snapshotter(self.store, Path(self.header.root), index).snapshot()
 
-    async def steps(self, present: Snapshot | None) -> list[Step]:
+    async def steps(self, present: Checkpoint | None) -> list[Step]:
         """With the open one, as if it ended now."""
         if present is None or (began := self.ledger.open) is None:
             return self.ledger.steps

@@ -9,7 +9,7 @@ from typing import get_args
 import trio
 
 from craze.errors import Failure
-from craze.workspace.checkpoints import sentences
+from craze.workspace.checkpoints import text
 from craze.workspace.checkpoints.changes import (
     Change,
     Copy,
@@ -23,7 +23,7 @@ from craze.workspace.checkpoints.changes import (
     since_turn,
     undo_stack,
 )
-from craze.workspace.checkpoints.ledger import Header, Snapshot
+from craze.workspace.checkpoints.log import Checkpoint, LogHeader
 from craze.workspace.checkpoints.restoring import blocked
 from craze.workspace.checkpoints.snapshots import files_in, is_among, unrecorded_in
 from craze.workspace.checkpoints.store import Store
@@ -34,8 +34,8 @@ _LIST_BYTES = MIB
 
 
 @dataclass
-class Plan:
-    header: Header
+class RewindPlan:
+    header: LogHeader
     turn: int
     changes: list[Change]
     left: dict[str, WhyLeft] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class Plan:
             left=tuple(left),
             undoable=undoable,
             refusal=self.refusal,
-            notice="" if has_git else sentences.NO_REPOSITORY,
+            notice="" if has_git else text.NO_REPOSITORY,
         )
 
     def _shown(self, paths: Iterable[str]) -> tuple[str, ...]:
@@ -82,14 +82,14 @@ class Plan:
 
 
 async def plan_rewind(
-    header: Header, all_steps: Sequence[Step], present: Snapshot, call: Rewind | PreviewRewind
-) -> Plan:
+    header: LogHeader, all_steps: Sequence[Step], present: Checkpoint, call: Rewind | PreviewRewind
+) -> RewindPlan:
     """The caller has entered the store. Raises `Failure` if there is nothing to take back."""
     store, root = Store(header.store), Path(header.root)
     steps = _steps_to_take_back(all_steps, call)
     found = [await _findings_of(step, store, root) for step in steps]
     wanted = reversal(steps, await files_in(store, present))
-    plan = Plan(header, call.turn, [*wanted.changes])
+    plan = RewindPlan(header, call.turn, [*wanted.changes])
 
     [hidden] = await unrecorded_in(store, present)
     paths = {change.path: change for change in wanted.changes}
@@ -106,9 +106,9 @@ async def plan_rewind(
     plan.overwrites = bool(contested)
     moves = [(step.turn, each.head_move) for step, each in zip(steps, found, strict=True)]
     if plan.changes and not call.force and (move := next((m for m in moves if m[1]), None)):
-        plan.refusal = sentences.head_moved(*move)
+        plan.refusal = text.head_moved(*move)
     elif contested and not call.force:
-        plan.refusal = sentences.contested([path_shown(p, header.inside) for p in contested], steps)
+        plan.refusal = text.contested([path_shown(p, header.inside) for p in contested], steps)
     return plan
 
 
@@ -119,7 +119,7 @@ def _steps_to_take_back(steps: Sequence[Step], call: Rewind | PreviewRewind) -> 
         raise Failure("there is no rewind to undo")
     if chosen := since_turn(steps, call.turn):
         return chosen
-    raise Failure(sentences.no_such_turn(call.turn, steps))
+    raise Failure(text.no_such_turn(call.turn, steps))
 
 
 async def _findings_of(step: Step, store: Store, root: Path) -> Findings:

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 
 from craze.workspace.checkpoints.changes import Change, path_text
-from craze.workspace.checkpoints.ledger import Snapshot
+from craze.workspace.checkpoints.log import Checkpoint
 from craze.workspace.checkpoints.store import Store
 
 
 async def compare(
-    store: Store, before: Snapshot, after: Snapshot
+    store: Store, before: Checkpoint, after: Checkpoint
 ) -> tuple[tuple[Change, ...], list[Change]]:
     """The changes, and apart from them the files that became ignored or too large.
 
@@ -30,7 +30,7 @@ async def compare(
     return tuple(changes), dropped
 
 
-async def files_in(store: Store, snapshot: Snapshot) -> dict[str, str]:
+async def files_in(store: Store, snapshot: Checkpoint) -> dict[str, str]:
     """Each path's state."""
     files = {}
     for entry in await store.git().paths("ls-tree", "-r", "-z", snapshot.tree):
@@ -40,7 +40,7 @@ async def files_in(store: Store, snapshot: Snapshot) -> dict[str, str]:
     return files
 
 
-async def unrecorded_in(store: Store, *snapshots: Snapshot) -> list[set[bytes]]:
+async def unrecorded_in(store: Store, *snapshots: Checkpoint) -> list[set[bytes]]:
     blobs = await store.read_blobs(snapshot.unrecorded for snapshot in snapshots)
     return [set(blob.split(b"\0")) for blob in blobs]
 

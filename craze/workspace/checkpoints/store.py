@@ -10,7 +10,7 @@ from pathlib import Path
 from craze.system.directories import make_directories
 from craze.system.files import replace_file
 from craze.system.locks import Lock
-from craze.workspace.checkpoints.ledger import checkpoints_dir
+from craze.workspace.checkpoints.log import checkpoints_dir
 from craze.workspace.git import Git, GitFailed
 from craze.workspace.locking import take_lock
 

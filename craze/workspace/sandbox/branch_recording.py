@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from craze.errors import Failure
-from craze.workspace.recording import UNRECORDED, Recorded, Recording
+from craze.workspace.recording import UNRECORDED, Checkpointer, CheckpointResult
 from craze.workspace.sandbox.confinement import Sandbox
 from protocol.control.events import Event
 from protocol.control.workspace import DiffResult, PreviewRewind, Rewind, Rewound, ShowDiff
@@ -12,19 +12,19 @@ from protocol.control.workspace import DiffResult, PreviewRewind, Rewind, Rewoun
 class BranchRecording:
     """A turn ends only once it is recorded, so whoever hears of its end finds its commits."""
 
-    def __init__(self, sandbox: Sandbox, checkpoints: Recording | None) -> None:
+    def __init__(self, sandbox: Sandbox, checkpoints: Checkpointer | None) -> None:
         self._sandbox, self._checkpoints = sandbox, checkpoints
 
     def hear(self, event: Event) -> None:
         if self._checkpoints:
             self._checkpoints.hear(event)
 
-    async def begin(self, turn: int, prompt: str) -> Recorded:
+    async def begin(self, turn: int, prompt: str) -> CheckpointResult:
         notice = await self._sync()
         recorded = await self._checkpoints.begin(turn, prompt) if self._checkpoints else UNRECORDED
         return _with_notice(recorded, notice)
 
-    async def end(self, *, told: bool = False) -> Recorded:
+    async def end(self, *, told: bool = False) -> CheckpointResult:
         notice = await self._sync()
         recorded = await self._checkpoints.end(told=told) if self._checkpoints else UNRECORDED
         return _with_notice(recorded, notice)
@@ -38,7 +38,7 @@ class BranchRecording:
     async def preview(self, call: PreviewRewind) -> Rewound:
         return await self._kept().preview(call)
 
-    def _kept(self) -> Recording:
+    def _kept(self) -> Checkpointer:
         if self._checkpoints is None:
             raise Failure("this session keeps no checkpoints")
         return self._checkpoints
@@ -51,5 +51,5 @@ class BranchRecording:
             return str(failure)
 
 
-def _with_notice(recorded: Recorded, notice: str) -> Recorded:
+def _with_notice(recorded: CheckpointResult, notice: str) -> CheckpointResult:
     return replace(recorded, notice="; ".join(filter(None, (notice, recorded.notice))))

@@ -18,7 +18,7 @@ from craze.workspace.git import Git
 from craze.workspace.locking import take_lock
 from craze.workspace.repository import real
 from craze.workspace.worktrees.record import Worktree, drop_record, worktrees_dir
-from craze.workspace.worktrees.risk import ignored_work, work_at_risk
+from craze.workspace.worktrees.unsaved_work import ignored_work, work_at_risk
 
 
 class WorkAtRisk(Failure):

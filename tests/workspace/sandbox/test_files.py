@@ -19,10 +19,10 @@ from craze.host.diff_and_check import Files
 from craze.store.config import load_config
 from craze.store.paths import cache_dir
 from craze.workspace.checks import ShellChecks
+from craze.workspace.cleanup import purge_workspace
 from craze.workspace.sandbox.confinement import open_read_only
 from craze.workspace.sandbox.rules import build_policy
 from craze.workspace.sandbox.storage import sandboxes_dir
-from craze.workspace.upkeep import purge_workspace
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.workspace import RunCheck
 from tests.support.repository import contents, git, repository, write

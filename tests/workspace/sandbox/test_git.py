@@ -6,7 +6,7 @@ import pytest
 
 from craze.errors import Failure
 from craze.workspace.worktrees.creation import create_worktree
-from craze.workspace.worktrees.risk import work_at_risk
+from craze.workspace.worktrees.unsaved_work import work_at_risk
 from tests.support.repository import commit, contents, git, write
 from tests.workspace.sandbox.conftest import sandbox_for, sh, succeeding
 

@@ -13,9 +13,9 @@ import trio
 
 from craze.workspace.checkpoints.attributes import note_attributes
 from craze.workspace.checkpoints.changes import path_text
-from craze.workspace.checkpoints.ledger import Snapshot
+from craze.workspace.checkpoints.file_selection import listing_of, sort_out, together, walks
+from craze.workspace.checkpoints.log import Checkpoint
 from craze.workspace.checkpoints.store import Store, name_of_blob
-from craze.workspace.checkpoints.survey import listing_of, sort_out, together, walks
 from craze.workspace.git import GitFailed, join_paths, split_paths
 from protocol.frozen import frozen
 
@@ -37,7 +37,7 @@ class _Last:
     tree: str
 
 
-class Camera:
+class Snapshotter:
     """Its owner enters the store around each snapshot, and is the only user of `index`."""
 
     def __init__(self, store: Store, root: Path, index: Path) -> None:
@@ -46,7 +46,7 @@ class Camera:
         self._spare = store.git(root=root, index=index, with_users_settings=True)
         self._last: _Last | None = None
 
-    async def snapshot(self, *, is_end: bool = False) -> Snapshot:
+    async def snapshot(self, *, is_end: bool = False) -> Checkpoint:
         """One that only `is_end` of a step walks the ignored files only to explain a loss.
 
         Raises `Failure`.
@@ -60,7 +60,7 @@ class Camera:
                     self._index.unlink(missing_ok=True)
         return await self._take(with_ignored=True)
 
-    async def _take(self, *, with_ignored: bool) -> Snapshot:
+    async def _take(self, *, with_ignored: bool) -> Checkpoint:
         last, self._last = self._last, None
         compared, names, *ignored = await together(
             partial(self._git.run, "diff-files", "-z", "--name-only"),
@@ -90,7 +90,7 @@ class Camera:
         now = (indexed - dropped).union(sorting.files)
         entries += len(now) - len(indexed)
         self._last = _Last(walk, listed - now, now - listed, entries, tree)
-        return Snapshot(tree, unrecorded, (*map(path_text, sorting.skipped),))
+        return Checkpoint(tree, unrecorded, (*map(path_text, sorting.skipped),))
 
     async def _write_tree(self, dropped: Collection[bytes], files: list[bytes]) -> str:
         """Many files go straight into packs, and not into a file each."""

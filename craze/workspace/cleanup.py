@@ -15,10 +15,10 @@ from craze.workspace.checkpoints.removal import (
     sessions_with_checkpoints,
 )
 from craze.workspace.sandbox.storage import remove_sandbox_files
-from craze.workspace.wording import counted
+from craze.workspace.text import counted
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import remove_worktree
-from craze.workspace.worktrees.risk import work_at_risk
+from craze.workspace.worktrees.unsaved_work import work_at_risk
 from protocol.frozen import frozen
 
 

@@ -18,7 +18,7 @@ VERSION = 1
 
 
 @frozen
-class Snapshot:
+class Checkpoint:
     tree: str
     unrecorded: str
     """A blob that lists what was there and is not in the tree: ignored and skipped paths."""
@@ -26,7 +26,7 @@ class Snapshot:
 
 
 @frozen(kw_only=True)
-class Header:
+class LogHeader:
     TAG = ("type", "header")
     version: int = member(VERSION, always=True)
     root: str
@@ -41,13 +41,13 @@ class Began:
     turn: int
     rewind: bool = False
     prompt: str = ""
-    snapshot: Snapshot
+    snapshot: Checkpoint
 
 
 @frozen(kw_only=True)
 class Ended:
     TAG = ("type", "ended")
-    snapshot: Snapshot
+    snapshot: Checkpoint
     changes: tuple[Change, ...] = ()
     unsure: bool = False
     told: bool = False
@@ -61,13 +61,13 @@ class Unknown:
     TAG = ("type", "")
 
 
-Line: TypeAlias = Header | Began | Ended | Unknown
+Line: TypeAlias = LogHeader | Began | Ended | Unknown
 
 
 @dataclass
-class Ledger:
+class CheckpointLog:
     session_id: str
-    header: Header | None = None
+    header: LogHeader | None = None
     steps: list[Step] = field(default_factory=list)
     open: Began | None = None
     untold: list[Step] = field(default_factory=list)
@@ -89,7 +89,7 @@ class Ledger:
 
     def take(self, line: Line) -> None:
         match line:
-            case Header():
+            case LogHeader():
                 self.header = line
             case Began():
                 self.open = line
@@ -126,16 +126,18 @@ def ledger_path(session_id: str) -> Path:
     return session_dir(session_id) / "ledger.jsonl"
 
 
-def saved_header(session_id: str) -> Header | None:
+def saved_header(session_id: str) -> LogHeader | None:
     """The last one, without decoding the other lines."""
     with suppress(OSError, DecodeError, IndexError), ledger_path(session_id).open("rb") as file:
-        return decode(Header, [line for line in file if line.startswith(b'{"type":"header"')][-1])
+        return decode(
+            LogHeader, [line for line in file if line.startswith(b'{"type":"header"')][-1]
+        )
     return None
 
 
-def read_ledger(session_id: str) -> Ledger:
+def read_ledger(session_id: str) -> CheckpointLog:
     """Empty if there is none. A torn line, which a NUL closes, is passed over. Raises `Failure`."""
-    ledger, path = Ledger(session_id), ledger_path(session_id)
+    ledger, path = CheckpointLog(session_id), ledger_path(session_id)
     try:
         for line in path.read_bytes().split(b"\n")[:-1]:
             if line.strip() and not line.endswith(b"\0"):

@@ -10,20 +10,19 @@ from craze.errors import Failure
 from craze.system.directories import make_directories
 from craze.system.files import reason
 from craze.system.terminal_text import row_text
-from craze.workspace.checkpoints import sentences
+from craze.workspace.checkpoints import text
 from craze.workspace.checkpoints.activity import Activity, Board
 from craze.workspace.checkpoints.attributes import read_attributes
 from craze.workspace.checkpoints.calls import Call, CallLog
-from craze.workspace.checkpoints.camera import Camera
 from craze.workspace.checkpoints.changes import path_shown, undo_stack
 from craze.workspace.checkpoints.examination import OpenTurn
 from craze.workspace.checkpoints.heads import read_head
-from craze.workspace.checkpoints.ledger import (
+from craze.workspace.checkpoints.log import (
     Began,
+    Checkpoint,
+    CheckpointLog,
     Ended,
-    Header,
-    Ledger,
-    Snapshot,
+    LogHeader,
     read_ledger,
     saved_header,
     session_dir,
@@ -31,27 +30,30 @@ from craze.workspace.checkpoints.ledger import (
 from craze.workspace.checkpoints.moving import lost_repository, require_checkout
 from craze.workspace.checkpoints.restoring import restore
 from craze.workspace.checkpoints.review import NoCheckpoints, preview_rewind, show_diff
-from craze.workspace.checkpoints.rewinding import Plan, plan_rewind
+from craze.workspace.checkpoints.rewinding import RewindPlan, plan_rewind
 from craze.workspace.checkpoints.snapshots import compare, unrecorded_in
+from craze.workspace.checkpoints.snapshotter import Snapshotter
 from craze.workspace.checkpoints.store import Store
 from craze.workspace.checkpoints.unrecorded import Watch
 from craze.workspace.git import Git
-from craze.workspace.recording import Recorded
+from craze.workspace.recording import CheckpointResult
 from craze.workspace.repository import Repository, real
 from protocol.control.events import Event
 from protocol.control.workspace import PATHS, DiffResult, PreviewRewind, Rewind, Rewound, ShowDiff
 
 
-class Timeline:
+class GitCheckpointer:
     """A `Recording`. Its methods raise `Failure`."""
 
-    def __init__(self, session_id: str, header: Header, *, call_delay: float | None = None) -> None:
+    def __init__(
+        self, session_id: str, header: LogHeader, *, call_delay: float | None = None
+    ) -> None:
         self._session_id, self._header = session_id, header
         self._root, self._store = Path(header.root), Store(header.store)
-        self._camera = Camera(self._store, self._root, session_dir(session_id) / "index")
+        self._camera = Snapshotter(self._store, self._root, session_dir(session_id) / "index")
         self._board = Board(self._store, self._root, session_id)
         self._calls = CallLog(self._root, self._root / header.inside, self._share, call_delay)
-        self._read: Ledger | None = None
+        self._read: CheckpointLog | None = None
         self._earlier_turns = 0
         self._activity: Activity | None = None
         self._turn: OpenTurn | None = None
@@ -65,7 +67,7 @@ class Timeline:
         workspace: str,
         *,
         call_delay: float | None = None,
-    ) -> "Timeline | None":
+    ) -> "GitCheckpointer | None":
         """A checkout that has lost its `.git` keeps the checkpoints that it had."""
         saved, place = saved_header(session_id), real(workspace)
         has_repository = saved and repository and repository.root.is_relative_to(saved.root)
@@ -73,13 +75,13 @@ class Timeline:
             header = saved
         elif repository:
             inside = str(place.relative_to(repository.root))
-            header = Header(root=str(repository.root), store=repository.key, inside=inside)
+            header = LogHeader(root=str(repository.root), store=repository.key, inside=inside)
         else:
             return None
         return cls(session_id, header, call_delay=call_delay)
 
     @classmethod
-    def saved(cls, session_id: str) -> "Timeline":
+    def saved(cls, session_id: str) -> "GitCheckpointer":
         if (header := read_ledger(session_id).header) is None:
             raise NoCheckpoints
         return cls(session_id, header)
@@ -87,7 +89,7 @@ class Timeline:
     def hear(self, event: Event) -> None:
         self._calls.hear(event)
 
-    async def begin(self, turn: int, prompt: str) -> Recorded:
+    async def begin(self, turn: int, prompt: str) -> CheckpointResult:
         self._abandon()  # If its end could not be recorded in time, this is not its end.
         async with self._opened() as ledger:
             await self._refuse_ignored_workspace(ledger)
@@ -107,15 +109,15 @@ class Timeline:
             self._turn = OpenTurn(
                 self._store, self._root, self._board, activity, snapshot, head, watch
             )
-            return Recorded(
-                note=sentences.note_for_agent(ledger.untold, self._header.inside),
+            return CheckpointResult(
+                note=text.note_for_agent(ledger.untold, self._header.inside),
                 notice=self._news_of_skipped(snapshot, known),
             )
 
-    async def end(self, *, told: bool = False) -> Recorded:
+    async def end(self, *, told: bool = False) -> CheckpointResult:
         if (turn := self._turn) is None:
             self._abandon()
-            return Recorded()
+            return CheckpointResult()
         async with self._opened() as ledger:
             snapshot = await self._snapshot(ledger, is_end=True)
             changes, findings = await turn.examine(snapshot, self._calls)
@@ -129,11 +131,11 @@ class Timeline:
             lost = (path for path in findings.unrecorded if path not in snapshot.skipped)
             notices = (
                 self._news_of_skipped(snapshot, turn.before.skipped),
-                sentences.unrecorded(self._shown(lost)),
-                sentences.unsure(self._shown(findings.unsure)),
+                text.unrecorded(self._shown(lost)),
+                text.unsure(self._shown(findings.unsure)),
                 lost_repository(self._session_id, self._root),
             )
-            return Recorded(
+            return CheckpointResult(
                 turn=ledger.steps[-1].turn,
                 files=self._shown(files[:PATHS]),
                 more_files=max(0, len(files) - PATHS),
@@ -157,7 +159,9 @@ class Timeline:
     async def preview(self, call: PreviewRewind) -> Rewound:
         return await preview_rewind(self._session_id, call)
 
-    async def _carry_out(self, ledger: Ledger, plan: Plan, present: Snapshot, call: Rewind) -> None:
+    async def _carry_out(
+        self, ledger: CheckpointLog, plan: RewindPlan, present: Checkpoint, call: Rewind
+    ) -> None:
         """The present is on record before the first file is touched, however this ends."""
         ledger.append(Began(turn=call.turn, rewind=True, snapshot=present))
         self._activity = activity = Activity(self._board, "", reports_calls=True)
@@ -173,7 +177,7 @@ class Timeline:
         ledger.append(Ended(snapshot=snapshot, changes=(*plan.changes,), stacking=stacking))
 
     @asynccontextmanager
-    async def _opened(self) -> AsyncIterator[Ledger]:
+    async def _opened(self) -> AsyncIterator[CheckpointLog]:
         try:
             if self._read is None:
                 self._read = await trio.to_thread.run_sync(read_ledger, self._session_id)
@@ -189,7 +193,7 @@ class Timeline:
             self._abandon()
             raise
 
-    async def _snapshot(self, ledger: Ledger, *, is_end: bool = False) -> Snapshot:
+    async def _snapshot(self, ledger: CheckpointLog, *, is_end: bool = False) -> Checkpoint:
         require_checkout(self._session_id, self._root)
         make_directories(session_dir(self._session_id))
         if ledger.header is None:
@@ -198,7 +202,7 @@ class Timeline:
         self._store.keep(self._session_id, snapshot.tree, snapshot.unrecorded)
         return snapshot
 
-    async def _snapshot_between_steps(self, ledger: Ledger) -> Snapshot:
+    async def _snapshot_between_steps(self, ledger: CheckpointLog) -> Checkpoint:
         """It also ends a step that was cut off, with whatever has changed by now."""
         snapshot = await self._snapshot(ledger)
         if ledger.open:
@@ -216,20 +220,20 @@ class Timeline:
             self._calls.end_turn()
         self._turn = self._activity = None
 
-    async def _refuse_ignored_workspace(self, ledger: Ledger) -> None:
+    async def _refuse_ignored_workspace(self, ledger: CheckpointLog) -> None:
         if not ledger.steps and self._header.inside != ".":
             status, *_ = await Git(self._root).attempt("check-ignore", "--", self._header.inside)
             if status == 0:
                 raise Failure(f"the repository at {self._root} ignores this directory")
 
-    def _news_of_skipped(self, snapshot: Snapshot, known: Sequence[str]) -> str:
-        return sentences.skipped(self._shown(p for p in snapshot.skipped if p not in known))
+    def _news_of_skipped(self, snapshot: Checkpoint, known: Sequence[str]) -> str:
+        return text.skipped(self._shown(p for p in snapshot.skipped if p not in known))
 
     def _shown(self, paths: Iterable[str]) -> tuple[str, ...]:
         return tuple(path_shown(path, self._header.inside) for path in paths)
 
 
-def _stacking(plan: Plan, call: Rewind) -> int:
+def _stacking(plan: RewindPlan, call: Rewind) -> int:
     """An undo that overwrote somebody's edit can itself be undone, or that edit would be lost.
 
     One that had to leave a path stays to be tried again, unless it was forced.

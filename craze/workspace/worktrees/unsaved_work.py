@@ -15,7 +15,7 @@ from craze.system.terminal_text import row_text
 from craze.workspace.git import Git, GitFailed
 from craze.workspace.repository import find_repository, real
 from craze.workspace.sandbox.private_git import unsynced_work
-from craze.workspace.wording import counted
+from craze.workspace.text import counted
 from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, admin_dir
 from craze.workspace.worktrees.status import read_status
 from protocol.times import parse_time
