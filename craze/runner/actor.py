@@ -8,18 +8,18 @@ import trio
 
 from actors import Supervisor, fan_out, open_supervisor
 from craze.forge.errors import Revoked, Unavailable
-from craze.runner import intake
+from craze.runner import issue_reader
 from craze.runner.assignment import run_assignment, stop_work
-from craze.runner.offers import Offers
-from craze.runner.pace import pause
+from craze.runner.backoff import pause
+from craze.runner.context import LabelledIssue, Poll, RunnerContext
+from craze.runner.open_issues import Offers
 from craze.runner.record import Assignment
-from craze.runner.services import Offer, Poll, Services
 from craze.runner.steps import next_step
 
 log = logging.getLogger(__name__)
 
 
-async def run_runner(services: Services, interval: float) -> None:
+async def run_runner(services: RunnerContext, interval: float) -> None:
     """Cancelling this leaves the sessions at work, for the next runner to take up."""
     try:
         async with open_supervisor() as assignments:
@@ -30,20 +30,20 @@ async def run_runner(services: Services, interval: float) -> None:
         raise
 
 
-async def stop_all_work(services: Services) -> None:
+async def stop_all_work(services: RunnerContext) -> None:
     unfinished = [each for each in services.records.read_all() if not each.stopped]
     await fan_out(lambda each: stop_work(services, each), unfinished, limit=8)
 
 
 class _Poller:
-    def __init__(self, services: Services, assignments: Supervisor) -> None:
+    def __init__(self, services: RunnerContext, assignments: Supervisor) -> None:
         self._services, self._assignments = services, assignments
         self._offers = Offers(services.forge, services.profile.label)
         saved = services.records.read_all()
         self._known = {each.key for each in saved}
         self._waiting = [each for each in saved if next_step(each) != "done"]
         self._standing = frozenset(each.key for each in self._waiting)
-        self._latest: Sequence[Offer] = ()
+        self._latest: Sequence[LabelledIssue] = ()
         self._trouble = ""
 
     async def run(self, interval: float) -> None:
@@ -79,7 +79,7 @@ class _Poller:
         self._latest = await self._offers.read(self._standing)
         for offer in () if services.once and number else self._latest:
             if offer.key not in self._known:
-                self._waiting += filter(None, [await intake.accept(services, offer)])
+                self._waiting += filter(None, [await issue_reader.accept(services, offer)])
                 self._known.add(offer.key)
         self._standing = frozenset(offer.key for offer in self._latest)
         services.polls.publish(Poll(number + 1, self._standing))

@@ -13,21 +13,23 @@ from craze.errors import Failure
 from craze.forge import ci_notices
 from craze.forge.ci_watch import look_at_ci
 from craze.forge.errors import Revoked
-from craze.runner import courier, holds, intake, sessions, steps
+from craze.runner import holds, issue_reader, post_delivery, sessions, steps
+from craze.runner.assignment_store import AssignmentStore
 from craze.runner.claims import take_claim
+from craze.runner.context import RunnerContext
+from craze.runner.forge_tools.proxy import Grant, run_proxy
 from craze.runner.gate import Gate
-from craze.runner.ledger import Ledger
 from craze.runner.record import Assignment
-from craze.runner.services import Services
-from craze.runner.shared_work.proxy import Grant, run_proxy
 from craze.runner.worker import Worker
 from protocol.control.errors import Refusal
 
 
-async def run_assignment(started: Started[None], services: Services, offered: Assignment) -> None:
+async def run_assignment(
+    started: Started[None], services: RunnerContext, offered: Assignment
+) -> None:
     """Raises `Revoked`. With `services.once` it ends at rest, and raises any `Failure`."""
     started(None)
-    ledger = Ledger(services.records, services.records.read(offered.key) or offered)
+    ledger = AssignmentStore(services.records, services.records.read(offered.key) or offered)
     async with open_supervisor() as children:
         try:
             await _Actor(services, ledger, children).run()
@@ -38,7 +40,9 @@ async def run_assignment(started: Started[None], services: Services, offered: As
 
 
 class _Actor:
-    def __init__(self, services: Services, ledger: Ledger, children: Supervisor) -> None:
+    def __init__(
+        self, services: RunnerContext, ledger: AssignmentStore, children: Supervisor
+    ) -> None:
         self._services, self._ledger, self._children = services, ledger, children
         self._worker: Worker | None = None
         self._has_slot = False
@@ -79,7 +83,7 @@ class _Actor:
     async def _take(self, step: steps.Step) -> bool:
         services, ledger = self._services, self._ledger
         if ledger.now.by_outsider is None and not ledger.now.ending:
-            await intake.note_author(services, ledger)
+            await issue_reader.note_author(services, ledger)
         if steps.needs_slot(step) and not self._has_slot:
             await services.slots.acquire_on_behalf_of(self)
             self._has_slot = True
@@ -87,9 +91,9 @@ class _Actor:
             case "claim":
                 await self._claim()
             case "deliver":
-                await courier.deliver(services, ledger)
+                await post_delivery.deliver(services, ledger)
             case "brief":
-                await intake.brief(services, ledger)
+                await issue_reader.brief(services, ledger)
             case "work":
                 await (await self._with_proxy()).work()
             case "look":
@@ -98,7 +102,7 @@ class _Actor:
                 if (announced := holds.announced(ledger.now)) != ledger.now:
                     await ledger.write(announced)
                     return True
-                if await intake.take_follow_up(services, ledger) or await worker.gather():
+                if await issue_reader.take_follow_up(services, ledger) or await worker.gather():
                     return True
                 await self._watch_ci(worker)
                 return False
@@ -163,6 +167,6 @@ class _Actor:
             self._has_slot = False
 
 
-async def stop_work(services: Services, assignment: Assignment) -> None:
+async def stop_work(services: RunnerContext, assignment: Assignment) -> None:
     if assignment.claimed and (worktree := sessions.worktree_for(services, assignment)):
         await sessions.stop_session(worktree.session_id)

@@ -2,16 +2,16 @@
 
 from craze.errors import Failure
 from craze.runner import holds
-from craze.runner.ledger import Ledger
-from craze.runner.services import Services
-from craze.runner.shared_work import requests as rq
-from craze.runner.shared_work.desk import Desk
+from craze.runner.assignment_store import AssignmentStore
+from craze.runner.context import RunnerContext
+from craze.runner.forge_tools import requests as rq
+from craze.runner.forge_tools.handler import RequestHandler
 
 
 class Gate:
-    def __init__(self, services: Services, ledger: Ledger) -> None:
+    def __init__(self, services: RunnerContext, ledger: AssignmentStore) -> None:
         self._services, self._ledger = services, ledger
-        self._desk = Desk(services.forge, services.profile, own_task=ledger.now.issue)
+        self._desk = RequestHandler(services.forge, services.profile, own_task=ledger.now.issue)
 
     async def serve(self, asked: rq.Request) -> object:
         """Raises `Failure`, also for a write that is held."""

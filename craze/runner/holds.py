@@ -11,8 +11,8 @@ from typing import cast
 
 from craze.runner import steps
 from craze.runner.characters import is_drawn
+from craze.runner.forge_tools import requests as rq
 from craze.runner.record import Assignment, HeldPush, HeldWrite, Post
-from craze.runner.shared_work import requests as rq
 from protocol.codec import decode, encode
 from protocol.text import KIB, size
 

@@ -17,8 +17,8 @@ from craze.forge.git_remote import Remote
 from craze.forge.health import checked_clone
 from craze.forge.profiles import Profile, load_profile, profile_dir
 from craze.runner.actor import run_runner
+from craze.runner.context import RunnerContext
 from craze.runner.record import Records
-from craze.runner.services import Services
 from craze.runner.sessions import launch_spec
 from craze.store.config import load_config
 from craze.system.locks import Lock, read_signature, try_lock
@@ -38,7 +38,7 @@ async def start_runner(name: str, *, once: bool, interval: float, slots: int) ->
         _refuse_unready(profile)
         records = Records(name, hashlib.sha256(profile.address.web.encode()).hexdigest()[:12])
         async with open_forge(profile.address, profile.token) as forge:
-            services = Services(
+            services = RunnerContext(
                 profile=profile,
                 clone=clone,
                 forge=forge,

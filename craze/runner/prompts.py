@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from craze.forge.profiles import Profile
 from craze.forge.types import Comment, Review
-from craze.runner.record import Assignment, Turn
-from craze.runner.shared_work.requests import Note
+from craze.runner.forge_tools.requests import Note
+from craze.runner.record import Assignment, AssignmentTurn
 from craze.system.terminal_text import inert, row_text
 from protocol.text import KIB, marked_head, marked_tail, size
 
@@ -28,12 +28,12 @@ _ALWAYS = (
 )
 
 
-def tag(turn: Turn) -> str:
+def tag(turn: AssignmentTurn) -> str:
     """A prompt's first line. It finds the turn in a journal, and keeps `/` from coming first."""
     return f"[craze assignment {turn.id}]"
 
 
-def tagged(turn: Turn) -> str:
+def tagged(turn: AssignmentTurn) -> str:
     return f"{tag(turn)}\n{marked_head(inert(turn.prompt), PROMPT_BYTES)}"
 
 

@@ -18,7 +18,7 @@ from protocol.frozen import frozen
 VERSION = 1
 
 
-class Key(NamedTuple):
+class AssignmentKey(NamedTuple):
     """Putting the label on again makes a new assignment of the same issue."""
 
     issue: int
@@ -29,7 +29,7 @@ class Key(NamedTuple):
 
 
 @frozen(kw_only=True)
-class Turn:
+class AssignmentTurn:
     """A prompt that the session is owed, or is working on."""
 
     id: str
@@ -94,7 +94,7 @@ class Assignment:
     session: str = ""
     taken: tuple[str, ...] = ()
     """What became a turn or was held back: mostly comments and reviews."""
-    turn: Turn | None = None
+    turn: AssignmentTurn | None = None
     last_turn: str = ""
     """The session's latest turn that was looked at, whoever began it."""
     commit: str = ""
@@ -114,8 +114,8 @@ class Assignment:
     unknown: Mapping[str, object] = leftovers()
 
     @property
-    def key(self) -> Key:
-        return Key(self.issue, self.labelling)
+    def key(self) -> AssignmentKey:
+        return AssignmentKey(self.issue, self.labelling)
 
     @property
     def worktree(self) -> str:
@@ -133,7 +133,7 @@ class Records:
         folder = private_directory(profile_dir(profile) / "assignments", own_group_ok=True)
         self._folder = private_directory(folder / repository, own_group_ok=True)
 
-    def read(self, key: Key) -> Assignment | None:
+    def read(self, key: AssignmentKey) -> Assignment | None:
         return read_private(Assignment, self.path(key), VERSION)
 
     def read_all(self) -> list[Assignment]:
@@ -144,5 +144,5 @@ class Records:
     def save(self, assignment: Assignment) -> None:
         write_private(self.path(assignment.key), assignment)
 
-    def path(self, key: Key) -> Path:
+    def path(self, key: AssignmentKey) -> Path:
         return self._folder / f"{key}.json"

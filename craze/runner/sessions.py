@@ -13,8 +13,8 @@ from craze.client.spawn import HostRefused, spawn_host
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.forge.profiles import Profile
+from craze.runner.context import RunnerContext
 from craze.runner.record import Assignment
-from craze.runner.services import Services
 from craze.store.claims import SessionHeld, claim_session
 from craze.store.index import saved_row
 from craze.store.index_rules import IndexRow
@@ -53,7 +53,7 @@ def launch_spec(profile: Profile) -> LaunchSpec:
     )
 
 
-def worktree_for(services: Services, assignment: Assignment) -> Worktree | None:
+def worktree_for(services: RunnerContext, assignment: Assignment) -> Worktree | None:
     """Its name is unique, so it leads to a session that a killed runner had no time to note."""
     wanted = assignment.worktree, str(services.clone.common_dir)
     for session_id in sessions_with_worktrees():
@@ -74,7 +74,7 @@ def row_of(session_id: str) -> IndexRow | None:
 
 @asynccontextmanager
 async def open_assigned(
-    services: Services, assignment: Assignment, grant: Mapping[str, str]
+    services: RunnerContext, assignment: Assignment, grant: Mapping[str, str]
 ) -> AsyncIterator[RemoteSession]:
     """The session, once it is at rest. A host that this starts has `grant` in its environment."""
     socket = await _socket(services, assignment, {**caller_environment(), **grant})
@@ -115,7 +115,7 @@ async def stop_session(session_id: str) -> None:
             await trio.sleep(_LOOK_SECONDS)
 
 
-async def _socket(services: Services, assignment: Assignment, env: Mapping[str, str]) -> str:
+async def _socket(services: RunnerContext, assignment: Assignment, env: Mapping[str, str]) -> str:
     while True:
         if worktree := worktree_for(services, assignment):
             if socket := await _revive(services, assignment, worktree, env):
@@ -132,7 +132,7 @@ async def _socket(services: Services, assignment: Assignment, env: Mapping[str, 
 
 
 async def _revive(
-    services: Services, assignment: Assignment, worktree: Worktree, env: Mapping[str, str]
+    services: RunnerContext, assignment: Assignment, worktree: Worktree, env: Mapping[str, str]
 ) -> str:
     """A socket, or nothing if it is too soon to say."""
     if host := host_of(worktree.session_id):
@@ -149,7 +149,7 @@ async def _revive(
     return ""
 
 
-def _limits(services: Services) -> LaunchSpec:
+def _limits(services: RunnerContext) -> LaunchSpec:
     profile = services.profile
     return LaunchSpec(
         profile=profile.level,
@@ -159,7 +159,7 @@ def _limits(services: Services) -> LaunchSpec:
     )
 
 
-async def _start(services: Services, assignment: Assignment, env: Mapping[str, str]) -> str:
+async def _start(services: RunnerContext, assignment: Assignment, env: Mapping[str, str]) -> str:
     spec = launch_spec(services.profile)
     request = HostRequest(
         host_id=ids.host_id(),

@@ -7,8 +7,8 @@ starts after a crash has no recovery to do: it reads its records and goes on.
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from craze.runner import posts
-from craze.runner.record import Assignment, Post, Turn
+from craze.runner import comments
+from craze.runner.record import Assignment, AssignmentTurn, Post
 
 Step: TypeAlias = Literal["claim", "deliver", "brief", "work", "look", "stop", "done"]
 WITHDRAWN = "the issue was closed, or its label removed"
@@ -40,9 +40,11 @@ def needs_slot(step: Step) -> bool:
 def claimed(assignment: Assignment) -> Assignment:
     assignment = replace(assignment, claimed=True)
     if assignment.held_back:
-        return owing(replace(assignment, ending=HELD_BACK), "held", posts.HELD_BACK)
-    is_partial = assignment.by_outsider and posts.LEFT_OUT in assignment.body
-    return owing(assignment, "start", posts.STARTED_WITH_LESS if is_partial else posts.STARTED)
+        return owing(replace(assignment, ending=HELD_BACK), "held", comments.HELD_BACK)
+    is_partial = assignment.by_outsider and comments.LEFT_OUT in assignment.body
+    return owing(
+        assignment, "start", comments.STARTED_WITH_LESS if is_partial else comments.STARTED
+    )
 
 
 def briefed(assignment: Assignment, prompt: str, keys: list[str]) -> Assignment:
@@ -51,7 +53,7 @@ def briefed(assignment: Assignment, prompt: str, keys: list[str]) -> Assignment:
 
 
 def given(assignment: Assignment, key: str, prompt: str) -> Assignment:
-    turn = Turn(id=stable_id(assignment, key), prompt=prompt)
+    turn = AssignmentTurn(id=stable_id(assignment, key), prompt=prompt)
     return replace(assignment, taken=(*assignment.taken, key), turn=turn)
 
 
@@ -64,7 +66,7 @@ def sent_back(assignment: Assignment, complaint: str) -> Assignment:
     """The check failed, and the agent gets another round."""
     turn = assignment.turn
     assert turn
-    again = Turn(id=f"{turn.id}+", prompt=complaint, round=turn.round + 1)
+    again = AssignmentTurn(id=f"{turn.id}+", prompt=complaint, round=turn.round + 1)
     return replace(assignment, turn=again)
 
 
@@ -90,7 +92,7 @@ def withdrawn(assignment: Assignment) -> Assignment:
     outbox = tuple(map(_unpushed, assignment.outbox))
     ended = replace(assignment, ending=WITHDRAWN, turn=None, outbox=outbox)
     was_working = assignment.turn or (assignment.claimed and _BRIEF not in assignment.taken)
-    return owing(ended, "cancelled", posts.CANCELLED) if was_working else ended
+    return owing(ended, "cancelled", comments.CANCELLED) if was_working else ended
 
 
 def lost(assignment: Assignment) -> Assignment:
@@ -114,7 +116,7 @@ def undeliverable(assignment: Assignment) -> Assignment:
 def _unpushed(post: Post) -> Post:
     if not post.commit:
         return post
-    return replace(post, body=posts.left_behind(post.body), commit="", released="")
+    return replace(post, body=comments.left_behind(post.body), commit="", released="")
 
 
 def with_post(assignment: Assignment, post: Post) -> Assignment:

@@ -10,12 +10,12 @@ from pathlib import Path
 import trio
 
 from craze.client.session import RemoteSession
-from craze.runner import posts, prompts, sessions, steps
+from craze.runner import comments, prompts, sessions, steps
+from craze.runner.assignment_store import AssignmentStore
 from craze.runner.claims import AUTHOR
-from craze.runner.journaled import Outcome, completed_turn, read_outcome
-from craze.runner.ledger import Ledger
-from craze.runner.record import Assignment, Turn
-from craze.runner.services import Services
+from craze.runner.context import RunnerContext
+from craze.runner.record import Assignment, AssignmentTurn
+from craze.runner.turn_outcome import TurnOutcome, completed_turn, read_outcome
 from craze.session.checks import complaint
 from craze.store.groups import reap_dead_hosts
 from craze.store.journal_reader import find_journal
@@ -34,7 +34,9 @@ _GIT = "git -c core.hooksPath=/dev/null"
 class Worker:
     """git runs in the worktree only through the host, and so in the agent's sandbox."""
 
-    def __init__(self, services: Services, ledger: Ledger, grant: Mapping[str, str]) -> None:
+    def __init__(
+        self, services: RunnerContext, ledger: AssignmentStore, grant: Mapping[str, str]
+    ) -> None:
         self._services, self._ledger, self._grant = services, ledger, grant
         self._journal_seen: tuple[Path, int] | None = None
 
@@ -44,10 +46,10 @@ class Worker:
             await self._work()
         except sessions.NoSession as failure:
             if self._ledger.now.session and not isinstance(failure, sessions.SessionGone):
-                await self._conclude(self._ledger.now, Outcome("failed", error=str(failure)))
+                await self._conclude(self._ledger.now, TurnOutcome("failed", error=str(failure)))
             else:
                 self._ledger.log(str(failure))
-                body = posts.not_started(await self._reason(str(failure)))
+                body = comments.not_started(await self._reason(str(failure)))
                 await self._ledger.write(steps.never_started(self._ledger.now, body))
 
     async def gather(self) -> bool:
@@ -81,7 +83,7 @@ class Worker:
                 return await self._send(session, turn)
         await sessions.stop_session(session.row.session_id)
 
-    async def _send(self, session: RemoteSession, turn: Turn) -> None:
+    async def _send(self, session: RemoteSession, turn: AssignmentTurn) -> None:
         ledger, row = self._ledger, session.row
         # The turn may replace or delete a login, so its present value is noted first.
         await self._services.credentials.read(self._services.profile)
@@ -100,7 +102,9 @@ class Worker:
         if is_new and not (await _run(session, f"{_GIT} merge --ff-only {tip}")).exit_code:
             await self._ledger.write(replace(now, commit=tip))
 
-    async def _finish(self, session: RemoteSession, turn: Turn, outcome: Outcome) -> None:
+    async def _finish(
+        self, session: RemoteSession, turn: AssignmentTurn, outcome: TurnOutcome
+    ) -> None:
         profile, assignment, remarks = self._services.profile, await self._caught_up(), []
         if outcome.status != "completed" or profile.level == "read-only":
             return await self._conclude(assignment, outcome)
@@ -111,18 +115,18 @@ class Worker:
                 self._ledger.log("the check failed")
                 return await self._ledger.write(steps.sent_back(assignment, complaint(report)))
             output = await self._public(ran.output, "The check's output")
-            remarks.append(posts.check_remark(replace(ran, output=output), turn.round))
+            remarks.append(comments.check_remark(replace(ran, output=output), turn.round))
         commit, trouble = await self._commit(session)
         if commit and not profile.may_push:
             commit, trouble = "", f"The work is on the runner's own `{self._ledger.now.branch}`."
         await self._conclude(assignment, outcome, *remarks, trouble, commit=commit)
 
     async def _conclude(
-        self, assignment: Assignment, outcome: Outcome, *remarks: str, commit: str = ""
+        self, assignment: Assignment, outcome: TurnOutcome, *remarks: str, commit: str = ""
     ) -> None:
         message = await self._public(outcome.message, "The agent's message")
         error = outcome.error and await self._reason(outcome.error)
-        body = posts.result(replace(outcome, message=message, error=error), *remarks)
+        body = comments.result(replace(outcome, message=message, error=error), *remarks)
         await self._ledger.write(steps.concluded(assignment, body, commit))
         self._ledger.log(f"turn {outcome.status}" + (outcome.error and f": {outcome.error}"))
 
@@ -168,7 +172,7 @@ class Worker:
     async def _reason(self, error: str) -> str:
         """An error can name this machine's files, accounts and servers."""
         if self._ledger.now.by_outsider:
-            return posts.IN_THE_LOG
+            return comments.IN_THE_LOG
         return await self._public(error, "The reason")
 
     def _journal(self) -> Path | None:
@@ -179,16 +183,16 @@ class Worker:
         return sessions.open_assigned(self._services, self._ledger.now, self._grant)
 
 
-async def _outcome(turn: Turn) -> Outcome | None:
+async def _outcome(turn: AssignmentTurn) -> TurnOutcome | None:
     """None only if the prompt surely never ran."""
     if not turn.prompt:
-        return Outcome("completed", posts.FURTHER_WORK)
+        return TurnOutcome("completed", comments.FURTHER_WORK)
     if not turn.incarnation:
         return None
     if (journal := find_journal(turn.workspace, turn.incarnation)) is None:
-        return Outcome("failed", error="its journal is missing")
+        return TurnOutcome("failed", error="its journal is missing")
     outcome = await trio.to_thread.run_sync(read_outcome, journal, prompts.tag(turn))
-    return outcome or (Outcome("cancelled") if turn.accepted else None)
+    return outcome or (TurnOutcome("cancelled") if turn.accepted else None)
 
 
 async def _latest_turn(journal: Path) -> str:

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from craze.runner.shown import as_shown
+from craze.runner.visible_text import as_shown
 from tests.forge_real.project import Project
 from tests.runner.test_shown import HIDDEN, PLAIN
 

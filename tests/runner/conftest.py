@@ -6,8 +6,8 @@ from craze.forge.git_remote import Remote
 from craze.forge.profiles import Profile
 from craze.runner import steps
 from craze.runner.claims import new_claim, take_claim
+from craze.runner.context import RunnerContext
 from craze.runner.record import Assignment, Records
-from craze.runner.services import Services
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
 from tests.runner.github import GitHub
@@ -33,7 +33,7 @@ async def services(github, tmp_path):
     github.clone(clone := tmp_path / "clone")
     profile = Profile(forge="github", url=github.url, repository=github.repo, token=github.token)
     async with open_forge(profile.address, profile.token) as forge:
-        yield Services(
+        yield RunnerContext(
             profile=profile,
             clone=find_repository(clone),
             forge=forge,

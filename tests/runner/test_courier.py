@@ -1,14 +1,14 @@
 from dataclasses import replace
 
-from craze.runner import posts, steps
+from craze.runner import comments, steps
+from craze.runner.assignment_store import AssignmentStore
 from craze.runner.claims import new_claim, take_claim
-from craze.runner.courier import deliver
-from craze.runner.ledger import Ledger
+from craze.runner.post_delivery import deliver
 from tests.support.repository import git
 
 
 async def emptied(services, assignment):
-    ledger = Ledger(services.records, assignment)
+    ledger = AssignmentStore(services.records, assignment)
     while ledger.now.outbox:
         await deliver(services, ledger)
     assert services.records.read(assignment.key) == ledger.now
@@ -24,7 +24,7 @@ async def test_a_claim_is_ours_again_and_never_anothers(services, owing):
 async def test_a_replayed_outbox_posts_once_and_a_copied_marker_hides_nothing(
     services, owing, github
 ):
-    github.comment("stranger", owing.issue, posts.marked("Mine", owing.outbox[0].id))
+    github.comment("stranger", owing.issue, comments.marked("Mine", owing.outbox[0].id))
     for _ in range(2):
         assert (await emptied(services, owing)).pull == 2
     assert (len(github.posts(owing.issue)), len(github.pulls())) == (1, 1)

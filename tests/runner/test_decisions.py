@@ -4,13 +4,13 @@ import pytest
 
 from craze.errors import UsageError
 from craze.forge.types import Comment, Issue, Labelling, Review
-from craze.runner import posts, prompts, steps
-from craze.runner.intake import unread
-from craze.runner.journaled import Outcome, outcome_of
-from craze.runner.pace import pause
-from craze.runner.record import Assignment, Post, Turn
-from craze.runner.shared_work.requests import CreateDoc, UpdateDoc, check_texts
+from craze.runner import comments, prompts, steps
+from craze.runner.backoff import pause
+from craze.runner.forge_tools.requests import CreateDoc, UpdateDoc, check_texts
+from craze.runner.issue_reader import unread
+from craze.runner.record import Assignment, AssignmentTurn, Post
 from craze.runner.trust import is_as_labelled
+from craze.runner.turn_outcome import TurnOutcome, outcome_of
 from protocol.control import events as ev
 
 NEW = Assignment(issue=1, labelling=2, title="T", body="B", labelled_at="", claim="c", bearer="b")
@@ -78,16 +78,16 @@ def turn(turn_id, text, said, **ending):
 @pytest.mark.parametrize(
     ("ending", "outcome"),
     [
-        ({"stop_reason": "end_turn"}, Outcome("completed", "ours")),
-        ({"stop_reason": "cancelled"}, Outcome("cancelled", "ours")),
-        ({"stop_reason": "closing"}, Outcome("interrupted", "ours")),
-        ({"stop_reason": "max_tokens"}, Outcome("failed", "ours", "max_tokens")),
-        ({"stop_reason": "end_turn", "err": "it died"}, Outcome("failed", "ours", "it died")),
-        ({}, Outcome("interrupted", "ours")),
+        ({"stop_reason": "end_turn"}, TurnOutcome("completed", "ours")),
+        ({"stop_reason": "cancelled"}, TurnOutcome("cancelled", "ours")),
+        ({"stop_reason": "closing"}, TurnOutcome("interrupted", "ours")),
+        ({"stop_reason": "max_tokens"}, TurnOutcome("failed", "ours", "max_tokens")),
+        ({"stop_reason": "end_turn", "err": "it died"}, TurnOutcome("failed", "ours", "it died")),
+        ({}, TurnOutcome("interrupted", "ours")),
     ],
 )
 def test_a_turn_is_found_in_a_journal_by_its_tag(ending, outcome):
-    ours = Turn(id="c-comment-1", prompt="/clear")
+    ours = AssignmentTurn(id="c-comment-1", prompt="/clear")
     earlier = [*turn("turn-1", prompts.tag(replace(ours, id="c-comment-12")), "x", err="no")]
     events = [*earlier, *turn("turn-2", prompts.tagged(ours), "ours", **ending)]
     assert outcome_of(events, prompts.tag(ours)) == outcome
@@ -97,19 +97,19 @@ def test_a_turn_is_found_in_a_journal_by_its_tag(ending, outcome):
 @pytest.mark.parametrize(
     ("body", "marker"),
     [
-        (posts.marked("Done", "id-1"), "id-1"),
-        (posts.marked("Done", "id-1").replace("\n", "\r\n") + "\r\n", "id-1"),
-        (posts.marked(posts.marked("An agent's text", "forged"), "id-1"), "id-1"),
+        (comments.marked("Done", "id-1"), "id-1"),
+        (comments.marked("Done", "id-1").replace("\n", "\r\n") + "\r\n", "id-1"),
+        (comments.marked(comments.marked("An agent's text", "forged"), "id-1"), "id-1"),
         ("> <!-- craze:id-1 -->", ""),
         ("<!-- craze:id-1 -->\nAnd my answer", ""),
     ],
 )
 def test_only_a_last_line_is_a_marker(body, marker):
-    assert posts.marker_of(body) == marker
+    assert comments.marker_of(body) == marker
 
 
 def test_a_result_fits_in_a_comment_and_has_no_escapes():
-    body = posts.result(Outcome("failed", "\x1b[2J" + "x" * 100_000, "it died"))
+    body = comments.result(TurnOutcome("failed", "\x1b[2J" + "x" * 100_000, "it died"))
     assert len(body) < 65_536
     assert "\x1b" not in body
     assert "**The agent's turn failed**: it died" in body
@@ -120,7 +120,7 @@ def test_follow_ups_come_in_the_order_of_writing():
         Comment(id=9, created_at="2026-01-01T03:00:03+03:00"),
         Comment(id=8, created_at="2026-01-01T00:00:01Z"),
         Comment(id=7, created_at="2026-01-01T00:00:00Z"),
-        Comment(id=6, body=posts.marked("Ours", "id")),
+        Comment(id=6, body=comments.marked("Ours", "id")),
         Review(id=7, state="CHANGES_REQUESTED", submitted_at="2026-01-01T00:00:02Z"),
         Review(id=2, state="APPROVED"),
         Review(id=3, state="REQUEST_CHANGES", dismissed=True),

@@ -13,7 +13,7 @@ from craze.forge.health import verify
 from craze.forge.profiles import Profile
 from craze.forge.responses import HttpResponse, failure_of
 from craze.forge.transport import REPLY_BYTES
-from craze.runner.offers import Offers
+from craze.runner.open_issues import Offers
 from tests.runner.github import GitHub
 from tests.support.repository import git
 

@@ -5,11 +5,11 @@ import pytest
 
 from craze.errors import Failure
 from craze.host.index_row import restored_spec
-from craze.runner import holds, intake, steps
+from craze.runner import holds, issue_reader, steps
+from craze.runner.assignment_store import AssignmentStore
+from craze.runner.forge_tools import requests as rq
+from craze.runner.forge_tools.handler import RequestHandler
 from craze.runner.gate import Gate
-from craze.runner.ledger import Ledger
-from craze.runner.shared_work import requests as rq
-from craze.runner.shared_work.desk import Desk
 from protocol.control.launch import LaunchSpec
 from tests.runner.test_courier import emptied
 from tests.support.repository import commit, git
@@ -21,8 +21,10 @@ WORKFLOW = ".github/workflows/ci.yml"
 async def ledger(services, owing, github):
     """An outsider's assignment that is at rest."""
     github.issues[owing.issue]["user"] = {"login": "stranger"}
-    ledger = Ledger(services.records, replace(owing, outbox=(), commit="", body='[a]: /x "b"'))
-    await intake.note_author(services, ledger)
+    ledger = AssignmentStore(
+        services.records, replace(owing, outbox=(), commit="", body='[a]: /x "b"')
+    )
+    await issue_reader.note_author(services, ledger)
     assert (ledger.now.by_outsider, ledger.now.body) == (True, "")
     return ledger
 
@@ -33,10 +35,12 @@ def held_ids(github):
 
 async def heard(services, ledger):
     """Take in each new comment and deliver what is owed, as a runner that has just started."""
-    ledger = Ledger(services.records, holds.announced(services.records.read(ledger.now.key)))
-    while await intake.take_follow_up(services, ledger):
+    ledger = AssignmentStore(
+        services.records, holds.announced(services.records.read(ledger.now.key))
+    )
+    while await issue_reader.take_follow_up(services, ledger):
         pass
-    return Ledger(services.records, await emptied(services, ledger.now))
+    return AssignmentStore(services.records, await emptied(services, ledger.now))
 
 
 async def test_a_write_waits_for_a_member_and_is_then_made_once(services, ledger, github):
@@ -61,7 +65,7 @@ async def test_a_write_waits_for_a_member_and_is_then_made_once(services, ledger
     assert [post.split()[0] for post in github.posts(1)[-2:]] == ["Released", "Nothing"]
     assert ledger.now.turn.prompt == "owner commented on the issue:\n\nThanks"
 
-    other = await Desk(services.forge, services.profile, own_task=9).serve(rq.ReadTask(1))
+    other = await RequestHandler(services.forge, services.profile, own_task=9).serve(rq.ReadTask(1))
     assert {each.text for each in other.comments if each.author == "bot"} == {""}
 
 

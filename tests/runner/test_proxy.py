@@ -9,10 +9,10 @@ from craze.errors import Failure
 from craze.forge.connect import open_forge
 from craze.forge.errors import Revoked
 from craze.forge.profiles import Profile
-from craze.runner.shared_work import requests as rq
-from craze.runner.shared_work.asking import ask
-from craze.runner.shared_work.desk import Desk
-from craze.runner.shared_work.proxy import READ_SECONDS, REQUEST_BYTES, Grant, run_proxy
+from craze.runner.forge_tools import requests as rq
+from craze.runner.forge_tools.client import ask
+from craze.runner.forge_tools.handler import RequestHandler
+from craze.runner.forge_tools.proxy import READ_SECONDS, REQUEST_BYTES, Grant, run_proxy
 
 BEARER = {"authorization": "Bearer ours"}
 
@@ -25,7 +25,7 @@ def proxy(github, monkeypatch):
     async def opened(*, may_write=True):
         profile = Profile(forge="github", url=github.url, repository=github.repo)
         async with open_forge(profile.address, github.token) as forge, open_supervisor() as tree:
-            desk, grant = Desk(forge, profile, own_task=1), Grant("ours", 0, may_write)
+            desk, grant = RequestHandler(forge, profile, own_task=1), Grant("ours", 0, may_write)
             grant = (await tree.start("proxy", run_proxy, desk.serve, grant)).value
             for name, value in grant.variables.items():
                 monkeypatch.setenv(name, value)

@@ -9,7 +9,7 @@ from craze.fleet.doctor.runners import check_runners
 from craze.forge.address import checked_address
 from craze.forge.health import checked_clone
 from craze.forge.profiles import Profile, load_profile, save_profile
-from craze.runner.record import Assignment, Key, Records
+from craze.runner.record import Assignment, AssignmentKey, Records
 from craze.store.ci import CiRecord, FollowRule
 from craze.store.private_records import read_private, write_private
 from tests.support.repository import repository
@@ -45,7 +45,7 @@ def test_each_sample_opens_and_is_written_back_whole(tmp_path, sample, kind):
     ],
 )
 def test_an_outbox_that_cannot_be_trusted_is_refused(spoil, why):
-    spoil(placed(Records("default", "repo").path(Key(7, 90)), "assignment"))
+    spoil(placed(Records("default", "repo").path(AssignmentKey(7, 90)), "assignment"))
     with pytest.raises(Failure, match=why):
         Records("default", "repo").read_all()
 

@@ -1,8 +1,8 @@
 import pytest
 
 from craze.runner.characters import drawn
-from craze.runner.posts import LEFT_OUT
-from craze.runner.shown import as_shown
+from craze.runner.comments import LEFT_OUT
+from craze.runner.visible_text import as_shown
 
 HIDDEN = [
     'SEEN\n\n[ref]: /x "HIDDEN"',

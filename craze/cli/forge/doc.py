@@ -6,7 +6,7 @@ from cyclopts import App, Parameter
 
 from craze.cli.forge.flags import NO_FORGE_FLAGS, TEXT, ForgeFlags, Title, text_of
 from craze.cli.output.table import aligned
-from craze.runner.shared_work import requests as rq
+from craze.runner.forge_tools import requests as rq
 from craze.system.terminal_text import row_text
 
 doc = App(name="doc", version_flags=())

@@ -9,8 +9,8 @@ from cyclopts import Parameter
 from craze.cli.output.json_lines import json_line
 from craze.errors import Failure, UsageError
 from craze.forge.profiles import DEFAULT_NAME
-from craze.runner.shared_work.asking import ask
-from craze.runner.shared_work.requests import TEXT_BYTES, Asks
+from craze.runner.forge_tools.client import ask
+from craze.runner.forge_tools.requests import TEXT_BYTES, Asks
 from craze.system.files import decode_text, reason
 from craze.system.stdio import read_all, write_stdout
 from craze.system.terminal_text import inert

@@ -6,7 +6,7 @@ from cyclopts import App, Parameter
 
 from craze.cli.forge.flags import NO_FORGE_FLAGS, TEXT, ForgeFlags, Title, text_of
 from craze.errors import UsageError
-from craze.runner.shared_work import requests as rq
+from craze.runner.forge_tools import requests as rq
 from craze.system.terminal_text import row_text
 
 memory = App(name="memory", version_flags=())

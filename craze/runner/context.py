@@ -12,7 +12,7 @@ from craze.forge.git_remote import Remote
 from craze.forge.profiles import Profile
 from craze.forge.types import Issue, Labelling
 from craze.runner.credentials import Credentials, Scanner
-from craze.runner.record import Assignment, Key, Records
+from craze.runner.record import Assignment, AssignmentKey, Records
 from craze.runner.trust import Trust
 from craze.store.paths import craze_dir
 from craze.workspace.repository import Repository, real
@@ -21,26 +21,26 @@ from protocol.frozen import frozen
 
 
 @frozen
-class Offer:
+class LabelledIssue:
     """An open issue with the profile's label."""
 
     issue: Issue
     labelling: Labelling
 
     @property
-    def key(self) -> Key:
-        return Key(self.issue.number, self.labelling.id)
+    def key(self) -> AssignmentKey:
+        return AssignmentKey(self.issue.number, self.labelling.id)
 
 
 @frozen
 class Poll:
     number: int
-    standing: frozenset[Key]
+    standing: frozenset[AssignmentKey]
     """The assignments that are still wanted."""
 
 
 @frozen(kw_only=True)
-class Services:
+class RunnerContext:
     profile: Profile
     clone: Repository
     forge: Forge

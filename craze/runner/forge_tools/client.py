@@ -9,8 +9,8 @@ from craze.forge.connect import open_forge
 from craze.forge.errors import Unavailable
 from craze.forge.profiles import load_profile
 from craze.forge.transport import exchange, new_client
-from craze.runner.shared_work.desk import Desk
-from craze.runner.shared_work.requests import Asks, Refused, Request, check_texts
+from craze.runner.forge_tools.handler import RequestHandler
+from craze.runner.forge_tools.requests import Asks, Refused, Request, check_texts
 from craze.store.paths import refuse_in_sandbox
 from craze.system.environment import PROXY_BEARER_VARIABLE, PROXY_URL_VARIABLE
 from protocol.codec import DecodeError, decode, encode
@@ -26,7 +26,7 @@ async def ask(request: Asks[A], answer: type[A], profile_name: str) -> A:
     refuse_in_sandbox()
     profile = load_profile(profile_name)
     async with open_forge(profile.address, profile.token) as forge:
-        return cast(A, await Desk(forge, profile).serve(cast(Request, request)))
+        return cast(A, await RequestHandler(forge, profile).serve(cast(Request, request)))
 
 
 async def _through_proxy(url: str, request: Asks[A], answer: type[A]) -> A:

@@ -3,8 +3,8 @@
 from craze.errors import Failure, UsageError
 from craze.forge.client import Forge
 from craze.forge.types import Issue
-from craze.runner.posts import marked, marker_of, unmarked
-from craze.runner.shared_work.requests import USUAL_IMPORTANCE, CreateNote, Note, UpdateNote
+from craze.runner.comments import marked, marker_of, unmarked
+from craze.runner.forge_tools.requests import USUAL_IMPORTANCE, CreateNote, Note, UpdateNote
 from craze.runner.trust import Trust
 
 _IMPORTANCES = {f"importance-{each}": each for each in range(1, 6)}

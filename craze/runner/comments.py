@@ -2,7 +2,7 @@
 
 import re
 
-from craze.runner.journaled import Outcome
+from craze.runner.turn_outcome import TurnOutcome
 from craze.system.terminal_text import inert, row_text
 from protocol.control.workspace import Checked
 from protocol.text import KIB, marked_head, marked_tail
@@ -44,7 +44,7 @@ def unmarked(body: str) -> str:
     return _MARKER.sub("", body).rstrip()
 
 
-def result(outcome: Outcome, *remarks: str) -> str:
+def result(outcome: TurnOutcome, *remarks: str) -> str:
     """The agent's last message, and below it what craze has to add."""
     message = marked_head(inert(outcome.message).strip(), _MESSAGE_BYTES)
     if ending := _ENDINGS.get(outcome.status):

@@ -10,7 +10,7 @@ from craze.runner.record import Assignment, HeldWrite, Records
 log = logging.getLogger(__name__)
 
 
-class Ledger:
+class AssignmentStore:
     def __init__(self, records: Records, now: Assignment) -> None:
         self._records, self.now = records, now
         self._writing = trio.Lock()

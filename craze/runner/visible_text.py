@@ -19,7 +19,7 @@ from markdown_it.rules_block import table
 from markdown_it.token import Token
 
 from craze.runner.characters import drawn
-from craze.runner.posts import LEFT_OUT
+from craze.runner.comments import LEFT_OUT
 from protocol.text import KIB
 
 _SOURCE_CHARS = 256 * KIB

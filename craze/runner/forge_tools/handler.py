@@ -6,15 +6,15 @@ from craze.errors import Failure, UsageError
 from craze.forge.client import Forge
 from craze.forge.profiles import Profile
 from craze.forge.types import Comment, Issue, WikiPage
+from craze.runner.comments import marked, marker_of, unmarked
+from craze.runner.forge_tools import notes
+from craze.runner.forge_tools import requests as rq
 from craze.runner.holds import is_notice
-from craze.runner.posts import marked, marker_of, unmarked
-from craze.runner.shared_work import notes
-from craze.runner.shared_work import requests as rq
 from craze.runner.trust import Trust
 from protocol.times import Time
 
 
-class Desk:
+class RequestHandler:
     def __init__(self, forge: Forge, profile: Profile, *, own_task: int | None = None) -> None:
         """`own_task` is the issue of the assignment that is asking, if one is."""
         self._forge, self._profile, self._own_task = forge, profile, own_task
@@ -100,13 +100,13 @@ class Desk:
         latest = (await self._forge.comments(asked.number))[-asked.limit :]
         return rq.Context(task, tuple([await self._remark(each, task, trust) for each in latest]))
 
-    async def _remark(self, comment: Comment, task: rq.Task, trust: Trust) -> rq.Remark:
+    async def _remark(self, comment: Comment, task: rq.Task, trust: Trust) -> rq.IssueComment:
         """What an agent wrote on an outsider's issue is the outsider's, to any other reader."""
         marker = marker_of(comment.body)
         is_outsiders = task.held_back and task.number != self._own_task
         is_relayed = is_notice(marker) or (marker and is_outsiders)
         is_trusted = not is_relayed and await trust.covers(comment.user.login)
-        return rq.Remark(
+        return rq.IssueComment(
             author=comment.user.login,
             at=comment.created_at,
             text=unmarked(comment.body) if is_trusted else "",

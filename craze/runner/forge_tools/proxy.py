@@ -15,7 +15,7 @@ import trio
 from actors import Started, open_tasks
 from craze.errors import Failure, UsageError
 from craze.forge.errors import Revoked
-from craze.runner.shared_work.requests import ROUTES, Refused, Request
+from craze.runner.forge_tools.requests import ROUTES, Refused, Request
 from craze.system.environment import PROXY_BEARER_VARIABLE, PROXY_URL_VARIABLE
 from protocol.codec import DecodeError, decode, encode
 from protocol.frozen import frozen

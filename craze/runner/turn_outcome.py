@@ -13,13 +13,13 @@ from protocol.transcript.work import Work
 
 
 @frozen
-class Outcome:
+class TurnOutcome:
     status: Literal["completed", "failed", "cancelled", "interrupted"]
     message: str = ""
     error: str = ""
 
 
-def outcome_of(events: Iterable[Event], tag: str) -> Outcome | None:
+def outcome_of(events: Iterable[Event], tag: str) -> TurnOutcome | None:
     """For a session that is at rest. None if no turn began with `tag`."""
     turn, work = "", Work()
     for event in events:
@@ -30,10 +30,10 @@ def outcome_of(events: Iterable[Event], tag: str) -> Outcome | None:
             turn, work = event.turn.id, Work()
         elif event.turn.phase == "ended" and event.turn.id == turn:
             return _ended(event.turn, work)
-    return Outcome("interrupted", work.message.text) if turn else None
+    return TurnOutcome("interrupted", work.message.text) if turn else None
 
 
-def read_outcome(journal: Path, tag: str) -> Outcome | None:
+def read_outcome(journal: Path, tag: str) -> TurnOutcome | None:
     return outcome_of(_events(journal), tag)
 
 
@@ -44,15 +44,15 @@ def completed_turn(journal: Path) -> str:
     return last.id if last.stop_reason == "end_turn" and not last.err else ""
 
 
-def _ended(turn: Turn, work: Work) -> Outcome:
+def _ended(turn: Turn, work: Work) -> TurnOutcome:
     message = work.message.text or work.plan
     if turn.stop_reason == "closing":
-        return Outcome("interrupted", message)
+        return TurnOutcome("interrupted", message)
     if not turn.err and (turn.stop_reason == "end_turn" or work.returned_plan):
-        return Outcome("completed", message)
+        return TurnOutcome("completed", message)
     if not turn.err and turn.stop_reason == "cancelled":
-        return Outcome("cancelled", message)
-    return Outcome("failed", message, turn.err or turn.stop_reason)
+        return TurnOutcome("cancelled", message)
+    return TurnOutcome("failed", message, turn.err or turn.stop_reason)
 
 
 def _events(journal: Path, containing: bytes = b"") -> Iterator[Event]:

@@ -11,20 +11,20 @@ import trio
 from craze.errors import Failure
 from craze.forge.types import Comment, Review
 from craze.runner import holds, prompts, steps
+from craze.runner.assignment_store import AssignmentStore
 from craze.runner.characters import drawn
 from craze.runner.claims import new_claim
-from craze.runner.ledger import Ledger
-from craze.runner.posts import marker_of
+from craze.runner.comments import marker_of
+from craze.runner.context import LabelledIssue, RunnerContext
+from craze.runner.forge_tools.notes import read_notes
 from craze.runner.record import Assignment
-from craze.runner.services import Offer, Services
-from craze.runner.shared_work.notes import read_notes
 from craze.runner.trust import is_as_labelled
 from protocol.times import Time, parse_time
 
 log = logging.getLogger(__name__)
 
 
-async def accept(services: Services, offer: Offer) -> Assignment | None:
+async def accept(services: RunnerContext, offer: LabelledIssue) -> Assignment | None:
     """None if whoever put the label on is not trusted."""
     issue, labelling, trust = offer.issue, offer.labelling, services.trust()
     if not await trust.covers(labelling.by):
@@ -44,7 +44,7 @@ async def accept(services: Services, offer: Offer) -> Assignment | None:
     )
 
 
-async def note_author(services: Services, ledger: Ledger) -> None:
+async def note_author(services: RunnerContext, ledger: AssignmentStore) -> None:
     """Bring a record of the first release up to date. Its text was only partly cleaned."""
     now = ledger.now
     author = (await services.forge.issue(now.issue)).user.login
@@ -55,7 +55,7 @@ async def note_author(services: Services, ledger: Ledger) -> None:
         await ledger.write(replace(now, by_outsider=True, title=drawn(now.title), body=body))
 
 
-async def brief(services: Services, ledger: Ledger) -> None:
+async def brief(services: RunnerContext, ledger: AssignmentStore) -> None:
     """The first prompt has the comments from before the labelling. Later ones are follow-ups."""
     forge, assignment, trust = services.forge, ledger.now, services.trust()
     branch = (await forge.repository()).default_branch
@@ -74,7 +74,7 @@ async def brief(services: Services, ledger: Ledger) -> None:
     await ledger.write(steps.briefed(based, prompt, [*map(_key, earlier)]))
 
 
-async def take_follow_up(services: Services, ledger: Ledger) -> bool:
+async def take_follow_up(services: RunnerContext, ledger: AssignmentStore) -> bool:
     """Make the oldest new comment or review the next turn, if there is one."""
     forge, assignment, trust = services.forge, ledger.now, services.trust()
     reviews = await forge.reviews(assignment.pull) if assignment.pull else []
@@ -101,13 +101,15 @@ def unread(items: Iterable[Comment | Review], taken: Iterable[str]) -> list[Comm
 
 
 async def _as_shown(source: str) -> str:
-    from craze.runner.shown import as_shown  # markdown-it is slow to import, and seldom needed.
+    from craze.runner.visible_text import (
+        as_shown,  # markdown-it is slow to import, and seldom needed.
+    )
 
     return await trio.to_thread.run_sync(as_shown, source)
 
 
 async def _taken_in(
-    services: Services, assignment: Assignment, item: Comment | Review
+    services: RunnerContext, assignment: Assignment, item: Comment | Review
 ) -> Assignment:
     """A comment's releases are for the runner, and only the rest of it is for the agent."""
     key = _key(item)

@@ -29,7 +29,7 @@ class Task:
 
 
 @frozen(kw_only=True)
-class Remark:
+class IssueComment:
     author: str
     at: Time
     text: str
@@ -62,7 +62,7 @@ class Tasks:
 @frozen
 class Context:
     task: Task
-    comments: tuple[Remark, ...]
+    comments: tuple[IssueComment, ...]
 
 
 @frozen
