@@ -15,7 +15,7 @@ from craze.store.config import load_config
 from craze.store.index import saved_row
 from craze.store.journal_lines import DiagNote
 from craze.store.journal_reader import find_journal, read_journal
-from craze.store.message_rules import USER, Draft, Message
+from craze.store.message_rules import USER, InboxMessage, MessageDraft
 from craze.store.messages import deliver
 from protocol.control.errors import Refusal
 from protocol.control.queries import CheckInbox
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 0.1
 
 @frozen
 class SentMessage:
-    message: Message
+    message: InboxMessage
     wakes: bool
     """The receiver's host has taken note, and will prompt the session once it is idle."""
     reason: str = ""
@@ -35,7 +35,7 @@ class SentMessage:
 
 
 async def send_message(
-    receiver: str, draft: Draft, *, wake: bool = True, load: bool = True
+    receiver: str, draft: MessageDraft, *, wake: bool = True, load: bool = True
 ) -> SentMessage:
     """`receiver` is a whole id. With `load`, a session that has ended is loaded to be woken.
 
@@ -49,7 +49,7 @@ async def send_message(
     return SentMessage(delivery.message, not reason, reason)
 
 
-async def _wake(receiver: str, draft: Draft, load: bool) -> str:
+async def _wake(receiver: str, draft: MessageDraft, load: bool) -> str:
     """Why the bell could not be rung. A host that is on its way out is waited for."""
     with trio.move_on_after(WAKE_SECONDS):
         while True:
@@ -66,7 +66,7 @@ async def _wake(receiver: str, draft: Draft, load: bool) -> str:
     return f"its host did not answer in {WAKE_SECONDS} s"
 
 
-async def _locate(receiver: str, draft: Draft, load: bool) -> HostAddress:
+async def _locate(receiver: str, draft: MessageDraft, load: bool) -> HostAddress:
     place = LocalLocator(str)
     try:
         return await place.find(receiver)

@@ -74,8 +74,8 @@ def find_running(wanted: str) -> HostEntry:
 
 def no_such_session(wanted: str) -> NoSession:
     """For an id that names neither a running session nor a saved one."""
-    from craze.store.identities import deletion_advice
     from craze.store.index_file import set_aside_notice
+    from craze.store.session_metadata import deletion_advice
 
     said = filter(None, (f"no session {shown_id(wanted)}", set_aside_notice()))
     return NoSession(deletion_advice(wanted) or "; ".join(said))

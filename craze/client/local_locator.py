@@ -129,6 +129,6 @@ def _with_provider(spec: LaunchSpec) -> LaunchSpec:
 
 
 async def _reap() -> None:
-    from craze.store.groups import reap_dead_hosts
+    from craze.store.process_groups import reap_dead_hosts
 
     await trio.to_thread.run_sync(reap_dead_hosts, abandon_on_cancel=True)

@@ -34,7 +34,7 @@ async def send_notification(notification: Notification, settings: Notifications)
     if not settings.enabled:
         return "notifications are switched off"
     backend = find_backend(settings)
-    from craze.store.notices import admit, withdraw  # Most hosts never need SQLite.
+    from craze.store.notification_log import admit, withdraw  # Most hosts never need SQLite.
 
     shown, now = _made_safe(notification), time.time()
     if reason := await trio.to_thread.run_sync(admit, shown, settings, now):

@@ -60,7 +60,7 @@ class SpawnedHost:
             if self._socket and await self._agrees_to_stop():
                 await self.process.exits_within(_EXIT_SECONDS)
             if not await self.process.end(_EXIT_SECONDS):
-                from craze.store.groups import reap_dead_hosts
+                from craze.store.process_groups import reap_dead_hosts
 
                 await trio.to_thread.run_sync(reap_dead_hosts)
 

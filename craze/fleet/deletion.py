@@ -14,15 +14,15 @@ import trio
 from craze.client.find import running_sessions
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host
-from craze.fleet.sessions import Fleet, Session, described
-from craze.store.bulletins import post_deletion
+from craze.fleet.sessions import Fleet, KnownSession, described
 from craze.store.callers import own_session_id
 from craze.store.claims import Claim, SessionHeld, claim_session
-from craze.store.identities import deleted_rows, mark_deleted, mark_restored
-from craze.store.identity_rules import ancestors
+from craze.store.fleet_events import post_deletion
 from craze.store.index import put_back, read_index, remove_sessions
 from craze.store.index_rules import IndexRow
+from craze.store.metadata_rules import ancestors
 from craze.store.registry import HostEntry
+from craze.store.session_metadata import deleted_rows, mark_deleted, mark_restored
 from craze.system.ids import host_id
 from protocol.control.commands import Stop
 from protocol.control.errors import Refusal
@@ -34,19 +34,19 @@ _BATCH = 100
 """Each claim is an open file, and macOS allows 256."""
 
 OnRefused: TypeAlias = Callable[[Failure], object]
-_Step: TypeAlias = Callable[[Session], Awaitable[None]]
+_Step: TypeAlias = Callable[[KnownSession], Awaitable[None]]
 
 
-def with_descendants(fleet: Fleet, named: Sequence[Session]) -> list[Session]:
+def with_descendants(fleet: Fleet, named: Sequence[KnownSession]) -> list[KnownSession]:
     """Each once, and children before their parents."""
     below = [child for session in named for child in fleet.descendants_of(session.id)]
     return deepest_first(fleet, [*named, *below])
 
 
-def deepest_first(fleet: Fleet, sessions: Sequence[Session]) -> list[Session]:
+def deepest_first(fleet: Fleet, sessions: Sequence[KnownSession]) -> list[KnownSession]:
     """Among equals, a worktree's owner comes after the others that may work in it."""
 
-    def order(session: Session) -> tuple[int, bool]:
+    def order(session: KnownSession) -> tuple[int, bool]:
         depth = len(ancestors(fleet.identities, session.id))
         return -depth, any(row.worktree for row in session.rows)
 
@@ -55,9 +55,9 @@ def deepest_first(fleet: Fleet, sessions: Sequence[Session]) -> list[Session]:
 
 async def remove_in_batches(
     fleet: Fleet,
-    sessions: Sequence[Session],
+    sessions: Sequence[KnownSession],
     on_refused: OnRefused,
-    finish: Callable[[Sequence[Session]], Awaitable[None]],
+    finish: Callable[[Sequence[KnownSession]], Awaitable[None]],
     *,
     check: _Step | None = None,
     begin: _Step | None = None,
@@ -90,13 +90,13 @@ async def remove_in_batches(
 
 async def delete_sessions(
     fleet: Fleet,
-    sessions: Sequence[Session],
-    on_deleted: Callable[[Session, bool], Awaitable[object]],
+    sessions: Sequence[KnownSession],
+    on_deleted: Callable[[KnownSession, bool], Awaitable[object]],
     on_refused: OnRefused,
 ) -> None:
     """Stop them and hide them. `on_deleted` hears False for one that was deleted already."""
 
-    async def finish(batch: Sequence[Session]) -> None:
+    async def finish(batch: Sequence[KnownSession]) -> None:
         rows: dict[str, list[IndexRow]] = {session.id: [] for session in batch}
         for row in read_index():  # Again, since each host saved its row as it stopped.
             rows.get(row.id, []).append(row)
@@ -112,7 +112,7 @@ async def delete_sessions(
     await remove_in_batches(fleet, sessions, on_refused, finish)
 
 
-async def restore_session(session: Session) -> bool:
+async def restore_session(session: KnownSession) -> bool:
     """False if it was not deleted. It is not started."""
     if not session.is_deleted:
         return False
@@ -124,11 +124,13 @@ async def restore_session(session: Session) -> bool:
     return True
 
 
-async def stopped_and_claimed(session: Session) -> Claim:
+async def stopped_and_claimed(session: KnownSession) -> Claim:
     return await _claimed(session, stop=True)
 
 
-def _refuse_unless_removable(fleet: Fleet, session: Session, gone: set[str], caller: str) -> None:
+def _refuse_unless_removable(
+    fleet: Fleet, session: KnownSession, gone: set[str], caller: str
+) -> None:
     """`caller` is the session that asks, if any."""
     if session.host and session.id == caller:
         raise Failure(f"this runs inside session {session.short}, which cannot remove itself")
@@ -140,7 +142,7 @@ def _refuse_unless_removable(fleet: Fleet, session: Session, gone: set[str], cal
         )
 
 
-async def _claimed(session: Session, *, stop: bool) -> Claim:
+async def _claimed(session: KnownSession, *, stop: bool) -> Claim:
     told: set[str] = set()
     with trio.move_on_after(STOP_SECONDS):
         while True:
@@ -155,7 +157,7 @@ async def _claimed(session: Session, *, stop: bool) -> Claim:
     raise Failure(f"session {session.short} is still running after {STOP_SECONDS} s")
 
 
-async def _stop(session: Session, host: HostEntry) -> None:
+async def _stop(session: KnownSession, host: HostEntry) -> None:
     try:
         await ask_host(host, Stop())
     except Refusal as refusal:

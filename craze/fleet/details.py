@@ -13,9 +13,9 @@ from craze.client.hub_listing import list_state, since
 from craze.client.session_limits import limits_of
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host, roster_row
-from craze.fleet.journal_probe import RunSpend, run_spend
+from craze.fleet.journal_scan import RunSpend, run_spend
 from craze.fleet.results import stored_summary
-from craze.fleet.sessions import Fleet, Session, repository_root
+from craze.fleet.sessions import Fleet, KnownSession, repository_root
 from craze.fleet.spending import Cost, Tokens, cost_of, tokens_of
 from craze.fleet.summaries import summary_of
 from craze.store.ci import PullState, read_ci
@@ -69,7 +69,7 @@ class Details:
     pull: PullState | None = member(None, always=True)
 
 
-def outline(fleet: Fleet, session: Session, row: RosterRow | None) -> Details:
+def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Details:
     """What costs next to nothing to find."""
     live, saved = row.session if row else None, session.rows[0] if session.rows else None
     identity, entered = session.identity, since(row) if row else saved and saved.updated
@@ -98,7 +98,7 @@ def outline(fleet: Fleet, session: Session, row: RosterRow | None) -> Details:
     )
 
 
-async def details_of(fleet: Fleet, session: Session) -> Details:
+async def details_of(fleet: Fleet, session: KnownSession) -> Details:
     brief = outline(fleet, session, await roster_row(session))
     return (await with_work(fleet, await with_spending(fleet, [brief])))[0]
 
@@ -142,7 +142,7 @@ def _doing(row: SessionRow) -> str:
     return row.doing
 
 
-async def _spends(fleet: Fleet, session: Session) -> list[RunSpend]:
+async def _spends(fleet: Fleet, session: KnownSession) -> list[RunSpend]:
     runs, host = fleet.runs_of(session), session.host
     spends = [spend for run in runs if (spend := run_spend(run.path))]
     if host and all(run.incarnation != host.incarnation for run in runs):  # Its journal is off.

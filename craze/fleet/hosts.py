@@ -8,7 +8,7 @@ import trio
 from craze.client.session import open_session
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure
-from craze.fleet.sessions import Session
+from craze.fleet.sessions import KnownSession
 from craze.store.registry import HostEntry
 from craze.system.ids import short_id
 from protocol.codec import to_json
@@ -30,12 +30,12 @@ async def ask_host(host: HostEntry, call: Call[R], seconds: int = ANSWER_SECONDS
     raise Unreachable(f"session {short} gave no answer in {seconds} s")
 
 
-async def is_in_a_turn(session: Session) -> bool:
+async def is_in_a_turn(session: KnownSession) -> bool:
     row = await roster_row(session)
     return bool(row and row.session and row.session.activity == "working")
 
 
-async def roster_row(session: Session) -> RosterRow | None:
+async def roster_row(session: KnownSession) -> RosterRow | None:
     """The row that the hub would list for it, if it is running."""
     if (host := session.host) is None:
         return None

@@ -8,7 +8,7 @@ import trio
 from craze.errors import Failure
 from craze.fleet.deletion import stopped_and_claimed
 from craze.fleet.hosts import is_in_a_turn
-from craze.fleet.sessions import Session
+from craze.fleet.sessions import KnownSession
 from craze.store.callers import own_session_id, require_no_limit
 from craze.store.index import change_session
 from craze.store.journal_owners import forget_owners, journals_of
@@ -22,7 +22,7 @@ from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.repair import has_moved_to, repair_worktrees
 
 
-async def move_session(session: Session, directory: str) -> None:
+async def move_session(session: KnownSession, directory: str) -> None:
     """A session in a worktree stays in it, and `directory` is the new place of its repository.
 
     If the session is there already, nothing changes. It can be repeated if it was cut short.
@@ -50,7 +50,7 @@ async def move_session(session: Session, directory: str) -> None:
     await prune_checkpoints()
 
 
-def _destination(session: Session, directory: str, moved_from: str) -> str | None:
+def _destination(session: KnownSession, directory: str, moved_from: str) -> str | None:
     """The session's workspace from now on, or None if nothing has moved."""
     old, repository = session.workspace, find_repository(directory)
     if (worktree := worktree_of(session.id)) and os.path.isdir(old):  # noqa: PTH112
@@ -75,7 +75,7 @@ def _destination(session: Session, directory: str, moved_from: str) -> str | Non
     return directory
 
 
-def _move_records(session: Session, workspace: str, earlier: str) -> None:
+def _move_records(session: KnownSession, workspace: str, earlier: str) -> None:
     """The row names both folders before any journal leaves the first."""
     if earlier:
         _move_journals(session.id, earlier, session.workspace)

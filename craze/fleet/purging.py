@@ -12,12 +12,11 @@ from craze.errors import Failure
 from craze.fleet.deletion import OnRefused, remove_in_batches
 from craze.fleet.hosts import is_in_a_turn
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, index_turn
-from craze.fleet.sessions import Fleet, Session
+from craze.fleet.sessions import Fleet, KnownSession
 from craze.fleet.traces import erase_demo_history, erase_shared_traces
 from craze.llm.models.files import native_dir
-from craze.store.bulletins import forget_bulletins, post_deletion
 from craze.store.ci import forget_ci
-from craze.store.identities import forget_identity, read_identity
+from craze.store.fleet_events import forget_bulletins, post_deletion
 from craze.store.index import remove_sessions
 from craze.store.journal_lines import SessionNote
 from craze.store.journal_owners import forget_owners, names_by_session
@@ -25,6 +24,7 @@ from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import forget_messages
 from craze.store.paths import display_path, journal_dir
 from craze.store.runs import Run, read_runs
+from craze.store.session_metadata import forget_identity, read_identity
 from craze.store.turn_results import ResultStore
 from craze.workspace.checkpoints.removal import prune_checkpoints
 from craze.workspace.cleanup import purge_workspace
@@ -38,8 +38,8 @@ _QUICK_INDEX_BYTES = 50_000_000
 
 async def purge_sessions(
     fleet: Fleet,
-    sessions: Sequence[Session],
-    on_purged: Callable[[Session, list[str]], Awaitable[object]],
+    sessions: Sequence[KnownSession],
+    on_purged: Callable[[KnownSession, list[str]], Awaitable[object]],
     on_refused: OnRefused,
     on_slow: Callable[[str], object],
     *,
@@ -49,7 +49,7 @@ async def purge_sessions(
     purged: set[str] = set()
     of_workspace: dict[str, list[str]] = {}
 
-    async def check(session: Session) -> None:
+    async def check(session: KnownSession) -> None:
         if (worktree := worktree_of(session.id)) is None:
             return
         try:
@@ -59,7 +59,7 @@ async def purge_sessions(
         except Failure as failure:
             raise _refusal(session, "was not purged", failure) from None
 
-    async def begin(session: Session) -> None:
+    async def begin(session: KnownSession) -> None:
         if session.is_deleted and not read_identity(session.id).deleted_at:
             raise Failure(f"session {session.short} was restored or purged meanwhile")
         try:
@@ -68,7 +68,7 @@ async def purge_sessions(
             outcome = "was stopped, but not purged" if session.host else "was not purged"
             raise _refusal(session, outcome, failure) from None
 
-    async def finish(batch: Sequence[Session]) -> None:
+    async def finish(batch: Sequence[KnownSession]) -> None:
         purged.update(session.id for session in batch)
         removed = await trio.to_thread.run_sync(_remove_records, batch)
         for session in batch:
@@ -82,7 +82,7 @@ async def purge_sessions(
         await prune_checkpoints()
 
 
-def deleted_for(fleet: Fleet, seconds: float) -> list[Session]:
+def deleted_for(fleet: Fleet, seconds: float) -> list[KnownSession]:
     """The sessions that were deleted at least that long ago."""
     before, marked = time.time() - seconds, []
     for session_id, identity in fleet.identities.items():
@@ -105,7 +105,7 @@ def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:
         SEARCH.afresh_if_damaged(unindex)
 
 
-def _remove_records(sessions: Sequence[Session]) -> dict[str, list[str]]:
+def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
     """Names what went with each. Whatever finds a session goes last, so a purge can be repeated."""
     ids, native = {session.id for session in sessions}, TranscriptFolder(native_dir())
     workspaces = {place for session in sessions for place in _workspaces(session)}
@@ -136,7 +136,7 @@ def _remove_records(sessions: Sequence[Session]) -> dict[str, list[str]]:
     return {each: _counts(len(runs_of[each]), len(transcripts[each])) for each in ids}
 
 
-def _workspaces(session: Session) -> set[str]:
+def _workspaces(session: KnownSession) -> set[str]:
     """A move that was cut short has left journals behind."""
     return {session.workspace, *(row.moved_from for row in session.rows if row.moved_from)}
 
@@ -147,7 +147,7 @@ def _runs_in(workspace: str, session_ids: set[str]) -> list[Run]:
     return read_runs(folder / name for each in session_ids for name in names.get(each, ()))
 
 
-def _own_ids(session: Session, runs: Sequence[Run]) -> set[str]:
+def _own_ids(session: KnownSession, runs: Sequence[Run]) -> set[str]:
     """The agent's ids for the session, which one with no row has only in its journals."""
     found = {row.session_id for row in session.rows}
     found.add(session.host.provider_session_id if session.host else "")
@@ -164,6 +164,6 @@ def _counts(journals: int, transcripts: int) -> list[str]:
     return [counted(count, noun) for noun, count in counts.items() if count]
 
 
-def _refusal(session: Session, outcome: str, cause: Failure) -> Failure:
+def _refusal(session: KnownSession, outcome: str, cause: Failure) -> Failure:
     advice = "; --force removes it anyway" if isinstance(cause, WorkAtRisk) else ""
     return Failure(f"session {session.short} {outcome}: {cause}{advice}")

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from craze.errors import Failure
-from craze.fleet.sessions import Fleet, Session
+from craze.fleet.sessions import Fleet, KnownSession
 from craze.store.event_reader import EventReader
 from craze.store.turn_results import ResultStore, UnsentPrompt
 from protocol.control.results import ResultQuery, ResultSummary, TurnResult
 from protocol.transcript.results import ResultFold, cut_off
 
 
-def stored_summary(session: Session) -> ResultSummary | None:
+def stored_summary(session: KnownSession) -> ResultSummary | None:
     """For a list, in which one damaged file must not cost the other sessions their rows."""
     with suppress(Failure):
         store = ResultStore(session.id)
@@ -19,13 +19,13 @@ def stored_summary(session: Session) -> ResultSummary | None:
     return None
 
 
-def unsent_prompts(session: Session) -> tuple[UnsentPrompt, ...]:
+def unsent_prompts(session: KnownSession) -> tuple[UnsentPrompt, ...]:
     """The queue that a killed host left is among them. Raises `Failure`."""
     prompts = ResultStore(session.id).prompts()
     return prompts.unsent if session.host else prompts.unsent + prompts.waiting
 
 
-def recorded_result(fleet: Fleet, session: Session, query: ResultQuery) -> TurnResult | None:
+def recorded_result(fleet: Fleet, session: KnownSession, query: ResultQuery) -> TurnResult | None:
     """It blocks. `craze prompt` and the first release stored no results, so journals are read."""
     found = None if session.host else ResultStore(session.id).find(query).result
     if found is None:
@@ -34,7 +34,7 @@ def recorded_result(fleet: Fleet, session: Session, query: ResultQuery) -> TurnR
     return found
 
 
-def _journaled(fleet: Fleet, session: Session) -> Iterator[TurnResult]:
+def _journaled(fleet: Fleet, session: KnownSession) -> Iterator[TurnResult]:
     last = None
     for run in fleet.runs_of(session):
         origin = TurnResult(

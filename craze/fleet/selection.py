@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from craze.fleet.sessions import Fleet, Session, repository_filter
-from craze.store.identity_rules import Identities, ancestors, checked_labels, has_labels
+from craze.fleet.sessions import Fleet, KnownSession, repository_filter
+from craze.store.metadata_rules import Identities, ancestors, checked_labels, has_labels
 from protocol.frozen import frozen
 
 
@@ -16,7 +16,7 @@ class Selection:
     children_of: str | None = None
     starred: bool = False
 
-    def within(self, fleet: Fleet) -> Callable[[Session], bool]:
+    def within(self, fleet: Fleet) -> Callable[[KnownSession], bool]:
         """Raises `Failure`."""
         labels, is_in_repo = checked_labels(self.labels), repository_filter(self.repo or "")
         elder = None if self.children_of is None else fleet.find(self.children_of).id

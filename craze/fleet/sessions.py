@@ -14,14 +14,14 @@ from craze.client.find import (
     worktree_name,
 )
 from craze.errors import Failure
-from craze.store.identities import deleted_rows, read_identities
-from craze.store.identity_rules import Identity, below, children_by_parent
 from craze.store.index import ensure_craze_id, read_index, rows_mentioning
 from craze.store.index_rules import IndexRow, newest_first
 from craze.store.journal_owners import all_journals, names_by_session
+from craze.store.metadata_rules import SessionMetadata, below, children_by_parent
 from craze.store.paths import journal_dir
 from craze.store.registry import HostEntry
 from craze.store.runs import Run, read_runs
+from craze.store.session_metadata import deleted_rows, read_identities
 from craze.system.ids import best_matches, short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.repository import find_repository, real
@@ -32,11 +32,11 @@ _MOST_LOOKUPS = 30
 
 
 @frozen
-class Session:
+class KnownSession:
     id: str
     provider: str
     workspace: str
-    identity: Identity
+    identity: SessionMetadata
     host: HostEntry | None = None
     rows: tuple[IndexRow, ...] = ()
     """Newest first. One that `craze prompt` ran has none."""
@@ -72,12 +72,12 @@ class Fleet:
     def __init__(self) -> None:
         self.identities = read_identities()
         self._hosts = {entry.craze_session_id: entry for entry in running_sessions()}
-        self._found: dict[str, Session] = {}
+        self._found: dict[str, KnownSession] = {}
         self._has_all = False
         self._journals_in = cache(lambda workspace: names_by_session(journal_dir(workspace)))
 
     @property
-    def sessions(self) -> dict[str, Session]:
+    def sessions(self) -> dict[str, KnownSession]:
         """By id, newest first."""
         if not self._has_all:
             self._found = self._assembled([*deleted_rows(), *read_index()]) | self._found
@@ -88,17 +88,17 @@ class Fleet:
     def running(self) -> Collection[str]:
         return self._hosts.keys()
 
-    def __getitem__(self, session_id: str) -> Session:
+    def __getitem__(self, session_id: str) -> KnownSession:
         """One that was found before."""
         return self._found[session_id]
 
-    def get(self, session_id: str) -> Session | None:
+    def get(self, session_id: str) -> KnownSession | None:
         """By its whole id."""
         if session_id and session_id not in self._found and not self._has_all:
             self._found |= {s.id: s for s in self._mentioning(session_id) if s.id == session_id}
         return self._found.get(session_id)
 
-    def add(self, session: Session) -> Session:
+    def add(self, session: KnownSession) -> KnownSession:
         """It stands in for one that is not known."""
         return self.get(session.id) or self._found.setdefault(session.id, session)
 
@@ -106,8 +106,8 @@ class Fleet:
         known = self.sessions
         for run in runs:
             if run.session_id not in known:
-                identity = self.identities.get(run.session_id, Identity())
-                known[run.session_id] = Session(
+                identity = self.identities.get(run.session_id, SessionMetadata())
+                known[run.session_id] = KnownSession(
                     run.session_id, run.provider, run.workspace, identity
                 )
 
@@ -116,7 +116,7 @@ class Fleet:
         unknown = (paths[0] for each, paths in all_journals().items() if each not in known)
         self.add_journaled(read_runs(unknown))
 
-    def find(self, wanted: str, *, deleted: bool | None = False) -> Session:
+    def find(self, wanted: str, *, deleted: bool | None = False) -> KnownSession:
         """By its id, whole or in part, its title or its worktree's name.
 
         A name that several have means those that are `deleted`, or are not. None means them all.
@@ -133,7 +133,7 @@ class Fleet:
             raise AmbiguousId(f"{len(found)} sessions match {wanted}: {described(found)}")
         return self.add(_with_craze_id(found[0]))
 
-    def find_in(self, directory: str) -> Session:
+    def find_in(self, directory: str) -> KnownSession:
         """The one whose workspace is nearest above `directory`. A running one comes first."""
         here, real_of = real(directory), cache(real)
         right_here = [id for id, host in self._hosts.items() if real_of(host.workspace) == here]
@@ -151,13 +151,13 @@ class Fleet:
             raise Failure(f"{len(found)} sessions work here: give one of {described(found)}")
         return found[0]
 
-    def children_of(self, session_id: str) -> list[Session]:
+    def children_of(self, session_id: str) -> list[KnownSession]:
         return self._each_of(self._children.get(session_id, []))
 
-    def descendants_of(self, session_id: str) -> list[Session]:
+    def descendants_of(self, session_id: str) -> list[KnownSession]:
         return self._each_of(below(self._children, session_id))
 
-    def runs_of(self, session: Session) -> list[Run]:
+    def runs_of(self, session: KnownSession) -> list[Run]:
         """Oldest first."""
         names = self._journals_in(session.workspace).get(session.id, ())
         return read_runs(journal_dir(session.workspace) / name for name in names)
@@ -166,25 +166,27 @@ class Fleet:
     def _children(self) -> dict[str, list[str]]:
         return children_by_parent(self.identities)
 
-    def _each_of(self, session_ids: Sequence[str]) -> list[Session]:
+    def _each_of(self, session_ids: Sequence[str]) -> list[KnownSession]:
         look_up = self.sessions.get if len(session_ids) > _MOST_LOOKUPS else self.get
         return [session for each in session_ids if (session := look_up(each))]
 
-    def _mentioning(self, text: str) -> Iterable[Session]:
+    def _mentioning(self, text: str) -> Iterable[KnownSession]:
         """Those that have `text` in a row, and the running ones, which may lack their rows."""
         if self._has_all:
             return self._found.values()
         return self._assembled([*deleted_rows(text), *rows_mentioning(text)]).values()
 
-    def _assembled(self, all_rows: Sequence[IndexRow]) -> dict[str, Session]:
+    def _assembled(self, all_rows: Sequence[IndexRow]) -> dict[str, KnownSession]:
         rows: dict[str, list[IndexRow]] = {}
         for row in newest_first(all_rows):
             rows.setdefault(row.id, []).append(row)
         places = {each: (saved[0].provider, saved[0].cwd) for each, saved in rows.items()}
         places |= {each: (host.provider, host.workspace) for each, host in self._hosts.items()}
-        identities, hosts, blank = self.identities, self._hosts, Identity()
+        identities, hosts, blank = self.identities, self._hosts, SessionMetadata()
         return {
-            id: Session(id, *place, identities.get(id, blank), hosts.get(id), (*rows.get(id, ()),))
+            id: KnownSession(
+                id, *place, identities.get(id, blank), hosts.get(id), (*rows.get(id, ()),)
+            )
             for id, place in places.items()
         }
 
@@ -193,7 +195,7 @@ def read_fleet() -> Fleet:
     return Fleet()
 
 
-def matching(sessions: Iterable[Session], wanted: str) -> list[Session]:
+def matching(sessions: Iterable[KnownSession], wanted: str) -> list[KnownSession]:
     return best_matches(
         list(sessions),
         wanted,
@@ -204,7 +206,7 @@ def matching(sessions: Iterable[Session], wanted: str) -> list[Session]:
     )
 
 
-def described(sessions: Sequence[Session], most: int = 5) -> str:
+def described(sessions: Sequence[KnownSession], most: int = 5) -> str:
     names = [row_text(f"{each.short} ({each.title or each.provider})", 60) for each in sessions]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
@@ -230,7 +232,7 @@ def repository_filter(wanted: str) -> Callable[[str], bool]:
     return matches
 
 
-def _with_craze_id(session: Session) -> Session:
+def _with_craze_id(session: KnownSession) -> KnownSession:
     """A row from before craze's own ids gets one now, since all else is kept under it."""
     if not session.rows or session.rows[0].craze_id:
         return session

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from craze.agents.counting import Counting
-from craze.fleet.journal_probe import RunSpend
+from craze.fleet.journal_scan import RunSpend
 from protocol.control.settings import Spend
 from protocol.frozen import frozen
 from protocol.times import Time

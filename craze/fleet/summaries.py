@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from craze.client.hub_listing import list_state, moment
-from craze.fleet.journal_probe import last_turn_time
-from craze.fleet.sessions import Fleet, Session, read_fleet
-from craze.store.identities import change_identity, read_identities
+from craze.fleet.journal_scan import last_turn_time
+from craze.fleet.sessions import Fleet, KnownSession, read_fleet
+from craze.store.session_metadata import change_identity, read_identities
 from protocol.control.hub import RosterRow
 
 DEFAULT_SECONDS = 300
@@ -27,7 +27,7 @@ def read_summaries(running: Iterable[RosterRow]) -> dict[str, str]:
     return {id: summary for id, summary in summaries.items() if summary}
 
 
-def summary_of(fleet: Fleet, session: Session, row: RosterRow | None) -> str:
+def summary_of(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> str:
     """Only work that goes on past its lifetime outdates a summary. At rest, it stays."""
     summary, expires = session.identity.summary, session.identity.summary_expires
     if not summary or time.time() <= expires:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from craze.agents.native.tools.environment import OUTPUT_FOLDER
-from craze.fleet.journal_probe import mapped
+from craze.fleet.journal_scan import mapped
 from craze.llm.models.files import native_dir
 from craze.store import attachments
 from craze.store.history import forget_prompts, history_path

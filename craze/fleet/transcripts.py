@@ -10,7 +10,7 @@ from craze.client.find import running_sessions
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host
 from craze.fleet.run_transcript import Change, RunTranscript
-from craze.fleet.sessions import Session
+from craze.fleet.sessions import KnownSession
 from craze.store.earlier_runs import first_with_conversation, session_runs
 from craze.store.event_reader import EventReader
 from craze.store.journal_blocks import start_of_last
@@ -28,7 +28,7 @@ class TranscriptFeed:
 
     def __init__(
         self,
-        session: Session,
+        session: KnownSession,
         subagent: str = "",
         *,
         last_bytes: int | None = None,

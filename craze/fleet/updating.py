@@ -8,15 +8,15 @@ from craze.client.find import running_sessions
 from craze.client.reopen import join_or_load
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host
-from craze.fleet.sessions import Session
+from craze.fleet.sessions import KnownSession
 from craze.host.authority import authorize
 from craze.store.callers import is_descendant, own_session_id
 from craze.store.claims import claim_session
 from craze.store.config import load_config
-from craze.store.identities import change_identity
-from craze.store.identity_rules import Identity, relabelled
 from craze.store.index import ensure_craze_id, retitle_session, session_rows, set_launch
 from craze.store.index_selection import row_to_load
+from craze.store.metadata_rules import SessionMetadata, relabelled
+from craze.store.session_metadata import change_identity
 from craze.system.ids import host_id
 from protocol.control.commands import SetPermissions, SetTitle
 from protocol.control.launch import Permissions
@@ -38,7 +38,7 @@ class Changes:
     title: str | None = None
     permissions: Permissions | None = None
 
-    def onto(self, was: Identity) -> Identity:
+    def onto(self, was: SessionMetadata) -> SessionMetadata:
         return replace(
             was,
             labels=relabelled(was.labels, self.add_labels, self.remove_labels),
@@ -47,7 +47,7 @@ class Changes:
         )
 
 
-async def update_session(session: Session, changes: Changes) -> None:
+async def update_session(session: KnownSession, changes: Changes) -> None:
     """Raises `Failure` or `Refusal`."""
     if session.is_deleted:
         raise Failure(f"session {session.short} is deleted: craze restore brings it back")
@@ -70,7 +70,7 @@ def _check_move(session_id: str, parent: str) -> None:
         raise Failure("a session can change parents only among its own descendants")
 
 
-async def _set_permissions(session: Session, permissions: Permissions) -> None:
+async def _set_permissions(session: KnownSession, permissions: Permissions) -> None:
     """In the index if no host has the session, and otherwise through that host."""
     host = session.host
     if session.rows:
@@ -101,7 +101,7 @@ def _save_permissions(session_id: str, permissions: Permissions) -> None:
     set_launch(session_id, wanted)
 
 
-async def _retitle(session: Session, title: str) -> None:
+async def _retitle(session: KnownSession, title: str) -> None:
     """The index first: a host that starts from now on reads it there."""
     is_saved = retitle_session(session.id, title)
     for host in running_sessions():

@@ -19,11 +19,11 @@ from craze.forge.connect import open_forge
 from craze.forge.errors import Revoked
 from craze.forge.profile_lookup import branch_of
 from craze.forge.profiles import Profile
-from craze.store.bulletins import post_bulletin
 from craze.store.ci import CiRecord, PullState, lock_ci, read_ci, read_rule, save_ci
-from craze.store.identities import read_identities
-from craze.store.identity_rules import Identity
-from craze.store.message_rules import CRAZE, Draft
+from craze.store.fleet_events import post_bulletin
+from craze.store.message_rules import CRAZE, MessageDraft
+from craze.store.metadata_rules import SessionMetadata
+from craze.store.session_metadata import read_identities
 from craze.system.locks import Lock
 from craze.workspace.repository import Repository
 from protocol.times import format_time
@@ -106,7 +106,9 @@ async def _tell(session: str, record: CiRecord, news: ci_notices.CiNotice) -> Ci
     """Noted first: waking can take long, and a host that stops meanwhile must not tell again."""
     noted = await _save(session, replace(record, told=(*record.told, news.key)[-_TOLD:]))
     try:
-        await send_message(news.receiver, Draft(CRAZE, news.text, no_reply=True), wake=news.wakes)
+        await send_message(
+            news.receiver, MessageDraft(CRAZE, news.text, no_reply=True), wake=news.wakes
+        )
     except Failure:  # Nothing was stored.
         await _save(session, record)
         raise
@@ -125,8 +127,8 @@ def _follower(session: str) -> str:
     if not ((rule := read_rule(session)) and "ci" in rule.events):
         return ""
     identities = read_identities()
-    parent = identities.get(session, Identity()).parent
-    return "" if identities.get(parent, Identity()).deleted_at else parent
+    parent = identities.get(session, SessionMetadata()).parent
+    return "" if identities.get(parent, SessionMetadata()).deleted_at else parent
 
 
 async def _save(session: str, record: CiRecord) -> CiRecord:

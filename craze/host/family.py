@@ -6,8 +6,8 @@ from craze.agents.permission_levels import known_obstacle
 from craze.agents.provider import Provider
 from craze.host.index_row import RequestRefused
 from craze.store.callers import current_rights, describe, is_descendant
-from craze.store.identity_rules import ancestors, descendants
 from craze.store.index_rules import IndexRow
+from craze.store.metadata_rules import ancestors, descendants
 from craze.store.session_rights import running_records
 from craze.system.ids import short_id
 from protocol.control.events import Notice, NoticeEvent
@@ -48,7 +48,7 @@ def check_load(row: IndexRow, spec: LaunchSpec, caller: str) -> None:
 
 def check_size(parent: str) -> None:
     """Raises `Failure` if the family has no room for another child of `parent`."""
-    from craze.store.identities import read_identities  # Most hosts never need SQLite.
+    from craze.store.session_metadata import read_identities  # Most hosts never need SQLite.
 
     identities = read_identities()
     line = [parent, *ancestors(identities, parent)]

@@ -10,7 +10,7 @@ from actors import Fence, FenceRaised, Started, open_tasks
 from craze.errors import Failure
 from craze.host.context import HostContext
 from craze.session.messages import HandleCall, ReadRow
-from craze.store.message_rules import MESSAGES_FILE, USER, Message, Sender, described_sender
+from craze.store.message_rules import MESSAGES_FILE, USER, InboxMessage, Sender, described_sender
 from craze.store.paths import craze_dir
 from craze.system.ids import short_id
 from craze.system.terminal_text import inert
@@ -26,7 +26,7 @@ _QUOTED_BYTES = 2 * KIB
 log = logging.getLogger(__name__)
 
 
-def wake_prompt(messages: Sequence[Message], *, sandboxed: bool = False) -> str:
+def wake_prompt(messages: Sequence[InboxMessage], *, sandboxed: bool = False) -> str:
     """Bodies are quoted, so that none can pass for the user's words or for a slash command."""
     count = "1 new message" if len(messages) == 1 else f"{len(messages)} new messages"
     closing = "`craze msg inbox --ack` prints your unread messages whole, and marks them read."
@@ -36,7 +36,7 @@ def wake_prompt(messages: Sequence[Message], *, sandboxed: bool = False) -> str:
     return "\n\n".join([f"[craze] {count}.", *quoted, closing])
 
 
-def _reply_hint(message: Message) -> str:
+def _reply_hint(message: InboxMessage) -> str:
     if message.no_reply or message.reply_to:
         return "; no reply is wanted" if message.no_reply else f"; reply to {message.reply_to}"
     if (is_session := Sender(message.sender_id).is_session) or message.sender_name == USER:
@@ -45,7 +45,7 @@ def _reply_hint(message: Message) -> str:
     return ""
 
 
-def _quoted(message: Message, reply: str) -> str:
+def _quoted(message: InboxMessage, reply: str) -> str:
     body = "\n".join(f"> {line}" for line in inert(message.body).splitlines())
     return f"From {described_sender(message)}{reply}\n{marked_head(body, _QUOTED_BYTES)}"
 

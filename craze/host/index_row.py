@@ -54,7 +54,7 @@ async def note_birth(session_id: str, spec: LaunchSpec) -> None:
     """Record a new session's parent, labels and follow rule. The parent alone may be lost."""
     if not (spec.parent or spec.labels):
         return
-    from craze.store.identities import record_birth
+    from craze.store.session_metadata import record_birth
 
     try:
         await trio.to_thread.run_sync(record_birth, session_id, spec.parent, spec.labels)

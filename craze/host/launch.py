@@ -22,8 +22,8 @@ from craze.server.stop_signals import stop_on_signals
 from craze.session.messages import AppendEvent
 from craze.store.claims import SessionHeld
 from craze.store.config import Config, load_config
-from craze.store.groups import reap_dead_hosts
 from craze.store.host_logs import note_session
+from craze.store.process_groups import reap_dead_hosts
 from craze.store.ssh_agent import follow_ssh_agent
 from craze.system.ids import uuid7
 from protocol.control.errors import Refusal

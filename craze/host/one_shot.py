@@ -18,7 +18,7 @@ from craze.session.actor import SessionHandle, run_session
 from craze.session.messages import Close, HandleCall
 from craze.session.subscription import Logged, LogSubscription
 from craze.store.config import Config, load_config
-from craze.store.groups import reap_dead_hosts
+from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import uuid7
 from protocol.control.calls import SessionCall
 from protocol.control.commands import SessionCommand

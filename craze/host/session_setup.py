@@ -21,9 +21,9 @@ from craze.session.config import SessionConfig, Title
 from craze.store.callers import own_session_id
 from craze.store.config import Config
 from craze.store.earlier_runs import EarlierRuns, earlier_runs, session_runs
-from craze.store.groups import GroupFile
 from craze.store.index_rules import IndexRow
 from craze.store.journal_lines import Header
+from craze.store.process_groups import GroupFile
 from craze.store.session_rights import RightsFile
 from craze.system.ids import uuid7
 from craze.system.redaction import Redactor

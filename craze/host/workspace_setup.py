@@ -21,8 +21,8 @@ from craze.agents.providers import resolve_provider
 from craze.errors import Failure
 from craze.host.index_row import RequestRefused
 from craze.store.config import Config
-from craze.store.groups import GroupFile
 from craze.store.index import saved_row
+from craze.store.process_groups import GroupFile
 from craze.system.environment import home_directory
 from craze.system.redaction import Redactor
 from craze.workspace.recording import Checkpointer

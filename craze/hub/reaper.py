@@ -3,7 +3,7 @@
 import trio
 
 from actors import Latest, Started
-from craze.store.groups import reap_dead_hosts
+from craze.store.process_groups import reap_dead_hosts
 
 LOOK_SECONDS = 10  # For a host that came and went between two of the roster's scans.
 

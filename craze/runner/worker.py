@@ -17,8 +17,8 @@ from craze.runner.context import RunnerContext
 from craze.runner.record import Assignment, AssignmentTurn
 from craze.runner.turn_outcome import TurnOutcome, completed_turn, read_outcome
 from craze.session.checks import complaint
-from craze.store.groups import reap_dead_hosts
 from craze.store.journal_reader import find_journal
+from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import short_id
 from craze.system.terminal_text import inert, row_text
 from protocol.control.commands import Prompt

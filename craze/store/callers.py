@@ -49,8 +49,8 @@ def current_rights(session_id: str) -> Rights:
 
 def is_descendant(session_id: str, ancestor: str) -> bool:
     """Raises `Failure`."""
-    from craze.store.identities import read_identities  # Most processes never need SQLite.
-    from craze.store.identity_rules import ancestors
+    from craze.store.metadata_rules import ancestors
+    from craze.store.session_metadata import read_identities  # Most processes never need SQLite.
 
     return ancestor in ancestors(read_identities(), session_id)
 

@@ -34,7 +34,7 @@ def lost_rows(saved: Collection[str]) -> list[IndexRow]:
     rows = [row for each, paths in journals.items() if (row := _row_from(each, paths))]
     if not rows:
         return []
-    from craze.store.identities import read_identities  # Most homes never need SQLite here.
+    from craze.store.session_metadata import read_identities  # Most homes never need SQLite here.
 
     deleted = {each for each, identity in read_identities().items() if identity.deleted_at}
     return [row for row in rows if row.id not in deleted]

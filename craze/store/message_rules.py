@@ -37,7 +37,7 @@ CRAZE = Sender("craze", "craze")
 
 
 @frozen
-class Draft:
+class MessageDraft:
     sender: Sender
     body: str
     thread_id: str = ""
@@ -46,7 +46,7 @@ class Draft:
 
 
 @frozen
-class Message:
+class InboxMessage:
     SNAKE_CASE: ClassVar[bool] = True
     id: str
     seq: int
@@ -72,7 +72,7 @@ def inbox_of(session_id: str) -> str:
     return INBOX + session_id
 
 
-def described_sender(message: Message) -> str:
+def described_sender(message: InboxMessage) -> str:
     """`user`, `craze`, or `session 175bfe79 (its title)`, fit for one line."""
     name = row_text(message.sender_name, 60)
     if not Sender(message.sender_id).is_session:

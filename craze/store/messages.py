@@ -12,8 +12,8 @@ from craze.store.message_rules import (
     INBOX,
     MESSAGES_FILE,
     SYSTEM_TOPICS,
-    Draft,
-    Message,
+    InboxMessage,
+    MessageDraft,
     Topic,
     checked_body,
     inbox_of,
@@ -61,20 +61,20 @@ MESSAGES = Database(
 
 @frozen
 class Delivery:
-    message: Message
+    message: InboxMessage
     wakes: bool
     """The receiver's host should now be told to look."""
     held: str = ""
     """Why a wake that was asked for is held back."""
 
 
-def publish(topic: str, draft: Draft, limits: MessageLimits = _DEFAULTS) -> Message:
+def publish(topic: str, draft: MessageDraft, limits: MessageLimits = _DEFAULTS) -> InboxMessage:
     with MESSAGES.writing() as db:
         return _insert(db, topic, draft, limits)
 
 
 def deliver(
-    receiver: str, draft: Draft, limits: MessageLimits = _DEFAULTS, wake: bool = True
+    receiver: str, draft: MessageDraft, limits: MessageLimits = _DEFAULTS, wake: bool = True
 ) -> Delivery:
     """Put a message in a session's inbox."""
     freer = why_not_direct(draft.sender.id, receiver) if wake and draft.sender.is_session else ""
@@ -88,7 +88,7 @@ def deliver(
         return Delivery(_insert(db, inbox_of(receiver), draft, limits, hops, wakes), wakes, held)
 
 
-def read_stream(stream: str, *, after: int, thread_id: str = "") -> list[Message]:
+def read_stream(stream: str, *, after: int, thread_id: str = "") -> list[InboxMessage]:
     """One page. The next begins after its last `seq`."""
     with MESSAGES.reading() as db:
         where = "stream = ? AND seq > ? AND ? IN ('', thread_id) ORDER BY seq LIMIT ?"
@@ -122,7 +122,7 @@ def list_streams(reader: str) -> list[Topic]:
         return [Topic(*row) for row in db.execute(query, {"reader": reader})]
 
 
-def published_after(number: int | None) -> tuple[int, list[Message]]:
+def published_after(number: int | None) -> tuple[int, list[InboxMessage]]:
     """The topics' messages since a mark, and the next mark. None marks the present."""
     with MESSAGES.reading() as db:
         (last,) = db.execute("SELECT coalesce(max(number), 0) FROM messages").fetchone()
@@ -131,7 +131,7 @@ def published_after(number: int | None) -> tuple[int, list[Message]]:
         return last, _select(db, where, (last if number is None else number,))
 
 
-def begin_wake(session_id: str) -> list[Message]:
+def begin_wake(session_id: str) -> list[InboxMessage]:
     """The unread messages that owe a wake. If there are any, the wake is counted as made."""
     names = {"reader": session_id, "stream": inbox_of(session_id), "now": time.time()}
     with MESSAGES.writing() as db:
@@ -177,11 +177,11 @@ def forget_messages(session_id: str) -> None:
 def _insert(
     db: sqlite3.Connection,
     stream: str,
-    draft: Draft,
+    draft: MessageDraft,
     limits: MessageLimits,
     hops: int = 0,
     owes_wake: bool = False,
-) -> Message:
+) -> InboxMessage:
     db.execute(
         "INSERT INTO streams VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET seq = seq + 1",
         (stream,),
@@ -189,7 +189,7 @@ def _insert(
     (seq,) = db.execute("SELECT seq FROM streams WHERE name = ?", (stream,)).fetchone()
     _expire(db, stream, seq, limits)
     new_id = f"msg_{os.urandom(8).hex()}"
-    message = Message(
+    message = InboxMessage(
         id=new_id,
         seq=seq,
         stream=stream,
@@ -216,6 +216,6 @@ def _expire(db: sqlite3.Connection, stream: str, newest: int, limits: MessageLim
         db.execute("DELETE FROM messages WHERE stream = ? AND seq <= ?", (stream, last_gone))
 
 
-def _select(db: sqlite3.Connection, where: str, values: Any) -> list[Message]:
+def _select(db: sqlite3.Connection, where: str, values: Any) -> list[InboxMessage]:
     rows = db.execute(f"SELECT {_MESSAGE} FROM messages WHERE {where}", values)
-    return [Message(*row[:-1], no_reply=bool(row[-1])) for row in rows]  # type: ignore[misc]
+    return [InboxMessage(*row[:-1], no_reply=bool(row[-1])) for row in rows]  # type: ignore[misc]

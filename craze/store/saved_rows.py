@@ -12,6 +12,6 @@ def read_row_to_load(wanted: str, provider: str, known: Container[str]) -> Index
     try:
         return row_to_load(rows_mentioning(wanted), wanted, provider, known)
     except NoSavedSession as missing:
-        from craze.store.identities import deletion_advice  # It brings in SQLite.
+        from craze.store.session_metadata import deletion_advice  # It brings in SQLite.
 
         raise NoSavedSession(deletion_advice(wanted) or str(missing)) from None

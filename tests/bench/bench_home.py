@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from craze.store.identities import IDENTITIES
 from craze.store.index import record_session
 from craze.store.index_file import read_lines
 from craze.store.paths import index_path
+from craze.store.session_metadata import IDENTITIES
 from craze.system.ids import uuid7
 from craze.system.locks import is_held
 from tests.bench.figures import Figure

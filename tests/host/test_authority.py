@@ -7,8 +7,8 @@ import pytest
 from craze.host.authority import Parties, objection
 from craze.host.family import MAX_DEPTH, MAX_RUNNING, check_size
 from craze.host.index_row import RequestRefused
-from craze.store.groups import GroupFile
-from craze.store.identities import record_birth
+from craze.store.process_groups import GroupFile
+from craze.store.session_metadata import record_birth
 from craze.store.session_rights import RightsFile
 from protocol.control import commands
 from protocol.control.asks import Answer, Permission, PermissionOption, Plan, Question

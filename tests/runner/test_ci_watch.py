@@ -11,8 +11,8 @@ from craze.forge.ci_notices import WAKES, news_of
 from craze.forge.ci_watch import look_at_ci
 from craze.forge.connect import open_forge
 from craze.forge.profile_lookup import has_remote
-from craze.store.bulletins import bulletins_after
 from craze.store.ci import PullState, read_ci
+from craze.store.fleet_events import bulletins_after
 from craze.store.message_rules import inbox_of
 from craze.store.messages import read_stream
 from craze.store.registry import live_hosts

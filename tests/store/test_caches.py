@@ -4,8 +4,8 @@ import time
 import pytest
 
 from craze.store.catalogs import CatalogModel, read_catalog, save_catalog
+from craze.store.full_results import save_result
 from craze.store.paths import cache_dir
-from craze.store.results import save_result
 
 SMALL, LARGE = CatalogModel(id="s", name="Small"), CatalogModel(id="l")
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from craze.store.groups import GroupFile, reap_dead_hosts
 from craze.store.paths import cache_dir
+from craze.store.process_groups import GroupFile, reap_dead_hosts
 from craze.store.registry import register_host
 from craze.system.processes import (
     group_members,
@@ -21,7 +21,7 @@ from tests.support.waiting import wait_until
 
 HOST = """
 import subprocess, sys, trio
-from craze.store.groups import GroupFile
+from craze.store.process_groups import GroupFile
 from craze.system.child import open_group
 
 async def main():

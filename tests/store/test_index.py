@@ -8,7 +8,6 @@ import psutil
 import pytest
 
 from craze.store import index
-from craze.store.identities import mark_deleted
 from craze.store.index import (
     ensure_craze_id,
     read_index,
@@ -20,6 +19,7 @@ from craze.store.index_file import set_aside_notice
 from craze.store.journal_lines import DiagNote, PromptNote, SessionNote
 from craze.store.journal_owners import journals_of
 from craze.store.paths import SCRATCH, cache_dir
+from craze.store.session_metadata import mark_deleted
 from craze.system.locks import try_lock
 from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec

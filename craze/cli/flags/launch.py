@@ -124,6 +124,6 @@ Continue = Annotated[
 def _checked_labels(given: tuple[str, ...] | None) -> tuple[str, ...]:
     if not given:
         return ()
-    from craze.store.identity_rules import checked_labels
+    from craze.store.metadata_rules import checked_labels
 
     return checked_labels(given)

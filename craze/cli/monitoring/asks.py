@@ -20,7 +20,7 @@ from craze.client.transport import Unreachable
 from craze.errors import Failure
 from craze.fleet.asks.choices import choose
 from craze.fleet.asks.inbox import Inbox, OpenAsk, asks_of, read_inbox, visit
-from craze.fleet.asks.wording import ask_as_json, plain_ask
+from craze.fleet.asks.text import ask_as_json, plain_ask
 from craze.store.callers import own_session_id
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout

@@ -11,7 +11,7 @@ from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
 from craze.errors import UsageError
 from craze.fleet.doctor.disk import Usage, measure_disk
-from craze.fleet.doctor.examination import Examined, Outcome, examine, fleet_checks
+from craze.fleet.doctor.run_checks import DoctorResult, Examined, examine, fleet_checks
 from craze.store.paths import display_path
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
@@ -55,7 +55,7 @@ def _plain(result: Examined) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _fix(outcome: Outcome) -> str:
+def _fix(outcome: DoctorResult) -> str:
     label = "done" if outcome.fixed else "fix (--autofix)" if outcome.fixable else "fix"
     return f"{label}: {_inert(outcome.fix)}"
 

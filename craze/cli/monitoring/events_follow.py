@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from craze.cli.output.json_lines import json_line
 from craze.errors import Failure
-from craze.fleet.sessions import Fleet, Session, read_fleet
+from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.store.callers import own_session_id
 from craze.store.ci import checked_events, followed_sessions, read_rule, set_rule
 from craze.system.ids import short_id
@@ -72,14 +72,14 @@ def following(*, json: Annotated[bool, Parameter(help="Print the rules as JSON."
     print(json_line(_Rules(tuple(rules))).strip() if json else "\n".join(lines) or "no rules")
 
 
-def _own_child(fleet: Fleet, wanted: str) -> Session:
+def _own_child(fleet: Fleet, wanted: str) -> KnownSession:
     session = fleet.find(wanted)
     if own_session_id() not in ("", session.identity.parent):
         raise Failure(f"only its parent, or you, can follow session {session.short}")
     return session
 
 
-def _parent(fleet: Fleet, session: Session) -> str:
+def _parent(fleet: Fleet, session: KnownSession) -> str:
     parent = fleet.sessions.get(session.identity.parent)
     return parent.id if parent and not (parent.is_deleted or session.is_deleted) else ""
 

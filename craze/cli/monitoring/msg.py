@@ -15,10 +15,10 @@ from craze.cli.subjects import find_subject
 from craze.errors import Failure, UsageError
 from craze.store.callers import own_session_id
 from craze.store.config import load_config
-from craze.store.identities import read_identities
-from craze.store.identity_rules import Identity, descendants
 from craze.store.message_rules import INBOX, SYSTEM_TOPICS, USER, checked_topic, inbox_of
 from craze.store.messages import acknowledge, list_streams, publish
+from craze.store.metadata_rules import SessionMetadata, descendants
+from craze.store.session_metadata import read_identities
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from protocol.codec import to_json
@@ -123,7 +123,11 @@ def _relatives(*, children: bool) -> list[str]:
     if not (me := own_session_id()):
         raise UsageError(f"--{'children' if children else 'parent'} works only inside a session")
     identities = read_identities()
-    found = descendants(identities, me) if children else [identities.get(me, Identity()).parent]
-    if kept := [each for each in found if each and not identities.get(each, Identity()).deleted_at]:
+    found = (
+        descendants(identities, me) if children else [identities.get(me, SessionMetadata()).parent]
+    )
+    if kept := [
+        each for each in found if each and not identities.get(each, SessionMetadata()).deleted_at
+    ]:
         return kept
     raise Failure(f"this session has no {'children' if children else 'parent'}")

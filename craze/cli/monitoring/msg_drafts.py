@@ -17,7 +17,7 @@ from craze.store.message_rules import (
     BODY_BYTES,
     TOO_LONG,
     USER,
-    Draft,
+    MessageDraft,
     Sender,
     checked_body,
     checked_stream,
@@ -48,14 +48,14 @@ class DraftFlags:
 NO_DRAFT_FLAGS = DraftFlags()
 
 
-async def read_draft(words: Sequence[str], flags: DraftFlags) -> Draft:
+async def read_draft(words: Sequence[str], flags: DraftFlags) -> MessageDraft:
     """Raises `UsageError`, or `Failure` if the file cannot be read."""
     if words and flags.file is not None:
         raise UsageError("the message is either words or --file, not both")
     thread = flags.thread and checked_token(flags.thread, "--thread")
     reply_to = flags.reply_to and checked_stream(flags.reply_to)
     body = " ".join(words) if words else await _read(flags.file)
-    return Draft(_sender(), checked_body(body), thread, reply_to, flags.no_reply)
+    return MessageDraft(_sender(), checked_body(body), thread, reply_to, flags.no_reply)
 
 
 async def _read(path: str | None) -> str:

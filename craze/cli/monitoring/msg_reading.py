@@ -12,7 +12,7 @@ from craze.cli.output.json_lines import json_line
 from craze.cli.signals import cancel_on_signal
 from craze.client.find import checked_token
 from craze.errors import Failure
-from craze.store.message_rules import Message, described_sender
+from craze.store.message_rules import InboxMessage, described_sender
 from craze.store.messages import acknowledge, read_position, read_stream
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import inert
@@ -49,7 +49,7 @@ async def print_stream(reader: str, stream: str, flags: ReadFlags) -> None:
         raise Failure("interrupted")
 
 
-def plain_message(message: Message) -> str:
+def plain_message(message: InboxMessage) -> str:
     """The body is behind a bar, so that it cannot pass for another message."""
     head = [message.id, message.created_at[:19] + "Z", f"from {described_sender(message)}"]
     if message.thread_id != message.id:

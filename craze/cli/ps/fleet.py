@@ -13,8 +13,8 @@ from craze.client.hub_listing import list_order
 from craze.errors import UsageError
 from craze.fleet.details import Details, outline, with_spending, with_work
 from craze.fleet.selection import Selection, as_tree
-from craze.fleet.sessions import Fleet, Session, read_fleet
-from craze.store.identity_rules import Identity
+from craze.fleet.sessions import Fleet, KnownSession, read_fleet
+from craze.store.metadata_rules import SessionMetadata
 from craze.system.terminal_text import row_text
 from protocol.codec import to_json
 from protocol.control.hub import Roster, RosterRow
@@ -71,14 +71,14 @@ def check_flags(flags: "FleetFlags", *, saved: bool, json: bool, all_machines: b
         raise UsageError("--summary-width must be at least 1")
 
 
-def _running(fleet: Fleet, row: RosterRow) -> Session:
+def _running(fleet: Fleet, row: RosterRow) -> KnownSession:
     """One that has ended since the roster was read is listed as the roster had it."""
-    identity = fleet.identities.get(row.session_id, Identity())
-    fallback = Session(row.session_id, row.host.provider, row.host.workspace, identity)
+    identity = fleet.identities.get(row.session_id, SessionMetadata())
+    fallback = KnownSession(row.session_id, row.host.provider, row.host.workspace, identity)
     return fleet.add(fallback)
 
 
-def _ended(fleet: Fleet, deleted: bool) -> list[Session]:
+def _ended(fleet: Fleet, deleted: bool) -> list[KnownSession]:
     marked = (id for id, identity in fleet.identities.items() if identity.deleted_at)
     if deleted and any(id not in fleet.sessions for id in marked):
         fleet.add_all_journaled()

@@ -19,7 +19,7 @@ from craze.fleet.deletion import (
     with_descendants,
 )
 from craze.fleet.selection import labelled
-from craze.fleet.sessions import Fleet, Session, read_fleet
+from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 
@@ -30,7 +30,7 @@ JsonLines = Annotated[bool, Parameter(help="Print a line of JSON for each sessio
 async def delete(
     *ids: Ids, label: Labels = (), children: Children = False, json: JsonLines = False
 ) -> None:
-    async def on_deleted(session: Session, is_news: bool) -> None:
+    async def on_deleted(session: KnownSession, is_news: bool) -> None:
         await report(session, "deleted" if is_news else "already deleted", json)
 
     fleet = read_fleet()
@@ -58,7 +58,7 @@ def chosen(
     *,
     children: bool,
     deleted: bool | None,
-) -> list[Session]:
+) -> list[KnownSession]:
     """Children before their parents. Unless it is None, `deleted` says which a label means."""
     check_ids_or_labels(ids, labels)
     if children or labels:
@@ -77,7 +77,7 @@ def chosen(
 
 
 async def report(
-    session: Session, outcome: str, json: bool, removed: Sequence[str] | None = None
+    session: KnownSession, outcome: str, json: bool, removed: Sequence[str] | None = None
 ) -> None:
     if json:
         told = {"id": session.id, "name": session.title, "status": outcome.replace(" ", "_")}

@@ -23,7 +23,7 @@ from craze.client.hub_listing import age, moment
 from craze.errors import Failure
 from craze.fleet.details import Details, details_of
 from craze.fleet.results import unsent_prompts
-from craze.fleet.sessions import Session, read_fleet
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.fleet.spending import Tokens
 from craze.store.callers import own_session_id
 from craze.store.paths import display_path
@@ -56,7 +56,7 @@ async def info(wanted: _Session = None, /, *, json: Json = False) -> None:
     await write_stdout(aligned([(name, row_text(text, 5000)) for name, text in facts if text]))
 
 
-def _unsent(session: Session) -> tuple[UnsentPrompt, ...]:
+def _unsent(session: KnownSession) -> tuple[UnsentPrompt, ...]:
     try:
         return unsent_prompts(session)
     except Failure as failure:

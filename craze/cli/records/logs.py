@@ -14,9 +14,9 @@ from craze.cli.records.logs_text import Printer
 from craze.cli.report import say
 from craze.cli.signals import cancel_on_signal
 from craze.errors import Failure, UsageError
-from craze.fleet.locators import Locator, parse_locator
+from craze.fleet.entry_ids import Locator, parse_locator
 from craze.fleet.run_transcript import Change
-from craze.fleet.sessions import Session, read_fleet
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.fleet.transcripts import TranscriptFeed
 from craze.store.turn_results import ResultStore
 from craze.system.stdio import write_stdout
@@ -68,7 +68,7 @@ class _Reading:
 
     def __init__(
         self,
-        session: Session,
+        session: KnownSession,
         subagent: str,
         last_bytes: int | None = None,
         *,
@@ -96,7 +96,7 @@ class _Reading:
         return self._printer.lines(changes, is_last=not will_go_on)
 
 
-def _left_in_queue(session: Session) -> list[Change]:
+def _left_in_queue(session: KnownSession) -> list[Change]:
     """A killed host's queue is in no journal until the session is loaded again."""
     try:
         waiting = ResultStore(session.id).prompts().waiting

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from craze.cli.output.json_lines import json_line
-from craze.fleet.locators import Locator
+from craze.fleet.entry_ids import Locator
 from craze.fleet.run_transcript import Change, is_settled
 from craze.system.terminal_text import inert, row_text
 from protocol.codec import to_json

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from craze.cli.output.json_lines import Json, json_line
 from craze.errors import UsageError
 from craze.fleet.hosts import roster_row
-from craze.fleet.sessions import Fleet, Session, read_fleet
+from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.fleet.summaries import DEFAULT_SECONDS, set_summary, summary_of
 from craze.store.callers import own_session_id
 from craze.store.durations import parse_limit
@@ -47,7 +47,7 @@ async def status(
         await write_stdout(f"{summary}\n")
 
 
-def _session_and_rest(fleet: Fleet, words: Sequence[str]) -> tuple[Session, Sequence[str]]:
+def _session_and_rest(fleet: Fleet, words: Sequence[str]) -> tuple[KnownSession, Sequence[str]]:
     """Inside a session, a word such as `1000` must not pass for a part of another's id."""
     if not (own := own_session_id()):
         if not words:

@@ -11,7 +11,7 @@ from craze.cli.output.json_lines import Json, json_line
 from craze.errors import Failure, UsageError
 from craze.fleet.sessions import Fleet, read_fleet
 from craze.fleet.updating import Changes, update_session
-from craze.store.identity_rules import checked_labels
+from craze.store.metadata_rules import checked_labels
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import clean_title
 from protocol.control.launch import Permissions

@@ -5,7 +5,7 @@ from dataclasses import replace
 from craze.client.follow.results import FollowedSession, Result
 from craze.client.follow.text import plain_result
 from craze.errors import Failure
-from craze.store.results import save_result
+from craze.store.full_results import save_result
 from protocol.frozen import frozen
 
 

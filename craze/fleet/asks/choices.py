@@ -27,7 +27,7 @@ class Option(NamedTuple):
 
 
 @frozen
-class Choice:
+class TypedAnswer:
     answer: Answer
     outcome: Literal["allowed", "rejected", "accepted", "answered", "skipped"]
     labels: tuple[str, ...] = ()
@@ -53,7 +53,7 @@ def flags_for(ask: Ask) -> str:
 
 def choose(
     ask: Ask, verdict: str, options: Sequence[str] = (), texts: Sequence[str] = (), reason: str = ""
-) -> Choice:
+) -> TypedAnswer:
     """`verdict` is the name of the flag that was given. Raises `UsageError`."""
     choice = _choice(ask, verdict or ("reject" if reason else ""), options, texts)
     if reason and choice.outcome not in ("rejected", "skipped"):
@@ -61,10 +61,12 @@ def choose(
     return replace(choice, answer=replace(choice.answer, reason=reason))
 
 
-def _choice(ask: Ask, verdict: str, options: Sequence[str], texts: Sequence[str]) -> Choice:
+def _choice(ask: Ask, verdict: str, options: Sequence[str], texts: Sequence[str]) -> TypedAnswer:
     match ask, verdict:
         case _, "reject" if not texts:
-            return Choice(rejection(ask), "skipped" if isinstance(ask, Question) else "rejected")
+            return TypedAnswer(
+                rejection(ask), "skipped" if isinstance(ask, Question) else "rejected"
+            )
         case Permission(), "allow" if not texts:
             return _allow(ask)
         case Permission(), "option" if len(options) == 1 and not texts:
@@ -72,26 +74,26 @@ def _choice(ask: Ask, verdict: str, options: Sequence[str], texts: Sequence[str]
         case Question(), "option" | "" if ask.questions and (options or texts):
             return _reply(ask, options, texts)
         case Plan(), "accept" if not texts:
-            return Choice(Answer(accept=True), "accepted")
+            return TypedAnswer(Answer(accept=True), "accepted")
     raise UsageError(f"{ask.id} is a {kind_of(ask)}, which takes {flags_for(ask)}")
 
 
-def _allow(ask: Permission) -> Choice:
+def _allow(ask: Permission) -> TypedAnswer:
     """An agent saves "always" as a rule, so that is never picked on the user's behalf."""
     if option := ask.option_of_kind("allow_once"):
-        return Choice(Answer(option_id=option.option_id), "allowed")
+        return TypedAnswer(Answer(option_id=option.option_id), "allowed")
     raise UsageError(f"{ask.id} cannot be allowed just once; {_advice(options_of(ask))}")
 
 
-def _permit(ask: Permission, picked: Option) -> Choice:
+def _permit(ask: Permission, picked: Option) -> TypedAnswer:
     kind = next(each.kind for each in ask.options if each.option_id == picked.id)
     answer, labels = Answer(option_id=picked.id), (picked.label,)
     if kind.startswith("allow"):
-        return Choice(answer, "allowed", labels)
-    return Choice(answer, "rejected" if kind.startswith("reject") else "answered", labels)
+        return TypedAnswer(answer, "allowed", labels)
+    return TypedAnswer(answer, "rejected" if kind.startswith("reject") else "answered", labels)
 
 
-def _reply(ask: Question, options: Sequence[str], texts: Sequence[str]) -> Choice:
+def _reply(ask: Question, options: Sequence[str], texts: Sequence[str]) -> TypedAnswer:
     """One `--option` for each question, in order, or one `--text`. A lone question can have several
     options. With both flags, an empty value leaves that question to the other flag.
     """
@@ -113,7 +115,7 @@ def _reply(ask: Question, options: Sequence[str], texts: Sequence[str]) -> Choic
     answers = {item: tuple(each.id for each in picked) for item, picked in picks.items()}
     answer = Answer(answers=answers or None, texts=typed or None)
     labels = (each for item in ask.questions for each in said_to(item, answers, typed))
-    return Choice(answer, "answered", tuple(labels))
+    return TypedAnswer(answer, "answered", tuple(labels))
 
 
 def _picks(item: QuestionItem, typed: Sequence[str]) -> list[Option]:

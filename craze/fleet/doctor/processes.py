@@ -17,9 +17,9 @@ from craze.client.session import open_session
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure
 from craze.fleet.doctor.findings import Checked, Finding
-from craze.store.groups import orphaned_groups, reap_dead_hosts
 from craze.store.hub_record import live_hub_record
 from craze.store.paths import cache_path, display_path, existing_cache_dir, socket_path
+from craze.store.process_groups import orphaned_groups, reap_dead_hosts
 from craze.store.registry import HostEntry, UnreadableEntry, is_host_alive, live_host, live_hosts
 from craze.system.environment import host_environment
 from craze.system.ids import is_host_id, short_id

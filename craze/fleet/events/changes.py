@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 from craze.client.follow.text import result_line
 from craze.client.hub_listing import list_state
-from craze.store.message_rules import CRAZE, Message, described_sender
+from craze.store.message_rules import CRAZE, InboxMessage, described_sender
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.collisions import Collision
@@ -144,7 +144,7 @@ def turn_ended(session_id: str, title: str, result: ResultSummary) -> Told:
     return Told(event, f"{short_id(session_id)} {result_line(result)}  {title}")
 
 
-def published(message: Message) -> Told:
+def published(message: InboxMessage) -> Told:
     event = Published(
         at=message.created_at,
         topic=message.stream,

@@ -22,7 +22,7 @@ from craze.fleet.events.changes import (
     statuses_of,
     turn_ended,
 )
-from craze.store.bulletins import bulletins_after
+from craze.store.fleet_events import bulletins_after
 from craze.store.messages import published_after
 from craze.store.turn_results import ResultStore
 from craze.workspace.collisions import CollisionFinder

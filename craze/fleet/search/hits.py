@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, ClassVar
 
-from craze.fleet.locators import parse_locator
+from craze.fleet.entry_ids import parse_locator
 from craze.fleet.search.passages import folded, text_of
 from protocol.codec import member
 from protocol.frozen import frozen

@@ -9,12 +9,12 @@ from itertools import islice
 from typing import Any, ClassVar, Literal
 
 from craze.errors import Failure, UsageError
-from craze.fleet.locators import Locator
+from craze.fleet.entry_ids import Locator
 from craze.fleet.search.hits import Hit, snippet_of
 from craze.fleet.search.index import SEARCH, index_turn, unpacked
 from craze.fleet.search.indexing import OnProgress, update_index
 from craze.fleet.search.passages import KINDS, flattened, folded
-from craze.fleet.sessions import Fleet, Session, read_fleet, repository_filter, repository_root
+from craze.fleet.sessions import Fleet, KnownSession, read_fleet, repository_filter, repository_root
 from craze.store.paths import display_path
 from craze.store.runs import Run, journal_root
 from craze.system.files import reason
@@ -132,7 +132,7 @@ def _runs(db: sqlite3.Connection) -> dict[int, Run]:
     return {number: Run(root / path, *rest) for number, path, *rest in db.execute(query)}
 
 
-def _coverage(query: Query, fleet: Fleet) -> Callable[[Session], bool]:
+def _coverage(query: Query, fleet: Fleet) -> Callable[[KnownSession], bool]:
     chosen = [fleet.find(query.session)] if query.session else []
     if chosen and query.children:
         chosen += fleet.descendants_of(chosen[0].id)

@@ -88,7 +88,7 @@ def _set_up_at(worktree: Worktree) -> float:
     """Where that is not recorded, the session's first prompt came after it."""
     if worktree.set_up_at is not None:
         return worktree.set_up_at
-    from craze.store.identities import deleted_rows  # It brings in SQLite.
+    from craze.store.session_metadata import deleted_rows  # It brings in SQLite.
 
     rows = [*session_rows(worktree.session_id), *deleted_rows(worktree.session_id)]
     times = (row.created_at for row in rows if row.id == worktree.session_id and row.created_at)

@@ -13,15 +13,15 @@ from craze.fleet.selection import as_tree
 from craze.fleet.sessions import read_fleet
 from craze.fleet.updating import Changes, update_session
 from craze.llm.models.files import native_dir
-from craze.store.bulletins import BULLETINS, bulletins_after
 from craze.store.ci import CiRecord, PullState, read_ci, save_ci
-from craze.store.identities import IDENTITIES, deleted_rows, read_identities, record_birth
-from craze.store.identity_rules import Identity
+from craze.store.fleet_events import BULLETINS, bulletins_after
+from craze.store.full_results import save_result
 from craze.store.index import read_index, record_session
-from craze.store.message_rules import CRAZE, Draft, inbox_of
+from craze.store.message_rules import CRAZE, MessageDraft, inbox_of
 from craze.store.messages import deliver, read_stream
+from craze.store.metadata_rules import SessionMetadata
 from craze.store.paths import craze_dir, journal_dir
-from craze.store.results import save_result
+from craze.store.session_metadata import IDENTITIES, deleted_rows, read_identities, record_birth
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.launch import LaunchSpec
 from tests.cli.hosts import listed
@@ -74,7 +74,7 @@ def test_the_tree_shows_summaries(craze, family):
 
 def test_a_tree_closes_gaps_and_survives_a_loop():
     parents = {"b": "a", "c": "b", "d": "a", "x": "y", "y": "x"}
-    identities = {name: Identity(parent) for name, parent in parents.items()}
+    identities = {name: SessionMetadata(parent) for name, parent in parents.items()}
     tree = [branch + name for name, branch in as_tree("acdxy", identities)]
     assert tree == ["a", "├─ c", "└─ d", "x", "y"]
 
@@ -90,7 +90,7 @@ def test_updating(craze, family):
     ]
     assert next(row for row in read_index() if row.id == "baby").pinned
     craze("update", "baby", "--no-parent", "--no-star")
-    assert read_identities()["baby"] == Identity(labels=("é",))
+    assert read_identities()["baby"] == SessionMetadata(labels=("é",))
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_purging_leaves_no_trace_and_takes_nothing_else(craze, family, home):
     child = json.dumps({"parent_session": "own-solo"}) + "\nzqxjkv"
     own = {"1_own-solo.jsonl": "{}\nzqxjkv", "1_own-solo.compaction/segment_001.md": "zqxjkv"}
     write(folder, {**own, "2_child.jsonl": child, "3_own-lead.jsonl": "{}\n"})
-    deliver("solo", Draft(CRAZE, "zqxjkv"))
+    deliver("solo", MessageDraft(CRAZE, "zqxjkv"))
     save_result("solo", run.incarnation, "turn-1", "zqxjkv")
     save_ci("solo", CiRecord(pull=PULL))
     craze("status", "solo", "zqxjkv")
@@ -260,6 +260,8 @@ def test_worktrees_in_the_wide_list_and_in_a_purge(craze, tmp_path, monkeypatch)
 def test_the_sample_of_the_first_release_opens():
     craze_dir().mkdir()
     shutil.copy(Path(__file__).parent / "samples" / "identities-1.db", IDENTITIES.path)
-    child = Identity("lead", ("Release", "é"), True, "tests pass", 1e9, "2026-07-29T12:00:00Z")
+    child = SessionMetadata(
+        "lead", ("Release", "é"), True, "tests pass", 1e9, "2026-07-29T12:00:00Z"
+    )
     assert read_identities() == {"child": child}
     assert [(row.id, row.title) for row in deleted_rows()] == [("child", "A child")]

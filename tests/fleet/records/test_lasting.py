@@ -10,12 +10,12 @@ from craze.llm.models.files import native_dir
 from craze.store.attachments import save_attachment
 from craze.store.history import add_to_history, read_history
 from craze.store.host_logs import log_path, note_session
-from craze.store.identities import mark_deleted, record_birth
 from craze.store.index import read_index, remove_sessions
 from craze.store.journal_lines import SessionNote
-from craze.store.message_rules import Draft, Sender, inbox_of
+from craze.store.message_rules import MessageDraft, Sender, inbox_of
 from craze.store.messages import deliver, publish, read_stream
 from craze.store.paths import config_path, index_path
+from craze.store.session_metadata import mark_deleted, record_birth
 from craze.system.ids import uuid7
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.launch import LaunchSpec
@@ -96,8 +96,8 @@ def test_a_purge_erases_what_the_session_left_in_shared_files(craze, home):
         if session:
             note_session(host, session)
     for send in lambda draft: deliver("stays", draft), lambda draft: publish("news", draft):
-        send(Draft(Sender("gone", MARKER), MARKER))
-        send(Draft(Sender("user", "user"), "from a person"))
+        send(MessageDraft(Sender("gone", MARKER), MARKER))
+        send(MessageDraft(Sender("user", "user"), "from a person"))
     with index_path().open("a") as index:
         index.write(f'{{"crazeId": "gone", "title": "{MARKER}\n')
 

@@ -15,13 +15,13 @@ from craze.cli.output import progress_bar
 from craze.errors import Failure
 from craze.fleet import purging
 from craze.fleet.search import folding
-from craze.fleet.search.checkup import check_search
+from craze.fleet.search.health import check_search
 from craze.fleet.search.hits import SNIPPET_CHARS, Match, place_of, snippet_of
 from craze.fleet.search.index import SEARCH, index_turn
 from craze.fleet.search.passages import folded
 from craze.fleet.search.query import Query, search, search_blocking
-from craze.store.identities import IDENTITIES, record_birth
 from craze.store.runs import journal_root
+from craze.store.session_metadata import IDENTITIES, record_birth
 from protocol.control import events as ev
 from protocol.control.asks import Plan
 from protocol.control.snapshot import Entry

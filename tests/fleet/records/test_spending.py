@@ -4,7 +4,7 @@ import pytest
 
 from craze.agents.counting import Counting
 from craze.cli.output.detail_cells import cost_text
-from craze.fleet.journal_probe import RunSpend
+from craze.fleet.journal_scan import RunSpend
 from craze.fleet.spending import cost_of, tokens_of
 from protocol.control.events import MetaEvent
 from protocol.control.settings import Delta, Spend, Usage

@@ -10,7 +10,7 @@ from craze.errors import UsageError
 from craze.fleet.asks import inbox
 from craze.fleet.asks.choices import choose
 from craze.fleet.asks.inbox import OpenAsk
-from craze.fleet.asks.wording import plain_ask
+from craze.fleet.asks.text import plain_ask
 from craze.store.registry import live_hosts
 from protocol.control.asks import (
     Answer,

@@ -9,8 +9,8 @@ import pytest
 from craze.client import hub_finder
 from craze.errors import Failure
 from craze.fleet.doctor import processes
-from craze.fleet.doctor.examination import examine
 from craze.fleet.doctor.findings import Checked, Finding
+from craze.fleet.doctor.run_checks import examine
 from craze.store.hub_record import read_hub_record
 from craze.store.index import record_session
 from craze.store.paths import cache_dir, index_path, journal_dir

@@ -11,13 +11,13 @@ import pytest
 
 from craze.errors import Failure
 from craze.store import messages
-from craze.store.bulletins import bulletins_after
 from craze.store.config_fleet import MessageLimits, Notifications
-from craze.store.identities import record_birth
-from craze.store.message_rules import BODY_BYTES, CRAZE, Draft, Sender, why_not_wake
-from craze.store.notices import NOTICES, admit
+from craze.store.fleet_events import bulletins_after
+from craze.store.message_rules import BODY_BYTES, CRAZE, MessageDraft, Sender, why_not_wake
+from craze.store.notification_log import NOTICES, admit
 from craze.store.paths import craze_dir
 from craze.store.registry import live_hosts
+from craze.store.session_metadata import record_birth
 from craze.system.desktop import Notification
 from protocol.times import format_time
 from tests.support.waiting import wait_until
@@ -42,7 +42,7 @@ def test_who_may_wake_a_session(sender, hops, recent, reason):
 
 def test_two_sessions_that_answer_each_other_come_to_rest():
     sender, receiver, woken = "a", "b", 0
-    while messages.deliver(receiver, Draft(Sender(sender), "you too"), LIMITS).wakes:
+    while messages.deliver(receiver, MessageDraft(Sender(sender), "you too"), LIMITS).wakes:
         messages.end_wake(sender)
         messages.confirm_wake(receiver, messages.begin_wake(receiver)[-1].seq)
         sender, receiver, woken = receiver, sender, woken + 1
@@ -53,7 +53,7 @@ def test_two_sessions_that_answer_each_other_come_to_rest():
 def test_chains_that_keep_starting_afresh_meet_the_hourly_limit():
     wakes = []
     for _ in range(7):
-        wakes.append(messages.deliver("b", Draft(Sender("a"), "again"), LIMITS).wakes)
+        wakes.append(messages.deliver("b", MessageDraft(Sender("a"), "again"), LIMITS).wakes)
         for message in messages.begin_wake("b"):
             messages.confirm_wake("b", message.seq)
         messages.end_wake("b")
@@ -62,7 +62,7 @@ def test_chains_that_keep_starting_afresh_meet_the_hourly_limit():
 
 def test_writers_that_race_to_a_new_store_lose_nothing():
     def write(n):
-        return messages.publish("news", Draft(CRAZE, str(n))).seq
+        return messages.publish("news", MessageDraft(CRAZE, str(n))).seq
 
     with ThreadPoolExecutor(8) as pool:
         assert sorted(pool.map(write, range(80))) == list(range(1, 81))
@@ -103,14 +103,14 @@ def test_the_first_stores_open_and_a_newer_one_is_refused():
         shutil.copy(SAMPLES / f"{name}-1.db", craze_dir() / f"{name}.db")
     assert [each.body for each in messages.read_stream("news", after=0)] == ["first", "second"]
     assert messages.read_position("user", "news") == 1
-    assert messages.publish("news", Draft(CRAZE, "third")).seq == 3
+    assert messages.publish("news", MessageDraft(CRAZE, "third")).seq == 3
     assert [each.body for each in messages.begin_wake("s-1")] == ["wake up"]
     assert "coalesced" in admit(Notification("craze", "hello"), Notifications(), 1767225601)
     assert bulletins_after(0)[1][0][1] == "s-1 deleted  A title"
     with closing(sqlite3.connect(messages.MESSAGES.path)) as db:
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(Failure, match="newer craze"):
-        messages.publish("news", Draft(CRAZE, "third"))
+        messages.publish("news", MessageDraft(CRAZE, "third"))
 
 
 def test_each_reader_has_its_own_position_in_a_topic(craze):

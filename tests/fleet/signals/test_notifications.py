@@ -7,7 +7,7 @@ import trio
 
 from craze.host.notifier import PAUSE_SECONDS
 from craze.store.config_fleet import Notifications
-from craze.store.notices import Sent, admit, why_suppressed
+from craze.store.notification_log import Sent, admit, why_suppressed
 from craze.system import desktop
 from craze.system.desktop import Notification, argv_for
 from protocol.control.events import Err, TextEvent

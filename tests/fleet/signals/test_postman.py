@@ -4,14 +4,16 @@ import trio.testing
 from craze.host.inbox_waker import wake_prompt
 from craze.store import messages
 from craze.store.config_fleet import MessageLimits
-from craze.store.message_rules import CRAZE, Draft, Sender
+from craze.store.message_rules import CRAZE, MessageDraft, Sender
 from tests.fleet.signals.polling import prompted, until
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import INFO, scripted_host
 
 
 def deliver(body, sender=CRAZE, **more):
-    return messages.deliver(INFO.session_id, Draft(sender, body, **more), MessageLimits()).message
+    return messages.deliver(
+        INFO.session_id, MessageDraft(sender, body, **more), MessageLimits()
+    ).message
 
 
 async def ring(client):
@@ -66,7 +68,7 @@ async def test_a_new_host_makes_the_wake_that_the_last_one_owed_after_its_first_
     async with scripted_host(Script(), resume="own-1") as rig:
         await (await rig.connect()).prompt("mine")
         assert await prompted(rig, 1) == "mine"
-        own, one_hop = Draft(Sender(INFO.session_id), "hi"), MessageLimits(max_hops=1)
+        own, one_hop = MessageDraft(Sender(INFO.session_id), "hi"), MessageLimits(max_hops=1)
         await until(lambda: messages.deliver("peer", own, one_hop).wakes)
         await rig.agent.end()
         assert "1 new message.\n\nFrom craze\n> owed\n" in await prompted(rig, 2)

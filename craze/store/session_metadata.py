@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from craze.errors import Failure
 from craze.store.database import DamagedDatabase, Database
-from craze.store.identity_rules import Identity, ancestors, checked_labels
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import row_to_load
+from craze.store.metadata_rules import SessionMetadata, ancestors, checked_labels
 from craze.system.ids import short_id
 from protocol.codec import DecodeError, decode, encode
 
@@ -34,22 +34,24 @@ IDENTITIES = Database(
 )
 
 
-def read_identities() -> dict[str, Identity]:
+def read_identities() -> dict[str, SessionMetadata]:
     """By session id. A session of which nothing was ever said is absent."""
     with IDENTITIES.reading() as db:
         return _all(db)
 
 
-def read_identity(session_id: str) -> Identity:
+def read_identity(session_id: str) -> SessionMetadata:
     with IDENTITIES.reading() as db:
         return _one(db, session_id)
 
 
-def change_identity(session_id: str, change: Callable[[Identity], Identity]) -> Identity:
+def change_identity(
+    session_id: str, change: Callable[[SessionMetadata], SessionMetadata]
+) -> SessionMetadata:
     """`change` sees the latest state, so writers that race lose nothing."""
     with IDENTITIES.writing() as db:
         identities = _all(db)
-        changed = change(identities.get(session_id, Identity()))
+        changed = change(identities.get(session_id, SessionMetadata()))
         if session_id in (changed.parent, *ancestors(identities, changed.parent)):
             raise Failure("a session cannot be its own ancestor")
         _put(db, session_id, changed)
@@ -60,7 +62,7 @@ def record_birth(session_id: str, parent: str, labels: Sequence[str]) -> None:
     """A child with no labels of its own takes its parent's."""
     with IDENTITIES.writing() as db:
         inherited = _one(db, parent).labels
-        _put(db, session_id, Identity(parent, checked_labels(labels) or inherited))
+        _put(db, session_id, SessionMetadata(parent, checked_labels(labels) or inherited))
 
 
 def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
@@ -106,19 +108,19 @@ def forget_identity(session_id: str) -> None:
         db.execute("DELETE FROM deleted_rows WHERE session = ?", (session_id,))
 
 
-def _all(db: sqlite3.Connection) -> dict[str, Identity]:
+def _all(db: sqlite3.Connection) -> dict[str, SessionMetadata]:
     return _identities(db.execute("SELECT * FROM identities"))
 
 
-def _one(db: sqlite3.Connection, session_id: str) -> Identity:
+def _one(db: sqlite3.Connection, session_id: str) -> SessionMetadata:
     rows = db.execute("SELECT * FROM identities WHERE session = ?", (session_id,))
-    return _identities(rows).get(session_id, Identity())
+    return _identities(rows).get(session_id, SessionMetadata())
 
 
-def _identities(rows: sqlite3.Cursor) -> dict[str, Identity]:
+def _identities(rows: sqlite3.Cursor) -> dict[str, SessionMetadata]:
     labels_in = cache(partial(_cell, tuple[str, ...]))  # Many sessions have the same ones.
     return {
-        session: Identity(parent, labels_in(labels), bool(starred), *rest)
+        session: SessionMetadata(parent, labels_in(labels), bool(starred), *rest)
         for session, parent, labels, starred, *rest in rows
     }
 
@@ -131,7 +133,7 @@ def _cell(kind: type[T], text: str | bytes) -> T:
         raise DamagedDatabase(IDENTITIES.path, "a record cannot be read") from None
 
 
-def _put(db: sqlite3.Connection, session_id: str, identity: Identity) -> None:
+def _put(db: sqlite3.Connection, session_id: str, identity: SessionMetadata) -> None:
     db.execute(
         """REPLACE INTO identities VALUES
         (:session, :parent, :labels, :starred, :summary, :summary_expires, :deleted_at)""",

@@ -6,13 +6,13 @@ from typing import Literal
 from craze.errors import Failure
 from craze.fleet.doctor import processes, runners, settings, storage
 from craze.fleet.doctor.findings import Check, Checked, Finding, Level
-from craze.fleet.search.checkup import check_search
+from craze.fleet.search.health import check_search
 from craze.system.files import reason
 from protocol.frozen import frozen
 
 
 @frozen
-class Outcome:
+class DoctorResult:
     level: Level
     message: str
     fix: str
@@ -25,7 +25,7 @@ class Examined:
     name: str
     status: Literal["ok", "fixed", "warning", "error"]
     summary: str
-    findings: tuple[Outcome, ...]
+    findings: tuple[DoctorResult, ...]
 
 
 def fleet_checks(*, disk: bool, force: bool) -> dict[str, Check]:
@@ -61,8 +61,8 @@ async def examine(name: str, check: Check, *, autofix: bool) -> Examined:
     return Examined(name, "fixed" if outcomes else "ok", checked.summary, outcomes)
 
 
-async def _treat(finding: Finding, autofix: bool) -> Outcome:
-    outcome = partial(Outcome, finding.level, fix=finding.fix)
+async def _treat(finding: Finding, autofix: bool) -> DoctorResult:
+    outcome = partial(DoctorResult, finding.level, fix=finding.fix)
     if not (autofix and finding.repair):
         return outcome(finding.text, fixable=finding.repair is not None, fixed=False)
     try:

@@ -12,7 +12,7 @@ MAX_LABELS = 32
 
 
 @frozen
-class Identity:
+class SessionMetadata:
     parent: str = ""
     labels: tuple[str, ...] = ()
     starred: bool = False
@@ -22,7 +22,7 @@ class Identity:
     deleted_at: str = ""
 
 
-Identities: TypeAlias = Mapping[str, Identity]
+Identities: TypeAlias = Mapping[str, SessionMetadata]
 
 
 def checked_labels(labels: Iterable[str]) -> tuple[str, ...]:
@@ -42,14 +42,16 @@ def relabelled(labels: Iterable[str], add: Iterable[str], remove: Iterable[str])
     return checked_labels([*(each for each in labels if each.casefold() not in gone), *add])
 
 
-def has_labels(identity: Identity, wanted: Iterable[str]) -> bool:
+def has_labels(identity: SessionMetadata, wanted: Iterable[str]) -> bool:
     return {each.casefold() for each in wanted} <= {each.casefold() for each in identity.labels}
 
 
 def ancestors(identities: Identities, session_id: str) -> list[str]:
     """Its parent first. A loop, which only an edit by hand can make, is followed once."""
     line = {session_id: None}
-    while (session_id := identities.get(session_id, Identity()).parent) and session_id not in line:
+    while (
+        session_id := identities.get(session_id, SessionMetadata()).parent
+    ) and session_id not in line:
         line[session_id] = None
     return list(line)[1:]
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @frozen(kw_only=True)
-class Group:
+class ProcessGroup:
     pgid: int
     start: int | None = None
     """The leader's start time."""
@@ -41,7 +41,7 @@ class GroupRecord:
     start: int | None = None
     mark: str
     """What the groups' members inherited in their environment."""
-    groups: tuple[Group, ...] = ()
+    groups: tuple[ProcessGroup, ...] = ()
 
     @property
     def is_sound(self) -> bool:
@@ -63,12 +63,12 @@ class GroupFile:
         )
 
     def started(self, pgid: int) -> None:
-        self._save(*self._record.groups, Group(pgid=pgid, start=processes.start_time(pgid)))
+        self._save(*self._record.groups, ProcessGroup(pgid=pgid, start=processes.start_time(pgid)))
 
     def ended(self, pgid: int) -> None:
         self._save(*(group for group in self._record.groups if group.pgid != pgid))
 
-    def _save(self, *groups: Group) -> None:
+    def _save(self, *groups: ProcessGroup) -> None:
         self._record = replace(self._record, groups=groups)
         try:
             if groups:
@@ -111,7 +111,7 @@ def reap_dead_hosts(grace: float = 2.0) -> list[int]:
 class _Orphan:
     """A dead host's group, whose id may belong to a stranger by now."""
 
-    def __init__(self, group: Group, mark: str) -> None:
+    def __init__(self, group: ProcessGroup, mark: str) -> None:
         self.pgid = group.pgid
         self._mark = mark
         self._known = {(group.pgid, group.start)}
