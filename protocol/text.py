@@ -25,7 +25,7 @@ def tail(text: str, limit: int) -> str:
     return text[-limit:].encode("utf-8", "replace")[-limit:].decode("utf-8", "ignore")
 
 
-def marked_head(text: str, limit: int) -> str:
+def truncate_bytes(text: str, limit: int) -> str:
     """`text` if it fits, else its start and `…`, in `limit` bytes."""
     if size(text) <= limit:
         return text

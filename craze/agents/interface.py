@@ -14,11 +14,11 @@ from actors import Reply
 from craze.errors import Failure
 from craze.system.child import GroupWatcher
 from protocol.control.asks import Answer, Ask
-from protocol.control.documents import Capabilities, Catalogs
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AsideAnswer, AskAside, Refreshed
+from protocol.control.session_info import Capabilities, Catalogs
 from protocol.control.settings import Mode, Setting, Spend
 from protocol.frozen import frozen
 

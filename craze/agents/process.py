@@ -15,8 +15,8 @@ from craze.agents.provider import Provider
 from craze.agents.report_batch import ReportBatch
 from craze.system.child import describe_exit, open_group
 from craze.system.environment import agent_environment
-from craze.system.files import reason
-from craze.system.terminal_text import inert
+from craze.system.files import os_error_text
+from craze.system.terminal_text import strip_controls
 from protocol.lines import LineSplitter, LineTooLong
 from protocol.text import KIB, MIB, marked_tail
 
@@ -103,7 +103,7 @@ class Program:
         self._stderr_ended.set()
 
     def _heard(self, line: bytes) -> None:
-        if text := inert(line.decode("utf-8", "replace")).strip():
+        if text := strip_controls(line.decode("utf-8", "replace")).strip():
             self.last_lines.append(text)
             self._outbox.log("agent_stderr", text)
             self.on_stderr(text)
@@ -147,4 +147,4 @@ def _why(error: OSError, launch: AgentLaunch) -> str:
         return f"the workspace {launch.workspace} is gone"
     if isinstance(error, FileNotFoundError):
         return "the interpreter on its first line is missing"
-    return reason(error)
+    return os_error_text(error)

@@ -4,7 +4,7 @@ import trio
 
 from craze.agents.interface import Diagnostic, Report, Reporter
 from protocol.control.events import Notice, NoticeEvent, TextEvent, ThoughtEvent
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 _MOST_CHARS_IN_AN_EVENT = 512 * KIB  # Even as six-byte escapes they fit in one event.
 _LOG_BUDGET = 1024 * KIB
@@ -34,13 +34,13 @@ class ReportBatch:
         self._chunks.append(text)
 
     def notice(self, kind: str, text: str) -> None:
-        self.add(NoticeEvent(Notice(marked_head(text, _LOG_LINE_BYTES), kind)))
+        self.add(NoticeEvent(Notice(truncate_bytes(text, _LOG_LINE_BYTES), kind)))
 
     def log(self, kind: str, line: str) -> None:
         """A diagnostic that the agent can cause without end. Past a budget they are dropped."""
         if self._log_budget < 0:
             return
-        line = marked_head(line, _LOG_LINE_BYTES)
+        line = truncate_bytes(line, _LOG_LINE_BYTES)
         self._log_budget -= len(line) + _COST_OF_A_LINE
         self.add(Diagnostic(kind, line, {"text": line}))
         if self._log_budget < 0:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from protocol import json_text
 from protocol.control.tools import MOST_LOCATIONS, Diff, Output
-from protocol.text import KIB, marked_head, marked_tail, size
+from protocol.text import KIB, marked_tail, size, truncate_bytes
 
 TITLE_BYTES = 4 * KIB
 RAW_INPUT_BYTES = 512
@@ -21,7 +21,7 @@ _MOST_MATCHED_PAIRS = 250_000
 
 
 def capped_title(title: str) -> str:
-    return marked_head(title, TITLE_BYTES)
+    return truncate_bytes(title, TITLE_BYTES)
 
 
 def capped_content(text: str) -> str:
@@ -29,7 +29,7 @@ def capped_content(text: str) -> str:
 
 
 def capped_prompt(prompt: str) -> str:
-    return marked_head(prompt, TASK_PROMPT_BYTES)
+    return truncate_bytes(prompt, TASK_PROMPT_BYTES)
 
 
 def capped_locations(paths: Iterable[str]) -> tuple[str, ...]:
@@ -51,7 +51,7 @@ def capped_input(raw_input: object) -> str:
     members = raw_input if isinstance(raw_input, dict) else {"args": raw_input}
     texts = (command_of(members), members.get("args"), members.get("prompt"))
     text = next((text for text in texts if text and isinstance(text, str)), "")
-    return marked_head(text or json_text.dumps(raw_input).decode(), RAW_INPUT_BYTES)
+    return truncate_bytes(text or json_text.dumps(raw_input).decode(), RAW_INPUT_BYTES)
 
 
 def capped_output(
@@ -62,8 +62,8 @@ def capped_output(
         stdout=marked_tail(stdout, OUTPUT_TAIL_BYTES),
         stderr=marked_tail(stderr, OUTPUT_TAIL_BYTES),
         content=marked_tail(content, OUTPUT_TAIL_BYTES),
-        stdout_head=marked_head(stdout, OUTPUT_HEAD_BYTES),
-        stderr_head=marked_head(stderr, OUTPUT_HEAD_BYTES),
+        stdout_head=truncate_bytes(stdout, OUTPUT_HEAD_BYTES),
+        stderr_head=truncate_bytes(stderr, OUTPUT_HEAD_BYTES),
         truncated=max(size(stdout), size(stderr), size(content)) > OUTPUT_TAIL_BYTES,
     )
 
@@ -77,7 +77,9 @@ def with_more_stdout(output: Output, more: str) -> Output:
         stdout=marked_tail(stdout, OUTPUT_TAIL_BYTES),
         stderr=output.stderr,
         content=output.content,
-        stdout_head=output.stdout_head if head_is_final else marked_head(stdout, OUTPUT_HEAD_BYTES),
+        stdout_head=output.stdout_head
+        if head_is_final
+        else truncate_bytes(stdout, OUTPUT_HEAD_BYTES),
         stderr_head=output.stderr_head,
         truncated=output.truncated or size(stdout) > OUTPUT_TAIL_BYTES,
     )
@@ -88,8 +90,8 @@ def capped_diff(path: str, old_text: str, new_text: str) -> Diff:
     added, removed = count_changes(old_text, new_text)
     return Diff(
         path=capped_title(path),
-        old_text=marked_head(old_text, DIFF_SIDE_BYTES),
-        new_text=marked_head(new_text, DIFF_SIDE_BYTES),
+        old_text=truncate_bytes(old_text, DIFF_SIDE_BYTES),
+        new_text=truncate_bytes(new_text, DIFF_SIDE_BYTES),
         added=added,
         removed=removed,
         truncated=max(size(old_text), size(new_text)) > DIFF_SIDE_BYTES,

@@ -74,9 +74,11 @@ def _explain_one(error: BaseException, command: Command) -> tuple[str, int] | No
     if isinstance(error, BrokenPipeError):
         return "its reader went away (stdout closed)", 1
     if isinstance(error, OSError):
-        from craze.system.files import reason
+        from craze.system.files import os_error_text
 
-        return f"{error.filename}: {reason(error)}" if error.filename else reason(error), 1
+        return f"{error.filename}: {os_error_text(error)}" if error.filename else os_error_text(
+            error
+        ), 1
     from protocol.control.errors import Refusal
 
     return (str(error), 1) if isinstance(error, Refusal) else None

@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 
 
 def say(text: str, prefix: str = "craze") -> None:
@@ -13,7 +13,7 @@ def say(text: str, prefix: str = "craze") -> None:
 
 def say_line(line: str) -> None:
     """One inert line, as it stands. A closed terminal is no error."""
-    first, *rest = inert(line).splitlines() or [""]
+    first, *rest = strip_controls(line).splitlines() or [""]
     with suppress(OSError):
         parts = (first, *filter(None, map(str.strip, rest)))
         print(*parts, sep=" · ", file=sys.stderr, flush=True)

@@ -13,7 +13,7 @@ import trio
 
 from craze.errors import Failure
 from craze.store.host_logs import see_log
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.interpreter import module_command
 from craze.system.processes import is_running, may_still_run, start_time
 from craze.system.stdio import read_some
@@ -133,7 +133,7 @@ def spawn_detached(
             process = DetachedProcess(_grandchild(child, log) if reparent else child.pid, ready)
             unless_started.pop_all()
     except OSError as error:
-        raise Failure(f"cannot start craze {arguments[0]}: {reason(error)}") from None
+        raise Failure(f"cannot start craze {arguments[0]}: {os_error_text(error)}") from None
     if not reparent:  # It outlives every nursery here, and must not stay a zombie afterwards.
         threading.Thread(target=child.wait, name="reaper", daemon=True).start()
     return process

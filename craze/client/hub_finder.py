@@ -13,7 +13,7 @@ from craze.store.host_logs import log_path, see_log
 from craze.store.hub_record import HubRecord, hub_lock_path, live_hub_record, starter_lock_path
 from craze.store.paths import namespace
 from craze.system.environment import home_directory, hub_variables
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.locks import is_held, read_signature, try_lock
 from craze.system.processes import start_token
 from protocol.codec import DecodeError, decode
@@ -52,7 +52,7 @@ async def reach_hub(*, start: bool) -> HubRecord:
     except Failure as failure:
         raise Unreachable(str(failure)) from None
     except OSError as error:
-        raise Unreachable(f"{error.filename or 'the hub'}: {reason(error)}") from None
+        raise Unreachable(f"{error.filename or 'the hub'}: {os_error_text(error)}") from None
     if record is None:
         raise NoHubRunning
     return record

@@ -3,8 +3,8 @@
 from typing import Literal, TypeAlias, get_args
 
 from craze.store.registry import HostEntry
-from protocol.control.documents import standing_of
 from protocol.control.hub import RosterRow
+from protocol.control.session_info import standing_of
 from protocol.times import Time, parse_time
 
 ListState: TypeAlias = Literal["needs you", "working", "starting", "failed", "idle", "unreachable"]

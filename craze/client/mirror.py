@@ -5,7 +5,6 @@ from typing import TypeAlias, get_args
 
 from protocol import jsonrpc
 from protocol.codec import DecodeError, from_json
-from protocol.control.documents import SessionInfo
 from protocol.control.notifications import (
     AsideChunk,
     EventArrived,
@@ -17,6 +16,7 @@ from protocol.control.notifications import (
     Synchronized,
 )
 from protocol.control.queries import Attached, Cursor
+from protocol.control.session_info import SessionInfo
 from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
 from protocol.transcript.snapshots import restore

@@ -8,8 +8,8 @@ import trio
 from craze.errors import Failure
 from craze.store.config_fleet import Notifications
 from craze.system.desktop import Notification, chosen_backend, show
-from craze.system.terminal_text import clean_title, inert
-from protocol.text import KIB, marked_head
+from craze.system.terminal_text import clean_title, strip_controls
+from protocol.text import KIB, truncate_bytes
 
 _MESSAGE_BYTES = 2 * KIB
 
@@ -48,5 +48,5 @@ async def send_notification(notification: Notification, settings: Notifications)
 
 
 def _made_safe(notification: Notification) -> Notification:
-    message = marked_head(inert(notification.message).strip(), _MESSAGE_BYTES)
+    message = truncate_bytes(strip_controls(notification.message).strip(), _MESSAGE_BYTES)
     return replace(notification, title=clean_title(notification.title) or "craze", message=message)

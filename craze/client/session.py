@@ -16,7 +16,6 @@ from craze.errors import Failure
 from protocol import jsonrpc
 from protocol.control import limits
 from protocol.control.calls import Call, Command, SessionCall
-from protocol.control.documents import SessionRow
 from protocol.control.errors import Refusal
 from protocol.control.hello import Resume, Welcome
 from protocol.control.queries import (
@@ -28,6 +27,7 @@ from protocol.control.queries import (
     Detach,
     ListSessions,
 )
+from protocol.control.session_info import SessionRow
 
 R = TypeVar("R")
 REDIAL_PAUSES = (0.0, 0.25, 1.0)

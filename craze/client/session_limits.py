@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from protocol.control.documents import SessionInfo
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import mode_limit
+from protocol.control.session_info import SessionInfo
 from protocol.control.snapshot import Settings
 
 

@@ -23,13 +23,13 @@ from craze.store.config import load_config
 from craze.workspace.collisions import Collision, CollisionFinder
 from craze.workspace.worktrees.status import GitStatus, git_status
 from protocol.codec import member
-from protocol.control.documents import SessionRow, standing_of
 from protocol.control.errors import Refusal
 from protocol.control.hub import RosterRow
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetState
 from protocol.control.results import ResultSummary
 from protocol.control.rights import mode_limit
+from protocol.control.session_info import SessionRow, standing_of
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
 

@@ -9,7 +9,7 @@ from craze.errors import Failure
 from craze.store.catalogs import CatalogModel, save_catalog
 from craze.store.config import Config
 from craze.store.config_writer import save_setting
-from protocol.control.documents import SessionInfo
+from protocol.control.session_info import SessionInfo
 from protocol.control.spawn import HostRequest
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from craze.host.diff_and_check import Files
 from craze.session.actor import SessionHandle
 from craze.session.messages import ReadRow
 from craze.system.redaction import NO_KEYS, Redactor
-from protocol.control.documents import SessionInfo
 from protocol.control.queries import Listing
+from protocol.control.session_info import SessionInfo
 from protocol.frozen import frozen
 
 

@@ -11,7 +11,7 @@ from craze.store.paths import socket_path
 from craze.store.registry import HostEntry, Registration, register_host
 from craze.system.processes import start_time
 from craze.system.sockets import bind_listener
-from protocol.control.documents import SessionInfo
+from protocol.control.session_info import SessionInfo
 from protocol.control.spawn import HostRequest
 
 log = logging.getLogger(__name__)

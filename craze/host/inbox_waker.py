@@ -13,11 +13,11 @@ from craze.session.messages import HandleCall, ReadRow
 from craze.store.message_rules import MESSAGES_FILE, USER, InboxMessage, Sender, described_sender
 from craze.store.paths import craze_dir
 from craze.system.ids import short_id
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from protocol.control.commands import Prompt
-from protocol.control.documents import SessionRow
 from protocol.control.errors import Refusal
-from protocol.text import KIB, marked_head
+from protocol.control.session_info import SessionRow
+from protocol.text import KIB, truncate_bytes
 
 PAUSE_SECONDS = 0.1
 _QUOTED = 10
@@ -46,8 +46,8 @@ def _reply_hint(message: InboxMessage) -> str:
 
 
 def _quoted(message: InboxMessage, reply: str) -> str:
-    body = "\n".join(f"> {line}" for line in inert(message.body).splitlines())
-    return f"From {described_sender(message)}{reply}\n{marked_head(body, _QUOTED_BYTES)}"
+    body = "\n".join(f"> {line}" for line in strip_controls(message.body).splitlines())
+    return f"From {described_sender(message)}{reply}\n{truncate_bytes(body, _QUOTED_BYTES)}"
 
 
 async def run_postman(

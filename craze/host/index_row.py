@@ -17,8 +17,8 @@ from craze.store.index_selection import gone_directory, row_to_load
 from craze.store.paths import display_path
 from craze.workspace.registries import PACKAGE_REGISTRIES
 from craze.workspace.trust import settle_upgrade
-from protocol.control.documents import SessionInfo
 from protocol.control.launch import LaunchSpec
+from protocol.control.session_info import SessionInfo
 from protocol.control.spawn import HostRequest
 
 log = getLogger(__name__)

@@ -15,8 +15,8 @@ from craze.session.messages import ReadRow
 from craze.store.config import load_config
 from craze.system.desktop import Notification, Priority
 from craze.system.ids import short_id
-from protocol.control.documents import SessionRow, standing_of
 from protocol.control.errors import Refusal
+from protocol.control.session_info import SessionRow, standing_of
 from protocol.times import parse_time
 
 PAUSE_SECONDS = 0.25

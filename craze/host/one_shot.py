@@ -22,7 +22,7 @@ from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import uuid7
 from protocol.control.calls import SessionCall
 from protocol.control.commands import SessionCommand
-from protocol.control.documents import SessionInfo
+from protocol.control.session_info import SessionInfo
 from protocol.control.spawn import HostRequest
 from protocol.text import MIB
 

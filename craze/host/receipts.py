@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from protocol.codec import encode
 from protocol.control.calls import Command
-from protocol.control.documents import RetryHorizon
 from protocol.control.errors import Refusal
+from protocol.control.session_info import RetryHorizon
 from protocol.frozen import frozen
 
 MAX_RUNNING = 64

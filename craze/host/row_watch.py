@@ -6,9 +6,9 @@ import trio
 
 from craze.host.context import HostContext
 from craze.server.write_queue import WriteQueue, notification_line
-from protocol.control.documents import SessionRow
 from protocol.control.errors import Refusal
 from protocol.control.notifications import RowChanged
+from protocol.control.session_info import SessionRow
 
 PAUSE_SECONDS = 0.1
 

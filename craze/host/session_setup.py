@@ -31,15 +31,15 @@ from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.checks import ShellChecks
 from craze.workspace.repository import branch_at
 from craze.workspace.trust import settle_upgrade
-from protocol.control.documents import (
+from protocol.control.events import NoticeEvent
+from protocol.control.rights import rights_of
+from protocol.control.session_info import (
     Capabilities,
     Catalogs,
     ProviderName,
     RetryHorizon,
     SessionInfo,
 )
-from protocol.control.events import NoticeEvent
-from protocol.control.rights import rights_of
 from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
 from protocol.times import format_time

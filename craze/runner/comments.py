@@ -3,9 +3,9 @@
 import re
 
 from craze.runner.turn_outcome import TurnOutcome
-from craze.system.terminal_text import inert, row_text
+from craze.system.terminal_text import row_text, strip_controls
 from protocol.control.workspace import Checked
-from protocol.text import KIB, marked_head, marked_tail
+from protocol.text import KIB, marked_tail, truncate_bytes
 
 STARTED = "An agent is working on this. Comments from members reach it as follow-ups."
 STARTED_WITH_LESS = (
@@ -46,7 +46,7 @@ def unmarked(body: str) -> str:
 
 def result(outcome: TurnOutcome, *remarks: str) -> str:
     """The agent's last message, and below it what craze has to add."""
-    message = marked_head(inert(outcome.message).strip(), _MESSAGE_BYTES)
+    message = truncate_bytes(strip_controls(outcome.message).strip(), _MESSAGE_BYTES)
     if ending := _ENDINGS.get(outcome.status):
         why = f": {row_text(outcome.error, 500)}" if outcome.error else "."
         remarks = (f"**{ending}**{why}", "Nothing was pushed. A comment makes it go on.", *remarks)

@@ -6,8 +6,8 @@ from craze.forge.profiles import Profile
 from craze.forge.types import Comment, Review
 from craze.runner.forge_tools.requests import Note
 from craze.runner.record import Assignment, AssignmentTurn
-from craze.system.terminal_text import inert, row_text
-from protocol.text import KIB, marked_head, marked_tail, size
+from craze.system.terminal_text import row_text, strip_controls
+from protocol.text import KIB, marked_tail, size, truncate_bytes
 
 PROMPT_BYTES = 256 * KIB
 _NOTES_BYTES = 16 * KIB
@@ -34,7 +34,7 @@ def tag(turn: AssignmentTurn) -> str:
 
 
 def tagged(turn: AssignmentTurn) -> str:
-    return f"{tag(turn)}\n{marked_head(inert(turn.prompt), PROMPT_BYTES)}"
+    return f"{tag(turn)}\n{truncate_bytes(strip_controls(turn.prompt), PROMPT_BYTES)}"
 
 
 def brief(

@@ -9,7 +9,7 @@ from craze.store.journal_reader import read_journal
 from protocol.codec import from_json
 from protocol.control.events import Event, Turn, TurnEvent
 from protocol.frozen import frozen
-from protocol.transcript.work import Work
+from protocol.transcript.turn_output import TurnOutput
 
 
 @frozen
@@ -21,13 +21,13 @@ class TurnOutcome:
 
 def outcome_of(events: Iterable[Event], tag: str) -> TurnOutcome | None:
     """For a session that is at rest. None if no turn began with `tag`."""
-    turn, work = "", Work()
+    turn, work = "", TurnOutput()
     for event in events:
         if not isinstance(event, TurnEvent):
             if turn:
                 work.take(event)
         elif event.turn.phase == "started" and event.turn.text.startswith(tag):
-            turn, work = event.turn.id, Work()
+            turn, work = event.turn.id, TurnOutput()
         elif event.turn.phase == "ended" and event.turn.id == turn:
             return _ended(event.turn, work)
     return TurnOutcome("interrupted", work.message.text) if turn else None
@@ -44,7 +44,7 @@ def completed_turn(journal: Path) -> str:
     return last.id if last.stop_reason == "end_turn" and not last.err else ""
 
 
-def _ended(turn: Turn, work: Work) -> TurnOutcome:
+def _ended(turn: Turn, work: TurnOutput) -> TurnOutcome:
     message = work.message.text or work.plan
     if turn.stop_reason == "closing":
         return TurnOutcome("interrupted", message)

@@ -20,7 +20,7 @@ from craze.session.checks import complaint
 from craze.store.journal_reader import find_journal
 from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import short_id
-from craze.system.terminal_text import inert, row_text
+from craze.system.terminal_text import row_text, strip_controls
 from protocol.control.commands import Prompt
 from protocol.control.results import CHECK_ROUNDS, CheckReport
 from protocol.control.workspace import Checked, RunCheck
@@ -166,7 +166,7 @@ class Worker:
     async def _public(self, text: str, what: str) -> str:
         """Each part is checked before it is cut to size, which could leave half of a credential."""
         services, now = self._services, self._ledger.now
-        text = (await services.scanner(now)).cleaned(inert(text), what)
+        text = (await services.scanner(now)).cleaned(strip_controls(text), what)
         return services.without_paths(text) if now.by_outsider else text
 
     async def _reason(self, error: str) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import trio
 
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.sockets import Listener
 from protocol import jsonrpc
 from protocol.codec import DecodeError
@@ -34,7 +34,7 @@ class SpareDescriptor:
         """Refuse the first request of the client that has waited longest, if one is waiting."""
         if not listener.has_waiting_client():
             return
-        refusal = Refusal("busy", f"the host cannot take a client: {reason(error)}")
+        refusal = Refusal("busy", f"the host cannot take a client: {os_error_text(error)}")
         self.release()
         with (
             trio.move_on_after(_TELLING_SECONDS),

@@ -34,7 +34,6 @@ from craze.session.unsent import Unsent
 from craze.session.views import info_of, load_of, row_of
 from craze.store.journal_lines import DiagNote
 from protocol.control.commands import QueueClear
-from protocol.control.documents import standing_of
 from protocol.control.errors import Refusal
 from protocol.control.events import (
     MetaEvent,
@@ -45,6 +44,7 @@ from protocol.control.events import (
     TurnEvent,
 )
 from protocol.control.rights import rights_of
+from protocol.control.session_info import standing_of
 from protocol.control.settings import Delta
 from protocol.frozen import frozen
 from protocol.transcript.shell_context import strip

@@ -14,9 +14,9 @@ from craze.store.turn_results import ResultStore
 from craze.system.redaction import NO_KEYS, Redactor
 from craze.workspace.checks import Checks
 from craze.workspace.recording import Checkpointer
-from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
 from protocol.control.launch import LaunchSpec
+from protocol.control.session_info import SessionInfo
 from protocol.control.settings import Spend
 from protocol.frozen import frozen
 

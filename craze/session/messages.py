@@ -13,10 +13,10 @@ from craze.session.turns import CheckpointSpan
 from craze.workspace.recording import CheckpointResult
 from protocol.control.calls import Empty
 from protocol.control.commands import SessionCommand
-from protocol.control.documents import LastTurn, SessionInfo, SessionRow
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event
 from protocol.control.queries import AsideAnswer, AskAside, Attach, SessionQuery
+from protocol.control.session_info import LastTurn, SessionInfo, SessionRow
 from protocol.control.workspace import Checked, Rewound
 from protocol.frozen import frozen
 

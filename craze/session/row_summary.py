@@ -1,8 +1,8 @@
 """What a list shows of a session beyond its transcript, gathered from the events as they pass."""
 
 from craze.system.terminal_text import row_text
-from protocol.control.documents import Checkpoint, LastTurn
 from protocol.control.events import Event, ForeignTurnEvent, NoticeEvent, ToolEvent, Turn, TurnEvent
+from protocol.control.session_info import Checkpoint, LastTurn
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.times import Time
 from protocol.transcript.model import SessionModel

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from actors import Latest
-from protocol.control.documents import SessionInfo
 from protocol.control.events import Event
+from protocol.control.session_info import SessionInfo
 from protocol.frozen import frozen
 from protocol.times import Time
 

@@ -7,7 +7,8 @@ from craze.session.messages import IdleState
 from craze.session.state import SessionActorState
 from craze.system.terminal_text import row_text
 from protocol.control.asks import kind_of, label_of, summary_of
-from protocol.control.documents import (
+from protocol.control.rights import mode_limit
+from protocol.control.session_info import (
     Activity,
     ArmedPrompt,
     Capabilities,
@@ -17,7 +18,6 @@ from protocol.control.documents import (
     SessionState,
     StateSettings,
 )
-from protocol.control.rights import mode_limit
 from protocol.control.settings import ConfigSection
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.paths import craze_dir
 from craze.system.directories import make_directories, private_directory
-from craze.system.files import reason, replace_file
+from craze.system.files import os_error_text, replace_file
 from protocol.text import MIB
 
 KEPT_SECONDS = 7 * 24 * 3600
@@ -29,7 +29,7 @@ def save_attachment(data: bytes, suffix: str) -> Path:
         private_directory(path.parent, own_group_ok=True)
         replace_file(path, data, durable=False)
     except OSError as error:
-        raise Failure(reason(error)) from None
+        raise Failure(os_error_text(error)) from None
     return path
 
 

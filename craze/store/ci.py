@@ -10,7 +10,7 @@ from craze.errors import Failure, UsageError
 from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
 from craze.system.locks import Lock, try_lock
 from protocol.codec import leftovers, member
@@ -87,7 +87,7 @@ def lock_ci(session_id: str) -> Lock | None:
     try:
         return try_lock(path)
     except OSError as error:
-        raise Failure(f"cannot lock {display_path(path)}: {reason(error)}") from None
+        raise Failure(f"cannot lock {display_path(path)}: {os_error_text(error)}") from None
 
 
 def read_rule(child: str) -> FollowRule | None:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from craze.errors import Failure
 from craze.store.paths import cache_dir
 from craze.system.directories import UnusableDirectory
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
 from craze.system.locks import Lock, read_signature, try_lock
 
@@ -39,6 +39,6 @@ def claim_session(session_id: str, host_id: str) -> Claim:
             unless_signed.pop_all()
         return claim
     except OSError as error:
-        raise Unclaimable(f"cannot claim the session: {path}: {reason(error)}") from None
+        raise Unclaimable(f"cannot claim the session: {path}: {os_error_text(error)}") from None
     except UnusableDirectory as error:
         raise Unclaimable(f"cannot claim the session: {error}") from None

@@ -26,7 +26,7 @@ from craze.store.config_tables import (
 from craze.store.durations import parse_limit
 from craze.store.paths import config_path, display_path
 from craze.store.toml_faults import hidden_cause
-from craze.system.files import decode_text, read_bytes, reason
+from craze.system.files import decode_text, os_error_text, read_bytes
 from craze.system.terminal_text import row_text
 from protocol.control.launch import PERMISSIONS, Permissions
 from protocol.frozen import frozen
@@ -148,7 +148,7 @@ def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
     except FileNotFoundError:
         return b"", {}
     except OSError as error:
-        cause = f"cannot be read: {reason(error)}"
+        cause = f"cannot be read: {os_error_text(error)}"
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         cause = f"is not UTF-8 text (at line {line})"

@@ -10,7 +10,7 @@ from craze.errors import Failure
 from craze.store.config import BrokenConfig, read_config_file
 from craze.store.paths import config_path, display_path
 from craze.system.directories import make_directories
-from craze.system.files import decode_text, encode_like, reason, replace_file
+from craze.system.files import decode_text, encode_like, os_error_text, replace_file
 from craze.system.locks import lock_within
 
 _LOCK_SECONDS = 2.0
@@ -28,7 +28,9 @@ def save_setting(key: str, value: str | bool | int) -> None:
     except BrokenConfig as error:
         raise Failure(f"{key} was not saved: {error}") from None
     except OSError as error:
-        raise Failure(f"{key} was not saved: {display_path(path)}: {reason(error)}") from None
+        raise Failure(
+            f"{key} was not saved: {display_path(path)}: {os_error_text(error)}"
+        ) from None
 
 
 def _best_effort_lock(path: Path) -> AbstractContextManager[object]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from protocol.frozen import frozen
 
 T = TypeVar("T")
@@ -73,7 +73,9 @@ class Database:
             for name in (f"{self.name}-journal", self.name):
                 (craze_dir() / name).unlink(missing_ok=True)
         except OSError as error:
-            raise Failure(f"cannot remove {display_path(self.path)}: {reason(error)}") from None
+            raise Failure(
+                f"cannot remove {display_path(self.path)}: {os_error_text(error)}"
+            ) from None
 
     @contextmanager
     def _open(self, path: Path | None, lock: str) -> Iterator[sqlite3.Connection]:
@@ -120,4 +122,4 @@ def _create_private(path: Path) -> None:
     except FileExistsError:
         pass
     except OSError as error:
-        raise Failure(f"cannot create {display_path(path)}: {reason(error)}") from None
+        raise Failure(f"cannot create {display_path(path)}: {os_error_text(error)}") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.paths import cache_dir
-from craze.system.files import reason, replace_file
+from craze.system.files import os_error_text, replace_file
 from craze.system.ids import short_id
 
 KEEP_SECONDS = 30 * 24 * 3600
@@ -22,7 +22,7 @@ def save_result(session_id: str, incarnation: str, turn_id: str, text: str) -> P
     try:
         replace_file(path, text.encode("utf-8", "replace"))
     except OSError as error:
-        raise Failure(reason(error)) from None
+        raise Failure(os_error_text(error)) from None
     return path
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.paths import cache_dir, existing_cache_dir, namespace
-from craze.system.files import read_bytes, reason, replace_file
+from craze.system.files import os_error_text, read_bytes, replace_file
 from craze.system.locks import is_held
 from protocol.codec import DecodeError, decode, encode, leftovers, member
 from protocol.frozen import frozen
@@ -59,5 +59,5 @@ def write_hub_record(record: HubRecord) -> Path:
     try:
         replace_file(path, encode(record) + b"\n", durable=False)
     except OSError as error:
-        raise Failure(f"cannot write {path}: {reason(error)}") from None
+        raise Failure(f"cannot write {path}: {os_error_text(error)}") from None
     return path

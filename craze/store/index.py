@@ -13,7 +13,7 @@ from craze.store.index_recovery import lost_rows
 from craze.store.index_rules import IndexRow, TitleSource, merged, newest_first, retitled
 from craze.store.paths import craze_dir, index_path
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import uuid7
 from craze.system.locks import lock_within
 from protocol.control.launch import LaunchSpec
@@ -254,4 +254,6 @@ def _locked(seconds: float) -> Iterator[_Writer]:
         with lock:
             yield _Writer()
     except OSError as error:
-        raise UnwritableIndex(f"cannot write the session index {path}: {reason(error)}") from None
+        raise UnwritableIndex(
+            f"cannot write the session index {path}: {os_error_text(error)}"
+        ) from None

@@ -18,7 +18,13 @@ from typing import Any, NamedTuple, TypeAlias
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.paths import display_path, index_path
-from craze.system.files import decode_text, read_bytes, reason, remove_temporaries, replace_file
+from craze.system.files import (
+    decode_text,
+    os_error_text,
+    read_bytes,
+    remove_temporaries,
+    replace_file,
+)
 from craze.system.terminal_text import clean_title
 from protocol import json_text
 from protocol.codec import DecodeError, decode, encode, from_json, to_json, wire_name
@@ -189,7 +195,9 @@ def _read() -> bytes:
     except FileNotFoundError:
         return b""
     except OSError as error:
-        raise UnreadableIndex(f"cannot read the session index {path}: {reason(error)}") from None
+        raise UnreadableIndex(
+            f"cannot read the session index {path}: {os_error_text(error)}"
+        ) from None
 
 
 def _split(data: bytes) -> list[bytes]:

@@ -18,10 +18,10 @@ from typing import Protocol
 from craze.store.journal_lines import DiagNote, Header, Note, PromptEndNote, PromptNote
 from craze.store.paths import display_path, journal_dir
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from protocol.codec import encode
 from protocol.json_text import dumps
-from protocol.text import KIB, MIB, marked_head
+from protocol.text import KIB, MIB, truncate_bytes
 from protocol.times import Time, format_time
 
 _SEEK_STRIDE = 64 * KIB
@@ -177,7 +177,9 @@ class Journal:
             with suppress(OSError):
                 os.close(descriptor)
         if was_writing and error:
-            self._on_error(f"journal off: cannot write {display_path(self.path)}: {reason(error)}")
+            self._on_error(
+                f"journal off: cannot write {display_path(self.path)}: {os_error_text(error)}"
+            )
 
 
 def _now() -> bytes:
@@ -200,12 +202,12 @@ def _shortened(note: Note) -> Note:
     cut = note
     match note:
         case PromptNote():
-            cut = replace(note, text=marked_head(note.text, _PROMPT_BYTES))
+            cut = replace(note, text=truncate_bytes(note.text, _PROMPT_BYTES))
         case PromptEndNote():
-            cut = replace(note, err_message=marked_head(note.err_message, _DETAIL_BYTES))
+            cut = replace(note, err_message=truncate_bytes(note.err_message, _DETAIL_BYTES))
         case DiagNote():
             fields = {
-                name: marked_head(value, _DETAIL_BYTES) if isinstance(value, str) else value
+                name: truncate_bytes(value, _DETAIL_BYTES) if isinstance(value, str) else value
                 for name, value in islice(note.fields.items(), _DIAG_FIELDS)
             }
             cut = replace(note, fields=fields)

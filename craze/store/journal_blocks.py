@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from craze.store.journal_reader import UnreadableJournal
 from craze.store.paths import display_path
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from protocol.text import KIB, MIB
 
 BLOCK_BYTES = 256 * KIB
@@ -78,4 +78,6 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
             yield file
     except OSError as error:
         shown = display_path(path)
-        raise UnreadableJournal(f"cannot read the journal {shown}: {reason(error)}") from None
+        raise UnreadableJournal(
+            f"cannot read the journal {shown}: {os_error_text(error)}"
+        ) from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.journal_lines import EVENT_CODEC, FORMAT, EventLine, Header, Line
 from craze.store.paths import journal_dir
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, decode, from_json
 from protocol.frozen import frozen
@@ -58,7 +58,7 @@ def read_journal(path: Path, *, containing: bytes = b"") -> Iterator[Line]:
                     if text.endswith(b"\n"):
                         raise
     except OSError as error:
-        raise UnreadableJournal(f"cannot read the journal {path}: {reason(error)}") from None
+        raise UnreadableJournal(f"cannot read the journal {path}: {os_error_text(error)}") from None
     except DecodeError as error:
         raise UnreadableJournal(f"cannot read the journal {path}:{number}: {error}") from None
 

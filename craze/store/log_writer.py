@@ -8,9 +8,9 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.system.files import reason
-from craze.system.terminal_text import inert
-from protocol.text import KIB, MIB, marked_head
+from craze.system.files import os_error_text
+from craze.system.terminal_text import strip_controls
+from protocol.text import KIB, MIB, truncate_bytes
 from protocol.times import format_time
 
 ROTATE_BYTES = 4 * MIB
@@ -22,7 +22,7 @@ class LogFormatter(logging.Formatter):
     """A UTC time and the message, safe to `cat`: an agent's stderr ends up here."""
 
     def format(self, record: logging.LogRecord) -> str:
-        message = inert(marked_head(super().format(record), _ENTRY_BYTES))
+        message = strip_controls(truncate_bytes(super().format(record), _ENTRY_BYTES))
         return f"{format_time(record.created)} {message}"
 
 
@@ -52,7 +52,7 @@ def start_logging(path: Path | None, *, take_stderr: bool = True) -> logging.Han
         try:
             handler = LogFile(path, take_stderr=take_stderr)
         except OSError as error:
-            raise Failure(f"cannot open the log {path}: {reason(error)}") from None
+            raise Failure(f"cannot open the log {path}: {os_error_text(error)}") from None
         if take_stderr:
             faulthandler.enable(_STDERR)
     root = logging.getLogger()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from craze.errors import Failure
 from craze.store.paths import display_path
-from craze.system.files import decode_text, read_bytes, reason, replace_file
+from craze.system.files import decode_text, os_error_text, read_bytes, replace_file
 from protocol.codec import DecodeError, decode, encode
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -32,7 +32,7 @@ def read_private(kind: type[T], path: Path, version: int) -> T | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        fault = reason(error)
+        fault = os_error_text(error)
     except DecodeError as error:
         fault = str(error)
     raise Failure(f"cannot use {display_path(path)}: {fault}")
@@ -48,7 +48,7 @@ def write_private(path: Path, record: object) -> None:
         finally:
             os.close(folder)
     except OSError as error:
-        raise Failure(f"cannot write {display_path(path)}: {reason(error)}") from None
+        raise Failure(f"cannot write {display_path(path)}: {os_error_text(error)}") from None
 
 
 def _fault(status: os.stat_result) -> str:

@@ -12,7 +12,7 @@ from craze.errors import Failure
 from craze.store.paths import cache_dir, existing_cache_dir
 from craze.store.registry import is_host_alive
 from craze.system import processes
-from craze.system.files import read_bytes, reason, replace_file
+from craze.system.files import os_error_text, read_bytes, replace_file
 from protocol.codec import DecodeError, decode, encode, member
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -78,7 +78,7 @@ class GroupFile:
                 (directory / self._name).unlink(missing_ok=True)
         except (OSError, Failure) as error:  # The session matters more than its safety net.
             if groups:
-                cause = reason(error) if isinstance(error, OSError) else error
+                cause = os_error_text(error) if isinstance(error, OSError) else error
                 log.warning("cannot record the agent's process groups: %s", cause)
 
 

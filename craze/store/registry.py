@@ -9,7 +9,7 @@ from typing import Any, Self
 from craze.errors import Failure
 from craze.store.paths import cache_dir, cache_path, existing_cache_dir, runtime_bases
 from craze.store.ssh_agent import remove_ssh_link
-from craze.system.files import read_bytes, reason, remove_temporaries, replace_file
+from craze.system.files import os_error_text, read_bytes, remove_temporaries, replace_file
 from craze.system.ids import is_host_id
 from craze.system.locks import Lock, is_held, lock_within, try_lock
 from protocol.codec import DecodeError, decode, encode, leftovers, member
@@ -138,7 +138,7 @@ def _live_entry(path: Path) -> HostEntry | None:
     except FileNotFoundError:
         return None
     except (OSError, DecodeError) as error:
-        cause = reason(error) if isinstance(error, OSError) else error
+        cause = os_error_text(error) if isinstance(error, OSError) else error
         raise UnreadableEntry(f"cannot read the running host's entry {path}: {cause}") from None
     with suppress(OSError):
         path.unlink()
@@ -170,4 +170,4 @@ def _failing(verb: str) -> Iterator[None]:
         yield
     except OSError as error:
         place = cache_path("hosts")
-        raise Failure(f"cannot {verb} the host registry {place}: {reason(error)}") from None
+        raise Failure(f"cannot {verb} the host registry {place}: {os_error_text(error)}") from None

@@ -13,7 +13,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.paths import cache_dir, namespace
 from craze.system import ids
-from craze.system.files import reason
+from craze.system.files import os_error_text
 
 _KEEP_SECONDS = 600
 
@@ -29,7 +29,7 @@ def reserved_host_id(request_id: str) -> Iterator[str]:
             path.symlink_to(ids.host_id())  # A link is made and filled in one step.
         host_id = str(path.readlink())
     except OSError as error:
-        raise Failure(f"cannot write in {path.parent}: {reason(error)}") from None
+        raise Failure(f"cannot write in {path.parent}: {os_error_text(error)}") from None
     try:
         yield host_id
     finally:

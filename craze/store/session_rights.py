@@ -15,7 +15,7 @@ from craze.errors import Failure
 from craze.store.paths import cache_dir, cache_path
 from craze.system import processes
 from craze.system.child import GroupWatcher
-from craze.system.files import read_bytes, reason, replace_file
+from craze.system.files import os_error_text, read_bytes, replace_file
 from protocol.codec import DecodeError, decode, encode
 from protocol.control.rights import Rights
 from protocol.frozen import frozen
@@ -62,7 +62,7 @@ class RightsFile:
         except (OSError, Failure) as error:
             self._withdraw()
             if self.record.rights.flags:
-                cause = reason(error) if isinstance(error, OSError) else error
+                cause = os_error_text(error) if isinstance(error, OSError) else error
                 raise Failure(f"cannot record the session's limits: {cause}") from None
         try:
             yield
@@ -86,7 +86,7 @@ class RightsFile:
         try:
             self._write()
         except OSError as error:
-            log.warning("cannot record the session's rights: %s", reason(error))
+            log.warning("cannot record the session's rights: %s", os_error_text(error))
 
     def _write(self) -> None:
         if self._path:
@@ -107,7 +107,7 @@ def read_record(session_id: str, folder: Path | None = None) -> RightsRecord | N
     except (FileNotFoundError, NotADirectoryError, DecodeError):  # A power cut can empty one.
         return None
     except OSError as error:
-        raise Failure(f"cannot read a session's rights in {path}: {reason(error)}") from None
+        raise Failure(f"cannot read a session's rights in {path}: {os_error_text(error)}") from None
     if record.scope != processes.pid_scope():
         return None
     return record if processes.may_still_run(record.pid, record.start) else None
@@ -133,4 +133,6 @@ def _paths() -> list[Path]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
-        raise Failure(f"cannot read the sessions' rights in {folder}: {reason(error)}") from None
+        raise Failure(
+            f"cannot read the sessions' rights in {folder}: {os_error_text(error)}"
+        ) from None

@@ -18,7 +18,7 @@ from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.store.unfinished_turn import with_journaled_work
 from craze.system.directories import make_directories
-from craze.system.files import read_text, reason, replace_file
+from craze.system.files import os_error_text, read_text, replace_file
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, encode, from_json, leftovers, member, parse_json
 from protocol.control.events import Row
@@ -164,7 +164,9 @@ class ResultStore:
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.folder)
         except OSError as error:
-            raise Failure(f"cannot remove {display_path(self.folder)}: {reason(error)}") from None
+            raise Failure(
+                f"cannot remove {display_path(self.folder)}: {os_error_text(error)}"
+            ) from None
         return count
 
     def _names(self, query: ResultQuery) -> Iterator[str]:
@@ -201,7 +203,7 @@ class ResultStore:
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise Failure(f"cannot read {display_path(path)}: {reason(error)}") from None
+            raise Failure(f"cannot read {display_path(path)}: {os_error_text(error)}") from None
         except DecodeError as error:
             raise Damaged(f"{display_path(path)} is damaged: {error}") from None
         raise Failure(f"{display_path(path)} was written by a newer craze")
@@ -212,7 +214,7 @@ class ResultStore:
             make_directories(self.folder)
             replace_file(path, encode(record) + b"\n", durable=False)
         except OSError as error:
-            raise Failure(f"cannot write {display_path(path)}: {reason(error)}") from None
+            raise Failure(f"cannot write {display_path(path)}: {os_error_text(error)}") from None
         self._unsynced |= {path, self.folder}
 
 

@@ -7,7 +7,7 @@ from craze.store.event_reader import EventReader
 from craze.store.journal_reader import UnreadableJournal, find_journal
 from protocol.control.events import Event, TurnEvent
 from protocol.control.results import TurnResult
-from protocol.transcript.work import Work
+from protocol.transcript.turn_output import TurnOutput
 
 
 def with_journaled_work(running: TurnResult, workspace: str) -> TurnResult:
@@ -15,7 +15,7 @@ def with_journaled_work(running: TurnResult, workspace: str) -> TurnResult:
     path = find_journal(workspace, running.incarnation)
     if path is None or not (events := _events_of_last_turn(path, running.turn)):
         return running
-    work = Work()
+    work = TurnOutput()
     work.notes += running.notes
     for event in events:
         work.take(event)

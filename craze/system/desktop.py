@@ -10,7 +10,7 @@ import trio
 
 from craze.errors import Failure
 from craze.system.child import describe_exit, open_group
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from protocol.frozen import frozen
 
 Priority: TypeAlias = Literal["low", "normal", "high"]
@@ -63,6 +63,6 @@ async def show(notification: Notification, backend: str, command: Sequence[str])
             if process.returncode is None:
                 raise Failure(f"{name} did not finish in {DISPATCH_SECONDS} s")
     except OSError as error:
-        raise Failure(f"cannot run {name}: {reason(error)}") from None
+        raise Failure(f"cannot run {name}: {os_error_text(error)}") from None
     if process.returncode:
         raise Failure(f"{name} failed with {describe_exit(process.returncode)}")

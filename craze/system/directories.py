@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.system.files import reason
+from craze.system.files import os_error_text
 
 SOCKET_PATH_BYTES = 100
 
@@ -30,7 +30,7 @@ def private_directory(path: Path, *, own_group_ok: bool = False) -> Path:
             directory.mkdir(0o700)
         _refuse(directory, private_fault(directory.lstat(), os.geteuid()))
     except OSError as error:
-        raise UnusableDirectory(f"cannot use {path}: {reason(error)}") from None
+        raise UnusableDirectory(f"cannot use {path}: {os_error_text(error)}") from None
     except RuntimeError:
         raise UnusableDirectory(f"cannot use {path}: its symbolic links form a loop") from None
     return directory

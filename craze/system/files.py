@@ -101,7 +101,7 @@ def too_large(limit: int) -> OSError:
     return OSError(errno.EFBIG, f"larger than {limit:,} bytes")
 
 
-def reason(error: OSError) -> str:
+def os_error_text(error: OSError) -> str:
     """The cause alone, to end a sentence with: `no space left on device`."""
     text = error.strerror or str(error)
     return text[:1].lower() + text[1:] if text[1:2].islower() else text

@@ -12,7 +12,7 @@ import trio
 
 from craze.errors import Failure
 from craze.system.directories import check_socket_path
-from craze.system.files import file_identity, reason
+from craze.system.files import file_identity, os_error_text
 from craze.system.peers import is_own_user
 
 
@@ -70,7 +70,7 @@ def bind_listener(path: Path) -> Listener:
             unless_bound.pop_all()
             return listener
     except OSError as error:
-        raise Failure(f"cannot listen on {path}: {reason(error)}") from None
+        raise Failure(f"cannot listen on {path}: {os_error_text(error)}") from None
 
 
 async def dial(path: str | Path) -> trio.SocketStream:

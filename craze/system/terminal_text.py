@@ -22,7 +22,7 @@ _INVISIBLE = r"[\u200b\u2060\ufeff]"
 _HAS_CONTROL = re.compile(_CONTROL)
 
 
-def inert(text: str) -> str:
+def strip_controls(text: str) -> str:
     """`text` without escape sequences, bidi overrides, or controls other than newline and tab.
 
     A string sequence (OSC and its kin) that is not closed on its line loses only its opener, so
@@ -34,7 +34,7 @@ def inert(text: str) -> str:
 
 
 class InertStream:
-    """`inert` for text that arrives in chunks: the result is the same wherever they are cut."""
+    """`strip_controls` for text that arrives in chunks: the result is the same wherever they are cut."""
 
     def __init__(self) -> None:
         self._held = ""
@@ -45,23 +45,23 @@ class InertStream:
         unfinished = re.search(_UNFINISHED, text) if _HAS_CONTROL.search(text) else None
         end = unfinished.start() if unfinished else len(text)
         self._held = text[end:]
-        return inert(text[:end])
+        return strip_controls(text[:end])
 
     def flush(self) -> str:
         """What was still held back when the text ended."""
         held, self._held = self._held, ""
-        return inert(held)
+        return strip_controls(held)
 
 
 def row_text(text: str, cells: int = 200) -> str:
     """The first line of `text` that is not blank, fit for one row of a list."""
-    lines = inert(text.lstrip()[:_ROW_SOURCE_CHARS]).lstrip().splitlines()
+    lines = strip_controls(text.lstrip()[:_ROW_SOURCE_CHARS]).lstrip().splitlines()
     return cut_cells(lines[0].rstrip().expandtabs(4), cells) if lines else ""
 
 
 def clean_title(text: str) -> str:
     """A session's title: one line of visible text, of at most 120 characters."""
-    return " ".join(re.sub(_INVISIBLE, "", inert(text)).split())[:TITLE_CHARS].rstrip()
+    return " ".join(re.sub(_INVISIBLE, "", strip_controls(text)).split())[:TITLE_CHARS].rstrip()
 
 
 def cells(text: str) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from craze.system.files import reason
+from craze.system.files import os_error_text
 
 _NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY)
 """Errors of a folder that takes no new file, an owner that is not ours to give, or a mount."""
@@ -50,7 +50,9 @@ def _overwrite(path: Path, data: bytes) -> None:
                 _fill(file.fileno(), old)
             except OSError:
                 kept, backup = f"in {backup}" if backup else "damaged", None
-                raise OSError(error.errno, f"{reason(error)}; its old content is {kept}") from None
+                raise OSError(
+                    error.errno, f"{os_error_text(error)}; its old content is {kept}"
+                ) from None
             raise
         finally:
             if backup:

@@ -12,7 +12,7 @@ import trio
 
 from craze.errors import Failure
 from craze.system.environment import FORGE_TOKEN_VARIABLE
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
 
@@ -136,7 +136,7 @@ def _starting() -> Iterator[None]:
     except FileNotFoundError:
         raise GitFailed("git is not installed") from None
     except OSError as error:
-        raise GitFailed(f"cannot run git: {reason(error)}") from None
+        raise GitFailed(f"cannot run git: {os_error_text(error)}") from None
     except ValueError:
         raise GitFailed("git cannot take a NUL character") from None
 

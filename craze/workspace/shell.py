@@ -12,8 +12,8 @@ from actors import open_tasks
 from craze.errors import Failure
 from craze.system.child import GroupWatcher, open_group
 from craze.system.environment import agent_environment
-from craze.system.files import reason
-from craze.system.terminal_text import inert
+from craze.system.files import os_error_text
+from craze.system.terminal_text import strip_controls
 from protocol.frozen import frozen
 from protocol.text import KIB, MIB, marked_tail
 
@@ -59,11 +59,11 @@ async def run_shell(
             status = await process.wait()
         _read_some(reader, kept)
     except OSError as error:
-        raise Failure(f"cannot run a command in {directory}: {reason(error)}") from None
+        raise Failure(f"cannot run a command in {directory}: {os_error_text(error)}") from None
     finally:
         os.close(reader)
         os.close(writer)
-    output = marked_tail(inert(kept.decode("utf-8", "replace")).strip("\n"), OUTPUT_BYTES)
+    output = marked_tail(strip_controls(kept.decode("utf-8", "replace")).strip("\n"), OUTPUT_BYTES)
     return Ran(status if status >= 0 else 128 - status, output)
 
 

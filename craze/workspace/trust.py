@@ -21,7 +21,7 @@ from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
 from craze.system.environment import home_directory
-from craze.system.files import reason, remove_temporaries
+from craze.system.files import os_error_text, remove_temporaries
 from craze.system.locks import lock_within
 from craze.workspace.repository import Repository, find_repository, pointed_to, real
 from protocol.codec import leftovers, member
@@ -138,7 +138,7 @@ def _locked() -> Iterator[_Record]:
             _upgrade_mark().touch(0o600)
             yield record
     except OSError as error:
-        raise Failure(f"cannot write {display_path(path)}: {reason(error)}") from None
+        raise Failure(f"cannot write {display_path(path)}: {os_error_text(error)}") from None
 
 
 def _upgraded() -> _Record:

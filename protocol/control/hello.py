@@ -3,8 +3,8 @@
 from protocol.codec import member
 from protocol.control import limits
 from protocol.control.calls import Call
-from protocol.control.documents import RetryHorizon
 from protocol.control.errors import Refusal
+from protocol.control.session_info import RetryHorizon
 from protocol.frozen import frozen
 
 PROTOCOL = 1

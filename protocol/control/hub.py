@@ -8,11 +8,11 @@ from typing import ClassVar, Literal, TypeAlias, get_args
 
 from protocol.codec import DecodeError, from_json, leftovers, member
 from protocol.control.calls import Call, Empty
-from protocol.control.documents import SessionRow
 from protocol.control.environment import Environment, environment_fault
 from protocol.control.hello import Hello
 from protocol.control.launch import LaunchSpec, PermissionMode
 from protocol.control.results import NEWEST, FoundResult, ResultQuery
+from protocol.control.session_info import SessionRow
 from protocol.frozen import frozen
 from protocol.text import size
 from protocol.times import Time

@@ -2,8 +2,8 @@
 
 from typing import ClassVar, TypeAlias
 
-from protocol.control.documents import SessionInfo, SessionRow
 from protocol.control.events import Event
+from protocol.control.session_info import SessionInfo, SessionRow
 from protocol.frozen import frozen
 
 

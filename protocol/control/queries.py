@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 from protocol.codec import member
 from protocol.control.asks import AskRecord, AskSummary
 from protocol.control.calls import Call, Empty, SessionCall
-from protocol.control.documents import SessionInfo, SessionRow, SessionState
 from protocol.control.results import GetResult
+from protocol.control.session_info import SessionInfo, SessionRow, SessionState
 from protocol.control.snapshot import Snapshot
 from protocol.frozen import frozen
 

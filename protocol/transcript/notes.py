@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from protocol.control.asks import Ask, AskEnd, Permission, Plan, QuestionItem, said_to, summary_of
 from protocol.control.events import Compaction, Expansion
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 CHECKING = "checking: "
 """How the note begins that a check has started. The command follows."""
@@ -53,7 +53,7 @@ def outcome_notes(ask: Ask, end: AskEnd) -> list[str]:
     """What a person answered. A permission leaves a note only if it is rejected with a reason."""
     why = f": {_one_line(end.reason)}" if end.reason else ""
     if isinstance(ask, Permission):
-        subject = marked_head(_one_line(summary_of(ask)), _SUBJECT_BYTES)
+        subject = truncate_bytes(_one_line(summary_of(ask)), _SUBJECT_BYTES)
         notes = [f"permission {subject} → rejected{why}"] if why else []
     elif end.outcome != "answered" or ask.auto:
         notes = []
@@ -65,7 +65,7 @@ def outcome_notes(ask: Ask, end: AskEnd) -> list[str]:
         notes = [f"? {_one_line(ask.title) or first_prompt or 'question'} → skipped{why}"]
     else:
         notes = [f"? {_one_line(item.prompt)} → {_said(item, end)}" for item in ask.questions]
-    return [marked_head(note, _OUTCOME_BYTES) for note in notes]
+    return [truncate_bytes(note, _OUTCOME_BYTES) for note in notes]
 
 
 def _said(item: QuestionItem, end: AskEnd) -> str:

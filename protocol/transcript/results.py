@@ -6,9 +6,9 @@ from typing import Literal
 from protocol.control import events as ev
 from protocol.control.results import ResultSummary, TurnResult
 from protocol.control.tools import RUNNING_STATUSES
-from protocol.text import marked_head
+from protocol.text import truncate_bytes
 from protocol.times import Time
-from protocol.transcript.work import Work, is_remark
+from protocol.transcript.turn_output import TurnOutput, is_remark
 
 SESSION_ENDED = "the session ended before the turn did"
 HOST_DIED = "the session's host died before the turn ended"
@@ -30,7 +30,7 @@ def summary_of(result: TurnResult) -> ResultSummary:
         number=result.number,
         status=result.status,
         stop_reason=result.stop_reason,
-        error=marked_head(result.error, _SUMMARY_ERROR_BYTES),
+        error=truncate_bytes(result.error, _SUMMARY_ERROR_BYTES),
         check=result.check and replace(result.check, output=""),
         ended_at=result.ended_at,
     )
@@ -46,7 +46,7 @@ class _Open:
     """A turn whose events are being taken."""
 
     base: TurnResult
-    work: Work
+    work: TurnOutput
     earlier: TurnResult | None = None
     """For a turn that only runs a check: the result of the work that it checks."""
 
@@ -117,7 +117,7 @@ class ResultFold:
         last = self._close_last()
         number = (last.number if last else 0) + 1
         base = replace(self.origin, number=number, seq=seq - 1, turn=turn.id, row=self._row)
-        work = Work(at, self._running_tools)
+        work = TurnOutput(at, self._running_tools)
         work.notes += self._notes_of_start or ()
         earlier = last if turn.origin == "check" else None
         self._own = _Open(replace(base, check=turn.check), work, earlier)
@@ -127,7 +127,7 @@ class ResultFold:
         if foreign.running:
             self._close_last()
             base = replace(self.origin, seq=seq - 1, turn=foreign.id, foreign=True)
-            self._foreign = _Open(base, Work(at, self._running_tools))
+            self._foreign = _Open(base, TurnOutput(at, self._running_tools))
             return None
         turn, self._foreign = self._foreign, None
         if turn is None or self._own:  # The prompt that is running has the last word.

@@ -11,12 +11,12 @@ from craze.errors import UsageError
 from craze.llm.api.sse import EventSplitter, EventTooLarge
 from craze.store.config import interpret
 from craze.store.durations import parse_duration
-from craze.system.terminal_text import InertStream, cells, clean_title, inert, row_text
+from craze.system.terminal_text import InertStream, cells, clean_title, row_text, strip_controls
 from craze.tui.key_script import parse_script
 from protocol import json_text, jsonrpc
 from protocol.codec import DecodeError
+from protocol.lenient_parse import parse_or_salvage
 from protocol.lines import LineSplitter, LineTooLong
-from protocol.salvage import parse_or_salvage
 from tests.fuzz.shaping import as_bytes, groups, pieces, spelled
 
 CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -106,7 +106,7 @@ def key_scripts(data):
 
 def terminal_text(data):
     text, stream = spelled(data[:200], ESCAPES), InertStream()
-    shown = inert(text)
+    shown = strip_controls(text)
     assert not CONTROL.search(shown)
     assert "".join(map(stream.feed, pieces(text, data))) + stream.flush() == shown
     row, title = row_text(text, 20), clean_title(text)

@@ -1,9 +1,9 @@
 import pytest
 import trio
 
-from protocol.control.documents import Capabilities
 from protocol.control.events import SubagentEvent
 from protocol.control.queries import AsideAnswer
+from protocol.control.session_info import Capabilities
 from protocol.control.tools import Subagent
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import scripted_host

@@ -4,10 +4,10 @@ import trio.testing
 from actors import Reply
 from craze.agents.interface import AskOpened, AskWithdrawn
 from protocol.control.asks import Answer, Permission, Plan, Question, QuestionItem, QuestionOption
-from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import SubagentEvent, TextEvent
 from protocol.control.launch import LaunchSpec
+from protocol.control.session_info import Capabilities
 from protocol.control.tools import Subagent
 from tests.support.scripted_agent import ALLOW_OR_DENY, Script
 from tests.support.scripted_host import scripted_host

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 import trio
 
-from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import ForeignTurn, ForeignTurnEvent, TextEvent, ToolEvent
+from protocol.control.session_info import Capabilities
 from protocol.control.tools import Tool
 from tests.support.scripted_agent import Script, echo, taking
 from tests.support.scripted_host import scripted_host

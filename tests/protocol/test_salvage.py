@@ -2,7 +2,7 @@ import pytest
 
 from protocol.codec import DecodeError
 from protocol.jsonrpc import Request, Response
-from protocol.salvage import parse_or_salvage
+from protocol.lenient_parse import parse_or_salvage
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from protocol.text import head, marked_head, marked_tail, size, tail
+from protocol.text import head, marked_tail, size, tail, truncate_bytes
 
 
 @pytest.mark.parametrize(("text", "expected"), [("", 0), ("abc", 3), ("é…😀", 9)])
@@ -16,9 +16,9 @@ def test_size_is_in_bytes(text, expected):
         (head, "abc", -1, ""),
         (tail, "😀éa", 6, "éa"),
         (tail, "abc", 0, ""),
-        (marked_head, "abcdef", 6, "abcdef"),
-        (marked_head, "abcdefg", 6, "abc…"),
-        (marked_head, "abcdefg", 2, ""),
+        (truncate_bytes, "abcdef", 6, "abcdef"),
+        (truncate_bytes, "abcdefg", 6, "abc…"),
+        (truncate_bytes, "abcdefg", 2, ""),
         (marked_tail, "abcdef", 6, "abcdef"),
         (marked_tail, "abcdefg", 6, "…efg"),
         (marked_tail, "éééé", 6, "…é"),
@@ -28,6 +28,6 @@ def test_cuts(cut, text, limit, expected):
     assert cut(text, limit) == expected
 
 
-@pytest.mark.parametrize("cut", [head, tail, marked_head, marked_tail])
+@pytest.mark.parametrize("cut", [head, tail, truncate_bytes, marked_tail])
 def test_no_cut_is_longer_than_its_limit(cut):
     assert [limit for limit in range(24) if size(cut("a😀é…\udcff" * 2, limit)) > limit] == []

@@ -10,12 +10,12 @@ from typing import Literal, Union, get_args, get_origin
 
 from protocol.codec import wire_name
 from protocol.control.calls import Call
-from protocol.control.documents import SessionRow
 from protocol.control.errors import ErrorData
 from protocol.control.hello import Hello
 from protocol.control.hub import HUB_METHODS, HubNotification, RosterRow
 from protocol.control.notifications import HostNotification
 from protocol.control.requests import HOST_METHODS
+from protocol.control.session_info import SessionRow
 
 FOLDER = Path(__file__).parents[2] / "docs" / "schemas"
 DIALECT = "https://json-schema.org/draft/2020-12/schema"

@@ -6,7 +6,6 @@ from actors import Reply, open_tasks
 from craze.agents.interface import AskOpened, AskWithdrawn, TurnEnded
 from craze.session.limits import GO_ON, IMPLEMENT
 from protocol.control.asks import Permission, Plan
-from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import (
     Err,
@@ -19,6 +18,7 @@ from protocol.control.events import (
     UserEvent,
 )
 from protocol.control.rights import rights_of
+from protocol.control.session_info import Capabilities
 from protocol.control.tools import Subagent, Tool
 from tests.simulation.checks import WildChecks
 from tests.support.scripted_agent import ALLOW_OR_DENY, Script, ScriptedAgent

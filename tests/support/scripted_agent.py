@@ -7,9 +7,9 @@ import trio
 from actors import Reply
 from craze.agents.interface import Agent, AgentFailed, AgentReady, AskOpened, TurnEnded
 from protocol.control.asks import Permission, PermissionOption
-from protocol.control.documents import Capabilities, Catalogs
 from protocol.control.events import MetaEvent, Replay, ReplayEvent, TextEvent, UserEvent
 from protocol.control.queries import AsideAnswer
+from protocol.control.session_info import Capabilities, Catalogs
 from protocol.control.settings import ConfigSection, Delta
 
 ALLOW_OR_DENY = (

@@ -14,8 +14,8 @@ from craze.host.journal_sync import JournalSync
 from craze.host.session_setup import HOST_CAPABILITIES
 from craze.session.config import SessionConfig
 from craze.store.journal_lines import Header
-from protocol.control.documents import Catalogs, ProviderName, RetryHorizon, SessionInfo
 from protocol.control.launch import LaunchSpec
+from protocol.control.session_info import Catalogs, ProviderName, RetryHorizon, SessionInfo
 from tests.support.line_client import LineClient
 from tests.support.scripted_agent import Script
 

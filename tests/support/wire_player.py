@@ -8,9 +8,9 @@ import trio.testing
 
 from protocol.codec import from_json
 from protocol.control.asks import Permission
-from protocol.control.documents import Capabilities, Catalogs
 from protocol.control.events import SubagentEvent, TextEvent, ThoughtEvent, ToolEvent
 from protocol.control.queries import AsideAnswer, AsideUsage
+from protocol.control.session_info import Capabilities, Catalogs
 from protocol.control.settings import (
     AgentCommand,
     CommandsSection,

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from craze.system.files import decode_text, encode_like, read_bytes, reason, replace_file
+from craze.system.files import decode_text, encode_like, os_error_text, read_bytes, replace_file
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -26,7 +26,7 @@ def test_a_failed_replace_leaves_the_old_file_and_nothing_else(tmp_path, monkeyp
     monkeypatch.setattr(os, "fsync", disk_full)
     with pytest.raises(OSError, match="No space") as caught:
         replace_file(path, b"new")
-    assert reason(caught.value) == "no space left on device"
+    assert os_error_text(caught.value) == "no space left on device"
     assert list(tmp_path.iterdir()) == [path]
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"old", 0o600)
 

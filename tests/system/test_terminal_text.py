@@ -11,9 +11,9 @@ from craze.system.terminal_text import (
     clean_title,
     cut_cells,
     cut_cells_left,
-    inert,
     pad_cells,
     row_text,
+    strip_controls,
 )
 
 WIDE = "漢字👩‍💻⚙️e\u0301"
@@ -42,7 +42,7 @@ def streamed(chunks):
 
 @pytest.mark.parametrize(("text", "shown"), HOSTILE, ids=ascii)
 def test_text_is_made_inert_whole_or_a_character_at_a_time(text, shown):
-    assert inert(text) == shown
+    assert strip_controls(text) == shown
     assert streamed(text) == shown
 
 
@@ -50,7 +50,7 @@ def test_text_is_made_inert_whole_or_a_character_at_a_time(text, shown):
 @given(st.lists(st.text("\x1b\x1b[]P\\(0;ma \n\x07\x9b\x9c\x9d", max_size=5)))
 def test_where_chunks_are_cut_makes_no_difference(chunks):
     shown = streamed(chunks)
-    assert shown == inert("".join(chunks))
+    assert shown == strip_controls("".join(chunks))
     assert shown.replace("\n", "").isprintable()
 
 

@@ -7,9 +7,9 @@ from craze.tui.frames import RenderContext
 from craze.tui.state.updates import ViewUpdater
 from craze.tui.state.view import SessionView
 from craze.tui.widgets.layout import session_frame
-from protocol.control.documents import Capabilities, Catalogs
 from protocol.control.events import MetaEvent, Turn, TurnEvent
 from protocol.control.notifications import EventArrived
+from protocol.control.session_info import Capabilities, Catalogs
 from protocol.control.settings import Delta, Mode, Model
 from protocol.times import format_time
 from tests.support.scripted_host import INFO, NEW_YEAR

@@ -14,7 +14,7 @@ from protocol.acp.calls import readable
 from protocol.control.events import Expansion, MetaEvent
 from protocol.control.settings import AgentCommand, CommandsSection, Delta
 from protocol.frozen import frozen
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 CATALOG_SECONDS = 5
 
@@ -45,7 +45,9 @@ class Commands:
 
     def set_own(self, listed: Iterable[object]) -> None:
         commands = readable(AgentCommand, listed)[:MOST_ROWS]
-        self._own = tuple(AgentCommand(c.name, marked_head(c.description, KIB)) for c in commands)
+        self._own = tuple(
+            AgentCommand(c.name, truncate_bytes(c.description, KIB)) for c in commands
+        )
         self._own_known.set()
         self._publish()
         self.rescan_soon()

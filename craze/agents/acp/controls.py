@@ -10,9 +10,9 @@ from craze.agents.acp.settings import AcpOptions
 from craze.agents.report_batch import ReportBatch
 from protocol.acp.sessions import SessionState, SetMode, SetModel, SetOption
 from protocol.codec import from_json
-from protocol.control.documents import Catalogs
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent
+from protocol.control.session_info import Catalogs
 from protocol.control.settings import CatalogSection, Delta, Setting
 from protocol.jsonrpc import METHOD_NOT_FOUND
 

@@ -17,7 +17,7 @@ from protocol.codec import from_json
 from protocol.control.asks import Answer, Permission, Plan
 from protocol.control.tools import Tool
 from protocol.jsonrpc import Request
-from protocol.text import KIB, MIB, marked_head
+from protocol.text import KIB, MIB, truncate_bytes
 
 _REJECTING = ("reject_once", "reject_always")
 
@@ -57,12 +57,12 @@ def _plan_text(call: ToolUpdate, earlier: Tool | None) -> str:
     """The request has it whole. A row keeps only the end, and the request may have emptied it."""
     shown = text_of_content(readable(ToolContent, call.content or ()))
     kept = earlier.content_text if earlier else ""
-    return marked_head(dig_text(call.raw_input, "plan") or shown or kept, MIB)
+    return truncate_bytes(dig_text(call.raw_input, "plan") or shown or kept, MIB)
 
 
 def _command(call: ToolUpdate, tool: Tool) -> str:
     fallback = tool.title if tool.kind == "execute" else ""
-    return marked_head(command_of(call.raw_input) or fallback, 256 * KIB)
+    return truncate_bytes(command_of(call.raw_input) or fallback, 256 * KIB)
 
 
 def _reply(answer: Answer | None) -> Outcome:

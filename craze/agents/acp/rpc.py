@@ -12,15 +12,15 @@ from actors import Reply
 from craze.agents.interface import AgentFailed
 from craze.agents.process import Program
 from craze.agents.report_batch import ReportBatch
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from protocol import jsonrpc
 from protocol.acp.calls import Call, describe_error
 from protocol.acp.chunk_runs import joined_chunks
 from protocol.codec import DecodeError
 from protocol.control.errors import Refusal
 from protocol.jsonrpc import ErrorObject, ErrorResponse, Notification, Request, RequestId, Response
-from protocol.salvage import parse_or_salvage
-from protocol.text import KIB, MIB, marked_head
+from protocol.lenient_parse import parse_or_salvage
+from protocol.text import KIB, MIB, truncate_bytes
 
 T = TypeVar("T")
 Incoming: TypeAlias = Request | Notification
@@ -32,7 +32,7 @@ class RpcError(Refusal):
     """The agent answered with an error."""
 
     def __init__(self, error: ErrorObject) -> None:
-        super().__init__("failed", marked_head(describe_error(error), 4 * KIB))
+        super().__init__("failed", truncate_bytes(describe_error(error), 4 * KIB))
         self.rpc_code = error.code
 
 
@@ -139,7 +139,7 @@ class RpcPeer:
 
     def _noise(self, line: bytes) -> None:
         text = line[:_NOISE_BYTES].decode("utf-8", "ignore")
-        self._outbox.log("agent_noise", f"not ACP, ignored: {inert(text)}")
+        self._outbox.log("agent_noise", f"not ACP, ignored: {strip_controls(text)}")
 
     def _settle(
         self,

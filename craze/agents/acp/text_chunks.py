@@ -3,7 +3,7 @@
 from craze.agents.acp.run import AcpRun
 from protocol.acp.updates import MESSAGE, USER, Chunk
 from protocol.control.events import TextEvent, ThoughtEvent, UserEvent
-from protocol.text import MIB, marked_head
+from protocol.text import MIB, truncate_bytes
 
 _EXPANSIONS = ('<command name="', '<skill name="')
 
@@ -38,7 +38,7 @@ class Speech:
             self._outbox.stream(TextEvent if kind == MESSAGE else ThoughtEvent, text, agent)
             self._turns.hear(text)
         elif agent:
-            self._outbox.add(UserEvent(marked_head(text, MIB), agent=agent))
+            self._outbox.add(UserEvent(truncate_bytes(text, MIB), agent=agent))
         elif self.replaying and not (self._prompt and text.startswith(_EXPANSIONS)):
             self._prompt.append(text)
         self._last, self._last_id = run, message_id
@@ -46,7 +46,7 @@ class Speech:
     def pause(self) -> None:
         """Something else has happened, so a replayed prompt is whole."""
         if self._prompt:
-            self._outbox.add(UserEvent(marked_head("".join(self._prompt), MIB)))
+            self._outbox.add(UserEvent(truncate_bytes("".join(self._prompt), MIB)))
             self._prompt.clear()
         self._last = ()
 

@@ -11,7 +11,7 @@ from craze.agents.interface import TurnEnded
 from craze.agents.report_batch import ReportBatch
 from protocol.acp.calls import unwrap_error
 from protocol.control.events import Err
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 
 @dataclass(eq=False)
@@ -41,7 +41,7 @@ class AcpTurns:
         if turn := self.current:
             turn.has_output = True
             if turn.failure is not None:
-                turn.failure = marked_head(turn.failure + text, 4 * KIB)
+                turn.failure = truncate_bytes(turn.failure + text, 4 * KIB)
 
     def cancel(self) -> None:
         turn = self.current

@@ -34,12 +34,12 @@ from craze.agents.usage import Meter
 from craze.store.config import Config
 from craze.system.ids import uuid7
 from protocol.acp.calls import unwrap_error
-from protocol.control.documents import Capabilities, Catalogs
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent, Replay, ReplayEvent
 from protocol.control.launch import LaunchSpec
+from protocol.control.session_info import Capabilities, Catalogs
 from protocol.control.settings import Mode, Setting
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 _FORMATS: dict[str, type[Format]] = {
     "claude-cli": Claude,
@@ -178,7 +178,7 @@ class LineAgent(Agent):
                 await self._outbox.flush()
             status = await program.exit_status(patience=float("inf"))
         if turn.error:
-            raise AgentFailed(marked_head(unwrap_error(turn.error), 4 * KIB), "provider")
+            raise AgentFailed(truncate_bytes(unwrap_error(turn.error), 4 * KIB), "provider")
         if status != 0:
             raise program.failure(provider.id, status)
 

@@ -9,7 +9,7 @@ from craze.agents.permission_levels import Boundary
 from craze.agents.process import Program
 from craze.agents.report_batch import ReportBatch
 from craze.agents.usage import Meter
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from protocol import json_text
 from protocol.control.events import TextEvent
 from protocol.frozen import frozen
@@ -72,7 +72,7 @@ class JsonLines(Format):
         try:
             message = json_text.loads(line)
         except ValueError:
-            text = inert(line[:512].decode("utf-8", "ignore"))
+            text = strip_controls(line[:512].decode("utf-8", "ignore"))
             self.outbox.log("agent_noise", f"not JSON, ignored: {text}")
         else:
             self.take(message)

@@ -33,10 +33,10 @@ from craze.errors import Failure
 from craze.llm.models.service import Models, open_models
 from craze.store.config import Config
 from craze.system.redaction import Redactor
-from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Refreshed
+from protocol.control.session_info import Capabilities
 from protocol.control.settings import Mode, Setting
 
 CAPABILITIES = Capabilities(

@@ -13,8 +13,8 @@ from craze.agents.native.work.subagent import Child
 from craze.errors import Failure
 from craze.llm.models.model import ModelSpec
 from craze.system.directories import make_directories
-from protocol.control.documents import Catalogs
 from protocol.control.events import MetaEvent
+from protocol.control.session_info import Catalogs
 from protocol.control.settings import (
     CatalogSection,
     ConfigOption,

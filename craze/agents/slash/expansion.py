@@ -8,7 +8,7 @@ from html import escape
 from craze.agents.slash.entries import SlashEntry, read_document
 from craze.agents.slash.names import SlashName
 from protocol.control.events import Expansion
-from protocol.text import KIB, marked_head, size
+from protocol.text import KIB, size, truncate_bytes
 
 MOST_EXPANSIONS = 8
 EXPANSION_BYTES = 64 * KIB
@@ -78,4 +78,4 @@ def _block(entry: SlashEntry, body: str) -> str:
     opening = f'<{entry.kind} name="{escape(entry.qualified)}" path="{escape(str(entry.path))}">'
     closing = f"</{entry.kind}>"
     room = EXPANSION_BYTES - size(opening) - size(closing) - 2
-    return f"{opening}\n{marked_head(body, room)}\n{closing}"
+    return f"{opening}\n{truncate_bytes(body, room)}\n{closing}"

@@ -11,7 +11,7 @@ from craze.agents.trust.sources import TrustFinding, findings_in
 from craze.agents.trust.table import LOADERS, Loader
 from craze.store.paths import display_path
 from craze.system.environment import home_directory
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from craze.workspace.repository import find_repository, real
 from craze.workspace.trust import Answer, read_decisions, trust_folder
 
@@ -95,7 +95,7 @@ def describe(
 def one_line(text: str) -> str:
     """An escape is spelled out first: removed with its sequence, it could hide a command."""
     spelled = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
-    return " ".join(inert(spelled).split())
+    return " ".join(strip_controls(spelled).split())
 
 
 def _is_acp(provider: Provider) -> bool:

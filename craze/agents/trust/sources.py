@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
-from craze.system.files import decode_text, read_bytes, reason
+from craze.system.files import decode_text, os_error_text, read_bytes
 from protocol.frozen import frozen
 from protocol.text import MIB
 
@@ -95,7 +95,7 @@ def findings_in(folder: Path, source: Source) -> Iterator[TrustFinding]:
         try:
             details, always_loaded = _examine(source, path)
         except OSError as error:
-            details, always_loaded = [f"cannot be read: {reason(error)}"], stays_on
+            details, always_loaded = [f"cannot be read: {os_error_text(error)}"], stays_on
         except (ValueError, RecursionError):
             details, always_loaded = ["craze cannot tell what it holds"], stays_on
         if details:

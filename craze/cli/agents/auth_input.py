@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from craze.system.files import decode_text
 from craze.system.stdio import STDIN, read_some
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from protocol.text import KIB
 
 _LONGEST_LINE = 32 * KIB
@@ -28,7 +28,7 @@ class HiddenInput:
     def ask(self, prompt: str) -> None:
         """A pipe gets no prompt."""
         if self.is_terminal:
-            _show(inert(prompt))
+            _show(strip_controls(prompt))
             self._is_prompting = True
 
     def end_prompt(self, echoed: str = "") -> None:
@@ -74,7 +74,7 @@ class HiddenInput:
     def _text(self, line: bytearray) -> str:
         """At a terminal, arrow keys and the brackets of a paste are no part of the line."""
         text = decode_text(bytes(line))
-        return (inert(text) if self.is_terminal else text).strip()
+        return (strip_controls(text) if self.is_terminal else text).strip()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from craze.cli.flags.waiting import PromptFlags
 from craze.cli.report import say
 from craze.client.follow.deadline import Deadline, TimedOutOrInterrupted
 from craze.errors import Failure, UsageError
-from craze.system.files import decode_text, reason
+from craze.system.files import decode_text, os_error_text
 from craze.system.stdio import STDIN, read_all, read_file
 from protocol.control.limits import QUEUED_TEXT
 from protocol.text import size
@@ -60,7 +60,7 @@ async def _read(path: str | None, patience: Deadline) -> bytes | None:
     except OSError as error:
         if error.errno == errno.EFBIG:
             return None
-        raise Failure(f"cannot read the prompt from {source}: {reason(error)}") from None
+        raise Failure(f"cannot read the prompt from {source}: {os_error_text(error)}") from None
 
 
 def _decoded(data: bytes | None) -> str:
@@ -88,4 +88,4 @@ def _remove(path: str, prefix: str) -> None:
             raise OSError(errno.EINVAL, "not a file")
         file.unlink()
     except OSError as error:
-        say(f"cannot remove {path}: {reason(error)}", prefix)
+        say(f"cannot remove {path}: {os_error_text(error)}", prefix)

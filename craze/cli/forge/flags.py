@@ -11,9 +11,9 @@ from craze.errors import Failure, UsageError
 from craze.forge.profiles import DEFAULT_NAME
 from craze.runner.forge_tools.client import ask
 from craze.runner.forge_tools.requests import TEXT_BYTES, Asks
-from craze.system.files import decode_text, reason
+from craze.system.files import decode_text, os_error_text
 from craze.system.stdio import read_all, write_stdout
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 
 A = TypeVar("A")
 ProfileName = Annotated[str, Parameter(help="The profile (default: default).", metavar="NAME")]
@@ -31,7 +31,7 @@ class ForgeFlags:
 
     async def show(self, request: Asks[A], answer: type[A], plain: Callable[[A], str]) -> None:
         answered = await ask(request, answer, self.name)
-        await write_stdout(json_line(answered) if self.json else inert(plain(answered)))
+        await write_stdout(json_line(answered) if self.json else strip_controls(plain(answered)))
 
 
 NO_FORGE_FLAGS = ForgeFlags()
@@ -43,6 +43,6 @@ async def text_of(given: str) -> str:
     try:
         return decode_text(await read_all(limit=TEXT_BYTES), "strict")
     except OSError as error:
-        raise Failure(f"cannot read stdin: {reason(error)}") from None
+        raise Failure(f"cannot read stdin: {os_error_text(error)}") from None
     except UnicodeDecodeError:
         raise UsageError("stdin is not UTF-8 text") from None

@@ -22,7 +22,7 @@ from craze.store.message_rules import (
     checked_body,
     checked_stream,
 )
-from craze.system.files import decode_text, reason
+from craze.system.files import decode_text, os_error_text
 from craze.system.stdio import STDIN, read_all, read_file
 
 _FILE_BYTES = 8 * BODY_BYTES  # A text that fits is this large in UTF-32 with CRLF.
@@ -67,7 +67,9 @@ async def _read(path: str | None) -> str:
     except OSError as error:
         if error.errno == errno.EFBIG:
             raise UsageError(TOO_LONG) from None
-        raise Failure(f"cannot read the message from {path or 'stdin'}: {reason(error)}") from None
+        raise Failure(
+            f"cannot read the message from {path or 'stdin'}: {os_error_text(error)}"
+        ) from None
     with suppress(UnicodeDecodeError):
         if "\0" not in (text := decode_text(data, "strict")):
             return text.strip("\n")

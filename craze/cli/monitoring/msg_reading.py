@@ -15,7 +15,7 @@ from craze.errors import Failure
 from craze.store.message_rules import InboxMessage, described_sender
 from craze.store.messages import acknowledge, read_position, read_stream
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 
 POLL_SECONDS = 0.2
 
@@ -56,7 +56,7 @@ def plain_message(message: InboxMessage) -> str:
         head.append(f"thread {message.thread_id}")
     if message.no_reply or message.reply_to:
         head.append("no reply wanted" if message.no_reply else f"reply to {message.reply_to}")
-    body = [f"  │ {line}".rstrip() for line in inert(message.body).splitlines()]
+    body = [f"  │ {line}".rstrip() for line in strip_controls(message.body).splitlines()]
     return "\n".join(["  ".join(head), *body]) + "\n"
 
 

@@ -12,7 +12,7 @@ from craze.store.callers import own_session_id
 from craze.store.config import load_config
 from craze.system.desktop import Notification, Priority
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 
 _PRIORITY_HELP = "low, normal or high. High ignores quiet hours and the hourly limit."
 _REFUSED = "a session may not notify, unless [notifications] has from_sessions = true"
@@ -24,7 +24,7 @@ async def notify(
     priority: Annotated[Priority, Parameter(help=_PRIORITY_HELP, metavar="LEVEL")] = "normal",
     json: Json = False,
 ) -> None:
-    if not inert(message := " ".join(words)).strip():
+    if not strip_controls(message := " ".join(words)).strip():
         raise UsageError("the message is empty")
     config, session = load_config(), own_session_id()
     if session and not config.notifications.from_sessions:

@@ -15,7 +15,7 @@ from craze.cli.report import say
 from craze.cli.settings import read_settings
 from craze.errors import Failure, UsageError
 from craze.store.callers import require_no_limit
-from craze.system.files import decode_text, reason
+from craze.system.files import decode_text, os_error_text
 from craze.system.stdio import STDIN, STDOUT, read_all, write_stdout
 from protocol.control import limits
 from protocol.text import size
@@ -85,7 +85,7 @@ async def _read_stdin() -> str:
     except OSError as error:
         if error.errno == errno.EFBIG:
             raise Failure(f"a prompt is at most {limits.INBOUND_LINE >> 20} MiB") from None
-        raise Failure(f"cannot read stdin: {reason(error)}") from None
+        raise Failure(f"cannot read stdin: {os_error_text(error)}") from None
 
 
 def _decoded(data: bytes) -> str:

@@ -12,7 +12,7 @@ from craze.client.machines.machine import Machine
 from craze.client.machines.ssh import run_craze
 from craze.client.transport import Unreachable
 from craze.errors import Failure
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from protocol import json_text
 
 ANSWER_SECONDS = 60  # `--wide` runs git for every session.
@@ -24,7 +24,11 @@ async def list_there(machine: Machine, words: Sequence[str], *, json: bool) -> s
     with machine.named_in_errors():
         with trio.move_on_after(ANSWER_SECONDS):
             output = await run_craze(machine.route, ["ps", *words])
-            return json_line(_document(output)) if json else inert(output.decode(errors="replace"))
+            return (
+                json_line(_document(output))
+                if json
+                else strip_controls(output.decode(errors="replace"))
+            )
         raise Unreachable(f"no answer in {ANSWER_SECONDS} s")
 
 

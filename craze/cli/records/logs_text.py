@@ -6,7 +6,7 @@ from dataclasses import replace
 from craze.cli.output.json_lines import json_line
 from craze.fleet.entry_ids import Locator
 from craze.fleet.run_transcript import Change, is_settled
-from craze.system.terminal_text import inert, row_text
+from craze.system.terminal_text import row_text, strip_controls
 from protocol.codec import to_json
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Output, Tool
@@ -55,7 +55,7 @@ def _plain(change: Change, can_grow: bool) -> list[str]:
 def _text_lines(entry: Entry, *, whole: bool) -> list[str]:
     plan = entry.plan
     text = "\n".join(filter(None, (plan.name, plan.overview, plan.plan))) if plan else entry.text
-    text = inert(text if whole else text[: text.rfind("\n") + 1]).strip("\n")
+    text = strip_controls(text if whole else text[: text.rfind("\n") + 1]).strip("\n")
     return _labelled(_LABELS.get(entry.kind, entry.kind), text.split("\n") if text else [])
 
 
@@ -67,7 +67,9 @@ def _tool_lines(entry: Entry, tool: Tool) -> list[str]:
     if is_settled(entry):
         lines += [row_text(f"{each.path} +{each.added} -{each.removed}") for each in tool.diffs]
         texts = filter(None, (output.stdout, output.stderr, output.content))
-        text = inert("\n".join(each.strip("\n") for each in texts) or tool.content_text).strip("\n")
+        text = strip_controls(
+            "\n".join(each.strip("\n") for each in texts) or tool.content_text
+        ).strip("\n")
         lines += [f"│ {line}" for line in text.split("\n") if text]
     return _labelled("tool", lines)
 

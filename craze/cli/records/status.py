@@ -14,7 +14,7 @@ from craze.store.callers import own_session_id
 from craze.store.durations import parse_limit
 from craze.system.ids import is_session_id
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 
 SUMMARY_CHARS = 500
 _LOOKS_LIKE_AN_ID = 8
@@ -32,7 +32,7 @@ async def status(
 ) -> None:
     fleet = read_fleet()
     session, rest = _session_and_rest(fleet, words)
-    text = " ".join(inert(" ".join(rest)).split())
+    text = " ".join(strip_controls(" ".join(rest)).split())
     if rest and (clear or not 1 <= len(text) <= SUMMARY_CHARS):
         limit = f"a summary is 1 to {SUMMARY_CHARS} visible characters"
         raise UsageError("--clear takes no summary" if clear else limit)

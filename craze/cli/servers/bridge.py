@@ -13,7 +13,7 @@ from actors import open_tasks
 from craze.client import find
 from craze.errors import Failure, UsageError
 from craze.store.ssh_agent import lend_ssh_agent
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.hangup import can_hang_up, has_hung_up
 from craze.system.sockets import dial
 from craze.system.stdio import STDOUT, read_some, write_stdout
@@ -48,7 +48,7 @@ async def bridge(
     try:
         stream = await dial(path)
     except OSError as error:
-        raise Failure(f"{name} is unreachable: {reason(error)}") from None
+        raise Failure(f"{name} is unreachable: {os_error_text(error)}") from None
     async with stream, open_tasks() as tasks:
         tasks.start_soon(_send_input, stream)
         await _print_output(stream)

@@ -11,7 +11,7 @@ from craze.cli.report import say
 from craze.cli.subjects import find_subject
 from craze.errors import UsageError
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import InertStream, inert
+from craze.system.terminal_text import InertStream, strip_controls
 from craze.workspace.checkpoints.review import write_patch
 from craze.workspace.text import turn_line
 from protocol.control.workspace import ShowDiff
@@ -36,6 +36,6 @@ async def diff(
     else:  # Byte for byte, so that `git apply` can take it.
         patch = await write_patch(session_id, call, write_stdout, binary=True)
     if stat and not turn:
-        await write_stdout(inert("".join(f"{turn_line(each)}\n" for each in patch.turns)))
+        await write_stdout(strip_controls("".join(f"{turn_line(each)}\n" for each in patch.turns)))
     for remark in filter(None, ("no changes" if patch.is_empty else "", patch.notice)):
         say(remark, "craze diff")

@@ -18,7 +18,7 @@ from craze.errors import UsageError
 from craze.store.config import Config, load_config
 from craze.store.host_patterns import HostPattern, host_of_url
 from craze.system.ids import short_id
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from craze.workspace.repository import real
 from craze.workspace.sandbox.needs import expand
 from craze.workspace.sandbox.network import HostDenied, Network, resolve
@@ -125,4 +125,7 @@ def _policy(config: Config, session: _Text, provider: _Text, workspace: _Text) -
 
 def _print(*lines: str) -> None:
     for line in lines:
-        print(inert(os.fsencode(line).decode("utf-8", "replace")).replace("\n", " "), flush=True)
+        print(
+            strip_controls(os.fsencode(line).decode("utf-8", "replace")).replace("\n", " "),
+            flush=True,
+        )

@@ -13,13 +13,13 @@ from craze.client.follow.turn_snapshot import TurnSnapshot
 from craze.client.mirror import Reconnecting, SessionEnded, SessionLost
 from protocol.control import events as ev
 from protocol.control.asks import Ask
-from protocol.control.documents import Checkpoint, LastTurn
 from protocol.control.notifications import EventArrived, Synchronized
 from protocol.control.results import CheckReport
+from protocol.control.session_info import Checkpoint, LastTurn
 from protocol.frozen import frozen
 from protocol.times import Time
 from protocol.transcript.results import status_of
-from protocol.transcript.work import Work
+from protocol.transcript.turn_output import TurnOutput
 
 Stage: TypeAlias = Literal["queued", "running", "unsure", "ended"]
 Status: TypeAlias = Literal[
@@ -68,7 +68,7 @@ class PromptFollower:
         self.handle, self.scene = handle, scene
         self.turn = handle.turn
         self.stage: Stage = "queued" if handle.row and not handle.turn else "running"
-        self.work = Work()
+        self.work = TurnOutput()
         self.partial = self.stage == "running"
         self.doubt: Ambiguity | None = None
         self.caught_up = False
@@ -157,7 +157,7 @@ class PromptFollower:
         else:
             return
         self.stage, self.turn, self.partial, self.doubt = "running", turn, False, None
-        self.work = Work(at, self.scene.running_tools)
+        self.work = TurnOutput(at, self.scene.running_tools)
 
     def _take_glimpse(self, glimpse: TurnSnapshot) -> None:
         self.scene, self._glimpse, self._next_turn_is_ours = glimpse.scene, glimpse, False
@@ -206,7 +206,7 @@ class PromptFollower:
     def _wait_in_queue(self, seq: int) -> None:
         self.handle = replace(self.handle, seq=seq, turn="")
         self.stage, self.turn, self.partial, self.doubt = "queued", "", False, None
-        self.work = Work()
+        self.work = TurnOutput()
 
     def _end(self, ending: Ending) -> None:
         self.stage, self._ending = "ended", ending

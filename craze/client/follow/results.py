@@ -7,8 +7,8 @@ from craze.client.follow.follower import Ending, PromptFollower
 from craze.client.follow.handles import Handle
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
-from protocol.control.documents import HeadAsk
 from protocol.control.results import AutoAnswer, CheckReport, TurnResult
+from protocol.control.session_info import HeadAsk
 from protocol.control.settings import Usage
 from protocol.frozen import frozen
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from protocol.control import events as ev
 from protocol.control.asks import Ask, kind_of, label_of, summary_of
-from protocol.control.documents import HeadAsk
+from protocol.control.session_info import HeadAsk
 from protocol.control.tools import RUNNING_STATUSES
 
 

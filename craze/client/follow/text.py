@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from craze.client.follow.results import FollowedSession, Receipt, Result
-from craze.system.terminal_text import inert, row_text
+from craze.system.terminal_text import row_text, strip_controls
 from craze.workspace.text import counted, listed
 from protocol.control.results import CheckReport, ResultSummary
 from protocol.control.settings import PICO_PER_USD, Spend, Usage
@@ -20,17 +20,20 @@ def plain_receipt(receipt: Receipt, subject: FollowedSession) -> str:
 
 
 def plain_result(result: Result, subject: FollowedSession, cut_mark: str = "") -> str:
-    message, plan = inert(result.message or "").strip("\n"), inert(result.plan).strip("\n")
+    message, plan = (
+        strip_controls(result.message or "").strip("\n"),
+        strip_controls(result.plan).strip("\n"),
+    )
     body = [message.rstrip() or "(no final message)"]
     if plan:
         body += ["", "plan:", plan.rstrip()]
     if cut_mark:
-        body.append(inert(cut_mark))
+        body.append(strip_controls(cut_mark))
     if result.check and result.check.output:
-        last_lines = inert(result.check.output).splitlines()[-_CHECK_LINES:]
+        last_lines = strip_controls(result.check.output).splitlines()[-_CHECK_LINES:]
         body += ["", "check output:", *(f"  {row_text(line, 300)}" for line in last_lines)]
     # Not through `_lines`, which would change the spaces in a quoted check.
-    way_on = f"next: {inert(subject.wait(result.handle))}\n" if result.handle else ""
+    way_on = f"next: {strip_controls(subject.wait(result.handle))}\n" if result.handle else ""
     return "\n".join([*body, "---", _lines(*_footer(result, subject)) + way_on])
 
 
@@ -136,4 +139,4 @@ def _context(usage: Usage) -> str:
 
 def _lines(*texts: str) -> str:
     """Each on exactly one line, so that an agent's words cannot pass for a line of the footer."""
-    return "".join(" ".join(inert(text).split()) + "\n" for text in texts)
+    return "".join(" ".join(strip_controls(text).split()) + "\n" for text in texts)

@@ -10,7 +10,7 @@ from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 from protocol.transcript.model import SessionModel
 from protocol.transcript.notes import foreign_turn_note
-from protocol.transcript.work import Work
+from protocol.transcript.turn_output import TurnOutput
 
 
 @frozen
@@ -19,7 +19,7 @@ class TurnSnapshot:
     seq: int
     """Just after the latest turn began, if the snapshot reaches back so far."""
     scene: SessionActivity
-    work: Work
+    work: TurnOutput
     """The latest turn's, running or not."""
     automatic_asks: tuple[str, ...]
     """The asks that craze answered in that turn. A snapshot holds only their ids."""
@@ -37,10 +37,10 @@ def glimpse_of(model: SessionModel) -> TurnSnapshot:
     for each in model.asks.values():
         scene.open_ask(each.body.ask)
     if opening is None:
-        seq, work = model.seq, Work(model.turn.at)
+        seq, work = model.seq, TurnOutput(model.turn.at)
     else:
         seq = int(entries[opening].id.partition(".")[0])
-        work = Work(entries[opening].at, _running_tools(entries[:opening]))
+        work = TurnOutput(entries[opening].at, _running_tools(entries[:opening]))
     for entry in entries[opening:]:
         work.take_entry(entry)
     automatic = [ask.id for ask in model.ended if _was_answered_since(ask, work.started_at)]

@@ -19,7 +19,7 @@ from craze.errors import Failure
 from craze.store.callers import require_no_limit
 from craze.store.config_tables import Machine as SshRoute
 from craze.store.paths import socket_path
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text
 from protocol.text import MIB
 
@@ -144,7 +144,7 @@ async def _open_ssh(argv: list[str]) -> AsyncIterator[trio.Process]:
             argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         )
     except OSError as error:
-        raise Unreachable(f"cannot run ssh: {reason(error)}") from None
+        raise Unreachable(f"cannot run ssh: {os_error_text(error)}") from None
     try:
         yield process
     finally:

@@ -17,10 +17,10 @@ from craze.errors import Failure
 from craze.store.registry import is_host_alive
 from craze.system.ids import short_id
 from protocol.control.asks import AskRecord
-from protocol.control.documents import SessionRow
 from protocol.control.errors import Refusal
 from protocol.control.hub import ListRoster
 from protocol.control.queries import GetAsk, ListAsks
+from protocol.control.session_info import SessionRow
 from protocol.frozen import frozen
 
 LOCAL_SECONDS = 10

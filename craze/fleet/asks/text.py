@@ -8,7 +8,7 @@ from craze.client.hub_listing import age, moment
 from craze.fleet.asks.choices import flags_for, options_of
 from craze.fleet.asks.inbox import OpenAsk
 from craze.system.ids import short_id
-from craze.system.terminal_text import inert, row_text
+from craze.system.terminal_text import row_text, strip_controls
 from protocol.codec import to_json
 from protocol.control.asks import Ask, Permission, Plan, Question, summary_of
 from protocol.control.tools import Diff
@@ -27,7 +27,7 @@ def plain_ask(ask: OpenAsk, now: float, *, whole: bool) -> str:
     where = "" if ask.machine.is_local else f"{ask.machine.name}:"
     waited = age(moment(record.opened_at), now)
     head = f"{where}{short_id(row.session_id)}  {record.id}  {record.kind}  {waited}"
-    content = inert("\n".join(_content(record.body.ask))).strip("\n")
+    content = strip_controls("\n".join(_content(record.body.ask))).strip("\n")
     shown = content if whole else "\n".join(content[:GLANCE_CHARS].split("\n")[:GLANCE_LINES])
     lines = [f"{row_text(head)}  {row_text(row.title, 60)}"]
     lines += [f"  │ {line}" for line in shown.splitlines()]

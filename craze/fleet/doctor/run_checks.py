@@ -7,7 +7,7 @@ from craze.errors import Failure
 from craze.fleet.doctor import processes, runners, settings, storage
 from craze.fleet.doctor.findings import Check, Checked, Finding, Level
 from craze.fleet.search.health import check_search
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from protocol.frozen import frozen
 
 
@@ -75,5 +75,7 @@ async def _treat(finding: Finding, autofix: bool) -> DoctorResult:
 
 def _said(error: Failure | OSError) -> str:
     if isinstance(error, OSError):
-        return f"{error.filename}: {reason(error)}" if error.filename else reason(error)
+        return (
+            f"{error.filename}: {os_error_text(error)}" if error.filename else os_error_text(error)
+        )
     return str(error)

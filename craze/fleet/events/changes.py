@@ -11,9 +11,9 @@ from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.collisions import Collision
 from protocol.codec import member
-from protocol.control.documents import LastTurn
 from protocol.control.hub import RosterRow
 from protocol.control.results import ResultSummary
+from protocol.control.session_info import LastTurn
 from protocol.frozen import frozen
 from protocol.times import Time
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -56,7 +56,7 @@ def text_of(entry: "Entry") -> str:
 
 def flattened(text: str) -> str:
     """One inert line, so that what a snippet shows is what can be searched for."""
-    return " ".join(unicodedata.normalize("NFC", inert(text)).split())
+    return " ".join(unicodedata.normalize("NFC", strip_controls(text)).split())
 
 
 def folded(text: str) -> str:

@@ -17,7 +17,7 @@ from craze.fleet.search.passages import KINDS, flattened, folded
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet, repository_filter, repository_root
 from craze.store.paths import display_path
 from craze.store.runs import Run, journal_root
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from protocol.frozen import frozen
 from protocol.times import format_time
 
@@ -82,7 +82,7 @@ def search_blocking(query: Query, on_progress: OnProgress) -> Page:
             return SEARCH.afresh_if_damaged(attempt)
     except OSError as error:
         place = display_path(error.filename or SEARCH.path)
-        raise Failure(f"cannot use {place}: {reason(error)}") from None
+        raise Failure(f"cannot use {place}: {os_error_text(error)}") from None
 
 
 async def search(query: Query, on_progress: OnProgress | None = None) -> Page:

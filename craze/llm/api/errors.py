@@ -8,8 +8,8 @@ from email.utils import parsedate_to_datetime
 
 from craze.llm.api.interface import ApiTarget
 from craze.llm.api.messages import ErrorKind, ModelError
-from craze.system.terminal_text import inert
-from protocol.text import marked_head
+from craze.system.terminal_text import strip_controls
+from protocol.text import truncate_bytes
 
 USAGE_LIMIT = "subscription_sharing_usage_limit_exceeded"
 _MESSAGE_BYTES = 500
@@ -72,7 +72,9 @@ def model_error(
     kind, status = _kind(complaint), complaint.status
     # The answer to a wrong key tends to quote a part of it, which no exact match would catch.
     detail = target.key_advice if status == 401 else complaint.message or complaint.code
-    detail = marked_head(" ".join(redact(inert(redact(detail))).split()), _MESSAGE_BYTES)
+    detail = truncate_bytes(
+        " ".join(redact(strip_controls(redact(detail))).split()), _MESSAGE_BYTES
+    )
     said = f"{target.service} {_SAYS[kind]}" + (f" (HTTP {status})" if status else "")
     return ModelError(
         f"{said}: {detail}" if detail else said,

@@ -6,7 +6,7 @@ from dataclasses import field
 from pathlib import Path
 
 from craze.llm.auth.json_files import NotSaved, read_document, write_document
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text
 from protocol.codec import leftovers
 from protocol.frozen import frozen
@@ -91,7 +91,7 @@ class Account:
         try:
             self._tokens_path.unlink(missing_ok=True)
         except OSError as error:
-            raise NotSaved(f"cannot delete {self._tokens_path}: {reason(error)}") from None
+            raise NotSaved(f"cannot delete {self._tokens_path}: {os_error_text(error)}") from None
 
 
 def fingerprint(secret: str) -> str:

@@ -22,7 +22,7 @@ from craze.llm.auth.issuer import (
 from craze.llm.auth.json_files import NotSaved
 from craze.llm.auth.locking import take_lock
 from craze.llm.auth.renewal import LOCK_SECONDS, forget_client
-from craze.system.files import read_text, reason, replace_file
+from craze.system.files import os_error_text, read_text, replace_file
 
 _UNREGISTERED = "dynamic_agent_client"
 
@@ -157,4 +157,6 @@ async def host_id(account: Account) -> str:
     except NotSaved as error:
         raise StepFailed("begin", "filesystem", str(error)) from None
     except OSError as error:
-        raise StepFailed("begin", "filesystem", f"cannot use {path}: {reason(error)}") from None
+        raise StepFailed(
+            "begin", "filesystem", f"cannot use {path}: {os_error_text(error)}"
+        ) from None

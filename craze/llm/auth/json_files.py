@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from craze.errors import Failure
 from craze.system.directories import make_directories
-from craze.system.files import decode_text, read_bytes, reason, replace_file
+from craze.system.files import decode_text, os_error_text, read_bytes, replace_file
 from protocol import codec, json_text
 from protocol.text import MIB
 
@@ -35,7 +35,7 @@ def write_document(path: Path, document: object) -> None:
         make_directories(path.parent)
         replace_file(path, codec.encode({"version": _VERSION, **codec.to_json(document)}) + b"\n")
     except OSError as error:
-        raise NotSaved(f"cannot write {path}: {reason(error)}") from None
+        raise NotSaved(f"cannot write {path}: {os_error_text(error)}") from None
 
 
 def _members(path: Path) -> dict[str, object]:

@@ -9,7 +9,7 @@ import trio
 from craze.llm.auth.json_files import NotSaved
 from craze.llm.auth.locking import take_lock
 from craze.llm.models.files import VERSION, read_providers
-from craze.system.files import decode_text, encode_like, read_bytes, reason, replace_file
+from craze.system.files import decode_text, encode_like, os_error_text, read_bytes, replace_file
 
 _LOCK_SECONDS = 10
 
@@ -20,7 +20,7 @@ async def write_key(path: Path, provider_id: str, key: str | None) -> None:
         try:
             await trio.to_thread.run_sync(_rewrite, path, provider_id, key)
         except OSError as error:
-            raise NotSaved(f"cannot write {path}: {reason(error)}") from None
+            raise NotSaved(f"cannot write {path}: {os_error_text(error)}") from None
 
 
 def _rewrite(path: Path, provider_id: str, key: str | None) -> None:

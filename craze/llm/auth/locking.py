@@ -6,7 +6,7 @@ import trio
 
 from craze.llm.auth.json_files import NotSaved
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.locks import Lock, try_lock
 
 _POLL_SECONDS = 0.02
@@ -21,5 +21,5 @@ async def take_lock(path: Path, *, within: float) -> Lock:
                 await trio.sleep(_POLL_SECONDS)
             return lock
     except OSError as error:
-        raise NotSaved(f"cannot lock {path}: {reason(error)}") from None
+        raise NotSaved(f"cannot lock {path}: {os_error_text(error)}") from None
     raise NotSaved(f"another craze has held {path} for over {within:g}s")

@@ -13,7 +13,7 @@ from actors import open_tasks
 from craze.llm.auth.issuer import OAUTH_CODES
 from craze.llm.models.list_fetching import CLIENT_VERSION
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.locks import lock_within
 from protocol import json_text
 from protocol.text import MIB
@@ -104,7 +104,7 @@ class SignInLog:
                 except TimeoutError:
                     self._dropped, self._trouble = self._dropped + 1, "it was busy"
                 except OSError as error:
-                    self._trouble = reason(error)
+                    self._trouble = os_error_text(error)
         if writing.cancelled_caught:
             self._trouble = self._trouble or "it was busy"
 

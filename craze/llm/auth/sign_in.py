@@ -27,7 +27,7 @@ from craze.llm.auth.redirect import (
 )
 from craze.llm.models.files import native_dir
 from craze.llm.models.list_fetching import CLIENT_VERSION, fetch_account_list
-from craze.system.files import reason
+from craze.system.files import os_error_text
 
 PORT = 1455
 OTHER_ATTEMPT = (
@@ -185,7 +185,7 @@ def _open_door(port: int, any_will_do: bool) -> _Door:
     except OSError as error:
         is_busy = error.errno == errno.EADDRINUSE
         why = "port_busy" if is_busy else "listen_failed"
-        cause = "another program is using" if is_busy else f"{reason(error)}, at"
+        cause = "another program is using" if is_busy else f"{os_error_text(error)}, at"
     if any_will_do:
         with suppress(OSError):
             return _listening(0, why)

@@ -13,7 +13,7 @@ from craze.llm.models.entries import TIERS, Entry, ModelEntry, ProviderEntry, is
 from craze.llm.models.model import CompactionSettings, SubagentSettings
 from craze.store.paths import craze_dir
 from craze.store.toml_faults import hidden_cause
-from craze.system.files import decode_text, read_bytes, reason
+from craze.system.files import decode_text, os_error_text, read_bytes
 from protocol import codec
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -119,7 +119,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     except OSError as error:
-        raise BrokenFile(path, f"cannot be read: {reason(error)}") from None
+        raise BrokenFile(path, f"cannot be read: {os_error_text(error)}") from None
     except UnicodeDecodeError:
         raise BrokenFile(path, "is not UTF-8 text") from None
     except (ValueError, RecursionError) as error:  # The parser's own words can quote a key.

@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
-from craze.system.files import read_text, reason
+from craze.system.files import os_error_text, read_text
 
 
 async def edited(text: str) -> str:
@@ -23,6 +23,6 @@ async def edited(text: str) -> str:
                 raise Failure(f"{editor} exited with status {done.returncode}; the draft is kept")
             return read_text(path).rstrip("\n")
     except OSError as error:
-        raise Failure(f"could not run {editor}: {reason(error)}") from None
+        raise Failure(f"could not run {editor}: {os_error_text(error)}") from None
     except ValueError:
         raise Failure("could not run the editor: its command has an unclosed quote") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from craze.system.files import read_text, reason
+from craze.system.files import os_error_text, read_text
 from craze.tui.desktop.programs import output_of
 from craze.tui.state.mentions import FileIndex
 
@@ -59,7 +59,7 @@ def _walk(workspace: str, deadline: float) -> FileIndex:
                         folders.append(f"{folder}{entry.name}/")
         except OSError as error:
             if not folder:
-                return FileIndex.of([], f"could not list files: {reason(error)}")
+                return FileIndex.of([], f"could not list files: {os_error_text(error)}")
     return FileIndex.of(paths)
 
 

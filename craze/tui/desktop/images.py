@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from craze.errors import Failure
 from craze.store.attachments import save_attachment
 from craze.system.environment import home_directory
-from craze.system.files import read_bytes, reason
+from craze.system.files import os_error_text, read_bytes
 from protocol.text import KIB, MIB
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def attach_image(source: Path | bytes) -> Path:
     try:
         data = read_bytes(source, _SOURCE_BYTES) if isinstance(source, Path) else source
     except OSError as error:
-        raise Failure(reason(error)) from None
+        raise Failure(os_error_text(error)) from None
     if len(data) > _SOURCE_BYTES:
         raise Failure("it is larger than 20 MiB")
     try:

@@ -18,11 +18,11 @@ from craze.store.paths import cache_path
 from craze.store.registry import HostEntry, live_hosts
 from protocol import jsonrpc
 from protocol.codec import from_json, to_json
-from protocol.control.documents import SessionRow
 from protocol.control.errors import Refusal
 from protocol.control.hub import HostFacts, RosterRow
 from protocol.control.notifications import RowChanged
 from protocol.control.queries import WatchRow
+from protocol.control.session_info import SessionRow
 
 LOOK_SECONDS = 1
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from craze.system.terminal_text import cut_cells, inert
+from craze.system.terminal_text import cut_cells, strip_controls
 from craze.tui.session.controller import SessionController
 from protocol.text import KIB, head, size
 
@@ -15,7 +15,7 @@ def copy_selection_or_reply(seat: SessionController) -> None:
     if viewport.selection:
         return copy(seat, viewport.selection.text(viewport.document))
     replies = [entry.text for entry in viewport.document.entries() if entry.kind == "assistant"]
-    copy(seat, inert("".join(replies[-1:])))
+    copy(seat, strip_controls("".join(replies[-1:])))
 
 
 def copy(seat: SessionController, text: str) -> None:

@@ -11,10 +11,10 @@ from craze.errors import Failure
 from craze.fleet.run_transcript import journaled_entries
 from craze.store.earlier_runs import earlier_runs, session_runs
 from craze.store.paths import display_path
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.tui.session.controller import SessionController
 from craze.tui.state.export import as_markdown
-from protocol.control.documents import SessionInfo
+from protocol.control.session_info import SessionInfo
 from protocol.control.snapshot import Entry
 
 
@@ -51,4 +51,4 @@ def _write(path: Path, document: Iterable[str]) -> None:
         with path.open("x", encoding="utf-8") as file:
             file.writelines(document)
     except OSError as error:
-        raise Failure(f"could not write {display_path(path)}: {reason(error)}") from None
+        raise Failure(f"could not write {display_path(path)}: {os_error_text(error)}") from None

@@ -5,8 +5,8 @@ from functools import partial
 
 import trio
 
-from craze.system.files import reason
-from craze.system.terminal_text import inert
+from craze.system.files import os_error_text
+from craze.system.terminal_text import strip_controls
 from craze.tui.desktop.shell import KEPT_BYTES, TIME_LIMIT, run_shell
 from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft
@@ -60,12 +60,12 @@ async def _run(seat: SessionController, entry: Entry, tool: Tool, scope: trio.Ca
             status = await run_shell(tool.raw_input, seat.view.workspace, show)
             ending = f"timed out after {TIME_LIMIT}s" if status is None else ""
     except OSError as error:
-        ending = f"could not run it: {reason(error)}"
+        ending = f"could not run it: {os_error_text(error)}"
     finally:
         seat.shell.running = None
     tool = replace(tool, status="completed", title=f"exit {status}" if status else ending)
     show(tool.content_text)
     run = ShellRun(
-        tool.raw_input, _NO_STATUS if status is None else status, inert(tool.content_text)
+        tool.raw_input, _NO_STATUS if status is None else status, strip_controls(tool.content_text)
     )
     seat.shell.unsent = with_result(seat.shell.unsent, run)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from craze.system.terminal_text import cells, cut_cells, inert
+from craze.system.terminal_text import cells, cut_cells, strip_controls
 from craze.tui.events import Input, Key, Paste
 from craze.tui.keymap import Keymap
 
@@ -125,7 +125,7 @@ def edits_instead_of_leaving(key: Key, keys: Keymap, draft: Draft | None) -> boo
 
 def pasted_text(text: str) -> str:
     """A paste keeps its newlines and tabs, and loses every other control."""
-    return inert(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return strip_controls(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def graphemes(text: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from difflib import unified_diff
 
-from craze.system.terminal_text import inert, row_text
+from craze.system.terminal_text import row_text, strip_controls
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Output, Tool
 
@@ -12,7 +12,7 @@ from protocol.control.tools import Output, Tool
 def as_markdown(title: str, entries: Iterable[Entry]) -> Iterator[str]:
     """The document, an entry at a time."""
     yield f"# {row_text(title) or 'craze session'}\n"
-    yield from (f"\n{inert(block)}\n" for block in map(_block, entries) if block)
+    yield from (f"\n{strip_controls(block)}\n" for block in map(_block, entries) if block)
 
 
 def _block(entry: Entry) -> str:

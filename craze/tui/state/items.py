@@ -9,8 +9,8 @@ from craze.fleet.search.hits import Hit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.tui.text.units import instant
-from protocol.control.documents import HeadAsk, SessionRow
 from protocol.control.hub import RosterRow, SavedSession
+from protocol.control.session_info import HeadAsk, SessionRow
 from protocol.frozen import frozen
 
 State: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]

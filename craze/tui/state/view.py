@@ -14,9 +14,9 @@ from craze.tui.state.popups import PopupCursor
 from craze.tui.state.search import TranscriptSearch
 from craze.tui.state.viewport import Viewport
 from craze.tui.text.spans import ClickTarget
-from protocol.control.documents import Capabilities
 from protocol.control.events import Row
 from protocol.control.launch import LaunchSpec
+from protocol.control.session_info import Capabilities
 from protocol.control.settings import ConfigSection, Mode, Model, UnsentRow
 from protocol.control.snapshot import Entry, OpenAsk
 from protocol.frozen import frozen

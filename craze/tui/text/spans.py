@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from craze.system.terminal_text import cells, cut_cells, inert
+from craze.system.terminal_text import cells, cut_cells, strip_controls
 
 
 class ClickTarget(NamedTuple):
@@ -25,7 +25,7 @@ class Style(NamedTuple):
     def __call__(self, text: str, target: ClickTarget | None = None) -> "TextSpan":
         """Every span is made here, so no text reaches the terminal with a control in it."""
         if not text.isprintable():
-            text = inert(text).replace("\n", " ").replace("\t", "    ")
+            text = strip_controls(text).replace("\n", " ").replace("\t", "    ")
         return TextSpan(text, self, target)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from craze.system.terminal_text import cells, cut_cells, inert
+from craze.system.terminal_text import cells, cut_cells, strip_controls
 from craze.tui.text.spans import PLAIN, Line, Style, TextSpan, width_of
 
 _WORDS = re.compile(r"[^ ]+ *| +")
@@ -44,7 +44,7 @@ def wrap_text(text: str, style: Style, width: int) -> list[Line]:
 
 
 def text_lines(text: str) -> list[str]:
-    return inert(text).rstrip("\n").expandtabs(4).split("\n")
+    return strip_controls(text).rstrip("\n").expandtabs(4).split("\n")
 
 
 def hanging(first: Sequence[TextSpan], lines: Iterable[Line]) -> list[Line]:

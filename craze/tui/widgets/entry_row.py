@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
-from craze.system.terminal_text import inert
+from craze.system.terminal_text import strip_controls
 from craze.tui.frames import RenderContext
 from craze.tui.state.document import Part
 from craze.tui.text.chunks import Chunk, chunks
@@ -52,7 +52,7 @@ def _prose(text: str, style: Style, width: int) -> list[Line]:
 
 @lru_cache(maxsize=32)
 def _reply_parts(text: str, width: int) -> list[Part]:
-    return [partial(_markdown, chunk, width) for chunk in chunks(inert(text))]
+    return [partial(_markdown, chunk, width) for chunk in chunks(strip_controls(text))]
 
 
 @lru_cache(maxsize=256)

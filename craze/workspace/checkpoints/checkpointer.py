@@ -8,7 +8,7 @@ import trio
 
 from craze.errors import Failure
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text
 from craze.workspace.checkpoints import text
 from craze.workspace.checkpoints.activity import Activity, Board
@@ -188,7 +188,7 @@ class GitCheckpointer:
                 yield self._read
         except OSError as error:
             self._abandon()
-            raise Failure(f"cannot write a checkpoint: {reason(error)}") from None
+            raise Failure(f"cannot write a checkpoint: {os_error_text(error)}") from None
         except Failure:
             self._abandon()
             raise

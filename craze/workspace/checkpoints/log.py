@@ -9,7 +9,7 @@ from typing import TypeAlias
 from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.workspace.checkpoints.changes import Change, Findings, Step
 from protocol.codec import DecodeError, decode, encode, member
 from protocol.frozen import frozen
@@ -147,6 +147,6 @@ def read_ledger(session_id: str) -> CheckpointLog:
     except FileNotFoundError:
         pass
     except (OSError, DecodeError) as error:
-        cause = reason(error) if isinstance(error, OSError) else error
+        cause = os_error_text(error) if isinstance(error, OSError) else error
         raise Failure(f"cannot read {display_path(path)}: {cause}") from None
     return ledger

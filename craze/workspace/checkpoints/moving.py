@@ -9,7 +9,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.index_selection import gone_directory, way_on_after_move
 from craze.store.paths import display_path
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.workspace.checkpoints.log import LogHeader, read_ledger, saved_header, session_dir
 from craze.workspace.checkpoints.removal import leave_store
 from craze.workspace.checkpoints.store import Store
@@ -55,7 +55,7 @@ async def move_checkpoints(session_id: str, workspace: str) -> None:
         if new.store != old.store:
             await leave_store(Store(old.store), session_id)
     except OSError as error:
-        raise Failure(f"cannot move the checkpoints: {reason(error)}") from None
+        raise Failure(f"cannot move the checkpoints: {os_error_text(error)}") from None
 
 
 async def _copy(session_id: str, old: Store, new: Store) -> None:

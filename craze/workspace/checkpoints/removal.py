@@ -11,7 +11,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
 from craze.workspace.checkpoints.activity import remove_activity
 from craze.workspace.checkpoints.log import checkpoints_dir, read_ledger, session_dir
@@ -34,7 +34,7 @@ async def remove_checkpoints(session_id: str) -> None:
             await leave_store(Store(header.store), session_id)
         await _remove(session_dir(session_id))
     except OSError as error:
-        raise Failure(f"cannot remove the checkpoints: {reason(error)}") from None
+        raise Failure(f"cannot remove the checkpoints: {os_error_text(error)}") from None
 
 
 async def leave_store(store: Store, session_id: str) -> None:
@@ -55,7 +55,7 @@ async def prune_checkpoints() -> None:
                     await _prune(store)
                     mark.unlink(missing_ok=True)
     except OSError as error:
-        raise Failure(f"cannot remove the checkpoints: {reason(error)}") from None
+        raise Failure(f"cannot remove the checkpoints: {os_error_text(error)}") from None
 
 
 async def _prune(store: Store) -> None:

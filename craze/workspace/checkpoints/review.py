@@ -13,7 +13,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.locks import Lock
 from craze.workspace.checkpoints import text as sentences
 from craze.workspace.checkpoints.activity import Board
@@ -158,7 +158,7 @@ async def _reading(session_id: str) -> AsyncIterator[_Reading]:
     except BrokenPipeError:  # The reader has had enough, which is no fault of the checkpoints.
         raise
     except OSError as error:
-        raise Failure(f"cannot read the checkpoints: {reason(error)}") from None
+        raise Failure(f"cannot read the checkpoints: {os_error_text(error)}") from None
 
 
 def _summaries(steps: Sequence[Step]) -> tuple[TurnSummary, ...]:

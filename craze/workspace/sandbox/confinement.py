@@ -15,7 +15,7 @@ from craze.store.paths import runtime_bases
 from craze.system.child import complaint_of
 from craze.system.directories import make_directories, private_directory
 from craze.system.environment import SANDBOX_VARIABLE
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.workspace.repository import real
 from craze.workspace.sandbox.agent_state import folders_to_make
 from craze.workspace.sandbox.bubblewrap import Bubblewrap
@@ -135,6 +135,6 @@ def _open(request: SandboxRequest, policy: Policy, git: PrivateGit | None) -> Sa
         if complaint := complaint_of(sandbox.confine(["/bin/sh", "-c", ":"])):
             raise Failure(backend.explained(complaint))
     except (Failure, OSError) as error:
-        cause = f"{error.filename}: {reason(error)}" if isinstance(error, OSError) else error
+        cause = f"{error.filename}: {os_error_text(error)}" if isinstance(error, OSError) else error
         raise Failure(f"the sandbox cannot be set up: {cause}") from None
     return sandbox

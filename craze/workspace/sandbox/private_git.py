@@ -22,7 +22,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
-from craze.system.files import read_bytes, reason, replace_file
+from craze.system.files import os_error_text, read_bytes, replace_file
 from craze.system.terminal_text import row_text
 from craze.workspace.git import NO_FETCH, Git
 from craze.workspace.locking import take_lock
@@ -114,7 +114,7 @@ class PrivateGit:
         except trio.TooSlowError:
             raise Failure(f"git took more than {_SYNC_SECONDS} s") from None
         except OSError as error:
-            raise Failure(reason(error)) from None
+            raise Failure(os_error_text(error)) from None
 
     async def _sync(self, confine: Confine) -> str:
         root, git_dir, notice = self.repository.root, self.repository.git_dir, ""

@@ -18,7 +18,7 @@ import trio
 from actors import open_tasks
 from craze.errors import Failure
 from craze.store.host_patterns import LOCALHOST, HostPattern, host_of_url
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.workspace.sandbox.network import Address, HostDenied, Network, resolve
 from protocol.frozen import frozen
 from protocol.text import KIB
@@ -154,7 +154,9 @@ async def _connect(addresses: list[Address], port: int) -> trio.SocketStream:
             opened.append(await trio.open_tcp_stream(str(address), port))
             attempts.cancel_scope.cancel()
         except OSError as error:
-            cause = reason(error.__cause__ if isinstance(error.__cause__, OSError) else error)
+            cause = os_error_text(
+                error.__cause__ if isinstance(error.__cause__, OSError) else error
+            )
             failed.set()
 
     async with trio.open_nursery() as attempts:

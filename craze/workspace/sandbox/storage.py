@@ -9,7 +9,7 @@ from craze.errors import Failure
 from craze.store.host_patterns import HostPattern
 from craze.store.paths import SCRATCH, cache_dir, craze_dir, display_path
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import host_id, is_session_id
 from craze.system.locks import Lock, try_lock
 from craze.workspace.folders import remove_tree
@@ -40,7 +40,7 @@ def remove_sandbox_files(session_id: str) -> None:
         if is_session_id(session_id) and (folder := sandboxes_dir() / session_id).exists():
             remove_tree(folder)
     except OSError as error:
-        raise Failure(f"cannot remove {display_path(folder)}: {reason(error)}") from None
+        raise Failure(f"cannot remove {display_path(folder)}: {os_error_text(error)}") from None
 
 
 def note_denial(session_id: str, host: HostPattern, why: str) -> None:

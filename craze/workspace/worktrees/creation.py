@@ -12,7 +12,7 @@ import trio
 from craze.errors import Failure
 from craze.store.paths import display_path
 from craze.system.child import GroupWatcher
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
@@ -86,7 +86,7 @@ async def create_worktree(
             with trio.move_on_after(_UNDO_SECONDS, shield=True), suppress(OSError):
                 await discard(worktree)
         if isinstance(error, OSError):
-            raise Failure(f"cannot make {display_path(path)}: {reason(error)}") from None
+            raise Failure(f"cannot make {display_path(path)}: {os_error_text(error)}") from None
         raise
 
 

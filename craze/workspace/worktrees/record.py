@@ -7,7 +7,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
-from craze.system.files import read_bytes, reason, replace_file
+from craze.system.files import os_error_text, read_bytes, replace_file
 from craze.system.ids import is_session_id
 from craze.workspace.repository import pointed_to, real
 from protocol.codec import DecodeError, decode, encode, leftovers, member
@@ -48,7 +48,7 @@ def worktree_of(session_id: str) -> Worktree | None:
     except FileNotFoundError:
         return None
     except (OSError, DecodeError) as error:
-        cause = reason(error) if isinstance(error, OSError) else error
+        cause = os_error_text(error) if isinstance(error, OSError) else error
         raise Failure(f"cannot read {display_path(path)}: {cause}") from None
     if worktree.version > VERSION:
         raise Failure(f"{display_path(path)} was written by a newer craze")

@@ -10,7 +10,7 @@ import trio
 from craze.errors import Failure
 from craze.store.paths import display_path
 from craze.store.registry import live_hosts
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import short_id
 from craze.system.locks import Lock
 from craze.workspace.folders import remove_tree
@@ -40,7 +40,9 @@ async def remove_worktree(worktree: Worktree, *, force: bool = False) -> None:
     try:
         await discard(worktree)
     except OSError as error:
-        raise Failure(f"cannot remove {display_path(worktree.path)}: {reason(error)}") from None
+        raise Failure(
+            f"cannot remove {display_path(worktree.path)}: {os_error_text(error)}"
+        ) from None
 
 
 async def remove_if_untouched(worktree: Worktree, since: float) -> None:

@@ -7,7 +7,7 @@ from craze.client.mirror import Reconnecting, SessionEnded, SessionLost
 from protocol.control import events as ev
 from protocol.control.asks import AskEnd, Plan
 from protocol.control.commands import Cancel, QueueRemove
-from protocol.control.documents import LastTurn
+from protocol.control.session_info import LastTurn
 from tests.client.follow.stream import (
     ANSWERED,
     ASKED,

@@ -23,7 +23,7 @@ from protocol.control.asks import (
     QuestionOption,
     kind_of,
 )
-from protocol.control.documents import SessionRow
+from protocol.control.session_info import SessionRow
 from protocol.control.tools import Diff
 from tests.fleet.signals.conftest import CONFIG
 from tests.fleet.signals.recording import RECORD, notified

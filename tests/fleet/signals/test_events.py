@@ -7,8 +7,8 @@ import pytest
 
 from craze.fleet.events.changes import Status, status_changes, statuses_of
 from craze.store.hub_record import read_hub_record
-from protocol.control.documents import LastTurn
 from protocol.control.hub import HostFacts, RosterRow
+from protocol.control.session_info import LastTurn
 from tests.support.repository import repository
 from tests.support.waiting import wait_until
 

@@ -23,8 +23,8 @@ from protocol.acp.requests import Decision, Outcome
 from protocol.acp.updates import ToolUpdate
 from protocol.codec import from_json
 from protocol.control.asks import Answer, Plan, Question
-from protocol.control.documents import Capabilities
 from protocol.control.events import TodosEvent
+from protocol.control.session_info import Capabilities
 from protocol.control.tools import Todo, Tool
 from protocol.jsonrpc import Request
 from protocol.transcript.content import writes_todos

@@ -29,10 +29,10 @@ from protocol.acp.sessions import ModelState, ModeState, SessionState
 from protocol.acp.updates import ToolUpdate
 from protocol.codec import from_json
 from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption, said_to
-from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import UserEvent
 from protocol.control.queries import AsideAnswer, AskAside
+from protocol.control.session_info import Capabilities
 from protocol.control.tools import Tool
 from protocol.jsonrpc import METHOD_NOT_FOUND
 

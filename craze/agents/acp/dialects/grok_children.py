@@ -9,7 +9,7 @@ from protocol.acp.grok import News, SessionNews
 from protocol.acp.updates import ToolUpdate
 from protocol.control.events import SubagentEvent
 from protocol.control.tools import Subagent, Task, Tool
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 MOST_AT_ONCE = 64
 _RESULT_BYTES = 256 * KIB
@@ -48,7 +48,9 @@ class Children:
             self._show(_counted(row, news), "progress")
         elif news.kind == "subagent_finished" and row:
             status = news.status if news.status in ("completed", "cancelled") else "failed"
-            output, error = (marked_head(text, _RESULT_BYTES) for text in (news.output, news.error))
+            output, error = (
+                truncate_bytes(text, _RESULT_BYTES) for text in (news.output, news.error)
+            )
             self._finish(replace(_counted(row, news), status=status, output=output, error=error))
 
     def abandon(self) -> None:

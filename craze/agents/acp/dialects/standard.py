@@ -19,10 +19,10 @@ from protocol.acp.prompts import PromptResult, Steer, TextBlock
 from protocol.acp.requests import WITHDRAW, Elicitation, RequestPermission
 from protocol.acp.sessions import SessionState
 from protocol.acp.updates import ToolUpdate
-from protocol.control.documents import Capabilities
 from protocol.control.errors import Refusal
 from protocol.control.events import TodosEvent, UserEvent
 from protocol.control.queries import AsideAnswer, AskAside
+from protocol.control.session_info import Capabilities
 from protocol.control.tools import Tool
 
 _ONLY_INTO_A_TURN = {"steering": {"idleBehavior": "promptRequired"}}

@@ -6,7 +6,7 @@ from pathlib import Path
 from craze.agents.slash.entries import SlashEntry, commands_in, skills_in
 from craze.agents.slash.plugins import Plugin, claude_plugins
 from craze.store.config import ClaudeCompat
-from protocol.text import KIB, marked_head, size
+from protocol.text import KIB, size, truncate_bytes
 
 ROW_BYTES = 400
 LISTING_BYTES = 24 * KIB
@@ -32,7 +32,7 @@ def listing(entries: Sequence[SlashEntry]) -> str:
     rows, room = [], LISTING_BYTES
     for entry in (entry for entry in entries if entry.model_invocable):
         start = f"- {entry.name} ({entry.path}): "  # Never cut: a part of a path is of no use.
-        row = start + marked_head(entry.description, max(ROW_BYTES - size(start), 3))
+        row = start + truncate_bytes(entry.description, max(ROW_BYTES - size(start), 3))
         if (room := room - size(row) - 1) < 0:
             break
         rows.append(row)

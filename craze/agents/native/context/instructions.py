@@ -7,9 +7,9 @@ from pathlib import Path
 
 from craze.agents.slash.frontmatter import parse_document
 from craze.store.config import ClaudeCompat
-from craze.system.files import decode_text, file_identity, read_bytes, reason
+from craze.system.files import decode_text, file_identity, os_error_text, read_bytes
 from protocol.frozen import frozen
-from protocol.text import KIB, MIB, marked_head, size
+from protocol.text import KIB, MIB, size, truncate_bytes
 
 FILE_BYTES = 32 * KIB
 TOTAL_BYTES = 96 * KIB
@@ -48,7 +48,7 @@ class InstructionReader:
         for path, text in reversed(loaded):
             if size(text) > (limit := min(FILE_BYTES, room)):
                 self.problems.append(f"{path} is cut: instructions take 32 KiB each, 96 KiB in all")
-                text = marked_head(text, limit) if limit > KIB else ""
+                text = truncate_bytes(text, limit) if limit > KIB else ""
             room -= size(text)
             kept += [Instruction(path, text)] if text else []
         return kept[::-1]
@@ -111,7 +111,7 @@ class InstructionReader:
         try:
             text = decode_text(read_bytes(real, 4 * MIB), "strict")
         except (OSError, UnicodeDecodeError) as error:
-            cause = reason(error) if isinstance(error, OSError) else "it is not UTF-8 text"
+            cause = os_error_text(error) if isinstance(error, OSError) else "it is not UTF-8 text"
             self.problems.append(f"{path} is not read: {cause}")
             return None
         if (identity := file_identity(real)) in self._seen:

@@ -10,7 +10,7 @@ from craze.agents.slash.frontmatter import MarkdownFile, parse_document
 from craze.store.config import ClaudeCompat
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 DEFAULT = "general-purpose"
 ROLE_BYTES = 32 * KIB
@@ -53,7 +53,7 @@ def persona_of(document: MarkdownFile, name: str, path: str = "") -> Persona:
     return Persona(
         name=name,
         description=row_text(document.fields.get("description", ""), 400),
-        role=marked_head(document.body, ROLE_BYTES),
+        role=truncate_bytes(document.body, ROLE_BYTES),
         tools=granted - denied,
         model=document.fields.get("model", ""),
         effort=document.fields.get("effort", ""),

@@ -10,7 +10,7 @@ from actors import fan_out
 from craze.agents.native.context.parent_dirs import repository_root
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.system.child import open_group
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 _SECONDS = 5
 _ANSWER_BYTES = 2 * KIB
@@ -46,4 +46,6 @@ async def _git(words: str, place: ToolEnvironment) -> str:
             assert git.stdout
             while len(said) < 32 * KIB and (data := await git.stdout.receive_some()):
                 said += data
-    return marked_head(place.redactor.text(said.decode(errors="replace").rstrip()), _ANSWER_BYTES)
+    return truncate_bytes(
+        place.redactor.text(said.decode(errors="replace").rstrip()), _ANSWER_BYTES
+    )

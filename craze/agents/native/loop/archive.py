@@ -7,7 +7,7 @@ from craze.llm.api.messages import ChatMessage, Image, ModelToolCall, TextPart, 
 from craze.system.directories import make_directories
 from craze.system.files import replace_file
 from craze.system.redaction import Redactor
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 RESULT_BYTES = 8 * KIB
 SEGMENT_BYTES = 512 * KIB
@@ -23,9 +23,9 @@ def flattened(messages: Iterable[ChatMessage], result_bytes: int) -> Iterator[st
                 case Image():
                     yield f"## {message.role}\n[an image]"
                 case ModelToolCall(_, name, arguments):
-                    yield f"## call: {name}\n{marked_head(arguments, result_bytes)}"
+                    yield f"## call: {name}\n{truncate_bytes(arguments, result_bytes)}"
                 case ToolResult(_, text):
-                    yield f"## result\n{marked_head(text, result_bytes)}"
+                    yield f"## result\n{truncate_bytes(text, result_bytes)}"
 
 
 def archive(messages: Iterable[ChatMessage], folder: Path, keys: Redactor) -> str:
@@ -35,7 +35,9 @@ def archive(messages: Iterable[ChatMessage], folder: Path, keys: Redactor) -> st
     """
     segments = [bytearray()]
     for section in flattened(messages, RESULT_BYTES):
-        data = f"{marked_head(keys.text(section), SEGMENT_BYTES - 2)}\n\n".encode(errors="replace")
+        data = f"{truncate_bytes(keys.text(section), SEGMENT_BYTES - 2)}\n\n".encode(
+            errors="replace"
+        )
         if len(segments[-1]) + len(data) > SEGMENT_BYTES:
             segments.append(bytearray())
         segments[-1] += data

@@ -13,13 +13,13 @@ from craze.agents.native.tools.environment import ToolEnvironment
 from craze.errors import Failure
 from craze.store.config_tables import McpCommand
 from craze.system.child import describe_exit, open_group
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.redaction import RedactedStream
 from craze.system.terminal_text import row_text
 from protocol import jsonrpc
 from protocol.codec import DecodeError, from_json
+from protocol.lenient_parse import parse_or_salvage
 from protocol.lines import LineSplitter, LineTooLong
-from protocol.salvage import parse_or_salvage
 from protocol.text import KIB, MIB
 
 T = TypeVar("T")
@@ -134,4 +134,4 @@ async def open_connection(
         ) as process:
             yield McpConnection(process, place)
     except OSError as error:
-        raise Failure(f"cannot run {server.command}: {reason(error)}") from None
+        raise Failure(f"cannot run {server.command}: {os_error_text(error)}") from None

@@ -19,7 +19,7 @@ from craze.llm.api.messages import Image, ToolSpec
 from craze.store.config_tables import McpCommand, McpServer
 from protocol.codec import encode, leftovers
 from protocol.frozen import frozen
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 
 _NAME_CHARS = 64
 _STARTING_AT_ONCE = 16
@@ -46,7 +46,7 @@ class McpTool(Tool[AnyArgs]):
 
     def spec(self) -> ToolSpec:
         schema = plain_schema(self._listed.input_schema)
-        return ToolSpec(self.name, marked_head(self._listed.description, 4 * KIB), schema)
+        return ToolSpec(self.name, truncate_bytes(self._listed.description, 4 * KIB), schema)
 
     async def run(self, args: AnyArgs, call: Call) -> Outcome:
         await call.permit("execute", command=f"{self.name} {encode(args.members).decode()}")

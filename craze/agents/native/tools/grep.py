@@ -6,7 +6,7 @@ from craze.agents.native.tools.call import Call
 from craze.agents.native.tools.search import Search, find
 from craze.agents.native.tools.tool import Outcome, Tool
 from protocol.frozen import frozen
-from protocol.text import marked_head
+from protocol.text import truncate_bytes
 
 _LINE_BYTES = 2000
 
@@ -33,7 +33,7 @@ class Grep(Tool[GrepArgs]):
         for path, in_file in groupby(hits, key=lambda hit: hit.path):
             rows.append(f"{place.shown(path)}:")
             rows += [
-                f"  {hit.line}: {marked_head(place.redactor.text(hit.text), _LINE_BYTES)}"
+                f"  {hit.line}: {truncate_bytes(place.redactor.text(hit.text), _LINE_BYTES)}"
                 for hit in in_file
             ]
         return Outcome("\n".join([*(rows or ["No matches."]), "", remark]).strip())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from craze.agents.native.tools.environment import OUTPUT_FOLDER, ToolEnvironment
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import uuid7
 from craze.system.redaction import RedactedStream
 from protocol.text import KIB, MIB, head, size, tail
@@ -39,7 +39,7 @@ class SavedOutput:
             with open(self.path, "ab", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
                 file.write(data[: self._room])
         except OSError as error:
-            self._fault = reason(error)
+            self._fault = os_error_text(error)
         self._room -= len(data)
 
     def whereabouts(self) -> str:

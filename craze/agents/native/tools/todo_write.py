@@ -7,7 +7,7 @@ from craze.agents.native.tools.tool import Outcome, Tool, ToolError
 from protocol.control.events import TodosEvent
 from protocol.control.tools import Todo
 from protocol.frozen import frozen
-from protocol.text import marked_head, size
+from protocol.text import size, truncate_bytes
 
 ITEMS = 64
 ITEM_BYTES = 200
@@ -47,7 +47,7 @@ def patched(todos: tuple[Todo, ...], items: tuple[Item, ...]) -> tuple[Todo, ...
         if not item.id or size(item.id) > ITEM_BYTES:
             raise ToolError(f"Each item needs an id of at most {ITEM_BYTES} bytes.")
         before = by_id.get(item.id, Todo(status="pending"))
-        if not (content := marked_head(item.content.strip(), ITEM_BYTES) or before.content):
+        if not (content := truncate_bytes(item.content.strip(), ITEM_BYTES) or before.content):
             raise ToolError(f"Item {item.id} is new, so it needs content.")
         by_id[item.id] = Todo(item.id, content, item.status or before.status)
     if len(by_id) > ITEMS:

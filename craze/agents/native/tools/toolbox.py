@@ -14,7 +14,7 @@ from craze.agents.native.tools.tool import Dismissed, Outcome, Tool, ToolError
 from craze.agents.tool_caps import capped_content, capped_input, capped_output
 from craze.errors import Failure
 from craze.llm.api.messages import ChatMessage, ModelToolCall, ToolResult
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.redaction import MARKER
 from craze.system.terminal_text import row_text
 from protocol import json_text
@@ -113,7 +113,7 @@ class Toolbox:
             return Outcome(str(error), failed=True)
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
-            return Outcome(f"{where}{reason(error)}", failed=True)
+            return Outcome(f"{where}{os_error_text(error)}", failed=True)
         except Exception as error:  # One tool's bug costs its call, not the session.
             log.error("%s crashed: %s", asked.name, call.place.redactor.text(repr(error)))
             return Outcome(f"The tool failed unexpectedly: {error!r}", failed=True)

@@ -15,7 +15,7 @@ from craze.errors import Failure
 from craze.llm.api.messages import ChatMessage, ToolResult
 from craze.store.paths import display_path, slug
 from craze.system.directories import make_directories
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
 from craze.system.redaction import NO_KEYS, Redactor
 
@@ -75,7 +75,7 @@ class TranscriptFile:
         except Unreadable as error:
             raise self._failure(str(error)) from None
         except OSError as error:
-            raise self._failure(f"cannot be opened: {reason(error)}") from None
+            raise self._failure(f"cannot be opened: {os_error_text(error)}") from None
         self._size, self._last_id = parsed.whole, parsed.entries[-1].id if parsed.entries else None
         if not parsed.unanswered:
             return parsed.entries
@@ -103,7 +103,7 @@ class TranscriptFile:
                 self._lock(_FLAGS | os.O_CREAT | os.O_EXCL)
             self._append()
         except OSError as error:
-            raise self._failure(f"cannot be written: {reason(error)}") from None
+            raise self._failure(f"cannot be written: {os_error_text(error)}") from None
 
     def close(self) -> None:
         if self._unwritten:

@@ -15,7 +15,7 @@ from craze.agents.native.work.worker import JOB, BackgroundTask
 from craze.agents.tool_caps import capped_content, capped_output
 from craze.errors import Failure
 from craze.system.child import describe_exit, open_group
-from craze.system.files import reason
+from craze.system.files import os_error_text
 from protocol.control.tools import Output, Subagent
 from protocol.text import KIB, MIB
 
@@ -44,7 +44,7 @@ class Command(BackgroundTask):
         try:
             await self._run_captured()
         except OSError as error:
-            raise Failure(f"it could not start: {reason(error)}") from None
+            raise Failure(f"it could not start: {os_error_text(error)}") from None
         if self.life.cancelled_caught:
             raise Failure("it ran out of time and was killed")
         if self.returncode:

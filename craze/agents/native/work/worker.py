@@ -16,7 +16,7 @@ from craze.system.redaction import Redactor
 from protocol.control.events import SubagentEvent
 from protocol.control.tools import Subagent
 from protocol.frozen import frozen
-from protocol.text import KIB, marked_head
+from protocol.text import KIB, truncate_bytes
 from protocol.times import format_time
 
 JOB = "bash job"
@@ -72,7 +72,9 @@ class BackgroundTask(ABC):
         self.row = replace(self.row, duration_ms=elapsed, **self._redactor.within_each(fields))
         self.listed |= change == "spawned"
         if self.listed:
-            prompt, output = (marked_head(t, _ROW_TEXT) for t in (self.row.prompt, self.row.output))
+            prompt, output = (
+                truncate_bytes(t, _ROW_TEXT) for t in (self.row.prompt, self.row.output)
+            )
             self._voice.say(SubagentEvent(replace(self.row, prompt=prompt, output=output), change))
 
     async def stop(self) -> None:

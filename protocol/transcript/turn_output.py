@@ -19,7 +19,7 @@ MESSAGE_BYTES = MIB
 _EDITING_KINDS = ("edit", "delete", "move")
 
 
-class Message:
+class FinalText:
     """Text that arrives in chunks. Past the limit, only its end is kept."""
 
     def __init__(self) -> None:
@@ -44,12 +44,12 @@ class Message:
         self.lost_start &= bool(kept)
 
 
-class Work:
+class TurnOutput:
     """`earlier_tools` are calls that other turns left running, and that may yet be updated."""
 
     def __init__(self, started_at: Time = "", earlier_tools: Iterable[str] = ()) -> None:
         self.started_at = started_at
-        self.message = Message()
+        self.message = FinalText()
         self.plan = ""
         self.usage: Usage | None = None
         self.automatic: dict[str, Question | Plan] = {}
@@ -98,11 +98,11 @@ class Work:
             case ev.TextEvent(text, agent=""):
                 self.message.add(text)
             case ev.ThoughtEvent(text, agent="") if text:
-                self.message = Message()
+                self.message = FinalText()
             case ev.ToolEvent(tool):
                 self._take_tool(event.agent, tool)
             case ev.PlanEvent(plan):
-                self.message = Message()
+                self.message = FinalText()
                 self.take_ask(plan)
             case ev.QuestionEvent(question):
                 self.take_ask(question)
@@ -111,7 +111,7 @@ class Work:
             case ev.NoticeEvent(notice, agent="") if notice.retracts > 0:
                 self.message.retract(notice.retracts)
             case ev.NoticeEvent(notice) if notice.kind == "check_round":
-                self.message = Message()
+                self.message = FinalText()
                 self._spent_before = self.usage.turn if self.usage else Spend()
             case ev.NoticeEvent(notice) if is_remark(event):
                 self.notes.append(notice.text)
@@ -126,7 +126,7 @@ class Work:
         elif entry.plan:
             self.take(ev.PlanEvent(entry.plan))
         elif entry.kind == "thought":
-            self.message = Message()
+            self.message = FinalText()
 
     def take_ask(self, ask: Ask) -> None:
         if isinstance(ask, Plan):
@@ -139,7 +139,7 @@ class Work:
             return
         key = (agent, tool.id or f"#{len(self._edits)}")
         if not agent and key not in self._edits:
-            self.message = Message()
+            self.message = FinalText()
         self._edits[key] = _edited_by(tool)
 
 
