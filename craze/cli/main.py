@@ -14,7 +14,7 @@ def main() -> int:
     restart_without_pythonpath()  # Before any import that a project's module could replace.
     import signal
 
-    from craze.cli.commands import COMMANDS, DEFAULT, FORGE_COMMANDS
+    from craze.cli.command_table import COMMANDS, DEFAULT, FORGE_COMMANDS
 
     words = sys.argv[1:]
     name = words[0] if words and words[0] in COMMANDS else ""
@@ -48,7 +48,7 @@ def main() -> int:
     _open_standard_streams()
     gc.set_threshold(20_000)
     gc.disable()  # Imports make many objects and no garbage.
-    from craze.cli.edge import run_to_exit_code
+    from craze.cli.run_command import run_to_exit_code
     from craze.system.environment import FORGE_TOKEN_VARIABLE
 
     if name not in FORGE_COMMANDS:  # So no shell, editor, ssh or notifier inherits it.

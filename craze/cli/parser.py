@@ -10,9 +10,9 @@ from itertools import takewhile
 from cyclopts import App, CycloptsError, Parameter
 
 from craze import __version__
-from craze.cli.commands import COMMANDS, DEFAULT
+from craze.cli.argv import complete_worktree_flag, may_be_mistaken, protect_text
+from craze.cli.command_table import COMMANDS, DEFAULT
 from craze.cli.usage import Fault, describe_fault
-from craze.cli.words import complete_worktree_flag, may_be_mistaken, protect_text
 from craze.errors import UsageError
 from craze.store.paths import refuse_craze_config, refuse_in_sandbox
 

@@ -1,6 +1,6 @@
 """What the user should mend in their own files, for the commands that start a session."""
 
-from craze.cli.report import say
+from craze.cli.stderr import say
 from craze.store.config import load_config
 from craze.store.index import index_problem
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from craze.cli.report import say
+from craze.cli.stderr import say
 from craze.errors import Failure
 
 

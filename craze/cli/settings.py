@@ -12,7 +12,7 @@ from craze.agents.providers import (
 )
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.launch import SessionFlags
-from craze.cli.report import say
+from craze.cli.stderr import say
 from craze.store.config import Config, load_config
 from craze.store.index import read_index
 from craze.store.index_rules import IndexRow
@@ -25,7 +25,7 @@ from protocol.frozen import frozen
 
 
 @frozen
-class Settings:
+class ResolvedFlags:
     flags: SessionFlags
     config: Config
     choice: ProviderSelection
@@ -75,10 +75,10 @@ class Settings:
         return self.spec.provider if self.choice.explicit else "", known
 
 
-def read_settings(flags: SessionFlags, config: Config | None = None) -> Settings:
+def read_settings(flags: SessionFlags, config: Config | None = None) -> ResolvedFlags:
     """Raises `UsageError`."""
     spec, workspace = flags.spec(), workspace_path(flags.workspace)
     config = config or load_config()
     choice = resolve_provider(spec.provider, config)
     spec = replace(spec, provider=choice.provider.id)
-    return Settings(flags, config, choice, spec, workspace, chosen_agent_bin(flags.agent_bin))
+    return ResolvedFlags(flags, config, choice, spec, workspace, chosen_agent_bin(flags.agent_bin))

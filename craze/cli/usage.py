@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cyclopts import App, Argument, CycloptsError, exceptions
 
-from craze.cli.commands import COMMANDS
+from craze.cli.command_table import COMMANDS
 
 
 class Fault(NamedTuple):

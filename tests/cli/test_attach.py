@@ -2,8 +2,8 @@
 
 import pytest
 
+from craze.cli.commands.attach import attach
 from craze.cli.parser import parse
-from craze.cli.terminal.attach import attach
 from craze.errors import Failure, UsageError
 from tests.cli.hosts import listed, saved
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from craze.cli.commands import COMMANDS, DEFAULT
+from craze.cli.command_table import COMMANDS, DEFAULT
 
 HEAVY = {
     *("PIL", "cattrs", "cryptography", "cyclopts", "httpx", "markdown_it", "psutil", "pygments"),

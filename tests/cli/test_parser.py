@@ -2,13 +2,13 @@
 
 import pytest
 
-from craze.cli.commands import COMMANDS, DEFAULT, Command
-from craze.cli.edge import explain
+from craze.cli.argv import protect_text
+from craze.cli.command_table import COMMANDS, DEFAULT, CommandEntry
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.launch import SessionFlags
 from craze.cli.parser import BadUsage, parse
-from craze.cli.report import say
-from craze.cli.words import protect_text
+from craze.cli.run_command import explain
+from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
@@ -150,7 +150,7 @@ def test_what_an_error_becomes(error, outcome):
 
 
 def test_a_command_can_have_codes_of_its_own():
-    command = Command("x:x", "", usage_exit=1, interrupt_exit=3)
+    command = CommandEntry("x:x", "", usage_exit=1, interrupt_exit=3)
     assert explain(UsageError("no"), command) == ("no", 1)
     assert explain(KeyboardInterrupt(), command) == ("interrupted", 3)
 

@@ -5,9 +5,9 @@ import math
 
 import pytest
 
-from craze.cli.prompt.chain import Chain
-from craze.cli.prompt.json_events import JsonLines
-from craze.cli.prompt.text import Paragraphs
+from craze.cli.commands.prompt.follow_ups import Chain
+from craze.cli.commands.prompt.json_events import JsonLines
+from craze.cli.commands.prompt.text import Paragraphs
 from protocol.control import events as e
 from protocol.control.settings import Delta, PluginCommand
 from protocol.control.tools import Diff, Output, Subagent, Task, Todo, Tool

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
+from craze.cli.commands.serve_hosting import host_for_spawner
 from craze.cli.parser import parse
-from craze.cli.servers.hosting import host_for_spawner
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
 from craze.store.host_logs import log_path

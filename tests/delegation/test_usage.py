@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from actors import Latest
-from craze.cli.delegation.prompt_source import read_prompt
+from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import PromptFlags
 from craze.cli.parser import parse
 from craze.client.follow.deadline import Deadline

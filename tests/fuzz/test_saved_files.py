@@ -8,7 +8,7 @@ import trio
 
 from actors import Latest
 from craze.agents.native.context.instructions import InstructionReader
-from craze.cli.delegation.prompt_source import read_prompt
+from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import PromptFlags
 from craze.client.follow.deadline import Deadline
 from craze.errors import Failure, UsageError

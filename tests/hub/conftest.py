@@ -5,8 +5,8 @@ from unittest import mock
 
 import pytest
 
-from craze.cli.commands import COMMANDS
-from craze.cli.edge import run_to_exit_code
+from craze.cli.command_table import COMMANDS
+from craze.cli.run_command import run_to_exit_code
 from craze.store.hub_record import read_hub_record
 
 CONFIG = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'

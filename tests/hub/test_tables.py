@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from craze.cli.ps.tables import running_table
+from craze.cli.commands.ps.tables import running_table
 from craze.client.hub_listing import age
 from craze.client.machines.machine import LOCAL
 from craze.hub.rows import HostStatus, roster_row

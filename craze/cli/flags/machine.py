@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.report import say
+from craze.cli.stderr import say
 from craze.errors import Failure
 
 if TYPE_CHECKING:

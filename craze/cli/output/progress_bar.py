@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from craze.cli.report import say
+from craze.cli.stderr import say
 
 PATIENCE_SECONDS = 0.5
 _STDERR = 2

@@ -3,7 +3,7 @@
 import os
 
 from craze.cli.flags.launch import ScreenFlags
-from craze.cli.report import say, say_line
+from craze.cli.stderr import say, say_line
 from craze.cli.usage import listed
 from craze.client.launcher import Launcher
 from craze.errors import UsageError

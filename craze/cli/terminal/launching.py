@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
-from craze.cli.report import say
-from craze.cli.settings import Settings
+from craze.cli.settings import ResolvedFlags
+from craze.cli.stderr import say
 from craze.client.find import host_of
 from craze.client.host_starter import HostStarter, open_detached_hosting
 from craze.client.launcher import Launcher, ProviderChoice
@@ -14,7 +14,7 @@ from craze.store.registry import live_hosts
 
 @asynccontextmanager
 async def open_launcher(
-    settings: Settings,
+    settings: ResolvedFlags,
     *,
     continue_: bool = False,
     resume: bool = False,
@@ -59,7 +59,7 @@ async def open_launcher(
         yield launcher
 
 
-def _provider_choices(settings: Settings) -> list[ProviderChoice]:
+def _provider_choices(settings: ResolvedFlags) -> list[ProviderChoice]:
     from craze.agents.availability import provider_states
 
     own, agent_bin = settings.spec.provider, settings.agent_bin

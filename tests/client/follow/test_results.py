@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from craze.cli.delegation.errands import json_line
+from craze.cli.session_command import json_line
 from craze.client.follow.handles import Handle, parse_handle
 from craze.client.follow.results import bare_result
 from craze.client.follow.text import duration, plain_result

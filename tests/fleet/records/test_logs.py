@@ -5,7 +5,7 @@ import json
 import pytest
 import trio
 
-from craze.cli.records.logs_text import Printer
+from craze.cli.commands.logs.text import Printer
 from craze.fleet import run_transcript
 from craze.fleet.sessions import read_fleet
 from craze.fleet.transcripts import TranscriptFeed

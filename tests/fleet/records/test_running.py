@@ -94,7 +94,7 @@ def test_a_session_with_no_journal_is_asked(world, craze):
     ],
 )
 def test_the_quick_commands_import_only_what_they_use(world, module, unwanted):
-    code = f"import sys, craze.cli.edge, craze.cli.{module}; print(*sys.modules)"
+    code = f"import sys, craze.cli.run_command, craze.cli.{module}; print(*sys.modules)"
     imported = world.run(sys.executable, "-P", "-c", code).stdout.split()
     assert f"craze.cli.{module}" in imported
     assert not set(unwanted.split()) & set(imported)

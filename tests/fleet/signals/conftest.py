@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pytest
 import trio
 
-from craze.cli.commands import COMMANDS
-from craze.cli.edge import explain
+from craze.cli.command_table import COMMANDS
 from craze.cli.parser import parse
+from craze.cli.run_command import explain
 from tests.support.waiting import wait_until
 
 CONFIG = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'

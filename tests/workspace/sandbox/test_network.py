@@ -10,7 +10,7 @@ import pytest
 import trio
 
 from actors import open_supervisor, open_tasks
-from craze.cli.workspace.sandbox import watch
+from craze.cli.commands.sandbox import watch
 from craze.store.host_patterns import HostPattern
 from craze.workspace.sandbox.network import HostDenied, Network
 from craze.workspace.sandbox.proxy import Listeners, serve_proxy

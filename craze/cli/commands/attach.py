@@ -1,0 +1,115 @@
+"""`craze attach`: the interface, over a session that is already running."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.find_session import find_subject
+from craze.cli.flags.checks import workspace_path
+from craze.cli.flags.launch import NO_SCREEN_FLAGS, ScreenFlags
+from craze.cli.flags.machine import MachineFlag, chosen_machine
+from craze.cli.stderr import say, say_line
+from craze.cli.terminal.interface import check_screen, run_interface
+from craze.client import find
+from craze.client.host_starter import DetachedStarter
+from craze.client.launcher import Launcher
+from craze.client.transport import Unreachable, socket_dialer
+from craze.errors import Failure, UsageError
+from craze.store.index import read_index
+from craze.store.registry import HostEntry
+from craze.system.ids import short_id
+from craze.system.terminal_text import row_text
+from craze.tui.options import OpenFirst
+
+Session = Annotated[
+    str | None,
+    Parameter(help="A whole or short id (default: this directory's session).", metavar="ID"),
+]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class _LaunchFlags:
+    """Accepted only to be refused with a reason."""
+
+    continue_: Annotated[bool, Parameter(name=["--continue", "-c"], show=False)] = False
+    resume: Annotated[bool, Parameter(name=["--resume", "-r"], show=False)] = False
+    provider: Annotated[str | None, Parameter(show=False)] = None
+    model: Annotated[str | None, Parameter(show=False)] = None
+
+    def refuse(self) -> None:
+        for field in fields(self):
+            if getattr(self, field.name) not in (None, False):
+                flag = f"--{field.name.rstrip('_')}"
+                raise UsageError(f"{flag} does not apply: attach joins a running session")
+
+
+async def attach(
+    *,
+    session: Session = None,
+    machine: MachineFlag = None,
+    screen: ScreenFlags = NO_SCREEN_FLAGS,
+    launch: _LaunchFlags | None = None,
+) -> int:
+    if launch:
+        launch.refuse()
+    if machine is not None and not (there := chosen_machine(machine)).is_local:
+        from craze.cli.commands.attach_remote import attach_remote
+
+        return await attach_remote(there, session, screen)
+    if session is not None:
+        try:
+            entry = find.find_running(find.checked_id(session, "--session"))
+        except find.NoSession:
+            raise _has_ended(find_subject(session).session_id) from None
+    else:
+        workspace, running = workspace_path(None), find.running_sessions()
+        if len(here := find.in_workspace(running, workspace)) != 1:
+            return _list_candidates(workspace, here, running)
+        entry = here[0]
+    check_screen(screen)
+    await _check_reachable(entry)
+    launcher = Launcher(
+        hosting=DetachedStarter(), detached=True, workspace=entry.workspace, named=entry
+    )
+    return await run_interface(launcher, OpenFirst(), screen, viewer=True)
+
+
+def _has_ended(session_id: str) -> Failure:
+    short = short_id(session_id)
+    return Failure(
+        f"session {short} has ended: `craze logs {short}` shows it, and `craze --resume` in its "
+        f"directory or `craze send {short} <prompt>` loads it"
+    )
+
+
+def _list_candidates(
+    workspace: str, here: Sequence[HostEntry], running: Sequence[HostEntry]
+) -> int:
+    count = f"{len(here)} running craze sessions" if here else "no running craze session"
+    say(f"{count} in {workspace}{':' if here else ''}")
+    if listed := here or running:
+        titles = _titles()
+        width = max(len(entry.workspace) for entry in listed)
+        for entry in listed:
+            title = row_text(titles.get(entry.craze_session_id, ""))
+            say_line(f"  {find.id_of(entry)}  {entry.workspace:<{width}}  {title}".rstrip())
+        say_line("attach to one with: craze attach --session <id>")
+    return UsageError.exit_code if here else Failure.exit_code
+
+
+def _titles() -> dict[str, str]:
+    with suppress(Failure):  # The list is of use without them.
+        return {row.craze_id: row.title for row in reversed(read_index())}
+    return {}
+
+
+async def _check_reachable(entry: HostEntry) -> None:
+    try:
+        async with socket_dialer(entry.socket)():
+            return
+    except Unreachable as error:
+        raise Failure(f"session {find.id_of(entry)} is unreachable: {error}") from None

@@ -1,0 +1,41 @@
+"""`craze diff`: what a session changed, from its checkpoints."""
+
+import codecs
+import sys
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.find_session import find_subject
+from craze.cli.flags.waiting import SessionId
+from craze.cli.stderr import say
+from craze.errors import UsageError
+from craze.system.stdio import write_stdout
+from craze.system.terminal_text import InertStream, strip_controls
+from craze.workspace.checkpoints.review import write_patch
+from craze.workspace.text import turn_line
+from protocol.control.workspace import ShowDiff
+
+
+async def diff(
+    session: SessionId,
+    /,
+    *,
+    turn: Annotated[int | None, Parameter(help="Only this turn's changes.", metavar="N")] = None,
+    stat: Annotated[bool, Parameter(help="List the files and the turns, with no patch.")] = False,
+) -> None:
+    if turn is not None and turn < 1:
+        raise UsageError("--turn counts from 1")
+    session_id, call = find_subject(session).session_id, ShowDiff(turn or 0, stat)
+    if stat or sys.stdout.isatty():
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        safe = InertStream()
+        patch = await write_patch(
+            session_id, call, lambda piece: write_stdout(safe.feed(decoder.decode(piece)))
+        )
+    else:  # Byte for byte, so that `git apply` can take it.
+        patch = await write_patch(session_id, call, write_stdout, binary=True)
+    if stat and not turn:
+        await write_stdout(strip_controls("".join(f"{turn_line(each)}\n" for each in patch.turns)))
+    for remark in filter(None, ("no changes" if patch.is_empty else "", patch.notice)):
+        say(remark, "craze diff")

@@ -1,0 +1,99 @@
+"""`craze fork`: a new session with a copy of another's files, briefed with its conversation."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.commands.new import Title, checked_title
+from craze.cli.commands.new_through_hub import create
+from craze.cli.find_session import find_subject
+from craze.cli.flags.checks import exclusive
+from craze.cli.flags.launch import NO_START_FLAGS, StartFlags
+from craze.cli.flags.prompt_source import read_prompt
+from craze.cli.flags.waiting import (
+    NO_CHECK_FLAGS,
+    NO_PROMPT_FLAGS,
+    NO_RESULT_FLAGS,
+    CheckFlags,
+    PromptFlags,
+    ResultFlags,
+    SessionId,
+    Wait,
+    Words,
+)
+from craze.cli.places import chosen_place
+from craze.cli.session_command import open_errand, print_result, print_start
+from craze.cli.stderr import say
+from craze.client.follow.new_session import NewTask, start_and_follow, start_only
+from craze.client.fork_prompt import brief
+from craze.errors import Failure, UsageError
+from craze.fleet.forking import can_be_copied, conversation_of, forked_spec
+from craze.store.index_selection import gone_directory
+from craze.store.paths import display_path
+from craze.system.ids import short_id
+from craze.system.terminal_text import clean_title
+from protocol.control.launch import LaunchSpec
+
+_PREFIX = "craze fork"
+
+Name = Annotated[str | None, Parameter(help="The name of the fork's worktree.", metavar="NAME")]
+InPlace = Annotated[bool, Parameter(help="Work in the old session's directory, not in a copy.")]
+
+
+async def fork(
+    session: SessionId,
+    /,
+    *words: Words,
+    wait: Wait = False,
+    worktree: Name = None,
+    in_place: InPlace = False,
+    title: Title = None,
+    start: StartFlags = NO_START_FLAGS,
+    source: PromptFlags = NO_PROMPT_FLAGS,
+    result: ResultFlags = NO_RESULT_FLAGS,
+    checking: CheckFlags = NO_CHECK_FLAGS,
+) -> int:
+    exclusive(worktree=worktree is not None, in_place=in_place)
+    check, characters, json = checking.wanted(), result.characters(), result.json
+    if not wait and (characters or result.timeout is not None):
+        raise UsageError("--timeout and --max-message need --wait")
+    spec = replace(start.spec(), unattended=wait, worktree=worktree)
+    async with open_errand(chosen_place(None), result.seconds(), json=json) as errand:
+        has_task = words or source != NO_PROMPT_FLAGS
+        task = await read_prompt(words, source, errand.patience, _PREFIX) if has_task else ""
+        new, text = await _plan(session, spec, checked_title(title), task, in_place=in_place)
+        errand.check = check
+        if wait:
+            outcome = partial(start_and_follow, errand, new, text)
+            return await print_result(errand, outcome, characters, json=json, prefix=_PREFIX)
+        if check:
+            return await print_start(errand, await start_only(errand, new, text), json=json)
+    return await create(new.directory, new.spec, new.title, text, as_json=json, keep_default=True)
+
+
+async def _plan(
+    wanted: str, given: LaunchSpec, title: str, task: str, *, in_place: bool
+) -> tuple[NewTask, str]:
+    """The session to start, and its first prompt."""
+    old = find_subject(wanted)
+    short, where = short_id(old.session_id), display_path(old.workspace)
+    if old.row is None:
+        raise Failure(f"session {short} has no conversation to fork yet")
+    if not Path(old.workspace).is_dir():  # noqa: ASYNC240
+        raise Failure(gone_directory(where, old.session_id))
+    spec = forked_spec(old.row.saved_launch, given)
+    if not in_place:
+        if not await can_be_copied(old.workspace):
+            raise Failure(
+                f"a fork's copy is a git worktree, and {where} has no commit to start one from; "
+                "with --in-place both sessions work there"
+            )
+        spec = replace(spec, worktree=spec.worktree or "", carry_changes=True)
+    if not (entries := await conversation_of(old.row, old.host)):
+        say(f"session {short} kept no journal, so its fork gets only its files", _PREFIX)
+    title = title or clean_title(f"Fork of {old.row.title or short}")
+    text = brief(entries, task, copied_from="" if in_place else old.workspace)
+    return NewTask(old.workspace, spec, title), text

@@ -1,0 +1,221 @@
+"""`craze ps`: the running sessions, or the saved ones, of one machine or of all."""
+
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Annotated, TypeAlias, TypeVar
+
+import trio
+from cyclopts import Parameter
+
+from actors import fan_out
+from craze.cli.commands.ps.tables import running_table, saved_table
+from craze.cli.flags.checks import exclusive
+from craze.cli.flags.machine import MachineFlag, chosen_machine, every_machine
+from craze.cli.output.json_lines import json_line
+from craze.cli.output.table import terminal_width
+from craze.cli.stderr import say
+from craze.client.hub import CapabilityMissing, ask_hub
+from craze.client.hub_finder import NoHubRunning
+from craze.client.machines.machine import Machine
+from craze.client.transport import Unreachable
+from craze.errors import Failure, UsageError
+from craze.store.registry import live_hosts
+from craze.system.stdio import write_stdout
+from protocol.codec import to_json
+from protocol.control.calls import Call
+from protocol.control.errors import Refusal
+from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved
+
+R = TypeVar("R", Roster, Saved)
+_Answers: TypeAlias = Sequence[tuple[Machine, R | Failure]]
+HUB_SECONDS = 10
+MACHINE_SECONDS = 15
+_MACHINES_AT_ONCE = 32
+
+Directory = Annotated[
+    str | None,
+    Parameter(name=["--dir", "-C"], help="With --saved: only this directory's.", metavar="DIR"),
+]
+_say = partial(say, prefix="craze ps")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class FleetFlags:
+    """These need more than the roster. What serves them is imported only if one is given."""
+
+    all: Annotated[bool, Parameter(help="List running and saved sessions.")] = False
+    deleted: Annotated[bool, Parameter(help="List the deleted sessions.")] = False
+    label: Annotated[
+        tuple[str, ...], Parameter(help="Only those with this label. Repeatable.", metavar="LABEL")
+    ] = ()
+    repo: Annotated[str | None, Parameter(help="Only this repository.", metavar="NAME|PATH")] = None
+    children: Annotated[str | None, Parameter(help="Only its descendants.", metavar="ID")] = None
+    starred: Annotated[bool, Parameter(help="Only the starred.")] = False
+    tree: Annotated[bool, Parameter(help="Put children under their parents.")] = False
+    wide: Annotated[bool, Parameter(help="Add git, CI, tokens, labels and summary.")] = False
+    tokens: Annotated[bool, Parameter(help="Show tokens and cost.")] = False
+    quiet: Annotated[bool, Parameter(name=["--quiet", "-q"], help="Print only ids.")] = False
+    summary_width: Annotated[
+        int | None, Parameter(help="Cut summaries here (default: 40).", metavar="N")
+    ] = None
+    full_summary: Annotated[bool, Parameter(help="Do not cut summaries.")] = False
+
+    def words(self) -> list[str]:
+        """Those that were given, as a command line."""
+        words = []
+        for field in fields(self):
+            flag, given = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
+            if given is not field.default:
+                values = given if isinstance(given, tuple) else (given,)
+                words += [flag if value is True else f"{flag}={value}" for value in values]
+        return words
+
+
+_NO_FLEET_FLAGS = FleetFlags()
+
+
+async def ps(
+    *,
+    json: Annotated[bool, Parameter(help="Print one line of JSON.")] = False,
+    saved: Annotated[bool, Parameter(help="List the sessions that are not running.")] = False,
+    directory: Directory = None,
+    no_hub: Annotated[bool, Parameter(help="Read each host, or the index, directly.")] = False,
+    machine: MachineFlag = None,
+    all_machines: Annotated[bool, Parameter(help="List here and on each of [machines].")] = False,
+    fleet: FleetFlags = _NO_FLEET_FLAGS,
+) -> None:
+    exclusive(machine=machine is not None, all_machines=all_machines, no_hub=no_hub)
+    if directory is not None and not saved:
+        raise UsageError("--dir needs --saved")
+    machines = every_machine("craze ps") if all_machines else [chosen_machine(machine)]
+    if (saved or fleet.words()) and machine is None:
+        from craze.store.index import index_problem
+
+        if problem := index_problem():
+            _say(problem)
+    if fleet.words():
+        from craze.cli.commands.ps.fleet import check_flags, list_fleet
+        from craze.cli.commands.ps.remote import list_everywhere, list_there
+
+        async def listing(machine: Machine) -> str:
+            if machine.is_local:
+                roster, here = partial(_running, no_hub, machine), _absolute(directory)
+                return await list_fleet(fleet, roster, saved=saved, directory=here, json=json)
+            with machine.named_in_errors():
+                path = None if directory is None else await machine.remote_path(directory)
+            where = () if path is None else (f"--dir={path}",)
+            words = (*fleet.words(), *where, *["--saved"] * saved, *["--json"] * json)
+            return await list_there(machine, words, json=json)
+
+        check_flags(fleet, saved=saved, json=json, all_machines=all_machines)
+        everywhere = partial(list_everywhere, machines, listing, json=json)
+        await write_stdout(await (everywhere() if all_machines else listing(machines[0])))
+    elif saved:
+        lists = await _ask_each(machines, partial(_saved, directory, no_hub), all_machines)
+        rows = [(m, row) for m, got in lists if isinstance(got, Saved) for row in got.sessions]
+        table = saved_table(rows, time.time(), terminal_width(), machines=all_machines)
+        await write_stdout(_as_json(lists, all_machines) if json else table)
+    else:
+        rosters = await _ask_each(machines, partial(_running, no_hub), all_machines)
+        live = [(m, row) for m, got in rosters if isinstance(got, Roster) for row in got.sessions]
+        table = running_table(live, time.time(), terminal_width(), machines=all_machines)
+        await write_stdout(_as_json(rosters, all_machines) if json else table)
+
+
+async def _ask_each(
+    machines: Sequence[Machine], ask: Callable[[Machine], Awaitable[R]], go_on: bool
+) -> _Answers[R]:
+    """With `go_on`, a machine that fails is one line, and costs the others nothing."""
+
+    async def attempt(machine: Machine) -> tuple[Machine, R | Failure]:
+        try:
+            with machine.named_in_errors():
+                return machine, await ask(machine)
+        except Refusal as refusal:
+            return machine, Failure(f"machine {machine.name}: {refusal}" if go_on else str(refusal))
+        except Failure as failure:
+            return machine, failure
+
+    answers = await fan_out(attempt, machines, limit=_MACHINES_AT_ONCE)
+    for _, answer in answers:
+        if isinstance(answer, Failure) and not go_on:
+            raise answer
+        if note := _note_on(answer):
+            _say(note)
+    return answers
+
+
+def _note_on(answer: Roster | Saved | Failure) -> str:
+    match answer:
+        case Roster(truncated=True):
+            return f"more sessions are running than these {len(answer.sessions)}"
+        case Saved(more=True):
+            count = len(answer.sessions)
+            return f"more saved sessions than these {count}: only the newest are listed"
+    return str(answer) if isinstance(answer, Failure) else ""
+
+
+def _as_json(answers: _Answers[R], merged: bool) -> str:
+    def entry(machine: Machine, answer: R | Failure) -> object:
+        body = {"error": {"message": str(answer)}} if isinstance(answer, Failure) else answer
+        return {"machine": machine.name, **to_json(body)}
+
+    document = {"machines": [entry(*each) for each in answers]} if merged else answers[0][1]
+    return json_line(document)
+
+
+async def _running(no_hub: bool, machine: Machine) -> Roster:
+    if not machine.is_local:
+        return await _ask(machine, ListRoster(), MACHINE_SECONDS)
+    why = "--no-hub:"
+    try:
+        if not no_hub:
+            return await _ask(machine, ListRoster(), HUB_SECONDS)
+    except (Failure, Refusal) as error:
+        why = f"the hub is not available ({error});"
+    from craze.hub.direct import read_roster
+
+    roster = await read_roster()
+    _say(f"{why} reading each session's host directly")
+    return roster
+
+
+async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved:
+    call = ListSaved(limit=MAX_SAVED)
+    if not machine.is_local:
+        workspace = "" if directory is None else await machine.remote_path(directory)
+        return await _ask(machine, replace(call, workspace=workspace), MACHINE_SECONDS)
+    call = replace(call, workspace=_absolute(directory) or "")
+    why = "--no-hub:"
+    try:
+        if not no_hub:
+            return await _ask(machine, call, HUB_SECONDS, start=False)
+    except NoHubRunning as error:
+        why = f"{error};"
+    except CapabilityMissing:
+        why = "the hub cannot list saved sessions (an older craze's);"
+    except (Failure, Refusal) as error:
+        why = f"the hub is not available ({error});"
+    from craze.hub.saved_sessions import list_saved
+
+    live = live_hosts(strict=True)
+    _say(f"{why} reading the session index directly")
+    return list_saved(call, live, _say)
+
+
+def _absolute(directory: str | None) -> str | None:
+    """It need not exist: a saved session can outlast its directory."""
+    try:
+        return None if directory is None else os.path.abspath(directory)  # noqa: PTH100
+    except OSError:
+        raise Failure("the current directory no longer exists") from None
+
+
+async def _ask(machine: Machine, call: Call[R], seconds: int, *, start: bool = True) -> R:
+    with trio.move_on_after(seconds):
+        return await ask_hub(machine.hub_dialer(start=start), call)
+    raise Unreachable(f"no answer in {seconds} s")

@@ -1,0 +1,69 @@
+"""`craze result`: print what a turn came to, of a running or an ended session. It never waits."""
+
+import math
+from functools import partial
+from typing import Annotated
+
+import trio
+from cyclopts import Parameter
+
+from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.waiting import ResultFlags, SessionId
+from craze.cli.output.json_lines import Json
+from craze.cli.places import chosen_place
+from craze.cli.session_command import open_errand, print_result
+from craze.client.find import checked_id
+from craze.client.follow.context import FollowContext, FollowFailed
+from craze.client.follow.results import Result, bare_result, reported
+from craze.client.follow.wait_cancel_stop import read_result
+from craze.errors import Failure, UsageError
+from protocol.control.results import ResultQuery
+
+Turn = Annotated[int | None, Parameter(help="This turn's, and not the newest.", metavar="N")]
+MaxMessage = Annotated[
+    int | None, Parameter(help="Print at most this many characters of the reply.", metavar="N")
+]
+
+
+async def result(
+    session: SessionId,
+    /,
+    *,
+    turn: Turn = None,
+    max_message: MaxMessage = None,
+    json: Json = False,
+    machine: MachineFlag = None,
+) -> int:
+    if turn is not None and not 0 < turn < 2**63:
+        raise UsageError("--turn must be a turn's number, from 1")
+    wanted, characters = checked_id(session), ResultFlags(max_message=max_message).characters()
+    async with open_errand(chosen_place(machine), math.inf, json=json) as errand:
+        outcome = partial(_find, errand, wanted, turn or 0)
+        return await print_result(errand, outcome, characters, json=json, prefix="craze result")
+
+
+async def _find(errand: FollowContext, wanted: str, number: int) -> Result:
+    is_local, found = not errand.place.flags, None
+    try:
+        found = await read_result(errand, wanted, number)
+    except FollowFailed:
+        if errand.located or not is_local:  # Else it may be a session that cannot be loaded.
+            raise
+    if found is None and is_local:
+        found = await _from_records(errand, wanted, number)
+    if found is None and (number or errand.watch is None):
+        what = f"of turn {number}" if number else "stored"
+        raise Failure(f"session {errand.subject.short} has no result {what}")
+    return found or bare_result(errand.subject, "idle")
+
+
+async def _from_records(errand: FollowContext, wanted: str, number: int) -> Result | None:
+    from craze.fleet.results import recorded_result
+    from craze.fleet.sessions import read_fleet
+
+    fleet = read_fleet()
+    session = fleet.find(wanted)
+    errand.note_session(session.id)
+    find = partial(recorded_result, fleet, session, ResultQuery(number=number))
+    found = await trio.to_thread.run_sync(find, abandon_on_cancel=True)
+    return reported(errand.subject, found) if found else None

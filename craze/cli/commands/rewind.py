@@ -1,0 +1,67 @@
+"""`craze rewind`: put a session's files back as they were before one of its turns."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.find_session import find_subject
+from craze.cli.flags.checks import exclusive
+from craze.cli.flags.waiting import SessionId
+from craze.cli.stderr import say, say_line
+from craze.client.session import open_session
+from craze.client.transport import socket_dialer
+from craze.errors import Failure, UsageError
+from craze.store.callers import own_session_id
+from craze.store.claims import claim_session
+from craze.system.ids import host_id, short_id
+from craze.system.stdio import write_stdout
+from craze.workspace.text import left_rows, rewound_heading, rewound_rows, shortfall, way_back
+from protocol.control.workspace import PreviewRewind, Rewind, Rewound
+
+Turn = Annotated[int | None, Parameter(help="Take back this turn and all later.", metavar="N")]
+
+
+async def rewind(
+    session: SessionId,
+    /,
+    *,
+    turn: Turn = None,
+    undo: Annotated[bool, Parameter(help="Take back the last rewind that still stands.")] = False,
+    force: Annotated[
+        bool, Parameter(help="Also over a merge, and where someone else may have changed a file.")
+    ] = False,
+    dry_run: Annotated[bool, Parameter(help="List every path, and change nothing.")] = False,
+) -> None:
+    exclusive(turn=turn is not None, undo=undo)
+    if not undo and (turn or 0) < 1:
+        raise UsageError("give --turn N, counting from 1, or --undo; craze diff --stat lists turns")
+    subject, call = find_subject(session), Rewind(turn or 0, undo, force)
+    if dry_run:
+        from craze.workspace.checkpoints.review import preview_rewind
+
+        rewound = await preview_rewind(subject.session_id, PreviewRewind(turn or 0, undo, force))
+    elif subject.host:
+        async with open_session(socket_dialer(subject.host.socket), "cli") as client:
+            rewound = await client.call(call)
+    else:
+        rewound = await _rewind_saved(subject.session_id, call)
+    lines = [rewound_heading(rewound, is_preview=dry_run), *rewound_rows(rewound)]
+    if not dry_run:
+        lines.append(way_back(rewound, f"craze rewind {short_id(subject.session_id)} --undo"))
+    await write_stdout("".join(f"{line}\n" for line in lines if line))
+    for row in left_rows(rewound):
+        say_line(row)
+    if rewound.notice:
+        say(rewound.notice, "craze rewind")
+    if fault := shortfall(rewound):
+        raise Failure(fault)
+
+
+async def _rewind_saved(session_id: str, call: Rewind) -> Rewound:
+    """No agent has to start for this. The claim keeps one from starting meanwhile."""
+    from craze.host.authority import authorize
+    from craze.workspace.checkpoints.checkpointer import GitCheckpointer
+
+    authorize(call, own_session_id(), session_id)
+    with claim_session(session_id, host_id()):
+        return await GitCheckpointer.saved(session_id).rewind(call)

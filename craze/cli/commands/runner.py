@@ -1,0 +1,132 @@
+"""`craze runner`: connect to a forge, and do the work that is assigned there."""
+
+import os
+import time
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from craze.cli.commands.auth.secret_input import hidden_input
+from craze.cli.diagnostics import diagnostics_to
+from craze.cli.flags.checks import workspace_path
+from craze.cli.flags.forge import ProfileName
+from craze.cli.signals import cancel_on_signal
+from craze.cli.stderr import say_line
+from craze.errors import Failure, UsageError
+from craze.forge import profiles
+from craze.forge.health import checked_clone, verify
+from craze.forge.profiles import DEFAULT_NAME, LEAST_SECONDS, Profile
+from craze.runner.launch import start_runner, with_provider
+from craze.store.durations import parse_duration
+from craze.system.terminal_text import row_text
+
+runner = App(name="runner", version_flags=())
+_MOST_AT_ONCE = 8
+_Text = str | None
+
+
+def _help(text: str, metavar: str) -> Parameter:
+    return Parameter(help=text, metavar=metavar)
+
+
+@runner.command(sort_key=1)
+async def connect(
+    *,
+    forge: Annotated[_Text, _help("github, gitea or forgejo.", "KIND")] = None,
+    url: Annotated[_Text, _help("The forge's address, unless it is github.com.", "URL")] = None,
+    repo: Annotated[_Text, _help("The repository.", "OWNER/NAME")] = None,
+    new_token: Annotated[bool, Parameter(help="Ask for a token, though one is saved.")] = False,
+    directory: Annotated[
+        _Text, Parameter(name=["--dir", "-C"], help="A clone (default: here).", metavar="DIR")
+    ] = None,
+    provider: Annotated[_Text, _help("The agent.", "ID")] = None,
+    model: Annotated[_Text, _help("Its model.", "ID")] = None,
+    profile: Annotated[_Text, _help("read-only, standard or full (the default).", "LEVEL")] = None,
+    label: Annotated[_Text, _help("The label that assigns (default: craze).", "LABEL")] = None,
+    check: Annotated[_Text, _help("A command that must pass after each turn.", "CMD")] = None,
+    trust: Annotated[_Text, _help("Trust only these, not every member.", "LOGIN,...")] = None,
+    push: Annotated[
+        bool | None, Parameter(negative="--no-push", help="Open pull requests (the default).")
+    ] = None,
+    sandbox: Annotated[
+        bool | None, Parameter(negative="--no-sandbox", help="Confine agents (the default).")
+    ] = None,
+    ci_interval: Annotated[_Text, _help("Between looks at CI (default: 30s).", "DURATION")] = None,
+    name: ProfileName = DEFAULT_NAME,
+) -> None:
+    """Check and save a profile. The token is typed, piped in, or in CRAZE_FORGE_TOKEN."""
+    saved = profiles.saved_profile(name) or Profile(directory=workspace_path(None, "--dir"))
+    directory = directory or os.environ.get(profiles.OVERRIDES["directory"]) or None
+    given = {
+        "forge": forge,
+        "url": url,
+        "repository": repo,
+        "directory": None if directory is None else workspace_path(directory, "--dir"),
+        "provider": provider,
+        "model": model,
+        "permissions": profile,
+        "label": label and label.strip(),
+        "check": check,
+        "trusted": None if trust is None else tuple(trust.replace(",", " ").split()),
+        "push": push,
+        "sandbox": sandbox,
+        "ci_interval": None if ci_interval is None else _seconds(ci_interval, "--ci-interval"),
+    }
+    flags = {key: value for key, value in given.items() if value is not None}
+    wanted = profiles.changed(saved, profiles.overrides(os.environ) | flags)
+    if not (wanted.forge and wanted.repository):
+        raise UsageError("give --forge and --repo, and --url unless it is github.com")
+    address, wanted = wanted.address, with_provider(wanted)
+    if new_token or not wanted.token:
+        wanted = profiles.changed(wanted, {"token": await _typed_token(address.url)})
+    checked_clone(wanted := profiles.checked_profile(wanted))
+    login = await verify(wanted)
+    profiles.save_profile(name, wanted)
+    flag = "" if name == DEFAULT_NAME else f" --name {name}"
+    print(row_text(f"connected to {address.web} as {login}", 1000))
+    print(
+        row_text(
+            f"craze runner start{flag} gives {wanted.provider} the issues labelled {wanted.label}"
+        )
+    )
+
+
+@runner.command(sort_key=2)
+async def start(
+    *,
+    once: Annotated[bool, Parameter(help="Do the work that is there now, and exit.")] = False,
+    poll_interval: Annotated[str, _help("Between polls (default: 10s).", "DURATION")] = "10s",
+    max_concurrent: Annotated[int, _help("Agents at work, 1 to 8 (default: 2).", "N")] = 2,
+    name: ProfileName = DEFAULT_NAME,
+) -> None:
+    """Poll the forge for assignments, in the foreground."""
+    interval = _seconds(poll_interval, "--poll-interval")
+    if not 1 <= max_concurrent <= _MOST_AT_ONCE:
+        raise UsageError(f"--max-concurrent must be from 1 to {_MOST_AT_ONCE}")
+    with diagnostics_to(_tell, _tell):
+        async with cancel_on_signal() as scope:
+            await start_runner(name, once=once, interval=interval, slots=max_concurrent)
+    if scope.cancelled_caught:
+        _tell("stopped; sessions go on, and the next start takes them up")
+
+
+async def _typed_token(url: str) -> str:
+    with hidden_input() as typed:
+        async with cancel_on_signal():
+            typed.ask(f"Token for {url}: ")
+            return await typed.line() or ""
+    raise Failure("interrupted")
+
+
+def _seconds(text: str, flag: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"{flag} {error}") from None
+    if seconds < LEAST_SECONDS:
+        raise UsageError(f"{flag} must be at least 100ms")
+    return seconds
+
+
+def _tell(text: str) -> None:
+    say_line(f"{time.strftime('%H:%M:%S')} {text}")

@@ -1,0 +1,131 @@
+"""`craze sandbox`: what the sandbox would allow, and what it has denied."""
+
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import trio
+from cyclopts import App, Parameter
+
+from craze.agents.providers import resolve_provider
+from craze.agents.sandboxing import sandbox_request
+from craze.cli.find_session import find_subject
+from craze.cli.flags.checks import exclusive, workspace_path
+from craze.cli.stderr import say
+from craze.errors import UsageError
+from craze.store.config import Config, load_config
+from craze.store.host_patterns import HostPattern, host_of_url
+from craze.system.ids import short_id
+from craze.system.terminal_text import strip_controls
+from craze.workspace.repository import real
+from craze.workspace.sandbox.needs import expand
+from craze.workspace.sandbox.network import HostDenied, Network, resolve
+from craze.workspace.sandbox.policy import Policy, Verdict
+from craze.workspace.sandbox.rules import build_policy
+from craze.workspace.sandbox.storage import DenialReader
+from protocol.control.launch import LaunchSpec
+
+_SEATBELT_DENIALS = 'sender == "Sandbox" AND eventMessage CONTAINS "deny"'
+_RECENT_MINUTES = 10
+_POLL_SECONDS = 0.25
+_Text = str | None
+
+sandbox = App(name="sandbox")
+
+
+@sandbox.command(
+    help="Predict whether the sandbox allows an access. With no question, list its rules."
+)
+def explain(
+    *,
+    path: Annotated[_Text, Parameter(help="A file or directory.", metavar="PATH")] = None,
+    op: Annotated[
+        Literal["read", "write"] | None, Parameter(help="read or write.", metavar="OP")
+    ] = None,
+    host: Annotated[
+        _Text, Parameter(help="A host to connect to, on port 443 or HOST:PORT.", metavar="HOST")
+    ] = None,
+    provider: Annotated[_Text, Parameter(help="For this agent.", metavar="ID")] = None,
+    workspace: Annotated[_Text, Parameter(help="Working here.", metavar="DIR")] = None,
+    session: Annotated[_Text, Parameter(help="For this session.", metavar="ID")] = None,
+) -> None:
+    exclusive(path=path is not None, host=host is not None)
+    exclusive(session=session, provider=provider)
+    exclusive(session=session, workspace=workspace)
+    if (path is None) != (op is None) or "" in (path, host):
+        raise UsageError("ask either --path PATH --op read|write, or --host HOST")
+    policy = _policy(load_config(), session, provider, workspace)
+    assert policy.network
+    if path and op:
+        asked = real(expand(path, os.environ))
+        verdict, question = policy.judge_path(asked, op), f"{op} {asked}"
+    elif host:
+        verdict, question = _judge_host(policy.network, host), f"connect to {host}"
+    else:
+        variables = f"it inherits the variables {', '.join(policy.variables)}"
+        rules = (rule.described() for rule in policy.rules.values())
+        _print(*rules, variables, policy.network.described())
+        return
+    _print(f"{verdict.outcome}: {question}: {verdict.reason}")
+
+
+@sandbox.command(help="Show the connections that sandboxes are denied; on macOS, files too.")
+async def watch(
+    *, recent: Annotated[bool, Parameter(help="Show the last ten minutes, and exit.")] = False
+) -> None:
+    follows = not recent and sys.stdout.isatty()
+    async with trio.open_nursery() as tasks:
+        if sys.platform == "darwin":
+            tasks.start_soon(_show_seatbelt_log, follows)
+        reader, since = DenialReader(), time.time() - _RECENT_MINUTES * 60
+        while True:
+            for denial in reader.take_new():
+                if denial.at >= since:
+                    at = time.strftime("%H:%M:%S", time.localtime(denial.at))
+                    _print(f"{at} {short_id(denial.session_id)} denied {denial.host}: {denial.why}")
+            if not follows:
+                return
+            await trio.sleep(_POLL_SECONDS)
+
+
+async def _show_seatbelt_log(follows: bool) -> None:
+    mode = ("stream",) if follows else ("show", "--last", f"{_RECENT_MINUTES}m")
+    log = ["/usr/bin/log", *mode, "--style", "compact", "--predicate", _SEATBELT_DENIALS]
+    await trio.run_process(log, check=False)
+
+
+def _judge_host(network: Network, host: str) -> Verdict:
+    wanted: HostPattern | None = host_of_url(host if "://" in host else f"https://{host}")
+    if wanted is None:
+        raise UsageError("--host takes a name or an address, as in example.org or localhost:5432")
+    try:
+        pattern = network.pattern_for(wanted)
+        network.check_addresses(wanted, resolve(wanted))
+    except HostDenied as denial:
+        return Verdict("denied", str(denial))
+    return Verdict(
+        "allowed", "the network is on" if pattern.name == "*" else f"{pattern} is let in"
+    )
+
+
+def _policy(config: Config, session: _Text, provider: _Text, workspace: _Text) -> Policy:
+    spec = LaunchSpec(sandbox=config.sandbox.enabled)
+    if session:
+        subject = find_subject(session)
+        provider, workspace = subject.provider, subject.workspace
+        spec = subject.row.saved_launch if subject.row else spec
+    chosen = resolve_provider(provider, config).provider
+    policy = build_policy(sandbox_request(chosen, Path(workspace_path(workspace)), config, spec))
+    if not spec.sandbox:
+        say("the sandbox is off here; this is what --sandbox would do", "craze sandbox explain")
+    return policy
+
+
+def _print(*lines: str) -> None:
+    for line in lines:
+        print(
+            strip_controls(os.fsencode(line).decode("utf-8", "replace")).replace("\n", " "),
+            flush=True,
+        )

@@ -1,0 +1,67 @@
+"""`craze send`: give a session its next prompt, loading it again if it has ended."""
+
+from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.prompt_source import read_prompt
+from craze.cli.flags.waiting import (
+    NO_CHECK_FLAGS,
+    NO_PROMPT_FLAGS,
+    NO_RESULT_FLAGS,
+    CheckFlags,
+    PromptFlags,
+    ResultFlags,
+    SessionId,
+    Wait,
+    Words,
+)
+from craze.cli.places import chosen_place, local_directory
+from craze.cli.session_command import open_errand, print_receipt, print_result
+from craze.client.find import checked_id
+from craze.client.follow.sending import send_and_follow, send_only
+from craze.errors import UsageError
+
+_PREFIX = "craze send"
+MovedTo = Annotated[
+    str | None,
+    Parameter(name=["--dir", "-C"], help="Where its project has been moved to.", metavar="DIR"),
+]
+
+
+async def send(
+    session: SessionId,
+    /,
+    *words: Words,
+    wait: Wait = False,
+    directory: MovedTo = None,
+    source: PromptFlags = NO_PROMPT_FLAGS,
+    result: ResultFlags = NO_RESULT_FLAGS,
+    checking: CheckFlags = NO_CHECK_FLAGS,
+    machine: MachineFlag = None,
+) -> int:
+    wanted, characters, json = checked_id(session), result.characters(), result.json
+    if result.max_message is not None and not wait:
+        raise UsageError("--max-message needs --wait")
+    if directory is not None and machine is not None:
+        raise UsageError("--dir moves only a session of this machine")
+    check, moved_to = checking.wanted(), None if directory is None else local_directory(directory)
+    async with open_errand(chosen_place(machine), result.seconds(), json=json) as errand:
+        errand.check = check
+        text = await read_prompt(words, source, errand.patience, _PREFIX)
+        if moved_to is not None:
+            wanted = await _moved(wanted, moved_to)
+        if wait:
+            outcome = partial(send_and_follow, errand, wanted, text)
+            return await print_result(errand, outcome, characters, json=json, prefix=_PREFIX)
+        return await print_receipt(errand, await send_only(errand, wanted, text), json=json)
+
+
+async def _moved(wanted: str, directory: str) -> str:
+    from craze.fleet.moving import move_session
+    from craze.fleet.sessions import read_fleet
+
+    await move_session(session := read_fleet().find(wanted), directory)
+    return session.id

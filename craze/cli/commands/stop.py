@@ -1,0 +1,50 @@
+"""`craze stop`: end sessions. They stay in the index."""
+
+import math
+from collections.abc import Sequence
+
+from craze.cli.flags.machine import MachineFlag, chosen_machine
+from craze.cli.flags.several import Ids, Labels, check_ids_or_labels
+from craze.cli.places import chosen_place
+from craze.cli.refusals import refusals
+from craze.cli.session_command import open_errand, print_out
+from craze.cli.stderr import say
+from craze.client.find import checked_id
+from craze.client.follow.wait_cancel_stop import stop_session
+from craze.errors import Failure
+from craze.system.terminal_text import row_text
+
+_PREFIX = "craze stop"
+
+
+async def stop(*ids: Ids, label: Labels = (), machine: MachineFlag = None) -> None:
+    check_ids_or_labels(ids, label)
+    wanted = [checked_id(each) for each in dict.fromkeys(ids)]
+    if label and not (wanted := await _running_with(label, machine)):
+        return say("no running session matches", _PREFIX)
+    with refusals(_PREFIX) as failures:
+        async with open_errand(chosen_place(machine), math.inf) as errand:
+            for each in wanted:
+                errand.watch = errand.located = None
+                try:
+                    await stop_session(errand, each)
+                except Failure as failure:
+                    failures.append(failure)
+                    if errand.patience.signals.value:
+                        break
+                else:
+                    await print_out(errand, row_text(f"stopped {errand.subject.short}") + "\n")
+
+
+async def _running_with(labels: Sequence[str], machine: str | None) -> list[str]:
+    if machine is not None and not (there := chosen_machine(machine)).is_local:
+        from craze.cli.commands.ps.remote import list_there
+
+        words = ("--quiet", *(f"--label={label}" for label in labels))
+        return (await list_there(there, words, json=False)).split()
+    from craze.fleet.selection import labelled
+    from craze.fleet.sessions import read_fleet
+    from craze.store.callers import own_session_id
+
+    fleet, own = read_fleet(), own_session_id()
+    return [each for each in labelled(fleet, labels) if each in fleet.running and each != own]

@@ -1,0 +1,66 @@
+"""`craze type`: put words into the turn under way where the agent can take them, else queue."""
+
+import math
+from contextlib import suppress
+
+from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.prompt_source import read_prompt
+from craze.cli.flags.waiting import NO_PROMPT_FLAGS, PromptFlags, SessionId, Words
+from craze.cli.output.json_lines import Json, json_line
+from craze.cli.places import chosen_place
+from craze.cli.session_command import open_errand, print_out
+from craze.client.find import checked_id
+from craze.client.follow.context import FollowContext
+from craze.client.follow.deadline import TimedOutOrInterrupted
+from craze.client.follow.sending import send_only
+from craze.client.follow.text import plain_receipt
+from craze.client.locator import NotRunning
+from craze.client.session import SessionOver
+from craze.client.transport import Unreachable
+from craze.errors import Failure
+from craze.system.terminal_text import row_text
+from protocol.control.commands import Prompt
+from protocol.control.errors import Refusal
+
+
+async def type_text(
+    session: SessionId,
+    /,
+    *words: Words,
+    source: PromptFlags = NO_PROMPT_FLAGS,
+    json: Json = False,
+    machine: MachineFlag = None,
+) -> None:
+    wanted = checked_id(session)
+    async with open_errand(chosen_place(machine), math.inf, json=json) as errand:
+        text = await read_prompt(words, source, errand.patience, "craze type")
+        if await _interject(errand, wanted, text):
+            subject = errand.subject
+            named = {"session": subject.session, "short": subject.short}
+            told = {"status": "interjected", **named, "provider": subject.provider}
+            plain = row_text(f"interjected in session {subject.short}") + "\n"
+            await print_out(errand, json_line(told) if json else plain)
+        else:
+            receipt = await send_only(errand, wanted, text)
+            await print_out(
+                errand, json_line(receipt) if json else plain_receipt(receipt, errand.subject)
+            )
+
+
+async def _interject(errand: FollowContext, wanted: str, text: str) -> bool:
+    """False only where the text surely did not arrive, so that it is never sent twice."""
+    try:
+        with suppress(NotRunning, Unreachable, SessionOver):
+            async with (
+                errand.patience.guard(),
+                errand.connect(await errand.place.find(wanted)) as watch,
+            ):
+                if watch.session.row.capabilities.interject:
+                    await watch.session.call(Prompt("interject", text))
+                    return True
+    except TimedOutOrInterrupted as gave_up:
+        raise Failure(f"{gave_up}; the text may have reached the session") from None
+    except Refusal as refusal:
+        if not (refusal.nothing_ran or refusal.reason in ("unsupported", "not_in_turn")):
+            raise
+    return False

@@ -1,0 +1,34 @@
+"""Finding the session that an id names, whether it is running or saved."""
+
+from craze.client.find import NoSession, checked_id, find_running, no_such_session
+from craze.store.index import rows_mentioning, saved_row
+from craze.store.index_rules import IndexRow
+from craze.store.index_selection import NoSavedSession, row_to_load
+from craze.store.registry import HostEntry
+from protocol.frozen import frozen
+
+
+@frozen
+class FoundSession:
+    """At least one of `host` and `row` is there."""
+
+    session_id: str
+    workspace: str
+    provider: str
+    host: HostEntry | None
+    row: IndexRow | None
+
+
+def find_subject(wanted: str) -> FoundSession:
+    """Raises `Failure`."""
+    wanted = checked_id(wanted)
+    try:
+        host = find_running(wanted)
+    except NoSession:
+        try:
+            saved = row_to_load([row for row in rows_mentioning(wanted) if row.craze_id], wanted)
+        except NoSavedSession:
+            raise no_such_session(wanted) from None
+        return FoundSession(saved.craze_id, saved.cwd, saved.provider, None, saved)
+    row = saved_row(host.craze_session_id)
+    return FoundSession(host.craze_session_id, host.workspace, host.provider, host, row)

@@ -1,0 +1,93 @@
+"""The frame of the commands that deal with one session: signals, deadline and output."""
+
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+import trio
+
+from craze.cli.output.json_lines import json_line
+from craze.cli.output.live_line import live_line
+from craze.cli.signals import count_signals
+from craze.cli.stderr import say
+from craze.client.follow.activity import activity_of
+from craze.client.follow.context import FollowContext, FollowFailed
+from craze.client.follow.deadline import Deadline, TimedOutOrInterrupted
+from craze.client.follow.results import EXIT_CODES, Receipt, Result
+from craze.client.follow.text import plain_receipt, plain_result
+from craze.client.follow.truncate import shorten
+from craze.client.locator import SessionLocator
+from craze.errors import Failure, UsageError
+from craze.system.stdio import write_stdout
+from craze.system.terminal_text import row_text
+from protocol.control.errors import Refusal
+from protocol.frozen import frozen
+
+
+@frozen
+class _Error:
+    message: str
+    handle: str = ""
+
+
+@frozen
+class _Failed:
+    error: _Error
+
+
+@asynccontextmanager
+async def open_errand(
+    place: SessionLocator, seconds: float, *, json: bool = False
+) -> AsyncIterator[FollowContext]:
+    """Hold the signals. With `json`, any failure but a usage error is printed as an object too."""
+    started = trio.current_time() - time.process_time()  # The imports count against the timeout.
+    async with count_signals() as signals:
+        errand = FollowContext(place, Deadline(signals, started + seconds))
+        try:
+            yield errand
+        except (Failure, Refusal) as failure:
+            if json and not isinstance(failure, UsageError):
+                handle = failure.handle if isinstance(failure, FollowFailed) else ""
+                await print_out(errand, json_line(_Failed(_Error(str(failure), handle))))
+            raise
+
+
+async def print_result(
+    errand: FollowContext,
+    outcome: Callable[[], Awaitable[Result]],
+    characters: int | None,
+    *,
+    json: bool,
+    prefix: str,
+) -> int:
+    """Wait for `outcome`, print it, and return its exit code."""
+    async with live_line(lambda: activity_of(errand)):
+        whole = await outcome()
+    cut = shorten(whole, errand.subject, characters)
+    if cut.trouble:
+        say(cut.trouble, prefix)
+    text = json_line(cut.result) if json else plain_result(cut.result, errand.subject, cut.mark)
+    await print_out(errand, text)
+    return EXIT_CODES[whole.status]
+
+
+async def print_receipt(errand: FollowContext, receipt: Receipt, *, json: bool) -> int:
+    await print_out(errand, json_line(receipt) if json else plain_receipt(receipt, errand.subject))
+    return 0
+
+
+async def print_start(errand: FollowContext, receipt: Receipt, *, json: bool) -> int:
+    """For a new session, whose id is news too."""
+    if not json:
+        await print_out(errand, f"session {row_text(receipt.short)}\n")
+    return await print_receipt(errand, receipt, json=json)
+
+
+async def print_out(errand: FollowContext, text: str) -> None:
+    """A reader may take its time, and a further signal ends the wait for it."""
+    signals = errand.patience.signals
+    try:
+        async with Deadline(signals, tolerated=signals.value).guard():
+            await write_stdout(text)
+    except TimedOutOrInterrupted:
+        raise InterruptedError(0, "interrupted while writing the result") from None
