@@ -9,7 +9,7 @@ from actors.fence import Fence, FenceRaised, Ticket
 from actors.latest import Latest
 from actors.mailbox import Mailbox, Ref
 from actors.reply import ActorGone, Reply
-from actors.scopes import open_tasks
+from actors.scopes import move_on_when, open_tasks
 from actors.stopping import StopRequest, StopStep, stop_in_order
 from actors.supervisor import Child, Restart, Started, Supervisor, open_supervisor
 
@@ -29,6 +29,7 @@ __all__ = [
     "Supervisor",
     "Ticket",
     "fan_out",
+    "move_on_when",
     "open_supervisor",
     "open_tasks",
     "stop_in_order",

@@ -1,6 +1,6 @@
-"""A nursery for background work."""
+"""Two blocks that bound background work: a nursery, and a scope that an event cancels."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import trio
@@ -26,3 +26,21 @@ async def open_tasks() -> AsyncIterator[trio.Nursery]:
     else:
         return
     raise lone  # Outside the `except`, so that the group does not become its context.
+
+
+@asynccontextmanager
+async def move_on_when(wait: Callable[[], Awaitable[object]]) -> AsyncIterator[trio.CancelScope]:
+    """Cancel the block when `wait()` returns, as `trio.move_on_after` does when time is up.
+
+    The scope's `cancelled_caught` says whether that cut the block short. An error from `wait`
+    cancels the block too, and is raised.
+    """
+
+    async def cancel_after_wait(scope: trio.CancelScope) -> None:
+        await wait()
+        scope.cancel()
+
+    async with open_tasks() as tasks:
+        with trio.CancelScope() as scope:
+            tasks.start_soon(cancel_after_wait, scope)
+            yield scope

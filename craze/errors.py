@@ -1,7 +1,9 @@
 """Errors that are meant for the user: one line and an exit code, never a traceback."""
 
+from protocol.errors import ExpectedError
 
-class Failure(Exception):
+
+class Failure(ExpectedError):
     """Something that was asked for could not be done."""
 
     exit_code = 1

@@ -14,8 +14,8 @@ from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
 
 __all__ = [
-    "Choice",
     "Provider",
+    "ProviderSelection",
     "all_providers",
     "chosen_agent_bin",
     "find_provider",

@@ -17,10 +17,10 @@ from craze.client.follow.results import EXIT_CODES, Receipt, Result
 from craze.client.follow.text import plain_receipt, plain_result
 from craze.client.follow.truncate import shorten
 from craze.client.locator import SessionLocator
-from craze.errors import Failure, UsageError
+from craze.errors import UsageError
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 
@@ -45,7 +45,7 @@ async def open_errand(
         errand = FollowContext(place, Deadline(signals, started + seconds))
         try:
             yield errand
-        except (Failure, Refusal) as failure:
+        except ExpectedError as failure:
             if json and not isinstance(failure, UsageError):
                 handle = failure.handle if isinstance(failure, FollowFailed) else ""
                 await print_out(errand, json_line(_Failed(_Error(str(failure), handle))))

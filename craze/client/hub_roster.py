@@ -11,11 +11,10 @@ from actors import Latest, open_tasks
 from craze.client.connection import ConnectionLost
 from craze.client.hub import open_hub
 from craze.client.machines.machine import Machine
-from craze.errors import Failure
 from protocol import jsonrpc
 from protocol.codec import from_json
-from protocol.control.errors import Refusal
 from protocol.control.hub import RosterChanged, RosterReset, RosterRow, Subscribe, Subscribed
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
@@ -60,7 +59,7 @@ class _RosterFollower:
             with trio.CancelScope() as self._until_reset:
                 try:
                     await self._subscribe()
-                except (Failure, Refusal) as error:
+                except ExpectedError as error:
                     # A hub that has just been lost is usually back before anyone could read why.
                     if self._pause > _FIRST_PAUSE or not self._roster.loaded:
                         self._show(replace(self._roster, trouble=str(error)))

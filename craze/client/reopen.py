@@ -18,9 +18,9 @@ from craze.store.registry import HostEntry, is_host_alive, live_host, live_hosts
 from craze.system import ids
 from craze.system.processes import is_running
 from protocol.control.commands import Stop
-from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 T = TypeVar("T")
@@ -140,7 +140,7 @@ async def _ask(entry: HostEntry) -> _Standing:
     from craze.client.session import open_session
     from craze.client.transport import socket_dialer
 
-    with trio.move_on_after(_PROBE_SECONDS), suppress(Failure, Refusal):
+    with trio.move_on_after(_PROBE_SECONDS), suppress(ExpectedError):
         async with open_session(socket_dialer(entry.socket), "cli", redial_pauses=()) as session:
             if session.row.activity == "closing":
                 return "leaving"
@@ -153,7 +153,7 @@ async def _stop(entry: HostEntry) -> bool:
     from craze.client.session import open_session
     from craze.client.transport import socket_dialer
 
-    with trio.move_on_after(_PROBE_SECONDS), suppress(Failure, Refusal):
+    with trio.move_on_after(_PROBE_SECONDS), suppress(ExpectedError):
         async with open_session(socket_dialer(entry.socket), "cli", redial_pauses=()) as session:
             await session.call(Stop())
             return True

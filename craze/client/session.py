@@ -28,6 +28,7 @@ from protocol.control.queries import (
     ListSessions,
 )
 from protocol.control.session_info import SessionRow
+from protocol.errors import ExpectedError
 
 R = TypeVar("R")
 REDIAL_PAUSES = (0.0, 0.25, 1.0)
@@ -175,7 +176,7 @@ class RemoteSession:
                     started(None)
                     pauses = iter(self._pauses)
                     await self._serve(link)
-            except (Failure, Refusal) as error:
+            except ExpectedError as error:
                 if not self._greeted:
                     raise
                 if self._reset == "session_closed":

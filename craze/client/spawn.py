@@ -13,8 +13,8 @@ from craze.store.callers import own_session_id
 from craze.store.claims import SessionHeld
 from craze.store.host_logs import log_path, see_log
 from protocol.codec import DecodeError, decode, encode
-from protocol.control.errors import Refusal
 from protocol.control.spawn import HostRequest, ReadyLine
+from protocol.errors import ExpectedError
 
 READY_SECONDS = 60.0
 _STOP_SECONDS = 2.0
@@ -89,7 +89,7 @@ class SpawnedHost:
         from craze.client.transport import socket_dialer
         from protocol.control.commands import Stop
 
-        with trio.move_on_after(_STOP_SECONDS), suppress(Failure, Refusal):
+        with trio.move_on_after(_STOP_SECONDS), suppress(ExpectedError):
             async with open_session(socket_dialer(self._socket), "cli", redial_pauses=()) as host:
                 await host.call(Stop())
                 return True

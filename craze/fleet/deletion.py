@@ -26,6 +26,7 @@ from craze.store.session_metadata import deleted_rows, mark_deleted, mark_restor
 from craze.system.ids import host_id
 from protocol.control.commands import Stop
 from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 from protocol.times import format_time
 
 STOP_SECONDS = 60
@@ -79,7 +80,7 @@ async def remove_in_batches(
                     claims.enter_context(await stopped_and_claimed(session))
                     if begin:
                         await begin(session)
-                except (Failure, Refusal) as failure:
+                except ExpectedError as failure:
                     on_refused(Failure(str(failure)))
                 else:
                     batch.append(session)

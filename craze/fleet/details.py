@@ -23,13 +23,13 @@ from craze.store.config import load_config
 from craze.workspace.collisions import Collision, CollisionFinder
 from craze.workspace.worktrees.status import GitStatus, git_status
 from protocol.codec import member
-from protocol.control.errors import Refusal
 from protocol.control.hub import RosterRow
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetState
 from protocol.control.results import ResultSummary
 from protocol.control.rights import mode_limit
 from protocol.control.session_info import SessionRow, standing_of
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
 
@@ -146,7 +146,7 @@ async def _spends(fleet: Fleet, session: KnownSession) -> list[RunSpend]:
     runs, host = fleet.runs_of(session), session.host
     spends = [spend for run in runs if (spend := run_spend(run.path))]
     if host and all(run.incarnation != host.incarnation for run in runs):  # Its journal is off.
-        with suppress(Failure, Refusal):
+        with suppress(ExpectedError):
             if usage := (await ask_host(host, GetState())).settings.usage:
                 return [RunSpend(None, usage.session, format_time(time.time()))]
     return spends

@@ -7,15 +7,14 @@ import trio
 
 from craze.client.session import open_session
 from craze.client.transport import Unreachable, socket_dialer
-from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.registry import HostEntry
 from craze.system.ids import short_id
 from protocol.codec import to_json
 from protocol.control.calls import Call
-from protocol.control.errors import Refusal
 from protocol.control.hub import HostFacts, RosterRow
 from protocol.control.queries import ListSessions
+from protocol.errors import ExpectedError
 
 R = TypeVar("R")
 ANSWER_SECONDS = 10
@@ -40,7 +39,7 @@ async def roster_row(session: KnownSession) -> RosterRow | None:
     if (host := session.host) is None:
         return None
     row = None
-    with suppress(Failure, Refusal):
+    with suppress(ExpectedError):
         row = next(map(to_json, (await ask_host(host, ListSessions())).sessions), None)
     facts = HostFacts(
         pid=host.pid,

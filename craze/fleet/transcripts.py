@@ -7,7 +7,6 @@ from pathlib import Path
 import trio
 
 from craze.client.find import running_sessions
-from craze.errors import Failure
 from craze.fleet.hosts import ask_host
 from craze.fleet.run_transcript import Change, RunTranscript
 from craze.fleet.sessions import KnownSession
@@ -16,8 +15,8 @@ from craze.store.event_reader import EventReader
 from craze.store.journal_blocks import start_of_last
 from craze.store.registry import HostEntry
 from craze.store.runs import Run
-from protocol.control.errors import Refusal
 from protocol.control.queries import GetSnapshot
+from protocol.errors import ExpectedError
 from protocol.transcript.model import SessionModel
 from protocol.transcript.retention import KEEP_ALL
 from protocol.transcript.snapshots import restore
@@ -112,7 +111,7 @@ class TranscriptFeed:
             return []
         try:
             answer = await ask_host(host, GetSnapshot(self._subagent))
-        except (Failure, Refusal):
+        except ExpectedError:
             if not self._parts:
                 raise
             return []  # It is ending, which the next round will see.

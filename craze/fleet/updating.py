@@ -9,7 +9,7 @@ from craze.client.reopen import join_or_load
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host
 from craze.fleet.sessions import KnownSession
-from craze.host.authority import authorize
+from craze.session.authority import authorize
 from craze.store.callers import is_descendant, own_session_id
 from craze.store.claims import claim_session
 from craze.store.config import load_config

@@ -10,11 +10,11 @@ from contextlib import suppress
 import trio
 
 from actors import ActorGone, Started, open_tasks
-from craze.host.caller import ConnectionCaller
 from craze.host.command_dispatcher import Leave
 from craze.host.context import HostContext
 from craze.host.requests import Requests
 from craze.server.write_queue import WriteQueue
+from craze.session.caller import ConnectionCaller
 from craze.system.hangup import wait_for_hangup
 from protocol.control import limits
 from protocol.lines import LineSplitter

@@ -17,6 +17,7 @@ from craze.system.terminal_text import strip_controls
 from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
 from protocol.control.session_info import SessionRow
+from protocol.errors import ExpectedError
 from protocol.text import KIB, truncate_bytes
 
 PAUSE_SECONDS = 0.1
@@ -89,7 +90,7 @@ async def _answer_bell(host: HostContext, commands: Fence) -> None:
                 await _wake(host)
         except FenceRaised:
             await trio.sleep(PAUSE_SECONDS)
-        except (Failure, Refusal, ImportError) as error:  # The messages wait for the next ring.
+        except (ExpectedError, ImportError) as error:  # The messages wait for the next ring.
             host.doorbell.publish(False)
             log.warning("cannot wake the session for its messages: %s", error)
 

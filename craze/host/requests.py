@@ -11,8 +11,6 @@ import trio
 from actors import ActorGone, Reply, open_tasks
 from craze import __version__
 from craze.host.attachment import Attachment
-from craze.host.authority import GUARDED, authorize
-from craze.host.caller import ConnectionCaller
 from craze.host.clients import ClientGreeting
 from craze.host.command_dispatcher import Greet, Submit, closing
 from craze.host.context import HostContext
@@ -20,6 +18,8 @@ from craze.host.receipts import HORIZON
 from craze.host.row_watch import push_rows
 from craze.host.side_questions import SideQuestions
 from craze.server.write_queue import WriteQueue, reply_line
+from craze.session.authority import GUARDED, authorize
+from craze.session.caller import ConnectionCaller
 from craze.session.messages import HandleCall
 from protocol import jsonrpc
 from protocol.control import queries

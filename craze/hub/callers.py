@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from craze.errors import Failure
-from craze.host.authority import forbidden
+from craze.session.authority import forbidden
 from craze.store.callers import why_not_direct
 from craze.store.index import rows_mentioning
 from protocol.control.hub import Create, Reopen

@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, suppress
 import trio
 
 from actors import Started, open_tasks
-from craze.host.caller import ConnectionCaller
 from craze.hub.callers import on_behalf_of
 from craze.hub.context import HubContext
 from craze.hub.creates import closing
@@ -14,6 +13,7 @@ from craze.hub.requests import answer, greet, refuse_repeated_members
 from craze.hub.splice import dial_host, splice
 from craze.hub.subscription import RosterSubscription, flushed
 from craze.server.write_queue import WriteQueue, reply_line
+from craze.session.caller import ConnectionCaller
 from protocol import jsonrpc
 from protocol.control import limits
 from protocol.control.calls import Empty

@@ -22,6 +22,7 @@ from protocol.control.errors import Refusal
 from protocol.control.hub import NO_DEFAULT_PROVIDER, Created
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
+from protocol.errors import ExpectedError
 
 START_SECONDS = 60
 _INHERITED = "another hub started this session, and may or may not have sent the prompt"
@@ -87,7 +88,7 @@ async def _spawn(
 async def _finish(hosts: Hosts, entry: HostEntry, prompt: str) -> Created:
     try:
         outcome, why = await visit(hosts, entry, START_SECONDS, prompt)
-    except (Failure, Refusal) as error:
+    except ExpectedError as error:
         if isinstance(error, Refusal) and error.reason == "start_failed":
             raise
         raise start_failed(f"its host went away: {error}") from None

@@ -8,7 +8,6 @@ import trio
 
 from craze.client.connection import Connection, open_connection
 from craze.client.transport import Unreachable
-from craze.errors import Failure
 from craze.hub.hosts import Hosts
 from craze.hub.rows import HostStatus, roster_row
 from craze.hub.watcher import ListRows
@@ -20,6 +19,7 @@ from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
 from protocol.control.hub import PromptOutcome, RosterRow
 from protocol.control.queries import Attach
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 _PROMPT_SECONDS = 15
@@ -50,7 +50,7 @@ async def visit(
 async def read_row(hosts: Hosts, entry: HostEntry) -> RosterRow:
     """On a connection of its own, so that the visit is not counted as attached. Never fails."""
     seen = HostStatus("unreachable")
-    with trio.move_on_after(_ROW_SECONDS), suppress(Failure, Refusal):
+    with trio.move_on_after(_ROW_SECONDS), suppress(ExpectedError):
         async with open_connection(hosts.dialer(entry)) as connection:
             version = (await connection.hello("hub")).endpoint.craze_version
             seen = HostStatus("reachable", version, (await connection.call(ListRows())).row)

@@ -24,6 +24,7 @@ from protocol.control.errors import Refusal
 from protocol.control.hub import Reopened
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
+from protocol.errors import ExpectedError
 
 REOPEN_SECONDS = 180
 _TRIES = 3
@@ -47,7 +48,7 @@ async def _try_once(hosts: Hosts, row: IndexRow, sent: Environment | None) -> Re
         if entry:
             await visit(hosts, entry, math.inf)
             return Reopened(await read_row(hosts, entry), joined=spawned is None)
-    except (Failure, Refusal) as error:
+    except ExpectedError as error:
         if spawned:
             await spawned.end()
         if isinstance(error, Refusal) and error.reason == "start_failed":

@@ -9,15 +9,14 @@ import trio
 from actors import Latest, Started, open_tasks
 from craze.client.connection import Connection, open_connection
 from craze.client.transport import Dialer
-from craze.errors import Failure
 from craze.hub.rows import HostStatus
 from protocol import jsonrpc
 from protocol.codec import from_json
 from protocol.control.calls import Call
-from protocol.control.errors import Refusal
 from protocol.control.hub import Reach
 from protocol.control.notifications import RowChanged
 from protocol.control.queries import ListSessions, WatchRow
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 SILENCE_SECONDS = 1
@@ -77,7 +76,7 @@ class Watcher:
 
     async def _keep_connected(self) -> None:
         while True:
-            with suppress(Failure, Refusal):
+            with suppress(ExpectedError):
                 async with open_connection(self._dialer, self._take) as connection:
                     await self._follow(connection)
             await self.round.wait_past(self._settle(self.round.value, "unreachable"))

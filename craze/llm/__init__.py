@@ -1,0 +1,1 @@
+"""Model APIs, their keys and sign-ins, and the catalog of models."""

@@ -21,7 +21,7 @@ from craze.runner.forge_tools.proxy import Grant, run_proxy
 from craze.runner.gate import Gate
 from craze.runner.record import Assignment
 from craze.runner.worker import Worker
-from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 
 
 async def run_assignment(
@@ -72,7 +72,7 @@ class _Actor:
             return True
         except Revoked:
             raise
-        except (Failure, Refusal) as failure:
+        except ExpectedError as failure:
             if self._services.once:
                 raise Failure(str(failure)) from None
             if str(failure) != self._trouble:

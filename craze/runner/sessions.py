@@ -25,10 +25,10 @@ from craze.workspace.registries import PACKAGE_REGISTRIES
 from craze.workspace.worktrees.record import Worktree, sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import discard
 from protocol.control.commands import Stop
-from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetState
 from protocol.control.spawn import HostRequest
+from protocol.errors import ExpectedError
 
 _LOOK_SECONDS = 0.25
 _STOP_SECONDS = 30
@@ -109,7 +109,7 @@ async def stop_session(session_id: str) -> None:
     """This ends its turn and its agent. The worktree stays."""
     with trio.move_on_after(_STOP_SECONDS):
         while host := host_of(session_id):
-            with suppress(Failure, Refusal):
+            with suppress(ExpectedError):
                 async with open_session(socket_dialer(host.socket), "cli", redial_pauses=()) as it:
                     await it.call(Stop())
             await trio.sleep(_LOOK_SECONDS)

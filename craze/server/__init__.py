@@ -1,0 +1,1 @@
+"""What the host's and the hub's servers share."""

@@ -34,7 +34,7 @@ def strip_controls(text: str) -> str:
 
 
 class InertStream:
-    """`strip_controls` for text that arrives in chunks: the result is the same wherever they are cut."""
+    """`strip_controls` for text in chunks. The result is the same wherever they are cut."""
 
     def __init__(self) -> None:
         self._held = ""

@@ -24,9 +24,9 @@ from craze.tui.state.updates import ViewUpdater, fail_start
 from craze.tui.state.view import Phase, SessionView
 from protocol.control import events as ev
 from protocol.control.commands import Stop
-from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.notifications import EventArrived
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 _STOP_SECONDS = 2
@@ -69,7 +69,7 @@ class OpenSession:
     ) -> None:
         self.view, self.destination = view, to
         self.launched: StartedHost | None = None
-        self.failure: Failure | Refusal | None = None
+        self.failure: ExpectedError | None = None
         """Why no host could be reached."""
         self.is_over = False
         self.own_launch = LaunchSpec()
@@ -96,7 +96,7 @@ class OpenSession:
                 self.view.phase, self.view.opened_at = "starting", self._stage.now()
             try:
                 await self._follow()
-            except (Failure, Refusal) as error:
+            except ExpectedError as error:
                 self._fail(error)
             await trio.sleep_forever()
 
@@ -130,7 +130,7 @@ class OpenSession:
                 await session.call(Stop())
                 why = ""
                 await session.over()
-            except (Failure, Refusal) as error:
+            except ExpectedError as error:
                 has_ended = isinstance(error, SessionOver) and not isinstance(
                     error.ending, SessionLost
                 )
@@ -182,7 +182,7 @@ class OpenSession:
     def _read_branch(self) -> None:
         self.view.branch = git_branch(self.view.workspace) if self.seat.is_local else ""
 
-    def _fail(self, error: Failure | Refusal) -> None:
+    def _fail(self, error: ExpectedError) -> None:
         self.failure, self.is_over = error, True
         if self.view.phase != "failed":
             fail_start(self.view, str(error))

@@ -21,7 +21,7 @@ from craze.tui.options import Opening, PickProvider, PickSaved
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.draft import Draft
 from craze.tui.text.spans import DIM, HEADING, PLAIN, clip
-from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 
 _KEPT_EVENTS = 4096
 _LEAVING = tuple(row.action for row in TABLE["anywhere"])
@@ -121,7 +121,7 @@ async def _resume(visits: SessionSwitcher, lobby: StartScreen) -> None:
             to = SessionTarget(partial(launcher.load, row), row.cwd, row.provider, "restoring")
             await visits.go(to, only_if_reached=True)
             return
-        except (Failure, Refusal) as refusal:
+        except ExpectedError as refusal:
             picker = ResumePicker(stage.keys, launcher.saved_rows, stage.now(), row.id)
             picker.error, lobby.remark = str(refusal), ""
             lobby.typed_ahead.clear()

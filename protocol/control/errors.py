@@ -2,6 +2,7 @@
 
 from protocol import jsonrpc
 from protocol.codec import DecodeError, from_json, to_json
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 _REASONS = {
@@ -28,7 +29,7 @@ class ErrorData:
     cause: str = ""
 
 
-class Refusal(Exception):
+class Refusal(ExpectedError):
     """A request was answered with an error. Programs decide by `code`; `reason` is finer.
 
     A reason implies its code, and one that belongs to no other code is its own.

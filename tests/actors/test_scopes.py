@@ -1,7 +1,9 @@
+from functools import partial
+
 import pytest
 import trio
 
-from actors import open_tasks
+from actors import move_on_when, open_tasks
 
 
 async def fail(error):
@@ -59,3 +61,19 @@ async def test_an_error_that_meets_a_cancellation_is_still_bare():
 
     with pytest.raises(KeyError):
         await fail_as_cancelled()
+
+
+@pytest.mark.parametrize(("work", "cut_short", "ends_at"), [(1, False, 1), (9, True, 5)])
+async def test_a_block_moves_on_when_the_wait_returns(autojump_clock, work, cut_short, ends_at):
+    async with move_on_when(partial(trio.sleep, 5)) as scope:
+        await trio.sleep(work)
+    assert (scope.cancelled_caught, trio.current_time()) == (cut_short, ends_at)
+
+
+async def test_an_error_of_the_wait_ends_the_block_and_comes_out_bare():
+    async def fail():
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        async with move_on_when(fail):
+            await trio.sleep_forever()

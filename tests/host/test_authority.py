@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from craze.host.authority import Parties, objection
 from craze.host.family import MAX_DEPTH, MAX_RUNNING, check_size
 from craze.host.index_row import RequestRefused
+from craze.session.authority import Parties, objection
 from craze.store.process_groups import GroupFile
 from craze.store.session_metadata import record_birth
 from craze.store.session_rights import RightsFile

@@ -18,9 +18,9 @@ from craze.store.config import load_config
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from protocol.control.errors import Refusal
 from protocol.control.hub import RosterRow
 from protocol.control.launch import LaunchSpec
+from protocol.errors import ExpectedError
 
 
 async def create(
@@ -75,7 +75,7 @@ async def _reported(machine_name: str | None, as_json: bool) -> AsyncIterator[Ma
             raise Failure("interrupted; the session may start all the same: see craze ps")
     except UsageError:
         raise
-    except (Failure, Refusal) as error:
+    except ExpectedError as error:
         if as_json:
             told = error.to_error() if isinstance(error, HubRefusal) else {"message": str(error)}
             with suppress(OSError):  # The line on stderr still says what went wrong.

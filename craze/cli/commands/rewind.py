@@ -59,7 +59,7 @@ async def rewind(
 
 async def _rewind_saved(session_id: str, call: Rewind) -> Rewound:
     """No agent has to start for this. The claim keeps one from starting meanwhile."""
-    from craze.host.authority import authorize
+    from craze.session.authority import authorize
     from craze.workspace.checkpoints.checkpointer import GitCheckpointer
 
     authorize(call, own_session_id(), session_id)

@@ -1,1 +1,1 @@
-"""The commands that open the terminal interface."""
+"""Opening the TUI from a command line."""

@@ -16,8 +16,8 @@ from craze.client.locator import HostAddress
 from craze.client.session import open_session
 from craze.errors import Failure
 from protocol.control.commands import Stop
-from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 
@@ -58,7 +58,7 @@ async def _started(errand: FollowContext, new: NewTask, text: str) -> AsyncItera
     except TimedOutOrInterrupted as gave_up:
         why = f"{gave_up} before the prompt was sent; {await _stop_again(errand)}"
         raise (_Interrupted if gave_up.interrupted else Failure)(why) from None
-    except (Failure, Refusal) as error:
+    except ExpectedError as error:
         if errand.located is None:
             raise
         raise Failure(f"{explained(errand, error)}; {await _stop_again(errand)}") from None
@@ -85,7 +85,7 @@ async def _stop(errand: FollowContext, located: HostAddress) -> bool:
                     await session.over()
         except HostBusy:
             raise
-        except (Failure, Refusal):
+        except ExpectedError:
             pass  # A host that cannot start leaves by itself.
         return True
     return False

@@ -18,6 +18,7 @@ from craze.client.transport import Unreachable
 from craze.errors import Failure
 from protocol.control.commands import Prompt, PromptResult
 from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 
 HANDOVER_SECONDS = 10
 _RETRY_SECONDS = 0.05
@@ -105,7 +106,7 @@ def _unsent(errand: FollowContext, gave_up: TimedOutOrInterrupted) -> str:
     return f"{gave_up} before the prompt was sent{cause}"
 
 
-def explained(errand: FollowContext, error: Failure | Refusal) -> Failure:
+def explained(errand: FollowContext, error: ExpectedError) -> Failure:
     """Why the prompt was not sent."""
     short = errand.subject.short
     match error:

@@ -18,6 +18,7 @@ from craze.errors import Failure
 from protocol.control.commands import AddCheck, Cancel, Stop
 from protocol.control.errors import Refusal
 from protocol.control.results import NEWEST, Check, ResultQuery
+from protocol.errors import ExpectedError
 
 
 class _HasEnded(FollowFailed):
@@ -141,7 +142,7 @@ async def _visit(
             yield watch, guard
     except FollowFailed:
         raise
-    except (Failure, Refusal, TimedOutOrInterrupted) as error:
+    except (ExpectedError, TimedOutOrInterrupted) as error:
         if isinstance(error, NotRunning):
             errand.note_session(error.session_id)
         if await _has_ended(errand, error):

@@ -13,7 +13,6 @@ from craze.client.hub_listing import moment
 from craze.client.machines.machine import Machine
 from craze.client.session import RemoteSession, open_session
 from craze.client.transport import Dialer, Unreachable
-from craze.errors import Failure
 from craze.store.registry import is_host_alive
 from craze.system.ids import short_id
 from protocol.control.asks import AskRecord
@@ -21,6 +20,7 @@ from protocol.control.errors import Refusal
 from protocol.control.hub import ListRoster
 from protocol.control.queries import GetAsk, ListAsks
 from protocol.control.session_info import SessionRow
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 LOCAL_SECONDS = 10
@@ -77,7 +77,7 @@ async def _of_machine(machine: Machine) -> Inbox:
     try:
         with machine.named_in_errors():
             hosts = await _hosts_to_ask(machine)
-    except (Failure, Refusal) as error:
+    except ExpectedError as error:
         return Inbox(gaps=[Gap(machine.name, "", str(error))])
     return _joined(await fan_out(partial(_of_host, machine), hosts, limit=_AT_ONCE))
 
@@ -100,7 +100,7 @@ async def _of_host(machine: Machine, ids: tuple[str, str]) -> Inbox:
     try:
         async with visit(machine, machine.session_dialer(host_id)) as session:
             return Inbox(await asks_of(machine, session))
-    except (Failure, Refusal) as error:
+    except ExpectedError as error:
         is_closing = isinstance(error, Refusal) and error.reason == "closing"
         if is_closing or (machine.is_local and not is_host_alive(host_id)):
             return Inbox()  # Its asks ended with it.

@@ -25,7 +25,7 @@ from craze.system.environment import host_environment
 from craze.system.ids import is_host_id, short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.text import counted
-from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 
 ANSWER_SECONDS = 5
 _AT_ONCE = 32
@@ -123,7 +123,7 @@ async def _of_host(host_id: str) -> Finding | None:
     with trio.move_on_after(ANSWER_SECONDS):
         try:
             return await _question(entry)
-        except (Failure, Refusal) as error:
+        except ExpectedError as error:
             why = str(error)
     if (latest := live_host(host_id)) is None or latest.stopping:
         return None

@@ -1,6 +1,6 @@
 """What the turn loop and a model say to each other, whichever API carries it.
 
-The transcript stores `ChatMessage` and `TokenUsage` as they are, so their fields are a lasting format.
+The transcript stores `ChatMessage` and `TokenUsage` as they are, so their fields must last.
 """
 
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence

@@ -6,13 +6,12 @@ from typing import Literal, TypeAlias
 import trio
 
 from actors import Latest
-from craze.errors import Failure
 from craze.fleet.search.hits import Hit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.listing import ListView
-from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 
 Leaving: TypeAlias = Literal["session", "quit"]
 
@@ -39,7 +38,7 @@ class ListController:
         async def reporting() -> None:
             try:
                 self.view.tell(await job())
-            except (Failure, Refusal) as error:
+            except ExpectedError as error:
                 self.view.tell(f"{failing}: {error}", bad=True)
             self.stage.touch()
 

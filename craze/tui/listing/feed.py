@@ -10,15 +10,14 @@ from actors import Latest, open_tasks
 from craze.client.hub import ask_hub
 from craze.client.hub_roster import MachineRoster, open_rosters
 from craze.client.machines.machine import Machine
-from craze.errors import Failure
 from craze.store.index import read_index
 from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
 from craze.tui.listing.neighbours import LOOK_SECONDS, Neighbours
 from craze.tui.state.items import ListItem, running_item, saved_item
-from protocol.control.errors import Refusal
 from protocol.control.hub import ListSaved, RosterRow, SavedSession
+from protocol.errors import ExpectedError
 
 _SAVED_SHOWN = 50
 _GATHER_SECONDS = 0.05
@@ -63,7 +62,7 @@ class Feed:
         running = self._running[_name(machine)]
         while True:
             seen, stamp, is_read = running.value, index_stamp(), False
-            with suppress(Failure, Refusal):
+            with suppress(ExpectedError):
                 self._saved[_name(machine)] = await self._read_saved(machine)
                 self._publish()
                 is_read = True

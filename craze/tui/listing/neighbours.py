@@ -18,11 +18,11 @@ from craze.store.paths import cache_path
 from craze.store.registry import HostEntry, live_hosts
 from protocol import jsonrpc
 from protocol.codec import from_json, to_json
-from protocol.control.errors import Refusal
 from protocol.control.hub import HostFacts, RosterRow
 from protocol.control.notifications import RowChanged
 from protocol.control.queries import WatchRow
 from protocol.control.session_info import SessionRow
+from protocol.errors import ExpectedError
 
 LOOK_SECONDS = 1
 
@@ -58,7 +58,7 @@ class Neighbours:
             tasks.start_soon(self._follow, entries[host_id])
 
     async def _follow(self, entry: HostEntry) -> None:
-        with suppress(Failure, Refusal):
+        with suppress(ExpectedError):
             dialer = socket_dialer(entry.socket)
             async with open_connection(dialer, partial(self._take, entry)) as connection:
                 await connection.hello("tui")

@@ -17,8 +17,8 @@ from craze.tui.state.items import place_name
 from craze.tui.state.listing import DirectoryChoice
 from craze.tui.state.mentions import mention_at_cursor
 from craze.tui.state.popups import Popup, word_at_cursor
-from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
+from protocol.errors import ExpectedError
 
 _RECENT_DIRECTORIES = 10
 
@@ -85,7 +85,7 @@ async def _start(
         await reaching.start(desk.visits.launcher, machine, place.workspace, spec, prompt)
     except OutcomeUnknown:
         return "may have started — check the list"
-    except (Failure, Refusal):
+    except ExpectedError:
         view.draft.set(f"{typed}\n{view.draft.text}" if view.draft.text else typed)
         raise
     finally:

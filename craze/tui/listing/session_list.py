@@ -8,7 +8,6 @@ from typing import TypeVar
 import trio
 
 from actors import Latest, open_tasks
-from craze.errors import Failure
 from craze.tui.listing import reaching
 from craze.tui.listing.annotations import Annotations
 from craze.tui.listing.controller import Leaving, ListController
@@ -18,7 +17,7 @@ from craze.tui.listing.search import follow_query, go_to_hit
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.items import ListItem
 from craze.tui.state.listing import DirectoryChoice
-from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 from protocol.transcript.model import SessionModel
 
 T = TypeVar("T")
@@ -88,6 +87,6 @@ class SessionList:
             self._desk.stage.touch()
 
         await trio.sleep(_SETTLE_SECONDS)  # A held arrow key should not dial every host.
-        with suppress(Failure, Refusal):
+        with suppress(ExpectedError):
             async with reaching.connected(self._feed.machines[item.machine], item) as session:
                 await reaching.keep_looking(session, item, show)

@@ -8,7 +8,6 @@ what it asks or answer its question, and never approve.
 from collections.abc import Callable
 from functools import partial
 
-from craze.errors import Failure
 from craze.tui.events import Key
 from craze.tui.keymap import PASS
 from craze.tui.session.cancelling import cancel_turn
@@ -22,7 +21,7 @@ from craze.tui.state.view import SessionView
 from craze.tui.text.spans import ClickTarget
 from protocol.control.asks import Answer, Question, rejection
 from protocol.control.commands import AnswerAsk
-from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 
 
 def shown_card(view: SessionView) -> Picks | None:
@@ -117,7 +116,7 @@ def _send(
     async def send(answer: Answer) -> None:
         try:
             await seat.call(AnswerAsk(ask_id, answer))
-        except (Refusal, Failure):
+        except ExpectedError:
             if words:
                 give_back(seat, words)
             raise

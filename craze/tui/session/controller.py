@@ -14,12 +14,12 @@ import trio
 from actors import Latest
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.client.session import RemoteSession, SessionOver
-from craze.errors import Failure
 from craze.tui.display import Dialog, Screen, ScreenManager
 from craze.tui.state.history import PromptHistory
 from craze.tui.state.view import SessionView
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 from protocol.transcript.shell_context import ShellRun
 
 R = TypeVar("R")
@@ -136,7 +136,7 @@ class SessionController:
             await job()
         except SessionOver:
             pass  # The departure says so.
-        except (Refusal, Failure) as error:
+        except ExpectedError as error:
             if not (isinstance(error, Refusal) and error.reason in _TOO_LATE):
                 self.view.complain(str(error))
         self._jobs -= 1

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Literal, TypeAlias
 
-from craze.errors import Failure
 from craze.store.history import add_to_history
 from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft
@@ -12,6 +11,7 @@ from craze.tui.text.spans import ClickTarget
 from protocol.control import limits
 from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
+from protocol.errors import ExpectedError
 from protocol.text import size
 from protocol.transcript import shell_context
 
@@ -114,7 +114,7 @@ async def _prompt(seat: SessionController, draft: Draft, mode: Mode) -> None:
     runs = () if text.startswith("/") else seat.shell.unsent
     try:
         await seat.call(Prompt(mode, shell_context.prepend(runs, text), images=images))
-    except (Refusal, Failure) as error:
+    except ExpectedError as error:
         reason = error.reason if isinstance(error, Refusal) else ""
         if reason in ("not_in_turn", "foreign_turn") and mode != "queue":
             return await _prompt(seat, draft, "queue")

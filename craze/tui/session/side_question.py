@@ -5,12 +5,11 @@ from contextlib import suppress
 from functools import partial
 
 from craze.client.session import OutcomeUnknown
-from craze.errors import Failure
 from craze.tui.session.controller import SessionController
 from craze.tui.state.aside import Aside
 from craze.tui.state.draft import Draft
-from protocol.control.errors import Refusal
 from protocol.control.queries import AskAside, CancelAside
+from protocol.errors import ExpectedError
 
 
 def begin(seat: SessionController, question: str) -> None:
@@ -35,7 +34,7 @@ def follow_up(seat: SessionController) -> None:
 
 def close(seat: SessionController) -> None:
     async def cancel(aside_id: str) -> None:
-        with suppress(Refusal, Failure):
+        with suppress(ExpectedError):
             await seat.call(CancelAside(aside_id))
 
     aside, seat.view.aside = seat.view.aside, None
@@ -49,5 +48,5 @@ async def _ask(seat: SessionController, aside: Aside, call: AskAside) -> None:
             aside.answer(await seat.call(call))
     except OutcomeUnknown:
         aside.fail("connection lost — ask again")
-    except (Refusal, Failure) as error:
+    except ExpectedError as error:
         aside.fail(str(error))

@@ -28,6 +28,7 @@ from protocol.codec import to_json
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
 from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved
+from protocol.errors import ExpectedError
 
 R = TypeVar("R", Roster, Saved)
 _Answers: TypeAlias = Sequence[tuple[Machine, R | Failure]]
@@ -175,7 +176,7 @@ async def _running(no_hub: bool, machine: Machine) -> Roster:
     try:
         if not no_hub:
             return await _ask(machine, ListRoster(), HUB_SECONDS)
-    except (Failure, Refusal) as error:
+    except ExpectedError as error:
         why = f"the hub is not available ({error});"
     from craze.hub.direct import read_roster
 
@@ -198,7 +199,7 @@ async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved
         why = f"{error};"
     except CapabilityMissing:
         why = "the hub cannot list saved sessions (an older craze's);"
-    except (Failure, Refusal) as error:
+    except ExpectedError as error:
         why = f"the hub is not available ({error});"
     from craze.hub.saved_sessions import list_saved
 

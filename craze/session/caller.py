@@ -3,7 +3,7 @@
 import trio
 
 from craze.errors import Failure
-from craze.host.authority import forbidden
+from craze.session.authority import forbidden
 from craze.store.callers import session_of
 from craze.system.ancestry import Process, ancestry
 from craze.system.peers import peer_pid

@@ -1,1 +1,0 @@
-"""The commands that hand work to a session, and follow or end it."""

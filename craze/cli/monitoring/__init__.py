@@ -1,1 +1,0 @@
-"""The commands that tell who needs attention, and carry messages."""

@@ -1,1 +1,0 @@
-"""The commands that read, label and remove what is kept of sessions."""

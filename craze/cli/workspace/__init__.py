@@ -1,1 +1,0 @@
-"""The commands about a session's files and its confinement."""
