@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agents.fake.client import Client
+from tests.fake_agent.client import Client
 
 
 @pytest.mark.parametrize("name", ["opencode", "gemini", "claude", "codex", "codex-zed", "pi"])

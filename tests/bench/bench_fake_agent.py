@@ -5,9 +5,9 @@ from contextlib import closing
 
 import psutil
 
-from tests.agents.fake.client import Client
 from tests.bench.figures import Figure
 from tests.bench.measuring import paired_medians, pss_mib, seconds, timing
+from tests.fake_agent.client import Client
 
 INITIALIZE = '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":1}}\n'
 

@@ -5,12 +5,12 @@ from functools import partial
 
 import psutil
 
-from tests.agents.fake.client import Client
 from tests.bench.bench_fake_agent import drain_flood
 from tests.bench.figures import Figure
 from tests.bench.hosted import chunk_latency, counted, have_hosts, new_host
 from tests.bench.measuring import paired_medians, pss_mib, seconds, watching_pss
 from tests.bench.peers import shared_agent
+from tests.fake_agent.client import Client
 
 HOSTS, CHUNKS = 20, 100_000
 

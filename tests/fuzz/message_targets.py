@@ -29,10 +29,10 @@ from protocol.control.hub import HUB_METHODS
 from protocol.control.launch import LaunchSpec
 from protocol.control.requests import HOST_METHODS, read_call, read_envelope
 from protocol.transcript.model import SessionModel
-from tests.agents.native.wire.dialogue import target
 from tests.fuzz import agent_samples
 from tests.fuzz.shaping import damaged, damaged_lines, groups
 from tests.fuzz.text_targets import CONTROL
+from tests.llm.api.dialogue import target
 from tests.support.model_server import Call, Reply
 from tests.support.model_streams import FAULTS, STREAMS
 

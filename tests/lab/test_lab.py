@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.agents.fake.client import Client
+from tests.fake_agent.client import Client
 from tests.lab.agents import AGENTS
 
 LAB = Path(__file__).parent

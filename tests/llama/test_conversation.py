@@ -7,8 +7,8 @@ import pytest
 
 from craze.llm.api.messages import ModelError, ModelRequest
 from craze.llm.models.service import open_models
-from tests.agents.native.wire.dialogue import user
 from tests.llama.conftest import WINDOW
+from tests.llm.api.dialogue import user
 
 pytestmark = pytest.mark.usefixtures("llama")
 MODEL = "llamacpp/smollm2"

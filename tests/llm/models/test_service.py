@@ -11,7 +11,7 @@ from craze.llm.api.messages import ModelError, ModelRequest
 from craze.llm.auth.credentials import remove_key, save_key
 from craze.llm.models.files import native_dir
 from craze.llm.models.service import open_models
-from tests.agents.native.wire.dialogue import user
+from tests.llm.api.dialogue import user
 from tests.support.model_server import APIS, KEY, ModelServer, Refuse, Reply
 
 SAMPLE = Path(__file__).with_name("sample")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.agents.fake.client import Client
+from tests.fake_agent.client import Client
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from craze.llm.api.messages import (
     ToolResult,
 )
 from protocol import codec
-from tests.agents.native.wire.dialogue import DRIVERS, ONE_FOR_EACH_API, answers, ask, target, user
+from tests.llm.api.dialogue import DRIVERS, ONE_FOR_EACH_API, answers, ask, target, user
 from tests.support.model_server import Call, Reply
 
 every_driver = pytest.mark.parametrize("driver", DRIVERS)

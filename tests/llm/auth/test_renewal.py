@@ -13,7 +13,7 @@ from craze.llm.auth.account import OAuthTokens
 from craze.llm.auth.issuer import Issuer
 from craze.llm.auth.renewal import is_due, sign_out
 from craze.llm.models.service import open_models
-from tests.agents.native.wire.dialogue import TOOLS, user
+from tests.llm.api.dialogue import TOOLS, user
 from tests.support.issuer import CLIENT, PLAN_MODELS, TOKEN_PATH
 from tests.support.model_server import ModelServer, Refuse, Reply
 from tests.support.waiting import wait_until
