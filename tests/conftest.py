@@ -37,9 +37,21 @@ settings.register_profile(
 )
 settings.load_profile("craze")
 
-# A shell starts background jobs with Ctrl+C ignored, and our children would inherit that.
-if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+
+def _reset_inherited_signals():
+    """Give the tests' processes default signals, however pytest itself was started.
+
+    `nohup` and a shell's `&` ignore signals, and a child would inherit that. A child does not
+    inherit a handler, so one that does nothing keeps pytest as deaf as it was asked to be.
+    """
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:  # Python's own two.
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+_reset_inherited_signals()
 
 
 def pytest_itemcollected(item):
