@@ -8,6 +8,7 @@ A class describes its own wire form:
 - `member(...)` marks an exception to those rules, and `leftovers()` keeps unknown members.
 - `TAG = ("type", "text")` adds that member, and picks the class out of a union. In a union, the
   class whose tag is `""` stands for every unknown one.
+- A `Literal` admits only its values, and an `Open[Literal[...]]` reads any string.
 - Lists are tuples, and a field typed `object` passes any JSON through.
 """
 
@@ -21,11 +22,12 @@ from typing import Any, TypeVar
 import cattrs
 
 from protocol import json_text
-from protocol.codec_hooks import INTEGER_BITS, DecodeError, converter_for, wire_name
+from protocol.codec_hooks import INTEGER_BITS, DecodeError, Open, converter_for, wire_name
 
 __all__ = [
     "INTEGER_BITS",
     "DecodeError",
+    "Open",
     "UnknownMember",
     "decode",
     "encode",

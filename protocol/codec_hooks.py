@@ -5,11 +5,21 @@ import typing
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from types import NoneType, UnionType
-from typing import Any
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import cattrs
 import cattrs.cols
+from cattrs.fns import identity
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
+
+T = TypeVar("T")
+
+Open: TypeAlias = Annotated[T, "open"]
+"""A set of strings to which a later release may add.
+
+mypy holds our own code to the listed values. On the wire, and so in the schemas, it is any string,
+and an unknown one is kept as it came. So never end a `match` on one with `assert_never`.
+"""
 
 INTEGER_BITS = 64
 """A larger integer is no count of anything, and would overflow the first float made of it."""
@@ -116,7 +126,7 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
 def _is_plain(field: dataclasses.Field[Any]) -> bool:
     """Whether a strict read refuses null here. For a list or an object, null means absent."""
     kind = next(iter(_union_members(field.type)), field.type)
-    is_scalar = kind in _KINDS or _origin(kind) is typing.Literal
+    is_scalar = kind in _KINDS or _origin(kind) in (typing.Literal, Annotated)
     return is_scalar and not field.metadata.get("nullable")
 
 
@@ -183,6 +193,10 @@ def converter_for(*, strict: bool, explaining: bool = False) -> cattrs.Converter
         converter.register_structure_hook(scalar, _read_scalar)
     converter.register_structure_hook_func(lambda t: t is object, lambda value, _: value)
     converter.register_structure_hook_func(lambda t: _origin(t) is typing.Literal, _read_literal)
+    converter.register_structure_hook_func(
+        lambda t: _origin(t) is Annotated, lambda value, _: _read_scalar(value, str)
+    )
+    converter.register_unstructure_hook_func(lambda t: _origin(t) is Annotated, identity)
     _checked(converter, tuple, list, "a list")
     _checked(converter, Mapping, dict, "an object")
     converter.register_structure_hook_factory(

@@ -18,7 +18,7 @@ from craze.store.reservations import reserved_host_id
 from craze.system import ids
 from craze.system.terminal_text import row_text
 from protocol.control.environment import Environment
-from protocol.control.errors import Refusal
+from protocol.control.errors import Reason, Refusal
 from protocol.control.hub import NO_DEFAULT_PROVIDER, Created
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
@@ -39,7 +39,7 @@ async def create(
     except Failure as failure:
         if entry := _begun_before(hosts, order, request_id):  # It has the id that ours wanted.
             return await _take_over(hosts, entry, order)
-        reason = "bad_request" if isinstance(failure, HostRefused) else "spawn_failed"
+        reason: Reason = "bad_request" if isinstance(failure, HostRefused) else "spawn_failed"
         raise Refusal(reason, str(failure)) from None
     try:
         return await _finish(hosts, entry, order.prompt)

@@ -5,7 +5,7 @@ from child tasks, so the session always hears a cancel.
 """
 
 from contextlib import nullcontext
-from typing import assert_never
+from typing import TypeVar, assert_never
 
 from actors import Latest, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor
 from craze.session import agent_reports, calls, messages, turns
@@ -33,6 +33,7 @@ from craze.session.turn_runner import TurnRunner
 from craze.session.unsent import Unsent
 from craze.session.views import info_of, load_of, row_of
 from craze.store.journal_lines import DiagNote
+from protocol.control.calls import SessionCall
 from protocol.control.commands import QueueClear
 from protocol.control.errors import Refusal
 from protocol.control.events import (
@@ -48,6 +49,8 @@ from protocol.control.session_info import standing_of
 from protocol.control.settings import Delta
 from protocol.frozen import frozen
 from protocol.transcript.shell_context import strip
+
+R = TypeVar("R")
 
 MAILBOX = 16
 _OVERDUE = Notice(
@@ -65,6 +68,10 @@ class SessionHandle:
     start: Reply[StartOutcome]
     changes: Latest[int]
     """Counts the moments at which the session's row or load may have changed."""
+
+    async def call(self, call: SessionCall[R], cause: str = "") -> R:
+        """Have the session handle a command or a query. Raises `Refusal` or `ActorGone`."""
+        return await self.ref.ask(lambda reply: messages.HandleCall(reply, call, cause))
 
 
 async def run_session(
@@ -172,7 +179,10 @@ async def _take(session: SessionActorState, message: SessionMessage) -> None:
             try:
                 await _serve(session, message)
             except Refusal as refusal:
-                message.reply.refuse(refusal)
+                if isinstance(message, messages.HandleCall):
+                    message.reply_to(message.call).refuse(refusal)
+                else:
+                    message.reply.refuse(refusal)
 
 
 async def _serve(

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, assert_never
+from typing import Any, assert_never, cast
 
 from actors import Reply
 from craze.agents.interface import Agent
@@ -25,7 +25,8 @@ ASIDE_SECONDS = 600
 
 
 async def perform(session: SessionActorState, message: HandleCall) -> None:
-    reply, call, cause = message.reply, message.call, message.cause
+    call, cause = message.call, message.cause
+    reply: Reply[Any] = message.reply_to(cast(Any, call))
     conductor = session.conductor
     if isinstance(
         call,

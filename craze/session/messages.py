@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import trio
 
@@ -11,9 +11,9 @@ from craze.agents.interface import Agent, Report
 from craze.session.event_log import ReplayStart
 from craze.session.turns import CheckpointSpan
 from craze.workspace.recording import CheckpointResult
-from protocol.control.calls import Empty
+from protocol.control.calls import Empty, SessionCall
 from protocol.control.commands import SessionCommand
-from protocol.control.errors import Refusal
+from protocol.control.errors import Reason, Refusal
 from protocol.control.events import Err, Event
 from protocol.control.queries import AsideAnswer, AskAside, Attach, SessionQuery
 from protocol.control.session_info import LastTurn, SessionInfo, SessionRow
@@ -25,11 +25,26 @@ R = TypeVar("R")
 # From above: connections, the idle watcher and the host.
 
 
-@frozen
+@dataclass(init=False)
 class HandleCall:
-    reply: Reply[Any]
+    """A command or a query of the control protocol, with the reply for its result.
+
+    Each call has its own type of result. The constructor holds the asker to that type, and
+    `reply_to` holds the handler to it, so mypy checks both ends of the one mailbox.
+    """
+
     call: SessionCommand | SessionQuery
-    cause: str = ""
+    cause: str
+    """`<client id>/<command id>`, for the events that the call brings about."""
+
+    def __init__(self, reply: Reply[R], call: SessionCall[R], cause: str = "") -> None:
+        assert isinstance(call, SessionCommand | SessionQuery), "the host answers this call"
+        self.call, self.cause, self._reply = call, cause, cast(Reply[object], reply)
+
+    def reply_to(self, call: SessionCall[R]) -> Reply[R]:
+        """The reply, typed by `call`, which is `self.call` as a `match` has narrowed it."""
+        assert call is self.call
+        return cast(Reply[R], self._reply)
 
 
 @frozen
@@ -116,7 +131,7 @@ class AgentCall(Generic[R]):
     in_order: bool = False
     """Later errands wait until this one has finished, and not only until it has begun."""
     limit: float = 30
-    on_timeout: str = "context"
+    on_timeout: Reason = "context"
 
 
 @frozen

@@ -8,7 +8,7 @@ from protocol.codec import DecodeError, UnknownMember, from_json
 from protocol.control import queries
 from protocol.control.calls import Call
 from protocol.control.commands import SessionCommand, Stop
-from protocol.control.errors import Refusal
+from protocol.control.errors import Reason, Refusal
 from protocol.control.hello import Hello
 from protocol.control.workspace import PreviewRewind, RunCheck, ShowDiff
 from protocol.lines import LineTooLong
@@ -76,7 +76,7 @@ def read_call(request: jsonrpc.Request, served: Mapping[str, type[C]], *, greete
     try:
         call = from_json(served[method], request.params, strict=method != Hello.METHOD)
     except DecodeError as error:
-        reason = "unknown_field" if isinstance(error, UnknownMember) else "bad_request"
+        reason: Reason = "unknown_field" if isinstance(error, UnknownMember) else "bad_request"
         raise Refusal(reason, f"params: {error}", number=jsonrpc.INVALID_PARAMS) from None
     if fault := call.fault():
         raise Refusal("bad_request", f"params: {fault}", number=jsonrpc.INVALID_PARAMS)
@@ -86,12 +86,12 @@ def read_call(request: jsonrpc.Request, served: Mapping[str, type[C]], *, greete
 def _served_elsewhere(method: str) -> Refusal:
     if method not in HUB_ONLY_METHODS:
         return Refusal("host_only", f"{method} is a host's: reach one with session.connect")
-    reason = "roster_unsupported" if method == "sessions.subscribe" else "hub_only"
+    reason: Reason = "roster_unsupported" if method == "sessions.subscribe" else "hub_only"
     return Refusal(reason, f"{method} is the hub's, and this is a host")
 
 
 def _invalid(
-    request_id: jsonrpc.RequestId | None, message: str, reason: str = "bad_request"
+    request_id: jsonrpc.RequestId | None, message: str, reason: Reason = "bad_request"
 ) -> jsonrpc.ErrorResponse:
     refusal = Refusal(reason, message, number=jsonrpc.INVALID_REQUEST)
     return jsonrpc.ErrorResponse(request_id, refusal.to_error())

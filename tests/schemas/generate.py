@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Literal, Union, get_args, get_origin
+from typing import Annotated, Literal, Union, get_args, get_origin
 
 from protocol.codec import wire_name
 from protocol.control.calls import Call
@@ -35,6 +35,8 @@ class Types:
             return {}
         if kind in SCALARS:
             return {"type": SCALARS[kind]}
+        if origin is Annotated:  # `Open`
+            return self.schema(str)
         if origin is Literal:
             return {"enum": list(parts)}
         if origin is tuple:
