@@ -34,6 +34,8 @@ class ProviderState:
     state: State
     reason: str = ""
     fix: str = ""
+    note: str = ""
+    is_tour: bool = False
 
 
 def provider_states(
@@ -56,7 +58,7 @@ def provider_states(
         state = state_of(provider, agent_bin if provider.id == own else "", environ=environ)
         if _is_listed(provider, state, listing, provider.id == own):
             states.append(state)
-    return sorted(states, key=lambda state: state.id == "demo")
+    return sorted(states, key=lambda state: state.is_tour)
 
 
 def state_of(
@@ -80,7 +82,15 @@ def state_of(
         reason, fix = OUTSIDE_LOGIN, OUTSIDE_LOGIN_FIX
     else:
         state, reason, fix = "ready", "", ""
-    return ProviderState(provider.id, provider.label, state, row_text(reason), row_text(fix))
+    return ProviderState(
+        provider.id,
+        provider.label,
+        state,
+        row_text(reason),
+        row_text(fix),
+        provider.note,
+        provider.is_tour,
+    )
 
 
 def start_warning(provider: Provider, outside: Callable[[], bool] = outside_login_session) -> str:
@@ -108,7 +118,7 @@ def _is_listed(provider: Provider, state: ProviderState, listing: Listing, own: 
         return listing == "picker"
     if listing == "all" or provider.listed == "always" or (own and listing == "picker"):
         return True
-    return state.state == "ready" and provider.id != "grok-build"  # The same program as grok.
+    return state.state == "ready" and provider.listed == "installed"
 
 
 def _native(environ: Mapping[str, str]) -> tuple[State, str, str]:

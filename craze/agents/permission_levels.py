@@ -76,7 +76,7 @@ _CODEX_RULES = AllowRules(
     pattern=r'prefix_rule(?![^)]*decision *= *"(forbidden|prompt)")',
 )
 NEVER_ASKS = ApprovalModes(asks=False)
-GUARDS: Mapping[str, ApprovalModes] = {
+APPROVAL_MODES: Mapping[str, ApprovalModes] = {
     # By the name that the agent gives itself, so that wrappers and renamed entries are covered.
     CLAUDE: ApprovalModes(
         holds=True, asking_mode="default", editing_mode="acceptEdits", full_mode="acceptEdits"
@@ -105,12 +105,6 @@ GUARDS: Mapping[str, ApprovalModes] = {
     "pi-acp": NEVER_ASKS,
     "craze-fake-agent": ApprovalModes(holds=True),
 }
-EXPECTED_GUARDS: Mapping[str, ApprovalModes] = {
-    "gemini": GUARDS["gemini-cli"],
-    "opencode": _OPENCODE,
-    "pi": NEVER_ASKS,
-}
-"""By provider: the agents that are known to need the sandbox before they have given their name."""
 
 _WITHOUT_APPROVALS: Mapping[str, tuple[Boundary, ...]] = {
     "codex-cli": ("read-only", "standard"),
@@ -179,9 +173,14 @@ def needs_restart(provider: Provider, launched: LaunchSpec, wanted: LaunchSpec) 
     return _STRICTNESS[boundary_of(wanted)] > _STRICTNESS[boundary_of(launched)]
 
 
+def expected_approvals(provider: Provider) -> ApprovalModes | None:
+    """How an agent is made to ask, if its row says who it is before it has started."""
+    return APPROVAL_MODES.get(provider.greets_as)
+
+
 def launch_environment(provider: Provider, spec: LaunchSpec) -> Mapping[str, str]:
     """Variables that make an agent ask. A command from the config could be any agent."""
-    if provider.id != "opencode" and not provider.configured:
+    if expected_approvals(provider) is not _OPENCODE and not provider.configured:
         return {}
     return _OPENCODE.environment.get("asking" if only_reads(spec) else boundary_of(spec), {})
 
@@ -199,7 +198,7 @@ def known_obstacle(provider: Provider, spec: LaunchSpec) -> str:
     if approving and is_limited(spec):
         return cannot_keep(provider, limit_flag(spec), f"whose command has {approving}")
     if provider.kind == "acp":
-        if provider.id != "pi" or provider.configured:
+        if expected_approvals(provider) is not NEVER_ASKS or provider.configured:
             return ""
         kept: tuple[Boundary, ...] = ("read-only",)
     else:

@@ -33,7 +33,14 @@ class Provider:
     """The command that installs it."""
     login: str = ""
     """The command that logs in."""
-    listed: Literal["always", "installed", "picker"] = "installed"
+    listed: Literal["always", "installed", "with_all", "picker"] = "installed"
+    """When lists show it: always, once installed, only with `--all`, or only in the picker."""
+    note: str = ""
+    """A line that the picker shows under it."""
+    is_tour: bool = False
+    """It only shows craze off. It is listed last, and offered when nothing else can start."""
+    greets_as: str = ""
+    """The name in its ACP greeting, for an agent whose limits must be set up before it starts."""
     remembered: bool = True
     """Whether a successful start makes it the default."""
     needs_keychain: bool = False

@@ -1,4 +1,18 @@
-"""The agents that craze knows by name. Adding one is adding a row."""
+"""The agents that craze knows by name.
+
+An ACP agent runs once it has a row here. Two safety tables need facts that only its own manual
+gives, and the tests fail until each has its row too:
+
+- `sandbox_needs.NEEDS`: the folders, variables and hosts that it needs inside a sandbox.
+- `trust.table.LOADERS`: the configuration that it loads from a project, or else its id in
+  `LOADS_NOTHING` there.
+
+The rest is optional, and is found by the name that the agent gives in its greeting:
+
+- `permission_levels.APPROVAL_MODES`: how it is made to ask. With no row, it is put in a read-only
+  sandbox whenever it may change nothing.
+- `acp.turns.QUIRKS`: its odd habits. Methods of its own need a module in `acp/dialects/`.
+"""
 
 from dataclasses import replace
 
@@ -14,11 +28,12 @@ def _acp(
     install: str = "",
     login: str = "",
     call_delay: float | None = None,
+    greets_as: str = "",
 ) -> Provider:
     program, *arguments = command.split()
     install = f"npm install -g {npm}" if npm else install
     row = Provider(name, name, (program,), tuple(arguments), install=install, login=login)
-    return replace(row, call_delay=call_delay)
+    return replace(row, call_delay=call_delay, greets_as=greets_as)
 
 
 CURSOR = Provider(
@@ -51,6 +66,8 @@ _DEMO = Provider(
     (*_FAKE_AGENT[1:], "-script", "demo"),
     dialect="cursor",
     listed="picker",
+    note="A scripted tour. It needs no account, and touches no file.",
+    is_tour=True,
     remembered=False,
 )
 _CODEX_DELAY = 0.3
@@ -79,7 +96,14 @@ KNOWN: tuple[Provider, ...] = (
     _acp("copilot", "copilot --acp --stdio", "@github/copilot"),
     _acp("droid", "droid exec --output-format acp", "droid"),
     _acp("fast-agent", "fast-agent-mcp acp", install="uv tool install fast-agent-mcp"),
-    _acp("gemini", "gemini --acp", "@google/gemini-cli", login="gemini", call_delay=0),
+    _acp(
+        "gemini",
+        "gemini --acp",
+        "@google/gemini-cli",
+        login="gemini",
+        call_delay=0,
+        greets_as="gemini-cli",
+    ),
     Provider(
         "grok-build",
         "grok-build",
@@ -88,6 +112,7 @@ KNOWN: tuple[Provider, ...] = (
         dialect="grok",
         login="grok login",
         call_delay=0,
+        listed="with_all",  # It is the same program as grok.
     ),
     _acp("hermes", "hermes acp", install="uv tool install 'hermes-agent[acp]'"),
     _acp("iflow", "iflow --experimental-acp"),
@@ -99,8 +124,13 @@ KNOWN: tuple[Provider, ...] = (
     replace(
         _acp("opencode", "opencode acp", "opencode-ai", login="opencode auth login", call_delay=0),
         keeps_directory=True,
+        greets_as="OpenCode",
     ),
-    replace(_acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", call_delay=0), needs="pi"),
+    replace(
+        _acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", call_delay=0),
+        needs="pi",
+        greets_as="pi-acp",
+    ),
     _acp("pool", "pool acp"),
     _acp("qoder", "qodercli --acp", "@qoder-ai/qodercli"),
     _acp("qwen", "qwen --acp", "@qwen-code/qwen-code"),

@@ -3,14 +3,16 @@
 from dataclasses import astuple, replace
 from typing import Any
 
+from craze.agents.provider import Kind
 from protocol.control.events import MetaEvent
 from protocol.control.settings import PICO_PER_USD, Delta, Spend, Usage
+from protocol.frozen import frozen
 
 _UNPRICED = Spend(unpriced=True)
 _TOKENS = ("input", "output", "reasoning", "cache_read", "cache_creation")
 
 
-class Meter:
+class UsageMeter:
     """A cost is unknown, and so `unpriced`, until the agent names one.
 
     `earlier` is what the run before a load ended with. An agent whose first total reaches that
@@ -79,3 +81,20 @@ def _tokens(spend: Spend) -> int:
 def _sum(total: Spend, more: Spend) -> Spend:
     *counts, _ = (a + b for a, b in zip(astuple(total), astuple(more), strict=True))
     return replace(Spend(*counts), unpriced=total.unpriced)
+
+
+@frozen
+class Counting:
+    keeps_tokens: bool = False
+    keeps_cost: bool = False
+
+
+_BY_KIND: dict[Kind, Counting] = {
+    "acp": Counting(keeps_cost=True),
+    "claude-cli": Counting(keeps_cost=True),
+    "codex-cli": Counting(keeps_tokens=True),
+}
+
+
+def counting_of(kind: Kind) -> Counting:
+    return _BY_KIND.get(kind, Counting())

@@ -38,6 +38,8 @@ class ProviderChoice:
     reason: str = ""
     fix: str = ""
     note: str = ""
+    is_tour: bool = False
+    """It only shows craze off, and does no real work."""
 
 
 @dataclass(kw_only=True)

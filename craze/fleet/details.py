@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import ClassVar
 
 from actors import fan_out
-from craze.agents.counting import counting_of
 from craze.agents.providers import all_providers
+from craze.agents.usage import counting_of
 from craze.client.hub_listing import list_state, since
 from craze.client.session_limits import limits_of
 from craze.errors import Failure

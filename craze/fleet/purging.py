@@ -7,14 +7,13 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.native.transcript.removal import TranscriptFolder
+from craze.agents.stored_files import StoredConversations
 from craze.errors import Failure
 from craze.fleet.deletion import OnRefused, remove_in_batches
 from craze.fleet.hosts import is_in_a_turn
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, index_turn
 from craze.fleet.sessions import Fleet, KnownSession
-from craze.fleet.traces import erase_demo_history, erase_shared_traces
-from craze.llm.models.files import native_dir
+from craze.fleet.traces import erase_shared_traces
 from craze.store.ci import forget_ci
 from craze.store.fleet_events import forget_bulletins, post_deletion
 from craze.store.index import remove_sessions
@@ -107,16 +106,15 @@ def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:
 
 def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
     """Names what went with each. Whatever finds a session goes last, so a purge can be repeated."""
-    ids, native = {session.id for session in sessions}, TranscriptFolder(native_dir())
+    ids, conversations = {session.id for session in sessions}, StoredConversations()
     workspaces = {place for session in sessions for place in _workspaces(session)}
     runs = [run for workspace in workspaces for run in _runs_in(workspace, ids)]
     runs_of = {each: [run for run in runs if run.session_id == each] for each in ids}
     own_ids = {session.id: _own_ids(session, runs_of[session.id]) for session in sessions}
-    transcripts = {each: native.of(own_ids[each]) for each in ids}
+    transcripts = {each: conversations.transcripts(own_ids[each]) for each in ids}
     erase_shared_traces(ids, runs, [path for paths in transcripts.values() for path in paths])
     for session in sessions:
-        native.remove(transcripts[session.id])
-        erase_demo_history(own_ids[session.id])
+        conversations.remove(own_ids[session.id])
         ResultStore(session.id).remove()
         forget_messages(session.id)
         forget_ci(session.id)

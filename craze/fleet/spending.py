@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from craze.agents.counting import Counting
+from craze.agents.usage import Counting
 from craze.fleet.journal_scan import RunSpend
 from protocol.control.settings import Spend
 from protocol.frozen import frozen

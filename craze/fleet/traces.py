@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from craze.agents.native.tools.environment import OUTPUT_FOLDER
+from craze.agents.stored_files import SAVED_OUTPUT_NAME, saved_output_files
 from craze.fleet.journal_scan import mapped
-from craze.llm.models.files import native_dir
 from craze.store import attachments
 from craze.store.history import forget_prompts, history_path
 from craze.store.host_logs import remove_logs
@@ -16,12 +15,11 @@ from craze.store.journal_lines import EventLine, Line, PromptNote
 from craze.store.paths import cache_path
 from craze.store.runs import Run, journal_paths
 from craze.store.turn_results import ResultStore
-from craze.system.ids import is_session_id, short_id
+from craze.system.ids import short_id
 from protocol.codec import DecodeError, decode
 from protocol.times import parse_time
 
 _ATTACHMENT = re.compile(rb"attachments/([0-9a-f]{16}\.[a-z]+)")
-_SAVED_OUTPUT = re.compile(OUTPUT_FOLDER.encode() + rb"/(tool_[0-9a-f-]{36})")
 _TYPED = re.compile(rb'"type":"prompt"|"eventType":"(queue|turn)"')
 
 
@@ -40,12 +38,6 @@ def erase_shared_traces(
     for result in cache_path("results").glob("*.md"):
         if any(result.name.startswith(f"{short}-") for short in shorts):
             result.unlink(missing_ok=True)
-
-
-def erase_demo_history(own_ids: Collection[str]) -> None:
-    """The demo agent keeps its conversations in craze's cache tree, under its own ids."""
-    for own_id in filter(is_session_id, own_ids):
-        (cache_path("fake-sessions") / f"{own_id}.ndjson").unlink(missing_ok=True)
 
 
 def _typed_into(journal: Path) -> Iterator[str]:
@@ -81,8 +73,8 @@ def _erase_attachments(history_lines: Sequence[bytes], records: Sequence[Path]) 
 
 def _erase_saved_output(session_ids: Collection[str], records: Sequence[Path]) -> None:
     """A file's name ends in its session's id, unless the first release wrote it."""
-    saved = list((native_dir() / OUTPUT_FOLDER).glob("tool_*"))
-    named = _named_in(records, _SAVED_OUTPUT) if saved else set()
+    saved = saved_output_files()
+    named = _named_in(records, SAVED_OUTPUT_NAME) if saved else set()
     for path in saved:
         if path.name in named or path.name.split("_", 2)[-1] in session_ids:
             path.unlink(missing_ok=True)

@@ -30,7 +30,7 @@ def as_child(
     if not (limits := rights_of(spec).exceeded(limit)):
         return held, ()
     why = f"its parent {describe(parent, limits)}"
-    if provider.kind != "native" and (obstacle := known_obstacle(provider, held)):
+    if obstacle := known_obstacle(provider, held):
         raise RequestRefused(f"{why}, and {obstacle}")
     return held, (NoticeEvent(Notice(f"{why}, and so is this one", "parent_limits")),)
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 import tomlkit
 
-from craze.agents.usage import Meter
+from craze.agents.usage import UsageMeter
 from protocol.control.settings import PICO_PER_USD, Spend
 from tests.delegation.desk import Desk
 
@@ -28,7 +28,7 @@ print(json.dumps({"type": "result", "total_cost_usd": float(input())}))
     ids=["new", "counts on", "counts on later", "starts over"],
 )
 def test_a_turn_is_charged_with_the_increase(earlier, totals, charged):
-    meter = Meter(earlier)
+    meter = UsageMeter(earlier)
     for total, expected in zip(totals, charged, strict=True):
         meter.begin_turn()
         meter.set_session_cost(total)
@@ -39,7 +39,7 @@ def test_a_turn_is_charged_with_the_increase(earlier, totals, charged):
 
 
 def test_what_is_named_turn_by_turn_owes_nothing_to_an_earlier_run():
-    meter = Meter(EARLIER)
+    meter = UsageMeter(EARLIER)
     meter.begin_turn()
     meter.add_cost(5)
     meter.add_tokens(Spend(output=5))

@@ -7,7 +7,10 @@ import pytest
 
 from craze.agents.availability import provider_states, start_warning, state_of
 from craze.agents.binaries import find_binary, not_found
+from craze.agents.permission_levels import APPROVAL_MODES
+from craze.agents.provider_table import KNOWN
 from craze.agents.providers import chosen_agent_bin, find_provider, refuse_launch, resolve_provider
+from craze.agents.trust.table import LOADERS, LOADS_NOTHING
 from craze.errors import UsageError
 from craze.store.config import Config, interpret
 from protocol.control.launch import LaunchSpec
@@ -146,3 +149,13 @@ def test_the_table_is_light_to_import():
     source = "import sys, craze.agents.availability; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", source], text=True).split()
     assert not {"trio", "protocol.acp"} & set(modules)
+
+
+def test_every_provider_says_what_it_loads_from_a_project():
+    """One that said nothing would start in an untrusted folder with all of its hooks on."""
+    covered = [name for loader in LOADERS for name in loader.providers]
+    assert sorted([*covered, *LOADS_NOTHING]) == sorted(row.id for row in KNOWN)
+
+
+def test_a_greeting_name_in_a_row_has_approval_modes():
+    assert {row.greets_as for row in KNOWN} - APPROVAL_MODES.keys() == {""}

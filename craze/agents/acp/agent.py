@@ -28,9 +28,9 @@ from craze.agents.interface import (
     TurnEnded,
 )
 from craze.agents.permission_levels import (
-    EXPECTED_GUARDS,
     ApprovalModes,
     cannot_keep,
+    expected_approvals,
     is_limited,
     known_obstacle,
     launch_environment,
@@ -67,7 +67,7 @@ class AcpAgent(Agent):
         provider, outbox = self._provider, ReportBatch(report)
         if obstacle := known_obstacle(provider, self._launch.spec):
             raise AgentFailed(obstacle)
-        if guard := EXPECTED_GUARDS.get(provider.id):
+        if guard := expected_approvals(provider):
             await self._confine(guard)
         try:
             await self._run_program(outbox)

@@ -15,7 +15,7 @@ from craze.agents.acp.turns import AcpTurns
 from craze.agents.interface import AgentLaunch
 from craze.agents.provider import Provider
 from craze.agents.report_batch import ReportBatch
-from craze.agents.usage import Meter
+from craze.agents.usage import UsageMeter
 from protocol.acp.greeting import VERSION, Greeting
 from protocol.acp.prompts import Cancel
 
@@ -46,7 +46,7 @@ class AcpRun:
             handover.briefing if handover and handover.session_id == launch.resume else ""
         )
         """What the first prompt tells a session that takes another's place."""
-        self.meter = Meter(None if self.briefing else launch.spent)
+        self.meter = UsageMeter(None if self.briefing else launch.spent)
 
     @property
     def session_id(self) -> str:

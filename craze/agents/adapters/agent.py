@@ -30,7 +30,7 @@ from craze.agents.report_batch import ReportBatch
 from craze.agents.slash.catalog import slash_section
 from craze.agents.trust.gate import NOTE_KIND, start_terms
 from craze.agents.trust.table import Switch
-from craze.agents.usage import Meter
+from craze.agents.usage import UsageMeter
 from craze.store.config import Config
 from craze.system.ids import uuid7
 from protocol.acp.calls import unwrap_error
@@ -62,7 +62,7 @@ class LineAgent(Agent):
         self._session_id = launch.resume or f"{_UNNAMED}{uuid7()}"
         self._prompts = Mailbox[tuple[AgentPrompt, trio.CancelScope]](1)
         self._turn = trio.CancelScope()
-        self._meter = Meter(launch.spent)
+        self._meter = UsageMeter(launch.spent)
         self._trust_note = ""
 
     async def run(self, report: Reporter) -> None:

@@ -8,7 +8,7 @@ from craze.agents.acp.tool_calls import ToolCalls
 from craze.agents.permission_levels import Boundary
 from craze.agents.process import Program
 from craze.agents.report_batch import ReportBatch
-from craze.agents.usage import Meter
+from craze.agents.usage import UsageMeter
 from craze.system.terminal_text import strip_controls
 from protocol import json_text
 from protocol.control.events import TextEvent
@@ -30,7 +30,7 @@ class Format(ABC):
 
     EFFORTS: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, call: Invocation, outbox: ReportBatch, meter: Meter) -> None:
+    def __init__(self, call: Invocation, outbox: ReportBatch, meter: UsageMeter) -> None:
         self.call, self.outbox, self.meter = call, outbox, meter
         self.tools = ToolCalls(outbox)
         self.session_id = call.session_id

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from craze.agents.adapters.format import Format, Invocation
 from craze.agents.process import Program
 from craze.agents.report_batch import ReportBatch
-from craze.agents.usage import Meter
+from craze.agents.usage import UsageMeter
 
 PLACEHOLDER = "{prompt}"
 
 
 class Text(Format):
-    def __init__(self, call: Invocation, outbox: ReportBatch, meter: Meter) -> None:
+    def __init__(self, call: Invocation, outbox: ReportBatch, meter: UsageMeter) -> None:
         super().__init__(call, outbox, meter)
         self._decoder = getincrementaldecoder("utf-8")("replace")
 

@@ -120,6 +120,9 @@ def _like_gemini(folder: str) -> tuple[Source, ...]:
 
 _CURSOR = _settings(".cursor/hooks.json", ".cursor/mcp.json")
 
+LOADS_NOTHING = ("native", "demo", "hermes", "openclaw", "zeroclaw")
+"""The providers that are not known to run anything that a project configures."""
+
 LOADERS: tuple[Loader, ...] = (
     Loader(
         ("claude",),

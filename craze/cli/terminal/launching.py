@@ -64,6 +64,8 @@ def _provider_choices(settings: ResolvedFlags) -> list[ProviderChoice]:
 
     own, agent_bin = settings.spec.provider, settings.agent_bin
     return [
-        ProviderChoice(each.id, each.label, each.state, each.reason, each.fix)
+        ProviderChoice(
+            each.id, each.label, each.state, each.reason, each.fix, each.note, each.is_tour
+        )
         for each in provider_states(settings.config, "picker", agent_bin=agent_bin, own=own)
     ]

@@ -8,9 +8,6 @@ from craze.tui.state.popups import MenuItem
 from craze.tui.text.spans import DIM, PLAIN, Line
 from craze.tui.text.wrap import wrap_text
 
-_DEMO = "demo"
-_DEMO_NOTE = "A scripted tour. It needs no account, and touches no file."
-
 
 class ProviderPicker(Picker):
     """Closes with a provider that can start, or with one that `/connect` can set up."""
@@ -20,9 +17,10 @@ class ProviderPicker(Picker):
     def __init__(self, keys: Keymap, launcher: Launcher, start: str = "", news: str = "") -> None:
         self._launcher, self._news = launcher, news
         self._states = {each.id: each for each in launcher.provider_choices()}
-        ready = [each.id for each in self._states.values() if each.state == "ready"]
+        ready = [each for each in self._states.values() if each.state == "ready"]
         # With no agent installed, Enter alone should still lead somewhere.
-        start = start or (_DEMO if ready == [_DEMO] else launcher.spec.provider)
+        only_a_tour = len(ready) == 1 and ready[0].is_tour
+        start = start or (ready[0].id if only_a_tour else launcher.spec.provider)
         super().__init__(keys, "provider", [self._choice(name) for name in self._states], start)
 
     def needs_setup(self, choice: MenuItem) -> bool:
@@ -52,7 +50,7 @@ class ProviderPicker(Picker):
 
     def below(self, width: int) -> list[Line]:
         state = self._states[self.choices[self.index].id]
-        note = self._news or state.note or _DEMO_NOTE * (state.id == _DEMO)
+        note = self._news or state.note
         lines = super().below(width) or wrap_text(state.reason or note, DIM, width)
         lines += wrap_text(state.fix, PLAIN, width) if state.fix else []
         return lines + [()] * (3 - len(lines))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.agents.counting import Counting
+from craze.agents.usage import Counting
 from craze.cli.output.detail_cells import cost_text
 from craze.fleet.journal_scan import RunSpend
 from craze.fleet.spending import cost_of, tokens_of

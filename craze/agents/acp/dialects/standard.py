@@ -10,7 +10,7 @@ from craze.agents.acp.run import AcpRun
 from craze.agents.acp.turns import AcpTurn
 from craze.agents.acp.updates import todos_of
 from craze.agents.interface import Diagnostic
-from craze.agents.permission_levels import GUARDS
+from craze.agents.permission_levels import APPROVAL_MODES
 from craze.agents.reading_commands import only_reads_workspace
 from craze.agents.tool_caps import command_of
 from protocol.acp.calls import dig, dig_text
@@ -36,7 +36,7 @@ class Dialect:
         """Once the agent has said who it is."""
         talk = self.talk
         talk.tools.refine = self.refine
-        talk.modes.known_guard = GUARDS.get(talk.greeting.agent_info.name)
+        talk.modes.known_guard = APPROVAL_MODES.get(talk.greeting.agent_info.name)
         self.use_plugin_dirs()
 
     def use_plugin_dirs(self) -> None:
