@@ -9,19 +9,19 @@ import trio
 from actors import Latest, open_supervisor, open_tasks
 from craze.client.launcher import Launcher
 from craze.errors import Failure
-from craze.tui.display import ScreenManager
 from craze.tui.frames import Frame
 from craze.tui.key_script import Resize, Sleep, Step, WaitStep
 from craze.tui.keymap import Keymap
+from craze.tui.main_loop import run_screens
 from craze.tui.multiplexers.reporter import Reporter
-from craze.tui.navigation import navigate
-from craze.tui.options import Opening, TuiResult
+from craze.tui.options import FirstScreen, TuiResult
+from craze.tui.screens import ScreenManager
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.text.spans import TextSpan
 from craze.tui.themes import Theme
 
 
-class Stuck(Failure):
+class WaitTimedOut(Failure):
     """A wait ran out of time."""
 
     exit_code = 3
@@ -30,13 +30,15 @@ class Stuck(Failure):
 class HeadlessTui:
     """A display that keeps what it is given, and plays steps into the stage."""
 
-    def __init__(self, visits: SessionSwitcher, size: tuple[int, int], patience: float) -> None:
-        self.visits, self.stage, self.size = visits, visits.stage, size
+    def __init__(
+        self, switcher: SessionSwitcher, size: tuple[int, int], wait_seconds: float
+    ) -> None:
+        self.switcher, self.screens, self.size = switcher, switcher.screens, size
         self.copied: list[str] = []
         self.result: TuiResult | None = None
         """Set once the TUI has quit."""
         self.on_frame: Callable[[Frame], None] = lambda _: None
-        self._patience = patience
+        self._wait_seconds = wait_seconds
         self._frames = Latest(Frame())
 
     def draw(self, frame: Frame, theme: Theme) -> None:
@@ -46,20 +48,20 @@ class HeadlessTui:
 
     async def copy(self, text: str) -> None:
         self.copied.append(text)
-        self.stage.touch()
+        self.screens.invalidate()
 
     @asynccontextmanager
-    async def lent(self) -> AsyncIterator[None]:
+    async def suspended(self) -> AsyncIterator[None]:
         yield
 
-    async def first_screen(self) -> None:
+    async def wait_for_first_screen(self) -> None:
         """So that even the shortest wait has a screen to fail on."""
         await self._frames.wait_for(
-            lambda _: self.visits.current or self.stage.dialog or self.result
+            lambda _: self.switcher.current or self.screens.dialog or self.result
         )
 
     async def play(self, steps: Iterable[Step]) -> Frame:
-        """Raises `Stuck`. Steps after the TUI has quit are dropped."""
+        """Raises `WaitTimedOut`. Steps after the TUI has quit are dropped."""
         for step in steps:
             if self.result:
                 break
@@ -70,59 +72,63 @@ class HeadlessTui:
                     await trio.sleep(seconds)
                 case Resize(columns, rows):
                     self.size = (columns, rows)
-                    self.stage.draw()
+                    self.screens.draw()
                 case _:
-                    self.stage.take([step])
+                    self.screens.handle([step])
                     await trio.lowlevel.checkpoint()
-        self.stage.draw()
-        return self.stage.frame
+        self.screens.draw()
+        return self.screens.frame
 
     async def wait(self, wait: WaitStep) -> None:
-        self.stage.draw()
-        with trio.move_on_after(self._patience):
+        self.screens.draw()
+        with trio.move_on_after(self._wait_seconds):
             await self._frames.wait_for(lambda frame: self.result or self._holds(wait, frame))
-            return self.stage.draw()  # The state can be ahead of the frame that a click lands on.
-        raise Stuck(f"timed out at {wait}")
+            return self.screens.draw()  # The state can be ahead of the frame that a click lands on.
+        raise WaitTimedOut(f"timed out at {wait}")
 
     def _holds(self, wait: WaitStep, frame: Frame) -> bool:
-        seat = self.visits.current.seat if self.visits.current else None
+        controller = self.switcher.current.controller if self.switcher.current else None
         match wait.until:
             case "text" | "gone":
                 return (wait.text in frame.text) == (wait.until == "text")
             case "copied":
                 return bool(self.copied)
             case "started":
-                return seat.view.phase in ("ready", "failed") if seat else bool(self.stage.dialog)
+                return (
+                    controller.view.phase in ("ready", "failed")
+                    if controller
+                    else bool(self.screens.dialog)
+                )
             case "card":
-                return bool(seat and seat.view.card)
+                return bool(controller and controller.view.card)
             case "working":
-                return bool(seat and seat.view.model.running)
-        return bool(seat and seat.is_idle)
+                return bool(controller and controller.view.model.running)
+        return bool(controller and controller.is_idle)
 
 
 @asynccontextmanager
 async def open_headless(
     launcher: Launcher,
-    opening: Opening,
+    first_screen: FirstScreen,
     theme: Theme,
     size: tuple[int, int],
     *,
-    patience: float = 10,
+    wait_seconds: float = 10,
     keys: Keymap | None = None,
     clock: Callable[[], float] = time.time,
 ) -> AsyncIterator[HeadlessTui]:
     async def run() -> None:
-        headless.result = await navigate(visits, opening, stage.keys.problems)
-        stage.draw()
+        headless.result = await run_screens(switcher, first_screen, screens.keys.problems)
+        screens.draw()
 
-    stage = ScreenManager(keys or Keymap(), theme, clock)
+    screens = ScreenManager(keys or Keymap(), theme, clock)
     async with open_supervisor() as supervisor, open_tasks() as tasks:
-        visits = SessionSwitcher(
-            stage, launcher, supervisor, is_viewer=False, reporter=Reporter({})
+        switcher = SessionSwitcher(
+            screens, launcher, supervisor, is_viewer=False, reporter=Reporter({})
         )
-        stage.display = headless = HeadlessTui(visits, size, patience)
+        screens.display = headless = HeadlessTui(switcher, size, wait_seconds)
         tasks.start_soon(run)
-        tasks.start_soon(stage.keep_painted)
+        tasks.start_soon(screens.redraw_loop)
         yield headless
 
 

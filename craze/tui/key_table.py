@@ -2,14 +2,6 @@
 
 from typing import NamedTuple
 
-
-class Binding(NamedTuple):
-    action: str
-    """Its name under `[keys]` in the config."""
-    keys: str
-    meaning: str
-
-
 TITLES = {
     "anywhere": "Anywhere",
     "session": "In a session",
@@ -20,7 +12,6 @@ TITLES = {
     "card": "At a card",
     "list": "The session list",
 }
-
 _ROWS = {
     "anywhere": (
         ("interrupt", "ctrl+c", "clear the text; else cancel the turn; idle: quit"),
@@ -115,8 +106,6 @@ _ROWS = {
         ("list_paste", "ctrl+v", "paste text"),
     ),
 }
-TABLE = {scope: tuple(Binding(*row) for row in rows) for scope, rows in _ROWS.items()}
-
 LAYERS = (
     ("anywhere", "session", "editing"),
     ("anywhere", "menu", "editing"),
@@ -126,3 +115,13 @@ LAYERS = (
     ("anywhere", "list", "editing"),
 )
 """Scopes that listen at the same time, so that a key of one can hide a key of another."""
+
+
+class Binding(NamedTuple):
+    action: str
+    """Its name under `[keys]` in the config."""
+    keys: str
+    meaning: str
+
+
+TABLE = {scope: tuple(Binding(*row) for row in rows) for scope, rows in _ROWS.items()}

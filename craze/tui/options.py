@@ -20,12 +20,12 @@ class OpenFirst:
     """Open the session that the command line named: new, continued or attached."""
 
 
-Opening: TypeAlias = PickProvider | PickSaved | OpenFirst
+FirstScreen: TypeAlias = PickProvider | PickSaved | OpenFirst
 
 
 @frozen(kw_only=True)
 class TuiOptions:
-    opening: Opening
+    first_screen: FirstScreen
     workspace: str
     theme: str | None = None
     """`--theme`, if it was given. Otherwise the config decides."""

@@ -7,27 +7,26 @@ from actors import Child, Supervisor
 from craze.client.launcher import Launcher
 from craze.client.session_limits import limits_of
 from craze.store.history import add_to_history
-from craze.tui.display import ScreenManager
+from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.multiplexers.reporter import Reporter
-from craze.tui.open_session import OpenSession, SessionTarget
-from craze.tui.state.draft import Draft
-from craze.tui.state.message import message_of
-from craze.tui.state.view import SessionView
+from craze.tui.screens import ScreenManager
+from craze.tui.state.draft import Draft, prompt_of
+from craze.tui.state.session_view import SessionView
 from protocol.control.launch import LaunchSpec
 from protocol.transcript import shell_context
 
 
 @dataclass
 class SessionSwitcher:
-    stage: ScreenManager
+    screens: ScreenManager
     launcher: Launcher
     supervisor: Supervisor
     is_viewer: bool
     reporter: Reporter
-    current: OpenSession | None = None
+    current: AttachedSession | None = None
     list_was_opened: bool = False
     list_draft: Callable[[], Draft] = Draft
-    _children: dict[OpenSession, Child[None]] = field(default_factory=dict)
+    _children: dict[AttachedSession, Child[None]] = field(default_factory=dict)
     _waiting: set[str] = field(default_factory=set)
     _drafts: dict[str, Draft] = field(default_factory=dict)
 
@@ -35,38 +34,42 @@ class SessionSwitcher:
     def has_list(self) -> bool:
         return self.launcher.detached and not self.is_viewer
 
-    async def go(self, to: SessionTarget, *, only_if_reached: bool = False) -> OpenSession:
+    async def switch_to(
+        self, target: SessionTarget, *, only_if_connected: bool = False
+    ) -> AttachedSession:
         """Put `to` on the stage and let go of the last session.
 
         With `only_if_reached`, a host that does not answer raises, and nothing changes.
         """
-        visit = OpenSession(self.stage, self._view(to), to, self._report)
-        child = await self.supervisor.start("visit", visit.run)
+        attached = AttachedSession(self.screens, self._new_view(target), target, self._report)
+        child = await self.supervisor.start("visit", attached.run)
         try:
-            if only_if_reached:
-                await visit.reached()
+            if only_if_connected:
+                await attached.wait_connected()
         except BaseException:
-            self._drop(child, visit)
+            self._stop_in_background(child, attached)
             raise
         self._leave_current()
-        self.current, self._children[visit] = visit, child
-        visit.view.draft = self._drafts.pop(visit.key, visit.view.draft)
+        self.current, self._children[attached] = attached, child
+        attached.view.draft = self._drafts.pop(attached.key, attached.view.draft)
         self.show()
-        self._report(visit.view)
-        return visit
+        self._report(attached.view)
+        return attached
 
     def show(self) -> None:
         if self.current:
             self.current.view.list_was_opened = self.list_was_opened
             self.count_waiting(self._waiting)
-            self.stage.show(self.current.scene)
+            self.screens.show(self.current.screen)
 
     def count_waiting(self, keys: set[str]) -> None:
         """These sessions need the user."""
         self._waiting = keys
-        if (visit := self.current) and visit.view.others_need_you != len(keys - {visit.key}):
-            visit.view.others_need_you = len(keys - {visit.key})
-            self.stage.touch()
+        if (attached := self.current) and attached.view.others_need_you != len(
+            keys - {attached.key}
+        ):
+            attached.view.others_need_you = len(keys - {attached.key})
+            self.screens.invalidate()
 
     def inherited_spec(self) -> LaunchSpec:
         """What a session started from the current one takes over from it."""
@@ -90,48 +93,48 @@ class SessionSwitcher:
 
     def keep_unsent(self) -> None:
         """However the run ends, what was typed and never sent goes to the history."""
-        self._put_draft_away()
+        self._stash_draft()
         for key, draft in (("", self.list_draft()), *self._drafts.items()):
             _remember(draft, key)
 
-    def _view(self, to: SessionTarget) -> SessionView:
+    def _new_view(self, target: SessionTarget) -> SessionView:
         return SessionView(
-            workspace=to.workspace,
-            provider=to.provider,
-            phase=to.phase,
-            opened_at=self.stage.now(),
+            workspace=target.workspace,
+            provider=target.provider,
+            phase=target.phase,
+            opened_at=self.screens.now(),
             has_list=self.has_list,
-            may_start_others=not self.is_viewer and not to.machine,
-            outlives_us=self.launcher.detached,
+            may_start_others=not self.is_viewer and not target.machine,
+            is_detached=self.launcher.detached,
         )
 
     def _report(self, view: SessionView) -> None:
         if self.current and self.current.view is view:
-            self.reporter.see(view)
+            self.reporter.update(view)
 
     def _leave_current(self) -> None:
-        if visit := self.current:
-            self._put_draft_away()
-            self._drop(self._children.pop(visit), visit)
+        if attached := self.current:
+            self._stash_draft()
+            self._stop_in_background(self._children.pop(attached), attached)
 
-    def _put_draft_away(self) -> None:
+    def _stash_draft(self) -> None:
         """It waits for the user's return. What cannot come back goes to the history at once."""
-        if visit := self.current:
-            view, draft = visit.view, visit.view.draft
+        if attached := self.current:
+            view, draft = attached.view, attached.view.draft
             if view.editing:
                 if draft.text != shell_context.strip(view.editing.row.text):
-                    _remember(draft, visit.key)
+                    _remember(draft, attached.key)
                 draft = view.editing.displaced
-            if visit.key:
-                self._drafts[visit.key] = draft
+            if attached.key:
+                self._drafts[attached.key] = draft
             else:
                 _remember(draft, "")
 
-    def _drop(self, child: Child[None], visit: OpenSession) -> None:
+    def _stop_in_background(self, child: Child[None], attached: AttachedSession) -> None:
         """Its clean-up may take seconds, and the next session need not wait for that."""
-        visit.seat.tasks.start_soon(child.stop)
+        attached.controller.tasks.start_soon(child.stop)
 
 
 def _remember(draft: Draft, key: str) -> None:
     if draft.text.strip():
-        add_to_history(message_of(draft, images_as_paths=True).text, key.rpartition("/")[2])
+        add_to_history(prompt_of(draft, images_as_paths=True).text, key.rpartition("/")[2])

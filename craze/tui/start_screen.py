@@ -1,6 +1,6 @@
 """Before there is a session: the pickers that `craze` and `craze --resume` open with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import trio
@@ -8,23 +8,106 @@ import trio
 from craze.client.launcher import Launcher
 from craze.errors import Failure
 from craze.store.history import add_to_history
+from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry
-from craze.system.terminal_text import row_text
-from craze.tui.dialogs.provider import ProviderPicker
-from craze.tui.dialogs.resume import ResumePicker
+from craze.system.terminal_text import cut_cells, row_text
+from craze.system.units import age
+from craze.tui.attached_session import SessionTarget, shares_files
+from craze.tui.dialogs.connect import connect
+from craze.tui.dialogs.picker import Picker
 from craze.tui.events import Input, Key
 from craze.tui.frames import Frame, RenderContext
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
-from craze.tui.open_session import SessionTarget, shares_files
-from craze.tui.options import Opening, PickProvider, PickSaved
+from craze.tui.options import FirstScreen, PickProvider, PickSaved
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.draft import Draft
-from craze.tui.text.spans import DIM, HEADING, PLAIN, clip
+from craze.tui.state.popups import MenuItem
+from craze.tui.text.spans import DIM, HEADING, PLAIN, Line, clip
+from craze.tui.text.wrap import wrap_text
 from protocol.errors import ExpectedError
 
 _KEPT_EVENTS = 4096
 _LEAVING = tuple(row.action for row in TABLE["anywhere"])
+
+
+class ResumePicker(Picker):
+    width = 72
+
+    def __init__(self, keys: Keymap, rows: Sequence[IndexRow], now: float, start: str = "") -> None:
+        super().__init__(keys, "resume", [_saved_session_item(row, now) for row in rows], start)
+
+    def actions(self) -> dict[str, Callable[[], object]]:
+        return {**super().actions(), "menu_close": self.close}
+
+    def click_outside(self) -> None:
+        """Closing this one quits, which a stray click should not do."""
+
+    def footer(self) -> str:
+        return f"{self.keys.label('menu_accept')} resume · {self.keys.label('menu_close')} quit"
+
+
+def _saved_session_item(row: IndexRow, now: float) -> MenuItem:
+    title = cut_cells(row_text(row.title) or "(untitled)", 40)
+    label = f"{title} · {row.provider} · {age(now - row.updated)}"
+    is_delegated = row.unattended is not None
+    return MenuItem(row.id, label, tag="sub-agent" * is_delegated, dim=is_delegated)
+
+
+class ProviderPicker(Picker):
+    """Closes with a provider that can start, or with one that `/connect` can set up."""
+
+    width = 64
+
+    def __init__(
+        self, keys: Keymap, launcher: Launcher, start: str = "", message: str = ""
+    ) -> None:
+        self._launcher, self._message = launcher, message
+        self._states = {each.id: each for each in launcher.provider_choices()}
+        ready = [each for each in self._states.values() if each.state == "ready"]
+        # With no agent installed, Enter alone should still lead somewhere.
+        only_a_tour = len(ready) == 1 and ready[0].is_tour
+        start = start or (ready[0].id if only_a_tour else launcher.spec.provider)
+        super().__init__(keys, "provider", [self._choice(name) for name in self._states], start)
+
+    def needs_setup(self, choice: MenuItem) -> bool:
+        return self._states[choice.id].state == "needs_setup"
+
+    def accept(self, choice: MenuItem) -> None:
+        state = self._states[choice.id]
+        try:
+            self._launcher.check_provider(choice.id)
+        except Failure as refusal:
+            self.error = str(refusal)
+            return
+        if state.state == "unavailable":
+            self.error = f"can't start {choice.id}: {state.reason}"
+        else:
+            self.close(choice)
+
+    def click_outside(self) -> None:
+        default = self._launcher.spec.provider
+        self.index = next(
+            (n for n, each in enumerate(self.choices) if each.id == default), self.index
+        )
+        self.accept(self.choices[self.index])
+
+    def footer(self) -> str:
+        return f"{self.keys.label('menu_accept')} start · {self.keys.label('menu_close')} default"
+
+    def below(self, width: int) -> list[Line]:
+        state = self._states[self.choices[self.index].id]
+        note = self._message or state.note
+        lines = super().below(width) or wrap_text(state.reason or note, DIM, width)
+        lines += wrap_text(state.fix, PLAIN, width) if state.fix else []
+        return lines + [()] * (3 - len(lines))
+
+    def _choice(self, name: str) -> MenuItem:
+        each = self._states[name]
+        is_default = name == self._launcher.spec.provider
+        tag = each.state.replace("_", " ") if each.state != "ready" else "default" * is_default
+        detail = each.label.removeprefix(f"{name} ") if each.label.lower() != name else " "
+        return MenuItem(name, name, detail, tag, dim=each.state != "ready")
 
 
 class StartScreen:
@@ -35,15 +118,15 @@ class StartScreen:
     def __init__(self, keys: Keymap, leave: Callable[[], None]) -> None:
         self._keys, self._leave = keys, leave
         self.typed_ahead: list[Input] = []
-        self.remark = ""
+        self.note = ""
 
-    def paint(self, paint: RenderContext) -> Frame:
-        hint = self.remark or f"{self._keys.label('quit')} quits"
-        frame = Frame([()] * (paint.height - 1))
-        frame.lines.append(clip((HEADING("✦ craze"), PLAIN("  "), DIM(hint)), paint.width))
+    def render(self, context: RenderContext) -> Frame:
+        hint = self.note or f"{self._keys.label('quit')} quits"
+        frame = Frame([()] * (context.height - 1))
+        frame.lines.append(clip((HEADING("✦ craze"), PLAIN("  "), DIM(hint)), context.width))
         return frame
 
-    def take(self, event: Input) -> None:
+    def handle(self, event: Input) -> None:
         if isinstance(event, Key) and any(self._keys.means(event, action) for action in _LEAVING):
             self._leave_or_clear(event)
         elif len(self.typed_ahead) < _KEPT_EVENTS:
@@ -52,7 +135,7 @@ class StartScreen:
     def _leave_or_clear(self, key: Key) -> None:
         draft = Draft()
         for event in self.typed_ahead:
-            draft.take(Key("space") if event == Key("enter") else event, self._keys)
+            draft.handle(Key("space") if event == Key("enter") else event, self._keys)
         if self._keys.means(key, "quit") and draft.text.strip():
             return
         self.typed_ahead.clear()
@@ -62,23 +145,23 @@ class StartScreen:
             self._leave()
 
 
-async def open_first(visits: SessionSwitcher, opening: Opening) -> None:
+async def open_first(switcher: SessionSwitcher, first_screen: FirstScreen) -> None:
     """Afterwards there is a current visit, unless the user quit instead."""
-    launcher = visits.launcher
-    with trio.CancelScope() as in_lobby:
-        lobby = StartScreen(visits.stage.keys, in_lobby.cancel)
-        visits.stage.show(lobby)
-        if isinstance(opening, PickSaved):
-            await _resume(visits, lobby)
-        elif not isinstance(opening, PickProvider):
-            await visits.go(_named(launcher))
-        elif provider := await _pick_provider(visits, lobby):
-            await visits.go(
+    launcher = switcher.launcher
+    with trio.CancelScope() as waiting:
+        start_screen = StartScreen(switcher.screens.keys, waiting.cancel)
+        switcher.screens.show(start_screen)
+        if isinstance(first_screen, PickSaved):
+            await _resume(switcher, start_screen)
+        elif not isinstance(first_screen, PickProvider):
+            await switcher.switch_to(_named(launcher))
+        elif provider := await _pick_provider(switcher, start_screen):
+            await switcher.switch_to(
                 SessionTarget(partial(launcher.start, provider), launcher.workspace, provider)
             )
-    if visits.current:
-        for event in lobby.typed_ahead:
-            visits.current.scene.take(event)
+    if switcher.current:
+        for event in start_screen.typed_ahead:
+            switcher.current.screen.handle(event)
 
 
 def _named(launcher: Launcher) -> SessionTarget:
@@ -91,37 +174,35 @@ def _named(launcher: Launcher) -> SessionTarget:
     return SessionTarget(launcher.first, launcher.workspace, launcher.spec.provider)
 
 
-async def _pick_provider(visits: SessionSwitcher, lobby: StartScreen) -> str:
+async def _pick_provider(switcher: SessionSwitcher, start_screen: StartScreen) -> str:
     """A provider that needs setting up opens `/connect`, and the picker comes back rechecked."""
-    stage = visits.stage
-    picker = ProviderPicker(stage.keys, visits.launcher)
-    while (choice := await stage.ask(picker)) and picker.needs_setup(choice):
-        from craze.tui.connect.flow import connect
-
-        news, error = "", ""
+    screens = switcher.screens
+    picker = ProviderPicker(screens.keys, switcher.launcher)
+    while (choice := await screens.ask(picker)) and picker.needs_setup(choice):
+        message, error = "", ""
         try:
-            if outcome := await connect(stage):
+            if outcome := await connect(screens):
                 usable = f"connected {outcome.provider.id}: it can be picked now"
-                news = usable if outcome.is_usable else " ".join(outcome.remarks)
+                message = usable if outcome.is_usable else " ".join(outcome.notes)
         except Failure as failure:
             error = f"/connect: {failure}"
-        picker = ProviderPicker(stage.keys, visits.launcher, choice.id, news)
+        picker = ProviderPicker(screens.keys, switcher.launcher, choice.id, message)
         picker.error = error
-        lobby.typed_ahead.clear()
+        start_screen.typed_ahead.clear()
     return choice.id if choice else ""
 
 
-async def _resume(visits: SessionSwitcher, lobby: StartScreen) -> None:
-    stage, launcher = visits.stage, visits.launcher
-    picker = ResumePicker(stage.keys, launcher.saved_rows, stage.now())
-    while choice := await stage.ask(picker):
+async def _resume(switcher: SessionSwitcher, start_screen: StartScreen) -> None:
+    screens, launcher = switcher.screens, switcher.launcher
+    picker = ResumePicker(screens.keys, launcher.saved_rows, screens.now())
+    while choice := await screens.ask(picker):
         row = next(row for row in launcher.saved_rows if row.id == choice.id)
-        lobby.remark = f"opening {row_text(row.title)}…"
+        start_screen.note = f"opening {row_text(row.title)}…"
         try:
             to = SessionTarget(partial(launcher.load, row), row.cwd, row.provider, "restoring")
-            await visits.go(to, only_if_reached=True)
+            await switcher.switch_to(to, only_if_connected=True)
             return
         except ExpectedError as refusal:
-            picker = ResumePicker(stage.keys, launcher.saved_rows, stage.now(), row.id)
-            picker.error, lobby.remark = str(refusal), ""
-            lobby.typed_ahead.clear()
+            picker = ResumePicker(screens.keys, launcher.saved_rows, screens.now(), row.id)
+            picker.error, start_screen.note = str(refusal), ""
+            start_screen.typed_ahead.clear()

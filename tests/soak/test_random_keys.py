@@ -61,7 +61,7 @@ async def test_random_keys(world, open_tui, seed):  # noqa: F811
     async with open_tui(script, no_force=True, detach=seed % 3 == 2) as tui:
         for _ in range(MOVES):
             await tui.steps(*move(dice, *tui.headless.size))
-            (width, height), frame = tui.headless.size, tui.headless.stage.frame
+            (width, height), frame = tui.headless.size, tui.headless.screens.frame
             x, y = frame.cursor or (0, 0)
             assert len(frame.lines) == height, frame.text
             assert max(map(width_of, frame.lines)) <= width, frame.text

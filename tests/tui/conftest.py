@@ -8,7 +8,7 @@ from craze.cli.flags.launch import SessionFlags
 from craze.cli.settings import read_settings
 from craze.cli.terminal.launching import open_launcher
 from craze.store.config import load_config
-from craze.tui.headless import Stuck, open_headless
+from craze.tui.headless import WaitTimedOut, open_headless
 from craze.tui.key_script import WaitStep, parse_script
 from craze.tui.keymap import Keymap
 from craze.tui.options import OpenFirst, PickSaved
@@ -23,11 +23,11 @@ class Tui:
 
     @property
     def view(self):
-        return self.headless.visits.current.view
+        return self.headless.switcher.current.view
 
     @property
     def screen(self):
-        return self.headless.stage.frame.text
+        return self.headless.screens.frame.text
 
     async def play(self, script):
         """Play a script of `craze frame`, and return the screen."""
@@ -36,7 +36,7 @@ class Tui:
     async def steps(self, *steps):
         try:
             return (await self.headless.play(steps)).text
-        except Stuck as stuck:
+        except WaitTimedOut as stuck:
             raise AssertionError(f"{stuck}, on this screen:\n{self.screen}") from None
 
     async def see(self, text):
@@ -70,7 +70,7 @@ def open_tui(world, monkeypatch):
         script="echo",
         *,
         size=(100, 30),
-        opening=None,
+        first_screen=None,
         detach=False,
         continue_=False,
         wait=True,
@@ -81,16 +81,16 @@ def open_tui(world, monkeypatch):
         settings = {"CRAZE_FAKE_SCRIPT": script, "CRAZE_DETACH": str(int(detach))}
         for name, value in world.environment(settings).items():
             monkeypatch.setenv(name, value)
-        config, resume = load_config(), isinstance(opening, PickSaved)
+        config, resume = load_config(), isinstance(first_screen, PickSaved)
         settings = read_settings(SessionFlags(**flags), config)
         async with (
             open_launcher(settings, continue_=continue_, resume=resume) as launcher,
             open_headless(
                 launcher,
-                opening or OpenFirst(),
+                first_screen or OpenFirst(),
                 Theme(DEFAULT),
                 size,
-                patience=DEADLINE,
+                wait_seconds=DEADLINE,
                 keys=Keymap(config.keys),
             ) as headless,
         ):

@@ -24,7 +24,7 @@ class PtyRun:
     def __init__(self, world, *command, size=(100, 30), env=None, cwd=None):
         self.master, self.slave = os.openpty()
         self.modes_before = self.modes()
-        self.output, self.patience = bytearray(), DEADLINE
+        self.output, self.timeout = bytearray(), DEADLINE
         self.screen = Screen(*size)
         self._stream, self._fed = pyte.ByteStream(self.screen), 0
         self.resize(*size)
@@ -73,7 +73,7 @@ class PtyRun:
         return "\n".join(self.screen.display)
 
     def until(self, condition, what):
-        give_up = time.monotonic() + self.patience
+        give_up = time.monotonic() + self.timeout
         while not condition():
             assert time.monotonic() < give_up, f"waited for {what} on this screen:\n{self.text()}"
             self.read(0.05)

@@ -5,8 +5,8 @@ import string
 import pytest
 
 from craze.store.history import read_history
-from craze.tui.dialogs.help import Help
-from craze.tui.dialogs.history import HistoryPicker
+from craze.tui.dialogs.pager import HelpDialog
+from craze.tui.dialogs.picker import HistoryPicker
 from craze.tui.events import Key
 from craze.tui.keymap import Keymap
 from craze.tui.start_screen import StartScreen
@@ -39,7 +39,7 @@ async def test_typing_approves_nothing_and_is_the_reason(open_tui, script, words
         for name in TYPING:  # Any key also takes back the row that an arrow chose.
             tui.view.draft.set("")
             await tui.steps(Key("down"), Key(name))
-            assert tui.view.picks.cursor is None, name
+            assert tui.view.card_state.cursor is None, name
         await tui.play("<ctrl-c><paste:y\\na\\n><ctrl-c>")
         assert "enter rejects with this reason" in await tui.play(words)
         screen = await tui.play(f"<enter><enter><wait:text:❯ {heard}: {words}><wait:idle>")
@@ -57,7 +57,7 @@ async def test_two_cards_come_one_after_the_other_and_take_a_click(open_tui):
 async def test_a_card_leaves_a_dialog_and_a_draft_alone(world, open_tui):
     async with open_tui(no_force=True) as tui:
         await tui.play(f"hold {(gate := world.fifo())}<enter>run permission-two<enter>and then")
-        tui.headless.stage.open(Help(tui.headless.stage.keys, []))
+        tui.headless.screens.open(HelpDialog(tui.headless.screens.keys, []))
         world.release(gate)
         assert "╭─ help" in await tui.play("<wait:card><down>")
         assert "enter queues your draft" in await tui.play("<esc> say")
@@ -107,14 +107,14 @@ async def test_the_plan_that_a_turn_ended_with_is_implemented_only_on_purpose(op
 
 async def test_ctrl_c_and_ctrl_d_edit_half_typed_text_and_end_nothing(open_tui):
     async with open_tui() as tui:
-        stage = tui.headless.stage
+        screens = tui.headless.screens
         assert "❯ half a thought" in await tui.play("xhalf a thought<ctrl-d><home><ctrl-d>")
         assert "half a thought" not in await tui.play("<ctrl-c>")
         assert "needle" not in await tui.play("<ctrl-s>needle<ctrl-d><ctrl-c>")
         await tui.play("<esc>")
-        stage.open(picker := HistoryPicker(stage.keys, ["one"]))
+        screens.open(picker := HistoryPicker(screens.keys, ["one"]))
         await tui.play("filter<ctrl-d><ctrl-c>")
-        assert (stage.dialog, picker.query.text) == (picker, "")
+        assert (screens.dialog, picker.query.text) == (picker, "")
         assert read_history() == ["half a thought"]
         assert "❯ half a thought" in await tui.play("<esc><up>")
         await tui.quit("<ctrl-c><ctrl-d>")
@@ -122,9 +122,9 @@ async def test_ctrl_c_and_ctrl_d_edit_half_typed_text_and_end_nothing(open_tui):
 
 def test_the_lobby_keeps_what_was_typed_ahead(world):
     left = []
-    lobby = StartScreen(Keymap(), lambda: left.append(True))
+    start_screen = StartScreen(Keymap(), lambda: left.append(True))
     for name in ("h", "i", "ctrl+d", "ctrl+c"):
-        lobby.take(Key(name))
-    assert (left, lobby.typed_ahead, read_history()) == ([], [], ["hi"])
-    lobby.take(Key("ctrl+d"))
+        start_screen.handle(Key(name))
+    assert (left, start_screen.typed_ahead, read_history()) == ([], [], ["hi"])
+    start_screen.handle(Key("ctrl+d"))
     assert left

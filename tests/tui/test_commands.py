@@ -82,13 +82,13 @@ def test_the_order_of_models():
 
 async def test_themes_preview_revert_and_save(open_tui):
     async with open_tui() as tui:
-        stage = tui.headless.stage
+        screens = tui.headless.screens
         await tui.play("<ctrl-g>j")
-        assert stage.theme == Theme("craze-light")
+        assert screens.theme == Theme("craze-light")
         await tui.play("<esc>")
-        assert stage.theme == Theme("craze-dark")
+        assert screens.theme == Theme("craze-dark")
         await tui.play("/theme<enter>7<wait:idle>")
-        assert (stage.theme.name, load_config().theme) == ("gruvbox", "gruvbox")
+        assert (screens.theme.name, load_config().theme) == ("gruvbox", "gruvbox")
         await tui.play("/theme Tokyo_Night<enter><wait:idle>")
         assert load_config().theme == "tokyo-night"
         assert "error: no theme pink: one of craze-dark," in await tui.play("/theme pink<enter>")
@@ -131,7 +131,7 @@ async def test_new_starts_afresh_with_the_same_settings(open_tui):
 async def test_keys_that_come_with_new_go_to_the_new_session(open_tui):
     async with open_tui() as tui:
         old = tui.view
-        tui.headless.stage.take(parse_script("/new<enter>hello<enter>"))
+        tui.headless.screens.handle(parse_script("/new<enter>hello<enter>"))
         await tui.see("echo: hello")
         assert tui.view is not old
         assert not old.model.main.entries

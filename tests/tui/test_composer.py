@@ -9,7 +9,7 @@ from PIL import Image
 from craze.errors import Failure
 from craze.store.attachments import attachments_dir
 from craze.store.history import read_history
-from craze.tui.desktop import shell
+from craze.tui.desktop import programs
 from craze.tui.desktop.files import git_branch, list_files
 from craze.tui.desktop.images import attach_image, image_paths
 from craze.tui.events import Key, Paste
@@ -24,7 +24,7 @@ def picture(path, size=(16, 16), **options):
 
 async def test_a_mention_is_picked_through_its_folder(world, open_tui):
     (world.workspace / "my notes").mkdir()
-    (world.workspace / "my notes" / "a.md").touch()
+    (world.workspace / "my notes" / "a.md").invalidate()
     async with open_tui() as tui:
         await tui.play("see @my<wait:idle><tab><enter>")
         assert tui.view.draft.text == 'see @"my notes/a.md" '
@@ -36,7 +36,7 @@ async def test_files_come_from_git_or_else_from_a_walk(world, monkeypatch):
     monkeypatch.setenv("PATH", world.env["PATH"])
     for name in ("kept", "ignored", "node_modules/x"):
         (world.workspace / name).parent.mkdir(exist_ok=True)
-        (world.workspace / name).touch()
+        (world.workspace / name).invalidate()
     assert (await list_files(str(world.workspace))).lines == "kept\nignored"
     (world.workspace / ".gitignore").write_text("ignored\nnode_modules\n")
     world.run("git", "init", "-b", "topic/x")
@@ -45,9 +45,7 @@ async def test_files_come_from_git_or_else_from_a_walk(world, monkeypatch):
     assert (await list_files(str(world.workspace))).lines == "kept\n.gitignore"
     assert not (world.root / "ran").exists()
     assert git_branch(str(world.workspace / "node_modules")) == "topic/x"
-    assert (
-        await list_files("/no/such")
-    ).remark == "could not list files: no such file or directory"
+    assert (await list_files("/no/such")).note == "could not list files: no such file or directory"
 
 
 async def test_pastes_are_cleaned_refused_or_attached(open_tui):
@@ -132,7 +130,7 @@ async def test_a_shell_command_is_killed_with_its_children(world, open_tui, monk
         assert "killed" in await tui.play("<ctrl-c><wait:idle>")
         await tui.play("<esc>!sleep 603 & echo ok<enter><wait:idle>")
         assert not world.processes("sleep 60")
-        monkeypatch.setattr(shell, "TIME_LIMIT", 0.01)
+        monkeypatch.setattr(programs, "TIME_LIMIT", 0.01)
         assert "timed out after" in await tui.play("!sleep 604<enter><wait:idle>")
 
 
@@ -159,7 +157,7 @@ async def test_no_draft_is_lost_whichever_way_the_run_ends(open_tui):
         await tui.play("go<enter><wait:working>row<enter><wait:text:1 queued>displaced")
         await tui.play("<up><enter> edited")
         first = tui.view
-        tui.headless.visits.current.seat.leave("new")
+        tui.headless.switcher.current.controller.leave("new")
         await tui.play("<wait:gone:1 queued><wait:idle>last")
         assert tui.view is not first
     assert set(read_history()) == {"go", "row", "row edited", "displaced", "last"}
@@ -171,7 +169,7 @@ async def test_the_editor_replaces_the_draft_unless_it_fails(world, open_tui, mo
     world.env["EDITOR"] = str(world.program("editor", script))
     async with open_tui() as tui:
         await tui.play("old text")
-        tui.headless.stage.take([Key("ctrl+x")] * 2)
+        tui.headless.screens.handle([Key("ctrl+x")] * 2)
         assert "❯ new text" in await tui.play("<wait:idle>")
         assert runs.read_text() == "\n"
         monkeypatch.setenv("EDITOR", "no-such-editor")

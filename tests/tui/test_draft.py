@@ -4,11 +4,10 @@ import pytest
 
 from craze.tui.key_script import parse_script
 from craze.tui.keymap import Keymap
-from craze.tui.state.draft import Draft
-from craze.tui.state.mentions import FileIndex, entered, file_popup, mention, mention_at_cursor
-from craze.tui.state.message import add_image, message_of
+from craze.tui.state.draft import Draft, add_image, prompt_of
+from craze.tui.state.mentions import FileIndex, file_popup, kept_open, mention, mention_at_cursor
 from craze.tui.text.spans import PLAIN, plain
-from craze.tui.widgets.field import field
+from craze.tui.widgets.controls import field
 
 FILES = [
     "src/cart.py",
@@ -64,8 +63,8 @@ def test_a_chip_goes_whole_and_a_damaged_one_sends_no_image():
         add_image(draft, path)
     assert typed("<backspace>", draft) == "[Image #1][Image #2]|"
     draft.replace(1, 2, "")
-    assert message_of(draft) == ("[mage #1][Image #1]", ("/2.png",))
-    assert message_of(draft, images_as_paths=True) == ("[mage #1][Image #1: /2.png]", ())
+    assert prompt_of(draft) == ("[mage #1][Image #1]", ("/2.png",))
+    assert prompt_of(draft, images_as_paths=True) == ("[mage #1][Image #1: /2.png]", ())
 
 
 @pytest.mark.parametrize(
@@ -96,7 +95,7 @@ def test_the_best_hundred_are_offered_and_the_rest_counted():
 def test_writing_a_mention():
     assert mention_at_cursor(Draft.of("me@example.org")) is None
     assert mention('a "b"\\c') == '@"a \\"b\\"\\\\c" '
-    assert [entered(mention(path)) for path in ("src/", "my notes/", "a.py")] == [
+    assert [kept_open(mention(path)) for path in ("src/", "my notes/", "a.py")] == [
         "@src/",
         '@"my notes/',
         "@a.py ",

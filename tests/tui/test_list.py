@@ -106,7 +106,7 @@ async def test_prompts_start_back_to_back_as_confined_as_the_session_that_was_jo
         await tui.quit("first<enter><wait:idle><ctrl-q>")
     async with open_tui(detach=True, continue_=True) as tui:
         assert "· sandbox ·" in await tui.play("<left><wait:text:· here>")
-        tui.headless.stage.take(parse_script("one<enter>two<enter>--worktree three<enter>four"))
+        tui.headless.screens.handle(parse_script("one<enter>two<enter>--worktree three<enter>four"))
         assert "starting 3…" in tui.screen
         await tui.play("<wait:gone:starting ><wait:text:❯ --worktree three>")
         await tui.play("<ctrl-d>")
@@ -140,7 +140,9 @@ async def test_worktrees_collide_and_a_summary_and_a_hit_lead_to_them(world, ope
 
         await tui.play("<left><wait:text:2 idle><ctrl-x><ctrl-x><wait:text:1 not running>")
         await tui.play("<ctrl-f>o: a needle<wait:text:in transcripts 1>")
-        tui.headless.stage.scene._desk.view.here_ended = False  # As when the roster hears first.
+        tui.headless.screens.current._controller.view.here_ended = (
+            False  # As when the roster hears first.
+        )
         await tui.play("<enter><wait:text:find · >")
         assert tui.view.search.found
 

@@ -10,7 +10,7 @@ from craze.store.attachments import attachments_dir
 from craze.store.history import read_history
 from craze.store.registry import live_hosts
 from craze.tui.events import Key, Mouse, Paste
-from craze.tui.terminal.decoding import Decoder
+from craze.tui.terminal.decoder import Decoder
 from craze.tui.terminal.palette import Palette
 from craze.tui.text.spans import ACCENT, PLAIN, Style
 from craze.tui.themes import Theme

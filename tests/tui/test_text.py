@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from craze.tui.text import units
+from craze.system import units
 from craze.tui.text.chunks import chunks
 from craze.tui.text.diffs import diff_lines
 from craze.tui.text.markdown import chunk_lines

@@ -51,7 +51,7 @@ async def test_the_queue_drains_in_order_and_esc_keeps_it(open_tui):
 
 async def test_a_cancel_typed_at_once_never_overtakes_its_prompt(open_tui):
     async with open_tui("hang") as tui:
-        tui.headless.stage.take(parse_script("go<enter><esc>"))
+        tui.headless.screens.handle(parse_script("go<enter><esc>"))
         assert "❯ go\n\n  cancelled" in await tui.play("<wait:idle>")
 
 
@@ -81,14 +81,14 @@ async def test_send_now_asks_first_and_declining_loses_nothing(open_tui):
 async def test_queue_buttons_follow_the_mouse(open_tui):
     async with open_tui() as tui:
         await tui.play(f"{HANGING}a<enter>b<enter><wait:text:2 queued>")
-        assert tui.headless.stage.frame.wants_hover
+        assert tui.headless.screens.frame.wants_hover
         await tui.play(f"<hover:{tui.where('#1 a')}>")
         await tui.click("[cancel]")
         await tui.see("#1 b")
         await tui.click("#1 b")
         await tui.click("[send now]")
         await tui.play("<enter><wait:text:echo: b>")
-        assert not tui.headless.stage.frame.wants_hover
+        assert not tui.headless.screens.frame.wants_hover
 
 
 async def test_a_full_queue_and_a_long_message_keep_the_draft(open_tui):

@@ -38,14 +38,14 @@ async def craze(
     from craze.cli.signals import cancel_on_signal
     from craze.cli.terminal.interface import check_screen, run_interface
     from craze.cli.terminal.launching import open_launcher
-    from craze.tui.multiplexers.targets import reporting_targets
-    from craze.tui.options import OpenFirst, Opening, PickProvider, PickSaved
+    from craze.tui.multiplexers.reporter import reporting_targets
+    from craze.tui.options import FirstScreen, OpenFirst, PickProvider, PickSaved
 
     exclusive(continue_=continue_, resume=resume, worktree=tree.worktree is not None)
     settings = read_settings(session)
     settings = replace(settings, spec=tree.onto(settings.spec))
     check_screen(screen)
-    opening: Opening = OpenFirst() if continue_ or settings.choice.explicit else PickProvider()
+    opening: FirstScreen = OpenFirst() if continue_ or settings.choice.explicit else PickProvider()
     opening = PickSaved() if resume else opening
     host_status = settings.config.host_status and not no_host_status
     targets = reporting_targets(os.environ) if host_status else []

@@ -22,7 +22,7 @@ from craze.store.config import load_config
 from craze.store.durations import parse_duration
 from craze.store.index import record_session
 from craze.tui.frames import Frame
-from craze.tui.headless import HeadlessTui, Stuck, in_colour, open_headless
+from craze.tui.headless import HeadlessTui, WaitTimedOut, in_colour, open_headless
 from craze.tui.key_script import Step, WaitStep, parse_script
 from craze.tui.options import OpenFirst, PickSaved
 from craze.tui.themes import DEFAULT, NAMES, find_theme
@@ -79,7 +79,7 @@ async def frame(
                 PickSaved() if resume else OpenFirst(),
                 theme,
                 (flags.cols, flags.rows),
-                patience=patience,
+                wait_seconds=patience,
                 clock=(lambda: stopped) if flags.freeze else time.time,
             ) as headless,
         ):
@@ -89,11 +89,11 @@ async def frame(
 
 async def _play(headless: HeadlessTui, steps: Sequence[Step], flags: FrameFlags) -> None:
     def printed(frame: Frame) -> str:
-        return in_colour(frame, headless.stage.theme) if flags.ansi else frame.text
+        return in_colour(frame, headless.screens.theme) if flags.ansi else frame.text
 
     if flags.print_frames:
         headless.on_frame = lambda frame: print(printed(frame), "\f", sep="\n", file=sys.stderr)
-    await headless.first_screen()
+    await headless.wait_for_first_screen()
     try:
         # A script that opens with a wait for text may be about the start itself.
         watches_start = steps and isinstance(steps[0], WaitStep) and steps[0].until == "text"
@@ -102,8 +102,8 @@ async def _play(headless: HeadlessTui, steps: Sequence[Step], flags: FrameFlags)
                 await headless.play([*([] if watches_start else [WaitStep("started")]), *steps])
             )
         )
-    except Stuck:
-        print(printed(headless.stage.frame), file=sys.stderr)
+    except WaitTimedOut:
+        print(printed(headless.screens.frame), file=sys.stderr)
         raise
 
 

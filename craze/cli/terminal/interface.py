@@ -7,7 +7,7 @@ from craze.cli.stderr import say, say_line
 from craze.cli.usage import listed
 from craze.client.launcher import Launcher
 from craze.errors import UsageError
-from craze.tui.options import Opening, TuiOptions
+from craze.tui.options import FirstScreen, TuiOptions
 from craze.tui.themes import NAMES, find_theme
 
 
@@ -20,7 +20,7 @@ def check_screen(screen: ScreenFlags) -> None:
 
 async def run_interface(
     launcher: Launcher,
-    opening: Opening,
+    opening: FirstScreen,
     screen: ScreenFlags,
     *,
     host_status: bool = False,
@@ -29,7 +29,7 @@ async def run_interface(
     from craze.tui.run import run_tui  # The slowest import, so a host is started before it.
 
     options = TuiOptions(
-        opening=opening,
+        first_screen=opening,
         workspace=launcher.workspace,
         theme=screen.theme,
         mouse=not screen.no_mouse,

@@ -1,13 +1,27 @@
 """Running a small program for what it prints."""
 
+import codecs
+import os
+import shlex
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import trio
 
-from craze.system.child import open_group
-from protocol.text import MIB
+from actors import open_tasks
+from craze.errors import Failure
+from craze.system.child import end_group, open_group
+from craze.system.files import os_error_text, read_text
+from protocol.text import KIB, MIB, size, tail
+
+TIME_LIMIT = 120
+KEPT_BYTES = 16 * KIB
+TRUNCATED = "[craze: output truncated]\n"
+_GRACE_SECONDS = 3
+_DRAIN_SECONDS = 1
 
 
 async def output_of(
@@ -24,3 +38,54 @@ async def output_of(
                     return bytes(output)
             return bytes(output) if await process.wait() == 0 else None
     return None
+
+
+async def edit_in_editor(text: str) -> str:
+    """`text` as the editor saves it. The caller has given the terminal up. Raises `Failure`."""
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    try:
+        with tempfile.TemporaryDirectory(prefix="craze-") as folder:
+            path = Path(folder, "prompt.md")
+            await trio.Path(path).write_text(text, "utf-8")
+            done = await trio.run_process([*shlex.split(editor), path], stdin=None, check=False)
+            if done.returncode:
+                raise Failure(f"{editor} exited with status {done.returncode}; the draft is kept")
+            return read_text(path).rstrip("\n")
+    except OSError as error:
+        raise Failure(f"could not run {editor}: {os_error_text(error)}") from None
+    except ValueError:
+        raise Failure("could not run the editor: its command has an unclosed quote") from None
+
+
+async def run_shell(command: str, cwd: str, show: Callable[[str], None]) -> int | None:
+    """The exit status, or None at the time limit. `show` gets the output so far.
+
+    Raises `OSError`. Cancelling it ends the command's whole process group.
+    """
+    argv = [os.environ.get("SHELL") or "/bin/sh", "-c", command]
+    piped = open_group(
+        argv, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, grace=_GRACE_SECONDS
+    )
+    async with piped as process, open_tasks() as tasks:
+        drained = trio.Event()
+        tasks.start_soon(_read_output, process, show, drained)
+        with trio.move_on_after(TIME_LIMIT):
+            status = await process.wait()
+            await end_group(process, _GRACE_SECONDS)  # A child left behind holds the pipe open.
+            with trio.move_on_after(_DRAIN_SECONDS):
+                await drained.wait()
+            return status if status >= 0 else 128 - status
+    return None
+
+
+async def _read_output(
+    process: trio.Process, show: Callable[[str], None], drained: trio.Event
+) -> None:
+    assert process.stdout
+    decoder, kept, marker = codecs.getincrementaldecoder("utf-8")("replace"), "", ""
+    async for data in process.stdout:
+        kept += decoder.decode(data)
+        if size(kept) > KEPT_BYTES:
+            kept, marker = tail(kept, KEPT_BYTES), TRUNCATED
+        show(marker + kept)
+    drained.set()

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from craze.system.terminal_text import row_text
+from craze.system.units import counted
 from craze.tui.dialogs.pager import Pager
 from craze.tui.keymap import Keymap
-from craze.tui.text.patches import FILE, patch_lines
+from craze.tui.text.diffs import FILE, patch_lines
 from craze.tui.text.spans import DIM, WARN, Line
-from craze.tui.text.units import counted
 from craze.tui.text.wrap import wrap_text
 from protocol.control.workspace import DiffResult
 
@@ -38,8 +38,8 @@ class DiffViewer(Pager):
         if width != self._drawn_width:
             diff, self._drawn_width = self._diff, width
             self._lines = patch_lines(diff.text, width) or [(DIM("no changes"),)]
-            for remark in filter(None, (_CUT * diff.truncated, diff.notice)):
-                self._lines += [(), *wrap_text(remark, WARN, width)]
+            for note in filter(None, (_CUT * diff.truncated, diff.notice)):
+                self._lines += [(), *wrap_text(note, WARN, width)]
         return self._lines
 
     def hints(self) -> list[str]:

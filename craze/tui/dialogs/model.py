@@ -5,10 +5,16 @@ from collections.abc import Callable
 from craze.system.terminal_text import pad_cells
 from craze.tui.dialogs.picker import Picker
 from craze.tui.keymap import PASS, Keymap
-from craze.tui.state.models import ModelRequestedChange, in_picker_order, values_of
+from craze.tui.state.models import (
+    ModelSelection,
+    in_picker_order,
+    model_options,
+    option_label,
+    value_label,
+    values_of,
+)
 from craze.tui.state.popups import MenuItem
-from craze.tui.state.updates import model_options, option_label, value_label
-from craze.tui.state.view import SessionView
+from craze.tui.state.session_view import SessionView
 from craze.tui.text.spans import ACCENT, DIM, PLAIN, STRONG, ClickTarget, Line, joined
 from craze.tui.text.wrap import hanging, wrap
 from protocol.control.settings import ConfigOption, SelectValue
@@ -31,17 +37,17 @@ class ModelPicker(Picker):
         """0 is the list, and the options follow."""
         self._values: dict[str, str] = {}
 
-    def change(self, choice: MenuItem) -> ModelRequestedChange:
+    def change(self, choice: MenuItem) -> ModelSelection:
         values = {each.id: self._value(each) for each in self._options() if each.id in self._values}
-        return ModelRequestedChange(choice.id, values)
+        return ModelSelection(choice.id, values)
 
     def actions(self) -> dict[str, Callable[[], object]]:
         return {
             **super().actions(),
             "menu_next": lambda: self._move_focus(1),
             "menu_previous": lambda: self._move_focus(-1),
-            "menu_left": lambda: self._turn(-1),
-            "menu_right": lambda: self._turn(1),
+            "menu_left": lambda: self._step_value(-1),
+            "menu_right": lambda: self._step_value(1),
         }
 
     def move(self, step: int) -> None:
@@ -82,7 +88,7 @@ class ModelPicker(Picker):
     def _move_focus(self, step: int) -> None:
         self._focus = (self._focus + step) % (len(self._options()) + 1)
 
-    def _turn(self, step: int) -> bool:
+    def _step_value(self, step: int) -> bool:
         """Change the focused option. From the list, that is the first one."""
         if not (options := self._options()[max(self._focus - 1, 0) :]):
             return PASS

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from craze.tui.display import Dialog
+from craze.system.terminal_text import pad_cells, row_text
 from craze.tui.events import Input, Key, Mouse
 from craze.tui.frames import Frame, RenderContext
-from craze.tui.keymap import Keymap
-from craze.tui.text.spans import Line
-from craze.tui.widgets.box import box
+from craze.tui.key_table import TABLE, TITLES
+from craze.tui.keymap import Keymap, key_label
+from craze.tui.screens import Dialog
+from craze.tui.text.spans import ACCENT, PLAIN, STRONG, Line
+from craze.tui.text.wrap import hanging, wrap
+from craze.tui.widgets.controls import box
+from protocol.control.settings import SlashRow
 
 _WHEEL_ROWS = 3
 
@@ -38,16 +42,16 @@ class Pager(Dialog[None]):
             "menu_close": self.close,
         }
 
-    def take(self, event: Input) -> None:
+    def handle(self, event: Input) -> None:
         if isinstance(event, Mouse):
             self._scroll(_WHEEL_ROWS * event.wheel)
         elif isinstance(event, Key):
             self.keys.dispatch(event, self.actions())
 
-    def paint(self, paint: RenderContext) -> Frame:
-        width = min(self.width, paint.width)
+    def render(self, context: RenderContext) -> Frame:
+        width = min(self.width, context.width)
         lines = self.lines(width - 4)
-        self._page = min(max(paint.height - 2 - self.margin, 10), paint.height - 2)
+        self._page = min(max(context.height - 2 - self.margin, 10), context.height - 2)
         top = self.top = min(self.top, max(len(lines) - self._page, 0))
         marks = "▲ " * (top > 0) + "▼ " * (top + self._page < len(lines))
         footer = marks + " · ".join([*self.hints(), f"{self.keys.label('menu_close')} close"])
@@ -55,3 +59,29 @@ class Pager(Dialog[None]):
 
     def _scroll(self, rows: int) -> None:
         self.top = max(self.top + rows, 0)
+
+
+class HelpDialog(Pager):
+    def __init__(self, keys: Keymap, commands: Sequence[SlashRow]) -> None:
+        super().__init__(keys, "help")
+        self._commands = commands
+
+    def lines(self, width: int) -> list[Line]:
+        groups = {
+            TITLES[scope]: [(self._keys_of(row.action), row.meaning) for row in rows]
+            for scope, rows in TABLE.items()
+        }
+        groups["Commands"] = [
+            (f"/{row.name} {row.run.arg_hint if row.run else ''}", row_text(row.description))
+            for row in self._commands
+        ]
+        column, lines = min(21, width // 2 - 2), list[Line]()
+        for title, entries in groups.items():
+            lines += [(), (STRONG(title),)]
+            for name, meaning in entries:
+                mark = (ACCENT(pad_cells(ACCENT(name.rstrip()).text, column) + " "),)
+                lines += hanging(mark, wrap((PLAIN(meaning),), width - column - 1))
+        return lines[1:]
+
+    def _keys_of(self, action: str) -> str:
+        return ", ".join(map(key_label, self.keys.keys(action)[:2]))

@@ -1,18 +1,20 @@
 """A dialog that picks one row of a list. The others build on it."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
-from craze.tui.display import Dialog
 from craze.tui.events import Input, Key, Mouse
 from craze.tui.frames import Frame, RenderContext
 from craze.tui.keymap import Keymap
+from craze.tui.screens import Dialog, ScreenManager
 from craze.tui.state.draft import Draft
 from craze.tui.state.popups import MenuItem, matching, moved
 from craze.tui.text.spans import ACCENT, DIM, ERR, ClickTarget, Line
 from craze.tui.text.wrap import wrap_text
-from craze.tui.widgets.box import box
-from craze.tui.widgets.field import short_field
-from craze.tui.widgets.menu import menu, position
+from craze.tui.themes import NAMES, Theme
+from craze.tui.widgets.controls import box, menu, position, short_field
+
+_SHOWN_CHARS = 200
 
 
 class Picker(Dialog[MenuItem]):
@@ -63,12 +65,12 @@ class Picker(Dialog[MenuItem]):
             "menu_close": self.click_outside,
         }
 
-    def take(self, event: Input) -> None:
+    def handle(self, event: Input) -> None:
         if isinstance(event, Mouse):
             self.move(event.wheel if 0 <= self.index + event.wheel < len(self.shown) else 0)
         elif isinstance(event, Key) and self.keys.dispatch(event, self.actions()):
             pass
-        elif self.filters and self.query.take(event, self.keys):
+        elif self.filters and self.query.handle(event, self.keys):
             self.index = 0
             self.move(0)
 
@@ -79,14 +81,14 @@ class Picker(Dialog[MenuItem]):
             if choice := self.current:
                 self.accept(choice)
 
-    def paint(self, paint: RenderContext) -> Frame:
-        width, shown = min(self.width, paint.width), self.shown
+    def render(self, context: RenderContext) -> Frame:
+        width, shown = min(self.width, context.width), self.shown
         body = Frame()
         if self.filters:
             body.add(short_field(self.query, ACCENT("/ "), width - 4, "type to filter"))
-        below = self.below(width - 4)[: paint.height // 2 - 1]
+        below = self.below(width - 4)[: context.height // 2 - 1]
         below = [(), *below] if below else []
-        most = max(min(self.most_rows, paint.height - 2 - len(body.lines) - len(below)), 1)
+        most = max(min(self.most_rows, context.height - 2 - len(body.lines) - len(below)), 1)
         rows = menu(shown, self.index, width - 4, most, "dialog-row") or [
             (DIM("  nothing matches"),)
         ]
@@ -94,3 +96,57 @@ class Picker(Dialog[MenuItem]):
         body.lines += [*rows, *steady, *below]
         footer = " · ".join(filter(None, (position(len(shown), self.index, most), self.footer())))
         return box(self.title, body, width, footer)
+
+
+class HistoryPicker(Picker):
+    width = 88
+    filters = True
+
+    def __init__(self, keys: Keymap, prompts: Sequence[str]) -> None:
+        rows = [MenuItem(text, text[:_SHOWN_CHARS].replace("\n", " ⏎ ")) for text in prompts]
+        super().__init__(keys, "history", rows)
+        self._containing = lru_cache(maxsize=1)(self._search)
+
+    @property
+    def shown(self) -> Sequence[MenuItem]:
+        return self._containing(self.query.text)
+
+    def actions(self) -> dict[str, Callable[[], object]]:
+        return {**super().actions(), "history": lambda: self.move(1)}
+
+    def _search(self, query: str) -> list[MenuItem]:
+        """Newest first, and every word must be there."""
+        words = query.lower().split()
+        return [row for row in self.choices if all(word in row.id.lower() for word in words)]
+
+
+class ThemePicker(Picker):
+    width = 40
+    dims_the_screen = False
+
+    def __init__(self, screens: ScreenManager) -> None:
+        self._screens, self._before = screens, screens.theme
+        names = sorted(NAMES, key=lambda name: name != screens.theme.name)
+        choices = [
+            MenuItem(name, f"{number} {name}", tag="current" * (number == 1))
+            for number, name in enumerate(names, 1)
+        ]
+        super().__init__(screens.keys, "theme", choices)
+
+    def handle(self, event: Input) -> None:
+        typed = event.text if isinstance(event, Key) else ""
+        if typed in ("j", "k"):
+            self.move(1 if typed == "j" else -1)
+        elif choice := next((each for each in self.choices if each.label[0] == typed), None):
+            self.accept(choice)
+        else:
+            super().handle(event)
+
+    def move(self, step: int) -> None:
+        super().move(step)
+        self._screens.theme = Theme(self.choices[self.index].id)
+
+    def close(self, outcome: MenuItem | None = None) -> None:
+        if not self.closed.is_set():
+            self._screens.theme = Theme(outcome.id) if outcome else self._before
+        super().close(outcome)

@@ -6,19 +6,18 @@ from typing import Literal, TypeAlias
 
 from craze.client.trust import TrustQuestion
 from craze.store.paths import display_path
-from craze.tui.display import Dialog, ScreenManager
 from craze.tui.events import Input, Mouse, Paste
 from craze.tui.frames import Frame, RenderContext
 from craze.tui.keymap import Keymap
+from craze.tui.screens import Dialog, ScreenManager
 from craze.tui.state.popups import MenuItem
 from craze.tui.text.spans import DIM, PLAIN, STRONG, ClickTarget, Line
 from craze.tui.text.wrap import wrap_text
-from craze.tui.widgets.box import box
-from craze.tui.widgets.menu import menu
+from craze.tui.widgets.controls import box, menu
 from craze.workspace.trust import decide
 
-Reply: TypeAlias = Literal["declined", "trusted", "later"]
-_REPLIES: tuple[Reply, ...] = ("declined", "trusted")
+TrustAnswer: TypeAlias = Literal["declined", "trusted", "later"]
+_REPLIES: tuple[TrustAnswer, ...] = ("declined", "trusted")
 _CHOICES = (
     MenuItem("declined", "No, keep it off"),
     MenuItem("trusted", "Yes, trust this folder"),
@@ -27,20 +26,20 @@ _WIDTH = 84
 _NO_ROW = -1
 
 
-async def ask_trust(stage: ScreenManager, question: TrustQuestion) -> None:
+async def ask_trust(screens: ScreenManager, question: TrustQuestion) -> None:
     """Ask, and keep the answer. Raises `Failure` if it cannot be kept."""
-    reply: Reply | None = None
+    reply: TrustAnswer | None = None
     typed: list[Input] = []
     while reply is None:  # A change of scene closes any dialog, and the question still stands.
-        reply = await stage.ask(TrustDialog(stage.keys, question, typed))
+        reply = await screens.ask(TrustDialog(screens.keys, question, typed))
     if reply != "later":
         decide(Path(question.folder), reply)
     for event in typed:
-        if stage.scene:
-            stage.scene.take(event)
+        if screens.current:
+            screens.current.handle(event)
 
 
-class TrustDialog(Dialog[Reply]):
+class TrustDialog(Dialog[TrustAnswer]):
     """It opens unasked, perhaps in mid-sentence. So no row is chosen until an arrow chooses one,
     and typing unchooses it. The typed text is added to `typed`, for the scene behind.
     """
@@ -53,7 +52,7 @@ class TrustDialog(Dialog[Reply]):
         self._row, self._top, self._page = _NO_ROW, 0, 1
         self._wrapped: dict[int, list[Line]] = {}
 
-    def take(self, event: Input) -> None:
+    def handle(self, event: Input) -> None:
         if isinstance(event, Mouse):
             self._scroll(3 * event.wheel)
         elif isinstance(event, Paste) or event.text or event.name == "backspace":
@@ -69,10 +68,10 @@ class TrustDialog(Dialog[Reply]):
     def click_outside(self) -> None:
         """A stray click answers nothing."""
 
-    def paint(self, paint: RenderContext) -> Frame:
-        width = min(_WIDTH, paint.width)
+    def render(self, context: RenderContext) -> Frame:
+        width = min(_WIDTH, context.width)
         lines = self._lines(width - 4)
-        self._page = max(paint.height - 3 - len(_CHOICES), 1)
+        self._page = max(context.height - 3 - len(_CHOICES), 1)
         top = self._top = min(self._top, max(len(lines) - self._page, 0))
         rows = menu(_CHOICES, self._row, width - 4, len(_CHOICES), "dialog-row")
         label = self.keys.label

@@ -10,10 +10,10 @@ from craze.errors import Failure
 from craze.fleet.summaries import read_summaries
 from craze.system.terminal_text import row_text
 from craze.tui.listing.feed import Feed
-from craze.tui.state.items import Clash, ListItem
+from craze.tui.state.list_view import CollisionNote, ListItem
 from craze.workspace.collisions import Collision, CollisionFinder
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _NAME_CELLS = 28
 
 
@@ -34,21 +34,23 @@ class Annotations:
             found = summaries, await self._finder.find(row.session_id for row in rows)
             if found != self.known.value:
                 self.known.publish(found)
-            await trio.sleep(_LOOK_SECONDS)
+            await trio.sleep(_POLL_SECONDS)
 
-    def onto(self, items: tuple[ListItem, ...]) -> list[ListItem]:
+    def apply_to(self, items: tuple[ListItem, ...]) -> list[ListItem]:
         summaries, collisions = self.known.value
         names = {
             item.session_id: row_text(item.name, _NAME_CELLS) for item in items if not item.machine
         }
 
-        def remarked(item: ListItem) -> ListItem:
+        def annotated(item: ListItem) -> ListItem:
             own = item.session_id
-            clashes = tuple(
-                Clash(each.described(own, names.get(each.other(own), "")), each.merge == "clean")
+            notes = tuple(
+                CollisionNote(
+                    each.described(own, names.get(each.other(own), "")), each.merge == "clean"
+                )
                 for each in sorted(collisions, key=lambda each: each.merge == "clean")
                 if own in each.sessions
             )
-            return replace(item, summary=summaries.get(own, ""), clashes=clashes)
+            return replace(item, summary=summaries.get(own, ""), collisions=notes)
 
-        return [item if item.machine else remarked(item) for item in items]
+        return [item if item.machine else annotated(item) for item in items]

@@ -10,23 +10,23 @@ from craze.fleet.search.hits import Hit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.session_switcher import SessionSwitcher
-from craze.tui.state.listing import ListView
+from craze.tui.state.list_view import ListView
 from protocol.errors import ExpectedError
 
-Leaving: TypeAlias = Literal["session", "quit"]
+ListExit: TypeAlias = Literal["session", "quit"]
 
 
 class ListController:
-    def __init__(self, visits: SessionSwitcher, feed: Feed, tasks: trio.Nursery) -> None:
-        self.visits, self.feed, self.stage, self.keys = (
-            visits,
+    def __init__(self, switcher: SessionSwitcher, feed: Feed, tasks: trio.Nursery) -> None:
+        self.switcher, self.feed, self.screens, self.keys = (
+            switcher,
             feed,
-            visits.stage,
-            visits.stage.keys,
+            switcher.screens,
+            switcher.screens.keys,
         )
         self.view = ListView()
-        self.overrides = Overrides(visits.launcher)
-        self.leaving = Latest[Leaving | None](None)
+        self.overrides = Overrides(switcher.launcher)
+        self.exit_reason = Latest[ListExit | None](None)
         self.opening: trio.CancelScope | None = None
         self.arrival_hit: Hit | None = None
         """Where in its transcript the session that is being opened should be shown."""
@@ -37,9 +37,9 @@ class ListController:
 
         async def reporting() -> None:
             try:
-                self.view.tell(await job())
+                self.view.show_message(await job())
             except ExpectedError as error:
-                self.view.tell(f"{failing}: {error}", bad=True)
-            self.stage.touch()
+                self.view.show_message(f"{failing}: {error}", is_error=True)
+            self.screens.invalidate()
 
         self._tasks.start_soon(reporting)

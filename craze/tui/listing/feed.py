@@ -15,7 +15,7 @@ from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
 from craze.tui.listing.neighbours import LOOK_SECONDS, Neighbours
-from craze.tui.state.items import ListItem, running_item, saved_item
+from craze.tui.state.list_view import ListItem, running_item, saved_item
 from protocol.control.hub import ListSaved, RosterRow, SavedSession
 from protocol.errors import ExpectedError
 
@@ -29,7 +29,7 @@ class Feed:
     def __init__(self, machines: Sequence[Machine]) -> None:
         self.machines = {_name(machine): machine for machine in machines}
         self.items = Latest[tuple[ListItem, ...]](())
-        self.troubles: list[str] = []
+        self.machine_errors: list[str] = []
         self.index: Sequence[IndexRow] = ()
         """This machine's sessions, newest first."""
         self.wanted = trio.Event()
@@ -92,7 +92,7 @@ class Feed:
             saved = [each for each in self._saved.get(name, ()) if each.id not in running]
             items += [saved_item(name, each) for each in saved[:_SAVED_SHOWN]]
         troubled = (each for each in self._rosters if each.trouble and not each.machine.is_local)
-        self.troubles = [f"machine {each.machine.name}: {each.trouble}" for each in troubled]
+        self.machine_errors = [f"machine {each.machine.name}: {each.trouble}" for each in troubled]
         self.items.publish(tuple(items))
 
     def _rows(self) -> dict[str, Sequence[RosterRow]]:

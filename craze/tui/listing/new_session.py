@@ -1,88 +1,110 @@
 """The list's input: a prompt starts a session in the background, and a command sets how."""
 
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from craze.client.session import OutcomeUnknown
+from craze.client.host_starter import StartedHost
+from craze.client.hub import create_call, create_session
+from craze.client.launcher import Launcher
+from craze.client.machines.machine import Machine
+from craze.client.session import OutcomeUnknown, open_session
 from craze.errors import Failure
 from craze.store.history import add_to_history
-from craze.tui.listing import reaching
+from craze.tui.attached_session import SessionTarget
 from craze.tui.listing.controller import ListController
-from craze.tui.listing.directories import place_popup, resolve
-from craze.tui.listing.input_parser import flag_popup, read_dispatch
-from craze.tui.listing.overrides import COMMANDS, described
-from craze.tui.open_session import SessionTarget
+from craze.tui.listing.input_parser import (
+    directory_popup,
+    flag_popup,
+    parse_input,
+    resolve_directory,
+)
+from craze.tui.listing.overrides import COMMANDS, describe_launch
 from craze.tui.state.draft import Draft
-from craze.tui.state.items import place_name
-from craze.tui.state.listing import DirectoryChoice
+from craze.tui.state.list_view import DirectoryChoice, directory_name
 from craze.tui.state.mentions import mention_at_cursor
 from craze.tui.state.popups import Popup, word_at_cursor
+from protocol.control.commands import Prompt
 from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 
 _RECENT_DIRECTORIES = 10
 
 
-def refresh(desk: ListController) -> None:
+def refresh(controller: ListController) -> None:
     """Bring the popup and the words on the rule up to date with the draft."""
-    view, draft = desk.view, desk.view.draft
-    view.spec = read_dispatch(draft.text).onto(desk.overrides.applied(desk.visits.inherited_spec()))
-    popup = desk.overrides.popup(draft.text, view.spec, desk.stage.now())
-    popup = popup or _leading_popup(desk)
+    view, draft = controller.view, controller.view.draft
+    view.spec = parse_input(draft.text).apply_to(
+        controller.overrides.applied(controller.switcher.inherited_spec())
+    )
+    popup = controller.overrides.popup(draft.text, view.spec, controller.screens.now())
+    popup = popup or _leading_popup(controller)
     view.popup = None if view.filter else view.popup_cursor.over(popup)
     where = "?"
     with suppress(Failure):
-        where = place_name(*_place(desk))
-    view.target = (where, *described(view.spec))
+        where = directory_name(*_target_directory(controller))
+    view.target = (where, *describe_launch(view.spec))
 
 
-def submit(desk: ListController) -> None:
+def submit(controller: ListController) -> None:
     """Raises `Failure`, and then the draft stays."""
-    view = desk.view
+    view = controller.view
     name, _, value = view.draft.text.strip().partition(" ")
     if name.startswith("/") and name[1:] in COMMANDS:
-        return _command(desk, name[1:], value.strip())
-    place, dispatch = _place(desk), read_dispatch(view.draft.text)
-    dispatch.check(view.spec)
-    failing = f"could not start a session in {place_name(*place)}"
+        return _command(controller, name[1:], value.strip())
+    directory, parsed = _target_directory(controller), parse_input(view.draft.text)
+    parsed.check(view.spec)
+    failing = f"could not start a session in {directory_name(*directory)}"
     typed, view.draft = view.draft.text, Draft()
-    if dispatch.prompt:
+    if parsed.prompt:
         view.starting += 1
-        desk.spawn(partial(_start, desk, place, view.spec, dispatch.prompt, typed), failing)
+        controller.spawn(
+            partial(_start, controller, directory, view.spec, parsed.prompt, typed), failing
+        )
     else:
-        desk.spawn(partial(_open_unstarted, desk, place, view.spec), failing)
+        controller.spawn(partial(_open_unstarted, controller, directory, view.spec), failing)
 
 
-def _leading_popup(desk: ListController) -> Popup | None:
+def _leading_popup(controller: ListController) -> Popup | None:
     """For a word that comes ahead of the prompt."""
-    mention = mention_at_cursor(desk.view.draft)
-    word = mention or word_at_cursor(desk.view.draft)
-    before = read_dispatch(desk.view.draft.text[: word.start])
+    mention = mention_at_cursor(controller.view.draft)
+    word = mention or word_at_cursor(controller.view.draft)
+    before = parse_input(controller.view.draft.text[: word.start])
     if before.prompt or (mention and before.directory is not None):
         return None
-    return place_popup(word, _known(desk), _base(desk)) if mention else flag_popup(word)
+    return (
+        directory_popup(word, _known_directories(controller), _base_directory(controller))
+        if mention
+        else flag_popup(word)
+    )
 
 
-def _command(desk: ListController, name: str, value: str) -> None:
-    view = desk.view
+def _command(controller: ListController, name: str, value: str) -> None:
+    view = controller.view
     if name == "exit":
-        desk.leaving.publish("quit")
+        controller.exit_reason.publish("quit")
     elif not value:
         view.draft.set(f"/{name} ")
     else:
-        desk.overrides.choose(name, value, view.spec, desk.stage.now())
+        controller.overrides.choose(name, value, view.spec, controller.screens.now())
         view.draft = Draft()
-        view.tell(f"{name} → {value}")
+        view.show_message(f"{name} → {value}")
 
 
 async def _start(
-    desk: ListController, place: DirectoryChoice, spec: LaunchSpec, prompt: str, typed: str
+    controller: ListController,
+    directory: DirectoryChoice,
+    spec: LaunchSpec,
+    prompt: str,
+    typed: str,
 ) -> str:
     """The input is free meanwhile. A prompt that fails comes back, ahead of what it holds."""
-    view, machine = desk.view, desk.feed.machines[place.machine]
+    view, machine = controller.view, controller.feed.machines[directory.machine]
     add_to_history(prompt)
     try:
-        await reaching.start(desk.visits.launcher, machine, place.workspace, spec, prompt)
+        await _start_with_prompt(
+            controller.switcher.launcher, machine, directory.workspace, spec, prompt
+        )
     except OutcomeUnknown:
         return "may have started — check the list"
     except ExpectedError:
@@ -90,39 +112,90 @@ async def _start(
         raise
     finally:
         view.starting -= 1
-        desk.feed.neighbours.look_now()
-    return f"started in {'a worktree of ' * (spec.worktree is not None)}{place_name(*place)}"
-
-
-async def _open_unstarted(desk: ListController, place: DirectoryChoice, spec: LaunchSpec) -> str:
-    machine = desk.feed.machines[place.machine]
-    here = partial(desk.visits.launcher.start, workspace=place.workspace, spec=spec)
-    start = here if machine.is_local else partial(reaching.created, machine, place.workspace, spec)
-    await desk.visits.go(
-        SessionTarget(start, place.workspace, spec.provider, "unstarted", place.machine)
+        controller.feed.neighbours.look_now()
+    return (
+        f"started in {'a worktree of ' * (spec.worktree is not None)}{directory_name(*directory)}"
     )
-    desk.leaving.publish("session")
+
+
+async def _open_unstarted(
+    controller: ListController, directory: DirectoryChoice, spec: LaunchSpec
+) -> str:
+    machine = controller.feed.machines[directory.machine]
+    here = partial(controller.switcher.launcher.start, workspace=directory.workspace, spec=spec)
+    start = (
+        here
+        if machine.is_local
+        else partial(_create_remote_host, machine, directory.workspace, spec)
+    )
+    await controller.switcher.switch_to(
+        SessionTarget(start, directory.workspace, spec.provider, "unstarted", directory.machine)
+    )
+    controller.exit_reason.publish("session")
     return ""
 
 
-def _place(desk: ListController) -> DirectoryChoice:
-    view = desk.view
-    if token := read_dispatch(view.draft.text).directory:
-        return resolve(token, _known(desk), desk.feed.machines, _base(desk))
+def _target_directory(controller: ListController) -> DirectoryChoice:
+    view = controller.view
+    if token := parse_input(view.draft.text).directory:
+        return resolve_directory(
+            token,
+            _known_directories(controller),
+            controller.feed.machines,
+            _base_directory(controller),
+        )
     return DirectoryChoice(item.machine, item.workspace) if (item := view.current) else view.home
 
 
-def _known(desk: ListController) -> list[DirectoryChoice]:
+def _known_directories(controller: ListController) -> list[DirectoryChoice]:
     running = [
-        DirectoryChoice(item.machine, item.workspace) for item in desk.view.items if item.host_id
+        DirectoryChoice(item.machine, item.workspace)
+        for item in controller.view.items
+        if item.host_id
     ]
-    recent = [*dict.fromkeys(DirectoryChoice("", row.cwd) for row in desk.feed.index)][
+    recent = [*dict.fromkeys(DirectoryChoice("", row.cwd) for row in controller.feed.index)][
         :_RECENT_DIRECTORIES
     ]
-    return [*dict.fromkeys([desk.view.home, *running, *recent])]
+    return [*dict.fromkeys([controller.view.home, *running, *recent])]
 
 
-def _base(desk: ListController) -> str:
+def _base_directory(controller: ListController) -> str:
     """What a relative path starts from."""
-    home = desk.view.home
-    return desk.visits.launcher.workspace if home.machine else home.workspace
+    home = controller.view.home
+    return controller.switcher.launcher.workspace if home.machine else home.workspace
+
+
+async def _start_with_prompt(
+    launcher: Launcher, machine: Machine, workspace: str, spec: LaunchSpec, prompt: str
+) -> None:
+    """Start a session with its first prompt. Raises `OutcomeUnknown` if it may be running."""
+    if not machine.is_local:
+        call = create_call(await machine.remote_path(workspace), spec, prompt=prompt)
+        created = await create_session(machine.hub_dialer(), call, "tui")
+        if created.prompt != "accepted":
+            raise (OutcomeUnknown if created.prompt == "unknown" else Failure)(created.prompt_error)
+        return
+    async with (
+        launcher.start(workspace=workspace, spec=spec) as launched,
+        open_session(launched.dialer, "tui") as session,
+    ):
+        add_to_history(
+            prompt, session.row.session_id
+        )  # Now that it has a session to be purged with.
+        await session.attach()
+        try:
+            await session.call(Prompt("queue", prompt))
+        except OutcomeUnknown:
+            launched.keep()
+            raise
+        launched.keep()
+
+
+@asynccontextmanager
+async def _create_remote_host(
+    machine: Machine, workspace: str, spec: LaunchSpec
+) -> AsyncIterator[StartedHost]:
+    """A new session on another machine."""
+    call = create_call(await machine.remote_path(workspace), spec)
+    host_id = (await create_session(machine.hub_dialer(), call, "tui")).session.host_id
+    yield StartedHost(machine.session_dialer(host_id), host_id)

@@ -8,8 +8,8 @@ from craze.client.launcher import Launcher
 from craze.errors import Failure
 from craze.store.catalogs import read_catalog
 from craze.system.terminal_text import row_text
+from craze.system.units import age, instant
 from craze.tui.state.popups import MenuItem, Popup, Word, matching
-from craze.tui.text.units import age, instant
 from protocol.control.launch import LaunchSpec
 
 COMMANDS = {
@@ -29,7 +29,7 @@ _FAST = {_DEFAULT: None, "on": True, "off": False}
 class Overrides:
     launcher: Launcher
     _chosen: dict[str, str] = field(default_factory=dict)
-    _offers: dict[tuple[str, str, str], tuple[str, Sequence[MenuItem]]] = field(
+    _choices_cache: dict[tuple[str, str, str], tuple[str, Sequence[MenuItem]]] = field(
         default_factory=dict
     )
     """Kept while a popup is open, since finding them reads files."""
@@ -50,7 +50,7 @@ class Overrides:
     def popup(self, text: str, spec: LaunchSpec, now: float) -> Popup | None:
         name, space, begun = text[1:].partition(" ")
         if not text.startswith("/") or "\n" in text or (space and name not in [*COMMANDS][:-1]):
-            self._offers.clear()
+            self._choices_cache.clear()
             return None
         if not space:
             names = [each for each in COMMANDS if name or each not in ("effort", "fast")]
@@ -58,15 +58,15 @@ class Overrides:
                 [MenuItem(f"/{each} ", f"/{each}", COMMANDS[each]) for each in names], name
             )
             return Popup(Word(0, len(text), text), rows) if rows else None
-        if (key := (name, spec.provider, spec.model)) not in self._offers:
-            self._offers[key] = self._offer(name, spec, now)
-        title, choices = self._offers[key]
+        if (key := (name, spec.provider, spec.model)) not in self._choices_cache:
+            self._choices_cache[key] = self._choices(name, spec, now)
+        title, choices = self._choices_cache[key]
         rows = sorted(matching(choices, begun.strip()), key=lambda row: row.id != begun.strip())
         return Popup(Word(len(name) + 2, len(text), begun), rows, title)
 
     def choose(self, name: str, value: str, spec: LaunchSpec, now: float) -> None:
         """Raises `Failure` for a value that cannot be used."""
-        offered = [choice.id for choice in self._offer(name, spec, now)[1]]
+        offered = [choice.id for choice in self._choices(name, spec, now)[1]]
         takes_any = name == "model" and known_models(spec.provider) is None
         if value not in offered and not takes_any:
             raise Failure(f"no {name} {row_text(value, 40)}: one of {', '.join(offered[:12])}")
@@ -78,7 +78,7 @@ class Overrides:
                 self._chosen.update(model=_DEFAULT, effort=_DEFAULT)
         self._chosen[name] = value
 
-    def _offer(self, name: str, spec: LaunchSpec, now: float) -> tuple[str, Sequence[MenuItem]]:
+    def _choices(self, name: str, spec: LaunchSpec, now: float) -> tuple[str, Sequence[MenuItem]]:
         if name == "provider":
             return name, [
                 MenuItem(each.id, each.id, each.reason, dim=each.state != "ready")
@@ -100,7 +100,7 @@ class Overrides:
         return f"model · last seen {age(now - instant(catalog.observed_at))} ago", rows
 
 
-def described(spec: LaunchSpec) -> list[str]:
+def describe_launch(spec: LaunchSpec) -> list[str]:
     tree = f"worktree {spec.worktree}".strip() + f" from {spec.base}" * bool(spec.base)
     fast = "" if spec.fast is None else "fast" if spec.fast else "not fast"
     where = (tree * (spec.worktree is not None), "sandbox" * bool(spec.sandbox))

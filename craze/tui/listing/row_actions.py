@@ -1,66 +1,86 @@
 """What a key does to the selected row. The row is fixed when the key is pressed."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 
 import trio
 
-from craze.client.session import RemoteSession
+from craze.client.host_starter import StartedHost
+from craze.client.hub import reopen_session
+from craze.client.machines.machine import Machine
+from craze.client.session import RemoteSession, open_session
 from craze.errors import Failure
 from craze.store.registry import live_host
 from craze.system.ids import short_id
-from craze.tui.listing import reaching
+from craze.tui.attached_session import SessionTarget, shares_files
 from craze.tui.listing.controller import ListController
-from craze.tui.open_session import SessionTarget, shares_files
-from craze.tui.state.items import ListItem
-from craze.tui.state.listing import SAVED
+from craze.tui.state.card import ANSWER_KINDS
+from craze.tui.state.list_view import SAVED, ListItem
+from protocol.control.asks import Answer, Permission
+from protocol.control.commands import AnswerAsk, Cancel, QueueClear, Stop
+from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
+from protocol.control.queries import GetAsk, GetSnapshot, SnapshotBudget
+from protocol.text import KIB
+from protocol.transcript.model import SessionModel
+from protocol.transcript.snapshots import restore
 
 _TWICE_SECONDS = 2
 _ANSWER_SECONDS = 30
+_PREVIEW_BUDGETS = (96 * KIB, 2048 * KIB)
+_REFRESH_SECONDS = 1
 
 
-def open_selected(desk: ListController) -> None:
-    view = desk.view
+def open_selected(controller: ListController) -> None:
+    view = controller.view
     if view.cursor == SAVED:
         view.shows_saved = not view.shows_saved
     elif (item := view.current) and item.host_id and item.key == view.here and not view.here_ended:
-        _arrive(desk, item)  # The row may know of the session's end before its own view does.
+        _leave_for_session(
+            controller, item
+        )  # The row may know of the session's end before its own view does.
     elif item and item.hit and not (item.host_id or item.hit.loadable):
-        view.tell(f"it cannot be resumed; craze logs {short_id(item.session_id)} prints it")
-    elif item and not desk.opening:
-        view.tell(f"opening {item.name}…")
-        desk.opening = trio.CancelScope()
-        desk.spawn(partial(_open, desk, item, desk.opening), f"could not open {item.name}")
+        view.show_message(f"it cannot be resumed; craze logs {short_id(item.session_id)} prints it")
+    elif item and not controller.opening:
+        view.show_message(f"opening {item.name}…")
+        controller.opening = trio.CancelScope()
+        controller.spawn(
+            partial(_open, controller, item, controller.opening), f"could not open {item.name}"
+        )
 
 
-def stop_selected(desk: ListController) -> None:
-    view, now = desk.view, desk.stage.now()
+def stop_selected(controller: ListController) -> None:
+    view, now = controller.view, controller.screens.now()
     if (item := view.current) is None or not item.host_id:
         return
-    if view.armed[0] == item.key and now < view.armed[1]:
-        view.armed = ("", 0.0)
-        _act(desk, item, reaching.close, "close", "closed")
+    if view.second_press[0] == item.key and now < view.second_press[1]:
+        view.second_press = ("", 0.0)
+        _act(controller, item, _close, "close", "closed")
     elif item.state in ("working", "needs you"):
-        _act(desk, item, reaching.cancel, "stop", "stopped")
+        _act(controller, item, _cancel, "stop", "stopped")
     else:
-        view.armed = (item.key, now + _TWICE_SECONDS)
+        view.second_press = (item.key, now + _TWICE_SECONDS)
 
 
-def answer_selected(desk: ListController, action: str) -> None:
-    item = desk.view.current
+def answer_selected(controller: ListController, action: str) -> None:
+    item = controller.view.current
     if item is None or item.ask is None:
-        desk.view.tell("that session is not asking anything")
+        controller.view.show_message("that session is not asking anything")
     elif item.ask.kind == "question":
-        desk.view.tell("open the session to answer its question")
+        controller.view.show_message("open the session to answer its question")
     else:
         _act(
-            desk, item, partial(reaching.answer, item=item, action=action), "answer", f"{action}ed"
+            controller,
+            item,
+            partial(_answer, item=item, action=action),
+            "answer",
+            f"{action}ed",
         )
 
 
 def _act(
-    desk: ListController,
+    controller: ListController,
     item: ListItem,
     act: Callable[[RemoteSession], Awaitable[None]],
     verb: str,
@@ -68,32 +88,34 @@ def _act(
 ) -> None:
     async def job() -> str:
         with trio.move_on_after(_ANSWER_SECONDS):
-            async with reaching.connected(desk.feed.machines[item.machine], item) as session:
+            async with connect_to_row(controller.feed.machines[item.machine], item) as session:
                 await act(session)
             return f"{done}: {item.name}"
         raise Failure("it did not answer")
 
-    desk.spawn(job, f"could not {verb} {item.name}")
+    controller.spawn(job, f"could not {verb} {item.name}")
 
 
-async def _open(desk: ListController, item: ListItem, scope: trio.CancelScope) -> str:
+async def _open(controller: ListController, item: ListItem, scope: trio.CancelScope) -> str:
     try:
         with scope:
-            await desk.visits.go(_destination(desk, item), only_if_reached=True)
-            _arrive(desk, item)
+            await controller.switcher.switch_to(
+                _session_target(controller, item), only_if_connected=True
+            )
+            _leave_for_session(controller, item)
     finally:
-        desk.opening = None
+        controller.opening = None
     return ""
 
 
-def _arrive(desk: ListController, item: ListItem) -> None:
-    desk.arrival_hit = item.hit
-    desk.leaving.publish("session")
+def _leave_for_session(controller: ListController, item: ListItem) -> None:
+    controller.arrival_hit = item.hit
+    controller.exit_reason.publish("session")
 
 
-def _destination(desk: ListController, item: ListItem) -> SessionTarget:
-    launcher, machine = desk.visits.launcher, desk.feed.machines[item.machine]
-    row = next((row for row in desk.feed.index if row.id == item.session_id), None)
+def _session_target(controller: ListController, item: ListItem) -> SessionTarget:
+    launcher, machine = controller.switcher.launcher, controller.feed.machines[item.machine]
+    row = next((row for row in controller.feed.index if row.id == item.session_id), None)
     if row and machine.is_local and not item.host_id:
         spec = LaunchSpec(plugin_dirs=launcher.spec.plugin_dirs)
         return SessionTarget(
@@ -101,9 +123,63 @@ def _destination(desk: ListController, item: ListItem) -> SessionTarget:
         )
     entry = live_host(item.host_id) if machine.is_local else None
     return SessionTarget(
-        partial(reaching.joined, machine, item),
+        partial(_join_host, machine, item),
         item.workspace,
         item.provider,
         machine=item.machine,
         shares_files=entry is not None and shares_files(entry),
     )
+
+
+def connect_to_row(machine: Machine, item: ListItem) -> AbstractAsyncContextManager[RemoteSession]:
+    """A connection with no attachment, so the session counts no extra client."""
+    return open_session(machine.session_dialer(item.host_id), "tui", redial_pauses=())
+
+
+async def follow_snapshots(
+    session: RemoteSession, item: ListItem, show: Callable[[SessionModel], None]
+) -> None:
+    """Show how the session stands: once, or for as long as it works."""
+    show(await _snapshot(session))
+    while item.state == "working":
+        await trio.sleep(_REFRESH_SECONDS)
+        show(await _snapshot(session))
+
+
+async def _answer(session: RemoteSession, item: ListItem, action: str) -> None:
+    """`action` is `allow` or `reject`. It goes only to the ask that the row was showing."""
+    assert item.ask
+    ask = (await session.call(GetAsk(item.ask.id), incarnation=item.incarnation)).ask.body.ask
+    given = Answer(accept=action == "allow", reject=action != "allow")
+    if isinstance(ask, Permission):
+        if (option := ask.option_of_kind(*ANSWER_KINDS[action])) is None:
+            raise Failure("the agent does not offer that answer")
+        given = Answer(option.option_id)
+    await session.call(AnswerAsk(ask.id, given), incarnation=item.incarnation)
+
+
+async def _cancel(session: RemoteSession) -> None:
+    await session.call(QueueClear())
+    await session.call(Cancel())
+
+
+async def _close(session: RemoteSession) -> None:
+    await session.call(Stop())
+
+
+@asynccontextmanager
+async def _join_host(machine: Machine, item: ListItem) -> AsyncIterator[StartedHost]:
+    """A running session, or a saved one that its own machine's hub reopens."""
+    host_id = item.host_id
+    if not host_id:
+        host_id = (
+            await reopen_session(machine.hub_dialer(), item.session_id, "tui")
+        ).session.host_id
+    yield StartedHost(machine.session_dialer(host_id), host_id)
+
+
+async def _snapshot(session: RemoteSession) -> SessionModel:
+    small, large = (GetSnapshot(budget=SnapshotBudget(size)) for size in _PREVIEW_BUDGETS)
+    with suppress(Refusal):  # Its settings and asks alone can outgrow the small one.
+        return restore((await session.call(small)).snapshot)
+    return restore((await session.call(large)).snapshot)

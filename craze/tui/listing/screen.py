@@ -13,11 +13,11 @@ from craze.tui.keymap import PASS
 from craze.tui.listing import new_session, row_actions
 from craze.tui.listing.controller import ListController
 from craze.tui.state.draft import Draft, edits_instead_of_leaving, pasted_text
-from craze.tui.state.items import ListItem
-from craze.tui.state.mentions import entered
+from craze.tui.state.list_view import ListItem
+from craze.tui.state.mentions import kept_open
 from craze.tui.state.popups import Popup, complete
 from craze.tui.text.spans import ClickTarget
-from craze.tui.widgets.session_list import list_frame
+from craze.tui.widgets.list_layout import list_frame
 
 _TWICE_SECONDS = 2
 _PAGE_ROWS = 10
@@ -26,36 +26,36 @@ _PAGE_ROWS = 10
 class ListScreen:
     least_rows = 10
 
-    def __init__(self, desk: ListController) -> None:
-        self._desk = desk
+    def __init__(self, controller: ListController) -> None:
+        self._controller = controller
         self.previewed = Latest[ListItem | None](None)
         self.queries = Latest("")
 
-    def paint(self, paint: RenderContext) -> Frame:
-        view = self._desk.view
-        new_session.refresh(self._desk)
+    def render(self, context: RenderContext) -> Frame:
+        view = self._controller.view
+        new_session.refresh(self._controller)
         if (item := view.current if view.shows_preview else None) != self.previewed.value:
             self.previewed.publish(item)
         if view.query.strip() != self.queries.value:
             self.queries.publish(view.query.strip())
-        return list_frame(view, paint)
+        return list_frame(view, context)
 
-    def take(self, event: Input) -> None:
-        view = self._desk.view
-        new_session.refresh(self._desk)
+    def handle(self, event: Input) -> None:
+        view = self._controller.view
+        new_session.refresh(self._controller)
         try:
             if isinstance(event, Mouse):
                 return self._point(event)
-            view.tell("")
+            view.show_message("")
             if not (isinstance(event, Key) and self._press(event)):
                 self._type(event)
         except Failure as error:
-            view.tell(str(error), bad=True)
+            view.show_message(str(error), is_error=True)
 
     def _press(self, key: Key) -> bool:
-        view, keys = self._desk.view, self._desk.keys
+        view, keys = self._controller.view, self._controller.keys
         if not (keys.means(key, "list_stop") or keys.means(key, "interrupt")):
-            view.armed = ("", 0.0)
+            view.second_press = ("", 0.0)
         if edits_instead_of_leaving(key, keys, typed := view.filter if view.query else view.draft):
             return self._edit(key, typed is view.draft)
         if view.popup and keys.dispatch(key, self._popup_actions(view.popup)):
@@ -67,7 +67,7 @@ class ListScreen:
 
     def _edit(self, key: Key, is_for_prompt: bool) -> bool:
         """A prompt that is cleared goes to the history. The filter's keys pass on to `_type`."""
-        view, keys = self._desk.view, self._desk.keys
+        view, keys = self._controller.view, self._controller.keys
         if is_for_prompt:
             if keys.means(key, "interrupt") and view.draft.text.strip():
                 add_to_history(view.draft.text)
@@ -75,10 +75,10 @@ class ListScreen:
         return is_for_prompt
 
     def _type(self, event: Key | Paste) -> None:
-        view, keys = self._desk.view, self._desk.keys
+        view, keys = self._controller.view, self._controller.keys
         if view.filter is not None:
             before = view.query
-            view.filter.take(event, keys)
+            view.filter.handle(event, keys)
             if view.query != before:
                 view.go_to_top()
         elif isinstance(event, Paste):
@@ -89,20 +89,20 @@ class ListScreen:
             view.draft.press(event, keys)
 
     def _actions(self) -> dict[str, Callable[[], object]]:
-        desk, view = self._desk, self._desk.view
+        controller, view = self._controller, self._controller.view
         return {
-            "quit": partial(desk.leaving.publish, "quit"),
-            "detach": partial(desk.leaving.publish, "quit"),
+            "quit": partial(controller.exit_reason.publish, "quit"),
+            "detach": partial(controller.exit_reason.publish, "quit"),
             "interrupt": self._interrupt,
             "list_open": self._enter,
             "list_back": self._back,
-            "list_stop": partial(row_actions.stop_selected, desk),
-            "list_allow": partial(row_actions.answer_selected, desk, "allow"),
-            "list_reject": partial(row_actions.answer_selected, desk, "reject"),
+            "list_stop": partial(row_actions.stop_selected, controller),
+            "list_allow": partial(row_actions.answer_selected, controller, "allow"),
+            "list_reject": partial(row_actions.answer_selected, controller, "reject"),
             "list_group": partial(setattr, view, "by_directory", not view.by_directory),
             "list_preview": partial(setattr, view, "shows_preview", not view.shows_preview),
             "list_filter": partial(setattr, view, "filter", None if view.filter else Draft()),
-            "list_paste": partial(desk.spawn, self._paste_from_clipboard, "could not paste"),
+            "list_paste": partial(controller.spawn, self._paste_from_clipboard, "could not paste"),
             "menu_up": partial(view.move, -1),
             "menu_down": partial(view.move, 1),
             "menu_page_up": partial(view.move, -_PAGE_ROWS),
@@ -110,7 +110,7 @@ class ListScreen:
         }
 
     def _popup_actions(self, popup: Popup) -> dict[str, Callable[[], object]]:
-        cursor = self._desk.view.popup_cursor
+        cursor = self._controller.view.popup_cursor
         return {
             "menu_up": partial(cursor.move, popup, -1),
             "menu_down": partial(cursor.move, popup, 1),
@@ -121,49 +121,49 @@ class ListScreen:
 
     def _complete(self, popup: Popup, *, entering: bool) -> bool:
         """Enter on a command or its value runs it too."""
-        view = self._desk.view
+        view = self._controller.view
         if not popup.choices:
             return entering
         text = popup.choices[view.popup_cursor.index].id
-        complete(view.draft, popup.word, entered(text) if entering else text)
+        complete(view.draft, popup.word, kept_open(text) if entering else text)
         return PASS if view.draft.text.startswith("/") and not entering else True
 
     def _enter(self) -> None:
-        view = self._desk.view
+        view = self._controller.view
         if view.filter is not None or not view.draft.text.strip():
-            row_actions.open_selected(self._desk)
+            row_actions.open_selected(self._controller)
         else:
-            new_session.submit(self._desk)
+            new_session.submit(self._controller)
 
     def _back(self) -> None:
-        desk, view = self._desk, self._desk.view
-        if desk.opening:
-            desk.opening.cancel()
+        controller, view = self._controller, self._controller.view
+        if controller.opening:
+            controller.opening.cancel()
         elif view.filter is not None:
             view.filter = None
         elif view.draft.text:
             view.draft.set("")
         elif view.here_ended:
-            view.tell("there is no session to go back to")
+            view.show_message("there is no session to go back to")
         else:
-            desk.leaving.publish("session")
+            controller.exit_reason.publish("session")
 
     def _interrupt(self) -> None:
-        view, now = self._desk.view, self._desk.stage.now()
-        if view.armed[0] == "quit" and now < view.armed[1]:
-            self._desk.leaving.publish("quit")
-        view.armed = ("quit", now + _TWICE_SECONDS)
+        view, now = self._controller.view, self._controller.screens.now()
+        if view.second_press[0] == "quit" and now < view.second_press[1]:
+            self._controller.exit_reason.publish("quit")
+        view.second_press = ("quit", now + _TWICE_SECONDS)
 
     def _point(self, mouse: Mouse) -> None:
-        view = self._desk.view
-        target = self._desk.stage.frame.target_at(mouse.x, mouse.y) or ClickTarget("")
+        view = self._controller.view
+        target = self._controller.screens.frame.target_at(mouse.x, mouse.y) or ClickTarget("")
         if mouse.wheel:
             view.move(mouse.wheel)
         elif mouse.action != "press":
             pass
         elif target == ClickTarget("item", view.cursor):
-            row_actions.open_selected(self._desk)
-        elif target.kind == "item" and target.id in view.stops():
+            row_actions.open_selected(self._controller)
+        elif target.kind == "item" and target.id in view.selectable_keys():
             view.selected = target.id
         elif target.kind in ("list_allow", "list_reject"):
             self._actions()[target.kind]()

@@ -8,85 +8,166 @@ from typing import TypeVar
 import trio
 
 from actors import Latest, open_tasks
-from craze.tui.listing import reaching
+from craze.client.machines.machine import all_machines
+from craze.errors import Failure
+from craze.fleet.search.hits import Hit, place_of
+from craze.fleet.search.query import Query, search
+from craze.store.config import load_config
+from craze.tui.listing import row_actions
 from craze.tui.listing.annotations import Annotations
-from craze.tui.listing.controller import Leaving, ListController
+from craze.tui.listing.controller import ListController, ListExit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.screen import ListScreen
-from craze.tui.listing.search import follow_query, go_to_hit
+from craze.tui.session.controller import SessionController
 from craze.tui.session_switcher import SessionSwitcher
-from craze.tui.state.items import ListItem
-from craze.tui.state.listing import DirectoryChoice
+from craze.tui.state.draft import Draft
+from craze.tui.state.list_view import DirectoryChoice, ListItem
+from craze.tui.state.search import TranscriptSearch
 from protocol.errors import ExpectedError
 from protocol.transcript.model import SessionModel
 
+_LEAST_CHARS = 2
+_MOST_HITS = 50
+_TYPING_SECONDS = 0.15
+_QUIET_BYTES = 1 << 20
 T = TypeVar("T")
 _SETTLE_SECONDS = 0.05
 
 
-class SessionList:
-    def __init__(self, visits: SessionSwitcher, feed: Feed, tasks: trio.Nursery) -> None:
-        self._visits, self._feed = visits, feed
-        self._desk = ListController(visits, feed, tasks)
-        self._scene = ListScreen(self._desk)
-        self._remarks = Annotations(feed)
-        visits.list_draft = lambda: self._desk.view.draft
+async def _follow_query(controller: ListController, queries: Latest[str]) -> None:
+    """A new query cancels the search for the last one."""
+    while True:
+        query = queries.value
+        async with open_tasks() as tasks:
+            tasks.start_soon(_search, controller, query)
+            await queries.wait_past(query)
 
-    async def browse(self, news: str = "") -> Leaving:
+
+def _go_to_hit(controller: SessionController, hit: Hit) -> None:
+    controller.spawn(partial(_show_hit, controller, hit))
+
+
+async def _search(controller: ListController, text: str) -> None:
+    def show_status(status: str) -> None:
+        view.search_status = status
+        controller.screens.invalidate()
+
+    def show_progress(done: int, total: int) -> None:
+        if total > _QUIET_BYTES:
+            show_status(f"indexing the transcripts · {100 * done // total}%")
+
+    view = controller.view
+    if len(text) < _LEAST_CHARS:
+        view.hits = ()
+        return show_status("")
+    show_status("searching…")
+    await trio.sleep(_TYPING_SECONDS)
+
+    try:
+        page = await search(Query(text, limit=_MOST_HITS), show_progress)
+    except Failure as failure:
+        view.hits = ()
+        return show_status(f"could not search: {failure}")
+    view.hits = page.results
+    show_status(f"the newest {_MOST_HITS} hits" * page.truncated)
+
+
+async def _show_hit(controller: SessionController, hit: Hit) -> None:
+    view, viewport = controller.view, controller.view.main_viewport
+    await controller.until(
+        lambda: view.phase == "failed" or (view.phase == "ready" and controller.session.value)
+    )
+    if view.phase == "failed":
+        return None
+    entries = view.model.main.entries
+    if (index := place_of(hit, entries, view.model.incarnation)) is None:
+        where = "in a sub-agent's transcript" if hit.subagent else "no longer in this transcript"
+        return view.note(f"that is {where}; craze logs {hit.locator} prints it")
+    view.viewed_agent, view.aside = "", None
+    controller.screens.draw()  # The viewport learns its document and its height from a frame.
+    match = hit.matches[0]
+    view.search = TranscriptSearch(Draft.of(hit.snippet[match.start : match.end]))
+    view.search.begin_at(entries[index], viewport, view.folds)
+
+
+class SessionList:
+    def __init__(self, switcher: SessionSwitcher, tasks: trio.Nursery) -> None:
+        feed = Feed(all_machines(load_config()))
+        tasks.start_soon(feed.run)
+        tasks.start_soon(_count_waiting_sessions, feed, switcher)
+        self._switcher, self._feed = switcher, feed
+        self._controller = ListController(switcher, feed, tasks)
+        self._screen = ListScreen(self._controller)
+        self._annotations = Annotations(feed)
+        switcher.list_draft = lambda: self._controller.view.draft
+
+    async def browse(self, message: str = "") -> ListExit:
         """Show the list until the user goes to a session or quits."""
-        desk, view, visit = self._desk, self._desk.view, self._visits.current
-        assert visit
-        view.home = DirectoryChoice(visit.destination.machine, visit.view.workspace)
-        view.filter, view.shows_saved = None, view.shows_saved or bool(news)
-        view.here = view.selected = visit.key
-        view.tell(news, bad=bool(news))
+        controller, view, attached = self._controller, self._controller.view, self._switcher.current
+        assert attached
+        view.home = DirectoryChoice(attached.target.machine, attached.view.workspace)
+        view.filter, view.shows_saved = None, view.shows_saved or bool(message)
+        view.here = view.selected = attached.key
+        view.show_message(message, is_error=bool(message))
         self._feed.wanted.set()
         self._feed.neighbours.look_now()
-        self._visits.list_was_opened = True
-        self._take_feed()
-        desk.leaving.publish(None)
-        desk.stage.show(self._scene)
+        self._switcher.list_was_opened = True
+        self._refresh_items()
+        controller.exit_reason.publish(None)
+        controller.screens.show(self._screen)
         async with open_tasks() as tasks:
             tasks.start_soon(self._follow, self._feed.items)
-            tasks.start_soon(self._follow, self._remarks.known)
-            tasks.start_soon(self._remarks.follow)
-            tasks.start_soon(follow_query, desk, self._scene.queries)
+            tasks.start_soon(self._follow, self._annotations.known)
+            tasks.start_soon(self._annotations.follow)
+            tasks.start_soon(_follow_query, controller, self._screen.queries)
             tasks.start_soon(self._follow_cursor)
-            leaving = await desk.leaving.wait_for(bool)
-        if desk.opening:
-            desk.opening.cancel()
-        hit, desk.arrival_hit = desk.arrival_hit, None
-        if hit and self._visits.current:
-            go_to_hit(self._visits.current.seat, hit)
-        assert leaving
-        return leaving
+            exit_reason = await controller.exit_reason.wait_for(bool)
+        if controller.opening:
+            controller.opening.cancel()
+        hit, controller.arrival_hit = controller.arrival_hit, None
+        if hit and self._switcher.current:
+            _go_to_hit(self._switcher.current.controller, hit)
+        assert exit_reason
+        return exit_reason
 
-    def _take_feed(self) -> None:
-        view, visit = self._desk.view, self._visits.current
-        view.items, view.troubles = self._remarks.onto(self._feed.items.value), self._feed.troubles
-        view.here_ended = visit is None or visit.is_over or visit.view.phase == "unstarted"
-        self._desk.stage.touch()
+    def _refresh_items(self) -> None:
+        view, attached = self._controller.view, self._switcher.current
+        view.items, view.machine_errors = (
+            self._annotations.apply_to(self._feed.items.value),
+            self._feed.machine_errors,
+        )
+        view.here_ended = attached is None or attached.is_over or attached.view.phase == "unstarted"
+        self._controller.screens.invalidate()
 
     async def _follow(self, source: Latest[T]) -> None:
         while True:
             seen = source.value
-            self._take_feed()
+            self._refresh_items()
             await source.wait_for(partial(operator.is_not, seen))
 
     async def _follow_cursor(self) -> None:
         while True:
-            item = self._scene.previewed.value
+            item = self._screen.previewed.value
             async with open_tasks() as tasks:
                 if item and item.host_id:
                     tasks.start_soon(self._preview, item)
-                await self._scene.previewed.wait_past(item)
+                await self._screen.previewed.wait_past(item)
 
     async def _preview(self, item: ListItem) -> None:
         def show(model: SessionModel) -> None:
-            self._desk.view.preview = (item.key, model)
-            self._desk.stage.touch()
+            self._controller.view.preview = (item.key, model)
+            self._controller.screens.invalidate()
 
         await trio.sleep(_SETTLE_SECONDS)  # A held arrow key should not dial every host.
         with suppress(ExpectedError):
-            async with reaching.connected(self._feed.machines[item.machine], item) as session:
-                await reaching.keep_looking(session, item, show)
+            async with row_actions.connect_to_row(
+                self._feed.machines[item.machine], item
+            ) as session:
+                await row_actions.follow_snapshots(session, item, show)
+
+
+async def _count_waiting_sessions(feed: Feed, switcher: SessionSwitcher) -> None:
+    items = feed.items.value
+    while True:
+        items = await feed.items.wait_past(items)
+        switcher.count_waiting({item.key for item in items if item.state == "needs you"})

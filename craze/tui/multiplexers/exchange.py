@@ -12,7 +12,7 @@ from craze.errors import Failure
 from protocol.lines import LineSplitter
 from protocol.text import MIB
 
-PATIENCE_SECONDS = 0.5
+TIMEOUT_SECONDS = 0.5
 
 
 class SocketExchange:
@@ -27,7 +27,7 @@ class SocketExchange:
 
     async def ask(self, request: Mapping[str, object]) -> Mapping[str, Any]:
         """The `result` of the reply. Raises `Failure`."""
-        with trio.move_on_after(PATIENCE_SECONDS):
+        with trio.move_on_after(TIMEOUT_SECONDS):
             async with self._dialer() as stream:
                 try:
                     await stream.send_all(json.dumps(request).encode() + b"\n")

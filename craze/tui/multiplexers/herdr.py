@@ -16,20 +16,20 @@ class Herdr:
             SocketExchange(environ["HERDR_SOCKET_PATH"]),
             environ["HERDR_PANE_ID"],
         )
-        self._said: dict[str, object] = {}
+        self._last_state: dict[str, object] = {}
         self._tokens = _NO_TOKENS
 
-    async def report(self, standing: PaneStatus) -> None:
-        state: dict[str, object] = {"state": _STATES[standing.state]}
-        state |= {"message": standing.reason} if state["state"] == "blocked" else {}
+    async def report(self, status: PaneStatus) -> None:
+        state: dict[str, object] = {"state": _STATES[status.state]}
+        state |= {"message": status.reason} if state["state"] == "blocked" else {}
         seq = self._exchange.next_seq()
-        if state != self._said:
-            self._said = state
+        if state != self._last_state:
+            self._last_state = state
             await self._call("report_agent", f"craze:{seq}", {**state, "seq": seq})
-        await self._describe({"provider": standing.provider, "model": standing.model or None}, seq)
+        await self._describe({"provider": status.provider, "model": status.model or None}, seq)
 
     async def release(self) -> None:
-        if self._said:
+        if self._last_state:
             seq = self._exchange.next_seq()
             try:
                 await self._describe(_NO_TOKENS, seq)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from craze.system.terminal_text import row_text
-from craze.tui.state.view import SessionView
+from craze.tui.state.session_view import SessionView
 from protocol.control.asks import label_of
 from protocol.frozen import frozen
 
@@ -19,7 +19,7 @@ class PaneStatus:
     reason: str = ""
 
 
-def standing_of(view: SessionView) -> PaneStatus | None:
+def pane_status_of(view: SessionView) -> PaneStatus | None:
     """None until the start is over, so that a replay is silent."""
     if view.phase not in ("ready", "failed"):
         return None

@@ -1,5 +1,6 @@
 """A task for each multiplexer, so that the screen never waits for one."""
 
+import re
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -10,17 +11,30 @@ import trio
 
 from actors import Latest, open_tasks
 from craze.errors import Failure
-from craze.tui.multiplexers.pane_status import PaneStatus, standing_of
-from craze.tui.multiplexers.targets import reporting_targets
-from craze.tui.state.view import SessionView
+from craze.tui.multiplexers.herdr import Herdr
+from craze.tui.multiplexers.pane_status import PaneStatus, pane_status_of
+from craze.tui.multiplexers.roost import Roost
+from craze.tui.state.session_view import SessionView
 
 IDLE_DELAY_SECONDS = 0.25
 RELEASE_SECONDS = 1
 _BACKLOG = 16
 
 
+def reporting_targets(environ: Mapping[str, str]) -> list[str]:
+    in_herdr = (
+        environ.get("HERDR_ENV") == "1"
+        and environ.get("HERDR_SOCKET_PATH")
+        and environ.get("HERDR_PANE_ID")
+    )
+    in_roost = environ.get("ROOST_SOCKET") and re.fullmatch(
+        r"0*[1-9][0-9]*", environ.get("ROOST_TAB_ID", "")
+    )
+    return [name for name, applies in (("herdr", in_herdr), ("roost", in_roost)) if applies]
+
+
 class Multiplexer(Protocol):
-    async def report(self, standing: PaneStatus) -> None: ...
+    async def report(self, status: PaneStatus) -> None: ...
 
     async def release(self) -> None: ...
 
@@ -37,40 +51,40 @@ class Reporter:
         self._latest = Latest[PaneStatus | None](None)
         self._reporting = trio.CancelScope()
 
-    def see(self, view: SessionView) -> None:
-        standing = standing_of(view) if self._multiplexers else None
-        if standing and standing != self._latest.value:
+    def update(self, view: SessionView) -> None:
+        status = pane_status_of(view) if self._multiplexers else None
+        if status and status != self._latest.value:
             for backlog in self._backlogs.values():
-                backlog.append(standing)
-            self._latest.publish(standing)
+                backlog.append(status)
+            self._latest.publish(status)
 
     async def release(self) -> None:
         """The last word. It is said once, even if the caller is being cancelled."""
         self._reporting.cancel()
-        leaving, self._multiplexers = self._multiplexers, {}
+        multiplexers, self._multiplexers = self._multiplexers, {}
         with trio.move_on_after(RELEASE_SECONDS, shield=True):
             async with trio.open_nursery() as releases:
-                for name, multiplexer in leaving.items():
-                    releases.start_soon(self._noting, name, multiplexer.release)
+                for name, multiplexer in multiplexers.items():
+                    releases.start_soon(self._record_failure, name, multiplexer.release)
 
     async def _run(self) -> None:
         with self._reporting:
             async with trio.open_nursery() as tasks:
                 for name, multiplexer in self._multiplexers.items():
-                    tasks.start_soon(self._keep_told, name, multiplexer)
+                    tasks.start_soon(self._send_reports, name, multiplexer)
 
-    async def _keep_told(self, name: str, multiplexer: Multiplexer) -> None:
+    async def _send_reports(self, name: str, multiplexer: Multiplexer) -> None:
         backlog = self._backlogs[name]
         while True:
             await self._latest.wait_for(lambda _: backlog)
-            standing = backlog.popleft()
-            if standing.state == "idle":  # So that a draining queue never looks finished.
+            status = backlog.popleft()
+            if status.state == "idle":  # So that a draining queue never looks finished.
                 with trio.move_on_after(IDLE_DELAY_SECONDS):
                     await self._latest.wait_for(lambda _: backlog)
                     continue
-            await self._noting(name, partial(multiplexer.report, standing))
+            await self._record_failure(name, partial(multiplexer.report, status))
 
-    async def _noting(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
+    async def _record_failure(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
         try:
             await job()
         except Failure as failure:
@@ -90,7 +104,5 @@ async def open_reporter(environ: Mapping[str, str]) -> AsyncIterator[Reporter]:
 
 
 def _multiplexer(name: str, environ: Mapping[str, str]) -> Multiplexer:
-    from craze.tui.multiplexers.herdr import Herdr
-    from craze.tui.multiplexers.roost import Roost
 
     return Herdr(environ) if name == "herdr" else Roost(environ)

@@ -15,33 +15,33 @@ class Roost:
         self._owns_tab = False
         self._is_outranked = False
 
-    async def report(self, standing: PaneStatus) -> None:
-        if self._last and self._last.session_id != standing.session_id:
+    async def report(self, status: PaneStatus) -> None:
+        if self._last and self._last.session_id != status.session_id:
             await self.release()
-        last, self._last = self._last, standing
-        if not standing.session_id or self._is_outranked:
+        last, self._last = self._last, status
+        if not status.session_id or self._is_outranked:
             return
         if not self._owns_tab:
-            facts = {"model": standing.model, "craze.provider": standing.provider}
+            facts = {"model": status.model, "craze.provider": status.provider}
             metadata = {"metadata": {**facts, "version": __version__}}
-            await self._say("claim", {**_moment("inactive", "session_start"), **metadata})
-        news = _news(standing, last)
-        if last and last.model != standing.model:
-            news["metadata"] = {"model": standing.model}
-        if news:
-            await self._say("preserve", news)
+            await self._send("claim", {**_lifecycle("inactive", "session_start"), **metadata})
+        changes = _changes(status, last)
+        if last and last.model != status.model:
+            changes["metadata"] = {"model": status.model}
+        if changes:
+            await self._send("preserve", changes)
 
     async def release(self) -> None:
         try:
             if self._owns_tab:
-                await self._say("release", _moment("inactive", "session_end"))
+                await self._send("release", _lifecycle("inactive", "session_end"))
         finally:
             self._last, self._owns_tab, self._is_outranked = None, False, False
 
-    async def _say(self, action: str, news: Mapping[str, object]) -> None:
+    async def _send(self, action: str, changes: Mapping[str, object]) -> None:
         assert self._last
         who = {"tab_id": self._tab, "source": "craze", "session_id": self._last.session_id}
-        params = {**who, "ownership_action": action, **news}
+        params = {**who, "ownership_action": action, **changes}
         self._owns_tab = True  # Even if the reply is lost, so that the release is still sent.
         request = {"id": str(self._exchange.next_seq()), "op": "tab.agent_report", "params": params}
         result = await self._exchange.ask(request)
@@ -53,23 +53,25 @@ class Roost:
                 raise Failure("another program owns this tab")
 
 
-def _news(now: PaneStatus, last: PaneStatus | None) -> dict[str, object]:
+def _changes(now: PaneStatus, last: PaneStatus | None) -> dict[str, object]:
     if last and (now.state, now.detail, now.reason) == (last.state, last.detail, last.reason):
         return {}
     match now.state:
         case "working":
-            return _moment("working", now.detail)
+            return _lifecycle("working", now.detail)
         case "asking":
             detail = "permission_prompt" if now.detail == "permission" else now.detail
-            return _moment("waiting", detail, "warn", now.reason)
+            return _lifecycle("waiting", detail, "warn", now.reason)
         case "error":
-            return _moment("failed", "error", "error", now.reason)
+            return _lifecycle("failed", "error", "error", now.reason)
     if last is None or last.state not in ("working", "asking"):
         return {}
-    return _moment("finished", now.detail, "info" * (now.detail == "stop"), "Turn complete")
+    return _lifecycle("finished", now.detail, "info" * (now.detail == "stop"), "Turn complete")
 
 
-def _moment(lifecycle: str, detail: str, severity: str = "", body: str = "") -> dict[str, object]:
+def _lifecycle(
+    lifecycle: str, detail: str, severity: str = "", body: str = ""
+) -> dict[str, object]:
     alert = {"attention": "set", "severity": severity, "title": "craze", "body": body or detail}
     return {
         "lifecycle": lifecycle,

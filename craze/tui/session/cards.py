@@ -10,124 +10,142 @@ from functools import partial
 
 from craze.tui.events import Key
 from craze.tui.keymap import PASS
-from craze.tui.session.cancelling import cancel_turn
 from craze.tui.session.controller import SessionController
-from craze.tui.session.sending import give_back
-from craze.tui.state.card import Picks
-from craze.tui.state.draft import Draft
-from craze.tui.state.message import message_of
-from craze.tui.state.slash import commands
-from craze.tui.state.view import SessionView
+from craze.tui.session.turns import cancel_turn, restore_draft
+from craze.tui.state.card import CardState
+from craze.tui.state.draft import Draft, prompt_of
+from craze.tui.state.session_view import SessionView
+from craze.tui.state.slash import available_commands
 from craze.tui.text.spans import ClickTarget
 from protocol.control.asks import Answer, Question, rejection
 from protocol.control.commands import AnswerAsk
 from protocol.errors import ExpectedError
 
 
-def shown_card(view: SessionView) -> Picks | None:
+def shown_card(view: SessionView) -> CardState | None:
     """The open card, once it has been painted: nobody answers what they have not been shown."""
-    return view.picks if view.card and view.picks and view.picks.ask == view.card.body.ask else None
+    return (
+        view.card_state
+        if view.card and view.card_state and view.card_state.ask == view.card.body.ask
+        else None
+    )
 
 
-def unchoose(view: SessionView) -> None:
+def clear_choice(view: SessionView) -> None:
     """Enter takes a row only straight after the arrows, with nothing typed or opened between."""
-    if view.picks:
-        view.picks.cursor = None
+    if view.card_state:
+        view.card_state.cursor = None
 
 
-def press_chord(seat: SessionController, picks: Picks, key: Key) -> bool:
+def press_chord(controller: SessionController, card_state: CardState, key: Key) -> bool:
     chords = {
-        row.action: partial(_send, seat, picks, row.answer) for row in picks.rows if row.action
+        row.action: partial(_send, controller, card_state, row.answer)
+        for row in card_state.rows
+        if row.action
     }
-    return seat.keys.dispatch(key, chords)
+    return controller.keys.dispatch(key, chords)
 
 
-def press(seat: SessionController, picks: Picks, key: Key) -> bool:
+def press(controller: SessionController, card_state: CardState, key: Key) -> bool:
     """False for a key that is the composer's."""
-    view, keys = seat.view, seat.keys
+    view, keys = controller.view, controller.keys
     if view.editing or view.in_shell_mode:
         return False
     moves_in_draft = "\n" in view.draft.text and (
         keys.means(key, "rows_up") or keys.means(key, "rows_down")
     )
     actions: dict[str, Callable[[], object]] = {
-        "card_up": partial(picks.move, -1),
-        "card_down": partial(picks.move, 1),
-        "send": partial(_enter, seat, picks),
-        "send_now": partial(_send_words, seat, picks),
-        "cancel": partial(_dismiss, seat, picks),
+        "card_up": partial(card_state.move, -1),
+        "card_down": partial(card_state.move, 1),
+        "send": partial(_enter, controller, card_state),
+        "send_now": partial(_send_words, controller, card_state),
+        "cancel": partial(_dismiss, controller, card_state),
     }
-    if picks.cursor is not None and picks.item.allow_multiple:
-        actions["menu_toggle"] = partial(picks.choose, picks.cursor)
+    if card_state.cursor is not None and card_state.item.allow_multiple:
+        actions["menu_toggle"] = partial(card_state.choose, card_state.cursor)
     return not moves_in_draft and keys.dispatch(key, actions)
 
 
-def click(seat: SessionController, picks: Picks, target: ClickTarget) -> None:
-    _send(seat, picks, picks.choose(int(target.id)))
+def click(controller: SessionController, card_state: CardState, target: ClickTarget) -> None:
+    _send(controller, card_state, card_state.choose(int(target.id)))
 
 
-def _enter(seat: SessionController, picks: Picks) -> bool:
-    has_words = picks.takes_draft and bool(seat.view.draft.text.strip())
-    if has_words and (picks.cursor is None or picks.item.allow_multiple):
-        return _send_words(seat, picks)
-    if picks.cursor is not None:
-        is_rejecting = picks.rows and picks.rows[picks.cursor].answer == rejection(picks.ask)
+def _enter(controller: SessionController, card_state: CardState) -> bool:
+    has_words = card_state.takes_draft and bool(controller.view.draft.text.strip())
+    if has_words and (card_state.cursor is None or card_state.item.allow_multiple):
+        return _send_words(controller, card_state)
+    if card_state.cursor is not None:
+        is_rejecting = card_state.rows and card_state.rows[card_state.cursor].answer == rejection(
+            card_state.ask
+        )
         if has_words and is_rejecting:
-            return _send_words(seat, picks)
-        _send(seat, picks, picks.confirm())
-    elif seat.view.draft.text.strip():
+            return _send_words(controller, card_state)
+        _send(controller, card_state, card_state.confirm())
+    elif controller.view.draft.text.strip():
         return PASS
     else:
-        seat.flash(f"choose with {seat.keys.label('card_down')} first, or type your reply")
+        controller.flash(
+            f"choose with {controller.keys.label('card_down')} first, or type your reply"
+        )
     return True
 
 
-def _send_words(seat: SessionController, picks: Picks) -> bool:
-    view, draft = seat.view, seat.view.draft
-    text = message_of(draft, images_as_paths=True).text
+def _send_words(controller: SessionController, card_state: CardState) -> bool:
+    view, draft = controller.view, controller.view.draft
+    text = prompt_of(draft, images_as_paths=True).text
     if not text or _is_a_command(view, text):
         return PASS
     if not view.can.answer_text:
-        seat.flash("this session's host is too old to take a typed reply")
+        controller.flash("this session's host is too old to take a typed reply")
         return True
-    seat.remember(text)
-    view.draft, picks.takes_draft = Draft(), True
-    is_question = isinstance(picks.ask, Question)
-    _send(seat, picks, picks.confirm(text) if is_question else rejection(picks.ask, text), draft)
+    controller.remember(text)
+    view.draft, card_state.takes_draft = Draft(), True
+    is_question = isinstance(card_state.ask, Question)
+    _send(
+        controller,
+        card_state,
+        card_state.confirm(text) if is_question else rejection(card_state.ask, text),
+        draft,
+    )
     return True
 
 
 def _is_a_command(view: SessionView, text: str) -> bool:
-    return any(f"/{row.name}".lower() == text.split()[0].lower() for row in commands(view))
+    return any(
+        f"/{row.name}".lower() == text.split()[0].lower() for row in available_commands(view)
+    )
 
 
-def _dismiss(seat: SessionController, picks: Picks) -> None:
-    if isinstance(picks.ask, Question):
-        _send(seat, picks, rejection(picks.ask))
+def _dismiss(controller: SessionController, card_state: CardState) -> None:
+    if isinstance(card_state.ask, Question):
+        _send(controller, card_state, rejection(card_state.ask))
     else:
-        cancel_turn(seat)
+        cancel_turn(controller)
 
 
 def _send(
-    seat: SessionController, picks: Picks, answer: Answer | None, words: Draft | None = None
+    controller: SessionController,
+    card_state: CardState,
+    answer: Answer | None,
+    words: Draft | None = None,
 ) -> None:
     """If the answer is not taken, `words` go back into the composer."""
 
     async def send(answer: Answer) -> None:
         try:
-            await seat.call(AnswerAsk(ask_id, answer))
+            await controller.call(AnswerAsk(ask_id, answer))
         except ExpectedError:
             if words:
-                give_back(seat, words)
+                restore_draft(controller, words)
             raise
         finally:
-            seat.view.answered.discard(ask_id)
+            controller.view.answered.discard(ask_id)
 
-    ask_id = picks.ask.id
+    ask_id = card_state.ask.id
     if answer is None:
         return
-    if seat.order(partial(send, answer)):
-        seat.view.answered.add(ask_id)
-        seat.view.picks, seat.view.card_scroll = None, 0
+    if controller.enqueue(partial(send, answer)):
+        controller.view.answered.add(ask_id)
+        controller.view.card_state, controller.view.card_scroll = None, 0
     elif words:
-        give_back(seat, words)
+        restore_draft(controller, words)

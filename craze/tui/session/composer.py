@@ -1,176 +1,282 @@
 """The keys of the composer, and of the popup over it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
+import trio
+
+from craze.errors import Failure
+from craze.store.attachments import save_attachment
 from craze.store.history import read_history
-from craze.tui.desktop.editor import edited
+from craze.tui.desktop.clipboard import clipboard_image, clipboard_text, over_ssh
 from craze.tui.desktop.files import list_files
-from craze.tui.dialogs.history import HistoryPicker
-from craze.tui.display import Display
+from craze.tui.desktop.images import attach_image, image_paths
+from craze.tui.desktop.programs import edit_in_editor
+from craze.tui.dialogs.picker import HistoryPicker
 from craze.tui.events import Key
 from craze.tui.keymap import PASS
-from craze.tui.session import navigation, sending, settings, shell_mode
-from craze.tui.session import queue as queueing
-from craze.tui.session.cancelling import cancel_turn
+from craze.tui.screens import Display
+from craze.tui.session import navigation, settings, shell_mode, turns
 from craze.tui.session.commands import run_command
 from craze.tui.session.controller import SessionController
-from craze.tui.session.pasting import paste_from_clipboard
-from craze.tui.state.completion import current_popup
-from craze.tui.state.draft import Draft, pasted_text
-from craze.tui.state.mentions import FileIndex, entered, mention_at_cursor
-from craze.tui.state.message import message_of
+from craze.tui.session.turns import cancel_turn
+from craze.tui.state.draft import (
+    Draft,
+    add_image,
+    add_long_paste,
+    image_chips,
+    pasted_text,
+    prompt_of,
+)
+from craze.tui.state.mentions import FileIndex, kept_open, mention_at_cursor
 from craze.tui.state.popups import Popup, complete
-from craze.tui.state.slash import invoked
-from craze.tui.widgets.menu import POPUP_ROWS
+from craze.tui.state.slash import current_popup, invoked_command
+from craze.tui.widgets.controls import POPUP_ROWS
+from protocol.control.limits import QUEUED_TEXT
+from protocol.text import MIB, size
+
+_MOST_IMAGES, _MOST_IMAGE_BYTES = 10, 15 * MIB
+NOT_TEXT = "that paste is not text"
 
 
-def press(seat: SessionController, key: Key) -> None:
-    popup = current_popup(seat.view)
-    if popup and seat.keys.dispatch(key, _popup_actions(seat, popup)):
+def paste(controller: SessionController, raw: str) -> None:
+    view, text = controller.view, pasted_text(raw)
+    takes_files = controller.shares_files and not view.in_shell_mode
+    if not is_text(raw):
+        controller.flash(NOT_TEXT)
+    elif not text and takes_files and not over_ssh():  # What a terminal sends for an image.
+        controller.spawn(partial(_from_clipboard, controller))
+    elif takes_files and (paths := image_paths(text)):
+        _attach(controller, paths, text)
+    elif takes_files and _is_too_long(view.draft, text):
+        _attach_text(controller, text)
+    else:
+        view.draft.insert(text)
+
+
+def paste_from_clipboard(controller: SessionController) -> None:
+    controller.spawn(partial(_from_clipboard, controller))
+
+
+def is_text(pasted: str) -> bool:
+    return "\0" not in pasted and pasted.count("\ufffd") <= max(len(pasted) // 20, 1)
+
+
+def _is_too_long(draft: Draft, text: str) -> bool:
+    return size(text) > 1024 and size(draft.text) + size(text) > QUEUED_TEXT
+
+
+async def _from_clipboard(controller: SessionController) -> None:
+    takes_images = controller.shares_files and not controller.view.in_shell_mode
+    if takes_images and (image := await clipboard_image()):
+        _attach(controller, [image], "")
+    elif text := pasted_text((data := await clipboard_text() or b"").decode("utf-8", "replace")):
+        paste(controller, "\0" if b"\0" in data else text)
+    else:
+        controller.flash("nothing to paste")
+
+
+def _attach_text(controller: SessionController, text: str) -> None:
+    try:
+        add_long_paste(controller.view.draft, str(save_attachment(text.encode(), ".txt")), text)
+    except Failure as error:
+        controller.view.draft.insert(text)
+        controller.flash(f"kept as text: {error}")
+
+
+def _attach(controller: SessionController, sources: Sequence[Path | bytes], as_text: str) -> None:
+    async def process() -> None:
+        try:
+            stored = await trio.to_thread.run_sync(_stored, sources, held, abandon_on_cancel=True)
+        except Failure as error:
+            controller.view.draft.insert(as_text)
+            controller.view.note(f"image not attached: {error}")
+        else:
+            for number, path in enumerate(stored):
+                controller.view.draft.insert(" " * bool(number))
+                add_image(controller.view.draft, str(path))
+        finally:
+            controller.view.attaching -= 1
+
+    draft = controller.view.draft
+    held = [Path(draft.chips[chip]) for chip in image_chips(draft)]
+    controller.view.attaching += 1
+    controller.spawn(process)
+
+
+def _stored(sources: Sequence[Path | bytes], held: Sequence[Path]) -> list[Path]:
+    too_much = Failure(f"a message holds {_MOST_IMAGES} images and {_MOST_IMAGE_BYTES // MIB} MiB")
+    if len(held) + len(sources) > _MOST_IMAGES:
+        raise too_much
+    stored = [attach_image(source) for source in sources]
+    if sum(path.stat().st_size for path in (*held, *stored) if path.exists()) > _MOST_IMAGE_BYTES:
+        raise too_much
+    return stored
+
+
+def press(controller: SessionController, key: Key) -> None:
+    popup = current_popup(controller.view)
+    if popup and controller.keys.dispatch(key, _popup_actions(controller, popup)):
         return
-    if not seat.keys.dispatch(key, _actions(seat)):
-        seat.view.draft.press(key, seat.keys)
+    if not controller.keys.dispatch(key, _actions(controller)):
+        controller.view.draft.press(key, controller.keys)
 
 
-def clear_draft(seat: SessionController) -> None:
+def clear_draft(controller: SessionController) -> None:
     """The text goes to the history. A queued message that was being edited stays as it was."""
-    view = seat.view
-    seat.remember(message_of(view.draft, images_as_paths=True).text)
+    view = controller.view
+    controller.remember(prompt_of(view.draft, images_as_paths=True).text)
     view.draft, view.focus, view.confirming = Draft(), None, None
-    queueing.drop_edit(seat)
+    turns.drop_edit(controller)
 
 
-def accept(seat: SessionController, popup: Popup, *, entering: bool = False) -> bool:
+def accept(controller: SessionController, popup: Popup, *, entering: bool = False) -> bool:
     """Write the highlighted row into the draft."""
     if not popup.choices:
         return PASS
-    text = popup.choices[seat.view.popup.index].id
-    complete(seat.view.draft, popup.word, entered(text) if entering else text)
+    text = popup.choices[controller.view.popup.index].id
+    complete(controller.view.draft, popup.word, kept_open(text) if entering else text)
     return True
 
 
-def keep_files_listed(seat: SessionController) -> None:
+def keep_files_listed(controller: SessionController) -> None:
     """The workspace is listed once for each opening of the `@` popup."""
 
     async def load() -> None:
         elsewhere = FileIndex.of([], "could not list files: the session is on another machine")
-        view.files = await list_files(view.workspace) if seat.is_local else elsewhere
+        view.files = await list_files(view.workspace) if controller.is_local else elsewhere
 
-    view = seat.view
+    view = controller.view
     is_open = not view.in_shell_mode and mention_at_cursor(view.draft) is not None
     if is_open and not view.listing_files:
         view.files = None
-        seat.spawn(load)
+        controller.spawn(load)
     view.listing_files = is_open
 
 
-def _popup_actions(seat: SessionController, popup: Popup) -> dict[str, Callable[[], object]]:
-    cursor = seat.view.popup
+def _popup_actions(controller: SessionController, popup: Popup) -> dict[str, Callable[[], object]]:
+    cursor = controller.view.popup
 
     def enter() -> bool:
         chosen = popup.choices[cursor.index].id if popup.choices else ""
         is_whole = chosen.lower() == f"{popup.word.text} ".lower() and chosen.startswith("/")
-        return PASS if is_whole else accept(seat, popup)
+        return PASS if is_whole else accept(controller, popup)
 
-    if seat.recall.is_showing(seat.view.draft):
+    if controller.history.is_showing(controller.view.draft):
         return {"menu_close": cursor.hide}
     return {
         "menu_up": partial(cursor.move, popup, -1),
         "menu_down": partial(cursor.move, popup, 1),
         "menu_page_up": partial(cursor.move, popup, -POPUP_ROWS),
         "menu_page_down": partial(cursor.move, popup, POPUP_ROWS),
-        "menu_next": partial(accept, seat, popup, entering=True),
+        "menu_next": partial(accept, controller, popup, entering=True),
         "menu_accept": enter,
-        "menu_close": cursor.hide if not seat.shell.running else lambda: PASS,
+        "menu_close": cursor.hide if not controller.shell.running else lambda: PASS,
     }
 
 
-def _actions(seat: SessionController) -> dict[str, Callable[[], object]]:
-    view = seat.view
+def _actions(controller: SessionController) -> dict[str, Callable[[], object]]:
+    view = controller.view
     return {
         "allow": lambda: (
-            settings.implement_plan(seat) if navigation.band_rows(seat, "plan") else PASS
+            settings.implement_plan(controller)
+            if navigation.focusable_rows(controller, "plan")
+            else PASS
         ),
-        "send": partial(_submit, seat, strongly=False),
-        "send_now": partial(_submit, seat, strongly=True),
+        "send": partial(_submit, controller, now=False),
+        "send_now": partial(_submit, controller, now=True),
         "newline": partial(view.draft.insert, "\n"),
-        "cancel": partial(_escape, seat),
-        "next_mode": partial(settings.next_mode, seat),
-        "rows_up": partial(_leave_line, seat, -1),
-        "rows_down": partial(_leave_line, seat, 1),
-        "sessions": lambda: seat.leave("list") if view.has_list and not view.draft.text else PASS,
-        "history": partial(_search_history, seat),
-        "editor": partial(_edit_outside, seat),
-        "paste": partial(paste_from_clipboard, seat),
-        "find": partial(navigation.find, seat),
-        "tasks": partial(navigation.cycle_tasks, seat),
-        "theme": partial(settings.choose_theme, seat),
-        **navigation.reading_actions(seat),
+        "cancel": partial(_escape, controller),
+        "next_mode": partial(settings.next_mode, controller),
+        "rows_up": partial(_move_up_or_down, controller, -1),
+        "rows_down": partial(_move_up_or_down, controller, 1),
+        "sessions": lambda: (
+            controller.leave("list") if view.has_list and not view.draft.text else PASS
+        ),
+        "history": partial(_search_history, controller),
+        "editor": partial(_open_editor, controller),
+        "paste": partial(paste_from_clipboard, controller),
+        "find": partial(navigation.find, controller),
+        "tasks": partial(navigation.cycle_tasks, controller),
+        "theme": partial(settings.choose_theme, controller),
+        **navigation.reading_actions(controller),
     }
 
 
-def _submit(seat: SessionController, *, strongly: bool) -> None:
-    view = seat.view
+def _submit(controller: SessionController, *, now: bool) -> None:
+    view = controller.view
     if view.editing:
-        queueing.save_edit(seat, then_send=strongly)
-    elif view.in_shell_mode and strongly:
-        seat.flash(f"a command runs with {seat.keys.label('send')}")
+        turns.save_edit(controller, then_send=now)
+    elif view.in_shell_mode and now:
+        controller.flash(f"a command runs with {controller.keys.label('send')}")
     elif view.in_shell_mode:
-        shell_mode.run_draft(seat)
-    elif command := invoked(view, view.draft.text):
+        shell_mode.run_shell_draft(controller)
+    elif command := invoked_command(view, view.draft.text):
         view.main_viewport.follow()
-        run_command(seat, *command)
+        run_command(controller, *command)
     else:
-        (sending.send_strongly if strongly else sending.send_draft)(seat)
+        (turns.send_draft_now if now else turns.send_draft)(controller)
 
 
-def _escape(seat: SessionController) -> None:
-    view = seat.view
-    if seat.shell.running:
-        seat.shell.running.cancel()
+def _escape(controller: SessionController) -> None:
+    view = controller.view
+    if controller.shell.running:
+        controller.shell.running.cancel()
     elif view.editing:
-        queueing.drop_edit(seat)
+        turns.drop_edit(controller)
     elif view.in_shell_mode:
         view.draft = Draft()
     elif view.held:
-        sending.take_back_held(seat)
-    elif seat.is_busy:
-        cancel_turn(seat)
+        turns.restore_held(controller)
+    elif controller.is_busy:
+        cancel_turn(controller)
     else:
         view.offers_plan = False
 
 
-def _leave_line(seat: SessionController, step: int) -> None:
+def _move_up_or_down(controller: SessionController, step: int) -> None:
     """To a band if there is one, else through the draft's lines, and past them the history."""
-    view = seat.view
-    queue, agents = navigation.band_rows(seat, "queue"), navigation.band_rows(seat, "agent")
+    view = controller.view
+    queue, agents = (
+        navigation.focusable_rows(controller, "queue"),
+        navigation.focusable_rows(controller, "agent"),
+    )
     rows = (
         (queue[::-1] or agents)
         if step < 0
-        else (navigation.band_rows(seat, "plan") or agents or queue)
+        else (navigation.focusable_rows(controller, "plan") or agents or queue)
     )
     if rows and not view.editing:
         view.focus = rows[0]
-    elif seat.recall.is_showing(view.draft) or not (view.draft.move_line(step) or view.editing):
-        seat.recall.step(view.draft, -step)
+    elif controller.history.is_showing(view.draft) or not (
+        view.draft.move_line(step) or view.editing
+    ):
+        controller.history.step(view.draft, -step)
 
 
-def _search_history(seat: SessionController) -> None:
+def _search_history(controller: SessionController) -> None:
     if prompts := read_history():
-        seat.ask(HistoryPicker(seat.keys, prompts), lambda choice: seat.view.draft.set(choice.id))
+        controller.ask(
+            HistoryPicker(controller.keys, prompts),
+            lambda choice: controller.view.draft.set(choice.id),
+        )
     else:
-        seat.flash("no earlier prompts")
+        controller.flash("no earlier prompts")
 
 
-def _edit_outside(seat: SessionController) -> None:
+def _open_editor(controller: SessionController) -> None:
     async def edit(display: Display) -> None:
         try:
-            async with display.lent():
-                seat.view.draft.set(pasted_text(await edited(seat.view.draft.text)))
+            async with display.suspended():
+                controller.view.draft.set(
+                    pasted_text(await edit_in_editor(controller.view.draft.text))
+                )
         finally:
-            seat.is_in_editor = False
+            controller.is_in_editor = False
 
-    if seat.stage.display and not seat.is_in_editor:  # One read can bring the key twice.
-        seat.is_in_editor = True
-        seat.spawn(partial(edit, seat.stage.display))
+    if (
+        controller.screens.display and not controller.is_in_editor
+    ):  # One read can bring the key twice.
+        controller.is_in_editor = True
+        controller.spawn(partial(edit, controller.screens.display))

@@ -5,7 +5,7 @@ keeps the user's order, or to `spawn`.
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, TypeAlias, TypeVar
 
@@ -14,9 +14,10 @@ import trio
 from actors import Latest
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.client.session import RemoteSession, SessionOver
-from craze.tui.display import Dialog, Screen, ScreenManager
-from craze.tui.state.history import PromptHistory
-from craze.tui.state.view import SessionView
+from craze.store.history import add_to_history, read_history
+from craze.tui.screens import Dialog, Screen, ScreenManager
+from craze.tui.state.draft import Draft
+from craze.tui.state.session_view import SessionView
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
 from protocol.errors import ExpectedError
@@ -24,42 +25,66 @@ from protocol.transcript.shell_context import ShellRun
 
 R = TypeVar("R")
 Job: TypeAlias = Callable[[], Awaitable[object]]
-Departure: TypeAlias = Literal["quit", "detach", "list", "new"] | SessionEnded | SessionLost
-_WAITING_ORDERS = 64
+ExitReason: TypeAlias = Literal["quit", "detach", "list", "new"] | SessionEnded | SessionLost
+_MOST_QUEUED_JOBS = 64
 _TOO_LATE = ("stale_turn", "already_resolved", "not_in_turn")
 
 
 @dataclass
-class Shell:
+class PromptHistory:
+    _prompts: list[str] = field(default_factory=list)
+    """While stepping: the draft that was there, then the history, newest first."""
+    _index: int = 0
+
+    def remember(self, text: str, session_id: str) -> None:
+        self._prompts, self._index = [], 0
+        if text.strip():
+            add_to_history(text, session_id)
+
+    def is_showing(self, draft: Draft) -> bool:
+        return self._index > 0 and self._prompts[self._index] == draft.text
+
+    def step(self, draft: Draft, back: int) -> None:
+        """An edited prompt counts as a new draft, which stepping forward comes back to."""
+        if not self.is_showing(draft):
+            earlier = [text for text in read_history() if text != draft.text] if back > 0 else []
+            self._prompts, self._index = [draft.text, *earlier], 0
+        if 0 <= self._index + back < len(self._prompts):
+            self._index += back
+            draft.set(self._prompts[self._index])
+
+
+@dataclass
+class ShellState:
     running: trio.CancelScope | None = None
     unsent: tuple[ShellRun, ...] = ()
     """Results that the next message carries to the agent."""
 
 
 class SessionController:
-    def __init__(self, view: SessionView, stage: ScreenManager, tasks: trio.Nursery) -> None:
-        self.view, self.stage, self.keys, self.tasks = view, stage, stage.keys, tasks
+    def __init__(self, view: SessionView, screens: ScreenManager, tasks: trio.Nursery) -> None:
+        self.view, self.screens, self.keys, self.tasks = view, screens, screens.keys, tasks
         self.session = Latest[RemoteSession | None](None)
-        self.departure = Latest[Departure | None](None)
-        self.scene: Screen | None = None
+        self.exit_reason = Latest[ExitReason | None](None)
+        self.screen: Screen | None = None
         self.is_local = True
         """The workspace is on this machine."""
         self.shares_files = True
         """The host can read this terminal's attachments."""
-        self.recall, self.shell = PromptHistory(), Shell()
-        self.prompts_on_the_way = 0
-        self.settings_on_the_way = 0
+        self.history, self.shell = PromptHistory(), ShellState()
+        self.pending_prompts = 0
+        self.pending_settings = 0
         self.is_in_editor = False
         self.interrupted_at = -1e9
         self._changes = Latest(0)
         self._jobs = 0
         # When this is full the host has stopped answering, and the key is refused.
-        self._orders, self._pending = trio.open_memory_channel[Job](_WAITING_ORDERS)
-        tasks.start_soon(self._carry_out_orders)
+        self._queue, self._queued_jobs = trio.open_memory_channel[Job](_MOST_QUEUED_JOBS)
+        tasks.start_soon(self._run_queued_jobs)
 
     def remember(self, text: str) -> None:
         """Add to the prompt history, under this session, so that a purge erases it."""
-        self.recall.remember(text, self.session_id)
+        self.history.remember(text, self.session_id)
 
     @property
     def session_id(self) -> str:
@@ -67,14 +92,14 @@ class SessionController:
         return self.view.mirror.info.session_id if self.view.mirror else ""
 
     @property
-    def is_on_stage(self) -> bool:
-        return self.stage.scene is self.scene
+    def is_on_screen(self) -> bool:
+        return self.screens.current is self.screen
 
     @property
     def is_busy(self) -> bool:
         """A turn is running, or a prompt of ours is about to start one."""
         view = self.view
-        return view.phase == "ready" and (view.model.running or self.prompts_on_the_way > 0)
+        return view.phase == "ready" and (view.model.running or self.pending_prompts > 0)
 
     @property
     def is_idle(self) -> bool:
@@ -82,27 +107,27 @@ class SessionController:
         view = self.view
         return view.phase in ("ready", "failed") and not (self._jobs or view.model.running)
 
-    def touch(self) -> None:
+    def invalidate(self) -> None:
         self._changes.publish(0)
-        self.stage.touch()
+        self.screens.invalidate()
 
     async def until(self, holds: Callable[[], object]) -> None:
         """Wait for something to be true of the view."""
         await self._changes.wait_for(lambda _: holds())
 
     def flash(self, text: str) -> None:
-        self.view.flash(text, self.stage.now())
-        self.touch()
+        self.view.flash(text, self.screens.now())
+        self.invalidate()
 
-    def leave(self, departure: Departure) -> None:
-        if departure in ("list", "new"):
-            self.stage.expect_scene()
-        self.departure.publish(departure)
+    def leave(self, exit_reason: ExitReason) -> None:
+        if exit_reason in ("list", "new"):
+            self.screens.expect_screen()
+        self.exit_reason.publish(exit_reason)
 
-    def order(self, job: Job) -> bool:
+    def enqueue(self, job: Job) -> bool:
         """Run `job` after every earlier order, so that a cancel never overtakes its prompt."""
         try:
-            self._orders.send_nowait(job)
+            self._queue.send_nowait(job)
         except trio.WouldBlock:
             self.flash("the session is not answering")
             return False
@@ -110,34 +135,34 @@ class SessionController:
         return True
 
     def send(self, call: Call[object]) -> None:
-        self.order(partial(self.call, call))
+        self.enqueue(partial(self.call, call))
 
     def spawn(self, job: Job) -> None:
         """Run `job` beside the orders. It ends with the seat."""
         self._jobs += 1
-        self.tasks.start_soon(self._reporting, job)
+        self.tasks.start_soon(self._run_job, job)
 
     def ask(self, dialog: Dialog[R], then: Callable[[R], object] = lambda _: None) -> None:
         """Open `dialog`, and call `then` with its outcome unless it is dismissed."""
         dialog.then = then
-        self.stage.open(dialog)
+        self.screens.open(dialog)
 
     async def call(self, call: Call[R]) -> R:
         session = await self.session.wait_for(bool)
         assert session
         return await session.call(call)
 
-    async def _carry_out_orders(self) -> None:
-        async for job in self._pending:
-            await self._reporting(job)
+    async def _run_queued_jobs(self) -> None:
+        async for job in self._queued_jobs:
+            await self._run_job(job)
 
-    async def _reporting(self, job: Job) -> None:
+    async def _run_job(self, job: Job) -> None:
         try:
             await job()
         except SessionOver:
             pass  # The departure says so.
         except ExpectedError as error:
             if not (isinstance(error, Refusal) and error.reason in _TOO_LATE):
-                self.view.complain(str(error))
+                self.view.show_error(str(error))
         self._jobs -= 1
-        self.touch()
+        self.invalidate()

@@ -6,11 +6,11 @@ from functools import partial
 from actors import Latest, open_tasks
 from craze.errors import Failure
 from craze.system.terminal_text import row_text
+from craze.system.units import counted
 from craze.tui.dialogs.diff import WHOLE_SESSION, DiffViewer
 from craze.tui.dialogs.picker import Picker
 from craze.tui.session.controller import SessionController
 from craze.tui.state.popups import MenuItem
-from craze.tui.text.units import counted
 from craze.workspace.text import left_rows, rewound_heading, rewound_rows, shortfall, way_back
 from protocol.control.workspace import PreviewRewind, Rewind, Rewound, ShowDiff
 
@@ -25,20 +25,20 @@ class _TurnPicker(Picker):
         return f"{self.keys.label('menu_accept')} rewind · {self.keys.label('menu_close')} close"
 
 
-def show_diff(seat: SessionController, typed: str) -> None:
+def show_diff(controller: SessionController, typed: str) -> None:
     turn = _turn_named(typed, "/diff [turn]") if typed else WHOLE_SESSION
-    seat.spawn(partial(_open_viewer, seat, turn))
+    controller.spawn(partial(_open_viewer, controller, turn))
 
 
-def rewind(seat: SessionController, typed: str) -> None:
+def rewind(controller: SessionController, typed: str) -> None:
     words = [word.removeprefix("--") for word in typed.split()]
     what = " ".join(word for word in words if word not in ("force", "dry-run"))
-    act = partial(_preview if "dry-run" in words else _rewind, seat, force="force" in words)
+    act = partial(_preview if "dry-run" in words else _rewind, controller, force="force" in words)
     if not what:
-        seat.spawn(partial(_pick_turn, seat, act))
+        controller.spawn(partial(_pick_turn, controller, act))
     else:
         usage = "/rewind [turn|undo] [force] [dry-run]"
-        seat.order(partial(act, 0 if what == "undo" else _turn_named(what, usage)))
+        controller.enqueue(partial(act, 0 if what == "undo" else _turn_named(what, usage)))
 
 
 def _turn_named(word: str, usage: str) -> int:
@@ -47,53 +47,55 @@ def _turn_named(word: str, usage: str) -> int:
     return int(word)
 
 
-async def _open_viewer(seat: SessionController, turn: int) -> None:
+async def _open_viewer(controller: SessionController, turn: int) -> None:
     async def follow_the_turn() -> None:
         shown = turn
         while True:
             shown = await wanted.wait_past(shown)
-            viewer.show(shown, await seat.call(ShowDiff(shown)))
-            seat.touch()
+            viewer.show(shown, await controller.call(ShowDiff(shown)))
+            controller.invalidate()
 
     wanted = Latest(turn)
-    viewer = DiffViewer(seat.keys, wanted.publish)
-    viewer.show(turn, await seat.call(ShowDiff(turn)))
-    if seat.is_on_stage:
+    viewer = DiffViewer(controller.keys, wanted.publish)
+    viewer.show(turn, await controller.call(ShowDiff(turn)))
+    if controller.is_on_screen:
         async with open_tasks() as tasks:
             tasks.start_soon(follow_the_turn)
-            await seat.stage.ask(viewer)
+            await controller.screens.ask(viewer)
 
 
-async def _pick_turn(seat: SessionController, act: Callable[[int], Awaitable[None]]) -> None:
+async def _pick_turn(controller: SessionController, act: Callable[[int], Awaitable[None]]) -> None:
     def chosen(choice: MenuItem) -> None:
-        seat.order(partial(act, int(choice.id)))
+        controller.enqueue(partial(act, int(choice.id)))
 
     rows = [
         MenuItem(f"{each.turn}", f"{each.turn}", row_text(each.prompt), counted(each.files, "file"))
-        for each in reversed((await seat.call(ShowDiff(stat=True))).turns)
+        for each in reversed((await controller.call(ShowDiff(stat=True))).turns)
     ]
-    if seat.is_on_stage:
-        seat.ask(_TurnPicker(seat.keys, "rewind the files to before turn", rows), chosen)
+    if controller.is_on_screen:
+        controller.ask(
+            _TurnPicker(controller.keys, "rewind the files to before turn", rows), chosen
+        )
 
 
-async def _rewind(seat: SessionController, turn: int, *, force: bool) -> None:
+async def _rewind(controller: SessionController, turn: int, *, force: bool) -> None:
     """The host tells every client what was put back, in one line. Turn 0 is an undo."""
-    rewound = await seat.call(Rewind(turn, not turn, force))
-    _tell(seat, rewound, [] if rewound.count else [rewound_heading(rewound)])
-    if remark := way_back(rewound, "/rewind undo"):
-        seat.view.note(remark)
+    rewound = await controller.call(Rewind(turn, not turn, force))
+    _show_result(controller, rewound, [] if rewound.count else [rewound_heading(rewound)])
+    if note := way_back(rewound, "/rewind undo"):
+        controller.view.note(note)
 
 
-async def _preview(seat: SessionController, turn: int, *, force: bool) -> None:
-    rewound = await seat.call(PreviewRewind(turn, not turn, force))
-    _tell(seat, rewound, [rewound_heading(rewound, is_preview=True)])
+async def _preview(controller: SessionController, turn: int, *, force: bool) -> None:
+    rewound = await controller.call(PreviewRewind(turn, not turn, force))
+    _show_result(controller, rewound, [rewound_heading(rewound, is_preview=True)])
 
 
-def _tell(seat: SessionController, rewound: Rewound, heading: list[str]) -> None:
+def _show_result(controller: SessionController, rewound: Rewound, heading: list[str]) -> None:
     for rows in filter(None, ([*heading, *rewound_rows(rewound)], left_rows(rewound))):
         more = [f"  and {len(rows) - _MOST_ROWS:,} more lines"] if rows[_MOST_ROWS:] else []
-        seat.view.note("\n".join([*rows[:_MOST_ROWS], *more]))
+        controller.view.note("\n".join([*rows[:_MOST_ROWS], *more]))
     if rewound.notice:
-        seat.view.note(rewound.notice)
+        controller.view.note(rewound.notice)
     if fault := shortfall(rewound):
-        seat.view.complain(fault)
+        controller.view.show_error(fault)

@@ -3,18 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 
+from craze.system.terminal_text import cut_cells, strip_controls
 from craze.tui.events import Input, Key
 from craze.tui.frames import RenderContext
 from craze.tui.session.controller import SessionController
-from craze.tui.session.copying import copy_selection_or_reply
 from craze.tui.state.draft import Draft
 from craze.tui.state.search import TranscriptSearch
-from craze.tui.state.view import TasksShown
+from craze.tui.state.session_view import TasksShown
 from craze.tui.state.viewport import Viewport
 from craze.tui.text.spans import ClickTarget
-from craze.tui.widgets.agents import listed_agents
+from craze.tui.widgets.panels import listed_agents
 from protocol.control.commands import CancelSubagent
+from protocol.text import KIB, head, size
 
+_MOST_BYTES = 64 * KIB
+_CUT = "… (truncated)"
 _NEXT_TASKS: dict[TasksShown, TasksShown] = {
     "compact": "expanded",
     "expanded": "hidden",
@@ -22,41 +25,63 @@ _NEXT_TASKS: dict[TasksShown, TasksShown] = {
 }
 
 
-def reading_actions(seat: SessionController) -> dict[str, Callable[[], object]]:
+def copy_selection_or_reply(controller: SessionController) -> None:
+    viewport = controller.view.viewport
+    if viewport.selection:
+        return copy(controller, viewport.selection.text(viewport.document))
+    replies = [entry.text for entry in viewport.document.entries() if entry.kind == "assistant"]
+    copy(controller, strip_controls("".join(replies[-1:])))
+
+
+def copy(controller: SessionController, text: str) -> None:
+    if not text.strip() or controller.screens.display is None:
+        return controller.flash("nothing to copy")
+    if size(text) > _MOST_BYTES:
+        text = head(text, _MOST_BYTES - size(_CUT)) + _CUT
+    controller.spawn(partial(controller.screens.display.copy, text))
+    lines = len(text.strip().split("\n"))
+    controller.flash(
+        f"copied {lines} lines" if lines > 1 else f'copied "{cut_cells(text.strip(), 30)}"'
+    )
+
+
+def reading_actions(controller: SessionController) -> dict[str, Callable[[], object]]:
     """What works wherever a transcript is shown."""
-    viewport = seat.view.viewport
+    viewport = controller.view.viewport
     return {
         "page_up": partial(viewport.scroll_pages, -1),
         "page_down": partial(viewport.scroll_pages, 1),
         "top": viewport.scroll_to_start,
         "bottom": viewport.follow,
-        "expand": seat.view.folds.toggle_all,
-        "expand_row": partial(_toggle_lowest_fold, seat),
-        "copy": partial(copy_selection_or_reply, seat),
+        "expand": controller.view.folds.toggle_all,
+        "expand_row": partial(_toggle_lowest_fold, controller),
+        "copy": partial(copy_selection_or_reply, controller),
     }
 
 
-def toggle_fold(seat: SessionController, entry_id: str) -> None:
+def toggle_fold(controller: SessionController, entry_id: str) -> None:
     """The rows above it stay where they are."""
-    if page := seat.view.viewport.page():
-        seat.view.viewport.top = page[0].place
-    seat.view.folds.toggle(entry_id)
+    if page := controller.view.viewport.page():
+        controller.view.viewport.top = page[0].position
+    controller.view.folds.toggle(entry_id)
 
 
-def cycle_tasks(seat: SessionController) -> None:
-    view = seat.view
+def cycle_tasks(controller: SessionController) -> None:
+    view = controller.view
     if not view.model.todos:
-        return seat.flash("no tasks")
-    view.tasks, view.tasks_done_at = _NEXT_TASKS[view.tasks], seat.stage.now()
+        return controller.flash("no tasks")
+    view.tasks, view.tasks_done_at = _NEXT_TASKS[view.tasks], controller.screens.now()
 
 
-def find(seat: SessionController, text: str = "") -> None:
-    seat.view.search = TranscriptSearch(Draft.of(text))
-    seat.view.search.restart(seat.view.viewport, seat.view.folds)
+def find(controller: SessionController, text: str = "") -> None:
+    controller.view.search = TranscriptSearch(Draft.of(text))
+    controller.view.search.restart(controller.view.viewport, controller.view.folds)
 
 
-def take_for_search(seat: SessionController, search: TranscriptSearch, event: Input) -> None:
-    view, before = seat.view, search.query.text
+def handle_search_input(
+    controller: SessionController, search: TranscriptSearch, event: Input
+) -> None:
+    view, before = controller.view, search.query.text
     earlier, later = (partial(search.step, view.viewport, view.folds, way) for way in (-1, 1))
     actions: dict[str, Callable[[], object]] = {
         "menu_accept": earlier,
@@ -64,70 +89,79 @@ def take_for_search(seat: SessionController, search: TranscriptSearch, event: In
         "menu_up": earlier,
         "menu_down": later,
         "menu_close": partial(setattr, view, "search", None),
-        **reading_actions(seat),
+        **reading_actions(controller),
     }
-    if not (isinstance(event, Key) and seat.keys.dispatch(event, actions)):
-        search.query.take(event, seat.keys)
+    if not (isinstance(event, Key) and controller.keys.dispatch(event, actions)):
+        search.query.handle(event, controller.keys)
     if search.query.text != before:
         search.restart(view.viewport, view.folds)
 
 
-def band_rows(seat: SessionController, kind: str) -> list[ClickTarget]:
+def focusable_rows(controller: SessionController, kind: str) -> list[ClickTarget]:
     """The rows that can take the focus: `queue`, `agent`, or the offer to implement a `plan`."""
     if kind == "plan":
-        return [ClickTarget(kind)] if seat.view.offers_plan and not seat.view.draft.text else []
+        return (
+            [ClickTarget(kind)]
+            if controller.view.offers_plan and not controller.view.draft.text
+            else []
+        )
     if kind == "queue":
-        return [ClickTarget(kind, row.id) for row in seat.view.model.queue]
+        return [ClickTarget(kind, row.id) for row in controller.view.model.queue]
     return [
         ClickTarget(kind, info.id)
-        for info in listed_agents(seat.view, RenderContext(0, 0, seat.stage.now()))
+        for info in listed_agents(controller.view, RenderContext(0, 0, controller.screens.now()))
     ]
 
 
-def move_focus(seat: SessionController, step: int) -> None:
+def move_focus(controller: SessionController, step: int) -> None:
     """Off either end of the queue, or above the sub-agents, is the composer."""
-    focus = seat.view.focus
+    focus = controller.view.focus
     assert focus
-    rows = band_rows(seat, focus.kind)
+    rows = focusable_rows(controller, focus.kind)
     index = rows.index(focus) + step
     if focus.kind == "plan" and step > 0:
-        rows += band_rows(seat, "agent")
+        rows += focusable_rows(controller, "agent")
     if focus.kind != "queue":
         index = min(index, len(rows) - 1)
-    seat.view.focus = rows[index] if 0 <= index < len(rows) else None
+    controller.view.focus = rows[index] if 0 <= index < len(rows) else None
 
 
-def view_agent(seat: SessionController, agent_id: str) -> None:
-    view = seat.view
-    view.child, view.child_viewport, view.focus, view.search = agent_id, Viewport(), None, None
+def view_agent(controller: SessionController, agent_id: str) -> None:
+    view = controller.view
+    view.viewed_agent, view.agent_viewport, view.focus, view.search = (
+        agent_id,
+        Viewport(),
+        None,
+        None,
+    )
 
 
-def stop_agent(seat: SessionController, agent_id: str) -> None:
-    agent = seat.view.model.agents.get(agent_id)
-    if agent and agent.info.status == "running" and seat.view.can.subagent_cancel:
-        seat.spawn(partial(seat.call, CancelSubagent(agent_id)))
+def stop_agent(controller: SessionController, agent_id: str) -> None:
+    agent = controller.view.model.agents.get(agent_id)
+    if agent and agent.info.status == "running" and controller.view.can.subagent_cancel:
+        controller.spawn(partial(controller.call, CancelSubagent(agent_id)))
 
 
-def child_actions(seat: SessionController) -> dict[str, Callable[[], object]]:
-    view = seat.view
+def agent_view_actions(controller: SessionController) -> dict[str, Callable[[], object]]:
+    view = controller.view
 
     def step(by: int) -> None:
-        ids = [row.id for row in band_rows(seat, "agent")]
-        view_agent(seat, ids[(ids.index(view.child) + by) % len(ids)])
+        ids = [row.id for row in focusable_rows(controller, "agent")]
+        view_agent(controller, ids[(ids.index(view.viewed_agent) + by) % len(ids)])
 
     return {
-        "agent_leave": partial(view_agent, seat, ""),
+        "agent_leave": partial(view_agent, controller, ""),
         "agent_next": partial(step, 1),
         "agent_previous": partial(step, -1),
-        "agent_stop": partial(stop_agent, seat, view.child),
+        "agent_stop": partial(stop_agent, controller, view.viewed_agent),
         "rows_up": partial(view.viewport.scroll, -1),
         "rows_down": partial(view.viewport.scroll, 1),
-        "find": partial(find, seat),
-        **reading_actions(seat),
+        "find": partial(find, controller),
+        **reading_actions(controller),
     }
 
 
-def _toggle_lowest_fold(seat: SessionController) -> None:
-    targets = [span.target for row in seat.view.viewport.page() for span in row.line]
+def _toggle_lowest_fold(controller: SessionController) -> None:
+    targets = [span.target for row in controller.view.viewport.page() for span in row.line]
     if folds := [target.id for target in targets if target and target.kind == "fold"]:
-        toggle_fold(seat, folds[-1])
+        toggle_fold(controller, folds[-1])

@@ -1,134 +1,271 @@
 """The session on the stage. It decides who gets each key, and the features do the rest."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
+import trio
+
 from craze.errors import Failure
+from craze.system.terminal_text import cells
 from craze.tui.events import Input, Key, Mouse, Paste
 from craze.tui.frames import Frame, RenderContext
-from craze.tui.session import cards, composer, navigation, queue, settings, side_question
-from craze.tui.session.cancelling import interrupt
+from craze.tui.session import cards, commands, composer, navigation, settings, turns
+from craze.tui.session.composer import paste
 from craze.tui.session.controller import SessionController
-from craze.tui.session.mouse import MouseHandler
-from craze.tui.session.pasting import paste
+from craze.tui.session.navigation import copy_selection_or_reply
+from craze.tui.session.turns import interrupt
 from craze.tui.state.aside import Aside
-from craze.tui.state.completion import current_popup
 from craze.tui.state.draft import edits_instead_of_leaving, pasted_text
-from craze.tui.text.spans import ClickTarget
-from craze.tui.widgets.layout import session_frame
+from craze.tui.state.slash import current_popup
+from craze.tui.state.viewport import Cell, TextSelection
+from craze.tui.text.spans import ClickTarget, plain
+from craze.tui.widgets.session_layout import session_frame
+
+_WHEEL_ROWS = 3
+_DOUBLE_CLICK_SECONDS = 0.4
+_EDGE_SCROLL_SECONDS = 0.05
+_WORD = re.compile(r"[\w~/@-]+(?:[.:?=&#%+]+[\w~/@-]+)*")
+
+
+class MouseHandler:
+    def __init__(self, controller: SessionController) -> None:
+        self._controller = controller
+        self._anchor: Cell | None = None
+        self._drag: Mouse | None = None
+        self._last_press = (Mouse("press", -1), 0.0)
+
+    @property
+    def is_selecting(self) -> bool:
+        return self._anchor is not None
+
+    def handle(self, mouse: Mouse) -> None:
+        target = self._controller.screens.frame.target_at(mouse.x, mouse.y)
+        match mouse.action:
+            case "press":
+                self._press(mouse, target)
+            case "drag":
+                self._extend(mouse)
+            case "release":
+                self._release(target)
+            case "hover":
+                is_queue = target is not None and target.kind.startswith("queue")
+                self._controller.view.hovered_row = target.id if target and is_queue else ""
+            case _:
+                self._wheel(mouse.wheel)
+
+    def _wheel(self, step: int) -> None:
+        view = self._controller.view
+        if (popup := current_popup(view)) and popup.word.text.startswith("/"):
+            view.popup.index = max(min(view.popup.index + step, len(popup.choices) - 1), 0)
+        else:
+            view.viewport.scroll(step * _WHEEL_ROWS)
+
+    def _press(self, mouse: Mouse, target: ClickTarget | None) -> None:
+        viewport, (earlier, at) = self._controller.view.viewport, self._last_press
+        self._last_press, viewport.selection = (mouse, trio.current_time()), None
+        self._anchor = self._drag = None
+        is_double = mouse == earlier and trio.current_time() - at <= _DOUBLE_CLICK_SECONDS
+        if target and target.kind == "option":
+            # The second half of a double click would land on the next card.
+            if (card := cards.shown_card(self._controller.view)) and not is_double:
+                cards.click(self._controller, card, target)
+            return None
+        cards.clear_choice(self._controller.view)
+        if not 0 <= mouse.y - viewport.screen_row < viewport.height:
+            return _on_click(self._controller, target) if target else None
+        cell = viewport.cell_at(mouse.x, mouse.y)
+        if cell and is_double and not target:
+            self._select_word(cell)
+        else:
+            self._anchor = cell
+
+    def _select_word(self, cell: Cell) -> None:
+        viewport = self._controller.view.viewport
+        text = next(plain(row.line) for row in viewport.page() if row.position == cell.position)
+        for word in _WORD.finditer(text):
+            first, last = cells(text[: word.start()]), cells(text[: word.end()]) - 1
+            if first <= cell.column <= last:
+                viewport.selection = TextSelection(
+                    Cell(cell.position, first), Cell(cell.position, last)
+                )
+                copy_selection_or_reply(self._controller)
+
+    def _extend(self, mouse: Mouse) -> None:
+        viewport = self._controller.view.viewport
+        if self._anchor and (head := viewport.cell_at(mouse.x, mouse.y)):
+            if self._drag is None:
+                self._controller.spawn(partial(self._scroll_at_edges, self._anchor))
+            self._drag, viewport.selection = mouse, TextSelection(self._anchor, head)
+
+    async def _scroll_at_edges(self, anchor: Cell) -> None:
+        """A terminal reports nothing while the mouse is held still."""
+        viewport = self._controller.view.viewport
+        while True:
+            await trio.sleep(_EDGE_SCROLL_SECONDS)
+            if self._anchor is not anchor or self._drag is None:
+                return
+            row = self._drag.y - viewport.screen_row
+            if step := -1 if row <= 0 else 1 if row >= viewport.height - 1 else 0:
+                viewport.scroll(step)
+                self._extend(self._drag)
+                self._controller.invalidate()
+
+    def _release(self, target: ClickTarget | None) -> None:
+        if self._drag:
+            copy_selection_or_reply(self._controller)
+        elif self._anchor and target and target.kind == "fold":
+            navigation.toggle_fold(self._controller, target.id)
+        self._anchor = self._drag = None
+
+
+def _on_click(controller: SessionController, target: ClickTarget) -> None:
+    view = controller.view
+    actions: dict[str, Callable[[], object]] = {"bottom": view.viewport.follow}
+    if not view.aside:
+        actions |= {
+            "popup": partial(_accept_slash_row, controller, target),
+            "tasks": partial(navigation.cycle_tasks, controller),
+            "mode": partial(settings.next_mode, controller),
+            "model": partial(settings.choose_model, controller),
+            "sessions": lambda: controller.leave("list") if view.has_list else None,
+            "queue": partial(setattr, view, "focus", target),
+            "agent": partial(navigation.view_agent, controller, target.id),
+            "banner": partial(navigation.view_agent, controller, ""),
+            **turns.queue_row_actions(controller, target.id),
+        }
+    if action := actions.get(target.kind):
+        action()
+
+
+def _accept_slash_row(controller: SessionController, target: ClickTarget) -> None:
+    if (popup := current_popup(controller.view)) and popup.word.text.startswith("/"):
+        controller.view.popup.index = min(int(target.id), len(popup.choices) - 1)
+        composer.accept(controller, popup)
 
 
 class SessionScreen:
     least_rows = 12
 
-    def __init__(self, seat: SessionController) -> None:
-        self.seat, self.pointer = seat, MouseHandler(seat)
+    def __init__(self, controller: SessionController) -> None:
+        self.controller, self.mouse = controller, MouseHandler(controller)
 
-    def paint(self, paint: RenderContext) -> Frame:
+    def render(self, context: RenderContext) -> Frame:
         self._forget_what_is_gone()
-        return session_frame(self.seat.view, paint)
+        return session_frame(self.controller.view, context)
 
-    def take(self, event: Input) -> None:
-        view = self.seat.view
+    def handle(self, event: Input) -> None:
+        view = self.controller.view
         self._forget_what_is_gone()
         if (card := cards.shown_card(view)) and not view.draft.text.strip():
             card.takes_draft = True
         try:
             if isinstance(event, Mouse):
-                self.pointer.take(event)
+                self.mouse.handle(event)
             elif isinstance(event, Paste):
-                cards.unchoose(view)
+                cards.clear_choice(view)
                 self._paste(event)
             else:
                 self._press(event)
                 view.viewport.selection = None
         except Failure as error:
-            view.complain(str(error))
-        composer.keep_files_listed(self.seat)
+            view.show_error(str(error))
+        composer.keep_files_listed(self.controller)
 
     def _forget_what_is_gone(self) -> None:
-        view = self.seat.view
-        if view.focus and view.focus not in navigation.band_rows(self.seat, view.focus.kind):
+        view = self.controller.view
+        if view.focus and view.focus not in navigation.focusable_rows(
+            self.controller, view.focus.kind
+        ):
             view.focus = None
-        if view.child not in view.model.agents:
-            view.child = ""
+        if view.viewed_agent not in view.model.agents:
+            view.viewed_agent = ""
 
     def _paste(self, event: Paste) -> None:
-        view = self.seat.view
+        view = self.controller.view
         if view.search:
-            navigation.take_for_search(self.seat, view.search, event)
+            navigation.handle_search_input(self.controller, view.search, event)
         elif view.aside:
             view.aside.draft.insert(pasted_text(event.text))
-        elif not view.child:
+        elif not view.viewed_agent:
             view.focus = view.confirming = None
-            paste(self.seat, event.text)
+            paste(self.controller, event.text)
 
     def _press(self, key: Key) -> None:
         if not self._press_on_card(key):
-            cards.unchoose(self.seat.view)
+            cards.clear_choice(self.controller.view)
             if not (
-                self._edit_draft(key) or self.seat.keys.dispatch(key, self._quitting_actions())
+                self._edit_draft(key)
+                or self.controller.keys.dispatch(key, self._quitting_actions())
             ):
                 self._press_on_focus(key)
 
     def _press_on_card(self, key: Key) -> bool:
         """A card that opens takes no key from whatever the user is in the middle of."""
-        seat, view = self.seat, self.seat.view
+        controller, view = self.controller, self.controller.view
         if (card := cards.shown_card(view)) is None:
             return False
-        if cards.press_chord(seat, card, key):
+        if cards.press_chord(controller, card, key):
             return True
-        if view.confirming or view.search or view.aside or view.child or view.focus:
+        if view.confirming or view.search or view.aside or view.viewed_agent or view.focus:
             return False
-        if (popup := current_popup(view)) and (popup.choices or seat.keys.means(key, "menu_close")):
+        if (popup := current_popup(view)) and (
+            popup.choices or controller.keys.means(key, "menu_close")
+        ):
             return False
-        return seat.keys.dispatch(key, self._card_pages()) or cards.press(seat, card, key)
+        return controller.keys.dispatch(key, self._card_pages()) or cards.press(
+            controller, card, key
+        )
 
     def _press_on_focus(self, key: Key) -> None:
-        seat, view = self.seat, self.seat.view
+        controller, view = self.controller, self.controller.view
         if view.confirming:
-            queue.answer_confirmation(seat, key)
+            turns.answer_confirmation(controller, key)
         elif view.search:
-            navigation.take_for_search(seat, view.search, key)
+            navigation.handle_search_input(controller, view.search, key)
         elif view.aside:
             self._press_in_aside(view.aside, key)
-        elif view.child:
-            seat.keys.dispatch(key, navigation.child_actions(seat))
+        elif view.viewed_agent:
+            controller.keys.dispatch(key, navigation.agent_view_actions(controller))
         elif not (view.focus and self._press_on_row(view.focus, key)):
             view.focus = None
-            if not seat.keys.dispatch(key, queue.unsent_actions(seat)):
-                composer.press(seat, key)
+            if not controller.keys.dispatch(key, turns.unsent_actions(controller)):
+                composer.press(controller, key)
 
     def _edit_draft(self, key: Key) -> bool:
         """Ctrl+C and Ctrl+D end nothing while there is half-typed text, in view or not."""
-        seat, view = self.seat, self.seat.view
-        is_interrupt = seat.keys.means(key, "interrupt")
-        if view.search and edits_instead_of_leaving(key, seat.keys, view.search.query):
-            navigation.take_for_search(seat, view.search, key)
-        elif view.aside and edits_instead_of_leaving(key, seat.keys, view.aside.draft):
-            view.aside.draft.press(key, seat.keys)  # Nothing of a side question is saved.
-        elif not edits_instead_of_leaving(key, seat.keys, view.draft):
+        controller, view = self.controller, self.controller.view
+        is_interrupt = controller.keys.means(key, "interrupt")
+        if view.search and edits_instead_of_leaving(key, controller.keys, view.search.query):
+            navigation.handle_search_input(controller, view.search, key)
+        elif view.aside and edits_instead_of_leaving(key, controller.keys, view.aside.draft):
+            view.aside.draft.press(key, controller.keys)  # Nothing of a side question is saved.
+        elif not edits_instead_of_leaving(key, controller.keys, view.draft):
             return False
         elif not is_interrupt:
-            view.draft.press(key, seat.keys)
-        elif seat.shell.running:
+            view.draft.press(key, controller.keys)
+        elif controller.shell.running:
             return False
         else:
-            composer.clear_draft(seat)
+            composer.clear_draft(controller)
         return True
 
     def _quitting_actions(self) -> dict[str, Callable[[], object]]:
-        seat, view = self.seat, self.seat.view
-        tied = partial(seat.flash, "this session ends with craze, so it cannot be left running")
+        controller, view = self.controller, self.controller.view
+        tied = partial(
+            controller.flash, "this session ends with craze, so it cannot be left running"
+        )
         return {
-            "interrupt": partial(side_question.close if view.aside else interrupt, seat),
-            "quit": partial(seat.leave, "quit"),
-            "detach": partial(seat.leave, "detach") if view.outlives_us else tied,
+            "interrupt": partial(
+                commands.close_side_question if view.aside else interrupt, controller
+            ),
+            "quit": partial(controller.leave, "quit"),
+            "detach": partial(controller.leave, "detach") if view.is_detached else tied,
         }
 
     def _card_pages(self) -> dict[str, Callable[[], object]]:
         """The page keys scroll the card if it is cut, and otherwise the transcript."""
-        spans = (span for line in self.seat.stage.frame.lines for span in line)
+        spans = (span for line in self.controller.screens.frame.lines for span in line)
         if not any(span.target == ClickTarget("more") for span in spans):
             return {}
         return {
@@ -137,29 +274,29 @@ class SessionScreen:
         }
 
     def _scroll_card(self, step: int) -> None:
-        self.seat.view.card_scroll += step * self.seat.view.card_page
+        self.controller.view.card_scroll += step * self.controller.view.card_page
 
     def _press_in_aside(self, aside: Aside, key: Key) -> None:
         actions: dict[str, Callable[[], object]] = {
-            "send": partial(side_question.follow_up, self.seat),
+            "send": partial(commands.ask_side_question, self.controller),
             "newline": partial(aside.draft.insert, "\n"),
-            "cancel": partial(side_question.close, self.seat),
-            **navigation.reading_actions(self.seat),
+            "cancel": partial(commands.close_side_question, self.controller),
+            **navigation.reading_actions(self.controller),
         }
-        if not self.seat.keys.dispatch(key, actions):
-            aside.draft.press(key, self.seat.keys)
+        if not self.controller.keys.dispatch(key, actions):
+            aside.draft.press(key, self.controller.keys)
 
     def _press_on_row(self, row: ClickTarget, key: Key) -> bool:
-        seat = self.seat
+        controller = self.controller
         actions: dict[str, Callable[[], object]] = {
-            "agent_open": partial(navigation.view_agent, seat, row.id),
-            "agent_stop": partial(navigation.stop_agent, seat, row.id),
+            "agent_open": partial(navigation.view_agent, controller, row.id),
+            "agent_stop": partial(navigation.stop_agent, controller, row.id),
         }
         if row.kind == "queue":
-            actions = queue.row_actions(seat, row.id)
+            actions = turns.queue_row_actions(controller, row.id)
         elif row.kind == "plan":
-            actions = {"send": partial(settings.implement_plan, seat)}
-        actions["rows_up"] = partial(navigation.move_focus, seat, -1)
-        actions["rows_down"] = partial(navigation.move_focus, seat, 1)
-        actions["cancel"] = partial(setattr, seat.view, "focus", None)
-        return seat.keys.dispatch(key, actions)
+            actions = {"send": partial(settings.implement_plan, controller)}
+        actions["rows_up"] = partial(navigation.move_focus, controller, -1)
+        actions["rows_down"] = partial(navigation.move_focus, controller, 1)
+        actions["cancel"] = partial(setattr, controller.view, "focus", None)
+        return controller.keys.dispatch(key, actions)

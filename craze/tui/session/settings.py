@@ -5,95 +5,110 @@ from functools import partial
 import trio
 
 from craze.errors import Failure
+from craze.llm.models.files import native_dir
 from craze.store.config_writer import save_setting
 from craze.system.terminal_text import row_text
+from craze.tui.dialogs.connect import connect, unconnected
 from craze.tui.dialogs.model import CONNECT, ModelPicker
-from craze.tui.dialogs.picker import Picker
-from craze.tui.dialogs.theme import ThemePicker
-from craze.tui.session import connecting
+from craze.tui.dialogs.picker import Picker, ThemePicker
 from craze.tui.session.controller import Job, SessionController
-from craze.tui.session.sending import send_ahead
-from craze.tui.state.models import ModelRequestedChange, typed_value, values_of
+from craze.tui.session.turns import send_ahead
+from craze.tui.state.models import ModelSelection, typed_value, value_label, values_of
 from craze.tui.state.popups import MenuItem
-from craze.tui.state.updates import value_label
-from craze.tui.state.view import SessionView, mode_kind
+from craze.tui.state.session_view import SessionView, mode_kind
 from craze.tui.themes import NAMES, find_theme
 from protocol.control.commands import Set, SetPermissions
+from protocol.control.errors import Refusal
 from protocol.control.launch import PERMISSIONS
+from protocol.control.queries import RefreshModels
 from protocol.control.settings import ConfigOption, SelectValue, Setting
 
 _IMPLEMENT = "Implement the plan above."
+_REFRESH_MESSAGES = {
+    "applied": "Its models are in /model now.",
+    "current": "Its models are in /model now.",
+    "pending": "Its models will be in /model after this turn.",
+}
+_NEW_SESSIONS_ONLY = "New sessions will have its models."
+_ELSEWHERE = "This session reads another craze directory, so only new sessions have its models."
 
 
-def change(seat: SessionController, job: Job) -> None:
+def change(controller: SessionController, job: Job) -> None:
     """Ahead of the next prompt. During a turn, a slow answer must not hold a cancel up."""
 
     async def counted() -> None:
         try:
             await job()
         finally:
-            seat.settings_on_the_way -= 1
+            controller.pending_settings -= 1
 
-    seat.settings_on_the_way += 1
-    if seat.is_busy:
-        seat.spawn(counted)
-    elif not seat.order(counted):
-        seat.settings_on_the_way -= 1
+    controller.pending_settings += 1
+    if controller.is_busy:
+        controller.spawn(counted)
+    elif not controller.enqueue(counted):
+        controller.pending_settings -= 1
 
 
-def next_mode(seat: SessionController) -> None:
+def next_mode(controller: SessionController) -> None:
     async def step() -> None:
-        ids, current = [mode.id for mode in seat.view.modes], seat.view.model.settings.mode
+        ids, current = (
+            [mode.id for mode in controller.view.modes],
+            controller.view.model.settings.mode,
+        )
         after = ids.index(current) + 1 if current in ids else 0
-        await seat.call(Set(Setting("mode", ids[after % len(ids)])))
+        await controller.call(Set(Setting("mode", ids[after % len(ids)])))
 
-    if seat.view.modes and seat.view.phase == "ready":
-        change(seat, step)
+    if controller.view.modes and controller.view.phase == "ready":
+        change(controller, step)
 
 
-def implement_plan(seat: SessionController) -> None:
+def implement_plan(controller: SessionController) -> None:
     async def switch_and_send(mode_id: str) -> None:
-        await seat.call(Set(Setting("mode", mode_id)))
-        await send_ahead(seat, _IMPLEMENT)
+        await controller.call(Set(Setting("mode", mode_id)))
+        await send_ahead(controller, _IMPLEMENT)
 
-    rows = seat.view.model.settings.slash.items if seat.view.model.settings.slash else ()
+    rows = (
+        controller.view.model.settings.slash.items if controller.view.model.settings.slash else ()
+    )
     named = [r.run.setting.value for r in rows if r.name == "agent" and r.run and r.run.setting]
-    modes = named or [mode.id for mode in seat.view.modes if mode_kind(mode.id) == "implement"]
-    seat.view.offers_plan = False
+    modes = named or [
+        mode.id for mode in controller.view.modes if mode_kind(mode.id) == "implement"
+    ]
+    controller.view.offers_plan = False
     if not modes:
         raise Failure("the agent has no mode to implement a plan in")
-    change(seat, partial(switch_and_send, modes[0]))
+    change(controller, partial(switch_and_send, modes[0]))
 
 
-def choose_model(seat: SessionController, typed: str = "") -> None:
-    view = seat.view
+def choose_model(controller: SessionController, typed: str = "") -> None:
+    view = controller.view
     if typed:
         models = [SelectValue(model.id, model.name) for model in view.models]
         name, _, effort = (typed, "", "") if typed_value(models, typed) else typed.partition(" ")
-        wanted = ModelRequestedChange(
+        wanted = ModelSelection(
             typed_value(models, name) or name, {"effort": effort} if effort else {}
         )
-        return change(seat, partial(_apply, seat, wanted))
+        return change(controller, partial(_apply, controller, wanted))
 
     def chosen(choice: MenuItem) -> None:
         if choice is CONNECT:
-            connecting.connect(seat)
+            connect_provider(controller)
         else:
-            change(seat, partial(_apply, seat, dialog.change(choice)))
+            change(controller, partial(_apply, controller, dialog.change(choice)))
 
-    dialog = ModelPicker(seat.keys, view, offers_connect=connecting.is_worth_offering(seat))
-    seat.ask(dialog, chosen)
+    dialog = ModelPicker(controller.keys, view, offers_connect=_can_connect_more(controller))
+    controller.ask(dialog, chosen)
 
 
-def choose_effort(seat: SessionController, typed: str = "") -> None:
-    view, option = seat.view, seat.view.config.effort
-    if seat.settings_on_the_way or option is None:
+def choose_effort(controller: SessionController, typed: str = "") -> None:
+    view, option = controller.view, controller.view.config.effort
+    if controller.pending_settings or option is None:
         raise Failure("a model switch is still pending")
     model = view.model.settings.model or ""
     default = next((each.default_effort for each in view.models if each.id == model), "")
 
     def set_level(level: str) -> None:
-        change(seat, partial(_apply, seat, ModelRequestedChange(model, {option.id: level})))
+        change(controller, partial(_apply, controller, ModelSelection(model, {option.id: level})))
 
     if typed:
         level = default if typed.lower() == "default" else ""
@@ -102,40 +117,40 @@ def choose_effort(seat: SessionController, typed: str = "") -> None:
             raise Failure(f"no effort {row_text(typed, 40)}: one of {levels}")
         return set_level(level)
     choices = [_level(each.value, option.current, default) for each in option.select_values]
-    picker = Picker(seat.keys, f"effort · {view.model_name}", choices, option.current)
-    seat.ask(picker, lambda choice: set_level(choice.id))
+    picker = Picker(controller.keys, f"effort · {view.model_name}", choices, option.current)
+    controller.ask(picker, lambda choice: set_level(choice.id))
 
 
-def choose_permissions(seat: SessionController, typed: str = "") -> None:
+def choose_permissions(controller: SessionController, typed: str = "") -> None:
     def choose(name: str) -> None:
         if (wanted := next((each for each in PERMISSIONS if each == name), None)) is None:
             raise Failure(f"no permissions {row_text(name, 40)}: one of {', '.join(PERMISSIONS)}")
-        change(seat, partial(seat.call, SetPermissions(wanted)))
+        change(controller, partial(controller.call, SetPermissions(wanted)))
 
     if typed:
         choose(typed.lower())
         return
-    current = seat.view.limits.permissions
+    current = controller.view.limits.permissions
     choices = [
         MenuItem(name, name, about, tag="current" if name == current else "")
         for name, about in PERMISSIONS.items()
     ]
-    picker = Picker(seat.keys, "permissions", choices, current)
+    picker = Picker(controller.keys, "permissions", choices, current)
     picker.width = 76
-    seat.ask(picker, lambda choice: choose(choice.id))
+    controller.ask(picker, lambda choice: choose(choice.id))
 
 
-def choose_theme(seat: SessionController, typed: str = "") -> None:
+def choose_theme(controller: SessionController, typed: str = "") -> None:
     def keep(name: str) -> None:
-        seat.spawn(partial(trio.to_thread.run_sync, save_setting, "theme", name))
+        controller.spawn(partial(trio.to_thread.run_sync, save_setting, "theme", name))
 
     if not typed:
-        seat.ask(ThemePicker(seat.stage), lambda choice: keep(choice.id))
+        controller.ask(ThemePicker(controller.screens), lambda choice: keep(choice.id))
     elif theme := find_theme(typed):
-        seat.stage.theme = theme
+        controller.screens.theme = theme
         keep(theme.name)
     else:
-        seat.view.complain(f"no theme {row_text(typed, 40)}: one of {', '.join(NAMES)}")
+        controller.view.show_error(f"no theme {row_text(typed, 40)}: one of {', '.join(NAMES)}")
 
 
 def _level(level: str, current: str, default: str) -> MenuItem:
@@ -143,20 +158,72 @@ def _level(level: str, current: str, default: str) -> MenuItem:
     return MenuItem(level, level, tag=" · ".join(filter(None, tags)))
 
 
-async def _apply(seat: SessionController, wanted: ModelRequestedChange) -> None:
+async def _apply(controller: SessionController, wanted: ModelSelection) -> None:
     """The model first, then each option that it turns out to have."""
-    view = seat.view
+    view = controller.view
     if wanted.model and wanted.model != view.model.settings.model:
-        await seat.call(Set(Setting("model", wanted.model)))
+        await controller.call(Set(Setting("model", wanted.model)))
     for option_id, word in wanted.options.items():
         option = _option(view, option_id)
         if option is None or (value := typed_value(values_of(option), word.strip())) is None:
             view.note(f"{view.model_name} does not offer {option_id} {value_label(word)}")
         elif value != option.current:
             for_model = view.model.settings.model or ""
-            await seat.call(Set(Setting("config", value, option.id, for_model)))
+            await controller.call(Set(Setting("config", value, option.id, for_model)))
 
 
 def _option(view: SessionView, option_id: str) -> ConfigOption | None:
     by_role = view.config.effort if option_id == "effort" else None
     return next((each for each in view.config.options if each.id == option_id), by_role)
+
+
+def _can_connect_more(controller: SessionController) -> bool:
+    """Whether the model dialog should end with a way to connect one more provider."""
+    if not (controller.view.can.models_refresh and controller.is_local):
+        return False
+
+    try:
+        return bool(unconnected())
+    except Failure:
+        return False
+
+
+def connect_provider(controller: SessionController) -> None:
+    has_children = any(
+        agent.info.status == "running" for agent in controller.view.model.agents.values()
+    )
+    if controller.is_busy or has_children:
+        controller.view.note("Finish or stop the running work first, then /connect.")
+    elif not controller.is_local:
+        controller.view.show_error(
+            "/connect: this session is on another machine; run craze auth login there"
+        )
+    else:
+        controller.spawn(partial(_run_connect, controller))
+
+
+async def _run_connect(controller: SessionController) -> None:
+
+    try:
+        outcome = await connect(controller.screens)
+    except Failure as error:
+        raise Failure(f"/connect: {error}") from None
+    for note in outcome.notes if outcome else ():
+        controller.view.note(note)
+    if outcome and outcome.is_usable:
+        controller.view.note(
+            f"Connected {outcome.provider.name}. {await _refresh_models(controller)}"
+        )
+
+
+async def _refresh_models(controller: SessionController) -> str:
+
+    try:
+        refreshed = await controller.call(RefreshModels(str(native_dir())))
+    except Refusal:
+        return _NEW_SESSIONS_ONLY
+    return (
+        _ELSEWHERE
+        if refreshed.same_dir is False
+        else _REFRESH_MESSAGES.get(refreshed.status, _NEW_SESSIONS_ONLY)
+    )

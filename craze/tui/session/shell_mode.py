@@ -7,7 +7,7 @@ import trio
 
 from craze.system.files import os_error_text
 from craze.system.terminal_text import strip_controls
-from craze.tui.desktop.shell import KEPT_BYTES, TIME_LIMIT, run_shell
+from craze.tui.desktop.programs import KEPT_BYTES, TIME_LIMIT, run_shell
 from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft
 from protocol.control.snapshot import Entry
@@ -19,21 +19,21 @@ _RESULTS = 3
 _NO_STATUS = -1
 
 
-def run_draft(seat: SessionController) -> None:
-    view, command = seat.view, seat.view.draft.text[1:].strip()
-    if not seat.is_local:
-        seat.flash("this session is on another machine")
+def run_shell_draft(controller: SessionController) -> None:
+    view, command = controller.view, controller.view.draft.text[1:].strip()
+    if not controller.is_local:
+        controller.flash("this session is on another machine")
     elif view.phase != "ready":
-        seat.flash("the session is not ready yet")
-    elif seat.shell.running:
-        seat.flash("a command is already running")
+        controller.flash("the session is not ready yet")
+    elif controller.shell.running:
+        controller.flash("a command is already running")
     elif command:
-        seat.remember(view.draft.text)
-        view.draft, seat.shell.running = Draft(), trio.CancelScope()
+        controller.remember(view.draft.text)
+        view.draft, controller.shell.running = Draft(), trio.CancelScope()
         view.main_viewport.follow()
         tool = Tool(kind="execute", raw_input=command, status="in_progress")
         entry = view.log.add(Entry("", "shell", tool=tool), view.model)
-        seat.spawn(partial(_run, seat, entry, tool, seat.shell.running))
+        controller.spawn(partial(_run, controller, entry, tool, controller.shell.running))
 
 
 def with_result(runs: tuple[ShellRun, ...], run: ShellRun) -> tuple[ShellRun, ...]:
@@ -47,25 +47,27 @@ def with_result(runs: tuple[ShellRun, ...], run: ShellRun) -> tuple[ShellRun, ..
     return tuple(kept)
 
 
-async def _run(seat: SessionController, entry: Entry, tool: Tool, scope: trio.CancelScope) -> None:
+async def _run(
+    controller: SessionController, entry: Entry, tool: Tool, scope: trio.CancelScope
+) -> None:
     def show(output: str) -> None:
         nonlocal tool
         tool = replace(tool, content_text=output)
-        seat.view.log.update(replace(entry, tool=tool))
-        seat.touch()
+        controller.view.log.update(replace(entry, tool=tool))
+        controller.invalidate()
 
     status, ending = None, "killed"
     try:
         with scope:
-            status = await run_shell(tool.raw_input, seat.view.workspace, show)
+            status = await run_shell(tool.raw_input, controller.view.workspace, show)
             ending = f"timed out after {TIME_LIMIT}s" if status is None else ""
     except OSError as error:
         ending = f"could not run it: {os_error_text(error)}"
     finally:
-        seat.shell.running = None
+        controller.shell.running = None
     tool = replace(tool, status="completed", title=f"exit {status}" if status else ending)
     show(tool.content_text)
     run = ShellRun(
         tool.raw_input, _NO_STATUS if status is None else status, strip_controls(tool.content_text)
     )
-    seat.shell.unsent = with_result(seat.shell.unsent, run)
+    controller.shell.unsent = with_result(controller.shell.unsent, run)

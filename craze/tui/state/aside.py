@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
+from craze.system.units import tokens
 from craze.tui.state.draft import Draft
 from craze.tui.state.viewport import Viewport
-from craze.tui.text.units import tokens
 from protocol.control import limits
 from protocol.control.queries import AsideAnswer, Exchange
 from protocol.control.snapshot import Entry

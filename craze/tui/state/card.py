@@ -24,7 +24,7 @@ class CardRow(NamedTuple):
 
 
 @dataclass
-class Picks:
+class CardState:
     ask: Ask
     cursor: int | None = None
     """No row is chosen until the user moves to one, so that a stray Enter answers nothing."""

@@ -10,27 +10,27 @@ from craze.tui.text.spans import Line
 from protocol.control.snapshot import Entry
 from protocol.frozen import frozen
 
-Order: TypeAlias = tuple[int, int]
+EntryOrder: TypeAlias = tuple[int, int]
 Part: TypeAlias = Callable[[], Sequence[Line]]
-FIRST: Order = (-1, 0)
-_LAST: Order = (2**63, 0)
+FIRST: EntryOrder = (-1, 0)
+_LAST: EntryOrder = (2**63, 0)
 _TERSE_KINDS = ("tool", "thought", "note", "error")
 
 
 class DocumentPosition(NamedTuple):
     """A row's address, which holds while entries come and go around it."""
 
-    entry: Order
+    entry: EntryOrder
     part: int = -1
     line: int = 0
 
 
 class DocumentRow(NamedTuple):
-    place: DocumentPosition
+    position: DocumentPosition
     line: Line
 
 
-def order_of(entry: Entry) -> Order:
+def order_of(entry: Entry) -> EntryOrder:
     seq, _, index = entry.id.partition(".")
     return (int(seq), int(index)) if seq.isdecimal() and index.isdecimal() else (0, 0)
 
@@ -40,7 +40,7 @@ class Document:
     sources: Sequence[Sequence[Entry]] = ()
     """Each in order: the session's entries, and this terminal's own."""
     parts: Callable[[Entry], Sequence[Part]] = lambda _: ()
-    floor: Order = FIRST
+    floor: EntryOrder = FIRST
     """What comes before this was cleared."""
 
     def down_from(self, start: DocumentPosition) -> Iterator[DocumentRow]:
@@ -50,7 +50,7 @@ class Document:
             order = order_of(entry)
             for index, part in enumerate(self._spaced_parts(entry, previous), -1):
                 if (order, index) >= start[:2]:
-                    yield from (row for row in _rows(order, index, part) if row.place >= start)
+                    yield from (row for row in _rows(order, index, part) if row.position >= start)
 
     def up_from(self, end: DocumentPosition | None = None) -> Iterator[DocumentRow]:
         """The rows above `end`, nearest first."""
@@ -61,16 +61,16 @@ class Document:
             for index, part in reversed([*enumerate(self._spaced_parts(entry, previous), -1)]):
                 if (order, index) <= end[:2]:
                     rows = reversed(_rows(order, index, part))
-                    yield from (row for row in rows if row.place < end)
+                    yield from (row for row in rows if row.position < end)
 
-    def entries(self, start: Order = FIRST) -> Iterator[Entry]:
+    def entries(self, start: EntryOrder = FIRST) -> Iterator[Entry]:
         def newer(source: Sequence[Entry]) -> Iterator[Entry]:
             first = bisect_left(source, max(start, self.floor), key=order_of)
             return (source[index] for index in range(first, len(source)))
 
         return heapq.merge(*map(newer, self.sources), key=order_of)
 
-    def _older(self, start: Order) -> Iterator[Entry]:
+    def _older(self, start: EntryOrder) -> Iterator[Entry]:
         def older(source: Sequence[Entry]) -> Iterator[Entry]:
             first = bisect_left(source, self.floor, key=order_of) if self.floor > FIRST else 0
             end = len(source) if start == _LAST else bisect_right(source, start, key=order_of)
@@ -87,7 +87,7 @@ class Document:
         return [lambda: () if is_tight or not parts else ((),), *parts]
 
 
-def _rows(order: Order, index: int, part: Part) -> list[DocumentRow]:
+def _rows(order: EntryOrder, index: int, part: Part) -> list[DocumentRow]:
     return [
         DocumentRow(DocumentPosition(order, index, number), line)
         for number, line in enumerate(part())

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from craze.system.terminal_text import cells, cut_cells, strip_controls
 from craze.tui.events import Input, Key, Paste
 from craze.tui.keymap import Keymap
+from protocol.text import KIB, size
 
 _UNDO_STEPS = 100
 _NEXT_WORD = re.compile(r"\W*\w*")
 _LONGEST_GRAPHEME = 32
+_IMAGE = "[Image #"
 
 
 @dataclass
@@ -37,7 +40,7 @@ class Draft:
             self._earlier = [*self._earlier[-_UNDO_STEPS:], (self.text, self.cursor)]
         self.text, self.cursor = self.text[:start] + text + self.text[end:], start + len(text)
 
-    def take(self, event: Input, keys: Keymap) -> bool:
+    def handle(self, event: Input, keys: Keymap) -> bool:
         """Apply a key or a paste as a one-line field does. False if it means nothing here."""
         if isinstance(event, Paste):
             self.insert(" ".join(pasted_text(event.text).strip().split("\n")))
@@ -139,3 +142,44 @@ def graphemes(text: str) -> list[str]:
 def _word_length(text: str) -> int:
     match = _NEXT_WORD.match(text)
     return match.end() if match else 0
+
+
+class OutgoingPrompt(NamedTuple):
+    text: str
+    images: tuple[str, ...] = ()
+
+
+def image_chips(draft: Draft) -> list[str]:
+    """Those that are still whole, in the order of their numbers."""
+    return [chip for chip in draft.chips if chip.startswith(_IMAGE) and chip in draft.text]
+
+
+def add_image(draft: Draft, path: str) -> None:
+    _add_chip(draft, f"{_IMAGE}{_next_number(draft, _IMAGE)}]", path)
+
+
+def add_long_paste(draft: Draft, path: str, text: str) -> None:
+    _add_chip(draft, f"[Pasted #{_next_number(draft, '[Pasted')} · {size(text) // KIB} KiB]", path)
+
+
+def prompt_of(draft: Draft, *, images_as_paths: bool = False) -> OutgoingPrompt:
+    """Images are numbered afresh, since the agent counts only those that it gets."""
+    text, images = draft.text.strip(), image_chips(draft)
+    for number, chip in enumerate(images, 1):
+        path = f": {draft.chips[chip]}" if images_as_paths else ""
+        text = text.replace(chip, f"{_IMAGE}{number}{path}]")
+    for chip, path in draft.chips.items():
+        if not chip.startswith(_IMAGE):
+            text = text.replace(chip, f"[Pasted text: {path}]")
+    return OutgoingPrompt(
+        text, () if images_as_paths else tuple(draft.chips[chip] for chip in images)
+    )
+
+
+def _next_number(draft: Draft, kind: str) -> int:
+    return 1 + sum(chip.startswith(kind) for chip in draft.chips)
+
+
+def _add_chip(draft: Draft, chip: str, path: str) -> None:
+    draft.chips[chip] = path
+    draft.insert(chip)

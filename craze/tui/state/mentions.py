@@ -19,15 +19,15 @@ _OPEN_QUOTE = re.compile(r'(?<!\S)@"(?:[^"\\\n]|\\.)*\Z')
 class FileIndex:
     lines: str
     """Every file and folder, shortest first. As one string, a regex searches them at C's speed."""
-    remark: str = ""
+    note: str = ""
 
     @classmethod
-    def of(cls, files: Iterable[str], remark: str = "") -> "FileIndex":
+    def of(cls, files: Iterable[str], note: str = "") -> "FileIndex":
         paths = {path for path in files if not _UNFIT.search(path)}
         for path in list(paths):
             while (path := path[: path.rfind("/", 0, -1) + 1]) and path not in paths:
                 paths.add(path)
-        return cls("\n".join(sorted(sorted(paths), key=len)), remark)
+        return cls("\n".join(sorted(sorted(paths), key=len)), note)
 
 
 def mention_at_cursor(draft: Draft) -> Word | None:
@@ -38,7 +38,7 @@ def mention_at_cursor(draft: Draft) -> Word | None:
     return word if word.text[:1] == "@" and draft.cursor > word.start and not is_closed else None
 
 
-def mentioned(word: str) -> str:
+def mentioned_path(word: str) -> str:
     """The path that a mention, whole or begun, spells."""
     if word.startswith('@"'):
         return re.sub(r'\\(.)|"$', lambda match: match[1] or "", word[2:])
@@ -51,7 +51,7 @@ def mention(path: str) -> str:
     return f"@{path} "
 
 
-def entered(pick: str) -> str:
+def kept_open(pick: str) -> str:
     """A picked folder left open, so that the popup goes on inside it. A file stays picked."""
     begun = pick.rstrip(" ").removesuffix('"')
     return begun if begun.endswith("/") else pick
@@ -61,9 +61,9 @@ def file_popup(word: Word, index: FileIndex | None) -> Popup:
     if index is None:
         return Popup(word, (), "searching…")
     if not index.lines:
-        return Popup(word, (), index.remark or "no files here")
-    choices, more = _choices(index, mentioned(word.text))
-    return Popup(word, choices, index.remark if choices else "nothing matches", more)
+        return Popup(word, (), index.note or "no files here")
+    choices, more = _choices(index, mentioned_path(word.text))
+    return Popup(word, choices, index.note if choices else "nothing matches", more)
 
 
 @lru_cache(maxsize=4)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import field
 
+from craze.tui.state.session_view import SessionView
 from protocol.control.settings import ConfigOption, Model, SelectValue
 from protocol.frozen import frozen
 
@@ -11,7 +12,7 @@ _SWITCH = (SelectValue("false", "off"), SelectValue("true", "on"))
 
 
 @frozen
-class ModelRequestedChange:
+class ModelSelection:
     model: str
     options: dict[str, str] = field(default_factory=dict)
     """New values by option id, in the order to apply them. `effort` names that option by role."""
@@ -42,3 +43,18 @@ def typed_value(values: Sequence[SelectValue], word: str) -> str | None:
         if len(hits) == 1:
             return hits[0].value
     return None
+
+
+def model_options(view: SessionView) -> list[ConfigOption]:
+    """The options that belong to the current model, effort first."""
+    others = ("model", "mode")
+    options = [o for o in view.config.options if o.category not in others and o.id not in others]
+    return sorted(options, key=lambda option: option != view.config.effort)
+
+
+def option_label(view: SessionView, option: ConfigOption) -> str:
+    return "effort" if option == view.config.effort else (option.name or option.id).lower()
+
+
+def value_label(value: str) -> str:
+    return {"true": "on", "false": "off"}.get(value, value)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from craze.system.terminal_text import cells
 from craze.tui.state.document import Document, DocumentPosition, order_of
 from craze.tui.state.draft import Draft
-from craze.tui.state.log import Folds, paths_of
+from craze.tui.state.local_log import Folds, paths_of
 from craze.tui.state.viewport import Viewport
 from craze.tui.text.spans import Line, plain
 from protocol.control.snapshot import Entry
@@ -19,7 +19,7 @@ _MARKUP = str.maketrans("", "", "*`")
 class TranscriptSearch:
     query: Draft = field(default_factory=Draft)
     found: DocumentPosition | None = None
-    remark: str = ""
+    note: str = ""
 
     def columns(self, line: Line) -> list[tuple[int, int]]:
         """The cells of `line` that match."""
@@ -28,23 +28,23 @@ class TranscriptSearch:
         return [(cells(text[: m.start()]), cells(text[: m.end()])) for m in matches if m.group()]
 
     def restart(self, viewport: Viewport, folds: Folds) -> None:
-        self.found, self.remark = None, ""
+        self.found, self.note = None, ""
         if self.query.text:
             self.step(viewport, folds, -1)
 
     def begin_at(self, entry: Entry, viewport: Viewport, folds: Folds) -> None:
         """Go to the first match in `entry`, or to its start if the match is not drawn."""
-        self.found = next(iter(self._places(viewport.document, entry, folds)), None)
+        self.found = next(iter(self._positions(viewport.document, entry, folds)), None)
         viewport.show(self.found or DocumentPosition(order_of(entry)), above=viewport.height // 2)
 
     def step(self, viewport: Viewport, folds: Folds, direction: int) -> None:
         """Go to the next match above (-1) or below (1)."""
-        place = next(self._matches(viewport.document, folds, direction), None)
-        self.remark = "" if place else "no more matches" if self.found else "no match"
-        if place:
-            self.found = place
-            if all(row.place != place for row in viewport.page()):
-                viewport.show(place, above=viewport.height // 2)
+        position = next(self._matches(viewport.document, folds, direction), None)
+        self.note = "" if position else "no more matches" if self.found else "no match"
+        if position:
+            self.found = position
+            if all(row.position != position for row in viewport.page()):
+                viewport.show(position, above=viewport.height // 2)
 
     def _matches(
         self, document: Document, folds: Folds, direction: int
@@ -54,21 +54,21 @@ class TranscriptSearch:
             if at and (order_of(entry) < at.entry if direction > 0 else order_of(entry) > at.entry):
                 continue
             if query in _source(entry).lower().translate(_MARKUP):
-                for place in self._places(document, entry, folds)[::direction]:
-                    if at is None or (place > at if direction > 0 else place < at):
-                        yield place
+                for position in self._positions(document, entry, folds)[::direction]:
+                    if at is None or (position > at if direction > 0 else position < at):
+                        yield position
 
-    def _places(self, document: Document, entry: Entry, folds: Folds) -> list[DocumentPosition]:
+    def _positions(self, document: Document, entry: Entry, folds: Folds) -> list[DocumentPosition]:
         """The entry's rows that match. It is unfolded if that is what brings one into view."""
         for _ in range(2):
-            places = [
+            positions = [
                 DocumentPosition(order_of(entry), index, number)
                 for index, part in enumerate(document.parts(entry))
                 for number, line in enumerate(part())
                 if self.columns(line)
             ]
-            if places:
-                return places
+            if positions:
+                return positions
             folds.toggle(entry.id)
         return []
 

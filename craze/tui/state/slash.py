@@ -1,8 +1,9 @@
 """The slash commands on offer: the session's, and those that only this client has."""
 
 from craze.tui.state.draft import Draft
+from craze.tui.state.mentions import file_popup, mention_at_cursor
 from craze.tui.state.popups import MenuItem, Popup, matching, word_at_cursor
-from craze.tui.state.view import SessionView
+from craze.tui.state.session_view import SessionView
 from protocol.control.settings import SlashRow, SlashRun
 
 _LOCAL = (
@@ -22,7 +23,7 @@ _LOCAL = (
 _KINDS = ("prompt", "method", "picker", "aside", "local", "unavailable")
 
 
-def commands(view: SessionView) -> list[SlashRow]:
+def available_commands(view: SessionView) -> list[SlashRow]:
     """Built-ins first. The first that can be shown keeps a name."""
     section = view.model.settings.slash
     rows = [*(section.items if section else ()), *map(_local, _LOCAL)]
@@ -33,12 +34,14 @@ def commands(view: SessionView) -> list[SlashRow]:
     return list(by_name.values())
 
 
-def invoked(view: SessionView, text: str) -> tuple[SlashRow, str] | None:
+def invoked_command(view: SessionView, text: str) -> tuple[SlashRow, str] | None:
     """The built-in that a draft runs, and its argument. Anything else is a prompt."""
     if not text.startswith("/"):
         return None
     name, *rest = text.split(maxsplit=1)
-    row = next((row for row in commands(view) if f"/{row.name}".lower() == name.lower()), None)
+    row = next(
+        (row for row in available_commands(view) if f"/{row.name}".lower() == name.lower()), None
+    )
     if row is None or row.run is None or row.run.kind == "prompt":
         return None
     is_one_line = "\n" not in text.strip()
@@ -52,7 +55,7 @@ def slash_popup(view: SessionView, draft: Draft) -> Popup | None:
     builtins_too = word.start == 0 and "\n" not in draft.text
     choices = [
         MenuItem(f"/{row.name} ", f"/{row.name}", _about(row))
-        for row in commands(view)
+        for row in available_commands(view)
         if builtins_too or row.source != "builtin"
     ]
     found = matching(choices, word.text[1:])
@@ -78,8 +81,17 @@ def _can_show(row: SlashRow, view: SessionView) -> bool:
         "aside": view.can.aside,
         "effort": view.config.effort is not None,
     }
-    local = {"sessions": view.has_list, "new": view.may_start_others, "detach": view.outlives_us}
+    local = {"sessions": view.has_list, "new": view.may_start_others, "detach": view.is_detached}
     local |= dict.fromkeys(("diff", "rewind"), view.can.checkpoints)
     local["permissions"] = view.can.permissions
     is_local = row.run is not None and row.run.kind == "local"
     return needs.get(row.requires, False) and (not is_local or local.get(row.name, True))
+
+
+def current_popup(view: SessionView) -> Popup | None:
+    if view.aside or view.viewed_agent or view.search or view.focus or view.confirming:
+        return None
+    if view.in_shell_mode:
+        return view.popup.over(None)
+    word = mention_at_cursor(view.draft)
+    return view.popup.over(file_popup(word, view.files) if word else slash_popup(view, view.draft))

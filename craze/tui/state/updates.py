@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from craze.client.mirror import Reconnecting, Reseeded, Update
 from craze.system.terminal_text import row_text
-from craze.tui.state.log import LocalLog
-from craze.tui.state.view import SessionView, mode_kind
+from craze.tui.state.local_log import LocalLog
+from craze.tui.state.models import model_options, option_label, value_label
+from craze.tui.state.session_view import SessionView, mode_kind
 from craze.tui.state.viewport import Viewport
 from protocol.control import events as ev
 from protocol.control.launch import PERMISSIONS
 from protocol.control.notifications import AsideChunk, EventArrived, Synchronized
-from protocol.control.settings import ConfigOption
 from protocol.control.snapshot import Entry, Settings
 from protocol.transcript import shell_context
 
@@ -24,7 +24,7 @@ class ViewUpdater:
     _permissions: str = ""
     _incarnation: str = ""
 
-    def take(self, update: Update, now: float) -> None:
+    def handle(self, update: Update, now: float) -> None:
         view = self.view
         match update:
             case EventArrived(event=ev.TextEvent() | ev.ThoughtEvent()):
@@ -116,22 +116,7 @@ class ViewUpdater:
 
 def fail_start(view: SessionView, why: str) -> None:
     view.phase, view.error = "failed", why or "the session could not start"
-    view.complain(view.error)
-
-
-def model_options(view: SessionView) -> list[ConfigOption]:
-    """The options that belong to the current model, effort first."""
-    others = ("model", "mode")
-    options = [o for o in view.config.options if o.category not in others and o.id not in others]
-    return sorted(options, key=lambda option: option != view.config.effort)
-
-
-def option_label(view: SessionView, option: ConfigOption) -> str:
-    return "effort" if option == view.config.effort else (option.name or option.id).lower()
-
-
-def value_label(value: str) -> str:
-    return {"true": "on", "false": "off"}.get(value, value)
+    view.show_error(view.error)
 
 
 def _is_a_rejected_plan(entry: Entry) -> bool:

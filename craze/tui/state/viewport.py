@@ -13,7 +13,7 @@ _WHOLE_ROW = 10_000
 
 
 class Cell(NamedTuple):
-    place: DocumentPosition
+    position: DocumentPosition
     column: int
 
 
@@ -22,19 +22,21 @@ class TextSelection:
     anchor: Cell
     head: Cell
 
-    def columns(self, place: DocumentPosition) -> tuple[int, int] | None:
+    def columns(self, position: DocumentPosition) -> tuple[int, int] | None:
         """The selected cells of one row, as a start and an end. Both ends of a drag count."""
         first, last = sorted((self.anchor, self.head))
-        if not first.place <= place <= last.place:
+        if not first.position <= position <= last.position:
             return None
-        start = first.column if place == first.place else 0
-        return start, last.column + 1 if place == last.place else _WHOLE_ROW
+        start = first.column if position == first.position else 0
+        return start, last.column + 1 if position == last.position else _WHOLE_ROW
 
     def text(self, document: Document) -> str:
         first, last = sorted((self.anchor, self.head))
         pieces = []
-        for row in takewhile(lambda row: row.place <= last.place, document.down_from(first.place)):
-            start, end = self.columns(row.place) or (0, 0)
+        for row in takewhile(
+            lambda row: row.position <= last.position, document.down_from(first.position)
+        ):
+            start, end = self.columns(row.position) or (0, 0)
             pieces.append(plain(split_at(split_at(row.line, end)[0], start)[1]).rstrip())
         return "\n".join(pieces)
 
@@ -66,7 +68,7 @@ class Viewport:
 
     def scroll(self, rows: int) -> None:
         if page := self.page():
-            self.show(page[0].place, above=-rows)
+            self.show(page[0].position, above=-rows)
 
     def scroll_pages(self, pages: int) -> None:
         self.scroll(pages * max(self.height - 2, 1))
@@ -74,15 +76,17 @@ class Viewport:
     def scroll_to_start(self) -> None:
         self.top = DocumentPosition(FIRST)
 
-    def show(self, place: DocumentPosition, *, above: int) -> None:
+    def show(self, position: DocumentPosition, *, above: int) -> None:
         """Scroll so that `place` has that many rows above it."""
-        walk = self.document.up_from(place) if above > 0 else self.document.down_from(place)
+        walk = self.document.up_from(position) if above > 0 else self.document.down_from(position)
         rows = list(islice(walk, above if above > 0 else 1 - above))
-        self.top = rows[-1].place if rows else place
+        self.top = rows[-1].position if rows else position
 
     def cell_at(self, x: int, y: int) -> Cell | None:
         """The nearest cell in view."""
         page = self.page()
         return (
-            Cell(page[max(min(y - self.screen_row, len(page) - 1), 0)].place, x) if page else None
+            Cell(page[max(min(y - self.screen_row, len(page) - 1), 0)].position, x)
+            if page
+            else None
         )

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Final
 
+from urwid import AttrSpec, Canvas
+
 from craze.tui.frames import Frame
-from craze.tui.terminal.toolkit import AttrSpec, Canvas
 from craze.tui.text.spans import Line, Style, pad
 from craze.tui.themes import Theme
 from protocol.frozen import frozen

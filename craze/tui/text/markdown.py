@@ -1,20 +1,75 @@
 """Markdown as lines. Importing this loads the parser, so the first frame does without it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from craze.tui.text.chunks import Chunk
 from craze.tui.text.code import code_block
-from craze.tui.text.spans import ACCENT, BORDER, DIM, FAINT, PLAIN, Line, Style, TextSpan, plain
-from craze.tui.text.tables import table
-from craze.tui.text.wrap import behind, hanging, wrap
+from craze.tui.text.spans import (
+    ACCENT,
+    BORDER,
+    DIM,
+    FAINT,
+    PLAIN,
+    Line,
+    Style,
+    TextSpan,
+    joined,
+    plain,
+    width_of,
+)
+from craze.tui.text.wrap import hanging, with_prefix, wrap
 
+_NARROWEST_COLUMN = 6
 PROSE_CELLS = 100
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _BULLETS = "•◦▪"
 _BOXES = {"[ ] ": "○ ", "[x] ": "✓ ", "[X] ": "✓ "}
+
+
+def fit_table(rows: Sequence[Sequence[Line]], aligns: Sequence[str], width: int) -> list[Line]:
+    """The first row is the header."""
+    natural = [max(1, *map(width_of, column)) for column in zip(*rows, strict=True)]
+    room = width - 3 * len(natural) - 1
+    if sum(min(size, _NARROWEST_COLUMN) for size in natural) > room:
+        return _records(rows, width)
+    limit = next(n for n in range(room, 0, -1) if sum(min(size, n) for size in natural) <= room)
+    widths = [min(size, limit) for size in natural]
+    head, *body = (_table_row(row, widths, aligns) for row in rows)
+    between = [_edge("├┼┤", widths)] if any(len(row) > 1 for row in body) else []
+    lines = [line for row in body for line in (*between, *row)][len(between) :]
+    return [_edge("╭┬╮", widths), *head, _edge("├┼┤", widths), *lines, _edge("╰┴╯", widths)]
+
+
+def _edge(corners: str, widths: Sequence[int]) -> Line:
+    return (FAINT(corners[0] + corners[1].join("─" * (size + 2) for size in widths) + corners[2]),)
+
+
+def _table_row(row: Sequence[Line], widths: Sequence[int], aligns: Sequence[str]) -> list[Line]:
+    wrapped = zip_longest(*map(wrap, row, widths), fillvalue=())
+    return [
+        (FAINT("│ "), *joined(map(_aligned, cells, widths, aligns), FAINT(" │ ")), FAINT(" │"))
+        for cells in wrapped
+    ]
+
+
+def _aligned(cell: Line, width: int, align: str) -> Line:
+    gap = width - width_of(cell)
+    before = {"right": gap, "center": gap // 2}.get(align, 0)
+    return (PLAIN(" " * before), *cell, PLAIN(" " * (gap - before)))
+
+
+def _records(rows: Sequence[Sequence[Line]], width: int) -> list[Line]:
+    """Too narrow for columns: each row becomes lines of `heading: value`."""
+    lines: list[Line] = []
+    for row in rows[1:]:
+        lines.append(())
+        for heading, cell in zip(rows[0], row, strict=True):
+            lines += wrap((*heading, FAINT(": "), *cell), width)
+    return lines[1:] or wrap(joined(rows[0], FAINT(" │ ")), width)
 
 
 def chunk_lines(chunk: Chunk, width: int) -> tuple[Line, ...]:
@@ -42,7 +97,7 @@ def _block(node: Node, width: int, style: Style, depth: int) -> list[Line]:
             return _list(node, width, style, depth)
         case "blockquote":
             quoted = _blocks(node.children, width - 2, DIM._replace(italic=True), depth)
-            return behind(FAINT("│ "), quoted)
+            return with_prefix(FAINT("│ "), quoted)
         case "fence" | "code_block":
             return code_block(node.content, node.info.strip().partition(" ")[0], width)
         case "hr":
@@ -66,13 +121,13 @@ def _list(node: Node, width: int, style: Style, depth: int) -> list[Line]:
     lines: list[Line] = []
     for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
         mark = f"{number}. " if node.type == "ordered_list" else f"{_BULLETS[depth % 3]} "
-        mark = _take_box(item) or mark
+        mark = _pop_checkbox(item) or mark
         body = _blocks(item.children, width - len(mark), style, depth + 1)
         lines += hanging((ACCENT(mark),), body or [()])
     return lines
 
 
-def _take_box(item: Node) -> str:
+def _pop_checkbox(item: Node) -> str:
     """The glyph for a task list's `[x]`, which is taken out of the item's text."""
     first = next((node for node in item.walk() if not node.children), item)
     if first.type != "text" or not first.token or first.content[:4] not in _BOXES:
@@ -84,7 +139,7 @@ def _take_box(item: Node) -> str:
 def _table(node: Node, width: int) -> list[Line]:
     rows = [row.children for section in node.children for row in section.children]
     aligns = [str(cell.attrs.get("style", "")).partition(":")[2] for cell in rows[0]]
-    return table([[_cell(cell) for cell in row] for row in rows], aligns, width)
+    return fit_table([[_cell(cell) for cell in row] for row in rows], aligns, width)
 
 
 def _cell(node: Node) -> Line:

@@ -121,7 +121,7 @@ def marked(line: Line, start: int, end: int, role: str = "selection") -> Line:
     return (*before, *on_background(middle, role), *after)
 
 
-def aimed(line: Line, target: ClickTarget) -> Line:
+def with_target(line: Line, target: ClickTarget) -> Line:
     """`line` with `target` on every span that has none of its own."""
     return tuple(span if span.target else span._replace(target=target) for span in line)
 

@@ -16,7 +16,7 @@ def wrap(line: Line, width: int) -> list[Line]:
     text = "".join(span.text for span in line)
     rows, spans, start = [], list(reversed(line)), 0
     for end in breaks(text, width):
-        rows.append(_take(spans, end - start))
+        rows.append(_pop_characters(spans, end - start))
         start = end
     return rows
 
@@ -53,7 +53,7 @@ def hanging(first: Sequence[TextSpan], lines: Iterable[Line]) -> list[Line]:
     return [(*(indent if index else first), *line) for index, line in enumerate(lines)]
 
 
-def behind(rail: TextSpan, lines: Iterable[Line]) -> list[Line]:
+def with_prefix(rail: TextSpan, lines: Iterable[Line]) -> list[Line]:
     return [(rail, *line) for line in lines]
 
 
@@ -62,7 +62,7 @@ def _wrapped(line: str, style: Style, width: int) -> list[Line]:
     return wrap((style(line),), width)
 
 
-def _take(stack: list[TextSpan], characters: int) -> Line:
+def _pop_characters(stack: list[TextSpan], characters: int) -> Line:
     row = []
     while stack and characters > 0:
         span = stack.pop()

@@ -3,8 +3,8 @@
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.tui.frames import Frame, RenderContext
-from craze.tui.state.card import CardRow, Picks
-from craze.tui.state.view import SessionView
+from craze.tui.state.card import CardRow, CardState
+from craze.tui.state.session_view import SessionView
 from craze.tui.text.diffs import diff_lines, tally
 from craze.tui.text.spans import (
     ACCENT,
@@ -17,46 +17,45 @@ from craze.tui.text.spans import (
     ClickTarget,
     Line,
     Style,
-    aimed,
     clip,
     width_of,
+    with_target,
 )
-from craze.tui.text.wrap import behind, hanging, wrap, wrap_text
-from craze.tui.widgets.box import box
-from craze.tui.widgets.menu import first_shown
+from craze.tui.text.wrap import hanging, with_prefix, wrap, wrap_text
+from craze.tui.widgets.controls import box, first_shown
 from protocol.control.asks import Ask, Permission, Plan, Question
 
 _KIND = Style("warn", bold=True)
 _BAR = WARN("┃ ")
 
 
-def card(view: SessionView, paint: RenderContext, most_rows: int) -> list[Line]:
+def card(view: SessionView, context: RenderContext, most_rows: int) -> list[Line]:
     if (shown := view.card) is None:
         return []
     ask = shown.body.ask
-    picks = _picks_for(view, ask)
+    card_state = _card_state_for(view, ask)
     if isinstance(ask, Question):
-        return _question(picks, ask, paint, most_rows)
+        return _question(card_state, ask, context, most_rows)
     if isinstance(ask, Plan):
         return _decision(
-            view, picks, (_KIND("plan "), STRONG(row_text(ask.name))), [], paint, most_rows
+            view, card_state, (_KIND("plan "), STRONG(row_text(ask.name))), [], context, most_rows
         )
     names_its_file = any(ask.tool == diff.path for diff in ask.diffs)  # The diff says it below.
     subject = "edit" if names_its_file else ask.tool
     header = (_KIND("permission "), STRONG(row_text(subject)))
-    detail = permission_detail(ask, paint.width - 2)
+    detail = permission_detail(ask, context.width - 2)
     if not ask.diffs:
         says_it_all = (
-            header[1].text == (ask.command or ask.tool) and width_of(header) <= paint.width
+            header[1].text == (ask.command or ask.tool) and width_of(header) <= context.width
         )
-        detail = [] if says_it_all else detail or wrap_text(ask.tool, BRIGHT, paint.width - 2)
-    return _decision(view, picks, header, detail, paint, most_rows)
+        detail = [] if says_it_all else detail or wrap_text(ask.tool, BRIGHT, context.width - 2)
+    return _decision(view, card_state, header, detail, context, most_rows)
 
 
-def _picks_for(view: SessionView, ask: Ask) -> Picks:
-    if view.picks is None or view.picks.ask != ask:
-        view.picks = Picks(ask)
-    return view.picks
+def _card_state_for(view: SessionView, ask: Ask) -> CardState:
+    if view.card_state is None or view.card_state.ask != ask:
+        view.card_state = CardState(ask)
+    return view.card_state
 
 
 def permission_detail(ask: Permission, width: int) -> list[Line]:
@@ -70,81 +69,89 @@ def permission_detail(ask: Permission, width: int) -> list[Line]:
 
 def _decision(
     view: SessionView,
-    picks: Picks,
+    card_state: CardState,
     header: Line,
     detail: list[Line],
-    paint: RenderContext,
+    context: RenderContext,
     most_rows: int,
 ) -> list[Line]:
     """A permission or a plan. When rows are short, what it would do comes before its options."""
     if most_rows < 2:
-        return [_one_row(header, picks, paint)]
-    wanted = min(len(detail), max(paint.height // 3, 4) - 1)
-    options = _options(picks, paint, paint.width, max(most_rows - 1 - wanted, 1))
+        return [_one_row(header, card_state, context)]
+    wanted = min(len(detail), max(context.height // 3, 4) - 1)
+    options = _options(card_state, context, context.width, max(most_rows - 1 - wanted, 1))
     room = min(wanted, most_rows - 1 - len(options))
-    return [clip(header, paint.width), *behind(_BAR, _page(view, detail, room, paint)), *options]
+    return [
+        clip(header, context.width),
+        *with_prefix(_BAR, _page(view, detail, room, context)),
+        *options,
+    ]
 
 
-def _page(view: SessionView, detail: list[Line], room: int, paint: RenderContext) -> list[Line]:
+def _page(view: SessionView, detail: list[Line], room: int, context: RenderContext) -> list[Line]:
     if len(detail) <= room or room < 2:
         view.card_scroll = 0
         return detail[:room]
     view.card_page = room - 1
     start = view.card_scroll = max(min(view.card_scroll, len(detail) - room + 1), 0)
-    pages = f"{paint.keys.label('page_up')}/{paint.keys.label('page_down')}"
+    pages = f"{context.keys.label('page_up')}/{context.keys.label('page_down')}"
     where = DIM(
         f"… lines {start + 1}–{start + room - 1} of {len(detail)} · {pages}", ClickTarget("more")
     )
     return [*detail[start : start + room - 1], (where,)]
 
 
-def _question(picks: Picks, ask: Question, paint: RenderContext, most_rows: int) -> list[Line]:
-    item, width = picks.item, paint.width
-    count = _KIND(f"question {picks.number + 1}/{max(len(ask.questions), 1)}  ")
+def _question(
+    card_state: CardState, ask: Question, context: RenderContext, most_rows: int
+) -> list[Line]:
+    item, width = card_state.item, context.width
+    count = _KIND(f"question {card_state.number + 1}/{max(len(ask.questions), 1)}  ")
     if most_rows < 3:
-        return [_one_row((count, STRONG(row_text(item.prompt))), picks, paint)]
+        return [_one_row((count, STRONG(row_text(item.prompt))), card_state, context)]
     title = row_text(ask.title) if ask.title != item.prompt else ""
     fits = "\n" not in item.prompt and width_of((count, STRONG(item.prompt))) <= width - 6
-    if fits and not (title and most_rows > len(picks.rows) + 2):
+    if fits and not (title and most_rows > len(card_state.rows) + 2):
         heading, body = STRONG(item.prompt), []
     else:
         heading = DIM(title)
-        prompt_rows = max(most_rows - 2 - len(picks.rows), (most_rows - 2) // 2)
+        prompt_rows = max(most_rows - 2 - len(card_state.rows), (most_rows - 2) // 2)
         body = wrap_text(item.prompt, STRONG, width - 4)[:prompt_rows]
-    body += _options(picks, paint, width - 4, most_rows - 2 - len(body))
-    footer = f"{paint.keys.label('menu_toggle')} ticks" if item.allow_multiple else ""
+    body += _options(card_state, context, width - 4, most_rows - 2 - len(body))
+    footer = f"{context.keys.label('menu_toggle')} ticks" if item.allow_multiple else ""
     return box((count, heading), Frame(body), width, footer, WARN).lines
 
 
-def _one_row(header: Line, picks: Picks, paint: RenderContext) -> Line:
-    start = (*clip(header, paint.width // 2 + 4), PLAIN(" "))
-    option = _options(picks, paint, paint.width - width_of(start), 1)
-    return clip((*start, *(span for line in option for span in line)), paint.width)
+def _one_row(header: Line, card_state: CardState, context: RenderContext) -> Line:
+    start = (*clip(header, context.width // 2 + 4), PLAIN(" "))
+    option = _options(card_state, context, context.width - width_of(start), 1)
+    return clip((*start, *(span for line in option for span in line)), context.width)
 
 
-def _options(picks: Picks, paint: RenderContext, width: int, room: int) -> list[Line]:
+def _options(card_state: CardState, context: RenderContext, width: int, room: int) -> list[Line]:
     """Whole if they fit, else one line each, around the chosen one and with their numbers."""
-    rows = picks.rows
+    rows = card_state.rows
     count, options = len(rows), list[list[Line]]()
     for index, row in enumerate(rows):
         number = f"{index + 1}/{count} " if count > room else ""
-        options.append(_option(picks, index, row, number, paint, width))
+        options.append(_option(card_state, index, row, number, context, width))
     if sum(map(len, options)) > room:
-        start = first_shown(count, picks.cursor or 0, room)
+        start = first_shown(count, card_state.cursor or 0, room)
         options = [lines[:1] for lines in options[start : start + room]]
     return [line for lines in options for line in lines]
 
 
 def _option(
-    picks: Picks, index: int, row: CardRow, number: str, paint: RenderContext, width: int
+    card_state: CardState, index: int, row: CardRow, number: str, context: RenderContext, width: int
 ) -> list[Line]:
-    is_current = index == picks.cursor
+    is_current = index == card_state.cursor
     mark: Line = (ACCENT("❯ ") if is_current else DIM("· "), DIM(number))
-    if picks.item.allow_multiple:
-        mark += (OK("[✓] ") if index in picks.ticked else DIM("[ ] "),)
+    if card_state.item.allow_multiple:
+        mark += (OK("[✓] ") if index in card_state.ticked else DIM("[ ] "),)
     about = (
-        paint.keys.label(row.action) if row.action and paint.keys.keys(row.action) else row.about
+        context.keys.label(row.action)
+        if row.action and context.keys.keys(row.action)
+        else row.about
     )
     text = ((STRONG if is_current else PLAIN)(row.label), DIM(f"  {about}".rstrip()))
     lines = hanging(mark, wrap(text, max(width - width_of(mark), 1)))
-    return [aimed(line, ClickTarget("option", str(index))) for line in lines]
+    return [with_target(line, ClickTarget("option", str(index))) for line in lines]

@@ -2,7 +2,7 @@
 
 from craze.system.terminal_text import cut_cells, row_text
 from craze.tui.frames import Frame, RenderContext
-from craze.tui.state.view import SessionView
+from craze.tui.state.session_view import SessionView
 from craze.tui.text.spans import (
     ACCENT,
     BORDER,
@@ -16,25 +16,25 @@ from craze.tui.text.spans import (
     ClickTarget,
     Line,
     Style,
-    aimed,
     clip,
     rule,
+    with_target,
 )
-from craze.tui.widgets.agents import agent_type, listed_agents
-from craze.tui.widgets.field import field, short_field
+from craze.tui.widgets.controls import field, short_field
+from craze.tui.widgets.panels import agent_type, listed_agents
 from craze.tui.widgets.tool_row import GLYPHS
 from protocol.control.tools import Subagent
 
 
-def composer(view: SessionView, paint: RenderContext, most_rows: int) -> Frame:
-    hint, style = _hint(view, paint)
+def composer(view: SessionView, context: RenderContext, most_rows: int) -> Frame:
+    hint, style = _hint(view, context)
     if not hint and view.viewport.top:
-        hint = (ACCENT(f"↓ more below · {paint.keys.label('bottom')}", ClickTarget("bottom")),)
-    title = (DIM(cut_cells(row_text(_title(view)), paint.width // 2)),)
-    crowded = hint and paint.width < 60
-    frame = Frame([rule(paint.width, hint, () if crowded else title, style)])
-    frame.add(_input(view, paint, most_rows))
-    frame.lines.append(rule(paint.width, style=style))
+        hint = (ACCENT(f"↓ more below · {context.keys.label('bottom')}", ClickTarget("bottom")),)
+    title = (DIM(cut_cells(row_text(_title(view)), context.width // 2)),)
+    crowded = hint and context.width < 60
+    frame = Frame([rule(context.width, hint, () if crowded else title, style)])
+    frame.add(_input(view, context, most_rows))
+    frame.lines.append(rule(context.width, style=style))
     if view.focus or view.confirming or _is_choosing(view):
         frame.cursor = None
     return frame
@@ -43,48 +43,50 @@ def composer(view: SessionView, paint: RenderContext, most_rows: int) -> Frame:
 def _title(view: SessionView) -> str:
     if view.aside:
         return "btw"
-    if agent := view.model.agents.get(view.child):
+    if agent := view.model.agents.get(view.viewed_agent):
         return f"({agent.info.model}) " * bool(agent.info.model) + agent.info.description
     return view.title or "craze"
 
 
-def _hint(view: SessionView, paint: RenderContext) -> tuple[Line, Style]:
-    enter, esc = paint.keys.label("send"), paint.keys.label("cancel")
+def _hint(view: SessionView, context: RenderContext) -> tuple[Line, Style]:
+    enter, esc = context.keys.label("send"), context.keys.label("cancel")
     if view.search:
-        keys = f"{enter} earlier · {paint.keys.label('menu_down')} later · {esc} close"
-        return (TEAL(f"find · {view.search.remark or keys}"),), TEAL
+        keys = f"{enter} earlier · {context.keys.label('menu_down')} later · {esc} close"
+        return (TEAL(f"find · {view.search.note or keys}"),), TEAL
     if view.editing:
         return (ACCENT(f"editing · {enter} save · {esc} cancel"),), ACCENT
-    if view.in_shell_mode and not view.child:
+    if view.in_shell_mode and not view.viewed_agent:
         return (PURPLE(f"shell · {enter} run · {esc} clear"),), PURPLE
-    if view.card and view.draft.text.strip() and not (view.aside or view.child):
-        words = _what_enter_does(view, view.card.kind, paint)
+    if view.card and view.draft.text.strip() and not (view.aside or view.viewed_agent):
+        words = _what_enter_does(view, view.card.kind, context)
         return ((WARN(words),), WARN) if words else ((), BORDER)
     return (), BORDER
 
 
 def _is_choosing(view: SessionView) -> bool:
-    return bool(view.card and view.picks and view.picks.cursor is not None)
+    return bool(view.card and view.card_state and view.card_state.cursor is not None)
 
 
-def _what_enter_does(view: SessionView, kind: str, paint: RenderContext) -> str:
-    enter, send_now = paint.keys.label("send"), paint.keys.label("send_now")
+def _what_enter_does(view: SessionView, kind: str, context: RenderContext) -> str:
+    enter, send_now = context.keys.label("send"), context.keys.label("send_now")
     reply = "answers with this" if kind == "question" else "rejects with this reason"
     if _is_choosing(view) or view.draft.text.startswith("/"):
         return ""
-    if view.picks and view.picks.takes_draft:
+    if view.card_state and view.card_state.takes_draft:
         return f"{enter} {reply}"
     return f"{enter} queues your draft · {send_now} {reply}"
 
 
-def _input(view: SessionView, paint: RenderContext, most_rows: int) -> Frame:
-    width, keys = paint.width, paint.keys
+def _input(view: SessionView, context: RenderContext, most_rows: int) -> Frame:
+    width, keys = context.width, context.keys
     if view.search:
         return short_field(view.search.query, TEAL("❯ "), width, "text to find")
     if view.aside:
         return field(view.aside.draft, HEADING("❯ "), width, most_rows, "ask a follow-up")
-    if agent := view.model.agents.get(view.child):
-        return Frame([aimed(clip(_banner(view, agent.info, paint), width), ClickTarget("banner"))])
+    if agent := view.model.agents.get(view.viewed_agent):
+        return Frame(
+            [with_target(clip(_banner(view, agent.info, context), width), ClickTarget("banner"))]
+        )
     if view.confirming:
         question = "cancel the running turn and send?" if width >= 48 else "cancel turn and send?"
         return Frame([(WARN(question), DIM(f" {keys.label('send')} · {keys.label('cancel')}"))])
@@ -98,13 +100,13 @@ def _input(view: SessionView, paint: RenderContext, most_rows: int) -> Frame:
             ]
         )
     mark = FAINT if view.focus or _is_choosing(view) else PURPLE if view.in_shell_mode else HEADING
-    return field(view.draft, mark("❯ "), width, most_rows, _placeholder(view, paint))
+    return field(view.draft, mark("❯ "), width, most_rows, _placeholder(view, context))
 
 
-def _placeholder(view: SessionView, paint: RenderContext) -> str:
-    keys, enter = paint.keys, paint.keys.label("send")
+def _placeholder(view: SessionView, context: RenderContext) -> str:
+    keys, enter = context.keys, context.keys.label("send")
     if view.card:
-        return _card_placeholder(view, view.card.kind, paint)
+        return _card_placeholder(view, view.card.kind, context)
     if view.phase == "failed":
         return f"the session did not start  ·  {keys.label('quit')} quits"
     if view.model.running:
@@ -118,29 +120,29 @@ def _placeholder(view: SessionView, paint: RenderContext) -> str:
     return "message  / for commands"
 
 
-def _card_placeholder(view: SessionView, kind: str, paint: RenderContext) -> str:
-    keys, is_question = paint.keys, kind == "question"
+def _card_placeholder(view: SessionView, kind: str, context: RenderContext) -> str:
+    keys, is_question = context.keys, kind == "question"
     enter, esc = keys.label("send"), keys.label("cancel")
     parts = [
         f"{enter} chooses" if _is_choosing(view) else f"{keys.label('card_down')} {enter} chooses",
         "or type an answer" if is_question else "or type why not",
         f"{esc} skips" if is_question else f"{esc} cancels the turn",
     ]
-    return "  ·  ".join(parts) if paint.width >= 64 else ", ".join(parts[:2])
+    return "  ·  ".join(parts) if context.width >= 64 else ", ".join(parts[:2])
 
 
-def _banner(view: SessionView, info: Subagent, paint: RenderContext) -> Line:
-    keys, is_running = paint.keys, info.status == "running"
+def _banner(view: SessionView, info: Subagent, context: RenderContext) -> Line:
+    keys, is_running = context.keys, info.status == "running"
     state = ("read-only" if view.can.subagent_transcript else "") if is_running else info.status
     parts = [
         f"{'○' if is_running else GLYPHS.get(info.status, DIM('○')).text} @{agent_type(info)}",
         state,
         "" if view.can.subagent_transcript else "receipt only",
         f"{keys.label('agent_leave')} to return",
-        f"{keys.label('agent_next')} next agent" * (len(listed_agents(view, paint)) > 1),
+        f"{keys.label('agent_next')} next agent" * (len(listed_agents(view, context)) > 1),
         f"{keys.label('agent_stop').replace('delete', 'del')} to stop"
         * (is_running and view.can.subagent_cancel),
     ]
-    while len(text := " · ".join(filter(None, parts))) > paint.width and len(parts) > 4:
+    while len(text := " · ".join(filter(None, parts))) > context.width and len(parts) > 4:
         parts.pop()
     return ((TEAL if is_running else WARN)(text),)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from craze.system.terminal_text import strip_controls
+from craze.system.units import elapsed, instant
 from craze.tui.frames import RenderContext
 from craze.tui.state.document import Part
 from craze.tui.text.chunks import Chunk, chunks
 from craze.tui.text.spans import DIM, ERR, PLAIN, STRONG, Line, Style, clip
-from craze.tui.text.units import elapsed, instant
-from craze.tui.text.wrap import behind, hanging, wrap_text
-from craze.tui.widgets.tasks import todo_line
+from craze.tui.text.wrap import hanging, with_prefix, wrap_text
+from craze.tui.widgets.panels import todo_line
 from craze.tui.widgets.tool_row import ToolRowStyle, shell_lines, tool_lines
 from protocol.control.asks import Plan
 from protocol.control.snapshot import Entry
@@ -20,34 +20,36 @@ _INDENT = PLAIN("  ")
 _USER = Style("teal", bold=True)
 
 
-def entry_parts(entry: Entry, look: ToolRowStyle, paint: RenderContext) -> Sequence[Part]:
+def entry_parts(entry: Entry, row_style: ToolRowStyle, context: RenderContext) -> Sequence[Part]:
     if entry.kind == "assistant":
-        return _reply_parts(entry.text, look.width)
+        return _reply_parts(entry.text, row_style.width)
     if entry.kind == "thought":
-        return [partial(_thought, entry, look, paint)]
-    if entry.kind == "note" and entry.end != entry.at and paint.before(instant(entry.end)):
-        left = elapsed(instant(entry.end) - paint.now + 0.999)
-        paint.since(instant(entry.end) % 1)
-        return [partial(_prose, f"{entry.text} · {left}", DIM, look.width)]
-    return [partial(_lines, entry, look)]
+        return [partial(_thought, entry, row_style, context)]
+    if entry.kind == "note" and entry.end != entry.at and context.before(instant(entry.end)):
+        left = elapsed(instant(entry.end) - context.now + 0.999)
+        context.since(instant(entry.end) % 1)
+        return [partial(_prose, f"{entry.text} · {left}", DIM, row_style.width)]
+    return [partial(_lines, entry, row_style)]
 
 
 @lru_cache(maxsize=256)
-def _lines(entry: Entry, look: ToolRowStyle) -> list[Line]:
+def _lines(entry: Entry, row_style: ToolRowStyle) -> list[Line]:
     if entry.tool:
-        return (shell_lines if entry.kind == "shell" else tool_lines)(entry.tool, look)
+        return (shell_lines if entry.kind == "shell" else tool_lines)(entry.tool, row_style)
     if entry.plan:
-        return _plan(entry.plan, look.width)
+        return _plan(entry.plan, row_style.width)
     if entry.kind == "user":
         mark = _USER("↳ " if entry.interject else "❯ ")
-        return hanging((mark,), wrap_text(entry.text, _USER, min(look.width - 2, _PROSE_CELLS)))
+        return hanging(
+            (mark,), wrap_text(entry.text, _USER, min(row_style.width - 2, _PROSE_CELLS))
+        )
     if entry.kind == "error":
-        return _prose(f"error: {entry.text}", ERR, look.width)
-    return _prose(entry.text, DIM, look.width)
+        return _prose(f"error: {entry.text}", ERR, row_style.width)
+    return _prose(entry.text, DIM, row_style.width)
 
 
 def _prose(text: str, style: Style, width: int) -> list[Line]:
-    return behind(_INDENT, wrap_text(text, style, min(width - 2, _PROSE_CELLS)))
+    return with_prefix(_INDENT, wrap_text(text, style, min(width - 2, _PROSE_CELLS)))
 
 
 @lru_cache(maxsize=32)
@@ -59,18 +61,18 @@ def _reply_parts(text: str, width: int) -> list[Part]:
 def _markdown(chunk: Chunk, width: int) -> list[Line]:
     from craze.tui.text.markdown import chunk_lines
 
-    return behind(_INDENT, chunk_lines(chunk, width - 2))
+    return with_prefix(_INDENT, chunk_lines(chunk, width - 2))
 
 
-def _thought(entry: Entry, look: ToolRowStyle, paint: RenderContext) -> list[Line]:
-    began = instant(entry.at, paint.now)
-    seconds = paint.since(began) if entry.open else instant(entry.end, began) - began
+def _thought(entry: Entry, row_style: ToolRowStyle, context: RenderContext) -> list[Line]:
+    began = instant(entry.at, context.now)
+    seconds = context.since(began) if entry.open else instant(entry.end, began) - began
     took = elapsed(seconds) if seconds >= 1 else ""
     label = f"Thinking… {took}" if entry.open else f"Thought for {took}" if took else "Thought"
-    if look.detail == "folded":
-        return [(DIM(f"+ {label}".rstrip(), look.fold),)]
-    body = _prose(entry.text.strip(), DIM._replace(italic=True), look.width)
-    return [(DIM(f"− {label}".rstrip(), look.fold),), *body]
+    if row_style.detail == "folded":
+        return [(DIM(f"+ {label}".rstrip(), row_style.fold),)]
+    body = _prose(entry.text.strip(), DIM._replace(italic=True), row_style.width)
+    return [(DIM(f"− {label}".rstrip(), row_style.fold),), *body]
 
 
 def _plan(plan: Plan, width: int) -> list[Line]:
@@ -80,5 +82,5 @@ def _plan(plan: Plan, width: int) -> list[Line]:
     if body := [line for part in _reply_parts(plan.plan, width) for line in part()]:
         lines += [(), *body]
     if plan.todos:
-        lines += [(), *behind(_INDENT, (todo_line(todo, width - 2) for todo in plan.todos))]
+        lines += [(), *with_prefix(_INDENT, (todo_line(todo, width - 2) for todo in plan.todos))]
     return lines

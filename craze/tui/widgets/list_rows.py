@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from craze.fleet.search.hits import Hit
 from craze.system.terminal_text import cells, cut_cells, row_text
+from craze.system.units import age
 from craze.tui.frames import RenderContext
-from craze.tui.state.items import Clash, ListGroup, ListItem
-from craze.tui.state.listing import SAVED, ListView
+from craze.tui.state.list_view import SAVED, CollisionNote, ListGroup, ListItem, ListView
 from craze.tui.text.spans import (
     ACCENT,
     BORDER,
@@ -22,14 +22,13 @@ from craze.tui.text.spans import (
     ClickTarget,
     Line,
     Style,
-    aimed,
     clip,
     joined,
     on_background,
     pad,
     width_of,
+    with_target,
 )
-from craze.tui.text.units import age
 
 MARKS = {
     "needs you": WARN._replace(bold=True)("!"),
@@ -49,10 +48,10 @@ class _Columns(NamedTuple):
     detail: int
     provider: int
     model: int
-    place: int
+    directory: int
 
 
-def list_rows(view: ListView, paint: RenderContext, height: int) -> list[Line]:
+def list_rows(view: ListView, context: RenderContext, height: int) -> list[Line]:
     """At most `height` of them, around the cursor."""
     groups, cursor = view.groups(), view.cursor
     rows: list[ListGroup | ListItem] = []
@@ -60,17 +59,17 @@ def list_rows(view: ListView, paint: RenderContext, height: int) -> list[Line]:
         rows += [group, *(group.items if group.name != SAVED or view.is_saved_open else ())]
     at = next((n for n, row in enumerate(rows) if _key(row) == cursor), 0)
     start = max(min(at - height // 2, len(rows) - height), 0)
-    columns = _columns(view, [row for row in rows if isinstance(row, ListItem)], paint.width)
+    columns = _columns(view, [row for row in rows if isinstance(row, ListItem)], context.width)
     lines = []
     for row in rows[start : start + height]:
         is_current = _key(row) == cursor
         if isinstance(row, ListItem):
-            line = _item(view, row, columns, paint, is_current)
+            line = _item(view, row, columns, context, is_current)
         else:
-            line = _heading(view, row, paint.width, is_current)
-        line = aimed(pad(line, paint.width), ClickTarget("item", _key(row)))
+            line = _heading(view, row, context.width, is_current)
+        line = with_target(pad(line, context.width), ClickTarget("item", _key(row)))
         lines.append(on_background(line, "panel") if is_current else line)
-    nothing = "no sessions" if not view.query else "" if view.search_news else "nothing matches"
+    nothing = "no sessions" if not view.query else "" if view.search_status else "nothing matches"
     return lines or [(DIM(f"  {nothing}"),)]
 
 
@@ -83,11 +82,11 @@ def _columns(view: ListView, items: Sequence[ListItem], width: int) -> _Columns:
         return min(max(map(cells, texts), default=0), most)
 
     provider = widest([row_text(item.provider) for item in items], 10) * (width >= 70)
-    place = widest([_place(view, item) for item in items], width // 5) * (width >= 56)
+    directory = widest([_directory(view, item) for item in items], width // 5) * (width >= 56)
     model = widest([row_text(item.model) for item in items], _MODEL_CELLS) * (width >= 100)
-    room = width - 4 - _AGE_CELLS - sum(size + 2 for size in (provider, model, place) if size)
+    room = width - 4 - _AGE_CELLS - sum(size + 2 for size in (provider, model, directory) if size)
     title = max(widest([_title(item) for item in items], room // 2), 8)
-    return _Columns(title, room - title - 4, provider, model, place)
+    return _Columns(title, room - title - 4, provider, model, directory)
 
 
 def _heading(view: ListView, group: ListGroup, width: int, is_current: bool) -> Line:
@@ -100,9 +99,9 @@ def _heading(view: ListView, group: ListGroup, width: int, is_current: bool) -> 
 
 
 def _item(
-    view: ListView, item: ListItem, columns: _Columns, paint: RenderContext, is_current: bool
+    view: ListView, item: ListItem, columns: _Columns, context: RenderContext, is_current: bool
 ) -> Line:
-    mark = TEAL(paint.spinner()) if item.state == "working" else MARKS[item.state]
+    mark = TEAL(context.spinner()) if item.state == "working" else MARKS[item.state]
     title_style = STRONG if is_current else DIM if item.state == "saved" else PLAIN
     if item.hit:  # What was said matters more here than who said it.
         spared = sum(size + 2 for size in (columns.provider, columns.model) if size)
@@ -112,7 +111,7 @@ def _item(
         snippet(item.hit, lead=columns.detail // 4) if item.hit else _detail(item, columns.detail),
         (DIM(item.provider),),
         (FAINT(item.model),),
-        (DIM(_place(view, item)),),
+        (DIM(_directory(view, item)),),
     )
     fields = (
         span
@@ -120,8 +119,8 @@ def _item(
         if size > 0
         for span in pad(clip(text, size), size + 2)
     )
-    step = 1 if item.since and paint.now - item.since < 60 else 60
-    when = age(paint.since(item.since, step)) if item.since else "-"
+    step = 1 if item.since and context.now - item.since < 60 else 60
+    when = age(context.since(item.since, step)) if item.since else "-"
     gutter = ACCENT("❯ " if is_current else "  ")
     return (gutter, mark, PLAIN(" "), *fields, DIM(when.rjust(_AGE_CELLS - 1)))
 
@@ -136,7 +135,7 @@ def snippet(hit: Hit, lead: int) -> Line:
     return (*spans, DIM(hit.snippet[at:]))
 
 
-def clash_line(clash: Clash) -> Line:
+def collision_line(clash: CollisionNote) -> Line:
     return ((WARN if clash.merges else ERR)(f"⇄ {clash.text}"),)
 
 
@@ -146,13 +145,13 @@ def _detail(item: ListItem, width: int) -> Line:
     if item.ask and width < _ROOMY_DETAIL_CELLS:
         text = row_text(item.ask.summary) or text
     detail, summary = (_DETAIL_STYLES.get(item.state, DIM)(text),), (PLAIN(row_text(item.summary)),)
-    clash = clash_line(item.clashes[0]) if item.clashes else (PLAIN(""),)
+    clash = collision_line(item.collisions[0]) if item.collisions else (PLAIN(""),)
     is_urgent = item.state in _DETAIL_STYLES
     parts = (
         (detail, summary) if is_urgent else (summary, detail) if item.summary else (clash, detail)
     )
     shown = [part for part in parts if part[0].text]
-    mark = (clash[0].style("⇄ "),) if item.clashes and clash not in shown else ()
+    mark = (clash[0].style("⇄ "),) if item.collisions and clash not in shown else ()
     return (*mark, *joined(shown, FAINT(" · ")))
 
 
@@ -160,7 +159,7 @@ def _title(item: ListItem) -> str:
     return cut_cells(item.name, 28) + " · sub-agent" if item.delegated else item.name
 
 
-def _place(view: ListView, item: ListItem) -> str:
+def _directory(view: ListView, item: ListItem) -> str:
     name = f"{item.machine}:" * bool(item.machine) + (PurePosixPath(item.workspace).name or "/")
     tag = "" if item.key != view.here else " · ended" if view.here_ended else " · here"
     return cut_cells(row_text(name), 24 - len(tag)) + tag

@@ -7,9 +7,8 @@ from craze.fleet.search.hits import SNIPPET_CHARS
 from craze.system.terminal_text import row_text
 from craze.tui.frames import RenderContext
 from craze.tui.state.document import Document, Part
-from craze.tui.state.items import ListItem
-from craze.tui.state.listing import ListView
-from craze.tui.state.log import PathNames, paths_of
+from craze.tui.state.list_view import ListItem, ListView
+from craze.tui.state.local_log import PathNames, paths_of
 from craze.tui.text.spans import (
     ACCENT,
     DIM,
@@ -22,41 +21,50 @@ from craze.tui.text.spans import (
     clip,
     rule,
 )
-from craze.tui.text.wrap import behind, wrap, wrap_text
+from craze.tui.text.wrap import with_prefix, wrap, wrap_text
 from craze.tui.widgets.card import permission_detail
 from craze.tui.widgets.entry_row import entry_parts
-from craze.tui.widgets.list_rows import clash_line, snippet
+from craze.tui.widgets.list_rows import collision_line, snippet
 from craze.tui.widgets.tool_row import ToolRowStyle
 from protocol.control.asks import Permission, summary_of
 from protocol.control.snapshot import Entry
 from protocol.transcript.model import SessionModel
 
 
-def preview(view: ListView, item: ListItem, paint: RenderContext, height: int) -> list[Line]:
+def preview(view: ListView, item: ListItem, context: RenderContext, height: int) -> list[Line]:
     def parts(entry: Entry) -> Sequence[Part]:
         names = tuple(map(PathNames().short, paths_of(entry.tool))) if entry.tool else ()
-        return entry_parts(entry, ToolRowStyle(paint.width, expand_key="", names=names), paint)
+        return entry_parts(entry, ToolRowStyle(context.width, expand_key="", names=names), context)
 
     lines = [
-        rule(paint.width, (PLAIN(item.name),), (DIM(item.place),) * (paint.width >= 60), FAINT)
+        rule(
+            context.width,
+            (PLAIN(item.name),),
+            (DIM(item.directory),) * (context.width >= 60),
+            FAINT,
+        )
     ]
-    lines += [clip(clash_line(each), paint.width) for each in item.clashes[: height // 4]]
+    lines += [clip(collision_line(each), context.width) for each in item.collisions[: height // 4]]
     room = height - len(lines)
     if item.hit:
-        lines += behind(PLAIN("  "), wrap(snippet(item.hit, SNIPPET_CHARS), paint.width - 2))[:room]
+        lines += with_prefix(
+            PLAIN("  "), wrap(snippet(item.hit, SNIPPET_CHARS), context.width - 2)
+        )[:room]
     elif view.preview and view.preview[0] == item.key:
         model = view.preview[1]
-        ask = _ask(item, model, paint, room)
+        ask = _pending_ask(item, model, context, room)
         ask = [(), *ask] if 0 < len(ask) < room - 3 else ask
         rows = islice(Document([model.main.entries], parts).up_from(), room - len(ask))
         lines += [*reversed([row.line for row in rows]), *ask]
     return lines + [()] * (height - len(lines))
 
 
-def _ask(item: ListItem, model: SessionModel, paint: RenderContext, room: int) -> list[Line]:
+def _pending_ask(
+    item: ListItem, model: SessionModel, context: RenderContext, room: int
+) -> list[Line]:
     if (opened := model.asks.get(item.ask.id) if item.ask else None) is None:
         return []
-    ask, keys, width = opened.body.ask, paint.keys, paint.width - 2
+    ask, keys, width = opened.body.ask, context.keys, context.width - 2
     detail = permission_detail(ask, width) if isinstance(ask, Permission) else []
     detail = detail or wrap_text(summary_of(ask), STRONG, width)
     if len(detail) >= room:
@@ -74,4 +82,4 @@ def _ask(item: ListItem, model: SessionModel, paint: RenderContext, room: int) -
             PLAIN(" reject", ClickTarget("list_reject")),
         )
     header = (WARN._replace(bold=True)(f"{row_text(opened.kind)}  "), *choices)
-    return [clip(header, paint.width), *behind(WARN("┃ "), detail)]
+    return [clip(header, context.width), *with_prefix(WARN("┃ "), detail)]

@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice, takewhile
 from pathlib import PurePosixPath
 
+from craze.system.terminal_text import row_text
+from craze.system.units import age, counted, dollars, elapsed, instant, tokens
 from craze.tui.frames import RenderContext
-from craze.tui.state.view import SessionView, mode_kind
+from craze.tui.state.local_log import paths_of
+from craze.tui.state.session_view import SessionView, mode_kind
 from craze.tui.text.spans import (
     ACCENT,
     BRIGHT,
@@ -25,19 +29,91 @@ from craze.tui.text.spans import (
     spread,
     width_of,
 )
-from craze.tui.text.units import age, counted, dollars, instant, tokens
-from craze.tui.widgets.spinner import running_tools
+from craze.tui.widgets.tool_row import command_of
 from protocol.control.settings import Spend, Usage
+from protocol.control.tools import RUNNING_STATUSES, Tool
+from protocol.transcript.model import running_check
 
+_LOOKED_AT = 64
+_VERBS = {"execute": "Running", "edit": "Editing", "read": "Reading"}
+_QUIET_START_SECONDS = 1
+_LEAST_ACTIVITY_CELLS = 20
 _MODE_STYLES = {"implement": ACCENT, "plan": PURPLE, "read-only": TEAL}
 _TOOL_NOUNS = {"read": "read", "edit": "edit", "execute": "command", "fetch": "download"}
 _PHASES = {"unstarted": "not started", "failed": "failed to start"}
 
 
-def facts_row(view: SessionView, paint: RenderContext) -> Line:
+def spinner(view: SessionView, context: RenderContext) -> Line:
+    model, esc = view.model, context.keys.label("cancel")
+    if view.reconnecting:
+        return _spinner_line(context, "Reconnecting…", "", WARN)
+    if view.card:
+        return (WARN("⚠ Waiting for your answer"),)
+    if view.aside and view.aside.asking:
+        return _spinner_line(
+            context, "Answering", _timed(context, view.aside.asked_at, f"{esc} closes")
+        )
+    if view.phase in ("starting", "restoring"):
+        if context.before(view.opened_at + _QUIET_START_SECONDS):
+            return ()
+        hint = f"{context.keys.label('interrupt')} quits"
+        doing = f"{view.phase.capitalize()} {view.provider}".strip()
+        return _spinner_line(context, doing, _timed(context, view.opened_at, hint))
+    if not model.turn.id:
+        return _spinner_line(context, "compacting context…", "") if model.main.compacting else ()
+    began = instant(model.turn.at, context.now)
+    if view.cancelling:
+        return _spinner_line(context, "Cancelling…", _timed(context, began, ""), WARN)
+    # Where Esc closes something first, it is not the key that interrupts.
+    key = context.keys.label("interrupt") if view.viewed_agent or view.search else esc
+    hint = "" if view.aside else f"{key} to interrupt"
+    return _spinner_line(context, _activity(view), _timed(context, began, hint))
+
+
+def running_tools(view: SessionView) -> list[Tool]:
+    """Those of the present turn, latest first."""
+    recent = islice(reversed(view.model.main.entries), _LOOKED_AT if view.model.running else 0)
+    turn = takewhile(lambda entry: entry.kind != "user" or entry.interject, recent)
+    tools = (entry.tool for entry in turn if entry.tool and not entry.tool.task)
+    return [tool for tool in tools if tool.status in RUNNING_STATUSES]
+
+
+def _activity(view: SessionView) -> str:
+    model = view.model
+    if model.main.compacting:
+        return "compacting context…"
+    if command := running_check(model):
+        return f"Checking: {row_text(command)}"
+    agents = (agent.info for agent in model.agents.values())
+    if waited := sum(info.status == "running" and not info.background for info in agents):
+        return f"Waiting for {counted(waited, 'sub-agent')}"
+    tools = running_tools(view)
+    for kind, verb in _VERBS.items():
+        if tool := next((tool for tool in tools if tool.kind == kind), None):
+            names = ", ".join(map(view.paths.short, paths_of(tool)))
+            return (
+                f"{verb} {row_text(command_of(tool) if kind == 'execute' else names or 'a file')}"
+            )
+    return "Thinking…" if model.main.open_kind == "thought" else "Working"
+
+
+def _timed(context: RenderContext, since: float, hint: str) -> str:
+    return f" · {elapsed(context.since(since))}" + f" · {hint}" * bool(hint)
+
+
+def _spinner_line(context: RenderContext, activity: str, rest: str, style: Style = ACCENT) -> Line:
+    start: Line = (style(f"{context.spinner()} {activity}"),)
+    if min(width_of(start), _LEAST_ACTIVITY_CELLS) + len(rest) > context.width:
+        rest = rest.rpartition(" · ")[0] or rest
+    end = (DIM(rest),)
+    start = clip(start, context.width - width_of(end))
+    return clip((*start, *end), context.width)
+
+
+def facts_row(view: SessionView, context: RenderContext) -> Line:
     usage = view.model.settings.usage
-    began = instant(view.mirror.info.started_at, paint.now) if view.mirror else paint.now
-    seconds = paint.since(began, 60)
+    began = instant(view.mirror.info.started_at, context.now) if view.mirror else context.now
+    seconds = context.since(began, 60)
     parts = {
         "workspace": BRIGHT(PurePosixPath(view.workspace).name or "/"),
         "branch": DIM(view.branch),
@@ -53,19 +129,19 @@ def facts_row(view: SessionView, paint: RenderContext) -> Line:
     call = (WARN(f"! {waiting} need{'s' * (waiting == 1)} you", ClickTarget("sessions")),) * bool(
         waiting
     )
-    room = paint.width - (width_of(call) + 2 if call else 0)
+    room = context.width - (width_of(call) + 2 if call else 0)
     order = ("age", "branch", "usage", "provider", "model")
-    return spread(_fitted(parts, order, FAINT(" │ "), room), call, paint.width)
+    return spread(_fitted(parts, order, FAINT(" │ "), room), call, context.width)
 
 
-def state_row(view: SessionView, paint: RenderContext, spinner: Line = ()) -> Line:
+def state_row(view: SessionView, context: RenderContext, spinner: Line = ()) -> Line:
     """`spinner` is given when it has no row of its own."""
-    keys, toast = paint.keys, (BRIGHT(view.toast),) if paint.before(view.toast_until) else ()
-    if toast and width_of(toast) > paint.width - 24:
-        return clip(toast, paint.width)
+    keys, toast = context.keys, (BRIGHT(view.toast),) if context.before(view.toast_until) else ()
+    if toast and width_of(toast) > context.width - 24:
+        return clip(toast, context.width)
     if view.aside or spinner:
         said = spinner or (TEAL(f"side question · {keys.label('cancel')} to return"),)
-        return spread(said, toast, paint.width)
+        return spread(said, toast, context.width)
     mode, model = view.model.settings.mode if view.modes else "", view.model
     agents = sum(agent.info.status == "running" for agent in model.agents.values())
     attached = view.mirror.attached if view.mirror and not view.reconnecting else 0
@@ -81,9 +157,9 @@ def state_row(view: SessionView, paint: RenderContext, spinner: Line = ()) -> Li
         ),
         "attached": DIM(f"{attached} attached" * (attached > 1)),
     }
-    room = paint.width - (width_of(toast) + 2 if toast else 0)
+    room = context.width - (width_of(toast) + 2 if toast else 0)
     order = ("attached", "hint", "queue", "agents", "tools")
-    return spread(_fitted(parts, order, FAINT(" · "), room), toast, paint.width)
+    return spread(_fitted(parts, order, FAINT(" · "), room), toast, context.width)
 
 
 def usage_text(usage: Usage) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from craze.system.terminal_text import row_text
-from craze.tui.state.log import Detail
+from craze.system.units import counted, duration
+from craze.tui.state.local_log import Detail
 from craze.tui.text.diffs import diff_lines, tally
 from craze.tui.text.spans import (
     ACCENT,
@@ -21,8 +22,7 @@ from craze.tui.text.spans import (
     clip,
     width_of,
 )
-from craze.tui.text.units import counted, duration
-from craze.tui.text.wrap import behind, hanging, text_lines, wrap_text
+from craze.tui.text.wrap import hanging, text_lines, with_prefix, wrap_text
 from protocol.control.tools import RUNNING_STATUSES, Output, Task, Tool
 from protocol.frozen import frozen
 
@@ -52,29 +52,36 @@ class ToolRowStyle:
     """The short names of its files."""
 
 
-def tool_lines(tool: Tool, look: ToolRowStyle) -> list[Line]:
+def tool_lines(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
     if tool.task:
-        return _agent(tool, tool.task, look)
+        return _agent(tool, tool.task, row_style)
     if tool.kind == "execute":
-        return _command(tool, look)
+        return _command(tool, row_style)
     label = tool.kind if tool.kind not in ("", "other") else "tool"
-    by_name = tool.kind in ("read", "edit", "delete") and look.names
-    subject = ", ".join(look.names) if by_name else _without(label, tool.title or tool.tool_name)
+    by_name = tool.kind in ("read", "edit", "delete") and row_style.names
+    subject = (
+        ", ".join(row_style.names) if by_name else _without(label, tool.title or tool.tool_name)
+    )
     if tool.diffs and tool.status != "failed":
-        return [_header(tool, label, subject, tally(tool.diffs), look), *_diffs(tool, look)]
-    header, output = _header(tool, label, subject, (), look), _content(tool)
-    if look.detail != "folded":
-        return [header, *_output(output, DIM, look)]
-    return [header, *_first_line(output if tool.status == "failed" else "", ERR, look)]
+        return [
+            _header(tool, label, subject, tally(tool.diffs), row_style),
+            *_diffs(tool, row_style),
+        ]
+    header, output = _header(tool, label, subject, (), row_style), _content(tool)
+    if row_style.detail != "folded":
+        return [header, *_output(output, DIM, row_style)]
+    return [header, *_first_line(output if tool.status == "failed" else "", ERR, row_style)]
 
 
-def shell_lines(tool: Tool, look: ToolRowStyle) -> list[Line]:
+def shell_lines(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
     """A `!` command. Its title is how it ended, if not well."""
     command = hanging(
-        (Style("purple", bold=True)("! ", look.fold),), _wrapped(tool.raw_input, look)
+        (Style("purple", bold=True)("! ", row_style.fold),), _wrapped(tool.raw_input, row_style)
     )
     ending = DIM("running…") if tool.status in RUNNING_STATUSES else ERR(tool.title)
-    whole = ToolRowStyle(look.width, "folded" if look.detail == "folded" else "whole", look.fold)
+    whole = ToolRowStyle(
+        row_style.width, "folded" if row_style.detail == "folded" else "whole", row_style.fold
+    )
     output = _output(tool.content_text, DIM, whole, from_end=True)
     return [*command, *output, *([(_INDENT, ending)] if ending.text else [])]
 
@@ -84,40 +91,42 @@ def command_of(tool: Tool) -> str:
     return tool.title.strip("`") if is_json or not tool.raw_input else tool.raw_input
 
 
-def _header(tool: Tool, label: str, subject: str, suffix: Line, look: ToolRowStyle) -> Line:
-    glyph = GLYPHS.get(tool.status, GLYPHS["pending"])._replace(target=look.fold)
-    return _titled(glyph, label, subject, suffix, look)
+def _header(tool: Tool, label: str, subject: str, suffix: Line, row_style: ToolRowStyle) -> Line:
+    glyph = GLYPHS.get(tool.status, GLYPHS["pending"])._replace(target=row_style.fold)
+    return _titled(glyph, label, subject, suffix, row_style)
 
 
-def _titled(glyph: TextSpan, label: str, subject: str, suffix: Line, look: ToolRowStyle) -> Line:
+def _titled(
+    glyph: TextSpan, label: str, subject: str, suffix: Line, row_style: ToolRowStyle
+) -> Line:
     first = row_text(subject, 400) + " …" * ("\n" in subject.strip())
     end = (PLAIN("  "), *suffix) if suffix else ()
-    start = (glyph, ACCENT(f" {label}", look.fold), PLAIN(f"  {first}"))
-    return clip((*clip(start, max(look.width - width_of(end), 16)), *end), look.width)
+    start = (glyph, ACCENT(f" {label}", row_style.fold), PLAIN(f"  {first}"))
+    return clip((*clip(start, max(row_style.width - width_of(end), 16)), *end), row_style.width)
 
 
-def _command(tool: Tool, look: ToolRowStyle) -> list[Line]:
+def _command(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
     output, command = tool.output or Output(), command_of(tool)
     stdout = output.stdout or ("" if output.stderr else _content(tool))
     failed = bool(output.exit_code) or tool.status == "failed"
     suffix = (ERR(f"exit {output.exit_code}"),) if output.exit_code else ()
     # Some agents call any command that ran "completed", whatever its exit code.
     shown = replace(tool, status="failed") if failed and tool.status == "completed" else tool
-    header = _header(shown, "bash", command, suffix, look)
-    if look.detail == "folded":
+    header = _header(shown, "bash", command, suffix, row_style)
+    if row_style.detail == "folded":
         streams = [output.stdout_head or stdout, output.stderr_head or output.stderr]
         first = next(filter(str.strip, streams[:: -1 if failed else 1]), "")
-        return [header, *_first_line(first, ERR if failed else DIM, look)]
-    whole = _wrapped(command, look) if header[2].text.endswith("…") else []
+        return [header, *_first_line(first, ERR if failed else DIM, row_style)]
+    whole = _wrapped(command, row_style) if header[2].text.endswith("…") else []
     return [
         header,
-        *behind(_INDENT, whole),
-        *_output(stdout, DIM, look, from_end=True),
-        *_output(output.stderr, ERR, look, from_end=True),
+        *with_prefix(_INDENT, whole),
+        *_output(stdout, DIM, row_style, from_end=True),
+        *_output(output.stderr, ERR, row_style, from_end=True),
     ]
 
 
-def _agent(tool: Tool, task: Task, look: ToolRowStyle) -> list[Line]:
+def _agent(tool: Tool, task: Task, row_style: ToolRowStyle) -> list[Line]:
     status = task.status or tool.status
     if status == "running" or status in RUNNING_STATUSES:
         glyph, facts = ACCENT("●"), ["running"]
@@ -126,50 +135,59 @@ def _agent(tool: Tool, task: Task, look: ToolRowStyle) -> list[Line]:
         facts = [duration(task.duration_ms) if task.duration_ms else "", task.model]
     suffix = " · ".join(filter(None, facts))
     subject = task.description or tool.title
-    header = _titled(glyph, "agent", subject, (DIM(suffix),) if suffix else (), look)
-    return [header, *(_output(_content(tool), DIM, look) if look.detail != "folded" else ())]
+    header = _titled(glyph, "agent", subject, (DIM(suffix),) if suffix else (), row_style)
+    return [
+        header,
+        *(_output(_content(tool), DIM, row_style) if row_style.detail != "folded" else ()),
+    ]
 
 
-def _diffs(tool: Tool, look: ToolRowStyle) -> list[Line]:
+def _diffs(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
     lines: list[Line] = []
-    limit = _FOLDED_DIFF_LINES if look.detail == "folded" else None
+    limit = _FOLDED_DIFF_LINES if row_style.detail == "folded" else None
     for diff in tool.diffs:
         if len(tool.diffs) > 1:
-            lines.append(clip((DIM(diff.path),), look.width - 2))
-        shown, rest = diff_lines(diff, look.width - 2, limit)
-        lines += [*shown, _more(rest, look)] if rest else shown
-    return behind(_INDENT, lines)
+            lines.append(clip((DIM(diff.path),), row_style.width - 2))
+        shown, rest = diff_lines(diff, row_style.width - 2, limit)
+        lines += [*shown, _more(rest, row_style)] if rest else shown
+    return with_prefix(_INDENT, lines)
 
 
-def _output(text: str, style: Style, look: ToolRowStyle, *, from_end: bool = False) -> list[Line]:
+def _output(
+    text: str, style: Style, row_style: ToolRowStyle, *, from_end: bool = False
+) -> list[Line]:
     if not text.strip():
         return []
     lines = text_lines(text.strip("\n"))
-    if look.detail == "whole":
-        return behind(_RAIL, wrap_text("\n".join(lines), style, look.width - 4))
+    if row_style.detail == "whole":
+        return with_prefix(_RAIL, wrap_text("\n".join(lines), style, row_style.width - 4))
     kept = lines[-_EXPANDED_LINES:] if from_end else lines[:_EXPANDED_LINES]
-    rows = behind(_RAIL, [clip((style(line),), look.width - 4) for line in kept])
+    rows = with_prefix(_RAIL, [clip((style(line),), row_style.width - 4) for line in kept])
     if hidden := len(lines) - len(kept):
         rest = counted(hidden, "earlier line" if from_end else "more line")
-        rows.insert(0 if from_end else len(rows), (_RAIL, *_more(rest, look)))
+        rows.insert(0 if from_end else len(rows), (_RAIL, *_more(rest, row_style)))
     return rows
 
 
-def _first_line(text: str, style: Style, look: ToolRowStyle) -> Sequence[Line]:
+def _first_line(text: str, style: Style, row_style: ToolRowStyle) -> Sequence[Line]:
     if not (first := row_text(text, 400)):
         return ()
     more = text.strip().count("\n")
-    hint = (FAINT("  …", look.fold),) if more else ()
-    return [(_RAIL, *clip((style(first),), look.width - 4 - width_of(hint)), *hint)]
+    hint = (FAINT("  …", row_style.fold),) if more else ()
+    return [(_RAIL, *clip((style(first),), row_style.width - 4 - width_of(hint)), *hint)]
 
 
-def _more(what: str, look: ToolRowStyle) -> Line:
-    hint = f" · {look.expand_key} expand" if look.detail == "folded" and look.expand_key else ""
-    return (DIM(f"… {what}{hint}", look.fold),)
+def _more(what: str, row_style: ToolRowStyle) -> Line:
+    hint = (
+        f" · {row_style.expand_key} expand"
+        if row_style.detail == "folded" and row_style.expand_key
+        else ""
+    )
+    return (DIM(f"… {what}{hint}", row_style.fold),)
 
 
-def _wrapped(command: str, look: ToolRowStyle) -> list[Line]:
-    return wrap_text(command, Style("bright"), look.width - 2)
+def _wrapped(command: str, row_style: ToolRowStyle) -> list[Line]:
+    return wrap_text(command, Style("bright"), row_style.width - 2)
 
 
 def _content(tool: Tool) -> str:

@@ -3,41 +3,75 @@
 from collections.abc import Sequence
 from functools import partial
 
+from craze import __version__
+from craze.store.paths import display_path
+from craze.system.terminal_text import cut_cells_left
+from craze.system.units import duration
 from craze.tui.frames import RenderContext
 from craze.tui.state.document import Document, DocumentRow, Part
-from craze.tui.state.log import paths_of
-from craze.tui.state.view import SessionView
-from craze.tui.text.spans import ClickTarget, Line, Style, marked, restyled, split_at
-from craze.tui.text.units import duration
+from craze.tui.state.local_log import paths_of
+from craze.tui.state.session_view import SessionView
+from craze.tui.text.spans import (
+    ACCENT,
+    DIM,
+    FAINT,
+    HEADING,
+    PLAIN,
+    ClickTarget,
+    Line,
+    Style,
+    marked,
+    restyled,
+    split_at,
+    width_of,
+)
 from craze.tui.widgets.entry_row import entry_parts
 from craze.tui.widgets.tool_row import ToolRowStyle
-from craze.tui.widgets.welcome import welcome
 from protocol.control.snapshot import Entry
 from protocol.transcript.transcript import Transcript
 
 _TRIMMED = (Entry("0.0", "note", "… earlier entries are no longer shown"),)
 
 
-def transcript(view: SessionView, paint: RenderContext, height: int, screen_row: int) -> list[Line]:
+def welcome(view: SessionView, context: RenderContext, height: int) -> list[Line]:
+    hints = [("/", "commands"), ("@", "mention a file"), ("!", "run a shell command")]
+    if view.has_list:
+        hints.append((context.keys.label("sessions"), "all your sessions"))
+    block: list[Line] = [
+        (HEADING("✦ craze"), FAINT(f"  {__version__}")),
+        (DIM("  " + cut_cells_left(display_path(view.workspace), min(context.width - 6, 60))),),
+        (),
+        *((ACCENT(key), DIM(f" {meaning}")) for key, meaning in hints),
+    ]
+    if height < len(block) + 2:
+        return []
+    margin = PLAIN(" " * ((context.width - max(map(width_of, block))) // 2))
+    above: list[Line] = [()] * ((height - len(block)) // 2)
+    return above + [(margin, *line) for line in block]
+
+
+def transcript(
+    view: SessionView, context: RenderContext, height: int, screen_row: int
+) -> list[Line]:
     viewport = view.viewport
-    viewport.document, viewport.height = _document(view, paint), height
+    viewport.document, viewport.height = _document(view, context), height
     viewport.screen_row = screen_row
     lines = [_highlighted(row, view) for row in viewport.page()]
-    if not lines and not view.child and not view.model.main.entries:
-        lines = welcome(view, paint, height)
+    if not lines and not view.viewed_agent and not view.model.main.entries:
+        lines = welcome(view, context, height)
     return lines + [()] * (height - len(lines))
 
 
-def _document(view: SessionView, paint: RenderContext) -> Document:
-    parts = partial(_parts, view, paint)
+def _document(view: SessionView, context: RenderContext) -> Document:
+    parts = partial(_parts, view, context)
     if view.aside:
         return Document([view.aside.entries], parts)
-    if view.child:
-        stream = view.model.subs.get(view.child)
+    if view.viewed_agent:
+        stream = view.model.subs.get(view.viewed_agent)
         has_stream = view.can.subagent_transcript and stream and stream.entries
         return Document(_held(stream) if stream and has_stream else [_receipt(view)], parts)
     _pin(view)
-    if not paint.is_echo:
+    if not context.is_echo:
         main = view.model.main
         view.viewport.growing = main.entries[-1] if main.open_kind and main.entries else None
     return Document([*_held(view.model.main), view.log.entries], parts, view.log.floor)
@@ -55,22 +89,22 @@ def _pin(view: SessionView) -> None:
             viewport.pinned = growing
 
 
-def _parts(view: SessionView, paint: RenderContext, entry: Entry) -> Sequence[Part]:
+def _parts(view: SessionView, context: RenderContext, entry: Entry) -> Sequence[Part]:
     if (growing := view.viewport.growing) and growing.id == entry.id:
         entry = growing
     if entry.cut and (pinned := view.viewport.pinned) and pinned.id == entry.id:
         entry = pinned
     names = tuple(map(view.paths.short, paths_of(entry.tool))) if entry.tool else ()
-    key = paint.keys.label("expand").replace("ctrl+", "⌃")
-    look = ToolRowStyle(
-        paint.width, view.folds.detail(entry.id), ClickTarget("fold", entry.id), key, names
+    key = context.keys.label("expand").replace("ctrl+", "⌃")
+    row_style = ToolRowStyle(
+        context.width, view.folds.detail(entry.id), ClickTarget("fold", entry.id), key, names
     )
-    return entry_parts(entry, look, paint)
+    return entry_parts(entry, row_style, context)
 
 
 def _receipt(view: SessionView) -> list[Entry]:
     """All that is known of a sub-agent that streams no transcript."""
-    if (agent := view.model.agents.get(view.child)) is None:
+    if (agent := view.model.agents.get(view.viewed_agent)) is None:
         return []
     info = agent.info
     facts = (info.model, duration(info.duration_ms) if info.duration_ms else "", info.id)
@@ -87,11 +121,11 @@ def _highlighted(row: DocumentRow, view: SessionView) -> Line:
     line, selection = row.line, view.viewport.selection
     for start, end in view.search.columns(line) if view.search else ():
         line = marked(line, start, end)
-        if view.search and view.search.found == row.place:
+        if view.search and view.search.found == row.position:
             rest, after = split_at(line, end)
             before, match = split_at(rest, start)
             line = (*before, *restyled(match, _as_current_match), *after)
-    if selection and (columns := selection.columns(row.place)):
+    if selection and (columns := selection.columns(row.position)):
         line = marked(line, *columns)
     return line
 

@@ -1,0 +1,123 @@
+"""The TUI from its first screen to its last: from session to session, by way of the list."""
+
+import atexit
+from collections.abc import Sequence
+from functools import cached_property, partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import trio
+
+from actors import open_tasks
+from craze.client.mirror import SessionEnded, SessionLost
+from craze.tui.attached_session import AttachedSession, SessionTarget
+from craze.tui.dialogs.trust import ask_trust
+from craze.tui.options import FirstScreen, OpenFirst, TuiResult
+from craze.tui.session_switcher import SessionSwitcher
+from craze.tui.start_screen import open_first
+
+if TYPE_CHECKING:
+    from craze.tui.listing.session_list import SessionList
+
+_LIST_START_SECONDS = 1
+
+
+async def run_screens(
+    switcher: SessionSwitcher, first_screen: FirstScreen, problems: Sequence[str]
+) -> TuiResult:
+    """Raises `Failure` if the session that the command line named has no host."""
+    atexit.register(switcher.keep_unsent)  # A crash of Trio's own loop unwinds no task.
+    try:
+        return await _run_screens(switcher, first_screen, problems)
+    finally:
+        atexit.unregister(switcher.keep_unsent)
+        switcher.keep_unsent()
+
+
+async def _run_screens(
+    switcher: SessionSwitcher, first_screen: FirstScreen, problems: Sequence[str]
+) -> TuiResult:
+    switcher.launcher.ask_trust = partial(ask_trust, switcher.screens)
+    await open_first(switcher, first_screen)
+    if (attached := switcher.current) is None:
+        return TuiResult()
+    for problem in problems:
+        attached.view.show_error(problem)
+    async with open_tasks() as tasks:
+        if isinstance(first_screen, OpenFirst):
+            tasks.start_soon(attached.wait_connected)
+        lazy_list = _LazyList(switcher, tasks)
+        tasks.start_soon(lazy_list.start_soon_after_launch)
+        while (result := await _handle_exit(switcher, lazy_list)) is None:
+            pass
+    return result
+
+
+def final_result(
+    switcher: SessionSwitcher, note: str | None = None, exit_code: int = 0
+) -> TuiResult:
+    """How the run ends."""
+    if (attached := switcher.current) is None:
+        return TuiResult()
+    if attached.view.phase == "failed":
+        note, exit_code = attached.view.error, 1
+    return TuiResult(exit_code, (f"craze: {note}",) if note else ())
+
+
+class _LazyList:
+    """Builds the session list on first use, since its modules load SQLite."""
+
+    def __init__(self, switcher: SessionSwitcher, tasks: trio.Nursery) -> None:
+        self._switcher, self._tasks = switcher, tasks
+
+    @cached_property
+    def session_list(self) -> "SessionList":
+        from craze.tui.listing.session_list import SessionList
+
+        return SessionList(self._switcher, self._tasks)
+
+    async def start_soon_after_launch(self) -> "SessionList":
+        """Start the list unasked, so that the status row can count the sessions that wait."""
+        await trio.sleep(_LIST_START_SECONDS)
+        await trio.to_thread.run_sync(import_module, "craze.tui.listing.session_list")
+        return self.session_list
+
+
+async def _handle_exit(switcher: SessionSwitcher, lazy_list: _LazyList) -> TuiResult | None:
+    """Wait for the user to leave the current session, or for it to end. None means: go on."""
+    attached = switcher.current
+    assert attached
+    exit_reason = await attached.controller.exit_reason.wait_for(bool)
+    attached.controller.exit_reason.publish(None)
+    match exit_reason:
+        case "quit":
+            await switcher.reporter.release()
+            return final_result(switcher, await attached.end())
+        case "new":
+            await _start_new_session(switcher, attached)
+            return None
+        case "list":
+            message = ""
+        case SessionEnded() if switcher.list_was_opened:
+            message = "that session ended"
+        case SessionLost() if switcher.list_was_opened:
+            message = "lost the connection to that session"
+        case SessionEnded():
+            return final_result(switcher, "session ended")
+        case SessionLost(reason):
+            return final_result(switcher, f"lost the session: {reason}", 1)
+        case _:
+            return final_result(switcher)
+    if await lazy_list.session_list.browse(message) == "quit":
+        return final_result(switcher)
+    switcher.show()
+    return None
+
+
+async def _start_new_session(switcher: SessionSwitcher, old: AttachedSession) -> None:
+    spec, workspace = switcher.inherited_spec(), old.view.workspace
+    start = partial(switcher.launcher.start, workspace=workspace, spec=spec)
+    fresh = await switcher.switch_to(SessionTarget(start, workspace, spec.provider))
+    if switcher.has_list and old.view.phase == "ready":
+        key = switcher.screens.keys.label("sessions")
+        fresh.view.note(f"new session · the last one keeps running, and {key} lists it")

@@ -1,0 +1,288 @@
+"""Sending the draft: now, into the queue, or into the running turn."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Literal, TypeAlias
+
+import trio
+
+from craze.store.history import add_to_history
+from craze.tui.events import Key
+from craze.tui.session.controller import SessionController
+from craze.tui.state.draft import Draft, prompt_of
+from craze.tui.state.session_view import RowEdit
+from craze.tui.text.spans import ClickTarget
+from protocol.control import limits
+from protocol.control.commands import (
+    Cancel,
+    Disarm,
+    Prompt,
+    QueueClear,
+    QueueEdit,
+    QueueMove,
+    QueueRemove,
+)
+from protocol.control.errors import Refusal
+from protocol.control.events import Row
+from protocol.errors import ExpectedError
+from protocol.text import size
+from protocol.transcript import shell_context
+
+PromptMode: TypeAlias = Literal["queue", "send_now", "interject"]
+_SHORT_REFUSALS = {"queue_full": "queue full", "text_too_long": "message too long"}
+_TWICE_SECONDS = 1
+
+
+def send_draft(controller: SessionController, mode: PromptMode = "queue") -> None:
+    view, draft = controller.view, controller.view.draft
+    if not draft.text.strip():
+        return None
+    if why := _reason_not_to_send(controller, mode):
+        return controller.flash(why)
+    if controller.enqueue(
+        partial(_deliver, controller, draft, mode, is_early=view.phase != "ready")
+    ):
+        controller.remember(prompt_of(draft, images_as_paths=True).text)
+        controller.pending_prompts += 1
+        view.draft, view.offers_plan = Draft(), False
+        view.main_viewport.follow()
+        if view.phase != "ready":
+            view.held.append(draft)
+            controller.invalidate()
+
+
+async def send_ahead(controller: SessionController, text: str) -> None:
+    """From within an order, so that it goes before the prompts that were typed since."""
+    draft = Draft()
+    draft.set(text)
+    controller.pending_prompts += 1
+    controller.view.main_viewport.follow()
+    await _deliver(controller, draft, "queue", is_early=False)
+
+
+def send_draft_now(controller: SessionController) -> None:
+    """Join the running turn if the agent allows that, else offer to cancel it."""
+    view = controller.view
+    if not controller.is_busy or not view.draft.text.strip():
+        send_draft(controller)
+    elif not view.can.interject:
+        view.confirming = ClickTarget("draft")
+    else:
+        is_own_turn = view.draft.text.split()[0] == "/compact" or not view.model.turn.id
+        send_draft(controller, "queue" if is_own_turn else "interject")
+
+
+def restore_held(controller: SessionController) -> None:
+    while controller.view.held:
+        restore_draft(controller, controller.view.held.pop())
+
+
+def restore_draft(controller: SessionController, draft: Draft) -> None:
+    """Return a message that did not go, ahead of whatever was typed since."""
+    if typed := controller.view.draft.text:
+        draft.set(f"{draft.text}\n{typed}")
+        draft.chips.update(controller.view.draft.chips)
+    controller.view.draft = draft
+
+
+def _reason_not_to_send(controller: SessionController, mode: PromptMode) -> str:
+    view = controller.view
+    if view.phase == "failed":
+        return "the session did not start"
+    if view.model.replaying:
+        return "the session is still restoring"
+    if view.attaching:
+        return "an image is still being processed"
+    if controller.is_busy and mode == "queue":
+        if len(view.model.queue) >= limits.QUEUE_ROWS:
+            return _SHORT_REFUSALS["queue_full"]
+        if size(view.draft.text) > limits.QUEUED_TEXT:
+            return _SHORT_REFUSALS["text_too_long"]
+    return ""
+
+
+async def _deliver(
+    controller: SessionController, draft: Draft, mode: PromptMode, *, is_early: bool
+) -> None:
+    try:
+        if not is_early or await _wait_for_start(controller, draft):
+            if is_early:  # Its first line in the history may name no session to be purged with.
+                add_to_history(prompt_of(draft, images_as_paths=True).text, controller.session_id)
+            await _prompt(controller, draft, mode)
+    finally:
+        controller.pending_prompts -= 1
+
+
+async def _wait_for_start(controller: SessionController, draft: Draft) -> bool:
+    """Wait for the start. False if it failed, or if the user took the message back."""
+    view = controller.view
+    await controller.until(lambda: view.phase in ("ready", "failed"))
+    if view.phase == "failed":
+        restore_held(controller)
+    if not (view.held and view.held[0] is draft):
+        return False
+    del view.held[0]
+    return True
+
+
+async def _prompt(controller: SessionController, draft: Draft, mode: PromptMode) -> None:
+    as_paths = mode == "interject" or not controller.view.can.prompt_images
+    text, images = prompt_of(draft, images_as_paths=as_paths)
+    # An agent knows a command only at the very start of a prompt.
+    runs = () if text.startswith("/") else controller.shell.unsent
+    try:
+        await controller.call(Prompt(mode, shell_context.prepend(runs, text), images=images))
+    except ExpectedError as error:
+        reason = error.reason if isinstance(error, Refusal) else ""
+        if reason in ("not_in_turn", "foreign_turn") and mode != "queue":
+            return await _prompt(controller, draft, "queue")
+        restore_draft(controller, draft)
+        if reason not in _SHORT_REFUSALS:
+            raise
+        return controller.flash(_SHORT_REFUSALS[reason])
+    controller.shell.unsent = tuple(run for run in controller.shell.unsent if run not in runs)
+
+
+def queue_row_actions(
+    controller: SessionController, row_id: str
+) -> dict[str, Callable[[], object]]:
+    row = next((row for row in controller.view.model.queue if row.id == row_id), None)
+    if any(each.id == row_id for each in controller.view.unsent):
+        return {
+            "unsent_send": partial(controller.send, Prompt("queue", from_row=row_id)),
+            "unsent_remove": partial(controller.send, QueueRemove(row_id)),
+        }
+    if row is None:
+        return {}
+    return {
+        "queue_edit": partial(_begin_edit, controller, row),
+        "queue_send": partial(_send_row_now, controller, row.id),
+        "queue_remove": partial(_remove, controller, row),
+        "queue_earlier": partial(_move, controller, row, -1),
+        "queue_later": partial(_move, controller, row, 1),
+    }
+
+
+def unsent_actions(controller: SessionController) -> dict[str, Callable[[], object]]:
+    """The keys act on the oldest unsent prompt, and a click on any."""
+    return (
+        queue_row_actions(controller, controller.view.unsent[0].id)
+        if controller.view.unsent
+        else {}
+    )
+
+
+def save_edit(controller: SessionController, *, then_send: bool = False) -> None:
+    view, draft = controller.view, controller.view.draft
+    assert view.editing
+    row = view.editing.row
+    drop_edit(controller)
+    if not draft.text.strip():
+        return controller.send(QueueRemove(row.id))
+    controller.enqueue(partial(_save_edit, controller, row, draft, then_send))
+
+
+def drop_edit(controller: SessionController) -> None:
+    if editing := controller.view.editing:
+        controller.view.draft, controller.view.editing = editing.displaced, None
+
+
+def answer_confirmation(controller: SessionController, key: Key) -> None:
+    """Enter agrees to cancel the turn. Any other key declines, and nothing is lost."""
+    asked, controller.view.confirming = controller.view.confirming, None
+    if asked and controller.keys.means(key, "send"):
+        if asked.kind == "draft":
+            send_draft(controller, "send_now")
+        else:
+            controller.send(Prompt("send_now", from_row=asked.id))
+
+
+def _begin_edit(controller: SessionController, row: Row) -> None:
+    drop_edit(controller)
+    view = controller.view
+    view.editing, view.focus = RowEdit(row, view.draft), None
+    view.draft = Draft.of(shell_context.strip(row.text))
+
+
+async def _save_edit(
+    controller: SessionController, row: Row, draft: Draft, then_send: bool
+) -> None:
+    context = row.text.removesuffix(shell_context.strip(row.text))
+    text = context + prompt_of(draft, images_as_paths=True).text
+    try:
+        await controller.call(QueueEdit(row.id, text, row.version))
+    except Refusal as refusal:
+        restore_draft(controller, draft)
+        return controller.flash(
+            "message too long" if refusal.reason == "text_too_long" else str(refusal)
+        )
+    if then_send:
+        _send_row_now(controller, row.id)
+
+
+def _send_row_now(controller: SessionController, row_id: str) -> None:
+    if controller.is_busy:
+        controller.view.confirming = ClickTarget("queue", row_id)
+    else:
+        controller.send(Prompt("queue", from_row=row_id))
+
+
+def _remove(controller: SessionController, row: Row) -> None:
+    view = controller.view
+    at, rest = view.model.queue.index(row), [each for each in view.model.queue if each != row]
+    if view.focus:
+        view.focus = ClickTarget("queue", rest[min(at, len(rest) - 1)].id) if rest else None
+    controller.send(QueueRemove(row.id))
+
+
+def _move(controller: SessionController, row: Row, step: int) -> None:
+    async def move() -> None:
+        # Looked up only now, so that two quick presses move it twice.
+        ids = [each.id for each in controller.view.model.queue]
+        if row.id in ids and 0 <= (position := ids.index(row.id) + step) < len(ids):
+            await controller.call(QueueMove(row.id, position))
+
+    if controller.view.can.queue_move:
+        controller.enqueue(move)
+
+
+def cancel_turn(controller: SessionController) -> None:
+    """The queue stays, and its head runs next."""
+    controller.view.cancelling = controller.view.model.running
+    # Naming the turn spares the next one, should this one end first.
+    controller.enqueue(
+        partial(
+            _cancel, controller, "" if controller.pending_prompts else controller.view.model.turn.id
+        )
+    )
+
+
+def interrupt(controller: SessionController) -> None:
+    now, earlier = trio.current_time(), controller.interrupted_at
+    if controller.shell.running:
+        controller.shell.running.cancel()
+    elif (controller.is_busy or controller.view.card) and now - earlier > _TWICE_SECONDS:
+        controller.interrupted_at, controller.view.confirming = now, None
+        controller.view.cancelling = controller.view.model.running
+        controller.enqueue(partial(_cancel_everything, controller))
+        controller.flash(f"{controller.keys.label('interrupt')} again ends the session")
+    else:
+        controller.leave("quit")
+
+
+async def _cancel_everything(controller: SessionController) -> None:
+    await controller.call(QueueClear())
+    if (armed := controller.view.model.settings.send_now) and armed.armed:
+        with suppress(Refusal):
+            await controller.call(Disarm())
+    await _cancel(controller, "")
+
+
+async def _cancel(controller: SessionController, turn_id: str) -> None:
+    try:
+        await controller.call(Cancel(turn_id))
+    except Refusal as refusal:
+        controller.view.cancelling = False
+        if refusal.code != "not_accepting":  # Which only says that the turn is already over.
+            raise

@@ -1,0 +1,244 @@
+"""All that the session list shows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from craze.client.hub_listing import list_state, since
+from craze.fleet.search.hits import Hit
+from craze.store.paths import display_path
+from craze.system.terminal_text import row_text
+from craze.system.units import instant
+from craze.tui.state.draft import Draft
+from craze.tui.state.popups import Popup, PopupCursor
+from protocol.control.hub import RosterRow, SavedSession
+from protocol.control.launch import LaunchSpec
+from protocol.control.session_info import HeadAsk, SessionRow
+from protocol.frozen import frozen
+from protocol.transcript.model import SessionModel
+
+ListState: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]
+STATES: tuple[ListState, ...] = get_args(ListState)
+SAVED = "saved"
+"""The key of the row that opens and closes that group."""
+
+
+class CollisionNote(NamedTuple):
+    """Another session has changed some of the same files."""
+
+    text: str
+    merges: bool
+
+
+@frozen(kw_only=True)
+class ListItem:
+    machine: str = ""
+    """Its name in the config, or `""` for this one."""
+    session_id: str
+    host_id: str = ""
+    incarnation: str = ""
+    state: ListState
+    title: str = ""
+    detail: str = ""
+    provider: str = ""
+    model: str = ""
+    workspace: str = ""
+    since: float | None = None
+    ask: HeadAsk | None = None
+    delegated: bool = False
+    summary: str = ""
+    """What `craze status` last said of it."""
+    collisions: tuple[CollisionNote, ...] = ()
+    hit: Hit | None = None
+    """Set on a row that stands for a place in the session's transcript."""
+
+    @property
+    def row_key(self) -> str:
+        return self.hit.locator if self.hit else self.key
+
+    @property
+    def key(self) -> str:
+        """The same while the session runs and once it is saved."""
+        return f"{self.machine}/{self.session_id}"
+
+    @property
+    def name(self) -> str:
+        return row_text(self.title, 60) or "new session"
+
+    @property
+    def directory(self) -> str:
+        return directory_name(self.machine, self.workspace)
+
+
+class ListGroup(NamedTuple):
+    name: str
+    items: Sequence[ListItem]
+
+
+def directory_name(machine: str, workspace: str) -> str:
+    return f"{machine}:{workspace}" if machine else display_path(workspace)
+
+
+def running_item(machine: str, row: RosterRow, *, delegated: bool = False) -> ListItem:
+    state, session = list_state(row), row.session
+    return ListItem(
+        machine=machine,
+        session_id=row.session_id,
+        host_id=row.host_id,
+        incarnation=session.incarnation if session else "",
+        state="working" if state == "starting" else state,
+        title=session.title if session else "",
+        detail="not answering" if state == "unreachable" else _detail(session, state),
+        provider=row.host.provider,
+        model=session.model if session else "",
+        workspace=row.host.workspace,
+        since=since(row),
+        ask=session.head_ask if session and state == "needs you" else None,
+        delegated=delegated,
+    )
+
+
+def saved_item(machine: str, saved: SavedSession) -> ListItem:
+    return ListItem(
+        machine=machine,
+        session_id=saved.id,
+        state="saved",
+        title=saved.title,
+        provider=saved.provider,
+        workspace=saved.workspace,
+        since=instant(saved.updated_at),
+        delegated=saved.sub_agent,
+    )
+
+
+def found_item(hit: Hit, session: ListItem | None) -> ListItem:
+    """`session` is its row, if the list has one."""
+    session = session or ListItem(
+        session_id=hit.session_id,
+        state="saved",
+        title=hit.session_name,
+        provider=hit.agent,
+        workspace=hit.cwd,
+    )
+    return replace(session, hit=hit, ask=None, since=instant(hit.timestamp))
+
+
+def grouped(items: Iterable[ListItem], *, by_directory: bool) -> list[ListGroup]:
+    """The most urgent first, and within a state the latest to enter it. Saved ones come last."""
+    groups: dict[str, list[ListItem]] = {}
+    for item in sorted(items, key=lambda i: (STATES.index(i.state), -(i.since or 0), i.key)):
+        name = item.directory if by_directory and item.state != "saved" else item.state
+        groups.setdefault(name, []).append(item)
+    return [ListGroup(*group) for group in groups.items()]
+
+
+def is_match(item: ListItem, query: str) -> bool:
+    facts = (item.title, item.detail, item.summary, item.provider, item.model, item.directory)
+    text = " ".join((*facts, item.state)).lower()
+    return all(word in text or item.session_id.endswith(word) for word in query.lower().split())
+
+
+def _detail(session: SessionRow | None, state: str) -> str:
+    if session is None:
+        return "Connecting…"
+    if ask := session.head_ask:
+        return f"{ask.kind}: {ask.summary}" if ask.summary else ask.label
+    if state == "failed":
+        return session.start_err or (session.last_turn.err if session.last_turn else "")
+    if state == "idle":
+        return session.last_reply.lstrip("#> ").replace("**", "") or "waiting for a prompt"
+    beginnings = {"starting": "Starting…", "replaying": "Loading…", "closing": "Closing…"}
+    return beginnings.get(session.activity) or session.doing or "Thinking"
+
+
+class DirectoryChoice(NamedTuple):
+    machine: str
+    workspace: str
+
+
+@dataclass(kw_only=True)
+class ListView:
+    items: Sequence[ListItem] = ()
+    machine_errors: Sequence[str] = ()
+    """A line for each machine that cannot be reached."""
+    here: str = ""
+    """The key of the session that was left behind."""
+    here_ended: bool = False
+    home: DirectoryChoice = field(default_factory=lambda: DirectoryChoice("", "/"))
+
+    selected: str = ""
+    by_directory: bool = False
+    shows_saved: bool = False
+    filter: Draft | None = None
+    hits: Sequence[Hit] = ()
+    """Where the transcripts hold the filter's text."""
+    search_status: str = ""
+    shows_preview: bool = True
+    preview: tuple[str, SessionModel] | None = None
+    """The key of a session, and how it stood a moment ago."""
+
+    draft: Draft = field(default_factory=Draft)
+    popup: Popup | None = None
+    popup_cursor: PopupCursor = field(default_factory=PopupCursor)
+    target: Sequence[str] = ()
+    """Where and how a prompt would start, in words. The most telling come first."""
+    spec: LaunchSpec = field(default_factory=LaunchSpec)
+    starting: int = 0
+    """How many sessions are on their way."""
+
+    message: str = ""
+    is_error: bool = False
+    second_press: tuple[str, float] = ("", 0.0)
+    """What a second press would act on, and until when."""
+    _last_index: int = 0
+
+    @property
+    def query(self) -> str:
+        return self.filter.text if self.filter else ""
+
+    @property
+    def is_saved_open(self) -> bool:
+        return self.shows_saved or bool(self.query)
+
+    def groups(self) -> list[ListGroup]:
+        items = (item for item in self.items if is_match(item, self.query))
+        groups = grouped(items, by_directory=self.by_directory)
+        if not (self.query and self.hits):
+            return groups
+        local = {item.session_id: item for item in self.items if not item.machine}
+        found = [found_item(hit, local.get(hit.session_id)) for hit in self.hits]
+        return [*groups, ListGroup("in transcripts", found)]
+
+    def selectable_keys(self) -> list[str]:
+        """What the cursor can rest on, from top to bottom."""
+        keys = []
+        for name, items in self.groups():
+            keys += [SAVED] if name == SAVED and not self.query else []
+            keys += [item.row_key for item in items if name != SAVED or self.is_saved_open]
+        return keys
+
+    @property
+    def cursor(self) -> str:
+        """The selected row, or the one that has taken its place."""
+        keys = self.selectable_keys()
+        if self.selected in keys:
+            self._last_index = keys.index(self.selected)
+        elif keys and (self.selected != self.here or self.here_ended or self.query):
+            self.selected = keys[min(self._last_index, len(keys) - 1)]
+        return keys[min(self._last_index, len(keys) - 1)] if keys else ""
+
+    @property
+    def current(self) -> ListItem | None:
+        cursor = self.cursor
+        rows = (item for group in self.groups() for item in group.items)
+        return next((item for item in rows if item.row_key == cursor), None)
+
+    def go_to_top(self) -> None:
+        self.selected, self._last_index = "", 0
+
+    def move(self, step: int) -> None:
+        if keys := self.selectable_keys():
+            self.selected = keys[max(min(keys.index(self.cursor) + step, len(keys) - 1), 0)]
+
+    def show_message(self, message: str, *, is_error: bool = False) -> None:
+        self.message, self.is_error = message, is_error
