@@ -9,7 +9,7 @@ from typing import ClassVar
 from actors import fan_out
 from craze.agents.providers import all_providers
 from craze.agents.usage import counting_of
-from craze.client.hub_listing import list_state, since
+from craze.client.roster.list_state import list_state, since
 from craze.client.session_limits import limits_of
 from craze.errors import Failure
 from craze.fleet.hosts import ask_host, roster_row

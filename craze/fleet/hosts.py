@@ -1,5 +1,6 @@
 """Short dealings with a running session's host. None of them counts as being attached."""
 
+from craze.client.roster.watcher import read_row
 from contextlib import suppress
 from typing import TypeVar
 
@@ -38,23 +39,4 @@ async def roster_row(session: KnownSession) -> RosterRow | None:
     """The row that the hub would list for it, if it is running."""
     if (host := session.host) is None:
         return None
-    row = None
-    with suppress(ExpectedError):
-        row = next(map(to_json, (await ask_host(host, ListSessions())).sessions), None)
-    facts = HostFacts(
-        pid=host.pid,
-        craze_version="",
-        protocol=host.protocol,
-        provider=host.provider,
-        workspace=host.workspace,
-        started_at=host.started_at,
-        ready=host.ready,
-    )
-    return RosterRow(
-        host_id=host.host_id,
-        session_id=session.id,
-        host=facts,
-        status="reachable" if row else "unreachable",
-        approximate=not row,
-        row=row,
-    )
+    return await read_row(host, socket_dialer(host.socket), "cli", ANSWER_SECONDS)

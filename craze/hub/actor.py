@@ -9,6 +9,7 @@ hub
 └─ listener     restartable
 """
 
+from actors import move_on_when
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -27,13 +28,13 @@ from actors import (
     open_tasks,
     stop_in_order,
 )
+from craze.client.roster.actor import start_roster
 from craze.hub.connection import run_connection
 from craze.hub.context import HubContext
 from craze.hub.creates import Drain, run_creates
 from craze.hub.endpoint import HubEndpoint
 from craze.hub.hosts import Hosts
 from craze.hub.reaper import run_reaper
-from craze.hub.roster import RosterState, run_roster
 from craze.server.listener import hold_connections, listen
 from protocol.frozen import frozen
 
@@ -69,10 +70,10 @@ class RunningHub:
         )
 
     async def _start(self, tree: Supervisor) -> None:
-        plan, board = self._plan, RosterState()
-        await tree.start("roster", run_roster, board, plan.hosts, on_crash=Restart())
+        plan = self._plan
+        board = await start_roster(tree, plan.hosts, "hub")
         if plan.doorway:
-            await tree.start("reaper", run_reaper, board.live_hosts, on_crash=Restart())
+            await tree.start("reaper", run_reaper, board, on_crash=Restart())
         self._creates = await tree.start("creates", run_creates, plan.hosts)
         self._services = HubContext(
             hub_id=plan.hub_id,
@@ -105,19 +106,15 @@ class RunningHub:
 
 
 async def _watch_idleness(started: Started[None], hub: HubContext, seconds: float) -> None:
-    counts = hub.clients, hub.board.live_hosts
-
-    async def cancel_when_needed(count: Latest[int]) -> None:
-        await count.wait_past(0)
-        idle.cancel_scope.cancel()
+    async def until_needed() -> None:
+        async with move_on_when(lambda: hub.clients.wait_past(0)):
+            await hub.board.view.wait_for(lambda view: view.live_hosts)
 
     started(None)
     while not hub.stop.made:
-        for count in counts:
-            await count.wait_for(lambda value: value == 0)
-        async with open_tasks() as idle:
-            for count in counts:
-                idle.start_soon(cancel_when_needed, count)
+        await hub.clients.wait_for(lambda count: count == 0)
+        await hub.board.view.wait_for(lambda view: view.live_hosts == 0)
+        async with move_on_when(until_needed):
             await trio.sleep(seconds)
             hub.stop.make("idle")
 

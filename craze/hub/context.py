@@ -1,9 +1,9 @@
 """What the hub gives each of its connections."""
 
 from actors import Latest, Ref, StopRequest
+from craze.client.roster.actor import RosterHandle
 from craze.hub.creates import CreatesMail
 from craze.hub.hosts import Hosts
-from craze.hub.roster import RosterState
 from protocol.frozen import frozen
 
 
@@ -11,7 +11,7 @@ from protocol.frozen import frozen
 class HubContext:
     hub_id: str
     hosts: Hosts
-    board: RosterState
+    board: RosterHandle
     creates: Ref[CreatesMail]
     clients: Latest[int]
     stop: StopRequest

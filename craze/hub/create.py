@@ -9,7 +9,7 @@ from craze.agents.providers import find_provider, refuse_launch
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure, UsageError
 from craze.hub.create_params import CreateParams, conflict
-from craze.hub.first_prompt import read_row, start_failed, visit
+from craze.hub.first_prompt import started_row, start_failed, visit
 from craze.hub.hosts import Hosts, known_hosts
 from craze.store.config import load_config
 from craze.store.paths import namespace
@@ -92,7 +92,7 @@ async def _finish(hosts: Hosts, entry: HostEntry, prompt: str) -> Created:
         if isinstance(error, Refusal) and error.reason == "start_failed":
             raise
         raise start_failed(f"its host went away: {error}") from None
-    return Created(await read_row(hosts, entry), outcome, why)
+    return Created(await started_row(hosts, entry), outcome, why)
 
 
 def _checked_spec(order: CreateParams) -> LaunchSpec:

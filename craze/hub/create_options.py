@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from craze.agents.availability import OUTSIDE_LOGIN, ProviderState, provider_states
 from craze.agents.providers import find_provider
+from craze.client.roster.saved import as_utc
 from craze.errors import Failure
-from craze.hub.saved_sessions import utc
 from craze.store.config import load_config
 from craze.store.index import read_index
 from protocol.control.hub import CreateOptions, ProviderOption, RecentDir
@@ -39,5 +39,5 @@ def _recent_dirs() -> tuple[RecentDir, ...]:
         for row in read_index():
             wanted = len(found) < RECENT_DIRS and row.cwd not in found and row.cwd.startswith("/")
             if wanted and os.path.isdir(row.cwd):  # noqa: PTH112 - it must not raise
-                found[row.cwd] = RecentDir(row.cwd, utc(row.updated_at))
+                found[row.cwd] = RecentDir(row.cwd, as_utc(row.updated_at))
     return tuple(found.values())

@@ -7,10 +7,10 @@ from dataclasses import replace
 import trio
 
 from craze.client.connection import Connection, open_connection
+from craze.client.roster.rows import HostStatus, roster_row
+from craze.client.roster.watcher import read_row
 from craze.client.transport import Unreachable
 from craze.hub.hosts import Hosts
-from craze.hub.rows import HostStatus, roster_row
-from craze.hub.watcher import ListRows
 from craze.store.registry import HostEntry
 from craze.system.login_session import keychain_hint
 from craze.system.terminal_text import row_text
@@ -47,14 +47,12 @@ async def visit(
         return await _send(connection, entry, prompt) if prompt else ("none", "")
 
 
-async def read_row(hosts: Hosts, entry: HostEntry) -> RosterRow:
-    """On a connection of its own, so that the visit is not counted as attached. Never fails."""
-    seen = HostStatus("unreachable")
-    with trio.move_on_after(_ROW_SECONDS), suppress(ExpectedError):
-        async with open_connection(hosts.dialer(entry)) as connection:
-            version = (await connection.hello("hub")).endpoint.craze_version
-            seen = HostStatus("reachable", version, (await connection.call(ListRows())).row)
-    return roster_row(replace(entry, ready=True), seen)
+async def started_row(hosts: Hosts, entry: HostEntry) -> RosterRow:
+    """The row of a host that has started. Never fails.
+
+    It is read on a new connection, or it would count the hub's own attachment as a client.
+    """
+    return await read_row(replace(entry, ready=True), hosts.dialer(entry), "hub", _ROW_SECONDS)
 
 
 def start_failed(error: str) -> Refusal:

@@ -1,5 +1,6 @@
 """The hub's outside world: the registry, the hosts' sockets, and the processes that it spawns."""
 
+from craze.client.roster.actor import HostRegistry
 import os
 import sys
 import time
@@ -16,36 +17,8 @@ from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
 from protocol.control.spawn import HostRequest
 
-_COARSEST_MTIME = 1.0
 
-
-class Hosts:
-    def __init__(self) -> None:
-        self._directory = cache_path("hosts")
-        self._settled_at: float | None = None
-
-    def live(self, *, strict: bool = False) -> list[HostEntry]:
-        """Raises `Failure`."""
-        return live_hosts(strict=strict)
-
-    def find(self, host_id: str) -> HostEntry | None:
-        """Raises `Failure`."""
-        return live_host(host_id)
-
-    def may_have_changed(self) -> bool:
-        """Whether an entry was written or removed since the last call. It costs one `stat`."""
-        try:
-            modified = self._directory.stat().st_mtime
-        except OSError:
-            modified = 0.0
-        changed = modified != self._settled_at
-        # A second change within one step of the file system's clock would not show.
-        self._settled_at = modified if abs(time.time() - modified) > _COARSEST_MTIME else None
-        return changed
-
-    def dialer(self, entry: HostEntry) -> Dialer:
-        return socket_dialer(entry.socket)
-
+class Hosts(HostRegistry):
     async def environment(self, sent: Environment | None) -> dict[str, str]:
         """What a host gets whose caller has `sent` this. It may run the user's login shell."""
         return await session_environment(sent)

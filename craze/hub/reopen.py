@@ -8,11 +8,11 @@ import trio
 
 from craze.client.find import host_of
 from craze.client.reopen import HolderUnreachable, join_or_load
+from craze.client.roster.saved import loadable_rows
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure
-from craze.hub.first_prompt import read_row, visit
+from craze.hub.first_prompt import started_row, visit
 from craze.hub.hosts import Hosts, known_hosts
-from craze.hub.saved_sessions import loadable_rows
 from craze.store.index import rows_mentioning
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import gone_directory
@@ -47,7 +47,7 @@ async def _try_once(hosts: Hosts, row: IndexRow, sent: Environment | None) -> Re
         entry = found if isinstance(found, HostEntry) else hosts.find(found.request.host_id)
         if entry:
             await visit(hosts, entry, math.inf)
-            return Reopened(await read_row(hosts, entry), joined=spawned is None)
+            return Reopened(await started_row(hosts, entry), joined=spawned is None)
     except ExpectedError as error:
         if spawned:
             await spawned.end()

@@ -11,13 +11,13 @@ import trio
 
 from actors import ActorGone
 from craze import __version__
+from craze.client.roster.saved import list_saved
 from craze.errors import Failure
 from craze.hub.context import HubContext
 from craze.hub.create_options import create_options
 from craze.hub.create_params import order_of
 from craze.hub.creates import BeginCreate, BeginReopen, closing
 from craze.hub.hosts import known_hosts
-from craze.hub.saved_sessions import list_saved
 from craze.hub.subscription import RosterSubscription
 from craze.store.turn_results import ResultStore
 from protocol import jsonrpc

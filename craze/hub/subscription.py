@@ -1,11 +1,12 @@
 """One connection's subscription to the roster."""
 
+from actors import open_tasks
 import itertools
 
 import trio
 
+from craze.client.roster.rows import RosterView, net_change
 from craze.hub.context import HubContext
-from craze.hub.rows import RosterView, net_change
 from craze.server.write_queue import WriteQueue
 from protocol import jsonrpc
 from protocol.control.hub import HubNotification, RosterChanged, RosterReset
@@ -43,7 +44,8 @@ class RosterSubscription:
 
     async def stream(self, name: str) -> bool:
         """Until a reset. False if the client has not read even that."""
-        with self._hub.board.subscribed():
+        async with open_tasks() as tasks:
+            tasks.start_soon(self._hub.board.keep_polling)
             while self.name == name:
                 await self._hub.board.view.wait_for(lambda view: view.cursor > self._told.cursor)
                 if self.name == name:

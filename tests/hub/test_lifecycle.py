@@ -13,8 +13,8 @@ import pytest
 import trio
 
 from craze.client import hub_finder
-from craze.client.hub_roster import open_rosters
 from craze.client.machines.machine import LOCAL
+from craze.client.roster.from_hubs import open_rosters
 from craze.store.hub_record import read_hub_record
 from craze.store.paths import cache_path
 from craze.store.registry import live_hosts

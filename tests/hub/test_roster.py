@@ -7,8 +7,8 @@ import trio
 import trio.testing
 
 from actors import open_tasks
-from craze.hub import rows
-from craze.hub.rows import HostStatus, RosterView, net_change, roster_row
+from craze.client.roster import rows
+from craze.client.roster.rows import HostStatus, RosterView, net_change, roster_row
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry
 from tests.hub.rig import fresh_info, open_rig
@@ -183,7 +183,7 @@ async def test_a_crashed_roster_restarts_and_subscribers_miss_nothing(autojump_c
     async with open_rig() as rig:
         leaving = rig.hosts.enlist(info := fresh_info())
         client = await subscribed(rig)
-        rig.hosts.may_have_changed = lambda: delattr(rig.hosts, "may_have_changed") or 1 / 0
+        rig.hosts.stamp = lambda: delattr(rig.hosts, "stamp") or 1 / 0
         leaving.remove()
         told = (await client.read())["params"]
         assert told["removes"] == [info.host_id]

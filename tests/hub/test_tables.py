@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from craze.cli.commands.ps.tables import running_table
-from craze.client.hub_listing import age
 from craze.client.machines.machine import LOCAL
-from craze.hub.rows import HostStatus, roster_row
+from craze.client.roster.list_state import age
+from craze.client.roster.rows import HostStatus, roster_row
 from craze.store.registry import HostEntry
 from craze.system.terminal_text import cells
 from protocol.codec import to_json

@@ -96,7 +96,7 @@ async def _whole_id(machine: Machine, wanted: str) -> str:
         from craze.client.machines.remote_locator import RemoteLocator
 
         return await RemoteLocator(machine).whole_id(wanted)
-    from craze.hub.saved_sessions import known_providers
+    from craze.client.roster.saved import known_providers
     from craze.store.saved_rows import read_row_to_load
 
     return read_row_to_load(wanted, "", known_providers()).id

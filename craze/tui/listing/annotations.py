@@ -26,7 +26,7 @@ class Annotations:
 
     async def follow(self) -> None:
         while True:
-            rows, summaries = list(self._feed.neighbours.rows.value.values()), {}
+            rows, summaries = self._feed.local_rows, {}
             with suppress(Failure):
                 summaries = await trio.to_thread.run_sync(
                     read_summaries, rows, abandon_on_cancel=True

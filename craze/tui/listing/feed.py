@@ -6,19 +6,22 @@ from dataclasses import replace
 
 import trio
 
-from actors import Latest, open_tasks
+from actors import Latest, open_supervisor, open_tasks
 from craze.client.hub import ask_hub
-from craze.client.hub_roster import MachineRoster, open_rosters
 from craze.client.machines.machine import Machine
+from craze.client.roster.actor import HostRegistry, RosterHandle, start_roster
+from craze.client.roster.from_hubs import MachineRoster, open_rosters
+from craze.client.roster.rows import RosterView
+from craze.client.roster.saved import as_saved_session
 from craze.store.index import read_index
 from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
-from craze.tui.listing.neighbours import LOOK_SECONDS, Neighbours
 from craze.tui.state.list_view import ListItem, running_item, saved_item
 from protocol.control.hub import ListSaved, RosterRow, SavedSession
 from protocol.errors import ExpectedError
 
+LOOK_SECONDS = 1
 _SAVED_SHOWN = 50
 _GATHER_SECONDS = 0.05
 
@@ -33,15 +36,18 @@ class Feed:
         self.index: Sequence[IndexRow] = ()
         """This machine's sessions, newest first."""
         self.wanted = trio.Event()
-        self.neighbours = Neighbours()
+        self.local_rows: Sequence[RosterRow] = ()
+        """Straight from this machine's hosts: counting who needs the user keeps no hub up."""
+        self._refresh_wanted = trio.Event()
         self._rosters: Sequence[MachineRoster] = ()
         self._saved: dict[str, Sequence[SavedSession]] = {}
         self._running = {name: Latest[frozenset[str]](frozenset()) for name in self.machines}
 
     async def run(self) -> None:
-        async with open_tasks() as tasks:
-            tasks.start_soon(self.neighbours.run)
-            tasks.start_soon(self._follow_neighbours)
+        async with open_supervisor() as supervisor, open_tasks() as tasks:
+            local = await start_roster(supervisor, HostRegistry(), "tui", LOOK_SECONDS)
+            tasks.start_soon(self._follow_local, local)
+            tasks.start_soon(self._refresh_when_wanted, local)
             await self.wanted.wait()
             for machine in self.machines.values():
                 tasks.start_soon(self._follow_saved, machine)
@@ -50,10 +56,22 @@ class Feed:
                     self._rosters = await rosters.wait_past(tuple(self._rosters))
                     self._publish()
 
-    async def _follow_neighbours(self) -> None:
-        seen: dict[str, RosterRow] = {}
+    def refresh_now(self) -> None:
+        """Look for this machine's hosts at once, and not at the next tick."""
+        self._refresh_wanted.set()
+
+    async def _refresh_when_wanted(self, local: RosterHandle) -> None:
         while True:
-            seen = await self.neighbours.rows.wait_past(seen)
+            await self._refresh_wanted.wait()
+            self._refresh_wanted = trio.Event()
+            with suppress(ExpectedError):
+                await local.refresh()
+
+    async def _follow_local(self, local: RosterHandle) -> None:
+        seen = RosterView()
+        while True:
+            seen = await local.view.wait_past(seen)
+            self.local_rows = [row for row in seen.rows.values() if row.status == "reachable"]
             self._publish()
             await trio.sleep(_GATHER_SECONDS)
 
@@ -80,7 +98,7 @@ class Feed:
             call = ListSaved(limit=_SAVED_SHOWN, sub_agents=True)
             return (await ask_hub(machine.hub_dialer(), call, "tui")).sessions
         self.index = saved_sessions(await trio.to_thread.run_sync(read_index))
-        return [_as_saved(row) for row in self.index]
+        return await trio.to_thread.run_sync(list, map(as_saved_session, self.index))
 
     def _publish(self) -> None:
         delegated = {row.id for row in self.index if row.unattended}
@@ -103,24 +121,11 @@ class Feed:
                 rows[_name(roster.machine)] = lost if roster.trouble else roster.rows
         # A host's own word is the freshest, unless the hub has found that it no longer answers.
         local = {row.host_id: row for row in rows[""]}
-        for host_id, row in self.neighbours.rows.value.items():
-            if host_id not in local or local[host_id].status != "unreachable":
-                local[host_id] = row
+        for row in self.local_rows:
+            if row.host_id not in local or local[row.host_id].status != "unreachable":
+                local[row.host_id] = row
         return {**rows, "": list(local.values())}
 
 
 def _name(machine: Machine) -> str:
     return "" if machine.is_local else machine.name
-
-
-def _as_saved(row: IndexRow) -> SavedSession:
-    return SavedSession(
-        id=row.id,
-        provider=row.provider,
-        provider_session_id=row.session_id,
-        workspace=row.cwd,
-        title=row.title,
-        created_at=row.created_at,
-        updated_at=row.updated_at,
-        sub_agent=row.unattended is not None,
-    )

@@ -112,7 +112,7 @@ async def _start(
         raise
     finally:
         view.starting -= 1
-        controller.feed.neighbours.look_now()
+        controller.feed.refresh_now()
     return (
         f"started in {'a worktree of ' * (spec.worktree is not None)}{directory_name(*directory)}"
     )

@@ -110,7 +110,7 @@ class SessionList:
         view.here = view.selected = attached.key
         view.show_message(message, is_error=bool(message))
         self._feed.wanted.set()
-        self._feed.neighbours.look_now()
+        self._feed.refresh_now()
         self._switcher.list_was_opened = True
         self._refresh_items()
         controller.exit_reason.publish(None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from craze.client.hub_listing import list_state, since
+from craze.client.roster.list_state import list_state, since
 from craze.fleet.search.hits import Hit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text

@@ -178,7 +178,7 @@ async def _running(no_hub: bool, machine: Machine) -> Roster:
             return await _ask(machine, ListRoster(), HUB_SECONDS)
     except ExpectedError as error:
         why = f"the hub is not available ({error});"
-    from craze.hub.direct import read_roster
+    from craze.client.roster.actor import read_roster
 
     roster = await read_roster()
     _say(f"{why} reading each session's host directly")
@@ -201,7 +201,7 @@ async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved
         why = "the hub cannot list saved sessions (an older craze's);"
     except ExpectedError as error:
         why = f"the hub is not available ({error});"
-    from craze.hub.saved_sessions import list_saved
+    from craze.client.roster.saved import list_saved
 
     live = live_hosts(strict=True)
     _say(f"{why} reading the session index directly")

@@ -9,7 +9,7 @@ from craze.cli.commands.ps.views import View
 from craze.cli.flags.checks import exclusive
 from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import terminal_width
-from craze.client.hub_listing import list_order
+from craze.client.roster.list_state import list_order
 from craze.errors import UsageError
 from craze.fleet.details import Details, outline, with_spending, with_work
 from craze.fleet.selection import Selection, as_tree

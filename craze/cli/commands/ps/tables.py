@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from craze.cli.output.table import fitted
-from craze.client.hub_listing import age, list_order, list_state, moment, since
 from craze.client.machines.machine import Machine
+from craze.client.roster.list_state import age, list_order, list_state, moment, since
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text

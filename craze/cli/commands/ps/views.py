@@ -6,7 +6,7 @@ from pathlib import PurePath
 from craze.cli.output import detail_cells as words
 from craze.cli.output.table import aligned, fitted
 from craze.client.follow.text import brief_result
-from craze.client.hub_listing import age, moment
+from craze.client.roster.list_state import age, moment
 from craze.fleet.details import Details
 from craze.fleet.spending import Cost, Tokens
 from craze.store.paths import display_path

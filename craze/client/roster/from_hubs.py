@@ -1,4 +1,4 @@
-"""The rosters of one or more machines, kept current across any hub's death or dropped link."""
+"""Following the rosters that machines' hubs publish, and subscribing again after each loss."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -25,7 +25,7 @@ class MachineRoster:
     machine: Machine
     rows: tuple[RosterRow, ...] = ()
     loaded: bool = False
-    """A hub has answered at least once."""
+    """Whether its hub has answered at least once."""
     trouble: str = ""
     """Why the hub cannot be reached now. The rows are then the last that it gave."""
 
@@ -34,15 +34,18 @@ class MachineRoster:
 async def open_rosters(
     machines: Sequence[Machine], kind: str = "tui"
 ) -> AsyncIterator[Latest[tuple[MachineRoster, ...]]]:
-    """Returns at once, and starts each hub that is not running. No machine waits for another."""
+    """Follow each machine's hub for the length of the block, and start any that is not running.
+
+    The block begins at once, and a slow machine holds up no other.
+    """
     rosters = Latest(tuple(map(MachineRoster, machines)))
 
-    def publish(place: int, roster: MachineRoster) -> None:
-        rosters.publish((*rosters.value[:place], roster, *rosters.value[place + 1 :]))
+    def publish(index: int, roster: MachineRoster) -> None:
+        rosters.publish((*rosters.value[:index], roster, *rosters.value[index + 1 :]))
 
     async with open_tasks() as tasks:
-        for place, roster in enumerate(rosters.value):
-            tasks.start_soon(_RosterFollower(roster, kind, partial(publish, place)).run)
+        for index, roster in enumerate(rosters.value):
+            tasks.start_soon(_RosterFollower(roster, kind, partial(publish, index)).run)
         yield rosters
 
 
@@ -60,30 +63,30 @@ class _RosterFollower:
                 try:
                     await self._subscribe()
                 except ExpectedError as error:
-                    # A hub that has just been lost is usually back before anyone could read why.
+                    # The first loss is not shown: the hub is usually back before anyone reads it.
                     if self._pause > _FIRST_PAUSE or not self._roster.loaded:
-                        self._show(replace(self._roster, trouble=str(error)))
+                        self._update(replace(self._roster, trouble=str(error)))
             await trio.sleep(self._pause)
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
     async def _subscribe(self) -> None:
-        async with open_hub(self._roster.machine.hub_dialer(), self._kind, self._take) as hub:
-            await hub.call(Subscribe(), self._start_over)
+        async with open_hub(self._roster.machine.hub_dialer(), self._kind, self._on_notification) as hub:
+            await hub.call(Subscribe(), self._on_subscribed)
             raise ConnectionLost(await hub.connection.closed())
 
-    def _start_over(self, reply: Subscribed) -> None:
+    def _on_subscribed(self, reply: Subscribed) -> None:
         self._pause = _FIRST_PAUSE
-        self._show(MachineRoster(self._roster.machine, reply.sessions, loaded=True))
+        self._update(MachineRoster(self._roster.machine, reply.sessions, loaded=True))
 
-    def _take(self, notification: jsonrpc.Notification) -> None:
+    def _on_notification(self, notification: jsonrpc.Notification) -> None:
         if notification.method == RosterReset.METHOD:
             self._until_reset.cancel()
         elif notification.method == RosterChanged.METHOD:
             change = from_json(RosterChanged, notification.params)
             rows = {row.host_id: row for row in (*self._roster.rows, *change.upserts)}
             kept = (rows[host_id] for host_id in sorted(rows.keys() - change.removes))
-            self._show(replace(self._roster, rows=tuple(kept)))
+            self._update(replace(self._roster, rows=tuple(kept)))
 
-    def _show(self, roster: MachineRoster) -> None:
+    def _update(self, roster: MachineRoster) -> None:
         self._roster = roster
         self._publish(roster)

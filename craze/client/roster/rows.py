@@ -1,4 +1,4 @@
-"""From a registry entry and what its host said, to a roster row; and between two rosters."""
+"""Roster rows: making one from a host's entry and answer, and comparing two rosters. No I/O."""
 
 from collections.abc import Mapping
 from dataclasses import field, replace
@@ -14,20 +14,22 @@ from protocol.text import KIB
 MAX_ROWS = 512
 _SESSION_ROW_BYTES = 16 * KIB
 _ROSTER_ROW_BYTES = 32_000
+_VERSION_CHARS = 128
+_SHORT_FIELD_CHARS = 64
 
 
 @frozen
 class HostStatus:
-    """What is known of a host from asking it."""
+    """What a host last said, and whether it still answers."""
 
-    status: Reach = "connecting"
+    reach: Reach = "connecting"
     craze_version: str = ""
     row: object = None
 
     @property
     def pushes(self) -> bool:
         """Whether the host tells of each change by itself."""
-        match self.status, self.row:
+        match self.reach, self.row:
             case "reachable", {"capabilities": {"rowWatch": True}}:
                 return True
         return False
@@ -38,7 +40,11 @@ class RosterView:
     """The roster at one moment."""
 
     cursor: int = 0
+    """Goes up by one with each change of a row."""
     rows: Mapping[str, RosterRow] = field(default_factory=dict)
+    """By host id."""
+    live_hosts: int = 0
+    """How many hosts run. One that is starting or stopping counts, though it has no row."""
 
     @property
     def truncated(self) -> bool:
@@ -53,46 +59,52 @@ class RosterView:
         return Roster(epoch=epoch, cursor=self.cursor, sessions=sessions, truncated=self.truncated)
 
     def with_row(self, host_id: str, row: RosterRow | None) -> "RosterView":
-        """The cursor moves only if this changes something."""
+        """Set a host's row, or remove it with None. The cursor moves only if that is a change."""
         if self.rows.get(host_id) == row:
             return self
         rows = {**self.rows, host_id: row}
-        return RosterView(self.cursor + 1, {key: kept for key, kept in rows.items() if kept})
+        return replace(self, cursor=self.cursor + 1, rows={key: kept for key, kept in rows.items() if kept})
 
 
 def is_listed(entry: HostEntry) -> bool:
+    """Whether a host gets a row: it has named its session, and is not stopping."""
     named = is_host_id(entry.host_id) and is_session_id(entry.craze_session_id)
     return named and not entry.stopping
 
 
-def roster_row(entry: HostEntry, seen: HostStatus) -> RosterRow:
-    """It is bounded whatever the host says, so that a full roster fits on a line."""
-    whole = (seen.craze_version, entry.provider, entry.workspace, entry.started_at)
-    cut = tuple(text[:n] for text, n in zip(whole, (128, 64, PATH_CHARS, 64), strict=True))
-    version, provider, workspace, started_at = cut
+def roster_row(entry: HostEntry, status: HostStatus) -> RosterRow:
+    """Make a host's row. Its size is bounded, so that a full roster fits on one line of wire."""
+    whole = HostFacts(
+        pid=entry.pid,
+        craze_version=status.craze_version,
+        protocol=entry.protocol,
+        provider=entry.provider,
+        workspace=entry.workspace,
+        started_at=entry.started_at,
+        ready=entry.ready,
+    )
+    bounded = replace(
+        whole,
+        craze_version=whole.craze_version[:_VERSION_CHARS],
+        provider=whole.provider[:_SHORT_FIELD_CHARS],
+        workspace=whole.workspace[:PATH_CHARS],
+        started_at=whole.started_at[:_SHORT_FIELD_CHARS],
+    )
     row = RosterRow(
         host_id=entry.host_id,
         session_id=entry.craze_session_id,
-        host=HostFacts(
-            pid=entry.pid,
-            craze_version=version,
-            protocol=entry.protocol,
-            provider=provider,
-            workspace=workspace,
-            started_at=started_at,
-            ready=entry.ready,
-        ),
-        status=seen.status,
-        approximate=seen.status != "reachable" or cut != whole,
-        row=seen.row,
+        host=bounded,
+        status=status.reach,
+        approximate=status.reach != "reachable" or bounded != whole,
+        row=status.row,
     )
-    if len(json_text.dumps(seen.row)) > _SESSION_ROW_BYTES or len(encode(row)) > _ROSTER_ROW_BYTES:
+    if len(json_text.dumps(row.row)) > _SESSION_ROW_BYTES or len(encode(row)) > _ROSTER_ROW_BYTES:
         return replace(row, row=None, approximate=True)
     return row
 
 
-def net_change(told: RosterView, now: RosterView) -> tuple[tuple[RosterRow, ...], tuple[str, ...]]:
-    """The upserts and the removes, each in the order of host ids."""
-    before, after = told.shown, now.shown
+def net_change(sent: RosterView, now: RosterView) -> tuple[tuple[RosterRow, ...], tuple[str, ...]]:
+    """The rows that are new or changed, and the ids of those that are gone, by host id."""
+    before, after = sent.shown, now.shown
     upserts = tuple(row for host_id, row in after.items() if before.get(host_id) != row)
     return upserts, tuple(host_id for host_id in before if host_id not in after)

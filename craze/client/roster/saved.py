@@ -1,4 +1,4 @@
-"""`sessions.saved`: the sessions of the index that no host serves."""
+"""The saved sessions: those in the index that no host serves, as `sessions.saved` lists them."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -17,22 +17,22 @@ from protocol.text import MIB, size
 from protocol.times import format_time, parse_time
 
 _UNKNOWN_TIME = "0001-01-01T00:00:00Z"
-_ROOM = MIB - 64
+_LIST_BYTES = MIB - 64  # The rest of the mebibyte is for the reply around the list.
 
 
 def list_saved(
-    call: ListSaved, live: Sequence[HostEntry], complain: Callable[[str], None]
+    call: ListSaved, live: Sequence[HostEntry], warn: Callable[[str], None]
 ) -> Saved:
-    """An index that cannot be read lists nothing, and `complain` is told why."""
+    """List the saved sessions. If the index cannot be read, list none and tell `warn` why."""
     try:
         return choose_saved(loadable_rows(read_index()), live, call)
     except Failure as failure:
-        complain(str(failure))
+        warn(str(failure))
         return Saved((), more=False)
 
 
 def loadable_rows(rows: Sequence[IndexRow]) -> list[IndexRow]:
-    """The newest row of each session, if a reopen could take it."""
+    """The newest row of each session, if `session.reopen` could load it."""
     return [
         row
         for row in saved_sessions(rows, known_providers())
@@ -45,6 +45,7 @@ def known_providers() -> set[str]:
 
 
 def choose_saved(rows: Sequence[IndexRow], live: Sequence[HostEntry], call: ListSaved) -> Saved:
+    """Pick the rows that `call` asks for, newest first, as far as they fit in one reply."""
     staying = [entry for entry in live if not entry.stopping]
     running_ids = {entry.craze_session_id for entry in staying}
     running_keys = {(entry.provider, entry.provider_session_id) for entry in staying}
@@ -57,22 +58,23 @@ def choose_saved(rows: Sequence[IndexRow], live: Sequence[HostEntry], call: List
         and workspace in ("", row.cwd)
         and (call.sub_agents or row.unattended is None)
     ]
-    listed, room = [], _ROOM
-    for session in map(_saved_session, wanted[: call.limit]):
+    listed, room = [], _LIST_BYTES
+    for session in map(as_saved_session, wanted[: call.limit]):
         if (room := room - len(encode(session)) - 1) >= 0:
             listed.append(session)
     return Saved(tuple(listed), more=len(listed) < len(wanted))
 
 
-def utc(time: str) -> str:
-    """The index is a file that people edit, and a time there may be in any zone."""
+def as_utc(time: str) -> str:
+    """Restate a time in UTC. People edit the index, so a time there may be in any zone."""
     try:
         return format_time(parse_time(time))
     except (ValueError, OverflowError):
         return _UNKNOWN_TIME
 
 
-def _saved_session(row: IndexRow) -> SavedSession:
+def as_saved_session(row: IndexRow) -> SavedSession:
+    """An index row as every list shows it, on this machine or through a hub."""
     return SavedSession(
         id=row.id,
         craze_session_id=row.craze_id,
@@ -80,7 +82,7 @@ def _saved_session(row: IndexRow) -> SavedSession:
         provider_session_id=row.session_id,
         workspace=row.cwd,
         title=clean_title(row.title),
-        created_at=utc(row.created_at),
-        updated_at=utc(row.updated_at),
+        created_at=as_utc(row.created_at),
+        updated_at=as_utc(row.updated_at),
         sub_agent=row.unattended is not None,
     )

@@ -1,4 +1,4 @@
-"""What a list of sessions says about a roster row, and where it puts it. No I/O."""
+"""The state, age and position that a list of sessions gives a roster row. No I/O."""
 
 from typing import Literal, TypeAlias, get_args
 
@@ -34,14 +34,16 @@ def list_order(row: RosterRow) -> tuple[int, float, str]:
 
 
 def moment(time: Time) -> float | None:
+    """A time in seconds since the epoch, or None if it cannot be read."""
     try:
-        return parse_time(time)
+        seconds = parse_time(time)
     except ValueError:
         return None
+    return seconds if seconds >= 0 else None  # The wire gives an unknown time as the year 1.
 
 
 def age(then: float | None, now: float) -> str:
-    """In one unit, as `17s` or `4h`."""
+    """The time since `then`, in its largest unit: `17s` or `4h`."""
     if then is None:
         return "-"
     seconds = max(0, int(now - then))
@@ -49,7 +51,7 @@ def age(then: float | None, now: float) -> str:
 
 
 def as_entry(row: RosterRow) -> HostEntry:
-    """For `craze.client.find`, which knows how ids match. It has no socket."""
+    """Turn a row into an entry without a socket, so that `craze.client.find` can match it."""
     return HostEntry(
         host_id=row.host_id,
         pid=row.host.pid,
