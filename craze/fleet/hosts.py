@@ -1,21 +1,17 @@
 """Short dealings with a running session's host. None of them counts as being attached."""
 
-from craze.client.roster.watcher import read_row
-from contextlib import suppress
 from typing import TypeVar
 
 import trio
 
+from craze.client.roster.watcher import read_row
 from craze.client.session import open_session
 from craze.client.transport import Unreachable, socket_dialer
 from craze.fleet.sessions import KnownSession
 from craze.store.registry import HostEntry
 from craze.system.ids import short_id
-from protocol.codec import to_json
 from protocol.control.calls import Call
-from protocol.control.hub import HostFacts, RosterRow
-from protocol.control.queries import ListSessions
-from protocol.errors import ExpectedError
+from protocol.control.hub import RosterRow
 
 R = TypeVar("R")
 ANSWER_SECONDS = 10

@@ -9,7 +9,6 @@ hub
 └─ listener     restartable
 """
 
-from actors import move_on_when
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -24,8 +23,8 @@ from actors import (
     StopRequest,
     StopStep,
     Supervisor,
+    move_on_when,
     open_supervisor,
-    open_tasks,
     stop_in_order,
 )
 from craze.client.roster.actor import start_roster

@@ -9,7 +9,7 @@ from craze.agents.providers import find_provider, refuse_launch
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure, UsageError
 from craze.hub.create_params import CreateParams, conflict
-from craze.hub.first_prompt import started_row, start_failed, visit
+from craze.hub.first_prompt import start_failed, started_row, visit
 from craze.hub.hosts import Hosts, known_hosts
 from craze.store.config import load_config
 from craze.store.paths import namespace

@@ -1,13 +1,11 @@
 """The hub's one visit to a host that is starting: await the start, prompt, and read the row."""
 
 import os
-from contextlib import suppress
 from dataclasses import replace
 
 import trio
 
 from craze.client.connection import Connection, open_connection
-from craze.client.roster.rows import HostStatus, roster_row
 from craze.client.roster.watcher import read_row
 from craze.client.transport import Unreachable
 from craze.hub.hosts import Hosts
@@ -19,7 +17,6 @@ from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
 from protocol.control.hub import PromptOutcome, RosterRow
 from protocol.control.queries import Attach
-from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 _PROMPT_SECONDS = 15

@@ -1,18 +1,15 @@
 """The hub's outside world: the registry, the hosts' sockets, and the processes that it spawns."""
 
-from craze.client.roster.actor import HostRegistry
 import os
 import sys
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from craze.client.roster.actor import HostRegistry
 from craze.client.spawn import SpawnedHost, spawn_host
-from craze.client.transport import Dialer, socket_dialer
 from craze.errors import Failure
 from craze.hub.environment import session_environment
-from craze.store.paths import cache_path
-from craze.store.registry import HostEntry, live_host, live_hosts
+from craze.store.registry import HostEntry
 from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
 from protocol.control.spawn import HostRequest

@@ -1,9 +1,9 @@
 """The actor that ends what killed hosts have left running, without waiting for the next start."""
 
-from craze.client.roster.actor import RosterHandle
 import trio
 
-from actors import Latest, Started
+from actors import Started
+from craze.client.roster.actor import RosterHandle
 from craze.store.process_groups import reap_dead_hosts
 
 LOOK_SECONDS = 10  # For a host that came and went between two of the roster's scans.

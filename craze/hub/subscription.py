@@ -1,10 +1,10 @@
 """One connection's subscription to the roster."""
 
-from actors import open_tasks
 import itertools
 
 import trio
 
+from actors import open_tasks
 from craze.client.roster.rows import RosterView, net_change
 from craze.hub.context import HubContext
 from craze.server.write_queue import WriteQueue

@@ -34,7 +34,7 @@ class MachineRoster:
 async def open_rosters(
     machines: Sequence[Machine], kind: str = "tui"
 ) -> AsyncIterator[Latest[tuple[MachineRoster, ...]]]:
-    """Follow each machine's hub for the length of the block, and start any that is not running.
+    """Follow each machine's hub during the block, and start any that is not running.
 
     The block begins at once, and a slow machine holds up no other.
     """
@@ -63,14 +63,16 @@ class _RosterFollower:
                 try:
                     await self._subscribe()
                 except ExpectedError as error:
-                    # The first loss is not shown: the hub is usually back before anyone reads it.
+                    # A first loss is not shown, as the hub is usually back at once.
                     if self._pause > _FIRST_PAUSE or not self._roster.loaded:
                         self._update(replace(self._roster, trouble=str(error)))
             await trio.sleep(self._pause)
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
     async def _subscribe(self) -> None:
-        async with open_hub(self._roster.machine.hub_dialer(), self._kind, self._on_notification) as hub:
+        async with open_hub(
+            self._roster.machine.hub_dialer(), self._kind, self._on_notification
+        ) as hub:
             await hub.call(Subscribe(), self._on_subscribed)
             raise ConnectionLost(await hub.connection.closed())
 

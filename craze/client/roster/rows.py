@@ -63,7 +63,9 @@ class RosterView:
         if self.rows.get(host_id) == row:
             return self
         rows = {**self.rows, host_id: row}
-        return replace(self, cursor=self.cursor + 1, rows={key: kept for key, kept in rows.items() if kept})
+        return replace(
+            self, cursor=self.cursor + 1, rows={key: kept for key, kept in rows.items() if kept}
+        )
 
 
 def is_listed(entry: HostEntry) -> bool:

@@ -20,9 +20,7 @@ _UNKNOWN_TIME = "0001-01-01T00:00:00Z"
 _LIST_BYTES = MIB - 64  # The rest of the mebibyte is for the reply around the list.
 
 
-def list_saved(
-    call: ListSaved, live: Sequence[HostEntry], warn: Callable[[str], None]
-) -> Saved:
+def list_saved(call: ListSaved, live: Sequence[HostEntry], warn: Callable[[str], None]) -> Saved:
     """List the saved sessions. If the index cannot be read, list none and tell `warn` why."""
     try:
         return choose_saved(loadable_rows(read_index()), live, call)

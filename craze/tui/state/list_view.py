@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from craze.client.roster.list_state import list_state, since
+from craze.client.roster.list_state import list_state, moment, since
 from craze.fleet.search.hits import Hit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
@@ -106,7 +106,7 @@ def saved_item(machine: str, saved: SavedSession) -> ListItem:
         title=saved.title,
         provider=saved.provider,
         workspace=saved.workspace,
-        since=instant(saved.updated_at),
+        since=moment(saved.updated_at) or 0.0,
         delegated=saved.sub_agent,
     )
 
