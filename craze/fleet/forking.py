@@ -1,4 +1,4 @@
-"""What a fork takes over from its session: the settings, the files and the conversation."""
+"""What a fork takes over from its session: the files and the conversation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,31 +12,8 @@ from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
-from protocol.control.launch import LaunchSpec
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Tool
-
-
-def forked_spec(old: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
-    """Only a flag loosens the old session's limits. Its model means nothing to another agent."""
-    spec = replace(
-        given,
-        provider=given.provider or old.provider,
-        mode=given.mode or (old.mode if old.mode in ("plan", "ask") else ""),
-        permission_mode=given.permission_mode or (None if given.profile else old.permission_mode),
-        profile=given.profile or old.profile,
-        sandbox=(old.sandbox or None) if given.sandbox is None else given.sandbox,
-        hidden_paths=old.hidden_paths,
-        allowed_hosts=old.allowed_hosts,
-        private_history=old.private_history,
-    )
-    if spec.provider != old.provider:
-        return spec
-    spec = replace(spec, mode=given.mode or old.mode, plugin_dirs=old.plugin_dirs)
-    if given.model:
-        return spec
-    fast = old.fast if given.fast is None else given.fast
-    return replace(spec, model=old.model, effort=given.effort or old.effort, fast=fast)
 
 
 async def can_be_copied(workspace: str) -> bool:

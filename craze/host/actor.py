@@ -21,17 +21,16 @@ from actors import (
     stop_in_order,
 )
 from craze.host.attached_clients import AttachedClients
-from craze.host.command_dispatcher import run_registrar
+from craze.host.command_dispatcher import run_dispatcher
 from craze.host.connection import run_connection
 from craze.host.context import HostContext
-from craze.host.diff_and_check import Files
+from craze.host.diff_and_check import DiffAndCheck
 from craze.host.endpoint import HostEndpoint
 from craze.host.idle_watcher import watch_idleness
-from craze.host.inbox_waker import run_postman
+from craze.host.inbox_waker import run_inbox_waker
 from craze.host.journal_sync import JournalSync
-from craze.host.notifier import run_herald
-from craze.server.listener import hold_connections, listen
-from craze.server.spare_descriptor import SpareDescriptor
+from craze.host.notifier import run_notifier
+from craze.server.listener import SpareDescriptor, hold_connections, listen
 from craze.session.actor import SessionHandle, run_session
 from craze.session.config import SessionConfig
 from craze.session.messages import AppendEvent, Close
@@ -90,14 +89,16 @@ class Host:
             "session", run_session, replace(plan.session, wakes=self._commands), None
         )
         self.session = session.value
-        registrar = await tree.start("registrar", run_registrar, self.session.ref, self._commands)
+        registrar = await tree.start("registrar", run_dispatcher, self.session.ref, self._commands)
         self._services = HostContext(
             info=plan.session.info,
             session=self.session,
             registrar=registrar.value,
             audience=AttachedClients(self.session.changes),
             attaches=self._attaches,
-            files=Files(plan.session.checks, plan.session.recording, launch.sandbox is not None),
+            files=DiffAndCheck(
+                plan.session.checks, plan.session.recording, launch.sandbox is not None
+            ),
             request_stop=self.request_stop,
             session_closed=trio.Event(),
             redactor=plan.session.redactor,
@@ -105,10 +106,10 @@ class Host:
         self._connections: Child[Supervisor] = await tree.start("connections", hold_connections)
         await tree.start("journal news", self._pass_on_journal_failure)
         served = self._services, self._commands, bool(launch.resume)
-        await tree.start("postman", run_postman, *served, on_crash="isolate")
+        await tree.start("postman", run_inbox_waker, *served, on_crash="isolate")
         if plan.notifies:
             await tree.start(
-                "herald", run_herald, self._services, plan.session.clock, on_crash="isolate"
+                "herald", run_notifier, self._services, plan.session.clock, on_crash="isolate"
             )
         if runners_dir().exists():  # Until a forge is connected, this is all that it costs.
             await self._start_ci_watch(tree)

@@ -1,21 +1,139 @@
-"""The actor that knows clients and their commands, and so runs each command at most once.
+"""The memory that lets a command be sent again without running again."""
 
-A command that it has admitted runs in its nursery, so losing a connection never cancels one.
-"""
-
+import hashlib
+import os
 from collections.abc import Callable
+from dataclasses import field
 from typing import Any, TypeAlias, assert_never
 
 import trio
 
 from actors import Fence, FenceRaised, Mailbox, Ref, Reply, Started, Ticket, open_tasks
-from craze.host.clients import ClientGreeting, Clients
-from craze.host.receipts import Key, Receipts, digest_of
 from craze.session.messages import HandleCall, SessionMessage, answer_with
+from protocol.codec import encode
+from protocol.control.calls import Command
 from protocol.control.commands import SessionCommand
 from protocol.control.errors import Refusal
 from protocol.control.hello import Resume
+from protocol.control.session_info import RetryHorizon
 from protocol.frozen import frozen
+
+MAX_RUNNING = 64
+HORIZON = RetryHorizon()
+
+Key: TypeAlias = tuple[str, int]
+"""A client id and a command id."""
+
+
+@frozen
+class CommandReceipt:
+    digest: bytes
+    outcome: Any
+    """The result, or the `Refusal`."""
+    finished_at: float
+
+
+def digest_of(call: Command[Any]) -> bytes:
+    return hashlib.sha256(call.METHOD.encode() + encode(call)).digest()
+
+
+class Receipts:
+    def __init__(self) -> None:
+        self._running: dict[Key, bytes] = {}
+        self._finished: dict[Key, CommandReceipt] = {}  # Oldest first.
+        self._highest_evicted: dict[str, int] = {}
+
+    def find(self, key: Key, digest: bytes, now: float) -> CommandReceipt | None:
+        """The earlier answer, or None if the command may run. Otherwise raises `Refusal`."""
+        self._expire(now)
+        receipt = self._finished.get(key)
+        if (known := receipt.digest if receipt else self._running.get(key)) not in (None, digest):
+            raise Refusal("bad_request", f"command {key[1]} was already sent, with other arguments")
+        if receipt:
+            return receipt
+        if known:
+            raise Refusal("in_progress", f"command {key[1]} is still running")
+        if key[1] <= self._highest_evicted.get(key[0], 0):
+            raise Refusal("unknown_command", f"command {key[1]} is too old to be sent again")
+        if len(self._running) >= MAX_RUNNING:
+            raise Refusal("busy", f"{MAX_RUNNING} commands are already running")
+        return None
+
+    def begin(self, key: Key, digest: bytes) -> None:
+        self._running[key] = digest
+
+    def finish(self, key: Key, outcome: object, now: float) -> None:
+        digest = self._running.pop(key)
+        if not (isinstance(outcome, Refusal) and outcome.nothing_ran):
+            self._finished[key] = CommandReceipt(digest, outcome, now)
+        self._expire(now)
+
+    def forget(self, client_id: str) -> None:
+        """For a client that can no longer resume."""
+        self._highest_evicted.pop(client_id, None)
+
+    def _expire(self, now: float) -> None:
+        while self._finished:
+            key, oldest = next(iter(self._finished.items()))
+            if (
+                len(self._finished) <= HORIZON.commands
+                and now - oldest.finished_at <= HORIZON.age_ms / 1000
+            ):
+                return
+            del self._finished[key]
+            self._highest_evicted[key[0]] = max(key[1], self._highest_evicted.get(key[0], 0))
+
+
+RESUMABLE_SECONDS = 20 * 60
+
+
+@frozen
+class ClientGreeting:
+    client_id: str
+    token: str = field(repr=False)
+    resumed: bool
+
+
+class Clients:
+    def __init__(self) -> None:
+        self._issued = 0
+        self._id_of_token: dict[str, str] = {}
+        self._hang_up: dict[str, Callable[[], None]] = {}  # By token, for those connected.
+        self._left_at: dict[str, float] = {}  # By token, earliest first.
+
+    def greet(self, resume: Resume | None, hang_up: Callable[[], None]) -> ClientGreeting:
+        """`hang_up` closes this connection, and is called if another resumes its id."""
+        owner = self._id_of_token.get(resume.token) if resume else None
+        if resume and owner:
+            if owner != resume.client_id:
+                raise Refusal("bad_token", "that token is another client's")
+            greeting = ClientGreeting(owner, resume.token, resumed=True)
+            self._left_at.pop(resume.token, None)
+            if earlier := self._hang_up.get(resume.token):
+                earlier()
+        else:
+            self._issued += 1
+            greeting = ClientGreeting(f"c-{self._issued}", os.urandom(16).hex(), resumed=False)
+            self._id_of_token[greeting.token] = greeting.client_id
+        self._hang_up[greeting.token] = hang_up
+        return greeting
+
+    def leave(self, token: str, hang_up: Callable[[], None], now: float) -> None:
+        if self._hang_up.get(token) == hang_up:
+            del self._hang_up[token]
+            self._left_at[token] = now
+
+    def retire(self, now: float) -> list[str]:
+        """Forget the clients that have been away too long, and return their ids."""
+        retired = []
+        while self._left_at:
+            token, left_at = next(iter(self._left_at.items()))
+            if now - left_at < RESUMABLE_SECONDS:
+                break
+            del self._left_at[token]
+            retired.append(self._id_of_token.pop(token))
+        return retired
+
 
 MAILBOX = 16
 
@@ -47,7 +165,7 @@ class _Finished:
     reply: Reply[Any]
 
 
-RegistrarMessage: TypeAlias = Greet | Leave | Submit | _Finished
+DispatcherMessage: TypeAlias = Greet | Leave | Submit | _Finished
 
 
 def closing() -> Refusal:
@@ -57,7 +175,7 @@ def closing() -> Refusal:
 class _Registrar:
     def __init__(
         self,
-        itself: Ref[RegistrarMessage],
+        itself: Ref[DispatcherMessage],
         session: Ref[SessionMessage],
         fence: Fence,
         tasks: trio.Nursery,
@@ -65,7 +183,7 @@ class _Registrar:
         self._itself, self._session, self._fence, self._tasks = itself, session, fence, tasks
         self._clients, self._receipts = Clients(), Receipts()
 
-    async def take(self, message: RegistrarMessage) -> None:
+    async def take(self, message: DispatcherMessage) -> None:
         now = trio.current_time()
         match message:
             case Greet(reply, resume, hang_up):
@@ -108,10 +226,10 @@ class _Registrar:
             await self._itself.tell(_Finished(key, outcome, reply))
 
 
-async def run_registrar(
-    started: Started[Ref[RegistrarMessage]], session: Ref[SessionMessage], fence: Fence
+async def run_dispatcher(
+    started: Started[Ref[DispatcherMessage]], session: Ref[SessionMessage], fence: Fence
 ) -> None:
-    with Mailbox[RegistrarMessage](MAILBOX) as mailbox:
+    with Mailbox[DispatcherMessage](MAILBOX) as mailbox:
         async with open_tasks() as tasks:
             registrar = _Registrar(mailbox.ref, session, fence, tasks)
             started(mailbox.ref)

@@ -7,8 +7,8 @@ import trio
 
 from actors import Fence, Latest, Ref
 from craze.host.attached_clients import AttachedClients
-from craze.host.command_dispatcher import RegistrarMessage
-from craze.host.diff_and_check import Files
+from craze.host.command_dispatcher import DispatcherMessage
+from craze.host.diff_and_check import DiffAndCheck
 from craze.session.actor import SessionHandle
 from craze.session.messages import ReadRow
 from craze.system.redaction import NO_KEYS, Redactor
@@ -22,10 +22,10 @@ class HostContext:
     info: SessionInfo
     """As it was before the start: good for the ids and the host's own capabilities."""
     session: SessionHandle
-    registrar: Ref[RegistrarMessage]
+    registrar: Ref[DispatcherMessage]
     audience: AttachedClients
     attaches: Fence
-    files: Files
+    files: DiffAndCheck
     request_stop: Callable[[str], None]
     session_closed: trio.Event
     redactor: Redactor = NO_KEYS

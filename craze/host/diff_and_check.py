@@ -16,7 +16,7 @@ from protocol.frozen import frozen
 
 
 @frozen
-class Files:
+class DiffAndCheck:
     checks: Checks | None = None
     recording: Checkpointer | None = None
     are_sandboxed: bool = False

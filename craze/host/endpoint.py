@@ -42,7 +42,7 @@ class HostEndpoint:
 
 
 @contextmanager
-def open_doorway(request: HostRequest, info: SessionInfo) -> Iterator[HostEndpoint]:
+def open_endpoint(request: HostRequest, info: SessionInfo) -> Iterator[HostEndpoint]:
     """Lock, bind, and only then be listed. Raises `Failure`, and leaves nothing behind."""
     with register_host(info.host_id) as registration:
         doorway = HostEndpoint(info.host_id, registration)

@@ -1,7 +1,5 @@
 """A session that another one starts or loads: its rights, and the size of its family."""
 
-from dataclasses import replace
-
 from craze.agents.permission_levels import known_obstacle
 from craze.agents.provider import Provider
 from craze.host.index_row import RequestRefused
@@ -11,8 +9,9 @@ from craze.store.metadata_rules import ancestors, descendants
 from craze.store.session_rights import running_records
 from craze.system.ids import short_id
 from protocol.control.events import Notice, NoticeEvent
+from protocol.control.inheritance import child_spec
 from protocol.control.launch import LaunchSpec
-from protocol.control.rights import held_to, rights_of
+from protocol.control.rights import rights_of
 
 MAX_DEPTH = 8
 """Generations below a session that a person started."""
@@ -26,7 +25,7 @@ def as_child(
     """`spec` within the parent's rights, and a notice if that tightened it. Raises `Failure`."""
     check_size(parent)
     limit = current_rights(parent)
-    held = replace(held_to(spec, limit), parent=parent)
+    held = child_spec(spec, parent, limit)
     if not (limits := rights_of(spec).exceeded(limit)):
         return held, ()
     why = f"its parent {describe(parent, limits)}"

@@ -51,7 +51,7 @@ def _quoted(message: InboxMessage, reply: str) -> str:
     return f"From {described_sender(message)}{reply}\n{truncate_bytes(body, _QUOTED_BYTES)}"
 
 
-async def run_postman(
+async def run_inbox_waker(
     started: Started[None], host: HostContext, commands: Fence, is_loaded: bool
 ) -> None:
     started(None)

@@ -1,7 +1,7 @@
 """Between a running session and its row in the index: claiming it to load, and saving it."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from logging import getLogger
 from pathlib import Path
@@ -17,6 +17,7 @@ from craze.store.index_selection import gone_directory, row_to_load
 from craze.store.paths import display_path
 from craze.workspace.registries import PACKAGE_REGISTRIES
 from craze.workspace.trust import settle_upgrade
+from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import SessionInfo
 from protocol.control.spawn import HostRequest
@@ -50,7 +51,7 @@ def claim(session_id: str, host_id: str, *, required: bool) -> AbstractContextMa
         return nullcontext()
 
 
-async def note_birth(session_id: str, spec: LaunchSpec) -> None:
+async def record_parent_and_labels(session_id: str, spec: LaunchSpec) -> None:
     """Record a new session's parent, labels and follow rule. The parent alone may be lost."""
     if not (spec.parent or spec.labels):
         return
@@ -72,21 +73,7 @@ def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
     """What was saved, except where this launch says otherwise. Only it knows who is attending."""
     if saved.allowed_hosts is None and _is_assignment(saved):
         saved = replace(saved, allowed_hosts=PACKAGE_REGISTRIES)  # The first release saved none.
-    if given.profile and saved.permission_mode == "bypass":  # It would undo the profile.
-        saved = replace(saved, permission_mode=None)
-    explicit = {
-        f.name: value for f in fields(given) if (value := getattr(given, f.name)) != f.default
-    }
-    return replace(
-        replace(saved, **explicit),
-        provider=saved.provider,
-        unattended=given.unattended,
-        worktree=saved.worktree,
-        base="",
-        parent=saved.parent,
-        labels=saved.labels,
-        hidden_paths=(*dict.fromkeys((*saved.hidden_paths, *given.hidden_paths)),),
-    )
+    return inherit("load", saved, given)
 
 
 def _is_assignment(saved: LaunchSpec) -> bool:

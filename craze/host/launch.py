@@ -9,26 +9,60 @@ import trio
 
 from actors import StopRequest, open_tasks
 from craze import __version__
+from craze.agents.providers import find_provider
 from craze.client.expiry import purge_expired_if_due
 from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
 from craze.host.actor import Host, HostConfig, open_host
-from craze.host.aftermath import remember_start
-from craze.host.endpoint import HostEndpoint, open_doorway
-from craze.host.index_row import RequestRefused, RowSaver, claim, note_birth, row_for
+from craze.host.endpoint import HostEndpoint, open_endpoint
+from craze.host.index_row import RequestRefused, RowSaver, claim, record_parent_and_labels, row_for
 from craze.host.session_setup import plan_session
 from craze.host.workspace_setup import follow_moved_repository, in_worktree, record_last_turn
 from craze.server.stop_signals import stop_on_signals
 from craze.session.messages import AppendEvent
+from craze.store.catalogs import CatalogModel, save_catalog
 from craze.store.claims import SessionHeld
 from craze.store.config import Config, load_config
+from craze.store.config_writer import save_setting
 from craze.store.host_logs import note_session
 from craze.store.process_groups import reap_dead_hosts
 from craze.store.ssh_agent import follow_ssh_agent
 from craze.system.ids import uuid7
 from protocol.control.errors import Refusal
 from protocol.control.events import Notice, NoticeEvent
+from protocol.control.session_info import SessionInfo
 from protocol.control.spawn import Holder, HostRequest, ReadyLine
+
+log = logging.getLogger(__name__)
+
+
+async def save_provider_defaults(request: HostRequest, config: Config, info: SessionInfo) -> str:
+    """Save the provider as the default, and its models for pickers. Returns what went wrong."""
+    return await trio.to_thread.run_sync(_remember, request, config, info)
+
+
+def _remember(request: HostRequest, config: Config, info: SessionInfo) -> str:
+    provider = info.provider.name
+    if models := [CatalogModel(id=model.id, name=model.name) for model in info.catalogs.models]:
+        save_catalog(provider, models)
+    if (
+        request.remember_provider
+        and not request.spec.parent  # An agent's choice is not the user's.
+        and config.provider != provider
+        and _may_be_default(provider, config)
+    ):
+        try:
+            save_setting("provider", provider)
+        except Failure as failure:
+            log.warning("%s", failure)
+            return str(failure)
+    return ""
+
+
+def _may_be_default(name: str, config: Config) -> bool:
+    provider = find_provider(name, config)
+    return provider is not None and provider.remembered
+
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +126,7 @@ async def _open(
             await follow_moved_repository(session_id, row.cwd)
         planned = plan_session(request, config, session_id, row, stoppable=detached)
         if row is None:
-            await note_birth(session_id, planned.session.launch.spec)
+            await record_parent_and_labels(session_id, planned.session.launch.spec)
         if planned.session.recording:
             stack.push_async_callback(record_last_turn, planned.session.recording)
         saver = RowSaver(planned.session.info, is_new=row is None)
@@ -119,7 +153,7 @@ def _enter_doorway(
     stack: AsyncExitStack, request: HostRequest, plan: HostConfig
 ) -> HostEndpoint | None:
     try:
-        return stack.enter_context(open_doorway(request, plan.session.info))
+        return stack.enter_context(open_endpoint(request, plan.session.info))
     except Failure as failure:
         if plan.idle_limit is not None:  # A detached host can be reached in no other way.
             raise
@@ -135,7 +169,7 @@ async def _after_start(
             return
         if doorway:
             doorway.announce(ready=True, provider_session_id=outcome.info.provider_session_id)
-        if trouble := await remember_start(request, config, outcome.info):
+        if trouble := await save_provider_defaults(request, config, outcome.info):
             await host.session.ref.tell(
                 AppendEvent(NoticeEvent(Notice(trouble, "config_not_saved")))
             )

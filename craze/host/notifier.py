@@ -46,7 +46,9 @@ def news_in(row: SessionRow, watched_until: float) -> tuple[object, Notification
     return None
 
 
-async def run_herald(started: Started[None], host: HostContext, clock: Callable[[], float]) -> None:
+async def run_notifier(
+    started: Started[None], host: HostContext, clock: Callable[[], float]
+) -> None:
     """It looks only after a change, so an idle host spends nothing on it."""
     watched_until, told = Latest(-math.inf), None
     async with open_tasks() as tasks:

@@ -11,8 +11,8 @@ import trio
 
 from actors import ActorGone, StopStep, open_supervisor, stop_in_order
 from craze.errors import Failure
-from craze.host.aftermath import remember_start
-from craze.host.index_row import note_birth
+from craze.host.index_row import record_parent_and_labels
+from craze.host.launch import save_provider_defaults
 from craze.host.session_setup import plan_session
 from craze.session.actor import SessionHandle, run_session
 from craze.session.messages import Close, HandleCall
@@ -31,7 +31,7 @@ _UNREAD_BYTES = MIB
 
 
 class OneShotSession:
-    """Made by `open_headless`."""
+    """Made by `open_one_shot_session`."""
 
     def __init__(
         self, request: HostRequest, config: Config, session: SessionHandle, reader: LogSubscription
@@ -43,7 +43,7 @@ class OneShotSession:
         outcome = await self._session.start.wait()
         if outcome.error is not None:
             raise Failure(outcome.error)
-        await remember_start(self._request, self._config, outcome.info)
+        await save_provider_defaults(self._request, self._config, outcome.info)
         return outcome.info
 
     async def call(self, call: SessionCall[R]) -> R:
@@ -63,11 +63,11 @@ class OneShotSession:
 
 
 @asynccontextmanager
-async def open_headless(request: HostRequest) -> AsyncIterator[OneShotSession]:
+async def open_one_shot_session(request: HostRequest) -> AsyncIterator[OneShotSession]:
     """Start the agent at once, and leave no process behind when the block ends."""
     config = load_config()
     planned = plan_session(request, config, uuid7(), one_shot=True)
-    await note_birth(planned.session.info.session_id, planned.session.launch.spec)
+    await record_parent_and_labels(planned.session.info.session_id, planned.session.launch.spec)
     reader = LogSubscription(0, sys.maxsize, sys.maxsize)  # `pace` bounds it instead.
     plan = replace(planned.session, pace=partial(reader.wait_below, _UNREAD_BYTES))
     async with open_supervisor() as tree:

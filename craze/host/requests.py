@@ -11,10 +11,8 @@ import trio
 from actors import ActorGone, Reply, open_tasks
 from craze import __version__
 from craze.host.attachment import Attachment
-from craze.host.clients import ClientGreeting
-from craze.host.command_dispatcher import Greet, Submit, closing
+from craze.host.command_dispatcher import HORIZON, ClientGreeting, Greet, Submit, closing
 from craze.host.context import HostContext
-from craze.host.receipts import HORIZON
 from craze.host.row_watch import push_rows
 from craze.host.side_questions import SideQuestions
 from craze.server.write_queue import WriteQueue, reply_line

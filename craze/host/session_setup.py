@@ -2,20 +2,22 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from craze.agents.factory import agent_maker
-from craze.agents.interface import AgentLaunch
+from craze.agents.interface import AgentLaunch, Handover
 from craze.agents.keys import known_keys
 from craze.agents.permission_levels import known_obstacle, needs_restart
+from craze.agents.provider import Provider
 from craze.agents.providers import find_provider
+from craze.client.fork_prompt import brief_after_move
+from craze.errors import Failure
 from craze.host.family import as_child, check_load
-from craze.host.handover import handover_for
 from craze.host.index_row import RequestRefused, restored_spec
 from craze.host.journal_sync import JournalSync
-from craze.host.result_store import results_for
 from craze.host.workspace_setup import recording_for, sandbox_for, with_branch_sync
 from craze.session.config import SessionConfig, Title
 from craze.store.callers import own_session_id
@@ -23,15 +25,18 @@ from craze.store.config import Config
 from craze.store.earlier_runs import EarlierRuns, earlier_runs, session_runs
 from craze.store.index_rules import IndexRow
 from craze.store.journal_lines import Header
+from craze.store.journal_reader import unrun_prompts
 from craze.store.process_groups import GroupFile
 from craze.store.session_rights import RightsFile
+from craze.store.turn_results import RUN_ENDED, Prompts, ResultStore, UnsentPrompt
+from craze.store.unfinished_turn import with_journaled_work
 from craze.system.ids import uuid7
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.checks import ShellChecks
 from craze.workspace.repository import branch_at
 from craze.workspace.trust import settle_upgrade
-from protocol.control.events import NoticeEvent
+from protocol.control.events import NoticeEvent, Row
 from protocol.control.rights import rights_of
 from protocol.control.session_info import (
     Capabilities,
@@ -43,6 +48,40 @@ from protocol.control.session_info import (
 from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
 from protocol.times import format_time
+from protocol.transcript.model import SessionModel
+
+
+def results_for(session_id: str, row: IndexRow | None, *, keeps_text: bool) -> ResultStore:
+    """It takes over what only the journal has.
+
+    That is the work of a turn whose host died, and the first release's unsent prompts.
+    """
+    store = ResultStore(session_id, keeps_text=keeps_text)
+    if row and not store.folder.exists():
+        waiting = tuple(
+            UnsentPrompt(incarnation=row.incarnation, row=Row("", text), why=RUN_ENDED)
+            for text in unrun_prompts(row.cwd, row.incarnation)
+        )
+        with suppress(Failure):  # The session tells of it, at its own first write.
+            store.save_prompts(Prompts(waiting=waiting))
+    elif row:
+        with suppress(Failure):
+            if (state := store.state()).running:
+                running = with_journaled_work(state.running, row.cwd)
+                store.save_state(replace(state, running=running))
+    return store
+
+
+def handover_for(
+    row: IndexRow | None, provider: Provider, earlier: EarlierRuns, redactor: Redactor
+) -> Handover | None:
+    if not (row and row.moved_from and provider.keeps_directory):
+        return None
+    model = SessionModel()
+    for seq, event in enumerate(earlier.history()[0].events(redactor.within), 1):
+        model.fold(seq, event)
+    return Handover(row.session_id, brief_after_move(model.main.entries[:], row.moved_from))
+
 
 HOST_CAPABILITIES = Capabilities(
     cancel=True,

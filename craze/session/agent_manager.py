@@ -9,6 +9,7 @@ from craze.session.agent_run import AgentRun
 from craze.session.config import SessionConfig
 from craze.session.messages import AgentCall, AgentCallDone, SessionMessage
 from protocol.control.errors import Refusal
+from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import mode_limit
 from protocol.control.settings import Mode, Spend
@@ -132,11 +133,10 @@ class AgentManager:
 
 def with_changes(spec: LaunchSpec, before: Settings, now: Settings) -> LaunchSpec:
     """`spec`, with the model and its options where they have changed since `before`."""
-    if now.model and now.model != before.model:
-        spec = replace(spec, model=now.model)
+    changed = LaunchSpec(model=now.model if now.model and now.model != before.model else "")
     if now.config and now.config != before.config:
         if (effort := now.config.effort) and effort != (before.config and before.config.effort):
-            spec = replace(spec, effort=effort.current)
+            changed = replace(changed, effort=effort.current)
         if (fast := now.config.fast) and fast != (before.config and before.config.fast):
-            spec = replace(spec, fast=fast.current in _SWITCHED_ON)
-    return spec
+            changed = replace(changed, fast=fast.current in _SWITCHED_ON)
+    return inherit("restart", spec, changed)

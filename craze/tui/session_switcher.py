@@ -1,7 +1,7 @@
 """The session that this terminal holds, and moving from one to another."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from actors import Child, Supervisor
 from craze.client.launcher import Launcher
@@ -12,6 +12,7 @@ from craze.tui.multiplexers.reporter import Reporter
 from craze.tui.screens import ScreenManager
 from craze.tui.state.draft import Draft, prompt_of
 from craze.tui.state.session_view import SessionView
+from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.transcript import shell_context
 
@@ -81,15 +82,16 @@ class SessionSwitcher:
         else:
             provider, model = view.provider, view.model.settings.model or ""
             limits = limits_of(view.mirror.info, own if own.provider else None, view.model.settings)
-        return LaunchSpec(
+        current = replace(
+            own,
             provider=provider,
             model=model,
             permission_mode=limits.permission_mode,
             profile=limits.profile,
             plugin_dirs=launch.plugin_dirs,
             sandbox=limits.sandbox or launch.sandbox,
-            hidden_paths=own.hidden_paths,
         )
+        return inherit("new", current)
 
     def keep_unsent(self) -> None:
         """However the run ends, what was typed and never sent goes to the history."""

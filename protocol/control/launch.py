@@ -9,7 +9,7 @@ from protocol.frozen import frozen
 PermissionMode: TypeAlias = Literal["bypass", "prompt"]
 Profile: TypeAlias = Literal["", "read-only", "standard", "full"]
 Permissions: TypeAlias = Literal["read-only", "prompt", "standard", "bypass", "full"]
-"""One name for what a profile and a permission mode come to together."""
+"""A profile and a permission mode, combined into one name."""
 PERMISSIONS: Mapping[Permissions, str] = {
     "read-only": "only reads; every change is refused",
     "prompt": "asks before edits and commands",
@@ -24,7 +24,10 @@ WORKTREE_SETUP_SECONDS = 600
 
 @frozen(kw_only=True)
 class LaunchSpec:
-    """An empty setting leaves the choice to the agent, or on a load to the saved session."""
+    """An empty setting is inherited, as the table in `inheritance.py` says, or left to the agent.
+
+    A new field needs a row in that table.
+    """
 
     provider: str = ""
     model: str = ""
@@ -41,19 +44,19 @@ class LaunchSpec:
     """The session that starts this one. Like `labels`, it counts only for a new session."""
     labels: tuple[str, ...] = ()
     follow_events: tuple[str, ...] = ()
-    """The classes of its events that go to the parent: only `ci`."""
+    """The kinds of event that are forwarded to the parent. The only kind is `ci`."""
     worktree: str | None = None
     """The name of a worktree to make and work in. An empty one is named after the session."""
     base: str = ""
     """Where that worktree's branch begins, if not at the workspace's HEAD."""
     carry_changes: bool = False
-    """That worktree also gets the workspace's uncommitted files."""
+    """Whether that worktree also gets the workspace's uncommitted files."""
     sandbox: bool | None = None
-    """None leaves it to the config."""
+    """Whether the agent runs in the sandbox. None leaves that to the config."""
     hidden_paths: tuple[str, ...] = ()
     """More absolute paths for the sandbox to hide."""
     allowed_hosts: tuple[str, ...] | None = None
-    """The sandbox's hosts besides the model's, in place of the config's `network`."""
+    """The hosts that the sandbox allows, besides the model's. Overrides the config's `network`."""
     private_history: bool = False
     """The sandbox hides the agent's other conversations, and keeps this one apart from them."""
 
@@ -70,8 +73,10 @@ class LaunchSpec:
 
     @property
     def permissions(self) -> Permissions:
-        if self.profile == "read-only" or self.permission_mode == "prompt":
-            return "read-only" if self.profile == "read-only" else "prompt"
+        if self.profile == "read-only":
+            return "read-only"
+        if self.permission_mode == "prompt":
+            return "prompt"
         if self.asks_permission:
             return "standard"
         return "full" if self.profile == "full" else "bypass"

@@ -8,8 +8,7 @@ import trio
 import trio.testing
 
 from actors import open_supervisor
-from craze.server.listener import listen
-from craze.server.spare_descriptor import SpareDescriptor
+from craze.server.listener import SpareDescriptor, listen
 from craze.system.sockets import bind_listener
 from protocol import jsonrpc
 from protocol.control.errors import Refusal

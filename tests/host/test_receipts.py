@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from craze.host.receipts import Receipts
+from craze.host.command_dispatcher import Receipts
 from protocol.control.errors import Refusal
 from tests.support.scripted_agent import Script, taking
 from tests.support.scripted_host import scripted_host

@@ -2,7 +2,7 @@ import pytest
 import trio
 
 from actors import Fence, Ticket
-from craze.host.receipts import Receipts
+from craze.host.command_dispatcher import Receipts
 from craze.session import turns
 from craze.session.subscription import LogSubscription
 from craze.session.unsent import Unsent

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from craze.client.fork_prompt import BRIEF_BYTES, brief
-from craze.fleet.forking import forked_spec
 from craze.workspace.worktrees.record import worktree_of
+from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.control.snapshot import Entry
 from tests.support.repository import contents, git
@@ -30,7 +30,7 @@ SAME = replace(OLD, worktree=None, unattended=False)
     ],
 )
 def test_settings(given, expected):
-    assert forked_spec(OLD, given) == expected
+    assert inherit("fork", OLD, given) == expected
 
 
 def test_a_long_conversation_keeps_its_task_and_its_end():

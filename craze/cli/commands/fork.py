@@ -30,11 +30,12 @@ from craze.cli.stderr import say
 from craze.client.follow.new_session import NewTask, start_and_follow, start_only
 from craze.client.fork_prompt import brief
 from craze.errors import Failure, UsageError
-from craze.fleet.forking import can_be_copied, conversation_of, forked_spec
+from craze.fleet.forking import can_be_copied, conversation_of
 from craze.store.index_selection import gone_directory
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import clean_title
+from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 
 _PREFIX = "craze fork"
@@ -84,7 +85,7 @@ async def _plan(
         raise Failure(f"session {short} has no conversation to fork yet")
     if not Path(old.workspace).is_dir():  # noqa: ASYNC240
         raise Failure(gone_directory(where, old.session_id))
-    spec = forked_spec(old.row.saved_launch, given)
+    spec = inherit("fork", old.row.saved_launch, given)
     if not in_place:
         if not await can_be_copied(old.workspace):
             raise Failure(

@@ -15,7 +15,7 @@ from craze.agents.sandboxing import credentials_let_in
 from craze.cli.parser import parse
 from craze.errors import Failure
 from craze.fleet.doctor.settings import check_sandbox
-from craze.host.diff_and_check import Files
+from craze.host.diff_and_check import DiffAndCheck
 from craze.store.config import load_config
 from craze.store.paths import cache_dir
 from craze.workspace.checks import ShellChecks
@@ -230,7 +230,7 @@ async def test_only_listed_variables_get_in(home, project, monkeypatch):
     listed = {"MINE_A", "OPENAI_API_KEY", "LAB_KEY", "LC_TIME"}
     for name in (*listed, "DATABASE_URL", "ANTHROPIC_API_KEY", "SSH_AUTH_SOCK"):
         monkeypatch.setenv(name, "marked")
-    files = Files(ShellChecks(project, sandbox_for(project, "codex")))
+    files = DiffAndCheck(ShellChecks(project, sandbox_for(project, "codex")))
     look = "(env; tr '\\0' '\\n' < /proc/1/environ) | grep =marked | cut -d= -f1"
     assert set((await files.serve(RunCheck(look))).output.split()) == listed
 

@@ -13,7 +13,7 @@ from craze.cli.diagnostics import diagnostics_to
 from craze.cli.signals import count_signals
 from craze.cli.stderr import say
 from craze.errors import Failure
-from craze.host.one_shot import OneShotSession, open_headless
+from craze.host.one_shot import OneShotSession, open_one_shot_session
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 from protocol.control.asks import Answer, Permission, summary_of
@@ -57,7 +57,7 @@ async def run_job(job: Job, output: Output) -> None:
         async with count_signals() as signals, open_tasks() as tasks:
             tasks.start_soon(run.obey, signals)
             with run.scope:
-                async with open_headless(job.request) as session:
+                async with open_one_shot_session(job.request) as session:
                     await run.start(session)
                     await run.follow(session)
     if signals.value:
