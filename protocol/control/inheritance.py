@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import Flag, auto
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import Rights, held_to
@@ -85,7 +85,7 @@ _LIMITING_VALUES: Mapping[str, tuple[object, ...]] = {
 
 def inherit(occasion: Occasion, old: LaunchSpec, given: LaunchSpec = _NOTHING_GIVEN) -> LaunchSpec:
     """The launch that `given` asks for, with what it inherits from `old` on this occasion."""
-    inherited = {}
+    inherited: dict[str, Any] = {}
     for name, rules in RULES.items():
         rule, old_value = getattr(rules, occasion), getattr(old, name)
         if rule is BOTH:
