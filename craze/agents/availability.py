@@ -5,8 +5,13 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
 
-from craze.agents.binaries import find_binary
-from craze.agents.providers import Provider, all_providers, chosen_agent_bin, resolve_provider
+from craze.agents.providers import (
+    Provider,
+    all_providers,
+    chosen_agent_bin,
+    find_binary,
+    resolve_provider,
+)
 from craze.errors import Failure
 from craze.store.config import Config
 from craze.store.paths import config_path

@@ -133,13 +133,13 @@ class BackgroundWork:
     pending: bool
 
 
-Report: TypeAlias = (
+AgentReport: TypeAlias = (
     Event | AgentReady | AskOpened | AskWithdrawn | TurnEnded | Diagnostic | BackgroundWork
 )
 """The session writes the events of turns, asks and the queue itself. It also sets `at`, and sets
 `replayed` between two `ReplayEvent`s."""
 
-Reporter: TypeAlias = Callable[[Sequence[Report]], Awaitable[None]]
+Reporter: TypeAlias = Callable[[Sequence[AgentReport]], Awaitable[None]]
 """Hands over one batch. Batches arrive in the order of the calls, and a call waits while two are
 unjournaled, which leaves a flood in the agent's pipe."""
 

@@ -13,11 +13,11 @@ from craze.agents.slash.catalog import MODE_IDS
 from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
 
-Boundary: TypeAlias = Literal["read-only", "asking", "standard", "default", "full"]
+PermissionLevel: TypeAlias = Literal["read-only", "asking", "standard", "default", "full"]
 """`asking` is `--no-force`. `default` leaves the agent as it starts, and approves what it asks."""
 PLAN_ONLY = "Do not change anything yet: look into this, and reply with a plan."
 """Follows each prompt in plan mode, for an agent that has no such mode of its own."""
-_STRICTNESS: Mapping[Boundary, int] = {"full": 0, "default": 0, "standard": 1, "asking": 2}
+_STRICTNESS: Mapping[PermissionLevel, int] = {"full": 0, "default": 0, "standard": 1, "asking": 2}
 
 
 @frozen(kw_only=True)
@@ -52,7 +52,7 @@ class ApprovalModes:
     """Neither its sandbox nor its own judgement stops anything that craze would approve."""
     plan_option: str = ""
     """A config option whose value `plan` stands in for a plan mode."""
-    environment: Mapping[Boundary, Mapping[str, str]] = field(default_factory=dict)
+    environment: Mapping[PermissionLevel, Mapping[str, str]] = field(default_factory=dict)
     """For an agent whose approvals are set at launch, not by mode."""
 
 
@@ -106,7 +106,7 @@ APPROVAL_MODES: Mapping[str, ApprovalModes] = {
     "craze-fake-agent": ApprovalModes(holds=True),
 }
 
-_WITHOUT_APPROVALS: Mapping[str, tuple[Boundary, ...]] = {
+_WITHOUT_APPROVALS: Mapping[str, tuple[PermissionLevel, ...]] = {
     "codex-cli": ("read-only", "standard"),
     "claude-cli": ("read-only", "standard"),
     "pi-cli": ("read-only",),
@@ -123,7 +123,7 @@ _APPROVING_FLAGS = (
 """In a command from the config, these make the agent approve everything by itself."""
 
 
-def boundary_of(spec: LaunchSpec) -> Boundary:
+def level_of(spec: LaunchSpec) -> PermissionLevel:
     """Of a profile and `--no-force`, the tighter holds."""
     if spec.profile == "read-only":
         return "read-only"
@@ -132,12 +132,12 @@ def boundary_of(spec: LaunchSpec) -> Boundary:
     return "asking" if spec.asks_permission else spec.profile or "default"
 
 
-def is_bounded(boundary: Boundary) -> bool:
-    return boundary not in ("default", "full")
+def is_restricted(level: PermissionLevel) -> bool:
+    return level not in ("default", "full")
 
 
-def flag_of(boundary: Boundary) -> str:
-    return "--no-force" if boundary == "asking" else f"--profile {boundary}"
+def flag_of(level: PermissionLevel) -> str:
+    return "--no-force" if level == "asking" else f"--profile {level}"
 
 
 def only_reads(spec: LaunchSpec) -> bool:
@@ -147,14 +147,14 @@ def only_reads(spec: LaunchSpec) -> bool:
 
 def is_limited(spec: LaunchSpec) -> bool:
     """Whether there is anything that the agent may not do unasked."""
-    return only_reads(spec) or is_bounded(boundary_of(spec))
+    return only_reads(spec) or is_restricted(level_of(spec))
 
 
 def limit_flag(spec: LaunchSpec) -> str:
     """The flag of the tightest limit."""
     if only_reads(spec) and spec.profile != "read-only":
         return "--ask" if spec.mode == "ask" else "--plan"
-    return flag_of(boundary_of(spec))
+    return flag_of(level_of(spec))
 
 
 def needs_restart(provider: Provider, launched: LaunchSpec, wanted: LaunchSpec) -> bool:
@@ -167,10 +167,10 @@ def needs_restart(provider: Provider, launched: LaunchSpec, wanted: LaunchSpec) 
         return False
     if only_reads(launched) or only_reads(wanted):
         return only_reads(launched) != only_reads(wanted)
-    if (boundary_of(launched), boundary_of(wanted)) == ("asking", "standard"):
+    if (level_of(launched), level_of(wanted)) == ("asking", "standard"):
         return True  # It would go on asking about edits, and the session would pass that on.
     # An agent that asks more than it must can go on, since the session answers for the user.
-    return _STRICTNESS[boundary_of(wanted)] > _STRICTNESS[boundary_of(launched)]
+    return _STRICTNESS[level_of(wanted)] > _STRICTNESS[level_of(launched)]
 
 
 def expected_approvals(provider: Provider) -> ApprovalModes | None:
@@ -182,7 +182,7 @@ def launch_environment(provider: Provider, spec: LaunchSpec) -> Mapping[str, str
     """Variables that make an agent ask. A command from the config could be any agent."""
     if expected_approvals(provider) is not _OPENCODE and not provider.configured:
         return {}
-    return _OPENCODE.environment.get("asking" if only_reads(spec) else boundary_of(spec), {})
+    return _OPENCODE.environment.get("asking" if only_reads(spec) else level_of(spec), {})
 
 
 def cannot_keep(provider: Provider, flag: str, why: str) -> str:
@@ -193,16 +193,16 @@ def known_obstacle(provider: Provider, spec: LaunchSpec) -> str:
     """Why `spec` cannot be kept, where that is known without running the agent."""
     if provider.kind == "native":
         return ""
-    boundary = boundary_of(spec)
+    level = level_of(spec)
     approving = next((word for word in provider.arguments if word in _APPROVING_FLAGS), "")
     if approving and is_limited(spec):
         return cannot_keep(provider, limit_flag(spec), f"whose command has {approving}")
     if provider.kind == "acp":
         if expected_approvals(provider) is not NEVER_ASKS or provider.configured:
             return ""
-        kept: tuple[Boundary, ...] = ("read-only",)
+        kept: tuple[PermissionLevel, ...] = ("read-only",)
     else:
         kept = _WITHOUT_APPROVALS[provider.kind]
-    if is_bounded(boundary) and boundary not in kept:
-        return cannot_keep(provider, flag_of(boundary), "which never asks for permission")
+    if is_restricted(level) and level not in kept:
+        return cannot_keep(provider, flag_of(level), "which never asks for permission")
     return ""

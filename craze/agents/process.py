@@ -9,9 +9,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import trio
 
 from actors import open_tasks
-from craze.agents.binaries import find_binary, not_found
 from craze.agents.interface import AgentFailed, AgentLaunch
 from craze.agents.provider import Provider
+from craze.agents.providers import find_binary, not_found
 from craze.agents.report_batch import ReportBatch
 from craze.system.child import describe_exit, open_group
 from craze.system.environment import agent_environment
@@ -34,12 +34,12 @@ def locate(provider: Provider, launch: AgentLaunch) -> str:
     raise AgentFailed(not_found(provider, launch.agent_bin))
 
 
-class Program:
-    def __init__(self, process: trio.Process, outbox: ReportBatch) -> None:
+class AgentProcess:
+    def __init__(self, process: trio.Process, reports: ReportBatch) -> None:
         assert isinstance(process.stdin, trio.lowlevel.FdStream)
         assert isinstance(process.stdout, trio.lowlevel.FdStream)
         self.stdin, self._stdout = process.stdin, process.stdout
-        self._process, self._outbox = process, outbox
+        self._process, self._reports = process, reports
         self.last_lines: deque[str] = deque(maxlen=8)
         """Of its stderr."""
         self.on_stderr: Callable[[str], None] = lambda _: None
@@ -71,9 +71,9 @@ class Program:
             raise AgentFailed(f"the agent sent a line of more than {LINE_LIMIT // MIB} MiB")
         return lines, bool(data)
 
-    async def exit_status(self, patience: float = _EXIT_AFTER_EOF_SECONDS) -> int | None:
+    async def exit_status(self, seconds: float = _EXIT_AFTER_EOF_SECONDS) -> int | None:
         """Once its output has ended. `None` if it lives on regardless."""
-        with trio.move_on_after(patience):
+        with trio.move_on_after(seconds):
             await self._process.wait()
         with trio.move_on_after(_LAST_WORDS_SECONDS):
             await self._stderr_ended.wait()
@@ -98,21 +98,23 @@ class Program:
         while data:
             data = bytes(await self._process.stderr.receive_some(_READ_BYTES))
             for line in splitter.feed(data):
-                self._heard(b"(a very long line)" if isinstance(line, LineTooLong) else line)
-            await self._outbox.flush()
+                self._on_stderr_line(
+                    b"(a very long line)" if isinstance(line, LineTooLong) else line
+                )
+            await self._reports.flush()
         self._stderr_ended.set()
 
-    def _heard(self, line: bytes) -> None:
+    def _on_stderr_line(self, line: bytes) -> None:
         if text := strip_controls(line.decode("utf-8", "replace")).strip():
             self.last_lines.append(text)
-            self._outbox.log("agent_stderr", text)
+            self._reports.log("agent_stderr", text)
             self.on_stderr(text)
 
 
 @asynccontextmanager
-async def open_program(
-    argv: Sequence[str], env: Mapping[str, str], launch: AgentLaunch, outbox: ReportBatch
-) -> AsyncIterator[Program]:
+async def open_agent_process(
+    argv: Sequence[str], env: Mapping[str, str], launch: AgentLaunch, reports: ReportBatch
+) -> AsyncIterator[AgentProcess]:
     """Run `argv` in the workspace, or raise `AgentFailed`. Its group ends with the block."""
     group = open_group(
         launch.sandbox.confine(argv, keep=env) if launch.sandbox else argv,
@@ -133,7 +135,7 @@ async def open_program(
     )
     async with AsyncExitStack() as stack:
         try:
-            program = Program(await stack.enter_async_context(group), outbox)
+            program = AgentProcess(await stack.enter_async_context(group), reports)
         except OSError as error:
             raise AgentFailed(f"cannot run {argv[0]}: {_why(error, launch)}") from None
         async with open_tasks() as tasks:

@@ -1,14 +1,17 @@
 """Finding and choosing a provider, among the known ones and those of the config."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 
+from craze.agents.permission_levels import known_obstacle
 from craze.agents.provider import Provider
 from craze.agents.provider_table import ALIASES, CURSOR, KNOWN
 from craze.errors import UsageError
 from craze.store.config import Config
 from craze.store.config_tables import AgentConfig
+from craze.store.paths import config_path
 from craze.system.terminal_text import row_text
 from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
@@ -18,7 +21,9 @@ __all__ = [
     "ProviderSelection",
     "all_providers",
     "chosen_agent_bin",
+    "find_binary",
     "find_provider",
+    "not_found",
     "refuse_launch",
     "resolve_provider",
 ]
@@ -99,11 +104,8 @@ def refuse_launch(
             raise UsageError(f"--agent-bin {fault}")
         if environ.get("CRAZE_AGENT_BIN"):
             raise UsageError(f"CRAZE_AGENT_BIN {fault}; unset it")
-    else:
-        from craze.agents.permission_levels import known_obstacle
-
-        if obstacle := known_obstacle(provider, spec):
-            raise UsageError(obstacle)
+    elif obstacle := known_obstacle(provider, spec):
+        raise UsageError(obstacle)
 
 
 def _defined(row: Provider, agent: AgentConfig) -> Provider:
@@ -123,3 +125,29 @@ def _defined(row: Provider, agent: AgentConfig) -> Provider:
         env=agent.env,
         configured=True,
     )
+
+
+def find_binary(provider: Provider, agent_bin: str = "", path: str | None = None) -> str | None:
+    """Its absolute path. An override that names a missing file ends the search."""
+    path = provider.env.get("PATH", path)
+    for program in (agent_bin,) if agent_bin else provider.programs:
+        if "\0" not in program and (found := shutil.which(program, path=path)):
+            return os.path.abspath(found)  # noqa: PTH100 - a link may be what selects the agent
+    return None
+
+
+def not_found(provider: Provider, agent_bin: str = "") -> str:
+    """The error of a start that `find_binary` had nothing for."""
+    program, *others = (agent_bin,) if agent_bin else provider.programs
+    fault = "is not on PATH"
+    if os.sep in program:
+        fault = "is not an executable file" if os.path.lexists(program) else "does not exist"
+    if agent_bin:
+        advice = "it was named by --agent-bin or CRAZE_AGENT_BIN"
+    elif provider.configured:
+        advice = f"correct [agents].{provider.id} in {config_path()}"
+    else:
+        how = f" ({provider.install})" if provider.install else ""
+        advice = f"install it{how}, or set [agents].{provider.id} in {config_path()}"
+    also = f" (also tried {', '.join(others)})" if others else ""
+    return f"agent binary not found: {program} {fault}{also}; {advice}"

@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 from itertools import islice
 
 from protocol import json_text
@@ -122,6 +123,4 @@ def _lines_kept(old: list[str], new: list[str]) -> int:
     """Matching is quadratic, so in a very large change a line that moved counts as kept."""
     if len(old) * len(new) > _MOST_MATCHED_PAIRS:
         return (Counter(old) & Counter(new)).total()
-    from difflib import SequenceMatcher
-
     return sum(block.size for block in SequenceMatcher(None, old, new).get_matching_blocks())

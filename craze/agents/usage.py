@@ -84,17 +84,17 @@ def _sum(total: Spend, more: Spend) -> Spend:
 
 
 @frozen
-class Counting:
+class CarriedTotals:
     keeps_tokens: bool = False
     keeps_cost: bool = False
 
 
-_BY_KIND: dict[Kind, Counting] = {
-    "acp": Counting(keeps_cost=True),
-    "claude-cli": Counting(keeps_cost=True),
-    "codex-cli": Counting(keeps_tokens=True),
+_BY_KIND: dict[Kind, CarriedTotals] = {
+    "acp": CarriedTotals(keeps_cost=True),
+    "claude-cli": CarriedTotals(keeps_cost=True),
+    "codex-cli": CarriedTotals(keeps_tokens=True),
 }
 
 
-def counting_of(kind: Kind) -> Counting:
-    return _BY_KIND.get(kind, Counting())
+def carried_totals(kind: Kind) -> CarriedTotals:
+    return _BY_KIND.get(kind, CarriedTotals())

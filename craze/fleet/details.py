@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from actors import fan_out
 from craze.agents.providers import all_providers
-from craze.agents.usage import counting_of
+from craze.agents.usage import carried_totals
 from craze.client.roster.list_state import list_state, since
 from craze.client.session_limits import limits_of
 from craze.errors import Failure
@@ -108,7 +108,7 @@ async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details
 
     async def add(details: Details) -> Details:
         spends = await _spends(fleet, fleet[details.id])
-        counting = counting_of(kinds.get(details.provider, "acp"))
+        counting = carried_totals(kinds.get(details.provider, "acp"))
         return replace(details, tokens=tokens_of(spends, counting), cost=cost_of(spends, counting))
 
     return await fan_out(add, listed, limit=_AT_ONCE)

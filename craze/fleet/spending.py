@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from craze.agents.usage import Counting
+from craze.agents.usage import CarriedTotals
 from craze.fleet.journal_scan import RunSpend
 from protocol.control.settings import Spend
 from protocol.frozen import frozen
@@ -32,7 +32,7 @@ class Cost:
     """Some of the work has no price, so the true cost is higher."""
 
 
-def tokens_of(runs: Sequence[RunSpend], counting: Counting) -> Tokens | None:
+def tokens_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> Tokens | None:
     """None if the agent never named a count. `runs` are oldest first.
 
     Most agents count from zero after a load. One that opens with a total has kept the old.
@@ -48,7 +48,7 @@ def tokens_of(runs: Sequence[RunSpend], counting: Counting) -> Tokens | None:
     return Tokens(sent, received, read, written, total, runs[-1].at)
 
 
-def cost_of(runs: Sequence[RunSpend], counting: Counting) -> Cost | None:
+def cost_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> Cost | None:
     """None if nothing that was used has a price.
 
     An agent that should keep its cost, and names no more after a load than before, has not.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from craze.agents.factory import agent_maker
 from craze.agents.interface import AgentLaunch, Handover
-from craze.agents.keys import known_keys
+from craze.agents.known_keys import known_keys
 from craze.agents.permission_levels import known_obstacle, needs_restart
 from craze.agents.provider import Provider
 from craze.agents.providers import find_provider

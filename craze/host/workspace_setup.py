@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from actors import StopRequest, open_supervisor, open_tasks
-from craze.agents.keys import known_keys
+from craze.agents.known_keys import known_keys
 from craze.agents.providers import resolve_provider
 from craze.errors import Failure
 from craze.host.index_row import RequestRefused
@@ -117,7 +117,7 @@ def sandbox_for(
     read: tuple[str, ...] = (),
 ) -> "Sandbox":
     """Raises `RequestRefused`: an agent that was to be confined never runs unconfined."""
-    from craze.agents.sandboxing import sandbox_request
+    from craze.agents.sandbox import sandbox_request
     from craze.workspace.sandbox.confinement import open_sandbox
 
     try:

@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 import trio
 
-from craze.agents.keys import known_keys
+from craze.agents.known_keys import known_keys
 from craze.agents.providers import resolve_provider
-from craze.agents.sandboxing import credentials_let_in
+from craze.agents.sandbox import credentials_let_in
 from craze.forge.profiles import Profile
 from craze.store.config import load_config
 from protocol.frozen import frozen

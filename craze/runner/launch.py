@@ -10,7 +10,7 @@ import trio
 
 from craze.agents.availability import state_of
 from craze.agents.providers import refuse_launch, resolve_provider
-from craze.agents.sandboxing import sandbox_request
+from craze.agents.sandbox import sandbox_request
 from craze.errors import Failure
 from craze.forge.connect import open_forge
 from craze.forge.git_remote import Remote

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from craze.agents.interface import (
     AgentReady,
+    AgentReport,
     AskOpened,
     AskWithdrawn,
     BackgroundWork,
     Diagnostic,
-    Report,
     TurnEnded,
 )
 from craze.session.auto_answers import automatic
@@ -37,7 +37,7 @@ from protocol.control.settings import Delta
 log = logging.getLogger(__name__)
 
 
-async def take_report(session: SessionActorState, report: Report) -> None:
+async def take_report(session: SessionActorState, report: AgentReport) -> None:
     if session.conductor.state.phase == "closed" and not isinstance(report, Diagnostic):
         return
     match report:

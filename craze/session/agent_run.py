@@ -10,7 +10,7 @@ from typing import Any
 import trio
 
 from actors import FenceRaised, Ref, Started, Ticket, open_tasks
-from craze.agents.interface import Agent, AgentFailed, AgentLaunch, Report
+from craze.agents.interface import Agent, AgentFailed, AgentLaunch, AgentReport
 from craze.errors import Failure
 from craze.session.config import SessionConfig
 from craze.session.messages import (
@@ -75,7 +75,7 @@ class AgentRun:
             await self._session.tell(AgentReported(held, lambda: None))
         await self._session.tell(AgentExited(self._plan.redactor.within(err)))
 
-    async def report(self, reports: Sequence[Report]) -> None:
+    async def report(self, reports: Sequence[AgentReport]) -> None:
         await _acquire(self._in_order)
         try:
             if self._plan.pace:
@@ -92,7 +92,7 @@ class AgentRun:
         finally:
             self._in_order.release()
 
-    def _recorded(self, reports: Sequence[Report]) -> None:
+    def _recorded(self, reports: Sequence[AgentReport]) -> None:
         self._credits.release()
         if self._wakes:
             self._release_wakes(sum(map(_starts_a_wake, reports)))
@@ -145,5 +145,5 @@ async def _acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:
         await gate.acquire()
 
 
-def _starts_a_wake(report: Report) -> bool:
+def _starts_a_wake(report: AgentReport) -> bool:
     return isinstance(report, ForeignTurnEvent) and report.foreign_turn.running

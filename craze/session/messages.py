@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 import trio
 
 from actors import Reply
-from craze.agents.interface import Agent, Report
+from craze.agents.interface import Agent, AgentReport
 from craze.session.event_log import ReplayStart
 from craze.session.turns import CheckpointSpan
 from craze.workspace.recording import CheckpointResult
@@ -113,7 +113,7 @@ class Close:
 
 @frozen
 class AgentReported:
-    reports: Sequence[Report]
+    reports: Sequence[AgentReport]
     return_credit: Callable[[], None]
 
 

@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from typing import TypeAlias
 
-from craze.agents.interface import AgentReady, BackgroundWork, Diagnostic, Report, TurnEnded
+from craze.agents.interface import AgentReady, AgentReport, BackgroundWork, Diagnostic, TurnEnded
 from craze.system.redaction import RedactedStream, Redactor
 from protocol.control.events import DoneEvent, MetaEvent, SubagentEvent, TextEvent, ThoughtEvent
 
@@ -25,7 +25,7 @@ class RedactedReports:
         self._streams: dict[str, tuple[_Chunk, RedactedStream]] = {}
 
     @contextmanager
-    def feeding(self, reports: Sequence[Report]) -> Iterator[Sequence[Report]]:
+    def feeding(self, reports: Sequence[AgentReport]) -> Iterator[Sequence[AgentReport]]:
         """`feed`, undone if the block fails: a batch that was not handed over is reported again."""
         before = {agent: (first, copy(stream)) for agent, (first, stream) in self._streams.items()}
         try:
@@ -34,10 +34,10 @@ class RedactedReports:
             self._streams = before
             raise
 
-    def feed(self, reports: Sequence[Report]) -> Sequence[Report]:
+    def feed(self, reports: Sequence[AgentReport]) -> Sequence[AgentReport]:
         if not self._redactor.forms:
             return reports
-        redacted: list[Report] = []
+        redacted: list[AgentReport] = []
         for report in reports:
             if isinstance(report, _Chunk):
                 redacted += self._stream(report)
@@ -45,11 +45,11 @@ class RedactedReports:
                 redacted += [*self._end_streams_before(report), self._redactor.within(report)]
         return redacted
 
-    def flush(self) -> list[Report]:
+    def flush(self) -> list[AgentReport]:
         return [rest for agent in list(self._streams) for rest in self._end_stream(agent)]
 
-    def _stream(self, chunk: _Chunk) -> list[Report]:
-        ready: list[Report] = []
+    def _stream(self, chunk: _Chunk) -> list[AgentReport]:
+        ready: list[AgentReport] = []
         current = self._streams.get(chunk.agent)
         if current is None or type(current[0]) is not type(chunk):
             ready += self._end_stream(chunk.agent)
@@ -58,7 +58,7 @@ class RedactedReports:
             ready.append(chunk if text == chunk.text else replace(chunk, text=text))
         return ready
 
-    def _end_streams_before(self, report: Report) -> list[Report]:
+    def _end_streams_before(self, report: AgentReport) -> list[AgentReport]:
         match report:
             case MetaEvent() | Diagnostic() | BackgroundWork():
                 return []
@@ -69,7 +69,7 @@ class RedactedReports:
                 return [] if ended is None else self._end_stream(ended)
         return self._end_stream(getattr(report, "agent", ""))
 
-    def _end_stream(self, agent: str) -> list[Report]:
+    def _end_stream(self, agent: str) -> list[AgentReport]:
         if agent not in self._streams:
             return []
         first, stream = self._streams.pop(agent)

@@ -28,7 +28,7 @@ from protocol.control.events import MetaEvent, NoticeEvent, TextEvent, ToolEvent
 from protocol.control.launch import LaunchSpec
 from tests.support.waiting import wait_until
 
-PATIENCE = 120
+TIMEOUT = 120
 needs_sandbox = pytest.mark.skipif(
     not (shutil.which("bwrap") or sys.platform == "darwin"), reason="bubblewrap is not installed"
 )
@@ -44,18 +44,18 @@ class Run:
 
     async def live(self):
         try:
-            await self.agent.run(self._take)
+            await self.agent.run(self._on_reports)
         except AgentFailed as failure:
             self.failure = failure.err
             self._changes.publish(-1)
 
-    async def _take(self, batch):
+    async def _on_reports(self, batch):
         await trio.lowlevel.checkpoint()
         self.reports += batch
         self._changes.publish(len(self.reports))
 
     async def until(self, holds):
-        with trio.fail_after(PATIENCE):
+        with trio.fail_after(TIMEOUT):
             await self._changes.wait_for(lambda _: holds() or self.failure)
         assert holds(), self.failure
         return holds()
@@ -78,7 +78,7 @@ class Run:
         self._asks += 1
         return (await self.until(lambda: self.of(AskOpened)[self._asks - 1 :]))[0]
 
-    async def hears(self, text):
+    async def wait_for_text(self, text):
         await self.until(lambda: text in self.said)
 
     async def has_read(self, word, times=1):

@@ -6,10 +6,16 @@ import sys
 import pytest
 
 from craze.agents.availability import provider_states, start_warning, state_of
-from craze.agents.binaries import find_binary, not_found
 from craze.agents.permission_levels import APPROVAL_MODES
 from craze.agents.provider_table import KNOWN
-from craze.agents.providers import chosen_agent_bin, find_provider, refuse_launch, resolve_provider
+from craze.agents.providers import (
+    chosen_agent_bin,
+    find_binary,
+    find_provider,
+    not_found,
+    refuse_launch,
+    resolve_provider,
+)
 from craze.agents.trust.table import LOADERS, LOADS_NOTHING
 from craze.errors import UsageError
 from craze.store.config import Config, interpret

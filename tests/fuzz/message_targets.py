@@ -9,11 +9,11 @@ import trio
 import trio.testing
 
 from actors import open_tasks
-from craze.agents.acp.dialects.choice import dialect_for
-from craze.agents.acp.prompting import send_prompt
+from craze.agents.acp.agent import dialect_for
+from craze.agents.acp.prompts import send_prompt
 from craze.agents.acp.run import AcpRun
 from craze.agents.acp.turns import AcpTurn
-from craze.agents.acp.updates import Updates
+from craze.agents.acp.updates import UpdateReader
 from craze.agents.interface import AgentLaunch, AgentPrompt, AskOpened
 from craze.agents.provider import Provider
 from craze.agents.report_batch import ReportBatch
@@ -125,11 +125,11 @@ async def _reports_of(dialect_name, lines):
     provider = replace(Provider("other", "other"), dialect=dialect_name)
     launch = AgentLaunch(spec=LaunchSpec(), workspace=Path("/nowhere"), craze_session_id="c")
     async with open_tasks() as tasks:
-        talk = AcpRun(provider, launch, ReportBatch(report), tasks, receive)
-        talk.controls.session_id = "s"
-        updates, dialect = Updates(talk), dialect_for(talk)
-        talk.tools.refine = dialect.refine
-        talk.turns.current = turn = AcpTurn("hi")
-        tasks.start_soon(send_prompt, talk, dialect, turn, AgentPrompt("hi"))
-        await talk.peer.read_from(_Output(lines))
+        run = AcpRun(provider, launch, ReportBatch(report), tasks, receive)
+        run.controls.session_id = "s"
+        updates, dialect = UpdateReader(run), dialect_for(run)
+        run.tools.refine = dialect.refine
+        run.turns.current = turn = AcpTurn("hi")
+        tasks.start_soon(send_prompt, run, dialect, turn, AgentPrompt("hi"))
+        await run.peer.read_from(_Output(lines))
     return reports

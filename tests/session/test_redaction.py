@@ -3,7 +3,7 @@
 import pytest
 
 from craze.agents.interface import Diagnostic, TurnEnded
-from craze.agents.keys import known_keys
+from craze.agents.known_keys import known_keys
 from craze.session.redacting import RedactedReports
 from craze.store.config import Config, load_config
 from craze.system.redaction import MARKER, Redactor

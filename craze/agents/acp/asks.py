@@ -7,16 +7,17 @@ from typing import TypeAlias
 import trio
 
 from actors import Reply
-from craze.agents.acp.modes import Modes
-from craze.agents.acp.rpc import Incoming, RpcPeer
+from craze.agents.acp.modes import AcpModes
+from craze.agents.acp.peer import AcpPeer
 from craze.agents.acp.turns import AcpTurn, AcpTurns
 from craze.agents.interface import AskOpened, AskWithdrawn
 from craze.agents.report_batch import ReportBatch
+from craze.system.rpc_peer import Incoming
 from protocol.control.asks import Answer, Ask, Permission, Plan
 from protocol.jsonrpc import Request, RequestId
 
 _MOST_OPEN = 64
-Phrase: TypeAlias = Callable[[Answer | None], object]
+ToReply: TypeAlias = Callable[[Answer | None], object]
 """Puts an answer in the agent's words. `None` is a cancel."""
 
 
@@ -24,9 +25,14 @@ class AcpAsks:
     """Past the most that may be open, a request is answered as cancelled at once."""
 
     def __init__(
-        self, peer: RpcPeer, outbox: ReportBatch, turns: AcpTurns, tasks: trio.Nursery, modes: Modes
+        self,
+        peer: AcpPeer,
+        reports: ReportBatch,
+        turns: AcpTurns,
+        tasks: trio.Nursery,
+        modes: AcpModes,
     ) -> None:
-        self._peer, self._outbox, self._turns, self._tasks = peer, outbox, turns, tasks
+        self._peer, self._reports, self._turns, self._tasks = peer, reports, turns, tasks
         self._modes = modes
         self._open: dict[Reply[Answer | None], RequestId] = {}
 
@@ -34,7 +40,7 @@ class AcpAsks:
         self,
         request: Incoming,
         ask: Ask,
-        phrase: Phrase,
+        to_reply: ToReply,
         agent: str = "",
         carries_words: Callable[[Answer], bool] = lambda _: False,
         only_reads: bool = False,
@@ -43,22 +49,22 @@ class AcpAsks:
             return
         turn = self._turns.current
         if len(self._open) >= _MOST_OPEN or (turn and turn.cancelled):
-            self._peer.respond(request.id, phrase(None))
+            self._peer.respond(request.id, to_reply(None))
             return
         slot = Reply[Answer | None]()
         self._open[slot] = request.id
-        self._turns.hear()
+        self._turns.note_output()
         opened = AskOpened(ask, slot, agent, only_reads=only_reads, carries_words=carries_words)
         ends_turn = isinstance(ask, Permission) and self._turns.quirks.rejection_ends_turn
-        self._outbox.add(replace(opened, rejection_ends_turn=ends_turn))
-        self._tasks.start_soon(self._answer, request.id, ask, slot, phrase, turn)
+        self._reports.add(replace(opened, rejection_ends_turn=ends_turn))
+        self._tasks.start_soon(self._answer, request.id, ask, slot, to_reply, turn)
 
     def withdraw(self, request_id: object) -> bool:
         """Whether that request was still waiting."""
         for slot, open_id in self._open.items():
             if open_id == request_id and not slot.answered:
                 del self._open[slot]
-                self._outbox.add(AskWithdrawn(slot))
+                self._reports.add(AskWithdrawn(slot))
                 return True
         return False
 
@@ -67,23 +73,18 @@ class AcpAsks:
         request_id: RequestId,
         ask: Ask,
         slot: Reply[Answer | None],
-        phrase: Phrase,
+        to_reply: ToReply,
         turn: AcpTurn | None,
     ) -> None:
         answer = await slot.wait()
         withdrawn = self._open.pop(slot, None) is None
         if answer is None and not withdrawn and turn and turn is self._turns.current:
             self._turns.cancel()  # First, or the agent would take it for a refusal and go on.
-        if (
-            answer
-            and answer.accept
-            and isinstance(ask, Plan)
-            and self._modes.boundary == "read-only"
-        ):
+        if answer and answer.accept and isinstance(ask, Plan) and self._modes.level == "read-only":
             answer = Answer(reject=True)
-            self._outbox.notice(
+            self._reports.notice(
                 "permissions", "the plan is not carried out: the session is read-only"
             )
         cancelled = answer is None or answer.cancel or withdrawn
-        self._peer.respond(request_id, phrase(None if cancelled else answer))
-        await self._outbox.flush()
+        self._peer.respond(request_id, to_reply(None if cancelled else answer))
+        await self._reports.flush()

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from craze.agents.acp.modes import Modes
-from craze.agents.acp.rpc import RpcError, RpcPeer
-from craze.agents.acp.settings import AcpOptions
+from craze.agents.acp.modes import AcpModes
+from craze.agents.acp.options import AcpOptions
+from craze.agents.acp.peer import AcpPeer, RpcError
 from craze.agents.report_batch import ReportBatch
 from protocol.acp.sessions import SessionState, SetMode, SetModel, SetOption
 from protocol.codec import from_json
@@ -19,34 +19,34 @@ from protocol.jsonrpc import METHOD_NOT_FOUND
 
 class AcpControls:
     def __init__(
-        self, peer: RpcPeer, outbox: ReportBatch, settings: AcpOptions, modes: Modes
+        self, peer: AcpPeer, reports: ReportBatch, settings: AcpOptions, modes: AcpModes
     ) -> None:
-        self._peer, self._outbox, self._settings, self._modes = peer, outbox, settings, modes
+        self._peer, self._reports, self._settings, self._modes = peer, reports, settings, modes
         self.session_id = ""
-        self._told: Delta | None = None
+        self._reported: Delta | None = None
         self._catalog = CatalogSection(0)
 
     def install(self) -> tuple[Delta, Catalogs]:
         """All the settings. Until this is called, changes pass in silence."""
-        self._told, self._catalog = self._now(), CatalogSection(0, self._settings.models)
-        return self._told, Catalogs(self._settings.models, self._modes.offered)
+        self._reported, self._catalog = self._now(), CatalogSection(0, self._settings.models)
+        return self._reported, Catalogs(self._settings.models, self._modes.offered)
 
     def publish(self, cause: str | None = None, restate: str = "") -> None:
         """Report what differs from the last report. With no `cause`, the agent changed it."""
-        if (told := self._told) is None:
+        if (reported := self._reported) is None:
             return
-        self._told = now = self._now()
+        self._reported = now = self._now()
         delta = Delta(
-            mode=now.mode if now.mode != told.mode or restate == "mode" else None,
-            model=now.model if now.model != told.model or restate == "model" else None,
-            config=now.config if now.config != told.config or restate == "config" else None,
+            mode=now.mode if now.mode != reported.mode or restate == "mode" else None,
+            model=now.model if now.model != reported.model or restate == "model" else None,
+            config=now.config if now.config != reported.config or restate == "config" else None,
         )
         if self._settings.models != self._catalog.models:
             self._catalog = CatalogSection(self._catalog.revision + 1, self._settings.models)
             delta = replace(delta, catalog=self._catalog)
         if delta != Delta():
             mode = delta.mode if cause is None else ""
-            self._outbox.add(MetaEvent(delta, mode=mode or "", cause=cause or ""))
+            self._reports.add(MetaEvent(delta, mode=mode or "", cause=cause or ""))
 
     async def change(self, setting: Setting, cause: str = "") -> str:
         """The value held when the agent replied, whatever it has said since. Raises `Refusal`."""
@@ -85,7 +85,7 @@ class AcpControls:
             raise Refusal("failed", f"this session has no such mode; {choices}")
 
         def arrive() -> None:
-            self._modes.made = mode if self._modes.is_made(mode) else ""
+            self._modes.emulated = mode if self._modes.is_emulated(mode) else ""
             done()
 
         steps = self._modes.steps_to(mode)
@@ -97,7 +97,7 @@ class AcpControls:
                 await self._set_option(step.id, step.value, then)
         if not steps:
             arrive()
-            await self._outbox.flush()
+            await self._reports.flush()
 
     async def _set_mode(self, mode: str, done: Callable[[], None]) -> None:
         if not await self._set_by_option(self._settings.mode_option, mode, done):

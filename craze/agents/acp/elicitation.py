@@ -9,8 +9,8 @@ import math
 from contextlib import suppress
 from functools import partial
 
-from craze.agents.acp.rpc import Incoming
 from craze.agents.acp.run import AcpRun
+from craze.system.rpc_peer import Incoming
 from craze.system.terminal_text import row_text
 from protocol.acp.calls import dig, dig_text
 from protocol.acp.requests import Elicitation, Form, FormField, FormReply
@@ -26,18 +26,18 @@ _TYPED = {"string": "", "number": " (a number)", "integer": " (a whole number)"}
 """The types of field that take typing, and what their questions add to say so."""
 
 
-def elicit(talk: AcpRun, message: Incoming) -> None:
+def elicit(run: AcpRun, message: Incoming) -> None:
     request = from_json(Elicitation, message.params)
     if question := question_for(request):
-        agent = talk.children.get(request.session_id, "")
+        agent = run.children.get(request.session_id, "")
         reply = partial(form_reply, request.requested_schema)
-        talk.asks.open(
+        run.asks.open(
             message, question, reply, agent, lambda answer: reply(answer).action == "accept"
         )
     elif isinstance(message, Request):
         asked = row_text(request.message)
-        talk.outbox.notice("question", f"declined a form that a card cannot answer: {asked}")
-        talk.peer.respond(message.id, FormReply("decline"))
+        run.reports.notice("question", f"declined a form that a card cannot answer: {asked}")
+        run.peer.respond(message.id, FormReply("decline"))
 
 
 def question_for(request: Elicitation) -> Question | None:

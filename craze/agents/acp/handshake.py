@@ -1,24 +1,38 @@
 """From a new process to a ready session: greeting, login, and a new or loaded session."""
 
 import math
+import shlex
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
+
+import trio
 
 from craze import __version__
 from craze.agents.acp.dialects.standard import Dialect
-from craze.agents.acp.logins import with_login_advice
-from craze.agents.acp.rpc import RpcError
+from craze.agents.acp.peer import RpcError
 from craze.agents.acp.run import AcpRun
-from craze.agents.acp.updates import Updates
+from craze.agents.acp.updates import UpdateReader
 from craze.agents.interface import AgentFailed, Diagnostic
-from craze.agents.trust.table import Switch
+from craze.agents.process import AgentProcess
+from craze.agents.provider import Provider
+from craze.agents.report_batch import ReportBatch
+from craze.agents.trust.table import ConfigSwitch
 from craze.store.config import Config
 from craze.store.config_tables import McpCommand
+from craze.system.terminal_text import row_text
 from protocol.acp.calls import AUTH_REQUIRED, Call, dig_text
-from protocol.acp.greeting import VERSION, Authenticate, Greeting, Implementation, Initialize
+from protocol.acp.greeting import (
+    VERSION,
+    Authenticate,
+    AuthMethod,
+    Greeting,
+    Implementation,
+    Initialize,
+)
 from protocol.acp.sessions import (
     LoadSession,
     McpOverHttp,
@@ -32,6 +46,22 @@ from protocol.codec import DecodeError, from_json
 from protocol.control.errors import Refusal
 from protocol.control.events import Replay, ReplayEvent
 
+
+def with_login_advice(message: str, provider: Provider, greeting: Greeting) -> str:
+    return f"{message.rstrip('.')}; to log in, {_advice(provider, greeting.logins)}"
+
+
+def _advice(provider: Provider, logins: list[AuthMethod]) -> str:
+    if provider.login:
+        return f"run `{provider.login}`"
+    if terminal := next((login for login in logins if login.type == "terminal"), None):
+        # The configured arguments are left out, since they may hold a key.
+        own = ("…",) if provider.configured and provider.arguments else provider.arguments
+        return f"run `{provider.programs[0]} {' '.join((*own, shlex.join(terminal.args))).strip()}`"
+    ways = [row_text(login.description or login.name or login.id) for login in logins[:3]]
+    return f"use one of: {' / '.join(ways)}" if ways else f"see the manual of {provider.id}"
+
+
 SILENCE_SECONDS = 90
 _CLIENT_CAPABILITIES = {
     "fs": {"readTextFile": False, "writeTextFile": False},
@@ -42,13 +72,13 @@ _CLIENT_CAPABILITIES = {
 }
 
 
-async def greet(talk: AcpRun) -> Greeting:
+async def greet(run: AcpRun) -> Greeting:
     """There is no deadline: a first run may download things, and the user can give up."""
     call = Initialize(VERSION, Implementation("craze", __version__), _CLIENT_CAPABILITIES)
     try:
-        greeting = await talk.peer.call(call, partial(from_json, Greeting))
+        greeting = await run.peer.call(call, partial(from_json, Greeting))
     except Refusal as refusal:
-        raise _failure(talk, call, refusal) from None
+        raise _failure(run, call, refusal) from None
     if greeting.protocol_version != VERSION:
         spoken = greeting.protocol_version
         raise AgentFailed(
@@ -57,32 +87,32 @@ async def greet(talk: AcpRun) -> Greeting:
     return greeting
 
 
-async def log_in(talk: AcpRun, call: Authenticate | None) -> None:
+async def log_in(run: AcpRun, call: Authenticate | None) -> None:
     try:
         if call:
-            await talk.peer.call(call, lambda _: None)
+            await run.peer.call(call, lambda _: None)
     except Refusal as refusal:
         assert call
-        raise _failure(talk, call, refusal) from None
+        raise _failure(run, call, refusal) from None
 
 
 async def open_session(
-    talk: AcpRun, updates: Updates, dialect: Dialect, config: Config, switch: Switch
+    run: AcpRun, updates: UpdateReader, dialect: Dialect, config: Config, switch: ConfigSwitch
 ) -> None:
     """A load that fails never falls back to a new session."""
     switch = replace(switch, session_meta=_merged(switch.session_meta, dialect.session_meta()))
-    call = _opening_call(talk, tuple(_mcp_servers(talk, config)), switch)
+    call = _opening_call(run, tuple(_mcp_servers(run, config)), switch)
     loading = isinstance(call, LoadSession)
-    talk.controls.session_id = "" if talk.briefing else talk.launch.resume
-    talk.settings.install(dialect.assumed_state())
-    updates.speech.replaying, updates.muted = loading, loading and not talk.launch.replay
-    if talk.launch.resume and talk.launch.replay:
-        talk.outbox.add(ReplayEvent(Replay("start")))
-    with talk.peer.move_on_after_silence(SILENCE_SECONDS if talk.launch.resume else math.inf):
+    run.controls.session_id = "" if run.handover_text else run.launch.resume
+    run.settings.install(dialect.assumed_state())
+    updates.chunks.replaying, updates.muted = loading, loading and not run.launch.replay
+    if run.launch.resume and run.launch.replay:
+        run.reports.add(ReplayEvent(Replay("start")))
+    with run.peer.move_on_after_silence(SILENCE_SECONDS if run.launch.resume else math.inf):
         try:
-            return await talk.peer.call(call, partial(_opened, talk, updates))
+            return await run.peer.call(call, partial(_opened, run, updates))
         except Refusal as refusal:
-            raise _failure(talk, call, refusal) from None
+            raise _failure(run, call, refusal) from None
     message = f"acp: {call.METHOD}: the agent has been silent for {SILENCE_SECONDS} s"
     raise AgentFailed(message, "deadline_exceeded")
 
@@ -96,52 +126,76 @@ def _merged(one: Mapping[str, object], other: Mapping[str, object]) -> dict[str,
 
 
 def _opening_call(
-    talk: AcpRun, servers: tuple[McpOverStdio | McpOverHttp, ...], switch: Switch
+    run: AcpRun, servers: tuple[McpOverStdio | McpOverHttp, ...], switch: ConfigSwitch
 ) -> Call:
-    launch, can = talk.launch, talk.greeting.agent_capabilities
+    launch, can = run.launch, run.greeting.agent_capabilities
     cwd, meta = f"{launch.workspace}{switch.cwd_suffix}", switch.session_meta or None
-    if not launch.resume or talk.briefing:
+    if not launch.resume or run.handover_text:
         return NewSession(cwd=cwd, mcp_servers=servers, meta=meta)
     if can.resume and not (launch.replay and can.load_session):
         return ResumeSession(cwd=cwd, mcp_servers=servers, meta=meta, session_id=launch.resume)
     if can.load_session:
         return LoadSession(cwd=cwd, mcp_servers=servers, meta=meta, session_id=launch.resume)
-    raise AgentFailed(f"acp: {talk.provider.id} cannot load a saved session")
+    raise AgentFailed(f"acp: {run.provider.id} cannot load a saved session")
 
 
-def _opened(talk: AcpRun, updates: Updates, result: object) -> None:
+def _opened(run: AcpRun, updates: UpdateReader, result: object) -> None:
     """The reply outranks the updates before it, held ones included."""
     state = from_json(SessionState, result)
-    if not (state.session_id or talk.session_id):
+    if not (state.session_id or run.session_id):
         raise DecodeError("sessionId is missing")
-    talk.controls.session_id = state.session_id or talk.session_id
-    updates.speech.banner = dig_text(state.meta, "piAcp", "startupInfo")
-    talk.settings.install(replace(state, config_options=None))
+    run.controls.session_id = state.session_id or run.session_id
+    updates.chunks.banner = dig_text(state.meta, "piAcp", "startupInfo")
+    run.settings.install(replace(state, config_options=None))
     while updates.held:
         with suppress(DecodeError):
             updates.receive(updates.held.popleft())
-    talk.settings.install(state)
-    updates.speech.pause()
-    updates.speech.replaying = updates.muted = False
+    run.settings.install(state)
+    updates.chunks.end_message()
+    updates.chunks.replaying = updates.muted = False
 
 
-def _mcp_servers(talk: AcpRun, config: Config) -> Iterator[McpOverStdio | McpOverHttp]:
+def _mcp_servers(run: AcpRun, config: Config) -> Iterator[McpOverStdio | McpOverHttp]:
     for name, server in config.mcp.items():
         if isinstance(server, McpCommand):
             env = tuple(Pair(*pair) for pair in server.env.items())
             yield McpOverStdio(
                 name, shutil.which(server.command) or server.command, server.args, env
             )
-        elif talk.greeting.agent_capabilities.mcp_over_http:
+        elif run.greeting.agent_capabilities.mcp_over_http:
             yield McpOverHttp(name, server.url, tuple(Pair(*h) for h in server.headers.items()))
         else:
-            line = f"MCP server {name} is left out: {talk.provider.id} cannot reach one over HTTP"
-            talk.outbox.add(Diagnostic("mcp_unsupported", line, {"server": name}))
+            line = f"MCP server {name} is left out: {run.provider.id} cannot reach one over HTTP"
+            run.reports.add(Diagnostic("mcp_unsupported", line, {"server": name}))
 
 
-def _failure(talk: AcpRun, call: Call, refusal: Refusal) -> AgentFailed:
+def _failure(run: AcpRun, call: Call, refusal: Refusal) -> AgentFailed:
     message = f"acp: {call.METHOD}: {' '.join(str(refusal).split())}"
     code = refusal.rpc_code if isinstance(refusal, RpcError) else 0
     if code == AUTH_REQUIRED or isinstance(call, Authenticate):
-        return AgentFailed(with_login_advice(message, talk.provider, talk.greeting), "auth", code)
+        return AgentFailed(with_login_advice(message, run.provider, run.greeting), "auth", code)
     return AgentFailed(message, "rpc", code)
+
+
+SLOW_SECONDS = 8
+_MOST_LINES = 20
+
+
+async def explain_slow_start(label: str, program: AgentProcess, reports: ReportBatch) -> None:
+    """Runs until it is cancelled."""
+    await trio.sleep(SLOW_SECONDS)
+    numbers = count(1)
+
+    def show(line: str) -> None:
+        if next(numbers) <= _MOST_LINES:
+            reports.notice("agent_stderr", f"{label}: {row_text(line)}")
+
+    reports.notice("slow_start", f"{label} has not answered after {SLOW_SECONDS} s; still waiting")
+    for line in program.last_lines:
+        show(line)
+    quiet, program.on_stderr = program.on_stderr, show
+    try:
+        await reports.flush()
+        await trio.sleep_forever()
+    finally:
+        program.on_stderr = quiet

@@ -4,14 +4,14 @@ Where an agent has no `ask` or `plan` mode, craze makes one: the agent is put in
 it asks before every change, and craze refuses those requests. One that does not ask is confined.
 """
 
-from craze.agents.acp.settings import AcpOptions
+from craze.agents.acp.options import AcpOptions
 from craze.agents.permission_levels import (
     ApprovalModes,
-    boundary_of,
     flag_of,
-    is_bounded,
     is_limited,
+    is_restricted,
     launch_environment,
+    level_of,
     limit_flag,
     only_reads,
 )
@@ -29,17 +29,17 @@ READING_TOOLS = ("read", "search", "fetch", "think")
 _EDITING_TOOLS = ("edit", "delete", "move")
 
 
-class Modes:
+class AcpModes:
     def __init__(self, settings: AcpOptions, provider: Provider, spec: LaunchSpec) -> None:
         self._settings, self._provider, self._spec = settings, provider, spec
         self._environment = launch_environment(provider, spec)
-        self.boundary = boundary_of(spec)
-        self.known_guard: ApprovalModes | None = None
+        self.level = level_of(spec)
+        self.known_approvals: ApprovalModes | None = None
         self.is_confined = False
         """Whether this run is in a read-only sandbox."""
         self.repository_allows = False
         """Whether the workspace's own agent configuration allows something without asking."""
-        self.made = ""
+        self.emulated = ""
         """Which of craze's own modes is on, if any."""
 
     @property
@@ -58,53 +58,53 @@ class Modes:
     @property
     def is_checked(self) -> bool:
         """Whether craze, or else the user, knows when this agent asks."""
-        return self.known_guard is not None or self._provider.asks
+        return self.known_approvals is not None or self._provider.asks
 
     @property
     def current(self) -> str:
-        planning = self._settings.option(self._guard.plan_option)
+        planning = self._settings.option(self._approvals.plan_option)
         if planning and planning.current == "plan":
             return "plan"
-        return self.made or self._settings.mode
+        return self.emulated or self._settings.mode
 
     @property
     def offered(self) -> tuple[Mode, ...]:
-        modes = [mode for mode in self._settings.modes if self._within_boundary(mode.id)]
+        modes = [mode for mode in self._settings.modes if self._within_level(mode.id)]
         modes += [_PLAN] if self._plans_by_option else []
-        if self._can_make_modes:
-            modes += [mode for mode in (_AGENT, _PLAN, _ASK) if self.is_made(mode.id)]
-        if self.boundary == "read-only":
+        if self._can_emulate_modes:
+            modes += [mode for mode in (_AGENT, _PLAN, _ASK) if self.is_emulated(mode.id)]
+        if self.level == "read-only":
             return tuple(m for m in modes if m.id in ("ask", self._own("plan") or "plan"))
         return tuple(modes)
 
     @property
     def start(self) -> str:
         """The mode to begin in, or nothing to leave the agent's choice."""
-        ids, guard = [mode.id for mode in self.offered], self._guard
+        ids, approvals = [mode.id for mode in self.offered], self._approvals
         if self._spec.mode in ids:
             return self._spec.mode
         if self._spec.mode == "plan":
             return mode_for("plan", ids)
-        by_boundary = {
+        by_level = {
             "read-only": "ask",
-            "asking": guard.asking_mode,
-            "standard": guard.editing_mode or guard.asking_mode,
-            "full": guard.full_mode,
+            "asking": approvals.asking_mode,
+            "standard": approvals.editing_mode or approvals.asking_mode,
+            "full": approvals.full_mode,
         }
-        return wanted if (wanted := by_boundary.get(self.boundary, "")) in ids else ""
+        return wanted if (wanted := by_level.get(self.level, "")) in ids else ""
 
     @property
     def obstacle(self) -> tuple[str, str] | None:
         """The flag that this agent cannot be held to, and why."""
-        flag = flag_of(self.boundary)
-        if self.boundary in ("asking", "standard") and not self._asks:
+        flag = flag_of(self.level)
+        if self.level in ("asking", "standard") and not self._asks:
             return flag, "which never asks for permission"
         if self.only_reads and not self.start:
             return limit_flag(self._spec), "which offers no mode that asks for permission"
-        if not self.start and not self._within_boundary(self._settings.mode):
+        if not self.start and not self._within_level(self._settings.mode):
             return flag, "which offers no mode that asks for permission"
-        if self.boundary in ("asking", "standard") and not (
-            self.is_checked or self._guard.asking_mode
+        if self.level in ("asking", "standard") and not (
+            self.is_checked or self._approvals.asking_mode
         ):
             advice = f"if it does, give [agents.{self._provider.id}] its command and asks = true"
             return flag, f"which is not known to ask for permission; {advice}"
@@ -112,17 +112,17 @@ class Modes:
 
     def hold_to(self, spec: LaunchSpec) -> str:
         """Take new limits, and return the mode that goes with them, if the agent has one."""
-        self._spec, self.boundary = spec, boundary_of(spec)
+        self._spec, self.level = spec, level_of(spec)
         return self.start or mode_for("agent", (mode.id for mode in self.offered))
 
     def steps_to(self, mode: str) -> list[Setting]:
         """The changes of the agent's own settings that lead to an offered `mode`."""
-        guard, settings = self._guard, self._settings
+        approvals, settings = self._approvals, self._settings
         planning = mode == "plan" and self._plans_by_option
-        own = guard.asking_mode if planning or self.is_made(mode) else mode
+        own = approvals.asking_mode if planning or self.is_emulated(mode) else mode
         is_listed = any(each.id == own for each in settings.modes)
         steps = [Setting("mode", own)] if is_listed else []
-        if (option := settings.option(guard.plan_option)) and (
+        if (option := settings.option(approvals.plan_option)) and (
             option.current == "plan"
         ) != planning:
             steps.append(Setting("config", "plan" if planning else "default", option.id))
@@ -130,10 +130,10 @@ class Modes:
 
     def asks_instead_of(self, mode: str) -> bool:
         """Whether the agent is in the mode that asks, which is tighter than its editing `mode`."""
-        guard = self._guard
-        return (mode, self.current) == (guard.editing_mode, guard.asking_mode)
+        approvals = self._approvals
+        return (mode, self.current) == (approvals.editing_mode, approvals.asking_mode)
 
-    def is_made(self, mode: str) -> bool:
+    def is_emulated(self, mode: str) -> bool:
         """Whether `mode` is craze's own. `agent` is the way back for an agent that has no modes."""
         if mode == "agent":
             return not self._settings.modes
@@ -144,7 +144,7 @@ class Modes:
         """Why craze itself refuses a permission, so that nobody is asked and nothing allows it."""
         if tool_kind in READING_TOOLS:
             return ""
-        if self.boundary == "read-only":
+        if self.level == "read-only":
             return "the session is read-only"
         if self.current == "ask":
             return "the session is in ask mode"
@@ -152,35 +152,35 @@ class Modes:
         return "the session is in plan mode" if planning and tool_kind in _EDITING_TOOLS else ""
 
     @property
-    def _guard(self) -> ApprovalModes:
+    def _approvals(self) -> ApprovalModes:
         """For an agent that was never checked, what the names of its modes suggest."""
         ids = [mode.id for mode in self._settings.modes]
-        return self.known_guard or ApprovalModes(
+        return self.known_approvals or ApprovalModes(
             asking_mode="default" if "default" in ids else "",
             editing_mode=next((mode for mode in _EDITING if mode in ids), ""),
         )
 
     @property
     def _asks(self) -> bool:
-        return self._guard.asks and (not self._guard.environment or bool(self._environment))
+        return self._approvals.asks and (not self._approvals.environment or bool(self._environment))
 
     @property
-    def _can_make_modes(self) -> bool:
+    def _can_emulate_modes(self) -> bool:
         """Entering one starts the agent again, confined if it has to be."""
-        guard, ids = self._guard, ["", *(mode.id for mode in self._settings.modes)]
-        return self.is_confined or (self.is_checked and guard.asking_mode in ids)
+        approvals, ids = self._approvals, ["", *(mode.id for mode in self._settings.modes)]
+        return self.is_confined or (self.is_checked and approvals.asking_mode in ids)
 
     @property
     def _plans_by_option(self) -> bool:
-        return self._settings.option(self._guard.plan_option) is not None
+        return self._settings.option(self._approvals.plan_option) is not None
 
     def _own(self, name: str) -> str:
         return mode_for(name, (mode.id for mode in self._settings.modes))
 
-    def _within_boundary(self, mode: str) -> bool:
-        guard = self._guard
-        if not is_bounded(self.boundary) or mode_for("plan", [mode]) or mode == "ask":
+    def _within_level(self, mode: str) -> bool:
+        approvals = self._approvals
+        if not is_restricted(self.level) or mode_for("plan", [mode]) or mode == "ask":
             return True
-        if self.boundary == "standard" and mode == guard.editing_mode:
+        if self.level == "standard" and mode == approvals.editing_mode:
             return True
-        return mode == guard.asking_mode if guard.asking_mode else mode not in _UNASKING
+        return mode == approvals.asking_mode if approvals.asking_mode else mode not in _UNASKING

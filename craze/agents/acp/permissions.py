@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from craze.agents.acp.modes import READING_TOOLS
-from craze.agents.acp.rpc import Incoming
 from craze.agents.acp.run import AcpRun
 from craze.agents.acp.tool_calls import text_of_content
 from craze.agents.tool_caps import command_of
+from craze.system.rpc_peer import Incoming
 from craze.system.terminal_text import row_text
 from protocol.acp.calls import dig_text, readable
 from protocol.acp.requests import Decision, Outcome, RequestPermission
@@ -23,13 +23,13 @@ _REJECTING = ("reject_once", "reject_always")
 
 
 def request_permission(
-    talk: AcpRun, message: Incoming, is_harmless: Callable[[Tool, ToolUpdate], bool]
+    run: AcpRun, message: Incoming, is_harmless: Callable[[Tool, ToolUpdate], bool]
 ) -> None:
     request = from_json(RequestPermission, message.params)
-    agent, call = talk.children.get(request.session_id, ""), request.tool_call
-    earlier = talk.tools.get(call.tool_call_id, agent)
+    agent, call = run.children.get(request.session_id, ""), request.tool_call
+    earlier = run.tools.get(call.tool_call_id, agent)
     # The row may not exist yet. If it does, the request's `pending` would only set it back.
-    tool = talk.tools.apply(replace(call, status=""), agent)
+    tool = run.tools.apply(replace(call, status=""), agent)
     permission = Permission(
         tool=tool.title or tool.tool_name or tool.kind or "tool",
         options=request.options,
@@ -41,16 +41,16 @@ def request_permission(
     if kind == "switch_mode" and tool.tool_name != "EnterPlanMode":
         text = _plan_text(call, earlier)
         plan = Plan(name=row_text(text.lstrip("# \n"), 80), plan=text or tool.title)
-        talk.asks.open(message, plan, partial(_plan_reply, permission), agent)
+        run.asks.open(message, plan, partial(_plan_reply, permission), agent)
     elif is_harmless(tool, call) and permission.option_of_kind("allow_once"):
         if isinstance(message, Request):
-            talk.peer.respond(message.id, _choosing(permission, "allow_once"))
-    elif why := talk.modes.refusal_of(kind):
-        talk.outbox.notice("permissions", f"refused {row_text(permission.tool)}: {why}")
+            run.peer.respond(message.id, _choosing(permission, "allow_once"))
+    elif why := run.modes.refusal_of(kind):
+        run.reports.notice("permissions", f"refused {row_text(permission.tool)}: {why}")
         if isinstance(message, Request):
-            talk.peer.respond(message.id, _choosing(permission, *_REJECTING))
+            run.peer.respond(message.id, _choosing(permission, *_REJECTING))
     else:
-        talk.asks.open(message, permission, _reply, agent, only_reads=kind in READING_TOOLS)
+        run.asks.open(message, permission, _reply, agent, only_reads=kind in READING_TOOLS)
 
 
 def _plan_text(call: ToolUpdate, earlier: Tool | None) -> str:

@@ -5,17 +5,18 @@ from collections.abc import Callable
 import trio
 
 from craze.agents.acp.asks import AcpAsks
-from craze.agents.acp.commands import Commands
 from craze.agents.acp.controls import AcpControls
-from craze.agents.acp.modes import Modes
-from craze.agents.acp.rpc import Incoming, RpcPeer
-from craze.agents.acp.settings import AcpOptions
+from craze.agents.acp.modes import AcpModes
+from craze.agents.acp.options import AcpOptions
+from craze.agents.acp.peer import AcpPeer
+from craze.agents.acp.slash_commands import AcpSlashCommands
 from craze.agents.acp.tool_calls import ToolCalls
 from craze.agents.acp.turns import AcpTurns
 from craze.agents.interface import AgentLaunch
 from craze.agents.provider import Provider
 from craze.agents.report_batch import ReportBatch
 from craze.agents.usage import UsageMeter
+from craze.system.rpc_peer import Incoming
 from protocol.acp.greeting import VERSION, Greeting
 from protocol.acp.prompts import Cancel
 
@@ -25,29 +26,32 @@ class AcpRun:
         self,
         provider: Provider,
         launch: AgentLaunch,
-        outbox: ReportBatch,
+        reports: ReportBatch,
         tasks: trio.Nursery,
         receive: Callable[[Incoming], None],
     ) -> None:
-        self.provider, self.launch, self.outbox, self.tasks = provider, launch, outbox, tasks
+        self.provider, self.launch, self.reports, self.tasks = provider, launch, reports, tasks
         self.greeting = Greeting(VERSION)
         self.children: dict[str, str] = {}
         """The running sub-agents' ids, by the session ids under which they stream."""
-        self.peer = RpcPeer(outbox, receive)
+        self.peer = AcpPeer(reports, receive)
         self.settings = AcpOptions()
-        self.modes = Modes(self.settings, provider, launch.spec)
-        self.controls = AcpControls(self.peer, outbox, self.settings, self.modes)
-        self.commands = Commands(outbox, self.modes, tasks)
-        self.tools = ToolCalls(outbox)
-        self.turns = AcpTurns(outbox, self.tools, lambda: self.peer.notify(Cancel(self.session_id)))
-        self.asks = AcpAsks(self.peer, outbox, self.turns, tasks, self.modes)
+        self.modes = AcpModes(self.settings, provider, launch.spec)
+        self.controls = AcpControls(self.peer, reports, self.settings, self.modes)
+        self.commands = AcpSlashCommands(reports, self.modes, tasks)
+        self.tools = ToolCalls(reports)
+        self.turns = AcpTurns(reports, self.tools, self._send_cancel)
+        self.asks = AcpAsks(self.peer, reports, self.turns, tasks, self.modes)
         handover = launch.handover
-        self.briefing = (
+        self.handover_text = (
             handover.briefing if handover and handover.session_id == launch.resume else ""
         )
         """What the first prompt tells a session that takes another's place."""
-        self.meter = UsageMeter(None if self.briefing else launch.spent)
+        self.meter = UsageMeter(None if self.handover_text else launch.spent)
 
     @property
     def session_id(self) -> str:
         return self.controls.session_id
+
+    def _send_cancel(self) -> None:
+        self.peer.notify(Cancel.METHOD, Cancel(self.session_id))

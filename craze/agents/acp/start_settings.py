@@ -7,7 +7,7 @@ import trio
 
 from craze.agents.acp.run import AcpRun
 from craze.agents.interface import AgentFailed, Diagnostic
-from craze.agents.permission_levels import cannot_keep, flag_of, is_bounded
+from craze.agents.permission_levels import cannot_keep, flag_of, is_restricted
 from protocol.control.errors import Refusal
 from protocol.control.settings import Setting
 
@@ -15,16 +15,16 @@ ANSWER_SECONDS = 15
 _MODELS_NAMED = 5
 
 
-async def apply_start_settings(talk: AcpRun) -> None:
+async def apply_start_settings(run: AcpRun) -> None:
     """A preference that cannot be met is skipped. A boundary or a model is not one."""
-    spec = talk.launch.spec
+    spec = run.launch.spec
     if spec.model:
-        await _choose_model(talk, spec.model)
-    await _enter_mode(talk)
+        await _choose_model(run, spec.model)
+    await _enter_mode(run)
     if spec.effort:
-        await _choose_effort(talk, spec.effort)
+        await _choose_effort(run, spec.effort)
     if spec.fast is not None:
-        await _choose_speed(talk, spec.fast)
+        await _choose_speed(run, spec.fast)
 
 
 def match_choice(wanted: str, choices: Iterable[tuple[str, str]]) -> str | None:
@@ -38,18 +38,18 @@ def match_choice(wanted: str, choices: Iterable[tuple[str, str]]) -> str | None:
     return next((hits[0] for hits in steps if len(hits) == 1), None)
 
 
-async def _choose_model(talk: AcpRun, wanted: str) -> None:
+async def _choose_model(run: AcpRun, wanted: str) -> None:
     """A model that is not listed is tried too: many agents list only their favourites.
 
     A new session starts on that model or not at all. A loaded one outlives its model.
     """
-    model = match_choice(wanted, ((m.id, m.name) for m in talk.settings.models)) or wanted
-    if model == talk.settings.model or not await _set(talk, "model", Setting("model", model)):
+    model = match_choice(wanted, ((m.id, m.name) for m in run.settings.models)) or wanted
+    if model == run.settings.model or not await _set(run, "model", Setting("model", model)):
         return
-    if not talk.launch.resume:
-        raise AgentFailed(no_such_model(wanted, [each.id for each in talk.settings.models]))
-    kept = talk.settings.model or "its own"
-    talk.outbox.notice("setting", f"the agent refused the model {wanted}; using {kept}")
+    if not run.launch.resume:
+        raise AgentFailed(no_such_model(wanted, [each.id for each in run.settings.models]))
+    kept = run.settings.model or "its own"
+    run.reports.notice("setting", f"the agent refused the model {wanted}; using {kept}")
 
 
 def no_such_model(wanted: str, offered: Sequence[str]) -> str:
@@ -58,63 +58,63 @@ def no_such_model(wanted: str, offered: Sequence[str]) -> str:
     return f'the agent has no model "{wanted[:256]}"; {hint}'
 
 
-async def _enter_mode(talk: AcpRun) -> None:
-    modes, provider, saved = talk.modes, talk.provider, talk.launch.spec.mode
+async def _enter_mode(run: AcpRun) -> None:
+    modes, provider, saved = run.modes, run.provider, run.launch.spec.mode
     if obstacle := modes.obstacle:
         raise AgentFailed(cannot_keep(provider, *obstacle))
     mode, binding = modes.start, modes.is_limited
     if saved not in ("", "plan", mode):
-        _skip(talk, "start_setting_refused", "mode", saved, "the session does not offer it")
+        _skip(run, "start_setting_refused", "mode", saved, "the session does not offer it")
     if mode not in ("", modes.current):
-        why = await _set(talk, "mode", Setting("mode", mode))
+        why = await _set(run, "mode", Setting("mode", mode))
         if why and modes.asks_instead_of(mode):
-            talk.outbox.notice("permissions", f"{provider.id} will ask before edits too: {why}")
+            run.reports.notice("permissions", f"{provider.id} will ask before edits too: {why}")
         elif binding and (why or modes.current != mode):
             raise AgentFailed(
                 f"acp: the agent did not enter mode {mode}: {why or 'it kept its own'}"
             )
-    if is_bounded(modes.boundary) and not (modes.is_checked or modes.is_confined):
-        talk.outbox.notice(
+    if is_restricted(modes.level) and not (modes.is_checked or modes.is_confined):
+        run.reports.notice(
             "permissions",
-            f"{flag_of(modes.boundary)}: every request of {provider.id} will be shown, "
+            f"{flag_of(modes.level)}: every request of {provider.id} will be shown, "
             "but its own settings decide what it asks about",
         )
 
 
-async def _choose_effort(talk: AcpRun, wanted: str) -> None:
-    option = talk.settings.config.effort
+async def _choose_effort(run: AcpRun, wanted: str) -> None:
+    option = run.settings.config.effort
     levels = option.select_values if option else ()
     value = match_choice(wanted, ((level.value, level.name) for level in levels))
     if option is None or value is None:
         offered = ", ".join(level.value for level in levels) or "no effort levels"
-        _skip(talk, "effort_unmatched", "effort", wanted, f"the model has {offered}")
+        _skip(run, "effort_unmatched", "effort", wanted, f"the model has {offered}")
     elif value != option.current:
-        await _set(talk, "effort", Setting("config", value, option.id))
+        await _set(run, "effort", Setting("config", value, option.id))
 
 
-async def _choose_speed(talk: AcpRun, fast: bool) -> None:
-    option, spellings = talk.settings.config.fast, ("true", "on") if fast else ("false", "off")
+async def _choose_speed(run: AcpRun, fast: bool) -> None:
+    option, spellings = run.settings.config.fast, ("true", "on") if fast else ("false", "off")
     values = option.select_values if option else ()
     value = next((each.value for each in values if each.value.lower() in spellings), None)
     if option is None or value is None:
-        _skip(talk, "fast_unmatched", "fast", spellings[1], "the model has no fast option")
+        _skip(run, "fast_unmatched", "fast", spellings[1], "the model has no fast option")
     elif value != option.current:
-        await _set(talk, "fast", Setting("config", value, option.id))
+        await _set(run, "fast", Setting("config", value, option.id))
 
 
-async def _set(talk: AcpRun, name: str, setting: Setting) -> str:
+async def _set(run: AcpRun, name: str, setting: Setting) -> str:
     """Why the agent refused, or nothing."""
     with trio.move_on_after(ANSWER_SECONDS):
         try:
-            await talk.controls.change(setting)
+            await run.controls.change(setting)
         except Refusal as refusal:
-            _skip(talk, "start_setting_refused", name, setting.value, str(refusal))
+            _skip(run, "start_setting_refused", name, setting.value, str(refusal))
             return str(refusal)
         return ""
     message = f"acp: the agent did not answer within {ANSWER_SECONDS} s when its {name} was set"
     raise AgentFailed(message, "deadline_exceeded")
 
 
-def _skip(talk: AcpRun, kind: str, name: str, value: str, why: str) -> None:
+def _skip(run: AcpRun, kind: str, name: str, value: str, why: str) -> None:
     fields = {"setting": name, "value": value, "reason": why}
-    talk.outbox.add(Diagnostic(kind, f'{name} "{value}" was not set: {why}', fields))
+    run.reports.add(Diagnostic(kind, f'{name} "{value}" was not set: {why}', fields))

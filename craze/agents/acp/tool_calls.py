@@ -19,8 +19,8 @@ Refine: TypeAlias = Callable[[Tool, ToolUpdate, str], Tool | None]
 class ToolCalls:
     """By agent and id, since sub-agents number their calls alike. The stalest is forgotten."""
 
-    def __init__(self, outbox: ReportBatch) -> None:
-        self._outbox = outbox
+    def __init__(self, reports: ReportBatch) -> None:
+        self._reports = reports
         self._calls: dict[tuple[str, str], Tool] = {}
         self._hidden: set[tuple[str, str]] = set()
         self.refine: Refine = lambda tool, _update, _agent: tool
@@ -41,7 +41,7 @@ class ToolCalls:
     def put(self, tool: Tool, agent: str = "") -> None:
         key = (agent, tool.id)
         if self._calls.pop(key, None) != tool and key not in self._hidden:
-            self._outbox.add(ToolEvent(tool, agent=agent))
+            self._reports.add(ToolEvent(tool, agent=agent))
         self._calls[key] = tool
         if len(self._calls) > _MOST_REMEMBERED:
             self._hidden.discard(stalest := next(iter(self._calls)))

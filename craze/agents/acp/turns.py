@@ -1,17 +1,43 @@
 """The turn that is running, and its one end, however many messages claim to be that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import trio
 
-from craze.agents.acp.quirks import Quirks
 from craze.agents.acp.tool_calls import ToolCalls
 from craze.agents.interface import TurnEnded
 from craze.agents.report_batch import ReportBatch
 from protocol.acp.calls import unwrap_error
 from protocol.control.events import Err
+from protocol.frozen import frozen
 from protocol.text import KIB, truncate_bytes
+
+
+@frozen(kw_only=True)
+class Quirks:
+    replay_noise: tuple[str, ...] = ()
+    """How texts begin that the agent adds to a replay and nobody said."""
+    replays_whole_prompts: bool = False
+    """Two chunks in a row are two prompts, although no message id says so."""
+    silence_is_failure: bool = False
+    """It ends a turn that its model failed as though all were well, with no output."""
+    mode_marker: str = ""
+    """It announces a new mode as message text that begins with this."""
+    rejection_ends_turn: bool = False
+    """It cancels its turn when a permission is rejected."""
+
+
+QUIRKS: Mapping[str, Quirks] = {
+    "@agentclientprotocol/claude-agent-acp": Quirks(replay_noise=("[Request interrupted by user",)),
+    "codex-acp": Quirks(replays_whole_prompts=True),
+    "gemini-cli": Quirks(
+        replay_noise=("<session_context>", "[Function Call:", "[Function Response:"),
+        replays_whole_prompts=True,
+        mode_marker="[MODE_UPDATE] ",
+    ),
+    "pi-acp": Quirks(replays_whole_prompts=True, silence_is_failure=True),
+}
 
 
 @dataclass(eq=False)
@@ -29,15 +55,15 @@ class AcpTurn:
 
 class AcpTurns:
     def __init__(
-        self, outbox: ReportBatch, tools: ToolCalls, send_cancel: Callable[[], None]
+        self, reports: ReportBatch, tools: ToolCalls, send_cancel: Callable[[], None]
     ) -> None:
-        self._outbox, self._tools, self._send_cancel = outbox, tools, send_cancel
+        self._reports, self._tools, self._send_cancel = reports, tools, send_cancel
         self.current: AcpTurn | None = None
         self.foreign = ""
         """The id of a turn that the agent began by itself."""
         self.quirks = Quirks()
 
-    def hear(self, text: str = "") -> None:
+    def note_output(self, text: str = "") -> None:
         if turn := self.current:
             turn.has_output = True
             if turn.failure is not None:
@@ -64,7 +90,7 @@ class AcpTurns:
             error = self._hidden_error(turn)
         if error or turn.cancelled or stop_reason == "cancelled":
             self._tools.end_unfinished("failed" if error else "cancelled")
-        self._outbox.add(TurnEnded("" if error else stop_reason, error))
+        self._reports.add(TurnEnded("" if error else stop_reason, error))
 
     def _hidden_error(self, turn: AcpTurn) -> Err | None:
         if turn.failure is not None:
@@ -73,5 +99,5 @@ class AcpTurns:
             return None
         if self.quirks.silence_is_failure:
             return Err("the agent gave no reply, which is how it reports a model error", "provider")
-        self._outbox.notice("empty_turn", "the agent ended the turn without any output")
+        self._reports.notice("empty_turn", "the agent ended the turn without any output")
         return None

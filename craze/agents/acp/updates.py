@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from craze.agents.acp.run import AcpRun
-from craze.agents.acp.text_chunks import Speech
 from craze.system.terminal_text import clean_title
 from protocol.acp.calls import dig_text, readable
 from protocol.acp.updates import (
+    MESSAGE,
+    USER,
+    Chunk,
     CommandsUpdate,
     InfoUpdate,
     ModeUpdate,
@@ -23,9 +25,69 @@ from protocol.acp.updates import (
     read_chunk,
 )
 from protocol.codec import from_json
-from protocol.control.events import MetaEvent, TodosEvent
+from protocol.control.events import MetaEvent, TextEvent, ThoughtEvent, TodosEvent, UserEvent
 from protocol.control.settings import Delta
 from protocol.control.tools import Todo
+from protocol.text import MIB, truncate_bytes
+
+_EXPANSIONS = ('<command name="', '<skill name="')
+
+
+class TextChunks:
+    def __init__(self, run: AcpRun) -> None:
+        self._run, self._reports, self._turns = run, run.reports, run.turns
+        self.replaying = False
+        self.banner = ""
+        """A greeting that the agent will send as if it were an answer."""
+        self._last: tuple[object, ...] = ()
+        self._last_id: object = None
+        self._prompt: list[str] = []
+
+    @property
+    def inspects_chunks(self) -> bool:
+        """Whether it matters where one chunk ends and the next begins."""
+        return bool(self.replaying or self.banner or self._turns.quirks.mode_marker)
+
+    def on_chunk(self, chunk: Chunk, agent: str) -> None:
+        _, kind, text, message_id = chunk
+        if not text or self._is_not_a_message(kind, text):
+            return
+        run = (kind, agent, self._turns.current)
+        new_message = message_id != self._last_id
+        if self._prompt and (
+            kind != USER or new_message or self._turns.quirks.replays_whole_prompts
+        ):
+            self.end_message()
+        if kind != USER:
+            text = f"\n\n{text}" if new_message and run == self._last else text
+            self._reports.stream(TextEvent if kind == MESSAGE else ThoughtEvent, text, agent)
+            self._turns.note_output(text)
+        elif agent:
+            self._reports.add(UserEvent(truncate_bytes(text, MIB), agent=agent))
+        elif self.replaying and not (self._prompt and text.startswith(_EXPANSIONS)):
+            self._prompt.append(text)
+        self._last, self._last_id = run, message_id
+
+    def end_message(self) -> None:
+        """Something else has happened, so a replayed prompt is whole."""
+        if self._prompt:
+            self._reports.add(UserEvent(truncate_bytes("".join(self._prompt), MIB)))
+            self._prompt.clear()
+        self._last = ()
+
+    def _is_not_a_message(self, kind: str, text: str) -> bool:
+        quirks = self._turns.quirks
+        if text == self.banner:
+            self.banner = ""
+            return True
+        if quirks.mode_marker and kind == MESSAGE and text.startswith(quirks.mode_marker):
+            mode = text.removeprefix(quirks.mode_marker).strip()
+            if any(offered.id == mode for offered in self._run.settings.modes):
+                self._run.settings.set_mode(mode)
+                self._run.controls.publish()
+                return True
+        return self.replaying and text.startswith(quirks.replay_noise)
+
 
 _MOST_HELD = 1024
 
@@ -35,12 +97,12 @@ def todos_of(entries: Iterable[object]) -> tuple[Todo, ...]:
     return tuple(Todo(entry.id or str(n), entry.content, entry.status) for n, entry in numbered)
 
 
-class Updates:
+class UpdateReader:
     """What arrives before the session's id is known is held; past a bound, the oldest goes."""
 
-    def __init__(self, talk: AcpRun) -> None:
-        self._talk = talk
-        self.speech = Speech(talk)
+    def __init__(self, run: AcpRun) -> None:
+        self._run = run
+        self.chunks = TextChunks(run)
         self.muted = False
         """Set during a replay of what the session already has."""
         self.held: deque[object] = deque(maxlen=_MOST_HELD)
@@ -48,40 +110,40 @@ class Updates:
 
     def receive(self, params: object) -> None:
         """Raises `DecodeError` for a known kind of the wrong shape."""
-        own = self._talk.controls.session_id
+        own = self._run.controls.session_id
         if not own:
             self.held.append(params)
         elif chunk := read_chunk(params):
-            agent = "" if chunk[0] == own else self._talk.children.get(chunk[0])
+            agent = "" if chunk[0] == own else self._run.children.get(chunk[0])
             if agent is not None and not self.muted:
-                self.speech.hear(chunk, agent)
+                self.chunks.on_chunk(chunk, agent)
         else:
             message = from_json(SessionUpdate, params)
             if message.session_id == own:
                 self._apply(message.update)
-            elif (child := self._talk.children.get(message.session_id)) is not None:
+            elif (child := self._run.children.get(message.session_id)) is not None:
                 self._show(message.update, child)
 
     def _apply(self, update: Update) -> None:
-        talk = self._talk
+        run = self._run
         match update:
             case ToolUpdate() | PlanUpdate():
                 self._show(update, "")
             case CommandsUpdate(listed):
-                talk.commands.set_own(listed)
+                run.commands.set_own(listed)
             case ModeUpdate(mode):
-                talk.settings.set_mode(mode)
-                talk.controls.publish()
+                run.settings.set_mode(mode)
+                run.controls.publish()
             case OptionsUpdate(options):
-                talk.settings.replace_options(options)
-                talk.controls.publish()
+                run.settings.replace_options(options)
+                run.controls.publish()
             case InfoUpdate():
                 self._inform(update)
             case UsageUpdate(used, size, cost):
-                talk.meter.set_context(used, size)
+                run.meter.set_context(used, size)
                 if cost and cost.currency == "USD":
-                    talk.meter.set_session_cost(cost.amount)
-                talk.outbox.add(talk.meter.event)
+                    run.meter.set_session_cost(cost.amount)
+                run.reports.add(run.meter.event)
             case OtherUpdate():
                 pass
             case _:
@@ -90,17 +152,17 @@ class Updates:
     def _show(self, update: Update, agent: str) -> None:
         if self.muted or not isinstance(update, ToolUpdate | PlanUpdate):
             return
-        self.speech.pause()
-        self._talk.turns.hear()
+        self.chunks.end_message()
+        self._run.turns.note_output()
         if isinstance(update, ToolUpdate):
-            self._talk.tools.apply(update, agent)
+            self._run.tools.apply(update, agent)
         elif not agent:
-            self._talk.outbox.add(TodosEvent(todos_of(update.entries)))
+            self._run.reports.add(TodosEvent(todos_of(update.entries)))
 
     def _inform(self, update: InfoUpdate) -> None:
         if (title := clean_title(update.title)) and title != self._title:
             self._title = title
-            self._talk.outbox.add(MetaEvent(Delta(title=title), text=title))
+            self._run.reports.add(MetaEvent(Delta(title=title), text=title))
         status = dig_text(update.meta, "codex", "threadStatus", "type")
-        if status == "systemError" and (turn := self._talk.turns.current):
+        if status == "systemError" and (turn := self._run.turns.current):
             turn.failure = ""  # Codex goes on to end the turn as if it had worked.

@@ -6,13 +6,11 @@ from dataclasses import replace
 import trio
 
 from actors import Mailbox, open_tasks
-from craze.agents.adapters.choices import AdapterSettings
-from craze.agents.adapters.claude import Claude
-from craze.agents.adapters.codex import Codex
-from craze.agents.adapters.format import Format
-from craze.agents.adapters.pi import Pi
-from craze.agents.adapters.text import Text
-from craze.agents.confining import confined_launch
+from craze.agents.adapters.adapter import Adapter, TextAdapter
+from craze.agents.adapters.claude import ClaudeAdapter
+from craze.agents.adapters.codex import CodexAdapter
+from craze.agents.adapters.pi import PiAdapter
+from craze.agents.adapters.settings import AdapterSettings
 from craze.agents.interface import (
     Agent,
     AgentFailed,
@@ -24,12 +22,13 @@ from craze.agents.interface import (
     TurnEnded,
 )
 from craze.agents.permission_levels import NEVER_ASKS, known_obstacle
-from craze.agents.process import Program, locate, open_program
+from craze.agents.process import AgentProcess, locate, open_agent_process
 from craze.agents.provider import Provider
 from craze.agents.report_batch import ReportBatch
+from craze.agents.sandbox import confined_launch
 from craze.agents.slash.catalog import slash_section
 from craze.agents.trust.gate import NOTE_KIND, start_terms
-from craze.agents.trust.table import Switch
+from craze.agents.trust.table import ConfigSwitch
 from craze.agents.usage import UsageMeter
 from craze.store.config import Config
 from craze.system.ids import uuid7
@@ -41,24 +40,24 @@ from protocol.control.session_info import Capabilities, Catalogs
 from protocol.control.settings import Mode, Setting
 from protocol.text import KIB, truncate_bytes
 
-_FORMATS: dict[str, type[Format]] = {
-    "claude-cli": Claude,
-    "codex-cli": Codex,
-    "pi-cli": Pi,
-    "text": Text,
+_ADAPTERS: dict[str, type[Adapter]] = {
+    "claude-cli": ClaudeAdapter,
+    "codex-cli": CodexAdapter,
+    "pi-cli": PiAdapter,
+    "text": TextAdapter,
 }
 _UNNAMED = "unnamed-"
 """Begins the id of a session until its first turn has brought the program's own."""
 
 
 class LineAgent(Agent):
-    _outbox: ReportBatch
+    _reports: ReportBatch
     _binary: str
 
     def __init__(self, provider: Provider, launch: AgentLaunch, config: Config) -> None:
         self._provider, self._launch, self._config = provider, launch, config
-        self._format = _FORMATS[provider.kind]
-        self._choices = AdapterSettings(launch.spec, self._format.EFFORTS)
+        self._adapter = _ADAPTERS[provider.kind]
+        self._settings = AdapterSettings(launch.spec, self._adapter.EFFORTS)
         self._session_id = launch.resume or f"{_UNNAMED}{uuid7()}"
         self._prompts = Mailbox[tuple[AgentPrompt, trio.CancelScope]](1)
         self._turn = trio.CancelScope()
@@ -68,18 +67,20 @@ class LineAgent(Agent):
     async def run(self, report: Reporter) -> None:
         if obstacle := known_obstacle(self._provider, self._launch.spec):
             raise AgentFailed(obstacle)
-        self._outbox, self._binary = ReportBatch(report), locate(self._provider, self._launch)
-        if self._format is Text:  # The others have flags that take their means of change away.
+        self._reports, self._binary = ReportBatch(report), locate(self._provider, self._launch)
+        if (
+            self._adapter is TextAdapter
+        ):  # The others have flags that take their means of change away.
             confined = await confined_launch(self._provider, self._launch, self._config, NEVER_ASKS)
             self._launch = confined or self._launch
         self._apply_start_settings()
         await self._trust_switch()
         self._announce()
-        await self._outbox.flush()
+        await self._reports.flush()
         with self._prompts:
             async for prompt, scope in self._prompts:
-                self._outbox.add(await self._take_turn(prompt, scope))
-                await self._outbox.flush()
+                self._reports.add(await self._run_turn(prompt, scope))
+                await self._reports.flush()
 
     async def prompt(self, prompt: AgentPrompt) -> None:
         self._turn = trio.CancelScope()
@@ -90,17 +91,17 @@ class LineAgent(Agent):
 
     async def change(self, setting: Setting, cause: str) -> str:
         """It holds from the next turn on."""
-        self._choices = self._choices.with_setting(setting)
-        self._outbox.add(MetaEvent(self._choices.sections, cause=cause))
-        await self._outbox.flush()
+        self._settings = self._settings.with_setting(setting)
+        self._reports.add(MetaEvent(self._settings.sections, cause=cause))
+        await self._reports.flush()
         return setting.value
 
     async def apply_limits(self, spec: LaunchSpec) -> tuple[Mode, ...]:
-        self._choices = replace(self._choices, spec=spec, mode=spec.mode)
-        slash = slash_section(modes=self._choices.modes)
-        self._outbox.add(MetaEvent(replace(self._choices.sections, slash=slash)))
-        await self._outbox.flush()
-        return self._choices.modes
+        self._settings = replace(self._settings, spec=spec, mode=spec.mode)
+        slash = slash_section(modes=self._settings.modes)
+        self._reports.add(MetaEvent(replace(self._settings.sections, slash=slash)))
+        await self._reports.flush()
+        return self._settings.modes
 
     def _apply_start_settings(self) -> None:
         spec = self._launch.spec
@@ -113,41 +114,45 @@ class LineAgent(Agent):
         ):
             try:
                 if setting.value:
-                    self._choices = self._choices.with_setting(setting)
+                    self._settings = self._settings.with_setting(setting)
             except Refusal as refusal:
                 if setting.kind == "model" and not self._launch.resume:
                     raise AgentFailed(f'the agent has no model "{spec.model[:256]}"') from None
                 line = f'{setting.id or setting.kind} "{setting.value}" was not set: {refusal}'
-                self._outbox.add(Diagnostic(kind, line))
+                self._reports.add(Diagnostic(kind, line))
 
     def _announce(self) -> None:
-        slash = slash_section(modes=self._choices.modes)
-        install = MetaEvent(replace(self._choices.sections, slash=slash))
+        slash = slash_section(modes=self._settings.modes)
+        install = MetaEvent(replace(self._settings.sections, slash=slash))
         if self._launch.resume and self._launch.replay:
-            self._outbox.add(ReplayEvent(Replay("start")), install, ReplayEvent(Replay("end")))
-            memory = "keeps no history" if self._format is Text else "remembers the earlier turns"
-            self._outbox.notice("history", f"{self._provider.id} {memory}; they are not shown")
+            self._reports.add(ReplayEvent(Replay("start")), install, ReplayEvent(Replay("end")))
+            memory = (
+                "keeps no history"
+                if self._adapter is TextAdapter
+                else "remembers the earlier turns"
+            )
+            self._reports.notice("history", f"{self._provider.id} {memory}; they are not shown")
         else:
-            self._outbox.add(install)
-            if self._launch.resume and self._format is Text:
-                self._outbox.notice("history", f"{self._provider.id} remembers no earlier turn")
-        self._outbox.add(self._ready())
+            self._reports.add(install)
+            if self._launch.resume and self._adapter is TextAdapter:
+                self._reports.notice("history", f"{self._provider.id} remembers no earlier turn")
+        self._reports.add(self._ready())
 
     def _ready(self) -> AgentReady:
-        rich = self._format is not Text
+        rich = self._adapter is not TextAdapter
         can = Capabilities(
-            modes=bool(self._choices.modes),
+            modes=bool(self._settings.modes),
             effort=rich,
             todos=rich,
             slash_catalog=True,
             prompt_images=True,
         )
-        return AgentReady(self._session_id, Catalogs((), self._choices.modes), can, self._binary)
+        return AgentReady(self._session_id, Catalogs((), self._settings.modes), can, self._binary)
 
-    async def _take_turn(self, prompt: AgentPrompt, scope: trio.CancelScope) -> TurnEnded:
+    async def _run_turn(self, prompt: AgentPrompt, scope: trio.CancelScope) -> TurnEnded:
         """A program that fails costs this turn only."""
         known = "" if self._session_id.startswith(_UNNAMED) else self._session_id
-        turn = self._format(self._choices.invocation(prompt, known), self._outbox, self._meter)
+        turn = self._adapter(self._settings.invocation(prompt, known), self._reports, self._meter)
         self._meter.begin_turn()
         ending = TurnEnded("cancelled")
         try:
@@ -158,15 +163,15 @@ class LineAgent(Agent):
             ending = TurnEnded(error=failure.err)
         turn.tools.end_unfinished("cancelled" if ending.stop_reason == "cancelled" else "failed")
         if ending.stop_reason == "end_turn" and not turn.has_output:
-            self._outbox.notice("empty_turn", "the agent ended the turn without any output")
+            self._reports.notice("empty_turn", "the agent ended the turn without any output")
         return ending
 
-    async def _run_program(self, turn: Format) -> None:
+    async def _run_program(self, turn: Adapter) -> None:
         provider, switch = self._provider, await self._trust_switch()
         argv = [self._binary, *turn.arguments((*provider.arguments, *switch.arguments))]
         async with (
-            open_program(
-                argv, {**provider.env, **switch.env}, self._launch, self._outbox
+            open_agent_process(
+                argv, {**provider.env, **switch.env}, self._launch, self._reports
             ) as program,
             open_tasks() as tasks,
         ):
@@ -175,28 +180,28 @@ class LineAgent(Agent):
             while more:
                 more = await turn.read(program)
                 self._adopt(turn.session_id)
-                await self._outbox.flush()
-            status = await program.exit_status(patience=float("inf"))
+                await self._reports.flush()
+            status = await program.exit_status(seconds=float("inf"))
         if turn.error:
             raise AgentFailed(truncate_bytes(unwrap_error(turn.error), 4 * KIB), "provider")
         if status != 0:
             raise program.failure(provider.id, status)
 
-    async def _trust_switch(self) -> Switch:
+    async def _trust_switch(self) -> ConfigSwitch:
         """Each turn's process reads the workspace anew. Raises `AgentFailed`."""
-        terms = await start_terms(self._provider, replace(self._launch, spec=self._choices.spec))
+        terms = await start_terms(self._provider, replace(self._launch, spec=self._settings.spec))
         if terms.note not in ("", self._trust_note):
-            self._outbox.notice(NOTE_KIND, terms.note)
+            self._reports.notice(NOTE_KIND, terms.note)
         self._trust_note = terms.note
         return terms.switch
 
     def _adopt(self, session_id: str) -> None:
         if session_id and session_id != self._session_id and not session_id.startswith("-"):
             self._session_id = session_id
-            self._outbox.add(self._ready())
+            self._reports.add(self._ready())
 
 
-async def _feed(program: Program, text: str) -> None:
+async def _feed(program: AgentProcess, text: str) -> None:
     with suppress(trio.BrokenResourceError):
         await program.stdin.send_all(text.encode("utf-8", "replace"))
     await program.stdin.aclose()

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from craze.agents.acp.updates import todos_of
-from craze.agents.adapters.format import JsonLines, option
-from craze.agents.adapters.tool_names import text_of_result, tool_call
+from craze.agents.adapters.adapter import JsonLinesAdapter, option
+from craze.agents.adapters.builtin_tools import text_of_result, tool_call
 from protocol.acp.calls import dig, dig_list, dig_number, dig_text
 from protocol.acp.updates import ToolUpdate
 from protocol.control.events import ThoughtEvent, TodosEvent
@@ -19,7 +19,7 @@ _POLICIES = {
 }
 
 
-class Claude(JsonLines):
+class ClaudeAdapter(JsonLinesAdapter):
     EFFORTS = ("low", "medium", "high", "xhigh", "max")
     _streamed = ""
     """The message whose deltas were shown, so that its whole form is not shown again."""
@@ -27,64 +27,64 @@ class Claude(JsonLines):
 
     def arguments(self, configured: Sequence[str]) -> list[str]:
         return [
-            *(*configured, *_OUTPUT, *_POLICIES[self.call.boundary]),
-            *option("--model", self.call.model),
-            *option("--effort", self.call.effort),
-            *option("--resume", self.call.session_id),
+            *(*configured, *_OUTPUT, *_POLICIES[self.invocation.level]),
+            *option("--model", self.invocation.model),
+            *option("--effort", self.invocation.effort),
+            *option("--resume", self.invocation.session_id),
         ]
 
-    def take(self, message: object) -> None:
+    def on_message(self, message: object) -> None:
         if dig_text(message, "parent_tool_use_id"):
             return  # A sub-agent's. Its result comes as that of the call which started it.
         match dig_text(message, "type"):
             case "system" if dig_text(message, "subtype") == "init":
                 self.session_id = dig_text(message, "session_id")
             case "stream_event":
-                self._take_delta(dig(message, "event"))
+                self._on_delta(dig(message, "event"))
             case "assistant" if not dig(message, "error"):
-                self._take_answer(dig(message, "message"))
+                self._on_answer(dig(message, "message"))
             case "user":
                 for block in dig_list(message, "message", "content"):
-                    self._take_tool_result(block)
+                    self._on_tool_result(block)
             case "result":
-                self._take_result(message)
+                self._on_result(message)
 
-    def _take_delta(self, event: object) -> None:
+    def _on_delta(self, event: object) -> None:
         self._streamed = dig_text(event, "message", "id") or self._streamed
-        self.say(dig_text(event, "delta", "text"))
+        self.add_text(dig_text(event, "delta", "text"))
         if thought := dig_text(event, "delta", "thinking"):
-            self.outbox.stream(ThoughtEvent, thought)
+            self.reports.stream(ThoughtEvent, thought)
 
-    def _take_answer(self, answer: object) -> None:
+    def _on_answer(self, answer: object) -> None:
         spent = _spend(dig(answer, "usage"))
         self._context = spent.input + spent.cache_read + spent.cache_creation + spent.output
         for block in dig_list(answer, "content"):
             if dig_text(block, "type") == "tool_use":
-                self._take_tool_use(block)
+                self._on_tool_use(block)
             elif dig_text(answer, "id") != self._streamed:
-                self.say(dig_text(block, "text"))
+                self.add_text(dig_text(block, "text"))
 
-    def _take_tool_use(self, block: object) -> None:
+    def _on_tool_use(self, block: object) -> None:
         self.has_output = True
         if (name := dig_text(block, "name")) == "TodoWrite":
-            self.outbox.add(TodosEvent(todos_of(dig_list(block, "input", "todos"))))
+            self.reports.add(TodosEvent(todos_of(dig_list(block, "input", "todos"))))
         else:
             self.tools.apply(tool_call(dig_text(block, "id"), name, dig(block, "input")))
 
-    def _take_tool_result(self, block: object) -> None:
+    def _on_tool_result(self, block: object) -> None:
         if self.tools.get(tool_id := dig_text(block, "tool_use_id")):
             status = "failed" if dig(block, "is_error") else "completed"
             output = text_of_result(dig(block, "content"))
             self.tools.apply(ToolUpdate(tool_id, status=status, raw_output=output))
 
-    def _take_result(self, result: object) -> None:
+    def _on_result(self, result: object) -> None:
         """Its `subtype` says `success` for a model error too."""
         if dig(result, "is_error"):
             listed = "; ".join(map(dig_text, dig_list(result, "errors")))
             self.error = dig_text(result, "result") or listed or "the turn failed"
         for denial in dig_list(result, "permission_denials"):
             name = dig_text(denial, "tool_name")
-            self.outbox.notice("permissions", f"{name} was denied: it needs an approval")
+            self.reports.notice("permissions", f"{name} was denied: it needs an approval")
         models = dig(result, "modelUsage")
         used = models.values() if isinstance(models, dict) else ()
         window = max((dig_number(model, "contextWindow") or 0 for model in used), default=0)
@@ -92,7 +92,7 @@ class Claude(JsonLines):
         self.meter.add_tokens(_spend(dig(result, "usage")))
         if isinstance(cost := dig(result, "total_cost_usd"), float):
             self.meter.set_session_cost(cost)  # Unlike `usage`, it includes the resumed turns.
-        self.outbox.add(self.meter.event)
+        self.reports.add(self.meter.event)
 
 
 def _spend(usage: object) -> Spend:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from craze.agents.adapters.format import JsonLines, option
+from craze.agents.adapters.adapter import JsonLinesAdapter, option
 from protocol.acp.calls import dig, dig_list, dig_number, dig_text, unwrap_error
 from protocol.acp.updates import ToolUpdate
 from protocol.control.events import ThoughtEvent, TodosEvent
@@ -13,29 +13,31 @@ _SANDBOXES = {"read-only": "read-only", "full": "danger-full-access"}
 _STATUSES = {"completed": "completed", "failed": "failed", "declined": "failed"}
 
 
-class Codex(JsonLines):
+class CodexAdapter(JsonLinesAdapter):
     EFFORTS = ("low", "medium", "high", "xhigh")
     _just_spoke = False
 
     def arguments(self, configured: Sequence[str]) -> list[str]:
-        call = self.call
+        invocation = self.invocation
         return [
             *(*configured, "exec", "--json", "--skip-git-repo-check"),
-            *option("--sandbox", _SANDBOXES.get(call.boundary, "workspace-write")),
+            *option("--sandbox", _SANDBOXES.get(invocation.level, "workspace-write")),
             # A command that a rule allows would run outside that sandbox.
-            *(("--ignore-rules",) if call.boundary == "read-only" else ()),
-            *option("--model", call.model),
-            *option("--config", call.effort and f'model_reasoning_effort="{call.effort}"'),
-            *(("resume", call.session_id) if call.session_id else ()),
+            *(("--ignore-rules",) if invocation.level == "read-only" else ()),
+            *option("--model", invocation.model),
+            *option(
+                "--config", invocation.effort and f'model_reasoning_effort="{invocation.effort}"'
+            ),
+            *(("resume", invocation.session_id) if invocation.session_id else ()),
             "-",
         ]
 
-    def take(self, message: object) -> None:
+    def on_message(self, message: object) -> None:
         match dig_text(message, "type"):
             case "thread.started":
                 self.session_id = dig_text(message, "thread_id")
             case "item.started" | "item.updated" | "item.completed" as kind:
-                self._take_item(dig(message, "item"), finished=kind == "item.completed")
+                self._on_item(dig(message, "item"), finished=kind == "item.completed")
             case "turn.completed":
                 self.error = ""  # It reports each attempt that it retries as an error.
                 self._count(dig(message, "usage"))
@@ -46,16 +48,16 @@ class Codex(JsonLines):
             case "error":
                 self.error = unwrap_error(dig_text(message, "message"))
 
-    def _take_item(self, item: object, *, finished: bool) -> None:
+    def _on_item(self, item: object, *, finished: bool) -> None:
         kind, text = dig_text(item, "type"), dig_text(item, "text")
         if kind == "agent_message" and finished:
-            self.say(f"\n\n{text}" if self._just_spoke else text)
+            self.add_text(f"\n\n{text}" if self._just_spoke else text)
         elif kind == "reasoning" and finished:
-            self.outbox.stream(ThoughtEvent, text)
+            self.reports.stream(ThoughtEvent, text)
         elif kind == "error":
-            self.outbox.notice("agent", dig_text(item, "message"))
+            self.reports.notice("agent", dig_text(item, "message"))
         elif kind == "todo_list":
-            self.outbox.add(TodosEvent(tuple(map(_todo, enumerate(dig_list(item, "items"), 1)))))
+            self.reports.add(TodosEvent(tuple(map(_todo, enumerate(dig_list(item, "items"), 1)))))
         elif update := _tool(item, finished):
             self.has_output = True
             self.tools.apply(update)
@@ -66,7 +68,7 @@ class Codex(JsonLines):
         names = ("input", "output", "reasoning_output", "cached_input")
         sent, output, reasoning, cached = (dig_number(usage, f"{n}_tokens") or 0 for n in names)
         self.meter.set_session_tokens(Spend(max(0, sent - cached), output, reasoning, cached))
-        self.outbox.add(self.meter.event)
+        self.reports.add(self.meter.event)
 
 
 def _todo(numbered: tuple[int, object]) -> Todo:

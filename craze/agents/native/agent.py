@@ -21,14 +21,20 @@ from craze.agents.interface import (
     AgentReady,
     Reporter,
 )
-from craze.agents.keys import known_keys
+from craze.agents.known_keys import known_keys
 from craze.agents.native.loop.aside import ask_aside
-from craze.agents.native.outbox import Outbox
-from craze.agents.native.services import NativeContext, StreamFor
-from craze.agents.native.setup import OpenSession, open_session
+from craze.agents.native.native_context import NativeContext, StreamFor
+from craze.agents.native.setup import NativeSession, open_session
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.output import sweep_saved_output
-from craze.agents.native.turn_actor import Cancel, ConductorMessage, Interject, Prompt, conduct
+from craze.agents.native.turn_actor import (
+    BeginTurn,
+    InterjectIntoTurn,
+    InterruptTurn,
+    TurnActorMessage,
+    turn_actor,
+)
+from craze.agents.report_batch import ReportBatch
 from craze.errors import Failure
 from craze.llm.models.service import Models, open_models
 from craze.store.config import Config
@@ -59,42 +65,44 @@ CAPABILITIES = Capabilities(
 
 
 class NativeAgent(Agent):
-    _session: OpenSession
-    _conductor: Ref[ConductorMessage]
+    _reports: ReportBatch
+    _session: NativeSession
+    _actor: Ref[TurnActorMessage]
 
     def __init__(
         self, launch: AgentLaunch, config: Config, stream_for: StreamFor | None = None
     ) -> None:
         """`stream_for` stands in for the model APIs."""
         self._launch, self._config, self._stream_for = launch, config, stream_for
-        self._outbox, self._limits = Outbox(), Latest(launch.spec)
+        self._limits = Latest(launch.spec)
         self._redactor = Redactor(frozenset)
 
     async def run(self, report: Reporter) -> None:
+        self._reports = ReportBatch(report)
         try:
             async with open_tasks() as tasks, open_models() as models:
-                tasks.start_soon(self._outbox.deliver, report)
-                async with open_session(self._services(models)) as self._session:
+                tasks.start_soon(self._reports.flush_as_added)
+                async with open_session(self._make_context(models)) as self._session:
                     await self._serve(models)
         except Failure as failure:
             raise AgentFailed(self._redactor.text(str(failure))) from None
 
     async def prompt(self, prompt: AgentPrompt) -> None:
-        await self._conductor.tell(Prompt(prompt))
+        await self._actor.tell(BeginTurn(prompt))
 
     async def cancel(self) -> None:
-        await self._conductor.tell(Cancel())
+        await self._actor.tell(InterruptTurn())
 
     async def interject(self, text: str) -> None:
-        await self._conductor.ask(Interject, text)
-        await self._outbox.flushed()
+        await self._actor.ask(InterjectIntoTurn, text)
+        await self._reports.flush()
 
     async def change(self, setting: Setting, cause: str) -> str:
         try:
             value = await self._session.controls.change(setting, cause)
         except Failure as failure:
             raise Refusal("failed", self._redactor.text(str(failure))) from None
-        await self._outbox.flushed()
+        await self._reports.flush()
         return value
 
     async def apply_limits(self, spec: LaunchSpec) -> tuple[Mode, ...]:
@@ -102,22 +110,22 @@ class NativeAgent(Agent):
         session = self._session
         self._limits.publish(spec)
         if spec.profile == "read-only":
-            for work in [work for work in session.crew.running.values() if work.is_job]:
+            for work in [work for work in session.pool.running.values() if work.is_job]:
                 await work.stop()
-        if (mode := spec.mode or "agent") != session.dialogue.settings.mode:
+        if (mode := spec.mode or "agent") != session.conversation.settings.mode:
             await self.change(Setting("mode", mode), "")
         return session.controls.catalogs.modes
 
     async def cancel_subagent(self, agent_id: str) -> None:
-        work = self._session.crew.running.get(agent_id)
+        work = self._session.pool.running.get(agent_id)
         if work is None or not work.listed:
             raise Refusal("unknown_subagent", f"no sub-agent {agent_id[:64]} is running")
         await work.stop()
 
     async def aside(self, call: AskAside, stream: Callable[[str], None]) -> AsideAnswer:
-        model = self._session.dialogue.settings.model
+        model = self._session.conversation.settings.model
         try:
-            step = await ask_aside(self._session.dialogue, model, call, stream)
+            step = await ask_aside(self._session.conversation, model, call, stream)
         except Failure as failure:
             raise Refusal("failed", self._redactor.text(str(failure))) from None
         self._session.spend(model, step.usage, to_turn=False)
@@ -127,22 +135,22 @@ class NativeAgent(Agent):
         return AsideAnswer(text, model.name, usage)
 
     async def refresh_models(self, native_dir: str | None) -> Refreshed:
-        controls, ours = self._session.controls, self._session.dialogue.services.place.native_dir
+        controls, ours = self._session.controls, self._session.conversation.context.env.native_dir
         try:
             status = "applied" if controls.reload() else "current"
         except Failure:
             status = "failed"
-        await self._outbox.flushed()
+        await self._reports.flush()
         same = None if native_dir is None else _is_same(native_dir, ours)
         return Refreshed(status, controls.catalogs.revision, same)
 
     async def rescan(self) -> None:
-        await self._session.intake.rescan()
+        await self._session.user_messages.rescan()
 
-    def _services(self, models: Models) -> NativeContext:
+    def _make_context(self, models: Models) -> NativeContext:
         launch, self._redactor = self._launch, Redactor(models.secrets)
         keys = known_keys(self._config, launch.environ or os.environ)
-        place = ToolEnvironment(
+        env = ToolEnvironment(
             launch.workspace,
             models.directory,
             self._redactor,
@@ -154,16 +162,16 @@ class NativeAgent(Agent):
         )
         stream_for = self._stream_for or models.stream
         return NativeContext(
-            launch, self._config, models, stream_for, place, self._outbox, self._limits
+            launch, self._config, models, stream_for, env, self._reports, self._limits
         )
 
     async def _serve(self, models: Models) -> None:
         session = self._session
         async with open_supervisor() as supervisor:
-            self._conductor = (await supervisor.start("conductor", conduct, session)).value
-            self._outbox.post(
+            self._actor = (await supervisor.start("turns", turn_actor, session)).value
+            self._reports.add(
                 AgentReady(
-                    session.dialogue.id,
+                    session.conversation.id,
                     session.controls.catalogs,
                     CAPABILITIES,
                     redact=self._redactor.text,

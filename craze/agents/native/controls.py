@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from craze.agents.native.loop.conversation import Conversation
-from craze.agents.native.services import NativeContext
-from craze.agents.native.settings import ModelSettings
+from craze.agents.native.native_context import NativeContext
+from craze.agents.native.tools.call import ModelSettings
 from craze.agents.native.tools.permissions import MODES, tighter
-from craze.agents.native.transcript.history import History
+from craze.agents.native.transcript.history import ConversationHistory
 from craze.agents.native.work.pool import WorkerPool
-from craze.agents.native.work.subagent import Child
+from craze.agents.native.work.subagent import NativeSubagent
 from craze.errors import Failure
 from craze.llm.models.model import ModelSpec
 from craze.system.directories import make_directories
@@ -28,11 +28,13 @@ from protocol.control.settings import Model as ModelRow
 EFFORT = "effort"
 
 
-async def start_settings(services: NativeContext, saved: History) -> tuple[ModelSettings, str]:
+async def start_settings(
+    context: NativeContext, saved: ConversationHistory
+) -> tuple[ModelSettings, str]:
     """What the launch asks for, else what the transcript had, else the defaults; and a warning."""
-    spec, table = services.launch.spec, services.models.table
+    spec, table = context.launch.spec, context.models.table
     if spec.model or not saved.model.provider:
-        model = await services.models.start(spec.model)
+        model = await context.models.start(spec.model)
     else:
         try:
             model = table.find(*saved.model.identity, saved.model.model) or table.resolve(
@@ -53,9 +55,9 @@ async def start_settings(services: NativeContext, saved: History) -> tuple[Model
 
 
 class NativeControls:
-    def __init__(self, dialogue: Conversation, crew: WorkerPool) -> None:
-        self._dialogue, self._crew = dialogue, crew
-        self._settings, self._models = dialogue.settings, dialogue.services.models
+    def __init__(self, conversation: Conversation, pool: WorkerPool) -> None:
+        self._conversation, self._pool = conversation, pool
+        self._settings, self._models = conversation.settings, conversation.context.models
         self._chosen = {self._settings.model.alias: self._settings.effort}
         self.catalogs = Catalogs(self._offered(), MODES)
         self._make_plan_file()
@@ -92,7 +94,7 @@ class NativeControls:
             return False
         self.catalogs = Catalogs(offered, MODES, self.catalogs.revision + 1)
         catalog = CatalogSection(self.catalogs.revision, offered)
-        self._dialogue.voice.say(MetaEvent(Delta(catalog=catalog)))
+        self._conversation.events.emit(MetaEvent(Delta(catalog=catalog)))
         return True
 
     def _follow_entry(self) -> None:
@@ -121,18 +123,18 @@ class NativeControls:
     def _switch_mode(self, mode: str) -> None:
         self._settings.mode = mode
         self._make_plan_file()
-        for work in self._crew.running.values():
-            if isinstance(work, Child):
-                work.dialogue.settings.mode = tighter(work.dialogue.settings.mode, mode)
+        for work in self._pool.running.values():
+            if isinstance(work, NativeSubagent):
+                work.conversation.settings.mode = tighter(work.conversation.settings.mode, mode)
 
     def _announce(self, delta: Delta, cause: str) -> None:
-        self._dialogue.voice.say(MetaEvent(delta, cause=cause))
-        if self._dialogue.file.is_begun:
+        self._conversation.events.emit(MetaEvent(delta, cause=cause))
+        if self._conversation.file.is_begun:
             with suppress(Failure):  # The next step writes it, or says why it cannot.
-                self._dialogue.save()
+                self._conversation.save()
 
     def _make_plan_file(self) -> None:
-        if self._settings.mode == "plan" and (path := self._dialogue.caller.plan_file):
+        if self._settings.mode == "plan" and (path := self._conversation.caller.plan_file):
             with suppress(OSError):  # It exists, or the model's own write will say what is wrong.
                 make_directories(path.parent)
                 path.touch(0o600, exist_ok=False)

@@ -11,10 +11,10 @@ _TEXTS = {
 }
 
 
-def wording(name: str, /, **values: object) -> str:
+def prompt_text(name: str, /, **values: object) -> str:
     """The text in `texts/<name>.md`, with each `$value` filled in."""
     return Template(_TEXTS[name]).substitute(values)
 
 
-def has_wording(name: str) -> bool:
+def has_prompt_text(name: str) -> bool:
     return name in _TEXTS

@@ -1,6 +1,6 @@
 """Putting a native session together, new or from its transcript, and taking it apart in order."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import replace
 from typing import Any
@@ -9,140 +9,189 @@ import trio
 
 from actors import open_supervisor
 from craze.agents.interface import Diagnostic
-from craze.agents.native.context.system_context import read_briefing
+from craze.agents.native.context.system_context import read_system_context
 from craze.agents.native.controls import NativeControls, start_settings
+from craze.agents.native.event_sink import EventSink
 from craze.agents.native.loop.conversation import Conversation
 from craze.agents.native.mcp.tools import start_servers
-from craze.agents.native.outbox import Voice
-from craze.agents.native.prompts import wording
-from craze.agents.native.services import NativeContext
-from craze.agents.native.spend_totals import SpendTotals
-from craze.agents.native.tools.agent import Agent
-from craze.agents.native.tools.agent_output import AgentOutput
-from craze.agents.native.tools.ask_user_question import AskUserQuestion
-from craze.agents.native.tools.bash_output import BashOutput
-from craze.agents.native.tools.bash_stop import BashStop
-from craze.agents.native.tools.builtin import basic_tools
-from craze.agents.native.tools.call import Caller
-from craze.agents.native.tools.exit_plan_mode import ExitPlanMode
-from craze.agents.native.tools.side_effects import SideEffects
-from craze.agents.native.tools.todo_write import TodoWrite
-from craze.agents.native.tools.tool import Tool
+from craze.agents.native.native_context import NativeContext
+from craze.agents.native.prompts import prompt_text
+from craze.agents.native.tools.ask_user import AskUserQuestionTool, ExitPlanModeTool
+from craze.agents.native.tools.call import SideEffects, ToolCaller
+from craze.agents.native.tools.todo_write import TodoWriteTool
+from craze.agents.native.tools.tool import NativeTool
 from craze.agents.native.tools.toolbox import Toolbox
-from craze.agents.native.transcript.entries import Entry, Launched, MessageEntry
+from craze.agents.native.transcript.entries import CompactionEntry, Entry, Launched, MessageEntry
 from craze.agents.native.transcript.file import TranscriptFile, new_transcript_path, transcript_path
-from craze.agents.native.transcript.history import History, user_says
+from craze.agents.native.transcript.history import ConversationHistory, user_text
 from craze.agents.native.transcript.replay import replayed
-from craze.agents.native.user_message import Intake
-from craze.agents.native.work.pool import WorkerPool, open_crew
+from craze.agents.native.user_message import UserMessages
+from craze.agents.native.work.pool import WorkerPool, open_worker_pool
+from craze.agents.native.work.shell_tools import BashOutputTool, BashStopTool
+from craze.agents.native.work.subagent_tools import AgentOutputTool, AgentTool, basic_tools
 from craze.llm.api.messages import TokenUsage
 from craze.llm.models.model import ModelSpec
 from craze.store.paths import display_path
 from craze.system.ids import uuid7
 from protocol.control import settings as sections
 from protocol.control.events import MetaEvent, Replay, ReplayEvent
+from protocol.control.settings import Spend
 from protocol.frozen import frozen
+
+
+class SpendTotals:
+    def __init__(self) -> None:
+        self.turn = self.session = Spend()
+
+    def begin_turn(self) -> None:
+        self.turn = Spend()
+
+    def add(self, model: ModelSpec | None, usage: TokenUsage, *, to_turn: bool = True) -> None:
+        cost = model.cost(usage) if model else None
+        self.session = _plus(self.session, usage, cost)
+        if to_turn:
+            self.turn = _plus(self.turn, usage, cost)
+
+    def restore(
+        self, entries: Iterable[Entry], find: Callable[[str, str, str], ModelSpec | None]
+    ) -> None:
+        """Count a transcript again, at today's prices."""
+        turn = 0
+        for entry in entries:
+            if not isinstance(entry, MessageEntry | CompactionEntry):
+                continue
+            if entry.turn > turn:
+                turn = entry.turn
+                self.begin_turn()
+            for row in (entry, *(entry.subagent_usage if isinstance(entry, MessageEntry) else ())):
+                if row.usage:
+                    self.add(find(*row.identity, row.model), row.usage)
+
+
+def _plus(spend: Spend, usage: TokenUsage, cost: int | None) -> Spend:
+    return Spend(
+        input=spend.input + usage.input,
+        output=spend.output + usage.output,
+        reasoning=spend.reasoning + usage.reasoning,
+        cache_read=spend.cache_read + usage.cache_read,
+        cache_creation=spend.cache_creation + usage.cache_creation,
+        cost_pico_usd=spend.cost_pico_usd + (cost or 0),
+        unpriced=spend.unpriced or (cost is None and usage.context > 0),
+    )
+
 
 _PROBLEMS_SHOWN = 3  # The log has them all.
 
 
 @frozen
-class OpenSession:
-    dialogue: Conversation
-    crew: WorkerPool
-    ledger: SpendTotals
+class NativeSession:
+    conversation: Conversation
+    pool: WorkerPool
+    totals: SpendTotals
     controls: NativeControls
-    intake: Intake
+    user_messages: UserMessages
 
     def usage(self) -> sections.Usage:
-        window = self.dialogue.settings.model.context_window
-        return sections.Usage(self.dialogue.tokens, window, self.ledger.turn, self.ledger.session)
+        window = self.conversation.settings.model.context_window
+        return sections.Usage(
+            self.conversation.tokens, window, self.totals.turn, self.totals.session
+        )
 
     def spend(self, model: ModelSpec, usage: TokenUsage, *, to_turn: bool = True) -> None:
-        self.ledger.add(model, usage, to_turn=to_turn)
-        self.dialogue.voice.say(MetaEvent(sections.Delta(usage=self.usage())))
+        self.totals.add(model, usage, to_turn=to_turn)
+        self.conversation.events.emit(MetaEvent(sections.Delta(usage=self.usage())))
 
 
 @asynccontextmanager
-async def open_session(services: NativeContext) -> AsyncIterator[OpenSession]:
+async def open_session(context: NativeContext) -> AsyncIterator[NativeSession]:
     """Report the history and the settings. Workers stop before the transcript closes."""
-    launch, place, voice = services.launch, services.place, Voice(services.outbox)
+    launch, env, events = context.launch, context.env, EventSink(context.reports)
     session_id = launch.resume or uuid7()
     locate = transcript_path if launch.resume else new_transcript_path
-    file = TranscriptFile(locate(place.native_dir, place.workspace, session_id))
+    file = TranscriptFile(locate(env.native_dir, env.workspace, session_id))
     async with AsyncExitStack() as stack:
         entries = await trio.to_thread.run_sync(stack.enter_context(closing(file)).load)
-        history = History(plan_file := file.beside(".plan.md"))
+        history = ConversationHistory(plan_file := file.beside(".plan.md"))
         for entry in entries:
             history.apply(entry)
-        settings, effort_warning = await start_settings(services, history)
-        briefing = await read_briefing(place, services.config.compat_claude)
+        settings, effort_warning = await start_settings(context, history)
+        system_context = await read_system_context(env, context.config.compat_claude)
         servers = await stack.enter_async_context(open_supervisor())
-        mcp_tools = await start_servers(services.config.mcp, place, servers, voice)
-        crew = await stack.enter_async_context(open_crew())
+        mcp_tools = await start_servers(context.config.mcp, env, servers, events)
+        pool = await stack.enter_async_context(open_worker_pool())
 
         def spend(model: ModelSpec, usage: TokenUsage) -> None:
             session.spend(model, usage)
 
-        delegate = Agent(session_id, services, briefing, crew, spend)
-        dialogue = Conversation(
+        delegate = AgentTool(session_id, context, system_context, pool, spend)
+        conversation = Conversation(
             session_id,
-            services,
-            Caller(place, services.limits, settings, voice, SideEffects(history.todos), plan_file),
-            system=briefing.system_prompt(),
-            toolbox=Toolbox([*_own_tools(crew, delegate, services.has_background), *mcp_tools]),
+            context,
+            ToolCaller(
+                env, context.limits, settings, events, SideEffects(history.todos), plan_file
+            ),
+            system=system_context.system_prompt(),
+            toolbox=Toolbox([*_own_tools(pool, delegate, context.has_background), *mcp_tools]),
             file=file,
             history=history,
             spent=spend,
         )
-        intake = Intake(dialogue, briefing.entries)
-        session = OpenSession(dialogue, crew, SpendTotals(), NativeControls(dialogue, crew), intake)
-        session.ledger.restore(entries, services.models.table.find)
-        dialogue.waiting += map(_lost, history.undelivered.values())
-        await _introduce(session, entries)
+        user_messages = UserMessages(conversation, system_context.entries)
+        session = NativeSession(
+            conversation, pool, SpendTotals(), NativeControls(conversation, pool), user_messages
+        )
+        session.totals.restore(entries, context.models.table.find)
+        conversation.waiting += map(_lost_work_message, history.undelivered.values())
+        await _report_start(session, entries)
         del entries  # What a compaction removed need not stay in memory.
-        _warn(dialogue, [*services.models.table.warnings, effort_warning], briefing.problems)
+        _warn(
+            conversation, [*context.models.table.warnings, effort_warning], system_context.problems
+        )
         yield session
 
 
-def _own_tools(crew: WorkerPool, delegate: Agent, background: bool) -> list[Tool[Any]]:
-    tools = [*basic_tools(crew, jobs=background), delegate]
+def _own_tools(pool: WorkerPool, delegate: AgentTool, background: bool) -> list[NativeTool[Any]]:
+    tools = [*basic_tools(pool, jobs=background), delegate]
     if background:
-        tools += [BashOutput(crew), BashStop(crew), AgentOutput(crew)]
-    return [*tools, TodoWrite(), AskUserQuestion(), ExitPlanMode()]
+        tools += [BashOutputTool(pool), BashStopTool(pool), AgentOutputTool(pool)]
+    return [*tools, TodoWriteTool(), AskUserQuestionTool(), ExitPlanModeTool()]
 
 
-def _lost(work: Launched) -> MessageEntry:
-    text = wording("background_lost", id=work.id, description=work.description, output=work.output)
-    return MessageEntry(message=user_says(text), subagent_results=(work.id,))
+def _lost_work_message(work: Launched) -> MessageEntry:
+    text = prompt_text(
+        "background_lost", id=work.id, description=work.description, output=work.output
+    )
+    return MessageEntry(message=user_text(text), subagent_results=(work.id,))
 
 
-async def _introduce(session: OpenSession, entries: list[Entry]) -> None:
-    dialogue, now = session.dialogue, session.controls.sections()
-    launch, voice = dialogue.services.launch, dialogue.voice
-    install = replace(session.intake.sections(), mode=now.mode, model=now.model, config=now.config)
+async def _report_start(session: NativeSession, entries: list[Entry]) -> None:
+    conversation, now = session.conversation, session.controls.sections()
+    launch, events = conversation.context.launch, conversation.events
+    install = replace(
+        session.user_messages.sections(), mode=now.mode, model=now.model, config=now.config
+    )
     if launch.resume:
         install = replace(install, usage=session.usage())
     if not (launch.resume and launch.replay):
-        voice.say(MetaEvent(install))
+        events.emit(MetaEvent(install))
         return
-    voice.say(ReplayEvent(Replay("start")))
-    for event in replayed(entries, dialogue.toolbox.row_of):
-        voice.say(event)
-        await voice.outbox.room()
-    voice.say(MetaEvent(install))
-    voice.say(ReplayEvent(Replay("end")))
+    events.emit(ReplayEvent(Replay("start")))
+    for event in replayed(entries, conversation.toolbox.row_of):
+        events.emit(event)
+        await events.reports.wait_for_room()
+    events.emit(MetaEvent(install))
+    events.emit(ReplayEvent(Replay("end")))
 
 
-def _warn(dialogue: Conversation, warnings: list[str], problems: list[str]) -> None:
-    redact = dialogue.services.place.redactor.text
-    if torn := dialogue.file.torn:
+def _warn(conversation: Conversation, warnings: list[str], problems: list[str]) -> None:
+    redact = conversation.context.env.redactor.text
+    if torn := conversation.file.torn:
         warnings.append(
             f"the transcript's unfinished last line was set aside in {display_path(torn)}"
         )
-    if dialogue.services.launch.spec.plugin_dirs:
+    if conversation.context.launch.spec.plugin_dirs:
         warnings.append("--plugin-dir is ignored: native uses the plugins enabled in Claude Code")
     for warning in filter(None, [*warnings, *problems[:_PROBLEMS_SHOWN]]):
-        dialogue.voice.notice(redact(warning))
+        conversation.events.notice(redact(warning))
     for problem in problems:
-        dialogue.voice.outbox.post(Diagnostic("instructions", redact(problem)))
+        conversation.events.reports.add(Diagnostic("instructions", redact(problem)))

@@ -8,7 +8,7 @@ import trio
 from actors import Mailbox, Ref, Reply, Started, open_tasks
 from craze.agents.interface import AgentPrompt, BackgroundWork, TurnEnded
 from craze.agents.native.running_turn import RunningTurn
-from craze.agents.native.setup import OpenSession
+from craze.agents.native.setup import NativeSession
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
 from protocol.frozen import frozen
@@ -19,18 +19,18 @@ _ASK_AGAIN_SECONDS = 1
 
 
 @frozen
-class Prompt:
+class BeginTurn:
     prompt: AgentPrompt
 
 
 @frozen
-class Interject:
+class InterjectIntoTurn:
     reply: Reply[None]
     text: str
 
 
 @frozen
-class Cancel:
+class InterruptTurn:
     pass
 
 
@@ -40,91 +40,91 @@ class TurnOver:
 
 
 @frozen
-class LookAgain:
+class RecheckWork:
     """Background work has started or ended, or it is time to ask about a wake once more."""
 
 
-ConductorMessage: TypeAlias = Prompt | Interject | Cancel | TurnOver | LookAgain
+TurnActorMessage: TypeAlias = BeginTurn | InterjectIntoTurn | InterruptTurn | TurnOver | RecheckWork
 
 
-async def conduct(started: Started[Ref[ConductorMessage]], session: OpenSession) -> None:
-    with Mailbox[ConductorMessage](16) as mailbox:
+async def turn_actor(started: Started[Ref[TurnActorMessage]], session: NativeSession) -> None:
+    with Mailbox[TurnActorMessage](16) as mailbox:
         async with open_tasks() as tasks:
-            conductor = _TurnActor(session, mailbox.ref, tasks)
-            tasks.start_soon(conductor.watch_crew)
+            actor = _TurnActor(session, mailbox.ref, tasks)
+            tasks.start_soon(actor.watch_pool)
             started(mailbox.ref)
             async for message in mailbox:
-                conductor.take(message)
-                await conductor.wake_if_due()
-                conductor.report_background()
+                actor.handle(message)
+                await actor.wake_if_due()
+                actor.report_background()
 
 
 class _TurnActor:
     def __init__(
-        self, session: OpenSession, me: Ref[ConductorMessage], tasks: trio.Nursery
+        self, session: NativeSession, me: Ref[TurnActorMessage], tasks: trio.Nursery
     ) -> None:
         self._session, self._me, self._tasks = session, me, tasks
-        self._voice, self._crew = session.dialogue.voice, session.crew
+        self._events, self._pool = session.conversation.events, session.pool
         self._turn: RunningTurn | None = None
         self._wake: ForeignTurn | None = None
         self._wakes = self._job_wakes = 0
         self._has_background = self._was_refused = False
 
-    def take(self, message: ConductorMessage) -> None:
+    def handle(self, message: TurnActorMessage) -> None:
         match message:
-            case Prompt(prompt):
-                self._take_prompt(prompt)
-            case Interject(reply, text):
-                self._take_interjection(reply, text)
-            case Cancel():
+            case BeginTurn(prompt):
+                self._on_prompt(prompt)
+            case InterjectIntoTurn(reply, text):
+                self._on_interjection(reply, text)
+            case InterruptTurn():
                 if self._turn:
                     self._turn.scope.cancel()
             case TurnOver(ending):
                 self._end_turn(ending)
-            case LookAgain():
+            case RecheckWork():
                 self._was_refused = False
             case _:
                 assert_never(message)
 
-    async def watch_crew(self) -> NoReturn:
+    async def watch_pool(self) -> NoReturn:
         seen = 0
         while True:
-            seen = await self._crew.changes.wait_past(seen)
-            await self._me.tell(LookAgain())
+            seen = await self._pool.changes.wait_past(seen)
+            await self._me.tell(RecheckWork())
 
     async def wake_if_due(self) -> None:
         jobs = self._job_wakes < JOB_WAKES
-        if self._turn or self._was_refused or not (due := self._crew.wakers(jobs=jobs)):
+        if self._turn or self._was_refused or not (due := self._pool.results_due(jobs=jobs)):
             return
-        admit = self._session.dialogue.services.launch.admit_wake
+        admit = self._session.conversation.context.launch.admit_wake
         if admit and not await admit():  # The host is deciding whether to exit, and may stay.
             self._was_refused = True
-            self._tasks.start_soon(self._look_again_later)
+            self._tasks.start_soon(self._recheck_later)
             return
         self._wakes += 1
         self._job_wakes += any(work.is_job for work in due)
         reason = "job_wake" if all(work.is_job for work in due) else "subagent_wake"
         text = "; ".join(work.row.description for work in due)
         self._wake = ForeignTurn(f"wake-{self._wakes}", text, reason)
-        self._voice.say(ForeignTurnEvent(replace(self._wake, running=True)))
+        self._events.emit(ForeignTurnEvent(replace(self._wake, running=True)))
         self._begin(RunningTurn(self._session, None, job_results=jobs))
 
     def report_background(self) -> None:
-        running = any(work.row.background for work in self._crew.running.values())
-        pending = running or bool(self._crew.wakers(jobs=self._job_wakes < JOB_WAKES))
+        running = any(work.row.background for work in self._pool.running.values())
+        pending = running or bool(self._pool.results_due(jobs=self._job_wakes < JOB_WAKES))
         if pending != self._has_background:
             self._has_background = pending
-            self._voice.outbox.post(BackgroundWork(pending))
+            self._events.reports.add(BackgroundWork(pending))
 
-    def _take_prompt(self, prompt: AgentPrompt) -> None:
+    def _on_prompt(self, prompt: AgentPrompt) -> None:
         if self._turn:
             error_class = "foreign_turn" if self._wake else "prompt_in_flight"
-            self._voice.outbox.post(TurnEnded(error=Err("a turn is running", error_class)))
+            self._events.reports.add(TurnEnded(error=Err("a turn is running", error_class)))
             return
         self._job_wakes = 0
         self._begin(RunningTurn(self._session, prompt))
 
-    def _take_interjection(self, reply: Reply[None], text: str) -> None:
+    def _on_interjection(self, reply: Reply[None], text: str) -> None:
         try:
             if not self._turn or self._wake:
                 raise Refusal("not_in_turn", "no turn is running")
@@ -145,12 +145,12 @@ class _TurnActor:
         unused, wake = self._turn.close(), self._wake
         self._turn = self._wake = None
         if wake is None:
-            self._voice.outbox.post(replace(ending, unused_interjections=unused))
+            self._events.reports.add(replace(ending, unused_interjections=unused))
             return
         if ending.error:  # A turn of the agent's own has no error event.
-            self._voice.notice(ending.error.message)
-        self._voice.say(ForeignTurnEvent(wake))
+            self._events.notice(ending.error.message)
+        self._events.emit(ForeignTurnEvent(wake))
 
-    async def _look_again_later(self) -> None:
+    async def _recheck_later(self) -> None:
         await trio.sleep(_ASK_AGAIN_SECONDS)
-        await self._me.tell(LookAgain())
+        await self._me.tell(RecheckWork())

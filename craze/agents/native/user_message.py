@@ -7,15 +7,14 @@ from pathlib import Path
 import trio
 
 from craze.agents.native.context.commands import find_entries
-from craze.agents.native.context.parent_dirs import chain_of
 from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
 from craze.agents.native.loop.conversation import Conversation
+from craze.agents.native.parent_dirs import project_dirs
 from craze.agents.native.tools.permissions import MODES
 from craze.agents.native.transcript.entries import MessageEntry
 from craze.agents.slash.catalog import slash_section
 from craze.agents.slash.entries import SlashEntry
-from craze.agents.slash.expansion import expand
-from craze.agents.slash.names import make_offers, plugins_section
+from craze.agents.slash.expansion import assign_names, expand, plugins_section
 from craze.llm.api.messages import Block, ChatMessage, TextPart
 from craze.store.attachments import attachments_dir
 from craze.system.directories import UnusableDirectory, private_directory
@@ -31,13 +30,13 @@ def is_compact(text: str) -> bool:
     return re.match(r"\s*/compact(\s|$)", text) is not None
 
 
-class Intake:
-    def __init__(self, dialogue: Conversation, entries: Sequence[SlashEntry]) -> None:
-        self._dialogue, self._redactor = dialogue, dialogue.services.place.redactor
-        self._offers = make_offers(entries, [_COMPACT.name])
+class UserMessages:
+    def __init__(self, conversation: Conversation, entries: Sequence[SlashEntry]) -> None:
+        self._conversation, self._redactor = conversation, conversation.context.env.redactor
+        self._slash_names = assign_names(entries, [_COMPACT.name])
 
     def sections(self) -> Delta:
-        plugins = self._redactor.within(plugins_section(self._offers))
+        plugins = self._redactor.within(plugins_section(self._slash_names))
         slash = slash_section(
             modes=MODES, commands=[_COMPACT], plugins=plugins.plugins, connect=True
         )
@@ -45,22 +44,26 @@ class Intake:
 
     async def rescan(self) -> None:
         """The user's menu follows the disk. The model's list, in the system prompt, cannot."""
-        services = self._dialogue.services
-        where = chain_of(services.place.workspace), home_directory(), services.config.compat_claude
+        context = self._conversation.context
+        where = (
+            project_dirs(context.env.workspace),
+            home_directory(),
+            context.config.compat_claude,
+        )
         entries = await trio.to_thread.run_sync(find_entries, *where, abandon_on_cancel=True)
-        if (offers := make_offers(entries, [_COMPACT.name])) != self._offers:
-            self._offers = offers
-            self._dialogue.voice.say(MetaEvent(self.sections()))
+        if (slash_names := assign_names(entries, [_COMPACT.name])) != self._slash_names:
+            self._slash_names = slash_names
+            self._conversation.events.emit(MetaEvent(self.sections()))
 
     def entry(
         self, typed: str, images: Sequence[str] = (), *, interjection: bool = False
     ) -> MessageEntry:
         typed = self._redactor.text(typed)
         expansions = self._redactor.within(
-            tuple(expand(typed, self._offers, session_id=self._dialogue.id))
+            tuple(expand(typed, self._slash_names, session_id=self._conversation.id))
         )
         for expansion in expansions:
-            self._dialogue.voice.say(CommandEvent(expansion))
+            self._conversation.events.emit(CommandEvent(expansion))
         text = "\n\n".join([typed, *(expansion.text for expansion in expansions)])
         content = (*([TextPart(text)] if text.strip() else []), *_attached(images))
         return MessageEntry(

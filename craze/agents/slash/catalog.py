@@ -45,10 +45,12 @@ _MODEL = _builtin(
     busy=False,
 )
 _CONNECT = _local("connect", "Connect a model provider", busy=False)
+_CLEAR = _local("clear", "Clear this transcript; the agent remembers it")
+_THEME = _local("theme", "Choose the theme", "name")
 _BEFORE_MODES = (
-    _local("clear", "Clear this transcript; the agent remembers it"),
+    _CLEAR,
     _local("tasks", "Show or hide the task list"),
-    _local("theme", "Choose the theme", "name"),
+    _THEME,
     _builtin(
         "rename",
         "Rename the session",
@@ -71,6 +73,22 @@ _AFTER_MODES = (
         busy=False,
     ),
 )
+TERMINAL_COMMANDS = (
+    _HELP,
+    _CLEAR,
+    _THEME,
+    _local("permissions", "Choose what the agent may do without asking", "name"),
+    _local("find", "Find in the transcript", "text"),
+    _local("export", "Save the transcript as Markdown", "file"),
+    _local("diff", "Show what the session changed", "turn"),
+    _local("rewind", "Put the files back as before a turn", "turn|undo", busy=False),
+    _local("new", "Start a fresh session here"),
+    _local("sessions", "Open the session list"),
+    _local("detach", "Quit and leave the session running"),
+    _local("exit", "End the session"),
+)
+"""What the TUI carries out itself, and so offers before the host has listed anything."""
+
 BUILTIN_NAMES = (
     *(row.name for row in (_HELP, _MODEL, _CONNECT, *_BEFORE_MODES, *_AFTER_MODES)),
     *MODE_IDS,

@@ -2,13 +2,65 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
+from craze.agents.slash.catalog import BUILTIN_NAMES, TERMINAL_COMMANDS
 from craze.agents.slash.entries import SlashEntry, read_document
-from craze.agents.slash.names import SlashName
 from protocol.control.events import Expansion
+from protocol.control.settings import PluginCommand, PluginsSection
+from protocol.frozen import frozen
 from protocol.text import KIB, size, truncate_bytes
+
+
+@frozen
+class SlashName:
+    entry: SlashEntry
+    is_unique: bool
+    """No other command has the entry's bare name, so a prompt may use that."""
+
+    @property
+    def display(self) -> str:
+        """The bare name, or `plugin:name` where that is shared or the TUI would take it."""
+        hidden = any(row.name == self.entry.name.lower() for row in TERMINAL_COMMANDS)
+        return self.entry.name if self.is_unique and not hidden else self.entry.qualified
+
+    @property
+    def command(self) -> PluginCommand:
+        entry = self.entry
+        return PluginCommand(
+            entry.plugin, entry.name, self.display, entry.qualified, entry.description, entry.kind
+        )
+
+    def answers_to(self, name: str) -> bool:
+        is_bare = self.is_unique and name.lower() == self.entry.name.lower()
+        return is_bare or name.lower() == self.entry.qualified.lower()
+
+
+def assign_names(
+    entries: Iterable[SlashEntry], taken: Iterable[str] | None = ()
+) -> list[SlashName]:
+    """What the user can invoke. The first entry of each `plugin:name` wins.
+
+    `taken` holds the agent's own commands. While those are unknown (`None`), no bare name is safe.
+    """
+    first: dict[str, SlashEntry] = {}
+    for entry in entries:
+        first.setdefault(entry.qualified.lower(), entry)
+    invocable = [entry for entry in first.values() if entry.user_invocable]
+    claims = Counter(
+        name.lower() for name in (*BUILTIN_NAMES, *(taken or ()), *(e.name for e in invocable))
+    )
+    return [
+        SlashName(e, taken is not None and claims[e.name.lower()] == 1)
+        for e in invocable
+    ]
+
+
+def plugins_section(slash_names: Sequence[SlashName]) -> PluginsSection:
+    return PluginsSection(tuple(slash_name.command for slash_name in slash_names))
+
 
 MOST_EXPANSIONS = 8
 EXPANSION_BYTES = 64 * KIB
@@ -29,7 +81,7 @@ def invocations(prompt: str, *, anywhere: bool = False) -> Iterator[tuple[str, s
 
 
 def expand(
-    prompt: str, offers: Sequence[SlashName], *, session_id: str = "", anywhere: bool = False
+    prompt: str, slash_names: Sequence[SlashName], *, session_id: str = "", anywhere: bool = False
 ) -> list[Expansion]:
     """The blocks to send after `prompt`, each file at most once, read now.
 
@@ -37,16 +89,22 @@ def expand(
     """
     expansions: dict[SlashEntry, Expansion] = {}
     room = PROMPT_BYTES
-    for name, arguments in invocations(prompt, anywhere=anywhere) if offers else ():
-        offer = next((offer for offer in offers if offer.answers_to(name)), None)
-        if offer is None or offer.entry in expansions:
+    for name, arguments in invocations(prompt, anywhere=anywhere) if slash_names else ():
+        slash_name = next(
+            (slash_name for slash_name in slash_names if slash_name.answers_to(name)), None
+        )
+        if slash_name is None or slash_name.entry in expansions:
             continue
-        if (document := read_document(offer.entry.path)) is None:
+        if (document := read_document(slash_name.entry.path)) is None:
             continue
-        text = _block(offer.entry, _filled(document.body, offer.entry, arguments, session_id))
+        text = _block(
+            slash_name.entry, _filled(document.body, slash_name.entry, arguments, session_id)
+        )
         if (room := room - size(text)) < 0 or len(expansions) == MOST_EXPANSIONS:
             break
-        expansions[offer.entry] = Expansion(offer.command, str(offer.entry.path), text)
+        expansions[slash_name.entry] = Expansion(
+            slash_name.command, str(slash_name.entry.path), text
+        )
     return list(expansions.values())
 
 

@@ -6,7 +6,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,7 +17,6 @@ import trio
 from craze.agents.interface import AgentFailed, AgentLaunch
 from craze.agents.permission_levels import cannot_keep, is_limited, limit_flag, only_reads
 from craze.agents.provider import Provider
-from craze.agents.trust.allow_rules import allow_rules, codex_trusts
 from craze.agents.trust.review import (
     answer_for,
     changed_in_worktree,
@@ -26,39 +26,77 @@ from craze.agents.trust.review import (
     one_line,
 )
 from craze.agents.trust.sources import TrustFinding
-from craze.agents.trust.table import LOADERS, Loader, Switch
+from craze.agents.trust.table import LOADERS, ConfigLoader, ConfigSwitch
 from craze.errors import Failure
+from craze.system.environment import home_directory
+from craze.system.files import read_text
+from craze.workspace.git import Git
 from craze.workspace.repository import find_repository, real
 from craze.workspace.trust import trust_folder
 from protocol.control.rights import UNLIMITED, rights_of
 from protocol.frozen import frozen
+from protocol.text import MIB
+
+_ALLOWING = re.compile(
+    r"permission|allow|approv|auto.?accept|tools[.:]|\.trust:|^sandbox|cannot (tell|be read)",
+    re.IGNORECASE,
+)
+_RULE_FOLDERS = ("rules", "policies")
+
+
+def allow_rules(findings: Iterable[TrustFinding]) -> list[TrustFinding]:
+    """Those that may let the agent act without asking. Call it in one of Trio's worker threads."""
+    return [each for each in findings if _allows(each) and not _is_personal(each.path)]
+
+
+def codex_trusts(folder: Path, environ: Mapping[str, str]) -> bool:
+    """Whether the user's own Codex config names `folder`. Codex then loads its rules regardless."""
+    home = Path(environ.get("CODEX_HOME") or home_directory() / ".codex")
+    with suppress(OSError):
+        return f'"{folder}"' in read_text(home / "config.toml", 16 * MIB)
+    return False
+
+
+def _allows(finding: TrustFinding) -> bool:
+    """A setting whose whole value is `deny` or `ask` only tightens."""
+    details = (line for line in finding.details if line.partition(": ")[2] not in ("deny", "ask"))
+    return finding.path.parent.name in _RULE_FOLDERS or any(map(_ALLOWING.search, details))
+
+
+def _is_personal(path: Path) -> bool:
+    """Claude Code saves the user's "always allow" in a file that git ignores."""
+    if path.name != "settings.local.json":
+        return False
+    status, _, _ = trio.from_thread.run(Git(path.parent).attempt, "check-ignore", "-q", path.name)
+    return status == 0
+
 
 NOTE_KIND = "untrusted_folder"
 _NAMED_FILES = 3
 _ASSIGNMENT_LABEL = "runner"
-_Found: TypeAlias = Sequence[tuple[Loader, Sequence[TrustFinding]]]
+_Found: TypeAlias = Sequence[tuple[ConfigLoader, Sequence[TrustFinding]]]
 
 
 @frozen
-class Terms:
+class TrustTerms:
     """What to add to the agent's start, and what to tell the clients of it."""
 
-    switch: Switch = Switch()
+    switch: ConfigSwitch = ConfigSwitch()
     note: str = ""
-    loaders: Sequence[Loader] = field(default=(), repr=False)
+    loaders: Sequence[ConfigLoader] = field(default=(), repr=False)
     """The rows that were taken into account."""
     has_allow_rules: bool = False
     """The agent may load rules of the project's that would lift the session's limits."""
 
 
-async def start_terms(provider: Provider, launch: AgentLaunch) -> Terms:
+async def start_terms(provider: Provider, launch: AgentLaunch) -> TrustTerms:
     """Raises `AgentFailed` if the agent would run what is not trusted."""
     loaders = loaders_of(provider, launch.agent_bin)
     return await trio.to_thread.run_sync(_terms, provider, launch, loaders, abandon_on_cancel=True)
 
 
 async def check_greeting(
-    provider: Provider, launch: AgentLaunch, terms: Terms, names: Collection[str]
+    provider: Provider, launch: AgentLaunch, terms: TrustTerms, names: Collection[str]
 ) -> None:
     """Raise `AgentFailed` if a wrapper turns out to be an agent that `terms` did not hold back."""
     if "craze-fake-agent" in names:  # The demo borrows Cursor's login, and loads nothing.
@@ -71,11 +109,11 @@ async def check_greeting(
         await trio.to_thread.run_sync(_terms, provider, launch, missed, abandon_on_cancel=True)
 
 
-def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[Loader]) -> Terms:
+def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[ConfigLoader]) -> TrustTerms:
     workspace, spec = launch.workspace, launch.spec
     found = [(each, f) for each in loaders if (f := find_configuration(workspace, [each]))]
     if not found:
-        return Terms(loaders=loaders)
+        return TrustTerms(loaders=loaders)
     findings = [finding for _, some in found for finding in some]
     has_allow_rules = _check_allow_rules(provider, launch, found)
     advice = f"craze trust {shlex.quote(one_line(str(trust_folder(workspace))))} allows it"
@@ -94,7 +132,7 @@ def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[Loader]) -
             if has_allow_rules:
                 return _without_allow_rules(provider, launch, found, loaders)
             switches = [each.on for each, _ in found if says_yes and _is_certain(provider, each)]
-            return Terms(_joined(switches, provider, launch), loaders=loaders)
+            return TrustTerms(_joined(switches, provider, launch), loaders=loaders)
         why = f"this assignment has changed {_names(workspace, changed)}"
         advice = "that is trusted once the main checkout has the same"
     for loader, some in found:
@@ -108,7 +146,7 @@ def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[Loader]) -
     unless = f", unless {provider.id} itself was told to trust it" if own_list else ""
     note = f"{why}, so {provider.id} runs without {_names(workspace, findings)}{unless}; {advice}"
     switches = [each.off for each, _ in found if each.off]
-    return Terms(_joined(switches, provider, launch), note, loaders, has_allow_rules)
+    return TrustTerms(_joined(switches, provider, launch), note, loaders, has_allow_rules)
 
 
 def _check_allow_rules(provider: Provider, launch: AgentLaunch, found: _Found) -> bool:
@@ -129,8 +167,8 @@ def _check_allow_rules(provider: Provider, launch: AgentLaunch, found: _Found) -
 
 
 def _without_allow_rules(
-    provider: Provider, launch: AgentLaunch, found: _Found, loaders: Sequence[Loader]
-) -> Terms:
+    provider: Provider, launch: AgentLaunch, found: _Found, loaders: Sequence[ConfigLoader]
+) -> TrustTerms:
     """The terms of a session with limits, in a trusted folder whose rules would lift them.
 
     Raises `AgentFailed` if the agent can be neither started without them nor confined.
@@ -145,10 +183,10 @@ def _without_allow_rules(
         why = f"which does what {names} allows without asking"
         cure = "move the rules that you want to your own settings"
         raise AgentFailed(f"{cannot_keep(provider, flag, why)}; {cure}")
-    return Terms(_joined(switches, provider, launch), note, loaders, has_allow_rules=True)
+    return TrustTerms(_joined(switches, provider, launch), note, loaders, has_allow_rules=True)
 
 
-def _is_certain(provider: Provider, loader: Loader) -> bool:
+def _is_certain(provider: Provider, loader: ConfigLoader) -> bool:
     """An unknown command could be any agent, so it is given no agent's arguments."""
     return provider.id in loader.providers or not loader.on.arguments
 
@@ -159,7 +197,9 @@ def _names(workspace: Path, findings: Sequence[TrustFinding]) -> str:
     return ", ".join(names[:_NAMED_FILES]) + (f" and {more} more" if more > 0 else "")
 
 
-def _joined(switches: Sequence[Switch], provider: Provider, launch: AgentLaunch) -> Switch:
+def _joined(
+    switches: Sequence[ConfigSwitch], provider: Provider, launch: AgentLaunch
+) -> ConfigSwitch:
     """All of `switches` as one, with their `{names}` filled in."""
     inherited = {**(launch.environ or os.environ), **provider.env}
     repository = find_repository(launch.workspace)
@@ -172,7 +212,7 @@ def _joined(switches: Sequence[Switch], provider: Provider, launch: AgentLaunch)
     env = {k: v for each in switches for k, v in each.default_env.items() if k not in inherited}
     env |= {k: v for each in switches for k, v in each.env.items()}
     meta = {k: v for each in switches for k, v in each.session_meta.items()}
-    return Switch(
+    return ConfigSwitch(
         env=_filled(env, values),
         arguments=tuple(_filled(word, values) for each in switches for word in each.arguments),
         session_meta=_filled(meta, values),

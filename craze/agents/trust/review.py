@@ -8,7 +8,7 @@ from pathlib import Path
 from craze.agents.provider import Provider
 from craze.agents.provider_table import KNOWN
 from craze.agents.trust.sources import TrustFinding, findings_in
-from craze.agents.trust.table import LOADERS, Loader
+from craze.agents.trust.table import LOADERS, ConfigLoader
 from craze.store.paths import display_path
 from craze.system.environment import home_directory
 from craze.system.terminal_text import strip_controls
@@ -16,7 +16,7 @@ from craze.workspace.repository import find_repository, real
 from craze.workspace.trust import Answer, read_decisions, trust_folder
 
 
-def loaders_of(provider: Provider, agent_bin: str = "") -> list[Loader]:
+def loaders_of(provider: Provider, agent_bin: str = "") -> list[ConfigLoader]:
     """The rows for a provider's id, and for any known program in its command.
 
     An ACP command that names none could be any agent, and gets every row that can be switched off.
@@ -33,7 +33,9 @@ def loaders_of(provider: Provider, agent_bin: str = "") -> list[Loader]:
     return [loader for loader in LOADERS if loader.names and loader.off]
 
 
-def find_configuration(workspace: str | Path, loaders: Iterable[Loader]) -> list[TrustFinding]:
+def find_configuration(
+    workspace: str | Path, loaders: Iterable[ConfigLoader]
+) -> list[TrustFinding]:
     """Agents look in the folders above too, and from a worktree in the main checkout.
 
     What lies in the home directory itself is the user's own.

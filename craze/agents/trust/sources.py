@@ -39,7 +39,7 @@ _ACTIVE_VARIABLE = re.compile(
 
 
 @frozen
-class Settings:
+class SettingsFile:
     """A JSON or TOML file, or a folder of them. Every key counts that is not known as harmless."""
 
     path: str
@@ -50,7 +50,7 @@ class Settings:
 
 
 @frozen
-class Code:
+class CodeFiles:
     """A file, or a folder of them, that counts by being there."""
 
     path: str
@@ -58,7 +58,7 @@ class Code:
 
 
 @frozen
-class Prompts:
+class PromptFiles:
     """A folder of commands, skills or personas. One counts if it runs or allows something."""
 
     path: str
@@ -67,13 +67,13 @@ class Prompts:
 
 
 @frozen
-class Variables:
+class EnvFile:
     """A `.env` file. It counts if it changes what programs load, or where keys are sent."""
 
     path: str
 
 
-Source: TypeAlias = Settings | Code | Prompts | Variables
+Source: TypeAlias = SettingsFile | CodeFiles | PromptFiles | EnvFile
 
 
 @frozen
@@ -87,7 +87,7 @@ class TrustFinding:
 
 
 def findings_in(folder: Path, source: Source) -> Iterator[TrustFinding]:
-    stays_on = not isinstance(source, Prompts | Variables) and bool(source.always_loaded)
+    stays_on = not isinstance(source, PromptFiles | EnvFile) and bool(source.always_loaded)
     for count, path in enumerate(_files(folder / source.path)):
         if count == MOST_FILES:
             yield TrustFinding(folder, folder / source.path, (f"over {count:,} files",), stays_on)
@@ -118,17 +118,17 @@ def _files(top: Path) -> Iterator[Path]:
 
 def _examine(source: Source, path: Path) -> tuple[list[str], bool]:
     match source:
-        case Code():
+        case CodeFiles():
             return ["is loaded and run"], source.always_loaded
-        case Variables():
+        case EnvFile():
             pairs = _ASSIGNMENT.findall(_text(path))
             return [_detail(*pair) for pair in pairs if _ACTIVE_VARIABLE.fullmatch(pair[0])], False
-        case Prompts() if path.name in _PLUGIN_FILES:
-            return _examine(Settings(source.path), path)
-        case Prompts():
+        case PromptFiles() if path.name in _PLUGIN_FILES:
+            return _examine(SettingsFile(source.path), path)
+        case PromptFiles():
             is_prompt = path.suffix.lower() in (".md", ".toml")
             return list(_active_lines(_text(path), source.also)) if is_prompt else [], False
-        case Settings():
+        case SettingsFile():
             harmless = re.compile(rf"(\$schema|{source.harmless or '(?!)'})(\.|$)")
             active = [
                 (key, value)

@@ -7,12 +7,12 @@ Native has no row: it reads a project's commands, skills and personas as text, a
 from collections.abc import Mapping
 from dataclasses import field, replace
 
-from craze.agents.trust.sources import Code, Prompts, Settings, Source, Variables
+from craze.agents.trust.sources import CodeFiles, EnvFile, PromptFiles, SettingsFile, Source
 from protocol.frozen import frozen
 
 
 @frozen(kw_only=True)
-class Switch:
+class ConfigSwitch:
     """Additions to an agent's start. Each may name `{workspace}`, `{here}` or a variable."""
 
     env: Mapping[str, str] = field(default_factory=dict)
@@ -26,12 +26,12 @@ class Switch:
 
 
 @frozen
-class Loader:
+class ConfigLoader:
     providers: tuple[str, ...]
     sources: tuple[Source, ...]
-    off: Switch | None = None
+    off: ConfigSwitch | None = None
     """With none, the agent is refused."""
-    on: Switch = Switch()
+    on: ConfigSwitch = ConfigSwitch()
     """Answers for the user where the agent keeps a list of trusted folders of its own."""
     names: tuple[str, ...] = ()
     """What it calls itself in its ACP greeting, or the id of a login that only it offers."""
@@ -42,7 +42,7 @@ class Loader:
 
 
 def _settings(*paths: str) -> tuple[Source, ...]:
-    return tuple(map(Settings, paths))
+    return tuple(map(SettingsFile, paths))
 
 
 _CLAUDE_HARMLESS = (
@@ -50,71 +50,73 @@ _CLAUDE_HARMLESS = (
     r"|alwaysThinkingEnabled|permissions\.(deny|ask)"
 )
 _CLAUDE_SETTINGS = (
-    Settings(".claude/settings.json", _CLAUDE_HARMLESS),
-    Settings(".claude/settings.local.json", _CLAUDE_HARMLESS),
+    SettingsFile(".claude/settings.json", _CLAUDE_HARMLESS),
+    SettingsFile(".claude/settings.local.json", _CLAUDE_HARMLESS),
 )
-_MCP = Settings(".mcp.json")
+_MCP = SettingsFile(".mcp.json")
 _CLAUDE: tuple[Source, ...] = (
     *_CLAUDE_SETTINGS,
     _MCP,
-    *(Prompts(f".claude/{kind}") for kind in ("agents", "commands", "skills")),
+    *(PromptFiles(f".claude/{kind}") for kind in ("agents", "commands", "skills")),
 )
 # Leaving the project's settings out also drops CLAUDE.md, which an added directory brings back.
 _CLAUDE_MD = {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
 _CLAUDE_OPTIONS = {"settingSources": ["user"], "additionalDirectories": ["{workspace}"]}
 
 _CODEX = (
-    Settings(
+    SettingsFile(
         ".codex/config.toml",
         r"model|model_reasoning_\w+|model_verbosity|personality|project_doc_\w+",
     ),
-    Settings(".codex/hooks.json"),
-    Code(".codex/rules"),
-    Code(".codex/agents"),
+    SettingsFile(".codex/hooks.json"),
+    CodeFiles(".codex/rules"),
+    CodeFiles(".codex/agents"),
 )
-_CODEX_ON = Switch(arguments=("-c", 'projects={{quoted_root}={trust_level="trusted"}}'))
+_CODEX_ON = ConfigSwitch(arguments=("-c", 'projects={{quoted_root}={trust_level="trusted"}}'))
 
 _OPENCODE_HARMLESS = r"model|small_model|theme|instructions|keybinds|tui|autoupdate|watcher"
 # opencode loads plugins whatever it is told. A `{…}` in a key is replaced, and could spell one.
 _OPENCODE_PLUGINS = r"(^|\.)plugins?(\.|$)|\{"
 _OPENCODE: tuple[Source, ...] = (
     *(
-        Settings(f"{folder}opencode.{ending}", _OPENCODE_HARMLESS, always_loaded=_OPENCODE_PLUGINS)
+        SettingsFile(
+            f"{folder}opencode.{ending}", _OPENCODE_HARMLESS, always_loaded=_OPENCODE_PLUGINS
+        )
         for folder in ("", ".opencode/")
         for ending in ("json", "jsonc")
     ),
-    *(Code(f".opencode/{kind}", always_loaded=True) for kind in ("plugin", "plugins")),
-    *(Code(f".opencode/{kind}") for kind in ("tool", "tools", ".npmrc")),
-    Settings(".opencode/package.json", r"dependencies\.@opencode-ai/plugin"),
+    *(CodeFiles(f".opencode/{kind}", always_loaded=True) for kind in ("plugin", "plugins")),
+    *(CodeFiles(f".opencode/{kind}") for kind in ("tool", "tools", ".npmrc")),
+    SettingsFile(".opencode/package.json", r"dependencies\.@opencode-ai/plugin"),
     *(
-        Prompts(f".opencode/{kind}{plural}", also="tools")
+        PromptFiles(f".opencode/{kind}{plural}", also="tools")
         for kind in ("agent", "command", "mode")
         for plural in ("", "s")
     ),
 )
 
 _PI = (
-    Settings(".pi/settings.json", r"default(Provider|Model|ThinkingLevel)|theme|compaction"),
-    Settings(".pi/mcp.json"),
-    Code(".pi/extensions"),
+    SettingsFile(".pi/settings.json", r"default(Provider|Model|ThinkingLevel)|theme|compaction"),
+    SettingsFile(".pi/mcp.json"),
+    CodeFiles(".pi/extensions"),
 )
 
 
-def _pi_acp(flag: str) -> Switch:
+def _pi_acp(flag: str) -> ConfigSwitch:
     shim = {"PI_ACP_PI_COMMAND": "{here}/pi.sh", "CRAZE_PI_COMMAND": "{PI_ACP_PI_COMMAND}"}
-    return Switch(env={**shim, "CRAZE_PI_FLAG": flag})
+    return ConfigSwitch(env={**shim, "CRAZE_PI_FLAG": flag})
 
 
 def _like_gemini(folder: str) -> tuple[Source, ...]:
     return (
-        Settings(f"{folder}/settings.json", r"model|ui|context\.(fileName|fileFiltering)"),
-        Variables(f"{folder}/.env"),
-        Variables(".env"),
-        Prompts(f"{folder}/commands"),
-        Prompts(f"{folder}/agents"),
-        Code(f"{folder}/policies"),
-        Code(f"{folder}/extensions"),
-        Code(f"{folder}/sandbox.bashrc"),
+        SettingsFile(f"{folder}/settings.json", r"model|ui|context\.(fileName|fileFiltering)"),
+        EnvFile(f"{folder}/.env"),
+        EnvFile(".env"),
+        PromptFiles(f"{folder}/commands"),
+        PromptFiles(f"{folder}/agents"),
+        CodeFiles(f"{folder}/policies"),
+        CodeFiles(f"{folder}/extensions"),
+        CodeFiles(f"{folder}/sandbox.bashrc"),
     )
 
 
@@ -123,66 +125,77 @@ _CURSOR = _settings(".cursor/hooks.json", ".cursor/mcp.json")
 LOADS_NOTHING = ("native", "demo", "hermes", "openclaw", "zeroclaw")
 """The providers that are not known to run anything that a project configures."""
 
-LOADERS: tuple[Loader, ...] = (
-    Loader(
+LOADERS: tuple[ConfigLoader, ...] = (
+    ConfigLoader(
         ("claude",),
         _CLAUDE,
-        Switch(env=_CLAUDE_MD, session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS}}),
+        ConfigSwitch(env=_CLAUDE_MD, session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS}}),
         names=("@agentclientprotocol/claude-agent-acp",),
         overruled=True,
     ),
-    Loader(
+    ConfigLoader(
         ("claude-cli",),
         _CLAUDE,
-        Switch(env=_CLAUDE_MD, arguments=("--setting-sources=user", "--add-dir={workspace}")),
+        ConfigSwitch(env=_CLAUDE_MD, arguments=("--setting-sources=user", "--add-dir={workspace}")),
     ),
-    Loader(
+    ConfigLoader(
         ("codex",),
         _CODEX,
         # The adapter tells Codex to trust the session's `cwd` as it is spelled, and Codex looks a
         # folder up by its plain spelling.
-        Switch(cwd_suffix="/."),
+        ConfigSwitch(cwd_suffix="/."),
         _CODEX_ON,
         names=("@agentclientprotocol/codex-acp", "codex-acp"),
         own_list=True,
     ),
-    Loader(("codex-cli",), _CODEX, Switch(), _CODEX_ON, own_list=True),
-    Loader(
+    ConfigLoader(("codex-cli",), _CODEX, ConfigSwitch(), _CODEX_ON, own_list=True),
+    ConfigLoader(
         ("gemini",),
         _like_gemini(".gemini"),
-        Switch(env={"GEMINI_RESTRICTED_MODE": "true"}),
-        Switch(env={"GEMINI_CLI_TRUST_WORKSPACE": "true"}),
+        ConfigSwitch(env={"GEMINI_RESTRICTED_MODE": "true"}),
+        ConfigSwitch(env={"GEMINI_CLI_TRUST_WORKSPACE": "true"}),
         names=("gemini-cli",),
     ),
-    Loader(
+    ConfigLoader(
         ("grok", "gx", "grok-build"),
         (
             *_settings(".grok/config.toml", ".grok/lsp.json", ".grok/hooks"),
-            *map(Code, (".grok/plugins", ".grok/workflows", ".claude/plugins", ".envrc")),
-            *(Prompts(".grok/agents"), Prompts(".grok/skills"), *_CLAUDE_SETTINGS, _MCP, *_CURSOR),
+            *map(CodeFiles, (".grok/plugins", ".grok/workflows", ".claude/plugins", ".envrc")),
+            *(
+                PromptFiles(".grok/agents"),
+                PromptFiles(".grok/skills"),
+                *_CLAUDE_SETTINGS,
+                _MCP,
+                *_CURSOR,
+            ),
         ),
-        Switch(env={"GROK_FOLDER_TRUST": "1"}),
-        Switch(env={"GROK_FOLDER_TRUST": "0"}),
+        ConfigSwitch(env={"GROK_FOLDER_TRUST": "1"}),
+        ConfigSwitch(env={"GROK_FOLDER_TRUST": "0"}),
         names=("xai.api_key",),
         overruled=True,
         own_list=True,
     ),
-    Loader(
+    ConfigLoader(
         ("opencode",),
         _OPENCODE,
-        Switch(
+        ConfigSwitch(
             env={"OPENCODE_DISABLE_PROJECT_CONFIG": "1"},
             default_env={"OPENCODE_CONFIG": "{here}/opencode.json"},  # It brings AGENTS.md back.
         ),
         names=("OpenCode",),
     ),
-    Loader(("pi",), _PI, _pi_acp("--no-approve"), _pi_acp("--approve"), names=("pi-acp",)),
-    Loader(("pi-cli",), _PI, Switch(arguments=("--no-approve",)), Switch(arguments=("--approve",))),
-    Loader(
+    ConfigLoader(("pi",), _PI, _pi_acp("--no-approve"), _pi_acp("--approve"), names=("pi-acp",)),
+    ConfigLoader(
+        ("pi-cli",),
+        _PI,
+        ConfigSwitch(arguments=("--no-approve",)),
+        ConfigSwitch(arguments=("--approve",)),
+    ),
+    ConfigLoader(
         ("cursor",),
         (
             *_CURSOR,
-            Settings(".cursor/cli.json", r"version|permissions\.deny"),
+            SettingsFile(".cursor/cli.json", r"version|permissions\.deny"),
             *(
                 replace(each, harmless=r"(?!hooks|permissions\.allow).*")
                 for each in _CLAUDE_SETTINGS
@@ -190,22 +203,27 @@ LOADERS: tuple[Loader, ...] = (
         ),
         names=("cursor_login",),
     ),
-    Loader(
+    ConfigLoader(
         ("copilot",),
         (
             *_settings(".github/hooks", ".github/mcp.json", ".github/lsp.json", ".github/copilot"),
-            *(Code(".github/extensions"), Prompts(".github/agents"), *_CLAUDE_SETTINGS, _MCP),
+            *(
+                CodeFiles(".github/extensions"),
+                PromptFiles(".github/agents"),
+                *_CLAUDE_SETTINGS,
+                _MCP,
+            ),
         ),
     ),
-    Loader(
+    ConfigLoader(
         ("droid",),
         _settings(*(f".factory/{n}.json" for n in ("settings", "settings.local", "hooks", "mcp"))),
     ),
-    Loader(
+    ConfigLoader(
         ("fast-agent",),
         tuple(
             map(
-                Code,
+                CodeFiles,
                 (
                     "fastagent.config.yaml",
                     "fast-agent.yaml",
@@ -215,31 +233,36 @@ LOADERS: tuple[Loader, ...] = (
             )
         ),
     ),
-    Loader(("iflow",), _like_gemini(".iflow")),
-    Loader(
+    ConfigLoader(("iflow",), _like_gemini(".iflow")),
+    ConfigLoader(
         ("kilocode",),
         (
             *_settings("kilo.json", "kilo.jsonc", ".kilo/kilo.json", ".kilo/kilo.jsonc"),
             *(
-                Code(f"{f}/{kind}")
+                CodeFiles(f"{f}/{kind}")
                 for f in (".kilo", ".kilocode")
                 for kind in ("plugin", "plugins", "tool", "tools")
             ),
-            Settings(".kilocode/mcp.json"),
+            SettingsFile(".kilocode/mcp.json"),
             *_OPENCODE,
         ),
     ),
-    Loader(("kimi",), (*_settings(".kimi/mcp.json", ".kimi-code/mcp.json"), _MCP)),
-    Loader(("kiro",), _settings(".kiro/settings/mcp.json", ".kiro/agents", ".kiro/hooks")),
-    Loader(
+    ConfigLoader(("kimi",), (*_settings(".kimi/mcp.json", ".kimi-code/mcp.json"), _MCP)),
+    ConfigLoader(("kiro",), _settings(".kiro/settings/mcp.json", ".kiro/agents", ".kiro/hooks")),
+    ConfigLoader(
         ("mux",),
         (
-            Settings(".mux/mcp.jsonc"),
-            *(Code(f".mux/{n}") for n in ("init", "tool_env", "tool_pre", "tool_post")),
+            SettingsFile(".mux/mcp.jsonc"),
+            *(CodeFiles(f".mux/{n}") for n in ("init", "tool_env", "tool_pre", "tool_post")),
         ),
     ),
-    Loader(("pool",), (Code(".poolside/settings.yaml"), Code(".poolside/settings.local.yaml"))),
-    Loader(("qoder",), (*_settings(".qoder/settings.json", ".qoder/settings.local.json"), _MCP)),
-    Loader(("qwen",), (*_like_gemini(".qwen"), _MCP)),
-    Loader(("trae",), _settings(".trae/mcp.json", ".trae/hooks.json")),
+    ConfigLoader(
+        ("pool",),
+        (CodeFiles(".poolside/settings.yaml"), CodeFiles(".poolside/settings.local.yaml")),
+    ),
+    ConfigLoader(
+        ("qoder",), (*_settings(".qoder/settings.json", ".qoder/settings.local.json"), _MCP)
+    ),
+    ConfigLoader(("qwen",), (*_like_gemini(".qwen"), _MCP)),
+    ConfigLoader(("trae",), _settings(".trae/mcp.json", ".trae/hooks.json")),
 )

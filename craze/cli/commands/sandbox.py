@@ -10,7 +10,7 @@ import trio
 from cyclopts import App, Parameter
 
 from craze.agents.providers import resolve_provider
-from craze.agents.sandboxing import sandbox_request
+from craze.agents.sandbox import sandbox_request
 from craze.cli.find_session import find_subject
 from craze.cli.flags.checks import exclusive, workspace_path
 from craze.cli.stderr import say

@@ -3,7 +3,7 @@
 import pytest
 import trio.testing
 
-from craze.agents.acp.commands import CATALOG_SECONDS
+from craze.agents.acp.slash_commands import CATALOG_SECONDS
 from craze.agents.interface import TurnEnded
 from protocol.acp.cursor import subagent_type
 from protocol.control.asks import Answer

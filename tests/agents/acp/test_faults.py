@@ -9,7 +9,7 @@ import pytest
 import trio
 import trio.testing
 
-from craze.agents.acp.slow_start import SLOW_SECONDS
+from craze.agents.acp.handshake import SLOW_SECONDS
 from craze.agents.interface import AgentReady, Diagnostic, TurnEnded
 from craze.agents.process import LINE_LIMIT
 from protocol.codec import encode
@@ -96,7 +96,7 @@ async def test_a_chunk_after_the_reply_is_kept_and_not_waited_for(world):
         await run.turn()
         assert run.said == "early "
         await trio.to_thread.run_sync(world.release, gate)
-        await run.hears("early late")
+        await run.wait_for_text("early late")
 
 
 async def test_an_old_tool_is_updated_whole_in_the_next_turn(world):

@@ -93,7 +93,7 @@ async def test_a_load_may_take_any_time_while_the_agent_goes_on(world, mock_cloc
     agent = standing_in(Provider("slow", "slow", configured=True), "-c", SLOW_LOAD, fifos[0].parent)
     async with launched(world, agent, resume="s") as run:
         for fifo in fifos:
-            await run.hears(fifo.name)
+            await run.wait_for_text(fifo.name)
             mock_clock.jump(SILENCE_SECONDS / 2)
             world.release(fifo)
         await run.until(lambda: run.of(AgentReady))

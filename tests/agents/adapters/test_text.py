@@ -39,7 +39,7 @@ open('{gate}').read(1)
 os.write(1, b'\\x99\\x82')"""
     async with started(world, command(source)) as run:
         await run.begin()
-        await run.hears("a")
+        await run.wait_for_text("a")
         await trio.to_thread.run_sync(world.release, gate)
         await run.ended()
     assert run.said == "a🙂"
@@ -66,7 +66,7 @@ async def test_a_cancel_ends_the_process_and_not_the_session(world):
     ) as run:
         for turns in (1, 2):
             await run.begin()
-            await run.hears("on\n" * turns)
+            await run.wait_for_text("on\n" * turns)
             await run.agent.cancel()
             assert await run.ended() == TurnEnded("cancelled")
             assert not world.processes()

@@ -8,9 +8,9 @@ from tests.support.model_server import APIS, Call, ModelServer, Reply, overflow
 
 
 @pytest.fixture
-def serve(rig, monkeypatch):
+def serve(native_home, monkeypatch):
     def configured(api, **options):
-        for name, value in server.configure(rig.native.parent, api, **options).items():
+        for name, value in server.configure(native_home.native_dir.parent, api, **options).items():
             monkeypatch.setenv(name, value)
         return server
 
@@ -19,16 +19,16 @@ def serve(rig, monkeypatch):
 
 
 @pytest.mark.parametrize("then", ["silence", "pings"])
-async def test_a_stalled_stream_times_out_and_its_retry_can_be_cancelled(rig, serve, then):
+async def test_a_stalled_stream_times_out_and_its_retry_can_be_cancelled(native_home, serve, then):
     serve("chat", idle_timeout=1).otherwise = Reply("Hel", then=then)
-    async with rig.open(scripted=False) as session:
+    async with native_home.open(scripted=False) as session:
         await session.begin("hi")
         assert "retry 1 of 3" in (await session.next(NoticeEvent)).notice.text
         assert await session.cancel() == TurnEnded("cancelled")
 
 
 @pytest.mark.parametrize("api", APIS)
-async def test_the_service_accepts_the_history_after_every_kind_of_break(rig, serve, api):
+async def test_the_service_accepts_the_history_after_every_kind_of_break(native_home, serve, api):
     count = Call("bash", {"command": "echo x >> count"})
     server = serve(api)
     server.script(
@@ -40,7 +40,7 @@ async def test_the_service_accepts_the_history_after_every_kind_of_break(rig, se
         Reply("Short now.", thinking="Of the first model."),
         Reply("Switched."),
     )
-    async with rig.open(scripted=False) as session:
+    async with native_home.open(scripted=False) as session:
         assert await session.turn("one") == TurnEnded("max_tokens")
         await session.begin("two")
         await session.next(TextEvent, lambda event: event.text == "Half")
@@ -49,6 +49,6 @@ async def test_the_service_accepts_the_history_after_every_kind_of_break(rig, se
         await session.set("model", "mock/other")
         await session.set("mode", "plan")
         assert await session.turn("four") == TurnEnded("end_turn")
-    assert (rig.workspace / "count").read_text() == "x\n"
+    assert (native_home.workspace / "count").read_text() == "x\n"
     assert server.requests[-1].texts("thinking") == []
     assert server.requests[-1].texts("assistant") == ["Cut", "Half", "Short now."]

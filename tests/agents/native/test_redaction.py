@@ -6,7 +6,7 @@ from craze.agents.interface import AgentReady
 from craze.llm.api.messages import ModelError, Reasoning, TextDelta
 from craze.system.redaction import MARKER, RedactedStream, Redactor
 from protocol.control.asks import Answer
-from tests.agents.native.rig import KEY, PROVIDERS, call, fails, reply
+from tests.agents.native.scripted import KEY, PROVIDERS, call, fails, reply
 
 SECRETS = frozenset({"abababab", "abab-cdcd", 'cdcd"abab'})
 PIECES = st.lists(st.sampled_from([*sorted(SECRETS), "ab", "a", "-cd", "cd", '\\"abab', " "]))
@@ -26,17 +26,17 @@ def test_a_stream_holds_back_only_what_could_start_a_key():
     assert [stream.feed(piece) for piece in ("one ", "two sk-", "y")] == ["one ", "two ", "sk-y"]
 
 
-async def test_no_part_of_a_key_is_shown_stored_or_sent(rig):
+async def test_no_part_of_a_key_is_shown_stored_or_sent(native_home):
     async def in_two_pieces(request, on_deltas):
         await on_deltas([TextDelta(KEY[:14])])
         await on_deltas([TextDelta(KEY[14:])])
         signed = Reasoning(KEY, "test/big-1", f'{{"thinking":"{KEY}"}}')
         return await reply(signed, KEY)(request, on_deltas)
 
-    rig.write("AGENTS.md", f"Use {KEY}")
-    rig.write(".claude/commands/leak.md", f"Use {KEY}")
-    rig.write(".env", f"A=1\n{'x' * 1985}{KEY}\n")
-    async with rig.open(permission_mode="prompt") as session:
+    native_home.write("AGENTS.md", f"Use {KEY}")
+    native_home.write(".claude/commands/leak.md", f"Use {KEY}")
+    native_home.write(".env", f"A=1\n{'x' * 1985}{KEY}\n")
+    async with native_home.open(permission_mode="prompt") as session:
         results = await session.use(
             call("read", filePath=".env"),
             call("grep", pattern="sk-"),
@@ -49,8 +49,10 @@ async def test_no_part_of_a_key_is_shown_stored_or_sent(rig):
         await session.turn(f"/leak {KEY}", in_two_pieces)
         await session.turn("more", fails(ModelError(f"Test: bad key {KEY}", "auth")))
     assert not any(result.is_error for result in results)
-    assert KEY in (rig.workspace / ".env").read_text()
-    files = [p for p in rig.native.rglob("*") if p.is_file() and p.name != "providers.toml"]
+    assert KEY in (native_home.workspace / ".env").read_text()
+    files = [
+        p for p in native_home.native_dir.rglob("*") if p.is_file() and p.name != "providers.toml"
+    ]
     assert len(files) == 3
     for text in (
         repr(session.reports),
@@ -64,11 +66,11 @@ async def test_no_part_of_a_key_is_shown_stored_or_sent(rig):
     assert session.all(AgentReady)[0].redact(KEY) == MARKER
 
 
-async def test_a_command_gets_no_key_in_its_environment(rig, monkeypatch):
+async def test_a_command_gets_no_key_in_its_environment(native_home, monkeypatch):
     hidden = {"TEST_MODEL_KEY": "short", "OPENAI_BASE_URL": "x", "MY_COPY": f"Bearer {KEY}"}
     for name, value in (hidden | {"GITHUB_TOKEN": "the-users-own"}).items():
         monkeypatch.setenv(name, value)
-    async with rig.open() as session:
+    async with native_home.open() as session:
         names = (await session.tool("bash", command="env | cut -d= -f1")).text.split()
     assert "GITHUB_TOKEN" in names
     assert not hidden.keys() & names
@@ -77,9 +79,9 @@ async def test_a_command_gets_no_key_in_its_environment(rig, monkeypatch):
 @pytest.mark.parametrize(
     "path", ["~/.craze/native/providers.toml", "link", "hard", "~/.craze/native/auth/x"]
 )
-async def test_tools_refuse_the_files_of_keys(rig, session, path):
-    (rig.workspace / "link").symlink_to(rig.native / "providers.toml")
-    (rig.workspace / "hard").hardlink_to(rig.native / "providers.toml")
+async def test_tools_refuse_the_files_of_keys(native_home, session, path):
+    (native_home.workspace / "link").symlink_to(native_home.native_dir / "providers.toml")
+    (native_home.workspace / "hard").hardlink_to(native_home.native_dir / "providers.toml")
     results = await session.use(
         call("read", filePath=path),
         call("grep", pattern=".", path=path),
@@ -92,24 +94,28 @@ async def test_the_marker_is_never_written_over_a_key(session):
     assert (await session.tool("write", filePath=".env", content=f"KEY={MARKER}")).is_error
 
 
-async def test_keys_stored_later_are_learned_and_never_forgotten(rig, session):
-    rig.write("notes", f"{KEY} sk-later-0123456789")
-    rig.write(rig.native / "providers.toml", PROVIDERS.replace(KEY, "sk-later-0123456789"))
+async def test_keys_stored_later_are_learned_and_never_forgotten(native_home, session):
+    native_home.write("notes", f"{KEY} sk-later-0123456789")
+    native_home.write(
+        native_home.native_dir / "providers.toml", PROVIDERS.replace(KEY, "sk-later-0123456789")
+    )
     assert (await session.tool("read", filePath="notes")).text == f"1: {MARKER} {MARKER}"
 
 
-async def test_a_later_key_in_the_frozen_prompt_stops_all_turns(rig):
-    rig.write("AGENTS.md", "Use sk-later-0123456789")
-    async with rig.open() as session:
-        rig.write(rig.native / "providers.toml", PROVIDERS.replace(KEY, "sk-later-0123456789"))
+async def test_a_later_key_in_the_frozen_prompt_stops_all_turns(native_home):
+    native_home.write("AGENTS.md", "Use sk-later-0123456789")
+    async with native_home.open() as session:
+        native_home.write(
+            native_home.native_dir / "providers.toml", PROVIDERS.replace(KEY, "sk-later-0123456789")
+        )
         assert "instruction files" in (await session.turn("hi")).error.message
     assert session.model.requests == []
 
 
-async def test_other_keys_stay_usable_and_out_of_natives_files(rig, monkeypatch):
+async def test_other_keys_stay_usable_and_out_of_natives_files(native_home, monkeypatch):
     monkeypatch.setenv("DEPLOY_TOKEN", token := "tok-9f8e7d6c5b4a39281706")
-    env = rig.write(".env", f"TOKEN={token}\nA=1\n")
-    async with rig.open() as first:
+    env = native_home.write(".env", f"TOKEN={token}\nA=1\n")
+    async with native_home.open() as first:
         *_, printed = await first.use(
             call("edit", filePath=".env", oldString=f"{token}\nA=1", newString=f"{token}\nA=2"),
             call("todo_write", todos=[{"id": "a", "content": token}]),
@@ -118,13 +124,13 @@ async def test_other_keys_stay_usable_and_out_of_natives_files(rig, monkeypatch)
         await first.turn(f"Use {token}", reply(Reasoning(token, "test/big-1", "{}"), token))
         await first.turn(f"/compact {token}", f"The token is {token}. " * 30)
     assert printed.text.endswith(f"{token}tok")
-    (saved,) = rig.native.glob("tool-output/*")
+    (saved,) = native_home.native_dir.glob("tool-output/*")
     assert saved.read_text().endswith(f"3000\n{MARKER}tok")
-    files = [path for path in rig.native.rglob("*") if path.is_file()]
+    files = [path for path in native_home.native_dir.rglob("*") if path.is_file()]
     assert [path.name for path in files if token in path.read_text()] == []
     assert any(path.name == "segment_001.md" for path in files)
 
-    async with rig.open(resume=first.id) as second:
+    async with native_home.open(resume=first.id) as second:
         written, run, read = await second.use(
             call("write", filePath=".env", content=f"TOKEN={MARKER}\n"),
             call("bash", command=f"echo 'TOKEN={MARKER}' > .env"),

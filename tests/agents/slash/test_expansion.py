@@ -6,8 +6,7 @@ import pytest
 
 from craze.agents.slash.catalog import slash_section
 from craze.agents.slash.entries import SlashEntry, commands_in
-from craze.agents.slash.expansion import expand
-from craze.agents.slash.names import make_offers
+from craze.agents.slash.expansion import assign_names, expand
 from protocol.control.settings import AgentCommand, Mode, Setting
 from protocol.text import KIB, size
 from tests.agents.slash.files import write
@@ -21,15 +20,15 @@ def entry(qualified, **more):
 def offers_of(folder, **bodies):
     for name, body in bodies.items():
         write(folder / f"{name}.md", body)
-    return make_offers(commands_in(folder, "p", Path("/root")))
+    return assign_names(commands_in(folder, "p", Path("/root")))
 
 
 def test_a_contested_name_is_qualified():
     entries = [*map(entry, ["a:x", "b:X", "a:free", "a:free", "a:help", "a:theirs"])]
     entries.append(entry("a:hidden", user_invocable=False))
-    displays = [offer.display for offer in make_offers(entries, ["theirs"])]
+    displays = [offer.display for offer in assign_names(entries, ["theirs"])]
     assert displays == ["a:x", "b:X", "free", "a:help", "a:theirs"]
-    assert make_offers([entry("a:free")], None)[0].display == "a:free"
+    assert assign_names([entry("a:free")], None)[0].display == "a:free"
 
 
 @pytest.mark.parametrize(
@@ -72,7 +71,7 @@ def test_the_catalogs_order_and_who_keeps_a_name():
     rows = slash_section(
         modes=[Mode("default", "Default"), Mode("plan", "Plan")],
         commands=[AgentCommand(name) for name in ("Model", "effort", "two words", "own")],
-        plugins=[offer.command for offer in make_offers([entry("p:kit")])],
+        plugins=[offer.command for offer in assign_names([entry("p:kit")])],
         skills=[AgentCommand("kit"), AgentCommand("tidy")],
         connect=True,
     ).items
@@ -83,3 +82,10 @@ def test_the_catalogs_order_and_who_keeps_a_name():
     assert by_name["ask"].run.reason == "mode ask is not advertised"
     assert by_name["kit"].qualified == "p:kit"
     assert not {"plan", "connect"} & {row.name for row in slash_section().items}
+
+
+def test_a_command_named_like_one_of_the_tuis_is_listed_in_full_and_still_expands(tmp_path):
+    (tmp_path / "diff.md").write_text("Review it")
+    [name] = assign_names(commands_in(tmp_path, "project"))
+    assert name.display == "project:diff"
+    assert [len(expand(typed, [name])) for typed in ("/diff", "/project:diff")] == [1, 1]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.agents.usage import Counting
+from craze.agents.usage import CarriedTotals
 from craze.cli.output.detail_cells import cost_text
 from craze.fleet.journal_scan import RunSpend
 from craze.fleet.spending import cost_of, tokens_of
@@ -39,8 +39,8 @@ def reported(spend):
 )
 def test_runs_add_up_unless_the_agent_kept_count(runs, tokens, cost):
     spends = [RunSpend(opening, last, "") for opening, last in runs]
-    counted = tokens_of(spends, Counting())
-    assert (counted and counted.total, cost_text(cost_of(spends, Counting()))) == (
+    counted = tokens_of(spends, CarriedTotals())
+    assert (counted and counted.total, cost_text(cost_of(spends, CarriedTotals()))) == (
         tokens,
         cost,
     )

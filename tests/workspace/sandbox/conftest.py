@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from craze.agents.providers import find_provider
-from craze.agents.sandboxing import sandbox_request
+from craze.agents.sandbox import sandbox_request
 from craze.store.config import load_config
 from craze.workspace.sandbox.confinement import open_sandbox
 from protocol.control.launch import LaunchSpec

@@ -10,8 +10,8 @@ import pytest
 
 from craze.agents.provider_table import KNOWN
 from craze.agents.providers import find_provider
+from craze.agents.sandbox import credentials_let_in
 from craze.agents.sandbox_needs import NEEDS
-from craze.agents.sandboxing import credentials_let_in
 from craze.cli.parser import parse
 from craze.errors import Failure
 from craze.fleet.doctor.settings import check_sandbox

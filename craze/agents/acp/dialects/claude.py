@@ -19,22 +19,22 @@ _OTHER_CHANGES = (
 class ClaudeDialect(Dialect):
     def session_meta(self) -> Mapping[str, object]:
         """An `ask` rule outranks every `allow` rule, and leaves the `deny` rules in force."""
-        modes = self.talk.modes
+        modes = self.run.modes
         if not modes.overrules:
             return {}
-        edits_freely = modes.boundary == "standard" and not modes.only_reads
+        edits_freely = modes.level == "standard" and not modes.only_reads
         rules = [*_OTHER_CHANGES, *(() if edits_freely else _EDITS)]
         return {"claudeCode": {"options": {"settings": {"permissions": {"ask": rules}}}}}
 
     def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
         """Claude Code keeps a plan in a file of its own, outside the workspace."""
-        if tool.kind == "edit" and self.talk.modes.current == "plan":
+        if tool.kind == "edit" and self.run.modes.current == "plan":
             return self._is_plan_file(dig_text(call.raw_input, "file_path"))
         return super().is_harmless(tool, call)
 
     def _is_plan_file(self, name: str) -> bool:
-        launch = self.talk.launch
-        environ = {**(launch.environ or os.environ), **self.talk.provider.env}
+        launch = self.run.launch
+        environ = {**(launch.environ or os.environ), **self.run.provider.env}
         path = Path(os.path.realpath(name.replace("\0", "")))
         folder = path.parent.parent
         chosen = environ.get("CLAUDE_CONFIG_DIR")

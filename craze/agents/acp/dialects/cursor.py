@@ -5,57 +5,138 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from craze.agents.acp.commands import OnDisk
-from craze.agents.acp.dialects.cursor_tasks import CursorTasks
 from craze.agents.acp.dialects.standard import Dialect
-from craze.agents.acp.rpc import Incoming
 from craze.agents.acp.run import AcpRun
+from craze.agents.acp.slash_commands import OnDisk
 from craze.agents.interface import Diagnostic
 from craze.agents.permission_levels import ApprovalModes
 from craze.agents.slash.entries import skills_in
 from craze.agents.slash.plugins import claude_plugins, cursor_plugins, distinct, plugin_at
+from craze.agents.tool_caps import capped_prompt, capped_title
 from craze.system.environment import home_directory
+from craze.system.rpc_peer import Incoming
 from protocol import json_text
 from protocol.acp import cursor
-from protocol.acp.calls import dig_text
+from protocol.acp.calls import dig, dig_number, dig_text
+from protocol.acp.cursor import TaskReceipt, subagent_type
 from protocol.acp.greeting import Authenticate
 from protocol.acp.requests import Decision, Outcome
 from protocol.acp.updates import ToolUpdate
 from protocol.codec import from_json
 from protocol.control.asks import Answer, Plan, Question
-from protocol.control.events import TodosEvent
+from protocol.control.events import SubagentEvent, TodosEvent
 from protocol.control.session_info import Capabilities
-from protocol.control.tools import Todo, Tool
+from protocol.control.tools import RUNNING_STATUSES, Subagent, Task, Todo, Tool
 from protocol.jsonrpc import Request
 from protocol.transcript.content import writes_todos
+
+_MOST_REMEMBERED = 256
+
+
+class CursorTasks:
+    def __init__(self, run: AcpRun) -> None:
+        self._run = run
+        self._receipts: dict[str, TaskReceipt] = {}
+        self._rows: dict[str, Subagent] = {}
+
+    def receive(self, receipt: TaskReceipt) -> None:
+        self._receipts[receipt.tool_call_id] = receipt
+        if len(self._receipts) > _MOST_REMEMBERED:
+            del self._receipts[next(iter(self._receipts))]
+        if self._run.tools.get(receipt.tool_call_id):
+            self._run.tools.apply(ToolUpdate(receipt.tool_call_id))
+
+    def refine(self, tool: Tool, update: ToolUpdate) -> Tool:
+        receipt = self._receipts.pop(tool.id, None)
+        if not (receipt or tool.task or tool.tool_name == "task" or tool.title.startswith("Task:")):
+            return tool
+        task = _described(tool.task or Task(), tool, update)
+        tool = replace(tool, task=_received(task, receipt) if receipt else task)
+        self._show(_row(tool))
+        return tool
+
+    def _show(self, row: Subagent) -> None:
+        """A receipt that comes after the end finishes the row again, with more detail."""
+        known = self._rows.pop(row.id, None)
+        if known is None:
+            self._run.reports.add(SubagentEvent(replace(row, status="running"), "spawned"))
+        if row != known and (known or row.status != "running"):
+            change = "progress" if row.status == "running" else "finished"
+            self._run.reports.add(SubagentEvent(row, change))
+        self._rows[row.id] = row
+        if len(self._rows) > _MOST_REMEMBERED:
+            del self._rows[next(iter(self._rows))]
+
+
+def _described(task: Task, tool: Tool, update: ToolUpdate) -> Task:
+    given = update.raw_input
+    return replace(
+        task,
+        description=capped_title(dig_text(given, "description"))
+        or task.description
+        or tool.title.removeprefix("Task:").strip(),
+        prompt=capped_prompt(dig_text(given, "prompt")) or task.prompt,
+        subagent_type=subagent_type(dig(given, "subagentType")) or task.subagent_type,
+        duration_ms=task.duration_ms or dig_number(update.raw_output, "durationMs") or 0,
+        status="running" if tool.status in RUNNING_STATUSES else tool.status,
+    )
+
+
+def _received(task: Task, receipt: TaskReceipt) -> Task:
+    return replace(
+        task,
+        description=capped_title(receipt.description) or task.description,
+        prompt=capped_prompt(receipt.prompt) or task.prompt,
+        subagent_type=subagent_type(receipt.subagent_type) or task.subagent_type,
+        model=receipt.model,
+        agent_id=receipt.agent_id,
+        duration_ms=int(receipt.duration_ms) or task.duration_ms,
+        receipt=True,
+    )
+
+
+def _row(tool: Tool) -> Subagent:
+    task = tool.task or Task()
+    return Subagent(
+        id=tool.id,
+        tool_call_id=tool.id,
+        description=task.description,
+        subagent_type=task.subagent_type,
+        model=task.model,
+        status=task.status,
+        prompt=task.prompt,
+        output=(tool.output and tool.output.content) or tool.content_text,
+        duration_ms=task.duration_ms,
+    )
+
 
 _SKILL_FOLDERS = (".cursor/skills", ".agents/skills", ".codex/skills", ".claude/skills")
 
 
 class CursorDialect(Dialect):
-    def __init__(self, talk: AcpRun) -> None:
-        super().__init__(talk)
-        self._tasks = CursorTasks(talk)
+    def __init__(self, run: AcpRun) -> None:
+        super().__init__(run)
+        self._tasks = CursorTasks(run)
         self._todos: dict[str, Todo] = {}
 
-    def take_over(self) -> None:
-        super().take_over()
-        modes = self.talk.modes
-        modes.known_guard = (
-            modes.known_guard or ApprovalModes()
+    def on_greeted(self) -> None:
+        super().on_greeted()
+        modes = self.run.modes
+        modes.known_approvals = (
+            modes.known_approvals or ApprovalModes()
         )  # Its arguments decide whether it asks.
 
     def use_plugin_dirs(self) -> None:
-        workspace = self.talk.launch.workspace
-        folders = [workspace / folder for folder in self.talk.launch.spec.plugin_dirs]
+        workspace = self.run.launch.workspace
+        folders = [workspace / folder for folder in self.run.launch.spec.plugin_dirs]
         for folder in folders:
             if not os.path.isdir(folder):  # noqa: PTH112 - false for any error
                 line = f"--plugin-dir {folder} is not a directory"
-                self.talk.outbox.add(Diagnostic("plugin_dir_missing", line, {"path": str(folder)}))
-        self.talk.commands.scan = partial(_scan, workspace, home_directory(), folders)
+                self.run.reports.add(Diagnostic("plugin_dir_missing", line, {"path": str(folder)}))
+        self.run.commands.scan = partial(_scan, workspace, home_directory(), folders)
 
     def login(self) -> Authenticate | None:
-        return Authenticate(cursor.LOGIN) if self.talk.greeting.offers_login(cursor.LOGIN) else None
+        return Authenticate(cursor.LOGIN) if self.run.greeting.offers_login(cursor.LOGIN) else None
 
     def capabilities(self) -> Capabilities:
         return replace(super().capabilities(), subagent_rows=True)
@@ -65,10 +146,10 @@ class CursorDialect(Dialect):
             case cursor.AskQuestion.METHOD:
                 asked = from_json(cursor.AskQuestion, message.params)
                 question = Question(title=asked.title, questions=asked.questions)
-                self.talk.asks.open(message, question, partial(_question_reply, question))
+                self.run.asks.open(message, question, partial(_question_reply, question))
             case cursor.CreatePlan.METHOD:
                 plan = _plan(from_json(cursor.CreatePlan, message.params))
-                self.talk.asks.open(message, plan, _plan_reply)
+                self.run.asks.open(message, plan, _plan_reply)
             case cursor.UpdateTodos.METHOD:
                 todos = self._update_todos(from_json(cursor.UpdateTodos, message.params))
                 self._acknowledge(message, cursor.TodosAccepted(todos))
@@ -91,14 +172,14 @@ class CursorDialect(Dialect):
             old = kept.get(key := todo.id or f"#{n}", Todo(status="pending"))
             kept[key] = Todo(todo.id, todo.content or old.content, todo.status or old.status)
         self._todos = kept
-        self.talk.turns.hear()
-        self.talk.outbox.add(TodosEvent(tuple(kept.values())))
+        self.run.turns.note_output()
+        self.run.reports.add(TodosEvent(tuple(kept.values())))
         return tuple(kept.values())
 
     def _acknowledge(self, message: Incoming, outcome: object) -> None:
         """These are documented as notifications, and arrive as requests too."""
         if isinstance(message, Request):
-            self.talk.peer.respond(message.id, Outcome(outcome))
+            self.run.peer.respond(message.id, Outcome(outcome))
 
 
 def _question_reply(question: Question, answer: Answer | None) -> Outcome:

@@ -7,20 +7,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from craze.agents.acp.commands import OnDisk
-from craze.agents.acp.dialects.grok_children import Children
-from craze.agents.acp.dialects.grok_hook import SESSION_META, Hook
+from craze.agents.acp.dialects.grok_hook import SESSION_META, GrokHook
+from craze.agents.acp.dialects.grok_subagents import GrokSubagents
 from craze.agents.acp.dialects.grok_turns import GrokTurns
 from craze.agents.acp.dialects.standard import Dialect
-from craze.agents.acp.logins import with_login_advice
-from craze.agents.acp.rpc import Incoming, RpcError
+from craze.agents.acp.handshake import with_login_advice
+from craze.agents.acp.peer import RpcError
 from craze.agents.acp.run import AcpRun
+from craze.agents.acp.slash_commands import OnDisk
 from craze.agents.acp.turns import AcpTurn
 from craze.agents.interface import AgentFailed
 from craze.agents.permission_levels import ApprovalModes
 from craze.agents.slash.entries import skills_in
 from craze.system.environment import home_directory
 from craze.system.ids import uuid7
+from craze.system.rpc_peer import Incoming
 from protocol.acp import grok
 from protocol.acp.calls import dig, dig_list, dig_text, readable
 from protocol.acp.greeting import Authenticate
@@ -41,23 +42,23 @@ _MODES = tuple({"id": mode, "name": mode.title()} for mode in ("default", "plan"
 
 
 class GrokDialect(Dialect):
-    def __init__(self, talk: AcpRun) -> None:
-        super().__init__(talk)
-        self._children, self._turns = Children(talk), GrokTurns(talk)
-        self._hook = Hook(talk)
+    def __init__(self, run: AcpRun) -> None:
+        super().__init__(run)
+        self._subagents, self._turns = GrokSubagents(run), GrokTurns(run)
+        self._hook = GrokHook(run)
         self._interjections: deque[str] = deque(maxlen=256)
 
-    def take_over(self) -> None:
-        super().take_over()
-        self.talk.turns.quirks = replace(self.talk.turns.quirks, rejection_ends_turn=True)
-        modes, can = self.talk.modes, self.talk.greeting.agent_capabilities
+    def on_greeted(self) -> None:
+        super().on_greeted()
+        self.run.turns.quirks = replace(self.run.turns.quirks, rejection_ends_turn=True)
+        modes, can = self.run.modes, self.run.greeting.agent_capabilities
         has_hook = "pre_tool_use" in dig_list(can.meta, "x.ai/hooks", "blockingEvents")
-        modes.known_guard = modes.known_guard or ApprovalModes(holds=has_hook)
-        self.talk.commands.scan = partial(_scan, self.talk.launch.workspace, home_directory())
+        modes.known_approvals = modes.known_approvals or ApprovalModes(holds=has_hook)
+        self.run.commands.scan = partial(_scan, self.run.launch.workspace, home_directory())
 
     def login(self) -> Authenticate | None:
         """Its other ways to log in open a browser."""
-        provider, greeting = self.talk.provider, self.talk.greeting
+        provider, greeting = self.run.provider, self.run.greeting
         has_key = any(provider.env.get(name) or os.environ.get(name) for name in _KEY_VARIABLES)
         # Grok also takes a key from its config, and then prefers that way to log in.
         has_key |= dig_text(greeting.meta, "defaultAuthMethodId") == grok.API_KEY_LOGIN
@@ -72,13 +73,13 @@ class GrokDialect(Dialect):
     def session_meta(self) -> Mapping[str, object]:
         """Grok's config may have turned on a mode in which it approves by itself."""
         asking = {"yoloMode": False, "autoMode": False, **SESSION_META}
-        return asking if self.talk.modes.is_limited else {}
+        return asking if self.run.modes.is_limited else {}
 
     def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
         return tool.id in self._hook.cleared or super().is_harmless(tool, call)
 
     def assumed_state(self) -> SessionState:
-        models = readable(ModelState, [dig(self.talk.greeting.meta, "modelState")])
+        models = readable(ModelState, [dig(self.run.greeting.meta, "modelState")])
         return SessionState(modes=ModeState("default", _MODES), models=next(iter(models), None))
 
     def capabilities(self) -> Capabilities:
@@ -93,13 +94,13 @@ class GrokDialect(Dialect):
             case grok.AskUserQuestion.METHOD:
                 asked = from_json(grok.AskUserQuestion, params)
                 reply, agent = partial(_question_reply, asked), self._agent(asked.session_id)
-                self.talk.asks.open(message, _question(asked), reply, agent, _is_accepted)
+                self.run.asks.open(message, _question(asked), reply, agent, _is_accepted)
             case grok.ExitPlanMode.METHOD:
                 proposed = from_json(grok.ExitPlanMode, params)
                 text, agent = proposed.plan_content.strip(), self._agent(proposed.session_id)
                 plan = Plan(plan=text or "(The plan has no text.)")
                 # Grok drops the feedback on a plan that has no text.
-                self.talk.asks.open(message, plan, _plan_reply, agent, lambda _: bool(text))
+                self.run.asks.open(message, plan, _plan_reply, agent, lambda _: bool(text))
             case grok.RunHook.METHOD:
                 self._hook.run(message, from_json(grok.RunHook, params))
             case grok.PromptComplete.METHOD:
@@ -110,29 +111,27 @@ class GrokDialect(Dialect):
                 self._interjected(from_json(grok.Interjection, params))
             case grok.SessionNews.METHOD:
                 news = from_json(grok.SessionNews, params)
-                self._turns.hear(news)
-                self._children.hear(news)
+                self._turns.on_news(news)
+                self._subagents.on_news(news)
             case _:
                 return super().handle(message)
         return True
 
     def refine(self, tool: Tool, update: ToolUpdate, agent: str) -> Tool | None:
-        return self._children.refine(tool, update, agent)
+        return self._subagents.refine(tool, update, agent)
 
-    def note_result(self, turn: AcpTurn, result: PromptResult) -> None:
+    def on_prompt_result(self, turn: AcpTurn, result: PromptResult) -> None:
         self._turns.replied(turn, dig_text(result.meta, "promptId"))
 
     def abandon(self) -> None:
-        self._children.abandon()
+        self._subagents.abandon()
         self._turns.end_foreign()
 
     async def interject(self, text: str) -> None:
         """Its notification draws the message, at the point where Grok took it."""
         self.require_turn()
-        call = grok.Interject(self.talk.session_id, text, uuid7())
-        status = await self.talk.peer.call(
-            call, lambda result: dig_text(result, "result", "status")
-        )
+        call = grok.Interject(self.run.session_id, text, uuid7())
+        status = await self.run.peer.call(call, lambda result: dig_text(result, "result", "status"))
         if status != "queued":
             raise Refusal("failed", "the agent did not take the interjection")
 
@@ -140,8 +139,8 @@ class GrokDialect(Dialect):
         earlier = "".join(f"Q: {each.question}\nA: {each.answer}\n\n" for each in call.prior)
         question = f"Earlier side questions:\n\n{earlier}Q: " * bool(earlier) + call.question
         try:
-            answer = await self.talk.peer.call(
-                grok.Btw(self.talk.session_id, question),
+            answer = await self.run.peer.call(
+                grok.Btw(self.run.session_id, question),
                 lambda result: dig_text(result, "result", "answer"),
             )
         except RpcError as error:
@@ -153,13 +152,13 @@ class GrokDialect(Dialect):
         return AsideAnswer(answer)
 
     def _agent(self, session_id: str) -> str:
-        return self.talk.children.get(session_id, "")
+        return self.run.children.get(session_id, "")
 
     def _interjected(self, said: grok.Interjection) -> None:
         repeated = said.interjection_id and said.interjection_id in self._interjections
-        if said.session_id == self.talk.session_id and not repeated:
+        if said.session_id == self.run.session_id and not repeated:
             self._interjections.append(said.interjection_id)
-            self.talk.outbox.add(UserEvent(said.text, interjection=True))
+            self.run.reports.add(UserEvent(said.text, interjection=True))
 
 
 def _question(asked: grok.AskUserQuestion) -> Question:

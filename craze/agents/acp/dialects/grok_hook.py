@@ -13,10 +13,10 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.acp.rpc import Incoming
 from craze.agents.acp.run import AcpRun
-from craze.agents.reading_commands import only_reads_workspace
+from craze.agents.read_only_commands import only_reads_workspace
 from craze.agents.tool_caps import capped_diff, capped_title, command_of
+from craze.system.rpc_peer import Incoming
 from craze.system.terminal_text import row_text
 from protocol.acp.calls import dig_text
 from protocol.acp.grok import HookVerdict, RunHook
@@ -41,39 +41,39 @@ _ALLOW = PermissionOption("allow-once", "Allow", "allow_once")
 _REJECT = PermissionOption("reject-once", "Reject", "reject_once")
 
 
-class Hook:
-    def __init__(self, talk: AcpRun) -> None:
-        self._talk = talk
+class GrokHook:
+    def __init__(self, run: AcpRun) -> None:
+        self._run = run
         self.cleared: deque[str] = deque(maxlen=256)
         """The calls that need no second answer if Grok goes on to ask about them."""
 
     def run(self, message: Incoming, call: RunHook) -> None:
-        talk, modes = self._talk, self._talk.modes
+        run, modes = self._run, self._run.modes
         if not isinstance(message, Request):
             return
         command = "" if call.tool_input_truncated else command_of(call.tool_input)
         kind = "edit" if call.tool_name in _EDITING else "execute"
         if self._changes_nothing(call, command):
-            talk.peer.respond(message.id, HookVerdict())
+            run.peer.respond(message.id, HookVerdict())
         elif why := modes.refusal_of(kind):
-            talk.outbox.notice("permissions", f"refused {row_text(_title(call))}: {why}")
-            talk.peer.respond(message.id, HookVerdict("deny", f"Not allowed: {why}."))
+            run.reports.notice("permissions", f"refused {row_text(_title(call))}: {why}")
+            run.peer.respond(message.id, HookVerdict("deny", f"Not allowed: {why}."))
         elif self._might_not_ask(call):
-            agent, card = talk.children.get(call.session_id, ""), _card(call)
-            phrase = partial(self._verdict, call)
-            talk.asks.open(message, card, phrase, agent, lambda answer: bool(answer.reason))
-            talk.tasks.start_soon(self._give_up, message)
+            agent, card = run.children.get(call.session_id, ""), _card(call)
+            to_reply = partial(self._verdict, call)
+            run.asks.open(message, card, to_reply, agent, lambda answer: bool(answer.reason))
+            run.tasks.start_soon(self._give_up, message)
         else:
-            talk.peer.respond(message.id, HookVerdict())
+            run.peer.respond(message.id, HookVerdict())
 
     def _changes_nothing(self, call: RunHook, command: str) -> bool:
         if call.tool_name == "spawn_subagent":
             in_place = dig_text(call.tool_input, "isolation") != "worktree"
-            if in_place and self._talk.modes.only_reads:
+            if in_place and self._run.modes.only_reads:
                 self.cleared.append(call.tool_use_id)
             return in_place
         if call.tool_name == "run_terminal_command":
-            workspace = self._talk.launch.workspace
+            workspace = self._run.launch.workspace
             return _real(call.cwd) == _real(workspace) and only_reads_workspace(command, workspace)
         if call.tool_name in _EDITING and call.transcript_path:
             plan_file = _real(Path(call.transcript_path).parent) / "plan.md"
@@ -82,7 +82,7 @@ class Hook:
 
     def _might_not_ask(self, call: RunHook) -> bool:
         """Grok's own request is better where it is sure to come, since that one never expires."""
-        modes = self._talk.modes
+        modes = self._run.modes
         if modes.overrules:
             return True
         is_command = call.tool_name in ("run_terminal_command", "monitor")
@@ -100,9 +100,9 @@ class Hook:
 
     async def _give_up(self, message: Request) -> None:
         await trio.sleep(ANSWER_SECONDS)
-        if self._talk.asks.withdraw(message.id):
-            self._talk.outbox.notice("permissions", "refused a call: Grok cannot wait any longer")
-            await self._talk.outbox.flush()
+        if self._run.asks.withdraw(message.id):
+            self._run.reports.notice("permissions", "refused a call: Grok cannot wait any longer")
+            await self._run.reports.flush()
 
 
 def _card(call: RunHook) -> Permission:

@@ -15,8 +15,8 @@ from protocol.control.settings import Spend
 
 
 class GrokTurns:
-    def __init__(self, talk: AcpRun) -> None:
-        self._talk = talk
+    def __init__(self, run: AcpRun) -> None:
+        self._run = run
         self._taken: deque[str] = deque(maxlen=256)
         """Ids that belong to some turn already, which a later turn must not adopt."""
         self._foreign = ForeignTurn()
@@ -27,20 +27,20 @@ class GrokTurns:
 
     def prompt_complete(self, news: PromptComplete) -> None:
         """An error's text is only in the reply, so that is left to end a failed turn."""
-        turn = self._talk.turns.current
+        turn = self._run.turns.current
         if (
             turn
             and turn.agent_id
             and turn.agent_id == news.prompt_id
             and news.stop_reason != "error"
         ):
-            self._talk.turns.end(turn, news.stop_reason)
+            self._run.turns.end(turn, news.stop_reason)
 
     def queue_changed(self, queue: QueueChanged) -> None:
-        if queue.session_id != self._talk.session_id:
+        if queue.session_id != self._run.session_id:
             return
         running = queue.running_prompt_id
-        if (turn := self._talk.turns.current) and turn.sent and not turn.agent_id:
+        if (turn := self._run.turns.current) and turn.sent and not turn.agent_id:
             listed = (*((e.id, e.text) for e in queue.entries), (running, queue.running_text))
             self._name(turn, [key for key, text in listed if text == turn.text])
         if running and running != self._foreign.id:
@@ -48,25 +48,25 @@ class GrokTurns:
         if running.startswith(FALLBACK_PREFIX) and running not in self._taken:
             self._taken.append(running)
             self._foreign = ForeignTurn(running, queue.running_text)
-            self._talk.turns.foreign = running
-            self._talk.outbox.add(
+            self._run.turns.foreign = running
+            self._run.reports.add(
                 ForeignTurnEvent(ForeignTurn(running, queue.running_text, "", True))
             )
 
-    def hear(self, news: SessionNews) -> None:
+    def on_news(self, news: SessionNews) -> None:
         update = news.update
-        if update.kind != "turn_completed" or news.session_id != self._talk.session_id:
+        if update.kind != "turn_completed" or news.session_id != self._run.session_id:
             return
         if update.usage is not None:
-            self._talk.meter.add_tokens(_spend(update.usage))
-            self._talk.outbox.add(self._talk.meter.event)
+            self._run.meter.add_tokens(_spend(update.usage))
+            self._run.reports.add(self._run.meter.event)
         if update.prompt_id == self._foreign.id:
             self.end_foreign()
 
     def end_foreign(self) -> None:
         if self._foreign.id:
-            self._talk.outbox.add(ForeignTurnEvent(self._foreign))
-            self._foreign, self._talk.turns.foreign = ForeignTurn(), ""
+            self._run.reports.add(ForeignTurnEvent(self._foreign))
+            self._foreign, self._run.turns.foreign = ForeignTurn(), ""
 
     def _name(self, turn: AcpTurn, candidates: list[str]) -> None:
         for key in candidates:

@@ -5,14 +5,14 @@ from functools import partial
 
 from craze.agents.acp.elicitation import elicit
 from craze.agents.acp.permissions import request_permission
-from craze.agents.acp.rpc import Incoming
 from craze.agents.acp.run import AcpRun
 from craze.agents.acp.turns import AcpTurn
 from craze.agents.acp.updates import todos_of
 from craze.agents.interface import Diagnostic
 from craze.agents.permission_levels import APPROVAL_MODES
-from craze.agents.reading_commands import only_reads_workspace
+from craze.agents.read_only_commands import only_reads_workspace
 from craze.agents.tool_caps import command_of
+from craze.system.rpc_peer import Incoming
 from protocol.acp.calls import dig, dig_text
 from protocol.acp.greeting import Authenticate
 from protocol.acp.prompts import PromptResult, Steer, TextBlock
@@ -29,20 +29,20 @@ _ONLY_INTO_A_TURN = {"steering": {"idleBehavior": "promptRequired"}}
 
 
 class Dialect:
-    def __init__(self, talk: AcpRun) -> None:
-        self.talk = talk
+    def __init__(self, run: AcpRun) -> None:
+        self.run = run
 
-    def take_over(self) -> None:
+    def on_greeted(self) -> None:
         """Once the agent has said who it is."""
-        talk = self.talk
-        talk.tools.refine = self.refine
-        talk.modes.known_guard = APPROVAL_MODES.get(talk.greeting.agent_info.name)
+        run = self.run
+        run.tools.refine = self.refine
+        run.modes.known_approvals = APPROVAL_MODES.get(run.greeting.agent_info.name)
         self.use_plugin_dirs()
 
     def use_plugin_dirs(self) -> None:
-        if self.talk.launch.spec.plugin_dirs:
-            line = f"--plugin-dir is ignored by provider {self.talk.provider.id}"
-            self.talk.outbox.add(Diagnostic("plugin_dir_ignored", line))
+        if self.run.launch.spec.plugin_dirs:
+            line = f"--plugin-dir is ignored by provider {self.run.provider.id}"
+            self.run.reports.add(Diagnostic("plugin_dir_ignored", line))
 
     def login(self) -> Authenticate | None:
         """Most agents list ways to log in while they are already usable, so none is tried."""
@@ -54,10 +54,10 @@ class Dialect:
 
     def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
         """Whether the agent asks about this call only because craze has made it ask about all."""
-        workspace = self.talk.launch.workspace
+        workspace = self.run.launch.workspace
         folders = {dig_text(call.raw_input, name) for name in ("cwd", "workdir", "dir_path")}
         return (
-            self.talk.modes.overrules
+            self.run.modes.overrules
             and tool.kind == "execute"
             and folders <= {"", ".", str(workspace)}
             and only_reads_workspace(command_of(call.raw_input), workspace)
@@ -69,8 +69,8 @@ class Dialect:
 
     def capabilities(self) -> Capabilities:
         return Capabilities(
-            interject=dig(self.talk.greeting.meta, "steering", "supported") is True,
-            modes=bool(self.talk.modes.offered),
+            interject=dig(self.run.greeting.meta, "steering", "supported") is True,
+            modes=bool(self.run.modes.offered),
             effort=True,
             fast_toggle=True,
             todos=True,
@@ -85,11 +85,11 @@ class Dialect:
         """Whether the method is known. Raises `DecodeError` for params of the wrong shape."""
         match message.method:
             case RequestPermission.METHOD:
-                request_permission(self.talk, message, self.is_harmless)
+                request_permission(self.run, message, self.is_harmless)
             case Elicitation.METHOD:
-                elicit(self.talk, message)
+                elicit(self.run, message)
             case method if method == WITHDRAW:
-                self.talk.asks.withdraw(dig(message.params, "requestId"))
+                self.run.asks.withdraw(dig(message.params, "requestId"))
             case _:
                 return False
         return True
@@ -99,10 +99,10 @@ class Dialect:
         if tool.title != "todowrite" and not isinstance(dig(update.raw_input, "todos"), list):
             return tool
         if isinstance(todos := dig(update.raw_input, "todos"), list) and not agent:
-            self.talk.outbox.add(TodosEvent(todos_of(todos)))
+            self.run.reports.add(TodosEvent(todos_of(todos)))
         return None if tool.title == "todowrite" else tool
 
-    def note_result(self, turn: AcpTurn, result: PromptResult) -> None:
+    def on_prompt_result(self, turn: AcpTurn, result: PromptResult) -> None:
         """The reply to a prompt has come, perhaps after something else ended its turn."""
 
     def abandon(self) -> None:
@@ -110,8 +110,8 @@ class Dialect:
 
     async def interject(self, text: str) -> None:
         self.require_turn()
-        call = Steer(self.talk.session_id, (TextBlock(text),), _ONLY_INTO_A_TURN)
-        await self.talk.peer.call(call, partial(self._steered, text))
+        call = Steer(self.run.session_id, (TextBlock(text),), _ONLY_INTO_A_TURN)
+        await self.run.peer.call(call, partial(self._steered, text))
 
     async def aside(self, call: AskAside) -> AsideAnswer:
         raise Refusal("aside_unsupported", "this agent takes no side questions")
@@ -119,10 +119,10 @@ class Dialect:
     def require_turn(self) -> None:
         if not self.capabilities().interject:
             raise Refusal("unsupported", "this agent takes no interjections")
-        if not ((turn := self.talk.turns.current) and turn.sent):
+        if not ((turn := self.run.turns.current) and turn.sent):
             raise Refusal("not_in_turn", "no turn is running")
 
     def _steered(self, text: str, result: object) -> None:
         if dig_text(result, "outcome") not in ("injected", "startedNewTurn"):
             raise Refusal("not_in_turn", "the turn ended before the agent could take that")
-        self.talk.outbox.add(UserEvent(text, interjection=True))
+        self.run.reports.add(UserEvent(text, interjection=True))

@@ -17,17 +17,17 @@ def enabled_plugins(workspace: Path, home: Path, compat: ClaudeCompat) -> list[P
     return [plugin for plugin in plugins if plugin.id.lower() not in ("project", "user")]
 
 
-def find_entries(chain: list[Path], home: Path, compat: ClaudeCompat) -> list[SlashEntry]:
+def find_entries(dirs: list[Path], home: Path, compat: ClaudeCompat) -> list[SlashEntry]:
     """The first to have a file, or a `plugin:name`, keeps it."""
     by_path: dict[Path, SlashEntry] = {}
     by_name: dict[str, SlashEntry] = {}
-    for entry in _in_order(chain, home, compat):
+    for entry in _in_order(dirs, home, compat):
         if by_path.setdefault(entry.path, entry) is entry:
             by_name.setdefault(entry.qualified.lower(), entry)
     return list(by_name.values())
 
 
-def listing(entries: Sequence[SlashEntry]) -> str:
+def skills_listing(entries: Sequence[SlashEntry]) -> str:
     """The rows from which a model picks a file to read."""
     rows, room = [], LISTING_BYTES
     for entry in (entry for entry in entries if entry.model_invocable):
@@ -39,8 +39,8 @@ def listing(entries: Sequence[SlashEntry]) -> str:
     return "\n".join(rows)
 
 
-def _in_order(chain: list[Path], home: Path, compat: ClaudeCompat) -> Iterator[SlashEntry]:
-    for folder in reversed(chain):
+def _in_order(dirs: list[Path], home: Path, compat: ClaudeCompat) -> Iterator[SlashEntry]:
+    for folder in reversed(dirs):
         if compat.commands:
             yield from commands_in(folder / ".claude/commands", "project")
         for skills in (".claude/skills", ".agents/skills") if compat.skills else ():
@@ -50,5 +50,5 @@ def _in_order(chain: list[Path], home: Path, compat: ClaudeCompat) -> Iterator[S
     for skill in skills_in(home / ".claude/skills", "user", deep=True) if compat.skills else ():
         if not skill.path.is_relative_to(home / ".claude/skills/synced"):
             yield skill
-    for plugin in enabled_plugins(chain[-1], home, compat):
+    for plugin in enabled_plugins(dirs[-1], home, compat):
         yield from plugin.entries()

@@ -40,9 +40,9 @@ class InstructionReader:
         self._home, self._compat, self._redact = home, compat, redact
         self._seen: set[tuple[int, int] | None] = set()
 
-    def read(self, chain: list[Path]) -> list[Instruction]:
+    def read(self, dirs: list[Path]) -> list[Instruction]:
         """Weakest first. Past the budget, it is the weakest that give way."""
-        sources = self._sources(chain) if self._compat.instructions else ()
+        sources = self._sources(dirs) if self._compat.instructions else ()
         loaded = [(source.path, self._load(source)) for source in sources]
         kept, room = [], TOTAL_BYTES
         for path, text in reversed(loaded):
@@ -53,17 +53,17 @@ class InstructionReader:
             kept += [Instruction(path, text)] if text else []
         return kept[::-1]
 
-    def _sources(self, chain: list[Path]) -> Iterator[_Source]:
+    def _sources(self, dirs: list[Path]) -> Iterator[_Source]:
         users = self._home / ".claude"
         yield _Source(users / "CLAUDE.md", users, True)
         yield from (_Source(rule, users, True, True) for rule in self._rules(users))
-        for folder in chain:
+        for folder in dirs:
             self._note_other_case(folder)
             override = folder / "AGENTS.override.md"
             first = override if os.path.lexists(override) else folder / "AGENTS.md"
             for path in (first, *(folder / name for name in _NAMES)):
-                yield _Source(path, chain[0], False)
-            yield from (_Source(r, chain[0], False, True) for r in self._rules(folder / ".claude"))
+                yield _Source(path, dirs[0], False)
+            yield from (_Source(r, dirs[0], False, True) for r in self._rules(folder / ".claude"))
 
     def _note_other_case(self, folder: Path) -> None:
         """Where case matters, such a file may be about agents rather than for them."""

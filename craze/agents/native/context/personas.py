@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from craze.agents.native.context.commands import enabled_plugins
-from craze.agents.native.prompts import wording
+from craze.agents.native.prompts import prompt_text
 from craze.agents.slash.entries import children, is_name, read_document
 from craze.agents.slash.frontmatter import MarkdownFile, parse_document
 from craze.store.config import ClaudeCompat
@@ -30,14 +30,14 @@ class Persona:
     garbled: bool
 
 
-def find_personas(chain: list[Path], home: Path, compat: ClaudeCompat) -> dict[str, Persona]:
+def find_personas(dirs: list[Path], home: Path, compat: ClaudeCompat) -> dict[str, Persona]:
     """By name in lower case. The project's come first, then built-in, the user's and plugins'."""
     names = (DEFAULT, "explore", "plan")
-    found = [persona_of(parse_document(wording(f"roles/{name}")), name) for name in names]
+    found = [persona_of(parse_document(prompt_text(f"roles/{name}")), name) for name in names]
     if compat.agents:
-        project = [each for folder in chain[::-1] for each in _in(folder / ".claude/agents")]
+        project = [each for folder in dirs[::-1] for each in _in(folder / ".claude/agents")]
         found = [*project, *found, *_in(home / ".claude/agents")]
-        for plugin in enabled_plugins(chain[-1], home, compat):
+        for plugin in enabled_plugins(dirs[-1], home, compat):
             found += _in(plugin.root / "agents", f"{plugin.id}:")
     personas: dict[str, Persona] = {}
     for persona in found:

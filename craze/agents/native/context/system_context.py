@@ -1,20 +1,61 @@
 """All that is read once as a session opens, and the system prompts that are made of it."""
 
 import platform
+import subprocess
+from contextlib import suppress
+from datetime import date
 
 import trio
 
-from craze.agents.native.context.commands import find_entries, listing
+from actors import fan_out
+from craze.agents.native.context.commands import find_entries, skills_listing
 from craze.agents.native.context.instructions import InstructionReader
-from craze.agents.native.context.parent_dirs import chain_of
 from craze.agents.native.context.personas import Persona, find_personas
-from craze.agents.native.context.snapshot import snapshot
-from craze.agents.native.prompts import wording
+from craze.agents.native.parent_dirs import project_dirs, repository_root
+from craze.agents.native.prompts import prompt_text
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.slash.entries import SlashEntry
 from craze.store.config import ClaudeCompat
+from craze.system.child import open_group
 from craze.system.environment import home_directory
 from protocol.frozen import frozen
+from protocol.text import KIB, truncate_bytes
+
+_SECONDS = 5
+_ANSWER_BYTES = 2 * KIB
+_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "color.ui=never")
+_QUESTIONS = {
+    "Branch": "branch --show-current",
+    "Default branch": "symbolic-ref --short refs/remotes/origin/HEAD",
+    "Uncommitted changes": "status --short --no-branch",
+    "Recent commits": "log --oneline --no-show-signature -5",
+}
+
+
+async def snapshot(env: ToolEnvironment) -> str:
+    rows = [f"Date: {date.today().isoformat()}"]
+    if repository_root(env.workspace):
+        answers = await fan_out(lambda words: _git(words, env), _QUESTIONS.values(), limit=4)
+        for question, answer in zip(_QUESTIONS, answers, strict=True):
+            rows += [f"{question}:\n{answer}"] if answer else []
+    return "\n\n".join(rows)
+
+
+async def _git(words: str, env: ToolEnvironment) -> str:
+    """What it prints in time. Nothing, if git is missing or has no answer."""
+    said = bytearray()
+    with trio.move_on_after(_SECONDS), suppress(OSError):
+        async with open_group(
+            env.confine([*_GIT, *words.split()]),
+            cwd=env.workspace,
+            env=env.variables(),
+            stdout=subprocess.PIPE,
+            watcher=env.groups,
+        ) as git:
+            assert git.stdout
+            while len(said) < 32 * KIB and (data := await git.stdout.receive_some()):
+                said += data
+    return truncate_bytes(env.redactor.text(said.decode(errors="replace").rstrip()), _ANSWER_BYTES)
 
 
 @frozen
@@ -26,28 +67,28 @@ class SystemContext:
     problems: list[str]
 
     def system_prompt(self, persona: Persona | None = None) -> str:
-        role = wording("subagent", role=persona.role) if persona else wording("system")
+        role = prompt_text("subagent", role=persona.role) if persona else prompt_text("system")
         return f"{role}\n\n{self.surroundings}"
 
 
-async def read_briefing(place: ToolEnvironment, compat: ClaudeCompat) -> SystemContext:
-    at_start = await snapshot(place)
-    return await trio.to_thread.run_sync(_read, place, compat, at_start, abandon_on_cancel=True)
+async def read_system_context(env: ToolEnvironment, compat: ClaudeCompat) -> SystemContext:
+    at_start = await snapshot(env)
+    return await trio.to_thread.run_sync(_read, env, compat, at_start, abandon_on_cancel=True)
 
 
-def _read(place: ToolEnvironment, compat: ClaudeCompat, at_start: str) -> SystemContext:
-    chain, home = chain_of(place.workspace), home_directory()
-    reader = InstructionReader(home, compat, place.redactor.text)
-    files = "\n\n".join(f'<file path="{i.path}">\n{i.text}\n</file>' for i in reader.read(chain))
-    entries = find_entries(chain, home, compat)
+def _read(env: ToolEnvironment, compat: ClaudeCompat, at_start: str) -> SystemContext:
+    dirs, home = project_dirs(env.workspace), home_directory()
+    reader = InstructionReader(home, compat, env.redactor.text)
+    files = "\n\n".join(f'<file path="{i.path}">\n{i.text}\n</file>' for i in reader.read(dirs))
+    entries = find_entries(dirs, home, compat)
     sections = (
-        wording("workspace", workspace=place.workspace, system=platform.system()),
-        files and wording("instructions", files=files),
-        (rows := listing(entries)) and wording("skills", rows=rows),
-        wording("snapshot", facts=at_start),
+        prompt_text("workspace", workspace=env.workspace, system=platform.system()),
+        files and prompt_text("instructions", files=files),
+        (rows := skills_listing(entries)) and prompt_text("skills", rows=rows),
+        prompt_text("snapshot", facts=at_start),
     )
     surroundings = "\n\n".join(filter(None, sections))
-    personas = find_personas(chain, home, compat)
+    personas = find_personas(dirs, home, compat)
     read: list[SlashEntry | Persona] = [*entries, *personas.values()]
     garbled = [
         f"{e.path} is not UTF-8 text, so some characters are lost" for e in read if e.garbled

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import trio
 
 from craze.agents.native.loop.conversation import Conversation
-from craze.agents.native.prompts import wording
-from craze.agents.native.transcript.history import user_says
+from craze.agents.native.prompts import prompt_text
+from craze.agents.native.transcript.history import user_text
 from craze.llm.api.messages import ChatMessage, Delta, ModelError, ModelStep, TextDelta, TextPart
 from craze.llm.models.model import ModelSpec
 from craze.system.redaction import RedactedStream
@@ -16,12 +16,12 @@ RETRY_PAUSE = 0.5
 
 
 async def ask_aside(
-    dialogue: Conversation, model: ModelSpec, call: AskAside, stream: Callable[[str], None]
+    conversation: Conversation, model: ModelSpec, call: AskAside, stream: Callable[[str], None]
 ) -> ModelStep:
     """Raises `ModelError`. It is sent once more if it fails before any text."""
-    services, streamed = dialogue.services, False
-    request = dialogue.request(then=services.place.redactor.within(_thread(dialogue, call)))
-    redacted = RedactedStream(services.place.redactor)
+    context, streamed = conversation.context, False
+    request = conversation.request(then=context.env.redactor.within(_thread(conversation, call)))
+    redacted = RedactedStream(context.env.redactor)
 
     async def show(deltas: Sequence[Delta]) -> None:
         nonlocal streamed
@@ -31,23 +31,23 @@ async def ask_aside(
             stream(piece)
 
     try:
-        step = await services.stream_for(model)(request, show)
+        step = await context.stream_for(model)(request, show)
     except ModelError as error:
         if streamed or not error.retryable:
             raise
         await trio.sleep(RETRY_PAUSE)
-        step = await services.stream_for(model)(request, show)
+        step = await context.stream_for(model)(request, show)
     if rest := redacted.flush():
         stream(rest)
     return step
 
 
-def _thread(dialogue: Conversation, call: AskAside) -> tuple[ChatMessage, ...]:
+def _thread(conversation: Conversation, call: AskAside) -> tuple[ChatMessage, ...]:
     # As a message of its own, the prompt of a running turn would be taken up and worked on.
-    prompts = dialogue.in_progress
-    running = wording("aside_running", prompt="\n\n".join(prompts)) if prompts else ""
+    prompts = conversation.in_progress
+    running = prompt_text("aside_running", prompt="\n\n".join(prompts)) if prompts else ""
     messages = []
     for pair in call.prior:
-        messages.append(user_says(wording("aside", question=pair.question, running="")))
+        messages.append(user_text(prompt_text("aside", question=pair.question, running="")))
         messages.append(ChatMessage("assistant", (TextPart(pair.answer or "(no answer)"),)))
-    return (*messages, user_says(wording("aside", question=call.question, running=running)))
+    return (*messages, user_text(prompt_text("aside", question=call.question, running=running)))

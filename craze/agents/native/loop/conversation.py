@@ -5,26 +5,26 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 import craze
-from craze.agents.native.services import NativeContext
-from craze.agents.native.tools.call import Caller
+from craze.agents.native.native_context import NativeContext
+from craze.agents.native.tools.call import ToolCaller
 from craze.agents.native.tools.toolbox import Toolbox
 from craze.agents.native.transcript.entries import (
     VERSION,
     Build,
     EffortChange,
     Entry,
-    Header,
     Lineage,
     MessageEntry,
     ModeChange,
     ModelChange,
     Reminder,
-    Resume,
-    named,
+    ResumeEntry,
+    TranscriptHeader,
+    model_fields,
+    redacted_message,
 )
 from craze.agents.native.transcript.file import TranscriptFile
-from craze.agents.native.transcript.history import History, estimate, user_says
-from craze.agents.native.transcript.redaction import redacted_message
+from craze.agents.native.transcript.history import ConversationHistory, estimate_tokens, user_text
 from craze.llm.api.messages import ChatMessage, ModelRequest, ModelStep, TokenUsage
 from craze.llm.models.model import ModelSpec
 from protocol.codec import encode
@@ -38,19 +38,19 @@ class Conversation:
     def __init__(
         self,
         session_id: str,
-        services: NativeContext,
-        caller: Caller,
+        context: NativeContext,
+        caller: ToolCaller,
         *,
         system: str,
         toolbox: Toolbox,
         file: TranscriptFile,
-        history: History,
+        history: ConversationHistory,
         spent: Callable[[ModelSpec, TokenUsage], None],
         lineage: Lineage = _NO_PARENT,
     ) -> None:
-        self.id, self.services, self.caller = session_id, services, caller
-        self.settings, self.voice = caller.settings, caller.voice
-        self.system, self.toolbox = services.place.redactor.text(system), toolbox
+        self.id, self.context, self.caller = session_id, context, caller
+        self.settings, self.events = caller.settings, caller.events
+        self.system, self.toolbox = context.env.redactor.text(system), toolbox
         self.file, self.history, self.spent = file, history, spent
         self.waiting: list[MessageEntry | Reminder] = []
         """Sent with the next request, and saved once the model has begun to reply."""
@@ -59,25 +59,25 @@ class Conversation:
         self.turn = history.turns
         self.compaction_paused_on = ""
         tools = encode(toolbox.specs)
-        self.fixed_tokens = estimate([user_says(self.system + tools.decode())])
+        self.fixed_tokens = estimate_tokens([user_text(self.system + tools.decode())])
         build = Build(
             craze_version=craze.__version__,
             system_prompt_sha256=hashlib.sha256(self.system.encode(errors="replace")).hexdigest(),
             tool_profile=self.settings.model.tool_profile,
             tools_sha256=hashlib.sha256(tools).hexdigest(),
         )
-        cwd = str(services.place.workspace)
-        self._header = Header(
+        cwd = str(context.env.workspace)
+        self._header = TranscriptHeader(
             id=session_id, version=VERSION, cwd=cwd, **asdict(build), **asdict(lineage)
         )
-        self._resume: list[Entry] = [Resume(**asdict(build))] if file.is_begun else []
+        self._resume: list[Entry] = [ResumeEntry(**asdict(build))] if file.is_begun else []
 
     @property
     def tokens(self) -> int:
         """The size of the next request."""
         saved = self.history.tokens + (0 if self.history.is_measured else self.fixed_tokens)
         unfolded = (e for e in self._open_step if isinstance(e, MessageEntry | Reminder))
-        return saved + estimate(map(self.history.message_of, [*unfolded, *self.waiting]))
+        return saved + estimate_tokens(map(self.history.message_of, [*unfolded, *self.waiting]))
 
     @property
     def in_progress(self) -> list[str]:
@@ -123,7 +123,7 @@ class Conversation:
 
     def save_results(self, model: ModelSpec, step: ModelStep, results: ChatMessage) -> None:
         try:
-            self._end_step_with(MessageEntry(message=results, **named(model)))
+            self._end_step_with(MessageEntry(message=results, **model_fields(model)))
         finally:
             self.spent(model, step.usage)
 
@@ -144,7 +144,7 @@ class Conversation:
 
     def save(self, *entries: Entry) -> None:
         """One append, with any change of settings first. Raises `Failure` if the disk refuses."""
-        for entry in self._stage(entries):
+        for entry in self._buffer(entries):
             self.history.apply(entry)
         self.file.flush()
 
@@ -152,19 +152,19 @@ class Conversation:
         return replace(self._said(model, step.message), usage=step.usage, stop_reason=step.stop)
 
     def _said(self, model: ModelSpec, message: ChatMessage) -> MessageEntry:
-        cleaned = redacted_message(message, self.services.place.redactor)
-        return MessageEntry(message=cleaned, effort=self.settings.effort, **named(model))
+        cleaned = redacted_message(message, self.context.env.redactor)
+        return MessageEntry(message=cleaned, effort=self.settings.effort, **model_fields(model))
 
     def _end_step_with(self, last: MessageEntry) -> None:
-        notes = self.caller.notes
+        effects = self.caller.effects
         last = replace(
             last,
-            todos=None if notes.todos == self.history.todos else notes.todos,
-            launched=tuple(notes.launched),
-            subagent_results=tuple(notes.delivered),
-            subagent_usage=tuple(notes.child_usage),
+            todos=None if effects.todos == self.history.todos else effects.todos,
+            launched=tuple(effects.launched),
+            subagent_results=tuple(effects.delivered),
+            subagent_usage=tuple(effects.child_usage),
         )
-        notes.launched, notes.delivered, notes.child_usage = [], [], []
+        effects.launched, effects.delivered, effects.child_usage = [], [], []
         try:
             self._add_to_step(last)
         finally:
@@ -172,23 +172,23 @@ class Conversation:
 
     def _add_to_step(self, *entries: Entry) -> None:
         waited, self.waiting = self.waiting, []
-        self._open_step += self._stage([*waited, *entries])
+        self._open_step += self._buffer([*waited, *entries])
         self.file.flush()
 
-    def _stage(self, entries: Sequence[Entry]) -> list[Entry]:
+    def _buffer(self, entries: Sequence[Entry]) -> list[Entry]:
         """Changes of settings are staged first, and count at once."""
-        keys = self.services.place.known_keys
+        keys = self.context.env.known_keys
         changes, self._resume = [*self._resume, *self._changes()], []
         self.file.begin(self._header)
         for change in changes:
-            self.history.apply(self.file.stage(change, keys))
-        return [self.file.stage(entry, keys) for entry in entries]
+            self.history.apply(self.file.buffer(change, keys))
+        return [self.file.buffer(entry, keys) for entry in entries]
 
     def _changes(self) -> Iterator[Entry]:
         now, saved = self.settings, self.history
         is_same = (now.model.provider, now.model.wire_model) == saved.model.identity
         if not is_same or now.model.alias != saved.model.model:
-            yield ModelChange(**named(now.model))
+            yield ModelChange(**model_fields(now.model))
         if now.effort != saved.effort:
             yield EffortChange(effort=now.effort)
         if now.mode != saved.mode:

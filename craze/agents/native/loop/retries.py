@@ -15,7 +15,7 @@ _CUT_OFF = ("server", "network", "timeout", "truncated")
 
 
 @frozen
-class Wait:
+class RetryWait:
     kind: Literal["retry", "limit"]
     seconds: float
     remark: str
@@ -30,7 +30,7 @@ class RetryPolicy:
     _retried: int = 0
     _parked: int = 0
 
-    def after(self, error: ModelError, *, had_output: bool) -> Wait | None:
+    def after(self, error: ModelError, *, had_output: bool) -> RetryWait | None:
         """None gives up."""
         reset = error.resets_in
         is_limit = error.kind in ("rate_limit", "quota")
@@ -43,17 +43,19 @@ class RetryPolicy:
         ):
             seconds = reset if reset is not None and is_soon else PAUSES[self._retried]
             self._retried += 1
-            return Wait(
-                "retry", seconds, f"retry {self._retried} of {self.retries} in {spoken(seconds)}"
+            return RetryWait(
+                "retry",
+                seconds,
+                f"retry {self._retried} of {self.retries} in {format_wait(seconds)}",
             )
         is_known = reset is not None and reset <= LONGEST_PARK
         if is_limit and is_known and self.may_park and self._parked < PARKS:
             self._parked += 1
-            return Wait("limit", max(reset or 0, 1), "waiting for the limit to reset")
+            return RetryWait("limit", max(reset or 0, 1), "waiting for the limit to reset")
         return None
 
 
-def spoken(seconds: float) -> str:
+def format_wait(seconds: float) -> str:
     """`5s`, `3m` or `2h05m`, rounded up."""
     if seconds < 120:
         return f"{math.ceil(seconds)}s"

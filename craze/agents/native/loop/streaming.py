@@ -17,28 +17,30 @@ from protocol.text import size
 from protocol.times import format_time
 
 
-async def stream_step(dialogue: Conversation) -> tuple[ModelSpec, ModelStep]:
+async def stream_step(conversation: Conversation) -> tuple[ModelSpec, ModelStep]:
     """The reply, and who gave it. Text that a cancel or a failure cuts off is saved as it is."""
-    services = dialogue.services
-    patience = RetryPolicy(services.config.provider_retries, may_park=services.has_background)
+    context = conversation.context
+    retry_policy = RetryPolicy(context.config.provider_retries, may_park=context.has_background)
     while True:
-        dialogue.remind_of_mode()
-        model, live = dialogue.settings.model, _LiveReply(dialogue)
+        conversation.remind_of_mode()
+        model, live = conversation.settings.model, _LiveReply(conversation)
         try:
-            step = await services.stream_for(model)(dialogue.request(), live.show)
+            step = await context.stream_for(model)(conversation.request(), live.show)
         except BaseException as error:
-            dialogue.end_step()
-            wait = isinstance(error, ModelError) and patience.after(error, had_output=live.begun)
+            conversation.end_step()
+            wait = isinstance(error, ModelError) and retry_policy.after(
+                error, had_output=live.begun
+            )
             if not wait:
                 if live.text:
-                    dialogue.save_interrupted(
+                    conversation.save_interrupted(
                         model, ChatMessage("assistant", (TextPart(live.text),))
                     )
                 raise
             dropped = "; its partial reply is dropped" if live.text else ""
-            text = services.place.redactor.text(f"{error}; {wait.remark}{dropped}")
+            text = context.env.redactor.text(f"{error}; {wait.remark}{dropped}")
             until = format_time(time.time() + wait.seconds)
-            dialogue.voice.say(NoticeEvent(Notice(text, wait.kind, until, size(live.text))))
+            conversation.events.emit(NoticeEvent(Notice(text, wait.kind, until, size(live.text))))
         else:
             live.finish()
             return model, step
@@ -46,10 +48,10 @@ async def stream_step(dialogue: Conversation) -> tuple[ModelSpec, ModelStep]:
 
 
 class _LiveReply:
-    def __init__(self, dialogue: Conversation) -> None:
+    def __init__(self, conversation: Conversation) -> None:
         self.begun = False
-        self._dialogue, self._voice = dialogue, dialogue.voice
-        self._redacted = RedactedStream(dialogue.services.place.redactor)
+        self._conversation, self._events = conversation, conversation.events
+        self._redacted = RedactedStream(conversation.context.env.redactor)
         self._is_text = False
         self._pieces: list[str] = []
 
@@ -61,23 +63,23 @@ class _LiveReply:
         if deltas and not self.begun:
             self.begun = True
             with suppress(Failure):  # The end of the step tries the disk again, and reports it.
-                self._dialogue.save_waiting()
+                self._conversation.save_waiting()
         for delta in deltas:
             if isinstance(delta, TextDelta) != self._is_text:
                 self.finish()
                 self._is_text = not self._is_text
-            self._say(self._redacted.feed(delta.text))
-        await self._voice.outbox.room()
+            self._emit(self._redacted.feed(delta.text))
+        await self._events.reports.wait_for_room()
 
     def finish(self) -> None:
-        self._say(self._redacted.flush())
+        self._emit(self._redacted.flush())
 
-    def _say(self, text: str) -> None:
+    def _emit(self, text: str) -> None:
         if text:
             self._pieces += [text] if self._is_text else []
-            self._voice.say(TextEvent(text) if self._is_text else ThoughtEvent(text))
+            self._events.emit(TextEvent(text) if self._is_text else ThoughtEvent(text))
 
 
-async def unseen(_: Sequence[Delta]) -> None:
+async def ignore_deltas(_: Sequence[Delta]) -> None:
     """For a request whose reply nobody watches."""
     await trio.lowlevel.checkpoint()

@@ -1,54 +1,90 @@
 """The turn loop: ask the model, save its reply, run its calls, and go round again."""
 
+import json
 from collections.abc import Callable, Iterable
 
 from craze.agents.native.loop.compaction import compact, compact_if_due
 from craze.agents.native.loop.conversation import Conversation
-from craze.agents.native.loop.repeated_calls import LoopGuard
 from craze.agents.native.loop.streaming import stream_step
-from craze.agents.native.tools.toolbox import Batch
+from craze.agents.native.tools.toolbox import CallBatch
 from craze.agents.native.transcript.entries import MessageEntry
-from craze.llm.api.messages import ModelError, ModelStep
+from craze.llm.api.messages import ModelError, ModelStep, ModelToolCall
 from craze.llm.models.model import ModelSpec
+from protocol import json_text
+
+REFUSE_FROM = 3
+END_FROM = 5
+
+
+class RepeatDetector:
+    def __init__(self) -> None:
+        self.tripped = False
+        """The turn must end."""
+        self._last = ("", "")
+        self._in_a_row = 0
+
+    def refusals(self, calls: Iterable[ModelToolCall]) -> dict[str, str]:
+        """Count the calls, and say by id why any of them must not run."""
+        refused = {}
+        for call in calls:
+            same = (call.name, _canonical(call.arguments))
+            self._last, self._in_a_row = same, self._in_a_row + 1 if same == self._last else 1
+            self.tripped |= self._in_a_row >= END_FROM
+            if self.tripped:
+                refused[call.id] = "Not run: the turn was ended for repeating one call."
+            elif self._in_a_row >= REFUSE_FROM:
+                refused[call.id] = (
+                    f"Not run: this is the same call {self._in_a_row} times in a row. "
+                    "Try something else, or tell the user what is in the way."
+                )
+        return refused
+
+
+def _canonical(arguments: str) -> str:
+    try:
+        return json.dumps(json_text.loads(arguments.encode()), sort_keys=True)
+    except ValueError:
+        return arguments
+
 
 MAX_STEPS = 200
 
 
 async def run_turn(
-    dialogue: Conversation, arrivals: Callable[[], Iterable[MessageEntry]] = tuple
+    conversation: Conversation, pop_arrivals: Callable[[], Iterable[MessageEntry]] = tuple
 ) -> str:
     """Return the stop reason, or raise `Failure`. Cancelling it saves what has happened so far.
 
     `arrivals` hands over what has come since the last step: interjections and background results.
     """
-    guard = LoopGuard()
+    repeats = RepeatDetector()
     for _ in range(MAX_STEPS):
-        await compact_if_due(dialogue)
-        dialogue.waiting += arrivals()
-        model, step = await _ask_model(dialogue)
+        await compact_if_due(conversation)
+        conversation.waiting += pop_arrivals()
+        model, step = await _ask_model(conversation)
         if not (calls := step.message.calls):
-            dialogue.save_answer(model, step)
+            conversation.save_answer(model, step)
             return step.stop
-        batch = Batch(calls, guard.refusals(calls), dialogue.history.call_ids)
+        batch = CallBatch(calls, repeats.refusals(calls), conversation.history.call_ids)
         try:
-            dialogue.save_calls(model, step)
-            await dialogue.toolbox.run(batch, dialogue.caller)
+            conversation.save_calls(model, step)
+            await conversation.toolbox.run(batch, conversation.caller)
         finally:
-            dialogue.save_results(model, step, batch.results())
+            conversation.save_results(model, step, batch.results())
         if batch.stop_reason:
             return batch.stop_reason
-        if guard.tripped:
+        if repeats.tripped:
             break
     return "max_turn_requests"
 
 
-async def _ask_model(dialogue: Conversation) -> tuple[ModelSpec, ModelStep]:
+async def _ask_model(conversation: Conversation) -> tuple[ModelSpec, ModelStep]:
     """A request that is refused as too large is compacted once and sent again."""
     try:
-        return await stream_step(dialogue)
+        return await stream_step(conversation)
     except ModelError as error:
-        if error.kind != "overflow" or not dialogue.history.steps:
+        if error.kind != "overflow" or not conversation.history.steps:
             raise
-        if await compact(dialogue, "overflow"):
+        if await compact(conversation, "overflow"):
             raise
-    return await stream_step(dialogue)
+    return await stream_step(conversation)

@@ -2,8 +2,7 @@
 
 import subprocess
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from itertools import count
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import trio
@@ -15,10 +14,10 @@ from craze.store.config_tables import McpCommand
 from craze.system.child import describe_exit, open_group
 from craze.system.files import os_error_text
 from craze.system.redaction import RedactedStream
+from craze.system.rpc_peer import Incoming, RpcPeer
 from craze.system.terminal_text import row_text
 from protocol import jsonrpc
 from protocol.codec import DecodeError, from_json
-from protocol.lenient_parse import parse_or_salvage
 from protocol.lines import LineSplitter, LineTooLong
 from protocol.text import KIB, MIB
 
@@ -28,13 +27,10 @@ _LAST_WORDS_SECONDS = 0.5
 
 
 class McpConnection:
-    def __init__(self, process: trio.Process, place: ToolEnvironment) -> None:
+    def __init__(self, process: trio.Process, env: ToolEnvironment) -> None:
         self.ended = trio.Event()
-        self._process, self._place = process, place
-        # When this is full a request waits, and anything else is dropped.
-        self._post, self._outgoing = trio.open_memory_channel[jsonrpc.Message](64)
-        self._waiting: dict[object, Reply[object]] = {}
-        self._ids = count(1)
+        self._process, self._env = process, env
+        self._peer = RpcPeer(self._on_message, on_noise=lambda _: None)  # Servers print banners.
         self._stderr = ""
         self._ending = ""
 
@@ -42,42 +38,39 @@ class McpConnection:
         """The result, or `Failure`. Cancelling this tells the server."""
         if self._ending:
             raise Failure(self._ending)
-        request_id = next(self._ids)
-        reply = self._waiting[request_id] = Reply[object]()
+        reply = Reply[jsonrpc.Response | jsonrpc.ErrorResponse]()
+        request_id = self._peer.request(method, params, reply.send)
         try:
-            await self._post.send(jsonrpc.Request(request_id, method, params))
-            return from_json(kind, await reply.wait())
+            response = await reply.wait()
+        finally:
+            if self._peer.forget(request_id):
+                self.notify("notifications/cancelled", {"requestId": request_id})
+        if isinstance(response, jsonrpc.ErrorResponse):
+            raise Failure(response.error.message)
+        try:
+            return from_json(kind, response.result)
         except DecodeError as error:
             raise Failure(f"its reply to {method} is malformed: {error}") from None
-        finally:
-            del self._waiting[request_id]
-            if not reply.answered:
-                self.notify("notifications/cancelled", {"requestId": request_id})
 
     def notify(self, method: str, params: object) -> None:
-        self._offer(jsonrpc.Notification(method, params))
+        self._peer.notify(method, params)
 
     async def serve(self) -> None:
         """Carry messages until the process exits, then fail whatever waits."""
+        assert self._process.stdin
         with trio.CancelScope() as pipes:
             async with trio.open_nursery() as tasks:
                 tasks.start_soon(self._read)
                 tasks.start_soon(self._read_stderr)
                 async with open_tasks() as writing:
-                    writing.start_soon(self._write)
+                    writing.start_soon(self._peer.write_to, self._process.stdin)
                     await self._process.wait()
                 pipes.relative_deadline = _LAST_WORDS_SECONDS  # A grandchild may hold them open.
         last_words = row_text(self._stderr.strip().rpartition("\n")[2])
         ended = f"it ended with {describe_exit(await self._process.wait())}"
         self._ending = f"{ended}: {last_words}" if last_words else ended
-        self._fail_all(self._ending)
+        self._peer.fail_awaited(self._ending)
         self.ended.set()
-
-    async def _write(self) -> None:
-        assert self._process.stdin
-        with suppress(trio.BrokenResourceError):
-            async for message in self._outgoing:
-                await self._process.stdin.send_all(jsonrpc.frame(message))
 
     async def _read(self) -> None:
         assert self._process.stdout
@@ -85,53 +78,42 @@ class McpConnection:
         async for data in self._process.stdout:
             for line in lines.feed(data):
                 if isinstance(line, LineTooLong):
-                    self._fail_all("it sent a message of more than 32 MiB")
-                    continue
-                with suppress(DecodeError):  # A banner, or a stray print.
-                    self._take(parse_or_salvage(line))
+                    self._peer.fail_awaited("it sent a message of more than 32 MiB")
+                else:
+                    self._peer.receive_line(line)
+            if self._peer.is_stalled:
+                self._peer.fail_awaited("it has stopped reading its input")
+                self._process.kill()
+                return
 
     async def _read_stderr(self) -> None:
         assert self._process.stderr
-        redacted = RedactedStream(self._place.redactor)
+        redacted = RedactedStream(self._env.redactor)
         async for data in self._process.stderr:
             self._stderr = (self._stderr + redacted.feed(data.decode(errors="replace")))[-KIB:]
 
-    def _take(self, message: jsonrpc.Message) -> None:
+    def _on_message(self, message: Incoming) -> None:
+        """Answer a server's ping. craze offers it no other method, and ignores notifications."""
         match message:
-            case jsonrpc.Response(request_id, result) if request_id in self._waiting:
-                self._waiting[request_id].send(result)
-            case jsonrpc.ErrorResponse(failed_id, error) if failed_id in self._waiting:
-                self._waiting[failed_id].refuse(Failure(error.message))
             case jsonrpc.Request(request_id, "ping"):
-                self._offer(jsonrpc.Response(request_id, {}))
+                self._peer.respond(request_id, {})
             case jsonrpc.Request(request_id):
-                unknown = jsonrpc.ErrorObject(jsonrpc.METHOD_NOT_FOUND, "method not found")
-                self._offer(jsonrpc.ErrorResponse(request_id, unknown))
-
-    def _offer(self, message: jsonrpc.Message) -> None:
-        with suppress(trio.WouldBlock):
-            self._post.send_nowait(message)
-
-    def _fail_all(self, why: str) -> None:
-        for reply in self._waiting.values():
-            reply.refuse(Failure(why))
+                self._peer.refuse(request_id, jsonrpc.METHOD_NOT_FOUND, "method not found")
 
 
 @asynccontextmanager
-async def open_connection(
-    server: McpCommand, place: ToolEnvironment
-) -> AsyncIterator[McpConnection]:
+async def open_connection(server: McpCommand, env: ToolEnvironment) -> AsyncIterator[McpConnection]:
     """Raises `Failure` if the command cannot be run."""
     try:
         async with open_group(
-            place.confine([server.command, *server.args], keep=server.env),
-            cwd=place.workspace,
-            env=place.environment() | dict(server.env),
+            env.confine([server.command, *server.args], keep=server.env),
+            cwd=env.workspace,
+            env=env.variables() | dict(server.env),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            watcher=place.groups,
+            watcher=env.groups,
         ) as process:
-            yield McpConnection(process, place)
+            yield McpConnection(process, env)
     except OSError as error:
         raise Failure(f"cannot run {server.command}: {os_error_text(error)}") from None

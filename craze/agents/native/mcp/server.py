@@ -1,23 +1,60 @@
 """An MCP server under supervision. One that has died is started again by its next call."""
 
 from collections.abc import Mapping
+from dataclasses import field
 
 import trio
 
 import craze
 from actors import Started, Supervisor, open_tasks
 from craze.agents.native.mcp.connection import McpConnection, open_connection
-from craze.agents.native.mcp.messages import (
-    PROTOCOL_VERSION,
-    Called,
-    Initialized,
-    ListedTool,
-    ToolPage,
-)
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.errors import Failure
 from craze.store.config_tables import McpCommand
 from protocol.frozen import frozen
+
+PROTOCOL_VERSION = "2025-06-18"
+
+
+@frozen
+class Initialized:
+    capabilities: Mapping[str, object] = field(default_factory=dict)
+
+
+@frozen
+class ListedTool:
+    name: str
+    description: str = ""
+    input_schema: Mapping[str, object] = field(default_factory=dict)
+
+
+@frozen
+class ToolPage:
+    tools: tuple[ListedTool, ...] = ()
+    next_cursor: str = ""
+
+
+@frozen
+class McpResource:
+    uri: str = ""
+    text: str = ""
+
+
+@frozen
+class McpContent:
+    type: str = ""
+    text: str = ""
+    data: str = ""
+    uri: str = ""
+    resource: McpResource = McpResource()
+
+
+@frozen
+class McpCallResult:
+    content: tuple[McpContent, ...] = ()
+    structured_content: object = None
+    is_error: bool = False
+
 
 START_SECONDS = 60
 CALL_SECONDS = 600
@@ -31,12 +68,12 @@ class _Run:
     tools: tuple[ListedTool, ...]
 
 
-class Server:
+class SupervisedServer:
     def __init__(
-        self, name: str, command: McpCommand, place: ToolEnvironment, supervisor: Supervisor
+        self, name: str, command: McpCommand, env: ToolEnvironment, supervisor: Supervisor
     ) -> None:
         self.name = name
-        self._command, self._place, self._supervisor = command, place, supervisor
+        self._command, self._env, self._supervisor = command, env, supervisor
         self._run: _Run | None = None
         self._starting = trio.Lock()
 
@@ -44,11 +81,11 @@ class Server:
         """Raises `Failure`, as `call` does."""
         return (await self._running()).tools
 
-    async def call(self, tool: str, arguments: Mapping[str, object]) -> Called:
+    async def call(self, tool: str, arguments: Mapping[str, object]) -> McpCallResult:
         connection = (await self._running()).connection
         with trio.move_on_after(CALL_SECONDS):
             return await connection.request(
-                Called, "tools/call", {"name": tool, "arguments": arguments}
+                McpCallResult, "tools/call", {"name": tool, "arguments": arguments}
             )
         raise Failure(f"it did not answer in {CALL_SECONDS} s")
 
@@ -62,7 +99,7 @@ class Server:
             return self._run
 
     async def _live(self, started: Started[_Run]) -> None:
-        async with open_connection(self._command, self._place) as connection, open_tasks() as tasks:
+        async with open_connection(self._command, self._env) as connection, open_tasks() as tasks:
             tasks.start_soon(connection.serve)
             started(_Run(connection, await _handshake(connection)))
             await connection.ended.wait()

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from actors import Supervisor, fan_out
+from craze.agents.native.event_sink import EventSink
 from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
-from craze.agents.native.mcp.messages import Content, ListedTool
-from craze.agents.native.mcp.server import MOST_TOOLS, Server
-from craze.agents.native.outbox import Voice
-from craze.agents.native.tools.call import Call
+from craze.agents.native.mcp.server import MOST_TOOLS, ListedTool, McpContent, SupervisedServer
+from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.environment import ToolEnvironment
-from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from craze.agents.native.tools.outcome import ToolError, ToolOutcome
+from craze.agents.native.tools.tool import NativeTool
 from craze.errors import Failure
 from craze.llm.api.messages import Image, ToolSpec
 from craze.store.config_tables import McpCommand, McpServer
@@ -31,13 +31,13 @@ class AnyArgs:
     members: Mapping[str, object] = leftovers()
 
 
-class McpTool(Tool[AnyArgs]):
+class McpTool(NativeTool[AnyArgs]):
     """It counts as a command: what a server says of its own harmlessness is only a hint."""
 
     arguments, kind = AnyArgs, "other"
     parallel = False
 
-    def __init__(self, server: Server, listed: ListedTool) -> None:
+    def __init__(self, server: SupervisedServer, listed: ListedTool) -> None:
         self.name = tool_name(server.name, listed.name)
         self._server, self._listed = server, listed
 
@@ -48,7 +48,7 @@ class McpTool(Tool[AnyArgs]):
         schema = plain_schema(self._listed.input_schema)
         return ToolSpec(self.name, truncate_bytes(self._listed.description, 4 * KIB), schema)
 
-    async def run(self, args: AnyArgs, call: Call) -> Outcome:
+    async def run(self, args: AnyArgs, call: RunningCall) -> ToolOutcome:
         await call.permit("execute", command=f"{self.name} {encode(args.members).decode()}")
         try:
             result = await self._server.call(self._listed.name, args.members)
@@ -59,11 +59,14 @@ class McpTool(Tool[AnyArgs]):
         if not text and result.structured_content is not None:
             text = encode(result.structured_content).decode()
         images = tuple(part for part in parts if isinstance(part, Image))
-        return Outcome(text or "(no text)", result.is_error, images)
+        return ToolOutcome(text or "(no text)", result.is_error, images)
 
 
 async def start_servers(
-    servers: Mapping[str, McpServer], place: ToolEnvironment, supervisor: Supervisor, voice: Voice
+    servers: Mapping[str, McpServer],
+    env: ToolEnvironment,
+    supervisor: Supervisor,
+    events: EventSink,
 ) -> list[McpTool]:
     """One that fails costs its tools and a notice."""
 
@@ -71,17 +74,17 @@ async def start_servers(
         try:
             if not isinstance(command := servers[name], McpCommand):
                 raise Failure("native runs only servers that have a command")
-            server = Server(name, command, place, supervisor)
+            server = SupervisedServer(name, command, env, supervisor)
             return [McpTool(server, listed) for listed in await server.tools()]
         except Failure as failure:
-            voice.notice(place.redactor.text(f"MCP server {name} is left out: {failure}"))
+            events.notice(env.redactor.text(f"MCP server {name} is left out: {failure}"))
             return []
 
     found = await fan_out(tools_of, sorted(servers), limit=_STARTING_AT_ONCE)
     offered = list({tool.name: tool for tools in found for tool in tools}.values())
     if len(offered) > MOST_TOOLS:
         first = offered[MOST_TOOLS].name
-        voice.notice(f"a session takes {MOST_TOOLS} MCP tools: those from {first} on are left out")
+        events.notice(f"a session takes {MOST_TOOLS} MCP tools: those from {first} on are left out")
     return offered[:MOST_TOOLS]
 
 
@@ -109,7 +112,7 @@ def tool_name(server: str, tool: str) -> str:
     return f"{plain[: _NAME_CHARS - 9]}_{hashlib.sha256(whole.encode()).hexdigest()[:8]}"
 
 
-def _part(content: Content) -> str | Image:
+def _part(content: McpContent) -> str | Image:
     if content.type == "image":
         with suppress(ValueError):
             if media_type(data := base64.b64decode(content.data)) and len(data) <= IMAGE_BYTES:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.disk import Disk
-from craze.agents.native.tools.tool import ToolError
+from craze.agents.native.tools.outcome import ToolError
 from craze.agents.tool_caps import DIFF_SIDE_BYTES, capped_diff
 from craze.system.files import decode_text, read_open_file
 from craze.system.redaction import MARKER
@@ -32,21 +32,21 @@ def check_text(*texts: str) -> None:
         )
 
 
-async def rewrite(call: Call, given: str, change: Callable[[bytes | None], bytes]) -> Diff:
+async def rewrite(call: RunningCall, given: str, change: Callable[[bytes | None], bytes]) -> Diff:
     """Replace a file with `change` of its content, which is None if there is no such file."""
-    path = call.place.resolve(given)
+    path = call.env.resolve(given)
     call.show(locations=(str(path),))
     call.check("edit", path)
-    disk = call.place.disk_to_change(path, call.caller.plan_file)
+    disk = call.env.disk_to_change(path, call.caller.plan_file)
 
     def prepare() -> tuple[bytes | None, bytes, Diff]:
         old = _content(disk, path)
         if len(new := change(old)) > RESULT_BYTES:
             raise ToolError("The result would be larger than 10 MiB.")
-        before, after = (call.place.redactor.text(decode_text(each)) for each in (old or b"", new))
+        before, after = (call.env.redactor.text(decode_text(each)) for each in (old or b"", new))
         return old, new, _diff(path, before, after)
 
-    async with call.place.lock(path):
+    async with call.env.lock(path):
         old, new, diff = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
         call.note(diffs=(diff,))
         await call.permit("edit", path)

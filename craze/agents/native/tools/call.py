@@ -1,58 +1,79 @@
 """One tool call under way: its row on screen, and its way to the gate and to a person."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from actors import Latest
-from craze.agents.native.outbox import Voice
-from craze.agents.native.settings import ModelSettings
+from craze.agents.native.event_sink import EventSink
 from craze.agents.native.tools.environment import ToolEnvironment
-from craze.agents.native.tools.permissions import Refuse, Target, verdict
-from craze.agents.native.tools.side_effects import SideEffects
-from craze.agents.native.tools.tool import Access, Dismissed, ToolError
+from craze.agents.native.tools.outcome import Dismissed, ToolError
+from craze.agents.native.tools.permissions import Access, EditTarget, Forbidden, verdict
+from craze.agents.native.transcript.entries import Launched, ModelUsage
+from craze.llm.models.model import ModelSpec
 from protocol.control.asks import Answer, Ask, Permission, PermissionOption
 from protocol.control.events import ToolEvent
 from protocol.control.launch import LaunchSpec
+from protocol.control.tools import Todo
 from protocol.control.tools import Tool as Row
 from protocol.frozen import frozen
+
+
+@dataclass
+class ModelSettings:
+    """A new model or effort applies from the next step, and a new mode from the next call."""
+
+    model: ModelSpec
+    effort: str
+    mode: str
+
+
+@dataclass
+class SideEffects:
+    """The lists are emptied by each step that is saved."""
+
+    todos: tuple[Todo, ...] = ()
+    launched: list[Launched] = field(default_factory=list)
+    delivered: list[str] = field(default_factory=list)
+    child_usage: list[ModelUsage] = field(default_factory=list)
+
 
 _ALLOW = PermissionOption("allow-once", "Allow", "allow_once")
 _REJECT = PermissionOption("reject-once", "Reject", "reject_once")
 
 
 @frozen
-class Caller:
+class ToolCaller:
     """The conversation that makes a call."""
 
-    place: ToolEnvironment
+    env: ToolEnvironment
     limits: Latest[LaunchSpec]
     settings: ModelSettings
-    voice: Voice
-    notes: SideEffects
+    events: EventSink
+    effects: SideEffects
     plan_file: Path | None
     """None for a sub-agent, which may edit nothing in plan mode."""
 
 
-class Call:
-    def __init__(self, caller: Caller, row: Row) -> None:
-        self.caller, self.place, self.row = caller, caller.place, row
+class RunningCall:
+    def __init__(self, caller: ToolCaller, row: Row) -> None:
+        self.caller, self.env, self.row = caller, caller.env, row
 
     def note(self, **changes: Any) -> None:
         """Change the row. Clients see that with the next `show`."""
-        self.row = replace(self.row, **self.place.redactor.within_each(changes))
+        self.row = replace(self.row, **self.env.redactor.within_each(changes))
 
     def show(self, **changes: Any) -> None:
         self.note(**changes)
-        self.caller.voice.say(ToolEvent(self.row))
+        self.caller.events.emit(ToolEvent(self.row))
 
     async def ask(self, ask: Ask) -> Answer:
         """A cancelled card ends the turn now, before its own cancel can be overtaken by a call.
 
         A sub-agent just gets no answer: one in the background is to outlive the turn.
         """
-        answer = await self.caller.voice.ask(self.place.redactor.within(ask))
-        if answer is None and not self.caller.voice.agent:
+        answer = await self.caller.events.ask(self.env.redactor.within(ask))
+        if answer is None and not self.caller.events.agent:
             raise Dismissed
         return answer or Answer(cancel=True)
 
@@ -60,7 +81,7 @@ class Call:
         """Whether a person must be asked first. Raises `ToolError` if the call is forbidden."""
         mode, spec = self.caller.settings.mode, self.caller.limits.value
         decided = verdict(access, self._target(path), mode, spec)
-        if isinstance(decided, Refuse):
+        if isinstance(decided, Forbidden):
             raise ToolError(decided.rule)
         return decided == "ask"
 
@@ -78,11 +99,11 @@ class Call:
         self.check(access, path)  # The mode may have tightened while the card was open.
         self.show(status="in_progress")
 
-    def _target(self, path: Path | None) -> Target:
+    def _target(self, path: Path | None) -> EditTarget:
         if path is None:
             return "elsewhere"
         if self.caller.plan_file and path == self.caller.plan_file.resolve():
             return "plan_file"
         # Git runs what its hooks and settings name, so an edit there is as good as a command.
         in_git = ".git" in (part.lower() for part in path.parts)
-        return "workspace" if self.place.contains(path) and not in_git else "elsewhere"
+        return "workspace" if self.env.contains(path) and not in_git else "elsewhere"

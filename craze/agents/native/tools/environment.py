@@ -11,7 +11,7 @@ import trio
 
 from craze.agents.native.tools.confined_disk import ConfinedDisk
 from craze.agents.native.tools.disk import Disk
-from craze.agents.native.tools.tool import ToolError
+from craze.agents.native.tools.outcome import ToolError
 from craze.store.paths import slug
 from craze.system.child import GroupWatcher
 from craze.system.environment import agent_environment, home_directory
@@ -94,7 +94,7 @@ class ToolEnvironment:
         """Held across a change to `path`, which sub-agents may be after as well."""
         return self._locks.setdefault(path, trio.Lock())
 
-    def environment(self) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
         """For a command: no variable that names a key, and none whose value holds one."""
         hidden = self.key_variables()
         identity = {"CRAZE_SESSION_ID": self.session_id, "CRAZE_SESSION_PROVIDER": "native"}

@@ -22,10 +22,10 @@ KEPT_SECONDS = 7 * 24 * 3600
 class SavedOutput:
     """A file for the whole text. A disk that refuses it costs the file, never the call."""
 
-    def __init__(self, place: ToolEnvironment) -> None:
+    def __init__(self, env: ToolEnvironment) -> None:
         # A purge finds the file by this name, even if a killed host never recorded it.
-        self.path = place.native_dir / OUTPUT_FOLDER / f"tool_{uuid7()}_{place.session_id}"
-        self._redacted = RedactedStream(place.known_keys)
+        self.path = env.native_dir / OUTPUT_FOLDER / f"tool_{uuid7()}_{env.session_id}"
+        self._redacted = RedactedStream(env.known_keys)
         self._room = SAVED_BYTES
         self._fault = ""
 
@@ -42,30 +42,30 @@ class SavedOutput:
             self._fault = os_error_text(error)
         self._room -= len(data)
 
-    def whereabouts(self) -> str:
+    def location_note(self) -> str:
         if self._fault:
             return f"The rest could not be saved: {self._fault}."
         what = "The first 100 MiB are" if self._room < 0 else "All of it is"
         return f"{what} in {self.path}; use grep, or read with an offset."
 
 
-def keep_head(text: str, place: ToolEnvironment) -> str:
+def keep_head(text: str, env: ToolEnvironment) -> str:
     """`text` if it is within the limits, else its start and where to find the rest."""
     kept = "".join(head(text, OUTPUT_BYTES).splitlines(keepends=True)[:OUTPUT_LINES])
     if len(kept) == len(text):
         return text
-    saved = SavedOutput(place)
+    saved = SavedOutput(env)
     saved.append(text, is_last=True)
-    return f"{kept}\n\n[The output was cut here. {saved.whereabouts()}]"
+    return f"{kept}\n\n[The output was cut here. {saved.location_note()}]"
 
 
-class Capture:
+class OutputCapture:
     """A command's output as it comes: decoded, redacted, and held in bounded memory."""
 
-    def __init__(self, place: ToolEnvironment) -> None:
+    def __init__(self, env: ToolEnvironment) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._redacted = RedactedStream(place.redactor)
-        self._saved = SavedOutput(place)
+        self._redacted = RedactedStream(env.redactor)
+        self._saved = SavedOutput(env)
         self._saving = self._dropped = self._closed = False
         self._unread = ""
         self.head = ""
@@ -90,12 +90,12 @@ class Capture:
             self._saved.append(self._unread, is_last=self._closed)
         return self._saved.path
 
-    def take(self) -> str:
+    def pop_unread(self) -> str:
         """The end of what has come since the last `take`, within the limits."""
         kept = "".join(tail(self._unread, OUTPUT_BYTES).splitlines(keepends=True)[-OUTPUT_LINES:])
         if self._dropped or len(kept) < len(self._unread):
             self.save()
-            kept = f"[Only the end of the output is shown. {self._saved.whereabouts()}]\n\n{kept}"
+            kept = f"[Only the end of the output is shown. {self._saved.location_note()}]\n\n{kept}"
         self._unread, self._dropped = "", False
         return kept
 

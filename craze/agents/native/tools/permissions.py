@@ -2,7 +2,6 @@
 
 from typing import Literal, TypeAlias
 
-from craze.agents.native.tools.tool import Access
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Mode
 from protocol.frozen import frozen
@@ -18,27 +17,32 @@ MODES = (
 )
 """From the loosest to the tightest."""
 
-Target: TypeAlias = Literal["plan_file", "workspace", "elsewhere"]
+Access: TypeAlias = Literal["read", "edit", "inspect", "execute"]
+"""`read` changes nothing outside the session. `inspect` is a command that only reads."""
+
+EditTarget: TypeAlias = Literal["plan_file", "workspace", "elsewhere"]
 
 
 @frozen
-class Refuse:
+class Forbidden:
     rule: str
 
 
-Verdict: TypeAlias = Literal["allow", "ask"] | Refuse
+Verdict: TypeAlias = Literal["allow", "ask"] | Forbidden
 
 
-def verdict(access: Access, target: Target, mode: str, spec: LaunchSpec) -> Verdict:
+def verdict(access: Access, target: EditTarget, mode: str, spec: LaunchSpec) -> Verdict:
     if access == "read":
         return "allow"
     if mode == "ask":
-        return Refuse("Ask mode allows no edits and no commands. Answer from what you can read.")
+        return Forbidden("Ask mode allows no edits and no commands. Answer from what you can read.")
     planning = mode == "plan" and target == "plan_file"
     if mode == "plan" and access == "edit" and not planning:
-        return Refuse("Plan mode allows no edit but to the plan file. Put this change in the plan.")
+        return Forbidden(
+            "Plan mode allows no edit but to the plan file. Put this change in the plan."
+        )
     if spec.profile == "read-only" and not planning:
-        return Refuse("This session has the read-only profile: no edits and no commands.")
+        return Forbidden("This session has the read-only profile: no edits and no commands.")
     if mode == "plan" and access == "execute":
         return "ask"
     if not spec.asks_permission:

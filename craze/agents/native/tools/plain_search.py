@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from pathspec import GitIgnoreSpec
 
-from craze.agents.native.context.parent_dirs import chain_of
+from craze.agents.native.parent_dirs import project_dirs
 
 _Rules: TypeAlias = list[tuple[Path, GitIgnoreSpec]]
 _LINE_CHARS = 32768
@@ -26,7 +26,7 @@ def main(root: Path, regex: str | None) -> int:
     except (re.error, OverflowError) as error:
         print(f"regex parse error: {error}", file=sys.stderr)
         return 2
-    above = [rule for folder in chain_of(root)[:-1] for rule in _rules_of(folder)]
+    above = [rule for folder in project_dirs(root)[:-1] for rule in _rules_of(folder)]
     for path in _files(root, above, hidden=pattern is not None) if root.is_dir() else [root]:
         name = os.fsencode(path)
         for row in [b""] if pattern is None else _matches(path, pattern):

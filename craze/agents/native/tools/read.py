@@ -12,10 +12,11 @@ from pathlib import Path
 import trio
 
 from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
-from craze.agents.native.tools.call import Call
+from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.disk import Disk
+from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.output import OUTPUT_BYTES, OUTPUT_LINES
-from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from craze.agents.native.tools.tool import NativeTool
 from craze.system.files import encoding_of, read_open_file
 from protocol.frozen import frozen
 from protocol.text import KIB, size
@@ -32,22 +33,22 @@ class ReadArgs:
     limit: int = OUTPUT_LINES
 
 
-class Read(Tool[ReadArgs]):
+class ReadTool(NativeTool[ReadArgs]):
     name, arguments, kind = "read", ReadArgs, "read"
 
     def title(self, args: ReadArgs) -> str:
         return f"Read {args.file_path}"
 
-    async def run(self, args: ReadArgs, call: Call) -> Outcome:
+    async def run(self, args: ReadArgs, call: RunningCall) -> ToolOutcome:
         if args.offset < 0 or args.limit < 1:
             raise ToolError("offset and limit must be 1 or more.")
-        path = call.place.resolve(args.file_path)
+        path = call.env.resolve(args.file_path)
         call.note(locations=(str(path),))
         return await trio.to_thread.run_sync(_read, path, args, call, abandon_on_cancel=True)
 
 
-def _read(path: Path, args: ReadArgs, call: Call) -> Outcome:
-    disk = call.place.disk(path)
+def _read(path: Path, args: ReadArgs, call: RunningCall) -> ToolOutcome:
+    disk = call.env.disk(path)
     try:
         descriptor = disk.open(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -58,10 +59,10 @@ def _read(path: Path, args: ReadArgs, call: Call) -> Outcome:
         os.close(descriptor)
 
 
-def _read_open(descriptor: int, path: Path, args: ReadArgs, call: Call) -> Outcome:
+def _read_open(descriptor: int, path: Path, args: ReadArgs, call: RunningCall) -> ToolOutcome:
     if stat.S_ISDIR(mode := os.fstat(descriptor).st_mode):
         entries = sorted(os.scandir(descriptor), key=lambda entry: entry.name)
-        shown = (each for each in entries if not call.place.holds_keys(path / each.name))
+        shown = (each for each in entries if not call.env.holds_keys(path / each.name))
         return _page((each.name + "/" * each.is_dir() for each in shown), args, numbered=False)
     if not stat.S_ISREG(mode):
         raise ToolError(f"{path} is not a regular file.")
@@ -73,7 +74,7 @@ def _read_open(descriptor: int, path: Path, args: ReadArgs, call: Call) -> Outco
         _refuse_unless_text(path, start.decode(encoding, "replace"))
         file.seek(len(mark))
         with io.TextIOWrapper(file, encoding, "replace") as text:
-            return _page((_cut(call.place.redactor.text(line)) for line in _lines(text)), args)
+            return _page((_cut(call.env.redactor.text(line)) for line in _lines(text)), args)
 
 
 def _not_found(disk: Disk, path: Path) -> str:
@@ -85,11 +86,11 @@ def _not_found(disk: Disk, path: Path) -> str:
     return f"{path} does not exist." + (f" Similar names there: {close}" if close else "")
 
 
-def _image(descriptor: int, path: Path, *, vision: bool) -> Outcome:
+def _image(descriptor: int, path: Path, *, vision: bool) -> ToolOutcome:
     if not vision:
         raise ToolError(f"{path} is an image, and this model cannot see images.")
     image = as_image(read_open_file(os.dup(descriptor), path, IMAGE_BYTES))
-    return Outcome(f"The image {path}", images=(image,))
+    return ToolOutcome(f"The image {path}", images=(image,))
 
 
 def _refuse_unless_text(path: Path, start: str) -> None:
@@ -113,7 +114,7 @@ def _cut(line: str) -> str:
     return line if len(line) <= LINE_CHARS else line[:LINE_CHARS] + LINE_CUT
 
 
-def _page(lines: Iterable[str], args: ReadArgs, *, numbered: bool = True) -> Outcome:
+def _page(lines: Iterable[str], args: ReadArgs, *, numbered: bool = True) -> ToolOutcome:
     first, room, shown = max(args.offset, 1), OUTPUT_BYTES, list[str]()
     for number, line in enumerate(islice(lines, min(first - 1, 2**62), None), first):
         row = f"{number}: {line}" if numbered else line
@@ -124,4 +125,4 @@ def _page(lines: Iterable[str], args: ReadArgs, *, numbered: bool = True) -> Out
         shown.append(row)
     if not shown and first > 1:
         raise ToolError(f"offset {first} is past the end.")
-    return Outcome("\n".join(shown) or "[Empty.]", is_cut=True)
+    return ToolOutcome("\n".join(shown) or "[Empty.]", is_cut=True)

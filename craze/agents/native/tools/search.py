@@ -4,18 +4,21 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 
 import trio
 
-from craze.agents.native.context.parent_dirs import repository_root
+from craze.agents.native.parent_dirs import repository_root
+from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.environment import ToolEnvironment
-from craze.agents.native.tools.tool import ToolError
+from craze.agents.native.tools.outcome import ToolError, ToolOutcome
+from craze.agents.native.tools.tool import NativeTool
 from craze.system.child import open_group
 from craze.system.interpreter import module_command
 from protocol.frozen import frozen
 from protocol.lines import LineSplitter
-from protocol.text import KIB, MIB
+from protocol.text import KIB, MIB, truncate_bytes
 
 RESULTS = 100
 SECONDS = 20
@@ -23,14 +26,14 @@ _OWN_SEARCH = module_command("craze.agents.native.tools.plain_search")
 
 
 @frozen
-class Hit:
+class SearchHit:
     path: Path
     line: int = 0
     text: str = ""
 
 
 @frozen
-class Search:
+class FileSearch:
     root: Path
     names: str
     """A glob, against the name or, if it has a slash, the path below `root`. Empty takes all."""
@@ -38,35 +41,35 @@ class Search:
     """None lists the files that are not hidden."""
 
 
-async def find(search: Search, place: ToolEnvironment) -> tuple[list[Hit], str]:
+async def find(search: FileSearch, env: ToolEnvironment) -> tuple[list[SearchHit], str]:
     """The first hits in the order of their paths, and a remark if there may be more."""
     if not search.root.exists():
         raise ToolError(f"{search.root} does not exist.")
     if not (search.root.is_dir() or search.root.is_file()):
         raise ToolError(f"{search.root} is not a regular file.")
-    hits: list[Hit] = []
+    hits: list[SearchHit] = []
     with trio.move_on_after(SECONDS):
-        await _collect(search, place, hits)
+        await _collect(search, env, hits)
         more = f"[Only the first {RESULTS} are shown. Narrow the pattern or the path.]"
         return hits[:RESULTS], more if len(hits) > RESULTS else ""
     return hits[:RESULTS], f"[The search was stopped after {SECONDS} s. Narrow it.]"
 
 
-async def _collect(search: Search, place: ToolEnvironment, hits: list[Hit]) -> None:
+async def _collect(search: FileSearch, env: ToolEnvironment, hits: list[SearchHit]) -> None:
     wanted, lines, pipe = _wanted(search), LineSplitter(MIB), subprocess.PIPE
     async with open_group(
-        place.confine(_argv(search), reading=search.root),
-        env=place.environment(),
+        env.confine(_argv(search), reading=search.root),
+        env=env.variables(),
         stdout=pipe,
         stderr=pipe,
-        watcher=place.groups,
+        watcher=env.groups,
     ) as process:
         assert process.stdout
         assert process.stderr
         async for data in process.stdout:
             found = (_hit(line) for line in lines.feed(data) if isinstance(line, bytes))
             for hit in found:
-                if hit and wanted(hit.path) and not place.holds_keys(hit.path):
+                if hit and wanted(hit.path) and not env.holds_keys(hit.path):
                     hits.append(hit)
                 if len(hits) > RESULTS:
                     return
@@ -74,7 +77,7 @@ async def _collect(search: Search, place: ToolEnvironment, hits: list[Hit]) -> N
             raise ToolError(bytes(complaint).decode(errors="replace").strip())
 
 
-def _argv(search: Search) -> list[str]:
+def _argv(search: FileSearch) -> list[str]:
     if not (ripgrep := shutil.which("rg")):
         return [*_OWN_SEARCH, str(search.root), *([] if search.regex is None else [search.regex])]
     argv = [ripgrep, "--no-config", "--no-messages", "--sort=path", "--glob=!.git"]
@@ -90,7 +93,7 @@ def _argv(search: Search) -> list[str]:
     return [*argv, f"--regexp={search.regex}", "--", str(search.root)]
 
 
-def _wanted(search: Search) -> Callable[[Path], bool]:
+def _wanted(search: FileSearch) -> Callable[[Path], bool]:
     if not search.names or not search.root.is_dir():
         return lambda _: True
     from wcmatch import glob
@@ -106,10 +109,59 @@ def _wanted(search: Search) -> Callable[[Path], bool]:
     return lambda path: matcher.match(str(path).removeprefix(str(search.root)).lstrip("/"))
 
 
-def _hit(line: bytes) -> Hit | None:
+def _hit(line: bytes) -> SearchHit | None:
     """Reads `path`, or `path NUL number : text`."""
     path, is_match, rest = line.partition(b"\0")
     number, _, text = rest.partition(b":")
     if not path.startswith(b"/") or (is_match and not number.isdigit()):
         return None
-    return Hit(Path(os.fsdecode(path)), int(number or 0), text.decode(errors="replace"))
+    return SearchHit(Path(os.fsdecode(path)), int(number or 0), text.decode(errors="replace"))
+
+
+@frozen
+class GlobArgs:
+    pattern: str
+    path: str = ""
+
+
+class GlobTool(NativeTool[GlobArgs]):
+    name, arguments, kind = "glob", GlobArgs, "search"
+
+    def title(self, args: GlobArgs) -> str:
+        return f"Find {args.pattern}"
+
+    async def run(self, args: GlobArgs, call: RunningCall) -> ToolOutcome:
+        hits, remark = await find(FileSearch(call.env.resolve(args.path), args.pattern), call.env)
+        paths = "\n".join(call.env.shown(hit.path) for hit in hits)
+        return ToolOutcome(f"{paths or 'No files match.'}\n\n{remark}".strip())
+
+
+_LINE_BYTES = 2000
+
+
+@frozen
+class GrepArgs:
+    pattern: str
+    path: str = ""
+    include: str = ""
+
+
+class GrepTool(NativeTool[GrepArgs]):
+    name, arguments, kind = "grep", GrepArgs, "search"
+
+    def title(self, args: GrepArgs) -> str:
+        return f"Search for {args.pattern}"
+
+    async def run(self, args: GrepArgs, call: RunningCall) -> ToolOutcome:
+        env = call.env
+        hits, remark = await find(
+            FileSearch(env.resolve(args.path), args.include, args.pattern), env
+        )
+        rows = []
+        for path, in_file in groupby(hits, key=lambda hit: hit.path):
+            rows.append(f"{env.shown(path)}:")
+            rows += [
+                f"  {hit.line}: {truncate_bytes(env.redactor.text(hit.text), _LINE_BYTES)}"
+                for hit in in_file
+            ]
+        return ToolOutcome("\n".join([*(rows or ["No matches."]), "", remark]).strip())

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from craze.agents.native.tools.call import Call
-from craze.agents.native.tools.tool import Outcome, Tool, ToolError
+from craze.agents.native.tools.call import RunningCall
+from craze.agents.native.tools.outcome import ToolError, ToolOutcome
+from craze.agents.native.tools.tool import NativeTool
 from protocol.control.events import TodosEvent
 from protocol.control.tools import Todo
 from protocol.frozen import frozen
@@ -14,7 +15,7 @@ ITEM_BYTES = 200
 
 
 @frozen
-class Item:
+class TodoItemArgs:
     id: str
     content: str = ""
     status: Literal["pending", "in_progress", "completed", "cancelled"] | None = None
@@ -22,26 +23,26 @@ class Item:
 
 @frozen
 class TodoArgs:
-    todos: tuple[Item, ...]
+    todos: tuple[TodoItemArgs, ...]
     merge: bool = True
 
 
-class TodoWrite(Tool[TodoArgs]):
+class TodoWriteTool(NativeTool[TodoArgs]):
     name, arguments, kind = "todo_write", TodoArgs, "think"
 
     def title(self, args: TodoArgs) -> str:
         return "Update TODOs"  # Clients know this title, and show the list in place of the call.
 
-    async def run(self, args: TodoArgs, call: Call) -> Outcome:
-        notes = call.caller.notes
-        notes.todos = patched(
-            notes.todos if args.merge else (), call.place.redactor.within(args.todos)
+    async def run(self, args: TodoArgs, call: RunningCall) -> ToolOutcome:
+        effects = call.caller.effects
+        effects.todos = patched(
+            effects.todos if args.merge else (), call.env.redactor.within(args.todos)
         )
-        call.caller.voice.say(TodosEvent(notes.todos))
-        return Outcome(listed(notes.todos) or "The list is empty.")
+        call.caller.events.emit(TodosEvent(effects.todos))
+        return ToolOutcome(format_todos(effects.todos) or "The list is empty.")
 
 
-def patched(todos: tuple[Todo, ...], items: tuple[Item, ...]) -> tuple[Todo, ...]:
+def patched(todos: tuple[Todo, ...], items: tuple[TodoItemArgs, ...]) -> tuple[Todo, ...]:
     by_id = {todo.id: todo for todo in todos}
     for item in items:
         if not item.id or size(item.id) > ITEM_BYTES:
@@ -55,5 +56,5 @@ def patched(todos: tuple[Todo, ...], items: tuple[Item, ...]) -> tuple[Todo, ...
     return tuple(by_id.values())
 
 
-def listed(todos: tuple[Todo, ...]) -> str:
+def format_todos(todos: tuple[Todo, ...]) -> str:
     return "\n".join(f"{todo.id} [{todo.status}] {todo.content}" for todo in todos)

@@ -4,44 +4,19 @@ import dataclasses
 import typing
 from abc import ABC, abstractmethod
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
-from craze.agents.native.prompts import wording
-from craze.llm.api.messages import Image, ToolSpec
+from craze.agents.native.prompts import prompt_text
+from craze.agents.native.tools.call import RunningCall
+from craze.agents.native.tools.outcome import ToolOutcome
+from craze.llm.api.messages import ToolSpec
 from protocol.codec import wire_name
-from protocol.frozen import frozen
-
-if TYPE_CHECKING:
-    from craze.agents.native.tools.call import Call
 
 A = TypeVar("A")
-Access: TypeAlias = Literal["read", "edit", "inspect", "execute"]
-"""`inspect` is a command that only reads the workspace."""
-"""`read` changes nothing outside the session itself."""
-
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 
 
-class ToolError(Exception):
-    """The call failed. The text goes back to the model, and the turn goes on."""
-
-
-class Dismissed(Exception):
-    """The call's card was cancelled, and the turn goes with it."""
-
-
-@frozen
-class Outcome:
-    text: str
-    failed: bool = False
-    images: tuple[Image, ...] = ()
-    is_cut: bool = False
-    """The tool has already kept `text` within the output limits."""
-    stop_reason: str = ""
-    """If set, the turn ends with it, and the step's later calls do not run."""
-
-
-class Tool(ABC, Generic[A]):
+class NativeTool(ABC, Generic[A]):
     name: str
     arguments: type[A]
     kind: str
@@ -53,15 +28,15 @@ class Tool(ABC, Generic[A]):
         """One line that says what the call does."""
 
     @abstractmethod
-    async def run(self, args: A, call: "Call") -> Outcome:
+    async def run(self, args: A, call: RunningCall) -> ToolOutcome:
         """Carry the call out, or raise `ToolError`."""
 
-    def described(self) -> str:
+    def description_text(self) -> str:
         """The description, then a `---` line, then one `name: meaning` line for each parameter."""
-        return wording(f"tools/{self.name}")
+        return prompt_text(f"tools/{self.name}")
 
     def spec(self) -> ToolSpec:
-        description, _, parameters = self.described().partition("\n---\n")
+        description, _, parameters = self.description_text().partition("\n---\n")
         meanings = dict(line.split(": ", 1) for line in parameters.splitlines())
         return ToolSpec(self.name, description.strip(), _schema(self.arguments, meanings))
 

@@ -8,9 +8,10 @@ from itertools import groupby
 from typing import Any
 
 from actors import fan_out
-from craze.agents.native.tools.call import Call, Caller
+from craze.agents.native.tools.call import RunningCall, ToolCaller
+from craze.agents.native.tools.outcome import Dismissed, ToolError, ToolOutcome
 from craze.agents.native.tools.output import keep_head
-from craze.agents.native.tools.tool import Dismissed, Outcome, Tool, ToolError
+from craze.agents.native.tools.tool import NativeTool
 from craze.agents.tool_caps import capped_content, capped_input, capped_output
 from craze.errors import Failure
 from craze.llm.api.messages import ChatMessage, ModelToolCall, ToolResult
@@ -30,21 +31,21 @@ _HAS_MARKER = (
 
 
 @dataclass
-class Batch:
+class CallBatch:
     """A step's calls, and their outcomes so far."""
 
     calls: Sequence[ModelToolCall]
     refusals: Mapping[str, str]
     """By call id, why a call must not run."""
     used_before: Mapping[str, int]
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    outcomes: dict[str, ToolOutcome] = field(default_factory=dict)
 
     @property
     def stop_reason(self) -> str:
         return next((each.stop_reason for each in self.outcomes.values() if each.stop_reason), "")
 
     def results(self) -> ChatMessage:
-        not_run = Outcome("The turn ended before this call ran.", failed=True)
+        not_run = ToolOutcome("The turn ended before this call ran.", failed=True)
         outcomes = ((call.id, self.outcomes.get(call.id, not_run)) for call in self.calls)
         return ChatMessage(
             "tool", tuple(ToolResult(id_, o.text, o.failed, o.images) for id_, o in outcomes)
@@ -52,7 +53,7 @@ class Batch:
 
 
 class Toolbox:
-    def __init__(self, tools: Sequence[Tool[Any]]) -> None:
+    def __init__(self, tools: Sequence[NativeTool[Any]]) -> None:
         self._tools = {tool.name: tool for tool in tools}
         self.specs = tuple(tool.spec() for tool in tools)
 
@@ -61,12 +62,12 @@ class Toolbox:
         name = title = row_text(call.name)
         kind, shown = "other", capped_input(call.arguments)
         with suppress(ToolError):
-            tool, args = self._understand(call)
+            tool, args = self._parse_call(call)
             title, kind, shown = tool.title(args), tool.kind, capped_input(_parsed(call))
         row_id = f"{call.id}~{used_before}" if used_before else call.id
         return Row(row_id, name, "in_progress", kind, row_text(title), name, shown)
 
-    async def run(self, batch: Batch, caller: Caller) -> None:
+    async def run(self, batch: CallBatch, caller: ToolCaller) -> None:
         async def answer(call: ModelToolCall) -> None:
             await self._answer(call, batch, caller)
 
@@ -83,10 +84,12 @@ class Toolbox:
             alike = list(run)
             yield from [alike] if parallel else ([call] for call in alike)
 
-    async def _answer(self, asked: ModelToolCall, batch: Batch, caller: Caller) -> None:
-        redactor = caller.place.redactor
-        await caller.voice.outbox.room()
-        call = Call(caller, self.row_of(redactor.within(asked), batch.used_before.get(asked.id, 0)))
+    async def _answer(self, asked: ModelToolCall, batch: CallBatch, caller: ToolCaller) -> None:
+        redactor = caller.env.redactor
+        await caller.events.reports.wait_for_room()
+        call = RunningCall(
+            caller, self.row_of(redactor.within(asked), batch.used_before.get(asked.id, 0))
+        )
         call.show()
         try:
             outcome = await self._outcome(asked, batch, call)
@@ -95,30 +98,34 @@ class Toolbox:
             batch.outcomes[asked.id] = _cancelled(call.row)
             raise
         text = redactor.text(outcome.text)  # Before the cut, which could go through a key.
-        text = text if outcome.is_cut else keep_head(text, caller.place)
+        text = text if outcome.is_cut else keep_head(text, caller.env)
         batch.outcomes[asked.id] = outcome = replace(outcome, text=text)
         _show_end(call, outcome)
 
-    async def _outcome(self, asked: ModelToolCall, batch: Batch, call: Call) -> Outcome:
+    async def _outcome(
+        self, asked: ModelToolCall, batch: CallBatch, call: RunningCall
+    ) -> ToolOutcome:
         try:
             if refusal := batch.refusals.get(asked.id):
                 raise ToolError(refusal)
-            tool, args = self._understand(asked)
+            tool, args = self._parse_call(asked)
             if tool.kind == "execute" and MARKER in asked.arguments:
                 raise ToolError(_HAS_MARKER)
             return await tool.run(args, call)
         except Dismissed:
-            return Outcome("The user cancelled, without an answer.", True, stop_reason="cancelled")
+            return ToolOutcome(
+                "The user cancelled, without an answer.", True, stop_reason="cancelled"
+            )
         except (ToolError, Failure) as error:
-            return Outcome(str(error), failed=True)
+            return ToolOutcome(str(error), failed=True)
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
-            return Outcome(f"{where}{os_error_text(error)}", failed=True)
+            return ToolOutcome(f"{where}{os_error_text(error)}", failed=True)
         except Exception as error:  # One tool's bug costs its call, not the session.
-            log.error("%s crashed: %s", asked.name, call.place.redactor.text(repr(error)))
-            return Outcome(f"The tool failed unexpectedly: {error!r}", failed=True)
+            log.error("%s crashed: %s", asked.name, call.env.redactor.text(repr(error)))
+            return ToolOutcome(f"The tool failed unexpectedly: {error!r}", failed=True)
 
-    def _understand(self, call: ModelToolCall) -> tuple[Tool[Any], Any]:
+    def _parse_call(self, call: ModelToolCall) -> tuple[NativeTool[Any], Any]:
         if (tool := self._tools.get(call.name)) is None:
             raise ToolError(f"There is no tool {call.name}. Use one of: {', '.join(self._tools)}.")
         try:
@@ -131,7 +138,7 @@ def _parsed(call: ModelToolCall) -> object:
     return json_text.loads(call.arguments.encode().strip() or b"{}")
 
 
-def _show_end(call: Call, outcome: Outcome) -> None:
+def _show_end(call: RunningCall, outcome: ToolOutcome) -> None:
     status = "completed"
     if outcome.failed:
         status = "cancelled" if outcome.stop_reason == "cancelled" else "failed"
@@ -140,6 +147,8 @@ def _show_end(call: Call, outcome: Outcome) -> None:
     call.show(status=status, content_text=capped_content(outcome.text), output=output)
 
 
-def _cancelled(row: Row) -> Outcome:
+def _cancelled(row: Row) -> ToolOutcome:
     printed = f"\nIts last output:\n{row.output.stdout}" if row.output else ""
-    return Outcome(f"The user cancelled this call. It may have partly run.{printed}", failed=True)
+    return ToolOutcome(
+        f"The user cancelled this call. It may have partly run.{printed}", failed=True
+    )

@@ -1,9 +1,11 @@
 """The lines of a transcript. Their fields are a lasting format."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
-from craze.llm.api.messages import ChatMessage, TokenUsage
+from craze.llm.api.messages import Block, ChatMessage, Image, ModelToolCall, Reasoning, TokenUsage
 from craze.llm.models.model import ModelSpec
+from craze.system.redaction import Redactor
 from protocol import json_text
 from protocol.codec import from_json, member, to_json
 from protocol.control.tools import Todo
@@ -43,7 +45,7 @@ class Lineage:
 
 
 @frozen(kw_only=True)
-class Header(Lineage, Build, _Line):
+class TranscriptHeader(Lineage, Build, _Line):
     TAG = ("type", "session")
     version: int
     cwd: str
@@ -67,7 +69,7 @@ class ModelName:
         return self.provider, self.wire_model
 
 
-def named(model: ModelSpec) -> dict[str, Any]:
+def model_fields(model: ModelSpec) -> dict[str, Any]:
     """The fields of a `ModelName`."""
     return {"provider": model.provider, "model": model.alias, "wire_model": model.wire_model}
 
@@ -125,7 +127,7 @@ class ModeChange(_Entry):
 
 
 @frozen(kw_only=True)
-class Resume(Build, _Entry):
+class ResumeEntry(Build, _Entry):
     TAG = ("type", "resume")
 
 
@@ -162,14 +164,14 @@ Entry: TypeAlias = (
     | ModelChange
     | EffortChange
     | ModeChange
-    | Resume
+    | ResumeEntry
     | Reminder
     | CompactionEntry
     | UnknownEntry
 )
 
 
-def encode_line(line: Header | Entry) -> bytes:
+def encode_line(line: TranscriptHeader | Entry) -> bytes:
     value = to_json(line)
     if isinstance(line, MessageEntry):
         parts = value["message"]["content"]
@@ -191,3 +193,36 @@ def _unwrapped(part: object) -> object:
         case {"type": kind, "data": dict(fields)}:
             return {**fields, "type": kind}
     return part
+
+
+def redacted(entry: Entry, keys: Redactor) -> Entry:
+    match entry:
+        case MessageEntry():
+            return replace(
+                entry,
+                message=redacted_message(entry.message, keys),
+                typed=keys.text(entry.typed),
+                todos=keys.within(entry.todos),
+                launched=keys.within(entry.launched),
+            )
+        case CompactionEntry():
+            command, summary, error = map(keys.text, (entry.command, entry.summary, entry.error))
+            return replace(entry, command=command, summary=summary, error=error)
+    return entry
+
+
+def redacted_message(message: ChatMessage, keys: Redactor) -> ChatMessage:
+    blocks = (_redacted_block(block, keys) for block in message.content)
+    return ChatMessage(message.role, tuple(block for block in blocks if block))
+
+
+def _redacted_block(block: Block, keys: Redactor) -> Block | None:
+    match block:
+        case Image():
+            return block
+        case ModelToolCall():
+            return replace(block, arguments=keys.text(block.arguments))
+        case Reasoning() if block.sealed:
+            # An altered signed block is refused by its service, so it is kept whole or not at all.
+            return None if keys.finds(block.text) or keys.finds(block.sealed) else block
+    return replace(block, text=keys.text(block.text))

@@ -8,9 +8,14 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from craze.agents.native.transcript.entries import Entry, Header, MessageEntry, encode_line
-from craze.agents.native.transcript.parsing import Parsed, Unreadable, parse
-from craze.agents.native.transcript.redaction import redacted
+from craze.agents.native.transcript.entries import (
+    Entry,
+    MessageEntry,
+    TranscriptHeader,
+    encode_line,
+    redacted,
+)
+from craze.agents.native.transcript.parsing import ParsedTranscript, UnreadableTranscript, parse
 from craze.errors import Failure
 from craze.llm.api.messages import ChatMessage, ToolResult
 from craze.store.paths import display_path, slug
@@ -72,7 +77,7 @@ class TranscriptFile:
             return []
         except BlockingIOError:
             raise self._failure("is open in another craze process") from None
-        except Unreadable as error:
+        except UnreadableTranscript as error:
             raise self._failure(str(error)) from None
         except OSError as error:
             raise self._failure(f"cannot be opened: {os_error_text(error)}") from None
@@ -81,14 +86,14 @@ class TranscriptFile:
             return parsed.entries
         results = tuple(ToolResult(each, _INTERRUPTED, True) for each in parsed.unanswered)
         closing = MessageEntry(message=ChatMessage("tool", results), interrupted=True)
-        return [*parsed.entries, self.stage(closing, NO_KEYS)]
+        return [*parsed.entries, self.buffer(closing, NO_KEYS)]
 
-    def begin(self, header: Header) -> None:
+    def begin(self, header: TranscriptHeader) -> None:
         """Hold the header for `flush`, unless the file has one."""
         if not self.is_begun:
             self._unwritten = encode_line(replace(header, timestamp=_now()))
 
-    def stage(self, entry: Entry, keys: Redactor) -> Entry:
+    def buffer(self, entry: Entry, keys: Redactor) -> Entry:
         """Give an entry its id and time, and hold it for `flush`. Only the file omits `keys`."""
         parent, self._last_id = self._last_id, os.urandom(4).hex()
         stamped = replace(entry, id=self._last_id, parent_id=parent, timestamp=_now())
@@ -131,12 +136,12 @@ class TranscriptFile:
             raise
         self._size, self._unwritten = self._size + len(self._unwritten), b""
 
-    def _read(self, descriptor: int) -> Parsed:
+    def _read(self, descriptor: int) -> ParsedTranscript:
         with open(descriptor, "rb", closefd=False) as file:
             data = file.read()
         parsed = parse(data)
         if parsed.header and parsed.header.parent_session:
-            raise Unreadable("is a sub-agent's, and cannot be resumed")
+            raise UnreadableTranscript("is a sub-agent's, and cannot be resumed")
         if (tail := data[parsed.whole :]).strip():
             self.torn = self._set_aside(tail)
         if tail:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import assert_never
 
-from craze.agents.native.prompts import has_wording, wording
+from craze.agents.native.prompts import has_prompt_text, prompt_text
 from craze.agents.native.transcript.entries import (
     CompactionEntry,
     EffortChange,
@@ -16,7 +16,7 @@ from craze.agents.native.transcript.entries import (
     ModelChange,
     ModelName,
     Reminder,
-    Resume,
+    ResumeEntry,
     UnknownEntry,
 )
 from craze.llm.api.messages import (
@@ -43,7 +43,7 @@ class StepStart:
     """Of its first message in the context."""
 
 
-class History:
+class ConversationHistory:
     def __init__(self, plan_file: Path) -> None:
         self.messages: list[ChatMessage] = []
         """The context: what the next request starts with."""
@@ -79,7 +79,7 @@ class History:
                 self.mode = entry.mode
             case CompactionEntry():
                 self._compact(entry)
-            case Resume() | UnknownEntry():
+            case ResumeEntry() | UnknownEntry():
                 pass
             case _:
                 assert_never(entry)
@@ -88,7 +88,9 @@ class History:
         if isinstance(entry, MessageEntry):
             return entry.message
         name = f"reminders/{entry.variant}"
-        return user_says(wording(name, plan_file=self._plan_file) if has_wording(name) else "")
+        return user_text(
+            prompt_text(name, plan_file=self._plan_file) if has_prompt_text(name) else ""
+        )
 
     def _add(self, entry: MessageEntry | Reminder) -> None:
         message = self.message_of(entry)
@@ -96,7 +98,7 @@ class History:
             self.steps.append(StepStart(entry.id, len(self.messages)))
         self._in_step = message.role == "user" or bool(message.calls)
         self.messages.append(message)
-        self.tokens += estimate([message])
+        self.tokens += estimate_tokens([message])
 
     def _note(self, entry: MessageEntry) -> None:
         self.turns = max(self.turns, entry.turn)
@@ -127,16 +129,16 @@ class History:
         self.last_reminder = self.last_reminder and "compacted away"
 
 
-def user_says(text: str) -> ChatMessage:
+def user_text(text: str) -> ChatMessage:
     return ChatMessage("user", (TextPart(text),) if text else ())
 
 
 def summary_message(summary: str, segment: str) -> ChatMessage:
-    removed = wording("removed", segment=segment) if segment else ""
-    return user_says(wording("compacted", summary=summary, removed=removed))
+    removed = prompt_text("removed", segment=segment) if segment else ""
+    return user_text(prompt_text("compacted", summary=summary, removed=removed))
 
 
-def estimate(messages: Iterable[ChatMessage]) -> int:
+def estimate_tokens(messages: Iterable[ChatMessage]) -> int:
     """Tokens, by a rule of thumb."""
     return sum(_tokens(block) for message in messages for block in message.content)
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from craze.agents.native.transcript.entries import (
     VERSION,
     Entry,
-    Header,
     MessageEntry,
+    TranscriptHeader,
     UnknownEntry,
     decode_entry,
 )
@@ -17,13 +17,13 @@ from protocol.codec import DecodeError, from_json
 from protocol.frozen import frozen
 
 
-class Unreadable(ValueError):
+class UnreadableTranscript(ValueError):
     """The transcript must be left as it is. The text ends a sentence about it."""
 
 
 @frozen
-class Parsed:
-    header: Header | None
+class ParsedTranscript:
+    header: TranscriptHeader | None
     entries: list[Entry]
     whole: int
     """How many bytes those take. The rest is a torn tail."""
@@ -31,7 +31,7 @@ class Parsed:
     """The ids of the last reply's calls, if the host ended before it saved their results."""
 
 
-def parse(data: bytes) -> Parsed:
+def parse(data: bytes) -> ParsedTranscript:
     header, entries, kept, whole = None, list[Entry](), 0, 0
     for number, value, end in _values(data):
         try:
@@ -40,12 +40,14 @@ def parse(data: bytes) -> Parsed:
             else:
                 entries.append(decode_entry(value))
         except DecodeError as error:
-            raise Unreadable(f"is damaged at line {number}: {error}") from None
+            raise UnreadableTranscript(f"is damaged at line {number}: {error}") from None
         if end:
             kept, whole = len(entries), end
     if any(isinstance(entry, UnknownEntry) for entry in entries[max(kept - 1, 0) :]):
-        raise Unreadable("ends with entries from a newer craze: upgrade craze to open it")
-    return Parsed(header if whole else None, entries[:kept], whole, _unanswered(entries[:kept]))
+        raise UnreadableTranscript("ends with entries from a newer craze: upgrade craze to open it")
+    return ParsedTranscript(
+        header if whole else None, entries[:kept], whole, _unanswered(entries[:kept])
+    )
 
 
 def _values(data: bytes) -> Iterator[tuple[int, object, int]]:
@@ -59,17 +61,17 @@ def _values(data: bytes) -> Iterator[tuple[int, object, int]]:
             value = json_text.loads(line.removeprefix(codecs.BOM_UTF8))
         except ValueError:
             if end < last:
-                raise Unreadable(f"is damaged at line {number}: not valid JSON") from None
+                raise UnreadableTranscript(f"is damaged at line {number}: not valid JSON") from None
             return
         yield number, value, end if end <= len(data) else 0
 
 
-def _header(value: object) -> Header:
+def _header(value: object) -> TranscriptHeader:
     match value:
         case {"type": "session", "version": int(version)} if version > VERSION:
-            raise Unreadable("was written by a newer craze: upgrade craze to open it")
+            raise UnreadableTranscript("was written by a newer craze: upgrade craze to open it")
         case {"type": "session"}:
-            return from_json(Header, value)
+            return from_json(TranscriptHeader, value)
     raise DecodeError("it is not a session's header")
 
 
@@ -80,6 +82,8 @@ def _unanswered(entries: list[Entry]) -> list[str]:
         if isinstance(entry, MessageEntry):
             content = entry.message.content
             if [block.call_id for block in content if isinstance(block, ToolResult)] != asked:
-                raise Unreadable(f"is damaged at entry {entry.id}: calls and results do not pair")
+                raise UnreadableTranscript(
+                    f"is damaged at entry {entry.id}: calls and results do not pair"
+                )
             asked = [call.id for call in entry.message.calls]
     return asked

@@ -8,11 +8,11 @@ from pathlib import Path
 import trio
 
 from actors import Latest, Supervisor, open_supervisor
-from craze.agents.native.prompts import wording
-from craze.agents.native.tools.side_effects import SideEffects
-from craze.agents.native.tools.tool import ToolError
+from craze.agents.native.prompts import prompt_text
+from craze.agents.native.tools.call import SideEffects
+from craze.agents.native.tools.outcome import ToolError
 from craze.agents.native.transcript.entries import Launched, MessageEntry
-from craze.agents.native.transcript.history import user_says
+from craze.agents.native.transcript.history import user_text
 from craze.agents.native.work.worker import BackgroundTask, worker
 
 
@@ -44,9 +44,9 @@ class WorkerPool:
         with trio.CancelScope(shield=True):
             await self._supervisor.start(work.id, worker, work, ended, on_crash="isolate")
 
-    def launched(self, work: BackgroundTask, output: Path, notes: SideEffects) -> None:
+    def launched(self, work: BackgroundTask, output: Path, effects: SideEffects) -> None:
         """`work` goes on in the background."""
-        notes.launched.append(Launched(work.id, work.row.description, str(output)))
+        effects.launched.append(Launched(work.id, work.row.description, str(output)))
         self._changed()
 
     def in_background(self, *, jobs: bool) -> list[BackgroundTask]:
@@ -61,29 +61,29 @@ class WorkerPool:
         ids = ", ".join(work.id for work in known.values() if work.is_job == job) or "none"
         raise ToolError(f"There is no {'job' if job else 'sub-agent'} {wanted}. Known: {ids}.")
 
-    def collect(self, work: BackgroundTask, notes: SideEffects) -> str:
+    def collect(self, work: BackgroundTask, effects: SideEffects) -> str:
         """The result of work that has ended, for a tool to return."""
         if work.id not in self.finished:
             raise ToolError(f"The result of {work.id} has already been given to you.")
-        notes.delivered.append(work.id)
+        effects.delivered.append(work.id)
         return self._hand_over(work)
 
-    def deliveries(self, *, jobs: bool) -> list[MessageEntry]:
+    def pop_results(self, *, jobs: bool) -> list[MessageEntry]:
         """The results that wait, as messages."""
         return [
-            MessageEntry(message=user_says(self._announced(work)), subagent_results=(work.id,))
+            MessageEntry(message=user_text(self._announced(work)), subagent_results=(work.id,))
             for work in list(self.finished.values())
             if jobs or not work.is_job
         ]
 
-    def wakers(self, *, jobs: bool) -> list[BackgroundTask]:
+    def results_due(self, *, jobs: bool) -> list[BackgroundTask]:
         """The results that are worth a turn of their own. What a person stopped is not."""
         ended = self.finished.values()
         return [w for w in ended if w.row.status != "cancelled" and (jobs or not w.is_job)]
 
     def _announced(self, work: BackgroundTask) -> str:
         about = {"id": work.id, "description": work.row.description}
-        return wording("background_result", result=self._hand_over(work), **about)
+        return prompt_text("background_result", result=self._hand_over(work), **about)
 
     def _hand_over(self, work: BackgroundTask) -> str:
         self._delivered.add(self.finished.pop(work.id).id)
@@ -95,13 +95,13 @@ class WorkerPool:
 
 
 @asynccontextmanager
-async def open_crew() -> AsyncIterator[WorkerPool]:
+async def open_worker_pool() -> AsyncIterator[WorkerPool]:
     async with open_supervisor() as supervisor:
-        crew = WorkerPool(supervisor)
+        pool = WorkerPool(supervisor)
         try:
-            yield crew
+            yield pool
         finally:  # All at once: one by one, each stubborn command would take its own grace.
             with trio.CancelScope(shield=True):
                 async with trio.open_nursery() as stops:
-                    for work in crew.running.values():
+                    for work in pool.running.values():
                         stops.start_soon(work.stop)

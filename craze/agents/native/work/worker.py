@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, assert_never
 import trio
 
 from actors import ActorGone, Mailbox, Ref, Started, open_tasks
-from craze.agents.native.outbox import Voice
+from craze.agents.native.event_sink import EventSink
 from craze.errors import Failure
 from craze.system.redaction import Redactor
 from protocol.control.events import SubagentEvent
@@ -24,16 +24,16 @@ _ROW_TEXT = 8 * KIB
 
 
 @frozen
-class Stop:
+class StopWork:
     pass
 
 
 @frozen
-class Finished:
+class WorkFinished:
     error: str = ""
 
 
-WorkerMessage: TypeAlias = Stop | Finished
+WorkerMessage: TypeAlias = StopWork | WorkFinished
 
 
 class BackgroundTask(ABC):
@@ -41,14 +41,14 @@ class BackgroundTask(ABC):
 
     ref: Ref[WorkerMessage]
 
-    def __init__(self, row: Subagent, voice: Voice, redactor: Redactor) -> None:
+    def __init__(self, row: Subagent, events: EventSink, redactor: Redactor) -> None:
         self.row = replace(
             redactor.within(row), status="running", started_at=format_time(time.time())
         )
         self.id = row.id
         self.listed = False
         self.ended = trio.Event()
-        self._voice, self._redactor = voice, redactor
+        self._events, self._redactor = events, redactor
         self._began = trio.current_time()
 
     @property
@@ -75,13 +75,15 @@ class BackgroundTask(ABC):
             prompt, output = (
                 truncate_bytes(t, _ROW_TEXT) for t in (self.row.prompt, self.row.output)
             )
-            self._voice.say(SubagentEvent(replace(self.row, prompt=prompt, output=output), change))
+            self._events.emit(
+                SubagentEvent(replace(self.row, prompt=prompt, output=output), change)
+            )
 
     async def stop(self) -> None:
         """Return once it has ended, even when cancelled: a stop is bounded."""
         with trio.CancelScope(shield=True):
             with suppress(ActorGone):
-                await self.ref.tell(Stop())
+                await self.ref.tell(StopWork())
             await self.ended.wait()
 
 
@@ -97,9 +99,9 @@ async def worker(
                 tasks.start_soon(_carry_out, work.carry_out, mailbox.ref)
                 started(None)
                 match message := await anext(aiter(mailbox)):
-                    case Finished(error):
+                    case WorkFinished(error):
                         status = "failed" if error else "completed"
-                    case Stop():
+                    case StopWork():
                         pass
                     case _:
                         assert_never(message)
@@ -117,6 +119,6 @@ async def _carry_out(job: Callable[[], Awaitable[None]], owner: Ref[WorkerMessag
     try:
         await job()
     except Failure as failure:
-        await owner.tell(Finished(str(failure)))
+        await owner.tell(WorkFinished(str(failure)))
     else:
-        await owner.tell(Finished())
+        await owner.tell(WorkFinished())

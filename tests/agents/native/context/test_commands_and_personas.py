@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from craze.agents.native.context.commands import find_entries, listing
+from craze.agents.native.context.commands import find_entries, skills_listing
 from craze.agents.native.context.personas import find_personas, persona_of
 from craze.agents.slash.frontmatter import parse_document
 from craze.store.config import ClaudeCompat
@@ -10,13 +10,13 @@ from protocol.control.events import CommandEvent, NoticeEvent, UserEvent
 
 
 @pytest.fixture
-def sources(rig):
-    claude = rig.home / ".claude"
+def sources(native_home):
+    claude = native_home.home / ".claude"
     installed = {
-        f"{name}@shop": [{"installPath": str(rig.home / "kit")}] for name in ("kit", "user")
+        f"{name}@shop": [{"installPath": str(native_home.home / "kit")}] for name in ("kit", "user")
     }
-    rig.write(claude / "plugins/installed_plugins.json", json.dumps({"plugins": installed}))
-    rig.write(
+    native_home.write(claude / "plugins/installed_plugins.json", json.dumps({"plugins": installed}))
+    native_home.write(
         claude / "settings.json", json.dumps({"enabledPlugins": dict.fromkeys(installed, True)})
     )
     for path in (
@@ -29,11 +29,11 @@ def sources(rig):
         claude / "skills/synced/cloud/SKILL.md",
         claude / "agents/explore.md",
         claude / "agents/mine.md",
-        rig.home / "kit/commands/pack.md",
-        rig.home / "kit/agents/packer.md",
+        native_home.home / "kit/commands/pack.md",
+        native_home.home / "kit/agents/packer.md",
     ):
-        rig.write(path, f"From {path}")
-    return [rig.workspace, rig.workspace / "app"], rig.home
+        native_home.write(path, f"From {path}")
+    return [native_home.workspace, native_home.workspace / "app"], native_home.home
 
 
 @pytest.mark.parametrize(
@@ -80,37 +80,37 @@ def test_a_personas_tools(fields, expected):
     )
 
 
-def test_the_models_list_keeps_to_its_budget(rig):
-    rig.write(".claude/commands/0.md", "---\ndisable-model-invocation: true\n---\nHidden")
+def test_the_models_list_keeps_to_its_budget(native_home):
+    native_home.write(".claude/commands/0.md", "---\ndisable-model-invocation: true\n---\nHidden")
     for number in range(1, 100):
-        rig.write(f".claude/commands/{number}.md", "word " * 200)
-    rows = listing(find_entries([rig.workspace], rig.home, ClaudeCompat()))
+        native_home.write(f".claude/commands/{number}.md", "word " * 200)
+    rows = skills_listing(find_entries([native_home.workspace], native_home.home, ClaudeCompat()))
     assert "Hidden" not in rows
     assert 23 * 1024 < len(rows.encode()) <= 24 * 1024
     assert max(len(row.encode()) for row in rows.split("\n")) == 400
 
 
-async def test_a_command_is_expanded_for_the_model_and_replayed_as_typed(rig):
-    rig.write(".claude/commands/ship.md", "Ship $1 in ${CLAUDE_SESSION_ID}.")
-    async with rig.open() as first:
+async def test_a_command_is_expanded_for_the_model_and_replayed_as_typed(native_home):
+    native_home.write(".claude/commands/ship.md", "Ship $1 in ${CLAUDE_SESSION_ID}.")
+    async with native_home.open() as first:
         await first.turn("/ship v2", "ok")
         assert f"Ship v2 in {first.id}." in first.model.said[0]
         assert first.all(CommandEvent)[0].command.plugin_command.qualified == "project:ship"
-        rig.write(".claude/commands/late.md", "New.")
+        native_home.write(".claude/commands/late.md", "New.")
         await first.agent.rescan()
         await first.turn("hi", "hello")
         assert {"connect", "compact", "ship", "late"} <= {
             r.name for r in first.section("slash").items
         }
-    async with rig.open(resume=first.id) as second:
+    async with native_home.open(resume=first.id) as second:
         assert second.all(UserEvent)[0].text == "/ship v2"
 
 
-async def test_a_file_that_is_not_utf_8_is_named_and_still_works(rig):
+async def test_a_file_that_is_not_utf_8_is_named_and_still_works(native_home):
     names = ("commands/menu.md", "skills/bake/SKILL.md", "agents/cook.md")
-    paths = [rig.write(f".claude/{name}", "Café".encode("latin-1")) for name in names]
-    rig.write(".claude/commands/sound.md", "Café \ufffd")
-    async with rig.open() as session:
+    paths = [native_home.write(f".claude/{name}", "Café".encode("latin-1")) for name in names]
+    native_home.write(".claude/commands/sound.md", "Café \ufffd")
+    async with native_home.open() as session:
         await session.turn("/menu", "ok")
     assert "Caf\ufffd" in session.model.said[0]
     assert [event.notice.text for event in session.all(NoticeEvent)] == [

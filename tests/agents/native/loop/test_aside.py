@@ -4,7 +4,7 @@ from craze.llm.api.messages import ModelError
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent
 from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Exchange
-from tests.agents.native.rig import Held, call, fails, reply
+from tests.agents.native.scripted import Held, call, fails, reply
 
 DOWN = ModelError("Test: down", "server", retryable=True)
 

@@ -6,7 +6,7 @@ from craze.agents.native.loop.compaction import threshold
 from craze.llm.api.messages import ModelError, Reasoning, TokenUsage
 from craze.llm.models.model import CompactionSettings, ModelSpec
 from protocol.control.events import CompactionEvent
-from tests.agents.native.rig import Held, call, fails, reply
+from tests.agents.native.scripted import Held, call, fails, reply
 
 SUMMARY = "The goal is to fix the parser. " * 20
 FULL = TokenUsage(input=90_000, output=10)
@@ -28,7 +28,7 @@ def test_the_threshold(window, ceiling, expected):
     assert threshold(model, CompactionSettings()) == expected
 
 
-async def test_a_full_context_is_compacted_between_steps_and_the_turn_goes_on(rig, session):
+async def test_a_full_context_is_compacted_between_steps_and_the_turn_goes_on(native_home, session):
     await session.turn("old question", "old answer")
     signed = Reasoning("why", "test/big-1", sealed='{"signature":"s"}')
     step = reply(signed, call("todo_write", todos=[{"id": "1", "content": "parse"}]), usage=FULL)
@@ -41,29 +41,29 @@ async def test_a_full_context_is_compacted_between_steps_and_the_turn_goes_on(ri
     assert "fix the parser" in summary.text
     assert "1 [pending] parse" in summary.text
     assert (question.text, assistant.content[0]) == ("new question", signed)
-    (segment,) = rig.native.glob("sessions/*/*.compaction/segment_001.md")
+    (segment,) = native_home.native_dir.glob("sessions/*/*.compaction/segment_001.md")
     assert str(segment) in summary.text
     assert "old answer" in segment.read_text()
     assert SUMMARY not in session.text
 
 
-async def test_a_resumed_session_has_the_compacted_context(rig):
-    async with rig.open(mode="ask") as first:
+async def test_a_resumed_session_has_the_compacted_context(native_home):
+    async with native_home.open(mode="ask") as first:
         await first.turn("one", "1")
         await first.turn("two", "2")
         assert await first.turn("/compact the parser", SUMMARY) == TurnEnded("end_turn")
         assert "Dwell on this: the parser" in first.model.said[-1]
         await first.turn("three", "3")
         assert "ask mode" in first.model.said[-2]
-    async with rig.open(resume=first.id) as second:
+    async with native_home.open(resume=first.id) as second:
         assert phases(second) == [("ended", "manual", "")]
         await second.turn("four", "4")
     assert second.model.requests[0].messages[:-2] == first.model.requests[-1].messages
 
 
-async def test_the_tail_is_whole_steps_within_its_budget(rig):
-    rig.add_to_models("[compaction]\ntail_tokens = 100")
-    async with rig.open() as session:
+async def test_the_tail_is_whole_steps_within_its_budget(native_home):
+    native_home.add_to_models("[compaction]\ntail_tokens = 100")
+    async with native_home.open() as session:
         for number in "123":
             await session.turn(number, number * 300)
         await session.turn("/compact", SUMMARY)
@@ -71,8 +71,8 @@ async def test_the_tail_is_whole_steps_within_its_budget(rig):
     assert session.model.said[1:] == ["3", "3" * 300, "4"]
 
 
-async def test_an_overflow_is_compacted_once_with_ever_shorter_results(rig, session):
-    rig.write("big", "word " * 300 + "\n")
+async def test_an_overflow_is_compacted_once_with_ever_shorter_results(native_home, session):
+    native_home.write("big", "word " * 300 + "\n")
     await session.tool("read", filePath="big")
     ending = await session.turn("more", TOO_LARGE, TOO_LARGE, TOO_LARGE, SUMMARY, TOO_LARGE)
     assert ending.error.error_class == "context_too_large"
@@ -117,9 +117,9 @@ async def test_a_cancelled_compaction_ends_and_changes_nothing(session):
     assert session.model.said == ["one", "1", "two"]
 
 
-async def test_compact_rescues_a_conversation_that_the_service_refuses(rig, session):
+async def test_compact_rescues_a_conversation_that_the_service_refuses(native_home, session):
     refused = fails(ModelError("Test: could not process image", "bad_request", status=400))
-    rig.write("broken.gif", b"GIF89a")
+    native_home.write("broken.gif", b"GIF89a")
     await session.turn("one", "1")
     assert (await session.turn("look", call("read", filePath="broken.gif"), refused)).error
     assert "process image" in (await session.turn("/compact", refused, refused)).error.message

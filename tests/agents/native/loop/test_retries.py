@@ -9,7 +9,7 @@ from craze.llm.api.messages import ModelError
 from craze.store.config import Config
 from protocol.control.events import NoticeEvent
 from protocol.times import parse_time
-from tests.agents.native.rig import fails
+from tests.agents.native.scripted import fails
 
 
 def error(kind, retryable=True, resets_in=None):
@@ -61,8 +61,8 @@ async def test_a_stream_that_goes_silent_is_retried_visibly(session, mock_clock)
     assert session.model.said == ["hi", "Hello", "more"]
 
 
-async def test_retries_can_be_switched_off(rig):
-    async with rig.open(config=Config(provider_retries=0)) as session:
+async def test_retries_can_be_switched_off(native_home):
+    async with native_home.open(config=Config(provider_retries=0)) as session:
         assert (await session.turn("hi", fails(error("server")))).error.message == "Test: server"
 
 
@@ -81,7 +81,7 @@ async def test_a_parked_turn_can_be_cancelled(session):
     assert await session.cancel() == TurnEnded("cancelled")
 
 
-async def test_a_one_shot_run_does_not_park(rig):
-    async with rig.open(interactive=False) as session:
+async def test_a_one_shot_run_does_not_park(native_home):
+    async with native_home.open(interactive=False) as session:
         ending = await session.turn("hi", fails(error("rate_limit", resets_in=7200)))
     assert ending.error.message == "Test: rate_limit; try again in 2h00m"

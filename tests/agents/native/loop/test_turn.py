@@ -3,11 +3,11 @@ from itertools import pairwise
 import pytest
 
 from craze.agents.interface import AgentPrompt, TurnEnded
-from craze.agents.native.loop.repeated_calls import LoopGuard
+from craze.agents.native.loop.turn import RepeatDetector
 from craze.llm.api.messages import ModelError, ModelToolCall, Reasoning
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ThoughtEvent, ToolEvent, UserEvent
-from tests.agents.native.rig import Held, call, fails, reply
+from tests.agents.native.scripted import Held, call, fails, reply
 
 
 async def test_a_reply_streams_and_ends_the_turn(session):
@@ -18,10 +18,10 @@ async def test_a_reply_streams_and_ends_the_turn(session):
     assert session.model.said == ["hi"]
 
 
-async def test_each_request_extends_the_one_before(rig, session):
+async def test_each_request_extends_the_one_before(native_home, session):
     await session.use(call("write", filePath="a", content="1"), call("read", filePath="a"))
     await session.set("mode", "ask")
-    rig.write("AGENTS.md", "Added too late to count.")
+    native_home.write("AGENTS.md", "Added too late to count.")
     await session.use(call("read", filePath="a"))
     assert len(session.model.requests) == 4
     for before, after in pairwise(session.model.requests):
@@ -29,9 +29,9 @@ async def test_each_request_extends_the_one_before(rig, session):
         assert after.messages[: len(before.messages)] == before.messages
 
 
-async def test_there_are_thirteen_tools_and_ten_where_nothing_outlasts_a_turn(rig):
+async def test_there_are_thirteen_tools_and_ten_where_nothing_outlasts_a_turn(native_home):
     async def specs(**how):
-        async with rig.open(**how) as session:
+        async with native_home.open(**how) as session:
             await session.turn("hi", "hello")
             return {spec.name: spec for spec in session.model.requests[0].tools}
 
@@ -64,17 +64,17 @@ async def test_bad_calls_come_back_as_errors(session):
     assert "filePath is missing" in results[3].text
 
 
-async def test_a_repeated_call_is_refused_and_then_ends_the_turn(rig, session):
+async def test_a_repeated_call_is_refused_and_then_ends_the_turn(native_home, session):
     steps = [reply(call("bash", command="echo x >> count")) for _ in range(5)]
     assert await session.turn("go", *steps) == TurnEnded("max_turn_requests")
-    assert (rig.workspace / "count").read_text() == "x\nx\n"
+    assert (native_home.workspace / "count").read_text() == "x\nx\n"
     assert [row.status for row in session.rows] == ["completed"] * 2 + ["failed"] * 3
 
 
 def test_the_guard_ignores_key_order_and_starts_again_after_another_call():
     same, other = ['{"a":1,"b":2}', '{"b": 2, "a": 1}'], '{"a":2}'
     calls = [ModelToolCall(str(n), "t", a) for n, a in enumerate([*same, other, *same, same[0]])]
-    assert list(LoopGuard().refusals(calls)) == ["5"]
+    assert list(RepeatDetector().refusals(calls)) == ["5"]
 
 
 async def test_a_turn_takes_at_most_200_steps(session):
@@ -89,24 +89,24 @@ async def test_a_call_id_that_a_server_reuses_gets_a_row_of_its_own(session):
     assert [row.title for row in session.rows] == ["Read a", "Read b"]
 
 
-async def test_text_cut_off_by_a_cancel_is_kept(rig, session):
+async def test_text_cut_off_by_a_cancel_is_kept(native_home, session):
     await session.begin("hi", held := Held(first="Half a"))
     await held.asked.wait()
     assert await session.cancel() == TurnEnded("cancelled")
-    assert rig.lines(session)[-1]["interrupted"] is True
+    assert native_home.lines(session)[-1]["interrupted"] is True
     await session.turn("and?", "thought")
     assert session.model.said == ["hi", "Half a", "and?"]
 
 
-async def test_a_turn_with_no_output_leaves_nothing(rig, session):
+async def test_a_turn_with_no_output_leaves_nothing(native_home, session):
     ending = await session.turn("hi", fails(ModelError("Test: bad key", "auth", status=401)))
     assert ending.error == Err("Test: bad key", "auth", 401)
-    assert not (rig.native / "sessions").exists()
+    assert not (native_home.native_dir / "sessions").exists()
     await session.turn("again", "hello")
     assert session.model.said == ["again"]
 
 
-async def test_a_cancel_in_a_tool_answers_every_call(rig, session):
+async def test_a_cancel_in_a_tool_answers_every_call(native_home, session):
     calls = call("bash", command="echo begun; sleep 600"), call("write", filePath="a", content="")
     await session.begin("go", reply(*calls))
     await session.next(ToolEvent, lambda event: event.tool.output)
@@ -115,7 +115,7 @@ async def test_a_cancel_in_a_tool_answers_every_call(rig, session):
     await session.turn("and?", "ok")
     assert "begun" in session.results[0].text
     assert "before this call ran" in session.results[1].text
-    assert not (rig.workspace / "a").exists()
+    assert not (native_home.workspace / "a").exists()
 
 
 async def test_an_empty_or_second_prompt_is_refused(session):

@@ -9,7 +9,7 @@ from craze.store.config_tables import McpCommand, McpUrl
 from craze.system.processes import is_running
 from protocol.control.asks import Answer
 from protocol.control.events import NoticeEvent, ToolEvent
-from tests.agents.native.rig import KEY, call
+from tests.agents.native.scripted import KEY, call
 
 UNRULY = """
 import json, os, sys
@@ -35,11 +35,11 @@ def python(*args, **env):
     return McpCommand(command=sys.executable, args=("-P", *args), env=env)
 
 
-async def test_a_server_built_on_the_official_package_gives_its_tools(rig, monkeypatch):
+async def test_a_server_built_on_the_official_package_gives_its_tools(native_home, monkeypatch):
     monkeypatch.setenv("TEST_MODEL_KEY", KEY)
     config = Config(mcp={"shop": python(str(Path(__file__).with_name("server.py")), SHOP="open")})
     variable = tool_name("shop", "env.get")
-    async with rig.open(config=config, permission_mode="prompt") as session:
+    async with native_home.open(config=config, permission_mode="prompt") as session:
         added, given, hidden, picture, failed, rejected = await session.use(
             call("mcp__shop__add", a=2, b=3),
             call(variable, name="SHOP"),
@@ -59,13 +59,13 @@ async def test_a_server_built_on_the_official_package_gives_its_tools(rig, monke
     assert (failed.is_error, rejected.is_error) == (True, True)
 
 
-async def test_a_server_that_cannot_start_costs_a_notice(rig):
+async def test_a_server_that_cannot_start_costs_a_notice(native_home):
     servers = {
         "gone": McpCommand(command="/nonexistent"),
         "sad": python("-Sc", "import sys; sys.exit('no licence')"),
         "web": McpUrl(url="http://127.0.0.1:9/"),
     }
-    async with rig.open(config=Config(mcp=servers)) as session:
+    async with native_home.open(config=Config(mcp=servers)) as session:
         assert await session.turn("hi", "hello") == TurnEnded("end_turn")
     assert sorted(event.notice.text for event in session.all(NoticeEvent)) == [
         "MCP server gone is left out: cannot run /nonexistent: no such file or directory",
@@ -74,8 +74,8 @@ async def test_a_server_that_cannot_start_costs_a_notice(rig):
     ]
 
 
-async def test_a_server_can_hang_or_die_and_ends_with_the_session(rig):
-    async with rig.open(config=Config(mcp={"s": python("-Sc", UNRULY)})) as session:
+async def test_a_server_can_hang_or_die_and_ends_with_the_session(native_home):
+    async with native_home.open(config=Config(mcp={"s": python("-Sc", UNRULY)})) as session:
         await session.begin("go", call("mcp__s__hang"))
         await session.next(ToolEvent)
         assert await session.cancel() == TurnEnded("cancelled")
@@ -94,9 +94,9 @@ def test_names_fit_every_api_and_stay_distinct():
     assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in names)
 
 
-async def test_tools_past_what_a_service_takes_are_left_out_with_a_notice(rig):
+async def test_tools_past_what_a_service_takes_are_left_out_with_a_notice(native_home):
     many = python("-Sc", UNRULY.replace('["die", "hang"]', "map(str, range(69))"))
-    async with rig.open(config=Config(mcp={"a": many, "b": many})) as session:
+    async with native_home.open(config=Config(mcp={"a": many, "b": many})) as session:
         await session.turn("hi", "hello")
     assert len(session.model.requests[0].tools) == 128
     assert "from mcp__b__45 on are left out" in session.all(NoticeEvent)[0].notice.text

@@ -2,24 +2,23 @@ import os
 
 import pytest
 
-from craze.agents.native.tools.edit import EditArgs, edited
-from craze.agents.native.tools.tool import ToolError
-from craze.agents.native.tools.write import WriteArgs, written
-from tests.agents.native.rig import call
+from craze.agents.native.tools.edit_and_write import EditArgs, WriteArgs, edited, written
+from craze.agents.native.tools.outcome import ToolError
+from tests.agents.native.scripted import call
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 LATIN = "café\na = 1\n".encode("latin-1")
 MAKEFILE = b"all:\n\tcc a\n"
 
 
-async def test_read_numbers_lines_and_says_where_to_go_on(rig, session):
-    rig.write("a", b"\xef\xbb\xbfone\r\ntwo\r\nthree")
-    rig.write("wide", "\ufeffwide\n".encode("utf-16-le"))
-    rig.write("folder/inner/x", "")
+async def test_read_numbers_lines_and_says_where_to_go_on(native_home, session):
+    native_home.write("a", b"\xef\xbb\xbfone\r\ntwo\r\nthree")
+    native_home.write("wide", "\ufeffwide\n".encode("utf-16-le"))
+    native_home.write("folder/inner/x", "")
     whole, page, wide, listing, empty = await session.use(
         call("read", filePath="a"),
         call("read", filePath="a", offset=2, limit=1),
-        call("read", filePath=str(rig.workspace / "wide")),
+        call("read", filePath=str(native_home.workspace / "wide")),
         call("read", filePath="folder"),
         call("read", filePath="folder/inner/x"),
     )
@@ -28,10 +27,10 @@ async def test_read_numbers_lines_and_says_where_to_go_on(rig, session):
     assert (wide.text, listing.text, empty.text) == ("1: wide", "inner/", "[Empty.]")
 
 
-async def test_read_keeps_to_its_limits(rig, session):
-    rig.write("tall", "x\n" * 3000)
-    rig.write("long", "é" * 100_000 + "\nnext")
-    rig.write("heavy", ("y" * 1000 + "\n") * 100)
+async def test_read_keeps_to_its_limits(native_home, session):
+    native_home.write("tall", "x\n" * 3000)
+    native_home.write("long", "é" * 100_000 + "\nnext")
+    native_home.write("heavy", ("y" * 1000 + "\n") * 100)
     tall, long, heavy = await session.use(
         *(call("read", filePath=f) for f in ("tall", "long", "heavy"))
     )
@@ -40,10 +39,10 @@ async def test_read_keeps_to_its_limits(rig, session):
     assert heavy.text.endswith("offset=51.]")
 
 
-async def test_read_refuses_what_is_not_text(rig, session):
-    rig.write("binary", b"\x7fELF\0")
-    rig.write("paper", b"%PDF-1.7")
-    os.mkfifo(rig.workspace / "pipe")
+async def test_read_refuses_what_is_not_text(native_home, session):
+    native_home.write("binary", b"\x7fELF\0")
+    native_home.write("paper", b"%PDF-1.7")
+    os.mkfifo(native_home.workspace / "pipe")
     causes = {"binary": "binary", "paper": "PDF", "pipe": "regular", "papers": "there: paper"}
     results = await session.use(*(call("read", filePath=name) for name in causes))
     for result, cause in zip(results, causes.values(), strict=True):
@@ -51,8 +50,8 @@ async def test_read_refuses_what_is_not_text(rig, session):
         assert cause in result.text
 
 
-async def test_read_gives_images_only_to_a_model_that_sees(rig, session):
-    rig.write("shot", PNG)
+async def test_read_gives_images_only_to_a_model_that_sees(native_home, session):
+    native_home.write("shot", PNG)
     assert (await session.tool("read", filePath="shot")).images[0].media_type == "image/png"
     await session.set("model", "small")
     assert "cannot see" in (await session.tool("read", filePath="shot")).text
@@ -137,18 +136,18 @@ def test_write_keeps_each_ending_of_a_mixed_file():
 
 
 @pytest.mark.parametrize(("content", "cause"), [(LATIN, "not UTF-8"), (b"x" * 3000, "line cut")])
-async def test_what_read_could_not_show_is_not_written_back(rig, session, content, cause):
-    path = rig.write("a", content)
+async def test_what_read_could_not_show_is_not_written_back(native_home, session, content, cause):
+    path = native_home.write("a", content)
     lines = (await session.tool("read", filePath="a")).text.splitlines()
     shown = "\n".join(line.partition(": ")[2] for line in lines)
     result = await session.tool("write", filePath="a", content=shown)
     assert (cause in result.text, path.read_bytes()) == (True, content)
 
 
-async def test_an_edit_keeps_a_hard_link_and_the_owner(rig, session):
-    (twin := rig.workspace / "twin").hardlink_to(rig.write("linked", "a"))
+async def test_an_edit_keeps_a_hard_link_and_the_owner(native_home, session):
+    (twin := native_home.workspace / "twin").hardlink_to(native_home.write("linked", "a"))
     owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
-    os.chown(theirs := rig.write("theirs", "a"), *owner)
+    os.chown(theirs := native_home.write("theirs", "a"), *owner)
     await session.use(
         *(call("edit", filePath=f, oldString="a", newString="b") for f in ("linked", "theirs"))
     )
@@ -156,19 +155,19 @@ async def test_an_edit_keeps_a_hard_link_and_the_owner(rig, session):
     assert (theirs.stat().st_uid, theirs.stat().st_gid) == owner
 
 
-async def test_an_edit_goes_through_a_link_and_keeps_the_mode(rig, session):
-    real = rig.write("real.sh", "a\na\n")
+async def test_an_edit_goes_through_a_link_and_keeps_the_mode(native_home, session):
+    real = native_home.write("real.sh", "a\na\n")
     real.chmod(0o750)
-    (rig.workspace / "link").symlink_to(real)
+    (native_home.workspace / "link").symlink_to(real)
     await session.tool("edit", filePath="link", oldString="a", newString="b", replaceAll=True)
     assert (real.read_text(), real.stat().st_mode & 0o777) == ("b\nb\n", 0o750)
-    assert (rig.workspace / "link").is_symlink()
+    assert (native_home.workspace / "link").is_symlink()
     (diff,) = session.rows[0].diffs
     assert (diff.path, diff.old_text, diff.added, diff.removed) == (str(real), "a\na\n", 2, 2)
 
 
-async def test_the_model_is_warned_of_a_loose_match(rig, session):
-    rig.write("a", "\tgo()\n")
+async def test_the_model_is_warned_of_a_loose_match(native_home, session):
+    native_home.write("a", "\tgo()\n")
     loose, exact = await session.use(
         call("edit", filePath="a", oldString="    go()", newString="\trun()"),
         call("edit", filePath="a", oldString="run", newString="walk"),
@@ -176,15 +175,15 @@ async def test_the_model_is_warned_of_a_loose_match(rig, session):
     assert ("loosely" in loose.text, "loosely" in exact.text) == (True, False)
 
 
-async def test_write_makes_folders_and_keeps_a_byte_order_mark(rig, session):
-    marked = rig.write("marked", b"\xef\xbb\xbfold")
+async def test_write_makes_folders_and_keeps_a_byte_order_mark(native_home, session):
+    marked = native_home.write("marked", b"\xef\xbb\xbfold")
     *_, too_large, on_a_folder = await session.use(
         call("write", filePath="a/b/c", content="new"),
         call("write", filePath="marked", content="new"),
         call("write", filePath="huge", content="x" * (5 * 2**20 + 1)),
         call("write", filePath="a", content="new"),
     )
-    assert (rig.workspace / "a/b/c").read_text() == "new"
+    assert (native_home.workspace / "a/b/c").read_text() == "new"
     assert marked.read_bytes() == b"\xef\xbb\xbfnew"
     assert "5 MiB" in too_large.text
     assert "not a regular file" in on_a_folder.text

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from craze.agents.native.tools import search
-from tests.agents.native.rig import call
+from tests.agents.native.scripted import call
 
 FILES = {
     ".gitignore": "*.log\nbuild/\n",
@@ -30,9 +30,9 @@ def _either_search(request, monkeypatch):
 
 
 @pytest.fixture
-def tree(rig):
+def tree(native_home):
     for name, content in FILES.items():
-        rig.write(name, content)
+        native_home.write(name, content)
 
 
 @pytest.mark.usefixtures("tree")
@@ -48,8 +48,8 @@ async def test_glob(session):
 
 
 @pytest.mark.usefixtures("tree")
-async def test_grep(rig, session):
-    rig.write(".git/config", "needle\n")
+async def test_grep(native_home, session):
+    native_home.write(".git/config", "needle\n")
     python, below, one_file, dashed, broken, missing = await session.use(
         call("grep", pattern="needle(: one)?$", include="*.py"),
         call("grep", pattern="(?i)^needle", path="src"),
@@ -66,20 +66,22 @@ async def test_grep(rig, session):
     assert "does not exist" in missing.text
 
 
-async def test_a_search_stops_at_100_results(rig, session):
-    rig.write("many", "needle\n" * 50_000)
+async def test_a_search_stops_at_100_results(native_home, session):
+    native_home.write("many", "needle\n" * 50_000)
     result = await session.tool("grep", pattern="needle")
     assert result.text.count("needle") == 100
     assert "Only the first 100" in result.text
 
 
-async def test_a_search_does_not_show_the_file_of_keys(rig, session):
-    result = await session.tool("grep", pattern="^version", path=str(rig.native), include="*.toml")
-    assert result.text == f"{rig.native}/models.toml:\n  2: version = 1"
+async def test_a_search_does_not_show_the_file_of_keys(native_home, session):
+    result = await session.tool(
+        "grep", pattern="^version", path=str(native_home.native_dir), include="*.toml"
+    )
+    assert result.text == f"{native_home.native_dir}/models.toml:\n  2: version = 1"
 
 
 async def test_a_search_that_takes_too_long_is_stopped(
-    rig, session, world, monkeypatch, mock_clock
+    native_home, session, world, monkeypatch, mock_clock
 ):
     fifo = world.fifo()
     world.program(

@@ -2,7 +2,7 @@ from craze.agents.interface import AskOpened
 from protocol.control.asks import Answer
 from protocol.control.events import TodosEvent
 from protocol.control.tools import Todo
-from tests.agents.native.rig import call
+from tests.agents.native.scripted import call
 
 COLOURS = {"question": "Colour?", "options": [{"label": "Red"}, {"label": "Blue"}]}
 

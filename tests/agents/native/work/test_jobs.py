@@ -6,14 +6,14 @@ from craze.agents.interface import AgentPrompt, BackgroundWork
 from craze.llm.api.messages import ModelError
 from craze.system.processes import is_running
 from protocol.control.events import ForeignTurnEvent, NoticeEvent, SubagentEvent
-from tests.agents.native.rig import Held, call, fails, reply
+from tests.agents.native.scripted import Held, call, fails, reply
 
 
 class Job:
     """A command that prints, waits until it is let go, and prints again."""
 
-    def __init__(self, rig, name="gate"):
-        self._gate = rig.workspace / name
+    def __init__(self, native_home, name="gate"):
+        self._gate = native_home.workspace / name
         os.mkfifo(self._gate)
         self.command = f"echo $$; read line < {name}; echo finished"
         self.call = call("bash", command=self.command, run_in_background=True)
@@ -35,8 +35,8 @@ async def wake_ends(session):
     return (await session.next(ForeignTurnEvent, lambda e: not e.foreign_turn.running)).foreign_turn
 
 
-async def test_a_job_that_ends_wakes_the_session_with_its_result(rig, session):
-    await session.use((job := Job(rig)).call)
+async def test_a_job_that_ends_wakes_the_session_with_its_result(native_home, session):
+    await session.use((job := Job(native_home)).call)
     session.model.will("Noted.")
     row = await job.finish(session)
     assert (row.subagent_type, row.status, row.background) == ("bash job", "completed", True)
@@ -44,8 +44,8 @@ async def test_a_job_that_ends_wakes_the_session_with_its_result(rig, session):
     assert session.model.said[-1].endswith("finished\n\n[Exit code 0.]")
 
 
-async def test_a_result_joins_a_running_turn_once(rig, session):
-    job = Job(rig)
+async def test_a_result_joins_a_running_turn_once(native_home, session):
+    job = Job(native_home)
     await session.begin("go", job.call, held := Held(reply(call("read", filePath="."))), "done")
     await held.asked.wait()
     await job.finish(session)
@@ -56,8 +56,8 @@ async def test_a_result_joins_a_running_turn_once(rig, session):
     assert session.all(ForeignTurnEvent) == []
 
 
-async def test_a_job_can_be_read_and_stopped(rig, session):
-    await session.use((job := Job(rig)).call)
+async def test_a_job_can_be_read_and_stopped(native_home, session):
+    await session.use((job := Job(native_home)).call)
     job_id = (await changed(session, "spawned")).id
     await job.reached()
     printed = "(no new"
@@ -74,8 +74,8 @@ async def test_a_job_can_be_read_and_stopped(rig, session):
     assert session.all(ForeignTurnEvent) == []
 
 
-async def test_a_command_that_outlives_its_timeout_becomes_a_job(rig, session):
-    job = Job(rig)
+async def test_a_command_that_outlives_its_timeout_becomes_a_job(native_home, session):
+    job = Job(native_home)
     assert "goes on as job" in (await session.tool("bash", command=job.command, timeout=1)).text
     session.model.will("Noted.")
     await job.finish(session)
@@ -96,8 +96,8 @@ async def test_jobs_have_a_number_and_a_life(session):
     assert "ran out of time" in (await changed(session, "finished")).error
 
 
-async def test_only_three_wakes_in_a_row_carry_jobs(rig, session):
-    jobs = [Job(rig, f"gate{number}") for number in range(4)]
+async def test_only_three_wakes_in_a_row_carry_jobs(native_home, session):
+    jobs = [Job(native_home, f"gate{number}") for number in range(4)]
     await session.use(*(job.call for job in jobs))
     for job in jobs[:3]:
         session.model.will("Noted.")
@@ -110,7 +110,7 @@ async def test_only_three_wakes_in_a_row_carry_jobs(rig, session):
     assert "gate3" in session.model.said[-2]
 
 
-async def test_a_wake_waits_to_be_admitted(rig, mock_clock):
+async def test_a_wake_waits_to_be_admitted(native_home, mock_clock):
     mock_clock.rate = 1
     answers, refused = [False, True], trio.Event()
 
@@ -118,8 +118,8 @@ async def test_a_wake_waits_to_be_admitted(rig, mock_clock):
         refused.set()
         return answers.pop(0)
 
-    async with rig.open(admit_wake=admit) as session:
-        await session.use((job := Job(rig)).call)
+    async with native_home.open(admit_wake=admit) as session:
+        await session.use((job := Job(native_home)).call)
         session.model.will("Noted.")
         await job.finish(session)
         await refused.wait()
@@ -128,8 +128,10 @@ async def test_a_wake_waits_to_be_admitted(rig, mock_clock):
     assert answers == []
 
 
-async def test_a_wake_that_is_cancelled_or_fails_keeps_its_result_for_the_next_prompt(rig, session):
-    jobs = Job(rig, "one"), Job(rig, "two")
+async def test_a_wake_that_is_cancelled_or_fails_keeps_its_result_for_the_next_prompt(
+    native_home, session
+):
+    jobs = Job(native_home, "one"), Job(native_home, "two")
     await session.use(*(job.call for job in jobs))
     session.model.will(held := Held(), fails(ModelError("Test: no", "auth")))
     await jobs[0].finish(session)
@@ -145,14 +147,14 @@ async def test_a_wake_that_is_cancelled_or_fails_keeps_its_result_for_the_next_p
     assert ["finished" in text for text in session.model.said[-3:]] == [True, True, False]
 
 
-async def test_closing_stops_jobs_and_a_resume_says_what_was_lost(rig):
-    async with rig.open() as first:
-        await first.use((job := Job(rig)).call)
+async def test_closing_stops_jobs_and_a_resume_says_what_was_lost(native_home):
+    async with native_home.open() as first:
+        await first.use((job := Job(native_home)).call)
         await job.reached()
     await job.writer.aclose()
-    (saved,) = rig.native.glob("tool-output/*")
+    (saved,) = native_home.native_dir.glob("tool-output/*")
     assert not is_running(int(saved.read_text()))
     for _ in range(2):
-        async with rig.open(resume=first.id) as later:
+        async with native_home.open(resume=first.id) as later:
             await later.turn("well?", "ok")
         assert sum(str(saved) in text for text in later.model.said) == 1

@@ -8,7 +8,7 @@ from craze.llm.api.messages import ModelError
 from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
 from protocol.control.events import ForeignTurnEvent, SubagentEvent, TextEvent
-from tests.agents.native.rig import Held, call, fails, reply, results_in
+from tests.agents.native.scripted import Held, call, fails, reply, results_in
 
 
 def delegate(prompt, **more):
@@ -19,7 +19,7 @@ async def changed(session, change):
     return (await session.next(SubagentEvent, lambda e: e.subagent_change == change)).subagent
 
 
-async def test_a_child_works_alone_and_its_last_message_is_the_result(rig, session):
+async def test_a_child_works_alone_and_its_last_message_is_the_result(native_home, session):
     session.model.will(reply("Looking.", call("read", filePath=".")), "Found it.", to="find it")
     (result,) = await session.use(delegate("find it"))
     assert (result.text, session.text) == ("Found it.", "done")
@@ -31,15 +31,17 @@ async def test_a_child_works_alone_and_its_last_message_is_the_result(rig, sessi
     assert (session.rows[0].task.agent_id, session.rows[0].task.status) == (row.id, "completed")
     assert {event.agent for event in session.all(TextEvent)} == {"", row.id}
     assert session.section("usage").turn.input == 400
-    (own,) = set(rig.native.glob("sessions/*/*.jsonl")) - {rig.transcript(session)}
+    (own,) = set(native_home.native_dir.glob("sessions/*/*.jsonl")) - {
+        native_home.transcript(session)
+    }
     assert json.loads(own.read_text().splitlines()[0])["parent_session"] == session.id
 
 
-async def test_the_call_beats_the_persona_which_beats_the_settings(rig):
-    rig.add_to_models('[subagents]\nmodel = "small"')
+async def test_the_call_beats_the_persona_which_beats_the_settings(native_home):
+    native_home.add_to_models('[subagents]\nmodel = "small"')
     persona = "---\nname: Critic\nmodel: big\neffort: high\ntools: Read, Bash(make:*)\n---\nCarp."
-    rig.write(".claude/agents/critic.md", persona)
-    async with rig.open() as session:
+    native_home.write(".claude/agents/critic.md", persona)
+    async with native_home.open() as session:
         for prompt, how in {
             "a": {},
             "b": {"subagent_type": "critic"},
@@ -97,7 +99,7 @@ async def test_with_four_in_the_background_another_fails_at_once(session):
     assert all("4 sub-agents are running" in result.text for result in results)
 
 
-async def test_a_switch_tightens_a_child_and_never_loosens_it(rig, session):
+async def test_a_switch_tightens_a_child_and_never_loosens_it(native_home, session):
     write = call("write", filePath="a", content="x")
     session.model.will(held := Held(reply(write)), "ok", to="work")
     await session.begin("go", delegate("work"), "done")
@@ -107,15 +109,15 @@ async def test_a_switch_tightens_a_child_and_never_loosens_it(rig, session):
     held.released.set()
     await session.ended()
     assert "Plan mode" in results_in(session.model.child_requests["work"][1].messages)[0].text
-    assert not (rig.workspace / "a").exists()
+    assert not (native_home.workspace / "a").exists()
 
 
-async def test_a_child_asks_for_permission_in_its_own_name(rig):
-    async with rig.open(permission_mode="prompt") as session:
+async def test_a_child_asks_for_permission_in_its_own_name(native_home):
+    async with native_home.open(permission_mode="prompt") as session:
         session.model.will(call("bash", command="touch a"), "ok", to="work")
         await session.use(delegate("work"), answers=[Answer("reject-once")])
     assert session.all(AskOpened)[0].agent == session.rows[0].task.agent_id
-    assert not (rig.workspace / "a").exists()
+    assert not (native_home.workspace / "a").exists()
 
 
 async def test_a_cancel_stops_foreground_children_and_spares_the_others(session):
@@ -151,8 +153,8 @@ async def test_a_result_taken_by_the_tool_is_not_delivered_again(session):
     assert not any("news" in text for text in session.model.said)
 
 
-async def test_a_one_shot_run_keeps_children_in_the_foreground(rig):
-    async with rig.open(interactive=False) as session:
+async def test_a_one_shot_run_keeps_children_in_the_foreground(native_home):
+    async with native_home.open(interactive=False) as session:
         session.model.will("news", to="back")
         (result,) = await session.use(delegate("back", run_in_background=True))
     assert result.text == "news"

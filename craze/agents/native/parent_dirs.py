@@ -1,0 +1,18 @@
+"""The directories whose files speak for a workspace: from its repository's root down to it."""
+
+import os
+from pathlib import Path
+
+_LEVELS = 16
+
+
+def repository_root(path: Path) -> Path | None:
+    nearby = (path, *path.parents)[: _LEVELS + 1]
+    return next((folder for folder in nearby if os.path.lexists(folder / ".git")), None)
+
+
+def project_dirs(workspace: Path) -> list[Path]:
+    """Outermost first. Outside a repository it is the workspace alone."""
+    workspace = workspace.resolve()
+    root = repository_root(workspace) or workspace
+    return [each for each in (*reversed(workspace.parents), workspace) if each.is_relative_to(root)]

@@ -1,0 +1,146 @@
+"""`edit`: one piece of a file, replaced by another."""
+
+import re
+from collections import Counter, defaultdict, deque
+from functools import cache
+
+from craze.agents.native.tools.atomic_edit import RESULT_BYTES, check_text, rewrite
+from craze.agents.native.tools.call import RunningCall
+from craze.agents.native.tools.loose_matching import find_spans, fit_replacement
+from craze.agents.native.tools.outcome import ToolError, ToolOutcome
+from craze.agents.native.tools.read import LINE_CUT
+from craze.agents.native.tools.tool import NativeTool
+from craze.system.files import encoding_of
+from protocol.frozen import frozen
+
+_LINE_END = re.compile(r"(\r\n|\r|\n)")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class FileText:
+    def __init__(self, content: bytes, name: str) -> None:
+        """Raises `ToolError` for a binary file."""
+        self._name = name
+        self._mark, self._encoding = encoding_of(content)
+        self._errors = "surrogateescape" if self._encoding == "utf-8" else "strict"
+        binary = ToolError(f"{name} is a binary file, so only a command can change it.")
+        try:
+            self.text = content[len(self._mark) :].decode(self._encoding, self._errors)
+        except UnicodeDecodeError:
+            raise binary from None
+        if "\0" in self.text:
+            raise binary
+        endings = Counter({"\n": 0, **Counter(_LINE_END.findall(self.text))})
+        self._newline = endings.most_common(1)[0][0]
+
+    def encode(self, text: str) -> bytes:
+        unmarked = text.removeprefix("\ufeff") if self._mark else text
+        return self._mark + unmarked.encode(self._encoding, self._errors)
+
+    def check(self, piece: str) -> None:
+        """Refuse text that would write back what `read` could not show as it is."""
+        if not piece.isascii() and _UNDECODED.search(self.text):
+            raise ToolError(
+                f"{self._name} is not UTF-8, and read shows \ufffd for the bytes that it cannot "
+                "decode. Edit around those with ASCII text only, or use a command such as iconv."
+            )
+        if LINE_CUT in piece and LINE_CUT not in self.text:
+            raise ToolError(
+                f"The text has {LINE_CUT!r}, where read left out the rest of a line. "
+                "Edit around it."
+            )
+
+    def with_own_endings(self, piece: str) -> str:
+        return piece if self._newline == "\n" else _LINE_END.sub(self._newline, piece)
+
+    def replacement(self, text: str) -> str:
+        """`text` as the whole file. Each line that was there keeps its own ending."""
+        if "\r" in text or "\r" not in self.text:
+            return self.with_own_endings(text)
+        parts, endings = _LINE_END.split(self.text), defaultdict[str, deque[str]](deque)
+        for line, ending in zip(parts[::2], parts[1::2], strict=False):
+            endings[line].append(ending)
+        *lines, last = text.split("\n")
+        ended = (n + (endings[n].popleft() if endings[n] else self._newline) for n in lines)
+        return "".join(ended) + last
+
+
+@frozen
+class EditArgs:
+    file_path: str
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+
+
+class EditTool(NativeTool[EditArgs]):
+    name, arguments, kind = "edit", EditArgs, "edit"
+    parallel = False
+
+    def title(self, args: EditArgs) -> str:
+        return f"Edit {args.file_path}"
+
+    async def run(self, args: EditArgs, call: RunningCall) -> ToolOutcome:
+        check_text(args.old_string, args.new_string)
+        if args.old_string == args.new_string:
+            raise ToolError("oldString and newString are the same.")
+        diff = await rewrite(call, args.file_path, lambda content: edited(content, args))
+        is_exact = diff.truncated or args.old_string.replace("\r\n", "\n") in diff.old_text
+        caution = "" if is_exact else " oldString matched only loosely, so check the result."
+        return ToolOutcome(f"Edited {diff.path} (+{diff.added} -{diff.removed}).{caution}")
+
+
+def edited(content: bytes | None, args: EditArgs) -> bytes:
+    """Every byte outside the replaced pieces stays: the mark, line endings and bad UTF-8 too."""
+    if not args.old_string:
+        if content:
+            raise ToolError("An empty oldString only creates a file, and this one exists.")
+        return args.new_string.encode()
+    if content is None:
+        raise ToolError(f"{args.file_path} does not exist.")
+    file = FileText(content, args.file_path)
+    file.check(args.new_string)
+    text, old, new = file.text, *map(file.with_own_endings, (args.old_string, args.new_string))
+    spans = find_spans(text, old)
+    if not spans:
+        file.check(old)
+        raise ToolError("oldString is not in the file. Read the file and copy the text exactly.")
+    if len(spans) > 1 and not args.replace_all:
+        raise ToolError(
+            f"oldString matches {len(spans)} places. Add the lines around one, or set replaceAll."
+        )
+    if len(spans) * len(new) > RESULT_BYTES:
+        raise ToolError("The result would be larger than 10 MiB.")
+    fit, pieces, done = cache(fit_replacement), list[str](), 0
+    for start, end in spans:
+        pieces += text[done:start], fit(text[start:end], old, new)
+        done = end
+    return file.encode("".join(pieces) + text[done:])
+
+
+@frozen
+class WriteArgs:
+    file_path: str
+    content: str
+
+
+class WriteTool(NativeTool[WriteArgs]):
+    name, arguments, kind = "write", WriteArgs, "edit"
+    parallel = False
+
+    def title(self, args: WriteArgs) -> str:
+        return f"Write {args.file_path}"
+
+    async def run(self, args: WriteArgs, call: RunningCall) -> ToolOutcome:
+        check_text(args.content)
+        diff = await rewrite(call, args.file_path, lambda old: written(old, args))
+        return ToolOutcome(f"Wrote {diff.path}.")
+
+
+def written(old: bytes | None, args: WriteArgs) -> bytes:
+    """A file that exists keeps its encoding, byte order mark and line endings."""
+    if old is None:
+        return args.content.encode()
+    file = FileText(old, args.file_path)
+    file.check(args.content)
+    return file.encode(file.replacement(args.content))

@@ -1,0 +1,159 @@
+"""A provider's sandbox: what to ask of it, and which of the user's credentials that lets in."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from glob import escape, iglob
+from pathlib import Path
+
+import trio
+
+from craze.agents.interface import AgentFailed, AgentLaunch
+from craze.agents.known_keys import keys_in_login, keys_in_settings, known_keys
+from craze.agents.permission_levels import ApprovalModes, cannot_keep, limit_flag, only_reads
+from craze.agents.provider import Provider
+from craze.agents.providers import find_binary
+from craze.agents.sandbox_needs import NEEDS
+from craze.errors import Failure
+from craze.store.config import Config
+from craze.store.config_tables import McpCommand
+from craze.store.paths import display_path
+from craze.system.environment import home_directory
+from craze.system.files import read_text
+from craze.workspace.repository import find_repository
+from craze.workspace.sandbox.agent_state import login_text, settings_text
+from craze.workspace.sandbox.confinement import Sandbox, open_read_only
+from craze.workspace.sandbox.needs import Needs, expand
+from craze.workspace.sandbox.rules import SandboxRequest, build_policy
+from protocol.control.launch import LaunchSpec
+from protocol.text import MIB
+
+_ANY_LAUNCH = LaunchSpec()
+
+
+def sandbox_request(
+    provider: Provider,
+    workspace: Path,
+    config: Config,
+    spec: LaunchSpec = _ANY_LAUNCH,
+    *,
+    session_id: str = "",
+    agent_bin: str = "",
+    read: tuple[str, ...] = (),
+) -> SandboxRequest:
+    needs = NEEDS.get(provider.id, Needs())
+    own_state = agent.state if (agent := config.agents.get(provider.id)) else ()
+    read += (*needs.read, *spec.plugin_dirs)
+    return SandboxRequest(
+        workspace=workspace,
+        config=config.sandbox,
+        needs=replace(needs, read=read, write=needs.write + own_state),
+        session_id=session_id,
+        programs=_programs(provider, config, agent_bin),
+        hidden=spec.hidden_paths,
+        hosts=spec.allowed_hosts,
+        with_history=not spec.private_history,
+        environ={**os.environ, **provider.env},
+    )
+
+
+def read_only_sandbox(provider: Provider, launch: AgentLaunch, config: Config) -> Sandbox:
+    """A sandbox in which the agent can change nothing but its own state. Raises `Failure`."""
+    if launch.sandbox:
+        return launch.sandbox.read_only()
+    request = sandbox_request(
+        provider,
+        launch.workspace,
+        config,
+        launch.spec,
+        session_id=launch.craze_session_id,
+        agent_bin=launch.agent_bin,
+    )
+    return open_read_only(request)
+
+
+def credentials_let_in(provider: Provider, workspace: Path, config: Config) -> set[str]:
+    """The keys and tokens that its sandbox can read now. It blocks. Raises `Failure`."""
+    request = sandbox_request(provider, workspace, config)
+    patterns = build_policy(request).variables
+    variables = {
+        name: value
+        for name, value in request.environ.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
+    listed = [expand(path, os.environ) for path in (*config.sandbox.read, *config.sandbox.write)]
+    if repository := find_repository(workspace):
+        listed.append(repository.common_dir / "config")
+    states = replace(request.needs, homes=(*request.needs.homes, *request.needs.write))
+    found = {
+        *known_keys(config, variables),
+        *keys_in_settings(settings_text(states, request.environ)),
+        *keys_in_login(login_text(states, request.environ)),
+    }
+    for path in listed:
+        with suppress(OSError):
+            found.update(keys_in_settings(read_text(path, MIB)))
+    return found
+
+
+def _programs(provider: Provider, config: Config, agent_bin: str) -> tuple[str, ...]:
+    """The agent and the MCP servers, with the scripts that their command lines name."""
+    words = [find_binary(provider, agent_bin) or "", *provider.arguments]
+    for server in config.mcp.values():
+        if isinstance(server, McpCommand):
+            words += [server.command, *server.args]
+    return tuple(word for word in words if word.startswith("/") and os.path.isfile(word))  # noqa: PTH113
+
+
+async def confined_launch(
+    provider: Provider, launch: AgentLaunch, config: Config, approvals: ApprovalModes | None
+) -> AgentLaunch | None:
+    """`launch` in a read-only sandbox, or None if the agent's own approvals are to keep the limit.
+
+    `guard` is None for an agent that was never checked. Raises `AgentFailed` if the agent needs
+    the sandbox and none can be set up.
+    """
+    if not only_reads(launch.spec) or (provider.asks and approvals is None):
+        return None
+    return await trio.to_thread.run_sync(_confined, provider, launch, config, approvals)
+
+
+def _confined(
+    provider: Provider, launch: AgentLaunch, config: Config, approvals: ApprovalModes | None
+) -> AgentLaunch | None:
+    rules = next(_allow_rules(provider, launch, approvals), None) if approvals else None
+    if approvals and approvals.asks and (approvals.holds or provider.asks) and not rules:
+        return None
+
+    try:
+        return replace(launch, sandbox=read_only_sandbox(provider, launch, config))
+    except Failure as failure:
+        if approvals is None:
+            why = "which is not known to ask before a change"
+        elif rules:
+            why = f"which does what {display_path(rules)} allows without asking"
+        elif not approvals.asks:
+            why = "which never asks for permission"
+        else:
+            return None
+        flag = limit_flag(launch.spec)
+        raise AgentFailed(f"{cannot_keep(provider, flag, why)}, and {failure}") from None
+
+
+def _allow_rules(
+    provider: Provider, launch: AgentLaunch, approvals: ApprovalModes
+) -> Iterator[Path]:
+    """The agent's settings files that let it do something without asking."""
+    if (where := approvals.allow_rules) is None:
+        return
+    environ = {**(launch.environ or os.environ), **provider.env}
+    own = environ.get(where.variable) or str(home_directory() / where.home)
+    folders = (launch.workspace, *launch.workspace.parents) if where.project else ()
+    for folder in (own, *(str(each / where.project) for each in folders)):
+        for name in iglob(f"{escape(folder)}/{where.files}"):  # noqa: PTH207 - It never raises.
+            with suppress(OSError):  # Then the agent cannot read it either.
+                if re.search(where.pattern, read_text(Path(name), 16 * MIB)):
+                    yield Path(name)
