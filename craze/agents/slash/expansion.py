@@ -52,10 +52,7 @@ def assign_names(
     claims = Counter(
         name.lower() for name in (*BUILTIN_NAMES, *(taken or ()), *(e.name for e in invocable))
     )
-    return [
-        SlashName(e, taken is not None and claims[e.name.lower()] == 1)
-        for e in invocable
-    ]
+    return [SlashName(e, taken is not None and claims[e.name.lower()] == 1) for e in invocable]
 
 
 def plugins_section(slash_names: Sequence[SlashName]) -> PluginsSection:

@@ -198,7 +198,7 @@ async def test_the_first_format_still_opens(native_home):
     summary, *tail = session.model.requests[0].messages
     assert "The goal is to fix the parser." in summary.text
     kinds = {type(block).__name__ for message in tail for block in message.content}
-    assert kinds == {"Text", "Image", "Reasoning", "ToolCall", "ToolResult"}
+    assert kinds == {"TextPart", "Image", "Reasoning", "ModelToolCall", "ToolResult"}
     assert (session.section("mode"), session.section("config").effort.current) == ("ask", "high")
     assert session.all(TodosEvent)[-1].todos[0].content == "Fix the parser"
     assert session.all(NoticeEvent) == []
