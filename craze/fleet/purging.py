@@ -25,9 +25,9 @@ from craze.store.paths import display_path, journal_dir
 from craze.store.runs import Run, read_runs
 from craze.store.session_metadata import forget_identity, read_identity
 from craze.store.turn_results import ResultStore
+from craze.system.units import counted
 from craze.workspace.checkpoints.removal import prune_checkpoints
 from craze.workspace.cleanup import purge_workspace
-from craze.workspace.text import counted
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.removal import WorkAtRisk, refuse_removal
 from protocol.times import parse_time

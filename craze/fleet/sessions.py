@@ -24,6 +24,7 @@ from craze.store.runs import Run, read_runs
 from craze.store.session_metadata import deleted_rows, read_identities
 from craze.system.ids import best_matches, short_id
 from craze.system.terminal_text import row_text
+from craze.system.units import listed
 from craze.workspace.repository import find_repository, real
 from protocol.frozen import frozen
 
@@ -208,7 +209,7 @@ def matching(sessions: Iterable[KnownSession], wanted: str) -> list[KnownSession
 
 def described(sessions: Sequence[KnownSession], most: int = 5) -> str:
     names = [row_text(f"{each.short} ({each.title or each.provider})", 60) for each in sessions]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+    return listed(names, most)
 
 
 def repository_root(workspace: str) -> Path:

@@ -14,6 +14,7 @@ from craze.store.message_rules import MESSAGES_FILE, USER, InboxMessage, Sender,
 from craze.store.paths import craze_dir
 from craze.system.ids import short_id
 from craze.system.terminal_text import strip_controls
+from craze.system.units import counted
 from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
 from protocol.control.session_info import SessionRow
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def wake_prompt(messages: Sequence[InboxMessage], *, sandboxed: bool = False) -> str:
     """Bodies are quoted, so that none can pass for the user's words or for a slash command."""
-    count = "1 new message" if len(messages) == 1 else f"{len(messages)} new messages"
+    count = counted(len(messages), "new message")
     closing = "`craze msg inbox --ack` prints your unread messages whole, and marks them read."
     if sandboxed:
         closing = "craze's commands do not work in your sandbox, so give any answer here."

@@ -77,7 +77,7 @@ def read_ci(session_id: str) -> CiRecord | None:
 
 
 def save_ci(session_id: str, record: CiRecord) -> None:
-    _save(_path("pulls", session_id), record)
+    write_private(_path("pulls", session_id), record)
 
 
 def lock_ci(session_id: str) -> Lock | None:
@@ -108,7 +108,7 @@ def set_rule(child: str, events: tuple[str, ...]) -> None:
         return drop_rule(child)
     now = format_time(time.time())
     rule = read_rule(child) or FollowRule(events=events, created_at=now, updated_at=now)
-    _save(_path("rules", child), replace(rule, events=events, updated_at=now))
+    write_private(_path("rules", child), replace(rule, events=events, updated_at=now))
 
 
 def drop_rule(child: str) -> None:
@@ -123,11 +123,6 @@ def forget_ci(session_id: str) -> None:
     drop_rule(session_id)
     for suffix in (".json", ".lock"):
         _path("pulls", session_id).with_suffix(suffix).unlink(missing_ok=True)
-
-
-def _save(path: Path, record: CiRecord | FollowRule) -> None:
-    make_directories(path.parent)
-    write_private(path, record)
 
 
 def _path(folder: str, session_id: str) -> Path:

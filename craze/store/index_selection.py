@@ -10,6 +10,7 @@ from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.system.ids import best_matches, is_session_id, short_id, shown_id
 from craze.system.terminal_text import row_text
+from craze.system.units import counted
 
 RESUME_ROWS = 10
 _MOST_LISTED = 10
@@ -45,10 +46,9 @@ def row_to_continue(
     offered = rows_to_resume(rows, workspace, provider, known)
     if offered[0].unattended is None:
         return offered[0]
-    sessions = "session" if len(offered) == 1 else "sessions"
     raise NoSavedSession(
         f"{_nothing_in(workspace, provider)} "
-        f"({len(offered)} sub-agent {sessions} here: craze -r lists them)"
+        f"({counted(len(offered), 'sub-agent session')} here: craze -r lists them)"
     )
 
 

@@ -18,7 +18,7 @@ from typing import Protocol
 from craze.store.journal_lines import DiagNote, Header, Note, PromptEndNote, PromptNote
 from craze.store.paths import display_path, journal_dir
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text
+from craze.system.files import os_error_text, sync_file
 from protocol.codec import encode
 from protocol.json_text import dumps
 from protocol.text import KIB, MIB, truncate_bytes
@@ -106,12 +106,8 @@ class Journal:
         if not self._size:
             return
         try:  # Through descriptors of its own, since `close` may run meanwhile.
-            for path in (self.path, self.path.parent):
-                descriptor = os.open(path, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+            sync_file(self.path)
+            sync_file(self.path.parent)
         except OSError as error:
             if error.errno not in (errno.EMFILE, errno.ENFILE):  # The next sync makes up for it.
                 self._sync_error = error

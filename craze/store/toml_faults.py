@@ -4,6 +4,7 @@ import re
 
 _LINE = re.compile(r"\(at line (\d+), column (\d+)\)$")
 _LOOKALIKES = {
+    "\0": "a NUL, so this is not UTF-8 text",
     "```": "a Markdown code fence",
     "[\xa0\u2000-\u200d\u202f\u2060\u3000\ufeff]": "a no-break or invisible space",
     "[“”‘’„]": "a curly quote",

@@ -4,7 +4,6 @@ Only the session's host writes here. `state.json` names the newest result, so re
 two small files however many there are. Each file is replaced by rename.
 """
 
-import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -18,7 +17,7 @@ from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.store.unfinished_turn import with_journaled_work
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text, read_text, replace_file
+from craze.system.files import os_error_text, read_text, replace_file, sync_file
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, encode, from_json, leftovers, member, parse_json
 from protocol.control.events import Row
@@ -232,11 +231,7 @@ def sync_files(paths: set[Path]) -> None:
     """It blocks. A file that has gone meanwhile was replaced or purged."""
     for path in paths:
         with suppress(OSError):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_file(path)
 
 
 def _name(count: int, number: int) -> str:

@@ -1,19 +1,11 @@
 """Replacing a file all at once, and reading one as people save it."""
 
-import codecs
 import errno
 import os
 import stat
 from pathlib import Path
 
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16, whose mark it starts with.
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    b"": "utf-8",
-}
+import webencodings
 
 
 def replace_file(path: Path, data: bytes, *, mode: int = 0o600, durable: bool = True) -> None:
@@ -64,27 +56,26 @@ def read_text(path: Path, limit: int | None = None) -> str:
 
 
 def decode_text(data: bytes, errors: str = "replace") -> str:
-    """UTF-8, or what a byte order mark says, with every kind of line ending as a newline.
-
-    `strict` also refuses NUL, or UTF-16 without its mark would pass for UTF-8.
-    """
-    mark, encoding = encoding_of(data)
-    text = data[len(mark) :].decode(encoding, errors)
-    if errors == "strict" and "\0" in text:
-        raise UnicodeDecodeError(encoding, data, at := data.index(0), at + 1, "NUL")
+    """Decode UTF-8, or what a byte order mark says. Every kind of line ending becomes a newline."""
+    text, _ = webencodings.decode(data, "utf-8", errors)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def encode_like(original: bytes, text: str) -> bytes:
-    """`text` with the encoding, byte order mark and line endings that `original` has."""
-    mark, encoding = encoding_of(original)
-    has_crlf = "\r\n".encode(encoding) in original
-    return mark + (text.replace("\n", "\r\n") if has_crlf else text).encode(encoding)
+    """Encode `text` with the encoding, byte order mark and line endings that `original` has."""
+    old_text, encoding = webencodings.decode(original, "utf-8")
+    mark = webencodings.encode("\ufeff", encoding)
+    data = webencodings.encode(text.replace("\n", "\r\n") if "\r\n" in old_text else text, encoding)
+    return mark + data if original.startswith(mark) else data
 
 
-def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte order mark that `data` starts with, if any, and the encoding of the rest."""
-    return next(each for each in _MARKS.items() if data.startswith(each[0]))
+def sync_file(path: Path) -> None:
+    """Block until a file's content, or a folder's entries, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def file_identity(path: Path) -> tuple[int, int] | None:

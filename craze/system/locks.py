@@ -1,16 +1,26 @@
 """File locks that the kernel releases when their holder dies, however it dies."""
 
 import fcntl
+import math
 import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from craze.system.files import file_identity
+import trio
+
+from craze.errors import Failure
+from craze.system.directories import make_directories
+from craze.system.files import file_identity, os_error_text
 
 _POLL_SECONDS = 0.005
+_ASYNC_POLL_SECONDS = 0.02
 _OPEN = os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class LockFailed(Failure):
+    """The lock's file cannot be used, or another process held the lock for too long."""
 
 
 class Signature(NamedTuple):
@@ -78,6 +88,22 @@ def lock_within(path: Path, seconds: float) -> Lock | None:
     while (lock := try_lock(path)) is None and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
     return lock
+
+
+async def take_lock(path: Path, *, shared: bool = False, within: float = math.inf) -> Lock:
+    """Wait up to `within` seconds for the lock, without blocking the event loop.
+
+    The lock's folder is made if need be. Raises `LockFailed`.
+    """
+    try:
+        make_directories(path.parent)
+        with trio.move_on_after(within):
+            while (lock := try_lock(path, shared=shared)) is None:  # noqa: ASYNC110 - flock cannot be awaited
+                await trio.sleep(_ASYNC_POLL_SECONDS)
+            return lock
+    except OSError as error:
+        raise LockFailed(f"cannot lock {path}: {os_error_text(error)}") from None
+    raise LockFailed(f"another craze has held {path} for over {within:g}s")
 
 
 def is_held(path: Path) -> bool:

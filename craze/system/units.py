@@ -1,5 +1,8 @@
-"""Durations, counts and money in few cells."""
+"""Durations, counts, lists and money as short text, for every client and message."""
 
+from collections.abc import Sequence
+
+from craze.system.terminal_text import row_text
 from protocol.times import Time, parse_time
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"))
@@ -20,6 +23,11 @@ def age(seconds: float) -> str:
     return f"{max(int(seconds // size), 0)}{unit}"
 
 
+def age_since(then: float | None, now: float) -> str:
+    """The `age` of something that happened at `then`, or `-` if that is unknown."""
+    return "-" if then is None else age(now - then)
+
+
 def elapsed(seconds: float) -> str:
     """Up to two units: `14s`, `2m 05s`, `1h 02m`."""
     minutes, rest = divmod(max(int(seconds), 0), 60)
@@ -28,8 +36,11 @@ def elapsed(seconds: float) -> str:
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
 
 
-def duration(milliseconds: int) -> str:
-    return f"{milliseconds / 1000:.1f}s" if milliseconds < 59_950 else elapsed(milliseconds / 1000)
+def duration(seconds: float, *, precise: bool = False) -> str:
+    """How long something took: `0.4s`, `27s`, `4m05s` or `1h02m`. `precise` gives `27.1s`."""
+    if seconds < (59.95 if precise else 0.95):
+        return f"{seconds:.1f}s"
+    return elapsed(round(seconds)).replace(" ", "")
 
 
 def tokens(count: int) -> str:
@@ -46,4 +57,12 @@ def dollars(pico: int) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
+    """A number and its noun: `1 file`, `1,200 files`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5, unlisted: int = 0) -> str:
+    """`a, b and 3 more`. `unlisted` counts the names that the caller has already left out."""
+    first = ", ".join(row_text(name) for name in names[:most])
+    more = max(0, len(names) - most) + unlisted
+    return f"{first} and {more:,} more" if more else first

@@ -9,13 +9,13 @@ from craze.errors import Failure
 from craze.store.claims import claim_session
 from craze.store.paths import display_path
 from craze.system.ids import host_id, short_id
+from craze.system.units import counted
 from craze.workspace.checkpoints.removal import (
     prune_checkpoints,
     remove_checkpoints,
     sessions_with_checkpoints,
 )
 from craze.workspace.sandbox.storage import remove_sandbox_files
-from craze.workspace.text import counted
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import remove_worktree
 from craze.workspace.worktrees.unsaved_work import work_at_risk

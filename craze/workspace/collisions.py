@@ -12,10 +12,10 @@ import trio
 
 from craze.errors import Failure
 from craze.system.ids import is_session_id, short_id
+from craze.system.units import listed
 from craze.workspace.checkpoints.changes import Change, net_changes, path_shown
 from craze.workspace.checkpoints.log import LogHeader, ledger_path, read_ledger
 from craze.workspace.checkpoints.store import Store, blob_id
-from craze.workspace.text import listed
 from protocol.frozen import frozen
 
 Merge: TypeAlias = Literal["clean", "conflict", "shared"]

@@ -1,8 +1,7 @@
 """Counts, lists of paths and the outcome of a rewind, in words."""
 
-from collections.abc import Sequence
-
 from craze.system.terminal_text import row_text
+from craze.system.units import counted, listed
 from protocol.control.workspace import Rewound, TurnSummary, WhyLeft
 
 _PATH_CELLS = 4096
@@ -13,17 +12,6 @@ _WHY_LEFT: dict[WhyLeft, str] = {
     "blocked": "being unwritable, or having something else in the way",
     "others": "being somebody else's work",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(paths: Sequence[str], most: int = 5, unlisted: int = 0) -> str:
-    """`a, b and 3 more`. `unlisted` counts those that were cut from `paths` earlier."""
-    first = ", ".join(row_text(path) for path in paths[:most])
-    more = max(0, len(paths) - most) + unlisted
-    return first + (f" and {more:,} more" if more else "")
 
 
 def rewound_line(rewound: Rewound) -> str:

@@ -81,7 +81,7 @@ async def prompt_in(path, data):
     return await read_prompt((), flags, Deadline(Latest(0)), "craze send")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 async def test_a_prompt_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
     data = "\ncafé\n\n  日本\n\n".replace("\n", newline).encode(encoding)
@@ -96,8 +96,9 @@ async def test_a_prompt_file_reads_alike_however_it_was_saved(tmp_path, encoding
         (b"x" * 2**20, "is over 32 KiB"),
         ("café".encode("cp1252"), "not UTF-8"),
         ("cafe".encode("utf-16-le"), "not UTF-8"),
+        ("cafe".encode("utf-32"), "not UTF-8"),
     ],
-    ids=["empty", "a byte over", "far over", "another encoding", "no byte order mark"],
+    ids=["empty", "a byte over", "far over", "another encoding", "no byte order mark", "UTF-32"],
 )
 async def test_a_refused_prompt_file_is_still_removed(tmp_path, data, message):
     with pytest.raises(UsageError, match=message):

@@ -102,7 +102,7 @@ def test_what_pasting_and_typing_leave_in_toml_is_named(read, name):
 
 def test_a_sandbox_that_is_asked_for_in_unmarked_utf16_fails_closed(read):
     read("config.toml", "[sandbox]\nenabled = true\n".encode("utf-16-le"))
-    assert load_config().sandbox.fault.endswith("is not UTF-8 text (at line 1)")
+    assert load_config().sandbox.fault.endswith("a NUL, so this is not UTF-8 text")
 
 
 def test_instructions_under_a_name_in_another_case_are_pointed_out(tmp_path):

@@ -4,10 +4,10 @@ import pytest
 
 from craze.cli.commands.ps.tables import running_table
 from craze.client.machines.machine import LOCAL
-from craze.client.roster.list_state import age
 from craze.client.roster.rows import HostStatus, roster_row
 from craze.store.registry import HostEntry
 from craze.system.terminal_text import cells
+from craze.system.units import age_since
 from protocol.codec import to_json
 from protocol.times import format_time
 from tests.support.scripted_host import INFO
@@ -72,4 +72,4 @@ def test_the_directory_gives_way_once_the_title_is_down_to_ten_cells(width, endi
 
 
 def test_a_clock_that_was_set_back_shows_no_negative_age():
-    assert age(NOW + 5, NOW) == "0s"
+    assert age_since(NOW + 5, NOW) == "0s"

@@ -9,7 +9,7 @@ from craze.system.files import decode_text, encode_like, os_error_text, read_byt
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 @pytest.mark.parametrize(
     ("mark", "encoding"),
-    [("", "utf-8"), *(("\ufeff", f"utf-{e}") for e in ("8", "16-le", "16-be", "32-le", "32-be"))],
+    [("", "utf-8"), *(("\ufeff", f"utf-{e}") for e in ("8", "16-le", "16-be"))],
 )
 def test_text_reads_clean_and_is_written_back_as_it_came(mark, encoding, newline):
     saved = f"{mark}é{newline}🙂{newline}".encode(encoding)

@@ -150,7 +150,7 @@ def test_a_diff_has_numbers_signs_and_says_what_is_folded():
         (units.dollars, 1, "<$0.01"),
         (units.dollars, 25 * 10**9, "$0.03"),
         (units.elapsed, 125, "2m 05s"),
-        (units.duration, 12_400, "12.4s"),
+        (units.duration, 12.4, "12s"),
         (units.age, 7_300, "2h"),
     ],
 )

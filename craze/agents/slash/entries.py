@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -47,10 +48,10 @@ def read_document(path: Path) -> MarkdownFile | None:
         data = read_bytes(path, MIB)
     except OSError:
         return None
-    try:
-        return parse_document(decode_text(data, "strict"))
-    except UnicodeDecodeError:
-        return replace(parse_document(decode_text(data)), garbled=True)
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := decode_text(data, "strict")):
+            return parse_document(text)
+    return replace(parse_document(decode_text(data)), garbled=True)
 
 
 def children(folder: Path) -> list[Path]:

@@ -30,6 +30,7 @@ from craze.agents.trust.table import LOADERS, ConfigLoader, ConfigSwitch
 from craze.errors import Failure
 from craze.system.environment import home_directory
 from craze.system.files import read_text
+from craze.system.units import listed
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository, real
 from craze.workspace.trust import trust_folder
@@ -193,8 +194,7 @@ def _is_certain(provider: Provider, loader: ConfigLoader) -> bool:
 
 def _names(workspace: Path, findings: Sequence[TrustFinding]) -> str:
     names = list(dict.fromkeys(name for name, _ in describe(workspace, findings)))
-    more = len(names) - _NAMED_FILES
-    return ", ".join(names[:_NAMED_FILES]) + (f" and {more} more" if more > 0 else "")
+    return listed(names, _NAMED_FILES)
 
 
 def _joined(

@@ -15,7 +15,7 @@ from craze.fleet.doctor.run_checks import DoctorResult, Examined, examine, fleet
 from craze.store.paths import display_path
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from craze.workspace.text import counted
+from craze.system.units import counted
 
 _LINE_CELLS = 1000
 _INDENT = " " * 9

@@ -9,7 +9,7 @@ from craze.cli.stderr import say
 from craze.fleet.events.stream import open_events
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from craze.workspace.text import counted
+from craze.system.units import counted
 
 _say = partial(say, prefix="craze events")
 

@@ -19,7 +19,7 @@ from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
 from craze.cli.stderr import say
 from craze.client.follow.text import result_line
-from craze.client.roster.list_state import age, moment
+from craze.client.roster.list_state import moment
 from craze.errors import Failure
 from craze.fleet.details import Details, details_of
 from craze.fleet.results import unsent_prompts
@@ -31,6 +31,7 @@ from craze.store.turn_results import UnsentPrompt
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
+from craze.system.units import age_since
 from protocol.codec import to_json
 
 _Session = Annotated[
@@ -65,7 +66,7 @@ def _unsent(session: KnownSession) -> tuple[UnsentPrompt, ...]:
 
 
 def _facts(details: Details) -> Iterator[tuple[str, str]]:
-    lasting = f" for {age(moment(details.since), time.time())}" if details.since else ""
+    lasting = f" for {age_since(moment(details.since), time.time())}" if details.since else ""
     yield "session", details.id
     yield "title", details.name
     yield "state", details.state + lasting

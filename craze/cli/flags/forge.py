@@ -41,8 +41,10 @@ async def text_of(given: str) -> str:
     if given != "-":
         return given
     try:
-        return decode_text(await read_all(limit=TEXT_BYTES), "strict")
+        if "\0" not in (text := decode_text(await read_all(limit=TEXT_BYTES), "strict")):
+            return text
     except OSError as error:
         raise Failure(f"cannot read stdin: {os_error_text(error)}") from None
     except UnicodeDecodeError:
-        raise UsageError("stdin is not UTF-8 text") from None
+        pass
+    raise UsageError("stdin is not UTF-8 text")

@@ -15,7 +15,7 @@ from craze.system.stdio import STDIN, read_all, read_file
 from protocol.control.limits import QUEUED_TEXT
 from protocol.text import size
 
-_FILE_BYTES = 8 * QUEUED_TEXT  # A prompt that fits is this large in UTF-32 with CRLF.
+_FILE_BYTES = 8 * QUEUED_TEXT  # A prompt that fits is smaller than this, even in UTF-16 with CRLF.
 _TOO_LONG = f"the prompt is over {QUEUED_TEXT >> 10} KiB; put the rest in a file, and name it"
 
 
@@ -68,7 +68,8 @@ def _decoded(data: bytes | None) -> str:
     if data is None:
         raise UsageError(_TOO_LONG)
     with suppress(UnicodeDecodeError):
-        return decode_text(data, "strict")
+        if "\0" not in (text := decode_text(data, "strict")):
+            return text
     raise UsageError("the prompt is not UTF-8 text; save it as UTF-8")
 
 

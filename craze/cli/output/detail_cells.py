@@ -3,7 +3,7 @@
 from craze.fleet.details import Details
 from craze.fleet.spending import Cost
 from craze.store.ci import CiRecord
-from craze.workspace.text import counted
+from craze.system.units import counted
 
 UNKNOWN = "unknown"
 

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from actors import open_tasks
-from craze.client.follow.text import duration
 from craze.system.stdio import STDERR, write_all
 from craze.system.terminal_text import row_text
+from craze.system.units import duration
 
 _TICK_SECONDS = 0.25
 _ERASE = "\r\x1b[K"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from craze.client.follow.results import FollowedSession, Receipt, Result
 from craze.system.terminal_text import row_text, strip_controls
-from craze.workspace.text import counted, listed
+from craze.system.units import counted, duration, listed
 from protocol.control.results import CheckReport, ResultSummary
 from protocol.control.settings import PICO_PER_USD, Spend, Usage
 from protocol.transcript.notes import short_count
@@ -62,16 +62,6 @@ def result_line(summary: ResultSummary) -> str:
     return " · ".join(filter(None, parts))
 
 
-def duration(seconds: float) -> str:
-    """`0.4s`, `27s`, `4m05s` or `1h02m`."""
-    if seconds < 0.95:
-        return f"{seconds:.1f}s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h{minutes % 60:02}m"
-    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
-
-
 def _footer(result: Result, subject: FollowedSession) -> Iterator[str]:
     yield " · ".join(_headline(result))
     if result.error:
@@ -119,7 +109,7 @@ def _headline(result: Result) -> Iterator[str]:
     if result.turn:
         calls = result.tool_calls or 0
         yield duration((result.duration_ms or 0) / 1000)
-        yield f"{calls} tool call{'' if calls == 1 else 's'}"
+        yield counted(calls, "tool call")
     if result.usage:
         yield from filter(None, (_cost(result.usage.turn), _context(result.usage)))
 

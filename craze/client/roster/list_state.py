@@ -9,7 +9,6 @@ from protocol.times import Time, parse_time
 
 ListState: TypeAlias = Literal["needs you", "working", "starting", "failed", "idle", "unreachable"]
 STATE_ORDER: tuple[ListState, ...] = get_args(ListState)
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
 def list_state(row: RosterRow) -> ListState:
@@ -40,14 +39,6 @@ def moment(time: Time) -> float | None:
     except ValueError:
         return None
     return seconds if seconds >= 0 else None  # The wire gives an unknown time as the year 1.
-
-
-def age(then: float | None, now: float) -> str:
-    """The time since `then`, in its largest unit: `17s` or `4h`."""
-    if then is None:
-        return "-"
-    seconds = max(0, int(now - then))
-    return next((f"{seconds // n}{unit}" for unit, n in _UNITS if seconds >= n), f"{seconds}s")
 
 
 def as_entry(row: RosterRow) -> HostEntry:

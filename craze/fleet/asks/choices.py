@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from craze.errors import UsageError
+from craze.system.units import counted
 from protocol.control.asks import (
     Answer,
     Ask,
@@ -100,7 +101,7 @@ def _reply(ask: Question, options: Sequence[str], texts: Sequence[str]) -> Typed
     groups = [options] if options and len(ask.questions) == 1 else [[word] for word in options]
     for flag, given in (("--option", groups), ("--text", texts)):
         if given and len(given) != len(ask.questions):
-            count = f"{len(ask.questions)} question{'s' * (len(ask.questions) > 1)}"
+            count = counted(len(ask.questions), "question")
             raise UsageError(f"{ask.id} has {count}: give one {flag} for each")
     if not options and not any(text.strip() for text in texts):
         raise UsageError("--text is empty")

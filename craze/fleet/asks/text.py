@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Iterator
 from difflib import unified_diff
 
-from craze.client.roster.list_state import age, moment
+from craze.client.roster.list_state import moment
 from craze.fleet.asks.choices import flags_for, options_of
 from craze.fleet.asks.inbox import OpenAsk
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text, strip_controls
+from craze.system.units import age_since
 from protocol.codec import to_json
 from protocol.control.asks import Ask, Permission, Plan, Question, summary_of
 from protocol.control.tools import Diff
@@ -25,7 +26,7 @@ def plain_ask(ask: OpenAsk, now: float, *, whole: bool) -> str:
     """The agent's words are behind a bar, so that none can pass for a line of craze's."""
     record, row = ask.record, ask.session
     where = "" if ask.machine.is_local else f"{ask.machine.name}:"
-    waited = age(moment(record.opened_at), now)
+    waited = age_since(moment(record.opened_at), now)
     head = f"{where}{short_id(row.session_id)}  {record.id}  {record.kind}  {waited}"
     content = strip_controls("\n".join(_content(record.body.ask))).strip("\n")
     shown = content if whole else "\n".join(content[:GLANCE_CHARS].split("\n")[:GLANCE_LINES])

@@ -24,7 +24,7 @@ from craze.store.registry import HostEntry, UnreadableEntry, is_host_alive, live
 from craze.system.environment import host_environment
 from craze.system.ids import is_host_id, short_id
 from craze.system.terminal_text import row_text
-from craze.workspace.text import counted
+from craze.system.units import counted
 from protocol.errors import ExpectedError
 
 ANSWER_SECONDS = 5

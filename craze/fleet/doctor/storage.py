@@ -25,9 +25,9 @@ from craze.store.registry import live_hosts
 from craze.store.runs import journal_paths
 from craze.store.session_metadata import IDENTITIES, deleted_rows
 from craze.system.ids import short_id
+from craze.system.units import counted, listed
 from craze.workspace.checkpoints.removal import sessions_with_checkpoints
 from craze.workspace.cleanup import find_leftovers
-from craze.workspace.text import counted, listed
 from craze.workspace.worktrees.record import sessions_with_worktrees
 
 _PRECIOUS, _DISPOSABLE = (IDENTITIES, MESSAGES), (NOTICES, BULLETINS)

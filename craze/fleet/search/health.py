@@ -5,7 +5,7 @@ import trio
 from craze.errors import Failure
 from craze.fleet.doctor.findings import Checked, Finding
 from craze.fleet.search.index import SEARCH, index_turn
-from craze.workspace.text import counted
+from craze.system.units import counted
 
 _NO_INDEX = Checked("no index yet: the first search builds it")
 

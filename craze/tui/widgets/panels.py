@@ -123,7 +123,7 @@ def _agent_row(view: SessionView, info: Subagent, context: RenderContext) -> Lin
         age = elapsed(context.since(instant(info.started_at, context.now)))
         facts = [age, f"{tokens(info.tokens_used)} tok" if info.tokens_used else ""]
     else:
-        facts = [duration(info.duration_ms), info.model]
+        facts = [duration(info.duration_ms / 1000, precise=True), info.model]
     suffix = (DIM("  " + " · ".join(filter(None, ["bg" * info.background, *facts]))),)
     start = (
         ACCENT("❯ " if is_focused else "  "),

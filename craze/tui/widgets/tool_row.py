@@ -132,7 +132,10 @@ def _agent(tool: Tool, task: Task, row_style: ToolRowStyle) -> list[Line]:
         glyph, facts = ACCENT("●"), ["running"]
     else:
         glyph = GLYPHS.get(status, GLYPHS["completed"])
-        facts = [duration(task.duration_ms) if task.duration_ms else "", task.model]
+        facts = [
+            duration(task.duration_ms / 1000, precise=True) if task.duration_ms else "",
+            task.model,
+        ]
     suffix = " · ".join(filter(None, facts))
     subject = task.description or tool.title
     header = _titled(glyph, "agent", subject, (DIM(suffix),) if suffix else (), row_style)

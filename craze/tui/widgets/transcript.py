@@ -107,7 +107,11 @@ def _receipt(view: SessionView) -> list[Entry]:
     if (agent := view.model.agents.get(view.viewed_agent)) is None:
         return []
     info = agent.info
-    facts = (info.model, duration(info.duration_ms) if info.duration_ms else "", info.id)
+    facts = (
+        info.model,
+        duration(info.duration_ms / 1000, precise=True) if info.duration_ms else "",
+        info.id,
+    )
     texts = {
         "user": info.prompt or info.description,
         "note": " · ".join(filter(None, facts)),

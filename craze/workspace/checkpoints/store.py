@@ -9,10 +9,9 @@ from pathlib import Path
 
 from craze.system.directories import make_directories
 from craze.system.files import replace_file
-from craze.system.locks import Lock
+from craze.system.locks import Lock, take_lock
 from craze.workspace.checkpoints.log import checkpoints_dir
 from craze.workspace.git import Git, GitFailed
-from craze.workspace.locking import take_lock
 
 _FILES = {
     # These outrank every `.gitattributes`, so that bytes are stored as they are.

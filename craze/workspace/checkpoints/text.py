@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from craze.system.terminal_text import row_text
+from craze.system.units import listed
 from craze.workspace.checkpoints.changes import Step, net_changes, path_shown
 from craze.workspace.checkpoints.file_selection import FILE_BYTES
-from craze.workspace.text import listed
 from protocol.text import MIB
 
 NO_REPOSITORY = ".git is gone, and checkpoints hold only the files, not the repository's history"

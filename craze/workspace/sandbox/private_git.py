@@ -23,9 +23,9 @@ import trio
 
 from craze.errors import Failure
 from craze.system.files import os_error_text, read_bytes, replace_file
+from craze.system.locks import take_lock
 from craze.system.terminal_text import row_text
 from craze.workspace.git import NO_FETCH, Git
-from craze.workspace.locking import take_lock
 from craze.workspace.repository import Repository, real
 from craze.workspace.sandbox.policy import Rule
 from craze.workspace.shell import Confine

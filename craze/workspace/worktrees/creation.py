@@ -83,7 +83,7 @@ async def create_worktree(
     except BaseException as error:
         if is_ours:
             # What cannot be removed keeps its record, so `craze doctor` finds it.
-            with trio.move_on_after(_UNDO_SECONDS, shield=True), suppress(OSError):
+            with trio.move_on_after(_UNDO_SECONDS, shield=True), suppress(OSError, Failure):
                 await discard(worktree)
         if isinstance(error, OSError):
             raise Failure(f"cannot make {display_path(path)}: {os_error_text(error)}") from None

@@ -12,10 +12,9 @@ from craze.store.paths import display_path
 from craze.store.registry import live_hosts
 from craze.system.files import os_error_text
 from craze.system.ids import short_id
-from craze.system.locks import Lock
+from craze.system.locks import Lock, take_lock
 from craze.workspace.folders import remove_tree
 from craze.workspace.git import Git
-from craze.workspace.locking import take_lock
 from craze.workspace.repository import real
 from craze.workspace.worktrees.record import Worktree, drop_record, worktrees_dir
 from craze.workspace.worktrees.unsaved_work import ignored_work, work_at_risk

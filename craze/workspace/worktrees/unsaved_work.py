@@ -12,10 +12,10 @@ from craze.store.index import session_rows
 from craze.store.paths import display_path
 from craze.system.files import read_text
 from craze.system.terminal_text import row_text
+from craze.system.units import counted
 from craze.workspace.git import Git, GitFailed
 from craze.workspace.repository import find_repository, real
 from craze.workspace.sandbox.private_git import unsynced_work
-from craze.workspace.text import counted
 from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, admin_dir
 from craze.workspace.worktrees.status import read_status
 from protocol.times import parse_time

@@ -7,9 +7,10 @@ import pytest
 from craze.cli.session_command import json_line
 from craze.client.follow.handles import Handle, parse_handle
 from craze.client.follow.results import bare_result
-from craze.client.follow.text import duration, plain_result
+from craze.client.follow.text import plain_result
 from craze.client.follow.truncate import shorten, within
 from craze.store.paths import cache_dir
+from craze.system.units import duration
 from protocol.control import events as ev
 from protocol.control.asks import Question, QuestionItem, QuestionOption
 from protocol.control.settings import Delta, Spend, Usage

@@ -114,6 +114,9 @@ class InstructionReader:
             cause = os_error_text(error) if isinstance(error, OSError) else "it is not UTF-8 text"
             self.problems.append(f"{path} is not read: {cause}")
             return None
+        if "\0" in text:
+            self.problems.append(f"{path} is not read: it is not UTF-8 text")
+            return None
         if (identity := file_identity(real)) in self._seen:
             return None
         self._seen.add(identity)

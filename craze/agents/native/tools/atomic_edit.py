@@ -10,9 +10,10 @@ import trio
 
 from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.disk import Disk
+from craze.agents.native.tools.file_encoding import text_for_diff
 from craze.agents.native.tools.outcome import ToolError
 from craze.agents.tool_caps import DIFF_SIDE_BYTES, capped_diff
-from craze.system.files import decode_text, read_open_file
+from craze.system.files import read_open_file
 from craze.system.redaction import MARKER
 from protocol.control.tools import Diff
 from protocol.text import MIB, size
@@ -43,7 +44,7 @@ async def rewrite(call: RunningCall, given: str, change: Callable[[bytes | None]
         old = _content(disk, path)
         if len(new := change(old)) > RESULT_BYTES:
             raise ToolError("The result would be larger than 10 MiB.")
-        before, after = (call.env.redactor.text(decode_text(each)) for each in (old or b"", new))
+        before, after = (call.env.redactor.text(text_for_diff(each)) for each in (old or b"", new))
         return old, new, _diff(path, before, after)
 
     async with call.env.lock(path):

@@ -6,11 +6,11 @@ from functools import cache
 
 from craze.agents.native.tools.atomic_edit import RESULT_BYTES, check_text, rewrite
 from craze.agents.native.tools.call import RunningCall
+from craze.agents.native.tools.file_encoding import encoding_of
 from craze.agents.native.tools.loose_matching import find_spans, fit_replacement
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.read import LINE_CUT
 from craze.agents.native.tools.tool import NativeTool
-from craze.system.files import encoding_of
 from protocol.frozen import frozen
 
 _LINE_END = re.compile(r"(\r\n|\r|\n)")

@@ -14,10 +14,11 @@ import trio
 from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
 from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.disk import Disk
+from craze.agents.native.tools.file_encoding import encoding_of
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.output import OUTPUT_BYTES, OUTPUT_LINES
 from craze.agents.native.tools.tool import NativeTool
-from craze.system.files import encoding_of, read_open_file
+from craze.system.files import read_open_file
 from protocol.frozen import frozen
 from protocol.text import KIB, size
 

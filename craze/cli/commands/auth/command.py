@@ -25,6 +25,7 @@ from craze.llm.auth.credentials import (
 from craze.llm.models.files import native_dir
 from craze.llm.models.loading import load_table
 from craze.system.terminal_text import cells, pad_cells
+from craze.system.units import counted
 
 auth = App(name="auth", version_flags=())
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -143,7 +144,7 @@ async def _fetch_claude_models() -> None:
     except Failure as error:
         say(f"Anthropic's model list was not fetched ({error}); a session will try again", "note")
     else:
-        print(f"Fetched {count} Anthropic model{'' if count == 1 else 's'}.")
+        print(f"Fetched {counted(count, 'Anthropic model')}.")
 
 
 def _table_notes() -> list[str]:

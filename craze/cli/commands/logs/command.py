@@ -20,7 +20,7 @@ from craze.fleet.sessions import KnownSession, read_fleet
 from craze.fleet.transcripts import TranscriptFeed
 from craze.store.turn_results import ResultStore
 from craze.system.stdio import write_stdout
-from craze.workspace.text import counted
+from craze.system.units import counted
 from protocol.control.snapshot import Entry
 
 POLL_SECONDS = 0.2

@@ -25,7 +25,7 @@ from craze.store.message_rules import (
 from craze.system.files import decode_text, os_error_text
 from craze.system.stdio import STDIN, read_all, read_file
 
-_FILE_BYTES = 8 * BODY_BYTES  # A text that fits is this large in UTF-32 with CRLF.
+_FILE_BYTES = 8 * BODY_BYTES  # A text that fits is smaller than this, even in UTF-16 with CRLF.
 _FILE = Parameter(
     name=["--file", "-f"],
     help="Read the text from a file, or from stdin for -.",

@@ -91,7 +91,8 @@ async def _read_stdin() -> str:
 def _decoded(data: bytes) -> str:
     """A piped log or diff may hold a stray byte, and is still worth sending."""
     with suppress(UnicodeDecodeError):
-        return decode_text(data, "strict")
+        if "\0" not in (text := decode_text(data, "strict")):
+            return text
     if "\0" in (text := decode_text(data)):
         raise UsageError("the prompt is not UTF-8 text; save it as UTF-8")
     say("stdin has bytes that are not UTF-8; each is sent as U+FFFD", "craze prompt")

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from craze.cli.output.table import fitted
 from craze.client.machines.machine import Machine
-from craze.client.roster.list_state import age, list_order, list_state, moment, since
+from craze.client.roster.list_state import list_order, list_state, moment, since
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
+from craze.system.units import age_since
 from protocol.control.hub import PATH_CHARS, RosterRow, SavedSession
 
 _RUNNING = ("MACHINE", "SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
@@ -27,7 +28,7 @@ def running_table(
             _cell(row.host.provider),
             _cell(row.session.model if row.session else "", _MODEL_CELLS),
             shown_directory(machine, row.host.workspace),
-            age(since(row), now),
+            age_since(since(row), now),
             _cell(row.session.title if row.session else "", _TITLE_CELLS),
         )
         for machine, row in sorted(found, key=lambda each: list_order(each[1]))
@@ -44,7 +45,7 @@ def saved_table(
             _cell(short_id(saved.craze_session_id or saved.provider_session_id)),
             _cell(saved.provider),
             shown_directory(machine, saved.workspace),
-            age(moment(saved.updated_at), now),
+            age_since(moment(saved.updated_at), now),
             _cell(saved.title, _TITLE_CELLS),
         )
         for machine, saved in sorted(found, key=lambda each: -(moment(each[1].updated_at) or 0))

@@ -6,12 +6,13 @@ from pathlib import PurePath
 from craze.cli.output import detail_cells as words
 from craze.cli.output.table import aligned, fitted
 from craze.client.follow.text import brief_result
-from craze.client.roster.list_state import age, moment
+from craze.client.roster.list_state import moment
 from craze.fleet.details import Details
 from craze.fleet.spending import Cost, Tokens
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import cells, cut_cells, row_text
+from craze.system.units import age_since
 from protocol.frozen import frozen
 from protocol.transcript.notes import short_count
 
@@ -88,7 +89,7 @@ class View:
             "DIR": row_text(display_path(details.cwd), _WHOLE),
             "REPO": row_text(PurePath(details.repo_path).name, 32),
             "RESULT": row_text(brief_result(details.result), 32) if details.result else "",
-            "SINCE": age(moment(details.since or ""), self.now),
+            "SINCE": age_since(moment(details.since or ""), self.now),
             "BRANCH": row_text(words.branch_text(details), 40),
             "GIT": words.git_text(details),
             "PR": row_text(words.pull_text(details)),
@@ -99,7 +100,7 @@ class View:
             "COLLISIONS": row_text(words.collisions_text(details)),
             **dict(zip(_COUNTS, counts, strict=True)),
             "COST": words.cost_text(details.cost),
-            "COUNTED": f"{age(moment(tokens.counted_at), self.now)} ago" if tokens else "",
+            "COUNTED": f"{age_since(moment(tokens.counted_at), self.now)} ago" if tokens else "",
         }
 
 
