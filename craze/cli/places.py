@@ -4,14 +4,13 @@ import os
 
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.machine import chosen_machine
-from craze.client.local_locator import LocalLocator
-from craze.client.locator import SessionLocator
+from craze.client.locator import LocalLocator, SessionLocator
 from craze.errors import Failure, UsageError
 
 
 def chosen_place(machine_name: str | None) -> SessionLocator:
     if machine_name is not None and not (machine := chosen_machine(machine_name)).is_local:
-        from craze.client.machines.remote_locator import RemoteLocator
+        from craze.client.machines.remote_sessions import RemoteLocator
 
         return RemoteLocator(machine)
     return LocalLocator(local_directory)

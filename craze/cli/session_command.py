@@ -10,12 +10,15 @@ from craze.cli.output.json_lines import json_line
 from craze.cli.output.live_line import live_line
 from craze.cli.signals import count_signals
 from craze.cli.stderr import say
-from craze.client.follow.activity import activity_of
-from craze.client.follow.context import FollowContext, FollowFailed
-from craze.client.follow.deadline import Deadline, TimedOutOrInterrupted
+from craze.client.follow.context import (
+    Deadline,
+    FollowContext,
+    FollowFailed,
+    TimedOutOrInterrupted,
+    activity_of,
+)
 from craze.client.follow.results import EXIT_CODES, Receipt, Result
-from craze.client.follow.text import plain_receipt, plain_result
-from craze.client.follow.truncate import shorten
+from craze.client.follow.text import plain_receipt, plain_result, truncate_result
 from craze.client.locator import SessionLocator
 from craze.errors import UsageError
 from craze.system.stdio import write_stdout
@@ -63,16 +66,16 @@ async def print_result(
     """Wait for `outcome`, print it, and return its exit code."""
     async with live_line(lambda: activity_of(errand)):
         whole = await outcome()
-    cut = shorten(whole, errand.subject, characters)
+    cut = truncate_result(whole, errand.followed, characters)
     if cut.trouble:
         say(cut.trouble, prefix)
-    text = json_line(cut.result) if json else plain_result(cut.result, errand.subject, cut.mark)
+    text = json_line(cut.result) if json else plain_result(cut.result, errand.followed, cut.mark)
     await print_out(errand, text)
     return EXIT_CODES[whole.status]
 
 
 async def print_receipt(errand: FollowContext, receipt: Receipt, *, json: bool) -> int:
-    await print_out(errand, json_line(receipt) if json else plain_receipt(receipt, errand.subject))
+    await print_out(errand, json_line(receipt) if json else plain_receipt(receipt, errand.followed))
     return 0
 
 
@@ -85,9 +88,9 @@ async def print_start(errand: FollowContext, receipt: Receipt, *, json: bool) ->
 
 async def print_out(errand: FollowContext, text: str) -> None:
     """A reader may take its time, and a further signal ends the wait for it."""
-    signals = errand.patience.signals
+    signals = errand.deadline.signals
     try:
-        async with Deadline(signals, tolerated=signals.value).guard():
+        async with Deadline(signals, tolerated=signals.value).enforce():
             await write_stdout(text)
     except TimedOutOrInterrupted:
         raise InterruptedError(0, "interrupted while writing the result") from None

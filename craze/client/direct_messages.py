@@ -6,8 +6,7 @@ import trio
 
 from craze.client.hub import reopen_session
 from craze.client.hub_finder import local_hub_dialer
-from craze.client.local_locator import LocalLocator
-from craze.client.locator import HostAddress, NotRunning
+from craze.client.locator import HostAddress, LocalLocator, NotRunning
 from craze.client.session import SessionOver, open_session
 from craze.client.transport import Unreachable
 from craze.errors import Failure

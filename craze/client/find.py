@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from craze.errors import Failure, UsageError
+from craze.store.index import rows_mentioning
+from craze.store.index_file import set_aside_notice
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import AmbiguousSession, row_to_load, saved_sessions
 from craze.store.registry import HostEntry, live_hosts
@@ -64,7 +66,6 @@ def find_running(wanted: str) -> HostEntry:
     entries = live_hosts()
     if is_plain_id(entries, wanted):
         return resolve(entries, wanted)
-    from craze.store.index import rows_mentioning
 
     rows: list[IndexRow] = []
     with suppress(Failure):  # A host runs without the index, and can be reached without it.
@@ -74,7 +75,6 @@ def find_running(wanted: str) -> HostEntry:
 
 def no_such_session(wanted: str) -> NoSession:
     """For an id that names neither a running session nor a saved one."""
-    from craze.store.index_file import set_aside_notice
     from craze.store.session_metadata import deletion_advice
 
     said = filter(None, (f"no session {shown_id(wanted)}", set_aside_notice()))

@@ -7,7 +7,7 @@ from protocol.control.snapshot import Entry
 from protocol.text import KIB, head, size, tail
 from protocol.transcript.shell_context import strip
 
-BRIEF_BYTES = 64 * KIB
+CONVERSATION_BYTES = 64 * KIB
 _ENTRY_BYTES = 16 * KIB
 _OPENING = (
     "You are taking over from another session of a coding agent. {files} "
@@ -19,12 +19,12 @@ _SHARED = "You work in the same directory as it did."
 _NO_TASK = "Say in a few lines where the work stands. Change nothing until the user asks."
 
 
-def brief(entries: Iterable[Entry], task: str, *, copied_from: str = "") -> str:
+def fork_prompt(entries: Iterable[Entry], task: str, *, copied_from: str = "") -> str:
     files = _COPIED.format(old=copied_from) if copied_from else _SHARED
     return _briefing(entries, files, task or _NO_TASK)
 
 
-def brief_after_move(entries: Iterable[Entry], old: str) -> str:
+def prompt_after_move(entries: Iterable[Entry], old: str) -> str:
     return _briefing(entries, _MOVED.format(old=old), "The user's next message follows.")
 
 
@@ -56,7 +56,7 @@ def _shortened(text: str) -> str:
 
 def _fitted(parts: Sequence[str]) -> list[str]:
     """The first part, which sets the task, and as many of the last as there is room for."""
-    room, start = BRIEF_BYTES - sum(map(size, parts[:1])), len(parts)
+    room, start = CONVERSATION_BYTES - sum(map(size, parts[:1])), len(parts)
     while start > 1 and (room := room - size(parts[start - 1]) - 2) >= 0:
         start -= 1
     gap = [f"[{start - 1} entries are left out here.]"] if start > 1 else []

@@ -1,4 +1,4 @@
-"""Where a launched session runs. This is the detached way; the command line has the other."""
+"""Where a started session runs. This is the detached way; the command line has the other."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -38,7 +38,7 @@ class HostStarter(Protocol):
 
 
 class DetachedStarter:
-    """Made by `open_detached_hosting`."""
+    """Made by `open_detached_starter`."""
 
     def __init__(self) -> None:
         self._early: SpawnedHost | None = None
@@ -50,21 +50,21 @@ class DetachedStarter:
     async def host(
         self, request: HostRequest, env: Mapping[str, str]
     ) -> AsyncIterator[StartedHost]:
-        host = self._take_early(request) or spawn_host(request, env=env)
+        host = self._pop_early(request) or spawn_host(request, env=env)
         try:
             line = await host.ready()
         except HostFailed as error:
             raise HostFailed(
                 f"{error}; CRAZE_DETACH=0 runs sessions inside craze instead"
             ) from None
-        launched = StartedHost(socket_dialer(line.socket), line.host_id, spawned=True)
+        started = StartedHost(socket_dialer(line.socket), line.host_id, spawned=True)
         try:
-            yield launched
+            yield started
         finally:
-            if not launched.kept:
+            if not started.kept:
                 await host.end()
 
-    def _take_early(self, request: HostRequest) -> SpawnedHost | None:
+    def _pop_early(self, request: HostRequest) -> SpawnedHost | None:
         early = self._early
         if early is None or replace(early.request, host_id=request.host_id) != request:
             return None
@@ -73,11 +73,11 @@ class DetachedStarter:
 
 
 @asynccontextmanager
-async def open_detached_hosting() -> AsyncIterator[DetachedStarter]:
+async def open_detached_starter() -> AsyncIterator[DetachedStarter]:
     """An early host that was never asked for is ended with the block."""
-    hosting = DetachedStarter()
+    starter = DetachedStarter()
     try:
-        yield hosting
+        yield starter
     finally:
-        if hosting._early:
-            await hosting._early.end()
+        if starter._early:
+            await starter._early.end()

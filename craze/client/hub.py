@@ -1,7 +1,7 @@
 """Calls to a hub, on this machine or another."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -13,12 +13,22 @@ from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
 from craze.system.ids import uuid7
 from protocol import jsonrpc
+from protocol.codec import DecodeError
+from protocol.control import limits
 from protocol.control.calls import Call
 from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
-from protocol.control.hello import Endpoint, EndpointCapabilities, Welcome
+from protocol.control.hello import (
+    PROTOCOL,
+    ClientName,
+    Endpoint,
+    EndpointCapabilities,
+    Hello,
+    Welcome,
+)
 from protocol.control.hub import (
     NO_DEFAULT_PROVIDER,
+    Connect,
     Create,
     Created,
     GetCreateOptions,
@@ -29,6 +39,7 @@ from protocol.control.hub import (
 )
 from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
+from protocol.lines import LineSplitter
 
 R = TypeVar("R")
 GREETING_SECONDS = 20
@@ -179,3 +190,68 @@ def _lack(can: EndpointCapabilities, call: Call[Any]) -> str:
         ):
             return "give a session its own environment"
     return ""
+
+
+REDIAL_SECONDS = 20
+_REDIAL_PAUSE = 1
+
+
+class SessionNotThere(Unreachable):
+    """The hub was reached, and has no such session."""
+
+
+def spliced_dialer(hub: Dialer, session_id: str) -> Dialer:
+    """A link that has worked once is worth waiting for, so later dials keep trying for a while."""
+    patience = 0
+
+    @asynccontextmanager
+    async def connect() -> AsyncIterator[trio.abc.Stream]:
+        nonlocal patience
+        give_up = trio.current_time() + patience
+        async with AsyncExitStack() as stack:
+            while True:
+                try:
+                    stream = await stack.enter_async_context(_splice(hub, session_id))
+                    break
+                except Unreachable as error:
+                    if isinstance(error, SessionNotThere) or trio.current_time() >= give_up:
+                        raise
+                await trio.sleep(_REDIAL_PAUSE)
+            patience = REDIAL_SECONDS
+            yield stream
+
+    return connect
+
+
+@asynccontextmanager
+async def _splice(hub: Dialer, session_id: str) -> AsyncIterator[trio.abc.Stream]:
+    hello = Hello((PROTOCOL,), ClientName("cli", "craze", __version__))
+    lines = [
+        jsonrpc.frame(jsonrpc.Request(call.METHOD, call.METHOD, call))
+        for call in (hello, Connect(session_id))
+    ]
+    async with hub() as stream:
+        with trio.move_on_after(GREETING_SECONDS) as patience:
+            try:
+                await stream.send_all(b"".join(lines))
+                await _await_splice(stream)
+            except trio.BrokenResourceError:
+                raise ConnectionLost("the connection broke") from None
+        if patience.cancelled_caught:
+            raise Unreachable(f"no answer in {GREETING_SECONDS} s")
+        yield stream
+
+
+async def _await_splice(stream: trio.abc.Stream) -> None:
+    """A host says nothing before it is greeted, so none of its bytes are read here."""
+    splitter = LineSplitter(limits.OUTBOUND_LINE)
+    async for data in stream:
+        for line in splitter.feed(data):
+            with suppress(DecodeError):  # A login shell may print before the bridge starts.
+                match jsonrpc.parse(line if isinstance(line, bytes) else b""):
+                    case jsonrpc.Response(id=Connect.METHOD):
+                        return
+                    case jsonrpc.ErrorResponse(error=error):
+                        gone = Refusal.from_error(error).code == "unknown_session"
+                        raise (SessionNotThere if gone else Unreachable)(error.message)
+    raise ConnectionLost("the connection closed")

@@ -10,6 +10,7 @@ import trio
 from craze.client.find import host_of
 from craze.client.host_starter import HostStarter, StartedHost
 from craze.client.reopen import join_or_load
+from craze.client.session import open_session
 from craze.client.session_limits import limits_of
 from craze.client.transport import socket_dialer
 from craze.client.trust import TrustQuestion, trust_question
@@ -46,7 +47,7 @@ class ProviderChoice:
 class Launcher:
     """One command line's way to start, load and join sessions."""
 
-    hosting: HostStarter
+    starter: HostStarter
     detached: bool
     """Sessions outlive this process, so there can be a list of them."""
     workspace: str
@@ -85,7 +86,7 @@ class Launcher:
             return
         if not trust_question(workspace, request):
             self._loading_early = self.named
-            self.hosting.start_early(request, self._environment())
+            self.starter.start_early(request, self._environment())
 
     def first(self) -> Opened:
         """The session that the command line named."""
@@ -99,11 +100,11 @@ class Launcher:
     ) -> AsyncIterator[StartedHost]:
         """A new session. A `spec` stands in for the command line's, and saves no default."""
         request = self.new_request(provider, workspace, spec)
-        await self._settle_trust(request.workspace, request)
-        async with self.hosting.host(request, self._environment()) as launched:
+        await self._ask_trust_if_needed(request.workspace, request)
+        async with self.starter.host(request, self._environment()) as started:
             if self.spec.worktree:  # The name is taken now, so later sessions get their own.
                 self.spec = replace(self.spec, worktree="")
-            yield launched
+            yield started
 
     @asynccontextmanager
     async def load(
@@ -113,8 +114,8 @@ class Launcher:
 
         async def load_it() -> StartedHost:
             request = self._load_request(row, spec)
-            await self._settle_trust(row.cwd, request)
-            hosted = self.hosting.host(request, self._environment())
+            await self._ask_trust_if_needed(row.cwd, request)
+            hosted = self.starter.host(request, self._environment())
             return await stack.enter_async_context(hosted)
 
         early, self._loading_early = self._loading_early, None
@@ -138,7 +139,6 @@ class Launcher:
         """Raises `Failure` if the command line asks for a limit that the running session lacks."""
         if (wanted := rights_of(self.spec)) == UNLIMITED:
             return
-        from craze.client.session import open_session
 
         async with open_session(socket_dialer(entry.socket), "cli") as session:
             running = rights_of(limits_of(session.row, row.saved_launch))
@@ -162,7 +162,7 @@ class Launcher:
             remember_provider=spec is None and self.remembers(provider),
         )
 
-    async def _settle_trust(self, workspace: str, request: HostRequest) -> None:
+    async def _ask_trust_if_needed(self, workspace: str, request: HostRequest) -> None:
         async with self._asking:  # One question at a time, and its answer may settle the next.
             if self.ask_trust and (question := trust_question(workspace, request)):
                 await self.ask_trust(question)

@@ -10,7 +10,9 @@ from typing import Literal, TypeAlias, TypeVar
 import trio
 
 from craze.client.find import host_of
+from craze.client.session import open_session
 from craze.client.spawn import SpawnedHost, spawn_host
+from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.store.claims import SessionHeld
 from craze.store.index_rules import IndexRow
@@ -46,7 +48,7 @@ class HolderUnreachable(Failure):
 
 
 @frozen
-class Hosted:
+class EnsuredHost:
     host_id: str
     socket: str
     craze_session_id: str
@@ -60,22 +62,22 @@ async def ensure_host(
     env: Mapping[str, str],
     spec: LaunchSpec | None = None,
     reparent: bool = False,
-) -> Hosted:
+) -> EnsuredHost:
     """Find the session's host, or spawn one that loads it with `spec` over its saved settings.
 
     Raises `HolderUnreachable`, `HostRefused` or `HostFailed`. The agent may still be loading.
     Cancelling this leaves the host up, since another caller may be following it.
     """
 
-    async def load() -> Hosted:
+    async def load() -> EnsuredHost:
         request = HostRequest(host_id=ids.host_id(), load=row.id, spec=spec or LaunchSpec())
         host = spawn_host(request, env=env, reparent=reparent)
         line = await host.ready(keep_if_cancelled=True)
-        return Hosted(line.host_id, line.socket, line.craze_session_id, host)
+        return EnsuredHost(line.host_id, line.socket, line.craze_session_id, host)
 
     found = await join_or_load(row, load)
     if isinstance(found, HostEntry):
-        return Hosted(found.host_id, found.socket, found.craze_session_id, None)
+        return EnsuredHost(found.host_id, found.socket, found.craze_session_id, None)
     return found
 
 
@@ -137,8 +139,6 @@ async def _look_at(held: SessionHeld) -> tuple[_Standing, HostEntry | None]:
 async def _ask(entry: HostEntry) -> _Standing:
     """The entry can lag, so the host itself has the last word."""
     # Imported late, so that a caller who finds no host spawns one sooner.
-    from craze.client.session import open_session
-    from craze.client.transport import socket_dialer
 
     with trio.move_on_after(_PROBE_SECONDS), suppress(ExpectedError):
         async with open_session(socket_dialer(entry.socket), "cli", redial_pauses=()) as session:
@@ -150,8 +150,6 @@ async def _ask(entry: HostEntry) -> _Standing:
 
 async def _stop(entry: HostEntry) -> bool:
     """End a host that could not start, and that a client keeps from leaving by itself."""
-    from craze.client.session import open_session
-    from craze.client.transport import socket_dialer
 
     with trio.move_on_after(_PROBE_SECONDS), suppress(ExpectedError):
         async with open_session(socket_dialer(entry.socket), "cli", redial_pauses=()) as session:

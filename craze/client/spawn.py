@@ -8,11 +8,15 @@ from pathlib import Path
 import trio
 
 from craze.client.detached import HOST_MARK, DetachedProcess, spawn_detached
+from craze.client.session import open_session
+from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.store.callers import own_session_id
 from craze.store.claims import SessionHeld
 from craze.store.host_logs import log_path, see_log
+from craze.store.process_groups import reap_dead_hosts
 from protocol.codec import DecodeError, decode, encode
+from protocol.control.commands import Stop
 from protocol.control.spawn import HostRequest, ReadyLine
 from protocol.errors import ExpectedError
 
@@ -60,8 +64,6 @@ class SpawnedHost:
             if self._socket and await self._agrees_to_stop():
                 await self.process.exits_within(_EXIT_SECONDS)
             if not await self.process.end(_EXIT_SECONDS):
-                from craze.store.process_groups import reap_dead_hosts
-
                 await trio.to_thread.run_sync(reap_dead_hosts)
 
     async def _answer(self, within: float) -> ReadyLine:
@@ -85,9 +87,6 @@ class SpawnedHost:
 
     async def _agrees_to_stop(self) -> bool:
         # Imported late, like all that the spawn itself does not need: the host starts meanwhile.
-        from craze.client.session import open_session
-        from craze.client.transport import socket_dialer
-        from protocol.control.commands import Stop
 
         with trio.move_on_after(_STOP_SECONDS), suppress(ExpectedError):
             async with open_session(socket_dialer(self._socket), "cli", redial_pauses=()) as host:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from craze.agents.interface import AgentLaunch
 from craze.agents.providers import find_provider
+from craze.agents.trust.gate import start_terms
 from craze.agents.trust.review import describe, unanswered
 from craze.errors import Failure
 from craze.store.config import load_config
@@ -36,8 +38,6 @@ def trust_question(workspace: str, request: HostRequest) -> TrustQuestion | None
 
 async def start_note(workspace: str, provider_id: str) -> str:
     """The note that a session just started there has given, for a client that does not attach."""
-    from craze.agents.interface import AgentLaunch
-    from craze.agents.trust.gate import start_terms
 
     with suppress(Failure):
         if provider := find_provider(provider_id, load_config()):

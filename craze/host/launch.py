@@ -10,7 +10,7 @@ import trio
 from actors import StopRequest, open_tasks
 from craze import __version__
 from craze.agents.providers import find_provider
-from craze.client.expiry import purge_expired_if_due
+from craze.client.auto_purge import purge_expired_if_due
 from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
 from craze.host.actor import Host, HostConfig, open_host

@@ -8,7 +8,7 @@ from contextlib import suppress
 import trio
 
 from actors import Latest, Started, open_tasks
-from craze.client.notifying import NoBackend, send_notification
+from craze.client.notifications import NoBackend, send_notification
 from craze.errors import Failure
 from craze.host.context import HostContext
 from craze.session.messages import ReadRow

@@ -13,7 +13,7 @@ from craze.agents.known_keys import known_keys
 from craze.agents.permission_levels import known_obstacle, needs_restart
 from craze.agents.provider import Provider
 from craze.agents.providers import find_provider
-from craze.client.fork_prompt import brief_after_move
+from craze.client.fork_prompt import prompt_after_move
 from craze.errors import Failure
 from craze.host.family import as_child, check_load
 from craze.host.index_row import RequestRefused, restored_spec
@@ -80,7 +80,7 @@ def handover_for(
     model = SessionModel()
     for seq, event in enumerate(earlier.history()[0].events(redactor.within), 1):
         model.fold(seq, event)
-    return Handover(row.session_id, brief_after_move(model.main.entries[:], row.moved_from))
+    return Handover(row.session_id, prompt_after_move(model.main.entries[:], row.moved_from))
 
 
 HOST_CAPABILITIES = Capabilities(

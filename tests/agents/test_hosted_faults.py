@@ -3,13 +3,13 @@
 import pytest
 
 from craze.store.index import read_index
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 from tests.support.waiting import wait_until
 
 
 @pytest.fixture
 def desk(world):
-    return Desk(world)
+    return Delegator(world)
 
 
 def entries(desk):

@@ -7,7 +7,7 @@ import tomlkit
 
 from craze.agents.usage import UsageMeter
 from protocol.control.settings import PICO_PER_USD, Spend
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 
 EARLIER = Spend(output=4, cost_pico_usd=4 * PICO_PER_USD)
 NAMES_THE_PROMPT_AS_ITS_TOTAL = """
@@ -47,7 +47,7 @@ def test_what_is_named_turn_by_turn_owes_nothing_to_an_earlier_run():
 
 
 def test_the_first_turn_after_a_load_is_not_charged_with_the_earlier_ones(world):
-    desk, command = Desk(world), [sys.executable, "-Sc", NAMES_THE_PROMPT_AS_ITS_TOTAL]
+    desk, command = Delegator(world), [sys.executable, "-Sc", NAMES_THE_PROMPT_AS_ITS_TOTAL]
     agents = {"claude-cli": {"command": command}}
     world.config(tomlkit.dumps({"provider": "claude-cli", "agents": agents}))
     desk.new("4")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.agents_real.test_matrix import EVERY
-from tests.delegation.desk import Desk, read
+from tests.delegation.delegator import Delegator, read
 from tests.lab.agents import KEY
 from tests.support.repository import contents, repository, write
 from tests.support.waiting import wait_until
@@ -16,7 +16,7 @@ from tests.support.waiting import wait_until
 def test_a_commands_changes_are_the_agents_and_the_users_are_not(world, lab, name):
     script = "echo new > made; rm gone; echo more >> edited"
     repository(world.workspace, {"script": script, "gone": "x\n", "edited": "x\n"})
-    before, desk = contents(world.workspace), Desk(world)
+    before, desk = contents(world.workspace), Delegator(world)
     world.env["XAI_API_KEY"] = KEY
     lab.configure(name)
     assert desk.new("RUN: sh script")["files"] == ["edited", "gone", "made"]

@@ -6,14 +6,14 @@ import shlex
 import pytest
 
 from craze.system.redaction import MARKER
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 
 KEY = "ghp_0123456789abcdefghijklmnop"
 
 
 @pytest.mark.parametrize("name", ["opencode", "claude"])
 def test_its_child_asks_too_and_its_key_is_not_kept(world, lab, name):
-    desk = Desk(world)
+    desk = Delegator(world)
     lab.configure(name)
     (world.workspace / "key").write_text(KEY)
     outside = [f"{each}={world.env[each]}" for each in ("HOME", "PATH", "CRAZE_RUNTIME_DIR")]

@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 
 
 @pytest.mark.parametrize("name", ["opencode", "claude"])
 def test_a_follow_up_after_a_stop_has_the_first_tasks_context(world, lab, name):
-    desk = Desk(world)
+    desk = Delegator(world)
     lab.configure(name)
     first = desk.new("RUN: echo made-$((6 * 7))")
     assert "made-42" in first["message"]

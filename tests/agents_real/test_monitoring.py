@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize("name", ["opencode", "claude"])
 def test_an_ask_is_answered_from_the_inbox_and_a_message_wakes_the_agent(world, lab, name):
-    desk = Desk(world)
+    desk = Delegator(world)
     lab.configure(name)
     short = desk.json("new", "--no-force", "RUN: touch made.txt")["session"]["sessionId"][-8:]
     assert desk.json("wait", short, exits=4)["status"] == "needs_input"

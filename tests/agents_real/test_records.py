@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 from tests.support.repository import repository
 
 
@@ -18,7 +18,7 @@ def test_a_reloaded_session_is_read_and_counted_once(world, lab, name):
     def kinds_with(text):
         return sorted(hit["kind"] for hit in json.loads(craze("search", "--json", text))["results"])
 
-    desk = Desk(world)
+    desk = Delegator(world)
     lab.configure(name)
     desk.new("RUN: echo made-$((6 * 7))")
     first = json.loads(craze("info", "--json", desk.short))

@@ -13,7 +13,7 @@ from protocol.text import MIB
 from tests.bench.figures import Figure
 from tests.bench.measuring import seconds, timing, watching_pss
 from tests.bench.worlds import temporary_world
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 from tests.fleet.journals import WrittenRun
 from tests.support.repository import repository, write
 from tests.workspace.git_runs import GitRuns
@@ -46,7 +46,7 @@ def measure(_world):
 def collisions(world, count):
     """The first `info` merges its session with each other one, and the next with none."""
     repository(world.workspace, dict.fromkeys("abc", "one\n"))
-    desk = Desk(world)
+    desk = Delegator(world)
     for number in range(count):
         desk.new("--worktree", f"w{number}", f"sh echo {number} | tee a b c")
     runs, info = GitRuns(world), timing(world, "craze", "info", desk.short, expect="would conflict")
@@ -71,7 +71,7 @@ def purge(world, count):
 
 def diff(world, megabytes):
     repository(world.workspace, {"a": "one\n"})
-    desk = Desk(world)
+    desk = Delegator(world)
     desk.new(f'sh for n in $(seq {megabytes}); do yes "line $n {"x" * 90}" | head -10000 >$n; done')
     with _growth_of(desk.host) as grown:
         took = seconds(lambda: _require(desk.call(ShowDiff()).truncated))
@@ -80,7 +80,7 @@ def diff(world, megabytes):
 
 def changed_files(world, count):
     repository(world.workspace, {"a": "one\n"})
-    desk, results = Desk(world), []
+    desk, results = Delegator(world), []
     desk.new("hi")
     send = partial(world.run, "craze", "send", desk.short, "--wait", "--json")
     took = seconds(lambda: results.append(send(f"sh seq {count} | xargs touch")))

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 
 
 @pytest.fixture
-def desk(world):
-    return Desk(world)
+def user(world):
+    return Delegator(world)

@@ -14,7 +14,7 @@ from craze.store.registry import live_hosts
 from craze.system.processes import is_running
 from protocol.control.commands import Cancel, Prompt, SetTitle, Stop
 from protocol.control.notifications import EventArrived
-from tests.delegation.desk import read
+from tests.delegation.delegator import read
 from tests.support.patched_python import patch_python
 from tests.support.waiting import wait_until
 
@@ -24,74 +24,78 @@ from tests.support.waiting import wait_until
     [(signal.SIGTERM, "the session ended"), (signal.SIGKILL, "its host died")],
     ids=["TERM", "KILL"],
 )
-def test_a_signalled_host_leaves_no_grandchild_and_its_waiter_is_told(desk, world, number, said):
-    waiter = desk.start_new("run stubborn-child")
-    grandchild = int(wait_until(lambda: child_pid(desk), "the grandchild's pid"))
-    desk.host.send_signal(number)
+def test_a_signalled_host_leaves_no_grandchild_and_its_waiter_is_told(
+    user, world, number, said
+):
+    waiter = user.start_new("run stubborn-child")
+    grandchild = int(wait_until(lambda: child_pid(user), "the grandchild's pid"))
+    user.host.send_signal(number)
     error = read(waiter.finish(), 1)["error"]
-    reload = f"(craze send {desk.short} <prompt> reloads it) (handle {error['handle']})"
+    reload = f"(craze send {user.short} <prompt> reloads it) (handle {error['handle']})"
     assert error["message"].endswith(f"{said} {reload}")
     world.wait_for_no_processes()
     assert not is_running(grandchild)
 
 
-def child_pid(desk):
-    last = desk.snapshot.main.entries[-1]
+def child_pid(user):
+    last = user.snapshot.main.entries[-1]
     return last.kind == "assistant" and last.text.removeprefix("child ")
 
 
-def test_a_runtime_directory_too_long_for_a_socket_is_named(desk, world):
+def test_a_runtime_directory_too_long_for_a_socket_is_named(user, world):
     long = str(world.runtime_dir / "x").ljust(150, "x")
-    error = desk.json("new", "--wait", "task", env={"CRAZE_RUNTIME_DIR": long}, exits=1)["error"]
+    error = user.json("new", "--wait", "task", env={"CRAZE_RUNTIME_DIR": long}, exits=1)[
+        "error"
+    ]
     assert "CRAZE_RUNTIME_DIR" in error["message"]
     assert "100" in error["message"]
     world.wait_for_no_processes()
 
 
-def test_a_runtime_directory_deleted_mid_turn_loses_nothing(desk, world):
+def test_a_runtime_directory_deleted_mid_turn_loses_nothing(user, world):
     fifo = world.fifo()
-    first = desk.start_new(f"hold {fifo}")
+    first = user.start_new(f"hold {fifo}")
     shutil.rmtree(world.runtime_dir)
-    queued = desk.json("send", desk.short, "second")
+    queued = user.json("send", user.short, "second")
     assert (queued["status"], queued["position"]) == ("queued", 1)
     world.release(fifo)
     assert read(first.finish(), 0)["message"] == f"echo: hold {fifo}"
-    desk.wait_for_text("echo: second")
+    user.wait_for_text("echo: second")
 
 
-def test_a_host_outlives_the_files_that_it_was_started_from(desk, world):
+def test_a_host_outlives_the_files_that_it_was_started_from(user, world):
     install, source = world.root / "patches", Path(craze.__file__).parent.parent
     python = patch_python(world)
     for package in ("actors", "craze", "protocol"):
         shutil.copytree(source / package, install / package)
-    desk.new("first")
-    host, log = desk.host, next(world.home.rglob(f"{desk.entry.host_id}.log"))
+    user.new("first")
+    host, log = user.host, next(world.home.rglob(f"{user.entry.host_id}.log"))
     assert host.cmdline()[0] == str(python)
     shutil.rmtree(install)
 
-    desk.call(SetTitle("漢字"))
+    user.call(SetTitle("漢字"))
     for script in ("diff", "ask", "todos", "task", "permission", "hang-ack"):
-        desk.call(Prompt("queue", f"run {script}"))
-    desk.wait_for_text("ack: ")
-    desk.call(Cancel())
-    desk.call(Prompt("queue", "run crash"))
-    wait_until(lambda: desk.snapshot.main.entries[-1].kind == "error", "the agent's crash")
-    assert desk.send("last")["message"] == "echo: last"
-    assert desk.host == host
-    desk.call(Stop())
+        user.call(Prompt("queue", f"run {script}"))
+    user.wait_for_text("ack: ")
+    user.call(Cancel())
+    user.call(Prompt("queue", "run crash"))
+    wait_until(lambda: user.snapshot.main.entries[-1].kind == "error", "the agent's crash")
+    assert user.send("last")["message"] == "echo: last"
+    assert user.host == host
+    user.call(Stop())
     world.wait_for_no_processes()
     assert "Traceback" not in log.read_text()
 
 
-def test_a_reload_after_the_idle_exit_restores_mode_model_and_permissions(desk, world):
-    desk.configure("settings", 'host_idle_exit_unattended = "1ms"')
-    first = desk.new("--plan", "--no-force", "--model", "fake-small", "task")["message"]
+def test_a_reload_after_the_idle_exit_restores_mode_model_and_permissions(user, world):
+    user.configure("settings", 'host_idle_exit_unattended = "1ms"')
+    first = user.new("--plan", "--no-force", "--model", "fake-small", "task")["message"]
     assert "mode=plan model=fake-small" in first
     world.wait_for_no_processes()
-    desk.configure("settings")
-    assert desk.send("task")["message"] == first
-    assert desk.snapshot.settings.mode == "plan"
-    assert desk.visit(permission_mode) == "prompt"
+    user.configure("settings")
+    assert user.send("task")["message"] == first
+    assert user.snapshot.settings.mode == "plan"
+    assert user.visit(permission_mode) == "prompt"
 
 
 async def permission_mode(session):
@@ -99,23 +103,23 @@ async def permission_mode(session):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
-def test_a_full_disk_is_reported_and_the_session_goes_on(desk, world):
-    desk.new("first")
-    room = desk.journal.stat().st_size + 10
-    desk.host.rlimit(psutil.RLIMIT_FSIZE, (room, room))
+def test_a_full_disk_is_reported_and_the_session_goes_on(user, world):
+    user.new("first")
+    room = user.journal.stat().st_size + 10
+    user.host.rlimit(psutil.RLIMIT_FSIZE, (room, room))
     fifo = world.fifo()
-    command = desk.start("send", desk.short, "--wait", f"hold {fifo}")
-    note = desk.wait_for_text("file too large")
+    command = user.start("send", user.short, "--wait", f"hold {fifo}")
+    note = user.wait_for_text("file too large")
     world.release(fifo)
     result = read(command.finish(), 0)
     assert (result["message"], result["notes"]) == (f"echo: hold {fifo}", [note])
-    assert desk.send("later")["notes"] == [note]
+    assert user.send("later")["notes"] == [note]
 
 
-def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(desk):
-    owner = desk.start_new("tick 100000 1")
-    desk.call(Prompt("queue", "never run"))
-    host, path, seen = desk.host, desk.journal, []
+def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(user):
+    owner = user.start_new("tick 100000 1")
+    user.call(Prompt("queue", "never run"))
+    host, path, seen = user.host, user.journal, []
 
     async def watch_until_killed(session):
         def observe(update):
@@ -127,7 +131,7 @@ def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(de
         await session.attach(observe)
         await session.over()
 
-    desk.visit(watch_until_killed)
+    user.visit(watch_until_killed)
     handle = read(owner.finish(), 1)["error"]["handle"]
     lines = [json.loads(line) for line in path.read_text().split("\n")[:-1]]
     assert set(seen) <= {
@@ -137,9 +141,9 @@ def test_after_a_kill_the_journal_holds_all_that_was_seen_and_send_carries_on(de
     with path.open("a") as journal:
         journal.write('{"type":"event","seq":99999,"eve')
     torn = path.read_bytes()
-    assert desk.send("next")["message"] == "echo: next"
-    assert "never sent" in desk.wait_for_text("never run")
-    assert (desk.prompts, path.read_bytes()) == (["tick 100000 1", "next"], torn)
-    cut_off = desk.json("wait", desk.short, "--from", handle, exits=3)
+    assert user.send("next")["message"] == "echo: next"
+    assert "never sent" in user.wait_for_text("never run")
+    assert (user.prompts, path.read_bytes()) == (["tick 100000 1", "next"], torn)
+    cut_off = user.json("wait", user.short, "--from", handle, exits=3)
     assert cut_off["error"] == "the session's host died before the turn ended"
     assert len(live_hosts()) == 1

@@ -8,32 +8,31 @@ import trio
 
 from actors import Latest
 from craze.cli.places import local_directory
-from craze.client.follow.context import FollowContext
-from craze.client.follow.deadline import Deadline
-from craze.client.follow.sending import MayHaveArrived, send_and_follow
-from craze.client.local_locator import LocalLocator
+from craze.client.follow.context import Deadline, FollowContext
+from craze.client.follow.send import MayHaveArrived, send_and_follow
+from craze.client.locator import LocalLocator
 from craze.client.transport import Unreachable
 from protocol.control.commands import Stop
-from tests.delegation.desk import read
+from tests.delegation.delegator import read
 
 
-def send_ten(desk, round_):
+def send_ten(user, round_):
     prompts = [f"{round_} {number}" for number in range(10)]
-    commands = [desk.start("send", desk.short, "--wait", prompt) for prompt in prompts]
+    commands = [user.start("send", user.short, "--wait", prompt) for prompt in prompts]
     results = [read(command.finish(), 0) for command in commands]
     assert [result["message"] for result in results] == [f"echo: {each}" for each in prompts]
-    assert sorted(each for each in desk.prompts if each.startswith(round_)) == prompts
+    assert sorted(each for each in user.prompts if each.startswith(round_)) == prompts
     assert len({result["turn"] for result in results}) == 10
-    assert len(desk.world.processes("craze serve")) == 1
-    assert len(desk.world.processes("craze-fake-agent")) == 1
+    assert len(user.world.processes("craze serve")) == 1
+    assert len(user.world.processes("craze-fake-agent")) == 1
 
 
-def test_ten_sends_to_a_saved_session_share_one_host_also_after_a_kill(desk):
-    desk.new("first")
-    desk.call(Stop())  # The sends may meet this host on its way out.
-    send_ten(desk, "saved")
-    desk.kill_host()
-    send_ten(desk, "killed")
+def test_ten_sends_to_a_saved_session_share_one_host_also_after_a_kill(user):
+    user.new("first")
+    user.call(Stop())  # The sends may meet this host on its way out.
+    send_ten(user, "saved")
+    user.kill_host()
+    send_ten(user, "killed")
 
 
 class CutAtPrompt(trio.abc.Stream):
@@ -79,20 +78,22 @@ class FlakyPlace(LocalLocator):
         return replace(located, dialer=dial)
 
 
-def send_through(place, desk, text):
-    return trio.run(send_and_follow, FollowContext(place, Deadline(Latest(0))), desk.short, text)
+def send_through(locator, user, text):
+    return trio.run(
+        send_and_follow, FollowContext(locator, Deadline(Latest(0))), user.short, text
+    )
 
 
-def test_a_connection_cut_at_the_prompt_never_runs_it_twice(desk):
-    desk.new("first")
+def test_a_connection_cut_at_the_prompt_never_runs_it_twice(user):
+    user.new("first")
     for text, delivers in (("unsent", False), ("unanswered", True)):
-        result = send_through(FlakyPlace(delivers=delivers, comes_back=True), desk, text)
+        result = send_through(FlakyPlace(delivers=delivers, comes_back=True), user, text)
         assert (result.status, result.message) == ("completed", f"echo: {text}")
-    with pytest.raises(MayHaveArrived, match=f"craze wait {desk.short} follows the session"):
-        send_through(FlakyPlace(delivers=True, comes_back=False), desk, "lost")
-    desk.wait_for_text("echo: lost")
-    assert desk.prompts == ["first", "unsent", "unanswered", "lost"]
+    with pytest.raises(MayHaveArrived, match=f"craze wait {user.short} follows the session"):
+        send_through(FlakyPlace(delivers=True, comes_back=False), user, "lost")
+    user.wait_for_text("echo: lost")
+    assert user.prompts == ["first", "unsent", "unanswered", "lost"]
 
 
-def test_a_flood_reaches_a_client_whole_and_in_order(desk):
-    assert desk.new("flood 100000")["message"] == "".join(f"{n}\n" for n in range(100_000))
+def test_a_flood_reaches_a_client_whole_and_in_order(user):
+    assert user.new("flood 100000")["message"] == "".join(f"{n}\n" for n in range(100_000))

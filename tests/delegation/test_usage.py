@@ -9,7 +9,7 @@ from actors import Latest
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import PromptFlags
 from craze.cli.parser import parse
-from craze.client.follow.deadline import Deadline
+from craze.client.follow.context import Deadline
 from craze.errors import Failure, UsageError
 from craze.store.registry import live_hosts
 

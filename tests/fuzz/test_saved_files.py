@@ -10,7 +10,7 @@ from actors import Latest
 from craze.agents.native.context.instructions import InstructionReader
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import PromptFlags
-from craze.client.follow.deadline import Deadline
+from craze.client.follow.context import Deadline
 from craze.errors import Failure, UsageError
 from craze.llm.models.files import read_models, read_providers
 from craze.store.config import ClaudeCompat, load_config

@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from craze.hub.actor import MAX_CONNECTIONS
-from tests.hub.rig import HubClient, fresh_info, open_rig
+from tests.hub.scripted_hub import HubClient, fresh_info, open_scripted_hub
 
 
 def line(number, method, **params):
@@ -38,8 +38,8 @@ def hello(number):
     ids=lambda value: str(value)[-40:],
 )
 async def test_a_refusal_leaves_the_connection_open_but_not_fresh(autojump_clock, sent, reason):
-    async with open_rig() as rig:
-        client = await rig.connect()
+    async with open_scripted_hub() as hub:
+        client = await hub.connect()
         await client.write(sent)
         assert (await client.read())["error"]["data"]["reason"] == reason
         await client.stream.send_all(line(3, "session.connect", sessionId="x"))
@@ -47,9 +47,9 @@ async def test_a_refusal_leaves_the_connection_open_but_not_fresh(autojump_clock
 
 
 async def test_pipelined_requests_are_answered_in_order_after_a_half_close(autojump_clock):
-    async with open_rig() as rig:
-        await rig.hosts.add()
-        client = HubClient(await rig.stream())
+    async with open_scripted_hub() as hub:
+        await hub.hosts.add()
+        client = HubClient(await hub.stream())
         early, late = line(1, "sessions.list"), line(3, "sessions.list") + line(4, "no.such")
         await client.stream.send_all(early + hello(2) + b"\r\n" + late.strip())
         await client.stream.send_eof()
@@ -58,26 +58,26 @@ async def test_pipelined_requests_are_answered_in_order_after_a_half_close(autoj
 
 
 async def test_a_connection_that_says_no_hello_is_closed_after_5_s(autojump_clock):
-    async with open_rig() as rig:
-        assert await HubClient(await rig.stream()).read() is None
+    async with open_scripted_hub() as hub:
+        assert await HubClient(await hub.stream()).read() is None
         assert trio.current_time() == pytest.approx(5)
 
 
 async def test_connections_past_the_limit_are_closed_unanswered(autojump_clock):
-    async with open_rig() as rig:
-        held = [await rig.stream() for _ in range(MAX_CONNECTIONS)]
-        assert await (await rig.stream()).receive_some() == b""
+    async with open_scripted_hub() as hub:
+        held = [await hub.stream() for _ in range(MAX_CONNECTIONS)]
+        assert await (await hub.stream()).receive_some() == b""
         assert trio.current_time() == 0
         await held[0].aclose()
         await trio.sleep(0.1)
-        assert (await rig.connect()).welcome["endpoint"]["kind"] == "hub"
+        assert (await hub.connect()).welcome["endpoint"]["kind"] == "hub"
 
 
 @pytest.mark.parametrize("cut", [0, 1, 20, None])
 async def test_a_splice_passes_on_what_was_read_ahead(autojump_clock, cut):
-    async with open_rig() as rig:
-        info = (await rig.hosts.add()).plan.session.info
-        client = HubClient(await rig.stream())
+    async with open_scripted_hub() as hub:
+        info = (await hub.hosts.add()).plan.session.info
+        client = HubClient(await hub.stream())
         connect = line(2, "session.connect", sessionId=info.host_id)
         await client.stream.send_all(hello(1) + connect + hello(3)[:cut])
         assert await client.answer("2") == {}
@@ -91,12 +91,12 @@ async def test_a_splice_passes_on_what_was_read_ahead(autojump_clock, cut):
 
 async def test_which_host_a_connect_reaches(autojump_clock):
     async def connect(wanted):
-        return await (await rig.connect()).call("session.connect", sessionId=wanted)
+        return await (await hub.connect()).call("session.connect", sessionId=wanted)
 
-    async with open_rig() as rig:
-        info = (await rig.hosts.add(provider_session_id="twin")).plan.session.info
-        rig.hosts.enlist(replace(fresh_info(), session_id=info.session_id), stopping=True)
-        rig.hosts.enlist(refusing := fresh_info(), provider_session_id="twin")
+    async with open_scripted_hub() as hub:
+        info = (await hub.hosts.add(provider_session_id="twin")).plan.session.info
+        hub.hosts.enlist(replace(fresh_info(), session_id=info.session_id), stopping=True)
+        hub.hosts.enlist(refusing := fresh_info(), provider_session_id="twin")
         assert await connect(info.session_id) == {}
         assert await connect(info.session_id[:-1]) == "unknown_session"
         assert await connect("twin") == "ambiguous_session"
@@ -104,9 +104,9 @@ async def test_which_host_a_connect_reaches(autojump_clock):
 
 
 async def test_the_hubs_stop_resets_subscribers_and_ends_splices_but_no_session(autojump_clock):
-    async with open_rig() as rig:
-        host = await rig.hosts.add()
-        subscriber, spliced = await rig.connect(), await rig.connect()
+    async with open_scripted_hub() as hub:
+        host = await hub.hosts.add()
+        subscriber, spliced = await hub.connect(), await hub.connect()
         await subscriber.call("sessions.subscribe")
         await spliced.call("session.connect", sessionId=host.plan.session.info.host_id)
         spliced.session_id = host.plan.session.info.session_id
@@ -114,7 +114,7 @@ async def test_the_hubs_stop_resets_subscribers_and_ends_splices_but_no_session(
         await spliced.call("session.attach")
         await spliced.prompt("go on")
         with trio.fail_after(0.6):
-            await rig.stop()
+            await hub.stop()
         assert (await subscriber.story())[-1] == "reset hub_closing"
         await spliced.read_rest()
         assert [await spliced.read(), await subscriber.read()] == [None, None]
@@ -122,13 +122,13 @@ async def test_the_hubs_stop_resets_subscribers_and_ends_splices_but_no_session(
 
 
 async def test_the_hub_leaves_a_minute_after_its_last_host_and_client(autojump_clock):
-    async with open_rig(idle_seconds=60) as rig:
+    async with open_scripted_hub(idle_seconds=60) as hub:
         await trio.sleep(50)
-        listed = rig.hosts.enlist(fresh_info())
+        listed = hub.hosts.enlist(fresh_info())
         await trio.sleep(70)
-        client = await rig.connect()
+        client = await hub.connect()
         listed.remove()
         await trio.sleep(70)
         await client.stream.aclose()
-        await rig.stopped.wait()
-        assert (rig.plan.stop.cause, trio.current_time()) == ("idle", pytest.approx(250))
+        await hub.stopped.wait()
+        assert (hub.config.stop.cause, trio.current_time()) == ("idle", pytest.approx(250))

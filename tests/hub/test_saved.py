@@ -7,7 +7,7 @@ from craze.agents.availability import OUTSIDE_LOGIN, ProviderState
 from craze.hub.create_options import as_option, create_options
 from craze.store.paths import craze_dir, index_path
 from craze.system.login_session import describe_login_session, keychain_hint
-from tests.hub.rig import fresh_info, open_rig
+from tests.hub.scripted_hub import fresh_info, open_scripted_hub
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import scripted_host
 
@@ -44,11 +44,11 @@ async def test_which_sessions_count_as_saved(mock_clock, params, listed, more):
         {"crazeId": "relative", "cwd": "here"},
         {"sessionId": "x" * 600},
     )
-    async with open_rig() as rig:
-        rig.hosts.enlist(fresh_info(), craze_session_id="running")
-        rig.hosts.enlist(fresh_info(), provider="cursor", provider_session_id="running-too")
-        rig.hosts.enlist(fresh_info(), craze_session_id="leaving", stopping=True)
-        saved = await (await rig.connect()).call("sessions.saved", **params)
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(fresh_info(), craze_session_id="running")
+        hub.hosts.enlist(fresh_info(), provider="cursor", provider_session_id="running-too")
+        hub.hosts.enlist(fresh_info(), craze_session_id="leaving", stopping=True)
+        saved = await (await hub.connect()).call("sessions.saved", **params)
     assert ([each["id"] for each in saved["sessions"]], saved["more"]) == (listed, more)
     assert saved["sessions"][0]["createdAt"] == "0001-01-01T00:00:00Z"
     assert saved["sessions"][0]["updatedAt"].startswith("2026-01-01T01:0")
@@ -56,8 +56,8 @@ async def test_which_sessions_count_as_saved(mock_clock, params, listed, more):
 
 async def test_an_unreadable_index_lists_nothing_and_reopens_nothing(mock_clock, caplog):
     index_path().mkdir(parents=True)
-    async with open_rig() as rig:
-        client = await rig.connect()
+    async with open_scripted_hub() as hub:
+        client = await hub.connect()
         assert await client.call("sessions.saved") == {"sessions": [], "more": False}
         assert (await client.call("sessions.createOptions"))["recentDirs"] == []
         assert await client.call("session.reopen", id="one") == "not_resumable"
@@ -74,28 +74,28 @@ async def test_an_unreadable_index_lists_nothing_and_reopens_nothing(mock_clock,
 )
 async def test_what_cannot_be_reopened(autojump_clock, row, wanted, reason):
     write_index(row)
-    async with open_rig() as rig:
-        assert await (await rig.connect()).call("session.reopen", id=wanted) == reason
-        assert rig.hosts.requests == []
+    async with open_scripted_hub() as hub:
+        assert await (await hub.connect()).call("session.reopen", id=wanted) == reason
+        assert hub.hosts.requests == []
 
 
 async def test_a_reopen_follows_an_old_id_and_keeps_a_session_unattended(autojump_clock):
     write_index({"crazeId": "one", "unattended": {}})
-    async with open_rig() as rig:
-        reopened = await (await rig.connect()).call("session.reopen", id="cursor:p0")
+    async with open_scripted_hub() as hub:
+        reopened = await (await hub.connect()).call("session.reopen", id="cursor:p0")
         assert (reopened["session"]["sessionId"], reopened["joined"]) == ("one", False)
-        assert rig.hosts.requests[0].spec.unattended
+        assert hub.hosts.requests[0].spec.unattended
 
 
 async def test_a_reopened_host_that_fails_to_start_is_ended(autojump_clock):
     write_index({"crazeId": "one"})
-    async with open_rig() as rig:
+    async with open_scripted_hub() as hub:
         info = replace(fresh_info(), session_id="one")
-        rig.hosts.open_host = lambda request: scripted_host(
-            Script(start_error="no"), **rig.hosts.settings_for(request, info)
+        hub.hosts.open_host = lambda request: scripted_host(
+            Script(start_error="no"), **hub.hosts.settings_for(request, info)
         )
-        assert await (await rig.connect()).call("session.reopen", id="one") == "start_failed"
-        assert len(rig.hosts.ended) == 1
+        assert await (await hub.connect()).call("session.reopen", id="one") == "start_failed"
+        assert len(hub.hosts.ended) == 1
 
 
 def test_recent_directories_are_distinct_existing_and_at_most_twenty(tmp_path):

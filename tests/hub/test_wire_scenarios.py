@@ -6,7 +6,7 @@ import trio
 
 from craze.store.paths import index_path
 from craze.system import ids
-from tests.hub.rig import open_rig
+from tests.hub.scripted_hub import open_scripted_hub
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import scripted_host
 from tests.support.wire import scenario, scenario_names
@@ -31,9 +31,9 @@ def recorded_spawns(hosts):
 
 
 async def play(steps):
-    async with recorded_host({}) as player, open_rig() as rig:
-        listed = rig.hosts.enlist(player.rig.plan.session.info, player.rig.dial)
-        rig.hosts.open_host = recorded_spawns(rig.hosts)
+    async with recorded_host({}) as player, open_scripted_hub() as hub:
+        listed = hub.hosts.enlist(player.rig.plan.session.info, player.rig.dial)
+        hub.hosts.open_host = recorded_spawns(hub.hosts)
         found = []
         for step in steps:
             if step.body == {"name": "unlist"}:
@@ -41,7 +41,7 @@ async def play(steps):
                 await trio.lowlevel.checkpoint()
             else:
                 found += await player.play(
-                    [step], lambda s: (rig if s.to_hub else player.rig).stream()
+                    [step], lambda s: (hub if s.to_hub else player.rig).stream()
                 )
         return found
 

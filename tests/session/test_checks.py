@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.client.follow.results import FollowedSession, reported
+from craze.client.follow.results import FollowedSession, result_from_stored
 from craze.client.follow.wait_cancel_stop import needs_check
 from craze.session.checks import NOT_FOUND, NOT_PASSED, judge
 from craze.workspace.checks import first_program, scripts_of
@@ -72,7 +72,7 @@ def test_a_failure_ends_the_turn_only_if_no_round_could_help(
     ],
 )
 def test_when_a_wait_checks_a_turn_that_has_ended(status, report, by_handle, runs):
-    result = reported(
+    result = result_from_stored(
         FollowedSession(), TurnResult(status=status, stop_reason="end_turn", check=report)
     )
     assert needs_check(result, Check("make"), by_handle) == runs

@@ -11,7 +11,7 @@ from craze.store.turn_results import ResultStore
 from craze.system.redaction import Redactor
 from protocol.control.events import Err, TextEvent
 from protocol.control.results import ResultQuery
-from tests.hub.rig import open_rig
+from tests.hub.scripted_hub import open_scripted_hub
 from tests.support.scripted_host import scripted_host
 
 KEY = "sk-0123456789abcdefghij"
@@ -72,7 +72,7 @@ async def test_a_newer_version_is_refused_and_left_alone(store, autojump_clock):
 
 
 async def test_the_hub_gives_a_stored_result_to_another_machine(store, autojump_clock):
-    async with open_rig() as rig:
+    async with open_scripted_hub() as rig:
         client = await rig.connect()
         found = await client.call("sessions.result", id="sample", of={"number": 1})
         assert found["result"]["message"] == "Done."

@@ -46,7 +46,7 @@ class Tether:
 
 @asynccontextmanager
 async def second(tether):
-    launcher = Launcher(hosting=tether, detached=False, workspace="/")
+    launcher = Launcher(starter=tether, detached=False, workspace="/")
     async with open_headless(
         launcher, OpenFirst(), Theme(DEFAULT), (100, 60), wait_seconds=DEADLINE
     ) as other:

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 from tests.support.repository import repository
 
 
@@ -10,7 +10,7 @@ from tests.support.repository import repository
 def desk(world):
     """Its workspace is a repository."""
     repository(world.workspace, {"a.txt": "one\n", "b.txt": "two\n", ".gitignore": "*.log\n"})
-    return Desk(world)
+    return Delegator(world)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import trio
 from craze.store.registry import live_hosts
 from craze.workspace.collisions import CollisionFinder
 from craze.workspace.worktrees.record import worktree_of
-from tests.delegation.desk import read
+from tests.delegation.delegator import read
 from tests.support.repository import contents, git, repository
 from tests.support.waiting import wait_until
 

@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.delegation.desk import read
+from tests.delegation.delegator import read
 from tests.support.waiting import wait_until
 
 

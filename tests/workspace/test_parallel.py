@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from craze.workspace.worktrees.record import worktree_of
-from tests.delegation.desk import Desk
+from tests.delegation.delegator import Delegator
 from tests.support.model_server import KEY, Call, ModelServer, Reply
 from tests.support.repository import contents, git, write
 from tests.workspace.parallel import work_in_parallel
 
 
 def test_three_agents_at_once(world, bubblewrap):
-    desk = Desk(world)
+    desk = Delegator(world)
     desk.short = work_in_parallel(world, ["fake"] * 3, "sh")["short"]
     desk.send("go on")
     assert all(word in desk.prompts[-1] for word in ("rewound", "shared.txt", "go on"))

@@ -73,7 +73,7 @@ async def attach(
     check_screen(screen)
     await _check_reachable(entry)
     launcher = Launcher(
-        hosting=DetachedStarter(), detached=True, workspace=entry.workspace, named=entry
+        starter=DetachedStarter(), detached=True, workspace=entry.workspace, named=entry
     )
     return await run_interface(launcher, OpenFirst(), screen, viewer=True)
 

@@ -5,8 +5,7 @@ from craze.cli.terminal.interface import check_screen, run_interface
 from craze.client import find
 from craze.client.host_starter import DetachedStarter
 from craze.client.machines.machine import Machine
-from craze.client.machines.remote_launcher import RemoteLauncher
-from craze.client.machines.remote_locator import RemoteLocator
+from craze.client.machines.remote_sessions import RemoteLauncher, RemoteLocator
 from craze.errors import Failure, UsageError
 from craze.tui.options import OpenFirst
 
@@ -27,7 +26,7 @@ async def attach_remote(machine: Machine, session: str | None, screen: ScreenFla
     check_screen(screen)
     launcher = RemoteLauncher(
         machine=machine,
-        hosting=DetachedStarter(),
+        starter=DetachedStarter(),
         detached=True,
         workspace=running[0].workspace,
         named=running[0],

@@ -9,7 +9,7 @@ from craze.cli.flags.several import Ids, Labels, check_ids_or_labels
 from craze.cli.output.json_lines import json_line
 from craze.cli.refusals import refusals
 from craze.cli.stderr import say
-from craze.client.expiry import purge_expired_if_due
+from craze.client.auto_purge import purge_expired_if_due
 from craze.errors import Failure
 from craze.fleet.deletion import (
     OnRefused,

@@ -27,8 +27,8 @@ from craze.cli.flags.waiting import (
 from craze.cli.places import chosen_place
 from craze.cli.session_command import open_errand, print_result, print_start
 from craze.cli.stderr import say
-from craze.client.follow.new_session import NewTask, start_and_follow, start_only
-from craze.client.fork_prompt import brief
+from craze.client.follow.send import NewTask, start_and_follow, start_only
+from craze.client.fork_prompt import fork_prompt
 from craze.errors import Failure, UsageError
 from craze.fleet.forking import can_be_copied, conversation_of
 from craze.store.index_selection import gone_directory
@@ -64,7 +64,7 @@ async def fork(
     spec = replace(start.spec(), unattended=wait, worktree=worktree)
     async with open_errand(chosen_place(None), result.seconds(), json=json) as errand:
         has_task = words or source != NO_PROMPT_FLAGS
-        task = await read_prompt(words, source, errand.patience, _PREFIX) if has_task else ""
+        task = await read_prompt(words, source, errand.deadline, _PREFIX) if has_task else ""
         new, text = await _plan(session, spec, checked_title(title), task, in_place=in_place)
         errand.check = check
         if wait:
@@ -96,5 +96,5 @@ async def _plan(
     if not (entries := await conversation_of(old.row, old.host)):
         say(f"session {short} kept no journal, so its fork gets only its files", _PREFIX)
     title = title or clean_title(f"Fork of {old.row.title or short}")
-    text = brief(entries, task, copied_from="" if in_place else old.workspace)
+    text = fork_prompt(entries, task, copied_from="" if in_place else old.workspace)
     return NewTask(old.workspace, spec, title), text

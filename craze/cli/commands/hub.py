@@ -2,8 +2,8 @@
 
 import os
 
+from craze.client.auto_purge import purge_expired_if_due
 from craze.client.detached import HUB_MARK, ReadyPipe
-from craze.client.expiry import purge_expired_if_due
 from craze.errors import Failure
 from craze.hub.endpoint import HubRunning
 from craze.hub.launch import serve

@@ -93,7 +93,7 @@ def _check_provider(spec: LaunchSpec) -> None:
 
 async def _whole_id(machine: Machine, wanted: str) -> str:
     if not machine.is_local:
-        from craze.client.machines.remote_locator import RemoteLocator
+        from craze.client.machines.remote_sessions import RemoteLocator
 
         return await RemoteLocator(machine).whole_id(wanted)
     from craze.client.roster.saved import known_providers

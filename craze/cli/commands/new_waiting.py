@@ -8,7 +8,7 @@ from craze.cli.flags.waiting import CheckFlags, PromptFlags, ResultFlags
 from craze.cli.places import chosen_place
 from craze.cli.problems import say_problems
 from craze.cli.session_command import open_errand, print_result, print_start
-from craze.client.follow.new_session import NewTask, start_and_follow, start_only
+from craze.client.follow.send import NewTask, start_and_follow, start_only
 from protocol.control.launch import LaunchSpec
 
 _PREFIX = "craze new"
@@ -29,7 +29,7 @@ async def start_task(
     characters = result.characters()
     async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
         errand.check = checking.wanted()
-        text = await read_prompt(words, source, errand.patience, _PREFIX)
+        text = await read_prompt(words, source, errand.deadline, _PREFIX)
         say_problems()
         new = NewTask(directory, spec, title)
         if not wait:

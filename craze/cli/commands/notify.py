@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.stderr import say
-from craze.client.notifying import send_notification
+from craze.client.notifications import send_notification
 from craze.errors import Failure, UsageError
 from craze.store.callers import own_session_id
 from craze.store.config import load_config

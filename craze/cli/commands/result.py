@@ -14,7 +14,7 @@ from craze.cli.places import chosen_place
 from craze.cli.session_command import open_errand, print_result
 from craze.client.find import checked_id
 from craze.client.follow.context import FollowContext, FollowFailed
-from craze.client.follow.results import Result, bare_result, reported
+from craze.client.follow.results import Result, bare_result, result_from_stored
 from craze.client.follow.wait_cancel_stop import read_result
 from craze.errors import Failure, UsageError
 from protocol.control.results import ResultQuery
@@ -43,18 +43,18 @@ async def result(
 
 
 async def _find(errand: FollowContext, wanted: str, number: int) -> Result:
-    is_local, found = not errand.place.flags, None
+    is_local, found = not errand.locator.flags, None
     try:
         found = await read_result(errand, wanted, number)
     except FollowFailed:
-        if errand.located or not is_local:  # Else it may be a session that cannot be loaded.
+        if errand.address or not is_local:  # Else it may be a session that cannot be loaded.
             raise
     if found is None and is_local:
         found = await _from_records(errand, wanted, number)
-    if found is None and (number or errand.watch is None):
+    if found is None and (number or errand.live is None):
         what = f"of turn {number}" if number else "stored"
-        raise Failure(f"session {errand.subject.short} has no result {what}")
-    return found or bare_result(errand.subject, "idle")
+        raise Failure(f"session {errand.followed.short} has no result {what}")
+    return found or bare_result(errand.followed, "idle")
 
 
 async def _from_records(errand: FollowContext, wanted: str, number: int) -> Result | None:
@@ -66,4 +66,4 @@ async def _from_records(errand: FollowContext, wanted: str, number: int) -> Resu
     errand.note_session(session.id)
     find = partial(recorded_result, fleet, session, ResultQuery(number=number))
     found = await trio.to_thread.run_sync(find, abandon_on_cancel=True)
-    return reported(errand.subject, found) if found else None
+    return result_from_stored(errand.followed, found) if found else None

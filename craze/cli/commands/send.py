@@ -21,7 +21,7 @@ from craze.cli.flags.waiting import (
 from craze.cli.places import chosen_place, local_directory
 from craze.cli.session_command import open_errand, print_receipt, print_result
 from craze.client.find import checked_id
-from craze.client.follow.sending import send_and_follow, send_only
+from craze.client.follow.send import send_and_follow, send_only
 from craze.errors import UsageError
 
 _PREFIX = "craze send"
@@ -50,7 +50,7 @@ async def send(
     check, moved_to = checking.wanted(), None if directory is None else local_directory(directory)
     async with open_errand(chosen_place(machine), result.seconds(), json=json) as errand:
         errand.check = check
-        text = await read_prompt(words, source, errand.patience, _PREFIX)
+        text = await read_prompt(words, source, errand.deadline, _PREFIX)
         if moved_to is not None:
             wanted = await _moved(wanted, moved_to)
         if wait:

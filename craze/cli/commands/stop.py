@@ -25,15 +25,15 @@ async def stop(*ids: Ids, label: Labels = (), machine: MachineFlag = None) -> No
     with refusals(_PREFIX) as failures:
         async with open_errand(chosen_place(machine), math.inf) as errand:
             for each in wanted:
-                errand.watch = errand.located = None
+                errand.live = errand.address = None
                 try:
                     await stop_session(errand, each)
                 except Failure as failure:
                     failures.append(failure)
-                    if errand.patience.signals.value:
+                    if errand.deadline.signals.value:
                         break
                 else:
-                    await print_out(errand, row_text(f"stopped {errand.subject.short}") + "\n")
+                    await print_out(errand, row_text(f"stopped {errand.followed.short}") + "\n")
 
 
 async def _running_with(labels: Sequence[str], machine: str | None) -> list[str]:

@@ -10,9 +10,8 @@ from craze.cli.output.json_lines import Json, json_line
 from craze.cli.places import chosen_place
 from craze.cli.session_command import open_errand, print_out
 from craze.client.find import checked_id
-from craze.client.follow.context import FollowContext
-from craze.client.follow.deadline import TimedOutOrInterrupted
-from craze.client.follow.sending import send_only
+from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
+from craze.client.follow.send import send_only
 from craze.client.follow.text import plain_receipt
 from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
@@ -33,9 +32,9 @@ async def type_text(
 ) -> None:
     wanted = checked_id(session)
     async with open_errand(chosen_place(machine), math.inf, json=json) as errand:
-        text = await read_prompt(words, source, errand.patience, "craze type")
+        text = await read_prompt(words, source, errand.deadline, "craze type")
         if await _interject(errand, wanted, text):
-            subject = errand.subject
+            subject = errand.followed
             named = {"session": subject.session, "short": subject.short}
             told = {"status": "interjected", **named, "provider": subject.provider}
             plain = row_text(f"interjected in session {subject.short}") + "\n"
@@ -43,7 +42,7 @@ async def type_text(
         else:
             receipt = await send_only(errand, wanted, text)
             await print_out(
-                errand, json_line(receipt) if json else plain_receipt(receipt, errand.subject)
+                errand, json_line(receipt) if json else plain_receipt(receipt, errand.followed)
             )
 
 
@@ -52,8 +51,8 @@ async def _interject(errand: FollowContext, wanted: str, text: str) -> bool:
     try:
         with suppress(NotRunning, Unreachable, SessionOver):
             async with (
-                errand.patience.guard(),
-                errand.connect(await errand.place.find(wanted)) as watch,
+                errand.deadline.enforce(),
+                errand.connect(await errand.locator.find(wanted)) as watch,
             ):
                 if watch.session.row.capabilities.interject:
                     await watch.session.call(Prompt("interject", text))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from craze.cli.flags.waiting import PromptFlags
 from craze.cli.stderr import say
-from craze.client.follow.deadline import Deadline, TimedOutOrInterrupted
+from craze.client.follow.context import Deadline, TimedOutOrInterrupted
 from craze.errors import Failure, UsageError
 from craze.system.files import decode_text, os_error_text
 from craze.system.stdio import STDIN, read_all, read_file
@@ -50,7 +50,7 @@ async def _read(path: str | None, patience: Deadline) -> bytes | None:
     """None stands for more than any prompt could be."""
     source = path or "stdin"
     try:
-        async with patience.guard():
+        async with patience.enforce():
             return await (
                 read_file(path, limit=_FILE_BYTES) if path else read_all(limit=_FILE_BYTES)
             )

@@ -7,7 +7,7 @@ from functools import partial
 from craze.cli.settings import ResolvedFlags
 from craze.cli.stderr import say
 from craze.client.find import host_of
-from craze.client.host_starter import HostStarter, open_detached_hosting
+from craze.client.host_starter import HostStarter, open_detached_starter
 from craze.client.launcher import Launcher, ProviderChoice
 from craze.store.registry import live_hosts
 
@@ -31,13 +31,13 @@ async def open_launcher(
     async with AsyncExitStack() as stack:
         hosting: HostStarter
         if settings.config.detach:
-            hosting = await stack.enter_async_context(open_detached_hosting())
+            hosting = await stack.enter_async_context(open_detached_starter())
         else:
             from craze.cli.terminal.in_process import open_local_hosting
 
             hosting = stack.enter_context(open_local_hosting(notes))
         launcher = Launcher(
-            hosting=hosting,
+            starter=hosting,
             detached=settings.config.detach,
             workspace=settings.workspace,
             spec=settings.spec,

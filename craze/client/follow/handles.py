@@ -1,4 +1,4 @@
-"""A handle: one turn or queued prompt, and a place in its session's stream to follow it from."""
+"""Handles: strings that name a turn or a queued prompt, and the event to follow it from."""
 
 import base64
 import re
@@ -7,7 +7,7 @@ from protocol.control.queries import Cursor
 from protocol.control.results import ResultQuery, TurnResult
 from protocol.frozen import frozen
 
-_PLACE = re.compile(r"(?P<incarnation>[\w-]{1,128})\.(?P<seq>\d{1,18})\.(?P<target>.+)", re.ASCII)
+_HANDLE = re.compile(r"(?P<incarnation>[\w-]{1,128})\.(?P<seq>\d{1,18})\.(?P<target>.+)", re.ASCII)
 _TARGET = re.compile(
     r"(?P<turn>turn-\d+)(?:\.row-(?P<turns_row>[\w-]+))?"
     r"|row-(?P<row>[\w-]+)"
@@ -33,7 +33,7 @@ class Handle:
 
     @property
     def query(self) -> ResultQuery:
-        """Names the same turn or prompt among a session's results."""
+        """The query that finds this turn or prompt among a session's stored results."""
         turn = self.turn or self.foreign or ""
         return ResultQuery(incarnation=self.incarnation, turn=turn, row=self.row)
 
@@ -43,6 +43,7 @@ class Handle:
 
     @property
     def has_target(self) -> bool:
+        """Whether it names a turn or a prompt. If not, it stands for the latest turn."""
         return bool(self.turn or self.row) or self.foreign is not None
 
     def __str__(self) -> str:
@@ -53,14 +54,14 @@ class Handle:
 
 
 def parse_handle(text: str) -> Handle:
-    """Raises `ValueError`, which never quotes `text`."""
-    place = _PLACE.fullmatch(text.strip())
-    if place is None or not (target := _TARGET.fullmatch(place["target"])):
+    """Read a handle. Raises `ValueError`, which never quotes `text`: that may be a secret."""
+    parts = _HANDLE.fullmatch(text.strip())
+    if parts is None or not (target := _TARGET.fullmatch(parts["target"])):
         raise ValueError("not a handle")
     foreign = target["foreign"]
     return Handle(
-        place["incarnation"],
-        int(place["seq"]),
+        parts["incarnation"],
+        int(parts["seq"]),
         target["turn"] or "",
         target["row"] or target["turns_row"] or "",
         None if foreign is None else _decoded(foreign),

@@ -1,4 +1,4 @@
-"""What a command reports of a prompt. These classes are its JSON."""
+"""Results and receipts: what a command reports of a prompt. Their fields are its JSON."""
 
 import shlex
 from dataclasses import replace
@@ -27,16 +27,17 @@ _CHOICES = {"permission": "--allow|--reject", "question": "--option N", "plan": 
 
 @frozen
 class FollowedSession:
-    """The session that a report is about, and the commands that lead back to it."""
+    """The session that a report is about, and the command lines that reach it again."""
 
     session: str = ""
     flags: str = ""
+    """The flags that name its machine, after a space. Empty for this machine."""
     provider: str = ""
     model: str = ""
     workspace: str = ""
     incarnation: str = ""
     check_flags: str = ""
-    """A check that the session may not have been given yet."""
+    """The flags of a check that the session may not have been given yet."""
 
     @property
     def short(self) -> str:
@@ -44,7 +45,7 @@ class FollowedSession:
 
     @property
     def attach(self) -> str:
-        return self.session and f"craze attach --session {self.short}{self.flags}"
+        return f"craze attach --session {self.short}{self.flags}" if self.session else ""
 
     @property
     def send(self) -> str:
@@ -66,6 +67,8 @@ class PendingAsk:
 
 @frozen(kw_only=True)
 class ResultJson:
+    """The members that begin both a receipt and a result."""
+
     status: str
     session: str
     short: str
@@ -85,6 +88,8 @@ class Receipt(ResultJson):
 
 @frozen(kw_only=True)
 class Result(ResultJson):
+    """How a prompt ended, or how it stands if the command stopped waiting."""
+
     model: str
     number: int = 0
     """The turn's number for `craze result`."""
@@ -100,7 +105,7 @@ class Result(ResultJson):
     duration_ms: int | None = None
     files: tuple[str, ...] | None = None
     more_files: int = 0
-    """How many more there are than `files` has room for."""
+    """How many changed files did not fit in `files`."""
     checkpoint: int = 0
     """The turn's number for `craze diff` and `craze rewind`."""
     check: CheckReport | None = None
@@ -116,29 +121,34 @@ class Result(ResultJson):
     attach: str
 
 
-def bare_result(subject: FollowedSession, status: str, error: str = "") -> Result:
-    """For a prompt that never ran. The counts of an ended one are there even when zero."""
+def bare_result(followed: FollowedSession, status: str, error: str = "") -> Result:
+    """A result with no turn behind it. If it has ended, its counts are zero and not absent."""
     is_over = status not in ("idle", "running", "needs_input")
     return Result(
         status=status,
-        session=subject.session,
-        short=subject.short,
-        provider=subject.provider,
-        model=subject.model,
+        session=followed.session,
+        short=followed.short,
+        provider=followed.provider,
+        model=followed.model,
         error=error,
         message="" if is_over else None,
         tool_calls=0 if is_over else None,
         duration_ms=0 if is_over else None,
         files=() if is_over else None,
-        attach=subject.attach,
+        attach=followed.attach,
     )
 
 
-def result_of(subject: FollowedSession, follower: PromptFollower, ending: Ending) -> Result:
-    """From the events that the follower saw. `ending` is dated now if the prompt is not over."""
-    work, scene, recorded = follower.work, follower.scene, ending.checkpoint
-    work.recorded_files = recorded.files if recorded else None
-    is_plan = ending.status == "cancelled" and work.returned_plan and not ending.check
+def result_from_events(
+    followed: FollowedSession, follower: PromptFollower, ending: Ending
+) -> Result:
+    """Build a result from the events that the follower saw.
+
+    For a prompt that is not over, `ending.at` is the present time.
+    """
+    output, activity, recorded = follower.output, follower.activity, ending.checkpoint
+    output.recorded_files = recorded.files if recorded else None
+    is_plan = ending.status == "cancelled" and output.returned_plan and not ending.check
     base = TurnResult(
         status="completed" if is_plan else ending.status,
         stop_reason=ending.stop_reason,
@@ -146,26 +156,28 @@ def result_of(subject: FollowedSession, follower: PromptFollower, ending: Ending
         check=ending.check,
         turn=follower.turn or follower.handle.foreign or "",
         row=follower.handle.row,
-        directory=subject.workspace,
+        directory=followed.workspace,
         more_files=recorded.more_files if recorded else 0,
         checkpoint=recorded.turn if recorded else 0,
     )
-    result = replace(reported(subject, work.added_to(base, ending.at)), partial=follower.partial)
+    result = replace(
+        result_from_stored(followed, output.added_to(base, ending.at)), partial=follower.partial
+    )
     if ending.status not in ("running", "needs_input"):
         return result
-    ask = next(iter(scene.asks.values())) if ending.status == "needs_input" else None
-    is_blocked = ask is not None and follower.stage == "queued"
-    blocked_by = (scene.turn or scene.foreign or "") if is_blocked else ""
-    return replace(unfinished(subject, result, follower.handle, ask), blocked_by=blocked_by)
+    ask = next(iter(activity.asks.values())) if ending.status == "needs_input" else None
+    is_blocked = ask is not None and follower.phase == "queued"
+    blocked_by = (activity.turn or activity.foreign or "") if is_blocked else ""
+    return replace(unfinished(followed, result, follower.handle, ask), blocked_by=blocked_by)
 
 
-def reported(subject: FollowedSession, result: TurnResult) -> Result:
-    """A turn's result, as a command reports it."""
-    bare = bare_result(subject, result.status, result.error)
+def result_from_stored(followed: FollowedSession, result: TurnResult) -> Result:
+    """Turn a result that the session stored into the one that a command reports."""
+    bare = bare_result(followed, result.status, result.error)
     return replace(
         bare,
-        provider=subject.provider or result.provider,
-        model=result.model or subject.model,
+        provider=followed.provider or result.provider,
+        model=result.model or followed.model,
         number=result.number,
         turn=result.turn,
         row=result.row,
@@ -191,18 +203,18 @@ def reported(subject: FollowedSession, result: TurnResult) -> Result:
 
 
 def unfinished(
-    subject: FollowedSession, result: Result, handle: Handle, ask: HeadAsk | None
+    followed: FollowedSession, result: Result, handle: Handle, ask: HeadAsk | None
 ) -> Result:
-    """`result`, for a prompt that is not over: what it waits for, and the way back to it."""
+    """Mark `result` as not over, with the ask that it waits for and a handle to wait from."""
     return replace(
         result,
         status="needs_input" if ask else "running",
-        ask=_pending(subject, ask) if ask else None,
+        ask=_pending(followed, ask) if ask else None,
         handle=str(handle),
     )
 
 
-def _pending(subject: FollowedSession, ask: HeadAsk) -> PendingAsk:
-    words = ("craze answer", subject.short, shlex.quote(ask.id) + subject.flags)
+def _pending(followed: FollowedSession, ask: HeadAsk) -> PendingAsk:
+    words = ("craze answer", followed.short, shlex.quote(ask.id) + followed.flags)
     answer = " ".join((*words, _CHOICES.get(ask.kind, ""))).rstrip()
     return PendingAsk(ask.id, ask.kind, row_text(ask.summary or ask.label), answer)

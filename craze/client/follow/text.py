@@ -1,25 +1,37 @@
-"""Results and receipts as plain text, safe for a terminal."""
+"""Results and receipts as plain text that is safe for a terminal, and cut to `--max-message`."""
 
 from collections.abc import Iterator
-
-from craze.client.follow.results import FollowedSession, Receipt, Result
-from craze.system.terminal_text import row_text, strip_controls
-from craze.system.units import counted, duration, listed
-from protocol.control.results import CheckReport, ResultSummary
-from protocol.control.settings import PICO_PER_USD, Spend, Usage
+from craze.client.follow.results import FollowedSession
+from craze.client.follow.results import Receipt
+from craze.client.follow.results import Result
+from craze.errors import Failure
+from craze.store.full_results import save_result
+from craze.system.terminal_text import row_text
+from craze.system.terminal_text import strip_controls
+from craze.system.units import counted
+from craze.system.units import duration
+from craze.system.units import listed
+from dataclasses import replace
+from protocol.control.results import CheckReport
+from protocol.control.results import ResultSummary
+from protocol.control.settings import PICO_PER_USD
+from protocol.control.settings import Spend
+from protocol.control.settings import Usage
+from protocol.frozen import frozen
 from protocol.transcript.notes import short_count
 
 _FILES_NAMED = 50
 _CHECK_LINES = 20
 
 
-def plain_receipt(receipt: Receipt, subject: FollowedSession) -> str:
+def plain_receipt(receipt: Receipt, followed: FollowedSession) -> str:
     position = f" (position {receipt.position})" if receipt.position else ""
     where = f"{receipt.status} {receipt.turn or receipt.row}{position}"
-    return _lines(where, f"next: {subject.wait(receipt.handle)}")
+    return _lines(where, f"next: {followed.wait(receipt.handle)}")
 
 
-def plain_result(result: Result, subject: FollowedSession, cut_mark: str = "") -> str:
+def plain_result(result: Result, followed: FollowedSession, cut_mark: str = "") -> str:
+    """The agent's message, its plan and a check's output, then a footer of facts."""
     message, plan = (
         strip_controls(result.message or "").strip("\n"),
         strip_controls(result.plan).strip("\n"),
@@ -33,8 +45,8 @@ def plain_result(result: Result, subject: FollowedSession, cut_mark: str = "") -
         last_lines = strip_controls(result.check.output).splitlines()[-_CHECK_LINES:]
         body += ["", "check output:", *(f"  {row_text(line, 300)}" for line in last_lines)]
     # Not through `_lines`, which would change the spaces in a quoted check.
-    way_on = f"next: {strip_controls(subject.wait(result.handle))}\n" if result.handle else ""
-    return "\n".join([*body, "---", _lines(*_footer(result, subject)) + way_on])
+    next_step = f"next: {strip_controls(followed.wait(result.handle))}\n" if result.handle else ""
+    return "\n".join([*body, "---", _lines(*_footer(result, followed)) + next_step])
 
 
 def brief_result(summary: ResultSummary) -> str:
@@ -56,13 +68,12 @@ def result_line(summary: ResultSummary) -> str:
         parts.append(f"stopped: {summary.stop_reason}")
     if check := summary.check:
         parts.append(f"check: {', '.join(_verdict(check, is_over=True))}")
-        parts.append(
-            listed(check.changed_scripts) and f"check changed: {listed(check.changed_scripts)}"
-        )
+        if check.changed_scripts:
+            parts.append(f"check changed: {listed(check.changed_scripts)}")
     return " · ".join(filter(None, parts))
 
 
-def _footer(result: Result, subject: FollowedSession) -> Iterator[str]:
+def _footer(result: Result, followed: FollowedSession) -> Iterator[str]:
     yield " · ".join(_headline(result))
     if result.error:
         yield f"error: {result.error}"
@@ -85,12 +96,8 @@ def _footer(result: Result, subject: FollowedSession) -> Iterator[str]:
     if result.blocked_by:
         yield f"blocked by: {result.blocked_by}"
     if result.directory:
-        yield " · ".join(
-            filter(
-                None,
-                (f"directory: {result.directory}", result.branch and f"branch {result.branch}"),
-            )
-        )
+        branch = f" · branch {result.branch}" if result.branch else ""
+        yield f"directory: {result.directory}{branch}"
     if result.session:
         yield f"session {result.short} · {result.attach}"
 
@@ -128,5 +135,39 @@ def _context(usage: Usage) -> str:
 
 
 def _lines(*texts: str) -> str:
-    """Each on exactly one line, so that an agent's words cannot pass for a line of the footer."""
+    """Put each text on one line, so that an agent's words cannot pass for a line of the footer."""
     return "".join(" ".join(strip_controls(text).split()) + "\n" for text in texts)
+
+
+@frozen
+class TruncatedResult:
+    result: Result
+    mark: str = ""
+    """The line that says where the rest is, if anything was cut."""
+    trouble: str = ""
+    """Why the full result could not be saved."""
+
+
+def truncated_to(result: Result, characters: int) -> Result:
+    """Cut the message and the plan to `characters` in all. The message has the first claim."""
+    message = result.message and result.message[:characters]
+    room = characters - len(message or "")
+    plan = result.plan
+    if len(plan) > room:
+        plan = plan[: room + 1].rpartition("\n")[0] or plan[:room]
+    return replace(result, message=message, plan=plan)
+
+
+def truncate_result(
+    result: Result, followed: FollowedSession, characters: int | None
+) -> TruncatedResult:
+    """Cut a result to `characters`. If that loses anything, save the whole in a file."""
+    if characters is None or (cut := truncated_to(result, characters)) == result:
+        return TruncatedResult(result)
+    try:
+        whole = plain_result(result, followed)
+        path = save_result(followed.session, followed.incarnation, result.turn or result.row, whole)
+    except Failure as failure:
+        trouble = f"the full result could not be saved: {failure}"
+        return TruncatedResult(cut, f"[… cut: {trouble}]", trouble)
+    return TruncatedResult(replace(cut, message_file=str(path)), f"[… cut: full result in {path}]")

@@ -1,16 +1,20 @@
-"""Dealings with a session that must be running already: waiting, cancelling and stopping."""
+"""Waiting for, reading the result of, cancelling and stopping a session that already exists."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from craze.client.follow.context import FollowContext, FollowFailed
-from craze.client.follow.deadline import DeadlineScope, TimedOutOrInterrupted
+from craze.client.follow.context import (
+    DeadlineScope,
+    FollowContext,
+    FollowFailed,
+    TimedOutOrInterrupted,
+)
 from craze.client.follow.handles import Handle
 from craze.client.follow.live_follower import LiveFollower
-from craze.client.follow.results import Result, reported, unfinished
-from craze.client.follow.sending import send_and_follow
-from craze.client.follow.wait_for_result import UNOBSERVED, see_through
+from craze.client.follow.results import Result, result_from_stored, unfinished
+from craze.client.follow.send import send_and_follow
+from craze.client.follow.turn_result import UNOBSERVED, follow_to_result
 from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
@@ -22,31 +26,34 @@ from protocol.errors import ExpectedError
 
 
 class _HasEnded(FollowFailed):
-    """The session has no host, or none for long."""
+    """The session has no host, or its host is stopping."""
 
 
-async def wait_for_result(errand: FollowContext, wanted: str, handle: Handle | None) -> Result:
-    """Follow `handle`, which the caller then owns, or else the latest turn."""
-    errand.repeats_check, has_check = True, False
+async def wait_for_result(context: FollowContext, wanted: str, handle: Handle | None) -> Result:
+    """Wait for `handle`, or else for the latest turn. A signal cancels only a handle's turn."""
+    context.repeats_check, has_check = True, False
     try:
-        async with _visit(errand, wanted, handle) as (watch, guard):
-            if handle and handle.incarnation != watch.subject.incarnation:
-                result = await _of_earlier_run(watch, handle)
+        async with _connect_to_running(context, wanted, handle) as (live, scope):
+            if handle and handle.incarnation != live.followed.incarnation:
+                result = await _of_earlier_run(live, handle)
             else:
-                await (watch.attach_from(handle) if handle else watch.attach_to_latest())
-                has_check = errand.check is not None and await _add_check(watch, errand.check)
-                await guard.lift()
-                result = await see_through(errand, watch, owned=handle is not None)
+                await (live.attach_from(handle) if handle else live.attach_to_latest())
+                has_check = context.check is not None and await _add_check(live, context.check)
+                await scope.lift()
+                result = await follow_to_result(context, live, owned=handle is not None)
     except _HasEnded as ended:
-        result = await _stored(errand, handle, ended)
-    if (check := errand.check) and not has_check and needs_check(result, check, bool(handle)):
-        errand.check = replace(check, alone=True)
-        return await send_and_follow(errand, result.session, f"check: {check.command}")
+        result = await _stored(context, handle, ended)
+    if (check := context.check) and not has_check and needs_check(result, check, bool(handle)):
+        context.check = replace(check, alone=True)
+        return await send_and_follow(context, result.session, f"check: {check.command}")
     return result
 
 
 def needs_check(result: Result, check: Check, by_handle: bool) -> bool:
-    """Whether `check` is to run now, after a turn that has ended. A handle's verdict stands."""
+    """Whether `check` must run now, on its own, after a turn that has ended.
+
+    A wait by handle accepts the verdict that this same check gave on that turn.
+    """
     report = result.check
     if report is None or not report.rounds:
         return result.status in ("completed", "idle")
@@ -55,112 +62,116 @@ def needs_check(result: Result, check: Check, by_handle: bool) -> bool:
     return report.command != check.command and result.status == "completed"
 
 
-async def read_result(errand: FollowContext, wanted: str, number: int) -> Result | None:
+async def read_result(context: FollowContext, wanted: str, number: int) -> Result | None:
     """The result of a turn, or of the newest, as it stands now. None if there is none."""
     query = ResultQuery(number=number)
     try:
-        async with _visit(errand, wanted) as (watch, _):
-            found, subject = await watch.result(query), watch.subject
+        async with _connect_to_running(context, wanted) as (live, _):
+            found, followed = await live.result(query), live.followed
             if found is None or found.status != "running":
-                return reported(subject, found) if found else None
-            ask = watch.session.row.head_ask
-            return unfinished(subject, reported(subject, found), Handle.of(found), ask)
+                return result_from_stored(followed, found) if found else None
+            ask = live.session.row.head_ask
+            return unfinished(followed, result_from_stored(followed, found), Handle.of(found), ask)
     except _HasEnded:
-        found = (await errand.place.stored_result(errand.subject.session, query)).result
-        return reported(errand.subject, found) if found else None
+        found = (await context.locator.stored_result(context.followed.session, query)).result
+        return result_from_stored(context.followed, found) if found else None
 
 
-async def _add_check(watch: LiveFollower, check: Check) -> bool:
+async def _add_check(live: LiveFollower, check: Check) -> bool:
     """Give `check` to the prompt that is being followed. False if it can take none."""
-    follower = watch.follower
-    await watch.until(lambda _: follower.caught_up and follower.stage != "unsure")
+    follower = live.follower
+    await live.until(lambda _: follower.caught_up and follower.phase != "unsure")
     while not follower.ending and follower.handle.foreign is None:
         turn = follower.turn
         call = AddCheck(check, turn, "" if turn else follower.handle.row)
         try:
-            await watch.session.call(call, incarnation=follower.handle.incarnation)
+            await live.session.call(call, incarnation=follower.handle.incarnation)
         except Refusal as refusal:
             if refusal.reason not in ("stale_turn", "unknown_row"):
                 raise
-            await _until_past(watch, turn)
+            await _until_past(live, turn)
         else:
             return True
     return False
 
 
-async def _until_past(watch: LiveFollower, turn: str) -> None:
-    await watch.until(lambda follower: follower.turn != turn)
+async def _until_past(live: LiveFollower, turn: str) -> None:
+    await live.until(lambda follower: follower.turn != turn)
 
 
-async def _of_earlier_run(watch: LiveFollower, handle: Handle) -> Result:
-    if (found := await watch.result(handle.query)) is None:
+async def _of_earlier_run(live: LiveFollower, handle: Handle) -> Result:
+    """The stored result of a turn that an earlier host of the session ran."""
+    if (found := await live.result(handle.query)) is None:
         raise Failure(UNOBSERVED)
-    return reported(watch.subject, found)
+    return result_from_stored(live.followed, found)
 
 
-async def _stored(errand: FollowContext, handle: Handle | None, ended: _HasEnded) -> Result:
-    """A person's stop leaves nothing to wait for. `craze result` still has the result."""
+async def _stored(context: FollowContext, handle: Handle | None, ended: _HasEnded) -> Result:
+    """The stored result of a session that has ended, unless a person stopped it.
+
+    Then there is nothing to wait for, though `craze result` still shows the result.
+    """
     query = handle.query if handle else NEWEST
     try:
-        found = await errand.place.stored_result(errand.subject.session, query)
+        found = await context.locator.stored_result(context.followed.session, query)
     except Failure as failure:
         raise FollowFailed(str(failure), handle) from None
     if found.result is None or found.stopped:
         raise ended
-    return reported(errand.subject, found.result)
+    return result_from_stored(context.followed, found.result)
 
 
-async def cancel_turn(errand: FollowContext, wanted: str) -> str | None:
-    """The turn that was cancelled: `""` if it was not one of craze's, and None for nothing."""
-    async with _visit(errand, wanted) as (watch, _):
+async def cancel_turn(context: FollowContext, wanted: str) -> str | None:
+    """Cancel the running turn, and return its id: `""` for the agent's own, None if none ran."""
+    async with _connect_to_running(context, wanted) as (live, _):
         try:
-            return (await watch.session.call(Cancel())).turn
+            return (await live.session.call(Cancel())).turn
         except Refusal as refusal:
             if refusal.code != "not_accepting":
                 raise
             return None
 
 
-async def stop_session(errand: FollowContext, wanted: str) -> None:
-    async with _visit(errand, wanted) as (watch, _):
-        if not watch.session.row.capabilities.stop:
-            raise Failure(f"session {watch.subject.short} runs inside a craze TUI: close it there")
-        await watch.session.call(Stop())
+async def stop_session(context: FollowContext, wanted: str) -> None:
+    async with _connect_to_running(context, wanted) as (live, _):
+        if not live.session.row.capabilities.stop:
+            raise Failure(f"session {live.followed.short} runs inside a craze TUI: close it there")
+        await live.session.call(Stop())
 
 
 @asynccontextmanager
-async def _visit(
-    errand: FollowContext, wanted: str, handle: Handle | None = None
+async def _connect_to_running(
+    context: FollowContext, wanted: str, handle: Handle | None = None
 ) -> AsyncIterator[tuple[LiveFollower, DeadlineScope]]:
-    """Whatever goes wrong comes out as `FollowFailed`."""
-    errand.note_session(wanted)
+    """Connect to a running session, under the deadline. Each error becomes `FollowFailed`."""
+    context.note_session(wanted)
     try:
         async with (
-            errand.patience.guard() as guard,
-            errand.connect(await errand.place.find(wanted)) as watch,
+            context.deadline.enforce() as scope,
+            context.connect(await context.locator.find(wanted)) as live,
         ):
-            yield watch, guard
+            yield live, scope
     except FollowFailed:
         raise
     except (ExpectedError, TimedOutOrInterrupted) as error:
         if isinstance(error, NotRunning):
-            errand.note_session(error.session_id)
-        if await _has_ended(errand, error):
-            said = f"the session has ended ({errand.subject.send} reloads it)"
+            context.note_session(error.session_id)
+        if await _has_ended(context, error):
+            said = f"the session has ended ({context.followed.send} reloads it)"
             raise _HasEnded(said, handle) from None
-        raise FollowFailed(_explained(errand.subject.short, error), handle) from None
+        raise FollowFailed(_error_text(context.followed.short, error), handle) from None
 
 
-async def _has_ended(errand: FollowContext, error: Exception) -> bool:
+async def _has_ended(context: FollowContext, error: Exception) -> bool:
     match error:
         case NotRunning() | Refusal(reason="closing"):
             return True
         case Unreachable() | SessionOver():
-            return await errand.host_has_died()
+            return await context.host_has_died()
     return False
 
 
-def _explained(short: str, error: Exception) -> str:
+def _error_text(short: str, error: Exception) -> str:
     match error:
         case TimedOutOrInterrupted():
             return f"{error} before session {short} answered"

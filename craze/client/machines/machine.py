@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from craze.client.connection import ConnectionLost
+from craze.client.hub import spliced_dialer
 from craze.client.hub_finder import NoHubRunning, local_hub_dialer
-from craze.client.hub_splice import spliced_dialer
 from craze.client.machines.ssh import DESTINATION_FORMS, bridge_dialer, is_destination, remote_home
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure, UsageError

@@ -11,7 +11,7 @@ import trio
 
 from craze.agents.availability import provider_states, state_of
 from craze.agents.providers import find_provider
-from craze.client.notifying import NoBackend, find_backend
+from craze.client.notifications import NoBackend, find_backend
 from craze.errors import Failure
 from craze.fleet.doctor.findings import Checked, Finding
 from craze.store.config import load_config

@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-from craze.client.follow.follower import Ending, PromptFollower
+from craze.client.follow.follower import Ending, PromptFollower, SessionActivity, snapshot_of
 from craze.client.follow.handles import Handle, parse_handle
-from craze.client.follow.results import FollowedSession, result_of
-from craze.client.follow.session_activity import SessionActivity
-from craze.client.follow.turn_snapshot import glimpse_of
+from craze.client.follow.results import FollowedSession, result_from_events
 from protocol.control import events as ev
 from protocol.control.asks import AskEnd, Permission
 from protocol.control.notifications import EventArrived, Synchronized
@@ -46,26 +44,26 @@ def dated(seq, event):
     return replace(event, at=format_time(seq))
 
 
-def glimpse(*events, incarnation="inc"):
+def snapshot(*events, incarnation="inc"):
     """What a snapshot shows after these events."""
     model = SessionModel(incarnation)
     for seq, event in enumerate(events, 1):
         model.fold(seq, dated(seq, event))
-    return glimpse_of(model)
+    return snapshot_of(model)
 
 
-def play(target, *stream, scene=None):
+def play(target, *stream, activity=None):
     """`target` is a handle's last part, or `""`. A callable in the stream is given the follower."""
     handle = parse_handle(f"inc.0.{target}") if target else Handle("inc", 0)
-    follower, seq = PromptFollower(handle, scene or SessionActivity()), 0
+    follower, seq = PromptFollower(handle, activity or SessionActivity()), 0
     for item in stream:
         if isinstance(item, ev.Event):
             seq += 1
             item = EventArrived("s-1", seq, dated(seq, item))
-        follower.take(item(follower) if callable(item) else item)
+        follower.handle_update(item(follower) if callable(item) else item)
     return follower
 
 
 def result(follower):
     unfinished = Ending("needs_input" if follower.needs_input else "running")
-    return result_of(SUBJECT, follower, follower.ending or unfinished)
+    return result_from_events(SUBJECT, follower, follower.ending or unfinished)

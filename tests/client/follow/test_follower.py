@@ -1,8 +1,7 @@
 import pytest
 
-from craze.client.follow.follower import Ambiguity, Recap
-from craze.client.follow.session_activity import SessionActivity
-from craze.client.follow.wait_for_result import withdrawal
+from craze.client.follow.follower import Ambiguity, Clarification, SessionActivity
+from craze.client.follow.turn_result import withdrawal
 from craze.client.mirror import Reconnecting, SessionEnded, SessionLost
 from protocol.control import events as ev
 from protocol.control.asks import AskEnd, Plan
@@ -15,11 +14,11 @@ from tests.client.follow.stream import (
     begin,
     end,
     foreign,
-    glimpse,
     play,
     result,
     row,
     say,
+    snapshot,
     think,
     tool,
 )
@@ -33,7 +32,7 @@ PUT_BACK = [*DRAINED, foreign(True), say("its own"), row(1, "queued"), end(2, er
 
 def recap(turn=None, outcome="done", *asks):
     last = turn and LastTurn(outcome, "1970-01-01T00:01:00Z", turn)
-    return lambda follower: Recap(follower.doubt, last, asks)
+    return lambda follower: Clarification(follower.ambiguity, last, asks)
 
 
 # fmt: off
@@ -43,7 +42,7 @@ RESULTS = {
         "turn-1", [begin(1), LIVE, say("a"), say("bé"), RETRY, say("c"), end(1)],
         "completed", "ac"),
     "a retried reply in a snapshot": (
-        "", [glimpse(begin(1), say("bé"), RETRY), LIVE, say("c"), end(1)], "completed", "c"),
+        "", [snapshot(begin(1), say("bé"), RETRY), LIVE, say("c"), end(1)], "completed", "c"),
     "over before it is followed": (
         "turn-1", [begin(1), say("a"), end(1), begin(2), say("b"), LIVE], "completed", "a"),
     "after another turn": (
@@ -94,30 +93,30 @@ RESULTS = {
         "turn-1", [LIVE, begin(1), say("a"), end(1)], "completed", "a"),
     "ended before its session": (
         "turn-1", [begin(1), say("a"), end(1), SessionEnded()], "completed", "a"),
-    "latest: none": ("", [glimpse(), LIVE, recap()], "idle", None),
+    "latest: none": ("", [snapshot(), LIVE, recap()], "idle", None),
     "latest: running": (
-        "", [glimpse(begin(1), say("a")), LIVE, say("b"), end(1)], "completed", "ab"),
+        "", [snapshot(begin(1), say("a")), LIVE, say("b"), end(1)], "completed", "ab"),
     "latest: over, with a late chunk": (
-        "", [glimpse(begin(1), say("x"), end(1), begin(2), say("a"), ev.DoneEvent(), end(2),
+        "", [snapshot(begin(1), say("x"), end(1), begin(2), say("a"), ev.DoneEvent(), end(2),
                      say("b")), LIVE, recap("turn-2")], "completed", "ab"),
     "latest: silent": (
-        "", [glimpse(begin(1), say("x"), end(1), begin(2), end(2)), LIVE,
+        "", [snapshot(begin(1), say("x"), end(1), begin(2), end(2)), LIVE,
              recap("turn-2", "failed")], "failed", ""),
     "latest: begins meanwhile": (
-        "", [glimpse(begin(1), end(1)), LIVE, begin(2), say("a"), end(2)], "completed", "a"),
+        "", [snapshot(begin(1), end(1)), LIVE, begin(2), say("a"), end(2)], "completed", "a"),
     "latest: the agent's own": (
-        "", [glimpse(begin(1), say("x"), end(1), foreign(True), say("a"), foreign(False)), LIVE,
+        "", [snapshot(begin(1), say("x"), end(1), foreign(True), say("a"), foreign(False)), LIVE,
              recap("wake/1")], "completed", "a"),
     "latest: stopped at its plan": (
-        "", [glimpse(begin(1), ev.AskEndEvent(AskEnd("plan-1", "plan", "automatic")), end(1)),
+        "", [snapshot(begin(1), ev.AskEndEvent(AskEnd("plan-1", "plan", "automatic")), end(1)),
              LIVE, recap("turn-1", "cancelled", PLAN)], "completed", ""),
     "a gap, still running": (
-        "row-q-1", [*DRAINED, glimpse(begin(2), say("a")), LIVE, end(2)], "completed", "a"),
+        "row-q-1", [*DRAINED, snapshot(begin(2), say("a")), LIVE, end(2)], "completed", "a"),
     "a gap, ended in it": (
-        "turn-1", [begin(1), glimpse(begin(1), say("a"), end(1)), LIVE, recap("turn-1")],
+        "turn-1", [begin(1), snapshot(begin(1), say("a"), end(1)), LIVE, recap("turn-1")],
         "completed", "a"),
     "a gap, still queued": (
-        "row-q-1", [glimpse(begin(1), row(1, "queued")), LIVE, row(1, "sent"), end(1), begin(2),
+        "row-q-1", [snapshot(begin(1), row(1, "queued")), LIVE, row(1, "sent"), end(1), begin(2),
                     say("a"), end(2)], "completed", "a"),
 }
 TROUBLES = {
@@ -125,11 +124,11 @@ TROUBLES = {
     "queued at the close": ("row-q-1", [*BEHIND_ONE, SessionEnded()], "session_ended"),
     "lost": ("turn-1", [begin(1), LIVE, SessionLost("refused")], "lost"),
     "another host's turn of that name": (
-        "turn-1", [begin(1), glimpse(begin(1), incarnation="next"), LIVE, end(1)], "unobserved"),
+        "turn-1", [begin(1), snapshot(begin(1), incarnation="next"), LIVE, end(1)], "unobserved"),
     "others ran in the gap": (
-        "turn-1", [glimpse(begin(2), say("x"), end(2)), LIVE, recap("turn-2")], "unobserved"),
+        "turn-1", [snapshot(begin(2), say("x"), end(2)), LIVE, recap("turn-2")], "unobserved"),
     "left the queue in the gap": (
-        "row-q-1", [*BEHIND_ONE, glimpse(begin(2), end(2)), LIVE, recap("turn-2")], "unobserved"),
+        "row-q-1", [*BEHIND_ONE, snapshot(begin(2), end(2)), LIVE, recap("turn-2")], "unobserved"),
     "a handle from after its turn": ("turn-1", [LIVE, recap("turn-1")], "unobserved"),
     "a row that never was": ("row-q-9", [LIVE, recap()], "unobserved"),
 }
@@ -153,10 +152,10 @@ def test_what_leaves_no_result(target, stream, trouble):
         ("turn-2", [begin(1), end(1), begin(2), LIVE], "inc.2.turn-2", False),
         ("row-q-1", BEHIND_ONE, "inc.1.row-q-1", False),
         ("row-q-1", DRAINED, "inc.3.row-q-1", False),
-        ("row-q-1", [*DRAINED, glimpse(say("x"), begin(2)), LIVE], "inc.2.turn-2.row-q-1", True),
+        ("row-q-1", [*DRAINED, snapshot(say("x"), begin(2)), LIVE], "inc.2.turn-2.row-q-1", True),
         ("turn-2.row-q-1", [row(1, "queued"), end(2, err="busy"), LIVE], "inc.0.row-q-1", False),
-        ("", [glimpse(say("x"), begin(1), say("a")), LIVE], "inc.2.turn-1", True),
-        ("", [glimpse(foreign(True)), LIVE], "inc.1.foreign-d2FrZS8x", True),
+        ("", [snapshot(say("x"), begin(1), say("a")), LIVE], "inc.2.turn-1", True),
+        ("", [snapshot(foreign(True)), LIVE], "inc.1.foreign-d2FrZS8x", True),
     ],
 )
 def test_the_handle_to_go_on_from(target, stream, handle, partial):
@@ -194,10 +193,10 @@ def test_a_dropped_prompt_says_that_the_turn_ahead_failed():
 
 
 def test_the_answer_to_an_older_doubt_settles_nothing():
-    stale = Recap(Ambiguity(), LastTurn("done", "", "turn-9"))
-    assert play("turn-1", glimpse(begin(1), end(1)), LIVE, stale).ending is None
+    stale = Clarification(Ambiguity(), LastTurn("done", "", "turn-9"))
+    assert play("turn-1", snapshot(begin(1), end(1)), LIVE, stale).ending is None
 
 
 def test_a_turn_that_began_before_the_handle_is_followed():
-    follower = play("turn-1", LIVE, say("a"), end(1), scene=SessionActivity("turn-1"))
+    follower = play("turn-1", LIVE, say("a"), end(1), activity=SessionActivity("turn-1"))
     assert (result(follower).message, result(follower).partial) == ("a", True)

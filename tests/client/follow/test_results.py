@@ -1,3 +1,4 @@
+
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -7,8 +8,7 @@ import pytest
 from craze.cli.session_command import json_line
 from craze.client.follow.handles import Handle, parse_handle
 from craze.client.follow.results import bare_result
-from craze.client.follow.text import plain_result
-from craze.client.follow.truncate import shorten, within
+from craze.client.follow.text import plain_result, truncate_result, truncated_to
 from craze.store.paths import cache_dir
 from craze.system.units import duration
 from protocol.control import events as ev
@@ -107,12 +107,12 @@ def test_a_huge_message_keeps_its_end():
     ],
 )
 def test_one_budget_serves_the_message_and_then_the_plan(characters, message, plan):
-    cut = within(replace(DONE, message="abcd", plan="one\ntwo"), characters)
+    cut = truncated_to(replace(DONE, message="abcd", plan="one\ntwo"), characters)
     assert (cut.message, cut.plan) == (message, plan)
 
 
 def test_a_cut_result_is_saved_whole_and_private():
-    cut = shorten(replace(DONE, message="abcd"), SUBJECT, 2)
+    cut = truncate_result(replace(DONE, message="abcd"), SUBJECT, 2)
     path = Path(cut.result.message_file)
     assert (path.name, path.stat().st_mode & 0o777) == ("175bfe79-inc-turn-1.md", 0o600)
     assert path.read_text().startswith("abcd\n---\n")
@@ -122,7 +122,7 @@ def test_a_cut_result_is_saved_whole_and_private():
 
 def test_a_cut_result_that_cannot_be_saved_says_why():
     (cache_dir("results") / "175bfe79-inc-turn-1.md").mkdir()
-    cut = shorten(replace(DONE, message="abcd"), SUBJECT, 2)
+    cut = truncate_result(replace(DONE, message="abcd"), SUBJECT, 2)
     assert cut.mark == "[… cut: the full result could not be saved: is a directory]"
     assert (cut.result.message, cut.result.message_file) == ("ab", "")
 

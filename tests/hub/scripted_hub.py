@@ -70,12 +70,12 @@ class ScriptedHosts(Hosts):
     async def run(self, opening, **more):
         async def keep(task_status):
             async with opening as opened:
-                rig = getattr(opened, "rig", opened)
-                info = rig.plan.session.info
-                self.rigs[info.host_id] = rig
-                with self.enlist(info, rig.dial, **more):
-                    task_status.started(rig)
-                    await rig.host.stop.wait()
+                host = getattr(opened, "rig", opened)
+                info = host.plan.session.info
+                self.rigs[info.host_id] = host
+                with self.enlist(info, host.dial, **more):
+                    task_status.started(host)
+                    await host.host.stop.wait()
 
         return await self._tasks.start(keep)
 
@@ -95,9 +95,9 @@ class _Spawned:
 
     async def end(self):
         self.hosts.ended.append(self.request.host_id)
-        rig = self.hosts.rigs[self.request.host_id]
-        rig.host.stop.make("ended by the hub")
-        await rig.stopped.wait()
+        host = self.hosts.rigs[self.request.host_id]
+        host.host.stop.make("ended by the hub")
+        await host.stopped.wait()
 
 
 @asynccontextmanager
@@ -112,17 +112,17 @@ def fresh_info(**capabilities):
 
 
 @dataclass
-class HubRig:
-    plan: HubConfig
+class ScriptedHub:
+    config: HubConfig
     hub: object = None
     stopped: trio.Event = field(default_factory=trio.Event)
 
     @property
     def hosts(self):
-        return self.plan.hosts
+        return self.config.hosts
 
     async def stream(self, *, buffered=True):
-        if self.plan.stop.made:
+        if self.config.stop.made:
             raise Unreachable("no such socket")
         pair = trio.testing.memory_stream_pair if buffered else trio.testing.lockstep_stream_pair
         ours, theirs = pair()
@@ -140,13 +140,13 @@ class HubRig:
         return client
 
     async def stop(self):
-        self.plan.stop.make("the test said so")
+        self.config.stop.make("the test said so")
         await self.stopped.wait()
 
     async def run(self, task_status):
-        async with run_hub(self.plan) as self.hub:
+        async with run_hub(self.config) as self.hub:
             task_status.started()
-            await self.plan.stop.wait()
+            await self.config.stop.wait()
         self.stopped.set()
 
 
@@ -172,15 +172,15 @@ async def open_hosts():
 
 @asynccontextmanager
 async def open_hub_over(hosts, hub_id="HUB-ID", idle_seconds=1e6):
-    rig = HubRig(HubConfig(hub_id=hub_id, hosts=hosts, idle_seconds=idle_seconds))
+    hub = ScriptedHub(HubConfig(hub_id=hub_id, hosts=hosts, idle_seconds=idle_seconds))
     async with trio.open_nursery() as nursery:
-        await nursery.start(rig.run)
+        await nursery.start(hub.run)
         await trio.testing.wait_all_tasks_blocked()
-        yield rig
-        await rig.stop()
+        yield hub
+        await hub.stop()
 
 
 @asynccontextmanager
-async def open_rig(**options):
-    async with open_hosts() as hosts, open_hub_over(hosts, **options) as rig:
-        yield rig
+async def open_scripted_hub(**options):
+    async with open_hosts() as hosts, open_hub_over(hosts, **options) as hub:
+        yield hub

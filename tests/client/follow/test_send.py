@@ -7,9 +7,8 @@ import trio
 import trio.testing
 
 from actors import Latest, open_tasks
-from craze.client.follow.context import FollowContext
-from craze.client.follow.deadline import Deadline
-from craze.client.follow.new_session import NewTask, start_and_follow
+from craze.client.follow.context import Deadline, FollowContext
+from craze.client.follow.send import NewTask, start_and_follow
 from craze.client.locator import HostAddress
 from craze.client.session import open_session
 from craze.client.transport import Unreachable
@@ -35,9 +34,9 @@ class SlowMachine:
     ],
 )
 async def test_only_a_local_start_is_said_to_be_stopped(autojump_clock, flags, fate):
-    errand = FollowContext(SlowMachine(flags), Deadline(Latest(0), deadline=5))
+    context = FollowContext(SlowMachine(flags), Deadline(Latest(0), at=5))
     with pytest.raises(Failure, match=f"^timed out before the prompt was sent; .*{fate}$"):
-        await start_and_follow(errand, NewTask(None, LaunchSpec()), "task")
+        await start_and_follow(context, NewTask(None, LaunchSpec()), "task")
 
 
 @asynccontextmanager
@@ -67,6 +66,6 @@ async def test_a_host_without_room_counts_as_unreachable_so_that_callers_try_aga
 
 
 async def test_a_host_without_room_is_not_said_to_be_stopped(autojump_clock):
-    errand = FollowContext(FullMachine(), Deadline(Latest(0), deadline=5))
+    context = FollowContext(FullMachine(), Deadline(Latest(0), at=5))
     with pytest.raises(Failure, match="no room; the session it started could not be stopped"):
-        await start_and_follow(errand, NewTask(None, LaunchSpec()), "task")
+        await start_and_follow(context, NewTask(None, LaunchSpec()), "task")

@@ -11,7 +11,7 @@ from craze.client.roster import rows
 from craze.client.roster.rows import HostStatus, RosterView, net_change, roster_row
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry
-from tests.hub.rig import fresh_info, open_rig
+from tests.hub.scripted_hub import fresh_info, open_scripted_hub
 
 ENTRY = HostEntry(host_id="a" * 12, pid=1, socket="/s", craze_session_id="one")
 
@@ -44,8 +44,8 @@ class HandMadeHost:
             )
 
 
-async def subscribed(rig, **options):
-    client = await rig.connect(**options)
+async def subscribed(hub, **options):
+    client = await hub.connect(**options)
     client.first = await client.call("sessions.subscribe")
     return client
 
@@ -55,9 +55,9 @@ async def changes(client):
 
 
 async def test_a_change_reaches_a_subscriber_within_half_a_second(autojump_clock):
-    async with open_rig() as rig:
-        host = await rig.hosts.add()
-        client, user = await subscribed(rig), await host.connect()
+    async with open_scripted_hub() as hub:
+        host = await hub.hosts.add()
+        client, user = await subscribed(hub), await host.connect()
         for title in ("one", "two", "three"):
             await user.call("session.setTitle", title=title)
             with trio.fail_after(0.5):
@@ -66,13 +66,13 @@ async def test_a_change_reaches_a_subscriber_within_half_a_second(autojump_clock
 
 
 async def test_hosts_that_come_and_go_are_told_within_half_a_second(autojump_clock):
-    async with open_rig() as rig:
-        client = await subscribed(rig)
-        host = await rig.hosts.add()
+    async with open_scripted_hub() as hub:
+        client = await subscribed(hub)
+        host = await hub.hosts.add()
         await trio.sleep(0.5)
         (row,) = (await changes(client))[-1]["upserts"]
         assert (row["status"], row["approximate"]) == ("reachable", False)
-        rig.hosts.registrations[row["hostId"]].update(stopping=True)
+        hub.hosts.registrations[row["hostId"]].update(stopping=True)
         host.host.stop.make("idle")
         await trio.sleep(0.5)
         assert [(c["upserts"], c["removes"]) for c in await changes(client)] == [
@@ -83,28 +83,28 @@ async def test_hosts_that_come_and_go_are_told_within_half_a_second(autojump_clo
 @pytest.mark.parametrize(("pushes", "least", "most"), [(True, 2, 3), (False, 45, 60)])
 async def test_only_a_host_that_cannot_push_is_polled(autojump_clock, pushes, least, most):
     host = HandMadeHost(capabilities={"rowWatch": pushes})
-    async with open_rig() as rig:
-        rig.hosts.enlist(fresh_info(), host.dial)
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(fresh_info(), host.dial)
         await trio.sleep(10)
         assert host.asked == ["hello", "sessions.list"] + ["sessions.watch"] * pushes
-        await subscribed(rig)
+        await subscribed(hub)
         host.asked.clear()
         await trio.sleep(60)
         assert least <= len(host.asked) <= most
 
 
 async def test_a_row_passes_through_with_members_that_the_hub_does_not_know(autojump_clock):
-    async with open_rig() as rig:
-        rig.hosts.enlist(fresh_info(), HandMadeHost(mood={"calm": [1, None]}).dial)
-        (row,) = (await (await rig.connect()).rows()).values()
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(fresh_info(), HandMadeHost(mood={"calm": [1, None]}).dial)
+        (row,) = (await (await hub.connect()).rows()).values()
         assert (row["row"], row["host"]["crazeVersion"]) == ({"mood": {"calm": [1, None]}}, "9")
 
 
 async def test_a_silent_host_keeps_its_last_row_and_holds_up_no_list(autojump_clock):
     frozen, info = HandMadeHost(title="before", capabilities={"rowWatch": True}), fresh_info()
-    async with open_rig() as rig:
-        rig.hosts.enlist(info, frozen.dial)
-        client = await rig.connect()
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(info, frozen.dial)
+        client = await hub.connect()
         await client.rows()
         frozen.thawed = trio.Event()
         for seconds in (1.01, 0.01):
@@ -118,31 +118,31 @@ async def test_a_silent_host_keeps_its_last_row_and_holds_up_no_list(autojump_cl
 
 
 async def test_what_is_listed(autojump_clock):
-    async with open_rig() as rig:
-        rig.hosts.enlist(fresh_info(), stopping=True)
-        rig.hosts.enlist(fresh_info(), craze_session_id="")
-        rig.hosts.enlist(fresh_info(), craze_session_id="../x")
-        rig.hosts.enlist(refusing := fresh_info())
-        listed = await (await rig.connect()).rows()
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(fresh_info(), stopping=True)
+        hub.hosts.enlist(fresh_info(), craze_session_id="")
+        hub.hosts.enlist(fresh_info(), craze_session_id="../x")
+        hub.hosts.enlist(refusing := fresh_info())
+        listed = await (await hub.connect()).rows()
         assert {key: row["status"] for key, row in listed.items()} == {
             refusing.host_id: "unreachable"
         }
 
 
 async def test_an_unreadable_registry_is_never_an_empty_list(autojump_clock):
-    async with open_rig() as rig:
-        rig.hosts.enlist(fresh_info())
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(fresh_info())
         cache_path("hosts").chmod(0o755)
-        client = await rig.connect()
+        client = await hub.connect()
         assert await client.call("session.connect", sessionId="x") == "host_unreachable"
         for method in ("sessions.list", "sessions.subscribe", "sessions.saved"):
             assert await client.call(method) == "host_unreachable"
 
 
 async def test_a_list_is_the_new_baseline_and_one_subscription_is_all(autojump_clock):
-    async with open_rig() as rig:
-        host = await rig.hosts.add()
-        client, user = await subscribed(rig), await host.connect()
+    async with open_scripted_hub() as hub:
+        host = await hub.hosts.add()
+        client, user = await subscribed(hub), await host.connect()
         await user.call("session.setTitle", title="told")
         await client.read()
         await user.call("session.setTitle", title="listed")
@@ -154,9 +154,9 @@ async def test_a_list_is_the_new_baseline_and_one_subscription_is_all(autojump_c
 
 @pytest.mark.parametrize(("stall", "stays"), [(15, True), (25, False)])
 async def test_a_subscriber_that_stops_reading_is_reset_then_dropped(autojump_clock, stall, stays):
-    async with open_rig() as rig:
-        client = await subscribed(rig, buffered=False)
-        await rig.hosts.add()
+    async with open_scripted_hub() as hub:
+        client = await subscribed(hub, buffered=False)
+        await hub.hosts.add()
         await trio.sleep(stall)
         if stays:
             assert (await client.story())[-1] == "reset slow_consumer"
@@ -168,10 +168,10 @@ async def test_a_subscriber_that_stops_reading_is_reset_then_dropped(autojump_cl
 
 async def test_crossing_the_limit_of_rows_resets_either_way(autojump_clock, monkeypatch):
     monkeypatch.setattr(rows, "MAX_ROWS", 1)
-    async with open_rig() as rig:
-        rig.hosts.enlist(fresh_info())
-        client = await subscribed(rig)
-        second = rig.hosts.enlist(fresh_info())
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(fresh_info())
+        client = await subscribed(hub)
+        second = hub.hosts.enlist(fresh_info())
         assert (await client.read())["params"]["reason"] == "omitted"
         again = await client.call("sessions.subscribe")
         assert (again["truncated"], len(again["sessions"])) == (True, 1)
@@ -180,10 +180,10 @@ async def test_crossing_the_limit_of_rows_resets_either_way(autojump_clock, monk
 
 
 async def test_a_crashed_roster_restarts_and_subscribers_miss_nothing(autojump_clock, caplog):
-    async with open_rig() as rig:
-        leaving = rig.hosts.enlist(info := fresh_info())
-        client = await subscribed(rig)
-        rig.hosts.stamp = lambda: delattr(rig.hosts, "stamp") or 1 / 0
+    async with open_scripted_hub() as hub:
+        leaving = hub.hosts.enlist(info := fresh_info())
+        client = await subscribed(hub)
+        hub.hosts.stamp = lambda: delattr(hub.hosts, "stamp") or 1 / 0
         leaving.remove()
         told = (await client.read())["params"]
         assert told["removes"] == [info.host_id]

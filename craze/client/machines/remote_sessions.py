@@ -1,13 +1,14 @@
 """The sessions of another machine, reached through its hub."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import trio
 
 from craze.client import find
+from craze.client.host_starter import StartedHost
 from craze.client.hub import (
     CapabilityMissing,
     HubRefusal,
@@ -16,6 +17,7 @@ from craze.client.hub import (
     create_session,
     reopen_session,
 )
+from craze.client.launcher import Launcher
 from craze.client.locator import HostAddress, NotRunning
 from craze.client.machines.machine import Machine
 from craze.client.machines.ssh import run_craze
@@ -145,3 +147,14 @@ def _as_index_row(saved: SavedSession) -> IndexRow:
 
 def _running_row(row: RosterRow) -> IndexRow:
     return replace(find.as_row(as_entry(row)), title=row.session.title if row.session else "")
+
+
+@dataclass(kw_only=True)
+class RemoteLauncher(Launcher):
+    """For `craze attach --machine`, which only ever joins."""
+
+    machine: Machine
+
+    @asynccontextmanager
+    async def join(self, entry: HostEntry) -> AsyncIterator[StartedHost]:
+        yield StartedHost(self.machine.session_dialer(entry.host_id), entry.host_id)

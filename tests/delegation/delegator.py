@@ -13,7 +13,7 @@ from protocol.control.queries import GetSnapshot
 from tests.support.waiting import wait_until
 
 
-class Desk:
+class Delegator:
     """It has one session at a time. Looking at that costs no process."""
 
     def __init__(self, world):
