@@ -56,14 +56,11 @@ def test_a_timeout_leaves_the_turn_running(user, world):
     user.start_new(f"hold {fifo}")
     # A slow machine may use the time up before the session answers, which is exit 1.
     tries = (
-        world.run("craze", "wait", user.short, "--json", f"--timeout={2**n}s")
-        for n in range(6)
+        world.run("craze", "wait", user.short, "--json", f"--timeout={2**n}s") for n in range(6)
     )
     running = read(next(done for done in tries if done.returncode != 1), 5)
     world.release(fifo)
-    done = user.json(
-        "wait", user.short, "--from", running["handle"], "--max-message", "6"
-    )
+    done = user.json("wait", user.short, "--from", running["handle"], "--max-message", "6")
     assert (running["status"], done["status"], done["message"]) == (
         "running",
         "completed",
@@ -76,8 +73,7 @@ def test_a_permission_needs_input_and_holds_up_the_queue(user):
     asked = user.new("--no-force", "run permission", exits=4)
     behind = user.send("second", exits=4)
     assert (
-        asked["ask"]["answer"]
-        == f"craze answer {user.short} {asked['ask']['id']} --allow|--reject"
+        asked["ask"]["answer"] == f"craze answer {user.short} {asked['ask']['id']} --allow|--reject"
     )
     assert (behind["ask"], behind["blockedBy"]) == (asked["ask"], "turn-1")
     again = user.json("wait", user.short, "--from", behind["handle"], exits=4)
@@ -149,9 +145,7 @@ def test_a_signal_before_the_prompt_stops_the_new_session(user, world):
 def test_a_send_that_gives_up_on_a_reload_leaves_its_host_to_the_next(user, world):
     user.short, gate = saved(world, "fake").craze_id, world.fifo()
     user.configure("slow-init")
-    command = user.start(
-        "send", user.short, "--wait", "first", env={"CRAZE_FAKE_GATE": gate}
-    )
+    command = user.start("send", user.short, "--wait", "first", env={"CRAZE_FAKE_GATE": gate})
     [host] = wait_until(live_hosts, "the host")
     command.signal(signal.SIGTERM)
     assert read(command.finish(), 3)["error"] == "interrupted before the prompt was sent"

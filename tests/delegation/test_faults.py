@@ -24,9 +24,7 @@ from tests.support.waiting import wait_until
     [(signal.SIGTERM, "the session ended"), (signal.SIGKILL, "its host died")],
     ids=["TERM", "KILL"],
 )
-def test_a_signalled_host_leaves_no_grandchild_and_its_waiter_is_told(
-    user, world, number, said
-):
+def test_a_signalled_host_leaves_no_grandchild_and_its_waiter_is_told(user, world, number, said):
     waiter = user.start_new("run stubborn-child")
     grandchild = int(wait_until(lambda: child_pid(user), "the grandchild's pid"))
     user.host.send_signal(number)
@@ -44,9 +42,7 @@ def child_pid(user):
 
 def test_a_runtime_directory_too_long_for_a_socket_is_named(user, world):
     long = str(world.runtime_dir / "x").ljust(150, "x")
-    error = user.json("new", "--wait", "task", env={"CRAZE_RUNTIME_DIR": long}, exits=1)[
-        "error"
-    ]
+    error = user.json("new", "--wait", "task", env={"CRAZE_RUNTIME_DIR": long}, exits=1)["error"]
     assert "CRAZE_RUNTIME_DIR" in error["message"]
     assert "100" in error["message"]
     world.wait_for_no_processes()

@@ -79,9 +79,7 @@ class FlakyPlace(LocalLocator):
 
 
 def send_through(locator, user, text):
-    return trio.run(
-        send_and_follow, FollowContext(locator, Deadline(Latest(0))), user.short, text
-    )
+    return trio.run(send_and_follow, FollowContext(locator, Deadline(Latest(0))), user.short, text)
 
 
 def test_a_connection_cut_at_the_prompt_never_runs_it_twice(user):

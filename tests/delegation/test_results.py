@@ -75,10 +75,7 @@ def test_a_killed_host_leaves_a_failed_turn_and_its_queue_unsent(user, world):
     cut_off = user.json("wait", user.short, exits=3)
     assert "host died" in cut_off["error"]
     assert cut_off["message"].startswith("ack: ")
-    assert (
-        f"{user.short} has ended"
-        in world.run("craze", "attach", "--session", user.short).stderr
-    )
+    assert f"{user.short} has ended" in world.run("craze", "attach", "--session", user.short).stderr
     dropped = user.json("wait", user.short, "--from", queued["handle"], exits=3)
     assert dropped["status"] == "dropped"
     line = "never sent, as the session ended: behind it\n"

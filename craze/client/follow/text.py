@@ -1,22 +1,15 @@
 """Results and receipts as plain text that is safe for a terminal, and cut to `--max-message`."""
 
 from collections.abc import Iterator
-from craze.client.follow.results import FollowedSession
-from craze.client.follow.results import Receipt
-from craze.client.follow.results import Result
+from dataclasses import replace
+
+from craze.client.follow.results import FollowedSession, Receipt, Result
 from craze.errors import Failure
 from craze.store.full_results import save_result
-from craze.system.terminal_text import row_text
-from craze.system.terminal_text import strip_controls
-from craze.system.units import counted
-from craze.system.units import duration
-from craze.system.units import listed
-from dataclasses import replace
-from protocol.control.results import CheckReport
-from protocol.control.results import ResultSummary
-from protocol.control.settings import PICO_PER_USD
-from protocol.control.settings import Spend
-from protocol.control.settings import Usage
+from craze.system.terminal_text import row_text, strip_controls
+from craze.system.units import counted, duration, listed
+from protocol.control.results import CheckReport, ResultSummary
+from protocol.control.settings import PICO_PER_USD, Spend, Usage
 from protocol.frozen import frozen
 from protocol.transcript.notes import short_count
 
