@@ -26,8 +26,8 @@ from craze.system.files import read_text
 from craze.workspace.repository import find_repository
 from craze.workspace.sandbox.agent_state import login_text, settings_text
 from craze.workspace.sandbox.confinement import Sandbox, open_read_only
-from craze.workspace.sandbox.needs import Needs, expand
-from craze.workspace.sandbox.rules import SandboxRequest, build_policy
+from craze.workspace.sandbox.needs import ProviderNeeds, expand
+from craze.workspace.sandbox.policy_builder import SandboxRequest, build_policy
 from protocol.control.launch import LaunchSpec
 from protocol.text import MIB
 
@@ -44,7 +44,7 @@ def sandbox_request(
     agent_bin: str = "",
     read: tuple[str, ...] = (),
 ) -> SandboxRequest:
-    needs = NEEDS.get(provider.id, Needs())
+    needs = NEEDS.get(provider.id, ProviderNeeds())
     own_state = agent.state if (agent := config.agents.get(provider.id)) else ()
     read += (*needs.read, *spec.plugin_dirs)
     return SandboxRequest(

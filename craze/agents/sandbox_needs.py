@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from craze.workspace.sandbox.needs import Needs
+from craze.workspace.sandbox.needs import ProviderNeeds
 
 _CONFIG, _DATA = "${XDG_CONFIG_HOME:-~/.config}", "${XDG_DATA_HOME:-~/.local/share}"
 _STATE, _CACHE = "${XDG_STATE_HOME:-~/.local/state}", "${XDG_CACHE_HOME:-~/.cache}"
 _SHARED_SKILLS = ("~/.agents/skills",)
 _CLAUDE_FILES = tuple(f"~/.claude/{name}" for name in ("skills", "commands", "plugins"))
-_ANY_VENDOR = Needs(
+_ANY_VENDOR = ProviderNeeds(
     read=_SHARED_SKILLS,
     variables=(
         *("ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_*", "XAI_*", "GROQ_*", "MISTRAL_*"),
@@ -24,7 +24,7 @@ _ANY_VENDOR = Needs(
 )
 
 
-def _any_vendor(*homes: str, variables: str, hosts: str = "") -> Needs:
+def _any_vendor(*homes: str, variables: str, hosts: str = "") -> ProviderNeeds:
     """For an agent that works with the models of many vendors."""
     return replace(
         _ANY_VENDOR,
@@ -34,14 +34,14 @@ def _any_vendor(*homes: str, variables: str, hosts: str = "") -> Needs:
     )
 
 
-def _one_vendor(*homes: str, variables: str, hosts: str) -> Needs:
-    return Needs(
+def _one_vendor(*homes: str, variables: str, hosts: str) -> ProviderNeeds:
+    return ProviderNeeds(
         homes=homes, read=_SHARED_SKILLS, variables=(*variables.split(),), hosts=(*hosts.split(),)
     )
 
 
 _CLAUDE_HOME = "${CLAUDE_CONFIG_DIR:-~/.claude}/"
-_CLAUDE = Needs(
+_CLAUDE = ProviderNeeds(
     homes=(_CLAUDE_HOME, "~/.claude.json"),
     settings="settings.json",
     logins=(".credentials.json",),
@@ -51,7 +51,7 @@ _CLAUDE = Needs(
     hosts=("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"),
 )
 _CODEX_HOME = "${CODEX_HOME:-~/.codex}/"
-_CODEX = Needs(
+_CODEX = ProviderNeeds(
     homes=(_CODEX_HOME,),
     settings="config.toml",
     logins=("auth.json",),
@@ -61,7 +61,7 @@ _CODEX = Needs(
     hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
 )
 _GEMINI_HOME = "${GEMINI_CLI_HOME:-~}/.gemini/"
-_GEMINI = Needs(
+_GEMINI = ProviderNeeds(
     homes=(_GEMINI_HOME, _GEMINI_HOME + "tmp/bin/"),  # Its programs lie in the history.
     settings="settings.json",
     logins=("oauth_creds.json", "gemini-credentials.json"),
@@ -75,7 +75,7 @@ _GEMINI = Needs(
     ),
 )
 _GROK_HOME = "${GROK_HOME:-~/.grok}/"
-_GROK = Needs(
+_GROK = ProviderNeeds(
     homes=(_GROK_HOME,),
     settings="config.toml",
     logins=("auth.json",),
@@ -85,7 +85,7 @@ _GROK = Needs(
     hosts=("*.x.ai", "*.grok.com"),
 )
 _CURSOR_HOMES = ("${CURSOR_CONFIG_DIR:-~/.cursor}/", f"{_CONFIG}/cursor/")
-_CURSOR = Needs(
+_CURSOR = ProviderNeeds(
     homes=_CURSOR_HOMES,
     history=tuple(home + name for home in _CURSOR_HOMES for name in ("chats/", "acp-sessions/")),
     read=(*_SHARED_SKILLS, *_CLAUDE_FILES, "~/.local/share/cursor-agent", "~/Library/Keychains"),
@@ -111,7 +111,7 @@ _PI = replace(
     history=(_PI_HOME + "sessions/", "~/.pi/pi-acp/"),
 )
 
-NEEDS: Mapping[str, Needs] = {
+NEEDS: Mapping[str, ProviderNeeds] = {
     **dict.fromkeys(("claude", "claude-cli"), _CLAUDE),
     **dict.fromkeys(("codex", "codex-cli"), _CODEX),
     **dict.fromkeys(("grok", "gx", "grok-build"), _GROK),
@@ -119,8 +119,10 @@ NEEDS: Mapping[str, Needs] = {
     "cursor": _CURSOR,
     "gemini": _GEMINI,
     "opencode": _OPENCODE,
-    "native": Needs(read=(*_SHARED_SKILLS, *_CLAUDE_FILES)),  # It reaches its model from the host.
-    "demo": Needs(write=("~/.cache/craze/fake-sessions/",)),
+    "native": ProviderNeeds(
+        read=(*_SHARED_SKILLS, *_CLAUDE_FILES)
+    ),  # It reaches its model from the host.
+    "demo": ProviderNeeds(write=("~/.cache/craze/fake-sessions/",)),
     "copilot": _one_vendor(
         "${COPILOT_HOME:-~/.copilot}/", variables="COPILOT_*", hosts="*.githubcopilot.com"
     ),

@@ -14,10 +14,9 @@ from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.launch import SessionFlags
 from craze.cli.stderr import say
 from craze.store.config import Config, load_config
-from craze.store.index import read_index
+from craze.store.index import read_index, read_row_to_load
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import row_to_continue, rows_to_resume
-from craze.store.saved_rows import read_row_to_load
 from craze.system import ids
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest

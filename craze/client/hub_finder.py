@@ -14,7 +14,7 @@ from craze.store.hub_record import HubRecord, hub_lock_path, live_hub_record, st
 from craze.store.paths import namespace
 from craze.system.environment import home_directory, hub_variables
 from craze.system.files import os_error_text
-from craze.system.locks import is_held, read_signature, try_lock
+from craze.system.locks import is_held, read_holder, try_lock
 from craze.system.processes import start_token
 from protocol.codec import DecodeError, decode
 from protocol.control.errors import Refusal
@@ -66,7 +66,7 @@ async def _ensure_hub() -> HubRecord:
             if not await _start_hub():
                 await trio.sleep(_POLL_SECONDS)
         return record
-    pid = read_signature(hub_lock_path()).pid
+    pid = read_holder(hub_lock_path()).pid
     raise Failure(f"no hub answered in {START_SECONDS} s" + (f" (pid {pid} is one)" if pid else ""))
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import trio
 
 from craze.errors import Failure
-from craze.store.config_fleet import Notifications
-from craze.system.desktop import Notification, chosen_backend, show
+from craze.store.config_tables import NotificationSettings
+from craze.system.desktop_notifications import DesktopNotification, chosen_backend, show
 from craze.system.terminal_text import clean_title, strip_controls
 from protocol.text import KIB, truncate_bytes
 
@@ -18,7 +18,7 @@ class NoBackend(Failure):
     """This machine has nothing to show a notification with."""
 
 
-def find_backend(settings: Notifications) -> str:
+def find_backend(settings: NotificationSettings) -> str:
     """Raises `NoBackend`."""
     if backend := chosen_backend(settings.backend, settings.command):
         return backend
@@ -29,7 +29,9 @@ def find_backend(settings: Notifications) -> str:
     raise NoBackend(f"{settings.backend} was not found")
 
 
-async def send_notification(notification: Notification, settings: Notifications) -> str:
+async def send_notification(
+    notification: DesktopNotification, settings: NotificationSettings
+) -> str:
     """Why the user's rules hold it back, or nothing. Raises `Failure` if it cannot be shown."""
     if not settings.enabled:
         return "notifications are switched off"
@@ -47,6 +49,6 @@ async def send_notification(notification: Notification, settings: Notifications)
     return ""
 
 
-def _made_safe(notification: Notification) -> Notification:
+def _made_safe(notification: DesktopNotification) -> DesktopNotification:
     message = truncate_bytes(strip_controls(notification.message).strip(), _MESSAGE_BYTES)
     return replace(notification, title=clean_title(notification.title) or "craze", message=message)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import trio
 
 from craze.errors import Failure
-from craze.store.ssh_agent import lend_ssh_agent
+from craze.store.ssh_agent import repair_ssh_links
 from craze.system.sockets import dial
 
 Dialer: TypeAlias = Callable[[], AbstractAsyncContextManager[trio.abc.Stream]]
@@ -22,7 +22,7 @@ class Unreachable(Failure):
 def socket_dialer(path: str | Path) -> Dialer:
     @asynccontextmanager
     async def connect() -> AsyncIterator[trio.abc.Stream]:
-        lend_ssh_agent()
+        repair_ssh_links()
         try:
             stream = await dial(Path(path))
         except OSError as error:

@@ -18,7 +18,7 @@ from craze.fleet.sessions import Fleet, KnownSession, described
 from craze.store.callers import own_session_id
 from craze.store.claims import Claim, SessionHeld, claim_session
 from craze.store.fleet_events import post_deletion
-from craze.store.index import put_back, read_index, remove_sessions
+from craze.store.index import read_index, remove_sessions, restore_rows
 from craze.store.index_rules import IndexRow
 from craze.store.metadata_rules import ancestors
 from craze.store.registry import HostEntry
@@ -120,7 +120,7 @@ async def restore_session(session: KnownSession) -> bool:
     # It runs only if a deletion was cut short, and then its host has the claim.
     with nullcontext() if session.host else await _claimed(session, stop=False):
         if rows := [row for row in deleted_rows(session.id) if row.id == session.id]:
-            put_back(rows)
+            restore_rows(rows)
         mark_restored(session.id)
     return True
 

@@ -18,7 +18,7 @@ from craze.fleet.results import stored_summary
 from craze.fleet.sessions import Fleet, KnownSession, repository_root
 from craze.fleet.spending import Cost, Tokens, cost_of, tokens_of
 from craze.fleet.summaries import summary_of
-from craze.store.ci import PullState, read_ci
+from craze.store.ci_records import PullState, read_ci
 from craze.store.config import load_config
 from craze.workspace.collisions import Collision, CollisionFinder
 from craze.workspace.worktrees.status import GitStatus, git_status

@@ -11,13 +11,13 @@ from craze.fleet.hosts import is_in_a_turn
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import own_session_id, require_no_limit
 from craze.store.index import change_session
-from craze.store.journal_owners import forget_owners, journals_of
 from craze.store.paths import display_path, journal_dir
+from craze.store.runs import forget_owners, journals_of
 from craze.system.directories import make_directories
-from craze.workspace.checkpoints.moving import move_checkpoints
+from craze.workspace.checkpoints.relocation import move_checkpoints
 from craze.workspace.checkpoints.removal import prune_checkpoints
-from craze.workspace.repository import find_repository, real
-from craze.workspace.trust import carry_trust
+from craze.workspace.repository import find_repository, real_path
+from craze.workspace.trust import move_trust
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.repair import has_moved_to, repair_worktrees
 
@@ -43,7 +43,7 @@ async def move_session(session: KnownSession, directory: str) -> None:
     with await stopped_and_claimed(session):
         if repository := find_repository(directory):
             await repair_worktrees(repository)
-            carry_trust(directory)
+            move_trust(directory)
         await move_checkpoints(session.id, workspace)
         if workspace != session.workspace:
             await trio.to_thread.run_sync(_move_records, session, workspace, moved_from)
@@ -56,7 +56,7 @@ def _destination(session: KnownSession, directory: str, moved_from: str) -> str 
     if (worktree := worktree_of(session.id)) and os.path.isdir(old):  # noqa: PTH112
         if repository and has_moved_to(worktree, repository):
             return old
-        if real(directory) == real(old) or (
+        if real_path(directory) == real_path(old) or (
             repository and str(repository.common_dir) == worktree.git_dir
         ):
             return None
@@ -67,7 +67,7 @@ def _destination(session: KnownSession, directory: str, moved_from: str) -> str 
     if directory == old:
         return None
     # After one move, another is allowed: the first may have named the wrong folder.
-    if os.path.isdir(old) and real(old) != real(directory) and not moved_from:  # noqa: PTH112
+    if os.path.isdir(old) and real_path(old) != real_path(directory) and not moved_from:  # noqa: PTH112
         raise Failure(
             f"session {session.short} works in {display_path(old)}, which is still there; "
             "-C is for a folder that was renamed or moved"

@@ -14,16 +14,15 @@ from craze.fleet.hosts import is_in_a_turn
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, index_turn
 from craze.fleet.sessions import Fleet, KnownSession
 from craze.fleet.traces import erase_shared_traces
-from craze.store.ci import forget_ci
-from craze.store.fleet_events import forget_bulletins, post_deletion
+from craze.store.ci_records import forget_ci
+from craze.store.fleet_events import forget_fleet_events, post_deletion
 from craze.store.index import remove_sessions
 from craze.store.journal_lines import SessionNote
-from craze.store.journal_owners import forget_owners, names_by_session
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import forget_messages
 from craze.store.paths import display_path, journal_dir
-from craze.store.runs import Run, read_runs
-from craze.store.session_metadata import forget_identity, read_identity
+from craze.store.runs import Run, forget_owners, names_by_session, read_runs
+from craze.store.session_metadata import forget_metadata, read_metadata
 from craze.store.turn_results import ResultStore
 from craze.system.units import counted
 from craze.workspace.checkpoints.removal import prune_checkpoints
@@ -59,7 +58,7 @@ async def purge_sessions(
             raise _refusal(session, "was not purged", failure) from None
 
     async def begin(session: KnownSession) -> None:
-        if session.is_deleted and not read_identity(session.id).deleted_at:
+        if session.is_deleted and not read_metadata(session.id).deleted_at:
             raise Failure(f"session {session.short} was restored or purged meanwhile")
         try:
             of_workspace[session.id] = await purge_workspace(session.id, force=force)
@@ -118,7 +117,7 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
         ResultStore(session.id).remove()
         forget_messages(session.id)
         forget_ci(session.id)
-        forget_bulletins(session.id)
+        forget_fleet_events(session.id)
     for run in runs:
         run.path.unlink(missing_ok=True)
     for workspace in workspaces:
@@ -128,7 +127,7 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
                 journal_dir(workspace).rmdir()
     remove_sessions(ids, set_aside_too=True)
     for session in sessions:
-        forget_identity(session.id)
+        forget_metadata(session.id)
         if not session.is_deleted:
             post_deletion(session.id, "")
     return {each: _counts(len(runs_of[each]), len(transcripts[each])) for each in ids}

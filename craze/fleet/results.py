@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from craze.errors import Failure
 from craze.fleet.sessions import Fleet, KnownSession
-from craze.store.event_reader import EventReader
+from craze.store.journal_events import EventReader
 from craze.store.turn_results import ResultStore, UnsentPrompt
 from protocol.control.results import ResultQuery, ResultSummary, TurnResult
 from protocol.transcript.results import ResultFold, cut_off

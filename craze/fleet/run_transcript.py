@@ -6,7 +6,7 @@ Only the newest entries are held, so that a call can still be given once, as it 
 from collections.abc import Iterator
 
 from craze.store.earlier_runs import first_with_conversation, session_runs
-from craze.store.event_reader import EventReader
+from craze.store.journal_events import EventReader
 from protocol.control.snapshot import Entry
 from protocol.control.tools import RUNNING_STATUSES
 from protocol.frozen import frozen

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from craze.fleet.sessions import Fleet, KnownSession, repository_filter
-from craze.store.metadata_rules import Identities, ancestors, checked_labels, has_labels
+from craze.store.metadata_rules import MetadataById, ancestors, checked_labels, has_labels
 from protocol.frozen import frozen
 
 
@@ -34,7 +34,7 @@ def labelled(fleet: Fleet, labels: Sequence[str]) -> list[str]:
     return [each for each, identity in fleet.identities.items() if has_labels(identity, wanted)]
 
 
-def as_tree(ids: Sequence[str], identities: Identities) -> Iterator[tuple[str, str]]:
+def as_tree(ids: Sequence[str], identities: MetadataById) -> Iterator[tuple[str, str]]:
     """Each id with the lines that lead to it, under its nearest ancestor that is listed."""
     listed, below = set(ids), dict[str, list[str]]()
     for session_id in ids:

@@ -16,16 +16,15 @@ from craze.client.find import (
 from craze.errors import Failure
 from craze.store.index import ensure_craze_id, read_index, rows_mentioning
 from craze.store.index_rules import IndexRow, newest_first
-from craze.store.journal_owners import all_journals, names_by_session
-from craze.store.metadata_rules import SessionMetadata, below, children_by_parent
+from craze.store.metadata_rules import SessionMetadata, children_by_parent, descendants_in
 from craze.store.paths import journal_dir
 from craze.store.registry import HostEntry
-from craze.store.runs import Run, read_runs
-from craze.store.session_metadata import deleted_rows, read_identities
+from craze.store.runs import Run, all_journals, names_by_session, read_runs
+from craze.store.session_metadata import deleted_rows, read_all_metadata
 from craze.system.ids import best_matches, short_id
 from craze.system.terminal_text import row_text
 from craze.system.units import listed
-from craze.workspace.repository import find_repository, real
+from craze.workspace.repository import find_repository, real_path
 from protocol.frozen import frozen
 
 _MOST_LOOKUPS = 30
@@ -71,7 +70,7 @@ class Fleet:
     """
 
     def __init__(self) -> None:
-        self.identities = read_identities()
+        self.identities = read_all_metadata()
         self._hosts = {entry.craze_session_id: entry for entry in running_sessions()}
         self._found: dict[str, KnownSession] = {}
         self._has_all = False
@@ -136,7 +135,7 @@ class Fleet:
 
     def find_in(self, directory: str) -> KnownSession:
         """The one whose workspace is nearest above `directory`. A running one comes first."""
-        here, real_of = real(directory), cache(real)
+        here, real_of = real_path(directory), cache(real_path)
         right_here = [id for id, host in self._hosts.items() if real_of(host.workspace) == here]
         sessions = [*filter(None, map(self.get, right_here))] or self.sessions.values()
         ranks = {
@@ -156,7 +155,7 @@ class Fleet:
         return self._each_of(self._children.get(session_id, []))
 
     def descendants_of(self, session_id: str) -> list[KnownSession]:
-        return self._each_of(below(self._children, session_id))
+        return self._each_of(descendants_in(self._children, session_id))
 
     def runs_of(self, session: KnownSession) -> list[Run]:
         """Oldest first."""
@@ -215,7 +214,7 @@ def described(sessions: Sequence[KnownSession], most: int = 5) -> str:
 def repository_root(workspace: str) -> Path:
     """The main checkout, also for a worktree. Outside a repository, the workspace itself."""
     if (repository := find_repository(workspace)) is None:
-        return real(workspace)
+        return real_path(workspace)
     shared = repository.common_dir
     return shared.parent if shared.name == ".git" else shared
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from craze.client.roster.list_state import list_state, moment
 from craze.fleet.journal_scan import last_turn_time
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet
-from craze.store.session_metadata import change_identity, read_identities
+from craze.store.session_metadata import change_metadata, read_all_metadata
 from protocol.control.hub import RosterRow
 
 DEFAULT_SECONDS = 300
@@ -15,12 +15,12 @@ DEFAULT_SECONDS = 300
 
 def set_summary(session_id: str, text: str, seconds: float = DEFAULT_SECONDS) -> None:
     expires = time.time() + seconds
-    change_identity(session_id, lambda was: replace(was, summary=text, summary_expires=expires))
+    change_metadata(session_id, lambda was: replace(was, summary=text, summary_expires=expires))
 
 
 def read_summaries(running: Iterable[RosterRow]) -> dict[str, str]:
     """By session id, for running and ended sessions alike. It blocks, and raises `Failure`."""
-    if not any(identity.summary for identity in read_identities().values()):
+    if not any(identity.summary for identity in read_all_metadata().values()):
         return {}
     fleet, rows = read_fleet(), {row.session_id: row for row in running}
     summaries = {id: summary_of(fleet, each, rows.get(id)) for id, each in fleet.sessions.items()}

@@ -9,10 +9,10 @@ from pathlib import Path
 from craze.agents.stored_files import SAVED_OUTPUT_NAME, saved_output_files
 from craze.fleet.journal_scan import mapped
 from craze.store import attachments
-from craze.store.history import forget_prompts, history_path
 from craze.store.host_logs import remove_logs
-from craze.store.journal_lines import EventLine, Line, PromptNote
+from craze.store.journal_lines import EventLine, JournalLine, PromptNote
 from craze.store.paths import cache_path
+from craze.store.prompt_history import forget_prompts, history_path
 from craze.store.runs import Run, journal_paths
 from craze.store.turn_results import ResultStore
 from craze.system.ids import short_id
@@ -45,7 +45,7 @@ def _typed_into(journal: Path) -> Iterator[str]:
     with suppress(FileNotFoundError), journal.open("rb") as file:
         for text in filter(_TYPED.search, file):
             with suppress(DecodeError):
-                match decode(Line, text):
+                match decode(JournalLine, text):
                     case (
                         PromptNote(text=typed)
                         | EventLine(event={"queue": {"text": str(typed)}})

@@ -11,8 +11,8 @@ from craze.fleet.hosts import ask_host
 from craze.fleet.run_transcript import Change, RunTranscript
 from craze.fleet.sessions import KnownSession
 from craze.store.earlier_runs import first_with_conversation, session_runs
-from craze.store.event_reader import EventReader
-from craze.store.journal_blocks import start_of_last
+from craze.store.journal_events import EventReader
+from craze.store.journal_reader import start_of_last
 from craze.store.registry import HostEntry
 from craze.store.runs import Run
 from protocol.control.queries import GetSnapshot

@@ -16,7 +16,7 @@ from craze.store.config import load_config
 from craze.store.index import ensure_craze_id, retitle_session, session_rows, set_launch
 from craze.store.index_selection import row_to_load
 from craze.store.metadata_rules import SessionMetadata, relabelled
-from craze.store.session_metadata import change_identity
+from craze.store.session_metadata import change_metadata
 from craze.system.ids import host_id
 from protocol.control.commands import SetPermissions, SetTitle
 from protocol.control.launch import Permissions
@@ -57,7 +57,7 @@ async def update_session(session: KnownSession, changes: Changes) -> None:
         _check_move(session.id, changes.parent)
     if changes.permissions:
         await _set_permissions(session, changes.permissions)
-    change_identity(session.id, changes.onto)
+    change_metadata(session.id, changes.onto)
     if changes.title:
         await _retitle(session, changes.title)
 

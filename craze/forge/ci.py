@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from craze.forge.client import Forge
 from craze.forge.types import CheckRun, Pull
-from craze.store.ci import CiState, PullState
+from craze.store.ci_records import CiState, PullState
 from craze.system.terminal_text import row_text
 
 _FAILED = ("failure", "error", "warning", "timed_out", "action_required", "startup_failure")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from craze.store.ci import PullState
+from craze.store.ci_records import PullState
 from craze.system.ids import short_id
 from protocol.frozen import frozen
 from protocol.times import Time

@@ -19,11 +19,11 @@ from craze.forge.connect import open_forge
 from craze.forge.errors import Revoked
 from craze.forge.profile_lookup import branch_of
 from craze.forge.profiles import Profile
-from craze.store.ci import CiRecord, PullState, lock_ci, read_ci, read_rule, save_ci
-from craze.store.fleet_events import post_bulletin
+from craze.store.ci_records import CiRecord, PullState, lock_ci, read_ci, read_rule, save_ci
+from craze.store.fleet_events import post_fleet_event
 from craze.store.message_rules import CRAZE, MessageDraft
 from craze.store.metadata_rules import SessionMetadata
-from craze.store.session_metadata import read_identities
+from craze.store.session_metadata import read_all_metadata
 from craze.system.locks import Lock
 from craze.workspace.repository import Repository
 from protocol.times import format_time
@@ -98,7 +98,7 @@ async def _look(forge: Forge, session: str, branch: str, load: _Load) -> PullSta
         record = await _tell(session, record, news)
         if news.receiver == follower:
             event = ci_notices.forwarded(pull, format_time(time.time()), session, follower)
-            await trio.to_thread.run_sync(post_bulletin, event, news.text)
+            await trio.to_thread.run_sync(post_fleet_event, event, news.text)
     return pull
 
 
@@ -126,7 +126,7 @@ def _follower(session: str) -> str:
     """Read at each look, so that a rule moves with its session to a new parent."""
     if not ((rule := read_rule(session)) and "ci" in rule.events):
         return ""
-    identities = read_identities()
+    identities = read_all_metadata()
     parent = identities.get(session, SessionMetadata()).parent
     return "" if identities.get(parent, SessionMetadata()).deleted_at else parent
 

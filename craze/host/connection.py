@@ -15,7 +15,7 @@ from craze.host.context import HostContext
 from craze.host.requests import Requests
 from craze.server.write_queue import WriteQueue
 from craze.session.caller import ConnectionCaller
-from craze.system.hangup import wait_for_hangup
+from craze.system.sockets import wait_for_hangup
 from protocol.control import limits
 from protocol.lines import LineSplitter
 

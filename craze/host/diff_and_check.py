@@ -1,8 +1,8 @@
 """The requests about files that need nothing of the session: diffs, previews and checks."""
 
 from craze.errors import Failure
+from craze.workspace.checkpoints.interface import Checkpointer
 from craze.workspace.checks import Checks
-from craze.workspace.recording import Checkpointer
 from protocol.control.errors import Refusal
 from protocol.control.workspace import (
     Checked,

@@ -3,7 +3,7 @@
 from craze.agents.permission_levels import known_obstacle
 from craze.agents.provider import Provider
 from craze.host.index_row import RequestRefused
-from craze.store.callers import current_rights, describe, is_descendant
+from craze.store.callers import current_rights, describe_limits, is_descendant
 from craze.store.index_rules import IndexRow
 from craze.store.metadata_rules import ancestors, descendants
 from craze.store.session_rights import running_records
@@ -28,7 +28,7 @@ def as_child(
     held = child_spec(spec, parent, limit)
     if not (limits := rights_of(spec).exceeded(limit)):
         return held, ()
-    why = f"its parent {describe(parent, limits)}"
+    why = f"its parent {describe_limits(parent, limits)}"
     if obstacle := known_obstacle(provider, held):
         raise RequestRefused(f"{why}, and {obstacle}")
     return held, (NoticeEvent(Notice(f"{why}, and so is this one", "parent_limits")),)
@@ -39,7 +39,9 @@ def check_load(row: IndexRow, spec: LaunchSpec, caller: str) -> None:
     target, saved, wanted = short_id(row.craze_id), rights_of(row.saved_launch), rights_of(spec)
     limit = current_rights(caller)
     if limits := saved.exceeded(limit) or wanted.exceeded(limit):
-        raise RequestRefused(f"{describe(caller, limits)}, so it cannot load {target} with more")
+        raise RequestRefused(
+            f"{describe_limits(caller, limits)}, so it cannot load {target} with more"
+        )
     if not wanted.within(saved) and not is_descendant(row.craze_id, caller):
         why = f"a session loosens only its descendants' limits, and session {target} is not one"
         raise RequestRefused(why)
@@ -47,9 +49,9 @@ def check_load(row: IndexRow, spec: LaunchSpec, caller: str) -> None:
 
 def check_size(parent: str) -> None:
     """Raises `Failure` if the family has no room for another child of `parent`."""
-    from craze.store.session_metadata import read_identities  # Most hosts never need SQLite.
+    from craze.store.session_metadata import read_all_metadata  # Most hosts never need SQLite.
 
-    identities = read_identities()
+    identities = read_all_metadata()
     line = [parent, *ancestors(identities, parent)]
     if len(line) > MAX_DEPTH:
         raise RequestRefused(f"sessions can start sessions only {MAX_DEPTH} deep")

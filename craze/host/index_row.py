@@ -13,10 +13,10 @@ from craze.session.config import SessionRecord
 from craze.store.claims import Unclaimable, claim_session
 from craze.store.index import ensure_craze_id, record_session, rows_mentioning
 from craze.store.index_rules import IndexRow, TitleSource
-from craze.store.index_selection import gone_directory, row_to_load
+from craze.store.index_selection import missing_directory_text, row_to_load
 from craze.store.paths import display_path
-from craze.workspace.registries import PACKAGE_REGISTRIES
-from craze.workspace.trust import settle_upgrade
+from craze.workspace.sandbox.package_registries import PACKAGE_REGISTRIES
+from craze.workspace.trust import ensure_trust_file
 from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import SessionInfo
@@ -34,7 +34,7 @@ def row_for(request: HostRequest) -> IndexRow:
     try:
         row = row_to_load(rows_mentioning(request.load), request.load)
         if not Path(row.cwd).is_dir():
-            raise Failure(gone_directory(display_path(row.cwd), row.id))
+            raise Failure(missing_directory_text(display_path(row.cwd), row.id))
         return ensure_craze_id(row)
     except Failure as failure:
         raise RequestRefused(str(failure)) from None
@@ -55,12 +55,12 @@ async def record_parent_and_labels(session_id: str, spec: LaunchSpec) -> None:
     """Record a new session's parent, labels and follow rule. The parent alone may be lost."""
     if not (spec.parent or spec.labels):
         return
-    from craze.store.session_metadata import record_birth
+    from craze.store.session_metadata import save_parent_and_labels
 
     try:
-        await trio.to_thread.run_sync(record_birth, session_id, spec.parent, spec.labels)
+        await trio.to_thread.run_sync(save_parent_and_labels, session_id, spec.parent, spec.labels)
         if spec.follow_events:
-            from craze.store.ci import checked_events, set_rule
+            from craze.store.ci_records import checked_events, set_rule
 
             await trio.to_thread.run_sync(set_rule, session_id, checked_events(spec.follow_events))
     except Failure as failure:
@@ -103,6 +103,6 @@ class RowSaver:
             spent=record.spent,
             is_new=self._is_new,
         )
-        await trio.to_thread.run_sync(settle_upgrade)  # In case it failed as the session began.
+        await trio.to_thread.run_sync(ensure_trust_file)  # In case it failed as the session began.
         await trio.to_thread.run_sync(write)
         self._is_new = False

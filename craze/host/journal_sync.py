@@ -6,7 +6,7 @@ import trio
 
 from actors import Latest, Reply, Started
 from craze.store.journal import Journal
-from craze.store.journal_lines import Header
+from craze.store.journal_lines import JournalHeader
 
 FINAL_SYNC_SECONDS = 0.5
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class JournalSync:
-    def __init__(self, header: Header, *, enabled: bool) -> None:
+    def __init__(self, header: JournalHeader, *, enabled: bool) -> None:
         self.failure = Reply[str]()
         """Why journaling ended, if it does."""
         self.journal = Journal(header, self._fail, enabled=enabled)

@@ -20,13 +20,13 @@ from craze.host.session_setup import plan_session
 from craze.host.workspace_setup import follow_moved_repository, in_worktree, record_last_turn
 from craze.server.stop_signals import stop_on_signals
 from craze.session.messages import AppendEvent
-from craze.store.catalogs import CatalogModel, save_catalog
 from craze.store.claims import SessionHeld
 from craze.store.config import Config, load_config
 from craze.store.config_writer import save_setting
-from craze.store.host_logs import note_session
+from craze.store.host_logs import record_log_owner
+from craze.store.model_catalogs import CatalogModel, save_catalog
 from craze.store.process_groups import reap_dead_hosts
-from craze.store.ssh_agent import follow_ssh_agent
+from craze.store.ssh_agent import ssh_agent_through_link
 from craze.system.ids import uuid7
 from protocol.control.errors import Refusal
 from protocol.control.events import Notice, NoticeEvent
@@ -70,7 +70,7 @@ log = logging.getLogger(__name__)
 async def serve(request: HostRequest, announce: Callable[[ReadyLine], None]) -> None:
     """Host a session until it is stopped. `announce` is called once, also when this fails."""
     async with stop_on_signals() as stop, AsyncExitStack() as stack:
-        stack.enter_context(follow_ssh_agent(request.host_id))
+        stack.enter_context(ssh_agent_through_link(request.host_id))
         try:
             _, plan = await stack.enter_async_context(_open(request, stop, detached=True))
         except Failure as failure:
@@ -111,7 +111,7 @@ async def _open(
     """Claim, bind, start; and on the way out, the same in reverse."""
     config = load_config()
     session_id = row_for(request).craze_id if request.load else uuid7()
-    note_session(request.host_id, session_id)
+    record_log_owner(request.host_id, session_id)
     async with AsyncExitStack() as stack:
         stack.enter_context(claim(session_id, request.host_id, required=detached))
         # A killed host's agent may still be at work in this very session.

@@ -13,7 +13,7 @@ from craze.errors import Failure
 from craze.host.context import HostContext
 from craze.session.messages import ReadRow
 from craze.store.config import load_config
-from craze.system.desktop import Notification, Priority
+from craze.system.desktop_notifications import DesktopNotification, Priority
 from craze.system.ids import short_id
 from protocol.control.errors import Refusal
 from protocol.control.session_info import SessionRow, standing_of
@@ -24,13 +24,13 @@ PAUSE_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
 
-def news_in(row: SessionRow, watched_until: float) -> tuple[object, Notification] | None:
+def news_in(row: SessionRow, watched_until: float) -> tuple[object, DesktopNotification] | None:
     """What a row with nobody attached calls for, and a key that is the same until that changes."""
     short, standing, turn = short_id(row.session_id), standing_of(row), row.last_turn
 
-    def notice(what: str, status: str, priority: Priority, text: str) -> Notification:
+    def notice(what: str, status: str, priority: Priority, text: str) -> DesktopNotification:
         title = f"{short} {what}: {row.title}".removesuffix(": ")
-        return Notification(title, text or what, priority, row.session_id, status)
+        return DesktopNotification(title, text or what, priority, row.session_id, status)
 
     if ask := row.head_ask:
         text = f"{ask.summary or ask.label}\ncraze answer {short} {ask.id}"
@@ -76,7 +76,7 @@ async def _note_departures(
         watched_until.publish(clock())
 
 
-async def _announce(notification: Notification) -> None:
+async def _announce(notification: DesktopNotification) -> None:
     settings = load_config().notifications  # Afresh: a host can run for days.
     if not settings.enabled or (notification.status == "finished" and not settings.on_finished):
         return

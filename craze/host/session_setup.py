@@ -24,18 +24,23 @@ from craze.store.callers import own_session_id
 from craze.store.config import Config
 from craze.store.earlier_runs import EarlierRuns, earlier_runs, session_runs
 from craze.store.index_rules import IndexRow
-from craze.store.journal_lines import Header
+from craze.store.journal_lines import JournalHeader
 from craze.store.journal_reader import unrun_prompts
 from craze.store.process_groups import GroupFile
 from craze.store.session_rights import RightsFile
-from craze.store.turn_results import RUN_ENDED, Prompts, ResultStore, UnsentPrompt
-from craze.store.unfinished_turn import with_journaled_work
+from craze.store.turn_results import (
+    RUN_ENDED,
+    ResultStore,
+    StoredPrompts,
+    UnsentPrompt,
+    with_journaled_output,
+)
 from craze.system.ids import uuid7
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.checks import ShellChecks
 from craze.workspace.repository import branch_at
-from craze.workspace.trust import settle_upgrade
+from craze.workspace.trust import ensure_trust_file
 from protocol.control.events import NoticeEvent, Row
 from protocol.control.rights import rights_of
 from protocol.control.session_info import (
@@ -63,11 +68,11 @@ def results_for(session_id: str, row: IndexRow | None, *, keeps_text: bool) -> R
             for text in unrun_prompts(row.cwd, row.incarnation)
         )
         with suppress(Failure):  # The session tells of it, at its own first write.
-            store.save_prompts(Prompts(waiting=waiting))
+            store.save_prompts(StoredPrompts(waiting=waiting))
     elif row:
         with suppress(Failure):
             if (state := store.state()).running:
-                running = with_journaled_work(state.running, row.cwd)
+                running = with_journaled_output(state.running, row.cwd)
                 store.save_state(replace(state, running=running))
     return store
 
@@ -117,7 +122,7 @@ def plan_session(
     one_shot: bool = False,
 ) -> Planned:
     """For a new session, or with `row` for a load. No agent is started yet."""
-    settle_upgrade()  # Else its journal could pass for one from before craze asked for trust.
+    ensure_trust_file()  # Else its journal could pass for one from before craze asked for trust.
     spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
     if config.permissions and not (row or spec.permission_mode or spec.profile):
         spec = spec.with_permissions(config.permissions)
@@ -195,8 +200,8 @@ def plan_session(
     return Planned(plan, keeper)
 
 
-def _header(info: SessionInfo, launch: AgentLaunch, earlier: EarlierRuns) -> Header:
-    return Header(
+def _header(info: SessionInfo, launch: AgentLaunch, earlier: EarlierRuns) -> JournalHeader:
+    return JournalHeader(
         incarnation=info.incarnation,
         provider=info.provider.name,
         cwd=info.workspace,

@@ -25,8 +25,8 @@ from craze.store.index import saved_row
 from craze.store.process_groups import GroupFile
 from craze.system.environment import home_directory
 from craze.system.redaction import Redactor
-from craze.workspace.recording import Checkpointer
-from craze.workspace.repository import find_repository, real
+from craze.workspace.checkpoints.interface import Checkpointer
+from craze.workspace.repository import find_repository, real_path
 from craze.workspace.shell import Confine
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
@@ -44,7 +44,7 @@ async def in_worktree(
     request: HostRequest, session_id: str, config: Config, stop: StopRequest
 ) -> AsyncIterator[HostRequest]:
     """`request`, moved into its new worktree. One that was never used goes with the block."""
-    from craze.workspace.worktrees.copy_changes import carry_uncommitted
+    from craze.workspace.worktrees.copy_changes import copy_uncommitted
     from craze.workspace.worktrees.creation import create_worktree
     from craze.workspace.worktrees.removal import remove_if_untouched
 
@@ -67,7 +67,7 @@ async def in_worktree(
             name=spec.worktree or "",
             base=spec.base,
             setup=config.worktree_setup,
-            fill=carry_uncommitted if spec.carry_changes else None,
+            fill=copy_uncommitted if spec.carry_changes else None,
             watcher=GroupFile(request.host_id),
             confined=confined if is_sandboxed and await _has_agents_files(request) else None,
         )
@@ -83,7 +83,7 @@ async def in_worktree(
 
 async def follow_moved_repository(session_id: str, workspace: str) -> None:
     """Its worktree may have been repaired along with another session's, and its checkpoints not."""
-    from craze.workspace.checkpoints.moving import move_checkpoints
+    from craze.workspace.checkpoints.relocation import move_checkpoints
     from craze.workspace.worktrees.record import worktree_of
 
     with suppress(Failure):  # The first turn says what is wrong with its checkpoints.
@@ -142,9 +142,9 @@ def with_branch_sync(
 ) -> Checkpointer | None:
     if sandbox is None or sandbox.git is None:
         return recording
-    from craze.workspace.sandbox.branch_recording import BranchRecording
+    from craze.workspace.sandbox.branch_sync import BranchSyncCheckpointer
 
-    return BranchRecording(sandbox, recording)
+    return BranchSyncCheckpointer(sandbox, recording)
 
 
 def recording_for(
@@ -152,7 +152,7 @@ def recording_for(
 ) -> Checkpointer | None:
     """A repository that holds the whole home directory is not a project's."""
     repository = find_repository(workspace)
-    if repository and real(home_directory()).is_relative_to(repository.root):
+    if repository and real_path(home_directory()).is_relative_to(repository.root):
         repository = None
     if not (config.checkpoints and (repository or is_load)):
         return None

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from craze.errors import Failure
 from craze.session.authority import forbidden
-from craze.store.callers import why_not_direct
+from craze.store.callers import why_cannot_direct
 from craze.store.index import rows_mentioning
 from protocol.control.hub import Create, Reopen
 from protocol.control.launch import LaunchSpec
@@ -17,7 +17,7 @@ def on_behalf_of(caller: str, call: Create | Reopen) -> Create | Reopen:
     try:
         for row in rows_mentioning(call.id):
             is_named = call.id in (row.id, ":".join(row.key))
-            if is_named and (why := why_not_direct(caller, row.craze_id)):
+            if is_named and (why := why_cannot_direct(caller, row.craze_id)):
                 raise forbidden(why)
     except Failure as failure:
         raise forbidden(str(failure)) from None

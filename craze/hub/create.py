@@ -13,8 +13,7 @@ from craze.hub.first_prompt import start_failed, started_row, visit
 from craze.hub.hosts import Hosts, known_hosts
 from craze.store.config import load_config
 from craze.store.paths import namespace
-from craze.store.registry import HostEntry
-from craze.store.reservations import reserved_host_id
+from craze.store.registry import HostEntry, reserved_host_id
 from craze.system import ids
 from craze.system.terminal_text import row_text
 from protocol.control.environment import Environment

@@ -11,9 +11,9 @@ from craze import __version__
 from craze.errors import Failure
 from craze.store.hub_record import HubRecord, hub_lock_path, read_hub_record, write_hub_record
 from craze.store.paths import namespace, socket_path
-from craze.system.locks import Lock, lock_within, read_signature
+from craze.system.locks import Lock, lock_within, read_holder
 from craze.system.processes import start_token
-from craze.system.sockets import Listener, bind_listener
+from craze.system.sockets import UnixListener, bind_listener
 from protocol.times import format_time
 
 _PROBE_SECONDS = 0.5  # A client's probe holds the lock for an instant.
@@ -73,7 +73,7 @@ class HubEndpoint:
 def open_doorway(hub_id: str) -> Iterator[HubEndpoint]:
     """Lock, bind, and only then be recorded. Raises `HubRunning` or another `Failure`."""
     if (lock := lock_within(hub_lock_path(), _PROBE_SECONDS)) is None:
-        raise HubRunning(read_signature(hub_lock_path()).pid)
+        raise HubRunning(read_holder(hub_lock_path()).pid)
     with lock:
         with suppress(OSError):  # The signature is only for people.
             lock.sign(hub_id)
@@ -85,7 +85,7 @@ def open_doorway(hub_id: str) -> Iterator[HubEndpoint]:
             doorway.close()
 
 
-def _bind() -> Listener:
+def _bind() -> UnixListener:
     """A socket that refuses connections is a dead hub's."""
     path = socket_path("hub")
     with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):

@@ -9,8 +9,8 @@ from craze import __version__
 from craze.hub.actor import IDLE_SECONDS, HubConfig, run_hub
 from craze.hub.endpoint import open_doorway
 from craze.server.stop_signals import stop_on_signals
-from craze.store.durations import parse_duration
 from craze.system import ids
+from craze.system.durations import parse_duration
 from craze.system.login_session import describe_login_session
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from craze.hub.first_prompt import started_row, visit
 from craze.hub.hosts import Hosts, known_hosts
 from craze.store.index import rows_mentioning
 from craze.store.index_rules import IndexRow
-from craze.store.index_selection import gone_directory
+from craze.store.index_selection import missing_directory_text
 from craze.store.registry import HostEntry
 from craze.system import ids
 from craze.system.terminal_text import row_text
@@ -75,7 +75,7 @@ async def _join_or_spawn(
 
 async def _load(hosts: Hosts, row: IndexRow, sent: Environment | None) -> SpawnedHost:
     if not os.path.isdir(row.cwd):  # noqa: ASYNC240, PTH112 - one `stat`, which must not raise
-        raise HostRefused(gone_directory(row.cwd, row.id))
+        raise HostRefused(missing_directory_text(row.cwd, row.id))
     spec = LaunchSpec(unattended=row.unattended is not None)
     request = HostRequest(host_id=ids.host_id(), load=row.id, spec=spec)
     host = hosts.spawn(request, await hosts.environment(sent))

@@ -10,7 +10,7 @@ from craze.client.transport import Unreachable
 from craze.hub.hosts import Hosts, known_hosts
 from craze.server.write_queue import STALL_SECONDS
 from craze.store.registry import HostEntry
-from craze.system.hangup import wait_for_hangup
+from craze.system.sockets import wait_for_hangup
 from craze.system.terminal_text import row_text
 from protocol.control.errors import Refusal
 from protocol.text import KIB

@@ -15,7 +15,7 @@ from craze.runner.credentials import Credentials, Scanner
 from craze.runner.record import Assignment, AssignmentKey, Records
 from craze.runner.trust import Trust
 from craze.store.paths import craze_dir
-from craze.workspace.repository import Repository, real
+from craze.workspace.repository import Repository, real_path
 from craze.workspace.worktrees.record import worktrees_dir
 from protocol.frozen import frozen
 
@@ -61,7 +61,7 @@ class RunnerContext:
 
     def without_paths(self, text: str) -> str:
         """`text` without the folders that tell an outsider how this machine is laid out."""
-        worktree = re.escape(str(real(worktrees_dir()))) + r"/[^/\s]+/issue-\d+-\d+"
+        worktree = re.escape(str(real_path(worktrees_dir()))) + r"/[^/\s]+/issue-\d+-\d+"
         folders = {
             worktree: ".",
             re.escape(str(self.clone.root)): "[the clone]",

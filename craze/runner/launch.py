@@ -21,9 +21,9 @@ from craze.runner.context import RunnerContext
 from craze.runner.record import Records
 from craze.runner.sessions import launch_spec
 from craze.store.config import load_config
-from craze.system.locks import Lock, read_signature, try_lock
+from craze.system.locks import Lock, read_holder, try_lock
 from craze.workspace.git import Git
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from craze.workspace.sandbox.confinement import open_sandbox
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 async def start_runner(name: str, *, once: bool, interval: float, slots: int) -> None:
     profile = with_provider(load_profile(name))
-    profile = replace(profile, directory=str(real(profile.directory)))
+    profile = replace(profile, directory=str(real_path(profile.directory)))
     clone = checked_clone(profile)
     _forget_in_environment(profile.token)
     with _lock(name):
@@ -84,8 +84,6 @@ def _forget_in_environment(token: str) -> None:
 def _lock(name: str) -> Lock:
     path = profile_dir(name) / "runner.lock"
     if (lock := try_lock(path)) is None:
-        raise Failure(
-            f"profile {name} has a runner already (pid {read_signature(path).pid or '?'})"
-        )
+        raise Failure(f"profile {name} has a runner already (pid {read_holder(path).pid or '?'})")
     lock.sign("runner")
     return lock

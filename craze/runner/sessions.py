@@ -21,7 +21,7 @@ from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
 from craze.system.environment import caller_environment
-from craze.workspace.registries import PACKAGE_REGISTRIES
+from craze.workspace.sandbox.package_registries import PACKAGE_REGISTRIES
 from craze.workspace.worktrees.record import Worktree, sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import discard
 from protocol.control.commands import Stop

@@ -13,7 +13,7 @@ import trio
 from actors import Started, Supervisor, open_supervisor
 from craze.errors import Failure
 from craze.system.files import os_error_text
-from craze.system.sockets import Listener
+from craze.system.sockets import UnixListener
 from protocol import jsonrpc
 from protocol.codec import DecodeError
 from protocol.control import limits
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 class Endpoint(Protocol):
     """A listening socket, and the file that tells clients where it is."""
 
-    listener: Listener
+    listener: UnixListener
 
     @property
     def is_listed(self) -> bool:
@@ -57,7 +57,7 @@ class SpareDescriptor:
         if descriptor is not None:
             os.close(descriptor)
 
-    async def refuse_one_client(self, listener: Listener, error: OSError) -> None:
+    async def refuse_one_client(self, listener: UnixListener, error: OSError) -> None:
         """Refuse the first request of the client that has waited longest, if one is waiting."""
         if not listener.has_waiting_client():
             return
@@ -122,7 +122,7 @@ async def hold_connections(started: Started[Supervisor]) -> None:
 
 
 async def _next_client(
-    listener: Listener, deadline: float, spare: SpareDescriptor | None
+    listener: UnixListener, deadline: float, spare: SpareDescriptor | None
 ) -> trio.SocketStream | None:
     """Accept one client, or return None at the deadline."""
     refuse_from = math.inf

@@ -230,7 +230,7 @@ def _commit(session: SessionActorState) -> None:
     for event in notable:
         facts.take(event)
         if session.plan.recording:
-            session.plan.recording.hear(event)
+            session.plan.recording.on_event(event)
         if isinstance(event, TurnEvent):
             session.identity.take_prompt(strip(event.turn.text))
             session.identity.save()

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from craze.errors import Failure
-from craze.store.callers import current_rights, describe, is_descendant
+from craze.store.callers import current_rights, describe_limits, is_descendant
 from craze.system.ids import short_id
 from protocol.control import commands
 from protocol.control.asks import Ask, Permission, Plan
@@ -65,13 +65,13 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str:
             return "a session cannot answer its own ask"
         return f"a session answers only its descendants' asks, and {target} is not one"
     if limits := parties.rights.exceeded(limit):
-        return f"{describe(caller, limits)}, and {target} is not"
+        return f"{describe_limits(caller, limits)}, and {target} is not"
     action = _unasked_change(call, ask)
     if action and (limits := Rights(sandbox=True).exceeded(limit)):
-        return f"{describe(caller, limits)}, so it cannot {action}"
+        return f"{describe_limits(caller, limits)}, so it cannot {action}"
     after = _rights_after(call, parties.rights, ask)
     if limits := after.exceeded(limit):
-        return f"{describe(caller, limits)}, so it cannot give {target} more"
+        return f"{describe_limits(caller, limits)}, so it cannot give {target} more"
     if not (after.within(parties.rights) or parties.is_descendant):
         return f"a session loosens only its descendants' limits, and {target} is not one"
     return ""

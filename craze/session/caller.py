@@ -5,8 +5,8 @@ import trio
 from craze.errors import Failure
 from craze.session.authority import forbidden
 from craze.store.callers import session_of
-from craze.system.ancestry import Process, ancestry
-from craze.system.peers import peer_pid
+from craze.system.processes import Ancestor, ancestry
+from craze.system.sockets import peer_pid
 
 _INTRODUCTION = b"for "
 """With a session's id, the hub's first line to a host when it connects that session through."""
@@ -18,7 +18,7 @@ class ConnectionCaller:
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._session_id: str | None = None
         self._on_behalf_of = ""
-        self._ancestry: list[Process] = []
+        self._ancestry: list[Ancestor] = []
         try:
             pid = peer_pid(stream.socket) if isinstance(stream, trio.SocketStream) else 0
         except OSError:

@@ -8,7 +8,7 @@ from craze.session import turns
 from craze.session.checkpoints import CheckpointWorker
 from craze.session.event_log import EventLog
 from craze.session.messages import FilesRecorded, FilesRewound, answer_with
-from craze.workspace.text import rewound_line
+from craze.workspace.rewind_text import rewound_line
 from protocol.control.errors import Refusal
 from protocol.control.events import Notice, NoticeEvent
 from protocol.control.workspace import Rewind, Rewound

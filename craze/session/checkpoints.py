@@ -15,7 +15,7 @@ from actors import Latest, Ref, Reply, Started
 from craze.errors import Failure
 from craze.session.messages import FilesRecorded, FilesRewound, SessionMessage
 from craze.session.turns import CheckpointSpan
-from craze.workspace.recording import Checkpointer, CheckpointResult
+from craze.workspace.checkpoints.interface import Checkpointer, CheckpointResult
 from protocol.control.errors import Refusal
 from protocol.control.workspace import Rewind, Rewound
 from protocol.frozen import frozen

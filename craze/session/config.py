@@ -12,8 +12,8 @@ from craze.store.journal import Journal
 from craze.store.session_rights import RightsFile
 from craze.store.turn_results import ResultStore
 from craze.system.redaction import NO_KEYS, Redactor
+from craze.workspace.checkpoints.interface import Checkpointer
 from craze.workspace.checks import Checks
-from craze.workspace.recording import Checkpointer
 from protocol.control.events import Event
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import SessionInfo

@@ -10,7 +10,7 @@ from actors import Reply
 from craze.agents.interface import Agent, AgentReport
 from craze.session.event_log import ReplayStart
 from craze.session.turns import CheckpointSpan
-from craze.workspace.recording import CheckpointResult
+from craze.workspace.checkpoints.interface import CheckpointResult
 from protocol.control.calls import Empty, SessionCall
 from protocol.control.commands import SessionCommand
 from protocol.control.errors import Reason, Refusal

@@ -12,7 +12,13 @@ from craze.errors import Failure
 from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog
 from craze.session.subscription import Logged
-from craze.store.turn_results import Damaged, Prompts, ResultStore, State, sync_files
+from craze.store.turn_results import (
+    DamagedResults,
+    ResultsState,
+    ResultStore,
+    StoredPrompts,
+    sync_files,
+)
 from protocol.control import limits
 from protocol.control.events import ForeignTurnEvent, Notice, NoticeEvent, TurnEvent
 from protocol.control.results import ResultQuery, ResultSummary, TurnResult
@@ -29,7 +35,7 @@ class Storage:
     def __init__(self, store: ResultStore | None, log: EventLog) -> None:
         self._log, self._trouble = log, ""
         self._writes = Latest(0)
-        self.store, self.state, self.prompts = store, State(), Prompts()
+        self.store, self.state, self.prompts = store, ResultsState(), StoredPrompts()
         self.last: TurnResult | None = None
         try:
             if store:
@@ -141,10 +147,10 @@ class Results:
             self._storage.write(lambda store: store.save_state(self._state))
 
 
-def _newest(store: ResultStore, state: State) -> TurnResult | None:
+def _newest(store: ResultStore, state: ResultsState) -> TurnResult | None:
     """If its file is lost or damaged, the summary still has its number and its verdict."""
     summary = TurnResult(**vars(state.last)) if state.last else None
     try:
         return store.result() or summary
-    except Damaged:
+    except DamagedResults:
         return summary

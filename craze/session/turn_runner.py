@@ -24,7 +24,7 @@ from craze.session.queue_rules import Settlement, unknown_row
 from craze.session.unsent import Unsent
 from craze.store.journal_lines import PromptEndNote, PromptNote
 from craze.store.turn_results import RUN_ENDED
-from craze.workspace.recording import UNRECORDED, CheckpointResult
+from craze.workspace.checkpoints.interface import UNRECORDED, CheckpointResult
 from protocol.control.commands import AddCheck, Cancel, CancelResult, Prompt, PromptResult
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, ForeignTurnEvent, QueueEvent, Row

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from craze.agents.interface import AgentPrompt, TurnEnded
 from craze.session.checks import CheckDecision, complaint
 from craze.session.queue_rules import Settlement, one_check
-from craze.workspace.recording import UNRECORDED, CheckpointResult
+from craze.workspace.checkpoints.interface import UNRECORDED, CheckpointResult
 from protocol.control.errors import Refusal
 from protocol.control.events import (
     DoneEvent,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog
 from craze.session.results import Storage
-from craze.store.turn_results import RUN_ENDED, Prompts, UnsentPrompt, dropped
+from craze.store.turn_results import RUN_ENDED, StoredPrompts, UnsentPrompt, dropped
 from craze.system.terminal_text import row_text
 from protocol.control.events import MetaEvent, Notice, NoticeEvent, Row
 from protocol.control.results import ResultQuery, TurnResult
@@ -16,7 +16,7 @@ from protocol.transcript.shell_context import strip
 KEPT = 100
 
 
-def with_unsent(prompts: Prompts, lost: Sequence[UnsentPrompt]) -> Prompts:
+def with_unsent(prompts: StoredPrompts, lost: Sequence[UnsentPrompt]) -> StoredPrompts:
     """`prompts` with `lost` added, each under a new id. Past the limit, the oldest go."""
     added = (replace(each, id=f"u-{n}") for n, each in enumerate(lost, prompts.issued + 1))
     unsent = (*prompts.unsent, *added)[-KEPT:]
@@ -61,7 +61,7 @@ class Unsent:
     def _prompt(self, row: Row, why: str) -> UnsentPrompt:
         return UnsentPrompt(incarnation=self._incarnation, row=row, why=why)
 
-    def _add(self, lost: Sequence[UnsentPrompt], before: Prompts) -> None:
+    def _add(self, lost: Sequence[UnsentPrompt], before: StoredPrompts) -> None:
         self._save(with_unsent(before, lost))
         self._log.append(*(NoticeEvent(Notice(each.line, "unsent")) for each in lost))
         if surplus := len(before.unsent) + len(lost) - len(self._prompts.unsent):
@@ -79,7 +79,7 @@ class Unsent:
         )
         self._log.append(MetaEvent(Delta(unsent=UnsentSection(rows)), cause=cause))
 
-    def _save(self, prompts: Prompts) -> None:
+    def _save(self, prompts: StoredPrompts) -> None:
         if prompts != self._prompts:
             self._prompts, redacted = prompts, self._log.redactor.within(prompts)
             self._storage.write(lambda store: store.save_prompts(redacted))

@@ -11,9 +11,9 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.paths import cache_path
 from craze.store.session_rights import FOLDER, read_record, running_records
-from craze.system.ancestry import Process, ancestry
 from craze.system.environment import home_directory
 from craze.system.ids import is_session_id, short_id
+from craze.system.processes import Ancestor, ancestry
 from protocol.control.rights import UNLIMITED, Rights, rights_of
 
 _VARIABLE = "CRAZE_SESSION_ID"
@@ -25,7 +25,7 @@ def own_session_id() -> str:
     return session_of(ancestry(os.getpid())) or (claimed if is_session_id(claimed) else "")
 
 
-def session_of(processes: Sequence[Process]) -> str:
+def session_of(processes: Sequence[Ancestor]) -> str:
     """The session of the first of `processes`, an `ancestry`, or `""`. Raises `Failure`."""
     records = running_records()
     if not processes and any(record.rights.flags for record in records):
@@ -50,19 +50,19 @@ def current_rights(session_id: str) -> Rights:
 def is_descendant(session_id: str, ancestor: str) -> bool:
     """Raises `Failure`."""
     from craze.store.metadata_rules import ancestors
-    from craze.store.session_metadata import read_identities  # Most processes never need SQLite.
+    from craze.store.session_metadata import read_all_metadata  # Most processes never need SQLite.
 
-    return ancestor in ancestors(read_identities(), session_id)
+    return ancestor in ancestors(read_all_metadata(), session_id)
 
 
-def describe(session_id: str, limits: Sequence[str]) -> str:
+def describe_limits(session_id: str, limits: Sequence[str]) -> str:
     return f"session {short_id(session_id)} is held to {' '.join(limits)}"
 
 
-def why_not_direct(caller: str, target: str) -> str:
+def why_cannot_direct(caller: str, target: str) -> str:
     """Why `caller` may not have `target` act for it, or `""`. Raises `Failure`."""
     if caller and (limits := current_rights(target).exceeded(current_rights(caller))):
-        return f"{describe(caller, limits)}, and session {short_id(target)} is not"
+        return f"{describe_limits(caller, limits)}, and session {short_id(target)} is not"
     return ""
 
 
@@ -73,7 +73,7 @@ def require_person(action: str) -> None:
 
 def require_no_limit(action: str) -> None:
     if limits := current_rights(caller := own_session_id()).flags:
-        raise Failure(f"{describe(caller, limits)}, so it cannot {action}")
+        raise Failure(f"{describe_limits(caller, limits)}, so it cannot {action}")
 
 
 def _known_rights(session_id: str) -> Rights | None:
@@ -84,10 +84,12 @@ def _known_rights(session_id: str) -> Rights | None:
     return rights_of(row.saved_launch) if (row := saved_row(session_id)) else None
 
 
-def _refuse_if_limited_elsewhere(session_id: str, process: Process) -> None:
+def _refuse_if_limited_elsewhere(session_id: str, process: Ancestor) -> None:
     """Under another HOME is another craze, which knows nothing of this session's limits."""
     folder = Path(
         process.environ.get("HOME", "/"), cache_path(FOLDER).relative_to(home_directory())
     )
     if (record := read_record(session_id, folder)) and (limits := record.rights.flags):
-        raise Failure(f"{describe(session_id, limits)}, so it cannot use craze under another HOME")
+        raise Failure(
+            f"{describe_limits(session_id, limits)}, so it cannot use craze under another HOME"
+        )

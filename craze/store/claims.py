@@ -8,7 +8,7 @@ from craze.store.paths import cache_dir
 from craze.system.directories import UnusableDirectory
 from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
-from craze.system.locks import Lock, read_signature, try_lock
+from craze.system.locks import Lock, read_holder, try_lock
 
 Claim: TypeAlias = Lock
 
@@ -33,7 +33,7 @@ def claim_session(session_id: str, host_id: str) -> Claim:
         path = cache_dir("locks") / f"{session_id}.lock"
         claim = try_lock(path)
         if claim is None:
-            raise SessionHeld(session_id, *read_signature(path))
+            raise SessionHeld(session_id, *read_holder(path))
         with ExitStack() as unless_signed:
             unless_signed.enter_context(claim).sign(host_id)
             unless_signed.pop_all()

@@ -10,27 +10,48 @@ from pathlib import Path
 from typing import Any
 
 from craze.errors import Failure
-from craze.store.config_fleet import MessageLimits, Notifications, read_age
-from craze.store.config_section import Section
+from craze.store.config_section import ConfigSection
 from craze.store.config_tables import (
     AgentConfig,
-    Machine,
+    MachineConfig,
     McpServer,
+    MessageLimits,
+    NotificationSettings,
     SandboxConfig,
+    read_age,
     read_agent,
+    read_flag,
     read_keys,
     read_machine,
     read_mcp_server,
     read_sandbox,
 )
-from craze.store.durations import parse_limit
 from craze.store.paths import config_path, display_path
-from craze.store.toml_faults import hidden_cause
+from craze.system.durations import parse_limit
 from craze.system.files import decode_text, os_error_text, read_bytes
 from craze.system.terminal_text import row_text
 from protocol.control.launch import PERMISSIONS, Permissions
 from protocol.frozen import frozen
 from protocol.text import MIB
+
+_ERROR_POSITION = re.compile(r"\(at line (\d+), column (\d+)\)$")
+_LOOKALIKES = {
+    "\0": "a NUL, so this is not UTF-8 text",
+    "```": "a Markdown code fence",
+    "[\xa0\u2000-\u200d\u202f\u2060\u3000\ufeff]": "a no-break or invisible space",
+    "[“”‘’„]": "a curly quote",
+}
+
+
+def lookalike_hint(text: str, error: Exception) -> str:
+    """What stands where `tomllib` gave up, to end its message with, or `""`. It quotes nothing."""
+    if position := _ERROR_POSITION.search(str(error)):
+        rest = text.split("\n")[int(position[1]) - 1][int(position[2]) - 1 :]
+        for pattern, name in _LOOKALIKES.items():
+            if re.match(pattern, rest):
+                return f", which is {name}"
+    return ""
+
 
 _SWITCHES = ("journal", "control_socket", "detach", "checkpoints")
 _SETTINGS = (
@@ -90,10 +111,10 @@ class Config:
     agent_paths: Mapping[str, str] = field(default_factory=dict)
     agents: Mapping[str, AgentConfig] = field(default_factory=dict)
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
-    machines: Mapping[str, Machine] = field(default_factory=dict)
+    machines: Mapping[str, MachineConfig] = field(default_factory=dict)
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     compat_claude: ClaudeCompat = ClaudeCompat()
-    notifications: Notifications = field(default_factory=Notifications)
+    notifications: NotificationSettings = field(default_factory=NotificationSettings)
     messages: MessageLimits = field(default_factory=MessageLimits)
     problems: tuple[str, ...] = ()
     """One line for each thing that the user should fix. A broken file is a single problem."""
@@ -155,14 +176,14 @@ def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
     except RecursionError:
         cause = "is nested too deeply"
     except ValueError as error:
-        cause = f"is not valid TOML: {row_text(str(error))}{hidden_cause(text, error)}"
+        cause = f"is not valid TOML: {row_text(str(error))}{lookalike_hint(text, error)}"
     raise BrokenConfig(f"{display_path(path)} {cause}")
 
 
 def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
     """What a parsed file and an environment mean. Misplaced settings leave `document`."""
     problems: list[str] = []
-    top, default = Section(document, "", problems), Config()
+    top, default = ConfigSection(document, "", problems), Config()
     for key, value in top.misplaced(_SETTINGS):
         is_limit = key == "permissions" and value not in ("bypass", "full")
         if is_limit or (key in _SWITCHES and value is not True):
@@ -183,11 +204,11 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
             "host_idle_exit_unattended", _limit, default.host_idle_exit_unattended
         ),
         purge_after=top.value("purge_after", _age, default.purge_after),
-        terminal_title=top.value("terminal_title", _flag, True),
-        background=top.value("background", _flag, True),
-        host_status=top.value("host_status", _flag, True),
+        terminal_title=top.value("terminal_title", read_flag, True),
+        background=top.value("background", read_flag, True),
+        host_status=top.value("host_status", read_flag, True),
         provider_retries=top.value("provider_retries", _retries, default.provider_retries),
-        checkpoints=top.value("checkpoints", _flag, True),
+        checkpoints=top.value("checkpoints", read_flag, True),
         worktree_setup=worktree.value("setup", _text, ""),
         sandbox=top.value("sandbox", read_sandbox, default.sandbox),
         agent_paths={name: path for name, path in agents.items() if isinstance(path, str)},
@@ -196,15 +217,17 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         machines=top.entries("machines", read_machine),
         keys=top.entries("keys", read_keys),
         compat_claude=ClaudeCompat(
-            **{part.name: claude.value(part.name, _flag, True) for part in fields(ClaudeCompat)}
+            **{part.name: claude.value(part.name, read_flag, True) for part in fields(ClaudeCompat)}
         ),
-        notifications=top.section("notifications").settings(Notifications),
+        notifications=top.section("notifications").settings(NotificationSettings),
         messages=top.section("messages").settings(MessageLimits),
         problems=(*problems, *top.misspellings(), *claude.misspellings(), *worktree.misspellings()),
     )
 
 
-def _permissions(top: Section, document: dict[str, Any], problems: list[str]) -> Permissions | None:
+def _permissions(
+    top: ConfigSection, document: dict[str, Any], problems: list[str]
+) -> Permissions | None:
     """A mistake in the value, or the key in the singular, must not lift the intended limit."""
     written = top.value("permissions", lambda value: value, document.get("permission"))
     known = next((name for name in PERMISSIONS if name == written), None)
@@ -219,12 +242,6 @@ def _text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError("must be a string")
     return value.strip()
-
-
-def _flag(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("must be true or false")
-    return value
 
 
 def _retries(value: object) -> int:

@@ -5,17 +5,16 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar, cast
 
-from craze.store.config_fleet import MessageLimits, Notifications
-from craze.store.config_tables import Table
+from craze.store.config_tables import ConfigTable, MessageLimits, NotificationSettings
 from craze.system.terminal_text import row_text
 
 T = TypeVar("T")
-_Settings = TypeVar("_Settings", Notifications, MessageLimits)
+_Settings = TypeVar("_Settings", NotificationSettings, MessageLimits)
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _ON, _OFF = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
-class Section:
+class ConfigSection:
     """One TOML table, whose faults go to a list that all sections share."""
 
     def __init__(self, table: Mapping[str, object], prefix: str, problems: list[str]) -> None:
@@ -30,8 +29,8 @@ class Section:
             self._problems.append(self._line(key, f"{error}; using the default"))
             return default
 
-    def section(self, key: str) -> "Section":
-        return Section(self.value(key, _table, {}), f"{self._prefix}{key}.", self._problems)
+    def section(self, key: str) -> "ConfigSection":
+        return ConfigSection(self.value(key, _table, {}), f"{self._prefix}{key}.", self._problems)
 
     def settings(self, kind: type[_Settings]) -> _Settings:
         """The whole table, as a class whose fields say how each is read."""
@@ -62,7 +61,7 @@ class Section:
             except ValueError as error:
                 self._problems.append(self._line(f"{key}.{name}", f"is ignored: {error}"))
                 continue
-            for stray in entry.unknown if isinstance(entry, Table) else ():
+            for stray in entry.unknown if isinstance(entry, ConfigTable) else ():
                 self._problems.append(self._line(f"{key}.{name}.{stray}", "is not a setting"))
         return entries
 

@@ -4,19 +4,21 @@ Each reader takes one entry's TOML value and returns it typed, or raises a `Valu
 never quotes the value, since it may be a secret.
 """
 
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import field, replace
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 from craze.store.host_patterns import LOCALHOST, HostPattern
+from craze.system.durations import parse_duration
 from craze.system.terminal_text import row_text
 from protocol.codec import from_json
 from protocol.frozen import frozen
 
 
 @frozen(kw_only=True)
-class Table:
+class ConfigTable:
     SNAKE_CASE: ClassVar[bool] = True
     unknown: Mapping[str, object] = field(
         default_factory=dict, metadata={"leftovers": True}, repr=False
@@ -24,7 +26,7 @@ class Table:
 
 
 @frozen(kw_only=True)
-class AgentConfig(Table):
+class AgentConfig(ConfigTable):
     """`[agents.NAME]`: an agent that speaks ACP, or a command that answers in plain text."""
 
     command: tuple[str, ...]
@@ -38,7 +40,7 @@ class AgentConfig(Table):
 
 
 @frozen(kw_only=True)
-class McpCommand(Table):
+class McpCommand(ConfigTable):
     """`[mcp.NAME]`: a server that the agent starts."""
 
     command: str
@@ -47,7 +49,7 @@ class McpCommand(Table):
 
 
 @frozen(kw_only=True)
-class McpUrl(Table):
+class McpUrl(ConfigTable):
     """`[mcp.NAME]`: a server that the agent reaches over HTTP."""
 
     url: str = field(repr=False)
@@ -58,7 +60,7 @@ McpServer: TypeAlias = McpCommand | McpUrl
 
 
 @frozen(kw_only=True)
-class Machine(Table):
+class MachineConfig(ConfigTable):
     """`[machines.NAME]`: the SSH destination, options for `ssh`, and craze's path over there."""
 
     ssh: str = ""
@@ -67,7 +69,7 @@ class Machine(Table):
 
 
 @frozen(kw_only=True)
-class SandboxConfig(Table):
+class SandboxConfig(ConfigTable):
     """`[sandbox]`. One with a `fault` is enabled and unusable, so that a typo opens nothing."""
 
     enabled: bool = False
@@ -84,7 +86,7 @@ class SandboxConfig(Table):
     fault: str = ""
 
 
-T = TypeVar("T", bound=Table)
+_TableT = TypeVar("_TableT", bound=ConfigTable)
 
 
 def read_agent(name: str, value: object) -> AgentConfig | str:
@@ -138,8 +140,8 @@ def read_mcp_server(_name: str, value: object) -> McpServer:
     return server
 
 
-def read_machine(name: str, value: object) -> Machine:
-    machine = _read_table(Machine, value)
+def read_machine(name: str, value: object) -> MachineConfig:
+    machine = _read_table(MachineConfig, value)
     destination = machine.ssh or name
     if destination.startswith("-") or destination.split() != [destination]:
         raise ValueError("ssh must be a host or user@host; options go in args")
@@ -153,7 +155,7 @@ def read_keys(_action: str, value: object) -> tuple[str, ...]:
     return tuple(map(str, keys))
 
 
-def _read_table(kind: type[T], value: object) -> T:
+def _read_table(kind: type[_TableT], value: object) -> _TableT:
     if not isinstance(value, dict):
         raise ValueError("it must be a table")
     for key in ("env", "headers"):
@@ -183,3 +185,79 @@ def _words(command: str) -> list[str]:
         return shlex.split(command)
     except ValueError:
         raise ValueError("command has an unclosed quote") from None
+
+
+T = TypeVar("T")
+_BACKENDS = ("auto", "notify-send", "osascript", "command")
+_DAYS = re.compile(r"([0-9]{1,5})d")
+_CLOCK = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?")
+
+
+def _setting(default: T, read: Callable[[object], T]) -> T:
+    return field(default=default, metadata={"read": read})
+
+
+def read_flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("must be true or false")
+    return value
+
+
+def _count(value: object) -> int:
+    if type(value) is not int or value < 0:
+        raise ValueError("must be a whole number, 0 or more")
+    return value
+
+
+def _backend(value: object) -> str:
+    if value not in _BACKENDS:
+        raise ValueError(f"must be one of {', '.join(_BACKENDS)}")
+    return str(value)
+
+
+def _command(value: object) -> tuple[str, ...]:
+    if isinstance(value, str):
+        return ("/bin/sh", "-c", value) if value.strip() else ()
+    if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
+        raise ValueError("must be a shell command, or a list of a program and its arguments")
+    return tuple(value)
+
+
+def _clock(value: object) -> str:
+    if not (found := _CLOCK.fullmatch(str(value).strip())):
+        raise ValueError('must be a time of day such as "22:00"')
+    return f"{found[1]:0>2}:{found[2]}"
+
+
+def _duration(value: object) -> float:
+    return parse_duration(str(value))
+
+
+def read_age(value: object) -> float:
+    days = _DAYS.fullmatch(str(value).strip())
+    try:
+        return int(days[1]) * 86400.0 if days else _duration(value)
+    except ValueError:
+        raise ValueError("must be an age such as 7d or 12h") from None
+
+
+@frozen(kw_only=True)
+class NotificationSettings:
+    enabled: bool = _setting(True, read_flag)
+    on_finished: bool = _setting(True, read_flag)
+    from_sessions: bool = _setting(False, read_flag)
+    backend: str = _setting("auto", _backend)
+    command: tuple[str, ...] = _setting((), _command)
+    max_per_hour: int = _setting(30, _count)
+    quiet_hours_start: str = _setting("", _clock)
+    quiet_hours_end: str = _setting("", _clock)
+    coalesce_window: float = _setting(30.0, _duration)
+
+
+@frozen(kw_only=True)
+class MessageLimits:
+    max_hops: int = _setting(10, _count)
+    wakes_per_hour: int = _setting(30, _count)
+    max_age: float = _setting(0.0, read_age)
+    max_per_stream: int = _setting(0, _count)
+    """Like `max_age`, 0 is no limit."""

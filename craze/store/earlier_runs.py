@@ -9,12 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from craze.store.event_reader import EventReader
-from craze.store.journal_blocks import blocks, is_torn
-from craze.store.journal_owners import journals_of
-from craze.store.journal_reader import UnreadableJournal
+from craze.store.journal_events import EventReader
+from craze.store.journal_reader import UnreadableJournal, blocks, is_torn
 from craze.store.paths import display_path
-from craze.store.runs import Run, read_runs
+from craze.store.runs import Run, journals_of, read_runs
 from protocol.frozen import frozen
 from protocol.transcript.history import History
 

@@ -12,7 +12,7 @@ from protocol.times import Time, format_time
 
 KEPT = 1000
 
-BULLETINS = Database(
+FLEET_EVENTS = Database(
     "bulletins.db",
     (
         (
@@ -37,27 +37,27 @@ class SessionDeleted:
         return f"{short_id(self.session_id)} deleted  {self.session}"
 
 
-def post_bulletin(event: object, line: str) -> None:
+def post_fleet_event(event: object, line: str) -> None:
     """`event` is a dataclass with a `type` tag and an `at`; `line` says the same to a person."""
 
     def post() -> None:
-        with BULLETINS.writing() as db:
+        with FLEET_EVENTS.writing() as db:
             added = db.execute("INSERT INTO bulletins VALUES (NULL, ?, ?)", (encode(event), line))
             db.execute("DELETE FROM bulletins WHERE number <= ?", ((added.lastrowid or 0) - KEPT,))
 
-    BULLETINS.afresh_if_damaged(post)
+    FLEET_EVENTS.afresh_if_damaged(post)
 
 
 def post_deletion(session_id: str, title: str) -> None:
     event = SessionDeleted(format_time(time.time()), session_id, title)
-    post_bulletin(event, event.line)
+    post_fleet_event(event, event.line)
 
 
-def forget_bulletins(session_id: str) -> None:
+def forget_fleet_events(session_id: str) -> None:
     """Its deletion stays, without the title: a reader may not have had it yet."""
 
     def forget() -> None:
-        with BULLETINS.writing() as db:
+        with FLEET_EVENTS.writing() as db:
             query = "SELECT number, event FROM bulletins WHERE instr(event, ?)"
             for number, event in db.execute(query, (encode(session_id),)).fetchall():
                 db.execute("DELETE FROM bulletins WHERE number = ?", (number,))
@@ -67,13 +67,13 @@ def forget_bulletins(session_id: str) -> None:
                     values = number, encode(bare), bare.line
                     db.execute("INSERT INTO bulletins VALUES (?, ?, ?)", values)
 
-    if BULLETINS.path.exists():
-        BULLETINS.afresh_if_damaged(forget)
+    if FLEET_EVENTS.path.exists():
+        FLEET_EVENTS.afresh_if_damaged(forget)
 
 
-def bulletins_after(number: int | None) -> tuple[int, list[tuple[bytes, str]]]:
+def fleet_events_after(number: int | None) -> tuple[int, list[tuple[bytes, str]]]:
     """Each event's JSON and line since a mark, and the next mark. None marks the present."""
-    with BULLETINS.reading() as db:
+    with FLEET_EVENTS.reading() as db:
         (last,) = db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
         if number is not None and number > last:  # The file has started afresh.
             number = 0

@@ -2,15 +2,16 @@
 
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from craze.errors import Failure
 from craze.store import index_file
-from craze.store.index_file import Line, State, containing, index_stamp, parse, read_lines
+from craze.store.index_file import IndexLine, IndexState, containing, index_stamp, parse, read_lines
 from craze.store.index_recovery import lost_rows
 from craze.store.index_rules import IndexRow, TitleSource, merged, newest_first, retitled
+from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.paths import craze_dir, index_path
 from craze.system.directories import make_directories
 from craze.system.files import os_error_text
@@ -94,7 +95,7 @@ def record_session(
     if not (provider and session_id and cwd):
         raise UnwritableIndex("the session cannot be saved: its agent gave it no id")
     with _locked(lock_seconds) as writer:
-        news = IndexRow(
+        update = IndexRow(
             provider=provider,
             session_id=session_id,
             cwd=cwd,
@@ -106,8 +107,8 @@ def record_session(
             worktree=(launch.worktree if launch else "") or "",
             updated_at=format_time(time.time() if now is None else now),
         )
-        earlier = [] if is_new else _latest_lines(news)
-        row = merged([line.row for line in earlier], news, title_source)
+        earlier = [] if is_new else _latest_lines(update)
+        row = merged([line.row for line in earlier], update, title_source)
         writer.append([row], earlier)
         return row
 
@@ -156,14 +157,14 @@ def remove_sessions(session_ids: Collection[str], *, set_aside_too: bool = False
             index_file.forget_set_aside([each.encode() for each in session_ids])
 
 
-def put_back(rows: Sequence[IndexRow]) -> None:
+def restore_rows(rows: Sequence[IndexRow]) -> None:
     """Undo `remove_sessions` for one session. A row that is there already stays as it is."""
     with _locked(_LOCK_SECONDS) as writer:
         there = {line.row.slot for line in _mentioning(read_lines(), rows[0].id)}
         writer.append([row for row in rows if row.slot not in there], ())
 
 
-def _mentioning(texts: Sequence[bytes], text: str) -> list[Line]:
+def _mentioning(texts: Sequence[bytes], text: str) -> list[IndexLine]:
     """A line with the text may have been replaced, so its session's other lines are read too."""
     found = containing(texts, [_needle(text)])
     ids = {row.id for row in parse(found).rows} if len(found) < len(texts) / 2 else None
@@ -179,19 +180,19 @@ def _needle(text: str) -> bytes:
     return max(runs, key=len, default="").encode()
 
 
-def _latest_lines(news: IndexRow) -> list[Line]:
+def _latest_lines(update: IndexRow) -> list[IndexLine]:
     """The session's lines back to its last save, which is near the end while it runs."""
-    needles = {_needle(each) for each in (news.craze_id, news.session_id) if each}
-    lines: list[Line] = []
+    needles = {_needle(each) for each in (update.craze_id, update.session_id) if each}
+    lines: list[IndexLine] = []
     for tail in index_file.tails():
         lines = parse(containing(tail, needles)).lines
-        if any(line.row.slot == news.slot for line in lines):
+        if any(line.row.slot == update.slot for line in lines):
             break
-    ids = {news.id, ":".join(news.key)}
+    ids = {update.id, ":".join(update.key)}
     return [
         line
         for line in lines
-        if line.row.id in ids or (not news.craze_id and line.row.key == news.key)
+        if line.row.id in ids or (not update.craze_id and line.row.key == update.key)
     ]
 
 
@@ -205,7 +206,7 @@ class _Writer:
         else:
             self._repair()
 
-    def append(self, rows: Sequence[IndexRow], earlier: Sequence[Line]) -> None:
+    def append(self, rows: Sequence[IndexRow], earlier: Sequence[IndexLine]) -> None:
         if rows:
             self._note(index_file.append(rows, earlier, self._state))
             if self._state.is_overgrown:
@@ -228,7 +229,7 @@ class _Writer:
                 state = index_file.append(lost, (), state)
         self._note(state)
 
-    def _note(self, state: State) -> None:
+    def _note(self, state: IndexState) -> None:
         """While sessions may be missing, no state is saved, so the next writer seeks them again."""
         self._state = state
         if self._is_whole:
@@ -257,3 +258,13 @@ def _locked(seconds: float) -> Iterator[_Writer]:
         raise UnwritableIndex(
             f"cannot write the session index {path}: {os_error_text(error)}"
         ) from None
+
+
+def read_row_to_load(wanted: str, provider: str, known: Container[str]) -> IndexRow:
+    """Raises `Failure`, which says so if the session was deleted."""
+    try:
+        return row_to_load(rows_mentioning(wanted), wanted, provider, known)
+    except NoSavedSession as missing:
+        from craze.store.session_metadata import deletion_advice  # It brings in SQLite.
+
+        raise NoSavedSession(deletion_advice(wanted) or str(missing)) from None

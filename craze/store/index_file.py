@@ -45,7 +45,7 @@ class UnreadableIndex(Failure):
     """The file itself cannot be read."""
 
 
-class Line(NamedTuple):
+class IndexLine(NamedTuple):
     row: IndexRow
     text: bytes
 
@@ -57,10 +57,10 @@ class BadLine(NamedTuple):
 
 
 @dataclass
-class Parsed:
+class ParsedIndex:
     """In file order, without the lines that a later one replaces."""
 
-    lines: list[Line] = field(default_factory=list)
+    lines: list[IndexLine] = field(default_factory=list)
     bad: list[BadLine] = field(default_factory=list)
 
     @property
@@ -69,7 +69,7 @@ class Parsed:
 
 
 @frozen
-class State:
+class IndexState:
     stamp: Stamp
     compacted: int
     """The file's size after its last compaction."""
@@ -88,9 +88,9 @@ def index_stamp() -> Stamp:
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
 
-def read_state() -> State | None:
+def read_state() -> IndexState | None:
     with suppress(OSError, DecodeError):
-        return decode(State, read_bytes(_state_path(), KIB))
+        return decode(IndexState, read_bytes(_state_path(), KIB))
     return None
 
 
@@ -99,8 +99,8 @@ def read_lines() -> list[bytes]:
     return _split(_read())
 
 
-def parse(texts: Sequence[bytes]) -> Parsed:
-    parsed, later = Parsed(), set[tuple[str, str, str]]()
+def parse(texts: Sequence[bytes]) -> ParsedIndex:
+    parsed, later = ParsedIndex(), set[tuple[str, str, str]]()
     for number, text in reversed(list(enumerate(texts, 1))):
         if not text.strip():
             continue
@@ -110,7 +110,7 @@ def parse(texts: Sequence[bytes]) -> Parsed:
             parsed.bad.append(BadLine(number, text, str(error)))
             continue
         if row.slot not in later:
-            parsed.lines.append(Line(row, text))
+            parsed.lines.append(IndexLine(row, text))
             later |= {row.slot, (*row.key, "")}
     parsed.lines.reverse()
     parsed.bad.reverse()
@@ -118,8 +118,10 @@ def parse(texts: Sequence[bytes]) -> Parsed:
 
 
 def containing(texts: Sequence[bytes], needles: Collection[bytes]) -> list[bytes]:
-    found = {place for needle in needles for place, text in enumerate(texts) if needle in text}
-    return [texts[place] for place in sorted(found)]
+    found = {
+        position for needle in needles for position, text in enumerate(texts) if needle in text
+    }
+    return [texts[position] for position in sorted(found)]
 
 
 def tails() -> Iterator[list[bytes]]:
@@ -133,14 +135,14 @@ def tails() -> Iterator[list[bytes]]:
     yield read_lines()
 
 
-def append(rows: Sequence[IndexRow], earlier: Sequence[Line], state: State) -> State:
+def append(rows: Sequence[IndexRow], earlier: Sequence[IndexLine], state: IndexState) -> IndexState:
     """Under the lock, to a file as `state` describes it. `earlier` are the session's lines."""
     data = b"".join(json_text.dumps(_members(row, earlier)) + b"\n" for row in rows)
     _append_durably(index_path(), data)
     return replace(state, stamp=index_stamp())
 
 
-def compact(without: Collection[str] = ()) -> tuple[State, list[IndexRow]]:
+def compact(without: Collection[str] = ()) -> tuple[IndexState, list[IndexRow]]:
     """Under the lock, drop replaced lines and the sessions `without`, and set bad lines aside."""
     stamp, data = index_stamp(), _read()
     parsed = parse(_split(data))
@@ -154,10 +156,10 @@ def compact(without: Collection[str] = ()) -> tuple[State, list[IndexRow]]:
         _set_aside(parsed.bad)
         replace_file(target, wanted)
         stamp = index_stamp()
-    return State(stamp, len(wanted)), [line.row for line in kept]
+    return IndexState(stamp, len(wanted)), [line.row for line in kept]
 
 
-def save_state(state: State) -> None:
+def save_state(state: IndexState) -> None:
     with suppress(OSError):  # Without it, the next writer checks the whole file.
         replace_file(_state_path(), encode(state) + b"\n", durable=False)
 
@@ -236,7 +238,7 @@ def _without_bad_created_at(members: Any) -> Any:
     return members
 
 
-def _members(row: IndexRow, earlier: Sequence[Line]) -> object:
+def _members(row: IndexRow, earlier: Sequence[IndexLine]) -> object:
     """Settings that a later release saved for this session must outlive our line."""
     members = to_json(row)
     for line in earlier if row.launch is not None else ():

@@ -11,12 +11,18 @@ from itertools import islice
 from pathlib import Path
 
 from craze.store.index_rules import IndexRow, merged, retitled
-from craze.store.journal_lines import DiagNote, EventLine, Header, Line, PromptNote, SessionNote
-from craze.store.journal_owners import all_journals
+from craze.store.journal_lines import (
+    DiagNote,
+    EventLine,
+    JournalHeader,
+    JournalLine,
+    PromptNote,
+    SessionNote,
+)
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.paths import SCRATCH, cache_path
 from craze.store.registry import live_hosts
-from craze.store.runs import read_runs
+from craze.store.runs import all_journals, read_runs
 from protocol.codec import DecodeError, decode, from_json
 from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec
@@ -34,9 +40,9 @@ def lost_rows(saved: Collection[str]) -> list[IndexRow]:
     rows = [row for each, paths in journals.items() if (row := _row_from(each, paths))]
     if not rows:
         return []
-    from craze.store.session_metadata import read_identities  # Most homes never need SQLite here.
+    from craze.store.session_metadata import read_all_metadata  # Most homes never need SQLite here.
 
-    deleted = {each for each, identity in read_identities().items() if identity.deleted_at}
+    deleted = {each for each, metadata in read_all_metadata().items() if metadata.deleted_at}
     return [row for row in rows if row.id not in deleted]
 
 
@@ -45,13 +51,13 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
     with suppress(OSError, UnreadableJournal):
         paths = [run.path for run in read_runs(paths)]
         lines = [line for path in paths for line in _telling_lines(path)]
-        headers = [line for line in lines if isinstance(line, Header)]
+        headers = [line for line in lines if isinstance(line, JournalHeader)]
         own_ids = [line.provider_session_id for line in lines if isinstance(line, SessionNote)]
         prompts = [line.text for line in lines if isinstance(line, PromptNote)]
         if not (own_ids and own_ids[-1] and prompts and any(map(_shows_a_host, lines))):
             return None
         launch = _launch_from(headers)
-        news = IndexRow(
+        update = IndexRow(
             session_id=own_ids[-1],
             provider=launch.provider,
             cwd=headers[-1].cwd,
@@ -62,14 +68,14 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
             worktree=launch.worktree or "",
             incarnation=headers[-1].incarnation,
         )
-        row = replace(merged([], news, "prompt"), created_at=headers[0].ts)
+        row = replace(merged([], update, "prompt"), created_at=headers[0].ts)
         for line in lines:
             row = _with_settings(row, line)
         return row if row.provider and row.cwd else None
     return None
 
 
-def _launch_from(headers: Sequence[Header]) -> LaunchSpec:
+def _launch_from(headers: Sequence[JournalHeader]) -> LaunchSpec:
     """Read-only, since only the index knew if its permissions were tightened after its last run.
 
     Where the journal does not tell of a sandbox, it may have had one if any session ever did.
@@ -83,18 +89,18 @@ def _launch_from(headers: Sequence[Header]) -> LaunchSpec:
     ).with_permissions("read-only")
 
 
-def _telling_lines(path: Path) -> Iterator[Line]:
+def _telling_lines(path: Path) -> Iterator[JournalLine]:
     yield from islice(read_journal(path), 1)
     with path.open("rb") as file:
         for text in filter(_TELLING.search, file):
             with suppress(DecodeError):
-                yield decode(Line, text)
+                yield decode(JournalLine, text)
 
 
-def _shows_a_host(line: Line) -> bool:
+def _shows_a_host(line: JournalLine) -> bool:
     """Only a host has clients, whose commands are the cause of its turns."""
     match line:
-        case Header():
+        case JournalHeader():
             return line.interactive
         case DiagNote():
             return line.kind == "host_stop"
@@ -103,7 +109,7 @@ def _shows_a_host(line: Line) -> bool:
     return False
 
 
-def _with_settings(row: IndexRow, line: Line) -> IndexRow:
+def _with_settings(row: IndexRow, line: JournalLine) -> IndexRow:
     if not (isinstance(line, EventLine) and line.event_type == "meta"):
         return row
     with suppress(DecodeError):

@@ -91,31 +91,33 @@ def newest_first(rows: Sequence[IndexRow]) -> list[IndexRow]:
     return sorted(rows, key=lambda row: row.updated)[::-1]
 
 
-def merged(rows: Sequence[IndexRow], news: IndexRow, title_source: TitleSource) -> IndexRow:
+def merged(rows: Sequence[IndexRow], update: IndexRow, title_source: TitleSource) -> IndexRow:
     """The row to write, given what a running session says of itself."""
-    same_key = next((row for row in rows if _is_same_row(row, news)), None)
-    craze_id = (same_key.craze_id if same_key else "") or news.craze_id
+    same_key = next((row for row in rows if _is_same_row(row, update)), None)
+    craze_id = (same_key.craze_id if same_key else "") or update.craze_id
     family = [row for row in rows if row is same_key or (craze_id and row.craze_id == craze_id)]
     if not family:
-        first = replace(news, title="", created_at=news.updated_at, unattended=_mark(news.launch))
-        return retitled(first, news.title, title_source)
+        first = replace(
+            update, title="", created_at=update.updated_at, unattended=_mark(update.launch)
+        )
+        return retitled(first, update.title, title_source)
     latest = newest_first(family)[0]
     row = replace(
         latest,
-        provider=news.provider,
-        session_id=news.session_id,
-        cwd=news.cwd,
+        provider=update.provider,
+        session_id=update.session_id,
+        cwd=update.cwd,
         craze_id=craze_id,
         # If the clock was set back, this must still become the session's newest row.
-        updated_at=max(news, latest, key=lambda row: row.updated).updated_at,
-        launch=news.launch or latest.launch,
-        incarnation=news.incarnation or latest.incarnation,
-        worktree=news.worktree or latest.worktree,
-        moved_from=latest.moved_from if latest.key == news.key else "",
-        spent=news.spent or latest.spent,
+        updated_at=max(update, latest, key=lambda row: row.updated).updated_at,
+        launch=update.launch or latest.launch,
+        incarnation=update.incarnation or latest.incarnation,
+        worktree=update.worktree or latest.worktree,
+        moved_from=latest.moved_from if latest.key == update.key else "",
+        spent=update.spent or latest.spent,
         unknown={**(same_key.unknown if same_key else {}), **latest.unknown},
     )
-    return retitled(row, news.title, title_source)
+    return retitled(row, update.title, title_source)
 
 
 def retitled(row: IndexRow, text: str, source: TitleSource) -> IndexRow:

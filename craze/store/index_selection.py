@@ -94,15 +94,15 @@ def row_to_load(
     raise AmbiguousSession(f"{len(matches)} saved sessions match {row_text(wanted)}: {listed}")
 
 
-def gone_directory(cwd: str, session_id: str) -> str:
+def missing_directory_text(cwd: str, session_id: str) -> str:
     """Why a session cannot be loaded, and the way on."""
     return (
         f"that session ran in {cwd}, which is no longer a directory; "
-        f"if it was moved: {way_on_after_move(session_id)}"
+        f"if it was moved: {moved_session_command(session_id)}"
     )
 
 
-def way_on_after_move(session_id: str) -> str:
+def moved_session_command(session_id: str) -> str:
     return f"craze send {short_id(session_id)} -C DIR <prompt>"
 
 

@@ -15,7 +15,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Protocol
 
-from craze.store.journal_lines import DiagNote, Header, Note, PromptEndNote, PromptNote
+from craze.store.journal_lines import DiagNote, JournalHeader, Note, PromptEndNote, PromptNote
 from craze.store.paths import display_path, journal_dir
 from craze.system.directories import make_directories
 from craze.system.files import os_error_text, sync_file
@@ -32,7 +32,7 @@ _EVENT_LINE = b'{"ts":"%b","type":"event","seq":%d,"at":%b,"eventType":%b,%b%b}\
 _EVENT_START = re.compile(rb'\{"ts":"[^"]*","type":"event","seq":(\d+),.*?,"(event|omitted)":')
 
 
-class Record(Protocol):
+class EncodedEvent(Protocol):
     """An event that is already encoded. One that was too large has a `size` and no `body`."""
 
     @property
@@ -71,7 +71,7 @@ class Journal:
     """One run's file, created with its first line. Writing never raises."""
 
     def __init__(
-        self, header: Header, on_error: Callable[[str], object], *, enabled: bool = True
+        self, header: JournalHeader, on_error: Callable[[str], object], *, enabled: bool = True
     ) -> None:
         """`on_error` hears once, on the writer's thread, why journaling has ended."""
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
@@ -85,7 +85,7 @@ class Journal:
         self._last_seq = 0
         self._seek_points = [(0, 0)]  # A seq, and an offset before which all seqs are lower.
 
-    def write_events(self, records: Sequence[Record]) -> None:
+    def write_events(self, records: Sequence[EncodedEvent]) -> None:
         """Append a batch with one write."""
         if not (self._writing and records):
             return
@@ -182,7 +182,7 @@ def _now() -> bytes:
     return format_time(time.time()).encode()
 
 
-def _event_line(now: bytes, record: Record) -> bytes:
+def _event_line(now: bytes, record: EncodedEvent) -> bytes:
     if record.body is None:
         name, value = b'"omitted":', b'{"reason":"oversized","bytes":%d}' % record.size
     else:
@@ -190,7 +190,7 @@ def _event_line(now: bytes, record: Record) -> bytes:
     return _EVENT_LINE % (now, record.seq, dumps(record.at), dumps(record.type), name, value)
 
 
-def _stamped(line: Header | Note) -> bytes:
+def _stamped(line: JournalHeader | Note) -> bytes:
     return b'{"ts":"%b",%b\n' % (_now(), encode(line)[1:])
 
 

@@ -23,7 +23,7 @@ class _Line:
 
 
 @frozen(kw_only=True)
-class Header(_Line):
+class JournalHeader(_Line):
     """The first line: which run of which agent this is."""
 
     TAG: ClassVar = ("type", "header")
@@ -119,4 +119,4 @@ class OtherLine(_Line):
 
 
 Note: TypeAlias = SessionNote | PromptNote | PromptEndNote | DiagNote
-Line: TypeAlias = Header | Note | EventLine | OtherLine
+JournalLine: TypeAlias = JournalHeader | Note | EventLine | OtherLine

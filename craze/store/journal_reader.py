@@ -1,16 +1,19 @@
 """Reading the journal of any run, finished, live or cut short."""
 
+import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from craze.errors import Failure
-from craze.store.journal_lines import EVENT_CODEC, FORMAT, EventLine, Header, Line
-from craze.store.paths import journal_dir
+from craze.store.journal_lines import EVENT_CODEC, FORMAT, EventLine, JournalHeader, JournalLine
+from craze.store.paths import display_path, journal_dir
 from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, decode, from_json
 from protocol.frozen import frozen
+from protocol.text import KIB, MIB
 
 
 class UnreadableJournal(Failure):
@@ -43,7 +46,7 @@ def find_journal(workspace: str | Path, incarnation: str) -> Path | None:
     return next(journal_dir(workspace).glob(f"*_{incarnation}.jsonl"), None)
 
 
-def read_journal(path: Path, *, containing: bytes = b"") -> Iterator[Line]:
+def read_journal(path: Path, *, containing: bytes = b"") -> Iterator[JournalLine]:
     """The header, then each line that has `containing` in it. A torn last line is passed over."""
     number = 0
     try:
@@ -53,7 +56,7 @@ def read_journal(path: Path, *, containing: bytes = b"") -> Iterator[Line]:
                     if number == 1:
                         yield _header(path, text)
                     elif containing in text and text.strip():
-                        yield decode(Line, text)
+                        yield decode(JournalLine, text)
                 except DecodeError:
                     if text.endswith(b"\n"):
                         raise
@@ -78,11 +81,11 @@ def unrun_prompts(workspace: str | Path, incarnation: str) -> list[str]:
     return []  # Past the damage, any of them may have run.
 
 
-def _header(path: Path, text: bytes) -> Header:
+def _header(path: Path, text: bytes) -> JournalHeader:
     versions = decode(_Versions, text)
     if versions.format > FORMAT or versions.event_codec > EVENT_CODEC:
         raise UnreadableJournal(f"the journal {path} was written by a newer craze")
-    return decode(Header, text)
+    return decode(JournalHeader, text)
 
 
 def _changed(queue: list[_QueueRow], event: _QueueEvent) -> list[_QueueRow]:
@@ -94,3 +97,75 @@ def _changed(queue: list[_QueueRow], event: _QueueEvent) -> list[_QueueRow]:
             return [event.queue if row.id == event.queue.id else row for row in queue]
         case _:
             return [*others[: event.queue_pos], event.queue, *others[event.queue_pos :]]
+
+
+BLOCK_BYTES = 256 * KIB
+_LONG_TURN_BYTES = 4 * MIB
+_TURN = b'"eventType":"turn"'
+
+
+def blocks(path: Path, offset: int = 0) -> Iterator[bytes]:
+    """Oldest first, from `offset`, where a line begins. Raises `UnreadableJournal`."""
+    with _opened(path) as file:
+        file.seek(offset)
+        while (block := file.read(BLOCK_BYTES) + file.readline()).endswith(b"\n"):
+            yield block
+        yield _whole_lines(block)
+
+
+def blocks_backward(path: Path) -> Iterator[bytes]:
+    """Newest first. Raises `UnreadableJournal`."""
+    with _opened(path) as file:
+        end = file.seek(0, os.SEEK_END)
+        while end:
+            start = _line_start(file, end - BLOCK_BYTES)
+            file.seek(start)
+            yield _whole_lines(file.read(end - start))
+            end = start
+
+
+def start_of_last(path: Path, wanted: int) -> tuple[int, int]:
+    """Where to begin so as to read at least the last `wanted` bytes, and the file's size.
+
+    That is where a turn begins or ends, if one is near, so that its calls and asks are whole.
+    """
+    with _opened(path) as file:
+        size = file.seek(0, os.SEEK_END)
+        position = max(0, size - wanted)
+        earliest = file.seek(max(0, position - _LONG_TURN_BYTES))
+        if (turn := file.read(position - earliest).rfind(_TURN)) >= 0 or not earliest:
+            position = earliest + turn
+        return _line_start(file, position), size
+
+
+def is_torn(path: Path) -> bool:
+    """Whether it ends within a line, as when the disk filled up."""
+    with _opened(path) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+        return file.read() != b"\n"
+
+
+def _line_start(file: BinaryIO, position: int) -> int:
+    """Of the line that `position` is in."""
+    while position > 0:
+        start = file.seek(max(0, position - 16 * KIB))
+        if (newline := file.read(position - start).rfind(b"\n")) >= 0:
+            return start + newline + 1
+        position = start
+    return 0
+
+
+def _whole_lines(block: bytes) -> bytes:
+    return block[: block.rfind(b"\n") + 1]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        shown = display_path(path)
+        raise UnreadableJournal(
+            f"cannot read the journal {shown}: {os_error_text(error)}"
+        ) from None

@@ -4,7 +4,7 @@ import re
 from typing import ClassVar
 
 from craze.errors import UsageError
-from craze.store.config_fleet import MessageLimits
+from craze.store.config_tables import MessageLimits
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from protocol.codec import member

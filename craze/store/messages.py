@@ -5,8 +5,8 @@ import sqlite3
 import time
 from typing import Any
 
-from craze.store.callers import why_not_direct
-from craze.store.config_fleet import MessageLimits
+from craze.store.callers import why_cannot_direct
+from craze.store.config_tables import MessageLimits
 from craze.store.database import Database
 from craze.store.message_rules import (
     INBOX,
@@ -77,7 +77,7 @@ def deliver(
     receiver: str, draft: MessageDraft, limits: MessageLimits = _DEFAULTS, wake: bool = True
 ) -> Delivery:
     """Put a message in a session's inbox."""
-    freer = why_not_direct(draft.sender.id, receiver) if wake and draft.sender.is_session else ""
+    freer = why_cannot_direct(draft.sender.id, receiver) if wake and draft.sender.is_session else ""
     with MESSAGES.writing() as db:
         query = "SELECT coalesce(max(hops), 0) + 1 FROM wakes WHERE session = ?"
         (hops,) = db.execute(query, (draft.sender.id,)).fetchone()

@@ -22,7 +22,7 @@ class SessionMetadata:
     deleted_at: str = ""
 
 
-Identities: TypeAlias = Mapping[str, SessionMetadata]
+MetadataById: TypeAlias = Mapping[str, SessionMetadata]
 
 
 def checked_labels(labels: Iterable[str]) -> tuple[str, ...]:
@@ -42,33 +42,33 @@ def relabelled(labels: Iterable[str], add: Iterable[str], remove: Iterable[str])
     return checked_labels([*(each for each in labels if each.casefold() not in gone), *add])
 
 
-def has_labels(identity: SessionMetadata, wanted: Iterable[str]) -> bool:
-    return {each.casefold() for each in wanted} <= {each.casefold() for each in identity.labels}
+def has_labels(metadata: SessionMetadata, wanted: Iterable[str]) -> bool:
+    return {each.casefold() for each in wanted} <= {each.casefold() for each in metadata.labels}
 
 
-def ancestors(identities: Identities, session_id: str) -> list[str]:
+def ancestors(by_id: MetadataById, session_id: str) -> list[str]:
     """Its parent first. A loop, which only an edit by hand can make, is followed once."""
     line = {session_id: None}
     while (
-        session_id := identities.get(session_id, SessionMetadata()).parent
+        session_id := by_id.get(session_id, SessionMetadata()).parent
     ) and session_id not in line:
         line[session_id] = None
     return list(line)[1:]
 
 
-def children_by_parent(identities: Identities) -> dict[str, list[str]]:
+def children_by_parent(by_id: MetadataById) -> dict[str, list[str]]:
     children: dict[str, list[str]] = {}
-    for session_id, identity in identities.items():
-        if identity.parent:
-            children.setdefault(identity.parent, []).append(session_id)
+    for session_id, metadata in by_id.items():
+        if metadata.parent:
+            children.setdefault(metadata.parent, []).append(session_id)
     return children
 
 
-def descendants(identities: Identities, session_id: str) -> list[str]:
-    return below(children_by_parent(identities), session_id)
+def descendants(by_id: MetadataById, session_id: str) -> list[str]:
+    return descendants_in(children_by_parent(by_id), session_id)
 
 
-def below(children: Mapping[str, list[str]], session_id: str) -> list[str]:
+def descendants_in(children: Mapping[str, list[str]], session_id: str) -> list[str]:
     """Its descendants, a generation at a time. A session has one parent, so only it can recur."""
     found = [session_id]
     for each in found:

@@ -5,51 +5,53 @@ from collections.abc import Sequence
 from dataclasses import astuple
 from datetime import datetime
 
-from craze.store.config_fleet import Notifications
+from craze.store.config_tables import NotificationSettings
 from craze.store.database import Database
-from craze.system.desktop import Notification
+from craze.system.desktop_notifications import DesktopNotification
 from protocol.frozen import frozen
 
 _HOUR = 3600
 _OVERRIDE = "use --priority high to override"
 
-NOTICES = Database(
+NOTIFICATION_LOG = Database(
     "notices.db",
     (("CREATE TABLE sent (at REAL NOT NULL, priority TEXT NOT NULL, digest TEXT NOT NULL)",),),
 )
 
 
 @frozen
-class Sent:
+class SentNotification:
     at: float
     priority: str
     digest: str
 
 
-def admit(notification: Notification, settings: Notifications, now: float) -> str:
+def admit(notification: DesktopNotification, settings: NotificationSettings, now: float) -> str:
     """Why it is suppressed; or nothing, and then it counts as sent."""
-    wanted = Sent(now, notification.priority, _digest(notification))
-    return NOTICES.afresh_if_damaged(lambda: _admit(wanted, settings))
+    wanted = SentNotification(now, notification.priority, _digest(notification))
+    return NOTIFICATION_LOG.afresh_if_damaged(lambda: _admit(wanted, settings))
 
 
-def _admit(wanted: Sent, settings: Notifications) -> str:
+def _admit(wanted: SentNotification, settings: NotificationSettings) -> str:
     now = wanted.at
-    with NOTICES.writing() as db:
+    with NOTIFICATION_LOG.writing() as db:
         oldest = now - max(_HOUR, settings.coalesce_window)
         db.execute("DELETE FROM sent WHERE at NOT BETWEEN ? AND ?", (oldest, now + _HOUR))
-        earlier = [Sent(*row) for row in db.execute("SELECT * FROM sent")]
+        earlier = [SentNotification(*row) for row in db.execute("SELECT * FROM sent")]
         if not (reason := why_suppressed(wanted, earlier, settings)):
             db.execute("INSERT INTO sent VALUES (?, ?, ?)", astuple(wanted))
         return reason
 
 
-def withdraw(notification: Notification, now: float) -> None:
+def withdraw(notification: DesktopNotification, now: float) -> None:
     """Take back an `admit` whose notification could not be shown."""
-    with NOTICES.writing() as db:
+    with NOTIFICATION_LOG.writing() as db:
         db.execute("DELETE FROM sent WHERE at = ? AND digest = ?", (now, _digest(notification)))
 
 
-def why_suppressed(wanted: Sent, earlier: Sequence[Sent], settings: Notifications) -> str:
+def why_suppressed(
+    wanted: SentNotification, earlier: Sequence[SentNotification], settings: NotificationSettings
+) -> str:
     """Low ones never use up the room of normal ones: a finished turn must not hide an ask."""
     window = settings.coalesce_window
     if window and any(s.digest == wanted.digest and wanted.at - s.at < window for s in earlier):
@@ -70,5 +72,5 @@ def _is_within(clock: str, start: str, end: str) -> bool:
     return start <= clock < end if start <= end else not end <= clock < start
 
 
-def _digest(notification: Notification) -> str:
+def _digest(notification: DesktopNotification) -> str:
     return hashlib.sha256(repr(notification).encode()).hexdigest()[:16]

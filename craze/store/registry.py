@@ -1,5 +1,7 @@
 """The list of running hosts. A host is alive exactly as long as it holds its lock."""
 
+import hashlib
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -7,8 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from craze.errors import Failure
-from craze.store.paths import cache_dir, cache_path, existing_cache_dir, runtime_bases
+from craze.store.paths import cache_dir, cache_path, existing_cache_dir, namespace, runtime_bases
 from craze.store.ssh_agent import remove_ssh_link
+from craze.system import ids
 from craze.system.files import os_error_text, read_bytes, remove_temporaries, replace_file
 from craze.system.ids import is_host_id
 from craze.system.locks import Lock, is_held, lock_within, try_lock
@@ -169,5 +172,34 @@ def _failing(verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        place = cache_path("hosts")
-        raise Failure(f"cannot {verb} the host registry {place}: {os_error_text(error)}") from None
+        folder = cache_path("hosts")
+        raise Failure(f"cannot {verb} the host registry {folder}: {os_error_text(error)}") from None
+
+
+_RESERVATION_SECONDS = 600
+
+
+@contextmanager
+def reserved_host_id(request_id: str) -> Iterator[str]:
+    """Only a process that dies in the block leaves its reservation behind. Raises `Failure`."""
+    name = hashlib.sha256(f"{namespace()}/{request_id}".encode()).hexdigest()[:32]
+    path = cache_dir("creates") / name
+    try:
+        _sweep_reservations(path.parent)
+        with suppress(FileExistsError):
+            path.symlink_to(ids.host_id())  # A link is made and filled in one step.
+        host_id = str(path.readlink())
+    except OSError as error:
+        raise Failure(f"cannot write in {path.parent}: {os_error_text(error)}") from None
+    try:
+        yield host_id
+    finally:
+        with suppress(OSError):
+            path.unlink()
+
+
+def _sweep_reservations(directory: Path) -> None:
+    for path in directory.iterdir():
+        with suppress(FileNotFoundError):
+            if time.time() - path.lstat().st_mtime > _RESERVATION_SECONDS:
+                path.unlink()

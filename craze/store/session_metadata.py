@@ -18,7 +18,7 @@ from protocol.codec import DecodeError, decode, encode
 
 T = TypeVar("T")
 
-IDENTITIES = Database(
+METADATA = Database(
     "identities.db",
     (
         (
@@ -34,40 +34,40 @@ IDENTITIES = Database(
 )
 
 
-def read_identities() -> dict[str, SessionMetadata]:
+def read_all_metadata() -> dict[str, SessionMetadata]:
     """By session id. A session of which nothing was ever said is absent."""
-    with IDENTITIES.reading() as db:
+    with METADATA.reading() as db:
         return _all(db)
 
 
-def read_identity(session_id: str) -> SessionMetadata:
-    with IDENTITIES.reading() as db:
+def read_metadata(session_id: str) -> SessionMetadata:
+    with METADATA.reading() as db:
         return _one(db, session_id)
 
 
-def change_identity(
+def change_metadata(
     session_id: str, change: Callable[[SessionMetadata], SessionMetadata]
 ) -> SessionMetadata:
     """`change` sees the latest state, so writers that race lose nothing."""
-    with IDENTITIES.writing() as db:
-        identities = _all(db)
-        changed = change(identities.get(session_id, SessionMetadata()))
-        if session_id in (changed.parent, *ancestors(identities, changed.parent)):
+    with METADATA.writing() as db:
+        by_id = _all(db)
+        changed = change(by_id.get(session_id, SessionMetadata()))
+        if session_id in (changed.parent, *ancestors(by_id, changed.parent)):
             raise Failure("a session cannot be its own ancestor")
         _put(db, session_id, changed)
         return changed
 
 
-def record_birth(session_id: str, parent: str, labels: Sequence[str]) -> None:
+def save_parent_and_labels(session_id: str, parent: str, labels: Sequence[str]) -> None:
     """A child with no labels of its own takes its parent's."""
-    with IDENTITIES.writing() as db:
+    with METADATA.writing() as db:
         inherited = _one(db, parent).labels
         _put(db, session_id, SessionMetadata(parent, checked_labels(labels) or inherited))
 
 
 def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
     """Keep its `rows` for a restore. False if it was marked already."""
-    with IDENTITIES.writing() as db:
+    with METADATA.writing() as db:
         was = _one(db, session_id)
         _put(db, session_id, replace(was, deleted_at=was.deleted_at or at))
         db.executemany(
@@ -81,7 +81,7 @@ def deleted_rows(mentioning: str = "") -> list[IndexRow]:
     query = """SELECT row FROM deleted_rows WHERE :id IN ('', session) OR session IN
         (SELECT session FROM deleted_rows WHERE instr(row, :text)) ORDER BY rowid"""
     values = {"text": encode(mentioning)[1:-1], "id": mentioning}
-    with IDENTITIES.reading() as db:
+    with METADATA.reading() as db:
         return [_cell(IndexRow, row) for (row,) in db.execute(query, values)]
 
 
@@ -94,14 +94,14 @@ def deletion_advice(wanted: str) -> str:
 
 
 def mark_restored(session_id: str) -> None:
-    with IDENTITIES.writing() as db:
+    with METADATA.writing() as db:
         db.execute("UPDATE identities SET deleted_at = '' WHERE session = ?", (session_id,))
         db.execute("DELETE FROM deleted_rows WHERE session = ?", (session_id,))
 
 
-def forget_identity(session_id: str) -> None:
+def forget_metadata(session_id: str) -> None:
     """Its children pass to its parent."""
-    with IDENTITIES.writing() as db:
+    with METADATA.writing() as db:
         heir = _one(db, session_id).parent
         db.execute("UPDATE identities SET parent = ? WHERE parent = ?", (heir, session_id))
         db.execute("DELETE FROM identities WHERE session = ?", (session_id,))
@@ -109,15 +109,15 @@ def forget_identity(session_id: str) -> None:
 
 
 def _all(db: sqlite3.Connection) -> dict[str, SessionMetadata]:
-    return _identities(db.execute("SELECT * FROM identities"))
+    return _metadata_from(db.execute("SELECT * FROM identities"))
 
 
 def _one(db: sqlite3.Connection, session_id: str) -> SessionMetadata:
     rows = db.execute("SELECT * FROM identities WHERE session = ?", (session_id,))
-    return _identities(rows).get(session_id, SessionMetadata())
+    return _metadata_from(rows).get(session_id, SessionMetadata())
 
 
-def _identities(rows: sqlite3.Cursor) -> dict[str, SessionMetadata]:
+def _metadata_from(rows: sqlite3.Cursor) -> dict[str, SessionMetadata]:
     labels_in = cache(partial(_cell, tuple[str, ...]))  # Many sessions have the same ones.
     return {
         session: SessionMetadata(parent, labels_in(labels), bool(starred), *rest)
@@ -130,12 +130,12 @@ def _cell(kind: type[T], text: str | bytes) -> T:
     try:
         return decode(kind, text.encode() if isinstance(text, str) else text)
     except DecodeError:
-        raise DamagedDatabase(IDENTITIES.path, "a record cannot be read") from None
+        raise DamagedDatabase(METADATA.path, "a record cannot be read") from None
 
 
-def _put(db: sqlite3.Connection, session_id: str, identity: SessionMetadata) -> None:
+def _put(db: sqlite3.Connection, session_id: str, metadata: SessionMetadata) -> None:
     db.execute(
         """REPLACE INTO identities VALUES
         (:session, :parent, :labels, :starred, :summary, :summary_expires, :deleted_at)""",
-        {**vars(identity), "session": session_id, "labels": json.dumps(identity.labels)},
+        {**vars(metadata), "session": session_id, "labels": json.dumps(metadata.labels)},
     )

@@ -20,7 +20,7 @@ VARIABLE = "SSH_AUTH_SOCK"
 _SHARED = "agent"
 
 
-def lend_ssh_agent() -> None:
+def repair_ssh_links() -> None:
     """Point each link whose agent has died at this process's, if that is alive. Never raises."""
     with suppress(OSError, Failure):
         if not (agent := _own_agent()):
@@ -33,9 +33,9 @@ def lend_ssh_agent() -> None:
 
 
 @contextmanager
-def follow_ssh_agent(host_id: str) -> Iterator[None]:
+def ssh_agent_through_link(host_id: str) -> Iterator[None]:
     """For a host: from here on, know the caller's agent only through a link."""
-    lend_ssh_agent()
+    repair_ssh_links()
     with suppress(OSError, Failure):
         if agent := _own_agent():
             link = _link(_SHARED)

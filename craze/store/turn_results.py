@@ -14,17 +14,44 @@ from pathlib import Path
 from typing import TypeVar
 
 from craze.errors import Failure
+from craze.store.journal_events import EventReader
+from craze.store.journal_reader import UnreadableJournal, find_journal
 from craze.store.paths import craze_dir, display_path
-from craze.store.unfinished_turn import with_journaled_work
 from craze.system.directories import make_directories
 from craze.system.files import os_error_text, read_text, replace_file, sync_file
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, encode, from_json, leftovers, member, parse_json
-from protocol.control.events import Row
+from protocol.control.events import Event, Row, TurnEvent
 from protocol.control.results import NEWEST, FoundResult, ResultQuery, ResultSummary, TurnResult
 from protocol.frozen import frozen
 from protocol.transcript.results import cut_off, summary_of
 from protocol.transcript.shell_context import strip
+from protocol.transcript.turn_output import TurnOutput
+
+
+def with_journaled_output(running: TurnResult, workspace: str) -> TurnResult:
+    """`running` was stored as the turn began. It blocks, and reads back only to that point."""
+    path = find_journal(workspace, running.incarnation)
+    if path is None or not (events := _events_of_last_turn(path, running.turn)):
+        return running
+    output = TurnOutput()
+    output.notes += running.notes
+    for event in events:
+        output.take(event)
+    return output.added_to(running, events[-1].at)
+
+
+def _events_of_last_turn(path: Path, turn_id: str) -> list[Event]:
+    """Empty if that is another turn, or only a check, whose result repeats the turn before it."""
+    events: list[Event] = []
+    with suppress(UnreadableJournal):
+        for event in EventReader(path, with_replay=False).backward():
+            events.append(event)
+            if isinstance(event, TurnEvent) and event.turn.phase == "started":
+                is_wanted = event.turn.id == turn_id and event.turn.origin != "check"
+                return events[::-1] if is_wanted else []
+    return []
+
 
 T = TypeVar("T")
 VERSION = 1
@@ -34,7 +61,7 @@ _STATE, _UNSENT = "state.json", "unsent.json"
 _RESULT = re.compile(r"(\d+)-turn-(\d+)\.json")
 
 
-class Damaged(Failure):
+class DamagedResults(Failure):
     """A file here cannot be understood, and is not of a newer version."""
 
 
@@ -45,7 +72,7 @@ class _Record:
 
 
 @frozen(kw_only=True)
-class State(_Record):
+class ResultsState(_Record):
     count: int = 0
     """How many results there are."""
     last: ResultSummary | None = None
@@ -74,7 +101,7 @@ class UnsentPrompt:
 
 
 @frozen(kw_only=True)
-class Prompts(_Record):
+class StoredPrompts(_Record):
     issued: int = 0
     unsent: tuple[UnsentPrompt, ...] = ()
     waiting: tuple[UnsentPrompt, ...] = ()
@@ -90,11 +117,11 @@ class ResultStore:
         self.folder, self.keeps_text = craze_dir() / "results" / session_id, keeps_text
         self._unsynced: set[Path] = set()
 
-    def state(self) -> State:
-        return self._read(State, _STATE) or State()
+    def state(self) -> ResultsState:
+        return self._read(ResultsState, _STATE) or ResultsState()
 
-    def prompts(self) -> Prompts:
-        return self._read(Prompts, _UNSENT) or Prompts()
+    def prompts(self) -> StoredPrompts:
+        return self._read(StoredPrompts, _UNSENT) or StoredPrompts()
 
     def result(self, query: ResultQuery = NEWEST) -> TurnResult | None:
         """Among the turns whose end is stored, the newest that `query` names."""
@@ -107,7 +134,7 @@ class ResultStore:
         """For a session that has no host."""
         state = self.state()
         if state.running and query.matches(state.running):
-            running = with_journaled_work(state.running, state.running.directory)
+            running = with_journaled_output(state.running, state.running.directory)
             return FoundResult(cut_off(running), state.stopped)
         return FoundResult(self._dropped(query) or self.result(query), state.stopped)
 
@@ -126,10 +153,10 @@ class ResultStore:
         """Store `result` as the session's `count`th."""
         self._write(_name(count, result.number), _StoredResult(result=self._kept(result)))
 
-    def save_state(self, state: State) -> None:
+    def save_state(self, state: ResultsState) -> None:
         self._write(_STATE, replace(state, running=state.running and self._kept(state.running)))
 
-    def save_prompts(self, prompts: Prompts) -> None:
+    def save_prompts(self, prompts: StoredPrompts) -> None:
         if not self.keeps_text:
             unsent, waiting = map(_without_text, (prompts.unsent, prompts.waiting))
             prompts = replace(prompts, unsent=unsent, waiting=waiting)
@@ -137,19 +164,19 @@ class ResultStore:
 
     def set_damage_aside(self) -> None:
         """Rename what cannot be read, and count the results again, so that none is overwritten."""
-        for kind, name in ((State, _STATE), (Prompts, _UNSENT)):
+        for kind, name in ((ResultsState, _STATE), (StoredPrompts, _UNSENT)):
             try:
                 self._read(kind, name)
-            except Damaged:
+            except DamagedResults:
                 with suppress(OSError):
                     (self.folder / name).rename(self.folder / f"{name}.damaged")
-        if self._read(State, _STATE) is None and (listed := self._listed()):
+        if self._read(ResultsState, _STATE) is None and (listed := self._listed()):
             count, number = listed[0]
             last = ResultSummary(number=number, status="failed", error="its result is damaged")
-            with suppress(Damaged):
+            with suppress(DamagedResults):
                 if stored := self._read(_StoredResult, _name(count, number)):
                     last = summary_of(stored.result)
-            self.save_state(State(count=count, last=last))
+            self.save_state(ResultsState(count=count, last=last))
 
     def take_unsynced(self) -> set[Path]:
         """The files that were written since the last call, for `sync_files`."""
@@ -182,7 +209,7 @@ class ResultStore:
         return sorted(((int(each[1]), int(each[2])) for each in found if each), reverse=True)
 
     def _dropped(self, query: ResultQuery) -> TurnResult | None:
-        prompts = self.prompts() if query.row else Prompts()
+        prompts = self.prompts() if query.row else StoredPrompts()
         return dropped(prompts.unsent + prompts.waiting, query)
 
     def _kept(self, result: TurnResult) -> TurnResult:
@@ -204,7 +231,7 @@ class ResultStore:
         except OSError as error:
             raise Failure(f"cannot read {display_path(path)}: {os_error_text(error)}") from None
         except DecodeError as error:
-            raise Damaged(f"{display_path(path)} is damaged: {error}") from None
+            raise DamagedResults(f"{display_path(path)} is damaged: {error}") from None
         raise Failure(f"{display_path(path)} was written by a newer craze")
 
     def _write(self, name: str, record: _Record) -> None:

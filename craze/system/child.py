@@ -97,7 +97,7 @@ async def end_group(process: trio.Process, grace: float = 2.0) -> None:
             return
 
 
-def complaint_of(argv: Sequence[str], stdin: int = subprocess.DEVNULL) -> str:
+def run_for_error(argv: Sequence[str], stdin: int = subprocess.DEVNULL) -> str:
     """Run a short command, and give its last line of stderr if it fails. It blocks."""
     try:
         done = subprocess.run(

@@ -1,6 +1,7 @@
 """Directories that no other user can read, enter or swap for another."""
 
 import os
+import shutil
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -77,3 +78,16 @@ def check_socket_path(path: Path) -> None:
 def _refuse(directory: Path, fault: str) -> None:
     if fault:
         raise UnusableDirectory(f"cannot use {directory}: {fault}")
+
+
+def remove_tree(root: Path) -> None:
+    """Read-only folders too, such as Go's module cache has. Raises `OSError`."""
+    try:
+        shutil.rmtree(root)
+    except PermissionError:
+        for parent, names, _ in os.walk(root):
+            for folder in (Path(parent, name) for name in names):
+                with suppress(OSError):
+                    if not folder.is_symlink():
+                        folder.chmod(stat.S_IRWXU)
+        shutil.rmtree(root)

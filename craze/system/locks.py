@@ -23,7 +23,7 @@ class LockFailed(Failure):
     """The lock's file cannot be used, or another process held the lock for too long."""
 
 
-class Signature(NamedTuple):
+class LockHolder(NamedTuple):
     """Who holds a lock. Both parts are empty in the instant before the holder signs."""
 
     pid: int | None = None
@@ -118,13 +118,13 @@ def is_held(path: Path) -> bool:
         os.close(descriptor)
 
 
-def read_signature(path: Path) -> Signature:
+def read_holder(path: Path) -> LockHolder:
     """What the lock's holder wrote with `Lock.sign`."""
     try:
         pid, holder = path.read_text("ascii").split()
-        return Signature(int(pid), holder)
+        return LockHolder(int(pid), holder)
     except (OSError, ValueError):
-        return Signature()
+        return LockHolder()
 
 
 def _flock(descriptor: int, kind: int) -> bool:

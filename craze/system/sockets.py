@@ -4,19 +4,63 @@ import errno
 import os
 import select
 import socket
+import stat
+import struct
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 import trio
 
 from craze.errors import Failure
 from craze.system.directories import check_socket_path
 from craze.system.files import file_identity, os_error_text
-from craze.system.peers import is_own_user
 
 
-class Listener:
+class Connected(Protocol):
+    """A standard or a Trio socket."""
+
+    def getsockopt(self, level: int, optname: int, buflen: int, /) -> bytes: ...
+
+
+def is_own_user(connection: Connected) -> bool:
+    """Whether the peer runs as we do. If the kernel will not say, it does not."""
+    try:
+        return peer_uid(connection) == os.geteuid()
+    except OSError:
+        return False
+
+
+if sys.platform == "linux":
+    _UCRED = struct.Struct("iII")  # pid, uid, gid
+
+    def peer_uid(connection: Connected) -> int:
+        """The peer's effective user id when it connected."""
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
+        return int(_UCRED.unpack(credentials)[1])
+
+    def peer_pid(connection: Connected) -> int:
+        """The process that connected, or 0 if it is outside our PID namespace."""
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
+        return int(_UCRED.unpack(credentials)[0])
+
+else:
+    _SOL_LOCAL = 0
+    _LOCAL_PEERPID = 2
+    _XUCRED = struct.Struct("IIh16I")  # version, uid, groups
+
+    def peer_uid(connection: Connected) -> int:
+        """The peer's effective user id when it connected."""
+        credentials = connection.getsockopt(_SOL_LOCAL, socket.LOCAL_PEERCRED, _XUCRED.size)
+        return int(_XUCRED.unpack(credentials)[1])
+
+    def peer_pid(connection: Connected) -> int:
+        """The process that last used the other end. Raises `OSError` once that is closed."""
+        return int.from_bytes(connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID, 4), sys.byteorder)
+
+
+class UnixListener:
     """A listening socket, and the file that it was bound to."""
 
     def __init__(self, path: Path, listening: socket.socket) -> None:
@@ -56,7 +100,7 @@ class Listener:
         self.close()
 
 
-def bind_listener(path: Path) -> Listener:
+def bind_listener(path: Path) -> UnixListener:
     """Listen at `path` with mode 0600, or raise `Failure`. An existing file is never replaced."""
     check_socket_path(path)
     try:
@@ -66,7 +110,7 @@ def bind_listener(path: Path) -> Listener:
             unless_bound.callback(path.unlink, missing_ok=True)
             path.chmod(0o600)
             listening.listen(socket.SOMAXCONN)
-            listener = Listener(path, listening)
+            listener = UnixListener(path, listening)
             unless_bound.pop_all()
             return listener
     except OSError as error:
@@ -83,3 +127,34 @@ async def dial(path: str | Path) -> trio.SocketStream:
             raise PermissionError(errno.EACCES, "the socket belongs to another user", str(path))
         unless_connected.pop_all()
         return trio.SocketStream(connection)
+
+
+_LOOK_SECONDS = 0.5
+
+
+def can_hang_up(descriptor: int) -> bool:
+    """Whether `has_hung_up` means anything for it: not for a file, a terminal or TCP."""
+    mode = os.fstat(descriptor).st_mode
+    if not stat.S_ISSOCK(mode):
+        return stat.S_ISFIFO(mode)
+    with socket.socket(fileno=os.dup(descriptor)) as copy:
+        return (copy.family, copy.type) == (socket.AF_UNIX, socket.SOCK_STREAM)
+
+
+def has_hung_up(descriptor: int) -> bool:
+    """Whether the other end of a pipe or a Unix stream socket is closed altogether."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLOUT)  # macOS reports nothing for an empty mask.
+    return any(
+        events & (select.POLLHUP | select.POLLERR | select.POLLNVAL) for _, events in poller.poll(0)
+    )
+
+
+async def wait_for_hangup(stream: trio.abc.Stream) -> None:
+    """For a stream that has reached its end. Reading it further would tell nothing new."""
+    if not isinstance(stream, trio.SocketStream):
+        await trio.sleep_forever()
+    while True:  # Trio has no wait for a hang-up alone: the socket stays readable and writable.
+        if (descriptor := stream.socket.fileno()) < 0 or has_hung_up(descriptor):
+            return
+        await trio.sleep(_LOOK_SECONDS)

@@ -33,7 +33,7 @@ def strip_controls(text: str) -> str:
     return re.sub(_UNSAFE, "", text) if _HAS_CONTROL.search(text) else text
 
 
-class InertStream:
+class ControlStripper:
     """`strip_controls` for text in chunks. The result is the same wherever they are cut."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from actors import Child, Supervisor
 from craze.client.launcher import Launcher
 from craze.client.session_limits import limits_of
-from craze.store.history import add_to_history
+from craze.store.prompt_history import add_to_history
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.multiplexers.reporter import Reporter
 from craze.tui.screens import ScreenManager

@@ -7,8 +7,8 @@ import trio
 
 from craze.client.launcher import Launcher
 from craze.errors import Failure
-from craze.store.history import add_to_history
 from craze.store.index_rules import IndexRow
+from craze.store.prompt_history import add_to_history
 from craze.store.registry import HostEntry
 from craze.system.terminal_text import cut_cells, row_text
 from craze.system.units import age

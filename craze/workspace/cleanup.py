@@ -23,7 +23,7 @@ from protocol.frozen import frozen
 
 
 @frozen
-class Finding:
+class Leftover:
     text: str
     advice: str = ""
     repair: Callable[[], Awaitable[object]] | None = None
@@ -47,7 +47,7 @@ async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
     return removed
 
 
-async def find_leftovers(known: Collection[str], *, force: bool = False) -> list[Finding]:
+async def find_leftovers(known: Collection[str], *, force: bool = False) -> list[Leftover]:
     """Worktrees and checkpoints of sessions that are not `known`: neither saved nor running."""
     with_worktrees = sessions_with_worktrees()
     found = [await _of_worktree(each, force) for each in with_worktrees if each not in known]
@@ -55,21 +55,23 @@ async def find_leftovers(known: Collection[str], *, force: bool = False) -> list
     spoken_for = {*known, *with_worktrees}
     if stray := [each for each in sessions_with_checkpoints() if each not in spoken_for]:
         text = f"checkpoints of {counted(len(stray), 'forgotten session')}"
-        findings.append(Finding(text, repair=partial(_purge_unclaimed, stray, False)))
+        findings.append(Leftover(text, repair=partial(_purge_unclaimed, stray, False)))
     return findings
 
 
-async def _of_worktree(session_id: str, force: bool) -> Finding | None:
+async def _of_worktree(session_id: str, force: bool) -> Leftover | None:
     try:
         worktree = worktree_of(session_id)
     except Failure as failure:
-        return Finding(str(failure))
+        return Leftover(str(failure))
     if worktree is None:
         return None
     text = f"the worktree {display_path(worktree.path)} of forgotten session {short_id(session_id)}"
     if (risk := await work_at_risk(worktree)) and not force:
-        return Finding(f"{text} has {risk}", "commit and merge its work, or remove it with --force")
-    return Finding(text, repair=partial(_purge_unclaimed, [session_id], force))
+        return Leftover(
+            f"{text} has {risk}", "commit and merge its work, or remove it with --force"
+        )
+    return Leftover(text, repair=partial(_purge_unclaimed, [session_id], force))
 
 
 async def _purge_unclaimed(session_ids: list[str], force: bool) -> None:

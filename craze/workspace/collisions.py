@@ -13,9 +13,9 @@ import trio
 from craze.errors import Failure
 from craze.system.ids import is_session_id, short_id
 from craze.system.units import listed
-from craze.workspace.checkpoints.changes import Change, net_changes, path_shown
-from craze.workspace.checkpoints.log import LogHeader, ledger_path, read_ledger
-from craze.workspace.checkpoints.store import Store, blob_id
+from craze.workspace.checkpoints.changes import FileChange, net_changes, path_shown
+from craze.workspace.checkpoints.log import LogHeader, checkpoint_log_path, read_checkpoint_log
+from craze.workspace.checkpoints.store import CheckpointStore, blob_id
 from protocol.frozen import frozen
 
 Merge: TypeAlias = Literal["clean", "conflict", "shared"]
@@ -42,18 +42,18 @@ class Collision:
 
 
 @dataclass(frozen=True, eq=False)
-class _Work:
+class _SessionChanges:
     session_id: str
     header: LogHeader
-    changes: dict[str, Change]
+    changes: dict[str, FileChange]
 
 
 class CollisionFinder:
     """Keep one to ask again: where no turn has ended since, that costs one `stat` a session."""
 
     def __init__(self) -> None:
-        self._work: dict[tuple[str, int], _Work | None] = {}
-        self._pairs: dict[tuple[_Work, _Work], Collision | None] = {}
+        self._changes: dict[tuple[str, int], _SessionChanges | None] = {}
+        self._pairs: dict[tuple[_SessionChanges, _SessionChanges], Collision | None] = {}
 
     async def find(
         self, session_ids: Iterable[str], of: Collection[str] | None = None
@@ -63,42 +63,48 @@ class CollisionFinder:
         With `of`, only the pairs that have one of those sessions are looked at.
         """
         ids = sorted(set(filter(is_session_id, session_ids)))
-        self._work = await trio.to_thread.run_sync(self._read, ids)
+        self._changes = await trio.to_thread.run_sync(self._read, ids)
         self._pairs = {
             pair: self._pairs[pair] if pair in self._pairs else await _collision(*pair)
-            for pair in _pairs_of([*filter(None, self._work.values())], ids if of is None else of)
+            for pair in _pairs_of(
+                [*filter(None, self._changes.values())], ids if of is None else of
+            )
         }
         return [*filter(None, self._pairs.values())]
 
-    def _read(self, session_ids: list[str]) -> dict[tuple[str, int], _Work | None]:
-        work = {}
+    def _read(self, session_ids: list[str]) -> dict[tuple[str, int], _SessionChanges | None]:
+        changes = {}
         for session_id in session_ids:
             with suppress(OSError, Failure):
-                key = session_id, ledger_path(session_id).stat().st_size
-                work[key] = self._work[key] if key in self._work else _work_of(session_id)
-        return work
+                key = session_id, checkpoint_log_path(session_id).stat().st_size
+                changes[key] = (
+                    self._changes[key] if key in self._changes else _changes_of(session_id)
+                )
+        return changes
 
 
-def _work_of(session_id: str) -> _Work | None:
-    ledger = read_ledger(session_id)
-    changes = {change.path: change for change in net_changes(ledger.steps)}
-    return _Work(session_id, ledger.header, changes) if ledger.header and changes else None
+def _changes_of(session_id: str) -> _SessionChanges | None:
+    log = read_checkpoint_log(session_id)
+    changes = {change.path: change for change in net_changes(log.steps)}
+    return _SessionChanges(session_id, log.header, changes) if log.header and changes else None
 
 
-def _pairs_of(works: list[_Work], session_ids: Collection[str]) -> list[tuple[_Work, _Work]]:
-    """The pairs of one repository that have one of these sessions, in the order of `works`."""
+def _pairs_of(
+    sessions: list[_SessionChanges], session_ids: Collection[str]
+) -> list[tuple[_SessionChanges, _SessionChanges]]:
+    """The pairs of one repository that have one of these sessions, in the order of `sessions`."""
     wanted = set(session_ids)
-    places = {
+    positions = {
         (min(at, other_at), max(at, other_at))
-        for at, work in enumerate(works)
-        if work.session_id in wanted
-        for other_at, other in enumerate(works)
-        if other is not work and other.header.store == work.header.store
+        for at, changes in enumerate(sessions)
+        if changes.session_id in wanted
+        for other_at, other in enumerate(sessions)
+        if other is not changes and other.header.store == changes.header.store
     }
-    return [(works[first], works[second]) for first, second in sorted(places)]
+    return [(sessions[first], sessions[second]) for first, second in sorted(positions)]
 
 
-async def _collision(older: _Work, newer: _Work) -> Collision | None:
+async def _collision(older: _SessionChanges, newer: _SessionChanges) -> Collision | None:
     both = sorted(older.changes.keys() & newer.changes.keys())
     sessions = older.session_id, newer.session_id
     if older.header.root == newer.header.root:
@@ -107,7 +113,7 @@ async def _collision(older: _Work, newer: _Work) -> Collision | None:
     both = [path for path in both if not _builds_on(older.changes[path], newer.changes[path])]
     if not both:
         return None
-    store = Store(older.header.store)
+    store = CheckpointStore(older.header.store)
     conflicts = [
         path_shown(path)
         for path in both
@@ -117,11 +123,11 @@ async def _collision(older: _Work, newer: _Work) -> Collision | None:
     return Collision(sessions, (*map(path_shown, both),), merge, tuple(conflicts))
 
 
-def _builds_on(first: Change, second: Change) -> bool:
+def _builds_on(first: FileChange, second: FileChange) -> bool:
     return first.new == second.old
 
 
-async def _merges(store: Store, first: Change, second: Change) -> bool:
+async def _merges(store: CheckpointStore, first: FileChange, second: FileChange) -> bool:
     """By git's own merge of one file. What it cannot merge, such as a binary file, conflicts.
 
     The store remembers the outcome, so no process merges the same versions again.
@@ -144,7 +150,7 @@ async def _merges(store: Store, first: Change, second: Change) -> bool:
     return False
 
 
-async def _try_merge(store: Store, blob_ids: list[str]) -> bool:
+async def _try_merge(store: CheckpointStore, blob_ids: list[str]) -> bool:
     with tempfile.TemporaryDirectory(dir=store.path) as scratch:
         files = [Path(scratch, name) for name in ("first", "base", "second")]
         for file, blob in zip(files, await store.read_blobs(blob_ids), strict=True):

@@ -25,7 +25,7 @@ NO_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
 
 
 class GitFailed(Failure):
-    """The text is git's own complaint."""
+    """The text is git's own error_text."""
 
 
 @frozen
@@ -34,7 +34,7 @@ class Git:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    async def wary(cls, directory: Path) -> "Git":
+    async def untrusted(cls, directory: Path) -> "Git":
         """For looking at files where an agent may have made the repository, settings and all.
 
         The repository's own filters are off, and no missing object is fetched.
@@ -50,9 +50,9 @@ class Git:
 
     async def run(self, *arguments: str, stdin: bytes | int = b"") -> bytes:
         """What git printed, given bytes or a descriptor to read. Raises `GitFailed`."""
-        status, printed, complaint = await self.attempt(*arguments, stdin=stdin)
+        status, printed, error_text = await self.attempt(*arguments, stdin=stdin)
         if status:
-            raise GitFailed(f"git: {_gist(complaint) or f'exit status {status}'}")
+            raise GitFailed(f"git: {_main_error(error_text) or f'exit status {status}'}")
         return printed
 
     async def line(self, *arguments: str) -> str:
@@ -64,11 +64,11 @@ class Git:
 
     async def commit_of(self, revision: str) -> str:
         """Its id, or nothing if there is no such commit."""
-        status, printed, complaint = await self.attempt(
+        status, printed, error_text = await self.attempt(
             "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}"
         )
-        if status > 1 and complaint:
-            raise GitFailed(f"git: {_gist(complaint)}")
+        if status > 1 and error_text:
+            raise GitFailed(f"git: {_main_error(error_text)}")
         return "" if status else printed.decode().strip()
 
     async def attempt(
@@ -96,13 +96,13 @@ class Git:
         limit: int | None = None,
     ) -> None:
         """Pass on what git prints, and end it once `limit` bytes have gone. Raises `GitFailed`."""
-        with tempfile.TemporaryFile() as complaints:
+        with tempfile.TemporaryFile() as stderr_file:
             with _starting():
                 process = await trio.lowlevel.open_process(
                     self._command(arguments),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
-                    stderr=complaints,
+                    stderr=stderr_file,
                     cwd="/",
                     env=self._environment(),
                     start_new_session=True,
@@ -114,8 +114,10 @@ class Git:
                     if limit is not None and (limit := limit - len(piece)) <= 0:
                         return
                 if status := await process.wait():
-                    complaints.seek(0)
-                    raise GitFailed(f"git: {_gist(complaints.read()) or f'exit status {status}'}")
+                    stderr_file.seek(0)
+                    raise GitFailed(
+                        f"git: {_main_error(stderr_file.read()) or f'exit status {status}'}"
+                    )
             finally:
                 process.kill()
                 with trio.CancelScope(shield=True):
@@ -158,7 +160,7 @@ def _inherited() -> dict[str, str]:
     }
 
 
-def _gist(complaint: bytes) -> str:
-    lines = complaint.decode("utf-8", "replace").strip().splitlines() or [""]
+def _main_error(error_text: bytes) -> str:
+    lines = error_text.decode("utf-8", "replace").strip().splitlines() or [""]
     first = next((line for line in lines if line.startswith(("fatal: ", "error: "))), lines[-1])
     return row_text(first.removeprefix("fatal: ").removeprefix("error: "), 300)

@@ -29,9 +29,9 @@ class Repository:
 
 
 def find_repository(directory: str | Path) -> Repository | None:
-    start = real(directory)
+    start = real_path(directory)
     for root in (start, *start.parents):
-        git_dir = pointed_to(root / ".git", "gitdir: ") or real(root / ".git")
+        git_dir = pointed_to(root / ".git", "gitdir: ") or real_path(root / ".git")
         if os.path.isfile(git_dir / "HEAD"):  # noqa: PTH113 - `Path.is_file` can raise
             return Repository(root, git_dir, pointed_to(git_dir / "commondir") or git_dir)
     return None
@@ -53,10 +53,12 @@ def pointed_to(file: Path, prefix: str = "") -> Path | None:
     """The path that one of git's pointer files holds."""
     try:
         text = os.fsdecode(read_bytes(file, _POINTER_BYTES)).rstrip("\r\n")
-        return real(file.parent / text.removeprefix(prefix)) if text.startswith(prefix) else None
+        return (
+            real_path(file.parent / text.removeprefix(prefix)) if text.startswith(prefix) else None
+        )
     except (OSError, ValueError):
         return None
 
 
-def real(path: str | Path) -> Path:
+def real_path(path: str | Path) -> Path:
     return Path(os.path.realpath(path))

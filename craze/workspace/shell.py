@@ -24,7 +24,7 @@ Confine: TypeAlias = Callable[[Sequence[str]], list[str]]
 
 
 @frozen
-class Ran:
+class ShellResult:
     exit_code: int
     """As a shell would give it: 128 and up for a signal."""
     output: str
@@ -38,7 +38,7 @@ async def run_shell(
     variables: Mapping[str, str] | None = None,
     confine: Confine = list,
     watcher: GroupWatcher | None = None,
-) -> Ran:
+) -> ShellResult:
     """Its exit ends the wait, and all that it started. Raises `Failure` if it cannot start."""
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
@@ -64,7 +64,7 @@ async def run_shell(
         os.close(reader)
         os.close(writer)
     output = marked_tail(strip_controls(kept.decode("utf-8", "replace")).strip("\n"), OUTPUT_BYTES)
-    return Ran(status if status >= 0 else 128 - status, output)
+    return ShellResult(status if status >= 0 else 128 - status, output)
 
 
 async def _keep_reading(pipe: int, kept: bytearray) -> None:

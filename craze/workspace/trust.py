@@ -15,7 +15,7 @@ from typing import Literal, TypeAlias
 from craze.errors import Failure
 from craze.store.callers import require_person
 from craze.store.index import read_index
-from craze.store.journal_lines import Header
+from craze.store.journal_lines import JournalHeader
 from craze.store.journal_reader import read_journal
 from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
@@ -23,7 +23,7 @@ from craze.system.directories import make_directories
 from craze.system.environment import home_directory
 from craze.system.files import os_error_text, remove_temporaries
 from craze.system.locks import lock_within
-from craze.workspace.repository import Repository, find_repository, pointed_to, real
+from craze.workspace.repository import Repository, find_repository, pointed_to, real_path
 from protocol.codec import leftovers, member
 from protocol.frozen import frozen
 from protocol.times import format_time
@@ -37,7 +37,7 @@ Answer: TypeAlias = Literal["trusted", "declined", "upgraded"]
 
 
 @frozen
-class Decision:
+class TrustDecision:
     answer: Answer
     at: str
     fingerprints: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class Decision:
 @frozen(kw_only=True)
 class _Record:
     version: int = member(VERSION, always=True)
-    folders: Mapping[str, Decision] = field(default_factory=dict)
+    folders: Mapping[str, TrustDecision] = field(default_factory=dict)
     unknown: Mapping[str, object] = leftovers()
 
 
@@ -56,15 +56,15 @@ def trust_folder(directory: str | Path) -> Path:
     """The folder whose answer holds for `directory`: its repository's main checkout, or itself."""
     repository = find_repository(directory)
     # A repository that holds the home directory is no project, and would trust every download.
-    if repository is None or real(home_directory()).is_relative_to(repository.root):
-        return real(directory)
+    if repository is None or real_path(home_directory()).is_relative_to(repository.root):
+        return real_path(directory)
     if not _is_registered_worktree(repository):
         return repository.root
     common = repository.common_dir
     return common.parent if common.name == ".git" else common
 
 
-def read_decisions() -> Mapping[str, Decision]:
+def read_decisions() -> Mapping[str, TrustDecision]:
     """Each folder's, by its real path. Raises `Failure`."""
     if record := read_private(_Record, _path(), VERSION):
         return record.folders
@@ -78,12 +78,12 @@ def decide(folder: Path, answer: Answer) -> None:
         require_person("trust a folder")
     with _locked() as record:
         now, old = format_time(time.time()), record.folders.get(str(folder))
-        new = replace(old, answer=answer, at=now) if old else Decision(answer, now)
+        new = replace(old, answer=answer, at=now) if old else TrustDecision(answer, now)
         new = replace(new, fingerprints=_fingerprints(folder))
         write_private(_path(), replace(record, folders={**record.folders, str(folder): new}))
 
 
-def carry_trust(directory: str | Path) -> None:
+def move_trust(directory: str | Path) -> None:
     """If its repository has an answer under an earlier path, that answer moves here."""
     marks = set(_fingerprints(folder := trust_folder(directory)))
     with suppress(Failure), _locked() as record:  # The user is then asked again.
@@ -94,7 +94,7 @@ def carry_trust(directory: str | Path) -> None:
             write_private(_path(), replace(record, folders=folders))
 
 
-def settle_upgrade() -> None:
+def ensure_trust_file() -> None:
     """Call this before a session leaves any record, so that it is not taken for an earlier one."""
     if not os.path.lexists(_upgrade_mark()):
         with suppress(Failure), _locked():  # Nothing is trusted while the file cannot be used.
@@ -106,7 +106,7 @@ def _fingerprints(folder: Path) -> tuple[str, ...]:
     found = []
     for name in _SELDOM_CHANGED:
         with suppress(OSError):
-            if real(path := folder / ".git" / name) == path:
+            if real_path(path := folder / ".git" / name) == path:
                 status = path.lstat()
                 found.append(f"{status.st_ino}:{status.st_ctime_ns}")
     return tuple(found)
@@ -143,7 +143,7 @@ def _locked() -> Iterator[_Record]:
 
 def _upgraded() -> _Record:
     """A folder that is gone is left out, since whatever is put there next is something else."""
-    decision = Decision("upgraded", format_time(time.time()))
+    decision = TrustDecision("upgraded", format_time(time.time()))
     folders = {trust_folder(each) for each in set(_earlier_workspaces()) if os.path.isdir(each)}  # noqa: PTH112
     marked = {
         str(each): replace(decision, fingerprints=_fingerprints(each)) for each in sorted(folders)
@@ -158,7 +158,7 @@ def _earlier_workspaces() -> Iterator[str]:
     for journal in craze_dir().glob("journal/*/*.jsonl"):
         with suppress(Failure):
             header = next(read_journal(journal), None)
-            if isinstance(header, Header):
+            if isinstance(header, JournalHeader):
                 yield header.cwd
 
 

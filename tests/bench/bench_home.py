@@ -17,7 +17,7 @@ import psutil
 from craze.store.index import record_session
 from craze.store.index_file import read_lines
 from craze.store.paths import index_path
-from craze.store.session_metadata import IDENTITIES
+from craze.store.session_metadata import METADATA
 from craze.system.ids import uuid7
 from craze.system.locks import is_held
 from tests.bench.figures import Figure
@@ -147,6 +147,6 @@ def _copy_session(home, session, count):
                 path.write_text(text.replace(session, new).replace(row["incarnation"], run))
             own = {"sessionId": f"fake-{new}", "crazeId": new, "incarnation": run}
             print(json.dumps(row | own | {"title": f"task {number}"}), file=index)
-    with IDENTITIES.writing() as db:
+    with METADATA.writing() as db:
         query = "INSERT INTO identities VALUES (?, '', '[\"l\"]', 0, '', 0, '')"
         db.executemany(query, [(new,) for new, _ in copies])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from craze.store.index import record_session
 from craze.store.journal import Journal
-from craze.store.journal_lines import DiagNote, Header
+from craze.store.journal_lines import DiagNote, JournalHeader
 from craze.system.ids import uuid7
 from protocol.codec import encode
 from protocol.control.events import DoneEvent, Replay, ReplayEvent, TextEvent, Turn, TurnEvent
@@ -35,7 +35,9 @@ class WrittenRun:
         self.at, self._step, self._seq = at, step, 0
         WrittenRun._count += 1  # Runs that begin in one millisecond must still sort in order.
         self.incarnation = f"run-{WrittenRun._count:08}"
-        header = Header(incarnation=self.incarnation, provider=provider, cwd=self.cwd, **header)
+        header = JournalHeader(
+            incarnation=self.incarnation, provider=provider, cwd=self.cwd, **header
+        )
         self._journal = Journal(header, _fail)
         self.path = self._journal.path
         named = {"crazeSessionId": self.session_id}

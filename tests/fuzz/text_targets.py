@@ -10,8 +10,8 @@ from craze.client.follow.handles import parse_handle
 from craze.errors import UsageError
 from craze.llm.api.sse import EventSplitter, EventTooLarge
 from craze.store.config import interpret
-from craze.store.durations import parse_duration
-from craze.system.terminal_text import InertStream, cells, clean_title, row_text, strip_controls
+from craze.system.durations import parse_duration
+from craze.system.terminal_text import ControlStripper, cells, clean_title, row_text, strip_controls
 from craze.tui.key_script import parse_script
 from protocol import json_text, jsonrpc
 from protocol.codec import DecodeError
@@ -105,7 +105,7 @@ def key_scripts(data):
 
 
 def terminal_text(data):
-    text, stream = spelled(data[:200], ESCAPES), InertStream()
+    text, stream = spelled(data[:200], ESCAPES), ControlStripper()
     shown = strip_controls(text)
     assert not CONTROL.search(shown)
     assert "".join(map(stream.feed, pieces(text, data))) + stream.flush() == shown

@@ -8,7 +8,7 @@ from craze.host.family import MAX_DEPTH, MAX_RUNNING, check_size
 from craze.host.index_row import RequestRefused
 from craze.session.authority import Parties, objection
 from craze.store.process_groups import GroupFile
-from craze.store.session_metadata import record_birth
+from craze.store.session_metadata import save_parent_and_labels
 from craze.store.session_rights import RightsFile
 from protocol.control import commands
 from protocol.control.asks import Answer, Permission, PermissionOption, Plan, Question
@@ -102,7 +102,7 @@ def test_what_a_session_may_ask(caller, call, relation, target, refused):
 def test_a_family_has_a_depth():
     for depth in range(1, MAX_DEPTH + 1):
         check_size(f"s{depth - 1}")
-        record_birth(f"s{depth}", f"s{depth - 1}", ())
+        save_parent_and_labels(f"s{depth}", f"s{depth - 1}", ())
     with pytest.raises(RequestRefused, match="only 8 deep"):
         check_size(f"s{MAX_DEPTH}")
 
@@ -112,7 +112,7 @@ def test_a_family_has_a_count_of_those_that_run(monkeypatch):
     monkeypatch.setattr("craze.host.family.MAX_RUNNING", 2)
 
     def running(name, parent):
-        record_birth(name, parent, ())
+        save_parent_and_labels(name, parent, ())
         return RightsFile(name, UNLIMITED, GroupFile("0" * 12)).published()
 
     with ExitStack() as stack:

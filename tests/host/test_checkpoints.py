@@ -4,7 +4,7 @@ import trio
 
 from craze.errors import Failure
 from craze.session.checkpoints import RECORD_SECONDS
-from craze.workspace.recording import CheckpointResult
+from craze.workspace.checkpoints.interface import CheckpointResult
 from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
 from protocol.control.workspace import Rewound
 from tests.support.scripted_agent import Script, echo
@@ -23,7 +23,7 @@ class SlowDisk:
             raise Failure(self.fault)
         self.calls.append(call)
 
-    def hear(self, event):
+    def on_event(self, event):
         pass
 
     async def begin(self, turn, prompt):

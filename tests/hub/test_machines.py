@@ -10,7 +10,7 @@ from craze.client.machines.ssh import bridge_script, ssh_command
 from craze.client.transport import Unreachable
 from craze.errors import UsageError
 from craze.store.config import Config
-from craze.store.config_tables import Machine
+from craze.store.config_tables import MachineConfig
 from craze.store.registry import live_hosts
 from tests.hub.conftest import CONFIG
 from tests.hub.sshd import start_sshd
@@ -113,18 +113,20 @@ def test_what_could_be_an_option_or_a_shell_word_is_no_destination(name):
     with pytest.raises(UsageError):
         find_machine(name, Config())
     with pytest.raises(Unreachable):
-        ssh_command(Machine(ssh=name), "true")
+        ssh_command(MachineConfig(ssh=name), "true")
 
 
 def test_local_is_this_machine_unless_the_config_says_otherwise():
     assert find_machine("local", Config()) is LOCAL
-    assert not find_machine("local", Config(machines={"local": Machine(ssh="box")})).is_local
+    assert not find_machine("local", Config(machines={"local": MachineConfig(ssh="box")})).is_local
 
 
 def test_the_path_of_craze_is_one_word_over_there(home):
     (program := home / "it's $here; now").write_text('#!/bin/sh\necho "$@"\n')
     program.chmod(0o755)
-    command = ssh_command(Machine(ssh="box"), bridge_script(f"~/{program.name}", start=False))[-1]
+    command = ssh_command(
+        MachineConfig(ssh="box"), bridge_script(f"~/{program.name}", start=False)
+    )[-1]
     assert subprocess.check_output(["sh", "-c", command]) == b"bridge --hub --no-start\n"
 
 

@@ -11,8 +11,8 @@ from craze.forge.ci_notices import WAKES, news_of
 from craze.forge.ci_watch import look_at_ci
 from craze.forge.connect import open_forge
 from craze.forge.profile_lookup import has_remote
-from craze.store.ci import PullState, read_ci
-from craze.store.fleet_events import bulletins_after
+from craze.store.ci_records import PullState, read_ci
+from craze.store.fleet_events import fleet_events_after
 from craze.store.message_rules import inbox_of
 from craze.store.messages import read_stream
 from craze.store.registry import live_hosts
@@ -105,8 +105,8 @@ def test_a_childs_ci_goes_one_hop(office, github):
         expected.append(f"Session {child[-8:]}: CI is {state}")
         wait_until(lambda: inbox(parent) == expected, lambda: f"{expected} in {inbox(parent)}")
     assert (inbox(child), read_ci(parent)) == (["CI is failing"], None)
-    wait_until(lambda: len(bulletins_after(0)[1]) == 3, "three events")
-    event = json.loads(bulletins_after(0)[1][-1][0])
+    wait_until(lambda: len(fleet_events_after(0)[1]) == 3, "three events")
+    event = json.loads(fleet_events_after(0)[1][-1][0])
     assert (event["type"], event["ci_state"], event["ci_passed"]) == ("session_event", "passing", 1)
 
     github.revoke()

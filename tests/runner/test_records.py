@@ -10,7 +10,7 @@ from craze.forge.address import checked_address
 from craze.forge.health import checked_clone
 from craze.forge.profiles import Profile, load_profile, save_profile
 from craze.runner.record import Assignment, AssignmentKey, Records
-from craze.store.ci import CiRecord, FollowRule
+from craze.store.ci_records import CiRecord, FollowRule
 from craze.store.private_records import read_private, write_private
 from tests.support.repository import repository
 

@@ -3,7 +3,7 @@
 import trio
 
 from craze.errors import Failure
-from craze.workspace.recording import CheckpointResult
+from craze.workspace.checkpoints.interface import CheckpointResult
 from protocol.control.workspace import Rewound
 
 
@@ -12,7 +12,7 @@ class WildDisk:
         self._dice = dice
         self.has_a_record_open = False
 
-    def hear(self, event):
+    def on_event(self, event):
         pass
 
     async def begin(self, turn, prompt):

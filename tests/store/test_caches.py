@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from craze.store.catalogs import CatalogModel, read_catalog, save_catalog
 from craze.store.full_results import save_result
+from craze.store.model_catalogs import CatalogModel, read_catalog, save_catalog
 from craze.store.paths import cache_dir
 
 SMALL, LARGE = CatalogModel(id="s", name="Small"), CatalogModel(id="l")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from craze.store.config import ClaudeCompat, Config, interpret, load_config
-from craze.store.config_tables import AgentConfig, Machine, McpCommand, McpUrl
+from craze.store.config_tables import AgentConfig, MachineConfig, McpCommand, McpUrl
 
 SAMPLE = Config(
     theme="gruvbox",
@@ -30,7 +30,7 @@ SAMPLE = Config(
         "docs": McpUrl(url="https://docs.example/mcp", headers={"Authorization": "Bearer sample"}),
     },
     machines={
-        "build": Machine(ssh="me@build.example", args=("-p", "2222"), craze="/opt/bin/craze")
+        "build": MachineConfig(ssh="me@build.example", args=("-p", "2222"), craze="/opt/bin/craze")
     },
     keys={"cancel": ("ctrl g",), "newline": ("meta enter", "ctrl j")},
     compat_claude=ClaudeCompat(plugins=False),
@@ -179,7 +179,7 @@ def test_keys_of_other_releases_pass_in_silence():
 
 
 def test_a_machine_defaults_to_its_name():
-    assert config("[machines.box]").machines == {"box": Machine(ssh="box")}
+    assert config("[machines.box]").machines == {"box": MachineConfig(ssh="box")}
 
 
 def test_secrets_stay_out_of_a_logged_config():

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from craze.store import journal_blocks
+from craze.store import journal_reader
 from craze.store.earlier_runs import earlier_runs, session_runs
-from craze.store.event_reader import EventReader
+from craze.store.journal_events import EventReader
 from craze.system.redaction import NO_KEYS, Redactor
 from protocol.control import events as ev
 from protocol.control.asks import AskEnd, Plan
@@ -63,7 +63,7 @@ def texts(model):
 @settings(max_examples=60, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=True), st.sampled_from([50, 700, 10**6]))
 def test_reading_from_either_end_folds_as_every_event_would(monkeypatch, random, block_bytes):
-    monkeypatch.setattr(journal_blocks, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(journal_reader, "BLOCK_BYTES", block_bytes)
     events = [each for each in random.choices(EVENTS, k=25) for _ in range(random.randint(1, 5))]
     run = WrittenRun().add(*events)
     with run.path.open("ab") as file:

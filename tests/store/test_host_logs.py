@@ -3,15 +3,14 @@ import subprocess
 import sys
 import time
 
-from craze.store.host_logs import log_path, sweep_logs
-from craze.store.log_writer import ROTATE_BYTES
+from craze.store.host_logs import ROTATE_BYTES, log_path, sweep_logs
 from craze.store.paths import cache_dir
 from craze.store.registry import register_host
 
 NOISY_THEN_CRASHING = r"""
 import logging
 from craze.store.host_logs import log_path
-from craze.store.log_writer import start_logging
+from craze.store.host_logs import start_logging
 start_logging(log_path("host"))
 for _ in range(100):
     logging.info("x" * 100_000)

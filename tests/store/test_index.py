@@ -17,8 +17,8 @@ from craze.store.index import (
 )
 from craze.store.index_file import set_aside_notice
 from craze.store.journal_lines import DiagNote, PromptNote, SessionNote
-from craze.store.journal_owners import journals_of
 from craze.store.paths import SCRATCH, cache_dir
+from craze.store.runs import journals_of
 from craze.store.session_metadata import mark_deleted
 from craze.system.locks import try_lock
 from protocol.control.events import MetaEvent

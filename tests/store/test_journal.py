@@ -8,12 +8,18 @@ import pytest
 
 from craze.store import journal as writer
 from craze.store.journal import Journal
-from craze.store.journal_lines import DiagNote, Header, PromptEndNote, PromptNote, SessionNote
+from craze.store.journal_lines import (
+    DiagNote,
+    JournalHeader,
+    PromptEndNote,
+    PromptNote,
+    SessionNote,
+)
 from craze.store.journal_reader import UnreadableJournal, read_journal, unrun_prompts
 from protocol.json_text import dumps
 from tests.support.descriptors import no_descriptors
 
-HEADER = Header(incarnation="run-1", provider="demo", cwd="/srv/app")
+HEADER = JournalHeader(incarnation="run-1", provider="demo", cwd="/srv/app")
 ANY_SIZE = 2**30
 
 

@@ -13,7 +13,7 @@ from craze.host.actor import HostConfig, open_host
 from craze.host.journal_sync import JournalSync
 from craze.host.session_setup import HOST_CAPABILITIES
 from craze.session.config import SessionConfig
-from craze.store.journal_lines import Header
+from craze.store.journal_lines import JournalHeader
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import Catalogs, ProviderName, RetryHorizon, SessionInfo
 from tests.support.line_client import LineClient
@@ -94,7 +94,8 @@ async def scripted_host(
 ):
     script = script or Script()
     keeper = JournalSync(
-        Header(incarnation=info.incarnation, provider="stub", cwd=info.workspace), enabled=journal
+        JournalHeader(incarnation=info.incarnation, provider="stub", cwd=info.workspace),
+        enabled=journal,
     )
     launch = AgentLaunch(
         spec=spec, workspace=Path(info.workspace), craze_session_id=info.session_id, resume=resume

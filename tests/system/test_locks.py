@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from craze.system.locks import is_held, lock_within, read_signature, try_lock
+from craze.system.locks import is_held, lock_within, read_holder, try_lock
 
 
 @pytest.fixture
@@ -24,10 +24,10 @@ def test_one_holder_at_a_time(path):
 
 def test_a_signature_lasts_as_long_as_the_lock(path):
     with try_lock(path) as lock:
-        assert read_signature(path) == (None, "")
+        assert read_holder(path) == (None, "")
         lock.sign("abc")
-        assert read_signature(path) == (os.getpid(), "abc")
-    assert read_signature(path) == (None, "")
+        assert read_holder(path) == (os.getpid(), "abc")
+    assert read_holder(path) == (None, "")
 
 
 def test_a_probe_creates_nothing_and_does_not_see_another_probe(path):

@@ -4,8 +4,7 @@ import pytest
 import trio
 
 from craze.errors import Failure
-from craze.system.peers import peer_uid
-from craze.system.sockets import bind_listener, dial
+from craze.system.sockets import bind_listener, dial, peer_uid
 
 
 @pytest.fixture

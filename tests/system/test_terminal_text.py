@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from craze.system.terminal_text import (
-    InertStream,
+    ControlStripper,
     cells,
     clean_title,
     cut_cells,
@@ -36,7 +36,7 @@ HOSTILE = [
 
 
 def streamed(chunks):
-    stream = InertStream()
+    stream = ControlStripper()
     return "".join(map(stream.feed, chunks)) + stream.flush()
 
 
@@ -55,7 +55,7 @@ def test_where_chunks_are_cut_makes_no_difference(chunks):
 
 
 def test_an_unclosed_sequence_holds_back_a_bounded_amount():
-    stream = InertStream()
+    stream = ControlStripper()
     shown = stream.feed("\x1b]0;") + "".join(stream.feed("word ") for _ in range(900))
     assert shown == "0;" + "word " * 900
 

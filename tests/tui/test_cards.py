@@ -4,7 +4,7 @@ import string
 
 import pytest
 
-from craze.store.history import read_history
+from craze.store.prompt_history import read_history
 from craze.tui.dialogs.pager import HelpDialog
 from craze.tui.dialogs.picker import HistoryPicker
 from craze.tui.events import Key

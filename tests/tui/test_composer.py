@@ -8,7 +8,7 @@ from PIL import Image
 
 from craze.errors import Failure
 from craze.store.attachments import attachments_dir
-from craze.store.history import read_history
+from craze.store.prompt_history import read_history
 from craze.tui.desktop import programs
 from craze.tui.desktop.files import git_branch, list_files
 from craze.tui.desktop.images import attach_image, image_paths

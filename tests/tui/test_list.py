@@ -7,9 +7,9 @@ from contextlib import closing
 import psutil
 
 from craze.fleet.summaries import set_summary
-from craze.store.history import read_history
 from craze.store.index import read_index, record_session, remove_sessions, retitle_session
 from craze.store.paths import index_path
+from craze.store.prompt_history import read_history
 from craze.store.registry import live_hosts
 from craze.tui.key_script import parse_script
 from craze.tui.options import TuiResult

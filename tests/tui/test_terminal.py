@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from craze.store.attachments import attachments_dir
-from craze.store.history import read_history
+from craze.store.prompt_history import read_history
 from craze.store.registry import live_hosts
 from craze.tui.events import Key, Mouse, Paste
 from craze.tui.terminal.decoder import Decoder

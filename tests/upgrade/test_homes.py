@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from craze.store.history import read_history
+from craze.store.prompt_history import read_history
 from tests.runner.github import GitHub
 from tests.runner.office import Office, pushed_in
 from tests.support.model_server import ModelServer, Reply

@@ -5,10 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from craze.workspace.checkpoints.authorship import TICK_SECONDS, Outcome, Worker, Write, author_of
-from craze.workspace.checkpoints.calls import Call
-from craze.workspace.checkpoints.changes import Change
+from craze.workspace.checkpoints.authorship import (
+    TICK_SECONDS,
+    LastWrite,
+    TurnActivity,
+    TurnChanges,
+    author_of,
+)
+from craze.workspace.checkpoints.changes import FileChange
 from craze.workspace.checkpoints.log import checkpoints_dir
+from craze.workspace.checkpoints.tool_calls import CallSpan
 from protocol.control.asks import AskEnd, Permission
 from protocol.control.events import AskEndEvent, PermissionEvent, SubagentEvent, ToolEvent
 from protocol.control.tools import Subagent, Task, Tool
@@ -17,19 +23,19 @@ from tests.workspace.turns import Turns
 
 
 def edit(start, end, path="src/f.py"):
-    return Call(number=0, start=start, end=end, paths=(path,))
+    return CallSpan(number=0, start=start, end=end, paths=(path,))
 
 
 def shell(start, end, command="make"):
-    return Call(number=0, start=start, end=end, command=command)
+    return CallSpan(number=0, start=start, end=end, command=command)
 
 
 def done(*calls, **own):
-    return Worker(calls, Outcome({"src/f.py": own["left"]} if own else {}))
+    return TurnActivity(calls, TurnChanges({"src/f.py": own["left"]} if own else {}))
 
 
 @pytest.mark.parametrize(
-    ("mine", "rival", "author"),
+    ("mine", "other", "author"),
     [
         ([edit(9, 11)], None, "own"),
         ([edit(9, 11, "src")], None, "own"),
@@ -46,15 +52,23 @@ def done(*calls, **own):
         ([shell(10.2, 11, "echo x >f.py")], None, "own"),
         ([replace(shell(1, None), is_doubtful=True)], None, "unsure"),
         # Another session was at work too.
-        ([shell(1, 20)], Worker([edit(9, 11)]), "other"),
-        ([shell(1, 20)], Worker([shell(9, 11, "touch 'src/f.py'")]), "other"),
-        ([shell(1, 20)], Worker([shell(9, 11)]), "unsure"),
-        ([shell(1, 20)], Worker([shell(2, 3)]), "own"),
-        ([shell(1, 20, "craze new 'fix f.py'")], Worker([shell(9, 11, "touch f.py")]), "other"),
-        ([shell(9, 11, "touch f.py")], Worker([shell(1, None, "craze new 'fix f.py'")]), "own"),
-        ([edit(9, 11)], Worker([shell(1, None)]), "own"),
-        ([edit(9, 11)], Worker([edit(2, 3)]), "unsure"),
-        ([edit(2, 3)], Worker([edit(9, 11)]), "unsure"),
+        ([shell(1, 20)], TurnActivity([edit(9, 11)]), "other"),
+        ([shell(1, 20)], TurnActivity([shell(9, 11, "touch 'src/f.py'")]), "other"),
+        ([shell(1, 20)], TurnActivity([shell(9, 11)]), "unsure"),
+        ([shell(1, 20)], TurnActivity([shell(2, 3)]), "own"),
+        (
+            [shell(1, 20, "craze new 'fix f.py'")],
+            TurnActivity([shell(9, 11, "touch f.py")]),
+            "other",
+        ),
+        (
+            [shell(9, 11, "touch f.py")],
+            TurnActivity([shell(1, None, "craze new 'fix f.py'")]),
+            "own",
+        ),
+        ([edit(9, 11)], TurnActivity([shell(1, None)]), "own"),
+        ([edit(9, 11)], TurnActivity([edit(2, 3)]), "unsure"),
+        ([edit(2, 3)], TurnActivity([edit(9, 11)]), "unsure"),
         # Its checkpoint says what it did.
         ([shell(1, 20)], done(shell(9, 11), left="new"), "other"),
         ([shell(1, 20)], done(shell(9, 11)), "own"),
@@ -62,9 +76,9 @@ def done(*calls, **own):
         ([shell(9, 11)], done(shell(-5, -3), left="old"), "own"),
     ],
 )
-def test_a_file_written_at_ten(mine, rival, author):
-    write = Write(Change("src/f.py", "old", "new"), 10)
-    assert author_of(write, Worker(mine), [rival] if rival else [], since=0) == author
+def test_a_file_written_at_ten(mine, other, author):
+    write = LastWrite(FileChange("src/f.py", "old", "new"), 10)
+    assert author_of(write, TurnActivity(mine), [other] if other else [], since=0) == author
 
 
 @pytest.mark.parametrize(
@@ -79,8 +93,8 @@ def test_a_file_written_at_ten(mine, rival, author):
     ],
 )
 def test_a_file_gone_from_a_folder_that_changed_at_ten(mine, author):
-    write = Write(Change("src/f.py", "old", ""), 10, is_bound=True)
-    assert author_of(write, Worker(mine), [], since=0) == author
+    write = LastWrite(FileChange("src/f.py", "old", ""), 10, is_upper_bound=True)
+    assert author_of(write, TurnActivity(mine), [], since=0) == author
 
 
 @pytest.fixture
@@ -126,17 +140,17 @@ async def test_what_the_user_writes_during_a_turn_stays_and_is_not_the_sessions(
 
 async def test_a_call_does_nothing_while_its_card_is_open_or_its_sub_agent_thinks(root):
     turns = Turns(root)
-    hear = turns.timeline.hear
+    on_event = turns.checkpointer.hear
     await turns.begin()
-    hear(ToolEvent(task := Tool("task", status="in_progress", kind="other", task=Task())))
-    hear(ToolEvent(Tool("1", status="completed", kind="read"), agent="child"))
-    hear(ToolEvent(replace(task, status="completed")))
+    on_event(ToolEvent(task := Tool("task", status="in_progress", kind="other", task=Task())))
+    on_event(ToolEvent(Tool("1", status="completed", kind="read"), agent="child"))
+    on_event(ToolEvent(replace(task, status="completed")))
     with turns.call("execute", "./generate"):
-        hear(PermissionEvent(Permission("perm-1", "./generate", ())))
+        on_event(PermissionEvent(Permission("perm-1", "./generate", ())))
         by_hand(turns, "echo mine > notes")
-        hear(AskEndEvent(AskEnd("perm-1")))
+        on_event(AskEndEvent(AskEnd("perm-1")))
         turns.sh("echo made > made")
-    hear(SubagentEvent(Subagent("job", status="running", background=True), "spawned"))
+    on_event(SubagentEvent(Subagent("job", status="running", background=True), "spawned"))
     by_hand(turns, "echo whose > output")
     ended = await turns.end()
     assert (ended.files, "output" in ended.notice) == (("made",), True)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from craze.workspace.checkpoints.changes import (
-    Change,
+    FileChange,
     Step,
     net_changes,
     path_bytes,
@@ -22,7 +22,7 @@ def steps(story):
             turn=1,
             is_rewind=kind == "<",
             is_unsure=kind == "?",
-            changes=(Change("f", old.strip("-"), new.strip("-")),),
+            changes=(FileChange("f", old.strip("-"), new.strip("-")),),
         )
         for old, kind, new in story.split()
     ]
@@ -48,13 +48,13 @@ def steps(story):
 )
 def test_reversal(story, present, target, is_contested):
     found = reversal(steps(story), {"f": present} if present else {})
-    assert found.changes == (() if target is None else (Change("f", present, target),))
+    assert found.changes == (() if target is None else (FileChange("f", present, target),))
     assert found.contested == (("f",) if is_contested else ())
 
 
 def test_changes_that_cancel_out_are_none():
     assert net_changes(steps("a>b b>a")) == []
-    assert net_changes(steps("a>b b>c")) == [Change("f", "a", "c")]
+    assert net_changes(steps("a>b b>c")) == [FileChange("f", "a", "c")]
 
 
 @given(st.binary(min_size=1).filter(lambda raw: b"\0" not in raw))

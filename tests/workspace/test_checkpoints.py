@@ -10,7 +10,11 @@ import pytest
 
 from craze.errors import Failure
 from craze.workspace.checkpoints.file_selection import FILE_BYTES
-from craze.workspace.checkpoints.log import checkpoints_dir, ledger_path, read_ledger
+from craze.workspace.checkpoints.log import (
+    checkpoint_log_path,
+    checkpoints_dir,
+    read_checkpoint_log,
+)
 from craze.workspace.checkpoints.removal import prune_checkpoints, remove_checkpoints
 from tests.support.repository import contents, git, repository, write
 from tests.workspace.turns import Turns
@@ -144,7 +148,7 @@ async def test_changes_that_leave_the_list_of_names_as_it_was_are_seen(root):
 async def test_a_file_that_the_index_missed_is_not_taken_for_a_turns(root):
     turns = Turns(root)
     await turns.turn("true")
-    index = ledger_path("session-1").with_name("index")
+    index = checkpoint_log_path("session-1").with_name("index")
     turns.sh(f"GIT_INDEX_FILE={index} git update-index --force-remove a.txt")
     assert (await turns.turn("echo x > new")).files == ("new",)
 
@@ -160,11 +164,11 @@ async def test_a_broken_submodule_costs_no_checkpoint(root, stump):
 
 async def test_a_rewind_never_writes_through_a_link(root):
     turns, elsewhere = Turns(root), root.parent / "elsewhere"
-    write(elsewhere, {"c.txt": "precious\n"})
+    write(elsewhere, {"c.txt": "only_copies\n"})
     await turns.turn("echo x > dir/c.txt")
     turns.sh("rm -r dir; ln -s ../elsewhere dir")
     assert (await turns.rewind(1, force=True)).untouched == ("dir/c.txt",)
-    assert (elsewhere / "c.txt").read_text() == "precious\n"
+    assert (elsewhere / "c.txt").read_text() == "only_copies\n"
 
 
 async def test_a_private_file_stays_private_and_comes_back_so(root):
@@ -205,9 +209,9 @@ async def test_a_killed_hosts_turn_is_rewound_only_by_force(root):
     killed = Turns(root)
     await killed.begin()
     killed.sh("echo whose > a.txt")
-    with ledger_path("session-1").open("ab") as ledger:
-        ledger.write(b'{"type":"ended","snap')
-    ledger_path("session-1").with_name("index").write_text("torn too")
+    with checkpoint_log_path("session-1").open("ab") as log:
+        log.write(b'{"type":"ended","snap')
+    checkpoint_log_path("session-1").with_name("index").write_text("torn too")
     with pytest.raises(Failure, match="may have changed since a turn was cut off"):
         await Turns(root).rewind(1)
     assert (await Turns(root).rewind(1, force=True)).files == ("a.txt",)
@@ -250,23 +254,23 @@ async def test_removal_takes_only_what_no_other_session_needs(root):
 
 def test_a_ledger_of_the_first_release_opens_and_a_newer_one_is_refused():
     sample = (Path(__file__).parent / "ledger-1.jsonl").read_text()
-    write(ledger_path("old").parent, {"ledger.jsonl": sample})
-    ledger = read_ledger("old")
-    assert [(step.turn, step.is_rewind) for step in ledger.steps] == [(1, False), (1, True)]
-    assert (ledger.untold, ledger.open.turn) == (ledger.steps[1:], 2)
-    ledger_path("old").write_text(sample.replace('"version":1', '"version":2'))
+    write(checkpoint_log_path("old").parent, {"ledger.jsonl": sample})
+    log = read_checkpoint_log("old")
+    assert [(step.turn, step.is_rewind) for step in log.steps] == [(1, False), (1, True)]
+    assert (log.unreported_rewinds, log.open.turn) == (log.steps[1:], 2)
+    checkpoint_log_path("old").write_text(sample.replace('"version":1', '"version":2'))
     with pytest.raises(Failure, match="written by a newer craze"):
-        read_ledger("old")
+        read_checkpoint_log("old")
 
 
 async def test_a_ledger_of_the_first_release_is_rewound_and_spares_an_only_copy(root):
     write(root, {"x.log": "the only copy\n"})
     await Turns(root).turn("echo x > a.txt")
     await Turns(root).turn("mv x.log kept")
-    lines = [json.loads(line) for line in ledger_path("session-1").read_text().splitlines()]
+    lines = [json.loads(line) for line in checkpoint_log_path("session-1").read_text().splitlines()]
     sample = (Path(__file__).parent / "ledger-1.jsonl").read_text().splitlines()
     released = {key for line in sample for key in json.loads(line)}
     old = [{key: line[key] for key in line if key in released} for line in lines]
-    ledger_path("session-1").write_text("".join(f"{json.dumps(line)}\n" for line in old))
+    checkpoint_log_path("session-1").write_text("".join(f"{json.dumps(line)}\n" for line in old))
     rewound = await Turns(root).rewind(1, force=True)
     assert (rewound.files, rewound.untouched) == (("a.txt",), ("kept", "x.log"))

@@ -18,8 +18,8 @@ def test_a_check_that_never_passes_uses_its_rounds_and_fails(desk):
     }
     assert (result["status"], result["files"], result["checkpoint"]) == ("failed", ["made"], 1)
     assert (desk.world.workspace / "runs.log").read_text() == "run\n" * 3
-    _, *complaints = desk.prompts
-    assert [("exit status 7" in each, each[-11:]) for each in complaints] == [
+    _, *stderr_file = desk.prompts
+    assert [("exit status 7" in each, each[-11:]) for each in stderr_file] == [
         (True, "no good\n---")
     ] * 2
 

@@ -46,7 +46,7 @@ async def test_the_only_copy_is_never_deleted(root, scripts, lost):
 
 
 async def test_a_copy_whose_source_is_there_goes_and_one_from_elsewhere_needs_force(root):
-    write(root, {".env": SECRET, "../photo": "precious"})
+    write(root, {".env": SECRET, "../photo": "only_copies"})
     os.utime(root.parent / "photo", (1, 1))
     os.utime(root / "a", (1, 1))
     turns = Turns(root)
@@ -120,7 +120,7 @@ async def test_a_rewind_over_a_merge_or_a_switch_needs_force(root, script, why):
 
 async def test_only_the_content_changes(root):
     names = ("linked", "owned", "deleted", "relinked")
-    write(root, dict.fromkeys(names, "old\n") | {"../precious": "precious\n"})
+    write(root, dict.fromkeys(names, "old\n") | {"../only_copies": "only_copies\n"})
     (root.parent / "twin").hardlink_to(root / "linked")
     for name in ("owned", "deleted"):
         (root / name).chmod(0o640)
@@ -132,10 +132,13 @@ async def test_only_the_content_changes(root):
         return [(each.st_mode, each.st_uid, each.st_gid, each.st_nlink) for each in stats]
 
     turns, before = Turns(root), attributes()
-    await turns.turn("echo new | tee linked > owned; rm deleted; ln -f ../precious relinked")
+    await turns.turn("echo new | tee linked > owned; rm deleted; ln -f ../only_copies relinked")
     assert (await turns.rewind(1, force=True)).count == 4
     assert attributes() == before
-    assert [(root.parent / n).read_text() for n in ("twin", "precious")] == ["old\n", "precious\n"]
+    assert [(root.parent / n).read_text() for n in ("twin", "only_copies")] == [
+        "old\n",
+        "only_copies\n",
+    ]
 
 
 async def test_a_full_disk_leaves_a_linked_file_whole(root, monkeypatch):
@@ -161,7 +164,7 @@ async def test_a_preview_says_what_the_rewind_then_does_and_every_path_is_counte
     turns.sh("rm a; mkdir a; touch a/.env")
     ended = await turns.end()
     assert (len(ended.files), ended.more_files) == (1000, 201)
-    shown = await turns.timeline.diff(ShowDiff())
+    shown = await turns.checkpointer.diff(ShowDiff())
     assert (len(shown.text), shown.truncated) == (SHOWN_BYTES, True)
     after, preview = contents(root), await turns.preview(1)
     assert contents(root) == after

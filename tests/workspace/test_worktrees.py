@@ -10,7 +10,7 @@ import trio
 from craze.errors import Failure
 from craze.workspace.cleanup import find_leftovers, purge_workspace
 from craze.workspace.collisions import CollisionFinder
-from craze.workspace.worktrees.copy_changes import carry_uncommitted
+from craze.workspace.worktrees.copy_changes import copy_uncommitted
 from craze.workspace.worktrees.creation import create_worktree
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of, worktrees_dir
 from craze.workspace.worktrees.removal import WorkAtRisk, remove_if_untouched
@@ -213,7 +213,7 @@ async def test_a_fork_gets_uncommitted_files_and_no_ignored_ones(root):
     git(root, "add", "staged")
     expected = contents(root)
     write(root, {"x.log": "ignored"})
-    _, path = await create_worktree(str(root), "s1", fill=carry_uncommitted)
+    _, path = await create_worktree(str(root), "s1", fill=copy_uncommitted)
     assert contents(path) == expected
 
 
@@ -252,7 +252,7 @@ async def test_a_shared_checkout_collides_and_another_repository_does_not(root, 
 async def test_a_fork_collides_only_once_its_session_has_gone_on_too(root):
     old = Turns((await create_worktree(str(root), "s1"))[1], "s1")
     await old.turn("sed -i.log s/1/x/ a")
-    _, copy = await create_worktree(str(old.workspace), "s2", fill=carry_uncommitted)
+    _, copy = await create_worktree(str(old.workspace), "s2", fill=copy_uncommitted)
     await Turns(copy, "s2").turn("sed -i.log s/5/y/ a")
     finder = CollisionFinder()
     assert await finder.find(["s1", "s2"]) == []

@@ -20,7 +20,9 @@ class Turns:
 
     def __init__(self, workspace, session_id="session-1"):
         self.workspace, self.session_id, self.count = workspace, session_id, 0
-        self.timeline = GitCheckpointer.of(session_id, find_repository(workspace), str(workspace))
+        self.checkpointer = GitCheckpointer.of(
+            session_id, find_repository(workspace), str(workspace)
+        )
 
     def sh(self, script):
         subprocess.run(["/bin/sh", "-ec", script], cwd=self.workspace, check=True)
@@ -28,16 +30,16 @@ class Turns:
     @contextmanager
     def call(self, kind, title="", *paths):
         tool = Tool(next(_CALL_IDS), status="in_progress", kind=kind, title=title, locations=paths)
-        self.timeline.hear(ToolEvent(tool))
+        self.checkpointer.on_event(ToolEvent(tool))
         yield
-        self.timeline.hear(ToolEvent(replace(tool, status="completed")))
+        self.checkpointer.on_event(ToolEvent(replace(tool, status="completed")))
 
     async def begin(self, prompt=""):
         self.count += 1
-        return await self.timeline.begin(self.count, prompt or f"prompt {self.count}")
+        return await self.checkpointer.begin(self.count, prompt or f"prompt {self.count}")
 
     async def end(self):
-        return await self.timeline.end(told=True)
+        return await self.checkpointer.end(told=True)
 
     async def turn(self, script):
         self.began = await self.begin()
@@ -45,10 +47,10 @@ class Turns:
         return await self.end()
 
     async def rewind(self, turn=0, **options):
-        return await self.timeline.rewind(Rewind(turn, **options))
+        return await self.checkpointer.rewind(Rewind(turn, **options))
 
     async def preview(self, turn=0, **options):
-        return await self.timeline.preview(PreviewRewind(turn, **options))
+        return await self.checkpointer.preview(PreviewRewind(turn, **options))
 
     async def patch(self, turn=0, *, stat=False, binary=False):
         async def keep(piece):

@@ -32,7 +32,7 @@ from craze.system.environment import home_directory
 from craze.system.files import read_text
 from craze.system.units import listed
 from craze.workspace.git import Git
-from craze.workspace.repository import find_repository, real
+from craze.workspace.repository import find_repository, real_path
 from craze.workspace.trust import trust_folder
 from protocol.control.rights import UNLIMITED, rights_of
 from protocol.frozen import frozen
@@ -203,7 +203,7 @@ def _joined(
     """All of `switches` as one, with their `{names}` filled in."""
     inherited = {**(launch.environ or os.environ), **provider.env}
     repository = find_repository(launch.workspace)
-    root = repository.root if repository else real(launch.workspace)
+    root = repository.root if repository else real_path(launch.workspace)
     values = inherited | {
         "workspace": str(launch.workspace),
         "quoted_root": json.dumps(str(root), ensure_ascii=False),

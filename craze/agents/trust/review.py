@@ -12,7 +12,7 @@ from craze.agents.trust.table import LOADERS, ConfigLoader
 from craze.store.paths import display_path
 from craze.system.environment import home_directory
 from craze.system.terminal_text import strip_controls
-from craze.workspace.repository import find_repository, real
+from craze.workspace.repository import find_repository, real_path
 from craze.workspace.trust import Answer, read_decisions, trust_folder
 
 
@@ -40,7 +40,7 @@ def find_configuration(
 
     What lies in the home directory itself is the user's own.
     """
-    start, home = real(workspace), real(home_directory())
+    start, home = real_path(workspace), real_path(home_directory())
     folders = dict.fromkeys((start, *start.parents, trust_folder(start)))
     sources = dict.fromkeys(source for loader in loaders for source in loader.sources)
     found: dict[Path, TrustFinding] = {}
@@ -87,7 +87,7 @@ def describe(
     workspace: str | Path, findings: Sequence[TrustFinding]
 ) -> Iterator[tuple[str, list[str]]]:
     """Each file's name and what it would do, as single lines of inert text."""
-    start = real(workspace)
+    start = real_path(workspace)
     for finding in findings:
         path = finding.path
         name = path.relative_to(start) if path.is_relative_to(start) else display_path(path)

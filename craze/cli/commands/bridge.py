@@ -12,10 +12,9 @@ from cyclopts import Parameter
 from actors import open_tasks
 from craze.client import find
 from craze.errors import Failure, UsageError
-from craze.store.ssh_agent import lend_ssh_agent
+from craze.store.ssh_agent import repair_ssh_links
 from craze.system.files import os_error_text
-from craze.system.hangup import can_hang_up, has_hung_up
-from craze.system.sockets import dial
+from craze.system.sockets import can_hang_up, dial, has_hung_up
 from craze.system.stdio import STDOUT, read_some, write_stdout
 
 _LOOK_SECONDS = 0.5
@@ -44,7 +43,7 @@ async def bridge(
     if no_start and not hub:
         raise UsageError("--no-start needs --hub")
     name, path = ("the hub", await _hub_socket(not no_start)) if hub else _session_socket(session)
-    lend_ssh_agent()
+    repair_ssh_links()
     try:
         stream = await dial(path)
     except OSError as error:

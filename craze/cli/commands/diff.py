@@ -11,9 +11,9 @@ from craze.cli.flags.waiting import SessionId
 from craze.cli.stderr import say
 from craze.errors import UsageError
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import InertStream, strip_controls
+from craze.system.terminal_text import ControlStripper, strip_controls
 from craze.workspace.checkpoints.review import write_patch
-from craze.workspace.text import turn_line
+from craze.workspace.rewind_text import turn_line
 from protocol.control.workspace import ShowDiff
 
 
@@ -29,7 +29,7 @@ async def diff(
     session_id, call = find_subject(session).session_id, ShowDiff(turn or 0, stat)
     if stat or sys.stdout.isatty():
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        safe = InertStream()
+        safe = ControlStripper()
         patch = await write_patch(
             session_id, call, lambda piece: write_stdout(safe.feed(decoder.decode(piece)))
         )

@@ -9,7 +9,7 @@ from craze.cli.output.json_lines import json_line
 from craze.errors import Failure
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.store.callers import own_session_id
-from craze.store.ci import checked_events, followed_sessions, read_rule, set_rule
+from craze.store.ci_records import checked_events, followed_sessions, read_rule, set_rule
 from craze.system.ids import short_id
 from protocol.times import Time
 

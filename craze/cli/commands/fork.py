@@ -31,7 +31,7 @@ from craze.client.follow.send import NewTask, start_and_follow, start_only
 from craze.client.fork_prompt import fork_prompt
 from craze.errors import Failure, UsageError
 from craze.fleet.forking import can_be_copied, conversation_of
-from craze.store.index_selection import gone_directory
+from craze.store.index_selection import missing_directory_text
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import clean_title
@@ -84,7 +84,7 @@ async def _plan(
     if old.row is None:
         raise Failure(f"session {short} has no conversation to fork yet")
     if not Path(old.workspace).is_dir():  # noqa: ASYNC240
-        raise Failure(gone_directory(where, old.session_id))
+        raise Failure(missing_directory_text(where, old.session_id))
     spec = inherit("fork", old.row.saved_launch, given)
     if not in_place:
         if not await can_be_copied(old.workspace):

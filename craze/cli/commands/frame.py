@@ -19,8 +19,8 @@ from craze.cli.terminal.launching import open_launcher
 from craze.cli.usage import listed
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
-from craze.store.durations import parse_duration
 from craze.store.index import record_session
+from craze.system.durations import parse_duration
 from craze.tui.frames import Frame
 from craze.tui.headless import HeadlessTui, WaitTimedOut, in_colour, open_headless
 from craze.tui.key_script import Step, WaitStep, parse_script

@@ -7,10 +7,9 @@ from craze.client.detached import HUB_MARK, ReadyPipe
 from craze.errors import Failure
 from craze.hub.endpoint import HubRunning
 from craze.hub.launch import serve
-from craze.store.host_logs import log_path
-from craze.store.log_writer import start_logging
+from craze.store.host_logs import log_path, start_logging
 from craze.store.paths import namespace
-from craze.store.ssh_agent import lend_ssh_agent
+from craze.store.ssh_agent import repair_ssh_links
 from craze.system.environment import hub_variables
 from protocol.codec import encode
 from protocol.control.spawn import Holder, ReadyLine
@@ -18,7 +17,7 @@ from protocol.control.spawn import Holder, ReadyLine
 
 async def hub() -> None:
     pipe = ReadyPipe(HUB_MARK)
-    lend_ssh_agent()
+    repair_ssh_links()
     kept = hub_variables()  # One that was started by hand has a whole shell's environment.
     os.environ.clear()
     os.environ.update(kept)

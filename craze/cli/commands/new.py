@@ -97,7 +97,7 @@ def _given(*groups: _Flags, **single: object) -> list[str]:
 def _following(spec: LaunchSpec, classes: tuple[str, ...]) -> LaunchSpec:
     if not classes:
         return spec
-    from craze.store.ci import checked_events
+    from craze.store.ci_records import checked_events
 
     spec = replace(spec, follow_events=checked_events(classes))
     if not spec.parent:

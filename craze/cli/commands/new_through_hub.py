@@ -97,7 +97,7 @@ async def _whole_id(machine: Machine, wanted: str) -> str:
 
         return await RemoteLocator(machine).whole_id(wanted)
     from craze.client.roster.saved import known_providers
-    from craze.store.saved_rows import read_row_to_load
+    from craze.store.index import read_row_to_load
 
     return read_row_to_load(wanted, "", known_providers()).id
 

@@ -15,7 +15,13 @@ from craze.store.callers import own_session_id
 from craze.store.claims import claim_session
 from craze.system.ids import host_id, short_id
 from craze.system.stdio import write_stdout
-from craze.workspace.text import left_rows, rewound_heading, rewound_rows, shortfall, way_back
+from craze.workspace.rewind_text import (
+    failure_reason,
+    left_rows,
+    rewound_heading,
+    rewound_rows,
+    undo_hint,
+)
 from protocol.control.workspace import PreviewRewind, Rewind, Rewound
 
 Turn = Annotated[int | None, Parameter(help="Take back this turn and all later.", metavar="N")]
@@ -47,13 +53,13 @@ async def rewind(
         rewound = await _rewind_saved(subject.session_id, call)
     lines = [rewound_heading(rewound, is_preview=dry_run), *rewound_rows(rewound)]
     if not dry_run:
-        lines.append(way_back(rewound, f"craze rewind {short_id(subject.session_id)} --undo"))
+        lines.append(undo_hint(rewound, f"craze rewind {short_id(subject.session_id)} --undo"))
     await write_stdout("".join(f"{line}\n" for line in lines if line))
     for row in left_rows(rewound):
         say_line(row)
     if rewound.notice:
         say(rewound.notice, "craze rewind")
-    if fault := shortfall(rewound):
+    if fault := failure_reason(rewound):
         raise Failure(fault)
 
 

@@ -17,7 +17,7 @@ from craze.forge import profiles
 from craze.forge.health import checked_clone, verify
 from craze.forge.profiles import DEFAULT_NAME, LEAST_SECONDS, Profile
 from craze.runner.launch import start_runner, with_provider
-from craze.store.durations import parse_duration
+from craze.system.durations import parse_duration
 from craze.system.terminal_text import row_text
 
 runner = App(name="runner", version_flags=())

@@ -19,11 +19,11 @@ from craze.store.config import Config, load_config
 from craze.store.host_patterns import HostPattern, host_of_url
 from craze.system.ids import short_id
 from craze.system.terminal_text import strip_controls
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from craze.workspace.sandbox.needs import expand
 from craze.workspace.sandbox.network import HostDenied, Network, resolve
-from craze.workspace.sandbox.policy import Policy, Verdict
-from craze.workspace.sandbox.rules import build_policy
+from craze.workspace.sandbox.policy import AccessVerdict, Policy
+from craze.workspace.sandbox.policy_builder import build_policy
 from craze.workspace.sandbox.storage import DenialReader
 from protocol.control.launch import LaunchSpec
 
@@ -59,7 +59,7 @@ def explain(
     policy = _policy(load_config(), session, provider, workspace)
     assert policy.network
     if path and op:
-        asked = real(expand(path, os.environ))
+        asked = real_path(expand(path, os.environ))
         verdict, question = policy.judge_path(asked, op), f"{op} {asked}"
     elif host:
         verdict, question = _judge_host(policy.network, host), f"connect to {host}"
@@ -96,7 +96,7 @@ async def _show_seatbelt_log(follows: bool) -> None:
     await trio.run_process(log, check=False)
 
 
-def _judge_host(network: Network, host: str) -> Verdict:
+def _judge_host(network: Network, host: str) -> AccessVerdict:
     wanted: HostPattern | None = host_of_url(host if "://" in host else f"https://{host}")
     if wanted is None:
         raise UsageError("--host takes a name or an address, as in example.org or localhost:5432")
@@ -104,8 +104,8 @@ def _judge_host(network: Network, host: str) -> Verdict:
         pattern = network.pattern_for(wanted)
         network.check_addresses(wanted, resolve(wanted))
     except HostDenied as denial:
-        return Verdict("denied", str(denial))
-    return Verdict(
+        return AccessVerdict("denied", str(denial))
+    return AccessVerdict(
         "allowed", "the network is on" if pattern.name == "*" else f"{pattern} is let in"
     )
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from craze.client.detached import HOST_MARK, ReadyPipe
 from craze.errors import Failure, UsageError
-from craze.store.host_logs import log_path, sweep_logs
-from craze.store.log_writer import start_logging
+from craze.store.host_logs import log_path, start_logging, sweep_logs
 from craze.store.paths import cache_path
 from craze.system import ids
 from protocol.codec import DecodeError, decode, encode

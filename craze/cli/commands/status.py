@@ -11,7 +11,7 @@ from craze.fleet.hosts import roster_row
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.fleet.summaries import DEFAULT_SECONDS, set_summary, summary_of
 from craze.store.callers import own_session_id
-from craze.store.durations import parse_limit
+from craze.system.durations import parse_limit
 from craze.system.ids import is_session_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import strip_controls

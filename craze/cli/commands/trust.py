@@ -13,7 +13,7 @@ from craze.cli.places import local_directory
 from craze.errors import UsageError
 from craze.store.paths import display_path
 from craze.system.stdio import write_stdout
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from craze.workspace.trust import decide, read_decisions, trust_folder
 
 Directory = Annotated[
@@ -46,9 +46,11 @@ def _grant(directory: str | None) -> str:
 
 def _revoke(directory: str | None) -> str:
     """A folder that is gone can be revoked too, before something else is put there."""
-    is_listed = directory is not None and str(real(directory)) in read_decisions()
+    is_listed = directory is not None and str(real_path(directory)) in read_decisions()
     folder = (
-        real(directory) if directory and is_listed else trust_folder(local_directory(directory))
+        real_path(directory)
+        if directory and is_listed
+        else trust_folder(local_directory(directory))
     )
     decide(folder, "declined")
     return f"{_shown(folder)} is not trusted; an agent that is running keeps what it has loaded\n"

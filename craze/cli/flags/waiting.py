@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from craze.errors import UsageError
-from craze.store.durations import parse_duration
+from craze.system.durations import parse_duration
 
 if TYPE_CHECKING:
     from protocol.control.results import Check

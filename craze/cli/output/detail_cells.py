@@ -2,7 +2,7 @@
 
 from craze.fleet.details import Details
 from craze.fleet.spending import Cost
-from craze.store.ci import CiRecord
+from craze.store.ci_records import CiRecord
 from craze.system.units import counted
 
 UNKNOWN = "unknown"

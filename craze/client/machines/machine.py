@@ -12,7 +12,7 @@ from craze.client.hub_finder import NoHubRunning, local_hub_dialer
 from craze.client.machines.ssh import DESTINATION_FORMS, bridge_dialer, is_destination, remote_home
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
-from craze.store.config_tables import Machine as SshRoute
+from craze.store.config_tables import MachineConfig as SshRoute
 from craze.store.registry import live_host
 from craze.system.environment import caller_environment
 from craze.system.terminal_text import row_text

@@ -17,7 +17,7 @@ from craze.client.hub_finder import NoHubRunning
 from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
 from craze.store.callers import require_no_limit
-from craze.store.config_tables import Machine as SshRoute
+from craze.store.config_tables import MachineConfig as SshRoute
 from craze.store.paths import socket_path
 from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text

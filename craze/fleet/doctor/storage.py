@@ -12,25 +12,24 @@ import trio
 
 from craze.fleet.doctor.findings import Checked, Finding
 from craze.store.database import DamagedDatabase, Database
-from craze.store.fleet_events import BULLETINS
+from craze.store.fleet_events import FLEET_EVENTS
 from craze.store.index import read_index
 from craze.store.index_file import UnreadableIndex, named_in_set_aside, set_aside_notice
 from craze.store.index_selection import saved_sessions
-from craze.store.journal_owners import all_journals
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import MESSAGES
-from craze.store.notification_log import NOTICES
+from craze.store.notification_log import NOTIFICATION_LOG
 from craze.store.paths import display_path
 from craze.store.registry import live_hosts
-from craze.store.runs import journal_paths
-from craze.store.session_metadata import IDENTITIES, deleted_rows
+from craze.store.runs import all_journals, journal_paths
+from craze.store.session_metadata import METADATA, deleted_rows
 from craze.system.ids import short_id
 from craze.system.units import counted, listed
 from craze.workspace.checkpoints.removal import sessions_with_checkpoints
 from craze.workspace.cleanup import find_leftovers
 from craze.workspace.worktrees.record import sessions_with_worktrees
 
-_PRECIOUS, _DISPOSABLE = (IDENTITIES, MESSAGES), (NOTICES, BULLETINS)
+_PRECIOUS, _DISPOSABLE = (METADATA, MESSAGES), (NOTIFICATION_LOG, FLEET_EVENTS)
 _JOURNAL_FIX = "if it is damaged, delete that line or move the file away; else upgrade craze"
 
 

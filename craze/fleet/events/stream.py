@@ -22,7 +22,7 @@ from craze.fleet.events.changes import (
     statuses_of,
     turn_ended,
 )
-from craze.store.fleet_events import bulletins_after
+from craze.store.fleet_events import fleet_events_after
 from craze.store.messages import published_after
 from craze.store.turn_results import ResultStore
 from craze.workspace.collisions import CollisionFinder
@@ -162,5 +162,5 @@ def _messages_after(mark: int | None) -> tuple[int, list[Told]]:
 
 
 def _bulletins_after(mark: int | None) -> tuple[int, list[Told]]:
-    mark, bulletins = bulletins_after(mark)
+    mark, bulletins = fleet_events_after(mark)
     return mark, [Told(json_text.loads(event), line) for event, line in bulletins]

@@ -7,7 +7,7 @@ from craze.fleet.search.index import SEARCH, put_passages
 from craze.fleet.search.indexing import Job
 from craze.fleet.search.passages import passages_of
 from craze.store.earlier_runs import has_conversation
-from craze.store.event_reader import EventReader
+from craze.store.journal_events import EventReader
 from craze.store.journal_reader import UnreadableJournal
 from craze.store.runs import journal_root, read_run
 from protocol.text import MIB

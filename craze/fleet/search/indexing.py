@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from craze.fleet.search.index import SEARCH, drop_run
-from craze.store.runs import journal_root, place_in_session, read_runs
+from craze.store.runs import journal_root, read_runs, run_order
 
 OnProgress: TypeAlias = Callable[[int, int], object]
 """Hears how many bytes of journals are done, and of how many."""
@@ -62,7 +62,7 @@ def _plan() -> deque[Job]:
 def _place(job: Job) -> tuple[int, bool, str]:
     """A session's runs come in order, since the first decides whether a later replay counts."""
     runs = read_runs([journal_root() / job.path])
-    return place_in_session(runs[0]) if runs else (0, False, job.path)
+    return run_order(runs[0]) if runs else (0, False, job.path)
 
 
 def _journals() -> dict[str, os.stat_result]:

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from craze.errors import Failure
 from craze.llm.models.entries import TIERS, Entry, ModelEntry, ProviderEntry, is_name
 from craze.llm.models.model import CompactionSettings, SubagentSettings
+from craze.store.config import lookalike_hint
 from craze.store.paths import craze_dir
-from craze.store.toml_faults import hidden_cause
 from craze.system.files import decode_text, os_error_text, read_bytes
 from protocol import codec
 from protocol.frozen import frozen
@@ -124,7 +124,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BrokenFile(path, "is not UTF-8 text") from None
     except (ValueError, RecursionError) as error:  # The parser's own words can quote a key.
         place = re.search(r" \(at (line \d+, column \d+|end of document)\)$", str(error))
-        where = place[0] + hidden_cause(text, error) if place else ""
+        where = place[0] + lookalike_hint(text, error) if place else ""
         raise BrokenFile(path, f"is not valid TOML{where}") from None
     version = document.pop("version", VERSION)
     if type(version) is not int:

@@ -10,7 +10,7 @@ from craze.client.launcher import Launcher
 from craze.client.machines.machine import Machine
 from craze.client.session import OutcomeUnknown, open_session
 from craze.errors import Failure
-from craze.store.history import add_to_history
+from craze.store.prompt_history import add_to_history
 from craze.tui.attached_session import SessionTarget
 from craze.tui.listing.controller import ListController
 from craze.tui.listing.input_parser import (

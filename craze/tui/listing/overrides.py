@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from craze.agents.availability import known_models
 from craze.client.launcher import Launcher
 from craze.errors import Failure
-from craze.store.catalogs import read_catalog
+from craze.store.model_catalogs import read_catalog
 from craze.system.terminal_text import row_text
 from craze.system.units import age, instant
 from craze.tui.state.popups import MenuItem, Popup, Word, matching

@@ -5,7 +5,7 @@ from functools import partial
 
 from actors import Latest
 from craze.errors import Failure
-from craze.store.history import add_to_history
+from craze.store.prompt_history import add_to_history
 from craze.tui.desktop.clipboard import clipboard_text
 from craze.tui.events import Input, Key, Mouse, Paste
 from craze.tui.frames import Frame, RenderContext

@@ -8,7 +8,7 @@ import trio
 
 from craze.errors import Failure
 from craze.store.attachments import save_attachment
-from craze.store.history import read_history
+from craze.store.prompt_history import read_history
 from craze.tui.desktop.clipboard import clipboard_image, clipboard_text, over_ssh
 from craze.tui.desktop.files import list_files
 from craze.tui.desktop.images import attach_image, image_paths

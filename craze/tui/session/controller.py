@@ -14,7 +14,7 @@ import trio
 from actors import Latest
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.client.session import RemoteSession, SessionOver
-from craze.store.history import add_to_history, read_history
+from craze.store.prompt_history import add_to_history, read_history
 from craze.tui.screens import Dialog, Screen, ScreenManager
 from craze.tui.state.draft import Draft
 from craze.tui.state.session_view import SessionView

@@ -11,7 +11,13 @@ from craze.tui.dialogs.diff import WHOLE_SESSION, DiffViewer
 from craze.tui.dialogs.picker import Picker
 from craze.tui.session.controller import SessionController
 from craze.tui.state.popups import MenuItem
-from craze.workspace.text import left_rows, rewound_heading, rewound_rows, shortfall, way_back
+from craze.workspace.rewind_text import (
+    failure_reason,
+    left_rows,
+    rewound_heading,
+    rewound_rows,
+    undo_hint,
+)
 from protocol.control.workspace import PreviewRewind, Rewind, Rewound, ShowDiff
 
 _MOST_DIGITS = 9
@@ -82,7 +88,7 @@ async def _rewind(controller: SessionController, turn: int, *, force: bool) -> N
     """The host tells every client what was put back, in one line. Turn 0 is an undo."""
     rewound = await controller.call(Rewind(turn, not turn, force))
     _show_result(controller, rewound, [] if rewound.count else [rewound_heading(rewound)])
-    if note := way_back(rewound, "/rewind undo"):
+    if note := undo_hint(rewound, "/rewind undo"):
         controller.view.note(note)
 
 
@@ -97,5 +103,5 @@ def _show_result(controller: SessionController, rewound: Rewound, heading: list[
         controller.view.note("\n".join([*rows[:_MOST_ROWS], *more]))
     if rewound.notice:
         controller.view.note(rewound.notice)
-    if fault := shortfall(rewound):
+    if fault := failure_reason(rewound):
         controller.view.show_error(fault)

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import trio
 
-from craze.store.history import add_to_history
+from craze.store.prompt_history import add_to_history
 from craze.tui.events import Key
 from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft, prompt_of

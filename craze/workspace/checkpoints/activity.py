@@ -15,10 +15,10 @@ from typing import TypeAlias
 
 from craze.system.directories import make_directories
 from craze.system.locks import is_held, try_lock
-from craze.workspace.checkpoints.authorship import Outcome, Worker, whole_turn
-from craze.workspace.checkpoints.calls import Call
-from craze.workspace.checkpoints.changes import Change
-from craze.workspace.checkpoints.store import Store
+from craze.workspace.checkpoints.authorship import TurnActivity, TurnChanges, whole_turn
+from craze.workspace.checkpoints.changes import FileChange
+from craze.workspace.checkpoints.store import CheckpointStore
+from craze.workspace.checkpoints.tool_calls import CallSpan
 from protocol.codec import DecodeError, decode, encode
 from protocol.frozen import frozen
 from protocol.text import KIB, head
@@ -34,27 +34,27 @@ class _Opened:
 @frozen
 class _Called:
     TAG = ("type", "called")
-    call: Call
+    call: CallSpan
 
 
 @frozen
 class _Closed:
     TAG = ("type", "closed")
-    own: tuple[Change, ...] = ()
+    own: tuple[FileChange, ...] = ()
     unsure: tuple[str, ...] = ()
 
 
 _Line: TypeAlias = _Opened | _Called | _Closed
 
 
-class Board:
+class ActivityFolder:
     """One session's view of a checkout's folder. A file is `SESSION.START.jsonl`."""
 
-    def __init__(self, store: Store, root: Path, session_id: str) -> None:
+    def __init__(self, store: CheckpointStore, root: Path, session_id: str) -> None:
         self.folder = store.activity / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
         self.session_id = session_id
 
-    def rivals(self, since: float) -> list[Worker]:
+    def other_turns(self, since: float) -> list[TurnActivity]:
         """The other sessions' turns that are running, or have been `since` then."""
         found = []
         for path in self._files():
@@ -64,7 +64,7 @@ class Board:
                     found.append(_read(path))
         return found
 
-    def running_turn(self) -> tuple[Worker, float] | None:
+    def running_turn(self) -> tuple[TurnActivity, float] | None:
         """This session's own, and when it began, for a process other than its host."""
         for path in self._files():
             with suppress(OSError):
@@ -72,7 +72,7 @@ class Board:
                     return _read(path), _start_of(path)
         return None
 
-    def tidy(self) -> None:
+    def remove_finished(self) -> None:
         files = {path: _is_open(path) for path in self._files()}
         starts = [_start_of(path) for path, is_open in files.items() if is_open]
         for path, is_open in files.items():
@@ -85,27 +85,29 @@ class Board:
         return self.folder.glob("*.*.jsonl")
 
 
-class Activity:
+class ActivityFile:
     """A running turn's file. Only making it raises `OSError`: a turn goes on without the rest."""
 
-    def __init__(self, board: Board, prompt: str, *, reports_calls: bool) -> None:
-        self._board, started = board, time.time_ns()
+    def __init__(
+        self, activity_folder: ActivityFolder, prompt: str, *, reports_calls: bool
+    ) -> None:
+        self._activity_folder, started = activity_folder, time.time_ns()
         self._opened = _Opened(head(prompt, 4 * KIB), reports_calls)
-        self._path = board.folder / f"{board.session_id}.{started}.jsonl"
+        self._path = activity_folder.folder / f"{activity_folder.session_id}.{started}.jsonl"
         self.start = started / 1e9
-        make_directories(board.folder)
+        make_directories(activity_folder.folder)
         self._lock = try_lock(self._path.with_suffix(".lock"))
         self._append(self._opened)
 
-    def add(self, call: Call) -> None:
+    def add(self, call: CallSpan) -> None:
         self._append(_Called(call))
 
-    def worker(self, calls: Iterable[Call], *, reports_calls: bool) -> Worker:
-        return Worker(
+    def turn_activity(self, calls: Iterable[CallSpan], *, reports_calls: bool) -> TurnActivity:
+        return TurnActivity(
             calls if reports_calls else [whole_turn(self.start, None, self._opened.prompt)]
         )
 
-    def close(self, own: Iterable[Change] = (), unsure: Iterable[str] = ()) -> None:
+    def close(self, own: Iterable[FileChange] = (), unsure: Iterable[str] = ()) -> None:
         self._append(_Closed((*own,), (*unsure,)))
         self.abandon()
 
@@ -114,7 +116,7 @@ class Activity:
         with suppress(OSError):
             if self._lock:
                 self._lock.release()
-            self._board.tidy()
+            self._activity_folder.remove_finished()
 
     def _append(self, line: _Line) -> None:
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -122,7 +124,7 @@ class Activity:
             file.write(encode(line) + b"\n")
 
 
-def remove_activity(store: Store, session_id: str) -> None:
+def remove_activity(store: CheckpointStore, session_id: str) -> None:
     for path in store.activity.glob(f"*/{session_id}.*"):
         path.unlink(missing_ok=True)
 
@@ -136,10 +138,10 @@ def _start_of(path: Path) -> float:
     return int(digits) / 1e9 if digits.isdecimal() else 0
 
 
-def _read(path: Path) -> Worker:
+def _read(path: Path) -> TurnActivity:
     end = None if _is_open(path) else path.stat().st_mtime
     opened, outcome = _Opened(), None
-    calls: dict[int, Call] = {}
+    calls: dict[int, CallSpan] = {}
     for text in path.read_bytes().splitlines():
         with suppress(DecodeError):  # The last line may be half written.
             match decode(_Line, text):
@@ -148,7 +150,7 @@ def _read(path: Path) -> Worker:
                 case _Called(call):
                     calls[call.number] = replace(call, end=call.end or end)
                 case _Closed(own, unsure):
-                    outcome = Outcome({each.path: each.new for each in own}, frozenset(unsure))
+                    outcome = TurnChanges({each.path: each.new for each in own}, frozenset(unsure))
     if not (calls or opened.reports_calls):
-        return Worker([whole_turn(_start_of(path), end, opened.prompt)], outcome)
-    return Worker(calls.values(), outcome)
+        return TurnActivity([whole_turn(_start_of(path), end, opened.prompt)], outcome)
+    return TurnActivity(calls.values(), outcome)

@@ -14,8 +14,8 @@ from dataclasses import field
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
-from craze.workspace.checkpoints.calls import Call
-from craze.workspace.checkpoints.changes import Change
+from craze.workspace.checkpoints.changes import FileChange
+from craze.workspace.checkpoints.tool_calls import CallSpan
 from protocol.frozen import frozen
 
 Author: TypeAlias = Literal["own", "unsure", "other"]
@@ -26,7 +26,7 @@ REPORT_SECONDS = 0.5
 _SEPARATORS = re.compile(r"""[\s"'`;&|<>()=,:\\]+""")
 
 
-class Claim(IntEnum):
+class Evidence(IntEnum):
     NONE = 0
     POSSIBLE = 1
     RUNNING = 2
@@ -38,19 +38,19 @@ class Claim(IntEnum):
 
 
 @frozen
-class Write:
+class LastWrite:
     """The last change to a path."""
 
-    change: Change
+    change: FileChange
     at: float
-    is_bound: bool = False
+    is_upper_bound: bool = False
     """`at` is only the latest that it can have been, as for a deletion, which dates the folder."""
     links: tuple[str, ...] = ()
     """Other paths of the same file."""
 
 
 @frozen
-class Outcome:
+class TurnChanges:
     """What a finished turn's checkpoint says."""
 
     own: Mapping[str, str] = field(default_factory=dict)
@@ -58,87 +58,97 @@ class Outcome:
     unsure: frozenset[str] = frozenset()
 
 
-class Worker:
+class TurnActivity:
     """One session's turn, or its rewind, with its calls looked up by path."""
 
-    def __init__(self, calls: Iterable[Call], outcome: Outcome | None = None) -> None:
+    def __init__(self, calls: Iterable[CallSpan], outcome: TurnChanges | None = None) -> None:
         self.outcome, self._calls = outcome, [*calls]
         self._commands = [call for call in self._calls if call.command is not None]
-        self._by_path: defaultdict[str, list[Call]] = defaultdict(list)
-        self._by_word: defaultdict[str, list[Call]] = defaultdict(list)
+        self._by_path: defaultdict[str, list[CallSpan]] = defaultdict(list)
+        self._by_word: defaultdict[str, list[CallSpan]] = defaultdict(list)
         for call in self._calls:
             for path in call.paths:
                 self._by_path[path].append(call)
             for word in _file_names_in(call.command or ""):
                 self._by_word[word].append(call)
 
-    def edits_of(self, write: Write) -> list[Call]:
+    def edits_of(self, write: LastWrite) -> list[CallSpan]:
         paths = (*_with_folders(write.change.path), *write.links)
         return [call for path in paths for call in self._by_path.get(path, ())]
 
-    def mentions_of(self, write: Write) -> list[Call]:
+    def mentions_of(self, write: LastWrite) -> list[CallSpan]:
         """A folder's name counts only where the whole folder may have been moved or removed."""
         *folders, name = write.change.path.rstrip("/").split("/")
         if _SEPARATORS.search(name):
             return [call for call in self._commands if name in (call.command or "")]
-        words = (name, *folders) if write.is_bound else (name,)
+        words = (name, *folders) if write.is_upper_bound else (name,)
         return [call for word in words for call in self._by_word.get(word, ())]
 
-    def claim(self, write: Write) -> tuple[Claim, float]:
+    def evidence(self, write: LastWrite) -> tuple[Evidence, float]:
         """Its claim, and for a mention, when that command began."""
 
-        def could_be(call: Call, early: float) -> bool:
-            return call.start - early <= write.at and (write.is_bound or write.at <= call.until)
+        def could_be(call: CallSpan, early: float) -> bool:
+            return call.start - early <= write.at and (
+                write.is_upper_bound or write.at <= call.until
+            )
 
         if any(could_be(call, REPORT_SECONDS) for call in self.edits_of(write)):
-            return Claim.NAMED, 0
+            return Evidence.NAMED, 0
         if starts := [c.start for c in self.mentions_of(write) if could_be(c, REPORT_SECONDS)]:
-            return Claim.MENTIONED, max(starts)
+            return Evidence.MENTIONED, max(starts)
         possible = [call for call in self._commands if could_be(call, REPORT_SECONDS)]
         is_running = any(not call.is_doubtful and could_be(call, TICK_SECONDS) for call in possible)
-        if is_running and write.is_bound:  # Unless somebody else was the last in that folder.
+        if is_running and write.is_upper_bound:  # Unless somebody else was the last in that folder.
             is_running = any(c.start - TICK_SECONDS <= write.at <= c.until for c in self._calls)
-        return (Claim.RUNNING if is_running else Claim.POSSIBLE if possible else Claim.NONE), 0
+        return (
+            Evidence.RUNNING if is_running else Evidence.POSSIBLE if possible else Evidence.NONE
+        ), 0
 
     def explains(self, path: str, at: float) -> bool:
         """Whether one of its calls may have written `path` at that time."""
-        edits = self.edits_of(Write(Change(path), at))
+        edits = self.edits_of(LastWrite(FileChange(path), at))
         return any(call.start - TICK_SECONDS <= at <= call.until for call in edits) or any(
             call.start - REPORT_SECONDS <= at <= call.until for call in self._commands
         )
 
 
-def author_of(write: Write, own: Worker, rivals: Sequence[Worker], since: float) -> Author:
-    """`rivals` are the other sessions' turns in the checkout `since` this one began."""
-    path, mine = write.change.path, own.claim(write)
-    theirs = max((_rival_claim(rival, write) for rival in rivals), default=(Claim.NONE, 0))
+def author_of(
+    write: LastWrite, own: TurnActivity, other_turns: Sequence[TurnActivity], since: float
+) -> Author:
+    """`other_turns` are the other sessions' turns in the checkout `since` this one began."""
+    path, mine = write.change.path, own.evidence(write)
+    theirs = max(
+        (_evidence_for_other(other, write) for other in other_turns), default=(Evidence.NONE, 0)
+    )
     if theirs > mine:
         return "unsure" if own.edits_of(write) else "other"
-    if mine[0] == Claim.NONE:  # The last write was not its own, but an earlier one may have been.
+    if (
+        mine[0] == Evidence.NONE
+    ):  # The last write was not its own, but an earlier one may have been.
         return "unsure" if own.edits_of(write) or own.mentions_of(write) else "other"
-    if mine[0] == Claim.POSSIBLE or theirs == mine:
+    if mine[0] == Evidence.POSSIBLE or theirs == mine:
         return "unsure"
-    for rival in rivals:
-        if rival.outcome is None:
-            if any(call.until >= since for call in rival.edits_of(write)):
+    for other in other_turns:
+        if other.outcome is None:
+            if any(call.until >= since for call in other.edits_of(write)):
                 return "unsure"
-        elif rival.outcome.own.get(path, write.change.old) != write.change.old:
+        elif other.outcome.own.get(path, write.change.old) != write.change.old:
             return "unsure"
     return "own"
 
 
-def whole_turn(start: float, end: float | None, prompt: str) -> Call:
+def whole_turn(start: float, end: float | None, prompt: str) -> CallSpan:
     """An agent that reports no calls counts as running one command, its prompt, all the time."""
-    return Call(number=0, start=start, end=end, command=prompt)
+    return CallSpan(number=0, start=start, end=end, command=prompt)
 
 
-def _rival_claim(rival: Worker, write: Write) -> tuple[Claim, float]:
+def _evidence_for_other(other: TurnActivity, write: LastWrite) -> tuple[Evidence, float]:
     path = write.change.path
-    if rival.outcome is None or path in rival.outcome.unsure:
-        return rival.claim(write)
-    if rival.outcome.own.get(path) == write.change.new:
-        return Claim.NAMED, math.inf
-    return Claim.NONE, 0
+    if other.outcome is None or path in other.outcome.unsure:
+        return other.evidence(write)
+    if other.outcome.own.get(path) == write.change.new:
+        return Evidence.NAMED, math.inf
+    return Evidence.NONE, 0
 
 
 def _file_names_in(command: str) -> set[str]:

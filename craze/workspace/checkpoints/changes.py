@@ -13,7 +13,7 @@ _ESCAPED = re.compile("\0(..)")
 
 
 @frozen
-class Change:
+class FileChange:
     """Each side is `<mode> <blob id>`, or empty where there is no file."""
 
     path: str
@@ -32,8 +32,8 @@ class Copy:
 
 
 @frozen(kw_only=True)
-class Findings:
-    """What else was found out at the end of a turn. Paths are as in a `Change`."""
+class TurnFindings:
+    """What else was found out at the end of a turn. Paths are as in a `FileChange`."""
 
     unsure: tuple[str, ...] = ()
     """Those of the turn's changes that may be somebody else's, wholly or in part."""
@@ -56,11 +56,11 @@ class Step:
     """For a rewind, the turn that it went back to, or 0 if it undid another rewind."""
     is_rewind: bool = False
     prompt: str = ""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[FileChange, ...] = ()
     skipped: tuple[str, ...] = ()
     is_unsure: bool = False
     """Its host died, so its end was recorded later, with whatever else had changed by then."""
-    findings: Findings | None = None
+    findings: TurnFindings | None = None
     """None for a rewind, and for a turn that nobody examined as it ended."""
     unrecorded_before: str = ""
     """The `Snapshot.unrecorded` of its beginning."""
@@ -70,15 +70,15 @@ class Step:
 
 @frozen
 class Reversal:
-    changes: tuple[Change, ...]
+    changes: tuple[FileChange, ...]
     """From the files as they are to the files as they were."""
     contested: tuple[str, ...]
     """Those paths where this would also take back what somebody else did."""
 
 
-def net_changes(steps: Iterable[Step]) -> list[Change]:
+def net_changes(steps: Iterable[Step]) -> list[FileChange]:
     """From each path's first state to its last."""
-    net: dict[str, Change] = {}
+    net: dict[str, FileChange] = {}
     for change in (change for step in steps for change in step.changes):
         net[change.path] = replace(net.get(change.path, change), new=change.new)
     return [change for _, change in sorted(net.items()) if change.old != change.new]
@@ -103,19 +103,19 @@ def undo_stack(steps: Iterable[Step]) -> list[Step]:
 
 def reversal(steps: Sequence[Step], present: Mapping[str, str]) -> Reversal:
     """What takes `steps` back, given the present state of every recorded file."""
-    trails: dict[str, list[tuple[Step, Change]]] = {}
+    trails: dict[str, list[tuple[Step, FileChange]]] = {}
     for step in steps:
         for change in step.changes:
             trails.setdefault(change.path, []).append((step, change))
     wanted = (
-        Change(path, present.get(path, ""), trails[path][0][1].old) for path in sorted(trails)
+        FileChange(path, present.get(path, ""), trails[path][0][1].old) for path in sorted(trails)
     )
     changes = tuple(change for change in wanted if change.old != change.new)
-    contested = (each.path for each in changes if _is_anothers(trails[each.path], each.old))
+    contested = (each.path for each in changes if _has_outside_edit(trails[each.path], each.old))
     return Reversal(changes, tuple(contested))
 
 
-def _is_anothers(trail: list[tuple[Step, Change]], present: str) -> bool:
+def _has_outside_edit(trail: list[tuple[Step, FileChange]], present: str) -> bool:
     """Whether `present` holds an edit from between or after the steps. Turns build on those."""
     theirs, last = set(), trail[0][1].old
     for step, change in trail:

@@ -11,33 +11,31 @@ from craze.system.directories import make_directories
 from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text
 from craze.workspace.checkpoints import text
-from craze.workspace.checkpoints.activity import Activity, Board
-from craze.workspace.checkpoints.attributes import read_attributes
-from craze.workspace.checkpoints.calls import Call, CallLog
+from craze.workspace.checkpoints.activity import ActivityFile, ActivityFolder
 from craze.workspace.checkpoints.changes import path_shown, undo_stack
-from craze.workspace.checkpoints.examination import OpenTurn
-from craze.workspace.checkpoints.heads import read_head
+from craze.workspace.checkpoints.file_attributes import read_attributes
+from craze.workspace.checkpoints.file_restore import restore
+from craze.workspace.checkpoints.interface import CheckpointResult
 from craze.workspace.checkpoints.log import (
     Began,
-    Checkpoint,
     CheckpointLog,
     Ended,
     LogHeader,
-    read_ledger,
+    TreeSnapshot,
+    read_checkpoint_log,
     saved_header,
     session_dir,
 )
-from craze.workspace.checkpoints.moving import lost_repository, require_checkout
-from craze.workspace.checkpoints.restoring import restore
+from craze.workspace.checkpoints.open_turn import OpenTurn, read_head
+from craze.workspace.checkpoints.relocation import lost_repository, require_checkout
 from craze.workspace.checkpoints.review import NoCheckpoints, preview_rewind, show_diff
-from craze.workspace.checkpoints.rewinding import RewindPlan, plan_rewind
-from craze.workspace.checkpoints.snapshots import compare, unrecorded_in
-from craze.workspace.checkpoints.snapshotter import Snapshotter
-from craze.workspace.checkpoints.store import Store
-from craze.workspace.checkpoints.unrecorded import Watch
+from craze.workspace.checkpoints.rewind_plan import RewindPlan, plan_rewind
+from craze.workspace.checkpoints.snapshots import Snapshotter, compare, unrecorded_in
+from craze.workspace.checkpoints.store import CheckpointStore
+from craze.workspace.checkpoints.tool_calls import CallSpan, CallTracker
+from craze.workspace.checkpoints.unrecorded import UnrecordedWatch
 from craze.workspace.git import Git
-from craze.workspace.recording import CheckpointResult
-from craze.workspace.repository import Repository, real
+from craze.workspace.repository import Repository, real_path
 from protocol.control.events import Event
 from protocol.control.workspace import PATHS, DiffResult, PreviewRewind, Rewind, Rewound, ShowDiff
 
@@ -49,13 +47,13 @@ class GitCheckpointer:
         self, session_id: str, header: LogHeader, *, call_delay: float | None = None
     ) -> None:
         self._session_id, self._header = session_id, header
-        self._root, self._store = Path(header.root), Store(header.store)
-        self._camera = Snapshotter(self._store, self._root, session_dir(session_id) / "index")
-        self._board = Board(self._store, self._root, session_id)
-        self._calls = CallLog(self._root, self._root / header.inside, self._share, call_delay)
-        self._read: CheckpointLog | None = None
+        self._root, self._store = Path(header.root), CheckpointStore(header.store)
+        self._snapshotter = Snapshotter(self._store, self._root, session_dir(session_id) / "index")
+        self._activity_folder = ActivityFolder(self._store, self._root, session_id)
+        self._calls = CallTracker(self._root, self._root / header.inside, self._share, call_delay)
+        self._log: CheckpointLog | None = None
         self._earlier_turns = 0
-        self._activity: Activity | None = None
+        self._activity: ActivityFile | None = None
         self._turn: OpenTurn | None = None
         """The open turn, if this process began it."""
 
@@ -69,12 +67,12 @@ class GitCheckpointer:
         call_delay: float | None = None,
     ) -> "GitCheckpointer | None":
         """A checkout that has lost its `.git` keeps the checkpoints that it had."""
-        saved, place = saved_header(session_id), real(workspace)
+        saved, inside_dir = saved_header(session_id), real_path(workspace)
         has_repository = saved and repository and repository.root.is_relative_to(saved.root)
-        if saved and place.is_relative_to(saved.root) and not has_repository:
+        if saved and inside_dir.is_relative_to(saved.root) and not has_repository:
             header = saved
         elif repository:
-            inside = str(place.relative_to(repository.root))
+            inside = str(inside_dir.relative_to(repository.root))
             header = LogHeader(root=str(repository.root), store=repository.key, inside=inside)
         else:
             return None
@@ -82,46 +80,48 @@ class GitCheckpointer:
 
     @classmethod
     def saved(cls, session_id: str) -> "GitCheckpointer":
-        if (header := read_ledger(session_id).header) is None:
+        if (header := read_checkpoint_log(session_id).header) is None:
             raise NoCheckpoints
         return cls(session_id, header)
 
-    def hear(self, event: Event) -> None:
-        self._calls.hear(event)
+    def on_event(self, event: Event) -> None:
+        self._calls.on_event(event)
 
     async def begin(self, turn: int, prompt: str) -> CheckpointResult:
         self._abandon()  # If its end could not be recorded in time, this is not its end.
-        async with self._opened() as ledger:
-            await self._refuse_ignored_workspace(ledger)
-            known = ledger.steps[-1].skipped if ledger.steps else ()
-            found = [step.findings for step in ledger.steps if step.findings]
+        async with self._opened() as log:
+            await self._refuse_ignored_workspace(log)
+            known = log.steps[-1].skipped if log.steps else ()
+            found = [step.findings for step in log.steps if step.findings]
             self._calls.are_reported |= any(each.reports_calls for each in found)
-            activity = Activity(self._board, prompt, reports_calls=self._calls.are_reported)
+            activity = ActivityFile(
+                self._activity_folder, prompt, reports_calls=self._calls.are_reported
+            )
             self._activity = activity
             self._calls.start_turn()
-            snapshot = await self._snapshot_between_steps(ledger)
+            snapshot = await self._snapshot_between_steps(log)
             [unrecorded] = await unrecorded_in(self._store, snapshot)
             copies = [copy.path for each in found for copy in each.copies]
-            watch = await trio.to_thread.run_sync(Watch, self._root, unrecorded, copies)
+            watch = await trio.to_thread.run_sync(UnrecordedWatch, self._root, unrecorded, copies)
             head = await read_head(self._root)
             turn += self._earlier_turns
-            ledger.append(Began(turn=turn, prompt=row_text(prompt, 80), snapshot=snapshot))
+            log.append(Began(turn=turn, prompt=row_text(prompt, 80), snapshot=snapshot))
             self._turn = OpenTurn(
-                self._store, self._root, self._board, activity, snapshot, head, watch
+                self._store, self._root, self._activity_folder, activity, snapshot, head, watch
             )
             return CheckpointResult(
-                note=text.note_for_agent(ledger.untold, self._header.inside),
-                notice=self._news_of_skipped(snapshot, known),
+                note=text.note_for_agent(log.unreported_rewinds, self._header.inside),
+                notice=self._newly_skipped_notice(snapshot, known),
             )
 
     async def end(self, *, told: bool = False) -> CheckpointResult:
         if (turn := self._turn) is None:
             self._abandon()
             return CheckpointResult()
-        async with self._opened() as ledger:
-            snapshot = await self._snapshot(ledger, is_end=True)
+        async with self._opened() as log:
+            snapshot = await self._snapshot(log, is_end=True)
             changes, findings = await turn.examine(snapshot, self._calls)
-            ledger.append(Ended(snapshot=snapshot, changes=changes, told=told, findings=findings))
+            log.append(Ended(snapshot=snapshot, changes=changes, told=told, findings=findings))
             unsure = set(findings.unsure)
             own = [change for change in changes if change.path not in unsure]
             turn.activity.close(own, findings.unsure)
@@ -130,13 +130,13 @@ class GitCheckpointer:
             files = sorted({*(change.path for change in own), *findings.unrecorded})
             lost = (path for path in findings.unrecorded if path not in snapshot.skipped)
             notices = (
-                self._news_of_skipped(snapshot, turn.before.skipped),
+                self._newly_skipped_notice(snapshot, turn.before.skipped),
                 text.unrecorded(self._shown(lost)),
                 text.unsure(self._shown(findings.unsure)),
                 lost_repository(self._session_id, self._root),
             )
             return CheckpointResult(
-                turn=ledger.steps[-1].turn,
+                turn=log.steps[-1].turn,
                 files=self._shown(files[:PATHS]),
                 more_files=max(0, len(files) - PATHS),
                 notice="; ".join(filter(None, notices)),
@@ -144,14 +144,14 @@ class GitCheckpointer:
 
     async def rewind(self, call: Rewind) -> Rewound:
         self._abandon()
-        async with self._opened() as ledger:
-            present = await self._snapshot_between_steps(ledger)
-            plan = await plan_rewind(self._header, ledger.steps, present, call)
+        async with self._opened() as log:
+            present = await self._snapshot_between_steps(log)
+            plan = await plan_rewind(self._header, log.steps, present, call)
             if plan.refusal:
                 raise Failure(plan.refusal)
             if plan.changes or call.undo:
-                await self._carry_out(ledger, plan, present, call)
-            return plan.outcome(len(undo_stack(ledger.steps)))
+                await self._apply_rewind(log, plan, present, call)
+            return plan.outcome(len(undo_stack(log.steps)))
 
     async def diff(self, call: ShowDiff) -> DiffResult:
         return await show_diff(self._session_id, call)
@@ -159,33 +159,33 @@ class GitCheckpointer:
     async def preview(self, call: PreviewRewind) -> Rewound:
         return await preview_rewind(self._session_id, call)
 
-    async def _carry_out(
-        self, ledger: CheckpointLog, plan: RewindPlan, present: Checkpoint, call: Rewind
+    async def _apply_rewind(
+        self, log: CheckpointLog, plan: RewindPlan, present: TreeSnapshot, call: Rewind
     ) -> None:
         """The present is on record before the first file is touched, however this ends."""
-        ledger.append(Began(turn=call.turn, rewind=True, snapshot=present))
-        self._activity = activity = Activity(self._board, "", reports_calls=True)
+        log.append(Began(turn=call.turn, rewind=True, snapshot=present))
+        self._activity = activity = ActivityFile(self._activity_folder, "", reports_calls=True)
         paths = tuple(change.path for change in plan.changes)
-        activity.add(Call(number=0, start=activity.start, paths=paths))
+        activity.add(CallSpan(number=0, start=activity.start, paths=paths))
         attributes = read_attributes(session_dir(self._session_id))
         left = await restore(self._store, self._root, self._header.inside, plan.changes, attributes)
         plan.leave(left, "blocked")
         activity.close(plan.changes)
         self._activity = None
-        snapshot = await self._snapshot(ledger)
+        snapshot = await self._snapshot(log)
         stacking = _stacking(plan, call)
-        ledger.append(Ended(snapshot=snapshot, changes=(*plan.changes,), stacking=stacking))
+        log.append(Ended(snapshot=snapshot, changes=(*plan.changes,), stacking=stacking))
 
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[CheckpointLog]:
         try:
-            if self._read is None:
-                self._read = await trio.to_thread.run_sync(read_ledger, self._session_id)
-                self._earlier_turns = self._read.last_turn
-            if self._read.header and self._read.header.store != self._header.store:
+            if self._log is None:
+                self._log = await trio.to_thread.run_sync(read_checkpoint_log, self._session_id)
+                self._earlier_turns = self._log.last_turn
+            if self._log.header and self._log.header.store != self._header.store:
                 raise Failure("the session's directory now belongs to another repository")
-            with await self._store.enter():
-                yield self._read
+            with await self._store.lock_shared():
+                yield self._log
         except OSError as error:
             self._abandon()
             raise Failure(f"cannot write a checkpoint: {os_error_text(error)}") from None
@@ -193,24 +193,24 @@ class GitCheckpointer:
             self._abandon()
             raise
 
-    async def _snapshot(self, ledger: CheckpointLog, *, is_end: bool = False) -> Checkpoint:
+    async def _snapshot(self, log: CheckpointLog, *, is_end: bool = False) -> TreeSnapshot:
         require_checkout(self._session_id, self._root)
         make_directories(session_dir(self._session_id))
-        if ledger.header is None:
-            ledger.append(self._header)
-        snapshot = await self._camera.snapshot(is_end=is_end)
+        if log.header is None:
+            log.append(self._header)
+        snapshot = await self._snapshotter.snapshot(is_end=is_end)
         self._store.keep(self._session_id, snapshot.tree, snapshot.unrecorded)
         return snapshot
 
-    async def _snapshot_between_steps(self, ledger: CheckpointLog) -> Checkpoint:
+    async def _snapshot_between_steps(self, log: CheckpointLog) -> TreeSnapshot:
         """It also ends a step that was cut off, with whatever has changed by now."""
-        snapshot = await self._snapshot(ledger)
-        if ledger.open:
-            changes, _ = await compare(self._store, ledger.open.snapshot, snapshot)
-            ledger.append(Ended(snapshot=snapshot, changes=changes, unsure=True))
+        snapshot = await self._snapshot(log)
+        if log.open:
+            changes, _ = await compare(self._store, log.open.snapshot, snapshot)
+            log.append(Ended(snapshot=snapshot, changes=changes, unsure=True))
         return snapshot
 
-    def _share(self, call: Call) -> None:
+    def _share(self, call: CallSpan) -> None:
         if self._activity:
             self._activity.add(call)
 
@@ -220,13 +220,13 @@ class GitCheckpointer:
             self._calls.end_turn()
         self._turn = self._activity = None
 
-    async def _refuse_ignored_workspace(self, ledger: CheckpointLog) -> None:
-        if not ledger.steps and self._header.inside != ".":
+    async def _refuse_ignored_workspace(self, log: CheckpointLog) -> None:
+        if not log.steps and self._header.inside != ".":
             status, *_ = await Git(self._root).attempt("check-ignore", "--", self._header.inside)
             if status == 0:
                 raise Failure(f"the repository at {self._root} ignores this directory")
 
-    def _news_of_skipped(self, snapshot: Checkpoint, known: Sequence[str]) -> str:
+    def _newly_skipped_notice(self, snapshot: TreeSnapshot, known: Sequence[str]) -> str:
         return text.skipped(self._shown(p for p in snapshot.skipped if p not in known))
 
     def _shown(self, paths: Iterable[str]) -> tuple[str, ...]:

@@ -14,9 +14,9 @@ from actors import open_tasks
 from actors.reply import Reply
 from craze.errors import Failure
 from craze.store.paths import craze_dir
-from craze.workspace.checkpoints.attributes import is_unusual
+from craze.workspace.checkpoints.file_attributes import is_unusual
 from craze.workspace.git import NO_FETCH, Git, GitFailed, split_paths
-from craze.workspace.repository import find_repository, real
+from craze.workspace.repository import find_repository, real_path
 from protocol.text import MIB
 
 FILE_BYTES = 16 * MIB
@@ -27,14 +27,14 @@ T = TypeVar("T")
 
 
 @dataclass
-class Listing:
+class FileListing:
     wanted: set[bytes]
     ignored: list[bytes]
     """A folder, which ends in `/`, stands for all that is in it."""
 
 
 @dataclass
-class Sorting:
+class ClassifiedFiles:
     files: list[bytes] = field(default_factory=list)
     unusual: dict[bytes, os.stat_result] = field(default_factory=dict)
     """Those of `files` with permissions, an owner or hard links that are worth a note."""
@@ -48,24 +48,24 @@ def users_git(root: Path) -> Git:
     return Git(root, {**NO_FETCH, "GIT_CEILING_DIRECTORIES": str(root.parent)})
 
 
-def walks(
-    root: Path, *, with_ignored: bool, spare: Git | None = None
+def listing_jobs(
+    root: Path, *, with_ignored: bool, fallback_git: Git | None = None
 ) -> list[Callable[[], Awaitable[bytes]]]:
     """The jobs that list the files, and then the ignored ones. They can run beside others.
 
-    `spare` stands in for a repository that is gone or damaged.
+    `fallback_git` stands in for a repository that is gone or damaged.
     """
 
     async def walk(*options: str) -> bytes:
         try:
             return await users_git(root).run(*_LIST, *options)
         except GitFailed:
-            if spare is None:
+            if fallback_git is None:
                 raise
         found = find_repository(root)
         rules = found.common_dir / "info/exclude" if found and found.root == root else None
         more = [f"--exclude-from={rules}"] if rules and rules.is_file() else []
-        return await spare.run(*_LIST, *more, *options)
+        return await fallback_git.run(*_LIST, *more, *options)
 
     ignored = [partial(walk, "-i", "--directory")] if with_ignored else []
     return [partial(walk, "--cached"), *ignored]
@@ -73,9 +73,9 @@ def walks(
 
 async def listing_of(
     root: Path, listed: Iterable[bytes], ignored: Sequence[bytes], known: Collection[bytes] = ()
-) -> Listing:
-    """What `walks` found, and the same in nested repositories. `known` paths are no folders."""
-    listing = Listing(set(listed), _without_mixed_folders(split_paths(b"".join(ignored))))
+) -> FileListing:
+    """What `listing_jobs` found, and the same in nested repositories. `known` paths are no folders."""
+    listing = FileListing(set(listed), _without_mixed_folders(split_paths(b"".join(ignored))))
     if len(listing.wanted) > FILES:
         raise Failure(f"{root} has more than {FILES:,} files that are not ignored")
     _leave_out_craze(root, listing)
@@ -84,7 +84,7 @@ async def listing_of(
         folder = root / os.fsdecode(path)
         listing.wanted.remove(path)
         try:
-            names, *ignored_there = await together(*walks(folder, with_ignored=bool(ignored)))
+            names, *ignored_there = await gather(*listing_jobs(folder, with_ignored=bool(ignored)))
         except GitFailed:
             listing.ignored.append(prefix)  # git cannot list it, so it is not recorded.
             continue
@@ -94,29 +94,29 @@ async def listing_of(
     return listing
 
 
-def sort_out(root: Path, paths: Iterable[bytes]) -> Sorting:
-    sorting, top = Sorting(), os.fsencode(root)
+def classify(root: Path, paths: Iterable[bytes]) -> ClassifiedFiles:
+    classified, top = ClassifiedFiles(), os.fsencode(root)
     is_direct = cache(lambda folder: os.path.realpath(folder) == folder)
     for path in paths:
         whole = os.path.join(top, path)  # noqa: PTH118 - names need not be text
         try:
             status = os.lstat(whole)
         except (FileNotFoundError, NotADirectoryError):
-            sorting.absent.append(path)
+            classified.absent.append(path)
         except OSError:
-            sorting.skipped.append(path)
+            classified.skipped.append(path)
         else:
             if stat.S_ISDIR(status.st_mode) or not is_direct(os.path.dirname(whole)):  # noqa: PTH120
-                sorting.absent.append(path)
+                classified.absent.append(path)
             elif _can_record(whole, status):
-                sorting.files.append(path)
-                sorting.unusual |= {path: status} if is_unusual(status) else {}
+                classified.files.append(path)
+                classified.unusual |= {path: status} if is_unusual(status) else {}
             else:
-                sorting.skipped.append(path)
-    return sorting
+                classified.skipped.append(path)
+    return classified
 
 
-async def together(*jobs: Callable[[], Awaitable[T]]) -> list[T]:
+async def gather(*jobs: Callable[[], Awaitable[T]]) -> list[T]:
     """Run them at once. The first `Failure`, in the order given, is raised by itself."""
 
     async def run(job: Callable[[], Awaitable[T]], reply: Reply[T]) -> None:
@@ -153,9 +153,9 @@ def _without_mixed_folders(ignored: list[bytes]) -> list[bytes]:
     ]
 
 
-def _leave_out_craze(root: Path, listing: Listing) -> None:
+def _leave_out_craze(root: Path, listing: FileListing) -> None:
     """A craze directory inside the checkout holds keys, and these very checkpoints."""
-    if (own := real(craze_dir())).is_relative_to(root):
+    if (own := real_path(craze_dir())).is_relative_to(root):
         prefix = os.fsencode(own.relative_to(root)) + b"/"
         listing.wanted = {path for path in listing.wanted if not path.startswith(prefix)}
         listing.ignored.append(prefix)

@@ -10,7 +10,7 @@ from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
 from craze.system.files import os_error_text
-from craze.workspace.checkpoints.changes import Change, Findings, Step
+from craze.workspace.checkpoints.changes import FileChange, Step, TurnFindings
 from protocol.codec import DecodeError, decode, encode, member
 from protocol.frozen import frozen
 
@@ -18,7 +18,7 @@ VERSION = 1
 
 
 @frozen
-class Checkpoint:
+class TreeSnapshot:
     tree: str
     unrecorded: str
     """A blob that lists what was there and is not in the tree: ignored and skipped paths."""
@@ -41,27 +41,27 @@ class Began:
     turn: int
     rewind: bool = False
     prompt: str = ""
-    snapshot: Checkpoint
+    snapshot: TreeSnapshot
 
 
 @frozen(kw_only=True)
 class Ended:
     TAG = ("type", "ended")
-    snapshot: Checkpoint
-    changes: tuple[Change, ...] = ()
+    snapshot: TreeSnapshot
+    changes: tuple[FileChange, ...] = ()
     unsure: bool = False
     told: bool = False
     """The turn's prompt told the agent of the rewinds before it."""
-    findings: Findings | None = None
+    findings: TurnFindings | None = None
     stacking: int = 1
 
 
 @frozen
-class Unknown:
+class UnknownLine:
     TAG = ("type", "")
 
 
-Line: TypeAlias = LogHeader | Began | Ended | Unknown
+LogLine: TypeAlias = LogHeader | Began | Ended | UnknownLine
 
 
 @dataclass
@@ -70,24 +70,24 @@ class CheckpointLog:
     header: LogHeader | None = None
     steps: list[Step] = field(default_factory=list)
     open: Began | None = None
-    untold: list[Step] = field(default_factory=list)
+    unreported_rewinds: list[Step] = field(default_factory=list)
     """The rewinds that the agent has not heard of."""
 
     @property
     def last_turn(self) -> int:
         return max([self.open.turn if self.open else 0, *(step.turn for step in self.steps)])
 
-    def append(self, line: Line) -> None:
+    def append(self, line: LogLine) -> None:
         """Raises `OSError`."""
-        path = ledger_path(self.session_id)
+        path = checkpoint_log_path(self.session_id)
         make_directories(path.parent)
         with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
             end = file.seek(0, os.SEEK_END)
             is_torn = end and os.pread(file.fileno(), 1, end - 1) != b"\n"
             file.write((b"\0\n" if is_torn else b"") + encode(line) + b"\n")
-        self.take(line)
+        self.apply(line)
 
-    def take(self, line: Line) -> None:
+    def apply(self, line: LogLine) -> None:
         match line:
             case LogHeader():
                 self.header = line
@@ -96,8 +96,8 @@ class CheckpointLog:
             case Ended() if self.open:
                 step, self.open = step_of(self.open, line), None
                 self.steps.append(step)
-                self.untold = [] if line.told else self.untold
-                self.untold += [step] if step.is_rewind and step.changes else []
+                self.unreported_rewinds = [] if line.told else self.unreported_rewinds
+                self.unreported_rewinds += [step] if step.is_rewind and step.changes else []
 
 
 def step_of(began: Began, ended: Ended) -> Step:
@@ -122,31 +122,34 @@ def session_dir(session_id: str) -> Path:
     return checkpoints_dir() / "sessions" / session_id
 
 
-def ledger_path(session_id: str) -> Path:
+def checkpoint_log_path(session_id: str) -> Path:
     return session_dir(session_id) / "ledger.jsonl"
 
 
 def saved_header(session_id: str) -> LogHeader | None:
     """The last one, without decoding the other lines."""
-    with suppress(OSError, DecodeError, IndexError), ledger_path(session_id).open("rb") as file:
+    with (
+        suppress(OSError, DecodeError, IndexError),
+        checkpoint_log_path(session_id).open("rb") as file,
+    ):
         return decode(
             LogHeader, [line for line in file if line.startswith(b'{"type":"header"')][-1]
         )
     return None
 
 
-def read_ledger(session_id: str) -> CheckpointLog:
+def read_checkpoint_log(session_id: str) -> CheckpointLog:
     """Empty if there is none. A torn line, which a NUL closes, is passed over. Raises `Failure`."""
-    ledger, path = CheckpointLog(session_id), ledger_path(session_id)
+    log, path = CheckpointLog(session_id), checkpoint_log_path(session_id)
     try:
         for line in path.read_bytes().split(b"\n")[:-1]:
             if line.strip() and not line.endswith(b"\0"):
-                ledger.take(decode(Line, line))
-            if ledger.header and ledger.header.version > VERSION:
+                log.apply(decode(LogLine, line))
+            if log.header and log.header.version > VERSION:
                 raise Failure(f"{display_path(path)} was written by a newer craze")
     except FileNotFoundError:
         pass
     except (OSError, DecodeError) as error:
         cause = os_error_text(error) if isinstance(error, OSError) else error
         raise Failure(f"cannot read {display_path(path)}: {cause}") from None
-    return ledger
+    return log

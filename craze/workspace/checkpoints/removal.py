@@ -14,8 +14,8 @@ from craze.errors import Failure
 from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
 from craze.workspace.checkpoints.activity import remove_activity
-from craze.workspace.checkpoints.log import checkpoints_dir, read_ledger, session_dir
-from craze.workspace.checkpoints.store import Store
+from craze.workspace.checkpoints.log import checkpoints_dir, read_checkpoint_log, session_dir
+from craze.workspace.checkpoints.store import CheckpointStore
 
 _UNPRUNED = "unpruned"
 """A file that marks a store. If a purge is cut off, the next one finds it."""
@@ -30,16 +30,16 @@ async def remove_checkpoints(session_id: str) -> None:
     if not is_session_id(session_id):
         return
     try:
-        if header := read_ledger(session_id).header:
-            await leave_store(Store(header.store), session_id)
+        if header := read_checkpoint_log(session_id).header:
+            await leave_store(CheckpointStore(header.store), session_id)
         await _remove(session_dir(session_id))
     except OSError as error:
         raise Failure(f"cannot remove the checkpoints: {os_error_text(error)}") from None
 
 
-async def leave_store(store: Store, session_id: str) -> None:
+async def leave_store(store: CheckpointStore, session_id: str) -> None:
     """Give up a session's hold on a store's objects. Raises `OSError`."""
-    with await store.enter():
+    with await store.lock_shared():
         (store.path / _UNPRUNED).touch()
         remove_activity(store, session_id)
         await _remove(store.references(session_id))
@@ -49,8 +49,8 @@ async def prune_checkpoints() -> None:
     """Erase the objects that only removed sessions needed. Raises `Failure`."""
     try:
         for mark in sorted((checkpoints_dir() / "stores").glob(f"*/{_UNPRUNED}")):
-            store = Store(mark.parent.name)
-            with await store.enter_alone():
+            store = CheckpointStore(mark.parent.name)
+            with await store.lock_exclusive():
                 if mark.exists():
                     await _prune(store)
                     mark.unlink(missing_ok=True)
@@ -58,7 +58,7 @@ async def prune_checkpoints() -> None:
         raise Failure(f"cannot remove the checkpoints: {os_error_text(error)}") from None
 
 
-async def _prune(store: Store) -> None:
+async def _prune(store: CheckpointStore) -> None:
     if any(store.references("").glob("*")):
         await _remove(store.merges)
         # A search for new deltas would take far longer than the rest of a purge.

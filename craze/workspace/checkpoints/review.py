@@ -15,24 +15,29 @@ import trio
 from craze.errors import Failure
 from craze.system.files import os_error_text
 from craze.system.locks import Lock
-from craze.workspace.checkpoints import text as sentences
-from craze.workspace.checkpoints.activity import Board
-from craze.workspace.checkpoints.changes import Findings, Step, net_changes, path_bytes, undo_stack
-from craze.workspace.checkpoints.examination import authors_of
+from craze.workspace.checkpoints import text
+from craze.workspace.checkpoints.activity import ActivityFolder
+from craze.workspace.checkpoints.changes import (
+    Step,
+    TurnFindings,
+    net_changes,
+    path_bytes,
+    undo_stack,
+)
 from craze.workspace.checkpoints.log import (
-    Checkpoint,
     CheckpointLog,
     Ended,
     LogHeader,
-    read_ledger,
+    TreeSnapshot,
+    read_checkpoint_log,
     session_dir,
     step_of,
 )
-from craze.workspace.checkpoints.moving import require_checkout
-from craze.workspace.checkpoints.rewinding import plan_rewind
-from craze.workspace.checkpoints.snapshots import compare
-from craze.workspace.checkpoints.snapshotter import Snapshotter
-from craze.workspace.checkpoints.store import Store
+from craze.workspace.checkpoints.open_turn import authors_of
+from craze.workspace.checkpoints.relocation import require_checkout
+from craze.workspace.checkpoints.rewind_plan import plan_rewind
+from craze.workspace.checkpoints.snapshots import Snapshotter, compare
+from craze.workspace.checkpoints.store import CheckpointStore
 from protocol.control.workspace import DiffResult, PreviewRewind, Rewound, ShowDiff, TurnSummary
 from protocol.frozen import frozen
 from protocol.text import MIB, head
@@ -70,21 +75,21 @@ async def write_patch(
     """
 
     async def pass_on(piece: bytes) -> None:
-        reading.lock.release()  # A pager may take hours, and a purge must not wait for it.
+        reader.lock.release()  # A pager may take hours, and a purge must not wait for it.
         await write(piece)
 
-    async with _reading(session_id) as reading:
-        steps = await reading.steps(await reading.present() if reading.ledger.open else None)
+    async with _open_reader(session_id) as reader:
+        steps = await reader.steps(await reader.present() if reader.log.open else None)
         chosen = [s for s in steps if not call.turn or (s.turn == call.turn and not s.is_rewind)]
         if not chosen:
-            raise Failure(sentences.no_such_turn(call.turn, steps))
+            raise Failure(text.no_such_turn(call.turn, steps))
         if changes := net_changes(chosen):
-            old = await reading.tree_of("old", {each.path: each.old for each in changes})
-            new = await reading.tree_of("new", {each.path: each.new for each in changes})
+            old = await reader.tree_of("old", {each.path: each.old for each in changes})
+            new = await reader.tree_of("new", {each.path: each.new for each in changes})
             style = ["--stat=100"] if call.stat else ["--patch", *(["--binary"] if binary else [])]
             arguments = ("diff-tree", "-r", "--find-renames", *style, old, new)
-            await reading.store.git().stream(arguments, pass_on, limit)
-    return Patch(not changes, _summaries(steps), sentences.not_shown(chosen, reading.header.inside))
+            await reader.store.git().stream(arguments, pass_on, limit)
+    return Patch(not changes, _summaries(steps), text.not_shown(chosen, reader.header.inside))
 
 
 async def show_diff(session_id: str, call: ShowDiff) -> DiffResult:
@@ -95,49 +100,51 @@ async def show_diff(session_id: str, call: ShowDiff) -> DiffResult:
 
     start = bytearray()
     patch = await write_patch(session_id, call, keep, limit=SHOWN_BYTES + 1)
-    text = head(start.decode("utf-8", "replace"), SHOWN_BYTES)
-    return DiffResult(text, patch.turns, len(start) > SHOWN_BYTES, patch.notice)
+    shown = head(start.decode("utf-8", "replace"), SHOWN_BYTES)
+    return DiffResult(shown, patch.turns, len(start) > SHOWN_BYTES, patch.notice)
 
 
 async def preview_rewind(session_id: str, call: PreviewRewind) -> Rewound:
     """Raises `Failure`."""
-    async with _reading(session_id) as reading:
-        steps = await reading.steps(present := await reading.present())
-        plan = await plan_rewind(reading.header, steps, present, call)
+    async with _open_reader(session_id) as reader:
+        steps = await reader.steps(present := await reader.present())
+        plan = await plan_rewind(reader.header, steps, present, call)
     return plan.outcome(len(undo_stack(steps)))
 
 
 @dataclass
-class _Reading:
-    ledger: CheckpointLog
+class _LogReader:
+    log: CheckpointLog
     header: LogHeader
-    store: Store
+    store: CheckpointStore
     lock: Lock
     scratch: Path
 
-    async def present(self) -> Checkpoint:
-        require_checkout(self.ledger.session_id, Path(self.header.root))
+    async def present(self) -> TreeSnapshot:
+        require_checkout(self.log.session_id, Path(self.header.root))
         index = self.scratch / "index"
         with suppress(FileNotFoundError):  # git goes by the index's own time too.
-            shutil.copy2(session_dir(self.ledger.session_id) / "index", index)
+            shutil.copy2(session_dir(self.log.session_id) / "index", index)
         return await Snapshotter(self.store, Path(self.header.root), index).snapshot()
 
-    async def steps(self, present: Checkpoint | None) -> list[Step]:
+    async def steps(self, present: TreeSnapshot | None) -> list[Step]:
         """With the open one, as if it ended now."""
-        if present is None or (began := self.ledger.open) is None:
-            return self.ledger.steps
+        if present is None or (began := self.log.open) is None:
+            return self.log.steps
         changes, _ = await compare(self.store, began.snapshot, present)
         ended, root = Ended(snapshot=present, changes=changes, unsure=True), Path(self.header.root)
-        board = Board(self.store, root, self.ledger.session_id)
-        if running := await trio.to_thread.run_sync(board.running_turn):
-            authors = await trio.to_thread.run_sync(authors_of, root, board, *running, changes)
-            findings = Findings(
+        activity_folder = ActivityFolder(self.store, root, self.log.session_id)
+        if running := await trio.to_thread.run_sync(activity_folder.running_turn):
+            authors = await trio.to_thread.run_sync(
+                authors_of, root, activity_folder, *running, changes
+            )
+            findings = TurnFindings(
                 unsure=tuple(path for path in authors if authors[path] == "unsure"),
                 others=tuple(path for path in authors if authors[path] == "other"),
             )
             changes = tuple(each for each in changes if authors[each.path] != "other")
             ended = Ended(snapshot=present, changes=changes, findings=findings)
-        return [*self.ledger.steps, step_of(began, ended)]
+        return [*self.log.steps, step_of(began, ended)]
 
     async def tree_of(self, name: str, states: dict[str, str]) -> str:
         git = self.store.git(index=self.scratch / name)
@@ -147,14 +154,17 @@ class _Reading:
 
 
 @asynccontextmanager
-async def _reading(session_id: str) -> AsyncIterator[_Reading]:
-    ledger = await trio.to_thread.run_sync(read_ledger, session_id)
-    if ledger.header is None:
+async def _open_reader(session_id: str) -> AsyncIterator[_LogReader]:
+    log = await trio.to_thread.run_sync(read_checkpoint_log, session_id)
+    if log.header is None:
         raise NoCheckpoints
-    store = Store(ledger.header.store)
+    store = CheckpointStore(log.header.store)
     try:
-        with await store.enter() as lock, tempfile.TemporaryDirectory(dir=store.path) as scratch:
-            yield _Reading(ledger, ledger.header, store, lock, Path(scratch))
+        with (
+            await store.lock_shared() as lock,
+            tempfile.TemporaryDirectory(dir=store.path) as scratch,
+        ):
+            yield _LogReader(log, log.header, store, lock, Path(scratch))
     except BrokenPipeError:  # The reader has had enough, which is no fault of the checkpoints.
         raise
     except OSError as error:

@@ -1,15 +1,25 @@
 """Reading snapshots: what one holds, and how two differ."""
 
+import hashlib
 from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-from craze.workspace.checkpoints.changes import Change, path_text
-from craze.workspace.checkpoints.log import Checkpoint
-from craze.workspace.checkpoints.store import Store
+import trio
+
+from craze.workspace.checkpoints.changes import FileChange, path_text
+from craze.workspace.checkpoints.file_attributes import record_attributes
+from craze.workspace.checkpoints.file_selection import classify, gather, listing_jobs, listing_of
+from craze.workspace.checkpoints.log import TreeSnapshot
+from craze.workspace.checkpoints.store import CheckpointStore, name_of_blob
+from craze.workspace.git import GitFailed, join_paths, split_paths
+from protocol.frozen import frozen
 
 
 async def compare(
-    store: Store, before: Checkpoint, after: Checkpoint
-) -> tuple[tuple[Change, ...], list[Change]]:
+    store: CheckpointStore, before: TreeSnapshot, after: TreeSnapshot
+) -> tuple[tuple[FileChange, ...], list[FileChange]]:
     """The changes, and apart from them the files that became ignored or too large.
 
     A file that only ceased to be so is no change.
@@ -22,7 +32,7 @@ async def compare(
     for summary, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, kind = summary[1:].decode().split()
         old = "" if kind == "A" else f"{old_mode} {old_id}"
-        change = Change(path_text(path), old, "" if kind == "D" else f"{new_mode} {new_id}")
+        change = FileChange(path_text(path), old, "" if kind == "D" else f"{new_mode} {new_id}")
         if kind == "D" and is_among(path, unseen_after):
             dropped.append(change)
         elif not (kind == "A" and is_among(path, unseen_before)):
@@ -30,7 +40,7 @@ async def compare(
     return tuple(changes), dropped
 
 
-async def files_in(store: Store, snapshot: Checkpoint) -> dict[str, str]:
+async def files_in(store: CheckpointStore, snapshot: TreeSnapshot) -> dict[str, str]:
     """Each path's state."""
     files = {}
     for entry in await store.git().paths("ls-tree", "-r", "-z", snapshot.tree):
@@ -40,7 +50,7 @@ async def files_in(store: Store, snapshot: Checkpoint) -> dict[str, str]:
     return files
 
 
-async def unrecorded_in(store: Store, *snapshots: Checkpoint) -> list[set[bytes]]:
+async def unrecorded_in(store: CheckpointStore, *snapshots: TreeSnapshot) -> list[set[bytes]]:
     blobs = await store.read_blobs(snapshot.unrecorded for snapshot in snapshots)
     return [set(blob.split(b"\0")) for blob in blobs]
 
@@ -48,3 +58,100 @@ async def unrecorded_in(store: Store, *snapshots: Checkpoint) -> list[set[bytes]
 def is_among(path: bytes, unrecorded: Collection[bytes]) -> bool:
     folders = (path[: at + 1] for at, byte in enumerate(path) if byte == ord("/"))
     return path in unrecorded or any(folder in unrecorded for folder in folders)
+
+
+_WORTH_A_PACK = 200
+_PACK_FILES = 20_000
+_ATTEMPTS = 3
+
+
+@frozen
+class _LastSnapshot:
+    """The last snapshot. While a walk finds the same names, the others need no second look."""
+
+    walk: bytes
+    """A digest of the names."""
+    only_listed: set[bytes]
+    only_indexed: set[bytes]
+    entries: int
+    """How many the index should have. It has fewer if a file went while it was being added."""
+    tree: str
+
+
+class Snapshotter:
+    """Its owner enters the store around each snapshot, and is the only user of `index`."""
+
+    def __init__(self, store: CheckpointStore, root: Path, index: Path) -> None:
+        self._store, self._root, self._index = store, root, index
+        self._git = store.git(root=root, index=index)
+        self._fallback_git = store.git(root=root, index=index, with_users_settings=True)
+        self._last: _LastSnapshot | None = None
+
+    async def snapshot(self, *, is_end: bool = False) -> TreeSnapshot:
+        """One that only `is_end` of a step walks the ignored files only to explain a loss.
+
+        Raises `Failure`.
+        """
+        self._index.with_suffix(".lock").unlink(missing_ok=True)  # Left by a killed git.
+        for attempt in range(1, _ATTEMPTS):
+            try:
+                return await self._record(with_ignored=not is_end or attempt > 1)
+            except GitFailed:  # A file changed while git read it, or else the index is damaged.
+                if attempt > 1:
+                    self._index.unlink(missing_ok=True)
+        return await self._record(with_ignored=True)
+
+    async def _record(self, *, with_ignored: bool) -> TreeSnapshot:
+        last, self._last = self._last, None
+        compared, names, *ignored = await gather(
+            partial(self._git.run, "diff-files", "-z", "--name-only"),
+            *listing_jobs(self._root, with_ignored=with_ignored, fallback_git=self._fallback_git),
+        )
+        touched, walk = set(split_paths(compared)), hashlib.sha256(names).digest()
+        if last and (last.walk, last.entries) == (walk, self._count_entries()):
+            listed = last.only_listed | (touched - last.only_indexed)
+            indexed, entries, tree = last.only_indexed | touched, last.entries, last.tree
+        else:
+            listed, indexed = set(split_paths(names)), set(await self._git.paths("ls-files", "-z"))
+            entries, tree = len(indexed), ""
+        unchanged = indexed - touched
+        listing = await listing_of(self._root, listed, ignored, unchanged)
+        dropped = indexed - listing.wanted
+        if not with_ignored and (dropped or not entries):
+            return await self._record(with_ignored=True)
+        unknown = sorted(listing.wanted - unchanged)
+        classified = await trio.to_thread.run_sync(classify, self._root, unknown)
+        dropped |= touched.intersection((*classified.absent, *classified.skipped))
+        if classified.unusual:
+            folder = self._index.parent
+            await trio.to_thread.run_sync(record_attributes, folder, self._root, classified.unusual)
+        if dropped or classified.files or not tree:
+            tree = await self._write_tree(dropped, classified.files)
+        unrecorded = await self._store_blob(join_paths([*listing.ignored, *classified.skipped]))
+        now = (indexed - dropped).union(classified.files)
+        entries += len(now) - len(indexed)
+        self._last = _LastSnapshot(walk, listed - now, now - listed, entries, tree)
+        return TreeSnapshot(tree, unrecorded, (*map(path_text, classified.skipped),))
+
+    async def _write_tree(self, dropped: Collection[bytes], files: list[bytes]) -> str:
+        """Many files go straight into packs, and not into a file each."""
+        if dropped:
+            removal = ("update-index", "--force-remove", "-z", "--stdin")
+            await self._git.run(*removal, stdin=join_paths(dropped))
+        packing = ("-c", "core.bigFileThreshold=1") if len(files) >= _WORTH_A_PACK else ()
+        for at in range(0, len(files), _PACK_FILES):
+            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            await self._git.run(*packing, *update, stdin=join_paths(files[at : at + _PACK_FILES]))
+        return await self._git.line("write-tree")
+
+    async def _store_blob(self, data: bytes) -> str:
+        name = name_of_blob(data)
+        if not (self._store.path / "objects" / name[:2] / name[2:]).exists():
+            await self._store.git().run("hash-object", "-w", "--stdin", stdin=data)
+        return name
+
+    def _count_entries(self) -> int:
+        """An index begins with a signature, a version and this number, four bytes each."""
+        with suppress(FileNotFoundError), self._index.open("rb") as file:
+            return int.from_bytes(file.read(12)[8:])
+        return 0

@@ -28,7 +28,7 @@ _NO_SETTINGS = {
 }
 
 
-class Store:
+class CheckpointStore:
     def __init__(self, key: str) -> None:
         self.path = checkpoints_dir() / "stores" / key
         self.merges = self.path / "merges"
@@ -51,7 +51,7 @@ class Store:
         }
         return Git(root or self.path, variables | ({} if with_users_settings else _NO_SETTINGS))
 
-    async def enter(self) -> Lock:
+    async def lock_shared(self) -> Lock:
         """Make it if need be. Until the lock is released, no object is pruned."""
         lock = await take_lock(self._lock_path, shared=True)
         try:
@@ -62,7 +62,7 @@ class Store:
             raise
         return lock
 
-    async def enter_alone(self) -> Lock:
+    async def lock_exclusive(self) -> Lock:
         return await take_lock(self._lock_path)
 
     def references(self, session_id: str) -> Path:

@@ -34,17 +34,19 @@ class Sample:
         return start == self.start or 2 * len(self.lines & lines) >= len(self.lines) > 0
 
 
-class Watch:
+class UnrecordedWatch:
     """It blocks, so make and ask it in a thread."""
 
-    def __init__(self, root: Path, unrecorded: Iterable[bytes], precious: Iterable[str]) -> None:
-        """`precious` are recorded files that hold the last of something unrecorded."""
-        self._root, self.precious = root, set(precious)
+    def __init__(self, root: Path, unrecorded: Iterable[bytes], only_copies: Iterable[str]) -> None:
+        """`only_copies` are recorded files that hold the last copy of something unrecorded."""
+        self._root, self.only_copies = root, set(only_copies)
         paths = sorted(map(path_text, filter(None, unrecorded)), key=lambda each: each.count("/"))
         self._stamps = {path: self._stamp(path) for path in paths[:_MOST_FILES]}
         folders = [path for path in self._stamps if path.endswith("/")]
         self._inner = [*islice(self._entries_of(folders), _ALL_FOLDER_ENTRIES)]
-        files = (path for path in (*self.precious, *self._stamps, *self._inner) if path[-1] != "/")
+        files = (
+            path for path in (*self.only_copies, *self._stamps, *self._inner) if path[-1] != "/"
+        )
         self._starts = {
             path: read_start(path_on_disk(root, path), _SAMPLE_BYTES)
             for path in islice(files, _MOST_SAMPLES)

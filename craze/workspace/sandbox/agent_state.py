@@ -15,8 +15,8 @@ from pathlib import Path
 from craze.store.host_patterns import HostPattern, host_of_url
 from craze.store.paths import slug
 from craze.system.files import read_bytes, read_text
-from craze.workspace.repository import real
-from craze.workspace.sandbox.needs import Needs, expand
+from craze.workspace.repository import real_path
+from craze.workspace.sandbox.needs import ProviderNeeds, expand
 from craze.workspace.sandbox.policy import Grant, Rule, Seed
 from craze.workspace.sandbox.toolchains import links_to, visible
 from protocol.text import MIB
@@ -36,39 +36,46 @@ _NAMED_VARIABLE = re.compile(r"""env_key\s*=\s*["'](\w+)|\{env:(\w+)\}|"apiKey":
 
 
 def own_state(
-    needs: Needs, environ: Mapping[str, str], workspace: Path, kept: Path, *, with_history: bool
+    needs: ProviderNeeds,
+    environ: Mapping[str, str],
+    workspace: Path,
+    kept: Path,
+    *,
+    with_history: bool,
 ) -> Iterator[Grant]:
     """`kept` is where the session's own folders are stored."""
     for number, given in enumerate(needs.homes):
         home = expand(given, environ)
         if given.endswith("/"):
             yield from links_to(home)
-            yield Rule(real(home), "private", "the provider's folder", kept / slug(home))
+            yield Rule(real_path(home), "private", "the provider's folder", kept / slug(home))
             if given in needs.history:  # An agent can write there, so it holds no settings.
-                yield from _logins(real(home), needs)
+                yield from _logins(real_path(home), needs)
             else:
-                yield from _entries(real(home), needs, "" if number else needs.settings)
+                yield from _entries(real_path(home), needs, "" if number else needs.settings)
         else:
-            yield from _copy(real(home.parent) / home.name)
+            yield from _copy(real_path(home.parent) / home.name)
     for given in needs.history if with_history else ():
         yield from _writable(_in_project(given, workspace), environ, "the provider's history")
     yield from _plain_paths(needs, environ)
 
 
-def real_state(needs: Needs, environ: Mapping[str, str]) -> Iterator[Grant]:
+def real_state(needs: ProviderNeeds, environ: Mapping[str, str]) -> Iterator[Grant]:
     """The real folders, with the settings that are in them read-only."""
     for given in needs.homes:
         yield from _writable(given, environ, "the provider's state")
     yield from _plain_paths(needs, environ)
 
 
-def folders_to_make(needs: Needs, environ: Mapping[str, str], workspace: Path) -> list[Path]:
+def folders_to_make(
+    needs: ProviderNeeds, environ: Mapping[str, str], workspace: Path
+) -> list[Path]:
     """Only what exists can be let in."""
     paths = (_in_project(path, workspace) for path in (*needs.homes, *needs.history, *needs.write))
     return [expand(path, environ) for path in paths if path.endswith("/")]
 
 
-def settings_text(needs: Needs, environ: Mapping[str, str]) -> str:
+def settings_text(needs: ProviderNeeds, environ: Mapping[str, str]) -> str:
     """The user's settings and variables for this provider. No sandbox can have written them."""
     homes = (home for home in needs.homes if home not in needs.history)
     files = _files(homes, environ, _COPIED.split(), unless=needs.logins)
@@ -76,11 +83,11 @@ def settings_text(needs: Needs, environ: Mapping[str, str]) -> str:
     return "\n".join((*map(_text, files), *named))
 
 
-def login_text(needs: Needs, environ: Mapping[str, str]) -> str:
+def login_text(needs: ProviderNeeds, environ: Mapping[str, str]) -> str:
     return "\n".join(map(_text, _files(needs.homes, environ, needs.logins)))
 
 
-def model_hosts(needs: Needs, settings: str) -> Iterator[HostPattern]:
+def model_hosts(needs: ProviderNeeds, settings: str) -> Iterator[HostPattern]:
     """A variable that the provider does not read is an MCP server's, and names no model."""
     yield from map(HostPattern.parse, needs.hosts)
     for name, url in _BASE_URL.findall(settings):
@@ -93,12 +100,12 @@ def named_variables(settings: str) -> list[str]:
     return [name for name in map("".join, _NAMED_VARIABLE.findall(settings)) if name.isupper()]
 
 
-def _entries(home: Path, needs: Needs, stub: str) -> Iterator[Grant]:
+def _entries(home: Path, needs: ProviderNeeds, stub: str) -> Iterator[Grant]:
     if stub and not (home / stub).exists():
         yield Rule(home / stub, "read", _WHY)
         yield Seed(home / stub, b"{}\n" if stub.endswith(".json") else b"")
     for entry in _listed(home):
-        source = real(entry) if entry.is_symlink() else None  # As dotfile managers make them.
+        source = real_path(entry) if entry.is_symlink() else None  # As dotfile managers make them.
         if _matches(entry.name, needs.logins):
             yield Rule(entry, "write", "the provider's login", source)
         elif _matches(entry.name, _SETTINGS.split()):
@@ -109,13 +116,13 @@ def _entries(home: Path, needs: Needs, stub: str) -> Iterator[Grant]:
             yield from _copy(entry)
 
 
-def _logins(home: Path, needs: Needs) -> Iterator[Rule]:
+def _logins(home: Path, needs: ProviderNeeds) -> Iterator[Rule]:
     for entry in _listed(home):
         if _matches(entry.name, needs.logins) and not entry.is_symlink():
             yield Rule(entry, "write", "the provider's login")
 
 
-def _plain_paths(needs: Needs, environ: Mapping[str, str]) -> Iterator[Grant]:
+def _plain_paths(needs: ProviderNeeds, environ: Mapping[str, str]) -> Iterator[Grant]:
     for given in needs.read:
         yield from visible(expand(given, environ), _WHY)
     for given in needs.write:
@@ -124,8 +131,8 @@ def _plain_paths(needs: Needs, environ: Mapping[str, str]) -> Iterator[Grant]:
 
 def _writable(given: str, environ: Mapping[str, str], why: str) -> Iterator[Grant]:
     yield from links_to(path := expand(given, environ))
-    yield Rule(real(path), "write", why)
-    for entry in _listed(real(path)):
+    yield Rule(real_path(path), "write", why)
+    for entry in _listed(real_path(path)):
         if _matches(entry.name, _SETTINGS.split()) and not entry.is_symlink():
             yield Rule(entry, "read", _WHY)
 

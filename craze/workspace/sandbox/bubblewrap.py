@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.system.child import complaint_of
+from craze.system.child import run_for_error
 from craze.workspace.sandbox.network import Network
 from craze.workspace.sandbox.policy import Rule
 from craze.workspace.sandbox.private_folders import PrivateFolders
@@ -49,17 +49,21 @@ class Bubblewrap:
     def variables(self, _folders: PrivateFolders) -> dict[str, str]:
         return {"TMPDIR": "/tmp"}
 
-    def explained(self, complaint: str) -> str:
-        """bubblewrap's complaint, with the cause and the cure where they are known."""
-        if not any(sign in complaint for sign in ("uid map", "RTM_NEWADDR", "new namespace")):
-            return complaint
-        if "Permission denied" in complaint or "RTM_NEWADDR" in complaint or _apparmor_restricts():
+    def explained(self, error_text: str) -> str:
+        """Add the cause and the cure to bubblewrap's error, where they are known."""
+        if not any(sign in error_text for sign in ("uid map", "RTM_NEWADDR", "new namespace")):
+            return error_text
+        if (
+            "Permission denied" in error_text
+            or "RTM_NEWADDR" in error_text
+            or _apparmor_restricts()
+        ):
             return (
-                f"AppArmor keeps bubblewrap from using user namespaces ({complaint}); as root, put "
+                f"AppArmor keeps bubblewrap from using user namespaces ({error_text}); as root, put "
                 f"`abi <abi/4.0>, profile bwrap {self._program} flags=(unconfined) {{ userns, }}` "
                 "in /etc/apparmor.d/bwrap and run `systemctl reload apparmor`"
             )
-        return f"this system allows no user namespaces ({complaint})"
+        return f"this system allows no user namespaces ({error_text})"
 
     def _open_network(self, ports: Sequence[int]) -> None:
         nsenter, is_root = _find("nsenter", "util-linux"), os.geteuid() == 0
@@ -84,8 +88,8 @@ class Bubblewrap:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             argv = [self._program, *isolation, "--dev-bind", "/", "/", "--", *python]
-            if complaint := complaint_of(argv, theirs.fileno()):
-                raise Failure(self.explained(complaint))
+            if error_text := run_for_error(argv, theirs.fileno()):
+                raise Failure(self.explained(error_text))
             theirs.close()
             descriptors = socket.recv_fds(ours, 1, len(ports) + 1)[1]
         for descriptor in descriptors:

@@ -12,26 +12,26 @@ from actors import Started
 from craze.errors import Failure
 from craze.store.attachments import attachments_dir, link_attachments
 from craze.store.paths import runtime_bases
-from craze.system.child import complaint_of
+from craze.system.child import run_for_error
 from craze.system.directories import make_directories, private_directory
 from craze.system.environment import SANDBOX_VARIABLE
 from craze.system.files import os_error_text
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from craze.workspace.sandbox.agent_state import folders_to_make
 from craze.workspace.sandbox.bubblewrap import Bubblewrap
 from craze.workspace.sandbox.git_rules import private_git_of
 from craze.workspace.sandbox.policy import Policy
-from craze.workspace.sandbox.private_folders import PrivateFolders
-from craze.workspace.sandbox.private_git import PrivateGit
-from craze.workspace.sandbox.proxy import serve_proxy
-from craze.workspace.sandbox.rules import (
+from craze.workspace.sandbox.policy_builder import (
     SandboxRequest,
     build_policy,
     read_only_policy,
     without_writes,
 )
+from craze.workspace.sandbox.private_folders import PrivateFolders
+from craze.workspace.sandbox.private_git import PrivateGit
+from craze.workspace.sandbox.proxy import serve_proxy
 from craze.workspace.sandbox.seatbelt import Seatbelt
-from craze.workspace.sandbox.storage import make_scratch, note_denial
+from craze.workspace.sandbox.storage import make_scratch, record_denial
 from protocol.frozen import frozen
 
 # Node.js ignores a proxy without the first, and with it version 22 warns at every start.
@@ -83,7 +83,7 @@ class Sandbox:
             await self.sync_branch()
         started(None)
         if self.backend.listeners and self.policy.network:
-            on_denied = partial(note_denial, self.request.session_id)
+            on_denied = partial(record_denial, self.request.session_id)
             await serve_proxy(self.backend.listeners, self.policy.network, on_denied)
 
     async def sync_branch(self) -> str:
@@ -104,7 +104,7 @@ class Sandbox:
 def open_sandbox(request: SandboxRequest) -> Sandbox:
     """Raises `Failure`."""
     _make_folders(request)
-    git = private_git_of(real(request.workspace)) if request.platform == "linux" else None
+    git = private_git_of(real_path(request.workspace)) if request.platform == "linux" else None
     return _open(request, build_policy(request), git)
 
 
@@ -118,7 +118,7 @@ def _make_folders(request: SandboxRequest) -> None:
     for base in runtime_bases():  # A folder that appeared later would not be hidden.
         with suppress(Failure):
             private_directory(base)
-    needed = folders_to_make(request.needs, request.environ, real(request.workspace))
+    needed = folders_to_make(request.needs, request.environ, real_path(request.workspace))
     for folder in (attachments_dir(), request.attachments, *needed):
         with suppress(OSError):  # The agent then says what it cannot write.
             make_directories(folder)
@@ -132,8 +132,8 @@ def _open(request: SandboxRequest, policy: Policy, git: PrivateGit | None) -> Sa
         folders.fill()
         backend = Seatbelt(folders) if sys.platform == "darwin" else Bubblewrap(policy.network)
         sandbox = Sandbox(request, folders, backend, git)
-        if complaint := complaint_of(sandbox.confine(["/bin/sh", "-c", ":"])):
-            raise Failure(backend.explained(complaint))
+        if error_text := run_for_error(sandbox.confine(["/bin/sh", "-c", ":"])):
+            raise Failure(backend.explained(error_text))
     except (Failure, OSError) as error:
         cause = f"{error.filename}: {os_error_text(error)}" if isinstance(error, OSError) else error
         raise Failure(f"the sandbox cannot be set up: {cause}") from None

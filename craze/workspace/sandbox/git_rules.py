@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from craze.system.files import read_bytes
-from craze.workspace.repository import Repository, find_repository, pointed_to, real
+from craze.workspace.repository import Repository, find_repository, pointed_to, real_path
 from craze.workspace.sandbox.policy import Grant, Rule, Seed
 from craze.workspace.sandbox.private_git import PrivateGit
 from craze.workspace.worktrees.record import BRANCH_PREFIX, worktrees_dir
@@ -48,7 +48,7 @@ def git_grants(workspace: Path, home: Path, platform: str) -> Iterator[Grant]:
     yield Rule(repository.common_dir, "read", "only a worktree of craze's can be committed in")
     hooks = (each.value for each in settings if each.key == "core.hookspath")
     for name in {*hooks, *(each.file for each in settings if each.scope == "local")}:
-        path = real(repository.root / os.path.expanduser(name))  # noqa: PTH111 - it never raises
+        path = real_path(repository.root / os.path.expanduser(name))  # noqa: PTH111 - it never raises
         if (
             path.exists()
             and workspace in path.parents
@@ -75,7 +75,7 @@ def private_git_of(workspace: Path) -> PrivateGit | None:
 def _own_branch(repository: Repository) -> str:
     """The ref that craze made for this worktree, as long as that is checked out."""
     branch = f"refs/heads/{BRANCH_PREFIX}{repository.root.name}"
-    is_ours = repository.root.parent.parent == real(worktrees_dir())
+    is_ours = repository.root.parent.parent == real_path(worktrees_dir())
     with suppress(OSError):
         head = os.fsdecode(read_bytes(repository.git_dir / "HEAD", MIB)).strip()
         if is_ours and repository.git_dir != repository.common_dir and head == f"ref: {branch}":

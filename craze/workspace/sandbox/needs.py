@@ -11,7 +11,7 @@ _DEFAULTED = re.compile(r"\$\{(\w+):-([^}]*)\}")
 
 
 @frozen(kw_only=True)
-class Needs:
+class ProviderNeeds:
     """A path starts with `~`, `/` or `${VARIABLE:-default}`. That of a folder ends in `/`."""
 
     homes: tuple[str, ...] = ()

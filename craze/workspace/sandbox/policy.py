@@ -14,7 +14,7 @@ Access: TypeAlias = Literal["write", "add", "read", "hidden", "private"]
 `add`: new files can be made, and none changed. Only Seatbelt can hold that.
 """
 Operation: TypeAlias = Literal["read", "write"]
-Outcome: TypeAlias = Literal["allowed", "denied", "private"]
+AccessOutcome: TypeAlias = Literal["allowed", "denied", "private"]
 
 _STATES: dict[Access, str] = {
     "write": "is writable",
@@ -58,8 +58,8 @@ Grant: TypeAlias = Rule | Link | Seed
 
 
 @frozen
-class Verdict:
-    outcome: Outcome
+class AccessVerdict:
+    outcome: AccessOutcome
     reason: str
 
 
@@ -93,14 +93,14 @@ class Policy:
         rule = self.rule_for(path)
         return rule.access not in ("hidden", "private") and rule.source is None
 
-    def judge_path(self, path: Path, operation: Operation) -> Verdict:
+    def judge_path(self, path: Path, operation: Operation) -> AccessVerdict:
         """`path` is real. The file's own permissions still apply."""
         rule = self.rule_for(path)
         if rule.access == "private":
             is_seeded = any(seed.path == path for seed in self.seeds)
-            outcome: Outcome = "private" if operation == "write" or is_seeded else "denied"
+            outcome: AccessOutcome = "private" if operation == "write" or is_seeded else "denied"
         elif rule.access == "add":
             outcome = "denied" if operation == "write" and path.exists() else "allowed"
         else:
             outcome = "allowed" if rule.access in ("write", operation) else "denied"
-        return Verdict(outcome, rule.described())
+        return AccessVerdict(outcome, rule.described())

@@ -8,7 +8,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from craze.workspace.folders import remove_tree
+from craze.system.directories import remove_tree
 from craze.workspace.sandbox.policy import Policy, Rule
 from protocol.frozen import frozen
 
@@ -58,15 +58,15 @@ class PrivateFolders:
         """Each folder on the way is a real one, and `path` itself is no link."""
         top = self.policy.rule_for(path.parent).path
         for folder in (each for each in reversed(path.parents) if top in each.parents):
-            if (place := self.behind(folder)).is_symlink() or not place.is_dir():
-                place.unlink(missing_ok=True)
-                place.mkdir(0o700)
+            if (outside := self.behind(folder)).is_symlink() or not outside.is_dir():
+                outside.unlink(missing_ok=True)
+                outside.mkdir(0o700)
         if self.behind(path).is_symlink():
             self.behind(path).unlink()
 
     def _emptied(self, path: Path) -> Path:
         self._clear_way_to(path)
-        if (place := self.behind(path)).is_dir():
-            remove_tree(place)
-        place.unlink(missing_ok=True)
-        return place
+        if (outside := self.behind(path)).is_dir():
+            remove_tree(outside)
+        outside.unlink(missing_ok=True)
+        return outside

@@ -26,7 +26,7 @@ from craze.system.files import os_error_text, read_bytes, replace_file
 from craze.system.locks import take_lock
 from craze.system.terminal_text import row_text
 from craze.workspace.git import NO_FETCH, Git
-from craze.workspace.repository import Repository, real
+from craze.workspace.repository import Repository, real_path
 from craze.workspace.sandbox.policy import Rule
 from craze.workspace.shell import Confine
 from protocol.frozen import frozen
@@ -124,7 +124,7 @@ class PrivateGit:
             raise Failure(f"{self.branch} is gone from the repository")
         inner = await self._inner_tip(confine) if synced else ""
         if inner not in ("", synced, outer):
-            await self._take_objects(git, confine, inner, outer)
+            await self._import_objects(git, confine, inner, outer)
             if outer == synced:
                 await git.run("update-ref", "-m", "sandbox", self.branch, inner, outer)
                 outer = inner
@@ -163,7 +163,7 @@ class PrivateGit:
             said = os.pread(output.fileno(), KIB, 0).decode(errors="replace").strip()
         return said if _COMMIT.fullmatch(said) else ""
 
-    async def _take_objects(self, git: Git, confine: Confine, tip: str, known: str) -> None:
+    async def _import_objects(self, git: Git, confine: Confine, tip: str, known: str) -> None:
         with tempfile.TemporaryFile(dir=self._folder) as pack:
             wanted = f"{tip}\n^{known}\n".encode()
             packing = ("pack-objects", "--quiet", "--revs", "--stdout")
@@ -191,9 +191,9 @@ class PrivateGit:
 
 def follow_repository(git_dir: Path, common: Path) -> None:
     """Point a worktree's private repository at the real one's new place. Raises `OSError`."""
-    folder = real(git_dir) / _FOLDER
+    folder = real_path(git_dir) / _FOLDER
     info = folder / "git/objects/info"
-    if info.is_dir() and real(info) == info:  # The agent could have made it a link.
+    if info.is_dir() and real_path(info) == info:  # The agent could have made it a link.
         replace_file(folder / "config", os.fsencode(_config_for(common)))
         replace_file(info / "alternates", os.fsencode(f"{common / 'objects'}\n"))
 

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from craze.workspace.sandbox.policy import Access, Rule
 from craze.workspace.sandbox.private_folders import PrivateFolders
 from craze.workspace.sandbox.proxy import Listeners
@@ -57,16 +57,16 @@ class Seatbelt:
 
     def variables(self, folders: PrivateFolders) -> dict[str, str]:
         moved = {
-            name: str(folders.source_of(rule) / real(value).relative_to(rule.path))
+            name: str(folders.source_of(rule) / real_path(value).relative_to(rule.path))
             for name, value in os.environ.items()
             if name.endswith(("HOME", "_DIR")) and name in ("HOME", *folders.policy.variables)
             if value.startswith("/")
-            if (rule := folders.policy.rule_for(real(value))).access == "private"
+            if (rule := folders.policy.rule_for(real_path(value))).access == "private"
         }
         return {**moved, "TMPDIR": str(folders.scratch / "tmp")}
 
-    def explained(self, complaint: str) -> str:
-        return complaint
+    def explained(self, error_text: str) -> str:
+        return error_text
 
     def _network(self, folders: PrivateFolders) -> Iterator[str]:
         if not (self.listeners and folders.policy.network):
@@ -88,10 +88,10 @@ _PREAMBLE = (
 def _rules(folders: PrivateFolders) -> Iterator[Rule]:
     """The policy's rules, and then those for what its links lead to, in craze's own folders."""
     yield from folders.policy.rules.values()
-    yield Rule(real(folders.scratch / "tmp"), "write", "scratch space")
+    yield Rule(real_path(folders.scratch / "tmp"), "write", "scratch space")
     for path, rule in folders.policy.rules.items():
         if (source := folders.source_of(rule)) != path:
-            yield Rule(real(source), "read" if rule.access == "read" else "write", rule.why)
+            yield Rule(real_path(source), "read" if rule.access == "read" else "write", rule.why)
 
 
 def _file_rules(rules: list[Rule]) -> Iterator[str]:

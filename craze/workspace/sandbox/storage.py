@@ -8,11 +8,10 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.host_patterns import HostPattern
 from craze.store.paths import SCRATCH, cache_dir, craze_dir, display_path
-from craze.system.directories import make_directories
+from craze.system.directories import make_directories, remove_tree
 from craze.system.files import os_error_text
 from craze.system.ids import host_id, is_session_id
 from craze.system.locks import Lock, try_lock
-from craze.workspace.folders import remove_tree
 from protocol.codec import DecodeError, decode, encode, member
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -43,7 +42,7 @@ def remove_sandbox_files(session_id: str) -> None:
         raise Failure(f"cannot remove {display_path(folder)}: {os_error_text(error)}") from None
 
 
-def note_denial(session_id: str, host: HostPattern, why: str) -> None:
+def record_denial(session_id: str, host: HostPattern, why: str) -> None:
     """The file and its one predecessor hold up to a MiB each. A full disk stops no session."""
     path = sandboxes_dir() / session_id / _DENIALS
     denial = Denial(at=time.time(), session_id=session_id, host=str(host), why=why)

@@ -11,7 +11,7 @@ import actors
 import craze
 import protocol
 from craze.system.environment import home_directory
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from craze.workspace.sandbox.policy import Link, Rule
 
 _LINUX_SYSTEM = (
@@ -51,20 +51,28 @@ def toolchain_grants(
     paths = [
         *(home / name for name in _VERSION_MANAGERS.split()),
         *(Path(environ[name]) for name in PATH_VARIABLES if environ.get(name, "").startswith("/")),
-        *(Path(prefix) for prefix in (sys.prefix, sys.base_prefix) if real(prefix) != real(home)),
+        *(
+            Path(prefix)
+            for prefix in (sys.prefix, sys.base_prefix)
+            if real_path(prefix) != real_path(home)
+        ),
         *(Path(package.__path__[0]) for package in (craze, actors, protocol)),
     ]
     executables = [Path(sys.executable), *map(Path, programs)]
     for folder in map(Path, environ.get("PATH", "").split(os.pathsep)):
-        if folder.is_absolute() and is_wanted(real(folder)) and _is_clean(folder, is_wanted):
+        if (
+            folder.is_absolute()
+            and is_wanted(real_path(folder))
+            and _links_are_safe(folder, is_wanted)
+        ):
             is_for_programs = bool(_PROGRAM_FOLDER.fullmatch(folder.name))
-            paths += [folder, *_installation(real(folder))] if is_for_programs else []
+            paths += [folder, *_installation(real_path(folder))] if is_for_programs else []
             executables += _executables(folder, only_links=is_for_programs)
     for program in executables:
-        if _is_clean(program, is_wanted):
-            paths += [*_installation(real(program).parent), program]
+        if _links_are_safe(program, is_wanted):
+            paths += [*_installation(real_path(program).parent), program]
     for path in dict.fromkeys(paths):
-        if _is_clean(path, is_wanted):
+        if _links_are_safe(path, is_wanted):
             yield from visible(path, "a program or toolchain")
 
 
@@ -72,7 +80,7 @@ def visible(path: str | Path, why: str) -> Iterator[Rule | Link]:
     """`path` for reading, with the links that lead to it."""
     if os.path.exists(path):  # noqa: PTH110 - `Path.exists` can raise
         yield from links_to(path)
-        yield Rule(real(path), "read", why)
+        yield Rule(real_path(path), "read", why)
 
 
 def links_to(path: str | Path) -> Iterator[Link]:
@@ -88,13 +96,13 @@ def links_to(path: str | Path) -> Iterator[Link]:
         ahead[:0] = target.parts
 
 
-def _is_clean(path: Path, is_wanted: Callable[[Path], bool]) -> bool:
+def _links_are_safe(path: Path, is_wanted: Callable[[Path], bool]) -> bool:
     """An agent could have left a link in its workspace, to have the target let in next time."""
     return all(is_wanted(link.path) for link in links_to(path))
 
 
 def _executables(folder: Path, *, only_links: bool) -> Iterator[Path]:
-    if any(map(real(folder).is_relative_to, ("/usr/bin", "/usr/sbin", "/bin", "/sbin"))):
+    if any(map(real_path(folder).is_relative_to, ("/usr/bin", "/usr/sbin", "/bin", "/sbin"))):
         return
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:

@@ -7,12 +7,12 @@ from pathlib import Path
 import trio
 
 from craze.workspace.git import Git
-from craze.workspace.repository import Repository, real
+from craze.workspace.repository import Repository, real_path
 
 
-async def carry_uncommitted(source: Repository, target: Path) -> None:
+async def copy_uncommitted(source: Repository, target: Path) -> None:
     """Changed, deleted and untracked files, byte for byte. Ignored ones stay behind."""
-    git = await Git.wary(source.root)
+    git = await Git.untrusted(source.root)
     changed = await git.paths("diff-index", "-z", "--name-only", "--ignore-submodules", "HEAD")
     untracked = await git.paths("ls-files", "-z", "--others", "--exclude-standard")
     names = sorted({os.fsdecode(name).rstrip("/") for name in (*changed, *untracked)})
@@ -36,7 +36,7 @@ def _copy(source: Path, target: Path, names: list[str]) -> None:
 
 def _is_there(path: Path) -> bool:
     """A path that leads through a link is some other file's."""
-    return os.path.lexists(path) and real(path.parent) == path.parent
+    return os.path.lexists(path) and real_path(path.parent) == path.parent
 
 
 def _is_folder(path: Path) -> bool:

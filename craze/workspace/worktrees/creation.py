@@ -16,7 +16,7 @@ from craze.system.files import os_error_text
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
-from craze.workspace.repository import Repository, find_repository, real
+from craze.workspace.repository import Repository, find_repository, real_path
 from craze.workspace.shell import Confine, run_shell
 from craze.workspace.worktrees.record import (
     BRANCH_PREFIX,
@@ -59,7 +59,7 @@ async def create_worktree(
     worktree = Worktree(
         session_id=session_id,
         name=name,
-        path=str(real(worktrees_dir()) / source.key / name),
+        path=str(real_path(worktrees_dir()) / source.key / name),
         branch=BRANCH_PREFIX + name,
         base=await _base_commit(Git(source.root), base),
         git_dir=str(source.common_dir),
@@ -79,7 +79,7 @@ async def create_worktree(
                 await _set_up(setup, source, path, watcher, confine)
             save_record(worktree := replace(worktree, set_up_at=time.time()))
             await trio.sleep(_CLOCK_TICK)
-        return worktree, _matching_place(directory, source, path)
+        return worktree, _matching_directory(directory, source, path)
     except BaseException as error:
         if is_ours:
             # What cannot be removed keeps its record, so `craze doctor` finds it.
@@ -145,7 +145,7 @@ async def _set_up(
     raise Failure(f"the worktree's setup command took more than {WORKTREE_SETUP_SECONDS} s")
 
 
-def _matching_place(directory: str, source: Repository, path: Path) -> Path:
+def _matching_directory(directory: str, source: Repository, path: Path) -> Path:
     """The base may lack that folder, or have a link there that leads out of the worktree."""
-    place = path / real(directory).relative_to(source.root)
-    return place if place.is_dir() and real(place) == place else path
+    inside_dir = path / real_path(directory).relative_to(source.root)
+    return inside_dir if inside_dir.is_dir() and real_path(inside_dir) == inside_dir else path

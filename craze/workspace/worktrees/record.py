@@ -9,7 +9,7 @@ from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
 from craze.system.files import os_error_text, read_bytes, replace_file
 from craze.system.ids import is_session_id
-from craze.workspace.repository import pointed_to, real
+from craze.workspace.repository import pointed_to, real_path
 from protocol.codec import DecodeError, decode, encode, leftovers, member
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -57,7 +57,7 @@ def worktree_of(session_id: str) -> Worktree | None:
 
 def admin_dir(common_dir: Path, worktree: Worktree) -> Path | None:
     """Where a repository keeps the worktree's HEAD and index, if the worktree is one of its own."""
-    wanted = real(worktree.path) / ".git"
+    wanted = real_path(worktree.path) / ".git"
     folders = common_dir.glob("worktrees/*")
     return next((each for each in folders if pointed_to(each / "gitdir") == wanted), None)
 

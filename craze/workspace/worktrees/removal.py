@@ -10,12 +10,12 @@ import trio
 from craze.errors import Failure
 from craze.store.paths import display_path
 from craze.store.registry import live_hosts
+from craze.system.directories import remove_tree
 from craze.system.files import os_error_text
 from craze.system.ids import short_id
 from craze.system.locks import Lock, take_lock
-from craze.workspace.folders import remove_tree
 from craze.workspace.git import Git
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import Worktree, drop_record, worktrees_dir
 from craze.workspace.worktrees.unsaved_work import ignored_work, work_at_risk
 
@@ -88,6 +88,6 @@ def _session_inside(worktree: Worktree, leaving: str) -> str:
     for host in live_hosts():
         if leaving and host.craze_session_id == leaving:
             continue
-        if host.workspace and real(host.workspace).is_relative_to(worktree.path):
+        if host.workspace and real_path(host.workspace).is_relative_to(worktree.path):
             return host.craze_session_id or host.host_id
     return ""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from craze.errors import Failure
 from craze.system.files import replace_file
-from craze.workspace.repository import Repository, real
+from craze.workspace.repository import Repository, real_path
 from craze.workspace.sandbox.private_git import follow_repository
 from craze.workspace.worktrees.record import (
     Worktree,
@@ -21,7 +21,7 @@ from craze.workspace.worktrees.removal import take_worktrees_lock
 
 def has_moved_to(worktree: Worktree, repository: Repository) -> bool:
     """A copy of the repository lists the worktree too, so the first must be gone."""
-    old = real(worktree.git_dir)
+    old = real_path(worktree.git_dir)
     is_gone = old == repository.common_dir or not admin_dir(old, worktree)
     is_listed = admin_dir(repository.common_dir, worktree) is not None
     return worktree.git_dir != str(repository.common_dir) and is_gone and is_listed

@@ -36,7 +36,7 @@ async def git_status(workspace: str, session_id: str = "") -> GitStatus | None:
 
 async def read_status(root: Path) -> GitStatus:
     """Raises `GitFailed`. It stays out of submodules, whose settings an agent can write."""
-    git = await Git.wary(root)
+    git = await Git.untrusted(root)
     lines = await git.paths(
         "status",
         "--porcelain=v2",

@@ -14,7 +14,7 @@ from craze.system.files import read_text
 from craze.system.terminal_text import row_text
 from craze.system.units import counted
 from craze.workspace.git import Git, GitFailed
-from craze.workspace.repository import find_repository, real
+from craze.workspace.repository import find_repository, real_path
 from craze.workspace.sandbox.private_git import unsynced_work
 from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, admin_dir
 from craze.workspace.worktrees.status import read_status
@@ -32,7 +32,7 @@ async def work_at_risk(worktree: Worktree) -> str:
     path, tips = Path(worktree.path), []
     try:
         if is_there := await trio.Path(path).exists():
-            if risk := await _files_at_risk(real(path)):
+            if risk := await _files_at_risk(real_path(path)):
                 return risk
             tips.append(await Git(path).commit_of("HEAD"))
         elif not await trio.Path(worktree.git_dir).exists():
@@ -41,7 +41,7 @@ async def work_at_risk(worktree: Worktree) -> str:
             return counted(len(unmerged), "unmerged commit")
         if detached := await _detached_commits(worktree):
             return f"{counted(len(detached), 'commit')} on no branch ({detached[0][:10].decode()})"
-        if is_there and (ignored := await ignored_work(real(path), _set_up_at(worktree))):
+        if is_there and (ignored := await ignored_work(real_path(path), _set_up_at(worktree))):
             return f"work in ignored files, such as {row_text(ignored)}"
     except GitFailed as failure:
         return f"a state that cannot be read ({failure})"
@@ -123,10 +123,10 @@ async def _files_at_risk(root: Path) -> str:
     if private := unsynced_work(checkout.git_dir):
         return private
     entries = await Git(root).paths("ls-files", "-z", "-v", "--stage")
-    return await trio.to_thread.run_sync(_beyond_a_status, root, entries)
+    return await trio.to_thread.run_sync(_risk_that_status_misses, root, entries)
 
 
-def _beyond_a_status(root: Path, entries: list[bytes]) -> str:
+def _risk_that_status_misses(root: Path, entries: list[bytes]) -> str:
     for entry in entries:
         summary, _, name = os.fsdecode(entry).partition("\t")
         tag, mode, *_ = summary.split()

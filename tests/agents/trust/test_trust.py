@@ -14,7 +14,7 @@ from craze.agents.trust.gate import check_greeting, start_terms
 from craze.agents.trust.review import describe, find_configuration, loaders_of, unanswered
 from craze.errors import Failure
 from craze.store.index import record_session
-from craze.workspace.trust import decide, read_decisions, settle_upgrade, trust_folder
+from craze.workspace.trust import decide, ensure_trust_file, read_decisions, trust_folder
 from protocol.control.launch import LaunchSpec
 
 ROWS = {row.id: row for row in KNOWN}
@@ -152,13 +152,13 @@ def test_the_upgrade_trusts_earlier_folders_exactly_once(world):
     for folder in (old, world.root / "gone"):
         record_session(provider="claude", session_id=folder.name, cwd=str(folder))
     racers = [world.start("craze", "trust", "--list") for _ in range(2)]
-    settle_upgrade()
+    ensure_trust_file()
     record_session(provider="claude", session_id="new", cwd=str(new))
     assert [racer.finish().stdout.count("trusted") for racer in racers] == [2, 2]
     assert set(read_decisions()) == {str(old), str(prompted)}
     decide(old, "declined")
     (world.craze_home / "trust.upgraded").unlink()  # As a kill between the two writes leaves it.
-    settle_upgrade()
+    ensure_trust_file()
     answers = {folder: decision.answer for folder, decision in read_decisions().items()}
     assert answers == {str(old): "declined", str(prompted): "upgraded"}
     (world.craze_home / "trust.json").unlink()

@@ -13,15 +13,20 @@ from craze.fleet.selection import as_tree
 from craze.fleet.sessions import read_fleet
 from craze.fleet.updating import Changes, update_session
 from craze.llm.models.files import native_dir
-from craze.store.ci import CiRecord, PullState, read_ci, save_ci
-from craze.store.fleet_events import BULLETINS, bulletins_after
+from craze.store.ci_records import CiRecord, PullState, read_ci, save_ci
+from craze.store.fleet_events import FLEET_EVENTS, fleet_events_after
 from craze.store.full_results import save_result
 from craze.store.index import read_index, record_session
 from craze.store.message_rules import CRAZE, MessageDraft, inbox_of
 from craze.store.messages import deliver, read_stream
 from craze.store.metadata_rules import SessionMetadata
 from craze.store.paths import craze_dir, journal_dir
-from craze.store.session_metadata import IDENTITIES, deleted_rows, read_identities, record_birth
+from craze.store.session_metadata import (
+    METADATA,
+    deleted_rows,
+    read_all_metadata,
+    save_parent_and_labels,
+)
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.launch import LaunchSpec
 from tests.cli.hosts import listed
@@ -37,7 +42,7 @@ def family():
     """`lead` has `kid1` and `kid2`, `kid1` has `baby`, and `solo` works elsewhere."""
     for name, parent in {"lead": "", "kid1": "lead", "kid2": "lead", "baby": "kid1"}.items():
         WrittenRun(name).turn(f"I am {name}").saved(name.title())
-        record_birth(name, parent, ("Release",) if name == "lead" else ())
+        save_parent_and_labels(name, parent, ("Release",) if name == "lead" else ())
     WrittenRun("solo", cwd="/srv/blog").turn("I am solo").saved("Solo")
 
 
@@ -90,7 +95,7 @@ def test_updating(craze, family):
     ]
     assert next(row for row in read_index() if row.id == "baby").pinned
     craze("update", "baby", "--no-parent", "--no-star")
-    assert read_identities()["baby"] == SessionMetadata(labels=("é",))
+    assert read_all_metadata()["baby"] == SessionMetadata(labels=("é",))
 
 
 @pytest.mark.parametrize(
@@ -123,9 +128,9 @@ def test_updating(craze, family):
     ids=lambda text: text[:30],
 )
 def test_a_refusal_changes_nothing(craze, family, command, line):
-    before = read_identities(), read_index()
+    before = read_all_metadata(), read_index()
     assert craze.refusal(*command.split()).startswith(line)
-    assert (read_identities(), read_index()) == before
+    assert (read_all_metadata(), read_index()) == before
 
 
 def test_writers_that_race_lose_nothing(family):
@@ -137,7 +142,7 @@ def test_writers_that_race_lose_nothing(family):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(change, labels))
-    assert set(read_identities()["solo"].labels) == set(labels)
+    assert set(read_all_metadata()["solo"].labels) == set(labels)
     assert {row.session_id for row in read_index()} > set(labels)
 
 
@@ -162,12 +167,12 @@ def test_a_summary_that_begins_like_an_id_is_the_callers_own(craze, monkeypatch)
     monkeypatch.setenv("CRAZE_SESSION_ID", "lead")
     craze("status", "1000", "tests", "pass")
     craze("status", "0badc0de", "yours")
-    summaries = {id: identity.summary for id, identity in read_identities().items()}
+    summaries = {id: identity.summary for id, identity in read_all_metadata().items()}
     assert summaries == {"lead": "1000 tests pass", "0badc0de-1000": "yours"}
 
 
 def test_deleting_hides_and_restoring_gives_all_back(craze, family):
-    before = sorted(read_index(), key=lambda row: row.id), read_identities()
+    before = sorted(read_index(), key=lambda row: row.id), read_all_metadata()
     assert craze("delete", "kid1", "--children") == "deleted baby (Baby)\ndeleted kid1 (Kid1)\n"
     assert craze.json("delete", "baby")["status"] == "already_deleted"
     assert (ids(craze, "--deleted"), ids(craze, "--saved")) == (
@@ -180,10 +185,13 @@ def test_deleting_hides_and_restoring_gives_all_back(craze, family):
     loads = "new --load baby", "serve --load baby", "attach --session baby"
     for command in "send baby hi", "msg send baby hi", "diff baby", *loads:
         assert advice in craze.refusal(*command.split())
-    assert [json.loads(event)["session"] for event, _ in bulletins_after(0)[1]] == ["Baby", "Kid1"]
+    assert [json.loads(event)["session"] for event, _ in fleet_events_after(0)[1]] == [
+        "Baby",
+        "Kid1",
+    ]
 
     assert craze("restore", "kid1", "--children") == "restored kid1 (Kid1)\nrestored baby (Baby)\n"
-    assert (sorted(read_index(), key=lambda row: row.id), read_identities()) == before
+    assert (sorted(read_index(), key=lambda row: row.id), read_all_metadata()) == before
     assert craze("restore", "kid1") == "not deleted kid1 (Kid1)\n"
 
 
@@ -206,19 +214,19 @@ def test_purging_leaves_no_trace_and_takes_nothing_else(craze, family, home):
     assert [path.name for path in files if b"qxj" in path.read_bytes()] == []
     assert (read_ci("solo"), read_stream(inbox_of("solo"), after=0)) == (None, [])
     assert [path.name for path in folder.iterdir()] == ["3_own-lead.jsonl"]
-    assert (len(craze.snippets("I am", "--deleted")), len(bulletins_after(0)[1])) == (4, 1)
+    assert (len(craze.snippets("I am", "--deleted")), len(fleet_events_after(0)[1])) == (4, 1)
     assert craze.refusal("info", "solo") == "no session solo"
     craze("purge", "baby")
-    told = [json.loads(event) for event, _ in bulletins_after(0)[1]]
+    told = [json.loads(event) for event, _ in fleet_events_after(0)[1]]
     assert [(each["session_id"], each["session"]) for each in told] == [("solo", ""), ("baby", "")]
 
 
 def test_damaged_bulletins_hold_up_no_deletion(craze, family):
     for command in "delete", "purge":
-        BULLETINS.path.write_bytes(b"no database" * 100)
+        FLEET_EVENTS.path.write_bytes(b"no database" * 100)
         assert craze(command, "kid2", "solo").count(command) == 2
         if command == "delete":
-            assert len(bulletins_after(99)[1]) == 2
+            assert len(fleet_events_after(99)[1]) == 2
 
 
 @pytest.mark.parametrize(
@@ -226,7 +234,7 @@ def test_damaged_bulletins_hold_up_no_deletion(craze, family):
 )
 def test_a_garbled_record_is_one_line(craze, family, harm):
     craze("delete", "solo")
-    with IDENTITIES.writing() as db:
+    with METADATA.writing() as db:
         db.execute(harm)
     assert craze.refusal("ps", "--deleted").endswith("is damaged: a record cannot be read")
 
@@ -259,9 +267,9 @@ def test_worktrees_in_the_wide_list_and_in_a_purge(craze, tmp_path, monkeypatch)
 
 def test_the_sample_of_the_first_release_opens():
     craze_dir().mkdir()
-    shutil.copy(Path(__file__).parent / "samples" / "identities-1.db", IDENTITIES.path)
+    shutil.copy(Path(__file__).parent / "samples" / "identities-1.db", METADATA.path)
     child = SessionMetadata(
         "lead", ("Release", "é"), True, "tests pass", 1e9, "2026-07-29T12:00:00Z"
     )
-    assert read_identities() == {"child": child}
+    assert read_all_metadata() == {"child": child}
     assert [(row.id, row.title) for row in deleted_rows()] == [("child", "A child")]

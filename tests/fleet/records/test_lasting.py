@@ -8,14 +8,14 @@ import trio
 
 from craze.llm.models.files import native_dir
 from craze.store.attachments import save_attachment
-from craze.store.history import add_to_history, read_history
-from craze.store.host_logs import log_path, note_session
+from craze.store.host_logs import log_path, record_log_owner
 from craze.store.index import read_index, remove_sessions
 from craze.store.journal_lines import SessionNote
 from craze.store.message_rules import MessageDraft, Sender, inbox_of
 from craze.store.messages import deliver, publish, read_stream
 from craze.store.paths import config_path, index_path
-from craze.store.session_metadata import mark_deleted, record_birth
+from craze.store.prompt_history import add_to_history, read_history
+from craze.store.session_metadata import mark_deleted, save_parent_and_labels
 from craze.system.ids import uuid7
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.launch import LaunchSpec
@@ -66,7 +66,7 @@ def test_several_are_taken_as_far_as_they_can_be(craze, capfd):
         ("c", "", "X"),
     ]:
         WrittenRun(session).turn("hi").saved()
-        record_birth(session, parent, [label])
+        save_parent_and_labels(session, parent, [label])
     assert craze.refusal("delete", "--label", "x").startswith("session b has children")
     assert (capfd.readouterr().out, saved_ids()) == ("deleted a\ndeleted c\n", {"b", "kid"})
     assert craze.refusal("purge", "nobody", "kid", "none") == "no session none"
@@ -94,7 +94,7 @@ def test_a_purge_erases_what_the_session_left_in_shared_files(craze, home):
     for host, session in ("a" * 12, "gone"), ("b" * 12, "stays"), ("c" * 12, ""):
         log_path(host).write_text("fine" if session == "stays" else MARKER)
         if session:
-            note_session(host, session)
+            record_log_owner(host, session)
     for send in lambda draft: deliver("stays", draft), lambda draft: publish("news", draft):
         send(MessageDraft(Sender("gone", MARKER), MARKER))
         send(MessageDraft(Sender("user", "user"), "from a person"))

@@ -9,7 +9,7 @@ from craze.cli.commands.logs.text import Printer
 from craze.fleet import run_transcript
 from craze.fleet.sessions import read_fleet
 from craze.fleet.transcripts import TranscriptFeed
-from craze.store import journal_blocks
+from craze.store import journal_reader
 from protocol.control import events as ev
 from protocol.control.tools import Diff, Output, Tool
 from protocol.transcript.retention import Bounds
@@ -77,7 +77,7 @@ def test_a_whole_transcript_comes_in_batches_and_is_the_same(craze, session, mon
     chunks = [f"{number}\n\nhalf a " for number in range(99)]
     WrittenRun(session).turn("more", *chunks, ev.ThoughtEvent("hm"), *chunks)
     whole = [craze("logs", session, *flags) for flags in ((), ("--json",))]
-    monkeypatch.setattr(journal_blocks, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(journal_reader, "BLOCK_BYTES", 500)
     monkeypatch.setattr(run_transcript, "_BATCH_BYTES", 1)
     monkeypatch.setattr(run_transcript, "_HELD", Bounds(entries=2, weight=100))
     assert [craze("logs", session, *flags) for flags in ((), ("--json",))] == whole

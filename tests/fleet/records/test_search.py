@@ -21,7 +21,7 @@ from craze.fleet.search.index import SEARCH, index_turn
 from craze.fleet.search.passages import folded
 from craze.fleet.search.query import Query, search, search_blocking
 from craze.store.runs import journal_root
-from craze.store.session_metadata import IDENTITIES, record_birth
+from craze.store.session_metadata import METADATA, save_parent_and_labels
 from protocol.control import events as ev
 from protocol.control.asks import Plan
 from protocol.control.snapshot import Entry
@@ -196,7 +196,7 @@ def test_damage_to_another_store_spares_the_index(craze):
     craze("search", "word")
     kept = SEARCH.path.with_name("kept")
     kept.hardlink_to(SEARCH.path)
-    IDENTITIES.path.write_bytes(b"no database" * 100)
+    METADATA.path.write_bytes(b"no database" * 100)
     assert "identities.db is damaged" in craze.refusal("search", "word")
     assert kept.samefile(SEARCH.path)
 
@@ -229,7 +229,7 @@ def test_filters(craze, tmp_path):
     WrittenRun("child", cwd=tmp_path / "side", provider="grok", at=NOON + DAY).turn("word child")
     WrittenRun("other", at=NOON + 2 * DAY, cwd="/srv/workshop").turn("word other")
     WrittenRun("gone", at=NOON + 3 * DAY, cwd="/srv/gone").turn("word gone")
-    record_birth("child", "lead", ())
+    save_parent_and_labels("child", "lead", ())
     craze("delete", "gone")
     with listed(craze_session_id="other", provider="cursor", workspace="/srv/workshop"):
         for flags, names in {

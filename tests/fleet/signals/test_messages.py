@@ -11,14 +11,14 @@ import pytest
 
 from craze.errors import Failure
 from craze.store import messages
-from craze.store.config_fleet import MessageLimits, Notifications
-from craze.store.fleet_events import bulletins_after
+from craze.store.config_tables import MessageLimits, NotificationSettings
+from craze.store.fleet_events import fleet_events_after
 from craze.store.message_rules import BODY_BYTES, CRAZE, MessageDraft, Sender, why_not_wake
-from craze.store.notification_log import NOTICES, admit
+from craze.store.notification_log import NOTIFICATION_LOG, admit
 from craze.store.paths import craze_dir
 from craze.store.registry import live_hosts
-from craze.store.session_metadata import record_birth
-from craze.system.desktop import Notification
+from craze.store.session_metadata import save_parent_and_labels
+from craze.system.desktop_notifications import DesktopNotification
 from protocol.times import format_time
 from tests.support.waiting import wait_until
 
@@ -93,8 +93,8 @@ def test_old_messages_go_and_later_ones_are_still_unread(craze):
 
 def test_damaged_notices_hold_back_no_notification():
     craze_dir().mkdir()
-    NOTICES.path.write_bytes(b"no database" * 100)
-    assert admit(Notification("craze", "hello"), Notifications(), 1767225601) == ""
+    NOTIFICATION_LOG.path.write_bytes(b"no database" * 100)
+    assert admit(DesktopNotification("craze", "hello"), NotificationSettings(), 1767225601) == ""
 
 
 def test_the_first_stores_open_and_a_newer_one_is_refused():
@@ -105,8 +105,10 @@ def test_the_first_stores_open_and_a_newer_one_is_refused():
     assert messages.read_position("user", "news") == 1
     assert messages.publish("news", MessageDraft(CRAZE, "third")).seq == 3
     assert [each.body for each in messages.begin_wake("s-1")] == ["wake up"]
-    assert "coalesced" in admit(Notification("craze", "hello"), Notifications(), 1767225601)
-    assert bulletins_after(0)[1][0][1] == "s-1 deleted  A title"
+    assert "coalesced" in admit(
+        DesktopNotification("craze", "hello"), NotificationSettings(), 1767225601
+    )
+    assert fleet_events_after(0)[1][0][1] == "s-1 deleted  A title"
     with closing(sqlite3.connect(messages.MESSAGES.path)) as db:
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(Failure, match="newer craze"):
@@ -167,8 +169,8 @@ def test_bad_input_is_one_line_and_stores_nothing(craze, words, code, complaint)
 
 
 def test_relatives_are_reached_without_their_ids(craze):
-    record_birth("child", "top", [])
-    record_birth("grandchild", "child", [])
+    save_parent_and_labels("child", "top", [])
+    save_parent_and_labels("grandchild", "child", [])
     sent = craze.lines("msg", "send", "--children", "-q", "stop", inside="top")
     assert {each["stream"] for each in sent} == {"inbox:child", "inbox:grandchild"}
     craze("msg", "send", "--parent", "-q", "done", inside="child")

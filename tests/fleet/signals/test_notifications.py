@@ -6,10 +6,10 @@ import pytest
 import trio
 
 from craze.host.notifier import PAUSE_SECONDS
-from craze.store.config_fleet import Notifications
-from craze.store.notification_log import Sent, admit, why_suppressed
-from craze.system import desktop
-from craze.system.desktop import Notification, argv_for
+from craze.store.config_tables import NotificationSettings
+from craze.store.notification_log import SentNotification, admit, why_suppressed
+from craze.system import desktop_notifications
+from craze.system.desktop_notifications import DesktopNotification, argv_for
 from protocol.control.events import Err, TextEvent
 from tests.fleet.signals.polling import prompted, until
 from tests.fleet.signals.recording import RECORD, notified
@@ -42,21 +42,25 @@ HOSTILE = '-u "$(touch ~/ran)" `touch ~/ran`; <b>'
 )
 def test_what_is_held_back(hour, priority, earlier, settings, reason):
     now = NOON + hour * 3600
-    past = [Sent(now - ago, *rest) for ago, *rest in earlier]
-    said = why_suppressed(Sent(now, priority, "same"), past, Notifications(**settings))
+    past = [SentNotification(now - ago, *rest) for ago, *rest in earlier]
+    said = why_suppressed(
+        SentNotification(now, priority, "same"), past, NotificationSettings(**settings)
+    )
     assert reason in said if reason else not said
 
 
 def test_senders_that_race_share_one_limit():
     def send(n):
-        return admit(Notification("craze", str(n)), Notifications(max_per_hour=5), NOON)
+        return admit(
+            DesktopNotification("craze", str(n)), NotificationSettings(max_per_hour=5), NOON
+        )
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(send, range(20))).count("") == 5
 
 
 def test_osascript_gets_the_text_as_arguments():
-    argv = argv_for(Notification(HOSTILE, HOSTILE, "high"), "osascript", ())
+    argv = argv_for(DesktopNotification(HOSTILE, HOSTILE, "high"), "osascript", ())
     assert argv[-3:] == ["--", HOSTILE, HOSTILE]
     assert not any("touch" in word for word in argv[:-2])
 
@@ -101,7 +105,7 @@ def test_a_backend_that_fails_is_named_and_uses_up_nothing(craze, settings, reas
 
 
 def test_a_backend_that_hangs_is_ended(craze, world, monkeypatch):
-    monkeypatch.setattr(desktop, "DISPATCH_SECONDS", 0.05)
+    monkeypatch.setattr(desktop_notifications, "DISPATCH_SECONDS", 0.05)
     craze.configure('[notifications]\ncommand = "sleep 600"')
     assert "did not finish" in craze.json("notify", "hi")["reason"]
     assert world.processes("sleep 600") == []

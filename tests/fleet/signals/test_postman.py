@@ -3,7 +3,7 @@ import trio.testing
 
 from craze.host.inbox_waker import wake_prompt
 from craze.store import messages
-from craze.store.config_fleet import MessageLimits
+from craze.store.config_tables import MessageLimits
 from craze.store.message_rules import CRAZE, MessageDraft, Sender
 from tests.fleet.signals.polling import prompted, until
 from tests.support.scripted_agent import Script

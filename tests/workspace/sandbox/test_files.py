@@ -21,7 +21,7 @@ from craze.store.paths import cache_dir
 from craze.workspace.checks import ShellChecks
 from craze.workspace.cleanup import purge_workspace
 from craze.workspace.sandbox.confinement import open_read_only
-from craze.workspace.sandbox.rules import build_policy
+from craze.workspace.sandbox.policy_builder import build_policy
 from craze.workspace.sandbox.storage import sandboxes_dir
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.workspace import RunCheck
@@ -339,14 +339,14 @@ def test_without_a_working_bubblewrap_no_agent_starts(desk, project, monkeypatch
 
 
 @pytest.mark.parametrize(
-    "complaint",
+    "error_text",
     [
         "setting up uid map: Permission denied",
         "loopback: Failed RTM_NEWADDR: Operation not permitted",
     ],
 )
-async def test_apparmor_is_named_with_its_cure(project, tmp_path, monkeypatch, complaint):
-    write(tmp_path, {"bwrap": f"#!/bin/sh\necho 'bwrap: {complaint}' >&2; exit 1"})
+async def test_apparmor_is_named_with_its_cure(project, tmp_path, monkeypatch, error_text):
+    write(tmp_path, {"bwrap": f"#!/bin/sh\necho 'bwrap: {error_text}' >&2; exit 1"})
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     with pytest.raises(Failure, match=r"AppArmor .* in /etc/apparmor\.d/bwrap") as refusal:

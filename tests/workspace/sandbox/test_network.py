@@ -13,8 +13,8 @@ from actors import open_supervisor, open_tasks
 from craze.cli.commands.sandbox import watch
 from craze.store.host_patterns import HostPattern
 from craze.workspace.sandbox.network import HostDenied, Network
+from craze.workspace.sandbox.policy_builder import build_policy
 from craze.workspace.sandbox.proxy import Listeners, serve_proxy
-from craze.workspace.sandbox.rules import build_policy
 from tests.support.repository import write
 from tests.workspace.sandbox.conftest import configure, request_for, sandbox_for
 

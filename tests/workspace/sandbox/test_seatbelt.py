@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from craze.workspace.sandbox.policy_builder import build_policy
 from craze.workspace.sandbox.private_folders import PrivateFolders
-from craze.workspace.sandbox.rules import build_policy
 from craze.workspace.sandbox.seatbelt import Seatbelt
 from craze.workspace.sandbox.storage import make_scratch
 from craze.workspace.worktrees.creation import create_worktree

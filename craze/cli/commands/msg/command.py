@@ -18,7 +18,7 @@ from craze.store.config import load_config
 from craze.store.message_rules import INBOX, SYSTEM_TOPICS, USER, checked_topic, inbox_of
 from craze.store.messages import acknowledge, list_streams, publish
 from craze.store.metadata_rules import SessionMetadata, descendants
-from craze.store.session_metadata import read_identities
+from craze.store.session_metadata import read_all_metadata
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from protocol.codec import to_json
@@ -122,7 +122,7 @@ def _reader(session: str | None) -> str:
 def _relatives(*, children: bool) -> list[str]:
     if not (me := own_session_id()):
         raise UsageError(f"--{'children' if children else 'parent'} works only inside a session")
-    identities = read_identities()
+    identities = read_all_metadata()
     found = (
         descendants(identities, me) if children else [identities.get(me, SessionMetadata()).parent]
     )

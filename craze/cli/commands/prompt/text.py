@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from craze.system.terminal_text import InertStream
+from craze.system.terminal_text import ControlStripper
 from protocol.control.events import (
     Event,
     ForeignTurnEvent,
@@ -21,7 +21,7 @@ class Paragraphs:
     """A pipe gets the text as it is. A terminal gets it inert, and with its last line ended."""
 
     def __init__(self, *, for_terminal: bool) -> None:
-        self._filter = InertStream() if for_terminal else None
+        self._filter = ControlStripper() if for_terminal else None
         self._tail = ""
         """The last two characters written."""
         self._run_ended = False

@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from craze.workspace.checkpoints.changes import path_on_disk, path_text
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from protocol.control import events
 from protocol.control.tools import MOST_LOCATIONS, RUNNING_STATUSES, Tool
 from protocol.frozen import frozen
 
-_LOOKING = ("read", "search", "fetch", "switch_mode", "think")
-_EDITING = ("edit", "delete", "move")
+_READ_ONLY_KINDS = ("read", "search", "fetch", "switch_mode", "think")
+_EDIT_KINDS = ("edit", "delete", "move")
 
 
 @frozen(kw_only=True)
-class Call:
+class CallSpan:
     """A stretch of time in which a tool call could write. A wait for a person cuts it in two."""
 
     number: int
@@ -40,45 +40,45 @@ class Call:
 @dataclass
 class _Running:
     tool: Tool
-    call: Call | None = None
+    call: CallSpan | None = None
     """None while a person is being asked."""
 
 
-class CallLog:
-    """Each new or changed `Call` goes to `on_call`."""
+class CallTracker:
+    """Each new or changed `CallSpan` goes to `on_call`."""
 
     def __init__(
-        self, root: Path, workspace: Path, on_call: Callable[[Call], None], delay: float | None
+        self, root: Path, workspace: Path, on_call: Callable[[CallSpan], None], delay: float | None
     ) -> None:
         """`delay` is how late the agent reports a call, if it is known to report them."""
         self._delay = delay or 0
         self._root, self._workspace, self._on_call = root, workspace, on_call
-        self.calls: dict[int, Call] = {}
+        self.calls: dict[int, CallSpan] = {}
         self.are_reported = delay is not None
         self.written: set[str] = set()
         """The paths of the edits that were completed."""
         self._running: dict[tuple[str, str], _Running] = {}
-        self._jobs: dict[str, Call] = {}
+        self._jobs: dict[str, CallSpan] = {}
         self._asking: dict[str, str] = {}
         """The agent or sub-agent behind each open ask."""
         self._seen: set[tuple[str, float]] = set()
         self._made: set[tuple[str, float]] = set()
         self._subagents_report = False
-        self._count, self._last_agent, self._last_heard = 0, "", time.time()
+        self._count, self._last_agent, self._last_report_at = 0, "", time.time()
 
     @property
     def earlier_writes(self) -> set[tuple[str, float]]:
         """The change times that files had when a call named them, less those that edits left."""
         return self._seen - self._made
 
-    def hear(self, event: events.Event) -> None:
+    def on_event(self, event: events.Event) -> None:
         if event.replayed:
             return
         match event:
             case events.ToolEvent(tool):
-                self._take_tool(event.agent, tool)
+                self._on_tool(event.agent, tool)
             case events.SubagentEvent(row) if row.background:
-                self._take_job(row.id, is_running=row.status == "running")
+                self._on_background_job(row.id, is_running=row.status == "running")
             case events.PermissionEvent(ask) | events.QuestionEvent(ask) | events.PlanEvent(ask):
                 self._asking[ask.id] = self._last_agent
                 self._follow_asks()
@@ -87,7 +87,7 @@ class CallLog:
                 self._follow_asks()
 
     def start_turn(self) -> None:
-        self._last_heard = time.time()
+        self._last_report_at = time.time()
         for call in self.calls.values():
             self._on_call(call)
 
@@ -98,16 +98,16 @@ class CallLog:
         self.calls = {call.number: call for call in going_on if call}
         self.written, self._seen, self._made = set(), set(), set()
 
-    def _take_tool(self, agent: str, tool: Tool) -> None:
+    def _on_tool(self, agent: str, tool: Tool) -> None:
         now, is_over = time.time(), tool.status not in RUNNING_STATUSES
         self.are_reported, self._last_agent = True, agent
         self._subagents_report |= bool(agent)
         paths = self._paths_of(tool)
-        self._note_times(paths, is_result=tool.kind in _EDITING and tool.status == "completed")
+        self._note_times(paths, is_result=tool.kind in _EDIT_KINDS and tool.status == "completed")
         if (running := self._running.get((agent, tool.id))) is None:
             running = self._running[agent, tool.id] = _Running(tool)
             if is_over:  # It was reported only afterwards, so it ran at some time since the last.
-                running.call = self._begin(self._last_heard, is_doubtful=True)
+                running.call = self._begin(self._last_report_at, is_doubtful=True)
             elif agent not in self._asking.values():
                 running.call = self._begin(now - self._delay)
         elif running.call and (running.tool.status, tool.status) == ("pending", "in_progress"):
@@ -116,13 +116,13 @@ class CallLog:
         running.tool = tool
         if is_over:
             del self._running[agent, tool.id]
-            self._last_heard = now
+            self._last_report_at = now
             running.call = running.call or self._begin(now)
         if running.call:
             described = self._described(running.call, tool, paths)
             running.call = self._put(replace(described, end=now if is_over else None))
 
-    def _take_job(self, job: str, *, is_running: bool) -> None:
+    def _on_background_job(self, job: str, *, is_running: bool) -> None:
         if is_running and job not in self._jobs:
             call = self._begin(time.time(), is_doubtful=True)
             self._jobs[job] = self._put(replace(call, command=""))
@@ -143,11 +143,11 @@ class CallLog:
                 self._note_times(paths, is_result=False)
                 running.call = self._put(self._described(self._begin(now), running.tool, paths))
 
-    def _begin(self, start: float, *, is_doubtful: bool = False) -> Call:
+    def _begin(self, start: float, *, is_doubtful: bool = False) -> CallSpan:
         self._count += 1
-        return Call(number=self._count, start=start, is_doubtful=is_doubtful)
+        return CallSpan(number=self._count, start=start, is_doubtful=is_doubtful)
 
-    def _put(self, call: Call) -> Call:
+    def _put(self, call: CallSpan) -> CallSpan:
         known = self.calls.get(call.number)
         if call != known and (known or call.paths or call.command is not None):
             self.calls[call.number] = call
@@ -162,25 +162,25 @@ class CallLog:
                 (self._made if is_result else self._seen).add((path, changed))
 
     def _paths_of(self, tool: Tool) -> tuple[str, ...]:
-        if tool.kind not in (*_EDITING, "read"):
+        if tool.kind not in (*_EDIT_KINDS, "read"):
             return ()
         given = dict.fromkeys((*tool.locations, *(diff.path for diff in tool.diffs)))
         found = []
         for path in filter(None, given):
             with suppress(OSError, ValueError):
-                whole = real(self._workspace / path)
+                whole = real_path(self._workspace / path)
                 inside = whole.is_relative_to(self._root)
                 found.append(whole.relative_to(self._root) if inside else whole)
         return tuple(dict.fromkeys(path_text(os.fsencode(path)) for path in found))
 
-    def _described(self, call: Call, tool: Tool, paths: tuple[str, ...]) -> Call:
+    def _described(self, call: CallSpan, tool: Tool, paths: tuple[str, ...]) -> CallSpan:
         """`call`, with what `tool` says by now that it can write.
 
         A call that runs a sub-agent stands for that one's calls, unless they are reported too.
         """
-        is_edit, has_failed = tool.kind in _EDITING, tool.status in ("failed", "cancelled")
+        is_edit, has_failed = tool.kind in _EDIT_KINDS, tool.status in ("failed", "cancelled")
         names_all = is_edit and tool.kind != "move" and 0 < len(paths) < MOST_LOCATIONS
-        only_looks = self._subagents_report if tool.task else tool.kind in _LOOKING
+        only_looks = self._subagents_report if tool.task else tool.kind in _READ_ONLY_KINDS
         return replace(
             call,
             paths=paths if is_edit and not has_failed else (),

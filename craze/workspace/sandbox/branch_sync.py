@@ -3,21 +3,21 @@
 from dataclasses import replace
 
 from craze.errors import Failure
-from craze.workspace.recording import UNRECORDED, Checkpointer, CheckpointResult
+from craze.workspace.checkpoints.interface import UNRECORDED, Checkpointer, CheckpointResult
 from craze.workspace.sandbox.confinement import Sandbox
 from protocol.control.events import Event
 from protocol.control.workspace import DiffResult, PreviewRewind, Rewind, Rewound, ShowDiff
 
 
-class BranchRecording:
+class BranchSyncCheckpointer:
     """A turn ends only once it is recorded, so whoever hears of its end finds its commits."""
 
     def __init__(self, sandbox: Sandbox, checkpoints: Checkpointer | None) -> None:
         self._sandbox, self._checkpoints = sandbox, checkpoints
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if self._checkpoints:
-            self._checkpoints.hear(event)
+            self._checkpoints.on_event(event)
 
     async def begin(self, turn: int, prompt: str) -> CheckpointResult:
         notice = await self._sync()

@@ -47,13 +47,13 @@ def left_rows(rewound: Rewound) -> list[str]:
     ]
 
 
-def way_back(rewound: Rewound, undo_command: str) -> str:
+def undo_hint(rewound: Rewound, undo_command: str) -> str:
     if rewound.turn:
         return f"{undo_command} takes this back" if rewound.count else ""
     return f"{counted(rewound.undoable, 'more rewind')} can be undone" if rewound.undoable else ""
 
 
-def shortfall(rewound: Rewound) -> str:
+def failure_reason(rewound: Rewound) -> str:
     """Why the rewind counts as failed, if it does."""
     count = len(rewound.untouched) + sum(each.more for each in rewound.left if each.why != "others")
     if rewound.refusal:

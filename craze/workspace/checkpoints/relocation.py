@@ -7,19 +7,24 @@ import os
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.store.index_selection import gone_directory, way_on_after_move
+from craze.store.index_selection import missing_directory_text, moved_session_command
 from craze.store.paths import display_path
 from craze.system.files import os_error_text
-from craze.workspace.checkpoints.log import LogHeader, read_ledger, saved_header, session_dir
+from craze.workspace.checkpoints.log import (
+    LogHeader,
+    read_checkpoint_log,
+    saved_header,
+    session_dir,
+)
 from craze.workspace.checkpoints.removal import leave_store
-from craze.workspace.checkpoints.store import Store
-from craze.workspace.repository import find_repository, pointed_to, real
+from craze.workspace.checkpoints.store import CheckpointStore
+from craze.workspace.repository import find_repository, pointed_to, real_path
 
 
 def require_checkout(session_id: str, root: Path) -> None:
     """Raises `Failure`, with the way on, if the folder is no longer where it was."""
     if not os.path.isdir(root):  # noqa: PTH112 - `Path.is_dir` can raise
-        raise Failure(gone_directory(display_path(root), session_id))
+        raise Failure(missing_directory_text(display_path(root), session_id))
 
 
 def lost_repository(session_id: str, root: Path) -> str:
@@ -29,7 +34,7 @@ def lost_repository(session_id: str, root: Path) -> str:
         return ""
     return (
         f"git does not work in this worktree, since {display_path(git_dir)} is gone; "
-        f"if its repository was moved: {way_on_after_move(session_id)}"
+        f"if its repository was moved: {moved_session_command(session_id)}"
     )
 
 
@@ -38,28 +43,28 @@ async def move_checkpoints(session_id: str, workspace: str) -> None:
     if (old := saved_header(session_id)) is None:
         return
     if repository := find_repository(workspace):
-        inside = str(real(workspace).relative_to(repository.root))
+        inside = str(real_path(workspace).relative_to(repository.root))
         new = LogHeader(root=str(repository.root), store=repository.key, inside=inside)
     elif old.inside == ".":  # It has lost its `.git`, and its checkpoints are still of use.
-        new = LogHeader(root=str(real(workspace)), store=old.store)
+        new = LogHeader(root=str(real_path(workspace)), store=old.store)
     else:
         return
     if new == old:
         return
-    ledger = read_ledger(session_id)
+    log = read_checkpoint_log(session_id)
     try:
         if new.store != old.store:
-            await _copy(session_id, Store(old.store), Store(new.store))
+            await _copy(session_id, CheckpointStore(old.store), CheckpointStore(new.store))
             (session_dir(session_id) / "index").unlink(missing_ok=True)
-        ledger.append(new)
+        log.append(new)
         if new.store != old.store:
-            await leave_store(Store(old.store), session_id)
+            await leave_store(CheckpointStore(old.store), session_id)
     except OSError as error:
         raise Failure(f"cannot move the checkpoints: {os_error_text(error)}") from None
 
 
-async def _copy(session_id: str, old: Store, new: Store) -> None:
-    with await old.enter(), await new.enter():
+async def _copy(session_id: str, old: CheckpointStore, new: CheckpointStore) -> None:
+    with await old.lock_shared(), await new.lock_shared():
         names = (path.name for path in old.references(session_id).glob("[!.]*"))
         if kept := sorted(names):
             asked = "".join(f"{each}\n" for each in kept).encode()

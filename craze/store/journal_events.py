@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from craze.store.journal_blocks import blocks, blocks_backward
+from craze.store.journal_reader import blocks, blocks_backward
 from protocol import json_text
 from protocol.codec import from_json
 from protocol.control.events import Event, TextEvent, ThoughtEvent

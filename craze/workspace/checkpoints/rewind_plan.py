@@ -11,10 +11,10 @@ import trio
 from craze.errors import Failure
 from craze.workspace.checkpoints import text
 from craze.workspace.checkpoints.changes import (
-    Change,
     Copy,
-    Findings,
+    FileChange,
     Step,
+    TurnFindings,
     is_on_disk,
     path_bytes,
     path_shown,
@@ -23,10 +23,10 @@ from craze.workspace.checkpoints.changes import (
     since_turn,
     undo_stack,
 )
-from craze.workspace.checkpoints.log import Checkpoint, LogHeader
-from craze.workspace.checkpoints.restoring import blocked
+from craze.workspace.checkpoints.file_restore import blocked
+from craze.workspace.checkpoints.log import LogHeader, TreeSnapshot
 from craze.workspace.checkpoints.snapshots import files_in, is_among, unrecorded_in
-from craze.workspace.checkpoints.store import Store
+from craze.workspace.checkpoints.store import CheckpointStore
 from protocol.control.workspace import Left, PreviewRewind, Rewind, Rewound, WhyLeft
 from protocol.text import MIB
 
@@ -37,7 +37,7 @@ _LIST_BYTES = MIB
 class RewindPlan:
     header: LogHeader
     turn: int
-    changes: list[Change]
+    changes: list[FileChange]
     left: dict[str, WhyLeft] = field(default_factory=dict)
     overwrites: bool = False
     """It also takes back somebody's edit from outside the turns."""
@@ -82,10 +82,13 @@ class RewindPlan:
 
 
 async def plan_rewind(
-    header: LogHeader, all_steps: Sequence[Step], present: Checkpoint, call: Rewind | PreviewRewind
+    header: LogHeader,
+    all_steps: Sequence[Step],
+    present: TreeSnapshot,
+    call: Rewind | PreviewRewind,
 ) -> RewindPlan:
     """The caller has entered the store. Raises `Failure` if there is nothing to take back."""
-    store, root = Store(header.store), Path(header.root)
+    store, root = CheckpointStore(header.store), Path(header.root)
     steps = _steps_to_take_back(all_steps, call)
     found = [await _findings_of(step, store, root) for step in steps]
     wanted = reversal(steps, await files_in(store, present))
@@ -122,14 +125,14 @@ def _steps_to_take_back(steps: Sequence[Step], call: Rewind | PreviewRewind) -> 
     raise Failure(text.no_such_turn(call.turn, steps))
 
 
-async def _findings_of(step: Step, store: Store, root: Path) -> Findings:
+async def _findings_of(step: Step, store: CheckpointStore, root: Path) -> TurnFindings:
     """Where nobody examined a turn, any file that it added may be an ignored one that is gone."""
     if step.findings or step.is_rewind:
-        return step.findings or Findings()
+        return step.findings or TurnFindings()
     [blob] = await store.read_blobs([step.unrecorded_before])
     paths = (path_text(path) for path in blob.split(b"\0") if path)
     gone = [path for path in paths if not is_on_disk(root, path)]
-    findings = Findings(unrecorded=(*gone,))
+    findings = TurnFindings(unrecorded=(*gone,))
     if not gone:
         return findings
     source = next((path for path in gone if not path.endswith("/")), "")
@@ -138,7 +141,7 @@ async def _findings_of(step: Step, store: Store, root: Path) -> Findings:
 
 
 def _last_copies(
-    root: Path, found: Sequence[Findings], wanted: Mapping[str, Change], *, force: bool
+    root: Path, found: Sequence[TurnFindings], wanted: Mapping[str, FileChange], *, force: bool
 ) -> list[str]:
     """`force` takes only a file of unknown origin, which may well have come from an archive."""
     overwritten = {path for each in found for path in each.unrecorded}

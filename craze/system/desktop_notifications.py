@@ -22,7 +22,7 @@ _LITERAL = str.maketrans({"\\": "\\\\", "&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 @frozen
-class Notification:
+class DesktopNotification:
     title: str
     message: str
     priority: Priority = "normal"
@@ -40,7 +40,7 @@ def chosen_backend(backend: str, command: Sequence[str]) -> str:
     return program if program != "command" and shutil.which(program) else ""
 
 
-def argv_for(notification: Notification, backend: str, command: Sequence[str]) -> list[str]:
+def argv_for(notification: DesktopNotification, backend: str, command: Sequence[str]) -> list[str]:
     title, message = notification.title, notification.message
     if backend == "notify-send":
         urgency = f"--urgency={_URGENCY[notification.priority]}"
@@ -51,7 +51,7 @@ def argv_for(notification: Notification, backend: str, command: Sequence[str]) -
     return list(command)
 
 
-async def show(notification: Notification, backend: str, command: Sequence[str]) -> None:
+async def show(notification: DesktopNotification, backend: str, command: Sequence[str]) -> None:
     """Raises `Failure`."""
     told = {f"CRAZE_NOTIFY_{name.upper()}": value for name, value in vars(notification).items()}
     name = "the notification command" if backend == "command" else backend

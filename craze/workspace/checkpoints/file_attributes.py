@@ -18,7 +18,7 @@ _USUAL_MODES = (0o644, 0o664, 0o755, 0o775)
 
 
 @dataclass
-class Attributes:
+class FileAttributes:
     mode: int | None = None
     """No more than the file ever allowed, so a file that once was private comes back so."""
     owner: tuple[int, int] | None = None
@@ -34,7 +34,7 @@ def is_unusual(status: os.stat_result) -> bool:
     )
 
 
-def note_attributes(folder: Path, root: Path, files: Mapping[bytes, os.stat_result]) -> None:
+def record_attributes(folder: Path, root: Path, files: Mapping[bytes, os.stat_result]) -> None:
     """Raises `OSError`."""
     records = set()
     for path, status in files.items():
@@ -50,13 +50,13 @@ def note_attributes(folder: Path, root: Path, files: Mapping[bytes, os.stat_resu
             file.write(b"\0" + join_paths(news))  # The first NUL closes a torn record.
 
 
-def read_attributes(folder: Path) -> dict[bytes, Attributes]:
+def read_attributes(folder: Path) -> dict[bytes, FileAttributes]:
     """The first release listed only the private files, by themselves."""
-    found = {path: Attributes(0o600) for path in _records(folder / "private")}
+    found = {path: FileAttributes(0o600) for path in _records(folder / "private")}
     for record in _records(folder / _NAME):
         with suppress(ValueError):
             mode, user, group, inode, blob, path = record.split(b" ", 5)
-            known = found.setdefault(path, Attributes())
+            known = found.setdefault(path, FileAttributes())
             known.mode = int(mode, 8) & (0o777 if known.mode is None else known.mode)
             known.owner = int(user), int(group)
             known.links.add((int(inode), blob.decode()))

@@ -17,10 +17,10 @@ from craze.store.config_tables import SandboxConfig
 from craze.store.host_patterns import HostPattern, host_of_url
 from craze.store.paths import cache_path, craze_dir, display_path, runtime_bases
 from craze.system.environment import PROXY_URL_VARIABLE, home_directory
-from craze.workspace.repository import real
+from craze.workspace.repository import real_path
 from craze.workspace.sandbox import agent_state
 from craze.workspace.sandbox.git_rules import git_grants, repository_paths
-from craze.workspace.sandbox.needs import Needs, expand
+from craze.workspace.sandbox.needs import ProviderNeeds, expand
 from craze.workspace.sandbox.network import Network
 from craze.workspace.sandbox.policy import Access, Grant, Policy, Rule
 from craze.workspace.sandbox.storage import sandboxes_dir
@@ -53,7 +53,7 @@ _VARIABLES = (
 class SandboxRequest:
     workspace: Path
     config: SandboxConfig = field(default_factory=SandboxConfig)
-    needs: Needs = field(default_factory=Needs)
+    needs: ProviderNeeds = field(default_factory=ProviderNeeds)
     session_id: str = ""
     programs: tuple[str, ...] = ()
     """Files that must be able to run."""
@@ -77,10 +77,10 @@ class SandboxRequest:
 
 def build_policy(request: SandboxRequest) -> Policy:
     """Raises `Failure`."""
-    config, environ, workspace = request.config, request.environ, real(request.workspace)
+    config, environ, workspace = request.config, request.environ, real_path(request.workspace)
     if config.fault:
         raise Failure(f"the sandbox cannot be set up: {config.fault}")
-    if (home := real(home_directory(environ))).is_relative_to(workspace):
+    if (home := real_path(home_directory(environ))).is_relative_to(workspace):
         raise Failure("a sandbox cannot confine an agent whose workspace holds your home directory")
     chosen = [
         *_own_state(request),
@@ -119,7 +119,7 @@ def read_only_policy(request: SandboxRequest) -> Policy:
     if request.platform == "linux":
         base += _rules(("/run", "/var/run", "/var/snap"), "hidden", "it holds services' sockets")
         for needed in ("/etc/resolv.conf", *system_paths("linux")):
-            if real(needed).is_relative_to("/run"):
+            if real_path(needed).is_relative_to("/run"):
                 base += visible(needed, "programs need it")
     # The session must load again once its limit is lifted, so its history has to be the real one.
     state = _own_state(request)
@@ -133,7 +133,7 @@ def read_only_policy(request: SandboxRequest) -> Policy:
         *(grant for path in repository_paths(request.workspace) for grant in visible(path, why)),
         *visible(attachments_dir(), "images for prompts"),
     ]
-    sockets = [Rule(real(path), "hidden", "a service's socket") for path in _bound_sockets()]
+    sockets = [Rule(real_path(path), "hidden", "a service's socket") for path in _bound_sockets()]
     return _with_toolchains(request, base, chosen, [*sockets, *_craze_rules()])
 
 
@@ -165,7 +165,7 @@ def without_writes(policy: Policy, request: SandboxRequest) -> Policy:
 
 
 def _own_state(request: SandboxRequest) -> Iterator[Grant]:
-    workspace = real(request.workspace)
+    workspace = real_path(request.workspace)
     return agent_state.own_state(
         request.needs, request.environ, workspace, request.kept, with_history=request.with_history
     )
@@ -178,7 +178,7 @@ def _attachment_grants(request: SandboxRequest) -> Iterator[Grant]:
         return
     why = "it has only the pastes and images of this session's prompts"
     yield from links_to(attachments_dir())
-    yield Rule(real(attachments_dir()), "read", why, request.attachments)
+    yield Rule(real_path(attachments_dir()), "read", why, request.attachments)
 
 
 def _with_toolchains(
@@ -186,7 +186,7 @@ def _with_toolchains(
 ) -> Policy:
     """Toolchains fill in what no other rule speaks of, and no hidden path is needed twice."""
     so_far = Policy.of([*base, *chosen, *hidden])
-    home = real(home_directory(request.environ))
+    home = real_path(home_directory(request.environ))
 
     def is_wanted(path: Path) -> bool:
         rule = so_far.rule_for(path)
@@ -217,11 +217,11 @@ def _system_grants(request: SandboxRequest) -> Iterator[Grant]:
     yield from _scratch_rules(request.platform)
     home = home_directory(request.environ)
     yield from links_to(home)
-    yield Rule(real(home), "private", "your home is hidden")
+    yield Rule(real_path(home), "private", "your home is hidden")
     for folder in (Path(request.environ.get(name, "")) for name in _XDG):
-        if folder.is_absolute() and not real(folder).is_relative_to(real(home)):
+        if folder.is_absolute() and not real_path(folder).is_relative_to(real_path(home)):
             yield from links_to(folder)
-            yield Rule(real(folder), "private", "it is part of your home")
+            yield Rule(real_path(folder), "private", "it is part of your home")
 
 
 def _scratch_rules(platform: str) -> list[Rule]:
@@ -231,21 +231,24 @@ def _scratch_rules(platform: str) -> list[Rule]:
 
 
 def _craze_rules() -> list[Rule]:
-    places = (craze_dir(), cache_path(""), *runtime_bases())
-    return [Rule(real(place), "hidden", "craze's keys, sessions and sockets") for place in places]
+    folders = (craze_dir(), cache_path(""), *runtime_bases())
+    return [
+        Rule(real_path(folder), "hidden", "craze's keys, sessions and sockets")
+        for folder in folders
+    ]
 
 
 def _user_grants(paths: Iterable[str], access: Access) -> Iterator[Grant]:
     for path in (expand(given, os.environ) for given in paths):
-        if any(real(path).is_relative_to(rule.path) for rule in _craze_rules()):
+        if any(real_path(path).is_relative_to(rule.path) for rule in _craze_rules()):
             raise Failure(f"sandbox.{access} cannot open {display_path(path)}: it is craze's own")
         if path.exists():
             yield from links_to(path)
-            yield Rule(real(path), access, f"sandbox.{access}")
+            yield Rule(real_path(path), access, f"sandbox.{access}")
 
 
 def _rules(paths: Iterable[str], access: Access, why: str) -> list[Rule]:
-    return [Rule(real(expand(path, os.environ)), access, why) for path in paths]
+    return [Rule(real_path(expand(path, os.environ)), access, why) for path in paths]
 
 
 def _network(request: SandboxRequest, settings: str) -> Network:

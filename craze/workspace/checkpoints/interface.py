@@ -27,7 +27,7 @@ UNRECORDED = CheckpointResult()
 class Checkpointer(Protocol):
     """Each method but `hear` raises `Failure`."""
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         """Take an event as it happens. The times of tool calls tell whose a change is."""
 
     async def begin(self, turn: int, prompt: str) -> CheckpointResult:

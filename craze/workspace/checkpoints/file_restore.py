@@ -9,27 +9,27 @@ from pathlib import Path
 import trio
 
 from craze.system.user_files import change_content
-from craze.workspace.checkpoints.attributes import Attributes
-from craze.workspace.checkpoints.changes import Change, path_bytes, path_on_disk
-from craze.workspace.checkpoints.store import Store, blob_id, name_of_blob
-from craze.workspace.repository import real
+from craze.workspace.checkpoints.changes import FileChange, path_bytes, path_on_disk
+from craze.workspace.checkpoints.file_attributes import FileAttributes
+from craze.workspace.checkpoints.store import CheckpointStore, blob_id, name_of_blob
+from craze.workspace.repository import real_path
 
 _LINK, _EXECUTABLE = "120000", "100755"
 _BATCH = 16
 
 
-def blocked(root: Path, changes: Sequence[Change]) -> list[str]:
+def blocked(root: Path, changes: Sequence[FileChange]) -> list[str]:
     """The paths that `restore` would have to leave, as far as that can be seen beforehand."""
     removed = {path_on_disk(root, change.path) for change in changes if not change.new}
     return [each.path for each in changes if _is_blocked(path_on_disk(root, each.path), removed)]
 
 
 async def restore(
-    store: Store,
+    store: CheckpointStore,
     root: Path,
     inside: str,
-    changes: Sequence[Change],
-    attributes: Mapping[bytes, Attributes],
+    changes: Sequence[FileChange],
+    attributes: Mapping[bytes, FileAttributes],
 ) -> list[str]:
     """Make each change, deletions first. Returns the paths that had to be left as they are."""
     ordered, left = sorted(changes, key=lambda change: bool(change.new)), []
@@ -38,7 +38,7 @@ async def restore(
         blobs = iter(await store.read_blobs(blob_id(each.new) for each in batch if each.new))
         for change in batch:
             content = next(blobs) if change.new else None
-            known = attributes.get(path_bytes(change.path), Attributes())
+            known = attributes.get(path_bytes(change.path), FileAttributes())
             if not await trio.to_thread.run_sync(_apply, root, inside, change, content, known):
                 left.append(change.path)
     return sorted(left)
@@ -49,18 +49,22 @@ def _is_blocked(path: Path, removed: Collection[Path]) -> bool:
     if any(parent in removed for parent in path.parents):
         return False
     folder = next(parent for parent in path.parents if os.path.lexists(parent))
-    if real(folder) != folder or not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+    if (
+        real_path(folder) != folder
+        or not folder.is_dir()
+        or not os.access(folder, os.W_OK | os.X_OK)
+    ):
         return True
     within = () if path.is_symlink() else os.walk(path)
     return any(Path(top, name) not in removed for top, _, names in within for name in names)
 
 
 def _apply(
-    root: Path, inside: str, change: Change, content: bytes | None, known: Attributes
+    root: Path, inside: str, change: FileChange, content: bytes | None, known: FileAttributes
 ) -> bool:
     path = path_on_disk(root, change.path)
     try:
-        if real(path.parent) != path.parent:
+        if real_path(path.parent) != path.parent:
             return False
         if not _holds(path, change.old):  # It may be back already, through another hard link.
             return content is not None and _holds(path, change.new)
@@ -89,7 +93,7 @@ def _holds(path: Path, state: str) -> bool:
     return name_of_blob(content) == blob_id(state)
 
 
-def _write(path: Path, state: str, content: bytes, known: Attributes) -> None:
+def _write(path: Path, state: str, content: bytes, known: FileAttributes) -> None:
     """A hard link is kept only if the file had it along with this content.
 
     One that was made since then leads to a file that is none of the rewind's business.
@@ -112,7 +116,7 @@ def _write(path: Path, state: str, content: bytes, known: Attributes) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def _create(path: Path, content: bytes, is_executable: bool, known: Attributes) -> None:
+def _create(path: Path, content: bytes, is_executable: bool, known: FileAttributes) -> None:
     mode = _with_execution(0o666 if known.mode is None else known.mode, is_executable)
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(content)
