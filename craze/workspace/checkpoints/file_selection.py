@@ -74,7 +74,10 @@ def listing_jobs(
 async def listing_of(
     root: Path, listed: Iterable[bytes], ignored: Sequence[bytes], known: Collection[bytes] = ()
 ) -> FileListing:
-    """What `listing_jobs` found, and the same in nested repositories. `known` paths are no folders."""
+    """Combine what `listing_jobs` found with the files of nested repositories.
+
+    `known` are paths that are known to be files, so they need no check for a nested repository.
+    """
     listing = FileListing(set(listed), _without_mixed_folders(split_paths(b"".join(ignored))))
     if len(listing.wanted) > FILES:
         raise Failure(f"{root} has more than {FILES:,} files that are not ignored")

@@ -49,21 +49,17 @@ class Bubblewrap:
     def variables(self, _folders: PrivateFolders) -> dict[str, str]:
         return {"TMPDIR": "/tmp"}
 
-    def explained(self, error_text: str) -> str:
+    def explained(self, stderr: str) -> str:
         """Add the cause and the cure to bubblewrap's error, where they are known."""
-        if not any(sign in error_text for sign in ("uid map", "RTM_NEWADDR", "new namespace")):
-            return error_text
-        if (
-            "Permission denied" in error_text
-            or "RTM_NEWADDR" in error_text
-            or _apparmor_restricts()
-        ):
+        if not any(sign in stderr for sign in ("uid map", "RTM_NEWADDR", "new namespace")):
+            return stderr
+        if "Permission denied" in stderr or "RTM_NEWADDR" in stderr or _apparmor_restricts():
             return (
-                f"AppArmor keeps bubblewrap from using user namespaces ({error_text}); as root, put "
+                f"AppArmor keeps bubblewrap from using user namespaces ({stderr}); as root, put "
                 f"`abi <abi/4.0>, profile bwrap {self._program} flags=(unconfined) {{ userns, }}` "
                 "in /etc/apparmor.d/bwrap and run `systemctl reload apparmor`"
             )
-        return f"this system allows no user namespaces ({error_text})"
+        return f"this system allows no user namespaces ({stderr})"
 
     def _open_network(self, ports: Sequence[int]) -> None:
         nsenter, is_root = _find("nsenter", "util-linux"), os.geteuid() == 0
@@ -88,8 +84,8 @@ class Bubblewrap:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             argv = [self._program, *isolation, "--dev-bind", "/", "/", "--", *python]
-            if error_text := run_for_error(argv, theirs.fileno()):
-                raise Failure(self.explained(error_text))
+            if stderr := run_for_error(argv, theirs.fileno()):
+                raise Failure(self.explained(stderr))
             theirs.close()
             descriptors = socket.recv_fds(ours, 1, len(ports) + 1)[1]
         for descriptor in descriptors:

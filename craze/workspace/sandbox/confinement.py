@@ -132,8 +132,8 @@ def _open(request: SandboxRequest, policy: Policy, git: PrivateGit | None) -> Sa
         folders.fill()
         backend = Seatbelt(folders) if sys.platform == "darwin" else Bubblewrap(policy.network)
         sandbox = Sandbox(request, folders, backend, git)
-        if error_text := run_for_error(sandbox.confine(["/bin/sh", "-c", ":"])):
-            raise Failure(backend.explained(error_text))
+        if stderr := run_for_error(sandbox.confine(["/bin/sh", "-c", ":"])):
+            raise Failure(backend.explained(stderr))
     except (Failure, OSError) as error:
         cause = f"{error.filename}: {os_error_text(error)}" if isinstance(error, OSError) else error
         raise Failure(f"the sandbox cannot be set up: {cause}") from None

@@ -65,8 +65,8 @@ class Seatbelt:
         }
         return {**moved, "TMPDIR": str(folders.scratch / "tmp")}
 
-    def explained(self, error_text: str) -> str:
-        return error_text
+    def explained(self, stderr: str) -> str:
+        return stderr
 
     def _network(self, folders: PrivateFolders) -> Iterator[str]:
         if not (self.listeners and folders.policy.network):
