@@ -1,172 +1,226 @@
-"""The table of commands. A command's module is imported only when it is run or described.
+"""The table of commands, in the order of `craze --help`.
 
 A command is a function, plain or async, whose parameters are its flags. It returns its exit code,
-or nothing for 0, or raises `Failure`. A `cyclopts.App` of the same name gives it sub-commands.
+or nothing for 0, or raises `Failure`. A command with sub-commands is a `cyclopts.App` instead.
+A command's module is imported only when the command is run or described.
 """
 
+from typing import NamedTuple
 
-class CommandEntry:
-    """Not a dataclass: importing those would take longer than all that comes before it.
 
-    With `holds_signals`, it starts and sends nothing outside `count_signals`, and SIGTERM and
-    SIGHUP mean the same to it as Ctrl+C.
+class CommandEntry(NamedTuple):
+    target: str
+    """The command's function or app, as `module:name`."""
+    summary: str
+    group: str = ""
+    """The heading that `craze --help` lists it under. A command with no group is hidden."""
+    usage_exit: int = 2
+    interrupt_exit: int = 1
+    holds_signals: bool = False
+    """The command starts and sends nothing outside `count_signals`.
+
+    SIGTERM and SIGHUP then mean the same to it as Ctrl+C.
     """
+    reads_config: bool = True
 
-    def __init__(
-        self,
-        target: str,
-        summary: str,
-        *,
-        hidden: bool = False,
-        usage_exit: int = 2,
-        interrupt_exit: int = 1,
-        holds_signals: bool = False,
-        reads_config: bool = True,
-    ) -> None:
-        self.target = target
-        self.summary = summary
-        self.hidden = hidden
-        self.usage_exit = usage_exit
-        self.interrupt_exit = interrupt_exit
-        self.holds_signals = holds_signals
-        self.reads_config = reads_config
 
+_START = "Start or join a session"
+_DIRECT = "Give a session work"
+_WATCH = "See what sessions do, and answer them"
+_REVIEW = "Review and land work"
+_ORGANISE = "Organise sessions"
+_MESSAGE = "Send messages"
+_FORGE = "Work from GitHub, Gitea or Forgejo"
+_SET_UP = "Set up and check craze"
+_PLUMBING = "Connect other programs"
+GROUPS = (_START, _DIRECT, _WATCH, _REVIEW, _ORGANISE, _MESSAGE, _FORGE, _SET_UP, _PLUMBING)
 
 FORGE_COMMANDS = ("runner", "task", "doc", "memory", "doctor")
 """The only ones that keep the forge's token in their environment."""
 DEFAULT = CommandEntry(
-    "craze.cli.commands.default:craze", "Run coding agents in sessions that outlive the terminal."
+    "craze.cli.commands.default:craze",
+    "Run coding agents in sessions that outlive the terminal.\n\n"
+    "With no command, craze opens a session in this terminal.",
 )
 COMMANDS = {
+    "new": CommandEntry(
+        "craze.cli.commands.new:new",
+        "Start a session in the background.",
+        _START,
+        holds_signals=True,
+    ),
     "prompt": CommandEntry(
         "craze.cli.commands.prompt.command:prompt",
         "Run one prompt without the interface and print the reply.",
+        _START,
         holds_signals=True,
     ),
-    "new": CommandEntry(
-        "craze.cli.commands.new:new", "Start a session in the background.", holds_signals=True
-    ),
+    "attach": CommandEntry("craze.cli.commands.attach:attach", "Join a running session.", _START),
     "send": CommandEntry(
-        "craze.cli.commands.send:send", "Give a session its next prompt.", holds_signals=True
+        "craze.cli.commands.send:send",
+        "Give a session its next prompt.",
+        _DIRECT,
+        holds_signals=True,
+    ),
+    "type": CommandEntry(
+        "craze.cli.commands.type:type_text",
+        "Add to the turn under way, or else queue a prompt.",
+        _DIRECT,
+        holds_signals=True,
     ),
     "wait": CommandEntry(
         "craze.cli.commands.wait:wait",
-        "Follow a session's turn and print its result.",
+        "Wait for a session's turn to end, and print its result.",
+        _DIRECT,
         holds_signals=True,
     ),
     "result": CommandEntry(
         "craze.cli.commands.result:result",
-        "Print the result of a session's turn.",
+        "Print the result of a turn, without waiting.",
+        _DIRECT,
         holds_signals=True,
     ),
     "cancel": CommandEntry(
         "craze.cli.commands.cancel:cancel",
         "Cancel the turn that a session is working on.",
+        _DIRECT,
         holds_signals=True,
     ),
     "stop": CommandEntry(
         "craze.cli.commands.stop:stop",
         "End sessions. They can be loaded again.",
+        _DIRECT,
         holds_signals=True,
     ),
     "ps": CommandEntry(
-        "craze.cli.commands.ps.command:ps", "List the running sessions, or the saved ones."
+        "craze.cli.commands.ps.command:ps", "List the running sessions, or the saved ones.", _WATCH
     ),
-    "ls": CommandEntry("craze.cli.commands.ps.command:ps", "The same as ps.", hidden=True),
-    "info": CommandEntry("craze.cli.commands.info:info", "Show all that is known of a session."),
-    "logs": CommandEntry("craze.cli.commands.logs.command:logs", "Print a session's transcript."),
-    "search": CommandEntry(
-        "craze.cli.commands.search:search", "Find where something was said, in any session."
-    ),
-    "type": CommandEntry(
-        "craze.cli.commands.type:type_text",
-        "Interject in a turn, or else queue.",
-        holds_signals=True,
-    ),
-    "status": CommandEntry("craze.cli.commands.status:status", "Set a session's one-line summary."),
-    "update": CommandEntry(
-        "craze.cli.commands.update:update", "Change a session's title, labels, star or parent."
-    ),
-    "delete": CommandEntry(
-        "craze.cli.commands.delete:delete", "Stop sessions and hide them. This can be undone."
-    ),
-    "restore": CommandEntry("craze.cli.commands.delete:restore", "Bring a deleted session back."),
-    "purge": CommandEntry(
-        "craze.cli.commands.purge:purge", "Remove sessions and all their records, for good."
-    ),
-    "attach": CommandEntry("craze.cli.commands.attach:attach", "Join a running session."),
+    "ls": CommandEntry("craze.cli.commands.ps.command:ps", "The same as ps."),
     "asks": CommandEntry(
         "craze.cli.commands.asks:asks",
         "List the permissions, questions and plans that wait for you.",
+        _WATCH,
     ),
     "answer": CommandEntry(
-        "craze.cli.commands.asks:answer", "Answer one of them, without attaching."
+        "craze.cli.commands.answer:answer",
+        "Answer a permission, question or plan without attaching.",
+        _WATCH,
+    ),
+    "logs": CommandEntry("craze.cli.commands.logs:logs", "Print a session's transcript.", _WATCH),
+    "info": CommandEntry(
+        "craze.cli.commands.info:info", "Show all that is known of a session.", _WATCH
+    ),
+    "search": CommandEntry(
+        "craze.cli.commands.search:search", "Find where something was said, in any session.", _WATCH
     ),
     "events": CommandEntry(
-        "craze.cli.commands.events:events", "Print what happens to the sessions, as it happens."
+        "craze.cli.commands.events:events",
+        "Print what happens to the sessions, as it happens.",
+        _WATCH,
     ),
-    "msg": CommandEntry(
-        "craze.cli.commands.msg.command:msg", "Send and read messages between sessions."
-    ),
-    "notify": CommandEntry("craze.cli.commands.notify:notify", "Show a notification."),
-    "doctor": CommandEntry(
-        "craze.cli.commands.doctor:doctor", "Check this machine's craze, and say how to mend it."
-    ),
-    "diff": CommandEntry("craze.cli.commands.diff:diff", "Show what a session changed."),
+    "diff": CommandEntry("craze.cli.commands.diff:diff", "Show what a session changed.", _REVIEW),
     "rewind": CommandEntry(
-        "craze.cli.commands.rewind:rewind", "Put a session's files back as before one of its turns."
+        "craze.cli.commands.rewind:rewind",
+        "Put a session's files back as before one of its turns.",
+        _REVIEW,
     ),
     "fork": CommandEntry(
         "craze.cli.commands.fork:fork",
         "Carry a session on in a copy of its files.",
+        _REVIEW,
         interrupt_exit=3,
     ),
+    "update": CommandEntry(
+        "craze.cli.commands.update:update",
+        "Change a session's title, labels, star or parent.",
+        _ORGANISE,
+    ),
+    "status": CommandEntry(
+        "craze.cli.commands.status:status", "Set a session's one-line summary.", _ORGANISE
+    ),
+    "delete": CommandEntry(
+        "craze.cli.commands.delete:delete",
+        "Stop sessions and hide them. This can be undone.",
+        _ORGANISE,
+    ),
+    "restore": CommandEntry(
+        "craze.cli.commands.restore:restore", "Bring a deleted session back.", _ORGANISE
+    ),
+    "purge": CommandEntry(
+        "craze.cli.commands.purge:purge",
+        "Remove sessions and all their records, for good.",
+        _ORGANISE,
+    ),
+    "msg": CommandEntry(
+        "craze.cli.commands.msg:msg", "Send and read messages between sessions.", _MESSAGE
+    ),
+    "notify": CommandEntry("craze.cli.commands.notify:notify", "Show a notification.", _MESSAGE),
     "runner": CommandEntry(
-        "craze.cli.commands.runner:runner", "Do the issues that a team assigns on its forge."
+        "craze.cli.commands.runner:runner",
+        "Do the issues that a team assigns on its forge.",
+        _FORGE,
     ),
     # An assignment's agent runs these three in its sandbox, where there is no config to read.
     "task": CommandEntry(
         "craze.cli.commands.task:task",
         "List, read and write the forge's issues.",
+        _FORGE,
         reads_config=False,
     ),
     "doc": CommandEntry(
-        "craze.cli.commands.doc:doc", "List and write the forge's wiki.", reads_config=False
+        "craze.cli.commands.doc:doc", "List and write the forge's wiki.", _FORGE, reads_config=False
     ),
     "memory": CommandEntry(
-        "craze.cli.commands.memory:memory", "Keep notes for later assignments.", reads_config=False
+        "craze.cli.commands.memory:memory",
+        "Keep notes for later assignments.",
+        _FORGE,
+        reads_config=False,
     ),
-    "sandbox": CommandEntry(
-        "craze.cli.commands.sandbox:sandbox", "Explain what the sandbox allows."
-    ),
-    "trust": CommandEntry(
-        "craze.cli.commands.trust:trust", "Let a folder's own agent configuration run."
-    ),
-    "serve": CommandEntry("craze.cli.commands.serve:serve", "Host one session with no terminal."),
     "providers": CommandEntry(
-        "craze.cli.commands.providers:providers", "List the agents, and whether each can start."
-    ),
-    "bridge": CommandEntry(
-        "craze.cli.commands.bridge:bridge", "Relay stdin and stdout to a session.", usage_exit=1
-    ),
-    "hub": CommandEntry(
-        "craze.cli.commands.hub:hub", "Be the hub. Other commands start it.", hidden=True
+        "craze.cli.commands.providers:providers",
+        "List the agents, and whether each can start.",
+        _SET_UP,
     ),
     "auth": CommandEntry(
         "craze.cli.commands.auth.command:auth",
         "Connect the native agent to model providers.",
+        _SET_UP,
         interrupt_exit=130,
     ),
-    "frame": CommandEntry(
-        "craze.cli.commands.frame:frame", "Play keys into the interface and print it.", hidden=True
+    "trust": CommandEntry(
+        "craze.cli.commands.trust:trust", "Let a folder's own agent configuration run.", _SET_UP
     ),
-    "version": CommandEntry(
-        "craze.cli.commands.about:version", "Print craze's version.", reads_config=False
+    "sandbox": CommandEntry(
+        "craze.cli.commands.sandbox:sandbox", "Explain what the sandbox allows.", _SET_UP
+    ),
+    "doctor": CommandEntry(
+        "craze.cli.commands.doctor:doctor",
+        "Check this machine's craze, and say how to mend it.",
+        _SET_UP,
     ),
     "completion": CommandEntry(
-        "craze.cli.commands.about:completion", "Print a completion script.", reads_config=False
+        "craze.cli.commands.completion:completion",
+        "Print a completion script.",
+        _SET_UP,
+        reads_config=False,
+    ),
+    "version": CommandEntry(
+        "craze.cli.commands.version:version", "Print craze's version.", _SET_UP, reads_config=False
     ),
     "help": CommandEntry(
-        "craze.cli.commands.about:show_help", "Describe a command.", reads_config=False
+        "craze.cli.commands.help:show_help", "Describe a command.", _SET_UP, reads_config=False
+    ),
+    "serve": CommandEntry(
+        "craze.cli.commands.serve:serve", "Host one session with no terminal.", _PLUMBING
+    ),
+    "bridge": CommandEntry(
+        "craze.cli.commands.bridge:bridge",
+        "Relay stdin and stdout to a session.",
+        _PLUMBING,
+        usage_exit=1,
+    ),
+    "hub": CommandEntry("craze.cli.commands.hub:hub", "Be the hub. Other commands start it."),
+    "frame": CommandEntry(
+        "craze.cli.commands.frame:frame", "Play keys into the interface and print it."
     ),
 }

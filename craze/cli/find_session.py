@@ -19,7 +19,7 @@ class FoundSession:
     row: IndexRow | None
 
 
-def find_subject(wanted: str) -> FoundSession:
+def find_session(wanted: str) -> FoundSession:
     """Raises `Failure`."""
     wanted = checked_id(wanted)
     try:

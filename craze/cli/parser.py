@@ -1,20 +1,61 @@
 """The one argument parser, built from the table of commands."""
 
-import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Callable, Container, Sequence
 from functools import partial
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from craze import __version__
-from craze.cli.argv import complete_worktree_flag, may_be_mistaken, protect_text
-from craze.cli.command_table import COMMANDS, DEFAULT
-from craze.cli.usage import Fault, describe_fault
+from craze.cli.command_table import COMMANDS, DEFAULT, GROUPS
+from craze.cli.usage_errors import UsageFault, describe_fault
 from craze.errors import UsageError
 from craze.store.paths import refuse_craze_config, refuse_in_sandbox
+
+_FLAG = re.compile(r"--?[A-Za-z][A-Za-z0-9_-]*(=.*)?|--", re.DOTALL)
+_HELP = ("-h", "--help")
+
+
+def may_be_mistaken(word: str) -> bool:
+    return word in _HELP or (word.startswith("-") and not _FLAG.fullmatch(word))
+
+
+def complete_worktree_flag(words: Sequence[str]) -> list[str]:
+    """`--worktree` takes the next word as its name only if that is one word, and no flag."""
+    completed, flags_end = list(words), [*words, "--"].index("--")
+    for place, (word, following) in enumerate(pairwise([*words[:flags_end], "--"])):
+        if word == "--worktree" and (following.startswith("-") or following.split() != [following]):
+            completed[place] = "--worktree="
+    return completed
+
+
+def protect_text(words: Sequence[str], flags_with_values: Container[str]) -> list[str]:
+    """The same command line, with its text behind `--` and its values joined to their flags.
+
+    What starts with a dash and cannot be a flag is text, such as `- a bullet`. So is a request
+    for help that stands between two words.
+    """
+    flags: list[str] = []
+    text: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            text += rest
+        elif word in _HELP or not _FLAG.fullmatch(word):
+            text.append(word)
+        elif word in flags_with_values and (value := next(rest, None)) is not None:
+            is_text = may_be_mistaken(value) and value not in _HELP
+            flags += [f"{word}={value}"] if is_text else [word, value]
+        else:
+            flags.append(word)
+    literal = len(words) - words.index("--") - 1 if "--" in words else 0
+    for place in {0, len(text) - 1}:
+        if 0 <= place < len(text) - literal and text[place] in _HELP:
+            return ["--help"]
+    return [*flags, "--", *text] if text else flags
+
 
 _VERSION_FLAGS = ("--version", "-v")
 # A `--no-` flag exists only where it is declared, and no value is ever read as JSON.
@@ -26,7 +67,7 @@ _PLAIN = Parameter(
 class BadUsage(UsageError):
     """The parser refused the command line of the command that `prefix` names."""
 
-    def __init__(self, prefix: str, fault: Fault) -> None:
+    def __init__(self, prefix: str, fault: UsageFault) -> None:
         hint = f' (did you mean "{fault.meant}"?)' if fault.meant else ""
         super().__init__(f"{fault.text}; see {prefix} --help{hint}")
         self.prefix = prefix
@@ -43,11 +84,21 @@ def build_app(only: str = "") -> App:
         help_format="plaintext",
         default_parameter=_PLAIN,
     )
-    for place, (name, command) in enumerate(COMMANDS.items()):
+    groups = {heading: Group(heading, sort_key=order) for order, heading in enumerate(GROUPS)}
+    for order, (name, command) in enumerate(COMMANDS.items()):
         if only in ("", name):
-            summary, show = command.summary, not command.hidden
-            app.command(command.target, name=name, help=summary, show=show, sort_key=place)
+            app.command(
+                command.target,
+                name=name,
+                help=command.summary,
+                group=groups.get(command.group, ()),
+                show=bool(command.group),
+                sort_key=order,
+            )
     if not only:
+        # The flags come after the commands, which a newcomer needs first.
+        app.group_parameters = Group("Flags, with no command", sort_key=len(GROUPS))
+        app.group_commands = Group("About craze", sort_key=len(GROUPS) + 1)
         app.default(pkgutil.resolve_name(DEFAULT.target))
     return app
 
@@ -64,8 +115,7 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     if target.default_command and any(map(may_be_mistaken, rest)):
         rest = protect_text(rest, _flags_with_values(target))
     try:
-        call = _bare_call(target) if not rest else None
-        call = call or _parsed_call(app, [*chain, *rest])
+        call = _parsed_call(app, [*chain, *rest])
     except CycloptsError as error:
         raise BadUsage(prefix, describe_fault(error, target)) from None
     command = COMMANDS[words[0]] if is_named else DEFAULT
@@ -73,15 +123,6 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
         refuse_craze_config()
         refuse_in_sandbox()
     return call, prefix
-
-
-def _bare_call(command: App) -> partial[object] | None:
-    """With no words to read, the parser would spend 20 ms on learning the command's flags."""
-    if function := command.default_command:
-        with suppress(TypeError):  # Something is missing, and the parser will say what.
-            inspect.signature(function).bind()
-            return partial(function)
-    return None
 
 
 def _parsed_call(app: App, words: list[str]) -> partial[object]:

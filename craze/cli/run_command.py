@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from craze.cli.command_table import CommandEntry
+from craze.cli.parser import parse
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
 
@@ -22,7 +23,7 @@ def run_to_exit_code(
     """`on_running` is called once the imports are done. A bug of craze's keeps its traceback."""
     try:
         try:
-            call, prefix = _requested(words)
+            call, prefix = parse(words)
             code = _run(call, on_running)
             sys.stdout.flush()
         finally:
@@ -40,17 +41,6 @@ def explain(error: BaseException, command: CommandEntry) -> tuple[str, int] | No
     """The line and the exit code for `error`, or None if any part of it is a bug."""
     outcomes = [_explain_one(leaf, command) for leaf in _leaves(error)]
     return None if None in outcomes else outcomes[0]
-
-
-def _requested(words: Sequence[str]) -> tuple[Callable[[], object], str]:
-    match words:
-        case ["serve", "--request", request]:  # Nobody typed it, and the parser weighs 3 MiB.
-            from craze.cli.commands.serve_hosting import host_for_spawner
-
-            return partial(host_for_spawner, request), "craze serve"
-    from craze.cli.parser import parse
-
-    return parse(words)
 
 
 def _run(call: Callable[[], object], on_running: Callable[[], None]) -> int:

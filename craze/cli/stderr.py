@@ -1,9 +1,14 @@
 """craze's own lines on stderr."""
 
+import logging
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeAlias
 
 from craze.system.terminal_text import strip_controls
+
+Take: TypeAlias = Callable[[str], None]
 
 
 def say(text: str, prefix: str = "craze") -> None:
@@ -17,3 +22,27 @@ def say_line(line: str) -> None:
     with suppress(OSError):
         parts = (first, *filter(None, map(str.strip, rest)))
         print(*parts, sep=" · ", file=sys.stderr, flush=True)
+
+
+class _Forwarder(logging.Handler):
+    def __init__(self, warning: Take, chatter: Take) -> None:
+        super().__init__()
+        self._warning, self._chatter = warning, chatter
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self._warning(self.format(record))
+        else:
+            self._chatter(record.getMessage())
+
+
+@contextmanager
+def diagnostics_to(warning: Take, chatter: Take = lambda _: None) -> Iterator[None]:
+    """`warning` gets what the user should know, and `chatter` such as the agent's stderr."""
+    handler = _Forwarder(warning, chatter)
+    logging.getLogger("craze").setLevel(logging.INFO)
+    logging.getLogger().addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(handler)

@@ -13,7 +13,7 @@ import trio
 
 from craze.client.find import running_sessions
 from craze.errors import Failure
-from craze.fleet.hosts import ask_host
+from craze.fleet.host_calls import ask_host
 from craze.fleet.sessions import Fleet, KnownSession, described
 from craze.store.callers import own_session_id
 from craze.store.claims import Claim, SessionHeld, claim_session

@@ -12,11 +12,11 @@ from craze.agents.usage import carried_totals
 from craze.client.roster.list_state import list_state, since
 from craze.client.session_limits import limits_of
 from craze.errors import Failure
-from craze.fleet.hosts import ask_host, roster_row
+from craze.fleet.host_calls import ask_host, roster_row
 from craze.fleet.journal_scan import RunSpend, run_spend
 from craze.fleet.results import stored_summary
 from craze.fleet.sessions import Fleet, KnownSession, repository_root
-from craze.fleet.spending import Cost, Tokens, cost_of, tokens_of
+from craze.fleet.spending import CostTotal, TokenTotals, cost_of, tokens_of
 from craze.fleet.summaries import summary_of
 from craze.store.ci_records import PullState, read_ci
 from craze.store.config import load_config
@@ -37,7 +37,7 @@ _AT_ONCE = 8
 
 
 @frozen(kw_only=True)
-class Details:
+class SessionDetails:
     """Every member is always written. What is not known is null."""
 
     SNAKE_CASE: ClassVar[bool] = True
@@ -62,21 +62,21 @@ class Details:
     doing: str
     result: ResultSummary | None = member(None, always=True)
     """Of the turn that ended last."""
-    tokens: Tokens | None = member(None, always=True)
-    cost: Cost | None = member(None, always=True)
+    tokens: TokenTotals | None = member(None, always=True)
+    cost: CostTotal | None = member(None, always=True)
     git: GitStatus | None = member(None, always=True)
     collisions: tuple[Collision, ...] = member((), always=True)
     pull: PullState | None = member(None, always=True)
 
 
-def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Details:
+def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> SessionDetails:
     """What costs next to nothing to find."""
     live, saved = row.session if row else None, session.rows[0] if session.rows else None
     identity, entered = session.identity, since(row) if row else saved and saved.updated
     below = fleet.children_of(session.id)
     launch = saved.saved_launch if saved else None
     limits = limits_of(live, launch) if live else launch or LaunchSpec()
-    return Details(
+    return SessionDetails(
         id=session.id,
         name=live.title if live else session.title,
         state=list_state(row) if row else "deleted" if session.is_deleted else "stopped",
@@ -98,15 +98,15 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Detai
     )
 
 
-async def details_of(fleet: Fleet, session: KnownSession) -> Details:
+async def details_of(fleet: Fleet, session: KnownSession) -> SessionDetails:
     brief = outline(fleet, session, await roster_row(session))
     return (await with_work(fleet, await with_spending(fleet, [brief])))[0]
 
 
-async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
+async def with_spending(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[SessionDetails]:
     kinds = {provider.id: provider.kind for provider in all_providers(load_config())}
 
-    async def add(details: Details) -> Details:
+    async def add(details: SessionDetails) -> SessionDetails:
         spends = await _spends(fleet, fleet[details.id])
         counting = carried_totals(kinds.get(details.provider, "acp"))
         return replace(details, tokens=tokens_of(spends, counting), cost=cost_of(spends, counting))
@@ -114,7 +114,7 @@ async def with_spending(fleet: Fleet, listed: Sequence[Details]) -> list[Details
     return await fan_out(add, listed, limit=_AT_ONCE)
 
 
-async def with_work(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
+async def with_work(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[SessionDetails]:
     """Its branch and pull request, and the files that it and another both changed."""
     running = set(fleet.running)
     # An ended session's work is still apart from the others' only if it has a worktree.
@@ -122,7 +122,7 @@ async def with_work(fleet: Fleet, listed: Sequence[Details]) -> list[Details]:
     apart = {each.id for each in ended if each.rows and each.rows[0].worktree}
     collisions = await CollisionFinder().find(running | apart, of={each.id for each in listed})
 
-    async def add(details: Details) -> Details:
+    async def add(details: SessionDetails) -> SessionDetails:
         return replace(
             details,
             git=await git_status(details.cwd, details.id),

@@ -9,7 +9,7 @@ _FORM = re.compile(r"s:([\w.-]+):r:([\w.-]+):e:(\d+\.\d+)(?::a:([\w.%~-]+))?", r
 
 
 @frozen
-class Locator:
+class EntryLocator:
     session_id: str
     incarnation: str
     entry_id: str
@@ -20,6 +20,6 @@ class Locator:
         return f"s:{self.session_id}:r:{quote(self.incarnation)}:e:{self.entry_id}{within}"
 
 
-def parse_locator(text: str) -> Locator | None:
+def parse_locator(text: str) -> EntryLocator | None:
     found = _FORM.fullmatch(text)
-    return Locator(found[1], found[2], found[3], unquote(found[4] or "")) if found else None
+    return EntryLocator(found[1], found[2], found[3], unquote(found[4] or "")) if found else None

@@ -20,7 +20,7 @@ _HELD = Bounds(entries=2000, weight=MIB)
 
 
 @frozen
-class Change:
+class EntryChange:
     incarnation: str
     entry: Entry
     before: Entry | None
@@ -68,7 +68,7 @@ class RunTranscript:
                     return True
         return False
 
-    def overflow(self) -> list[Change]:
+    def overflow(self) -> list[EntryChange]:
         """Let go of the entries that are too old to hold, and give what is new of them."""
         if self._subagent:
             self.model.main.trim(_HELD)
@@ -78,7 +78,7 @@ class RunTranscript:
             self._unsettled.pop(entry.id, None)
         return changes
 
-    def cut_long_reply(self) -> list[Change]:
+    def cut_long_reply(self) -> list[EntryChange]:
         """Give a long open reply, and keep only its last line of text and what follows that."""
         if self.transcript.open_bytes <= self._long_reply:
             return []
@@ -90,7 +90,7 @@ class RunTranscript:
         self._long_reply = max(_HELD.weight, 2 * self.transcript.open_bytes)
         return changes
 
-    def news(self) -> list[Change]:
+    def news(self) -> list[EntryChange]:
         """Entries are only ever added at the end, so this looks back no further than it must."""
         entries = self.transcript.entries
         oldest = _order(next(iter(self._unsettled), self.last_id))
@@ -99,7 +99,7 @@ class RunTranscript:
             start -= 1
         return [change for entry in entries[start:] for change in self._changed(entry)]
 
-    def _changed(self, entry: Entry) -> list[Change]:
+    def _changed(self, entry: Entry) -> list[EntryChange]:
         before = self._unsettled.get(entry.id)
         if _order(entry.id) > _order(self.last_id):
             self.last_id = entry.id
@@ -108,7 +108,7 @@ class RunTranscript:
         self._unsettled[entry.id] = entry
         if is_settled(entry):
             del self._unsettled[entry.id]
-        return [Change(self.model.incarnation, entry, before)]
+        return [EntryChange(self.model.incarnation, entry, before)]
 
 
 def _order(entry_id: str) -> tuple[int, ...]:

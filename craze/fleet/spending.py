@@ -13,7 +13,7 @@ _PICO = 10**12
 
 
 @frozen
-class Tokens:
+class TokenTotals:
     """The four counts do not overlap. Reasoning is part of `output`."""
 
     SNAKE_CASE: ClassVar[bool] = True
@@ -26,13 +26,13 @@ class Tokens:
 
 
 @frozen
-class Cost:
+class CostTotal:
     usd: float
     partial: bool
     """Some of the work has no price, so the true cost is higher."""
 
 
-def tokens_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> Tokens | None:
+def tokens_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> TokenTotals | None:
     """None if the agent never named a count. `runs` are oldest first.
 
     Most agents count from zero after a load. One that opens with a total has kept the old.
@@ -45,10 +45,10 @@ def tokens_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> Tokens | Non
     if not (total := sum(map(_total, spends))):
         return None
     sent, received, read, written = map(sum, zip(*map(_counts, spends), strict=True))
-    return Tokens(sent, received, read, written, total, runs[-1].at)
+    return TokenTotals(sent, received, read, written, total, runs[-1].at)
 
 
-def cost_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> Cost | None:
+def cost_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> CostTotal | None:
     """None if nothing that was used has a price.
 
     An agent that should keep its cost, and names no more after a load than before, has not.
@@ -60,7 +60,7 @@ def cost_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> Cost | None:
         spends = [run.last] if has_kept else [*spends, run.last]
     if not _pico(spends) and all(spend.unpriced for spend in spends):
         return None
-    return Cost(_pico(spends) / _PICO, partial=any(spend.unpriced for spend in spends))
+    return CostTotal(_pico(spends) / _PICO, partial=any(spend.unpriced for spend in spends))
 
 
 def _pico(spends: Sequence[Spend]) -> int:

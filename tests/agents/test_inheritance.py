@@ -3,8 +3,8 @@
 import pytest
 
 from craze.cli.flags.launch import SessionFlags
-from craze.cli.settings import read_settings
-from craze.cli.terminal.launching import open_launcher
+from craze.cli.open_tui import open_launcher
+from craze.cli.resolved_flags import resolve_flags
 from craze.client.session import open_session
 
 MULTIPLEXERS = {"HERDR_ENV", "HERDR_PANE_ID", "ROOST_AGENT_HOOK"}
@@ -19,7 +19,7 @@ async def test_its_status_hooks_are_off_only_while_craze_reports(
     for name, value in world.environment(dict.fromkeys(MULTIPLEXERS, "1")).items():
         monkeypatch.setenv(name, value)
     world.config("detach = false")
-    settings = read_settings(SessionFlags(workspace=str(world.workspace), provider="demo"))
+    settings = resolve_flags(SessionFlags(workspace=str(world.workspace), provider="demo"))
     async with (
         open_launcher(settings, reporting_to=reporting_to) as launcher,
         launcher.first() as launched,

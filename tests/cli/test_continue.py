@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from craze.cli.flags.launch import SessionFlags
-from craze.cli.settings import read_settings
-from craze.cli.terminal.launching import open_launcher
+from craze.cli.open_tui import open_launcher
+from craze.cli.resolved_flags import resolve_flags
 from craze.client.session import open_session
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("fake_cursor")
 
 
 def launcher_for(world, *, continue_=False, resume=False, **flags):
-    settings = read_settings(SessionFlags(workspace=str(world.workspace), **flags))
+    settings = resolve_flags(SessionFlags(workspace=str(world.workspace), **flags))
     return open_launcher(settings, continue_=continue_, resume=resume)
 
 

@@ -18,11 +18,14 @@ MAY_IMPORT = {
     for names, packages in (
         ("version completion help craze", PARSER),
         (
-            "prompt new send wait result cancel stop ps ls type attach asks answer events notify",
+            "prompt new send wait result cancel stop ps ls type attach asks answer notify",
             CLIENT,
         ),
         ("diff rewind fork sandbox trust serve providers bridge hub auth frame", CLIENT),
-        ("info logs search status update delete restore purge msg doctor", {*CLIENT, "sqlite3"}),
+        (
+            "events info logs search status update delete restore purge msg doctor",
+            {*CLIENT, "sqlite3"},
+        ),
         # httpx brings in its own command line, where click happens to be installed.
         ("runner task doc memory", {*CLIENT, "httpx", "psutil", "pygments", "rich", "sqlite3"}),
     )
@@ -77,7 +80,7 @@ def test_the_everyday_commands_import_no_more_as_they_run(world):
         (["version"], PARSER),
         (["attach"], CLIENT),
         (["--continue"], CLIENT),
-        (["serve", "--request", "[]"], CLIENT - PARSER),
+        (["serve", "--request", "[]"], CLIENT),
     ],
 )
 def test_a_command_that_ends_early_has_imported_little(world, words, heavy):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from craze import __version__
-from craze.cli.commands.about import completion
+from craze.cli.commands.completion import completion
 from tests.support.patched_python import patch_python
 
 

@@ -2,11 +2,10 @@
 
 import pytest
 
-from craze.cli.argv import protect_text
-from craze.cli.command_table import COMMANDS, DEFAULT, CommandEntry
+from craze.cli.command_table import COMMANDS, DEFAULT, GROUPS, CommandEntry
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.launch import SessionFlags
-from craze.cli.parser import BadUsage, parse
+from craze.cli.parser import BadUsage, parse, protect_text
 from craze.cli.run_command import explain
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
@@ -170,13 +169,15 @@ def test_help_is_the_same_either_way(name, capsys):
     assert f"Usage: craze {name}" in texts[0]
 
 
-@pytest.mark.parametrize("name", ["ps", "asks", "attach", "events", "prompt", "send", "serve"])
-def test_a_command_with_no_words_means_what_the_parser_would_make_of_it(name):
-    def meaning(*words):
-        try:
-            call, _ = parse(words)
-        except BadUsage as error:
-            return str(error)
-        return call.func.__qualname__, call.args, call.keywords
-
-    assert meaning(name) == meaning(name, "--")
+def test_help_lists_each_command_under_its_group_in_80_columns(world):
+    text = world.run("craze", "--help", env={"COLUMNS": "80"}).stdout
+    rows = [line.strip("╭─╮│ ") for line in text.splitlines()]
+    heading, found = "", {}
+    for row in filter(None, rows):
+        name, _, summary = row.partition(" ")
+        if row in GROUPS:
+            heading = row
+        elif name in COMMANDS:
+            found[name] = (heading, summary.strip())
+    shown = {name: (each.group, each.summary) for name, each in COMMANDS.items() if each.group}
+    assert list(found.items()) == list(shown.items())

@@ -5,9 +5,9 @@ import math
 
 import pytest
 
-from craze.cli.commands.prompt.follow_ups import Chain
-from craze.cli.commands.prompt.json_events import JsonLines
-from craze.cli.commands.prompt.text import Paragraphs
+from craze.cli.commands.prompt.json_output import JsonOutput
+from craze.cli.commands.prompt.text_output import TextOutput
+from craze.cli.commands.prompt.turn_chain import TurnChain
 from protocol.control import events as e
 from protocol.control.settings import Delta, PluginCommand
 from protocol.control.tools import Diff, Output, Subagent, Task, Todo, Tool
@@ -31,7 +31,7 @@ def numbered(items):
 
 
 def plain(items, *, for_terminal=False):
-    output = Paragraphs(for_terminal=for_terminal)
+    output = TextOutput(for_terminal=for_terminal)
     return (output.render(numbered(items)) + output.end_line()).decode()
 
 
@@ -106,33 +106,33 @@ def test_a_terminal_gets_inert_text_and_a_last_newline():
     ],
 )
 def test_the_line_for_an_event(event, line):
-    written = JsonLines().render([(7, event)]).decode()
+    written = JsonOutput().render([(7, event)]).decode()
     assert json.loads(written) == json.loads(line)
     assert written.split(",")[:2] == line.split(",")[:2]
 
 
 def test_some_events_have_no_line():
-    assert JsonLines().render(numbered([e.MetaEvent(Delta(), mode="plan"), STARTED])) == b""
+    assert JsonOutput().render(numbered([e.MetaEvent(Delta(), mode="plan"), STARTED])) == b""
 
 
 def test_json_cannot_control_a_terminal_or_split_a_line():
-    written = JsonLines().render(numbered(["é\x1b\x9b\u2028"])).decode()
+    written = JsonOutput().render(numbered(["é\x1b\x9b\u2028"])).decode()
     assert written == '{"type":"text","seq":7,"text":"é\\u001b\\u009b\\u2028"}\n'
 
 
 def test_tool_output_is_cut_to_its_start():
     whole = Output(stdout="é" * 2000, stderr="…end", stderr_head="start…", truncated=True)
-    line = json.loads(JsonLines().render([(1, e.ToolEvent(Tool(output=whole)))]))
+    line = json.loads(JsonOutput().render([(1, e.ToolEvent(Tool(output=whole)))]))
     assert line["output"] == {"stdout": "é" * 1024, "stderr": "start…"}
 
 
 def test_a_line_of_crazes_own_has_no_seq():
-    assert JsonLines().own_error("no") == b'{"type":"error","message":"no"}\n'
+    assert JsonOutput().own_error("no") == b'{"type":"error","message":"no"}\n'
 
 
 def chain_after(items):
     """Each item comes a tenth of a second after the one before."""
-    chain = Chain()
+    chain = TurnChain()
     remarks = [chain.take(event, at / 10) for at, (_, event) in enumerate(numbered(items))]
     return chain, [remark for remark in remarks if remark]
 
@@ -180,5 +180,5 @@ def test_the_chains_verdict(items, failure, remarks):
 
 
 def test_a_script_is_told_of_text_that_is_taken_back():
-    line = JsonLines().render(numbered([RETRY]))
+    line = JsonOutput().render(numbered([RETRY]))
     assert json.loads(line) == {"type": "retract", "seq": 7, "bytes": 1}

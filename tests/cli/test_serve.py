@@ -4,7 +4,6 @@ import signal
 
 import pytest
 
-from craze.cli.commands.serve_hosting import host_for_spawner
 from craze.cli.parser import parse
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
@@ -69,7 +68,7 @@ async def test_refusals(world, words, code, cause):
 
 async def test_a_spawners_malformed_request_is_refused():
     with pytest.raises(UsageError, match="--request is malformed"):
-        await host_for_spawner("[]")
+        await parse(["serve", "--request", "[]"])[0]()
 
 
 async def test_a_host_needs_its_socket(monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from actors import Latest
-from craze.cli.places import local_directory
+from craze.cli.flags.checks import local_directory
 from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.send import MayHaveArrived, send_and_follow
 from craze.client.locator import LocalLocator

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from craze.errors import Failure
-from craze.fleet.doctor.runners import check_runners
+from craze.fleet.doctor.settings import check_runners
 from craze.forge.address import checked_address
 from craze.forge.health import checked_clone
 from craze.forge.profiles import Profile, load_profile, save_profile

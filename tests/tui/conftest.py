@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from craze.cli.flags.launch import SessionFlags
-from craze.cli.settings import read_settings
-from craze.cli.terminal.launching import open_launcher
+from craze.cli.open_tui import open_launcher
+from craze.cli.resolved_flags import resolve_flags
 from craze.store.config import load_config
 from craze.tui.headless import WaitTimedOut, open_headless
 from craze.tui.key_script import WaitStep, parse_script
@@ -82,7 +82,7 @@ def open_tui(world, monkeypatch):
         for name, value in world.environment(settings).items():
             monkeypatch.setenv(name, value)
         config, resume = load_config(), isinstance(first_screen, PickSaved)
-        settings = read_settings(SessionFlags(**flags), config)
+        settings = resolve_flags(SessionFlags(**flags), config)
         async with (
             open_launcher(settings, continue_=continue_, resume=resume) as launcher,
             open_headless(

@@ -7,15 +7,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.find_session import find_subject
+from craze.cli.find_session import find_session
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.launch import NO_SCREEN_FLAGS, ScreenFlags
 from craze.cli.flags.machine import MachineFlag, chosen_machine
+from craze.cli.open_tui import check_screen, run_interface
 from craze.cli.stderr import say, say_line
-from craze.cli.terminal.interface import check_screen, run_interface
 from craze.client import find
 from craze.client.host_starter import DetachedStarter
 from craze.client.launcher import Launcher
+from craze.client.machines.machine import Machine
+from craze.client.machines.remote_sessions import RemoteLauncher, RemoteLocator
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
 from craze.store.index import read_index
@@ -57,14 +59,12 @@ async def attach(
     if launch:
         launch.refuse()
     if machine is not None and not (there := chosen_machine(machine)).is_local:
-        from craze.cli.commands.attach_remote import attach_remote
-
         return await attach_remote(there, session, screen)
     if session is not None:
         try:
             entry = find.find_running(find.checked_id(session, "--session"))
         except find.NoSession:
-            raise _has_ended(find_subject(session).session_id) from None
+            raise _has_ended(find_session(session).session_id) from None
     else:
         workspace, running = workspace_path(None), find.running_sessions()
         if len(here := find.in_workspace(running, workspace)) != 1:
@@ -113,3 +113,27 @@ async def _check_reachable(entry: HostEntry) -> None:
             return
     except Unreachable as error:
         raise Failure(f"session {find.id_of(entry)} is unreachable: {error}") from None
+
+
+async def attach_remote(machine: Machine, session: str | None, screen: ScreenFlags) -> int:
+    """This directory means nothing there, so without an id it takes the only session."""
+    wanted = None if session is None else find.checked_id(session, "--session")
+    running = await RemoteLocator(machine).running()
+    if wanted:
+        running = [find.resolve(running, wanted)]
+    if not running:
+        raise Failure(f"no running craze session on {machine.name}")
+    if len(running) > 1:
+        listed = ", ".join(map(find.described, running))
+        raise UsageError(
+            f"{len(running)} sessions on {machine.name}; pass --session <id>: {listed}"
+        )
+    check_screen(screen)
+    launcher = RemoteLauncher(
+        machine=machine,
+        starter=DetachedStarter(),
+        detached=True,
+        workspace=running[0].workspace,
+        named=running[0],
+    )
+    return await run_interface(launcher, OpenFirst(), screen, viewer=True)

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from actors import open_tasks
 from craze.client import find
+from craze.client.hub_finder import NoHubRunning, reach_hub
 from craze.errors import Failure, UsageError
 from craze.store.ssh_agent import repair_ssh_links
 from craze.system.files import os_error_text
@@ -54,8 +55,6 @@ async def bridge(
 
 
 async def _hub_socket(start: bool) -> str:
-    from craze.client.hub_finder import NoHubRunning, reach_hub
-
     try:
         return (await reach_hub(start=start)).socket
     except NoHubRunning as error:

@@ -2,17 +2,16 @@
 
 import math
 
-from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.machine import MachineFlag, chosen_locator
 from craze.cli.flags.waiting import SessionId
-from craze.cli.places import chosen_place
-from craze.cli.session_command import open_errand, print_out
+from craze.cli.session_command import open_follow_context, print_out
 from craze.client.find import checked_id
 from craze.client.follow.wait_cancel_stop import cancel_turn
 from craze.system.terminal_text import row_text
 
 
 async def cancel(session: SessionId, /, *, machine: MachineFlag = None) -> None:
-    async with open_errand(chosen_place(machine), math.inf) as errand:
+    async with open_follow_context(chosen_locator(machine), math.inf) as errand:
         turn = await cancel_turn(errand, checked_id(session))
         said = "nothing to cancel" if turn is None else row_text(f"cancelled {turn}")
         await print_out(errand, said + "\n")

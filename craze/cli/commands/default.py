@@ -34,15 +34,14 @@ async def craze(
     no_host_status: NoHostStatus = False,
 ) -> int:
     # Imported here, because this module is loaded for `--help` and usage errors too.
-    from craze.cli.settings import read_settings
+    from craze.cli.open_tui import check_screen, open_launcher, run_interface
+    from craze.cli.resolved_flags import resolve_flags
     from craze.cli.signals import cancel_on_signal
-    from craze.cli.terminal.interface import check_screen, run_interface
-    from craze.cli.terminal.launching import open_launcher
     from craze.tui.multiplexers.reporter import reporting_targets
     from craze.tui.options import FirstScreen, OpenFirst, PickProvider, PickSaved
 
     exclusive(continue_=continue_, resume=resume, worktree=tree.worktree is not None)
-    settings = read_settings(session)
+    settings = resolve_flags(session)
     settings = replace(settings, spec=tree.onto(settings.spec))
     check_screen(screen)
     opening: FirstScreen = OpenFirst() if continue_ or settings.choice.explicit else PickProvider()

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags.several import Ids, Labels, check_ids_or_labels
 from craze.cli.output.json_lines import json_line
-from craze.cli.refusals import refusals
+from craze.cli.several_sessions import Ids, Labels, check_ids_or_labels, collect_failures
 from craze.cli.stderr import say
 from craze.client.auto_purge import purge_expired_if_due
 from craze.errors import Failure
@@ -15,7 +14,6 @@ from craze.fleet.deletion import (
     OnRefused,
     deepest_first,
     delete_sessions,
-    restore_session,
     with_descendants,
 )
 from craze.fleet.selection import labelled
@@ -34,20 +32,10 @@ async def delete(
         await report(session, "deleted" if is_news else "already deleted", json)
 
     fleet = read_fleet()
-    with refusals("craze delete") as failures:
+    with collect_failures("craze delete") as failures:
         sessions = chosen(fleet, ids, label, failures.append, children=children, deleted=False)
         await delete_sessions(fleet, sessions, on_deleted, failures.append)
     purge_expired_if_due()
-
-
-async def restore(
-    *ids: Ids, label: Labels = (), children: Children = False, json: JsonLines = False
-) -> None:
-    with refusals("craze restore") as failures:
-        found = chosen(read_fleet(), ids, label, failures.append, children=children, deleted=True)
-        for session in reversed(found):
-            outcome = "restored" if await restore_session(session) else "not deleted"
-            await report(session, outcome, json)
 
 
 def chosen(

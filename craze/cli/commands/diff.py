@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.find_session import find_subject
+from craze.cli.find_session import find_session
 from craze.cli.flags.waiting import SessionId
 from craze.cli.stderr import say
 from craze.errors import UsageError
@@ -26,7 +26,7 @@ async def diff(
 ) -> None:
     if turn is not None and turn < 1:
         raise UsageError("--turn counts from 1")
-    session_id, call = find_subject(session).session_id, ShowDiff(turn or 0, stat)
+    session_id, call = find_session(session).session_id, ShowDiff(turn or 0, stat)
     if stat or sys.stdout.isatty():
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         safe = ControlStripper()

@@ -10,8 +10,8 @@ from craze import __version__
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
 from craze.errors import UsageError
-from craze.fleet.doctor.disk import Usage, measure_disk
-from craze.fleet.doctor.run_checks import DoctorResult, Examined, examine, fleet_checks
+from craze.fleet.doctor.run_checks import CheckOutcome, FindingOutcome, fleet_checks, run_check
+from craze.fleet.doctor.storage import DiskUsage, measure_disk
 from craze.store.paths import display_path
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
@@ -35,7 +35,7 @@ async def doctor(
         raise UsageError("--force needs --autofix")
     results = []
     for name, check in fleet_checks(disk=disk, force=force).items():
-        results.append(await examine(name, check, autofix=autofix))
+        results.append(await run_check(name, check, autofix=autofix))
         if not json:
             await write_stdout(_plain(results[-1]))
     sizes = await trio.to_thread.run_sync(measure_disk, abandon_on_cancel=True) if disk else []
@@ -48,14 +48,14 @@ async def doctor(
     return int(not is_ok)
 
 
-def _plain(result: Examined) -> str:
+def _plain(result: CheckOutcome) -> str:
     lines = [f"{result.status:<8} {result.name.replace('_', ' ')}: {_inert(result.summary)}"]
     for each in result.findings:
         lines += [_INDENT + _inert(each.message), f"{_INDENT}  {_fix(each)}"]
     return "".join(f"{line}\n" for line in lines)
 
 
-def _fix(outcome: DoctorResult) -> str:
+def _fix(outcome: FindingOutcome) -> str:
     label = "done" if outcome.fixed else "fix (--autofix)" if outcome.fixable else "fix"
     return f"{label}: {_inert(outcome.fix)}"
 
@@ -64,7 +64,7 @@ def _inert(text: str) -> str:
     return row_text(" ".join(text.splitlines()), _LINE_CELLS)
 
 
-def _sizes(sizes: Sequence[Usage]) -> str:
+def _sizes(sizes: Sequence[DiskUsage]) -> str:
     rows = [(_amount(each.bytes), _inert(display_path(each.path))) for each in sizes if each.bytes]
     return "\n" + aligned([*rows, (_amount(sum(each.bytes for each in sizes)), "in all")])
 
@@ -74,7 +74,7 @@ def _amount(size: int) -> str:
     return f"{size / 1024**power:7.1f} {' KMG'[power]}iB"
 
 
-def _verdict(results: Sequence[Examined]) -> str:
+def _verdict(results: Sequence[CheckOutcome]) -> str:
     left = [each for result in results for each in result.findings if not each.fixed]
     levels = [each.level for each in left]
     counts = [counted(levels.count(level), level) for level in sorted(set(levels))]

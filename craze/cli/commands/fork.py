@@ -7,11 +7,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.commands.new import Title, checked_title
-from craze.cli.commands.new_through_hub import create
-from craze.cli.find_session import find_subject
+from craze.cli.commands.new import Title, checked_title, create
+from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.launch import NO_START_FLAGS, StartFlags
+from craze.cli.flags.machine import chosen_locator
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
@@ -24,13 +24,12 @@ from craze.cli.flags.waiting import (
     Wait,
     Words,
 )
-from craze.cli.places import chosen_place
-from craze.cli.session_command import open_errand, print_result, print_start
+from craze.cli.session_command import open_follow_context, print_result, print_start
 from craze.cli.stderr import say
 from craze.client.follow.send import NewTask, start_and_follow, start_only
 from craze.client.fork_prompt import fork_prompt
 from craze.errors import Failure, UsageError
-from craze.fleet.forking import can_be_copied, conversation_of
+from craze.fleet.fork import can_be_copied, conversation_of
 from craze.store.index_selection import missing_directory_text
 from craze.store.paths import display_path
 from craze.system.ids import short_id
@@ -62,7 +61,7 @@ async def fork(
     if not wait and (characters or result.timeout is not None):
         raise UsageError("--timeout and --max-message need --wait")
     spec = replace(start.spec(), unattended=wait, worktree=worktree)
-    async with open_errand(chosen_place(None), result.seconds(), json=json) as errand:
+    async with open_follow_context(chosen_locator(None), result.seconds(), json=json) as errand:
         has_task = words or source != NO_PROMPT_FLAGS
         task = await read_prompt(words, source, errand.deadline, _PREFIX) if has_task else ""
         new, text = await _plan(session, spec, checked_title(title), task, in_place=in_place)
@@ -79,7 +78,7 @@ async def _plan(
     wanted: str, given: LaunchSpec, title: str, task: str, *, in_place: bool
 ) -> tuple[NewTask, str]:
     """The session to start, and its first prompt."""
-    old = find_subject(wanted)
+    old = find_session(wanted)
     short, where = short_id(old.session_id), display_path(old.workspace)
     if old.row is None:
         raise Failure(f"session {short} has no conversation to fork yet")

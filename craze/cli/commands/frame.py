@@ -13,10 +13,10 @@ from cyclopts import Parameter
 
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.launch import NO_SESSION_FLAGS, Continue, SessionFlags
-from craze.cli.settings import read_settings
+from craze.cli.open_tui import open_launcher
+from craze.cli.resolved_flags import resolve_flags
 from craze.cli.signals import cancel_on_signal
-from craze.cli.terminal.launching import open_launcher
-from craze.cli.usage import listed
+from craze.cli.usage_errors import one_of
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
 from craze.store.index import record_session
@@ -64,11 +64,11 @@ async def frame(
     exclusive(continue_=continue_, resume=resume)
     steps, patience = parse_script(flags.keys), _patience(flags.timeout)
     if (theme := find_theme(flags.theme or DEFAULT)) is None:
-        raise UsageError(f"--theme must be {listed(NAMES)}")
+        raise UsageError(f"--theme must be {one_of(NAMES)}")
     if not all(1 <= cells <= _MOST_CELLS for cells in (flags.cols, flags.rows)):
         raise UsageError(f"--cols and --rows must be from 1 to {_MOST_CELLS}")
     with _empty_home(flags.fake_script):
-        settings = read_settings(session, load_config())
+        settings = resolve_flags(session, load_config())
         _seed(flags.seed_session, settings.workspace)
         stopped = float(int(time.time()))
         async with (

@@ -21,10 +21,10 @@ from craze.cli.stderr import say
 from craze.client.follow.text import result_line
 from craze.client.roster.list_state import moment
 from craze.errors import Failure
-from craze.fleet.details import Details, details_of
+from craze.fleet.details import SessionDetails, details_of
 from craze.fleet.results import unsent_prompts
 from craze.fleet.sessions import KnownSession, read_fleet
-from craze.fleet.spending import Tokens
+from craze.fleet.spending import TokenTotals
 from craze.store.callers import own_session_id
 from craze.store.paths import display_path
 from craze.store.turn_results import UnsentPrompt
@@ -65,7 +65,7 @@ def _unsent(session: KnownSession) -> tuple[UnsentPrompt, ...]:
         return ()
 
 
-def _facts(details: Details) -> Iterator[tuple[str, str]]:
+def _facts(details: SessionDetails) -> Iterator[tuple[str, str]]:
     lasting = f" for {age_since(moment(details.since), time.time())}" if details.since else ""
     yield "session", details.id
     yield "title", details.name
@@ -88,7 +88,7 @@ def _facts(details: Details) -> Iterator[tuple[str, str]]:
     yield "cost", cost_text(details.cost)
 
 
-def _tokens_text(tokens: Tokens | None) -> str:
+def _tokens_text(tokens: TokenTotals | None) -> str:
     if tokens is None:
         return UNKNOWN
     cache = f"{tokens.cache_read:,} read from the cache, {tokens.cache_creation:,} written to it"

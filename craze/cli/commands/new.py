@@ -1,14 +1,19 @@
 """`craze new`: start a session in the background, reopen one, or hand one a task and wait."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import fields, replace
+from functools import partial
 from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
-from craze.cli.flags.checks import exclusive
+from craze.agents.providers import refuse_launch, resolve_provider
+from craze.cli.commands.ps.tables import shown_directory
+from craze.cli.flags.checks import exclusive, local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, NO_WORKTREE_FLAGS, StartFlags, WorktreeFlags
-from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
+from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
     NO_PROMPT_FLAGS,
@@ -19,9 +24,34 @@ from craze.cli.flags.waiting import (
     Wait,
     Words,
 )
-from craze.errors import UsageError
-from craze.system.terminal_text import clean_title
+from craze.cli.output.json_lines import json_line
+from craze.cli.session_command import open_follow_context, print_result, print_start
+from craze.cli.signals import cancel_on_signal
+from craze.cli.stderr import say
+from craze.client.follow.send import NewTask, start_and_follow, start_only
+from craze.client.hub import HubRefusal, create_call, create_session, reopen_session
+from craze.client.machines.machine import Machine
+from craze.client.machines.remote_sessions import RemoteLocator
+from craze.client.roster.saved import known_providers
+from craze.client.trust import start_note
+from craze.errors import Failure, UsageError
+from craze.store.config import load_config
+from craze.store.index import index_problem, read_row_to_load
+from craze.system.ids import short_id
+from craze.system.stdio import write_stdout
+from craze.system.terminal_text import clean_title, row_text
+from protocol.control.hub import RosterRow
 from protocol.control.launch import LaunchSpec
+from protocol.errors import ExpectedError
+
+_PREFIX = "craze new"
+
+
+def say_problems() -> None:
+    """The host would tell only its log."""
+    for problem in filter(None, (*load_config().problems, index_problem())):
+        say(problem)
+
 
 _TASK_FLAGS = ("--timeout", "--max-message", "--prompt-file", "--remove-prompt-file")
 _NOT_SETTINGS = ("a prompt", "--wait", "--unattended", *_TASK_FLAGS, "--check", "--check-rounds")
@@ -61,8 +91,6 @@ async def new(
     given += ["--follow-events"] if follow_events else []
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
-        from craze.cli.commands.new_through_hub import reopen
-
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
     spec, cleaned = _following(tree.onto(start.spec()), follow_events), checked_title(title)
     exclusive(wait=wait, unattended=unattended)
@@ -70,15 +98,10 @@ async def new(
     if misplaced and not (wait or unattended):
         raise UsageError(f"{misplaced[0]} needs --wait")
     if wait or unattended or checking.wanted():
-        from craze.cli.commands.new_waiting import start_task
-
         spec = replace(spec, unattended=wait or unattended)
         return await start_task(
             directory, spec, cleaned, words, source, result, checking, machine, wait=wait
         )
-    from craze.cli.commands.new_through_hub import create
-    from craze.cli.problems import say_problems
-
     say_problems()
     return await create(
         directory, spec, cleaned, " ".join(words), as_json=result.json, machine_name=machine
@@ -119,3 +142,107 @@ def checked_title(title: str | None) -> str:
     if title is not None and not cleaned:
         raise UsageError("--title needs some visible text")
     return cleaned
+
+
+async def start_task(
+    directory: str | None,
+    spec: LaunchSpec,
+    title: str,
+    words: Sequence[str],
+    source: PromptFlags,
+    result: ResultFlags,
+    checking: CheckFlags,
+    machine: str | None,
+    *,
+    wait: bool,
+) -> int:
+    characters = result.characters()
+    async with open_follow_context(
+        chosen_locator(machine), result.seconds(), json=result.json
+    ) as errand:
+        errand.check = checking.wanted()
+        text = await read_prompt(words, source, errand.deadline, _PREFIX)
+        say_problems()
+        new = NewTask(directory, spec, title)
+        if not wait:
+            return await print_start(errand, await start_only(errand, new, text), json=result.json)
+        outcome = partial(start_and_follow, errand, new, text)
+        return await print_result(errand, outcome, characters, json=result.json, prefix=_PREFIX)
+
+
+async def create(
+    directory: str | None,
+    spec: LaunchSpec,
+    title: str,
+    prompt: str,
+    *,
+    as_json: bool,
+    machine_name: str | None = None,
+    keep_default: bool = False,
+) -> int:
+    async with _reported(machine_name, as_json) as machine:
+        if machine.is_local:
+            _check_provider(spec)
+        cwd = (
+            local_directory(directory) if machine.is_local else await machine.remote_path(directory)
+        )
+        call = create_call(cwd, spec, title, prompt if prompt.strip() else "")
+        call = replace(call, environment=machine.environment_to_send(), keep_default=keep_default)
+        created = await create_session(machine.hub_dialer(), call)
+    lines = _line("started", machine, created.session)
+    if created.prompt == "unknown":
+        lines += "the prompt may not have reached it\n"
+    await write_stdout(json_line(created) if as_json else lines)
+    host = created.session.host
+    if machine.is_local and (note := await start_note(host.workspace, host.provider)):
+        say(note, "craze new")
+    if created.prompt == "refused":
+        raise Failure(f"the session runs on, and refused the prompt: {created.prompt_error}")
+    return 0
+
+
+async def reopen(wanted: str, *, as_json: bool, machine_name: str | None = None) -> int:
+    async with _reported(machine_name, as_json) as machine:
+        saved_id, environment = await _whole_id(machine, wanted), machine.environment_to_send()
+        reopened = await reopen_session(machine.hub_dialer(), saved_id, environment=environment)
+    line = _line("already running" if reopened.joined else "reopened", machine, reopened.session)
+    await write_stdout(json_line(reopened) if as_json else line)
+    return 0
+
+
+@asynccontextmanager
+async def _reported(machine_name: str | None, as_json: bool) -> AsyncIterator[Machine]:
+    """Any failure but a usage error is also printed as an object, for `--json`."""
+    try:
+        machine = chosen_machine(machine_name)
+        with machine.named_in_errors():
+            async with cancel_on_signal() as signalled:
+                yield machine
+        if signalled.cancelled_caught:
+            raise Failure("interrupted; the session may start all the same: see craze ps")
+    except UsageError:
+        raise
+    except ExpectedError as error:
+        if as_json:
+            told = error.to_error() if isinstance(error, HubRefusal) else {"message": str(error)}
+            with suppress(OSError):  # The line on stderr still says what went wrong.
+                await write_stdout(json_line({"error": told}))
+        raise Failure(error.advice if isinstance(error, HubRefusal) else str(error)) from None
+
+
+def _check_provider(spec: LaunchSpec) -> None:
+    """The hub would refuse these too, but they are mistakes on the command line."""
+    if spec.provider:
+        refuse_launch(resolve_provider(spec.provider, load_config(), {}).provider, spec, environ={})
+
+
+async def _whole_id(machine: Machine, wanted: str) -> str:
+    if not machine.is_local:
+        return await RemoteLocator(machine).whole_id(wanted)
+    return read_row_to_load(wanted, "", known_providers()).id
+
+
+def _line(what: str, machine: Machine, row: RosterRow) -> str:
+    where = shown_directory(machine, row.host.workspace)
+    on = "" if machine.is_local else f" on {machine.name}"
+    return f"{what} {row_text(short_id(row.session_id))} in {where}{on}\n"

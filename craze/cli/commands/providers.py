@@ -5,11 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.agents.availability import provider_states
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.machine import MachineFlag, chosen_machine
 from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import aligned
 from craze.cli.stderr import say
+from craze.client.hub import ask_hub
 from craze.store.config import load_config
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
@@ -34,8 +36,6 @@ async def providers(
 
 
 def _judge_here(all_: bool) -> list[ProviderOption]:
-    from craze.agents.availability import provider_states
-
     config = load_config()
     for problem in config.problems:
         say(problem, "craze providers")
@@ -44,8 +44,6 @@ def _judge_here(all_: bool) -> list[ProviderOption]:
 
 
 async def _ask_hub(name: str | None, *, start: bool) -> CreateOptions:
-    from craze.client.hub import ask_hub
-
     machine = chosen_machine(name)
     with machine.named_in_errors():
         call = GetCreateOptions(machine.environment_to_send())

@@ -8,12 +8,11 @@ from cyclopts import Parameter
 
 from craze.cli.commands.delete import Children, JsonLines, chosen, report
 from craze.cli.flags.checks import exclusive
-from craze.cli.flags.several import Ids, Labels
-from craze.cli.refusals import refusals
+from craze.cli.several_sessions import Ids, Labels, collect_failures
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
 from craze.fleet.deletion import deepest_first
-from craze.fleet.purging import deleted_for, purge_sessions
+from craze.fleet.purge import deleted_for, purge_sessions
 from craze.fleet.sessions import read_fleet
 from craze.store.callers import require_no_limit
 from craze.store.config import load_config
@@ -39,7 +38,7 @@ async def purge(
     if not expired:  # The user's config has chosen those, whoever asks.
         require_no_limit("purge")
     fleet = read_fleet()
-    with refusals(_PREFIX) as failures:
+    with collect_failures(_PREFIX) as failures:
         if ids or label or not (deleted or expired):
             sessions = chosen(
                 fleet, ids, label, failures.append, children=children, deleted=deleted or None

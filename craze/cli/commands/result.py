@@ -7,11 +7,10 @@ from typing import Annotated
 import trio
 from cyclopts import Parameter
 
-from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.machine import MachineFlag, chosen_locator
 from craze.cli.flags.waiting import ResultFlags, SessionId
 from craze.cli.output.json_lines import Json
-from craze.cli.places import chosen_place
-from craze.cli.session_command import open_errand, print_result
+from craze.cli.session_command import open_follow_context, print_result
 from craze.client.find import checked_id
 from craze.client.follow.context import FollowContext, FollowFailed
 from craze.client.follow.results import Result, bare_result, result_from_stored
@@ -37,7 +36,7 @@ async def result(
     if turn is not None and not 0 < turn < 2**63:
         raise UsageError("--turn must be a turn's number, from 1")
     wanted, characters = checked_id(session), ResultFlags(max_message=max_message).characters()
-    async with open_errand(chosen_place(machine), math.inf, json=json) as errand:
+    async with open_follow_context(chosen_locator(machine), math.inf, json=json) as errand:
         outcome = partial(_find, errand, wanted, turn or 0)
         return await print_result(errand, outcome, characters, json=json, prefix="craze result")
 

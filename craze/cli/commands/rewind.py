@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.find_session import find_subject
+from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.waiting import SessionId
 from craze.cli.stderr import say, say_line
@@ -41,7 +41,7 @@ async def rewind(
     exclusive(turn=turn is not None, undo=undo)
     if not undo and (turn or 0) < 1:
         raise UsageError("give --turn N, counting from 1, or --undo; craze diff --stat lists turns")
-    subject, call = find_subject(session), Rewind(turn or 0, undo, force)
+    subject, call = find_session(session), Rewind(turn or 0, undo, force)
     if dry_run:
         from craze.workspace.checkpoints.review import preview_rewind
 

@@ -6,12 +6,11 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from craze.cli.commands.auth.secret_input import hidden_input
-from craze.cli.diagnostics import diagnostics_to
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.forge import ProfileName
+from craze.cli.secret_input import hidden_input
 from craze.cli.signals import cancel_on_signal
-from craze.cli.stderr import say_line
+from craze.cli.stderr import diagnostics_to, say_line
 from craze.errors import Failure, UsageError
 from craze.forge import profiles
 from craze.forge.health import checked_clone, verify

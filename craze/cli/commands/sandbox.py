@@ -11,7 +11,7 @@ from cyclopts import App, Parameter
 
 from craze.agents.providers import resolve_provider
 from craze.agents.sandbox import sandbox_request
-from craze.cli.find_session import find_subject
+from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive, workspace_path
 from craze.cli.stderr import say
 from craze.errors import UsageError
@@ -113,7 +113,7 @@ def _judge_host(network: Network, host: str) -> AccessVerdict:
 def _policy(config: Config, session: _Text, provider: _Text, workspace: _Text) -> Policy:
     spec = LaunchSpec(sandbox=config.sandbox.enabled)
     if session:
-        subject = find_subject(session)
+        subject = find_session(session)
         provider, workspace = subject.provider, subject.workspace
         spec = subject.row.saved_launch if subject.row else spec
     chosen = resolve_provider(provider, config).provider

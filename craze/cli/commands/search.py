@@ -12,11 +12,11 @@ from cyclopts import Parameter
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.progress_bar import progress_bar
 from craze.cli.stderr import say
-from craze.cli.usage import listed
+from craze.cli.usage_errors import one_of
 from craze.client.find import checked_id
 from craze.errors import UsageError
 from craze.fleet.search import query as searching
-from craze.fleet.search.hits import Hit, bracketed
+from craze.fleet.search.hits import SearchHit, bracketed
 from craze.fleet.search.passages import KINDS
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
@@ -33,7 +33,7 @@ def search(
         str, Parameter(name=["--agent", "--provider"], help="Only this provider.", metavar="ID")
     ] = "",
     kind: Annotated[
-        tuple[str, ...], Parameter(help=f"{listed(KINDS)}. Repeatable.", metavar="KIND")
+        tuple[str, ...], Parameter(help=f"{one_of(KINDS)}. Repeatable.", metavar="KIND")
     ] = (),
     since: Annotated[str | None, Parameter(help="From this date or time.", metavar="WHEN")] = None,
     until: Annotated[str | None, Parameter(help="Up to this date or time.", metavar="WHEN")] = None,
@@ -79,7 +79,7 @@ def search(
 def checked_kinds(given: Sequence[str]) -> tuple[str, ...]:
     kinds = tuple(kind.strip().lower() for each in given for kind in each.split(","))
     if not set(kinds) <= set(KINDS):
-        raise UsageError(f"--kind must be {listed(KINDS)}")
+        raise UsageError(f"--kind must be {one_of(KINDS)}")
     return kinds or KINDS
 
 
@@ -92,7 +92,7 @@ def bound(text: str, flag: str, time_of_day: time) -> float:
     raise UsageError(f"{flag} must be a date such as 2026-07-29, or an RFC 3339 time")
 
 
-def _described(hit: Hit) -> str:
+def _described(hit: SearchHit) -> str:
     short = short_id(hit.session_id)
     name = f"{row_text(hit.session_name, 48)} ({short})" if hit.session_name else short
     when = hit.timestamp and hit.timestamp[: len("2026-07-29T10:00:00")] + "Z"

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.checks import local_directory
+from craze.cli.flags.machine import MachineFlag, chosen_locator
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
@@ -18,8 +19,7 @@ from craze.cli.flags.waiting import (
     Wait,
     Words,
 )
-from craze.cli.places import chosen_place, local_directory
-from craze.cli.session_command import open_errand, print_receipt, print_result
+from craze.cli.session_command import open_follow_context, print_receipt, print_result
 from craze.client.find import checked_id
 from craze.client.follow.send import send_and_follow, send_only
 from craze.errors import UsageError
@@ -48,7 +48,7 @@ async def send(
     if directory is not None and machine is not None:
         raise UsageError("--dir moves only a session of this machine")
     check, moved_to = checking.wanted(), None if directory is None else local_directory(directory)
-    async with open_errand(chosen_place(machine), result.seconds(), json=json) as errand:
+    async with open_follow_context(chosen_locator(machine), result.seconds(), json=json) as errand:
         errand.check = check
         text = await read_prompt(words, source, errand.deadline, _PREFIX)
         if moved_to is not None:
@@ -60,7 +60,7 @@ async def send(
 
 
 async def _moved(wanted: str, directory: str) -> str:
-    from craze.fleet.moving import move_session
+    from craze.fleet.move import move_session
     from craze.fleet.sessions import read_fleet
 
     await move_session(session := read_fleet().find(wanted), directory)

@@ -1,18 +1,63 @@
 """`craze serve`: one session's host, run by hand."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.commands.serve_hosting import host
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.launch import NO_SESSION_FLAGS, Continue, SessionFlags
-from craze.errors import UsageError
+from craze.cli.resolved_flags import resolve_flags
+from craze.client.detached import HOST_MARK, ReadyPipe
+from craze.errors import Failure, UsageError
+from craze.store.host_logs import log_path, start_logging, sweep_logs
+from craze.store.paths import cache_path
 from craze.system import ids
-from protocol.control.spawn import HostRequest
+from protocol.codec import DecodeError, decode, encode
+from protocol.control.spawn import HostRequest, ReadyLine
+
+
+def _from_json(request: str) -> HostRequest:
+    try:
+        return decode(HostRequest, os.fsencode(request))
+    except DecodeError as error:
+        raise UsageError(f"--request is malformed: {error}") from None
+
+
+async def host(read_request: Callable[[], HostRequest], log: str | None) -> None:
+    pipe = ReadyPipe(HOST_MARK)
+
+    def announce(line: ReadyLine) -> None:
+        pipe.announce(encode(line))
+
+    try:
+        request = read_request()
+        if not ids.is_host_id(request.host_id):
+            raise UsageError("a host id is 12 lowercase hex digits")
+        log_file = _log_file(log, request.host_id, pipe.was_spawned)
+        start_logging(log_file, take_stderr=pipe.was_spawned)
+    except Failure as error:
+        announce(ReadyLine(ok=False, error=str(error), refused=isinstance(error, UsageError)))
+        raise
+    from craze.host import launch  # It imports sqlite3, which `--help` does not need.
+
+    sweep_logs()
+    await launch.serve(request, announce)
+
+
+def _log_file(given: str | None, host_id: str, was_spawned: bool) -> Path | None:
+    if not given:
+        return log_path(host_id) if was_spawned else None
+    path = Path(os.path.realpath(given))
+    # The sweep there goes by a log's name to tell whether its host still runs.
+    if str(path.parent) == os.path.realpath(cache_path("host-logs")) and path != log_path(host_id):
+        raise UsageError("--log must be outside the directory of host logs")
+    return path
+
 
 Load = Annotated[
     str | None, Parameter(help="Load a saved session, in its own directory.", metavar="ID")
@@ -29,17 +74,20 @@ async def serve(
     session: SessionFlags = NO_SESSION_FLAGS,
     host_id: Hidden = None,
     no_host_status: Annotated[bool, Parameter(show=False)] = False,
+    request: Hidden = None,
 ) -> None:
-    await host(partial(_from_flags, session, continue_, load, host_id or ids.host_id()), log)
+    # `--request` is how one craze starts another. Its JSON takes the place of the other flags.
+    if request is not None:
+        await host(partial(_from_json, request), None)
+    else:
+        await host(partial(_from_flags, session, continue_, load, host_id or ids.host_id()), log)
 
 
 def _from_flags(
     flags: SessionFlags, continue_: bool, load: str | None, host_id: str
 ) -> HostRequest:
-    from craze.cli.settings import read_settings
-
     exclusive(continue_=continue_, load=load is not None)
-    settings = read_settings(flags)
+    settings = resolve_flags(flags)
     if not settings.config.control_socket:
         why = settings.config.broken or "it is switched off"
         raise UsageError(f"a host can be reached only through its control socket, and {why}")

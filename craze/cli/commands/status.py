@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from craze.cli.output.json_lines import Json, json_line
 from craze.errors import UsageError
-from craze.fleet.hosts import roster_row
+from craze.fleet.host_calls import roster_row
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.fleet.summaries import DEFAULT_SECONDS, set_summary, summary_of
 from craze.store.callers import own_session_id

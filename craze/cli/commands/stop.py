@@ -3,11 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from craze.cli.flags.machine import MachineFlag, chosen_machine
-from craze.cli.flags.several import Ids, Labels, check_ids_or_labels
-from craze.cli.places import chosen_place
-from craze.cli.refusals import refusals
-from craze.cli.session_command import open_errand, print_out
+from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
+from craze.cli.session_command import open_follow_context, print_out
+from craze.cli.several_sessions import Ids, Labels, check_ids_or_labels, collect_failures
 from craze.cli.stderr import say
 from craze.client.find import checked_id
 from craze.client.follow.wait_cancel_stop import stop_session
@@ -22,8 +20,8 @@ async def stop(*ids: Ids, label: Labels = (), machine: MachineFlag = None) -> No
     wanted = [checked_id(each) for each in dict.fromkeys(ids)]
     if label and not (wanted := await _running_with(label, machine)):
         return say("no running session matches", _PREFIX)
-    with refusals(_PREFIX) as failures:
-        async with open_errand(chosen_place(machine), math.inf) as errand:
+    with collect_failures(_PREFIX) as failures:
+        async with open_follow_context(chosen_locator(machine), math.inf) as errand:
             for each in wanted:
                 errand.live = errand.address = None
                 try:
@@ -38,10 +36,10 @@ async def stop(*ids: Ids, label: Labels = (), machine: MachineFlag = None) -> No
 
 async def _running_with(labels: Sequence[str], machine: str | None) -> list[str]:
     if machine is not None and not (there := chosen_machine(machine)).is_local:
-        from craze.cli.commands.ps.remote import list_there
+        from craze.cli.commands.ps.command import list_remote
 
         words = ("--quiet", *(f"--label={label}" for label in labels))
-        return (await list_there(there, words, json=False)).split()
+        return (await list_remote(there, words, json=False)).split()
     from craze.fleet.selection import labelled
     from craze.fleet.sessions import read_fleet
     from craze.store.callers import own_session_id

@@ -7,9 +7,8 @@ from cyclopts import Parameter
 
 from craze.agents.trust.review import describe, find_configuration, one_line
 from craze.agents.trust.table import LOADERS
-from craze.cli.flags.checks import exclusive
+from craze.cli.flags.checks import exclusive, local_directory
 from craze.cli.output.table import aligned
-from craze.cli.places import local_directory
 from craze.errors import UsageError
 from craze.store.paths import display_path
 from craze.system.stdio import write_stdout

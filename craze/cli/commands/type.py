@@ -3,12 +3,11 @@
 import math
 from contextlib import suppress
 
-from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.machine import MachineFlag, chosen_locator
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import NO_PROMPT_FLAGS, PromptFlags, SessionId, Words
 from craze.cli.output.json_lines import Json, json_line
-from craze.cli.places import chosen_place
-from craze.cli.session_command import open_errand, print_out
+from craze.cli.session_command import open_follow_context, print_out
 from craze.client.find import checked_id
 from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.send import send_only
@@ -31,7 +30,7 @@ async def type_text(
     machine: MachineFlag = None,
 ) -> None:
     wanted = checked_id(session)
-    async with open_errand(chosen_place(machine), math.inf, json=json) as errand:
+    async with open_follow_context(chosen_locator(machine), math.inf, json=json) as errand:
         text = await read_prompt(words, source, errand.deadline, "craze type")
         if await _interject(errand, wanted, text):
             subject = errand.followed

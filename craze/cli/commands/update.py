@@ -9,8 +9,9 @@ from craze.cli.flags.checks import exclusive
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
 from craze.errors import Failure, UsageError
+from craze.fleet.details import details_of
 from craze.fleet.sessions import Fleet, read_fleet
-from craze.fleet.updating import Changes, update_session
+from craze.fleet.update import SessionChanges, update_session
 from craze.store.metadata_rules import checked_labels
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import clean_title
@@ -38,7 +39,7 @@ async def update(
 ) -> None:
     exclusive(star=star, no_star=no_star)
     exclusive(parent=parent is not None, no_parent=no_parent)
-    changes = Changes(
+    changes = SessionChanges(
         add_labels=checked_labels(add_label),
         remove_labels=checked_labels(remove_label),
         starred=star if star or no_star else None,
@@ -48,14 +49,12 @@ async def update(
     )
     if changes.title == "":
         raise UsageError("--title needs some visible text")
-    if changes == Changes():
+    if changes == SessionChanges():
         raise UsageError("nothing to change; see craze update --help")
     fleet = read_fleet()
     found = fleet.find(session)
     await update_session(found, replace(changes, parent=_parent_id(fleet, changes.parent)))
     if json:
-        from craze.fleet.details import details_of
-
         fleet = read_fleet()
         await write_stdout(json_line(await details_of(fleet, fleet.find(found.id))))
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags.machine import MachineFlag
+from craze.cli.flags.machine import MachineFlag, chosen_locator
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
     NO_RESULT_FLAGS,
@@ -13,8 +13,7 @@ from craze.cli.flags.waiting import (
     ResultFlags,
     SessionId,
 )
-from craze.cli.places import chosen_place
-from craze.cli.session_command import open_errand, print_result
+from craze.cli.session_command import open_follow_context, print_result
 from craze.client.find import checked_id
 from craze.client.follow.handles import Handle, parse_handle
 from craze.client.follow.wait_cancel_stop import wait_for_result
@@ -36,7 +35,9 @@ async def wait(
     machine: MachineFlag = None,
 ) -> int:
     wanted, target, characters = checked_id(session), _checked(handle), result.characters()
-    async with open_errand(chosen_place(machine), result.seconds(), json=result.json) as errand:
+    async with open_follow_context(
+        chosen_locator(machine), result.seconds(), json=result.json
+    ) as errand:
         errand.check = checking.wanted()
         outcome = partial(wait_for_result, errand, wanted, target)
         return await print_result(

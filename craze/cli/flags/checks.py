@@ -35,3 +35,11 @@ def _here() -> str:
 
 def flag_name(name: str) -> str:
     return "--" + name.rstrip("_").replace("_", "-")
+
+
+def local_directory(given: str | None) -> str:
+    """What `-C` names on this machine, or the current directory."""
+    try:
+        return workspace_path(given)
+    except UsageError:
+        raise Failure(f"{os.path.abspath(given or '.')} is not a directory") from None  # noqa: PTH100

@@ -7,6 +7,8 @@ from cyclopts import Parameter
 
 from craze.cli.flags.checks import exclusive, flag_name
 from craze.errors import UsageError
+from craze.store.callers import own_session_id
+from craze.store.metadata_rules import checked_labels
 from protocol.control.launch import LaunchSpec, PermissionMode
 
 
@@ -36,8 +38,6 @@ class StartFlags:
 
     def spec(self) -> LaunchSpec:
         """Holds only what was given, so that a load keeps the rest. Raises `UsageError`."""
-        from craze.store.callers import own_session_id
-
         exclusive(ask=self.ask, plan=self.plan)
         exclusive(fast=self.fast, no_fast=self.no_fast)
         exclusive(force=self.force, no_force=self.no_force)
@@ -124,6 +124,4 @@ Continue = Annotated[
 def _checked_labels(given: tuple[str, ...] | None) -> tuple[str, ...]:
     if not given:
         return ()
-    from craze.store.metadata_rules import checked_labels
-
     return checked_labels(given)

@@ -1,14 +1,16 @@
 """`--machine`, for every command that takes it."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.flags.checks import local_directory
 from craze.cli.stderr import say
+from craze.client.locator import LocalLocator, SessionLocator
+from craze.client.machines.machine import LOCAL, Machine, all_machines, find_machine
+from craze.client.machines.remote_sessions import RemoteLocator
 from craze.errors import Failure
-
-if TYPE_CHECKING:
-    from craze.client.machines.machine import Machine
+from craze.store.config import load_config
 
 MachineFlag = Annotated[
     str | None,
@@ -16,14 +18,10 @@ MachineFlag = Annotated[
 ]
 
 
-def chosen_machine(name: str | None) -> "Machine":
+def chosen_machine(name: str | None) -> Machine:
     """Raises `UsageError`, or `Failure` if the config was needed and cannot be read."""
-    from craze.client.machines.machine import LOCAL, find_machine
-
     if name is None:
         return LOCAL
-    from craze.store.config import load_config
-
     config = load_config()
     # A name whose table could not be read must not be tried as the name of a host.
     for problem in config.problems:
@@ -32,12 +30,15 @@ def chosen_machine(name: str | None) -> "Machine":
     return find_machine(name, config)
 
 
-def every_machine(prefix: str) -> "list[Machine]":
+def every_machine(prefix: str) -> list[Machine]:
     """For `--all-machines`. A problem in the config may hide one, so each is said."""
-    from craze.client.machines.machine import all_machines
-    from craze.store.config import load_config
-
     config = load_config()
     for problem in config.problems:
         say(problem, prefix)
     return all_machines(config)
+
+
+def chosen_locator(machine_name: str | None) -> SessionLocator:
+    if machine_name is not None and not (machine := chosen_machine(machine_name)).is_local:
+        return RemoteLocator(machine)
+    return LocalLocator(local_directory)

@@ -2,15 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from craze.errors import UsageError
 from craze.system.durations import parse_duration
-
-if TYPE_CHECKING:
-    from protocol.control.results import Check
+from protocol.control.results import CHECK_CHARS, CHECK_ROUNDS, MOST_CHECK_ROUNDS, Check
 
 SessionId = Annotated[str, Parameter(name="ID", help="A session's id, as `craze ps` shows it.")]
 Words = Annotated[str, Parameter(name="PROMPT", help="The prompt's words.")]
@@ -66,13 +64,11 @@ class CheckFlags:
         int | None, Parameter(help="How many tries the agent gets at it (default: 3).", metavar="N")
     ] = None
 
-    def wanted(self) -> "Check | None":
+    def wanted(self) -> Check | None:
         if self.check is None:
             if self.check_rounds is not None:
                 raise UsageError("--check-rounds needs --check")
             return None
-        from protocol.control.results import CHECK_CHARS, CHECK_ROUNDS, MOST_CHECK_ROUNDS, Check
-
         command = self.check.strip()
         if not (0 < len(command) <= CHECK_CHARS and command.isprintable()):
             raise UsageError(f"--check needs a command: one line of up to {CHECK_CHARS} characters")

@@ -1,14 +1,14 @@
 """A session's details in words, for the cells of `craze ps` and the lines of `craze info`."""
 
-from craze.fleet.details import Details
-from craze.fleet.spending import Cost
+from craze.fleet.details import SessionDetails
+from craze.fleet.spending import CostTotal
 from craze.store.ci_records import CiRecord
 from craze.system.units import counted
 
 UNKNOWN = "unknown"
 
 
-def cost_text(cost: Cost | None) -> str:
+def cost_text(cost: CostTotal | None) -> str:
     """A `+` marks a sum that leaves out work with no price."""
     if cost is None:
         return UNKNOWN
@@ -16,7 +16,7 @@ def cost_text(cost: Cost | None) -> str:
     return f"${cost.usd:,.{digits}f}" + "+" * cost.partial
 
 
-def permissions_text(details: Details) -> str:
+def permissions_text(details: SessionDetails) -> str:
     """Plan and ask mode come first, since they hold whatever the permissions are."""
     text = details.permissions
     if details.mode_limit and text != "read-only":
@@ -24,22 +24,22 @@ def permissions_text(details: Details) -> str:
     return f"{text}, sandboxed" if details.sandboxed else text
 
 
-def branch_text(details: Details) -> str:
+def branch_text(details: SessionDetails) -> str:
     return (details.git.branch or "(detached)") if details.git else ""
 
 
-def git_text(details: Details) -> str:
+def git_text(details: SessionDetails) -> str:
     if (git := details.git) is None:
         return ""
     parts = (git.dirty and f"{git.dirty:,} dirty", git.ahead and f"{git.ahead:,} ahead")
     return ", ".join(part for part in parts if part) or "clean"
 
 
-def pull_text(details: Details) -> str:
+def pull_text(details: SessionDetails) -> str:
     return CiRecord(pull=details.pull).cell if details.pull else ""
 
 
-def collisions_text(details: Details) -> str:
+def collisions_text(details: SessionDetails) -> str:
     """The worst one, and how many others."""
     worst = sorted(details.collisions, key=lambda collision: collision.merge == "clean")
     more = f" and {counted(len(worst) - 1, 'other')}" if worst[1:] else ""

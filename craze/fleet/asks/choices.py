@@ -20,7 +20,7 @@ from protocol.control.asks import (
 from protocol.frozen import frozen
 
 
-class Option(NamedTuple):
+class AskOption(NamedTuple):
     key: str
     """What `--option` takes: its number, unless that could be mistaken for an id."""
     id: str
@@ -34,13 +34,13 @@ class TypedAnswer:
     labels: tuple[str, ...] = ()
 
 
-def options_of(ask: Permission | QuestionItem) -> list[Option]:
+def options_of(ask: Permission | QuestionItem) -> list[AskOption]:
     if isinstance(ask, Permission):
         pairs = [(each.option_id, each.name) for each in ask.options]
     else:
         pairs = [(each.id, each.label) for each in ask.options]
     numbered = not any(id_.isdigit() for id_, _ in pairs)
-    return [Option(str(n) if numbered else pair[0], *pair) for n, pair in enumerate(pairs, 1)]
+    return [AskOption(str(n) if numbered else pair[0], *pair) for n, pair in enumerate(pairs, 1)]
 
 
 def flags_for(ask: Ask) -> str:
@@ -86,7 +86,7 @@ def _allow(ask: Permission) -> TypedAnswer:
     raise UsageError(f"{ask.id} cannot be allowed just once; {_advice(options_of(ask))}")
 
 
-def _permit(ask: Permission, picked: Option) -> TypedAnswer:
+def _permit(ask: Permission, picked: AskOption) -> TypedAnswer:
     kind = next(each.kind for each in ask.options if each.option_id == picked.id)
     answer, labels = Answer(option_id=picked.id), (picked.label,)
     if kind.startswith("allow"):
@@ -119,7 +119,7 @@ def _reply(ask: Question, options: Sequence[str], texts: Sequence[str]) -> Typed
     return TypedAnswer(answer, "answered", tuple(labels))
 
 
-def _picks(item: QuestionItem, typed: Sequence[str]) -> list[Option]:
+def _picks(item: QuestionItem, typed: Sequence[str]) -> list[AskOption]:
     options = options_of(item)
     parts = [
         part for word in typed for part in ([word] if _find(options, word) else word.split(","))
@@ -130,18 +130,18 @@ def _picks(item: QuestionItem, typed: Sequence[str]) -> list[Option]:
     return picked
 
 
-def _pick(options: Sequence[Option], typed: str) -> Option:
+def _pick(options: Sequence[AskOption], typed: str) -> AskOption:
     if option := _find(options, typed):
         return option
     raise UsageError(f"no such option; {_advice(options)}")
 
 
-def _find(options: Sequence[Option], typed: str) -> Option | None:
+def _find(options: Sequence[AskOption], typed: str) -> AskOption | None:
     by_key = [each for each in options if typed.strip() in (each.key, each.id)]
     by_label = [each for each in options if each.label.casefold() == typed.strip().casefold()]
     found = by_key or by_label
     return found[0] if len(found) == 1 else None
 
 
-def _advice(options: Sequence[Option]) -> str:
+def _advice(options: Sequence[AskOption]) -> str:
     return "--option takes " + ", ".join(f"{each.key} ({each.label})" for each in options)

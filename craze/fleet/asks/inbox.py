@@ -29,14 +29,14 @@ _AT_ONCE = 8  # sshd turns away a burst of more than ten logins.
 
 
 @frozen
-class OpenAsk:
+class ListedAsk:
     machine: Machine
     session: SessionRow
     record: AskRecord
 
 
 @frozen
-class Gap:
+class ReadFailure:
     """A machine or a session that could not be read, and so may hide an ask."""
 
     machine: str
@@ -46,9 +46,9 @@ class Gap:
 
 @frozen
 class Inbox:
-    asks: Sequence[OpenAsk] = ()
+    asks: Sequence[ListedAsk] = ()
     """The one that has waited longest is first."""
-    gaps: Sequence[Gap] = ()
+    gaps: Sequence[ReadFailure] = ()
 
 
 async def read_inbox(machines: Sequence[Machine]) -> Inbox:
@@ -56,14 +56,14 @@ async def read_inbox(machines: Sequence[Machine]) -> Inbox:
     return _joined(await fan_out(_of_machine, machines, limit=len(machines)))
 
 
-async def asks_of(machine: Machine, session: RemoteSession) -> list[OpenAsk]:
+async def asks_of(machine: Machine, session: RemoteSession) -> list[ListedAsk]:
     summaries = (await session.call(ListAsks())).asks
     records = [(await session.call(GetAsk(each.id))).ask for each in summaries]
-    return [OpenAsk(machine, session.row, each) for each in records if each.status == "open"]
+    return [ListedAsk(machine, session.row, each) for each in records if each.status == "open"]
 
 
 @asynccontextmanager
-async def visit(machine: Machine, dialer: Dialer) -> AsyncIterator[RemoteSession]:
+async def connect_briefly(machine: Machine, dialer: Dialer) -> AsyncIterator[RemoteSession]:
     """A short connection to a host. Raises `Unreachable` if the block takes too long."""
     seconds = LOCAL_SECONDS if machine.is_local else REMOTE_SECONDS
     with trio.move_on_after(seconds):
@@ -78,7 +78,7 @@ async def _of_machine(machine: Machine) -> Inbox:
         with machine.named_in_errors():
             hosts = await _hosts_to_ask(machine)
     except ExpectedError as error:
-        return Inbox(gaps=[Gap(machine.name, "", str(error))])
+        return Inbox(gaps=[ReadFailure(machine.name, "", str(error))])
     return _joined(await fan_out(partial(_of_host, machine), hosts, limit=_AT_ONCE))
 
 
@@ -98,7 +98,7 @@ async def _hosts_to_ask(machine: Machine) -> list[tuple[str, str]]:
 async def _of_host(machine: Machine, ids: tuple[str, str]) -> Inbox:
     host_id, session_id = ids
     try:
-        async with visit(machine, machine.session_dialer(host_id)) as session:
+        async with connect_briefly(machine, machine.session_dialer(host_id)) as session:
             return Inbox(await asks_of(machine, session))
     except ExpectedError as error:
         is_closing = isinstance(error, Refusal) and error.reason == "closing"
@@ -106,7 +106,7 @@ async def _of_host(machine: Machine, ids: tuple[str, str]) -> Inbox:
             return Inbox()  # Its asks ended with it.
         where = "" if machine.is_local else f" on {machine.name}"
         message = f"cannot reach session {short_id(session_id)}{where}: {error}"
-        return Inbox(gaps=[Gap(machine.name, session_id, message)])
+        return Inbox(gaps=[ReadFailure(machine.name, session_id, message)])
 
 
 def _joined(parts: Sequence[Inbox]) -> Inbox:

@@ -6,7 +6,7 @@ from difflib import unified_diff
 
 from craze.client.roster.list_state import moment
 from craze.fleet.asks.choices import flags_for, options_of
-from craze.fleet.asks.inbox import OpenAsk
+from craze.fleet.asks.inbox import ListedAsk
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import age_since
@@ -18,11 +18,11 @@ GLANCE_LINES = 40
 GLANCE_CHARS = 4000
 
 
-def answer_command(ask: OpenAsk) -> str:
+def answer_command(ask: ListedAsk) -> str:
     return f"craze answer {_session_words(ask, ask.record.id)}"
 
 
-def plain_ask(ask: OpenAsk, now: float, *, whole: bool) -> str:
+def plain_ask(ask: ListedAsk, now: float, *, whole: bool) -> str:
     """The agent's words are behind a bar, so that none can pass for a line of craze's."""
     record, row = ask.record, ask.session
     where = "" if ask.machine.is_local else f"{ask.machine.name}:"
@@ -43,7 +43,7 @@ def plain_ask(ask: OpenAsk, now: float, *, whole: bool) -> str:
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
-def ask_as_json(ask: OpenAsk) -> dict[str, object]:
+def ask_as_json(ask: ListedAsk) -> dict[str, object]:
     record, row = ask.record, ask.session
     return {
         "machine": ask.machine.name,
@@ -62,7 +62,7 @@ def ask_as_json(ask: OpenAsk) -> dict[str, object]:
     }
 
 
-def _session_words(ask: OpenAsk, *more: str) -> str:
+def _session_words(ask: ListedAsk, *more: str) -> str:
     flags = () if ask.machine.is_local else ("--machine", ask.machine.name)
     return shlex.join((short_id(ask.session.session_id), *more, *flags))
 

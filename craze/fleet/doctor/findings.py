@@ -9,7 +9,7 @@ Level: TypeAlias = Literal["warning", "error"]
 
 
 @frozen
-class Finding:
+class DoctorFinding:
     text: str
     fix: str
     """What a person should do; with a `repair`, what that does, as in `remove it`."""
@@ -20,11 +20,11 @@ class Finding:
 
 
 @frozen
-class Checked:
+class CheckReport:
     summary: str
     """What was looked at, in a few words."""
-    findings: Sequence[Finding] = ()
+    findings: Sequence[DoctorFinding] = ()
 
 
-Check: TypeAlias = Callable[[], Awaitable[Checked]]
+Check: TypeAlias = Callable[[], Awaitable[CheckReport]]
 """It only looks. A `Failure` or an `OSError` that it raises becomes a finding."""

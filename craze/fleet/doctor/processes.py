@@ -16,7 +16,7 @@ from craze.client.hub_finder import NoHubRunning, reach_hub
 from craze.client.session import open_session
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure
-from craze.fleet.doctor.findings import Checked, Finding
+from craze.fleet.doctor.findings import CheckReport, DoctorFinding
 from craze.store.hub_record import live_hub_record
 from craze.store.paths import cache_path, display_path, existing_cache_dir, socket_path
 from craze.store.process_groups import orphaned_groups, reap_dead_hosts
@@ -32,13 +32,13 @@ _AT_ONCE = 32
 _SPAWN_SECONDS = 30
 
 
-async def check_hub() -> Checked:
+async def check_hub() -> CheckReport:
     if why := await _why_nothing_detaches():
         fix = "reinstall craze; until then, CRAZE_DETACH=0 runs sessions in the terminal"
         text = f"no hub or host can be started with {sys.executable}: {why}"
-        return Checked("cannot start", [Finding(text, fix, "error")])
+        return CheckReport("cannot start", [DoctorFinding(text, fix, "error")])
     if (record := live_hub_record()) is None:
-        return Checked("not running; it starts when it is needed")
+        return CheckReport("not running; it starts when it is needed")
     summary, why = f"pid {record.pid}", f"no answer in {ANSWER_SECONDS} s"
     with trio.move_on_after(ANSWER_SECONDS):
         try:
@@ -46,42 +46,46 @@ async def check_hub() -> Checked:
                 version = hub.welcome.endpoint.craze_version
         except Unreachable as error:
             text = f"the hub cannot be reached: {error}"
-            return Checked(summary, [Finding(text, f"kill {record.pid}; no session ends", "error")])
+            return CheckReport(
+                summary, [DoctorFinding(text, f"kill {record.pid}; no session ends", "error")]
+            )
         text = f"the hub runs craze {version}, and this is {__version__}"
-        older = Finding(text, f"kill {record.pid}; no session ends")
-        return Checked(summary, [] if version == __version__ else [older])
+        older = DoctorFinding(text, f"kill {record.pid}; no session ends")
+        return CheckReport(summary, [] if version == __version__ else [older])
     fix = "end it; no session ends with it"
-    return Checked(summary, [Finding(f"the hub is stuck: {why}", fix, "error", _end_stuck_hub)])
+    return CheckReport(
+        summary, [DoctorFinding(f"the hub is stuck: {why}", fix, "error", _end_stuck_hub)]
+    )
 
 
-async def check_hosts() -> Checked:
+async def check_hosts() -> CheckReport:
     """A host is never ended here: its agent may be at work."""
     alive = [path.stem for path in _entries() if is_host_alive(path.stem)]
     findings = await fan_out(_of_host, alive, limit=_AT_ONCE)
-    return Checked(f"{len(alive)} running", [each for each in findings if each])
+    return CheckReport(f"{len(alive)} running", [each for each in findings if each])
 
 
-async def check_stale_entries() -> Checked:
+async def check_stale_entries() -> CheckReport:
     findings = []
     if dead := [path for path in _entries() if not is_host_alive(path.stem)]:
         text = f"the registry lists {counted(len(dead), 'dead host')}"
-        findings.append(Finding(text, "remove the entries", repair=_sweep_registry))
+        findings.append(DoctorFinding(text, "remove the entries", repair=_sweep_registry))
     sockets = socket_path("hub").parent.glob("*.sock")
     if unused := [
         path for path in sockets if is_host_id(path.stem) and not is_host_alive(path.stem)
     ]:
         text = f"{counted(len(unused), 'socket')} that no host listens on"
-        findings.append(Finding(text, "remove them", repair=partial(_remove_sockets, unused)))
-    return Checked("left by killed hosts" if findings else "none", findings)
+        findings.append(DoctorFinding(text, "remove them", repair=partial(_remove_sockets, unused)))
+    return CheckReport("left by killed hosts" if findings else "none", findings)
 
 
-async def check_orphans() -> Checked:
+async def check_orphans() -> CheckReport:
     if not (groups := orphaned_groups()):
-        return Checked("none")
+        return CheckReport("none")
     text = f"killed hosts left agents running, in process groups {', '.join(map(str, groups))}"
     repair = partial(trio.to_thread.run_sync, reap_dead_hosts)
-    return Checked(
-        counted(len(groups), "process group"), [Finding(text, "end them", repair=repair)]
+    return CheckReport(
+        counted(len(groups), "process group"), [DoctorFinding(text, "end them", repair=repair)]
     )
 
 
@@ -111,12 +115,12 @@ def _entries() -> list[Path]:
     return sorted(p for p in directory.glob("*.json") if is_host_id(p.stem)) if directory else []
 
 
-async def _of_host(host_id: str) -> Finding | None:
+async def _of_host(host_id: str) -> DoctorFinding | None:
     try:
         entry = live_host(host_id)
     except UnreadableEntry as error:
         lock = display_path(cache_path("hosts") / f"{host_id}.lock")
-        return Finding(str(error), f"kill the process that {lock} names", "error")
+        return DoctorFinding(str(error), f"kill the process that {lock} names", "error")
     if entry is None or entry.stopping:
         return None
     why = f"no answer in {ANSWER_SECONDS} s"
@@ -129,21 +133,21 @@ async def _of_host(host_id: str) -> Finding | None:
         return None
     short = short_id(entry.craze_session_id or host_id)
     fix = f"if it stays so, kill -9 {entry.pid}; `craze send {short}` loads the session again"
-    return Finding(f"the host of session {short} cannot be reached: {why}", fix, "error")
+    return DoctorFinding(f"the host of session {short} cannot be reached: {why}", fix, "error")
 
 
-async def _question(entry: HostEntry) -> Finding | None:
+async def _question(entry: HostEntry) -> DoctorFinding | None:
     async with open_session(socket_dialer(entry.socket), "cli") as session:
         row, version = session.row, session.welcome.endpoint.craze_version
     name = f"session {short_id(row.session_id)}"
     stop = f"craze stop {short_id(row.session_id)}"
     if row.start_failed:
-        return Finding(f"{name} did not start: {row.start_err}", stop)
+        return DoctorFinding(f"{name} did not start: {row.start_err}", stop)
     if not await trio.Path(row.workspace).is_dir():
-        return Finding(f"{name} runs in {display_path(row.workspace)}, which is gone", stop)
+        return DoctorFinding(f"{name} runs in {display_path(row.workspace)}, which is gone", stop)
     if version != __version__:
         fix = f"once it is idle, {stop}; its next prompt loads it in this version"
-        return Finding(f"{name} runs craze {version}, and this is {__version__}", fix)
+        return DoctorFinding(f"{name} runs craze {version}, and this is {__version__}", fix)
     return None
 
 

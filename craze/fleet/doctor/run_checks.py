@@ -4,15 +4,14 @@ from functools import partial
 from typing import Literal
 
 from craze.errors import Failure
-from craze.fleet.doctor import processes, runners, settings, storage
-from craze.fleet.doctor.findings import Check, Checked, Finding, Level
-from craze.fleet.search.health import check_search
+from craze.fleet.doctor import processes, settings, storage
+from craze.fleet.doctor.findings import Check, CheckReport, DoctorFinding, Level
 from craze.system.files import os_error_text
 from protocol.frozen import frozen
 
 
 @frozen
-class DoctorResult:
+class FindingOutcome:
     level: Level
     message: str
     fix: str
@@ -21,11 +20,11 @@ class DoctorResult:
 
 
 @frozen
-class Examined:
+class CheckOutcome:
     name: str
     status: Literal["ok", "fixed", "warning", "error"]
     summary: str
-    findings: tuple[DoctorResult, ...]
+    findings: tuple[FindingOutcome, ...]
 
 
 def fleet_checks(*, disk: bool, force: bool) -> dict[str, Check]:
@@ -43,26 +42,30 @@ def fleet_checks(*, disk: bool, force: bool) -> dict[str, Check]:
         "index": storage.check_index,
         "journals": partial(storage.check_journals, whole=disk),
         "databases": storage.check_databases,
-        "search": check_search,
+        "search": storage.check_search,
         "workspaces": partial(storage.check_workspaces, force=force),
-        "runners": runners.check_runners,
+        "runners": settings.check_runners,
     }
 
 
-async def examine(name: str, check: Check, *, autofix: bool) -> Examined:
+async def run_check(name: str, check: Check, *, autofix: bool) -> CheckOutcome:
     try:
         checked = await check()
     except (Failure, OSError) as error:
-        finding = Finding(_said(error), "put that right, and run `craze doctor` again", "error")
-        checked = Checked("could not be checked", [finding])
+        finding = DoctorFinding(
+            _said(error), "put that right, and run `craze doctor` again", "error"
+        )
+        checked = CheckReport("could not be checked", [finding])
     outcomes = tuple([await _treat(finding, autofix) for finding in checked.findings])
     if left := {each.level for each in outcomes if not each.fixed}:
-        return Examined(name, "error" if "error" in left else "warning", checked.summary, outcomes)
-    return Examined(name, "fixed" if outcomes else "ok", checked.summary, outcomes)
+        return CheckOutcome(
+            name, "error" if "error" in left else "warning", checked.summary, outcomes
+        )
+    return CheckOutcome(name, "fixed" if outcomes else "ok", checked.summary, outcomes)
 
 
-async def _treat(finding: Finding, autofix: bool) -> DoctorResult:
-    outcome = partial(DoctorResult, finding.level, fix=finding.fix)
+async def _treat(finding: DoctorFinding, autofix: bool) -> FindingOutcome:
+    outcome = partial(FindingOutcome, finding.level, fix=finding.fix)
     if not (autofix and finding.repair):
         return outcome(finding.text, fixable=finding.repair is not None, fixed=False)
     try:

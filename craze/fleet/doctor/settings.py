@@ -9,11 +9,13 @@ from pathlib import Path
 
 import trio
 
+from actors import fan_out
 from craze.agents.availability import provider_states, state_of
 from craze.agents.providers import find_provider
 from craze.client.notifications import NoBackend, find_backend
 from craze.errors import Failure
-from craze.fleet.doctor.findings import Checked, Finding
+from craze.fleet.doctor.findings import CheckReport, DoctorFinding
+from craze.forge.profiles import DEFAULT_NAME, load_profile, overrides, profile_names
 from craze.store.config import load_config
 from craze.store.paths import (
     cache_path,
@@ -31,34 +33,39 @@ from protocol.text import MIB
 LEAST_FREE_BYTES = 100 * MIB
 _CACHE_FOLDERS = ("hosts", "hubs", "locks", "host-logs")
 _TRUST_FIX = "look at who changed it; then make it yours and private, as with chmod 700"
+_FORGE_SECONDS = 10
 
 
-async def check_config() -> Checked:
+async def check_config() -> CheckReport:
     config, shown = load_config(), display_path(config_path())
     if config.broken:
-        return Checked(shown, [Finding(config.problems[0], "correct the file", "error")])
-    findings = [Finding(problem, "correct or remove that setting") for problem in config.problems]
-    return Checked(shown if config_path().exists() else f"no {shown}; the defaults hold", findings)
+        return CheckReport(shown, [DoctorFinding(config.problems[0], "correct the file", "error")])
+    findings = [
+        DoctorFinding(problem, "correct or remove that setting") for problem in config.problems
+    ]
+    return CheckReport(
+        shown if config_path().exists() else f"no {shown}; the defaults hold", findings
+    )
 
 
-async def check_directories() -> Checked:
+async def check_directories() -> CheckReport:
     """No repair: a directory that others could write to may have been written to."""
     findings = list(_of_craze_dir(craze_dir()))
     for name in _CACHE_FOLDERS:
         try:
             existing_cache_dir(name)
         except UnusableDirectory as error:
-            findings.append(Finding(str(error), _TRUST_FIX, "error"))
+            findings.append(DoctorFinding(str(error), _TRUST_FIX, "error"))
     places = [craze_dir(), cache_path("hosts").parent]
     try:
         places.append(socket_path("0" * 12).parent.parent)
     except UnusableDirectory as error:
         fix = "make it private, or set CRAZE_RUNTIME_DIR to a short, private directory"
-        findings.append(Finding(str(error), fix, "error"))
-    return Checked(", ".join(map(display_path, places)), list(dict.fromkeys(findings)))
+        findings.append(DoctorFinding(str(error), fix, "error"))
+    return CheckReport(", ".join(map(display_path, places)), list(dict.fromkeys(findings)))
 
 
-async def check_providers() -> Checked:
+async def check_providers() -> CheckReport:
     """An agent that is neither the default nor in the config is nothing to miss."""
     config, findings = load_config(), []
     ready = [each.id for each in provider_states(config) if each.state == "ready"]
@@ -66,64 +73,97 @@ async def check_providers() -> Checked:
         is_default = name == config.provider
         if (provider := find_provider(name, config)) is None:
             fix = "`craze providers --all` lists the names"
-            findings.append(Finding(f"config.toml names {name}, which is no provider", fix))
+            findings.append(DoctorFinding(f"config.toml names {name}, which is no provider", fix))
         elif (state := state_of(provider)).state != "ready":
             text = f"{name}{', the default,' if is_default else ''} cannot start: {state.reason}"
-            findings.append(Finding(text, state.fix, "error" if is_default else "warning"))
+            findings.append(DoctorFinding(text, state.fix, "error" if is_default else "warning"))
     if not ready and not findings:
         fix = "install one that `craze providers --all` lists, or run `craze auth login`"
-        findings.append(Finding("no agent is ready to start", fix))
-    return Checked(f"ready: {', '.join(ready) or 'none'}", findings)
+        findings.append(DoctorFinding("no agent is ready to start", fix))
+    return CheckReport(f"ready: {', '.join(ready) or 'none'}", findings)
 
 
-async def check_sandbox() -> Checked:
+async def check_sandbox() -> CheckReport:
     """Only a user who has turned it on, or installed bubblewrap, misses a sandbox."""
     if sys.platform != "linux":
-        return Checked("Seatbelt is part of the system")
+        return CheckReport("Seatbelt is part of the system")
     is_on = load_config().sandbox.enabled
     if not (is_on or shutil.which("bwrap")):
-        return Checked("bubblewrap is not installed; only --sandbox and some limits need it")
+        return CheckReport("bubblewrap is not installed; only --sandbox and some limits need it")
     try:
         await trio.to_thread.run_sync(Bubblewrap, Network(hosts=()))
     except Failure as failure:
         fix = "until that is put right, no sandboxed session starts"
-        finding = Finding(str(failure), fix, "error" if is_on else "warning")
-        return Checked("bubblewrap cannot start", [finding])
-    return Checked("bubblewrap starts")
+        finding = DoctorFinding(str(failure), fix, "error" if is_on else "warning")
+        return CheckReport("bubblewrap cannot start", [finding])
+    return CheckReport("bubblewrap starts")
 
 
-async def check_notifications() -> Checked:
+async def check_notifications() -> CheckReport:
     settings, findings = load_config().notifications, []
     if not settings.enabled:
-        return Checked("off")
+        return CheckReport("off")
     if bool(settings.quiet_hours_start) != bool(settings.quiet_hours_end):
         fix = "set both quiet_hours_start and quiet_hours_end"
-        findings.append(Finding("quiet hours have only one end, and are ignored", fix))
+        findings.append(DoctorFinding("quiet hours have only one end, and are ignored", fix))
     try:
         backend = find_backend(settings)
     except NoBackend as error:
         fix = "install it, or under [notifications] set a command or enabled = false"
-        return Checked("none can be shown", [*findings, Finding(str(error), fix)])
+        return CheckReport("none can be shown", [*findings, DoctorFinding(str(error), fix)])
     if backend == "command" and not shutil.which(program := settings.command[0]):
-        findings.append(Finding(f"{program} was not found", "correct [notifications] command"))
-    return Checked(f"through {'the command' if backend == 'command' else backend}", findings)
+        findings.append(
+            DoctorFinding(f"{program} was not found", "correct [notifications] command")
+        )
+    return CheckReport(f"through {'the command' if backend == 'command' else backend}", findings)
 
 
-def _of_craze_dir(path: Path) -> Iterator[Finding]:
+def _of_craze_dir(path: Path) -> Iterator[DoctorFinding]:
     if not os.path.lexists(path):
         return
     shown = display_path(path)
     if not path.is_dir():
-        yield Finding(f"{shown} is not a directory", "move it away, or set CRAZE_HOME", "error")
+        yield DoctorFinding(
+            f"{shown} is not a directory", "move it away, or set CRAZE_HOME", "error"
+        )
         return
     status = path.stat()
     if status.st_uid != os.geteuid():
-        yield Finding(f"{shown} belongs to another user (uid {status.st_uid})", _TRUST_FIX, "error")
+        yield DoctorFinding(
+            f"{shown} belongs to another user (uid {status.st_uid})", _TRUST_FIX, "error"
+        )
     elif status.st_mode & stat.S_IWOTH:
         text = f"other users can write to {shown}, and its config runs commands"
-        yield Finding(text, _TRUST_FIX, "error")
+        yield DoctorFinding(text, _TRUST_FIX, "error")
     elif not os.access(path, os.W_OK):
-        yield Finding(f"{shown} cannot be written to", f"chmod 700 {shown}", "error")
+        yield DoctorFinding(f"{shown} cannot be written to", f"chmod 700 {shown}", "error")
     if (free := shutil.disk_usage(path).free) < LEAST_FREE_BYTES:
         text = f"the disk of {shown} has {free // MIB} MiB free"
-        yield Finding(text, "make room; `craze doctor --disk` shows what craze takes")
+        yield DoctorFinding(text, "make room; `craze doctor --disk` shows what craze takes")
+
+
+async def check_runners() -> CheckReport:
+    by_variables = [DEFAULT_NAME] if "forge" in overrides(os.environ) else []
+    if not (names := sorted({*profile_names(), *by_variables})):
+        return CheckReport("no forge is connected")
+    findings = await fan_out(_check_runner, names, limit=8)
+    return CheckReport(f"connected: {', '.join(names)}", [*filter(None, findings)])
+
+
+async def _check_runner(name: str) -> DoctorFinding | None:
+    from craze.forge.health import checked_clone, verify
+
+    fault = f"the forge did not answer in {_FORGE_SECONDS} s"
+    with trio.move_on_after(_FORGE_SECONDS):
+        try:
+            checked_clone(profile := load_profile(name))
+            await verify(profile)
+            return None
+        except Failure as failure:
+            fault = str(failure)
+    flag = "" if name == DEFAULT_NAME else f" --name {name}"
+    return DoctorFinding(
+        f"profile {name}: {fault}",
+        f"mend that, or change the profile with craze runner connect{flag}",
+        "error",
+    )

@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import trio
 
-from craze.fleet.doctor.findings import Checked, Finding
+from craze.errors import Failure
+from craze.fleet.doctor.findings import CheckReport, DoctorFinding
+from craze.fleet.search.index import SEARCH, lock_index
 from craze.store.database import DamagedDatabase, Database
 from craze.store.fleet_events import FLEET_EVENTS
 from craze.store.index import read_index
@@ -19,7 +21,7 @@ from craze.store.index_selection import saved_sessions
 from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.messages import MESSAGES
 from craze.store.notification_log import NOTIFICATION_LOG
-from craze.store.paths import display_path
+from craze.store.paths import cache_path, craze_dir, display_path
 from craze.store.registry import live_hosts
 from craze.store.runs import all_journals, journal_paths
 from craze.store.session_metadata import METADATA, deleted_rows
@@ -28,55 +30,60 @@ from craze.system.units import counted, listed
 from craze.workspace.checkpoints.removal import sessions_with_checkpoints
 from craze.workspace.cleanup import find_leftovers
 from craze.workspace.worktrees.record import sessions_with_worktrees
+from protocol.frozen import frozen
 
 _PRECIOUS, _DISPOSABLE = (METADATA, MESSAGES), (NOTIFICATION_LOG, FLEET_EVENTS)
 _JOURNAL_FIX = "if it is damaged, delete that line or move the file away; else upgrade craze"
+_NO_INDEX = CheckReport("no index yet: the first search builds it")
+_BLOCK_BYTES = 512
 
 
-async def check_index() -> Checked:
+async def check_index() -> CheckReport:
     try:
         rows = saved_sessions(read_index())
     except UnreadableIndex as error:
         fix = "make it a file that you can read; until then no session is saved or loaded"
-        return Checked("unreadable", [Finding(str(error), fix, "error")])
+        return CheckReport("unreadable", [DoctorFinding(str(error), fix, "error")])
     findings = []
     if notice := set_aside_notice():
         fix = "add the corrected line to sessions.jsonl if you want it, and delete that file"
-        findings.append(Finding(notice, fix))
+        findings.append(DoctorFinding(notice, fix))
     if homeless := [short_id(row.id) for row in rows if not os.path.isdir(row.cwd)]:  # noqa: ASYNC240, PTH112
         text = f"{counted(len(homeless), 'session')} whose directory is gone: {listed(homeless)}"
         findings.append(
-            Finding(text, "`craze send ID -C DIR` if it was moved, or `craze purge ID`")
+            DoctorFinding(text, "`craze send ID -C DIR` if it was moved, or `craze purge ID`")
         )
-    return Checked(counted(len(rows), "session"), findings)
+    return CheckReport(counted(len(rows), "session"), findings)
 
 
-async def check_journals(*, whole: bool) -> Checked:
+async def check_journals(*, whole: bool) -> CheckReport:
     """Unless `whole`, only each header is read. A torn last line is no fault."""
     paths = journal_paths()
     reading = _of_journals(paths, whole)
     findings = await trio.to_thread.run_sync(lambda: list(reading), abandon_on_cancel=True)
-    return Checked(counted(len(paths), "file") + (", read whole" if whole else ""), findings)
+    return CheckReport(counted(len(paths), "file") + (", read whole" if whole else ""), findings)
 
 
-async def check_databases() -> Checked:
+async def check_databases() -> CheckReport:
     present = [each for each in (*_PRECIOUS, *_DISPOSABLE) if each.path.exists()]
     findings = [await trio.to_thread.run_sync(_of_database, each) for each in present]
-    return Checked(", ".join(each.name for each in present) or "none", [*filter(None, findings)])
+    return CheckReport(
+        ", ".join(each.name for each in present) or "none", [*filter(None, findings)]
+    )
 
 
-async def check_workspaces(*, force: bool) -> Checked:
+async def check_workspaces(*, force: bool) -> CheckReport:
     """Any list of sessions that cannot be read ends the check, or their work would look stray."""
     worktrees, checkpoints = sessions_with_worktrees(), sessions_with_checkpoints()
     leftovers = (
         await find_leftovers(_known_sessions(), force=force) if worktrees or checkpoints else []
     )
     findings = [
-        Finding(each.text, each.advice or _fix(bool(each.repair)), repair=each.repair)
+        DoctorFinding(each.text, each.advice or _fix(bool(each.repair)), repair=each.repair)
         for each in leftovers
     ]
     counts = counted(len(worktrees), "worktree"), counted(len(checkpoints), "session")
-    return Checked(", checkpoints of ".join(counts), findings)
+    return CheckReport(", checkpoints of ".join(counts), findings)
 
 
 def _fix(can_repair: bool) -> str:
@@ -91,7 +98,7 @@ def _known_sessions() -> set[str]:
     return {*running, *saved, *set_aside, *all_journals()}
 
 
-def _of_journals(paths: Sequence[Path], whole: bool) -> Iterator[Finding]:
+def _of_journals(paths: Sequence[Path], whole: bool) -> Iterator[DoctorFinding]:
     exposed = []
     for path in paths:
         with suppress(FileNotFoundError):
@@ -100,10 +107,10 @@ def _of_journals(paths: Sequence[Path], whole: bool) -> Iterator[Finding]:
             try:
                 deque(islice(read_journal(path), None if whole else 1), maxlen=0)
             except UnreadableJournal as error:
-                yield Finding(str(error), _JOURNAL_FIX)
+                yield DoctorFinding(str(error), _JOURNAL_FIX)
     if exposed:
         text = f"{counted(len(exposed), 'journal')} not private, and journals can hold secrets"
-        yield Finding(text, "set the mode to 0600", repair=partial(_make_private, exposed))
+        yield DoctorFinding(text, "set the mode to 0600", repair=partial(_make_private, exposed))
 
 
 async def _make_private(paths: Sequence[Path]) -> None:
@@ -111,7 +118,7 @@ async def _make_private(paths: Sequence[Path]) -> None:
         await trio.Path(path).chmod(0o600)
 
 
-def _of_database(database: Database) -> Finding | None:
+def _of_database(database: Database) -> DoctorFinding | None:
     try:
         with database.reading() as db:
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
@@ -122,5 +129,62 @@ def _of_database(database: Database) -> Finding | None:
         text = str(error)
     if database in _DISPOSABLE:
         discard = partial(trio.to_thread.run_sync, database.discard)
-        return Finding(text, "delete it; it holds nothing to keep", "error", discard)
-    return Finding(text, "restore it from a backup, or move it away to start afresh", "error")
+        return DoctorFinding(text, "delete it; it holds nothing to keep", "error", discard)
+    return DoctorFinding(text, "restore it from a backup, or move it away to start afresh", "error")
+
+
+async def check_search() -> CheckReport:
+    if not SEARCH.path.exists():
+        return _NO_INDEX
+    try:
+        journals = await trio.to_thread.run_sync(_count_journals, abandon_on_cancel=True)
+    except Failure as failure:
+        fix = "remove it; the next search builds it again"
+        return CheckReport(
+            "an index that cannot be used",
+            [DoctorFinding(str(failure), fix, repair=_remove_search_index)],
+        )
+    if not SEARCH.path.exists():  # It was an earlier release's.
+        return _NO_INDEX
+    return CheckReport(
+        f"{counted(journals, 'journal')} in {SEARCH.path.stat().st_size / 1e6:,.1f} MB"
+    )
+
+
+def _count_journals() -> int:
+    with lock_index(trio.from_thread.check_cancelled), SEARCH.reading() as db:
+        db.execute("SELECT rowid FROM trigrams WHERE trigrams MATCH 'the' LIMIT 1").fetchall()
+        return len(db.execute("SELECT * FROM runs").fetchall())
+
+
+async def _remove_search_index() -> None:
+    def remove() -> None:
+        with lock_index(trio.from_thread.check_cancelled):
+            SEARCH.discard()
+
+    await trio.to_thread.run_sync(remove)
+
+
+@frozen
+class DiskUsage:
+    path: str
+    bytes: int
+
+
+def measure_disk() -> list[DiskUsage]:
+    """Each entry of the craze directory and the cache tree, largest first. It blocks."""
+    roots = dict.fromkeys((craze_dir(), cache_path("hosts").parent))
+    found = [DiskUsage(str(path), _bytes_under(path)) for root in roots for path in root.glob("*")]
+    return sorted(found, key=lambda usage: (-usage.bytes, usage.path))
+
+
+def _bytes_under(top: Path) -> int:
+    """As `du` counts: blocks, a hard link once, and no symbolic link followed."""
+    blocks: dict[tuple[int, int], int] = {}
+    walked = () if top.is_symlink() else os.walk(top)
+    inside = (Path(folder, name) for folder, folders, files in walked for name in folders + files)
+    for path in chain([top], inside):
+        with suppress(OSError):
+            status = path.lstat()
+            blocks[status.st_dev, status.st_ino] = status.st_blocks
+    return sum(blocks.values()) * _BLOCK_BYTES

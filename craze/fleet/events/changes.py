@@ -19,7 +19,7 @@ from protocol.times import Time
 
 
 @frozen
-class Told:
+class PrintableEvent:
     event: object
     """What goes out as JSON."""
     line: str
@@ -65,7 +65,7 @@ class Collided:
 
 
 @frozen(kw_only=True)
-class TurnEnded:
+class ResultStored:
     TAG: ClassVar = ("type", "result")
     SNAKE_CASE: ClassVar[bool] = True
     at: Time
@@ -103,7 +103,7 @@ def statuses_of(rows: Iterable[RosterRow], before: Statuses) -> dict[str, Status
     return statuses
 
 
-def status_changes(before: Statuses, after: Statuses, at: Time) -> Iterator[Told]:
+def status_changes(before: Statuses, after: Statuses, at: Time) -> Iterator[PrintableEvent]:
     for session_id in {**before, **after}:
         old, new = before.get(session_id), after.get(session_id)
         title = (new or before[session_id]).title
@@ -119,7 +119,9 @@ def status_changes(before: Statuses, after: Statuses, at: Time) -> Iterator[Told
                 ask=ask,
             )
             step = f"{from_} → {to}" if kind == "agent" else to
-            yield Told(event, f"{short_id(session_id)} {step}{ask and f' ({ask})'}  {title}")
+            yield PrintableEvent(
+                event, f"{short_id(session_id)} {step}{ask and f' ({ask})'}  {title}"
+            )
 
 
 def _steps(
@@ -139,12 +141,12 @@ def _steps(
         yield "agent", state, new.state
 
 
-def turn_ended(session_id: str, title: str, result: ResultSummary) -> Told:
-    event = TurnEnded(at=result.ended_at, session_id=session_id, session=title, result=result)
-    return Told(event, f"{short_id(session_id)} {result_line(result)}  {title}")
+def turn_ended(session_id: str, title: str, result: ResultSummary) -> PrintableEvent:
+    event = ResultStored(at=result.ended_at, session_id=session_id, session=title, result=result)
+    return PrintableEvent(event, f"{short_id(session_id)} {result_line(result)}  {title}")
 
 
-def published(message: InboxMessage) -> Told:
+def published(message: InboxMessage) -> PrintableEvent:
     event = Published(
         at=message.created_at,
         topic=message.stream,
@@ -155,10 +157,12 @@ def published(message: InboxMessage) -> Told:
         body=message.body,
         system=message.sender_id == CRAZE.id,
     )
-    return Told(event, f"#{message.stream} {described_sender(message)}: {row_text(message.body)}")
+    return PrintableEvent(
+        event, f"#{message.stream} {described_sender(message)}: {row_text(message.body)}"
+    )
 
 
-def collided(collision: Collision, at: Time) -> Told:
+def collided(collision: Collision, at: Time) -> PrintableEvent:
     event = Collided(
         at=at,
         session_ids=collision.sessions,
@@ -167,4 +171,4 @@ def collided(collision: Collision, at: Time) -> Told:
         conflicts=collision.conflicts,
     )
     first = collision.sessions[0]
-    return Told(event, f"{short_id(first)} collides on {collision.described(first)}")
+    return PrintableEvent(event, f"{short_id(first)} collides on {collision.described(first)}")

@@ -14,8 +14,8 @@ from craze.client.roster.from_hubs import MachineRoster, open_rosters
 from craze.client.roster.list_state import moment
 from craze.errors import Failure
 from craze.fleet.events.changes import (
+    PrintableEvent,
     Statuses,
-    Told,
     collided,
     published,
     status_changes,
@@ -33,14 +33,14 @@ from protocol.transcript.results import summary_of
 
 POLL_SECONDS = 0.25
 COLLISION_SECONDS = 2
-_Tell: TypeAlias = Callable[[Told], Awaitable[None]]
+_Tell: TypeAlias = Callable[[PrintableEvent], Awaitable[None]]
 
 
 @frozen
 class EventStream:
     sessions: int
     """How many were running when it opened. All that happens from then on is told."""
-    events: trio.MemoryReceiveChannel[Told]
+    events: trio.MemoryReceiveChannel[PrintableEvent]
 
 
 @asynccontextmanager
@@ -50,7 +50,7 @@ async def open_events(warn: Callable[[str], None]) -> AsyncIterator[EventStream]
     The channel has no buffer: behind a slow reader messages wait in their store, and status
     changes merge.
     """
-    send, receive = trio.open_memory_channel[Told](0)
+    send, receive = trio.open_memory_channel[PrintableEvent](0)
     async with open_rosters([LOCAL], "cli") as rosters, open_tasks() as tasks:
         (first,) = await rosters.wait_for(lambda each: each[0].loaded or bool(each[0].trouble))
         if not first.loaded:
@@ -93,7 +93,7 @@ class _NewResults:
         self._warn, self._since = warn, time.time()
         self._told: dict[str, int] = {}
 
-    def between(self, before: Statuses, after: Statuses) -> list[Told]:
+    def between(self, before: Statuses, after: Statuses) -> list[PrintableEvent]:
         """It blocks."""
         news = []
         for session_id, status in {**before, **after}.items():
@@ -105,7 +105,7 @@ class _NewResults:
                     trio.from_thread.run_sync(self._warn, str(failure))
         return news
 
-    def _of(self, session_id: str, title: str) -> list[Told]:
+    def _of(self, session_id: str, title: str) -> list[PrintableEvent]:
         stored = ResultStore(session_id).results_after(self._told.get(session_id, 0))
         new = list(takewhile(lambda each: (moment(each[1].ended_at) or 0) >= self._since, stored))
         if new:
@@ -131,7 +131,7 @@ async def _follow_collisions(
 
 
 async def _follow_store(
-    news_after: Callable[[int | None], tuple[int, list[Told]]],
+    news_after: Callable[[int | None], tuple[int, list[PrintableEvent]]],
     tell: _Tell,
     warn: Callable[[str], None],
     task_status: trio.TaskStatus[None],
@@ -156,11 +156,11 @@ async def _follow_store(
         await look()
 
 
-def _messages_after(mark: int | None) -> tuple[int, list[Told]]:
+def _messages_after(mark: int | None) -> tuple[int, list[PrintableEvent]]:
     mark, messages = published_after(mark)
     return mark, [published(message) for message in messages]
 
 
-def _bulletins_after(mark: int | None) -> tuple[int, list[Told]]:
+def _bulletins_after(mark: int | None) -> tuple[int, list[PrintableEvent]]:
     mark, bulletins = fleet_events_after(mark)
-    return mark, [Told(json_text.loads(event), line) for event, line in bulletins]
+    return mark, [PrintableEvent(json_text.loads(event), line) for event, line in bulletins]

@@ -3,17 +3,15 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from craze.fleet.entry_ids import parse_locator
 from craze.fleet.search.passages import folded, text_of
 from protocol.codec import member
+from protocol.control.snapshot import Entry
 from protocol.frozen import frozen
 from protocol.text import ELLIPSIS
 from protocol.times import Time
-
-if TYPE_CHECKING:
-    from protocol.control.snapshot import Entry
 
 SNIPPET_CHARS = 240
 _LEAD_CHARS = 40
@@ -28,7 +26,7 @@ class Match:
 
 
 @frozen(kw_only=True)
-class Hit:
+class SearchHit:
     SNAKE_CASE: ClassVar[bool] = True
     session_id: str
     session_name: str
@@ -64,7 +62,7 @@ def snippet_of(text: str, needle: str) -> tuple[str, tuple[Match, ...]]:
     return lead + text[start:end] + trail, tuple(matches)
 
 
-def bracketed(hit: Hit) -> str:
+def bracketed(hit: SearchHit) -> str:
     """The snippet, with each match in square brackets."""
     text = hit.snippet
     for match in reversed(hit.matches):
@@ -72,7 +70,7 @@ def bracketed(hit: Hit) -> str:
     return text
 
 
-def place_of(hit: Hit, entries: Sequence["Entry"], incarnation: str) -> int | None:
+def position_of(hit: SearchHit, entries: Sequence[Entry], incarnation: str) -> int | None:
     """Where the hit is among a session's entries. A load numbers them anew, and then text tells."""
     locator = parse_locator(hit.locator)
     if locator and (locator.incarnation, locator.subagent) == (incarnation, ""):

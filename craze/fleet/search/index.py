@@ -56,7 +56,7 @@ SEARCH = Database(
 
 
 @contextmanager
-def index_turn(while_waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
+def lock_index(while_waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Block until no other process uses the index, however long its build takes."""
     make_directories(craze_dir())
     while (lock := lock_within(craze_dir() / f"{SEARCH.name}.lock", _WAIT_SECONDS)) is None:

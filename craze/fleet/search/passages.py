@@ -2,16 +2,14 @@
 
 import unicodedata
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 from craze.system.terminal_text import strip_controls
+from protocol.control.snapshot import Entry
+from protocol.control.tools import Tool
 from protocol.frozen import frozen
 from protocol.times import Time
-
-if TYPE_CHECKING:  # A search that has nothing to index is quicker without these.
-    from protocol.control.snapshot import Entry
-    from protocol.control.tools import Tool
-    from protocol.transcript.model import SessionModel
+from protocol.transcript.model import SessionModel
 
 Kind: TypeAlias = Literal["user", "assistant", "tool", "context"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -36,7 +34,7 @@ class Passage:
     text: str
 
 
-def passages_of(model: "SessionModel") -> Iterator[Passage]:
+def passages_of(model: SessionModel) -> Iterator[Passage]:
     """Reasoning is left out."""
     for subagent, transcript in {"": model.main, **model.subs}.items():
         for entry in transcript.entries:
@@ -45,7 +43,7 @@ def passages_of(model: "SessionModel") -> Iterator[Passage]:
                 yield Passage(subagent, entry.id, tool_id, kind, entry.at, text)
 
 
-def text_of(entry: "Entry") -> str:
+def text_of(entry: Entry) -> str:
     if entry.kind == "note" and entry.text.startswith(_BOOKKEEPING):
         return ""
     parts = [entry.text, *(_parts_of(entry.tool) if entry.tool else ())]
@@ -66,7 +64,7 @@ def folded(text: str) -> str:
     return text.replace("İ", "i").replace("ı", "i").casefold()
 
 
-def _parts_of(tool: "Tool") -> Iterator[str]:
+def _parts_of(tool: Tool) -> Iterator[str]:
     yield from (tool.title or tool.name, tool.raw_input, tool.content_text)
     if output := tool.output:
         for head, tail in (output.stdout_head, output.stdout), (output.stderr_head, output.stderr):

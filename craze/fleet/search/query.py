@@ -8,11 +8,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, ClassVar, Literal
 
+import trio
+
 from craze.errors import Failure, UsageError
-from craze.fleet.entry_ids import Locator
-from craze.fleet.search.hits import Hit, snippet_of
-from craze.fleet.search.index import SEARCH, index_turn, unpacked
-from craze.fleet.search.indexing import OnProgress, update_index
+from craze.fleet.entry_ids import EntryLocator
+from craze.fleet.search.hits import SearchHit, snippet_of
+from craze.fleet.search.index import SEARCH, lock_index, unpacked
+from craze.fleet.search.indexer import OnProgress, update_index
 from craze.fleet.search.passages import KINDS, flattened, folded
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet, repository_filter, repository_root
 from craze.store.paths import display_path
@@ -61,7 +63,7 @@ class Query:
 @frozen
 class Page:
     SNAKE_CASE: ClassVar[bool] = True
-    results: tuple[Hit, ...]
+    results: tuple[SearchHit, ...]
     truncated: bool
     """There are more, and `next_cursor` leads to them."""
     next_cursor: str = ""
@@ -78,7 +80,7 @@ def search_blocking(query: Query, on_progress: OnProgress) -> Page:
         return replace(page, problems=(*problems, *page.problems))
 
     try:
-        with index_turn(lambda: on_progress(0, 0)):
+        with lock_index(lambda: on_progress(0, 0)):
             return SEARCH.afresh_if_damaged(attempt)
     except OSError as error:
         place = display_path(error.filename or SEARCH.path)
@@ -87,7 +89,6 @@ def search_blocking(query: Query, on_progress: OnProgress) -> Page:
 
 async def search(query: Query, on_progress: OnProgress | None = None) -> Page:
     """The same in a thread. Cancelling it keeps what was indexed. Raises `Failure`."""
-    import trio  # The command does without, and so answers sooner.
 
     def pulse(done: int, total: int) -> None:
         trio.from_thread.check_cancelled()
@@ -183,10 +184,10 @@ def _hit(
     subagent: str,
     entry_id: str,
     text: str,
-) -> Hit:
+) -> SearchHit:
     session, root = fleet.sessions[run.session_id], repository_root(run.workspace)
     snippet, matches = snippet_of(text, needle)
-    return Hit(
+    return SearchHit(
         session_id=session.id,
         session_name=session.title,
         repo_path=str(root),
@@ -199,7 +200,7 @@ def _hit(
         timestamp="" if at is None else format_time(at),
         snippet=snippet,
         matches=matches,
-        locator=str(Locator(session.id, run.incarnation, entry_id, subagent)),
+        locator=str(EntryLocator(session.id, run.incarnation, entry_id, subagent)),
         running=session.host is not None,
         loadable=bool(session.rows) and not session.is_deleted,
     )

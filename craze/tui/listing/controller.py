@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import trio
 
 from actors import Latest
-from craze.fleet.search.hits import Hit
+from craze.fleet.search.hits import SearchHit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.session_switcher import SessionSwitcher
@@ -28,7 +28,7 @@ class ListController:
         self.overrides = Overrides(switcher.launcher)
         self.exit_reason = Latest[ListExit | None](None)
         self.opening: trio.CancelScope | None = None
-        self.arrival_hit: Hit | None = None
+        self.arrival_hit: SearchHit | None = None
         """Where in its transcript the session that is being opened should be shown."""
         self._tasks = tasks
 

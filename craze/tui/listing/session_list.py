@@ -10,7 +10,7 @@ import trio
 from actors import Latest, open_tasks
 from craze.client.machines.machine import all_machines
 from craze.errors import Failure
-from craze.fleet.search.hits import Hit, place_of
+from craze.fleet.search.hits import SearchHit, position_of
 from craze.fleet.search.query import Query, search
 from craze.store.config import load_config
 from craze.tui.listing import row_actions
@@ -43,7 +43,7 @@ async def _follow_query(controller: ListController, queries: Latest[str]) -> Non
             await queries.wait_past(query)
 
 
-def _go_to_hit(controller: SessionController, hit: Hit) -> None:
+def _go_to_hit(controller: SessionController, hit: SearchHit) -> None:
     controller.spawn(partial(_show_hit, controller, hit))
 
 
@@ -72,7 +72,7 @@ async def _search(controller: ListController, text: str) -> None:
     show_status(f"the newest {_MOST_HITS} hits" * page.truncated)
 
 
-async def _show_hit(controller: SessionController, hit: Hit) -> None:
+async def _show_hit(controller: SessionController, hit: SearchHit) -> None:
     view, viewport = controller.view, controller.view.main_viewport
     await controller.until(
         lambda: view.phase == "failed" or (view.phase == "ready" and controller.session.value)
@@ -80,7 +80,7 @@ async def _show_hit(controller: SessionController, hit: Hit) -> None:
     if view.phase == "failed":
         return None
     entries = view.model.main.entries
-    if (index := place_of(hit, entries, view.model.incarnation)) is None:
+    if (index := position_of(hit, entries, view.model.incarnation)) is None:
         where = "in a sub-agent's transcript" if hit.subagent else "no longer in this transcript"
         return view.note(f"that is {where}; craze logs {hit.locator} prints it")
     view.viewed_agent, view.aside = "", None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from craze.client.roster.list_state import list_state, moment, since
-from craze.fleet.search.hits import Hit
+from craze.fleet.search.hits import SearchHit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.system.units import instant
@@ -49,7 +49,7 @@ class ListItem:
     summary: str = ""
     """What `craze status` last said of it."""
     collisions: tuple[CollisionNote, ...] = ()
-    hit: Hit | None = None
+    hit: SearchHit | None = None
     """Set on a row that stands for a place in the session's transcript."""
 
     @property
@@ -111,7 +111,7 @@ def saved_item(machine: str, saved: SavedSession) -> ListItem:
     )
 
 
-def found_item(hit: Hit, session: ListItem | None) -> ListItem:
+def found_item(hit: SearchHit, session: ListItem | None) -> ListItem:
     """`session` is its row, if the list has one."""
     session = session or ListItem(
         session_id=hit.session_id,
@@ -170,7 +170,7 @@ class ListView:
     by_directory: bool = False
     shows_saved: bool = False
     filter: Draft | None = None
-    hits: Sequence[Hit] = ()
+    hits: Sequence[SearchHit] = ()
     """Where the transcripts hold the filter's text."""
     search_status: str = ""
     shows_preview: bool = True

@@ -11,7 +11,7 @@ import trio
 
 from craze.fleet.selection import as_tree
 from craze.fleet.sessions import read_fleet
-from craze.fleet.updating import Changes, update_session
+from craze.fleet.update import SessionChanges, update_session
 from craze.llm.models.files import native_dir
 from craze.store.ci_records import CiRecord, PullState, read_ci, save_ci
 from craze.store.fleet_events import FLEET_EVENTS, fleet_events_after
@@ -137,7 +137,7 @@ def test_writers_that_race_lose_nothing(family):
     session, labels = read_fleet().find("solo"), [f"label {n}" for n in range(24)]
 
     def change(label):
-        trio.run(update_session, session, Changes(add_labels=(label,), title="Same"))
+        trio.run(update_session, session, SessionChanges(add_labels=(label,), title="Same"))
         record_session(provider="cursor", session_id=label, cwd="/srv")
 
     with ThreadPoolExecutor(8) as pool:

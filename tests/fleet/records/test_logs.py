@@ -5,10 +5,10 @@ import json
 import pytest
 import trio
 
-from craze.cli.commands.logs.text import Printer
+from craze.cli.commands.logs import TranscriptPrinter
 from craze.fleet import run_transcript
 from craze.fleet.sessions import read_fleet
-from craze.fleet.transcripts import TranscriptFeed
+from craze.fleet.transcript_feed import TranscriptFeed
 from craze.store import journal_reader
 from protocol.control import events as ev
 from protocol.control.tools import Diff, Output, Tool
@@ -114,7 +114,7 @@ def test_refusals(craze):
 async def test_following_prints_each_line_once_as_soon_as_it_is_whole():
     run = WrittenRun("shop-1")
     feed = TranscriptFeed(read_fleet().find("shop-1"))
-    plain, as_json = (Printer("shop-1", "", json=json) for json in (False, True))
+    plain, as_json = (TranscriptPrinter("shop-1", "", json=json) for json in (False, True))
     entries = []
 
     async def step(*events):

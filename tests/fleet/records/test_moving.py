@@ -6,7 +6,7 @@ import shutil
 import pytest
 import trio
 
-from craze.fleet.moving import move_session
+from craze.fleet.move import move_session
 from craze.fleet.sessions import read_fleet
 from craze.store.index import saved_row
 from craze.workspace.trust import decide, read_decisions

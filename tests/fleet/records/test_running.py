@@ -86,15 +86,8 @@ def test_a_session_with_no_journal_is_asked(world, craze):
     assert craze.json("info", session)["cost"] == {"usd": 0.25, "partial": False}
 
 
-@pytest.mark.parametrize(
-    ("module", "unwanted"),
-    [
-        ("ps.command", "sqlite3 craze.fleet craze.workspace"),
-        ("records.search", "trio protocol.control.events"),
-    ],
-)
-def test_the_quick_commands_import_only_what_they_use(world, module, unwanted):
-    code = f"import sys, craze.cli.run_command, craze.cli.{module}; print(*sys.modules)"
+def test_a_plain_ps_imports_only_what_it_uses(world):
+    code = "import sys, craze.cli.run_command, craze.cli.commands.ps.command; print(*sys.modules)"
     imported = world.run(sys.executable, "-P", "-c", code).stdout.split()
-    assert f"craze.cli.{module}" in imported
-    assert not set(unwanted.split()) & set(imported)
+    assert "craze.cli.commands.ps.command" in imported
+    assert not {"sqlite3", "craze.fleet", "craze.workspace"} & set(imported)

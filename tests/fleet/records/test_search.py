@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from craze.cli.output import progress_bar
 from craze.errors import Failure
-from craze.fleet import purging
-from craze.fleet.search import folding
-from craze.fleet.search.health import check_search
-from craze.fleet.search.hits import SNIPPET_CHARS, Match, place_of, snippet_of
-from craze.fleet.search.index import SEARCH, index_turn
+from craze.fleet import purge
+from craze.fleet.doctor.storage import check_search
+from craze.fleet.search import indexer
+from craze.fleet.search.hits import SNIPPET_CHARS, Match, position_of, snippet_of
+from craze.fleet.search.index import SEARCH, lock_index
 from craze.fleet.search.passages import folded
 from craze.fleet.search.query import Query, search, search_blocking
 from craze.store.runs import journal_root
@@ -152,14 +152,14 @@ EVENTS = st.sampled_from(
 @settings(max_examples=20, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.lists(EVENTS, min_size=1, max_size=4), min_size=2, max_size=5))
 def test_an_index_that_grew_equals_one_that_is_rebuilt(monkeypatch, batches):
-    monkeypatch.setattr(folding, "BATCH_BYTES", 400)
+    monkeypatch.setattr(indexer, "BATCH_BYTES", 400)
     shutil.rmtree(journal_root(), ignore_errors=True)
     run = WrittenRun()
     for batch in batches:
         run.add(*batch)
         grown = found("abc")
     SEARCH.discard()
-    monkeypatch.setattr(folding, "BATCH_BYTES", 2**20)
+    monkeypatch.setattr(indexer, "BATCH_BYTES", 2**20)
     assert grown == found("abc")
 
 
@@ -209,7 +209,7 @@ async def test_a_folder_that_cannot_be_listed_is_a_failure_and_no_crash():
 
 
 def test_a_purge_rewrites_the_index_only_if_there_is_a_trace(craze, monkeypatch):
-    monkeypatch.setattr(purging, "_QUICK_INDEX_BYTES", 0)
+    monkeypatch.setattr(purge, "_QUICK_INDEX_BYTES", 0)
     lost = WrittenRun("lost").turn("zqxjkv").saved()
     craze("search", "zqxjkv")
     WrittenRun("late").turn("after the last search")
@@ -291,7 +291,7 @@ def test_searches_that_race_index_each_entry_once():
 
 
 async def test_a_cancelled_build_keeps_what_it_did(monkeypatch):
-    monkeypatch.setattr(folding, "BATCH_BYTES", 1)
+    monkeypatch.setattr(indexer, "BATCH_BYTES", 1)
     for _ in range(3):
         WrittenRun().turn("word")
     reports = []
@@ -304,7 +304,7 @@ async def test_a_cancelled_build_keeps_what_it_did(monkeypatch):
 
 
 async def test_waiting_for_another_build_can_be_cancelled():
-    with index_turn(), trio.move_on_after(0.01) as scope:
+    with lock_index(), trio.move_on_after(0.01) as scope:
         await search(Query("word"))
     assert scope.cancelled_caught
 
@@ -335,7 +335,7 @@ def test_a_hit_is_placed_by_its_id_and_after_a_load_by_its_text():
     run = WrittenRun().turn("the\nword").turn("the\nword")
     _, first = found("word")
     entries = [Entry("1.0", "user", "the\nword"), Entry("4.0", "user", "the\nword")]
-    assert place_of(first, entries, run.incarnation) == 0
+    assert position_of(first, entries, run.incarnation) == 0
     reloaded = [Entry("1.0", "note", "x"), Entry("2.0", "user", "the\nword"), Entry("3.0", "user")]
-    assert place_of(first, reloaded, "a later run") == 1
-    assert place_of(first, reloaded[:1], "a later run") is None
+    assert position_of(first, reloaded, "a later run") == 1
+    assert position_of(first, reloaded[:1], "a later run") is None

@@ -9,7 +9,7 @@ from craze.client.machines.machine import LOCAL
 from craze.errors import UsageError
 from craze.fleet.asks import inbox
 from craze.fleet.asks.choices import choose
-from craze.fleet.asks.inbox import OpenAsk
+from craze.fleet.asks.inbox import ListedAsk
 from craze.fleet.asks.text import plain_ask
 from craze.store.registry import live_hosts
 from protocol.control.asks import (
@@ -121,7 +121,7 @@ def test_words_reject_or_answer_and_never_approve(ask, flags, answer):
 def shown(ask, *, whole=False):
     row = SessionRow(**vars(INFO), title="Fix", activity="", foreign_turn=False, pending_asks=1)
     record = AskRecord(ask.id, kind_of(ask), "open", AskBody.of(ask), "2026-01-01T00:00:00Z")
-    return plain_ask(OpenAsk(LOCAL, row, record), NEW_YEAR + 90, whole=whole).splitlines()
+    return plain_ask(ListedAsk(LOCAL, row, record), NEW_YEAR + 90, whole=whole).splitlines()
 
 
 def test_an_ask_shows_its_command_and_diff_and_cannot_forge_a_line():

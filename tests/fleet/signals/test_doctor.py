@@ -9,8 +9,8 @@ import pytest
 from craze.client import hub_finder
 from craze.errors import Failure
 from craze.fleet.doctor import processes
-from craze.fleet.doctor.findings import Checked, Finding
-from craze.fleet.doctor.run_checks import examine
+from craze.fleet.doctor.findings import CheckReport, DoctorFinding
+from craze.fleet.doctor.run_checks import run_check
 from craze.store.hub_record import read_hub_record
 from craze.store.index import record_session
 from craze.store.paths import cache_dir, index_path, journal_dir
@@ -119,9 +119,9 @@ async def test_a_repair_that_fails_leaves_its_finding():
         raise Failure("in use")
 
     async def check():
-        return Checked("", [Finding("stray", "remove it", repair=refuse)])
+        return CheckReport("", [DoctorFinding("stray", "remove it", repair=refuse)])
 
-    result = await examine("x", check, autofix=True)
+    result = await run_check("x", check, autofix=True)
     assert (result.status, result.findings[0].message) == (
         "warning",
         "stray; the repair failed: in use",

@@ -5,7 +5,7 @@ import os
 import trio
 
 from actors import open_tasks
-from craze.cli.commands.auth.secret_input import HiddenInput
+from craze.cli.secret_input import HiddenInput
 from craze.cli.stderr import say, say_line
 from craze.errors import Failure
 from craze.llm.api.http import Http

@@ -9,7 +9,7 @@ import trio
 from cyclopts import App, Parameter
 
 from actors import open_tasks
-from craze.cli.commands.auth.secret_input import HiddenInput, hidden_input
+from craze.cli.secret_input import HiddenInput, hidden_input
 from craze.cli.stderr import say, say_line
 from craze.errors import Failure, UsageError
 from craze.llm.auth.credentials import (

@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from craze.cli.commands.prompt.run import Job, Output, Reported, run_job
-from craze.cli.commands.prompt.text import Paragraphs
+from craze.cli.commands.prompt.json_output import JsonOutput
+from craze.cli.commands.prompt.run import OutputFormat, PromptJob, Reported, run_job
+from craze.cli.commands.prompt.text_output import TextOutput
 from craze.cli.flags.launch import NO_SESSION_FLAGS, SessionFlags
-from craze.cli.settings import read_settings
+from craze.cli.resolved_flags import resolve_flags
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
 from craze.store.callers import require_no_limit
@@ -39,7 +40,7 @@ async def prompt(
     permission_decision: Decisions = (),
     session: SessionFlags = NO_SESSION_FLAGS,
 ) -> None:
-    settings = read_settings(session)
+    settings = resolve_flags(session)
     request = replace(
         settings.new_request(), remember_provider=settings.remembers(settings.spec.provider)
     )
@@ -52,19 +53,17 @@ async def prompt(
         if not (first and first.strip()):
             raise UsageError("no prompt: pass it as an argument, or on stdin")
         settings.warn("craze prompt")
-        await run_job(Job(request, first, follow_up, permission_decision), output)
+        await run_job(PromptJob(request, first, follow_up, permission_decision), output)
     except Failure as failure:
         if not isinstance(failure, UsageError | Reported):
             await write_stdout(output.own_error(str(failure)))
         raise
 
 
-def _output(json: bool) -> Output:
+def _output(json: bool) -> OutputFormat:
     if not json:
-        return Paragraphs(for_terminal=os.isatty(STDOUT))
-    from craze.cli.commands.prompt.json_events import JsonLines
-
-    return JsonLines()
+        return TextOutput(for_terminal=os.isatty(STDOUT))
+    return JsonOutput()
 
 
 def _check_follow_ups(texts: tuple[str, ...]) -> None:

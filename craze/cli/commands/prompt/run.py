@@ -8,10 +8,9 @@ from typing import Protocol
 import trio
 
 from actors import ActorGone, Latest, open_tasks
-from craze.cli.commands.prompt.follow_ups import FOREIGN_TURN_SECONDS, Chain
-from craze.cli.diagnostics import diagnostics_to
+from craze.cli.commands.prompt.turn_chain import FOREIGN_TURN_SECONDS, TurnChain
 from craze.cli.signals import count_signals
-from craze.cli.stderr import say
+from craze.cli.stderr import diagnostics_to, say
 from craze.errors import Failure
 from craze.host.one_shot import OneShotSession, open_one_shot_session
 from craze.system.stdio import write_stdout
@@ -28,7 +27,7 @@ _CANCEL_SECONDS = 15  # Longer than the session gives its agent: a stalled reade
 _remark = partial(say, prefix="craze prompt")
 
 
-class Output(Protocol):
+class OutputFormat(Protocol):
     def render(self, batch: Iterable[tuple[int, Event]], /) -> bytes: ...
 
     def end_line(self) -> bytes:
@@ -43,14 +42,14 @@ class Reported(Failure):
 
 
 @frozen
-class Job:
+class PromptJob:
     request: HostRequest
     text: str
     follow_ups: Sequence[str]
     decisions: Sequence[str]
 
 
-async def run_job(job: Job, output: Output) -> None:
+async def run_job(job: PromptJob, output: OutputFormat) -> None:
     """Raises `Failure` unless every turn ended well."""
     run = _Run(job, output)
     with diagnostics_to(_remark, run.note_chatter):
@@ -72,8 +71,8 @@ async def run_job(job: Job, output: Output) -> None:
 
 
 class _Run:
-    def __init__(self, job: Job, output: Output) -> None:
-        self.chain = Chain()
+    def __init__(self, job: PromptJob, output: OutputFormat) -> None:
+        self.chain = TurnChain()
         self.scope = trio.CancelScope()
         self._job, self._output = job, output
         self._decisions = iter(job.decisions)

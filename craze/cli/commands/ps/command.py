@@ -3,14 +3,15 @@
 import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import trio
 from cyclopts import Parameter
 
 from actors import fan_out
+from craze.cli.commands.ps.flags import DetailFlags, check_flags
 from craze.cli.commands.ps.tables import running_table, saved_table
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.machine import MachineFlag, chosen_machine, every_machine
@@ -20,10 +21,15 @@ from craze.cli.stderr import say
 from craze.client.hub import CapabilityMissing, ask_hub
 from craze.client.hub_finder import NoHubRunning
 from craze.client.machines.machine import Machine
+from craze.client.machines.ssh import run_craze
+from craze.client.roster.actor import read_roster
+from craze.client.roster.saved import list_saved
 from craze.client.transport import Unreachable
 from craze.errors import Failure, UsageError
 from craze.store.registry import live_hosts
 from craze.system.stdio import write_stdout
+from craze.system.terminal_text import strip_controls
+from protocol import json_text
 from protocol.codec import to_json
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
@@ -43,40 +49,8 @@ Directory = Annotated[
 _say = partial(say, prefix="craze ps")
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class FleetFlags:
-    """These need more than the roster. What serves them is imported only if one is given."""
-
-    all: Annotated[bool, Parameter(help="List running and saved sessions.")] = False
-    deleted: Annotated[bool, Parameter(help="List the deleted sessions.")] = False
-    label: Annotated[
-        tuple[str, ...], Parameter(help="Only those with this label. Repeatable.", metavar="LABEL")
-    ] = ()
-    repo: Annotated[str | None, Parameter(help="Only this repository.", metavar="NAME|PATH")] = None
-    children: Annotated[str | None, Parameter(help="Only its descendants.", metavar="ID")] = None
-    starred: Annotated[bool, Parameter(help="Only the starred.")] = False
-    tree: Annotated[bool, Parameter(help="Put children under their parents.")] = False
-    wide: Annotated[bool, Parameter(help="Add git, CI, tokens, labels and summary.")] = False
-    tokens: Annotated[bool, Parameter(help="Show tokens and cost.")] = False
-    quiet: Annotated[bool, Parameter(name=["--quiet", "-q"], help="Print only ids.")] = False
-    summary_width: Annotated[
-        int | None, Parameter(help="Cut summaries here (default: 40).", metavar="N")
-    ] = None
-    full_summary: Annotated[bool, Parameter(help="Do not cut summaries.")] = False
-
-    def words(self) -> list[str]:
-        """Those that were given, as a command line."""
-        words = []
-        for field in fields(self):
-            flag, given = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
-            if given is not field.default:
-                values = given if isinstance(given, tuple) else (given,)
-                words += [flag if value is True else f"{flag}={value}" for value in values]
-        return words
-
-
-_NO_FLEET_FLAGS = FleetFlags()
+_NO_FLEET_FLAGS = DetailFlags()
+_REMOTE_DETAILS_SECONDS = 60  # `--wide` runs git for every session.
 
 
 async def ps(
@@ -87,7 +61,7 @@ async def ps(
     no_hub: Annotated[bool, Parameter(help="Read each host, or the index, directly.")] = False,
     machine: MachineFlag = None,
     all_machines: Annotated[bool, Parameter(help="List here and on each of [machines].")] = False,
-    fleet: FleetFlags = _NO_FLEET_FLAGS,
+    fleet: DetailFlags = _NO_FLEET_FLAGS,
 ) -> None:
     exclusive(machine=machine is not None, all_machines=all_machines, no_hub=no_hub)
     if directory is not None and not saved:
@@ -99,18 +73,17 @@ async def ps(
         if problem := index_problem():
             _say(problem)
     if fleet.words():
-        from craze.cli.commands.ps.fleet import check_flags, list_fleet
-        from craze.cli.commands.ps.remote import list_everywhere, list_there
+        from craze.cli.commands.ps.details import list_details
 
         async def listing(machine: Machine) -> str:
             if machine.is_local:
                 roster, here = partial(_running, no_hub, machine), _absolute(directory)
-                return await list_fleet(fleet, roster, saved=saved, directory=here, json=json)
+                return await list_details(fleet, roster, saved=saved, directory=here, json=json)
             with machine.named_in_errors():
                 path = None if directory is None else await machine.remote_path(directory)
             where = () if path is None else (f"--dir={path}",)
             words = (*fleet.words(), *where, *["--saved"] * saved, *["--json"] * json)
-            return await list_there(machine, words, json=json)
+            return await list_remote(machine, words, json=json)
 
         check_flags(fleet, saved=saved, json=json, all_machines=all_machines)
         everywhere = partial(list_everywhere, machines, listing, json=json)
@@ -178,8 +151,6 @@ async def _running(no_hub: bool, machine: Machine) -> Roster:
             return await _ask(machine, ListRoster(), HUB_SECONDS)
     except ExpectedError as error:
         why = f"the hub is not available ({error});"
-    from craze.client.roster.actor import read_roster
-
     roster = await read_roster()
     _say(f"{why} reading each session's host directly")
     return roster
@@ -201,8 +172,6 @@ async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved
         why = "the hub cannot list saved sessions (an older craze's);"
     except ExpectedError as error:
         why = f"the hub is not available ({error});"
-    from craze.client.roster.saved import list_saved
-
     live = live_hosts(strict=True)
     _say(f"{why} reading the session index directly")
     return list_saved(call, live, _say)
@@ -220,3 +189,48 @@ async def _ask(machine: Machine, call: Call[R], seconds: int, *, start: bool = T
     with trio.move_on_after(seconds):
         return await ask_hub(machine.hub_dialer(start=start), call)
     raise Unreachable(f"no answer in {seconds} s")
+
+
+async def list_remote(machine: Machine, words: Sequence[str], *, json: bool) -> str:
+    """What `craze ps` prints on that machine, made inert. Raises `Failure`."""
+    assert machine.route
+    with machine.named_in_errors():
+        with trio.move_on_after(_REMOTE_DETAILS_SECONDS):
+            output = await run_craze(machine.route, ["ps", *words])
+            return (
+                json_line(_document(output))
+                if json
+                else strip_controls(output.decode(errors="replace"))
+            )
+        raise Unreachable(f"no answer in {_REMOTE_DETAILS_SECONDS} s")
+
+
+async def list_everywhere(
+    machines: Sequence[Machine], ask: Callable[[Machine], Awaitable[str]], *, json: bool
+) -> str:
+    """One listing after another. A machine that fails is one line, and hides no other."""
+
+    async def attempt(machine: Machine) -> tuple[str, str | Failure]:
+        try:
+            return machine.name, await ask(machine)
+        except Failure as failure:
+            say(str(failure), "craze ps")
+            return machine.name, failure
+
+    answers = await fan_out(attempt, machines, limit=len(machines))
+    if json:
+        return json_line({"machines": [{"machine": name, **_body(got)} for name, got in answers]})
+    return "\n".join(f"{name}:\n{got}" for name, got in answers if isinstance(got, str))
+
+
+def _body(answer: str | Failure) -> dict[str, Any]:
+    if isinstance(answer, Failure):
+        return {"error": {"message": str(answer)}}
+    return _document(answer.encode())
+
+
+def _document(output: bytes) -> dict[str, Any]:
+    try:
+        return {"sessions": list(json_text.loads(output)["sessions"])}
+    except (ValueError, TypeError, KeyError):
+        raise Unreachable("its answer is no list of sessions") from None

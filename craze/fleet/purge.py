@@ -10,10 +10,10 @@ import trio
 from craze.agents.stored_files import StoredConversations
 from craze.errors import Failure
 from craze.fleet.deletion import OnRefused, remove_in_batches
-from craze.fleet.hosts import is_in_a_turn
-from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, index_turn
+from craze.fleet.host_calls import is_in_a_turn
+from craze.fleet.purge_traces import erase_shared_traces
+from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, lock_index
 from craze.fleet.sessions import Fleet, KnownSession
-from craze.fleet.traces import erase_shared_traces
 from craze.store.ci_records import forget_ci
 from craze.store.fleet_events import forget_fleet_events, post_deletion
 from craze.store.index import remove_sessions
@@ -99,7 +99,7 @@ def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:
                 on_slow(f"rewriting the search index ({size / 1e6:,.0f} MB) to leave no trace")
             erase_traces()
 
-    with index_turn(trio.from_thread.check_cancelled):
+    with lock_index(trio.from_thread.check_cancelled):
         SEARCH.afresh_if_damaged(unindex)
 
 

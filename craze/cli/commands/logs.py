@@ -2,7 +2,8 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import dropwhile
 from typing import Annotated
@@ -10,18 +11,89 @@ from typing import Annotated
 import trio
 from cyclopts import Parameter
 
-from craze.cli.commands.logs.text import Printer
+from craze.cli.output.json_lines import json_line
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
-from craze.fleet.entry_ids import Locator, parse_locator
-from craze.fleet.run_transcript import Change
+from craze.fleet.entry_ids import EntryLocator, parse_locator
+from craze.fleet.run_transcript import EntryChange, is_settled
 from craze.fleet.sessions import KnownSession, read_fleet
-from craze.fleet.transcripts import TranscriptFeed
+from craze.fleet.transcript_feed import TranscriptFeed
 from craze.store.turn_results import ResultStore
 from craze.system.stdio import write_stdout
+from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import counted
+from protocol.codec import to_json
 from protocol.control.snapshot import Entry
+from protocol.control.tools import Output, Tool
+
+_LABELS = {"assistant": "agent", "thought": "think"}
+_MARGIN = len("agent  ")
+
+
+class TranscriptPrinter:
+    def __init__(self, session_id: str, subagent: str, *, json: bool) -> None:
+        self._session_id, self._subagent, self._json = session_id, subagent, json
+        self._streaming: EntryChange | None = None
+
+    def lines(self, changes: Sequence[EntryChange], *, is_last: bool) -> list[str]:
+        """A reply that was broken off is printed as far as it came, once no more can come."""
+        held, pending = self._streaming, list(changes)
+        if held and (pending or is_last) and _place(held) not in map(_place, pending):
+            pending.insert(0, replace(held, before=held.entry))
+        lines = []
+        for change in pending:
+            can_grow = change.entry.streaming and change is pending[-1] and not is_last
+            lines += self._of(change, can_grow)
+            self._streaming = change if can_grow else None
+        return lines
+
+    def _of(self, change: EntryChange, can_grow: bool) -> list[str]:
+        if not self._json:
+            return _plain(change, can_grow)
+        locator = EntryLocator(self._session_id, *_place(change), self._subagent)
+        return [] if can_grow else [json_line({**to_json(change.entry), "locator": str(locator)})]
+
+
+def _place(change: EntryChange) -> tuple[str, str]:
+    return change.incarnation, change.entry.id
+
+
+def _plain(change: EntryChange, can_grow: bool) -> list[str]:
+    """The lines that a change adds. One that is still being written waits."""
+    entry, before = change.entry, change.before
+    if entry.tool:
+        return _tool_lines(entry, entry.tool) if before is None or is_settled(entry) else []
+    shown = len(_text_lines(before, whole=False)) if before else 0
+    return _text_lines(entry, whole=not can_grow)[shown:]
+
+
+def _text_lines(entry: Entry, *, whole: bool) -> list[str]:
+    plan = entry.plan
+    text = "\n".join(filter(None, (plan.name, plan.overview, plan.plan))) if plan else entry.text
+    text = strip_controls(text if whole else text[: text.rfind("\n") + 1]).strip("\n")
+    return _labelled(_LABELS.get(entry.kind, entry.kind), text.split("\n") if text else [])
+
+
+def _tool_lines(entry: Entry, tool: Tool) -> list[str]:
+    output = tool.output or Output()
+    exit_code = f", exit {output.exit_code}" if output.exit_code else ""
+    title = row_text(tool.title or tool.name or tool.tool_name, 1000)
+    lines = [row_text(f"{title} [{tool.status}{exit_code}]", 1100) if tool.status else title]
+    if is_settled(entry):
+        lines += [row_text(f"{each.path} +{each.added} -{each.removed}") for each in tool.diffs]
+        texts = filter(None, (output.stdout, output.stderr, output.content))
+        text = strip_controls(
+            "\n".join(each.strip("\n") for each in texts) or tool.content_text
+        ).strip("\n")
+        lines += [f"│ {line}" for line in text.split("\n") if text]
+    return _labelled("tool", lines)
+
+
+def _labelled(label: str, lines: list[str]) -> list[str]:
+    margins = [row_text(label, _MARGIN - 1).ljust(_MARGIN), *[" " * _MARGIN] * len(lines)]
+    return [(margin + line).rstrip() + "\n" for margin, line in zip(margins, lines, strict=False)]
+
 
 POLL_SECONDS = 0.2
 _FIRST_TAIL_BYTES = 64 * 1024
@@ -77,8 +149,8 @@ class _Reading:
     ) -> None:
         self.feed = TranscriptFeed(session, subagent, last_bytes=last_bytes, cuts_replies=not json)
         self.has_more = True
-        self.skips_to: Locator | None = None
-        self._printer = Printer(session.id, subagent, json=json)
+        self.skips_to: EntryLocator | None = None
+        self._printer = TranscriptPrinter(session.id, subagent, json=json)
         self._session, self._subagent, self.follow = session, subagent, follow
 
     async def lines(self) -> list[str]:
@@ -96,7 +168,7 @@ class _Reading:
         return self._printer.lines(changes, is_last=not will_go_on)
 
 
-def _left_in_queue(session: KnownSession) -> list[Change]:
+def _left_in_queue(session: KnownSession) -> list[EntryChange]:
     """A killed host's queue is in no journal until the session is loaded again."""
     try:
         waiting = ResultStore(session.id).prompts().waiting
@@ -107,10 +179,10 @@ def _left_in_queue(session: KnownSession) -> list[Change]:
         (each, Entry(f"0.{n}", "note", each.line, at=each.row.queued_at))
         for n, each in enumerate(waiting)
     )
-    return [Change(each.incarnation, note, None) for each, note in notes]
+    return [EntryChange(each.incarnation, note, None) for each, note in notes]
 
 
-async def _print_from(reading: _Reading, locator: Locator, count: int | None) -> None:
+async def _print_from(reading: _Reading, locator: EntryLocator, count: int | None) -> None:
     reading.skips_to = locator
     while reading.has_more:
         shown = (await reading.lines())[:count]

@@ -74,7 +74,7 @@ class ResolvedFlags:
         return self.spec.provider if self.choice.explicit else "", known
 
 
-def read_settings(flags: SessionFlags, config: Config | None = None) -> ResolvedFlags:
+def resolve_flags(flags: SessionFlags, config: Config | None = None) -> ResolvedFlags:
     """Raises `UsageError`."""
     spec, workspace = flags.spec(), workspace_path(flags.workspace)
     config = config or load_config()

@@ -17,7 +17,7 @@ from protocol.control.events import (
 _BETWEEN_RUNS = (ToolEvent, ThoughtEvent, TurnEvent, ForeignTurnEvent)
 
 
-class Paragraphs:
+class TextOutput:
     """A pipe gets the text as it is. A terminal gets it inert, and with its last line ended."""
 
     def __init__(self, *, for_terminal: bool) -> None:

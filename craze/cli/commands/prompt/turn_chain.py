@@ -10,7 +10,7 @@ QUIET_SECONDS = 0.25
 _OUTPUT = (events.TextEvent, events.ThoughtEvent, events.ToolEvent, events.PlanEvent)
 
 
-class Chain:
+class TurnChain:
     """Takes the session's events in order. Times are those of any one clock."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from craze.agents.providers import find_provider
 from craze.client.find import running_sessions
 from craze.client.reopen import join_or_load
 from craze.errors import Failure
-from craze.fleet.hosts import ask_host
+from craze.fleet.host_calls import ask_host
 from craze.fleet.sessions import KnownSession
 from craze.session.authority import authorize
 from craze.store.callers import is_descendant, own_session_id
@@ -28,7 +28,7 @@ _RESTART_SECONDS = 180
 
 
 @frozen(kw_only=True)
-class Changes:
+class SessionChanges:
     """None leaves a thing as it is."""
 
     add_labels: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class Changes:
         )
 
 
-async def update_session(session: KnownSession, changes: Changes) -> None:
+async def update_session(session: KnownSession, changes: SessionChanges) -> None:
     """Raises `Failure` or `Refusal`."""
     if session.is_deleted:
         raise Failure(f"session {session.short} is deleted: craze restore brings it back")

@@ -7,8 +7,8 @@ from pathlib import Path
 import trio
 
 from craze.client.find import running_sessions
-from craze.fleet.hosts import ask_host
-from craze.fleet.run_transcript import Change, RunTranscript
+from craze.fleet.host_calls import ask_host
+from craze.fleet.run_transcript import EntryChange, RunTranscript
 from craze.fleet.sessions import KnownSession
 from craze.store.earlier_runs import first_with_conversation, session_runs
 from craze.store.journal_events import EventReader
@@ -61,12 +61,12 @@ class TranscriptFeed:
     def damaged_lines(self) -> int:
         return sum(part.reader.damaged for part in self._parts.values() if part.reader)
 
-    async def changes(self) -> list[Change]:
+    async def changes(self) -> list[EntryChange]:
         """The next batch. If it is neither running nor behind, the last. Raises `Failure`."""
         await trio.lowlevel.checkpoint()
         if not self._unread:
             self._look()
-        changes: list[Change] = []
+        changes: list[EntryChange] = []
         while self._unread and not changes:
             part = self._unread[0]
             if part.read_batch():
@@ -106,7 +106,7 @@ class TranscriptFeed:
             part.model = SessionModel(run.incarnation, retention=KEEP_ALL)
             part.reader = EventReader(run.path, offsets[run.path], with_replay=run == first)
 
-    async def _ask(self, host: HostEntry) -> list[Change]:
+    async def _ask(self, host: HostEntry) -> list[EntryChange]:
         if self._is_journaled(host):
             return []
         try:

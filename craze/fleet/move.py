@@ -7,7 +7,7 @@ import trio
 
 from craze.errors import Failure
 from craze.fleet.deletion import stopped_and_claimed
-from craze.fleet.hosts import is_in_a_turn
+from craze.fleet.host_calls import is_in_a_turn
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import own_session_id, require_no_limit
 from craze.store.index import change_session

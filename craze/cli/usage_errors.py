@@ -1,6 +1,7 @@
 """Wording the parser's complaints. None repeats what was typed: it may be a pasted key."""
 
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from cyclopts import App, Argument, CycloptsError, exceptions
@@ -8,63 +9,65 @@ from cyclopts import App, Argument, CycloptsError, exceptions
 from craze.cli.command_table import COMMANDS
 
 
-class Fault(NamedTuple):
+class UsageFault(NamedTuple):
     text: str
     meant: str = ""
     """A command or a flag whose name is close to what was typed."""
 
 
-def describe_fault(error: CycloptsError, command: App) -> Fault:
+def describe_fault(error: CycloptsError, command: App) -> UsageFault:
     match error:
         case exceptions.UnknownOptionError():
             flags = [name for each in error.argument_collection if each.show for name in each.names]
             typed = (error.token.keyword or error.token.value).partition("=")[0]
-            return Fault("unknown or malformed flag", _closest(typed, flags, cutoff=0.85))
+            return UsageFault("unknown or malformed flag", _closest(typed, flags, cutoff=0.85))
         case exceptions.UnknownCommandError() | exceptions.UnusedCliTokensError():
             return _stray((error.unused_tokens or [""])[0], command)
         case exceptions.MissingArgumentError(argument=Argument() as argument):
             name = argument.name
-            return Fault(f"{name} needs a value" if name.startswith("-") else f"{name} is missing")
+            return UsageFault(
+                f"{name} needs a value" if name.startswith("-") else f"{name} is missing"
+            )
         case exceptions.CoercionError(argument=Argument() as argument):
-            return Fault(f"{argument.name} {_expectation(argument)}")
+            return UsageFault(f"{argument.name} {_expectation(argument)}")
         case exceptions.ValidationError(argument=Argument() as argument):
-            return Fault(f"{argument.name} {_expectation(argument)}")
+            return UsageFault(f"{argument.name} {_expectation(argument)}")
         case _:
-            return Fault("unknown or malformed flag")
+            return UsageFault("unknown or malformed flag")
 
 
-def unknown_command(typed: str, names: Iterable[str]) -> Fault:
-    return Fault("unknown command", _closest(typed, names, cutoff=0.6))
+def unknown_command(typed: str, names: Iterable[str]) -> UsageFault:
+    return UsageFault("unknown command", _closest(typed, names, cutoff=0.6))
 
 
-def listed(choices: Sequence[str]) -> str:
+def one_of(choices: Sequence[str]) -> str:
     """`a, b or c`."""
     return " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
 
 
 def visible_commands(app: App) -> list[str]:
     if app.name == ("craze",):  # Asking the parser would import every command.
-        return [name for name, command in COMMANDS.items() if not command.hidden]
+        return [name for name, command in COMMANDS.items() if command.group]
     return [name for name in app if not name.startswith("-")]
 
 
-def _stray(word: str, command: App) -> Fault:
+def _stray(word: str, command: App) -> UsageFault:
     if names := visible_commands(command):
         return (
-            Fault("flags go after the command") if word in names else unknown_command(word, names)
+            UsageFault("flags go after the command")
+            if word in names
+            else unknown_command(word, names)
         )
     takes_some = any(each.index is not None for each in command.assemble_argument_collection())
-    return Fault("too many arguments" if takes_some else "takes no arguments")
+    return UsageFault("too many arguments" if takes_some else "takes no arguments")
 
 
 def _expectation(argument: Argument) -> str:
     if choices := argument.get_choices():
-        return f"must be {listed(choices)}"
+        return f"must be {one_of(choices)}"
     return "takes no value" if argument.is_flag() else "has an invalid value"
 
 
 def _closest(typed: str, names: Iterable[str], cutoff: float) -> str:
-    from difflib import get_close_matches
-
     close = get_close_matches(typed[:64].lower(), list(names), n=1, cutoff=cutoff)
     return close[0] if close else ""

@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from craze import __version__
-from craze.cli.parser import BadUsage, build_app
-from craze.cli.usage import unknown_command, visible_commands
+from craze.cli.parser import build_app
 
 _LOADING = """\
 The shell. To load the script, add one line to its start-up file:
@@ -26,18 +24,6 @@ else
   (( $+functions[compdef] )) || { autoload -Uz compinit && compinit }
   compdef _cyclopts_craze craze
 fi"""
-
-
-def version() -> None:
-    print(__version__)
-
-
-def show_help(*command: Annotated[str, Parameter(help="The command to describe.")]) -> None:
-    app = build_app(*command[:1])
-    _, apps, rest = app.parse_commands(list(command))
-    if rest:
-        raise BadUsage("craze", unknown_command(rest[0], visible_commands(apps[-1])))
-    app.help_print(list(command))
 
 
 def completion(

@@ -1,0 +1,190 @@
+"""The tables of `craze ps` that show more than the roster has."""
+
+import sys
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import PurePath
+
+from craze.cli.commands.ps.flags import DetailFlags
+from craze.cli.output import detail_cells
+from craze.cli.output.json_lines import json_line
+from craze.cli.output.table import aligned, fitted, terminal_width
+from craze.client.follow.text import brief_result
+from craze.client.roster.list_state import list_order, moment
+from craze.fleet.details import SessionDetails, outline, with_spending, with_work
+from craze.fleet.selection import Selection, as_tree
+from craze.fleet.sessions import Fleet, KnownSession, read_fleet
+from craze.fleet.spending import CostTotal, TokenTotals
+from craze.store.metadata_rules import SessionMetadata
+from craze.store.paths import display_path
+from craze.system.ids import short_id
+from craze.system.terminal_text import cells, cut_cells, row_text
+from craze.system.units import age_since
+from protocol.codec import to_json
+from protocol.control.hub import Roster, RosterRow
+from protocol.frozen import frozen
+from protocol.transcript.notes import short_count
+
+SUMMARY_CELLS = 40
+_WHOLE = 5000
+_TITLE_CELLS, _LEAST_TITLE_CELLS, _CELLS_BEFORE_TITLE = 40, 12, 42
+_COUNTS = ("INPUT", "OUTPUT", "CACHE-R", "CACHE-W", "TOTAL")
+_PLAIN = ("SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
+_WITH_RESULTS = (*_PLAIN[:-1], "RESULT", "TITLE")
+_TREE = ("SESSION", "STATE", "PROVIDER", "SINCE", "TITLE", "SUMMARY")
+_WORK = ("BRANCH", "GIT", "PR", "TOKENS", "LABELS")
+_WIDE = (*_PLAIN[:-1], *_WORK, "PERMISSIONS", "TITLE", "SUMMARY", "COLLISIONS")
+_TOKENS = ("SESSION", "PROVIDER", "REPO", *_COUNTS, "COST", "COUNTED", "TITLE")
+
+
+@frozen
+class DetailTables:
+    listed: Sequence[SessionDetails]
+    branches: Mapping[str, str]
+    """For a tree, the lines that lead to each session."""
+    now: float
+    width: int | None
+    summary_cells: int | None
+    """None unless it was asked for, and then the terminal's width does not cut it."""
+
+    def plain(self, *, results: bool = False) -> str:
+        return fitted(
+            self._rows(_WITH_RESULTS if results else _PLAIN, _WHOLE),
+            self.width,
+            paths=_PLAIN.index("DIR"),
+        )
+
+    def tree(self) -> str:
+        if self.width is None or self.summary_cells is not None:
+            return aligned(self._rows(_TREE, _TITLE_CELLS))
+        half = (self.width - _CELLS_BEFORE_TITLE) // 2
+        table = aligned(self._rows(_TREE, max(_LEAST_TITLE_CELLS, min(half, _TITLE_CELLS))))
+        return "".join(f"{cut_cells(line, self.width)}\n" for line in table.splitlines())
+
+    def wide(self) -> str:
+        return aligned(self._rows(_WIDE, _TITLE_CELLS))
+
+    def tokens(self) -> str:
+        """The total says how many of the sessions it covers."""
+        counted = [each.tokens for each in self.listed if each.tokens]
+        costs = [each.cost for each in self.listed if each.cost]
+        sums = [f"{sum(column):,}" for column in zip(*map(_counts, counted), strict=True)]
+        is_partial = len(costs) < len(self.listed) or any(cost.partial for cost in costs)
+        cost = detail_cells.cost_text(
+            CostTotal(sum(c.usd for c in costs), is_partial) if costs else None
+        )
+        of_all = f"/{len(self.listed)}"
+        coverage = f"{len(counted)}{of_all} known", f"{len(costs)}{of_all} priced"
+        total = ["TOTAL", "", "", *(sums or _unknown_counts()), cost, *coverage]
+        rows = [*self._rows(_TOKENS, _TITLE_CELLS), total]
+        for column in map(_TOKENS.index, (*_COUNTS, "COST")):
+            widest = max(cells(row[column]) for row in rows)
+            for row in rows:
+                row[column] = row[column].rjust(widest)
+        return aligned(rows)
+
+    def _rows(self, headings: Sequence[str], title_cells: int) -> list[list[str]]:
+        rows = (self._cells(details, title_cells) for details in self.listed)
+        return [list(headings), *([row[heading] or "-" for heading in headings] for row in rows)]
+
+    def _cells(self, details: SessionDetails, title_cells: int) -> dict[str, str]:
+        tokens, star = details.tokens, "★ " * details.starred
+        counts = [f"{count:,}" for count in _counts(tokens)] if tokens else _unknown_counts()
+        summary = details.summary or details.doing
+        return {
+            "SESSION": self.branches.get(details.id, "") + row_text(short_id(details.id)),
+            "STATE": details.state,
+            "PROVIDER": row_text(details.provider, 64),
+            "MODEL": row_text(details.model, 32),
+            "PERMISSIONS": row_text(detail_cells.permissions_text(details)),
+            "DIR": row_text(display_path(details.cwd), _WHOLE),
+            "REPO": row_text(PurePath(details.repo_path).name, 32),
+            "RESULT": row_text(brief_result(details.result), 32) if details.result else "",
+            "SINCE": age_since(moment(details.since or ""), self.now),
+            "BRANCH": row_text(detail_cells.branch_text(details), 40),
+            "GIT": detail_cells.git_text(details),
+            "PR": row_text(detail_cells.pull_text(details)),
+            "TOKENS": short_count(tokens.total) if tokens else detail_cells.UNKNOWN,
+            "LABELS": row_text(",".join(details.labels), 40),
+            "TITLE": row_text(star + details.name, title_cells),
+            "SUMMARY": row_text(summary, self.summary_cells or SUMMARY_CELLS),
+            "COLLISIONS": row_text(detail_cells.collisions_text(details)),
+            **dict(zip(_COUNTS, counts, strict=True)),
+            "COST": detail_cells.cost_text(details.cost),
+            "COUNTED": f"{age_since(moment(tokens.counted_at), self.now)} ago" if tokens else "",
+        }
+
+
+def _counts(tokens: TokenTotals) -> tuple[int, ...]:
+    return tokens.input, tokens.output, tokens.cache_read, tokens.cache_creation, tokens.total
+
+
+def _unknown_counts() -> list[str]:
+    return [*"-" * (len(_COUNTS) - 1), detail_cells.UNKNOWN]
+
+
+async def list_details(
+    flags: DetailFlags,
+    read_roster: Callable[[], Awaitable[Roster]],
+    *,
+    saved: bool,
+    directory: str | None,
+    json: bool,
+) -> str:
+    running = () if saved or flags.deleted else (await read_roster()).sessions
+    rows = {row.session_id: row for row in sorted(running, key=list_order)}
+    fleet = read_fleet()
+    candidates = [_running(fleet, row) for row in rows.values()]
+    if saved or flags.all or flags.deleted:
+        candidates += [each for each in _ended(fleet, flags.deleted) if each.id not in rows]
+    selection = Selection(
+        labels=flags.label, repo=flags.repo, children_of=flags.children, starred=flags.starred
+    )
+    selected = filter(selection.within(fleet), candidates)
+    chosen = [session for session in selected if directory in (None, session.workspace)]
+    branches = dict(as_tree([each.id for each in chosen], fleet.identities)) if flags.tree else {}
+    if branches and not json:
+        chosen = [fleet[session_id] for session_id in branches]
+    if flags.quiet:
+        return "".join(f"{row_text(session.id)}\n" for session in chosen)
+    listed = [outline(fleet, session, rows.get(session.id)) for session in chosen]
+    if json or flags.wide or flags.tokens:
+        listed = await with_spending(fleet, listed)
+    if json or flags.wide:
+        listed = await with_work(fleet, listed)
+    if json:
+        sessions = [{**to_json(rows.get(each.id) or {}), **to_json(each)} for each in listed]
+        return json_line({"sessions": sessions})
+    if not listed:
+        return _nothing(bool(candidates), flags, saved)
+    return _table(flags, listed, branches)
+
+
+def _running(fleet: Fleet, row: RosterRow) -> KnownSession:
+    """One that has ended since the roster was read is listed as the roster had it."""
+    identity = fleet.identities.get(row.session_id, SessionMetadata())
+    fallback = KnownSession(row.session_id, row.host.provider, row.host.workspace, identity)
+    return fleet.add(fallback)
+
+
+def _ended(fleet: Fleet, deleted: bool) -> list[KnownSession]:
+    marked = (id for id, identity in fleet.identities.items() if identity.deleted_at)
+    if deleted and any(id not in fleet.sessions for id in marked):
+        fleet.add_all_journaled()
+    return [s for s in fleet.sessions.values() if s.is_deleted == deleted and not s.host]
+
+
+def _table(flags: DetailFlags, listed: Sequence[SessionDetails], branches: dict[str, str]) -> str:
+    summary_cells = sys.maxsize if flags.full_summary else flags.summary_width
+    view = DetailTables(listed, branches, time.time(), terminal_width(), summary_cells)
+    if flags.tokens or flags.wide:
+        return view.tokens() if flags.tokens else view.wide()
+    return view.tree() if flags.tree or summary_cells else view.plain(results=flags.all)
+
+
+def _nothing(has_others: bool, flags: DetailFlags, saved: bool) -> str:
+    if has_others:
+        return "no sessions match\n"
+    if flags.deleted or saved:
+        return "no saved sessions\n" if saved else "no deleted sessions\n"
+    return "no sessions\n" if flags.all else "no sessions running\n"

@@ -1,0 +1,53 @@
+"""x"""
+
+from dataclasses import dataclass, fields
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.flags.checks import exclusive
+from craze.errors import UsageError
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class DetailFlags:
+    """These need more than the roster. What serves them is imported only if one is given."""
+
+    all: Annotated[bool, Parameter(help="List running and saved sessions.")] = False
+    deleted: Annotated[bool, Parameter(help="List the deleted sessions.")] = False
+    label: Annotated[
+        tuple[str, ...], Parameter(help="Only those with this label. Repeatable.", metavar="LABEL")
+    ] = ()
+    repo: Annotated[str | None, Parameter(help="Only this repository.", metavar="NAME|PATH")] = None
+    children: Annotated[str | None, Parameter(help="Only its descendants.", metavar="ID")] = None
+    starred: Annotated[bool, Parameter(help="Only the starred.")] = False
+    tree: Annotated[bool, Parameter(help="Put children under their parents.")] = False
+    wide: Annotated[bool, Parameter(help="Add git, CI, tokens, labels and summary.")] = False
+    tokens: Annotated[bool, Parameter(help="Show tokens and cost.")] = False
+    quiet: Annotated[bool, Parameter(name=["--quiet", "-q"], help="Print only ids.")] = False
+    summary_width: Annotated[
+        int | None, Parameter(help="Cut summaries here (default: 40).", metavar="N")
+    ] = None
+    full_summary: Annotated[bool, Parameter(help="Do not cut summaries.")] = False
+
+    def words(self) -> list[str]:
+        """Those that were given, as a command line."""
+        words = []
+        for field in fields(self):
+            flag, given = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
+            if given is not field.default:
+                values = given if isinstance(given, tuple) else (given,)
+                words += [flag if value is True else f"{flag}={value}" for value in values]
+        return words
+
+
+def check_flags(flags: DetailFlags, *, saved: bool, json: bool, all_machines: bool) -> None:
+    exclusive(saved=saved, all=flags.all, deleted=flags.deleted)
+    exclusive(wide=flags.wide, tokens=flags.tokens, quiet=flags.quiet)
+    exclusive(quiet=flags.quiet, json=json)
+    exclusive(quiet=flags.quiet, all_machines=all_machines)
+    exclusive(children=flags.children is not None, all_machines=all_machines)
+    exclusive(summary_width=flags.summary_width is not None, full_summary=flags.full_summary)
+    if flags.summary_width is not None and flags.summary_width < 1:
+        raise UsageError("--summary-width must be at least 1")

@@ -1,0 +1,7 @@
+"""x"""
+
+from craze import __version__
+
+
+def version() -> None:
+    print(__version__)

@@ -1,1 +1,0 @@
-"""Opening the TUI from a command line."""
