@@ -7,8 +7,6 @@ from cyclopts import Parameter
 
 from craze.cli.flags.checks import exclusive, flag_name
 from craze.errors import UsageError
-from craze.store.callers import own_session_id
-from craze.store.metadata_rules import checked_labels
 from protocol.control.launch import LaunchSpec, PermissionMode
 
 
@@ -38,6 +36,10 @@ class StartFlags:
 
     def spec(self) -> LaunchSpec:
         """Holds only what was given, so that a load keeps the rest. Raises `UsageError`."""
+        # Imported here, so that `craze --help` loads neither Trio nor the store.
+        from craze.store.callers import own_session_id
+        from craze.store.metadata_rules import checked_labels
+
         exclusive(ask=self.ask, plan=self.plan)
         exclusive(fast=self.fast, no_fast=self.no_fast)
         exclusive(force=self.force, no_force=self.no_force)
@@ -53,7 +55,7 @@ class StartFlags:
             profile=self.profile or "",
             sandbox=self.sandbox if self.sandbox or self.no_sandbox else None,
             parent=own_session_id(),
-            labels=_checked_labels(self.label),
+            labels=checked_labels(self.label or ()),
         )
 
 
@@ -119,9 +121,3 @@ NO_WORKTREE_FLAGS = WorktreeFlags()
 Continue = Annotated[
     bool, Parameter(name=["--continue", "-c"], help="Load this directory's latest session.")
 ]
-
-
-def _checked_labels(given: tuple[str, ...] | None) -> tuple[str, ...]:
-    if not given:
-        return ()
-    return checked_labels(given)
