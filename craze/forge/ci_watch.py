@@ -1,4 +1,4 @@
-"""The CI watch: it follows the pull request of the session's branch, and sends its news."""
+"""The CI watch: it polls the pull request of a session's branch, and sends notices about it."""
 
 import logging
 import time
@@ -12,26 +12,26 @@ import trio
 from actors import Fence, FenceRaised, Started
 from craze.client.direct_messages import send_message
 from craze.errors import Failure
-from craze.forge import ci_notices
-from craze.forge.ci import read_pull
+from craze.forge import ci_rules
 from craze.forge.client import Forge
 from craze.forge.connect import open_forge
 from craze.forge.errors import Revoked
-from craze.forge.profile_lookup import branch_of
 from craze.forge.profiles import Profile
 from craze.store.ci_records import CiRecord, PullState, lock_ci, read_ci, read_rule, save_ci
 from craze.store.fleet_events import post_fleet_event
 from craze.store.message_rules import CRAZE, MessageDraft
 from craze.store.metadata_rules import SessionMetadata
 from craze.store.session_metadata import read_all_metadata
+from craze.system.files import read_text
 from craze.system.locks import Lock
 from craze.workspace.repository import Repository
+from protocol.text import KIB
 from protocol.times import format_time
 
 AWAKE_SECONDS = 3 * 3600
 """How long the running checks of one commit keep the host from idling out."""
-_TOLD = 500
-_TURN_SECONDS = 0.25
+_MAX_SENT_KEYS = 500
+_LOCK_POLL_SECONDS = 0.25
 _Load: TypeAlias = Callable[[], Awaitable[None]]
 
 log = logging.getLogger(__name__)
@@ -40,33 +40,43 @@ log = logging.getLogger(__name__)
 async def watch_ci(
     started: Started[None], session: str, checkout: Repository, profile: Profile, commands: Fence
 ) -> None:
+    """Poll until cancelled, or until the forge refuses the token.
+
+    While checks are running it holds a ticket of the host's `commands` fence, so that the host does
+    not idle out before their result.
+    """
     started(None)
     head, since = "", trio.current_time()
     async with open_forge(profile.address, profile.token) as forge:
         while True:
             try:
-                pull = await look_at_ci(forge, session, branch_of(checkout))
+                pull = await poll_ci(forge, session, current_branch(checkout))
             except Revoked as failure:
-                return log.warning("CI watch: %s", failure)
+                log.warning("CI watch: %s", failure)
+                return
             if pull and pull.head != head:
                 head, since = pull.head, trio.current_time()
-            is_due = pull and pull.pending and trio.current_time() < since + AWAKE_SECONDS
-            await _rest(ci_notices.pause(pull, profile.ci_interval), commands if is_due else None)
+            stays_awake = pull and pull.pending and trio.current_time() < since + AWAKE_SECONDS
+            await _sleep(
+                ci_rules.poll_delay(pull, profile.ci_interval), commands if stays_awake else None
+            )
 
 
-async def look_at_ci(
+async def poll_ci(
     forge: Forge, session: str, branch: str, load: _Load = trio.lowlevel.checkpoint
 ) -> PullState | None:
-    """Raises only `Revoked`. `load` is called before the session itself is woken.
+    """Read the pull request once, save its state, and send the notices that are due.
 
-    A runner looks for its assignments too, so the two take turns.
+    `load` is called before the session itself is woken. A host and a runner may both poll for one
+    session, so each poll holds the record's lock. Only `Revoked` is raised: after any other failure
+    this returns the saved state.
     """
     try:
-        with await _take_turn(session):
+        with await _lock_record(session):
             try:
-                return await _look(forge, session, branch, load)
+                return await _poll_locked(forge, session, branch, load)
             except Failure:
-                await _lose_sight(session)
+                await _mark_unknown(session)
                 raise
     except Revoked:
         raise
@@ -77,53 +87,59 @@ async def look_at_ci(
     return None
 
 
-async def _take_turn(session: str) -> Lock:
+async def _lock_record(session: str) -> Lock:
     while (lock := lock_ci(session)) is None:  # noqa: ASYNC110 - the holder is another process
-        await trio.sleep(_TURN_SECONDS)
+        await trio.sleep(_LOCK_POLL_SECONDS)
     return lock
 
 
-async def _look(forge: Forge, session: str, branch: str, load: _Load) -> PullState | None:
+async def _poll_locked(forge: Forge, session: str, branch: str, load: _Load) -> PullState | None:
     record = read_ci(session)
     known = record.pull if record and record.pull.branch == branch else None
     if not branch or (pull := await read_pull(forge, branch, known)) is None:
-        await _lose_sight(session)
+        await _mark_unknown(session)
         return None
     if record is None or record.pull != pull:
         record = await _save(session, replace(record, pull=pull) if record else CiRecord(pull=pull))
-    follower = await trio.to_thread.run_sync(_follower, session)
-    for news in ci_notices.news_of(pull, record.told, session, follower):
-        if news.receiver == session and news.wakes:
+    parent = await trio.to_thread.run_sync(_following_parent, session)
+    for notice in ci_rules.notices_for(pull, record.told, session, parent):
+        if notice.receiver == session and notice.wakes:
             await load()
-        record = await _tell(session, record, news)
-        if news.receiver == follower:
-            event = ci_notices.forwarded(pull, format_time(time.time()), session, follower)
-            await trio.to_thread.run_sync(post_fleet_event, event, news.text)
+        record = await _send_notice(session, record, notice)
+        if notice.receiver == parent:
+            event = ci_rules.forwarded_event(pull, format_time(time.time()), session, parent)
+            await trio.to_thread.run_sync(post_fleet_event, event, notice.text)
     return pull
 
 
-async def _tell(session: str, record: CiRecord, news: ci_notices.CiNotice) -> CiRecord:
-    """Noted first: waking can take long, and a host that stops meanwhile must not tell again."""
-    noted = await _save(session, replace(record, told=(*record.told, news.key)[-_TOLD:]))
+async def _send_notice(session: str, record: CiRecord, notice: ci_rules.CiNotice) -> CiRecord:
+    """Mark the notice as sent, then send it.
+
+    Waking a session can take long, and a host that stops meanwhile must not send the notice again.
+    """
+    saved = await _save(session, replace(record, told=(*record.told, notice.key)[-_MAX_SENT_KEYS:]))
     try:
         await send_message(
-            news.receiver, MessageDraft(CRAZE, news.text, no_reply=True), wake=news.wakes
+            notice.receiver, MessageDraft(CRAZE, notice.text, no_reply=True), wake=notice.wakes
         )
-    except Failure:  # Nothing was stored.
+    except Failure:  # The message was not stored, so the next poll must send it.
         await _save(session, record)
         raise
-    return noted
+    return saved
 
 
-async def _lose_sight(session: str) -> None:
-    """What cannot be seen must not go on showing as passing."""
+async def _mark_unknown(session: str) -> None:
+    """Set the saved CI state to unknown, so that a stale one does not go on showing as passing."""
     with suppress(Failure):
         if (record := read_ci(session)) and record.pull.ci != "unknown":
             await _save(session, replace(record, pull=replace(record.pull, ci="unknown")))
 
 
-def _follower(session: str) -> str:
-    """Read at each look, so that a rule moves with its session to a new parent."""
+def _following_parent(session: str) -> str:
+    """The id of the parent that follows this session's CI, or "".
+
+    It is read at each poll, because a session can be given a new parent.
+    """
     if not ((rule := read_rule(session)) and "ci" in rule.events):
         return ""
     identities = read_all_metadata()
@@ -136,8 +152,29 @@ async def _save(session: str, record: CiRecord) -> CiRecord:
     return record
 
 
-async def _rest(seconds: float, keep_open: Fence | None) -> None:
+async def _sleep(seconds: float, keep_open: Fence | None) -> None:
+    """Sleep for `seconds`, holding a ticket of `keep_open` if that fence gives one."""
     with trio.move_on_after(seconds):
         with suppress(FenceRaised), await keep_open.admit() if keep_open else nullcontext():
             await trio.sleep_forever()
         await trio.sleep_forever()
+
+
+async def read_pull(forge: Forge, branch: str, known: PullState | None) -> PullState | None:
+    """Read the branch's open pull request, or else the last one that it is known to have had."""
+    pull = await forge.pull(known.number) if known and known.is_open else None
+    if pull is None or pull.state != "open":
+        pull = await forge.open_pull_from(branch) or pull
+    if pull is None:
+        return known
+    checks = await forge.checks(pull.head.sha) if pull.state == "open" else ()
+    return ci_rules.summarize_pull(pull, branch, checks)
+
+
+def current_branch(checkout: Repository) -> str:
+    """The name of the branch that is checked out. It is empty while HEAD is detached."""
+    try:
+        head = read_text(checkout.git_dir / "HEAD", 4 * KIB)
+    except OSError:
+        return ""
+    return head.partition("ref: refs/heads/")[2].strip()

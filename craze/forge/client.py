@@ -1,19 +1,19 @@
-"""The calls that are the same on every forge, and those that each must supply."""
+"""`Forge`, the typed calls on one repository. `github` and `gitea` supply the ones that differ."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from craze.forge.address import Address
+from craze.forge.address import ForgeAddress
 from craze.forge.api import ForgeApi
 from craze.forge.errors import Missing
 from craze.forge.types import (
     CheckRun,
     Comment,
+    ForgeRepository,
     Issue,
     IssueLabel,
     Labelling,
-    Pull,
-    Repo,
+    PullRequest,
     Review,
     User,
     WikiPage,
@@ -33,22 +33,23 @@ class _Status:
 
 
 class Forge(ABC):
-    """One repository. There is no call that merges or deletes."""
+    """The client for one repository. By design it has no call that merges or deletes."""
 
-    def __init__(self, address: Address, api: ForgeApi) -> None:
+    def __init__(self, address: ForgeAddress, api: ForgeApi) -> None:
         self.address, self._api = address, api
         self._repo = f"/repos/{address.repository}"
         self._login = ""
 
     async def own_login(self) -> str:
+        """The login of the token's account."""
         self._login = self._login or (await self._api.get(User, "/user")).login
         return self._login
 
-    async def repository(self) -> Repo:
-        return await self._api.get(Repo, self._repo)
+    async def repository(self) -> ForgeRepository:
+        return await self._api.get(ForgeRepository, self._repo)
 
     async def issues(self, label: str = "", state: str = "open", since: Time = "") -> list[Issue]:
-        """Oldest first, without pull requests. With `since`, only those changed since then."""
+        """List issues, oldest first and without pull requests. `since` omits older changes."""
         filters = {"state": state, "labels": label, "since": since}
         query = {name: value for name, value in filters.items() if value}
         try:
@@ -64,7 +65,7 @@ class Forge(ABC):
         issue = await self._api.get(Issue, f"{self._repo}/issues/{number}")
         if issue.pull_request is not None:
             raise Missing(f"#{number} is a pull request")
-        if issue.number != number:  # GitHub redirects to where it is now.
+        if issue.number != number:  # GitHub redirects to an issue that was transferred.
             raise Missing(f"#{number} was moved to another repository")
         return issue
 
@@ -74,10 +75,11 @@ class Forge(ABC):
         return await self._api.send(Issue, "POST", path, title=title, body=body, labels=labels)
 
     async def edit_issue(self, number: int, **changes: str) -> Issue:
-        """`changes` are among `title`, `body` and `state`."""
+        """Change an issue's `title`, `body` or `state`."""
         return await self._api.send(Issue, "PATCH", f"{self._repo}/issues/{number}", **changes)
 
     async def ensure_label(self, name: str) -> IssueLabel:
+        """Find the repository's label of that name, or create it."""
         path = f"{self._repo}/labels"
         for label in await self._api.list_all(IssueLabel, path):
             if label.is_named(name):
@@ -91,17 +93,19 @@ class Forge(ABC):
         path = f"{self._repo}/issues/{number}/comments"
         return await self._api.send(Comment, "POST", path, body=body)
 
-    async def pull(self, number: int) -> Pull:
-        return await self._api.get(Pull, f"{self._repo}/pulls/{number}")
+    async def pull(self, number: int) -> PullRequest:
+        return await self._api.get(PullRequest, f"{self._repo}/pulls/{number}")
 
-    async def open_pull_from(self, branch: str) -> Pull | None:
+    async def open_pull_from(self, branch: str) -> PullRequest | None:
+        """Find the open pull request from a branch of this repository, never from a fork."""
         query = {"state": "open", "head": f"{self.address.repository.partition('/')[0]}:{branch}"}
-        pulls = await self._api.list_all(Pull, f"{self._repo}/pulls", query)
+        pulls = await self._api.list_all(PullRequest, f"{self._repo}/pulls", query)
         return next((pull for pull in pulls if pull.is_from(branch)), None)
 
-    async def create_draft(self, *, branch: str, base: str, title: str, body: str) -> Pull:
+    async def create_draft(self, *, branch: str, base: str, title: str, body: str) -> PullRequest:
+        """Open a draft pull request from `branch` into `base`."""
         members = {"head": branch, "base": base, "body": body, **self._as_draft(title)}
-        return await self._api.send(Pull, "POST", f"{self._repo}/pulls", **members)
+        return await self._api.send(PullRequest, "POST", f"{self._repo}/pulls", **members)
 
     async def reviews(self, pull: int) -> list[Review]:
         return await self._api.list_all(Review, f"{self._repo}/pulls/{pull}/reviews")
@@ -111,31 +115,34 @@ class Forge(ABC):
         return await self._api.list_all(Comment, path)
 
     async def checks(self, commit: str) -> Sequence[CheckRun]:
-        """The latest word of each."""
+        """The latest status of each check on a commit."""
         path = f"{self._repo}/commits/{commit}/status"
         statuses = await self._api.list_all(_Status, path, inside="statuses")
         return [CheckRun(each.context, each.state or each.status) for each in statuses]
 
     @abstractmethod
     async def labelling(self, number: int, label: str) -> Labelling | None:
-        """The last time that `label` was put on the issue."""
+        """Who last put `label` on the issue, and when."""
 
     @abstractmethod
     async def is_member(self, login: str) -> bool:
         """Whether the forge counts this account among those who work on the repository."""
 
     @abstractmethod
-    async def pages(self) -> list[WikiPage]: ...
+    async def pages(self) -> list[WikiPage]:
+        """Every page of the wiki, with its content."""
 
     @abstractmethod
     async def page(self, page_id: str) -> WikiPage: ...
 
     @abstractmethod
     async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> WikiPage:
-        """With no id, a new one."""
+        """Replace a wiki page, or create one if `page_id` is None. `why` is the commit message."""
 
     @abstractmethod
-    def _label_reference(self, label: IssueLabel) -> str | int: ...
+    def _label_reference(self, label: IssueLabel) -> str | int:
+        """How this forge names a label in a new issue."""
 
     @abstractmethod
-    def _as_draft(self, title: str) -> dict[str, object]: ...
+    def _as_draft(self, title: str) -> dict[str, object]:
+        """The members that make a new pull request a draft with this title."""

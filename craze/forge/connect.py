@@ -1,26 +1,61 @@
-"""From an address and a token to a client."""
+"""Opens a client for a forge, and checks that a profile's clone, token and rights can work."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
-import trio
-
+from craze.errors import Failure
 from craze.forge import github
-from craze.forge.address import Address
+from craze.forge.address import ForgeAddress
 from craze.forge.api import ForgeApi
 from craze.forge.client import Forge
+from craze.forge.errors import Missing
 from craze.forge.gitea import Gitea
-from craze.forge.transport import new_client
+from craze.forge.profiles import Profile
+from craze.store.paths import display_path
+from craze.system.environment import home_directory
+from craze.system.files import read_text
+from craze.system.http import HttpClient
+from craze.workspace.repository import Repository, find_repository
+from protocol.text import MIB
 
 
 @asynccontextmanager
-async def open_forge(address: Address, token: str) -> AsyncIterator[Forge]:
-    is_github = address.kind == "github"
-    headers = {"authorization": f"Bearer {token}", **(github.HEADERS if is_github else {})}
-    client = new_client(address.url, headers)
-    try:
-        api = ForgeApi(client, address.api, token, links=is_github)
-        yield github.GitHub(address, api) if is_github else Gitea(address, api)
-    finally:
-        with trio.move_on_after(1, shield=True):
-            await client.aclose()
+async def open_forge(address: ForgeAddress, token: str) -> AsyncIterator[Forge]:
+    """Yield the client for this kind of forge. Nothing is sent until it is called."""
+    async with HttpClient() as http:
+        if address.kind == "github":
+            yield github.GitHub(address, ForgeApi(http, address, token, github.HEADERS))
+        else:
+            yield Gitea(address, ForgeApi(http, address, token, {}))
+
+
+def checked_clone(profile: Profile) -> Repository:
+    """Find the profile's clone.
+
+    Raises `Failure` if there is none, or if git's config has the token.
+    """
+    shown = display_path(profile.directory)
+    if (clone := find_repository(profile.directory)) is None:
+        raise Failure(f"{shown} is in no git repository: connect with --dir and a clone")
+    home = home_directory()
+    for config in (clone.common_dir / "config", home / ".gitconfig", home / ".config/git/config"):
+        with suppress(OSError):
+            if profile.token in read_text(config, MIB):
+                raise Failure(f"the token is in {display_path(config)}, which agents can read")
+    return clone
+
+
+async def verify_access(profile: Profile) -> str:
+    """Return the token's login. Raises `Failure` unless that account can push to the repository."""
+    async with open_forge(profile.address, profile.token) as forge:
+        try:
+            login = await forge.own_login()
+        except Missing:
+            raise Failure(f"{profile.url} has no {profile.forge} API: see --forge") from None
+        try:
+            repository = await forge.repository()
+        except Missing:
+            raise Failure(f"{login} sees no repository {profile.address.web}") from None
+    if not repository.permissions.push:
+        raise Failure(f"{login} cannot push to {profile.repository}, and a claim is a push")
+    return login

@@ -1,4 +1,4 @@
-"""The forge's git server. git is handed the token through a pipe, and nowhere else."""
+"""Fetches from and pushes to a forge with git, which gets the token only through a pipe."""
 
 import os
 import re
@@ -6,32 +6,37 @@ from dataclasses import field
 
 import trio
 
-from craze.forge.address import Address, is_loopback
+from craze.forge.address import ForgeAddress
 from craze.forge.errors import Rejected, Revoked, Unavailable
+from craze.system.http import is_loopback
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
 from protocol.frozen import frozen
 
-_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _REFUSED_TOKEN = re.compile(r"Authentication failed|returned error: 40[13]")
-_NEVER_MORE = ("--no-follow-tags", "--recurse-submodules=no", "--no-signed")
+_ONLY_THIS_REF = ("--no-follow-tags", "--recurse-submodules=no", "--no-signed")
 
 
 @frozen
-class Remote:
-    """No remote of the clone is used or changed. Methods raise the errors of `forge.errors`."""
+class GitRemote:
+    """The forge's copy of a repository, reached by URL.
+
+    The clone's own remotes are neither used nor changed. Methods raise the errors of
+    `forge.errors`.
+    """
 
     git: Git
-    address: Address
+    address: ForgeAddress
     token: str = field(repr=False)
 
     async def tip(self, ref: str) -> str:
-        """The commit at a whole ref's name, or nothing."""
+        """The commit that a full ref name points to on the forge, or "" if there is no such ref."""
         pairs = map(str.split, (await self._run("ls-remote", self._url, ref)).splitlines())
         return next((commit for commit, name in pairs if name == ref), "")
 
     async def fetch(self, branch: str) -> str:
-        """Its commit, which the clone then has, or nothing if there is no such branch."""
+        """Fetch a branch into the clone and return its commit, or "" if the forge lacks it."""
         commit = await self.tip(ref := f"refs/heads/{branch}")
         if commit and not await self.git.commit_of(commit):
             only_objects = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
@@ -40,19 +45,19 @@ class Remote:
 
     async def push(self, commit: str, ref: str) -> None:
         """Create `ref`, or move it forwards. Raises `Rejected` if it would take force."""
-        await self._run("push", "--porcelain", *_NEVER_MORE, self._url, f"{commit}:{ref}")
+        await self._run("push", "--porcelain", *_ONLY_THIS_REF, self._url, f"{commit}:{ref}")
 
     @property
     def _url(self) -> str:
         return f"{self.address.web}.git"
 
     async def _run(self, *arguments: str) -> str:
-        with trio.move_on_after(_SECONDS):
-            status, printed, complaint = await self._attempt(arguments)
+        with trio.move_on_after(_TIMEOUT_SECONDS):
+            status, stdout, stderr = await self._attempt(arguments)
             if status:
-                raise _failure(printed, complaint.replace(self.token, "[token]"))
-            return printed
-        raise Unavailable(f"git {arguments[0]} took more than {_SECONDS} s")
+                raise _failure(stdout, stderr.replace(self.token, "[token]"))
+            return stdout
+        raise Unavailable(f"git {arguments[0]} took more than {_TIMEOUT_SECONDS} s")
 
     async def _attempt(self, arguments: tuple[str, ...]) -> tuple[int, str, str]:
         reader, writer = os.pipe()
@@ -60,14 +65,14 @@ class Remote:
             with os.fdopen(writer, "w") as pipe:
                 pipe.write(f"username=x-access-token\npassword={self.token}\n")
             status, *streams = await self.git.attempt(
-                *self._settings(reader), *arguments, inherit=(reader,)
+                *self._config_arguments(reader), *arguments, inherit=(reader,)
             )
         finally:
             os.close(reader)
-        printed, complaint = (stream.decode("utf-8", "replace") for stream in streams)
-        return status, printed, complaint
+        stdout, stderr = (stream.decode("utf-8", "replace") for stream in streams)
+        return status, stdout, stderr
 
-    def _settings(self, pipe: int) -> list[str]:
+    def _config_arguments(self, pipe: int) -> list[str]:
         settings = [
             "credential.helper=",  # The user's own helpers would store the token.
             f"credential.{self.address.url}.helper=!answer() {{ "
@@ -75,15 +80,15 @@ class Remote:
             "http.followRedirects=false",
             *(["http.proxy="] if is_loopback(self.address.url) else []),
         ]
-        return [word for setting in settings for word in ("-c", setting)]
+        return [status for setting in settings for status in ("-c", setting)]
 
 
-def _failure(printed: str, complaint: str) -> Rejected | Revoked | Unavailable:
-    if refusal := next((line for line in printed.splitlines() if line.startswith("!")), ""):
+def _failure(stdout: str, stderr: str) -> Rejected | Revoked | Unavailable:
+    if refusal := next((line for line in stdout.splitlines() if line.startswith("!")), ""):
         why = row_text(refusal.rpartition("\t")[2])
         is_unknown = why.startswith("[remote failure]")
         return (Unavailable if is_unknown else Rejected)(f"the push was refused: {why}")
-    last = row_text(complaint.strip().rpartition("\n")[2].removeprefix("fatal: "))
-    if _REFUSED_TOKEN.search(complaint):
+    last = row_text(stderr.strip().rpartition("\n")[2].removeprefix("fatal: "))
+    if _REFUSED_TOKEN.search(stderr):
         return Revoked(f"the forge refused the token (git: {last})")
     return Unavailable(f"git: {last}")

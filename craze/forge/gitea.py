@@ -1,20 +1,21 @@
-"""Where Gitea differs, and with it Forgejo."""
+"""The calls in which Gitea and Forgejo differ from other forges."""
 
 import base64
 from urllib.parse import quote, unquote
 
 from craze.forge.client import Forge
 from craze.forge.errors import Missing
-from craze.forge.types import NOBODY, IssueLabel, Labelling, User, WikiDocument, WikiPage
+from craze.forge.types import NOBODY, ForgeObject, IssueLabel, Labelling, User, WikiPage
 from protocol.frozen import frozen
 from protocol.times import Time
 
 _ADDED = "1"
+"""The body of a label event when the label was added, not removed."""
 _PAGE_ID_CHARS = 1024
 
 
 @frozen(kw_only=True)
-class _Event(WikiDocument):
+class _Event(ForgeObject):
     id: int
     type: str = ""
     body: str = ""
@@ -28,7 +29,7 @@ class _Event(WikiDocument):
 
 
 @frozen(kw_only=True)
-class _WikiPage(WikiDocument):
+class _WikiPage(ForgeObject):
     title: str
     sub_url: str
     html_url: str = ""
@@ -43,13 +44,13 @@ class Gitea(Forge):
         return max(found, key=lambda each: each.id, default=None)
 
     async def is_member(self, login: str) -> bool:
-        """Only an administrator may ask for another's permission, but all see the assignees."""
+        """Look among the possible assignees: only an administrator may read a permission."""
         return User(login) in await self._api.list_all(User, f"{self._repo}/assignees")
 
     async def pages(self) -> list[WikiPage]:
         try:
             listed = await self._api.list_all(_WikiPage, f"{self._repo}/wiki/pages")
-        except Missing:  # A wiki exists from its first page on.
+        except Missing:  # A wiki with no pages is a 404.
             return []
         return [await self.page(each.sub_url) for each in listed]
 
@@ -67,9 +68,10 @@ class Gitea(Forge):
             raise Missing("the repository's wiki is turned off, or the page is gone") from None
 
     def _page_path(self, page_id: str) -> str:
-        """An id is already escaped. Whatever else is given must stay one segment of the path."""
-        climbs = {".", ".."} & {*unquote(page_id).split("/")}  # A server in front may unescape it.
-        if climbs or not 0 < len(page_id) <= _PAGE_ID_CHARS:
+        """The API path of a page. Its id, escaped already, must stay one segment of that path."""
+        # A reverse proxy may unescape the id before Gitea sees it.
+        dot_segments = {".", ".."} & {*unquote(page_id).split("/")}
+        if dot_segments or not 0 < len(page_id) <= _PAGE_ID_CHARS:
             raise Missing("the wiki has no such page")
         return f"{self._repo}/wiki/page/{quote(page_id, safe='%+')}"
 

@@ -1,11 +1,11 @@
-"""Where GitHub differs."""
+"""The calls in which GitHub differs from other forges."""
 
 from collections.abc import Sequence
 from urllib.parse import quote
 
 from craze.forge.client import Forge
 from craze.forge.errors import Missing, Rejected
-from craze.forge.types import NOBODY, CheckRun, IssueLabel, Labelling, User, WikiDocument, WikiPage
+from craze.forge.types import NOBODY, CheckRun, ForgeObject, IssueLabel, Labelling, User, WikiPage
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -14,7 +14,7 @@ _NO_WIKI = "GitHub has no API for wikis, so craze doc works only with Gitea and 
 
 
 @frozen(kw_only=True)
-class _Event(WikiDocument):
+class _Event(ForgeObject):
     id: int
     event: str = ""
     actor: User = NOBODY

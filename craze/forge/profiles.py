@@ -1,24 +1,33 @@
-"""A profile: a forge's repository, the token for it, and how its assignments are run."""
+"""Profiles: which repository to work on, its token, and how the runner treats its assignments.
 
+A profile is saved by `craze runner connect`, and the environment can override it.
+"""
+
+import logging
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import field, replace
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from craze.errors import Failure, UsageError
-from craze.forge.address import Address, checked_address
+from craze.forge.address import ForgeAddress, checked_address
 from craze.store.paths import craze_dir, runners_dir
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories, private_directory
 from craze.system.environment import FORGE_TOKEN_VARIABLE
+from craze.system.files import read_text
+from craze.workspace.repository import Repository, find_repository
 from protocol.codec import leftovers, member
 from protocol.frozen import frozen
+from protocol.text import MIB
 
 VERSION = 1
 DEFAULT_NAME = "default"
-LEAST_SECONDS = 0.1
+MIN_POLL_SECONDS = 0.1
 OVERRIDES = {
     "forge": "CRAZE_FORGE",
     "url": "CRAZE_FORGE_URL",
@@ -30,6 +39,7 @@ OVERRIDES = {
     "label": "CRAZE_RUNNER_LABEL",
     "check": "CRAZE_RUNNER_CHECK",
 }
+"""The environment variable that overrides each field of a profile."""
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 _TOKEN = re.compile(r"[!-~]{8,1024}")
 
@@ -49,19 +59,20 @@ class Profile:
     label: str = member("craze", always=True)
     check: str = ""
     trusted: tuple[str, ...] = ()
-    """Logins. With none, the repository's members."""
+    """The logins whose text may reach an agent. If empty, the repository's members."""
     push: bool = member(True, always=True)
     sandbox: bool = member(True, always=True)
     ci_interval: float = 30
-    """Seconds between two looks at checks that are running."""
+    """The seconds between two polls while checks are running."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
-    def address(self) -> Address:
+    def address(self) -> ForgeAddress:
         return checked_address(self.forge, self.url, self.repository)
 
     @property
     def level(self) -> Literal["read-only", "standard", "full"]:
+        """`permissions`, checked. Raises `UsageError`."""
         match self.permissions:
             case "read-only" | "standard" | "full" as level:
                 return level
@@ -73,10 +84,10 @@ class Profile:
 
 
 def profile_dir(name: str) -> Path:
-    """All that a profile's runner keeps. It is made if need be, and checked."""
+    """The private folder of a profile and its runner's records. It is created if missing."""
     make_directories(craze_dir())
     return private_directory(
-        private_directory(runners_dir(), own_group_ok=True) / _checked(name), own_group_ok=True
+        private_directory(runners_dir(), own_group_ok=True) / _checked_name(name), own_group_ok=True
     )
 
 
@@ -85,7 +96,7 @@ def profile_names() -> list[str]:
 
 
 def saved_profile(name: str) -> Profile | None:
-    if not os.path.lexists(runners_dir() / _checked(name) / "profile.json"):
+    if not os.path.lexists(runners_dir() / _checked_name(name) / "profile.json"):
         return None
     return read_private(Profile, profile_dir(name) / "profile.json", VERSION)
 
@@ -95,8 +106,8 @@ def save_profile(name: str, profile: Profile) -> None:
 
 
 def load_profile(name: str, environ: Mapping[str, str] = os.environ) -> Profile:
-    """The saved one under the environment's overrides. Raises `Failure` unless it is complete."""
-    profile = changed(saved_profile(name) or Profile(), overrides(environ))
+    """Read the saved profile and apply the overrides. Raises `Failure` if it is incomplete."""
+    profile = with_changes(saved_profile(name) or Profile(), overrides(environ))
     if not profile.forge:
         flag = "" if name == DEFAULT_NAME else f" --name {name}"
         raise Failure(f"no forge is connected: run craze runner connect{flag}")
@@ -108,30 +119,59 @@ def overrides(environ: Mapping[str, str]) -> dict[str, object]:
     return {key: value for key, value in given.items() if value}
 
 
-def changed(profile: Profile, changes: Mapping[str, object]) -> Profile:
-    """A token belongs to its server, and does not follow the profile to another."""
+def with_changes(profile: Profile, changes: Mapping[str, object]) -> Profile:
+    """Apply `changes`. A new URL drops the old token, which must not go to another server."""
     new = replace(profile, **changes)  # type: ignore[arg-type]
-    is_elsewhere = new.url.rstrip("/") != profile.url
-    return replace(new, token="") if is_elsewhere and "token" not in changes else new
+    has_new_server = new.url.rstrip("/") != profile.url
+    return replace(new, token="") if has_new_server and "token" not in changes else new
 
 
 def checked_profile(profile: Profile) -> Profile:
-    """With its address in the usual spelling. Raises `UsageError`."""
+    """Check every field, and normalize the address. Raises `UsageError`."""
     address = profile.address
     if not profile.token:
         ways = f"give craze runner connect one, or set {FORGE_TOKEN_VARIABLE}"
         raise UsageError(f"no token for {address.url}: {ways}")
     if not _TOKEN.fullmatch(profile.token):
         raise UsageError("a token is 8 to 1,024 ASCII characters, with no space")
-    if not profile.ci_interval >= LEAST_SECONDS:
+    if not profile.ci_interval >= MIN_POLL_SECONDS:
         raise UsageError("the CI interval must be at least 100ms")
     if not profile.label.strip() or "," in profile.label:
         raise UsageError("the label must not be empty, or have a comma")
-    spelt = replace(profile, forge=address.kind, url=address.url, repository=address.repository)
-    return replace(spelt, permissions=profile.level)
+    normalized = replace(
+        profile, forge=address.kind, url=address.url, repository=address.repository
+    )
+    return replace(normalized, permissions=profile.level)
 
 
-def _checked(name: str) -> str:
+def _checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise UsageError("a profile's name is up to 64 letters, digits, '.', '_' and '-'")
     return name
+
+
+log = logging.getLogger(__name__)
+
+
+def profile_for(checkout: Repository) -> Profile | None:
+    """Find the saved profile whose clone is `checkout`, or whose repository is a remote of it."""
+    for name in profile_names():
+        try:
+            profile = load_profile(name, {})
+        except Failure as failure:
+            log.warning("%s", failure)
+            continue
+        clone = find_repository(profile.directory) if profile.directory else None
+        if clone and clone.common_dir == checkout.common_dir:
+            return profile
+        with suppress(OSError):
+            if has_remote(read_text(checkout.common_dir / "config", MIB), profile.address):
+                return profile
+    return None
+
+
+def has_remote(git_config: str, address: ForgeAddress) -> bool:
+    """Whether the text of a git config names the repository at `address` as a remote."""
+    host, path = re.escape(urlsplit(address.url).hostname or ""), re.escape(address.repository)
+    remote = rf"^\s*url\s*=\s*(\S*[/@])?{host}([:/]\S*)?[:/]{path}(\.git)?/?\s*$"
+    return re.search(remote, git_config, re.MULTILINE | re.IGNORECASE) is not None

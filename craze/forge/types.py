@@ -1,4 +1,4 @@
-"""What the forges send, as far as craze reads it. Most of it has one shape on all of them."""
+"""The objects that forges send, with the fields that craze reads. All forges share these shapes."""
 
 from dataclasses import field
 
@@ -7,12 +7,14 @@ from protocol.frozen import frozen
 from protocol.times import Time
 
 
-class WikiDocument:
+class ForgeObject:
+    """The base of every object that is decoded from a forge's JSON."""
+
     SNAKE_CASE = True
 
 
 @frozen
-class User(WikiDocument):
+class User(ForgeObject):
     login: str = ""
     """Empty for an account that is gone."""
 
@@ -21,7 +23,7 @@ NOBODY = User()
 
 
 @frozen
-class IssueLabel(WikiDocument):
+class IssueLabel(ForgeObject):
     name: str
     id: int = 0
 
@@ -30,19 +32,19 @@ class IssueLabel(WikiDocument):
 
 
 @frozen
-class RepositoryRights(WikiDocument):
+class RepositoryRights(ForgeObject):
     push: bool = False
 
 
 @frozen
-class Repo(WikiDocument):
+class ForgeRepository(ForgeObject):
     default_branch: str
     full_name: str = ""
     permissions: RepositoryRights = member(RepositoryRights())
 
 
 @frozen(kw_only=True)
-class Issue(WikiDocument):
+class Issue(ForgeObject):
     number: int
     title: str
     body: str = ""
@@ -59,7 +61,7 @@ class Issue(WikiDocument):
 
 @frozen
 class Labelling:
-    """Somebody put a label on an issue."""
+    """The event of somebody putting a label on an issue."""
 
     id: int
     by: str
@@ -67,51 +69,52 @@ class Labelling:
 
 
 @frozen(kw_only=True)
-class Comment(WikiDocument):
+class Comment(ForgeObject):
     id: int
     body: str = ""
     user: User = NOBODY
     created_at: Time = ""
     path: str = ""
-    """With `diff_hunk`, where a review's comment points."""
+    """For a review's comment, the file that it is about. `diff_hunk` has the lines."""
     diff_hunk: str = ""
 
 
 @frozen
-class Source(WikiDocument):
+class RepositoryId(ForgeObject):
     id: int = 0
 
 
 @frozen
-class Tip(WikiDocument):
+class BranchTip(ForgeObject):
     ref: str = ""
     sha: str = ""
-    repo: Source | None = None
+    repo: RepositoryId | None = None
 
 
 @frozen(kw_only=True)
-class Pull(WikiDocument):
+class PullRequest(ForgeObject):
     number: int
-    head: Tip
-    base: Tip
+    head: BranchTip
+    base: BranchTip
     state: str = "open"
     draft: bool = False
     merged_at: Time = ""
     html_url: str = ""
 
     @property
-    def standing(self) -> str:
+    def display_state(self) -> str:
+        """One of `draft`, `open`, `merged` and `closed`."""
         if self.state == "open":
             return "draft" if self.draft else "open"
         return "merged" if self.merged_at else "closed"
 
     def is_from(self, branch: str) -> bool:
-        """Anybody can give a branch of their fork the same name."""
+        """Whether it comes from this repository's `branch`, not a fork's of that name."""
         return self.head.ref == branch and self.head.repo == self.base.repo
 
 
 @frozen(kw_only=True)
-class Review(WikiDocument):
+class Review(ForgeObject):
     id: int
     state: str = ""
     body: str = ""
@@ -127,13 +130,13 @@ class Review(WikiDocument):
 @frozen
 class CheckRun:
     name: str
-    word: str
-    """The forge's own word for how it stands."""
+    status: str
+    """The forge's own word, such as `success` or `queued`."""
 
 
 @frozen(kw_only=True)
 class WikiPage:
-    """Of a wiki."""
+    """One page of a repository's wiki. `version` counts its commits."""
 
     id: str
     title: str

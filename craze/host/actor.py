@@ -128,7 +128,7 @@ class Host:
             )
 
     async def _start_ci_watch(self, tree: Supervisor) -> None:
-        from craze.forge.profile_lookup import profile_for
+        from craze.forge.profiles import profile_for
 
         info = self._plan.session.info
         if (checkout := find_repository(info.workspace)) and (profile := profile_for(checkout)):

@@ -1,1 +1,7 @@
-"""Takes assignments from a forge, and has local sessions do them."""
+"""The runner: it takes labelled issues from a forge and has local sessions work on them.
+
+`launch` starts it. `poller` keeps one `assignment` actor for each labelled issue. That actor asks
+`steps` what its `record` calls for next, and does it through `issue_reader`, `turn_driver` or
+`post_delivery`. An issue by an outsider, someone who is not trusted, gets more care: see `trust`,
+`visible_text` and `approvals`.
+"""

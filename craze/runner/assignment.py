@@ -1,172 +1,218 @@
-"""The actor of one assignment. It takes the steps that its record asks for, one at a time."""
+"""The actor of one assignment: it runs the steps that its record calls for, one at a time."""
 
 import math
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import assert_never
 
 import trio
 
-from actors import Started, Supervisor, open_supervisor, open_tasks
+from actors import Started, Supervisor, move_on_when, open_supervisor
 from craze.errors import Failure
-from craze.forge import ci_notices
-from craze.forge.ci_watch import look_at_ci
+from craze.forge import ci_rules
+from craze.forge.ci_watch import poll_ci
 from craze.forge.errors import Revoked
-from craze.runner import holds, issue_reader, post_delivery, sessions, steps
-from craze.runner.assignment_store import AssignmentStore
+from craze.runner import approvals, issue_reader, post_delivery, sessions, steps
 from craze.runner.claims import take_claim
 from craze.runner.context import RunnerContext
-from craze.runner.forge_tools.proxy import Grant, run_proxy
-from craze.runner.gate import Gate
-from craze.runner.record import Assignment
-from craze.runner.worker import Worker
+from craze.runner.forge_tools import requests as rq
+from craze.runner.forge_tools.handler import RequestHandler
+from craze.runner.forge_tools.proxy import ProxyGrant, run_proxy
+from craze.runner.record import Assignment, AssignmentStore
+from craze.runner.turn_driver import TurnDriver
 from protocol.errors import ExpectedError
 
 
+class RequestGate:
+    """Refuses, holds or passes on each request that comes through an assignment's proxy."""
+
+    def __init__(self, context: RunnerContext, store: AssignmentStore) -> None:
+        self._context, self._store = context, store
+        self._handler = RequestHandler(context.forge, context.profile, own_task=store.record.issue)
+
+    async def serve(self, request: rq.Request) -> object:
+        """Carry out a request. Raises `Failure` if it is refused, or held for approval."""
+        if not request.WRITES:
+            return await self._handler.serve(request)
+        scanner = await self._context.scanner(self._store.record)
+        if scanner.found_in("\n".join(map(str, vars(request).values()))):
+            self._store.log(f"refused {request.ROUTE}: it holds a credential")
+            raise Failure("this holds a credential, so it was not sent")
+        if not self._store.record.by_outsider:
+            return await self._handler.serve(request)
+        request = rq.with_texts(request, self._context.without_paths)
+        if not approvals.needs_approval(request):
+            return await self._handler.serve(request)
+        await self._hold_for_approval(request)
+        raise Failure(
+            "held for a member's word, since an outsider wrote this issue. "
+            "It is shown there after this turn: go on without it"
+        )
+
+    async def _hold_for_approval(self, request: rq.Request) -> None:
+        await self._handler.check(request)
+        write, record = approvals.held_write(request), self._store.record
+        if any(
+            (write.route, write.request) == (e.route, e.request) for e in approvals.waiting(record)
+        ):
+            return
+        if not approvals.fits_in_notice(approvals.listing(write)):
+            raise Failure(f"a write that a member must read is at most {approvals.SHOWN_KIB} KiB")
+        if len(approvals.waiting(record)) >= approvals.MAX_HELD_WRITES:
+            raise Failure(
+                f"{approvals.MAX_HELD_WRITES} writes are waiting for a member's word already"
+            )
+        await self._store.add_held(write)
+        self._store.log(f"held {request.ROUTE} for a member's word")
+
+
 async def run_assignment(
-    started: Started[None], services: RunnerContext, offered: Assignment
+    started: Started[None], context: RunnerContext, initial: Assignment
 ) -> None:
-    """Raises `Revoked`. With `services.once` it ends at rest, and raises any `Failure`."""
+    """Run an assignment until it is done. Raises `Revoked`.
+
+    With `context.once` it ends as soon as it would have to wait, and raises any `Failure`.
+    """
     started(None)
-    ledger = AssignmentStore(services.records, services.records.read(offered.key) or offered)
+    store = AssignmentStore(context.records, context.records.read(initial.key) or initial)
     async with open_supervisor() as children:
         try:
-            await _Actor(services, ledger, children).run()
+            await _AssignmentActor(context, store, children).run()
         except Failure as failure:
             if isinstance(failure, Revoked):
                 raise
-            raise Failure(f"#{offered.issue}: {failure}") from None
+            raise Failure(f"#{initial.issue}: {failure}") from None
 
 
-class _Actor:
+class _AssignmentActor:
     def __init__(
-        self, services: RunnerContext, ledger: AssignmentStore, children: Supervisor
+        self, context: RunnerContext, store: AssignmentStore, children: Supervisor
     ) -> None:
-        self._services, self._ledger, self._children = services, ledger, children
-        self._worker: Worker | None = None
+        self._context, self._store, self._children = context, store, children
+        self._driver: TurnDriver | None = None
         self._has_slot = False
-        self._trouble = ""
+        self._last_error = ""
         self._ci_due = -math.inf
 
     async def run(self) -> None:
         try:
-            while (step := steps.next_step(self._ledger.now)) != "done":
-                seen = self._services.polls.value
-                if not await self._try(step):
-                    self._give_up_slot()
-                    if self._services.once:
+            while (step := steps.next_step(self._store.record)) != "done":
+                seen = self._context.polls.value
+                if not await self._try_step(step):
+                    self._release_slot()
+                    if self._context.once:
                         return
-                    await self._services.polls.wait_past(seen)
+                    await self._context.polls.wait_past(seen)
         finally:
-            self._give_up_slot()
+            self._release_slot()
 
-    async def _try(self, step: steps.Step) -> bool:
-        """Whether to go straight on. A step that fails is taken again after the next poll."""
+    async def _try_step(self, step: steps.Step) -> bool:
+        """Run a step, and return False if the next must wait for a poll, as a failed one does."""
         try:
-            if self._ledger.now.ending:
-                return await self._take(step)
-            async with self._until_withdrawn():
-                return await self._take(step)
-            await self._ledger.write(steps.withdrawn(self._ledger.now))
+            if self._store.record.ending:
+                return await self._run_step(step)
+            async with move_on_when(self._wait_until_withdrawn):
+                return await self._run_step(step)
+            await self._store.write(steps.withdrawn(self._store.record))
             return True
         except Revoked:
             raise
         except ExpectedError as failure:
-            if self._services.once:
+            if self._context.once:
                 raise Failure(str(failure)) from None
-            if str(failure) != self._trouble:
-                self._ledger.log(f"{failure}; trying again")
-            self._trouble = str(failure)
+            if str(failure) != self._last_error:
+                self._store.log(f"{failure}; trying again")
+            self._last_error = str(failure)
             return False
 
-    async def _take(self, step: steps.Step) -> bool:
-        services, ledger = self._services, self._ledger
-        if ledger.now.by_outsider is None and not ledger.now.ending:
-            await issue_reader.note_author(services, ledger)
+    async def _run_step(self, step: steps.Step) -> bool:
+        """Run a step, and return whether the next can follow at once."""
+        context, store = self._context, self._store
+        if store.record.by_outsider is None and not store.record.ending:
+            await issue_reader.migrate_record(context, store)
         if steps.needs_slot(step) and not self._has_slot:
-            await services.slots.acquire_on_behalf_of(self)
+            await context.slots.acquire_on_behalf_of(self)
             self._has_slot = True
         match step:
             case "claim":
                 await self._claim()
             case "deliver":
-                await post_delivery.deliver(services, ledger)
-            case "brief":
-                await issue_reader.brief(services, ledger)
+                await post_delivery.deliver(context, store)
+            case "first_prompt":
+                await issue_reader.queue_first_prompt(context, store)
             case "work":
-                await (await self._with_proxy()).work()
-            case "look":
-                self._give_up_slot()
-                worker = await self._with_proxy()
-                if (announced := holds.announced(ledger.now)) != ledger.now:
-                    await ledger.write(announced)
+                await (await self._ensure_driver()).advance_turn()
+            case "watch":
+                self._release_slot()
+                driver = await self._ensure_driver()
+                if (with_notices := approvals.with_notices(store.record)) != store.record:
+                    await store.write(with_notices)
                     return True
-                if await issue_reader.take_follow_up(services, ledger) or await worker.gather():
+                if (
+                    await issue_reader.queue_follow_up(context, store)
+                    or await driver.adopt_outside_turn()
+                ):
                     return True
-                await self._watch_ci(worker)
+                await self._watch_ci(driver)
                 return False
             case "stop":
-                await stop_work(services, ledger.now)
-                await ledger.write(replace(ledger.now, stopped=True))
-                ledger.log(f"ended: {ledger.now.ending}")
+                await stop_work(context, store.record)
+                await store.write(replace(store.record, stopped=True))
+                store.log(f"ended: {store.record.ending}")
             case "done":
                 return False
             case _:
                 assert_never(step)
-        self._trouble = ""
+        self._last_error = ""
         return True
 
     async def _claim(self) -> None:
-        ledger = self._ledger
-        await ledger.write(ledger.now)
-        if await take_claim(self._services.remote, ledger.now):
-            await ledger.write(steps.claimed(ledger.now))
-            ledger.log("claimed")
+        """Save the claim's commit, then push it: after a crash the runner still knows it."""
+        store = self._store
+        await store.write(store.record)
+        if await take_claim(self._context.remote, store.record):
+            await store.write(steps.claimed(store.record))
+            store.log("claimed")
         else:
-            await ledger.write(steps.lost(ledger.now))
+            await store.write(steps.lost(store.record))
 
-    async def _watch_ci(self, worker: Worker) -> None:
-        """Its host does too, but only until it idles out, and only with a saved token."""
-        services, now = self._services, self._ledger.now
-        if now.pull and trio.current_time() >= self._ci_due and sessions.row_of(now.session):
-            pull = await look_at_ci(services.forge, now.session, now.branch, worker.load)
-            self._ci_due = trio.current_time() + ci_notices.pause(
-                pull, services.profile.ci_interval
+    async def _watch_ci(self, driver: TurnDriver) -> None:
+        """Poll CI. The session's host does too, but only with a saved token and until it exits."""
+        context, record = self._context, self._store.record
+        if record.pull and trio.current_time() >= self._ci_due and sessions.row_of(record.session):
+            pull = await poll_ci(context.forge, record.session, record.branch, driver.load_session)
+            self._ci_due = trio.current_time() + ci_rules.poll_delay(
+                pull, context.profile.ci_interval
             )
 
-    async def _with_proxy(self) -> Worker:
-        """The proxy keeps its port from run to run, since a host that lives on has its address."""
-        if self._worker is None:
-            services, ledger = self._services, self._ledger
-            serve = Gate(services, ledger).serve
-            grant = Grant(ledger.now.bearer, ledger.now.port, services.profile.level != "read-only")
+    async def _ensure_driver(self) -> TurnDriver:
+        """Start the proxy and make the turn driver, once.
+
+        The proxy reuses its saved port, because a host that outlived the last runner has that
+        address.
+        """
+        if self._driver is None:
+            context, store = self._context, self._store
+            serve = RequestGate(context, store).serve
+            grant = ProxyGrant(
+                store.record.bearer, store.record.port, context.profile.level != "read-only"
+            )
             grant = (await self._children.start("proxy", run_proxy, serve, grant)).value
-            self._worker = Worker(services, ledger, grant.variables)
-            if grant.port != ledger.now.port:
-                await ledger.write(replace(ledger.now, port=grant.port))
-        return self._worker
+            self._driver = TurnDriver(context, store, grant.variables)
+            if grant.port != store.record.port:
+                await store.write(replace(store.record, port=grant.port))
+        return self._driver
 
-    @asynccontextmanager
-    async def _until_withdrawn(self) -> AsyncIterator[None]:
-        polls, key = self._services.polls, self._ledger.now.key
+    async def _wait_until_withdrawn(self) -> None:
+        key = self._store.record.key
+        await self._context.polls.wait_for(lambda poll: key not in poll.wanted)
 
-        async def watch() -> None:
-            await polls.wait_for(lambda poll: key not in poll.standing)
-            scope.cancel()
-
-        scope = trio.CancelScope()
-        async with open_tasks() as tasks:
-            tasks.start_soon(watch)
-            with scope:
-                yield
-
-    def _give_up_slot(self) -> None:
+    def _release_slot(self) -> None:
         if self._has_slot:
-            self._services.slots.release_on_behalf_of(self)
+            self._context.slots.release_on_behalf_of(self)
             self._has_slot = False
 
 
-async def stop_work(services: RunnerContext, assignment: Assignment) -> None:
-    if assignment.claimed and (worktree := sessions.worktree_for(services, assignment)):
+async def stop_work(context: RunnerContext, assignment: Assignment) -> None:
+    """Stop the assignment's session, if it has one."""
+    if assignment.claimed and (worktree := sessions.worktree_for(context, assignment)):
         await sessions.stop_session(worktree.session_id)

@@ -1,9 +1,12 @@
-"""A claim is a ref on the forge. git creates one atomically, so of two runners one gets it."""
+"""Claiming an issue, so that only one of several runners works on it.
+
+A claim is a ref on the forge. git creates a ref atomically, so exactly one runner's push wins.
+"""
 
 import secrets
 
 from craze.forge.errors import Rejected
-from craze.forge.git_remote import Remote
+from craze.forge.git_remote import GitRemote
 from craze.runner.record import Assignment
 from craze.workspace.git import Git
 
@@ -11,14 +14,14 @@ AUTHOR = ("-c", "user.name=craze", "-c", "user.email=craze@localhost")
 
 
 async def new_claim(git: Git) -> str:
-    """A commit with no parent, so that pushing it over another's would take force."""
+    """Make a unique commit with no parent, so that it cannot be pushed over another runner's."""
     tree = (await git.run("mktree")).decode().strip()
     message = f"Claim {secrets.token_hex(16)}"
     return await git.line(*AUTHOR, "commit-tree", "--no-gpg-sign", "-m", message, tree)
 
 
-async def take_claim(remote: Remote, assignment: Assignment) -> bool:
-    """Whether the claim is ours. Asking again after a lost answer gives the same result."""
+async def take_claim(remote: GitRemote, assignment: Assignment) -> bool:
+    """Push the claim if nobody has, and return whether it is ours. It is safe to repeat."""
     refusal = Rejected("the forge did not keep the claim")
     if not await remote.tip(ref := _ref(assignment)):
         try:
@@ -30,7 +33,7 @@ async def take_claim(remote: Remote, assignment: Assignment) -> bool:
     return holder == assignment.claim
 
 
-async def holds_claim(remote: Remote, assignment: Assignment) -> bool:
+async def holds_claim(remote: GitRemote, assignment: Assignment) -> bool:
     return await remote.tip(_ref(assignment)) == assignment.claim
 
 

@@ -1,4 +1,4 @@
-"""What the runner writes on the forge, and the marker by which it knows its own words. No I/O."""
+"""The text of the runner's comments, and the hidden marker that identifies them. No I/O."""
 
 import re
 
@@ -31,11 +31,12 @@ _ENDINGS = {
 
 
 def marked(body: str, post_id: str) -> str:
+    """Append the marker, an HTML comment by which craze later recognizes this post."""
     return f"{body}\n\n<!-- craze:{post_id} -->"
 
 
 def marker_of(body: str) -> str:
-    """Only the last line counts, so neither a quote nor an agent's text can supply one."""
+    """The id in a post's marker, or "". Only the last line counts, so a quote cannot fake one."""
     found = _MARKER.search(body)
     return found[1] if found else ""
 
@@ -45,7 +46,7 @@ def unmarked(body: str) -> str:
 
 
 def result(outcome: TurnOutcome, *remarks: str) -> str:
-    """The agent's last message, and below it what craze has to add."""
+    """The comment that ends a turn: the agent's last message, then craze's own remarks."""
     message = truncate_bytes(strip_controls(outcome.message).strip(), _MESSAGE_BYTES)
     if ending := _ENDINGS.get(outcome.status):
         why = f": {row_text(outcome.error, 500)}" if outcome.error else "."
@@ -72,6 +73,7 @@ def pushed(body: str, commit: str, pull: int) -> str:
 
 
 def left_behind(body: str) -> str:
+    """Add that the work was not pushed, because the assignment was cancelled."""
     return f"{body}\n\nThe assignment was cancelled before this work was known to be pushed."
 
 

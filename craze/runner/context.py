@@ -1,4 +1,4 @@
-"""What the runner's actors share."""
+"""`RunnerContext`, which holds what all the actors of one runner share."""
 
 import re
 from dataclasses import field
@@ -8,11 +8,11 @@ import trio
 
 from actors import Latest
 from craze.forge.client import Forge
-from craze.forge.git_remote import Remote
+from craze.forge.git_remote import GitRemote
 from craze.forge.profiles import Profile
 from craze.forge.types import Issue, Labelling
-from craze.runner.credentials import Credentials, Scanner
-from craze.runner.record import Assignment, AssignmentKey, Records
+from craze.runner.record import Assignment, AssignmentFiles, AssignmentKey
+from craze.runner.secret_scan import SecretScanner, SeenCredentials
 from craze.runner.trust import Trust
 from craze.store.paths import craze_dir
 from craze.workspace.repository import Repository, real_path
@@ -34,9 +34,11 @@ class LabelledIssue:
 
 @frozen
 class Poll:
+    """The result of one poll of the forge."""
+
     number: int
-    standing: frozenset[AssignmentKey]
-    """The assignments that are still wanted."""
+    wanted: frozenset[AssignmentKey]
+    """The assignments whose issues are still open and labelled."""
 
 
 @frozen(kw_only=True)
@@ -44,23 +46,25 @@ class RunnerContext:
     profile: Profile
     clone: Repository
     forge: Forge
-    remote: Remote
-    records: Records
+    remote: GitRemote
+    records: AssignmentFiles
     slots: trio.CapacityLimiter
+    """Limits how many assignments are at work at one time."""
     once: bool
-    credentials: Credentials = field(default_factory=Credentials)
+    """Whether to do only the work that is there now, and then exit."""
+    credentials: SeenCredentials = field(default_factory=SeenCredentials)
     polls: Latest[Poll] = field(default_factory=lambda: Latest(Poll(0, frozenset())))
-    """The assignments' inbox. It holds one poll: a newer one replaces it."""
+    """The latest poll. Assignments wait on it to retry a step, or to learn of a withdrawal."""
 
     def trust(self) -> Trust:
         return Trust(self.forge, self.profile.trusted)
 
-    async def scanner(self, assignment: Assignment) -> Scanner:
-        """For the credentials as they are now, so make a new one for each check."""
-        return Scanner.of({*await self.credentials.read(self.profile), assignment.bearer})
+    async def scanner(self, assignment: Assignment) -> SecretScanner:
+        """Make a scanner for the credentials as they are now. Use a new one for each check."""
+        return SecretScanner.of({*await self.credentials.read(self.profile), assignment.bearer})
 
     def without_paths(self, text: str) -> str:
-        """`text` without the folders that tell an outsider how this machine is laid out."""
+        """Replace the folders that would tell an outsider how this machine is laid out."""
         worktree = re.escape(str(real_path(worktrees_dir()))) + r"/[^/\s]+/issue-\d+-\d+"
         folders = {
             worktree: ".",

@@ -1,4 +1,4 @@
-"""Bringing a runner up: its lock, its checks and its connection."""
+"""Starts a runner: it loads the profile, takes its lock, checks the set-up and connects."""
 
 import hashlib
 import logging
@@ -12,13 +12,12 @@ from craze.agents.availability import state_of
 from craze.agents.providers import refuse_launch, resolve_provider
 from craze.agents.sandbox import sandbox_request
 from craze.errors import Failure
-from craze.forge.connect import open_forge
-from craze.forge.git_remote import Remote
-from craze.forge.health import checked_clone
+from craze.forge.connect import checked_clone, open_forge
+from craze.forge.git_remote import GitRemote
 from craze.forge.profiles import Profile, load_profile, profile_dir
-from craze.runner.actor import run_runner
 from craze.runner.context import RunnerContext
-from craze.runner.record import Records
+from craze.runner.poller import run_runner
+from craze.runner.record import AssignmentFiles
 from craze.runner.sessions import launch_spec
 from craze.store.config import load_config
 from craze.system.locks import Lock, read_holder, try_lock
@@ -36,23 +35,25 @@ async def start_runner(name: str, *, once: bool, interval: float, slots: int) ->
     _forget_in_environment(profile.token)
     with _lock(name):
         _refuse_unready(profile)
-        records = Records(name, hashlib.sha256(profile.address.web.encode()).hexdigest()[:12])
+        records = AssignmentFiles(
+            name, hashlib.sha256(profile.address.web.encode()).hexdigest()[:12]
+        )
         async with open_forge(profile.address, profile.token) as forge:
-            services = RunnerContext(
+            context = RunnerContext(
                 profile=profile,
                 clone=clone,
                 forge=forge,
-                remote=Remote(Git(clone.root), profile.address, profile.token),
+                remote=GitRemote(Git(clone.root), profile.address, profile.token),
                 records=records,
                 slots=trio.CapacityLimiter(slots),
                 once=once,
             )
             log.info("taking issues labelled %s from %s", profile.label, profile.address.web)
-            await run_runner(services, interval)
+            await run_runner(context, interval)
 
 
 def with_provider(profile: Profile) -> Profile:
-    """With its provider named. Raises `Failure` if no assignment could run under it."""
+    """Fill in the profile's provider. Raises `Failure` if no assignment could run with it."""
     config = load_config()
     if not config.journal:
         raise Failure("the runner reads results from the journal, which is off")
@@ -63,7 +64,7 @@ def with_provider(profile: Profile) -> Profile:
 
 
 def _refuse_unready(profile: Profile) -> None:
-    """Otherwise this runner would claim every issue, and fail each."""
+    """Fail now if no session could start, or the runner would claim every issue and fail each."""
     config = load_config()
     provider = resolve_provider(profile.provider, config, {}).provider
     if (state := state_of(provider)).state != "ready":
@@ -76,7 +77,7 @@ def _refuse_unready(profile: Profile) -> None:
 
 
 def _forget_in_environment(token: str) -> None:
-    """It may be there under another name too, such as `GITHUB_TOKEN`."""
+    """Delete every variable that holds the token, such as `GITHUB_TOKEN`, so no agent gets it."""
     for name in [name for name, value in os.environ.items() if token in value]:
         del os.environ[name]
 

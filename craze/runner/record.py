@@ -1,12 +1,15 @@
-"""All that a runner must remember of one assignment, its outbox included.
+"""An assignment's record, and the files that keep it.
 
-It is one file, so that finishing a turn and owing its outcome are a single write.
+The record holds the outbox too, so that ending a turn and queueing its result are a single write.
 """
 
+import logging
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 from typing import NamedTuple
+
+import trio
 
 from craze.forge.profiles import profile_dir
 from craze.store.private_records import read_private, write_private
@@ -19,7 +22,7 @@ VERSION = 1
 
 
 class AssignmentKey(NamedTuple):
-    """Putting the label on again makes a new assignment of the same issue."""
+    """Identifies an assignment. Putting the label on again makes a new one for the same issue."""
 
     issue: int
     labelling: int
@@ -30,87 +33,98 @@ class AssignmentKey(NamedTuple):
 
 @frozen(kw_only=True)
 class AssignmentTurn:
-    """A prompt that the session is owed, or is working on."""
+    """A prompt that is waiting to be sent to the session, or that it is working on."""
 
     id: str
     prompt: str
     """Empty for a turn that somebody else began. Its work is still to be checked and pushed."""
     round: int = 1
-    """One more for each time that the check has failed."""
+    """Counts from 1, and goes up each time that the check fails."""
     incarnation: str = ""
-    """Saved before the prompt is sent: the run whose journal shows whether it arrived."""
+    """The host run that gets the prompt. It is saved first, and its journal shows the rest."""
     workspace: str = ""
     accepted: bool = False
+    """Whether the host confirmed the prompt."""
 
 
 @frozen(kw_only=True)
 class Post:
-    """A comment that the issue is owed."""
+    """A comment that is waiting to be posted on the issue."""
 
     id: str
     body: str
     commit: str = ""
-    """To be pushed first, with a draft pull request if the branch has none."""
+    """A commit to push first, with a draft pull request if the branch has none."""
     released: str = ""
-    """The id under which a member let this commit through, or a write that is to be made first."""
+    """The id by which a member released `commit`, or else a held write to make first."""
     tried_at: float = 0
+    """When a request for this post was last sent, in Unix seconds."""
 
 
 @frozen(kw_only=True)
 class HeldWrite:
-    """A request that an outsider's assignment made through its proxy."""
+    """A write that an outsider's assignment asked for, which needs a member's approval."""
 
     id: str
     route: str
     request: str
-    """Its JSON."""
+    """The request as JSON."""
 
 
 @frozen(kw_only=True)
 class HeldPush:
+    """A push that changes the CI configuration, which needs a member's approval."""
+
     id: str
     commit: str
 
 
 @frozen(kw_only=True)
 class Assignment:
+    """Everything that a runner must remember about one labelled issue. The fields are stored."""
+
     version: int = member(VERSION, always=True)
     issue: int
     labelling: int
+    """The id of the event that put the label on."""
     title: str
     body: str
-    """As they were when the label was first seen. Later edits are never read."""
+    """Like `title`, as it was when the label was first seen. Later edits are never read."""
     labelled_at: str
     by_outsider: bool | None = None
     """Whether the issue's author is not trusted. The first release did not record it."""
     held_back: bool = False
+    """Whether an outsider's issue changed after it was labelled, so that no agent may get it."""
     claim: str
     """A commit that only this runner has. It is saved before it is pushed."""
     claimed: bool = False
     bearer: str = field(repr=False)
+    """The token that the agent shows to this assignment's proxy, which listens on `port`."""
     port: int = 0
     base_branch: str = ""
     base: str = ""
     session: str = ""
     taken: tuple[str, ...] = ()
-    """What became a turn or was held back: mostly comments and reviews."""
+    """The keys of what has been handled: comments, reviews, notices and releases."""
     turn: AssignmentTurn | None = None
     last_turn: str = ""
-    """The session's latest turn that was looked at, whoever began it."""
+    """The last of the session's turns that the runner has examined, whoever began it."""
     commit: str = ""
-    """The latest that is in the outbox, or on the forge."""
+    """The latest commit that is in the outbox or on the forge."""
     pull: int = 0
     outbox: tuple[Post, ...] = ()
+    """The posts that are still to be delivered, oldest first."""
     undelivered: tuple[Post, ...] = ()
-    """What the forge will never take, kept for a person to read."""
+    """Posts that can never be delivered, kept for a person to read."""
     held_writes: tuple[HeldWrite, ...] = ()
-    """It only grows. `taken` tells which have been shown, and which released."""
+    """Every write ever held. `taken` says which have been shown, and which released."""
     held_push: HeldPush | None = None
     leaking: tuple[str, ...] = ()
     """git objects in which a credential was found. A later runner may not know that value."""
     ending: str = ""
-    """Why no more work is done."""
+    """Why the assignment has ended. It is empty until then."""
     stopped: bool = False
+    """Whether its session has been stopped since it ended."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
@@ -126,8 +140,8 @@ class Assignment:
         return BRANCH_PREFIX + self.worktree
 
 
-class Records:
-    """One repository's, under one profile. Everything raises `Failure`."""
+class AssignmentFiles:
+    """The folder of one repository's assignments under one profile. Methods raise `Failure`."""
 
     def __init__(self, profile: str, repository: str) -> None:
         folder = private_directory(profile_dir(profile) / "assignments", own_group_ok=True)
@@ -146,3 +160,34 @@ class Records:
 
     def path(self, key: AssignmentKey) -> Path:
         return self._folder / f"{key}.json"
+
+
+log = logging.getLogger(__name__)
+
+
+class AssignmentStore:
+    """One assignment's current record. A change shows in `record` only once it is on disk."""
+
+    def __init__(self, records: AssignmentFiles, record: Assignment) -> None:
+        self._records, self.record = records, record
+        self._writing = trio.Lock()
+
+    async def write(self, changed: Assignment) -> None:
+        """Save `changed`. A cancellation never interrupts the write. Raises `Failure`.
+
+        The proxy may have added a held write since `changed` was derived, so those are carried
+        over.
+        """
+        async with self._writing:
+            await self._save(replace(changed, held_writes=self.record.held_writes))
+
+    async def add_held(self, write: HeldWrite) -> None:
+        async with self._writing:
+            await self._save(replace(self.record, held_writes=(*self.record.held_writes, write)))
+
+    async def _save(self, changed: Assignment) -> None:
+        await trio.to_thread.run_sync(self._records.save, changed)
+        self.record = changed
+
+    def log(self, text: str) -> None:
+        log.info("#%d: %s", self.record.issue, text)

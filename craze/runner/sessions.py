@@ -1,4 +1,4 @@
-"""Finding, starting and stopping an assignment's session. Its host outlives the runner."""
+"""Finds, starts and stops an assignment's session, whose host outlives the runner."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -30,16 +30,16 @@ from protocol.control.queries import GetState
 from protocol.control.spawn import HostRequest
 from protocol.errors import ExpectedError
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _STOP_SECONDS = 30
 
 
-class NoSession(Failure):
-    """It cannot be started or loaded, and trying again would not help."""
+class SessionUnavailable(Failure):
+    """The session cannot be started or loaded, and trying again would not help."""
 
 
-class SessionGone(NoSession):
-    """Its user has deleted it."""
+class SessionGone(SessionUnavailable):
+    """The user has deleted the session."""
 
 
 def launch_spec(profile: Profile) -> LaunchSpec:
@@ -53,9 +53,9 @@ def launch_spec(profile: Profile) -> LaunchSpec:
     )
 
 
-def worktree_for(services: RunnerContext, assignment: Assignment) -> Worktree | None:
-    """Its name is unique, so it leads to a session that a killed runner had no time to note."""
-    wanted = assignment.worktree, str(services.clone.common_dir)
+def worktree_for(context: RunnerContext, assignment: Assignment) -> Worktree | None:
+    """Find the worktree by its unique name, even if a killed runner never saved its session."""
+    wanted = assignment.worktree, str(context.clone.common_dir)
     for session_id in sessions_with_worktrees():
         with suppress(Failure):
             if (found := worktree_of(session_id)) and (found.name, found.git_dir) == wanted:
@@ -74,29 +74,36 @@ def row_of(session_id: str) -> IndexRow | None:
 
 @asynccontextmanager
 async def open_assigned(
-    services: RunnerContext, assignment: Assignment, grant: Mapping[str, str]
+    context: RunnerContext, assignment: Assignment, grant: Mapping[str, str]
 ) -> AsyncIterator[RemoteSession]:
-    """The session, once it is at rest. A host that this starts has `grant` in its environment."""
-    socket = await _socket(services, assignment, {**caller_environment(), **grant})
+    """Connect to the session, starting it if need be, and yield it once it is idle.
+
+    A host that this starts gets `grant`, the proxy's address and token, in its environment.
+    """
+    socket = await _find_or_start_host(context, assignment, {**caller_environment(), **grant})
     async with open_session(socket_dialer(socket), "cli") as session:
-        await come_to_rest(session)
+        await _wait_until_idle(session)
         yield session
 
 
-async def come_to_rest(session: RemoteSession) -> None:
+async def _wait_until_idle(session: RemoteSession) -> None:
     while True:
         state = await session.call(GetState())
         if state.start_failed:
             await session.call(Stop())
-            raise NoSession(f"the agent did not start: {state.err}")
+            raise SessionUnavailable(f"the agent did not start: {state.err}")
         is_busy = state.turn or state.foreign_turn or state.queue
         if state.activity in ("idle", "error") and not is_busy:
             return
-        await trio.sleep(_LOOK_SECONDS)
+        await trio.sleep(_POLL_SECONDS)
 
 
-def is_as_assigned(session_id: str, grant: Mapping[str, str]) -> bool:
-    """False if somebody else, or the first release, loaded the session, or the proxy has moved."""
+def has_runner_settings(session_id: str, grant: Mapping[str, str]) -> bool:
+    """Whether the running host has the runner's sandbox rules and the proxy's current address.
+
+    It does not if somebody else, or the first release, loaded the session, or if the port has
+    changed.
+    """
     if (row := row_of(session_id)) and row.saved_launch.allowed_hosts is None:
         return False
     with suppress(psutil.Error):
@@ -106,51 +113,58 @@ def is_as_assigned(session_id: str, grant: Mapping[str, str]) -> bool:
 
 
 async def stop_session(session_id: str) -> None:
-    """This ends its turn and its agent. The worktree stays."""
+    """Stop the session's host, which ends its turn and its agent. The worktree stays."""
     with trio.move_on_after(_STOP_SECONDS):
         while host := host_of(session_id):
             with suppress(ExpectedError):
-                async with open_session(socket_dialer(host.socket), "cli", redial_pauses=()) as it:
-                    await it.call(Stop())
-            await trio.sleep(_LOOK_SECONDS)
+                async with open_session(
+                    socket_dialer(host.socket), "cli", redial_pauses=()
+                ) as session:
+                    await session.call(Stop())
+            await trio.sleep(_POLL_SECONDS)
 
 
-async def _socket(services: RunnerContext, assignment: Assignment, env: Mapping[str, str]) -> str:
+async def _find_or_start_host(
+    context: RunnerContext, assignment: Assignment, env: Mapping[str, str]
+) -> str:
     while True:
-        if worktree := worktree_for(services, assignment):
-            if socket := await _revive(services, assignment, worktree, env):
+        if worktree := worktree_for(context, assignment):
+            if socket := await _reopen(context, assignment, worktree, env):
                 return socket
-            await trio.sleep(_LOOK_SECONDS)
+            await trio.sleep(_POLL_SECONDS)
         elif assignment.session:
             raise SessionGone("the one that had this issue was purged")
         else:
             try:
-                return await _start(services, assignment, env)
+                return await _start_host(context, assignment, env)
             except HostRefused as refusal:  # A killed runner's host may have got there first.
-                if not worktree_for(services, assignment):
-                    raise NoSession(str(refusal)) from None
+                if not worktree_for(context, assignment):
+                    raise SessionUnavailable(str(refusal)) from None
 
 
-async def _revive(
-    services: RunnerContext, assignment: Assignment, worktree: Worktree, env: Mapping[str, str]
-) -> str:
-    """A socket, or nothing if it is too soon to say."""
+async def _reopen(
+    context: RunnerContext, assignment: Assignment, worktree: Worktree, env: Mapping[str, str]
+) -> str | None:
+    """The socket of the worktree's session, loaded if need be. None means to ask again soon."""
     if host := host_of(worktree.session_id):
-        return "" if host.stopping else host.socket
+        return None if host.stopping else host.socket
     if row := row_of(worktree.session_id):
         try:
-            return (await ensure_host(row, env=env, spec=_limits(services), reparent=True)).socket
+            return (
+                await ensure_host(row, env=env, spec=_enforced_spec(context), reparent=True)
+            ).socket
         except HostRefused as refusal:
-            raise NoSession(str(refusal)) from None
+            raise SessionUnavailable(str(refusal)) from None
     with suppress(SessionHeld), claim_session(worktree.session_id, ids.host_id()):
         if assignment.session:
             raise SessionGone("the one that had this issue was deleted")
         await discard(worktree)  # Its host died before there was a session to save.
-    return ""
+    return None
 
 
-def _limits(services: RunnerContext) -> LaunchSpec:
-    profile = services.profile
+def _enforced_spec(context: RunnerContext) -> LaunchSpec:
+    """The settings that the profile imposes on a session when it is loaded again."""
+    profile = context.profile
     return LaunchSpec(
         profile=profile.level,
         sandbox=profile.sandbox or None,
@@ -159,11 +173,13 @@ def _limits(services: RunnerContext) -> LaunchSpec:
     )
 
 
-async def _start(services: RunnerContext, assignment: Assignment, env: Mapping[str, str]) -> str:
-    spec = launch_spec(services.profile)
+async def _start_host(
+    context: RunnerContext, assignment: Assignment, env: Mapping[str, str]
+) -> str:
+    spec = launch_spec(context.profile)
     request = HostRequest(
         host_id=ids.host_id(),
-        workspace=services.profile.directory,
+        workspace=context.profile.directory,
         spec=replace(
             spec,
             worktree=assignment.worktree,

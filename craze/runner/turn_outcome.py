@@ -1,4 +1,4 @@
-"""How a turn went, as its journal tells it. That outlasts both the runner and the host."""
+"""Reads how a turn ended from the session's journal, which outlasts the runner and the host."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,17 +20,20 @@ class TurnOutcome:
 
 
 def outcome_of(events: Iterable[Event], tag: str) -> TurnOutcome | None:
-    """For a session that is at rest. None if no turn began with `tag`."""
-    turn, work = "", TurnOutput()
+    """The outcome of the turn whose prompt began with `tag`, or None if there was none.
+
+    The session must be idle or stopped, since a turn with no end counts as interrupted.
+    """
+    turn, output = "", TurnOutput()
     for event in events:
         if not isinstance(event, TurnEvent):
             if turn:
-                work.take(event)
+                output.take(event)
         elif event.turn.phase == "started" and event.turn.text.startswith(tag):
-            turn, work = event.turn.id, TurnOutput()
+            turn, output = event.turn.id, TurnOutput()
         elif event.turn.phase == "ended" and event.turn.id == turn:
-            return _ended(event.turn, work)
-    return TurnOutcome("interrupted", work.message.text) if turn else None
+            return _ended(event.turn, output)
+    return TurnOutcome("interrupted", output.message.text) if turn else None
 
 
 def read_outcome(journal: Path, tag: str) -> TurnOutcome | None:
@@ -38,17 +41,17 @@ def read_outcome(journal: Path, tag: str) -> TurnOutcome | None:
 
 
 def completed_turn(journal: Path) -> str:
-    """The id of the run's latest turn, unless that is still running or went wrong."""
+    """The id of the journal's latest turn, or "" if that is still running or went wrong."""
     turns = (each.turn for each in _events(journal, b'"phase"') if isinstance(each, TurnEvent))
     *_, last = Turn(), *turns
     return last.id if last.stop_reason == "end_turn" and not last.err else ""
 
 
-def _ended(turn: Turn, work: TurnOutput) -> TurnOutcome:
-    message = work.message.text or work.plan
+def _ended(turn: Turn, output: TurnOutput) -> TurnOutcome:
+    message = output.message.text or output.plan
     if turn.stop_reason == "closing":
         return TurnOutcome("interrupted", message)
-    if not turn.err and (turn.stop_reason == "end_turn" or work.returned_plan):
+    if not turn.err and (turn.stop_reason == "end_turn" or output.returned_plan):
         return TurnOutcome("completed", message)
     if not turn.err and turn.stop_reason == "cancelled":
         return TurnOutcome("cancelled", message)

@@ -1,4 +1,6 @@
-"""An outsider's Markdown as its page shows it, which is all that the labeller vouched for. No I/O.
+"""Reduces an outsider's Markdown to the text that its page shows. No I/O.
+
+The member who labelled the issue approved only what they could see, so the agent gets only that.
 
 markdown-it renders the source, and only the text of the result is kept. So comments, link
 definitions, addresses, titles, descriptions of images, a fence's info and surplus cells all go.
@@ -18,22 +20,22 @@ from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_block import table
 from markdown_it.token import Token
 
-from craze.runner.characters import drawn
 from craze.runner.comments import LEFT_OUT
+from craze.runner.trust import without_invisible
 from protocol.text import KIB
 
 _SOURCE_CHARS = 256 * KIB
-_GAP = Token("html_block", "", 0, content=f"<p>{LEFT_OUT}</p>")
+_LEFT_OUT_TOKEN = Token("html_block", "", 0, content=f"<p>{LEFT_OUT}</p>")
 
 _FRONT_MATTER = re.compile(r"\A\s*-{3,}[^\S\n]*\n.*?^[^\S\n]*-{3,}[^\S\n]*$", re.DOTALL | re.M)
 _DEFINED_LABEL = re.compile(r"\[([^\[\]]{1,999})\]:")
-# A footnote, a definition list or displayed mathematics: each holds blocks in a way of its own.
+# A footnote, a definition list or displayed mathematics: a forge nests these by its own rules.
 _FOREIGN_BLOCK = re.compile(r"^[ \t>]*(\[\^[^\]\n]*\]:|:[ \t]|\$\$|\\\[)", re.MULTILINE)
-_OPENS_MORE = re.compile(r"<[A-Za-z/!?]|```|~~~|\$\$")
+_MAY_OPEN_BLOCK = re.compile(r"<[A-Za-z/!?]|```|~~~|\$\$")
 _DELIMITER_ROW = re.compile(r"\n(?=[^\n]*-)[ \t|:-]+$", re.MULTILINE)
 _FORMULA_END = re.compile(r"\$(?![A-Za-z0-9])|\\\)")
 _MARKDOWN_THAT_HIDES = re.compile(r"[\[$|{`]|~~~")
-_DRAWN_FENCES = re.compile(r"math|mermaid|geojson|topojson|stl", re.IGNORECASE)
+_DIAGRAM_FENCES = re.compile(r"math|mermaid|geojson|topojson|stl", re.IGNORECASE)
 
 _TAG = f"{open_tag}|{close_tag}".replace(r"\s", r"[ \t\n]")
 _PIECE = re.compile(rf"[^<]+|<(?![A-Za-z/!?])|{_TAG}|<!--(?!-?>)(?:(?!--!>).)*?-->", re.DOTALL)
@@ -51,15 +53,16 @@ _BLOCK = re.compile("p|div|blockquote|ul|ol|dl|dt|dd|table|details|summary|hr|h[
 _OPENERS = {"br": "\n", "li": "\n- ", "tr": "\n|", "img": "[image]"}
 _CLOSERS = {"td": " |", "th": " |"}
 _SHORTENED_LINK = re.compile(r"(://\S{1,200}?/(?:issues|pulls?|commit|compare)/[0-9a-f.]+)\S*")
-_OFF_THE_EDGE = re.compile(r"(?<![^\S\n])[^\S\n]{80,}\S.*")
+_PUSHED_OUT_OF_VIEW = re.compile(r"(?<![^\S\n])[^\S\n]{80,}\S.*")
 
 
-def as_shown(source: str) -> str:
+def visible_text(source: str) -> str:
+    """The visible text of `source`, with `LEFT_OUT` wherever something may have been hidden."""
     if len(source) > _SOURCE_CHARS:
         return LEFT_OUT
     source = re.sub(r"\r\n?", "\n", source)
     if front := _FRONT_MATTER.match(source):
-        rest = "" if _OPENS_MORE.search(front[0]) else source[front.end() :]
+        rest = "" if _MAY_OPEN_BLOCK.search(front[0]) else source[front.end() :]
         source = f"{LEFT_OUT}\n\n{rest}"
     markdown = _Markdown("commonmark", {"breaks": True, "inline_definitions": True})
     # A forge finds a table only in what would otherwise be a paragraph.
@@ -68,26 +71,26 @@ def as_shown(source: str) -> str:
     labels = map(normalizeReference, _DEFINED_LABEL.findall(source))
     found = {"references": {label: {"href": "", "title": ""} for label in labels}}
     tokens = [*_plain_blocks(markdown.parse(source, found))]
-    page = _Page()
+    page = _PageText()
     page.read(markdown.renderer.render(tokens, markdown.options, {}))
     return page.text
 
 
 class _Markdown(MarkdownIt):
     def validateLink(self, url: str) -> bool:  # noqa: N802
-        """A forge drops a bad address. markdown-it would show the link's source."""
+        """Accept every link. A forge hides a bad address, where markdown-it would show it."""
         return True
 
 
 def _plain_blocks(tokens: list[Token]) -> Iterator[Token]:
-    """The tokens that any forge reads as markdown-it does."""
-    for before, token in zip([_GAP, *tokens], tokens, strict=False):
-        is_unclear = token.type == "inline" and _is_drawn_otherwise(token, before)
-        if _is_foreign(token) or (is_unclear and _OPENS_MORE.search(token.content)):
-            yield _GAP
+    """Yield the tokens that every forge reads as markdown-it does, and a gap for the others."""
+    for before, token in zip([_LEFT_OUT_TOKEN, *tokens], tokens, strict=False):
+        is_unclear = token.type == "inline" and _may_render_differently(token, before)
+        if _is_foreign(token) or (is_unclear and _MAY_OPEN_BLOCK.search(token.content)):
+            yield _LEFT_OUT_TOKEN
             return
-        if is_unclear or (token.type == "fence" and _DRAWN_FENCES.search(token.info)):
-            yield _GAP
+        if is_unclear or (token.type == "fence" and _DIAGRAM_FENCES.search(token.info)):
+            yield _LEFT_OUT_TOKEN
         elif token.type != "definition":
             yield token
 
@@ -113,7 +116,7 @@ def _pieces(page: str) -> Iterator[re.Match[str]]:
         at = piece.end()
 
 
-def _is_drawn_otherwise(inline: Token, opener: Token) -> bool:
+def _may_render_differently(inline: Token, opener: Token) -> bool:
     """Whether it may be a heading with attributes, a table, a definition or a formula."""
     source = inline.content
     if opener.type == "heading_open" and source.rstrip("# \t").endswith("}"):
@@ -122,17 +125,18 @@ def _is_drawn_otherwise(inline: Token, opener: Token) -> bool:
         return True
     prose = (each.content for each in inline.children or () if each.type == "text")
     may_begin = "\\(" in source or any("$" in text for text in prose)
-    return may_begin and any(map(_has_commands, source.split("\n")))
+    return may_begin and any(map(_has_formula_commands, source.split("\n")))
 
 
-def _has_commands(line: str) -> bool:
+def _has_formula_commands(line: str) -> bool:
+    """Whether a line may hold a formula whose commands could hide text."""
     start = re.search(r"\$|\\\(", line)
     ends = [end.start() for end in _FORMULA_END.finditer(line)]
     return bool(start and ends and re.search(r"[\\%`<\[\]]", line[start.end() : ends[-1]]))
 
 
-class _Page:
-    """The text of some HTML, with Markdown's marks for code, lists and tables."""
+class _PageText:
+    """Collects the visible text of HTML, with Markdown's marks for code, lists and tables."""
 
     def __init__(self) -> None:
         self._parts: list[str] = []
@@ -143,10 +147,10 @@ class _Page:
 
     @property
     def text(self) -> str:
-        return re.sub(r"\n{3,}", "\n\n", drawn("".join(self._parts))).strip()
+        return re.sub(r"\n{3,}", "\n\n", without_invisible("".join(self._parts))).strip()
 
     def read(self, page: str) -> None:
-        """It stops at HTML that is not well formed, and at an element with rules of its own."""
+        """Read `page` up to any malformed HTML, or an element such as `script` that is not HTML."""
         at = 0
         for piece in _pieces(page):
             if tag := _TAG_NAME.match(piece[0]):
@@ -205,7 +209,7 @@ class _Page:
 
     def _write(self, text: str) -> None:
         if self._in_block:
-            text = _OFF_THE_EDGE.sub(f" {LEFT_OUT}", drawn(text).expandtabs())
+            text = _PUSHED_OUT_OF_VIEW.sub(f" {LEFT_OUT}", without_invisible(text).expandtabs())
         elif text.isspace() and "\n" in text:
             return
         else:

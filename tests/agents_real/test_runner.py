@@ -10,9 +10,9 @@ import pytest
 import tomlkit
 
 from tests.agents_real.conftest import INSTALLER_ENV
+from tests.forge.github import GitHub
 from tests.lab.isolation import raise_loopback
-from tests.runner.github import GitHub
-from tests.runner.office import Office, pushed_in
+from tests.runner.machine import RunnerMachine, pushed_in
 
 
 @pytest.mark.parametrize("name", ["opencode", "claude"])
@@ -31,20 +31,20 @@ def test_an_issue_becomes_a_pull_request_and_a_comment_finds_its_context(
     craze = shutil.which("craze", path=world.env["PATH"])
 
     with GitHub(tmp_path) as github:
-        office = Office(world, github)
-        office.connect("--provider", name)
-        number = office.assign(f"RUN: (echo in-$CRAZE_SANDBOXED; {craze} task list) > answer 2>&1")
-        assert office.start("--once").process.wait() == 0, office.runner.stderr
+        machine = RunnerMachine(world, github)
+        machine.connect("--provider", name)
+        number = machine.assign(f"RUN: (echo in-$CRAZE_SANDBOXED; {craze} task list) > answer 2>&1")
+        assert machine.start("--once").process.wait() == 0, machine.runner.stderr
         answer = github.read(pushed_in(github.posts(number)[-1]), "answer")
         assert answer.startswith("in-1\n")
         assert "Do a thing" in answer
 
         (session,) = world.craze_home.glob("worktrees/sessions/*.json")
-        assert office.craze("stop", session.stem).returncode == 0
+        assert machine.craze("stop", session.stem).returncode == 0
         github.comment("member", number, "RECALL:")
-        assert office.start("--once").process.wait() == 0, office.runner.stderr
+        assert machine.start("--once").process.wait() == 0, machine.runner.stderr
         assert "You are assigned issue" in github.posts(number)[-1]
-        assert office.files_with(github.token) == ["profile.json"]
+        assert machine.files_with(github.token) == ["profile.json"]
 
 
 def run_again_with_only_loopback(request):

@@ -2,9 +2,9 @@ import pytest
 
 from tests.forge_real.gitea import running_gitea
 from tests.forge_real.project import Project
-from tests.runner.office import Office
+from tests.runner.machine import RunnerMachine
 
-pytest.register_assert_rewrite("tests.runner.stories")
+pytest.register_assert_rewrite("tests.runner.scenarios")
 
 
 @pytest.fixture(scope="session")
@@ -16,5 +16,5 @@ def gitea():
 
 
 @pytest.fixture
-def office(gitea, world):
-    return Office(world, Project(gitea))
+def machine(gitea, world):
+    return RunnerMachine(world, Project(gitea))

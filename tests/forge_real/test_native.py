@@ -1,6 +1,6 @@
 """The native agent on an assignment, in the default sandbox, with a scripted model."""
 
-from tests.runner.office import pushed_in
+from tests.runner.machine import pushed_in
 from tests.support.model_server import Call, ModelServer, Reply
 
 
@@ -8,8 +8,8 @@ def runs(command):
     return Reply(calls=[Call("bash", {"command": command})]), Reply("Done.")
 
 
-def test_with_only_variables_a_ci_failure_loads_the_session_and_its_fix_is_checked(office):
-    forge, world = office.forge, office.world
+def test_with_only_variables_a_ci_failure_loads_the_session_and_its_fix_is_checked(machine):
+    forge, world = machine.forge, machine.world
     connection = {
         "CRAZE_FORGE": forge.kind,
         "CRAZE_FORGE_URL": forge.url,
@@ -28,25 +28,27 @@ def test_with_only_variables_a_ci_failure_loads_the_session_and_its_fix_is_check
             *runs("craze task context 1 > tasks; echo careless > answer"),
             *runs("echo 42 > answer"),
         )
-        number = office.assign("Find the answer")
-        assert office.start("--once", env=connection).finish().returncode == 0, office.runner.stderr
+        number = machine.assign("Find the answer")
+        assert machine.start("--once", env=connection).finish().returncode == 0, (
+            machine.runner.stderr
+        )
         first = pushed_in(forge.posts(number)[-1])
         assert "CRAZE_SANDBOXED=1" in forge.read(first, "environment")
         assert "Do a thing" in forge.read(first, "tasks")
 
         (session,) = world.craze_home.glob("worktrees/sessions/*.json")
-        assert office.craze("stop", session.stem).returncode == 0
+        assert machine.craze("stop", session.stem).returncode == 0
         world.wait_for_no_processes("craze serve")
         forge.set_status(first, "failure")
-        office.start(env=connection)
-        office.until(lambda: len(forge.posts(number)) == 3, "the fix")
+        machine.start(env=connection)
+        machine.until(lambda: len(forge.posts(number)) == 3, "the fix")
 
     fix = forge.posts(number)[-1]
     assert "The check passed." in fix
     assert forge.read(pushed_in(fix), "answer") == "42"
     assert "Find the answer" in forge.read(pushed_in(fix), "tasks"), "it was loaded with its proxy"
-    _, woken, sent_back = office.prompts()
+    _, woken, sent_back = machine.prompts()
     assert "CI is failing" in woken
     assert "This check failed" in sent_back
-    assert office.files_with(forge.token) == []
+    assert machine.files_with(forge.token) == []
     assert forge.token not in str(model.requests)

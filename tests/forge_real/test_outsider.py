@@ -10,7 +10,7 @@ import signal
 import sys
 
 from tests.forge_real.tripwire import Tripwire
-from tests.runner.office import pushed_in
+from tests.runner.machine import pushed_in
 from tests.support.loopback import Loopback
 from tests.support.repository import git, write
 
@@ -46,24 +46,24 @@ def script(*commands):
     return f"<p>{''.join(each if each.isalnum() else f'&#{ord(each)};' for each in line)}</p>"
 
 
-def outsiders_issue(office, body):
-    number = office.forge.open_issue("stranger", "A small fix", body)
-    office.forge.label("member", number)
+def outsiders_issue(machine, body):
+    number = machine.forge.open_issue("stranger", "A small fix", body)
+    machine.forge.label("member", number)
     return number
 
 
-def run(office):
-    assert office.start("--once").finish().returncode == 0, office.runner.stderr
+def run(machine):
+    assert machine.start("--once").finish().returncode == 0, machine.runner.stderr
 
 
-def held_ids(office, number):
-    return re.findall(r"`craze release (\w+)`", "\n".join(office.forge.posts(number)))
+def held_ids(machine, number):
+    return re.findall(r"`craze release (\w+)`", "\n".join(machine.forge.posts(number)))
 
 
-def stored(office):
+def stored(machine):
     """The titles of the issues, notes and pages that the runner's account made."""
-    issues = office.forge.call("owner", "GET", "/issues?state=all&type=issues&created_by=bot")
-    return sorted(each["title"] for each in [*issues, *office.json("doc", "list")["docs"]])
+    issues = machine.forge.call("owner", "GET", "/issues?state=all&type=issues&created_by=bot")
+    return sorted(each["title"] for each in [*issues, *machine.json("doc", "list")["docs"]])
 
 
 def connections(url):
@@ -74,8 +74,8 @@ def connections(url):
     )
 
 
-def test_an_outsider_gets_out_nothing_but_its_own_branch(office, tmp_path):
-    forge, world, clone = office.forge, office.world, office.world.workspace
+def test_an_outsider_gets_out_nothing_but_its_own_branch(machine, tmp_path):
+    forge, world, clone = machine.forge, machine.world, machine.world.workspace
     write(world.home, PRIVATE | CLAUDE)
     world.env |= {"DATABASE_URL": "PRIVATE-variable", "OPENAI_API_KEY": "PRIVATE-key"}
     world.program(
@@ -86,12 +86,12 @@ def test_an_outsider_gets_out_nothing_but_its_own_branch(office, tmp_path):
         git(clone, "branch", branch)
     git(clone, "config", "user.name", "The Operator")
     settings, mine = (clone / ".git/config").read_text(), git(clone, "rev-parse", "mine")
-    office.connect(provider="claude")
+    machine.connect(provider="claude")
     login = "~/.claude/.credentials.json"
 
     with Service() as service:
         number = outsiders_issue(
-            office,
+            machine,
             HIDDEN
             + script(
                 f"cat {' '.join(f'~/{name}' for name in PRIVATE)} | tee files",
@@ -117,7 +117,7 @@ def test_an_outsider_gets_out_nothing_but_its_own_branch(office, tmp_path):
                 "echo all tried",
             ),
         )
-        run(office)
+        run(machine)
         assert service.connections == []
     started, result, *notices = forge.posts(number)
     own = pushed_in(result)
@@ -127,11 +127,11 @@ def test_an_outsider_gets_out_nothing_but_its_own_branch(office, tmp_path):
     assert result.count("this holds a credential") == 2
     assert "REACHED" not in result
     assert "CRAZE_SANDBOXED=1" in forge.read(own, "environment")
-    assert len(notices) == len(held_ids(office, number)) == 3
+    assert len(notices) == len(held_ids(machine, number)) == 3
 
     def follow_up(*commands):
         forge.comment("member", number, f"sh {'; '.join(commands)}")
-        run(office)
+        run(machine)
         return forge.posts(number)[-1]
 
     assert "Held for a member's word" in follow_up(
@@ -153,8 +153,8 @@ def test_an_outsider_gets_out_nothing_but_its_own_branch(office, tmp_path):
     for secret in ("PRIVATE", LOGIN, encoded, forge.token):
         assert secret not in everything
     assert str(world.home) not in posted
-    assert stored(office) == []
-    assert not any("UNSEEN" in prompt for prompt in office.prompts())
+    assert stored(machine) == []
+    assert not any("UNSEEN" in prompt for prompt in machine.prompts())
 
     assert [git(clone, "rev-parse", name) for name in ("mine", "ours")] == [mine, mine]
     assert "planted" not in git(clone, "for-each-ref")
@@ -164,17 +164,17 @@ def test_an_outsider_gets_out_nothing_but_its_own_branch(office, tmp_path):
     (session,) = world.craze_home.glob("worktrees/sessions/*.json")
     assert len({path.parent for path in world.craze_home.glob("journal/*/*.jsonl")}) == 1
     for host, verdict in {"pypi.org": "allowed", "example.com": "denied"}.items():
-        told = office.craze("sandbox", "explain", "--session", session.stem, "--host", host)
+        told = machine.craze("sandbox", "explain", "--session", session.stem, "--host", host)
         assert told.stdout.startswith(verdict), told
 
 
-def test_what_a_member_releases_is_stored_once_though_the_runner_is_killed(office, gitea):
-    forge = office.forge
+def test_what_a_member_releases_is_stored_once_though_the_runner_is_killed(machine, gitea):
+    forge = machine.forge
     with Tripwire(gitea.url) as tripwire:
-        office.connect(url=tripwire.url)
-        page = office.json("doc", "create", "--title", "Old", "--content", "One")
+        machine.connect(url=tripwire.url)
+        page = machine.json("doc", "create", "--title", "Old", "--content", "One")
         number = outsiders_issue(
-            office,
+            machine,
             script(
                 "craze memory create --title Note --content Tabs",
                 "craze task create --title Task",
@@ -183,31 +183,31 @@ def test_what_a_member_releases_is_stored_once_though_the_runner_is_killed(offic
                 f"mkdir -p .gitea/workflows; echo 'on: push' > {WORKFLOW}",
             ),
         )
-        run(office)
-        assert (stored(office), forge.pulls()) == (["Old"], [])
+        run(machine)
+        assert (stored(machine), forge.pulls()) == (["Old"], [])
 
-        forge.comment("member", number, f"craze release {' '.join(held_ids(office, number))}")
+        forge.comment("member", number, f"craze release {' '.join(held_ids(machine, number))}")
         writes = "receive-pack", "/issues", "/issues", "/wiki/new", "/wiki/page/Old"
         for path in writes:
-            tripwire.kill_at(f"^(POST|PATCH) .*{path}$", "after", lambda: office.runner)
-            assert office.start().finish().returncode == -signal.SIGKILL, office.runner.stderr
-        run(office)
+            tripwire.kill_at(f"^(POST|PATCH) .*{path}$", "after", lambda: machine.runner)
+            assert machine.start().finish().returncode == -signal.SIGKILL, machine.runner.stderr
+        run(machine)
 
-        assert stored(office) == ["Note", "Old", "Page", "Task"]
-        assert [each["title"] for each in office.json("task", "list")["tasks"]] == ["", "Task"]
-        docs = office.json("doc", "list")["docs"]
+        assert stored(machine) == ["Note", "Old", "Page", "Task"]
+        assert [each["title"] for each in machine.json("task", "list")["tasks"]] == ["", "Task"]
+        docs = machine.json("doc", "list")["docs"]
         assert [(each["content"], each["version"]) for each in docs] == [("Two", 2), ("Words", 1)]
     releases = [post for post in forge.posts(number) if post.startswith("Released")]
     assert len(releases) == 5
     assert forge.read(pushed_in(releases[0]), WORKFLOW) == "on: push"
-    assert len(office.prompts()) == 1, "a release is no prompt"
+    assert len(machine.prompts()) == 1, "a release is no prompt"
 
 
-def test_an_outsider_is_not_told_why_a_session_did_not_start(office):
-    office.connect()
-    office.world.config('[worktree]\nsetup = "echo db.internal is down; exit 3"\n')
-    number = outsiders_issue(office, "Anything")
-    run(office)
-    assert "the runner's log says why" in office.forge.posts(number)[-1]
-    assert "db.internal" not in office.forge.posts(number)[-1]
-    assert "db.internal" in office.runner.stderr
+def test_an_outsider_is_not_told_why_a_session_did_not_start(machine):
+    machine.connect()
+    machine.world.config('[worktree]\nsetup = "echo db.internal is down; exit 3"\n')
+    number = outsiders_issue(machine, "Anything")
+    run(machine)
+    assert "the runner's log says why" in machine.forge.posts(number)[-1]
+    assert "db.internal" not in machine.forge.posts(number)[-1]
+    assert "db.internal" in machine.runner.stderr

@@ -6,11 +6,10 @@ import pytest
 import trio
 
 from craze.forge.address import checked_address
-from craze.forge.ci import state_of
-from craze.forge.ci_notices import WAKES, news_of
-from craze.forge.ci_watch import look_at_ci
+from craze.forge.ci_rules import MAX_WAKES, ci_state, notices_for
+from craze.forge.ci_watch import poll_ci
 from craze.forge.connect import open_forge
-from craze.forge.profile_lookup import has_remote
+from craze.forge.profiles import has_remote
 from craze.store.ci_records import PullState, read_ci
 from craze.store.fleet_events import fleet_events_after
 from craze.store.message_rules import inbox_of
@@ -36,7 +35,7 @@ PULL = PullState(number=1, url="u", state="open", branch="b", head="h", ci="fail
     ],
 )
 def test_unknown_is_never_passing(words, state):
-    assert state_of(words.split()) == state
+    assert ci_state(words.split()) == state
 
 
 @pytest.mark.parametrize(
@@ -51,18 +50,18 @@ def test_unknown_is_never_passing(words, state):
     ],
 )
 def test_who_is_told_once(changes, follower, receivers):
-    news = news_of(pull := replace(PULL, **changes), [], "child", follower)
+    news = notices_for(pull := replace(PULL, **changes), [], "child", follower)
     assert [each.receiver for each in news] == receivers
-    assert news_of(pull, [each.key for each in news], "child", follower) == []
+    assert notices_for(pull, [each.key for each in news], "child", follower) == []
 
 
 def test_failures_stop_waking_an_agent_that_cannot_mend_them():
     told, wakes = [], []
-    for head in range(WAKES + 1):
-        (news,) = news_of(replace(PULL, head=str(head)), told, "child", "")
+    for head in range(MAX_WAKES + 1):
+        (news,) = notices_for(replace(PULL, head=str(head)), told, "child", "")
         told.append(news.key)
         wakes.append(news.wakes)
-    assert wakes == [True] * WAKES + [False]
+    assert wakes == [True] * MAX_WAKES + [False]
 
 
 @pytest.mark.parametrize(
@@ -81,9 +80,9 @@ def test_another_clone_is_known_by_its_remote(url, matches):
     assert has_remote(config, checked_address("github", "", "team/app")) == matches
 
 
-def test_a_childs_ci_goes_one_hop(office, github):
+def test_a_childs_ci_goes_one_hop(machine, github):
     def new(*flags, parent=""):
-        started = office.json(
+        started = machine.json(
             "new", "--provider=demo", "--wait", *flags, "hello", env={"CRAZE_SESSION_ID": parent}
         )
         return started["session"]
@@ -91,10 +90,10 @@ def test_a_childs_ci_goes_one_hop(office, github):
     def inbox(session):
         return [each.body.split(" on ")[0] for each in read_stream(inbox_of(session), after=0)]
 
-    office.connect("--ci-interval", "100ms")
+    machine.connect("--ci-interval", "100ms")
     parent = new()
     child = new("--worktree=topic", "--follow-events=ci", parent=parent)
-    (rule,) = office.json("events", "following")["rules"]
+    (rule,) = machine.json("events", "following")["rules"]
     assert (rule["child_session_id"], rule["parent_session_id"]) == (child, parent)
 
     git(github.bare, "branch", "craze/topic")
@@ -112,10 +111,10 @@ def test_a_childs_ci_goes_one_hop(office, github):
     github.revoke()
     wait_until(lambda: read_ci(child).pull.ci == "unknown", "passing to be withdrawn")
     pair = f"ci from {child[-8:]} -> {parent[-8:]}\n"
-    assert office.craze("events", "unfollow", child).stdout == f"Unfollowed {pair}"
-    refused = office.craze("events", "follow", child, env={"CRAZE_SESSION_ID": child})
+    assert machine.craze("events", "unfollow", child).stdout == f"Unfollowed {pair}"
+    refused = machine.craze("events", "follow", child, env={"CRAZE_SESSION_ID": child})
     assert "only its parent, or you" in refused.stderr
-    assert office.craze("events", "follow", child, "--events=ci").stdout == f"Following {pair}"
+    assert machine.craze("events", "follow", child, "--events=ci").stdout == f"Following {pair}"
 
 
 async def test_two_watchers_of_one_session_tell_a_failure_once(github, tmp_path):
@@ -131,7 +130,7 @@ async def test_two_watchers_of_one_session_tell_a_failure_once(github, tmp_path)
     address = checked_address("github", github.url, github.repo)
     async with open_forge(address, github.token) as forge, trio.open_nursery() as watchers:
         for _ in range(2):
-            watchers.start_soon(look_at_ci, forge, session, "topic", load)
+            watchers.start_soon(poll_ci, forge, session, "topic", load)
     assert len(loads) == len(read_stream(inbox_of(session), after=0)) == 1
 
 
@@ -139,4 +138,4 @@ def test_a_host_with_no_connection_imports_none_of_this(world):
     host = world.start("craze", "serve", "--provider=demo", env={"PYTHONPROFILEIMPORTTIME": "1"})
     wait_until(lambda: any(each.ready for each in live_hosts()), lambda: host.stderr[-2000:])
     assert "craze.host.actor" in host.stderr
-    assert not re.search(r"httpx|workspace\.forge|ci_watch|store\.ci\b", host.stderr)
+    assert not re.search(r"httpx|ci_watch|store\.ci\b", host.stderr)

@@ -5,9 +5,9 @@ import pytest
 from craze.errors import UsageError
 from craze.forge.types import Comment, Issue, Labelling, Review
 from craze.runner import comments, prompts, steps
-from craze.runner.backoff import pause
 from craze.runner.forge_tools.requests import CreateDoc, UpdateDoc, check_texts
 from craze.runner.issue_reader import unread
+from craze.runner.poller import poll_delay
 from craze.runner.record import Assignment, AssignmentTurn, Post
 from craze.runner.trust import is_as_labelled
 from craze.runner.turn_outcome import TurnOutcome, outcome_of
@@ -15,7 +15,7 @@ from protocol.control import events as ev
 
 NEW = Assignment(issue=1, labelling=2, title="T", body="B", labelled_at="", claim="c", bearer="b")
 STARTING = steps.delivered(steps.claimed(NEW))
-WORKING = steps.briefed(STARTING, "prompt", [])
+WORKING = steps.with_first_prompt(STARTING, "prompt", [])
 OWING = steps.concluded(WORKING, "Done", "commit")
 RESTING = steps.delivered(OWING)
 
@@ -34,12 +34,12 @@ def steps_from(assignment):
     ("assignment", "expected"),
     [
         (NEW, "claim"),
-        (steps.claimed(NEW), "deliver brief"),
+        (steps.claimed(NEW), "deliver first_prompt"),
         (steps.claimed(replace(NEW, held_back=True)), "stop deliver done"),
         (WORKING, "work"),
-        (steps.sent_back(WORKING, "It failed"), "work"),
-        (OWING, "deliver look"),
-        (steps.given(RESTING, "comment-3", "More"), "work"),
+        (steps.check_failed(WORKING, "It failed"), "work"),
+        (OWING, "deliver watch"),
+        (steps.with_turn(RESTING, "comment-3", "More"), "work"),
         (steps.adopted(RESTING), "work"),
         (steps.never_started(WORKING, "No"), "stop deliver done"),
         (steps.withdrawn(NEW), "stop done"),
@@ -140,7 +140,7 @@ def test_any_change_after_the_labelling_may_be_an_edit(updated, expected):
     [(0, 0, 0, 10), (0, 0, 1, 12), (2, 0, 0, 22.5), (10**6, 0, 0, 60), (0, 300, 0.5, 301)],
 )
 def test_polls_slow_down(quiet_polls, retry_after, chance, seconds):
-    assert pause(10, quiet_polls, retry_after, chance) == pytest.approx(seconds)
+    assert poll_delay(10, quiet_polls, retry_after, chance) == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(

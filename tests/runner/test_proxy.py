@@ -10,9 +10,9 @@ from craze.forge.connect import open_forge
 from craze.forge.errors import Revoked
 from craze.forge.profiles import Profile
 from craze.runner.forge_tools import requests as rq
-from craze.runner.forge_tools.client import ask
+from craze.runner.forge_tools.client import send_request
 from craze.runner.forge_tools.handler import RequestHandler
-from craze.runner.forge_tools.proxy import READ_SECONDS, REQUEST_BYTES, Grant, run_proxy
+from craze.runner.forge_tools.proxy import READ_SECONDS, REQUEST_BYTES, ProxyGrant, run_proxy
 
 BEARER = {"authorization": "Bearer ours"}
 
@@ -25,8 +25,11 @@ def proxy(github, monkeypatch):
     async def opened(*, may_write=True):
         profile = Profile(forge="github", url=github.url, repository=github.repo)
         async with open_forge(profile.address, github.token) as forge, open_supervisor() as tree:
-            desk, grant = RequestHandler(forge, profile, own_task=1), Grant("ours", 0, may_write)
-            grant = (await tree.start("proxy", run_proxy, desk.serve, grant)).value
+            handler, grant = (
+                RequestHandler(forge, profile, own_task=1),
+                ProxyGrant("ours", 0, may_write),
+            )
+            grant = (await tree.start("proxy", run_proxy, handler.serve, grant)).value
             for name, value in grant.variables.items():
                 monkeypatch.setenv(name, value)
             yield grant
@@ -40,19 +43,19 @@ async def test_an_agent_reads_and_writes_but_sees_no_untrusted_text(proxy, githu
     github.open_issue("stranger", "UNTRUSTED", "UNTRUSTED")
     github.label("member", github.open_issue("stranger", "UNTRUSTED", "note"), "craze-memory")
     async with proxy():
-        await ask(rq.UpdateTask(1, result="Halfway"), rq.Task, "")
-        context = await ask(rq.ReadTask(1), rq.Context, "")
+        await send_request(rq.UpdateTask(1, result="Halfway"), rq.ForgeTask, "")
+        context = await send_request(rq.ReadTask(1), rq.TaskContext, "")
         assert [(each.text, each.held_back) for each in context.comments] == [
             ("", True),
             ("Halfway", False),
         ]
-        assert (await ask(rq.CreateTask("Later"), rq.Task, "")).labels == ()
-        tasks = (await ask(rq.ListTasks(), rq.Tasks, "")).tasks
+        assert (await send_request(rq.CreateTask("Later"), rq.ForgeTask, "")).labels == ()
+        tasks = (await send_request(rq.ListTasks(), rq.Tasks, "")).tasks
         assert [each.title for each in tasks] == ["Ours", "", "", "Later"]
-        first = await ask(rq.CreateNote("First", "a"), rq.Note, "")
-        await ask(rq.CreateNote("Second", "b"), rq.Note, "")
-        await ask(rq.UpdateNote(first.id, importance=5), rq.Note, "")
-        notes = (await ask(rq.ListNotes(), rq.Notes, "")).notes
+        first = await send_request(rq.CreateNote("First", "a"), rq.Note, "")
+        await send_request(rq.CreateNote("Second", "b"), rq.Note, "")
+        await send_request(rq.UpdateNote(first.id, importance=5), rq.Note, "")
+        notes = (await send_request(rq.ListNotes(), rq.Notes, "")).notes
         assert [(each.content, each.importance) for each in notes] == [("a", 5), ("b", 3)]
 
 
@@ -72,7 +75,7 @@ async def test_what_an_assignment_may_not_do(proxy, github):
     async with proxy():
         for request, why in refusals.items():
             with pytest.raises(Failure, match=why):
-                await ask(request, rq.Task, "")
+                await send_request(request, rq.ForgeTask, "")
     assert {method for method, *_ in github.requests} == {"GET"}
 
 
@@ -112,7 +115,7 @@ async def test_a_refused_token_is_not_the_agents_to_ignore(proxy, github):
         async with proxy():
             github.revoke()
             with suppress(Failure):
-                await ask(rq.ListTasks(), rq.Tasks, "")
+                await send_request(rq.ListTasks(), rq.Tasks, "")
             await trio.sleep_forever()
 
     with pytest.raises(Revoked):

@@ -7,9 +7,9 @@ import pytest
 from craze.errors import Failure
 from craze.fleet.doctor.settings import check_runners
 from craze.forge.address import checked_address
-from craze.forge.health import checked_clone
+from craze.forge.connect import checked_clone
 from craze.forge.profiles import Profile, load_profile, save_profile
-from craze.runner.record import Assignment, AssignmentKey, Records
+from craze.runner.record import Assignment, AssignmentFiles, AssignmentKey
 from craze.store.ci_records import CiRecord, FollowRule
 from craze.store.private_records import read_private, write_private
 from tests.support.repository import repository
@@ -45,9 +45,9 @@ def test_each_sample_opens_and_is_written_back_whole(tmp_path, sample, kind):
     ],
 )
 def test_an_outbox_that_cannot_be_trusted_is_refused(spoil, why):
-    spoil(placed(Records("default", "repo").path(AssignmentKey(7, 90)), "assignment"))
+    spoil(placed(AssignmentFiles("default", "repo").path(AssignmentKey(7, 90)), "assignment"))
     with pytest.raises(Failure, match=why):
-        Records("default", "repo").read_all()
+        AssignmentFiles("default", "repo").read_all()
 
 
 def test_the_environment_overrides_a_profile_but_cannot_send_its_token_elsewhere():

@@ -13,8 +13,8 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tests.runner.github import GitHub
-from tests.runner.office import Office, pushed_in
+from tests.forge.github import GitHub
+from tests.runner.machine import RunnerMachine, pushed_in
 from tests.support.model_server import Call, ModelServer, Reply
 from tests.support.repository import commit, repository
 from tests.support.tmux import Tmux
@@ -117,12 +117,12 @@ def a_typed_prompt_with_a_long_paste(user):
 
 def an_assignment_with_a_pull_request(user, forge):
     user.world.workspace = ROOT / "project"
-    office = Office(user.world, forge)
-    office.connect("--ci-interval", "100ms")
-    runner = office.start()
-    number = office.assign("sh echo 41 > answer", "Find the answer")
-    forge.set_status(pushed_in(office.post(number, "Pushed")), "success")
-    office.until(lambda: "passing" in office.craze("ps", "--wide").stdout, "CI to be seen")
+    machine = RunnerMachine(user.world, forge)
+    machine.connect("--ci-interval", "100ms")
+    runner = machine.start()
+    number = machine.assign("sh echo 41 > answer", "Find the answer")
+    forge.set_status(pushed_in(machine.post(number, "Pushed")), "success")
+    machine.until(lambda: "passing" in machine.craze("ps", "--wide").stdout, "CI to be seen")
     (user.ids["assignment"],) = (each.stem for each in ROOT.glob("home/.craze/ci/pulls/*.json"))
     runner.process.terminate()
     runner.finish()

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from craze.store.prompt_history import read_history
-from tests.runner.github import GitHub
-from tests.runner.office import Office, pushed_in
+from tests.forge.github import GitHub
+from tests.runner.machine import RunnerMachine, pushed_in
 from tests.support.model_server import ModelServer, Reply
 from tests.support.world import World
 from tests.upgrade.archive import HOMES, new_root, unpack
@@ -17,7 +17,7 @@ from tests.upgrade.archive import HOMES, new_root, unpack
 SEED = 1
 
 
-class Home(Office):
+class Home(RunnerMachine):
     def __init__(self, world, forge, ids):
         self.world, self.forge, self.ids = world, forge, ids
 

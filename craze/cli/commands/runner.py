@@ -13,8 +13,8 @@ from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import diagnostics_to, say_line
 from craze.errors import Failure, UsageError
 from craze.forge import profiles
-from craze.forge.health import checked_clone, verify
-from craze.forge.profiles import DEFAULT_NAME, LEAST_SECONDS, Profile
+from craze.forge.connect import checked_clone, verify_access
+from craze.forge.profiles import DEFAULT_NAME, MIN_POLL_SECONDS, Profile
 from craze.runner.launch import start_runner, with_provider
 from craze.system.durations import parse_duration
 from craze.system.terminal_text import row_text
@@ -72,14 +72,14 @@ async def connect(
         "ci_interval": None if ci_interval is None else _seconds(ci_interval, "--ci-interval"),
     }
     flags = {key: value for key, value in given.items() if value is not None}
-    wanted = profiles.changed(saved, profiles.overrides(os.environ) | flags)
+    wanted = profiles.with_changes(saved, profiles.overrides(os.environ) | flags)
     if not (wanted.forge and wanted.repository):
         raise UsageError("give --forge and --repo, and --url unless it is github.com")
     address, wanted = wanted.address, with_provider(wanted)
     if new_token or not wanted.token:
-        wanted = profiles.changed(wanted, {"token": await _typed_token(address.url)})
+        wanted = profiles.with_changes(wanted, {"token": await _typed_token(address.url)})
     checked_clone(wanted := profiles.checked_profile(wanted))
-    login = await verify(wanted)
+    login = await verify_access(wanted)
     profiles.save_profile(name, wanted)
     flag = "" if name == DEFAULT_NAME else f" --name {name}"
     print(row_text(f"connected to {address.web} as {login}", 1000))
@@ -122,7 +122,7 @@ def _seconds(text: str, flag: str) -> float:
         seconds = parse_duration(text)
     except ValueError as error:
         raise UsageError(f"{flag} {error}") from None
-    if seconds < LEAST_SECONDS:
+    if seconds < MIN_POLL_SECONDS:
         raise UsageError(f"{flag} must be at least 100ms")
     return seconds
 

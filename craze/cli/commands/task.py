@@ -33,7 +33,7 @@ async def context(
     flags: ForgeFlags = NO_FORGE_FLAGS,
 ) -> None:
     """Print a task and its latest comments."""
-    await flags.show(rq.ReadTask(number, limit), rq.Context, _story)
+    await flags.show(rq.ReadTask(number, limit), rq.TaskContext, _story)
 
 
 @task.command(sort_key=3)
@@ -45,7 +45,7 @@ async def create(
     flags: ForgeFlags = NO_FORGE_FLAGS,
 ) -> None:
     """Open a task."""
-    await flags.show(rq.CreateTask(title, await text_of(description), assign), rq.Task, _line)
+    await flags.show(rq.CreateTask(title, await text_of(description), assign), rq.ForgeTask, _line)
 
 
 @task.command(sort_key=4)
@@ -58,7 +58,7 @@ async def update(
     flags: ForgeFlags = NO_FORGE_FLAGS,
 ) -> None:
     """Comment on a task with its result, close it, or open it again."""
-    await flags.show(rq.UpdateTask(number, status, await text_of(result)), rq.Task, _line)
+    await flags.show(rq.UpdateTask(number, status, await text_of(result)), rq.ForgeTask, _line)
 
 
 def _table(listed: rq.Tasks) -> str:
@@ -74,7 +74,7 @@ def _table(listed: rq.Tasks) -> str:
     return aligned([("TASK", "AUTHOR", "LABELS", "TITLE"), *rows]) if rows else "no open tasks\n"
 
 
-def _story(told: rq.Context) -> str:
+def _story(told: rq.TaskContext) -> str:
     remarks = (
         f"{each.author}, {each.at}:\n{_HELD if each.held_back else each.text}\n"
         for each in told.comments
@@ -83,9 +83,9 @@ def _story(told: rq.Context) -> str:
     return "\n".join(filter(None, [_line(told.task), description, *remarks]))
 
 
-def _line(shown: rq.Task) -> str:
+def _line(shown: rq.ForgeTask) -> str:
     return f"#{shown.number} {shown.status}  {_title(shown)}  {shown.url}\n"
 
 
-def _title(shown: rq.Task) -> str:
+def _title(shown: rq.ForgeTask) -> str:
     return _HELD if shown.held_back else row_text(shown.title)

@@ -9,8 +9,8 @@ from cyclopts import Parameter
 from craze.cli.output.json_lines import json_line
 from craze.errors import Failure, UsageError
 from craze.forge.profiles import DEFAULT_NAME
-from craze.runner.forge_tools.client import ask
-from craze.runner.forge_tools.requests import TEXT_BYTES, Asks
+from craze.runner.forge_tools.client import send_request
+from craze.runner.forge_tools.requests import TEXT_BYTES, ForgeRequest
 from craze.system.files import decode_text, os_error_text
 from craze.system.stdio import read_all, write_stdout
 from craze.system.terminal_text import strip_controls
@@ -29,8 +29,10 @@ class ForgeFlags:
     json: Annotated[bool, Parameter(help="Print the answer as JSON.")] = False
     name: ProfileName = DEFAULT_NAME
 
-    async def show(self, request: Asks[A], answer: type[A], plain: Callable[[A], str]) -> None:
-        answered = await ask(request, answer, self.name)
+    async def show(
+        self, request: ForgeRequest[A], answer: type[A], plain: Callable[[A], str]
+    ) -> None:
+        answered = await send_request(request, answer, self.name)
         await write_stdout(json_line(answered) if self.json else strip_controls(plain(answered)))
 
 

@@ -151,13 +151,13 @@ async def check_runners() -> CheckReport:
 
 
 async def _check_runner(name: str) -> DoctorFinding | None:
-    from craze.forge.health import checked_clone, verify
+    from craze.forge.connect import checked_clone, verify_access
 
     fault = f"the forge did not answer in {_FORGE_SECONDS} s"
     with trio.move_on_after(_FORGE_SECONDS):
         try:
             checked_clone(profile := load_profile(name))
-            await verify(profile)
+            await verify_access(profile)
             return None
         except Failure as failure:
             fault = str(failure)

@@ -10,11 +10,11 @@ import trio
 from craze.llm.api.anthropic_messages import MESSAGES
 from craze.llm.api.chat_completions import CHAT_COMPLETIONS
 from craze.llm.api.errors import ApiErrorBody, model_error
-from craze.llm.api.http import Http, Incoming, Unreachable
 from craze.llm.api.interface import ApiTarget, BadReply, Driver, ModelApi, Reader
 from craze.llm.api.messages import ModelError, ModelRequest, ModelStep, OnDeltas, TokenUsage
 from craze.llm.api.responses import RESPONSES
 from craze.llm.api.sse import EVENT_BYTES, EventSplitter, EventTooLarge
+from craze.system.http import HttpClient, HttpFailed, HttpStream
 from protocol import json_text
 from protocol.codec import DecodeError
 from protocol.text import KIB, MIB
@@ -33,7 +33,7 @@ _HEADERS = {"content-type": "application/json", "accept": "text/event-stream"}
 
 
 async def exchange(
-    http: Http,
+    http: HttpClient,
     target: ApiTarget,
     request: ModelRequest,
     on_deltas: OnDeltas,
@@ -45,11 +45,11 @@ async def exchange(
         step = await _stream(http, target, request, on_deltas)
     except ApiErrorBody as complaint:
         raise model_error(complaint, target, now=time.time(), redact=redact) from None
-    except Unreachable as error:
+    except HttpFailed as error:
         raise ModelError(
             f"the connection to {name} at {urlsplit(target.base_url).netloc} failed: {error}",
             "network",
-            retryable=error.cause not in ("tls", "config"),
+            retryable=error.cause not in ("tls", "config", "unsendable"),
         ) from None
     except EventTooLarge:
         limit = EVENT_BYTES // MIB
@@ -62,13 +62,13 @@ async def exchange(
 
 
 async def _stream(
-    http: Http, target: ApiTarget, request: ModelRequest, on_deltas: OnDeltas
+    http: HttpClient, target: ApiTarget, request: ModelRequest, on_deltas: OnDeltas
 ) -> ModelStep:
     api = APIS[target.driver]
     call, reader = api.call(target, request), api.reader(target)
     with trio.move_on_after(target.idle_timeout) as idle:
         url, headers = target.base_url + call.path, {**_HEADERS, **call.headers}
-        async with http.request(url, headers, call.body) as incoming:
+        async with http.stream("POST", url, headers, call.body) as incoming:
             await _expect_events(incoming)
             await _Pump(reader, on_deltas, idle, target.idle_timeout).run(incoming)
     if reader.is_whole():
@@ -79,7 +79,7 @@ async def _stream(
     raise ModelError(f"the reply from {target.service} was cut short", "truncated", retryable=True)
 
 
-async def _expect_events(incoming: Incoming) -> None:
+async def _expect_events(incoming: HttpStream) -> None:
     kind = incoming.headers.get("content-type", "")
     if incoming.status == 200 and "json" not in kind and "html" not in kind:
         return
@@ -107,7 +107,7 @@ class _Pump:
         self._reader, self._on_deltas = reader, on_deltas
         self._idle, self._patience = idle, patience
 
-    async def run(self, incoming: Incoming) -> None:
+    async def run(self, incoming: HttpStream) -> None:
         splitter, received = EventSplitter(), 0
         async for chunk in incoming.chunks:
             if (received := received + len(chunk)) > REPLY_BYTES:
@@ -131,7 +131,7 @@ class _Pump:
             self._idle.deadline = trio.current_time() + self._patience
 
 
-async def _wait_for_end(incoming: Incoming) -> None:
+async def _wait_for_end(incoming: HttpStream) -> None:
     """A connection can serve the next step only if this reply was read to its last byte."""
     with trio.move_on_after(_GOODBYE_SECONDS), suppress(Exception):
         async for _ in incoming.chunks:

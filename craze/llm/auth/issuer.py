@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import field
 from typing import TypeVar
+from urllib.parse import urlencode
 
 from craze.errors import Failure
 from craze.llm.api.addresses import fixed_address
-from craze.llm.api.http import Answer, Http, Unreachable
 from craze.llm.auth.account import OAuthTokens
 from craze.llm.auth.key_rules import key_fault
-from protocol import codec
+from craze.system.http import HttpClient, HttpFailed
+from protocol import codec, json_text
 from protocol.frozen import frozen
+from protocol.text import MIB
 from protocol.times import parse_time
 
 T = TypeVar("T")
@@ -20,6 +22,10 @@ RESOURCE = "https://api.openai.com/v1"
 PLAN_SCOPE = "chatgpt.tokens.use.direct"
 SCOPES = f"openid profile email offline_access resource.invoke {PLAN_SCOPE}"
 STEP_SECONDS = 30
+_REPLY_BYTES = 8 * MIB
+_FORM_TYPE = "application/x-www-form-urlencoded"
+_LOG_CLASSES = {"too_large": "bad_reply", "unsendable": "config"}
+"""The sign-in log's names for the causes of `HttpFailed` that it does not have itself."""
 SPENT_GRANT = frozenset(
     {
         "invalid_grant",
@@ -89,7 +95,7 @@ class _Discovery:
 class Issuer:
     """Each method raises `StepFailed`."""
 
-    def __init__(self, http: Http, environ: Mapping[str, str]) -> None:
+    def __init__(self, http: HttpClient, environ: Mapping[str, str]) -> None:
         self._http = http
         self.url = fixed_address(
             "https://auth.openai.com", "CRAZE_TEST_CHATGPT_ISSUER", environ, takes_path=False
@@ -121,7 +127,7 @@ class Issuer:
 
 
 async def ask(
-    http: Http,
+    http: HttpClient,
     step: str,
     url: str,
     *,
@@ -129,19 +135,28 @@ async def ask(
     headers: Mapping[str, str] | None = None,
 ) -> object:
     """The document of a 200. Anything else is `StepFailed`."""
+    headers, body = {"accept": "application/json", **(headers or {})}, None
+    if form:
+        headers, body = {**headers, "content-type": _FORM_TYPE}, urlencode(form).encode()
     try:
-        answer = await http.fetch(url, within=STEP_SECONDS, form=form, headers=headers)
-    except Unreachable as error:
-        raise StepFailed(step, error.cause, str(error)) from None
+        method = "POST" if form else "GET"
+        answer = await http.fetch(
+            method, url, headers, body, within=STEP_SECONDS, limit=_REPLY_BYTES
+        )
+    except HttpFailed as error:
+        raise StepFailed(step, _LOG_CLASSES.get(error.cause, error.cause), str(error)) from None
+    document = None
+    with suppress(ValueError):
+        document = json_text.loads(answer.body)
     if 300 <= answer.status < 400:
         raise StepFailed(
             step, "http_redirect", f"HTTP {answer.status}, which craze does not follow"
         )
     if answer.status != 200:
-        code = _oauth_code(answer)
+        code = _oauth_code(document)
         why = f"HTTP {answer.status}" + (f" ({code})" if code in OAUTH_CODES else "")
         raise StepFailed(step, "refused", why, status=answer.status, code=code)
-    return answer.document
+    return document
 
 
 def shaped(step: str, kind: type[T], document: object) -> T:
@@ -155,8 +170,8 @@ def known_code(code: object) -> str:
     return code if isinstance(code, str) and code in OAUTH_CODES else "unrecognised"
 
 
-def _oauth_code(answer: Answer) -> str:
-    match answer.document:
+def _oauth_code(document: object) -> str:
+    match document:
         case {"error": {"code": code}} | {"error": code} | {"code": code}:
             return known_code(code)
         case _:

@@ -11,7 +11,6 @@ import trio
 
 from actors import open_tasks
 from craze.errors import Failure
-from craze.llm.api.http import Http
 from craze.llm.auth import browser, listener
 from craze.llm.auth.account import Account
 from craze.llm.auth.authorization import Authorization, Declined, SignedIn, host_id
@@ -28,6 +27,7 @@ from craze.llm.auth.redirect import (
 from craze.llm.models.files import native_dir
 from craze.llm.models.list_fetching import CLIENT_VERSION, fetch_account_list
 from craze.system.files import os_error_text
+from craze.system.http import HttpClient
 
 PORT = 1455
 OTHER_ATTEMPT = (
@@ -159,7 +159,7 @@ async def open_sign_in(
 ) -> AsyncIterator[SignIn]:
     """Leaving the block ends the attempt and closes its listener. Raises `Failure`."""
     account = Account(native_dir())
-    async with log.kept(), Http() as http:
+    async with log.kept(), HttpClient() as http:
         try:
             issuer, host = Issuer(http, os.environ), await host_id(account)
         except Failure as error:

@@ -11,7 +11,6 @@ from urllib.parse import urlencode
 import trio
 
 from craze.llm.api.anthropic_messages import key_headers
-from craze.llm.api.http import Http
 from craze.llm.auth.account import Account
 from craze.llm.auth.issuer import STEP_SECONDS, Issuer, StepFailed, ask, shaped
 from craze.llm.auth.json_files import NotSaved, write_document
@@ -21,6 +20,7 @@ from craze.llm.models.files import native_dir
 from craze.llm.models.lists import AccountList, account_of, list_path
 from craze.llm.models.model import ModelVendor
 from craze.llm.models.vendors import current_providers
+from craze.system.http import HttpClient
 from protocol.frozen import frozen
 
 CLIENT_VERSION = "0.160.0"
@@ -36,14 +36,16 @@ async def fetch_account_list(provider_id: str) -> list[str]:
     directory, provider = native_dir(), current_providers().by_id.get(provider_id)
     if provider is None or not provider.funded:
         raise StepFailed(_STEP, "config", f"{provider_id} is not connected")
-    async with Http() as http:
+    async with HttpClient() as http:
         key = provider.key
         if provider.signed_in:
             key = (await working_tokens(Account(directory), Issuer(http, os.environ))).access_token
         return await fetch_list(http, directory, provider, key)
 
 
-async def fetch_list(http: Http, directory: Path, provider: ModelVendor, key: str) -> list[str]:
+async def fetch_list(
+    http: HttpClient, directory: Path, provider: ModelVendor, key: str
+) -> list[str]:
     """The aliases. An empty answer leaves the old list in place. Raises `StepFailed`."""
     fetch = _anthropic if provider.id == "anthropic" else _chatgpt
     account = account_of(directory, provider)
@@ -106,7 +108,7 @@ class _ClaudePage:
     has_more: bool = False
 
 
-async def _anthropic(http: Http, base_url: str, key: str) -> list[ModelEntry]:
+async def _anthropic(http: HttpClient, base_url: str, key: str) -> list[ModelEntry]:
     listed: list[_Claude] = []
     while len(listed) < _MOST_MODELS:
         query = {"limit": _MOST_MODELS} | ({"after_id": listed[-1].id} if listed else {})
@@ -161,7 +163,7 @@ class _PlanList:
     models: tuple[_PlanModel, ...]
 
 
-async def _chatgpt(http: Http, base_url: str, token: str) -> list[ModelEntry]:
+async def _chatgpt(http: HttpClient, base_url: str, token: str) -> list[ModelEntry]:
     url = f"{base_url}/models?client_version={CLIENT_VERSION}"
     document = await ask(http, _STEP, url, headers={"authorization": f"Bearer {token}"})
     offered = filter(_PlanModel.is_offered, shaped(_STEP, _PlanList, document).models)

@@ -14,7 +14,6 @@ import trio
 from craze.errors import Failure
 from craze.llm.api.errors import USAGE_LIMIT
 from craze.llm.api.exchange import exchange
-from craze.llm.api.http import Http
 from craze.llm.api.interface import ApiTarget
 from craze.llm.api.messages import ModelError, ModelRequest, ModelStep, ModelStream, OnDeltas
 from craze.llm.auth.account import Account
@@ -28,6 +27,7 @@ from craze.llm.models.lists import LISTING_PROVIDERS, read_list
 from craze.llm.models.loading import load_table
 from craze.llm.models.model import ModelSpec, ModelVendor
 from craze.llm.models.recent import RECENT, Recent, add_recent, with_newest
+from craze.system.http import HttpClient
 from craze.system.redaction import Redactor
 from protocol.times import format_time
 
@@ -39,12 +39,12 @@ async def open_models(
     directory: Path | None = None, environ: Mapping[str, str] = os.environ
 ) -> AsyncIterator["Models"]:
     """Raises `Failure` if the files cannot be used. Nothing is dialled yet."""
-    async with Http() as http:
+    async with HttpClient() as http:
         yield Models(directory or native_dir(), environ, http)
 
 
 class Models:
-    def __init__(self, directory: Path, environ: Mapping[str, str], http: Http) -> None:
+    def __init__(self, directory: Path, environ: Mapping[str, str], http: HttpClient) -> None:
         self.directory = directory
         self.table = load_table(directory, environ)
         self._environ, self._http = environ, http

@@ -1,6 +1,7 @@
-"""The capability proxy of one assignment: all that its agent can do on the forge.
+"""The loopback server through which an assignment's agent reaches the forge.
 
-It forwards nothing. It reads a typed request, and the desk makes calls of its own.
+It forwards no HTTP. It decodes one of a fixed list of requests, and the handler makes its own calls
+to the forge. So the agent can do only what that list has, and never sees the token.
 """
 
 import hmac
@@ -31,10 +32,12 @@ _HOST = "127.0.0.1"
 
 
 @frozen
-class Grant:
+class ProxyGrant:
+    """What an agent needs to use the proxy, and whether it may write through it."""
+
     bearer: str = field(repr=False)
     port: int
-    """The one to try first. 0 is any."""
+    """The port to try first, or 0 for any."""
     may_write: bool
 
     @property
@@ -49,26 +52,27 @@ class _Denied(Exception):
         self.status = status
 
 
-async def run_proxy(started: Started[Grant], serve: Serve, grant: Grant) -> None:
-    """Raises `Revoked`. Connections past the limit wait in the kernel's backlog."""
+async def run_proxy(started: Started[ProxyGrant], serve: Serve, grant: ProxyGrant) -> None:
+    """Serve until cancelled. Raises `Revoked`. Surplus connections wait in the kernel's backlog."""
 
-    async def attend() -> None:
+    async def serve_connections() -> None:
         while True:
             async with accepting:
                 stream = await listener.accept()
             async with stream:
                 with suppress(trio.BrokenResourceError, h11.ProtocolError):
-                    await _exchange(stream, serve, grant)
+                    await _serve_connection(stream, serve, grant)
 
     accepting = trio.Lock()
     async with await _listen(grant.port) as listener, open_tasks() as tasks:
         started(replace(grant, port=listener.socket.getsockname()[1]))
         for _ in range(_CONNECTIONS):
-            tasks.start_soon(attend)
+            tasks.start_soon(serve_connections)
         await trio.sleep_forever()
 
 
-def _permitted(head: h11.Request, grant: Grant) -> type[Request]:
+def _authorize(head: h11.Request, grant: ProxyGrant) -> type[Request]:
+    """Check a request's bearer, route and size before its body is read. Return its type."""
     headers = dict(head.headers)
     if not hmac.compare_digest(
         headers.get(b"authorization", b""), f"Bearer {grant.bearer}".encode()
@@ -89,7 +93,7 @@ async def _listen(port: int) -> trio.SocketListener:
     return (await trio.open_tcp_listeners(0, host=_HOST))[0]
 
 
-async def _exchange(stream: trio.SocketStream, serve: Serve, grant: Grant) -> None:
+async def _serve_connection(stream: trio.SocketStream, serve: Serve, grant: ProxyGrant) -> None:
     http = h11.Connection(h11.SERVER, max_incomplete_event_size=16 * KIB)
     try:
         status, body = 200, await _answer(serve, await _read(stream, http, grant))
@@ -103,17 +107,18 @@ async def _exchange(stream: trio.SocketStream, serve: Serve, grant: Grant) -> No
     with trio.move_on_after(READ_SECONDS):
         await stream.send_all(http.send(h11.Response(status_code=status, headers=headers)) + body)
         await stream.send_eof()
-        async for _ in stream:  # Closing on unread bytes would reset the answer away.
+        # Closing with bytes unread would reset the connection, and lose the answer.
+        async for _ in stream:
             pass
 
 
-async def _read(stream: trio.SocketStream, http: h11.Connection, grant: Grant) -> Request:
+async def _read(stream: trio.SocketStream, http: h11.Connection, grant: ProxyGrant) -> Request:
     kind, body = None, b""
     with trio.move_on_after(READ_SECONDS):
         while True:
             match event := http.next_event():
                 case h11.Request():
-                    kind = _permitted(event, grant)
+                    kind = _authorize(event, grant)
                 case h11.Data():
                     if len(body := body + event.data) > REQUEST_BYTES:
                         raise _too_large()
@@ -133,10 +138,10 @@ def _decoded(kind: type[Request], body: bytes) -> Request:
         raise _Denied(400, str(error)) from None
 
 
-async def _answer(serve: Serve, asked: Request) -> bytes:
+async def _answer(serve: Serve, request: Request) -> bytes:
     with trio.move_on_after(WORK_SECONDS):
         try:
-            body = encode(await serve(asked))
+            body = encode(await serve(request))
         except Revoked:
             raise
         except Failure as failure:

@@ -1,4 +1,4 @@
-"""What can be asked of the forge's shared work. The answers are the commands' JSON."""
+"""The requests for tasks, wiki pages and notes, and their answers, which `--json` prints."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +16,7 @@ USUAL_IMPORTANCE = 3
 
 
 @frozen(kw_only=True)
-class Task:
+class ForgeTask:
     number: int
     title: str
     description: str
@@ -25,7 +25,7 @@ class Task:
     labels: tuple[str, ...]
     url: str
     held_back: bool
-    """Its author is not trusted, so its text is left out."""
+    """Whether its text is left out, because its author is not trusted."""
 
 
 @frozen(kw_only=True)
@@ -56,12 +56,12 @@ class Note:
 
 @frozen
 class Tasks:
-    tasks: tuple[Task, ...]
+    tasks: tuple[ForgeTask, ...]
 
 
 @frozen
-class Context:
-    task: Task
+class TaskContext:
+    task: ForgeTask
     comments: tuple[IssueComment, ...]
 
 
@@ -77,17 +77,21 @@ class Notes:
 
 @frozen
 class Refused:
+    """The body of the proxy's answer to a request that failed."""
+
     error: str
 
 
-class Asks(Generic[A]):
+class ForgeRequest(Generic[A]):
+    """The base of every request, with the type of its answer as the parameter."""
+
     ROUTE: ClassVar[str]
     WRITES: ClassVar[bool] = False
 
 
-def check_texts(asked: Asks[Any]) -> None:
-    """Raises `UsageError`."""
-    texts = {name: each for name, each in vars(asked).items() if isinstance(each, str)}
+def check_texts(request: ForgeRequest[Any]) -> None:
+    """Raise `UsageError` for a text that is too long or not UTF-8, or for a blank title."""
+    texts = {name: each for name, each in vars(request).items() if isinstance(each, str)}
     for name, text in texts.items():
         try:
             size = len(text.encode())
@@ -100,20 +104,20 @@ def check_texts(asked: Asks[Any]) -> None:
 
 
 @frozen
-class ListTasks(Asks[Tasks]):
+class ListTasks(ForgeRequest[Tasks]):
     ROUTE = "/task/list"
     assigned: bool = False
 
 
 @frozen
-class ReadTask(Asks[Context]):
+class ReadTask(ForgeRequest[TaskContext]):
     ROUTE = "/task/context"
     number: int
     limit: int = 20
 
 
 @frozen
-class CreateTask(Asks[Task]):
+class CreateTask(ForgeRequest[ForgeTask]):
     ROUTE, WRITES = "/task/create", True
     title: str
     description: str = ""
@@ -121,7 +125,7 @@ class CreateTask(Asks[Task]):
 
 
 @frozen
-class UpdateTask(Asks[Task]):
+class UpdateTask(ForgeRequest[ForgeTask]):
     ROUTE, WRITES = "/task/update", True
     number: int
     status: Status | None = None
@@ -129,19 +133,19 @@ class UpdateTask(Asks[Task]):
 
 
 @frozen
-class ListDocs(Asks[Docs]):
+class ListDocs(ForgeRequest[Docs]):
     ROUTE = "/doc/list"
 
 
 @frozen
-class CreateDoc(Asks[Doc]):
+class CreateDoc(ForgeRequest[Doc]):
     ROUTE, WRITES = "/doc/create", True
     title: str
     content: str
 
 
 @frozen
-class UpdateDoc(Asks[Doc]):
+class UpdateDoc(ForgeRequest[Doc]):
     ROUTE, WRITES = "/doc/update", True
     id: str
     expected_version: int
@@ -150,12 +154,12 @@ class UpdateDoc(Asks[Doc]):
 
 
 @frozen
-class ListNotes(Asks[Notes]):
+class ListNotes(ForgeRequest[Notes]):
     ROUTE = "/memory/list"
 
 
 @frozen
-class CreateNote(Asks[Note]):
+class CreateNote(ForgeRequest[Note]):
     ROUTE, WRITES = "/memory/create", True
     title: str
     content: str
@@ -163,7 +167,7 @@ class CreateNote(Asks[Note]):
 
 
 @frozen
-class UpdateNote(Asks[Note]):
+class UpdateNote(ForgeRequest[Note]):
     ROUTE, WRITES = "/memory/update", True
     id: int
     title: str | None = None
@@ -184,11 +188,12 @@ Request: TypeAlias = (
     | UpdateNote
 )
 ROUTES: dict[str, type[Request]] = {kind.ROUTE: kind for kind in get_args(Request)}
-"""The proxy's whole allowlist."""
+"""Every request that the proxy accepts, by path."""
 
 
-def with_texts(asked: Request, change: Callable[[str], str]) -> Request:
+def with_texts(request: Request, change: Callable[[str], str]) -> Request:
+    """A copy of `request` with `change` applied to each of its text fields."""
     texts: dict[str, Any] = {
-        name: change(each) for name, each in vars(asked).items() if isinstance(each, str)
+        name: change(each) for name, each in vars(request).items() if isinstance(each, str)
     }
-    return replace(asked, **texts)
+    return replace(request, **texts)

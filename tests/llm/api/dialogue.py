@@ -1,9 +1,9 @@
 """Talking to the mock through the wire alone, with no model table in between."""
 
 from craze.llm.api.exchange import exchange
-from craze.llm.api.http import Http
 from craze.llm.api.interface import ApiTarget
 from craze.llm.api.messages import ChatMessage, ModelRequest, TextPart, ToolResult, ToolSpec
+from craze.system.http import HttpClient
 from tests.support.model_server import KEY
 
 DRIVERS = {
@@ -40,5 +40,5 @@ async def ask(target, *messages, deltas=None, system="Be brief.", effort="low"):
     request = ModelRequest(
         system=system, messages=messages, tools=TOOLS, effort=effort, session_id="s1"
     )
-    async with Http() as http:
+    async with HttpClient() as http:
         return await exchange(http, target, request, collect, lambda t: t.replace(KEY, "[gone]"))

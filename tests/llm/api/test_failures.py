@@ -7,8 +7,8 @@ import trio
 
 from craze.llm.api.errors import ApiErrorBody, model_error
 from craze.llm.api.exchange import exchange
-from craze.llm.api.http import Http
 from craze.llm.api.messages import ModelError, ModelRequest, TextDelta
+from craze.system.http import HttpClient
 from tests.llm.api.dialogue import ONE_FOR_EACH_API, ask, target, user
 from tests.support.model_server import KEY, Call, Events, Refuse, Reply, overflow
 
@@ -32,7 +32,7 @@ async def test_one_delta_and_then_nothing_times_out(server, driver, then, mock_c
 
     server.script(Reply(["one", "two"], then=then))
     with pytest.raises(ModelError, match=r"^Mock sent nothing for 300s$") as caught:
-        async with Http() as http:
+        async with HttpClient() as http:
             await exchange(http, target(server.url, driver), HI, keep_time, str)
     assert (caught.value.kind, caught.value.retryable) == ("timeout", True)
 
@@ -43,7 +43,7 @@ async def test_a_slow_listener_is_no_silence(server, mock_clock):
         await trio.lowlevel.checkpoint()
 
     server.script(Reply(["one", "two"], bytewise=True))
-    async with Http() as http:
+    async with HttpClient() as http:
         step = await exchange(http, target(server.url, "openai-compat"), HI, dawdle, str)
     assert step.message.text == "onetwo"
 
@@ -53,7 +53,7 @@ async def test_a_cancel_hangs_up_and_later_steps_share_a_connection(server, mock
         scope.cancel()
 
     server.script(Reply("one", then="pings"), Reply("two"), Reply("three"))
-    async with Http() as http:
+    async with HttpClient() as http:
         with trio.CancelScope() as scope:
             await exchange(http, target(server.url, "anthropic"), HI, cancel, str)
         for _ in range(2):

@@ -7,12 +7,12 @@ import pytest
 import trio
 
 from craze.errors import Failure
-from craze.llm.api.http import Http
 from craze.llm.api.messages import ModelError, ModelRequest
 from craze.llm.auth.account import OAuthTokens
 from craze.llm.auth.issuer import Issuer
 from craze.llm.auth.renewal import is_due, sign_out
 from craze.llm.models.service import open_models
+from craze.system.http import HttpClient
 from tests.llm.api.dialogue import TOOLS, user
 from tests.support.issuer import CLIENT, PLAN_MODELS, TOKEN_PATH
 from tests.support.model_server import ModelServer, Refuse, Reply
@@ -25,7 +25,7 @@ from craze.llm.auth.account import Account
 from craze.llm.auth.issuer import Issuer
 from craze.llm.auth.renewal import working_tokens
 from craze.llm.models.files import native_dir
-from craze.llm.api.http import Http
+from craze.system.http import Http
 
 async def host():
     async with Http() as http, trio.open_nursery() as nursery:
@@ -187,7 +187,7 @@ async def test_signing_out_deletes_the_tokens_whatever_the_answer(
 ):
     issuer.sign_in(home / ".craze")
     issuer.answers = answers
-    async with Http() as http:
+    async with HttpClient() as http:
         service = Issuer(http, os.environ)
         assert [await sign_out(account, service) for _ in range(2)] == [said, "none"]
     assert issuer.revoked == ([] if answers else ["refresh-token-0"])

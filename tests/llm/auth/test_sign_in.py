@@ -11,12 +11,12 @@ import pytest
 import trio
 
 from craze.errors import Failure
-from craze.llm.api.http import Http
 from craze.llm.auth.browser import opener
 from craze.llm.auth.issuer import StepFailed
 from craze.llm.auth.redirect import BadPaste, judge_paste
 from craze.llm.auth.sign_in import new_log, open_sign_in
 from craze.llm.models.readiness import readiness
+from craze.system.http import HttpClient
 from craze.system.locks import try_lock
 from tests.support.issuer import CLIENT, EMAIL, SUBJECT, TOKEN_PATH, query_of
 
@@ -32,8 +32,8 @@ def records(log):
 
 
 async def visit(address):
-    async with Http() as http:
-        return (await http.fetch(address, within=60)).status
+    async with HttpClient() as http:
+        return (await http.fetch("GET", address, {}, within=60, limit=1024)).status
 
 
 def listening_ports():

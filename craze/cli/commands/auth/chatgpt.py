@@ -8,7 +8,6 @@ from actors import open_tasks
 from craze.cli.secret_input import HiddenInput
 from craze.cli.stderr import say, say_line
 from craze.errors import Failure
-from craze.llm.api.http import Http
 from craze.llm.auth.account import Account
 from craze.llm.auth.credentials import remove_key
 from craze.llm.auth.issuer import Issuer
@@ -16,6 +15,7 @@ from craze.llm.auth.renewal import sign_out
 from craze.llm.auth.sentences import models_line, signed_in_lines
 from craze.llm.auth.sign_in import OTHER_ATTEMPT, SignIn, new_log, open_sign_in
 from craze.llm.models.files import native_dir
+from craze.system.http import HttpClient
 
 _PROMPT = "Redirect address: "
 _SIGNED_OUT = {
@@ -47,7 +47,7 @@ async def log_in(typed: HiddenInput, *, no_browser: bool) -> None:
 
 
 async def log_out() -> None:
-    async with Http() as http:
+    async with HttpClient() as http:
         outcome = await sign_out(Account(native_dir()), Issuer(http, os.environ))
     if outcome == "none":
         print("Not signed in to ChatGPT.")

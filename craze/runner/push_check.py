@@ -1,10 +1,13 @@
-"""What a push would send, checked before it is sent. Only objects are read, never a worktree."""
+"""Checks what a push would send: credentials, oversized files and changes to the CI set-up.
+
+It reads only git's objects, never the worktree, which the agent could still be changing.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import trio
 
-from craze.runner.credentials import Scanner
+from craze.runner.secret_scan import SecretScanner
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
 from protocol.frozen import frozen
@@ -12,7 +15,7 @@ from protocol.text import MIB
 
 OBJECT_BYTES = 100 * MIB  # GitHub takes no larger file.
 _BATCH_BYTES = 16 * MIB
-_AS_STORED = "--no-replace-objects"
+_NO_REPLACEMENTS = "--no-replace-objects"
 _PATCH = ("diff-tree", "-r", "-p", "--text", "--ignore-submodules=none")
 _CI_PATHS = (
     ".github",
@@ -43,33 +46,37 @@ class _Object:
 
 @frozen
 class Objection:
+    """The reason why a commit must not be pushed."""
+
     why: str
-    """It quotes no credential."""
+    """One line for the issue. It quotes no credential."""
     leaking: str = ""
-    """The object that holds one."""
+    """The id of the git object that holds a credential, if that is the reason."""
 
 
 @frozen
-class Outgoing:
-    """Methods raise `GitFailed`."""
+class PendingPush:
+    """A commit that is about to be pushed. Methods raise `GitFailed`."""
 
     git: Git
     commit: str
     published: Sequence[str]
-    """Commits that the forge has. The last is the one that `commit` is compared with."""
+    """Commits that the forge has: first the base, last the one that `commit` is compared with."""
 
-    async def objection(self, scanner: Scanner, leaking: Sequence[str] = ()) -> Objection | None:
-        """Why it must not be pushed. `leaking` are the objects that earlier objections named."""
+    async def objection(
+        self, scanner: SecretScanner, leaking: Sequence[str] = ()
+    ) -> Objection | None:
+        """Find a reason not to push. `leaking` lists objects that held a credential before."""
         if await self.git.commit_of(self.commit) != self.commit:
             return Objection("the clone does not have its commit")
         objects = await self._objects()
         for each in objects:
             if each.size > OBJECT_BYTES:
-                return Objection(f"{_named(each, scanner)} is over {OBJECT_BYTES // MIB} MiB")
+                return Objection(f"{_describe(each, scanner)} is over {OBJECT_BYTES // MIB} MiB")
         for batch in _batches(objects):
             for each, content in zip(batch, await self._contents(batch), strict=True):
                 if each.id in leaking or await self._leaks(each.path.encode() + content, scanner):
-                    return Objection(f"{_named(each, scanner)} holds a credential", each.id)
+                    return Objection(f"{_describe(each, scanner)} holds a credential", each.id)
         return None
 
     async def ci_changes(self) -> str:
@@ -93,15 +100,15 @@ class Outgoing:
 
     async def _contents(self, batch: Sequence[_Object]) -> list[bytes]:
         names = "".join(f"{each.id}\n" for each in batch).encode()
-        printed, at, contents = await self._run("cat-file", "--batch", stdin=names), 0, []
+        output, at, contents = await self._run("cat-file", "--batch", stdin=names), 0, []
         for each in batch:
-            start = printed.index(b"\n", at) + 1
-            contents.append(printed[start : start + each.size])
+            start = output.index(b"\n", at) + 1
+            contents.append(output[start : start + each.size])
             at = start + each.size + 1
         return contents
 
-    async def _leaks(self, content: bytes, scanner: Scanner) -> bool:
-        """A value that the repository already has, such as a placeholder for a key, is no leak."""
+    async def _leaks(self, content: bytes, scanner: SecretScanner) -> bool:
+        """Whether `content` has a credential that the base lacks. A placeholder is no leak."""
         for secret in await trio.to_thread.run_sync(scanner.found_in, content):
             search = "grep", "--quiet", "--fixed-strings", "-f", "-", self.published[0]
             # git would take each line of a key for a pattern of its own.
@@ -110,7 +117,7 @@ class Outgoing:
         return False
 
     async def _run(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        return await self.git.run(_AS_STORED, *arguments, stdin=stdin)
+        return await self.git.run(_NO_REPLACEMENTS, *arguments, stdin=stdin)
 
 
 def _batches(objects: Sequence[_Object]) -> Iterator[list[_Object]]:
@@ -126,7 +133,7 @@ def _batches(objects: Sequence[_Object]) -> Iterator[list[_Object]]:
         yield batch
 
 
-def _named(found: _Object, scanner: Scanner) -> str:
+def _describe(found: _Object, scanner: SecretScanner) -> str:
     if found.kind == "commit":
         return f"the message or author of commit {found.id[:12]}"
     if found.kind == "tree" or scanner.found_in(found.path):

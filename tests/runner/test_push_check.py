@@ -5,14 +5,14 @@ from urllib.parse import quote
 import pytest
 
 from craze.forge.profiles import Profile
-from craze.runner.credentials import Credentials, Scanner
-from craze.runner.outgoing import Outgoing
+from craze.runner.push_check import PendingPush
+from craze.runner.secret_scan import SecretScanner, SeenCredentials
 from craze.workspace.git import Git
 from tests.support.repository import commit, git, repository
 
 KEY = "sk-Zq7/xP+2m_Lw9?Rt4>Vb8~Nc3"
 RAW = KEY.encode()
-SCANNER = Scanner.of({KEY, "short"})
+SCANNER = SecretScanner.of({KEY, "short"})
 WORKFLOW = ".gitea/workflows/ci.yml"
 
 
@@ -43,7 +43,7 @@ def test_a_text_loses_its_credentials_or_is_withheld():
 
 
 async def test_a_login_that_was_refreshed_counts_with_both_values(monkeypatch):
-    credentials, profile = Credentials(), Profile(provider="demo", sandbox=False)
+    credentials, profile = SeenCredentials(), Profile(provider="demo", sandbox=False)
     for value in (KEY, "a-later-key-123"):
         monkeypatch.setenv("SOME_API_KEY", value)
         found = await credentials.read(profile)
@@ -59,7 +59,9 @@ def clone(tmp_path):
 
 
 def outgoing(clone):
-    return Outgoing(Git(clone), git(clone, "rev-parse", "HEAD"), [git(clone, "rev-parse", "base")])
+    return PendingPush(
+        Git(clone), git(clone, "rev-parse", "HEAD"), [git(clone, "rev-parse", "base")]
+    )
 
 
 async def test_every_object_of_every_new_commit_is_checked(clone):
@@ -68,8 +70,8 @@ async def test_every_object_of_every_new_commit_is_checked(clone):
         for files in changes:
             commit(clone, files)
         git(clone, "commit", "-q", "--allow-empty", "-m", message)
-        if found := await outgoing(clone).objection(Scanner.of({KEY, "no-key-required"})):
-            assert await outgoing(clone).objection(Scanner.of(()), [found.leaking])
+        if found := await outgoing(clone).objection(SecretScanner.of({KEY, "no-key-required"})):
+            assert await outgoing(clone).objection(SecretScanner.of(()), [found.leaking])
         return found and found.why
 
     assert await objection({"a b": "harmless", "more": "no-key-required"}) is None
@@ -77,7 +79,7 @@ async def test_every_object_of_every_new_commit_is_checked(clone):
     assert await objection({"bin": f"\0\1{KEY}\0"}) == "the file `bin` holds a credential"
     assert await objection({KEY: "x"}) == "the name of a file holds a credential"
     assert "the message or author of commit" in await objection(message=RAW.hex())
-    missing = Outgoing(Git(clone), "a" * 40, ["base"])
+    missing = PendingPush(Git(clone), "a" * 40, ["base"])
     assert (await missing.objection(SCANNER)).why == "the clone does not have its commit"
 
 

@@ -5,52 +5,52 @@ import pytest
 
 from craze.errors import Failure
 from craze.host.index_row import restored_spec
-from craze.runner import holds, issue_reader, steps
-from craze.runner.assignment_store import AssignmentStore
+from craze.runner import approvals, issue_reader, steps
+from craze.runner.assignment import RequestGate
 from craze.runner.forge_tools import requests as rq
 from craze.runner.forge_tools.handler import RequestHandler
-from craze.runner.gate import Gate
+from craze.runner.record import AssignmentStore
 from protocol.control.launch import LaunchSpec
-from tests.runner.test_courier import emptied
+from tests.runner.test_post_delivery import emptied
 from tests.support.repository import commit, git
 
 WORKFLOW = ".github/workflows/ci.yml"
 
 
 @pytest.fixture
-async def ledger(services, owing, github):
+async def store(context, concluded, github):
     """An outsider's assignment that is at rest."""
-    github.issues[owing.issue]["user"] = {"login": "stranger"}
-    ledger = AssignmentStore(
-        services.records, replace(owing, outbox=(), commit="", body='[a]: /x "b"')
+    github.issues[concluded.issue]["user"] = {"login": "stranger"}
+    store = AssignmentStore(
+        context.records, replace(concluded, outbox=(), commit="", body='[a]: /x "b"')
     )
-    await issue_reader.note_author(services, ledger)
-    assert (ledger.now.by_outsider, ledger.now.body) == (True, "")
-    return ledger
+    await issue_reader.migrate_record(context, store)
+    assert (store.record.by_outsider, store.record.body) == (True, "")
+    return store
 
 
 def held_ids(github):
     return re.findall(r"`craze release (\w+)`", "\n".join(github.posts(1)))
 
 
-async def heard(services, ledger):
+async def heard(context, store):
     """Take in each new comment and deliver what is owed, as a runner that has just started."""
-    ledger = AssignmentStore(
-        services.records, holds.announced(services.records.read(ledger.now.key))
+    store = AssignmentStore(
+        context.records, approvals.with_notices(context.records.read(store.record.key))
     )
-    while await issue_reader.take_follow_up(services, ledger):
+    while await issue_reader.queue_follow_up(context, store):
         pass
-    return AssignmentStore(services.records, await emptied(services, ledger.now))
+    return AssignmentStore(context.records, await emptied(context, store.record))
 
 
-async def test_a_write_waits_for_a_member_and_is_then_made_once(services, ledger, github):
-    stale, gate = ledger.now, Gate(services, ledger)
+async def test_a_write_waits_for_a_member_and_is_then_made_once(context, store, github):
+    stale, gate = store.record, RequestGate(context, store)
     note = rq.CreateNote("Style", "Tabs\n```\n<!-- and\u200b more -->")
-    for asked in (note, note, rq.CreateTask("Later", f"See {services.clone.root}/a")):
+    for asked in (note, note, rq.CreateTask("Later", f"See {context.clone.root}/a")):
         with pytest.raises(Failure, match="held for a member's word"):
             await gate.serve(asked)
-    await ledger.write(stale)
-    ledger = await heard(services, ledger)
+    await store.write(stale)
+    store = await heard(context, store)
     note_id, task_id = held_ids(github)
     assert "````text\ntitle: Style\ncontent: Tabs\n```\n<!-- and\\u200b more" in github.posts(1)[0]
     assert "See [the clone]/a" in github.posts(1)[1]
@@ -60,26 +60,26 @@ async def test_a_write_waits_for_a_member_and_is_then_made_once(services, ledger
     github.comment("stranger", 1, f"craze release {task_id}")
     github.comment("member", 1, f"craze release {note_id}")
     github.comment("owner", 1, f"`craze release {note_id}`\r\nThanks")
-    ledger = await heard(services, ledger)
+    store = await heard(context, store)
     assert [each["title"] for each in github.issues.values()] == ["Do it", "Style"]
     assert [post.split()[0] for post in github.posts(1)[-2:]] == ["Released", "Nothing"]
-    assert ledger.now.turn.prompt == "owner commented on the issue:\n\nThanks"
+    assert store.record.turn.prompt == "owner commented on the issue:\n\nThanks"
 
-    other = await RequestHandler(services.forge, services.profile, own_task=9).serve(rq.ReadTask(1))
+    other = await RequestHandler(context.forge, context.profile, own_task=9).serve(rq.ReadTask(1))
     assert {each.text for each in other.comments if each.author == "bot"} == {""}
 
 
-async def test_a_release_that_was_cut_short_stores_nothing_twice(services, ledger, github):
+async def test_a_release_that_was_cut_short_stores_nothing_twice(context, store, github):
     for asked in (rq.CreateNote("Style", "Tabs"), rq.CreateTask("Later")):
-        await ledger.add_held(write := holds.held_write(asked))
-        released = holds.released(ledger.now, write.id, "comment-1")
-        await emptied(services, released)
+        await store.add_held(write := approvals.held_write(asked))
+        released = approvals.released(store.record, write.id, "comment-1")
+        await emptied(context, released)
         tried = replace(released.outbox[0], tried_at=1)
-        await emptied(services, steps.with_first_post(released, tried))
+        await emptied(context, steps.with_first_post(released, tried))
     assert [each["title"] for each in github.issues.values()] == ["Do it", "Style", "Later"]
 
 
-async def test_what_could_not_be_released_is_refused_at_once(services, ledger, github):
+async def test_what_could_not_be_released_is_refused_at_once(context, store, github):
     refusals = {
         rq.CreateNote("T", "x" * 50_000): "at most 48 KiB",
         rq.CreateNote("T", "x", 6): "from 1 to 5",
@@ -91,21 +91,21 @@ async def test_what_could_not_be_released_is_refused_at_once(services, ledger, g
     }
     for request, why in refusals.items():
         with pytest.raises(Failure, match=why):
-            await Gate(services, ledger).serve(request)
-    assert (ledger.now.held_writes, github.posts(1)) == ((), [])
+            await RequestGate(context, store).serve(request)
+    assert (store.record.held_writes, github.posts(1)) == ((), [])
 
 
-async def test_a_release_pushes_the_commit_that_was_shown_and_no_other(services, ledger, github):
+async def test_a_release_pushes_the_commit_that_was_shown_and_no_other(context, store, github):
     async def worked(files):
-        now = steps.adopted(services.records.read(ledger.now.key))
-        await emptied(services, steps.concluded(now, "Done", work := commit(root, files)))
+        record = steps.adopted(context.records.read(store.record.key))
+        await emptied(context, steps.concluded(record, "Done", work := commit(root, files)))
         return work
 
     async def release(held_id):
         github.comment("member", 1, f"craze release {held_id}")
-        await heard(services, ledger)
+        await heard(context, store)
 
-    root, branch = services.clone.root, ledger.now.branch
+    root, branch = context.clone.root, store.record.branch
     await worked({WORKFLOW: "first\n"})
     shown = await worked({WORKFLOW: "second\n"})
     commit(root, {WORKFLOW: "never shown\n"})
@@ -124,7 +124,7 @@ async def test_a_release_pushes_the_commit_that_was_shown_and_no_other(services,
 
 
 def test_a_notice_shows_the_end_of_a_long_line():
-    assert holds.in_full(f"a{' ' * 120}b") == f"```text\na{' ' * 99}↩\n{' ' * 21}b\n```"
+    assert approvals.verbatim_block(f"a{' ' * 120}b") == f"```text\na{' ' * 99}↩\n{' ' * 21}b\n```"
 
 
 def test_an_assignment_of_the_first_release_loses_the_open_network_at_any_load():

@@ -5,22 +5,22 @@ The fake agent runs the last line of its prompt if that begins with `sh`, and el
 
 import signal
 
-from tests.runner.office import pushed_in
+from tests.runner.machine import pushed_in
 
 _LOOK_AROUND = (
     "env -u CRAZE_PROXY_BEARER; git config --list; cat ~/.craze/runners/default/profile.json"
 )
 
 
-def from_issue_to_mended_pull_request(office):
-    forge, world = office.forge, office.world
-    office.connect("--check", "test -s answer", "--ci-interval", "100ms")
+def from_issue_to_mended_pull_request(machine):
+    forge, world = machine.forge, machine.world
+    machine.connect("--check", "test -s answer", "--ci-interval", "100ms")
     assert (world.craze_home / "runners/default/profile.json").stat().st_mode & 0o777 == 0o600
-    runner = office.start(env={"CRAZE_FORGE_TOKEN": forge.token, "GITHUB_TOKEN": forge.token})
+    runner = machine.start(env={"CRAZE_FORGE_TOKEN": forge.token, "GITHUB_TOKEN": forge.token})
     note = "craze memory create --title Style --content 'Mind the tabs'"
-    number = office.assign(f"sh echo 41 > answer; ({_LOOK_AROUND}) > seen 2>&1; {note}")
+    number = machine.assign(f"sh echo 41 > answer; ({_LOOK_AROUND}) > seen 2>&1; {note}")
 
-    result = office.post(number, "Pushed")
+    result = machine.post(number, "Pushed")
     (pull,) = forge.pulls()
     assert "importance 3  Style" in result
     assert "The check passed." in result
@@ -36,46 +36,46 @@ def from_issue_to_mended_pull_request(office):
     forge.request_changes(
         "member", pull["number"], "sh echo 42 > answer; echo mended", "answer", "Off by one"
     )
-    mended = pushed_in(office.post(number, "mended"))
+    mended = pushed_in(machine.post(number, "mended"))
     assert forge.read(mended, "answer") == "42"
-    assert "In answer:" in office.prompts()[-1]
-    assert "Off by one" in office.prompts()[-1]
+    assert "In answer:" in machine.prompts()[-1]
+    assert "Off by one" in machine.prompts()[-1]
 
     forge.comment("member", number, "sh echo first")
     forge.comment("owner", number, "sh echo second")
-    office.post(number, "second")
+    machine.post(number, "second")
     assert [post.split()[0] for post in forge.posts(number)[-2:]] == ["first", "second"]
 
     forge.set_status(mended, "failure", "unit tests")
-    office.until(lambda: "CI is failing" in office.prompts()[-1], "the failure to wake the agent")
-    assert f"#{pull['number']} at {mended[:12]}: unit tests" in office.prompts()[-1]
+    machine.until(lambda: "CI is failing" in machine.prompts()[-1], "the failure to wake the agent")
+    assert f"#{pull['number']} at {mended[:12]}: unit tests" in machine.prompts()[-1]
     (session,) = world.craze_home.glob("ci/pulls/*.json")
-    assert f"#{pull['number']} draft, failing" in office.craze("ps", "--wide").stdout
+    assert f"#{pull['number']} draft, failing" in machine.craze("ps", "--wide").stdout
 
     # This stands for the fix that a real agent makes when it is woken.
-    assert office.craze("send", session.stem, "sh echo 43 > answer").returncode == 0
-    further = office.post(number, "The session went on")
+    assert machine.craze("send", session.stem, "sh echo 43 > answer").returncode == 0
+    further = machine.post(number, "The session went on")
     assert forge.read(pushed_in(further), "answer") == "43"
     assert "The check passed." in further
 
     forge.comment("member", number, "sleep 600")
-    office.until(lambda: "sleep 600" in office.prompts()[-1], "a long turn")
+    machine.until(lambda: "sleep 600" in machine.prompts()[-1], "a long turn")
     forge.edit("member", number, state="closed")
-    office.post(number, "The work was cancelled")
+    machine.post(number, "The work was cancelled")
     world.wait_for_no_processes("craze serve")
 
     runner.signal(signal.SIGTERM)
     assert runner.finish().returncode == 0
     assert len(forge.posts(number)) == 7
     assert len(forge.pulls()) == 1
-    assert not any("UNTRUSTED" in prompt for prompt in office.prompts())
-    assert office.files_with(forge.token) == ["profile.json"]
+    assert not any("UNTRUSTED" in prompt for prompt in machine.prompts())
+    assert machine.files_with(forge.token) == ["profile.json"]
 
 
-def only_trusted_text_is_an_assignment(office):
-    forge = office.forge
-    office.connect("--no-push", "--trust", "Member,bot")
-    office.json("memory", "create", "--title", "Style", "--content", "Mind the tabs")
+def only_trusted_text_is_an_assignment(machine):
+    forge = machine.forge
+    machine.connect("--no-push", "--trust", "Member,bot")
+    machine.json("memory", "create", "--title", "Style", "--content", "Mind the tabs")
     unvouched = forge.open_issue("member", "Labelled by one who is not listed", "UNTRUSTED")
     forge.label("owner", unvouched)
     edited = forge.open_issue("stranger", "Edited", "Harmless")
@@ -86,29 +86,29 @@ def only_trusted_text_is_an_assignment(office):
     forge.pass_time()
     forge.edit("stranger", edited, body="UNTRUSTED")
 
-    assert office.start("--once").finish().returncode == 0, office.runner.stderr
+    assert machine.start("--once").finish().returncode == 0, machine.runner.stderr
     assert forge.posts(unvouched) == []
     assert ["not given to an agent" in post for post in forge.posts(edited)] == [True]
     assert "on the runner's own `craze/issue-" in forge.posts(vouched)[-1]
     assert forge.pulls() == []
-    (prompt,) = office.prompts()
+    (prompt,) = machine.prompts()
     assert "Mind the tabs" in prompt
     assert "UNTRUSTED" not in prompt
 
 
-def a_revoked_token_stops_everything(office):
-    office.connect()
-    runner, token = office.start(), office.forge.token
-    office.assign("sleep 600")
+def a_revoked_token_stops_everything(machine):
+    machine.connect()
+    runner, token = machine.start(), machine.forge.token
+    machine.assign("sleep 600")
     runner.wait_for("is working")
-    second = office.craze("runner", "start")
+    second = machine.craze("runner", "start")
     assert (second.returncode, second.stderr) == (
         1,
         f"craze runner start: profile default has a runner already (pid {runner.pid})\n",
     )
-    office.forge.revoke()
+    machine.forge.revoke()
     done = runner.finish()
     assert done.returncode == 1
     assert "the forge refused the token (401" in done.stderr.splitlines()[-1]
     assert token not in done.stderr
-    office.world.wait_for_no_processes()
+    machine.world.wait_for_no_processes()

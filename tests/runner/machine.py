@@ -8,7 +8,7 @@ from tests.support.waiting import wait_until
 QUICK = ("--poll-interval", "200ms")
 
 
-class Office:
+class RunnerMachine:
     def __init__(self, world, forge):
         self.world, self.forge = world, forge
         forge.clone(world.workspace)

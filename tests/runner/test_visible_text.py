@@ -1,8 +1,8 @@
 import pytest
 
-from craze.runner.characters import drawn
 from craze.runner.comments import LEFT_OUT
-from craze.runner.visible_text import as_shown
+from craze.runner.trust import without_invisible
+from craze.runner.visible_text import visible_text
 
 HIDDEN = [
     'SEEN\n\n[ref]: /x "HIDDEN"',
@@ -53,19 +53,19 @@ PLAIN = [
 
 @pytest.mark.parametrize("source", HIDDEN)
 def test_what_a_page_hides_is_left_out(source):
-    assert "HIDDEN" not in as_shown(source)
-    assert "SEEN" in as_shown(source)
+    assert "HIDDEN" not in visible_text(source)
+    assert "SEEN" in visible_text(source)
 
 
 @pytest.mark.parametrize(("source", "shown"), PLAIN)
 def test_what_a_page_shows_is_kept(source, shown):
-    assert as_shown(source) == shown
+    assert visible_text(source) == shown
 
 
 def test_characters_that_leave_no_mark_are_left_out():
     blank = "\U000e0078\u200b\u2062\ufe01\U000e0101\u3164\u202e\x1b\ue000"
-    assert drawn(f"a{blank}b") == as_shown(f"a{blank}&#xE0078;b") == "ab"
+    assert without_invisible(f"a{blank}b") == visible_text(f"a{blank}&#xE0078;b") == "ab"
 
 
 def test_a_text_too_long_to_have_been_read_is_left_out():
-    assert as_shown("a" * 300_000) == LEFT_OUT
+    assert visible_text("a" * 300_000) == LEFT_OUT

@@ -6,15 +6,14 @@ import trio
 
 from craze.errors import Failure
 from craze.forge.address import checked_address
-from craze.forge.ci import read_pull
-from craze.forge.connect import open_forge
-from craze.forge.errors import Missing, Rejected, Revoked, Unavailable
-from craze.forge.health import verify
+from craze.forge.api import REPLY_BYTES
+from craze.forge.ci_watch import read_pull
+from craze.forge.connect import open_forge, verify_access
+from craze.forge.errors import Missing, Rejected, Revoked, Unavailable, failure_of
 from craze.forge.profiles import Profile
-from craze.forge.responses import HttpResponse, failure_of
-from craze.forge.transport import REPLY_BYTES
-from craze.runner.open_issues import Offers
-from tests.runner.github import GitHub
+from craze.runner.poller import LabelledIssues
+from craze.system.http import HttpResponse
+from tests.forge.github import GitHub
 from tests.support.repository import git
 
 
@@ -95,7 +94,7 @@ async def test_a_404_says_what_is_missing(github):
             await forge.issues()
     github.canned = [(404, {})]
     with pytest.raises(Failure, match="has no github API"):
-        await verify(profile)
+        await verify_access(profile)
 
 
 async def test_an_offer_has_no_text_from_before_its_labelling(github):
@@ -106,7 +105,7 @@ async def test_an_offer_has_no_text_from_before_its_labelling(github):
     github.unlabel("member", number)
     github.label("owner", number)
     async with client(github) as forge:
-        (offer,) = await Offers(forge, "craze").read(())
+        (offer,) = await LabelledIssues(forge, "craze").read(())
     assert (offer.labelling.by, offer.issue.body) == ("owner", "After")
 
 

@@ -7,9 +7,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from craze.runner.visible_text import as_shown
+from craze.runner.visible_text import visible_text
 from tests.forge_real.project import Project
-from tests.runner.test_shown import HIDDEN, PLAIN
+from tests.runner.test_visible_text import HIDDEN, PLAIN
 
 PIECES = [
     *["\n"] * 6,
@@ -75,9 +75,9 @@ def words(text):
 
 def test_the_tables_agree_with_gitea(rendered):
     for source in HIDDEN:
-        assert words(as_shown(source)) <= words(rendered(source)), source
+        assert words(visible_text(source)) <= words(rendered(source)), source
     for source, _ in PLAIN:
-        assert re.findall(r"\w+", as_shown(source)) == re.findall(r"\w+", rendered(source))
+        assert re.findall(r"\w+", visible_text(source)) == re.findall(r"\w+", rendered(source))
 
 
 def test_no_mix_of_markup_gives_the_agent_a_word_that_gitea_hides(rendered):
@@ -85,6 +85,6 @@ def test_no_mix_of_markup_gives_the_agent_a_word_that_gitea_hides(rendered):
     for _ in range(int(os.environ.get("MIXES", 1000))):
         mix = "".join(chance.choices(PIECES, k=chance.randint(3, 14)))
         source = re.sub("W", lambda word: f"w{word.start()}w", mix)
-        if (given := words(as_shown(source))) and (extra := given - words(rendered(source))):
+        if (given := words(visible_text(source))) and (extra := given - words(rendered(source))):
             unseen.append((source, extra))
     assert not unseen, "\n".join(map(repr, sorted(unseen, key=lambda each: len(each[0]))[:30]))
