@@ -1,23 +1,36 @@
-"""The hub actor: it starts the tree, and owns the stop sequence.
+"""The hub actor: it starts the other actors, admits clients, idles out, and owns the stop.
 
-hub
-├─ roster       restartable; a watcher for each host
-├─ reaper       restartable
-├─ creates      a child for each create or reopen
-├─ connections  one each; it may become a splice
-├─ idle watcher
-└─ listener     restartable
+    hub
+    ├─ roster       restartable; a watcher for each host
+    ├─ reaper       restartable
+    ├─ creates      a child for each create or reopen
+    ├─ connections  one for each client; it may become a splice
+    └─ listener     restartable
+
+Waiting goes one way: listener → hub, and connection → creates or roster. The hub's loop waits
+only for a new connection to start, so no cycle can form. It learns that a client has left, or
+that the hosts have changed, from small tasks that wait for that and then send it a message.
+
+The stop is a `StopRequest` and not a message, so that a full mailbox cannot delay it. A signal,
+a lost socket and the idle timer only make that request. `_stop_steps` is all that then happens.
 """
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import math
+from contextlib import suppress
 from dataclasses import field
+from functools import partial
+from typing import TypeAlias, assert_never
 
 import trio
 
 from actors import (
+    ActorGone,
+    Child,
     Latest,
+    Mailbox,
+    Ref,
+    Reply,
     Restart,
     Started,
     StopRequest,
@@ -25,21 +38,24 @@ from actors import (
     Supervisor,
     move_on_when,
     open_supervisor,
+    open_tasks,
     stop_in_order,
 )
-from craze.client.roster.actor import start_roster
+from craze.client.roster.actor import RosterHandle, start_roster
+from craze.client.roster.rows import RosterView
 from craze.hub.connection import run_connection
-from craze.hub.context import HubContext
-from craze.hub.creates import Drain, run_creates
+from craze.hub.create import CreatesMessage, Drain, run_creates
 from craze.hub.endpoint import HubEndpoint
 from craze.hub.hosts import Hosts
-from craze.hub.reaper import run_reaper
+from craze.hub.requests import HubContext
 from craze.server.listener import hold_connections, listen
+from craze.store.process_groups import reap_dead_hosts
 from protocol.frozen import frozen
 
 MAX_CONNECTIONS = 256
 IDLE_SECONDS = 60.0
-_CREATES_GRACE = 10
+_REAP_SECONDS = 10  # For a host that came and went between two of the roster's scans.
+_MAILBOX_SIZE = 16
 
 log = logging.getLogger(__name__)
 
@@ -48,83 +64,183 @@ log = logging.getLogger(__name__)
 class HubConfig:
     hub_id: str
     hosts: Hosts = field(default_factory=Hosts)
-    doorway: HubEndpoint | None = None
-    """With none, clients come only through `RunningHub.accept`."""
+    endpoint: HubEndpoint | None = None
+    """Without one, the hub has no socket, and clients come only through `admit_client`."""
     idle_seconds: float = IDLE_SECONDS
     stop: StopRequest = field(default_factory=StopRequest)
 
 
-class RunningHub:
-    """Made by `run_hub`."""
+@frozen
+class ClientArrived:
+    """The reply says whether a connection actor has taken the stream over."""
 
-    def __init__(self, plan: HubConfig) -> None:
-        self._plan = plan
-
-    async def accept(self, stream: trio.abc.Stream) -> None:
-        """Serve a client. A crash in doing so costs that client its connection, and no more."""
-        if len(self._connections) >= MAX_CONNECTIONS:
-            return await stream.aclose()
-        await self._connections.start(
-            "connection", run_connection, self._services, stream, on_crash="isolate"
-        )
-
-    async def _start(self, tree: Supervisor) -> None:
-        plan = self._plan
-        board = await start_roster(tree, plan.hosts, "hub")
-        if plan.doorway:
-            await tree.start("reaper", run_reaper, board, on_crash=Restart())
-        self._creates = await tree.start("creates", run_creates, plan.hosts)
-        self._services = HubContext(
-            hub_id=plan.hub_id,
-            hosts=plan.hosts,
-            board=board,
-            creates=self._creates.value,
-            clients=Latest(0),
-            stop=plan.stop,
-        )
-        self._connections: Supervisor = (await tree.start("connections", hold_connections)).value
-        await tree.start("idle watcher", _watch_idleness, self._services, plan.idle_seconds)
-        self._listener = plan.doorway and await tree.start(
-            "listener", listen, plan.doorway, self.accept, plan.stop.make, on_crash=Restart()
-        )
-
-    def _stop_steps(self) -> list[StopStep]:
-        return [
-            StopStep("fence", lambda: self._plan.stop.make("closed")),
-            StopStep("doorway", self._close_doorway),
-            StopStep("creates in flight", lambda: self._creates.value.ask(Drain), _CREATES_GRACE),
-            StopStep("creates", self._creates.stop, 30),
-            StopStep("connections", self._connections.join),
-        ]
-
-    async def _close_doorway(self) -> None:
-        log.info("stopping: %s", self._plan.stop.cause)
-        if self._listener and self._plan.doorway:
-            await self._listener.stop()
-            self._plan.doorway.close()
+    reply: Reply[bool]
+    stream: trio.abc.Stream
 
 
-async def _watch_idleness(started: Started[None], hub: HubContext, seconds: float) -> None:
-    async def until_needed() -> None:
-        async with move_on_when(lambda: hub.clients.wait_past(0)):
-            await hub.board.view.wait_for(lambda view: view.live_hosts)
-
-    started(None)
-    while not hub.stop.made:
-        await hub.clients.wait_for(lambda count: count == 0)
-        await hub.board.view.wait_for(lambda view: view.live_hosts == 0)
-        async with move_on_when(until_needed):
-            await trio.sleep(seconds)
-            hub.stop.make("idle")
+@frozen
+class ClientLeft:
+    """A connection actor has ended, in whatever way."""
 
 
-@asynccontextmanager
-async def run_hub(plan: HubConfig) -> AsyncIterator[RunningHub]:
-    """Serve for the length of the block, which should end once `plan.stop` is made."""
-    hub = RunningHub(plan)
-    async with open_supervisor() as tree:
-        await hub._start(tree)
+@frozen
+class HostsCounted:
+    live_hosts: int
+
+
+HubMessage: TypeAlias = ClientArrived | ClientLeft | HostsCounted
+
+
+async def run_hub(started: Started[Ref[HubMessage]], config: HubConfig) -> None:
+    """Serve until `config.stop` is made, the hub is idle, or this is cancelled. Then stop."""
+    async with open_supervisor() as supervisor:
+        mailbox = Mailbox[HubMessage](_MAILBOX_SIZE)  # When it is full, senders wait.
+        children = await _start_children(supervisor, config, mailbox.ref)
         try:
-            yield hub
+            with mailbox:  # It closes before the stop, so a late client is refused at once.
+                started(mailbox.ref)
+                async with move_on_when(config.stop.wait):
+                    await _serve_until_idle(config, children, mailbox)
+                    config.stop.make("idle")
         finally:
-            await stop_in_order(hub._stop_steps())
+            await stop_in_order(_stop_steps(config, children))
+
+
+async def admit_client(hub: Ref[HubMessage], stream: trio.abc.Stream) -> None:
+    """Hand a client's stream to the hub, or close it if the hub is full or stopping."""
+    is_admitted = False
+    try:
+        with suppress(ActorGone):
+            is_admitted = await hub.ask(ClientArrived, stream)
+    finally:
+        if not is_admitted:
+            await trio.aclose_forcefully(stream)
+
+
+@frozen
+class _Children:
+    roster: RosterHandle
+    reaper: Child[None] | None
+    creates: Child[Ref[CreatesMessage]]
+    connections: Child[Supervisor]
+    listener: Child[None] | None
+
+
+async def _start_children(
+    supervisor: Supervisor, config: HubConfig, hub: Ref[HubMessage]
+) -> _Children:
+    """Start each child after those that it uses. The listener is last: it lets clients in."""
+    reaper = listener = None
+    roster = await start_roster(supervisor, config.hosts, "hub")
+    if config.endpoint:
+        reaper = await supervisor.start("reaper", _run_reaper, roster.view, on_crash=Restart())
+    creates = await supervisor.start("creates", run_creates, config.hosts)
+    connections = await supervisor.start("connections", hold_connections)
+    if config.endpoint:
+        admit = partial(admit_client, hub)
+        listener = await supervisor.start(
+            "listener", listen, config.endpoint, admit, config.stop.make, on_crash=Restart()
+        )
+    return _Children(roster, reaper, creates, connections, listener)
+
+
+async def _serve_until_idle(
+    config: HubConfig, children: _Children, mailbox: Mailbox[HubMessage]
+) -> None:
+    """Read messages until there has been no client and no host for `config.idle_seconds`.
+
+    The two counts are local variables, so nothing else can change them. The idle timer is the
+    deadline of the scope around the loop, and each message sets it afresh.
+    """
+    clients = live_hosts = 0
+    context = HubContext(
+        hub_id=config.hub_id,
+        hosts=config.hosts,
+        roster=children.roster,
+        creates=children.creates.value,
+        stop=config.stop,
+    )
+    async with open_tasks() as tasks:
+        tasks.start_soon(_report_host_counts, children.roster.view, mailbox.ref)
+        with trio.move_on_after(config.idle_seconds) as idle_timer:
+            async for message in mailbox:
+                idle_timer.deadline = math.inf
+                match message:
+                    case ClientArrived(reply) if clients >= MAX_CONNECTIONS:
+                        reply.send(False)
+                    case ClientArrived(reply, stream):
+                        # A connection's crash costs that one client its connection, and no more.
+                        connection = await children.connections.value.start(
+                            "connection", run_connection, context, stream, on_crash="isolate"
+                        )
+                        tasks.start_soon(_report_leaving, connection, mailbox.ref)
+                        clients += 1
+                        reply.send(True)
+                    case ClientLeft():
+                        clients -= 1
+                    case HostsCounted(count):
+                        live_hosts = count
+                    case _:
+                        assert_never(message)
+                if clients == 0 and live_hosts == 0:
+                    idle_timer.relative_deadline = config.idle_seconds
+
+
+async def _report_leaving(connection: Child[None], hub: Ref[HubMessage]) -> None:
+    """Wait for a connection from outside, since one that has crashed could not report itself."""
+    await connection.join()
+    await hub.tell(ClientLeft())
+
+
+async def _report_host_counts(view: Latest[RosterView], hub: Ref[HubMessage]) -> None:
+    count = 0
+    while True:
+        count = await _next_host_count(view, count)
+        await hub.tell(HostsCounted(count))
+
+
+def _stop_steps(config: HubConfig, children: _Children) -> list[StopStep]:
+    """The whole stop, in order. A step that fails or outlasts its grace does not block the next.
+
+    The socket goes early, so that the next client starts a new hub and does not wait for this
+    one. Creates end before connections, so that each caller still gets its answer.
+    """
+
+    def refuse_new_requests() -> None:
+        config.stop.make("closed")  # After a crash or a cancel, nobody has made it yet.
+        log.info("stopping: %s", config.stop.cause)
+
+    def remove_endpoint() -> None:
+        if config.endpoint:
+            config.endpoint.close()
+
+    return [
+        StopStep("refuse new requests", refuse_new_requests),
+        StopStep("stop listening", partial(_stop_if_started, children.listener)),
+        StopStep("remove the record and the socket", remove_endpoint),
+        StopStep("let creates finish", partial(children.creates.value.ask, Drain), grace=10),
+        StopStep("cancel the other creates", children.creates.stop, grace=30),
+        StopStep("let connections finish", children.connections.value.join),
+        StopStep("close the other connections", children.connections.stop),
+        StopStep("stop the reaper", partial(_stop_if_started, children.reaper)),
+        StopStep("stop the roster", children.roster.actor.stop),
+    ]
+
+
+async def _stop_if_started(child: Child[None] | None) -> None:
+    if child:
+        await child.stop()
+
+
+async def _run_reaper(started: Started[None], view: Latest[RosterView]) -> None:
+    """End the processes that killed hosts have left running, whenever the hosts change."""
+    started(None)
+    while True:
+        count = view.value.live_hosts
+        await trio.to_thread.run_sync(reap_dead_hosts, abandon_on_cancel=True)
+        with trio.move_on_after(_REAP_SECONDS):
+            await _next_host_count(view, count)
+
+
+async def _next_host_count(view: Latest[RosterView], known: int) -> int:
+    return (await view.wait_for(lambda now: now.live_hosts != known)).live_hosts

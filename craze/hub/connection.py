@@ -1,15 +1,19 @@
-"""The actor behind one connection. It answers one line at a time, or becomes a splice."""
+"""The actor behind one client's connection.
+
+It answers one request at a time. After a `session.connect` it reads no more of them, and becomes a
+splice between the client and a host. Its mailbox is the socket itself: a client that sends faster
+than it is answered waits in the kernel's buffer.
+"""
 
 import io
+import math
 from contextlib import AsyncExitStack, suppress
 
 import trio
 
-from actors import Started, open_tasks
-from craze.hub.callers import on_behalf_of
-from craze.hub.context import HubContext
-from craze.hub.creates import closing
-from craze.hub.requests import answer, greet, refuse_repeated_members
+from actors import Started, move_on_when, open_tasks
+from craze.hub.create import hub_closing
+from craze.hub.requests import HubContext, answer, greet, on_behalf_of, refuse_repeated_members
 from craze.hub.splice import dial_host, splice
 from craze.hub.subscription import RosterSubscription, flushed
 from craze.server.write_queue import WriteQueue, reply_line
@@ -29,123 +33,130 @@ from protocol.control.hub import (
     Subscribed,
 )
 from protocol.control.requests import read_call, read_envelope
+from protocol.frozen import frozen
 from protocol.lines import LineSplitter, LineTooLong
 
 HELLO_SECONDS = 5
 LAST_READ_SECONDS = 5
+_DISCONNECTED = (trio.BrokenResourceError, trio.ClosedResourceError)
 
 
 async def run_connection(started: Started[None], hub: HubContext, stream: trio.abc.Stream) -> None:
-    hub.clients.publish(hub.clients.value + 1)
-    try:
-        started(None)
-        async with stream, AsyncExitStack() as dialled:
-            conversation = _Conversation(hub, stream, dialled)
-            if host := await conversation.run():
-                ahead = conversation.introduction + conversation.unread.read()
-                await splice(stream, host, ahead, hub.stop)
-    finally:
-        hub.clients.publish(hub.clients.value - 1)
+    started(None)
+    async with stream, AsyncExitStack() as host_closer:
+        server = _RequestServer(hub, stream, host_closer)
+        if handover := await server.run():
+            await splice(stream, handover.host, handover.first_bytes, hub.stop)
 
 
-class _Conversation:
-    def __init__(self, hub: HubContext, stream: trio.abc.Stream, dialled: AsyncExitStack) -> None:
-        self._hub, self._stream, self._dialled = hub, stream, dialled
-        self._splitter, self._outbox = LineSplitter(limits.INBOUND_LINE), WriteQueue()
-        self._subscription = RosterSubscription(hub, self._outbox)
+@frozen
+class _Handover:
+    """The outcome of a `session.connect`."""
+
+    host: trio.abc.Stream
+    first_bytes: bytes
+    """What the host must get before anything more is read from the client."""
+
+
+class _RequestServer:
+    """Reads one client's requests, and answers each before it reads the next."""
+
+    def __init__(
+        self, hub: HubContext, stream: trio.abc.Stream, host_closer: AsyncExitStack
+    ) -> None:
+        self._hub, self._stream, self._host_closer = hub, stream, host_closer
+        self._splitter, self._writes = LineSplitter(limits.INBOUND_LINE), WriteQueue()
+        self._subscription = RosterSubscription(hub.roster, hub.hub_id, self._writes)
+        self._caller = ConnectionCaller(stream)
         self._hello_due = trio.current_time() + HELLO_SECONDS
-        self._since_hello: int | None = None
-        self._host: trio.abc.Stream | None = None
-        self._peer = ConnectionCaller(stream)
-        self._is_deaf = trio.Event()
-        """The client takes no more replies."""
-        self.introduction = b""
-        """Tells the host which session the client acts for, since its own peer is the hub."""
-        self.unread = io.BytesIO()
-        """What has been received past the line in hand. After a connect, it is the host's."""
+        self._lines_since_hello: int | None = None
+        self._write_failed = trio.Event()
+        self._unread = io.BytesIO()
+        self._handover: _Handover | None = None
 
-    async def run(self) -> trio.abc.Stream | None:
-        """Until the connection is over, or is to be spliced to the stream that is returned."""
+    async def run(self) -> _Handover | None:
+        """Serve until the connection is over (None), or is to be spliced to a host."""
         async with open_tasks() as self._tasks:
             self._tasks.start_soon(self._write)
-            while self._host is None and (line := await self._next_line()):
-                await self._take(line)
-                if not await flushed(self._outbox):
+            while self._handover is None and (line := await self._next_line()):
+                await self._handle_line(line)
+                if not await flushed(self._writes):
                     return None
             if self._hub.stop.made:
                 self._subscription.reset("hub_closing")
-                await flushed(self._outbox)
-            return self._host
+                await flushed(self._writes)
+            return self._handover
         return None
 
     async def _write(self) -> None:
-        """A write can fail while the client's last requests are still unread, and those run."""
-        await self._outbox.write_to(self._stream)
-        self._is_deaf.set()
-        await self._outbox.discard()
+        """Write replies until that fails, and then drop them.
+
+        A client may send its requests and hang up. Those that are still unread must run all the
+        same.
+        """
+        await self._writes.write_to(self._stream)
+        self._write_failed.set()
+        await self._writes.discard()
 
     async def _next_line(self) -> bytes | LineTooLong | None:
-        # The splitter gets one line at a time, so that the rest stays as it came.
-        while (piece := self.unread.readline()) or await self._receive():
+        # The splitter gets one line at a time: after a connect, the rest is the host's, unchanged.
+        while (piece := self._unread.readline()) or await self._receive():
             if piece and (lines := self._splitter.feed(piece)):
                 return lines[0]
         return None if self._hub.stop.made else next(iter(self._splitter.feed(b"")), None)
 
     async def _receive(self) -> bool:
-        async def cancel_at_stop() -> None:
-            await self._hub.stop.wait()
-            waiting.cancel_scope.cancel()
-
-        async def cancel_once_deaf() -> None:
-            await self._is_deaf.wait()
-            await trio.sleep(LAST_READ_SECONDS)
-            waiting.cancel_scope.cancel()
-
-        async with open_tasks() as waiting:
-            waiting.start_soon(cancel_at_stop)
-            waiting.start_soon(cancel_once_deaf)
-            if self._since_hello is None:
-                waiting.cancel_scope.deadline = self._hello_due
-            with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-                self.unread = io.BytesIO(data := await self._stream.receive_some())
+        """Read more bytes. Returns False if the client is gone, or is no longer waited for."""
+        hello_due = self._hello_due if self._lines_since_hello is None else math.inf
+        async with move_on_when(self._hub.stop.wait), move_on_when(self._give_up_on_client):
+            with trio.move_on_at(hello_due), suppress(*_DISCONNECTED):
+                data = await self._stream.receive_some()
+                self._unread = io.BytesIO(data)
                 return bool(data)
         return False
 
-    async def _take(self, line: bytes | LineTooLong) -> None:
-        if self._since_hello is not None:
-            self._since_hello += 1
+    async def _give_up_on_client(self) -> None:
+        await self._write_failed.wait()
+        await trio.sleep(LAST_READ_SECONDS)
+
+    async def _handle_line(self, line: bytes | LineTooLong) -> None:
+        if self._lines_since_hello is not None:
+            self._lines_since_hello += 1
         request = read_envelope(line)
         if isinstance(request, jsonrpc.ErrorResponse):
-            return self._outbox.put_now(jsonrpc.frame(request))
+            self._writes.put_now(jsonrpc.frame(request))
+            return
         try:
-            call = read_call(request, HUB_METHODS, greeted=self._since_hello is not None)
+            call = read_call(request, HUB_METHODS, greeted=self._lines_since_hello is not None)
             if isinstance(call, ListSaved | Reopen) and isinstance(line, bytes):
                 refuse_repeated_members(line)
             outcome = await self._answer(call)
         except Refusal as refusal:
             outcome = refusal
-        self._outbox.put_now(reply_line(request.id, outcome))
+        self._writes.put_now(reply_line(request.id, outcome))
         if isinstance(outcome, Subscribed):
             self._tasks.start_soon(self._stream_roster, outcome.subscription)
 
     async def _answer(self, call: HubCall) -> object:
         if self._hub.stop.made:
-            raise closing()
+            raise hub_closing()
         match call:
-            case Hello() if self._since_hello is not None:
+            case Hello() if self._lines_since_hello is not None:
                 raise Refusal("bad_request", "this connection has already said hello")
             case Hello():
-                welcome, self._since_hello = greet(self._hub, call), 0
+                welcome, self._lines_since_hello = greet(self._hub, call), 0
                 return welcome
-            case Connect() if self._since_hello != 1:
+            case Connect() if self._lines_since_hello != 1:
                 message = "session.connect takes the whole connection, so it must follow hello"
                 raise Refusal("connect_not_first", message)
             case Connect(session_id):
-                self.introduction = self._peer.introduction()
-                dialling = dial_host(self._hub.hosts, session_id)
-                self._host = await self._dialled.enter_async_context(dialling)
+                # The host's peer will be the hub, so it is told which session the client acts for.
+                introduction = self._caller.introduction()
+                dial = dial_host(self._hub.hosts, session_id)
+                host = await self._host_closer.enter_async_context(dial)
+                self._handover = _Handover(host, introduction + self._unread.read())
                 return Empty()
-            case Create() | Reopen() if caller := self._peer.session_id():
+            case Create() | Reopen() if caller := self._caller.session_id():
                 return await answer(self._hub, self._subscription, on_behalf_of(caller, call))
             case _:
                 return await answer(self._hub, self._subscription, call)

@@ -1,80 +1,292 @@
-"""Carrying out one `session.create`, or taking over the one that an earlier hub began."""
+"""`session.create`: its params, the actor that runs creates and reopens, and the steps of one.
 
+Each create or reopen is a child of the `creates` actor and not of a connection, so it carries on
+when its caller hangs up.
+
+A caller that lost its answer repeats the create with the same `requestId`, and must not get a
+second session. The actor remembers outcomes for a while, and gives a repeat the same one. A new hub
+remembers nothing, but finds the id in the host's registry entry, and takes that create over.
+"""
+
+import hashlib
 import os
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias, TypeVar, assert_never
 
+import trio
+
+from actors import Child, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor, open_tasks
 from craze.agents.providers import find_provider, refuse_launch
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure, UsageError
-from craze.hub.create_params import CreateParams, conflict
-from craze.hub.first_prompt import start_failed, started_row, visit
+from craze.hub.first_prompt import await_start_and_prompt, start_failed, started_row
 from craze.hub.hosts import Hosts, known_hosts
+from craze.hub.reopen import reopen
 from craze.store.config import load_config
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry, reserved_host_id
 from craze.system import ids
-from craze.system.terminal_text import row_text
+from craze.system.terminal_text import clean_title, row_text
+from protocol import jsonrpc
+from protocol.codec import encode
 from protocol.control.environment import Environment
 from protocol.control.errors import Reason, Refusal
-from protocol.control.hub import NO_DEFAULT_PROVIDER, Created
+from protocol.control.hub import NO_DEFAULT_PROVIDER, Create, Created, Reopened
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 from protocol.errors import ExpectedError
+from protocol.frozen import frozen
 
 START_SECONDS = 60
-_INHERITED = "another hub started this session, and may or may not have sent the prompt"
+_TAKEN_OVER = "another hub started this session, and may or may not have sent the prompt"
+IN_FLIGHT = 16
+KEPT_ANSWERS = 256
+KEEP_SECONDS = 600
+R = TypeVar("R")
 
 
-async def create(
-    hosts: Hosts, order: CreateParams, request_id: str, sent: Environment | None
-) -> Created:
-    """Raises `Refusal`. If this is cancelled, a host that is up stays for the retry to find."""
-    if entry := _begun_before(hosts, order, request_id):
-        return await _take_over(hosts, entry, order)
+@frozen
+class CreateParams:
+    """What a create asks for, in one normal form, so that a repeat can be compared with it."""
+
+    cwd: str
+    spec: LaunchSpec
+    prompt: str = ""
+    title: str = ""
+    keep_default: bool = False
+
+    @property
+    def digest(self) -> str:
+        """A hash that is equal for equal requests. The default `bypass` may be given or not."""
+        is_plain = self.spec.permission_mode == "bypass" and not self.spec.profile
+        spec = replace(self.spec, permission_mode=None) if is_plain else self.spec
+        return hashlib.sha256(encode(replace(self, spec=spec))).hexdigest()
+
+
+def params_of(call: Create) -> CreateParams:
+    """Bring a call into its normal form. Raises `Refusal`."""
+    title = clean_title(call.title or "")
+    if call.title is not None and not title:
+        message = "params: title has no visible text; leave it out instead"
+        raise Refusal("bad_request", message, number=jsonrpc.INVALID_PARAMS)
+    given = call.spec or LaunchSpec()
+    spec = replace(
+        given,
+        provider=call.provider or given.provider,
+        model=call.model or given.model,
+        effort=call.effort or given.effort,
+        fast=given.fast if call.fast is None else call.fast,
+        permission_mode=call.permission_mode or given.permission_mode,
+    )
+    return CreateParams(
+        os.path.normpath(call.cwd), spec, call.prompt or "", title, call.keep_default
+    )
+
+
+def _conflict(request_id: str) -> Refusal:
+    message = f"requestId {request_id} already belongs to a create with other params"
+    return Refusal("request_conflict", message)
+
+
+def hub_closing() -> Refusal:
+    return Refusal("closing", "the hub is exiting")
+
+
+@frozen
+class BeginCreate:
+    """The reply comes at once, and holds a second reply, which the outcome will fill."""
+
+    reply: Reply[Reply[Created]]
+    params: CreateParams
+    request_id: str
+    caller_env: Environment | None = field(repr=False)
+    """It may hold secrets, so it is kept out of `params`, whose digest goes to disk."""
+
+
+@frozen
+class BeginReopen:
+    """It is answered as `BeginCreate` is."""
+
+    reply: Reply[Reply[Reopened]]
+    saved_id: str
+    caller_env: Environment | None = field(repr=False)
+
+
+@frozen
+class CreateFinished:
+    request_id: str
+
+
+@frozen
+class Drain:
+    """Begin nothing more, wait for the jobs that have begun, reply, and end."""
+
+    reply: Reply[None]
+
+
+CreatesMessage: TypeAlias = BeginCreate | BeginReopen | CreateFinished | Drain
+
+
+async def run_creates(started: Started[Ref[CreatesMessage]], hosts: Hosts) -> None:
+    with Mailbox[CreatesMessage](IN_FLIGHT) as mailbox:  # When it is full, senders wait.
+        async with open_supervisor() as jobs, open_tasks() as tasks:
+            creates = _CreatesState(hosts, jobs, tasks, mailbox.ref)
+            started(mailbox.ref)
+            async for message in mailbox:
+                match message:
+                    case BeginCreate(reply, params, request_id, caller_env):
+                        reply.send(await creates.begin_create(params, request_id, caller_env))
+                    case BeginReopen(reply, saved_id, caller_env):
+                        reply.send(await creates.begin_reopen(saved_id, caller_env))
+                    case CreateFinished(request_id):
+                        creates.record_finish(request_id)
+                    case Drain(reply):
+                        await jobs.join()
+                        reply.send(None)
+                        return
+                    case _:
+                        assert_never(message)
+
+
+@dataclass
+class _RememberedCreate:
+    digest: str
+    outcome: Reply[Created]
+    finished_at: float | None = None
+
+
+class _CreatesState:
+    """All that the actor knows. Only its message loop calls the public methods."""
+
+    def __init__(
+        self, hosts: Hosts, jobs: Supervisor, tasks: trio.Nursery, own_ref: Ref[CreatesMessage]
+    ) -> None:
+        self._hosts, self._jobs, self._tasks, self._own_ref = hosts, jobs, tasks, own_ref
+        self._by_request_id: dict[str, _RememberedCreate] = {}
+
+    async def begin_create(
+        self, params: CreateParams, request_id: str, caller_env: Environment | None
+    ) -> Reply[Created]:
+        self._forget_old_outcomes()
+        outcome = Reply[Created]()
+        if earlier := self._by_request_id.get(request_id):
+            if earlier.digest == params.digest:
+                return earlier.outcome
+            outcome.refuse(_conflict(request_id))
+            return outcome
+        work = partial(_create, self._hosts, params, request_id, caller_env)
+        if (job := await self._start_job(work, outcome)) and request_id:
+            self._by_request_id[request_id] = _RememberedCreate(params.digest, outcome)
+            self._tasks.start_soon(self._report_finish, job, request_id)
+        return outcome
+
+    async def begin_reopen(self, saved_id: str, caller_env: Environment | None) -> Reply[Reopened]:
+        outcome = Reply[Reopened]()
+        await self._start_job(partial(reopen, self._hosts, saved_id, caller_env), outcome)
+        return outcome
+
+    def record_finish(self, request_id: str) -> None:
+        self._by_request_id[request_id].finished_at = trio.current_time()
+
+    async def _start_job(
+        self, work: Callable[[], Awaitable[R]], outcome: Reply[R]
+    ) -> Child[None] | None:
+        """Start a child that fills `outcome`. If too many run, refuse it and return None."""
+        if len(self._jobs) >= IN_FLIGHT:
+            outcome.refuse(Refusal("busy", f"{IN_FLIGHT} sessions are starting; try again"))
+            return None
+        return await self._jobs.start("create", _run_job, work, outcome, on_crash="isolate")
+
+    async def _report_finish(self, job: Child[None], request_id: str) -> None:
+        # The job cannot send this itself: `Drain` waits for it, and reads no message meanwhile.
+        await job.join()
+        await self._own_ref.tell(CreateFinished(request_id))
+
+    def _forget_old_outcomes(self) -> None:
+        finished = sorted(
+            (create.finished_at, request_id)
+            for request_id, create in self._by_request_id.items()
+            if create.finished_at is not None
+        )
+        for newer_ones, (finished_at, request_id) in enumerate(reversed(finished)):
+            if newer_ones >= KEPT_ANSWERS or trio.current_time() - finished_at > KEEP_SECONDS:
+                del self._by_request_id[request_id]
+
+
+async def _run_job(
+    started: Started[None], work: Callable[[], Awaitable[R]], outcome: Reply[R]
+) -> None:
+    """Fill `outcome` however `work` ends, so that no caller waits for ever."""
+    started(None)
     try:
-        host, entry = await _spawn(hosts, order, request_id, sent)
+        outcome.send(await work())
+    except Refusal as refusal:
+        outcome.refuse(refusal)
+    except trio.Cancelled:
+        outcome.refuse(hub_closing())
+        raise
+    finally:  # Only the first answer counts, so this one is heard only after a crash.
+        outcome.refuse(Refusal("command_aborted", "the hub failed; its log says how"))
+
+
+async def _create(
+    hosts: Hosts, params: CreateParams, request_id: str, caller_env: Environment | None
+) -> Created:
+    """Spawn a host, await its start, and send the prompt. Raises `Refusal`.
+
+    If this is cancelled, a host that is already up stays, so that a repeat finds it.
+    """
+    if entry := _host_of_earlier_try(hosts, params, request_id):
+        return await _take_over(hosts, entry, params)
+    try:
+        host, entry = await _spawn(hosts, params, request_id, caller_env)
     except Failure as failure:
-        if entry := _begun_before(hosts, order, request_id):  # It has the id that ours wanted.
-            return await _take_over(hosts, entry, order)
+        if entry := _host_of_earlier_try(hosts, params, request_id):  # It took our host id.
+            return await _take_over(hosts, entry, params)
         reason: Reason = "bad_request" if isinstance(failure, HostRefused) else "spawn_failed"
         raise Refusal(reason, str(failure)) from None
     try:
-        return await _finish(hosts, entry, order.prompt)
+        return await _finish(hosts, entry, params.prompt)
     except Refusal:
         await host.end()
         raise
 
 
-def _begun_before(hosts: Hosts, order: CreateParams, request_id: str) -> HostEntry | None:
+def _host_of_earlier_try(hosts: Hosts, params: CreateParams, request_id: str) -> HostEntry | None:
+    """The running host that a create with this id made. Refuses if its params differ."""
     for entry in known_hosts(hosts, strict=True) if request_id else ():
         if entry.request_id == request_id and Path(entry.socket).parent.name == namespace():
-            if entry.request_hash != order.digest:
-                raise conflict(request_id)
+            if entry.request_hash != params.digest:
+                raise _conflict(request_id)
             return entry
     return None
 
 
-async def _take_over(hosts: Hosts, entry: HostEntry, order: CreateParams) -> Created:
+async def _take_over(hosts: Hosts, entry: HostEntry, params: CreateParams) -> Created:
     created = await _finish(hosts, entry, "")
-    return replace(created, prompt="unknown", prompt_error=_INHERITED) if order.prompt else created
+    return (
+        replace(created, prompt="unknown", prompt_error=_TAKEN_OVER) if params.prompt else created
+    )
 
 
 async def _spawn(
-    hosts: Hosts, order: CreateParams, request_id: str, sent: Environment | None
+    hosts: Hosts, params: CreateParams, request_id: str, caller_env: Environment | None
 ) -> tuple[SpawnedHost, HostEntry]:
-    spec = _checked_spec(order)
-    env = await hosts.environment(sent)
+    spec = _checked_spec(params)
+    env = await hosts.environment(caller_env)
     with reserved_host_id(request_id) if request_id else nullcontext(ids.host_id()) as host_id:
         request = HostRequest(
             host_id=host_id,
-            workspace=order.cwd,
+            workspace=params.cwd,
             spec=spec,
-            title=order.title,
-            remember_provider=not (spec.unattended or order.keep_default),
+            title=params.title,
+            remember_provider=not (spec.unattended or params.keep_default),
             request_id=request_id,
-            request_hash=order.digest if request_id else "",
+            request_hash=params.digest if request_id else "",
         )
         host = hosts.spawn(request, env)
         await host.ready()
@@ -86,7 +298,7 @@ async def _spawn(
 
 async def _finish(hosts: Hosts, entry: HostEntry, prompt: str) -> Created:
     try:
-        outcome, why = await visit(hosts, entry, START_SECONDS, prompt)
+        outcome, why = await await_start_and_prompt(hosts, entry, START_SECONDS, prompt)
     except ExpectedError as error:
         if isinstance(error, Refusal) and error.reason == "start_failed":
             raise
@@ -94,15 +306,16 @@ async def _finish(hosts: Hosts, entry: HostEntry, prompt: str) -> Created:
     return Created(await started_row(hosts, entry), outcome, why)
 
 
-def _checked_spec(order: CreateParams) -> LaunchSpec:
-    if not os.path.isdir(order.cwd):  # noqa: PTH112 - `Path.is_dir` raises for an overlong name
-        raise Refusal("bad_request", f"{row_text(order.cwd, 1000)} is not a directory")
+def _checked_spec(params: CreateParams) -> LaunchSpec:
+    """The spec with its provider resolved. Raises `Refusal` if no host could start with it."""
+    if not os.path.isdir(params.cwd):  # noqa: PTH112 - `Path.is_dir` raises for an overlong name
+        raise Refusal("bad_request", f"{row_text(params.cwd, 1000)} is not a directory")
     config = load_config()
-    if not (name := order.spec.provider or config.provider):
+    if not (name := params.spec.provider or config.provider):
         raise Refusal("bad_request", config.broken or NO_DEFAULT_PROVIDER)
     if (provider := find_provider(name, config)) is None:
         raise Refusal("bad_request", f"unknown provider {row_text(name, 64)}")
-    spec = replace(order.spec, provider=provider.id)
+    spec = replace(params.spec, provider=provider.id)
     try:
         refuse_launch(provider, spec, environ={})
     except UsageError as error:

@@ -1,4 +1,4 @@
-"""`sessions.createOptions`: what a session that this hub creates could run, and where."""
+"""`sessions.createOptions`: the providers and recent directories to offer for a new session."""
 
 import os
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ RECENT_DIRS = 20
 
 
 def create_options(environ: Mapping[str, str]) -> CreateOptions:
-    """For a session that would have `environ`. It reads the disk, and so belongs in a thread."""
+    """The options for a session with `environ`. This reads the disk, so run it in a thread."""
     config = load_config()
     default = find_provider(config.provider, config)
     return CreateOptions(
@@ -28,7 +28,7 @@ def create_options(environ: Mapping[str, str]) -> CreateOptions:
 
 def as_option(state: ProviderState) -> ProviderOption:
     fix = state.fix
-    if state.reason == OUTSIDE_LOGIN:  # It is the hub's login session that counts.
+    if state.reason == OUTSIDE_LOGIN:  # Hosts inherit the hub's login session, not the caller's.
         fix = f'kill {os.getpid()} (no session ends), then run "craze ps" in a terminal on the Mac'
     return ProviderOption(state.id, state.label, state.state, state.reason, fix)
 

@@ -1,20 +1,27 @@
-"""How clients find the hub and get in: its lock, its socket and its record."""
+"""The hub's lock, socket and record: the files by which clients find it and connect."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextlib import suppress
+from craze import __version__
+from craze.errors import Failure
+from craze.store.hub_record import HubRecord
+from craze.store.hub_record import hub_lock_path
+from craze.store.hub_record import read_hub_record
+from craze.store.hub_record import write_hub_record
+from craze.store.paths import namespace
+from craze.store.paths import socket_path
+from craze.system.locks import Lock
+from craze.system.locks import lock_within
+from craze.system.locks import read_holder
+from craze.system.processes import start_token
+from craze.system.sockets import UnixListener
+from craze.system.sockets import bind_listener
+from pathlib import Path
+from protocol.times import format_time
 import os
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-
-from craze import __version__
-from craze.errors import Failure
-from craze.store.hub_record import HubRecord, hub_lock_path, read_hub_record, write_hub_record
-from craze.store.paths import namespace, socket_path
-from craze.system.locks import Lock, lock_within, read_holder
-from craze.system.processes import start_token
-from craze.system.sockets import UnixListener, bind_listener
-from protocol.times import format_time
 
 _PROBE_SECONDS = 0.5  # A client's probe holds the lock for an instant.
 
@@ -35,11 +42,11 @@ class HubEndpoint:
 
     @property
     def is_listed(self) -> bool:
-        """Without either file, the next client starts another hub or waits for one in vain."""
+        """Whether the lock and the record are still this hub's. Clients need both to find it."""
         return self._lock.is_in_place() and self._has_record()
 
     def bind_again(self) -> None:
-        """Raises `Failure`."""
+        """Replace a socket that was deleted, and record the new one. Raises `Failure`."""
         self.listener.close()
         self.listener = _bind()
         self.announce()
@@ -57,7 +64,7 @@ class HubEndpoint:
         self._record_path = write_hub_record(record)
 
     def close(self) -> None:
-        """Removes only what is still this hub's. It may be repeated."""
+        """Remove the record and the socket, if they are still this hub's. It can be repeated."""
         if self._record_path and self._has_record():
             with suppress(OSError):
                 self._record_path.unlink()
@@ -70,23 +77,23 @@ class HubEndpoint:
 
 
 @contextmanager
-def open_doorway(hub_id: str) -> Iterator[HubEndpoint]:
-    """Lock, bind, and only then be recorded. Raises `HubRunning` or another `Failure`."""
+def open_endpoint(hub_id: str) -> Iterator[HubEndpoint]:
+    """Take the lock, bind, and then write the record. Raises `HubRunning` or another `Failure`."""
     if (lock := lock_within(hub_lock_path(), _PROBE_SECONDS)) is None:
         raise HubRunning(read_holder(hub_lock_path()).pid)
     with lock:
         with suppress(OSError):  # The signature is only for people.
             lock.sign(hub_id)
-        doorway = HubEndpoint(hub_id, lock)
+        endpoint = HubEndpoint(hub_id, lock)
         try:
-            doorway.announce()
-            yield doorway
+            endpoint.announce()
+            yield endpoint
         finally:
-            doorway.close()
+            endpoint.close()
 
 
 def _bind() -> UnixListener:
-    """A socket that refuses connections is a dead hub's."""
+    """Bind the hub's socket. One there that refuses connections is a dead hub's, and is removed."""
     path = socket_path("hub")
     with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
         probe.setblocking(False)

@@ -1,4 +1,4 @@
-"""The hub's one visit to a host that is starting: await the start, prompt, and read the row."""
+"""The end of a create or a reopen: awaiting the agent's start, and sending the first prompt."""
 
 import os
 from dataclasses import replace
@@ -26,20 +26,23 @@ _CAUSE_CELLS = 2000
 
 @frozen
 class _AwaitStart(SessionCall[Empty]):
-    """An attach whose snapshot is not worth decoding."""
+    """An attach, which a host answers once its agent has started. The answer is not decoded."""
 
     METHOD = Attach.METHOD
 
 
-async def visit(
+async def await_start_and_prompt(
     hosts: Hosts, entry: HostEntry, within: float, prompt: str | None = None
 ) -> tuple[PromptOutcome, str]:
-    """What became of the prompt. Raises `Refusal` or `Unreachable` if the session did not start."""
+    """Wait for the agent, send any `prompt`, and return the prompt's outcome and error.
+
+    Raises `Refusal` or `Unreachable` if the session did not start.
+    """
     async with open_connection(hosts.dialer(entry)) as connection:
-        with trio.move_on_after(within) as patience:
+        with trio.move_on_after(within) as timer:
             await connection.hello("hub")
             await _await_start(connection, entry)
-        if patience.cancelled_caught:
+        if timer.cancelled_caught:
             raise start_failed(f"it was still starting after {within:g} s")
         return await _send(connection, entry, prompt) if prompt else ("none", "")
 

@@ -1,4 +1,4 @@
-"""Carrying out one `session.reopen`."""
+"""`session.reopen`: finding the host of a saved session, or spawning one that loads it."""
 
 import math
 import os
@@ -11,7 +11,7 @@ from craze.client.reopen import HolderUnreachable, join_or_load
 from craze.client.roster.saved import loadable_rows
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure
-from craze.hub.first_prompt import started_row, visit
+from craze.hub.first_prompt import await_start_and_prompt, started_row
 from craze.hub.hosts import Hosts, known_hosts
 from craze.store.index import rows_mentioning
 from craze.store.index_rules import IndexRow
@@ -30,23 +30,26 @@ REOPEN_SECONDS = 180
 _TRIES = 3
 
 
-async def reopen(hosts: Hosts, wanted: str, sent: Environment | None) -> Reopened:
-    """Raises `Refusal`. A host that is still loading goes on, and a repeat joins it."""
+async def reopen(hosts: Hosts, wanted: str, caller_env: Environment | None) -> Reopened:
+    """Give a saved session a host, and wait for its agent. Raises `Refusal`.
+
+    A host that is still loading at the deadline carries on, and a repeat of the call joins it.
+    """
     with trio.move_on_after(REOPEN_SECONDS):
         for _ in range(_TRIES):
-            if reopened := await _try_once(hosts, _row_named(wanted), sent):
+            if reopened := await _try_once(hosts, _row_named(wanted), caller_env):
                 return reopened
     raise Refusal("busy", "no host could be had for that session in time; try again")
 
 
-async def _try_once(hosts: Hosts, row: IndexRow, sent: Environment | None) -> Reopened | None:
-    """None if the host left before it had answered."""
-    found = await _join_or_spawn(hosts, row, sent)
+async def _try_once(hosts: Hosts, row: IndexRow, caller_env: Environment | None) -> Reopened | None:
+    """Join or spawn a host. Returns None if it left before it had answered."""
+    found = await _join_or_spawn(hosts, row, caller_env)
     spawned = None if isinstance(found, HostEntry) else found
     try:
         entry = found if isinstance(found, HostEntry) else hosts.find(found.request.host_id)
         if entry:
-            await visit(hosts, entry, math.inf)
+            await await_start_and_prompt(hosts, entry, math.inf)
             return Reopened(await started_row(hosts, entry), joined=spawned is None)
     except ExpectedError as error:
         if spawned:
@@ -57,11 +60,11 @@ async def _try_once(hosts: Hosts, row: IndexRow, sent: Environment | None) -> Re
 
 
 async def _join_or_spawn(
-    hosts: Hosts, row: IndexRow, sent: Environment | None
+    hosts: Hosts, row: IndexRow, caller_env: Environment | None
 ) -> HostEntry | SpawnedHost:
     holder = host_of(known_hosts(hosts, strict=True), row)
     try:
-        return await join_or_load(row, partial(_load, hosts, row, sent))
+        return await join_or_load(row, partial(_load, hosts, row, caller_env))
     except HolderUnreachable as error:
         if holder and holder.stopping:
             held = f"that session is held by host {holder.host_id} (pid {holder.pid})"
@@ -73,12 +76,12 @@ async def _join_or_spawn(
         raise Refusal("spawn_failed", str(error)) from None
 
 
-async def _load(hosts: Hosts, row: IndexRow, sent: Environment | None) -> SpawnedHost:
+async def _load(hosts: Hosts, row: IndexRow, caller_env: Environment | None) -> SpawnedHost:
     if not os.path.isdir(row.cwd):  # noqa: ASYNC240, PTH112 - one `stat`, which must not raise
         raise HostRefused(missing_directory_text(row.cwd, row.id))
     spec = LaunchSpec(unattended=row.unattended is not None)
     request = HostRequest(host_id=ids.host_id(), load=row.id, spec=spec)
-    host = hosts.spawn(request, await hosts.environment(sent))
+    host = hosts.spawn(request, await hosts.environment(caller_env))
     await host.ready()
     return host
 

@@ -1,30 +1,35 @@
-"""What the hub answers to each call but `session.connect`."""
+"""The hub's answer to each call but `session.connect`, which takes over its connection."""
 
 import logging
 import os
 from codecs import BOM_UTF8
 from collections import Counter
+from dataclasses import replace
 from json import JSONDecoder
 from typing import assert_never
 
 import trio
 
-from actors import ActorGone
+from actors import ActorGone, Ref, StopRequest
 from craze import __version__
+from craze.client.roster.actor import RosterHandle
 from craze.client.roster.saved import list_saved
 from craze.errors import Failure
-from craze.hub.context import HubContext
+from craze.hub.create import BeginCreate, BeginReopen, CreatesMessage, hub_closing, params_of
 from craze.hub.create_options import create_options
-from craze.hub.create_params import order_of
-from craze.hub.creates import BeginCreate, BeginReopen, closing
-from craze.hub.hosts import known_hosts
+from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.subscription import RosterSubscription
+from craze.session.authority import forbidden
+from craze.store.callers import why_cannot_direct
+from craze.store.index import rows_mentioning
 from craze.store.turn_results import ResultStore
 from protocol import jsonrpc
 from protocol.control import hub as calls
 from protocol.control.errors import Refusal
 from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
+from protocol.control.launch import LaunchSpec
 from protocol.control.results import FoundResult
+from protocol.frozen import frozen
 
 CAPABILITIES = EndpointCapabilities(
     roster_subscribe=True,
@@ -42,6 +47,18 @@ CAPABILITIES = EndpointCapabilities(
 log = logging.getLogger(__name__)
 
 
+@frozen(kw_only=True)
+class HubContext:
+    """The addresses that a connection is given. It changes nothing here, except by a message."""
+
+    hub_id: str
+    hosts: Hosts
+    roster: RosterHandle
+    creates: Ref[CreatesMessage]
+    stop: StopRequest
+    """Once this is made, each connection answers the request that it has read, and closes."""
+
+
 def greet(hub: HubContext, call: Hello) -> Welcome:
     call.require_shared_protocol()
     endpoint = Endpoint("hub", hub.hub_id, __version__, os.getpid())
@@ -51,15 +68,18 @@ def greet(hub: HubContext, call: Hello) -> Welcome:
 async def answer(
     hub: HubContext, subscription: RosterSubscription, call: calls.HubQuestion
 ) -> object:
-    """Raises `Refusal`. A roster in the result is the subscription's baseline from here on."""
+    """Carry out a call, and return its result. Raises `Refusal`.
+
+    Queue the result with no `await` in between: later changes are told relative to a roster in it.
+    """
     match call:
         case calls.ListRoster():
-            await hub.board.refresh()
+            await hub.roster.refresh()
             return subscription.baseline().roster(hub.hub_id)
         case calls.Subscribe():
             if subscription.name:
                 raise Refusal("already_subscribed", "this connection is already subscribed")
-            await hub.board.refresh()
+            await hub.roster.refresh()
             roster = subscription.baseline().roster(hub.hub_id)
             return calls.Subscribed(**vars(roster), subscription=subscription.open())
         case calls.GetCreateOptions():
@@ -71,33 +91,40 @@ async def answer(
                 list_saved, call, live, log.warning, abandon_on_cancel=True
             )
         case calls.GetSavedResult():
-            return await trio.to_thread.run_sync(saved_result, call, abandon_on_cancel=True)
+            return await trio.to_thread.run_sync(_saved_result, call, abandon_on_cancel=True)
         case calls.Create() | calls.Reopen():
-            return await _start(hub, call)
+            return await _create_or_reopen(hub, call)
         case _:
             assert_never(call)
 
 
-def saved_result(call: calls.GetSavedResult) -> FoundResult:
+def _saved_result(call: calls.GetSavedResult) -> FoundResult:
     try:
         return ResultStore(call.id).find(call.of)
     except Failure as failure:
         raise Refusal("failed", str(failure)) from None
 
 
-async def _start(hub: HubContext, call: calls.Create | calls.Reopen) -> object:
+async def _create_or_reopen(
+    hub: HubContext, call: calls.Create | calls.Reopen
+) -> calls.Created | calls.Reopened:
     try:
         if isinstance(call, calls.Reopen):
-            return await (await hub.creates.ask(BeginReopen, call.id, call.environment)).wait()
-        order, request_id = order_of(call), call.request_id or ""
-        begun = await hub.creates.ask(BeginCreate, order, request_id, call.environment)
-        return await begun.wait()
+            reopened = await hub.creates.ask(BeginReopen, call.id, call.environment)
+            return await reopened.wait()
+        params, request_id = params_of(call), call.request_id or ""
+        created = await hub.creates.ask(BeginCreate, params, request_id, call.environment)
+        return await created.wait()
     except ActorGone:
-        raise closing() from None
+        raise hub_closing() from None
 
 
 def refuse_repeated_members(line: bytes) -> None:
-    """Parsers differ on which of two values counts, and here that would pick the session."""
+    """Refuse a request that has a JSON member twice.
+
+    Parsers differ on which value counts, so a proxy could check one session and the hub open
+    another.
+    """
 
     def check(members: list[tuple[str, object]]) -> None:
         if any(times > 1 for times in Counter(name for name, _ in members).values()):
@@ -105,3 +132,21 @@ def refuse_repeated_members(line: bytes) -> None:
 
     text = line.removeprefix(BOM_UTF8).decode("utf-8", "replace")
     JSONDecoder(object_pairs_hook=check).decode(text)
+
+
+def on_behalf_of(caller: str, call: calls.Create | calls.Reopen) -> calls.Create | calls.Reopen:
+    """Limit a call that comes from inside the session `caller`. Raises `Refusal`.
+
+    A new session is the caller's child, whichever parent it names. A saved one is reopened only if
+    the caller may direct it.
+    """
+    if isinstance(call, calls.Create):
+        return replace(call, spec=replace(call.spec or LaunchSpec(), parent=caller))
+    try:
+        for row in rows_mentioning(call.id):
+            is_named = call.id in (row.id, ":".join(row.key))
+            if is_named and (why := why_cannot_direct(caller, row.craze_id)):
+                raise forbidden(why)
+    except Failure as failure:
+        raise forbidden(str(failure)) from None
+    return call

@@ -1,4 +1,4 @@
-"""`session.connect`: finding a session's host, and then only copying bytes."""
+"""`session.connect`: dialling a session's host, and then copying bytes both ways."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -16,12 +16,12 @@ from protocol.control.errors import Refusal
 from protocol.text import KIB
 
 _BUFFER = 64 * KIB
-_PARTING_SECONDS = 0.5
+_LAST_LINES_SECONDS = 0.5
 _ENDED = (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
 
 
 def host_named(live: Sequence[HostEntry], wanted: str) -> HostEntry:
-    """By a whole id only. While a session changes hosts, the one that stays counts."""
+    """The host with this whole id. While a session changes hosts, it is the one that stays."""
     named = [e for e in live if wanted in (e.craze_session_id, e.provider_session_id, e.host_id)]
     named = [entry for entry in named if not entry.stopping] or named
     if not named:
@@ -33,7 +33,7 @@ def host_named(live: Sequence[HostEntry], wanted: str) -> HostEntry:
 
 @asynccontextmanager
 async def dial_host(hosts: Hosts, wanted: str) -> AsyncIterator[trio.abc.Stream]:
-    """Raises `Refusal`. A dial on a Unix socket never waits, so it needs no deadline."""
+    """Connect to a session's host, or raise `Refusal`. A Unix socket's dial never waits."""
     entry = host_named(known_hosts(hosts), wanted)
     async with AsyncExitStack() as stack:
         try:
@@ -47,9 +47,12 @@ async def dial_host(hosts: Hosts, wanted: str) -> AsyncIterator[trio.abc.Stream]
 async def splice(
     client: trio.abc.Stream, host: trio.abc.Stream, read_ahead: bytes, stop: StopRequest
 ) -> None:
-    """Until the host has said all that it will, or the client has gone."""
+    """Copy until the host closes or the client has gone. The host gets `read_ahead` first.
 
-    async def upward() -> None:
+    When the hub stops, the host has a moment more to get its last lines through.
+    """
+
+    async def copy_to_host() -> None:
         # A host that is closing may stop reading, and its last lines must still get through.
         with suppress(*_ENDED), sending:
             await _copy(client, host, read_ahead)
@@ -58,15 +61,15 @@ async def splice(
         await wait_for_hangup(client)
         tasks.cancel_scope.cancel()
 
-    async def part_at_stop() -> None:
+    async def wind_down_at_stop() -> None:
         await stop.wait()
         sending.cancel()
-        tasks.cancel_scope.relative_deadline = _PARTING_SECONDS
+        tasks.cancel_scope.relative_deadline = _LAST_LINES_SECONDS
 
     sending = trio.CancelScope()
     async with open_tasks() as tasks:
-        tasks.start_soon(upward)
-        tasks.start_soon(part_at_stop)
+        tasks.start_soon(copy_to_host)
+        tasks.start_soon(wind_down_at_stop)
         with suppress(*_ENDED):
             await _copy(host, client)
 

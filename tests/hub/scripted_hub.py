@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import trio
 import trio.testing
 
-from actors import open_tasks
+from actors import open_supervisor, open_tasks
 from craze.client.spawn import HostFailed
 from craze.client.transport import Unreachable
-from craze.hub.actor import HubConfig, run_hub
+from craze.hub.actor import HubConfig, admit_client, run_hub
 from craze.hub.hosts import Hosts
 from craze.session.config import Title
 from craze.store.paths import namespace
@@ -114,7 +114,7 @@ def fresh_info(**capabilities):
 @dataclass
 class ScriptedHub:
     config: HubConfig
-    hub: object = None
+    actor: object = None
     stopped: trio.Event = field(default_factory=trio.Event)
 
     @property
@@ -126,7 +126,7 @@ class ScriptedHub:
             raise Unreachable("no such socket")
         pair = trio.testing.memory_stream_pair if buffered else trio.testing.lockstep_stream_pair
         ours, theirs = pair()
-        await self.hub.accept(theirs)
+        await admit_client(self.actor.value, theirs)
         return ours
 
     @asynccontextmanager
@@ -144,9 +144,10 @@ class ScriptedHub:
         await self.stopped.wait()
 
     async def run(self, task_status):
-        async with run_hub(self.config) as self.hub:
+        async with open_supervisor() as supervisor:
+            self.actor = await supervisor.start("hub", run_hub, self.config)
             task_status.started()
-            await self.config.stop.wait()
+            await self.actor.join()
         self.stopped.set()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from craze.hub.environment import session_environment
+from craze.hub.hosts import session_environment
 from craze.store.hub_record import read_hub_record
 from craze.store.paths import cache_path
 from craze.store.registry import live_hosts
