@@ -1,27 +1,20 @@
 """The hub's lock, socket and record: the files by which clients find it and connect."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextlib import suppress
-from craze import __version__
-from craze.errors import Failure
-from craze.store.hub_record import HubRecord
-from craze.store.hub_record import hub_lock_path
-from craze.store.hub_record import read_hub_record
-from craze.store.hub_record import write_hub_record
-from craze.store.paths import namespace
-from craze.store.paths import socket_path
-from craze.system.locks import Lock
-from craze.system.locks import lock_within
-from craze.system.locks import read_holder
-from craze.system.processes import start_token
-from craze.system.sockets import UnixListener
-from craze.system.sockets import bind_listener
-from pathlib import Path
-from protocol.times import format_time
 import os
 import socket
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from craze import __version__
+from craze.errors import Failure
+from craze.store.hub_record import HubRecord, hub_lock_path, read_hub_record, write_hub_record
+from craze.store.paths import namespace, socket_path
+from craze.system.locks import Lock, lock_within, read_holder
+from craze.system.processes import start_token
+from craze.system.sockets import UnixListener, bind_listener
+from protocol.times import format_time
 
 _PROBE_SECONDS = 0.5  # A client's probe holds the lock for an instant.
 
