@@ -73,7 +73,7 @@ async def test_hosts_that_come_and_go_are_told_within_half_a_second(autojump_clo
         (row,) = (await changes(client))[-1]["upserts"]
         assert (row["status"], row["approximate"]) == ("reachable", False)
         hub.hosts.registrations[row["hostId"]].update(stopping=True)
-        host.host.stop.make("idle")
+        host.stop.make("idle")
         await trio.sleep(0.5)
         assert [(c["upserts"], c["removes"]) for c in await changes(client)] == [
             ([], [row["hostId"]])

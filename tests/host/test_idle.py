@@ -51,7 +51,7 @@ async def test_the_clock_runs_from_the_last_turn_and_polling_or_chatter_does_not
         await trio.sleep(50)
         await client.call("sessions.list")
         await rig.agent.report(TextEvent("stray"))
-        assert await rig.host.stop.wait() == "idle"
+        assert await rig.stop.wait() == "idle"
         assert 150 <= trio.current_time() < 152
 
 
@@ -70,7 +70,7 @@ async def test_what_keeps_a_host_up(pin, autojump_clock):
         await leave(rig)
         kept = await pin(rig)
         await trio.sleep(1000)
-        assert not rig.host.stop.made, kept
+        assert not rig.stop.made, kept
 
 
 async def test_a_host_goes_once_its_background_work_is_over(autojump_clock):
@@ -80,7 +80,7 @@ async def test_a_host_goes_once_its_background_work_is_over(autojump_clock):
         await trio.sleep(100)
         await rig.agent.report(BackgroundWork(False))
         with trio.fail_after(12):
-            assert await rig.host.stop.wait() == "idle"
+            assert await rig.stop.wait() == "idle"
 
 
 async def test_an_admitted_wake_keeps_a_host_up_past_the_end_of_the_one_before(autojump_clock):
@@ -90,11 +90,11 @@ async def test_an_admitted_wake_keeps_a_host_up_past_the_end_of_the_one_before(a
         for running in (True, False):
             await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake-1", running=running)))
         await trio.sleep(100)
-        assert not rig.host.stop.made
+        assert not rig.stop.made
         for running in (True, False):
             await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake-2", running=running)))
         with trio.fail_after(12):
-            assert await rig.host.stop.wait() == "idle"
+            assert await rig.stop.wait() == "idle"
 
 
 async def after(steps, act):
@@ -115,7 +115,7 @@ async def arrive_at_the_last_instant(method, params, steps):
         await trio.sleep(30)
         replies = [line for line in await client.read_rest() if "id" in line]
         accepted = bool(replies) and "result" in replies[0]
-        assert rig.host.stop.made is not accepted
+        assert rig.stop.made is not accepted
         assert rig.script.prompts == (["go"] if accepted and "text" in params else [])
         return (
             "counted" if accepted else replies[0]["error"]["data"]["reason"] if replies else "gone"

@@ -183,5 +183,5 @@ async def test_a_stop_answers_a_change_that_is_under_way(autojump_clock):
         await client.prompt("work")
         change = await client.send("session.setPermissions", permissions="prompt")
         await client.news()
-        rig.host.stop.make("SIGTERM")
+        rig.stop.make("SIGTERM")
         assert await client.answer(change) == "closing"

@@ -34,7 +34,7 @@ async def test_the_reply_comes_first_then_the_closing_events_then_the_end(autoju
         assert await client.read() is None
         await rig.stopped.wait()
         assert not rig.agent.alive
-    lines = [json.loads(line) for line in rig.plan.keeper.journal.path.read_bytes().splitlines()]
+    lines = [json.loads(line) for line in rig.config.journal_sync.journal.path.read_bytes().splitlines()]
     assert [line["fields"] for line in lines if line.get("kind") == "host_stop"] == [
         {"cause": "session.stop"}
     ]
@@ -48,7 +48,7 @@ async def test_a_signal_keeps_the_queue_as_unsent(autojump_clock):
     async with scripted_host() as rig:
         client = await rig.attach()
         await client.call("session.queue.add", text="kept")
-        rig.host.stop.make("SIGTERM")
+        rig.stop.make("SIGTERM")
         assert await client.story() == [
             "queue queued kept",
             "notice",
@@ -65,7 +65,7 @@ async def test_replies_that_are_owed_are_still_written(autojump_clock):
             for _ in range(2)
         ]
         await client.news()
-        rig.host.stop.make("SIGTERM")
+        rig.stop.make("SIGTERM")
         assert [await client.answer(each) for each in sent] == ["context", "not_run"]
 
 
@@ -80,7 +80,7 @@ async def test_an_attach_that_waits_for_the_start_is_refused_by_a_stop(autojump_
 async def test_a_client_that_does_not_read_holds_the_stop_up_only_briefly(autojump_clock):
     async with scripted_host() as rig:
         await rig.attach(buffered=False)
-        rig.host.stop.make("SIGTERM")
+        rig.stop.make("SIGTERM")
         await rig.stopped.wait()
         assert trio.current_time() == pytest.approx(5, abs=0.6)
 

@@ -71,11 +71,11 @@ class ScriptedHosts(Hosts):
         async def keep(task_status):
             async with opening as opened:
                 host = getattr(opened, "rig", opened)
-                info = host.plan.session.info
+                info = host.config.session.info
                 self.rigs[info.host_id] = host
                 with self.enlist(info, host.dial, **more):
                     task_status.started(host)
-                    await host.host.stop.wait()
+                    await host.stop.wait()
 
         return await self._tasks.start(keep)
 
@@ -96,7 +96,7 @@ class _Spawned:
     async def end(self):
         self.hosts.ended.append(self.request.host_id)
         host = self.hosts.rigs[self.request.host_id]
-        host.host.stop.make("ended by the hub")
+        host.stop.make("ended by the hub")
         await host.stopped.wait()
 
 

@@ -55,7 +55,7 @@ async def test_a_hub_of_another_version_that_cannot_spawn_gets_advice(autojump_c
 
 async def test_only_a_link_that_has_worked_is_waited_for(autojump_clock):
     async with open_scripted_hub() as hub:
-        info = (await hub.hosts.add()).plan.session.info
+        info = (await hub.hosts.add()).config.session.info
         worked, fresh = (spliced_dialer(hub.dial, info.host_id) for _ in range(2))
         async with open_session(worked, "test") as session:
             assert session.row.session_id == info.session_id

@@ -76,7 +76,7 @@ async def test_connections_past_the_limit_are_closed_unanswered(autojump_clock):
 @pytest.mark.parametrize("cut", [0, 1, 20, None])
 async def test_a_splice_passes_on_what_was_read_ahead(autojump_clock, cut):
     async with open_scripted_hub() as hub:
-        info = (await hub.hosts.add()).plan.session.info
+        info = (await hub.hosts.add()).config.session.info
         client = HubClient(await hub.stream())
         connect = line(2, "session.connect", sessionId=info.host_id)
         await client.stream.send_all(hello(1) + connect + hello(3)[:cut])
@@ -94,7 +94,7 @@ async def test_which_host_a_connect_reaches(autojump_clock):
         return await (await hub.connect()).call("session.connect", sessionId=wanted)
 
     async with open_scripted_hub() as hub:
-        info = (await hub.hosts.add(provider_session_id="twin")).plan.session.info
+        info = (await hub.hosts.add(provider_session_id="twin")).config.session.info
         hub.hosts.enlist(replace(fresh_info(), session_id=info.session_id), stopping=True)
         hub.hosts.enlist(refusing := fresh_info(), provider_session_id="twin")
         assert await connect(info.session_id) == {}
@@ -108,8 +108,8 @@ async def test_the_hubs_stop_resets_subscribers_and_ends_splices_but_no_session(
         host = await hub.hosts.add()
         subscriber, spliced = await hub.connect(), await hub.connect()
         await subscriber.call("sessions.subscribe")
-        await spliced.call("session.connect", sessionId=host.plan.session.info.host_id)
-        spliced.session_id = host.plan.session.info.session_id
+        await spliced.call("session.connect", sessionId=host.config.session.info.host_id)
+        spliced.session_id = host.config.session.info.session_id
         await spliced.hello()
         await spliced.call("session.attach")
         await spliced.prompt("go on")

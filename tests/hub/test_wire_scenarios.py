@@ -32,7 +32,7 @@ def recorded_spawns(hosts):
 
 async def play(steps):
     async with recorded_host({}) as player, open_scripted_hub() as hub:
-        listed = hub.hosts.enlist(player.rig.plan.session.info, player.rig.dial)
+        listed = hub.hosts.enlist(player.rig.config.session.info, player.rig.dial)
         hub.hosts.open_host = recorded_spawns(hub.hosts)
         found = []
         for step in steps:

@@ -22,26 +22,26 @@ from tests.simulation.outcomes import check_checks, check_results, check_unsent
 
 
 def check(rig, ledger):
-    lines = list(read_journal(rig.plan.keeper.journal.path))
+    lines = list(read_journal(rig.config.journal_sync.journal.path))
     numbered = [line for line in lines if isinstance(line, EventLine)]
     assert [line.seq for line in numbered] == list(range(1, len(numbered) + 1)), "seqs have a gap"
     events = [from_json(Event, line.event) for line in numbered]
-    fates = _fates(events, rig.host.stop.cause)
+    fates = _fates(events, rig.stop.cause)
     _check_prompts(fates, ledger)
     _check_deliveries(events, fates, rig.script)
     _check_turns(events, rig.script)
     _check_asks(events)
     _check_limits(events, ledger, rig.script)
     _check_subagents(events)
-    _check_views(events, ledger, rig.plan.session.info.incarnation)
+    _check_views(events, ledger, rig.config.session.info.incarnation)
     _check_stop(lines, rig)
     check_checks(events, ledger, rig.script)
-    check_unsent(lines, events, ledger, rig.script, store := rig.plan.session.results)
+    check_unsent(lines, events, ledger, rig.script, store := rig.config.session.results)
     if store:
-        check_results(events, store, rig.plan.session.info.incarnation)
+        check_results(events, store, rig.config.session.info.incarnation)
     assert not ledger.closed_unfenced, "the session closed before the fences were up"
     saw_the_end = any(saw for _, saw in ledger.views)
-    assert not (saw_the_end and rig.host.stop.cause == "idle"), "an idle exit cut a client off"
+    assert not (saw_the_end and rig.stop.cause == "idle"), "an idle exit cut a client off"
 
 
 def _fates(events, cause):
@@ -150,7 +150,7 @@ def _check_stop(lines, rig):
     stops = [
         n for n, line in enumerate(lines) if isinstance(line, DiagNote) and line.kind == "host_stop"
     ]
-    assert rig.host.stop.cause != "the test is over", "a host with nothing to do lived on"
+    assert rig.stop.cause != "the test is over", "a host with nothing to do lived on"
     assert len(stops) == 1, "the stop did not run exactly once"
     closing = [
         n
@@ -158,5 +158,5 @@ def _check_stop(lines, rig):
         if isinstance(line, EventLine) and "'closing'" in repr(line.event)
     ]
     assert all(n > stops[0] for n in closing), "the session closed before the stop was noted"
-    assert not (closing and rig.host.stop.cause == "idle"), "an idle exit cut work off"
+    assert not (closing and rig.stop.cause == "idle"), "an idle exit cut work off"
     assert not any(run.alive for run in rig.script.runs), "an agent outlived the host"

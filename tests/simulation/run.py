@@ -43,15 +43,15 @@ def simulate(seed):
             rig, ledger = run_seeded(seed, _run, Dice(seed))
         assert not crashes.seen, crashes.seen[0]
         invariants.check(rig, ledger)
-        rig.plan.keeper.journal.path.unlink()
-        if store := rig.plan.session.results:
+        rig.config.journal_sync.journal.path.unlink()
+        if store := rig.config.session.results:
             store.remove()
     except BaseException as error:
         error.add_note(f"seed {seed}: python -m tests.simulation {seed} 1")
         raise
     finally:
         logging.getLogger().removeHandler(crashes)
-    return rig.host.stop.cause
+    return rig.stop.cause
 
 
 def outcome(seed):
@@ -121,6 +121,6 @@ async def _be_used(rig, dice, ledger):
         if dice.chance(0.15):
             await trio.sleep(dice.randrange(10))
             await dice.pause()
-            rig.host.stop.make("SIGTERM")
+            rig.stop.make("SIGTERM")
     with trio.move_on_after(3000):
         await rig.stopped.wait()

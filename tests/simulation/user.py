@@ -58,7 +58,7 @@ async def come_late(rig, dice, ledger, is_leaving):
     await is_leaving.wait()
     call, reply = commands.Prompt("queue", dice.name("late"), command_id="1"), Reply()
     with suppress(Refusal, ActorGone):
-        await rig.host._services.registrar.tell(Submit(reply, "late", call))
+        await rig.handle.refs.dispatcher.tell(Submit(reply, "late", call))
         await reply.wait()
         ledger.accepted.append(call.text)
 

@@ -59,7 +59,7 @@ class ScriptedHost:
             yield stream
 
     async def connect(self, *, buffered=True, **hello):
-        client = LineClient(await self.stream(buffered=buffered), self.plan.session.info.session_id)
+        client = LineClient(await self.stream(buffered=buffered), self.config.session.info.session_id)
         await client.hello(**hello)
         return client
 
@@ -74,7 +74,7 @@ class ScriptedHost:
         try:
             async with open_host(self.plan) as self.host:
                 task_status.started()
-                await self.host.stop.wait()
+                await self.stop.wait()
         finally:
             self.stopped.set()
 
@@ -114,4 +114,4 @@ async def scripted_host(
         await nursery.start(rig.run)
         await trio.testing.wait_all_tasks_blocked()
         yield rig
-        rig.host.stop.make("the test is over")
+        rig.stop.make("the test is over")

@@ -23,10 +23,10 @@ async def ring(client):
 async def test_a_ring_outlasts_a_fence_that_goes_up_and_down():
     async with scripted_host() as rig:
         deliver("just in time")
-        rig.host._commands.raise_()
+        rig.resources.fences.commands.raise_()
         await ring(await rig.connect())
         await trio.testing.wait_all_tasks_blocked()
-        rig.host._commands.lower()
+        rig.resources.fences.commands.lower()
         assert "> just in time" in await prompted(rig, 1)
 
 
