@@ -34,7 +34,9 @@ async def test_the_reply_comes_first_then_the_closing_events_then_the_end(autoju
         assert await client.read() is None
         await rig.stopped.wait()
         assert not rig.agent.alive
-    lines = [json.loads(line) for line in rig.config.journal_sync.journal.path.read_bytes().splitlines()]
+    lines = [
+        json.loads(line) for line in rig.config.journal_sync.journal.path.read_bytes().splitlines()
+    ]
     assert [line["fields"] for line in lines if line.get("kind") == "host_stop"] == [
         {"cause": "session.stop"}
     ]

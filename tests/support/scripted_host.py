@@ -59,7 +59,9 @@ class ScriptedHost:
             yield stream
 
     async def connect(self, *, buffered=True, **hello):
-        client = LineClient(await self.stream(buffered=buffered), self.config.session.info.session_id)
+        client = LineClient(
+            await self.stream(buffered=buffered), self.config.session.info.session_id
+        )
         await client.hello(**hello)
         return client
 
