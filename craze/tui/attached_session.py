@@ -1,4 +1,4 @@
-"""One session held open: launched or joined, followed, and let go or ended."""
+"""The connection to one session: starting or joining its host, following it, and stopping it."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,31 +36,36 @@ StatusListener: TypeAlias = Callable[[SessionView], None]
 
 @frozen
 class SessionTarget:
-    """A session to open, and what can be shown of it before it answers."""
+    """How to open a session, and what the screen can show of it before its host answers."""
 
     open: Callable[[], Opened]
     workspace: str
     provider: str = ""
     phase: Phase = "starting"
     machine: str = ""
-    """Its name in the config, or `""` for this one."""
+    """The machine's name in the config, or `""` for this machine."""
     shares_files: bool = True
+    """Whether the host can read the attachments that this terminal saves."""
 
 
 def shares_files(entry: HostEntry) -> bool:
-    """Whether a host has this craze directory, and so can read its attachments."""
+    """Return whether a host uses this craze directory, and so can read its attachments."""
     return Path(entry.socket).parent.name == namespace()
 
 
 def _saved_launch(session_id: str) -> LaunchSpec:
-    with suppress(Failure):  # A host runs without the index, and so does its view.
+    with suppress(Failure):  # A session can be shown even if the index cannot be read.
         if row := saved_row(session_id):
             return row.saved_launch
     return LaunchSpec()
 
 
 class AttachedSession:
-    """`run` is its task. Stopping that only lets go of the session, unless it never came up."""
+    """A session that this terminal is attached to, with its view, controller and screen.
+
+    `run` is its task. Cancelling that task detaches and leaves the host running, unless the host
+    was started here and never became ready. `end` stops the host.
+    """
 
     controller: SessionController
     screen: SessionScreen
@@ -84,11 +89,15 @@ class AttachedSession:
 
     @property
     def key(self) -> str:
-        """The session's in the list, once the host has answered."""
+        """The session's key in the session list, or `""` until the host has answered."""
         mirror = self.view.mirror
         return f"{self.target.machine}/{mirror.info.session_id}" if mirror else ""
 
     async def run(self, started: Started[None]) -> None:
+        """Build the screen, connect, and follow the session until cancelled.
+
+        The task outlives the connection, so that the user can still read a failed session.
+        """
         async with open_tasks() as tasks:
             self.controller = controller = SessionController(self.view, self._screens, tasks)
             self.screen = controller.screen = SessionScreen(controller)
@@ -106,13 +115,16 @@ class AttachedSession:
             await trio.sleep_forever()
 
     async def wait_connected(self) -> None:
-        """Wait until the host answers, or raise why it did not."""
+        """Wait until the host answers. Raises the error if it could not be reached."""
         await self.controller.until(lambda: self.controller.session.value or self.failure)
         if self.failure:
             raise self.failure
 
     async def end(self) -> str | None:
-        """Ask the host to stop. Returns what the user must be told, if anything."""
+        """Ask the host to stop. Return a warning for the user if it may still be running.
+
+        A host that runs in this process, or that never became ready, ends with `run` instead.
+        """
         session, launched = self.controller.session.value, self.launched
         if not (session and launched) or self.is_over or (launched.spawned and not launched.kept):
             return None
@@ -143,6 +155,7 @@ class AttachedSession:
         return failure
 
     async def _follow(self) -> None:
+        """Connect to the host, and apply its updates to the view until the session is over."""
         view = self.view
         async with (
             self.target.open() as launched,
@@ -180,6 +193,7 @@ class AttachedSession:
         self.controller.invalidate()
 
     def _on_change(self, event: ev.Event | None) -> None:
+        """Handle any update but streamed text, which is too frequent to do this for."""
         if isinstance(event, ev.TurnEvent):
             self._read_branch()
         self._on_status(self.view)

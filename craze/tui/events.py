@@ -1,4 +1,4 @@
-"""What the user does, apart from how a terminal encodes it."""
+"""Input events: keys, pastes and the mouse, independent of how a terminal encodes them."""
 
 from typing import Literal, TypeAlias
 
@@ -14,7 +14,7 @@ class Key:
 
     @property
     def text(self) -> str:
-        """What the key types, if anything."""
+        """The character that the key types, or `""`."""
         return " " if self.name == "space" else self.name if len(self.name) == 1 else ""
 
 
@@ -31,7 +31,7 @@ class Mouse:
 
     @property
     def wheel(self) -> int:
-        """-1 for up, 1 for down, else 0."""
+        """-1 for a scroll up, 1 for a scroll down, and 0 for any other action."""
         return {"wheel up": -1, "wheel down": 1}.get(self.action, 0)
 
 

@@ -1,4 +1,4 @@
-"""The real TUI without a terminal: steps go in, and frames come out."""
+"""The real TUI without a terminal, for `craze frame` and tests: steps go in, frames come out."""
 
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -22,13 +22,13 @@ from craze.tui.themes import Theme
 
 
 class WaitTimedOut(Failure):
-    """A wait ran out of time."""
+    """A script's wait step ran out of time."""
 
     exit_code = 3
 
 
 class HeadlessTui:
-    """A display that keeps what it is given, and plays steps into the stage."""
+    """A `Display` that keeps the latest frame in memory, and plays scripted input."""
 
     def __init__(
         self, switcher: SessionSwitcher, size: tuple[int, int], wait_seconds: float
@@ -55,13 +55,16 @@ class HeadlessTui:
         yield
 
     async def wait_for_first_screen(self) -> None:
-        """So that even the shortest wait has a screen to fail on."""
+        """Wait until something is drawn, so that a wait that times out has a frame to report."""
         await self._frames.wait_for(
             lambda _: self.switcher.current or self.screens.dialog or self.result
         )
 
     async def play(self, steps: Iterable[Step]) -> Frame:
-        """Raises `WaitTimedOut`. Steps after the TUI has quit are dropped."""
+        """Play `steps`, and return the last frame. Raises `WaitTimedOut`.
+
+        Any steps that remain when the TUI quits are skipped.
+        """
         for step in steps:
             if self.result:
                 break
@@ -83,7 +86,8 @@ class HeadlessTui:
         self.screens.draw()
         with trio.move_on_after(self._wait_seconds):
             await self._frames.wait_for(lambda frame: self.result or self._holds(wait, frame))
-            return self.screens.draw()  # The state can be ahead of the frame that a click lands on.
+            self.screens.draw()  # The state can be ahead of the frame that a click lands on.
+            return
         raise WaitTimedOut(f"timed out at {wait}")
 
     def _holds(self, wait: WaitStep, frame: Frame) -> bool:
@@ -133,7 +137,7 @@ async def open_headless(
 
 
 def in_colour(frame: Frame, theme: Theme) -> str:
-    """The frame with true-colour escape sequences."""
+    """Return the frame as text with true-colour escape sequences."""
     return "\n".join("".join(_coloured(span, theme) for span in line) for line in frame.lines)
 
 

@@ -1,4 +1,4 @@
-"""The little language of `craze frame --keys`."""
+"""The parser for scripts of keys, clicks and waits, as `craze frame --keys` takes them."""
 
 import re
 from typing import TypeAlias
@@ -36,18 +36,21 @@ class Sleep:
 @frozen
 class WaitStep:
     until: str
-    """`idle`, `working`, `card`, `copied`, `text` or `gone`."""
+    """`started`, `idle`, `working`, `card`, `copied`, `text` or `gone`."""
     text: str = ""
 
     def __str__(self) -> str:
-        return f"<wait:{self.until}{':' * bool(self.text)}{self.text}>"
+        return f"<wait:{self.until}:{self.text}>" if self.text else f"<wait:{self.until}>"
 
 
 Step: TypeAlias = Input | Resize | Sleep | WaitStep
 
 
 def parse_script(script: str) -> list[Step]:
-    """Raises `UsageError`, which gives the place of a fault and never its text."""
+    """Return the script's steps.
+
+    Raises `UsageError`, which gives the position of a bad token and never its text.
+    """
     steps: list[Step] = []
     for match in _TOKEN.finditer(script):
         token, typed = match.groups()

@@ -1,4 +1,4 @@
-"""Every key. This one table drives dispatch, the hints, `/help` and the manual's reference."""
+"""The table of default keys. Key handling, hints, `/help` and the manual all read it."""
 
 from typing import NamedTuple
 
@@ -114,12 +114,12 @@ LAYERS = (
     ("anywhere", "card", "editing"),
     ("anywhere", "list", "editing"),
 )
-"""Scopes that listen at the same time, so that a key of one can hide a key of another."""
+"""The sets of scopes that are active together. Two actions in one set may not share a new key."""
 
 
 class Binding(NamedTuple):
     action: str
-    """Its name under `[keys]` in the config."""
+    """The name that handlers use, and that `[keys]` in the config rebinds."""
     keys: str
     meaning: str
 

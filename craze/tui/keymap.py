@@ -1,4 +1,4 @@
-"""The key table with the user's `[keys]` applied."""
+"""`Keymap`: the key table with the user's `[keys]` applied, and dispatch of keys to handlers."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,13 +24,15 @@ _ANSWERING = {*(row.action for row in TABLE["card"]), "list_allow", "list_reject
 _CHORD_OR_ARROW = re.compile(
     r"(ctrl|alt)\+(?!.*(enter|tab|space|backspace|delete)$|[hijm]$).+|(shift\+)?(f\d\d?|up|down)"
 )
-"""A terminal sends ctrl+h, i, j and m for Backspace, Tab and Enter."""
+"""The keys that may answer an ask. A terminal sends ctrl+h, i, j and m for ordinary keys."""
 
 PASS = False
-"""A handler returns this to let the key go on to whatever else is bound to it."""
+"""A handler returns this to decline a key, which then goes to the next handler bound to it."""
 
 
 class Keymap:
+    """The keys of each action. A bad binding in `wanted` is ignored, and listed in `problems`."""
+
     def __init__(self, wanted: Mapping[str, Sequence[str]] | None = None) -> None:
         self.problems: list[str] = []
         self._keys = dict(_DEFAULTS)
@@ -46,14 +48,15 @@ class Keymap:
         return self._keys[action]
 
     def label(self, action: str) -> str:
-        """The action's first key, as a hint shows it."""
+        """Return the action's first key, spelled for a hint."""
         return next(map(key_label, self._keys[action]), "(no key)")
 
     def means(self, key: Key, action: str) -> bool:
+        """Return whether `key` is bound to `action`."""
         return key.name in self._keys[action]
 
     def dispatch(self, key: Key, handlers: Mapping[str, Callable[[], object]]) -> bool:
-        """Run the first handler that is bound to `key` and does not pass. False if none did."""
+        """Run the first handler for `key` that does not `PASS`. Return whether there was one."""
         return any(self.means(key, name) and run() is not PASS for name, run in handlers.items())
 
     def _rebind(self, action: str, names: Sequence[str]) -> None:
@@ -71,6 +74,7 @@ class Keymap:
         self.problems.append(f"config.toml: keys.{action} is ignored: {why}")
 
     def _clashes(self) -> Iterator[tuple[str, str, str]]:
+        """Yield `(action, key, other action)` for each rebound key that another action also has."""
         for scopes in LAYERS:
             actions = [row.action for scope in scopes for row in TABLE[scope]]
             for action in actions:
@@ -80,7 +84,7 @@ class Keymap:
 
 
 def canonical(name: str) -> str:
-    """`Ctrl-L` as `ctrl+l`, or `""` if it names no key."""
+    """Return a key's standard name, such as `ctrl+l` for `Ctrl-L`, or `""` if it is no key."""
     *held, last = re.split(r"(?<=\w)[-+ ](?=.)", name.strip())
     modifiers = {_SYNONYMS.get(word.lower(), word.lower()) for word in held}
     if len(last) != 1 or "ctrl" in modifiers:
@@ -96,7 +100,10 @@ def key_label(name: str) -> str:
 
 
 def _is_needed_for_typing(key: str, action: str) -> bool:
-    """Whatever the config says, no key of ordinary typing answers an ask."""
+    """Return whether binding `key` to `action` would get in the way of typing.
+
+    Actions that answer an ask are held to a stricter rule, so that typing never approves anything.
+    """
     if action in _ANSWERING:
         is_bare_arrow = key in ("up", "down") and not action.startswith("card_")
         return is_bare_arrow or not _CHORD_OR_ARROW.fullmatch(key)

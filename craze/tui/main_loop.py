@@ -1,4 +1,4 @@
-"""The TUI from its first screen to its last: from session to session, by way of the list."""
+"""The TUI's main loop: from the first screen, between sessions and the list, to the exit."""
 
 import atexit
 from collections.abc import Sequence
@@ -25,7 +25,10 @@ _LIST_START_SECONDS = 1
 async def run_screens(
     switcher: SessionSwitcher, first_screen: FirstScreen, problems: Sequence[str]
 ) -> TuiResult:
-    """Raises `Failure` if the session that the command line named has no host."""
+    """Run the TUI until the user quits. `problems` are shown in the first session.
+
+    Raises `Failure` if the session that the command line named cannot be reached.
+    """
     atexit.register(switcher.keep_unsent)  # A crash of Trio's own loop unwinds no task.
     try:
         return await _run_screens(switcher, first_screen, problems)
@@ -56,7 +59,7 @@ async def _run_screens(
 def final_result(
     switcher: SessionSwitcher, note: str | None = None, exit_code: int = 0
 ) -> TuiResult:
-    """How the run ends."""
+    """Return the exit code and the last message. A failed start overrides both."""
     if (attached := switcher.current) is None:
         return TuiResult()
     if attached.view.phase == "failed":
@@ -84,7 +87,10 @@ class _LazyList:
 
 
 async def _handle_exit(switcher: SessionSwitcher, lazy_list: _LazyList) -> TuiResult | None:
-    """Wait for the user to leave the current session, or for it to end. None means: go on."""
+    """Wait until the user leaves the current session or it ends, and go where that leads.
+
+    Return the result if the TUI should quit, or None if a session is on screen again.
+    """
     attached = switcher.current
     assert attached
     exit_reason = await attached.controller.exit_reason.wait_for(bool)
@@ -115,6 +121,7 @@ async def _handle_exit(switcher: SessionSwitcher, lazy_list: _LazyList) -> TuiRe
 
 
 async def _start_new_session(switcher: SessionSwitcher, old: AttachedSession) -> None:
+    """Carry out `/new`: switch to a fresh session with the old one's workspace and settings."""
     spec, workspace = switcher.inherited_spec(), old.view.workspace
     start = partial(switcher.launcher.start, workspace=workspace, spec=spec)
     fresh = await switcher.switch_to(SessionTarget(start, workspace, spec.provider))

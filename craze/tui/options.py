@@ -1,4 +1,4 @@
-"""What the command line tells the TUI, and what it hears back. Light to import."""
+"""The TUI's options and its result. Commands import this without loading the TUI."""
 
 from typing import TypeAlias
 
@@ -7,12 +7,12 @@ from protocol.frozen import frozen
 
 @frozen
 class PickProvider:
-    """Open the provider picker, on the launcher's default."""
+    """Start with the provider picker, on the launcher's default."""
 
 
 @frozen
 class PickSaved:
-    """Open the picker of the launcher's saved sessions."""
+    """Start with the picker of saved sessions."""
 
 
 @frozen
@@ -35,11 +35,11 @@ class TuiOptions:
     host_status: bool = True
     """False for `--no-host-status` and `craze attach`. The config can turn it off too."""
     viewer: bool = False
-    """`craze attach`: there is one session, and no list to leave it for."""
+    """True for `craze attach`, which shows one session and has no session list."""
 
 
 @frozen
 class TuiResult:
     exit_code: int = 0
     lines: tuple[str, ...] = ()
-    """For stderr once the screen is restored. Each is whole, with its `craze: ` if it has one."""
+    """Lines to print to stderr as they are, once the terminal is restored."""

@@ -1,4 +1,4 @@
-"""Running the TUI on the real terminal."""
+"""The TUI's entry point: sets up the real terminal and signals, and runs the main loop."""
 
 import gc
 import os
@@ -26,7 +26,10 @@ _WARM_UP_AFTER_SECONDS = 0.2
 
 
 async def run_tui(options: TuiOptions, launcher: Launcher) -> TuiResult:
-    """A signal or a closed terminal only closes the view. The terminal is restored first."""
+    """Run the TUI, and restore the terminal before returning.
+
+    A signal or a closed terminal ends only the TUI. A detached session keeps running.
+    """
     config = load_config()
     theme = find_theme(config.theme if options.theme is None else options.theme) or Theme(DEFAULT)
     screens = ScreenManager(Keymap(config.keys), theme)
@@ -44,7 +47,7 @@ async def _on_terminal(
 ) -> TuiResult:
     async def close_on_signal() -> None:
         async for number in signals:
-            if number != signal.SIGINT or not terminal.is_suspended:  # Then it is the editor's.
+            if number != signal.SIGINT or not terminal.is_suspended:  # Else the editor got it.
                 view.cancel()
 
     screens, view = switcher.screens, trio.CancelScope()
@@ -64,7 +67,10 @@ async def _on_terminal(
 
 
 async def _warm_up() -> None:
-    """After the first frame, and ahead of the first reply, which would stall the keys to do it."""
+    """Load the Markdown and highlighting modules in a thread, just after the first frame.
+
+    Otherwise the first reply would load them, and keys would stall meanwhile.
+    """
     await trio.sleep(_WARM_UP_AFTER_SECONDS)
     for module in ("craze.tui.text.markdown", "pygments.lexers", "pygments.lexer"):
         await trio.to_thread.run_sync(import_module, module)

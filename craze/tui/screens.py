@@ -1,4 +1,4 @@
-"""The stage shows one scene, with perhaps a dialog over it, and decides when to paint."""
+"""`ScreenManager`: shows one screen and at most one dialog, routes input, and schedules redraws."""
 
 import math
 import time
@@ -24,40 +24,51 @@ _INSIDE = ClickTarget("dialog")
 
 
 class Display(Protocol):
-    """A real terminal, or the stand-in that `craze frame` uses."""
+    """Where frames are drawn: a real terminal, or the headless one of `craze frame`."""
 
     @property
-    def size(self) -> tuple[int, int]: ...
+    def size(self) -> tuple[int, int]:
+        """The number of columns and rows."""
 
     def draw(self, frame: Frame, theme: Theme) -> None: ...
 
-    async def copy(self, text: str) -> None: ...
+    async def copy(self, text: str) -> None:
+        """Put `text` on the clipboard."""
 
     def suspended(self) -> AbstractAsyncContextManager[None]:
         """Give the terminal to another program for the length of a block."""
 
 
 class Screen(Protocol):
+    """Something that fills the display, such as a session or the session list."""
+
     least_rows: int
+    """On a shorter terminal, "terminal too small" is shown in its place."""
 
-    def render(self, context: RenderContext) -> Frame: ...
+    def render(self, context: RenderContext) -> Frame:
+        """Return the next frame."""
 
-    def handle(self, event: Input) -> None: ...
+    def handle(self, event: Input) -> None:
+        """Act on one input event, without waiting. A redraw follows."""
 
 
 class Dialog(Generic[T]):
-    """A box that takes all input until it has an outcome. `None` means that it was dismissed."""
+    """A box over the screen, which takes all input but the exit keys until it closes.
+
+    A subclass supplies `render` and `handle`, and calls `close` with its outcome. An outcome of
+    None means that the dialog was dismissed.
+    """
 
     outcome: T | None = None
     dims_the_screen = True
     field: Draft | None = None
-    """What is being typed into it."""
+    """The dialog's text field, if it has one. Ctrl+C clears its text instead of quitting."""
 
     def __init__(self, keys: Keymap) -> None:
         self.keys = keys
         self.closed = trio.Event()
         self.then: Callable[[T], object] = lambda _: None
-        """Gets the outcome at once, before the next key is handled."""
+        """Called with the outcome as the dialog closes, before the next key is handled."""
 
     def close(self, outcome: T | None = None) -> None:
         if not self.closed.is_set():
@@ -73,17 +84,19 @@ class Dialog(Generic[T]):
         raise NotImplementedError
 
     def click(self, target: ClickTarget) -> None:
-        """A press inside the box."""
+        """Handle a click on a target inside the box. A target's kind must start with `dialog`."""
 
     def click_outside(self) -> None:
         self.close()
 
 
 class ScreenManager:
+    """Owns what is on the display. Call `invalidate` after changing state from a task."""
+
     def __init__(self, keys: Keymap, theme: Theme, clock: Callable[[], float] = time.time) -> None:
         self.keys, self.theme, self.now = keys, theme, clock
         self.frame = Frame()
-        """The latest one, which is what a click lands on."""
+        """The frame that was last drawn, in which clicks are looked up."""
         self.current: Screen | None = None
         self.display: Display | None = None
         self._dialog: Dialog[Any] | None = None
@@ -97,10 +110,11 @@ class ScreenManager:
         return None if self._dialog is None or self._dialog.closed.is_set() else self._dialog
 
     def invalidate(self) -> None:
-        """Something that is shown may have changed."""
+        """Ask for a redraw."""
         self._changed.set()
 
     def show(self, screen: Screen) -> None:
+        """Make `screen` the current one, and dismiss any dialog."""
         self.dismiss()
         self.current = screen
         waiting, self._for_next_screen = self._for_next_screen, None
@@ -109,11 +123,11 @@ class ScreenManager:
         self.invalidate()
 
     def expect_screen(self) -> None:
-        """Another scene is about to be shown, and what is typed until then is meant for it."""
+        """Hold back input until the next `show`, since it is meant for that screen."""
         self._for_next_screen = self._for_next_screen or []
 
     def open(self, dialog: Dialog[Any]) -> None:
-        """Show `dialog` from the very next key on. It replaces any other."""
+        """Show `dialog` in place of any other. It gets the very next key."""
         if dialog is not self._dialog:
             self.dismiss()
         self._dialog = dialog
@@ -134,13 +148,16 @@ class ScreenManager:
             self._dialog.close()
 
     def handle(self, events: list[Input]) -> None:
-        """Handle what one read brought, and show the result at once."""
+        """Route the events of one read from the terminal, and draw the result at once."""
         for event in events:
             self._route(event)
         self.draw(is_echo=True)
 
     async def redraw_loop(self) -> None:
-        """Paint what changes by itself, at a capped rate. A slow frame slows the rate further."""
+        """Redraw after `invalidate`, and when a timer on screen changes.
+
+        It draws at most 30 frames a second, and fewer if frames are slow, to leave time for input.
+        """
         while True:
             began = trio.current_time()
             self.draw()
@@ -174,10 +191,11 @@ class ScreenManager:
 
     def _route(self, event: Input) -> None:
         if self._for_next_screen is not None:
-            return self._for_next_screen.append(event)
+            self._for_next_screen.append(event)
+            return
         quits = isinstance(event, Key) and self._is_exit_key(event)
         if self.current is None or (self._too_small and not quits):
-            return None
+            return
         if quits or (dialog := self.dialog) is None:
             self.current.handle(event)
         elif not isinstance(event, Mouse) or event.wheel:
@@ -190,6 +208,7 @@ class ScreenManager:
                 dialog.click_outside()
 
     def _is_exit_key(self, key: Key) -> bool:
+        """Return whether `key` quits or interrupts. Such a key goes past a dialog to the screen."""
         if self.dialog and edits_instead_of_leaving(key, self.keys, self.dialog.field):
             return False
         return any(self.keys.means(key, row.action) for row in TABLE["anywhere"])
@@ -200,6 +219,7 @@ def _dimmed(style: Style) -> Style:
 
 
 def _overlay_dialog(box: Frame, frame: Frame, context: RenderContext) -> None:
+    """Draw `box` in the middle of `frame`."""
     rows = frame.dialog_rows if frame.dialog_rows >= len(box.lines) else context.height
     left, top = (context.width - width_of(box.lines[0])) // 2, max(rows - len(box.lines), 0) // 2
     for y, line in enumerate(box.lines[: context.height], top):

@@ -1,4 +1,4 @@
-"""The session that this terminal holds, and moving from one to another."""
+"""`SessionSwitcher`: holds the session that is on screen, and moves from one to another."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -19,6 +19,8 @@ from protocol.transcript import shell_context
 
 @dataclass
 class SessionSwitcher:
+    """Keeps one session attached at a time, and the drafts of those that the user has left."""
+
     screens: ScreenManager
     launcher: Launcher
     supervisor: Supervisor
@@ -27,6 +29,7 @@ class SessionSwitcher:
     current: AttachedSession | None = None
     list_was_opened: bool = False
     list_draft: Callable[[], Draft] = Draft
+    """Returns the text in the session list's input line, for `keep_unsent`."""
     _children: dict[AttachedSession, Child[None]] = field(default_factory=dict)
     _waiting: set[str] = field(default_factory=set)
     _drafts: dict[str, Draft] = field(default_factory=dict)
@@ -38,12 +41,13 @@ class SessionSwitcher:
     async def switch_to(
         self, target: SessionTarget, *, only_if_connected: bool = False
     ) -> AttachedSession:
-        """Put `to` on the stage and let go of the last session.
+        """Attach to `target` and show it, and detach from the previous session.
 
-        With `only_if_reached`, a host that does not answer raises, and nothing changes.
+        With `only_if_connected`, wait for the host first. If it cannot be reached, the error is
+        raised and the previous session stays.
         """
         attached = AttachedSession(self.screens, self._new_view(target), target, self._report)
-        child = await self.supervisor.start("visit", attached.run)
+        child = await self.supervisor.start("attached session", attached.run)
         try:
             if only_if_connected:
                 await attached.wait_connected()
@@ -58,13 +62,14 @@ class SessionSwitcher:
         return attached
 
     def show(self) -> None:
+        """Show the current session's screen."""
         if self.current:
             self.current.view.list_was_opened = self.list_was_opened
             self.count_waiting(self._waiting)
             self.screens.show(self.current.screen)
 
     def count_waiting(self, keys: set[str]) -> None:
-        """These sessions need the user."""
+        """Record the keys of the sessions that need the user, for the count in the status row."""
         self._waiting = keys
         if (attached := self.current) and attached.view.others_need_you != len(
             keys - {attached.key}
@@ -94,7 +99,7 @@ class SessionSwitcher:
         return inherit("new", current)
 
     def keep_unsent(self) -> None:
-        """However the run ends, what was typed and never sent goes to the history."""
+        """Save every unsent draft to the prompt history. This runs however the TUI ends."""
         self._stash_draft()
         for key, draft in (("", self.list_draft()), *self._drafts.items()):
             _remember(draft, key)
@@ -120,7 +125,7 @@ class SessionSwitcher:
             self._stop_in_background(self._children.pop(attached), attached)
 
     def _stash_draft(self) -> None:
-        """It waits for the user's return. What cannot come back goes to the history at once."""
+        """Keep the draft for the user's return, or in the history if it cannot be restored."""
         if attached := self.current:
             view, draft = attached.view, attached.view.draft
             if view.editing:
@@ -133,7 +138,7 @@ class SessionSwitcher:
                 _remember(draft, "")
 
     def _stop_in_background(self, child: Child[None], attached: AttachedSession) -> None:
-        """Its clean-up may take seconds, and the next session need not wait for that."""
+        """Detach without waiting, since the clean-up can take seconds."""
         attached.controller.tasks.start_soon(child.stop)
 
 

@@ -1,4 +1,4 @@
-"""Before there is a session: the pickers that `craze` and `craze --resume` open with."""
+"""The screen before the first session, with the provider picker and the picker of `--resume`."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,10 +28,12 @@ from craze.tui.text.wrap import wrap_text
 from protocol.errors import ExpectedError
 
 _KEPT_EVENTS = 4096
-_LEAVING = tuple(row.action for row in TABLE["anywhere"])
+_EXIT_ACTIONS = tuple(row.action for row in TABLE["anywhere"])
 
 
 class ResumePicker(Picker):
+    """Picks a saved session."""
+
     width = 72
 
     def __init__(self, keys: Keymap, rows: Sequence[IndexRow], now: float, start: str = "") -> None:
@@ -41,7 +43,7 @@ class ResumePicker(Picker):
         return {**super().actions(), "menu_close": self.close}
 
     def click_outside(self) -> None:
-        """Closing this one quits, which a stray click should not do."""
+        """Ignore the click, since closing this picker quits craze."""
 
     def footer(self) -> str:
         return f"{self.keys.label('menu_accept')} resume · {self.keys.label('menu_close')} quit"
@@ -51,11 +53,11 @@ def _saved_session_item(row: IndexRow, now: float) -> MenuItem:
     title = cut_cells(row_text(row.title) or "(untitled)", 40)
     label = f"{title} · {row.provider} · {age(now - row.updated)}"
     is_delegated = row.unattended is not None
-    return MenuItem(row.id, label, tag="sub-agent" * is_delegated, dim=is_delegated)
+    return MenuItem(row.id, label, tag="sub-agent" if is_delegated else "", dim=is_delegated)
 
 
 class ProviderPicker(Picker):
-    """Closes with a provider that can start, or with one that `/connect` can set up."""
+    """Picks a provider that can start, or one that `/connect` can set up."""
 
     width = 64
 
@@ -86,6 +88,7 @@ class ProviderPicker(Picker):
             self.close(choice)
 
     def click_outside(self) -> None:
+        """Start the default provider. Esc does the same."""
         default = self._launcher.spec.provider
         self.index = next(
             (n for n, each in enumerate(self.choices) if each.id == default), self.index
@@ -105,13 +108,14 @@ class ProviderPicker(Picker):
     def _choice(self, name: str) -> MenuItem:
         each = self._states[name]
         is_default = name == self._launcher.spec.provider
-        tag = each.state.replace("_", " ") if each.state != "ready" else "default" * is_default
+        ready_tag = "default" if is_default else ""
+        tag = ready_tag if each.state == "ready" else each.state.replace("_", " ")
         detail = each.label.removeprefix(f"{name} ") if each.label.lower() != name else " "
         return MenuItem(name, name, detail, tag, dim=each.state != "ready")
 
 
 class StartScreen:
-    """The scene behind the pickers. It keeps what is typed ahead for the session."""
+    """The blank screen behind the pickers. It keeps what is typed, to replay in the session."""
 
     least_rows = 12
 
@@ -127,12 +131,15 @@ class StartScreen:
         return frame
 
     def handle(self, event: Input) -> None:
-        if isinstance(event, Key) and any(self._keys.means(event, action) for action in _LEAVING):
+        if isinstance(event, Key) and any(
+            self._keys.means(event, action) for action in _EXIT_ACTIONS
+        ):
             self._leave_or_clear(event)
         elif len(self.typed_ahead) < _KEPT_EVENTS:
             self.typed_ahead.append(event)
 
     def _leave_or_clear(self, key: Key) -> None:
+        """Handle an exit key as the composer would: with text typed, Ctrl+C only clears it."""
         draft = Draft()
         for event in self.typed_ahead:
             draft.handle(Key("space") if event == Key("enter") else event, self._keys)
@@ -146,7 +153,7 @@ class StartScreen:
 
 
 async def open_first(switcher: SessionSwitcher, first_screen: FirstScreen) -> None:
-    """Afterwards there is a current visit, unless the user quit instead."""
+    """Open the first session. Afterwards `switcher.current` is set, unless the user quit."""
     launcher = switcher.launcher
     with trio.CancelScope() as waiting:
         start_screen = StartScreen(switcher.screens.keys, waiting.cancel)
@@ -165,6 +172,7 @@ async def open_first(switcher: SessionSwitcher, first_screen: FirstScreen) -> No
 
 
 def _named(launcher: Launcher) -> SessionTarget:
+    """Return the target for the session that the command line named."""
     named = launcher.named
     if isinstance(named, HostEntry):
         is_ours = shares_files(named)
@@ -174,8 +182,8 @@ def _named(launcher: Launcher) -> SessionTarget:
     return SessionTarget(launcher.first, launcher.workspace, launcher.spec.provider)
 
 
-async def _pick_provider(switcher: SessionSwitcher, start_screen: StartScreen) -> str:
-    """A provider that needs setting up opens `/connect`, and the picker comes back rechecked."""
+async def _pick_provider(switcher: SessionSwitcher, start_screen: StartScreen) -> str | None:
+    """Return the chosen provider's id. One that needs setup opens `/connect` first."""
     screens = switcher.screens
     picker = ProviderPicker(screens.keys, switcher.launcher)
     while (choice := await screens.ask(picker)) and picker.needs_setup(choice):
@@ -189,18 +197,19 @@ async def _pick_provider(switcher: SessionSwitcher, start_screen: StartScreen) -
         picker = ProviderPicker(screens.keys, switcher.launcher, choice.id, message)
         picker.error = error
         start_screen.typed_ahead.clear()
-    return choice.id if choice else ""
+    return choice.id if choice else None
 
 
 async def _resume(switcher: SessionSwitcher, start_screen: StartScreen) -> None:
+    """Open a saved session. If that fails, show the picker again with the error."""
     screens, launcher = switcher.screens, switcher.launcher
     picker = ResumePicker(screens.keys, launcher.saved_rows, screens.now())
     while choice := await screens.ask(picker):
         row = next(row for row in launcher.saved_rows if row.id == choice.id)
         start_screen.note = f"opening {row_text(row.title)}…"
         try:
-            to = SessionTarget(partial(launcher.load, row), row.cwd, row.provider, "restoring")
-            await switcher.switch_to(to, only_if_connected=True)
+            target = SessionTarget(partial(launcher.load, row), row.cwd, row.provider, "restoring")
+            await switcher.switch_to(target, only_if_connected=True)
             return
         except ExpectedError as refusal:
             picker = ResumePicker(screens.keys, launcher.saved_rows, screens.now(), row.id)

@@ -1,4 +1,4 @@
-"""The colour themes, and the roles that styles name."""
+"""The colour themes. Each gives a colour to every role that a style can name."""
 
 from protocol.frozen import frozen
 
@@ -27,6 +27,7 @@ _BLENDS = {
     "panel": ("border", "bg", 0.6),
     "faint": ("dim", "border", 0.6),
 }
+"""Roles that are mixed from two others, with the share of the first."""
 NAMES = tuple(_COLOURS)
 
 

@@ -120,7 +120,7 @@ async def test_ctrl_c_and_ctrl_d_edit_half_typed_text_and_end_nothing(open_tui):
         await tui.quit("<ctrl-c><ctrl-d>")
 
 
-def test_the_lobby_keeps_what_was_typed_ahead(world):
+def test_the_start_screen_keeps_what_was_typed_ahead(world):
     left = []
     start_screen = StartScreen(Keymap(), lambda: left.append(True))
     for name in ("h", "i", "ctrl+d", "ctrl+c"):

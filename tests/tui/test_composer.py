@@ -24,7 +24,7 @@ def picture(path, size=(16, 16), **options):
 
 async def test_a_mention_is_picked_through_its_folder(world, open_tui):
     (world.workspace / "my notes").mkdir()
-    (world.workspace / "my notes" / "a.md").invalidate()
+    (world.workspace / "my notes" / "a.md").touch()
     async with open_tui() as tui:
         await tui.play("see @my<wait:idle><tab><enter>")
         assert tui.view.draft.text == 'see @"my notes/a.md" '
@@ -36,7 +36,7 @@ async def test_files_come_from_git_or_else_from_a_walk(world, monkeypatch):
     monkeypatch.setenv("PATH", world.env["PATH"])
     for name in ("kept", "ignored", "node_modules/x"):
         (world.workspace / name).parent.mkdir(exist_ok=True)
-        (world.workspace / name).invalidate()
+        (world.workspace / name).touch()
     assert (await list_files(str(world.workspace))).lines == "kept\nignored"
     (world.workspace / ".gitignore").write_text("ignored\nnode_modules\n")
     world.run("git", "init", "-b", "topic/x")

@@ -4,7 +4,7 @@ import pytest
 
 from craze.tui.key_script import parse_script
 from craze.tui.keymap import Keymap
-from craze.tui.state.draft import Draft, add_image, prompt_of
+from craze.tui.state.draft import Draft, add_image, add_long_paste, append_draft, prompt_of
 from craze.tui.state.mentions import FileIndex, file_popup, kept_open, mention, mention_at_cursor
 from craze.tui.text.spans import PLAIN, plain
 from craze.tui.widgets.controls import field
@@ -100,3 +100,17 @@ def test_writing_a_mention():
         '@"my notes/',
         "@a.py ",
     ]
+
+
+def test_drafts_that_are_joined_keep_their_own_attachments():
+    first, second = Draft(), Draft()
+    add_image(first, "a.png")
+    add_long_paste(first, "a.txt", "x")
+    add_image(second, "b.png")
+    add_image(second, "c.png")
+    add_long_paste(second, "b.txt", "x")
+    append_draft(first, second)
+    assert prompt_of(first) == (
+        "[Image #1][Pasted text: a.txt]\n[Image #2][Image #3][Pasted text: b.txt]",
+        ("a.png", "b.png", "c.png"),
+    )

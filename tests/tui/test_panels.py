@@ -1,4 +1,4 @@
-"""The bands around the transcript, and how they give way on a small terminal."""
+"""The panels around the transcript, and how they shrink on a small terminal."""
 
 import pytest
 
@@ -114,7 +114,7 @@ def test_usage(usage, expected):
 
 @pytest.mark.parametrize("ask", [None, *ASKS])
 @pytest.mark.parametrize("size", [(40, 12), (41, 14), (60, 17), (80, 24), (200, 50)])
-def test_every_band_at_once_leaves_three_transcript_rows(size, ask):
+def test_every_panel_at_once_leaves_three_transcript_rows(size, ask):
     offline = crowded().feed(*filter(None, [ask]))
     frame = offline.frame(*size)
     assert len(frame.lines) == size[1]
@@ -123,7 +123,7 @@ def test_every_band_at_once_leaves_three_transcript_rows(size, ask):
     assert ask is None or ("permission" in frame.text or "question 1/1" in frame.text)
 
 
-def test_bands_give_way_in_order():
+def test_panels_shrink_in_order():
     parts = ("child 3", "task 1", "child 0", "#1 a", "TASKS")
     seen = {
         rows: [part for part in parts if part in crowded().text(80, rows)]

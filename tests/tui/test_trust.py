@@ -1,5 +1,6 @@
 """The question whether to trust a folder."""
 
+from craze.tui.key_script import parse_script
 from craze.workspace.trust import read_decisions
 
 QUESTION = "Trust this folder?"
@@ -20,7 +21,8 @@ async def test_typing_never_answers_and_is_kept_and_a_yes_is_asked_for_once(worl
         assert "hooks.stop.command: ./x.sh" in await tui.see(QUESTION)
         assert QUESTION in await tui.play("yes<enter><tab><enter><down><down> 1<enter>")
         assert not answers()
-        await tui.play("<down><down><enter><enter><wait:text:echo: yes 1>")
+        tui.headless.screens.handle(parse_script("<down><down><enter><enter>"))  # In one read.
+        await tui.see("echo: yes 1")
     assert answers() == ["trusted"]
     async with open_tui() as tui:
         assert QUESTION not in tui.screen

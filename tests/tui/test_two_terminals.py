@@ -14,13 +14,13 @@ from tests.support.waiting import DEADLINE
 from tests.tui.conftest import Tui
 
 
-class Tether:
+class BreakableHostStarter:
     """Hosting that joins another TUI's session, over a link that the test can cut."""
 
     def __init__(self, tui):
         self._dialer, self._streams = tui.headless.switcher.current.launched.dialer, []
-        self._mended = trio.Event()
-        self._mended.set()
+        self._reconnected = trio.Event()
+        self._reconnected.set()
         self.is_gone = False
 
     @asynccontextmanager
@@ -29,7 +29,7 @@ class Tether:
 
     @asynccontextmanager
     async def _dial(self):
-        await self._mended.wait()
+        await self._reconnected.wait()
         if self.is_gone:
             raise Unreachable("no route")
         async with self._dialer() as stream:
@@ -37,16 +37,16 @@ class Tether:
             yield stream
 
     async def cut(self):
-        self._mended = trio.Event()
+        self._reconnected = trio.Event()
         await self._streams[-1].aclose()
 
-    def mend(self):
-        self._mended.set()
+    def reconnect(self):
+        self._reconnected.set()
 
 
 @asynccontextmanager
-async def second(tether):
-    launcher = Launcher(starter=tether, detached=False, workspace="/")
+async def second(starter):
+    launcher = Launcher(starter=starter, detached=False, workspace="/")
     async with open_headless(
         launcher, OpenFirst(), Theme(DEFAULT), (100, 60), wait_seconds=DEADLINE
     ) as other:
@@ -57,15 +57,15 @@ async def second(tether):
 async def test_two_terminals_stay_identical_and_one_that_reconnects_misses_nothing(open_tui):
     async with open_tui(no_force=True, size=(100, 60)) as one:
         await one.play("run diff<enter><wait:idle>")
-        async with second(tether := Tether(one)) as two:
+        async with second(starter := BreakableHostStarter(one)) as two:
             await one.play("run permission<enter><wait:card>")
             await two.play("<wait:card><down><enter><wait:idle>")
-            await tether.cut()
+            await starter.cut()
             assert "attached" not in await two.see("Reconnecting…")
             await one.play(
                 "<wait:idle><shift-tab>/rename shared<enter>run markdown<enter><wait:idle>"
             )
-            tether.mend()
+            starter.reconnect()
             script = "<wait:text:2 attached><wait:text:Step 1><wait:idle>"
             screens = [await tui.play(script) for tui in (two, one)]
             assert screens[0] == screens[1]
@@ -75,8 +75,8 @@ async def test_two_terminals_stay_identical_and_one_that_reconnects_misses_nothi
 
 
 async def test_a_link_that_stays_down_ends_with_status_1(open_tui):
-    async with open_tui() as one, second(tether := Tether(one)) as two:
-        tether.is_gone = True
-        await tether.cut()
-        tether.mend()
+    async with open_tui() as one, second(starter := BreakableHostStarter(one)) as two:
+        starter.is_gone = True
+        await starter.cut()
+        starter.reconnect()
         assert await two.quit() == TuiResult(1, ("craze: lost the session: no route",))

@@ -1,1 +1,1 @@
-"""What the TUI asks of the machine it runs on: clipboard, editor, shell, files and images."""
+"""The TUI's use of its own machine: the clipboard, other programs, files and images."""

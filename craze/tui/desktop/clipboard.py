@@ -1,4 +1,4 @@
-"""The system clipboard, through whichever of the usual programs is there."""
+"""Reading and writing the system clipboard with pbcopy, wl-clipboard or xclip."""
 
 import os
 import subprocess
@@ -26,7 +26,7 @@ def over_ssh() -> bool:
 
 async def write_clipboard(text: str) -> None:
     for programs in _programs():
-        # Not in a group of its own: these leave a child behind, which serves the selection.
+        # These programs leave a child that serves the selection, so no process group is ended.
         with trio.move_on_after(3), suppress(OSError, subprocess.CalledProcessError):
             quiet = subprocess.DEVNULL
             await trio.run_process(programs.write, stdin=text.encode(), stdout=quiet, stderr=quiet)
@@ -41,6 +41,7 @@ async def clipboard_text() -> bytes | None:
 
 
 async def clipboard_image() -> bytes | None:
+    """Return the clipboard's image as PNG, or None. macOS prints it as hex digits."""
     for programs in _programs():
         if data := await output_of(programs.image, limit=48 << 20):
             is_hex = data.startswith(_APPLE_PNG)

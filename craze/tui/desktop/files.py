@@ -1,4 +1,4 @@
-"""What the workspace holds: its files for the `@` popup, and its branch."""
+"""Listing the workspace's files for the `@` popup, and reading its git branch."""
 
 import os
 import time
@@ -21,9 +21,10 @@ _LISTERS = (
 
 
 async def list_files(workspace: str) -> FileIndex:
+    """List the files with ripgrep, else with git, else by walking the folders."""
     deadline = time.monotonic() + _SECONDS
     for argv in _LISTERS:
-        # The walk keeps some of the time, so that a lister that hangs still leaves an answer.
+        # Some time is reserved for the walk, so that there is an answer even if a program hangs.
         seconds = max(deadline - time.monotonic() - 0.5, 0)
         if (output := await output_of(argv, cwd=workspace, seconds=seconds)) is not None:
             paths = os.fsdecode(output).split("\0")[:-1]
@@ -33,7 +34,10 @@ async def list_files(workspace: str) -> FileIndex:
 
 
 def git_branch(workspace: str) -> str:
-    """Read from `HEAD`, which costs no process. A detached head gives its short hash."""
+    """Return the branch, or the short hash of a detached head.
+
+    It reads `HEAD` directly, which is quick enough to do between two keys.
+    """
     for folder in (Path(workspace), *Path(workspace).parents):
         with suppress(OSError):
             git = folder / ".git"
@@ -45,6 +49,7 @@ def git_branch(workspace: str) -> str:
 
 
 def _walk(workspace: str, deadline: float) -> FileIndex:
+    """List files breadth first, until the deadline or the limit on entries."""
     paths: list[str] = []
     folders = [""]
     for folder in folders:

@@ -1,4 +1,4 @@
-"""Pasted images: recognised by their paths, and made fit to send."""
+"""Pasted images: recognising their paths, and scaling them to a size that can be sent."""
 
 import io
 import shlex
@@ -23,7 +23,7 @@ _SENT_BYTES, _SENT_SIDE = 3840 * KIB, 2000
 
 
 def image_paths(paste: str) -> list[Path]:
-    """The files that a paste names, if it holds absolute paths of images and nothing else."""
+    """Return the files that a paste names, if it holds only absolute paths of images."""
     if len(paste) > 16 * KIB or not paste.lower().rstrip("'\" \n").endswith(_SUFFIXES):
         return []
     try:
@@ -38,7 +38,10 @@ def image_paths(paste: str) -> list[Path]:
 
 
 def attach_image(source: Path | bytes) -> Path:
-    """Store a scaled copy without metadata. It blocks, and raises `Failure` with the reason."""
+    """Save a scaled copy without metadata, and return its path.
+
+    This blocks, so call it in a thread. Raises `Failure` with the reason.
+    """
     from PIL import Image, ImageOps
 
     try:
@@ -61,11 +64,13 @@ def attach_image(source: Path | bytes) -> Path:
 
 
 def _encoded(image: "Image", is_photo: bool) -> tuple[bytes, str]:
+    """Return the image's bytes and file suffix, shrinking it until it fits the size limit."""
     image.info.clear()
     side = _SENT_SIDE
+    formats = [("JPEG", ".jpg")] if is_photo else [("PNG", ".png"), ("JPEG", ".jpg")]
     while True:
         image.thumbnail((side, side))
-        for kind, suffix in (("PNG", ".png"), ("JPEG", ".jpg"))[is_photo:]:
+        for kind, suffix in formats:
             file = io.BytesIO()
             (image.convert("RGB") if kind == "JPEG" else image).save(file, kind, quality=88)
             if file.tell() <= _SENT_BYTES:

@@ -1,4 +1,4 @@
-"""Running a small program for what it prints."""
+"""Running other programs: a helper for its output, the user's editor, and a `!` command."""
 
 import codecs
 import os
@@ -27,7 +27,10 @@ _DRAIN_SECONDS = 1
 async def output_of(
     argv: Sequence[str], *, cwd: str | None = None, seconds: float = 3, limit: int = 32 * MIB
 ) -> bytes | None:
-    """Its output, cut soon after `limit`. None if it is missing, fails or takes too long."""
+    """Return a program's output, or None if it is missing, fails or takes too long.
+
+    Reading stops soon after `limit` bytes.
+    """
     with trio.move_on_after(seconds), suppress(OSError):
         async with open_group(argv, cwd=cwd, stdout=subprocess.PIPE, grace=0.2) as process:
             assert process.stdout
@@ -41,7 +44,10 @@ async def output_of(
 
 
 async def edit_in_editor(text: str) -> str:
-    """`text` as the editor saves it. The caller has given the terminal up. Raises `Failure`."""
+    """Open `text` in the user's editor, and return what was saved.
+
+    The caller must have suspended the display. Raises `Failure`.
+    """
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     try:
         with tempfile.TemporaryDirectory(prefix="craze-") as folder:
@@ -58,9 +64,10 @@ async def edit_in_editor(text: str) -> str:
 
 
 async def run_shell(command: str, cwd: str, show: Callable[[str], None]) -> int | None:
-    """The exit status, or None at the time limit. `show` gets the output so far.
+    """Run `command` in the user's shell, with no terminal.
 
-    Raises `OSError`. Cancelling it ends the command's whole process group.
+    Return its exit status, or None if it reached the time limit. `show` is called with the output
+    so far. Cancelling ends the command's whole process group. Raises `OSError`.
     """
     argv = [os.environ.get("SHELL") or "/bin/sh", "-c", command]
     piped = open_group(

@@ -1,1 +1,1 @@
-"""The boxes that float over a scene, one to a file."""
+"""Dialogs: boxes that float over a screen. Most extend `Picker` or `Pager`."""

@@ -1,7 +1,7 @@
-"""Pick a model provider, then store its key or sign in to it."""
+"""The dialogs of `/connect`: pick a model provider, then enter its key or sign in to it."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Final, Literal
 
 import trio
 
@@ -25,12 +25,17 @@ from craze.tui.text.wrap import wrap_text
 from craze.tui.widgets.controls import box, short_field
 from protocol.frozen import frozen
 
-BACK = ""
+BACK: Final = "back"
+"""The outcome of a dialog that the user left with Esc, to return to the list of providers."""
 _SAVE_SECONDS = 15
 
 
 class SecretDialog(Dialog[str]):
-    """Enter hands the field to `submit`. Esc closes it with `BACK`, unless it is busy."""
+    """A dialog with one masked field, which is wiped when the dialog closes.
+
+    Enter passes the text to `submit`. Esc closes the dialog with `BACK`. While `busy` holds a
+    progress message, input is ignored.
+    """
 
     width = 72
 
@@ -39,7 +44,7 @@ class SecretDialog(Dialog[str]):
         self.title, self.about, self._submit = title, about, submit
         self.error = ""
         self.busy = ""
-        """What is being done with the secret."""
+
         self.field: Draft = Draft()
 
     def close(self, outcome: str | None = None) -> None:
@@ -47,7 +52,7 @@ class SecretDialog(Dialog[str]):
         super().close(outcome)
 
     def click_outside(self) -> None:
-        """A click that brings the window forward must not throw the attempt away."""
+        """Ignore the click: it may only have been meant to focus the window."""
 
     def handle(self, event: Input) -> None:
         actions = {"menu_accept": self._enter, "menu_close": lambda: self.close(BACK)}
@@ -55,6 +60,7 @@ class SecretDialog(Dialog[str]):
             self.field.handle(event, self.keys)
 
     def above(self, width: int, rows: int) -> list[Line]:
+        """Return at most `rows` lines to show above the field."""
         return wrap_text(self.about, DIM, width)[:rows]
 
     def footer(self) -> str:
@@ -77,6 +83,8 @@ class SecretDialog(Dialog[str]):
 
 
 class SignInDialog(SecretDialog):
+    """Shows the sign-in address, and accepts the pasted address that the browser ends on."""
+
     width = 104
 
     def __init__(
@@ -121,40 +129,48 @@ class SignInDialog(SecretDialog):
 
 @frozen
 class ConnectResult:
+    """A saved key or a finished sign-in."""
+
     provider: Credential
     is_usable: bool
+    """False if the account is signed in but its plan cannot be used."""
     notes: list[str]
 
 
 def unconnected() -> list[Credential]:
+    """Return the model providers that still need a key or a sign-in."""
     return [each for each in connections() if not (each.connected or each.keyless)]
 
 
 async def connect(screens: ScreenManager) -> ConnectResult | None:
-    """None if the user left. Raises `Failure`."""
+    """Run the dialogs. Return None if the user closed them. Raises `Failure`."""
     providers = {each.id: each for each in connections() if not each.keyless}
     start = next((each.id for each in unconnected()), "")
     rows = [MenuItem(each.id, each.name, tag=_provider_tag(each)) for each in providers.values()]
     while choice := await screens.ask(Picker(screens.keys, "Connect a provider", rows, start)):
         start, provider = choice.id, providers[choice.id]
         if provider.signs_in:
-            outcome = await sign_in(screens)
+            outcome = await _sign_in(screens, provider)
         else:
             outcome = await _ask_for_key(screens, provider)
-        if outcome != "back":
-            return outcome and ConnectResult(provider, *outcome)
+        if outcome != BACK:
+            return outcome
     return None
 
 
 def _provider_tag(provider: Credential) -> str:
     if provider.stored_key_fault:
         return "stored key unusable"
-    return "plan usage off" if provider.plan_off else "✓" * provider.connected
+    if provider.plan_off:
+        return "plan usage off"
+    return "✓" if provider.connected else ""
 
 
 async def _ask_for_key(
     screens: ScreenManager, provider: Credential
-) -> tuple[bool, list[str]] | Literal["back"] | None:
+) -> ConnectResult | Literal["back"] | None:
+    """Ask for an API key until one is saved or the user leaves."""
+
     async def save_each() -> None:
         while True:
             key = await entered.wait_for(lambda key: key is not None)
@@ -163,7 +179,8 @@ async def _ask_for_key(
             screens.invalidate()
             try:
                 await _save(provider, key or "")
-                return dialog.close("saved")
+                dialog.close("saved")
+                return
             except Failure as error:
                 dialog.busy, dialog.error = "", f"Not saved: {error}"
                 screens.invalidate()
@@ -176,7 +193,9 @@ async def _ask_for_key(
     async with open_tasks() as tasks:
         tasks.start_soon(save_each)
         ending = await screens.ask(dialog)
-    return "back" if ending == BACK else (True, []) if ending else None
+    if ending == BACK:
+        return BACK
+    return ConnectResult(provider, is_usable=True, notes=[]) if ending else None
 
 
 async def _save(provider: Credential, key: str) -> None:
@@ -186,21 +205,23 @@ async def _save(provider: Credential, key: str) -> None:
         raise Failure("the key file stayed locked")
 
 
-async def sign_in(screens: ScreenManager) -> tuple[bool, list[str]] | Literal["back"] | None:
-    """Whether the plan can be used, and what to tell the user. Leaving closes the listener."""
+async def _sign_in(
+    screens: ScreenManager, provider: Credential
+) -> ConnectResult | Literal["back"] | None:
+    """Sign in with ChatGPT. The listener for the browser's redirect closes on return."""
     log = new_log("tui")
     async with open_sign_in(log) as attempt:
         attempt.cancel_reason = "shutdown"
-        outcome = await _run_sign_in_dialog(screens, attempt)
-    if isinstance(outcome, tuple) and log.note:
-        outcome[1].append(log.note)
+        outcome = await _run_sign_in_dialog(screens, provider, attempt)
+    if isinstance(outcome, ConnectResult) and log.note:
+        outcome.notes.append(log.note)
     return outcome
 
 
 async def _run_sign_in_dialog(
-    screens: ScreenManager, attempt: SignIn
-) -> tuple[bool, list[str]] | Literal["back"] | None:
-    outcome: tuple[bool, list[str]] | None = None
+    screens: ScreenManager, provider: Credential, attempt: SignIn
+) -> ConnectResult | Literal["back"] | None:
+    outcome: ConnectResult | None = None
 
     def paste(line: str) -> None:
         dialog.error = attempt.paste(line) if line else ""
@@ -220,7 +241,7 @@ async def _run_sign_in_dialog(
         await attempt.redirected.wait()
         dialog.busy, dialog.error = "signing in…", ""
         screens.invalidate()
-        outcome = await _finish_sign_in(attempt)
+        outcome = await _finish_sign_in(provider, attempt)
         dialog.close()
 
     dialog = SignInDialog(screens.keys, attempt.address, _instructions(attempt), paste, copy)
@@ -229,10 +250,10 @@ async def _run_sign_in_dialog(
             tasks.start_soon(job)
         went_back = await screens.ask(dialog) == BACK
     attempt.cancel_reason = "esc" if went_back else "dialog"
-    return "back" if went_back else outcome
+    return BACK if went_back else outcome
 
 
-async def _finish_sign_in(attempt: SignIn) -> tuple[bool, list[str]]:
+async def _finish_sign_in(provider: Credential, attempt: SignIn) -> ConnectResult:
     signed_in = await attempt.finish()
     notes = signed_in_lines(signed_in, "/connect")
     try:
@@ -240,11 +261,11 @@ async def _finish_sign_in(attempt: SignIn) -> tuple[bool, list[str]]:
             await attempt.fetch_models()
     except Failure as error:
         notes.append(f"The plan's model list was not fetched ({error}).")
-    return signed_in.plan_usage, notes
+    return ConnectResult(provider, signed_in.plan_usage, notes)
 
 
 def _instructions(attempt: SignIn) -> str:
     way_back = "If the page that it ends on does not load, paste that page's address here."
     tunnel = f"Over SSH, ssh -L {PORT}:127.0.0.1:{PORT} lets the browser come back by itself."
-    hint = attempt.why_not_listening or tunnel * over_ssh()
+    hint = attempt.why_not_listening or (tunnel if over_ssh() else "")
     return f"{way_back} {hint}".strip()

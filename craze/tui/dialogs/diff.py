@@ -1,4 +1,4 @@
-"""`/diff`: what the session changed, in all or turn by turn."""
+"""The dialog of `/diff`: what the session changed, in all or turn by turn."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,14 +16,18 @@ _CUT = "The rest is too long to show here; craze diff prints it all."
 
 
 class DiffViewer(Pager):
-    """`want` is told of a turn that the user steps to, and answers with `show`."""
+    """Pages through a diff.
+
+    When the user steps to another turn it calls `request_turn`. The caller fetches that turn's diff
+    and passes it to `show`.
+    """
 
     width = 140
     margin = 0
 
-    def __init__(self, keys: Keymap, want: Callable[[int], object]) -> None:
+    def __init__(self, keys: Keymap, request_turn: Callable[[int], object]) -> None:
         super().__init__(keys, "diff")
-        self._want = want
+        self._request_turn = request_turn
         self._turn, self._diff = WHOLE_SESSION, DiffResult("")
         self._lines: list[Line] = []
         self._drawn_width = 0
@@ -38,7 +42,7 @@ class DiffViewer(Pager):
         if width != self._drawn_width:
             diff, self._drawn_width = self._diff, width
             self._lines = patch_lines(diff.text, width) or [(DIM("no changes"),)]
-            for note in filter(None, (_CUT * diff.truncated, diff.notice)):
+            for note in filter(None, (_CUT if diff.truncated else "", diff.notice)):
                 self._lines += [(), *wrap_text(note, WARN, width)]
         return self._lines
 
@@ -62,8 +66,9 @@ class DiffViewer(Pager):
         turns = [WHOLE_SESSION, *(each.turn for each in self._diff.turns)]
         at = turns.index(self._turn) if self._turn in turns else 0
         self._turn = turns[(at + step) % len(turns)]
-        self._want(self._turn)
+        self._request_turn(self._turn)
 
     def _step_file(self, step: int) -> None:
+        """Scroll to the next (1) or previous (-1) file heading."""
         heads = [at for at, line in enumerate(self._lines) if line and line[0].style == FILE]
         self.top = next((at for at in heads[::step] if (at - self.top) * step > 0), self.top)

@@ -1,4 +1,4 @@
-"""The model dialog: a filtered list, and a row for each option of the model."""
+"""The dialog of `/model`: a filtered list of models, and a row for each of their options."""
 
 from collections.abc import Callable
 
@@ -29,15 +29,16 @@ class ModelPicker(Picker):
     def __init__(self, keys: Keymap, view: SessionView, *, offers_connect: bool = False) -> None:
         self._view, current = view, view.model.settings.model or ""
         choices = [
-            MenuItem(each.id, each.name or each.id, tag="current" * (each.id == current))
+            MenuItem(each.id, each.name or each.id, tag="current" if each.id == current else "")
             for each in in_picker_order(view.models, current)
         ] or [MenuItem(current, current or "the agent's default", tag="current")]
         super().__init__(keys, "model", [*choices, CONNECT] if offers_connect else choices, current)
         self._focus = 0
-        """0 is the list, and the options follow."""
+        """What has the focus: 0 is the list, and the options are numbered from 1."""
         self._values: dict[str, str] = {}
 
     def change(self, choice: MenuItem) -> ModelSelection:
+        """Return the chosen model, with the options that the user changed."""
         values = {each.id: self._value(each) for each in self._options() if each.id in self._values}
         return ModelSelection(choice.id, values)
 
@@ -60,7 +61,9 @@ class ModelPicker(Picker):
         super().click(target)
 
     def footer(self) -> str:
-        options = f"{self.keys.label('menu_next')} options · ←→ change · " * bool(self._options())
+        options = (
+            f"{self.keys.label('menu_next')} options · ←→ change · " if self._options() else ""
+        )
         return f"{options}{self.keys.label('menu_accept')} apply"
 
     def below(self, width: int) -> list[Line]:
@@ -70,6 +73,11 @@ class ModelPicker(Picker):
         ]
 
     def _options(self) -> list[ConfigOption]:
+        """Return the options to offer for the highlighted model.
+
+        The agent reports only the current model's options. For another model, the effort levels
+        come from the catalog if it has them.
+        """
         view, options = self._view, [each for each in model_options(self._view) if values_of(each)]
         wanted = self.current.id if self.current else ""
         model = next((each for each in view.models if each.id == wanted), None)
@@ -77,7 +85,9 @@ class ModelPicker(Picker):
             return options
         levels = tuple(SelectValue(level, level) for level in model.efforts)
         effort = ConfigOption("effort", "effort", "", "select", model.switch_effort, levels)
-        return [effort] * bool(levels) + [each for each in options if each != view.config.effort]
+        return ([effort] if levels else []) + [
+            each for each in options if each != view.config.effort
+        ]
 
     def _value(self, option: ConfigOption) -> str:
         chosen = self._values.get(option.id)
@@ -89,7 +99,7 @@ class ModelPicker(Picker):
         self._focus = (self._focus + step) % (len(self._options()) + 1)
 
     def _step_value(self, step: int) -> bool:
-        """Change the focused option. From the list, that is the first one."""
+        """Change the focused option's value, or the first option's if the list has the focus."""
         if not (options := self._options()[max(self._focus - 1, 0) :]):
             return PASS
         values = [each.value for each in values_of(options[0])]

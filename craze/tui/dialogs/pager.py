@@ -1,4 +1,4 @@
-"""A dialog that scrolls through lines."""
+"""Dialogs that scroll through lines of text: the base class, and `/help`."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,9 +17,11 @@ _WHEEL_ROWS = 3
 
 
 class Pager(Dialog[None]):
+    """A scrolling dialog. A subclass supplies `lines`, and may add `hints` and `actions`."""
+
     width = 72
     margin = 6
-    """How many rows of the scene stay in view, if the terminal can spare them."""
+    """How many rows of the screen behind stay visible, if the terminal is tall enough."""
 
     def __init__(self, keys: Keymap, title: str) -> None:
         super().__init__(keys)
@@ -53,7 +55,7 @@ class Pager(Dialog[None]):
         lines = self.lines(width - 4)
         self._page = min(max(context.height - 2 - self.margin, 10), context.height - 2)
         top = self.top = min(self.top, max(len(lines) - self._page, 0))
-        marks = "▲ " * (top > 0) + "▼ " * (top + self._page < len(lines))
+        marks = ("▲ " if top > 0 else "") + ("▼ " if top + self._page < len(lines) else "")
         footer = marks + " · ".join([*self.hints(), f"{self.keys.label('menu_close')} close"])
         return box(self.title, Frame([*lines[top : top + self._page]]), width, footer)
 
@@ -62,6 +64,8 @@ class Pager(Dialog[None]):
 
 
 class HelpDialog(Pager):
+    """Lists the keys as they are bound now, and then every slash command."""
+
     def __init__(self, keys: Keymap, commands: Sequence[SlashRow]) -> None:
         super().__init__(keys, "help")
         self._commands = commands

@@ -1,4 +1,4 @@
-"""A dialog that picks one row of a list. The others build on it."""
+"""Dialogs that pick one row of a list: the base class, prompt history, and themes."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -18,6 +18,8 @@ _SHOWN_CHARS = 200
 
 
 class Picker(Dialog[MenuItem]):
+    """A list that closes with the chosen row. `start` is the id of the row to begin on."""
+
     width = 52
     most_rows = 10
     filters = False
@@ -34,6 +36,7 @@ class Picker(Dialog[MenuItem]):
 
     @property
     def shown(self) -> Sequence[MenuItem]:
+        """The rows that match the filter."""
         return matching(self.choices, self.query.text) if self.query.text else self.choices
 
     @property
@@ -41,7 +44,7 @@ class Picker(Dialog[MenuItem]):
         return next(iter(self.shown[self.index :]), None)
 
     def below(self, width: int) -> list[Line]:
-        """Lines under the rows."""
+        """Return the lines to draw under the rows."""
         return wrap_text(self.error, ERR, width) if self.error else []
 
     def footer(self) -> str:
@@ -54,6 +57,7 @@ class Picker(Dialog[MenuItem]):
         self.index, self.error = moved(self.index, step, len(self.shown)), ""
 
     def actions(self) -> dict[str, Callable[[], object]]:
+        """Return the key handlers, by their action names in the key table."""
         return {
             "menu_up": lambda: self.move(-1),
             "menu_down": lambda: self.move(1),
@@ -99,6 +103,8 @@ class Picker(Dialog[MenuItem]):
 
 
 class HistoryPicker(Picker):
+    """Searches earlier prompts."""
+
     width = 88
     filters = True
 
@@ -115,12 +121,14 @@ class HistoryPicker(Picker):
         return {**super().actions(), "history": lambda: self.move(1)}
 
     def _search(self, query: str) -> list[MenuItem]:
-        """Newest first, and every word must be there."""
+        """Return the prompts that contain every word of `query`, newest first."""
         words = query.lower().split()
         return [row for row in self.choices if all(word in row.id.lower() for word in words)]
 
 
 class ThemePicker(Picker):
+    """Previews each theme as the cursor reaches it. Dismissing it restores the old theme."""
+
     width = 40
     dims_the_screen = False
 
@@ -128,7 +136,7 @@ class ThemePicker(Picker):
         self._screens, self._before = screens, screens.theme
         names = sorted(NAMES, key=lambda name: name != screens.theme.name)
         choices = [
-            MenuItem(name, f"{number} {name}", tag="current" * (number == 1))
+            MenuItem(name, f"{number} {name}", tag="current" if number == 1 else "")
             for number, name in enumerate(names, 1)
         ]
         super().__init__(screens.keys, "theme", choices)

@@ -1,4 +1,4 @@
-"""The question whether a folder may run its own agent configuration."""
+"""The dialog that asks whether a folder may run its own agent configuration."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +17,7 @@ from craze.tui.widgets.controls import box, menu
 from craze.workspace.trust import decide
 
 TrustAnswer: TypeAlias = Literal["declined", "trusted", "later"]
-_REPLIES: tuple[TrustAnswer, ...] = ("declined", "trusted")
+_ANSWERS: tuple[TrustAnswer, ...] = ("declined", "trusted")
 _CHOICES = (
     MenuItem("declined", "No, keep it off"),
     MenuItem("trusted", "Yes, trust this folder"),
@@ -27,21 +27,29 @@ _NO_ROW = -1
 
 
 async def ask_trust(screens: ScreenManager, question: TrustQuestion) -> None:
-    """Ask, and keep the answer. Raises `Failure` if it cannot be kept."""
-    reply: TrustAnswer | None = None
+    """Ask the question and store the answer. Raises `Failure` if it cannot be stored."""
+
+    def replay_typed(_: TrustAnswer) -> None:
+        for event in typed:
+            if screens.current:
+                screens.current.handle(event)
+
+    answer: TrustAnswer | None = None
     typed: list[Input] = []
-    while reply is None:  # A change of scene closes any dialog, and the question still stands.
-        reply = await screens.ask(TrustDialog(screens.keys, question, typed))
-    if reply != "later":
-        decide(Path(question.folder), reply)
-    for event in typed:
-        if screens.current:
-            screens.current.handle(event)
+    while answer is None:  # A change of screen dismisses the dialog, so ask again.
+        dialog = TrustDialog(screens.keys, question, typed)
+        dialog.then = replay_typed  # This runs as it closes, so that no later key overtakes them.
+        answer = await screens.ask(dialog)
+    if answer != "later":
+        decide(Path(question.folder), answer)
 
 
 class TrustDialog(Dialog[TrustAnswer]):
-    """It opens unasked, perhaps in mid-sentence. So no row is chosen until an arrow chooses one,
-    and typing unchooses it. The typed text is added to `typed`, for the scene behind.
+    """Shows what the folder's configuration would run, and asks whether to trust it.
+
+    It can open while the user is typing, and typing must never answer it. So no row is selected
+    until an arrow key selects one, and typing clears the selection. What is typed is added to
+    `typed`, to be replayed on the screen behind.
     """
 
     def __init__(self, keys: Keymap, question: TrustQuestion, typed: list[Input]) -> None:
@@ -63,10 +71,10 @@ class TrustDialog(Dialog[TrustAnswer]):
 
     def click(self, target: ClickTarget) -> None:
         if target.kind == "dialog-row":
-            self.close(_REPLIES[int(target.id)])
+            self.close(_ANSWERS[int(target.id)])
 
     def click_outside(self) -> None:
-        """A stray click answers nothing."""
+        """Ignore the click, so that a stray one does not dismiss the question."""
 
     def render(self, context: RenderContext) -> Frame:
         width = min(_WIDTH, context.width)
@@ -93,7 +101,7 @@ class TrustDialog(Dialog[TrustAnswer]):
 
     def _accept(self) -> None:
         if self._row != _NO_ROW:
-            self.close(_REPLIES[self._row])
+            self.close(_ANSWERS[self._row])
 
     def _move(self, step: int) -> None:
         self._row = min(max(self._row + step, 0), len(_CHOICES) - 1)

@@ -1,1 +1,1 @@
-"""The session list: where its rows come from, and what its keys do."""
+"""The session list: where its rows come from, and what its keys do. Start at `session_list.py`."""

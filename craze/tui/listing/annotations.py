@@ -1,4 +1,4 @@
-"""What this machine's stores say of the listed sessions: their summaries and their collisions."""
+"""Extra facts for the list's rows: each local session's summary, and its file collisions."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -18,13 +18,14 @@ _NAME_CELLS = 28
 
 
 class Annotations:
-    """No host announces these, so `follow` looks again and again. It runs while the list shows."""
+    """Reads the summaries and collisions from this machine's stores."""
 
     def __init__(self, feed: Feed) -> None:
         self._feed, self._finder = feed, CollisionFinder()
         self.known = Latest[tuple[dict[str, str], list[Collision]]](({}, []))
 
     async def follow(self) -> None:
+        """Poll while the list is shown, since no host announces changes to these."""
         while True:
             rows, summaries = self._feed.local_rows, {}
             with suppress(Failure):
@@ -37,6 +38,7 @@ class Annotations:
             await trio.sleep(_POLL_SECONDS)
 
     def apply_to(self, items: tuple[ListItem, ...]) -> list[ListItem]:
+        """Return `items` with the latest summaries and collisions filled in."""
         summaries, collisions = self.known.value
         names = {
             item.session_id: row_text(item.name, _NAME_CELLS) for item in items if not item.machine

@@ -1,45 +1,47 @@
-"""What the list's keys act with: its view, its feed, and a place to run what takes time."""
-
-from collections.abc import Awaitable, Callable
-from typing import Literal, TypeAlias
-
-import trio
+"""`ListController`: the state and services that the list's key handlers share."""
 
 from actors import Latest
+from collections.abc import Awaitable
+from collections.abc import Callable
 from craze.fleet.search.hits import SearchHit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.list_view import ListView
 from protocol.errors import ExpectedError
+from typing import Literal
+from typing import TypeAlias
+import trio
 
 ListExit: TypeAlias = Literal["session", "quit"]
 
 
 class ListController:
+    """What a key handler of the list works with. Handlers never wait: they call `spawn`."""
+
     def __init__(self, switcher: SessionSwitcher, feed: Feed, tasks: trio.Nursery) -> None:
-        self.switcher, self.feed, self.screens, self.keys = (
-            switcher,
-            feed,
-            switcher.screens,
-            switcher.screens.keys,
-        )
+        self.switcher, self.feed = switcher, feed
+        self.screens, self.keys = switcher.screens, switcher.screens.keys
         self.view = ListView()
         self.overrides = Overrides(switcher.launcher)
         self.exit_reason = Latest[ListExit | None](None)
         self.opening: trio.CancelScope | None = None
+        """Set while a session is being opened, so that Esc can cancel that."""
         self.arrival_hit: SearchHit | None = None
-        """Where in its transcript the session that is being opened should be shown."""
+        """The search hit to scroll to, in the session that is being opened."""
         self._tasks = tasks
 
-    def spawn(self, job: Callable[[], Awaitable[str]], failing: str) -> None:
-        """Run `job`, and tell its news. An error is told after the words in `failing`."""
+    def spawn(self, job: Callable[[], Awaitable[str | None]], error_prefix: str) -> None:
+        """Run `job` in the background, and show the message that it returns, if any.
 
-        async def reporting() -> None:
+        If it fails, its error is shown after `error_prefix`.
+        """
+
+        async def run_job() -> None:
             try:
-                self.view.show_message(await job())
+                self.view.show_message(await job() or "")
             except ExpectedError as error:
-                self.view.show_message(f"{failing}: {error}", is_error=True)
+                self.view.show_message(f"{error_prefix}: {error}", is_error=True)
             self.screens.invalidate()
 
-        self._tasks.start_soon(reporting)
+        self._tasks.start_soon(run_job)

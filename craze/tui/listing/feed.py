@@ -1,4 +1,4 @@
-"""Every session that the list can show: running or saved, on this machine or another."""
+"""`Feed`: gathers the list's rows, running and saved, from this machine and the others."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,7 +27,11 @@ _GATHER_SECONDS = 0.05
 
 
 class Feed:
-    """`run` follows this machine. The hubs and the saved sessions wait until `wanted` is set."""
+    """Publishes the rows in `items`.
+
+    `run` follows this machine's hosts from the start. The hubs and the saved sessions cost more, so
+    they are followed only once `wanted` is set, when the list is first shown.
+    """
 
     def __init__(self, machines: Sequence[Machine]) -> None:
         self.machines = {_name(machine): machine for machine in machines}
@@ -37,7 +41,7 @@ class Feed:
         """This machine's sessions, newest first."""
         self.wanted = trio.Event()
         self.local_rows: Sequence[RosterRow] = ()
-        """Straight from this machine's hosts: counting who needs the user keeps no hub up."""
+        """Read directly from this machine's hosts, so that the status row needs no hub."""
         self._refresh_wanted = trio.Event()
         self._rosters: Sequence[MachineRoster] = ()
         self._saved: dict[str, Sequence[SavedSession]] = {}
@@ -76,7 +80,11 @@ class Feed:
             await trio.sleep(_GATHER_SECONDS)
 
     async def _follow_saved(self, machine: Machine) -> None:
-        """Read again when the index changes. Of another machine's, its hosts are the only sign."""
+        """Read a machine's saved sessions, and again whenever they may have changed.
+
+        The local index shows when it changes. For another machine, the only sign is that a host
+        starts or stops.
+        """
         running = self._running[_name(machine)]
         while True:
             seen, stamp, is_read = running.value, index_stamp(), False
@@ -109,8 +117,8 @@ class Feed:
             items += [running_item(name, r, delegated=r.session_id in delegated) for r in rows]
             saved = [each for each in self._saved.get(name, ()) if each.id not in running]
             items += [saved_item(name, each) for each in saved[:_SAVED_SHOWN]]
-        troubled = (each for each in self._rosters if each.trouble and not each.machine.is_local)
-        self.machine_errors = [f"machine {each.machine.name}: {each.trouble}" for each in troubled]
+        failing = (each for each in self._rosters if each.trouble and not each.machine.is_local)
+        self.machine_errors = [f"machine {each.machine.name}: {each.trouble}" for each in failing]
         self.items.publish(tuple(items))
 
     def _rows(self) -> dict[str, Sequence[RosterRow]]:
@@ -119,7 +127,7 @@ class Feed:
             if not (roster.trouble and roster.machine.is_local):
                 lost = [replace(row, status="unreachable") for row in roster.rows]
                 rows[_name(roster.machine)] = lost if roster.trouble else roster.rows
-        # A host's own word is the freshest, unless the hub has found that it no longer answers.
+        # A row read from its host is the newest, unless the hub finds that host unreachable.
         local = {row.host_id: row for row in rows[""]}
         for row in self.local_rows:
             if row.host_id not in local or local[row.host_id].status != "unreachable":

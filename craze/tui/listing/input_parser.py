@@ -1,4 +1,4 @@
-"""Reading the list's input: `@directory`, `--worktree[=NAME]` and `--base REF`, then the prompt."""
+"""Parsing and completing the list's input line: `@directory`, flags, and then the prompt."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from craze.errors import Failure
 from craze.system.environment import home_directory
 from craze.system.terminal_text import row_text
-from craze.tui.state.list_view import DirectoryChoice, directory_name
+from craze.tui.state.list_view import DirectoryChoice
 from craze.tui.state.mentions import mention, mentioned_path
 from craze.tui.state.popups import MenuItem, Popup, Word, matching
 from protocol.control.launch import LaunchSpec
@@ -33,6 +33,8 @@ _BROWSED = 200
 
 @frozen
 class ParsedInput:
+    """The parts of the input line. None means that a part was not typed."""
+
     prompt: str = ""
     directory: str | None = None
     worktree: str | None = None
@@ -43,13 +45,16 @@ class ParsedInput:
         return replace(spec, worktree=worktree, base=self.base or "")
 
     def check(self, spec: LaunchSpec) -> None:
-        """`spec` is what `onto` gave. Raises `Failure`."""
+        """Raise `Failure` if the flags do not fit together. `spec` is the result of `apply_to`."""
         if self.base is not None and (spec.worktree is None or not self.base):
             raise Failure("--base needs --worktree, and a branch, tag or commit")
 
 
 def parse_input(text: str) -> ParsedInput:
-    """Each may come once, in any order. A second `@` is the prompt's, and mentions a file."""
+    """Split the leading `@directory`, `--worktree[=NAME]` and `--base REF` from the prompt.
+
+    Each may come once, in any order. A second `@` word belongs to the prompt, as a file mention.
+    """
     found: dict[str, str] = {}
     while word := _LEADING.match(text):
         name = "directory" if word["directory"] else word[0].split("=")[0].split()[0].lstrip("-")
@@ -68,7 +73,7 @@ def flag_popup(word: Word) -> Popup | None:
 def resolve_directory(
     name: str, known: Sequence[DirectoryChoice], machines: Collection[str], base: str
 ) -> DirectoryChoice:
-    """A path, `machine:path`, or the name of one known directory. Raises `Failure`."""
+    """Resolve a path, `machine:path`, or the base name of one known directory. Raises `Failure`."""
     machine, colon, path = name.partition(":")
     if colon and machine and machine in machines:
         return DirectoryChoice(machine, path or "~")
@@ -85,16 +90,18 @@ def resolve_directory(
 
 
 def directory_popup(word: Word, known: Sequence[DirectoryChoice], base: str) -> Popup:
+    """Complete an `@` word: from the file system if it is a path, else from `known`."""
     query = mentioned_path(word.text)
     if query.startswith(("~", "/", ".")):
         choices = _folders(query, base)
     else:
-        names = [directory_name(*directory) for directory in known]
+        names = [directory.name for directory in known]
         choices = [MenuItem(mention(name), name) for name in names if query.lower() in name.lower()]
     return Popup(word, choices, "directory" if choices else "no directory matches")
 
 
 def _folders(query: str, base: str) -> list[MenuItem]:
+    """Return the subfolders that complete the path `query`."""
     parent, slash, begun = (query + "/" if query in ("~", ".", "..") else query).rpartition("/")
     names = []
     with suppress(OSError), os.scandir(_absolute(parent + slash, base)) as entries:
@@ -107,7 +114,7 @@ def _folders(query: str, base: str) -> list[MenuItem]:
             and entry.is_dir()
         ]
         names = [*([""] if not begun else []), *sorted(names, key=str.lower)]
-    paths = [f"{parent or '.' * (not slash)}/{name}".rstrip("/") + "/" for name in names[:_BROWSED]]
+    paths = [f"{parent if slash else '.'}/{name}".rstrip("/") + "/" for name in names[:_BROWSED]]
     return [MenuItem(mention(path), path) for path in paths]
 
 

@@ -1,4 +1,4 @@
-"""The list's input: a prompt starts a session in the background, and a command sets how."""
+"""Starting a session from the list's input line, on this machine or another."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -21,7 +21,7 @@ from craze.tui.listing.input_parser import (
 )
 from craze.tui.listing.overrides import COMMANDS, describe_launch
 from craze.tui.state.draft import Draft
-from craze.tui.state.list_view import DirectoryChoice, directory_name
+from craze.tui.state.list_view import DirectoryChoice
 from craze.tui.state.mentions import mention_at_cursor
 from craze.tui.state.popups import Popup, word_at_cursor
 from protocol.control.commands import Prompt
@@ -32,7 +32,7 @@ _RECENT_DIRECTORIES = 10
 
 
 def refresh(controller: ListController) -> None:
-    """Bring the popup and the words on the rule up to date with the draft."""
+    """Update the popup, and the label that says where and how the draft would start."""
     view, draft = controller.view, controller.view.draft
     view.spec = parse_input(draft.text).apply_to(
         controller.overrides.applied(controller.switcher.inherited_spec())
@@ -42,31 +42,35 @@ def refresh(controller: ListController) -> None:
     view.popup = None if view.filter else view.popup_cursor.over(popup)
     where = "?"
     with suppress(Failure):
-        where = directory_name(*_target_directory(controller))
+        where = _target_directory(controller).name
     view.target = (where, *describe_launch(view.spec))
 
 
 def submit(controller: ListController) -> None:
-    """Raises `Failure`, and then the draft stays."""
+    """Run the typed command, or start a session with the typed prompt.
+
+    With no prompt, an empty session opens instead. Raises `Failure`, and then the draft stays.
+    """
     view = controller.view
     name, _, value = view.draft.text.strip().partition(" ")
     if name.startswith("/") and name[1:] in COMMANDS:
-        return _command(controller, name[1:], value.strip())
+        _command(controller, name[1:], value.strip())
+        return
     directory, parsed = _target_directory(controller), parse_input(view.draft.text)
     parsed.check(view.spec)
-    failing = f"could not start a session in {directory_name(*directory)}"
+    error_prefix = f"could not start a session in {directory.name}"
     typed, view.draft = view.draft.text, Draft()
     if parsed.prompt:
         view.starting += 1
         controller.spawn(
-            partial(_start, controller, directory, view.spec, parsed.prompt, typed), failing
+            partial(_start, controller, directory, view.spec, parsed.prompt, typed), error_prefix
         )
     else:
-        controller.spawn(partial(_open_unstarted, controller, directory, view.spec), failing)
+        controller.spawn(partial(_open_unstarted, controller, directory, view.spec), error_prefix)
 
 
 def _leading_popup(controller: ListController) -> Popup | None:
-    """For a word that comes ahead of the prompt."""
+    """Return the popup for a directory or a flag, which may only come before the prompt."""
     mention = mention_at_cursor(controller.view.draft)
     word = mention or word_at_cursor(controller.view.draft)
     before = parse_input(controller.view.draft.text[: word.start])
@@ -98,7 +102,10 @@ async def _start(
     prompt: str,
     typed: str,
 ) -> str:
-    """The input is free meanwhile. A prompt that fails comes back, ahead of what it holds."""
+    """Start a session in the background, while the user goes on typing.
+
+    If that fails, the prompt returns to the input line, ahead of any newer text.
+    """
     view, machine = controller.view, controller.feed.machines[directory.machine]
     add_to_history(prompt)
     try:
@@ -113,14 +120,14 @@ async def _start(
     finally:
         view.starting -= 1
         controller.feed.refresh_now()
-    return (
-        f"started in {'a worktree of ' * (spec.worktree is not None)}{directory_name(*directory)}"
-    )
+    where = directory.name if spec.worktree is None else f"a worktree of {directory.name}"
+    return f"started in {where}"
 
 
 async def _open_unstarted(
     controller: ListController, directory: DirectoryChoice, spec: LaunchSpec
-) -> str:
+) -> None:
+    """Show an empty session, whose host starts only when the first prompt is sent."""
     machine = controller.feed.machines[directory.machine]
     here = partial(controller.switcher.launcher.start, workspace=directory.workspace, spec=spec)
     start = (
@@ -132,10 +139,10 @@ async def _open_unstarted(
         SessionTarget(start, directory.workspace, spec.provider, "unstarted", directory.machine)
     )
     controller.exit_reason.publish("session")
-    return ""
 
 
 def _target_directory(controller: ListController) -> DirectoryChoice:
+    """Return the typed `@directory`, else the selected row's, else the last session's."""
     view = controller.view
     if token := parse_input(view.draft.text).directory:
         return resolve_directory(
@@ -160,7 +167,7 @@ def _known_directories(controller: ListController) -> list[DirectoryChoice]:
 
 
 def _base_directory(controller: ListController) -> str:
-    """What a relative path starts from."""
+    """Return the directory that a relative path starts from."""
     home = controller.view.home
     return controller.switcher.launcher.workspace if home.machine else home.workspace
 
@@ -179,9 +186,8 @@ async def _start_with_prompt(
         launcher.start(workspace=workspace, spec=spec) as launched,
         open_session(launched.dialer, "tui") as session,
     ):
-        add_to_history(
-            prompt, session.row.session_id
-        )  # Now that it has a session to be purged with.
+        # The prompt is saved again under its session's id, so that a purge erases it.
+        add_to_history(prompt, session.row.session_id)
         await session.attach()
         try:
             await session.call(Prompt("queue", prompt))
@@ -195,7 +201,7 @@ async def _start_with_prompt(
 async def _create_remote_host(
     machine: Machine, workspace: str, spec: LaunchSpec
 ) -> AsyncIterator[StartedHost]:
-    """A new session on another machine."""
+    """Ask another machine's hub to create a session."""
     call = create_call(await machine.remote_path(workspace), spec)
     host_id = (await create_session(machine.hub_dialer(), call, "tui")).session.host_id
     yield StartedHost(machine.session_dialer(host_id), host_id)

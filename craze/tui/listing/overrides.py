@@ -1,4 +1,4 @@
-"""`/provider`, `/model` and their kind: how the list starts sessions, until craze quits."""
+"""The list's slash commands, such as `/model`, which set how it starts new sessions."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +20,7 @@ COMMANDS = {
     "worktree": "Give each its own branch and worktree",
     "exit": "Quit; the sessions keep running",
 }
+_TAKES_A_VALUE = COMMANDS.keys() - {"exit"}
 _DEFAULT = "default"
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 _FAST = {_DEFAULT: None, "on": True, "off": False}
@@ -27,29 +28,33 @@ _FAST = {_DEFAULT: None, "on": True, "off": False}
 
 @dataclass
 class Overrides:
+    """The choices made with those commands. They last until craze quits."""
+
     launcher: Launcher
     _chosen: dict[str, str] = field(default_factory=dict)
     _choices_cache: dict[tuple[str, str, str], tuple[str, Sequence[MenuItem]]] = field(
         default_factory=dict
     )
-    """Kept while a popup is open, since finding them reads files."""
+    """Each command's choices, kept while a popup is open because finding them reads files."""
 
     def applied(self, inherited: LaunchSpec) -> LaunchSpec:
+        """Return `inherited` with the user's choices applied."""
         provider = self._chosen.get("provider", inherited.provider)
-        model = self._chosen.get("model", inherited.model * (provider == inherited.provider))
+        model = self._chosen.get("model", inherited.model if provider == inherited.provider else "")
         effort = self._chosen.get("effort", "")
         return replace(
             inherited,
             provider=provider,
-            model=model * (model != _DEFAULT),
-            effort=effort * (effort != _DEFAULT),
+            model=model if model != _DEFAULT else "",
+            effort=effort if effort != _DEFAULT else "",
             fast=_FAST[self._chosen.get("fast", _DEFAULT)],
             worktree="" if self._chosen.get("worktree") == "on" else None,
         )
 
     def popup(self, text: str, spec: LaunchSpec, now: float) -> Popup | None:
+        """Return the popup that completes a command's name or value in `text`, if there is one."""
         name, space, begun = text[1:].partition(" ")
-        if not text.startswith("/") or "\n" in text or (space and name not in [*COMMANDS][:-1]):
+        if not text.startswith("/") or "\n" in text or (space and name not in _TAKES_A_VALUE):
             self._choices_cache.clear()
             return None
         if not space:
@@ -65,7 +70,7 @@ class Overrides:
         return Popup(Word(len(name) + 2, len(text), begun), rows, title)
 
     def choose(self, name: str, value: str, spec: LaunchSpec, now: float) -> None:
-        """Raises `Failure` for a value that cannot be used."""
+        """Record a command's value. Raises `Failure` if it cannot be used."""
         offered = [choice.id for choice in self._choices(name, spec, now)[1]]
         takes_any = name == "model" and known_models(spec.provider) is None
         if value not in offered and not takes_any:
@@ -79,6 +84,7 @@ class Overrides:
         self._chosen[name] = value
 
     def _choices(self, name: str, spec: LaunchSpec, now: float) -> tuple[str, Sequence[MenuItem]]:
+        """Return the popup's title and the values that the command `name` accepts."""
         if name == "provider":
             return name, [
                 MenuItem(each.id, each.id, each.reason, dim=each.state != "ready")
@@ -101,9 +107,10 @@ class Overrides:
 
 
 def describe_launch(spec: LaunchSpec) -> list[str]:
-    tree = f"worktree {spec.worktree}".strip() + f" from {spec.base}" * bool(spec.base)
+    """Return a few words for each notable setting in `spec`, the most important first."""
+    tree = f"worktree {spec.worktree}".strip() + (f" from {spec.base}" if spec.base else "")
     fast = "" if spec.fast is None else "fast" if spec.fast else "not fast"
-    where = (tree * (spec.worktree is not None), "sandbox" * bool(spec.sandbox))
+    where = (tree if spec.worktree is not None else "", "sandbox" if spec.sandbox else "")
     return [*filter(None, (*where, spec.provider, spec.model, spec.effort, fast))]
 
 

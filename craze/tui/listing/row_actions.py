@@ -1,4 +1,7 @@
-"""What a key does to the selected row. The row is fixed when the key is pressed."""
+"""What the list's keys do to the selected row: open, preview, answer, cancel or close it.
+
+Each action notes its row when the key is pressed, since rows move as sessions change state.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -33,13 +36,12 @@ _REFRESH_SECONDS = 1
 
 
 def open_selected(controller: ListController) -> None:
+    """Open the selected session, or fold or unfold the group of saved ones."""
     view = controller.view
     if view.cursor == SAVED:
         view.shows_saved = not view.shows_saved
     elif (item := view.current) and item.host_id and item.key == view.here and not view.here_ended:
-        _leave_for_session(
-            controller, item
-        )  # The row may know of the session's end before its own view does.
+        _leave_for_session(controller, item)  # It is still attached.
     elif item and item.hit and not (item.host_id or item.hit.loadable):
         view.show_message(f"it cannot be resumed; craze logs {short_id(item.session_id)} prints it")
     elif item and not controller.opening:
@@ -51,6 +53,7 @@ def open_selected(controller: ListController) -> None:
 
 
 def stop_selected(controller: ListController) -> None:
+    """Cancel the selected session's turn. If it is idle, a second press closes it."""
     view, now = controller.view, controller.screens.now()
     if (item := view.current) is None or not item.host_id:
         return
@@ -86,6 +89,11 @@ def _act(
     verb: str,
     done: str,
 ) -> None:
+    """Connect to the row's host in the background, run `act`, and report how it went.
+
+    `verb` and `done` word the report: "could not stop NAME", or "stopped: NAME".
+    """
+
     async def job() -> str:
         with trio.move_on_after(_ANSWER_SECONDS):
             async with connect_to_row(controller.feed.machines[item.machine], item) as session:
@@ -96,7 +104,7 @@ def _act(
     controller.spawn(job, f"could not {verb} {item.name}")
 
 
-async def _open(controller: ListController, item: ListItem, scope: trio.CancelScope) -> str:
+async def _open(controller: ListController, item: ListItem, scope: trio.CancelScope) -> None:
     try:
         with scope:
             await controller.switcher.switch_to(
@@ -105,7 +113,6 @@ async def _open(controller: ListController, item: ListItem, scope: trio.CancelSc
             _leave_for_session(controller, item)
     finally:
         controller.opening = None
-    return ""
 
 
 def _leave_for_session(controller: ListController, item: ListItem) -> None:
@@ -132,14 +139,14 @@ def _session_target(controller: ListController, item: ListItem) -> SessionTarget
 
 
 def connect_to_row(machine: Machine, item: ListItem) -> AbstractAsyncContextManager[RemoteSession]:
-    """A connection with no attachment, so the session counts no extra client."""
+    """Connect to the row's host without attaching, so that it counts no extra client."""
     return open_session(machine.session_dialer(item.host_id), "tui", redial_pauses=())
 
 
 async def follow_snapshots(
     session: RemoteSession, item: ListItem, show: Callable[[SessionModel], None]
 ) -> None:
-    """Show how the session stands: once, or for as long as it works."""
+    """Pass the session's snapshot to `show`: once, or every second while the row is working."""
     show(await _snapshot(session))
     while item.state == "working":
         await trio.sleep(_REFRESH_SECONDS)
@@ -147,7 +154,7 @@ async def follow_snapshots(
 
 
 async def _answer(session: RemoteSession, item: ListItem, action: str) -> None:
-    """`action` is `allow` or `reject`. It goes only to the ask that the row was showing."""
+    """Send `allow` or `reject` to the ask that the row was showing, and never to a newer one."""
     assert item.ask
     ask = (await session.call(GetAsk(item.ask.id), incarnation=item.incarnation)).ask.body.ask
     given = Answer(accept=action == "allow", reject=action != "allow")
@@ -169,7 +176,7 @@ async def _close(session: RemoteSession) -> None:
 
 @asynccontextmanager
 async def _join_host(machine: Machine, item: ListItem) -> AsyncIterator[StartedHost]:
-    """A running session, or a saved one that its own machine's hub reopens."""
+    """Reach a running session's host, or have a saved session's hub reopen it."""
     host_id = item.host_id
     if not host_id:
         host_id = (
@@ -180,6 +187,6 @@ async def _join_host(machine: Machine, item: ListItem) -> AsyncIterator[StartedH
 
 async def _snapshot(session: RemoteSession) -> SessionModel:
     small, large = (GetSnapshot(budget=SnapshotBudget(size)) for size in _PREVIEW_BUDGETS)
-    with suppress(Refusal):  # Its settings and asks alone can outgrow the small one.
+    with suppress(Refusal):  # Settings and asks alone can exceed the small budget.
         return restore((await session.call(small)).snapshot)
     return restore((await session.call(large)).snapshot)

@@ -1,4 +1,4 @@
-"""The session list on the stage. It decides who gets each key."""
+"""`ListScreen`: draws the session list, and routes each key, paste and click to its handler."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +24,8 @@ _PAGE_ROWS = 10
 
 
 class ListScreen:
+    """The list's `Screen`. It publishes `previewed` and `queries` for `SessionList` to follow."""
+
     least_rows = 10
 
     def __init__(self, controller: ListController) -> None:
@@ -45,7 +47,8 @@ class ListScreen:
         new_session.refresh(self._controller)
         try:
             if isinstance(event, Mouse):
-                return self._point(event)
+                self._on_mouse(event)
+                return
             view.show_message("")
             if not (isinstance(event, Key) and self._press(event)):
                 self._type(event)
@@ -53,6 +56,7 @@ class ListScreen:
             view.show_message(str(error), is_error=True)
 
     def _press(self, key: Key) -> bool:
+        """Run the key's action. Return False if the key should be typed instead."""
         view, keys = self._controller.view, self._controller.keys
         if not (keys.means(key, "list_stop") or keys.means(key, "interrupt")):
             view.second_press = ("", 0.0)
@@ -66,7 +70,10 @@ class ListScreen:
         return not is_editing and keys.dispatch(key, self._actions())
 
     def _edit(self, key: Key, is_for_prompt: bool) -> bool:
-        """A prompt that is cleared goes to the history. The filter's keys pass on to `_type`."""
+        """Apply Ctrl+C or Ctrl+D to the prompt, saving cleared text to the history.
+
+        Return False if the filter has the text, so that `_type` applies the key to that.
+        """
         view, keys = self._controller.view, self._controller.keys
         if is_for_prompt:
             if keys.means(key, "interrupt") and view.draft.text.strip():
@@ -89,6 +96,7 @@ class ListScreen:
             view.draft.press(event, keys)
 
     def _actions(self) -> dict[str, Callable[[], object]]:
+        """Return the key handlers, by their action names in the key table."""
         controller, view = self._controller, self._controller.view
         return {
             "quit": partial(controller.exit_reason.publish, "quit"),
@@ -120,7 +128,7 @@ class ListScreen:
         }
 
     def _complete(self, popup: Popup, *, entering: bool) -> bool:
-        """Enter on a command or its value runs it too."""
+        """Write the highlighted row into the draft. Enter on a command also runs it."""
         view = self._controller.view
         if not popup.choices:
             return entering
@@ -136,6 +144,7 @@ class ListScreen:
             new_session.submit(self._controller)
 
     def _back(self) -> None:
+        """Cancel the opening of a session, else the filter, else the draft, else leave the list."""
         controller, view = self._controller, self._controller.view
         if controller.opening:
             controller.opening.cancel()
@@ -149,12 +158,13 @@ class ListScreen:
             controller.exit_reason.publish("session")
 
     def _interrupt(self) -> None:
+        """Quit on the second Ctrl+C in a row."""
         view, now = self._controller.view, self._controller.screens.now()
         if view.second_press[0] == "quit" and now < view.second_press[1]:
             self._controller.exit_reason.publish("quit")
         view.second_press = ("quit", now + _TWICE_SECONDS)
 
-    def _point(self, mouse: Mouse) -> None:
+    def _on_mouse(self, mouse: Mouse) -> None:
         view = self._controller.view
         target = self._controller.screens.frame.target_at(mouse.x, mouse.y) or ClickTarget("")
         if mouse.wheel:
@@ -168,7 +178,7 @@ class ListScreen:
         elif target.kind in ("list_allow", "list_reject"):
             self._actions()[target.kind]()
 
-    async def _paste_from_clipboard(self) -> str:
+    async def _paste_from_clipboard(self) -> str | None:
         if text := (await clipboard_text() or b"").decode("utf-8", "replace"):
             self._type(Paste(text))
-        return "" if text else "nothing to paste"
+        return None if text else "nothing to paste"

@@ -1,30 +1,33 @@
-"""The session list for the length of a run: fed in the background, and shown when asked for."""
+"""`SessionList`: shows the list, and runs the tasks for its rows, preview and search."""
 
-import operator
+from actors import Latest
+from actors import open_tasks
 from contextlib import suppress
-from functools import partial
-from typing import TypeVar
-
-import trio
-
-from actors import Latest, open_tasks
 from craze.client.machines.machine import all_machines
 from craze.errors import Failure
-from craze.fleet.search.hits import SearchHit, position_of
-from craze.fleet.search.query import Query, search
+from craze.fleet.search.hits import SearchHit
+from craze.fleet.search.hits import position_of
+from craze.fleet.search.query import Query
+from craze.fleet.search.query import search
 from craze.store.config import load_config
 from craze.tui.listing import row_actions
 from craze.tui.listing.annotations import Annotations
-from craze.tui.listing.controller import ListController, ListExit
+from craze.tui.listing.controller import ListController
+from craze.tui.listing.controller import ListExit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.screen import ListScreen
 from craze.tui.session.controller import SessionController
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.draft import Draft
-from craze.tui.state.list_view import DirectoryChoice, ListItem
+from craze.tui.state.list_view import DirectoryChoice
+from craze.tui.state.list_view import ListItem
 from craze.tui.state.search import TranscriptSearch
+from functools import partial
 from protocol.errors import ExpectedError
 from protocol.transcript.model import SessionModel
+from typing import TypeVar
+import operator
+import trio
 
 _LEAST_CHARS = 2
 _MOST_HITS = 50
@@ -35,7 +38,7 @@ _SETTLE_SECONDS = 0.05
 
 
 async def _follow_query(controller: ListController, queries: Latest[str]) -> None:
-    """A new query cancels the search for the last one."""
+    """Search the transcripts for the filter's text. A new query cancels the last search."""
     while True:
         query = queries.value
         async with open_tasks() as tasks:
@@ -59,7 +62,8 @@ async def _search(controller: ListController, text: str) -> None:
     view = controller.view
     if len(text) < _LEAST_CHARS:
         view.hits = ()
-        return show_status("")
+        show_status("")
+        return
     show_status("searching…")
     await trio.sleep(_TYPING_SECONDS)
 
@@ -67,30 +71,35 @@ async def _search(controller: ListController, text: str) -> None:
         page = await search(Query(text, limit=_MOST_HITS), show_progress)
     except Failure as failure:
         view.hits = ()
-        return show_status(f"could not search: {failure}")
+        show_status(f"could not search: {failure}")
+        return
     view.hits = page.results
-    show_status(f"the newest {_MOST_HITS} hits" * page.truncated)
+    show_status(f"the newest {_MOST_HITS} hits" if page.truncated else "")
 
 
 async def _show_hit(controller: SessionController, hit: SearchHit) -> None:
+    """Wait for the session to load, and then scroll its transcript to the search hit."""
     view, viewport = controller.view, controller.view.main_viewport
     await controller.until(
         lambda: view.phase == "failed" or (view.phase == "ready" and controller.session.value)
     )
     if view.phase == "failed":
-        return None
+        return
     entries = view.model.main.entries
     if (index := position_of(hit, entries, view.model.incarnation)) is None:
         where = "in a sub-agent's transcript" if hit.subagent else "no longer in this transcript"
-        return view.note(f"that is {where}; craze logs {hit.locator} prints it")
+        view.note(f"that is {where}; craze logs {hit.locator} prints it")
+        return
     view.viewed_agent, view.aside = "", None
     controller.screens.draw()  # The viewport learns its document and its height from a frame.
-    match = hit.matches[0]
-    view.search = TranscriptSearch(Draft.of(hit.snippet[match.start : match.end]))
+    matched = next((hit.snippet[match.start : match.end] for match in hit.matches), "")
+    view.search = TranscriptSearch(Draft.of(matched))
     view.search.begin_at(entries[index], viewport, view.folds)
 
 
 class SessionList:
+    """The session list. It is built once, and follows the sessions even while it is hidden."""
+
     def __init__(self, switcher: SessionSwitcher, tasks: trio.Nursery) -> None:
         feed = Feed(all_machines(load_config()))
         tasks.start_soon(feed.run)
@@ -102,7 +111,7 @@ class SessionList:
         switcher.list_draft = lambda: self._controller.view.draft
 
     async def browse(self, message: str = "") -> ListExit:
-        """Show the list until the user goes to a session or quits."""
+        """Show the list until the user opens a session or quits. `message` is shown as an error."""
         controller, view, attached = self._controller, self._controller.view, self._switcher.current
         assert attached
         view.home = DirectoryChoice(attached.target.machine, attached.view.workspace)
@@ -146,6 +155,7 @@ class SessionList:
             await source.wait_for(partial(operator.is_not, seen))
 
     async def _follow_cursor(self) -> None:
+        """Preview the selected session, and start over when the selection changes."""
         while True:
             item = self._screen.previewed.value
             async with open_tasks() as tasks:
@@ -167,6 +177,7 @@ class SessionList:
 
 
 async def _count_waiting_sessions(feed: Feed, switcher: SessionSwitcher) -> None:
+    """Keep the switcher told which sessions need the user, for the status row."""
     items = feed.items.value
     while True:
         items = await feed.items.wait_past(items)

@@ -1,1 +1,1 @@
-"""Telling the multiplexer that craze runs in, herdr or roost, how the session stands."""
+"""Reporting the session's status to herdr or roost, when craze runs in one of their panes."""

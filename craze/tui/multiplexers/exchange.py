@@ -1,4 +1,4 @@
-"""One JSON line to a multiplexer's socket, and its reply."""
+"""Sending one JSON request to a multiplexer's socket, and reading its reply."""
 
 import json
 import time
@@ -21,12 +21,12 @@ class SocketExchange:
         self._seq = 0
 
     def next_seq(self) -> int:
-        """Rises even across runs, so that a report from an earlier craze never wins."""
+        """Return a number that rises across runs, so that an older craze's report never wins."""
         self._seq = max(self._seq + 1, time.time_ns() // 1000)
         return self._seq
 
     async def ask(self, request: Mapping[str, object]) -> Mapping[str, Any]:
-        """The `result` of the reply. Raises `Failure`."""
+        """Send `request`, and return the `result` of its reply. Raises `Failure`."""
         with trio.move_on_after(TIMEOUT_SECONDS):
             async with self._dialer() as stream:
                 try:

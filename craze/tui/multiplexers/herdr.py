@@ -1,4 +1,4 @@
-"""Reports to herdr."""
+"""Status reports in herdr's protocol."""
 
 from collections.abc import Mapping
 
@@ -11,6 +11,8 @@ _NO_TOKENS: dict[str, str | None] = {"provider": None, "model": None}
 
 
 class Herdr:
+    """Reports the pane's state, provider and model, each only when it changes."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._exchange, self._pane = (
             SocketExchange(environ["HERDR_SOCKET_PATH"]),

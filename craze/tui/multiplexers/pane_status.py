@@ -1,5 +1,6 @@
-"""How the session on screen stands, in the few words that a multiplexer is told."""
+"""`PaneStatus`: what a multiplexer is told about the session on screen."""
 
+from functools import partial
 from typing import Literal
 
 from craze.system.terminal_text import row_text
@@ -20,18 +21,19 @@ class PaneStatus:
 
 
 def pane_status_of(view: SessionView) -> PaneStatus | None:
-    """None until the start is over, so that a replay is silent."""
+    """Return the session's status, or None while it starts, so that a replay reports nothing."""
     if view.phase not in ("ready", "failed"):
         return None
-    who = (
+    status = partial(
+        PaneStatus,
         view.mirror.info.provider_session_id if view.mirror else "",
         row_text(view.provider, 80),
         row_text(view.model.settings.model or "", 80),
     )
     if card := view.card:
-        return PaneStatus(*who, "asking", card.kind, row_text(label_of(card.body.ask)))
+        return status("asking", card.kind, row_text(label_of(card.body.ask)))
     if view.error:
-        return PaneStatus(*who, "error", "error", row_text(view.error))
+        return status("error", "error", row_text(view.error))
     if view.model.running:
-        return PaneStatus(*who, "working", "prompt" if view.model.turn.id else "foreign_turn")
-    return PaneStatus(*who, "idle", "cancelled" if view.last_stop == "cancelled" else "stop")
+        return status("working", "prompt" if view.model.turn.id else "foreign_turn")
+    return status("idle", "cancelled" if view.last_stop == "cancelled" else "stop")

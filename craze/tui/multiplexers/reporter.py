@@ -1,4 +1,4 @@
-"""A task for each multiplexer, so that the screen never waits for one."""
+"""Detecting the multiplexers that craze runs in, and sending them reports in the background."""
 
 import re
 from collections import deque
@@ -22,6 +22,7 @@ _BACKLOG = 16
 
 
 def reporting_targets(environ: Mapping[str, str]) -> list[str]:
+    """Return the names of the multiplexers that the environment says craze runs in."""
     in_herdr = (
         environ.get("HERDR_ENV") == "1"
         and environ.get("HERDR_SOCKET_PATH")
@@ -40,18 +41,22 @@ class Multiplexer(Protocol):
 
 
 class Reporter:
-    """Made by `open_reporter`. With no multiplexer it does nothing."""
+    """Queues status reports, and sends them from one task for each multiplexer.
+
+    So the screen never waits for a multiplexer. `open_reporter` makes one.
+    """
 
     def __init__(self, multiplexers: Mapping[str, Multiplexer]) -> None:
         self.failures: dict[str, str] = {}
-        """The first of each multiplexer."""
+        """The first error from each multiplexer, by its name."""
         self._multiplexers = dict(multiplexers)
-        # When one is full, its oldest report is dropped.
+        # A full backlog drops its oldest report.
         self._backlogs = {name: deque[PaneStatus](maxlen=_BACKLOG) for name in multiplexers}
         self._latest = Latest[PaneStatus | None](None)
         self._reporting = trio.CancelScope()
 
     def update(self, view: SessionView) -> None:
+        """Queue a report if the session's status has changed."""
         status = pane_status_of(view) if self._multiplexers else None
         if status and status != self._latest.value:
             for backlog in self._backlogs.values():
@@ -59,7 +64,7 @@ class Reporter:
             self._latest.publish(status)
 
     async def release(self) -> None:
-        """The last word. It is said once, even if the caller is being cancelled."""
+        """Stop reporting, and give each pane back. It runs once, even under cancellation."""
         self._reporting.cancel()
         multiplexers, self._multiplexers = self._multiplexers, {}
         with trio.move_on_after(RELEASE_SECONDS, shield=True):
@@ -78,7 +83,7 @@ class Reporter:
         while True:
             await self._latest.wait_for(lambda _: backlog)
             status = backlog.popleft()
-            if status.state == "idle":  # So that a draining queue never looks finished.
+            if status.state == "idle":  # Wait, in case a queued prompt is about to run.
                 with trio.move_on_after(IDLE_DELAY_SECONDS):
                     await self._latest.wait_for(lambda _: backlog)
                     continue
@@ -93,7 +98,7 @@ class Reporter:
 
 @asynccontextmanager
 async def open_reporter(environ: Mapping[str, str]) -> AsyncIterator[Reporter]:
-    """An empty `environ` turns reporting off."""
+    """Run a `Reporter` for the length of a block. An empty `environ` turns reporting off."""
     reporter = Reporter({name: _multiplexer(name, environ) for name in reporting_targets(environ)})
     async with open_tasks() as tasks:
         tasks.start_soon(reporter._run)

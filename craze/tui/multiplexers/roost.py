@@ -1,4 +1,4 @@
-"""Reports to roost, whose tab craze claims for one session at a time."""
+"""Status reports in roost's protocol."""
 
 from collections.abc import Mapping
 
@@ -9,6 +9,8 @@ from craze.tui.multiplexers.pane_status import PaneStatus
 
 
 class Roost:
+    """Claims the tab for one session at a time, and stops reporting if another program owns it."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._exchange, self._tab = SocketExchange(environ["ROOST_SOCKET"]), environ["ROOST_TAB_ID"]
         self._last: PaneStatus | None = None
@@ -42,7 +44,7 @@ class Roost:
         assert self._last
         who = {"tab_id": self._tab, "source": "craze", "session_id": self._last.session_id}
         params = {**who, "ownership_action": action, **changes}
-        self._owns_tab = True  # Even if the reply is lost, so that the release is still sent.
+        self._owns_tab = True  # Set first, so that a release is sent even if the reply is lost.
         request = {"id": str(self._exchange.next_seq()), "op": "tab.agent_report", "params": params}
         result = await self._exchange.ask(request)
         if not result.get("accepted"):
@@ -54,6 +56,7 @@ class Roost:
 
 
 def _changes(now: PaneStatus, last: PaneStatus | None) -> dict[str, object]:
+    """Return the fields that report the change from `last` to `now`, or none if it is no news."""
     if last and (now.state, now.detail, now.reason) == (last.state, last.detail, last.reason):
         return {}
     match now.state:
@@ -66,7 +69,9 @@ def _changes(now: PaneStatus, last: PaneStatus | None) -> dict[str, object]:
             return _lifecycle("failed", "error", "error", now.reason)
     if last is None or last.state not in ("working", "asking"):
         return {}
-    return _lifecycle("finished", now.detail, "info" * (now.detail == "stop"), "Turn complete")
+    return _lifecycle(
+        "finished", now.detail, "info" if now.detail == "stop" else "", "Turn complete"
+    )
 
 
 def _lifecycle(

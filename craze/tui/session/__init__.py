@@ -1,1 +1,1 @@
-"""What the keys and the mouse do in a session, one feature to a file."""
+"""The session screen's behaviour. `screen.py` routes input to the handlers in the other files."""

@@ -1,8 +1,8 @@
-"""Answering the card that is showing.
+"""Key and click handlers for a card: the prompt that shows a permission, a question or a plan.
 
-The composer keeps the keyboard while a card is open, so typing is only ever typing. A card takes
-its arrows and chords, and Enter once an arrow has chosen a row. Words that are sent to it reject
-what it asks or answer its question, and never approve.
+The composer keeps the keyboard while a card is open, so typing never answers by accident. A card
+takes only its arrows and chords, and Enter once an arrow has selected a row. Text that is sent to a
+card rejects the request or answers the question. It never approves.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from protocol.errors import ExpectedError
 
 
 def shown_card(view: SessionView) -> CardState | None:
-    """The open card, once it has been painted: nobody answers what they have not been shown."""
+    """Return the open card's state once it has been drawn, so that nobody answers it unseen."""
     return (
         view.card_state
         if view.card and view.card_state and view.card_state.ask == view.card.body.ask
@@ -32,12 +32,13 @@ def shown_card(view: SessionView) -> CardState | None:
 
 
 def clear_choice(view: SessionView) -> None:
-    """Enter takes a row only straight after the arrows, with nothing typed or opened between."""
+    """Deselect the card's row, so that Enter answers only straight after the arrow keys."""
     if view.card_state:
         view.card_state.cursor = None
 
 
 def press_chord(controller: SessionController, card_state: CardState, key: Key) -> bool:
+    """Answer the card if `key` is the shortcut of one of its rows. Return whether it was."""
     chords = {
         row.action: partial(_send, controller, card_state, row.answer)
         for row in card_state.rows
@@ -47,7 +48,7 @@ def press_chord(controller: SessionController, card_state: CardState, key: Key) 
 
 
 def press(controller: SessionController, card_state: CardState, key: Key) -> bool:
-    """False for a key that is the composer's."""
+    """Handle a key for the card. Return False if the key belongs to the composer."""
     view, keys = controller.view, controller.keys
     if view.editing or view.in_shell_mode:
         return False
@@ -71,6 +72,7 @@ def click(controller: SessionController, card_state: CardState, target: ClickTar
 
 
 def _enter(controller: SessionController, card_state: CardState) -> bool:
+    """Handle Enter: send the typed reply or the selected row, or leave the draft to be queued."""
     has_words = card_state.takes_draft and bool(controller.view.draft.text.strip())
     if has_words and (card_state.cursor is None or card_state.item.allow_multiple):
         return _send_words(controller, card_state)
@@ -91,6 +93,7 @@ def _enter(controller: SessionController, card_state: CardState) -> bool:
 
 
 def _send_words(controller: SessionController, card_state: CardState) -> bool:
+    """Send the draft as the answer to a question, or as the reason for a rejection."""
     view, draft = controller.view, controller.view.draft
     text = prompt_of(draft, images_as_paths=True).text
     if not text or _is_a_command(view, text):
@@ -129,7 +132,7 @@ def _send(
     answer: Answer | None,
     words: Draft | None = None,
 ) -> None:
-    """If the answer is not taken, `words` go back into the composer."""
+    """Send `answer`, unless it is None. If that fails, `words` return to the composer."""
 
     async def send(answer: Answer) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Running a built-in slash command."""
+"""Running the built-in slash commands, with the handlers of `/clear`, `/export` and `/btw`."""
 
 import os
 import time
@@ -32,16 +32,18 @@ from protocol.errors import ExpectedError
 
 
 def run_command(controller: SessionController, row: SlashRow, argument: str) -> None:
-    """A command that cannot run raises `Failure`, and keeps its draft."""
+    """Run the command in `row`. If it cannot run, raise `Failure` and keep the draft."""
     view, run = controller.view, row.run
     assert run
     if run.kind != "local" and run.method != Stop.METHOD and view.phase != "ready":
         raise Failure(f"/{row.name} has to wait until the session is ready")
     if controller.is_busy and not row.while_working:
-        return view.note(f"Finish or stop the running work first, then /{row.name}.")
+        view.note(f"Finish or stop the running work first, then /{row.name}.")
+        return
     typed, view.draft = view.draft, Draft()
     if run.arg == "required" and not argument:
-        return view.note(f"usage: /{row.name} <{run.arg_hint.strip('<>')}>")
+        view.note(f"usage: /{row.name} <{run.arg_hint.strip('<>')}>")
+        return
     try:
         _action(controller, run, argument)()
     except Failure:
@@ -50,6 +52,7 @@ def run_command(controller: SessionController, row: SlashRow, argument: str) -> 
 
 
 def _action(controller: SessionController, run: SlashRun, argument: str) -> Callable[[], object]:
+    """Return the handler for a command. A local command is found under its own name."""
     if run.kind == "unavailable":
         return partial(controller.view.show_error, run.reason)
     if run.setting:
@@ -91,6 +94,7 @@ def _clear(controller: SessionController) -> None:
 
 
 def _export(controller: SessionController, name: str) -> None:
+    """Save the transcript as Markdown. If the view holds only its end, read the journals."""
     view, main = controller.view, controller.view.model.main
     folder = Path(view.workspace if controller.is_local else ".")
     name = name or time.strftime("craze-%Y%m%d-%H%M%S.md")
@@ -105,12 +109,12 @@ def _export(controller: SessionController, name: str) -> None:
 async def _export_from_journals(controller: SessionController, path: Path) -> None:
     view = controller.view
     entries: Iterable[Entry] = view.model.main.entries[:]
-    lack = ": only what is shown, since this machine has no journal of the rest"
+    caveat = ": only what is shown, since this machine has no journal of the rest"
     info = view.mirror.info if view.mirror and controller.is_local else None
     if info and bool(await trio.to_thread.run_sync(_is_all_journaled, info)):
-        entries, lack = journaled_entries(info.workspace, info.session_id), ""
+        entries, caveat = journaled_entries(info.workspace, info.session_id), ""
     await trio.to_thread.run_sync(_write_export, path, as_markdown(view.listed_title, entries))
-    view.note(f"exported to {display_path(path)}{lack}")
+    view.note(f"exported to {display_path(path)}{caveat}")
 
 
 def _is_all_journaled(info: SessionInfo) -> bool:
@@ -127,11 +131,13 @@ def _write_export(path: Path, document: Iterable[str]) -> None:
 
 
 def begin_side_question(controller: SessionController, question: str) -> None:
+    """Carry out `/btw`: open a thread of questions that leaves no trace in the session."""
     controller.view.aside = Aside(draft=Draft.of(question))
     ask_side_question(controller)
 
 
 def ask_side_question(controller: SessionController) -> None:
+    """Send the side thread's draft as its next question."""
     aside = controller.view.aside
     if aside is None or not (question := aside.draft.text.strip()):
         return

@@ -1,4 +1,4 @@
-"""The keys of the composer, and of the popup over it."""
+"""Handlers for the composer, where the user types: its keys, its popup, and pastes."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -41,11 +41,12 @@ NOT_TEXT = "that paste is not text"
 
 
 def paste(controller: SessionController, raw: str) -> None:
+    """Insert a paste as text, as image chips, or as one chip if it is too long to send."""
     view, text = controller.view, pasted_text(raw)
     takes_files = controller.shares_files and not view.in_shell_mode
     if not is_text(raw):
         controller.flash(NOT_TEXT)
-    elif not text and takes_files and not over_ssh():  # What a terminal sends for an image.
+    elif not text and takes_files and not over_ssh():  # An image pastes as no text.
         controller.spawn(partial(_from_clipboard, controller))
     elif takes_files and (paths := image_paths(text)):
         _attach(controller, paths, text)
@@ -60,6 +61,7 @@ def paste_from_clipboard(controller: SessionController) -> None:
 
 
 def is_text(pasted: str) -> bool:
+    """Return False for a paste that looks like binary data."""
     return "\0" not in pasted and pasted.count("\ufffd") <= max(len(pasted) // 20, 1)
 
 
@@ -86,6 +88,8 @@ def _attach_text(controller: SessionController, text: str) -> None:
 
 
 def _attach(controller: SessionController, sources: Sequence[Path | bytes], as_text: str) -> None:
+    """Save images in a thread and add their chips. If that fails, insert `as_text` instead."""
+
     async def process() -> None:
         try:
             stored = await trio.to_thread.run_sync(_stored, sources, held, abandon_on_cancel=True)
@@ -94,7 +98,7 @@ def _attach(controller: SessionController, sources: Sequence[Path | bytes], as_t
             controller.view.note(f"image not attached: {error}")
         else:
             for number, path in enumerate(stored):
-                controller.view.draft.insert(" " * bool(number))
+                controller.view.draft.insert(" " if number else "")
                 add_image(controller.view.draft, str(path))
         finally:
             controller.view.attaching -= 1
@@ -116,6 +120,7 @@ def _stored(sources: Sequence[Path | bytes], held: Sequence[Path]) -> list[Path]
 
 
 def press(controller: SessionController, key: Key) -> None:
+    """Offer `key` to the popup, then to the composer's actions, and then type it."""
     popup = current_popup(controller.view)
     if popup and controller.keys.dispatch(key, _popup_actions(controller, popup)):
         return
@@ -124,7 +129,7 @@ def press(controller: SessionController, key: Key) -> None:
 
 
 def clear_draft(controller: SessionController) -> None:
-    """The text goes to the history. A queued message that was being edited stays as it was."""
+    """Move the draft to the history. A queued message that was being edited stays unchanged."""
     view = controller.view
     controller.remember(prompt_of(view.draft, images_as_paths=True).text)
     view.draft, view.focus, view.confirming = Draft(), None, None
@@ -132,7 +137,7 @@ def clear_draft(controller: SessionController) -> None:
 
 
 def accept(controller: SessionController, popup: Popup, *, entering: bool = False) -> bool:
-    """Write the highlighted row into the draft."""
+    """Write the popup's highlighted row into the draft. With `entering`, a folder stays open."""
     if not popup.choices:
         return PASS
     text = popup.choices[controller.view.popup.index].id
@@ -141,7 +146,7 @@ def accept(controller: SessionController, popup: Popup, *, entering: bool = Fals
 
 
 def keep_files_listed(controller: SessionController) -> None:
-    """The workspace is listed once for each opening of the `@` popup."""
+    """List the workspace's files once each time that the `@` popup opens."""
 
     async def load() -> None:
         elsewhere = FileIndex.of([], "could not list files: the session is on another machine")
@@ -177,6 +182,7 @@ def _popup_actions(controller: SessionController, popup: Popup) -> dict[str, Cal
 
 
 def _actions(controller: SessionController) -> dict[str, Callable[[], object]]:
+    """Return the key handlers, by their action names in the key table."""
     view = controller.view
     return {
         "allow": lambda: (
@@ -205,6 +211,7 @@ def _actions(controller: SessionController) -> dict[str, Callable[[], object]]:
 
 
 def _submit(controller: SessionController, *, now: bool) -> None:
+    """Act on the draft: save an edit, run a command, or send a prompt. `now` skips the queue."""
     view = controller.view
     if view.editing:
         turns.save_edit(controller, then_send=now)
@@ -220,6 +227,7 @@ def _submit(controller: SessionController, *, now: bool) -> None:
 
 
 def _escape(controller: SessionController) -> None:
+    """Handle Esc: cancel the innermost thing that is in progress."""
     view = controller.view
     if controller.shell.running:
         controller.shell.running.cancel()
@@ -236,7 +244,7 @@ def _escape(controller: SessionController) -> None:
 
 
 def _move_up_or_down(controller: SessionController, step: int) -> None:
-    """To a band if there is one, else through the draft's lines, and past them the history."""
+    """Move to a panel's row if there is one, else through the draft, and then the history."""
     view = controller.view
     queue, agents = (
         navigation.focusable_rows(controller, "queue"),

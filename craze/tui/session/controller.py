@@ -1,7 +1,7 @@
-"""A seat at one session: its view, and the means to act on it from a key handler.
+"""`SessionController`: what every key handler of a session works with.
 
-Handlers are plain functions of a seat, and never wait. They hand what takes time to `order`, which
-keeps the user's order, or to `spawn`.
+Handlers are plain functions that take the controller and never wait. They change the view, and pass
+anything slow to `enqueue`, which keeps the user's order, or to `spawn`, which does not.
 """
 
 from collections.abc import Awaitable, Callable
@@ -26,14 +26,18 @@ from protocol.transcript.shell_context import ShellRun
 R = TypeVar("R")
 Job: TypeAlias = Callable[[], Awaitable[object]]
 ExitReason: TypeAlias = Literal["quit", "detach", "list", "new"] | SessionEnded | SessionLost
+"""Why the session screen is left: what the user asked for, or how the session ended."""
 _MOST_QUEUED_JOBS = 64
 _TOO_LATE = ("stale_turn", "already_resolved", "not_in_turn")
+"""Refusals that only say that the turn or the ask is already over. They are not shown."""
 
 
 @dataclass
 class PromptHistory:
+    """Steps through earlier prompts in the composer."""
+
     _prompts: list[str] = field(default_factory=list)
-    """While stepping: the draft that was there, then the history, newest first."""
+    """While stepping: the user's own draft, and then the history, newest first."""
     _index: int = 0
 
     def remember(self, text: str, session_id: str) -> None:
@@ -42,10 +46,11 @@ class PromptHistory:
             add_to_history(text, session_id)
 
     def is_showing(self, draft: Draft) -> bool:
+        """Return whether the draft is an earlier prompt that has not been edited."""
         return self._index > 0 and self._prompts[self._index] == draft.text
 
     def step(self, draft: Draft, back: int) -> None:
-        """An edited prompt counts as a new draft, which stepping forward comes back to."""
+        """Show an older (1) or newer (-1) prompt. An edited one counts as a new draft."""
         if not self.is_showing(draft):
             earlier = [text for text in read_history() if text != draft.text] if back > 0 else []
             self._prompts, self._index = [draft.text, *earlier], 0
@@ -56,12 +61,16 @@ class PromptHistory:
 
 @dataclass
 class ShellState:
+    """The state of `!` commands."""
+
     running: trio.CancelScope | None = None
     unsent: tuple[ShellRun, ...] = ()
-    """Results that the next message carries to the agent."""
+    """Results that will go to the agent with the next prompt."""
 
 
 class SessionController:
+    """One session's view, its connection, and the jobs that run for it."""
+
     def __init__(self, view: SessionView, screens: ScreenManager, tasks: trio.Nursery) -> None:
         self.view, self.screens, self.keys, self.tasks = view, screens, screens.keys, tasks
         self.session = Latest[RemoteSession | None](None)
@@ -78,17 +87,17 @@ class SessionController:
         self.interrupted_at = -1e9
         self._changes = Latest(0)
         self._jobs = 0
-        # When this is full the host has stopped answering, and the key is refused.
+        # A full queue means that the host has stopped answering, so `enqueue` refuses the job.
         self._queue, self._queued_jobs = trio.open_memory_channel[Job](_MOST_QUEUED_JOBS)
         tasks.start_soon(self._run_queued_jobs)
 
     def remember(self, text: str) -> None:
-        """Add to the prompt history, under this session, so that a purge erases it."""
+        """Add `text` to the prompt history under this session's id, so that a purge erases it."""
         self.history.remember(text, self.session_id)
 
     @property
     def session_id(self) -> str:
-        """Empty until the host has answered."""
+        """The session's id, or `""` until the host has answered."""
         return self.view.mirror.info.session_id if self.view.mirror else ""
 
     @property
@@ -97,35 +106,41 @@ class SessionController:
 
     @property
     def is_busy(self) -> bool:
-        """A turn is running, or a prompt of ours is about to start one."""
+        """Whether a turn is running, or a prompt from this terminal is about to start one."""
         view = self.view
         return view.phase == "ready" and (view.model.running or self.pending_prompts > 0)
 
     @property
     def is_idle(self) -> bool:
-        """The start is over, nothing runs, and all that the user asked for has been done."""
+        """Whether the session has started or failed, with no turn running and no job left."""
         view = self.view
         return view.phase in ("ready", "failed") and not (self._jobs or view.model.running)
 
     def invalidate(self) -> None:
+        """Ask for a redraw, and wake the tasks that wait in `until`."""
         self._changes.publish(0)
         self.screens.invalidate()
 
     async def until(self, holds: Callable[[], object]) -> None:
-        """Wait for something to be true of the view."""
+        """Wait until `holds()` is true. It is checked after each `invalidate`."""
         await self._changes.wait_for(lambda _: holds())
 
     def flash(self, text: str) -> None:
+        """Show `text` in the status row for a moment."""
         self.view.flash(text, self.screens.now())
         self.invalidate()
 
     def leave(self, exit_reason: ExitReason) -> None:
+        """Ask the main loop to leave this session's screen."""
         if exit_reason in ("list", "new"):
             self.screens.expect_screen()
         self.exit_reason.publish(exit_reason)
 
     def enqueue(self, job: Job) -> bool:
-        """Run `job` after every earlier order, so that a cancel never overtakes its prompt."""
+        """Run `job` after every job enqueued earlier, so that a cancel never overtakes its prompt.
+
+        Return False, and tell the user, if the queue is full.
+        """
         try:
             self._queue.send_nowait(job)
         except trio.WouldBlock:
@@ -135,10 +150,11 @@ class SessionController:
         return True
 
     def send(self, call: Call[object]) -> None:
+        """Enqueue a call whose reply is not needed."""
         self.enqueue(partial(self.call, call))
 
     def spawn(self, job: Job) -> None:
-        """Run `job` beside the orders. It ends with the seat."""
+        """Run `job` at once, beside the queue. It is cancelled when the session is left."""
         self._jobs += 1
         self.tasks.start_soon(self._run_job, job)
 
@@ -148,6 +164,7 @@ class SessionController:
         self.screens.open(dialog)
 
     async def call(self, call: Call[R]) -> R:
+        """Send `call` and return its reply, waiting for the connection first if need be."""
         session = await self.session.wait_for(bool)
         assert session
         return await session.call(call)
@@ -157,10 +174,11 @@ class SessionController:
             await self._run_job(job)
 
     async def _run_job(self, job: Job) -> None:
+        """Run `job`, and show its error in the transcript."""
         try:
             await job()
         except SessionOver:
-            pass  # The departure says so.
+            pass  # The main loop reports the end of the session.
         except ExpectedError as error:
             if not (isinstance(error, Refusal) and error.reason in _TOO_LATE):
                 self.view.show_error(str(error))

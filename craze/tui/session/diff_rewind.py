@@ -1,4 +1,4 @@
-"""`/diff` and `/rewind`: looking at what the turns changed, and taking it back."""
+"""The handlers of `/diff` and `/rewind`, which show and undo what the turns changed."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -85,7 +85,10 @@ async def _pick_turn(controller: SessionController, act: Callable[[int], Awaitab
 
 
 async def _rewind(controller: SessionController, turn: int, *, force: bool) -> None:
-    """The host tells every client what was put back, in one line. Turn 0 is an undo."""
+    """Rewind to before `turn`, or undo the last rewind if it is 0.
+
+    The host adds the heading to every client's transcript, so only the details are added here.
+    """
     rewound = await controller.call(Rewind(turn, not turn, force))
     _show_result(controller, rewound, [] if rewound.count else [rewound_heading(rewound)])
     if note := undo_hint(rewound, "/rewind undo"):

@@ -1,4 +1,4 @@
-"""Looking around: scrolling, folding, finding, the tasks panel and the sub-agents' views."""
+"""Handlers for reading a session: scroll, fold, find, copy, move the focus, and view sub-agents."""
 
 from collections.abc import Callable
 from functools import partial
@@ -28,14 +28,16 @@ _NEXT_TASKS: dict[TasksShown, TasksShown] = {
 def copy_selection_or_reply(controller: SessionController) -> None:
     viewport = controller.view.viewport
     if viewport.selection:
-        return copy(controller, viewport.selection.text(viewport.document))
+        copy(controller, viewport.selection.text(viewport.document))
+        return
     replies = [entry.text for entry in viewport.document.entries() if entry.kind == "assistant"]
     copy(controller, strip_controls("".join(replies[-1:])))
 
 
 def copy(controller: SessionController, text: str) -> None:
     if not text.strip() or controller.screens.display is None:
-        return controller.flash("nothing to copy")
+        controller.flash("nothing to copy")
+        return
     if size(text) > _MOST_BYTES:
         text = head(text, _MOST_BYTES - size(_CUT)) + _CUT
     controller.spawn(partial(controller.screens.display.copy, text))
@@ -46,7 +48,7 @@ def copy(controller: SessionController, text: str) -> None:
 
 
 def reading_actions(controller: SessionController) -> dict[str, Callable[[], object]]:
-    """What works wherever a transcript is shown."""
+    """Return the key handlers that work wherever a transcript is shown."""
     viewport = controller.view.viewport
     return {
         "page_up": partial(viewport.scroll_pages, -1),
@@ -60,7 +62,7 @@ def reading_actions(controller: SessionController) -> dict[str, Callable[[], obj
 
 
 def toggle_fold(controller: SessionController, entry_id: str) -> None:
-    """The rows above it stay where they are."""
+    """Fold or unfold one entry, without moving the rows above it."""
     if page := controller.view.viewport.page():
         controller.view.viewport.top = page[0].position
     controller.view.folds.toggle(entry_id)
@@ -69,7 +71,8 @@ def toggle_fold(controller: SessionController, entry_id: str) -> None:
 def cycle_tasks(controller: SessionController) -> None:
     view = controller.view
     if not view.model.todos:
-        return controller.flash("no tasks")
+        controller.flash("no tasks")
+        return
     view.tasks, view.tasks_done_at = _NEXT_TASKS[view.tasks], controller.screens.now()
 
 
@@ -98,7 +101,7 @@ def handle_search_input(
 
 
 def focusable_rows(controller: SessionController, kind: str) -> list[ClickTarget]:
-    """The rows that can take the focus: `queue`, `agent`, or the offer to implement a `plan`."""
+    """Return the rows of one `kind` that can take the focus: `queue`, `agent` or `plan`."""
     if kind == "plan":
         return (
             [ClickTarget(kind)]
@@ -114,7 +117,7 @@ def focusable_rows(controller: SessionController, kind: str) -> list[ClickTarget
 
 
 def move_focus(controller: SessionController, step: int) -> None:
-    """Off either end of the queue, or above the sub-agents, is the composer."""
+    """Move the focus by one row. Leaving the panel gives it back to the composer."""
     focus = controller.view.focus
     assert focus
     rows = focusable_rows(controller, focus.kind)
@@ -127,6 +130,7 @@ def move_focus(controller: SessionController, step: int) -> None:
 
 
 def view_agent(controller: SessionController, agent_id: str) -> None:
+    """Show a sub-agent's transcript, or the session's own if `agent_id` is empty."""
     view = controller.view
     view.viewed_agent, view.agent_viewport, view.focus, view.search = (
         agent_id,
@@ -143,6 +147,7 @@ def stop_agent(controller: SessionController, agent_id: str) -> None:
 
 
 def agent_view_actions(controller: SessionController) -> dict[str, Callable[[], object]]:
+    """Return the key handlers that work while a sub-agent's transcript is shown."""
     view = controller.view
 
     def step(by: int) -> None:

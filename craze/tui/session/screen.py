@@ -1,4 +1,4 @@
-"""The session on the stage. It decides who gets each key, and the features do the rest."""
+"""`SessionScreen`: draws a session, and routes each key, paste and mouse event to its handler."""
 
 import re
 from collections.abc import Callable
@@ -29,6 +29,8 @@ _WORD = re.compile(r"[\w~/@-]+(?:[.:?=&#%+]+[\w~/@-]+)*")
 
 
 class MouseHandler:
+    """Handles the wheel, clicks, and selecting text in the transcript."""
+
     def __init__(self, controller: SessionController) -> None:
         self._controller = controller
         self._anchor: Cell | None = None
@@ -70,10 +72,12 @@ class MouseHandler:
             # The second half of a double click would land on the next card.
             if (card := cards.shown_card(self._controller.view)) and not is_double:
                 cards.click(self._controller, card, target)
-            return None
+            return
         cards.clear_choice(self._controller.view)
         if not 0 <= mouse.y - viewport.screen_row < viewport.height:
-            return _on_click(self._controller, target) if target else None
+            if target:
+                _on_click(self._controller, target)
+            return
         cell = viewport.cell_at(mouse.x, mouse.y)
         if cell and is_double and not target:
             self._select_word(cell)
@@ -92,6 +96,7 @@ class MouseHandler:
                 copy_selection_or_reply(self._controller)
 
     def _extend(self, mouse: Mouse) -> None:
+        """Extend the selection to the mouse's position."""
         viewport = self._controller.view.viewport
         if self._anchor and (head := viewport.cell_at(mouse.x, mouse.y)):
             if self._drag is None:
@@ -99,7 +104,7 @@ class MouseHandler:
             self._drag, viewport.selection = mouse, TextSelection(self._anchor, head)
 
     async def _scroll_at_edges(self, anchor: Cell) -> None:
-        """A terminal reports nothing while the mouse is held still."""
+        """Scroll while a drag rests at an edge. A still mouse sends no events, so this polls."""
         viewport = self._controller.view.viewport
         while True:
             await trio.sleep(_EDGE_SCROLL_SECONDS)
@@ -120,6 +125,7 @@ class MouseHandler:
 
 
 def _on_click(controller: SessionController, target: ClickTarget) -> None:
+    """Handle a click outside the transcript."""
     view = controller.view
     actions: dict[str, Callable[[], object]] = {"bottom": view.viewport.follow}
     if not view.aside:
@@ -145,6 +151,8 @@ def _accept_slash_row(controller: SessionController, target: ClickTarget) -> Non
 
 
 class SessionScreen:
+    """The session's `Screen`."""
+
     least_rows = 12
 
     def __init__(self, controller: SessionController) -> None:
@@ -173,6 +181,7 @@ class SessionScreen:
         composer.keep_files_listed(self.controller)
 
     def _forget_what_is_gone(self) -> None:
+        """Drop the focus from a row, or the view of a sub-agent, that no longer exists."""
         view = self.controller.view
         if view.focus and view.focus not in navigation.focusable_rows(
             self.controller, view.focus.kind
@@ -192,6 +201,7 @@ class SessionScreen:
             paste(self.controller, event.text)
 
     def _press(self, key: Key) -> None:
+        """Offer `key` to the card, half-typed text, the exit keys, and then what has the focus."""
         if not self._press_on_card(key):
             cards.clear_choice(self.controller.view)
             if not (
@@ -201,7 +211,10 @@ class SessionScreen:
                 self._press_on_focus(key)
 
     def _press_on_card(self, key: Key) -> bool:
-        """A card that opens takes no key from whatever the user is in the middle of."""
+        """Offer `key` to the open card, and return whether it was used.
+
+        While a search, a popup or another view has the keyboard, the card gets only its shortcuts.
+        """
         controller, view = self.controller, self.controller.view
         if (card := cards.shown_card(view)) is None:
             return False
@@ -233,7 +246,10 @@ class SessionScreen:
                 composer.press(controller, key)
 
     def _edit_draft(self, key: Key) -> bool:
-        """Ctrl+C and Ctrl+D end nothing while there is half-typed text, in view or not."""
+        """Make Ctrl+C and Ctrl+D edit half-typed text, visible or not, so that they end nothing.
+
+        Return whether the key was used.
+        """
         controller, view = self.controller, self.controller.view
         is_interrupt = controller.keys.means(key, "interrupt")
         if view.search and edits_instead_of_leaving(key, controller.keys, view.search.query):
@@ -252,7 +268,7 @@ class SessionScreen:
 
     def _quitting_actions(self) -> dict[str, Callable[[], object]]:
         controller, view = self.controller, self.controller.view
-        tied = partial(
+        refuse_detach = partial(
             controller.flash, "this session ends with craze, so it cannot be left running"
         )
         return {
@@ -260,11 +276,11 @@ class SessionScreen:
                 commands.close_side_question if view.aside else interrupt, controller
             ),
             "quit": partial(controller.leave, "quit"),
-            "detach": partial(controller.leave, "detach") if view.is_detached else tied,
+            "detach": partial(controller.leave, "detach") if view.is_detached else refuse_detach,
         }
 
     def _card_pages(self) -> dict[str, Callable[[], object]]:
-        """The page keys scroll the card if it is cut, and otherwise the transcript."""
+        """Return handlers that make the page keys scroll the card, if it does not fit."""
         spans = (span for line in self.controller.screens.frame.lines for span in line)
         if not any(span.target == ClickTarget("more") for span in spans):
             return {}

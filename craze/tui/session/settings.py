@@ -1,4 +1,4 @@
-"""Changing the mode, the model, its options, the permissions, and the theme."""
+"""Handlers that change the mode, model, effort, permissions and theme, and run `/connect`."""
 
 from functools import partial
 
@@ -34,9 +34,13 @@ _ELSEWHERE = "This session reads another craze directory, so only new sessions h
 
 
 def change(controller: SessionController, job: Job) -> None:
-    """Ahead of the next prompt. During a turn, a slow answer must not hold a cancel up."""
+    """Run a job that changes a setting.
 
-    async def counted() -> None:
+    Between turns it is enqueued, so that it applies to the next prompt. During a turn it is
+    spawned, so that a slow reply cannot delay a cancel.
+    """
+
+    async def counted_job() -> None:
         try:
             await job()
         finally:
@@ -44,8 +48,8 @@ def change(controller: SessionController, job: Job) -> None:
 
     controller.pending_settings += 1
     if controller.is_busy:
-        controller.spawn(counted)
-    elif not controller.enqueue(counted):
+        controller.spawn(counted_job)
+    elif not controller.enqueue(counted_job):
         controller.pending_settings -= 1
 
 
@@ -63,6 +67,8 @@ def next_mode(controller: SessionController) -> None:
 
 
 def implement_plan(controller: SessionController) -> None:
+    """Leave plan mode, and tell the agent to implement its plan."""
+
     async def switch_and_send(mode_id: str) -> None:
         await controller.call(Set(Setting("mode", mode_id)))
         await send_ahead(controller, _IMPLEMENT)
@@ -88,7 +94,8 @@ def choose_model(controller: SessionController, typed: str = "") -> None:
         wanted = ModelSelection(
             typed_value(models, name) or name, {"effort": effort} if effort else {}
         )
-        return change(controller, partial(_apply, controller, wanted))
+        change(controller, partial(_apply, controller, wanted))
+        return
 
     def chosen(choice: MenuItem) -> None:
         if choice is CONNECT:
@@ -115,7 +122,8 @@ def choose_effort(controller: SessionController, typed: str = "") -> None:
         if not (level := typed_value(option.select_values, typed) or level):
             levels = ", ".join(each.value for each in option.select_values)
             raise Failure(f"no effort {row_text(typed, 40)}: one of {levels}")
-        return set_level(level)
+        set_level(level)
+        return
     choices = [_level(each.value, option.current, default) for each in option.select_values]
     picker = Picker(controller.keys, f"effort · {view.model_name}", choices, option.current)
     controller.ask(picker, lambda choice: set_level(choice.id))
@@ -154,12 +162,12 @@ def choose_theme(controller: SessionController, typed: str = "") -> None:
 
 
 def _level(level: str, current: str, default: str) -> MenuItem:
-    tags = ("current" * (level == current), "default" * (level == default))
+    tags = ("current" if level == current else "", "default" if level == default else "")
     return MenuItem(level, level, tag=" · ".join(filter(None, tags)))
 
 
 async def _apply(controller: SessionController, wanted: ModelSelection) -> None:
-    """The model first, then each option that it turns out to have."""
+    """Set the model, and then each of the wanted options that this model has."""
     view = controller.view
     if wanted.model and wanted.model != view.model.settings.model:
         await controller.call(Set(Setting("model", wanted.model)))
@@ -178,7 +186,7 @@ def _option(view: SessionView, option_id: str) -> ConfigOption | None:
 
 
 def _can_connect_more(controller: SessionController) -> bool:
-    """Whether the model dialog should end with a way to connect one more provider."""
+    """Return whether the model dialog should offer to connect another provider."""
     if not (controller.view.can.models_refresh and controller.is_local):
         return False
 
@@ -217,7 +225,7 @@ async def _run_connect(controller: SessionController) -> None:
 
 
 async def _refresh_models(controller: SessionController) -> str:
-
+    """Ask the host to reload its models, and return a sentence about the result."""
     try:
         refreshed = await controller.call(RefreshModels(str(native_dir())))
     except Refusal:

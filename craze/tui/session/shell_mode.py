@@ -1,4 +1,4 @@
-"""Shell mode: a `!` draft runs here, and the agent hears of it with the next message."""
+"""Shell mode: runs a draft that starts with `!`, and keeps its result for the next prompt."""
 
 from dataclasses import replace
 from functools import partial
@@ -37,7 +37,7 @@ def run_shell_draft(controller: SessionController) -> None:
 
 
 def with_result(runs: tuple[ShellRun, ...], run: ShellRun) -> tuple[ShellRun, ...]:
-    """The last few results, newest kept longest, within one size for them all."""
+    """Return `runs` with `run` added. The oldest are dropped to fit the count and size limits."""
     kept, room = list[ShellRun](), KEPT_BYTES
     for each in reversed((*runs, run)[-_RESULTS:]):
         if kept and size(each.command) + size(each.output) > room:

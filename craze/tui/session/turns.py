@@ -1,4 +1,4 @@
-"""Sending the draft: now, into the queue, or into the running turn."""
+"""Handlers that send a prompt, edit the queue of waiting prompts, and cancel the running turn."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +10,7 @@ import trio
 from craze.store.prompt_history import add_to_history
 from craze.tui.events import Key
 from craze.tui.session.controller import SessionController
-from craze.tui.state.draft import Draft, prompt_of
+from craze.tui.state.draft import Draft, append_draft, prompt_of
 from craze.tui.state.session_view import RowEdit
 from craze.tui.text.spans import ClickTarget
 from protocol.control import limits
@@ -35,11 +35,13 @@ _TWICE_SECONDS = 1
 
 
 def send_draft(controller: SessionController, mode: PromptMode = "queue") -> None:
+    """Send the draft and empty the composer. Before the session is ready, the prompt is held."""
     view, draft = controller.view, controller.view.draft
     if not draft.text.strip():
-        return None
+        return
     if why := _reason_not_to_send(controller, mode):
-        return controller.flash(why)
+        controller.flash(why)
+        return
     if controller.enqueue(
         partial(_deliver, controller, draft, mode, is_early=view.phase != "ready")
     ):
@@ -53,7 +55,7 @@ def send_draft(controller: SessionController, mode: PromptMode = "queue") -> Non
 
 
 async def send_ahead(controller: SessionController, text: str) -> None:
-    """From within an order, so that it goes before the prompts that were typed since."""
+    """Send `text` from inside an enqueued job, ahead of the prompts enqueued since."""
     draft = Draft()
     draft.set(text)
     controller.pending_prompts += 1
@@ -62,7 +64,7 @@ async def send_ahead(controller: SessionController, text: str) -> None:
 
 
 def send_draft_now(controller: SessionController) -> None:
-    """Join the running turn if the agent allows that, else offer to cancel it."""
+    """Send the draft into the running turn, or offer to cancel it if the agent cannot take it."""
     view = controller.view
     if not controller.is_busy or not view.draft.text.strip():
         send_draft(controller)
@@ -74,19 +76,19 @@ def send_draft_now(controller: SessionController) -> None:
 
 
 def restore_held(controller: SessionController) -> None:
+    """Move the prompts that wait for the session's start back into the composer."""
     while controller.view.held:
         restore_draft(controller, controller.view.held.pop())
 
 
 def restore_draft(controller: SessionController, draft: Draft) -> None:
-    """Return a message that did not go, ahead of whatever was typed since."""
-    if typed := controller.view.draft.text:
-        draft.set(f"{draft.text}\n{typed}")
-        draft.chips.update(controller.view.draft.chips)
+    """Put a prompt that was not sent back into the composer, ahead of any newer text."""
+    if controller.view.draft.text:
+        append_draft(draft, controller.view.draft)
     controller.view.draft = draft
 
 
-def _reason_not_to_send(controller: SessionController, mode: PromptMode) -> str:
+def _reason_not_to_send(controller: SessionController, mode: PromptMode) -> str | None:
     view = controller.view
     if view.phase == "failed":
         return "the session did not start"
@@ -99,7 +101,7 @@ def _reason_not_to_send(controller: SessionController, mode: PromptMode) -> str:
             return _SHORT_REFUSALS["queue_full"]
         if size(view.draft.text) > limits.QUEUED_TEXT:
             return _SHORT_REFUSALS["text_too_long"]
-    return ""
+    return None
 
 
 async def _deliver(
@@ -107,7 +109,7 @@ async def _deliver(
 ) -> None:
     try:
         if not is_early or await _wait_for_start(controller, draft):
-            if is_early:  # Its first line in the history may name no session to be purged with.
+            if is_early:  # Saved again under the session's id, so that a purge erases it.
                 add_to_history(prompt_of(draft, images_as_paths=True).text, controller.session_id)
             await _prompt(controller, draft, mode)
     finally:
@@ -115,7 +117,7 @@ async def _deliver(
 
 
 async def _wait_for_start(controller: SessionController, draft: Draft) -> bool:
-    """Wait for the start. False if it failed, or if the user took the message back."""
+    """Wait until the session is ready. Return False if it failed or the user withdrew `draft`."""
     view = controller.view
     await controller.until(lambda: view.phase in ("ready", "failed"))
     if view.phase == "failed":
@@ -127,26 +129,30 @@ async def _wait_for_start(controller: SessionController, draft: Draft) -> bool:
 
 
 async def _prompt(controller: SessionController, draft: Draft, mode: PromptMode) -> None:
+    """Send the prompt. If the turn that it was meant for is over, queue it instead."""
     as_paths = mode == "interject" or not controller.view.can.prompt_images
     text, images = prompt_of(draft, images_as_paths=as_paths)
-    # An agent knows a command only at the very start of a prompt.
+    # Shell results would go first, and an agent sees a command only at the very start.
     runs = () if text.startswith("/") else controller.shell.unsent
     try:
         await controller.call(Prompt(mode, shell_context.prepend(runs, text), images=images))
     except ExpectedError as error:
         reason = error.reason if isinstance(error, Refusal) else ""
         if reason in ("not_in_turn", "foreign_turn") and mode != "queue":
-            return await _prompt(controller, draft, "queue")
+            await _prompt(controller, draft, "queue")
+            return
         restore_draft(controller, draft)
         if reason not in _SHORT_REFUSALS:
             raise
-        return controller.flash(_SHORT_REFUSALS[reason])
+        controller.flash(_SHORT_REFUSALS[reason])
+        return
     controller.shell.unsent = tuple(run for run in controller.shell.unsent if run not in runs)
 
 
 def queue_row_actions(
     controller: SessionController, row_id: str
 ) -> dict[str, Callable[[], object]]:
+    """Return the handlers for one queued or unsent prompt, by action name."""
     row = next((row for row in controller.view.model.queue if row.id == row_id), None)
     if any(each.id == row_id for each in controller.view.unsent):
         return {
@@ -165,7 +171,7 @@ def queue_row_actions(
 
 
 def unsent_actions(controller: SessionController) -> dict[str, Callable[[], object]]:
-    """The keys act on the oldest unsent prompt, and a click on any."""
+    """Return the key handlers for the oldest unsent prompt. Only the mouse reaches the others."""
     return (
         queue_row_actions(controller, controller.view.unsent[0].id)
         if controller.view.unsent
@@ -179,17 +185,19 @@ def save_edit(controller: SessionController, *, then_send: bool = False) -> None
     row = view.editing.row
     drop_edit(controller)
     if not draft.text.strip():
-        return controller.send(QueueRemove(row.id))
+        controller.send(QueueRemove(row.id))
+        return
     controller.enqueue(partial(_save_edit, controller, row, draft, then_send))
 
 
 def drop_edit(controller: SessionController) -> None:
+    """Stop editing a queued prompt, and bring back the draft that it displaced."""
     if editing := controller.view.editing:
         controller.view.draft, controller.view.editing = editing.displaced, None
 
 
 def answer_confirmation(controller: SessionController, key: Key) -> None:
-    """Enter agrees to cancel the turn. Any other key declines, and nothing is lost."""
+    """Answer "cancel the running turn and send?". Enter agrees, and any other key declines."""
     asked, controller.view.confirming = controller.view.confirming, None
     if asked and controller.keys.means(key, "send"):
         if asked.kind == "draft":
@@ -214,9 +222,8 @@ async def _save_edit(
         await controller.call(QueueEdit(row.id, text, row.version))
     except Refusal as refusal:
         restore_draft(controller, draft)
-        return controller.flash(
-            "message too long" if refusal.reason == "text_too_long" else str(refusal)
-        )
+        controller.flash("message too long" if refusal.reason == "text_too_long" else str(refusal))
+        return
     if then_send:
         _send_row_now(controller, row.id)
 
@@ -238,7 +245,7 @@ def _remove(controller: SessionController, row: Row) -> None:
 
 def _move(controller: SessionController, row: Row, step: int) -> None:
     async def move() -> None:
-        # Looked up only now, so that two quick presses move it twice.
+        # The position is read when the job runs, so that two quick presses move the row twice.
         ids = [each.id for each in controller.view.model.queue]
         if row.id in ids and 0 <= (position := ids.index(row.id) + step) < len(ids):
             await controller.call(QueueMove(row.id, position))
@@ -248,9 +255,9 @@ def _move(controller: SessionController, row: Row, step: int) -> None:
 
 
 def cancel_turn(controller: SessionController) -> None:
-    """The queue stays, and its head runs next."""
+    """Cancel the running turn. The queue is kept, so its first prompt runs next."""
     controller.view.cancelling = controller.view.model.running
-    # Naming the turn spares the next one, should this one end first.
+    # The call names the turn, so that it cannot cancel the next one if this one ends first.
     controller.enqueue(
         partial(
             _cancel, controller, "" if controller.pending_prompts else controller.view.model.turn.id
@@ -259,6 +266,7 @@ def cancel_turn(controller: SessionController) -> None:
 
 
 def interrupt(controller: SessionController) -> None:
+    """Handle Ctrl+C: stop a `!` command, else cancel the turn and the queue, else quit."""
     now, earlier = trio.current_time(), controller.interrupted_at
     if controller.shell.running:
         controller.shell.running.cancel()
@@ -284,5 +292,5 @@ async def _cancel(controller: SessionController, turn_id: str) -> None:
         await controller.call(Cancel(turn_id))
     except Refusal as refusal:
         controller.view.cancelling = False
-        if refusal.code != "not_accepting":  # Which only says that the turn is already over.
+        if refusal.code != "not_accepting":  # That one means the turn is already over.
             raise

@@ -1,1 +1,1 @@
-"""What the user has typed, chosen and scrolled to, as plain data."""
+"""What the TUI shows, as plain data. Start at `session_view.py` and `list_view.py`."""

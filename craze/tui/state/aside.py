@@ -1,4 +1,4 @@
-"""A thread of side questions. It lives in this terminal alone."""
+"""`Aside`: a thread of `/btw` side questions, which only this terminal keeps."""
 
 from dataclasses import dataclass, field, replace
 
@@ -29,6 +29,7 @@ class Aside:
         return len(self.exchanges) > limits.ASIDE_HISTORY
 
     def prior(self) -> tuple[Exchange, ...]:
+        """Return the latest exchanges that fit the size limit, as context for the next question."""
         kept = self.exchanges
         while sum(size(each.question) + size(each.answer) for each in kept) > _CONTEXT_BYTES:
             kept = kept[1:]
@@ -41,6 +42,7 @@ class Aside:
         self.viewport.follow()
 
     def extend(self, text: str) -> None:
+        """Add streamed text to the answer."""
         self.entries[-1] = replace(self.entries[-1], text=self.entries[-1].text + text)
 
     def answer(self, answer: AsideAnswer) -> None:

@@ -1,4 +1,4 @@
-"""Working through a card: its rows, the one that is chosen, and a question's answers so far."""
+"""The user's progress through a card: the selected row, and a question's answers so far."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,7 +10,7 @@ ANSWER_KINDS = {
     "allow_always": ("allow_always",),
     "reject": ("reject_once", "reject_always"),
 }
-"""The kinds of option that each action in the key table stands for."""
+"""The kinds of permission option that each action in the key table chooses."""
 _KIND_ORDER = {kind: n for n, kind in enumerate(sum(ANSWER_KINDS.values(), ()))}
 
 
@@ -18,19 +18,23 @@ class CardRow(NamedTuple):
     label: str
     about: str = ""
     answer: Answer | None = None
-    """None for a question's option, which is only a part of the answer."""
+    """What choosing the row sends. None for a question's option, which is only part of an answer.
+    """
     action: str = ""
     """The action whose key chooses it."""
 
 
 @dataclass
 class CardState:
+    """The state of the card for one ask."""
+
     ask: Ask
     cursor: int | None = None
-    """No row is chosen until the user moves to one, so that a stray Enter answers nothing."""
+    """The selected row. None until the user moves to one, so that a stray Enter answers nothing."""
     takes_draft: bool = False
-    """The draft was begun at this card. One that was begun earlier is still a prompt."""
+    """Whether the draft was begun at this card. A draft begun earlier is still a prompt."""
     number: int = 0
+    """The index of the question being answered, when the ask has several."""
     ticked: set[int] = field(default_factory=set)
     answers: dict[str, tuple[str, ...]] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
@@ -56,7 +60,7 @@ class CardState:
         return rows or [CardRow("OK")]
 
     def move(self, step: int) -> None:
-        """Down starts at the first row and up at the last. Neither wraps around."""
+        """Move the cursor. It enters at the first row going down, or the last going up."""
         last = max(len(self.rows) - 1, 0)
         if self.cursor is None:
             self.cursor = 0 if step > 0 else last
@@ -64,7 +68,7 @@ class CardState:
             self.cursor = max(min(self.cursor + step, last), 0)
 
     def choose(self, index: int) -> Answer | None:
-        """Pick a row, or tick it if it is one of several. Returns the answer once it is whole."""
+        """Choose a row, or tick one of several. Return the answer once it is complete."""
         if not 0 <= index < len(self.rows):
             return None
         self.cursor = index
@@ -74,7 +78,10 @@ class CardState:
         return None
 
     def confirm(self, text: str = "") -> Answer | None:
-        """Go on with the chosen rows, or with `text` and any ticked ones."""
+        """Answer with the chosen rows, or with `text` and any ticked rows.
+
+        Return None if there is another question to go.
+        """
         chosen = self.ticked or (set() if text or self.cursor is None else {self.cursor})
         if not isinstance(self.ask, Question):
             return next((row.answer for n, row in enumerate(self.rows) if n in chosen), None)
@@ -93,7 +100,7 @@ class CardState:
 
 
 def _permission_rows(ask: Permission) -> list[CardRow]:
-    """Every agent's options stand in one order, so the first row never means "always"."""
+    """Return the options in one order for every agent, so that "always" follows "once"."""
     actions = {ask.option_of_kind(*kinds): action for action, kinds in ANSWER_KINDS.items()}
     options = sorted(ask.options, key=lambda each: _KIND_ORDER.get(each.kind, len(_KIND_ORDER)))
     return [

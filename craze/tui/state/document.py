@@ -1,4 +1,8 @@
-"""A transcript as rows that are drawn only when walked over, from any place in either direction."""
+"""`Document`: a transcript as rows that are rendered lazily, up or down from any position.
+
+Only the rows that a caller iterates over are rendered, so a frame costs the same however long the
+transcript is.
+"""
 
 import heapq
 from bisect import bisect_left, bisect_right
@@ -11,17 +15,20 @@ from protocol.control.snapshot import Entry
 from protocol.frozen import frozen
 
 EntryOrder: TypeAlias = tuple[int, int]
+"""An entry's id as numbers: its event's sequence number, and its index in that event."""
 Part: TypeAlias = Callable[[], Sequence[Line]]
+"""A piece of an entry, which renders its lines when it is called."""
 FIRST: EntryOrder = (-1, 0)
 _LAST: EntryOrder = (2**63, 0)
 _TERSE_KINDS = ("tool", "thought", "note", "error")
 
 
 class DocumentPosition(NamedTuple):
-    """A row's address, which holds while entries come and go around it."""
+    """A row's address. It stays valid while other entries are added or dropped."""
 
     entry: EntryOrder
     part: int = -1
+    """The index of the part. -1 is the blank row before the entry."""
     line: int = 0
 
 
@@ -38,12 +45,13 @@ def order_of(entry: Entry) -> EntryOrder:
 @frozen
 class Document:
     sources: Sequence[Sequence[Entry]] = ()
-    """Each in order: the session's entries, and this terminal's own."""
+    """Sorted lists of entries to merge, such as the session's and this terminal's own notes."""
     parts: Callable[[Entry], Sequence[Part]] = lambda _: ()
     floor: EntryOrder = FIRST
-    """What comes before this was cleared."""
+    """Entries before this one are hidden, after `/clear`."""
 
     def down_from(self, start: DocumentPosition) -> Iterator[DocumentRow]:
+        """Yield the rows from `start` to the end."""
         above = next(self._older((start.entry[0], start.entry[1] - 1)), None)
         for previous, entry in pairwise(chain([above], self.entries(start.entry))):
             assert entry
@@ -53,7 +61,7 @@ class Document:
                     yield from (row for row in _rows(order, index, part) if row.position >= start)
 
     def up_from(self, end: DocumentPosition | None = None) -> Iterator[DocumentRow]:
-        """The rows above `end`, nearest first."""
+        """Yield the rows above `end`, nearest first."""
         end = end or DocumentPosition(_LAST)
         for entry, previous in pairwise(chain(self._older(end.entry), [None])):
             assert entry
@@ -79,7 +87,7 @@ class Document:
         return heapq.merge(*map(older, self.sources), key=order_of, reverse=True)
 
     def _spaced_parts(self, entry: Entry, previous: Entry | None) -> list[Part]:
-        """A blank row comes first, except within a run of short rows."""
+        """Return the entry's parts, after a blank row except between two short entries."""
         is_tight = previous is None or (
             previous.kind in _TERSE_KINDS and entry.kind in _TERSE_KINDS
         )

@@ -1,4 +1,8 @@
-"""Text being typed: its cursor, its chips, and the edits that keys make."""
+"""`Draft`: text being typed, the edits that keys make to it, and the prompt that it becomes.
+
+A chip is a label in the text, such as `[Image #1]`, that stands for an attached file. The cursor
+treats it as one character.
+"""
 
 import re
 from collections.abc import Callable
@@ -14,6 +18,7 @@ _UNDO_STEPS = 100
 _NEXT_WORD = re.compile(r"\W*\w*")
 _LONGEST_GRAPHEME = 32
 _IMAGE = "[Image #"
+_CHIP = re.compile(r"\[(?:Image|Pasted) #[^][]*\]")
 
 
 @dataclass
@@ -21,7 +26,7 @@ class Draft:
     text: str = ""
     cursor: int = 0
     chips: dict[str, str] = field(default_factory=dict)
-    """The file that each label in the text, such as `[Image #1]`, stands for."""
+    """The path of the file that each chip stands for."""
     _earlier: list[tuple[str, int]] = field(default_factory=list, compare=False, repr=False)
 
     @classmethod
@@ -35,13 +40,14 @@ class Draft:
         self.replace(self.cursor, self.cursor, text)
 
     def replace(self, start: int, end: int, text: str) -> None:
+        """Replace a range of the text. The letters of one word make a single undo step."""
         continues_a_word = start == end and text.isalnum() and len(text) == 1
         if not (continues_a_word and self._earlier):
             self._earlier = [*self._earlier[-_UNDO_STEPS:], (self.text, self.cursor)]
         self.text, self.cursor = self.text[:start] + text + self.text[end:], start + len(text)
 
     def handle(self, event: Input, keys: Keymap) -> bool:
-        """Apply a key or a paste as a one-line field does. False if it means nothing here."""
+        """Apply a key or a paste, as a one-line field does. Return whether it was used."""
         if isinstance(event, Paste):
             self.insert(" ".join(pasted_text(event.text).strip().split("\n")))
             return True
@@ -54,7 +60,7 @@ class Draft:
         return keys.dispatch(key, self._edits())
 
     def move_line(self, step: int) -> bool:
-        """Go to the line above or below, in the same column. False if there is none."""
+        """Move to the same column one line up or down. Return False if there is no such line."""
         start, end = self._line_start(), self._line_end()
         if start == 0 if step < 0 else end == len(self.text):
             return False
@@ -81,7 +87,7 @@ class Draft:
             "erase_to_start": lambda: self._erase(min(self._line_start(), self._before())),
             "erase_to_end": lambda: self._erase(max(self._line_end(), self._after())),
             "undo": self._undo,
-            # As in a shell. These two reach a draft only while it has text.
+            # Ctrl+C and Ctrl+D edit as in a shell. They reach a draft only while it has text.
             "interrupt": lambda: self.replace(0, len(self.text), ""),
             "quit": lambda: self._erase(self._after()),
         }
@@ -104,7 +110,7 @@ class Draft:
         return (self.text + "\n").find("\n", self.cursor)
 
     def _before(self) -> int:
-        """Where the chip or the grapheme before the cursor starts."""
+        """Return where the chip or the grapheme before the cursor starts."""
         chip = next((each for each in self.chips if self.text.endswith(each, 0, self.cursor)), "")
         near = graphemes(self.text[max(self.cursor - _LONGEST_GRAPHEME, 0) : self.cursor])
         return self.cursor - len(chip or "".join(near[-1:]))
@@ -122,12 +128,12 @@ class Draft:
 
 
 def edits_instead_of_leaving(key: Key, keys: Keymap, draft: Draft | None) -> bool:
-    """Whether `key` is Ctrl+C or Ctrl+D, pressed on a half-typed draft."""
+    """Return whether `key` is Ctrl+C or Ctrl+D, pressed while `draft` has text."""
     return bool(draft and draft.text) and (keys.means(key, "interrupt") or keys.means(key, "quit"))
 
 
 def pasted_text(text: str) -> str:
-    """A paste keeps its newlines and tabs, and loses every other control."""
+    """Return `text` with plain newlines, and no control characters but those and tabs."""
     return strip_controls(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
@@ -150,7 +156,7 @@ class OutgoingPrompt(NamedTuple):
 
 
 def image_chips(draft: Draft) -> list[str]:
-    """Those that are still whole, in the order of their numbers."""
+    """Return the image chips that are still in the text, in the order of their numbers."""
     return [chip for chip in draft.chips if chip.startswith(_IMAGE) and chip in draft.text]
 
 
@@ -162,8 +168,25 @@ def add_long_paste(draft: Draft, path: str, text: str) -> None:
     _add_chip(draft, f"[Pasted #{_next_number(draft, '[Pasted')} · {size(text) // KIB} KiB]", path)
 
 
+def append_draft(draft: Draft, other: Draft) -> None:
+    """Add `other` to `draft` on a new line.
+
+    Both number their chips from 1, so those of `other` get new numbers and keep their own files.
+    """
+    renamed = {}
+    for chip, path in other.chips.items():
+        kind = chip.partition("#")[0]
+        renamed[chip] = re.sub(r"#\d+", f"#{_next_number(draft, kind)}", chip)
+        draft.chips[renamed[chip]] = path
+    text = _CHIP.sub(lambda match: renamed.get(match[0], match[0]), other.text)
+    draft.set(f"{draft.text}\n{text}")
+
+
 def prompt_of(draft: Draft, *, images_as_paths: bool = False) -> OutgoingPrompt:
-    """Images are numbered afresh, since the agent counts only those that it gets."""
+    """Return the text and images to send. With `images_as_paths`, the text names the files.
+
+    Images are renumbered from 1, since the agent never sees those that were deleted.
+    """
     text, images = draft.text.strip(), image_chips(draft)
     for number, chip in enumerate(images, 1):
         path = f": {draft.chips[chip]}" if images_as_paths else ""

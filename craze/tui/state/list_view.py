@@ -1,41 +1,55 @@
-"""All that the session list shows."""
+"""The state of the session list: its rows, their groups, the cursor and the input line."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, TypeAlias, get_args
-
-from craze.client.roster.list_state import list_state, moment, since
+from collections.abc import Iterable
+from collections.abc import Sequence
+from craze.client.roster.list_state import list_state
+from craze.client.roster.list_state import moment
+from craze.client.roster.list_state import since
 from craze.fleet.search.hits import SearchHit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.system.units import instant
 from craze.tui.state.draft import Draft
-from craze.tui.state.popups import Popup, PopupCursor
-from protocol.control.hub import RosterRow, SavedSession
+from craze.tui.state.popups import Popup
+from craze.tui.state.popups import PopupCursor
+from dataclasses import dataclass
+from dataclasses import field
+from dataclasses import replace
+from protocol.control.hub import RosterRow
+from protocol.control.hub import SavedSession
 from protocol.control.launch import LaunchSpec
-from protocol.control.session_info import HeadAsk, SessionRow
+from protocol.control.session_info import HeadAsk
+from protocol.control.session_info import SessionRow
 from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
+from typing import Literal
+from typing import NamedTuple
+from typing import TypeAlias
+from typing import get_args
 
 ListState: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]
 STATES: tuple[ListState, ...] = get_args(ListState)
 SAVED = "saved"
-"""The key of the row that opens and closes that group."""
+"""The key of the heading row that folds and unfolds the saved sessions."""
 
 
 class CollisionNote(NamedTuple):
-    """Another session has changed some of the same files."""
+    """Says that another session has changed some of the same files."""
 
     text: str
     merges: bool
+    """Whether the two sets of changes would merge cleanly."""
 
 
 @frozen(kw_only=True)
 class ListItem:
+    """One row of the list: a running session, a saved one, or a search hit."""
+
     machine: str = ""
-    """Its name in the config, or `""` for this one."""
+    """The machine's name in the config, or `""` for this machine."""
     session_id: str
     host_id: str = ""
+    """Empty for a session that is not running."""
     incarnation: str = ""
     state: ListState
     title: str = ""
@@ -47,18 +61,19 @@ class ListItem:
     ask: HeadAsk | None = None
     delegated: bool = False
     summary: str = ""
-    """What `craze status` last said of it."""
+    """The summary that was last set with `craze status`."""
     collisions: tuple[CollisionNote, ...] = ()
     hit: SearchHit | None = None
-    """Set on a row that stands for a place in the session's transcript."""
+    """Set on a row that stands for a search hit in the session's transcript."""
 
     @property
     def row_key(self) -> str:
+        """Identifies the row. Several hits in one session each have their own."""
         return self.hit.locator if self.hit else self.key
 
     @property
     def key(self) -> str:
-        """The same while the session runs and once it is saved."""
+        """Identifies the session, whether it is running or saved."""
         return f"{self.machine}/{self.session_id}"
 
     @property
@@ -112,7 +127,7 @@ def saved_item(machine: str, saved: SavedSession) -> ListItem:
 
 
 def found_item(hit: SearchHit, session: ListItem | None) -> ListItem:
-    """`session` is its row, if the list has one."""
+    """Return the row for a search hit. `session` is its session's row, if the list has one."""
     session = session or ListItem(
         session_id=hit.session_id,
         state="saved",
@@ -124,7 +139,7 @@ def found_item(hit: SearchHit, session: ListItem | None) -> ListItem:
 
 
 def grouped(items: Iterable[ListItem], *, by_directory: bool) -> list[ListGroup]:
-    """The most urgent first, and within a state the latest to enter it. Saved ones come last."""
+    """Group the rows: the most urgent state first, newest first within it, and saved ones last."""
     groups: dict[str, list[ListItem]] = {}
     for item in sorted(items, key=lambda i: (STATES.index(i.state), -(i.since or 0), i.key)):
         name = item.directory if by_directory and item.state != "saved" else item.state
@@ -152,44 +167,54 @@ def _detail(session: SessionRow | None, state: str) -> str:
 
 
 class DirectoryChoice(NamedTuple):
+    """A directory in which a session could be started."""
+
     machine: str
     workspace: str
+
+    @property
+    def name(self) -> str:
+        return directory_name(self.machine, self.workspace)
 
 
 @dataclass(kw_only=True)
 class ListView:
+    """Everything that the list's screen shows."""
+
     items: Sequence[ListItem] = ()
     machine_errors: Sequence[str] = ()
     """A line for each machine that cannot be reached."""
     here: str = ""
-    """The key of the session that was left behind."""
+    """The key of the session from which the list was opened."""
     here_ended: bool = False
     home: DirectoryChoice = field(default_factory=lambda: DirectoryChoice("", "/"))
+    """That session's directory."""
 
     selected: str = ""
     by_directory: bool = False
     shows_saved: bool = False
     filter: Draft | None = None
     hits: Sequence[SearchHit] = ()
-    """Where the transcripts hold the filter's text."""
+    """The places in transcripts that match the filter."""
     search_status: str = ""
     shows_preview: bool = True
     preview: tuple[str, SessionModel] | None = None
-    """The key of a session, and how it stood a moment ago."""
+    """The key of the previewed session, and its latest snapshot."""
 
     draft: Draft = field(default_factory=Draft)
     popup: Popup | None = None
     popup_cursor: PopupCursor = field(default_factory=PopupCursor)
     target: Sequence[str] = ()
-    """Where and how a prompt would start, in words. The most telling come first."""
+    """Words that say where and how the draft would start, the most important first."""
     spec: LaunchSpec = field(default_factory=LaunchSpec)
     starting: int = 0
-    """How many sessions are on their way."""
+    """How many sessions are being started."""
 
     message: str = ""
     is_error: bool = False
     second_press: tuple[str, float] = ("", 0.0)
-    """What a second press would act on, and until when."""
+    """What a second press of the last key would act on (a row's key, or `quit`), and its deadline.
+    """
     _last_index: int = 0
 
     @property
@@ -210,7 +235,7 @@ class ListView:
         return [*groups, ListGroup("in transcripts", found)]
 
     def selectable_keys(self) -> list[str]:
-        """What the cursor can rest on, from top to bottom."""
+        """Return the keys of the rows that the cursor can rest on, from top to bottom."""
         keys = []
         for name, items in self.groups():
             keys += [SAVED] if name == SAVED and not self.query else []
@@ -219,7 +244,7 @@ class ListView:
 
     @property
     def cursor(self) -> str:
-        """The selected row, or the one that has taken its place."""
+        """The key of the selected row. If it has gone, the row now at its index is selected."""
         keys = self.selectable_keys()
         if self.selected in keys:
             self._last_index = keys.index(self.selected)

@@ -1,4 +1,4 @@
-"""What this terminal adds to a transcript, hides of it, and has unfolded in it."""
+"""What only this terminal keeps about a transcript: its own notes, folds and short file names."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -12,16 +12,20 @@ from protocol.transcript.model import SessionModel
 Detail: TypeAlias = Literal["folded", "expanded", "whole"]
 _KEPT = 500
 _AFTER_AN_EVENTS_OWN = 1_000_000
+"""Local entries are numbered from here, so they sort after those that the same event made."""
 
 
 @dataclass
 class LocalLog:
+    """Notes, errors and `!` commands that appear in this terminal's transcript only."""
+
     entries: list[Entry] = field(default_factory=list)
     floor: EntryOrder = FIRST
+    """The transcript is hidden before this entry."""
     _count: int = 0
 
     def add(self, entry: Entry, model: SessionModel) -> Entry:
-        """Place `entry` after all that the session has shown so far."""
+        """Add `entry` at the current end of the transcript, and return it with its id."""
         self._count += 1
         entry = replace(entry, id=f"{model.seq}.{_AFTER_AN_EVENTS_OWN + self._count}")
         self.entries[:] = [*self.entries[1 - _KEPT :], entry]
@@ -31,7 +35,7 @@ class LocalLog:
         self.entries[:] = [entry if each.id == entry.id else each for each in self.entries]
 
     def clear(self, model: SessionModel) -> None:
-        """Hide all but a reply that is still arriving."""
+        """Hide the whole transcript, except a reply that is still streaming."""
         self.entries.clear()
         is_streaming = model.main.open_kind and model.main.entries
         after_all = (model.seq, _AFTER_AN_EVENTS_OWN)
@@ -40,6 +44,8 @@ class LocalLog:
 
 @dataclass
 class Folds:
+    """Which entries are unfolded: a default for all, and the ids of those toggled one by one."""
+
     expanded: bool = False
     toggled: set[str] = field(default_factory=set)
 
@@ -57,7 +63,7 @@ class Folds:
 
 @dataclass
 class PathNames:
-    """Files go by their base names, with the parent added where two share one."""
+    """Shortens paths to their base names, adding the parent folder where two files share one."""
 
     _seen: dict[str, set[str]] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""`@` mentions: finding the word, ranking the workspace's paths for it, and writing one."""
+"""`@` mentions of files: finding one at the cursor, ranking paths for it, and quoting it."""
 
 import re
 import unicodedata
@@ -17,8 +17,11 @@ _OPEN_QUOTE = re.compile(r'(?<!\S)@"(?:[^"\\\n]|\\.)*\Z')
 
 @dataclass(frozen=True, eq=False)
 class FileIndex:
+    """The workspace's paths, prepared for searching."""
+
     lines: str
-    """Every file and folder, shortest first. As one string, a regex searches them at C's speed."""
+    """Every file and folder, one to a line, shortest first. One regex can search them all quickly.
+    """
     note: str = ""
 
     @classmethod
@@ -39,20 +42,24 @@ def mention_at_cursor(draft: Draft) -> Word | None:
 
 
 def mentioned_path(word: str) -> str:
-    """The path that a mention, whole or begun, spells."""
+    """Return the path in a complete or half-typed mention."""
     if word.startswith('@"'):
         return re.sub(r'\\(.)|"$', lambda match: match[1] or "", word[2:])
     return word[1:]
 
 
 def mention(path: str) -> str:
+    """Return the text that mentions `path`, quoted if need be."""
     if re.search(r'[\s"\\]', path):
         return '@"' + re.sub(r'["\\]', r"\\\g<0>", path) + '" '
     return f"@{path} "
 
 
 def kept_open(pick: str) -> str:
-    """A picked folder left open, so that the popup goes on inside it. A file stays picked."""
+    """Return a folder's mention without its ending, so that completion goes on inside it.
+
+    A file's mention is returned unchanged.
+    """
     begun = pick.rstrip(" ").removesuffix('"')
     return begun if begun.endswith("/") else pick
 
@@ -68,6 +75,7 @@ def file_popup(word: Word, index: FileIndex | None) -> Popup:
 
 @lru_cache(maxsize=4)
 def _choices(index: FileIndex, query: str) -> tuple[list[MenuItem], int]:
+    """Return the best matches for `query`, and how many more there are."""
     folder, name = (
         query[: query.rfind("/") + 1].removeprefix("./"),
         query.rpartition("/")[2].lower(),
@@ -83,7 +91,7 @@ def _choices(index: FileIndex, query: str) -> tuple[list[MenuItem], int]:
 
 
 def _rank(path: str, query: str) -> tuple[bool, int, int, str]:
-    """A name's prefix first, then the fewest jumps into the middle of a word, then the shortest."""
+    """Return a sort key: prefixes of the name first, then the fewest jumps, then the shortest."""
     lower = path.lower()
     if not query:
         return "/" in path[:-1], path[:-1].count("/"), 0, lower
@@ -97,6 +105,7 @@ def _rank(path: str, query: str) -> tuple[bool, int, int, str]:
 
 
 def _jumps(path: str, query: str) -> int:
+    """Score how scattered `query` is in `path`. A jump into the middle of a word costs most."""
     cost, at = 0, max(path.find(query), 0)
     for number, char in enumerate(query):
         if (found := path.find(char, at)) < 0:
@@ -108,6 +117,7 @@ def _jumps(path: str, query: str) -> int:
 
 
 def _visible(path: str) -> str:
+    """Spell out invisible format characters, which could disguise a file's name."""
     if path.isascii():
         return path
     return "".join(f"<U+{ord(c):04X}>" if unicodedata.category(c) == "Cf" else c for c in path)

@@ -1,4 +1,4 @@
-"""The order of models in a picker, and what a typed model or level means."""
+"""Rules for models and their options: their order, their labels, and matching typed names."""
 
 from collections.abc import Sequence
 from dataclasses import field
@@ -13,14 +13,16 @@ _SWITCH = (SelectValue("false", "off"), SelectValue("true", "on"))
 
 @frozen
 class ModelSelection:
+    """A model to switch to, and the options to set on it."""
+
     model: str
     options: dict[str, str] = field(default_factory=dict)
-    """New values by option id, in the order to apply them. `effort` names that option by role."""
+    """New values by option id, in the order to apply them. `effort` means the effort option."""
 
 
 def in_picker_order(models: Sequence[Model], current: str) -> list[Model]:
     def rank(model: Model) -> tuple[bool, int, bool, str]:
-        # A family shares one name here, so the stable sort leaves it in its own order.
+        # All models of a family get the same key, so the stable sort keeps the catalog's order.
         family = next((each for each in _FAMILIES if model.id.startswith(each)), "")
         is_grok = "grok" in f"{model.id} {model.name}".lower()
         name = family or (model.name or model.id).lower()
@@ -34,7 +36,7 @@ def values_of(option: ConfigOption) -> Sequence[SelectValue]:
 
 
 def typed_value(values: Sequence[SelectValue], word: str) -> str | None:
-    """The exact id, else the one id or the one name that matches but for case."""
+    """Return the value that `word` names: an exact id, else a unique id or name in any case."""
     for hits in (
         [each for each in values if each.value == word],
         [each for each in values if each.value.lower() == word.lower()],
@@ -46,7 +48,7 @@ def typed_value(values: Sequence[SelectValue], word: str) -> str | None:
 
 
 def model_options(view: SessionView) -> list[ConfigOption]:
-    """The options that belong to the current model, effort first."""
+    """Return the current model's options, effort first."""
     others = ("model", "mode")
     options = [o for o in view.config.options if o.category not in others and o.id not in others]
     return sorted(options, key=lambda option: option != view.config.effort)

@@ -1,4 +1,4 @@
-"""Rows to choose from, and the popups that complete a word of a draft."""
+"""Menu rows, and the popups that complete a word of a draft."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class MenuItem:
 
 @frozen
 class Word:
-    """A stretch of a draft."""
+    """A range of a draft's text."""
 
     start: int
     end: int
@@ -28,9 +28,11 @@ class Word:
 
 @frozen
 class Popup:
+    """The completions for one word."""
+
     word: Word
     choices: Sequence[MenuItem]
-    """Each one's id is what accepting it writes in place of the word."""
+    """Accepting a row writes its id in place of the word."""
     title: str = ""
     more: int = 0
     """How many matches were left out."""
@@ -38,14 +40,14 @@ class Popup:
 
 @dataclass
 class PopupCursor:
-    """What the user did to a popup. It holds until the word is edited."""
+    """The highlighted row of a popup, and whether Esc hid it. Both reset when the word changes."""
 
     word: Word | None = None
     index: int = 0
     hidden: bool = False
 
     def over(self, popup: Popup | None) -> Popup | None:
-        """`popup`, unless it was hidden."""
+        """Track `popup`, and return it unless the user has hidden it."""
         if (word := popup.word if popup else None) != self.word:
             self.word, self.index, self.hidden = word, 0, False
         if popup and self.index >= len(popup.choices):
@@ -60,7 +62,7 @@ class PopupCursor:
 
 
 def moved(index: int, step: int, count: int) -> int:
-    """A single step wraps round, and a page stops at the end."""
+    """Return `index` moved by `step`. A single step wraps round, and a page stops at the end."""
     if abs(step) == 1:
         return (index + step) % max(count, 1)
     return max(min(index + step, count - 1), 0)
@@ -82,7 +84,7 @@ def complete(draft: Draft, word: Word, text: str) -> None:
 
 
 def matching(choices: Sequence[MenuItem], query: str) -> list[MenuItem]:
-    """Those whose label or id starts with `query`, then those that contain it, ignoring case."""
+    """Return the rows whose label or id contains `query` in any case, with prefix matches first."""
     query = query.lower()
 
     def names(choice: MenuItem) -> list[str]:

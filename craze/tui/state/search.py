@@ -1,4 +1,4 @@
-"""Finding text in a transcript, from its end upwards."""
+"""`TranscriptSearch`: finding text in the transcript on screen, from its end upwards."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class TranscriptSearch:
     note: str = ""
 
     def columns(self, line: Line) -> list[tuple[int, int]]:
-        """The cells of `line` that match."""
+        """Return the start and end column of each match in `line`."""
         text = plain(line)
         matches = re.finditer(re.escape(self.query.text), text, re.IGNORECASE)
         return [(cells(text[: m.start()]), cells(text[: m.end()])) for m in matches if m.group()]
@@ -59,7 +59,7 @@ class TranscriptSearch:
                         yield position
 
     def _positions(self, document: Document, entry: Entry, folds: Folds) -> list[DocumentPosition]:
-        """The entry's rows that match. It is unfolded if that is what brings one into view."""
+        """Return the entry's matching rows, and unfold it if that is what reveals a match."""
         for _ in range(2):
             positions = [
                 DocumentPosition(order_of(entry), index, number)

@@ -1,4 +1,4 @@
-"""What one terminal knows of one session: its mirror, and what the user is in the middle of."""
+"""`SessionView`: all that the session screen shows, from the host's state to the user's draft."""
 
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -23,13 +23,14 @@ from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
 
 Phase: TypeAlias = Literal["unstarted", "starting", "restoring", "ready", "failed"]
+"""How far the session's start has got. An `unstarted` one starts with its first prompt."""
 TasksShown: TypeAlias = Literal["compact", "expanded", "hidden"]
 _TOAST_SECONDS = 2
 
 
 @frozen
 class RowEdit:
-    """A queued message in the composer, and the draft that it displaced."""
+    """A queued prompt that is being edited in the composer, and the draft that it displaced."""
 
     row: Row
     displaced: Draft
@@ -37,6 +38,8 @@ class RowEdit:
 
 @dataclass(kw_only=True)
 class SessionView:
+    """The state of one session on screen. Handlers and `ViewUpdater` change it."""
+
     # Known before the host answers.
     workspace: str
     provider: str = ""
@@ -44,6 +47,7 @@ class SessionView:
     has_list: bool = False
     may_start_others: bool = False
     is_detached: bool = False
+    """Whether the session keeps running when this TUI quits."""
 
     # The session.
     mirror: Mirror | None = None
@@ -52,9 +56,11 @@ class SessionView:
     error: str = ""
     """Why the last turn or the start failed, until the next send."""
     last_stop: str = ""
+    """The stop reason of the last turn."""
     branch: str = ""
     first_prompt: str = ""
     others_need_you: int = 0
+    """How many other sessions are waiting for the user."""
     list_was_opened: bool = False
 
     # The transcript, or what stands in its place.
@@ -63,7 +69,7 @@ class SessionView:
     paths: PathNames = field(default_factory=PathNames)
     main_viewport: Viewport = field(default_factory=Viewport)
     viewed_agent: str = ""
-    """The sub-agent that is being viewed."""
+    """The id of the sub-agent whose transcript is shown, or `""`."""
     agent_viewport: Viewport = field(default_factory=Viewport)
     aside: Aside | None = None
     search: TranscriptSearch | None = None
@@ -75,14 +81,17 @@ class SessionView:
     listing_files: bool = False
     editing: RowEdit | None = None
     held: list[Draft] = field(default_factory=list)
-    """Sent before the session was ready."""
+    """Prompts that were sent before the session was ready, and wait for it."""
     attaching: int = 0
+    """How many pastes of images are still being processed."""
     offers_plan: bool = False
+    """Whether to offer "Implement this plan"."""
     confirming: ClickTarget | None = None
-    """What would be sent, at the cost of the running turn: the draft or a queue row."""
+    """What will be sent if the user agrees to cancel the turn: the draft or a queued prompt."""
 
-    # The bands.
+    # The panels, the card and the status rows.
     focus: ClickTarget | None = None
+    """The panel row that has the keyboard, or None if the composer has it."""
     hovered_row: str = ""
     tasks: TasksShown = "compact"
     tasks_done_at: float = 0.0
@@ -90,7 +99,7 @@ class SessionView:
     card_scroll: int = 0
     card_page: int = 1
     answered: set[str] = field(default_factory=set)
-    """Asks whose answer is on its way."""
+    """The ids of asks whose answer has been sent and not yet confirmed."""
     cancelling: bool = False
     toast: str = ""
     toast_until: float = 0.0
@@ -106,6 +115,7 @@ class SessionView:
 
     @property
     def can(self) -> Capabilities:
+        """The session's capabilities."""
         return self.mirror.info.capabilities if self.mirror else Capabilities()
 
     @property
@@ -120,6 +130,7 @@ class SessionView:
 
     @property
     def limits(self) -> LaunchSpec:
+        """The session's current permissions and sandbox."""
         if self.mirror is None:
             return LaunchSpec()
         return limits_of(self.mirror.info, settings=self.model.settings)
@@ -142,7 +153,7 @@ class SessionView:
 
     @property
     def listed_title(self) -> str:
-        """Its name in the list, where the first prompt stands in for a missing title."""
+        """The session's name in the list: its title, or else its first prompt."""
         return self.title or self.first_prompt
 
     @property
@@ -153,7 +164,7 @@ class SessionView:
 
     @property
     def viewport(self) -> Viewport:
-        """The one on screen."""
+        """The viewport of whichever transcript is on screen."""
         if self.aside:
             return self.aside.viewport
         return self.agent_viewport if self.viewed_agent else self.main_viewport
@@ -163,9 +174,11 @@ class SessionView:
         return self.draft.text.startswith("!") and not (self.editing or self.aside)
 
     def note(self, text: str) -> None:
+        """Add a line to this terminal's transcript."""
         self.log.add(Entry("", "note", text), self.model)
 
     def show_error(self, text: str) -> None:
+        """Add an error to this terminal's transcript."""
         self.log.add(Entry("", "error", text), self.model)
 
     def flash(self, text: str, now: float) -> None:

@@ -1,41 +1,28 @@
-"""The slash commands on offer: the session's, and those that only this client has."""
+"""Which slash commands a session offers, and which popup completes the composer's draft."""
 
+from craze.agents.slash.catalog import TERMINAL_COMMANDS
 from craze.tui.state.draft import Draft
 from craze.tui.state.mentions import file_popup, mention_at_cursor
 from craze.tui.state.popups import MenuItem, Popup, matching, word_at_cursor
 from craze.tui.state.session_view import SessionView
-from protocol.control.settings import SlashRow, SlashRun
+from protocol.control.settings import SlashRow
 
-_LOCAL = (
-    ("help", "", "Keys and commands"),
-    ("clear", "", "Empty this terminal's transcript"),
-    ("theme", "name", "Pick a theme"),
-    ("permissions", "name", "Choose what the agent may do without asking"),
-    ("find", "text", "Find in the transcript"),
-    ("export", "file", "Save the transcript as Markdown"),
-    ("diff", "turn", "Show what the session changed"),
-    ("rewind", "turn|undo", "Put the files back as before a turn"),
-    ("new", "", "Start a fresh session here"),
-    ("sessions", "", "Open the session list"),
-    ("detach", "", "Quit and leave the session running"),
-    ("exit", "", "End the session"),
-)
 _KINDS = ("prompt", "method", "picker", "aside", "local", "unavailable")
 
 
 def available_commands(view: SessionView) -> list[SlashRow]:
-    """Built-ins first. The first that can be shown keeps a name."""
+    """Return the commands that can run here, built-ins first. The first with a name keeps it."""
     section = view.model.settings.slash
-    rows = [*(section.items if section else ()), *map(_local, _LOCAL)]
+    rows = [*(section.items if section else ()), *TERMINAL_COMMANDS]
     by_name: dict[str, SlashRow] = {}
     for row in sorted(rows, key=lambda row: row.source != "builtin"):
-        if row.run and row.run.kind in _KINDS and _can_show(row, view):
+        if row.run and row.run.kind in _KINDS and _is_available(row, view):
             by_name.setdefault(row.name.lower(), row)
     return list(by_name.values())
 
 
 def invoked_command(view: SessionView, text: str) -> tuple[SlashRow, str] | None:
-    """The built-in that a draft runs, and its argument. Anything else is a prompt."""
+    """Return the built-in command that `text` runs and its argument, or None for a prompt."""
     if not text.startswith("/"):
         return None
     name, *rest = text.split(maxsplit=1)
@@ -68,13 +55,7 @@ def _about(row: SlashRow) -> str:
     return f"{row.description}  ‹{hint}›" if hint else row.description
 
 
-def _local(row: tuple[str, str, str]) -> SlashRow:
-    name, hint, description = row
-    run = SlashRun("local", "optional" if hint else "", hint, local=name)
-    return SlashRow(name, description, "builtin", while_working=name != "rewind", run=run)
-
-
-def _can_show(row: SlashRow, view: SessionView) -> bool:
+def _is_available(row: SlashRow, view: SessionView) -> bool:
     needs = {
         "": True,
         "stop": view.can.stop,
@@ -89,6 +70,7 @@ def _can_show(row: SlashRow, view: SessionView) -> bool:
 
 
 def current_popup(view: SessionView) -> Popup | None:
+    """Return the popup of commands or files that the draft calls for, if any."""
     if view.aside or view.viewed_agent or view.search or view.focus or view.confirming:
         return None
     if view.in_shell_mode:

@@ -1,4 +1,4 @@
-"""How the view follows the session. The mirror has already folded each update."""
+"""`ViewUpdater`: changes the view's own state when the session's mirror reports an update."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,10 @@ from protocol.transcript import shell_context
 
 @dataclass
 class ViewUpdater:
-    """Remembers just enough of the past to notice what changed."""
+    """Reacts to updates that the mirror has already applied to the session's model.
+
+    It keeps the previous settings, so that it can note each change in the transcript.
+    """
 
     view: SessionView
     _settings: Settings = field(default_factory=Settings)
@@ -41,6 +44,7 @@ class ViewUpdater:
             self._advance()
 
     def _advance(self) -> None:
+        """Move `view.phase` on while the session starts."""
         view, mirror = self.view, self.view.mirror
         if mirror is None or view.phase == "failed":
             return
@@ -52,8 +56,9 @@ class ViewUpdater:
             view.phase = "ready"
 
     def _reseeded(self) -> None:
+        """Handle the mirror's replacing its model with a fresh snapshot."""
         view, model = self.view, self.view.model
-        if self._incarnation not in ("", model.incarnation):  # Its entries are numbered afresh.
+        if self._incarnation not in ("", model.incarnation):  # A new host renumbers entries.
             view.log, view.main_viewport, view.answered = LocalLog(), Viewport(), set()
         self._incarnation, self._settings = model.incarnation, model.settings
         self._permissions = view.limits.permissions
@@ -90,6 +95,7 @@ class ViewUpdater:
         view.offers_plan = is_planning and turn.stop_reason == "end_turn" and self._has_a_plan()
 
     def _has_a_plan(self) -> bool:
+        """Return whether the last turn ended with a reply or a plan that was not rejected."""
         for entry in reversed(self.view.model.main.entries):
             if entry.kind == "user" or _is_a_rejected_plan(entry):
                 break
@@ -103,7 +109,7 @@ class ViewUpdater:
             view.note(f"permissions → {now} · {PERMISSIONS[now]}")
         if old.mode and new.mode != old.mode:
             about = next((mode.description for mode in view.modes if mode.id == new.mode), "")
-            view.note(f"mode → {new.mode}" + f" · {about}" * bool(about))
+            view.note(f"mode → {new.mode}" + (f" · {about}" if about else ""))
             view.offers_plan = False
         if old.model and new.model != old.model:
             view.note(f"model → {view.model_name}")

@@ -1,4 +1,4 @@
-"""Which rows of a document are in view, and which of them are selected."""
+"""`Viewport`: which rows of a transcript are on screen, and which text is selected."""
 
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
@@ -19,11 +19,13 @@ class Cell(NamedTuple):
 
 @frozen
 class TextSelection:
+    """The text from where a drag began (`anchor`) to where it is now (`head`), both included."""
+
     anchor: Cell
     head: Cell
 
     def columns(self, position: DocumentPosition) -> tuple[int, int] | None:
-        """The selected cells of one row, as a start and an end. Both ends of a drag count."""
+        """Return the start and end column of the selection in one row, or None if it has none."""
         first, last = sorted((self.anchor, self.head))
         if not first.position <= position <= last.position:
             return None
@@ -43,19 +45,22 @@ class TextSelection:
 
 @dataclass
 class Viewport:
+    """A scrolling window on a `Document`. Each frame sets `document`, `height` and `screen_row`."""
+
     top: DocumentPosition | None = None
-    """None while the view follows the end."""
+    """The first row in view, or None while the view follows the end."""
     selection: TextSelection | None = None
     pinned: Entry | None = None
-    """A long reply loses its start as it grows. One that is being read is held as it was."""
+    """A copy of the streaming reply, kept while it is read, since a long one loses its start."""
     growing: Entry | None = None
-    """The reply that is arriving, as it was last drawn."""
+    """The streaming reply as it was last drawn, which frames that echo a key reuse."""
     document: Document = field(default_factory=Document)
     height: int = 0
     screen_row: int = 0
-    """The last three are as of the latest frame."""
+    """The row of the screen on which the viewport starts."""
 
     def page(self) -> list[DocumentRow]:
+        """Return the rows in view. If they reach the end, the viewport follows the end again."""
         if self.top:
             rows = list(islice(self.document.down_from(self.top), self.height + 1))
             if len(rows) > self.height:
@@ -77,13 +82,13 @@ class Viewport:
         self.top = DocumentPosition(FIRST)
 
     def show(self, position: DocumentPosition, *, above: int) -> None:
-        """Scroll so that `place` has that many rows above it."""
+        """Scroll so that `position` has `above` rows above it."""
         walk = self.document.up_from(position) if above > 0 else self.document.down_from(position)
         rows = list(islice(walk, above if above > 0 else 1 - above))
         self.top = rows[-1].position if rows else position
 
     def cell_at(self, x: int, y: int) -> Cell | None:
-        """The nearest cell in view."""
+        """Return the cell in view that is nearest to a point on the screen."""
         page = self.page()
         return (
             Cell(page[max(min(y - self.screen_row, len(page) - 1), 0)].position, x)

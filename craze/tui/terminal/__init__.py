@@ -1,1 +1,1 @@
-"""The real terminal, through urwid. Nothing else in the TUI imports urwid."""
+"""The real terminal, driven through urwid. Nothing else in the TUI imports urwid."""

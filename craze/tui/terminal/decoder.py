@@ -1,4 +1,4 @@
-"""From urwid's names for input to the TUI's events."""
+"""`Decoder`: turns urwid's names for keys and mouse actions into the TUI's input events."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -20,7 +20,7 @@ _MOUSE: dict[tuple[str, int], MouseAction] = {
 
 
 class Decoder:
-    """A paste comes as single keys, perhaps over many reads, and leaves as one event."""
+    """Decodes input. urwid delivers a paste as single keys, which this joins into one event."""
 
     def __init__(self) -> None:
         self._paste: list[str] | None = None
@@ -39,7 +39,7 @@ class Decoder:
             self._paste = []
         elif self._paste is None:
             return _key(given)
-        elif given in ("end paste", "ctrl c"):  # The second is the way out if the end is lost.
+        elif given in ("end paste", "ctrl c"):  # Ctrl+C ends a paste whose end mark was lost.
             text, self._paste = "".join(self._paste), None
             return Paste(text)
         else:

@@ -1,4 +1,4 @@
-"""Styles as urwid's attributes, in as many colours as the terminal has."""
+"""Turning styles and frames into urwid's attributes and canvas, in the terminal's colours."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -59,7 +59,7 @@ class Palette:
 
 
 class FrameCanvas(Canvas):
-    """A frame, in the form that urwid's screen compares with the last one and draws."""
+    """A frame as an urwid canvas, which urwid compares with the last one and draws."""
 
     def __init__(self, frame: Frame, width: int, palette: Palette) -> None:
         super().__init__()

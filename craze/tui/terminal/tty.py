@@ -1,4 +1,4 @@
-"""The user's terminal: taken over for the length of a block, and restored however that ends."""
+"""`Terminal`: takes over the user's terminal for a block, and restores it however that ends."""
 
 import os
 import sys
@@ -40,12 +40,12 @@ class _Screen(raw.Screen):
         _pass_control_keys()
 
     def get_available_raw_input(self) -> list[int]:
-        """urwid reads both Return and Ctrl+J as `enter`, so the second gets its long spelling."""
+        """Read input, with Ctrl+J in its long encoding, since urwid would take it for Enter."""
         return list(bytes(super().get_available_raw_input()).replace(b"\n", _CTRL_J))
 
 
 class Terminal:
-    """The `Display` of a real run. `closed` is called if the terminal goes away."""
+    """The real `Display`. It calls `on_input` with events, and `on_closed` if it goes away."""
 
     def __init__(
         self,
@@ -84,6 +84,7 @@ class Terminal:
         self._stop()
 
     async def read(self) -> None:
+        """Read input until the terminal closes."""
         try:
             await self._loop.run_async()
         except* InputClosedError:
@@ -101,7 +102,7 @@ class Terminal:
             self._on_closed()
 
     async def copy(self, text: str) -> None:
-        """Through the terminal, which works over SSH, and directly, which works in any terminal."""
+        """Copy `text` by an escape sequence, which works over SSH, and by a clipboard program."""
         with suppress(OSError):
             self._screen.copy_to_clipboard(text)
         await write_clipboard(text)
@@ -131,12 +132,12 @@ class Terminal:
             self._screen.stop()
 
     def _restore_and_report(self, *error: Any) -> None:
-        """A fault inside Trio itself abandons every task, and no block is ever left."""
+        """Restore the terminal before a traceback prints, as a crash of Trio skips `__exit__`."""
         self._stop()
         self._report(*error)
 
     def _listen(self) -> None:
-        """Called each time the screen starts, and on both sides of a Ctrl+Z."""
+        """Hook input up again. urwid calls this when the screen starts, and around a Ctrl+Z."""
         self._screen.unhook_event_loop(self._loop)
         self._screen.hook_event_loop(self._loop, self._on_input)
         self._tinted, self._hovering = None, False
@@ -154,6 +155,7 @@ class Terminal:
             self._screen.request_suspend()
 
     def _apply_modes(self, frame: Frame, theme: Theme) -> None:
+        """Set the tab's title, mouse tracking and default colours, if they have changed."""
         if self._options.title and frame.title != self._title:
             self._title = frame.title
             self._screen.set_title(frame.title)
@@ -165,7 +167,9 @@ class Terminal:
             self._screen.write(f"\x1b]11;{theme.hex('bg')}\x07\x1b]10;{theme.hex('fg')}\x07")
 
     def _reset_modes(self) -> None:
-        self._screen.write(_HOVER_OFF * self._hovering + _RESET_COLOURS * bool(self._tinted))
+        self._screen.write(
+            (_HOVER_OFF if self._hovering else "") + (_RESET_COLOURS if self._tinted else "")
+        )
         if self._title:
             self._screen.set_title("")  # For a terminal that cannot bring the old one back.
         self._title, self._hovering, self._tinted = "", False, None
@@ -173,7 +177,10 @@ class Terminal:
 
 
 def _claims_true_colour() -> bool:
-    """urwid only asks the terminal, and many do not answer. A multiplexer inherits the variable."""
+    """Return whether `COLORTERM` promises true colour, since many terminals ignore urwid's query.
+
+    Inside tmux or screen the variable is only inherited, so it proves nothing.
+    """
     is_direct = not os.environ.get("TERM", "").startswith(("screen", "tmux", "linux", "dumb"))
     return is_direct and os.environ.get("COLORTERM") in ("truecolor", "24bit")
 

@@ -1,1 +1,1 @@
-"""Styled text: spans, wrapping, Markdown, code and diffs. All pure, and blind to the theme."""
+"""Styled text: spans, wrapping, Markdown, code and diffs. It does no I/O, and knows no theme."""

@@ -1,7 +1,7 @@
-"""Cutting Markdown into pieces that can each be drawn alone.
+"""Splitting Markdown into chunks that can each be rendered alone.
 
-A reply grows at its end, so only its last piece is drawn again, and only pieces in view are drawn
-at all. That keeps the cost of a frame apart from the length of the reply.
+A reply grows at its end, so only its last chunk is rendered again, and only chunks in view are
+rendered at all. A frame therefore costs the same however long the reply is.
 """
 
 import re
@@ -17,9 +17,9 @@ _LONGEST_LINE = 3000
 class Chunk(NamedTuple):
     source: str
     language: str | None = None
-    """Set, if only to `""`, for the inside of a fence."""
+    """The language of fenced code, which may be `""`. None for prose."""
     spaced: bool = False
-    """A blank line goes before it."""
+    """Whether a blank line goes before the chunk."""
 
 
 def chunks(text: str) -> list[Chunk]:

@@ -1,4 +1,4 @@
-"""Source code in the theme's colours. The first block that names a language loads Pygments."""
+"""Syntax highlighting. Pygments is loaded by the first block that names a language."""
 
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
@@ -45,7 +45,7 @@ _STYLES = {
 
 
 def code_block(source: str, language: str, width: int) -> list[Line]:
-    """Code behind a rail. A long line is clipped: wrapping would change what it says."""
+    """Render code beside a vertical bar. Long lines are clipped, since wrapping would mislead."""
     return [(FAINT("│ "), *clip(line, width - 2)) for line in highlighted(source, language)]
 
 

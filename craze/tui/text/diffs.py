@@ -1,4 +1,4 @@
-"""A change to a file as hunks of numbered, coloured lines."""
+"""Rendering changes as numbered, coloured lines: a tool's edit, or a whole git patch."""
 
 import re
 from collections.abc import Iterable
@@ -49,7 +49,7 @@ def hunks(diff: Diff) -> list[list[DiffLine]]:
 
 
 def tally(diffs: Iterable[Diff]) -> Line:
-    """Lines added and removed."""
+    """Render the total of lines added and removed."""
     added, removed = (
         sum(each) for each in zip(*((d.added, d.removed) for d in diffs), strict=True)
     )
@@ -61,7 +61,10 @@ def tally_of(added: int, removed: int) -> Line:
 
 
 def diff_lines(diff: Diff, width: int, limit: int | None = None) -> tuple[list[Line], str]:
-    """The lines, and what was left out of them. With `limit`, only the first hunk's start."""
+    """Return the diff's lines, and words for what was left out, such as "2 more hunks".
+
+    With `limit`, only that many lines of the first hunk are rendered.
+    """
     if diff.truncated:
         kib = max(size(diff.old_text), size(diff.new_text)) / KIB
         return [(DIM(f"diff too large ({kib:.0f} KiB)"),)], ""
@@ -79,7 +82,7 @@ def diff_lines(diff: Diff, width: int, limit: int | None = None) -> tuple[list[L
 
 
 def numbered(line: DiffLine, digits: int, width: int) -> Line:
-    """Number 0, for the rest of a wrapped line, is left blank."""
+    """Render one line of a diff. Number 0, for the rest of a wrapped line, is left blank."""
     number, text = f"{line.number or '':>{digits}} ", f"{line.sign} {line.text}"
     if (style := _STYLES.get(line.sign)) is None:
         return clip((FAINT(number), DIM(text)), width)
@@ -89,12 +92,14 @@ def numbered(line: DiffLine, digits: int, width: int) -> Line:
 
 @dataclass
 class _File:
+    """One file of a patch, as it is being parsed."""
+
     path: str
     notes: list[str] = field(default_factory=list)
     hunks: list[list[DiffLine]] = field(default_factory=list)
     old: int = 0
     new: int = 0
-    """The next line's number on each side."""
+    """The number of the next line in the new file, as `old` is in the old one."""
 
     def handle(self, line: str) -> None:
         if start := _HUNK.match(line):
@@ -116,6 +121,7 @@ class _File:
 
 
 def patch_lines(patch: str, width: int) -> list[Line]:
+    """Render a git patch. Long lines wrap, since a reviewer must see all of them."""
     files: list[_File] = []
     for line in patch.removesuffix("\n").split("\n"):
         if line.startswith("diff --git "):
@@ -154,7 +160,7 @@ def _rows(line: DiffLine, digits: int, width: int) -> list[Line]:
 
 
 def _unquoted(path: str) -> str:
-    """git writes an unusual name as a C string."""
+    """Decode a path that git has quoted as a C string."""
     if not (path.startswith('"') and path.endswith('"')):
         return path
     raw = re.sub(rb"\\([0-3][0-7]{2})", lambda octal: bytes([int(octal[1], 8)]), path.encode())

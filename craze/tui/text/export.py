@@ -1,4 +1,4 @@
-"""A transcript as a Markdown document."""
+"""Writing a transcript as a Markdown document, for `/export`."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from protocol.control.tools import Output, Tool
 
 
 def as_markdown(title: str, entries: Iterable[Entry]) -> Iterator[str]:
-    """The document, an entry at a time."""
+    """Yield the document, one entry at a time."""
     yield f"# {row_text(title) or 'craze session'}\n"
     yield from (f"\n{strip_controls(block)}\n" for block in map(_block, entries) if block)
 

@@ -1,4 +1,4 @@
-"""Markdown as lines. Importing this loads the parser, so the first frame does without it."""
+"""Rendering Markdown, tables included, as styled lines. Importing this loads the parser."""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -31,7 +31,7 @@ _BOXES = {"[ ] ": "○ ", "[x] ": "✓ ", "[X] ": "✓ "}
 
 
 def fit_table(rows: Sequence[Sequence[Line]], aligns: Sequence[str], width: int) -> list[Line]:
-    """The first row is the header."""
+    """Render a table within `width`, wrapping its widest columns. The first row is the header."""
     natural = [max(1, *map(width_of, column)) for column in zip(*rows, strict=True)]
     room = width - 3 * len(natural) - 1
     if sum(min(size, _NARROWEST_COLUMN) for size in natural) > room:
@@ -63,7 +63,7 @@ def _aligned(cell: Line, width: int, align: str) -> Line:
 
 
 def _records(rows: Sequence[Sequence[Line]], width: int) -> list[Line]:
-    """Too narrow for columns: each row becomes lines of `heading: value`."""
+    """Render a table that is too wide for columns, with each row as lines of `heading: value`."""
     lines: list[Line] = []
     for row in rows[1:]:
         lines.append(())
@@ -128,7 +128,7 @@ def _list(node: Node, width: int, style: Style, depth: int) -> list[Line]:
 
 
 def _pop_checkbox(item: Node) -> str:
-    """The glyph for a task list's `[x]`, which is taken out of the item's text."""
+    """Remove a task list's `[x]` from the item's text, and return its glyph, or `""`."""
     first = next((node for node in item.walk() if not node.children), item)
     if first.type != "text" or not first.token or first.content[:4] not in _BOXES:
         return ""
@@ -148,7 +148,7 @@ def _cell(node: Node) -> Line:
 
 
 def _inline(parent: Node, style: Style) -> Iterator[TextSpan | None]:
-    """The spans of a paragraph, with `None` for each line break."""
+    """Yield the spans of a paragraph, with None for each line break."""
     for node in parent.children:
         match node.type:
             case "text":
@@ -157,7 +157,7 @@ def _inline(parent: Node, style: Style) -> Iterator[TextSpan | None]:
                 yield None
             case "code_inline":
                 yield style._replace(fg="accent")(node.content)
-            case "strong" if node.markup == "__":  # Far more often a Python name than emphasis.
+            case "strong" if node.markup == "__":  # This is usually a Python name, not emphasis.
                 yield from (style("__"), *_inline(node, style), style("__"))
             case "strong":
                 bright = "bright" if style.fg == "fg" else style.fg
@@ -173,7 +173,7 @@ def _inline(parent: Node, style: Style) -> Iterator[TextSpan | None]:
 
 
 def _link(node: Node, style: Style) -> Iterator[TextSpan | None]:
-    """The address is always shown: the agent chose the label, and it may say anything."""
+    """Yield a link's label and then its address, since the agent's label could mislead."""
     address = str(node.attrs.get("href") or node.attrs.get("src") or "")
     clickable = address if address.startswith(("http://", "https://")) else ""
     label = list(_inline(node, style._replace(fg="teal", underline=True, link=clickable)))

@@ -1,4 +1,4 @@
-"""A line of the screen is a tuple of spans. A style names the theme's roles, never a colour."""
+"""Styled spans, and operations on a line, which is a tuple of them. Widths are in cells."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -7,13 +7,15 @@ from craze.system.terminal_text import cells, cut_cells, strip_controls
 
 
 class ClickTarget(NamedTuple):
-    """What a click on a span means."""
+    """Names something on screen that can be clicked or focused."""
 
     kind: str
     id: str = ""
 
 
 class Style(NamedTuple):
+    """How text looks. `fg` and `bg` name roles in the theme, never colours."""
+
     fg: str = "fg"
     bg: str = ""
     bold: bool = False
@@ -23,7 +25,7 @@ class Style(NamedTuple):
     link: str = ""
 
     def __call__(self, text: str, target: ClickTarget | None = None) -> "TextSpan":
-        """Every span is made here, so no text reaches the terminal with a control in it."""
+        """Make a span. Controls are stripped here, so that no text can command the terminal."""
         if not text.isprintable():
             text = strip_controls(text).replace("\n", " ").replace("\t", "    ")
         return TextSpan(text, self, target)
@@ -61,7 +63,7 @@ def width_of(line: Iterable[TextSpan]) -> int:
 
 
 def clip(line: Line, width: int, mark: str = "…") -> Line:
-    """`line` if it fits, else its start and `mark`."""
+    """Return `line` if it fits, or else its start followed by `mark`."""
     if width_of(line) <= width:
         return line
     kept, room = [], width - len(mark)
@@ -76,14 +78,14 @@ def clip(line: Line, width: int, mark: str = "…") -> Line:
 
 
 def pad(line: Line, width: int, style: Style = PLAIN) -> Line:
-    """`line` in exactly `width` cells."""
+    """Return `line` padded or clipped to exactly `width`."""
     line = clip(line, width)
     gap = width - width_of(line)
     return (*line, style(" " * gap)) if gap > 0 else line
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """`left` and `right` at the two edges. The left side gives way."""
+    """Put `left` and `right` at the two edges. If they do not fit, `left` is clipped."""
     room = width - width_of(right) - 2
     if not right or room < 4:
         return clip(left, width)
@@ -91,12 +93,12 @@ def spread(left: Line, right: Line, width: int) -> Line:
 
 
 def joined(parts: Iterable[Sequence[TextSpan]], separator: TextSpan) -> Line:
-    """The parts that are not empty, with `separator` between them."""
+    """Join the parts that are not empty with `separator`."""
     return tuple(span for part in parts if part for span in (separator, *part))[1:]
 
 
 def split_at(line: Line, column: int) -> tuple[Line, Line]:
-    """Cut before a cell. A wide character that straddles the cut goes to the right."""
+    """Split `line` before `column`. A wide character across the split goes to the right."""
     for index, span in enumerate(line):
         if cells(span.text) > column:
             head = cut_cells(span.text, column, "")
@@ -115,19 +117,19 @@ def on_background(line: Line, role: str) -> Line:
 
 
 def marked(line: Line, start: int, end: int, role: str = "selection") -> Line:
-    """`line` with the cells from `start` up to `end` on another background."""
+    """Give the columns from `start` up to `end` another background."""
     rest, after = split_at(line, end)
     before, middle = split_at(rest, start)
     return (*before, *on_background(middle, role), *after)
 
 
 def with_target(line: Line, target: ClickTarget) -> Line:
-    """`line` with `target` on every span that has none of its own."""
+    """Set `target` on every span that has none of its own."""
     return tuple(span if span.target else span._replace(target=target) for span in line)
 
 
 def overlaid(line: Line, column: int, top: Line) -> Line:
-    """`top` drawn over `line`, from `column` on."""
+    """Draw `top` over `line`, from `column` on."""
     end = column + width_of(top)
     covered, after = split_at(line, end)
     if after and width_of(covered) < end:
@@ -140,7 +142,7 @@ def span_at(line: Line, column: int) -> TextSpan | None:
 
 
 def rule(width: int, left: Line = (), right: Line = (), style: Style = BORDER) -> Line:
-    """A horizontal line, with a label near either end."""
+    """Draw a horizontal line, with an optional label near each end."""
     end = (PLAIN(" "), *clip(right, width - 6), style(" ─")) if right else ()
     room = width - width_of(end) - 4
     start = (style("─ "), *clip(left, room), PLAIN(" ")) if left and room > 3 else ()

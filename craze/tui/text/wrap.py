@@ -1,4 +1,4 @@
-"""Breaking styled text into lines of a width, at spaces where there are any."""
+"""Wrapping styled text to a width, at spaces where possible, and indenting the result."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ def wrap(line: Line, width: int) -> list[Line]:
 
 
 def breaks(text: str, width: int) -> list[int]:
-    """Where each row of `text` ends. Spaces at a break stay on the row before it, unseen."""
+    """Return the index at which each wrapped row ends. Spaces at a break stay on the row before."""
     ends, used, width = [], 0, max(width, 2)
     for match in _WORDS.finditer(text):
         word, start = match.group().rstrip(" "), match.start()
@@ -39,7 +39,7 @@ def breaks(text: str, width: int) -> list[int]:
 
 
 def wrap_text(text: str, style: Style, width: int) -> list[Line]:
-    """Plain text of any number of lines."""
+    """Wrap plain text of any number of lines, in one style."""
     return [row for line in text_lines(text) for row in _wrapped(line, style, width)]
 
 
@@ -48,13 +48,13 @@ def text_lines(text: str) -> list[str]:
 
 
 def hanging(first: Sequence[TextSpan], lines: Iterable[Line]) -> list[Line]:
-    """`lines` behind a marker: the first has it, and the rest are indented as far."""
+    """Put `first` before the first line, and indent the other lines to match."""
     indent = (PLAIN(" " * width_of(first)),)
     return [(*(indent if index else first), *line) for index, line in enumerate(lines)]
 
 
-def with_prefix(rail: TextSpan, lines: Iterable[Line]) -> list[Line]:
-    return [(rail, *line) for line in lines]
+def with_prefix(prefix: TextSpan, lines: Iterable[Line]) -> list[Line]:
+    return [(prefix, *line) for line in lines]
 
 
 @lru_cache(maxsize=1024)

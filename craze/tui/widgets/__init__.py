@@ -1,1 +1,1 @@
-"""Each part of the screen, as a function from state to lines."""
+"""Functions that draw state as lines. Start at `session_layout.py` and `list_layout.py`."""

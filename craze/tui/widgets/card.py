@@ -1,4 +1,4 @@
-"""The card for an ask: a permission with what it would do, a question, or a plan."""
+"""Drawing the card for an ask: a permission with what it would do, a question, or a plan."""
 
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
@@ -40,7 +40,7 @@ def card(view: SessionView, context: RenderContext, most_rows: int) -> list[Line
         return _decision(
             view, card_state, (_KIND("plan "), STRONG(row_text(ask.name))), [], context, most_rows
         )
-    names_its_file = any(ask.tool == diff.path for diff in ask.diffs)  # The diff says it below.
+    names_its_file = any(ask.tool == diff.path for diff in ask.diffs)  # The diff will name it.
     subject = "edit" if names_its_file else ask.tool
     header = (_KIND("permission "), STRONG(row_text(subject)))
     detail = permission_detail(ask, context.width - 2)
@@ -59,7 +59,7 @@ def _card_state_for(view: SessionView, ask: Ask) -> CardState:
 
 
 def permission_detail(ask: Permission, width: int) -> list[Line]:
-    """The command, or the change, that the agent asks about."""
+    """Draw the command or the change that the agent asks about."""
     lines = hanging((DIM("$ "),), wrap_text(ask.command, BRIGHT, width - 2)) if ask.command else []
     for diff in ask.diffs:
         lines += wrap((BRIGHT(display_path(diff.path) + "  "), *tally([diff])), width)
@@ -75,7 +75,7 @@ def _decision(
     context: RenderContext,
     most_rows: int,
 ) -> list[Line]:
-    """A permission or a plan. When rows are short, what it would do comes before its options."""
+    """Draw a permission or a plan. When rows are short, the options shrink before the detail."""
     if most_rows < 2:
         return [_one_row(header, card_state, context)]
     wanted = min(len(detail), max(context.height // 3, 4) - 1)
@@ -89,6 +89,7 @@ def _decision(
 
 
 def _page(view: SessionView, detail: list[Line], room: int, context: RenderContext) -> list[Line]:
+    """Return the part of `detail` that is scrolled into view, and a line that says which it is."""
     if len(detail) <= room or room < 2:
         view.card_scroll = 0
         return detail[:room]
@@ -128,7 +129,7 @@ def _one_row(header: Line, card_state: CardState, context: RenderContext) -> Lin
 
 
 def _options(card_state: CardState, context: RenderContext, width: int, room: int) -> list[Line]:
-    """Whole if they fit, else one line each, around the chosen one and with their numbers."""
+    """Draw the options in full if they fit, else one line each, around the selected one."""
     rows = card_state.rows
     count, options = len(rows), list[list[Line]]()
     for index, row in enumerate(rows):

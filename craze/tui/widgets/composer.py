@@ -1,4 +1,4 @@
-"""The input between its two rules, or whatever has taken its place."""
+"""Drawing the composer: the input field with its hints, or whatever has taken its place."""
 
 from craze.system.terminal_text import cut_cells, row_text
 from craze.tui.frames import Frame, RenderContext
@@ -44,11 +44,12 @@ def _title(view: SessionView) -> str:
     if view.aside:
         return "btw"
     if agent := view.model.agents.get(view.viewed_agent):
-        return f"({agent.info.model}) " * bool(agent.info.model) + agent.info.description
+        return (f"({agent.info.model}) " if agent.info.model else "") + agent.info.description
     return view.title or "craze"
 
 
 def _hint(view: SessionView, context: RenderContext) -> tuple[Line, Style]:
+    """Return the hint for the line above the field, and the style of both lines around it."""
     enter, esc = context.keys.label("send"), context.keys.label("cancel")
     if view.search:
         keys = f"{enter} earlier · {context.keys.label('menu_down')} later · {esc} close"
@@ -132,6 +133,7 @@ def _card_placeholder(view: SessionView, kind: str, context: RenderContext) -> s
 
 
 def _banner(view: SessionView, info: Subagent, context: RenderContext) -> Line:
+    """Draw the line that replaces the field while a sub-agent's transcript is shown."""
     keys, is_running = context.keys, info.status == "running"
     state = ("read-only" if view.can.subagent_transcript else "") if is_running else info.status
     parts = [
@@ -139,9 +141,10 @@ def _banner(view: SessionView, info: Subagent, context: RenderContext) -> Line:
         state,
         "" if view.can.subagent_transcript else "receipt only",
         f"{keys.label('agent_leave')} to return",
-        f"{keys.label('agent_next')} next agent" * (len(listed_agents(view, context)) > 1),
+        f"{keys.label('agent_next')} next agent" if len(listed_agents(view, context)) > 1 else "",
         f"{keys.label('agent_stop').replace('delete', 'del')} to stop"
-        * (is_running and view.can.subagent_cancel),
+        if is_running and view.can.subagent_cancel
+        else "",
     ]
     while len(text := " · ".join(filter(None, parts))) > context.width and len(parts) > 4:
         parts.pop()

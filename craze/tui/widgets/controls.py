@@ -1,4 +1,4 @@
-"""Rows to choose from, in a popup or a dialog."""
+"""Drawing the basic controls that screens and dialogs share: menus, boxes and text fields."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ _CHIP = Style("teal", "panel")
 
 
 def menu(choices: Sequence[MenuItem], index: int, width: int, most: int, kind: str) -> list[Line]:
-    """A window of rows around `index`. A click on one gives `ClickTarget(kind, its index)`."""
+    """Draw at most `most` rows around `index`. Each row's target is `ClickTarget(kind, index)`."""
     start = first_shown(len(choices), index, most)
     shown = choices[start : start + most]
     longest = max((cells(each.label) for each in choices if each.detail), default=0)
@@ -53,9 +53,11 @@ def first_shown(count: int, index: int, most: int) -> int:
 
 
 def position(count: int, index: int, most: int) -> str:
-    """`▲ 3/24 ▼`, for a menu that scrolls."""
+    """Return a label such as `▲ 3/24 ▼`, or `""` if the menu does not scroll."""
     start = first_shown(count, index, most)
-    marks = f"{'▲' * (start > 0)} {index + 1}/{count} {'▼' * (start + most < count)}"
+    above = "▲" if start > 0 else ""
+    below = "▼" if start + most < count else ""
+    marks = f"{above} {index + 1}/{count} {below}"
     return marks.strip() if count > most else ""
 
 
@@ -81,14 +83,14 @@ def _menu_row(choice: MenuItem, is_current: bool, column: int, width: int) -> Li
 
 
 def box(title: str | Line, body: Frame, width: int, footer: str = "", edge: Style = FAINT) -> Frame:
-    """`body` is drawn in `width - 4` cells."""
+    """Draw a titled border around `body`, whose lines get `width - 4` cells."""
     heading = (HEADING(title),) if isinstance(title, str) else title
     frame = Frame([(edge("╭"), *rule(width - 2, heading, style=edge), edge("╮"))])
     cursor = (body.cursor[0] + 2, body.cursor[1]) if body.cursor else None
     frame.add(
         Frame([(edge("│ "), *pad(line, width - 4), edge(" │")) for line in body.lines], cursor)
     )
-    while " · " in footer and len(footer) > width - 8:  # The last hints are the way out.
+    while " · " in footer and len(footer) > width - 8:  # The last hint, how to close, stays.
         footer = footer.partition(" · ")[2]
     bottom = rule(width - 2, right=(DIM(footer),) if footer else (), style=edge)
     frame.lines.append((edge("╰"), *bottom, edge("╯")))
@@ -96,6 +98,7 @@ def box(title: str | Line, body: Frame, width: int, footer: str = "", edge: Styl
 
 
 def field(draft: Draft, mark: TextSpan, width: int, most_rows: int, placeholder: str = "") -> Frame:
+    """Draw a draft on several rows: wrapped, scrolled to its cursor, with chips highlighted."""
     margin = cells(mark.text)
     if not draft.text:
         return Frame([clip((mark, FAINT(placeholder)), width)], (margin, 0))
@@ -113,7 +116,7 @@ def field(draft: Draft, mark: TextSpan, width: int, most_rows: int, placeholder:
 def short_field(
     draft: Draft, mark: TextSpan, width: int, hint: str = "", *, masked: bool = False
 ) -> Frame:
-    """One row, which slides sideways."""
+    """Draw a draft on one row, which scrolls sideways."""
     text = "•" * len(draft.text) if masked else _shown(draft.text)
     before = cut_cells_left(text[: draft.cursor], width - cells(mark.text) - 1)
     line = (mark, BRIGHT(before + text[draft.cursor :]) if text else FAINT(hint))

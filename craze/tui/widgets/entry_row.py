@@ -1,4 +1,4 @@
-"""An entry of the transcript, as parts that are drawn when they come into view."""
+"""Drawing one entry of the transcript, as parts that are rendered when they come into view."""
 
 from collections.abc import Sequence
 from functools import lru_cache, partial

@@ -1,4 +1,4 @@
-"""The session list's screen: counts, rows, a preview, the input and a line of hints."""
+"""Laying out the session list's screen: counts, rows, the preview, the input line and hints."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -91,7 +91,7 @@ def _input(view: ListView, context: RenderContext) -> Frame:
 
 
 def _target(words: Sequence[str], width: int) -> str:
-    """The last words go first, and then the start of the directory."""
+    """Join `words` to fit `width`, dropping words from the end, and then cutting the first."""
     texts = [DIM(" · ".join(words[:count])).text for count in range(len(words), 0, -1)] or [""]
     return next((text for text in texts if cells(text) <= width), cut_cells_left(texts[-1], width))
 
@@ -106,13 +106,14 @@ def _hints(view: ListView, context: RenderContext) -> list[Line]:
         return wrap_text(f"{label(again)} again {effect}", WARN, context.width)
     if view.message:
         return wrap_text(view.message, ERR if view.is_error else PLAIN, context.width)
-    parts = [(DIM(label(action)), FAINT(f" {word}")) for action, word in _keys_worth_naming(view)]
+    parts = [(DIM(label(action)), FAINT(f" {word}")) for action, word in _key_hints(view)]
     while width_of(line := joined(parts, FAINT(" · "))) > context.width and parts:
         parts.pop()
     return [line]
 
 
-def _keys_worth_naming(view: ListView) -> list[tuple[str, str]]:
+def _key_hints(view: ListView) -> list[tuple[str, str]]:
+    """Return each action to hint at, with its label. A narrow terminal drops the last."""
     item = view.current
     if view.filter is not None:
         return [("list_open", "open"), ("list_back", "close")]

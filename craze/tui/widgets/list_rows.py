@@ -1,34 +1,37 @@
-"""The groups and rows of the session list, in columns that are aligned by cells."""
+"""Drawing the session list's group headings and rows, in aligned columns."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
-from typing import NamedTuple
-
 from craze.fleet.search.hits import SearchHit
-from craze.system.terminal_text import cells, cut_cells, row_text
+from craze.system.terminal_text import cells
+from craze.system.terminal_text import cut_cells
+from craze.system.terminal_text import row_text
 from craze.system.units import age
 from craze.tui.frames import RenderContext
-from craze.tui.state.list_view import SAVED, CollisionNote, ListGroup, ListItem, ListView
-from craze.tui.text.spans import (
-    ACCENT,
-    BORDER,
-    DIM,
-    ERR,
-    FAINT,
-    PLAIN,
-    STRONG,
-    TEAL,
-    WARN,
-    ClickTarget,
-    Line,
-    Style,
-    clip,
-    joined,
-    on_background,
-    pad,
-    width_of,
-    with_target,
-)
+from craze.tui.state.list_view import CollisionNote
+from craze.tui.state.list_view import ListGroup
+from craze.tui.state.list_view import ListItem
+from craze.tui.state.list_view import ListView
+from craze.tui.state.list_view import SAVED
+from craze.tui.text.spans import ACCENT
+from craze.tui.text.spans import BORDER
+from craze.tui.text.spans import ClickTarget
+from craze.tui.text.spans import DIM
+from craze.tui.text.spans import ERR
+from craze.tui.text.spans import FAINT
+from craze.tui.text.spans import Line
+from craze.tui.text.spans import PLAIN
+from craze.tui.text.spans import STRONG
+from craze.tui.text.spans import Style
+from craze.tui.text.spans import TEAL
+from craze.tui.text.spans import WARN
+from craze.tui.text.spans import clip
+from craze.tui.text.spans import joined
+from craze.tui.text.spans import on_background
+from craze.tui.text.spans import pad
+from craze.tui.text.spans import width_of
+from craze.tui.text.spans import with_target
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
 MARKS = {
     "needs you": WARN._replace(bold=True)("!"),
@@ -44,6 +47,8 @@ _AGE_CELLS, _MODEL_CELLS, _ROOMY_DETAIL_CELLS = 4, 20, 20
 
 
 class _Columns(NamedTuple):
+    """The width of each column. 0 hides it."""
+
     title: int
     detail: int
     provider: int
@@ -52,7 +57,7 @@ class _Columns(NamedTuple):
 
 
 def list_rows(view: ListView, context: RenderContext, height: int) -> list[Line]:
-    """At most `height` of them, around the cursor."""
+    """Draw at most `height` rows, around the cursor."""
     groups, cursor = view.groups(), view.cursor
     rows: list[ListGroup | ListItem] = []
     for group in groups:
@@ -81,9 +86,9 @@ def _columns(view: ListView, items: Sequence[ListItem], width: int) -> _Columns:
     def widest(texts: Sequence[str], most: int) -> int:
         return min(max(map(cells, texts), default=0), most)
 
-    provider = widest([row_text(item.provider) for item in items], 10) * (width >= 70)
-    directory = widest([_directory(view, item) for item in items], width // 5) * (width >= 56)
-    model = widest([row_text(item.model) for item in items], _MODEL_CELLS) * (width >= 100)
+    provider = widest([row_text(item.provider) for item in items], 10) if width >= 70 else 0
+    directory = widest([_directory(view, item) for item in items], width // 5) if width >= 56 else 0
+    model = widest([row_text(item.model) for item in items], _MODEL_CELLS) if width >= 100 else 0
     room = width - 4 - _AGE_CELLS - sum(size + 2 for size in (provider, model, directory) if size)
     title = max(widest([_title(item) for item in items], room // 2), 8)
     return _Columns(title, room - title - 4, provider, model, directory)
@@ -103,7 +108,7 @@ def _item(
 ) -> Line:
     mark = TEAL(context.spinner()) if item.state == "working" else MARKS[item.state]
     title_style = STRONG if is_current else DIM if item.state == "saved" else PLAIN
-    if item.hit:  # What was said matters more here than who said it.
+    if item.hit:  # The matching text gets the columns of the provider and the model.
         spared = sum(size + 2 for size in (columns.provider, columns.model) if size)
         columns = columns._replace(detail=columns.detail + spared, provider=0, model=0)
     texts = (
@@ -126,9 +131,9 @@ def _item(
 
 
 def snippet(hit: SearchHit, lead: int) -> Line:
-    """With its matches marked, and at most `lead` characters ahead of the first."""
+    """Draw a hit's text with its matches marked, and at most `lead` characters before the first."""
     at = max(hit.matches[0].start - lead, 0) if hit.matches else 0
-    spans = [DIM("…" * bool(at))]
+    spans = [DIM("…" if at else "")]
     for match in hit.matches:
         spans += [DIM(hit.snippet[at : match.start]), _MATCH(hit.snippet[match.start : match.end])]
         at = match.end
@@ -140,7 +145,7 @@ def collision_line(clash: CollisionNote) -> Line:
 
 
 def _detail(item: ListItem, width: int) -> Line:
-    """An ask or an error leads. Else the summary does, and a collision comes before the rest."""
+    """Draw the detail column: an ask or an error first, else the summary, else a collision."""
     text = row_text(item.detail)
     if item.ask and width < _ROOMY_DETAIL_CELLS:
         text = row_text(item.ask.summary) or text
@@ -160,6 +165,8 @@ def _title(item: ListItem) -> str:
 
 
 def _directory(view: ListView, item: ListItem) -> str:
-    name = f"{item.machine}:" * bool(item.machine) + (PurePosixPath(item.workspace).name or "/")
+    name = (f"{item.machine}:" if item.machine else "") + (
+        PurePosixPath(item.workspace).name or "/"
+    )
     tag = "" if item.key != view.here else " · ended" if view.here_ended else " · here"
     return cut_cells(row_text(name), 24 - len(tag)) + tag

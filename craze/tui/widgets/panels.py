@@ -1,4 +1,4 @@
-"""The messages that wait for their turn, and those that never had one."""
+"""Drawing the panels around the composer: queued prompts, sub-agents, and the task list."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -74,7 +74,7 @@ def _unsent(rows: Sequence[UnsentRow], context: RenderContext) -> list[Line]:
 
 
 def window(rows: Sequence[T], focused: int, size: int) -> Sequence[T]:
-    """The first rows, or as much later as it takes to hold the focused one."""
+    """Return `size` rows from the top, moved down as far as is needed to include `focused`."""
     start = max(focused - size + 1, 0)
     return rows[start : start + size]
 
@@ -93,7 +93,7 @@ def _queue_row(view: SessionView, number: int, row: Row, width: int) -> Line:
 
 
 def listed_agents(view: SessionView, context: RenderContext) -> list[Subagent]:
-    """In spawn order. One that has finished stays a little, or while it is viewed or focused."""
+    """Return the sub-agents to list. A finished one stays briefly, or while viewed or focused."""
     return [
         info
         for info in (agent.info for agent in view.model.agents.values())
@@ -124,7 +124,7 @@ def _agent_row(view: SessionView, info: Subagent, context: RenderContext) -> Lin
         facts = [age, f"{tokens(info.tokens_used)} tok" if info.tokens_used else ""]
     else:
         facts = [duration(info.duration_ms / 1000, precise=True), info.model]
-    suffix = (DIM("  " + " · ".join(filter(None, ["bg" * info.background, *facts]))),)
+    suffix = (DIM("  " + " · ".join(filter(None, ["bg" if info.background else "", *facts]))),)
     start = (
         ACCENT("❯ " if is_focused else "  "),
         glyph,
@@ -150,7 +150,7 @@ def task_rows(view: SessionView, context: RenderContext) -> list[Line]:
     header = (
         HEADING("TASKS", ClickTarget("tasks")),
         DIM(count, ClickTarget("tasks")),
-        OK(" ✓" * (not open_ones)),
+        OK(" ✓" if not open_ones else ""),
     )
     return [header, *((FAINT("┃ "), *todo_line(todo, context.width - 2)) for todo in shown)]
 

@@ -1,4 +1,4 @@
-"""The end of the selected session's transcript, and what it is asking."""
+"""Drawing the list's preview: the end of the selected session's transcript, and its open ask."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -40,7 +40,7 @@ def preview(view: ListView, item: ListItem, context: RenderContext, height: int)
         rule(
             context.width,
             (PLAIN(item.name),),
-            (DIM(item.directory),) * (context.width >= 60),
+            (DIM(item.directory),) if context.width >= 60 else (),
             FAINT,
         )
     ]

@@ -1,4 +1,4 @@
-"""The session's screen: its bands from top to bottom, and which give way when rows are short."""
+"""Laying out the session's screen: its panels in order, and which shrink on a short terminal."""
 
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -30,11 +30,12 @@ _REDUCTIONS = (
     *({"card": rows} for rows in (16, 12, 9, 7, 5, 4, 3, 2)),
     {"card": 1, "header": 0},
 )
+"""These limits are applied one after another, until the transcript has enough rows."""
 
 
 @frozen
 class _RowLimits:
-    """The most that each band may take."""
+    """The most rows that each panel may take."""
 
     agents: int = 4
     tasks: int = 100
@@ -49,7 +50,7 @@ def session_frame(view: SessionView, context: RenderContext) -> Frame:
     rows = (
         _RowLimits(agents=2, tasks=1, composer=3) if context.height < _ROOMY_ROWS else _RowLimits()
     )
-    if view.tasks == "expanded":  # Asked for, so it is worth the rows while they last.
+    if view.tasks == "expanded":  # The user asked for it, so a short terminal shows it too.
         rows = replace(rows, tasks=_RowLimits.tasks)
     for reduction in ({}, *_REDUCTIONS):
         rows = replace(rows, **reduction)
@@ -62,7 +63,7 @@ def session_frame(view: SessionView, context: RenderContext) -> Frame:
     height -= len(menu) + len(gap)
     was_scrolled = view.viewport.top is not None
     frame = Frame([*top, *transcript(view, context, height, len(top)), *gap, *menu])
-    if was_scrolled and view.viewport.top is None:  # The end turned out to be in view.
+    if was_scrolled and view.viewport.top is None:  # The "more below" hint is stale.
         bottom = _panels(view, context, rows)
     frame.dialog_rows, frame.title = len(frame.lines), _tab_title(view)
     frame.wants_hover = bool(view.model.queue)
@@ -87,6 +88,7 @@ def _panels(view: SessionView, context: RenderContext, rows: _RowLimits) -> Fram
 
 
 def _header(view: SessionView, context: RenderContext) -> list[Line]:
+    """Draw the line that names the session. It appears once the user has opened the list."""
     if not view.list_was_opened:
         return []
     facts = f" · {view.provider} · {PurePosixPath(view.workspace).name}"

@@ -1,4 +1,4 @@
-"""The two status rows. Each gives up its least useful parts as the terminal narrows."""
+"""Drawing the activity line above the composer, and the two status rows below it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -44,6 +44,7 @@ _PHASES = {"unstarted": "not started", "failed": "failed to start"}
 
 
 def spinner(view: SessionView, context: RenderContext) -> Line:
+    """Draw what the agent is doing and for how long, or nothing if it is idle."""
     model, esc = view.model, context.keys.label("cancel")
     if view.reconnecting:
         return _spinner_line(context, "Reconnecting…", "", WARN)
@@ -71,7 +72,7 @@ def spinner(view: SessionView, context: RenderContext) -> Line:
 
 
 def running_tools(view: SessionView) -> list[Tool]:
-    """Those of the present turn, latest first."""
+    """Return the running tool calls of the current turn, latest first."""
     recent = islice(reversed(view.model.main.entries), _LOOKED_AT if view.model.running else 0)
     turn = takewhile(lambda entry: entry.kind != "user" or entry.interject, recent)
     tools = (entry.tool for entry in turn if entry.tool and not entry.tool.task)
@@ -98,7 +99,7 @@ def _activity(view: SessionView) -> str:
 
 
 def _timed(context: RenderContext, since: float, hint: str) -> str:
-    return f" · {elapsed(context.since(since))}" + f" · {hint}" * bool(hint)
+    return f" · {elapsed(context.since(since))}" + (f" · {hint}" if hint else "")
 
 
 def _spinner_line(context: RenderContext, activity: str, rest: str, style: Style = ACCENT) -> Line:
@@ -111,6 +112,7 @@ def _spinner_line(context: RenderContext, activity: str, rest: str, style: Style
 
 
 def facts_row(view: SessionView, context: RenderContext) -> Line:
+    """Draw the first status row: the workspace, branch, provider, model and usage."""
     usage = view.model.settings.usage
     began = instant(view.mirror.info.started_at, context.now) if view.mirror else context.now
     seconds = context.since(began, 60)
@@ -126,36 +128,43 @@ def facts_row(view: SessionView, context: RenderContext) -> Line:
         style = ERR if view.phase == "failed" else WARN
         parts["model"] = style(_PHASES.get(view.phase, f"{view.phase}…"))
     waiting = view.others_need_you
-    call = (WARN(f"! {waiting} need{'s' * (waiting == 1)} you", ClickTarget("sessions")),) * bool(
-        waiting
+    waiting_label = (
+        (WARN(f"! {waiting} need{'s' if waiting == 1 else ''} you", ClickTarget("sessions")),)
+        if waiting
+        else ()
     )
-    room = context.width - (width_of(call) + 2 if call else 0)
+    room = context.width - (width_of(waiting_label) + 2 if waiting_label else 0)
     order = ("age", "branch", "usage", "provider", "model")
-    return spread(_fitted(parts, order, FAINT(" │ "), room), call, context.width)
+    return spread(_fitted(parts, order, FAINT(" │ "), room), waiting_label, context.width)
 
 
 def state_row(view: SessionView, context: RenderContext, spinner: Line = ()) -> Line:
-    """`spinner` is given when it has no row of its own."""
+    """Draw the second status row: the mode, the permissions, and what is running or queued.
+
+    `spinner` is passed when the terminal is too short for it to have a row of its own.
+    """
     keys, toast = context.keys, (BRIGHT(view.toast),) if context.before(view.toast_until) else ()
     if toast and width_of(toast) > context.width - 24:
         return clip(toast, context.width)
     if view.aside or spinner:
-        said = spinner or (TEAL(f"side question · {keys.label('cancel')} to return"),)
-        return spread(said, toast, context.width)
+        left = spinner or (TEAL(f"side question · {keys.label('cancel')} to return"),)
+        return spread(left, toast, context.width)
     mode, model = view.model.settings.mode if view.modes else "", view.model
     agents = sum(agent.info.status == "running" for agent in model.agents.values())
     attached = view.mirror.attached if view.mirror and not view.reconnecting else 0
     parts = {
-        "mode": _MODE_STYLES[mode_kind(mode or "")](f"◆ {mode}" * bool(mode), ClickTarget("mode")),
-        "hint": FAINT(keys.label("next_mode") * bool(mode)),
+        "mode": _MODE_STYLES[mode_kind(mode or "")](
+            f"◆ {mode}" if mode else "", ClickTarget("mode")
+        ),
+        "hint": FAINT(keys.label("next_mode") if mode else ""),
         "permissions": _permissions(view),
         "sandbox": DIM("sandboxed" if view.limits.sandbox else ""),
         "tools": DIM(_tools(view)),
-        "queue": DIM(f"⧗ {len(model.queue)} queued" * bool(model.queue)),
+        "queue": DIM(f"⧗ {len(model.queue)} queued" if model.queue else ""),
         "agents": TEAL(
-            f"{'↓' if view.has_list else '←'} {counted(agents, 'agent')}" * bool(agents)
+            f"{'↓' if view.has_list else '←'} {counted(agents, 'agent')}" if agents else ""
         ),
-        "attached": DIM(f"{attached} attached" * (attached > 1)),
+        "attached": DIM(f"{attached} attached" if attached > 1 else ""),
     }
     room = context.width - (width_of(toast) + 2 if toast else 0)
     order = ("attached", "hint", "queue", "agents", "tools")
@@ -167,7 +176,9 @@ def usage_text(usage: Usage) -> str:
     context = f"{round(100 * usage.context_tokens / window)}% ctx" if window else ""
     spends = (usage.turn, usage.session)
     if usage.session.cost_pico_usd:
-        spent = " / ".join(dollars(each.cost_pico_usd) + "+" * each.unpriced for each in spends)
+        spent = " / ".join(
+            dollars(each.cost_pico_usd) + ("+" if each.unpriced else "") for each in spends
+        )
     else:
         counts = [_tokens_of(each) for each in spends]
         spent = f"{' / '.join(map(tokens, counts))} tok" if any(counts) else ""
@@ -179,6 +190,7 @@ def _tokens_of(spend: Spend) -> int:
 
 
 def _fitted(parts: Mapping[str, TextSpan], order: Sequence[str], gap: TextSpan, width: int) -> Line:
+    """Join `parts` within `width`, dropping those named in `order` until the rest fit."""
     for dropped in range(len(order) + 1):
         kept = (span for name, span in parts.items() if span.text and name not in order[:dropped])
         if width_of(line := joined(((span,) for span in kept), gap)) <= width:
@@ -190,7 +202,7 @@ def _model(view: SessionView) -> str:
     effort, fast = view.config.effort, view.config.fast
     level = effort.current if effort and effort.current != "default" else ""
     is_fast = fast is not None and fast.current in ("true", "on", "fast")
-    options = " · ".join(filter(None, (level, "fast" * is_fast)))
+    options = " · ".join(filter(None, (level, "fast" if is_fast else "")))
     return f"{view.model_name} ({options})".strip() if options else view.model_name
 
 

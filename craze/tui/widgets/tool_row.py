@@ -1,4 +1,4 @@
-"""A tool call in the transcript."""
+"""Drawing a tool call or a `!` command in the transcript."""
 
 import re
 from collections.abc import Sequence
@@ -42,14 +42,15 @@ _INDENT = PLAIN("  ")
 
 @frozen
 class ToolRowStyle:
-    """All but the entry itself that decides how it is drawn."""
+    """Everything that decides how an entry is drawn, apart from the entry itself."""
 
     width: int
     detail: Detail = "folded"
     fold: ClickTarget | None = None
+    """The target that folds or unfolds the entry when it is clicked."""
     expand_key: str = "⌃o"
     names: tuple[str, ...] = ()
-    """The short names of its files."""
+    """The short names of the entry's files."""
 
 
 def tool_lines(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
@@ -74,7 +75,7 @@ def tool_lines(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
 
 
 def shell_lines(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
-    """A `!` command. Its title is how it ended, if not well."""
+    """Draw a `!` command. `tool.title` says how it failed, if it did."""
     command = hanging(
         (Style("purple", bold=True)("! ", row_style.fold),), _wrapped(tool.raw_input, row_style)
     )
@@ -99,7 +100,7 @@ def _header(tool: Tool, label: str, subject: str, suffix: Line, row_style: ToolR
 def _titled(
     glyph: TextSpan, label: str, subject: str, suffix: Line, row_style: ToolRowStyle
 ) -> Line:
-    first = row_text(subject, 400) + " …" * ("\n" in subject.strip())
+    first = row_text(subject, 400) + (" …" if "\n" in subject.strip() else "")
     end = (PLAIN("  "), *suffix) if suffix else ()
     start = (glyph, ACCENT(f" {label}", row_style.fold), PLAIN(f"  {first}"))
     return clip((*clip(start, max(row_style.width - width_of(end), 16)), *end), row_style.width)
@@ -194,12 +195,12 @@ def _wrapped(command: str, row_style: ToolRowStyle) -> list[Line]:
 
 
 def _content(tool: Tool) -> str:
-    """Some agents wrap a tool's output in a Markdown fence."""
+    """Return the tool's output, without the Markdown fence that some agents put around it."""
     text = (tool.output.content if tool.output else "") or tool.content_text
     return fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
 
 
 def _without(label: str, title: str) -> str:
-    """`read  Read cart.py` would say it twice."""
+    """Drop a leading `label` from `title`, to avoid a row such as `read  Read cart.py`."""
     first, _, rest = title.partition(" ")
     return rest if rest and first.lower() == label else title

@@ -1,4 +1,4 @@
-"""The transcript's pane: the session's entries, a sub-agent's, or a side question's."""
+"""Drawing the transcript pane: the entries of the session, a sub-agent or a side question."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -34,6 +34,7 @@ _TRIMMED = (Entry("0.0", "note", "… earlier entries are no longer shown"),)
 
 
 def welcome(view: SessionView, context: RenderContext, height: int) -> list[Line]:
+    """Draw the greeting that an empty transcript shows."""
     hints = [("/", "commands"), ("@", "mention a file"), ("!", "run a shell command")]
     if view.has_list:
         hints.append((context.keys.label("sessions"), "all your sessions"))
@@ -69,19 +70,21 @@ def _document(view: SessionView, context: RenderContext) -> Document:
     if view.viewed_agent:
         stream = view.model.subs.get(view.viewed_agent)
         has_stream = view.can.subagent_transcript and stream and stream.entries
-        return Document(_held(stream) if stream and has_stream else [_receipt(view)], parts)
+        return Document(_sources(stream) if stream and has_stream else [_receipt(view)], parts)
     _pin(view)
     if not context.is_echo:
         main = view.model.main
         view.viewport.growing = main.entries[-1] if main.open_kind and main.entries else None
-    return Document([*_held(view.model.main), view.log.entries], parts, view.log.floor)
+    return Document([*_sources(view.model.main), view.log.entries], parts, view.log.floor)
 
 
-def _held(stream: Transcript) -> list[Sequence[Entry]]:
+def _sources(stream: Transcript) -> list[Sequence[Entry]]:
+    """Return the transcript's entries, after a note if the earlier ones were dropped."""
     return [_TRIMMED if stream.trimmed or stream.windowed else (), stream.entries]
 
 
 def _pin(view: SessionView) -> None:
+    """Keep a copy of the streaming reply while the user is scrolled up, until its start is cut."""
     viewport, main = view.main_viewport, view.model.main
     if viewport.top and main.open_kind and main.entries:
         growing = main.entries[-1]
@@ -103,7 +106,7 @@ def _parts(view: SessionView, context: RenderContext, entry: Entry) -> Sequence[
 
 
 def _receipt(view: SessionView) -> list[Entry]:
-    """All that is known of a sub-agent that streams no transcript."""
+    """Make entries from the little that is known of a sub-agent that streams no transcript."""
     if (agent := view.model.agents.get(view.viewed_agent)) is None:
         return []
     info = agent.info
