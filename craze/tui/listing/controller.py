@@ -1,17 +1,17 @@
 """`ListController`: the state and services that the list's key handlers share."""
 
+from collections.abc import Awaitable, Callable
+from typing import Literal, TypeAlias
+
+import trio
+
 from actors import Latest
-from collections.abc import Awaitable
-from collections.abc import Callable
 from craze.fleet.search.hits import SearchHit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.list_view import ListView
 from protocol.errors import ExpectedError
-from typing import Literal
-from typing import TypeAlias
-import trio
 
 ListExit: TypeAlias = Literal["session", "quit"]
 

@@ -1,33 +1,30 @@
 """`SessionList`: shows the list, and runs the tasks for its rows, preview and search."""
 
-from actors import Latest
-from actors import open_tasks
+import operator
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import trio
+
+from actors import Latest, open_tasks
 from craze.client.machines.machine import all_machines
 from craze.errors import Failure
-from craze.fleet.search.hits import SearchHit
-from craze.fleet.search.hits import position_of
-from craze.fleet.search.query import Query
-from craze.fleet.search.query import search
+from craze.fleet.search.hits import SearchHit, position_of
+from craze.fleet.search.query import Query, search
 from craze.store.config import load_config
 from craze.tui.listing import row_actions
 from craze.tui.listing.annotations import Annotations
-from craze.tui.listing.controller import ListController
-from craze.tui.listing.controller import ListExit
+from craze.tui.listing.controller import ListController, ListExit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.screen import ListScreen
 from craze.tui.session.controller import SessionController
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.draft import Draft
-from craze.tui.state.list_view import DirectoryChoice
-from craze.tui.state.list_view import ListItem
+from craze.tui.state.list_view import DirectoryChoice, ListItem
 from craze.tui.state.search import TranscriptSearch
-from functools import partial
 from protocol.errors import ExpectedError
 from protocol.transcript.model import SessionModel
-from typing import TypeVar
-import operator
-import trio
 
 _LEAST_CHARS = 2
 _MOST_HITS = 50

@@ -1,31 +1,21 @@
 """The state of the session list: its rows, their groups, the cursor and the input line."""
 
-from collections.abc import Iterable
-from collections.abc import Sequence
-from craze.client.roster.list_state import list_state
-from craze.client.roster.list_state import moment
-from craze.client.roster.list_state import since
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from craze.client.roster.list_state import list_state, moment, since
 from craze.fleet.search.hits import SearchHit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.system.units import instant
 from craze.tui.state.draft import Draft
-from craze.tui.state.popups import Popup
-from craze.tui.state.popups import PopupCursor
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
-from protocol.control.hub import RosterRow
-from protocol.control.hub import SavedSession
+from craze.tui.state.popups import Popup, PopupCursor
+from protocol.control.hub import RosterRow, SavedSession
 from protocol.control.launch import LaunchSpec
-from protocol.control.session_info import HeadAsk
-from protocol.control.session_info import SessionRow
+from protocol.control.session_info import HeadAsk, SessionRow
 from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
-from typing import Literal
-from typing import NamedTuple
-from typing import TypeAlias
-from typing import get_args
 
 ListState: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]
 STATES: tuple[ListState, ...] = get_args(ListState)

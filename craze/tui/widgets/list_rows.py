@@ -1,37 +1,34 @@
 """Drawing the session list's group headings and rows, in aligned columns."""
 
 from collections.abc import Sequence
-from craze.fleet.search.hits import SearchHit
-from craze.system.terminal_text import cells
-from craze.system.terminal_text import cut_cells
-from craze.system.terminal_text import row_text
-from craze.system.units import age
-from craze.tui.frames import RenderContext
-from craze.tui.state.list_view import CollisionNote
-from craze.tui.state.list_view import ListGroup
-from craze.tui.state.list_view import ListItem
-from craze.tui.state.list_view import ListView
-from craze.tui.state.list_view import SAVED
-from craze.tui.text.spans import ACCENT
-from craze.tui.text.spans import BORDER
-from craze.tui.text.spans import ClickTarget
-from craze.tui.text.spans import DIM
-from craze.tui.text.spans import ERR
-from craze.tui.text.spans import FAINT
-from craze.tui.text.spans import Line
-from craze.tui.text.spans import PLAIN
-from craze.tui.text.spans import STRONG
-from craze.tui.text.spans import Style
-from craze.tui.text.spans import TEAL
-from craze.tui.text.spans import WARN
-from craze.tui.text.spans import clip
-from craze.tui.text.spans import joined
-from craze.tui.text.spans import on_background
-from craze.tui.text.spans import pad
-from craze.tui.text.spans import width_of
-from craze.tui.text.spans import with_target
 from pathlib import PurePosixPath
 from typing import NamedTuple
+
+from craze.fleet.search.hits import SearchHit
+from craze.system.terminal_text import cells, cut_cells, row_text
+from craze.system.units import age
+from craze.tui.frames import RenderContext
+from craze.tui.state.list_view import SAVED, CollisionNote, ListGroup, ListItem, ListView
+from craze.tui.text.spans import (
+    ACCENT,
+    BORDER,
+    DIM,
+    ERR,
+    FAINT,
+    PLAIN,
+    STRONG,
+    TEAL,
+    WARN,
+    ClickTarget,
+    Line,
+    Style,
+    clip,
+    joined,
+    on_background,
+    pad,
+    width_of,
+    with_target,
+)
 
 MARKS = {
     "needs you": WARN._replace(bold=True)("!"),
