@@ -31,89 +31,6 @@ _KEPT_EVENTS = 4096
 _EXIT_ACTIONS = tuple(row.action for row in TABLE["anywhere"])
 
 
-class ResumePicker(Picker):
-    """Picks a saved session."""
-
-    width = 72
-
-    def __init__(self, keys: Keymap, rows: Sequence[IndexRow], now: float, start: str = "") -> None:
-        super().__init__(keys, "resume", [_saved_session_item(row, now) for row in rows], start)
-
-    def actions(self) -> dict[str, Callable[[], object]]:
-        return {**super().actions(), "menu_close": self.close}
-
-    def click_outside(self) -> None:
-        """Ignore the click, since closing this picker quits craze."""
-
-    def footer(self) -> str:
-        return f"{self.keys.label('menu_accept')} resume · {self.keys.label('menu_close')} quit"
-
-
-def _saved_session_item(row: IndexRow, now: float) -> MenuItem:
-    title = cut_cells(row_text(row.title) or "(untitled)", 40)
-    label = f"{title} · {row.provider} · {age(now - row.updated)}"
-    is_delegated = row.unattended is not None
-    return MenuItem(row.id, label, tag="sub-agent" if is_delegated else "", dim=is_delegated)
-
-
-class ProviderPicker(Picker):
-    """Picks a provider that can start, or one that `/connect` can set up."""
-
-    width = 64
-
-    def __init__(
-        self, keys: Keymap, launcher: Launcher, start: str = "", message: str = ""
-    ) -> None:
-        self._launcher, self._message = launcher, message
-        self._states = {each.id: each for each in launcher.provider_choices()}
-        ready = [each for each in self._states.values() if each.state == "ready"]
-        # With no agent installed, Enter alone should still lead somewhere.
-        only_a_tour = len(ready) == 1 and ready[0].is_tour
-        start = start or (ready[0].id if only_a_tour else launcher.spec.provider)
-        super().__init__(keys, "provider", [self._choice(name) for name in self._states], start)
-
-    def needs_setup(self, choice: MenuItem) -> bool:
-        return self._states[choice.id].state == "needs_setup"
-
-    def accept(self, choice: MenuItem) -> None:
-        state = self._states[choice.id]
-        try:
-            self._launcher.check_provider(choice.id)
-        except Failure as refusal:
-            self.error = str(refusal)
-            return
-        if state.state == "unavailable":
-            self.error = f"can't start {choice.id}: {state.reason}"
-        else:
-            self.close(choice)
-
-    def click_outside(self) -> None:
-        """Start the default provider. Esc does the same."""
-        default = self._launcher.spec.provider
-        self.index = next(
-            (n for n, each in enumerate(self.choices) if each.id == default), self.index
-        )
-        self.accept(self.choices[self.index])
-
-    def footer(self) -> str:
-        return f"{self.keys.label('menu_accept')} start · {self.keys.label('menu_close')} default"
-
-    def below(self, width: int) -> list[Line]:
-        state = self._states[self.choices[self.index].id]
-        note = self._message or state.note
-        lines = super().below(width) or wrap_text(state.reason or note, DIM, width)
-        lines += wrap_text(state.fix, PLAIN, width) if state.fix else []
-        return lines + [()] * (3 - len(lines))
-
-    def _choice(self, name: str) -> MenuItem:
-        each = self._states[name]
-        is_default = name == self._launcher.spec.provider
-        ready_tag = "default" if is_default else ""
-        tag = ready_tag if each.state == "ready" else each.state.replace("_", " ")
-        detail = each.label.removeprefix(f"{name} ") if each.label.lower() != name else " "
-        return MenuItem(name, name, detail, tag, dim=each.state != "ready")
-
-
 class StartScreen:
     """The blank screen behind the pickers. It keeps what is typed, to replay in the session."""
 
@@ -215,3 +132,86 @@ async def _resume(switcher: SessionSwitcher, start_screen: StartScreen) -> None:
             picker = ResumePicker(screens.keys, launcher.saved_rows, screens.now(), row.id)
             picker.error, start_screen.note = str(refusal), ""
             start_screen.typed_ahead.clear()
+
+
+class ResumePicker(Picker):
+    """Picks a saved session."""
+
+    width = 72
+
+    def __init__(self, keys: Keymap, rows: Sequence[IndexRow], now: float, start: str = "") -> None:
+        super().__init__(keys, "resume", [_saved_session_item(row, now) for row in rows], start)
+
+    def actions(self) -> dict[str, Callable[[], object]]:
+        return {**super().actions(), "menu_close": self.close}
+
+    def click_outside(self) -> None:
+        """Ignore the click, since closing this picker quits craze."""
+
+    def footer(self) -> str:
+        return f"{self.keys.label('menu_accept')} resume · {self.keys.label('menu_close')} quit"
+
+
+def _saved_session_item(row: IndexRow, now: float) -> MenuItem:
+    title = cut_cells(row_text(row.title) or "(untitled)", 40)
+    label = f"{title} · {row.provider} · {age(now - row.updated)}"
+    is_delegated = row.unattended is not None
+    return MenuItem(row.id, label, tag="sub-agent" if is_delegated else "", dim=is_delegated)
+
+
+class ProviderPicker(Picker):
+    """Picks a provider that can start, or one that `/connect` can set up."""
+
+    width = 64
+
+    def __init__(
+        self, keys: Keymap, launcher: Launcher, start: str = "", message: str = ""
+    ) -> None:
+        self._launcher, self._message = launcher, message
+        self._states = {each.id: each for each in launcher.provider_choices()}
+        ready = [each for each in self._states.values() if each.state == "ready"]
+        # With no agent installed, Enter alone should still lead somewhere.
+        only_a_tour = len(ready) == 1 and ready[0].is_tour
+        start = start or (ready[0].id if only_a_tour else launcher.spec.provider)
+        super().__init__(keys, "provider", [self._choice(name) for name in self._states], start)
+
+    def needs_setup(self, choice: MenuItem) -> bool:
+        return self._states[choice.id].state == "needs_setup"
+
+    def accept(self, choice: MenuItem) -> None:
+        state = self._states[choice.id]
+        try:
+            self._launcher.check_provider(choice.id)
+        except Failure as refusal:
+            self.error = str(refusal)
+            return
+        if state.state == "unavailable":
+            self.error = f"can't start {choice.id}: {state.reason}"
+        else:
+            self.close(choice)
+
+    def click_outside(self) -> None:
+        """Start the default provider. Esc does the same."""
+        default = self._launcher.spec.provider
+        self.index = next(
+            (n for n, each in enumerate(self.choices) if each.id == default), self.index
+        )
+        self.accept(self.choices[self.index])
+
+    def footer(self) -> str:
+        return f"{self.keys.label('menu_accept')} start · {self.keys.label('menu_close')} default"
+
+    def below(self, width: int) -> list[Line]:
+        state = self._states[self.choices[self.index].id]
+        note = self._message or state.note
+        lines = super().below(width) or wrap_text(state.reason or note, DIM, width)
+        lines += wrap_text(state.fix, PLAIN, width) if state.fix else []
+        return lines + [()] * (3 - len(lines))
+
+    def _choice(self, name: str) -> MenuItem:
+        each = self._states[name]
+        is_default = name == self._launcher.spec.provider
+        ready_tag = "default" if is_default else ""
+        tag = ready_tag if each.state == "ready" else each.state.replace("_", " ")
+        detail = each.label.removeprefix(f"{name} ") if each.label.lower() != name else " "
+        return MenuItem(name, name, detail, tag, dim=each.state != "ready")

@@ -45,11 +45,11 @@ def main():
             save(run, "sessions.png")
 
 
-def start(run, folder, prompt, fate):
+def start(run, folder, prompt, ending):
     run.wait_for("type a prompt")
     run.write(f"@~/{folder} {prompt}\r")
     run.wait_for(f"started in ~/{folder}")
-    if fate == "finishes":
+    if ending == "finishes":
         find(run, prompt)
         run.wait_for("┃ $ pytest")
         run.write(f"{ALLOW}{ESC}")

@@ -15,7 +15,7 @@ from tests.support.waiting import DEADLINE
 
 class Screen(pyte.Screen):
     def select_graphic_rendition(self, *attributes, private=False):
-        """pyte takes a question about the keyboard's modes for a change of colour."""
+        """Ignore a query about keyboard modes, which pyte mistakes for a change of colour."""
         if not private:
             super().select_graphic_rendition(*attributes)
 
@@ -62,7 +62,7 @@ class PtyRun:
             self.read(0)
 
     def read(self, seconds):
-        """Take what arrives within `seconds`. False if nothing did."""
+        """Read what arrives within `seconds`. Return False if nothing did."""
         if ready := select.select([self.master], [], [], seconds)[0]:
             self.output += os.read(self.master, 1 << 16)
         return bool(ready)
@@ -82,7 +82,7 @@ class PtyRun:
         self.until(lambda: text in self.text(), repr(text))
 
     def wait_for_bytes(self, data, start=0):
-        """Cheaper than `wait_for`, so it is the one to time with."""
+        """Wait on the raw output. This is cheaper than `wait_for`, so benchmarks use it."""
         self.until(lambda: self.output.find(data, start) >= 0, repr(data))
 
     def finish(self):

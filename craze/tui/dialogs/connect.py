@@ -30,103 +30,6 @@ BACK: Final = "back"
 _SAVE_SECONDS = 15
 
 
-class SecretDialog(Dialog[str]):
-    """A dialog with one masked field, which is wiped when the dialog closes.
-
-    Enter passes the text to `submit`. Esc closes the dialog with `BACK`. While `busy` holds a
-    progress message, input is ignored.
-    """
-
-    width = 72
-
-    def __init__(self, keys: Keymap, title: str, about: str, submit: Callable[[str], None]) -> None:
-        super().__init__(keys)
-        self.title, self.about, self._submit = title, about, submit
-        self.error = ""
-        self.busy = ""
-
-        self.field: Draft = Draft()
-
-    def close(self, outcome: str | None = None) -> None:
-        self.field = Draft()
-        super().close(outcome)
-
-    def click_outside(self) -> None:
-        """Ignore the click: it may only have been meant to focus the window."""
-
-    def handle(self, event: Input) -> None:
-        actions = {"menu_accept": self._enter, "menu_close": lambda: self.close(BACK)}
-        if not self.busy and not (isinstance(event, Key) and self.keys.dispatch(event, actions)):
-            self.field.handle(event, self.keys)
-
-    def above(self, width: int, rows: int) -> list[Line]:
-        """Return at most `rows` lines to show above the field."""
-        return wrap_text(self.about, DIM, width)[:rows]
-
-    def footer(self) -> str:
-        return f"{self.keys.label('menu_accept')} save · {self.keys.label('menu_close')} back"
-
-    def render(self, context: RenderContext) -> Frame:
-        width = min(self.width, context.width)
-        error = wrap_text(self.error, ERR, width - 4)[:3] if self.error else []
-        body = Frame([*self.above(width - 4, context.height - 4 - len(error)), ()])
-        if self.busy:
-            body.lines.append((ACCENT(f"{context.spinner()} {self.busy}"),))
-        else:
-            body.add(short_field(self.field, ACCENT("❯ "), width - 4, "paste it here", masked=True))
-        body.lines += error
-        return box(self.title, body, width, self.footer())
-
-    def _enter(self) -> None:
-        secret, self.field, self.error = self.field.text, Draft(), ""
-        self._submit(secret)
-
-
-class SignInDialog(SecretDialog):
-    """Shows the sign-in address, and accepts the pasted address that the browser ends on."""
-
-    width = 104
-
-    def __init__(
-        self,
-        keys: Keymap,
-        address: str,
-        about: str,
-        submit: Callable[[str], None],
-        copy: Callable[[], None],
-    ) -> None:
-        super().__init__(keys, "Sign in with ChatGPT", about, submit)
-        self._address, self._copy, self._was_copied = address, copy, False
-
-    def handle(self, event: Input) -> None:
-        if isinstance(event, Key) and self.keys.means(event, "copy"):
-            self.click(ClickTarget("dialog-address"))
-        else:
-            super().handle(event)
-
-    def click(self, target: ClickTarget) -> None:
-        if target.kind == "dialog-address":
-            self._was_copied = True
-            self._copy()
-
-    def above(self, width: int, rows: int) -> list[Line]:
-        about = super().above(width, max(rows - 4, 0))
-        shown = cut_cells(self._address, width * max(rows - len(about) - 3, 1))
-        link = wrap_text(shown, Style("teal", underline=True, link=self._address), width)
-        opening = (PLAIN("Open this in a browser, and approve:"),)
-        return [
-            opening,
-            (),
-            *(with_target(line, ClickTarget("dialog-address")) for line in link),
-            (),
-            *about,
-        ]
-
-    def footer(self) -> str:
-        copy = "address copied" if self._was_copied else f"{self.keys.label('copy')} copy"
-        return f"{copy} · {self.keys.label('menu_close')} back"
-
-
 @frozen
 class ConnectResult:
     """A saved key or a finished sign-in."""
@@ -269,3 +172,100 @@ def _instructions(attempt: SignIn) -> str:
     tunnel = f"Over SSH, ssh -L {PORT}:127.0.0.1:{PORT} lets the browser come back by itself."
     hint = attempt.why_not_listening or (tunnel if over_ssh() else "")
     return f"{way_back} {hint}".strip()
+
+
+class SecretDialog(Dialog[str]):
+    """A dialog with one masked field, which is wiped when the dialog closes.
+
+    Enter passes the text to `submit`. Esc closes the dialog with `BACK`. While `busy` holds a
+    progress message, input is ignored.
+    """
+
+    width = 72
+
+    def __init__(self, keys: Keymap, title: str, about: str, submit: Callable[[str], None]) -> None:
+        super().__init__(keys)
+        self.title, self.about, self._submit = title, about, submit
+        self.error = ""
+        self.busy = ""
+
+        self.field: Draft = Draft()
+
+    def close(self, outcome: str | None = None) -> None:
+        self.field = Draft()
+        super().close(outcome)
+
+    def click_outside(self) -> None:
+        """Ignore the click: it may only have been meant to focus the window."""
+
+    def handle(self, event: Input) -> None:
+        actions = {"menu_accept": self._enter, "menu_close": lambda: self.close(BACK)}
+        if not self.busy and not (isinstance(event, Key) and self.keys.dispatch(event, actions)):
+            self.field.handle(event, self.keys)
+
+    def above(self, width: int, rows: int) -> list[Line]:
+        """Return at most `rows` lines to show above the field."""
+        return wrap_text(self.about, DIM, width)[:rows]
+
+    def footer(self) -> str:
+        return f"{self.keys.label('menu_accept')} save · {self.keys.label('menu_close')} back"
+
+    def render(self, context: RenderContext) -> Frame:
+        width = min(self.width, context.width)
+        error = wrap_text(self.error, ERR, width - 4)[:3] if self.error else []
+        body = Frame([*self.above(width - 4, context.height - 4 - len(error)), ()])
+        if self.busy:
+            body.lines.append((ACCENT(f"{context.spinner()} {self.busy}"),))
+        else:
+            body.add(short_field(self.field, ACCENT("❯ "), width - 4, "paste it here", masked=True))
+        body.lines += error
+        return box(self.title, body, width, self.footer())
+
+    def _enter(self) -> None:
+        secret, self.field, self.error = self.field.text, Draft(), ""
+        self._submit(secret)
+
+
+class SignInDialog(SecretDialog):
+    """Shows the sign-in address, and accepts the pasted address that the browser ends on."""
+
+    width = 104
+
+    def __init__(
+        self,
+        keys: Keymap,
+        address: str,
+        about: str,
+        submit: Callable[[str], None],
+        copy: Callable[[], None],
+    ) -> None:
+        super().__init__(keys, "Sign in with ChatGPT", about, submit)
+        self._address, self._copy, self._was_copied = address, copy, False
+
+    def handle(self, event: Input) -> None:
+        if isinstance(event, Key) and self.keys.means(event, "copy"):
+            self.click(ClickTarget("dialog-address"))
+        else:
+            super().handle(event)
+
+    def click(self, target: ClickTarget) -> None:
+        if target.kind == "dialog-address":
+            self._was_copied = True
+            self._copy()
+
+    def above(self, width: int, rows: int) -> list[Line]:
+        about = super().above(width, max(rows - 4, 0))
+        shown = cut_cells(self._address, width * max(rows - len(about) - 3, 1))
+        link = wrap_text(shown, Style("teal", underline=True, link=self._address), width)
+        opening = (PLAIN("Open this in a browser, and approve:"),)
+        return [
+            opening,
+            (),
+            *(with_target(line, ClickTarget("dialog-address")) for line in link),
+            (),
+            *about,
+        ]
+
+    def footer(self) -> str:
+        copy = "address copied" if self._was_copied else f"{self.keys.label('copy')} copy"
+        return f"{copy} · {self.keys.label('menu_close')} back"

@@ -34,66 +34,6 @@ T = TypeVar("T")
 _SETTLE_SECONDS = 0.05
 
 
-async def _follow_query(controller: ListController, queries: Latest[str]) -> None:
-    """Search the transcripts for the filter's text. A new query cancels the last search."""
-    while True:
-        query = queries.value
-        async with open_tasks() as tasks:
-            tasks.start_soon(_search, controller, query)
-            await queries.wait_past(query)
-
-
-def _go_to_hit(controller: SessionController, hit: SearchHit) -> None:
-    controller.spawn(partial(_show_hit, controller, hit))
-
-
-async def _search(controller: ListController, text: str) -> None:
-    def show_status(status: str) -> None:
-        view.search_status = status
-        controller.screens.invalidate()
-
-    def show_progress(done: int, total: int) -> None:
-        if total > _QUIET_BYTES:
-            show_status(f"indexing the transcripts · {100 * done // total}%")
-
-    view = controller.view
-    if len(text) < _LEAST_CHARS:
-        view.hits = ()
-        show_status("")
-        return
-    show_status("searching…")
-    await trio.sleep(_TYPING_SECONDS)
-
-    try:
-        page = await search(Query(text, limit=_MOST_HITS), show_progress)
-    except Failure as failure:
-        view.hits = ()
-        show_status(f"could not search: {failure}")
-        return
-    view.hits = page.results
-    show_status(f"the newest {_MOST_HITS} hits" if page.truncated else "")
-
-
-async def _show_hit(controller: SessionController, hit: SearchHit) -> None:
-    """Wait for the session to load, and then scroll its transcript to the search hit."""
-    view, viewport = controller.view, controller.view.main_viewport
-    await controller.until(
-        lambda: view.phase == "failed" or (view.phase == "ready" and controller.session.value)
-    )
-    if view.phase == "failed":
-        return
-    entries = view.model.main.entries
-    if (index := position_of(hit, entries, view.model.incarnation)) is None:
-        where = "in a sub-agent's transcript" if hit.subagent else "no longer in this transcript"
-        view.note(f"that is {where}; craze logs {hit.locator} prints it")
-        return
-    view.viewed_agent, view.aside = "", None
-    controller.screens.draw()  # The viewport learns its document and its height from a frame.
-    matched = next((hit.snippet[match.start : match.end] for match in hit.matches), "")
-    view.search = TranscriptSearch(Draft.of(matched))
-    view.search.begin_at(entries[index], viewport, view.folds)
-
-
 class SessionList:
     """The session list. It is built once, and follows the sessions even while it is hidden."""
 
@@ -179,3 +119,63 @@ async def _count_waiting_sessions(feed: Feed, switcher: SessionSwitcher) -> None
     while True:
         items = await feed.items.wait_past(items)
         switcher.count_waiting({item.key for item in items if item.state == "needs you"})
+
+
+async def _follow_query(controller: ListController, queries: Latest[str]) -> None:
+    """Search the transcripts for the filter's text. A new query cancels the last search."""
+    while True:
+        query = queries.value
+        async with open_tasks() as tasks:
+            tasks.start_soon(_search, controller, query)
+            await queries.wait_past(query)
+
+
+def _go_to_hit(controller: SessionController, hit: SearchHit) -> None:
+    controller.spawn(partial(_show_hit, controller, hit))
+
+
+async def _search(controller: ListController, text: str) -> None:
+    def show_status(status: str) -> None:
+        view.search_status = status
+        controller.screens.invalidate()
+
+    def show_progress(done: int, total: int) -> None:
+        if total > _QUIET_BYTES:
+            show_status(f"indexing the transcripts · {100 * done // total}%")
+
+    view = controller.view
+    if len(text) < _LEAST_CHARS:
+        view.hits = ()
+        show_status("")
+        return
+    show_status("searching…")
+    await trio.sleep(_TYPING_SECONDS)
+
+    try:
+        page = await search(Query(text, limit=_MOST_HITS), show_progress)
+    except Failure as failure:
+        view.hits = ()
+        show_status(f"could not search: {failure}")
+        return
+    view.hits = page.results
+    show_status(f"the newest {_MOST_HITS} hits" if page.truncated else "")
+
+
+async def _show_hit(controller: SessionController, hit: SearchHit) -> None:
+    """Wait for the session to load, and then scroll its transcript to the search hit."""
+    view, viewport = controller.view, controller.view.main_viewport
+    await controller.until(
+        lambda: view.phase == "failed" or (view.phase == "ready" and controller.session.value)
+    )
+    if view.phase == "failed":
+        return
+    entries = view.model.main.entries
+    if (index := position_of(hit, entries, view.model.incarnation)) is None:
+        where = "in a sub-agent's transcript" if hit.subagent else "no longer in this transcript"
+        view.note(f"that is {where}; craze logs {hit.locator} prints it")
+        return
+    view.viewed_agent, view.aside = "", None
+    controller.screens.draw()  # The viewport learns its document and its height from a frame.
+    matched = next((hit.snippet[match.start : match.end] for match in hit.matches), "")
+    view.search = TranscriptSearch(Draft.of(matched))
+    view.search.begin_at(entries[index], viewport, view.folds)

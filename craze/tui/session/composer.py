@@ -40,85 +40,6 @@ _MOST_IMAGES, _MOST_IMAGE_BYTES = 10, 15 * MIB
 NOT_TEXT = "that paste is not text"
 
 
-def paste(controller: SessionController, raw: str) -> None:
-    """Insert a paste as text, as image chips, or as one chip if it is too long to send."""
-    view, text = controller.view, pasted_text(raw)
-    takes_files = controller.shares_files and not view.in_shell_mode
-    if not is_text(raw):
-        controller.flash(NOT_TEXT)
-    elif not text and takes_files and not over_ssh():  # An image pastes as no text.
-        controller.spawn(partial(_from_clipboard, controller))
-    elif takes_files and (paths := image_paths(text)):
-        _attach(controller, paths, text)
-    elif takes_files and _is_too_long(view.draft, text):
-        _attach_text(controller, text)
-    else:
-        view.draft.insert(text)
-
-
-def paste_from_clipboard(controller: SessionController) -> None:
-    controller.spawn(partial(_from_clipboard, controller))
-
-
-def is_text(pasted: str) -> bool:
-    """Return False for a paste that looks like binary data."""
-    return "\0" not in pasted and pasted.count("\ufffd") <= max(len(pasted) // 20, 1)
-
-
-def _is_too_long(draft: Draft, text: str) -> bool:
-    return size(text) > 1024 and size(draft.text) + size(text) > QUEUED_TEXT
-
-
-async def _from_clipboard(controller: SessionController) -> None:
-    takes_images = controller.shares_files and not controller.view.in_shell_mode
-    if takes_images and (image := await clipboard_image()):
-        _attach(controller, [image], "")
-    elif text := pasted_text((data := await clipboard_text() or b"").decode("utf-8", "replace")):
-        paste(controller, "\0" if b"\0" in data else text)
-    else:
-        controller.flash("nothing to paste")
-
-
-def _attach_text(controller: SessionController, text: str) -> None:
-    try:
-        add_long_paste(controller.view.draft, str(save_attachment(text.encode(), ".txt")), text)
-    except Failure as error:
-        controller.view.draft.insert(text)
-        controller.flash(f"kept as text: {error}")
-
-
-def _attach(controller: SessionController, sources: Sequence[Path | bytes], as_text: str) -> None:
-    """Save images in a thread and add their chips. If that fails, insert `as_text` instead."""
-
-    async def process() -> None:
-        try:
-            stored = await trio.to_thread.run_sync(_stored, sources, held, abandon_on_cancel=True)
-        except Failure as error:
-            controller.view.draft.insert(as_text)
-            controller.view.note(f"image not attached: {error}")
-        else:
-            for number, path in enumerate(stored):
-                controller.view.draft.insert(" " if number else "")
-                add_image(controller.view.draft, str(path))
-        finally:
-            controller.view.attaching -= 1
-
-    draft = controller.view.draft
-    held = [Path(draft.chips[chip]) for chip in image_chips(draft)]
-    controller.view.attaching += 1
-    controller.spawn(process)
-
-
-def _stored(sources: Sequence[Path | bytes], held: Sequence[Path]) -> list[Path]:
-    too_much = Failure(f"a message holds {_MOST_IMAGES} images and {_MOST_IMAGE_BYTES // MIB} MiB")
-    if len(held) + len(sources) > _MOST_IMAGES:
-        raise too_much
-    stored = [attach_image(source) for source in sources]
-    if sum(path.stat().st_size for path in (*held, *stored) if path.exists()) > _MOST_IMAGE_BYTES:
-        raise too_much
-    return stored
-
-
 def press(controller: SessionController, key: Key) -> None:
     """Offer `key` to the popup, then to the composer's actions, and then type it."""
     popup = current_popup(controller.view)
@@ -288,3 +209,82 @@ def _open_editor(controller: SessionController) -> None:
     ):  # One read can bring the key twice.
         controller.is_in_editor = True
         controller.spawn(partial(edit, controller.screens.display))
+
+
+def paste(controller: SessionController, raw: str) -> None:
+    """Insert a paste as text, as image chips, or as one chip if it is too long to send."""
+    view, text = controller.view, pasted_text(raw)
+    takes_files = controller.shares_files and not view.in_shell_mode
+    if not is_text(raw):
+        controller.flash(NOT_TEXT)
+    elif not text and takes_files and not over_ssh():  # An image pastes as no text.
+        controller.spawn(partial(_from_clipboard, controller))
+    elif takes_files and (paths := image_paths(text)):
+        _attach(controller, paths, text)
+    elif takes_files and _is_too_long(view.draft, text):
+        _attach_text(controller, text)
+    else:
+        view.draft.insert(text)
+
+
+def paste_from_clipboard(controller: SessionController) -> None:
+    controller.spawn(partial(_from_clipboard, controller))
+
+
+def is_text(pasted: str) -> bool:
+    """Return False for a paste that looks like binary data."""
+    return "\0" not in pasted and pasted.count("\ufffd") <= max(len(pasted) // 20, 1)
+
+
+def _is_too_long(draft: Draft, text: str) -> bool:
+    return size(text) > 1024 and size(draft.text) + size(text) > QUEUED_TEXT
+
+
+async def _from_clipboard(controller: SessionController) -> None:
+    takes_images = controller.shares_files and not controller.view.in_shell_mode
+    if takes_images and (image := await clipboard_image()):
+        _attach(controller, [image], "")
+    elif text := pasted_text((data := await clipboard_text() or b"").decode("utf-8", "replace")):
+        paste(controller, "\0" if b"\0" in data else text)
+    else:
+        controller.flash("nothing to paste")
+
+
+def _attach_text(controller: SessionController, text: str) -> None:
+    try:
+        add_long_paste(controller.view.draft, str(save_attachment(text.encode(), ".txt")), text)
+    except Failure as error:
+        controller.view.draft.insert(text)
+        controller.flash(f"kept as text: {error}")
+
+
+def _attach(controller: SessionController, sources: Sequence[Path | bytes], as_text: str) -> None:
+    """Save images in a thread and add their chips. If that fails, insert `as_text` instead."""
+
+    async def process() -> None:
+        try:
+            stored = await trio.to_thread.run_sync(_stored, sources, held, abandon_on_cancel=True)
+        except Failure as error:
+            controller.view.draft.insert(as_text)
+            controller.view.note(f"image not attached: {error}")
+        else:
+            for number, path in enumerate(stored):
+                controller.view.draft.insert(" " if number else "")
+                add_image(controller.view.draft, str(path))
+        finally:
+            controller.view.attaching -= 1
+
+    draft = controller.view.draft
+    held = [Path(draft.chips[chip]) for chip in image_chips(draft)]
+    controller.view.attaching += 1
+    controller.spawn(process)
+
+
+def _stored(sources: Sequence[Path | bytes], held: Sequence[Path]) -> list[Path]:
+    too_much = Failure(f"a message holds {_MOST_IMAGES} images and {_MOST_IMAGE_BYTES // MIB} MiB")
+    if len(held) + len(sources) > _MOST_IMAGES:
+        raise too_much
+    stored = [attach_image(source) for source in sources]
+    if sum(path.stat().st_size for path in (*held, *stored) if path.exists()) > _MOST_IMAGE_BYTES:
+        raise too_much
+    return stored

@@ -32,42 +32,6 @@ _TOO_LATE = ("stale_turn", "already_resolved", "not_in_turn")
 """Refusals that only say that the turn or the ask is already over. They are not shown."""
 
 
-@dataclass
-class PromptHistory:
-    """Steps through earlier prompts in the composer."""
-
-    _prompts: list[str] = field(default_factory=list)
-    """While stepping: the user's own draft, and then the history, newest first."""
-    _index: int = 0
-
-    def remember(self, text: str, session_id: str) -> None:
-        self._prompts, self._index = [], 0
-        if text.strip():
-            add_to_history(text, session_id)
-
-    def is_showing(self, draft: Draft) -> bool:
-        """Return whether the draft is an earlier prompt that has not been edited."""
-        return self._index > 0 and self._prompts[self._index] == draft.text
-
-    def step(self, draft: Draft, back: int) -> None:
-        """Show an older (1) or newer (-1) prompt. An edited one counts as a new draft."""
-        if not self.is_showing(draft):
-            earlier = [text for text in read_history() if text != draft.text] if back > 0 else []
-            self._prompts, self._index = [draft.text, *earlier], 0
-        if 0 <= self._index + back < len(self._prompts):
-            self._index += back
-            draft.set(self._prompts[self._index])
-
-
-@dataclass
-class ShellState:
-    """The state of `!` commands."""
-
-    running: trio.CancelScope | None = None
-    unsent: tuple[ShellRun, ...] = ()
-    """Results that will go to the agent with the next prompt."""
-
-
 class SessionController:
     """One session's view, its connection, and the jobs that run for it."""
 
@@ -184,3 +148,39 @@ class SessionController:
                 self.view.show_error(str(error))
         self._jobs -= 1
         self.invalidate()
+
+
+@dataclass
+class PromptHistory:
+    """Steps through earlier prompts in the composer."""
+
+    _prompts: list[str] = field(default_factory=list)
+    """While stepping: the user's own draft, and then the history, newest first."""
+    _index: int = 0
+
+    def remember(self, text: str, session_id: str) -> None:
+        self._prompts, self._index = [], 0
+        if text.strip():
+            add_to_history(text, session_id)
+
+    def is_showing(self, draft: Draft) -> bool:
+        """Return whether the draft is an earlier prompt that has not been edited."""
+        return self._index > 0 and self._prompts[self._index] == draft.text
+
+    def step(self, draft: Draft, back: int) -> None:
+        """Show an older (1) or newer (-1) prompt. An edited one counts as a new draft."""
+        if not self.is_showing(draft):
+            earlier = [text for text in read_history() if text != draft.text] if back > 0 else []
+            self._prompts, self._index = [draft.text, *earlier], 0
+        if 0 <= self._index + back < len(self._prompts):
+            self._index += back
+            draft.set(self._prompts[self._index])
+
+
+@dataclass
+class ShellState:
+    """The state of `!` commands."""
+
+    running: trio.CancelScope | None = None
+    unsent: tuple[ShellRun, ...] = ()
+    """Results that will go to the agent with the next prompt."""

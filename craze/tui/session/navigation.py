@@ -25,28 +25,6 @@ _NEXT_TASKS: dict[TasksShown, TasksShown] = {
 }
 
 
-def copy_selection_or_reply(controller: SessionController) -> None:
-    viewport = controller.view.viewport
-    if viewport.selection:
-        copy(controller, viewport.selection.text(viewport.document))
-        return
-    replies = [entry.text for entry in viewport.document.entries() if entry.kind == "assistant"]
-    copy(controller, strip_controls("".join(replies[-1:])))
-
-
-def copy(controller: SessionController, text: str) -> None:
-    if not text.strip() or controller.screens.display is None:
-        controller.flash("nothing to copy")
-        return
-    if size(text) > _MOST_BYTES:
-        text = head(text, _MOST_BYTES - size(_CUT)) + _CUT
-    controller.spawn(partial(controller.screens.display.copy, text))
-    lines = len(text.strip().split("\n"))
-    controller.flash(
-        f"copied {lines} lines" if lines > 1 else f'copied "{cut_cells(text.strip(), 30)}"'
-    )
-
-
 def reading_actions(controller: SessionController) -> dict[str, Callable[[], object]]:
     """Return the key handlers that work wherever a transcript is shown."""
     viewport = controller.view.viewport
@@ -170,3 +148,25 @@ def _toggle_lowest_fold(controller: SessionController) -> None:
     targets = [span.target for row in controller.view.viewport.page() for span in row.line]
     if folds := [target.id for target in targets if target and target.kind == "fold"]:
         toggle_fold(controller, folds[-1])
+
+
+def copy_selection_or_reply(controller: SessionController) -> None:
+    viewport = controller.view.viewport
+    if viewport.selection:
+        copy(controller, viewport.selection.text(viewport.document))
+        return
+    replies = [entry.text for entry in viewport.document.entries() if entry.kind == "assistant"]
+    copy(controller, strip_controls("".join(replies[-1:])))
+
+
+def copy(controller: SessionController, text: str) -> None:
+    if not text.strip() or controller.screens.display is None:
+        controller.flash("nothing to copy")
+        return
+    if size(text) > _MOST_BYTES:
+        text = head(text, _MOST_BYTES - size(_CUT)) + _CUT
+    controller.spawn(partial(controller.screens.display.copy, text))
+    lines = len(text.strip().split("\n"))
+    controller.flash(
+        f"copied {lines} lines" if lines > 1 else f'copied "{cut_cells(text.strip(), 30)}"'
+    )

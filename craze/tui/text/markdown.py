@@ -30,48 +30,6 @@ _BULLETS = "•◦▪"
 _BOXES = {"[ ] ": "○ ", "[x] ": "✓ ", "[X] ": "✓ "}
 
 
-def fit_table(rows: Sequence[Sequence[Line]], aligns: Sequence[str], width: int) -> list[Line]:
-    """Render a table within `width`, wrapping its widest columns. The first row is the header."""
-    natural = [max(1, *map(width_of, column)) for column in zip(*rows, strict=True)]
-    room = width - 3 * len(natural) - 1
-    if sum(min(size, _NARROWEST_COLUMN) for size in natural) > room:
-        return _records(rows, width)
-    limit = next(n for n in range(room, 0, -1) if sum(min(size, n) for size in natural) <= room)
-    widths = [min(size, limit) for size in natural]
-    head, *body = (_table_row(row, widths, aligns) for row in rows)
-    between = [_edge("├┼┤", widths)] if any(len(row) > 1 for row in body) else []
-    lines = [line for row in body for line in (*between, *row)][len(between) :]
-    return [_edge("╭┬╮", widths), *head, _edge("├┼┤", widths), *lines, _edge("╰┴╯", widths)]
-
-
-def _edge(corners: str, widths: Sequence[int]) -> Line:
-    return (FAINT(corners[0] + corners[1].join("─" * (size + 2) for size in widths) + corners[2]),)
-
-
-def _table_row(row: Sequence[Line], widths: Sequence[int], aligns: Sequence[str]) -> list[Line]:
-    wrapped = zip_longest(*map(wrap, row, widths), fillvalue=())
-    return [
-        (FAINT("│ "), *joined(map(_aligned, cells, widths, aligns), FAINT(" │ ")), FAINT(" │"))
-        for cells in wrapped
-    ]
-
-
-def _aligned(cell: Line, width: int, align: str) -> Line:
-    gap = width - width_of(cell)
-    before = {"right": gap, "center": gap // 2}.get(align, 0)
-    return (PLAIN(" " * before), *cell, PLAIN(" " * (gap - before)))
-
-
-def _records(rows: Sequence[Sequence[Line]], width: int) -> list[Line]:
-    """Render a table that is too wide for columns, with each row as lines of `heading: value`."""
-    lines: list[Line] = []
-    for row in rows[1:]:
-        lines.append(())
-        for heading, cell in zip(rows[0], row, strict=True):
-            lines += wrap((*heading, FAINT(": "), *cell), width)
-    return lines[1:] or wrap(joined(rows[0], FAINT(" │ ")), width)
-
-
 def chunk_lines(chunk: Chunk, width: int) -> tuple[Line, ...]:
     if chunk.language is None:
         lines = _blocks(Node(_PARSER.parse(chunk.source)).children, width, PLAIN, 0)
@@ -139,7 +97,7 @@ def _pop_checkbox(item: Node) -> str:
 def _table(node: Node, width: int) -> list[Line]:
     rows = [row.children for section in node.children for row in section.children]
     aligns = [str(cell.attrs.get("style", "")).partition(":")[2] for cell in rows[0]]
-    return fit_table([[_cell(cell) for cell in row] for row in rows], aligns, width)
+    return _fit_table([[_cell(cell) for cell in row] for row in rows], aligns, width)
 
 
 def _cell(node: Node) -> Line:
@@ -180,3 +138,45 @@ def _link(node: Node, style: Style) -> Iterator[TextSpan | None]:
     yield from label
     if address and address != plain(span for span in label if span):
         yield DIM(f" ({address})")
+
+
+def _fit_table(rows: Sequence[Sequence[Line]], aligns: Sequence[str], width: int) -> list[Line]:
+    """Render a table within `width`, wrapping its widest columns. The first row is the header."""
+    natural = [max(1, *map(width_of, column)) for column in zip(*rows, strict=True)]
+    room = width - 3 * len(natural) - 1
+    if sum(min(size, _NARROWEST_COLUMN) for size in natural) > room:
+        return _records(rows, width)
+    limit = next(n for n in range(room, 0, -1) if sum(min(size, n) for size in natural) <= room)
+    widths = [min(size, limit) for size in natural]
+    head, *body = (_table_row(row, widths, aligns) for row in rows)
+    between = [_edge("├┼┤", widths)] if any(len(row) > 1 for row in body) else []
+    lines = [line for row in body for line in (*between, *row)][len(between) :]
+    return [_edge("╭┬╮", widths), *head, _edge("├┼┤", widths), *lines, _edge("╰┴╯", widths)]
+
+
+def _edge(corners: str, widths: Sequence[int]) -> Line:
+    return (FAINT(corners[0] + corners[1].join("─" * (size + 2) for size in widths) + corners[2]),)
+
+
+def _table_row(row: Sequence[Line], widths: Sequence[int], aligns: Sequence[str]) -> list[Line]:
+    wrapped = zip_longest(*map(wrap, row, widths), fillvalue=())
+    return [
+        (FAINT("│ "), *joined(map(_aligned, cells, widths, aligns), FAINT(" │ ")), FAINT(" │"))
+        for cells in wrapped
+    ]
+
+
+def _aligned(cell: Line, width: int, align: str) -> Line:
+    gap = width - width_of(cell)
+    before = {"right": gap, "center": gap // 2}.get(align, 0)
+    return (PLAIN(" " * before), *cell, PLAIN(" " * (gap - before)))
+
+
+def _records(rows: Sequence[Sequence[Line]], width: int) -> list[Line]:
+    """Render a table that is too wide for columns, with each row as lines of `heading: value`."""
+    lines: list[Line] = []
+    for row in rows[1:]:
+        lines.append(())
+        for heading, cell in zip(rows[0], row, strict=True):
+            lines += wrap((*heading, FAINT(": "), *cell), width)
+    return lines[1:] or wrap(joined(rows[0], FAINT(" │ ")), width)

@@ -33,24 +33,6 @@ from protocol.transcript.transcript import Transcript
 _TRIMMED = (Entry("0.0", "note", "… earlier entries are no longer shown"),)
 
 
-def welcome(view: SessionView, context: RenderContext, height: int) -> list[Line]:
-    """Draw the greeting that an empty transcript shows."""
-    hints = [("/", "commands"), ("@", "mention a file"), ("!", "run a shell command")]
-    if view.has_list:
-        hints.append((context.keys.label("sessions"), "all your sessions"))
-    block: list[Line] = [
-        (HEADING("✦ craze"), FAINT(f"  {__version__}")),
-        (DIM("  " + cut_cells_left(display_path(view.workspace), min(context.width - 6, 60))),),
-        (),
-        *((ACCENT(key), DIM(f" {meaning}")) for key, meaning in hints),
-    ]
-    if height < len(block) + 2:
-        return []
-    margin = PLAIN(" " * ((context.width - max(map(width_of, block))) // 2))
-    above: list[Line] = [()] * ((height - len(block)) // 2)
-    return above + [(margin, *line) for line in block]
-
-
 def transcript(
     view: SessionView, context: RenderContext, height: int, screen_row: int
 ) -> list[Line]:
@@ -139,3 +121,21 @@ def _highlighted(row: DocumentRow, view: SessionView) -> Line:
 
 def _as_current_match(style: Style) -> Style:
     return style._replace(fg="bright", bold=True, underline=True)
+
+
+def welcome(view: SessionView, context: RenderContext, height: int) -> list[Line]:
+    """Draw the greeting that an empty transcript shows."""
+    hints = [("/", "commands"), ("@", "mention a file"), ("!", "run a shell command")]
+    if view.has_list:
+        hints.append((context.keys.label("sessions"), "all your sessions"))
+    block: list[Line] = [
+        (HEADING("✦ craze"), FAINT(f"  {__version__}")),
+        (DIM("  " + cut_cells_left(display_path(view.workspace), min(context.width - 6, 60))),),
+        (),
+        *((ACCENT(key), DIM(f" {meaning}")) for key, meaning in hints),
+    ]
+    if height < len(block) + 2:
+        return []
+    margin = PLAIN(" " * ((context.width - max(map(width_of, block))) // 2))
+    above: list[Line] = [()] * ((height - len(block)) // 2)
+    return above + [(margin, *line) for line in block]
