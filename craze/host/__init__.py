@@ -1,1 +1,6 @@
-"""The process that serves one session over a socket."""
+"""The host: the process that runs one session, and serves it to clients over a socket.
+
+Start with `launch.py`, which brings a host up, then `actor.py` and `stop.py`. A client's request
+goes from `connection.py` to `requests.py`, and a command goes on through `command_dispatcher.py`
+to the session.
+"""

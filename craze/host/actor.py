@@ -1,45 +1,76 @@
-"""The host actor: it starts the tree, and owns the one stop sequence."""
+"""The host actor: it starts the session and the other children, owns the host's state, and stops.
 
-import logging
+The host owns the count of attached clients, the pending wake, the registry entry and the fences.
+Children change them by posting a message from `messages.py`, and follow the published `HostState`.
+
+Waiting goes one way, so no cycle can form: a connection or a watcher may wait for the host or the
+dispatcher, those two for the session, and the session for none of them.
+
+How the fences work. A host must not exit under work that it has accepted, and must not run work
+that it has refused. So every command, attach and wake passes a `Fence` first, where it either
+takes a ticket or is refused with `closing`. A command holds its ticket until the session has
+recorded it, and an attach until the client leaves. To stop for idleness, the host
+
+1. raises the fences, after which the number of tickets can only fall;
+2. counts the tickets, which finds the work that the session has not recorded yet;
+3. asks the session, which finds the work that it has.
+
+In any other order, work could slip between two of the steps. If there is work, the host lowers the
+fences again. Every other stop raises them for good, in `request_stop`.
+"""
+
+from actors import ActorGone
+from actors import Latest
+from actors import Mailbox
+from actors import Ref
+from actors import Restart
+from actors import Started
+from actors import StopRequest
+from actors import Supervisor
+from actors import move_on_when
+from actors import open_supervisor
+from actors import open_tasks
+from actors import stop_in_order
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import field, replace
-from functools import partial
-
-import trio
-
-from actors import (
-    ActorGone,
-    Child,
-    Fence,
-    Restart,
-    Started,
-    StopRequest,
-    StopStep,
-    Supervisor,
-    open_supervisor,
-    stop_in_order,
-)
-from craze.host.attached_clients import AttachedClients
+from collections.abc import Awaitable
+from collections.abc import Callable
+from contextlib import asynccontextmanager
+from contextlib import suppress
+from craze.host import messages
+from craze.host.command_dispatcher import closing
 from craze.host.command_dispatcher import run_dispatcher
 from craze.host.connection import run_connection
-from craze.host.context import HostContext
 from craze.host.diff_and_check import DiffAndCheck
-from craze.host.endpoint import HostEndpoint
 from craze.host.idle_watcher import watch_idleness
-from craze.host.inbox_waker import run_inbox_waker
+from craze.host.inbox_waker import InboxWaker
 from craze.host.journal_sync import JournalSync
+from craze.host.messages import HostMessage
+from craze.host.messages import HostState
 from craze.host.notifier import run_notifier
-from craze.server.listener import SpareDescriptor, hold_connections, listen
-from craze.session.actor import SessionHandle, run_session
+from craze.host.requests import ConnectionRefs
+from craze.host.stop import HostResources
+from craze.server.listener import SpareDescriptor
+from craze.server.listener import hold_connections
+from craze.server.listener import listen
+from craze.session.actor import SessionHandle
+from craze.session.actor import run_session
 from craze.session.config import SessionConfig
-from craze.session.messages import AppendEvent, Close
-from craze.store.journal_lines import DiagNote
+from craze.session.messages import AppendEvent
+from craze.session.messages import IdleState
+from craze.session.messages import ReadIdleState
 from craze.store.paths import runners_dir
 from craze.workspace.repository import find_repository
-from protocol.control.errors import Refusal
-from protocol.control.events import Notice, NoticeEvent
+from dataclasses import replace
+from functools import partial
+from protocol.control.events import Notice
+from protocol.control.events import NoticeEvent
 from protocol.frozen import frozen
+from typing import TypeAlias
+from typing import assert_never
+import logging
+import trio
+
+MAILBOX = 16
 
 log = logging.getLogger(__name__)
 
@@ -47,141 +78,228 @@ log = logging.getLogger(__name__)
 @frozen(kw_only=True)
 class HostConfig:
     session: SessionConfig
-    keeper: JournalSync
-    doorway: HostEndpoint | None = None
-    """With none, clients come only through `Host.accept`."""
+    journal_sync: JournalSync
     idle_limit: float | None = None
-    """With none, the host lives as long as whoever opened it."""
+    """Seconds of idleness after which the host stops. With None, it lives as long as its opener."""
     notifies: bool = False
-    stop: StopRequest = field(default_factory=StopRequest)
+    """Whether to send desktop notifications while no client is attached."""
 
 
-class Host:
-    """Made by `open_host`."""
+Prepare: TypeAlias = Callable[[HostResources], Awaitable[HostConfig]]
+"""Takes what the host needs, such as the claim, and notes each thing for the stop to release."""
 
-    session: SessionHandle
 
-    def __init__(self, plan: HostConfig) -> None:
-        self.stop = plan.stop
-        self._plan = plan
-        self._commands, self._attaches = Fence(), Fence()
+@frozen
+class HostHandle:
+    """How the code that opened a host reaches it."""
+
+    refs: ConnectionRefs
+    connections: Supervisor
+    socket: str
+    """The path of the control socket at the start, or empty if there is none."""
 
     async def accept(self, stream: trio.abc.Stream) -> None:
         """Serve a client. A crash in doing so costs that client its connection, and no more."""
-        if self._services.session_closed.is_set():
-            return await trio.aclose_forcefully(stream)
-        await self._connections.value.start(
-            "connection", run_connection, self._services, stream, on_crash="isolate"
-        )
-
-    def request_stop(self, cause: str) -> None:
-        """Refuse new work from this instant. The stop itself is `open_host`'s to run."""
-        self._attaches.raise_()
-        self._commands.raise_()
-        if self._plan.doorway:
-            self._plan.doorway.announce(stopping=True)
-        self.stop.make(cause)
-
-    async def _start(self, tree: Supervisor) -> None:
-        plan, launch = self._plan, self._plan.session.launch
-        await tree.start("journal", plan.keeper.run)
-        session = await tree.start(
-            "session", run_session, replace(plan.session, wakes=self._commands), None
-        )
-        self.session = session.value
-        registrar = await tree.start("registrar", run_dispatcher, self.session.ref, self._commands)
-        self._services = HostContext(
-            info=plan.session.info,
-            session=self.session,
-            registrar=registrar.value,
-            audience=AttachedClients(self.session.changes),
-            attaches=self._attaches,
-            files=DiffAndCheck(
-                plan.session.checks, plan.session.recording, launch.sandbox is not None
-            ),
-            request_stop=self.request_stop,
-            session_closed=trio.Event(),
-            redactor=plan.session.redactor,
-        )
-        self._connections: Child[Supervisor] = await tree.start("connections", hold_connections)
-        await tree.start("journal news", self._pass_on_journal_failure)
-        served = self._services, self._commands, bool(launch.resume)
-        await tree.start("postman", run_inbox_waker, *served, on_crash="isolate")
-        if plan.notifies:
-            await tree.start(
-                "herald", run_notifier, self._services, plan.session.clock, on_crash="isolate"
-            )
-        if runners_dir().exists():  # Until a forge is connected, this is all that it costs.
-            await self._start_ci_watch(tree)
-        if plan.idle_limit is not None:
-            watched = self._services, (self._attaches, self._commands), self.stop, plan.idle_limit
-            await tree.start("idle watcher", watch_idleness, *watched, on_crash=Restart())
-        if plan.doorway:
-            await tree.start(
-                "listener",
-                listen,
-                plan.doorway,
-                self.accept,
-                self._lose_doorway,
-                SpareDescriptor(),
-                on_crash=Restart(),
-            )
-
-    async def _start_ci_watch(self, tree: Supervisor) -> None:
-        from craze.forge.profiles import profile_for
-
-        info = self._plan.session.info
-        if (checkout := find_repository(info.workspace)) and (profile := profile_for(checkout)):
-            from craze.forge.ci_watch import watch_ci
-
-            watched = info.session_id, checkout, profile, self._commands
-            await tree.start("CI watch", watch_ci, *watched, on_crash="isolate")
-
-    def _stop_steps(self) -> list[StopStep]:
-        """The supervisor then ends what is left, last started first: the agent, and the journal."""
-        return [
-            StopStep("fences", partial(self.request_stop, "closed")),
-            StopStep("note", self._note_stop),
-            StopStep("session", self._close_session),
-            StopStep("owed replies", self._services.session_closed.set),
-            StopStep("connections", self._connections.value.join),
-        ]
-
-    def _note_stop(self) -> None:
-        log.info("stopping: %s", self.stop.cause)
-        self._plan.keeper.journal.write_note(
-            DiagNote(kind="host_stop", fields={"cause": self.stop.cause})
-        )
-
-    async def _close_session(self) -> None:
-        with suppress(ActorGone):
-            try:
-                await self.session.ref.ask(Close, self.stop.cause == "session.stop")
-            except Refusal as refusal:
-                log.warning("%s", refusal)
-
-    def _lose_doorway(self, why: str) -> None:
-        if self._plan.idle_limit is None:
-            log.warning("control socket off: %s", why)
+        if self.refs.session_closed.is_set():
+            await trio.aclose_forcefully(stream)
         else:
-            self.request_stop(why)
-
-    async def _pass_on_journal_failure(self, started: Started[None]) -> None:
-        started(None)
-        why = await self._plan.keeper.failure.wait()
-        await self.session.ref.tell(AppendEvent(NoticeEvent(Notice(why, "journal_off"))))
+            await self.connections.start(
+                "connection", run_connection, self.refs, stream, on_crash="isolate"
+            )
 
 
 @asynccontextmanager
-async def open_host(plan: HostConfig) -> AsyncIterator[Host]:
-    """Serve for the length of the block, which should end once `host.stop` is made.
+async def open_host(prepare: Prepare, stop: StopRequest) -> AsyncIterator[HostHandle]:
+    """Run a host until `stop` is made or the block ends. Leaving waits until it has stopped."""
+    async with open_supervisor() as root:
+        host = await root.start("host", run_host, prepare, stop)
+        yield host.value
 
-    However the block ends, a crash in the tree included, the stop sequence runs once.
-    """
-    host = Host(plan)
+
+async def run_host(started: Started[HostHandle], prepare: Prepare, stop: StopRequest) -> None:
     async with open_supervisor() as tree:
-        await host._start(tree)
+        resources = HostResources(tree, stop)
         try:
-            yield host
+            config = await prepare(resources)
+            session = await _start_session(config, resources)
+            with Mailbox[HostMessage](MAILBOX) as mailbox:
+                async with open_tasks() as tasks:
+                    host = _Host(config, resources, session, mailbox.ref, tasks)
+                    started(await host.start_children())
+                    async with move_on_when(stop.wait):
+                        async for message in mailbox:
+                            await host.handle(message)
         finally:
-            await stop_in_order(host._stop_steps())
+            await stop_in_order(resources.stop_steps())
+
+
+async def _start_session(config: HostConfig, resources: HostResources) -> SessionHandle:
+    resources.session_config = config.session
+    resources.journal_sync = await resources.tree.start("journal sync", config.journal_sync.run)
+    resources.session = await resources.tree.start("session", run_session, config.session, None)
+    return resources.session.value
+
+
+class _Host:
+    def __init__(
+        self,
+        config: HostConfig,
+        resources: HostResources,
+        session: SessionHandle,
+        itself: Ref[HostMessage],
+        tasks: trio.Nursery,
+    ) -> None:
+        self._config, self._resources, self._session = config, resources, session
+        self._itself, self._tasks = itself, tasks
+        self._state = Latest(HostState())
+
+    async def handle(self, message: HostMessage) -> None:
+        state, endpoint = self._state.value, self._resources.endpoint
+        match message:
+            case messages.ClientAttached(left):
+                attached, arrivals = state.attached + 1, state.arrivals + 1
+                self._state.publish(replace(state, attached=attached, arrivals=arrivals))
+                self._tasks.start_soon(self._post_when_client_leaves, left)
+            case messages.ClientLeft():
+                self._state.publish(replace(state, attached=state.attached - 1))
+            case messages.RequestWake(reply):
+                if self._resources.stop.made:
+                    reply.refuse(closing())
+                else:
+                    self._state.publish(replace(state, wake_pending=True))
+                    reply.send(None)
+            case messages.ClearWake(reply):
+                self._state.publish(replace(state, wake_pending=False))
+                reply.send(None)
+            case messages.StopIfIdle(seen):
+                if not (state.attached or state.wake_pending):
+                    await self._stop_if_idle(seen)
+            case messages.SessionStarted(provider_session_id):
+                if endpoint:
+                    endpoint.publish_ready(provider_session_id)
+            case messages.SocketRebound():
+                if endpoint:
+                    endpoint.publish_socket()
+            case messages.JournalFailed(reason):
+                notice = NoticeEvent(Notice(reason, "journal_off"))
+                await self._session.ref.tell(AppendEvent(notice))
+            case _:
+                assert_never(message)
+
+    async def _stop_if_idle(self, seen: IdleState) -> None:
+        """The three steps at the top of this file. No other message is handled meanwhile."""
+        fences = self._resources.fences
+        fences.raise_()
+        with suppress(ActorGone):  # The session has crashed, and its error stops the host.
+            if not fences.tickets and await self._session.ref.ask(ReadIdleState) == seen:
+                self._resources.request_stop("idle")
+            elif not self._resources.stop.made:
+                fences.lower()
+
+    async def start_children(self) -> HostHandle:
+        """Start everything that uses the session. The listener is last, when all is ready."""
+        self._tasks.start_soon(self._post_when_session_starts)
+        self._tasks.start_soon(self._post_when_journal_fails)
+        host = await self._start_serving()
+        await self._start_watchers()
+        if endpoint := self._resources.endpoint:
+            on_rebound = partial(self._post, messages.SocketRebound())
+            listener = await self._resources.tree.start(
+                "listener",
+                listen,
+                endpoint,
+                host.accept,
+                self._on_endpoint_lost,
+                SpareDescriptor(),
+                on_rebound,
+                on_crash=Restart(),
+            )
+            self._resources.workers.append(listener)
+        return host
+
+    async def _start_serving(self) -> HostHandle:
+        resources, config = self._resources, self._config.session
+        dispatcher = await resources.tree.start(
+            "command dispatcher", run_dispatcher, self._session.ref, resources.fences.commands
+        )
+        resources.workers.append(dispatcher)
+        resources.connections = await resources.tree.start("connections", hold_connections)
+        resources.workers.append(resources.connections)
+        refs = ConnectionRefs(
+            info=config.info,
+            host=self._itself,
+            host_state=self._state,
+            session=self._session,
+            dispatcher=dispatcher.value,
+            attach_fence=resources.fences.attaches,
+            diff_and_check=DiffAndCheck(config.checks, config.recording, config.redactor),
+            request_stop=resources.request_stop,
+            session_closed=resources.session_closed,
+        )
+        socket = str(resources.endpoint.listener.path) if resources.endpoint else ""
+        return HostHandle(refs, resources.connections.value, socket)
+
+    async def _start_watchers(self) -> None:
+        config, session, state = self._config, self._session, self._state
+        tree, workers = self._resources.tree, self._resources.workers
+        commands = self._resources.fences.commands
+        waker = InboxWaker(config.session.launch, self._itself, state, session, commands)
+        workers.append(await tree.start("inbox waker", waker.run, on_crash="isolate"))
+        if config.notifies:
+            notifier = await tree.start(
+                "notifier", run_notifier, state, session, config.session.clock, on_crash="isolate"
+            )
+            workers.append(notifier)
+        if runners_dir().exists():  # Until a forge is connected, the CI watch costs only this test.
+            await self._start_ci_watch()
+        if config.idle_limit is not None:
+            idle_watcher = await tree.start(
+                "idle watcher",
+                watch_idleness,
+                self._itself,
+                state,
+                session,
+                config.idle_limit,
+                on_crash=Restart(),
+            )
+            workers.append(idle_watcher)
+
+    async def _start_ci_watch(self) -> None:
+        from craze.forge.profiles import profile_for
+
+        info, resources = self._config.session.info, self._resources
+        if (checkout := find_repository(info.workspace)) and (profile := profile_for(checkout)):
+            from craze.forge.ci_watch import watch_ci  # It imports httpx.
+
+            ci_watch = await resources.tree.start(
+                "CI watch",
+                watch_ci,
+                info.session_id,
+                checkout,
+                profile,
+                resources.fences.commands,
+                on_crash="isolate",
+            )
+            resources.workers.append(ci_watch)
+
+    def _on_endpoint_lost(self, reason: str) -> None:
+        if self._config.idle_limit is None:  # The terminal that runs this host still reaches it.
+            log.warning("control socket off: %s", reason)
+        else:
+            self._resources.request_stop(reason)
+
+    async def _post_when_client_leaves(self, left: trio.Event) -> None:
+        await left.wait()
+        await self._post(messages.ClientLeft())
+
+    async def _post_when_session_starts(self) -> None:
+        outcome = await self._session.start.wait()
+        if outcome.error is None:
+            await self._post(messages.SessionStarted(outcome.info.provider_session_id))
+
+    async def _post_when_journal_fails(self) -> None:
+        await self._post(messages.JournalFailed(await self._config.journal_sync.failure.wait()))
+
+    async def _post(self, message: HostMessage) -> None:
+        with suppress(ActorGone):  # The host is stopping, and handles no more messages.
+            await self._itself.tell(message)

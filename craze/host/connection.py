@@ -1,20 +1,18 @@
-"""The actor behind one client connection. Its mailbox is the socket.
+"""The connection actor: it reads one client's requests, and writes its replies and events.
 
-It ends when the client has gone, or when no more requests can come and all that it owes has
-been written: replies, and the attachment's events.
+Its mailbox is the socket. It ends when the client has gone, or when no more requests can come and
+it has written all the replies and events that it owes.
 """
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import trio
 
-from actors import ActorGone, Started, open_tasks
+from actors import ActorGone, Started, move_on_when, open_tasks
 from craze.host.command_dispatcher import Leave
-from craze.host.context import HostContext
-from craze.host.requests import Requests
+from craze.host.requests import ConnectionRefs, Requests
 from craze.server.write_queue import WriteQueue
-from craze.session.caller import ConnectionCaller
+from craze.session.authority import ConnectionCaller
 from craze.system.sockets import wait_for_hangup
 from protocol.control import limits
 from protocol.lines import LineSplitter
@@ -23,54 +21,62 @@ LAST_READ_SECONDS = 5
 
 
 async def run_connection(
-    started: Started[None], host: HostContext, stream: trio.abc.Stream
+    started: Started[None], refs: ConnectionRefs, stream: trio.abc.Stream
 ) -> None:
     started(None)
-    outbox, all_read = WriteQueue(), trio.Event()
-    async with stream, open_tasks() as extras:
-        hang_up = extras.cancel_scope.cancel
-        extras.start_soon(_and_then, lambda: _write(outbox, stream, all_read), hang_up)
-        async with trio.open_nursery() as owed:
-            requests = Requests(host, ConnectionCaller(stream), outbox, hang_up, owed, extras)
+    write_queue, all_read = WriteQueue(), trio.Event()
+    # The connection waits for its `replies` tasks, and cancels its `background` tasks as it ends.
+    async with stream, open_tasks() as background:
+        connection = background.cancel_scope
+        background.start_soon(_write, write_queue, stream, all_read, connection)
+        async with trio.open_nursery() as replies:
+            requests = Requests(refs, ConnectionCaller(stream), write_queue, replies, background)
             try:
-                await _read(host, stream, requests)
+                async with move_on_when(refs.session_closed.wait):
+                    await _read(stream, requests)
                 all_read.set()
             finally:
-                await _leave(host, requests, hang_up)
-            extras.start_soon(_and_then, lambda: wait_for_hangup(stream), hang_up)
-        await outbox.flush()
+                await _leave(refs, requests, connection)
+            background.start_soon(_end_on_hangup, stream, connection)
+        await write_queue.flush()
 
 
-async def _read(host: HostContext, stream: trio.abc.Stream, requests: Requests) -> None:
-    """Until the client stops writing, or the session has closed."""
+async def _read(stream: trio.abc.Stream, requests: Requests) -> None:
+    """Handle each line until the client stops writing."""
     splitter = LineSplitter(limits.INBOUND_LINE)
-    async with open_tasks() as tasks:
-        tasks.start_soon(_and_then, host.session_closed.wait, tasks.cancel_scope.cancel)
-        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-            async for data in stream:
-                for line in splitter.feed(data):
-                    await requests.take(line)
-            for line in splitter.feed(b""):
-                await requests.take(line)
+    with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+        async for data in stream:
+            for line in splitter.feed(data):
+                await requests.handle(line)
+        for line in splitter.feed(b""):
+            await requests.handle(line)
 
 
-async def _write(outbox: WriteQueue, stream: trio.abc.Stream, all_read: trio.Event) -> None:
-    """A write can fail while the client's last requests are still unread, and those must run."""
-    await outbox.write_to(stream)
+async def _write(
+    write_queue: WriteQueue,
+    stream: trio.abc.Stream,
+    all_read: trio.Event,
+    connection: trio.CancelScope,
+) -> None:
+    """Write until the client is gone or stalled, and then end the connection."""
+    await write_queue.write_to(stream)
+    # A write can fail while the client's last requests are still unread, and those must run.
     with trio.move_on_after(LAST_READ_SECONDS):
-        async with open_tasks() as tasks:
-            tasks.start_soon(outbox.discard)
-            await all_read.wait()
+        async with move_on_when(all_read.wait):
+            await write_queue.discard()
+    connection.cancel()
 
 
-async def _leave(host: HostContext, requests: Requests, hang_up: Callable[[], None]) -> None:
+async def _end_on_hangup(stream: trio.abc.Stream, connection: trio.CancelScope) -> None:
+    """A client that has stopped writing may still be reading, so only a full hangup ends it."""
+    await wait_for_hangup(stream)
+    connection.cancel()
+
+
+async def _leave(refs: ConnectionRefs, requests: Requests, connection: trio.CancelScope) -> None:
+    """Tell the host and the dispatcher that this client will send nothing more."""
     if requests.attachment:
         requests.attachment.stop_counting()
     if requests.greeting:
         with trio.move_on_after(1, shield=True), suppress(ActorGone):
-            await host.registrar.tell(Leave(requests.greeting.token, hang_up))
-
-
-async def _and_then(wait: Callable[[], Awaitable[None]], then: Callable[[], None]) -> None:
-    await wait()
-    then()
+            await refs.dispatcher.tell(Leave(requests.greeting.token, connection))

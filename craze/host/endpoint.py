@@ -1,14 +1,13 @@
-"""How others find a host and get in: its socket, and its entry in the registry."""
+"""A host's endpoint: its control socket, and the registry entry that tells clients where it is."""
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 from craze.errors import Failure
 from craze.store.paths import socket_path
-from craze.store.registry import HostEntry, Registration, register_host
+from craze.store.registry import HostEntry, register_host
 from craze.system.processes import start_time
 from craze.system.sockets import bind_listener
 from protocol.control.session_info import SessionInfo
@@ -18,50 +17,60 @@ log = logging.getLogger(__name__)
 
 
 class HostEndpoint:
-    def __init__(self, host_id: str, registration: Registration) -> None:
-        self._host_id, self._registration = host_id, registration
-        self.listener = bind_listener(socket_path(host_id))
+    """The listener looks after the socket. Only the host actor publishes the entry."""
+
+    def __init__(self, request: HostRequest, info: SessionInfo) -> None:
+        """Lock, bind, and only then be listed. Raises `Failure`, and leaves nothing behind."""
+        self._host_id = info.host_id
+        with ExitStack() as on_failure:
+            self._registration = on_failure.enter_context(register_host(info.host_id))
+            self.listener = bind_listener(socket_path(info.host_id))
+            on_failure.callback(self.listener.close)
+            self._registration.write(_first_entry(request, info, str(self.listener.path)))
+            on_failure.pop_all()
 
     @property
     def is_listed(self) -> bool:
         return self._registration.exists()
 
-    def announce(self, **changes: Any) -> None:
-        """The entry is allowed to lag, so failing to write it stops nothing."""
+    def bind_again(self) -> None:
+        """Replace the socket, perhaps under another runtime directory. Raises `Failure`."""
+        fresh = bind_listener(socket_path(self._host_id))
+        self.listener.close()
+        self.listener = fresh
+
+    def publish_ready(self, provider_session_id: str) -> None:
+        self._publish(ready=True, provider_session_id=provider_session_id)
+
+    def publish_socket(self) -> None:
+        self._publish(socket=str(self.listener.path))
+
+    def publish_stopping(self) -> None:
+        self._publish(stopping=True)
+
+    def close(self) -> None:
+        with self._registration:
+            self.listener.close()
+
+    def _publish(self, **changes: Any) -> None:
+        """Readers know that an entry can lag, so a failed write is only logged."""
         try:
             self._registration.update(**changes)
         except Failure as failure:
             log.warning("%s", failure)
 
-    def bind_again(self) -> None:
-        """Raises `Failure`. The socket may land under another base than before."""
-        fresh = bind_listener(socket_path(self._host_id))
-        self.listener.close()
-        self.listener = fresh
-        self.announce(socket=str(fresh.path))
 
-
-@contextmanager
-def open_endpoint(request: HostRequest, info: SessionInfo) -> Iterator[HostEndpoint]:
-    """Lock, bind, and only then be listed. Raises `Failure`, and leaves nothing behind."""
-    with register_host(info.host_id) as registration:
-        doorway = HostEndpoint(info.host_id, registration)
-        try:
-            registration.write(
-                HostEntry(
-                    host_id=info.host_id,
-                    pid=os.getpid(),
-                    pid_start=start_time(os.getpid()),
-                    started_at=info.started_at,
-                    socket=str(doorway.listener.path),
-                    craze_session_id=info.session_id,
-                    incarnation=info.incarnation,
-                    provider=info.provider.name,
-                    workspace=info.workspace,
-                    request_id=request.request_id,
-                    request_hash=request.request_hash,
-                )
-            )
-            yield doorway
-        finally:
-            doorway.listener.close()
+def _first_entry(request: HostRequest, info: SessionInfo, socket: str) -> HostEntry:
+    return HostEntry(
+        host_id=info.host_id,
+        pid=os.getpid(),
+        pid_start=start_time(os.getpid()),
+        started_at=info.started_at,
+        socket=socket,
+        craze_session_id=info.session_id,
+        incarnation=info.incarnation,
+        provider=info.provider.name,
+        workspace=info.workspace,
+        request_id=request.request_id,
+        request_hash=request.request_hash,
+    )

@@ -1,4 +1,4 @@
-"""A session that another one starts or loads: its rights, and the size of its family."""
+"""The limits on a session that another session starts or loads: its rights, and family size."""
 
 from craze.agents.permission_levels import known_obstacle
 from craze.agents.provider import Provider
@@ -14,9 +14,9 @@ from protocol.control.launch import LaunchSpec
 from protocol.control.rights import rights_of
 
 MAX_DEPTH = 8
-"""Generations below a session that a person started."""
+"""How many generations may descend from a session that a person started."""
 MAX_RUNNING = 100
-"""Descendants of one such session, at a time."""
+"""How many descendants of one such session may run at a time."""
 
 
 def as_child(
@@ -35,7 +35,10 @@ def as_child(
 
 
 def check_load(row: IndexRow, spec: LaunchSpec, caller: str) -> None:
-    """A loaded session gets the caller's environment and flags, so it acts for the caller."""
+    """Refuse a load that would give the calling session more rights than it has.
+
+    A loaded session gets the caller's environment and flags, so it acts for the caller.
+    """
     target, saved, wanted = short_id(row.craze_id), rights_of(row.saved_launch), rights_of(spec)
     limit = current_rights(caller)
     if limits := saved.exceeded(limit) or wanted.exceeded(limit):
@@ -51,12 +54,13 @@ def check_size(parent: str) -> None:
     """Raises `Failure` if the family has no room for another child of `parent`."""
     from craze.store.session_metadata import read_all_metadata  # Most hosts never need SQLite.
 
-    identities = read_all_metadata()
-    line = [parent, *ancestors(identities, parent)]
-    if len(line) > MAX_DEPTH:
+    metadata = read_all_metadata()
+    lineage = [parent, *ancestors(metadata, parent)]
+    root = lineage[-1]
+    if len(lineage) > MAX_DEPTH:
         raise RequestRefused(f"sessions can start sessions only {MAX_DEPTH} deep")
-    family = set(descendants(identities, line[-1]))
+    family = set(descendants(metadata, root))
     if sum(record.session_id in family for record in running_records()) >= MAX_RUNNING:
         raise RequestRefused(
-            f"session {short_id(line[-1])} has {MAX_RUNNING} descendants running; stop some first"
+            f"session {short_id(root)} has {MAX_RUNNING} descendants running; stop some first"
         )

@@ -1,91 +1,74 @@
-"""The idle watcher: it asks for the stop once a host has had nothing to do for long enough."""
+"""The idle watcher: it tells the host when nothing has happened for long enough to stop."""
 
 import math
-from collections.abc import Sequence
+from contextlib import suppress
 
 import trio
 
-from actors import Fence, Started, StopRequest
-from craze.host.context import HostContext
+from actors import ActorGone, Latest, Ref, Started
+from craze.host.messages import HostMessage, HostState, StopIfIdle
+from craze.host.row_watch import NextChange
+from craze.session.actor import SessionHandle
 from craze.session.messages import IdleState, ReadIdleState
 from protocol.frozen import frozen
 
 FIRST_ATTACH_SECONDS = 60
 UNPROMPTED_SECONDS = 300
-LOOK_SECONDS = 1
+"""The longest idle limit for a session that has never been prompted."""
+SAMPLE_SECONDS = 1
 
 
 @frozen
 class IdleSample:
-    load: IdleState
+    session: IdleState
     attached: int
     arrivals: int
 
     @property
     def busy(self) -> bool:
-        return self.load.busy or self.attached > 0
+        return self.session.busy or self.attached > 0
 
 
-def idle_since(since: float, before: IdleSample | None, look: IdleSample, now: float) -> float:
-    """The clock restarts if there is work, or if there was some after the look before."""
-    if before is None or before.busy or look.busy:
+def idle_since(since: float, before: IdleSample | None, sample: IdleSample, now: float) -> float:
+    """When the idle time began. It restarts if there is work, or was between the two samples."""
+    if before is None or before.busy or sample.busy:
         return now
-    unchanged = (before.arrivals, before.load.last_turn) == (look.arrivals, look.load.last_turn)
-    return since if unchanged else now
+    if before.arrivals != sample.arrivals or before.session.last_turn != sample.session.last_turn:
+        return now
+    return since
 
 
-def deadline(look: IdleSample, *, since: float, born: float, limit: float) -> float:
+def deadline(sample: IdleSample, *, since: float, born: float, limit: float) -> float:
     """When the host should stop, if nothing changes."""
-    if look.busy:
+    if sample.busy:
         return math.inf
-    if not look.arrivals:  # Whoever spawned the host may still be on the way.
+    if not sample.arrivals:  # Whoever spawned the host may still be about to attach.
         since = max(since, born + FIRST_ATTACH_SECONDS)
-    if look.load.start_failed:
+    if sample.session.start_failed:
         return since
-    return since + (limit if look.load.prompted else min(limit, UNPROMPTED_SECONDS))
+    return since + (limit if sample.session.prompted else min(limit, UNPROMPTED_SECONDS))
 
 
 async def watch_idleness(
     started: Started[None],
-    host: HostContext,
-    fences: Sequence[Fence],
-    stop: StopRequest,
+    host: Ref[HostMessage],
+    host_state: Latest[HostState],
+    session: SessionHandle,
     limit: float,
 ) -> None:
-    """It looks only after a change or at the deadline, so an idle host spends nothing on it."""
+    """Take a sample after each change and at the deadline, so that an idle host does no work."""
     started(None)
     born = since = trio.current_time()
-    look = None
-    while not stop.made:
-        seen = host.session.changes.value
-        before, look = look, await _look(host)
-        since = idle_since(since, before, look, trio.current_time())
-        due = deadline(look, since=since, born=born, limit=limit)
-        if due <= trio.current_time():
-            await _stop_if_still_idle(host, fences, stop, look)
-        await trio.sleep(LOOK_SECONDS)
-        with trio.move_on_at(due):
-            await host.session.changes.wait_past(seen)
-
-
-async def _look(host: HostContext) -> IdleSample:
-    load = await host.session.ref.ask(ReadIdleState)
-    return IdleSample(load, host.audience.size.value, host.audience.arrivals)
-
-
-async def _stop_if_still_idle(
-    host: HostContext, fences: Sequence[Fence], stop: StopRequest, idle: IdleSample
-) -> None:
-    """Fence first and count second, so that work arriving now is either counted or refused."""
-    for fence in fences:
-        fence.raise_()
-    try:
-        if (
-            not any(fence.tickets for fence in fences)
-            and not host.doorbell.value
-            and await host.session.ref.ask(ReadIdleState) == idle.load
-        ):
-            host.request_stop("idle")
-    finally:
-        for fence in () if stop.made else fences:
-            fence.lower()
+    sample = None
+    with suppress(ActorGone):  # The host is stopping.
+        while True:
+            change = NextChange(session, host_state)
+            idle_state, state = await session.ref.ask(ReadIdleState), host_state.value
+            before, sample = sample, IdleSample(idle_state, state.attached, state.arrivals)
+            since = idle_since(since, before, sample, trio.current_time())
+            due = deadline(sample, since=since, born=born, limit=limit)
+            if due <= trio.current_time():
+                await host.tell(StopIfIdle(idle_state))
+            await trio.sleep(SAMPLE_SECONDS)
+            with trio.move_on_at(due):
+                await change.wait()

@@ -1,22 +1,20 @@
-"""Between a running session and its row in the index: claiming it to load, and saving it."""
+"""A session's row in the index: finding it for a load, and saving it while the session runs."""
 
-from contextlib import AbstractContextManager, nullcontext
+from craze.workspace.trust import ensure_trust_file
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from logging import getLogger
 from pathlib import Path
 
 import trio
 
 from craze.errors import Failure
-from craze.session.config import SessionRecord
-from craze.store.claims import Unclaimable, claim_session
+from craze.session.config import SessionRecord, Title
 from craze.store.index import ensure_craze_id, record_session, rows_mentioning
 from craze.store.index_rules import IndexRow, TitleSource
 from craze.store.index_selection import missing_directory_text, row_to_load
 from craze.store.paths import display_path
 from craze.workspace.sandbox.package_registries import PACKAGE_REGISTRIES
-from craze.workspace.trust import ensure_trust_file
 from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import SessionInfo
@@ -40,19 +38,8 @@ def row_for(request: HostRequest) -> IndexRow:
         raise RequestRefused(str(failure)) from None
 
 
-def claim(session_id: str, host_id: str, *, required: bool) -> AbstractContextManager[object]:
-    """A misbehaving disk must not lock a person out of a session in their own terminal."""
-    try:
-        return claim_session(session_id, host_id)
-    except Unclaimable as failure:
-        if required:
-            raise
-        log.warning("%s", failure)
-        return nullcontext()
-
-
 async def record_parent_and_labels(session_id: str, spec: LaunchSpec) -> None:
-    """Record a new session's parent, labels and follow rule. The parent alone may be lost."""
+    """Record a new session's parent, labels and follow rule. Only a lost parent is not fatal."""
     if not (spec.parent or spec.labels):
         return
     from craze.store.session_metadata import save_parent_and_labels
@@ -70,39 +57,46 @@ async def record_parent_and_labels(session_id: str, spec: LaunchSpec) -> None:
 
 
 def restored_spec(saved: LaunchSpec, given: LaunchSpec) -> LaunchSpec:
-    """What was saved, except where this launch says otherwise. Only it knows who is attending."""
+    """The launch of a session that is loaded: what was saved, with the flags given now."""
     if saved.allowed_hosts is None and _is_assignment(saved):
         saved = replace(saved, allowed_hosts=PACKAGE_REGISTRIES)  # The first release saved none.
     return inherit("load", saved, given)
 
 
 def _is_assignment(saved: LaunchSpec) -> bool:
+    """Whether the runner started this session for an issue."""
     return "runner" in saved.labels and (saved.worktree or "").startswith("issue-")
 
 
 class RowSaver:
-    """Saves one run's records in the index."""
+    """Saves the session's row for as long as this host holds the claim."""
 
-    def __init__(self, info: SessionInfo, *, is_new: bool) -> None:
-        self._info, self._is_new = info, is_new
+    def __init__(self, info: SessionInfo, holds_claim: Callable[[], bool], *, is_new: bool) -> None:
+        self._info, self._holds_claim, self._is_new = info, holds_claim, is_new
 
     async def save(self, record: SessionRecord) -> None:
-        source: TitleSource = (
-            "user" if record.title.pinned else "agent" if record.title.text else "prompt"
-        )
-        write = partial(
-            record_session,
+        """Raises `Failure`. If cancelled, the write goes on, and checks the claim when it can."""
+        await trio.to_thread.run_sync(self._write, record, abandon_on_cancel=True)
+        self._is_new = False
+
+    def _write(self, record: SessionRecord) -> None:
+        ensure_trust_file()  # In case it failed as the session began.
+        record_session(
             provider=self._info.provider.name,
             session_id=record.provider_session_id,
             cwd=self._info.workspace,
             craze_id=self._info.session_id,
             title=record.title.text or record.first_prompt,
-            title_source=source,
+            title_source=_title_source(record.title),
             launch=record.spec,
             incarnation=self._info.incarnation,
             spent=record.spent,
             is_new=self._is_new,
+            holds_claim=self._holds_claim,
         )
-        await trio.to_thread.run_sync(ensure_trust_file)  # In case it failed as the session began.
-        await trio.to_thread.run_sync(write)
-        self._is_new = False
+
+
+def _title_source(title: Title) -> TitleSource:
+    if title.pinned:
+        return "user"
+    return "agent" if title.text else "prompt"

@@ -1,4 +1,4 @@
-"""The actor that puts the journal on disk, off the event loop."""
+"""The actor that syncs the journal to disk in a thread, so that the session never waits for it."""
 
 import logging
 
@@ -16,11 +16,12 @@ log = logging.getLogger(__name__)
 class JournalSync:
     def __init__(self, header: JournalHeader, *, enabled: bool) -> None:
         self.failure = Reply[str]()
-        """Why journaling ended, if it does."""
+        """Answered with the reason if the journal can no longer be written."""
         self.journal = Journal(header, self._fail, enabled=enabled)
         self._is_wanted = Latest(False)
 
     def request_sync(self) -> None:
+        """Ask for a sync. Requests that come during one are served by a single further sync."""
         self._is_wanted.publish(True)
 
     async def run(self, started: Started[None]) -> None:

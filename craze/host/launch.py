@@ -2,29 +2,32 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 import trio
 
-from actors import StopRequest, open_tasks
+from actors import ActorGone, StopRequest, open_tasks
 from craze import __version__
 from craze.agents.providers import find_provider
 from craze.client.auto_purge import purge_expired_if_due
 from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
-from craze.host.actor import Host, HostConfig, open_host
-from craze.host.endpoint import HostEndpoint, open_endpoint
-from craze.host.index_row import RequestRefused, RowSaver, claim, record_parent_and_labels, row_for
-from craze.host.session_setup import plan_session
-from craze.host.workspace_setup import follow_moved_repository, in_worktree, record_last_turn
+from craze.host.actor import HostConfig, HostHandle, open_host
+from craze.host.endpoint import HostEndpoint
+from craze.host.index_row import RequestRefused, record_parent_and_labels, row_for
+from craze.host.session_setup import configure_session
+from craze.host.stop import HostResources
+from craze.host.workspace_setup import follow_moved_repository, make_worktree
 from craze.server.stop_signals import stop_on_signals
+from craze.session.actor import SessionHandle
 from craze.session.messages import AppendEvent
-from craze.store.claims import SessionHeld
+from craze.store.model_catalogs import CatalogModel, save_catalog
+from craze.store.claims import Claim, SessionHeld, Unclaimable, claim_session
 from craze.store.config import Config, load_config
 from craze.store.config_writer import save_setting
 from craze.store.host_logs import record_log_owner
-from craze.store.model_catalogs import CatalogModel, save_catalog
 from craze.store.process_groups import reap_dead_hosts
 from craze.store.ssh_agent import ssh_agent_through_link
 from craze.system.ids import uuid7
@@ -36,49 +39,21 @@ from protocol.control.spawn import Holder, HostRequest, ReadyLine
 log = logging.getLogger(__name__)
 
 
-async def save_provider_defaults(request: HostRequest, config: Config, info: SessionInfo) -> str:
-    """Save the provider as the default, and its models for pickers. Returns what went wrong."""
-    return await trio.to_thread.run_sync(_remember, request, config, info)
-
-
-def _remember(request: HostRequest, config: Config, info: SessionInfo) -> str:
-    provider = info.provider.name
-    if models := [CatalogModel(id=model.id, name=model.name) for model in info.catalogs.models]:
-        save_catalog(provider, models)
-    if (
-        request.remember_provider
-        and not request.spec.parent  # An agent's choice is not the user's.
-        and config.provider != provider
-        and _may_be_default(provider, config)
-    ):
-        try:
-            save_setting("provider", provider)
-        except Failure as failure:
-            log.warning("%s", failure)
-            return str(failure)
-    return ""
-
-
-def _may_be_default(name: str, config: Config) -> bool:
-    provider = find_provider(name, config)
-    return provider is not None and provider.remembered
-
-
-log = logging.getLogger(__name__)
-
-
 async def serve(request: HostRequest, announce: Callable[[ReadyLine], None]) -> None:
-    """Host a session until it is stopped. `announce` is called once, also when this fails."""
-    async with stop_on_signals() as stop, AsyncExitStack() as stack:
-        stack.enter_context(ssh_agent_through_link(request.host_id))
-        try:
-            _, plan = await stack.enter_async_context(_open(request, stop, detached=True))
-        except Failure as failure:
-            announce(_refusal_line(failure))
-            raise
-        announce(_ready_line(plan))
-        purge_expired_if_due()
-        await stop.wait()
+    """Host a session until it is stopped. `announce` is called once, also when the start fails."""
+    async with stop_on_signals() as stop:
+        with ssh_agent_through_link(request.host_id):
+            is_announced = False
+            try:
+                async with _launch(request, stop, detached=True) as host:
+                    is_announced = True
+                    announce(_ready_line(host))
+                    purge_expired_if_due()
+                    await stop.wait()
+            except Failure as failure:
+                if not is_announced:
+                    announce(_refusal_line(failure))
+                raise
 
 
 @asynccontextmanager
@@ -86,11 +61,12 @@ async def open_local_host(
     request: HostRequest, environ: Mapping[str, str]
 ) -> AsyncIterator[Dialer]:
     """Host a session for the length of the block, which reaches it as any client would."""
-    async with _open(request, StopRequest(), detached=False, environ=environ) as (host, _):
+    stop = StopRequest()
+    async with _launch(request, stop, detached=False, environ=environ) as host:
 
         @asynccontextmanager
         async def dial() -> AsyncIterator[trio.abc.Stream]:
-            if host.stop.made:
+            if stop.made:
                 raise Unreachable("the session has ended")
             ours, theirs = map(trio.SocketStream, trio.socket.socketpair())
             async with ours:
@@ -101,88 +77,100 @@ async def open_local_host(
 
 
 @asynccontextmanager
-async def _open(
+async def _launch(
     request: HostRequest,
     stop: StopRequest,
     *,
     detached: bool,
     environ: Mapping[str, str] | None = None,
-) -> AsyncIterator[tuple[Host, HostConfig]]:
-    """Claim, bind, start; and on the way out, the same in reverse."""
+) -> AsyncIterator[HostHandle]:
     config = load_config()
+    prepare = partial(_prepare, request, config, detached=detached, environ=environ)
+    async with open_host(prepare, stop) as host, open_tasks() as tasks:
+        tasks.start_soon(_save_defaults_once_started, request, config, host.refs.session)
+        try:
+            yield host
+        finally:
+            host.refs.request_stop("closed")  # At once: that task may be stuck in a write.
+
+
+async def _prepare(
+    request: HostRequest,
+    config: Config,
+    resources: HostResources,
+    *,
+    detached: bool,
+    environ: Mapping[str, str] | None,
+) -> HostConfig:
+    """Claim the session, make its worktree, configure it and bind its socket, in that order.
+
+    Nothing is undone here. If a step fails, the host's stop releases what `resources` has.
+    """
     session_id = row_for(request).craze_id if request.load else uuid7()
     record_log_owner(request.host_id, session_id)
-    async with AsyncExitStack() as stack:
-        stack.enter_context(claim(session_id, request.host_id, required=detached))
-        # A killed host's agent may still be at work in this very session.
-        await trio.to_thread.run_sync(reap_dead_hosts)
-        # Read again under the claim: the last holder wrote the row as it left.
-        row = row_for(replace(request, load=session_id)) if request.load else None
-        if row is None and request.spec.worktree is not None:
-            request = await stack.enter_async_context(
-                in_worktree(request, session_id, config, stop)
-            )
-        if row and row.worktree:
-            await follow_moved_repository(session_id, row.cwd)
-        planned = plan_session(request, config, session_id, row, stoppable=detached)
-        if row is None:
-            await record_parent_and_labels(session_id, planned.session.launch.spec)
-        if planned.session.recording:
-            stack.push_async_callback(record_last_turn, planned.session.recording)
-        saver = RowSaver(planned.session.info, is_new=row is None)
-        session = replace(planned.session, save=saver.save)
-        session = replace(session, launch=replace(session.launch, environ=environ))
-        unattended = session.launch.spec.unattended
-        limit = config.host_idle_exit_unattended if unattended else config.host_idle_exit
-        plan = HostConfig(
-            session=session,
-            keeper=planned.keeper,
-            idle_limit=limit if detached else None,
-            notifies=detached,
-            stop=stop,
-        )
-        if detached or config.control_socket:
-            plan = replace(plan, doorway=_enter_doorway(stack, request, plan))
-        host = await stack.enter_async_context(open_host(plan))
-        tasks = await stack.enter_async_context(open_tasks())
-        tasks.start_soon(_after_start, request, config, host, plan.doorway)
-        yield host, plan
+    resources.claim = _claim(session_id, request.host_id, required=detached)
+    # A killed host's agent may still be at work in this very session.
+    await trio.to_thread.run_sync(reap_dead_hosts)
+    # The row is read again under the claim, because the last host wrote it as it left.
+    row = row_for(replace(request, load=session_id)) if request.load else None
+    if row is None and request.spec.worktree is not None:
+        worktree = await make_worktree(request, session_id, config, resources.stop)
+        request, resources.remove_unused_worktree = worktree.request, worktree.remove_if_unused
+    elif row and row.worktree:
+        await follow_moved_repository(session_id, row.cwd)
+
+    session, journal_sync = configure_session(
+        request,
+        config,
+        session_id,
+        row,
+        hosting="detached" if detached else "in terminal",
+        environ=environ,
+        wakes=resources.fences.commands,
+        holds_claim=resources.holds_claim,
+    )
+    spec = session.launch.spec
+    if row is None:
+        await record_parent_and_labels(session_id, spec)
+    if detached or config.control_socket:
+        resources.endpoint = _bind(request, session.info, required=detached)
+    idle_limit = config.host_idle_exit_unattended if spec.unattended else config.host_idle_exit
+    return HostConfig(
+        session=session,
+        journal_sync=journal_sync,
+        idle_limit=idle_limit if detached else None,
+        notifies=detached,
+    )
 
 
-def _enter_doorway(
-    stack: AsyncExitStack, request: HostRequest, plan: HostConfig
-) -> HostEndpoint | None:
+def _claim(session_id: str, host_id: str, *, required: bool) -> Claim | None:
+    """A misbehaving disk must not lock a person out of a session in their own terminal."""
     try:
-        return stack.enter_context(open_endpoint(request, plan.session.info))
+        return claim_session(session_id, host_id)
+    except Unclaimable as failure:
+        if required:
+            raise
+        log.warning("%s", failure)
+        return None
+
+
+def _bind(request: HostRequest, info: SessionInfo, *, required: bool) -> HostEndpoint | None:
+    """A host inside a terminal can do without a socket. A detached one has no other way in."""
+    try:
+        return HostEndpoint(request, info)
     except Failure as failure:
-        if plan.idle_limit is not None:  # A detached host can be reached in no other way.
+        if required:
             raise
         log.warning("control socket off: %s", failure)
         return None
 
 
-async def _after_start(
-    request: HostRequest, config: Config, host: Host, doorway: HostEndpoint | None
-) -> None:
-    with suppress(Refusal):
-        if (outcome := await host.session.start.wait()).error is not None:
-            return
-        if doorway:
-            doorway.announce(ready=True, provider_session_id=outcome.info.provider_session_id)
-        if trouble := await save_provider_defaults(request, config, outcome.info):
-            await host.session.ref.tell(
-                AppendEvent(NoticeEvent(Notice(trouble, "config_not_saved")))
-            )
-
-
-def _ready_line(plan: HostConfig) -> ReadyLine:
-    assert plan.doorway
-    info, socket = plan.session.info, str(plan.doorway.listener.path)
+def _ready_line(host: HostHandle) -> ReadyLine:
     return ReadyLine(
         ok=True,
-        host_id=info.host_id,
-        socket=socket,
-        craze_session_id=info.session_id,
+        host_id=host.refs.info.host_id,
+        socket=host.socket,
+        craze_session_id=host.refs.info.session_id,
         craze_version=__version__,
     )
 
@@ -192,3 +180,30 @@ def _refusal_line(failure: Failure) -> ReadyLine:
     if isinstance(failure, SessionHeld):
         return replace(line, held=Holder(failure.host_id, failure.session_id, failure.pid or 0))
     return line
+
+
+async def _save_defaults_once_started(
+    request: HostRequest, config: Config, session: SessionHandle
+) -> None:
+    with suppress(Refusal, ActorGone):  # The session closed first.
+        outcome = await session.start.wait()
+        if outcome.error is not None:
+            return
+        try:
+            await trio.to_thread.run_sync(save_provider_defaults, request, config, outcome.info)
+        except Failure as failure:
+            log.warning("%s", failure)
+            notice = Notice(str(failure), "config_not_saved")
+            await session.ref.tell(AppendEvent(NoticeEvent(notice)))
+
+
+def save_provider_defaults(request: HostRequest, config: Config, info: SessionInfo) -> None:
+    """Save a started provider's models for the pickers, and it as the default. Raises `Failure`."""
+    name = info.provider.name
+    if models := [CatalogModel(id=model.id, name=model.name) for model in info.catalogs.models]:
+        save_catalog(name, models)
+    is_users_choice = request.remember_provider and not request.spec.parent
+    if is_users_choice and config.provider != name:
+        provider = find_provider(name, config)
+        if provider and provider.remembered:
+            save_setting("provider", name)

@@ -1,4 +1,4 @@
-"""The herald: it tells the user when a session needs them, fails or finishes unwatched."""
+"""The notifier: it tells the user when a session that nobody watches asks, fails or finishes."""
 
 import logging
 import math
@@ -7,10 +7,12 @@ from contextlib import suppress
 
 import trio
 
-from actors import Latest, Started, open_tasks
+from actors import ActorGone, Latest, Started, open_tasks
 from craze.client.notifications import NoBackend, send_notification
 from craze.errors import Failure
-from craze.host.context import HostContext
+from craze.host.messages import HostState
+from craze.host.row_watch import NextChange
+from craze.session.actor import SessionHandle
 from craze.session.messages import ReadRow
 from craze.store.config import load_config
 from craze.system.desktop_notifications import DesktopNotification, Priority
@@ -24,8 +26,13 @@ PAUSE_SECONDS = 0.25
 log = logging.getLogger(__name__)
 
 
-def news_in(row: SessionRow, watched_until: float) -> tuple[object, DesktopNotification] | None:
-    """What a row with nobody attached calls for, and a key that is the same until that changes."""
+def notification_for(
+    row: SessionRow, watched_until: float
+) -> tuple[object, DesktopNotification] | None:
+    """A key for the row's news, so that it is sent only once, and its notification.
+
+    `watched_until` is when the last client left. A turn that ended before then was seen.
+    """
     short, standing, turn = short_id(row.session_id), standing_of(row), row.last_turn
 
     def notice(what: str, status: str, priority: Priority, text: str) -> DesktopNotification:
@@ -35,7 +42,7 @@ def news_in(row: SessionRow, watched_until: float) -> tuple[object, DesktopNotif
     if ask := row.head_ask:
         text = f"{ask.summary or ask.label}\ncraze answer {short} {ask.id}"
         return ask.id, notice("needs you", "needs_input", "normal", text)
-    if row.start_failed and watched_until == -math.inf:  # As when a message has loaded it.
+    if row.start_failed and watched_until == -math.inf:  # No client saw the error.
         return "start", notice("failed", "failed", "normal", row.start_err)
     if turn is None or standing == "working" or parse_time(turn.ended_at) <= watched_until:
         return None
@@ -47,37 +54,42 @@ def news_in(row: SessionRow, watched_until: float) -> tuple[object, DesktopNotif
 
 
 async def run_notifier(
-    started: Started[None], host: HostContext, clock: Callable[[], float]
+    started: Started[None],
+    host_state: Latest[HostState],
+    session: SessionHandle,
+    clock: Callable[[], float],
 ) -> None:
-    """It looks only after a change, so an idle host spends nothing on it."""
-    watched_until, told = Latest(-math.inf), None
+    """Read the row after each change while no client is attached. An idle host does no work."""
+    watched_until = Latest(-math.inf)
+    last_sent: object = None
     async with open_tasks() as tasks:
-        tasks.start_soon(_note_departures, host.audience.size, clock, watched_until)
+        tasks.start_soon(_record_departures, host_state, clock, watched_until)
         started(None)
-        with suppress(Refusal):  # The session is closing.
+        with suppress(Refusal, ActorGone):  # The session is closing.
             while True:
-                await host.audience.size.wait_for(lambda size: size == 0)
+                await host_state.wait_for(lambda state: not state.attached)
                 await trio.sleep(PAUSE_SECONDS)
-                seen = host.session.changes.value
-                row, _ = await host.session.ref.ask(ReadRow)
-                news = None if host.audience.size.value else news_in(row, watched_until.value)
-                if news and news[0] != told:
-                    told = news[0]
-                    await _announce(news[1])
-                await host.session.changes.wait_past(seen)
+                change = NextChange(session, host_state)
+                row, _ = await session.ref.ask(ReadRow)
+                if news := notification_for(row, watched_until.value):
+                    key, notification = news
+                    if key != last_sent and not host_state.value.attached:
+                        last_sent = key
+                        await _send(notification)
+                await change.wait()
 
 
-async def _note_departures(
-    audience: Latest[int], clock: Callable[[], float], watched_until: Latest[float]
+async def _record_departures(
+    host_state: Latest[HostState], clock: Callable[[], float], watched_until: Latest[float]
 ) -> None:
     while True:
-        await audience.wait_for(bool)
-        await audience.wait_for(lambda size: size == 0)
+        await host_state.wait_for(lambda state: state.attached)
+        await host_state.wait_for(lambda state: not state.attached)
         watched_until.publish(clock())
 
 
-async def _announce(notification: DesktopNotification) -> None:
-    settings = load_config().notifications  # Afresh: a host can run for days.
+async def _send(notification: DesktopNotification) -> None:
+    settings = load_config().notifications  # Read anew, since a host can run for days.
     if not settings.enabled or (notification.status == "finished" and not settings.on_finished):
         return
     try:
@@ -85,5 +97,5 @@ async def _announce(notification: DesktopNotification) -> None:
             log.info("no notification: %s", reason)
     except NoBackend:
         pass
-    except (Failure, ImportError) as error:  # craze may be being reinstalled.
+    except (Failure, ImportError) as error:  # An import fails while craze is reinstalled.
         log.warning("no notification: %s", error)

@@ -1,9 +1,9 @@
 """A session with no socket, claim or index row, for a command that runs it to its end."""
 
+import logging
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
 
@@ -13,7 +13,7 @@ from actors import ActorGone, StopStep, open_supervisor, stop_in_order
 from craze.errors import Failure
 from craze.host.index_row import record_parent_and_labels
 from craze.host.launch import save_provider_defaults
-from craze.host.session_setup import plan_session
+from craze.host.session_setup import configure_session
 from craze.session.actor import SessionHandle, run_session
 from craze.session.messages import Close, HandleCall
 from craze.session.subscription import Logged, LogSubscription
@@ -29,6 +29,8 @@ from protocol.text import MIB
 R = TypeVar("R")
 _UNREAD_BYTES = MIB
 
+log = logging.getLogger(__name__)
+
 
 class OneShotSession:
     """Made by `open_one_shot_session`."""
@@ -43,11 +45,16 @@ class OneShotSession:
         outcome = await self._session.start.wait()
         if outcome.error is not None:
             raise Failure(outcome.error)
-        await save_provider_defaults(self._request, self._config, outcome.info)
+        try:
+            await trio.to_thread.run_sync(
+                save_provider_defaults, self._request, self._config, outcome.info
+            )
+        except Failure as failure:
+            log.warning("%s", failure)
         return outcome.info
 
     async def call(self, call: SessionCall[R]) -> R:
-        """A command or query of the session's, with no ids needed. Raises `Refusal`."""
+        """Send a command or a query, which needs no ids here. Raises `Refusal`."""
         return cast(R, await self._session.ref.ask(HandleCall, cast(SessionCommand, call), ""))
 
     async def events(self) -> list[Logged]:
@@ -66,16 +73,17 @@ class OneShotSession:
 async def open_one_shot_session(request: HostRequest) -> AsyncIterator[OneShotSession]:
     """Start the agent at once, and leave no process behind when the block ends."""
     config = load_config()
-    planned = plan_session(request, config, uuid7(), one_shot=True)
-    await record_parent_and_labels(planned.session.info.session_id, planned.session.launch.spec)
     reader = LogSubscription(0, sys.maxsize, sys.maxsize)  # `pace` bounds it instead.
-    plan = replace(planned.session, pace=partial(reader.wait_below, _UNREAD_BYTES))
+    session_config, journal_sync = configure_session(
+        request, config, uuid7(), hosting="one shot", pace=partial(reader.wait_below, _UNREAD_BYTES)
+    )
+    await record_parent_and_labels(session_config.info.session_id, session_config.launch.spec)
     async with open_supervisor() as tree:
-        await tree.start("journal", planned.keeper.run)
-        session = await tree.start("session", run_session, plan, reader)
-        headless = OneShotSession(request, config, session.value, reader)
+        await tree.start("journal sync", journal_sync.run)
+        session = await tree.start("session", run_session, session_config, reader)
+        one_shot = OneShotSession(request, config, session.value, reader)
         await trio.to_thread.run_sync(reap_dead_hosts)
         try:
-            yield headless
+            yield one_shot
         finally:
-            await stop_in_order([StopStep("session", headless._close)])
+            await stop_in_order([StopStep("close the session", one_shot._close)])

@@ -1,12 +1,20 @@
-"""From what a spawner asked for to the plan of a session."""
+"""Building a session's config, once, from the request, the user's config and any saved row.
+
+A launch flag arrives in `request.spec`. `_resolve_spec` settles its final value, and
+`configure_session` hands that to the agent, the journal's header and the rights record.
+"""
 
 import os
 import time
+from craze.workspace.trust import ensure_trust_file
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
 
+from actors import Fence
 from craze.agents.factory import agent_maker
 from craze.agents.interface import AgentLaunch, Handover
 from craze.agents.known_keys import known_keys
@@ -16,9 +24,9 @@ from craze.agents.providers import find_provider
 from craze.client.fork_prompt import prompt_after_move
 from craze.errors import Failure
 from craze.host.family import as_child, check_load
-from craze.host.index_row import RequestRefused, restored_spec
+from craze.host.index_row import RequestRefused, RowSaver, restored_spec
 from craze.host.journal_sync import JournalSync
-from craze.host.workspace_setup import recording_for, sandbox_for, with_branch_sync
+from craze.host.workspace_setup import checkpointer_for, sandbox_for, with_branch_sync
 from craze.session.config import SessionConfig, Title
 from craze.store.callers import own_session_id
 from craze.store.config import Config
@@ -40,8 +48,8 @@ from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.checks import ShellChecks
 from craze.workspace.repository import branch_at
-from craze.workspace.trust import ensure_trust_file
 from protocol.control.events import NoticeEvent, Row
+from protocol.control.launch import LaunchSpec
 from protocol.control.rights import rights_of
 from protocol.control.session_info import (
     Capabilities,
@@ -51,13 +59,12 @@ from protocol.control.session_info import (
     SessionInfo,
 )
 from protocol.control.spawn import HostRequest
-from protocol.frozen import frozen
 from protocol.times import format_time
 from protocol.transcript.model import SessionModel
 
 
-def results_for(session_id: str, row: IndexRow | None, *, keeps_text: bool) -> ResultStore:
-    """It takes over what only the journal has.
+def _open_results(session_id: str, row: IndexRow | None, *, keeps_text: bool) -> ResultStore:
+    """Open the session's result store, and add to it what only the journal has.
 
     That is the work of a turn whose host died, and the first release's unsent prompts.
     """
@@ -67,7 +74,7 @@ def results_for(session_id: str, row: IndexRow | None, *, keeps_text: bool) -> R
             UnsentPrompt(incarnation=row.incarnation, row=Row("", text), why=RUN_ENDED)
             for text in unrun_prompts(row.cwd, row.incarnation)
         )
-        with suppress(Failure):  # The session tells of it, at its own first write.
+        with suppress(Failure):  # The session reports this when its own first write fails.
             store.save_prompts(StoredPrompts(waiting=waiting))
     elif row:
         with suppress(Failure):
@@ -77,9 +84,10 @@ def results_for(session_id: str, row: IndexRow | None, *, keeps_text: bool) -> R
     return store
 
 
-def handover_for(
+def _handover(
     row: IndexRow | None, provider: Provider, earlier: EarlierRuns, redactor: Redactor
 ) -> Handover | None:
+    """A summary for a fresh conversation, if the folder was renamed and the agent cannot follow."""
     if not (row and row.moved_from and provider.keeps_directory):
         return None
     model = SessionModel()
@@ -106,43 +114,44 @@ HOST_CAPABILITIES = Capabilities(
 )
 
 
-@frozen
-class Planned:
+Hosting: TypeAlias = Literal["detached", "in terminal", "one shot"]
+"""Where a session runs: in `craze serve`, inside a TUI, or inside `craze prompt`."""
+
+
+class SessionSetup(NamedTuple):
     session: SessionConfig
-    keeper: JournalSync
+    journal_sync: JournalSync
 
 
-def plan_session(
+def configure_session(
     request: HostRequest,
     config: Config,
     session_id: str,
     row: IndexRow | None = None,
     *,
-    stoppable: bool = False,
-    one_shot: bool = False,
-) -> Planned:
-    """For a new session, or with `row` for a load. No agent is started yet."""
-    ensure_trust_file()  # Else its journal could pass for one from before craze asked for trust.
-    spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
-    if config.permissions and not (row or spec.permission_mode or spec.profile):
-        spec = spec.with_permissions(config.permissions)
+    hosting: Hosting,
+    environ: Mapping[str, str] | None = None,
+    wakes: Fence | None = None,
+    holds_claim: Callable[[], bool] | None = None,
+    pace: Callable[[], Awaitable[None]] | None = None,
+) -> SessionSetup:
+    """Configure a new session, or with `row` a loaded one. No agent is started yet.
+
+    Only a session with `holds_claim` is saved in the index. Raises `Failure`.
+    """
+    ensure_trust_file()  # Or this run's journal could pass for one that predates folder trust.
+    spec, provider, preface = _resolve_spec(request, config, row)
     workspace = row.cwd if row else request.workspace
-    if (provider := find_provider(spec.provider, config)) is None:
-        raise RequestRefused(f"this craze knows no provider {row_text(spec.provider, 64)}")
-    preface: tuple[NoticeEvent, ...] = ()
-    if caller := own_session_id() or request.spec.parent:
-        if row:
-            check_load(row, spec, caller)
-        else:
-            spec, preface = as_child(spec, caller, provider)
-    if spec.sandbox is None and config.sandbox.enabled:
-        spec = replace(spec, sandbox=True)  # Saved so, and then no change of the config lifts it.
-    recording = None
+    one_shot = hosting == "one shot"
+    checkpointer = None
     if not one_shot:
         call_delay = None if request.agent_bin else provider.call_delay
-        recording = recording_for(
+        checkpointer = checkpointer_for(
             session_id, workspace, config, is_load=row is not None, call_delay=call_delay
         )
+    sandbox = None
+    if spec.sandbox:
+        sandbox = sandbox_for(spec, workspace, session_id, request.agent_bin, config)
     info = SessionInfo(
         session_id=session_id,
         provider_session_id="",
@@ -151,7 +160,9 @@ def plan_session(
         workspace=workspace,
         provider=ProviderName(provider.id, provider.label),
         catalogs=Catalogs(),
-        capabilities=replace(HOST_CAPABILITIES, stop=stoppable, checkpoints=recording is not None),
+        capabilities=replace(
+            HOST_CAPABILITIES, stop=hosting == "detached", checkpoints=checkpointer is not None
+        ),
         retry_horizon=RetryHorizon(),
         permission_mode="prompt" if spec.asks_permission else "bypass",
         started_at=format_time(time.time()),
@@ -167,40 +178,62 @@ def plan_session(
         workspace=Path(workspace),
         craze_session_id=session_id,
         resume=row.session_id if row else "",
-        handover=handover_for(row, provider, earlier, redactor),
+        handover=_handover(row, provider, earlier, redactor),
         replay=not earlier.runs or (provider.has_replay and not earlier.is_whole),
         spent=row.spent if row else None,
         interactive=not (one_shot or spec.unattended),
         agent_bin=request.agent_bin,
         groups=rights,
+        sandbox=sandbox,
+        environ=environ,
     )
-    if spec.sandbox:
-        sandbox = sandbox_for(spec, workspace, session_id, request.agent_bin, config)
-        launch = replace(launch, sandbox=sandbox)
-    keeper = JournalSync(_header(info, launch, earlier), enabled=config.journal)
-    plan = SessionConfig(
+    journal_sync = JournalSync(_journal_header(info, launch, earlier), enabled=config.journal)
+    session = SessionConfig(
         info=info,
         launch=launch,
         make_agent=agent_maker(provider, config),
         needs_restart=partial(needs_restart, provider),
         obstacle=partial(known_obstacle, provider),
-        journal=keeper.journal,
+        journal=journal_sync.journal,
         earlier=earlier,
-        sync_journal=keeper.request_sync,
-        recording=with_branch_sync(recording, launch.sandbox),
-        checks=ShellChecks(launch.workspace, launch.sandbox, rights),
-        results=None if one_shot else results_for(session_id, row, keeps_text=config.journal),
+        sync_journal=journal_sync.request_sync,
+        recording=with_branch_sync(checkpointer, sandbox),
+        checks=ShellChecks(launch.workspace, sandbox, rights),
+        results=None if one_shot else _open_results(session_id, row, keeps_text=config.journal),
         branch=partial(branch_at, workspace),
         title=redactor.within(_title(request, row)),
         one_shot=one_shot,
         preface=preface,
         rights=rights,
         redactor=redactor,
+        save=RowSaver(info, holds_claim, is_new=row is None).save if holds_claim else None,
+        wakes=wakes or Fence(),
+        pace=pace,
     )
-    return Planned(plan, keeper)
+    return SessionSetup(session, journal_sync)
 
 
-def _header(info: SessionInfo, launch: AgentLaunch, earlier: EarlierRuns) -> JournalHeader:
+def _resolve_spec(
+    request: HostRequest, config: Config, row: IndexRow | None
+) -> tuple[LaunchSpec, Provider, tuple[NoticeEvent, ...]]:
+    """The final launch, its provider, and a notice for the user if a parent's limits changed it."""
+    spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
+    if config.permissions and not (row or spec.permission_mode or spec.profile):
+        spec = spec.with_permissions(config.permissions)
+    if (provider := find_provider(spec.provider, config)) is None:
+        raise RequestRefused(f"this craze knows no provider {row_text(spec.provider, 64)}")
+    notices: tuple[NoticeEvent, ...] = ()
+    if caller := own_session_id() or request.spec.parent:
+        if row:
+            check_load(row, spec, caller)
+        else:
+            spec, notices = as_child(spec, caller, provider)
+    if spec.sandbox is None and config.sandbox.enabled:
+        spec = replace(spec, sandbox=True)  # It is saved, so no later change of config lifts it.
+    return spec, provider, notices
+
+
+def _journal_header(info: SessionInfo, launch: AgentLaunch, earlier: EarlierRuns) -> JournalHeader:
     return JournalHeader(
         incarnation=info.incarnation,
         provider=info.provider.name,

@@ -1,12 +1,12 @@
-"""A session's place of work: its worktree, its sandbox and its checkpoints.
+"""Setting up a session's workspace: its worktree, its sandbox and its checkpoints.
 
-Each is imported only by a host that has it, and at once, so that an upgrade cannot take it away.
+Only a host that uses one of these imports it. It does so as it starts, because an upgrade of craze
+may replace the modules while the host runs.
 """
 
-import logging
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from actors import StopRequest, open_supervisor, open_tasks
+from actors import StopRequest, move_on_when, open_supervisor
 from craze.agents.known_keys import known_keys
 from craze.agents.providers import resolve_provider
 from craze.errors import Failure
@@ -30,20 +30,24 @@ from craze.workspace.repository import find_repository, real_path
 from craze.workspace.shell import Confine
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
+from protocol.frozen import frozen
 
 if TYPE_CHECKING:
     from craze.workspace.sandbox.confinement import Sandbox
 
-_PARTING_SECONDS = 8
 
-log = logging.getLogger(__name__)
+@frozen
+class NewWorktree:
+    request: HostRequest
+    """The request, with the worktree as its workspace."""
+    remove_if_unused: Callable[[], Awaitable[None]]
+    """Removes the worktree if its session was never saved and its files were never touched."""
 
 
-@asynccontextmanager
-async def in_worktree(
+async def make_worktree(
     request: HostRequest, session_id: str, config: Config, stop: StopRequest
-) -> AsyncIterator[HostRequest]:
-    """`request`, moved into its new worktree. One that was never used goes with the block."""
+) -> NewWorktree:
+    """Make the requested worktree. Raises `RequestRefused`, also if `stop` is made."""
     from craze.workspace.worktrees.copy_changes import copy_uncommitted
     from craze.workspace.worktrees.creation import create_worktree
     from craze.workspace.worktrees.removal import remove_if_untouched
@@ -60,8 +64,8 @@ async def in_worktree(
             yield sandbox.confine
 
     is_sandboxed = config.sandbox.enabled if spec.sandbox is None else spec.sandbox
-    async with _refusing_until(stop, config):
-        worktree, place = await create_worktree(
+    async with _refusing_on_stop(stop, config):
+        worktree, workspace = await create_worktree(
             request.workspace,
             session_id,
             name=spec.worktree or "",
@@ -73,16 +77,20 @@ async def in_worktree(
         )
     made_at = time.time()
     spec = replace(spec, worktree=worktree.name, base="", carry_changes=False)
-    try:
-        yield replace(request, workspace=str(place), spec=spec)
-    finally:
-        with trio.move_on_after(_PARTING_SECONDS, shield=True), suppress(Failure):
-            if saved_row(session_id) is None:
+
+    async def remove_if_unused() -> None:
+        with suppress(Failure):
+            if await trio.to_thread.run_sync(saved_row, session_id) is None:
                 await remove_if_untouched(worktree, made_at)
+
+    return NewWorktree(replace(request, workspace=str(workspace), spec=spec), remove_if_unused)
 
 
 async def follow_moved_repository(session_id: str, workspace: str) -> None:
-    """Its worktree may have been repaired along with another session's, and its checkpoints not."""
+    """Move a session's checkpoints if its repository has moved.
+
+    Repairing another session's worktree repairs this one's too, but not its checkpoints.
+    """
     from craze.workspace.checkpoints.relocation import move_checkpoints
     from craze.workspace.worktrees.record import worktree_of
 
@@ -103,8 +111,8 @@ async def _has_agents_files(request: HostRequest) -> bool:
         return False
     git = Git(source.root)
     start = await git.commit_of(request.spec.base or "HEAD")
-    theirs = (f"--exclude={BRANCH_PREFIX}*", "--branches", f"--exclude=*/{BRANCH_PREFIX}*")
-    unmerged = ("rev-list", "-1", start, "--not", *theirs, "--remotes", "--tags")
+    not_by_agents = (f"--exclude={BRANCH_PREFIX}*", "--branches", f"--exclude=*/{BRANCH_PREFIX}*")
+    unmerged = ("rev-list", "-1", start, "--not", *not_by_agents, "--remotes", "--tags")
     return bool(start and await git.run(*unmerged))
 
 
@@ -116,7 +124,7 @@ def sandbox_for(
     config: Config,
     read: tuple[str, ...] = (),
 ) -> "Sandbox":
-    """Raises `RequestRefused`: an agent that was to be confined never runs unconfined."""
+    """Open the sandbox or raise `RequestRefused`: there is no falling back to no sandbox."""
     from craze.agents.sandbox import sandbox_request
     from craze.workspace.sandbox.confinement import open_sandbox
 
@@ -138,20 +146,22 @@ def sandbox_for(
 
 
 def with_branch_sync(
-    recording: Checkpointer | None, sandbox: "Sandbox | None"
+    checkpointer: Checkpointer | None, sandbox: "Sandbox | None"
 ) -> Checkpointer | None:
+    """Make each checkpoint also copy a sandboxed worktree's branch to the repository."""
     if sandbox is None or sandbox.git is None:
-        return recording
+        return checkpointer
     from craze.workspace.sandbox.branch_sync import BranchSyncCheckpointer
 
-    return BranchSyncCheckpointer(sandbox, recording)
+    return BranchSyncCheckpointer(sandbox, checkpointer)
 
 
-def recording_for(
+def checkpointer_for(
     session_id: str, workspace: str, config: Config, *, is_load: bool, call_delay: float | None
 ) -> Checkpointer | None:
-    """A repository that holds the whole home directory is not a project's."""
+    """The session's checkpointer, or None if it keeps no checkpoints."""
     repository = find_repository(workspace)
+    # A repository that holds the whole home directory is not a project's.
     if repository and real_path(home_directory()).is_relative_to(repository.root):
         repository = None
     if not (config.checkpoints and (repository or is_load)):
@@ -161,25 +171,14 @@ def recording_for(
     return GitCheckpointer.of(session_id, repository, workspace, call_delay=call_delay)
 
 
-async def record_last_turn(recording: Checkpointer) -> None:
-    """For a turn that a stop cut short, once its agent is gone."""
-    with trio.move_on_after(_PARTING_SECONDS, shield=True):
-        try:
-            await recording.end()
-        except Failure as failure:
-            log.warning("no checkpoint: %s", failure)
-
-
 @asynccontextmanager
-async def _refusing_until(stop: StopRequest, config: Config) -> AsyncIterator[None]:
-    async def refuse() -> None:
-        await stop.wait()
-        raise Failure("stopped while its worktree was being made")
-
+async def _refusing_on_stop(stop: StopRequest, config: Config) -> AsyncIterator[None]:
+    """Turn a stop, or a failure of the block, into `RequestRefused`."""
     try:
-        async with open_tasks() as tasks:
-            tasks.start_soon(refuse)
+        async with move_on_when(stop.wait) as scope:
             yield
-    except Failure as failure:  # It may end with what a setup command printed.
+        if scope.cancelled_caught:
+            raise Failure("stopped while its worktree was being made")
+    except Failure as failure:  # Its text may end with a setup command's output, and so a key.
         redactor = Redactor(partial(known_keys, config, os.environ), fragments=True)
         raise RequestRefused(redactor.text(str(failure))) from None

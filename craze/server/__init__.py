@@ -1,1 +1,1 @@
-"""What the host's and the hub's servers share."""
+"""What the host and the hub share as socket servers: the listener, write queue and signals."""

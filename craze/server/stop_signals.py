@@ -11,7 +11,7 @@ from actors import StopRequest, open_tasks
 
 @asynccontextmanager
 async def stop_on_signals() -> AsyncIterator[StopRequest]:
-    """A request that SIGTERM and SIGINT make. SIGHUP is ignored.
+    """Yield a stop request that SIGTERM and SIGINT make. SIGHUP is ignored.
 
     Hold it to the very end: a second signal that nobody reads would kill the process mid-stop.
     """

@@ -21,7 +21,7 @@ class WriteQueue:
 
     def __init__(self) -> None:
         self._lines: deque[bytes] = deque()
-        self._queued = Latest(0)
+        self._queued = Latest(0)  # Both count bytes since the connection began.
         self._written = Latest(0)
 
     @property
@@ -29,7 +29,7 @@ class WriteQueue:
         return self._queued.value - self._written.value
 
     async def put(self, lines: bytes) -> None:
-        """If cancelled, nothing was queued."""
+        """Wait for room, and queue the lines. If cancelled, nothing was queued."""
         await self.make_room(len(lines))
         self.put_now(lines)
 
@@ -40,7 +40,7 @@ class WriteQueue:
             )
 
     def put_now(self, line: bytes) -> None:
-        """For the few short lines that must not wait, such as a final reset."""
+        """Queue a line even if the queue is full: for short ones that cannot wait, like a reset."""
         self._lines.append(line)
         self._queued.publish(self._queued.value + len(line))
 
@@ -50,11 +50,11 @@ class WriteQueue:
         await self._written.wait_for(lambda written: written >= goal)
 
     async def write_to(self, stream: trio.abc.SendStream) -> None:
-        """Returns when the peer is gone, or has taken nothing for too long."""
+        """Write queued lines until the peer is gone, or has read nothing for too long."""
         try:
             while True:
                 await self._queued.wait_past(self._written.value)
-                data = memoryview(self._take())
+                data = memoryview(self._pop_slice())
                 for start in range(0, len(data), _SLICE):
                     with trio.fail_after(STALL_SECONDS):
                         await stream.send_all(data[start : start + _SLICE])
@@ -63,13 +63,13 @@ class WriteQueue:
             return
 
     async def discard(self) -> None:
-        """In place of `write_to`, once that has returned: nobody waits for room or a flush."""
+        """Drop all that is queued, from now on, so that no task waits for a peer that is gone."""
         while True:
             await self._queued.wait_past(self._written.value)
             self._lines.clear()
             self._written.publish(self._queued.value)
 
-    def _take(self) -> bytes:
+    def _pop_slice(self) -> bytes:
         taken = [self._lines.popleft()]
         total = len(taken[0])
         while self._lines and (total := total + len(self._lines[0])) <= _SLICE:

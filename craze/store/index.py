@@ -87,6 +87,7 @@ def record_session(
     is_new: bool = False,
     now: float | None = None,
     lock_seconds: float = _LOCK_SECONDS,
+    holds_claim: Callable[[], bool] = lambda: True,
 ) -> IndexRow:
     """Add or refresh a session's row, and return it. What is left empty keeps its saved value.
 

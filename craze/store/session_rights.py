@@ -60,14 +60,14 @@ class RightsFile:
             self._path = cache_dir(FOLDER) / f"{self.record.session_id}.json"
             self._write()
         except (OSError, Failure) as error:
-            self._withdraw()
+            self.withdraw()
             if self.record.rights.flags:
                 cause = os_error_text(error) if isinstance(error, OSError) else error
                 raise Failure(f"cannot record the session's limits: {cause}") from None
         try:
             yield
         finally:
-            self._withdraw()
+            self.withdraw()
 
     def set_rights(self, rights: Rights) -> None:
         if rights != self.record.rights:
@@ -92,7 +92,7 @@ class RightsFile:
         if self._path:
             replace_file(self._path, encode(self.record) + b"\n", durable=False)
 
-    def _withdraw(self) -> None:
+    def withdraw(self) -> None:
         path, self._path = self._path, None
         if path:
             with suppress(OSError):

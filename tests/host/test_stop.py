@@ -1,5 +1,27 @@
 import json
 import math
+import threading
+from actors import ActorGone
+import itertools
+from contextlib import suppress
+from craze.host.messages import RequestWake
+from protocol.control.errors import Refusal
+from protocol.control.session_info import ProviderName
+from craze.store.index import read_index, retitle_session
+from actors import StopRequest
+from craze.errors import Failure
+from craze.host.actor import open_host
+from craze.host.index_row import RowSaver
+from craze.store.claims import SessionHeld, claim_session
+from craze.store.index import record_session, saved_row
+from craze.store.paths import index_path
+from craze.store.session_rights import RightsFile, read_record
+from craze.store.process_groups import GroupFile
+from craze.system.locks import try_lock
+from craze.system.ids import uuid7
+from protocol.control.rights import Rights
+from types import SimpleNamespace
+from tests.support.scripted_agent import ScriptedAgent
 from dataclasses import replace
 
 import pytest
@@ -103,3 +125,136 @@ async def test_a_journal_that_cannot_be_written_is_said_and_the_session_goes_on(
         (note,) = client.attached["snapshot"]["main"]["entries"]
         assert note["text"].startswith("journal off: cannot write")
         assert (await client.prompt("go"))["turn"] == "turn-1"
+
+
+@pytest.fixture
+def claim():
+    with claim_session(INFO.session_id, INFO.host_id) as claim:
+        yield claim
+
+
+@pytest.fixture
+def unstuck():
+    """What a stalled thread waits for."""
+    yield (event := threading.Event())
+    event.set()
+
+
+async def stop_and_take_over(host):
+    """Stop the host, and return how many seconds passed until another could claim its session."""
+    host.stop.make("SIGTERM")
+    with trio.fail_after(120):
+        for seconds in itertools.count():
+            with suppress(SessionHeld), claim_session(INFO.session_id, "ba9876543210"):
+                return seconds
+            await trio.sleep(1)
+
+
+async def test_a_stalled_index_write_frees_the_claim_and_never_lands(claim, autojump_clock):
+    was_checked = threading.Event()
+
+    def holds_claim():
+        was_checked.set()
+        return host.resources.holds_claim()
+
+    info = replace(INFO, provider=ProviderName("cursor", "cursor"))
+    save = RowSaver(info, holds_claim, is_new=False).save
+    async with scripted_host(claim=claim, save=save) as host:
+        successors_row = record_session(
+            provider="cursor", session_id="theirs", cwd="/work", craze_id=INFO.session_id
+        )
+        with try_lock(index_path().with_name(f"{index_path().name}.lock")):
+            await (await host.connect()).prompt("go")
+            assert 35 <= await stop_and_take_over(host) < 40
+            await host.stopped.wait()
+    assert was_checked.wait(10)
+    assert not retitle_session("no such session", "")  # It waits for the late write's lock.
+    assert read_index() == [successors_row]
+
+
+async def test_a_slow_index_write_is_waited_for(claim, autojump_clock):
+    saved = []
+
+    async def save(record):
+        await trio.sleep(10)
+        saved.append(host.resources.holds_claim())
+
+    async with scripted_host(claim=claim, save=save) as host:
+        await (await host.connect()).prompt("go")
+        await stop_and_take_over(host)
+    assert saved == [True, True]
+
+
+async def test_a_checkpoint_stuck_in_a_thread_does_not_hold_the_claim(
+    claim, unstuck, autojump_clock
+):
+    checkpointer = SimpleNamespace(
+        on_event=lambda event: None, end=lambda: trio.to_thread.run_sync(unstuck.wait)
+    )
+    async with scripted_host(claim=claim, recording=checkpointer) as host:
+        assert 8 <= await stop_and_take_over(host) < 10
+        unstuck.set()
+
+
+async def test_a_stalled_journal_sync_does_not_hold_the_claim(
+    claim, unstuck, autojump_clock, monkeypatch
+):
+    async with scripted_host(claim=claim, journal=True) as host:
+        monkeypatch.setattr("os.fsync", lambda descriptor: unstuck.wait())
+        host.config.journal_sync.request_sync()
+        assert await stop_and_take_over(host) < 5
+
+
+async def test_an_agent_that_will_not_end_holds_neither_the_claim_nor_the_rights_record(
+    claim, autojump_clock
+):
+    script, may_end = Script(), trio.Event()
+    make = script.make
+
+    def make_stubborn(launch):
+        run = (agent := make(launch)).run
+
+        async def run_and_linger(report):
+            try:
+                await run(report)
+            finally:
+                with trio.CancelScope(shield=True):
+                    await may_end.wait()
+
+        agent.run = run_and_linger
+        return agent
+
+    def rights_file():
+        return RightsFile(INFO.session_id, Rights(level="read-only"), GroupFile(INFO.host_id))
+
+    script.make = make_stubborn
+    async with scripted_host(script, claim=claim, rights=rights_file()) as host:
+        assert 30 <= await stop_and_take_over(host) < 35
+        with rights_file().published():  # The next host's.
+            may_end.set()
+            await host.stopped.wait()
+            assert read_record(INFO.session_id)
+
+
+async def test_a_start_that_fails_halfway_releases_what_it_took(claim):
+    removed = []
+
+    async def remove_worktree():
+        removed.append(True)
+
+    async def prepare(resources):
+        resources.claim, resources.remove_unused_worktree = claim, remove_worktree
+        raise Failure("no socket")
+
+    with pytest.raises(Failure, match="no socket"):
+        async with open_host(prepare, StopRequest()):
+            pass
+    claim_session(INFO.session_id, "ba9876543210").release()
+    assert removed
+
+
+async def test_a_host_that_is_stopping_refuses_a_wake(autojump_clock):
+    async with scripted_host() as host:
+        host.resources.request_stop("SIGTERM")
+        with pytest.raises((Refusal, ActorGone)):
+            await host.handle.refs.host.ask(RequestWake)

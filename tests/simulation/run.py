@@ -85,11 +85,11 @@ class _StopWatcher(trio.abc.Instrument):
         self.is_leaving = trio.Event()
 
     def after_task_step(self, task):
-        host = self._host
-        if host._commands.raised:
+        host, fences = self._host, self._host.fences
+        if fences.commands.raised:
             self.is_leaving.set()
-        if host.stop.made and host._services.session_closed.is_set():
-            self._ledger.closed_unfenced |= not (host._commands.raised and host._attaches.raised)
+        if host.stop.made and host.session_closed.is_set():
+            self._ledger.closed_unfenced |= not (fences.commands.raised and fences.attaches.raised)
 
 
 async def _run(dice):
@@ -102,7 +102,7 @@ async def _run(dice):
     kept["spec"] = replace(ASKING, mode="plan") if dice.chance(0.3) else ASKING
     with trio.fail_after(7200):
         async with scripted_host(script, info=info, journal=True, idle_limit=limit, **kept) as rig:
-            trio.lowlevel.add_instrument(watcher := _StopWatcher(rig.host, ledger))
+            trio.lowlevel.add_instrument(watcher := _StopWatcher(rig.resources, ledger))
             async with open_tasks() as tasks:
                 if dice.chance(0.5):
                     tasks.start_soon(come_late, rig, dice, ledger, watcher.is_leaving)

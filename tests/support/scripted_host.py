@@ -1,23 +1,26 @@
 """The real host and session in the test's process, over memory streams, with a scripted agent."""
 
+from actors import StopRequest
 from contextlib import asynccontextmanager
-from dataclasses import replace
-from pathlib import Path
-
-import trio
-import trio.testing
-
 from craze.agents.interface import AgentLaunch
 from craze.client.transport import Unreachable
-from craze.host.actor import HostConfig, open_host
+from craze.host.actor import HostConfig
+from craze.host.actor import open_host
 from craze.host.journal_sync import JournalSync
 from craze.host.session_setup import HOST_CAPABILITIES
 from craze.session.config import SessionConfig
 from craze.store.journal_lines import JournalHeader
+from dataclasses import replace
+from pathlib import Path
 from protocol.control.launch import LaunchSpec
-from protocol.control.session_info import Catalogs, ProviderName, RetryHorizon, SessionInfo
+from protocol.control.session_info import Catalogs
+from protocol.control.session_info import ProviderName
+from protocol.control.session_info import RetryHorizon
+from protocol.control.session_info import SessionInfo
 from tests.support.line_client import LineClient
 from tests.support.scripted_agent import Script
+import trio
+import trio.testing
 
 NEW_YEAR = 1767225600
 INFO = SessionInfo(
@@ -35,9 +38,10 @@ ASKING = LaunchSpec(permission_mode="prompt")
 
 
 class ScriptedHost:
-    def __init__(self, script, plan):
-        self.script, self.plan = script, plan
-        self.host = None
+    def __init__(self, script, config, claim):
+        self.script, self.config, self._claim = script, config, claim
+        self.handle = self.resources = None
+        self.stop = StopRequest()
         self.stopped = trio.Event()
 
     @property
@@ -50,7 +54,7 @@ class ScriptedHost:
             raise Unreachable("no such socket")
         pair = trio.testing.memory_stream_pair if buffered else trio.testing.lockstep_stream_pair
         ours, theirs = pair()
-        await self.host.accept(theirs)
+        await self.handle.accept(theirs)
         return ours
 
     @asynccontextmanager
@@ -74,11 +78,16 @@ class ScriptedHost:
 
     async def run(self, task_status):
         try:
-            async with open_host(self.plan) as self.host:
+            async with open_host(self._prepare, self.stop) as self.handle:
                 task_status.started()
                 await self.stop.wait()
         finally:
             self.stopped.set()
+
+    async def _prepare(self, resources):
+        self.resources, resources.claim = resources, self._claim
+        session = replace(self.config.session, wakes=resources.fences.commands)
+        return replace(self.config, session=session)
 
 
 @asynccontextmanager
@@ -90,12 +99,12 @@ async def scripted_host(
     resume="",
     journal=False,
     idle_limit=None,
-    doorway=None,
+    claim=None,
     notifies=False,
     **session,
 ):
     script = script or Script()
-    keeper = JournalSync(
+    journal_sync = JournalSync(
         JournalHeader(incarnation=info.incarnation, provider="stub", cwd=info.workspace),
         enabled=journal,
     )
@@ -103,17 +112,15 @@ async def scripted_host(
         spec=spec, workspace=Path(info.workspace), craze_session_id=info.session_id, resume=resume
     )
     session.setdefault("clock", lambda: NEW_YEAR + int(trio.current_time()))
-    plan = SessionConfig(
-        info=info, launch=launch, make_agent=script.make, journal=keeper.journal, **session
+    session = SessionConfig(
+        info=info, launch=launch, make_agent=script.make, journal=journal_sync.journal, **session
     )
-    rig = ScriptedHost(
-        script,
-        HostConfig(
-            session=plan, keeper=keeper, idle_limit=idle_limit, doorway=doorway, notifies=notifies
-        ),
+    config = HostConfig(
+        session=session, journal_sync=journal_sync, idle_limit=idle_limit, notifies=notifies
     )
+    host = ScriptedHost(script, config, claim)
     async with trio.open_nursery() as nursery:
-        await nursery.start(rig.run)
+        await nursery.start(host.run)
         await trio.testing.wait_all_tasks_blocked()
-        yield rig
-        rig.stop.make("the test is over")
+        yield host
+        host.stop.make("the test is over")
