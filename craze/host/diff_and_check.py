@@ -2,8 +2,8 @@
 
 from craze.errors import Failure
 from craze.system.redaction import NO_KEYS, Redactor
-from craze.workspace.checks import Checks
 from craze.workspace.checkpoints.interface import Checkpointer
+from craze.workspace.checks import Checks
 from protocol.control.errors import Refusal
 from protocol.control.workspace import (
     Checked,

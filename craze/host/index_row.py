@@ -1,6 +1,5 @@
 """A session's row in the index: finding it for a load, and saving it while the session runs."""
 
-from craze.workspace.trust import ensure_trust_file
 from collections.abc import Callable
 from dataclasses import replace
 from logging import getLogger
@@ -15,6 +14,7 @@ from craze.store.index_rules import IndexRow, TitleSource
 from craze.store.index_selection import missing_directory_text, row_to_load
 from craze.store.paths import display_path
 from craze.workspace.sandbox.package_registries import PACKAGE_REGISTRIES
+from craze.workspace.trust import ensure_trust_file
 from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import SessionInfo

@@ -23,11 +23,11 @@ from craze.host.workspace_setup import follow_moved_repository, make_worktree
 from craze.server.stop_signals import stop_on_signals
 from craze.session.actor import SessionHandle
 from craze.session.messages import AppendEvent
-from craze.store.model_catalogs import CatalogModel, save_catalog
 from craze.store.claims import Claim, SessionHeld, Unclaimable, claim_session
 from craze.store.config import Config, load_config
 from craze.store.config_writer import save_setting
 from craze.store.host_logs import record_log_owner
+from craze.store.model_catalogs import CatalogModel, save_catalog
 from craze.store.process_groups import reap_dead_hosts
 from craze.store.ssh_agent import ssh_agent_through_link
 from craze.system.ids import uuid7

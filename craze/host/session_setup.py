@@ -6,7 +6,6 @@ A launch flag arrives in `request.spec`. `_resolve_spec` settles its final value
 
 import os
 import time
-from craze.workspace.trust import ensure_trust_file
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -48,6 +47,7 @@ from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.checks import ShellChecks
 from craze.workspace.repository import branch_at
+from craze.workspace.trust import ensure_trust_file
 from protocol.control.events import NoticeEvent, Row
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import rights_of

@@ -96,6 +96,9 @@ def record_session(
     if not (provider and session_id and cwd):
         raise UnwritableIndex("the session cannot be saved: its agent gave it no id")
     with _locked(lock_seconds) as writer:
+        # Checked under the lock, so that the claim's next holder can only write after this.
+        if not holds_claim():
+            raise UnwritableIndex("the session was not saved: its host has stopped")
         update = IndexRow(
             provider=provider,
             session_id=session_id,

@@ -1,33 +1,29 @@
+import itertools
 import json
 import math
 import threading
-from actors import ActorGone
-import itertools
 from contextlib import suppress
-from craze.host.messages import RequestWake
-from protocol.control.errors import Refusal
-from protocol.control.session_info import ProviderName
-from craze.store.index import read_index, retitle_session
-from actors import StopRequest
-from craze.errors import Failure
-from craze.host.actor import open_host
-from craze.host.index_row import RowSaver
-from craze.store.claims import SessionHeld, claim_session
-from craze.store.index import record_session, saved_row
-from craze.store.paths import index_path
-from craze.store.session_rights import RightsFile, read_record
-from craze.store.process_groups import GroupFile
-from craze.system.locks import try_lock
-from craze.system.ids import uuid7
-from protocol.control.rights import Rights
-from types import SimpleNamespace
-from tests.support.scripted_agent import ScriptedAgent
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import trio
 
+from actors import ActorGone, StopRequest
+from craze.errors import Failure
+from craze.host.actor import open_host
+from craze.host.index_row import RowSaver
+from craze.host.messages import RequestWake
+from craze.store.claims import SessionHeld, claim_session
+from craze.store.index import read_index, record_session, retitle_session
+from craze.store.paths import index_path
+from craze.store.process_groups import GroupFile
+from craze.store.session_rights import RightsFile, read_record
+from craze.system.locks import try_lock
+from protocol.control.errors import Refusal
 from protocol.control.events import SubagentEvent
+from protocol.control.rights import Rights
+from protocol.control.session_info import ProviderName
 from protocol.control.tools import Subagent
 from tests.support.scripted_agent import Script, taking
 from tests.support.scripted_host import INFO, scripted_host
