@@ -19,56 +19,48 @@ In any other order, work could slip between two of the steps. If there is work, 
 fences again. Every other stop raises them for good, in `request_stop`.
 """
 
-from actors import ActorGone
-from actors import Latest
-from actors import Mailbox
-from actors import Ref
-from actors import Restart
-from actors import Started
-from actors import StopRequest
-from actors import Supervisor
-from actors import move_on_when
-from actors import open_supervisor
-from actors import open_tasks
-from actors import stop_in_order
-from collections.abc import AsyncIterator
-from collections.abc import Awaitable
-from collections.abc import Callable
-from contextlib import asynccontextmanager
-from contextlib import suppress
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias, assert_never
+
+import trio
+
+from actors import (
+    ActorGone,
+    Latest,
+    Mailbox,
+    Ref,
+    Restart,
+    Started,
+    StopRequest,
+    Supervisor,
+    move_on_when,
+    open_supervisor,
+    open_tasks,
+    stop_in_order,
+)
 from craze.host import messages
-from craze.host.command_dispatcher import closing
-from craze.host.command_dispatcher import run_dispatcher
+from craze.host.command_dispatcher import closing, run_dispatcher
 from craze.host.connection import run_connection
 from craze.host.diff_and_check import DiffAndCheck
 from craze.host.idle_watcher import watch_idleness
 from craze.host.inbox_waker import InboxWaker
 from craze.host.journal_sync import JournalSync
-from craze.host.messages import HostMessage
-from craze.host.messages import HostState
+from craze.host.messages import HostMessage, HostState
 from craze.host.notifier import run_notifier
 from craze.host.requests import ConnectionRefs
 from craze.host.stop import HostResources
-from craze.server.listener import SpareDescriptor
-from craze.server.listener import hold_connections
-from craze.server.listener import listen
-from craze.session.actor import SessionHandle
-from craze.session.actor import run_session
+from craze.server.listener import SpareDescriptor, hold_connections, listen
+from craze.session.actor import SessionHandle, run_session
 from craze.session.config import SessionConfig
-from craze.session.messages import AppendEvent
-from craze.session.messages import IdleState
-from craze.session.messages import ReadIdleState
+from craze.session.messages import AppendEvent, IdleState, ReadIdleState
 from craze.store.paths import runners_dir
 from craze.workspace.repository import find_repository
-from dataclasses import replace
-from functools import partial
-from protocol.control.events import Notice
-from protocol.control.events import NoticeEvent
+from protocol.control.events import Notice, NoticeEvent
 from protocol.frozen import frozen
-from typing import TypeAlias
-from typing import assert_never
-import logging
-import trio
 
 MAILBOX = 16
 
