@@ -1,26 +1,24 @@
 """The real host and session in the test's process, over memory streams, with a scripted agent."""
 
-from actors import StopRequest
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+import trio.testing
+
+from actors import StopRequest
 from craze.agents.interface import AgentLaunch
 from craze.client.transport import Unreachable
-from craze.host.actor import HostConfig
-from craze.host.actor import open_host
+from craze.host.actor import HostConfig, open_host
 from craze.host.journal_sync import JournalSync
 from craze.host.session_setup import HOST_CAPABILITIES
 from craze.session.config import SessionConfig
 from craze.store.journal_lines import JournalHeader
-from dataclasses import replace
-from pathlib import Path
 from protocol.control.launch import LaunchSpec
-from protocol.control.session_info import Catalogs
-from protocol.control.session_info import ProviderName
-from protocol.control.session_info import RetryHorizon
-from protocol.control.session_info import SessionInfo
+from protocol.control.session_info import Catalogs, ProviderName, RetryHorizon, SessionInfo
 from tests.support.line_client import LineClient
 from tests.support.scripted_agent import Script
-import trio
-import trio.testing
 
 NEW_YEAR = 1767225600
 INFO = SessionInfo(
