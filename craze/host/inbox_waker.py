@@ -73,13 +73,13 @@ class InboxWaker:
         started(None)
         with suppress(ActorGone):  # The host is stopping. The messages wait for the next one.
             async with open_tasks() as tasks:
-                if self._launch.resume and await self._was_left_a_wake():
+                if self._launch.resume and await self._has_earlier_messages():
                     tasks.start_soon(self._request_wake_after_first_turn)
                 while True:
                     await self._host_state.wait_for(lambda state: state.wake_pending)
                     await self._try_to_wake()
 
-    async def _was_left_a_wake(self) -> bool:
+    async def _has_earlier_messages(self) -> bool:
         """Whether messages came for a loaded session that no earlier host prompted it with."""
         try:
             if not (craze_dir() / MESSAGES_FILE).exists():

@@ -28,7 +28,7 @@ _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 log = logging.getLogger(__name__)
 
 
-class Endpoint(Protocol):
+class ServerEndpoint(Protocol):
     """A listening socket, and the file that tells clients where it is."""
 
     listener: UnixListener
@@ -76,7 +76,7 @@ class SpareDescriptor:
 
 async def listen(
     started: Started[None],
-    endpoint: Endpoint,
+    endpoint: ServerEndpoint,
     accept: Callable[[trio.abc.Stream], Awaitable[None]],
     on_lost: Callable[[str], None],
     spare: SpareDescriptor | None = None,

@@ -11,7 +11,7 @@ from protocol.control.rights import Rights, held_to
 Occasion: TypeAlias = Literal["load", "restart", "fork", "new", "child"]
 
 
-class Rule(Flag):
+class InheritRule(Flag):
     """Whether a field takes the old launch's value. `A | B` inherits if either does."""
 
     NO = 0
@@ -35,20 +35,21 @@ class Rule(Flag):
 
 
 class FieldRules(NamedTuple):
-    load: Rule
+    load: InheritRule
     """A saved session runs again, in a new host."""
-    restart: Rule
+    restart: InheritRule
     """The agent runs again in the same host. It is given the settings that have changed."""
-    fork: Rule
-    new: Rule
+    fork: InheritRule
+    new: InheritRule
     """The TUI starts a session beside the current one, with `/new` or from the list."""
-    child: Rule
+    child: InheritRule
     """A session starts another."""
 
 
-NO, YES, ALWAYS, BOTH, CAPPED = Rule.NO, Rule.YES, Rule.ALWAYS, Rule.BOTH, Rule.CAPPED
-LIMIT, NO_PROFILE = Rule.IF_LIMIT, Rule.IF_NO_PROFILE
-SAME_AGENT, SAME_MODEL = Rule.IF_SAME_AGENT, Rule.IF_SAME_MODEL
+NO, YES, ALWAYS = InheritRule.NO, InheritRule.YES, InheritRule.ALWAYS
+BOTH, CAPPED = InheritRule.BOTH, InheritRule.CAPPED
+LIMIT, NO_PROFILE = InheritRule.IF_LIMIT, InheritRule.IF_NO_PROFILE
+SAME_AGENT, SAME_MODEL = InheritRule.IF_SAME_AGENT, InheritRule.IF_SAME_MODEL
 
 # fmt: off
 RULES: Mapping[str, FieldRules] = {
@@ -100,7 +101,7 @@ def child_spec(given: LaunchSpec, parent_id: str, parent_rights: Rights) -> Laun
     return replace(inherit("child", held_to(given, parent_rights), given), parent=parent_id)
 
 
-def _is_inherited(name: str, rule: Rule, old: LaunchSpec, given: LaunchSpec) -> bool:
+def _is_inherited(name: str, rule: InheritRule, old: LaunchSpec, given: LaunchSpec) -> bool:
     if rule in (ALWAYS, CAPPED):
         return True
     if getattr(given, name) != getattr(_NOTHING_GIVEN, name):

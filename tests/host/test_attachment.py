@@ -15,9 +15,9 @@ def cursor(seq, incarnation="INCARNATION-1"):
     return {"incarnation": incarnation, "seq": seq}
 
 
-async def say(rig, count, text="x"):
+async def say(host, count, text="x"):
     for _ in range(count // 100):
-        await rig.agent.report(*[TextEvent(text)] * 100)
+        await host.agent.report(*[TextEvent(text)] * 100)
     await trio.testing.wait_all_tasks_blocked()
 
 
@@ -31,9 +31,9 @@ async def say(rig, count, text="x"):
     ],
 )
 async def test_a_refused_cursor_gets_a_snapshot(params, reset, autojump_clock):
-    async with scripted_host() as rig:
-        await say(rig, 4200)
-        attached = (await rig.attach(**params)).attached
+    async with scripted_host() as host:
+        await say(host, 4200)
+        attached = (await host.attach(**params)).attached
         assert (attached["reset"], attached["after"], attached["snapshot"]["seq"]) == (
             reset,
             cursor(4201),
@@ -42,9 +42,9 @@ async def test_a_refused_cursor_gets_a_snapshot(params, reset, autojump_clock):
 
 
 async def test_replay_reaches_past_the_ring_into_the_journal(autojump_clock):
-    async with scripted_host(journal=True) as rig:
-        await say(rig, 4200)
-        client = await rig.connect()
+    async with scripted_host(journal=True) as host:
+        await say(host, 4200)
+        client = await host.connect()
         assert "snapshot" not in await client.call("session.attach", cursor=cursor(0))
         news = await client.news()
         assert [each["params"]["seq"] for each in news] == [*range(1, 4202), 4201]
@@ -53,8 +53,8 @@ async def test_replay_reaches_past_the_ring_into_the_journal(autojump_clock):
 
 async def test_an_attach_waits_for_the_start_unless_told_not_to(autojump_clock):
     script = Script(start_gate=trio.Event())
-    async with scripted_host(script, resume="old") as rig:
-        patient, eager = await rig.connect(), await rig.attach(when="now")
+    async with scripted_host(script, resume="old") as host:
+        patient, eager = await host.connect(), await host.attach(when="now")
         waiting = await patient.send("session.attach")
         assert (eager.attached["ready"], await patient.read_rest()) == (False, [])
         assert await eager.prompt("too soon") == "not_accepting"
@@ -76,8 +76,8 @@ async def test_an_attach_waits_for_the_start_unless_told_not_to(autojump_clock):
 
 
 async def test_a_failed_start_is_told_to_everyone_who_comes(autojump_clock):
-    async with scripted_host(Script(start_error="locked out\nsecond line")) as rig:
-        client = await rig.connect()
+    async with scripted_host(Script(start_error="locked out\nsecond line")) as host:
+        client = await host.connect()
         assert await client.call("session.attach") == "start_failed"
         assert client.error["data"]["cause"] == "locked out\nsecond line"
         await client.call("session.attach", when="now")
@@ -87,33 +87,33 @@ async def test_a_failed_start_is_told_to_everyone_who_comes(autojump_clock):
 
 
 async def test_a_start_that_never_ends(autojump_clock):
-    async with scripted_host(Script(start_gate=trio.Event())) as rig:
-        assert await (await rig.connect()).call("session.attach") == "not_ready"
+    async with scripted_host(Script(start_gate=trio.Event())) as host:
+        assert await (await host.connect()).call("session.attach") == "not_ready"
         assert trio.current_time() == 600
 
 
 async def test_one_attachment_to_a_connection(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.attach()
+    async with scripted_host() as host:
+        client = await host.attach()
         assert await client.call("session.attach") == "already_attached"
         await client.call("session.detach", subscription="s-9")
         assert await client.call("session.attach") == "already_attached"
 
 
 async def test_an_event_too_large_to_send_resets_after_those_before_it(autojump_clock):
-    async with scripted_host(journal=True) as rig:
-        client = await rig.attach()
-        await rig.agent.report(TextEvent("small"), TextEvent("x" * 2**23), TextEvent("after"))
+    async with scripted_host(journal=True) as host:
+        client = await host.attach()
+        await host.agent.report(TextEvent("small"), TextEvent("x" * 2**23), TextEvent("after"))
         assert await client.story() == ["text small", "reset omitted"]
         assert (await client.call("session.attach", cursor=cursor(2)))["reset"] == "journal_gap"
 
 
 async def test_a_client_that_stops_reading_delays_nobody(autojump_clock):
-    async with scripted_host() as rig:
-        stalled, reader = await rig.attach(buffered=False), await rig.attach()
+    async with scripted_host() as host:
+        stalled, reader = await host.attach(buffered=False), await host.attach()
         began = trio.current_time()
         for _ in range(44):
-            await rig.agent.report(TextEvent("x" * 2**20))
+            await host.agent.report(TextEvent("x" * 2**20))
             assert (await reader.read())["method"] == "event"
         assert trio.current_time() == began
         news = await stalled.news()
@@ -122,25 +122,25 @@ async def test_a_client_that_stops_reading_delays_nobody(autojump_clock):
 
 
 async def test_a_client_that_takes_nothing_for_a_minute_is_dropped(autojump_clock):
-    async with scripted_host() as rig:
-        stalled = await rig.attach(buffered=False)
-        await rig.agent.report(TextEvent("unread"))
+    async with scripted_host() as host:
+        stalled = await host.attach(buffered=False)
+        await host.agent.report(TextEvent("unread"))
         await trio.sleep(61)
         await stalled.read_rest()
         assert await stalled.read() is None
 
 
 async def test_presence_is_the_latest_count_at_most_twice_a_second(autojump_clock):
-    async with scripted_host(info=PRESENT) as rig:
-        first = await rig.connect()
+    async with scripted_host(info=PRESENT) as host:
+        first = await host.connect()
         await first.call("session.attach")
         assert await first.story() == ["synchronized", "presence 1"]
-        others = [await rig.attach() for _ in range(3)]
+        others = [await host.attach() for _ in range(3)]
         assert await first.story() == []
         await trio.sleep(0.5)
         assert await first.story() == ["presence 4"]
         await others[0].stream.send_eof()
-        await rig.attach()
+        await host.attach()
         await trio.sleep(1)
         assert await first.story() == []
         assert (await first.call("sessions.list"))["sessions"][0]["attached"] == 4

@@ -58,19 +58,19 @@ def credentials(client):
 
 
 async def test_a_resumed_client_gets_the_answer_that_it_missed(autojump_clock):
-    async with scripted_host() as rig:
-        first = await rig.connect()
+    async with scripted_host() as host:
+        first = await host.connect()
         await first.prompt("once", commandId="7")
-        second = await rig.connect(resume=credentials(first))
+        second = await host.connect(resume=credentials(first))
         assert (second.welcome["resumed"], credentials(second)) == (True, credentials(first))
         assert await first.read() is None
         assert await second.prompt("once", commandId="7") == {"turn": "turn-1", "text": "once"}
-        assert rig.script.prompts == ["once"]
+        assert host.script.prompts == ["once"]
 
 
 async def test_an_error_is_a_receipt_too(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.connect()
+    async with scripted_host() as host:
+        client = await host.connect()
         assert (
             await client.call("session.queue.remove", rowId="q-1", commandId="7") == "unknown_row"
         )
@@ -81,32 +81,32 @@ async def test_an_error_is_a_receipt_too(autojump_clock):
 
 
 async def test_resuming_with_the_wrong_token(autojump_clock):
-    async with scripted_host() as rig:
-        one, other = await rig.connect(), await rig.connect()
+    async with scripted_host() as host:
+        one, other = await host.connect(), await host.connect()
         assert (
-            await rig.connect(resume={**credentials(one), "token": other.welcome["token"]})
+            await host.connect(resume={**credentials(one), "token": other.welcome["token"]})
         ).welcome == "bad_token"
-        stranger = await rig.connect(resume={**credentials(one), "token": "0" * 32})
+        stranger = await host.connect(resume={**credentials(one), "token": "0" * 32})
         assert (stranger.welcome["clientId"], stranger.welcome["resumed"]) == ("c-3", False)
 
 
 @pytest.mark.parametrize(("away", "resumed"), [(1199, True), (1201, False)])
 async def test_an_id_is_retired_after_twenty_minutes(away, resumed, autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.connect()
+    async with scripted_host() as host:
+        client = await host.connect()
         await client.stream.aclose()
         await trio.sleep(away)
-        assert (await rig.connect(resume=credentials(client))).welcome["resumed"] is resumed
+        assert (await host.connect(resume=credentials(client))).welcome["resumed"] is resumed
 
 
 async def test_losing_the_connection_does_not_cancel_a_command(autojump_clock):
-    async with scripted_host(Script(on_change=taking(5))) as rig:
-        first = await rig.connect()
+    async with scripted_host(Script(on_change=taking(5))) as host:
+        first = await host.connect()
         change = {"setting": {"kind": "model", "value": "large"}, "commandId": "1"}
         await first.send("session.set", **change)
         await first.news()
-        second = await rig.connect(resume=credentials(first))
+        second = await host.connect(resume=credentials(first))
         assert await second.call("session.set", **change) == "in_progress"
         await trio.sleep(5)
         assert await second.call("session.set", **change) == {"value": "large", "rev": 2}
-        assert rig.script.calls == [("change", "large")]
+        assert host.script.calls == [("change", "large")]

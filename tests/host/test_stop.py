@@ -30,14 +30,14 @@ from tests.support.scripted_host import INFO, scripted_host
 
 
 async def test_the_reply_comes_first_then_the_closing_events_then_the_end(autojump_clock):
-    async with scripted_host(Script(heeds_cancel=False), journal=True) as rig:
-        client = await rig.attach()
+    async with scripted_host(Script(heeds_cancel=False), journal=True) as host:
+        client = await host.attach()
         await client.prompt("go")
         await client.prompt("queued")
         await client.prompt("urgent", "send_now")
-        await rig.agent.end("cancelled")
-        await rig.agent.report(SubagentEvent(Subagent("sub", status="running"), "spawned"))
-        await rig.agent.ask()
+        await host.agent.end("cancelled")
+        await host.agent.report(SubagentEvent(Subagent("sub", status="running"), "spawned"))
+        await host.agent.ask()
         await client.news()
         assert (await client.call("session.stop"), client.heard) == ({}, [])
         assert await client.story() == [
@@ -50,10 +50,10 @@ async def test_the_reply_comes_first_then_the_closing_events_then_the_end(autoju
             "reset session_closed",
         ]
         assert await client.read() is None
-        await rig.stopped.wait()
-        assert not rig.agent.alive
+        await host.stopped.wait()
+        assert not host.agent.alive
     lines = [
-        json.loads(line) for line in rig.config.journal_sync.journal.path.read_bytes().splitlines()
+        json.loads(line) for line in host.config.journal_sync.journal.path.read_bytes().splitlines()
     ]
     assert [line["fields"] for line in lines if line.get("kind") == "host_stop"] == [
         {"cause": "session.stop"}
@@ -65,10 +65,10 @@ async def test_the_reply_comes_first_then_the_closing_events_then_the_end(autoju
 
 
 async def test_a_signal_keeps_the_queue_as_unsent(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.attach()
+    async with scripted_host() as host:
+        client = await host.attach()
         await client.call("session.queue.add", text="kept")
-        rig.stop.make("SIGTERM")
+        host.stop.make("SIGTERM")
         assert await client.story() == [
             "queue queued kept",
             "notice",
@@ -78,46 +78,46 @@ async def test_a_signal_keeps_the_queue_as_unsent(autojump_clock):
 
 
 async def test_replies_that_are_owed_are_still_written(autojump_clock):
-    async with scripted_host(Script(on_change=taking(math.inf))) as rig:
-        client = await rig.connect()
+    async with scripted_host(Script(on_change=taking(math.inf))) as host:
+        client = await host.connect()
         sent = [
             await client.send("session.set", setting={"kind": "model", "value": "x"})
             for _ in range(2)
         ]
         await client.news()
-        rig.stop.make("SIGTERM")
+        host.stop.make("SIGTERM")
         assert [await client.answer(each) for each in sent] == ["context", "not_run"]
 
 
 async def test_an_attach_that_waits_for_the_start_is_refused_by_a_stop(autojump_clock):
-    async with scripted_host(Script(start_gate=trio.Event())) as rig:
-        client = await rig.connect()
+    async with scripted_host(Script(start_gate=trio.Event())) as host:
+        client = await host.connect()
         waiting = await client.send("session.attach")
         assert await client.call("session.stop") == {}
         assert await client.answer(waiting) == "closing"
 
 
 async def test_a_client_that_does_not_read_holds_the_stop_up_only_briefly(autojump_clock):
-    async with scripted_host() as rig:
-        await rig.attach(buffered=False)
-        rig.stop.make("SIGTERM")
-        await rig.stopped.wait()
+    async with scripted_host() as host:
+        await host.attach(buffered=False)
+        host.stop.make("SIGTERM")
+        await host.stopped.wait()
         assert trio.current_time() == pytest.approx(5, abs=0.6)
 
 
 async def test_a_host_inside_a_terminal_cannot_be_stopped_from_outside(autojump_clock):
     async with scripted_host(
         info=replace(INFO, capabilities=replace(INFO.capabilities, stop=False))
-    ) as rig:
-        assert await (await rig.connect()).call("session.stop") == "stop_unsupported"
+    ) as host:
+        assert await (await host.connect()).call("session.stop") == "stop_unsupported"
 
 
 async def test_a_journal_that_cannot_be_written_is_said_and_the_session_goes_on(
     home, autojump_clock
 ):
     (home / ".craze").write_text("a file, where a folder should be")
-    async with scripted_host(journal=True) as rig:
-        client = await rig.attach()
+    async with scripted_host(journal=True) as host:
+        client = await host.attach()
         (note,) = client.attached["snapshot"]["main"]["entries"]
         assert note["text"].startswith("journal off: cannot write")
         assert (await client.prompt("go"))["turn"] == "turn-1"

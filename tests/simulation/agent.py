@@ -25,14 +25,14 @@ from tests.support.scripted_agent import ALLOW_OR_DENY, Script, ScriptedAgent
 
 
 class WildScript(Script):
-    def __init__(self, dice, disk):
+    def __init__(self, rng, disk):
         super().__init__(Capabilities(interject=True, ask_cards=True, plan_cards=True))
-        self.dice, self.disk, self.checks = dice, disk, WildChecks(dice)
+        self.rng, self.disk, self.checks = rng, disk, WildChecks(rng)
         self.during_check, self.refused = 0, set()
         self.overlaps = self.unrecorded = self.misapplied = 0
         self.endings = {}
         """How the agent ended the turn of each prompt."""
-        self.limits_are_fixed = dice.chance(0.5)
+        self.limits_are_fixed = rng.chance(0.5)
         self.text = ""
         """The prompt of the latest turn."""
 
@@ -40,7 +40,7 @@ class WildScript(Script):
         return self.limits_are_fixed and rights_of(launched) != rights_of(wanted)
 
     def make(self, launch):
-        self.start_error = "cannot load" if self.runs and self.dice.chance(0.1) else ""
+        self.start_error = "cannot load" if self.runs and self.rng.chance(0.1) else ""
         self.runs.append(WildAgent(self, launch))
         return self.runs[-1]
 
@@ -48,14 +48,14 @@ class WildScript(Script):
 class WildAgent(ScriptedAgent):
     def __init__(self, script, launch):
         super().__init__(script, launch)
-        self._dice = script.dice
+        self._rng = script.rng
         self._work = None
         self._foreign = False
         self._unused = []
         self._deciding = trio.Lock()  # An admitted wake must start, so no prompt may come between.
 
     async def run(self, report):
-        await self._dice.pause()
+        await self._rng.pause()
         async with open_tasks() as self._tasks:
             await super().run(report)
 
@@ -79,13 +79,13 @@ class WildAgent(ScriptedAgent):
         self._tasks.start_soon(self._turn, self.script.text, self._work)
 
     async def cancel(self):
-        await self._dice.pause()
-        if self._work and self._dice.chance(0.85):
+        await self._rng.pause()
+        if self._work and self._rng.chance(0.85):
             self._work.cancel()
 
     async def apply_limits(self, spec):
-        await self._dice.pause()
-        if self._dice.chance(0.05):
+        await self._rng.pause()
+        if self._rng.chance(0.05):
             raise Refusal("failed", "it will not")
         self.script.misapplied += self.script.needs_restart(self.launch.spec, spec)
         return await super().apply_limits(spec)
@@ -93,7 +93,7 @@ class WildAgent(ScriptedAgent):
     async def interject(self, text):
         if self._work is None or self._foreign:
             raise Refusal("not_in_turn", "too late")
-        if self._dice.chance(0.5):
+        if self._rng.chance(0.5):
             self._unused.append(text)
         await self.report(UserEvent(text, interjection=True))
 
@@ -105,14 +105,14 @@ class WildAgent(ScriptedAgent):
             unused_interjections=tuple(self._unused),
         )
         self._work, self._unused = None, []
-        if self._dice.chance(0.1):
+        if self._rng.chance(0.1):
             ending = TurnEnded(error=Err("no", "rpc"))
         self.script.endings[text] = ending
         await self.report(ending)
-        await self._dice.pause()
-        if self._dice.chance(0.2):
+        await self._rng.pause()
+        if self._rng.chance(0.2):
             await self.report(TextEvent("a late word"))
-        if self._dice.chance(0.15):
+        if self._rng.chance(0.15):
             await self._wake()
 
     async def _wake(self):
@@ -120,7 +120,7 @@ class WildAgent(ScriptedAgent):
             if self._work or self._foreign or not await self.launch.admit_wake():
                 return
             self._foreign, self._work = True, trio.CancelScope()
-        name = self._dice.name("wake")
+        name = self._rng.name("wake")
         await self.report(ForeignTurnEvent(ForeignTurn(name, running=True)))
         with self._work:
             await self._busy()
@@ -128,10 +128,10 @@ class WildAgent(ScriptedAgent):
         await self.report(ForeignTurnEvent(ForeignTurn(name)))
 
     async def _busy(self):
-        dice = self._dice
-        for _ in range(dice.randrange(5)):
-            await dice.pause()
-            match dice.randrange(20):
+        rng = self._rng
+        for _ in range(rng.randrange(5)):
+            await rng.pause()
+            match rng.randrange(20):
                 case 0:
                     self.die("it crashed")
                 case 1:
@@ -139,23 +139,23 @@ class WildAgent(ScriptedAgent):
                 case 2 | 3 | 4:
                     await self._ask()
                 case 5:
-                    await self._delegate(dice.name("sub"))
+                    await self._delegate(rng.name("sub"))
                 case 6 | 7 | 8:
                     await self.report(
                         ToolEvent(
                             Tool(
-                                f"t{dice.randrange(3)}",
-                                status=dice.choice(["pending", "completed"]),
+                                f"t{rng.randrange(3)}",
+                                status=rng.choice(["pending", "completed"]),
                             )
                         )
                     )
-                case 9 if dice.chance(0.3):
-                    await self.enter(dice.choice(["agent", "plan"]))
+                case 9 if rng.chance(0.3):
+                    await self.enter(rng.choice(["agent", "plan"]))
                 case _:
                     await self.report(
                         *[
-                            dice.choice([TextEvent, ThoughtEvent])("word ")
-                            for _ in range(dice.randrange(9))
+                            rng.choice([TextEvent, ThoughtEvent])("word ")
+                            for _ in range(rng.randrange(9))
                         ]
                     )
 
@@ -164,9 +164,9 @@ class WildAgent(ScriptedAgent):
         try:
             ask = Plan() if self.mode == "plan" else Permission(tool="Shell", options=ALLOW_OR_DENY)
             await self.report(AskOpened(ask, answer))
-            if self._dice.chance(0.2) and not in_wake:  # The turn's end must close it.
+            if self._rng.chance(0.2) and not in_wake:  # The turn's end must close it.
                 return None
-            with trio.move_on_after(self._dice.choice([0, 1, 5])):
+            with trio.move_on_after(self._rng.choice([0, 1, 5])):
                 return await answer.wait()
             await self.report(AskWithdrawn(answer))
         except trio.Cancelled:
@@ -179,7 +179,7 @@ class WildAgent(ScriptedAgent):
             SubagentEvent(Subagent(name, status="running"), "spawned"), TextEvent("hi", agent=name)
         )
         try:
-            await self._dice.pause()
+            await self._rng.pause()
         finally:
             self._tasks.start_soon(
                 self.report, SubagentEvent(Subagent(name, status="completed"), "finished")

@@ -7,14 +7,14 @@ from protocol.control.workspace import Checked
 
 
 class WildChecks:
-    def __init__(self, dice):
-        self._dice = dice
+    def __init__(self, rng):
+        self._rng = rng
         self.running = self.overlaps = 0
         self.exit_codes = {}
         """For each command, how each of its finished runs ended."""
 
     def obstacle(self, command):
-        return "not found" if self._dice.chance(0.05) else ""
+        return "not found" if self._rng.chance(0.05) else ""
 
     def fingerprints(self, command):
         return {}
@@ -23,13 +23,13 @@ class WildChecks:
         self.overlaps += self.running
         self.running += 1
         try:
-            await self._dice.pause()
-            await trio.sleep(self._dice.choice([0, 0, 0, 1, 40]))  # 40 s outlasts any idle limit.
+            await self._rng.pause()
+            await trio.sleep(self._rng.choice([0, 0, 0, 1, 40]))  # 40 s outlasts any idle limit.
         finally:
             with trio.CancelScope(shield=True):  # Its processes take a moment to go.
                 await trio.lowlevel.checkpoint()
             self.running -= 1
-        if self._dice.chance(0.05):
+        if self._rng.chance(0.05):
             raise Failure("no shell")
-        self.exit_codes.setdefault(command, []).append(code := self._dice.choice([0, 1, 1]))
-        return Checked(code, self._dice.name("output"))
+        self.exit_codes.setdefault(command, []).append(code := self._rng.choice([0, 1, 1]))
+        return Checked(code, self._rng.name("output"))

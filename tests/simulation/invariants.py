@@ -21,27 +21,27 @@ from protocol.transcript.snapshots import take_snapshot
 from tests.simulation.outcomes import check_checks, check_results, check_unsent
 
 
-def check(rig, ledger):
-    lines = list(read_journal(rig.config.journal_sync.journal.path))
+def check(host, observed):
+    lines = list(read_journal(host.config.journal_sync.journal.path))
     numbered = [line for line in lines if isinstance(line, EventLine)]
     assert [line.seq for line in numbered] == list(range(1, len(numbered) + 1)), "seqs have a gap"
     events = [from_json(Event, line.event) for line in numbered]
-    fates = _fates(events, rig.stop.cause)
-    _check_prompts(fates, ledger)
-    _check_deliveries(events, fates, rig.script)
-    _check_turns(events, rig.script)
+    fates = _fates(events, host.stop.cause)
+    _check_prompts(fates, observed)
+    _check_deliveries(events, fates, host.script)
+    _check_turns(events, host.script)
     _check_asks(events)
-    _check_limits(events, ledger, rig.script)
+    _check_limits(events, observed, host.script)
     _check_subagents(events)
-    _check_views(events, ledger, rig.config.session.info.incarnation)
-    _check_stop(lines, rig)
-    check_checks(events, ledger, rig.script)
-    check_unsent(lines, events, ledger, rig.script, store := rig.config.session.results)
+    _check_views(events, observed, host.config.session.info.incarnation)
+    _check_stop(lines, host)
+    check_checks(events, observed, host.script)
+    check_unsent(lines, events, observed, host.script, store := host.config.session.results)
     if store:
-        check_results(events, store, rig.config.session.info.incarnation)
-    assert not ledger.closed_unfenced, "the session closed before the fences were up"
-    saw_the_end = any(saw for _, saw in ledger.views)
-    assert not (saw_the_end and rig.stop.cause == "idle"), "an idle exit cut a client off"
+        check_results(events, store, host.config.session.info.incarnation)
+    assert not observed.closed_unfenced, "the session closed before the fences were up"
+    saw_the_end = any(saw for _, saw in observed.views)
+    assert not (saw_the_end and host.stop.cause == "idle"), "an idle exit cut a client off"
 
 
 def _fates(events, cause):
@@ -76,10 +76,10 @@ def _fates(events, cause):
     return fates
 
 
-def _check_prompts(fates, ledger):
-    assert all(fates[text] == 1 for text in ledger.accepted), f"lost or repeated: {fates}"
-    assert not any(fates[text] for text in ledger.refused), "a refused prompt ran"
-    assert not ledger.unheard, f"the reply to {ledger.unheard} overtook its events"
+def _check_prompts(fates, observed):
+    assert all(fates[text] == 1 for text in observed.accepted), f"lost or repeated: {fates}"
+    assert not any(fates[text] for text in observed.refused), "a refused prompt ran"
+    assert not observed.unheard, f"the reply to {observed.unheard} overtook its events"
 
 
 def _check_deliveries(events, fates, script):
@@ -119,13 +119,13 @@ def _check_asks(events):
     assert sorted(opened) == sorted(ended), "an ask did not end exactly once"
 
 
-def _check_limits(events, ledger, script):
+def _check_limits(events, observed, script):
     assert not script.misapplied, "an agent kept running under limits that needed a restart"
     approved = any(
         isinstance(e, AskEndEvent) and e.ask.by == "policy" and e.ask.option_id == "allow"
         for e in events
     )
-    assert not approved or ledger.loosened, "craze approved, though no user had let it"
+    assert not approved or observed.loosened, "craze approved, though no user had let it"
 
 
 def _check_subagents(events):
@@ -133,9 +133,9 @@ def _check_subagents(events):
     assert set(last.values()) <= {"finished"}, "a sub-agent never ended"
 
 
-def _check_views(events, ledger, incarnation):
+def _check_views(events, observed, incarnation):
     model = SessionModel(incarnation)
-    for view, saw_the_end in sorted(ledger.views, key=lambda each: each[0].seq):
+    for view, saw_the_end in sorted(observed.views, key=lambda each: each[0].seq):
         assert not saw_the_end or view.seq == len(events), "the end came before the last event"
         for event in events[model.seq : view.seq]:
             model.fold(model.seq + 1, event)
@@ -146,11 +146,11 @@ def _whole(model):
     return take_snapshot(model, 2**23)
 
 
-def _check_stop(lines, rig):
+def _check_stop(lines, host):
     stops = [
         n for n, line in enumerate(lines) if isinstance(line, DiagNote) and line.kind == "host_stop"
     ]
-    assert rig.stop.cause != "the test is over", "a host with nothing to do lived on"
+    assert host.stop.cause != "the test is over", "a host with nothing to do lived on"
     assert len(stops) == 1, "the stop did not run exactly once"
     closing = [
         n
@@ -158,5 +158,5 @@ def _check_stop(lines, rig):
         if isinstance(line, EventLine) and "'closing'" in repr(line.event)
     ]
     assert all(n > stops[0] for n in closing), "the session closed before the stop was noted"
-    assert not (closing and rig.stop.cause == "idle"), "an idle exit cut work off"
-    assert not any(run.alive for run in rig.script.runs), "an agent outlived the host"
+    assert not (closing and host.stop.cause == "idle"), "an idle exit cut work off"
+    assert not any(run.alive for run in host.script.runs), "an agent outlived the host"

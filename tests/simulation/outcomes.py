@@ -7,13 +7,13 @@ from protocol.transcript.results import status_of
 from tests.simulation.user import ROUNDS
 
 
-def check_checks(events, ledger, script):
+def check_checks(events, observed, script):
     checks = script.checks
     assert not checks.running, "a check outlived the host"
     assert not checks.overlaps, "two checks ran at once"
     assert not script.during_check, "the agent got a prompt during a check"
     for started, ended in _turns(events):
-        assert ended.check or started.text not in ledger.checked, f"{started.text} lost its check"
+        assert ended.check or started.text not in observed.checked, f"{started.text} lost its check"
         if report := ended.check:
             runs = checks.exit_codes.get(report.command, [])
             assert len(runs) <= ROUNDS, f"{report.command} ran more often than it might"
@@ -36,7 +36,7 @@ def check_results(events, store, incarnation):
         )
 
 
-def check_unsent(lines, events, ledger, script, store):
+def check_unsent(lines, events, observed, script, store):
     """A prompt that was accepted goes to the agent, is withdrawn by a user, or is kept."""
     kept, withdrawn, rows, causes, armed = {}, set(), {}, set(), ""
     for event in events:
@@ -62,7 +62,7 @@ def check_unsent(lines, events, ledger, script, store):
     handed_over = {line.text for line in lines if isinstance(line, PromptNote)} - script.refused
     ran = {started.text for started, ended in _turns(events) if _had_its_turn(started, ended)}
     safe = {*script.prompts, *handed_over, *ran, *withdrawn, *kept.values()}
-    assert set(ledger.accepted) <= safe, f"{set(ledger.accepted) - safe} vanished unsent"
+    assert set(observed.accepted) <= safe, f"{set(observed.accepted) - safe} vanished unsent"
     assert not set(kept.values()) & set(script.prompts), "a prompt that ran is kept as unsent"
     if store:
         prompts = store.prompts()

@@ -24,7 +24,7 @@ ROUNDS = 3
 
 
 @dataclass
-class Ledger:
+class Observations:
     """What the users were told, and what was seen that no journal holds."""
 
     accepted: list = field(default_factory=list)
@@ -40,68 +40,68 @@ class Ledger:
     """Some user has asked for permissions under which craze approves."""
 
 
-async def be_a_user(rig, dice, ledger):
+async def be_a_user(host, rng, observed):
     @asynccontextmanager
     async def dial():
-        async with CutStream(await rig.stream(), dice.choice([8, 15, 30, 10**6])) as stream:
+        async with CutStream(await host.stream(), rng.choice([8, 15, 30, 10**6])) as stream:
             yield stream
 
-    for _ in range(dice.randrange(1, 4)):
-        await trio.sleep(dice.randrange(4))
+    for _ in range(rng.randrange(1, 4)):
+        await trio.sleep(rng.randrange(4))
         with suppress(Unreachable, Refusal, SessionOver):
             async with open_session(dial, "test") as session:
-                await _visit(session, dice, ledger)
+                await _visit(session, rng, observed)
 
 
-async def come_late(rig, dice, ledger, is_leaving):
+async def come_late(host, rng, observed, is_leaving):
     """A prompt that a connection has just read as the host means to go. Few others hit that."""
     await is_leaving.wait()
-    call, reply = commands.Prompt("queue", dice.name("late"), command_id="1"), Reply()
+    call, reply = commands.Prompt("queue", rng.name("late"), command_id="1"), Reply()
     with suppress(Refusal, ActorGone):
-        await rig.handle.refs.dispatcher.tell(Submit(reply, "late", call))
+        await host.handle.refs.dispatcher.tell(Submit(reply, "late", call))
         await reply.wait()
-        ledger.accepted.append(call.text)
+        observed.accepted.append(call.text)
 
 
-async def _visit(session, dice, ledger):
+async def _visit(session, rng, observed):
     heard = []
-    await dice.pause()
-    if attached := dice.chance(0.8):
-        await session.attach(heard.append, when=dice.choice(["now", "ready"]))
+    await rng.pause()
+    if attached := rng.chance(0.8):
+        await session.attach(heard.append, when=rng.choice(["now", "ready"]))
     try:
         async with open_tasks() as tasks:
-            for _ in range(dice.randrange(12)):
-                await dice.pause()
-                if dice.chance(0.2):
-                    tasks.start_soon(_act, session, dice, ledger, None)
+            for _ in range(rng.randrange(12)):
+                await rng.pause()
+                if rng.chance(0.2):
+                    tasks.start_soon(_act, session, rng, observed, None)
                 else:
-                    await _act(session, dice, ledger, heard if attached else None)
-            if dice.chance(0.05):
+                    await _act(session, rng, observed, heard if attached else None)
+            if rng.chance(0.05):
                 with suppress(OutcomeUnknown):
                     await session.call(commands.Stop())
                 await session.over()
     finally:
         if attached:
-            ledger.views.append((session.mirror.model, SessionEnded() in heard))
+            observed.views.append((session.mirror.model, SessionEnded() in heard))
 
 
-async def _act(session, dice, ledger, heard):
-    call = _choose(session.mirror.model, dice)
+async def _act(session, rng, observed, heard):
+    call = _choose(session.mirror.model, rng)
     is_prompt = isinstance(call, commands.QueueEdit) or (
         isinstance(call, commands.Prompt) and call.text and call.mode != "interject"
     )
-    ledger.loosened |= getattr(call, "permissions", "") in ("bypass", "full")
+    observed.loosened |= getattr(call, "permissions", "") in ("bypass", "full")
     if getattr(call, "check", None) and is_prompt:
-        ledger.checked.append(call.text)
+        observed.checked.append(call.text)
     earlier = len(heard or ())
     try:
         await session.call(call)
     except Refusal:
-        ledger.refused += [call.text] if is_prompt else []
+        observed.refused += [call.text] if is_prompt else []
     except (OutcomeUnknown, SessionOver):
         pass
     else:
-        ledger.accepted += [call.text] if is_prompt else []
+        observed.accepted += [call.text] if is_prompt else []
         news = (heard or [])[earlier:]
         steady = (
             heard
@@ -109,39 +109,37 @@ async def _act(session, dice, ledger, heard):
             and all(isinstance(each, EventArrived) for each in news)
         )
         if is_prompt and steady and repr(call.text) not in repr(news):
-            ledger.unheard.append(call.text)
+            observed.unheard.append(call.text)
 
 
-def _choose(model, dice):
-    row = dice.choice([*(row.id for row in model.queue), "q-1"])
-    ask = dice.choice([*model.asks, "perm-1"])
+def _choose(model, rng):
+    row = rng.choice([*(row.id for row in model.queue), "q-1"])
+    ask = rng.choice([*model.asks, "perm-1"])
     if ask.startswith("plan"):
         return commands.AnswerAsk(ask, Answer(accept=True))
-    text, check = dice.name("p"), Check(dice.name("c"), ROUNDS)
-    unsent = dice.choice(
-        [*(model.settings.unsent or UnsentSection()).rows, UnsentRow("u-1", "")]
-    ).id
-    return dice.choice(
+    text, check = rng.name("p"), Check(rng.name("c"), ROUNDS)
+    unsent = rng.choice([*(model.settings.unsent or UnsentSection()).rows, UnsentRow("u-1", "")]).id
+    return rng.choice(
         [
             *[commands.Prompt("queue", text)] * 4,
             *[commands.Prompt("queue", text, check=check)] * 3,
-            commands.Prompt("queue", dice.name("check"), check=replace(check, alone=True)),
+            commands.Prompt("queue", rng.name("check"), check=replace(check, alone=True)),
             commands.AddCheck(check, model.turn.id or "turn-1"),
             commands.AddCheck(check, row_id=row),
             commands.Prompt("queue", from_row=unsent),
             commands.QueueRemove(unsent),
             *[commands.AnswerAsk(ask, Answer(option_id="allow"))] * 2,
             commands.Prompt("send_now", text),
-            commands.Prompt("interject", dice.name("i")),
-            commands.Prompt(dice.choice(["queue", "send_now"]), from_row=row),
-            commands.Cancel(dice.choice(["", model.turn.id])),
+            commands.Prompt("interject", rng.name("i")),
+            commands.Prompt(rng.choice(["queue", "send_now"]), from_row=row),
+            commands.Cancel(rng.choice(["", model.turn.id])),
             commands.Disarm(),
             Rewind(turn=1),
-            commands.QueueEdit(row, dice.name("e")),
-            commands.QueueMove(row, dice.randrange(3)),
+            commands.QueueEdit(row, rng.name("e")),
+            commands.QueueMove(row, rng.randrange(3)),
             commands.QueueRemove(row),
-            commands.Set(Setting("model", dice.name("m"))),
-            commands.Set(Setting("mode", dice.choice(["agent", "plan", "ask"]))),
-            commands.SetPermissions(dice.choice([*PERMISSIONS, "prompt"])),
+            commands.Set(Setting("model", rng.name("m"))),
+            commands.Set(Setting("mode", rng.choice(["agent", "plan", "ask"]))),
+            commands.SetPermissions(rng.choice([*PERMISSIONS, "prompt"])),
         ]
     )

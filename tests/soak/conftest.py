@@ -1,13 +1,13 @@
 import pytest
 
-from tests.soak.site import Site
+from tests.soak.machine import Machine
 from tests.support.model_server import ModelServer
 
 
 @pytest.fixture
-def site(world):
+def machine(world):
     """The model server fails the test if a resumed conversation breaks the API's rules."""
     with ModelServer() as server:
-        site = Site(world, server)
-        yield site
-        site.witness.close()
+        machine = Machine(world, server)
+        yield machine
+        machine.observer.close()

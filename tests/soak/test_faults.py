@@ -18,59 +18,59 @@ def _small_disk(home):
         yield
 
 
-def works_or_says(site, cause, *words, **options):
-    done = site.run(*words, **options)
+def works_or_says(machine, cause, *words, **options):
+    done = machine.run(*words, **options)
     print(words, done.returncode, (done.stdout + done.stderr)[-600:])
     assert "Traceback" not in done.stderr
     assert done.returncode == 0 or cause in (done.stdout + done.stderr).lower()
     return done
 
 
-def use_everything(site, cause):
+def use_everything(machine, cause):
     for words in (
-        ("send", site.fake, "--wait", site.tagged("alternate 200")),
-        ("send", site.native, "--wait", site.tagged("sh seq 3000")),
+        ("send", machine.fake, "--wait", machine.tagged("alternate 200")),
+        ("send", machine.native, "--wait", machine.tagged("sh seq 3000")),
         ("ps",),
         ("ps", "--saved"),
-        ("new", site.tagged()),
-        ("new", "--wait", site.tagged()),
-        ("prompt", site.tagged()),
+        ("new", machine.tagged()),
+        ("new", "--wait", machine.tagged()),
+        ("prompt", machine.tagged()),
     ):
-        works_or_says(site, cause, *words)
-    site.stop(site.fake)
-    works_or_says(site, cause, "send", site.fake, "--wait", site.tagged())
+        works_or_says(machine, cause, *words)
+    machine.stop(machine.fake)
+    works_or_says(machine, cause, "send", machine.fake, "--wait", machine.tagged())
 
 
-def stop_everything(site):
-    site.stop(site.fake)
-    site.stop(site.native)
-    site.hub().terminate()
-    site.world.wait_for_no_processes()
+def stop_everything(machine):
+    machine.stop(machine.fake)
+    machine.stop(machine.native)
+    machine.hub().terminate()
+    machine.world.wait_for_no_processes()
 
 
-def all_is_well(site):
-    checks.check_all(site)
-    checks.every_saved_session_loads(site)
+def all_is_well(machine):
+    checks.check_all(machine)
+    checks.every_saved_session_loads(machine)
 
 
 @pytest.mark.usefixtures("_small_disk")
 @pytest.mark.parametrize("running", [True, False], ids=["running", "stopped"])
-def test_a_full_disk(site, home, running):
+def test_a_full_disk(machine, home, running):
     if not running:
-        stop_everything(site)
+        stop_everything(machine)
     with filled(home):
-        use_everything(site, "no space left")
-    assert not running or any(each.told_of_journal for each in site.witness.sightings.values())
-    all_is_well(site)
+        use_everything(machine, "no space left")
+    assert not running or any(each.told_of_journal for each in machine.observer.runs.values())
+    all_is_well(machine)
 
 
 @pytest.mark.parametrize("running", [True, False], ids=["running", "stopped"])
-def test_a_read_only_home(site, home, running):
+def test_a_read_only_home(machine, home, running):
     if not running:
-        stop_everything(site)
+        stop_everything(machine)
     with read_only(home):
-        use_everything(site, "read-only file system")
-    all_is_well(site)
+        use_everything(machine, "read-only file system")
+    all_is_well(machine)
 
 
 @contextmanager
@@ -83,27 +83,29 @@ def frozen(process):
             process.resume()
 
 
-def test_a_stopped_host(site):
-    waiter = site.start("send", site.fake, "--wait", "--timeout", "20s", site.tagged("sleep 600"))
-    site.witness.wait_for("sleep 600")
-    with frozen(site.host(site.fake)):
-        asking = [site.start(verb, site.fake) for verb in ("wait", "cancel", "stop")]
-        asking.append(site.start("send", site.fake, site.tagged()))
-        assert "unreachable" in site.run("ps").stdout
-        site.converse(site.native)
+def test_a_stopped_host(machine):
+    waiter = machine.start(
+        "send", machine.fake, "--wait", "--timeout", "20s", machine.tagged("sleep 600")
+    )
+    machine.observer.wait_for("sleep 600")
+    with frozen(machine.host(machine.fake)):
+        asking = [machine.start(verb, machine.fake) for verb in ("wait", "cancel", "stop")]
+        asking.append(machine.start("send", machine.fake, machine.tagged()))
+        assert "unreachable" in machine.run("ps").stdout
+        machine.converse(machine.native)
         for done in (command.finish() for command in asking):
             assert (done.returncode, "did not answer" in done.stderr) == (1, True), done
         assert waiter.finish().returncode == 5
-    all_is_well(site)
+    all_is_well(machine)
 
 
-def test_a_stopped_hub(site):
-    with frozen(hub := site.hub()):
-        commands = [site.start("ps"), site.start("new", site.tagged())]
-        assert site.run("send", site.fake, "--wait", site.tagged()).returncode == 0
+def test_a_stopped_hub(machine):
+    with frozen(hub := machine.hub()):
+        commands = [machine.start("ps"), machine.start("new", machine.tagged())]
+        assert machine.run("send", machine.fake, "--wait", machine.tagged()).returncode == 0
         assert [command.finish().returncode for command in commands] == [0, 0]
-        assert site.hub() != hub
-    all_is_well(site)
+        assert machine.hub() != hub
+    all_is_well(machine)
 
 
 @contextmanager
@@ -123,36 +125,36 @@ def descriptors_used_up(process, path, spare):
 
 
 @pytest.mark.parametrize("spare", [0, 1, 2, 4])
-def test_a_host_out_of_descriptors(site, spare):
-    for session in (site.fake, site.native):
-        host, path = site.host(session), site.entry(session)["socket"]
+def test_a_host_out_of_descriptors(machine, spare):
+    for session in (machine.fake, machine.native):
+        host, path = machine.host(session), machine.entry(session)["socket"]
         with SocketClient(path) as client, descriptors_used_up(host, path, spare):
-            site.take_turn(client, session, site.tagged("sh date >> notes"))
-            site.take_turn(client, session, site.tagged("run crash"))
-            site.take_turn(client, session, site.tagged())
-            words = "send", session, "--wait", "--timeout", "5s", site.tagged()
-            works_or_says(site, "too many open files", *words)
-        assert site.host(session) == host
-    all_is_well(site)
+            machine.take_turn(client, session, machine.tagged("sh date >> notes"))
+            machine.take_turn(client, session, machine.tagged("run crash"))
+            machine.take_turn(client, session, machine.tagged())
+            words = "send", session, "--wait", "--timeout", "5s", machine.tagged()
+            works_or_says(machine, "too many open files", *words)
+        assert machine.host(session) == host
+    all_is_well(machine)
 
 
 @pytest.mark.parametrize("spare", [0, 1, 2, 4])
-def test_a_hub_out_of_descriptors(site, spare):
-    site.stop(site.fake)
-    with descriptors_used_up(site.hub(), site.hub_record().socket, spare):
-        for words in (("ps",), ("new", site.tagged()), ("new", "--load", site.fake)):
-            works_or_says(site, "too many open files", *words)
-    all_is_well(site)
+def test_a_hub_out_of_descriptors(machine, spare):
+    machine.stop(machine.fake)
+    with descriptors_used_up(machine.hub(), machine.hub_record().socket, spare):
+        for words in (("ps",), ("new", machine.tagged()), ("new", "--load", machine.fake)):
+            works_or_says(machine, "too many open files", *words)
+    all_is_well(machine)
 
 
-def test_commands_with_few_descriptors(site):
+def test_commands_with_few_descriptors(machine):
     """A host or hub inherits the limit from the command that starts it."""
-    stop_everything(site)
+    stop_everything(machine)
     for limit in itertools.chain(range(6, 16), (18, 22)):
         under = ("sh", "-c", f'ulimit -n {limit}; exec "$@"', "sh")
-        for words in (("send", site.fake, "--wait", site.tagged()), ("ps",)):
-            works_or_says(site, "too many open files", *words, under=under)
-        for process in site.processes("host") + site.processes("hub"):
+        for words in (("send", machine.fake, "--wait", machine.tagged()), ("ps",)):
+            works_or_says(machine, "too many open files", *words, under=under)
+        for process in machine.processes("host") + machine.processes("hub"):
             process.terminate()
-        site.world.wait_for_no_processes()
-    all_is_well(site)
+        machine.world.wait_for_no_processes()
+    all_is_well(machine)

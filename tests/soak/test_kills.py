@@ -19,54 +19,56 @@ EDIT = "sh date >> notes; sleep 0.2; date > more"
 VERBS = ("tick 100 2", "flood 20000", "alternate 1000", "run stubborn-child", "run tool", EDIT)
 
 
-def turn(site, dice):
-    session = dice.choice((site.fake, site.native))
-    prompt = site.tagged(dice.choice(VERBS) if session == site.fake else EDIT)
+def turn(machine, dice):
+    session = dice.choice((machine.fake, machine.native))
+    prompt = machine.tagged(dice.choice(VERBS) if session == machine.fake else EDIT)
     waits = [] if "stubborn" in prompt else ["--wait"]
-    site.start("send", session, *waits, prompt)
-    return session, lambda: site.witness.saw(prompt.split()[0])
+    machine.start("send", session, *waits, prompt)
+    return session, lambda: machine.observer.saw(prompt.split()[0])
 
 
-def queue(site, _dice):
-    prompts = [site.tagged("tick 100 3"), site.tagged()]
+def queue(machine, _dice):
+    prompts = [machine.tagged("tick 100 3"), machine.tagged()]
     for prompt in prompts:
-        site.start("send", site.fake, "--wait", prompt)
-    return site.fake, lambda: site.witness.saw(prompts[0].split()[0])
+        machine.start("send", machine.fake, "--wait", prompt)
+    return machine.fake, lambda: machine.observer.saw(prompts[0].split()[0])
 
 
-def load(site, dice):
-    site.stop(session := dice.choice((site.fake, site.native)))
-    through_hub, has_begun = dice.random() < 0.3, _a_new_host(site, dice)
-    site.start(*["new", "--load", session] if through_hub else ["send", session, site.tagged()])
+def load(machine, dice):
+    machine.stop(session := dice.choice((machine.fake, machine.native)))
+    through_hub, has_begun = dice.random() < 0.3, _a_new_host(machine, dice)
+    machine.start(
+        *["new", "--load", session] if through_hub else ["send", session, machine.tagged()]
+    )
     return None, has_begun
 
 
-def create(site, dice):
-    has_begun = _a_new_host(site, dice)
-    site.start("new", *dice.choice(([], ["--wait"])), site.tagged("tick 50 2"))
+def create(machine, dice):
+    has_begun = _a_new_host(machine, dice)
+    machine.start("new", *dice.choice(([], ["--wait"])), machine.tagged("tick 50 2"))
     return None, has_begun
 
 
-def stop(site, dice):
-    site.start("stop", session := dice.choice((site.fake, site.native)))
-    return session, lambda: (site.entry(session) or {"stopping": True}).get("stopping")
+def stop(machine, dice):
+    machine.start("stop", session := dice.choice((machine.fake, machine.native)))
+    return session, lambda: (machine.entry(session) or {"stopping": True}).get("stopping")
 
 
-def _a_new_host(site, dice):
+def _a_new_host(machine, dice):
     """Most of a start is imports, so half of the kills wait until the host is listed."""
-    hosts = site.hosts if dice.random() < 0.5 else lambda: site.processes("host")
+    hosts = machine.hosts if dice.random() < 0.5 else lambda: machine.processes("host")
     before = len(hosts())
     return lambda: len(hosts()) > before
 
 
-def victims(site, role, session):
+def victims(machine, role, session):
     """Of `session`, or else the youngest."""
     if role == "client":
-        return [each.process for each in site.commands[-1:] if each.process.poll() is None]
+        return [each.process for each in machine.commands[-1:] if each.process.poll() is None]
     if session and role == "host":
-        pid = (site.entry(session) or {}).get("pid")
-        return [host for host in site.processes(role) if host.pid == pid]
-    return site.processes(role)[-1:]
+        pid = (machine.entry(session) or {}).get("pid")
+        return [host for host in machine.processes(role) if host.pid == pid]
+    return machine.processes(role)[-1:]
 
 
 def killed(process):
@@ -77,30 +79,30 @@ def killed(process):
         return True
 
 
-def play(site, seed):
+def play(machine, seed):
     dice = random.Random(seed)
     work = dice.choice((turn, turn, turn, queue, load, create, stop))
     role = dice.choice(("host", "host", "hub", "agent", "client"))
     delay = 0.001 * 600 ** dice.random()
     print(f"seed {seed}: {work.__name__}; the {role} is killed {delay:.3f} s into it")
-    session, has_begun = work(site, dice)
-    command = site.commands[-1].process
+    session, has_begun = work(machine, dice)
+    command = machine.commands[-1].process
     wait_until(lambda: has_begun() or command.poll() is not None, "the work to begin")
     time.sleep(delay)
-    if not any(map(killed, victims(site, role, session))):
+    if not any(map(killed, victims(machine, role, session))):
         print("  it had gone by then, so the hub is killed")
-        killed(site.hub())
-    checks.check_all(site)
+        killed(machine.hub())
+    checks.check_all(machine)
 
 
 @pytest.mark.parametrize("first", SEEDS[::ROUNDS_IN_A_WORLD])
-def test_kills(site, first):
+def test_kills(machine, first):
     for seed in range(first, min(first + ROUNDS_IN_A_WORLD, SEEDS.stop)):
         try:
-            play(site, seed)
+            play(machine, seed)
         except Exception as error:
             error.add_note(
                 f"seed {seed} failed: make soak SEEDS=0 FIRST={seed} ROUNDS=1 ARGS=-kkills"
             )
             raise
-    checks.every_saved_session_loads(site)
+    checks.every_saved_session_loads(machine)

@@ -121,6 +121,8 @@ class GitCheckpointer:
         async with self._opened() as log:
             snapshot = await self._snapshot(log, is_end=True)
             changes, findings = await turn.examine(snapshot, self._calls)
+            # A host that gave up on a stalled thread may have released its claim by now.
+            await trio.lowlevel.checkpoint_if_cancelled()
             log.append(Ended(snapshot=snapshot, changes=changes, told=told, findings=findings))
             unsure = set(findings.unsure)
             own = [change for change in changes if change.path not in unsure]

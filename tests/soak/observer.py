@@ -19,7 +19,7 @@ def entries(home):
     return found
 
 
-class Sighting:
+class ObservedRun:
     """What was seen of one run of a session."""
 
     def __init__(self, entry):
@@ -58,20 +58,20 @@ class Sighting:
         self.last_seq = seq
 
 
-class Witness:
+class Observer:
     def __init__(self, home):
-        self.sightings = {}
+        self.runs = {}
         """By incarnation."""
         self._home = home
         self._done = threading.Event()
-        self._scout = threading.Thread(target=self._look_for_hosts, daemon=True)
-        self._scout.start()
+        self._thread = threading.Thread(target=self._look_for_hosts, daemon=True)
+        self._thread.start()
 
     def saw(self, text):
         return any(
             text in str(event)
-            for sighting in list(self.sightings.values())
-            for event in sighting.events.copy().values()
+            for run in list(self.runs.values())
+            for event in run.events.copy().values()
         )
 
     def wait_for(self, text):
@@ -79,7 +79,7 @@ class Witness:
 
     def close(self):
         self._done.set()
-        self._scout.join()
+        self._thread.join()
 
     def _look_for_hosts(self):
         known = set()
@@ -87,5 +87,5 @@ class Witness:
             for entry in entries(self._home):
                 if entry["incarnation"] not in known:
                     known.add(entry["incarnation"])
-                    sighting = self.sightings[entry["incarnation"]] = Sighting(entry)
-                    threading.Thread(target=sighting.watch, daemon=True).start()
+                    run = self.runs[entry["incarnation"]] = ObservedRun(entry)
+                    threading.Thread(target=run.watch, daemon=True).start()

@@ -34,9 +34,9 @@ async def listening(runtime_dir):
     with bind_listener(runtime_dir / "host.sock") as listener:
         clients = [trio.socket.socket(trio.socket.AF_UNIX) for _ in range(3)]
         unused = clients.copy()
-        doorway = SimpleNamespace(listener=listener, is_listed=True)
+        endpoint = SimpleNamespace(listener=listener, is_listed=True)
         async with open_supervisor() as tree:
-            await tree.start("listener", listen, doorway, accept, pytest.fail, SpareDescriptor())
+            await tree.start("listener", listen, endpoint, accept, pytest.fail, SpareDescriptor())
             await trio.testing.wait_all_tasks_blocked()
             yield call
         for client in clients:

@@ -10,7 +10,7 @@ import psutil
 from craze.store.hub_record import read_hub_record
 from craze.store.index import read_index
 from craze.system.processes import is_running
-from tests.soak.witness import Witness, entries
+from tests.soak.observer import Observer, entries
 from tests.support.model_server import Call, Reply
 from tests.support.repository import repository
 from tests.support.socket_client import SocketClient
@@ -35,9 +35,9 @@ def model(seen):
     return Reply([f"{word} " for word in f"echo: {prompt[-200:]}".split()])
 
 
-class Site:
+class Machine:
     def __init__(self, world, server):
-        self.world, self.witness = world, Witness(world.home)
+        self.world, self.observer = world, Observer(world.home)
         self.prompt_log = world.root / "prompts"
         self.commands = []
         """Those that the checks have not yet looked at."""
@@ -100,19 +100,19 @@ class Site:
         with SocketClient(self.entry(session)["socket"]) as host:
             with suppress(AssertionError):
                 host.call("session.cancel", sessionId=session, commandId=self._command_id())
-            story = self.take_turn(host, session, text := self.tagged())
-        said = "".join(event["text"] for event in story if event["type"] == "text")
-        assert text in said, f"session {session} did not answer: {story}"
+            events = self.take_turn(host, session, text := self.tagged())
+        said = "".join(event["text"] for event in events if event["type"] == "text")
+        assert text in said, f"session {session} did not answer: {events}"
 
     def take_turn(self, host, session, text):
         """The events of a turn, however it ends."""
         attached = host.call("session.attach", sessionId=session)
         command = {"sessionId": session, "commandId": self._command_id()}
         host.call("session.prompt", **command, mode="queue", text=text)
-        while not (story := _turn_of(text, host.heard)):
+        while not (events := _turn_of(text, host.heard)):
             host.read()
         host.call("session.detach", sessionId=session, subscription=attached["subscription"])
-        return story
+        return events
 
     def _command_id(self):
         return str(next(self._tags))
@@ -139,11 +139,11 @@ def role_of(process):
 
 def _turn_of(prompt, heard):
     """The events of the prompt's turn, once it has ended."""
-    story = []
+    events = []
     for event in (each["params"]["event"] for each in heard if each["method"] == "event"):
         turn = event["turn"] if event["type"] == "turn" else {}
-        if story or turn.get("text") == prompt:
-            story.append(event)
-        if story and turn.get("phase") == "ended":
-            return story
+        if events or turn.get("text") == prompt:
+            events.append(event)
+        if events and turn.get("phase") == "ended":
+            return events
     return None

@@ -6,7 +6,7 @@ import random
 import trio
 
 
-class Dice(random.Random):
+class SeededRandom(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
         self._numbers = itertools.count(1)
