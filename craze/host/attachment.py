@@ -10,10 +10,17 @@ from craze.host.command_dispatcher import closing
 from craze.host.messages import ClientAttached, HostMessage, HostState
 from craze.server.write_queue import WriteQueue, notification_line, reply_line
 from craze.session.actor import SessionHandle
+from craze.session.event_log import Item, Logged, LogSubscription
 from craze.session.messages import SubscribedToLog, SubscribeToLog
-from craze.session.subscription import Item, Logged, LogSubscription
 from protocol.control.errors import Refusal
-from protocol.control.notifications import Presence, Ready, Reset, Synchronized, event_line
+from protocol.control.notifications import (
+    Presence,
+    Ready,
+    Reset,
+    ResetReason,
+    Synchronized,
+    event_line,
+)
 from protocol.control.queries import Attach, Attached
 from protocol.jsonrpc import RequestId
 
@@ -62,10 +69,10 @@ class Attachment:
             await self._admit(call)
             subscribed = await self._session.ref.ask(SubscribeToLog, call)
             self._subscription, self._backlog = (
-                subscribed.opening.subscription,
-                subscribed.opening.backlog,
+                subscribed.start.subscription,
+                subscribed.start.backlog,
             )
-            self._cutoff = subscribed.opening.after.seq + len(self._backlog)
+            self._cutoff = subscribed.start.after.seq + len(self._backlog)
             await self._write_queue.put(reply_line(request_id, self._reply(subscribed)))
         except BaseException:
             self.end()
@@ -123,14 +130,14 @@ class Attachment:
         raise Refusal("not_ready", "the session is still starting")
 
     def _reply(self, subscribed: SubscribedToLog) -> Attached:
-        opening = subscribed.opening
+        start = subscribed.start
         return Attached(
             self.name,
             subscribed.info,
             subscribed.ready,
-            opening.after,
-            opening.snapshot,
-            opening.refused,
+            start.after,
+            start.snapshot,
+            start.refused,
         )
 
     async def _put(self, lines: bytes, through_seq: float) -> None:
@@ -145,7 +152,7 @@ class Attachment:
             await self._put(b"".join(event_line(self.name, *event) for event in batch), _NO_SEQ)
         await self._put(notification_line(Synchronized(self.name, self._cutoff)), self._cutoff)
 
-    async def _send_live(self) -> str:
+    async def _send_live(self) -> ResetReason:
         """Send events until the subscription ends, and return the reason for the reset."""
         assert self._subscription
         while items := await self._subscription.take():
@@ -153,7 +160,7 @@ class Attachment:
             await self._put(b"".join(lines), seq)
             if len(lines) < len(items):
                 return "omitted"
-        return self._subscription.ending
+        return "slow_consumer" if self._subscription.ending == "slow_consumer" else "session_closed"
 
     def _lines(self, items: list[Item]) -> tuple[list[bytes], int]:
         """The lines up to any event that is too large to send, and the last seq among them."""

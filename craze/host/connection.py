@@ -12,7 +12,7 @@ from actors import ActorGone, Started, move_on_when, open_tasks
 from craze.host.command_dispatcher import Leave
 from craze.host.requests import ConnectionRefs, Requests
 from craze.server.write_queue import WriteQueue
-from craze.session.caller import ConnectionCaller
+from craze.session.authority import ConnectionCaller
 from craze.system.sockets import wait_for_hangup
 from protocol.control import limits
 from protocol.lines import LineSplitter

@@ -15,8 +15,8 @@ from craze.host.index_row import record_parent_and_labels
 from craze.host.launch import save_provider_defaults
 from craze.host.session_setup import configure_session
 from craze.session.actor import SessionHandle, run_session
+from craze.session.event_log import Logged, LogSubscription
 from craze.session.messages import Close, HandleCall
-from craze.session.subscription import Logged, LogSubscription
 from craze.store.config import Config, load_config
 from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import uuid7

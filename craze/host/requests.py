@@ -35,8 +35,7 @@ from craze.host.side_questions import SideQuestions
 from craze.host.stop import BY_CLIENT
 from craze.server.write_queue import WriteQueue, reply_line
 from craze.session.actor import SessionHandle
-from craze.session.authority import GUARDED, authorize
-from craze.session.caller import ConnectionCaller
+from craze.session.authority import GUARDED, ConnectionCaller, authorize
 from protocol import jsonrpc
 from protocol.control import queries
 from protocol.control.calls import Empty, SessionCall

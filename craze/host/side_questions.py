@@ -25,18 +25,14 @@ class _Stream:
 
     def __init__(self, aside_id: str, outbox: WriteQueue) -> None:
         self._aside_id, self._outbox = aside_id, outbox
-        self._pending = Latest("")
+        self.answer_so_far = Latest("")
+        self._flushed = 0
         self._seqs = itertools.count(1)
         self._abandoned = False
 
-    def write(self, text: str) -> None:
-        self._pending.publish(self._pending.value + text)
-        if len(self._pending.value) >= CHUNK_BYTES:
-            self.flush()
-
     def flush(self) -> None:
-        text = self._pending.value
-        self._pending.publish("")
+        text = self.answer_so_far.value[self._flushed :]
+        self._flushed += len(text)
         while text and not self._abandoned:
             chunk = head(text, CHUNK_BYTES)
             text = text[len(chunk) :]
@@ -46,14 +42,19 @@ class _Stream:
             self._abandoned = self._outbox.backlog > UNSENT_BYTES
 
     async def flush_regularly(self) -> None:
-        while await self._pending.wait_past(""):
-            await trio.sleep(FLUSH_SECONDS)
+        while True:
+            await self._wait_for_unflushed(1)
+            with trio.move_on_after(FLUSH_SECONDS):
+                await self._wait_for_unflushed(CHUNK_BYTES)
             self.flush()
+
+    async def _wait_for_unflushed(self, count: int) -> None:
+        await self.answer_so_far.wait_for(lambda text: len(text) >= self._flushed + count)
 
 
 @frozen
 class _Open:
-    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    withdrawn: trio.Event = field(default_factory=trio.Event)
     replied: trio.Event = field(default_factory=trio.Event)
 
 
@@ -73,7 +74,7 @@ class SideQuestions:
         async with open_tasks() as tasks:
             tasks.start_soon(stream.flush_regularly)
             answer = await self._session.ask(
-                AskSideQuestion, call, stream.write, self._open[call.aside_id].scope
+                AskSideQuestion, call, stream.answer_so_far, self._open[call.aside_id].withdrawn
             )
         stream.flush()
         return answer
@@ -81,11 +82,11 @@ class SideQuestions:
     def release(self, aside_id: str) -> None:
         """The reply is queued, or the connection is gone and the agent can stop."""
         aside = self._open.pop(aside_id)
-        aside.scope.cancel()
+        aside.withdrawn.set()
         aside.replied.set()
 
     async def withdraw(self, aside_id: str) -> None:
         if aside := self._open.get(aside_id):
-            aside.scope.cancel()
+            aside.withdrawn.set()
             with trio.move_on_after(WITHDRAW_SECONDS):
                 await aside.replied.wait()

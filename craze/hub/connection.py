@@ -17,7 +17,7 @@ from craze.hub.requests import HubContext, answer, greet, on_behalf_of, refuse_r
 from craze.hub.splice import dial_host, splice
 from craze.hub.subscription import RosterSubscription, flushed
 from craze.server.write_queue import WriteQueue, reply_line
-from craze.session.caller import ConnectionCaller
+from craze.session.authority import ConnectionCaller
 from protocol import jsonrpc
 from protocol.control import limits
 from protocol.control.calls import Empty

@@ -15,7 +15,7 @@ from craze.runner.claims import AUTHOR
 from craze.runner.context import RunnerContext
 from craze.runner.record import Assignment, AssignmentStore, AssignmentTurn
 from craze.runner.turn_outcome import TurnOutcome, completed_turn, read_outcome
-from craze.session.checks import complaint
+from craze.session.check_rules import retry_prompt
 from craze.store.journal_reader import find_journal
 from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import short_id
@@ -124,7 +124,7 @@ class TurnDriver:
             if ran.exit_code and turn.round < CHECK_ROUNDS:
                 report = CheckReport(profile.check, False, turn.round, ran.exit_code, ran.output)
                 self._store.log("the check failed")
-                await self._store.write(steps.check_failed(assignment, complaint(report)))
+                await self._store.write(steps.check_failed(assignment, retry_prompt(report)))
                 return
             output = await self._publishable(ran.output, "The check's output")
             remarks.append(comments.check_remark(replace(ran, output=output), turn.round))

@@ -1,45 +1,51 @@
-"""The session actor: one message at a time, and one batch in the log for each.
+"""The session actor: its loop, and the one `match` that hands each message to its handler.
 
-It waits only for its queue and its sub-agent actors, which answer at once. The agent is called
-from child tasks, so the session always hears a cancel.
+The loop does the same four things for every message, and their order is the session's guarantee:
+
+1. Decide. The handlers change the state, and add events to a batch and agent calls to an outbox.
+2. Journal the batch, in one write.
+3. Publish the batch to the log's readers.
+4. Send the outbox to the agent.
+
+So a killed host has journaled every event that a client saw, and every prompt that the agent got.
+
+The loop waits only for its queue and its sub-agent actors, which answer at once. Whatever can take
+long (the agent, a check, a checkpoint, the index) runs in a child task, whose result comes back as
+a message. So the session always hears a cancel, and its state needs no lock.
+
+A prompt takes this way:
+
+    HandleCall(Prompt)          calls.handle -> TurnRunner.prompt -> turns.begin
+      agent.tell(SendPrompt)    TurnRunner.send_prompt, and then step 4
+    AgentReported(text, ...)    agent_reports.on_report -> EventLog.append, for each batch
+    AgentReported(TurnEnded)    TurnRunner.end_turn -> turns.settle, which begins the next turn
 """
 
 from contextlib import nullcontext
 from typing import TypeVar, assert_never
 
-from actors import Latest, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor
-from craze.session import agent_reports, calls, messages, turns
-from craze.session.agent_manager import AgentManager
-from craze.session.asks import Asks
-from craze.session.cancel_watchdog import CANCEL_SECONDS, watch_cancels
-from craze.session.checker import Checker
-from craze.session.checkpoint_results import Checkpoints
-from craze.session.checkpoints import CheckpointWorker
+import trio
+
+from actors import Latest, Mailbox, Ref, Reply, Started, open_supervisor
+from craze.session import agent_calls, agent_reports, calls, messages
+from craze.session.agent_calls import AgentCallDone
 from craze.session.config import SessionConfig
-from craze.session.event_log import EventLog
-from craze.session.index_writer import IndexWriter
-from craze.session.limits import Limits
-from craze.session.loading import begin_history
-from craze.session.messages import SessionMessage
-from craze.session.queue import run_queue
-from craze.session.results import Results, Storage
-from craze.session.row_summary import RowSummary
-from craze.session.settings import SettingChanges
-from craze.session.state import SessionActorState
-from craze.session.subagents import Subagents
-from craze.session.subscription import LogSubscription, StartOutcome
-from craze.session.title import SessionTitle
-from craze.session.turn_runner import TurnRunner
-from craze.session.unsent import Unsent
-from craze.session.views import info_of, load_of, row_of
+from craze.session.event_log import EventLog, LogSubscription, StartOutcome
+from craze.session.messages import SessionMessage, answer_with
+from craze.session.state import SessionActorState, assemble
+from craze.session.unsent import send_now_rows
+from craze.session.views import idle_state_of, row_of
 from craze.store.journal_lines import DiagNote
-from protocol.control.calls import SessionCall
-from protocol.control.commands import QueueClear
+from protocol.control.calls import Empty, SessionCall
+from protocol.control.commands import PromptResult, QueueClear
 from protocol.control.errors import Refusal
 from protocol.control.events import (
+    Err,
     MetaEvent,
     Notice,
     NoticeEvent,
+    Replay,
+    ReplayEvent,
     TextEvent,
     ThoughtEvent,
     TurnEvent,
@@ -53,11 +59,6 @@ from protocol.transcript.shell_context import strip
 R = TypeVar("R")
 
 MAILBOX = 16
-_OVERDUE = Notice(
-    f"the agent had not stopped {CANCEL_SECONDS} s after the cancel, and was ended; "
-    "the next prompt loads the session again",
-    "cancel_overdue",
-)
 
 
 @frozen
@@ -66,8 +67,9 @@ class SessionHandle:
 
     ref: Ref[SessionMessage]
     start: Reply[StartOutcome]
+    """Answered when the agent is ready, or has failed to start."""
     changes: Latest[int]
-    """Counts the moments at which the session's row or load may have changed."""
+    """Rises whenever the session's row or idle state may have changed. Only the loop writes it."""
 
     async def call(self, call: SessionCall[R], cause: str = "") -> R:
         """Have the session handle a command or a query. Raises `Refusal` or `ActorGone`."""
@@ -75,182 +77,182 @@ class SessionHandle:
 
 
 async def run_session(
-    started: Started[SessionHandle], plan: SessionConfig, reader: LogSubscription | None = None
+    started: Started[SessionHandle], config: SessionConfig, reader: LogSubscription | None = None
 ) -> None:
-    """`reader` is subscribed before the first event."""
-    published = plan.rights.published() if plan.rights else nullcontext()
-    with published, Mailbox[SessionMessage](MAILBOX) as mailbox:
+    """Run a session until cancelled. `reader` is subscribed before the first event."""
+    rights_published = config.rights.published() if config.rights else nullcontext()
+    with rights_published, Mailbox[SessionMessage](MAILBOX) as mailbox:
         async with open_supervisor() as children:
-            session = await _assemble(plan, children, mailbox.ref)
-            note = DiagNote(kind="craze_session", fields={"crazeSessionId": plan.info.session_id})
-            plan.journal.write_note(note)
-            if reader:
-                session.log.subscribe(reader)
-            await session.agent.ensure_running()
-            await begin_history(plan, session.log)
+            session = await assemble(config, children, mailbox.ref)
+            await _open(session, reader)
             changes = Latest(0)
-            _commit(session)
             started(SessionHandle(mailbox.ref, session.start, changes))
+
             async for message in mailbox:
-                await _take(session, message)
-                await session.limits.advance(is_choosing=session.settings.is_running)
-                await session.conductor.skip_to_check()
-                _commit(session)
+                await _handle(session, message)
+                await _resume_waiting_work(session)
+                _journal_and_publish(session)
                 if not isinstance(message, messages.ReadRow | messages.ReadIdleState):
                     changes.publish(changes.value + 1)
                 if isinstance(message, messages.AgentReported):
-                    message.return_credit()
-                await session.conductor.send_turn()
-                await session.settings.send_next()
+                    session.agent.return_credit(message.reports)
+                await session.agent.send_outbox()
 
 
-async def _assemble(
-    plan: SessionConfig, children: Supervisor, itself: Ref[SessionMessage]
-) -> SessionActorState:
-    log = EventLog(plan.info.incarnation, plan.journal, plan.clock, plan.redactor)
-    log.journals_replay = not plan.earlier.runs
-    if plan.launch.sandbox:
-        await children.start("sandbox proxy", plan.launch.sandbox.serve)
-    queue = await children.start("queue", run_queue)
-    watchdog = await children.start("cancel watchdog", watch_cancels, itself)
-    recorder = IndexWriter(plan.save, itself) if plan.save else None
-    if recorder:
-        await children.start("recorder", recorder.run)
-    chronicler = CheckpointWorker(plan.recording, itself) if plan.recording else None
-    if chronicler:
-        await children.start("chronicler", chronicler.run)
-    agent, asks = AgentManager(plan, log.model, children, itself), Asks(log)
-    checkpoints = Checkpoints(chronicler, log)
-    storage = Storage(plan.results, log)
-    if storage.store:
-        await children.start("results sync", storage.keep_synced)
-    checker, unsent = Checker(plan.checks, children, itself), Unsent(plan, log, storage)
-    conductor = TurnRunner(
-        plan, log, queue.value, agent, asks, checkpoints, checker, unsent, watchdog.value.publish
-    )
-    identity = SessionTitle(plan.title, log, agent, recorder)
-    limits = Limits(plan, log, agent, asks, conductor, identity)
-    return SessionActorState(
-        plan=plan,
-        log=log,
-        agent=agent,
-        asks=asks,
-        conductor=conductor,
-        checkpoints=checkpoints,
-        settings=SettingChanges(log.model, agent, limits),
-        limits=limits,
-        identity=identity,
-        subagents=Subagents(log, children),
-        facts=RowSummary(log.model, log.now),
-        results=Results(plan, storage),
-        unsent=unsent,
-        start=Reply(),
-    )
-
-
-async def _take(session: SessionActorState, message: SessionMessage) -> None:
+async def _handle(session: SessionActorState, message: SessionMessage) -> None:
     match message:
-        case messages.AgentReported():
-            for report in message.reports:
-                await agent_reports.take_report(session, report)
-        case messages.AgentExited(err):
-            await agent_reports.take_exit(session, err)
-        case messages.AgentCallDone():
-            session.agent.take_outcome(message)
-        case messages.CancelOverdue(turn):
-            if session.conductor.state.cancelling and session.conductor.state.holder == turn:
-                session.log.append(NoticeEvent(_OVERDUE))
-                session.agent.end_run()
-        case messages.SaveFailed(error):
-            session.log.append(MetaEvent(Delta(index_err=error)))
-        case messages.FilesRecorded():
-            await session.conductor.take_recorded(message)
-        case messages.CheckEnded():
-            await session.conductor.take_checked(message)
-        case messages.FilesRewound():
-            session.checkpoints.take_rewound(message)
+        # From above.
+        case (
+            messages.HandleCall()
+            | messages.SubscribeToLog()
+            | messages.ReadRow()
+            | messages.AskSideQuestion()
+        ):
+            await calls.handle(session, message)
+        case messages.ReadIdleState(reply):
+            reply.send(idle_state_of(session))
         case messages.AppendEvent(event):
             session.log.append(event)
-        case messages.ReadIdleState(reply):
-            reply.send(load_of(session))
         case messages.Close():
             await _close(session, message)
-        case _:
-            try:
-                await _serve(session, message)
-            except Refusal as refusal:
-                if isinstance(message, messages.HandleCall):
-                    message.reply_to(message.call).refuse(refusal)
-                else:
-                    message.reply.refuse(refusal)
-
-
-async def _serve(
-    session: SessionActorState,
-    message: messages.HandleCall
-    | messages.SubscribeToLog
-    | messages.ReadRow
-    | messages.AskSideQuestion,
-) -> None:
-    match message:
-        case messages.HandleCall():
-            await calls.perform(session, message)
-        case messages.AskSideQuestion():
-            calls.put_aside(session, message)
-        case messages.ReadRow(reply):
-            calls.require_not_closed(session)
-            reply.send((row_of(session), session.log.model.seq))
-        case messages.SubscribeToLog(reply, call):
-            phase = session.conductor.state.phase
-            if phase == "closed":
-                raise Refusal("closing", "the session is closing")
-            opening = session.log.open(call.cursor, call.budget)
-            if phase == "start_failed":  # The reader learns why as one who came earlier did.
-                opening.subscription.put(
-                    [StartOutcome(info_of(session), session.conductor.state.error)]
-                )
-            reply.send(messages.SubscribedToLog(opening, info_of(session), ready=phase == "open"))
-            session.agent.send(messages.AgentCall(lambda agent: agent.rescan(), lambda _: None))
+        # From the agent.
+        case messages.AgentReported(reports):
+            for report in reports:
+                await agent_reports.on_report(session, report)
+        case AgentCallDone():
+            session.agent.on_call_done(message)
+            _finish_agent_call(session, message)
+        case messages.AgentExited(err):
+            await _on_agent_exit(session, err)
+        # From the other children.
+        case messages.CancelOverdue(turn):
+            session.turns.on_cancel_overdue(turn)
+        case messages.PauseOverdue(change):
+            session.limits.on_pause_overdue(change)
+        case messages.FilesRecorded():
+            await session.turns.on_files_recorded(message)
+        case messages.FilesRewound():
+            session.checkpoints.on_files_rewound(message)
+        case messages.CheckEnded(outcome):
+            await session.turns.on_check_ended(outcome)
+        case messages.SaveFailed(error):
+            session.log.append(MetaEvent(Delta(index_err=error)))
         case _:
             assert_never(message)
 
 
-def _commit(session: SessionActorState) -> None:
-    """Journal and publish the batch. Those who got a reply run only after this."""
-    now, facts = session.log.now, session.facts
+def _finish_agent_call(session: SessionActorState, done: AgentCallDone) -> None:
+    """Go on with whatever the call was for. Every call ends here once, whatever became of it."""
+    match call := done.call:
+        case agent_calls.CancelTurn():
+            session.turns.finish_cancel(call, done.refusal)
+        case agent_calls.CancelForSendNow():
+            session.turns.finish_send_now_cancel(call, done.refusal)
+        case agent_calls.SendInterjection():
+            answer_with(call.reply, done.refusal or PromptResult())
+        case agent_calls.SendAnswerText():
+            session.turns.finish_answer_text(call, done.refusal)
+        case agent_calls.ChangeSetting():
+            session.settings.finish(done.outcome_of(call))
+        case agent_calls.ApplyLimits():
+            session.limits.finish_applying(call, done.outcome_of(call))
+        case agent_calls.StopSubagent():
+            answer_with(call.reply, done.refusal or Empty())
+        case agent_calls.RefreshCatalog():
+            answer_with(call.reply, done.outcome_of(call))
+        case agent_calls.AnswerSideQuestion():
+            answer_with(call.reply, done.outcome_of(call))
+        case agent_calls.SendPrompt() | agent_calls.Interrupt() | agent_calls.RescanCommands():
+            pass  # What follows from these comes as reports.
+        case _:
+            assert_never(call)
+
+
+async def _resume_waiting_work(session: SessionActorState) -> None:
+    """Try again all that had to wait, since any message may have cleared its way.
+
+    The limits go first, so that no prompt or setting reaches an agent whose limits are out of date.
+    """
+    for done in session.agent.pop_refused():
+        _finish_agent_call(session, done)
+    session.limits.advance(setting_in_flight=session.settings.is_in_flight)
+    await session.turns.send_prompt()
+    session.settings.send_next()
+
+
+def _journal_and_publish(session: SessionActorState) -> None:
+    """Commit the batch, and update all that is derived from its events.
+
+    This never awaits, so no reader runs before the results and the waiting prompts are stored.
+    """
+    now, state = session.log.now, session.turns.state
     records = session.log.commit()
-    session.results.take(records)
-    if records and session.conductor.state.phase == "open":
-        session.unsent.follow_queue(
-            (*turns.armed_rows(session.conductor.state), *session.log.model.queue)
-        )
-    records += session.log.commit()  # A notice, if that could not be stored.
+    session.results.fold(records)
+    if records and state.phase == "open":
+        session.unsent.store_waiting((*send_now_rows(state), *session.log.model.queue))
+    records += session.log.commit()  # A failure to store either has added a notice.
+
     batch = [record.event for record in records]
     notable = [event for event in batch if not isinstance(event, TextEvent | ThoughtEvent)]
     for event in notable:
-        facts.take(event)
-        if session.plan.recording:
-            session.plan.recording.on_event(event)
+        session.summary.fold(event)
+        if session.config.recording:
+            session.config.recording.on_event(event)
         if isinstance(event, TurnEvent):
-            session.identity.take_prompt(strip(event.turn.text))
-            session.identity.save()
-    if notable and session.plan.rights:
-        session.plan.rights.set_rights(rights_of(session.agent.spec))
-    phase = session.conductor.state.phase
-    if notable or phase != facts.phase:
-        facts.take_standing(standing_of(row_of(session)), phase, now)
+            session.index_entry.note_prompt(strip(event.turn.text))
+            session.index_entry.save()
+    if notable and session.config.rights:
+        session.config.rights.set_rights(rights_of(session.agent.spec))
+    if notable or state.phase != session.summary.phase:
+        session.summary.note_standing(standing_of(row_of(session)), state.phase, now)
+
+
+async def _on_agent_exit(session: SessionActorState, err: Err) -> None:
+    ended = session.agent.on_exit(err)
+    session.limits.on_agent_exit(ended)
+    for done in ended.unfinished_calls:
+        _finish_agent_call(session, done)
+    await agent_reports.end_agents_work(session, ended)
+
+
+async def _open(session: SessionActorState, reader: LogSubscription | None) -> None:
+    """Start the agent, and read the history meanwhile. No client can attach before this ends."""
+    config = session.config
+    note = DiagNote(kind="craze_session", fields={"crazeSessionId": config.info.session_id})
+    config.journal.write_note(note)
+    if reader:
+        session.log.subscribe(reader)
+    session.agent.ensure_running()
+    await session.agent.send_outbox()
+    if not config.launch.replay:
+        await _load_history(config, session.log)
+    _journal_and_publish(session)
+
+
+async def _load_history(config: SessionConfig, log: EventLog) -> None:
+    """Fold the earlier runs' journals, in place of a replay by the agent.
+
+    The replay that this begins is ended once the agent is ready, and has reported its settings.
+    """
+    history, problems = await trio.to_thread.run_sync(
+        config.earlier.history, abandon_on_cancel=True
+    )
+    log.append(ReplayEvent(Replay("start")))
+    log.fold_history(history)
+    log.append(*(NoticeEvent(Notice(problem, "history")) for problem in problems))
 
 
 async def _close(session: SessionActorState, message: messages.Close) -> None:
+    """End all work with its closing events. The loop goes on, to answer queries and refuse work."""
     session.asks.end_all("closing", "close")
     await session.subagents.abandon("cancelled")
     session.limits.close()
-    session.conductor.close()
+    session.turns.close()
     if message.by_person:
-        await session.conductor.change_queue(QueueClear(), "")
-    session.results.take(session.log.commit())
+        await session.turns.change_queue(QueueClear(), "")
+    session.results.fold(session.log.commit())
     session.results.close(by_person=message.by_person)
     session.log.close()
     session.start.refuse(Refusal("closing", "the session is closing"))
     session.agent.end_run()
-    session.identity.save(message.reply)
+    session.index_entry.save(message.reply)

@@ -1,28 +1,74 @@
-"""The session's side of its agent, across the runs that a death or an ignored cancel separates."""
+"""The session's agent: `AgentManager` in the session's task, and `AgentRun` in a child task.
 
+A session outlives its agent. When the agent dies, or is ended for ignoring a cancel, the next
+prompt starts another run, which loads the conversation.
+
+Calls go down through an outbox and a channel, so the session never waits for the agent. Reports,
+the ends of calls and the exit all come up through the session's mailbox, in that one order.
+
+Reports are paced by credits. The run takes one of two credits before it posts a batch, and the
+session returns it once that batch is journaled. With both out, the agent's reader stops reading,
+so a flood waits in the agent's pipe and not in our memory, and a client's command waits behind one
+batch at most. With only one credit, the reader could not hand over a batch while the session works.
+"""
+
+import logging
+import traceback
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from actors import Ref, Supervisor
-from craze.agents.interface import AgentReady
-from craze.session.agent_run import AgentRun
+import trio
+
+from actors import FenceRaised, Ref, Started, Supervisor, Ticket, open_tasks
+from craze.agents.interface import (
+    Agent,
+    AgentFailed,
+    AgentLaunch,
+    AgentReady,
+    AgentReport,
+    TurnEnded,
+)
+from craze.errors import Failure
+from craze.session.agent_calls import AgentCall, AgentCallDone, AnswerSideQuestion, SendPrompt
 from craze.session.config import SessionConfig
-from craze.session.messages import AgentCall, AgentCallDone, SessionMessage
+from craze.session.messages import AgentExited, AgentReported, SessionMessage
+from craze.session.redaction import RedactedReports
+from craze.session.turns import NOT_TAKEN
 from protocol.control.errors import Refusal
+from protocol.control.events import Err, ForeignTurnEvent
 from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import mode_limit
 from protocol.control.settings import Mode, Spend
 from protocol.control.snapshot import Settings
+from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
 
+CREDITS = 2
+MAX_CALLS = 128
+"""How many calls may be unfinished. One more is refused as `busy`."""
 _SWITCHED_ON = ("true", "on")
+
+log = logging.getLogger(__name__)
+
+
+@frozen(kw_only=True)
+class EndedRun:
+    """How a run of the agent ended, and what it left undone."""
+
+    err: Err
+    never_ready: bool
+    ended_for_limits: bool
+    unfinished_calls: list[AgentCallDone]
 
 
 class AgentManager:
+    """What the session knows of its agent, across all of its runs."""
+
     def __init__(
         self,
-        plan: SessionConfig,
+        config: SessionConfig,
         model: SessionModel,
         children: Supervisor,
         session: Ref[SessionMessage],
@@ -30,31 +76,47 @@ class AgentManager:
         self.run: AgentRun | None = None
         self.is_ready = False
         self.is_ending = False
+        """The session has ended the run, and its `AgentExited` has not come yet."""
         self.is_changing = False
-        """Its limits are being changed, so prompts and settings wait."""
-        self.launched = plan.launch.spec
+        """The agent's limits are being changed, so prompts and settings wait."""
+        self.launched = config.launch.spec
         """What the most recent run was started with."""
         self.latest: AgentReady | None = None
-        """What the most recent run that started said of itself."""
-        self.has_history = bool(plan.launch.resume)
+        """What the agent said of itself when it was last ready."""
+        self.has_history = bool(config.launch.resume)
         self.background_work = False
-        self._plan, self._model, self._children, self._session = plan, model, children, session
-        self._spec = plan.launch.spec
+        self._config, self._model, self._children, self._session = config, model, children, session
+        self._spec = config.launch.spec
         self._at_start: Settings | None = None
-        self._errands: dict[AgentCall[Any], None] = {}
+        self._outbox: list[AgentCall] = []
+        self._unfinished: list[AgentCall] = []
+        self._refused: list[AgentCallDone] = []
 
     @property
-    def is_reviving(self) -> bool:
+    def is_restarting(self) -> bool:
         return self.run is not None and not self.is_ready and self.latest is not None
 
     @property
+    def takes_calls(self) -> bool:
+        return self.is_ready and len(self._unfinished) < MAX_CALLS
+
+    @property
     def takes_work(self) -> bool:
-        return self.is_ready and not self.is_changing
+        """Whether a prompt or a setting may be sent now."""
+        return self.takes_calls and not self.is_changing
+
+    @property
+    def can_interject(self) -> bool:
+        return self.latest is not None and self.latest.capabilities.interject
 
     @property
     def can_restart(self) -> bool:
         """Whether another run would have the conversation."""
         return not (self.has_history and self.latest) or self.latest.can_load
+
+    @property
+    def open_side_questions(self) -> int:
+        return sum(isinstance(call, AnswerSideQuestion) for call in self._unfinished)
 
     @property
     def spec(self) -> LaunchSpec:
@@ -69,66 +131,96 @@ class AgentManager:
         usage = self._model.settings.usage
         if usage and (usage.session.output or usage.session.cost_pico_usd):
             return usage.session
-        return self._plan.launch.spent
+        return self._config.launch.spent
 
     def limit_to(self, spec: LaunchSpec) -> None:
-        """Take the permissions and the mode of `spec`. An agent's `architect` is kept as `plan`."""
+        """Adopt the permissions and mode of `spec`. An agent's `architect` is kept as `plan`."""
         mode = mode_limit(spec.mode) or spec.mode
         self._spec = replace(
             self._spec, permission_mode=spec.permission_mode, profile=spec.profile, mode=mode
         )
 
-    def offer(self, modes: tuple[Mode, ...]) -> None:
-        """These are the agent's modes under its new limits."""
+    def set_modes(self, modes: tuple[Mode, ...]) -> None:
+        """Note the modes that the agent offers under its new limits."""
         assert self.latest
         self.latest = replace(self.latest, catalogs=replace(self.latest.catalogs, modes=modes))
 
     def redact(self, text: str) -> str:
+        """Remove the agent's own keys from what a user typed."""
         return self.latest.redact(text) if self.latest else text
 
-    async def ensure_running(self) -> None:
+    # What goes down. Nothing reaches the agent before `send_outbox`.
+
+    def ensure_running(self) -> None:
+        """Prepare a run if there is none. `send_outbox` starts it."""
         if self.run:
             return
-        launch = self._plan.launch
+        launch = self._config.launch
         if self.latest:
             # Agents do not keep a session that was never prompted, so there is none to load.
             resume = self.latest.provider_session_id if self.has_history else ""
             launch = replace(launch, spec=self.spec, resume=resume, replay=False, spent=self.spent)
-        self.run, self.launched = AgentRun(self._plan, launch, self._session), launch.spec
-        await self._children.start("agent", self.run.live)
+        self.run, self.launched = AgentRun(self._config, launch, self._session), launch.spec
 
-    def take_ready(self, ready: AgentReady) -> None:
-        self.is_ready, self.latest = True, ready
-        self._at_start = self._at_start or self._model.settings
-
-    def send(self, errand: AgentCall[Any]) -> None:
-        """`errand.done` is called exactly once, at once if the agent cannot be reached."""
-        try:
-            if not (self.run and self.is_ready):
-                raise Refusal("not_accepting", "the agent is not running")
-            self.run.send(errand)
-        except Refusal as refusal:
-            errand.done(refusal)
+    def tell(self, call: AgentCall) -> None:
+        """Put `call` in the outbox. If the agent cannot take it, it ends in `pop_refused`."""
+        if self.takes_calls:
+            self._outbox.append(call)
+            self._unfinished.append(call)
+        elif self.is_ready:
+            self._refuse(call, Refusal("busy", "the agent has too much to answer"))
         else:
-            self._errands[errand] = None
+            self._refuse(call, Refusal("not_accepting", "the agent is not running"))
 
-    def take_outcome(self, message: AgentCallDone) -> None:
-        if message.errand in self._errands:
-            del self._errands[message.errand]
-            message.errand.done(message.outcome)
+    async def send_outbox(self) -> None:
+        """The session's loop calls this once the batch is journaled."""
+        if self.run is None:
+            return
+        if not self.run.has_started:
+            await self._children.start("agent", self.run.run)
+        for call in self._outbox:
+            self.run.post(call)
+        self._outbox.clear()
 
     def end_run(self) -> None:
-        """The run's `AgentExited` follows, once its processes are gone."""
+        """End the agent. Its `AgentExited` follows, once its processes are gone."""
         if self.run:
             self.run.end()
             self.is_ready, self.is_ending = False, True
 
-    def take_exit(self, why: str) -> None:
-        self.run = None
+    # What comes up.
+
+    def on_ready(self, ready: AgentReady) -> None:
+        self.is_ready, self.latest = True, ready
+        self._at_start = self._at_start or self._model.settings
+
+    def return_credit(self, journaled: Sequence[AgentReport]) -> None:
+        assert self.run  # Its `AgentExited` comes after its last batch.
+        self.run.return_credit(journaled)
+
+    def on_call_done(self, done: AgentCallDone) -> None:
+        self._unfinished.remove(done.call)
+
+    def pop_refused(self) -> list[AgentCallDone]:
+        """The calls that `tell` has refused since this was last called."""
+        refused, self._refused = self._refused, []
+        return refused
+
+    def on_exit(self, err: Err) -> EndedRun:
+        ended = EndedRun(
+            err=err,
+            never_ready=not (self.is_ready or self.is_ending),
+            ended_for_limits=self.is_ending and self.is_changing,
+            unfinished_calls=[
+                AgentCallDone(call, Refusal("context", err.message)) for call in self._unfinished
+            ],
+        )
+        self.run, self._unfinished = None, []
         self.is_ready = self.is_ending = self.background_work = False
-        unfinished, self._errands = self._errands, {}
-        for errand in unfinished:
-            errand.done(Refusal("context", why))
+        return ended
+
+    def _refuse(self, call: AgentCall, refusal: Refusal) -> None:
+        self._refused.append(AgentCallDone(call, refusal))
 
 
 def with_changes(spec: LaunchSpec, before: Settings, now: Settings) -> LaunchSpec:
@@ -140,3 +232,129 @@ def with_changes(spec: LaunchSpec, before: Settings, now: Settings) -> LaunchSpe
         if (fast := now.config.fast) and fast != (before.config and before.config.fast):
             changed = replace(changed, fast=fast.current in _SWITCHED_ON)
     return inherit("restart", spec, changed)
+
+
+class AgentRun:
+    """One run of the agent, from its start to its exit. All that it posts has been redacted."""
+
+    def __init__(
+        self, config: SessionConfig, launch: AgentLaunch, session: Ref[SessionMessage]
+    ) -> None:
+        self.has_started = False
+        self._config, self._session = config, session
+        self._launch = replace(launch, admit_wake=self._admit_wake)
+        self._redacted = RedactedReports(config.redactor)
+        self._credits = trio.Semaphore(CREDITS)
+        self._report_order = trio.StrictFIFOLock()
+        self._post, self._calls = trio.open_memory_channel[AgentCall](MAX_CALLS)
+        self._scope = trio.CancelScope()
+        self._wake_tickets: deque[Ticket] = deque()
+
+    def post(self, call: AgentCall) -> None:
+        self._post.send_nowait(call)  # The manager counts the calls, so there is always room.
+
+    def end(self) -> None:
+        self._scope.cancel()
+
+    def return_credit(self, journaled: Sequence[AgentReport]) -> None:
+        self._credits.release()
+        if self._wake_tickets:
+            self._release_wake_tickets(sum(map(_starts_a_wake, journaled)))
+
+    async def run(self, started: Started[None]) -> None:
+        """Run the agent. However that ends, `AgentExited` is the last message to the session."""
+        self.has_started = True
+        started(None)
+        err = Err("the agent was stopped", "closed")
+        try:
+            with self._scope:
+                await self._run_agent(self._config.make_agent(self._launch))
+        except* AgentFailed as failed:
+            err = next(
+                (each.err for each in failed.exceptions if isinstance(each, AgentFailed)), err
+            )
+        except* Failure as failed:
+            err = Err(str(failed.exceptions[0]))
+        except* Exception as crashed:
+            log.error("the agent crashed\n%s", self._config.redactor.text(traceback.format_exc()))
+            err = Err(f"craze's agent code failed ({type(crashed.exceptions[0]).__name__})")
+        finally:
+            self._release_wake_tickets(len(self._wake_tickets))
+        if held_back := self._redacted.flush():
+            await self._session.tell(AgentReported(held_back))
+        await self._session.tell(AgentExited(self._config.redactor.within(err)))
+
+    async def _run_agent(self, agent: Agent) -> None:
+        async with open_tasks() as tasks:
+            tasks.start_soon(self._run_calls, agent, tasks)
+            await agent.run(self._report)
+
+    async def _report(self, reports: Sequence[AgentReport]) -> None:
+        """Post one batch, for one credit. If this is cancelled, nothing was posted."""
+        await _acquire(self._report_order)
+        try:
+            if self._config.pace:
+                await self._config.pace()
+            await _acquire(self._credits)
+            try:
+                with self._redacted.feeding(reports) as redacted:
+                    await self._session.tell(AgentReported(redacted))
+            except trio.Cancelled:
+                self._credits.release()
+                raise
+        finally:
+            self._report_order.release()
+
+    async def _run_calls(self, agent: Agent, tasks: trio.Nursery) -> None:
+        async for call in self._calls:
+            if call.IN_ORDER:
+                await self._run_call(agent, call)
+            else:
+                tasks.start_soon(self._run_call, agent, call)
+
+    async def _run_call(self, agent: Agent, call: AgentCall) -> None:
+        done = AgentCallDone(call, await self._outcome_of(agent, call))
+        if isinstance(call, SendPrompt) and (refusal := done.refusal):
+            # This is a report, so that it stays behind any report that still waits for a credit.
+            error_class = refusal.code if refusal.code in NOT_TAKEN else "other"
+            await self._report([TurnEnded(error=Err(str(refusal), error_class))])
+        await self._session.tell(done)
+
+    async def _outcome_of(self, agent: Agent, call: AgentCall) -> object:
+        redactor = self._config.redactor
+        with trio.move_on_after(call.SECONDS):
+            try:
+                return redactor.within(await call.run(agent))
+            except Refusal as refusal:
+                refusal.args, refusal.cause = redactor.within((refusal.args, refusal.cause))
+                return refusal
+            except Failure as failure:
+                return Refusal("failed", redactor.text(str(failure)))
+        return Refusal(call.TIMEOUT_REASON, f"the agent did not answer in {call.SECONDS:g} s")
+
+    async def _admit_wake(self) -> bool:
+        """Ask the host's fence whether the agent may begin a turn of its own.
+
+        The ticket is held until that turn's start is journaled, or the host could idle out first.
+        """
+        try:
+            self._wake_tickets.append(await self._config.wakes.admit())
+        except FenceRaised:
+            return False
+        return True
+
+    def _release_wake_tickets(self, count: int) -> None:
+        for _ in range(min(count, len(self._wake_tickets))):
+            self._wake_tickets.popleft().release()
+
+
+async def _acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:
+    """Acquire without yielding if that is possible. Trio always yields, which slows every chunk."""
+    try:
+        gate.acquire_nowait()
+    except trio.WouldBlock:
+        await gate.acquire()
+
+
+def _starts_a_wake(report: AgentReport) -> bool:
+    return isinstance(report, ForeignTurnEvent) and report.foreign_turn.running

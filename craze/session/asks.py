@@ -1,4 +1,4 @@
-"""The session's asks. Each gets an id of ours, and ends exactly once."""
+"""The permissions, questions and plans that the agent asks about. Each ends exactly once."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from actors import Reply
 from craze.agents.interface import AskOpened
-from craze.session.answer_text import as_message
-from craze.session.answers import answerable, fits
-from craze.session.auto_answers import Automatic, rejecting
+from craze.session.answers import answerable, as_message, fits
+from craze.session.auto_answers import AutomaticAnswer, rejecting
 from craze.session.event_log import EventLog
 from craze.system.terminal_text import row_text
 from protocol.control.asks import (
@@ -16,8 +15,10 @@ from protocol.control.asks import (
     Ask,
     AskBody,
     AskEnd,
+    AskOutcome,
     AskRecord,
     AskSummary,
+    EndedBy,
     Permission,
     Plan,
     Question,
@@ -48,19 +49,21 @@ class WaitingAsk:
     answer: Reply[Answer | None]
     opened_at: Time
     in_turn: bool
+    """It ends with the current turn. Those of background work and foreign turns do not."""
     announced: bool = True
+    """An event has told the clients that it is open."""
     carries_words: Callable[[Answer], bool] = lambda _: False
     rejection_ends_turn: bool = False
 
 
-class Asks:
+class AskRegistry:
     def __init__(self, log: EventLog) -> None:
         self.open: dict[str, WaitingAsk] = {}
         self._log = log
         self._ended: dict[str, AskRecord] = {}
         self._issued = Counter[str]()
 
-    def raise_(self, opened: AskOpened, *, in_turn: bool) -> None:
+    def open_for_clients(self, opened: AskOpened, *, in_turn: bool) -> None:
         """Put the ask to whoever is attached, or attaches later."""
         ask = self._numbered(opened.ask, "")
         self.open[ask.id] = WaitingAsk(
@@ -71,69 +74,80 @@ class Asks:
             carries_words=opened.carries_words,
             rejection_ends_turn=opened.rejection_ends_turn,
         )
-        self._log.append(_opening(ask))
+        self._log.append(_opened_event(ask))
 
-    def decide(self, opened: AskOpened, decision: Automatic) -> None:
+    def answer_automatically(self, opened: AskOpened, decision: AutomaticAnswer) -> None:
         """Answer by policy. Questions and plans are still shown, and permissions only recorded."""
         answer = decision.answer
         if isinstance(opened.ask, Permission):
             if decision.refusal:
                 self._note_refusal(opened.ask, decision.refusal)
-            return self.dismiss(opened, "automatic" if answer else "cancelled", "policy", answer)
+            self.dismiss(opened, "automatic" if answer else "cancelled", "policy", answer)
+            return
         ask = self._numbered(opened.ask, "")
         if isinstance(ask, Question):
             ask = replace(ask, auto=True, answers=answer.answers if answer else None)
         elif isinstance(ask, Plan):
             ask = replace(ask, auto=True, accepted=bool(answer and answer.accept))
-        self._log.append(_opening(ask))
+        self._log.append(_opened_event(ask))
         self._end(
-            WaitingAsk(ask, opened.answer, self._log.now, False), "automatic", "policy", answer
+            WaitingAsk(ask, opened.answer, self._log.now, in_turn=False),
+            "automatic",
+            "policy",
+            answer,
         )
 
     def dismiss(
-        self, opened: AskOpened, outcome: str, by: str, answer: Answer | None = None
+        self, opened: AskOpened, outcome: AskOutcome, by: EndedBy, answer: Answer | None = None
     ) -> None:
-        """End an ask that nobody gets to see open."""
+        """End an ask at once, without showing it as open."""
         ask = self._numbered(opened.ask, "x")
-        self._end(WaitingAsk(ask, opened.answer, self._log.now, False, False), outcome, by, answer)
+        waiting = WaitingAsk(ask, opened.answer, self._log.now, in_turn=False, announced=False)
+        self._end(waiting, outcome, by, answer)
 
     def answer(self, ask_id: str, answer: Answer, cause: str) -> str:
-        """Returns the answer's words as a message, if the agent's reply has no place for them."""
-        if (pending := self.open.get(ask_id)) is None:
+        """End an ask with a client's answer, or raise `Refusal`.
+
+        Returns the answer's words as a message, if the reply to the agent has no room for them.
+        """
+        if (waiting := self.open.get(ask_id)) is None:
             if self._was_issued(ask_id):
                 raise Refusal("already_resolved", f"{ask_id} has already been resolved")
             raise _unknown(ask_id)
-        if not fits(pending.ask, answer):
+        if not fits(waiting.ask, answer):
             raise Refusal("bad_answer", f"that is no answer to {ask_id}")
         if answer.cancel:
-            self._end(pending, "cancelled", "client", None, cause, answer.reason)
+            self._end(waiting, "cancelled", "client", None, cause, answer.reason)
         else:
-            self._end(pending, "answered", "client", answer, cause, answer.reason)
-        is_unsaid = answer.has_words and not pending.carries_words(answer)
-        return as_message(pending.ask, answer) if is_unsaid else ""
+            self._end(waiting, "answered", "client", answer, cause, answer.reason)
+        needs_message = answer.has_words and not waiting.carries_words(answer)
+        return as_message(waiting.ask, answer) if needs_message else ""
 
     def end_all(
         self,
-        outcome: str,
-        by: str,
+        outcome: AskOutcome,
+        by: EndedBy,
         cause: str = "",
         only: Callable[[WaitingAsk], bool] = lambda _: True,
     ) -> None:
-        for pending in list(filter(only, self.open.values())):
-            self._end(pending, outcome, by, None, cause)
+        for waiting in list(filter(only, self.open.values())):
+            self._end(waiting, outcome, by, None, cause)
+
+    def end_those_of_turn(self) -> None:
+        self.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
 
     def reject_permissions(self, why: str) -> None:
-        """The limits have tightened, so nobody may allow the requests that are open."""
-        for pending in list(self.open.values()):
-            if isinstance(pending.ask, Permission):
-                self._note_refusal(pending.ask, why)
-                answer = rejecting(pending.ask, why).answer
-                self._end(pending, "automatic" if answer else "cancelled", "policy", answer)
+        """Reject every open permission, because tighter limits let nobody allow them."""
+        for waiting in list(self.open.values()):
+            if isinstance(waiting.ask, Permission):
+                self._note_refusal(waiting.ask, why)
+                answer = rejecting(waiting.ask, why).answer
+                self._end(waiting, "automatic" if answer else "cancelled", "policy", answer)
 
     def summaries(self) -> tuple[AskSummary, ...]:
         return tuple(
-            AskSummary(ask_id, kind_of(pending.ask), label_of(pending.ask), pending.opened_at)
-            for ask_id, pending in self.open.items()
+            AskSummary(ask_id, kind_of(waiting.ask), label_of(waiting.ask), waiting.opened_at)
+            for ask_id, waiting in self.open.items()
         )
 
     def record(self, ask_id: str) -> AskRecord:
@@ -147,6 +161,7 @@ class Asks:
         self._log.append(NoticeEvent(Notice(f"refused {row_text(ask.tool)}: {why}", "permissions")))
 
     def _numbered(self, ask: Ask, series: str) -> Ask:
+        """`ask` with its id. Dismissed asks count apart, so the ids that users see have no gaps."""
         prefix = _PREFIXES[kind_of(ask)] + series
         self._issued[prefix] += 1
         return replace(answerable(ask), id=f"{prefix}{self._issued[prefix]}")
@@ -158,16 +173,16 @@ class Asks:
 
     def _end(
         self,
-        pending: WaitingAsk,
-        outcome: str,
-        by: str,
+        waiting: WaitingAsk,
+        outcome: AskOutcome,
+        by: EndedBy,
         answer: Answer | None,
         cause: str = "",
         reason: str = "",
     ) -> None:
-        self.open.pop(pending.ask.id, None)
+        self.open.pop(waiting.ask.id, None)
         record = replace(
-            _record(pending),
+            _record(waiting),
             status="resolved",
             outcome=outcome,
             by=by,
@@ -177,26 +192,26 @@ class Asks:
         self._ended[record.id] = record
         if len(self._ended) > ENDED_KEPT:
             del self._ended[next(iter(self._ended))]
-        ending = _ending(record, reason, announced=pending.announced)
+        ending = _end_of(record, reason, announced=waiting.announced)
         self._log.append(AskEndEvent(ending, cause=cause))
-        pending.answer.send(answer)
+        waiting.answer.send(answer)
 
 
-def _opening(ask: Ask) -> Event:
+def _opened_event(ask: Ask) -> Event:
     if isinstance(ask, Permission):
         return PermissionEvent(ask)
     return QuestionEvent(ask) if isinstance(ask, Question) else PlanEvent(ask)
 
 
-def _record(pending: WaitingAsk) -> AskRecord:
-    shown = clipped(pending.ask)
-    body, truncated = AskBody.of(shown), shown != pending.ask
+def _record(waiting: WaitingAsk) -> AskRecord:
+    shown = clipped(waiting.ask)
+    body, truncated = AskBody.of(shown), shown != waiting.ask
     return AskRecord(
-        pending.ask.id, kind_of(pending.ask), "open", body, pending.opened_at, truncated
+        waiting.ask.id, kind_of(waiting.ask), "open", body, waiting.opened_at, truncated
     )
 
 
-def _ending(record: AskRecord, reason: str, *, announced: bool) -> AskEnd:
+def _end_of(record: AskRecord, reason: str, *, announced: bool) -> AskEnd:
     answer = record.answer or Answer()
     options = record.body.permission.options if record.body.permission and record.answer else ()
     return AskEnd(

@@ -1,11 +1,18 @@
-"""What one session may ask of another. A person may ask anything, and anyone may read."""
+"""Which session a client acts for, and what one session may ask of another.
+
+A person may ask anything, and anyone may read.
+"""
 
 from dataclasses import replace
 from typing import Any
 
+import trio
+
 from craze.errors import Failure
-from craze.store.callers import current_rights, describe_limits, is_descendant
+from craze.store.callers import current_rights, describe_limits, is_descendant, session_of
 from craze.system.ids import short_id
+from craze.system.processes import Ancestor, ancestry
+from craze.system.sockets import peer_pid
 from protocol.control import commands
 from protocol.control.asks import Ask, Permission, Plan
 from protocol.control.calls import Call, Command
@@ -19,6 +26,8 @@ from protocol.frozen import frozen
 
 GUARDED = (Command, RunCheck, AskAside)
 """The calls that make a session do something."""
+_INTRODUCTION = b"for "
+"""With a session id, the first line that the hub sends a host when it connects a session to it."""
 
 
 @frozen(kw_only=True)
@@ -34,7 +43,7 @@ class Parties:
 
 
 def authorize(call: Call[Any], caller: str, target: str, ask: Ask | None = None) -> None:
-    """Raises `Refusal`. `ask` is the one that `call` answers."""
+    """Raise `Refusal` unless session `caller` may make `call`. `ask` is what `call` answers."""
     if not caller:
         return
     try:
@@ -66,7 +75,7 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str:
         return f"a session answers only its descendants' asks, and {target} is not one"
     if limits := parties.rights.exceeded(limit):
         return f"{describe_limits(caller, limits)}, and {target} is not"
-    action = _unasked_change(call, ask)
+    action = _privileged_action(call, ask)
     if action and (limits := Rights(sandbox=True).exceeded(limit)):
         return f"{describe_limits(caller, limits)}, so it cannot {action}"
     after = _rights_after(call, parties.rights, ask)
@@ -77,8 +86,8 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str:
     return ""
 
 
-def _unasked_change(call: Call[Any], ask: Ask | None) -> str:
-    """What the call does that only a session which may change anything could do itself."""
+def _privileged_action(call: Call[Any], ask: Ask | None) -> str:
+    """What the call does, in words, if only a session that needs no permission may do that."""
     match call:
         case RunCheck() | commands.AddCheck() | commands.Prompt(check=Check()):
             return "run a check"
@@ -105,3 +114,43 @@ def _rights_after(call: Call[Any], rights: Rights, ask: Ask | None) -> Rights:
         case commands.AnswerAsk(answer=answer) if isinstance(ask, Plan) and answer.accept:
             return replace(rights, mode="")
     return rights
+
+
+class ConnectionCaller:
+    """Finds the session, if any, that the client on a connection acts for.
+
+    Create it as soon as the client has connected: a process that has exited has no ancestry.
+    """
+
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._session_id: str | None = None
+        self._on_behalf_of = ""
+        self._ancestry: list[Ancestor] = []
+        try:
+            pid = peer_pid(stream.socket) if isinstance(stream, trio.SocketStream) else 0
+        except OSError:
+            return
+        if pid:
+            self._ancestry = ancestry(pid)
+        else:  # The client is outside our PID namespace, so no session can have started it.
+            self._session_id = ""
+
+    def session_id(self) -> str:
+        """The client's session, or `""` for a person. Raises `Refusal` if that is unknown."""
+        if self._session_id is None:
+            try:
+                self._session_id = session_of(self._ancestry)
+            except Failure as failure:
+                raise forbidden(str(failure)) from None
+        return self._session_id or self._on_behalf_of
+
+    def introduction(self) -> bytes:
+        """The line that passes this client's session on, if it has one. Raises `Refusal`."""
+        session_id = self.session_id()
+        return _INTRODUCTION + session_id.encode() + b"\n" if session_id else b""
+
+    def take_introduction(self, line: bytes) -> bool:
+        """Adopt `line` if it is an introduction. That only limits a client, so all may."""
+        if is_introduction := line.startswith(_INTRODUCTION) and not self._on_behalf_of:
+            self._on_behalf_of = line.removeprefix(_INTRODUCTION).decode(errors="replace").strip()
+        return is_introduction

@@ -19,38 +19,44 @@ _SPEAKS_OF_ASKING = re.compile(r"\bask|approv|confirm|permission|prompt", re.IGN
 
 
 @frozen
-class Automatic:
+class AutomaticAnswer:
     answer: Answer | None
+    """None cancels the ask."""
     ends_turn: bool = False
     refusal: str = ""
     """Why a permission is rejected, for the user."""
 
 
-def automatic(
+def automatic_answer(
     opened: AskOpened, spec: LaunchSpec, *, one_shot: bool, mode_is_held: bool
-) -> Automatic | None:
-    """None leaves the ask to a person. A mode is held if the user chose it, and not the agent."""
+) -> AutomaticAnswer | None:
+    """craze's own answer, or None if a person must decide.
+
+    `mode_is_held` says that the user, and not the agent, chose plan or ask mode.
+    """
     ask = answerable(opened.ask)
     if isinstance(ask, Permission):
         return _permission(ask, spec, one_shot=one_shot, only_reads=opened.only_reads)
     if not (one_shot or spec.unattended):
         return None
     if isinstance(ask, Question):
-        return Automatic(Answer(answers={item.id: (item.options[0].id,) for item in ask.questions}))
+        return AutomaticAnswer(
+            Answer(answers={item.id: (item.options[0].id,) for item in ask.questions})
+        )
     is_limited = mode_is_held or spec.profile == "read-only"
     if one_shot and not is_limited:
-        return Automatic(Answer(accept=True))
-    return Automatic(None, ends_turn=True)
+        return AutomaticAnswer(Answer(accept=True))
+    return AutomaticAnswer(None, ends_turn=True)
 
 
 def forbids_changes(spec: LaunchSpec) -> str:
-    """Why not even a person is asked about a change, or nothing."""
+    """Why every change is refused without asking a person, or `""` if it is not."""
     if spec.profile == "read-only":
         return "the session is read-only"
     return "the session is in ask mode" if spec.mode == "ask" else ""
 
 
-def truthful(modes: Iterable[Mode], spec: LaunchSpec) -> tuple[Mode, ...]:
+def modes_on_offer(modes: Iterable[Mode], spec: LaunchSpec) -> tuple[Mode, ...]:
     """`modes`, without an agent's promises to ask the user where it is craze that answers.
 
     Codex's `read-only` asks before each change, so there its very name would be false.
@@ -68,7 +74,7 @@ def truthful(modes: Iterable[Mode], spec: LaunchSpec) -> tuple[Mode, ...]:
 
 def _permission(
     ask: Permission, spec: LaunchSpec, *, one_shot: bool, only_reads: bool
-) -> Automatic | None:
+) -> AutomaticAnswer | None:
     if only_reads:
         return None if spec.permissions in ("prompt", "standard") else _allowing(ask)
     if why := forbids_changes(spec):
@@ -82,12 +88,12 @@ def _permission(
     return rejecting(ask, "the session is in plan mode") if is_alone else None
 
 
-def _allowing(ask: Permission) -> Automatic:
+def _allowing(ask: Permission) -> AutomaticAnswer:
     # Agents save "always" as a rule of their own, which would outlast this session's policy.
     option = ask.option_of_kind("allow_once", "allow_always")
-    return Automatic(Answer(option_id=option.option_id) if option else None)
+    return AutomaticAnswer(Answer(option_id=option.option_id) if option else None)
 
 
-def rejecting(ask: Permission, why: str) -> Automatic:
+def rejecting(ask: Permission, why: str) -> AutomaticAnswer:
     option = ask.option_of_kind("reject_once", "reject_always")
-    return Automatic(Answer(option_id=option.option_id) if option else None, refusal=why)
+    return AutomaticAnswer(Answer(option_id=option.option_id) if option else None, refusal=why)

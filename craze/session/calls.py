@@ -1,168 +1,207 @@
-"""What the session does with each command and query. A `Refusal` raised here is the answer."""
+"""How the session handles each command and query of a client, and its other requests."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, assert_never, cast
+from typing import assert_never
 
-from actors import Reply
-from craze.agents.interface import Agent
 from craze.errors import Failure
-from craze.session import turns
-from craze.session.answer_text import with_clean_words
-from craze.session.messages import AgentCall, AskSideQuestion, HandleCall, answer_with
+from craze.session import agent_calls, turns
+from craze.session.answers import with_clean_words
+from craze.session.event_log import StartOutcome
+from craze.session.messages import (
+    AskSideQuestion,
+    HandleCall,
+    ReadRow,
+    SubscribedToLog,
+    SubscribeToLog,
+)
 from craze.session.state import SessionActorState
-from craze.session.views import info_of, state_of
+from craze.session.views import info_of, row_of, state_of
 from protocol.control import commands, limits, queries
-from protocol.control.calls import Empty
+from protocol.control.calls import Command, Empty
 from protocol.control.errors import Refusal
-from protocol.control.results import FoundResult, GetResult
+from protocol.control.events import Row
+from protocol.control.results import FoundResult, GetResult, ResultQuery, TurnResult
 from protocol.control.workspace import Rewind
 from protocol.text import size
 
-ASIDES_AT_ONCE = 2
-ASIDE_SECONDS = 600
+SIDE_QUESTIONS_AT_ONCE = 2
 
 
-async def perform(session: SessionActorState, message: HandleCall) -> None:
-    call, cause = message.call, message.cause
-    reply: Reply[Any] = message.reply_to(cast(Any, call))
-    conductor = session.conductor
-    if isinstance(
-        call,
-        commands.QueueCommand
-        | commands.Set
-        | commands.SetPermissions
-        | commands.SetTitle
-        | queries.RefreshModels,
-    ):
-        turns.require_open(conductor.state)
-    if isinstance(call, commands.Prompt | commands.QueueAdd | commands.QueueEdit):
-        call = replace(call, text=session.agent.redact(call.text))
+async def handle(
+    session: SessionActorState, message: HandleCall | SubscribeToLog | ReadRow | AskSideQuestion
+) -> None:
+    """Handle a request that can be refused. A `Refusal` from any handler is its answer."""
+    try:
+        match message:
+            case HandleCall(call=call) if isinstance(call, Command):
+                await _command(session, message, call)
+            case HandleCall(call=call):
+                assert not isinstance(call, Command)
+                _query(session, message, call)
+            case SubscribeToLog(reply, attach):
+                reply.send(_subscribe(session, attach))
+            case ReadRow(reply):
+                turns.require_not_closed(session.turns.state)
+                reply.send((row_of(session), session.log.model.seq))
+            case AskSideQuestion():
+                _ask_side_question(session, message)
+            case _:
+                assert_never(message)
+    except Refusal as refusal:
+        (message if isinstance(message, HandleCall) else message.reply).refuse(refusal)
+
+
+async def _command(
+    session: SessionActorState, message: HandleCall, call: commands.SessionCommand
+) -> None:
+    """A handler that is given the reply answers later, when the agent or a child has finished."""
+    state, cause, redact = session.turns.state, message.cause, session.agent.redact
     match call:
         case commands.Prompt():
-            await conductor.prompt(reply, call, cause)
+            redacted = replace(call, text=redact(call.text))
+            await session.turns.prompt(message.reply_to(call), redacted, cause)
         case commands.AddCheck():
-            await conductor.add_check(call, cause)
-            reply.send(Empty())
+            await session.turns.add_check(call, cause)
+            message.reply_to(call).send(Empty())
         case commands.Cancel():
-            await conductor.cancel(reply, call, cause)
+            await session.turns.cancel(message.reply_to(call), call, cause)
         case commands.Disarm():
-            if conductor.state.armed is None:
-                raise Refusal("not_accepting", "no prompt is waiting to be sent now")
-            conductor.disarm("withdrawn", cause=cause)
-            reply.send(Empty())
-        case (
-            commands.QueueAdd()
-            | commands.QueueEdit()
-            | commands.QueueRemove()
-            | commands.QueueMove()
-            | commands.QueueClear()
-        ):
-            reply.send(await _change_queue(session, call, cause))
-        case commands.Set():
-            session.settings.add(reply, call.setting, cause)
-        case commands.SetPermissions():
-            session.limits.set_permissions(reply, call.permissions, cause)
-        case commands.SetTitle():
-            session.identity.rename(reply, session.agent.redact(call.title), cause)
-        case commands.CancelSubagent():
-            _cancel_subagent(session, reply, call.agent_id)
-        case Rewind():
-            turns.require_open(conductor.state)
-            work = conductor.state.holder is not None, session.subagents.running
-            is_working = any(work) or session.agent.background_work
-            session.checkpoints.rewind(reply, call, is_working=is_working)
+            session.turns.withdraw_send_now(cause)
+            message.reply_to(call).send(Empty())
         case commands.AnswerAsk():
-            await _answer(session, call, cause)
-            reply.send(Empty())
-        case _:
-            _query(session, reply, call)
-
-
-async def _change_queue(
-    session: SessionActorState, call: commands.QueueCommand, cause: str
-) -> object:
-    if isinstance(call, commands.QueueRemove) and (unsent := session.unsent.row(call.row_id)):
-        session.unsent.remove(call.row_id, cause)
-        return commands.RowResult(replace(unsent, id=call.row_id))
-    rows = await session.conductor.change_queue(call, cause)
-    if isinstance(call, commands.QueueAdd | commands.QueueRemove):
-        return commands.RowResult(*rows)
-    return commands.Cleared(rows) if isinstance(call, commands.QueueClear) else Empty()
-
-
-async def _answer(session: SessionActorState, call: commands.AnswerAsk, cause: str) -> None:
-    answer = with_clean_words(call.answer, session.agent.redact)
-    session.conductor.let_in_attachments(answer.reason, *(answer.texts or {}).values())
-    pending = session.asks.open.get(call.ask_id)
-    ends_turn = answer.cancel or bool(pending and pending.rejection_ends_turn)
-    if message_to_agent := session.asks.answer(call.ask_id, answer, cause):
-        await session.conductor.pass_on(message_to_agent, cause, turn_is_over=ends_turn)
-    if answer.accept:
-        session.limits.accept_plan(cause)
-
-
-def _query(session: SessionActorState, reply: Reply[Any], call: queries.SessionQuery) -> None:
-    match call:
-        case queries.GetState():
-            reply.send(state_of(session))
-        case queries.GetSnapshot():
-            reply.send(
-                queries.SnapshotResult(
-                    session.log.snapshot(call.budget.snapshot_bytes, call.agent_id)
-                )
+            await _answer_ask(session, call, cause)
+            message.reply_to(call).send(Empty())
+        case commands.Set():
+            turns.require_open(state)
+            session.settings.add(message.reply_to(call), call.setting, cause)
+        case commands.SetPermissions():
+            turns.require_open(state)
+            session.limits.set_permissions(message.reply_to(call), call.permissions, cause)
+        case commands.SetTitle():
+            turns.require_open(state)
+            session.index_entry.rename(message.reply_to(call), redact(call.title), cause)
+        case commands.CancelSubagent():
+            turns.require_not_closed(state)
+            if call.agent_id not in session.subagents.running:
+                raise Refusal("unknown_subagent", f"no running sub-agent {call.agent_id[:64]}")
+            session.agent.tell(agent_calls.StopSubagent(call.agent_id, message.reply_to(call)))
+        case Rewind():
+            turns.require_open(state)
+            session.checkpoints.rewind(
+                message.reply_to(call), call, is_working=_is_working(session)
             )
-        case GetResult(query):
-            try:
-                found = session.unsent.result(query) or session.results.find(query, session.log.now)
-            except Failure as failure:
-                raise Refusal("failed", str(failure)) from None
-            reply.send(FoundResult(found))
-        case queries.Sync():
-            require_not_closed(session)
-            reply.send(queries.Head(session.log.model.seq))
-        case queries.ListAsks():
-            reply.send(queries.OpenAsks(session.asks.summaries()))
-        case queries.GetAsk():
-            reply.send(queries.AskResult(session.asks.record(call.ask_id)))
-        case queries.RefreshModels():
-            _send_errand(session, reply, lambda agent: agent.refresh_models(call.native_dir))
+        case _:
+            turns.require_open(state)
+            await _queue_command(session, message, call)
+
+
+async def _queue_command(
+    session: SessionActorState, message: HandleCall, call: commands.QueueCommand
+) -> None:
+    change_queue, cause, redact = session.turns.change_queue, message.cause, session.agent.redact
+    match call:
+        case commands.QueueAdd():
+            (row,) = await change_queue(replace(call, text=redact(call.text)), cause)
+            message.reply_to(call).send(commands.RowResult(row))
+        case commands.QueueEdit():
+            await change_queue(replace(call, text=redact(call.text)), cause)
+            message.reply_to(call).send(Empty())
+        case commands.QueueRemove():
+            row = await _remove_row(session, call, cause)
+            message.reply_to(call).send(commands.RowResult(row))
+        case commands.QueueMove():
+            await change_queue(call, cause)
+            message.reply_to(call).send(Empty())
+        case commands.QueueClear():
+            message.reply_to(call).send(commands.Cleared(await change_queue(call, cause)))
         case _:
             assert_never(call)
 
 
-def require_not_closed(session: SessionActorState) -> None:
-    if session.conductor.state.phase == "closed":
-        turns.require_open(session.conductor.state)
+def _query(session: SessionActorState, message: HandleCall, call: queries.SessionQuery) -> None:
+    match call:
+        case queries.GetState():
+            message.reply_to(call).send(state_of(session))
+        case queries.GetSnapshot():
+            snapshot = session.log.snapshot(call.budget.snapshot_bytes, call.agent_id)
+            message.reply_to(call).send(queries.SnapshotResult(snapshot))
+        case GetResult():
+            message.reply_to(call).send(FoundResult(_find_result(session, call.of)))
+        case queries.Sync():
+            turns.require_not_closed(session.turns.state)
+            message.reply_to(call).send(queries.Head(session.log.model.seq))
+        case queries.ListAsks():
+            message.reply_to(call).send(queries.OpenAsks(session.asks.summaries()))
+        case queries.GetAsk():
+            message.reply_to(call).send(queries.AskResult(session.asks.record(call.ask_id)))
+        case queries.RefreshModels():
+            turns.require_open(session.turns.state)
+            session.agent.tell(agent_calls.RefreshCatalog(call.native_dir, message.reply_to(call)))
+        case _:
+            assert_never(call)
 
 
-def put_aside(session: SessionActorState, message: AskSideQuestion) -> None:
-    turns.require_open(session.conductor.state)
+def _is_working(session: SessionActorState) -> bool:
+    """Whether anything of the agent's may be writing files."""
+    in_turn = session.turns.state.active_turn is not None
+    return in_turn or bool(session.subagents.running) or session.agent.background_work
+
+
+async def _remove_row(session: SessionActorState, call: commands.QueueRemove, cause: str) -> Row:
+    """The id names a queued prompt, or an unsent one."""
+    if unsent := session.unsent.row(call.row_id):
+        session.unsent.remove(call.row_id, cause)
+        return replace(unsent, id=call.row_id)
+    (row,) = await session.turns.change_queue(call, cause)
+    return row
+
+
+async def _answer_ask(session: SessionActorState, call: commands.AnswerAsk, cause: str) -> None:
+    answer = with_clean_words(call.answer, session.agent.redact)
+    session.turns.let_in_attachments(answer.reason, *(answer.texts or {}).values())
+    waiting = session.asks.open.get(call.ask_id)
+    ends_turn = answer.cancel or bool(waiting and waiting.rejection_ends_turn)
+    if text := session.asks.answer(call.ask_id, answer, cause):
+        await session.turns.send_answer_text(text, cause, turn_is_over=ends_turn)
+    if answer.accept:
+        session.limits.accept_plan(cause)
+
+
+def _find_result(session: SessionActorState, query: ResultQuery) -> TurnResult | None:
+    try:
+        return session.unsent.result(query) or session.results.find(query, session.log.now)
+    except Failure as failure:
+        raise Refusal("failed", str(failure)) from None
+
+
+def _subscribe(session: SessionActorState, call: queries.Attach) -> SubscribedToLog:
+    state = session.turns.state
+    if state.phase == "closed":
+        raise Refusal("closing", "the session is closing")
+    start = session.log.open(call.cursor, call.budget)
+    if state.phase == "start_failed":  # A late reader learns why, just as the early ones did.
+        start.subscription.put([StartOutcome(info_of(session), state.error)])
+    session.agent.tell(agent_calls.RescanCommands())
+    return SubscribedToLog(start, info_of(session), ready=state.phase == "open")
+
+
+def _ask_side_question(session: SessionActorState, message: AskSideQuestion) -> None:
+    turns.require_open(session.turns.state)
     if not info_of(session).capabilities.aside:
         raise Refusal("aside_unsupported", "this agent takes no side questions")
-    _check_aside(message.call)
-    if session.asides >= ASIDES_AT_ONCE:
-        raise Refusal("aside_busy", f"{ASIDES_AT_ONCE} side questions are already being answered")
-
-    def done(outcome: queries.AsideAnswer | Refusal) -> None:
-        session.asides -= 1
-        answer_with(message.reply, outcome)
-
-    session.asides += 1
-    session.agent.send(AgentCall(partial(_answer_aside, message), done, limit=ASIDE_SECONDS))
-
-
-async def _answer_aside(message: AskSideQuestion, agent: Agent) -> queries.AsideAnswer:
-    with message.scope:
-        answer = await agent.aside(message.call, message.stream)
-        if not answer.text.strip():
-            raise Refusal("failed", "the agent gave no answer")
-        return answer
-    raise Refusal("context", "the side question was cancelled")
+    _check_side_question(message.call)
+    if session.agent.open_side_questions >= SIDE_QUESTIONS_AT_ONCE:
+        raise Refusal(
+            "aside_busy", f"{SIDE_QUESTIONS_AT_ONCE} side questions are already being answered"
+        )
+    session.agent.tell(
+        agent_calls.AnswerSideQuestion(
+            message.call, message.answer_so_far, message.withdrawn, message.reply
+        )
+    )
 
 
-def _check_aside(call: queries.AskAside) -> None:
+def _check_side_question(call: queries.AskAside) -> None:
     if not call.question.strip():
         raise Refusal("bad_request", "the question is empty")
     if len(call.prior) > limits.ASIDE_HISTORY:
@@ -173,16 +212,3 @@ def _check_aside(call: queries.AskAside) -> None:
             or size(exchange.answer) > limits.ASIDE_ANSWER
         ):
             raise Refusal("text_too_long", "a question is at most 32 KiB, and an answer 64 KiB")
-
-
-def _cancel_subagent(session: SessionActorState, reply: Reply[Empty], agent_id: str) -> None:
-    require_not_closed(session)
-    if agent_id not in session.subagents.running:
-        raise Refusal("unknown_subagent", f"no running sub-agent {agent_id[:64]}")
-    _send_errand(session, reply, lambda agent: agent.cancel_subagent(agent_id))
-
-
-def _send_errand(
-    session: SessionActorState, reply: Reply[Any], job: Callable[[Agent], Awaitable[object]]
-) -> None:
-    session.agent.send(AgentCall(job, lambda outcome: answer_with(reply, outcome or Empty())))

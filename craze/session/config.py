@@ -1,4 +1,4 @@
-"""All that a session is given. Whatever touches the world outside comes in through here."""
+"""What a session is started with. All of its access to the outside world comes from here."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -25,18 +25,19 @@ from protocol.frozen import frozen
 class Title:
     text: str = ""
     pinned: bool = False
+    """The user chose it, so the agent cannot replace it."""
 
 
 @frozen
 class SessionRecord:
-    """What a later load needs to know."""
+    """What the index must keep, so that the session can be loaded later."""
 
     provider_session_id: str
     spec: LaunchSpec
     title: Title
     first_prompt: str
     spent: Spend | None = field(default=None, compare=False)
-    """It changes all through a turn, which is no reason to save."""
+    """It is left out of comparisons, or the record would be saved all through a turn."""
 
 
 SaveRecord: TypeAlias = Callable[[SessionRecord], Awaitable[None]]
@@ -46,7 +47,7 @@ SaveRecord: TypeAlias = Callable[[SessionRecord], Awaitable[None]]
 @frozen(kw_only=True)
 class SessionConfig:
     info: SessionInfo
-    """As it stands before the start, with the capabilities that do not depend on the agent."""
+    """The info before the agent starts, with only the capabilities that the host provides."""
     launch: AgentLaunch
     make_agent: MakeAgent
     needs_restart: Callable[[LaunchSpec, LaunchSpec], bool] = lambda launched, wanted: False
@@ -57,7 +58,7 @@ class SessionConfig:
     sync_journal: Callable[[], None] = lambda: None
     """Asks for the journal to be put on disk, and does not wait for that."""
     earlier: EarlierRuns = field(default_factory=EarlierRuns)
-    """They give a load its transcript, unless `launch` asks the agent for a replay."""
+    """The journals that give a loaded session its transcript, unless the agent replays it."""
     save: SaveRecord | None = None
     rights: RightsFile | None = None
     """Tells other processes what the session may do, for as long as it runs."""
@@ -66,12 +67,12 @@ class SessionConfig:
     """Keeps checkpoints of the files."""
     checks: Checks | None = None
     results: ResultStore | None = None
-    """With none, results and unsent prompts last as long as the session runs."""
+    """Without a store, results and unsent prompts last only as long as the session runs."""
     branch: Callable[[], str] = lambda: ""
     """The branch that the workspace is on now."""
     title: Title = field(default_factory=Title)
     preface: tuple[Event, ...] = ()
-    """Appended once the start has succeeded, and so after any history."""
+    """Events to log once the start has succeeded, and so after any history."""
     one_shot: bool = False
     """Nobody answers questions, and a turn that ends in any unusual way empties the queue."""
     pace: Callable[[], Awaitable[None]] | None = None

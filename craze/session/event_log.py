@@ -1,12 +1,19 @@
-"""The event log: it numbers and folds each event, journals it, and only then publishes it."""
+"""The session's event log, and the subscriptions through which clients read it.
+
+`append` numbers an event, encodes it once and folds it into the model. `commit` writes the batch
+to the journal, and only then puts it into each subscription. A reader that comes back with a cursor
+is served from a ring of recent events, or else from the journal, or else with a snapshot.
+"""
 
 from collections import deque
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Literal, TypeAlias
 
-from craze.session.subscription import Item, Logged, LogSubscription, StartOutcome
+from actors import Latest
 from craze.store.journal import Journal, JournalGap, NoJournal, ReplayTooLarge
+from craze.store.journal_lines import PromptNote
 from craze.system.redaction import NO_KEYS, Redactor
 from protocol.codec import encode
 from protocol.control import limits
@@ -19,6 +26,7 @@ from protocol.control.events import (
     TurnEvent,
 )
 from protocol.control.queries import Budget, Cursor
+from protocol.control.session_info import SessionInfo
 from protocol.control.snapshot import Snapshot
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -29,8 +37,81 @@ from protocol.transcript.snapshots import take_snapshot
 
 RING_EVENTS = 4096
 RING_BYTES = 8 * MIB
-_TYPED = (TurnEvent, QueueEvent, AskEndEvent, MetaEvent, NoticeEvent)
-"""These can quote what a client typed, which the agent gets as it was. Its reports are redacted."""
+_QUOTE_CLIENTS = (TurnEvent, QueueEvent, AskEndEvent, MetaEvent, NoticeEvent)
+"""The events that can quote a client, and so need redacting. The agent's have been already."""
+
+
+@dataclass(slots=True)
+class Logged:
+    """An event with its number, encoded once for the journal, the ring and every client."""
+
+    seq: int
+    event: Event
+    body: bytes | None
+    """None if the event is too large to send."""
+    size: int
+
+    @property
+    def at(self) -> Time:
+        return self.event.at
+
+    @property
+    def type(self) -> str:
+        return self.event.TAG[1]
+
+
+@frozen
+class StartOutcome:
+    """The agent is ready, or could not start."""
+
+    info: SessionInfo
+    error: str | None = None
+
+
+Item: TypeAlias = Logged | StartOutcome
+SubscriptionEnd: TypeAlias = Literal["slow_consumer", "session_closed", "detached"]
+
+
+class LogSubscription:
+    """The bounded channel to one reader. One that falls behind is ended, and never waited for."""
+
+    def __init__(self, after: int, max_items: int, max_bytes: int) -> None:
+        self.head = after
+        """The last seq that was put in."""
+        self.ending: SubscriptionEnd | None = None
+        self._max_items, self._max_bytes = max_items, max_bytes
+        self._items: list[Item] = []
+        self._bytes = 0
+        self._has_news = Latest(False)
+
+    def put(self, batch: Sequence[Item]) -> None:
+        if self.ending:
+            return
+        for item in batch:
+            if isinstance(item, Logged):
+                self._bytes += 0 if item.body is None else item.size
+                if len(self._items) >= self._max_items or self._bytes > self._max_bytes:
+                    self.end("slow_consumer")
+                    return
+                self.head = item.seq
+            self._items.append(item)
+        self._has_news.publish(True)
+
+    def end(self, reason: SubscriptionEnd) -> None:
+        """Accept no more items. The reader can still take those that are waiting."""
+        self.ending = self.ending or reason
+        self._has_news.publish(True)
+
+    async def take(self) -> list[Item]:
+        """Wait for items, and return them all. An empty list means the end."""
+        await self._has_news.wait_for(bool)
+        items, self._items, self._bytes = self._items, [], 0
+        self._has_news.publish(bool(self.ending))
+        return items
+
+    async def wait_below(self, limit: int) -> None:
+        """Wait until fewer than `limit` bytes are waiting, or no more can come."""
+        await self._has_news.wait_for(lambda _: self._bytes < limit or self.ending)
 
 
 @frozen
@@ -66,6 +147,7 @@ class EventLog:
         self._history_seq = 0
         self._now = ""
         self._batch: list[Item] = []
+        self._notes: list[PromptNote] = []
         self._ring: deque[tuple[int, bytes]] = deque()
         self._ring_bytes = 0
         self._subscriptions: list[LogSubscription] = []
@@ -81,35 +163,45 @@ class EventLog:
         """Add to the batch. The model shows the events at once, and nobody else until `commit`."""
         for event in () if self._is_closed else events:
             stamped = event if event.at else replace(event, at=self.now)
-            if isinstance(stamped, _TYPED):
+            if isinstance(stamped, _QUOTE_CLIENTS):
                 stamped = self.redactor.within(stamped)
             body = encode(stamped)
             self.model.fold(self.model.seq + 1, stamped)
             sendable = body if len(body) <= limits.EVENT_BYTES else None
             self._batch.append(Logged(self.model.seq, stamped, sendable, len(body)))
 
-    def take_history(self, history: History) -> None:
-        """Only snapshots carry it, so a cursor from before this point is not honoured."""
+    def fold_history(self, history: History) -> None:
+        """Add earlier runs to the model. Only snapshots have them, so older cursors are void."""
         self.model.fold_history(history, self.redactor.within)
         self._history_seq = self.model.seq
+
+    def add_note(self, note: PromptNote) -> None:
+        """Have `commit` journal `note` after the batch's events."""
+        self._notes.append(note)
 
     def mark_start(self, outcome: StartOutcome) -> None:
         """Tell the present readers that the start finished at this point in the stream."""
         self._batch.append(outcome)
 
     def commit(self) -> list[Logged]:
+        """Journal the batch, publish it, and return its events."""
         batch, self._batch, self._now = self._batch, [], ""
         records = [item for item in batch if isinstance(item, Logged)]
         if batch:
-            self._journal.write_events(records if self.journals_replay else _new(records))
+            self._journal.write_events(
+                records if self.journals_replay else _without_replayed(records)
+            )
             self._remember(records)
             self._subscriptions = [each for each in self._subscriptions if not each.ending]
             for subscription in self._subscriptions:
                 subscription.put(batch)
+        for note in self._notes:
+            self._journal.write_note(note)
+        self._notes.clear()
         return records
 
     def close(self) -> None:
-        """Readers are told that they have had the last event, so later ones are dropped."""
+        """End every subscription. Later events are dropped, since no reader could get them."""
         self._is_closed = True
         for subscription in self._subscriptions:
             subscription.end("session_closed")
@@ -122,14 +214,14 @@ class EventLog:
         try:
             if cursor is None:
                 raise _Unreplayable("")
-            opening = ReplayStart(subscription, cursor, self._replay(cursor, max_bytes))
+            start = ReplayStart(subscription, cursor, self._replay(cursor, max_bytes))
         except _Unreplayable as why:
             head = Cursor(self.model.incarnation, self.model.seq)
-            opening = ReplayStart(
+            start = ReplayStart(
                 subscription, head, [], self.snapshot(budget.snapshot_bytes), str(why)
             )
         self.subscribe(subscription)
-        return opening
+        return start
 
     def subscribe(self, subscription: LogSubscription) -> None:
         self._subscriptions = [
@@ -176,6 +268,6 @@ class EventLog:
             raise _Unreplayable("no_journal") from None
 
 
-def _new(records: list[Logged]) -> list[Logged]:
-    """Without a replay's history. The settings that come with it are this run's own."""
+def _without_replayed(records: list[Logged]) -> list[Logged]:
+    """`records` without replayed history. Replayed settings stay, since they hold for this run."""
     return [each for each in records if not each.event.replayed or each.type == "meta"]

@@ -1,19 +1,19 @@
-"""Everything that a session's mailbox takes."""
+"""Every message that a session's mailbox takes."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 import trio
 
-from actors import Reply
-from craze.agents.interface import Agent, AgentReport
+from actors import Latest, Reply
+from craze.agents.interface import AgentReport
+from craze.session.agent_calls import AgentCallDone
 from craze.session.event_log import ReplayStart
-from craze.session.turns import CheckpointSpan
 from craze.workspace.checkpoints.interface import CheckpointResult
 from protocol.control.calls import Empty, SessionCall
 from protocol.control.commands import SessionCommand
-from protocol.control.errors import Reason, Refusal
+from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event
 from protocol.control.queries import AsideAnswer, AskAside, Attach, SessionQuery
 from protocol.control.session_info import LastTurn, SessionInfo, SessionRow
@@ -46,10 +46,13 @@ class HandleCall:
         assert call is self.call
         return cast(Reply[R], self._reply)
 
+    def refuse(self, refusal: Refusal) -> None:
+        self._reply.refuse(refusal)
+
 
 @frozen
 class SubscribedToLog:
-    opening: ReplayStart
+    start: ReplayStart
     info: SessionInfo
     ready: bool
 
@@ -63,27 +66,28 @@ class SubscribeToLog:
 @frozen
 class ReadRow:
     reply: Reply[tuple[SessionRow, int]]
-    """The row, and the head seq."""
+    """The session's row, and the seq of its latest event."""
 
 
 @frozen
 class AskSideQuestion:
     reply: Reply[AsideAnswer]
     call: AskAside
-    stream: Callable[[str], None]
-    scope: trio.CancelScope
-    """The asker cancels this to withdraw the question."""
+    answer_so_far: Latest[str]
+    """The agent's task publishes this as the answer grows, and the asker follows it."""
+    withdrawn: trio.Event
+    """The asker sets this to stop the agent. The reply is then a refusal."""
 
 
 @frozen
 class IdleState:
-    """What bears on whether a session is idle."""
+    """What the host needs to know in order to decide whether the session is idle."""
 
     busy: bool
     prompted: bool
     start_failed: bool
     last_turn: LastTurn | None
-    """Shows a turn that began and ended between two readings."""
+    """If this differs between two readings, a whole turn has run between them."""
 
 
 @frozen
@@ -93,67 +97,73 @@ class ReadIdleState:
 
 @frozen
 class AppendEvent:
-    """An event of the host's own, such as news that the journal has failed."""
+    """Log an event of the host's own, such as the notice that the journal has failed."""
 
     event: Event
 
 
 @frozen
 class Close:
-    """Emit the closing events, end every subscription, and refuse work from then on."""
+    """Log the closing events, end every subscription, and refuse work from then on."""
 
     reply: Reply[Empty]
     """Answered once the index has the session's last state."""
     by_person: bool
-    """It was asked for with `session.stop`, which also empties the queue."""
+    """The close was asked for with `session.stop`, which also empties the queue."""
 
 
-# From below: the agent's run and the session's other children.
+# From below: the agent's run, and the session's other children.
 
 
 @frozen
 class AgentReported:
+    """One batch of reports. The session returns its credit once the batch is journaled."""
+
     reports: Sequence[AgentReport]
-    return_credit: Callable[[], None]
 
 
 @frozen
 class AgentExited:
+    """The last message of a run. The agent's processes are gone."""
+
     err: Err
-
-
-@dataclass(frozen=True, eq=False)
-class AgentCall(Generic[R]):
-    """A call on the agent. It runs in a task of its own, and `done` runs in the session's."""
-
-    job: Callable[[Agent], Awaitable[R]]
-    done: Callable[[R | Refusal], None]
-    in_order: bool = False
-    """Later errands wait until this one has finished, and not only until it has begun."""
-    limit: float = 30
-    on_timeout: Reason = "context"
-
-
-@frozen
-class AgentCallDone:
-    errand: AgentCall[Any]
-    outcome: Any
 
 
 @frozen
 class CancelOverdue:
+    """The agent has had its time to stop a turn that was cancelled."""
+
     turn: str
 
 
 @frozen
+class PauseOverdue:
+    """The agent has had its time to stop its turn for the change of limits with this number."""
+
+    change: int
+
+
+@frozen
 class SaveFailed:
+    """The session's entry in the index could not be written."""
+
     error: str
+
+
+@frozen
+class CheckpointSpan:
+    """A stretch of the agent's work, with the files recorded before and after it."""
+
+    turn: int
+    prompt: str = ""
+    foreign: str | None = None
+    round: int = 0
 
 
 @frozen
 class FilesRecorded:
     span: CheckpointSpan | None
-    """The one that has begun, or None for the end of the last."""
+    """The span that has now begun, or None if this record ends the last one."""
     recorded: CheckpointResult
 
 
@@ -166,7 +176,7 @@ class FilesRewound:
 @frozen
 class CheckEnded:
     outcome: Checked | str
-    """What it came to, or why it did not run to its end."""
+    """The check's exit code and output, or why it did not run to its end."""
 
 
 SessionMessage: TypeAlias = (
@@ -178,9 +188,10 @@ SessionMessage: TypeAlias = (
     | AppendEvent
     | Close
     | AgentReported
-    | AgentExited
     | AgentCallDone
+    | AgentExited
     | CancelOverdue
+    | PauseOverdue
     | SaveFailed
     | FilesRecorded
     | FilesRewound

@@ -1,4 +1,4 @@
-"""The queue actor. It owns the waiting prompts, does no I/O, and hears only from the session."""
+"""The queue actor. It owns the waiting prompts, does no I/O, and serves only the session."""
 
 from typing import TypeAlias, assert_never
 
@@ -28,17 +28,17 @@ class Enqueue:
 
 
 @frozen
-class Take:
+class TakeRow:
     row_id: str
 
 
-QueueOrder: TypeAlias = QueueCommand | AddCheck | Enqueue | Take | rules.Settlement
+QueueOp: TypeAlias = QueueCommand | AddCheck | Enqueue | TakeRow | rules.AtTurnEnd
 
 
 @frozen
 class ChangeQueue:
     events: Reply[tuple[QueueEvent, ...]]
-    order: QueueOrder
+    op: QueueOp
     now: Time
 
 
@@ -48,32 +48,32 @@ async def run_queue(started: Started[Ref[ChangeQueue]]) -> None:
         started(mailbox.ref)
         async for message in mailbox:
             try:
-                rows, events = _apply(rows, message.order, message.now)
+                rows, events = _apply(rows, message.op, message.now)
             except Refusal as refusal:
                 message.events.refuse(refusal)
             else:
                 message.events.send(events)
 
 
-def _apply(rows: rules.QueueState, order: QueueOrder, now: Time) -> rules.Change:
-    match order:
+def _apply(rows: rules.QueueState, op: QueueOp, now: Time) -> rules.Change:
+    match op:
         case Enqueue():
-            return rules.add(rows, order.text, order.images, now, order.check)
+            return rules.add(rows, op.text, op.images, now, op.check)
         case AddCheck():
-            return rules.add_check(rows, order.row_id, order.check)
+            return rules.add_check(rows, op.row_id, op.check)
         case QueueAdd():
-            return rules.add(rows, order.text, (), now)
+            return rules.add(rows, op.text, (), now)
         case QueueEdit():
-            return rules.edit(rows, order.row_id, order.text, order.expected_version)
+            return rules.edit(rows, op.row_id, op.text, op.expected_version)
         case QueueRemove():
-            return rules.remove(rows, order.row_id)
-        case Take():
-            return rules.remove(rows, order.row_id, "sent")
+            return rules.remove(rows, op.row_id)
+        case TakeRow():
+            return rules.remove(rows, op.row_id, "sent")
         case QueueMove():
-            return rules.move(rows, order.row_id, order.position)
+            return rules.move(rows, op.row_id, op.position)
         case QueueClear():
             return rules.clear(rows)
-        case rules.Settlement():
-            return rules.settle(rows, order, now)
+        case rules.AtTurnEnd():
+            return rules.settle(rows, op, now)
         case _:
-            assert_never(order)
+            assert_never(op)

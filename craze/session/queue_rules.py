@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from protocol.control import limits
 from protocol.control.errors import Refusal
-from protocol.control.events import QueueEvent, Row
+from protocol.control.events import QueueChange, QueueEvent, Row
 from protocol.control.results import Check
 from protocol.frozen import frozen
 from protocol.text import size
@@ -22,21 +22,21 @@ Change: TypeAlias = tuple[QueueState, tuple[QueueEvent, ...]]
 
 
 @frozen(kw_only=True)
-class Settlement:
+class AtTurnEnd:
     """What the end of a turn asks of the queue, in the order in which it is done."""
 
     unused_interjections: tuple[str, ...] = ()
     put_back: Row | None = None
     take_row: str = ""
     take_head: bool = False
-    """Unless `take_row` was found."""
+    """Take the first row, unless `take_row` was found."""
     clear: bool = False
 
 
 def add(
     rows: QueueState, text: str, images: tuple[str, ...], now: Time, check: Check | None = None
 ) -> Change:
-    _check(text)
+    _require_valid_text(text)
     if len(rows.waiting) >= limits.QUEUE_ROWS:
         raise Refusal("queue_full", f"the queue is full: it holds {limits.QUEUE_ROWS} prompts")
     row = Row(f"q-{rows.issued + 1}", text, now, images=images, check=check)
@@ -50,7 +50,7 @@ def edit(rows: QueueState, row_id: str, text: str, expected_version: int | None)
     old = rows.waiting[position]
     if expected_version not in (None, old.version):
         raise Refusal("stale_version", f"{row_id} has changed since it was read")
-    _check(text)
+    _require_valid_text(text)
     check = old.check and replace(old.check, alone=False)  # The new text is meant for the agent.
     return _replaced(rows, position, replace(old, text=text, version=old.version + 1, check=check))
 
@@ -62,13 +62,13 @@ def add_check(rows: QueueState, row_id: str, check: Check) -> Change:
 
 
 def one_check(held: Check | None, wanted: Check) -> Check:
-    """A prompt has one check, and asking for that one again changes nothing."""
+    """The check that a prompt has after `wanted` is added. A second, different one is refused."""
     if held and held.command != wanted.command:
         raise Refusal("bad_request", "that prompt has another check")
     return held or wanted
 
 
-def remove(rows: QueueState, row_id: str, change: str = "removed") -> Change:
+def remove(rows: QueueState, row_id: str, change: QueueChange = "removed") -> Change:
     position = _position(rows, row_id)
     waiting = rows.waiting[:position] + rows.waiting[position + 1 :]
     return replace(rows, waiting=waiting), (QueueEvent(rows.waiting[position], change, position),)
@@ -85,18 +85,18 @@ def clear(rows: QueueState) -> Change:
     return replace(rows, waiting=()), tuple(QueueEvent(row, "removed") for row in rows.waiting)
 
 
-def settle(rows: QueueState, settlement: Settlement, now: Time) -> Change:
-    """Rows that come back here were accepted once, so the queue's limits do not apply."""
-    unused = reversed(settlement.unused_interjections)
+def settle(rows: QueueState, change: AtTurnEnd, now: Time) -> Change:
+    """Carry out `change`. The rows that it adds were accepted before, so no limit applies."""
+    unused = reversed(change.unused_interjections)
     fresh = [Row(f"q-{number}", text, now) for number, text in enumerate(unused, rows.issued + 1)]
-    returned = [*fresh, *filter(None, [settlement.put_back])]
+    returned = [*fresh, *filter(None, [change.put_back])]
     rows = QueueState((*reversed(returned), *rows.waiting), rows.issued + len(fresh))
     events: tuple[QueueEvent, ...] = ()
-    if settlement.clear:
+    if change.clear:
         rows, events = clear(rows)
-    elif any(row.id == settlement.take_row for row in rows.waiting):
-        rows, events = remove(rows, settlement.take_row, "sent")
-    elif settlement.take_head and rows.waiting:
+    elif any(row.id == change.take_row for row in rows.waiting):
+        rows, events = remove(rows, change.take_row, "sent")
+    elif change.take_head and rows.waiting:
         rows, events = remove(rows, rows.waiting[0].id, "sent")
     return rows, (*(QueueEvent(row, "queued") for row in returned), *events)
 
@@ -117,7 +117,7 @@ def _position(rows: QueueState, row_id: str) -> int:
     raise unknown_row(row_id)
 
 
-def _check(text: str) -> None:
+def _require_valid_text(text: str) -> None:
     if not text.strip():
         raise Refusal("bad_request", "the prompt is empty")
     if size(text) > limits.QUEUED_TEXT:

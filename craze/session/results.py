@@ -1,4 +1,4 @@
-"""The session's results: folded from its events, and stored before any client has those events."""
+"""The results of the session's turns: folded from its events, and stored before clients run."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,8 +10,7 @@ import trio
 from actors import Latest, Started
 from craze.errors import Failure
 from craze.session.config import SessionConfig
-from craze.session.event_log import EventLog
-from craze.session.subscription import Logged
+from craze.session.event_log import EventLog, Logged
 from craze.store.turn_results import (
     DamagedResults,
     ResultsState,
@@ -26,14 +25,14 @@ from protocol.transcript.results import ResultFold, cut_off, summary_of
 
 SYNC_SECONDS = 1
 REMEMBERED = limits.QUEUE_ROWS + 1
-"""Of the results that are not stored whole: enough for all who wait on a full queue."""
+"""How many results stay in memory if they cannot be stored whole: one for each who may wait."""
 
 
-class Storage:
-    """The session's use of its store. A failure is noted once, and the session goes on."""
+class ResultStorage:
+    """The session's `ResultStore`. Its first failure is a notice, and the session goes on."""
 
     def __init__(self, store: ResultStore | None, log: EventLog) -> None:
-        self._log, self._trouble = log, ""
+        self._log, self._failure_notice = log, ""
         self._writes = Latest(0)
         self.store, self.state, self.prompts = store, ResultsState(), StoredPrompts()
         self.last: TurnResult | None = None
@@ -44,22 +43,22 @@ class Storage:
                 self.last = _newest(store, self.state)
         except Failure as failure:  # What cannot be read must not be written over.
             self.store = None
-            self._complain(failure)
+            self._notify_once(failure)
 
     def write(self, save: Callable[[ResultStore], None]) -> bool:
-        """Whether it is now stored with its text."""
+        """Run `save` on the store. Returns whether that worked and the store keeps text."""
         if self.store is None:
             return False
         try:
             save(self.store)
         except Failure as failure:
-            self._complain(failure)
+            self._notify_once(failure)
             return False
         self._writes.publish(self._writes.value + 1)
         return self.store.keeps_text
 
     async def keep_synced(self, started: Started[None]) -> None:
-        """The session's loop writes the files, and this waits for the disk."""
+        """Sync what the session's loop has written, so that the loop never waits for the disk."""
         started(None)
         synced = 0
         while self.store:
@@ -70,16 +69,16 @@ class Storage:
                 sync_files, self.store.take_unsynced(), abandon_on_cancel=True
             )
 
-    def _complain(self, failure: Failure) -> None:
-        if not self._trouble:
-            self._trouble = f"results and unsent prompts are not being stored: {failure}"
-            self._log.append(NoticeEvent(Notice(self._trouble, "results_off")))
+    def _notify_once(self, failure: Failure) -> None:
+        if not self._failure_notice:
+            self._failure_notice = f"results and unsent prompts are not being stored: {failure}"
+            self._log.append(NoticeEvent(Notice(self._failure_notice, "results_off")))
 
 
 class Results:
-    def __init__(self, plan: SessionConfig, storage: Storage) -> None:
-        info, self._state, self._last = plan.info, storage.state, storage.last
-        self._storage, self._branch, self._redactor = storage, plan.branch, plan.redactor
+    def __init__(self, config: SessionConfig, storage: ResultStorage) -> None:
+        info, self._state, self._last = config.info, storage.state, storage.last
+        self._storage, self._branch, self._redactor = storage, config.branch, config.redactor
         self._remembered = deque[TurnResult](maxlen=REMEMBERED)
         if self._state.running:
             self._add(cut_off(self._state.running))
@@ -94,18 +93,18 @@ class Results:
 
     @property
     def summary(self) -> ResultSummary | None:
-        """Of the turn that ended last, in this run or an earlier one."""
+        """The summary of the turn that ended last, in this run or an earlier one."""
         return self._state.last
 
-    def take(self, batch: Sequence[Logged]) -> None:
+    def fold(self, batch: Sequence[Logged]) -> None:
         for record in batch:
             if isinstance(record.event, TurnEvent | ForeignTurnEvent):
-                self._take_boundary(record)
+                self._on_turn_boundary(record)
             else:
                 self._fold.take(record.seq, record.event)
 
     def find(self, query: ResultQuery, now: str) -> TurnResult | None:
-        """Raises `Failure`."""
+        """The result that `query` names, from memory or else the store. Raises `Failure`."""
         known = (self._fold.running(now), self._fold.last, *reversed(self._remembered))
         if found := next((each for each in known if each and query.matches(each)), None):
             return self._redactor.within(found)
@@ -116,7 +115,7 @@ class Results:
         if self._state.count:
             self._save_state(stopped=by_person, running=None)
 
-    def _take_boundary(self, record: Logged) -> None:
+    def _on_turn_boundary(self, record: Logged) -> None:
         self._store_late_text()
         self._fold.origin = replace(self._fold.origin, branch=self._branch())
         if ended := self._fold.take(record.seq, record.event):
@@ -130,12 +129,12 @@ class Results:
         self._state = replace(self._state, count=self._state.count + 1, last=summary)
 
     def _store_late_text(self) -> None:
-        """Not with each chunk, which would write a long message again and again."""
+        """Store the last result again if text came after its end. Doing so per chunk is costly."""
         if (last := self._fold.last) and last != self._last:
             self._store(self._state.count, last)
 
     def _store(self, count: int, result: TurnResult) -> None:
-        # A key can be split over chunks that only the whole message joins.
+        # It is redacted again, because a key can be split over several chunks.
         self._last, redacted = result, self._redactor.within(result)
         if not self._storage.write(partial(ResultStore.save_result, count=count, result=redacted)):
             self._remembered.append(redacted)
@@ -148,7 +147,7 @@ class Results:
 
 
 def _newest(store: ResultStore, state: ResultsState) -> TurnResult | None:
-    """If its file is lost or damaged, the summary still has its number and its verdict."""
+    """The newest stored result. If its file is lost or damaged, its summary stands in."""
     summary = TurnResult(**vars(state.last)) if state.last else None
     try:
         return store.result() or summary

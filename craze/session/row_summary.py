@@ -1,8 +1,9 @@
-"""What a list shows of a session beyond its transcript, gathered from the events as they pass."""
+"""What a session's row in a list shows beyond its transcript, folded from the events."""
 
+from craze.session.turns import Phase
 from craze.system.terminal_text import row_text
 from protocol.control.events import Event, ForeignTurnEvent, NoticeEvent, ToolEvent, Turn, TurnEvent
-from protocol.control.session_info import Checkpoint, LastTurn
+from protocol.control.session_info import Checkpoint, LastTurn, Standing
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.times import Time
 from protocol.transcript.model import SessionModel
@@ -15,14 +16,15 @@ class RowSummary:
         self.last_turn: LastTurn | None = None
         self.last_checkpoint: Checkpoint | None = None
         self.running_tools: dict[str, Tool] = {}
-        """Of the current turn, in the order in which they started."""
+        """The current turn's unfinished tool calls, in the order in which they started."""
         self.journal_err = ""
         self.since = now
-        self.phase = ""
-        self._standing = ""
+        """When the session's standing, such as `working` or `idle`, last changed."""
+        self.phase: Phase | None = None
+        self._standing: Standing | None = None
         self._model = model
 
-    def take(self, event: Event) -> None:
+    def fold(self, event: Event) -> None:
         match event:
             case ToolEvent(tool=tool, agent=""):
                 if tool.status in RUNNING_STATUSES:
@@ -33,19 +35,20 @@ class RowSummary:
                 self.journal_err = notice.text
             case TurnEvent(turn=turn):
                 ended = _last_turn(turn, event.at)
-                self._take_boundary(None if turn.phase == "started" else ended)
+                self._on_turn_boundary(None if turn.phase == "started" else ended)
                 self.last_checkpoint = Checkpoint.of(turn)
             case ForeignTurnEvent(foreign_turn=foreign):
-                self._take_boundary(
+                self._on_turn_boundary(
                     None if foreign.running else LastTurn("done", event.at, foreign.id)
                 )
 
-    def take_standing(self, standing: str, phase: str, now: Time) -> None:
+    def note_standing(self, standing: Standing, phase: Phase, now: Time) -> None:
         self.since = self.since if standing == self._standing else now
         self._standing, self.phase = standing, phase
 
     @property
     def doing(self) -> str:
+        """The newest running tool call, or else whether the agent responds or thinks."""
         if not self._model.running:
             return ""
         for tool in reversed(self.running_tools.values()):
@@ -63,7 +66,7 @@ class RowSummary:
         )
         return next((row_text(entry.text) for entry in replies), "")
 
-    def _take_boundary(self, ended: LastTurn | None) -> None:
+    def _on_turn_boundary(self, ended: LastTurn | None) -> None:
         self.prompted, self.last_turn, self.last_checkpoint = True, ended, None
         self.running_tools.clear()
 

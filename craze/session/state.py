@@ -1,38 +1,96 @@
-"""A session's state. Only the session's own task ever touches it."""
+"""The parts that make up a session's state, and `assemble`, which starts its children."""
 
 from dataclasses import dataclass
 
-from actors import Reply
+from actors import Ref, Reply, Supervisor
 from craze.session.agent_manager import AgentManager
-from craze.session.asks import Asks
-from craze.session.checkpoint_results import Checkpoints
+from craze.session.asks import AskRegistry
+from craze.session.check_runner import CheckRunner
+from craze.session.checkpoints import Checkpoints, CheckpointWorker
 from craze.session.config import SessionConfig
-from craze.session.event_log import EventLog
+from craze.session.event_log import EventLog, StartOutcome
+from craze.session.index_entry import IndexEntry, IndexWriter
 from craze.session.limits import Limits
-from craze.session.results import Results
+from craze.session.messages import SessionMessage
+from craze.session.queue import run_queue
+from craze.session.results import Results, ResultStorage
 from craze.session.row_summary import RowSummary
 from craze.session.settings import SettingChanges
 from craze.session.subagents import Subagents
-from craze.session.subscription import StartOutcome
-from craze.session.title import SessionTitle
+from craze.session.timer import Timer
 from craze.session.turn_runner import TurnRunner
-from craze.session.unsent import Unsent
+from craze.session.unsent import UnsentPrompts
 
 
 @dataclass(kw_only=True)
 class SessionActorState:
-    plan: SessionConfig
+    """Only the session's own task touches this, or any of its parts."""
+
+    config: SessionConfig
     log: EventLog
     agent: AgentManager
-    asks: Asks
-    conductor: TurnRunner
+    asks: AskRegistry
+    turns: TurnRunner
     checkpoints: Checkpoints
     settings: SettingChanges
     limits: Limits
-    identity: SessionTitle
+    index_entry: IndexEntry
     subagents: Subagents
-    facts: RowSummary
+    summary: RowSummary
     results: Results
-    unsent: Unsent
+    unsent: UnsentPrompts
     start: Reply[StartOutcome]
-    asides: int = 0
+
+
+async def assemble(
+    config: SessionConfig, children: Supervisor, itself: Ref[SessionMessage]
+) -> SessionActorState:
+    """Start the children that last as long as the session, and build the parts that use them.
+
+    The agent's runs, the checks and the sub-agent actors are started later, as they are needed.
+    """
+    log = EventLog(config.info.incarnation, config.journal, config.clock, config.redactor)
+    log.journals_replay = not config.earlier.runs
+    storage = ResultStorage(config.results, log)
+    cancel_timer, pause_timer = Timer(itself), Timer(itself)
+    index_writer = IndexWriter(config.save, itself) if config.save else None
+    checkpoint_worker = CheckpointWorker(config.recording, itself) if config.recording else None
+
+    if config.launch.sandbox:
+        await children.start("sandbox proxy", config.launch.sandbox.serve)
+    queue = await children.start("queue", run_queue)
+    await children.start("cancel timer", cancel_timer.run)
+    await children.start("pause timer", pause_timer.run)
+    if index_writer:
+        await children.start("index writer", index_writer.run)
+    if checkpoint_worker:
+        await children.start("checkpoint worker", checkpoint_worker.run)
+    if storage.store:
+        await children.start("results sync", storage.keep_synced)
+
+    agent = AgentManager(config, log.model, children, itself)
+    asks = AskRegistry(log)
+    checkpoints = Checkpoints(checkpoint_worker, log)
+    checks = CheckRunner(config.checks, children, itself)
+    unsent = UnsentPrompts(config, log, storage)
+    turns = TurnRunner(
+        config, log, queue.value, agent, asks, checkpoints, checks, unsent, cancel_timer
+    )
+    index_entry = IndexEntry(config.title, log, agent, index_writer)
+    limits = Limits(config, log, agent, asks, turns, index_entry, pause_timer)
+    return SessionActorState(
+        config=config,
+        log=log,
+        agent=agent,
+        asks=asks,
+        turns=turns,
+        checkpoints=checkpoints,
+        settings=SettingChanges(log.model, agent, limits),
+        limits=limits,
+        index_entry=index_entry,
+        subagents=Subagents(log, children),
+        summary=RowSummary(log.model, log.now),
+        results=Results(config, storage),
+        unsent=unsent,
+        start=Reply(),
+    )

@@ -1,4 +1,4 @@
-"""One actor for each running sub-agent, of whichever provider. Each sees that its child ends."""
+"""One actor for each running sub-agent of any provider, which times it and ensures its end."""
 
 from dataclasses import replace
 from typing import TypeAlias, assert_never
@@ -6,14 +6,14 @@ from typing import TypeAlias, assert_never
 from actors import Mailbox, Ref, Reply, Started, Supervisor
 from craze.session.event_log import EventLog
 from protocol.control.events import SubagentEvent
-from protocol.control.tools import Subagent
+from protocol.control.tools import EndStatus, Subagent
 from protocol.frozen import frozen
 from protocol.times import Time, parse_time
 
 
 @frozen
 class Track:
-    """The provider's latest word on the child. The answer has the times filled in."""
+    """The provider's latest event about the sub-agent. The answer has the times filled in."""
 
     reply: Reply[SubagentEvent]
     event: SubagentEvent
@@ -22,10 +22,10 @@ class Track:
 
 @frozen
 class Abandon:
-    """The provider is gone, and will never report the child's end."""
+    """The provider is gone, and will never report the sub-agent's end."""
 
     reply: Reply[SubagentEvent]
-    status: str
+    status: EndStatus
     error: str
     now: Time
 
@@ -33,7 +33,9 @@ class Abandon:
 SubagentMessage: TypeAlias = Track | Abandon
 
 
-async def run_subagent(started: Started[Ref[SubagentMessage]], row: Subagent, born: Time) -> None:
+async def run_subagent(
+    started: Started[Ref[SubagentMessage]], row: Subagent, started_at: Time
+) -> None:
     with Mailbox[SubagentMessage](1) as mailbox:
         started(mailbox.ref)
         async for message in mailbox:
@@ -45,34 +47,35 @@ async def run_subagent(started: Started[Ref[SubagentMessage]], row: Subagent, bo
                 case _:
                     assert_never(message)
             finished = event.subagent_change == "finished"
-            row = _timed(event.subagent, born, message.now if finished else "")
+            row = _timed(event.subagent, started_at, message.now if finished else "")
             message.reply.send(replace(event, subagent=row))
             if finished:
                 return
 
 
-def _timed(row: Subagent, born: Time, ended: Time) -> Subagent:
-    lived_ms = round((parse_time(ended) - parse_time(born)) * 1000) if ended else 0
+def _timed(row: Subagent, started_at: Time, ended: Time) -> Subagent:
+    lived_ms = round((parse_time(ended) - parse_time(started_at)) * 1000) if ended else 0
     return replace(
         row,
-        started_at=row.started_at or born,
+        started_at=row.started_at or started_at,
         ended_at=row.ended_at or ended,
         duration_ms=row.duration_ms or max(0, lived_ms),
     )
 
 
 class Subagents:
-    """The session's references to the running ones."""
+    """The session's side: it starts those actors, and logs the events that they return."""
 
     def __init__(self, log: EventLog, children: Supervisor) -> None:
         self.running: dict[str, Ref[SubagentMessage]] = {}
         self._log, self._children = log, children
 
-    async def take(self, event: SubagentEvent) -> None:
+    async def on_event(self, event: SubagentEvent) -> None:
         child = event.subagent.id
         if child not in self.running:
             if event.subagent_change != "spawned" or self._log.model.replaying:
-                return self._log.append(self._keeping_times(event))
+                self._log.append(self._keeping_times(event))
+                return
             actor = await self._children.start(
                 f"sub-agent {child}", run_subagent, event.subagent, self._log.now
             )
@@ -82,7 +85,7 @@ class Subagents:
             del self.running[child]
 
     def _keeping_times(self, event: SubagentEvent) -> SubagentEvent:
-        """A provider may finish a child a second time, with more detail."""
+        """`event` with the known times, since a provider may report an end twice."""
         row, known = event.subagent, self._log.model.agents.get(event.subagent.id)
         if known is None or event.subagent_change != "finished":
             return event
@@ -94,7 +97,8 @@ class Subagents:
         )
         return replace(event, subagent=timed)
 
-    async def abandon(self, status: str, error: str = "") -> None:
+    async def abandon(self, status: EndStatus, error: str = "") -> None:
+        """End every running sub-agent, because the agent will report no more."""
         running, self.running = self.running, {}
         for actor in running.values():
             self._log.append(await actor.ask(Abandon, status, error, self._log.now))

@@ -1,72 +1,73 @@
-"""Carries out the turn state machine's decisions: on the queue, the log and the agent."""
+"""Carries out the transitions of `turns.py` on the log, the queue, the agent and the checks.
 
-import math
-from collections.abc import Callable
+The methods stand in the order of a turn: the prompt, what can reach a running turn, and its end.
+"""
+
 from dataclasses import replace
-from functools import partial
 
 import trio
 
 from actors import Ref, Reply
-from craze.agents.interface import Agent, AgentPrompt, TurnEnded
-from craze.session import turns
+from craze.agents.interface import AgentPrompt, TurnEnded
+from craze.session import agent_calls, turns
 from craze.session.agent_manager import AgentManager
-from craze.session.agent_run import AgentRun
-from craze.session.asks import Asks
-from craze.session.checker import Checker
-from craze.session.checkpoint_results import Checkpoints
-from craze.session.checks import CheckDecision, judge
+from craze.session.asks import AskRegistry
+from craze.session.check_rules import CheckDecision, judge
+from craze.session.check_runner import CheckRunner
+from craze.session.checkpoints import Checkpoints
 from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog
-from craze.session.messages import AgentCall, CheckEnded, FilesRecorded, answer_with
-from craze.session.queue import ChangeQueue, Enqueue, QueueOrder, Take
-from craze.session.queue_rules import Settlement, unknown_row
-from craze.session.unsent import Unsent
+from craze.session.messages import CancelOverdue, FilesRecorded
+from craze.session.queue import ChangeQueue, Enqueue, QueueOp, TakeRow
+from craze.session.queue_rules import AtTurnEnd, unknown_row
+from craze.session.timer import Timer
+from craze.session.unsent import UnsentPrompts, send_now_rows
 from craze.store.journal_lines import PromptEndNote, PromptNote
-from craze.store.turn_results import RUN_ENDED
 from craze.workspace.checkpoints.interface import UNRECORDED, CheckpointResult
 from protocol.control.commands import AddCheck, Cancel, CancelResult, Prompt, PromptResult
 from protocol.control.errors import Refusal
-from protocol.control.events import Err, ForeignTurnEvent, QueueEvent, Row
+from protocol.control.events import Err, ForeignTurnEvent, Notice, NoticeEvent, Row, TurnOrigin
+from protocol.control.workspace import Checked
 
-SEND_NOW_SECONDS = 2
+CANCEL_SECONDS = 10
+"""How long an agent may take to stop a cancelled turn, before it is ended."""
 CANCELLED = TurnEnded("cancelled")
-_AHEAD_FAILED = "the turn ahead of it failed"
+_OVERDUE = Notice(
+    f"the agent had not stopped {CANCEL_SECONDS} s after the cancel, and was ended; "
+    "the next prompt loads the session again",
+    "cancel_overdue",
+)
 
 
 class TurnRunner:
     def __init__(
         self,
-        plan: SessionConfig,
+        config: SessionConfig,
         log: EventLog,
         queue: Ref[ChangeQueue],
         agent: AgentManager,
-        asks: Asks,
+        asks: AskRegistry,
         checkpoints: Checkpoints,
-        checker: Checker,
-        unsent: Unsent,
-        watch_cancel: Callable[[str], None],
+        checks: CheckRunner,
+        unsent: UnsentPrompts,
+        cancel_timer: Timer,
     ) -> None:
         self.state = turns.TurnState()
-        self._plan, self._log, self._queue, self._agent, self._asks = plan, log, queue, agent, asks
-        self._checkpoints, self._watch_cancel = checkpoints, watch_cancel
-        self._checker, self._unsent = checker, unsent
+        self._config, self._log, self._queue, self._agent = config, log, queue, agent
+        self._asks, self._checkpoints, self._checks = asks, checkpoints, checks
+        self._unsent, self._cancel_timer = unsent, cancel_timer
         self._sent_at: float | None = None
         """When the agent got the prompt that it is working on."""
 
-    def enter(self, phase: turns.Phase, error: str = "") -> None:
-        self.state = replace(self.state, phase=phase, error=error)
+    def finish_start(self, error: str | None) -> None:
+        self.state = turns.finish_start(self.state, error)
 
-    async def change_queue(self, order: QueueOrder, cause: str) -> tuple[Row, ...]:
-        """Log what `order` does, and return the rows that it touched."""
-        events = await self._ask_queue(order)
-        self._log.append(*(replace(event, cause=cause) for event in events))
-        return tuple(event.queue for event in events)
+    # The prompt.
 
     async def prompt(self, reply: Reply[PromptResult], call: Prompt, cause: str) -> None:
-        ready = self._agent.latest
+        """Start a turn, queue the prompt, cancel the running turn for it, or interject."""
         admission = turns.admit_prompt(
-            self.state, call.mode, can_interject=bool(ready and ready.capabilities.interject)
+            self.state, call.mode, can_interject=self._agent.can_interject
         )
         if unsent := self._unsent.row(call.from_row):
             again = Prompt(call.mode, unsent.text, images=unsent.images, check=unsent.check)
@@ -74,281 +75,285 @@ class TurnRunner:
             self._unsent.remove(call.from_row, cause)
             return
         if call.check:
-            self._checker.admit(call.check)
-        row = self._queued(call.from_row) if call.from_row else None
+            self._checks.admit(call.check)
+        row = self._queued_row(call.from_row) if call.from_row else None
         prompt = AgentPrompt(row.text, row.images) if row else AgentPrompt(call.text, call.images)
         if not prompt.text.strip():
             raise Refusal("bad_request", "the prompt is empty")
+
         match admission:
             case "start":
                 if row:
-                    await self.change_queue(Take(row.id), cause)
-                origin = "send_now" if call.mode == "send_now" else "submit"
-                self._take(turns.begin(self.state, prompt, origin, cause, row, call.check))
-                reply.send(PromptResult(self.state.holder or "", prompt.text))
+                    await self.change_queue(TakeRow(row.id), cause)
+                origin: TurnOrigin = "send_now" if call.mode == "send_now" else "submit"
+                self._apply(turns.begin(self.state, prompt, origin, cause, row, call.check))
+                started = PromptResult(self.state.turn.id, prompt.text)
+                await self.send_prompt()
+                reply.send(started)
             case "queue":
-                order = Enqueue(prompt.text, prompt.images, call.check)
-                row = row or (await self.change_queue(order, cause))[0]
+                if row is None:
+                    op = Enqueue(prompt.text, prompt.images, call.check)
+                    (row,) = await self.change_queue(op, cause)
                 reply.send(PromptResult(queued=row))
-            case "arm":
-                armed = turns.PendingSendNow(
-                    prompt, call.from_row, self.state.holder or "", cause, call.check
-                )
-                self._take(turns.arm(self.state, armed))
-                await self.interrupt(cause, partial(self._after_arming, armed), SEND_NOW_SECONDS)
+            case "send_now":
+                turn_id = self.state.turn.id
+                pending = turns.PendingSendNow(prompt, call.from_row, turn_id, cause, call.check)
+                self._apply(turns.arm(self.state, pending))
+                await self._interrupt(agent_calls.CancelForSendNow(pending), cause)
                 reply.send(PromptResult(armed=True))
             case "interject":
-                self._interject(
-                    prompt.text, lambda failed: answer_with(reply, failed or PromptResult())
-                )
+                self._interject(agent_calls.SendInterjection(prompt.text, reply))
+
+    async def send_prompt(self) -> None:
+        """Send the prompt of a waiting turn, unless something holds it back.
+
+        That may be its checkpoint, an agent that has to start again, a change of limits, or a
+        foreign turn. Each of those ends with a message, after which the loop calls this again.
+        """
+        is_recorded = self._checkpoints.follow(self.state)
+        if self.state.step != "waiting":
+            return
+        turn = self.state.turn
+        if turn.begins_with_check:  # It needs no agent, but is recorded like any other turn.
+            if is_recorded:
+                self._mark_sent()
+                await self.end_turn(TurnEnded("end_turn"))
+            return
+        if turn.rounds and self.state.foreign is not None:
+            return
+        self._agent.ensure_running()
+        if is_recorded and self._agent.takes_work:
+            self._mark_sent()
+            self._agent.has_history, self._sent_at = True, trio.current_time()
+            text = self._config.redactor.text(turn.prompt.text)
+            self._log.add_note(PromptNote(attempt=self.state.count, text=text))
+            self._tell_prompt(self._checkpoints.with_note(turn.prompt))
+
+    def _mark_sent(self) -> None:
+        self.state = turns.mark_sent(self.state)
+        if check := self.state.turn.check:
+            self._checks.remember_scripts(self.state.turn.id, check)
+
+    def _tell_prompt(self, prompt: AgentPrompt) -> None:
+        self.let_in_attachments(prompt.text, *prompt.images)
+        self._agent.tell(agent_calls.SendPrompt(prompt))
+
+    def let_in_attachments(self, *texts: str) -> None:
+        """Make the attachments that `texts` name readable inside the sandbox, if there is one."""
+        if sandbox := self._config.launch.sandbox:
+            sandbox.let_in_attachments(*texts)
+
+    # What can reach a running turn.
 
     async def add_check(self, call: AddCheck, cause: str) -> None:
         turns.require_open(self.state)
-        self._checker.admit(call.check)
+        self._checks.admit(call.check)
         if call.row_id:
             await self.change_queue(call, cause)
         else:
             self.state = turns.add_check(self.state, call.turn_id, call.check)
-            self._checker.remember_scripts(call.turn_id, call.check)
+            self._checks.remember_scripts(call.turn_id, call.check)
 
-    async def pass_on(self, text: str, cause: str, *, turn_is_over: bool) -> None:
-        """Give the agent an answer's words: in this turn if it can take them, else next."""
+    async def send_answer_text(self, text: str, cause: str, *, turn_is_over: bool) -> None:
+        """Give the agent the words of an answer: in this turn if it can take them, or else next."""
+        goes_on = self.state.step in ("waiting", "with_agent", "paused") and not turn_is_over
+        if goes_on and self._agent.can_interject:
+            self.state = turns.offer_answer_text(self.state, text)
+            self._interject(agent_calls.SendAnswerText(text))
+        else:
+            await self._drain_queue(cause, put_first=(text,))
 
-        def note(failed: Refusal | None) -> None:
-            if failed is None:
-                self.state = turns.words_taken(self.state, text)
+    def finish_answer_text(self, call: agent_calls.SendAnswerText, failed: Refusal | None) -> None:
+        if not failed:
+            self.state = turns.answer_text_taken(self.state, call.text)
 
-        ready, current = self._agent.latest, self.state.current
-        goes_on = current is not None and not (current.ending or turn_is_over)
-        if goes_on and ready and ready.capabilities.interject:
-            self.state = turns.offer_words(self.state, text)
-            self._interject(text, note)
-            return
-        is_free = self.state.holder is None and self.state.phase == "open"
-        first = Settlement(unused_interjections=(text,), take_head=is_free)
-        rows = await self.change_queue(first, cause)
-        if is_free:
-            self._take(turns.succeed(self.state, rows[-1]))
+    def on_agent_response(self) -> None:
+        self.state = turns.agent_responded(self.state)
 
-    def let_in_attachments(self, *texts: str) -> None:
-        if sandbox := self._plan.launch.sandbox:
-            sandbox.let_in_attachments(*texts)
-
-    def hear_agent(self) -> None:
-        self.state = turns.words_heard(self.state)
-
-    async def cancel(self, reply: Reply[CancelResult], call: Cancel, cause: str) -> None:
-        turns.admit_cancel(self.state, call.turn_id, asks_open=bool(self._asks.open))
-        turn = self.state.current.id if self.state.current else ""
-
-        def answer(failed: Refusal | None) -> None:
-            running = bool(turn) and self.state.holder == turn
-            if failed is None or not running:
-                return reply.send(CancelResult("requested" if running else "settled", turn, False))
-            result = CancelResult("unknown", turn, reported=self.state.armed is not None)
-            self.disarm("cancel_failed", detail=str(failed))
-            reply.refuse(Refusal(failed.reason, str(failed), result=result))
-
-        await self.interrupt(cause, answer)
-
-    async def interrupt(
-        self, cause: str, done: Callable[[Refusal | None], None] = lambda _: None, limit: float = 30
-    ) -> None:
-        """End the open asks, and whichever turn holds the session."""
-        self._asks.end_all("cancelled", "cancel", cause)
-        self._checker.cancel()
-        self.state = turns.cancel_check(self.state)
-        current = self.state.current
-        holder = self.state.foreign if current and current.ending else self.state.holder
-        if current and (current.paused or not current.sent) and not current.ending:
-            await self.end_turn(CANCELLED)
-        elif holder is not None and not self.state.cancelling:
-            self.state = replace(self.state, cancelling=True)
-            self._watch_cancel(holder)
-            # In order, so that it reaches the agent after this turn's prompt and before the next.
-            return self._agent.send(AgentCall(lambda agent: agent.cancel(), done, True, limit))
-        done(None)
-
-    async def end_at_plan(self, *, is_natural: bool) -> None:
-        """Nobody can accept the plan. If that `is_natural`, the turn does not end as cancelled."""
-        if is_natural and (current := self.state.current):
-            self.state = replace(self.state, current=replace(current, ends_at_plan=True))
-        await self.interrupt("")
+    async def on_foreign_turn(self, event: ForeignTurnEvent) -> None:
+        self._log.append(event)
+        self.state = turns.follow_foreign(self.state, event.foreign_turn)
+        if self.state.active_turn is None:
+            await self._drain_queue("")
 
     def pause_turn(self, unused_interjections: tuple[str, ...] = ()) -> None:
-        self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
+        self._asks.end_those_of_turn()
         self.state = turns.pause(self.state, unused_interjections)
 
     def resume_turn(self, text: str) -> None:
         """Tell the agent to go on with the turn, if it is paused."""
-        if (current := self.state.current) and current.paused and not current.ending:
-            self.state = replace(self.state, current=replace(current, paused=False, unsaid=()))
-            self._hand_over(AgentPrompt("\n\n".join((text, *current.unsaid))))
+        if self.state.step == "paused":
+            self.state, prompt = turns.resume(self.state, text)
+            self._tell_prompt(prompt)
 
-    def disarm(self, reason: str, *, detail: str = "", cause: str = "") -> None:
-        if reason != "withdrawn":
-            self._unsent.keep(turns.armed_rows(self.state), "the turn could not be cancelled")
-        self._take(turns.disarm(self.state, reason, detail=detail, cause=cause))
+    def _interject(self, call: agent_calls.SendInterjection | agent_calls.SendAnswerText) -> None:
+        text = self._config.redactor.text(call.text)
+        self._log.add_note(PromptNote(attempt=self.state.count, text=text, kind="interject"))
+        self.let_in_attachments(call.text)
+        self._agent.tell(call)
+
+    # Cancels.
+
+    async def cancel(self, reply: Reply[CancelResult], call: Cancel, cause: str) -> None:
+        turns.admit_cancel(self.state, call.turn_id, asks_open=bool(self._asks.open))
+        cancel = agent_calls.CancelTurn(self.state.current.id if self.state.current else "", reply)
+        if not await self._interrupt(cancel, cause):
+            self.finish_cancel(cancel, None)
+
+    def finish_cancel(self, call: agent_calls.CancelTurn, failed: Refusal | None) -> None:
+        is_running = bool(call.turn) and self.state.active_turn == call.turn
+        if failed and is_running:
+            result = CancelResult("unknown", call.turn, reported=self.state.send_now is not None)
+            self._give_up_send_now(failed)
+            call.reply.refuse(Refusal(failed.reason, str(failed), result=result))
+        else:
+            call.reply.send(
+                CancelResult("requested" if is_running else "settled", call.turn, False)
+            )
+
+    def finish_send_now_cancel(
+        self, call: agent_calls.CancelForSendNow, failed: Refusal | None
+    ) -> None:
+        if failed and self.state.send_now is call.send_now:
+            self._give_up_send_now(failed)
+
+    def withdraw_send_now(self, cause: str) -> None:
+        if self.state.send_now is None:
+            raise Refusal("not_accepting", "no prompt is waiting to be sent now")
+        self._apply(turns.disarm(self.state, "withdrawn", cause=cause))
+
+    async def end_at_plan(self, *, is_natural: bool) -> None:
+        """Stop a turn whose plan nobody can accept. If that `is_natural`, it ends as completed."""
+        if is_natural:
+            self.state = turns.end_at_plan(self.state)
+        await self._interrupt(agent_calls.Interrupt(), "")
+
+    def on_cancel_overdue(self, turn_id: str) -> None:
+        if self.state.cancelling and self.state.active_turn == turn_id:
+            self._log.append(NoticeEvent(_OVERDUE))
+            self._agent.end_run()
+
+    async def _interrupt(self, call: agent_calls.CancelCall, cause: str) -> bool:
+        """End the open asks, the check and the active turn. Returns whether `call` was needed."""
+        self._asks.end_all("cancelled", "cancel", cause)
+        self._checks.cancel()
+        self.state, turn_to_stop = turns.request_cancel(self.state)
+        if turn_to_stop is not None:
+            self._agent.tell(call)
+            self._cancel_timer.set(CANCEL_SECONDS, CancelOverdue(turn_to_stop))
+        elif self.state.step in ("waiting", "paused"):  # The agent has nothing to stop.
+            await self.end_turn(CANCELLED)
+        return turn_to_stop is not None
+
+    def _give_up_send_now(self, failed: Refusal) -> None:
+        self._unsent.keep(send_now_rows(self.state), "the turn could not be cancelled")
+        self._apply(turns.disarm(self.state, "cancel_failed", detail=str(failed)))
+
+    # The end: record the files, run the check, and settle.
 
     async def end_turn(self, ending: TurnEnded) -> None:
-        if (current := self.state.current) is None or current.ending:
+        if self.state.step in ("idle", "finished", "checking"):
             return
-        self._asks.end_all("turn_ended", "turn", only=lambda ask: ask.in_turn)
-        if held := turns.hold_round(self.state, ending):
-            self._note_end(ending)
+        self._asks.end_those_of_turn()
+        if held := turns.hold_retry(self.state, ending):
+            self._journal_end(ending)
             self.state = held
             return
-        self.state = turns.agent_finished(self.state, ending)
-        if current.sent and self._checkpoints.are_kept:
-            self._checkpoints.follow(self.state)
+        self.state = turns.finish(self.state, ending)
+        if self.state.turn.sent and self._checkpoints.are_kept:
+            self._checkpoints.follow(self.state)  # `on_files_recorded` goes on from here.
         else:
             await self._check_or_settle(UNRECORDED)
 
-    async def take_recorded(self, message: FilesRecorded) -> None:
-        self._checkpoints.take_recorded(message)
-        if (current := self.state.current) and current.ending and not current.checking:
+    async def on_files_recorded(self, message: FilesRecorded) -> None:
+        self._checkpoints.on_files_recorded(message)
+        if self.state.step == "finished":
             await self._check_or_settle(message.recorded)
-
-    async def take_checked(self, message: CheckEnded) -> None:
-        if (turn := self.state.current) is None:  # The session has closed.
-            return
-        assert turn.check
-        assert turn.report
-        if turns.is_check_due(self.state):
-            if isinstance(message.outcome, str):
-                verdict = CheckDecision(turn.report, message.outcome)
-            else:
-                changed = self._checker.changed_scripts(turn.check, turn.recorded.files or ())
-                verdict = judge(turn.check, turn.report, message.outcome, changed)
-            self._take(turns.take_verdict(self.state, self._plan.redactor.within(verdict)))
-        await self._settle()
-
-    async def take_foreign(self, event: ForeignTurnEvent) -> None:
-        self._log.append(event)
-        self.state = turns.follow_foreign(self.state, event.foreign_turn)
-        if self.state.holder is None and self.state.phase == "open":
-            taken = await self.change_queue(Settlement(take_head=True), "")
-            self._take(turns.succeed(self.state, next(iter(taken), None)))
-
-    async def skip_to_check(self) -> None:
-        """A turn that begins with its check needs no agent. It is recorded like any other."""
-        turn = self.state.current
-        is_waiting = turn is not None and turn.begins_with_check and not turn.sent
-        if turn and turn.check and is_waiting and self._checkpoints.follow(self.state):
-            self._checker.remember_scripts(turn.id, turn.check)
-            self.state = replace(self.state, current=replace(turn, sent=True))
-            await self.end_turn(TurnEnded("end_turn"))
-
-    async def send_turn(self) -> None:
-        """Hand a turn that has begun to the agent, first starting the agent again if it died."""
-        current, is_recorded = self.state.current, self._checkpoints.follow(self.state)
-        if current is None or current.sent or current.begins_with_check:
-            return
-        if current.rounds and self.state.foreign is not None:
-            return
-        await self._agent.ensure_running()
-        if self._agent.takes_work and is_recorded:
-            self.state = replace(self.state, current=replace(current, sent=True))
-            if current.check:
-                self._checker.remember_scripts(current.id, current.check)
-            self._agent.has_history, self._sent_at = True, trio.current_time()
-            self._plan.journal.write_note(
-                PromptNote(
-                    attempt=self.state.count, text=self._plan.redactor.text(current.prompt.text)
-                )
-            )
-            self._hand_over(self._checkpoints.with_note(current.prompt))
-
-    def close(self) -> None:
-        before = self.state
-        self._checker.cancel()
-        self._note_end(TurnEnded("closing"))
-        self._take(turns.close(before))
-        if before.phase == "open":
-            self._unsent.follow_queue(())
-            self._unsent.keep([*turns.cut_short(before), *self._log.model.queue], RUN_ENDED)
 
     async def _check_or_settle(self, recorded: CheckpointResult) -> None:
         self.state = turns.add_recorded(self.state, recorded)
-        turn = self.state.current
-        assert turn
+        turn = self.state.turn
         assert turn.ending
-        self._note_end(turn.ending)
+        self._journal_end(turn.ending)
         if turn.check and turns.is_check_due(self.state):
-            self._take(turns.start_check(self.state))
-            await self._checker.start(turn.check)
+            self._apply(turns.start_check(self.state, turn.check))
+            await self._checks.start(turn.check)  # `on_check_ended` goes on from here.
         else:
             await self._settle()
 
-    async def _settle(self) -> None:
-        """End the current turn, unless its check has given it another round."""
-        before = self.state
-        if before.current is None or (ending := before.current.ending) is None:
+    async def on_check_ended(self, outcome: Checked | str) -> None:
+        if self.state.phase == "closed":
             return
-        queued = await self._ask_queue(
-            turns.settlement(before, ending, one_shot=self._plan.one_shot)
+        if turns.is_check_due(self.state):  # It is not, if the turn was cancelled meanwhile.
+            decision = self._config.redactor.within(self._judge(outcome))
+            self._apply(turns.finish_check(self.state, decision))
+        if self.state.step != "waiting":
+            await self._settle()
+
+    def _judge(self, outcome: Checked | str) -> CheckDecision:
+        turn = self.state.turn
+        assert turn.check
+        assert turn.report
+        if isinstance(outcome, str):
+            return CheckDecision(turn.report, error=outcome)
+        changed = self._checks.changed_scripts(turn.check, turn.recorded.files or ())
+        return judge(turn.check, turn.report, outcome, changed)
+
+    async def _settle(self) -> None:
+        """Ask the queue once, and log the turn's end and the next one's start in the same batch."""
+        finished = self.state
+        change = turns.queue_change_at_end(finished, one_shot=self._config.one_shot)
+        events = await self._queue.ask(ChangeQueue, change, self._log.now)
+        growth = sum(1 if event.queue_change == "queued" else -1 for event in events)
+        self._apply(turns.settle(finished, events, len(self._log.model.queue) + growth))
+        self._unsent.keep_lost_at_turn_end(finished, events)
+
+    def close(self) -> None:
+        before = self.state
+        self._checks.cancel()
+        self._journal_end(TurnEnded("closing"))
+        self._apply(turns.close(before))
+        if before.phase == "open":
+            self._unsent.keep_lost_at_close(before, self._log.model.queue)
+
+    def _journal_end(self, ending: TurnEnded) -> None:
+        """Note the end of the prompt that the agent had, if any, and have the journal synced."""
+        if self._sent_at is None:
+            return
+        error = ending.error or Err("", "")
+        note = PromptEndNote(
+            attempt=self.state.count,
+            stop_reason=ending.stop_reason,
+            err_class=error.error_class,
+            err_message=error.message,
+            duration_ms=round((trio.current_time() - self._sent_at) * 1000),
         )
-        arrived = sum(1 if event.queue_change == "queued" else -1 for event in queued)
-        pending = len(self._log.model.queue) + arrived
-        self._take(turns.settle(before, ending, queued, pending))
-        self._unsent.keep(turns.never_ran(before, ending), "the agent could not take it")
-        if turns.is_arm_lost(before, ending):
-            why = _AHEAD_FAILED if ending.error else "the agent began a turn of its own"
-            self._unsent.keep(turns.armed_rows(before), why)
-        self._unsent.keep([e.queue for e in queued if e.queue_change == "removed"], _AHEAD_FAILED)
+        self._config.journal.write_note(note)
+        self._config.sync_journal()
+        self._sent_at = None
 
-    def _hand_over(self, prompt: AgentPrompt) -> None:
-        assert self._agent.run
-        self.let_in_attachments(prompt.text, *prompt.images)
-        deliver = partial(_deliver, self._agent.run, prompt)
-        self._agent.send(AgentCall(deliver, lambda _: None, in_order=True, limit=math.inf))
+    # The queue and the log.
 
-    def _take(self, step: turns.Step) -> None:
-        self.state, events = step
-        self._log.append(*events)
+    async def change_queue(self, op: QueueOp, cause: str) -> tuple[Row, ...]:
+        """Have the queue do `op`, log what it did, and return the rows that it touched."""
+        events = await self._queue.ask(ChangeQueue, op, self._log.now)
+        self._log.append(*(replace(event, cause=cause) for event in events))
+        return tuple(event.queue for event in events)
 
-    async def _ask_queue(self, order: QueueOrder) -> tuple[QueueEvent, ...]:
-        return await self._queue.ask(ChangeQueue, order, self._log.now)
+    async def _drain_queue(self, cause: str, put_first: tuple[str, ...] = ()) -> None:
+        """Put texts at the head of the queue, and begin the next turn if none is active."""
+        is_free = self.state.active_turn is None and self.state.phase == "open"
+        op = AtTurnEnd(unused_interjections=put_first, take_head=is_free)
+        rows = await self.change_queue(op, cause)
+        if is_free:
+            self._apply(turns.start_next(self.state, rows[-1] if rows else None))
 
-    def _queued(self, row_id: str) -> Row:
+    def _queued_row(self, row_id: str) -> Row:
         for row in self._log.model.queue:
             if row.id == row_id:
                 return row
         raise unknown_row(row_id)
 
-    def _interject(self, text: str, done: Callable[[Refusal | None], None]) -> None:
-        self._plan.journal.write_note(
-            PromptNote(
-                attempt=self.state.count, text=self._plan.redactor.text(text), kind="interject"
-            )
-        )
-        self.let_in_attachments(text)
-        self._agent.send(AgentCall(lambda agent: agent.interject(text), done))
-
-    def _after_arming(self, armed: turns.PendingSendNow, failed: Refusal | None) -> None:
-        if failed and self.state.armed is armed:
-            self.disarm("cancel_failed", detail=str(failed))
-
-    def _note_end(self, ending: TurnEnded) -> None:
-        if self._sent_at is not None:
-            error = ending.error or Err("", "")
-            note = PromptEndNote(
-                attempt=self.state.count,
-                stop_reason=ending.stop_reason,
-                err_class=error.error_class,
-                err_message=error.message,
-                duration_ms=round((trio.current_time() - self._sent_at) * 1000),
-            )
-            self._plan.journal.write_note(note)
-            self._plan.sync_journal()
-            self._sent_at = None
-
-
-async def _deliver(run: AgentRun, prompt: AgentPrompt, agent: Agent) -> None:
-    try:
-        await agent.prompt(prompt)
-    except Refusal as refusal:
-        not_taken = refusal.code in turns.NOT_TAKEN
-        await run.report(
-            [TurnEnded(error=Err(str(refusal), refusal.code if not_taken else "other"))]
-        )
+    def _apply(self, transition: turns.Transition) -> None:
+        self.state, events = transition
+        self._log.append(*events)

@@ -1,77 +1,95 @@
-"""The turn state machine: every transition, as a function from a state to a state and events."""
+"""The turn state machine: every transition, as a pure function. `TurnRunner` carries them out.
+
+A session is `starting`, then `open` or `start_failed`, and at last `closed`. While it is open, it
+runs one turn of its own at a time, and `TurnState.step` says how far that turn has come:
+
+    step        on                                  transition       next step
+    ----------  ----------------------------------  ---------------  -----------------
+    idle        a prompt, or the head of the queue  begin            waiting
+    waiting     the agent and checkpoint are ready  mark_sent        with_agent
+    waiting     a cancel, or the agent cannot start finish           finished
+    with_agent  the agent ends its turn, or dies    finish           finished
+    with_agent  it stops while its limits change    pause            paused
+    with_agent  it is too busy for a check's retry  hold_retry       waiting
+    paused      the new limits hold                 resume           with_agent
+    paused      a cancel, or the agent cannot start finish           finished
+    finished    files recorded, and a check is due  start_check      checking
+    finished    files recorded, and none is due     settle           idle, or waiting
+    checking    the check fails, with rounds left   finish_check     waiting
+    checking    it ends in any other way            finish_check     finished
+    any         the session closes                  close            idle
+
+Three things can hold at any step, and do not change it:
+
+- `foreign`: the agent is in a turn that it began by itself. Prompts queue behind it.
+- `cancelling`: the agent has been asked to stop. Its own report, or its death, ends the turn.
+- `send_now`: a prompt has cancelled the running turn, and will go ahead of the queue.
+
+`settle` ends a turn and begins the next in one transition, and so in one batch of events. No client
+ever sees an idle session with prompts that are about to run.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from craze.agents.interface import AgentPrompt, TurnEnded
-from craze.session.checks import CheckDecision, complaint
-from craze.session.queue_rules import Settlement, one_check
+from craze.session.check_rules import CheckDecision, retry_prompt
+from craze.session.queue_rules import AtTurnEnd, one_check
 from craze.workspace.checkpoints.interface import UNRECORDED, CheckpointResult
+from protocol.control import events as ev
+from protocol.control.commands import PromptMode
 from protocol.control.errors import Refusal
-from protocol.control.events import (
-    DoneEvent,
-    ErrorEvent,
-    Event,
-    ForeignTurn,
-    MetaEvent,
-    Notice,
-    NoticeEvent,
-    QueueEvent,
-    Row,
-    Turn,
-    TurnEvent,
-    UserEvent,
-)
 from protocol.control.results import Check, CheckReport
-from protocol.control.settings import Delta, SendNowSection
+from protocol.control.settings import Delta, DisarmReason, SendNowSection
 from protocol.control.workspace import PATHS
 from protocol.frozen import frozen
 from protocol.transcript.notes import CHECKING
-from protocol.transcript.shell_context import strip
 
 Phase: TypeAlias = Literal["starting", "start_failed", "open", "closed"]
-Admission: TypeAlias = Literal["start", "queue", "arm", "interject"]
+Step: TypeAlias = Literal["idle", "waiting", "with_agent", "paused", "finished", "checking"]
+Admission: TypeAlias = Literal["start", "queue", "send_now", "interject"]
 NOT_TAKEN = ("foreign_turn", "prompt_in_flight")
 """The classes of error by which an agent says that it never began the turn."""
 
 
 @frozen
-class Running:
+class OwnTurn:
+    """A turn that the session began, as opposed to a foreign one."""
+
     id: str
     prompt: AgentPrompt
     cause: str
-    row: Row | None = None
+    row: ev.Row | None = None
+    """The queue row to put back if the agent is too busy. None once the agent has begun."""
     sent: bool = False
-    """Whether the prompt is on its way to the agent, which may first have to start again."""
-    ending: TurnEnded | None = None
-    """The agent has finished, and the turn ends once its files are recorded and checked."""
     paused: bool = False
-    """The agent has stopped while its limits change, and will then be told to go on."""
-    ends_at_plan: bool = False
-    """It was cancelled because nobody could accept its plan, which is its result."""
-    outlasted_foreign: bool = False
-    """A turn of the agent's own has ended meanwhile, and so did not drain the queue."""
-    unsaid: tuple[str, ...] = ()
-    """The words of answers that the agent has not taken as interjections."""
-    interjected: str = ""
-    """The words of the latest answer, which it has taken and not yet responded to."""
-    check: Check | None = None
-    verdict: CheckDecision | None = None
-    """That of the check's latest run."""
+    ending: TurnEnded | None = None
     checking: bool = False
+    ends_at_plan: bool = False
+    """The session cancelled it because nobody could accept its plan, which is its result."""
+    outlasted_foreign: bool = False
+    """A foreign turn has ended meanwhile, and so could not start the queue's next prompt."""
+    undelivered: tuple[str, ...] = ()
+    """The texts of answers that the agent has not taken as interjections."""
+    interjected: str = ""
+    """The text of the latest answer, if the agent has taken it and not yet responded."""
+    check: Check | None = None
+    decision: CheckDecision | None = None
+    """What the check's latest run came to."""
     recorded: CheckpointResult = UNRECORDED
-    """The changes of all its rounds so far."""
+    """The files that all its rounds have changed so far."""
 
     @property
     def report(self) -> CheckReport | None:
-        if self.verdict:
-            return self.verdict.report
+        if self.decision:
+            return self.decision.report
         return CheckReport(self.check.command, passed=False, rounds=0) if self.check else None
 
     @property
     def rounds(self) -> int:
-        return self.verdict.report.rounds if self.verdict else 0
+        """How many times its check has run."""
+        return self.decision.report.rounds if self.decision else 0
 
     @property
     def begins_with_check(self) -> bool:
@@ -79,18 +97,8 @@ class Running:
 
 
 @frozen
-class CheckpointSpan:
-    """A stretch of work, with the files recorded before and after it."""
-
-    turn: int
-    prompt: str = ""
-    foreign: str | None = None
-    round: int = 0
-
-
-@frozen
 class PendingSendNow:
-    """A send-now, waiting for the end of the turn that it cancelled."""
+    """A prompt that waits for the end of the turn which it cancelled. The wire calls it armed."""
 
     prompt: AgentPrompt
     from_row: str
@@ -103,26 +111,39 @@ class PendingSendNow:
 class TurnState:
     phase: Phase = "starting"
     count: int = 0
-    current: Running | None = None
+    current: OwnTurn | None = None
     foreign: str | None = None
-    """The id of a running turn that the agent began by itself."""
     cancelling: bool = False
-    armed: PendingSendNow | None = None
+    send_now: PendingSendNow | None = None
     error: str = ""
+    """Why the start, or the last turn, failed."""
 
     @property
-    def holder(self) -> str | None:
-        """The turn that holds the session."""
+    def step(self) -> Step:
+        if (turn := self.current) is None:
+            return "idle"
+        if turn.ending:
+            return "checking" if turn.checking else "finished"
+        if turn.paused:
+            return "paused"
+        return "with_agent" if turn.sent else "waiting"
+
+    @property
+    def turn(self) -> OwnTurn:
+        """The current turn, at any step but `idle`."""
+        assert self.current
+        return self.current
+
+    @property
+    def active_turn(self) -> str | None:
+        """The id of the turn, own or foreign, behind which a prompt would have to wait."""
         return self.current.id if self.current else self.foreign
 
-    @property
-    def is_with_agent(self) -> bool:
-        """Whether the agent is at work on the current turn."""
-        turn = self.current
-        return turn is not None and turn.sent and not (turn.paused or turn.ending)
 
+Transition: TypeAlias = tuple[TurnState, list[ev.Event]]
+"""The next state and the events that tell of it. One that tells nothing returns the state alone."""
 
-Step: TypeAlias = tuple[TurnState, list[Event]]
+# What is allowed. Each of these raises `Refusal`.
 
 
 def require_open(state: TurnState) -> None:
@@ -131,127 +152,194 @@ def require_open(state: TurnState) -> None:
         raise Refusal("not_accepting", f"the session {why.get(state.phase, 'is closing')}")
 
 
-def admit_prompt(state: TurnState, mode: str, *, can_interject: bool) -> Admission:
+def require_not_closed(state: TurnState) -> None:
+    if state.phase == "closed":
+        require_open(state)
+
+
+def admit_prompt(state: TurnState, mode: PromptMode, *, can_interject: bool) -> Admission:
     require_open(state)
     if mode == "interject":
         if not can_interject and (state.current or state.foreign is None):
             raise Refusal("unsupported", "this agent takes no interjections")
-        if not (state.current and state.current.sent) or state.current.ending:
+        if state.step not in ("with_agent", "paused"):
             raise Refusal("not_in_turn", "there is no turn to add to")
         return "interject"
-    if state.holder is None:
+    if state.active_turn is None:
         return "start"
     if mode == "queue":
         return "queue"
     if state.current is None:
         raise Refusal("foreign_turn", "the agent is in a turn of its own")
-    if state.armed:
+    if state.send_now:
         raise Refusal("already_submitted", "another prompt is already waiting to be sent now")
-    return "arm"
+    return "send_now"
 
 
 def admit_cancel(state: TurnState, turn_id: str, *, asks_open: bool) -> None:
-    if state.phase == "closed":
-        require_open(state)
-    if turn_id and turn_id != (state.current and state.current.id):
-        raise Refusal("stale_turn", f"{turn_id[:64]} is not the running turn")
-    if state.holder is None and not asks_open:
+    require_not_closed(state)
+    if turn_id:
+        _require_current(state, turn_id)
+    if state.active_turn is None and not asks_open:
         raise Refusal("not_accepting", "there is nothing to cancel")
+
+
+def _require_current(state: TurnState, turn_id: str) -> None:
+    if state.current is None or state.current.id != turn_id:
+        raise Refusal("stale_turn", f"{turn_id[:64]} is not the running turn")
+
+
+# The session's phases.
+
+
+def finish_start(state: TurnState, error: str | None) -> TurnState:
+    return replace(state, phase="open" if error is None else "start_failed", error=error or "")
+
+
+def close(state: TurnState) -> Transition:
+    _, events = disarm(state, "closing")
+    if turn := state.current:
+        ended = replace(_ended(turn, "closing"), synthetic=True)
+        events = [ev.TurnEvent(ended, cause=turn.cause), *events]
+    return TurnState("closed", state.count, error=state.error), events
+
+
+# From the beginning of a turn until the agent has finished.
 
 
 def begin(
     state: TurnState,
     prompt: AgentPrompt,
-    origin: str,
+    origin: ev.TurnOrigin,
     cause: str,
-    row: Row | None = None,
+    row: ev.Row | None = None,
     check: Check | None = None,
-) -> Step:
-    check = row.check if row else check
-    running = Running(f"turn-{state.count + 1}", prompt, cause, row, check=check)
-    origin = "check" if running.begins_with_check and origin != "send_now" else origin
-    started = Turn(running.id, "started", prompt.text, origin, check=running.report)
-    return TurnState(state.phase, state.count + 1, running), [TurnEvent(started, cause=cause)]
+) -> Transition:
+    turn = OwnTurn(f"turn-{state.count + 1}", prompt, cause, row, check=row.check if row else check)
+    origin = "check" if turn.begins_with_check and origin != "send_now" else origin
+    started = ev.Turn(turn.id, "started", prompt.text, origin, check=turn.report)
+    return TurnState(state.phase, state.count + 1, turn), [ev.TurnEvent(started, cause=cause)]
 
 
-def span_of(state: TurnState) -> CheckpointSpan | None:
-    """What the agent does by itself counts as part of the turn before, which set it going."""
-    if (turn := state.current) and not turn.checking:
-        span = CheckpointSpan(state.count, strip(turn.prompt.text), round=turn.rounds)
-        return None if turn.ending else span
-    return None if state.foreign is None else CheckpointSpan(state.count, foreign=state.foreign)
+def start_next(state: TurnState, row: ev.Row | None) -> Transition:
+    """Begin the pending send-now, or else the row that was taken from the queue, if any."""
+    prompt = AgentPrompt(row.text, row.images) if row else None
+    if pending := state.send_now:
+        return begin(state, prompt or pending.prompt, "send_now", pending.cause, row, pending.check)
+    return begin(state, prompt, "drain", "", row) if prompt else (state, [])
 
 
-def follow_foreign(state: TurnState, turn: ForeignTurn) -> TurnState:
-    if turn.running:
-        return replace(state, foreign=turn.id)
+def mark_sent(state: TurnState) -> TurnState:
+    return replace(state, current=replace(state.turn, sent=True))
+
+
+def pause(state: TurnState, unused_interjections: tuple[str, ...]) -> TurnState:
+    if state.step != "with_agent":
+        return state
+    texts = (*state.turn.undelivered, *unused_interjections)
+    return replace(state, current=replace(state.turn, paused=True, row=None, undelivered=texts))
+
+
+def resume(state: TurnState, text: str) -> tuple[TurnState, AgentPrompt]:
+    """Also returns the prompt that makes the agent go on: `text`, and the undelivered answers."""
+    prompt = AgentPrompt("\n\n".join((text, *state.turn.undelivered)))
+    return replace(state, current=replace(state.turn, paused=False, undelivered=())), prompt
+
+
+def finish(state: TurnState, ending: TurnEnded) -> TurnState:
+    """The agent's part is over. The answers that it never saw will be the next prompts."""
+    turn, was_cancelled = state.turn, ending.stop_reason == "cancelled"
+    # An agent that takes a rejection for a cancel, as Codex does, drops the interjection with it.
+    dropped = (
+        [turn.interjected] if turn.interjected and was_cancelled and not state.cancelling else []
+    )
+    unused = (*dropped, *turn.undelivered, *ending.unused_interjections)
+    stop_reason = "end_turn" if turn.ends_at_plan and was_cancelled else ending.stop_reason
+    ending = replace(ending, stop_reason=stop_reason, unused_interjections=unused)
+    finished = replace(state, current=replace(turn, ending=ending), cancelling=False)
+    # A cancel that came too late for the agent still holds for the check.
+    return _cancel_check(finished) if state.cancelling and not turn.ends_at_plan else finished
+
+
+def follow_foreign(state: TurnState, foreign: ev.ForeignTurn) -> TurnState:
+    if foreign.running:
+        return replace(state, foreign=foreign.id)
     if state.current is None:
         return replace(state, foreign=None, cancelling=False)
     return replace(state, foreign=None, current=replace(state.current, outlasted_foreign=True))
 
 
-def pause(state: TurnState, unused_interjections: tuple[str, ...]) -> TurnState:
-    """The agent has had the prompt, so its row is never put back."""
-    if state.current is None or not state.is_with_agent:
+# Cancels, and the send-now.
+
+
+def request_cancel(state: TurnState) -> tuple[TurnState, str | None]:
+    """Also returns the id of the turn that the agent must now be asked to stop, if there is one."""
+    state = _cancel_check(state)
+    if state.cancelling or state.step in ("waiting", "paused"):
+        return state, None
+    turn_id = state.turn.id if state.step == "with_agent" else state.foreign
+    return replace(state, cancelling=turn_id is not None), turn_id
+
+
+def end_at_plan(state: TurnState) -> TurnState:
+    """Make the cancel that follows count as the turn's natural end."""
+    return replace(state, current=state.current and replace(state.current, ends_at_plan=True))
+
+
+def arm(state: TurnState, pending: PendingSendNow) -> Transition:
+    delta = Delta(
+        send_now=SendNowSection(True, pending.prompt.text, pending.from_row, pending.turn)
+    )
+    return replace(state, send_now=pending), [ev.MetaEvent(delta, cause=pending.cause)]
+
+
+def disarm(
+    state: TurnState, reason: DisarmReason, *, detail: str = "", cause: str = ""
+) -> Transition:
+    if state.send_now is None:
+        return state, []
+    delta = Delta(send_now=SendNowSection(), reason=reason, detail=detail)
+    return replace(state, send_now=None), [ev.MetaEvent(delta, cause=cause or state.send_now.cause)]
+
+
+def why_send_now_is_lost(state: TurnState, sent: ev.Row | None) -> DisarmReason | None:
+    """Why the send-now cannot follow the finished turn. `sent` is the row that the queue gave."""
+    if state.send_now is None:
+        return None
+    if _ending(state).error:
+        return "turn_failed"
+    if state.foreign is not None:
+        return "other_turn"
+    return None if state.send_now.from_row in ("", sent and sent.id) else "row_gone"
+
+
+# The text of an answer goes from `undelivered` to `interjected`, and is then forgotten.
+
+
+def offer_answer_text(state: TurnState, text: str) -> TurnState:
+    return replace(state, current=replace(state.turn, undelivered=(*state.turn.undelivered, text)))
+
+
+def answer_text_taken(state: TurnState, text: str) -> TurnState:
+    if (turn := state.current) is None or text not in turn.undelivered:
         return state
-    unsaid = (*state.current.unsaid, *unused_interjections)
-    return replace(state, current=replace(state.current, paused=True, row=None, unsaid=unsaid))
+    rest = tuple(each for each in turn.undelivered if each != text)
+    return replace(state, current=replace(turn, undelivered=rest, interjected=text))
 
 
-def offer_words(state: TurnState, text: str) -> TurnState:
-    assert state.current
-    return replace(state, current=replace(state.current, unsaid=(*state.current.unsaid, text)))
-
-
-def words_taken(state: TurnState, text: str) -> TurnState:
-    if state.current is None or text not in state.current.unsaid:
+def agent_responded(state: TurnState) -> TurnState:
+    """The agent has spoken or asked again, so its model has seen what was interjected."""
+    if (turn := state.current) is None or not turn.interjected:
         return state
-    unsaid = tuple(each for each in state.current.unsaid if each != text)
-    return replace(state, current=replace(state.current, unsaid=unsaid, interjected=text))
+    return replace(state, current=replace(turn, interjected=""))
 
 
-def words_heard(state: TurnState) -> TurnState:
-    """The agent has spoken or asked again, so its model has whatever was interjected before."""
-    if state.current is None or not state.current.interjected:
-        return state
-    return replace(state, current=replace(state.current, interjected=""))
-
-
-def with_unsaid_words(state: TurnState, ending: TurnEnded) -> TurnEnded:
-    """`ending`, with the words of answers that must now go as the next prompts.
-
-    An agent that takes a rejection for a cancel, as Codex does, drops the interjection with it.
-    """
-    assert state.current
-    was_dropped = ending.stop_reason == "cancelled" and not state.cancelling
-    dropped = (state.current.interjected,) if was_dropped and state.current.interjected else ()
-    unused = (*dropped, *state.current.unsaid, *ending.unused_interjections)
-    return replace(ending, unused_interjections=unused)
+# The check.
 
 
 def add_check(state: TurnState, turn_id: str, check: Check) -> TurnState:
-    if (turn := state.current) is None or turn.id != turn_id:
-        raise Refusal("stale_turn", f"{turn_id[:64]} is not the running turn")
-    return replace(state, current=replace(turn, check=one_check(turn.check, check)))
-
-
-def agent_finished(state: TurnState, ending: TurnEnded) -> TurnState:
-    """A cancel that came too late for the agent still holds for the check."""
-    assert state.current
-    turn, ending = state.current, with_unsaid_words(state, ending)
-    if turn.ends_at_plan and ending.stop_reason == "cancelled":
-        ending = replace(ending, stop_reason="end_turn")
-    finished = replace(state, current=replace(turn, ending=ending), cancelling=False)
-    return cancel_check(finished) if state.cancelling and not turn.ends_at_plan else finished
-
-
-def cancel_check(state: TurnState) -> TurnState:
-    """If the turn has only its check left to do, it now ends as cancelled."""
-    if (turn := state.current) is None or not is_check_due(state):
-        return state
-    assert turn.ending
-    ending = replace(turn.ending, stop_reason="cancelled")
-    return replace(state, current=replace(turn, ending=ending))
+    _require_current(state, turn_id)
+    return replace(state, current=replace(state.turn, check=one_check(state.turn.check, check)))
 
 
 def is_check_due(state: TurnState) -> bool:
@@ -260,193 +348,114 @@ def is_check_due(state: TurnState) -> bool:
     return turn.ending.stop_reason == "end_turn" and not turn.ending.error
 
 
+def start_check(state: TurnState, check: Check) -> Transition:
+    turn = replace(state.turn, checking=True, row=None)
+    notice = ev.Notice(CHECKING + check.command, "check")
+    return replace(state, current=turn), [ev.NoticeEvent(notice)]
+
+
+def finish_check(state: TurnState, decision: CheckDecision) -> Transition:
+    turn = replace(state.turn, checking=False, decision=decision)
+    if decision.report.passed or decision.error:
+        return replace(state, current=turn), [ev.NoticeEvent(ev.Notice(decision.line, "check"))]
+    text, texts = retry_prompt(decision.report), _ending(state).unused_interjections
+    retry = OwnTurn(turn.id, AgentPrompt(text), turn.cause, undelivered=texts)
+    retry = replace(retry, check=turn.check, decision=decision, recorded=turn.recorded)
+    failed = ev.NoticeEvent(ev.Notice(decision.line, "check_round"))
+    return replace(state, current=retry), [failed, ev.UserEvent(text, interjection=True)]
+
+
+def hold_retry(state: TurnState, ending: TurnEnded) -> TurnState | None:
+    """If the agent refused a check's retry for a foreign turn, the state that sends it again."""
+    turn = state.turn
+    met_foreign = state.foreign is not None or turn.outlasted_foreign
+    if turn.rounds and was_not_taken(ending) and met_foreign and not state.cancelling:
+        return replace(state, current=replace(turn, sent=False, outlasted_foreign=False))
+    return None
+
+
+def _cancel_check(state: TurnState) -> TurnState:
+    if not is_check_due(state):
+        return state
+    ending = replace(_ending(state), stop_reason="cancelled")
+    return replace(state, current=replace(state.turn, ending=ending))
+
+
+# The end of a turn.
+
+
 def add_recorded(state: TurnState, part: CheckpointResult) -> TurnState:
-    assert state.current
-    whole = state.current.recorded
-    if whole.files is not None:
-        files = tuple(dict.fromkeys((*whole.files, *(part.files or ()))))
-        more = max(whole.more_files, part.more_files) + len(files[PATHS:])
-        part = CheckpointResult(turn=whole.turn, files=files[:PATHS], more_files=more)
-    return replace(state, current=replace(state.current, recorded=part))
+    """Add the files that the latest round changed to those of the earlier rounds."""
+    earlier = state.turn.recorded
+    if earlier.files is not None:
+        files = tuple(dict.fromkeys((*earlier.files, *(part.files or ()))))
+        more = max(earlier.more_files, part.more_files) + len(files[PATHS:])
+        part = CheckpointResult(turn=earlier.turn, files=files[:PATHS], more_files=more)
+    return replace(state, current=replace(state.turn, recorded=part))
 
 
-def start_check(state: TurnState) -> Step:
-    """The agent has had the prompt, so its row is never put back."""
-    assert state.current
-    assert state.current.check
-    notice = Notice(CHECKING + state.current.check.command, "check")
-    turn = replace(state.current, checking=True, row=None)
-    return replace(state, current=turn), [NoticeEvent(notice)]
-
-
-def take_verdict(state: TurnState, verdict: CheckDecision) -> Step:
-    """Unless the turn still has an `ending` after this, the agent is to be prompted again."""
-    assert state.current
-    assert state.current.ending
-    ending, report = state.current.ending, verdict.report
-    turn = replace(state.current, checking=False, verdict=verdict)
-    if report.passed or verdict.error:
-        events: list[Event] = [NoticeEvent(Notice(verdict.line, "check"))]
-    else:
-        text = complaint(report)
-        again = Running(turn.id, AgentPrompt(text), turn.cause, unsaid=ending.unused_interjections)
-        turn = replace(again, check=turn.check, verdict=verdict, recorded=turn.recorded)
-        failed = NoticeEvent(Notice(verdict.line, "check_round"))
-        events = [failed, UserEvent(text, interjection=True)]
-    return replace(state, current=turn), events
-
-
-def hold_round(state: TurnState, ending: TurnEnded) -> TurnState | None:
-    """If the agent refused a round for a turn of its own, the state in which it is sent again."""
-    if (turn := state.current) is None or not turn.rounds or not _was_not_taken(ending):
-        return None
-    if state.cancelling or not (state.foreign is not None or turn.outlasted_foreign):
-        return None
-    return replace(state, current=replace(turn, sent=False, outlasted_foreign=False))
-
-
-def never_ran(state: TurnState, ending: TurnEnded) -> list[Row]:
-    """The current turn's prompt, if `ending` leaves it neither run, nor withdrawn, nor queued."""
-    if (turn := state.current) is None or turn.rounds or _row_to_put_back(turn, ending):
-        return []
-    if (turn.sent and not _was_not_taken(ending)) or ending.stop_reason == "cancelled":
-        return []
-    return [turn.row or Row("", turn.prompt.text, images=turn.prompt.images, check=turn.check)]
-
-
-def cut_short(state: TurnState) -> list[Row]:
-    """The prompts outside the queue that will never run if the session closes now."""
-    turn = state.current
-    ending = (turn and turn.ending) or TurnEnded("closing")
-    words = (Row("", text) for text in ending.unused_interjections)
-    return [*never_ran(state, ending), *words, *armed_rows(state)]
-
-
-def armed_rows(state: TurnState) -> list[Row]:
-    """The prompt that waits to be sent now, unless a row holds it meanwhile."""
-    if (armed := state.armed) is None or armed.from_row:
-        return []
-    return [Row("", armed.prompt.text, images=armed.prompt.images, check=armed.check)]
-
-
-def is_arm_lost(state: TurnState, ending: TurnEnded) -> bool:
-    return bool(_why_arm_is_lost(state, ending, None))
-
-
-def arm(state: TurnState, armed: PendingSendNow) -> Step:
-    section = SendNowSection(True, armed.prompt.text, armed.from_row, armed.turn)
-    return replace(state, armed=armed), [MetaEvent(Delta(send_now=section), cause=armed.cause)]
-
-
-def disarm(state: TurnState, reason: str, *, detail: str = "", cause: str = "") -> Step:
-    if state.armed is None:
-        return state, []
-    delta = Delta(send_now=SendNowSection(), reason=reason, detail=detail)
-    return replace(state, armed=None), [MetaEvent(delta, cause=cause or state.armed.cause)]
-
-
-def settlement(state: TurnState, ending: TurnEnded, *, one_shot: bool) -> Settlement:
-    """What the queue must do as the current turn ends."""
-    assert state.current
-    base = Settlement(unused_interjections=ending.unused_interjections)
-    if _was_not_taken(ending):
-        is_free = state.current.outlasted_foreign and state.foreign is None
-        return replace(base, put_back=_row_to_put_back(state.current, ending), take_head=is_free)
+def queue_change_at_end(state: TurnState, *, one_shot: bool) -> AtTurnEnd:
+    """What the queue must do before `settle`."""
+    turn, ending, pending = state.turn, _ending(state), state.send_now
+    change = AtTurnEnd(unused_interjections=ending.unused_interjections)
+    if was_not_taken(ending):
+        is_free = turn.outlasted_foreign and state.foreign is None
+        return replace(change, put_back=row_to_put_back(turn, ending), take_head=is_free)
     if ending.error or (one_shot and ending.stop_reason != "end_turn"):
-        return replace(base, clear=True)
-    if state.foreign is not None:
-        return base
-    if state.armed and not state.armed.from_row:
-        return base
-    return replace(base, take_row=state.armed.from_row if state.armed else "", take_head=True)
+        return replace(change, clear=True)
+    if state.foreign is not None or (pending and not pending.from_row):
+        return change
+    return replace(change, take_row=pending.from_row if pending else "", take_head=True)
 
 
-def settle(
-    state: TurnState,
-    ending: TurnEnded,
-    queued: Sequence[QueueEvent],
-    pending: int,
-) -> Step:
-    """End the current turn and begin its successor, given what the queue did and has left."""
-    assert state.current
-    current, error, recorded = state.current, ending.error, state.current.recorded
-    failure = error.message if error else current.verdict.error if current.verdict else ""
-    put_back = _row_to_put_back(current, ending)
-    sent = next((event.queue for event in queued if event.queue_change == "sent"), None)
-    lost = _why_arm_is_lost(state, ending, sent)
-    idle = replace(
-        state, current=None, cancelling=False, error="" if put_back or not error else error.message
-    )
-    idle, disarming = disarm(idle, lost) if lost else (idle, [])
-    after, beginning = succeed(idle, sent)
-    ended = Turn(
-        current.id,
-        "ended",
-        stop_reason=ending.stop_reason,
-        err=failure,
-        err_class=error.error_class if error else failure and "check",
-        synthetic=_was_not_taken(ending) or not current.sent,
-        next=after.current.id if after.current else "",
-        pending=pending,
-        checkpoint=recorded.turn,
-        files=recorded.files,
-        more_files=recorded.more_files,
-        check=current.report,
-    )
-    agents_end = (
-        [] if ended.synthetic else [ErrorEvent(error) if error else DoneEvent(ending.stop_reason)]
-    )
-    if put_back:
-        queued = [replace(event, cause=current.cause) for event in queued]
-    return after, [
-        *agents_end,
-        *queued,
-        TurnEvent(ended, cause=current.cause),
-        *disarming,
-        *beginning,
-    ]
+def settle(state: TurnState, queue_events: Sequence[ev.QueueEvent], queued: int) -> Transition:
+    """End the finished turn and begin the next, given what the queue did and how many it holds."""
+    turn, ending = state.turn, _ending(state)
+    error, put_back = ending.error, row_to_put_back(turn, ending)
+    sent = next((event.queue for event in queue_events if event.queue_change == "sent"), None)
+
+    shown_error = error.message if error and not put_back else ""
+    idle = replace(state, current=None, cancelling=False, error=shown_error)
+    lost = why_send_now_is_lost(state, sent)
+    idle, disarmed = disarm(idle, lost) if lost else (idle, [])
+    after, begun = start_next(idle, sent)
+
+    synthetic = was_not_taken(ending) or not turn.sent
+    ended = replace(_ended(turn, ending.stop_reason), synthetic=synthetic, pending=queued)
+    if after.current:
+        ended = replace(ended, next=after.current.id)
+    if error:
+        ended = replace(ended, err=error.message, err_class=error.error_class)
+    elif turn.decision and turn.decision.error:
+        ended = replace(ended, err=turn.decision.error, err_class="check")
+
+    events: list[ev.Event] = []
+    if not synthetic:
+        events.append(ev.ErrorEvent(error) if error else ev.DoneEvent(ending.stop_reason))
+    events += [replace(event, cause=turn.cause) if put_back else event for event in queue_events]
+    return after, [*events, ev.TurnEvent(ended, cause=turn.cause), *disarmed, *begun]
 
 
-def succeed(state: TurnState, row: Row | None) -> Step:
-    """Begin the armed prompt, or else the row that the queue has given up."""
-    prompt = AgentPrompt(row.text, row.images) if row else None
-    if state.armed:
-        armed = state.armed
-        return begin(state, prompt or armed.prompt, "send_now", armed.cause, row, armed.check)
-    return begin(state, prompt, "drain", "", row) if prompt else (state, [])
-
-
-def close(state: TurnState) -> Step:
-    events: list[Event] = []
-    if state.current:
-        turn, recorded = state.current, state.current.recorded
-        ended = Turn(
-            turn.id,
-            "ended",
-            stop_reason="closing",
-            synthetic=True,
-            check=turn.report,
-            checkpoint=recorded.turn,
-            files=recorded.files,
-            more_files=recorded.more_files,
-        )
-        events.append(TurnEvent(ended, cause=state.current.cause))
-    return TurnState("closed", state.count, error=state.error), events + disarm(state, "closing")[1]
-
-
-def _was_not_taken(ending: TurnEnded) -> bool:
+def was_not_taken(ending: TurnEnded) -> bool:
     return ending.error is not None and ending.error.error_class in NOT_TAKEN
 
 
-def _row_to_put_back(current: Running, ending: TurnEnded) -> Row | None:
-    return current.row if ending.error and ending.error.error_class == "foreign_turn" else None
+def row_to_put_back(turn: OwnTurn, ending: TurnEnded) -> ev.Row | None:
+    return turn.row if ending.error and ending.error.error_class == "foreign_turn" else None
 
 
-def _why_arm_is_lost(state: TurnState, ending: TurnEnded, sent: Row | None) -> str:
-    if state.armed is None:
-        return ""
-    if ending.error:
-        return "turn_failed"
-    if state.foreign is not None:
-        return "other_turn"
-    return "row_gone" if state.armed.from_row not in ("", sent and sent.id) else ""
+def _ending(state: TurnState) -> TurnEnded:
+    assert state.turn.ending
+    return state.turn.ending
+
+
+def _ended(turn: OwnTurn, stop_reason: str) -> ev.Turn:
+    return ev.Turn(
+        turn.id,
+        "ended",
+        stop_reason=stop_reason,
+        checkpoint=turn.recorded.turn,
+        files=turn.recorded.files,
+        more_files=turn.recorded.more_files,
+        check=turn.report,
+    )

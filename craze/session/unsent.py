@@ -3,17 +3,36 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from craze.agents.interface import TurnEnded
+from craze.session import turns
 from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog
-from craze.session.results import Storage
+from craze.session.results import ResultStorage
+from craze.session.turns import OwnTurn, TurnState
 from craze.store.turn_results import RUN_ENDED, StoredPrompts, UnsentPrompt, dropped
 from craze.system.terminal_text import row_text
-from protocol.control.events import MetaEvent, Notice, NoticeEvent, Row
+from protocol.control.events import MetaEvent, Notice, NoticeEvent, QueueEvent, Row
 from protocol.control.results import ResultQuery, TurnResult
 from protocol.control.settings import Delta, UnsentRow, UnsentSection
 from protocol.transcript.shell_context import strip
 
 KEPT = 100
+_AHEAD_FAILED = "the turn ahead of it failed"
+
+
+def send_now_rows(state: TurnState) -> list[Row]:
+    """The pending send-now as a row, unless there is none, or the queue still holds it."""
+    if (pending := state.send_now) is None or pending.from_row:
+        return []
+    return [Row("", pending.prompt.text, images=pending.prompt.images, check=pending.check)]
+
+
+def _never_ran(turn: OwnTurn, ending: TurnEnded) -> list[Row]:
+    """The turn's prompt as a row, if `ending` leaves it neither run, nor withdrawn, nor queued."""
+    has_run = turn.rounds or (turn.sent and not turns.was_not_taken(ending))
+    if has_run or ending.stop_reason == "cancelled" or turns.row_to_put_back(turn, ending):
+        return []
+    return [turn.row or Row("", turn.prompt.text, images=turn.prompt.images, check=turn.check)]
 
 
 def with_unsent(prompts: StoredPrompts, lost: Sequence[UnsentPrompt]) -> StoredPrompts:
@@ -23,23 +42,44 @@ def with_unsent(prompts: StoredPrompts, lost: Sequence[UnsentPrompt]) -> StoredP
     return replace(prompts, issued=prompts.issued + len(lost), unsent=unsent)
 
 
-class Unsent:
-    def __init__(self, plan: SessionConfig, log: EventLog, storage: Storage) -> None:
-        self._incarnation, self._log, self._storage = plan.info.incarnation, log, storage
-        self._is_kept = not plan.one_shot
+class UnsentPrompts:
+    def __init__(self, config: SessionConfig, log: EventLog, storage: ResultStorage) -> None:
+        self._incarnation, self._log, self._storage = config.info.incarnation, log, storage
+        self._is_kept = not config.one_shot
         self._prompts = storage.prompts
         self._waiting: tuple[Row, ...] = ()
 
     def restore(self) -> None:
-        """Take over what earlier runs left. A killed host's queue is noted only now."""
+        """Show what earlier runs left. The prompts that a killed host had queued become unsent."""
         lost = self._prompts.waiting
         self._add(lost, replace(self._prompts, waiting=()) if lost else self._prompts)
 
     def keep(self, rows: Sequence[Row], why: str) -> None:
+        """Store the prompts as unsent, and tell the user why."""
         if rows and self._is_kept:
             self._add([self._prompt(row, why) for row in rows], self._prompts)
 
-    def follow_queue(self, rows: tuple[Row, ...]) -> None:
+    def keep_lost_at_turn_end(self, finished: TurnState, events: Sequence[QueueEvent]) -> None:
+        """Keep the prompts that the end of a turn has lost. `events` are what the queue did."""
+        ending = finished.turn.ending
+        assert ending
+        self.keep(_never_ran(finished.turn, ending), "the agent could not take it")
+        if turns.why_send_now_is_lost(finished, None):
+            why = _AHEAD_FAILED if ending.error else "the agent began a turn of its own"
+            self.keep(send_now_rows(finished), why)
+        self.keep([each.queue for each in events if each.queue_change == "removed"], _AHEAD_FAILED)
+
+    def keep_lost_at_close(self, state: TurnState, queue: Sequence[Row]) -> None:
+        """Keep every prompt that will never run because the session closes now."""
+        lost: list[Row] = []
+        if turn := state.current:
+            ending = turn.ending or TurnEnded("closing")
+            lost += _never_ran(turn, ending)
+            lost += [Row("", text) for text in ending.unused_interjections]
+        self.store_waiting(())
+        self.keep([*lost, *send_now_rows(state), *queue], RUN_ENDED)
+
+    def store_waiting(self, rows: tuple[Row, ...]) -> None:
         """Store the prompts that wait, so that they outlast a host that is killed."""
         if rows != self._waiting:
             self._waiting = rows
@@ -71,7 +111,7 @@ class Unsent:
             self._show("")
 
     def _show(self, cause: str) -> None:
-        redact = self._log.redactor.text  # Before the cut, which could leave half of a key.
+        redact = self._log.redactor.text  # Cutting first could leave half of a key.
         rows = tuple(
             UnsentRow(each.id, row_text(redact(strip(each.row.text))))
             for each in self._prompts.unsent

@@ -1,8 +1,8 @@
-"""Describing a session to a client. Nothing here changes it."""
+"""The descriptions of a session that clients and the host read: its info, row and state."""
 
 from dataclasses import replace
 
-from craze.session.auto_answers import truthful
+from craze.session.auto_answers import modes_on_offer
 from craze.session.messages import IdleState
 from craze.session.state import SessionActorState
 from craze.system.terminal_text import row_text
@@ -22,7 +22,7 @@ from protocol.control.settings import ConfigSection
 
 
 def info_of(session: SessionActorState) -> SessionInfo:
-    info, ready, spec = session.plan.info, session.agent.latest, session.agent.spec
+    info, ready, spec = session.config.info, session.agent.latest, session.agent.spec
     if info.capabilities.permissions:
         info = replace(
             info,
@@ -33,12 +33,12 @@ def info_of(session: SessionActorState) -> SessionInfo:
         )
     if ready is None:
         return info
-    catalogs = replace(ready.catalogs, modes=truthful(ready.catalogs.modes, spec))
+    catalogs = replace(ready.catalogs, modes=modes_on_offer(ready.catalogs.modes, spec))
     newer = session.log.model.settings.catalog
     if newer and newer.revision >= catalogs.revision:
         catalogs = replace(catalogs, models=newer.models, revision=newer.revision)
-    own, agents = vars(info.capabilities), vars(ready.capabilities)
-    capabilities = Capabilities(**{name: own[name] or agents[name] for name in own})
+    hosts, agents = vars(info.capabilities), vars(ready.capabilities)
+    capabilities = Capabilities(**{name: hosts[name] or agents[name] for name in hosts})
     return replace(
         info,
         provider_session_id=ready.provider_session_id,
@@ -48,7 +48,7 @@ def info_of(session: SessionActorState) -> SessionInfo:
 
 
 def activity_of(session: SessionActorState) -> Activity:
-    state = session.conductor.state
+    state = session.turns.state
     if state.phase == "closed":
         return "closing"
     if state.phase == "starting":
@@ -59,15 +59,15 @@ def activity_of(session: SessionActorState) -> Activity:
 
 
 def row_of(session: SessionActorState) -> SessionRow:
-    state, facts, head = session.conductor.state, session.facts, _head_ask(session)
+    state, summary, head = session.turns.state, session.summary, _head_ask(session)
     row = SessionRow(
         **vars(info_of(session)),
-        title=session.identity.listed_title,
+        title=session.index_entry.listed_title,
         activity=activity_of(session),
         foreign_turn=state.foreign is not None,
         pending_asks=len(session.asks.open),
         head_ask=head and replace(head, summary=""),
-        last_turn=facts.last_turn,
+        last_turn=summary.last_turn,
     )
     if row.capabilities.results:
         row = replace(row, last_result=session.results.summary)
@@ -77,20 +77,20 @@ def row_of(session: SessionActorState) -> SessionRow:
     return replace(
         row,
         head_ask=head,
-        doing=_checking(session) or facts.doing,
-        last_reply=facts.last_reply,
-        since=facts.since,
+        doing=_check_in_progress(session) or summary.doing,
+        last_reply=summary.last_reply,
+        since=summary.since,
         start_failed=start_failed,
         start_err=row_text(state.error) if start_failed else "",
-        prompted=facts.prompted,
+        prompted=summary.prompted,
         model=session.log.model.settings.model or "",
-        journal_err=facts.journal_err,
+        journal_err=summary.journal_err,
     )
 
 
 def state_of(session: SessionActorState) -> SessionState:
-    state, model, head = session.conductor.state, session.log.model, _head_ask(session)
-    armed, last_turn, settings = state.armed, session.facts.last_turn, model.settings
+    state, model, head = session.turns.state, session.log.model, _head_ask(session)
+    pending, last_turn, settings = state.send_now, session.summary.last_turn, model.settings
     return SessionState(
         activity=activity_of(session),
         foreign_turn=state.foreign is not None,
@@ -101,12 +101,12 @@ def state_of(session: SessionActorState) -> SessionState:
         head_ask=head and replace(head, summary=""),
         err=state.error if activity_of(session) == "error" else "",
         start_failed=state.phase == "start_failed",
-        prompted=session.facts.prompted,
+        prompted=session.summary.prompted,
         cancelled=last_turn is not None and last_turn.outcome == "cancelled",
         last_turn=last_turn,
-        last_checkpoint=session.facts.last_checkpoint,
-        send_now=ArmedPrompt(armed.prompt.text, armed.from_row, armed.turn, armed.cause)
-        if armed
+        last_checkpoint=session.summary.last_checkpoint,
+        send_now=ArmedPrompt(pending.prompt.text, pending.from_row, pending.turn, pending.cause)
+        if pending
         else None,
         settings=StateSettings(
             settings.model or "",
@@ -118,11 +118,11 @@ def state_of(session: SessionActorState) -> SessionState:
     )
 
 
-def load_of(session: SessionActorState) -> IdleState:
-    state = session.conductor.state
+def idle_state_of(session: SessionActorState) -> IdleState:
+    state = session.turns.state
     work = (
         state.phase == "starting",
-        state.holder is not None,
+        state.active_turn is not None,
         session.log.model.queue,
         session.asks.open,
         session.settings.pending,
@@ -131,19 +131,23 @@ def load_of(session: SessionActorState) -> IdleState:
         session.agent.background_work,
     )
     return IdleState(
-        any(work), session.facts.prompted, state.phase == "start_failed", session.facts.last_turn
+        any(work),
+        session.summary.prompted,
+        state.phase == "start_failed",
+        session.summary.last_turn,
     )
 
 
-def _checking(session: SessionActorState) -> str:
-    turn = session.conductor.state.current
+def _check_in_progress(session: SessionActorState) -> str:
+    turn = session.turns.state.current
     if turn and turn.check and turn.checking:
         return row_text(f"Checking: {session.log.redactor.text(turn.check.command)}")
     return ""
 
 
 def _head_ask(session: SessionActorState) -> HeadAsk | None:
-    for pending in session.asks.open.values():
-        ask = pending.ask
+    """The oldest open ask."""
+    for waiting in session.asks.open.values():
+        ask = waiting.ask
         return HeadAsk(ask.id, kind_of(ask), row_text(label_of(ask)), row_text(summary_of(ask)))
     return None

@@ -3,7 +3,8 @@
 from typing import Any, TypeAlias
 
 from protocol.acp.calls import dig_text
-from protocol.codec import member
+from protocol.codec import Open, member
+from protocol.control.tools import ToolStatus
 from protocol.frozen import frozen
 
 METHOD = "session/update"
@@ -58,7 +59,7 @@ class ToolUpdate:
     title: str = ""
     name: str = ""
     kind: str = ""
-    status: str = ""
+    status: Open[ToolStatus] = ""
     content: tuple[object, ...] | None = None
     locations: tuple[object, ...] | None = None
     raw_input: object = None

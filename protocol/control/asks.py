@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
-from protocol.codec import member
+from protocol.codec import Open, member
 from protocol.control.tools import Diff, Todo
 from protocol.frozen import frozen
 from protocol.times import Time
 
 AskKind: TypeAlias = Literal["permission", "question", "plan"]
+AskOutcome: TypeAlias = Literal["", "answered", "cancelled", "turn_ended", "closing", "automatic"]
+EndedBy: TypeAlias = Literal["", "client", "policy", "cancel", "turn", "call", "close"]
+"""What ended an ask. `call` means that the agent withdrew it, or died."""
 Answers: TypeAlias = Mapping[str, tuple[str, ...] | None]
 """The ids of the chosen options, by question id."""
 Texts: TypeAlias = Mapping[str, str]
@@ -157,9 +160,8 @@ def said_to(item: QuestionItem, answers: Answers | None, texts: Texts | None) ->
 class AskEnd:
     id: str = ""
     kind: str = ""
-    outcome: str = ""
-    """`answered`, `cancelled`, `turn_ended`, `closing` or `automatic`."""
-    by: str = ""
+    outcome: Open[AskOutcome] = ""
+    by: Open[EndedBy] = ""
     option_id: str = ""
     label: str = ""
     answers: Answers | None = None
@@ -187,7 +189,7 @@ class AskRecord:
     body: AskBody
     opened_at: Time
     truncated: bool = member(False, always=True)
-    outcome: str = ""
-    by: str = ""
+    outcome: Open[AskOutcome] = ""
+    by: Open[EndedBy] = ""
     answer: Answer | None = None
     resolved_at: Time = ""

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from protocol.codec import member
+from protocol.codec import Open, member
 from protocol.control import limits
 from protocol.control.asks import Answer
 from protocol.control.calls import Command, Empty
@@ -12,6 +12,8 @@ from protocol.control.results import Check
 from protocol.control.settings import Setting
 from protocol.control.workspace import Rewind
 from protocol.frozen import frozen
+
+PromptMode: TypeAlias = Literal["queue", "send_now", "interject"]
 
 
 @frozen
@@ -27,7 +29,7 @@ class PromptResult:
 @frozen
 class Prompt(Command[PromptResult]):
     METHOD = "session.prompt"
-    mode: Literal["queue", "send_now", "interject"]
+    mode: PromptMode
     text: str = ""
     from_row: str = ""
     images: tuple[str, ...] = ()
@@ -63,8 +65,7 @@ class AddCheck(Command[Empty]):
 
 @frozen
 class CancelResult:
-    outcome: str
-    """`requested`, `settled` or `unknown`."""
+    outcome: Open[Literal["requested", "settled", "unknown"]]
     turn: str
     reported: bool
 

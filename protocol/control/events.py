@@ -1,14 +1,20 @@
 """Everything that can happen in a session. The log numbers these, and every client folds them."""
 
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
-from protocol.codec import member
+from protocol.codec import Open, member
 from protocol.control.asks import AskEnd, Permission, Plan, Question
 from protocol.control.results import Check, CheckReport
 from protocol.control.settings import Delta, PluginCommand
 from protocol.control.tools import Subagent, Todo, Tool
 from protocol.frozen import frozen
 from protocol.times import Time
+
+TurnOrigin: TypeAlias = Literal["", "submit", "drain", "send_now", "check"]
+"""`drain` is a prompt from the queue, and `check` a turn that begins with its check."""
+QueueChange: TypeAlias = Literal["", "queued", "edited", "removed", "sent", "moved"]
+"""`moved` needs capability `queueMove`."""
+SubagentChange: TypeAlias = Literal["", "spawned", "progress", "finished"]
 
 
 @frozen
@@ -21,11 +27,9 @@ class Err:
 @frozen
 class Turn:
     id: str = ""
-    phase: str = ""
-    """`started` or `ended`."""
+    phase: Open[Literal["", "started", "ended"]] = ""
     text: str = ""
-    origin: str = ""
-    """`submit`, `drain` or `send_now`, or `check` for a turn that begins with its check."""
+    origin: Open[TurnOrigin] = ""
     stop_reason: str = ""
     err_class: str = ""
     err: str = ""
@@ -75,14 +79,12 @@ class Expansion:
 
 @frozen
 class Replay:
-    phase: str = ""
-    """`start` or `end`."""
+    phase: Open[Literal["", "start", "end"]] = ""
 
 
 @frozen
 class Compaction:
-    phase: str = ""
-    """`started` or `ended`."""
+    phase: Open[Literal["", "started", "ended"]] = ""
     reason: str = ""
     tokens_before: int = 0
     tokens_after: int = 0
@@ -203,8 +205,7 @@ class ForeignTurnEvent(_Event):
 class QueueEvent(_Event):
     TAG = ("type", "queue")
     queue: Row
-    queue_change: str = ""
-    """`queued`, `edited`, `removed`, `sent`, or with capability `queueMove`, `moved`."""
+    queue_change: Open[QueueChange] = ""
     queue_pos: int = 0
 
 
@@ -212,8 +213,7 @@ class QueueEvent(_Event):
 class SubagentEvent(_Event):
     TAG = ("type", "subagent")
     subagent: Subagent
-    subagent_change: str = ""
-    """`spawned`, `progress` or `finished`."""
+    subagent_change: Open[SubagentChange] = ""
 
 
 @frozen

@@ -1,10 +1,15 @@
 """What a host sends without being asked."""
 
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
+from protocol.codec import Open
 from protocol.control.events import Event
 from protocol.control.session_info import SessionInfo, SessionRow
 from protocol.frozen import frozen
+
+ResetReason: TypeAlias = Literal[
+    "slow_consumer", "omitted", "replay_failed", "session_replaced", "session_closed"
+]
 
 
 @frozen
@@ -48,8 +53,7 @@ class Reset:
 
     METHOD: ClassVar[str] = "reset"
     subscription: str
-    reason: str
-    """`slow_consumer`, `omitted`, `replay_failed`, `session_replaced` or `session_closed`."""
+    reason: Open[ResetReason]
 
 
 @frozen

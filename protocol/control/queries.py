@@ -3,7 +3,7 @@
 import re
 from typing import Literal, TypeAlias
 
-from protocol.codec import member
+from protocol.codec import Open, member
 from protocol.control.asks import AskRecord, AskSummary
 from protocol.control.calls import Call, Empty, SessionCall
 from protocol.control.results import GetResult
@@ -11,6 +11,7 @@ from protocol.control.session_info import SessionInfo, SessionRow, SessionState
 from protocol.control.snapshot import Snapshot
 from protocol.frozen import frozen
 
+RefreshStatus: TypeAlias = Literal["applied", "current", "pending", "failed", "unsupported"]
 _ASIDE_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 
@@ -147,8 +148,7 @@ class CheckInbox(SessionCall[Empty]):
 
 @frozen
 class Refreshed:
-    status: str
-    """`applied`, `current`, `pending`, `failed` or `unsupported`."""
+    status: Open[RefreshStatus]
     revision: int
     same_dir: bool | None = None
 

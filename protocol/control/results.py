@@ -1,13 +1,19 @@
 """Checks, and what a turn came to. Capability `results`."""
 
 from collections.abc import Mapping
+from typing import Literal, TypeAlias
 
-from protocol.codec import leftovers, member
+from protocol.codec import Open, leftovers, member
 from protocol.control.calls import SessionCall
 from protocol.control.settings import Usage
 from protocol.frozen import frozen
 from protocol.times import Time
 
+TurnStatus: TypeAlias = (
+    Literal["completed", "failed", "cancelled", "dropped", "running"]
+    | Literal["idle", "needs_input", "session_ended", "lost", "unobserved"]
+)
+"""A host gives only the first five. A client reports the others, when its wait ends otherwise."""
 CHECK_CHARS = 2000
 CHECK_ROUNDS = 3
 MOST_CHECK_ROUNDS = 100
@@ -58,8 +64,7 @@ class ResultSummary:
 
     number: int = member(0, always=True)
     """The turn's number, which counts on across loads."""
-    status: str
-    """`completed`, `failed`, `cancelled`, `dropped` or `running`."""
+    status: Open[TurnStatus]
     stop_reason: str = ""
     error: str = ""
     check: CheckReport | None = None

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from protocol.codec import member
+from protocol.codec import Open, member
 from protocol.control.events import Row, Turn
 from protocol.control.launch import Permissions
 from protocol.control.results import ResultSummary
@@ -103,8 +103,7 @@ class HeadAsk:
 
 @frozen
 class LastTurn:
-    outcome: str
-    """`done`, `failed` or `cancelled`."""
+    outcome: Open[Literal["done", "failed", "cancelled"]]
     ended_at: Time
     turn_id: str
     err: str = ""
@@ -115,7 +114,7 @@ class SessionRow(SessionInfo):
     """What a list of sessions shows about one."""
 
     title: str
-    activity: str
+    activity: Open[Activity]
     foreign_turn: bool
     pending_asks: int
     head_ask: HeadAsk | None = None
@@ -185,7 +184,7 @@ class Checkpoint:
 class SessionState:
     """A reading of now, tied to no seq."""
 
-    activity: str
+    activity: Open[Activity]
     foreign_turn: bool
     turn: str
     waiting: bool

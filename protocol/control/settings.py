@@ -1,10 +1,15 @@
 """A session's settings, as the sections that `meta` events replace one by one."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
-from protocol.codec import member
+from protocol.codec import Open, member
 from protocol.control.launch import Permissions
 from protocol.frozen import frozen
+
+DisarmReason: TypeAlias = Literal[
+    "", "withdrawn", "cancel_failed", "turn_failed", "other_turn", "row_gone", "closing"
+]
+"""Why a prompt that waited to be sent now was not sent."""
 
 
 @frozen
@@ -213,6 +218,6 @@ class Sections:
 class Delta(Sections):
     """Sections to replace, and news that is not state."""
 
-    reason: str = ""
+    reason: Open[DisarmReason] = ""
     detail: str = ""
     index_err: str = ""

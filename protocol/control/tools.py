@@ -1,9 +1,15 @@
 """Tool calls, todos and sub-agents, as events describe them."""
 
+from typing import Literal, TypeAlias
+
+from protocol.codec import Open
 from protocol.frozen import frozen
 from protocol.times import Time
 
-RUNNING_STATUSES = ("pending", "in_progress")
+EndStatus: TypeAlias = Literal["completed", "failed", "cancelled"]
+ToolStatus: TypeAlias = Literal["", "pending", "in_progress", EndStatus]
+SubagentStatus: TypeAlias = Literal["", "running", EndStatus]
+RUNNING_STATUSES: tuple[ToolStatus, ...] = ("pending", "in_progress")
 MOST_LOCATIONS = 8
 """A call's paths are cut to this many."""
 
@@ -40,7 +46,7 @@ class Task:
     subagent_type: str = ""
     duration_ms: int = 0
     receipt: bool = False
-    status: str = ""
+    status: Open[SubagentStatus] = ""
     background: bool = False
 
 
@@ -50,8 +56,7 @@ class Tool:
 
     id: str = ""
     name: str = ""
-    status: str = ""
-    """`pending`, `in_progress`, `completed`, `failed` or `cancelled`."""
+    status: Open[ToolStatus] = ""
     kind: str = ""
     title: str = ""
     tool_name: str = ""
@@ -80,8 +85,7 @@ class Subagent:
     description: str = ""
     subagent_type: str = ""
     model: str = ""
-    status: str = ""
-    """`running`, `completed`, `failed` or `cancelled`."""
+    status: Open[SubagentStatus] = ""
     error: str = ""
     prompt: str = ""
     output: str = ""

@@ -4,7 +4,7 @@ import pytest
 
 from craze.client.follow.results import FollowedSession, result_from_stored
 from craze.client.follow.wait_cancel_stop import needs_check
-from craze.session.checks import NOT_FOUND, NOT_PASSED, judge
+from craze.session.check_rules import NOT_FOUND, NOT_PASSED, judge
 from craze.workspace.checks import first_program, scripts_of
 from protocol.control.results import Check, CheckReport, TurnResult
 from protocol.control.workspace import Checked

@@ -4,7 +4,7 @@ import pytest
 
 from actors import Reply
 from craze.agents.interface import AskOpened
-from craze.session.auto_answers import automatic, truthful
+from craze.session.auto_answers import automatic_answer, modes_on_offer
 from protocol.control.asks import Answer, Permission, Plan, Question, QuestionItem, QuestionOption
 from protocol.control.launch import PERMISSIONS, LaunchSpec
 from protocol.control.settings import Mode
@@ -26,7 +26,7 @@ def outcomes(opened, spec):
     """When attended, when unattended, and in `craze prompt`."""
     ways = [(spec, False), (replace(spec, unattended=True), False), (spec, True)]
     decided = [
-        automatic(opened, each, one_shot=one_shot, mode_is_held=spec.mode in ("plan", "ask"))
+        automatic_answer(opened, each, one_shot=one_shot, mode_is_held=spec.mode in ("plan", "ask"))
         for each, one_shot in ways
     ]
     return [LEFT if not each else RETURNED if each.ends_turn else each.answer for each in decided]
@@ -76,8 +76,8 @@ def test_permissions_replace_whatever_the_flags_said(name):
 def test_no_mode_promises_to_ask_where_craze_answers():
     asking = Mode("default", "Manual", "Always ask before making changes")
     others = (Mode("ask", "Ask", "Read and answer"), Mode("agent", "Agent", "Makes changes"))
-    assert truthful((asking, Mode("read-only", "Read only"), *others), LaunchSpec()) == (
+    assert modes_on_offer((asking, Mode("read-only", "Read only"), *others), LaunchSpec()) == (
         Mode("default", "default", "craze allows all that the agent asks"),
         *others,
     )
-    assert truthful((asking,), LaunchSpec(permission_mode="prompt")) == (asking,)
+    assert modes_on_offer((asking,), LaunchSpec(permission_mode="prompt")) == (asking,)

@@ -4,7 +4,7 @@ import pytest
 
 from craze.agents.interface import Diagnostic, TurnEnded
 from craze.agents.known_keys import known_keys
-from craze.session.redacting import RedactedReports
+from craze.session.redaction import RedactedReports
 from craze.store.config import Config, load_config
 from craze.system.redaction import MARKER, Redactor
 from protocol.control.events import MetaEvent, TextEvent, ThoughtEvent, ToolEvent

@@ -1,7 +1,7 @@
 import pytest
 
 from craze.session import queue_rules as rules
-from craze.session.queue_rules import QueueState, Settlement
+from craze.session.queue_rules import AtTurnEnd, QueueState
 from protocol.control.errors import Refusal
 from protocol.control.events import Row
 
@@ -33,18 +33,18 @@ def test_changes(change, left, told):
 @pytest.mark.parametrize(
     ("settlement", "left", "told"),
     [
-        (Settlement(), "abc", []),
-        (Settlement(take_head=True), "bc", ["sent a 0"]),
-        (Settlement(take_row="q-3", take_head=True), "ab", ["sent c 2"]),
-        (Settlement(take_row="q-9", take_head=True), "bc", ["sent a 0"]),
-        (Settlement(put_back=Row("q-0", "z")), "zabc", ["queued z 0"]),
+        (AtTurnEnd(), "abc", []),
+        (AtTurnEnd(take_head=True), "bc", ["sent a 0"]),
+        (AtTurnEnd(take_row="q-3", take_head=True), "ab", ["sent c 2"]),
+        (AtTurnEnd(take_row="q-9", take_head=True), "bc", ["sent a 0"]),
+        (AtTurnEnd(put_back=Row("q-0", "z")), "zabc", ["queued z 0"]),
         (
-            Settlement(unused_interjections=("x", "y"), take_head=True),
+            AtTurnEnd(unused_interjections=("x", "y"), take_head=True),
             "yabc",
             ["queued y 0", "queued x 0", "sent x 0"],
         ),
         (
-            Settlement(unused_interjections=("x",), clear=True),
+            AtTurnEnd(unused_interjections=("x",), clear=True),
             "",
             ["queued x 0", *(f"removed {t} 0" for t in "xabc")],
         ),
@@ -77,5 +77,5 @@ def test_refusals(change, arguments, reason):
 
 
 def test_an_unused_interjection_returns_even_to_a_full_queue():
-    rows, _ = rules.settle(FULL, Settlement(unused_interjections=("late",)), "")
+    rows, _ = rules.settle(FULL, AtTurnEnd(unused_interjections=("late",)), "")
     assert (len(rows.waiting), rows.waiting[0]) == (33, Row("q-33", "late"))

@@ -4,15 +4,15 @@ import pytest
 
 from craze.agents.interface import AgentPrompt, TurnEnded
 from craze.session import queue_rules, turns
-from craze.session.turns import PendingSendNow, Running, TurnState
+from craze.session.turns import OwnTurn, PendingSendNow, TurnState
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, Row
 
 IDLE = TurnState("open")
-WORKING = TurnState("open", 1, Running("turn-1", AgentPrompt("go"), "c-1/1", sent=True))
+WORKING = TurnState("open", 1, OwnTurn("turn-1", AgentPrompt("go"), "c-1/1", sent=True))
 FOREIGN = TurnState("open", foreign="wake-1")
-ARMED = replace(WORKING, armed=PendingSendNow(AgentPrompt("now"), "", "turn-1", "c-1/2"))
-ARMED_ROW = replace(WORKING, armed=PendingSendNow(AgentPrompt("old"), "q-2", "turn-1", "c-1/2"))
+ARMED = replace(WORKING, send_now=PendingSendNow(AgentPrompt("now"), "", "turn-1", "c-1/2"))
+ARMED_ROW = replace(WORKING, send_now=PendingSendNow(AgentPrompt("old"), "q-2", "turn-1", "c-1/2"))
 FROM_ROW = replace(WORKING, current=replace(WORKING.current, row=Row("q-0", "go")))
 UNSENT = replace(WORKING, current=replace(WORKING.current, sent=False))
 
@@ -32,8 +32,8 @@ def verdict(decide, *arguments, **options):
         (TurnState("closed"), "not_accepting", "not_accepting", "not_accepting"),
         (IDLE, "start", "start", "not_in_turn"),
         (replace(IDLE, error="it failed"), "start", "start", "not_in_turn"),
-        (WORKING, "queue", "arm", "interject"),
-        (UNSENT, "queue", "arm", "not_in_turn"),
+        (WORKING, "queue", "send_now", "interject"),
+        (UNSENT, "queue", "send_now", "not_in_turn"),
         (ARMED, "queue", "already_submitted", "interject"),
         (FOREIGN, "queue", "foreign_turn", "not_in_turn"),
     ],
@@ -122,16 +122,18 @@ def test_settling(state, ending, waiting, story, error):
     queue = queue_rules.QueueState(
         tuple(Row(f"q-{n}", text) for n, text in enumerate(waiting, 1)), 9
     )
-    queue, changes = queue_rules.settle(queue, turns.settlement(state, ending, one_shot=False), "")
-    after, events = turns.settle(state, ending, changes, len(queue.waiting))
-    assert (", ".join(map(told, events)), after.error, after.armed) == (story, error, None)
+    state = turns.finish(state, ending)
+    queue, changes = queue_rules.settle(queue, turns.queue_change_at_end(state, one_shot=False), "")
+    after, events = turns.settle(state, changes, len(queue.waiting))
+    assert (", ".join(map(told, events)), after.error, after.send_now) == (story, error, None)
 
 
 @pytest.mark.parametrize(
     ("stop_reason", "clears"), [("end_turn", False), ("max_tokens", True), ("cancelled", True)]
 )
 def test_a_one_shot_chain_stops_at_any_unusual_ending(stop_reason, clears):
-    assert turns.settlement(WORKING, TurnEnded(stop_reason), one_shot=True).clear is clears
+    finished = turns.finish(WORKING, TurnEnded(stop_reason))
+    assert turns.queue_change_at_end(finished, one_shot=True).clear is clears
 
 
 def test_closing_ends_the_turn_and_the_arm():

@@ -4,8 +4,8 @@ import trio
 from actors import Fence, Ticket
 from craze.host.command_dispatcher import Receipts
 from craze.session import turns
-from craze.session.subscription import LogSubscription
-from craze.session.unsent import Unsent
+from craze.session.event_log import LogSubscription
+from craze.session.unsent import UnsentPrompts
 from tests.simulation.run import simulate
 
 
@@ -47,7 +47,7 @@ def forget(unsent, rows, why):
             "lost or repeated|twice|refused prompt ran|ran more|ran again",
         ),
         (LogSubscription, "end", end_at_once, "before the last event"),
-        (Unsent, "keep", forget, "vanished unsent"),
+        (UnsentPrompts, "keep", forget, "vanished unsent"),
         (turns, "is_check_due", lambda state: False, "its check has not passed"),
     ],
     ids=["no fence", "no receipt", "early reset", "nothing kept", "no check"],

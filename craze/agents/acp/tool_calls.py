@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from craze.agents import tool_caps as caps
 from craze.agents.report_batch import ReportBatch
 from protocol.acp.calls import dig, dig_number, dig_text, readable
 from protocol.acp.updates import ToolCall, ToolContent, ToolUpdate, text_of_block
 from protocol.control.events import ToolEvent
-from protocol.control.tools import RUNNING_STATUSES, Output, Tool
+from protocol.control.tools import RUNNING_STATUSES, EndStatus, Output, Tool, ToolStatus
 
 _MOST_REMEMBERED = 1024
 Refine: TypeAlias = Callable[[Tool, ToolUpdate, str], Tool | None]
@@ -47,7 +47,7 @@ class ToolCalls:
             self._hidden.discard(stalest := next(iter(self._calls)))
             del self._calls[stalest]
 
-    def end_unfinished(self, status: str, agent: str = "") -> None:
+    def end_unfinished(self, status: EndStatus, agent: str = "") -> None:
         """The wire has no way to say that a call was cut off."""
         for (owner, _), tool in list(self._calls.items()):
             if owner == agent and tool.status in RUNNING_STATUSES:
@@ -61,7 +61,7 @@ def merged(tool: Tool, update: ToolUpdate) -> Tool:
         name=title,
         title=title,
         kind=caps.capped_title(update.kind) or tool.kind,
-        status=caps.capped_title(update.status) or tool.status,
+        status=cast(ToolStatus, caps.capped_title(update.status)) or tool.status,
         tool_name=tool.tool_name or caps.capped_title(_name_in(update)),
         raw_input=caps.capped_input(update.raw_input) or tool.raw_input,
     )

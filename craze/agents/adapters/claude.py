@@ -9,6 +9,7 @@ from protocol.acp.calls import dig, dig_list, dig_number, dig_text
 from protocol.acp.updates import ToolUpdate
 from protocol.control.events import ThoughtEvent, TodosEvent
 from protocol.control.settings import Spend
+from protocol.control.tools import EndStatus
 
 _OUTPUT = ("--print", "--output-format=stream-json", "--verbose", "--include-partial-messages")
 _POLICIES = {
@@ -73,7 +74,7 @@ class ClaudeAdapter(JsonLinesAdapter):
 
     def _on_tool_result(self, block: object) -> None:
         if self.tools.get(tool_id := dig_text(block, "tool_use_id")):
-            status = "failed" if dig(block, "is_error") else "completed"
+            status: EndStatus = "failed" if dig(block, "is_error") else "completed"
             output = text_of_result(dig(block, "content"))
             self.tools.apply(ToolUpdate(tool_id, status=status, raw_output=output))
 

@@ -7,10 +7,14 @@ from protocol.acp.calls import dig, dig_list, dig_number, dig_text, unwrap_error
 from protocol.acp.updates import ToolUpdate
 from protocol.control.events import ThoughtEvent, TodosEvent
 from protocol.control.settings import Spend
-from protocol.control.tools import Todo
+from protocol.control.tools import EndStatus, Todo
 
 _SANDBOXES = {"read-only": "read-only", "full": "danger-full-access"}
-_STATUSES = {"completed": "completed", "failed": "failed", "declined": "failed"}
+_STATUSES: dict[str, EndStatus] = {
+    "completed": "completed",
+    "failed": "failed",
+    "declined": "failed",
+}
 
 
 class CodexAdapter(JsonLinesAdapter):

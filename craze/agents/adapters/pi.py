@@ -8,6 +8,7 @@ from protocol.acp.calls import dig, dig_number, dig_text
 from protocol.acp.updates import ToolUpdate
 from protocol.control.events import ThoughtEvent
 from protocol.control.settings import Spend
+from protocol.control.tools import ToolStatus
 
 
 class PiAdapter(JsonLinesAdapter):
@@ -42,7 +43,7 @@ class PiAdapter(JsonLinesAdapter):
             case "tool_execution_update":
                 self._on_output(tool_id, "in_progress", dig(message, "partialResult"))
             case "tool_execution_end":
-                status = "failed" if dig(message, "isError") else "completed"
+                status: ToolStatus = "failed" if dig(message, "isError") else "completed"
                 self._on_output(tool_id, status, dig(message, "result"))
 
     def _on_delta(self, event: object) -> None:
@@ -51,7 +52,7 @@ class PiAdapter(JsonLinesAdapter):
         elif kind == "thinking_delta":
             self.reports.stream(ThoughtEvent, dig_text(event, "delta"))
 
-    def _on_output(self, tool_id: str, status: str, result: object) -> None:
+    def _on_output(self, tool_id: str, status: ToolStatus, result: object) -> None:
         if tool := self.tools.get(tool_id):
             stream = "stdout" if tool.kind == "execute" else "content"
             output = {

@@ -41,7 +41,7 @@ from craze.store.config import Config
 from craze.system.redaction import Redactor
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
-from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Refreshed
+from protocol.control.queries import AsideAnswer, AsideUsage, AskAside, Refreshed, RefreshStatus
 from protocol.control.session_info import Capabilities
 from protocol.control.settings import Mode, Setting
 
@@ -137,7 +137,7 @@ class NativeAgent(Agent):
     async def refresh_models(self, native_dir: str | None) -> Refreshed:
         controls, ours = self._session.controls, self._session.conversation.context.env.native_dir
         try:
-            status = "applied" if controls.reload() else "current"
+            status: RefreshStatus = "applied" if controls.reload() else "current"
         except Failure:
             status = "failed"
         await self._reports.flush()

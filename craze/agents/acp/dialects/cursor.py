@@ -24,9 +24,9 @@ from protocol.acp.requests import Decision, Outcome
 from protocol.acp.updates import ToolUpdate
 from protocol.codec import from_json
 from protocol.control.asks import Answer, Plan, Question
-from protocol.control.events import SubagentEvent, TodosEvent
+from protocol.control.events import SubagentChange, SubagentEvent, TodosEvent
 from protocol.control.session_info import Capabilities
-from protocol.control.tools import RUNNING_STATUSES, Subagent, Task, Todo, Tool
+from protocol.control.tools import Subagent, Task, Todo, Tool
 from protocol.jsonrpc import Request
 from protocol.transcript.content import writes_todos
 
@@ -61,7 +61,7 @@ class CursorTasks:
         if known is None:
             self._run.reports.add(SubagentEvent(replace(row, status="running"), "spawned"))
         if row != known and (known or row.status != "running"):
-            change = "progress" if row.status == "running" else "finished"
+            change: SubagentChange = "progress" if row.status == "running" else "finished"
             self._run.reports.add(SubagentEvent(row, change))
         self._rows[row.id] = row
         if len(self._rows) > _MOST_REMEMBERED:
@@ -78,7 +78,7 @@ def _described(task: Task, tool: Tool, update: ToolUpdate) -> Task:
         prompt=capped_prompt(dig_text(given, "prompt")) or task.prompt,
         subagent_type=subagent_type(dig(given, "subagentType")) or task.subagent_type,
         duration_ms=task.duration_ms or dig_number(update.raw_output, "durationMs") or 0,
-        status="running" if tool.status in RUNNING_STATUSES else tool.status,
+        status="running" if tool.status in ("pending", "in_progress") else tool.status,
     )
 
 

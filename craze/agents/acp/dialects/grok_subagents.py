@@ -7,11 +7,12 @@ from craze.agents.tool_caps import capped_prompt, capped_title
 from protocol.acp.calls import dig, dig_text
 from protocol.acp.grok import News, SessionNews
 from protocol.acp.updates import ToolUpdate
-from protocol.control.events import SubagentEvent
-from protocol.control.tools import Subagent, Task, Tool
+from protocol.control.events import SubagentChange, SubagentEvent
+from protocol.control.tools import EndStatus, Subagent, Task, Tool
 from protocol.text import KIB, truncate_bytes
 
 MOST_AT_ONCE = 64
+_END_STATUSES: dict[str, EndStatus] = {"completed": "completed", "cancelled": "cancelled"}
 _RESULT_BYTES = 256 * KIB
 
 
@@ -47,7 +48,7 @@ class GrokSubagents:
         elif news.kind == "subagent_progress" and row:
             self._show(_counted(row, news), "progress")
         elif news.kind == "subagent_finished" and row:
-            status = news.status if news.status in ("completed", "cancelled") else "failed"
+            status = _END_STATUSES.get(news.status, "failed")
             output, error = (
                 truncate_bytes(text, _RESULT_BYTES) for text in (news.output, news.error)
             )
@@ -88,12 +89,12 @@ class GrokSubagents:
         return (keys[0][1], self._unclaimed.pop(keys[0])) if keys else ("", Task())
 
     def _finish(self, row: Subagent) -> None:
-        if row.status != "completed":
+        if row.status in ("failed", "cancelled"):
             self._run.tools.end_unfinished(row.status, row.id)
         self._show(row, "finished")
         del self._running[row.id], self._run.children[row.id]
 
-    def _show(self, row: Subagent, change: str) -> None:
+    def _show(self, row: Subagent, change: SubagentChange) -> None:
         self._running[row.id] = row
         self._run.reports.add(SubagentEvent(row, change))
         if (tool := self._run.tools.get(row.tool_call_id, row.parent_id)) and tool.task:

@@ -17,7 +17,7 @@ from protocol.control.events import (
     ToolEvent,
     UserEvent,
 )
-from protocol.control.tools import Tool
+from protocol.control.tools import EndStatus, Tool
 
 
 def replayed(
@@ -50,7 +50,8 @@ def replayed(
 
 
 def _finished(row: Tool, result: ToolResult) -> Tool:
-    status, title = "failed" if result.is_error else "completed", f"{row.title} (replayed)"
+    status: EndStatus = "failed" if result.is_error else "completed"
+    title = f"{row.title} (replayed)"
     text, output = capped_content(result.text), capped_output(content=result.text)
     return replace(row, status=status, title=title, content_text=text, output=output)
 

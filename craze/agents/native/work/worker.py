@@ -13,7 +13,7 @@ from actors import ActorGone, Mailbox, Ref, Started, open_tasks
 from craze.agents.native.event_sink import EventSink
 from craze.errors import Failure
 from craze.system.redaction import Redactor
-from protocol.control.events import SubagentEvent
+from protocol.control.events import SubagentChange, SubagentEvent
 from protocol.control.tools import Subagent
 from protocol.frozen import frozen
 from protocol.text import KIB, truncate_bytes
@@ -67,7 +67,7 @@ class BackgroundTask(ABC):
     def result(self) -> str:
         """For the model, redacted and within the output limits."""
 
-    def update(self, change: str = "progress", /, **fields: Any) -> None:
+    def update(self, change: SubagentChange = "progress", /, **fields: Any) -> None:
         elapsed = round((trio.current_time() - self._began) * 1000)
         self.row = replace(self.row, duration_ms=elapsed, **self._redactor.within_each(fields))
         self.listed |= change == "spawned"

@@ -259,8 +259,7 @@ def _lifecycle_line(seq: int, event: events.Event) -> JsonLine | None:
         case events.QueueEvent(queue=row, queue_change=change, queue_pos=position):
             return _copy(QueueLine, row, seq=seq, event=change, position=position)
         case events.ForeignTurnEvent(foreign_turn=turn):
-            change = "started" if turn.running else "ended"
-            return ForeignTurnLine(seq, change, turn.id, turn.text)
+            return ForeignTurnLine(seq, "started" if turn.running else "ended", turn.id, turn.text)
         case events.CompactionEvent(compaction=step):
             return _copy(CompactionLine, step, seq=seq, agent=event.agent, error=step.err)
     return None

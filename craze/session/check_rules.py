@@ -1,4 +1,4 @@
-"""A turn's check: what each run of it means. No I/O.
+"""The rules that decide what each run of a turn's check means. No I/O.
 
 A check is part of its turn. It runs when the agent has finished, and after a failure the agent is
 prompted again within that turn. So the queue, a cancel, the idle watcher and a handle treat a
@@ -24,7 +24,7 @@ class CheckDecision:
 
     @property
     def line(self) -> str:
-        """For the transcript."""
+        """The notice that the transcript shows."""
         report = self.report
         said = "passed" if report.passed else f"failed with exit status {report.exit_code}"
         if self.error not in ("", NOT_PASSED, NOT_FOUND):
@@ -37,7 +37,7 @@ class CheckDecision:
 def judge(
     check: Check, before: CheckReport, ran: Checked, changed: tuple[str, ...]
 ) -> CheckDecision:
-    """`before` is the report of the rounds so far, and `changed` the scripts that differ now."""
+    """Decide on one run. `before` reports the earlier ones, and `changed` names edited scripts."""
     report = CheckReport(
         check.command, not ran.exit_code, before.rounds + 1, ran.exit_code, "", changed
     )
@@ -49,8 +49,8 @@ def judge(
     return CheckDecision(report, NOT_PASSED if report.rounds >= check.rounds else "")
 
 
-def complaint(report: CheckReport) -> str:
-    """The agent's next prompt."""
+def retry_prompt(report: CheckReport) -> str:
+    """The prompt that sends the agent back to work after a failed check."""
     output = f"Its output:\n\n{report.output}" if report.output else "It printed nothing."
     return (
         f"The work is not done yet. This check failed with exit status {report.exit_code}:\n\n"

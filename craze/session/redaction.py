@@ -1,4 +1,4 @@
-"""Taking the known keys out of an agent's reports, before the session does anything with them."""
+"""Removes the known keys from an agent's reports, before the session sees them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,8 +16,8 @@ _Chunk: TypeAlias = TextEvent | ThoughtEvent
 class RedactedReports:
     """A key can be split over chunks, so the end of a chunk is held back if it may begin one.
 
-    The agent and each of its sub-agents have a stream of their own. It ends, and what it held is
-    reported, when the next thing that shows in that transcript comes.
+    The agent and each of its sub-agents have a stream of their own. A stream ends, and releases
+    what it held back, just before anything else appears in the same transcript.
     """
 
     def __init__(self, redactor: Redactor) -> None:

@@ -1,4 +1,4 @@
-"""Running a turn's check in a child of the session, so that the session still hears a cancel."""
+"""Runs a turn's check in a child of the session, so that the session still hears a cancel."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ from protocol.control.results import Check
 from protocol.control.workspace import Checked
 
 
-class Checker:
+class CheckRunner:
     """Runs one check at a time, and tells the session how it ended."""
 
     def __init__(
@@ -37,7 +37,10 @@ class Checker:
             self._turn, self._fingerprints = turn, self._checks.fingerprints(check.command)
 
     def changed_scripts(self, check: Check, recorded: tuple[str, ...]) -> tuple[str, ...]:
-        """`recorded` has the turn's changes, also those from before the check was added to it."""
+        """The check's scripts that the turn has changed.
+
+        `recorded` has all the turn's files, so it covers changes from before the check was added.
+        """
         now = self._checks.fingerprints(check.command) if self._checks else {}
         return tuple(n for n in now if now[n] != self._fingerprints.get(n) or n in recorded)
 
@@ -46,7 +49,7 @@ class Checker:
         await self._children.start("check", self._run, check.command, self._scope)
 
     def cancel(self) -> None:
-        """`CheckEnded` still follows, once the check's processes are gone."""
+        """Stop the running check, if any. `CheckEnded` follows once its processes are gone."""
         self._scope.cancel()
 
     async def _run(self, started: Started[None], command: str, scope: trio.CancelScope) -> None:
