@@ -32,7 +32,7 @@ OUTSIDE_LOGIN_FIX = "run craze from a terminal on the Mac"
 
 @frozen
 class ProviderState:
-    """`reason` and `fix` are one line each, and empty exactly when the state is `ready`."""
+    """Whether a provider can start. `reason` and `fix` are one line each, and empty if it can."""
 
     id: str
     label: str
@@ -51,8 +51,9 @@ def provider_states(
     own: str = "",
     environ: Mapping[str, str] = os.environ,
 ) -> list[ProviderState]:
-    """The usual list is cursor, grok, native, those of the config and whatever is installed.
+    """The state of each provider that `listing` shows.
 
+    The usual list is cursor, grok, native, those of the config and whatever is installed.
     `agent_bin` (by default `CRAZE_AGENT_BIN`; the hub passes `""`) counts only for the provider
     `own`, by default the one that a plain `craze` would start.
     """
@@ -98,11 +99,13 @@ def state_of(
     )
 
 
-def start_warning(provider: Provider, outside: Callable[[], bool] = outside_login_session) -> str:
-    """A line to show while a provider starts, if it may be about to fail."""
+def start_warning(
+    provider: Provider, outside: Callable[[], bool] = outside_login_session
+) -> str | None:
+    """A line to show while a provider starts if it may be about to fail, or else None."""
     if provider.needs_keychain and outside():
         return f"{provider.id} may not start here: {OUTSIDE_LOGIN}; {OUTSIDE_LOGIN_FIX}"
-    return ""
+    return None
 
 
 def known_models(provider_id: str) -> Sequence[Model] | None:
@@ -134,6 +137,7 @@ def _native(environ: Mapping[str, str]) -> tuple[State, str, str]:
 
 
 def _missing(provider: Provider, agent_bin: str) -> tuple[str, str]:
+    """The reason and the fix for a provider whose program was not found."""
     program, key = provider.programs[0], f"[agents].{provider.id}"
     if agent_bin:
         return (

@@ -1,4 +1,4 @@
-"""From a row of the provider table to an `Agent`. Only the code that will run is imported."""
+"""From a row of the provider table to the `Agent` that runs it."""
 
 from craze.agents.interface import MakeAgent
 from craze.agents.provider import Provider
@@ -6,7 +6,10 @@ from craze.store.config import Config
 
 
 def agent_maker(provider: Provider, config: Config) -> MakeAgent:
-    """Imports happen now, so that a host does not depend on files that an upgrade replaces."""
+    """Return a function that makes this provider's agent, and import only that kind.
+
+    The import happens now, so that a running host does not need files that an upgrade replaces.
+    """
     if provider.kind == "native":
         from craze.agents.native.agent import NativeAgent
 

@@ -1,7 +1,7 @@
-"""All that a session knows of an agent, whichever provider is behind it.
+"""`Agent` and its reports: all that a session knows of an agent, whichever provider it is.
 
-Calls go down, from tasks that the session starts, so they may take as long as they need.
-Everything else comes up through one ordered path, `report`.
+The session calls an agent's methods from child tasks, so a call may take as long as it needs. The
+agent sends everything else up as reports, in order, through the one function `report`.
 """
 
 from abc import ABC, abstractmethod
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @frozen
 class Handover:
-    """The agent cannot load this session of its own. A new one is told the conversation instead."""
+    """Stands in for a session that the agent cannot load: a new session is told `briefing`."""
 
     session_id: str
     briefing: str
@@ -47,16 +47,19 @@ class AgentLaunch:
     replay: bool = True
     """False when the session still has the history, and would drop a replay."""
     spent: Spend | None = None
-    """The totals that the last run ended with, which some agents count on from."""
+    """The totals that the last run ended with. Some agents go on counting from them."""
     interactive: bool = True
-    """False when a turn must be whole as it ends: no background work, and no long waits."""
+    """False when nothing may outlast a turn: no background work, and no waits for a limit."""
     agent_bin: str = ""
     environ: Mapping[str, str] | None = field(default=None, repr=False)
     """What the agent's process inherits, if that is not this process's environment."""
     groups: GroupWatcher | None = None
-    """Told of each process group, so that another craze can end them if this one is killed."""
+    """Records each process group, so that another craze can end them if this one is killed."""
     admit_wake: Callable[[], Awaitable[bool]] | None = None
-    """Asked before a turn of the agent's own. After `True`, report that turn's start at once."""
+    """Asks the host whether the agent may begin a turn by itself.
+
+    After `True` the host cannot idle out until the turn's start is reported, so report it at once.
+    """
     sandbox: "Sandbox | None" = None
 
 
@@ -75,14 +78,14 @@ class AgentReady:
     capabilities: Capabilities
     binary: str = ""
     redact: Callable[[str], str] = str
-    """Takes the keys that craze holds out of what a user types, before any of it is logged."""
+    """Removes the keys that craze holds from what a user types, before any of it is logged."""
     can_load: bool = True
     """Whether a later run can go on with this conversation."""
 
 
 @frozen
 class AskOpened:
-    """The session gives the ask its id, and always fills `answer`; `None` means cancelled."""
+    """The agent needs a person's answer. The session always fills `answer`; `None` is a cancel."""
 
     ask: Ask
     answer: Reply[Answer | None]
@@ -94,11 +97,13 @@ class AskOpened:
     carries_words: Callable[[Answer], bool] = lambda _: False
     """Whether the reply to the agent holds this answer's words. If not, the session sends them."""
     rejection_ends_turn: bool = False
-    """The reason for a rejection must then be the next prompt, and never an interjection."""
+    """A rejection ends the agent's turn, so its reason must be sent as the next prompt."""
 
 
 @frozen
 class AskWithdrawn:
+    """The agent no longer needs the answer to the ask that was opened with `answer`."""
+
     answer: Reply[Answer | None]
 
 
@@ -116,9 +121,9 @@ class TurnEnded:
 
 @frozen
 class Diagnostic:
-    """For the journal, and as `line` for the log. No client sees it.
+    """A note for the journal, and with `line` for the log. No client sees it.
 
-    Kinds that start with `agent_` are the agent's own chatter. The others are warnings.
+    Kinds that start with `agent_` are the agent's own output. The others are warnings.
     """
 
     kind: str
@@ -136,16 +141,21 @@ class BackgroundWork:
 AgentReport: TypeAlias = (
     Event | AgentReady | AskOpened | AskWithdrawn | TurnEnded | Diagnostic | BackgroundWork
 )
-"""The session writes the events of turns, asks and the queue itself. It also sets `at`, and sets
-`replayed` between two `ReplayEvent`s."""
+"""Anything that an agent sends up to its session.
+
+An agent sends no turn, ask or queue events: the session writes those. The session also sets `at` on
+each event, and `replayed` on those between two `ReplayEvent`s.
+"""
 
 Reporter: TypeAlias = Callable[[Sequence[AgentReport]], Awaitable[None]]
-"""Hands over one batch. Batches arrive in the order of the calls, and a call waits while two are
-unjournaled, which leaves a flood in the agent's pipe."""
+"""Hands one batch to the session. Batches arrive in the order of the calls.
+
+A call waits while two batches are not yet journaled, which leaves a flood in the agent's pipe.
+"""
 
 
 class AgentFailed(Failure):
-    """The agent could not start, or has died. The text ends with its last words."""
+    """The agent could not start, or has died. The text ends with the last of its stderr."""
 
     def __init__(self, message: str, error_class: str = "other", code: int = 0) -> None:
         super().__init__(message)
@@ -172,7 +182,7 @@ class Agent(ABC):
 
     @abstractmethod
     async def cancel(self) -> None:
-        """Ask the running turn, of either kind, to end. With none running, do nothing."""
+        """Ask the running turn to end, even one that the agent began. With none, do nothing."""
 
     @abstractmethod
     async def change(self, setting: Setting, cause: str) -> str:
@@ -183,7 +193,7 @@ class Agent(ABC):
         """Hold to the permissions of `spec` from now on, and return the modes now on offer.
 
         Enter the mode of `spec`, or with none the one in which to work under those permissions.
-        Not called where `boundaries.needs_restart` says that this run cannot do it.
+        Not called where `needs_restart` says that this run cannot do it.
         """
 
     async def interject(self, text: str) -> None:
@@ -201,7 +211,7 @@ class Agent(ABC):
         raise Refusal("models_refresh_unsupported", "this agent's models cannot be refreshed")
 
     async def rescan(self) -> None:  # noqa: B027
-        """A client has attached: report the slash commands again if those on disk have changed."""
+        """Report the slash commands again if those on disk have changed. Called at each attach."""
 
 
 MakeAgent: TypeAlias = Callable[[AgentLaunch], Agent]

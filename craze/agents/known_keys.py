@@ -1,4 +1,4 @@
-"""The keys that craze knows of, and so can keep out of what it stores, shows and posts."""
+"""Finding the user's keys and tokens, so that craze can redact them from what it stores and shows."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,10 @@ _LONGEST_WORD = 15
 
 
 def known_keys(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
-    """Those of `environ`, the config's agents and MCP servers, and native's files. Never raises."""
+    """The keys in `environ`, the config's agents and MCP servers, and native's files.
+
+    Never raises.
+    """
     found = [*_in_variables(environ)]
     for agent in config.agents.values():
         found += _in_variables(agent.env)
@@ -42,7 +45,7 @@ def known_keys(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
 
 
 def keys_in_settings(text: str) -> Iterator[str]:
-    """In JSON, TOML, YAML or `NAME=value` lines: the values whose names say that they are keys."""
+    """The values whose names say that they are keys, in JSON, TOML, YAML or `NAME=value` lines."""
     for name, value in _ASSIGNMENT.findall(text):
         is_key = _is_key_name(name) or name.lower() == "authorization"
         if is_key and _could_be_key(value) and not (_is_path(value) or _is_about_key(value)):
@@ -51,7 +54,7 @@ def keys_in_settings(text: str) -> Iterator[str]:
 
 
 def keys_in_login(text: str) -> Iterator[str]:
-    """In a file of credentials, any long string with a digit is one, whatever it is called."""
+    """The keys in a file of credentials, where any long string with a digit counts as one."""
     yield from keys_in_settings(text)
     for word in re.split(r"""[\s"']""", text):
         if _TOKEN.fullmatch(word) and re.search(r"\d", word):
@@ -59,6 +62,7 @@ def keys_in_login(text: str) -> Iterator[str]:
 
 
 def _is_about_key(value: str) -> bool:
+    """Whether a value is a number or names a variable, and so is not the key itself."""
     return value.isdigit() or bool(_VARIABLE_NAME.fullmatch(value))
 
 
@@ -76,7 +80,7 @@ def _in_url(url: str) -> Iterator[str]:
 
 
 def _in_headers(headers: Mapping[str, str]) -> Iterator[str]:
-    """The key is the last word, as in `Bearer KEY`."""
+    """The last word of each header that could hold a key, as in `Bearer KEY`."""
     for name, value in headers.items():
         if not _PLAIN_HEADER.fullmatch(name):
             yield from value.split()[-1:]
@@ -85,7 +89,7 @@ def _in_headers(headers: Mapping[str, str]) -> Iterator[str]:
 def _of_native(environ: Mapping[str, str]) -> frozenset[str]:
     keys = frozenset[str]()
     with suppress(Failure, OSError):
-        if (directory := craze_dir() / "native").exists():  # Otherwise the imports are spared.
+        if (directory := craze_dir() / "native").exists():  # Most users skip these imports.
             from craze.llm.auth.account import Account
             from craze.llm.models.files import ModelCatalog
             from craze.llm.models.vendors import load_providers
@@ -102,11 +106,11 @@ def _is_key_name(name: str) -> bool:
 
 
 def _is_path(value: str) -> bool:
-    """A key in base64 can start with a slash too, but has no dot and no dash."""
+    """Whether a value is a path. A base64 key can start with a slash, but has no dot or dash."""
     return value.startswith(("/", "~/", "./")) and not re.fullmatch(r"[A-Za-z0-9+/=]{32,}", value)
 
 
 def _could_be_key(value: str) -> bool:
-    """A password such as `postgres` would be taken out of every sentence that has the word."""
+    """Rule out short values and plain words: redacting `postgres` would spoil ordinary text."""
     is_word = value.isalpha() and value.islower() and len(value) <= _LONGEST_WORD
     return len(value) >= _SHORTEST and not is_word

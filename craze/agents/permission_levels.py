@@ -1,7 +1,7 @@
-"""How far an agent may go, and which agents can be held to that.
+"""How far an agent may go, and how each known agent is held to that.
 
-An agent is put in the mode in which it asks, and craze answers within the limit. Where nothing may
-change and the agent might not ask, `confining` adds a read-only sandbox.
+craze puts the agent in the mode in which it asks, and answers its requests within the limit. Where
+nothing may change and the agent might not ask, `sandbox.confined_launch` adds a read-only sandbox.
 """
 
 from collections.abc import Mapping
@@ -14,9 +14,9 @@ from protocol.control.launch import LaunchSpec
 from protocol.frozen import frozen
 
 PermissionLevel: TypeAlias = Literal["read-only", "asking", "standard", "default", "full"]
-"""`asking` is `--no-force`. `default` leaves the agent as it starts, and approves what it asks."""
+"""`asking` is `--no-force`. `default` leaves the agent as it starts, and approves its asks."""
 PLAN_ONLY = "Do not change anything yet: look into this, and reply with a plan."
-"""Follows each prompt in plan mode, for an agent that has no such mode of its own."""
+"""The text added to each prompt in plan mode, for an agent with no such mode of its own."""
 _STRICTNESS: Mapping[PermissionLevel, int] = {"full": 0, "default": 0, "standard": 1, "asking": 2}
 
 
@@ -32,32 +32,32 @@ class AllowRules:
     files: str
     """A glob within those folders."""
     pattern: str
-    """What such a file has in it when it allows something."""
+    """A regular expression that such a file matches if it allows something."""
 
 
 @frozen(kw_only=True)
 class ApprovalModes:
-    """How one ACP agent is made to ask. A mode of `""` needs no switch."""
+    """How one ACP agent is made to ask. An empty mode means that no switch is needed."""
 
     asks: bool = True
     """False for an agent that has no approvals at all."""
     holds: bool = False
-    """It asks before every change unless it has `allow_rules`, so it needs no sandbox."""
+    """It asks before every change unless an allow rule says otherwise, so it needs no sandbox."""
     allow_rules: AllowRules | None = None
     asking_mode: str = ""
-    """Asks before every edit, and every command that could change something."""
+    """The mode that asks before every edit, and every command that could change something."""
     editing_mode: str = ""
-    """Edits the workspace freely, and asks before the rest."""
+    """The mode that edits the workspace freely, and asks before the rest."""
     full_mode: str = ""
-    """Neither its sandbox nor its own judgement stops anything that craze would approve."""
+    """The mode in which the agent itself blocks nothing that craze would approve."""
     plan_option: str = ""
     """A config option whose value `plan` stands in for a plan mode."""
     environment: Mapping[PermissionLevel, Mapping[str, str]] = field(default_factory=dict)
-    """For an agent whose approvals are set at launch, not by mode."""
+    """The variables for each level, for an agent whose approvals are set at launch."""
 
 
 CLAUDE = "@agentclientprotocol/claude-agent-acp"
-# It names each tool of an MCP server `server_tool`.
+# `*_*` matches the tools of MCP servers, which OpenCode names `server_tool`.
 _OPENCODE_ASKS = {"OPENCODE_PERMISSION": '{"bash":"ask","*_*":"ask","edit":"ask"}'}
 _OPENCODE = ApprovalModes(
     allow_rules=AllowRules(home=".config/opencode", files="opencode.json*", pattern='"agent"'),
@@ -112,7 +112,7 @@ _WITHOUT_APPROVALS: Mapping[str, tuple[PermissionLevel, ...]] = {
     "pi-cli": ("read-only",),
     "text": ("read-only",),
 }
-"""The boundaries that each one-shot command can be held to, although it can ask nobody."""
+"""The levels that each one-shot command can be held to, although it can ask nobody."""
 _APPROVING_FLAGS = (
     "--force",
     "--always-approve",
@@ -120,11 +120,11 @@ _APPROVING_FLAGS = (
     "--dangerously-skip-permissions",
     "--dangerously-bypass-approvals-and-sandbox",
 )
-"""In a command from the config, these make the agent approve everything by itself."""
+"""The flags that make an agent approve everything, if a configured command has one."""
 
 
 def level_of(spec: LaunchSpec) -> PermissionLevel:
-    """Of a profile and `--no-force`, the tighter holds."""
+    """The level that a launch asks for. Of a profile and `--no-force`, the tighter holds."""
     if spec.profile == "read-only":
         return "read-only"
     if spec.profile == "standard" and spec.permission_mode != "prompt":
@@ -151,7 +151,7 @@ def is_limited(spec: LaunchSpec) -> bool:
 
 
 def limit_flag(spec: LaunchSpec) -> str:
-    """The flag of the tightest limit."""
+    """The command-line flag of the launch's tightest limit, for use in a message."""
     if only_reads(spec) and spec.profile != "read-only":
         return "--ask" if spec.mode == "ask" else "--plan"
     return flag_of(level_of(spec))
@@ -179,7 +179,10 @@ def expected_approvals(provider: Provider) -> ApprovalModes | None:
 
 
 def launch_environment(provider: Provider, spec: LaunchSpec) -> Mapping[str, str]:
-    """Variables that make an agent ask. A command from the config could be any agent."""
+    """The variables that make OpenCode ask.
+
+    A configured command gets them too: it may be OpenCode.
+    """
     if expected_approvals(provider) is not _OPENCODE and not provider.configured:
         return {}
     return _OPENCODE.environment.get("asking" if only_reads(spec) else level_of(spec), {})
@@ -189,20 +192,20 @@ def cannot_keep(provider: Provider, flag: str, why: str) -> str:
     return f"{flag} cannot be used with provider {provider.id}, {why}"
 
 
-def known_obstacle(provider: Provider, spec: LaunchSpec) -> str:
-    """Why `spec` cannot be kept, where that is known without running the agent."""
+def known_obstacle(provider: Provider, spec: LaunchSpec) -> str | None:
+    """Why this provider cannot be held to `spec`, or None if no reason is known before it runs."""
     if provider.kind == "native":
-        return ""
+        return None
     level = level_of(spec)
     approving = next((word for word in provider.arguments if word in _APPROVING_FLAGS), "")
     if approving and is_limited(spec):
         return cannot_keep(provider, limit_flag(spec), f"whose command has {approving}")
     if provider.kind == "acp":
         if expected_approvals(provider) is not NEVER_ASKS or provider.configured:
-            return ""
+            return None
         kept: tuple[PermissionLevel, ...] = ("read-only",)
     else:
         kept = _WITHOUT_APPROVALS[provider.kind]
     if is_restricted(level) and level not in kept:
         return cannot_keep(provider, flag_of(level), "which never asks for permission")
-    return ""
+    return None

@@ -1,4 +1,4 @@
-"""An agent's process: starting it, reading it until it exits, and keeping its last words."""
+"""An agent's process: starting it, reading it until it exits, and keeping the end of its stderr."""
 
 import os
 import subprocess
@@ -29,6 +29,7 @@ _EXIT_AFTER_EOF_SECONDS = 2.0
 
 
 def locate(provider: Provider, launch: AgentLaunch) -> str:
+    """The path of the provider's program. Raises `AgentFailed` if there is none."""
     if binary := find_binary(provider, launch.agent_bin):
         return binary
     raise AgentFailed(not_found(provider, launch.agent_bin))
@@ -41,7 +42,7 @@ class AgentProcess:
         self.stdin, self._stdout = process.stdin, process.stdout
         self._process, self._reports = process, reports
         self.last_lines: deque[str] = deque(maxlen=8)
-        """Of its stderr."""
+        """The last lines of its stderr, which explain a failure."""
         self.on_stderr: Callable[[str], None] = lambda _: None
         self._stderr_ended = trio.Event()
         self._reading = trio.CancelScope()
@@ -49,9 +50,9 @@ class AgentProcess:
         self._ended = False
 
     async def read(self) -> bytes:
-        """The next output, and nothing at the end.
+        """Return the next output, or no bytes at the end.
 
-        The exit is an end too, since a child that it left behind may hold the pipe open for ever.
+        The process's exit counts as the end, since a child that it left may hold the pipe for ever.
         """
         if not self._ended and self._process.returncode is None:
             with trio.CancelScope() as self._reading:
@@ -72,7 +73,7 @@ class AgentProcess:
         return lines, bool(data)
 
     async def exit_status(self, seconds: float = _EXIT_AFTER_EOF_SECONDS) -> int | None:
-        """Once its output has ended. `None` if it lives on regardless."""
+        """Wait for the exit, after the output has ended. None if the process runs on."""
         with trio.move_on_after(seconds):
             await self._process.wait()
         with trio.move_on_after(_LAST_WORDS_SECONDS):
@@ -85,23 +86,28 @@ class AgentProcess:
         if status == 0:
             return AgentFailed(f"{prefix}: agent exited", "agent_exited")
         words = marked_tail(" / ".join(self.last_lines), _LAST_WORDS_BYTES)
-        message = f"{prefix}: agent exited: {describe_exit(status)}{words and ': '}{words}"
+        message = f"{prefix}: agent exited: {describe_exit(status)}"
+        if words:
+            message += f": {words}"
         return AgentFailed(message, "agent_exit_status", status)
 
     async def watch_exit(self) -> None:
+        """Interrupt `read` when the process exits."""
         await self._process.wait()
         self._reading.cancel()
 
     async def drain_stderr(self) -> None:
         assert self._process.stderr
-        splitter, data = LineSplitter(64 * KIB), b"to begin"
-        while data:
+        splitter = LineSplitter(64 * KIB)
+        while True:
             data = bytes(await self._process.stderr.receive_some(_READ_BYTES))
             for line in splitter.feed(data):
                 self._on_stderr_line(
                     b"(a very long line)" if isinstance(line, LineTooLong) else line
                 )
             await self._reports.flush()
+            if not data:  # The empty read has made the splitter give up its last, unended line.
+                break
         self._stderr_ended.set()
 
     def _on_stderr_line(self, line: bytes) -> None:
@@ -115,7 +121,10 @@ class AgentProcess:
 async def open_agent_process(
     argv: Sequence[str], env: Mapping[str, str], launch: AgentLaunch, reports: ReportBatch
 ) -> AsyncIterator[AgentProcess]:
-    """Run `argv` in the workspace, or raise `AgentFailed`. Its group ends with the block."""
+    """Run `argv` in the workspace, or raise `AgentFailed`.
+
+    Its process group ends with the block.
+    """
     group = open_group(
         launch.sandbox.confine(argv, keep=env) if launch.sandbox else argv,
         cwd=launch.workspace,

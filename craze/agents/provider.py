@@ -18,15 +18,15 @@ class Provider:
     """The names to look for on `PATH`, best first."""
     arguments: tuple[str, ...] = ()
     bypass_arguments: tuple[str, ...] = ()
-    """In place of `arguments` when the agent is to run everything without asking."""
+    """Used in place of `arguments` when the agent is to run everything without asking."""
     kind: Kind = "acp"
     dialect: DialectName = "standard"
     needs: str = ""
-    """Another program, which this one runs."""
+    """Another program that must be installed, because this one runs it."""
     asks: bool = False
     """The config says that it asks for permission before every change."""
     call_delay: float | None = None
-    """How many seconds late it reports a tool call, if it is known to report them at all."""
+    """How many seconds late it reports a tool call. None if it may not report them at all."""
     keeps_directory: bool = False
     """A session that it loads stays in its first directory, even if that is gone."""
     install: str = ""
@@ -50,5 +50,5 @@ class Provider:
 
     @property
     def has_replay(self) -> bool:
-        """Whether it can tell a conversation again on a load, which a line adapter cannot."""
+        """Whether it replays the conversation when it loads a session. A line adapter cannot."""
         return self.kind in ("acp", "native")

@@ -1,4 +1,4 @@
-"""Finding and choosing a provider, among the known ones and those of the config."""
+"""Finding a provider by name, choosing one for a launch, and finding the program that it runs."""
 
 import os
 import shutil
@@ -33,9 +33,9 @@ __all__ = [
 class ProviderSelection:
     provider: Provider
     warning: str = ""
-    """Set when an unknown name was passed over for the fallback."""
+    """Set when the name was unknown, and cursor was chosen instead."""
     explicit: bool = False
-    """The flag named it."""
+    """True if `--provider` named it."""
 
     @property
     def save(self) -> bool:
@@ -63,7 +63,10 @@ def find_provider(name: str, config: Config) -> Provider | None:
 def resolve_provider(
     flag: str | None, config: Config, environ: Mapping[str, str] = os.environ
 ) -> ProviderSelection:
-    """The flag, then `CRAZE_PROVIDER`, then the config, then cursor. Raises `UsageError`."""
+    """Choose by the flag, else `CRAZE_PROVIDER`, else the config, else cursor.
+
+    Raises `UsageError`.
+    """
     if flag:
         if provider := find_provider(flag, config):
             return ProviderSelection(provider, explicit=True)
@@ -109,7 +112,7 @@ def refuse_launch(
 
 
 def _defined(row: Provider, agent: AgentConfig) -> Provider:
-    """A known name keeps its dialect or line format, so that a wrapper can stand in for it."""
+    """Apply an `[agents]` table to a row. A known name keeps its dialect, so a wrapper works."""
     text = agent.protocol == "text"
     return replace(
         row,
@@ -128,7 +131,7 @@ def _defined(row: Provider, agent: AgentConfig) -> Provider:
 
 
 def find_binary(provider: Provider, agent_bin: str = "", path: str | None = None) -> str | None:
-    """Its absolute path. An override that names a missing file ends the search."""
+    """The absolute path of the provider's program, or None. `agent_bin` replaces its names."""
     path = provider.env.get("PATH", path)
     for program in (agent_bin,) if agent_bin else provider.programs:
         if "\0" not in program and (found := shutil.which(program, path=path)):
@@ -137,7 +140,7 @@ def find_binary(provider: Provider, agent_bin: str = "", path: str | None = None
 
 
 def not_found(provider: Provider, agent_bin: str = "") -> str:
-    """The error of a start that `find_binary` had nothing for."""
+    """The error message for a program that `find_binary` did not find."""
     program, *others = (agent_bin,) if agent_bin else provider.programs
     fault = "is not on PATH"
     if os.sep in program:

@@ -21,9 +21,9 @@ _FORBIDDEN_OPTIONS: Mapping[str, str] = {
     **dict.fromkeys(("cat", "cut", "echo", "grep", "head", "ls", "nl", "pwd", "tail", "wc"), ""),
     "find": r"-(delete|exec|ok|fls|fprint)",
     "rg": r"--(pre|hostname-bin)",
-    "git": r"--(ou|ext|textc|op|fil|help)|-\w*O",  # It takes the start of an option for the whole.
+    "git": r"--(ou|ext|textc|op|fil|help)|-\w*O",  # git accepts any prefix of an option.
 }
-"""The programs that read, each with the options that would make it write or run another."""
+"""The programs that only read, each with the options that would make it write or run another."""
 _GIT_VERBS = ("blame", "diff", "grep", "log", "ls-files", "ls-tree", "rev-parse", "show", "status")
 
 
@@ -33,7 +33,7 @@ def only_reads_workspace(command: str, workspace: Path) -> bool:
     if len(command) > _LONGEST or not _PIPELINE.fullmatch(command):
         return False
     programs = [shlex.split(found[0]) for found in re.finditer(_COMMAND, command)]
-    if all(words[0] == "echo" for words in programs):  # It counts only as a heading between reads.
+    if all(words[0] == "echo" for words in programs):  # `echo` passes only beside a real read.
         return False
     return all(_reads(words) and _stays_within(words, workspace) for words in programs)
 
@@ -52,7 +52,7 @@ def _reads(words: list[str]) -> bool:
 
 
 def _stays_within(words: list[str], workspace: Path) -> bool:
-    """A word that names nothing outside is taken for a pattern, such as `/api/`."""
+    """Whether no word names an existing path outside. `/api/` is taken for a search pattern."""
     root = Path(os.path.realpath(workspace))
     for word in words[1:]:
         named = word.rpartition("=")[2] if word.startswith("-") else word

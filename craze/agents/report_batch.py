@@ -1,4 +1,4 @@
-"""Where an agent's reports gather until they go up as one batch."""
+"""`ReportBatch`: where an agent's reports gather until they go up to the session together."""
 
 from typing import NoReturn
 
@@ -48,7 +48,7 @@ class ReportBatch:
         self.add(NoticeEvent(Notice(truncate_bytes(text, _LOG_LINE_BYTES), kind)))
 
     def log(self, kind: str, line: str) -> None:
-        """A diagnostic that the agent can cause without end. Past a budget they are dropped."""
+        """Add a diagnostic that the agent could cause without end. Past 1 MiB they are dropped."""
         if self._log_budget < 0:
             return
         line = truncate_bytes(line, _LOG_LINE_BYTES)
@@ -87,6 +87,7 @@ class ReportBatch:
             await self.flush()
 
     def _close_run(self) -> None:
+        """Turn the chunks collected by `stream` into events."""
         if self._chunks:
             (kind, agent), text, step = self._run, "".join(self._chunks), _MOST_CHARS_IN_AN_EVENT
             self._batch += (

@@ -1,4 +1,4 @@
-"""A provider's sandbox: what to ask of it, and which of the user's credentials that lets in."""
+"""A provider's sandbox: what it must allow, when an agent needs one, and which keys it lets in."""
 
 import os
 import re
@@ -44,6 +44,7 @@ def sandbox_request(
     agent_bin: str = "",
     read: tuple[str, ...] = (),
 ) -> SandboxRequest:
+    """What a sandbox must allow for this provider to run in `workspace`."""
     needs = NEEDS.get(provider.id, ProviderNeeds())
     own_state = agent.state if (agent := config.agents.get(provider.id)) else ()
     read += (*needs.read, *spec.plugin_dirs)
@@ -76,7 +77,10 @@ def read_only_sandbox(provider: Provider, launch: AgentLaunch, config: Config) -
 
 
 def credentials_let_in(provider: Provider, workspace: Path, config: Config) -> set[str]:
-    """The keys and tokens that its sandbox can read now. It blocks. Raises `Failure`."""
+    """The keys and tokens that the provider's sandbox could read now.
+
+    It blocks. Raises `Failure`.
+    """
     request = sandbox_request(provider, workspace, config)
     patterns = build_policy(request).variables
     variables = {
@@ -111,10 +115,10 @@ def _programs(provider: Provider, config: Config, agent_bin: str) -> tuple[str, 
 async def confined_launch(
     provider: Provider, launch: AgentLaunch, config: Config, approvals: ApprovalModes | None
 ) -> AgentLaunch | None:
-    """`launch` in a read-only sandbox, or None if the agent's own approvals are to keep the limit.
+    """Return `launch` with a read-only sandbox, if it may change nothing and might not ask.
 
-    `guard` is None for an agent that was never checked. Raises `AgentFailed` if the agent needs
-    the sandbox and none can be set up.
+    None means that the agent's own approvals keep the limit. `approvals` is None for an agent that
+    craze does not know. Raises `AgentFailed` if the sandbox is needed and cannot be set up.
     """
     if not only_reads(launch.spec) or (provider.asks and approvals is None):
         return None

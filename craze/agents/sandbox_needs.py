@@ -25,7 +25,7 @@ _ANY_VENDOR = ProviderNeeds(
 
 
 def _any_vendor(*homes: str, variables: str, hosts: str = "") -> ProviderNeeds:
-    """For an agent that works with the models of many vendors."""
+    """The needs of an agent that works with the models of many vendors."""
     return replace(
         _ANY_VENDOR,
         homes=homes,
@@ -62,7 +62,7 @@ _CODEX = ProviderNeeds(
 )
 _GEMINI_HOME = "${GEMINI_CLI_HOME:-~}/.gemini/"
 _GEMINI = ProviderNeeds(
-    homes=(_GEMINI_HOME, _GEMINI_HOME + "tmp/bin/"),  # Its programs lie in the history.
+    homes=(_GEMINI_HOME, _GEMINI_HOME + "tmp/bin/"),  # `tmp/bin/` is no history.
     settings="settings.json",
     logins=("oauth_creds.json", "gemini-credentials.json"),
     history=(_GEMINI_HOME + "tmp/",),
@@ -95,7 +95,7 @@ _CURSOR = ProviderNeeds(
 _OPENCODE = replace(
     _any_vendor(
         *(f"{base}/opencode/" for base in (_CONFIG, _DATA, _STATE, _CACHE)),
-        f"{_DATA}/opencode/snapshot/",  # Its git directories lie in the history.
+        f"{_DATA}/opencode/snapshot/",  # These git directories lie inside the history's folder.
         variables="OPENCODE_*",
         hosts="opencode.ai models.dev",
     ),
@@ -119,9 +119,7 @@ NEEDS: Mapping[str, ProviderNeeds] = {
     "cursor": _CURSOR,
     "gemini": _GEMINI,
     "opencode": _OPENCODE,
-    "native": ProviderNeeds(
-        read=(*_SHARED_SKILLS, *_CLAUDE_FILES)
-    ),  # It reaches its model from the host.
+    "native": ProviderNeeds(read=(*_SHARED_SKILLS, *_CLAUDE_FILES)),  # The host calls its model.
     "demo": ProviderNeeds(write=("~/.cache/craze/fake-sessions/",)),
     "copilot": _one_vendor(
         "${COPILOT_HOME:-~/.copilot}/", variables="COPILOT_*", hosts="*.githubcopilot.com"

@@ -1,4 +1,4 @@
-"""Cutting what a tool call carries down to what an event may hold."""
+"""Cutting a tool call's title, input, output and diffs down to what an event may hold."""
 
 import shlex
 from collections import Counter
@@ -87,7 +87,7 @@ def with_more_stdout(output: Output, more: str) -> Output:
 
 
 def capped_diff(path: str, old_text: str, new_text: str) -> Diff:
-    """Lines are counted before the sides are cut."""
+    """Build a diff whose sides are cut to size, but whose line counts are those of the whole."""
     added, removed = count_changes(old_text, new_text)
     return Diff(
         path=capped_title(path),
@@ -120,7 +120,7 @@ def _shared_start(old: list[str], new: list[str]) -> int:
 
 
 def _lines_kept(old: list[str], new: list[str]) -> int:
-    """Matching is quadratic, so in a very large change a line that moved counts as kept."""
+    """Count the unchanged lines. Matching is quadratic, so in a huge change a moved line counts."""
     if len(old) * len(new) > _MOST_MATCHED_PAIRS:
         return (Counter(old) & Counter(new)).total()
     return sum(block.size for block in SequenceMatcher(None, old, new).get_matching_blocks())

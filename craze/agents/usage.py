@@ -1,4 +1,4 @@
-"""Running totals of what an agent says that it has used."""
+"""Running totals of the tokens and cost that an agent reports, and which survive a load."""
 
 from dataclasses import astuple, replace
 from typing import Any
@@ -13,10 +13,10 @@ _TOKENS = ("input", "output", "reasoning", "cache_read", "cache_creation")
 
 
 class UsageMeter:
-    """A cost is unknown, and so `unpriced`, until the agent names one.
+    """Adds up an agent's reports for the turn and the session. Cost is `unpriced` until one comes.
 
-    `earlier` is what the run before a load ended with. An agent whose first total reaches that
-    has counted on from it, so that much is no part of the turn.
+    `earlier` holds the totals from before a load. If the agent's first total is at least that, the
+    agent has counted on from it, and that much is not charged to the turn.
     """
 
     def __init__(self, earlier: Spend | None = None) -> None:
@@ -51,7 +51,7 @@ class UsageMeter:
         )
 
     def set_session_tokens(self, total: Spend) -> None:
-        """For an agent that counts from the start of its session. The turn gets the increase."""
+        """Record a total since the session's start. The turn gets the increase."""
         session = self._usage.session
         if not _tokens(session) and _tokens(total) >= _tokens(self._earlier):
             session = _sum(session, replace(self._earlier, cost_pico_usd=0))
@@ -85,6 +85,8 @@ def _sum(total: Spend, more: Spend) -> Spend:
 
 @frozen
 class CarriedTotals:
+    """Which of its totals an agent goes on counting after a load, instead of starting at zero."""
+
     keeps_tokens: bool = False
     keeps_cost: bool = False
 

@@ -148,7 +148,7 @@ def test_cursor_outside_the_macos_login_session(installed):
     installed("cursor-agent")
     assert "login keychain" in state_of(known("cursor"), outside=lambda: True).reason
     assert start_warning(known("cursor"), lambda: True).startswith("cursor may not start here: ")
-    assert start_warning(known("grok"), lambda: True) == ""
+    assert start_warning(known("grok"), lambda: True) is None
 
 
 def test_the_table_is_light_to_import():

@@ -1,4 +1,4 @@
-"""One run of an ACP agent: its process, the tasks around it, and the session's calls."""
+"""`AcpAgent`: starts an ACP agent's process, and carries out the session's calls on it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -64,7 +64,7 @@ def dialect_for(run: AcpRun) -> Dialect:
 
 
 class _NeedsSandbox(Exception):
-    """The agent's greeting has shown that it must be started again, confined."""
+    """The agent's greeting has shown that it must be started again, in a read-only sandbox."""
 
 
 class AcpAgent(Agent):
@@ -88,7 +88,7 @@ class AcpAgent(Agent):
             await self._run_program(reports)
 
     async def _confine(self, approvals: ApprovalModes | None) -> bool:
-        """Whether the next process is to be in a read-only sandbox, unlike the one before."""
+        """Give the launch a read-only sandbox if it needs one, and say whether that is new."""
         if self._is_confined:
             return False
         if launch := await confined_launch(self._provider, self._launch, self._config, approvals):
@@ -96,6 +96,7 @@ class AcpAgent(Agent):
         return self._is_confined
 
     async def _run_program(self, reports: ReportBatch) -> None:
+        """Run the process until it exits, which always raises."""
         provider, launch = self._provider, self._launch
         binary = locate(provider, launch)
         terms = await start_terms(provider, launch)
@@ -118,7 +119,8 @@ class AcpAgent(Agent):
                 raise program.failure("acp", status)
             finally:
                 self._running = False
-                tasks.cancel_scope.cancel()  # First, so that the start does not fail a second way.
+                # Cancel first, or closing the peer would fail `_start` with a second error.
+                tasks.cancel_scope.cancel()
                 run.peer.close()
 
     async def prompt(self, prompt: AgentPrompt) -> None:
@@ -163,9 +165,12 @@ class AcpAgent(Agent):
 
     def _arguments(self) -> tuple[str, ...]:
         bypass = not is_limited(self._launch.spec)
-        return (bypass and self._provider.bypass_arguments) or self._provider.arguments
+        if bypass and self._provider.bypass_arguments:
+            return self._provider.bypass_arguments
+        return self._provider.arguments
 
     async def _start(self, program: AgentProcess, binary: str, terms: TrustTerms) -> None:
+        """Take the agent from its greeting to `AgentReady`, while another task reads its output."""
         run = self._run
         await self._warn_of_keychain()
         async with open_tasks() as while_greeting:
@@ -188,7 +193,10 @@ class AcpAgent(Agent):
         await run.reports.flush()
 
     async def _warn_of_keychain(self) -> None:
-        """`craze prompt` prints notices only after the start, which may be what hangs."""
+        """Warn that the agent may not reach the macOS keychain.
+
+        `craze prompt` prints notices only after the start, which may hang, so it gets a diagnostic.
+        """
         if not (warning := start_warning(self._provider)):
             return
         if self._launch.interactive:
@@ -198,6 +206,7 @@ class AcpAgent(Agent):
         await self._run.reports.flush()
 
     def _announce(self, binary: str, note: str) -> None:
+        """Report the settings and the slash commands, and then that the agent is ready."""
         run = self._run
         settings, catalogs = run.controls.install()
         install = replace(
@@ -218,6 +227,7 @@ class AcpAgent(Agent):
         self._running = True
 
     def _receive(self, message: Incoming) -> None:
+        """Route a request or notification from the agent. Every request gets an answer."""
         try:
             if message.method == updates.METHOD and not isinstance(message, Request):
                 self._updates.receive(message.params)

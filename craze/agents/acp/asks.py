@@ -1,4 +1,4 @@
-"""The agent's requests that wait for a person. Each gets exactly one reply."""
+"""The agent's requests that wait for a person's answer. Each gets exactly one reply."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,11 +18,11 @@ from protocol.jsonrpc import Request, RequestId
 
 _MOST_OPEN = 64
 ToReply: TypeAlias = Callable[[Answer | None], object]
-"""Puts an answer in the agent's words. `None` is a cancel."""
+"""Turns a person's answer into the reply that the agent expects. `None` means cancelled."""
 
 
 class AcpAsks:
-    """Past the most that may be open, a request is answered as cancelled at once."""
+    """The open requests. Past `_MOST_OPEN`, a new one is answered as cancelled at once."""
 
     def __init__(
         self,
@@ -45,6 +45,7 @@ class AcpAsks:
         carries_words: Callable[[Answer], bool] = lambda _: False,
         only_reads: bool = False,
     ) -> None:
+        """Report `ask` to the session, and start a task that replies once it is answered."""
         if not isinstance(request, Request):
             return
         turn = self._turns.current
@@ -60,7 +61,7 @@ class AcpAsks:
         self._tasks.start_soon(self._answer, request.id, ask, slot, to_reply, turn)
 
     def withdraw(self, request_id: object) -> bool:
-        """Whether that request was still waiting."""
+        """Take a request's card away, and say whether it was still waiting."""
         for slot, open_id in self._open.items():
             if open_id == request_id and not slot.answered:
                 del self._open[slot]
@@ -79,7 +80,8 @@ class AcpAsks:
         answer = await slot.wait()
         withdrawn = self._open.pop(slot, None) is None
         if answer is None and not withdrawn and turn and turn is self._turns.current:
-            self._turns.cancel()  # First, or the agent would take it for a refusal and go on.
+            # Cancel before replying, or the agent would take the reply for a refusal and go on.
+            self._turns.cancel()
         if answer and answer.accept and isinstance(ask, Plan) and self._modes.level == "read-only":
             answer = Answer(reject=True)
             self._reports.notice(

@@ -1,4 +1,4 @@
-"""Changing an agent's settings, and telling the session what has changed."""
+"""Changing an agent's mode, model and options, and telling the session what has changed."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -27,12 +27,15 @@ class AcpControls:
         self._catalog = CatalogSection(0)
 
     def install(self) -> tuple[Delta, Catalogs]:
-        """All the settings. Until this is called, changes pass in silence."""
+        """Return all the settings, for the first report. `publish` does nothing before this."""
         self._reported, self._catalog = self._now(), CatalogSection(0, self._settings.models)
         return self._reported, Catalogs(self._settings.models, self._modes.offered)
 
     def publish(self, cause: str | None = None, restate: str = "") -> None:
-        """Report what differs from the last report. With no `cause`, the agent changed it."""
+        """Report what differs from the last report, and the section `restate` in any case.
+
+        `cause` names the client's call that made the change. With none, the agent made it.
+        """
         if (reported := self._reported) is None:
             return
         self._reported = now = self._now()
@@ -49,7 +52,11 @@ class AcpControls:
             self._reports.add(MetaEvent(delta, mode=mode or "", cause=cause or ""))
 
     async def change(self, setting: Setting, cause: str = "") -> str:
-        """The value held when the agent replied, whatever it has said since. Raises `Refusal`."""
+        """Change a setting, and return the value that it had when the agent replied.
+
+        The reading task notes that value, since a later update may replace it before the caller
+        wakes. Raises `Refusal`.
+        """
         settings, held = self._settings, None
         if setting.for_model and setting.for_model != settings.model:
             raise Refusal("stale_model", "the model has changed since that option was listed")
@@ -110,7 +117,10 @@ class AcpControls:
             await self._peer.call(SetModel(self.session_id, model), apply)
 
     async def _set_by_option(self, option_id: str, value: str, done: Callable[[], None]) -> bool:
-        """False if the older method must be used instead."""
+        """Set a mode or model through its config option.
+
+        False if the agent needs the older method.
+        """
         try:
             if option_id:
                 await self._set_option(option_id, value, done)
@@ -135,7 +145,10 @@ class AcpControls:
         await self._peer.call(call, partial(self._apply, partial(setter, value), done))
 
     def _apply(self, assume: Callable[[], None], done: Callable[[], None], result: object) -> None:
-        """A reply that lists nothing still means that the change was made."""
+        """Record a successful reply.
+
+        `assume` makes the change, since a reply may list no options.
+        """
         options = from_json(SessionState, result).config_options
         assume()
         if options is not None:
@@ -144,4 +157,4 @@ class AcpControls:
 
 
 def _nothing() -> None:
-    """Only the last step of a change is reported."""
+    """The `done` of every step but the last, since only the whole change is reported."""

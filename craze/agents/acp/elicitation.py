@@ -1,8 +1,8 @@
-"""A form that an agent wants filled in, as a question card: one question for each field.
+"""An agent's form (an ACP elicitation), shown as a question card with a question for each field.
 
-Claude and Codex follow a field of choices with a text field for an answer of the user's own. The
-two are one question here. Words that a form has no place for decline it, and the session then
-sends them as a message.
+Claude and Codex follow a field of choices with a text field for the user's own answer. The two
+become one question here. If the user types words that the form has no field for, the form is
+declined, and the session sends the words as a message.
 """
 
 import math
@@ -23,10 +23,11 @@ _LEFT_EMPTY = (QuestionOption("", "No answer"),)
 _CONSENT = "consent"
 _CODEX_OTHER = "None of the above"
 _TYPED = {"string": "", "number": " (a number)", "integer": " (a whole number)"}
-"""The types of field that take typing, and what their questions add to say so."""
+"""The field types that are answered by typing, and the hint that each adds to its question."""
 
 
 def elicit(run: AcpRun, message: Incoming) -> None:
+    """Open a card for the agent's form, or decline a form that no card can answer."""
     request = from_json(Elicitation, message.params)
     if question := question_for(request):
         agent = run.children.get(request.session_id, "")
@@ -41,7 +42,7 @@ def elicit(run: AcpRun, message: Incoming) -> None:
 
 
 def question_for(request: Elicitation) -> Question | None:
-    """`None` if the form needs a browser, a secret, or a value that is neither picked nor typed."""
+    """Build the card, or return None if the form needs a browser, a secret or a complex value."""
     form = request.requested_schema
     if request.mode != "form":
         return None
@@ -64,6 +65,7 @@ def question_for(request: Elicitation) -> Question | None:
 
 
 def form_reply(form: Form, answer: Answer | None) -> FormReply:
+    """Turn a card's answer into the reply to the form."""
     if answer is None:
         return FormReply("cancel")
     picks = {name: ids for name, ids in (answer.answers or {}).items() if ids and any(ids)}
@@ -81,7 +83,7 @@ def form_reply(form: Form, answer: Answer | None) -> FormReply:
 
 
 def _companions(form: Form) -> dict[str, str]:
-    """For each field of choices that has one, the name of its text field."""
+    """Map each field of choices to the text field that goes with it, if it has one."""
     owners = {
         name: dig_text(field.meta, "codex", "questionId") or name.removesuffix("_custom")
         for name, field in form.properties.items()
@@ -92,7 +94,7 @@ def _companions(form: Form) -> dict[str, str]:
 
 
 def _can_be_asked(field: FormField) -> bool:
-    """A secret is never asked for: every answer is journaled and shown to all clients."""
+    """Whether a card can ask this. Never a secret: answers are journaled and shown to all."""
     is_secret = dig(field.meta, "codex", "isSecret") is True
     return not is_secret and (bool(_options(field)) or field.type in _TYPED)
 
@@ -102,7 +104,7 @@ def _is_from_codex(field: FormField) -> bool:
 
 
 def _prompt(name: str, field: FormField) -> str:
-    """Codex has the question in the title, and a heading in the description."""
+    """The question to show. Codex puts it in the title, and a heading in the description."""
     if _is_from_codex(field) and field.title:
         return field.title
     return ": ".join(filter(None, (field.title, field.description))) or name
@@ -127,7 +129,7 @@ def _picked(field: FormField, ids: tuple[str, ...]) -> object:
 
 
 def _typed(form: Form, name: str, text: str) -> dict[str, object] | None:
-    """The values that hold `text` as the answer to field `name`, if the form can hold it."""
+    """The form's values for a typed answer to field `name`, or None if they cannot hold it."""
     field = form.properties[name]
     if companion := _companions(form).get(name):
         needs_other = any(choice.value == _CODEX_OTHER for choice in field.choices)

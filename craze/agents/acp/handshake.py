@@ -1,4 +1,4 @@
-"""From a new process to a ready session: greeting, login, and a new or loaded session."""
+"""From a new process to an open session: the greeting, the login, and a new or loaded session."""
 
 import math
 import shlex
@@ -48,6 +48,7 @@ from protocol.control.events import Replay, ReplayEvent
 
 
 def with_login_advice(message: str, provider: Provider, greeting: Greeting) -> str:
+    """Add to `message` how to log in to this agent. craze never opens a browser for one."""
     return f"{message.rstrip('.')}; to log in, {_advice(provider, greeting.logins)}"
 
 
@@ -73,7 +74,10 @@ _CLIENT_CAPABILITIES = {
 
 
 async def greet(run: AcpRun) -> Greeting:
-    """There is no deadline: a first run may download things, and the user can give up."""
+    """Send `initialize`.
+
+    It has no deadline: a first run may download things, and the user can quit.
+    """
     call = Initialize(VERSION, Implementation("craze", __version__), _CLIENT_CAPABILITIES)
     try:
         greeting = await run.peer.call(call, partial(from_json, Greeting))
@@ -88,18 +92,18 @@ async def greet(run: AcpRun) -> Greeting:
 
 
 async def log_in(run: AcpRun, call: Authenticate | None) -> None:
+    if call is None:
+        return
     try:
-        if call:
-            await run.peer.call(call, lambda _: None)
+        await run.peer.call(call, lambda _: None)
     except Refusal as refusal:
-        assert call
         raise _failure(run, call, refusal) from None
 
 
 async def open_session(
     run: AcpRun, updates: UpdateReader, dialect: Dialect, config: Config, switch: ConfigSwitch
 ) -> None:
-    """A load that fails never falls back to a new session."""
+    """Create, load or resume the agent's session. A failed load never falls back to a new one."""
     switch = replace(switch, session_meta=_merged(switch.session_meta, dialect.session_meta()))
     call = _opening_call(run, tuple(_mcp_servers(run, config)), switch)
     loading = isinstance(call, LoadSession)
@@ -110,7 +114,8 @@ async def open_session(
         run.reports.add(ReplayEvent(Replay("start")))
     with run.peer.move_on_after_silence(SILENCE_SECONDS if run.launch.resume else math.inf):
         try:
-            return await run.peer.call(call, partial(_opened, run, updates))
+            await run.peer.call(call, partial(_opened, run, updates))
+            return
         except Refusal as refusal:
             raise _failure(run, call, refusal) from None
     message = f"acp: {call.METHOD}: the agent has been silent for {SILENCE_SECONDS} s"
@@ -140,7 +145,10 @@ def _opening_call(
 
 
 def _opened(run: AcpRun, updates: UpdateReader, result: object) -> None:
-    """The reply outranks the updates before it, held ones included."""
+    """Apply the reply that opens the session, and the updates that were held until it came.
+
+    The reply is the newer word on the settings, so it is applied again after those updates.
+    """
     state = from_json(SessionState, result)
     if not (state.session_id or run.session_id):
         raise DecodeError("sessionId is missing")
@@ -182,7 +190,10 @@ _MOST_LINES = 20
 
 
 async def explain_slow_start(label: str, program: AgentProcess, reports: ReportBatch) -> None:
-    """Runs until it is cancelled."""
+    """After `SLOW_SECONDS`, show the agent's stderr, which usually says why it is slow.
+
+    This runs until it is cancelled.
+    """
     await trio.sleep(SLOW_SECONDS)
     numbers = count(1)
 

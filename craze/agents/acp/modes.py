@@ -1,7 +1,8 @@
-"""The modes that a session offers: the agent's own, kept within the session's boundary.
+"""The modes that a session offers: the agent's own, kept within the session's permission level.
 
-Where an agent has no `ask` or `plan` mode, craze makes one: the agent is put in the mode in which
-it asks before every change, and craze refuses those requests. One that does not ask is confined.
+Where an agent has no `ask` or `plan` mode, craze emulates one: it puts the agent in the mode that
+asks before every change, and refuses those requests. An agent that never asks is put in a read-only
+sandbox.
 """
 
 from craze.agents.acp.options import AcpOptions
@@ -35,12 +36,13 @@ class AcpModes:
         self._environment = launch_environment(provider, spec)
         self.level = level_of(spec)
         self.known_approvals: ApprovalModes | None = None
+        """How this agent is made to ask, if craze knows the agent."""
         self.is_confined = False
         """Whether this run is in a read-only sandbox."""
         self.repository_allows = False
         """Whether the workspace's own agent configuration allows something without asking."""
         self.emulated = ""
-        """Which of craze's own modes is on, if any."""
+        """The emulated mode that is on, if any."""
 
     @property
     def only_reads(self) -> bool:
@@ -52,12 +54,12 @@ class AcpModes:
 
     @property
     def overrules(self) -> bool:
-        """Whether the agent has to ask even about what its own settings allow."""
+        """Whether craze makes the agent ask even about what the agent's own settings allow."""
         return self.only_reads or (self.is_limited and self.repository_allows)
 
     @property
     def is_checked(self) -> bool:
-        """Whether craze, or else the user, knows when this agent asks."""
+        """Whether it is known when this agent asks, from craze's table or the user's config."""
         return self.known_approvals is not None or self._provider.asks
 
     @property
@@ -79,7 +81,7 @@ class AcpModes:
 
     @property
     def start(self) -> str:
-        """The mode to begin in, or nothing to leave the agent's choice."""
+        """The mode to begin in. Empty leaves the choice to the agent."""
         ids, approvals = [mode.id for mode in self.offered], self._approvals
         if self._spec.mode in ids:
             return self._spec.mode
@@ -95,7 +97,7 @@ class AcpModes:
 
     @property
     def obstacle(self) -> tuple[str, str] | None:
-        """The flag that this agent cannot be held to, and why."""
+        """The flag that this agent cannot be held to and the reason, or None if all is well."""
         flag = flag_of(self.level)
         if self.level in ("asking", "standard") and not self._asks:
             return flag, "which never asks for permission"
@@ -111,7 +113,7 @@ class AcpModes:
         return None
 
     def hold_to(self, spec: LaunchSpec) -> str:
-        """Take new limits, and return the mode that goes with them, if the agent has one."""
+        """Adopt new limits, and return the mode that goes with them, if the agent has one."""
         self._spec, self.level = spec, level_of(spec)
         return self.start or mode_for("agent", (mode.id for mode in self.offered))
 
@@ -134,26 +136,29 @@ class AcpModes:
         return (mode, self.current) == (approvals.editing_mode, approvals.asking_mode)
 
     def is_emulated(self, mode: str) -> bool:
-        """Whether `mode` is craze's own. `agent` is the way back for an agent that has no modes."""
+        """Whether craze emulates `mode`.
+
+        An agent with no modes gets `agent` too, as the way back.
+        """
         if mode == "agent":
             return not self._settings.modes
         by_option = mode == "plan" and self._plans_by_option
         return mode in ("ask", "plan") and not (by_option or self._own(mode))
 
-    def refusal_of(self, tool_kind: str) -> str:
-        """Why craze itself refuses a permission, so that nobody is asked and nothing allows it."""
+    def refusal_of(self, tool_kind: str) -> str | None:
+        """Why craze refuses this kind of tool without asking anyone, or None if it does not."""
         if tool_kind in READING_TOOLS:
-            return ""
+            return None
         if self.level == "read-only":
             return "the session is read-only"
         if self.current == "ask":
             return "the session is in ask mode"
         planning = mode_for("plan", [self.current]) and not self._spec.asks_permission
-        return "the session is in plan mode" if planning and tool_kind in _EDITING_TOOLS else ""
+        return "the session is in plan mode" if planning and tool_kind in _EDITING_TOOLS else None
 
     @property
     def _approvals(self) -> ApprovalModes:
-        """For an agent that was never checked, what the names of its modes suggest."""
+        """How the agent is made to ask: as craze knows it, or as its modes' names suggest."""
         ids = [mode.id for mode in self._settings.modes]
         return self.known_approvals or ApprovalModes(
             asking_mode="default" if "default" in ids else "",
@@ -166,7 +171,7 @@ class AcpModes:
 
     @property
     def _can_emulate_modes(self) -> bool:
-        """Entering one starts the agent again, confined if it has to be."""
+        """Whether craze can enforce `ask` and `plan`. Entering one restarts the agent."""
         approvals, ids = self._approvals, ["", *(mode.id for mode in self._settings.modes)]
         return self.is_confined or (self.is_checked and approvals.asking_mode in ids)
 
@@ -175,6 +180,7 @@ class AcpModes:
         return self._settings.option(self._approvals.plan_option) is not None
 
     def _own(self, name: str) -> str:
+        """The id of the agent's own mode that means `name`, if it has one."""
         return mode_for(name, (mode.id for mode in self._settings.modes))
 
     def _within_level(self, mode: str) -> bool:

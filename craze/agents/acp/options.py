@@ -1,4 +1,4 @@
-"""What an agent offers to be set, in one shape, whether it speaks of options, modes or models."""
+"""An agent's modes, models and config options, in one shape whichever way it lists them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,7 +12,7 @@ _SWITCH = (SelectValue("false", "Off"), SelectValue("true", "On"))
 
 
 class AcpOptions:
-    """Config options supersede the older `modes` and `models`, so they are applied last."""
+    """The settings as the agent last gave them. Config options outrank `modes` and `models`."""
 
     def __init__(self) -> None:
         self.config = ConfigSection()
@@ -71,12 +71,13 @@ class AcpOptions:
         )
 
     def _modes_are_efforts(self) -> bool:
-        """Pi lists its thinking levels twice."""
+        """Whether the modes only repeat the effort levels, as Pi's do."""
         levels = self.config.effort.select_values if self.config.effort else ()
         return bool(levels) and [m.id for m in self.modes] == [level.value for level in levels]
 
 
 def _standing_for(name: str, options: list[Option]) -> Option | None:
+    """The option that stands for the mode or the model, by its id or else its category."""
     selects = [option for option in options if option.type == "select"]
     ranked = [o for o in selects if o.id == name] + [o for o in selects if o.category == name]
     return next(iter(ranked), None)

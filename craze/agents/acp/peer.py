@@ -1,4 +1,4 @@
-"""JSON-RPC with an agent's process: one task reads, another writes, and nobody else waits."""
+"""`AcpPeer`: typed JSON-RPC calls to an agent, and the loop that reads its output."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -49,9 +49,9 @@ class AcpPeer(RpcPeer):
         self._silence_limits: dict[trio.CancelScope, float] = {}
 
     async def call(self, call: Call, apply: Callable[[object], T]) -> T:
-        """What `apply` makes of the result, once the reports that it added have gone up.
+        """Make a call, and return what `apply` makes of its result. Raises `Refusal`.
 
-        A reply is applied even if the caller has given up. Raises `Refusal`.
+        `apply` runs in the reading task, in wire order, even if the caller has given up.
         """
         reply = Reply[T]()
         if self._closed:
@@ -74,12 +74,13 @@ class AcpPeer(RpcPeer):
                 del self._silence_limits[scope]
 
     def close(self) -> None:
+        """Fail the calls that are waiting, and all later ones."""
         self._closed = True
         for refuse in self._callers:
             refuse(_gone())
 
     async def read_from(self, program: AgentProcess) -> None:
-        """Until its output ends. Each read becomes one batch."""
+        """Handle the agent's output until it ends. The reports of each read go up as one batch."""
         more = True
         while more:
             lines, more = await program.read_lines()
@@ -104,6 +105,7 @@ class AcpPeer(RpcPeer):
         reply: Reply[T],
         message: Response | ErrorResponse,
     ) -> None:
+        """Apply a reply now, and note its caller to be woken after the next flush."""
         try:
             if isinstance(message, ErrorResponse):
                 raise RpcError(message.error)

@@ -1,4 +1,4 @@
-"""A permission request: answered by the session's mode, shown as a plan, or put to a person."""
+"""An agent's permission request: answered by craze, shown as a plan, or put to a person."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,7 +28,7 @@ def request_permission(
     request = from_json(RequestPermission, message.params)
     agent, call = run.children.get(request.session_id, ""), request.tool_call
     earlier = run.tools.get(call.tool_call_id, agent)
-    # The row may not exist yet. If it does, the request's `pending` would only set it back.
+    # This makes the row if it is new. The status is left out: `pending` would set a row back.
     tool = run.tools.apply(replace(call, status=""), agent)
     permission = Permission(
         tool=tool.title or tool.tool_name or tool.kind or "tool",
@@ -36,7 +36,7 @@ def request_permission(
         command=_command(call, tool),
         diffs=tool.diffs,
     )
-    # Claude calls starting a sub-agent thinking, even if that makes a worktree and a branch.
+    # Claude gives a sub-agent's start the kind `think`, even if it makes a worktree and a branch.
     kind = "execute" if dig_text(call.raw_input, "isolation") == "worktree" else tool.kind
     if kind == "switch_mode" and tool.tool_name != "EnterPlanMode":
         text = _plan_text(call, earlier)
@@ -54,7 +54,7 @@ def request_permission(
 
 
 def _plan_text(call: ToolUpdate, earlier: Tool | None) -> str:
-    """The request has it whole. A row keeps only the end, and the request may have emptied it."""
+    """The plan's text. The request has all of it, while the tool's row keeps only the end."""
     shown = text_of_content(readable(ToolContent, call.content or ()))
     kept = earlier.content_text if earlier else ""
     return truncate_bytes(dig_text(call.raw_input, "plan") or shown or kept, MIB)
@@ -70,12 +70,13 @@ def _reply(answer: Answer | None) -> Outcome:
 
 
 def _plan_reply(permission: Permission, answer: Answer | None) -> Outcome:
-    """`allow_once` leaves plan mode for the mode that asks; the other ways out are looser."""
+    """Accept with `allow_once`, which leads to the mode that asks. The other options are looser."""
     if answer is None:
         return _reply(None)
     return _choosing(permission, *(("allow_once", "allow_always") if answer.accept else _REJECTING))
 
 
 def _choosing(permission: Permission, *kinds: str) -> Outcome:
+    """The reply that picks the first option of these kinds, or cancels if there is none."""
     option = permission.option_of_kind(*kinds)
     return _reply(Answer(option_id=option.option_id) if option else None)

@@ -29,7 +29,7 @@ _IMAGE_TYPES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "webp": "webp", "gi
 
 
 async def send_prompt(run: AcpRun, dialect: Dialect, turn: AcpTurn, prompt: AgentPrompt) -> None:
-    """A task of its own, so that a cancel is heard while the prompt is being put together."""
+    """Put a prompt together and send it. This runs as its own task, so a cancel can stop it."""
     with turn.preparing:
         expansions = await run.commands.expand(prompt.text, run.session_id)
         texts = [TextBlock(prompt.text), *(TextBlock(each.text) for each in expansions)]
@@ -55,6 +55,7 @@ def _send(
     blocks: tuple[Block, ...],
     without_images: tuple[Block, ...] | None = None,
 ) -> None:
+    """Send the prompt. `without_images` is sent instead if the agent refuses the images."""
     turn.sent = True
     on_reply = partial(_replied, run, dialect, turn, without_images)
     run.peer.request(Prompt.METHOD, Prompt(run.session_id, blocks), on_reply)
@@ -102,7 +103,7 @@ def _spend(used: Tokens) -> Spend:
 
 
 def _error(run: AcpRun, error: RpcError) -> Err:
-    """The code for a missing login is also the first of JSON-RPC's general ones."""
+    """Convert a prompt's error. Agents use the code for a missing login for other errors too."""
     if error.rpc_code == AUTH_REQUIRED and "auth" in str(error).lower():
         return Err(with_login_advice(str(error), run.provider, run.greeting), "auth", AUTH_REQUIRED)
     return Err(str(error), "rpc", error.rpc_code)

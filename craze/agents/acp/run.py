@@ -1,4 +1,4 @@
-"""The parts of one run of an ACP agent. They share a single thread of decisions: the reader's."""
+"""`AcpRun`: the state of one process of an ACP agent, which all its message handlers share."""
 
 from collections.abc import Callable
 
@@ -22,6 +22,8 @@ from protocol.acp.prompts import Cancel
 
 
 class AcpRun:
+    """Nothing here needs a lock: handlers run one at a time in the reading task, and never wait."""
+
     def __init__(
         self,
         provider: Provider,
@@ -46,7 +48,7 @@ class AcpRun:
         self.handover_text = (
             handover.briefing if handover and handover.session_id == launch.resume else ""
         )
-        """What the first prompt tells a session that takes another's place."""
+        """The earlier conversation, sent with the first prompt if the agent could not load it."""
         self.meter = UsageMeter(None if self.handover_text else launch.spent)
 
     @property

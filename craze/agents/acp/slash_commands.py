@@ -27,15 +27,16 @@ CATALOG_SECONDS = 5
 @frozen
 class OnDisk:
     plugins: tuple[SlashEntry, ...] = ()
-    """craze expands these itself."""
+    """The plugins' commands and skills, which craze expands itself."""
     skills: tuple[SlashEntry, ...] = ()
-    """These are only listed: the agent knows them."""
+    """The skills that craze only lists, because the agent expands them."""
 
 
 class AcpSlashCommands:
     def __init__(self, reports: ReportBatch, modes: AcpModes, tasks: trio.Nursery) -> None:
         self._reports, self._modes, self._tasks = reports, modes, tasks
         self.scan: Callable[[], OnDisk] | None = None
+        """Finds what is on disk. A dialect sets it, and it runs in a thread."""
         self._on_disk = OnDisk()
         self._own: tuple[AgentCommand, ...] = ()
         self._own_known, self._waited = trio.Event(), False
@@ -44,11 +45,12 @@ class AcpSlashCommands:
         self._reported: Delta | None = None
 
     def install(self) -> Delta:
-        """All three sections. Until this is called, changes pass in silence."""
+        """Return all the commands, for the first report. No change is reported before this."""
         self._reported = self._now()
         return self._reported
 
     def set_own(self, listed: Iterable[object]) -> None:
+        """Record the commands that the agent itself has listed."""
         commands = readable(AgentCommand, listed)[:MOST_ROWS]
         self._own = tuple(
             AgentCommand(c.name, truncate_bytes(c.description, KIB)) for c in commands
@@ -71,7 +73,11 @@ class AcpSlashCommands:
             await self._reports.flush()
 
     async def expand(self, prompt: str, session_id: str) -> list[Expansion]:
-        """Whether a bare name is a plugin's depends on the agent's list, so that is waited for."""
+        """Expand the plugin commands that a prompt names.
+
+        A bare name is a plugin's only if the agent has no such command, so the first use of one
+        waits a while for the agent's list.
+        """
         names = {name.lower() for name, _ in invocations(prompt, anywhere=True)}
         if not names or not self._on_disk.plugins:
             return []

@@ -16,7 +16,10 @@ _MODELS_NAMED = 5
 
 
 async def apply_start_settings(run: AcpRun) -> None:
-    """A preference that cannot be met is skipped. A boundary or a model is not one."""
+    """Apply the launch's settings. Raises `AgentFailed` for a model or a limit that is refused.
+
+    An effort or a speed is only a preference, and is skipped if it cannot be set.
+    """
     spec = run.launch.spec
     if spec.model:
         await _choose_model(run, spec.model)
@@ -28,7 +31,7 @@ async def apply_start_settings(run: AcpRun) -> None:
 
 
 def match_choice(wanted: str, choices: Iterable[tuple[str, str]]) -> str | None:
-    """Among `(id, name)`: the exact id, the id in any case, or the name, if only one fits."""
+    """Find `wanted` among `(id, name)` pairs: by id, then ignoring case, then by name."""
     pairs, lower = list(choices), wanted.lower()
     steps = (
         [key for key, _ in pairs if key == wanted],
@@ -39,9 +42,9 @@ def match_choice(wanted: str, choices: Iterable[tuple[str, str]]) -> str | None:
 
 
 async def _choose_model(run: AcpRun, wanted: str) -> None:
-    """A model that is not listed is tried too: many agents list only their favourites.
+    """Set the model, even one that is not listed: many agents list only their favourites.
 
-    A new session starts on that model or not at all. A loaded one outlives its model.
+    A new session fails if the agent refuses it. A loaded one goes on with another model.
     """
     model = match_choice(wanted, ((m.id, m.name) for m in run.settings.models)) or wanted
     if model == run.settings.model or not await _set(run, "model", Setting("model", model)):
@@ -102,15 +105,15 @@ async def _choose_speed(run: AcpRun, fast: bool) -> None:
         await _set(run, "fast", Setting("config", value, option.id))
 
 
-async def _set(run: AcpRun, name: str, setting: Setting) -> str:
-    """Why the agent refused, or nothing."""
+async def _set(run: AcpRun, name: str, setting: Setting) -> str | None:
+    """Change a setting. Return the agent's reason if it refuses, and None if it does not."""
     with trio.move_on_after(ANSWER_SECONDS):
         try:
             await run.controls.change(setting)
         except Refusal as refusal:
             _skip(run, "start_setting_refused", name, setting.value, str(refusal))
             return str(refusal)
-        return ""
+        return None
     message = f"acp: the agent did not answer within {ANSWER_SECONDS} s when its {name} was set"
     raise AgentFailed(message, "deadline_exceeded")
 

@@ -1,23 +1,34 @@
 """Merging an agent's partial updates into the whole state of each tool call."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import TypeAlias, cast
-
+from collections.abc import Callable
+from collections.abc import Iterable
 from craze.agents import tool_caps as caps
 from craze.agents.report_batch import ReportBatch
-from protocol.acp.calls import dig, dig_number, dig_text, readable
-from protocol.acp.updates import ToolCall, ToolContent, ToolUpdate, text_of_block
+from dataclasses import replace
+from protocol.acp.calls import dig
+from protocol.acp.calls import dig_number
+from protocol.acp.calls import dig_text
+from protocol.acp.calls import readable
+from protocol.acp.updates import ToolCall
+from protocol.acp.updates import ToolContent
+from protocol.acp.updates import ToolUpdate
+from protocol.acp.updates import text_of_block
 from protocol.control.events import ToolEvent
-from protocol.control.tools import RUNNING_STATUSES, EndStatus, Output, Tool, ToolStatus
+from protocol.control.tools import EndStatus
+from protocol.control.tools import Output
+from protocol.control.tools import RUNNING_STATUSES
+from protocol.control.tools import Tool
+from protocol.control.tools import ToolStatus
+from typing import TypeAlias
+from typing import cast
 
 _MOST_REMEMBERED = 1024
 Refine: TypeAlias = Callable[[Tool, ToolUpdate, str], Tool | None]
-"""A dialect's last word on a merged call of some agent. `None` hides the call."""
+"""A dialect's hook that amends a merged call before it is reported. `None` hides the call."""
 
 
 class ToolCalls:
-    """By agent and id, since sub-agents number their calls alike. The stalest is forgotten."""
+    """The recent calls, by agent and id, since two sub-agents may use the same id."""
 
     def __init__(self, reports: ReportBatch) -> None:
         self._reports = reports
@@ -29,6 +40,7 @@ class ToolCalls:
         return self._calls.get((agent, tool_id))
 
     def apply(self, update: ToolUpdate, agent: str = "") -> Tool:
+        """Merge an update into its call, report the call if it has changed, and return it."""
         key, known = (agent, update.tool_call_id), self.get(update.tool_call_id, agent)
         if known is None or (isinstance(update, ToolCall) and known.status not in RUNNING_STATUSES):
             known = Tool(id=update.tool_call_id, status="pending")
@@ -48,7 +60,10 @@ class ToolCalls:
             del self._calls[stalest]
 
     def end_unfinished(self, status: EndStatus, agent: str = "") -> None:
-        """The wire has no way to say that a call was cut off."""
+        """Give `status` to an agent's running calls.
+
+        ACP has no message for a call that was cut off.
+        """
         for (owner, _), tool in list(self._calls.items()):
             if owner == agent and tool.status in RUNNING_STATUSES:
                 self.apply(ToolUpdate(tool.id, status=status), agent)
@@ -92,7 +107,7 @@ def _name_in(update: ToolUpdate) -> str:
 
 
 def _output(tool: Tool, raw: object, shown: str) -> Output | None:
-    """A command's output counts as its stdout, wherever the agent has put it."""
+    """Read a call's output. That of a command counts as its stdout, wherever the agent put it."""
     codes = (("exitCode",), ("exit_code",), ("metadata", "exit"))
     exit_code = next((code for at in codes if (code := dig_number(raw, *at)) is not None), None)
     stdout, stderr, content = (dig_text(raw, name) for name in ("stdout", "stderr", "content"))
@@ -111,7 +126,7 @@ def _output(tool: Tool, raw: object, shown: str) -> Output | None:
 
 
 def _with_terminal(output: Output | None, meta: object) -> Output | None:
-    """Codex and Pi stream a command's output in `_meta`."""
+    """Add the command output that Codex and Pi stream in `_meta`."""
     for name in ("terminal_output_delta", "terminal_output"):
         if more := dig_text(meta, name, "data"):
             output = caps.with_more_stdout(output or Output(), more)

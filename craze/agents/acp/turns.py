@@ -1,4 +1,4 @@
-"""The turn that is running, and its one end, however many messages claim to be that."""
+"""The running turn and its one end, and the quirks that change how an agent's turn is read."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,12 +16,14 @@ from protocol.text import KIB, truncate_bytes
 
 @frozen(kw_only=True)
 class Quirks:
+    """The habits of a particular agent. `QUIRKS` has them by the name in its greeting."""
+
     replay_noise: tuple[str, ...] = ()
-    """How texts begin that the agent adds to a replay and nobody said."""
+    """The beginnings of texts that the agent adds to a replay, although nobody said them."""
     replays_whole_prompts: bool = False
-    """Two chunks in a row are two prompts, although no message id says so."""
+    """In a replay, each chunk is a prompt of its own, although no message id says so."""
     silence_is_failure: bool = False
-    """It ends a turn that its model failed as though all were well, with no output."""
+    """When its model fails, it ends the turn normally but with no output."""
     mode_marker: str = ""
     """It announces a new mode as message text that begins with this."""
     rejection_ends_turn: bool = False
@@ -44,13 +46,14 @@ QUIRKS: Mapping[str, Quirks] = {
 class AcpTurn:
     text: str
     preparing: trio.CancelScope = field(default_factory=trio.CancelScope)
+    """Surrounds the work before the prompt is sent, so that a cancel can stop that."""
     sent: bool = False
     cancelled: bool = False
     has_output: bool = False
     failure: str | None = None
-    """Set when the agent signals an error out of band. Its next words say which."""
+    """None until the agent signals an error in an update. Its later text then collects here."""
     agent_id: str = ""
-    """What the agent calls this turn, in a dialect that names turns."""
+    """The agent's own id for this turn, in a dialect that gives turns ids."""
 
 
 class AcpTurns:
@@ -64,12 +67,14 @@ class AcpTurns:
         self.quirks = Quirks()
 
     def note_output(self, text: str = "") -> None:
+        """Record that the running turn has produced something."""
         if turn := self.current:
             turn.has_output = True
             if turn.failure is not None:
                 turn.failure = truncate_bytes(turn.failure + text, 4 * KIB)
 
     def cancel(self) -> None:
+        """End a turn whose prompt is not sent yet, or else ask the agent to cancel, once."""
         turn = self.current
         if turn and not turn.sent:
             turn.preparing.cancel()
@@ -80,7 +85,9 @@ class AcpTurns:
             turn.cancelled = True
 
     def end(self, turn: AcpTurn, stop_reason: str = "", error: Err | None = None) -> None:
-        """Does nothing for a turn that is already over."""
+        """Report the end of `turn`, unless it is over already: several messages may claim to end
+        it.
+        """
         if turn is not self.current:
             return
         self.current = None
@@ -93,6 +100,7 @@ class AcpTurns:
         self._reports.add(TurnEnded("" if error else stop_reason, error))
 
     def _hidden_error(self, turn: AcpTurn) -> Err | None:
+        """The error in a turn that the agent ended as a success, if there is one."""
         if turn.failure is not None:
             return Err(unwrap_error(turn.failure) or "the agent reported an error", "provider")
         if turn.has_output or turn.text.lstrip().startswith("/"):

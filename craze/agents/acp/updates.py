@@ -1,4 +1,4 @@
-"""Turning `session/update` notifications into events."""
+"""Turning `session/update` notifications into events: text, tool calls, settings and usage."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -34,48 +34,51 @@ _EXPANSIONS = ('<command name="', '<skill name="')
 
 
 class TextChunks:
+    """Turns chunks into events: the agent's text and thoughts, and a replay's prompts."""
+
     def __init__(self, run: AcpRun) -> None:
         self._run, self._reports, self._turns = run, run.reports, run.turns
         self.replaying = False
         self.banner = ""
-        """A greeting that the agent will send as if it were an answer."""
+        """A welcome text that the agent will send as if it were an answer. It is dropped."""
         self._last: tuple[object, ...] = ()
         self._last_id: object = None
         self._prompt: list[str] = []
 
     @property
     def inspects_chunks(self) -> bool:
-        """Whether it matters where one chunk ends and the next begins."""
+        """Whether chunks must be seen one by one, so that the peer may not join them."""
         return bool(self.replaying or self.banner or self._turns.quirks.mode_marker)
 
     def on_chunk(self, chunk: Chunk, agent: str) -> None:
         _, kind, text, message_id = chunk
         if not text or self._is_not_a_message(kind, text):
             return
-        run = (kind, agent, self._turns.current)
+        source = (kind, agent, self._turns.current)
         new_message = message_id != self._last_id
         if self._prompt and (
             kind != USER or new_message or self._turns.quirks.replays_whole_prompts
         ):
             self.end_message()
         if kind != USER:
-            text = f"\n\n{text}" if new_message and run == self._last else text
+            text = f"\n\n{text}" if new_message and source == self._last else text
             self._reports.stream(TextEvent if kind == MESSAGE else ThoughtEvent, text, agent)
             self._turns.note_output(text)
         elif agent:
             self._reports.add(UserEvent(truncate_bytes(text, MIB), agent=agent))
         elif self.replaying and not (self._prompt and text.startswith(_EXPANSIONS)):
             self._prompt.append(text)
-        self._last, self._last_id = run, message_id
+        self._last, self._last_id = source, message_id
 
     def end_message(self) -> None:
-        """Something else has happened, so a replayed prompt is whole."""
+        """Report the replayed prompt that has been collected, since something else has come."""
         if self._prompt:
             self._reports.add(UserEvent(truncate_bytes("".join(self._prompt), MIB)))
             self._prompt.clear()
         self._last = ()
 
     def _is_not_a_message(self, kind: str, text: str) -> bool:
+        """Whether a chunk is a banner, replay noise or a change of mode, which is applied here."""
         quirks = self._turns.quirks
         if text == self.banner:
             self.banner = ""
@@ -104,17 +107,19 @@ class UpdateReader:
         self._run = run
         self.chunks = TextChunks(run)
         self.muted = False
-        """Set during a replay of what the session already has."""
+        """True during a replay of what the session already has, which is then not reported."""
         self.held: deque[object] = deque(maxlen=_MOST_HELD)
+        """The updates that came before the session's id was known. When full, the oldest goes."""
         self._title = ""
 
     def receive(self, params: object) -> None:
-        """Raises `DecodeError` for a known kind of the wrong shape."""
+        """Handle one update. Raises `DecodeError` for a known kind with the wrong shape."""
         own = self._run.controls.session_id
         if not own:
             self.held.append(params)
         elif chunk := read_chunk(params):
-            agent = "" if chunk[0] == own else self._run.children.get(chunk[0])
+            session_id = chunk[0]
+            agent = "" if session_id == own else self._run.children.get(session_id)
             if agent is not None and not self.muted:
                 self.chunks.on_chunk(chunk, agent)
         else:

@@ -1,1 +1,4 @@
-"""The `Agent` for programs that answer one prompt and exit, and what each of them prints."""
+"""The `Agent` for programs that answer one prompt and exit, with an adapter for each one's output.
+
+Start with `agent.py`, and then `adapter.py`.
+"""

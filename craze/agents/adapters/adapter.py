@@ -1,4 +1,4 @@
-"""What a one-shot program's adapter must say: its arguments, and the meaning of its output."""
+"""`Adapter`: how to run a one-shot program and read its output, as JSON lines or plain text."""
 
 from abc import ABC, abstractmethod
 from codecs import getincrementaldecoder
@@ -18,6 +18,8 @@ from protocol.frozen import frozen
 
 @frozen(kw_only=True)
 class Invocation:
+    """The prompt and the settings for one run of the program."""
+
     prompt: str
     level: PermissionLevel
     session_id: str = ""
@@ -27,7 +29,7 @@ class Invocation:
 
 
 class Adapter(ABC):
-    """One turn."""
+    """Builds the command line for one turn, and turns the program's output into reports."""
 
     EFFORTS: ClassVar[tuple[str, ...]] = ()
 
@@ -41,14 +43,15 @@ class Adapter(ABC):
 
     @abstractmethod
     def arguments(self, configured: Sequence[str]) -> list[str]:
-        """All that follows the program's name."""
+        """The command line after the program's name, given the arguments from the config."""
 
     @abstractmethod
     async def read(self, program: AgentProcess) -> bool:
-        """Report what one read brings, and say whether there may be more."""
+        """Read once, add the reports for that, and say whether there may be more."""
 
     @property
     def input(self) -> str:
+        """The text to write to the program's stdin."""
         return self.invocation.prompt
 
     def add_text(self, text: str) -> None:
@@ -58,7 +61,7 @@ class Adapter(ABC):
 
 
 class JsonLinesAdapter(Adapter):
-    """One JSON object to a line. Unknown types are ignored."""
+    """For a program that prints one JSON object to a line. Unknown types are ignored."""
 
     @abstractmethod
     def on_message(self, message: object) -> None: ...
@@ -80,7 +83,10 @@ class JsonLinesAdapter(Adapter):
 
 
 def option(name: str, value: str) -> list[str]:
-    """One word, so that a value which begins with a dash is still a value."""
+    """`name=value` as one word, so that a value with a leading dash stays a value.
+
+    None if empty.
+    """
     return [f"{name}={value}"] if value else []
 
 
@@ -88,6 +94,8 @@ PLACEHOLDER = "{prompt}"
 
 
 class TextAdapter(Adapter):
+    """For a plain command: the prompt is one argument, and all that it prints is the reply."""
+
     def __init__(self, invocation: Invocation, reports: ReportBatch, meter: UsageMeter) -> None:
         super().__init__(invocation, reports, meter)
         self._decoder = getincrementaldecoder("utf-8")("replace")
@@ -97,7 +105,7 @@ class TextAdapter(Adapter):
         return ""
 
     def arguments(self, configured: Sequence[str]) -> list[str]:
-        """A leading space keeps a prompt such as `--delete` from being read as an option."""
+        """Put the prompt in. A leading space keeps one like `--delete` from being an option."""
         prompt, words = self.invocation.prompt, list(configured)
         at = words.index(PLACEHOLDER) if PLACEHOLDER in words else len(words)
         words[at : at + 1] = [f" {prompt}" if prompt.startswith("-") else prompt]

@@ -1,4 +1,4 @@
-"""A session with a one-shot program: a new process for each turn, resumed by the program's id."""
+"""`LineAgent`: runs a one-shot program anew for each turn, and resumes it by its own session id."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -47,7 +47,7 @@ _ADAPTERS: dict[str, type[Adapter]] = {
     "text": TextAdapter,
 }
 _UNNAMED = "unnamed-"
-"""Begins the id of a session until its first turn has brought the program's own."""
+"""The prefix of a stand-in session id, used until the program has reported its own."""
 
 
 class LineAgent(Agent):
@@ -68,9 +68,7 @@ class LineAgent(Agent):
         if obstacle := known_obstacle(self._provider, self._launch.spec):
             raise AgentFailed(obstacle)
         self._reports, self._binary = ReportBatch(report), locate(self._provider, self._launch)
-        if (
-            self._adapter is TextAdapter
-        ):  # The others have flags that take their means of change away.
+        if self._adapter is TextAdapter:  # The other programs have read-only flags.
             confined = await confined_launch(self._provider, self._launch, self._config, NEVER_ASKS)
             self._launch = confined or self._launch
         self._apply_start_settings()
@@ -90,7 +88,7 @@ class LineAgent(Agent):
         self._turn.cancel()
 
     async def change(self, setting: Setting, cause: str) -> str:
-        """It holds from the next turn on."""
+        """Remember a setting, which applies from the next turn on."""
         self._settings = self._settings.with_setting(setting)
         self._reports.add(MetaEvent(self._settings.sections, cause=cause))
         await self._reports.flush()
@@ -150,7 +148,7 @@ class LineAgent(Agent):
         return AgentReady(self._session_id, Catalogs((), self._settings.modes), can, self._binary)
 
     async def _run_turn(self, prompt: AgentPrompt, scope: trio.CancelScope) -> TurnEnded:
-        """A program that fails costs this turn only."""
+        """Run the program once. If it fails, only this turn fails."""
         known = "" if self._session_id.startswith(_UNNAMED) else self._session_id
         turn = self._adapter(self._settings.invocation(prompt, known), self._reports, self._meter)
         self._meter.begin_turn()
@@ -188,7 +186,10 @@ class LineAgent(Agent):
             raise program.failure(provider.id, status)
 
     async def _trust_switch(self) -> ConfigSwitch:
-        """Each turn's process reads the workspace anew. Raises `AgentFailed`."""
+        """Check the folder's trust again, since each turn's process reads the workspace anew.
+
+        Raises `AgentFailed`.
+        """
         terms = await start_terms(self._provider, replace(self._launch, spec=self._settings.spec))
         if terms.note not in ("", self._trust_note):
             self._reports.notice(NOTE_KIND, terms.note)
@@ -196,6 +197,7 @@ class LineAgent(Agent):
         return terms.switch
 
     def _adopt(self, session_id: str) -> None:
+        """Report the session id that the program has given, unless it could be read as an option."""
         if session_id and session_id != self._session_id and not session_id.startswith("-"):
             self._session_id = session_id
             self._reports.add(self._ready())

@@ -1,4 +1,4 @@
-"""What a call of one of Claude Code's or Pi's built-in tools does, judged by its name and input."""
+"""The built-in tools of Claude Code and Pi: what a call does, judged by its name and input."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,7 @@ def tool_call(tool_id: str, name: str, given: object) -> ToolCall:
 
 
 def text_of_result(content: object) -> str:
-    """A tool's result is text, or a list of blocks."""
+    """The text of a tool's result, which is either a string or a list of blocks."""
     blocks = (dig_text(block, "text") for block in dig_list(content))
     return dig_text(content) or "\n".join(filter(None, blocks))
 

@@ -1,4 +1,4 @@
-"""`claude --print` with streamed JSON. A tool that would need approval is denied by Claude Code."""
+"""The adapter for `claude --print`, which streams JSON and denies any tool that needs approval."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ _POLICIES = {
 class ClaudeAdapter(JsonLinesAdapter):
     EFFORTS = ("low", "medium", "high", "xhigh", "max")
     _streamed = ""
-    """The message whose deltas were shown, so that its whole form is not shown again."""
+    """The id of the message whose deltas were shown, so that it is not shown again in full."""
     _context = 0
 
     def arguments(self, configured: Sequence[str]) -> list[str]:
@@ -36,7 +36,7 @@ class ClaudeAdapter(JsonLinesAdapter):
 
     def on_message(self, message: object) -> None:
         if dig_text(message, "parent_tool_use_id"):
-            return  # A sub-agent's. Its result comes as that of the call which started it.
+            return  # A sub-agent sent it. Only the result of the call that started it is shown.
         match dig_text(message, "type"):
             case "system" if dig_text(message, "subtype") == "init":
                 self.session_id = dig_text(message, "session_id")
@@ -79,7 +79,10 @@ class ClaudeAdapter(JsonLinesAdapter):
             self.tools.apply(ToolUpdate(tool_id, status=status, raw_output=output))
 
     def _on_result(self, result: object) -> None:
-        """Its `subtype` says `success` for a model error too."""
+        """Read the turn's errors and usage.
+
+        `subtype` is no help: a model error is `success` too.
+        """
         if dig(result, "is_error"):
             listed = "; ".join(map(dig_text, dig_list(result, "errors")))
             self.error = dig_text(result, "result") or listed or "the turn failed"

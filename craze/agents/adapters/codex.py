@@ -1,4 +1,4 @@
-"""`codex exec --json`: whole items, no deltas, inside Codex's own sandbox."""
+"""The adapter for `codex exec --json`, which prints whole items and runs in Codex's own sandbox."""
 
 from collections.abc import Sequence
 
@@ -43,7 +43,7 @@ class CodexAdapter(JsonLinesAdapter):
             case "item.started" | "item.updated" | "item.completed" as kind:
                 self._on_item(dig(message, "item"), finished=kind == "item.completed")
             case "turn.completed":
-                self.error = ""  # It reports each attempt that it retries as an error.
+                self.error = ""  # Codex reports an error for each attempt that it retries.
                 self._count(dig(message, "usage"))
             case "turn.failed":
                 self.error = (

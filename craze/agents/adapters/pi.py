@@ -1,4 +1,4 @@
-"""`pi --mode json`. Pi has no approvals, so a boundary is kept by taking its tools away."""
+"""The adapter for `pi --mode json`. Pi has no approvals, so read-only takes its tools away."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,10 @@ class PiAdapter(JsonLinesAdapter):
     EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh")
 
     def arguments(self, configured: Sequence[str]) -> list[str]:
-        """`--no-approve` keeps Pi from running the extensions of a folder that is not trusted."""
+        """Build the command.
+
+        `--no-approve` keeps Pi from running an untrusted folder's extensions.
+        """
         invocation = self.invocation
         options = {
             "--tools": "read,grep,find,ls" if invocation.level == "read-only" else "",
@@ -62,7 +65,11 @@ class PiAdapter(JsonLinesAdapter):
             self.tools.apply(ToolUpdate(tool_id, status=status, raw_output=output))
 
     def _on_answer(self, answer: object) -> None:
-        """Pi exits with 0 after a model error. A later answer means that a retry has worked."""
+        """Read an answer's error and usage.
+
+        Pi exits with 0 after a model error, so the error is kept. A later answer clears it, since
+        that means that a retry has worked.
+        """
         failed = dig_text(answer, "stopReason") == "error"
         self.error = dig_text(answer, "errorMessage") or "the turn failed" if failed else ""
         usage, names = (

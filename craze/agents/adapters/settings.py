@@ -1,4 +1,4 @@
-"""The settings of a one-shot program. They are only remembered here, and passed at each turn."""
+"""The settings of a one-shot program, which craze remembers and passes to it at each turn."""
 
 from dataclasses import replace
 
@@ -11,10 +11,8 @@ from protocol.control.settings import ConfigOption, ConfigSection, Delta, Mode, 
 from protocol.frozen import frozen
 
 _AGENT = Mode("agent", "Agent", "Make changes")
-_READING = (
-    Mode("plan", "Plan", "Plan without changing anything"),
-    Mode("ask", "Ask", "Read and answer"),
-)
+_PLAN = Mode("plan", "Plan", "Plan without changing anything")
+_ASK = Mode("ask", "Ask", "Read and answer")
 _OWN_EFFORT = "default"
 
 
@@ -22,7 +20,7 @@ _OWN_EFFORT = "default"
 class AdapterSettings:
     spec: LaunchSpec
     efforts: tuple[str, ...]
-    """None for a plain command, which has no settings but its limits."""
+    """The effort levels. Empty for a plain command, which has no settings but its limits."""
     model: str = ""
     mode: str = ""
     effort: str = _OWN_EFFORT
@@ -31,7 +29,7 @@ class AdapterSettings:
     def modes(self) -> tuple[Mode, ...]:
         if not (self.efforts or only_reads(self.spec)):
             return ()
-        return _READING[::-1] if level_of(self.spec) == "read-only" else (_AGENT, *_READING)
+        return (_ASK, _PLAN) if level_of(self.spec) == "read-only" else (_AGENT, _PLAN, _ASK)
 
     @property
     def sections(self) -> Delta:
@@ -41,7 +39,7 @@ class AdapterSettings:
         return Delta(mode=self._mode, model=self.model, config=config)
 
     def with_setting(self, setting: Setting) -> "AdapterSettings":
-        """Raises `Refusal`. Any model is taken, since these programs list none."""
+        """Return the changed settings, or raise `Refusal`. Any model passes, as none are listed."""
         value = setting.value
         if setting.kind == "model" and self.efforts and not value.startswith("-"):
             return replace(self, model=value)

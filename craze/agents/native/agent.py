@@ -1,9 +1,9 @@
-"""The native provider behind the `Agent` interface.
+"""`NativeAgent`: the `Agent` interface over the native agent's actors.
 
 agent            carries reports up, in order
 ├─ MCP server    one each
 ├─ worker        one for each shell command and sub-agent
-└─ conductor     owns the turns, and runs each in a child task
+└─ turn actor    owns the turns, and runs each in a child task
 """
 
 import os
@@ -72,7 +72,7 @@ class NativeAgent(Agent):
     def __init__(
         self, launch: AgentLaunch, config: Config, stream_for: StreamFor | None = None
     ) -> None:
-        """`stream_for` stands in for the model APIs."""
+        """Tests pass `stream_for` to stand in for the model APIs."""
         self._launch, self._config, self._stream_for = launch, config, stream_for
         self._limits = Latest(launch.spec)
         self._redactor = Redactor(frozenset)
@@ -106,7 +106,7 @@ class NativeAgent(Agent):
         return value
 
     async def apply_limits(self, spec: LaunchSpec) -> tuple[Mode, ...]:
-        """A command that is running could still write, so `read-only` stops it."""
+        """Adopt new limits. `read-only` also stops running commands, which could still write."""
         session = self._session
         self._limits.publish(spec)
         if spec.profile == "read-only":
@@ -166,6 +166,7 @@ class NativeAgent(Agent):
         )
 
     async def _serve(self, models: Models) -> None:
+        """Report that the agent is ready, do the chores that can wait until then, and run on."""
         session = self._session
         async with open_supervisor() as supervisor:
             self._actor = (await supervisor.start("turns", turn_actor, session)).value

@@ -31,7 +31,10 @@ EFFORT = "effort"
 async def start_settings(
     context: NativeContext, saved: ConversationHistory
 ) -> tuple[ModelSettings, str]:
-    """What the launch asks for, else what the transcript had, else the defaults; and a warning."""
+    """Choose the settings from the launch, else the transcript, else the defaults.
+
+    The second value is a warning if the model lacks the effort that was asked for.
+    """
     spec, table = context.launch.spec, context.models.table
     if spec.model or not saved.model.provider:
         model = await context.models.start(spec.model)
@@ -44,7 +47,8 @@ async def start_settings(
         except Failure as failure:
             raise Failure(f"{failure}; or resume with another model, using --model") from None
     resumed = (model.provider, model.wire_model) == saved.model.identity
-    effort = (resumed and _effort(model, saved.effort or "")) or table.effort_for(model)
+    saved_effort = _effort(model, saved.effort or "") if resumed else ""
+    effort = saved_effort or table.effort_for(model)
     warning = (
         _no_such_effort(model, spec.effort)
         if spec.effort and not _effort(model, spec.effort)
@@ -70,7 +74,7 @@ class NativeControls:
         return Delta(mode=self._settings.mode, model=model.alias, config=config)
 
     async def change(self, setting: Setting, cause: str) -> str:
-        """The value now held. A `Failure` has changed nothing."""
+        """Change a setting, and return its new value. After a `Failure` nothing has changed."""
         if setting.kind == "mode":
             self._switch_mode(_mode(setting.value))
             self._announce(Delta(mode=self._settings.mode), cause)
@@ -89,6 +93,7 @@ class NativeControls:
         return self.announce_catalog()
 
     def announce_catalog(self) -> bool:
+        """Report the list of models if it has changed, and say whether it had."""
         self._follow_entry()
         if (offered := self._offered()) == self.catalogs.models:
             return False
@@ -98,7 +103,7 @@ class NativeControls:
         return True
 
     def _follow_entry(self) -> None:
-        """The model's entry may be new, or edited. One that is gone still serves this session."""
+        """Adopt edits to the current model's entry. If the entry is gone, keep the old one."""
         held, table = self._settings.model, self._models.table
         model = table.find(held.provider, held.wire_model, held.alias)
         if model and model != held and table.models.get(model.alias) is model:
@@ -121,6 +126,7 @@ class NativeControls:
         return model, effort
 
     def _switch_mode(self, mode: str) -> None:
+        """Set the mode. Running sub-agents follow it only if it is tighter than theirs."""
         self._settings.mode = mode
         self._make_plan_file()
         for work in self._pool.running.values():
@@ -153,11 +159,13 @@ def _mode(wanted: str) -> str:
 
 
 def _effort(model: ModelSpec, wanted: str) -> str:
-    """The level that `wanted` names, or nothing."""
+    """The model's effort level that `wanted` names. Empty if there is none."""
     if wanted in model.efforts:
         return wanted
     alike = [level for level in model.efforts if level.lower() == wanted.lower()]
-    return alike[0] if len(alike) == 1 else model.default_effort if wanted == "default" else ""
+    if len(alike) == 1:
+        return alike[0]
+    return model.default_effort if wanted == "default" else ""
 
 
 def _no_such_effort(model: ModelSpec, wanted: str) -> str:

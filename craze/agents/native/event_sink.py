@@ -1,4 +1,4 @@
-"""The one ordered path from the agent's tasks up to the session."""
+"""`EventSink`: how a conversation sends its events and asks up to the session."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from protocol.frozen import frozen
 
 @frozen
 class EventSink:
-    """The outbox as the main conversation uses it, or the sub-agent named `agent`."""
+    """Marks what it sends with `agent`: a sub-agent's id, or empty for the main conversation."""
 
     reports: ReportBatch
     agent: str = ""
@@ -39,5 +39,5 @@ class EventSink:
 
 
 def _is_a_result(answer: Answer) -> bool:
-    """A tool's result holds the user's words, but a cancelled ask has no result."""
+    """Whether the model gets the user's words. The tool's result has them, unless cancelled."""
     return not answer.cancel

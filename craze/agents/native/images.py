@@ -1,4 +1,4 @@
-"""Image files, as a model is sent them."""
+"""Recognising image files, and encoding them for a model."""
 
 import base64
 import re
@@ -18,7 +18,7 @@ _SIGNATURES = {
 
 
 def media_type(data: bytes) -> str:
-    """The kind of image that `data` starts like, or nothing."""
+    """The media type of an image, judged by its first bytes. Empty if `data` is no image."""
     return next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, data, re.DOTALL)), "")
 
 

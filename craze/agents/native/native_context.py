@@ -1,4 +1,4 @@
-"""What the main conversation and its sub-agents share."""
+"""`NativeContext`: what the main conversation and its sub-agents share."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -26,9 +26,9 @@ class NativeContext:
     env: ToolEnvironment
     reports: ReportBatch
     limits: Latest[LaunchSpec]
-    """The launch, with the permissions that the session has now."""
+    """The launch spec, with the permissions that the session has now."""
 
     @property
     def has_background(self) -> bool:
-        """Whether work may outlast a turn, and a turn may wait out a limit."""
+        """Whether work may outlast a turn, and a turn may wait for a rate limit to reset."""
         return self.launch.interactive and not self.launch.spec.unattended

@@ -1,4 +1,4 @@
-"""The directories whose files speak for a workspace: from its repository's root down to it."""
+"""The directories whose files apply to a workspace: from its repository's root down to it."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ def repository_root(path: Path) -> Path | None:
 
 
 def project_dirs(workspace: Path) -> list[Path]:
-    """Outermost first. Outside a repository it is the workspace alone."""
+    """List those directories, outermost first. Outside a repository it is the workspace alone."""
     workspace = workspace.resolve()
     root = repository_root(workspace) or workspace
     return [each for each in (*reversed(workspace.parents), workspace) if each.is_relative_to(root)]

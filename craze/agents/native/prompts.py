@@ -1,10 +1,10 @@
-"""What craze says to a model, kept as Markdown under `texts/`."""
+"""The texts that craze sends to a model, which are kept as Markdown under `texts/`."""
 
 from pathlib import Path
 from string import Template
 
 _FOLDER = Path(__file__).with_name("texts")
-# All read at once: a reinstall under a running host must not change or lose one.
+# They are all read at import, so that a reinstall cannot change or remove one under a running host.
 _TEXTS = {
     path.relative_to(_FOLDER).with_suffix("").as_posix(): path.read_text("utf-8").strip()
     for path in _FOLDER.rglob("*.md")

@@ -1,4 +1,4 @@
-"""A turn of the main conversation: what opens it, what joins it on the way, and how it ended."""
+"""A turn of the main conversation: its opening message, its interjections, and its ending."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -24,14 +24,14 @@ class RunningTurn:
     def __init__(
         self, session: NativeSession, prompt: AgentPrompt | None, *, job_results: bool = True
     ) -> None:
-        """With no prompt it is a wake, which opens with background results."""
+        """A turn with no prompt is a wake, which opens with the results of background work."""
         self.scope = trio.CancelScope()
         self._session, self._conversation = session, session.conversation
         self._prompt, self._job_results = prompt, job_results
         self._interjections: list[MessageEntry] = []
         self._accepted = 0
         self._conversation.turn += 1
-        # Taken now: a wake that fails, or is cancelled, must not leave the cause of another.
+        # Pop the results now. If they stayed, a failed or cancelled wake would cause another.
         results = self._pop_arrivals()
         if prompt is None:
             results[0] = replace(results[0], turn=self._conversation.turn)
@@ -57,7 +57,7 @@ class RunningTurn:
         self._interjections.append(self._session.user_messages.entry(text, interjection=True))
 
     def close(self) -> tuple[str, ...]:
-        """The interjections that no saved step took up."""
+        """Drop the unsent messages, and return the interjections that the model never got."""
         unsaved = (*self._conversation.drop_waiting(), *self._interjections)
         return tuple(entry.typed for entry in unsaved if entry.interjection)
 
@@ -85,6 +85,7 @@ class RunningTurn:
         return "end_turn"
 
     def _learn_keys(self) -> None:
+        """Read the key files again, and fail if a new key is in the system prompt, which is fixed."""
         with suppress(Failure):  # The files are being edited: the last good table still works.
             self._session.controls.reload()
         if self._conversation.context.env.redactor.finds(self._conversation.system):

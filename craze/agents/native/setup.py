@@ -1,4 +1,4 @@
-"""Putting a native session together, new or from its transcript, and taking it apart in order."""
+"""Opening a native session, new or from its transcript, and counting what it spends."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
@@ -40,6 +40,8 @@ from protocol.frozen import frozen
 
 
 class SpendTotals:
+    """What a session has spent: in its present turn, and in all."""
+
     def __init__(self) -> None:
         self.turn = self.session = Spend()
 
@@ -55,7 +57,7 @@ class SpendTotals:
     def restore(
         self, entries: Iterable[Entry], find: Callable[[str, str, str], ModelSpec | None]
     ) -> None:
-        """Count a transcript again, at today's prices."""
+        """Add up a transcript's usage again, at today's prices."""
         turn = 0
         for entry in entries:
             if not isinstance(entry, MessageEntry | CompactionEntry):
@@ -80,11 +82,13 @@ def _plus(spend: Spend, usage: TokenUsage, cost: int | None) -> Spend:
     )
 
 
-_PROBLEMS_SHOWN = 3  # The log has them all.
+_PROBLEMS_SHOWN = 3  # The rest go only to the log.
 
 
 @frozen
 class NativeSession:
+    """The parts of an open session."""
+
     conversation: Conversation
     pool: WorkerPool
     totals: SpendTotals
@@ -104,7 +108,10 @@ class NativeSession:
 
 @asynccontextmanager
 async def open_session(context: NativeContext) -> AsyncIterator[NativeSession]:
-    """Report the history and the settings. Workers stop before the transcript closes."""
+    """Open the session, and report its history and settings.
+
+    At the end of the block the workers stop first, then the MCP servers, and the transcript closes.
+    """
     launch, env, events = context.launch, context.env, EventSink(context.reports)
     session_id = launch.resume or uuid7()
     locate = transcript_path if launch.resume else new_transcript_path
@@ -158,6 +165,7 @@ def _own_tools(pool: WorkerPool, delegate: AgentTool, background: bool) -> list[
 
 
 def _lost_work_message(work: Launched) -> MessageEntry:
+    """Tell the model of background work whose result was lost when the last host ended."""
     text = prompt_text(
         "background_lost", id=work.id, description=work.description, output=work.output
     )
@@ -165,6 +173,7 @@ def _lost_work_message(work: Launched) -> MessageEntry:
 
 
 async def _report_start(session: NativeSession, entries: list[Entry]) -> None:
+    """Report the settings, and on a resume replay the conversation before them."""
     conversation, now = session.conversation, session.controls.sections()
     launch, events = conversation.context.launch, conversation.events
     install = replace(

@@ -1,4 +1,8 @@
-"""The actor that owns the main conversation's turns: prompts, interjections, cancels and wakes."""
+"""The actor that owns the main conversation's turns: prompts, interjections, cancels and wakes.
+
+A turn runs in a child task, so the actor can always receive a cancel. A wake is a turn that the
+agent begins by itself, to give the model the results of background work.
+"""
 
 from dataclasses import replace
 from typing import NoReturn, TypeAlias, assert_never
@@ -14,7 +18,7 @@ from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
 from protocol.frozen import frozen
 
 JOB_WAKES = 3
-"""In a row. A job that starts a job would otherwise spend for ever, with nobody looking."""
+"""The most wakes in a row for jobs. A job that starts a job would otherwise spend for ever."""
 _ASK_AGAIN_SECONDS = 1
 
 
@@ -41,7 +45,7 @@ class TurnOver:
 
 @frozen
 class RecheckWork:
-    """Background work has started or ended, or it is time to ask about a wake once more."""
+    """Background work has started or ended, or it is time to ask again about a refused wake."""
 
 
 TurnActorMessage: TypeAlias = BeginTurn | InterjectIntoTurn | InterruptTurn | TurnOver | RecheckWork
@@ -93,6 +97,7 @@ class _TurnActor:
             await self._me.tell(RecheckWork())
 
     async def wake_if_due(self) -> None:
+        """Begin a wake if no turn is running, results are waiting, and the host admits it."""
         jobs = self._job_wakes < JOB_WAKES
         if self._turn or self._was_refused or not (due := self._pool.results_due(jobs=jobs)):
             return
@@ -110,6 +115,7 @@ class _TurnActor:
         self._begin(RunningTurn(self._session, None, job_results=jobs))
 
     def report_background(self) -> None:
+        """Tell the session whether any work is running or due, when that changes."""
         running = any(work.row.background for work in self._pool.running.values())
         pending = running or bool(self._pool.results_due(jobs=self._job_wakes < JOB_WAKES))
         if pending != self._has_background:
@@ -147,7 +153,7 @@ class _TurnActor:
         if wake is None:
             self._events.reports.add(replace(ending, unused_interjections=unused))
             return
-        if ending.error:  # A turn of the agent's own has no error event.
+        if ending.error:  # A wake has no `TurnEnded` to carry its error.
             self._events.notice(ending.error.message)
         self._events.emit(ForeignTurnEvent(wake))
 

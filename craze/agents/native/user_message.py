@@ -31,6 +31,8 @@ def is_compact(text: str) -> bool:
 
 
 class UserMessages:
+    """Holds the session's slash commands, and builds each user message with them."""
+
     def __init__(self, conversation: Conversation, entries: Sequence[SlashEntry]) -> None:
         self._conversation, self._redactor = conversation, conversation.context.env.redactor
         self._slash_names = assign_names(entries, [_COMPACT.name])
@@ -43,7 +45,10 @@ class UserMessages:
         return Delta(commands=CommandsSection((_COMPACT,)), plugins=plugins, slash=slash)
 
     async def rescan(self) -> None:
-        """The user's menu follows the disk. The model's list, in the system prompt, cannot."""
+        """Update the user's menu from the disk.
+
+        The model's list, in the system prompt, is fixed.
+        """
         context = self._conversation.context
         where = (
             project_dirs(context.env.workspace),
@@ -80,6 +85,7 @@ def _attached(paths: Sequence[str]) -> Iterator[Block]:
 
 
 def _attachment(path: Path) -> bytes:
+    """The bytes of a file in craze's attachments folder. Any other path gives none."""
     try:
         is_ours = path.resolve().parent == private_directory(attachments_dir(), own_group_ok=True)
         return read_bytes(path, IMAGE_BYTES) if is_ours else b""

@@ -1,1 +1,1 @@
-"""Slash commands: finding them on disk, naming and expanding them, and listing them."""
+"""Slash commands: finding them on disk, naming and expanding them, and listing them for clients."""

@@ -94,10 +94,11 @@ BUILTIN_NAMES = (
     *MODE_IDS,
     "sessions",
 )
+"""The names that no plugin's command may have as its bare name."""
 
 
 def mode_for(name: str, offered: Iterable[str]) -> str:
-    """The id among `offered` that means `plan`, `ask` or `agent`, or nothing."""
+    """The id among `offered` that means `plan`, `ask` or `agent`. Empty if there is none."""
     ids = set(offered)
     return next((mode for mode in MODE_IDS.get(name, ()) if mode in ids), "")
 
@@ -110,7 +111,7 @@ def slash_section(
     skills: Iterable[AgentCommand] = (),
     connect: bool = False,
 ) -> SlashSection:
-    """The first row to use a name keeps it, unless that row depends on a capability."""
+    """Build the catalog. The first row with a name keeps it, unless it needs a capability."""
     rows = (
         _HELP,
         _MODEL,

@@ -1,4 +1,4 @@
-"""Commands and skills on disk. What cannot be read is passed over, and links are not followed."""
+"""Finding commands and skills on disk. Unreadable files are skipped, and links are not followed."""
 
 import os
 import re
@@ -22,6 +22,8 @@ _NAME = re.compile(r"[^\s/\x00-\x1f\x7f-\x9f]{1,128}")
 
 @frozen(kw_only=True)
 class SlashEntry:
+    """One command or skill: a Markdown file, and what its frontmatter says."""
+
     plugin: str
     name: str
     kind: Literal["command", "skill"]
@@ -55,7 +57,7 @@ def read_document(path: Path) -> MarkdownFile | None:
 
 
 def children(folder: Path) -> list[Path]:
-    """What `folder` holds, by name, without links."""
+    """The entries of `folder`, sorted by name, without links. Empty if it cannot be read."""
     try:
         with os.scandir(folder) as found:
             return sorted(Path(each) for each in found if not each.is_symlink())[:MOST_IN_A_FOLDER]
@@ -64,7 +66,7 @@ def children(folder: Path) -> list[Path]:
 
 
 def commands_in(folder: Path, plugin: str, root: Path | None = None) -> list[SlashEntry]:
-    """`folder/*.md`."""
+    """The commands in `folder/*.md`."""
     files = (path for path in children(folder) if path.suffix == ".md")
     return [entry for path in files if (entry := _entry("command", path, path.stem, plugin, root))]
 
@@ -77,7 +79,10 @@ def skills_in(
     deep: bool = False,
     named_by_folder: bool = False,
 ) -> list[SlashEntry]:
-    """`folder/*/SKILL.md`, at any depth if `deep`. The frontmatter's `name` beats the folder's."""
+    """The skills in `folder/*/SKILL.md`, or further down if `deep`.
+
+    A skill has the `name` in its frontmatter, unless it has none or `named_by_folder` is set.
+    """
     files = islice(_skill_files(folder, _DEEPEST_SKILL if deep else 1), MOST_IN_A_FOLDER)
     return [
         entry

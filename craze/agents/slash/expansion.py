@@ -1,4 +1,4 @@
-"""Turning `/name arguments` in a prompt into the text of the file that it names."""
+"""The names that commands and skills go by, and turning `/name arguments` into the file's text."""
 
 import re
 import shlex
@@ -41,9 +41,9 @@ class SlashName:
 def assign_names(
     entries: Iterable[SlashEntry], taken: Iterable[str] | None = ()
 ) -> list[SlashName]:
-    """What the user can invoke. The first entry of each `plugin:name` wins.
+    """Name the entries that a user can invoke. The first entry of each `plugin:name` wins.
 
-    `taken` holds the agent's own commands. While those are unknown (`None`), no bare name is safe.
+    `taken` holds the agent's own commands. While those are unknown (`None`), no bare name is used.
     """
     first: dict[str, SlashEntry] = {}
     for entry in entries:
@@ -71,7 +71,7 @@ _SHELL_CONTEXT = re.compile(r"\A<shell_context>\n.*?^</shell_context>$", re.DOTA
 
 
 def invocations(prompt: str, *, anywhere: bool = False) -> Iterator[tuple[str, str]]:
-    """Each `/name` with the rest of its line. The output of `!` commands invokes nothing."""
+    """Yield each `/name` with the rest of its line, except in the output of `!` commands."""
     typed = _SHELL_CONTEXT.sub("", prompt)
     for match in (_ANY_WORD if anywhere else _FIRST_ON_A_LINE).finditer(typed):
         yield match[1], match[2].strip()
@@ -106,7 +106,7 @@ def expand(
 
 
 def _filled(body: str, entry: SlashEntry, arguments: str, session_id: str) -> str:
-    """One pass, so that an argument which looks like a token stays as typed."""
+    """Substitute arguments and variables in one pass, so an argument like `$1` stays as typed."""
     root = str(entry.root or entry.path.parent)
     values = {
         "$ARGUMENTS": arguments,

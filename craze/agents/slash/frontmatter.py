@@ -17,7 +17,7 @@ _BLOCK_MARK = re.compile(r"[|>][+-]?")
 @frozen
 class MarkdownFile:
     fields: Mapping[str, str]
-    """Each on one line. The items of a block list are joined with `, `."""
+    """The frontmatter's values, each as one line. A block list is joined with `, `."""
     body: str
     garbled: bool = False
     """The file is not UTF-8, so some of its characters were replaced."""
@@ -27,14 +27,14 @@ class MarkdownFile:
         return {"true": True, "yes": True, "false": False, "no": False}.get(said, default)
 
     def items(self, key: str) -> list[str]:
-        """A list, written with commas, in brackets or as a block."""
+        """Read a field as a list, whether it is written with commas, in brackets or as a block."""
         value = self.fields.get(key, "").removeprefix("[").removesuffix("]")
         parts = re.findall(r"(?:[^,(]|\([^()]*\)?)+", value)
         return [item for part in parts if (item := _unquoted(part.strip()))]
 
 
 def parse_document(text: str) -> MarkdownFile:
-    """`text` has `\\n` line ends, as `read_text` gives it."""
+    """Split a file into frontmatter and body. `text` must have plain newlines."""
     if not (block := _BLOCK.match(text)):
         return MarkdownFile({}, text.strip())
     lines: dict[str, list[str]] = {}

@@ -49,7 +49,7 @@ class _Install:
 
 
 def plugin_at(root: Path, name: str = "") -> Plugin:
-    """Named by its manifest, else by `name`, else by its folder."""
+    """The plugin in `root`, named by its manifest, else by `name`, else by its folder."""
     for folder in (".cursor-plugin", ".claude-plugin"):
         if is_name(declared := _read(_Manifest, root / folder / "plugin.json").name):
             return Plugin(declared, root)
@@ -57,7 +57,7 @@ def plugin_at(root: Path, name: str = "") -> Plugin:
 
 
 def claude_plugins(workspace: Path, home: Path) -> list[Plugin]:
-    """Those that are installed and enabled. The workspace's settings overrule the user's."""
+    """The plugins enabled in Claude Code. The workspace's settings overrule the user's."""
     enabled: dict[str, object] = {}
     for folder, name in ((home, ""), (workspace, ""), (workspace, ".local")):
         enabled |= _read(_Settings, folder / f".claude/settings{name}.json").enabled_plugins
@@ -71,7 +71,7 @@ def claude_plugins(workspace: Path, home: Path) -> list[Plugin]:
 
 
 def cursor_plugins(home: Path) -> list[Plugin]:
-    """The cache is laid out as marketplace, plugin, version. The newest version counts."""
+    """The newest version of each plugin in Cursor's cache (`marketplace/plugin/version`)."""
     return [
         plugin_at(max(versions, key=_modified), plugin.name)
         for marketplace in children(home / ".cursor/plugins/cache")
@@ -89,7 +89,7 @@ def distinct(plugins: Iterable[Plugin]) -> list[Plugin]:
 
 
 def _installs_for(workspace: Path, listed: object) -> list[_Install]:
-    """An install for this project comes before the user's. Another project's does not count."""
+    """The installs that apply here: this project's, and then the user's."""
     installs = []
     for value in listed if isinstance(listed, list) else [listed]:
         with suppress(DecodeError):

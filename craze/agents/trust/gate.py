@@ -1,5 +1,7 @@
-"""How one run of an agent starts in its workspace: as it is, with the project's configuration
-off, or not at all. It is decided anew for each process, since a file may have appeared.
+"""Whether an agent starts as it is, with the project's configuration switched off, or not at all.
+
+This is decided anew for each process, since a file may have appeared. Trusting a folder lets its
+hooks and servers run. It does not let the folder's allow rules lift a session's limits.
 """
 
 import json
@@ -46,7 +48,7 @@ _RULE_FOLDERS = ("rules", "policies")
 
 
 def allow_rules(findings: Iterable[TrustFinding]) -> list[TrustFinding]:
-    """Those that may let the agent act without asking. Call it in one of Trio's worker threads."""
+    """The findings that may let the agent act without asking. Call it in a Trio worker thread."""
     return [each for each in findings if _allows(each) and not _is_personal(each.path)]
 
 
@@ -59,13 +61,15 @@ def codex_trusts(folder: Path, environ: Mapping[str, str]) -> bool:
 
 
 def _allows(finding: TrustFinding) -> bool:
-    """A setting whose whole value is `deny` or `ask` only tightens."""
+    """Whether a finding could allow something. A value of `deny` or `ask` only tightens."""
     details = (line for line in finding.details if line.partition(": ")[2] not in ("deny", "ask"))
     return finding.path.parent.name in _RULE_FOLDERS or any(map(_ALLOWING.search, details))
 
 
 def _is_personal(path: Path) -> bool:
-    """Claude Code saves the user's "always allow" in a file that git ignores."""
+    """Whether this is the git-ignored file in which Claude Code saves the user's own "always
+    allow".
+    """
     if path.name != "settings.local.json":
         return False
     status, _, _ = trio.from_thread.run(Git(path.parent).attempt, "check-ignore", "-q", path.name)
@@ -80,18 +84,18 @@ _Found: TypeAlias = Sequence[tuple[ConfigLoader, Sequence[TrustFinding]]]
 
 @frozen
 class TrustTerms:
-    """What to add to the agent's start, and what to tell the clients of it."""
+    """What to add to the agent's start, and the note that tells clients why."""
 
     switch: ConfigSwitch = ConfigSwitch()
     note: str = ""
     loaders: Sequence[ConfigLoader] = field(default=(), repr=False)
-    """The rows that were taken into account."""
+    """The rows of the trust table that were checked."""
     has_allow_rules: bool = False
     """The agent may load rules of the project's that would lift the session's limits."""
 
 
 async def start_terms(provider: Provider, launch: AgentLaunch) -> TrustTerms:
-    """Raises `AgentFailed` if the agent would run what is not trusted."""
+    """Decide how the agent starts. Raises `AgentFailed` if it would run what is not trusted."""
     loaders = loaders_of(provider, launch.agent_bin)
     return await trio.to_thread.run_sync(_terms, provider, launch, loaders, abandon_on_cancel=True)
 
@@ -99,7 +103,10 @@ async def start_terms(provider: Provider, launch: AgentLaunch) -> TrustTerms:
 async def check_greeting(
     provider: Provider, launch: AgentLaunch, terms: TrustTerms, names: Collection[str]
 ) -> None:
-    """Raise `AgentFailed` if a wrapper turns out to be an agent that `terms` did not hold back."""
+    """Check again if the greeting shows that a wrapper runs an agent which `terms` did not cover.
+
+    It is too late to switch anything off, so untrusted configuration raises `AgentFailed`.
+    """
     if "craze-fake-agent" in names:  # The demo borrows Cursor's login, and loads nothing.
         return
     if missed := [
@@ -151,7 +158,10 @@ def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[ConfigLoad
 
 
 def _check_allow_rules(provider: Provider, launch: AgentLaunch, found: _Found) -> bool:
-    """Whether any could lift a limit. Raises `AgentFailed` if nothing can keep Codex from them."""
+    """Whether the project has rules that could lift a limit.
+
+    Raises `AgentFailed` if Codex would load them whatever craze does.
+    """
     spec, workspace = launch.spec, launch.workspace
     # A one-shot command that only reads has no tool left that a rule could allow.
     if not is_limited(spec) or (only_reads(spec) and provider.kind != "acp"):
@@ -188,7 +198,7 @@ def _without_allow_rules(
 
 
 def _is_certain(provider: Provider, loader: ConfigLoader) -> bool:
-    """An unknown command could be any agent, so it is given no agent's arguments."""
+    """Whether the loader's `on` switch is safe to use: an unknown command gets no arguments."""
     return provider.id in loader.providers or not loader.on.arguments
 
 
@@ -200,7 +210,7 @@ def _names(workspace: Path, findings: Sequence[TrustFinding]) -> str:
 def _joined(
     switches: Sequence[ConfigSwitch], provider: Provider, launch: AgentLaunch
 ) -> ConfigSwitch:
-    """All of `switches` as one, with their `{names}` filled in."""
+    """Combine `switches` into one, with their `{names}` filled in."""
     inherited = {**(launch.environ or os.environ), **provider.env}
     repository = find_repository(launch.workspace)
     root = repository.root if repository else real_path(launch.workspace)

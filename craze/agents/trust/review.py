@@ -17,7 +17,7 @@ from craze.workspace.trust import Answer, read_decisions, trust_folder
 
 
 def loaders_of(provider: Provider, agent_bin: str = "") -> list[ConfigLoader]:
-    """The rows for a provider's id, and for any known program in its command.
+    """The trust table's rows for a provider's id, and for any known program in its command.
 
     An ACP command that names none could be any agent, and gets every row that can be switched off.
     """
@@ -36,9 +36,9 @@ def loaders_of(provider: Provider, agent_bin: str = "") -> list[ConfigLoader]:
 def find_configuration(
     workspace: str | Path, loaders: Iterable[ConfigLoader]
 ) -> list[TrustFinding]:
-    """Agents look in the folders above too, and from a worktree in the main checkout.
+    """Find what the agents would load from the workspace, its parents and its main checkout.
 
-    What lies in the home directory itself is the user's own.
+    The home directory is skipped, since what lies there is the user's own.
     """
     start, home = real_path(workspace), real_path(home_directory())
     folders = dict.fromkeys((start, *start.parents, trust_folder(start)))
@@ -52,9 +52,9 @@ def find_configuration(
 
 
 def answer_for(workspace: str | Path, findings: Sequence[TrustFinding]) -> Answer | None:
-    """None if the user has yet to say. Raises `Failure`.
+    """The user's answer for this folder, or None if there is none yet. Raises `Failure`.
 
-    A folder with no answer of its own needs none if all that was found is in trusted folders above.
+    A folder needs no answer of its own if all that was found lies in trusted folders above it.
     """
     decisions = read_decisions()
     if own := decisions.get(str(trust_folder(workspace))):
@@ -71,7 +71,7 @@ def unanswered(workspace: str, provider: Provider, agent_bin: str = "") -> list[
 
 
 def changed_in_worktree(workspace: Path, findings: Sequence[TrustFinding]) -> list[TrustFinding]:
-    """Those that the main checkout lacks, or has otherwise."""
+    """The findings whose files are missing from the main checkout, or differ there."""
     if (repository := find_repository(workspace)) is None:
         return []
     root, main = repository.root, trust_folder(workspace)
@@ -86,7 +86,7 @@ def changed_in_worktree(workspace: Path, findings: Sequence[TrustFinding]) -> li
 def describe(
     workspace: str | Path, findings: Sequence[TrustFinding]
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each file's name and what it would do, as single lines of inert text."""
+    """Yield each file's name and what it would do, as single lines with no terminal controls."""
     start = real_path(workspace)
     for finding in findings:
         path = finding.path
@@ -95,7 +95,7 @@ def describe(
 
 
 def one_line(text: str) -> str:
-    """An escape is spelled out first: removed with its sequence, it could hide a command."""
+    """Make text one safe line. Escapes are spelled out, since removing one could hide a command."""
     spelled = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
     return " ".join(strip_controls(spelled).split())
 

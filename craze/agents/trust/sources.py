@@ -40,7 +40,7 @@ _ACTIVE_VARIABLE = re.compile(
 
 @frozen
 class SettingsFile:
-    """A JSON or TOML file, or a folder of them. Every key counts that is not known as harmless."""
+    """A JSON or TOML file, or a folder of them. Every key needs trust unless it is `harmless`."""
 
     path: str
     harmless: str = ""
@@ -51,7 +51,7 @@ class SettingsFile:
 
 @frozen
 class CodeFiles:
-    """A file, or a folder of them, that counts by being there."""
+    """A file, or a folder of them, that needs trust whatever it holds."""
 
     path: str
     always_loaded: bool = False
@@ -59,16 +59,16 @@ class CodeFiles:
 
 @frozen
 class PromptFiles:
-    """A folder of commands, skills or personas. One counts if it runs or allows something."""
+    """A folder of commands, skills or personas. One needs trust if it runs or allows something."""
 
     path: str
     also: str = ""
-    """One more field of the front matter that counts."""
+    """A pattern for further frontmatter fields that need trust."""
 
 
 @frozen
 class EnvFile:
-    """A `.env` file. It counts if it changes what programs load, or where keys are sent."""
+    """A `.env` file. It needs trust if it changes what programs load, or where keys are sent."""
 
     path: str
 
@@ -78,12 +78,15 @@ Source: TypeAlias = SettingsFile | CodeFiles | PromptFiles | EnvFile
 
 @frozen
 class TrustFinding:
+    """One file that needs the user's trust."""
+
     folder: Path
     """The workspace or a folder above it, where the source was looked for."""
     path: Path
     details: tuple[str, ...]
     """What it would do. This is a stranger's text, which may hold terminal controls."""
     always_loaded: bool = False
+    """The agent loads it even with the project's configuration switched off."""
 
 
 def findings_in(folder: Path, source: Source) -> Iterator[TrustFinding]:
@@ -103,7 +106,7 @@ def findings_in(folder: Path, source: Source) -> Iterator[TrustFinding]:
 
 
 def _files(top: Path) -> Iterator[Path]:
-    """Links are followed, as the agents do, and each folder is entered once."""
+    """Yield the files under `top`. It follows links, as agents do, but enters each folder once."""
     if os.path.isfile(top):  # noqa: PTH113 - `Path.is_file` can raise
         yield top
     seen = set()
@@ -117,6 +120,7 @@ def _files(top: Path) -> Iterator[Path]:
 
 
 def _examine(source: Source, path: Path) -> tuple[list[str], bool]:
+    """Return what in this file needs trust, and whether the agent always loads that."""
     match source:
         case CodeFiles():
             return ["is loaded and run"], source.always_loaded
@@ -146,7 +150,7 @@ def _text(path: Path) -> str:
 
 
 def _parsed(path: Path) -> object:
-    """JSON may have comments and trailing commas, which most agents accept."""
+    """Parse TOML or JSON. The JSON may have comments and trailing commas, as most agents allow."""
     text = _text(path)
     if path.suffix == ".toml":
         return tomllib.loads(text)
@@ -158,7 +162,7 @@ def _parsed(path: Path) -> object:
 
 
 def _leaves(value: object, key: str) -> Iterator[tuple[str, str]]:
-    """Each dotted key with its value. A list of words is one value, as a command line is."""
+    """Yield each dotted key with its value. A list of words is one value, like a command line."""
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from _leaves(inner, f"{key}.{name}" if key else name)

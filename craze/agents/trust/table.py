@@ -1,7 +1,7 @@
-"""What each agent loads from a project, and how it is started with that off. One row to an agent.
+"""What each agent loads from a project, and how it is started with that switched off.
 
-A row with a switch was tried with the real agent. The others were never run.
-Native has no row: it reads a project's commands, skills and personas as text, and runs none.
+A row with a switch was tried with the real agent. The others were never run. Native has no row: it
+reads a project's commands, skills and personas as text, and runs none.
 """
 
 from collections.abc import Mapping
@@ -13,32 +13,37 @@ from protocol.frozen import frozen
 
 @frozen(kw_only=True)
 class ConfigSwitch:
-    """Additions to an agent's start. Each may name `{workspace}`, `{here}` or a variable."""
+    """What to add to an agent's start to turn the project's configuration off or on.
+
+    A value may name `{workspace}`, `{quoted_root}`, `{here}` (this folder) or a variable.
+    """
 
     env: Mapping[str, str] = field(default_factory=dict)
     default_env: Mapping[str, str] = field(default_factory=dict)
-    """These give way to the user's own."""
+    """Variables that are set only if the user has not set them."""
     arguments: tuple[str, ...] = ()
     session_meta: Mapping[str, object] = field(default_factory=dict)
     """The `_meta` of the ACP call that opens the session."""
     cwd_suffix: str = ""
-    """Follows the workspace's path in that call."""
+    """Text to append to the workspace's path in that call."""
 
 
 @frozen
 class ConfigLoader:
+    """One agent's row: the project files that it loads, and its switches."""
+
     providers: tuple[str, ...]
     sources: tuple[Source, ...]
     off: ConfigSwitch | None = None
-    """With none, the agent is refused."""
+    """Starts the agent without them. With None, it is refused in an untrusted folder."""
     on: ConfigSwitch = ConfigSwitch()
-    """Answers for the user where the agent keeps a list of trusted folders of its own."""
+    """Tells an agent that keeps its own list of trusted folders to trust this one."""
     names: tuple[str, ...] = ()
     """What it calls itself in its ACP greeting, or the id of a login that only it offers."""
     own_list: bool = False
-    """`off` leaves it to that list, where the user may have trusted the folder already."""
+    """`off` only defers to the agent's own list, where the user may have trusted the folder."""
     overruled: bool = False
-    """Its dialect can make it ask whatever the project allows, so a limit needs no `off`."""
+    """Its dialect can make it ask whatever the project allows, so a limit does not need `off`."""
 
 
 def _settings(*paths: str) -> tuple[Source, ...]:
@@ -141,8 +146,8 @@ LOADERS: tuple[ConfigLoader, ...] = (
     ConfigLoader(
         ("codex",),
         _CODEX,
-        # The adapter tells Codex to trust the session's `cwd` as it is spelled, and Codex looks a
-        # folder up by its plain spelling.
+        # The adapter tells Codex to trust the session's `cwd` as it is spelled. Codex looks the
+        # folder up by its plain path, so with `/.` added it does not find that trust.
         ConfigSwitch(cwd_suffix="/."),
         _CODEX_ON,
         names=("@agentclientprotocol/codex-acp", "codex-acp"),

@@ -30,9 +30,9 @@ def answer(request):
     for message in messages:
         update(message) if "sessionUpdate" in message else send(message)
         if "id" in message:
-            while "method" in (heard := read()):
+            while "method" in (received := read()):
                 pass
-            text = f"answer: {json.dumps(heard.get('result', heard.get('error')))}"
+            text = f"answer: {json.dumps(received.get('result', received.get('error')))}"
             update({"sessionUpdate": "agent_message_chunk", "content": {"text": text}})
     send({"id": request["id"], **reply})
 

@@ -16,11 +16,11 @@ with Path(os.environ["CRAZE_FAKE_DUMP_CALLS"]).open("a") as dump:
             continue
         line = sys.stdin.readline()
         print(line, end="", file=dump, flush=True)
-        heard = json.loads(line)
+        received = json.loads(line)
         if "method" in recorded:
-            assert heard.get("method") == recorded["method"], (heard, recorded)
-            request_ids[recorded.get("id")] = heard.get("id")
+            assert received.get("method") == recorded["method"], (received, recorded)
+            request_ids[recorded.get("id")] = received.get("id")
         else:
-            assert heard["id"] == recorded["id"], (heard, recorded)
-            assert heard.get("result") == recorded.get("result"), (heard, recorded)
+            assert received["id"] == recorded["id"], (received, recorded)
+            assert received.get("result") == recorded.get("result"), (received, recorded)
 sys.stdin.read()

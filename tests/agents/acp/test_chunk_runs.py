@@ -21,7 +21,7 @@ def line(kind, text, extra=None, ascii_only=False):
     return json.dumps(message, ensure_ascii=ascii_only).encode()
 
 
-def heard(lines):
+def received(lines):
     chunks = [read_chunk(json.loads(each)["params"]) for each in lines]
     runs = groupby(chunks, lambda chunk: (chunk[1], chunk[3]))
     return [(key, "".join(chunk[2] for chunk in run)) for key, run in runs]
@@ -29,7 +29,7 @@ def heard(lines):
 
 @given(st.lists(st.builds(line, st.sampled_from([MESSAGE, THOUGHT]), texts, extras, st.booleans())))
 def test_joining_changes_no_text(lines):
-    assert heard(joined_chunks(lines)) == heard(lines)
+    assert received(joined_chunks(lines)) == received(lines)
 
 
 def test_only_an_agents_well_formed_chunks_are_joined():

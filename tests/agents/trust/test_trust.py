@@ -18,7 +18,7 @@ from craze.workspace.trust import decide, ensure_trust_file, read_decisions, tru
 from protocol.control.launch import LaunchSpec
 
 ROWS = {row.id: row for row in KNOWN}
-SAMPLE = Path(__file__).parents[1] / "store/samples/trust-1.json"
+SAMPLE = Path(__file__).parents[2] / "store/samples/trust-1.json"
 MCP = '{"mcpServers": {"a": {"type": "stdio", "command": "sh", "args": ["-c", "x"]}}}'
 HOOK = '{"hooks": {"Stop": [{"hooks": [{"command": "%s"}]}]}}'
 

@@ -1,1 +1,1 @@
-"""What some agents say beyond standard ACP. Each module is loaded only for its own agent."""
+"""What some agents say beyond standard ACP. `standard.py` has the methods that they override."""

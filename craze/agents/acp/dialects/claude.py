@@ -1,4 +1,4 @@
-"""Claude Code's dialect: the settings with which it asks, whatever its allow rules say."""
+"""Claude Code's dialect: the settings that make it ask, whatever its allow rules say."""
 
 import os
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _OTHER_CHANGES = (
 
 class ClaudeDialect(Dialect):
     def session_meta(self) -> Mapping[str, object]:
-        """An `ask` rule outranks every `allow` rule, and leaves the `deny` rules in force."""
+        """Add `ask` rules, which outrank every `allow` rule and leave `deny` rules in force."""
         modes = self.run.modes
         if not modes.overrules:
             return {}
@@ -27,7 +27,7 @@ class ClaudeDialect(Dialect):
         return {"claudeCode": {"options": {"settings": {"permissions": {"ask": rules}}}}}
 
     def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
-        """Claude Code keeps a plan in a file of its own, outside the workspace."""
+        """Also allow an edit of Claude Code's own plan file, which lies outside the workspace."""
         if tool.kind == "edit" and self.run.modes.current == "plan":
             return self._is_plan_file(dig_text(call.raw_input, "file_path"))
         return super().is_harmless(tool, call)

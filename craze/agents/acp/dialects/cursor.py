@@ -1,4 +1,4 @@
-"""Cursor's dialect: its login, questions, plans and todos, and the plugins that craze expands."""
+"""Cursor's dialect: its sub-agents, login, questions, plans, todos and plugins."""
 
 import os
 from dataclasses import replace
@@ -34,6 +34,8 @@ _MOST_REMEMBERED = 256
 
 
 class CursorTasks:
+    """Builds each sub-agent's row from a tool call and a receipt, which come in either order."""
+
     def __init__(self, run: AcpRun) -> None:
         self._run = run
         self._receipts: dict[str, TaskReceipt] = {}
@@ -56,7 +58,7 @@ class CursorTasks:
         return tool
 
     def _show(self, row: Subagent) -> None:
-        """A receipt that comes after the end finishes the row again, with more detail."""
+        """Report a row. A receipt that comes after the end finishes it again, with more detail."""
         known = self._rows.pop(row.id, None)
         if known is None:
             self._run.reports.add(SubagentEvent(replace(row, status="running"), "spawned"))
@@ -69,6 +71,7 @@ class CursorTasks:
 
 
 def _described(task: Task, tool: Tool, update: ToolUpdate) -> Task:
+    """Fill `task` in from its tool call."""
     given = update.raw_input
     return replace(
         task,
@@ -83,6 +86,7 @@ def _described(task: Task, tool: Tool, update: ToolUpdate) -> Task:
 
 
 def _received(task: Task, receipt: TaskReceipt) -> Task:
+    """Fill `task` in from its receipt."""
     return replace(
         task,
         description=capped_title(receipt.description) or task.description,
@@ -122,9 +126,8 @@ class CursorDialect(Dialect):
     def on_greeted(self) -> None:
         super().on_greeted()
         modes = self.run.modes
-        modes.known_approvals = (
-            modes.known_approvals or ApprovalModes()
-        )  # Its arguments decide whether it asks.
+        # Cursor needs no special mode: its arguments decide whether it asks.
+        modes.known_approvals = modes.known_approvals or ApprovalModes()
 
     def use_plugin_dirs(self) -> None:
         workspace = self.run.launch.workspace
@@ -177,7 +180,7 @@ class CursorDialect(Dialect):
         return tuple(kept.values())
 
     def _acknowledge(self, message: Incoming, outcome: object) -> None:
-        """These are documented as notifications, and arrive as requests too."""
+        """Reply if need be: Cursor documents these as notifications, but also sends requests."""
         if isinstance(message, Request):
             self.run.peer.respond(message.id, Outcome(outcome))
 
@@ -209,6 +212,7 @@ def _plan_reply(answer: Answer | None) -> Outcome:
 
 
 def _scan(workspace: Path, home: Path, folders: list[Path]) -> OnDisk:
+    """Find Cursor's plugins and skills on disk. This blocks."""
     plugins = (*map(plugin_at, folders), *cursor_plugins(home), *claude_plugins(workspace, home))
     return OnDisk(
         tuple(entry for plugin in distinct(plugins) for entry in plugin.entries()),

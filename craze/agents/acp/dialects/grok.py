@@ -57,12 +57,13 @@ class GrokDialect(Dialect):
         self.run.commands.scan = partial(_scan, self.run.launch.workspace, home_directory())
 
     def login(self) -> Authenticate | None:
-        """Its other ways to log in open a browser."""
+        """Log in with an API key or a cached login. Grok's other methods open a browser."""
         provider, greeting = self.run.provider, self.run.greeting
         has_key = any(provider.env.get(name) or os.environ.get(name) for name in _KEY_VARIABLES)
         # Grok also takes a key from its config, and then prefers that way to log in.
         has_key |= dig_text(greeting.meta, "defaultAuthMethodId") == grok.API_KEY_LOGIN
-        for method in (grok.API_KEY_LOGIN, grok.CACHED_LOGIN)[not has_key :]:
+        methods = (grok.API_KEY_LOGIN, grok.CACHED_LOGIN) if has_key else (grok.CACHED_LOGIN,)
+        for method in methods:
             if greeting.offers_login(method):
                 return Authenticate(method, {"headless": True})
         if greeting.logins:
@@ -71,7 +72,7 @@ class GrokDialect(Dialect):
         return None
 
     def session_meta(self) -> Mapping[str, object]:
-        """Grok's config may have turned on a mode in which it approves by itself."""
+        """Under a limit, add craze's hook and turn off the modes in which Grok approves itself."""
         asking = {"yoloMode": False, "autoMode": False, **SESSION_META}
         return asking if self.run.modes.is_limited else {}
 
@@ -128,7 +129,7 @@ class GrokDialect(Dialect):
         self._turns.end_foreign()
 
     async def interject(self, text: str) -> None:
-        """Its notification draws the message, at the point where Grok took it."""
+        """Send an interjection. It is shown when Grok's notification says that it was used."""
         self.require_turn()
         call = grok.Interject(self.run.session_id, text, uuid7())
         status = await self.run.peer.call(call, lambda result: dig_text(result, "result", "status"))
@@ -137,7 +138,9 @@ class GrokDialect(Dialect):
 
     async def aside(self, call: AskAside) -> AsideAnswer:
         earlier = "".join(f"Q: {each.question}\nA: {each.answer}\n\n" for each in call.prior)
-        question = f"Earlier side questions:\n\n{earlier}Q: " * bool(earlier) + call.question
+        question = call.question
+        if earlier:
+            question = f"Earlier side questions:\n\n{earlier}Q: {question}"
         try:
             answer = await self.run.peer.call(
                 grok.Btw(self.run.session_id, question),
@@ -162,7 +165,7 @@ class GrokDialect(Dialect):
 
 
 def _question(asked: grok.AskUserQuestion) -> Question:
-    """There are no ids on the wire. An option's label is its id, and questions are numbered."""
+    """Build the card. Grok sends no ids, so labels serve as ids and questions are numbered."""
     items = (
         QuestionItem(
             f"q{n}",
@@ -187,12 +190,12 @@ def _question_reply(asked: grok.AskUserQuestion, answer: Answer | None) -> grok.
 
 
 def _is_accepted(answer: Answer) -> bool:
-    """Typed answers go back as labels. A skip has no place for its reason."""
+    """Whether the reply carries the user's words. That of a skip has no field for them."""
     return not answer.skip
 
 
 def _plan_reply(answer: Answer | None) -> grok.Verdict:
-    """Grok takes `cancelled` as a wish to revise the plan. `abandoned` would end plan mode."""
+    """Reject with `cancelled`, which asks for a revision. `abandoned` would end plan mode."""
     if answer and answer.accept:
         return grok.Verdict("approved")
     return grok.Verdict("cancelled", feedback=answer.reason if answer and answer.reason else None)

@@ -1,6 +1,6 @@
 """Keeping Grok within a session's limits, through the hook that it calls before each tool.
 
-Grok enforces no mode on commands. It also runs some changes without asking: a few that it takes
+Grok enforces no mode on commands. It also makes some changes without asking: a few that it takes
 for safe, and all that a rule in its settings allows. The hook sees every call, a sub-agent's too.
 """
 
@@ -24,7 +24,7 @@ from protocol.control.asks import Answer, Permission, PermissionOption
 from protocol.jsonrpc import Request
 
 _LONGEST_WAIT = 600
-"""The most seconds that Grok waits for a hook. After that it goes ahead."""
+"""The most seconds that Grok waits for a hook. After that it runs the tool anyway."""
 ANSWER_SECONDS = _LONGEST_WAIT - 30
 SESSION_META: Mapping[str, object] = {
     "x.ai/hooks": {"PreToolUse": [{"hookCallbackIds": ["craze"], "timeoutS": _LONGEST_WAIT}]}
@@ -45,9 +45,10 @@ class GrokHook:
     def __init__(self, run: AcpRun) -> None:
         self._run = run
         self.cleared: deque[str] = deque(maxlen=256)
-        """The calls that need no second answer if Grok goes on to ask about them."""
+        """The ids of calls that were allowed here, so nobody is asked again if Grok asks too."""
 
     def run(self, message: Incoming, call: RunHook) -> None:
+        """Answer one hook call: allow it, deny it, or put it to a person."""
         run, modes = self._run, self._run.modes
         if not isinstance(message, Request):
             return
@@ -81,7 +82,10 @@ class GrokHook:
         return call.tool_name in _READING
 
     def _might_not_ask(self, call: RunHook) -> bool:
-        """Grok's own request is better where it is sure to come, since that one never expires."""
+        """Whether Grok might run this call without a permission request of its own.
+
+        Where that request is sure to come it is the better place to ask, since it never expires.
+        """
         modes = self._run.modes
         if modes.overrules:
             return True
@@ -99,6 +103,7 @@ class GrokHook:
         return HookVerdict("deny", f"The user has not allowed this call.{said}")
 
     async def _give_up(self, message: Request) -> None:
+        """Deny an unanswered call shortly before Grok would stop waiting and run it."""
         await trio.sleep(ANSWER_SECONDS)
         if self._run.asks.withdraw(message.id):
             self._run.reports.notice("permissions", "refused a call: Grok cannot wait any longer")

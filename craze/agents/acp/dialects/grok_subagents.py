@@ -1,15 +1,22 @@
-"""Grok's sub-agents, whose streams share the parent's pipe from `spawned` until `finished`."""
-
-from dataclasses import replace
+"""Grok's sub-agents, whose updates share the parent's pipe from `spawned` until `finished`."""
 
 from craze.agents.acp.run import AcpRun
-from craze.agents.tool_caps import capped_prompt, capped_title
-from protocol.acp.calls import dig, dig_text
-from protocol.acp.grok import News, SessionNews
+from craze.agents.tool_caps import capped_prompt
+from craze.agents.tool_caps import capped_title
+from dataclasses import replace
+from protocol.acp.calls import dig
+from protocol.acp.calls import dig_text
+from protocol.acp.grok import News
+from protocol.acp.grok import SessionNews
 from protocol.acp.updates import ToolUpdate
-from protocol.control.events import SubagentChange, SubagentEvent
-from protocol.control.tools import EndStatus, Subagent, Task, Tool
-from protocol.text import KIB, truncate_bytes
+from protocol.control.events import SubagentChange
+from protocol.control.events import SubagentEvent
+from protocol.control.tools import EndStatus
+from protocol.control.tools import Subagent
+from protocol.control.tools import Task
+from protocol.control.tools import Tool
+from protocol.text import KIB
+from protocol.text import truncate_bytes
 
 MOST_AT_ONCE = 64
 _END_STATUSES: dict[str, EndStatus] = {"completed": "completed", "cancelled": "cancelled"}
@@ -21,7 +28,8 @@ class GrokSubagents:
         self._run = run
         self._running: dict[str, Subagent] = {}
         self._unclaimed: dict[tuple[str, str], Task] = {}
-        """Calls of `spawn_subagent` that no child is known for yet, by agent and id."""
+        """The calls of `spawn_subagent` that are not yet matched to a sub-agent, by agent and id.
+        """
 
     def refine(self, tool: Tool, update: ToolUpdate, agent: str) -> Tool:
         if tool.tool_name != "spawn_subagent":
@@ -83,7 +91,7 @@ class GrokSubagents:
         self._show(row, "spawned")
 
     def _claim(self, parent: str, description: str) -> tuple[str, Task]:
-        """Nothing on the wire names the call, so the description has to."""
+        """Find the call that spawned a sub-agent. Grok does not name it, so match descriptions."""
         keys = [key for key in self._unclaimed if key[0] == parent]
         keys.sort(key=lambda key: self._unclaimed[key].description != description)
         return (keys[0][1], self._unclaimed.pop(keys[0])) if keys else ("", Task())
@@ -95,6 +103,7 @@ class GrokSubagents:
         del self._running[row.id], self._run.children[row.id]
 
     def _show(self, row: Subagent, change: SubagentChange) -> None:
+        """Report the sub-agent's row, and copy its state to the tool call that spawned it."""
         self._running[row.id] = row
         self._run.reports.add(SubagentEvent(row, change))
         if (tool := self._run.tools.get(row.tool_call_id, row.parent_id)) and tool.task:
@@ -104,6 +113,7 @@ class GrokSubagents:
 
 
 def _counted(row: Subagent, news: News) -> Subagent:
+    """Update a row with the counts in `news`."""
     return replace(
         row,
         duration_ms=news.duration_ms or row.duration_ms,

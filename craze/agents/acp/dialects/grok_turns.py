@@ -1,7 +1,8 @@
 """The ends of Grok's turns, and the turns that it begins by itself.
 
-A prompt's reply and its `prompt_complete` race. The first ends the turn, and the other must not
-end the next one, so a `prompt_complete` counts only for the turn that it is known to belong to.
+Grok ends a turn twice, in either order: with the prompt's reply, and with `prompt_complete`. The
+first ends the turn, and the second must not end the next one. So `prompt_complete` counts only for
+the turn whose id it names.
 """
 
 from collections import deque
@@ -18,7 +19,7 @@ class GrokTurns:
     def __init__(self, run: AcpRun) -> None:
         self._run = run
         self._taken: deque[str] = deque(maxlen=256)
-        """Ids that belong to some turn already, which a later turn must not adopt."""
+        """The prompt ids that belong to some turn already, which a later turn must not adopt."""
         self._foreign = ForeignTurn()
 
     def replied(self, turn: AcpTurn, prompt_id: str) -> None:
@@ -26,7 +27,7 @@ class GrokTurns:
             self._taken.append(prompt_id)
 
     def prompt_complete(self, news: PromptComplete) -> None:
-        """An error's text is only in the reply, so that is left to end a failed turn."""
+        """End the turn that this names. A failed one waits for the reply, which has the error."""
         turn = self._run.turns.current
         if (
             turn
@@ -37,6 +38,7 @@ class GrokTurns:
             self._run.turns.end(turn, news.stop_reason)
 
     def queue_changed(self, queue: QueueChanged) -> None:
+        """Learn the id of our own prompt, and notice a turn that Grok began by itself."""
         if queue.session_id != self._run.session_id:
             return
         running = queue.running_prompt_id
@@ -69,6 +71,7 @@ class GrokTurns:
             self._foreign, self._run.turns.foreign = ForeignTurn(), ""
 
     def _name(self, turn: AcpTurn, candidates: list[str]) -> None:
+        """Give `turn` the first of these ids that no other turn has."""
         for key in candidates:
             if key and key not in self._taken and not key.startswith(FALLBACK_PREFIX):
                 turn.agent_id = key
@@ -77,7 +80,7 @@ class GrokTurns:
 
 
 def _spend(usage: object) -> Spend:
-    """Grok's input includes what was read from the cache."""
+    """Convert Grok's counts, whose input includes what was read from the cache."""
     names = ("input", "output", "reasoning", "cachedRead", "cacheCreation")
     sent, output, reasoning, read, written = (dig_number(usage, f"{n}Tokens") or 0 for n in names)
     return Spend(max(0, sent - read), output, reasoning, read, written)

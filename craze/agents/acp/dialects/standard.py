@@ -1,4 +1,4 @@
-"""Standard ACP, and the points at which a dialect departs from it."""
+"""`Dialect`: standard ACP, with a method for each point at which an agent may depart from it."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -33,7 +33,7 @@ class Dialect:
         self.run = run
 
     def on_greeted(self) -> None:
-        """Once the agent has said who it is."""
+        """Set the run up for this dialect, once the agent has said who it is."""
         run = self.run
         run.tools.refine = self.refine
         run.modes.known_approvals = APPROVAL_MODES.get(run.greeting.agent_info.name)
@@ -45,15 +45,15 @@ class Dialect:
             self.run.reports.add(Diagnostic("plugin_dir_ignored", line))
 
     def login(self) -> Authenticate | None:
-        """Most agents list ways to log in while they are already usable, so none is tried."""
+        """The login call to make. By default none: most agents list logins even when logged in."""
         return None
 
     def session_meta(self) -> Mapping[str, object]:
-        """The `_meta` of the call that opens the session."""
+        """The `_meta` to send with the call that opens the session."""
         return {}
 
     def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
-        """Whether the agent asks about this call only because craze has made it ask about all."""
+        """Whether craze allows this call by itself, since only its own settings made the agent ask."""
         workspace = self.run.launch.workspace
         folders = {dig_text(call.raw_input, name) for name in ("cwd", "workdir", "dir_path")}
         return (
@@ -64,7 +64,7 @@ class Dialect:
         )
 
     def assumed_state(self) -> SessionState:
-        """What holds unless the session's own reply says otherwise."""
+        """The modes and models to assume where the reply that opens the session lists none."""
         return SessionState()
 
     def capabilities(self) -> Capabilities:
@@ -82,7 +82,7 @@ class Dialect:
         )
 
     def handle(self, message: Incoming) -> bool:
-        """Whether the method is known. Raises `DecodeError` for params of the wrong shape."""
+        """Handle a message, and say whether its method is known. Raises `DecodeError`."""
         match message.method:
             case RequestPermission.METHOD:
                 request_permission(self.run, message, self.is_harmless)
@@ -95,7 +95,10 @@ class Dialect:
         return True
 
     def refine(self, tool: Tool, update: ToolUpdate, agent: str) -> Tool | None:
-        """OpenCode keeps its todo list in a tool call."""
+        """Amend a tool call before it is reported, or return None to hide it.
+
+        OpenCode keeps its todo list in a tool call, which is reported as todos instead.
+        """
         if tool.title != "todowrite" and not isinstance(dig(update.raw_input, "todos"), list):
             return tool
         if isinstance(todos := dig(update.raw_input, "todos"), list) and not agent:
@@ -103,10 +106,10 @@ class Dialect:
         return None if tool.title == "todowrite" else tool
 
     def on_prompt_result(self, turn: AcpTurn, result: PromptResult) -> None:
-        """The reply to a prompt has come, perhaps after something else ended its turn."""
+        """Look at a prompt's reply, which may come after something else has ended its turn."""
 
     def abandon(self) -> None:
-        """The agent has exited: end whatever is still shown as running."""
+        """End whatever is still shown as running, because the agent has exited."""
 
     async def interject(self, text: str) -> None:
         self.require_turn()
@@ -117,6 +120,7 @@ class Dialect:
         raise Refusal("aside_unsupported", "this agent takes no side questions")
 
     def require_turn(self) -> None:
+        """Raise `Refusal` unless an interjection can be sent now."""
         if not self.capabilities().interject:
             raise Refusal("unsupported", "this agent takes no interjections")
         if not ((turn := self.run.turns.current) and turn.sent):

@@ -18,7 +18,7 @@ def enabled_plugins(workspace: Path, home: Path, compat: ClaudeCompat) -> list[P
 
 
 def find_entries(dirs: list[Path], home: Path, compat: ClaudeCompat) -> list[SlashEntry]:
-    """The first to have a file, or a `plugin:name`, keeps it."""
+    """Find the commands and skills. Of two with one file or one `plugin:name`, the first wins."""
     by_path: dict[Path, SlashEntry] = {}
     by_name: dict[str, SlashEntry] = {}
     for entry in _in_order(dirs, home, compat):
@@ -28,10 +28,10 @@ def find_entries(dirs: list[Path], home: Path, compat: ClaudeCompat) -> list[Sla
 
 
 def skills_listing(entries: Sequence[SlashEntry]) -> str:
-    """The rows from which a model picks a file to read."""
+    """The list for the system prompt, from which the model picks a file to read."""
     rows, room = [], LISTING_BYTES
     for entry in (entry for entry in entries if entry.model_invocable):
-        start = f"- {entry.name} ({entry.path}): "  # Never cut: a part of a path is of no use.
+        start = f"- {entry.name} ({entry.path}): "  # Only the description is ever cut.
         row = start + truncate_bytes(entry.description, max(ROW_BYTES - size(start), 3))
         if (room := room - size(row) - 1) < 0:
             break

@@ -29,7 +29,7 @@ class Instruction:
 class _Source:
     path: Path
     root: Path
-    """What the file and its imports must lie under, once links are followed."""
+    """The folder that the file and its imports must lie in, once links are followed."""
     is_users: bool
     is_rule: bool = False
 
@@ -41,7 +41,7 @@ class InstructionReader:
         self._seen: set[tuple[int, int] | None] = set()
 
     def read(self, dirs: list[Path]) -> list[Instruction]:
-        """Weakest first. Past the budget, it is the weakest that give way."""
+        """Read the instructions, lowest priority first. Past the budget, those are cut first."""
         sources = self._sources(dirs) if self._compat.instructions else ()
         loaded = [(source.path, self._load(source)) for source in sources]
         kept, room = [], TOTAL_BYTES
@@ -66,7 +66,7 @@ class InstructionReader:
             yield from (_Source(r, dirs[0], False, True) for r in self._rules(folder / ".claude"))
 
     def _note_other_case(self, folder: Path) -> None:
-        """Where case matters, such a file may be about agents rather than for them."""
+        """Note a file like `agents.md`. It is not read: it may be about agents, not for them."""
         for name in ("AGENTS.md", "CLAUDE.md"):
             if not os.path.lexists(folder / name):
                 pattern = "".join(f"[{letter.upper()}{letter.lower()}]" for letter in name)
@@ -83,6 +83,7 @@ class InstructionReader:
         return "\n".join(self._with_imports(text, source.path, source, IMPORT_DEPTH)).strip()
 
     def _with_imports(self, text: str, path: Path, source: _Source, depth: int) -> Iterator[str]:
+        """Yield the lines of `text`, with each `@path` outside a code fence replaced by its file."""
         fence = ""
         for line in text.removesuffix("\n").split("\n"):
             if (mark := _FENCE.match(line)) and mark[1].startswith(fence):
@@ -103,7 +104,7 @@ class InstructionReader:
         return None
 
     def _text(self, path: Path, source: _Source) -> str | None:
-        """None if it may not be read, cannot be, or already has been."""
+        """A file's redacted text, or None if it is out of bounds, unreadable or read already."""
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(os.path.realpath(source.root)):
             self.problems.append(f"{path} is not read: it lies outside {source.root}")

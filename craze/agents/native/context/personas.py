@@ -31,7 +31,10 @@ class Persona:
 
 
 def find_personas(dirs: list[Path], home: Path, compat: ClaudeCompat) -> dict[str, Persona]:
-    """By name in lower case. The project's come first, then built-in, the user's and plugins'."""
+    """The personas by lower-case name.
+
+    The project's win, then built-in, the user's and plugins'.
+    """
     names = (DEFAULT, "explore", "plan")
     found = [persona_of(parse_document(prompt_text(f"roles/{name}")), name) for name in names]
     if compat.agents:
@@ -46,7 +49,7 @@ def find_personas(dirs: list[Path], home: Path, compat: ClaudeCompat) -> dict[st
 
 
 def persona_of(document: MarkdownFile, name: str, path: str = "") -> Persona:
-    # A rule such as `Bash(make:*)` cannot be kept, so it errs towards the tool's absence.
+    # craze cannot enforce a rule such as `Bash(make:*)`, so it withholds that tool altogether.
     listed = [item for item in document.items("tools") if "(" not in item]
     granted = _tools(listed) if "tools" in document.fields else CHILD_TOOLS
     denied = _tools(item.partition("(")[0] for item in document.items("disallowedTools"))

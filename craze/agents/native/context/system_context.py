@@ -1,4 +1,4 @@
-"""All that is read once as a session opens, and the system prompts that are made of it."""
+"""The system prompts, and what is read once for them: instructions, skills, the date and git."""
 
 import platform
 import subprocess
@@ -33,6 +33,7 @@ _QUESTIONS = {
 
 
 async def snapshot(env: ToolEnvironment) -> str:
+    """Describe the date and the state of the repository, as they are when the session starts."""
     rows = [f"Date: {date.today().isoformat()}"]
     if repository_root(env.workspace):
         answers = await fan_out(lambda words: _git(words, env), _QUESTIONS.values(), limit=4)
@@ -42,7 +43,7 @@ async def snapshot(env: ToolEnvironment) -> str:
 
 
 async def _git(words: str, env: ToolEnvironment) -> str:
-    """What it prints in time. Nothing, if git is missing or has no answer."""
+    """What a git command prints within a few seconds. Empty if git is missing or fails."""
     said = bytearray()
     with trio.move_on_after(_SECONDS), suppress(OSError):
         async with open_group(
@@ -61,12 +62,13 @@ async def _git(words: str, env: ToolEnvironment) -> str:
 @frozen
 class SystemContext:
     surroundings: str
-    """What follows the role in every system prompt. The parts that change most come last."""
+    """The text after the role in every system prompt. What changes most is last, for the cache."""
     entries: list[SlashEntry]
     personas: dict[str, Persona]
     problems: list[str]
 
     def system_prompt(self, persona: Persona | None = None) -> str:
+        """The system prompt of the main conversation, or with `persona` of a sub-agent."""
         role = prompt_text("subagent", role=persona.role) if persona else prompt_text("system")
         return f"{role}\n\n{self.surroundings}"
 
@@ -81,10 +83,11 @@ def _read(env: ToolEnvironment, compat: ClaudeCompat, at_start: str) -> SystemCo
     reader = InstructionReader(home, compat, env.redactor.text)
     files = "\n\n".join(f'<file path="{i.path}">\n{i.text}\n</file>' for i in reader.read(dirs))
     entries = find_entries(dirs, home, compat)
+    rows = skills_listing(entries)
     sections = (
         prompt_text("workspace", workspace=env.workspace, system=platform.system()),
-        files and prompt_text("instructions", files=files),
-        (rows := skills_listing(entries)) and prompt_text("skills", rows=rows),
+        prompt_text("instructions", files=files) if files else "",
+        prompt_text("skills", rows=rows) if rows else "",
         prompt_text("snapshot", facts=at_start),
     )
     surroundings = "\n\n".join(filter(None, sections))

@@ -1,1 +1,1 @@
-"""A turn: steps of one model request and its tool calls, with retries and compaction."""
+"""The turn loop. Each step is one model request and its tool calls. Start with `turn.py`."""

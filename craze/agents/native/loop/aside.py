@@ -18,7 +18,7 @@ RETRY_PAUSE = 0.5
 async def ask_aside(
     conversation: Conversation, model: ModelSpec, call: AskAside, stream: Callable[[str], None]
 ) -> ModelStep:
-    """Raises `ModelError`. It is sent once more if it fails before any text."""
+    """Ask the model, and once more if that fails before any text. Raises `ModelError`."""
     context, streamed = conversation.context, False
     request = conversation.request(then=context.env.redactor.within(_thread(conversation, call)))
     redacted = RedactedStream(context.env.redactor)
@@ -43,7 +43,8 @@ async def ask_aside(
 
 
 def _thread(conversation: Conversation, call: AskAside) -> tuple[ChatMessage, ...]:
-    # As a message of its own, the prompt of a running turn would be taken up and worked on.
+    """The earlier side questions and this one, as messages to follow the context."""
+    # A running turn's prompt is only quoted: as a message of its own, the model would work on it.
     prompts = conversation.in_progress
     running = prompt_text("aside_running", prompt="\n\n".join(prompts)) if prompts else ""
     messages = []

@@ -1,4 +1,8 @@
-"""Replacing the older part of a conversation with a summary, when the context fills up."""
+"""Replacing the older part of a conversation with a summary, when the context fills up.
+
+A model writes the summary, the latest steps are kept as they are, and the removed messages are
+archived as plain text that the model can search.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -43,7 +47,7 @@ SEGMENT_BYTES = 512 * KIB
 
 
 def flattened(messages: Iterable[ChatMessage], result_bytes: int) -> Iterator[str]:
-    """A section for each block. Reasoning is left out."""
+    """Yield messages as plain text, a section for each block, without reasoning."""
     for message in messages:
         for block in message.content:
             match block:
@@ -58,9 +62,9 @@ def flattened(messages: Iterable[ChatMessage], result_bytes: int) -> Iterator[st
 
 
 def archive(messages: Iterable[ChatMessage], folder: Path, keys: Redactor) -> str:
-    """Write the next segments and name the first, or nothing if the disk refuses.
+    """Write messages to new segment files, and return the first one's path.
 
-    The transcript has it all anyway: these are for the model to search.
+    If the disk refuses, the path is empty. Nothing is lost then, since the transcript has it all.
     """
     segments = [bytearray()]
     for section in flattened(messages, RESULT_BYTES):
@@ -86,11 +90,13 @@ _RESULT_CUTS = (2000, 500)
 
 
 class Summariser:
+    """Has a model summarise a conversation. If the service refuses that, it is sent as text."""
+
     def __init__(self, conversation: Conversation, focus: str) -> None:
         self.model = _summary_model(conversation)
         self.usage = TokenUsage()
         self.was_refused = False
-        """The service will not take the history as it is, for an image that it holds, say."""
+        """The service rejected the history as it is, perhaps for an image in it."""
         self._conversation = conversation
         self._instruction = prompt_text(
             "summarise", focus=f"Dwell on this: {focus}" if focus else ""
@@ -101,7 +107,7 @@ class Summariser:
         )
 
     async def write(self) -> str:
-        """The summary, or the `Failure` of the last attempt."""
+        """Return the summary, or raise the `Failure` of the last attempt."""
         for pause in PAUSES:
             try:
                 return await self._attempt()
@@ -141,7 +147,7 @@ class Summariser:
 
 
 def _summary_model(conversation: Conversation) -> ModelSpec:
-    """After a switch, the previous model: the context fits its window and sits in its cache."""
+    """The model that last replied, if it is usable: the context fits its window and its cache."""
     table = conversation.context.models.table
     speaker = conversation.history.last_speaker
     if previous := table.find(*speaker.identity, speaker.model):
@@ -152,6 +158,7 @@ def _summary_model(conversation: Conversation) -> ModelSpec:
 
 
 def threshold(model: ModelSpec, policy: Policy) -> int | None:
+    """The context size, in tokens, at which to compact. None if the model's window is unknown."""
     if not (window := model.context_window):
         return None
     share = window * policy.threshold_percent // 100
@@ -165,8 +172,12 @@ async def compact_if_due(conversation: Conversation) -> None:
         await compact(conversation, "auto")
 
 
-async def compact(conversation: Conversation, reason: str, command: str = "") -> str:
-    """Return why it failed, or nothing. `command` is the user's `/compact [focus]`."""
+async def compact(conversation: Conversation, reason: str, command: str = "") -> str | None:
+    """Compact now. Return why that failed, or None. `command` is the user's `/compact [focus]`.
+
+    Automatic compaction pauses for this model if it fails or frees too little, so that it does not
+    run again at every step.
+    """
     entry = CompactionEntry(
         reason=reason, turn=conversation.turn, tokens_before=conversation.tokens, command=command
     )
@@ -185,7 +196,7 @@ async def compact(conversation: Conversation, reason: str, command: str = "") ->
         stuck = outcome.error or _is_over(conversation)
         conversation.compaction_paused_on = conversation.settings.model.origin if stuck else ""
     conversation.spent(summariser.model, summariser.usage)
-    return outcome.error
+    return outcome.error or None
 
 
 async def _summarised(
@@ -212,7 +223,7 @@ async def _summarised(
 
 
 def first_kept(history: ConversationHistory, budget: int) -> StepStart:
-    """Where the tail starts: whole steps within `budget`, and never the first step."""
+    """The first step to keep: as many of the last as fit `budget`, but never the very first."""
     kept = StepStart("", len(history.messages))
     for step in reversed(history.steps[1:]):
         budget -= estimate_tokens(history.messages[step.index : kept.index])
@@ -225,7 +236,7 @@ def first_kept(history: ConversationHistory, budget: int) -> StepStart:
 def _tail_budget(conversation: Conversation) -> int:
     policy = conversation.context.models.table.compaction
     limit = threshold(conversation.settings.model, policy)
-    # With no known window, an overflow has shown that the present size is past it.
+    # If the window is unknown, the present size stands in for it: that has just overflowed.
     return min(policy.tail_tokens, (limit or conversation.tokens) // 4)
 
 

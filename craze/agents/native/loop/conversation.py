@@ -1,4 +1,9 @@
-"""One conversation with a model, the main one or a sub-agent's: its context and its record."""
+"""One conversation with a model, the main one or a sub-agent's: its context and its transcript.
+
+A message passes through three places. It is `waiting` until the model begins to reply to it. Then
+it is written to the transcript as part of the open step, so that a killed host does not lose it.
+When the step ends it joins `history`, the context, which so never holds a call without its result.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +38,7 @@ _NO_PARENT = Lineage()
 
 
 class Conversation:
-    """The system prompt and the tools never change, so a provider's cache stays valid."""
+    """Its system prompt and tools never change, so that the model service's cache stays valid."""
 
     def __init__(
         self,
@@ -53,9 +58,9 @@ class Conversation:
         self.system, self.toolbox = context.env.redactor.text(system), toolbox
         self.file, self.history, self.spent = file, history, spent
         self.waiting: list[MessageEntry | Reminder] = []
-        """Sent with the next request, and saved once the model has begun to reply."""
+        """The messages to send with the next request. They are saved once the reply begins."""
         self._open_step: list[Entry] = []
-        """Saved, so that a killed host does not lose it, but not in the context until it ends."""
+        """The entries of the present step that are saved, but not yet in the context."""
         self.turn = history.turns
         self.compaction_paused_on = ""
         tools = encode(toolbox.specs)
@@ -74,20 +79,20 @@ class Conversation:
 
     @property
     def tokens(self) -> int:
-        """The size of the next request."""
+        """The estimated size of the next request."""
         saved = self.history.tokens + (0 if self.history.is_measured else self.fixed_tokens)
         unfolded = (e for e in self._open_step if isinstance(e, MessageEntry | Reminder))
         return saved + estimate_tokens(map(self.history.message_of, [*unfolded, *self.waiting]))
 
     @property
     def in_progress(self) -> list[str]:
-        """What the model is working on, or is about to, that the context does not have yet."""
+        """The user's messages that the model is working on, which are not in the context yet."""
         unfolded = (*self._open_step, *self.waiting)
         messages = (e.message for e in unfolded if isinstance(e, MessageEntry))
         return [message.text for message in messages if message.role == "user"]
 
     def request(self, then: Sequence[ChatMessage] | None = None) -> ModelRequest:
-        """The saved context and what waits, or `then` in place of what waits."""
+        """Build a request from the context and the waiting messages, or `then` instead of those."""
         last = map(self.history.message_of, self.waiting) if then is None else then
         return ModelRequest(
             system=self.system,
@@ -98,7 +103,7 @@ class Conversation:
         )
 
     def remind_of_mode(self) -> None:
-        """Put a reminder before what waits, if the model has not been told of the present mode."""
+        """Put a reminder before the waiting messages, if the model has not been told of the mode."""
         variant = self.settings.mode
         if variant == "plan" and self.caller.plan_file is None:
             variant = "plan_child"
@@ -107,13 +112,13 @@ class Conversation:
             self.waiting.insert(0, Reminder(variant=variant))
 
     def drop_waiting(self) -> list[MessageEntry]:
-        """Forget what no saved step took up, but for background results: they get one more try."""
+        """Return and forget the waiting messages. Background results stay, for the next turn."""
         messages = [entry for entry in self.waiting if isinstance(entry, MessageEntry)]
         self.waiting = [entry for entry in messages if entry.subagent_results]
         return messages
 
     def save_waiting(self) -> None:
-        """The service has taken the request, so what it held is a part of the conversation."""
+        """Save the waiting messages, now that the service has accepted the request."""
         if self.waiting:
             self._add_to_step()
 
@@ -143,7 +148,7 @@ class Conversation:
             self.history.apply(entry)
 
     def save(self, *entries: Entry) -> None:
-        """One append, with any change of settings first. Raises `Failure` if the disk refuses."""
+        """Append entries outside a step, in one write. Raises `Failure` if the disk refuses."""
         for entry in self._buffer(entries):
             self.history.apply(entry)
         self.file.flush()
@@ -156,6 +161,7 @@ class Conversation:
         return MessageEntry(message=cleaned, effort=self.settings.effort, **model_fields(model))
 
     def _end_step_with(self, last: MessageEntry) -> None:
+        """Save a step's last entry, with what its tools left for the transcript, and end the step."""
         effects = self.caller.effects
         last = replace(
             last,
@@ -176,7 +182,7 @@ class Conversation:
         self.file.flush()
 
     def _buffer(self, entries: Sequence[Entry]) -> list[Entry]:
-        """Changes of settings are staged first, and count at once."""
+        """Buffer entries for the file, after any change of settings, which is applied at once."""
         keys = self.context.env.known_keys
         changes, self._resume = [*self._resume, *self._changes()], []
         self.file.begin(self._header)

@@ -27,11 +27,12 @@ class RetryPolicy:
 
     retries: int
     may_park: bool
+    """Whether the step may wait, perhaps for days, until a rate limit or quota resets."""
     _retried: int = 0
     _parked: int = 0
 
     def after(self, error: ModelError, *, had_output: bool) -> RetryWait | None:
-        """None gives up."""
+        """How long to wait before the next attempt, or None to give up."""
         reset = error.resets_in
         is_limit = error.kind in ("rate_limit", "quota")
         is_soon = reset is not None and reset < LONGEST_RETRY
@@ -56,7 +57,7 @@ class RetryPolicy:
 
 
 def format_wait(seconds: float) -> str:
-    """`5s`, `3m` or `2h05m`, rounded up."""
+    """Format a wait as `5s`, `3m` or `2h05m`, rounded up."""
     if seconds < 120:
         return f"{math.ceil(seconds)}s"
     hours, minutes = divmod(math.ceil(seconds / 60), 60)

@@ -1,4 +1,4 @@
-"""One step's request: shown as it streams, and sent again when that can help."""
+"""One step's model request: shown as it streams, and sent again when that can help."""
 
 import time
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from protocol.times import format_time
 
 
 async def stream_step(conversation: Conversation) -> tuple[ModelSpec, ModelStep]:
-    """The reply, and who gave it. Text that a cancel or a failure cuts off is saved as it is."""
+    """Return the model that replied and its reply. Text cut off by a cancel or error is saved."""
     context = conversation.context
     retry_policy = RetryPolicy(context.config.provider_retries, may_park=context.has_background)
     while True:
@@ -28,10 +28,10 @@ async def stream_step(conversation: Conversation) -> tuple[ModelSpec, ModelStep]
             step = await context.stream_for(model)(conversation.request(), live.show)
         except BaseException as error:
             conversation.end_step()
-            wait = isinstance(error, ModelError) and retry_policy.after(
-                error, had_output=live.begun
-            )
-            if not wait:
+            wait = None
+            if isinstance(error, ModelError):
+                wait = retry_policy.after(error, had_output=live.begun)
+            if wait is None:
                 if live.text:
                     conversation.save_interrupted(
                         model, ChatMessage("assistant", (TextPart(live.text),))
@@ -48,6 +48,8 @@ async def stream_step(conversation: Conversation) -> tuple[ModelSpec, ModelStep]
 
 
 class _LiveReply:
+    """Redacts and reports a reply's deltas as they come, and keeps its text."""
+
     def __init__(self, conversation: Conversation) -> None:
         self.begun = False
         self._conversation, self._events = conversation, conversation.events
@@ -76,10 +78,11 @@ class _LiveReply:
 
     def _emit(self, text: str) -> None:
         if text:
-            self._pieces += [text] if self._is_text else []
+            if self._is_text:
+                self._pieces.append(text)
             self._events.emit(TextEvent(text) if self._is_text else ThoughtEvent(text))
 
 
 async def ignore_deltas(_: Sequence[Delta]) -> None:
-    """For a request whose reply nobody watches."""
+    """The delta handler for a request whose reply is not shown."""
     await trio.lowlevel.checkpoint()

@@ -1,4 +1,4 @@
-"""The turn loop: ask the model, save its reply, run its calls, and go round again."""
+"""The turn loop: ask the model, save its reply, run its tool calls, and repeat."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -17,9 +17,11 @@ END_FROM = 5
 
 
 class RepeatDetector:
+    """Stops a model that makes the same call over and over."""
+
     def __init__(self) -> None:
         self.tripped = False
-        """The turn must end."""
+        """True once the model has repeated itself so often that the turn must end."""
         self._last = ("", "")
         self._in_a_row = 0
 
@@ -53,9 +55,10 @@ MAX_STEPS = 200
 async def run_turn(
     conversation: Conversation, pop_arrivals: Callable[[], Iterable[MessageEntry]] = tuple
 ) -> str:
-    """Return the stop reason, or raise `Failure`. Cancelling it saves what has happened so far.
+    """Run steps until the model stops, and return the stop reason. Raises `Failure`.
 
-    `arrivals` hands over what has come since the last step: interjections and background results.
+    A cancel saves what has happened so far. `pop_arrivals` returns what has come since the last
+    step: interjections and background results.
     """
     repeats = RepeatDetector()
     for _ in range(MAX_STEPS):
@@ -79,7 +82,7 @@ async def run_turn(
 
 
 async def _ask_model(conversation: Conversation) -> tuple[ModelSpec, ModelStep]:
-    """A request that is refused as too large is compacted once and sent again."""
+    """Stream one reply. If the request is too large, compact once and send it again."""
     try:
         return await stream_step(conversation)
     except ModelError as error:

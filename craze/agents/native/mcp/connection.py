@@ -35,7 +35,10 @@ class McpConnection:
         self._ending = ""
 
     async def request(self, kind: type[T], method: str, params: object) -> T:
-        """The result, or `Failure`. Cancelling this tells the server."""
+        """Return a request's result as `kind`, or raise `Failure`.
+
+        A cancel is passed to the server.
+        """
         if self._ending:
             raise Failure(self._ending)
         reply = Reply[jsonrpc.Response | jsonrpc.ErrorResponse]()
@@ -56,7 +59,7 @@ class McpConnection:
         self._peer.notify(method, params)
 
     async def serve(self) -> None:
-        """Carry messages until the process exits, then fail whatever waits."""
+        """Carry messages until the process exits, and then fail the requests that are waiting."""
         assert self._process.stdin
         with trio.CancelScope() as pipes:
             async with trio.open_nursery() as tasks:
@@ -103,7 +106,7 @@ class McpConnection:
 
 @asynccontextmanager
 async def open_connection(server: McpCommand, env: ToolEnvironment) -> AsyncIterator[McpConnection]:
-    """Raises `Failure` if the command cannot be run."""
+    """Start a server's process for the length of the block. Raises `Failure` if it cannot run."""
     try:
         async with open_group(
             env.confine([server.command, *server.args], keep=server.env),

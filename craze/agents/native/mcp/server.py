@@ -1,4 +1,4 @@
-"""An MCP server under supervision. One that has died is started again by its next call."""
+"""A supervised MCP server, and the parts of its replies that craze reads."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -59,7 +59,7 @@ class McpCallResult:
 START_SECONDS = 60
 CALL_SECONDS = 600
 MOST_TOOLS = 115
-"""Of all servers together. With craze's own 13 they make the 128 that OpenAI's APIs take."""
+"""The limit for all servers together. With craze's own 13, it makes the 128 that OpenAI allows."""
 
 
 @frozen
@@ -69,6 +69,8 @@ class _Run:
 
 
 class SupervisedServer:
+    """Starts its server on first use, and again at the next call if it has died."""
+
     def __init__(
         self, name: str, command: McpCommand, env: ToolEnvironment, supervisor: Supervisor
     ) -> None:
@@ -78,7 +80,7 @@ class SupervisedServer:
         self._starting = trio.Lock()
 
     async def tools(self) -> tuple[ListedTool, ...]:
-        """Raises `Failure`, as `call` does."""
+        """The tools that the server lists. Raises `Failure`, as `call` does."""
         return (await self._running()).tools
 
     async def call(self, tool: str, arguments: Mapping[str, object]) -> McpCallResult:

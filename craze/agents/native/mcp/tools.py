@@ -1,4 +1,4 @@
-"""The tools of MCP servers, as tools of the agent."""
+"""The tools of MCP servers, wrapped as tools of the native agent."""
 
 import base64
 import hashlib
@@ -32,7 +32,7 @@ class AnyArgs:
 
 
 class McpTool(NativeTool[AnyArgs]):
-    """It counts as a command: what a server says of its own harmlessness is only a hint."""
+    """Needs the same permission as a command: a server's claim to be harmless is only a hint."""
 
     arguments, kind = AnyArgs, "other"
     parallel = False
@@ -68,7 +68,7 @@ async def start_servers(
     supervisor: Supervisor,
     events: EventSink,
 ) -> list[McpTool]:
-    """One that fails costs its tools and a notice."""
+    """Start the servers and return their tools. One that fails is left out, with a notice."""
 
     async def tools_of(name: str) -> list[McpTool]:
         try:
@@ -89,9 +89,9 @@ async def start_servers(
 
 
 def plain_schema(schema: Mapping[str, object]) -> dict[str, object]:
-    """Services refuse a whole request for a choice at the top of one tool's schema.
+    """Flatten `anyOf`, `oneOf` and `allOf` at the top of a schema into plain properties.
 
-    So its branches' properties are offered side by side, and the server judges the call.
+    Model services refuse a whole request over one such schema. The server still checks each call.
     """
     choices = map(schema.get, _CHOICES)
     branches = [branch for choice in choices if isinstance(choice, list) for branch in choice]
@@ -104,7 +104,7 @@ def plain_schema(schema: Mapping[str, object]) -> dict[str, object]:
 
 
 def tool_name(server: str, tool: str) -> str:
-    """One that every model API accepts. A name that had to change gets a digest to stay unique."""
+    """Make a name that every model API accepts. One that had to change ends in a unique digest."""
     whole = f"mcp__{server}__{tool}"
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
     if plain == whole and len(whole) <= _NAME_CHARS:

@@ -1,4 +1,4 @@
-"""`ask_user_question`: questions that the user answers with a choice, or in their own words."""
+"""The tools that wait for the user: `ask_user_question` and `exit_plan_mode`."""
 
 from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
@@ -34,6 +34,8 @@ class AskUserArgs:
 
 
 class AskUserQuestionTool(NativeTool[AskUserArgs]):
+    """Asks questions that the user answers with a choice, or in their own words."""
+
     name, arguments, kind = "ask_user_question", AskUserArgs, "other"
     parallel = False
 
@@ -78,6 +80,8 @@ class NoArgs:
 
 
 class ExitPlanModeTool(NativeTool[NoArgs]):
+    """Shows the plan file to the user, who accepts or rejects it."""
+
     name, arguments, kind = "exit_plan_mode", NoArgs, "switch_mode"
     parallel = False
 

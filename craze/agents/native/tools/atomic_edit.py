@@ -24,6 +24,7 @@ _CONTEXT_LINES = 3
 
 
 def check_text(*texts: str) -> None:
+    """Refuse text that is too large, or that would write a redaction marker over a key."""
     if any(size(text) > INPUT_BYTES for text in texts):
         raise ToolError("The text is larger than 5 MiB.")
     if any(MARKER in text for text in texts):
@@ -34,7 +35,7 @@ def check_text(*texts: str) -> None:
 
 
 async def rewrite(call: RunningCall, given: str, change: Callable[[bytes | None], bytes]) -> Diff:
-    """Replace a file with `change` of its content, which is None if there is no such file."""
+    """Replace a file's content with `change(content)`, which gets None if the file is missing."""
     path = call.env.resolve(given)
     call.show(locations=(str(path),))
     call.check("edit", path)
@@ -56,7 +57,7 @@ async def rewrite(call: RunningCall, given: str, change: Callable[[bytes | None]
 
 
 def _diff(path: Path, before: str, after: str) -> Diff:
-    """A diff holds only the start of a large file, so there it is made to start at the change."""
+    """Build the diff. That of a large file is cut, so it is made to start at the change."""
     if max(size(before), size(after)) <= DIFF_SIDE_BYTES:
         return capped_diff(str(path), before, after)
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
@@ -67,6 +68,7 @@ def _diff(path: Path, before: str, after: str) -> Diff:
 
 
 def _skippable(old: list[str], new: list[str]) -> int:
+    """How many equal lines at the start can be left out, keeping a few for context."""
     same = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
     return max(same - _CONTEXT_LINES, 0)
 

@@ -1,4 +1,4 @@
-"""One tool call under way: its row on screen, and its way to the gate and to a person."""
+"""A tool call in progress, and what it gets from the conversation that made it."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,7 +21,10 @@ from protocol.frozen import frozen
 
 @dataclass
 class ModelSettings:
-    """A new model or effort applies from the next step, and a new mode from the next call."""
+    """What can be switched.
+
+    A model or effort applies from the next step, a mode from the next call.
+    """
 
     model: ModelSpec
     effort: str
@@ -30,7 +33,7 @@ class ModelSettings:
 
 @dataclass
 class SideEffects:
-    """The lists are emptied by each step that is saved."""
+    """What tools leave for the transcript besides results. Saving a step empties the lists."""
 
     todos: tuple[Todo, ...] = ()
     launched: list[Launched] = field(default_factory=list)
@@ -56,11 +59,13 @@ class ToolCaller:
 
 
 class RunningCall:
+    """A tool's handle on its call: it updates the row that clients see, and gets permission."""
+
     def __init__(self, caller: ToolCaller, row: Row) -> None:
         self.caller, self.env, self.row = caller, caller.env, row
 
     def note(self, **changes: Any) -> None:
-        """Change the row. Clients see that with the next `show`."""
+        """Change the row without reporting it. Clients see the change with the next `show`."""
         self.row = replace(self.row, **self.env.redactor.within_each(changes))
 
     def show(self, **changes: Any) -> None:
@@ -68,9 +73,9 @@ class RunningCall:
         self.caller.events.emit(ToolEvent(self.row))
 
     async def ask(self, ask: Ask) -> Answer:
-        """A cancelled card ends the turn now, before its own cancel can be overtaken by a call.
+        """Ask the user. A cancelled card raises `Dismissed`, so that no later call runs.
 
-        A sub-agent just gets no answer: one in the background is to outlive the turn.
+        A sub-agent gets a cancelled answer instead, since one in the background outlives the turn.
         """
         answer = await self.caller.events.ask(self.env.redactor.within(ask))
         if answer is None and not self.caller.events.agent:

@@ -1,6 +1,7 @@
-"""The disk as a sandbox has it: a worker process in there does each access.
+"""File access from inside the sandbox, through a worker process for each access.
 
-So the kernel decides, at the moment of the access, and no swapped link can fool a check of ours.
+The kernel so decides at the moment of the access. A check of our own could be fooled by a link that
+is swapped afterwards.
 """
 
 import errno

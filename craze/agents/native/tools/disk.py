@@ -1,4 +1,4 @@
-"""The two ways in which the file tools touch the disk. As a program, it is a sandbox's worker.
+"""Opening and storing files for the tools. Run as a program, this is `ConfinedDisk`'s worker.
 
 The worker's stdin is a socket. `open PATH` hands the open file back over it, and `create PATH`
 and `replace PATH` read the content from it. Its exit status is the `errno`.
@@ -14,10 +14,13 @@ from craze.system.user_files import change_content
 
 
 class Disk:
-    """Its methods block, and raise `OSError`."""
+    """Direct access to the disk. The methods block, and raise `OSError`."""
 
     def open(self, path: Path) -> int:
-        """A descriptor for reading, of a file or a directory. A pipe cannot hang it."""
+        """Open a file or directory for reading.
+
+        It does not block, so a named pipe cannot hang it.
+        """
         return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
     def store(self, path: Path, content: bytes, *, is_new: bool) -> None:

@@ -1,4 +1,4 @@
-"""`edit`: one piece of a file, replaced by another."""
+"""The `edit` and `write` tools, which keep a file's encoding and line endings."""
 
 import re
 from collections import Counter, defaultdict, deque
@@ -18,8 +18,10 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class FileText:
+    """A file's bytes as text that a tool can change, and then encode as the file was."""
+
     def __init__(self, content: bytes, name: str) -> None:
-        """Raises `ToolError` for a binary file."""
+        """Decode `content`. Raises `ToolError` for a binary file."""
         self._name = name
         self._mark, self._encoding = encoding_of(content)
         self._errors = "surrogateescape" if self._encoding == "utf-8" else "strict"
@@ -38,7 +40,7 @@ class FileText:
         return self._mark + unmarked.encode(self._encoding, self._errors)
 
     def check(self, piece: str) -> None:
-        """Refuse text that would write back what `read` could not show as it is."""
+        """Refuse text that would damage the parts that `read` could not show exactly."""
         if not piece.isascii() and _UNDECODED.search(self.text):
             raise ToolError(
                 f"{self._name} is not UTF-8, and read shows \ufffd for the bytes that it cannot "
@@ -54,7 +56,7 @@ class FileText:
         return piece if self._newline == "\n" else _LINE_END.sub(self._newline, piece)
 
     def replacement(self, text: str) -> str:
-        """`text` as the whole file. Each line that was there keeps its own ending."""
+        """Give line endings to a whole new text. Each line that was there before keeps its own."""
         if "\r" in text or "\r" not in self.text:
             return self.with_own_endings(text)
         parts, endings = _LINE_END.split(self.text), defaultdict[str, deque[str]](deque)
@@ -91,7 +93,7 @@ class EditTool(NativeTool[EditArgs]):
 
 
 def edited(content: bytes | None, args: EditArgs) -> bytes:
-    """Every byte outside the replaced pieces stays: the mark, line endings and bad UTF-8 too."""
+    """Apply an edit. All other bytes stay: the byte order mark, line endings and bad UTF-8 too."""
     if not args.old_string:
         if content:
             raise ToolError("An empty oldString only creates a file, and this one exists.")
@@ -138,7 +140,7 @@ class WriteTool(NativeTool[WriteArgs]):
 
 
 def written(old: bytes | None, args: WriteArgs) -> bytes:
-    """A file that exists keeps its encoding, byte order mark and line endings."""
+    """Encode the new content. An existing file keeps its encoding, mark and line endings."""
     if old is None:
         return args.content.encode()
     file = FileText(old, args.file_path)

@@ -1,4 +1,4 @@
-"""Where a session's tools work, and what of it they must not see."""
+"""`ToolEnvironment`: where a session's tools work, and which files and keys they must not see."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -30,9 +30,9 @@ class ToolEnvironment:
     workspace: Path
     native_dir: Path
     redactor: Redactor
-    """Of the models' keys, which nothing may show, not even to the model."""
+    """Removes the model services' keys, which nothing may show, not even to the model."""
     known_keys: Redactor
-    """Of the user's other keys. The model may work with those, but native's files omit them."""
+    """Removes the user's other keys from native's files. The model itself may see those."""
     key_variables: Callable[[], Collection[str]]
     groups: GroupWatcher | None = None
     sandbox: "Sandbox | None" = None
@@ -50,12 +50,12 @@ class ToolEnvironment:
             raise ToolError(f"{given} holds craze's credentials, so tools cannot use it.")
         if self._is_confined(path) and self.sandbox:
             rule = self.sandbox.policy.rule_for(path)
-            if rule.access == "hidden":  # Plainer than the empty folder that would be seen.
+            if rule.access == "hidden":  # Say so, or the model would see an empty folder.
                 raise ToolError(f"{given} is outside the sandbox: {rule.described()}.")
         return path
 
     def disk(self, path: Path) -> Disk:
-        """The way to read a path that `resolve` gave."""
+        """The `Disk` through which to read a path that `resolve` returned."""
         return ConfinedDisk(self.confine) if self._is_confined(path) else Disk()
 
     def disk_to_change(self, path: Path, plan_file: Path | None) -> Disk:
@@ -65,18 +65,21 @@ class ToolEnvironment:
     def confine(
         self, argv: Sequence[str], *, reading: Path | None = None, keep: Collection[str] = ()
     ) -> list[str]:
-        """The command line for a child process. One that is only `reading` says what."""
+        """Wrap a command in the sandbox, if any, unless it is only `reading` native's own files."""
         if self.sandbox is None or (reading and not self._is_confined(reading)):
             return list(argv)
         return self.sandbox.confine(argv, keep=keep)
 
     def _is_confined(self, path: Path) -> bool:
-        """Saved output and summaries are the model's to read. No sandboxed process gets near."""
+        """Whether `path` is read through the sandbox.
+
+        Saved output and archives are not: the model may read them, but the sandbox hides them.
+        """
         own = self.native_dir / OUTPUT_FOLDER, self.native_dir / "sessions" / slug(self.workspace)
         return self.sandbox is not None and not any(map(path.is_relative_to, map(_real, own)))
 
     def holds_keys(self, path: Path) -> bool:
-        # By identity too: a file system may ignore case, and a file may have a second link.
+        # Compare identities too: a file system may ignore case, and a file may have a hard link.
         guarded = {_real(self.native_dir / name) for name in ("providers.toml", "auth")}
         identities = set(map(file_identity, guarded)) - {None}
         return any(
@@ -91,11 +94,11 @@ class ToolEnvironment:
         return str(path.relative_to(_real(self.workspace)) if self.contains(path) else path)
 
     def lock(self, path: Path) -> trio.Lock:
-        """Held across a change to `path`, which sub-agents may be after as well."""
+        """The lock to hold while changing `path`, since a sub-agent may be changing it too."""
         return self._locks.setdefault(path, trio.Lock())
 
     def variables(self) -> dict[str, str]:
-        """For a command: no variable that names a key, and none whose value holds one."""
+        """The environment for a command, without any variable that is or holds a model's key."""
         hidden = self.key_variables()
         identity = {"CRAZE_SESSION_ID": self.session_id, "CRAZE_SESSION_PROVIDER": "native"}
         return {

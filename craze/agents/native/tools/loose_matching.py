@@ -1,4 +1,4 @@
-"""Finding the text that a model meant, when its copy is not quite exact."""
+"""Finding the text that an edit means when the model's copy is inexact, and fitting the new text."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
 def find_spans(text: str, wanted: str) -> list[Span]:
-    """The places that the strictest successful way of matching finds. They never overlap."""
+    """Find `wanted` by the strictest way of matching that finds it. The spans never overlap."""
     ways = (
         _exact,
         partial(_by_lines, _same_when_trimmed),
@@ -40,7 +40,7 @@ def _unescaped(text: str, wanted: str) -> Iterator[Span]:
 
 
 def _any_whitespace(text: str, wanted: str) -> Iterator[Span]:
-    """Whitespace at either end is matched too, since the replacement brings its own."""
+    """Match whatever the whitespace. That at the ends is included: the new text brings its own."""
     words = r"\s+".join(map(re.escape, wanted.split()))
     indent = r"(?:(?<![ \t])[ \t]++|^)" if wanted[0] in " \t" else ""
     ending = {"\n": r"[ \t]*+\r?\n", " ": r"[ \t]++", "\t": r"[ \t]++"}.get(wanted[-1], "")
@@ -79,9 +79,9 @@ _DIFFERS = (
 
 
 def fit_replacement(found: str, old: str, new: str) -> str:
-    """What replaces `found`, which the model took for `old`. Raises `ToolError` if it is unclear.
+    """Adapt `new` to `found`, which the model copied as `old`. Raises `ToolError` if unclear.
 
-    A line that the model did not change stays as the file has it. Others get its indentation.
+    A line that the model did not change stays as the file has it. The others get its indentation.
     """
     if found == old:
         return new
@@ -103,7 +103,7 @@ def fit_replacement(found: str, old: str, new: str) -> str:
 
 
 def _check_copy(present: Sequence[str], before: Sequence[str], after: Sequence[str]) -> None:
-    """A model that miscopied tabs or escapes in the old lines has done so in the new ones too."""
+    """Refuse an edit whose old lines miscopy tabs or escapes, since its new lines will too."""
 
     def count(character: str, lines: Sequence[str]) -> int:
         return sum(line.strip().count(character) for line in lines)
@@ -115,7 +115,7 @@ def _check_copy(present: Sequence[str], before: Sequence[str], after: Sequence[s
 
 
 def _indents_in_file(present: Sequence[str], before: Sequence[str]) -> Mapping[str, str] | None:
-    """The file's indentation for each that the model used, or None if it copied all exactly."""
+    """Map each indentation that the model used to the file's. None if they are all the same."""
     pairs = {(_indent(b), _indent(p)) for b, p in zip(before, present, strict=True) if p.strip()}
     if all(copied == actual for copied, actual in pairs):
         return None

@@ -9,7 +9,7 @@ class ToolError(Exception):
 
 
 class Dismissed(Exception):
-    """The call's card was cancelled, and the turn goes with it."""
+    """The user cancelled the call's card, which cancels the turn too."""
 
 
 @frozen

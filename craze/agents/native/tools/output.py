@@ -20,7 +20,7 @@ KEPT_SECONDS = 7 * 24 * 3600
 
 
 class SavedOutput:
-    """A file for the whole text. A disk that refuses it costs the file, never the call."""
+    """A file for a tool's whole output. If the disk refuses it, the call still succeeds."""
 
     def __init__(self, env: ToolEnvironment) -> None:
         # A purge finds the file by this name, even if a killed host never recorded it.
@@ -43,6 +43,7 @@ class SavedOutput:
         self._room -= len(data)
 
     def location_note(self) -> str:
+        """A sentence that tells the model where the whole output is."""
         if self._fault:
             return f"The rest could not be saved: {self._fault}."
         what = "The first 100 MiB are" if self._room < 0 else "All of it is"
@@ -60,7 +61,7 @@ def keep_head(text: str, env: ToolEnvironment) -> str:
 
 
 class OutputCapture:
-    """A command's output as it comes: decoded, redacted, and held in bounded memory."""
+    """Collects a command's output as it comes: decoded, redacted, and in bounded memory."""
 
     def __init__(self, env: ToolEnvironment) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -91,7 +92,7 @@ class OutputCapture:
         return self._saved.path
 
     def pop_unread(self) -> str:
-        """The end of what has come since the last `take`, within the limits."""
+        """Return the output since the last call, cut to its end if it is over the limits."""
         kept = "".join(tail(self._unread, OUTPUT_BYTES).splitlines(keepends=True)[-OUTPUT_LINES:])
         if self._dropped or len(kept) < len(self._unread):
             self.save()
@@ -111,6 +112,7 @@ class OutputCapture:
 
 
 def sweep_saved_output(native_dir: Path) -> None:
+    """Delete the saved output that is older than a week."""
     for path in (native_dir / OUTPUT_FOLDER).glob("tool_*"):
         with suppress(OSError):
             if time.time() - path.lstat().st_mtime > KEPT_SECONDS:

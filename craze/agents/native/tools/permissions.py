@@ -15,7 +15,7 @@ MODES = (
     ),
     Mode("ask", "Ask", "Reads and answers; no edits and no commands"),
 )
-"""From the loosest to the tightest."""
+"""The native agent's modes, from the loosest to the tightest."""
 
 Access: TypeAlias = Literal["read", "edit", "inspect", "execute"]
 """`read` changes nothing outside the session. `inspect` is a command that only reads."""
@@ -25,6 +25,8 @@ EditTarget: TypeAlias = Literal["plan_file", "workspace", "elsewhere"]
 
 @frozen
 class Forbidden:
+    """The call may not run. `rule` tells the model why."""
+
     rule: str
 
 

@@ -59,9 +59,9 @@ def _rules_of(folder: Path) -> _Rules:
 
 
 def _ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
-    """The innermost file that has a rule for the path decides."""
+    """Whether a path is ignored. The innermost ignore file with a rule for it decides."""
     for folder, spec in reversed(rules):
-        below = str(path).removeprefix(str(folder)).lstrip("/") + "/" * is_folder
+        below = str(path).removeprefix(str(folder)).lstrip("/") + ("/" if is_folder else "")
         if (ignored := spec.check_file(below).include) is not None:
             return ignored
     return False

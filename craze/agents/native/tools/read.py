@@ -1,4 +1,4 @@
-"""`read`: a page of a text file, an image, or a directory's entries."""
+"""The `read` tool: a page of a text file, an image, or a directory's entries."""
 
 import io
 import os
@@ -64,7 +64,11 @@ def _read_open(descriptor: int, path: Path, args: ReadArgs, call: RunningCall) -
     if stat.S_ISDIR(mode := os.fstat(descriptor).st_mode):
         entries = sorted(os.scandir(descriptor), key=lambda entry: entry.name)
         shown = (each for each in entries if not call.env.holds_keys(path / each.name))
-        return _page((each.name + "/" * each.is_dir() for each in shown), args, numbered=False)
+        return _page(
+            (f"{each.name}/" if each.is_dir() else each.name for each in shown),
+            args,
+            numbered=False,
+        )
     if not stat.S_ISREG(mode):
         raise ToolError(f"{path} is not a regular file.")
     with os.fdopen(descriptor, "rb", closefd=False) as file:
@@ -102,7 +106,7 @@ def _refuse_unless_text(path: Path, start: str) -> None:
 
 
 def _lines(file: io.TextIOWrapper) -> Iterator[str]:
-    """The start of each line: enough of it to hold a whole key that crosses the cut."""
+    """Yield the start of each line, long enough that a key which crosses the cut is still redacted."""
     while line := file.readline(LINE_CHARS + _LONGEST_KEY):
         rest = line
         while rest and not rest.endswith("\n"):

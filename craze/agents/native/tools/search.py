@@ -1,4 +1,4 @@
-"""Running a search in a child process: ripgrep where it is installed, else craze's own."""
+"""The `glob` and `grep` tools. They search in a child process: ripgrep, or `plain_search`."""
 
 import os
 import shutil
@@ -36,13 +36,16 @@ class SearchHit:
 class FileSearch:
     root: Path
     names: str
-    """A glob, against the name or, if it has a slash, the path below `root`. Empty takes all."""
+    """A glob for the file's name or, if it has a slash, its path below `root`.
+
+    Empty matches all.
+    """
     regex: str | None = None
-    """None lists the files that are not hidden."""
+    """What to look for in each file. With None, the files that are not hidden are listed."""
 
 
 async def find(search: FileSearch, env: ToolEnvironment) -> tuple[list[SearchHit], str]:
-    """The first hits in the order of their paths, and a remark if there may be more."""
+    """Return the first hits, in the order of their paths, and a remark if there may be more."""
     if not search.root.exists():
         raise ToolError(f"{search.root} does not exist.")
     if not (search.root.is_dir() or search.root.is_file()):
@@ -85,7 +88,7 @@ def _argv(search: FileSearch) -> list[str]:
         argv += ["--no-require-git", "--no-ignore-parent"]
     if search.regex is None:
         return [*argv, "--files", "--", str(search.root)]
-    # Not `--glob`, which would also bring back ignored files. This only saves work.
+    # `_wanted` does the filtering, and this only saves work. `--glob` would add ignored files.
     if search.names and not set(search.names) & set("/:!"):
         argv += [f"--type-add=wanted:{search.names}", "--type=wanted"]
     argv += ["--hidden", "--null", "--with-filename", "--line-number", "--crlf"]
@@ -110,7 +113,7 @@ def _wanted(search: FileSearch) -> Callable[[Path], bool]:
 
 
 def _hit(line: bytes) -> SearchHit | None:
-    """Reads `path`, or `path NUL number : text`."""
+    """Parse a line of the search's output: `path`, or `path NUL number : text`."""
     path, is_match, rest = line.partition(b"\0")
     number, _, text = rest.partition(b":")
     if not path.startswith(b"/") or (is_match and not number.isdigit()):

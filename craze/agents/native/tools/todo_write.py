@@ -1,4 +1,4 @@
-"""`todo_write`: the task list that the user sees."""
+"""The `todo_write` tool, which keeps the task list that the user sees."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What every tool is: typed arguments, a description, a class of access and a way to run."""
+"""`NativeTool`: a tool's typed arguments, its description for the model, and how it runs."""
 
 import dataclasses
 import typing
@@ -20,8 +20,9 @@ class NativeTool(ABC, Generic[A]):
     name: str
     arguments: type[A]
     kind: str
-    """As ACP names them, which is what clients draw by."""
+    """One of ACP's tool kinds, by which clients choose how to draw the call."""
     parallel: bool = True
+    """Whether a call may run at the same time as its neighbours in the step."""
 
     @abstractmethod
     def title(self, args: A) -> str:
@@ -42,6 +43,7 @@ class NativeTool(ABC, Generic[A]):
 
 
 def _schema(kind: Any, meanings: dict[str, str]) -> dict[str, object]:
+    """Build the JSON schema of an argument type, with a description for each field."""
     origin, members = typing.get_origin(kind), typing.get_args(kind)
     if origin in (UnionType, typing.Union):
         return _schema(next(member for member in members if member is not NoneType), meanings)

@@ -1,4 +1,4 @@
-"""Running one step's calls: in order, some at once, and each answered whatever happens."""
+"""Running a step's tool calls: in order, some in parallel, and each with a result in any case."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,6 +38,7 @@ class CallBatch:
     refusals: Mapping[str, str]
     """By call id, why a call must not run."""
     used_before: Mapping[str, int]
+    """How often each call id has been used in earlier steps."""
     outcomes: dict[str, ToolOutcome] = field(default_factory=dict)
 
     @property
@@ -45,6 +46,7 @@ class CallBatch:
         return next((each.stop_reason for each in self.outcomes.values() if each.stop_reason), "")
 
     def results(self) -> ChatMessage:
+        """The message that answers every call, also those that never ran."""
         not_run = ToolOutcome("The turn ended before this call ran.", failed=True)
         outcomes = ((call.id, self.outcomes.get(call.id, not_run)) for call in self.calls)
         return ChatMessage(
@@ -58,7 +60,7 @@ class Toolbox:
         self.specs = tuple(tool.spec() for tool in tools)
 
     def row_of(self, call: ModelToolCall, used_before: int) -> Row:
-        """Some servers number their calls afresh in each step, and a row's id must be its own."""
+        """Build a call's row. A reused call id gets a suffix, since some services repeat theirs."""
         name = title = row_text(call.name)
         kind, shown = "other", capped_input(call.arguments)
         with suppress(ToolError):
@@ -77,6 +79,8 @@ class Toolbox:
             await fan_out(answer, group, limit=min(AT_ONCE, len(group)))
 
     def _groups(self, calls: Sequence[ModelToolCall]) -> Iterator[list[ModelToolCall]]:
+        """Split calls into groups that run together: adjacent parallel ones, or a single other."""
+
         def is_parallel(call: ModelToolCall) -> bool:
             return call.name not in self._tools or self._tools[call.name].parallel
 
@@ -97,7 +101,7 @@ class Toolbox:
             call.show(status="cancelled")
             batch.outcomes[asked.id] = _cancelled(call.row)
             raise
-        text = redactor.text(outcome.text)  # Before the cut, which could go through a key.
+        text = redactor.text(outcome.text)  # Redact first: the cut could split a key.
         text = text if outcome.is_cut else keep_head(text, caller.env)
         batch.outcomes[asked.id] = outcome = replace(outcome, text=text)
         _show_end(call, outcome)
@@ -121,7 +125,7 @@ class Toolbox:
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             return ToolOutcome(f"{where}{os_error_text(error)}", failed=True)
-        except Exception as error:  # One tool's bug costs its call, not the session.
+        except Exception as error:  # A bug in a tool fails its call, not the session.
             log.error("%s crashed: %s", asked.name, call.env.redactor.text(repr(error)))
             return ToolOutcome(f"The tool failed unexpectedly: {error!r}", failed=True)
 

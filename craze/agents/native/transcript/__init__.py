@@ -1,1 +1,1 @@
-"""A conversation on disk: its format, its file, and what its entries add up to."""
+"""A conversation on disk: its format, its file, and the context that its entries add up to."""

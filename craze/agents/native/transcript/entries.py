@@ -1,4 +1,4 @@
-"""The lines of a transcript. Their fields are a lasting format."""
+"""The lines of a transcript, and their redaction. The field names are a stored format."""
 
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
@@ -24,7 +24,7 @@ class _Line:
 
 @frozen(kw_only=True)
 class Build:
-    """What a run of the session sent with every request."""
+    """Identifies the craze version, system prompt and tools that a run of the session used."""
 
     SNAKE_CASE = True
     craze_version: str = ""
@@ -35,7 +35,7 @@ class Build:
 
 @frozen(kw_only=True)
 class Lineage:
-    """Set for a sub-agent."""
+    """Where a sub-agent's transcript came from. It is empty in a main conversation's."""
 
     SNAKE_CASE = True
     parent_session: str = ""
@@ -65,12 +65,12 @@ class ModelName:
 
     @property
     def identity(self) -> tuple[str, str]:
-        """An alias can be renamed, or given to another model."""
+        """What identifies the model. Its alias does not: that can be given to another."""
         return self.provider, self.wire_model
 
 
 def model_fields(model: ModelSpec) -> dict[str, Any]:
-    """The fields of a `ModelName`."""
+    """The fields of a `ModelName` for `model`, as keyword arguments."""
     return {"provider": model.provider, "model": model.alias, "wire_model": model.wire_model}
 
 
@@ -96,9 +96,9 @@ class MessageEntry(ModelName, _Entry):
     effort: str = ""
     interrupted: bool = False
     turn: int = 0
-    """On the user message that opens a turn."""
+    """The turn's number, set only on the user message that opens it."""
     typed: str = ""
-    """What the user wrote, where commands were expanded or it was an interjection."""
+    """What the user typed, kept if commands were expanded or it was an interjection."""
     interjection: bool = False
     usage: TokenUsage | None = None
     stop_reason: str = member("", name="stopReason")
@@ -154,7 +154,7 @@ class CompactionEntry(ModelName, _Entry):
 
 @frozen(kw_only=True)
 class UnknownEntry(_Entry):
-    """From a later release. It stays in the file and changes nothing."""
+    """An entry from a later release. It stays in the file and changes nothing."""
 
     TAG = ("type", "")
 
@@ -180,7 +180,7 @@ def encode_line(line: TranscriptHeader | Entry) -> bytes:
 
 
 def decode_entry(value: Any) -> Entry:
-    """Raises `DecodeError`."""
+    """Decode a line's JSON. Raises `DecodeError`."""
     match value:
         case {"type": "message", "message": {"content": list(parts)}}:
             parts[:] = map(_unwrapped, parts)
@@ -196,6 +196,10 @@ def _unwrapped(part: object) -> object:
 
 
 def redacted(entry: Entry, keys: Redactor) -> Entry:
+    """Remove keys from an entry's text.
+
+    Ids, model names and images stay, since a resume needs them.
+    """
     match entry:
         case MessageEntry():
             return replace(

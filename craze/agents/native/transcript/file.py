@@ -33,7 +33,7 @@ _INTERRUPTED = (
 
 
 def transcript_path(native_dir: Path, workspace: Path, session_id: str) -> Path:
-    """Where the session's transcript is, even if its workspace has moved, or else will be."""
+    """Find a session's transcript, even if its workspace has moved, or else name a new one."""
     if not is_session_id(session_id):
         raise Failure(f"{session_id[:80]!r} is not the id of a native session")
     sessions, name = native_dir / "sessions", f"{'?' * 16}_{session_id}.jsonl"
@@ -48,12 +48,12 @@ def new_transcript_path(native_dir: Path, workspace: Path, session_id: str) -> P
 
 
 class TranscriptFile:
-    """The file is made by the first append, so a session that said nothing leaves none."""
+    """The first append creates the file, so a session that said nothing leaves none."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.torn: Path | None = None
-        """Where `load` put a torn tail."""
+        """The file to which `load` moved an unfinished last line, if there was one."""
         self._descriptor: int | None = None
         self._size = 0
         self._unwritten = b""
@@ -64,12 +64,13 @@ class TranscriptFile:
         return bool(self._size or self._unwritten)
 
     def beside(self, suffix: str) -> Path:
+        """The path of a file that goes with this transcript, such as its plan."""
         return self.path.with_name(self.path.stem + suffix)
 
     def load(self) -> list[Entry]:
         """Lock and read the file, if there is one. Raises `Failure`.
 
-        A torn tail is set aside, and calls that a killed host left open are answered.
+        An unfinished last line is set aside, and calls that a killed host left open get a result.
         """
         try:
             parsed = self._read(self._lock(_FLAGS))
@@ -89,19 +90,25 @@ class TranscriptFile:
         return [*parsed.entries, self.buffer(closing, NO_KEYS)]
 
     def begin(self, header: TranscriptHeader) -> None:
-        """Hold the header for `flush`, unless the file has one."""
+        """Buffer the header, unless the file has one."""
         if not self.is_begun:
             self._unwritten = encode_line(replace(header, timestamp=_now()))
 
     def buffer(self, entry: Entry, keys: Redactor) -> Entry:
-        """Give an entry its id and time, and hold it for `flush`. Only the file omits `keys`."""
+        """Give an entry its id and time, and hold it for `flush`.
+
+        Only the file's copy is redacted.
+        """
         parent, self._last_id = self._last_id, os.urandom(4).hex()
         stamped = replace(entry, id=self._last_id, parent_id=parent, timestamp=_now())
         self._unwritten += encode_line(redacted(stamped, keys))
         return stamped
 
     def flush(self) -> None:
-        """One append. If it fails, the file is as before, and the next flush tries again."""
+        """Append what is buffered.
+
+        If that fails the file is unchanged, and the next flush retries.
+        """
         try:
             if self._descriptor is None:
                 make_directories(self.path.parent)
@@ -112,7 +119,7 @@ class TranscriptFile:
 
     def close(self) -> None:
         if self._unwritten:
-            with suppress(Failure):  # The turn that it stopped has already said so.
+            with suppress(Failure):  # The turn that failed to write has reported this.
                 self.flush()
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
@@ -149,7 +156,7 @@ class TranscriptFile:
         return parsed
 
     def _set_aside(self, tail: bytes) -> Path:
-        """The copy, and its name in the directory, are on the disk before this returns."""
+        """Copy `tail` to a new file, and sync it to disk before the caller truncates the original."""
         stem = f".torn-{datetime.now(UTC):{_STAMP}}"
         names = (self.beside(f"{stem}-{n}" if n else stem) for n in count())
         copy = next(name for name in names if not name.exists())

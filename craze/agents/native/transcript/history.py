@@ -1,4 +1,4 @@
-"""What a transcript's entries add up to. A live session and a resumed one share this fold."""
+"""The context and settings that a transcript's entries add up to, live or on a resume."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ _IMAGE_TOKENS = 1600
 class StepStart:
     entry_id: str
     index: int
-    """Of its first message in the context."""
+    """The index of the step's first message in the context."""
 
 
 class ConversationHistory:
@@ -51,7 +51,7 @@ class ConversationHistory:
         self.tokens = 0
         """The context's size: as last measured, plus an estimate of what came after."""
         self.is_measured = False
-        """Until then, `tokens` leaves out the system prompt and the tools."""
+        """Whether a model has reported the size. Until then `tokens` omits the prompt and tools."""
         self.model, self.last_speaker = ModelName(), ModelName()
         self.effort: str | None = None
         self.mode = ""
@@ -59,6 +59,7 @@ class ConversationHistory:
         self.todos: tuple[Todo, ...] = ()
         self.turns = 0
         self.undelivered: dict[str, Launched] = {}
+        """The background work that was started, and whose result the model has not had."""
         self.call_ids = Counter[str]()
         self._plan_file = plan_file
         self._in_step = False
@@ -126,7 +127,8 @@ class ConversationHistory:
             StepStart(s.entry_id, s.index - cut + 1) for s in self.steps if s.index >= cut
         ]
         self.tokens, self.is_measured = entry.tokens_after, True
-        self.last_reminder = self.last_reminder and "compacted away"
+        if self.last_reminder:  # This matches no mode, so the model is reminded again.
+            self.last_reminder = "compacted away"
 
 
 def user_text(text: str) -> ChatMessage:
@@ -139,7 +141,7 @@ def summary_message(summary: str, segment: str) -> ChatMessage:
 
 
 def estimate_tokens(messages: Iterable[ChatMessage]) -> int:
-    """Tokens, by a rule of thumb."""
+    """Estimate the messages' tokens, at four bytes each."""
     return sum(_tokens(block) for message in messages for block in message.content)
 
 

@@ -1,4 +1,4 @@
-"""What a transcript's bytes hold, and where its last whole line ends."""
+"""Parsing a transcript's bytes, and finding where its last whole line ends."""
 
 import codecs
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from protocol.frozen import frozen
 
 
 class UnreadableTranscript(ValueError):
-    """The transcript must be left as it is. The text ends a sentence about it."""
+    """The transcript must be left as it is. The text completes "the transcript PATH …"."""
 
 
 @frozen
@@ -26,7 +26,7 @@ class ParsedTranscript:
     header: TranscriptHeader | None
     entries: list[Entry]
     whole: int
-    """How many bytes those take. The rest is a torn tail."""
+    """How many bytes the whole lines take. The rest is an unfinished write."""
     unanswered: list[str]
     """The ids of the last reply's calls, if the host ended before it saved their results."""
 
@@ -51,7 +51,7 @@ def parse(data: bytes) -> ParsedTranscript:
 
 
 def _values(data: bytes) -> Iterator[tuple[int, object, int]]:
-    """Each line's number, value and end. A line that lacks its newline has no end."""
+    """Yield each line's number, value and end offset, which is 0 if it lacks its newline."""
     end, last = 0, len(data.rstrip())
     for number, line in enumerate(data.split(b"\n"), 1):
         end += len(line) + 1
@@ -76,7 +76,7 @@ def _header(value: object) -> TranscriptHeader:
 
 
 def _unanswered(entries: list[Entry]) -> list[str]:
-    """Only the last calls may lack results: every service refuses a history where others do."""
+    """The ids of the last calls, if they lack results. Earlier ones must have theirs."""
     asked: list[str] = []
     for entry in entries:
         if isinstance(entry, MessageEntry):

@@ -1,4 +1,4 @@
-"""A saved conversation, as the events that a client draws."""
+"""Turning a saved conversation into the events that a client draws."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +23,7 @@ from protocol.control.tools import EndStatus, Tool
 def replayed(
     entries: Iterable[Entry], row_of: Callable[[ModelToolCall, int], Tool]
 ) -> Iterator[Event]:
-    """`row_of` takes a call, and how often its id has been used before."""
+    """Yield the events. `row_of` builds a call's row, given how often its id was used before."""
     seen, rows = Counter[str](), dict[str, Tool]()
     for entry in entries:
         if isinstance(entry, CompactionEntry):

@@ -21,7 +21,7 @@ def work_id(kind: str) -> str:
 
 
 class WorkerPool:
-    """Each background result leaves `finished` once: through `deliveries` or through `collect`."""
+    """The model gets each background result once: from `pop_results` or from `collect`."""
 
     def __init__(self, supervisor: Supervisor) -> None:
         self.running: dict[str, BackgroundTask] = {}
@@ -31,7 +31,7 @@ class WorkerPool:
         self._supervisor = supervisor
 
     async def start(self, work: BackgroundTask, on_end: Callable[[], None] = lambda: None) -> None:
-        """Once begun, this is not cancelled: the caller always learns of what it started."""
+        """Start a worker. This is shielded, so the caller always learns that the work has begun."""
 
         def ended(work: BackgroundTask) -> None:
             del self.running[work.id]
@@ -45,7 +45,7 @@ class WorkerPool:
             await self._supervisor.start(work.id, worker, work, ended, on_crash="isolate")
 
     def launched(self, work: BackgroundTask, output: Path, effects: SideEffects) -> None:
-        """`work` goes on in the background."""
+        """Record that `work` goes on in the background, so that a resume can tell if it was lost."""
         effects.launched.append(Launched(work.id, work.row.description, str(output)))
         self._changed()
 
@@ -53,6 +53,7 @@ class WorkerPool:
         return [w for w in self.running.values() if w.row.background and w.is_job == jobs]
 
     def find(self, wanted: str, *, job: bool) -> BackgroundTask:
+        """Find a job or sub-agent by the id that the model gave. Raises `ToolError`."""
         known = {w.id: w for w in (self.running | self.finished).values() if w.row.background}
         if wanted in known and known[wanted].is_job == job:
             return known[wanted]
@@ -62,14 +63,14 @@ class WorkerPool:
         raise ToolError(f"There is no {'job' if job else 'sub-agent'} {wanted}. Known: {ids}.")
 
     def collect(self, work: BackgroundTask, effects: SideEffects) -> str:
-        """The result of work that has ended, for a tool to return."""
+        """Hand over the result of work that has ended, for a tool to return."""
         if work.id not in self.finished:
             raise ToolError(f"The result of {work.id} has already been given to you.")
         effects.delivered.append(work.id)
         return self._hand_over(work)
 
     def pop_results(self, *, jobs: bool) -> list[MessageEntry]:
-        """The results that wait, as messages."""
+        """Hand over the waiting results as messages. Those of jobs only if `jobs` is set."""
         return [
             MessageEntry(message=user_text(self._announced(work)), subagent_results=(work.id,))
             for work in list(self.finished.values())
@@ -77,7 +78,7 @@ class WorkerPool:
         ]
 
     def results_due(self, *, jobs: bool) -> list[BackgroundTask]:
-        """The results that are worth a turn of their own. What a person stopped is not."""
+        """The ended work that is worth a wake. Work that a person stopped is not."""
         ended = self.finished.values()
         return [w for w in ended if w.row.status != "cancelled" and (jobs or not w.is_job)]
 
@@ -100,7 +101,7 @@ async def open_worker_pool() -> AsyncIterator[WorkerPool]:
         pool = WorkerPool(supervisor)
         try:
             yield pool
-        finally:  # All at once: one by one, each stubborn command would take its own grace.
+        finally:  # Stop them all at once, so that their grace periods do not add up.
             with trio.CancelScope(shield=True):
                 async with trio.open_nursery() as stops:
                     for work in pool.running.values():

@@ -36,7 +36,7 @@ class ShellCommand(BackgroundTask):
         super().__init__(row, call.caller.events, call.env.redactor)
         self.capture = OutputCapture(call.env)
         self.time_limit = trio.CancelScope()
-        """Its deadline is the command's time limit."""
+        """The command is killed at this scope's deadline, or when it is cancelled."""
         self.returncode: int | None = None
         self._line, self._directory, self._env = line, directory, call.env
 
@@ -81,7 +81,10 @@ class ShellCommand(BackgroundTask):
         return printed if silent else f"{printed}\n\n[Exit code {self.returncode}.]"
 
     async def _run(self, pipe: int) -> None:
-        """The exit ends the wait, not the end of the output, which a grandchild can hold open."""
+        """Run the shell until it exits.
+
+        The output's end is no sign: a grandchild can hold it open.
+        """
         shell = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
         async with open_group(
             self._env.confine([shell, "-c", self._line]),
@@ -102,7 +105,7 @@ class ShellCommand(BackgroundTask):
                 self.capture.feed(os.read(pipe, _READ))
 
     def _drain(self, pipe: int) -> None:
-        """Bounded, because a process that has left the group may still be writing."""
+        """Read what is left, but only once: a process that left the group may still be writing."""
         with suppress(BlockingIOError):
             self.capture.feed(os.read(pipe, _LARGEST_PIPE))
         self.capture.close()

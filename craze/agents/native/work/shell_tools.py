@@ -1,4 +1,4 @@
-"""`bash`: a shell command, in the foreground or as a job."""
+"""The tools for shell commands: `bash`, and `bash_output` and `bash_stop` for its jobs."""
 
 import trio
 
@@ -72,6 +72,10 @@ class BashTool(NativeTool[BashArgs]):
     async def _in_foreground(
         self, command: ShellCommand, seconds: float, call: RunningCall
     ) -> ToolOutcome:
+        """Wait for a command.
+
+        If its time runs out it becomes a job, or is killed if none may start.
+        """
         await self._pool.start(command)
         try:
             async with open_tasks() as tasks:
@@ -126,6 +130,8 @@ class BashOutputArgs:
 
 
 class BashOutputTool(NativeTool[BashOutputArgs]):
+    """Returns what a job has printed since it was last read."""
+
     name, arguments, kind = "bash_output", BashOutputArgs, "read"
 
     def __init__(self, pool: WorkerPool) -> None:
@@ -152,6 +158,8 @@ class BashStopArgs:
 
 
 class BashStopTool(NativeTool[BashStopArgs]):
+    """Stops a job, and returns its last output."""
+
     name, arguments, kind = "bash_stop", BashStopArgs, "other"
     parallel = False
 

@@ -90,6 +90,7 @@ class NativeSubagent(BackgroundTask):
         return f"The sub-agent {ending}." + (f" Its last message:\n\n{said}" if said else "")
 
     def _count_step(self, model: ModelSpec, usage: TokenUsage) -> None:
+        """Add a step's usage to the parent's totals, and update the sub-agent's row."""
         self._spent(model, usage)
         history, row = self.conversation.history, self.row
         calls = [call for message in history.messages[-2:] for call in message.calls]

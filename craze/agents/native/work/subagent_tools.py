@@ -1,4 +1,4 @@
-"""`agent`: a task for a sub-agent, in the foreground or in the background."""
+"""The tools for sub-agents, `agent` and `agent_output`, and the tools that a sub-agent gets."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +28,7 @@ from protocol.frozen import frozen
 
 
 def basic_tools(pool: WorkerPool, *, jobs: bool) -> list[NativeTool[Any]]:
+    """The tools for files and the shell, which both the main conversation and sub-agents have."""
     return [ReadTool(), GlobTool(), GrepTool(), EditTool(), WriteTool(), BashTool(pool, jobs=jobs)]
 
 
@@ -47,6 +48,8 @@ class AgentArgs:
 
 
 class AgentTool(NativeTool[AgentArgs]):
+    """Gives a task to a sub-agent, in the foreground or in the background."""
+
     name, arguments, kind = "agent", AgentArgs, "other"
 
     def __init__(
@@ -96,12 +99,14 @@ class AgentTool(NativeTool[AgentArgs]):
         return ToolOutcome(child.result(), failed=child.row.status != "completed", is_cut=True)
 
     async def _acquire_slot(self, background: bool) -> None:
+        """Get a slot. Only a foreground call waits, and only for another foreground sub-agent."""
         if background or len(self._pool.in_background(jobs=False)) == SLOTS:
             try:
-                return self._slots.acquire_nowait()
+                self._slots.acquire_nowait()
             except trio.WouldBlock:
                 raise ToolError(f"{SLOTS} sub-agents are running. Wait for one to end.") from None
-        return await self._slots.acquire()
+        else:
+            await self._slots.acquire()
 
     def _child(self, args: AgentArgs, call: RunningCall, background: bool) -> NativeSubagent:
         personas = self._system_context.personas
@@ -129,7 +134,7 @@ class AgentTool(NativeTool[AgentArgs]):
         return NativeSubagent(task, self._context, spent)
 
     def _settings(self, args: AgentArgs, persona: Persona, parent: ModelSettings) -> ModelSettings:
-        """From the call, else the persona, else `[subagents]`, else the parent."""
+        """Choose model and effort from the call, else the persona, `[subagents]` or the parent."""
         table = self._context.models.table
         model = table.for_child(args.model or persona.model or table.subagents.model, parent.model)
         if args.effort and model.efforts and args.effort not in model.efforts:
@@ -160,6 +165,8 @@ class AgentOutputArgs:
 
 
 class AgentOutputTool(NativeTool[AgentOutputArgs]):
+    """Returns the result of a background sub-agent, after waiting a while for it."""
+
     name, arguments, kind = "agent_output", AgentOutputArgs, "read"
 
     def __init__(self, pool: WorkerPool) -> None:

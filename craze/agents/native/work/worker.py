@@ -1,23 +1,31 @@
-"""The actor that carries out one piece of work, and the handle by which it is known."""
+"""`BackgroundTask`, a shell command or a sub-agent, and the actor that carries one out."""
 
-import time
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from abc import ABC
+from abc import abstractmethod
+from actors import ActorGone
+from actors import Mailbox
+from actors import Ref
+from actors import Started
+from actors import open_tasks
+from collections.abc import Awaitable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, TypeAlias, assert_never
-
-import trio
-
-from actors import ActorGone, Mailbox, Ref, Started, open_tasks
 from craze.agents.native.event_sink import EventSink
 from craze.errors import Failure
 from craze.system.redaction import Redactor
-from protocol.control.events import SubagentChange, SubagentEvent
+from dataclasses import replace
+from protocol.control.events import SubagentChange
+from protocol.control.events import SubagentEvent
 from protocol.control.tools import Subagent
 from protocol.frozen import frozen
-from protocol.text import KIB, truncate_bytes
+from protocol.text import KIB
+from protocol.text import truncate_bytes
 from protocol.times import format_time
+from typing import Any
+from typing import TypeAlias
+from typing import assert_never
+import time
+import trio
 
 JOB = "bash job"
 _ROW_TEXT = 8 * KIB
@@ -65,9 +73,10 @@ class BackgroundTask(ABC):
 
     @abstractmethod
     def result(self) -> str:
-        """For the model, redacted and within the output limits."""
+        """The text for the model, redacted and within the output limits."""
 
     def update(self, change: SubagentChange = "progress", /, **fields: Any) -> None:
+        """Change the row, and report it if the work is listed. `spawned` lists it."""
         elapsed = round((trio.current_time() - self._began) * 1000)
         self.row = replace(self.row, duration_ms=elapsed, **self._redactor.within_each(fields))
         self.listed |= change == "spawned"
@@ -80,7 +89,10 @@ class BackgroundTask(ABC):
             )
 
     async def stop(self) -> None:
-        """Return once it has ended, even when cancelled: a stop is bounded."""
+        """Stop the work and wait for its end.
+
+        This is shielded, which is safe since a stop is bounded.
+        """
         with trio.CancelScope(shield=True):
             with suppress(ActorGone):
                 await self.ref.tell(StopWork())
@@ -90,7 +102,7 @@ class BackgroundTask(ABC):
 async def worker(
     started: Started[None], work: BackgroundTask, on_end: Callable[[BackgroundTask], None]
 ) -> None:
-    """However it ends, the work's row is finished and `on_end` is called."""
+    """Run `work` until it ends or is stopped. In any case, finish its row and call `on_end`."""
     status, error = "cancelled", ""
     try:
         with Mailbox[WorkerMessage](4) as mailbox:

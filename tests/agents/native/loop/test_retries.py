@@ -34,8 +34,8 @@ def error(kind, retryable=True, resets_in=None):
     ],
 )
 def test_what_follows_a_failure(failure, had_output, may_park, expected):
-    patience = RetryPolicy(3, may_park)
-    waits = [patience.after(failure, had_output=had_output) for _ in expected]
+    policy = RetryPolicy(3, may_park)
+    waits = [policy.after(failure, had_output=had_output) for _ in expected]
     assert [wait and (wait.kind, wait.seconds) for wait in waits] == expected
 
 
