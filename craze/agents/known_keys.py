@@ -1,4 +1,4 @@
-"""Finding the user's keys and tokens, so that craze can redact them from what it stores and shows."""
+"""Finding the user's keys and tokens, so that craze can redact them."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -52,7 +52,7 @@ class SessionConfig:
     make_agent: MakeAgent
     needs_restart: Callable[[LaunchSpec, LaunchSpec], bool] = lambda launched, wanted: False
     """Whether the agent must be started again to be held to other limits."""
-    obstacle: Callable[[LaunchSpec], str] = lambda wanted: ""
+    obstacle: Callable[[LaunchSpec], str | None] = lambda wanted: ""
     """Why the agent cannot be held to some limits, where that is known beforehand."""
     journal: Journal
     sync_journal: Callable[[], None] = lambda: None

@@ -1,26 +1,15 @@
 """Merging an agent's partial updates into the whole state of each tool call."""
 
-from collections.abc import Callable
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TypeAlias, cast
+
 from craze.agents import tool_caps as caps
 from craze.agents.report_batch import ReportBatch
-from dataclasses import replace
-from protocol.acp.calls import dig
-from protocol.acp.calls import dig_number
-from protocol.acp.calls import dig_text
-from protocol.acp.calls import readable
-from protocol.acp.updates import ToolCall
-from protocol.acp.updates import ToolContent
-from protocol.acp.updates import ToolUpdate
-from protocol.acp.updates import text_of_block
+from protocol.acp.calls import dig, dig_number, dig_text, readable
+from protocol.acp.updates import ToolCall, ToolContent, ToolUpdate, text_of_block
 from protocol.control.events import ToolEvent
-from protocol.control.tools import EndStatus
-from protocol.control.tools import Output
-from protocol.control.tools import RUNNING_STATUSES
-from protocol.control.tools import Tool
-from protocol.control.tools import ToolStatus
-from typing import TypeAlias
-from typing import cast
+from protocol.control.tools import RUNNING_STATUSES, EndStatus, Output, Tool, ToolStatus
 
 _MOST_REMEMBERED = 1024
 Refine: TypeAlias = Callable[[Tool, ToolUpdate, str], Tool | None]

@@ -83,10 +83,7 @@ class JsonLinesAdapter(Adapter):
 
 
 def option(name: str, value: str) -> list[str]:
-    """`name=value` as one word, so that a value with a leading dash stays a value.
-
-    None if empty.
-    """
+    """Give an option as one word, so that a value with a leading dash stays a value."""
     return [f"{name}={value}"] if value else []
 
 

@@ -197,7 +197,7 @@ class LineAgent(Agent):
         return terms.switch
 
     def _adopt(self, session_id: str) -> None:
-        """Report the session id that the program has given, unless it could be read as an option."""
+        """Report the program's own session id, unless it could be read as an option."""
         if session_id and session_id != self._session_id and not session_id.startswith("-"):
             self._session_id = session_id
             self._reports.add(self._ready())

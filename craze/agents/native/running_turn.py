@@ -85,7 +85,7 @@ class RunningTurn:
         return "end_turn"
 
     def _learn_keys(self) -> None:
-        """Read the key files again, and fail if a new key is in the system prompt, which is fixed."""
+        """Read the key files again. Fail if a new key is in the fixed system prompt."""
         with suppress(Failure):  # The files are being edited: the last good table still works.
             self._session.controls.reload()
         if self._conversation.context.env.redactor.finds(self._conversation.system):

@@ -50,12 +50,10 @@ class UserMessages:
         The model's list, in the system prompt, is fixed.
         """
         context = self._conversation.context
-        where = (
-            project_dirs(context.env.workspace),
-            home_directory(),
-            context.config.compat_claude,
+        dirs, compat = project_dirs(context.env.workspace), context.config.compat_claude
+        entries = await trio.to_thread.run_sync(
+            find_entries, dirs, home_directory(), compat, abandon_on_cancel=True
         )
-        entries = await trio.to_thread.run_sync(find_entries, *where, abandon_on_cancel=True)
         if (slash_names := assign_names(entries, [_COMPACT.name])) != self._slash_names:
             self._slash_names = slash_names
             self._conversation.events.emit(MetaEvent(self.sections()))

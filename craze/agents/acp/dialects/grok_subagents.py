@@ -1,22 +1,15 @@
 """Grok's sub-agents, whose updates share the parent's pipe from `spawned` until `finished`."""
 
-from craze.agents.acp.run import AcpRun
-from craze.agents.tool_caps import capped_prompt
-from craze.agents.tool_caps import capped_title
 from dataclasses import replace
-from protocol.acp.calls import dig
-from protocol.acp.calls import dig_text
-from protocol.acp.grok import News
-from protocol.acp.grok import SessionNews
+
+from craze.agents.acp.run import AcpRun
+from craze.agents.tool_caps import capped_prompt, capped_title
+from protocol.acp.calls import dig, dig_text
+from protocol.acp.grok import News, SessionNews
 from protocol.acp.updates import ToolUpdate
-from protocol.control.events import SubagentChange
-from protocol.control.events import SubagentEvent
-from protocol.control.tools import EndStatus
-from protocol.control.tools import Subagent
-from protocol.control.tools import Task
-from protocol.control.tools import Tool
-from protocol.text import KIB
-from protocol.text import truncate_bytes
+from protocol.control.events import SubagentChange, SubagentEvent
+from protocol.control.tools import EndStatus, Subagent, Task, Tool
+from protocol.text import KIB, truncate_bytes
 
 MOST_AT_ONCE = 64
 _END_STATUSES: dict[str, EndStatus] = {"completed": "completed", "cancelled": "cancelled"}

@@ -53,7 +53,7 @@ class Dialect:
         return {}
 
     def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
-        """Whether craze allows this call by itself, since only its own settings made the agent ask."""
+        """Whether craze allows a call itself, because only craze's settings made the agent ask."""
         workspace = self.run.launch.workspace
         folders = {dig_text(call.raw_input, name) for name in ("cwd", "workdir", "dir_path")}
         return (

@@ -83,7 +83,7 @@ class InstructionReader:
         return "\n".join(self._with_imports(text, source.path, source, IMPORT_DEPTH)).strip()
 
     def _with_imports(self, text: str, path: Path, source: _Source, depth: int) -> Iterator[str]:
-        """Yield the lines of `text`, with each `@path` outside a code fence replaced by its file."""
+        """Yield the lines of `text`, with each `@path` outside a code fence imported."""
         fence = ""
         for line in text.removesuffix("\n").split("\n"):
             if (mark := _FENCE.match(line)) and mark[1].startswith(fence):

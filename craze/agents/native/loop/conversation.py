@@ -103,7 +103,7 @@ class Conversation:
         )
 
     def remind_of_mode(self) -> None:
-        """Put a reminder before the waiting messages, if the model has not been told of the mode."""
+        """Put a reminder before the waiting messages, unless the model knows the mode."""
         variant = self.settings.mode
         if variant == "plan" and self.caller.plan_file is None:
             variant = "plan_child"
@@ -161,7 +161,7 @@ class Conversation:
         return MessageEntry(message=cleaned, effort=self.settings.effort, **model_fields(model))
 
     def _end_step_with(self, last: MessageEntry) -> None:
-        """Save a step's last entry, with what its tools left for the transcript, and end the step."""
+        """Save a step's last entry with its tools' side effects, and end the step."""
         effects = self.caller.effects
         last = replace(
             last,

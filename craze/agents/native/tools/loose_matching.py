@@ -1,4 +1,4 @@
-"""Finding the text that an edit means when the model's copy is inexact, and fitting the new text."""
+"""Finding the text that an edit means when its copy is inexact, and fitting the new text."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence

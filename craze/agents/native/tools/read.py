@@ -106,7 +106,7 @@ def _refuse_unless_text(path: Path, start: str) -> None:
 
 
 def _lines(file: io.TextIOWrapper) -> Iterator[str]:
-    """Yield the start of each line, long enough that a key which crosses the cut is still redacted."""
+    """Yield the start of each line, with enough to spare to redact a key that crosses the cut."""
     while line := file.readline(LINE_CHARS + _LONGEST_KEY):
         rest = line
         while rest and not rest.endswith("\n"):

@@ -156,7 +156,7 @@ class TranscriptFile:
         return parsed
 
     def _set_aside(self, tail: bytes) -> Path:
-        """Copy `tail` to a new file, and sync it to disk before the caller truncates the original."""
+        """Copy `tail` to a new file, and sync it before the caller truncates the original."""
         stem = f".torn-{datetime.now(UTC):{_STAMP}}"
         names = (self.beside(f"{stem}-{n}" if n else stem) for n in count())
         copy = next(name for name in names if not name.exists())

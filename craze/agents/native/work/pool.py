@@ -45,7 +45,7 @@ class WorkerPool:
             await self._supervisor.start(work.id, worker, work, ended, on_crash="isolate")
 
     def launched(self, work: BackgroundTask, output: Path, effects: SideEffects) -> None:
-        """Record that `work` goes on in the background, so that a resume can tell if it was lost."""
+        """Record that `work` goes on in the background, so a resume can tell if it was lost."""
         effects.launched.append(Launched(work.id, work.row.description, str(output)))
         self._changed()
 

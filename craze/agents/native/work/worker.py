@@ -1,31 +1,23 @@
 """`BackgroundTask`, a shell command or a sub-agent, and the actor that carries one out."""
 
-from abc import ABC
-from abc import abstractmethod
-from actors import ActorGone
-from actors import Mailbox
-from actors import Ref
-from actors import Started
-from actors import open_tasks
-from collections.abc import Awaitable
-from collections.abc import Callable
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeAlias, assert_never
+
+import trio
+
+from actors import ActorGone, Mailbox, Ref, Started, open_tasks
 from craze.agents.native.event_sink import EventSink
 from craze.errors import Failure
 from craze.system.redaction import Redactor
-from dataclasses import replace
-from protocol.control.events import SubagentChange
-from protocol.control.events import SubagentEvent
+from protocol.control.events import SubagentChange, SubagentEvent
 from protocol.control.tools import Subagent
 from protocol.frozen import frozen
-from protocol.text import KIB
-from protocol.text import truncate_bytes
+from protocol.text import KIB, truncate_bytes
 from protocol.times import format_time
-from typing import Any
-from typing import TypeAlias
-from typing import assert_never
-import time
-import trio
 
 JOB = "bash job"
 _ROW_TEXT = 8 * KIB
