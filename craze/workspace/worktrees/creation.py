@@ -26,6 +26,7 @@ from craze.workspace.worktrees.record import (
     worktrees_dir,
 )
 from craze.workspace.worktrees.removal import discard, take_worktrees_lock
+from craze.workspace.worktrees.target import starting_branch
 from protocol.control.launch import WORKTREE_SETUP_SECONDS
 
 _NAME = re.compile(r"[A-Za-z0-9_]+([.-]+[A-Za-z0-9_]+)*")
@@ -62,6 +63,7 @@ async def create_worktree(
         path=str(real_path(worktrees_dir()) / source.key / name),
         branch=BRANCH_PREFIX + name,
         base=await _base_commit(Git(source.root), base),
+        target=await starting_branch(source, base, is_fork=fill is not None),
         git_dir=str(source.common_dir),
         set_up_at=None if setup else 0,
     )

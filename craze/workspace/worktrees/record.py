@@ -27,6 +27,8 @@ class Worktree:
     branch: str
     base: str
     """The commit that the branch began at."""
+    target: str = ""
+    """The branch that it started from. Read it through `target_of`, since it may be empty."""
     git_dir: str
     """The repository's own, which outlives the worktree."""
     set_up_at: float | None = None
@@ -53,6 +55,15 @@ def worktree_of(session_id: str) -> Worktree | None:
     if worktree.version > VERSION:
         raise Failure(f"{display_path(path)} was written by a newer craze")
     return worktree
+
+
+def worktree_at(path: str | Path) -> Worktree | None:
+    """The record of the worktree at exactly this path. Unreadable records are passed over."""
+    for session_id in sessions_with_worktrees():
+        with suppress(Failure):
+            if (worktree := worktree_of(session_id)) and worktree.path == str(path):
+                return worktree
+    return None
 
 
 def admin_dir(common_dir: Path, worktree: Worktree) -> Path | None:

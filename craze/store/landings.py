@@ -1,0 +1,42 @@
+"""`landings/ID.json`: the record that a session's work has landed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from craze.store.paths import craze_dir
+from craze.store.private_records import read_private, write_private
+from craze.system.ids import is_session_id
+from protocol.codec import leftovers, member
+from protocol.frozen import frozen
+from protocol.times import Time
+
+VERSION = 1
+
+
+@frozen(kw_only=True)
+class Landing:
+    """The latest landing of one session. Only the holder of the landing lock writes it."""
+
+    version: int = member(VERSION, always=True)
+    target: str
+    commit: str
+    """The commit that the target was moved to."""
+    added: int = 0
+    removed: int = 0
+    at: Time
+    unknown: Mapping[str, object] = leftovers()
+
+
+def landing_of(session_id: str) -> Landing | None:
+    """Raises `Failure` for a record that cannot be read."""
+    if not is_session_id(session_id):
+        return None
+    return read_private(Landing, landing_path(session_id), VERSION)
+
+
+def save_landing(session_id: str, landing: Landing) -> None:
+    write_private(landing_path(session_id), landing)
+
+
+def landing_path(session_id: str) -> Path:
+    return craze_dir() / "landings" / f"{session_id}.json"
