@@ -113,7 +113,7 @@ def known_models(provider_id: str) -> Sequence[Model] | None:
     if provider_id != "native":
         return None
     from craze.llm.models.files import native_dir
-    from craze.llm.models.loading import load_table
+    from craze.llm.models.table_loader import load_table
 
     try:
         return load_table(native_dir(), os.environ).offered()
@@ -130,7 +130,7 @@ def _is_listed(provider: Provider, state: ProviderState, listing: Listing, own: 
 
 
 def _native(environ: Mapping[str, str]) -> tuple[State, str, str]:
-    from craze.llm.models.readiness import readiness
+    from craze.llm.models.table_loader import readiness
 
     found = readiness(environ)
     return found.state, found.reason, found.fix

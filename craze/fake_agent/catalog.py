@@ -1,13 +1,9 @@
-"""Find a script by name, importing no more families of scripts than it takes."""
-
-from __future__ import annotations
+"""Finds a script by name. To start quickly, it imports families of scripts only until it does."""
 
 from collections.abc import Iterator
 from importlib import import_module
 
-TYPE_CHECKING = False  # importing `typing` would slow the start
-if TYPE_CHECKING:
-    from craze.fake_agent.script import Script
+from craze.fake_agent.agent import Script
 
 FAMILIES = (
     "replies",

@@ -1,11 +1,8 @@
 """Grok's dialect: logins, a prompt queue, two ends to each turn, interjections, side questions."""
 
-from craze.fake_agent import methods, offers, wire
-from craze.fake_agent.agent import FakeAgent
-from craze.fake_agent.methods import Handler
-from craze.fake_agent.script import Script
-from craze.fake_agent.session import FakeSession
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent import defaults, wire
+from craze.fake_agent.agent import FakeAgent, Handler, Script, setting_mode
+from craze.fake_agent.session import FakeSession, FakeTurn
 from craze.fake_agent.updates import text_block
 from craze.fake_agent.wire import IncomingRequest, Json
 
@@ -15,34 +12,34 @@ USAGE = {"inputTokens": 120, "outputTokens": 12}
 
 
 class GrokScript(Script):
-    def usual_handlers(self) -> dict[str, Handler]:
-        return super().usual_handlers() | {
-            "session/set_mode": methods.setting_mode(MODES),
+    def default_handlers(self) -> dict[str, Handler]:
+        return super().default_handlers() | {
+            "session/set_mode": setting_mode(MODES),
             "_x.ai/interject": interject,
             "_x.ai/btw": answer_aside,
         }
 
-    def usual_greeting(self) -> Json:
-        return super().usual_greeting() | {
+    def default_greeting(self) -> Json:
+        return super().default_greeting() | {
             "authMethods": [{"id": login, "name": login} for login in LOGINS],
-            "_meta": {"modelState": offers.models(offers.MODELS[0])},
+            "_meta": {"modelState": defaults.models(defaults.MODELS[0])},
         }
 
     def settings(self, session: FakeSession) -> Json:
-        return {"models": offers.models(session.model)}
+        return {"models": defaults.models(session.model)}
 
-    def admit(self, turn: FakeTurn) -> None:
-        """A prompt waits behind the running one."""
+    def on_prompt(self, turn: FakeTurn) -> None:
+        """Report the prompt as queued: in Grok's dialect it waits behind the running one."""
         text = "".join(turn.texts[:1])
         entry = {"id": prompt_id(turn), "version": 1, "kind": "prompt", "text": text, "position": 0}
         queue_changed(turn.session, entries=[entry])
 
-    def perform(self, turn: FakeTurn) -> None:
+    def run_turn(self, turn: FakeTurn) -> None:
         running(turn.session, prompt_id(turn), "".join(turn.texts[:1]))
         turn.play(self.play)
         turn.result["_meta"] = {"promptId": prompt_id(turn)}
         ending = "error" if turn.failed else turn.result["stopReason"]
-        with wire.writing:
+        with wire.write_lock:
             turn_completed(turn.session.id, prompt_id(turn), ending)
             self.end(turn)
             queue_changed(turn.session)
@@ -56,7 +53,7 @@ class GrokScript(Script):
 
 
 def prompt_id(turn: FakeTurn) -> str:
-    return turn.name("prompt")
+    return turn.unique_id("prompt")
 
 
 def prompt_complete(turn: FakeTurn) -> None:
@@ -85,7 +82,7 @@ def turn_completed(session_id: str, turn_id: str, reason: str) -> None:
 def interject(agent: FakeAgent, request: IncomingRequest) -> None:
     session, text = agent.session(request), request.params["text"]
     echoed = {k: v for k, v in request.params.items() if k in ("text", "interjectionId")}
-    with wire.writing:  # The turn must not answer the interjection before it is announced.
+    with wire.write_lock:  # The turn must not answer the interjection before it is announced.
         merged = session.interject(text)
         request.reply({"result": {"status": "queued"}})
         wire.notify("_x.ai/session/interjection", {"sessionId": session.id, **echoed})
@@ -94,7 +91,7 @@ def interject(agent: FakeAgent, request: IncomingRequest) -> None:
 
 
 def fall_back(session: FakeSession, text: str) -> None:
-    """Play an interjection that no turn took up as a turn of Grok's own."""
+    """Play an interjection that came too late for any turn as a turn of its own."""
     number = session.notes["fallbacks"] = session.notes.get("fallbacks", 0) + 1
     turn_id = f"interject-fallback-{number}"
     turn = FakeTurn(session, IncomingRequest({"params": {"prompt": [text_block(text)]}}))

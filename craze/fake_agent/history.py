@@ -14,7 +14,7 @@ MAX_UPDATE_BYTES = 32 * 1024
 
 
 class FakeHistory:
-    """Old sessions, old updates and large updates are dropped. A failing disk costs the replay."""
+    """A session's saved updates. Old and large ones are dropped, and disk errors are ignored."""
 
     def __init__(self, session_id: str, *, enabled: bool) -> None:
         self._enabled = enabled
@@ -46,7 +46,7 @@ class FakeHistory:
                 self._append(f"{line}\n".encode())
 
     def _append(self, line: bytes) -> None:
-        # Two calls, since only the last folder of each gets the mode.
+        # `makedirs` gives the mode only to the last folder, so each gets its own call.
         for folder in (os.path.dirname(self._folder), self._folder):
             os.makedirs(folder, mode=0o700, exist_ok=True)
         with open(self._path, "ab") as file:

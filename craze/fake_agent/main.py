@@ -30,7 +30,7 @@ def main(arguments: list[str] | None = None) -> int:
     variables.dump("ARGV", *arguments)
     variables.log_to_stderr()
     set_signals()
-    FakeAgent(script, forced=bool(flags & {"force", "always-approve"})).serve()
+    FakeAgent(script, catalog.find, forced=bool(flags & {"force", "always-approve"})).serve()
     return 0
 
 

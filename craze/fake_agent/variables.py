@@ -1,10 +1,13 @@
-"""The `CRAZE_FAKE_*` variables, which steer any script from outside."""
+"""The `CRAZE_FAKE_*` variables, by which a test steers, paces and observes any script."""
 # Importing pathlib would slow the start.
 # ruff: noqa: PTH110, PTH116, PTH119, PTH123
 
 import os
 import stat
 import sys
+import threading
+import time
+from functools import cache
 
 SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60}
 
@@ -69,3 +72,30 @@ def dump(name: str, *lines: str) -> None:
     if path := get(f"DUMP_{name}"):
         with open(path, "a", encoding="utf-8", errors="surrogateescape") as file:
             file.write("".join(f"{line}\n" for line in lines))
+
+
+@cache
+def _reader(fifo: str) -> int:
+    # It stays open, so an early byte waits for us. As we are a writer too, it never reaches its
+    # end.
+    return os.open(fifo, os.O_RDWR | os.O_NONBLOCK)
+
+
+def wait_for_byte(fifo: str, cancelled: threading.Event | None = None) -> None:
+    """Block until the test writes a byte to `fifo`, or until `cancelled` is set."""
+    while not (cancelled and cancelled.is_set()):
+        try:
+            os.read(_reader(fifo), 1)
+            return
+        except BlockingIOError:
+            time.sleep(0.01)
+
+
+def step(
+    default_seconds: float, turn_number: int = 1, cancelled: threading.Event | None = None
+) -> None:
+    """Wait for a byte on `CRAZE_FAKE_GATE`, or for `CRAZE_FAKE_STEP`, or for the default."""
+    if fifo := get("GATE"):
+        wait_for_byte(fifo, cancelled)
+    else:
+        (cancelled or threading.Event()).wait(step_seconds(turn_number, default_seconds))

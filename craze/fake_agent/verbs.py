@@ -1,11 +1,11 @@
-"""The usual turn: echo the prompt, unless its last line is a verb such as `flood 1000`."""
+"""The default turn: it echoes the prompt, unless the last line is a verb such as `flood 1000`."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
-from craze.fake_agent import catalog, gates, variables
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent import variables
+from craze.fake_agent.session import FakeTurn, Play
 from craze.fake_agent.updates import MESSAGE, THOUGHT
 
 MARKDOWN_CHUNK_BYTES = 20
@@ -42,7 +42,7 @@ def converse(turn: FakeTurn) -> None:
     (verb_of(turn) or echo)(turn)
 
 
-def verb_of(turn: FakeTurn) -> Callable[[FakeTurn], object] | None:
+def verb_of(turn: FakeTurn) -> Play | None:
     """The play that the last line of the prompt's first text block asks for, if any."""
     line = "".join(turn.texts[:1]).strip().rpartition("\n")[2].strip()
     verb, _, rest = line.partition(" ")
@@ -63,8 +63,8 @@ def verb_of(turn: FakeTurn) -> Callable[[FakeTurn], object] | None:
             return partial(hold, rest)
         case "sh", _ if rest:
             return partial(shell, rest)
-        case "run", _ if script := catalog.find(rest):
-            return partial(run, script.play)
+        case "run", _ if play := turn.session.find_play(rest):
+            return partial(run, play)
     return None
 
 
@@ -72,8 +72,8 @@ def echo(turn: FakeTurn) -> None:
     turn.say(f"echo: {turn.prompt}")
 
 
-def run(play: Callable[[FakeTurn], object], turn: FakeTurn) -> None:
-    turn.texts = []  # or a script that heeds verbs would run itself for ever
+def run(play: Play, turn: FakeTurn) -> None:
+    turn.texts = []  # Otherwise a script that obeys verbs would run itself for ever.
     play(turn)
 
 
@@ -114,6 +114,6 @@ def shell(command: str, turn: FakeTurn) -> None:
 
 
 def hold(fifo: str, turn: FakeTurn) -> None:
-    gates.wait_for_byte(fifo, turn.cancelled)
+    variables.wait_for_byte(fifo, turn.cancelled)
     turn.stop_if_cancelled()
     echo(turn)

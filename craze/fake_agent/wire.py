@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from craze.fake_agent import variables
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing `typing` would slow the start.
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
@@ -21,9 +21,9 @@ Json = dict[str, "Any"]
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND = -32700, -32600, -32601
 INVALID_PARAMS, INTERNAL_ERROR, AUTH_REQUIRED = -32602, -32603, -32000
 
-writing = threading.RLock()  # hold it to keep several writes together
+write_lock = threading.RLock()  # Hold it to keep several writes together.
 _request_ids = itertools.count()
-_unanswered: dict[object, Ask] = {}
+_unanswered: dict[object, OutgoingRequest] = {}
 
 
 class ErrorReply(Exception):
@@ -34,13 +34,13 @@ class ErrorReply(Exception):
 
 
 class IncomingRequest:
-    """A call from the client. The answer to a notification goes nowhere."""
+    """A request or notification from the client. Answering a notification does nothing."""
 
     def __init__(self, message: Json) -> None:
         self.method: str = message.get("method", "")
         self.params: Json = message.get("params") or {}
         self.id: object = message.get("id")
-        self._owed = "id" in message
+        self._needs_answer = "id" in message
 
     def reply(self, result: Json | None) -> None:
         self._answer(result=result)
@@ -49,13 +49,13 @@ class IncomingRequest:
         self._answer(error=refusal.error)
 
     def _answer(self, **body: object) -> None:
-        if self._owed:
-            self._owed = False
+        if self._needs_answer:
+            self._needs_answer = False
             write(frame(id=self.id, **body))
 
 
-class Ask:
-    """A request to the client, sent on creation."""
+class OutgoingRequest:
+    """A request to the client. Creating it sends it."""
 
     def __init__(self, method: str, params: Json, request_id: int | None = None) -> None:
         self.id = next(_request_ids) if request_id is None else request_id
@@ -65,7 +65,7 @@ class Ask:
         write(frame(id=self.id, method=method, params=params))
 
     def answer(self) -> Json:
-        """Wait for the result, or for `{"error": code}`. A cancel must answer too."""
+        """Wait for the result, or for `{"error": code}`. A client answers even after a cancel."""
         self._answered.wait()
         if "error" in self._response:
             return {"error": self._response["error"].get("code")}
@@ -76,7 +76,7 @@ class Ask:
         self._answered.set()
 
 
-def settle(response: Json) -> None:
+def deliver_response(response: Json) -> None:
     if ask := _unanswered.pop(response.get("id"), None):
         ask.settle(response)
 
@@ -91,21 +91,21 @@ def notify(method: str, params: Json) -> None:
 
 def write(data: bytes) -> None:
     rest = memoryview(data)
-    with writing:
+    with write_lock:
         while rest:
             try:
                 rest = rest[os.write(1, rest) :]
             except BlockingIOError:
                 time.sleep(0.001)
             except OSError:
-                leave()
+                exit_process()
 
 
 def log(*lines: str) -> None:
     print(*lines, sep="\n", file=sys.stderr, flush=True)
 
 
-def leave() -> NoReturn:
+def exit_process() -> NoReturn:
     """The client has gone: exit, whatever the other threads are doing."""
     time.sleep(variables.seconds_after_stdin())
     os._exit(0)

@@ -32,7 +32,7 @@ from protocol.transcript.model import SessionModel
 from tests.fuzz import agent_samples
 from tests.fuzz.shaping import damaged, damaged_lines, groups
 from tests.fuzz.text_targets import CONTROL
-from tests.llm.api.dialogue import target
+from tests.llm.api.builders import target
 from tests.support.model_server import Call, Reply
 from tests.support.model_streams import FAULTS, STREAMS
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from craze.llm.api.interface import settle
+from craze.llm.api.interface import finish_step
 from craze.llm.api.messages import TokenUsage
 from protocol import json_text
 from protocol.acp.calls import dig_number
@@ -27,7 +27,7 @@ def test_an_integer_has_at_most_64_bits():
 
 
 def test_a_models_negative_count_is_zero():
-    assert settle([], "end_turn", TokenUsage(input=3, output=-1)).usage == TokenUsage(input=3)
+    assert finish_step([], "end_turn", TokenUsage(input=3, output=-1)).usage == TokenUsage(input=3)
 
 
 def test_values_are_counted_outside_strings_only(monkeypatch):

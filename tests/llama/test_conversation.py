@@ -8,7 +8,7 @@ import pytest
 from craze.llm.api.messages import ModelError, ModelRequest
 from craze.llm.models.service import open_models
 from tests.llama.conftest import WINDOW
-from tests.llm.api.dialogue import user
+from tests.llm.api.builders import user
 
 pytestmark = pytest.mark.usefixtures("llama")
 MODEL = "llamacpp/smollm2"

@@ -2,33 +2,66 @@
 
 from functools import partial
 
-from craze.fake_agent import permissions, updates, wire
-from craze.fake_agent.script import Script
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent import updates, wire
+from craze.fake_agent.agent import Script
+from craze.fake_agent.session import FakeTurn
+from craze.fake_agent.wire import Json, OutgoingRequest
+
+OPTIONS = [
+    {"optionId": "allow-once", "name": "Allow once", "kind": "allow_once"},
+    {"optionId": "allow-always", "name": "Always allow", "kind": "allow_always"},
+    {"optionId": "reject-once", "name": "Reject", "kind": "reject_once"},
+]
+
+
+def request_permission(
+    turn: FakeTurn, call: Json, request_id: int | None = None
+) -> OutgoingRequest:
+    described = {key: value for key, value in call.items() if key != "sessionUpdate"}
+    params = {"sessionId": turn.session.id, "toolCall": described, "options": OPTIONS}
+    return OutgoingRequest("session/request_permission", params, request_id)
+
+
+def wait_for_decision(turn: FakeTurn, ask: OutgoingRequest) -> str:
+    """Wait for the id of the option chosen, or for `cancelled`, which cancels the turn."""
+    outcome = ask.answer()["outcome"]
+    if outcome["outcome"] == "cancelled":
+        turn.cancelled.set()
+        return "cancelled"
+    return str(outcome["optionId"])
+
+
+def finish_tool(turn: FakeTurn, call: Json, chosen: str, output: str) -> None:
+    if chosen.startswith("allow"):
+        turn.update(updates.done(call["toolCallId"], output))
+    elif chosen != "cancelled":
+        turn.update(updates.done(call["toolCallId"], "Permission was refused.", "failed"))
 
 
 def permission(turn: FakeTurn, *, request_id: int | None = None, announced: bool = True) -> None:
-    call = updates.command(turn.name("tool"), "echo hello", status="pending")
+    call = updates.command(turn.unique_id("tool"), "echo hello", status="pending")
     if announced:
         turn.update(call)
-    chosen = permissions.decision(turn, permissions.request(turn, call, request_id))
+    chosen = wait_for_decision(turn, request_permission(turn, call, request_id))
     if announced or chosen.startswith("allow"):
-        permissions.conclude(turn, call, chosen, "hello\n")
+        finish_tool(turn, call, chosen, "hello\n")
     turn.say(f"permission: {chosen}")
 
 
 def two_at_once(turn: FakeTurn) -> None:
-    calls = [updates.command(turn.name(n), f"echo {n}", status="pending") for n in ("one", "two")]
+    calls = [
+        updates.command(turn.unique_id(n), f"echo {n}", status="pending") for n in ("one", "two")
+    ]
     turn.update(*calls)
-    asks = [permissions.request(turn, call) for call in calls]
-    chosen = [permissions.decision(turn, ask) for ask in asks]
+    asks = [request_permission(turn, call) for call in calls]
+    chosen = [wait_for_decision(turn, ask) for ask in asks]
     for call, choice in zip(calls, chosen, strict=True):
-        permissions.conclude(turn, call, choice, "ok\n")
+        finish_tool(turn, call, choice, "ok\n")
     turn.say(f"permission: {' '.join(chosen)}")
 
 
 def withdrawn(turn: FakeTurn) -> None:
-    ask = permissions.request(turn, updates.command(turn.name("tool"), "echo hello"))
+    ask = request_permission(turn, updates.command(turn.unique_id("tool"), "echo hello"))
     turn.step(0.2)
     wire.notify("$/cancel_request", {"requestId": ask.id})
     ask.answer()

@@ -3,9 +3,9 @@
 from functools import partial
 
 from craze.fake_agent import updates, wire
-from craze.fake_agent.script import Script
-from craze.fake_agent.turn import FakeTurn
-from craze.fake_agent.wire import Ask, Json
+from craze.fake_agent.agent import Script
+from craze.fake_agent.session import FakeTurn
+from craze.fake_agent.wire import Json, OutgoingRequest
 
 PLAN = "# Fake plan\n\n1. Read the code\n2. Fix the bug\n"
 
@@ -28,13 +28,15 @@ QUESTIONS = [
 
 
 def ask(turn: FakeTurn) -> None:
-    params = {"toolCallId": turn.name("ask"), "title": "Two questions", "questions": QUESTIONS}
-    turn.report("ask", Ask("cursor/ask_question", params).answer())
+    params = {"toolCallId": turn.unique_id("ask"), "title": "Two questions", "questions": QUESTIONS}
+    turn.report("ask", OutgoingRequest("cursor/ask_question", params).answer())
 
 
 def plan(turn: FakeTurn) -> None:
     params = {"name": "Fake plan", "overview": "Fix the bug", "plan": PLAN, "todos": TODOS}
-    answer = Ask("cursor/create_plan", {"toolCallId": turn.name("plan"), **params}).answer()
+    answer = OutgoingRequest(
+        "cursor/create_plan", {"toolCallId": turn.unique_id("plan"), **params}
+    ).answer()
     turn.report("plan", answer)
 
 
@@ -49,11 +51,11 @@ def plan_mode(turn: FakeTurn, *, card: bool = False) -> None:
 
 def todos(turn: FakeTurn, *, as_requests: bool = True) -> None:
     for name, items, merge in (("todos", TODOS, False), ("merge", MERGED, True)):
-        tool_id, raw = turn.name(name), {"_toolName": "updateTodos"}
+        tool_id, raw = turn.unique_id(name), {"_toolName": "updateTodos"}
         turn.update(updates.tool(tool_id, "Update TODOs", "other", rawInput=raw))
         params = {"toolCallId": tool_id, "todos": items, "merge": merge}
         if as_requests:
-            Ask("cursor/update_todos", params).answer()
+            OutgoingRequest("cursor/update_todos", params).answer()
         else:
             wire.notify("cursor/update_todos", params)
         turn.update(updates.tool_update(tool_id, status="completed"))
@@ -61,11 +63,16 @@ def todos(turn: FakeTurn, *, as_requests: bool = True) -> None:
 
 
 def task(turn: FakeTurn, *, receipt_first: bool = False) -> None:
-    tool_id = turn.name("task")
+    tool_id = turn.unique_id("task")
     job: Json = {"description": "Count files", "prompt": "Count the files."}
     job["subagentType"] = {"custom": {"unspecified": {}}}
-    receipt = {"toolCallId": tool_id, "model": "fake-small", "agentId": turn.name("agent"), **job}
-    send_receipt = partial(Ask, "cursor/task", receipt | {"durationMs": 1200})
+    receipt = {
+        "toolCallId": tool_id,
+        "model": "fake-small",
+        "agentId": turn.unique_id("agent"),
+        **job,
+    }
+    send_receipt = partial(OutgoingRequest, "cursor/task", receipt | {"durationMs": 1200})
     if receipt_first:
         send_receipt().answer()
     raw = {"_toolName": "task", **job}

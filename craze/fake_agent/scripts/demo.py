@@ -1,8 +1,9 @@
 """The tour that provider `demo` gives. It reads no file, changes none and runs nothing."""
 
-from craze.fake_agent import offers, permissions, updates
-from craze.fake_agent.script import Script
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent import defaults, updates
+from craze.fake_agent.agent import Script
+from craze.fake_agent.scripts.asks import finish_tool, request_permission, wait_for_decision
+from craze.fake_agent.session import FakeTurn
 from craze.fake_agent.updates import MESSAGE, THOUGHT
 from craze.fake_agent.verbs import pieces, verb_of
 
@@ -31,7 +32,7 @@ return f"Hello, {name or 'world'}!"
 
 
 def tour(turn: FakeTurn) -> None:
-    folder = turn.session.opening.params["cwd"].rstrip("/")
+    folder = turn.session.opened_by.params["cwd"].rstrip("/")
     narrate(turn, THOUGHT, "I will act out a small bug fix, to show what a turn looks like.")
     narrate(turn, MESSAGE, OPENING)
     for finished, act in enumerate((read_code, fix_code, run_tests)):
@@ -53,32 +54,32 @@ def progress(finished: int) -> dict[str, object]:
 
 
 def read_code(turn: FakeTurn, path: str) -> None:
-    turn.update(updates.read(turn.name("read"), path) | {"title": "Read greet.py"})
+    turn.update(updates.read(turn.unique_id("read"), path) | {"title": "Read greet.py"})
     turn.step(BEAT_SECONDS)
-    turn.update(updates.done(turn.name("read"), BEFORE))
+    turn.update(updates.done(turn.unique_id("read"), BEFORE))
 
 
 def fix_code(turn: FakeTurn, path: str) -> None:
-    turn.update(updates.edit(turn.name("edit"), path) | {"title": "Edit greet.py"})
+    turn.update(updates.edit(turn.unique_id("edit"), path) | {"title": "Edit greet.py"})
     turn.step(BEAT_SECONDS)
-    turn.update(updates.edited(turn.name("edit"), path, BEFORE, AFTER))
+    turn.update(updates.edited(turn.unique_id("edit"), path, BEFORE, AFTER))
 
 
 def run_tests(turn: FakeTurn, _path: str) -> None:
-    call = updates.command(turn.name("test"), "pytest -q", status="pending")
+    call = updates.command(turn.unique_id("test"), "pytest -q", status="pending")
     turn.update(call)
     chosen = "allow-once"
     if not turn.session.forced:
-        chosen = permissions.decision(turn, permissions.request(turn, call))
+        chosen = wait_for_decision(turn, request_permission(turn, call))
     turn.step(BEAT_SECONDS)
-    permissions.conclude(turn, call, chosen, "3 passed (scripted)\n")
+    finish_tool(turn, call, chosen, "3 passed (scripted)\n")
 
 
 SCRIPTS = {
     "demo": Script(
         "Give a short tour; ask before its command unless started with --force",
         lambda turn: (verb_of(turn) or tour)(turn),
-        greeting=offers.NO_LOGIN,
+        greeting=defaults.NO_LOGIN,
         commands=None,
         session_id="demo-{random}",
     ),

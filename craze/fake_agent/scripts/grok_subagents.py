@@ -4,7 +4,7 @@ from functools import partial
 
 from craze.fake_agent import grok, updates, wire
 from craze.fake_agent.grok import GrokScript
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.session import FakeTurn
 from craze.fake_agent.wire import Json
 
 
@@ -12,7 +12,7 @@ class ScriptedSubagent:
     """A sub-agent, which its parent announces on creation."""
 
     def __init__(self, turn: FakeTurn, name: str, parent: str | None = None) -> None:
-        self.id, self._name = turn.name(name), name
+        self.id, self._name = turn.unique_id(name), name
         self._parent = parent or turn.session.id
         job = {"description": f"Explore as {name}", "subagent_type": "explore"}
         raw = {**job, "prompt": "List the files.", "background": False}

@@ -2,20 +2,21 @@
 
 from functools import partial
 
-from craze.fake_agent import grok, methods
+from craze.fake_agent import grok
+from craze.fake_agent.agent import not_found
 from craze.fake_agent.grok import GrokScript
 from craze.fake_agent.scripts import cursor, loads, replies, tools
-from craze.fake_agent.turn import FakeTurn
-from craze.fake_agent.wire import Ask, Json
+from craze.fake_agent.session import FakeTurn
+from craze.fake_agent.wire import Json, OutgoingRequest
 
 
 class LateComplete(GrokScript):
     """The reply wins the race, and `prompt_complete` lands in the next turn."""
 
-    def perform(self, turn: FakeTurn) -> None:
+    def run_turn(self, turn: FakeTurn) -> None:
         if earlier := turn.session.notes.get("incomplete"):
             grok.prompt_complete(earlier)
-        super().perform(turn)
+        super().run_turn(turn)
 
     def end(self, turn: FakeTurn) -> None:
         turn.session.notes["incomplete"] = turn
@@ -25,10 +26,10 @@ class LateComplete(GrokScript):
 class LateReply(GrokScript):
     """`prompt_complete` wins the race, and the reply lands in the next turn."""
 
-    def perform(self, turn: FakeTurn) -> None:
+    def run_turn(self, turn: FakeTurn) -> None:
         if earlier := turn.session.notes.get("unanswered"):
             earlier.reply()
-        super().perform(turn)
+        super().run_turn(turn)
 
     def end(self, turn: FakeTurn) -> None:
         turn.session.notes["unanswered"] = turn
@@ -42,23 +43,25 @@ def question(asked: Json) -> Json:
 
 def ask(turn: FakeTurn, *, wrapped: bool = False) -> None:
     method = "x.ai/ask_user_question"
-    params: Json = {"sessionId": turn.session.id, "toolCallId": turn.name("ask")}
+    params: Json = {"sessionId": turn.session.id, "toolCallId": turn.unique_id("ask")}
     params["questions"] = [question(asked) for asked in cursor.QUESTIONS]
     if wrapped:
         method, params = f"_{method}", {"method": method, "params": params}
-    turn.report("ask", Ask(method, params).answer())
+    turn.report("ask", OutgoingRequest(method, params).answer())
 
 
 def plan(turn: FakeTurn, *, content: str | None = cursor.PLAN) -> None:
-    params = {"sessionId": turn.session.id, "toolCallId": turn.name("plan"), "planContent": content}
-    turn.report("plan", Ask("_x.ai/exit_plan_mode", params).answer())
+    params = {
+        "sessionId": turn.session.id,
+        "toolCallId": turn.unique_id("plan"),
+        "planContent": content,
+    }
+    turn.report("plan", OutgoingRequest("_x.ai/exit_plan_mode", params).answer())
 
 
 SCRIPTS = {
     "grok-echo": GrokScript("Echo, in Grok's dialect; a side question gets `btw: QUESTION`"),
-    "grok-nobtw": GrokScript(
-        "Refuse side questions with -32601", on={"_x.ai/btw": methods.not_found}
-    ),
+    "grok-nobtw": GrokScript("Refuse side questions with -32601", on={"_x.ai/btw": not_found}),
     "grok-late-complete": LateComplete("Send a turn's prompt_complete during the next turn"),
     "grok-late-reply": LateReply("Send a prompt's reply during the next turn"),
     "grok-ask": GrokScript("Ask two questions, then say `ask: ANSWER` in JSON", ask),

@@ -5,15 +5,14 @@ import subprocess
 import time
 from itertools import count
 
-from craze.fake_agent import gates, methods, offers, wire
-from craze.fake_agent.agent import FakeAgent
-from craze.fake_agent.script import Script
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent import defaults, variables, wire
+from craze.fake_agent.agent import FakeAgent, Script, initialize, refusing
+from craze.fake_agent.session import FakeTurn
 from craze.fake_agent.updates import message
 from craze.fake_agent.verbs import echo
 from craze.fake_agent.wire import ErrorReply, IncomingRequest
 
-needs_login = methods.refusing(wire.AUTH_REQUIRED, "Authentication required")
+needs_login = refusing(wire.AUTH_REQUIRED, "Authentication required")
 
 
 def acknowledge_and_hang(turn: FakeTurn) -> None:
@@ -55,7 +54,7 @@ def start_stubborn_child(turn: FakeTurn) -> None:
     command = ["sh", "-c", "trap '' HUP INT TERM; echo; exec sleep 600"]
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     if child.stdout:
-        child.stdout.readline()  # by now the signals are ignored
+        child.stdout.readline()  # The child prints its line once it ignores the signals.
     turn.say(f"child {child.pid}\n")
     turn.wait_for_cancel()
 
@@ -66,8 +65,8 @@ def stay_silent(agent: FakeAgent, request: IncomingRequest) -> None:
 
 def start_slowly(agent: FakeAgent, request: IncomingRequest) -> None:
     def answer() -> None:
-        gates.step(45)
-        methods.initialize(agent, request)
+        variables.step(45)
+        initialize(agent, request)
 
     stay_silent(agent, request)
     wire.spawn(answer)
@@ -83,7 +82,7 @@ SCRIPTS = {
         "Refuse the login and any session with -32000",
         on=dict.fromkeys(("authenticate", "session/new", "session/load"), needs_login),
     ),
-    "noauth": Script("Offer no way to log in, and need none", greeting=offers.NO_LOGIN),
+    "noauth": Script("Offer no way to log in, and need none", greeting=defaults.NO_LOGIN),
     "exit-two-lines": Script(
         "Log two lines and exit 1 at initialize", on={"initialize": exit_at_start}
     ),

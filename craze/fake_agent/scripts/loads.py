@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
-from craze.fake_agent import methods, offers, updates, wire
-from craze.fake_agent.agent import FakeAgent
-from craze.fake_agent.methods import Handler
-from craze.fake_agent.script import Script
+from craze.fake_agent import defaults, updates, wire
+from craze.fake_agent.agent import FakeAgent, Handler, Script, announce, never_answer, refusing
 from craze.fake_agent.wire import ErrorReply, IncomingRequest, Json
 
 REPLAY = [
@@ -24,13 +22,14 @@ def replaying(history: Callable[[], list[Json]], failure: str | None = None) -> 
             session.update(update)
         if failure:
             raise ErrorReply(wire.INTERNAL_ERROR, failure)
-        methods.announce(session, request)
+        announce(agent, session, request)
 
     return load
 
 
 def only(load: Handler) -> dict[str, Handler]:
-    refuse = methods.refusing(wire.INTERNAL_ERROR, "this script only loads sessions")
+    """The handlers of a script that loads sessions with `load`, and refuses to create one."""
+    refuse = refusing(wire.INTERNAL_ERROR, "this script only loads sessions")
     return {"session/new": refuse, "session/load": load}
 
 
@@ -47,16 +46,16 @@ def huge_history() -> list[Json]:
 
 
 def stale_settings() -> list[Json]:
-    return [*REPLAY, updates.mode(offers.MODES[1])]
+    return [*REPLAY, updates.mode(defaults.MODES[1])]
 
 
 SCRIPTS = {
     "load": Script("Replay one turn, ending `earlier reply`", on=only(replaying(REPLAY.copy))),
     "load-missing": Script(
         "Refuse the load with -32602",
-        on=only(methods.refusing(wire.INVALID_PARAMS, "session not found")),
+        on=only(refusing(wire.INVALID_PARAMS, "session not found")),
     ),
-    "load-hang": Script("Never answer the load", on=only(methods.never_answer)),
+    "load-hang": Script("Never answer the load", on=only(never_answer)),
     "load-long": Script("Replay 600 chunks", on=only(replaying(long_history))),
     "load-huge": Script("Replay a tool result of 30 MiB", on=only(replaying(huge_history))),
     "load-half": Script(

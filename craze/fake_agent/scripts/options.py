@@ -1,15 +1,21 @@
 """Scripts with config options, and the odd ways that agents answer a change of one."""
 
-from craze.fake_agent import gates, methods, offers, updates, wire
-from craze.fake_agent.agent import FakeAgent
-from craze.fake_agent.methods import Handler, changing_option, reply_with_options
-from craze.fake_agent.script import Script
-from craze.fake_agent.session import FakeSession
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent import defaults, updates, variables, wire
+from craze.fake_agent.agent import (
+    HANDLERS,
+    FakeAgent,
+    Handler,
+    Script,
+    changing_option,
+    not_found,
+    refusing,
+    reply_with_options,
+)
+from craze.fake_agent.session import FakeSession, FakeTurn
 from craze.fake_agent.wire import IncomingRequest, Json
 
 SET_OPTION = "session/set_config_option"
-CHOICES = {  # by option id: the category, then the values, of which the first is the default
+CHOICES = {  # For each option: its category, its default, then its other values.
     "effort": ("thought_level", "medium", "low", "high"),
     "reasoning": ("thought_level", "low", "high", "max"),
     "thinking": ("thought_level", "true", "false"),
@@ -26,11 +32,11 @@ OPTIONS_BY_MODEL = {
 def select(option_id: str, category: str, current: str, values: tuple[str, ...]) -> Json:
     return {
         "id": option_id,
-        "name": offers.label(option_id),
+        "name": defaults.label(option_id),
         "category": category,
         "type": "select",
         "currentValue": current,
-        "options": [{"value": value, "name": offers.label(value)} for value in values],
+        "options": [{"value": value, "name": defaults.label(value)} for value in values],
     }
 
 
@@ -45,7 +51,7 @@ def effort_options(session: FakeSession) -> list[Json]:
 
 
 def model_option(session: FakeSession) -> list[Json]:
-    return [select("model", "model", session.model, session.script.models)]
+    return [select("model", "model", session.model, session.models)]
 
 
 def options_of_model(session: FakeSession) -> list[Json]:
@@ -65,11 +71,11 @@ def push_options(session: FakeSession) -> None:
 
 def offer_options_late(agent: FakeAgent, request: IncomingRequest) -> None:
     def push() -> None:
-        gates.step(0.2)
+        variables.step(0.2)
         push_options(session)
 
     session = agent.open_session(request)
-    request.reply({"sessionId": session.id, "modes": offers.modes(session.mode)})
+    request.reply({"sessionId": session.id, "modes": defaults.modes(session.mode)})
     wire.spawn(push)
 
 
@@ -78,7 +84,7 @@ def update_before_naming(agent: FakeAgent, request: IncomingRequest) -> None:
     session.list_commands()
     session.update(updates.title("Fake title"))
     push_options(session)
-    request.reply({"sessionId": session.id, "modes": offers.modes(session.mode)})
+    request.reply({"sessionId": session.id, "modes": defaults.modes(session.mode)})
 
 
 def reply_without_model(session: FakeSession, request: IncomingRequest) -> None:
@@ -87,7 +93,7 @@ def reply_without_model(session: FakeSession, request: IncomingRequest) -> None:
 
 def push_stale_then_reply(agent: FakeAgent, request: IncomingRequest) -> None:
     push_options(agent.session(request))
-    methods.HANDLERS[SET_OPTION](agent, request)
+    HANDLERS[SET_OPTION](agent, request)
 
 
 def reply_then_choose(option_id: str, value: str) -> Handler:
@@ -105,7 +111,7 @@ def replying(result: Json) -> Handler:
     return changing_option(lambda _, request: request.reply(result))
 
 
-def per_model(about: str, set_option: Handler = methods.HANDLERS[SET_OPTION]) -> Script:
+def per_model(about: str, set_option: Handler = HANDLERS[SET_OPTION]) -> Script:
     models = tuple(OPTIONS_BY_MODEL)
     return Script(about, on={SET_OPTION: set_option}, options=options_of_model, models=models)
 
@@ -123,7 +129,7 @@ SCRIPTS = {
     "effort": Script("Offer the options effort and fast", options=effort_options),
     "modelconfig": Script("Offer the model as a config option", options=model_option),
     "modelconfig-refuse": with_model_option(
-        "The same, and refuse set_model with -32601", "session/set_model", methods.not_found
+        "The same, and refuse set_model with -32601", "session/set_model", not_found
     ),
     "modellate": with_model_option(
         "Offer models only in an update, a step (200 ms) late", "session/new", offer_options_late
@@ -139,7 +145,7 @@ SCRIPTS = {
     ),
     "permodel-noreply": per_model("Answer a change with no list at all", replying({})),
     "permodel-refuse": per_model(
-        "Refuse each change with -32602", methods.refusing(wire.INVALID_PARAMS, "option refused")
+        "Refuse each change with -32602", refusing(wire.INVALID_PARAMS, "option refused")
     ),
     "permodel-nomodel": per_model(
         "Answer a change with a list that lacks the model", changing_option(reply_without_model)

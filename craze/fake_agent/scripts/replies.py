@@ -1,10 +1,10 @@
-"""Scripts that only talk."""
+"""Scripts that only send text."""
 
 import os
 
-from craze.fake_agent import offers, updates, wire
-from craze.fake_agent.script import Play, Script
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent import defaults, updates, wire
+from craze.fake_agent.agent import Script
+from craze.fake_agent.session import FakeTurn, Play
 from craze.fake_agent.verbs import MARKDOWN_SECTION, converse, pieces
 from craze.fake_agent.wire import ErrorReply, Json
 
@@ -71,7 +71,7 @@ SCRIPTS = {
     "echo": Script("Echo the prompt, or follow the verb on its last line"),
     "bench": Script(
         "Like echo, with no login, no commands, unique ids and nothing kept on disk",
-        greeting=offers.NO_LOGIN,
+        greeting=defaults.NO_LOGIN,
         commands=None,
         session_id="bench-{random}",
         remembers=False,

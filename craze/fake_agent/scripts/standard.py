@@ -1,12 +1,11 @@
 """Scripts for the parts of ACP that other agents use and Cursor does not."""
 
-from craze.fake_agent import methods, offers, updates, wire
-from craze.fake_agent.agent import FakeAgent
-from craze.fake_agent.script import Script
+from craze.fake_agent import defaults, updates, wire
+from craze.fake_agent.agent import FakeAgent, Script, new_session, not_found
 from craze.fake_agent.scripts import tools
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.session import FakeTurn
 from craze.fake_agent.verbs import echo
-from craze.fake_agent.wire import Ask, IncomingRequest, Json
+from craze.fake_agent.wire import IncomingRequest, Json, OutgoingRequest
 
 
 def choices(*labels: str) -> list[Json]:
@@ -27,7 +26,7 @@ MIXED_FORM = {
 
 
 def capable(**more: object) -> Json:
-    return {"agentCapabilities": offers.CAPABILITIES | more}
+    return {"agentCapabilities": defaults.CAPABILITIES | more}
 
 
 def usage(turn: FakeTurn) -> None:
@@ -47,12 +46,12 @@ def plan_updates(turn: FakeTurn) -> None:
 def elicit(turn: FakeTurn, message: str, fields: Json) -> None:
     form = {"mode": "form", "requestedSchema": {"type": "object", "properties": fields}}
     params = {"sessionId": turn.session.id, "message": message, **form}
-    turn.report("elicit", Ask("elicitation/create", params).answer())
+    turn.report("elicit", OutgoingRequest("elicitation/create", params).answer())
 
 
 def steer(agent: FakeAgent, request: IncomingRequest) -> None:
     text = " ".join(block["text"] for block in request.params["prompt"] if "text" in block)
-    with wire.writing:
+    with wire.write_lock:
         if not agent.session(request).interject(text):
             raise wire.ErrorReply(wire.INVALID_REQUEST, "no turn is running")
         request.reply({"outcome": "injected"})
@@ -60,7 +59,7 @@ def steer(agent: FakeAgent, request: IncomingRequest) -> None:
 
 def terminal_output(turn: FakeTurn) -> None:
     for key, exit_code in (("terminal_output_delta", 0), ("terminal_output", 2)):
-        tool_id = turn.name(key)
+        tool_id = turn.unique_id(key)
         terminal = [{"type": "terminal", "terminalId": tool_id}]
         turn.update(updates.command(tool_id, "make", content=terminal))
         for data in ("first\n", "second\n"):
@@ -73,17 +72,17 @@ def terminal_output(turn: FakeTurn) -> None:
 
 
 def say_opening(turn: FakeTurn) -> None:
-    turn.say(f"opened by {turn.session.opening.method}")
+    turn.say(f"opened by {turn.session.opened_by.method}")
 
 
 def say_mcp_servers(turn: FakeTurn) -> None:
-    turn.report("mcp", turn.session.opening.params["mcpServers"])
+    turn.report("mcp", turn.session.opened_by.params["mcpServers"])
 
 
 def say_the_unknown(turn: FakeTurn) -> None:
     turn.session.update({"sessionUpdate": "weather_update", "sky": "clear"})
     wire.notify("_fake/notice", {"sessionId": turn.session.id})
-    answer = Ask("_fake/request", {"sessionId": turn.session.id}).answer()
+    answer = OutgoingRequest("_fake/request", {"sessionId": turn.session.id}).answer()
     turn.update(updates.message("") | {"fieldFromTheFuture": 1})
     turn.report("unknown", answer)
 
@@ -109,12 +108,12 @@ SCRIPTS = {
     "resume": Script(
         "Resume sessions but never load them; say `opened by METHOD`",
         say_opening,
-        on={"session/resume": methods.new_session, "session/load": methods.not_found},
+        on={"session/resume": new_session, "session/load": not_found},
         greeting=capable(loadSession=False, sessionCapabilities={"resume": {}}),
     ),
     "noload": Script(
         "Neither load nor resume, and take no images",
-        on={"session/load": methods.not_found},
+        on={"session/load": not_found},
         greeting={"agentCapabilities": {}},
     ),
     "mcp": Script(

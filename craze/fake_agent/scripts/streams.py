@@ -3,11 +3,10 @@
 import json
 import time
 
-from craze.fake_agent import methods, updates, wire
-from craze.fake_agent.agent import FakeAgent
-from craze.fake_agent.script import Script
+from craze.fake_agent import updates, wire
+from craze.fake_agent.agent import FakeAgent, Script, announce, initialize
 from craze.fake_agent.scripts.loads import huge_output
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.session import FakeTurn
 from craze.fake_agent.verbs import converse
 from craze.fake_agent.wire import IncomingRequest
 
@@ -17,14 +16,14 @@ ESCAPES = ("a\x1b]52;c;", "aGk=\x07b\x1b[", "2Jc\x9b2J\x9d0;x\x9cd\x1b", "]0;unc
 
 
 def make_noise(request: IncomingRequest) -> None:
-    """The object has the id of an open request, but is no reply."""
+    """Write lines that are not JSON-RPC, the last with the id of an open request."""
     wire.write(b"Welcome to the fake agent!\n42\n\n" + b'{"id":1}\n\r\n\xff\xfe\n')
     wire.write(json.dumps({"id": request.id}).encode() + b"\n")
 
 
 def initialize_noisily(agent: FakeAgent, request: IncomingRequest) -> None:
     make_noise(request)
-    methods.initialize(agent, request)
+    initialize(agent, request)
 
 
 def noisy_turn(turn: FakeTurn) -> None:
@@ -34,13 +33,13 @@ def noisy_turn(turn: FakeTurn) -> None:
 
 
 def huge_tool(turn: FakeTurn) -> None:
-    turn.update(updates.command(turn.name("tool"), "cat huge.log"))
-    turn.session.update(updates.done(turn.name("tool"), huge_output()))
+    turn.update(updates.command(turn.unique_id("tool"), "cat huge.log"))
+    turn.session.update(updates.done(turn.unique_id("tool"), huge_output()))
     turn.say("huge done")
 
 
 def endless_line(turn: FakeTurn) -> None:
-    with wire.writing:
+    with wire.write_lock:
         wire.write(b'{"jsonrpc":"2.0","method":"session/update","params":{"text":"')
         while True:
             wire.write(b"x" * 65536)
@@ -49,15 +48,15 @@ def endless_line(turn: FakeTurn) -> None:
 def byte_by_byte(turn: FakeTurn) -> None:
     params = {"sessionId": turn.session.id, "update": updates.message("日本語🙂")}
     message = {"jsonrpc": "2.0", "method": "session/update", "params": params}
-    with wire.writing:
+    with wire.write_lock:
         for byte in f"{json.dumps(message, ensure_ascii=False)}\n".encode():
             wire.write(bytes([byte]))
-            time.sleep(0.005 if byte > 0x7F else 0)  # so that each is read alone
+            time.sleep(0.005 if byte > 0x7F else 0)  # The client then reads each byte alone.
 
 
 def everywhere(turn: FakeTurn, *chunks: str) -> None:
     """Send the text as a title, a command, its output, a thought and, in chunks, the reply."""
-    text, tool_id = "".join(chunks), turn.name("tool")
+    text, tool_id = "".join(chunks), turn.unique_id("tool")
     turn.update(updates.title(text), updates.command(tool_id, text), updates.done(tool_id, text))
     turn.think(text)
     turn.say(*chunks)
@@ -78,15 +77,15 @@ def old_tool(turn: FakeTurn) -> None:
         turn.update(updates.done(left_open, "finished late\n"))
         turn.say("tool finished")
     else:
-        turn.session.notes["open tool"] = turn.name("tool")
-        turn.update(updates.command(turn.name("tool"), "sleep 100"))
+        turn.session.notes["open tool"] = turn.unique_id("tool")
+        turn.update(updates.command(turn.unique_id("tool"), "sleep 100"))
         turn.say("tool left running")
 
 
 def greet_out_of_turn(agent: FakeAgent, request: IncomingRequest) -> None:
     session = agent.open_session(request)
-    with wire.writing:
-        methods.announce(session, request)
+    with wire.write_lock:
+        announce(agent, session, request)
         session.update(updates.message("stray banner"))
 
 

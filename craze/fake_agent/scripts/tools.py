@@ -3,15 +3,15 @@
 from functools import partial
 
 from craze.fake_agent import updates
-from craze.fake_agent.script import Script
-from craze.fake_agent.turn import FakeTurn
+from craze.fake_agent.agent import Script
+from craze.fake_agent.session import FakeTurn
 
 PATH = "/workspace/main.py"
 BEFORE, AFTER = "one\ntwo\nthree\n", "one\n2\nthree\nfour\n"
 
 
 def one_tool(turn: FakeTurn) -> None:
-    tool_id = turn.name("tool")
+    tool_id = turn.unique_id("tool")
     turn.update(updates.command(tool_id, "echo hello", status="pending"))
     turn.update(updates.tool_update(tool_id, status="in_progress"))
     turn.update(updates.done(tool_id, "hello\n", rawOutput={"exitCode": 0, "stdout": "hello\n"}))
@@ -19,7 +19,7 @@ def one_tool(turn: FakeTurn) -> None:
 
 
 def two_tools(turn: FakeTurn) -> None:
-    search, command = turn.name("search"), turn.name("tool")
+    search, command = turn.unique_id("search"), turn.unique_id("tool")
     turn.update(updates.tool(search, "Find TODO", "search"), updates.command(command, "ls"))
     turn.update(updates.done(command, "main.py\n"), updates.done(search, "main.py:3: TODO\n"))
     turn.say("tasks done")
@@ -27,13 +27,13 @@ def two_tools(turn: FakeTurn) -> None:
 
 def failing_command(turn: FakeTurn) -> None:
     output = {"exitCode": 127, "stdout": "", "stderr": "sh: nosuch: command not found\n"}
-    turn.update(updates.command(turn.name("tool"), "nosuch"))
-    turn.update(updates.tool_update(turn.name("tool"), status="completed", rawOutput=output))
+    turn.update(updates.command(turn.unique_id("tool"), "nosuch"))
+    turn.update(updates.tool_update(turn.unique_id("tool"), status="completed", rawOutput=output))
     turn.say("bash done")
 
 
 def read_and_edit(before: str, after: str, turn: FakeTurn) -> None:
-    read, edit = turn.name("read"), turn.name("edit")
+    read, edit = turn.unique_id("read"), turn.unique_id("edit")
     turn.update(updates.read(read, PATH), updates.done(read, before[:1000]))
     turn.update(updates.edit(edit, PATH), updates.edited(edit, PATH, before, after))
     turn.say("diff done")
@@ -46,9 +46,9 @@ def big_edit(turn: FakeTurn) -> None:
 
 def long_turn(turn: FakeTurn, *, merging: bool = True) -> None:
     for step in ("step1", "step2"):
-        turn.update(updates.command(turn.name(step), f"sleep 0.6; echo {step}"))
+        turn.update(updates.command(turn.unique_id(step), f"sleep 0.6; echo {step}"))
         turn.step(0.6)
-        turn.update(updates.done(turn.name(step), f"{step}\n"))
+        turn.update(updates.done(turn.unique_id(step), f"{step}\n"))
     turn.say(" ".join(["DONE step1 step2", *(turn.take_interjections() if merging else [])]))
 
 

@@ -1,4 +1,4 @@
-"""Which addresses may be sent a key, and the loopback stand-ins that tests give fixed ones."""
+"""The rules for a model API's address, and for the variables that point one at a test server."""
 
 import ipaddress
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from craze.errors import Failure
 
 
 def split_base(url: str) -> SplitResult | None:
-    """The parts of an http or https address that has a host and no user, query or fragment."""
+    """Split an http or https URL. None unless it has a host, and no user, query or fragment."""
     try:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -19,8 +19,8 @@ def split_base(url: str) -> SplitResult | None:
     return parts if is_plain else None
 
 
-def is_loopback(host: str | None) -> bool:
-    """Only an IP literal counts, since a name can be made to lead anywhere."""
+def is_loopback_ip(host: str | None) -> bool:
+    """Whether `host` is a loopback IP address. A name is not, since it can resolve to anything."""
     try:
         return ipaddress.ip_address(host or "").is_loopback
     except ValueError:
@@ -30,15 +30,18 @@ def is_loopback(host: str | None) -> bool:
 def fixed_address(
     real: str, variable: str, environ: Mapping[str, str], *, takes_path: bool = True
 ) -> str:
-    """`real`, or what `variable` holds. A wrong value never falls through to the real service."""
-    if not (stand_in := environ.get(variable)):
+    """The address of a service: `real`, unless `variable` names a test server on loopback.
+
+    A bad value raises `Failure`, so that a test never reaches the real service by mistake.
+    """
+    if not (override := environ.get(variable)):
         return real
-    parts = split_base(stand_in)
-    if not parts or parts.scheme != "http" or not is_loopback(parts.hostname):
+    parts = split_base(override)
+    if not parts or parts.scheme != "http" or not is_loopback_ip(parts.hostname):
         raise Failure(
             f"{variable} must be an http URL on a loopback IP address, "
             "with no user, query or fragment"
         )
     if parts.path.strip("/") and not takes_path:
         raise Failure(f"{variable} must have no path")
-    return stand_in.rstrip("/")
+    return override.rstrip("/")

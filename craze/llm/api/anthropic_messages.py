@@ -1,20 +1,19 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API: how a request is encoded, and how its reply's events are read."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import field, replace
 
-from craze.llm.api.content import items, portable_id
 from craze.llm.api.errors import ApiErrorBody
 from craze.llm.api.interface import (
     ApiRequest,
     ApiTarget,
     BadReply,
     ModelApi,
-    Reader,
+    ReplyReader,
     event_object,
+    finish_step,
     json_object,
-    settle,
 )
 from craze.llm.api.messages import (
     Block,
@@ -31,22 +30,23 @@ from craze.llm.api.messages import (
     TokenUsage,
     ToolResult,
 )
-from craze.llm.api.request_encoder import RequestEncoder, body
+from craze.llm.api.request_encoder import RequestEncoder, json_items, portable_id, request_body
 from protocol import codec, json_text
 from protocol.frozen import frozen
 
 _CACHE = {"type": "ephemeral"}
-# A signed block is bound to all that precedes it, which a compaction or a resume changes.
+# A thinking block's signature covers all that precedes it, which a compaction or a resume changes.
+# The service is asked to drop such a block, not to refuse the request.
 _THINKING = {
     "type": "adaptive",
     "display": "summarized",
     "block_binding": {"prefix_mismatch_behavior": "drop_block"},
 }
-# Buffered, a long file would arrive after minutes of pings, which count as silence.
+# Otherwise a tool call with a long file arrives after minutes of pings, and the request times out.
 _UNBUFFERED = {"eager_input_streaming": True}
 _BINDING_BETA = {"anthropic-beta": "thinking-binding-controls-2026-08-01"}
 _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3.*|[a-z]+-4(-[0-5])?(-\d{8})?)")
-_STOPS: dict[str, Stop] = {
+_STOP_REASONS: dict[str, Stop] = {
     "max_tokens": "max_tokens",
     "model_context_window_exceeded": "max_tokens",
     "refusal": "refusal",
@@ -57,7 +57,7 @@ def key_headers(key: str) -> dict[str, str]:
     return {"x-api-key": key, "anthropic-version": "2023-06-01"}
 
 
-def _call(target: ApiTarget, request: ModelRequest) -> ApiRequest:
+def _build_request(target: ApiTarget, request: ModelRequest) -> ApiRequest:
     thinks = not _BEFORE_ADAPTIVE_THINKING.fullmatch(target.model)
     system = {"type": "text", "text": request.system, "cache_control": _CACHE}
     tools = [
@@ -71,12 +71,14 @@ def _call(target: ApiTarget, request: ModelRequest) -> ApiRequest:
         "stream": True,
         "thinking": _THINKING if thinks else None,
         "output_config": {"effort": request.effort} if request.effort else None,
-        "cache_control": _CACHE,  # This mark follows the end of the conversation by itself.
+        "cache_control": _CACHE,  # The service caches up to the end of the conversation.
         "tools": tools or None,
         "system": [system] if request.system else None,
     }
     headers = key_headers(target.key) | (_BINDING_BETA if thinks else {})
-    return ApiRequest("/v1/messages", headers, body(_SPELLING, target, settings, request.messages))
+    return ApiRequest(
+        "/v1/messages", headers, request_body(_ENCODER, target, settings, request.messages)
+    )
 
 
 def _join(role: str, blocks: Sequence[bytes]) -> bytes:
@@ -84,7 +86,7 @@ def _join(role: str, blocks: Sequence[bytes]) -> bytes:
 
 
 def _encode(_: ApiTarget, message: ChatMessage) -> bytes:
-    return items(filter(None, map(_block, message.content)))
+    return json_items(filter(None, map(_block, message.content)))
 
 
 def _block(block: Block) -> object:
@@ -115,7 +117,7 @@ def _block(block: Block) -> object:
 
 @frozen
 class _Part:
-    """A block's start, or a delta to it."""
+    """The start of a content block, or a delta to one."""
 
     SNAKE_CASE = True
     type: str = ""
@@ -137,7 +139,7 @@ class _OutputDetails:
 
 
 @frozen
-class _Counts:
+class _Usage:
     SNAKE_CASE = True
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -147,21 +149,21 @@ class _Counts:
 
 
 @frozen
-class _Opening:
-    usage: _Counts = field(default_factory=_Counts)
+class _MessageStart:
+    usage: _Usage = field(default_factory=_Usage)
 
 
 @frozen
 class _Event:
     SNAKE_CASE = True
     index: int = 0
-    message: _Opening = field(default_factory=_Opening)
+    message: _MessageStart = field(default_factory=_MessageStart)
     content_block: _Part = field(default_factory=_Part)
     delta: _Part = field(default_factory=_Part)
-    usage: _Counts = field(default_factory=_Counts)
+    usage: _Usage = field(default_factory=_Usage)
 
 
-class _Reader(Reader):
+class _Reader(ReplyReader):
     def __init__(self, target: ApiTarget) -> None:
         super().__init__(target)
         self._blocks: dict[int, list[_Part]] = {}
@@ -172,7 +174,7 @@ class _Reader(Reader):
         document = event_object(data)
         match document.get("type"):
             case "message_start":
-                self._count(codec.from_json(_Event, document).message.usage)
+                self._update_usage(codec.from_json(_Event, document).message.usage)
             case "content_block_start":
                 event = codec.from_json(_Event, document)
                 self._blocks[event.index] = []
@@ -182,8 +184,8 @@ class _Reader(Reader):
                 self._add(event.index, event.delta)
             case "message_delta":
                 event = codec.from_json(_Event, document)
-                self._stop = _STOPS.get(event.delta.stop_reason, self._stop)
-                self._count(event.usage)
+                self._stop = _STOP_REASONS.get(event.delta.stop_reason, self._stop)
+                self._update_usage(event.usage)
             case "message_stop":
                 self.ended = True
             case "error":
@@ -193,8 +195,8 @@ class _Reader(Reader):
         return True
 
     def step(self) -> ModelStep:
-        blocks = (self._joined(self._blocks[index]) for index in sorted(self._blocks))
-        return settle(filter(None, blocks), self._stop, self._usage)
+        blocks = (self._join_parts(self._blocks[index]) for index in sorted(self._blocks))
+        return finish_step(filter(None, blocks), self._stop, self._usage)
 
     def _add(self, index: int, part: _Part) -> None:
         if index not in self._blocks:
@@ -203,8 +205,8 @@ class _Reader(Reader):
         self._show(ReasoningDelta, part.thinking)
         self._show(TextDelta, part.text)
 
-    def _count(self, counts: _Counts) -> None:
-        """Counts are running totals, and an event may leave any of them out."""
+    def _update_usage(self, counts: _Usage) -> None:
+        """Apply an event's counts. They are running totals, and any of them may be missing."""
         given = {
             "input": counts.input_tokens,
             "output": counts.output_tokens,
@@ -214,7 +216,7 @@ class _Reader(Reader):
         }
         self._usage = replace(self._usage, **{k: n for k, n in given.items() if n is not None})
 
-    def _joined(self, parts: list[_Part]) -> Block | None:
+    def _join_parts(self, parts: list[_Part]) -> Block | None:
         start = parts[0]
         match start.type:
             case "text":
@@ -237,5 +239,5 @@ class _Reader(Reader):
 
 
 _SIDES = {"user": "user", "tool": "user", "assistant": "assistant"}
-_SPELLING = RequestEncoder("messages", _SIDES, _encode, _join, needs_distinct_ids=True)
-MESSAGES = ModelApi(_call, _Reader)
+_ENCODER = RequestEncoder("messages", _SIDES, _encode, _join, needs_distinct_ids=True)
+MESSAGES = ModelApi(_build_request, _Reader)

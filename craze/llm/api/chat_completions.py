@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from craze.llm.api.content import arguments, data_url, items, result_images
 from craze.llm.api.errors import ApiErrorBody
 from craze.llm.api.interface import (
     ApiRequest,
     ApiTarget,
     ModelApi,
-    Reader,
+    ReplyReader,
+    TokenDetails,
     event_object,
+    finish_step,
     json_object,
-    settle,
+    usage_of,
 )
 from craze.llm.api.messages import (
     Block,
@@ -30,25 +31,31 @@ from craze.llm.api.messages import (
     TokenUsage,
     ToolResult,
 )
-from craze.llm.api.openai_usage import TokenDetails, usage_of
-from craze.llm.api.request_encoder import RequestEncoder, body
+from craze.llm.api.request_encoder import (
+    RequestEncoder,
+    data_url,
+    json_items,
+    request_body,
+    result_images,
+    valid_arguments,
+)
 from protocol import codec, json_text
 from protocol.frozen import frozen
 
 _OPENAI_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
-_STOPS: dict[str, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
+_STOP_REASONS: dict[str, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
 
 
-def _call(target: ApiTarget, request: ModelRequest) -> ApiRequest:
+def _build_request(target: ApiTarget, request: ModelRequest) -> ApiRequest:
     tools = [{"type": "function", "function": codec.to_json(tool)} for tool in request.tools]
-    ceiling = (
+    limit_name = (
         "max_completion_tokens" if _OPENAI_REASONING_MODEL.match(target.model) else "max_tokens"
     )
     settings = {
         "model": target.model,
         "stream": True,
         "stream_options": {"include_usage": True},
-        ceiling: target.ceiling,
+        limit_name: target.ceiling,
         "tools": tools or None,
     }
     if request.effort and target.driver == "openrouter":
@@ -57,16 +64,25 @@ def _call(target: ApiTarget, request: ModelRequest) -> ApiRequest:
         settings["reasoning_effort"] = request.effort
     headers = {"authorization": f"Bearer {target.key}"} if target.key else {}
     system = [json_text.dumps({"role": "system", "content": request.system})]
-    sent = body(_SPELLING, target, settings, request.messages, system if request.system else ())
+    sent = request_body(
+        _ENCODER, target, settings, request.messages, system if request.system else ()
+    )
     return ApiRequest("/chat/completions", headers, sent)
 
 
 def _join(side: str, parts: Sequence[bytes]) -> bytes:
-    return b'{"role":"user","content":%b}' % _merged(parts) if side == "user" else b",".join(parts)
+    return (
+        b'{"role":"user","content":%b}' % _merge_user_contents(parts)
+        if side == "user"
+        else b",".join(parts)
+    )
 
 
-def _merged(contents: Sequence[bytes]) -> bytes:
-    """Some chat templates refuse two user messages in a row, and some servers a list of parts."""
+def _merge_user_contents(contents: Sequence[bytes]) -> bytes:
+    """Join neighbouring user messages into one, as a plain string if none has an image.
+
+    Some chat templates refuse two user messages in a row, and some servers refuse a list of parts.
+    """
     if all(content.startswith(b'"') for content in contents):
         return b'"%b"' % b"\\n\\n".join(content[1:-1] for content in contents)
     parts = (b'{"type":"text","text":%b}' % c if c.startswith(b'"') else c for c in contents)
@@ -74,13 +90,13 @@ def _merged(contents: Sequence[bytes]) -> bytes:
 
 
 def _encode(target: ApiTarget, message: ChatMessage) -> bytes:
-    """Whole messages, but for a user's: that is a string, or parts, for `_merged`."""
+    """Encode a message. For a user's, encode only the content: `_join` merges and wraps those."""
     if message.role == "assistant":
         return json_text.dumps(_assistant(target, message))
     if message.role == "tool":
-        return items(_results(message))
+        return json_items(_results(message))
     if any(isinstance(block, Image) for block in message.content):
-        return items(_parts(message.content))
+        return json_items(_parts(message.content))
     return json_text.dumps("\n\n".join(b.text for b in message.content if isinstance(b, TextPart)))
 
 
@@ -101,22 +117,24 @@ def _results(message: ChatMessage) -> Iterator[object]:
 
 
 def _assistant(target: ApiTarget, message: ChatMessage) -> object:
-    said: dict[str, object] = {"role": "assistant", "content": message.text}
+    encoded: dict[str, object] = {"role": "assistant", "content": message.text}
     for block in message.content:
         if isinstance(block, Reasoning) and block.text:
-            said["reasoning" if target.driver == "openrouter" else "reasoning_content"] = block.text
+            encoded["reasoning" if target.driver == "openrouter" else "reasoning_content"] = (
+                block.text
+            )
         if isinstance(block, Reasoning):
-            said |= json_object(block.sealed) or {}
+            encoded |= json_object(block.sealed) or {}
     if message.calls:
-        said["tool_calls"] = [
+        encoded["tool_calls"] = [
             {
                 "id": call.id,
                 "type": "function",
-                "function": {"name": call.name, "arguments": arguments(call)},
+                "function": {"name": call.name, "arguments": valid_arguments(call)},
             }
             for call in message.calls
         ]
-    return said
+    return encoded
 
 
 @frozen
@@ -126,7 +144,7 @@ class _Function:
 
 
 @frozen
-class _Fragment:
+class _CallFragment:
     index: int | None = None
     id: str = ""
     function: _Function = field(default_factory=_Function)
@@ -140,7 +158,7 @@ class _Delta:
     reasoning: str = ""
     reasoning_content: str = ""
     reasoning_details: tuple[Mapping[str, object], ...] = ()
-    tool_calls: tuple[_Fragment, ...] = ()
+    tool_calls: tuple[_CallFragment, ...] = ()
 
 
 @frozen
@@ -151,7 +169,7 @@ class _Choice:
 
 
 @frozen
-class _Counts:
+class _Usage:
     SNAKE_CASE = True
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -159,14 +177,18 @@ class _Counts:
     completion_tokens_details: TokenDetails = field(default_factory=TokenDetails)
 
     def usage(self) -> TokenUsage:
-        sent = self.prompt_tokens, self.prompt_tokens_details
-        return usage_of(*sent, self.completion_tokens, self.completion_tokens_details)
+        return usage_of(
+            self.prompt_tokens,
+            self.prompt_tokens_details,
+            self.completion_tokens,
+            self.completion_tokens_details,
+        )
 
 
 @frozen
 class _Chunk:
     choices: tuple[_Choice, ...] = ()
-    usage: _Counts | None = None
+    usage: _Usage | None = None
 
 
 @dataclass
@@ -177,7 +199,7 @@ class _OpenCall:
     arguments: list[str] = field(default_factory=list)
 
 
-class _Reader(Reader):
+class _Reader(ReplyReader):
     def __init__(self, target: ApiTarget) -> None:
         super().__init__(target)
         self._text: list[str] = []
@@ -207,7 +229,7 @@ class _Reader(Reader):
         return True
 
     def is_whole(self) -> bool:
-        """Some servers omit `[DONE]`. Nothing else can follow a finish and its usage."""
+        """Some servers omit `[DONE]`, so a finish reason with the usage also ends the reply."""
         return self.ended or bool(self._finish and self._usage)
 
     def step(self) -> ModelStep:
@@ -219,8 +241,8 @@ class _Reader(Reader):
         blocks += (
             ModelToolCall(call.id, call.name, "".join(call.arguments)) for call in self._calls
         )
-        stop = "refusal" if self._refused else _STOPS.get(self._finish, "end_turn")
-        return settle(blocks, stop, self._usage or TokenUsage())
+        stop = "refusal" if self._refused else _STOP_REASONS.get(self._finish, "end_turn")
+        return finish_step(blocks, stop, self._usage or TokenUsage())
 
     def _add(self, delta: _Delta) -> None:
         self._reasoning.append(delta.reasoning_content or delta.reasoning)
@@ -231,12 +253,15 @@ class _Reader(Reader):
         for detail in delta.reasoning_details:
             self._add_detail(detail)
         for fragment in delta.tool_calls:
-            call, given = self._call_of(fragment), fragment.function.arguments
+            call, given = self._call_for(fragment), fragment.function.arguments
             call.name = call.name or fragment.function.name
             call.arguments.append(given if isinstance(given, str) else codec.encode(given).decode())
 
-    def _call_of(self, fragment: _Fragment) -> _OpenCall:
-        """A new id starts a new call, since gateways reuse index 0 or leave the index out."""
+    def _call_for(self, fragment: _CallFragment) -> _OpenCall:
+        """Find or start a fragment's call.
+
+        A new id starts one, as gateways reuse or omit indexes.
+        """
         alike = (c for c in reversed(self._calls) if fragment.index in (None, c.index))
         call = next((c for c in alike if fragment.id in ("", c.id) or not c.id), None)
         if call is None:
@@ -245,7 +270,7 @@ class _Reader(Reader):
         return call
 
     def _add_detail(self, detail: Mapping[str, object]) -> None:
-        """OpenRouter streams a signed thought in pieces, and wants it back in one."""
+        """Join the pieces of a signed thought, which OpenRouter wants back as one."""
         name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(
             str(detail.get("type"))
         )
@@ -258,5 +283,5 @@ class _Reader(Reader):
 
 
 _SIDES = {"user": "user", "tool": "tool", "assistant": "assistant"}
-_SPELLING = RequestEncoder("messages", _SIDES, _encode, _join, needs_distinct_ids=False)
-CHAT_COMPLETIONS = ModelApi(_call, _Reader)
+_ENCODER = RequestEncoder("messages", _SIDES, _encode, _join, needs_distinct_ids=False)
+CHAT_COMPLETIONS = ModelApi(_build_request, _Reader)

@@ -1,4 +1,4 @@
-"""A service's complaint, in any of the shapes that servers give it, as a `ModelError`."""
+"""Turns a service's error, in any of the shapes that servers use, into a `ModelError`. No I/O."""
 
 import math
 import re
@@ -33,14 +33,17 @@ _STATUS_OF = {
     "server_error": 500,
     "overloaded_error": 529,
 }
-_SPENT = {"insufficient_quota", "usage_limit_reached", "billing_error", USAGE_LIMIT}
-_PASSING = {"subscription_sharing_usage_unavailable", "subscription_sharing_user_unavailable"}
+_QUOTA_CODES = {"insufficient_quota", "usage_limit_reached", "billing_error", USAGE_LIMIT}
+_TRANSIENT_CODES = {
+    "subscription_sharing_usage_unavailable",
+    "subscription_sharing_user_unavailable",
+}
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size_error|prompt is too long|exceed context limit"
     "|maximum context length|exceeds the context window|exceeds the available context size",
     re.IGNORECASE,
 )
-_SAYS: Mapping[ErrorKind, str] = {
+_DESCRIPTIONS: Mapping[ErrorKind, str] = {
     "auth": "refused the credentials",
     "quota": "has no quota left",
     "rate_limit": "is limiting requests",
@@ -52,7 +55,7 @@ _SAYS: Mapping[ErrorKind, str] = {
 
 
 class ApiErrorBody(Exception):
-    """An error body, or an error event inside a stream, which has no HTTP status of its own."""
+    """A service's error: a response's body, or an event in a stream, which has no HTTP status."""
 
     def __init__(
         self, document: object, status: int = 0, headers: Mapping[str, str] | None = None
@@ -67,22 +70,25 @@ class ApiErrorBody(Exception):
 
 
 def model_error(
-    complaint: ApiErrorBody, target: ApiTarget, *, now: float, redact: Callable[[str], str]
+    error_body: ApiErrorBody, target: ApiTarget, *, now: float, redact: Callable[[str], str]
 ) -> ModelError:
-    kind, status = _kind(complaint), complaint.status
-    # The answer to a wrong key tends to quote a part of it, which no exact match would catch.
-    detail = target.key_advice if status == 401 else complaint.message or complaint.code
+    """Classify the error and describe it in one line, passing its text through `redact`."""
+    kind, status = _kind(error_body), error_body.status
+    # A 401's message is not shown: it often quotes part of the key, which redaction would miss.
+    detail = target.key_advice if status == 401 else error_body.message or error_body.code
     detail = truncate_bytes(
         " ".join(redact(strip_controls(redact(detail))).split()), _MESSAGE_BYTES
     )
-    said = f"{target.service} {_SAYS[kind]}" + (f" (HTTP {status})" if status else "")
+    summary = f"{target.service} {_DESCRIPTIONS[kind]}" + (f" (HTTP {status})" if status else "")
     return ModelError(
-        f"{said}: {detail}" if detail else said,
+        f"{summary}: {detail}" if detail else summary,
         kind,
         status=status,
-        code=complaint.code if complaint.code in _SPENT else "",
-        retryable=_is_retryable(complaint, kind, target),
-        resets_in=_resets_in(complaint, now) if kind in ("rate_limit", "quota", "server") else None,
+        code=error_body.code if error_body.code in _QUOTA_CODES else "",
+        retryable=_is_retryable(error_body, kind, target),
+        resets_in=_resets_in(error_body, now)
+        if kind in ("rate_limit", "quota", "server")
+        else None,
     )
 
 
@@ -99,13 +105,13 @@ def _text(value: object) -> str:
     return str(value) if isinstance(value, str | int) else ""
 
 
-def _kind(complaint: ApiErrorBody) -> ErrorKind:
-    status, names = complaint.status, {complaint.code, complaint.type}
-    if status == 413 or _OVERFLOW.search(" ".join((*names, complaint.message))):
+def _kind(error_body: ApiErrorBody) -> ErrorKind:
+    status, names = error_body.status, {error_body.code, error_body.type}
+    if status == 413 or _OVERFLOW.search(" ".join((*names, error_body.message))):
         return "overflow"
-    if names & _PASSING:
+    if names & _TRANSIENT_CODES:
         return "server"
-    if status == 402 or names & _SPENT:
+    if status == 402 or names & _QUOTA_CODES:
         return "quota"
     if status in (401, 403):
         return "auth"
@@ -116,19 +122,20 @@ def _kind(complaint: ApiErrorBody) -> ErrorKind:
     return "server" if status in (0, 408, 409) or status >= 500 else "bad_request"
 
 
-def _is_retryable(complaint: ApiErrorBody, kind: ErrorKind, target: ApiTarget) -> bool:
+def _is_retryable(error_body: ApiErrorBody, kind: ErrorKind, target: ApiTarget) -> bool:
     if kind in ("overflow", "quota", "auth"):
         return False
     if target.driver == "chatgpt":
         return kind == "server"
-    if (told := complaint.headers.get("x-should-retry")) in ("true", "false"):
-        return told == "true"
+    if (advice := error_body.headers.get("x-should-retry")) in ("true", "false"):
+        return advice == "true"
     return kind in ("rate_limit", "server")
 
 
-def _resets_in(complaint: ApiErrorBody, now: float) -> float | None:
-    headers, details = complaint.headers, complaint.details
-    limit_resets = headers.get("x-ratelimit-reset") if complaint.status == 429 else None
+def _resets_in(error_body: ApiErrorBody, now: float) -> float | None:
+    """The seconds until the service takes requests again, from the first hint that is plausible."""
+    headers, details = error_body.headers, error_body.details
+    limit_resets = headers.get("x-ratelimit-reset") if error_body.status == 429 else None
     waits = (
         _number(headers.get("retry-after-ms")) / 1000,
         _number(headers.get("retry-after")),
@@ -149,7 +156,7 @@ def _number(value: object) -> float:
 
 def _unix_time(value: object) -> float:
     number = _number(value)
-    return number / 1000 if number > 1e11 else number  # Some count milliseconds.
+    return number / 1000 if number > 1e11 else number  # Some services count in milliseconds.
 
 
 def _date(text: str) -> float:

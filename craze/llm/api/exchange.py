@@ -10,9 +10,9 @@ import trio
 from craze.llm.api.anthropic_messages import MESSAGES
 from craze.llm.api.chat_completions import CHAT_COMPLETIONS
 from craze.llm.api.errors import ApiErrorBody, model_error
-from craze.llm.api.interface import ApiTarget, BadReply, Driver, ModelApi, Reader
+from craze.llm.api.interface import ApiTarget, BadReply, Driver, ModelApi, ReplyReader
 from craze.llm.api.messages import ModelError, ModelRequest, ModelStep, OnDeltas, TokenUsage
-from craze.llm.api.responses import RESPONSES
+from craze.llm.api.openai_responses import RESPONSES
 from craze.llm.api.sse import EVENT_BYTES, EventSplitter, EventTooLarge
 from craze.system.http import HttpClient, HttpFailed, HttpStream
 from protocol import json_text
@@ -27,8 +27,8 @@ APIS: Mapping[Driver, ModelApi] = {
     "chatgpt": RESPONSES,
 }
 REPLY_BYTES = 128 * MIB
-_COMPLAINT_BYTES = 64 * KIB
-_GOODBYE_SECONDS = 0.2
+_ERROR_BODY_BYTES = 64 * KIB
+_DRAIN_SECONDS = 0.2
 _HEADERS = {"content-type": "application/json", "accept": "text/event-stream"}
 
 
@@ -39,12 +39,16 @@ async def exchange(
     on_deltas: OnDeltas,
     redact: Callable[[str], str],
 ) -> ModelStep:
-    """Every failure is a `ModelError`. What the service says in one passes through `redact`."""
+    """Send one request, stream its deltas to `on_deltas`, and return the whole reply.
+
+    Every failure is a `ModelError`, and any text from the service in it has passed through
+    `redact`.
+    """
     name = target.service
     try:
         step = await _stream(http, target, request, on_deltas)
-    except ApiErrorBody as complaint:
-        raise model_error(complaint, target, now=time.time(), redact=redact) from None
+    except ApiErrorBody as error_body:
+        raise model_error(error_body, target, now=time.time(), redact=redact) from None
     except HttpFailed as error:
         raise ModelError(
             f"the connection to {name} at {urlsplit(target.base_url).netloc} failed: {error}",
@@ -68,9 +72,9 @@ async def _stream(
     call, reader = api.call(target, request), api.reader(target)
     with trio.move_on_after(target.idle_timeout) as idle:
         url, headers = target.base_url + call.path, {**_HEADERS, **call.headers}
-        async with http.stream("POST", url, headers, call.body) as incoming:
-            await _expect_events(incoming)
-            await _Pump(reader, on_deltas, idle, target.idle_timeout).run(incoming)
+        async with http.stream("POST", url, headers, call.body) as response:
+            await _expect_events(response)
+            await _EventPump(reader, on_deltas, idle, target.idle_timeout).run(response)
     if reader.is_whole():
         return reader.step()
     if idle.cancelled_caught:
@@ -79,60 +83,62 @@ async def _stream(
     raise ModelError(f"the reply from {target.service} was cut short", "truncated", retryable=True)
 
 
-async def _expect_events(incoming: HttpStream) -> None:
-    kind = incoming.headers.get("content-type", "")
-    if incoming.status == 200 and "json" not in kind and "html" not in kind:
+async def _expect_events(response: HttpStream) -> None:
+    """Raise the service's error unless the response is an event stream."""
+    kind = response.headers.get("content-type", "")
+    if response.status == 200 and "json" not in kind and "html" not in kind:
         return
-    if 300 <= incoming.status < 400:
-        raise ApiErrorBody("craze follows no redirect; check base_url", incoming.status)
-    body = await incoming.read(_COMPLAINT_BYTES)
+    if 300 <= response.status < 400:
+        raise ApiErrorBody("craze follows no redirect; check base_url", response.status)
+    body = await response.read(_ERROR_BODY_BYTES)
     # A page, or text cut at the limit, is not quoted: half a key would escape redaction.
-    is_prose = "html" not in kind and len(body) <= _COMPLAINT_BYTES
+    is_prose = "html" not in kind and len(body) <= _ERROR_BODY_BYTES
     document: object = body.decode(errors="replace") if is_prose else None
     with suppress(ValueError):
         document = json_text.loads(body)
-    if incoming.status >= 400:
-        raise ApiErrorBody(document, incoming.status, incoming.headers)
+    if response.status >= 400:
+        raise ApiErrorBody(document, response.status, response.headers)
     if isinstance(document, dict) and document.get("error"):
         raise ApiErrorBody(document)
     raise BadReply("it is not an event stream")
 
 
-class _Pump:
-    """Moves events to the reader and deltas to the listener, holding off `idle` while they come."""
+class _EventPump:
+    """Feeds events to the reader and deltas to the listener, and extends `idle` on progress."""
 
     def __init__(
-        self, reader: Reader, on_deltas: OnDeltas, idle: trio.CancelScope, patience: float
+        self, reader: ReplyReader, on_deltas: OnDeltas, idle: trio.CancelScope, idle_seconds: float
     ) -> None:
         self._reader, self._on_deltas = reader, on_deltas
-        self._idle, self._patience = idle, patience
+        self._idle, self._idle_seconds = idle, idle_seconds
 
-    async def run(self, incoming: HttpStream) -> None:
+    async def run(self, response: HttpStream) -> None:
         splitter, received = EventSplitter(), 0
-        async for chunk in incoming.chunks:
+        async for chunk in response.chunks:
             if (received := received + len(chunk)) > REPLY_BYTES:
                 raise BadReply(f"it is over {REPLY_BYTES // MIB} MiB")
-            await self._pass_on(splitter.feed(chunk))
+            await self._feed(splitter.feed(chunk))
             if self._reader.ended:
-                return await _wait_for_end(incoming)
-        await self._pass_on(splitter.finish())
-        return None
+                await _drain(response)
+                return
+        await self._feed(splitter.finish())
 
-    async def _pass_on(self, events: Iterable[bytes]) -> None:
+    async def _feed(self, events: Iterable[bytes]) -> None:
         advanced = False
         try:
             for event in events:
                 advanced |= not self._reader.ended and self._reader.read(event)
-        finally:  # What preceded an error in the same read is shown as well.
+        finally:  # Text that came before an error in the same read is still shown.
             if deltas := self._reader.take_deltas():
-                self._idle.deadline = float("inf")  # A slow listener is no silence.
+                # Time in the listener is not the service's silence.
+                self._idle.deadline = float("inf")
                 await self._on_deltas(deltas)
         if advanced:
-            self._idle.deadline = trio.current_time() + self._patience
+            self._idle.deadline = trio.current_time() + self._idle_seconds
 
 
-async def _wait_for_end(incoming: HttpStream) -> None:
-    """A connection can serve the next step only if this reply was read to its last byte."""
-    with trio.move_on_after(_GOODBYE_SECONDS), suppress(Exception):
-        async for _ in incoming.chunks:
+async def _drain(response: HttpStream) -> None:
+    """Read the reply to its last byte, so that the next request can reuse the connection."""
+    with trio.move_on_after(_DRAIN_SECONDS), suppress(Exception):
+        async for _ in response.chunks:
             pass

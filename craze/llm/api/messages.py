@@ -1,6 +1,6 @@
-"""What the turn loop and a model say to each other, whichever API carries it.
+"""The types of a conversation with a model, which are the same for every API.
 
-The transcript stores `ChatMessage` and `TokenUsage` as they are, so their fields must last.
+The transcript stores `ChatMessage` and `TokenUsage` as they are, so no field may be renamed.
 """
 
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
@@ -17,7 +17,7 @@ class TextPart:
     TAG = ("type", "text")
     text: str
     phase: str = ""
-    """The Responses API's word for commentary or a final answer, which it wants back."""
+    """The Responses API's mark for commentary or a final answer, which must be sent back."""
 
 
 @frozen
@@ -26,7 +26,7 @@ class Image:
     SNAKE_CASE = True
     media_type: str
     data: str
-    """Base64."""
+    """The image's bytes in base64."""
 
 
 @frozen
@@ -36,7 +36,7 @@ class Reasoning:
     TAG = ("type", "reasoning")
     text: str
     origin: str = ""
-    """`provider/wire-id`."""
+    """The model that produced it, as `provider/wire-id`."""
     sealed: str = ""
     """The service's own signed or encrypted form, as JSON text. Keep it whole or drop the block."""
 
@@ -65,7 +65,7 @@ Block: TypeAlias = TextPart | Image | Reasoning | ModelToolCall | ToolResult
 
 @frozen
 class ChatMessage:
-    """A `tool` message follows the assistant's at once, and answers every one of its calls."""
+    """One message. A `tool` message directly follows an assistant's, and answers all its calls."""
 
     role: Literal["user", "assistant", "tool"]
     content: tuple[Block, ...]
@@ -80,7 +80,7 @@ class ChatMessage:
 
     @cached_property
     def memo(self) -> dict[Hashable, object]:
-        """Where the wire keeps the bytes of the conversation that this message opens."""
+        """On a conversation's first message, the request encoder's cache of the history."""
         return {}
 
 
@@ -117,7 +117,7 @@ Delta: TypeAlias = TextDelta | ReasoningDelta
 
 @frozen
 class TokenUsage:
-    """Tokens. `input` leaves out both cache counts, and `output` includes `reasoning`."""
+    """Token counts. `input` leaves out both cache counts, and `output` includes `reasoning`."""
 
     SNAKE_CASE = True
     input: int = member(0, always=True)
@@ -137,7 +137,7 @@ Stop: TypeAlias = Literal["end_turn", "tool_use", "max_tokens", "refusal"]
 
 @frozen
 class ModelStep:
-    """A whole reply. It stops with `tool_use` exactly when it has calls, each with its own id."""
+    """One whole reply. `stop` is `tool_use` exactly when it has calls, and their ids differ."""
 
     message: ChatMessage
     stop: Stop
@@ -192,7 +192,7 @@ class ModelError(Failure):
 
 
 OnDeltas: TypeAlias = Callable[[Sequence[Delta]], Awaitable[None]]
-"""Gets what one network read brought. The stream waits for it."""
+"""Receives the deltas of one network read. The stream waits until it returns."""
 
 ModelStream: TypeAlias = Callable[[ModelRequest, OnDeltas], Awaitable[ModelStep]]
-"""One request to one model, never retried here. Raises `ModelError`; cancel it to hang up."""
+"""Makes one request to one model, with no retry. Raises `ModelError`. Cancel it to hang up."""

@@ -1,4 +1,7 @@
-"""Server-sent events, split as bytes: text splitters also break at U+2028, inside JSON."""
+"""Splits a stream of server-sent events.
+
+It works on bytes, because text splitters also break lines at U+2028, which JSON may contain.
+"""
 
 import codecs
 
@@ -12,7 +15,7 @@ class EventTooLarge(ValueError):
 
 
 class EventSplitter:
-    """Gives the data of each event. All three APIs repeat the event's name inside its data."""
+    """Yields each event's data. Its name is dropped, as all three APIs repeat that in the data."""
 
     def __init__(self, limit: int = EVENT_BYTES) -> None:
         self._limit = limit
@@ -21,7 +24,7 @@ class EventSplitter:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The events that `chunk` completes, wherever the stream was cut."""
+        """Return the events that `chunk` completes. The stream may be cut anywhere."""
         if self._after_cr and chunk:
             self._after_cr, chunk = False, chunk.removeprefix(b"\n")
         events = []
@@ -35,7 +38,7 @@ class EventSplitter:
         return events
 
     def finish(self) -> list[bytes]:
-        """A last event whose lines are whole, from a server that omits the final blank line."""
+        """Return the last event of a server that omits the final blank line, if it is whole."""
         if self._line and self._line.strip() != b"data: [DONE]":
             return []
         return self.feed(b"\r\n\n")

@@ -1,11 +1,11 @@
-"""What a ChatGPT sign-in leaves on disk. Every change is made under `lock_path`."""
+"""The files that a ChatGPT sign-in leaves. Whoever changes them must hold `Account.lock_path`."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import field
 from pathlib import Path
 
-from craze.llm.auth.json_files import NotSaved, read_document, write_document
+from craze.store.private_records import NotSaved, read_rebuildable, write_private
 from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text
 from protocol.codec import leftovers
@@ -14,7 +14,7 @@ from protocol.frozen import frozen
 
 @frozen(kw_only=True)
 class ClientRegistration:
-    """It holds no secret, and outlasts a sign-out."""
+    """How ChatGPT knows this craze and its user. It holds no secret, and outlasts a sign-out."""
 
     SNAKE_CASE = True
     client_id: str = ""
@@ -31,7 +31,7 @@ class ClientRegistration:
 
 @frozen(kw_only=True)
 class OAuthTokens:
-    """Times are Unix seconds."""
+    """The tokens of a sign-in. Times are Unix seconds."""
 
     SNAKE_CASE = True
     access_token: str = field(repr=False)
@@ -58,13 +58,13 @@ class Account:
         self._tokens_path = self.directory / "chatgpt.json"
 
     def registration(self) -> ClientRegistration:
-        return read_document(self.registration_path, ClientRegistration) or ClientRegistration()
+        return read_rebuildable(ClientRegistration, self.registration_path) or ClientRegistration()
 
     def tokens(self) -> OAuthTokens | None:
-        return read_document(self._tokens_path, OAuthTokens)
+        return read_rebuildable(OAuthTokens, self._tokens_path)
 
     def has_tokens(self) -> bool:
-        """Known without reading them."""
+        """Whether the file of tokens exists. It is not read."""
         try:
             return self._tokens_path.is_file()
         except OSError:
@@ -74,7 +74,7 @@ class Account:
         return self.has_tokens() and self.registration().plan_usage
 
     def is_plan_off(self) -> bool:
-        """Whether the account signed in and kept its plan from craze."""
+        """Whether the user signed in, but did not allow craze to use their plan."""
         registration = self.registration()
         return bool(registration.subject) and not registration.plan_usage
 
@@ -82,10 +82,10 @@ class Account:
         return fingerprint(self.registration().subject)
 
     def save_registration(self, registration: ClientRegistration) -> None:
-        write_document(self.registration_path, registration)
+        write_private(self.registration_path, registration)
 
     def save_tokens(self, tokens: OAuthTokens) -> None:
-        write_document(self._tokens_path, tokens)
+        write_private(self._tokens_path, tokens)
 
     def delete_tokens(self) -> None:
         try:
@@ -95,5 +95,5 @@ class Account:
 
 
 def fingerprint(secret: str) -> str:
-    """Ties a cached list to a key or an account, and reveals neither."""
+    """A short hash that ties a cached list to a key or an account, and reveals neither."""
     return hashlib.sha256(secret.encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""The OAuth side of one sign-in: its one-time values, its address, and redeeming its redirect."""
+"""The OAuth protocol of one sign-in: the address to visit, and trading its code for tokens."""
 
 import base64
 import hashlib
@@ -19,10 +19,10 @@ from craze.llm.auth.issuer import (
     StepFailed,
     known_code,
 )
-from craze.llm.auth.json_files import NotSaved
-from craze.llm.auth.locking import take_lock
 from craze.llm.auth.renewal import LOCK_SECONDS, forget_client
+from craze.store.private_records import NotSaved
 from craze.system.files import os_error_text, read_text, replace_file
+from craze.system.locks import LockFailed, take_lock
 
 _UNREGISTERED = "dynamic_agent_client"
 
@@ -42,9 +42,11 @@ class SignedIn(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Authorization:
+    """One authorization request, with its one-time `state`, `nonce` and PKCE `verifier`."""
+
     issuer: Issuer
     account: Account
-    known: ClientRegistration
+    registration: ClientRegistration
     host_id: str
     redirect_uri: str
     state: str = field(default_factory=secrets.token_urlsafe)
@@ -53,12 +55,13 @@ class Authorization:
 
     @property
     def address(self) -> str:
+        """The URL that the user opens in a browser."""
         challenge = base64.urlsafe_b64encode(hashlib.sha256(self.verifier.encode()).digest())
-        is_plan_off = self.known.client_id and not self.known.plan_usage
+        is_plan_off = self.registration.client_id and not self.registration.plan_usage
         query = {
-            "client_id": self.known.client_id or _UNREGISTERED,
-            "agent_name_hint": "" if self.known.client_id else "craze",
-            "login_hint": self.known.email if self.known.client_id else "",
+            "client_id": self.registration.client_id or _UNREGISTERED,
+            "agent_name_hint": "" if self.registration.client_id else "craze",
+            "login_hint": self.registration.email if self.registration.client_id else "",
             "prompt": "consent" if is_plan_off else "",
             "response_type": "code",
             "redirect_uri": self.redirect_uri,
@@ -77,11 +80,14 @@ class Authorization:
         """Turn a redirect with the right `state` into stored tokens. Raises `StepFailed`."""
         try:
             return await self._install(*await self._exchange(query))
-        except NotSaved as error:
+        except (NotSaved, LockFailed) as error:
             raise StepFailed("install", "filesystem", str(error)) from None
         except StepFailed as error:
-            if error.code == "invalid_client" and self.known.client_id:
-                with suppress(NotSaved), await take_lock(self.account.lock_path, within=1):
+            if error.code == "invalid_client" and self.registration.client_id:
+                with (
+                    suppress(NotSaved, LockFailed),
+                    await take_lock(self.account.lock_path, within=1),
+                ):
                     forget_client(self.account)
             raise
 
@@ -111,18 +117,18 @@ class Authorization:
         return registered, tokens
 
     def _client_id(self, query: Mapping[str, str]) -> str:
-        """The client that this redirect's code was issued to."""
+        """Check the redirect, and return the id of the client that its code was issued to."""
         if query.get("error") == "access_denied":
             raise Declined
         if "error" in query:
             code = known_code(query["error"])
             raise StepFailed("authorize", "refused", f"ChatGPT refused ({code})", code=code)
-        client_id = query.get("client_id", self.known.client_id)
+        client_id = query.get("client_id", self.registration.client_id)
         if "code" not in query:
             raise StepFailed("redirect", "bad_redirect", "it holds no code")
         if client_id in ("", _UNREGISTERED):
             raise StepFailed("redirect", "bad_redirect", "it holds no client id")
-        if self.known.client_id not in ("", client_id):
+        if self.registration.client_id not in ("", client_id):
             raise StepFailed("redirect", "bad_redirect", "it names another client")
         return client_id
 
@@ -145,7 +151,7 @@ class Authorization:
 
 
 async def host_id(account: Account) -> str:
-    """The lasting name of this craze directory at ChatGPT. Raises `StepFailed`."""
+    """Read or create the id by which ChatGPT knows this craze directory. Raises `StepFailed`."""
     path = account.host_id_path
     try:
         with await take_lock(account.lock_path, within=LOCK_SECONDS):
@@ -154,7 +160,7 @@ async def host_id(account: Account) -> str:
             made = uuid.uuid4().urn
             replace_file(path, f"{made}\n".encode())
             return made
-    except NotSaved as error:
+    except LockFailed as error:
         raise StepFailed("begin", "filesystem", str(error)) from None
     except OSError as error:
         raise StepFailed(

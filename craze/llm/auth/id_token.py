@@ -1,4 +1,4 @@
-"""Verifying who signed in."""
+"""Verifies the OpenID token that says who signed in. It stands alone as PyJWT is slow to import."""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ class IdClaims(NamedTuple):
 
 
 def verify(token: str, key_set: object, *, issuer: str, client_id: str, nonce: str) -> IdClaims:
-    """Raises `StepFailed`, naming the check."""
+    """Check the token and return its claims. Raises `StepFailed`, which names the failed check."""
     try:
         claims = jwt.decode(
             token,

@@ -1,4 +1,7 @@
-"""The calls to ChatGPT's sign-in service. Its errors are named, and never quoted."""
+"""The calls to ChatGPT's sign-in service.
+
+An error names a known OAuth code at most. The service's own text is never quoted.
+"""
 
 import time
 from collections.abc import Mapping
@@ -37,6 +40,7 @@ SPENT_GRANT = frozenset(
         "invalid_client",
     }
 )
+"""The OAuth errors after which a refresh token will never work again."""
 OAUTH_CODES = SPENT_GRANT | {
     "access_denied",
     "consent_required",
@@ -54,7 +58,7 @@ OAUTH_CODES = SPENT_GRANT | {
 
 
 class StepFailed(Failure):
-    """One step of a sign-in, a renewal or a fetch. `kind` is the sign-in log's class."""
+    """A step of a sign-in, a renewal or a download failed. `kind` is its class in the log."""
 
     def __init__(
         self, step: str, kind: str, why: str, *, status: int = 0, code: str = "", check: str = ""
@@ -93,7 +97,7 @@ class _Discovery:
 
 
 class Issuer:
-    """Each method raises `StepFailed`."""
+    """The client for the sign-in service. Each method raises `StepFailed`."""
 
     def __init__(self, http: HttpClient, environ: Mapping[str, str]) -> None:
         self._http = http
@@ -102,31 +106,34 @@ class Issuer:
         )
 
     async def grant(self, step: str, form: Mapping[str, str]) -> TokenGrant:
+        """Trade a code or a refresh token for new tokens."""
         url, form = f"{self.url}/api/accounts/oauth/token", {**form, "resource": RESOURCE}
-        grant = shaped(step, TokenGrant, await ask(self._http, step, url, form=form))
+        grant = decode_reply(step, TokenGrant, await fetch_json(self._http, step, url, form=form))
         if any(map(key_fault, (grant.access_token, grant.refresh_token or grant.access_token))):
             raise StepFailed(step, "bad_reply", "the reply holds a token that cannot be used")
         return grant
 
     async def signing_keys(self) -> object:
-        return await ask(self._http, "jwks", self._ours((await self._discover()).jwks_uri))
+        return await fetch_json(
+            self._http, "jwks", self._on_own_origin((await self._discover()).jwks_uri)
+        )
 
     async def revoke(self, refresh_token: str, client_id: str) -> None:
         form = {"token": refresh_token, "token_type_hint": "refresh_token", "client_id": client_id}
-        url = self._ours((await self._discover()).revocation_endpoint)
-        await ask(self._http, "revoke", url, form=form)
+        url = self._on_own_origin((await self._discover()).revocation_endpoint)
+        await fetch_json(self._http, "revoke", url, form=form)
 
     async def _discover(self) -> _Discovery:
         url = f"{self.url}/.well-known/openid-configuration"
-        return shaped("discovery", _Discovery, await ask(self._http, "discovery", url))
+        return decode_reply("discovery", _Discovery, await fetch_json(self._http, "discovery", url))
 
-    def _ours(self, url: str) -> str:
+    def _on_own_origin(self, url: str) -> str:
         if not url.startswith(f"{self.url}/"):
             raise StepFailed("discovery", "bad_reply", "it names no endpoint on its own origin")
         return url
 
 
-async def ask(
+async def fetch_json(
     http: HttpClient,
     step: str,
     url: str,
@@ -134,32 +141,33 @@ async def ask(
     form: Mapping[str, str] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> object:
-    """The document of a 200. Anything else is `StepFailed`."""
+    """GET `url`, or POST a `form`, and return the JSON of a 200. Raises `StepFailed`."""
     headers, body = {"accept": "application/json", **(headers or {})}, None
     if form:
         headers, body = {**headers, "content-type": _FORM_TYPE}, urlencode(form).encode()
     try:
         method = "POST" if form else "GET"
-        answer = await http.fetch(
+        response = await http.fetch(
             method, url, headers, body, within=STEP_SECONDS, limit=_REPLY_BYTES
         )
     except HttpFailed as error:
         raise StepFailed(step, _LOG_CLASSES.get(error.cause, error.cause), str(error)) from None
     document = None
     with suppress(ValueError):
-        document = json_text.loads(answer.body)
-    if 300 <= answer.status < 400:
+        document = json_text.loads(response.body)
+    if 300 <= response.status < 400:
         raise StepFailed(
-            step, "http_redirect", f"HTTP {answer.status}, which craze does not follow"
+            step, "http_redirect", f"HTTP {response.status}, which craze does not follow"
         )
-    if answer.status != 200:
+    if response.status != 200:
         code = _oauth_code(document)
-        why = f"HTTP {answer.status}" + (f" ({code})" if code in OAUTH_CODES else "")
-        raise StepFailed(step, "refused", why, status=answer.status, code=code)
+        why = f"HTTP {response.status}" + (f" ({code})" if code in OAUTH_CODES else "")
+        raise StepFailed(step, "refused", why, status=response.status, code=code)
     return document
 
 
-def shaped(step: str, kind: type[T], document: object) -> T:
+def decode_reply(step: str, kind: type[T], document: object) -> T:
+    """Decode a reply's JSON as `kind`. Raises `StepFailed`."""
     try:
         return codec.from_json(kind, document)
     except codec.DecodeError:
@@ -167,6 +175,7 @@ def shaped(step: str, kind: type[T], document: object) -> T:
 
 
 def known_code(code: object) -> str:
+    """`code` if it is a standard OAuth error, which is safe to show, or else `unrecognised`."""
     return code if isinstance(code, str) and code in OAUTH_CODES else "unrecognised"
 
 

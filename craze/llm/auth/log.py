@@ -11,7 +11,7 @@ import trio
 
 from actors import open_tasks
 from craze.llm.auth.issuer import OAUTH_CODES
-from craze.llm.models.list_fetching import CLIENT_VERSION
+from craze.llm.models.list_download import CLIENT_VERSION
 from craze.system.directories import make_directories
 from craze.system.files import os_error_text
 from craze.system.locks import lock_within
@@ -19,11 +19,11 @@ from protocol import json_text
 from protocol.text import MIB
 
 _BACKLOG = 64
-"""A record that finds this many waiting is dropped, and counted on the next."""
+"""How many records may wait to be written. More are dropped, and counted on the next one."""
 _FLUSH_SECONDS = 1
 _LOCK_SECONDS = 0.5
 _NUMBERS = ("port", "status", "count", "models", "elapsed_ms", "dropped")
-_WORDS: Mapping[str, Collection[str]] = {
+_ALLOWED_WORDS: Mapping[str, Collection[str]] = {
     name: frozenset(words.split())
     for name, words in {
         "surface": "cli tui",
@@ -55,19 +55,19 @@ class SignInLog:
         self.path = native_dir / "logs" / "signin.log"
         self._surface, self._attempt = surface, os.urandom(4).hex()
         self._began = trio.current_time()
-        self._post, self._waiting = trio.open_memory_channel[bytes](_BACKLOG)
-        self._dropped, self._trouble = 0, ""
+        self._send, self._receive = trio.open_memory_channel[bytes](_BACKLOG)
+        self._dropped, self._problem = 0, ""
 
     @property
     def note(self) -> str:
-        """Once the log is closed: why it is incomplete, or nothing."""
-        trouble = self._trouble or ("it was busy" if self._dropped else "")
-        return trouble and f"the sign-in log {self.path} was not kept whole: {trouble}"
+        """Once the log is closed, a sentence on why it is incomplete, or ""."""
+        problem = self._problem or ("it was busy" if self._dropped else "")
+        return problem and f"the sign-in log {self.path} was not kept whole: {problem}"
 
     def record(
         self, event: str, fields: Mapping[str, object] = {}, since: float | None = None
     ) -> None:
-        """Empty fields are left out, and any value outside its fixed set is written `invalid`."""
+        """Queue a record. Empty fields are left out, and an unknown value becomes `invalid`."""
         elapsed = trio.current_time() - (self._began if since is None else since)
         given = {name: value for name, value in fields.items() if value}
         given["elapsed_ms"] = round(elapsed * 1000)
@@ -79,39 +79,39 @@ class SignInLog:
             **{name: _checked(name, value) for name, value in {"event": event, **given}.items()},
         }
         try:
-            self._post.send_nowait(json_text.dumps(line) + b"\n")
+            self._send.send_nowait(json_text.dumps(line) + b"\n")
             self._dropped = 0
         except (trio.WouldBlock, trio.ClosedResourceError):
             self._dropped += 1
 
     @asynccontextmanager
-    async def kept(self) -> AsyncIterator[None]:
-        """Write beside the block, and for a second after it even when it was cancelled."""
+    async def writing_in_background(self) -> AsyncIterator[None]:
+        """Write records while the block runs, and for up to a second after, even if cancelled."""
         writing = trio.CancelScope(shield=True)
         async with open_tasks() as tasks:
             tasks.start_soon(self._write, writing)
             try:
                 yield
             finally:
-                self._post.close()
+                self._send.close()
                 writing.deadline = trio.current_time() + _FLUSH_SECONDS
 
     async def _write(self, writing: trio.CancelScope) -> None:
-        with writing, self._waiting:
-            async for line in self._waiting:
+        with writing, self._receive:
+            async for line in self._receive:
                 try:
                     await trio.to_thread.run_sync(_append, self.path, line, abandon_on_cancel=True)
                 except TimeoutError:
-                    self._dropped, self._trouble = self._dropped + 1, "it was busy"
+                    self._dropped, self._problem = self._dropped + 1, "it was busy"
                 except OSError as error:
-                    self._trouble = os_error_text(error)
+                    self._problem = os_error_text(error)
         if writing.cancelled_caught:
-            self._trouble = self._trouble or "it was busy"
+            self._problem = self._problem or "it was busy"
 
 
 def _checked(name: str, value: object) -> object:
-    is_sound = type(value) is int if name in _NUMBERS else value in _WORDS[name]
-    return value if is_sound else "invalid"
+    is_allowed = type(value) is int if name in _NUMBERS else value in _ALLOWED_WORDS[name]
+    return value if is_allowed else "invalid"
 
 
 def _append(path: Path, line: bytes) -> None:

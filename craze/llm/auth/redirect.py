@@ -1,4 +1,7 @@
-"""Judging the address that the browser comes back with. Nothing here repeats any of it."""
+"""Checks the address that the browser is sent back to after a sign-in. No I/O.
+
+The address holds the sign-in's code, so no message repeats any of it.
+"""
 
 import hmac
 from collections.abc import Mapping
@@ -15,7 +18,7 @@ LONGEST_ADDRESS = 16 * KIB
 
 @frozen
 class Redirect:
-    """It has this attempt's `state`."""
+    """A redirect that belongs to this attempt, since it has the right `state`."""
 
     query: Mapping[str, str] = field(repr=False)
     via: Literal["listener", "paste"]
@@ -23,6 +26,8 @@ class Redirect:
 
 @frozen
 class BadPaste:
+    """Why a pasted line was refused. For a mismatch, `part` names the wrong part of the URL."""
+
     refusal: Literal["too_long", "not_address", "mismatch", "over"]
     part: str = ""
 
@@ -49,7 +54,7 @@ def has_state(query: Mapping[str, str], state: str) -> bool:
     return hmac.compare_digest(query.get("state", "").encode(errors="replace"), state.encode())
 
 
-def judge_paste(line: str, port: int, state: str) -> Redirect | BadPaste:
+def check_paste(line: str, port: int, state: str) -> Redirect | BadPaste:
     if size(line) > LONGEST_ADDRESS:
         return BadPaste("too_long")
     try:

@@ -13,8 +13,8 @@ import trio
 
 from craze.llm.auth.account import Account, OAuthTokens
 from craze.llm.auth.issuer import SPENT_GRANT, STEP_SECONDS, Issuer, StepFailed
-from craze.llm.auth.json_files import NotSaved
-from craze.llm.auth.locking import take_lock
+from craze.store.private_records import NotSaved
+from craze.system.locks import LockFailed, take_lock
 
 LOCK_SECONDS = 3 * STEP_SECONDS
 _MARGIN_SECONDS = 300
@@ -23,18 +23,22 @@ _AGAIN = "run craze auth login chatgpt"
 
 
 def is_due(tokens: OAuthTokens, now: float) -> bool:
+    """Whether the access token has expired, or soon will and may already be renewed."""
     if now >= tokens.expires_at:
         return True
     return now >= max(tokens.expires_at - _MARGIN_SECONDS, tokens.earliest_refresh_at)
 
 
 async def working_tokens(account: Account, issuer: Issuer, *, rejected: str = "") -> OAuthTokens:
-    """Tokens to use now. `rejected` is an access token that just got a 401. Raises `StepFailed`."""
-    seen = _signed_in(account)
+    """Return tokens that work, renewing them if need be. Raises `StepFailed`.
+
+    `rejected` is an access token that has just got a 401.
+    """
+    seen = _saved_tokens(account)
     if seen.access_token != rejected and not is_due(seen, time.time()):
         return seen
     try:
-        return await _renewed(account, issuer, seen)
+        return await _renew_under_lock(account, issuer, seen)
     except StepFailed:
         still_works = seen.access_token != rejected and time.time() < seen.expires_at
         if still_works and account.has_tokens():
@@ -43,7 +47,7 @@ async def working_tokens(account: Account, issuer: Issuer, *, rejected: str = ""
 
 
 async def sign_out(account: Account, issuer: Issuer) -> Literal["revoked", "unconfirmed", "none"]:
-    """Delete the tokens whatever the service says, and keep the registration."""
+    """Delete the tokens, then ask the service to revoke them. The registration stays."""
     if not account.has_tokens():
         return "none"
     with await take_lock(account.lock_path, within=LOCK_SECONDS):
@@ -57,26 +61,26 @@ async def sign_out(account: Account, issuer: Issuer) -> Literal["revoked", "unco
 
 
 def forget_client(account: Account) -> None:
-    """The service no longer knows the client id, so the next sign-in registers again."""
+    """Drop a client id that the service no longer knows, so the next sign-in registers again."""
     account.save_registration(replace(account.registration(), client_id=""))
 
 
-def _signed_in(account: Account) -> OAuthTokens:
+def _saved_tokens(account: Account) -> OAuthTokens:
     if (tokens := account.tokens()) is None:
         raise StepFailed("refresh", "signed_out", f"not signed in to ChatGPT; {_AGAIN}")
     return tokens
 
 
-async def _renewed(account: Account, issuer: Issuer, seen: OAuthTokens) -> OAuthTokens:
+async def _renew_under_lock(account: Account, issuer: Issuer, seen: OAuthTokens) -> OAuthTokens:
     try:
         with await take_lock(account.lock_path, within=LOCK_SECONDS):
-            current = _signed_in(account)
+            current = _saved_tokens(account)
             if current != seen and time.time() < current.expires_at:
                 return current
             with trio.CancelScope(shield=True):
                 await _refresh(account, issuer, current)
-            return _signed_in(account)
-    except NotSaved as error:
+            return _saved_tokens(account)
+    except (NotSaved, LockFailed) as error:
         raise StepFailed("refresh", "filesystem", str(error)) from None
 
 

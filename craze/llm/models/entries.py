@@ -15,8 +15,8 @@ from protocol.text import size
 
 MOST_EFFORTS = 8
 TIERS = ("fable", "opus", "sonnet", "haiku")
-_MOST_TOKENS = 2**31
-_UNPRINTED = re.compile("[\xa0\u200c\u200d\u202f\u3000]")
+_MAX_TOKENS = 2**31
+_LABEL_SPACES_AND_JOINERS = re.compile("[\xa0\u200c\u200d\u202f\u3000]")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -44,7 +44,7 @@ class ProviderEntry:
 
 @frozen(kw_only=True)
 class CostEntry:
-    """Dollars per million tokens."""
+    """Prices in dollars per million tokens."""
 
     SNAKE_CASE = True
     input: float | None = None
@@ -75,7 +75,7 @@ class ModelEntry:
         if self.name and not _is_label(self.name):
             yield "name must be one line of at most 256 bytes"
         for key in ("context_window", "max_output_tokens"):
-            if not 0 <= (getattr(self, key) or 0) < _MOST_TOKENS:
+            if not 0 <= (getattr(self, key) or 0) < _MAX_TOKENS:
                 yield f"{key} must be a count of tokens"
         if self.context_window and (self.max_output_tokens or 0) >= self.context_window:
             yield "max_output_tokens must be less than context_window"
@@ -88,7 +88,7 @@ class ModelEntry:
             yield "default_effort must be one of efforts"
         if self.tool_profile not in (None, "", "opencode"):
             yield 'tool_profile must be "opencode"'
-        for key, rate in given(self.cost or CostEntry()).items():
+        for key, rate in set_keys(self.cost or CostEntry()).items():
             if not (isinstance(rate, int | float) and 0 <= rate <= 10_000):
                 yield f"cost.{key} must be from 0 to 10000"
 
@@ -96,24 +96,25 @@ class ModelEntry:
 Entry = TypeVar("Entry", ProviderEntry, ModelEntry, CostEntry)
 
 
-def given(entry: Entry) -> Mapping[str, object]:
-    """The keys that `entry` sets."""
+def set_keys(entry: Entry) -> Mapping[str, object]:
+    """The keys that `entry` sets, with their values."""
     values = {each.name: getattr(entry, each.name) for each in fields(entry)}
     return {key: value for key, value in values.items() if value is not None}
 
 
 def overlay(under: Entry, over: Entry) -> Entry:
-    """Key by key. A list is replaced whole, and an empty value is a value."""
-    return replace(under, **{key: getattr(over, key) for key in given(over)})
+    """Lay `over` on `under`, key by key. A list is replaced whole, and an empty value counts."""
+    return replace(under, **{key: getattr(over, key) for key in set_keys(over)})
 
 
 def is_name(text: str) -> bool:
+    """Whether `text` can be an alias or an id: short, printable and with no space around it."""
     return 0 < size(text) <= 256 and text.isprintable() and text == text.strip()
 
 
 def _is_label(text: str) -> bool:
-    """Only ever shown, so it may have the spaces and joined emoji that a name may not."""
-    return size(text) <= 256 and is_name(_UNPRINTED.sub(" ", text).strip())
+    """Whether `text` can be a display name, which may also have odd spaces and joined emoji."""
+    return size(text) <= 256 and is_name(_LABEL_SPACES_AND_JOINERS.sub(" ", text).strip())
 
 
 def is_effort(text: str) -> bool:

@@ -1,4 +1,7 @@
-"""Reading the catalog and the user's two files. A fault names its place and quotes no value."""
+"""Reads the shipped catalog, `providers.toml` and `models.toml`.
+
+An error says where the fault is and quotes no value, because any value could be a key.
+"""
 
 import os
 import re
@@ -33,6 +36,11 @@ class BrokenFile(Failure):
 
 @frozen
 class ModelCatalog:
+    """The shipped `catalog.toml`.
+
+    `start` has each provider's preferred models for a new session.
+    """
+
     start: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     providers: Mapping[str, ProviderEntry] = field(default_factory=dict)
     models: Mapping[str, ModelEntry] = field(default_factory=dict)
@@ -40,7 +48,7 @@ class ModelCatalog:
 
 @frozen(kw_only=True)
 class ModelsFile:
-    """All of `models.toml` but its models."""
+    """The settings in `models.toml`, which is all of the file except its models."""
 
     SNAKE_CASE = True
     catalog: bool = True
@@ -61,12 +69,12 @@ class ModelsFile:
 
 
 @frozen
-class _Nothing:
+class _NoOtherKeys:
     pass
 
 
 def native_dir() -> Path:
-    """Raises `Failure` rather than guess where keys belong."""
+    """The folder of keys and models. With no home it raises `Failure`, and does not guess."""
     if not os.environ.get("HOME") and not os.environ.get("CRAZE_HOME", "").strip():
         raise Failure("there is no craze directory: neither HOME nor CRAZE_HOME is set")
     return craze_dir() / "native"
@@ -80,7 +88,7 @@ def read_providers(directory: Path) -> dict[str, ProviderEntry]:
     path = directory / PROVIDERS
     document = read_toml(path)
     tables = _tables(path, document, "providers")
-    _shaped(path, "", _Nothing, document)
+    _decode(path, "", _NoOtherKeys, document)
     if not all(map(_PROVIDER_ID.fullmatch, tables)):
         raise BrokenFile(path, "a provider's id must be 1 to 64 letters, digits, '.', '_' or '-'")
     return {
@@ -93,18 +101,18 @@ def read_models(directory: Path) -> tuple[ModelsFile, dict[str, ModelEntry]]:
     path = directory / MODELS
     document = read_toml(path)
     tables = _tables(path, document, "models")
-    choices = _shaped(path, "", ModelsFile, document)
-    _refuse(path, "", choices.faults())
+    settings = _decode(path, "", ModelsFile, document)
+    _raise_first(path, "", settings.faults())
     if not all(map(is_name, tables)):
         raise BrokenFile(path, "a model's alias must be one line of 1 to 256 bytes")
-    return choices, {
+    return settings, {
         alias: _checked(path, f'[models."{alias}"] ', ModelEntry, table)
         for alias, table in tables.items()
     }
 
 
 def uses_catalog(directory: Path) -> bool:
-    """For the commands that must work while `models.toml` is broken."""
+    """Whether `models.toml` leaves the catalog on. A broken file counts as yes."""
     try:
         return read_toml(directory / MODELS).get("catalog") is not False
     except BrokenFile:
@@ -112,7 +120,7 @@ def uses_catalog(directory: Path) -> bool:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """The file without its version. A missing or blank one is empty."""
+    """Parse a file, and check and remove its version. A missing or blank one is empty."""
     try:
         text = decode_text(read_bytes(path, MIB), "strict")
         document = tomllib.loads(text)
@@ -123,8 +131,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise BrokenFile(path, "is not UTF-8 text") from None
     except (ValueError, RecursionError) as error:  # The parser's own words can quote a key.
-        place = re.search(r" \(at (line \d+, column \d+|end of document)\)$", str(error))
-        where = place[0] + lookalike_hint(text, error) if place else ""
+        position = re.search(r" \(at (line \d+, column \d+|end of document)\)$", str(error))
+        where = position[0] + lookalike_hint(text, error) if position else ""
         raise BrokenFile(path, f"is not valid TOML{where}") from None
     version = document.pop("version", VERSION)
     if type(version) is not int:
@@ -142,13 +150,13 @@ def _tables(path: Path, document: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _checked(path: Path, table: str, kind: type[Entry], value: object) -> Entry:
-    entry = _shaped(path, table, kind, value)
+    entry = _decode(path, table, kind, value)
     if isinstance(entry, ProviderEntry | ModelEntry):
-        _refuse(path, table, entry.faults())
+        _raise_first(path, table, entry.faults())
     return entry
 
 
-def _shaped(path: Path, table: str, kind: type[T], value: object) -> T:
+def _decode(path: Path, table: str, kind: type[T], value: object) -> T:
     try:
         return codec.from_json(kind, value, strict=True)
     except codec.UnknownMember as error:
@@ -159,7 +167,7 @@ def _shaped(path: Path, table: str, kind: type[T], value: object) -> T:
         raise BrokenFile(path, table + str(error).replace("an object", "a table")) from None
 
 
-def _refuse(path: Path, table: str, faults: Iterable[str]) -> None:
+def _raise_first(path: Path, table: str, faults: Iterable[str]) -> None:
     for fault in faults:
         raise BrokenFile(path, table + fault)
 

@@ -1,4 +1,4 @@
-"""A model, its provider, and what a request to it costs."""
+"""The types for a model, its vendor and its price, and the settings of `models.toml`."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -12,6 +12,8 @@ _DEFAULT_CEILING = 32_000
 
 @frozen(kw_only=True)
 class ModelVendor:
+    """A service that offers models. Files and commands call it a provider."""
+
     id: str
     name: str
     driver: Driver
@@ -19,17 +21,18 @@ class ModelVendor:
     env_keys: tuple[str, ...] = ()
     key: str = field(default="", repr=False)
     key_variable: str = ""
-    """Where `key` came from, unless it is the stored one."""
+    """The environment variable that `key` came from. It is empty for a stored key."""
     keyless: bool = False
     signed_in: bool = False
     idle_timeout: float = 300
 
     @property
-    def funded(self) -> bool:
+    def has_credentials(self) -> bool:
         return bool(self.key) or self.keyless or self.signed_in
 
     @property
-    def how_to_fund(self) -> str:
+    def how_to_connect(self) -> str:
+        """Advice for a user whose key is missing or was refused."""
         variable = self.key_variable or next(iter(self.env_keys), "")
         if self.key_variable:
             return f"check {variable}"
@@ -48,12 +51,14 @@ class Price:
 
 @frozen(kw_only=True)
 class ModelSpec:
+    """A model as a session uses it. `alias` is the user's name for it, `wire_model` the API's."""
+
     alias: str
     name: str
     provider: str
     wire_model: str
     context_window: int = 0
-    """0 when it is not known."""
+    """In tokens, or 0 if it is not known."""
     max_output_tokens: int = 0
     efforts: tuple[str, ...] = ()
     default_effort: str = ""
@@ -64,7 +69,7 @@ class ModelSpec:
 
     @property
     def origin(self) -> str:
-        """What identifies the model under any alias."""
+        """`provider/wire-id`, which identifies the model whatever its alias."""
         return f"{self.provider}/{self.wire_model}"
 
     @property
@@ -74,7 +79,7 @@ class ModelSpec:
         return self.max_output_tokens or min(_DEFAULT_CEILING, quarter)
 
     def cost(self, usage: TokenUsage) -> int | None:
-        """Picodollars, or None for a model with no price."""
+        """The cost of `usage` in picodollars, or None if the model has no price."""
         if self.price is None:
             return None
         return (

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from craze.llm.auth.json_files import read_document, write_document
+from craze.store.private_records import read_rebuildable, write_private
 from protocol.codec import leftovers, member
 from protocol.frozen import frozen
 
@@ -13,7 +13,7 @@ _KEPT = 10
 
 
 @frozen(kw_only=True)
-class Recent:
+class RecentModel:
     SNAKE_CASE = True
     model: str
     provider: str
@@ -24,26 +24,26 @@ class Recent:
 
 
 @frozen
-class _Memory:
-    recent: tuple[Recent, ...] = member((), always=True)
+class _RecentFile:
+    recent: tuple[RecentModel, ...] = member((), always=True)
     rest: Mapping[str, object] = leftovers()
 
 
-def read_recent(directory: Path) -> tuple[Recent, ...]:
-    """Newest first."""
+def read_recent(directory: Path) -> tuple[RecentModel, ...]:
+    """The recent models, newest first."""
     return _read(directory).recent
 
 
-def with_newest(recent: tuple[Recent, ...], newest: Recent) -> tuple[Recent, ...]:
+def with_newest(recent: tuple[RecentModel, ...], newest: RecentModel) -> tuple[RecentModel, ...]:
     same = (newest.provider, newest.wire_model)
     return (newest, *(r for r in recent if (r.provider, r.wire_model) != same))[:_KEPT]
 
 
-def add_recent(directory: Path, newest: Recent) -> None:
-    """The caller holds the file's lock. Raises `NotSaved`."""
-    memory = _read(directory)
-    write_document(directory / RECENT, replace(memory, recent=with_newest(memory.recent, newest)))
+def add_recent(directory: Path, newest: RecentModel) -> None:
+    """Save `newest` as the latest. The caller must hold the file's lock. Raises `NotSaved`."""
+    saved = _read(directory)
+    write_private(directory / RECENT, replace(saved, recent=with_newest(saved.recent, newest)))
 
 
-def _read(directory: Path) -> _Memory:
-    return read_document(directory / RECENT, _Memory) or _Memory()
+def _read(directory: Path) -> _RecentFile:
+    return read_rebuildable(_RecentFile, directory / RECENT) or _RecentFile()

@@ -1,4 +1,4 @@
-"""A session's one way to its models: the table, the secrets, and a stream for each model."""
+"""A session's access to models: the table, the secrets to redact, and each model's stream."""
 
 import math
 import os
@@ -18,16 +18,16 @@ from craze.llm.api.interface import ApiTarget
 from craze.llm.api.messages import ModelError, ModelRequest, ModelStep, ModelStream, OnDeltas
 from craze.llm.auth.account import Account
 from craze.llm.auth.issuer import Issuer, StepFailed
-from craze.llm.auth.json_files import NotSaved
-from craze.llm.auth.locking import take_lock
 from craze.llm.auth.renewal import working_tokens
+from craze.llm.models.account_lists import LISTING_PROVIDERS, read_list
 from craze.llm.models.files import native_dir
-from craze.llm.models.list_fetching import fetch_list
-from craze.llm.models.lists import LISTING_PROVIDERS, read_list
-from craze.llm.models.loading import load_table
+from craze.llm.models.list_download import fetch_list
 from craze.llm.models.model import ModelSpec, ModelVendor
-from craze.llm.models.recent import RECENT, Recent, add_recent, with_newest
+from craze.llm.models.recent import RECENT, RecentModel, add_recent, with_newest
+from craze.llm.models.table_loader import load_table
+from craze.store.private_records import NotSaved
 from craze.system.http import HttpClient
+from craze.system.locks import LockFailed, take_lock
 from craze.system.redaction import Redactor
 from protocol.times import format_time
 
@@ -38,19 +38,21 @@ _RECENT_LOCK_SECONDS = 2
 async def open_models(
     directory: Path | None = None, environ: Mapping[str, str] = os.environ
 ) -> AsyncIterator["Models"]:
-    """Raises `Failure` if the files cannot be used. Nothing is dialled yet."""
+    """Load the table, with no request yet. Raises `Failure` if the files cannot be used."""
     async with HttpClient() as http:
         yield Models(directory or native_dir(), environ, http)
 
 
 class Models:
+    """One session's model table, connections and ChatGPT tokens."""
+
     def __init__(self, directory: Path, environ: Mapping[str, str], http: HttpClient) -> None:
         self.directory = directory
         self.table = load_table(directory, environ)
         self._environ, self._http = environ, http
         self._account, self._issuer = Account(directory), Issuer(http, environ)
         self._secrets = frozenset[str]()
-        self._limit: tuple[ModelError, float] | None = None
+        self._usage_limit: tuple[ModelError, float] | None = None
         self._learn_secrets()
 
     def secrets(self) -> frozenset[str]:
@@ -63,37 +65,40 @@ class Models:
         self._learn_secrets()
 
     def user_turn(self) -> None:
-        """Only the user may try the ChatGPT plan again before its usage limit resets."""
-        self._limit = None
+        """Forget the ChatGPT plan's usage limit: only the user may retry before it resets."""
+        self._usage_limit = None
 
     async def start(self, requested: str = "") -> ModelSpec:
-        """The model of a new session. Raises `Failure`."""
+        """Choose the model of a new session, first fetching the plan's list if it has none.
+
+        Raises `Failure`.
+        """
         plan = self.table.providers.get("chatgpt")
         wants_plan = not requested or requested.startswith("chatgpt/")
-        trouble = ""
-        if wants_plan and plan and plan.funded and not read_list(self.directory, plan):
+        problem = ""
+        if wants_plan and plan and plan.has_credentials and not read_list(self.directory, plan):
             try:
                 await self._fetch_list(plan)
             except StepFailed as error:  # Another provider may serve, or the model was named.
-                trouble = f"the ChatGPT plan's model list was not fetched: {error.why}"
+                problem = f"the ChatGPT plan's model list was not fetched: {error.why}"
             self.reload()
         try:
             return self.table.resolve(requested) if requested else self.table.start()
         except Failure as error:
-            raise Failure(trouble or str(error)) from None
+            raise Failure(problem or str(error)) from None
 
     async def refresh_lists(self) -> None:
-        """Fetch the accounts' lists that are a day old."""
+        """Download each account's list of models again if it is over a day old."""
         for provider in filter(None, map(self.table.providers.get, LISTING_PROVIDERS)):
             cached = read_list(self.directory, provider)
-            if provider.funded and not (cached and cached.is_fresh(time.time())):
-                with suppress(Failure):  # The old list serves until the next session asks.
+            if provider.has_credentials and not (cached and cached.is_fresh(time.time())):
+                with suppress(Failure):  # Keep the old list. The next session tries again.
                     await self._fetch_list(provider)
                     self.reload()
 
     async def remember(self, model: ModelSpec, effort: str) -> None:
-        """Make this the choice of later sessions. A full disk costs only that."""
-        newest = Recent(
+        """Make this the model of later sessions. If it cannot be saved, this session goes on."""
+        newest = RecentModel(
             model=model.alias,
             provider=model.provider,
             wire_model=model.wire_model,
@@ -102,11 +107,14 @@ class Models:
         )
         self.table = replace(self.table, recent=with_newest(self.table.recent, newest))
         lock_path = self.directory / f"{RECENT}.lock"
-        with suppress(NotSaved), await take_lock(lock_path, within=_RECENT_LOCK_SECONDS):
+        with (
+            suppress(NotSaved, LockFailed),
+            await take_lock(lock_path, within=_RECENT_LOCK_SECONDS),
+        ):
             await trio.to_thread.run_sync(add_recent, self.directory, newest)
 
     def stream(self, model: ModelSpec) -> ModelStream:
-        """It takes the provider's key from the table at each request."""
+        """The stream for a model. It looks the key up at each request, so it sees a new one."""
         return partial(self._step, model)
 
     async def _fetch_list(self, provider: ModelVendor) -> None:
@@ -133,7 +141,8 @@ class Models:
     async def _plan_step(
         self, target: ApiTarget, request: ModelRequest, on_deltas: OnDeltas
     ) -> ModelStep:
-        self._respect_limit()
+        """Make a request on the ChatGPT plan. After a 401, renew the token and try once more."""
+        self._raise_if_limited()
         try:
             token = await self._plan_token()
             try:
@@ -148,12 +157,13 @@ class Models:
         except ModelError as error:
             if error.code == USAGE_LIMIT:
                 wait = math.inf if error.resets_in is None else error.resets_in
-                self._limit = error, trio.current_time() + wait
+                self._usage_limit = error, trio.current_time() + wait
             raise
 
-    def _respect_limit(self) -> None:
-        if self._limit and (left := self._limit[1] - trio.current_time()) > 0:
-            error, resets_in = self._limit[0], left if math.isfinite(left) else None
+    def _raise_if_limited(self) -> None:
+        """Repeat the last usage-limit error, with no request, until the limit resets."""
+        if self._usage_limit and (left := self._usage_limit[1] - trio.current_time()) > 0:
+            error, resets_in = self._usage_limit[0], left if math.isfinite(left) else None
             raise ModelError(str(error), "quota", status=error.status, resets_in=resets_in)
 
     async def _plan_token(self, rejected: str = "") -> str:
@@ -183,17 +193,17 @@ def _target(provider: ModelVendor, model: ModelSpec) -> ApiTarget:
         vision=model.vision,
         parallel_calls=model.parallel_calls,
         idle_timeout=provider.idle_timeout,
-        key_advice=provider.how_to_fund,
+        key_advice=provider.how_to_connect,
     )
 
 
 def _renewal_error(failure: StepFailed) -> ModelError:
     if failure.kind in ("signed_out", "sign_in_again"):
         return ModelError(failure.why, "auth", status=failure.status)
-    is_passing = failure.kind in ("timeout", "network", "dns") or failure.status >= 500
+    is_transient = failure.kind in ("timeout", "network", "dns") or failure.status >= 500
     return ModelError(
         f"the ChatGPT sign-in could not be renewed: {failure.why}",
-        "network" if is_passing else "auth",
+        "network" if is_transient else "auth",
         status=failure.status,
-        retryable=is_passing,
+        retryable=is_transient,
     )

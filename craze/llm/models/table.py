@@ -5,35 +5,37 @@ from dataclasses import field
 from difflib import get_close_matches
 
 from craze.errors import Failure
+from craze.llm.models.account_lists import newest_claude
 from craze.llm.models.entries import TIERS, is_name
-from craze.llm.models.lists import newest_claude
 from craze.llm.models.model import CompactionSettings, ModelSpec, ModelVendor, SubagentSettings
-from craze.llm.models.recent import Recent
+from craze.llm.models.recent import RecentModel
 from protocol.control import settings
 from protocol.frozen import frozen
 
 NO_KEY = "no model provider has a key"
-HOW_TO_FUND = 'craze auth login (an API key, or "craze auth login chatgpt" for a ChatGPT plan)'
+HOW_TO_CONNECT = 'craze auth login (an API key, or "craze auth login chatgpt" for a ChatGPT plan)'
 
 
 class UnknownModel(Failure):
     pass
 
 
-class Unfunded(Failure):
+class NoCredentials(Failure):
     pass
 
 
 @frozen(kw_only=True)
 class ModelTable:
+    """Every known model and provider, with the user's settings and recent choices."""
+
     providers: Mapping[str, ModelVendor]
     models: Mapping[str, ModelSpec]
     hidden: frozenset[str]
     """Shipped aliases that the account's own list lacks."""
     start_models: Mapping[str, tuple[str, ...]]
-    """For each provider, in start order."""
+    """Each provider's preferred aliases for a new session, in the order that they are tried."""
     default_model: str
-    recent: tuple[Recent, ...]
+    recent: tuple[RecentModel, ...]
     compaction: CompactionSettings
     subagents: SubagentSettings
     key_variables: frozenset[str]
@@ -43,19 +45,19 @@ class ModelTable:
     """The user's entries that only repeat the catalog."""
 
     def resolve(self, name: str) -> ModelSpec:
-        """The model called `name`, if it can be used. Raises `UnknownModel` or `Unfunded`."""
+        """The model called `name`, if it can be used. Raises `UnknownModel` or `NoCredentials`."""
         if (model := self.named(name)) is None:
             raise UnknownModel(self._unknown(name))
         self.check(model)
         return model
 
     def named(self, name: str) -> ModelSpec | None:
-        """By alias, or else as `PROVIDER/WIRE-ID`."""
+        """Find a model by its alias, or else as `PROVIDER/WIRE-ID`."""
         provider, _, wire_model = name.partition("/")
         return self.models.get(name) or self.find(provider, wire_model)
 
     def find(self, provider: str, wire_model: str, alias: str = "") -> ModelSpec | None:
-        """A known provider may serve any id. `alias` picks among several entries for one."""
+        """Find a model by id, even an unlisted one. `alias` picks among entries with that id."""
         origin = f"{provider}/{wire_model}"
         if provider not in self.providers or not is_name(wire_model) or not is_name(origin):
             return None
@@ -65,28 +67,32 @@ class ModelTable:
         return next(known, unlisted)
 
     def check(self, model: ModelSpec) -> None:
-        """Raises `Unfunded`, or `UnknownModel` if its provider has left the files."""
+        """Raise `NoCredentials` if its provider is not connected, or `UnknownModel` if gone."""
         if (provider := self.providers.get(model.provider)) is None:
             raise UnknownModel(f"{model.alias}: its provider {model.provider} no longer exists")
-        if not provider.funded:
+        if not provider.has_credentials:
             lacks = "is not signed in" if provider.driver == "chatgpt" else "has no key"
-            raise Unfunded(f"{model.alias}: {provider.name} {lacks}; {provider.how_to_fund}")
+            raise NoCredentials(
+                f"{model.alias}: {provider.name} {lacks}; {provider.how_to_connect}"
+            )
 
     def start(self) -> ModelSpec:
-        """The model of a new session that names none. Raises `Unfunded`."""
+        """Choose the model of a new session that names none. Raises `Failure`."""
         for model in self._start_candidates():
             if model and self._is_usable(model):
                 return model
         for provider in self.providers.values():
-            if provider.funded and not provider.keyless:
+            if provider.has_credentials and not provider.keyless:
                 raise UnknownModel(
                     f"no model of {provider.name} is known; "
                     f"pass --model {provider.id}/WIRE-ID, or add one to models.toml"
                 )
-        raise Unfunded(f"{NO_KEY}; run {HOW_TO_FUND}, or pass --model ollama/NAME for a local one")
+        raise NoCredentials(
+            f"{NO_KEY}; run {HOW_TO_CONNECT}, or pass --model ollama/NAME for a local one"
+        )
 
     def effort_for(self, model: ModelSpec) -> str:
-        """Where a switch to `model` lands."""
+        """The effort that was last used with `model`, or else its default."""
         last = (r.effort for r in self.recent if f"{r.provider}/{r.wire_model}" == model.origin)
         return next((effort for effort in last if effort in model.efforts), model.default_effort)
 
@@ -120,7 +126,7 @@ class ModelTable:
         )
 
     def _is_usable(self, model: ModelSpec) -> bool:
-        return self.providers[model.provider].funded and model.alias not in self.hidden
+        return self.providers[model.provider].has_credentials and model.alias not in self.hidden
 
     def _usable(self) -> list[ModelSpec]:
         return list(filter(self._is_usable, self.models.values()))
@@ -131,6 +137,7 @@ class ModelTable:
                 yield found
 
     def _start_candidates(self) -> Iterator[ModelSpec | None]:
+        """Yield models in order of preference: recent, default, preferred, then any."""
         yield from self._remembered()
         yield self.named(self.default_model)
         usable = self._usable()

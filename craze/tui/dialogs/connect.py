@@ -8,8 +8,14 @@ import trio
 from actors import Latest, open_tasks
 from craze.errors import Failure
 from craze.llm.auth.credentials import Credential, connections, key_file, save_key
-from craze.llm.auth.sentences import signed_in_lines
-from craze.llm.auth.sign_in import OTHER_ATTEMPT, PORT, SignIn, new_log, open_sign_in
+from craze.llm.auth.sign_in import (
+    OTHER_ATTEMPT,
+    PORT,
+    SignIn,
+    new_log,
+    open_sign_in,
+    signed_in_lines,
+)
 from craze.store.paths import display_path
 from craze.system.terminal_text import cut_cells
 from craze.tui.desktop.clipboard import over_ssh
@@ -127,7 +133,7 @@ async def _run_sign_in_dialog(
     outcome: ConnectResult | None = None
 
     def paste(line: str) -> None:
-        dialog.error = attempt.paste(line) if line else ""
+        dialog.error = (attempt.paste(line) or "") if line else ""
 
     def copy() -> None:
         attempt.address_copied()

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from craze.llm.api.content import NO_VISION
 from craze.llm.api.exchange import APIS
 from craze.llm.api.messages import (
     ChatMessage,
@@ -23,8 +22,9 @@ from craze.llm.api.messages import (
     TokenUsage,
     ToolResult,
 )
+from craze.llm.api.request_encoder import NO_VISION
 from protocol import codec
-from tests.llm.api.dialogue import DRIVERS, ONE_FOR_EACH_API, answers, ask, target, user
+from tests.llm.api.builders import DRIVERS, ONE_FOR_EACH_API, answers, ask, target, user
 from tests.support.model_server import Call, Reply
 
 every_driver = pytest.mark.parametrize("driver", DRIVERS)

@@ -9,7 +9,7 @@ from craze.llm.api.errors import ApiErrorBody, model_error
 from craze.llm.api.exchange import exchange
 from craze.llm.api.messages import ModelError, ModelRequest, TextDelta
 from craze.system.http import HttpClient
-from tests.llm.api.dialogue import ONE_FOR_EACH_API, ask, target, user
+from tests.llm.api.builders import ONE_FOR_EACH_API, ask, target, user
 from tests.support.model_server import KEY, Call, Events, Refuse, Reply, overflow
 
 every_api = pytest.mark.parametrize("driver", ONE_FOR_EACH_API)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from craze.llm.api.messages import ModelToolCall, TextPart, TokenUsage
 from craze.llm.api.sse import EventSplitter
-from tests.llm.api.dialogue import ask, target, user
+from tests.llm.api.builders import ask, target, user
 from tests.support.model_server import Events, Reply
 
 STREAM = (

@@ -11,7 +11,7 @@ import typing
 import pytest
 
 from craze.llm.api.messages import ChatMessage, Image, TextPart, ToolResult
-from tests.llm.api.dialogue import ask, target, user
+from tests.llm.api.builders import ask, target, user
 from tests.support import model_streams
 from tests.support.model_server import Call, Reply
 

@@ -45,7 +45,7 @@ def stored():
     ids=lambda text: text[:16],
 )
 def test_key_rules(key, fault):
-    assert key_fault(key).startswith(fault)
+    assert (key_fault(key) or "").startswith(fault)
     assert bool(key_fault(key)) == bool(fault)
 
 

@@ -13,7 +13,7 @@ from craze.llm.auth.issuer import Issuer
 from craze.llm.auth.renewal import is_due, sign_out
 from craze.llm.models.service import open_models
 from craze.system.http import HttpClient
-from tests.llm.api.dialogue import TOOLS, user
+from tests.llm.api.builders import TOOLS, user
 from tests.support.issuer import CLIENT, PLAN_MODELS, TOKEN_PATH
 from tests.support.model_server import ModelServer, Refuse, Reply
 from tests.support.waiting import wait_until
@@ -25,10 +25,10 @@ from craze.llm.auth.account import Account
 from craze.llm.auth.issuer import Issuer
 from craze.llm.auth.renewal import working_tokens
 from craze.llm.models.files import native_dir
-from craze.system.http import Http
+from craze.system.http import HttpClient
 
 async def host():
-    async with Http() as http, trio.open_nursery() as nursery:
+    async with HttpClient() as http, trio.open_nursery() as nursery:
         nursery.start_soon(report_once_waiting)
         tokens = await working_tokens(Account(native_dir()), Issuer(http, os.environ))
         os.write(1, f"{tokens.access_token}\\n".encode())

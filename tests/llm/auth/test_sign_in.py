@@ -13,9 +13,9 @@ import trio
 from craze.errors import Failure
 from craze.llm.auth.browser import opener
 from craze.llm.auth.issuer import StepFailed
-from craze.llm.auth.redirect import BadPaste, judge_paste
+from craze.llm.auth.redirect import BadPaste, check_paste
 from craze.llm.auth.sign_in import new_log, open_sign_in
-from craze.llm.models.readiness import readiness
+from craze.llm.models.table_loader import readiness
 from craze.system.http import HttpClient
 from craze.system.locks import try_lock
 from tests.support.issuer import CLIENT, EMAIL, SUBJECT, TOKEN_PATH, query_of
@@ -42,7 +42,7 @@ def listening_ports():
 
 async def by_paste(issuer, log=None, **changes):
     async with open_sign_in(log or new_log("cli"), listen=False) as attempt:
-        assert attempt.paste(issuer.approve(attempt.address, **changes)) == ""
+        assert attempt.paste(issuer.approve(attempt.address, **changes)) is None
         return query_of(attempt.address), await attempt.finish()
 
 
@@ -191,7 +191,7 @@ async def test_a_client_that_the_service_forgot_registers_again(issuer, account)
     ids=lambda value: str(value)[:50],
 )
 def test_pastes_that_are_refused(line, refusal):
-    assert judge_paste(line, 1455, "s") == refusal
+    assert check_paste(line, 1455, "s") == refusal
 
 
 @pytest.mark.parametrize(
@@ -222,7 +222,7 @@ async def test_the_log_takes_only_its_own_words_and_rotates_once():
     log = new_log("cli")
     log.path.parent.mkdir(0o700, parents=True)
     log.path.write_bytes(b"x" * 2**20)
-    async with log.kept():
+    async with log.writing_in_background():
         log.record("failed", {"code": "sk-secret", "status": "400"})
     assert records(log) == [{"event": "failed", "code": "invalid", "status": "invalid"}]
     assert log.path.with_name("signin.log.1").stat().st_size == 2**20
@@ -238,7 +238,7 @@ async def test_a_log_that_cannot_be_kept_is_a_note(tmp_path, trouble):
     if trouble == "shared":
         log.path.parent.chmod(0o777)
     with try_lock(log.path.with_name("signin.log.lock" if trouble == "busy" else "other")):
-        async with log.kept():
+        async with log.writing_in_background():
             log.record("begin")
             await trio.lowlevel.checkpoint()
     assert "was not kept whole" in log.note

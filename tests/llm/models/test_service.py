@@ -11,7 +11,7 @@ from craze.llm.api.messages import ModelError, ModelRequest
 from craze.llm.auth.credentials import remove_key, save_key
 from craze.llm.models.files import native_dir
 from craze.llm.models.service import open_models
-from tests.llm.api.dialogue import user
+from tests.llm.api.builders import user
 from tests.support.model_server import APIS, KEY, ModelServer, Refuse, Reply
 
 SAMPLE = Path(__file__).with_name("sample")
@@ -74,7 +74,7 @@ async def test_keys_are_learned_never_forgotten_and_kept_out_of_errors(server, h
         models.reload()
         await remove_key("meta")
         models.reload()
-        assert not models.table.providers["meta"].funded
+        assert not models.table.providers["meta"].has_credentials
         with pytest.raises(ModelError, match=r"neither \[craze:\S+ nor \[craze:\S+$"):
             await say_hi(models)
         (native_dir() / "models.toml").write_text("[")

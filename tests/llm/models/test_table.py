@@ -8,9 +8,8 @@ import pytest
 from craze.errors import Failure
 from craze.llm.api.messages import TokenUsage
 from craze.llm.models.files import BrokenFile, native_dir
-from craze.llm.models.loading import load_table
 from craze.llm.models.model import ModelSpec
-from craze.llm.models.readiness import readiness
+from craze.llm.models.table_loader import load_table, readiness
 
 KEY = "key-0123456789"
 EMBER, MUSE, OPUS = "fireworks/ember-1", "muse-spark-1.3-contributor", "anthropic/claude-opus-5-5"
@@ -119,7 +118,7 @@ def test_the_first_usable_variable_comes_before_the_stored_key():
 )
 def test_a_key_never_follows_a_moved_endpoint_and_is_still_a_secret(change):
     loaded = table(f"[providers.fireworks]\n{change}", FIREWORKS_API_KEY=KEY)
-    assert not loaded.providers["fireworks"].funded
+    assert not loaded.providers["fireworks"].has_credentials
     assert (loaded.secrets, "FIREWORKS_API_KEY" in loaded.key_variables) == ({KEY}, True)
 
 
@@ -242,7 +241,7 @@ def test_readiness(monkeypatch, home):
 
 
 def test_readiness_is_light_to_import(world):
-    code = "import sys, craze.llm.models.readiness; print(*sys.modules)"
+    code = "import sys, craze.llm.models.table_loader; print(*sys.modules)"
     loaded = set(world.run(sys.executable, "-c", code).stdout.split())
     assert "tomllib" in loaded
     assert not loaded & {"trio", "httpx", "jwt", "tomlkit", "ssl"}

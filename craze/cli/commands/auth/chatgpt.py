@@ -12,8 +12,14 @@ from craze.llm.auth.account import Account
 from craze.llm.auth.credentials import remove_key
 from craze.llm.auth.issuer import Issuer
 from craze.llm.auth.renewal import sign_out
-from craze.llm.auth.sentences import models_line, signed_in_lines
-from craze.llm.auth.sign_in import OTHER_ATTEMPT, SignIn, new_log, open_sign_in
+from craze.llm.auth.sign_in import (
+    OTHER_ATTEMPT,
+    SignIn,
+    models_line,
+    new_log,
+    open_sign_in,
+    signed_in_lines,
+)
 from craze.llm.models.files import native_dir
 from craze.system.http import HttpClient
 
@@ -93,10 +99,10 @@ async def _read_pastes(attempt: SignIn, typed: HiddenInput) -> None:
     typed.ask(_PROMPT)
     while (line := await typed.line()) is not None:
         typed.end_prompt()
-        if line and not (refusal := attempt.paste(line)):
-            print(f"Received the redirect to {attempt.redirect_uri}; signing in.", flush=True)
-            return
         if line:
+            if (refusal := attempt.paste(line)) is None:
+                print(f"Received the redirect to {attempt.redirect_uri}; signing in.", flush=True)
+                return
             say_line(refusal)
         typed.ask(_PROMPT)
         await trio.lowlevel.checkpoint()

@@ -23,7 +23,7 @@ from craze.llm.auth.credentials import (
     unusable_key_notes,
 )
 from craze.llm.models.files import native_dir
-from craze.llm.models.loading import load_table
+from craze.llm.models.table_loader import load_table
 from craze.system.terminal_text import cells, pad_cells
 from craze.system.units import counted
 
@@ -137,7 +137,7 @@ async def _store_key(chosen: Credential, typed: HiddenInput) -> None:
 
 
 async def _fetch_claude_models() -> None:
-    from craze.llm.models.list_fetching import fetch_account_list
+    from craze.llm.models.list_download import fetch_account_list
 
     try:
         count = len(await fetch_account_list("anthropic"))

@@ -1,13 +1,13 @@
-"""The models that an Anthropic key or a ChatGPT account may use, as last fetched."""
+"""The saved lists of the models that an Anthropic key or a ChatGPT account may use."""
 
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from craze.llm.auth.account import Account, fingerprint
-from craze.llm.auth.json_files import read_document
 from craze.llm.models.entries import ModelEntry
 from craze.llm.models.model import ModelSpec, ModelVendor
+from craze.store.private_records import read_rebuildable
 from protocol.frozen import frozen
 
 LISTING_PROVIDERS = ("anthropic", "chatgpt")
@@ -34,18 +34,20 @@ def list_path(directory: Path, provider: ModelVendor) -> Path:
 
 
 def account_of(directory: Path, provider: ModelVendor) -> str:
+    """The fingerprint of the key or account that a provider is connected with."""
     return Account(directory).fingerprint() if provider.signed_in else fingerprint(provider.key)
 
 
 def read_list(directory: Path, provider: ModelVendor) -> AccountList | None:
-    """However old it is, unless it is another account's."""
-    if provider.id not in LISTING_PROVIDERS or not provider.funded:
+    """Read a provider's saved list, however old, unless it was made for another account."""
+    if provider.id not in LISTING_PROVIDERS or not provider.has_credentials:
         return None
-    found = read_document(list_path(directory, provider), AccountList)
+    found = read_rebuildable(AccountList, list_path(directory, provider))
     return found if found and found.account == account_of(directory, provider) else None
 
 
 def newest_claude(models: Iterable[ModelSpec], family: str) -> ModelSpec | None:
+    """The highest version among `models` of a family such as `opus`."""
     versions = {
         (int(named[2]), int(named[3] or 0)): model
         for model in models

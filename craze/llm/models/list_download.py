@@ -1,4 +1,4 @@
-"""Asking Anthropic or ChatGPT which models an account may use, and keeping the answer."""
+"""Downloads and saves the list of models that an Anthropic key or a ChatGPT account may use."""
 
 import os
 import re
@@ -12,14 +12,14 @@ import trio
 
 from craze.llm.api.anthropic_messages import key_headers
 from craze.llm.auth.account import Account
-from craze.llm.auth.issuer import STEP_SECONDS, Issuer, StepFailed, ask, shaped
-from craze.llm.auth.json_files import NotSaved, write_document
+from craze.llm.auth.issuer import STEP_SECONDS, Issuer, StepFailed, decode_reply, fetch_json
 from craze.llm.auth.renewal import working_tokens
+from craze.llm.models.account_lists import AccountList, account_of, list_path
 from craze.llm.models.entries import MOST_EFFORTS, ModelEntry, is_effort
 from craze.llm.models.files import native_dir
-from craze.llm.models.lists import AccountList, account_of, list_path
 from craze.llm.models.model import ModelVendor
 from craze.llm.models.vendors import current_providers
+from craze.store.private_records import NotSaved, write_private
 from craze.system.http import HttpClient
 from protocol.frozen import frozen
 
@@ -28,13 +28,13 @@ CLIENT_VERSION = "0.160.0"
 _STEP = "models"
 _CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _CLAUDE_CEILING = 64_000
-_MOST_MODELS = 1000
+_MAX_MODELS = 1000
 
 
 async def fetch_account_list(provider_id: str) -> list[str]:
-    """For a provider that was just connected, outside any session. Raises `Failure`."""
+    """Like `fetch_list`, outside a session, for a newly connected provider. Raises `Failure`."""
     directory, provider = native_dir(), current_providers().by_id.get(provider_id)
-    if provider is None or not provider.funded:
+    if provider is None or not provider.has_credentials:
         raise StepFailed(_STEP, "config", f"{provider_id} is not connected")
     async with HttpClient() as http:
         key = provider.key
@@ -46,17 +46,20 @@ async def fetch_account_list(provider_id: str) -> list[str]:
 async def fetch_list(
     http: HttpClient, directory: Path, provider: ModelVendor, key: str
 ) -> list[str]:
-    """The aliases. An empty answer leaves the old list in place. Raises `StepFailed`."""
-    fetch = _anthropic if provider.id == "anthropic" else _chatgpt
+    """Download and save a list, and return its aliases. Raises `StepFailed`.
+
+    An empty answer leaves the old list in place.
+    """
+    fetch = _fetch_anthropic if provider.id == "anthropic" else _fetch_chatgpt
     account = account_of(directory, provider)
     try:
         with trio.fail_after(STEP_SECONDS):
             entries = await fetch(http, provider.base_url, key)
-        sound = [entry for entry in entries if entry.wire_model and not any(entry.faults())]
-        models = tuple(sound[:_MOST_MODELS])
+        valid = [entry for entry in entries if entry.wire_model and not any(entry.faults())]
+        models = tuple(valid[:_MAX_MODELS])
         found = AccountList(account=account, fetched_at=time.time(), models=models)
         if models:
-            await trio.to_thread.run_sync(write_document, list_path(directory, provider), found)
+            await trio.to_thread.run_sync(write_private, list_path(directory, provider), found)
     except trio.TooSlowError:
         raise StepFailed(_STEP, "timeout", f"timed out after {STEP_SECONDS}s") from None
     except NotSaved as error:
@@ -77,7 +80,7 @@ class _Capabilities:
 
 
 @frozen
-class _Claude:
+class _ClaudeModel:
     SNAKE_CASE = True
     id: str
     display_name: str = ""
@@ -96,7 +99,7 @@ class _Claude:
             context_window=self.max_input_tokens,
             max_output_tokens=min(self.max_tokens, _CLAUDE_CEILING),
             efforts=efforts,
-            default_effort=_default(efforts, "medium"),
+            default_effort=_default_effort(efforts, "medium"),
             vision=self.capabilities.image_input.supported,
         )
 
@@ -104,16 +107,18 @@ class _Claude:
 @frozen
 class _ClaudePage:
     SNAKE_CASE = True
-    data: tuple[_Claude, ...]
+    data: tuple[_ClaudeModel, ...]
     has_more: bool = False
 
 
-async def _anthropic(http: HttpClient, base_url: str, key: str) -> list[ModelEntry]:
-    listed: list[_Claude] = []
-    while len(listed) < _MOST_MODELS:
-        query = {"limit": _MOST_MODELS} | ({"after_id": listed[-1].id} if listed else {})
+async def _fetch_anthropic(http: HttpClient, base_url: str, key: str) -> list[ModelEntry]:
+    listed: list[_ClaudeModel] = []
+    while len(listed) < _MAX_MODELS:
+        query = {"limit": _MAX_MODELS} | ({"after_id": listed[-1].id} if listed else {})
         url = f"{base_url}/v1/models?{urlencode(query)}"
-        page = shaped(_STEP, _ClaudePage, await ask(http, _STEP, url, headers=key_headers(key)))
+        page = decode_reply(
+            _STEP, _ClaudePage, await fetch_json(http, _STEP, url, headers=key_headers(key))
+        )
         listed += page.data
         if not page.has_more or not page.data:
             break
@@ -152,7 +157,7 @@ class _PlanModel:
             name=self.display_name,
             context_window=self.context_window,
             efforts=efforts,
-            default_effort=_default(efforts, self.default_reasoning_level),
+            default_effort=_default_effort(efforts, self.default_reasoning_level),
             vision="image" in self.input_modalities,
             parallel_tool_calls=self.supports_parallel_tool_calls,
         )
@@ -163,10 +168,10 @@ class _PlanList:
     models: tuple[_PlanModel, ...]
 
 
-async def _chatgpt(http: HttpClient, base_url: str, token: str) -> list[ModelEntry]:
+async def _fetch_chatgpt(http: HttpClient, base_url: str, token: str) -> list[ModelEntry]:
     url = f"{base_url}/models?client_version={CLIENT_VERSION}"
-    document = await ask(http, _STEP, url, headers={"authorization": f"Bearer {token}"})
-    offered = filter(_PlanModel.is_offered, shaped(_STEP, _PlanList, document).models)
+    document = await fetch_json(http, _STEP, url, headers={"authorization": f"Bearer {token}"})
+    offered = filter(_PlanModel.is_offered, decode_reply(_STEP, _PlanList, document).models)
     return [model.entry() for model in sorted(offered, key=lambda model: model.priority)]
 
 
@@ -174,10 +179,10 @@ def _is_supported(capability: object) -> bool:
     return isinstance(capability, dict) and capability.get("supported") is True
 
 
-def _default(efforts: Sequence[str], wanted: str) -> str:
+def _default_effort(efforts: Sequence[str], wanted: str) -> str:
     return next((effort for effort in (wanted, "medium", *efforts) if effort in efforts), "")
 
 
 def _version(given: object) -> list[int]:
-    """From `"0.160.0"` or `[0, 160, 0]`."""
+    """Parse a version that is given as `"0.160.0"` or as `[0, 160, 0]`."""
     return [int(number) for number in re.findall(r"\d{1,9}", str(given))]

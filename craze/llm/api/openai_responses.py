@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import field
 
-from craze.llm.api.content import arguments, data_url, items, portable_id, result_images
 from craze.llm.api.errors import ApiErrorBody
 from craze.llm.api.interface import (
     ApiRequest,
     ApiTarget,
     ModelApi,
-    Reader,
+    ReplyReader,
+    TokenDetails,
     event_object,
+    finish_step,
     json_object,
-    settle,
+    usage_of,
 )
 from craze.llm.api.messages import (
     Block,
@@ -29,8 +30,15 @@ from craze.llm.api.messages import (
     TokenUsage,
     ToolResult,
 )
-from craze.llm.api.openai_usage import TokenDetails, usage_of
-from craze.llm.api.request_encoder import RequestEncoder, body
+from craze.llm.api.request_encoder import (
+    RequestEncoder,
+    data_url,
+    json_items,
+    portable_id,
+    request_body,
+    result_images,
+    valid_arguments,
+)
 from protocol import codec
 from protocol.frozen import frozen
 
@@ -38,7 +46,7 @@ _NAMESPACE = {"type": "namespace", "name": "craze", "description": "The tools of
 _BEFORE_REASONING = ("gpt-3", "gpt-4")  # OpenAI refuses to be asked for these models' reasoning.
 
 
-def _call(target: ApiTarget, request: ModelRequest) -> ApiRequest:
+def _build_request(target: ApiTarget, request: ModelRequest) -> ApiRequest:
     tools = [{"type": "function", **codec.to_json(tool), "strict": False} for tool in request.tools]
     headers = {"authorization": f"Bearer {target.key}"} if target.key else {}
     reasons = not target.model.startswith(_BEFORE_REASONING)
@@ -58,7 +66,9 @@ def _call(target: ApiTarget, request: ModelRequest) -> ApiRequest:
         settings["tools"] = tools or None
         settings["max_output_tokens"] = target.ceiling
         settings["prompt_cache_key"] = request.session_id or None
-    return ApiRequest("/responses", headers, body(_SPELLING, target, settings, request.messages))
+    return ApiRequest(
+        "/responses", headers, request_body(_ENCODER, target, settings, request.messages)
+    )
 
 
 def _join(_: str, parts: Sequence[bytes]) -> bytes:
@@ -67,11 +77,11 @@ def _join(_: str, parts: Sequence[bytes]) -> bytes:
 
 def _encode(target: ApiTarget, message: ChatMessage) -> bytes:
     if message.role == "user":
-        return items([_user(message.content)])
-    said = [item for block in message.content if (item := _item(target, block))]
+        return json_items([_user(message.content)])
+    encoded = [item for block in message.content if (item := _item(target, block))]
     if images := result_images(message):
-        said.append(_user(images))
-    return items(said)
+        encoded.append(_user(images))
+    return json_items(encoded)
 
 
 def _user(blocks: Sequence[Block]) -> object:
@@ -89,8 +99,8 @@ def _parts(blocks: Sequence[Block]) -> Iterator[object]:
 def _item(target: ApiTarget, block: Block) -> object:
     match block:
         case TextPart(text, phase):
-            said = {"role": "assistant", "content": [{"type": "output_text", "text": text}]}
-            return {"type": "message", **said} | ({"phase": phase} if phase else {})
+            encoded = {"role": "assistant", "content": [{"type": "output_text", "text": text}]}
+            return {"type": "message", **encoded} | ({"phase": phase} if phase else {})
         case Reasoning(sealed=sealed):
             return json_object(sealed)
         case ModelToolCall(call_id, name):
@@ -98,11 +108,11 @@ def _item(target: ApiTarget, block: Block) -> object:
                 "type": "function_call",
                 "call_id": portable_id(call_id),
                 "name": name,
-                "arguments": arguments(block),
+                "arguments": valid_arguments(block),
             } | ({"namespace": _NAMESPACE["name"]} if target.driver == "chatgpt" else {})
         case ToolResult(call_id, text):
-            answered = portable_id(call_id)
-            return {"type": "function_call_output", "call_id": answered, "output": text}
+            result_id = portable_id(call_id)
+            return {"type": "function_call_output", "call_id": result_id, "output": text}
         case Image():
             return None
 
@@ -129,7 +139,7 @@ class _Item:
 
 
 @frozen
-class _Counts:
+class _Usage:
     SNAKE_CASE = True
     input_tokens: int = 0
     output_tokens: int = 0
@@ -137,8 +147,12 @@ class _Counts:
     output_tokens_details: TokenDetails = field(default_factory=TokenDetails)
 
     def usage(self) -> TokenUsage:
-        sent = self.input_tokens, self.input_tokens_details
-        return usage_of(*sent, self.output_tokens, self.output_tokens_details)
+        return usage_of(
+            self.input_tokens,
+            self.input_tokens_details,
+            self.output_tokens,
+            self.output_tokens_details,
+        )
 
 
 @frozen
@@ -150,7 +164,7 @@ class _Incomplete:
 class _Response:
     SNAKE_CASE = True
     output: tuple[_Item, ...] = ()
-    usage: _Counts = field(default_factory=_Counts)
+    usage: _Usage = field(default_factory=_Usage)
     incomplete_details: _Incomplete = field(default_factory=_Incomplete)
     error: object = None
 
@@ -165,7 +179,7 @@ class _Event:
     response: _Response = field(default_factory=_Response)
 
 
-class _Reader(Reader):
+class _Reader(ReplyReader):
     def __init__(self, target: ApiTarget) -> None:
         super().__init__(target)
         self._items: dict[int, _Item] = {}
@@ -184,19 +198,19 @@ class _Reader(Reader):
                 self._streamed.setdefault(event.output_index, []).append(event.delta)
                 self._show(TextDelta, event.delta)
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                self._think(codec.from_json(_Event, document))
+                self._on_reasoning(codec.from_json(_Event, document))
             case "response.output_item.added" | "response.function_call_arguments.delta":
                 pass
             case "response.output_item.done":
                 event = codec.from_json(_Event, document)
-                self._close(event.output_index, event.item)
+                self._on_item_done(event.output_index, event.item)
             case "response.completed":
-                self._end(codec.from_json(_Event, document).response)
+                self._on_end(codec.from_json(_Event, document).response)
             case "response.incomplete":
                 response = codec.from_json(_Event, document).response
                 filtered = response.incomplete_details.reason == "content_filter"
                 self._stop = "refusal" if filtered else "max_tokens"
-                self._end(response)
+                self._on_end(response)
             case "response.failed":
                 raise ApiErrorBody(codec.from_json(_Event, document).response.error)
             case kind if kind == "error" or document.get("error"):
@@ -208,30 +222,32 @@ class _Reader(Reader):
     def step(self) -> ModelStep:
         blocks = map(self._block, sorted({*self._items, *self._streamed}))
         refused = any(part.refusal for item in self._items.values() for part in item.content)
-        return settle(filter(None, blocks), "refusal" if refused else self._stop, self._usage)
+        return finish_step(filter(None, blocks), "refusal" if refused else self._stop, self._usage)
 
-    def _think(self, event: _Event) -> None:
+    def _on_reasoning(self, event: _Event) -> None:
         summary = (event.output_index, event.summary_index)
         gap = "" if self._summary in (None, summary) else "\n\n"
         self._summary = summary
         self._show(ReasoningDelta, gap + event.delta)
 
-    def _close(self, index: int, item: _Item) -> None:
+    def _on_item_done(self, index: int, item: _Item) -> None:
         self._items[index] = item
         if item.type == "message" and index not in self._streamed:
-            self._show(TextDelta, _said(item))
+            self._show(TextDelta, _text_of(item))
 
-    def _end(self, response: _Response) -> None:
+    def _on_end(self, response: _Response) -> None:
         if not self._items:  # A server that does not stream its items lists them here.
             for index, item in enumerate(response.output):
-                self._close(index, item)
+                self._on_item_done(index, item)
         self._usage, self.ended = response.usage.usage(), True
 
     def _block(self, index: int) -> Block | None:
         item = self._items.get(index, _Item("message"))
         match item.type:
             case "message":
-                return TextPart(_said(item) or "".join(self._streamed.get(index, ())), item.phase)
+                return TextPart(
+                    _text_of(item) or "".join(self._streamed.get(index, ())), item.phase
+                )
             case "function_call" if item.status != "incomplete":
                 return ModelToolCall(item.call_id, item.name, item.arguments)
             case "reasoning":
@@ -241,12 +257,15 @@ class _Reader(Reader):
                 return None
 
 
-def _said(item: _Item) -> str:
+def _text_of(item: _Item) -> str:
     return "".join(part.text + part.refusal for part in item.content)
 
 
 def _sealed(item: _Item) -> str:
-    """Without its encrypted content, an item would refer to one that the service never stored."""
+    """A reasoning item as it is sent back, or "" if it has no encrypted content.
+
+    Without that content, the item would refer to one that the service never stored.
+    """
     replayed = {
         "type": "reasoning",
         "id": item.id,
@@ -257,5 +276,5 @@ def _sealed(item: _Item) -> str:
 
 
 _SIDES = {"user": "user", "tool": "tool", "assistant": "assistant"}
-_SPELLING = RequestEncoder("input", _SIDES, _encode, _join, needs_distinct_ids=True)
-RESPONSES = ModelApi(_call, _Reader)
+_ENCODER = RequestEncoder("input", _SIDES, _encode, _join, needs_distinct_ids=True)
+RESPONSES = ModelApi(_build_request, _Reader)
