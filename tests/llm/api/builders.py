@@ -1,4 +1,4 @@
-"""Talking to the mock through the wire alone, with no model table in between."""
+"""Builds requests and sends them to the mock server, with no model table in between."""
 
 from craze.llm.api.exchange import exchange
 from craze.llm.api.interface import ApiTarget

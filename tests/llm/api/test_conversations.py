@@ -86,7 +86,7 @@ def sent(driver, messages):
 def test_an_old_message_is_not_encoded_again(driver):
     history = [user("first"), SAID, user("second")]
     sent(driver, history)
-    object.__setattr__(history[0], "content", (TextPart("changed behind the wire's back"),))
+    object.__setattr__(history[0], "content", (TextPart("changed behind the encoder's back"),))
     assert b"first" in sent(driver, [*history, SAID, user("third")])
 
 
