@@ -1,4 +1,4 @@
-"""A connection's side questions, whose answers stream to it alone."""
+"""A connection's side questions (`aside` on the wire), whose answers stream to it alone."""
 
 import itertools
 from dataclasses import field
@@ -20,11 +20,11 @@ UNSENT_BYTES = MIB
 WITHDRAW_SECONDS = 5
 
 
-class _Stream:
-    """Gathers an answer's pieces into notifications. It gives up on a stalled client."""
+class _AnswerStream:
+    """Sends a growing answer in chunks. A stalled client gets no more chunks, only the reply."""
 
-    def __init__(self, aside_id: str, outbox: WriteQueue) -> None:
-        self._aside_id, self._outbox = aside_id, outbox
+    def __init__(self, aside_id: str, write_queue: WriteQueue) -> None:
+        self._aside_id, self._write_queue = aside_id, write_queue
         self.answer_so_far = Latest("")
         self._flushed = 0
         self._seqs = itertools.count(1)
@@ -36,10 +36,10 @@ class _Stream:
         while text and not self._abandoned:
             chunk = head(text, CHUNK_BYTES)
             text = text[len(chunk) :]
-            self._outbox.put_now(
+            self._write_queue.put_now(
                 notification_line(AsideChunk(self._aside_id, next(self._seqs), chunk))
             )
-            self._abandoned = self._outbox.backlog > UNSENT_BYTES
+            self._abandoned = self._write_queue.backlog > UNSENT_BYTES
 
     async def flush_regularly(self) -> None:
         while True:
@@ -53,24 +53,24 @@ class _Stream:
 
 
 @frozen
-class _Open:
+class _OpenQuestion:
     withdrawn: trio.Event = field(default_factory=trio.Event)
     replied: trio.Event = field(default_factory=trio.Event)
 
 
 class SideQuestions:
-    def __init__(self, session: Ref[SessionMessage], outbox: WriteQueue) -> None:
-        self._session, self._outbox = session, outbox
-        self._open: dict[str, _Open] = {}
+    def __init__(self, session: Ref[SessionMessage], write_queue: WriteQueue) -> None:
+        self._session, self._write_queue = session, write_queue
+        self._open: dict[str, _OpenQuestion] = {}
 
     def reserve(self, aside_id: str) -> None:
-        """Called as the line is read, so that a cancel pipelined behind it finds the id."""
+        """Reserve the id as the line is read, so that a cancel sent right behind it finds it."""
         if aside_id in self._open:
             raise Refusal("bad_request", f"side question {aside_id} is still open")
-        self._open[aside_id] = _Open()
+        self._open[aside_id] = _OpenQuestion()
 
     async def ask(self, call: AskAside) -> AsideAnswer:
-        stream = _Stream(call.aside_id, self._outbox)
+        stream = _AnswerStream(call.aside_id, self._write_queue)
         async with open_tasks() as tasks:
             tasks.start_soon(stream.flush_regularly)
             answer = await self._session.ask(
@@ -80,12 +80,13 @@ class SideQuestions:
         return answer
 
     def release(self, aside_id: str) -> None:
-        """The reply is queued, or the connection is gone and the agent can stop."""
+        """Free the id once the reply is queued. If the connection is gone, this stops the agent."""
         aside = self._open.pop(aside_id)
         aside.withdrawn.set()
         aside.replied.set()
 
     async def withdraw(self, aside_id: str) -> None:
+        """Cancel a question, and wait so that its reply precedes the reply to the cancel."""
         if aside := self._open.get(aside_id):
             aside.withdrawn.set()
             with trio.move_on_after(WITHDRAW_SECONDS):
