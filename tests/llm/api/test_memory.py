@@ -11,10 +11,11 @@ async def test_the_bytes_of_a_request_do_not_wait_for_the_garbage_collector(home
         ours = tracemalloc.Filter(True, request_encoder.__file__)
         return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([ours]).traces)
 
+    native_home = NativeHome(home, tmp_path)
     with ModelServer() as server:
         server.configure(home / ".craze", settings={"compaction": {"tail_tokens": 1}})
         server.otherwise = Reply("The goal is to fix the parser. " * 20)
-        async with NativeHome(home, tmp_path).open(scripted=False) as session:
+        async with native_home.open(scripted=False) as session:
             await session.turn("x" * 200_000)
             gc.disable()
             tracemalloc.start()
