@@ -1,4 +1,4 @@
-"""Pasted images and long pastes, kept for a while in files named by their content."""
+"""Pasted images and long pastes, kept for a week in files that are named by their content."""
 
 import hashlib
 import re
@@ -22,7 +22,7 @@ def attachments_dir() -> Path:
 
 
 def save_attachment(data: bytes, suffix: str) -> Path:
-    """Raises `Failure` with the bare reason."""
+    """Save `data` and return its path. The text of a `Failure` is only the cause."""
     path = attachments_dir() / (hashlib.sha256(data).hexdigest()[:16] + suffix)
     try:
         make_directories(craze_dir())
@@ -34,7 +34,10 @@ def save_attachment(data: bytes, suffix: str) -> Path:
 
 
 def link_attachments(text: str, folder: Path) -> None:
-    """Give `folder` the attachments that `text` names. The agent reports one that is missing."""
+    """Hard-link into `folder` the attachments that `text` names.
+
+    One that is missing is skipped, and the agent then reports that it cannot read it.
+    """
     for name in _NAME.findall(text):
         with suppress(OSError):
             (folder / name).hardlink_to(attachments_dir() / name)

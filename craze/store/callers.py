@@ -1,7 +1,8 @@
-"""Which session a process acts for, and what that session may do.
+"""Finding which session a process acts for, and what that session may do.
 
-The kernel's account comes first: a process is a session's if it descends from one of the session's
-process groups. `CRAZE_SESSION_ID`, which an agent can unset, only finds those that have left them.
+A process belongs to a session if it descends from one of the session's process groups, which the
+kernel reports. An agent can unset or forge `CRAZE_SESSION_ID`, so that variable is only used for
+processes that have left those groups.
 """
 
 import os
@@ -26,7 +27,7 @@ def own_session_id() -> str:
 
 
 def session_of(processes: Sequence[Ancestor]) -> str:
-    """The session of the first of `processes`, an `ancestry`, or `""`. Raises `Failure`."""
+    """The session that a process belongs to, given its `ancestry`, or `""`. Raises `Failure`."""
     records = running_records()
     if not processes and any(record.rights.flags for record in records):
         raise Failure("cannot tell who asks, and it may be a limited session; wait for the reply")
@@ -34,7 +35,8 @@ def session_of(processes: Sequence[Ancestor]) -> str:
     for process in processes:
         if owner := owners.get(process.leader):
             return owner
-    for process in reversed(processes):  # A descendant can name any session, so the eldest counts.
+    # A descendant can set the variable to anything, so the oldest ancestor that has it decides.
+    for process in reversed(processes):
         if is_session_id(named := process.environ.get(_VARIABLE, "")):
             if _known_rights(named) is not None:
                 return named
@@ -43,12 +45,15 @@ def session_of(processes: Sequence[Ancestor]) -> str:
 
 
 def current_rights(session_id: str) -> Rights:
-    """As they are now, or as they were saved. A person has no limit. Raises `Failure`."""
+    """A session's rights: the live ones if it runs, or else the saved ones.
+
+    A person, whose id is `""`, has no limit. Raises `Failure`.
+    """
     return (_known_rights(session_id) if is_session_id(session_id) else None) or UNLIMITED
 
 
 def is_descendant(session_id: str, ancestor: str) -> bool:
-    """Raises `Failure`."""
+    """Whether `ancestor` is the session's parent, or further up. Raises `Failure`."""
     from craze.store.metadata_rules import ancestors
     from craze.store.session_metadata import read_all_metadata  # Most processes never need SQLite.
 
@@ -59,19 +64,24 @@ def describe_limits(session_id: str, limits: Sequence[str]) -> str:
     return f"session {short_id(session_id)} is held to {' '.join(limits)}"
 
 
-def why_cannot_direct(caller: str, target: str) -> str:
-    """Why `caller` may not have `target` act for it, or `""`. Raises `Failure`."""
+def why_cannot_direct(caller: str, target: str) -> str | None:
+    """Why `caller` may not give work to `target`, or None if it may.
+
+    A limited session must not get round its limits by using a freer one. Raises `Failure`.
+    """
     if caller and (limits := current_rights(target).exceeded(current_rights(caller))):
         return f"{describe_limits(caller, limits)}, and session {short_id(target)} is not"
-    return ""
+    return None
 
 
 def require_person(action: str) -> None:
+    """Raise `Failure` if this process acts for a session."""
     if caller := own_session_id():
         raise Failure(f"only a person can {action}, and this is session {short_id(caller)}")
 
 
 def require_no_limit(action: str) -> None:
+    """Raise `Failure` if this process acts for a session that has limits."""
     if limits := current_rights(caller := own_session_id()).flags:
         raise Failure(f"{describe_limits(caller, limits)}, so it cannot {action}")
 
@@ -85,7 +95,7 @@ def _known_rights(session_id: str) -> Rights | None:
 
 
 def _refuse_if_limited_elsewhere(session_id: str, process: Ancestor) -> None:
-    """Under another HOME is another craze, which knows nothing of this session's limits."""
+    """Refuse a limited session that runs craze under another HOME, where its limits are unknown."""
     folder = Path(
         process.environ.get("HOME", "/"), cache_path(FOLDER).relative_to(home_directory())
     )

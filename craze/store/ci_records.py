@@ -1,4 +1,7 @@
-"""What was last seen of a session's pull request, and whether its parent follows that."""
+"""The last known state of each session's pull request, and which parents follow a child's CI.
+
+Every function here raises `Failure` for a file that it cannot use.
+"""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -43,16 +46,17 @@ class PullState:
 
 @frozen(kw_only=True)
 class CiRecord:
-    """Only the holder of `lock_ci` writes it."""
+    """What the CI watch last saw of a session. Only the holder of `lock_ci` writes it."""
 
     version: int = member(VERSION, always=True)
     pull: PullState
     told: tuple[str, ...] = ()
-    """The keys of the latest messages that were sent."""
+    """The keys of the latest messages that were sent, so that none is sent twice."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
     def cell(self) -> str:
+        """The pull request in a few words, for a table: `#12 open, failing`."""
         pull = self.pull
         has_ci = pull.is_open and pull.ci != "unknown"
         return f"#{pull.number} {pull.state}" + (f", {pull.ci}" if has_ci else "")
@@ -60,7 +64,10 @@ class CiRecord:
 
 @frozen(kw_only=True)
 class FollowRule:
-    """It names no parent, so it moves with the child to a new one."""
+    """Says that a session's parent gets its CI events.
+
+    It does not name the parent, so it still applies if the session gets a new one.
+    """
 
     version: int = member(VERSION, always=True)
     events: tuple[str, ...]
@@ -70,7 +77,6 @@ class FollowRule:
 
 
 def read_ci(session_id: str) -> CiRecord | None:
-    """Like every function here, this raises `Failure` for a file that it cannot use."""
     if not is_session_id(session_id):
         return None
     return read_private(CiRecord, _path("pulls", session_id), VERSION)
@@ -81,7 +87,7 @@ def save_ci(session_id: str, record: CiRecord) -> None:
 
 
 def lock_ci(session_id: str) -> Lock | None:
-    """None if somebody else is looking at the session's CI just now."""
+    """Take the lock of a session's `CiRecord`, or return None if another process has it."""
     path = _path("pulls", session_id).with_suffix(".lock")
     make_directories(path.parent)
     try:
@@ -95,7 +101,7 @@ def read_rule(child: str) -> FollowRule | None:
 
 
 def checked_events(given: Iterable[str]) -> tuple[str, ...]:
-    """Each value may be a list with commas. Raises `UsageError`."""
+    """Parse event classes, each value being one or several with commas. Raises `UsageError`."""
     names = [name.strip().lower() for value in given for name in value.split(",")]
     if any(name not in EVENT_CLASSES for name in names):
         raise UsageError("the only class of events is ci")
@@ -103,9 +109,10 @@ def checked_events(given: Iterable[str]) -> tuple[str, ...]:
 
 
 def set_rule(child: str, events: tuple[str, ...]) -> None:
-    """With no events, there is no rule."""
+    """Save which events the child's parent follows. With no events, the rule is removed."""
     if not events:
-        return drop_rule(child)
+        drop_rule(child)
+        return
     now = format_time(time.time())
     rule = read_rule(child) or FollowRule(events=events, created_at=now, updated_at=now)
     write_private(_path("rules", child), replace(rule, events=events, updated_at=now))

@@ -1,4 +1,4 @@
-"""The claim that lets only one process at a time run a session."""
+"""The claim: a file lock that lets only one process at a time run a session."""
 
 from contextlib import ExitStack
 from typing import TypeAlias
@@ -14,7 +14,10 @@ Claim: TypeAlias = Lock
 
 
 class SessionHeld(Failure):
-    """Another process has the claim. Until it signs, `pid` is None and `host_id` is empty."""
+    """Another process has the claim.
+
+    If it has not signed the lock yet, `pid` is None and `host_id` is empty.
+    """
 
     def __init__(self, session_id: str, pid: int | None, host_id: str) -> None:
         super().__init__(f"that session is already running (pid {pid or '?'})")
@@ -22,7 +25,7 @@ class SessionHeld(Failure):
 
 
 class Unclaimable(Failure):
-    """The claim could not be tried, so nobody knows whether the session is running."""
+    """The lock could not even be tried, so it is unknown whether the session is running."""
 
 
 def claim_session(session_id: str, host_id: str) -> Claim:

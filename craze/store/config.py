@@ -1,4 +1,7 @@
-"""Reading `config.toml`. A bad value costs that value and one line, never the start."""
+"""Reading `config.toml`.
+
+A bad value is replaced by its default and reported in one line. It never stops craze from starting.
+"""
 
 import math
 import os
@@ -44,7 +47,11 @@ _LOOKALIKES = {
 
 
 def lookalike_hint(text: str, error: Exception) -> str:
-    """What stands where `tomllib` gave up, to end its message with, or `""`. It quotes nothing."""
+    """Name the character at which `tomllib` failed, if it is one that people cannot see is wrong.
+
+    Web pages, chats and word processors put such characters into text. The hint is worded to end
+    the parser's message, is `""` if there is none, and quotes nothing from the file.
+    """
     if position := _ERROR_POSITION.search(str(error)):
         rest = text.split("\n")[int(position[1]) - 1][int(position[2]) - 1 :]
         for pattern, name in _LOOKALIKES.items():
@@ -67,7 +74,7 @@ _SETTINGS = (
     "terminal_title",
     "theme",
 )
-"""Those that go above the first table."""
+"""The keys that belong above the first table."""
 _NAMES_PERMISSIONS = re.compile(r"^[ \t]*permissions?\b", re.MULTILINE)
 _NO_CHECKPOINTS = re.compile(r"^[ \t]*checkpoints *= *false\b", re.MULTILINE)
 
@@ -86,13 +93,16 @@ class ClaudeCompat:
 
 @frozen(kw_only=True)
 class Config:
-    """The settings in force. The three switches already take their variables into account."""
+    """The settings in force.
+
+    `journal`, `control_socket` and `detach` already reflect their `CRAZE_*` variables.
+    """
 
     theme: str = "craze-dark"
     provider: str = ""
-    """As the file has it: the provider table knows whether it exists."""
+    """The name as the file has it. Only the provider table knows whether it exists."""
     permissions: Permissions | None = None
-    """For a new session whose flags say nothing of them."""
+    """The permissions of a new session that is started without a flag for them."""
     journal: bool = True
     control_socket: bool = True
     detach: bool = True
@@ -127,7 +137,7 @@ class BrokenConfig(Failure):
 
 
 def load_config() -> Config:
-    """The user's settings. Never raises."""
+    """Read the user's settings. It never raises: see `Config.problems`."""
     try:
         _, document = read_config_file(config_path())
     except BrokenConfig as error:
@@ -149,6 +159,7 @@ def load_config() -> Config:
 
 
 def _legible_text() -> str:
+    """Whatever can be read of a broken file, to search it for settings that must fail closed."""
     try:
         return decode_text(read_bytes(config_path())).replace("\0", "")
     except OSError:
@@ -156,7 +167,10 @@ def _legible_text() -> str:
 
 
 def _sandbox_despite(broken: BrokenConfig, text: str) -> SandboxConfig:
-    """A file that may ask for a sandbox stops every agent until it can be read."""
+    """The sandbox of a broken file.
+
+    If the file may ask for one, no agent starts until it is fixed.
+    """
     return SandboxConfig(enabled=True, fault=str(broken)) if "sandbox" in text else SandboxConfig()
 
 
@@ -181,13 +195,16 @@ def read_config_file(path: Path) -> tuple[bytes, dict[str, Any]]:
 
 
 def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
-    """What a parsed file and an environment mean. Misplaced settings leave `document`."""
+    """Turn a parsed file and an environment into a `Config`.
+
+    Misplaced settings are removed from `document` on the way.
+    """
     problems: list[str] = []
     top, default = ConfigSection(document, "", problems), Config()
     for key, value in top.misplaced(_SETTINGS):
         is_limit = key == "permissions" and value not in ("bypass", "full")
         if is_limit or (key in _SWITCHES and value is not True):
-            document[key] = value  # It fails closed, as if it were in its place.
+            document[key] = value  # A restriction applies even if it is misplaced.
     socket = top.switch("control_socket", "control socket", environ)
     agents = top.entries("agents", read_agent)
     claude = top.section("compat").section("claude")
@@ -228,7 +245,11 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
 def _permissions(
     top: ConfigSection, document: dict[str, Any], problems: list[str]
 ) -> Permissions | None:
-    """A mistake in the value, or the key in the singular, must not lift the intended limit."""
+    """Read `permissions`.
+
+    A misspelt value means read-only, and the key `permission` is accepted too, so that a typo never
+    lifts a limit.
+    """
     written = top.value("permissions", lambda value: value, document.get("permission"))
     known = next((name for name in PERMISSIONS if name == written), None)
     if written is None or known:
@@ -251,7 +272,7 @@ def _retries(value: object) -> int:
 
 
 def _age(value: object) -> float:
-    """Zero means no limit, as in `[messages]`."""
+    """Read an age in seconds. `never` and zero mean no limit, as zero does in `[messages]`."""
     return math.inf if str(value).strip().lower() == "never" else read_age(value) or math.inf
 
 

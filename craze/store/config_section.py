@@ -15,13 +15,14 @@ _ON, _OFF = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
 class ConfigSection:
-    """One TOML table, whose faults go to a list that all sections share."""
+    """Reads one TOML table. Its mistakes are added to a list that all sections share."""
 
     def __init__(self, table: Mapping[str, object], prefix: str, problems: list[str]) -> None:
         self._table, self._prefix, self._problems = table, prefix, problems
         self._known: list[str] = []
 
     def value(self, key: str, read: Callable[[object], T], default: T) -> T:
+        """Read one key with `read`. A bad value is reported, and gives `default`."""
         self._known.append(key)
         try:
             return read(self._table[key]) if key in self._table else default
@@ -33,25 +34,32 @@ class ConfigSection:
         return ConfigSection(self.value(key, _table, {}), f"{self._prefix}{key}.", self._problems)
 
     def settings(self, kind: type[_Settings]) -> _Settings:
-        """The whole table, as a class whose fields say how each is read."""
+        """Read the whole table into a class whose fields each name their reader."""
         values = {f.name: self.value(f.name, f.metadata["read"], f.default) for f in fields(kind)}
         self._problems += self.misspellings()
         return kind(**cast(dict[str, Any], values))
 
     def switch(self, key: str, feature: str, environ: Mapping[str, str]) -> bool:
-        """On only if neither the file nor the variable says off, or anything unintelligible."""
+        """Read a feature's on/off key and its variable.
+
+        The feature is off if either of them says so, or cannot be understood.
+        """
         self._known.append(key)
         variable = f"CRAZE_{key.upper()}"
-        said, written = environ.get(variable, "").strip().lower(), self._table.get(key, True)
-        if said in _OFF or written is False:
+        from_environ, written = (
+            environ.get(variable, "").strip().lower(),
+            self._table.get(key, True),
+        )
+        if from_environ in _OFF or written is False:
             return False
-        if said not in _ON:
+        if from_environ not in _ON:
             self._problems.append(f"{feature} off: {variable} must be 1, true, 0 or false")
         elif written is not True:
             self._problems.append(f"{feature} off: {key} in config.toml must be true or false")
-        return said in _ON and written is True
+        return from_environ in _ON and written is True
 
     def entries(self, key: str, read: Callable[[str, object], T]) -> dict[str, T]:
+        """Read a table of named entries. A bad entry is reported and left out."""
         entries = {}
         for name, value in self.section(key)._table.items():
             try:
@@ -66,12 +74,12 @@ class ConfigSection:
         return entries
 
     def misplaced(self, settings: Collection[str]) -> Iterator[tuple[str, object]]:
-        """Name and take out each of `settings` that stands in a table below this one.
+        """Report, remove and yield each of `settings` that is in a table below this one.
 
-        TOML puts a line that is appended to the file into the file's last table.
+        People append a line to the file, and TOML puts it into the file's last table.
         """
         tables = [(name, each) for name, each in self._table.items() if isinstance(each, dict)]
-        for path, table in tables:  # It grows, since tables nest deeper than calls may.
+        for path, table in tables:  # The list grows: recursion would fail on deep nesting.
             names_are_free = path.rpartition(".")[2] in ("keys", "env", "headers")
             for key, value in list(table.items()):
                 if isinstance(value, dict):
@@ -82,7 +90,10 @@ class ConfigSection:
                     yield key, table.pop(key)
 
     def misspellings(self) -> list[str]:
-        """Other unknown keys pass in silence: they may belong to another release."""
+        """A line for each unknown key that resembles a known one.
+
+        Other unknown keys are not reported, since they may belong to another release.
+        """
         unknown = [key for key in self._table if key not in self._known]
         if not unknown:
             return []

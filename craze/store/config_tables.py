@@ -1,7 +1,8 @@
-"""The named entries of `config.toml`: agents, MCP servers, machines, keys and the sandbox.
+"""The tables of `config.toml` as types, each with its reader.
 
-Each reader takes one entry's TOML value and returns it typed, or raises a `ValueError` that
-never quotes the value, since it may be a secret.
+They are agents, MCP servers, machines, keys, the sandbox, notifications and messages. A reader
+takes a TOML value and returns it typed, or raises a `ValueError`. The error never quotes the value,
+since that may be a secret.
 """
 
 import re
@@ -19,6 +20,8 @@ from protocol.frozen import frozen
 
 @frozen(kw_only=True)
 class ConfigTable:
+    """A table with snake_case keys, which keeps the keys that it does not know in `unknown`."""
+
     SNAKE_CASE: ClassVar[bool] = True
     unknown: Mapping[str, object] = field(
         default_factory=dict, metadata={"leftovers": True}, repr=False
@@ -34,9 +37,9 @@ class AgentConfig(ConfigTable):
     label: str = ""
     protocol: Literal["acp", "text"] = "acp"
     asks: bool = False
-    """The user's word that it asks for permission before every change."""
+    """The user vouches that this agent asks for permission before every change."""
     state: tuple[str, ...] = ()
-    """What it may write in a sandbox, besides the workspace."""
+    """The paths that it may write in a sandbox, besides the workspace."""
 
 
 @frozen(kw_only=True)
@@ -70,15 +73,15 @@ class MachineConfig(ConfigTable):
 
 @frozen(kw_only=True)
 class SandboxConfig(ConfigTable):
-    """`[sandbox]`. One with a `fault` is enabled and unusable, so that a typo opens nothing."""
+    """`[sandbox]`. With a `fault` it is enabled and cannot start, so a typo never unconfines."""
 
     enabled: bool = False
     network: tuple[str, ...] = ("*",)
-    """The hosts besides the model's."""
+    """The hosts that the agent may reach, besides its model's."""
     runner_network: tuple[str, ...] = ()
     """More hosts for the runner's assignments, to which `network` does not apply."""
     offline: bool = False
-    """`network = false`, which closes the model's host too."""
+    """Set by `network = false`, which blocks the model's host too."""
     env: tuple[str, ...] = ()
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
@@ -90,7 +93,7 @@ _TableT = TypeVar("_TableT", bound=ConfigTable)
 
 
 def read_agent(name: str, value: object) -> AgentConfig | str:
-    """An agent's definition, or the path of a known agent's binary."""
+    """Read an agent's definition, or the path of a known agent's binary."""
     if name == "native":
         raise ValueError("native runs inside craze and has no command")
     if not isinstance(value, dict):
@@ -107,7 +110,7 @@ def read_agent(name: str, value: object) -> AgentConfig | str:
 
 
 def read_sandbox(value: object) -> SandboxConfig:
-    """Unlike the other readers, this returns its fault."""
+    """Read `[sandbox]`. Unlike the other readers it does not raise, but sets `fault`."""
     try:
         if not isinstance(value, dict):
             raise ValueError("it must be a table")
@@ -194,6 +197,7 @@ _CLOCK = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?")
 
 
 def _setting(default: T, read: Callable[[object], T]) -> T:
+    """A field of a settings class, with the function that reads its TOML value."""
     return field(default=default, metadata={"read": read})
 
 
@@ -243,6 +247,8 @@ def read_age(value: object) -> float:
 
 @frozen(kw_only=True)
 class NotificationSettings:
+    """`[notifications]`."""
+
     enabled: bool = _setting(True, read_flag)
     on_finished: bool = _setting(True, read_flag)
     from_sessions: bool = _setting(False, read_flag)
@@ -256,8 +262,10 @@ class NotificationSettings:
 
 @frozen(kw_only=True)
 class MessageLimits:
+    """`[messages]`."""
+
     max_hops: int = _setting(10, _count)
     wakes_per_hour: int = _setting(30, _count)
     max_age: float = _setting(0.0, read_age)
     max_per_stream: int = _setting(0, _count)
-    """Like `max_age`, 0 is no limit."""
+    """0 means no limit, as it does for `max_age`."""

@@ -24,7 +24,7 @@ def save_setting(key: str, value: str | bool | int) -> None:
         if read_config_file(path)[1].get(key) != value:
             make_directories(path.parent)
             with _best_effort_lock(path):
-                _rewrite(Path(os.path.realpath(path)), key, value)  # A link stays a link.
+                _rewrite(Path(os.path.realpath(path)), key, value)  # Keep a symlink intact.
     except BrokenConfig as error:
         raise Failure(f"{key} was not saved: {error}") from None
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A SQLite file that many processes share. Every use is one transaction, and it blocks."""
+"""A SQLite file that many processes share. Each use of it is one transaction, and blocks."""
 
 import os
 import sqlite3
@@ -30,7 +30,7 @@ class DamagedDatabase(Failure):
 class Database:
     name: str
     versions: tuple[tuple[str, ...], ...]
-    """The statements that lead to each version from the one before. Only ever append to this."""
+    """For each version, the statements that upgrade the one before. Only ever append to this."""
 
     @property
     def path(self) -> Path:
@@ -38,18 +38,27 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """A file that is absent reads as an empty one, and is not created. Raises `Failure`."""
+        """Open a read transaction. A missing file reads as empty, and is not created.
+
+        Raises `Failure`.
+        """
         with self._open(self.path if os.path.lexists(self.path) else None, "DEFERRED") as db:
             yield db
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """Writers take turns. If the block raises, nothing is written. Raises `Failure`."""
+        """Open a write transaction, after other writers. If the block raises, nothing is written.
+
+        Raises `Failure`.
+        """
         with self._open(self.path, "IMMEDIATE") as db:
             yield db
 
     def afresh_if_damaged(self, use: Callable[[], T]) -> T:
-        """For a file that holds nothing to keep. Damage to any other file passes through."""
+        """Call `use`, and if this file turns out to be damaged, delete it and call `use` again.
+
+        This is only for a file whose content can be lost. Damage to another database is raised.
+        """
         try:
             return use()
         except DamagedDatabase as damage:
@@ -59,10 +68,13 @@ class Database:
         return use()
 
     def discard_if_older(self) -> None:
-        """For a file that holds nothing to keep, and that no other process is using."""
+        """Delete the file if it has an older version.
+
+        This is only for a file whose content can be lost, and that no other process is using.
+        """
         if not os.path.lexists(self.path):
             return
-        with suppress(sqlite3.Error):  # Whoever uses it next reports that.
+        with suppress(sqlite3.Error):  # The next transaction reports the error.
             with closing(_connect(self.path)) as db:
                 version = self._version(db)
             if version < len(self.versions):
@@ -93,7 +105,8 @@ class Database:
     def _upgrade(self, db: sqlite3.Connection) -> None:
         if self._version(db) < len(self.versions):
             db.execute("BEGIN IMMEDIATE")
-            for statements in self.versions[self._version(db) :]:  # Another may have been first.
+            # Read the version again: another process may have upgraded the file meanwhile.
+            for statements in self.versions[self._version(db) :]:
                 for statement in statements:
                     db.execute(statement)
             db.execute(f"PRAGMA user_version = {len(self.versions)}")
@@ -115,7 +128,11 @@ def _connect(path: Path | None) -> sqlite3.Connection:
 
 
 def _create_private(path: Path) -> None:
-    """Only a new file is opened: closing a descriptor drops the locks of this whole process."""
+    """Create an empty file with mode 0600, unless it exists.
+
+    An existing file is never opened: closing a descriptor of it would drop all the locks that
+    SQLite holds on it in this process.
+    """
     try:
         make_directories(path.parent)
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))

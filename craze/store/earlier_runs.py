@@ -1,7 +1,8 @@
-"""A session's transcript as its journals hold it, and what a load takes from them. It blocks.
+"""Rebuilding a loaded session's transcript from the journals of its earlier runs. It blocks.
 
-A journal holds an agent's replay where no earlier one had the conversation. Those of the first
-release hold one for every load, and only the first counts.
+When a session is loaded, the agent replays the conversation. That replay is journaled only if no
+earlier journal has the conversation. The first release journaled every replay, so only the first
+one that is found counts.
 """
 
 import re
@@ -24,16 +25,21 @@ _INCOMPLETE = "some of this session's runs have no journal, so their turns are n
 
 @frozen
 class EarlierRuns:
+    """What a new run needs to know of the session's earlier runs."""
+
     next_number: int = 1
     runs: tuple[Run, ...] = ()
-    """From the first that has any of the conversation."""
+    """The runs in order, from the first that has any of the conversation."""
     last_incarnation: str = ""
-    """Of the run that the next one goes on from. Empty if there are no `runs`."""
+    """The incarnation that the new run continues. Empty if there are no `runs`."""
     is_whole: bool = True
     """False if some run of the conversation kept no journal, or its journal has gone."""
 
     def history(self) -> tuple[History, list[str]]:
-        """As much of their end as a session's model retains, and a line for each thing amiss."""
+        """Read the end of the transcript, as much as a session keeps in memory.
+
+        Also returns a line for the user about each missing or damaged journal.
+        """
         history, problems = History(), [] if self.is_whole else [_INCOMPLETE]
         for number, run in reversed(list(enumerate(self.runs, 1))):
             reader, shown = EventReader(run.path, with_replay=number == 1), display_path(run.path)
@@ -52,27 +58,32 @@ class EarlierRuns:
 
 
 def session_runs(workspace: str, session_id: str) -> list[Run]:
-    """In order."""
+    """A session's runs, oldest first."""
     return read_runs(journals_of(workspace, session_id))
 
 
 def earlier_runs(runs: Sequence[Run], last_incarnation: str) -> EarlierRuns:
-    """For a load. `runs` are the session's, in order, and the index names the last that ran."""
+    """Work out what a load continues from.
+
+    `runs` are the session's, oldest first. `last_incarnation` is the last run that the index knows.
+    """
     number = max([len(runs), *(run.number for run in runs)]) + 1
     if (first := first_with_conversation(runs)) is None:
         return EarlierRuns(number)
-    told = tuple(runs[runs.index(first) :])
-    needed = {last_incarnation, *(run.follows for run in told)} - {""}
-    return EarlierRuns(number, told, last_incarnation, needed <= {run.incarnation for run in runs})
+    relevant = tuple(runs[runs.index(first) :])
+    needed = {last_incarnation, *(run.follows for run in relevant)} - {""}
+    return EarlierRuns(
+        number, relevant, last_incarnation, needed <= {run.incarnation for run in runs}
+    )
 
 
 def first_with_conversation(runs: Sequence[Run]) -> Run | None:
-    """The one run whose replay counts."""
+    """The first run that has any of the conversation. Only its replay is shown."""
     return next(filter(has_conversation, runs), None)
 
 
 def has_conversation(run: Run) -> bool:
-    """Whether it has a turn, or a replay that came to its end and was not empty."""
+    """Whether a run has a turn, or a replay that is complete and not empty."""
     has_content = False
     with suppress(UnreadableJournal):
         for block in blocks(run.path):

@@ -1,4 +1,4 @@
-"""`bulletins.db`: news that any process can post, and that `craze events` passes on."""
+"""`bulletins.db`: events that any process can post, and that `craze events` prints."""
 
 import time
 from typing import ClassVar
@@ -38,7 +38,7 @@ class SessionDeleted:
 
 
 def post_fleet_event(event: object, line: str) -> None:
-    """`event` is a dataclass with a `type` tag and an `at`; `line` says the same to a person."""
+    """Post `event`, a dataclass with a `type` tag and an `at`. `line` is its text for a person."""
 
     def post() -> None:
         with FLEET_EVENTS.writing() as db:
@@ -54,16 +54,22 @@ def post_deletion(session_id: str, title: str) -> None:
 
 
 def forget_fleet_events(session_id: str) -> None:
-    """Its deletion stays, without the title: a reader may not have had it yet."""
+    """Erase the events that mention a session.
+
+    Its deletion event stays, without the title, since a reader may not have seen it yet.
+    """
 
     def forget() -> None:
         with FLEET_EVENTS.writing() as db:
             query = "SELECT number, event FROM bulletins WHERE instr(event, ?)"
             for number, event in db.execute(query, (encode(session_id),)).fetchall():
                 db.execute("DELETE FROM bulletins WHERE number = ?", (number,))
-                told = json_text.loads(event)
-                if (told["type"], told.get("session_id")) == (SessionDeleted.TAG[1], session_id):
-                    bare = SessionDeleted(told["at"], session_id, "")
+                members = json_text.loads(event)
+                if (members["type"], members.get("session_id")) == (
+                    SessionDeleted.TAG[1],
+                    session_id,
+                ):
+                    bare = SessionDeleted(members["at"], session_id, "")
                     values = number, encode(bare), bare.line
                     db.execute("INSERT INTO bulletins VALUES (?, ?, ?)", values)
 
@@ -72,10 +78,13 @@ def forget_fleet_events(session_id: str) -> None:
 
 
 def fleet_events_after(number: int | None) -> tuple[int, list[tuple[bytes, str]]]:
-    """Each event's JSON and line since a mark, and the next mark. None marks the present."""
+    """The latest event's number, and the JSON and line of each event after `number`.
+
+    With None, no events are returned: a new reader starts from the present.
+    """
     with FLEET_EVENTS.reading() as db:
         (last,) = db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
-        if number is not None and number > last:  # The file has started afresh.
+        if number is not None and number > last:  # The file was damaged and has been made again.
             number = 0
         query = "SELECT event, line FROM bulletins WHERE number > ? ORDER BY number"
         return last, db.execute(query, (last if number is None else number,)).fetchall()

@@ -1,4 +1,4 @@
-"""Keeping the whole of a result that was cut for printing."""
+"""Saving the whole text of a result that was too long to print, for 30 days."""
 
 import re
 import time
@@ -14,7 +14,7 @@ KEEP_SECONDS = 30 * 24 * 3600
 
 
 def save_result(session_id: str, incarnation: str, turn_id: str, text: str) -> Path:
-    """Save `text` and say where. A `Failure`'s text is the bare reason."""
+    """Save `text` and return its path. The text of a `Failure` is only the cause."""
     name = f"{short_id(session_id)}-{short_id(incarnation)}-{turn_id[:64]}"
     # The ids come from a host, which may be on another machine.
     path = cache_dir("results") / f"{re.sub(r'[^A-Za-z0-9._-]', '_', name)}.md"

@@ -1,4 +1,4 @@
-"""Where a process with no terminal says what went wrong, and for how long that is kept."""
+"""The log files of hosts and hubs, which have no terminal: writing, finding and removing them."""
 
 import faulthandler
 import logging
@@ -21,7 +21,7 @@ from protocol.text import KIB, MIB, truncate_bytes
 from protocol.times import format_time
 
 KEEP_SECONDS = 7 * 24 * 3600
-_PARTING_SECONDS = 30
+_SHUTDOWN_SECONDS = 30
 
 
 def log_path(name: str) -> Path:
@@ -30,7 +30,7 @@ def log_path(name: str) -> Path:
 
 
 def see_log(path: Path) -> str:
-    """What to end an error with: `; see PATH`, or nothing for a log that is empty."""
+    """`; see PATH` to end an error with, or `""` if the log is empty."""
     with suppress(OSError):
         if path.stat().st_size:
             return f"; see {display_path(path)}"
@@ -38,21 +38,27 @@ def see_log(path: Path) -> str:
 
 
 def record_log_owner(host_id: str, session_id: str) -> None:
-    """Say whose log this is, so that a purge finds it. Never raises."""
+    """Record which session a host's log belongs to, so that a purge finds it. Never raises."""
     with suppress(OSError, Failure):
         if (log := cache_path("host-logs") / f"{host_id}.log").exists():
             replace_file(log.with_suffix(".session"), session_id.encode(), durable=False)
 
 
 def remove_logs(session_ids: Collection[str], spans: Sequence[tuple[float, float]]) -> None:
-    """Of these sessions' hosts. A log that names no session goes if it ends within a run's span."""
+    """Remove the logs of these sessions' hosts.
+
+    `spans` are the start and end times of the sessions' runs. A log with no recorded owner is
+    removed if its host is dead and it was last written during one of them.
+    """
     for host_id, paths in _files_by_host().items():
         with suppress(FileNotFoundError):
             if notes := [path for path in paths if path.suffix == ".session"]:
                 is_theirs = decode_text(notes[0].read_bytes()) in session_ids
             else:
                 last = max(path.lstat().st_mtime for path in paths)
-                is_within = any(start - 1 <= last <= end + _PARTING_SECONDS for start, end in spans)
+                is_within = any(
+                    start - 1 <= last <= end + _SHUTDOWN_SECONDS for start, end in spans
+                )
                 is_theirs = is_within and not is_host_alive(host_id)
             for path in paths if is_theirs else ():
                 path.unlink(missing_ok=True)
@@ -85,7 +91,7 @@ _STDERR = 2
 
 
 class LogFormatter(logging.Formatter):
-    """A UTC time and the message, safe to `cat`: an agent's stderr ends up here."""
+    """Formats a UTC time and the message. Controls are stripped, as an agent's stderr is logged."""
 
     def format(self, record: logging.LogRecord) -> str:
         message = strip_controls(truncate_bytes(super().format(record), _ENTRY_BYTES))
@@ -95,7 +101,8 @@ class LogFormatter(logging.Formatter):
 class LogFile(RotatingFileHandler):
     """A private log that is renamed to `.1` when full.
 
-    With `take_stderr`, descriptor 2 follows the file, so that a crash's last words land in it.
+    With `take_stderr`, descriptor 2 is pointed at the current file, so that it gets a crash's
+    output.
     """
 
     def __init__(self, path: Path, *, take_stderr: bool, max_bytes: int = ROTATE_BYTES) -> None:

@@ -1,4 +1,4 @@
-"""Hosts as `sandbox.network` lists them: `example.org`, `*.example.org`, `localhost:5432`, `*`."""
+"""The hosts of `sandbox.network`: `example.org`, `*.example.org`, `localhost:5432` or `*`."""
 
 import re
 
@@ -20,7 +20,7 @@ class HostPattern:
 
     @classmethod
     def parse(cls, text: str) -> "HostPattern":
-        """Raises `ValueError`."""
+        """Parse one entry, or raise `ValueError`. Every loopback address becomes `localhost`."""
         found = _FORM.fullmatch(text.lower())
         if found is None or not 0 < int(found["port"] or 1) < 65536:
             raise ValueError("a host is written as example.org, *.example.org or localhost:5432")
@@ -37,7 +37,7 @@ class HostPattern:
 
 
 def host_of_url(url: str) -> HostPattern | None:
-    """The one host and port of an `http` or `https` URL."""
+    """The host and port of an `http` or `https` URL, or None if it is not one."""
     found = re.match(r"(https?)://(?:[^/?#@]*@)?([^/?#*]+)(?:[/?#]|$)", url, re.IGNORECASE)
     try:
         host = HostPattern.parse(found[2] if found else "")

@@ -15,7 +15,7 @@ from protocol.times import Time
 
 @frozen(kw_only=True)
 class HubRecord:
-    """It outlives a hub that is killed, so only a `hello` shows that it is true."""
+    """How to reach a hub. A killed hub leaves its record, so only a `hello` confirms it."""
 
     protocol: int = member(1, always=True)
     hub_id: str
@@ -29,12 +29,12 @@ class HubRecord:
 
 
 def hub_lock_path() -> Path:
-    """Held for a hub's whole life, and never removed."""
+    """The lock that a hub holds for its whole life. The file is never removed."""
     return cache_dir("hubs") / f"{namespace()}.lock"
 
 
 def starter_lock_path() -> Path:
-    """Held by the client that is starting a hub, to spare the others a spawn that would lose."""
+    """The lock that a client holds while it starts a hub, so that others do not start one too."""
     return cache_dir("hubs") / f"{namespace()}.start"
 
 
@@ -48,13 +48,13 @@ def read_hub_record() -> HubRecord | None:
 
 
 def live_hub_record() -> HubRecord | None:
-    """The record, while some hub holds the lock. Raises `OSError` if that is unknown."""
+    """The record, or None unless a hub holds the lock. Raises `OSError` if that is unknown."""
     record = read_hub_record()
     return record if record and is_held(hub_lock_path()) else None
 
 
 def write_hub_record(record: HubRecord) -> Path:
-    """Only the holder of the hub's lock may. Raises `Failure`."""
+    """Publish the record. Only the holder of the hub's lock may call this. Raises `Failure`."""
     path = cache_dir("hubs") / f"{record.ns}.json"
     try:
         replace_file(path, encode(record) + b"\n", durable=False)

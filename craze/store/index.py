@@ -1,4 +1,8 @@
-"""The session index. Writers take a lock and block, so a host calls them in a thread."""
+"""The session index, which lists the saved sessions: finding, saving and removing its rows.
+
+Writers take a lock and block, so a host calls them in a thread. `index_file` has the file's format,
+and `index_rules` says how a save changes a row.
+"""
 
 import re
 import time
@@ -42,13 +46,19 @@ class IndexChanged(Failure):
 
 
 def read_index() -> list[IndexRow]:
-    """Every row, newest first. It decodes the whole file: to find one session, use those below."""
+    """Every row, newest first.
+
+    It decodes the whole file, so use `saved_row` or `rows_mentioning` to find one session.
+    """
     _check_if_changed()
     return newest_first(parse(read_lines()).rows)
 
 
 def rows_mentioning(text: str) -> list[IndexRow]:
-    """All rows of each session that has `text` in a member, and perhaps others. Newest first."""
+    """All rows of each session that has `text` in one of its fields, newest first.
+
+    Rows of other sessions may be included, so the caller still has to match.
+    """
     _check_if_changed()
     return newest_first([line.row for line in _mentioning(read_lines(), text)])
 
@@ -89,9 +99,9 @@ def record_session(
     lock_seconds: float = _LOCK_SECONDS,
     holds_claim: Callable[[], bool] = lambda: True,
 ) -> IndexRow:
-    """Add or refresh a session's row, and return it. What is left empty keeps its saved value.
+    """Add or refresh a session's row, and return it. An empty argument keeps its saved value.
 
-    `is_new` promises that the session has no row, which saves the search for one.
+    With `is_new` the caller promises that the session has no row, which saves the search for one.
     """
     if not (provider and session_id and cwd):
         raise UnwritableIndex("the session cannot be saved: its agent gave it no id")
@@ -118,7 +128,7 @@ def record_session(
 
 
 def ensure_craze_id(row: IndexRow, *, lock_seconds: float = 2.0) -> IndexRow:
-    """`row` with a craze id. Loaders that race all get the same one."""
+    """Give `row` a craze id if it has none. Processes that race to do so all get the same id."""
     if row.craze_id:
         return row
     with _locked(lock_seconds) as writer:
@@ -169,7 +179,11 @@ def restore_rows(rows: Sequence[IndexRow]) -> None:
 
 
 def _mentioning(texts: Sequence[bytes], text: str) -> list[IndexLine]:
-    """A line with the text may have been replaced, so its session's other lines are read too."""
+    """The current lines of the sessions that have `text` in some line.
+
+    A matching line may have been replaced by a later one that does not match, so each session that
+    matches is searched for again by its id.
+    """
     found = containing(texts, [_needle(text)])
     ids = {row.id for row in parse(found).rows} if len(found) < len(texts) / 2 else None
     if ids is None or len(ids) > _MOST_NEEDLES:
@@ -179,13 +193,19 @@ def _mentioning(texts: Sequence[bytes], text: str) -> list[IndexLine]:
 
 
 def _needle(text: str) -> bytes:
-    """What a line must hold however it was escaped. Of `provider:id`, that is a part of the id."""
+    """Bytes that any line with `text` in it must contain, however the JSON was escaped.
+
+    For `provider:id` they come from the id, since the two are stored in separate fields.
+    """
     runs: list[str] = _NEVER_ESCAPED.findall(text.partition(":")[2] or text)
     return max(runs, key=len, default="").encode()
 
 
 def _latest_lines(update: IndexRow) -> list[IndexLine]:
-    """The session's lines back to its last save, which is near the end while it runs."""
+    """The session's lines, read from the file's end back to its last save.
+
+    A running session saves often, so this usually reads only a small tail.
+    """
     needles = {_needle(each) for each in (update.craze_id, update.session_id) if each}
     lines: list[IndexLine] = []
     for tail in index_file.tails():
@@ -201,10 +221,10 @@ def _latest_lines(update: IndexRow) -> list[IndexLine]:
 
 
 class _Writer:
-    """The file, for whoever holds its lock."""
+    """Changes the file. It is made only under the lock, and first repairs the file if need be."""
 
     def __init__(self) -> None:
-        state, self._is_whole = index_file.read_state(), True
+        state, self._is_complete = index_file.read_state(), True
         if state and state.stamp == index_stamp():
             self._state = state
         else:
@@ -212,36 +232,45 @@ class _Writer:
 
     def append(self, rows: Sequence[IndexRow], earlier: Sequence[IndexLine]) -> None:
         if rows:
-            self._note(index_file.append(rows, earlier, self._state))
+            self._set_state(index_file.append(rows, earlier, self._state))
             if self._state.is_overgrown:
                 # The rows are saved, and a later save tries again.
                 with suppress(OSError, Failure):
                     self.compact()
 
     def compact(self, without: Collection[str] = ()) -> None:
-        self._note(index_file.compact(without)[0])
+        self._set_state(index_file.compact(without)[0])
 
     def _repair(self) -> None:
-        """For a file that another has written. The state goes last, so a kill only repeats it."""
+        """Check a file that something else has written, and recover the sessions that it lost.
+
+        The state is saved last, so after a kill the next writer repeats the repair.
+        """
         state, rows = index_file.compact()
         if index_file.read_state() is None or len(rows) >= _FIRST_RELEASE_ROWS:
             try:
                 lost = lost_rows({row.id for row in rows})
-            except Failure:  # The deleted sessions are not known, and doctor says why.
-                lost, self._is_whole = [], False
+            except Failure:  # We cannot tell lost sessions from deleted ones. Doctor says why.
+                lost, self._is_complete = [], False
             if lost:
                 state = index_file.append(lost, (), state)
-        self._note(state)
+        self._set_state(state)
 
-    def _note(self, state: IndexState) -> None:
-        """While sessions may be missing, no state is saved, so the next writer seeks them again."""
+    def _set_state(self, state: IndexState) -> None:
+        """Keep `state`, and save it unless sessions may still be missing.
+
+        Without a saved state, the next writer looks for them again.
+        """
         self._state = state
-        if self._is_whole:
+        if self._is_complete:
             index_file.save_state(state)
 
 
 def _check_if_changed() -> None:
-    """A reader that cannot write, or finds the lock held, just passes over the bad lines."""
+    """Repair the file before a read, if something other than craze has changed it.
+
+    A reader that cannot write, or finds the lock held, just skips the bad lines.
+    """
     state, stamp = index_file.read_state(), index_stamp()
     if (state.stamp != stamp) if state else (stamp or (craze_dir() / "journal").is_dir()):
         with suppress(Failure), _locked(_READER_LOCK_SECONDS):
@@ -265,7 +294,7 @@ def _locked(seconds: float) -> Iterator[_Writer]:
 
 
 def read_row_to_load(wanted: str, provider: str, known: Container[str]) -> IndexRow:
-    """Raises `Failure`, which says so if the session was deleted."""
+    """Find the row that `--load` names. The `Failure` says so if the session was deleted."""
     try:
         return row_to_load(rows_mentioning(wanted), wanted, provider, known)
     except NoSavedSession as missing:

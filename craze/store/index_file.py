@@ -1,11 +1,12 @@
 """`sessions.jsonl` as a file: reading some or all of its lines, appending, and compacting.
 
-A save appends a line, which replaces the earlier ones of its row. The file is compacted each time
+A save appends a line, which replaces the earlier lines of its row. The file is compacted each time
 it has grown by a quarter, so the average save costs the same at any size. A lookup searches the
 bytes and decodes only the lines that match, so there is no second index to fall out of date.
 
-`sessions.state` notes the file as craze last left it. If the two differ, an editor, an older craze
-or a killed writer was there since, and the whole file is checked before it is written again.
+`sessions.state` records the file's size and times as craze last left it. If they differ, an editor,
+an older craze or a killed writer has been there, and the whole file is checked before the next
+write. Lines that cannot be read are set aside in `sessions.bad`.
 """
 
 import os
@@ -58,7 +59,7 @@ class BadLine(NamedTuple):
 
 @dataclass
 class ParsedIndex:
-    """In file order, without the lines that a later one replaces."""
+    """The good and the bad lines in file order, without those that a later line replaces."""
 
     lines: list[IndexLine] = field(default_factory=list)
     bad: list[BadLine] = field(default_factory=list)
@@ -70,6 +71,8 @@ class ParsedIndex:
 
 @frozen
 class IndexState:
+    """The content of `sessions.state`."""
+
     stamp: Stamp
     compacted: int
     """The file's size after its last compaction."""
@@ -80,7 +83,10 @@ class IndexState:
 
 
 def index_stamp() -> Stamp:
-    """A cheap sign of change. It is empty while there is no file."""
+    """The file's size, inode and times, which show cheaply that it changed.
+
+    Empty if it is missing.
+    """
     try:
         status = index_path().stat()
     except (OSError, Failure):
@@ -95,7 +101,7 @@ def read_state() -> IndexState | None:
 
 
 def read_lines() -> list[bytes]:
-    """In UTF-8, whichever way the file was saved. Raises `UnreadableIndex`."""
+    """The file's lines in UTF-8, however it was saved. Raises `UnreadableIndex`."""
     return _split(_read())
 
 
@@ -118,6 +124,7 @@ def parse(texts: Sequence[bytes]) -> ParsedIndex:
 
 
 def containing(texts: Sequence[bytes], needles: Collection[bytes]) -> list[bytes]:
+    """The lines that have any of `needles` in them, in order."""
     found = {
         position for needle in needles for position, text in enumerate(texts) if needle in text
     }
@@ -125,7 +132,10 @@ def containing(texts: Sequence[bytes], needles: Collection[bytes]) -> list[bytes
 
 
 def tails() -> Iterator[list[bytes]]:
-    """Ever longer ends of a file that craze has checked, and last the whole of it."""
+    """Yield ever longer tails of the file as lines, and last the whole file.
+
+    The file must be one that craze has checked, and so be in UTF-8.
+    """
     length = _FIRST_TAIL
     while (start := _size(index_stamp()) - length) > 0:
         with index_path().open("rb") as file:
@@ -136,14 +146,20 @@ def tails() -> Iterator[list[bytes]]:
 
 
 def append(rows: Sequence[IndexRow], earlier: Sequence[IndexLine], state: IndexState) -> IndexState:
-    """Under the lock, to a file as `state` describes it. `earlier` are the session's lines."""
+    """Append rows to the file that `state` describes. The caller holds the lock.
+
+    `earlier` are the session's existing lines, whose unknown launch settings are carried over.
+    """
     data = b"".join(json_text.dumps(_members(row, earlier)) + b"\n" for row in rows)
     _append_durably(index_path(), data)
     return replace(state, stamp=index_stamp())
 
 
 def compact(without: Collection[str] = ()) -> tuple[IndexState, list[IndexRow]]:
-    """Under the lock, drop replaced lines and the sessions `without`, and set bad lines aside."""
+    """Rewrite the file without replaced lines, bad lines, or the sessions in `without`.
+
+    Bad lines are set aside. The caller holds the lock.
+    """
     stamp, data = index_stamp(), _read()
     parsed = parse(_split(data))
     kept = [line for line in parsed.lines if line.row.id not in without]
@@ -165,7 +181,7 @@ def save_state(state: IndexState) -> None:
 
 
 def set_aside_notice() -> str:
-    """Names the lines that were set aside, for as long as the user keeps them."""
+    """A line for the user about the lines in `sessions.bad`, or `""` if there are none."""
     notes = [text[len(_NOTE) :] for text in _aside_lines() if text.startswith(_NOTE)]
     if not notes:
         return ""
@@ -175,12 +191,13 @@ def set_aside_notice() -> str:
 
 
 def named_in_set_aside(session_ids: Collection[str]) -> set[str]:
+    """Those of `session_ids` that appear in `sessions.bad`."""
     text = b"\n".join(_aside_lines())
     return {each for each in session_ids if each.encode() in text}
 
 
 def forget_set_aside(needles: Collection[bytes]) -> None:
-    """Under the lock, drop the bad lines that hold any of `needles`, each with its note."""
+    """Drop the lines of `sessions.bad` that have any of `needles`. The caller holds the lock."""
     kept: list[bytes] = []
     for text in (texts := _aside_lines()):
         if not any(needle in text for needle in needles):
@@ -203,12 +220,12 @@ def _read() -> bytes:
 
 
 def _split(data: bytes) -> list[bytes]:
-    """Only a byte order mark makes it worth decoding the whole file."""
+    """Split the file into lines. A file that starts with `{` is UTF-8, and needs no decoding."""
     return (data if data.startswith(b"{") else decode_text(data).encode()).splitlines()
 
 
 def _decode(text: bytes) -> IndexRow:
-    """Raises `ValueError`, with the cause."""
+    """Decode and check one line. The `ValueError` says what is wrong with it."""
     cause = "not valid JSON"
     try:
         row = from_json(IndexRow, _without_bad_created_at(_loads(text)))
@@ -239,7 +256,7 @@ def _without_bad_created_at(members: Any) -> Any:
 
 
 def _members(row: IndexRow, earlier: Sequence[IndexLine]) -> object:
-    """Settings that a later release saved for this session must outlive our line."""
+    """The row as JSON, with the launch settings that a later release saved and we do not know."""
     members = to_json(row)
     for line in earlier if row.launch is not None else ():
         saved = _loads(line.text).get("launch") or {}
@@ -248,14 +265,14 @@ def _members(row: IndexRow, earlier: Sequence[IndexLine]) -> object:
 
 
 def _set_aside(bad: Sequence[BadLine]) -> None:
-    """One that a killed writer has set aside already is not repeated."""
+    """Add bad lines to `sessions.bad`, except those that a killed writer has already added."""
     name, there = index_path().name, set(_aside_lines())
     entries = [
         b"%b%b\n%b\n" % (_NOTE, f"{name}:{line.number}: {line.cause}".encode(), line.text)
         for line in bad
         if line.text not in there
     ]
-    if bad:  # Without the state, their sessions are sought in the journals, also after a kill.
+    if bad:  # A missing state makes the next repair recover their sessions, even after a kill.
         _state_path().unlink(missing_ok=True)
     if entries:
         before = b"".join(text + b"\n" for text in _aside_lines())
@@ -274,7 +291,7 @@ def _append_durably(path: Path, data: bytes) -> None:
     try:
         end = os.fstat(descriptor).st_size
         try:
-            while data:  # A full disk takes a part first, and fails on the rest.
+            while data:  # On a full disk, one write is short and the next one fails.
                 data = data[os.write(descriptor, data) :]
         except OSError:
             os.ftruncate(descriptor, end)

@@ -1,6 +1,6 @@
-"""Rows for sessions that the index has lost, made from their journals.
+"""Rebuilding, from their journals, the rows of sessions that the index has lost.
 
-The first release kept 500 rows, and saved none while the file had a bad line.
+The first release kept only 500 rows, and saved none while the file had a bad line.
 """
 
 import re
@@ -29,12 +29,15 @@ from protocol.control.launch import LaunchSpec
 from protocol.control.rights import mode_limit
 from protocol.times import format_time
 
-# No text can pass for these: inside a JSON string their quotes would be escaped.
-_TELLING = re.compile(rb'"type":"(session|prompt|diag)"|"eventType":"(meta|turn)"')
+# A message's text cannot match these, since inside a JSON string the quotes would be escaped.
+_RELEVANT = re.compile(rb'"type":"(session|prompt|diag)"|"eventType":"(meta|turn)"')
 
 
 def lost_rows(saved: Collection[str]) -> list[IndexRow]:
-    """Of the sessions that are not `saved`, running or deleted. Raises `Failure`."""
+    """Rows for the sessions that have journals and are not `saved`, running or deleted.
+
+    Raises `Failure`.
+    """
     known = {*saved, *(host.craze_session_id for host in live_hosts())}
     journals = {each: paths for each, paths in all_journals().items() if each not in known}
     rows = [row for each, paths in journals.items() if (row := _row_from(each, paths))]
@@ -47,10 +50,13 @@ def lost_rows(saved: Collection[str]) -> list[IndexRow]:
 
 
 def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
-    """None if it never had a row: `craze prompt` ran it, or it was given no prompt."""
+    """Rebuild one session's row.
+
+    None if it never had one, because `craze prompt` ran it or it was given no prompt.
+    """
     with suppress(OSError, UnreadableJournal):
         paths = [run.path for run in read_runs(paths)]
-        lines = [line for path in paths for line in _telling_lines(path)]
+        lines = [line for path in paths for line in _relevant_lines(path)]
         headers = [line for line in lines if isinstance(line, JournalHeader)]
         own_ids = [line.provider_session_id for line in lines if isinstance(line, SessionNote)]
         prompts = [line.text for line in lines if isinstance(line, PromptNote)]
@@ -76,9 +82,11 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
 
 
 def _launch_from(headers: Sequence[JournalHeader]) -> LaunchSpec:
-    """Read-only, since only the index knew if its permissions were tightened after its last run.
+    """The most cautious launch settings that fit the journals.
 
-    Where the journal does not tell of a sandbox, it may have had one if any session ever did.
+    The session comes back read-only, since only the index knew whether its permissions were
+    tightened after its last run. If the journal has no launch settings, it gets a sandbox provided
+    that any session on this machine ever had one.
     """
     last = headers[-1]
     return replace(
@@ -89,16 +97,19 @@ def _launch_from(headers: Sequence[JournalHeader]) -> LaunchSpec:
     ).with_permissions("read-only")
 
 
-def _telling_lines(path: Path) -> Iterator[JournalLine]:
+def _relevant_lines(path: Path) -> Iterator[JournalLine]:
     yield from islice(read_journal(path), 1)
     with path.open("rb") as file:
-        for text in filter(_TELLING.search, file):
+        for text in filter(_RELEVANT.search, file):
             with suppress(DecodeError):
                 yield decode(JournalLine, text)
 
 
 def _shows_a_host(line: JournalLine) -> bool:
-    """Only a host has clients, whose commands are the cause of its turns."""
+    """Whether a line proves that a host ran the session, and not `craze prompt`.
+
+    Only a host has clients, so only its turns name a client's command as their `cause`.
+    """
     match line:
         case JournalHeader():
             return line.interactive
@@ -110,6 +121,7 @@ def _shows_a_host(line: JournalLine) -> bool:
 
 
 def _with_settings(row: IndexRow, line: JournalLine) -> IndexRow:
+    """Apply to `row` the mode, model and title that a line reports."""
     if not (isinstance(line, EventLine) and line.event_type == "meta"):
         return row
     with suppress(DecodeError):

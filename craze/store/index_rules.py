@@ -16,7 +16,7 @@ TitleSource: TypeAlias = Literal["prompt", "agent", "user"]
 
 @frozen(kw_only=True)
 class Unattended:
-    """Marks a session that was started for a script or another agent, and says how."""
+    """Marks a session that was started for a script or another agent, with its settings."""
 
     mode: str = member("", always=True)
     permission_mode: str = member("bypass", always=True)
@@ -27,7 +27,7 @@ class Unattended:
 
 @frozen(kw_only=True)
 class IndexRow:
-    """One provider session. A load may change the provider's id, and so add a row."""
+    """One of the agent's own sessions. If a load changes the agent's id, a row is added."""
 
     session_id: str
     provider: str
@@ -40,27 +40,28 @@ class IndexRow:
     unattended: Unattended | None = None
     launch: LaunchSpec | None = None
     incarnation: str = ""
-    """The session's latest run, which names its latest journal."""
+    """The id of the session's latest run, which names its latest journal."""
     worktree: str = ""
     """The name of the worktree that it owns."""
     moved_from: str = ""
-    """Its directory before its last move, if the agent's session began before that."""
+    """The directory that it was moved from, if the agent's session began there."""
     spent: Spend | None = None
     """The last totals that its agent reported."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
     def key(self) -> tuple[str, str]:
+        """The provider, and the provider's own id for the session."""
         return self.provider, self.session_id
 
     @property
     def slot(self) -> tuple[str, str, str]:
-        """No two rows share this. An agent that counts from 1 gives many sessions one `key`."""
+        """What makes a row unique. `key` does not, since some agents count their ids from 1."""
         return *self.key, self.craze_id
 
     @property
     def id(self) -> str:
-        """What loads the session: its craze id, or `provider:session id` if it has none yet."""
+        """The id that loads the session: its craze id, or `provider:id` if it has none yet."""
         return self.craze_id or f"{self.provider}:{self.session_id}"
 
     def is_called(self, name: str) -> bool:
@@ -87,18 +88,18 @@ class IndexRow:
 
 
 def newest_first(rows: Sequence[IndexRow]) -> list[IndexRow]:
-    """Rows in file order, sorted by their last update. On a tie the later line is newer."""
+    """Sort rows that are in file order by their last update. On a tie, the later line wins."""
     return sorted(rows, key=lambda row: row.updated)[::-1]
 
 
 def merged(rows: Sequence[IndexRow], update: IndexRow, title_source: TitleSource) -> IndexRow:
-    """The row to write, given what a running session says of itself."""
+    """The row to write, given the session's saved `rows` and the `update` from its host."""
     same_key = next((row for row in rows if _is_same_row(row, update)), None)
     craze_id = (same_key.craze_id if same_key else "") or update.craze_id
     family = [row for row in rows if row is same_key or (craze_id and row.craze_id == craze_id)]
     if not family:
         first = replace(
-            update, title="", created_at=update.updated_at, unattended=_mark(update.launch)
+            update, title="", created_at=update.updated_at, unattended=_unattended_of(update.launch)
         )
         return retitled(first, update.title, title_source)
     latest = newest_first(family)[0]
@@ -121,7 +122,11 @@ def merged(rows: Sequence[IndexRow], update: IndexRow, title_source: TitleSource
 
 
 def retitled(row: IndexRow, text: str, source: TitleSource) -> IndexRow:
-    """A prompt only fills a gap, an agent's title gives way to the user's, and that one pins."""
+    """Give `row` a title, if its `source` outranks the present one.
+
+    A prompt only fills an empty title. The user's title is pinned, and an agent's cannot replace
+    it.
+    """
     title = clean_title(row_text(text, 1000) if source == "prompt" else text)
     wins = {"prompt": not row.title, "agent": not row.pinned, "user": True}[source]
     if not (title and wins):
@@ -133,7 +138,7 @@ def _is_same_row(one: IndexRow, other: IndexRow) -> bool:
     return one.key == other.key and len({one.craze_id, other.craze_id} - {""}) < 2
 
 
-def _mark(launch: LaunchSpec | None) -> Unattended | None:
+def _unattended_of(launch: LaunchSpec | None) -> Unattended | None:
     if launch is None or not launch.unattended:
         return None
     return Unattended(

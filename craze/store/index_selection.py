@@ -25,7 +25,7 @@ class AmbiguousSession(Failure):
 
 
 def saved_sessions(rows: Sequence[IndexRow], known: Container[str] | None = None) -> list[IndexRow]:
-    """The newest row of each session, unless that row cannot be loaded."""
+    """The newest row of each session. A session is left out if that row cannot be loaded."""
     newest: dict[str, IndexRow] = {}
     for row in rows:
         newest.setdefault(row.id, row)
@@ -58,7 +58,10 @@ def rows_to_resume(
     provider: str = "",
     known: Container[str] | None = None,
 ) -> list[IndexRow]:
-    """What the picker offers: the user's own sessions, then unattended ones. Never empty."""
+    """The rows that the picker offers: the user's own sessions, then unattended ones.
+
+    Raises `NoSavedSession` if there are none.
+    """
     here = [row for row in _of(provider, saved_sessions(rows, known)) if row.cwd == workspace]
     if not here:
         raise NoSavedSession(_nothing_in(workspace, provider))
@@ -71,7 +74,7 @@ def row_to_load(
     provider: str = "",
     known: Container[str] | None = None,
 ) -> IndexRow:
-    """The newest row of the session with this id: whole or in part, or with this name."""
+    """The newest row of the session that `wanted` names, by its id, a part of it, or its title."""
     sessions = _of(provider, saved_sessions(rows, known))
     # Any of a session's rows can name it, including one from before the agent changed its id.
     named = {row.id for row in rows if wanted in (row.id, row.session_id, ":".join(row.key))}
@@ -88,14 +91,14 @@ def row_to_load(
     if not matches:
         shown = row_text(wanted) if ":" in wanted and " " not in wanted else shown_id(wanted)
         raise NoSavedSession(f"no saved session {shown} (craze ps --saved lists them)")
-    listed = ", ".join(map(_described, matches[:_MOST_LISTED])) + ", …" * (
-        len(matches) > _MOST_LISTED
-    )
+    listed = ", ".join(map(_described, matches[:_MOST_LISTED]))
+    if len(matches) > _MOST_LISTED:
+        listed += ", …"
     raise AmbiguousSession(f"{len(matches)} saved sessions match {row_text(wanted)}: {listed}")
 
 
 def missing_directory_text(cwd: str, session_id: str) -> str:
-    """Why a session cannot be loaded, and the way on."""
+    """The error for a session whose directory is gone, with what to do about it."""
     return (
         f"that session ran in {cwd}, which is no longer a directory; "
         f"if it was moved: {moved_session_command(session_id)}"
@@ -103,6 +106,7 @@ def missing_directory_text(cwd: str, session_id: str) -> str:
 
 
 def moved_session_command(session_id: str) -> str:
+    """The command that continues a session in the directory that it was moved to."""
     return f"craze send {short_id(session_id)} -C DIR <prompt>"
 
 

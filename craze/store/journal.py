@@ -1,7 +1,7 @@
-"""Writing the journal of one run of a session, and replaying events from it.
+"""Writing the journal of one run of a session, and reading events back from it for a client.
 
 A write goes straight to the operating system, so a host that is killed has journaled all that it
-published. Only `sync` waits for the disk. It and `read_events` may run in a thread.
+published. Only `sync` waits for the disk. `sync` and `read_events` may run in a thread.
 """
 
 import errno
@@ -33,7 +33,7 @@ _EVENT_START = re.compile(rb'\{"ts":"[^"]*","type":"event","seq":(\d+),.*?,"(eve
 
 
 class EncodedEvent(Protocol):
-    """An event that is already encoded. One that was too large has a `size` and no `body`."""
+    """An event that is already JSON. One that was too large has a `size` and no `body`."""
 
     @property
     def seq(self) -> int: ...
@@ -68,12 +68,12 @@ class ReplayTooLarge(ReplayError):
 
 
 class Journal:
-    """One run's file, created with its first line. Writing never raises."""
+    """The journal of one run. The file is created by the first write, and writing never raises."""
 
     def __init__(
         self, header: JournalHeader, on_error: Callable[[str], object], *, enabled: bool = True
     ) -> None:
-        """`on_error` hears once, on the writer's thread, why journaling has ended."""
+        """If a write fails, journaling stops, and `on_error` is called once with the reason."""
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         self.path = journal_dir(header.cwd) / f"{stamp}_{header.incarnation}.jsonl"
         self._header = replace(header, pid=header.pid or os.getpid())
@@ -83,7 +83,8 @@ class Journal:
         self._sync_error: OSError | None = None
         self._size = 0
         self._last_seq = 0
-        self._seek_points = [(0, 0)]  # A seq, and an offset before which all seqs are lower.
+        # Each is a seq and a file offset. All events before that offset have a lower seq.
+        self._seek_points = [(0, 0)]
 
     def write_events(self, records: Sequence[EncodedEvent]) -> None:
         """Append a batch with one write."""
@@ -96,7 +97,7 @@ class Journal:
             self._last_seq = records[-1].seq
 
     def write_note(self, note: Note) -> None:
-        """Append a note. A run that has only its closing to report leaves no file."""
+        """Append a note. A `closing` note alone does not create the file."""
         only_closing = not self._size and isinstance(note, DiagNote) and note.kind == "closing"
         if self._writing and not only_closing:
             self._append(_stamped(_shortened(note)))
@@ -105,21 +106,21 @@ class Journal:
         """Block until what was written is on the disk."""
         if not self._size:
             return
-        try:  # Through descriptors of its own, since `close` may run meanwhile.
+        try:  # The file is opened again, since `close` may run meanwhile in another thread.
             sync_file(self.path)
             sync_file(self.path.parent)
         except OSError as error:
-            if error.errno not in (errno.EMFILE, errno.ENFILE):  # The next sync makes up for it.
+            if error.errno not in (errno.EMFILE, errno.ENFILE):  # The next sync can succeed.
                 self._sync_error = error
 
     def close(self) -> None:
-        """Write no more. `sync` and `read_events` still work."""
+        """Stop writing. `sync` and `read_events` still work."""
         self._end(self._sync_error)
 
     def read_events(
         self, after_seq: int, through_seq: int, max_bytes: int
     ) -> list[tuple[int, bytes]]:
-        """Every event in the range as its seq and JSON, or a `ReplayError`."""
+        """Read the seq and JSON of every event in a range, or raise `ReplayError`."""
         if not self._size:
             raise NoJournal
         if through_seq > self._last_seq:
@@ -158,7 +159,7 @@ class Journal:
                 flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
                 self._descriptor = os.open(self.path, flags, 0o600)
                 lines = _stamped(self._header) + lines
-            while lines:  # A full disk takes a part first, and fails on the rest.
+            while lines:  # On a full disk, one write is short and the next one fails.
                 written = os.write(self._descriptor, lines)
                 self._size += written
                 lines = lines[written:]
@@ -195,6 +196,7 @@ def _stamped(line: JournalHeader | Note) -> bytes:
 
 
 def _shortened(note: Note) -> Note:
+    """Cut a note's long texts, and mark it as `truncated` if any was cut."""
     cut = note
     match note:
         case PromptNote():

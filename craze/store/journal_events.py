@@ -1,7 +1,8 @@
-"""Reading a journal's events, forward as it grows or backward from its end.
+"""Reading a journal's events quickly, forward as it grows or backward from its end.
 
-Most lines of a long journal are chunks of streamed text. A run of them is read with one pattern
-and given as two events, which fold as all of them would.
+Most lines of a long journal are chunks of streamed text. Consecutive chunks are matched by one
+regular expression and returned as just two events, which give the same transcript as all of them
+would.
 """
 
 import re
@@ -16,7 +17,7 @@ from protocol.codec import from_json
 from protocol.control.events import Event, TextEvent, ThoughtEvent
 
 _Found: TypeAlias = tuple[int, int, Event]
-"""Where in its block an event's line ends, its seq, and the event."""
+"""The offset in its block where an event's line ends, the event's seq, and the event."""
 
 _REPLAYED = b'"replayed":true'  # Inside a JSON string its quotes would be escaped.
 _CHUNK = rb'\{"ts":"[^"]*+","type":"event","seq":\d++,"at":"[^"]*+","eventType":"%b","event":\{'
@@ -27,18 +28,18 @@ _CHUNK_TEXT = re.compile(rb',"text":"(.*)"\}\}\n')
 
 
 class EventReader:
-    """A journal's events, from `offset` on. Iterating again gives those that were added since."""
+    """Iterates over a journal's events from `offset`. Iterating again gives the new ones."""
 
     def __init__(self, path: Path, offset: int = 0, *, with_replay: bool) -> None:
-        """Without `with_replay`, the history that the agent told again on a load is left out."""
+        """Unless `with_replay` is set, the events that the agent replayed on a load are left out."""
         self.offset = offset
-        """Just past the last whole line that was read."""
+        """The offset just past the last whole line that was read."""
         self.damaged = 0
-        """How many lines could not be understood. They cost the others nothing."""
+        """How many lines could not be understood. They are skipped."""
         self._path, self._with_replay = path, with_replay
 
     def __iter__(self) -> Iterator[tuple[int, Event]]:
-        """Raises `UnreadableJournal`."""
+        """Yield each event with its seq. Raises `UnreadableJournal`."""
         for block in blocks(self._path, self.offset):
             start = self.offset
             for end, seq, event in self._events_in(block):
@@ -47,7 +48,7 @@ class EventReader:
             self.offset = start + len(block)
 
     def backward(self) -> Iterator[Event]:
-        """From the journal's end to its start. Raises `UnreadableJournal`."""
+        """Yield the events from the last to the first. Raises `UnreadableJournal`."""
         for block in blocks_backward(self._path):
             yield from reversed([event for _, _, event in self._events_in(block)])
 
@@ -63,7 +64,10 @@ class EventReader:
             start = end
 
     def _joined(self, block: bytes, start: int, end: int) -> list[_Found]:
-        """A run's first chunk, and the others as one. Nothing if it is damaged or left out."""
+        """Turn consecutive chunks into two events: the first, and all the others joined.
+
+        The list is empty if the chunks are damaged, or are a replay that is left out.
+        """
         second, last = block.index(b"\n", start) + 1, block.rindex(b"\n", start, end - 1) + 1
         texts = _CHUNK_TEXT.findall(block, second, end)
         try:

@@ -41,9 +41,9 @@ class JournalHeader(_Line):
     mode: str = member("", always=True)
     pid: int = member(0, always=True)
     run: int = 0
-    """Counts the session's runs from 1. The first release did not count."""
+    """The run's number in its session, from 1. It is 0 in journals of the first release."""
     follows: str = ""
-    """The incarnation whose transcript this run goes on from, unless it has the beginning."""
+    """The incarnation whose transcript this run continues. Empty if this run has its beginning."""
     launch: LaunchSpec | None = None
     """The settings that the run began with. The first release left them out."""
 

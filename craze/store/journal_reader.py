@@ -1,4 +1,8 @@
-"""Reading the journal of any run, finished, live or cut short."""
+"""Reading the journal of any run, as typed lines or as blocks of raw lines.
+
+The run may be finished, running or cut short. A last line that was only half written (a torn line)
+is skipped.
+"""
 
 import os
 from collections.abc import Iterator
@@ -40,14 +44,14 @@ class _QueueEvent:
 
 
 def find_journal(workspace: str | Path, incarnation: str) -> Path | None:
-    """The file of one run."""
+    """The journal of the run `incarnation`, or None."""
     if not is_session_id(incarnation):
         return None
     return next(journal_dir(workspace).glob(f"*_{incarnation}.jsonl"), None)
 
 
 def read_journal(path: Path, *, containing: bytes = b"") -> Iterator[JournalLine]:
-    """The header, then each line that has `containing` in it. A torn last line is passed over."""
+    """Yield the header, then each line that has `containing` in it. Raises `UnreadableJournal`."""
     number = 0
     try:
         with path.open("rb") as file:
@@ -69,7 +73,7 @@ def read_journal(path: Path, *, containing: bytes = b"") -> Iterator[JournalLine
 def unrun_prompts(workspace: str | Path, incarnation: str) -> list[str]:
     """The prompts that were still queued when a run ended, in order. Never raises.
 
-    An index row's `incarnation` names the session's previous run until the next one records itself.
+    To get the previous run's, take `incarnation` from the index before the new run saves its own.
     """
     queue: list[_QueueRow] = []
     with suppress(OSError, UnreadableJournal, DecodeError):
@@ -78,7 +82,7 @@ def unrun_prompts(workspace: str | Path, incarnation: str) -> list[str]:
             if isinstance(line, EventLine) and line.event_type == "queue":
                 queue = _changed(queue, from_json(_QueueEvent, line.event))
         return [row.text for row in queue]
-    return []  # Past the damage, any of them may have run.
+    return []  # The journal is damaged, so any of the prompts may have run.
 
 
 def _header(path: Path, text: bytes) -> JournalHeader:
@@ -89,6 +93,7 @@ def _header(path: Path, text: bytes) -> JournalHeader:
 
 
 def _changed(queue: list[_QueueRow], event: _QueueEvent) -> list[_QueueRow]:
+    """Apply one queue event to `queue`."""
     others = [row for row in queue if row.id != event.queue.id]
     match event.queue_change:
         case "sent" | "removed":
@@ -105,7 +110,10 @@ _TURN = b'"eventType":"turn"'
 
 
 def blocks(path: Path, offset: int = 0) -> Iterator[bytes]:
-    """Oldest first, from `offset`, where a line begins. Raises `UnreadableJournal`."""
+    """Yield blocks of whole lines from `offset`, which must start a line.
+
+    Raises `UnreadableJournal`.
+    """
     with _opened(path) as file:
         file.seek(offset)
         while (block := file.read(BLOCK_BYTES) + file.readline()).endswith(b"\n"):
@@ -114,7 +122,7 @@ def blocks(path: Path, offset: int = 0) -> Iterator[bytes]:
 
 
 def blocks_backward(path: Path) -> Iterator[bytes]:
-    """Newest first. Raises `UnreadableJournal`."""
+    """Yield blocks of whole lines, the last block first. Raises `UnreadableJournal`."""
     with _opened(path) as file:
         end = file.seek(0, os.SEEK_END)
         while end:
@@ -125,9 +133,10 @@ def blocks_backward(path: Path) -> Iterator[bytes]:
 
 
 def start_of_last(path: Path, wanted: int) -> tuple[int, int]:
-    """Where to begin so as to read at least the last `wanted` bytes, and the file's size.
+    """The offset to read from to get at least the last `wanted` bytes, and the file's size.
 
-    That is where a turn begins or ends, if one is near, so that its calls and asks are whole.
+    If a turn begins or ends shortly before, reading starts there, so that its calls and asks are
+    whole.
     """
     with _opened(path) as file:
         size = file.seek(0, os.SEEK_END)
@@ -139,14 +148,14 @@ def start_of_last(path: Path, wanted: int) -> tuple[int, int]:
 
 
 def is_torn(path: Path) -> bool:
-    """Whether it ends within a line, as when the disk filled up."""
+    """Whether the journal ends in the middle of a line, as when the disk filled up."""
     with _opened(path) as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
         return file.read() != b"\n"
 
 
 def _line_start(file: BinaryIO, position: int) -> int:
-    """Of the line that `position` is in."""
+    """The offset at which the line around `position` starts."""
     while position > 0:
         start = file.seek(max(0, position - 16 * KIB))
         if (newline := file.read(position - start).rfind(b"\n")) >= 0:

@@ -1,4 +1,7 @@
-"""A message, its streams, and when one may wake its receiver. No I/O."""
+"""Messages between sessions: their types, their limits, and when one wakes a session. No I/O.
+
+A stream is a list of messages: either a session's inbox, or a topic that anyone can read.
+"""
 
 import re
 from typing import ClassVar
@@ -18,14 +21,14 @@ TOO_LONG = f"a message is at most {BODY_BYTES // KIB} KiB"
 INBOX = "inbox:"
 SYSTEM_TOPICS = "_system."
 USER = "user"
-"""The reader, and the inbox, of whoever is outside a session."""
+"""The name that a person has as a reader, and as the owner of an inbox."""
 _TOPIC = re.compile(r"\w[\w./-]{0,127}")
 
 
 @frozen
 class Sender:
     id: str
-    """A session's id, `pid:<pid>` for whoever is outside a session, or `craze`."""
+    """A session's id, `pid:<pid>` for a process outside any session, or `craze`."""
     name: str = ""
 
     @property
@@ -50,7 +53,7 @@ class InboxMessage:
     SNAKE_CASE: ClassVar[bool] = True
     id: str
     seq: int
-    """Its place in its stream, from 1."""
+    """Its position in its stream, from 1."""
     stream: str
     body: str
     sender_id: str
@@ -87,8 +90,9 @@ def checked_topic(name: str) -> str:
 
 
 def checked_stream(name: str) -> str:
-    """A topic, or an inbox."""
-    return INBOX * name.startswith(INBOX) + checked_topic(name.removeprefix(INBOX))
+    """Check the name of a topic or an inbox. Raises `UsageError`."""
+    checked_topic(name.removeprefix(INBOX))
+    return name
 
 
 def checked_body(body: str) -> str:
@@ -100,9 +104,11 @@ def checked_body(body: str) -> str:
 
 
 def why_not_wake(sender: Sender, hops: int, recent_wakes: int, limits: MessageLimits) -> str:
-    """`hops` counts the messages of a chain in which each was sent in a turn that the last woke.
+    """Why a message may not wake its receiver, or `""` if it may.
 
-    A wake that is held back is never made up for later, and that is what ends a loop.
+    `hops` is the length of the chain of wakes that led to it: A wakes B, whose turn wakes C, and so
+    on. A refused wake is never made later, which is what stops sessions from waking each other for
+    ever.
     """
     if not sender.is_session:
         return ""

@@ -1,4 +1,7 @@
-"""`messages.db`: inboxes and topics, who has read how far, and which messages owe a wake."""
+"""`messages.db`: inboxes and topics, who has read how far, and which messages owe a wake.
+
+A message owes a wake from its delivery until its receiver's host has started a turn for it.
+"""
 
 import os
 import sqlite3
@@ -63,9 +66,9 @@ MESSAGES = Database(
 class Delivery:
     message: InboxMessage
     wakes: bool
-    """The receiver's host should now be told to look."""
+    """Whether the sender should now tell the receiver's host to check its inbox."""
     held: str = ""
-    """Why a wake that was asked for is held back."""
+    """Why the wake that was asked for is refused. Empty if it is not."""
 
 
 def publish(topic: str, draft: MessageDraft, limits: MessageLimits = _DEFAULTS) -> InboxMessage:
@@ -77,32 +80,34 @@ def deliver(
     receiver: str, draft: MessageDraft, limits: MessageLimits = _DEFAULTS, wake: bool = True
 ) -> Delivery:
     """Put a message in a session's inbox."""
-    freer = why_cannot_direct(draft.sender.id, receiver) if wake and draft.sender.is_session else ""
+    session_wakes = wake and draft.sender.is_session
+    forbidden = why_cannot_direct(draft.sender.id, receiver) if session_wakes else None
     with MESSAGES.writing() as db:
         query = "SELECT coalesce(max(hops), 0) + 1 FROM wakes WHERE session = ?"
         (hops,) = db.execute(query, (draft.sender.id,)).fetchone()
         query = "SELECT count(*) FROM wakes WHERE session = ? AND at > ?"
         (recent,) = db.execute(query, (receiver, time.time() - _HOUR)).fetchone()
-        held = (freer or why_not_wake(draft.sender, hops, recent, limits)) if wake else ""
+        held = (forbidden or why_not_wake(draft.sender, hops, recent, limits)) if wake else ""
         wakes = wake and not held
         return Delivery(_insert(db, inbox_of(receiver), draft, limits, hops, wakes), wakes, held)
 
 
 def read_stream(stream: str, *, after: int, thread_id: str = "") -> list[InboxMessage]:
-    """One page. The next begins after its last `seq`."""
+    """Read one page of a stream. For the next, pass this page's last `seq` as `after`."""
     with MESSAGES.reading() as db:
         where = "stream = ? AND seq > ? AND ? IN ('', thread_id) ORDER BY seq LIMIT ?"
         return _select(db, where, (stream, after, thread_id, _PAGE))
 
 
 def read_position(reader: str, stream: str) -> int:
+    """The `seq` of the last message that `reader` has marked as read, or 0."""
     with MESSAGES.reading() as db:
         query = "SELECT " + _POSITION.format(":stream")
         return int(db.execute(query, {"reader": reader, "stream": stream}).fetchone()[0])
 
 
 def acknowledge(reader: str, stream: str, through: int | None = None) -> int:
-    """Mark a stream read, whole or through a `seq`, and say how many messages that adds."""
+    """Mark a stream as read, wholly or `through` a seq. Returns how many messages that marks."""
     names = {"reader": reader, "stream": stream, "through": through}
     with MESSAGES.writing() as db:
         query = f"SELECT count(*), max(seq) FROM messages WHERE {_UNREAD}"
@@ -113,7 +118,7 @@ def acknowledge(reader: str, stream: str, through: int | None = None) -> int:
 
 
 def list_streams(reader: str) -> list[Topic]:
-    """Inboxes too. What is unread in one is counted for its owner."""
+    """Every topic and inbox, with its unread count: `reader`'s, or for an inbox its owner's."""
     owner = f"iif(stream LIKE '{INBOX}%', substr(stream, {len(INBOX) + 1}), :reader)"
     query = f"""SELECT stream, count(*), sum(messages.seq > coalesce(position, 0)) FROM messages
         LEFT JOIN (SELECT reader, stream, seq AS position FROM positions WHERE reader = {owner})
@@ -123,7 +128,10 @@ def list_streams(reader: str) -> list[Topic]:
 
 
 def published_after(number: int | None) -> tuple[int, list[InboxMessage]]:
-    """The topics' messages since a mark, and the next mark. None marks the present."""
+    """The latest message's number, and the public topics' messages after `number`.
+
+    With None, no messages are returned: a new reader starts from the present.
+    """
     with MESSAGES.reading() as db:
         (last,) = db.execute("SELECT coalesce(max(number), 0) FROM messages").fetchone()
         public = f"stream NOT GLOB '{INBOX}*' AND stream NOT GLOB '{SYSTEM_TOPICS}*'"
@@ -132,7 +140,10 @@ def published_after(number: int | None) -> tuple[int, list[InboxMessage]]:
 
 
 def begin_wake(session_id: str) -> list[InboxMessage]:
-    """The unread messages that owe a wake. If there are any, the wake is counted as made."""
+    """Return the unread messages that owe a wake.
+
+    If there are any, count one wake of the session.
+    """
     names = {"reader": session_id, "stream": inbox_of(session_id), "now": time.time()}
     with MESSAGES.writing() as db:
         if owing := _select(db, f"{_UNREAD} AND owes_wake ORDER BY seq", names):
@@ -143,20 +154,20 @@ def begin_wake(session_id: str) -> list[InboxMessage]:
 
 
 def confirm_wake(session_id: str, through: int) -> None:
-    """The session has taken the prompt, so these messages owe nothing more."""
+    """Record that the session accepted the wake's prompt, so these messages owe no wake."""
     with MESSAGES.writing() as db:
         query = "UPDATE messages SET owes_wake = 0 WHERE stream = ? AND seq <= ? AND owes_wake"
         db.execute(query, (inbox_of(session_id), through))
 
 
 def end_wake(session_id: str) -> None:
-    """What the session sends from now on starts a new chain."""
+    """Record that the wake's turn is over, so what the session sends next starts a new chain."""
     with MESSAGES.writing() as db:
         db.execute("UPDATE wakes SET hops = 0 WHERE session = ?", (session_id,))
 
 
 def take_over_wakes(session_id: str) -> bool:
-    """For a new host: end the wake that the last one died in, and say whether any is still owed."""
+    """End any wake that the session's last host died in, and return whether one is still owed."""
     end_wake(session_id)
     names = {"reader": session_id, "stream": inbox_of(session_id)}
     with MESSAGES.reading() as db:
@@ -164,7 +175,7 @@ def take_over_wakes(session_id: str) -> bool:
 
 
 def forget_messages(session_id: str) -> None:
-    """Its inbox, and all that it sent."""
+    """Erase a session's inbox, and every message that it sent."""
     if MESSAGES.path.exists():
         with MESSAGES.writing() as db:
             query = "DELETE FROM messages WHERE stream = ? OR sender_id = ?"

@@ -1,4 +1,4 @@
-"""What people say of a session, and how sessions are related. No I/O."""
+"""A session's parent, labels, star and summary, and the tree that parents form. No I/O."""
 
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
@@ -18,7 +18,7 @@ class SessionMetadata:
     starred: bool = False
     summary: str = ""
     summary_expires: float = 0
-    """Work that goes on past this Unix time outdates the summary."""
+    """A Unix time. The summary is out of date if the session works past it."""
     deleted_at: str = ""
 
 
@@ -26,7 +26,7 @@ MetadataById: TypeAlias = Mapping[str, SessionMetadata]
 
 
 def checked_labels(labels: Iterable[str]) -> tuple[str, ...]:
-    """Cleaned, and in the first spelling of each. Raises `UsageError`."""
+    """Clean the labels, and drop those that differ only in case. Raises `UsageError`."""
     kept: dict[str, str] = {}
     for label in map(clean_title, labels):
         if not 1 <= len(label) <= LABEL_CHARS:
@@ -47,13 +47,16 @@ def has_labels(metadata: SessionMetadata, wanted: Iterable[str]) -> bool:
 
 
 def ancestors(by_id: MetadataById, session_id: str) -> list[str]:
-    """Its parent first. A loop, which only an edit by hand can make, is followed once."""
-    line = {session_id: None}
-    while (
-        session_id := by_id.get(session_id, SessionMetadata()).parent
-    ) and session_id not in line:
-        line[session_id] = None
-    return list(line)[1:]
+    """The session's parent, its parent, and so on.
+
+    A loop, which only an edit by hand can make, is followed once.
+    """
+    chain = {session_id: None}  # An ordered set.
+    parent = by_id.get(session_id, SessionMetadata()).parent
+    while parent and parent not in chain:
+        chain[parent] = None
+        parent = by_id.get(parent, SessionMetadata()).parent
+    return list(chain)[1:]
 
 
 def children_by_parent(by_id: MetadataById) -> dict[str, list[str]]:
@@ -69,7 +72,10 @@ def descendants(by_id: MetadataById, session_id: str) -> list[str]:
 
 
 def descendants_in(children: Mapping[str, list[str]], session_id: str) -> list[str]:
-    """Its descendants, a generation at a time. A session has one parent, so only it can recur."""
+    """The session's descendants, a generation at a time.
+
+    Each session has one parent, so a loop can only lead back to `session_id` itself.
+    """
     found = [session_id]
     for each in found:
         found += [child for child in children.get(each, ()) if child != session_id]

@@ -1,4 +1,4 @@
-"""The last list of models that each agent offered, for choosing one before it has started."""
+"""The list of models that each agent last offered, so a model can be chosen before it starts."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -42,7 +42,7 @@ class _Versioned:
 
 
 def read_catalog(provider: str) -> Catalog | None:
-    """What was last seen, if that is usable. Never raises."""
+    """The provider's saved list, or None if it is missing, empty or damaged. Never raises."""
     with suppress(OSError, ValueError, Failure):
         if is_session_id(provider) and (directory := existing_cache_dir("catalogs")):
             catalog = decode(Catalog, read_bytes(directory / f"{provider}.json", _MAX_BYTES))
@@ -55,7 +55,10 @@ def read_catalog(provider: str) -> Catalog | None:
 def save_catalog(
     provider: str, models: Sequence[CatalogModel], observed: float | None = None
 ) -> bool:
-    """Record a list unless a later one is there, and say whether. Blocks briefly; never raises."""
+    """Save a list unless a more recent one is there, and return whether it was saved.
+
+    It blocks briefly, and never raises.
+    """
     observed = time.time() if observed is None else observed
     if not (models and is_session_id(provider)):
         return False

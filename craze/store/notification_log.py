@@ -27,7 +27,7 @@ class SentNotification:
 
 
 def admit(notification: DesktopNotification, settings: NotificationSettings, now: float) -> str:
-    """Why it is suppressed; or nothing, and then it counts as sent."""
+    """Record a notification as sent and return `""`, or return why it must be suppressed."""
     wanted = SentNotification(now, notification.priority, _digest(notification))
     return NOTIFICATION_LOG.afresh_if_damaged(lambda: _admit(wanted, settings))
 
@@ -52,7 +52,10 @@ def withdraw(notification: DesktopNotification, now: float) -> None:
 def why_suppressed(
     wanted: SentNotification, earlier: Sequence[SentNotification], settings: NotificationSettings
 ) -> str:
-    """Low ones never use up the room of normal ones: a finished turn must not hide an ask."""
+    """Why `wanted` must not be shown after the `earlier` ones, or `""` if it may.
+
+    Low-priority ones do not count against normal ones, so finished turns never hide an ask.
+    """
     window = settings.coalesce_window
     if window and any(s.digest == wanted.digest and wanted.at - s.at < window for s in earlier):
         return f"coalesced with the same notification of less than {window:g} s ago"
@@ -61,8 +64,10 @@ def why_suppressed(
     start, end = settings.quiet_hours_start, settings.quiet_hours_end
     if start and end and _is_within(f"{datetime.fromtimestamp(wanted.at):%H:%M}", start, end):
         return f"suppressed by quiet hours ({start}–{end}); {_OVERRIDE}"
-    rivals = ("normal", wanted.priority)
-    count = sum(sent.priority in rivals and wanted.at - sent.at < _HOUR for sent in earlier)
+    counted_priorities = ("normal", wanted.priority)
+    count = sum(
+        sent.priority in counted_priorities and wanted.at - sent.at < _HOUR for sent in earlier
+    )
     if count >= settings.max_per_hour:
         return f"suppressed by the limit of {settings.max_per_hour} an hour; {_OVERRIDE}"
     return ""

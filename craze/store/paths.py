@@ -1,4 +1,8 @@
-"""Where craze keeps things: the craze directory, the cache tree and the runtime tree."""
+"""Where craze keeps things.
+
+The craze directory (`~/.craze`) has what must last. The cache tree (`~/.cache/craze`) has locks,
+logs and the records of running processes. The runtime tree has sockets.
+"""
 
 import hashlib
 import os
@@ -23,7 +27,7 @@ _SLUG_BYTES = 200
 
 
 def craze_dir() -> Path:
-    """The home of settings, the session index and journals. It may not exist yet."""
+    """The directory of the settings, the session index and the journals. It may not exist yet."""
     return chosen_craze_home() or home_directory() / ".craze"
 
 
@@ -44,7 +48,10 @@ def journal_dir(workspace: str | Path) -> Path:
 
 
 def refuse_craze_config() -> None:
-    """Ignoring this variable would run a session under settings that the user did not mean."""
+    """Refuse to run with `CRAZE_CONFIG` set.
+
+    To ignore it would run a session under settings that the user did not mean.
+    """
     if os.environ.get("CRAZE_CONFIG"):
         raise UsageError(
             "CRAZE_CONFIG is not supported: unset it, and set CRAZE_HOME to the directory "
@@ -53,7 +60,7 @@ def refuse_craze_config() -> None:
 
 
 def refuse_in_sandbox() -> None:
-    """In there, craze's directories look empty, which would pass for having no sessions."""
+    """Refuse to run in a sandbox, where craze's directories look empty, as if it had no sessions."""
     if os.environ.get(SANDBOX_VARIABLE):
         raise Failure("this runs in a sandbox, where craze's sessions and keys are out of reach")
 
@@ -87,7 +94,7 @@ def cache_dir(name: str) -> Path:
 
 
 def existing_cache_dir(name: str) -> Path | None:
-    """`cache_dir` for a reader, which leaves no trace where nothing was ever written."""
+    """Like `cache_dir`, but return None if the folder is missing, so a reader creates nothing."""
     try:
         cache_path(name).lstat()
     except FileNotFoundError:
@@ -98,12 +105,15 @@ def existing_cache_dir(name: str) -> Path | None:
 
 
 def namespace() -> str:
-    """Keeps the sockets and hubs of different craze directories apart."""
+    """A digest of the craze directory's path, which keeps its sockets and hub apart from others'."""
     return _digest(str(craze_dir()))
 
 
 def socket_path(name: str) -> Path:
-    """Where a host id, or `hub`, binds. Makes the directories, or raises `UnusableDirectory`."""
+    """The socket of a host id, or of `hub`.
+
+    Makes its directories, or raises `UnusableDirectory`.
+    """
     *preferred, last = runtime_bases()
     for base in preferred:
         with suppress(UnusableDirectory):
@@ -112,7 +122,7 @@ def socket_path(name: str) -> Path:
 
 
 def runtime_bases() -> list[Path]:
-    """The places for sockets, best first. `TMPDIR` is not one: it is often too long."""
+    """The directories for sockets, best first. `TMPDIR` is not used, as it is often too long."""
     if chosen := os.environ.get("CRAZE_RUNTIME_DIR"):
         if not Path(chosen).is_absolute():
             raise UnusableDirectory("CRAZE_RUNTIME_DIR must be an absolute path")

@@ -1,4 +1,4 @@
-"""A record of each host's process groups, so that the next craze can end what a killed one left."""
+"""A record of each host's process groups, so that those of a killed host can be ended later."""
 
 import logging
 import os
@@ -40,18 +40,18 @@ class GroupRecord:
     pid: int
     start: int | None = None
     mark: str
-    """What the groups' members inherited in their environment."""
+    """The value of `SPAWNER_VARIABLE` that the groups' members inherited."""
     groups: tuple[ProcessGroup, ...] = ()
 
     @property
     def is_sound(self) -> bool:
-        """An empty mark would match every process that has none."""
+        """Whether the record is safe to act on. An empty mark would match unrelated processes."""
         ids = (group.pgid for group in self.groups)
         return bool(self.mark) and all(1 < pgid <= processes.MAX_PID for pgid in ids)
 
 
 class GroupFile:
-    """The `GroupWatcher` of a host. The file exists only while some group is running."""
+    """The `GroupWatcher` that keeps a host's record. The file exists only while a group runs."""
 
     def __init__(self, host_id: str) -> None:
         self._name = f"{host_id}.pgids"
@@ -76,7 +76,7 @@ class GroupFile:
                 replace_file(path, encode(self._record) + b"\n", durable=False)
             elif directory := existing_cache_dir("host-logs"):
                 (directory / self._name).unlink(missing_ok=True)
-        except (OSError, Failure) as error:  # The session matters more than its safety net.
+        except (OSError, Failure) as error:  # The session goes on without the record.
             if groups:
                 cause = os_error_text(error) if isinstance(error, OSError) else error
                 log.warning("cannot record the agent's process groups: %s", cause)
@@ -109,7 +109,7 @@ def reap_dead_hosts(grace: float = 2.0) -> list[int]:
 
 
 class _Orphan:
-    """A dead host's group, whose id may belong to a stranger by now."""
+    """A dead host's group. An unrelated process may have been given its id since."""
 
     def __init__(self, group: ProcessGroup, mark: str) -> None:
         self.pgid = group.pgid
@@ -151,7 +151,7 @@ def _records_of_dead_hosts() -> dict[Path, GroupRecord]:
 
 
 def _may_reap(host_id: str, record: GroupRecord) -> bool:
-    """Raises `OSError` if the host's lock cannot be examined."""
+    """Whether a record's host is dead. Raises `OSError` if its lock cannot be examined."""
     # An orphaned agent may itself run craze, which must not end its own group halfway.
     if any(group.pgid == os.getpgrp() for group in record.groups):
         return False
@@ -160,6 +160,9 @@ def _may_reap(host_id: str, record: GroupRecord) -> bool:
 
 
 def _expire(path: Path) -> None:
-    """Ids from another boot or container mean nothing here, and may still matter over there."""
+    """Remove a record from another boot or container once it is a week old.
+
+    Its ids mean nothing here, but the other container may still need them.
+    """
     if time.time() - path.stat().st_mtime > _FOREIGN_RECORD_SECONDS:
         path.unlink()

@@ -1,4 +1,4 @@
-"""The prompts typed into the TUI, one to a line of `history.jsonl`, shared by every terminal."""
+"""`history.jsonl`: the prompts typed into the TUI, one to a line, shared by every terminal."""
 
 import os
 import re
@@ -27,7 +27,7 @@ class _Line:
     version: int = member(_VERSION, always=True)
     text: str
     session: str = ""
-    """Where it was typed. A draft from the session list has none."""
+    """The session that it was typed in. Empty for a prompt typed in the session list."""
 
 
 def history_path() -> Path:
@@ -50,7 +50,7 @@ def read_history() -> list[str]:
 
 
 def add_to_history(text: str, session_id: str = "") -> None:
-    """Append in one write. History is a convenience, so a failure costs only this entry."""
+    """Append a prompt with one write. A failure is ignored, since it loses only this entry."""
     if size(text) > _LONGEST_PROMPT:
         return
     with suppress(OSError):
@@ -64,9 +64,10 @@ def forget_prompts(
     prompts: Collection[str],
     before: Callable[[Sequence[bytes]], object],
 ) -> None:
-    """Erase the lines of these sessions, and those of no session that are among their `prompts`.
+    """Erase these sessions' prompts from the history. Raises `OSError` or `Failure`.
 
-    `before` is given those lines while they are still there. Raises `OSError` or `Failure`.
+    A line that names no session is erased if it matches one of theirs, or one of `prompts`.
+    `before` is called with the lines just before they are erased.
     """
     if not history_path().exists():
         before([])
@@ -90,7 +91,10 @@ def forget_prompts(
 
 
 def _matcher(prompts: Collection[str]) -> Callable[[str], bool]:
-    """A journal has a prompt without its images' paths, and without the keys that were in it."""
+    """A test of whether a typed prompt is one of `prompts`.
+
+    Those come from journals, where image paths are left out and keys are redacted.
+    """
     exact = {_IMAGE_PATH.sub(r"\1", text).strip() for text in prompts}
     parts = [text.split(MARKER) for text in exact if MARKER in text]
     redacted = [re.compile(r"\S+".join(map(re.escape, each))) for each in parts if any(each)]
@@ -113,7 +117,7 @@ def _append(line: bytes) -> None:
     try:
         end = os.fstat(descriptor).st_size
         is_torn = end > 0 and os.pread(descriptor, 1, end - 1) != b"\n"
-        os.write(descriptor, b"\n" * is_torn + line)
+        os.write(descriptor, b"\n" + line if is_torn else line)
     finally:
         os.close(descriptor)
 

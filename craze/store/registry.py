@@ -1,4 +1,7 @@
-"""The list of running hosts. A host is alive exactly as long as it holds its lock."""
+"""The registry of running hosts, and the host ids that the hub reserves for new ones.
+
+Each host has a lock file and a JSON entry. It is alive exactly as long as it holds the lock.
+"""
 
 import hashlib
 import time
@@ -25,7 +28,7 @@ _PROBE_SECONDS = 2.0  # A reader's probe holds a lock for an instant.
 
 @frozen(kw_only=True)
 class HostEntry:
-    """How to reach a host. It can lag: the host's own `hello` is the truth."""
+    """How to reach a host. It can be out of date, so the host's own `hello` takes precedence."""
 
     protocol: int = member(1, always=True)
     host_id: str
@@ -46,11 +49,11 @@ class HostEntry:
 
 
 class UnreadableEntry(Failure):
-    """A host is running, and which session it serves is unknown."""
+    """A host is running, but its entry cannot be read, so its session is unknown."""
 
 
 class Registration:
-    """A host's own lock and entry. Trouble with the files is a `Failure`."""
+    """A host's own lock and entry. Its methods raise `Failure` if the files cannot be written."""
 
     def __init__(self, lock: Lock) -> None:
         self.entry: HostEntry | None = None
@@ -59,7 +62,7 @@ class Registration:
         self._removed = False
 
     def write(self, entry: HostEntry) -> None:
-        """Publish `entry`. Neither `stopping` nor a removal is ever undone by a late write."""
+        """Publish `entry`. A late write never clears `stopping`, nor restores a removed entry."""
         if self.entry and self.entry.stopping:
             entry = replace(entry, stopping=True)
         self.entry = entry
@@ -105,9 +108,9 @@ def register_host(host_id: str) -> Registration:
 
 
 def live_hosts(*, strict: bool = False) -> list[HostEntry]:
-    """The running hosts of every craze directory. What dead ones left is removed on the way.
+    """The running hosts of every craze directory. It also removes the files of dead hosts.
 
-    A live host whose entry cannot be read is left out, or with `strict` is an `UnreadableEntry`.
+    A live host whose entry cannot be read is left out. With `strict`, it raises `UnreadableEntry`.
     """
     directory, entries = existing_cache_dir("hosts"), []
     with _failing("read"):
@@ -134,7 +137,8 @@ def is_host_alive(host_id: str) -> bool:
 
 def _live_entry(path: Path) -> HostEntry | None:
     try:
-        # A host locks before it writes: an entry seen before its lock is found free is dead.
+        # A host locks before it writes. So if the entry exists first, and the lock is free
+        # afterwards, the host is dead and not just starting.
         path.lstat()
         if is_held(path.with_suffix(".lock")):
             return decode(HostEntry, read_bytes(path, MIB))
@@ -160,7 +164,10 @@ def _sweep_lock(path: Path) -> None:
 
 
 def _remove_socket(host_id: str) -> None:
-    """Found by its name, since a host binds before its entry says where."""
+    """Remove a dead host's socket.
+
+    It is found by name, since the host may have had no entry yet.
+    """
     with suppress(OSError, Failure):
         for base in runtime_bases():
             for socket in base.glob(f"*/{host_id}.sock"):
@@ -181,13 +188,18 @@ _RESERVATION_SECONDS = 600
 
 @contextmanager
 def reserved_host_id(request_id: str) -> Iterator[str]:
-    """Only a process that dies in the block leaves its reservation behind. Raises `Failure`."""
+    """Reserve a host id for one create request, until the block ends. Raises `Failure`.
+
+    A host takes a moment to appear in the registry. If the hub is killed in that moment, the
+    reservation stays. The next hub then spawns under the same id, which only one process can hold,
+    so a repeated request never starts a second host.
+    """
     name = hashlib.sha256(f"{namespace()}/{request_id}".encode()).hexdigest()[:32]
     path = cache_dir("creates") / name
     try:
         _sweep_reservations(path.parent)
         with suppress(FileExistsError):
-            path.symlink_to(ids.host_id())  # A link is made and filled in one step.
+            path.symlink_to(ids.host_id())  # Unlike a file, a link appears with its content.
         host_id = str(path.readlink())
     except OSError as error:
         raise Failure(f"cannot write in {path.parent}: {os_error_text(error)}") from None

@@ -1,4 +1,10 @@
-"""The runs of sessions, as their journals tell them. Everything here blocks."""
+"""Finding the journals of a session, and putting its runs in order. Everything here blocks.
+
+A run is one stretch of a session in one process, from a start or a load to the stop. It has one
+journal, whose first lines name the session. To avoid opening thousands of journals, a large folder
+caches each one's session in `.owners`. That file needs no lock and may be deleted: whatever it
+lacks is read again.
+"""
 
 import os
 from collections.abc import Collection, Iterable
@@ -21,6 +27,8 @@ _REPLAY, _OPENED = b'"eventType":"replay"', b'"type":"session"'
 
 @frozen
 class Run:
+    """What the first lines of a journal say of its run."""
+
     path: Path
     session_id: str
     incarnation: str
@@ -36,14 +44,14 @@ def journal_root() -> Path:
 
 
 def journal_paths(workspace: str | None = None) -> list[Path]:
-    """Of one workspace or of all, by the time in their names."""
+    """The journals of one workspace, or of all, sorted by the time in their names."""
     if workspace is None:
         return sorted(journal_root().glob("*/*.jsonl"), key=lambda path: path.name)
     return sorted(journal_dir(workspace).glob("*.jsonl"))
 
 
 def read_run(path: Path) -> Run | None:
-    """None until the journal has named its session. Raises `UnreadableJournal`."""
+    """Read a journal's run, or None if it has not named its session. Raises `UnreadableJournal`."""
     lines = islice(read_journal(path), _OPENING_LINES)
     if not isinstance(header := next(lines, None), JournalHeader):
         return None
@@ -51,13 +59,21 @@ def read_run(path: Path) -> Run | None:
         if isinstance(line, DiagNote) and line.kind == "craze_session":
             named = line.fields.get("crazeSessionId")
             if isinstance(named, str) and is_session_id(named):
-                facts = header.incarnation, header.provider, header.cwd, header.ts
-                return Run(path, named, *facts, header.run, header.follows)
+                return Run(
+                    path=path,
+                    session_id=named,
+                    incarnation=header.incarnation,
+                    provider=header.provider,
+                    workspace=header.cwd,
+                    started_at=header.ts,
+                    number=header.run,
+                    follows=header.follows,
+                )
     return None
 
 
 def read_runs(paths: Iterable[Path]) -> list[Run]:
-    """Each session's in order. A journal that cannot be read belongs to no session."""
+    """Read the runs of these journals, sorted by `run_order`. Unreadable ones are left out."""
     runs = []
     for path in paths:
         with suppress(UnreadableJournal):
@@ -66,9 +82,9 @@ def read_runs(paths: Iterable[Path]) -> list[Run]:
 
 
 def run_order(run: Run) -> tuple[int, bool, str]:
-    """Orders a session's runs, though the clock was set back between them.
+    """A sort key for a session's runs, which holds even if the clock was set back between them.
 
-    Of the runs that have no number, one can only tell that the loads came after the first.
+    The first release did not number its runs. For those, we only know that a load is not the first.
     """
     return run.number, not run.number and _is_load(run.path), run.path.name
 
@@ -83,17 +99,17 @@ def _is_load(path: Path) -> bool:
 
 _OWNERS = ".owners"
 _WORTH_SAVING = 32
-"""How many journals are opened each time, before their owners are written down."""
+"""`.owners` is rewritten once this many journals are missing from it."""
 
 
 def journals_of(workspace: str | Path, session_id: str) -> list[Path]:
-    """A session's journals, by the time in their names. It blocks."""
+    """A session's journals, sorted by the time in their names."""
     folder = journal_dir(workspace)
     return [folder / name for name in names_by_session(folder).get(session_id, ())]
 
 
 def all_journals() -> dict[str, list[Path]]:
-    """Each session's, from every workspace."""
+    """The journals of every workspace, by session id."""
     found: dict[str, list[Path]] = {}
     for folder in journal_root().glob("*"):
         for session_id, names in names_by_session(folder).items():
@@ -102,7 +118,7 @@ def all_journals() -> dict[str, list[Path]]:
 
 
 def names_by_session(folder: Path) -> dict[str, list[str]]:
-    """The journals of one folder. One that cannot be read has no session."""
+    """The names of one folder's journals, by session id. Unreadable ones are left out."""
     try:
         names = sorted(name for name in os.listdir(folder) if name.endswith(".jsonl"))  # noqa: PTH208
     except OSError:
@@ -117,7 +133,7 @@ def names_by_session(folder: Path) -> dict[str, list[str]]:
 
 
 def forget_owners(folder: Path, session_ids: Collection[str]) -> None:
-    """For sessions whose journals have left the folder."""
+    """Remove from `.owners` the sessions whose journals have left the folder."""
     saved = _read_owners(folder)
     kept = {name: owner for name, owner in saved.items() if owner not in session_ids}
     remove_temporaries(folder / _OWNERS)

@@ -35,7 +35,7 @@ METADATA = Database(
 
 
 def read_all_metadata() -> dict[str, SessionMetadata]:
-    """By session id. A session of which nothing was ever said is absent."""
+    """Every session's metadata, by its id. A session that never had any is absent."""
     with METADATA.reading() as db:
         return _all(db)
 
@@ -48,7 +48,7 @@ def read_metadata(session_id: str) -> SessionMetadata:
 def change_metadata(
     session_id: str, change: Callable[[SessionMetadata], SessionMetadata]
 ) -> SessionMetadata:
-    """`change` sees the latest state, so writers that race lose nothing."""
+    """Apply `change` inside one transaction, so that writers that race lose nothing."""
     with METADATA.writing() as db:
         by_id = _all(db)
         changed = change(by_id.get(session_id, SessionMetadata()))
@@ -59,14 +59,17 @@ def change_metadata(
 
 
 def save_parent_and_labels(session_id: str, parent: str, labels: Sequence[str]) -> None:
-    """A child with no labels of its own takes its parent's."""
+    """Save a new session's metadata. If it has no labels of its own, it takes its parent's."""
     with METADATA.writing() as db:
         inherited = _one(db, parent).labels
         _put(db, session_id, SessionMetadata(parent, checked_labels(labels) or inherited))
 
 
 def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
-    """Keep its `rows` for a restore. False if it was marked already."""
+    """Mark a session deleted, and keep its index `rows` for a restore.
+
+    Returns False if it was marked already.
+    """
     with METADATA.writing() as db:
         was = _one(db, session_id)
         _put(db, session_id, replace(was, deleted_at=was.deleted_at or at))
@@ -77,7 +80,7 @@ def mark_deleted(session_id: str, at: str, rows: Sequence[IndexRow]) -> bool:
 
 
 def deleted_rows(mentioning: str = "") -> list[IndexRow]:
-    """All rows of the deleted sessions, or of those that have some text in a member."""
+    """The index rows of the deleted sessions, or only of those that mention some text."""
     query = """SELECT row FROM deleted_rows WHERE :id IN ('', session) OR session IN
         (SELECT session FROM deleted_rows WHERE instr(row, :text)) ORDER BY rowid"""
     values = {"text": encode(mentioning)[1:-1], "id": mentioning}
@@ -86,7 +89,7 @@ def deleted_rows(mentioning: str = "") -> list[IndexRow]:
 
 
 def deletion_advice(wanted: str) -> str:
-    """What to say of an id that was not found, if it names one deleted session."""
+    """How to restore the deleted session that `wanted` names, or `""` if it names none."""
     with suppress(Failure):
         short = short_id(row_to_load(deleted_rows(wanted), wanted).id)
         return f"session {short} is deleted: `craze restore {short}` brings it back"
@@ -100,10 +103,10 @@ def mark_restored(session_id: str) -> None:
 
 
 def forget_metadata(session_id: str) -> None:
-    """Its children pass to its parent."""
+    """Erase a session's metadata. Its parent becomes the parent of its children."""
     with METADATA.writing() as db:
-        heir = _one(db, session_id).parent
-        db.execute("UPDATE identities SET parent = ? WHERE parent = ?", (heir, session_id))
+        grandparent = _one(db, session_id).parent
+        db.execute("UPDATE identities SET parent = ? WHERE parent = ?", (grandparent, session_id))
         db.execute("DELETE FROM identities WHERE session = ?", (session_id,))
         db.execute("DELETE FROM deleted_rows WHERE session = ?", (session_id,))
 
@@ -126,7 +129,7 @@ def _metadata_from(rows: sqlite3.Cursor) -> dict[str, SessionMetadata]:
 
 
 def _cell(kind: type[T], text: str | bytes) -> T:
-    """SQLite has no checksums, so damage inside a value shows only here."""
+    """Decode a stored JSON value. SQLite has no checksums, so damage in one shows only here."""
     try:
         return decode(kind, text.encode() if isinstance(text, str) else text)
     except DecodeError:

@@ -1,6 +1,6 @@
-"""What each running session may do just now, and which process groups act for it.
+"""A record of what each running session may do, and of the process groups that act for it.
 
-Every process that runs a session keeps one record, also `craze prompt`, which has no socket.
+Every process that runs a session keeps one, including `craze prompt`, which has no socket to ask.
 """
 
 import logging
@@ -35,11 +35,11 @@ class RightsRecord:
     scope: str = ""
     """The boot and namespace in which the process ids were given out."""
     groups: tuple[int, ...] = ()
-    """The agent's processes, its commands and the checks. Each leads a POSIX session."""
+    """The groups of the agent, its commands and the checks. Each is also a POSIX session."""
 
 
 class RightsFile:
-    """A session's own record. It is a `GroupWatcher`, and passes what it hears on to `also`."""
+    """Keeps one session's record. As a `GroupWatcher`, it passes each call on to `also`."""
 
     def __init__(self, session_id: str, rights: Rights, also: GroupWatcher) -> None:
         self.record = RightsRecord(
@@ -54,7 +54,11 @@ class RightsFile:
 
     @contextmanager
     def published(self) -> Iterator[None]:
-        """Raises `Failure` for a limited session, whose commands would pass for a person's."""
+        """Keep the record on disk until the block ends.
+
+        If it cannot be written, a limited session gets a `Failure`: without the record, its
+        commands would be taken for a person's.
+        """
         _sweep()
         try:
             self._path = cache_dir(FOLDER) / f"{self.record.session_id}.json"
@@ -100,7 +104,7 @@ class RightsFile:
 
 
 def read_record(session_id: str, folder: Path | None = None) -> RightsRecord | None:
-    """The record of a session that is running. Raises `Failure` if that cannot be told."""
+    """A session's record, or None if it is not running. Raises `Failure` if that is unknown."""
     path = (folder or cache_path(FOLDER)) / f"{session_id}.json"
     try:
         record = decode(RightsRecord, read_bytes(path, MIB))
@@ -114,7 +118,7 @@ def read_record(session_id: str, folder: Path | None = None) -> RightsRecord | N
 
 
 def running_records() -> list[RightsRecord]:
-    """Raises `Failure`."""
+    """The records of all running sessions. Raises `Failure`."""
     return [record for path in _paths() if (record := read_record(path.stem))]
 
 

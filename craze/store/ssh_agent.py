@@ -1,8 +1,8 @@
-"""Links to SSH agents, for sessions that outlive the login that started them.
+"""Symbolic links to SSH agents, so that a session can outlive the login that started it.
 
-A host knows its caller's agent only through a link. A link moves only when its agent has died,
-and then to that of the next client. Hosts use the link `agent` if it leads to their caller's,
-and otherwise one that is named after the host.
+A host's `SSH_AUTH_SOCK` names a link, not the agent's socket. When that agent dies, the next client
+points the link at its own. A host uses the shared link `agent` if that leads to its caller's agent,
+and otherwise a link that is named after the host.
 """
 
 import os
@@ -34,7 +34,7 @@ def repair_ssh_links() -> None:
 
 @contextmanager
 def ssh_agent_through_link(host_id: str) -> Iterator[None]:
-    """For a host: from here on, know the caller's agent only through a link."""
+    """Make this host's `SSH_AUTH_SOCK` a link to its caller's agent, until the block ends."""
     repair_ssh_links()
     with suppress(OSError, Failure):
         if agent := _own_agent():
@@ -49,7 +49,7 @@ def ssh_agent_through_link(host_id: str) -> Iterator[None]:
 
 
 def shared_ssh_agent() -> dict[str, str]:
-    """The variable for a session that has no caller on this machine."""
+    """`SSH_AUTH_SOCK` for a session that has no caller on this machine."""
     with suppress(Failure):
         return {VARIABLE: str(_link(_SHARED))}
     return {}
@@ -61,7 +61,10 @@ def remove_ssh_link(host_id: str) -> None:
 
 
 def _own_agent() -> Path | None:
-    """A client that an agent runs has one of the links, which may go with its host."""
+    """The socket of this process's SSH agent.
+
+    If the variable names one of our links, that is followed, since the link may go with its host.
+    """
     if not (given := os.environ.get(VARIABLE)):
         return None
     agent = Path(given).absolute()
@@ -73,7 +76,10 @@ def _target(link: Path) -> Path:
 
 
 def _is_dead(agent: Path) -> bool:
-    """A killed agent leaves its socket file. One that cannot be examined is not dead."""
+    """Whether an agent's socket is missing or refuses connections, as a killed agent's does.
+
+    One that cannot be examined counts as alive.
+    """
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
@@ -90,7 +96,7 @@ def _point(link: Path, agent: Path) -> None:
 
 
 def _link(name: str) -> Path:
-    """In the cache tree, which no logout wipes."""
+    """The path of a link. Links are in the cache tree, which a logout does not wipe."""
     link = cache_dir("ssh") / name
     check_socket_path(link)
     return link

@@ -30,7 +30,11 @@ from protocol.transcript.turn_output import TurnOutput
 
 
 def with_journaled_output(running: TurnResult, workspace: str) -> TurnResult:
-    """`running` was stored as the turn began. It blocks, and reads back only to that point."""
+    """Add to a turn that never ended what it had said and done when its host died.
+
+    `running` was stored as the turn began, so only the journal has the rest. It blocks, and reads
+    the journal backward as far as the turn's start.
+    """
     path = find_journal(workspace, running.incarnation)
     if path is None or not (events := _events_of_last_turn(path, running.turn)):
         return running
@@ -42,7 +46,10 @@ def with_journaled_output(running: TurnResult, workspace: str) -> TurnResult:
 
 
 def _events_of_last_turn(path: Path, turn_id: str) -> list[Event]:
-    """Empty if that is another turn, or only a check, whose result repeats the turn before it."""
+    """The events of the journal's last turn, or none if that is not `turn_id`.
+
+    A turn that only ran a check gives none either, since its result repeats the turn before it.
+    """
     events: list[Event] = []
     with suppress(UnreadableJournal):
         for event in EventReader(path, with_replay=False).backward():
@@ -62,7 +69,7 @@ _RESULT = re.compile(r"(\d+)-turn-(\d+)\.json")
 
 
 class DamagedResults(Failure):
-    """A file here cannot be understood, and is not of a newer version."""
+    """One of the files cannot be decoded, and not because a newer craze wrote it."""
 
 
 @frozen(kw_only=True)
@@ -73,6 +80,8 @@ class _Record:
 
 @frozen(kw_only=True)
 class ResultsState(_Record):
+    """The content of `state.json`."""
+
     count: int = 0
     """How many results there are."""
     last: ResultSummary | None = None
@@ -91,7 +100,7 @@ class UnsentPrompt:
     id: str = ""
     incarnation: str
     row: Row
-    """It has no text if the journal was off."""
+    """The prompt as it was queued. Its text is empty if the journal was off."""
     why: str = ""
     unknown: Mapping[str, object] = leftovers()
 
@@ -102,14 +111,19 @@ class UnsentPrompt:
 
 @frozen(kw_only=True)
 class StoredPrompts(_Record):
+    """The content of `unsent.json`."""
+
     issued: int = 0
     unsent: tuple[UnsentPrompt, ...] = ()
     waiting: tuple[UnsentPrompt, ...] = ()
-    """Those in the queue. If no host runs, they are unsent too."""
+    """The prompts in the queue. If no host runs, they count as unsent too."""
 
 
 class ResultStore:
-    """Each method raises `Failure`. Unless it `keeps_text`, it stores nobody's words."""
+    """One session's results folder. Each method raises `Failure`.
+
+    Unless `keeps_text` is set, no text of the user or the agent is stored.
+    """
 
     def __init__(self, session_id: str, *, keeps_text: bool = True) -> None:
         if not is_session_id(session_id):
@@ -131,7 +145,10 @@ class ResultStore:
         return None
 
     def find(self, query: ResultQuery = NEWEST) -> FoundResult:
-        """For a session that has no host."""
+        """Find a result for a session that has no host.
+
+        A turn that never ended counts as cut off.
+        """
         state = self.state()
         if state.running and query.matches(state.running):
             running = with_journaled_output(state.running, state.running.directory)
@@ -139,12 +156,12 @@ class ResultStore:
         return FoundResult(self._dropped(query) or self.result(query), state.stopped)
 
     def summary(self) -> ResultSummary | None:
-        """Of the newest result of a session that has no host."""
+        """The summary of the newest result, for a session that has no host."""
         state = self.state()
         return summary_of(cut_off(state.running)) if state.running else state.last
 
     def results_after(self, count: int) -> Iterator[tuple[int, TurnResult]]:
-        """Those after the `count`th, newest first, each with its own count."""
+        """Yield the results after the `count`th, newest first, each with its position."""
         for later, number in takewhile(lambda each: each[0] > count, self._listed()):
             if stored := self._read(_StoredResult, _name(later, number)):
                 yield later, stored.result
@@ -163,7 +180,7 @@ class ResultStore:
         self._write(_UNSENT, prompts)
 
     def set_damage_aside(self) -> None:
-        """Rename what cannot be read, and count the results again, so that none is overwritten."""
+        """Rename the files that cannot be read, and recount the results so none is overwritten."""
         for kind, name in ((ResultsState, _STATE), (StoredPrompts, _UNSENT)):
             try:
                 self._read(kind, name)
@@ -179,12 +196,12 @@ class ResultStore:
             self.save_state(ResultsState(count=count, last=last))
 
     def take_unsynced(self) -> set[Path]:
-        """The files that were written since the last call, for `sync_files`."""
+        """Return the files that were written since the last call, to pass to `sync_files`."""
         paths, self._unsynced = self._unsynced, set()
         return paths
 
     def remove(self) -> int:
-        """Returns how many results there were."""
+        """Remove the folder, and return how many results it had."""
         count = len(self._listed())
         try:
             with suppress(FileNotFoundError):
@@ -196,7 +213,10 @@ class ResultStore:
         return count
 
     def _names(self, query: ResultQuery) -> Iterator[str]:
-        """Newest first. The folder is listed only if the newest is not the one."""
+        """The files that may match, newest first.
+
+        The folder is listed only if the newest does not.
+        """
         state = self.state()
         if state.last and query.number in (0, state.last.number):
             yield _name(state.count, state.last.number)
@@ -205,6 +225,7 @@ class ResultStore:
                 yield _name(count, number)
 
     def _listed(self) -> list[tuple[int, int]]:
+        """The position and the turn number of each stored result, newest first."""
         found = (_RESULT.fullmatch(path.name) for path in self.folder.glob("*.json"))
         return sorted(((int(each[1]), int(each[2])) for each in found if each), reverse=True)
 
@@ -255,7 +276,7 @@ def dropped(prompts: tuple[UnsentPrompt, ...], query: ResultQuery) -> TurnResult
 
 
 def sync_files(paths: set[Path]) -> None:
-    """It blocks. A file that has gone meanwhile was replaced or purged."""
+    """Block until these files are on the disk. One that was replaced or purged is skipped."""
     for path in paths:
         with suppress(OSError):
             sync_file(path)

@@ -1,4 +1,4 @@
-"""A child process whose whole process group ends with the block that started it."""
+"""Running a child process, and ending its whole process group when the block that ran it ends."""
 
 import errno
 import os
@@ -26,7 +26,7 @@ _SHORT_COMMAND_SECONDS = 60
 
 
 class GroupWatcher(Protocol):
-    """Hears of each group, so that another process can end it if this one is killed."""
+    """Is told of each process group, so that another process can end it if this one is killed."""
 
     def started(self, pgid: int) -> None: ...
 
@@ -45,9 +45,9 @@ async def open_group(
     watcher: GroupWatcher | None = None,
     grace: float = 2.0,
 ) -> AsyncIterator[trio.Process]:
-    """Run `argv` in a session of its own, or raise `OSError`.
+    """Run `argv` as the leader of a new POSIX session, or raise `OSError`.
 
-    Leaving the block, cancelled or not, runs `end_group` and closes the pipes.
+    Leaving the block, even by cancellation, runs `end_group` and closes the pipes.
     """
     marked = {**(os.environ if env is None else env), SPAWNER_VARIABLE: spawner_mark()}
     await trio.lowlevel.checkpoint()
@@ -81,7 +81,10 @@ async def open_group(
 
 
 async def end_group(process: trio.Process, grace: float = 2.0) -> None:
-    """Close stdin, send TERM to the group, and KILL after `grace`. Shielded and bounded."""
+    """Close stdin, send TERM to the group, and send KILL after `grace` seconds.
+
+    It cannot be cancelled, and each of its waits has a deadline.
+    """
     with trio.move_on_after(_EXIT_ON_EOF_SECONDS, shield=True):
         if process.stdin:
             await process.stdin.aclose()
@@ -97,20 +100,22 @@ async def end_group(process: trio.Process, grace: float = 2.0) -> None:
             return
 
 
-def run_for_error(argv: Sequence[str], stdin: int = subprocess.DEVNULL) -> str:
-    """Run a short command, and give its last line of stderr if it fails. It blocks."""
+def run_for_error(argv: Sequence[str], stdin: int = subprocess.DEVNULL) -> str | None:
+    """Run a short command, blocking. Return its last line of stderr if it fails, or else None."""
     try:
         done = subprocess.run(
             argv, stdin=stdin, capture_output=True, cwd="/", timeout=_SHORT_COMMAND_SECONDS
         )
     except subprocess.TimeoutExpired:
         return f"it did not start in {_SHORT_COMMAND_SECONDS} s"
+    if done.returncode == 0:
+        return None
     last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return row_text(last_line, 300) or describe_exit(done.returncode) if done.returncode else ""
+    return row_text(last_line, 300) or describe_exit(done.returncode)
 
 
 def describe_exit(returncode: int) -> str:
-    """`exit status 1`, or `signal: killed`."""
+    """Put a return code in words: `exit status 1`, or `signal: killed`."""
     if returncode >= 0:
         return f"exit status {returncode}"
     name = signal.strsignal(-returncode) or str(-returncode)
@@ -125,5 +130,8 @@ def _stream(pipe: IO[bytes] | None) -> trio.lowlevel.FdStream | None:
 
 
 def _id_was_reused(process: trio.Process) -> bool:
-    """The kernel gives a leader's id away only once its whole group is gone."""
+    """Whether another process now has the child's id.
+
+    The kernel reuses a leader's id only once its whole group is gone, so nothing is left to signal.
+    """
     return process.poll() is not None and exists(process.pid)

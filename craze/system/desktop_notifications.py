@@ -1,4 +1,7 @@
-"""Showing a notification. Its text travels as arguments or variables, never inside a script."""
+"""Showing a desktop notification.
+
+Its text is passed as arguments or variables, never inside a script, so it cannot run as code.
+"""
 
 import os
 import shutil
@@ -32,7 +35,7 @@ class DesktopNotification:
 
 
 def chosen_backend(backend: str, command: Sequence[str]) -> str:
-    """What `backend` means on this machine, or nothing if there is none."""
+    """The backend that the setting `backend` selects on this machine, or `""` if none is installed."""
     if command and backend in ("auto", "command"):
         return "command"
     native = "osascript" if sys.platform == "darwin" else "notify-send"
@@ -41,6 +44,7 @@ def chosen_backend(backend: str, command: Sequence[str]) -> str:
 
 
 def argv_for(notification: DesktopNotification, backend: str, command: Sequence[str]) -> list[str]:
+    """The command line that shows `notification`. The user's own command gets it in variables."""
     title, message = notification.title, notification.message
     if backend == "notify-send":
         urgency = f"--urgency={_URGENCY[notification.priority]}"
@@ -52,12 +56,12 @@ def argv_for(notification: DesktopNotification, backend: str, command: Sequence[
 
 
 async def show(notification: DesktopNotification, backend: str, command: Sequence[str]) -> None:
-    """Raises `Failure`."""
-    told = {f"CRAZE_NOTIFY_{name.upper()}": value for name, value in vars(notification).items()}
+    """Run the backend and wait for it. Raises `Failure` if it fails or hangs."""
+    variables = {f"CRAZE_NOTIFY_{key.upper()}": text for key, text in vars(notification).items()}
     name = "the notification command" if backend == "command" else backend
     try:
         argv = argv_for(notification, backend, command)
-        async with open_group(argv, env={**os.environ, **told}, cwd="/") as process:
+        async with open_group(argv, env={**os.environ, **variables}, cwd="/") as process:
             with trio.move_on_after(DISPATCH_SECONDS):
                 await process.wait()
             if process.returncode is None:

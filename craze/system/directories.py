@@ -1,4 +1,7 @@
-"""Directories that no other user can read, enter or swap for another."""
+"""Making and checking private directories, and removing directory trees.
+
+A private directory is one that no other user can read, enter or replace.
+"""
 
 import os
 import shutil
@@ -19,8 +22,8 @@ class UnusableDirectory(Failure):
 def private_directory(path: Path, *, own_group_ok: bool = False) -> Path:
     """Create `path` with mode 0700 if need be, check it and its ancestors, and return it resolved.
 
-    `own_group_ok` accepts an ancestor of our own that its group can write to, as many home
-    directories are.
+    With `own_group_ok`, an ancestor that we own may be writable by its group, as many home
+    directories are. Raises `UnusableDirectory`.
     """
     try:
         parent = path.parent.resolve(strict=True)
@@ -43,8 +46,8 @@ def make_directories(path: Path) -> None:
         directory.mkdir(0o700, exist_ok=True)
 
 
-def private_fault(status: os.stat_result, uid: int) -> str:
-    """Why a directory is not private to `uid`, or nothing."""
+def private_fault(status: os.stat_result, uid: int) -> str | None:
+    """Why a directory is not private to `uid`, or None if it is."""
     if stat.S_ISLNK(status.st_mode):
         return "it is a symbolic link"
     if not stat.S_ISDIR(status.st_mode):
@@ -53,17 +56,17 @@ def private_fault(status: os.stat_result, uid: int) -> str:
         return f"it belongs to another user (uid {status.st_uid})"
     if (mode := status.st_mode & 0o777) != 0o700:
         return f"its mode is {mode:04o} and must be 0700"
-    return ""
+    return None
 
 
-def ancestor_fault(status: os.stat_result, uid: int, own_group_ok: bool) -> str:
-    """Why another user could replace what lies below a directory, or nothing."""
+def ancestor_fault(status: os.stat_result, uid: int, own_group_ok: bool) -> str | None:
+    """Why another user could replace what lies below a directory, or None if nobody could."""
     if status.st_uid not in (0, uid):
         return f"it belongs to another user (uid {status.st_uid})"
     others = stat.S_IWOTH | (0 if own_group_ok and status.st_uid == uid else stat.S_IWGRP)
     if status.st_mode & others and not status.st_mode & stat.S_ISVTX:
         return "other users can write to it"
-    return ""
+    return None
 
 
 def check_socket_path(path: Path) -> None:
@@ -75,13 +78,13 @@ def check_socket_path(path: Path) -> None:
         )
 
 
-def _refuse(directory: Path, fault: str) -> None:
+def _refuse(directory: Path, fault: str | None) -> None:
     if fault:
         raise UnusableDirectory(f"cannot use {directory}: {fault}")
 
 
 def remove_tree(root: Path) -> None:
-    """Read-only folders too, such as Go's module cache has. Raises `OSError`."""
+    """Remove a tree, even one with read-only folders as in Go's module cache. Raises `OSError`."""
     try:
         shutil.rmtree(root)
     except PermissionError:

@@ -1,4 +1,4 @@
-"""Lengths of time as people type them: `90s`, `1h30m`, `1.5h`."""
+"""Parsing lengths of time as people type them: `90s`, `1h30m`, `1.5h`."""
 
 import math
 import re
@@ -10,7 +10,10 @@ _LONGEST_TEXT = 64
 
 
 def parse_duration(text: str) -> float:
-    """Seconds. The `ValueError` continues a sentence, and never quotes `text`."""
+    """Parse a duration into seconds.
+
+    The `ValueError` is worded to follow a setting's name, and never quotes `text`.
+    """
     text = text.strip()
     if len(text) > _LONGEST_TEXT or not _DURATION.fullmatch(text):
         raise ValueError("must be a duration such as 90s, 10m or 1h30m")
@@ -18,5 +21,5 @@ def parse_duration(text: str) -> float:
 
 
 def parse_limit(text: str) -> float:
-    """A duration, or `never` as infinity."""
+    """Parse a duration into seconds, or `never` into infinity."""
     return math.inf if text.strip().lower() == "never" else parse_duration(text)

@@ -1,4 +1,4 @@
-"""What a hub, a host and an agent inherit from the process that starts them."""
+"""The environment variables that a hub, a host and an agent inherit from whoever starts them."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -7,15 +7,15 @@ from pathlib import Path
 from craze.system.processes import SPAWNER_VARIABLE
 
 SANDBOX_VARIABLE = "CRAZE_SANDBOXED"
-"""Set for all that runs in a sandbox of craze's."""
+"""Is set for every process that runs in one of craze's sandboxes."""
 FORGE_TOKEN_VARIABLE = "CRAZE_FORGE_TOKEN"
 PROXY_URL_VARIABLE, PROXY_BEARER_VARIABLE = "CRAZE_PROXY_URL", "CRAZE_PROXY_BEARER"
-"""How the agent of one of the runner's assignments reaches the forge."""
+"""These tell an agent that the runner started how to reach the forge."""
 LOCATING_VARIABLES = ("HOME", "CRAZE_HOME", "CRAZE_RUNTIME_DIR")
-"""They say where craze's own files and sockets are."""
+"""These say where craze's own files and sockets are."""
 PYTHON_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONUSERBASE")
-"""Some installs of Python, or of craze, do not start without them."""
-_OF_THE_HUB = (
+"""Some installs of Python, or of craze, do not start without these."""
+_HUB_VARIABLES = (
     *LOCATING_VARIABLES,
     *PYTHON_VARIABLES,
     *("CRAZE_HUB_IDLE", "LANG", "LOGNAME", "PATH", "SHELL", "USER", "XDG_RUNTIME_DIR"),
@@ -50,24 +50,24 @@ _SET_AT_EACH_SPAWN = frozenset(
     }
 )
 _NEVER_INHERITED = _NESTING_MARKERS | _SET_AT_EACH_SPAWN | {FORGE_TOKEN_VARIABLE}
-_OF_ONE_LAUNCH = ("CRAZE_PROVIDER", "CRAZE_AGENT_BIN", "CRAZE_DETACH", "CRAZE_CONTROL_SOCKET")
-_OF_ONE_ASSIGNMENT = (PROXY_URL_VARIABLE, PROXY_BEARER_VARIABLE)
-_OF_ONE_TERMINAL = ("TMUX", "TMUX_PANE", "STY")
+_PER_LAUNCH = ("CRAZE_PROVIDER", "CRAZE_AGENT_BIN", "CRAZE_DETACH", "CRAZE_CONTROL_SOCKET")
+_PER_ASSIGNMENT = (PROXY_URL_VARIABLE, PROXY_BEARER_VARIABLE)
+_PER_TERMINAL = ("TMUX", "TMUX_PANE", "STY")
 _MULTIPLEXER_PREFIXES = ("HERDR_", "ROOST_")
 _STATUS_HOOKS = {"herdr": "HERDR_ENV", "roost": "ROOST_AGENT_HOOK"}
 
 
 def hub_variables(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """All that the hub keeps of whoever starts it."""
-    return {k: v for k, v in host_environment(environ).items() if k in _OF_THE_HUB}
+    """The few variables that the hub keeps from the process that starts it."""
+    return {k: v for k, v in host_environment(environ).items() if k in _HUB_VARIABLES}
 
 
 def caller_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """For a host in the background, which belongs to no terminal and no launch."""
+    """The environment for a background host, without what is tied to one terminal or launch."""
     return {
         name: value
         for name, value in host_environment(environ).items()
-        if name not in _OF_ONE_LAUNCH + _OF_ONE_ASSIGNMENT + _OF_ONE_TERMINAL
+        if name not in _PER_LAUNCH + _PER_ASSIGNMENT + _PER_TERMINAL
         and not name.startswith(_MULTIPLEXER_PREFIXES)
     }
 
@@ -75,7 +75,11 @@ def caller_environment(environ: Mapping[str, str] = os.environ) -> dict[str, str
 def host_environment(
     environ: Mapping[str, str] = os.environ, *, own_provider: bool = True
 ) -> dict[str, str]:
-    """For a host that the TUI launches. `CRAZE_AGENT_BIN` is for the launch's own provider only."""
+    """The environment for a host that the TUI launches.
+
+    `CRAZE_AGENT_BIN` names the program of the provider that craze was launched with, so it is
+    dropped unless the host runs that `own_provider`.
+    """
     inherited = _without(environ, () if own_provider else ("CRAZE_AGENT_BIN",))
     if chosen := chosen_craze_home(environ):  # The child has another working directory.
         inherited["CRAZE_HOME"] = str(chosen)
@@ -88,9 +92,10 @@ def agent_environment(
     reporting_to: Collection[str] = (),
     environ: Mapping[str, str] = os.environ,
 ) -> dict[str, str]:
-    """For an agent, with `extra` on top.
+    """The environment for an agent, with `extra` added.
 
-    While craze is `reporting_to` `herdr` or `roost`, the agent's own hooks must not take the pane.
+    `reporting_to` names the multiplexers (`herdr`, `roost`) that craze reports its status to. The
+    agent's own hooks for those are switched off, or both would write the pane's status.
     """
     hooks = [_STATUS_HOOKS[multiplexer] for multiplexer in reporting_to]
     return {**_without(host_environment(environ), hooks), **(extra or {})}

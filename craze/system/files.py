@@ -1,4 +1,4 @@
-"""Replacing a file all at once, and reading one as people save it."""
+"""Replacing a file atomically, and reading one in whatever form people saved it."""
 
 import errno
 import os
@@ -9,7 +9,10 @@ import webencodings
 
 
 def replace_file(path: Path, data: bytes, *, mode: int = 0o600, durable: bool = True) -> None:
-    """Readers see the old content or the new. If `durable`, so does whoever boots after a crash."""
+    """Replace a file atomically: a reader sees either the old content or the new.
+
+    With `durable`, that also holds after a power cut.
+    """
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
@@ -26,18 +29,24 @@ def replace_file(path: Path, data: bytes, *, mode: int = 0o600, durable: bool = 
 
 
 def remove_temporaries(path: Path) -> None:
-    """Remove what killed writers left of `replace_file(path, ...)`. No writer may be at work."""
+    """Remove the temporary files that killed writers left of `replace_file(path, ...)`.
+
+    The caller must make sure that no writer is running.
+    """
     for temporary in path.parent.glob(f".{path.name}.*.tmp"):
         temporary.unlink(missing_ok=True)
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
-    """A file of at most `limit` bytes, or an `OSError`. A pipe or a device cannot hang it."""
+    """Read a regular file of at most `limit` bytes, or raise `OSError`.
+
+    A pipe or a device is refused, so the call cannot hang.
+    """
     return read_open_file(os.open(path, os.O_RDONLY | os.O_NONBLOCK), path, limit)
 
 
 def read_open_file(descriptor: int, path: Path, limit: int | None = None) -> bytes:
-    """`read_bytes` for a file that is already open. It is closed afterwards."""
+    """Like `read_bytes`, for a file that is already open. It closes the descriptor."""
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
@@ -51,7 +60,7 @@ def read_open_file(descriptor: int, path: Path, limit: int | None = None) -> byt
 
 
 def read_text(path: Path, limit: int | None = None) -> str:
-    """`read_bytes`, through `decode_text`."""
+    """Read a file with `read_bytes`, and decode it with `decode_text`."""
     return decode_text(read_bytes(path, limit))
 
 
@@ -93,6 +102,6 @@ def too_large(limit: int) -> OSError:
 
 
 def os_error_text(error: OSError) -> str:
-    """The cause alone, to end a sentence with: `no space left on device`."""
+    """An error's cause without its number or path, to end a sentence: `no space left on device`."""
     text = error.strerror or str(error)
     return text[:1].lower() + text[1:] if text[1:2].islower() else text

@@ -1,4 +1,4 @@
-"""The ids of sessions, runs and hosts, which also name files."""
+"""Making, checking and matching the ids of sessions, runs and hosts. They also name files."""
 
 import os
 import re
@@ -37,7 +37,10 @@ def is_session_id(text: str) -> bool:
 
 
 def short_id(session_id: str) -> str:
-    """What lists show of an id: its end, since ids made close in time start alike."""
+    """The end of an id, which lists show.
+
+    Ids made close in time start alike, so the end is used.
+    """
     return session_id[-SHORT_ID_CHARS:]
 
 
@@ -50,10 +53,11 @@ def best_matches(
     beginnings: Sequence[Callable[[T], str]],
     is_called: Callable[[T], bool] = lambda _: False,
 ) -> list[T]:
-    """Those that a typed id names whole, else by the end of an id, else by the start of one.
+    """The items that match what a user typed, by the best kind of match that finds any.
 
-    Those that it `is_called` count too, as by a title. An agent can choose its title, so that
-    never competes with an id that is as long as the ones in lists.
+    A whole id (`is_named`) is best, then the `ending` of an id, then each of `beginnings` in turn.
+    Items whose title matches (`is_called`) are added to a partial match, unless `wanted` is as long
+    as a short id: an agent chooses its own title, and must not be able to pose as another session.
     """
     if not wanted:
         return []
@@ -69,5 +73,8 @@ def best_matches(
 
 
 def shown_id(wanted: str) -> str:
-    """For `no session ...`. What is no id may be a pasted secret, and is not repeated."""
+    """`wanted` as it may appear after `no session`.
+
+    Text that is not an id may be a pasted secret, so it is not repeated.
+    """
     return wanted if is_session_id(wanted) else "with that title"

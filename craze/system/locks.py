@@ -24,7 +24,7 @@ class LockFailed(Failure):
 
 
 class LockHolder(NamedTuple):
-    """Who holds a lock. Both parts are empty in the instant before the holder signs."""
+    """Who holds a lock. Both fields are empty in the instant before the holder signs."""
 
     pid: int | None = None
     holder: str = ""
@@ -38,7 +38,7 @@ class Lock:
         self._descriptor: int | None = descriptor
 
     def sign(self, holder: str) -> None:
-        """Leave our pid and `holder` in the file, for those who find it locked."""
+        """Write our pid and `holder` into the file, for processes that find it locked."""
         assert self._descriptor is not None
         os.ftruncate(self._descriptor, 0)
         os.pwrite(self._descriptor, f"{os.getpid()} {holder}\n".encode(), 0)
@@ -51,7 +51,7 @@ class Lock:
         return file_identity(self.path) == (status.st_dev, status.st_ino)
 
     def release(self) -> None:
-        """Let go, taking the signature along. A second call does nothing."""
+        """Erase the signature and unlock. A second call does nothing."""
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             with ExitStack() as stack:
@@ -77,7 +77,8 @@ def try_lock(path: Path, *, shared: bool = False) -> Lock | None:
             if not _flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
                 return None
             lock = Lock(path, descriptor)
-            if lock.is_in_place():  # Else its last holder unlinked it, and it guards nothing.
+            # If the last holder has unlinked the file, locking it excludes nobody: try again.
+            if lock.is_in_place():
                 unless_kept.pop_all()
                 return lock
 
@@ -107,7 +108,10 @@ async def take_lock(path: Path, *, shared: bool = False, within: float = math.in
 
 
 def is_held(path: Path) -> bool:
-    """Whether anyone holds the lock. The probe is shared: two of them never see each other."""
+    """Whether anyone holds the lock exclusively.
+
+    The probe takes a shared lock, so two probes never mistake each other for a holder.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY | _OPEN)
     except FileNotFoundError:
@@ -119,7 +123,7 @@ def is_held(path: Path) -> bool:
 
 
 def read_holder(path: Path) -> LockHolder:
-    """What the lock's holder wrote with `Lock.sign`."""
+    """Read what the lock's holder wrote with `Lock.sign`."""
     try:
         pid, holder = path.read_text("ascii").split()
         return LockHolder(int(pid), holder)

@@ -1,4 +1,4 @@
-"""Whether this process is outside the macOS login session, where the keychain is locked."""
+"""Detecting that this process runs outside the macOS login session, so the keychain is locked."""
 
 import sys
 from collections.abc import Callable
@@ -8,7 +8,7 @@ _HAS_GRAPHIC_ACCESS = 0x10
 
 
 def session_attributes() -> int | None:
-    """The attribute bits of our security session. None on other systems, or if unknown."""
+    """The attribute bits of our macOS security session, or None elsewhere or if unknown."""
     if sys.platform != "darwin":
         return None
     import ctypes
@@ -25,13 +25,13 @@ def session_attributes() -> int | None:
 
 
 def outside_login_session(probe: Callable[[], int | None] = session_attributes) -> bool:
-    """True only when that is known, as it is for a process started over SSH."""
+    """Whether this process is known to be outside the login session, as one started over SSH is."""
     attributes = probe()
     return attributes is not None and not attributes & _HAS_GRAPHIC_ACCESS
 
 
 def describe_login_session(probe: Callable[[], int | None] = session_attributes) -> str:
-    """A line for the log of a hub, whose sessions all inherit this. Empty if it is unknown."""
+    """A line for the hub's log, since its sessions inherit its login session. Empty if unknown."""
     if (attributes := probe()) is None:
         return ""
     kind = "GUI" if attributes & _HAS_GRAPHIC_ACCESS else "not GUI"
@@ -39,7 +39,7 @@ def describe_login_session(probe: Callable[[], int | None] = session_attributes)
 
 
 def keychain_hint(hub_pid: int, probe: Callable[[], int | None] = session_attributes) -> str:
-    """What to add when an agent that a hub started has exited, if the keychain may be why."""
+    """Advice to add to the error of an agent that exited, if a locked keychain may be the cause."""
     if not outside_login_session(probe):
         return ""
     return (

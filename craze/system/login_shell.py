@@ -19,26 +19,35 @@ from protocol.text import MIB
 SHELL_SECONDS = 5.0
 _MARK = "craze-environment:"
 _PRINT = f'import json, os; print(); print("{_MARK}" + json.dumps(dict(os.environ)))'
-_OF_THAT_SHELL = ("_", "OLDPWD", "PS1", "PWD", "SHLVL")
+_SHELL_OWN_VARIABLES = ("_", "OLDPWD", "PS1", "PWD", "SHLVL")
 
 log = logging.getLogger(__name__)
 
 
 async def login_environment(base: Mapping[str, str]) -> dict[str, str]:
-    """What the user's profile makes of `base`, or `base` itself if the shell does not say."""
+    """Run the user's login shell on `base`, and return the environment that it ends up with.
+
+    If the shell does not answer, `base` is returned.
+    """
     shell = base.get("SHELL") or _account_shell()
     # Many people export their keys in a file that only an interactive shell reads. Such a file
     # may also wait for a person, or start another program in the shell's place.
     for flags in (("-l", "-i"), ("-l",)):
         with trio.move_on_after(SHELL_SECONDS), suppress(OSError, ValueError):
-            if found := await _ask([shell, *flags], base):
-                return {name: value for name, value in found.items() if name not in _OF_THAT_SHELL}
+            if found := await _read_environment([shell, *flags], base):
+                return {
+                    name: value for name, value in found.items() if name not in _SHELL_OWN_VARIABLES
+                }
         log.warning("`%s %s` gave no environment", shell, " ".join(flags))
     return dict(base)
 
 
-async def _ask(shell: list[str], base: Mapping[str, str]) -> dict[str, str]:
-    """Reads up to the marked line only: a profile may print, or leave a process on the pipe."""
+async def _read_environment(shell: list[str], base: Mapping[str, str]) -> dict[str, str]:
+    """Have `shell` print its environment.
+
+    Only the marked line is read: a profile may print other things, or leave a process that keeps
+    the pipe open.
+    """
     argv = [*shell, "-c", shlex.join([sys.executable, "-IS", "-c", _PRINT])]
     lines, mark = LineSplitter(4 * MIB), _MARK.encode()
     async with open_group(argv, env=base, stdout=subprocess.PIPE, grace=0.2) as process:

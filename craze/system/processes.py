@@ -1,6 +1,7 @@
-"""Telling a process from a later one that was given the same id.
+"""Examining processes: whether one runs, who started it, and which are in a group.
 
-A process that cannot be examined, as when we have no file descriptor left, counts as running.
+The kernel reuses process ids, so a process is identified by its id and its start time. A process
+that cannot be examined, as when we have no file descriptor left, counts as running.
 """
 
 import os
@@ -21,7 +22,7 @@ class _Status(NamedTuple):
 
 
 def exists(pid: int) -> bool:
-    """Whether a process, or a zombie, has this id. Asking needs no file descriptor."""
+    """Whether a process, or a zombie, has this id. This check needs no file descriptor."""
     if not 0 < pid <= MAX_PID:
         return False
     try:
@@ -32,32 +33,35 @@ def exists(pid: int) -> bool:
 
 
 def start_time(pid: int) -> int | None:
-    """A number that stands for the start of `pid`, and that setting the clock does not change.
+    """When `pid` started, as a number that does not change when the clock is set.
 
-    It is good for comparing only. None if there is no such process, or it cannot be examined.
+    It is only good for comparing. None if there is no such process, or it cannot be examined.
     """
     return _status(pid).start
 
 
 def is_running(pid: int) -> bool:
-    """False only if `pid` is known to have exited. A zombie has exited."""
+    """Whether `pid` runs. False only if it is known to have exited, as a zombie has."""
     return _status(pid).running
 
 
 def may_still_run(pid: int, start: int | None) -> bool:
-    """False only if the process that had this id and `start_time` is known to have exited."""
+    """Whether the process with this id and `start_time` may be running.
+
+    False only if it is known to have exited.
+    """
     status = _status(pid)
     return status.running and (start is None or status.start in (start, None))
 
 
 def start_token(pid: int) -> str:
-    """Like `start_time`, and also distinct across boots and containers. Empty if unknown."""
+    """Like `start_time`, but also distinct across boots and containers. Empty if unknown."""
     start, scope = start_time(pid), pid_scope()
     return f"st1/{scope}/{start}" if scope and start is not None else ""
 
 
 def pid_scope() -> str:
-    """Names the boot and the namespace in which process ids have their meaning."""
+    """A name for the current boot and PID namespace. Process ids are only valid within one."""
     if sys.platform != "linux":
         return "0/0"  # There are no namespaces, and start times differ from boot to boot.
     try:
@@ -73,7 +77,7 @@ def spawner_mark() -> str:
 
 
 def spawner_of(pid: int) -> str:
-    """The mark that `pid` inherited, if it has one that can be read."""
+    """The value of `SPAWNER_VARIABLE` that `pid` inherited, or `""` if it cannot be read."""
     import psutil
 
     try:
@@ -94,7 +98,7 @@ def signal_group(pgid: int, number: int) -> bool:
 
 
 def group_members(pgid: int) -> list[int]:
-    """The running processes of a group. If they cannot be listed, its id stands for them."""
+    """The ids of a group's running processes, or `[pgid]` if they cannot be listed."""
     if not signal_group(pgid, 0):
         return []
     try:
@@ -143,19 +147,24 @@ else:
             return _Status(None, exists(pid))
 
 
-_KEPT = ("CRAZE_SESSION_ID", "HOME")
+_ANCESTOR_VARIABLES = ("CRAZE_SESSION_ID", "HOME")
 
 
 class Ancestor(NamedTuple):
+    """One process in the chain from a process up to those that started it."""
+
     pid: int
     leader: int
     """The leader of its POSIX session, which it keeps when it is orphaned."""
     environ: Mapping[str, str]
-    """`CRAZE_SESSION_ID` and `HOME` as it was started with them."""
+    """Its `CRAZE_SESSION_ID` and `HOME`, as they were when it started."""
 
 
 def ancestry(pid: int) -> list[Ancestor]:
-    """`pid` first, then its parent, up to the first that cannot be examined. Empty if `pid` is."""
+    """`pid`, its parent, and so on, until a process cannot be examined.
+
+    The list is empty if `pid` itself cannot be.
+    """
     found: dict[int, Ancestor] = {}
     while pid > 0 and pid not in found:
         try:
@@ -163,7 +172,9 @@ def ancestry(pid: int) -> list[Ancestor]:
         except OSError:
             break
         environ = _environ_of(pid)
-        found[pid] = Ancestor(pid, leader, {k: environ[k] for k in _KEPT if k in environ})
+        found[pid] = Ancestor(
+            pid, leader, {k: environ[k] for k in _ANCESTOR_VARIABLES if k in environ}
+        )
         pid = parent
     return list(found.values())
 
@@ -181,7 +192,7 @@ if sys.platform == "linux":  # Importing psutil would add to every command's sta
             entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
         except OSError:
             return {}
-        return dict(entry.partition("=")[::2] for entry in entries)
+        return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
 
 else:
 

@@ -16,15 +16,19 @@ _FRAGMENT = 16
 
 
 class Redactor:
+    """Replaces each known secret in a text with `MARKER`."""
+
     def __init__(self, secrets: Callable[[], frozenset[str]], *, fragments: bool = False) -> None:
-        """With `fragments`, the long start or end of a key counts too: text may have been cut."""
+        """With `fragments`, the long start or end of a key is redacted too, in case text was cut."""
         self._secrets, self._fragments = secrets, fragments
 
     @property
     def forms(self) -> tuple[str, ...]:
+        """Every spelling of the secrets that is searched for."""
         return _forms(self._secrets())
 
     def finds(self, text: str) -> bool:
+        """Whether `text` has anything to redact. This is cheaper than `text`."""
         return any(sign in text for sign in _signs(self._secrets(), self._fragments))
 
     def text(self, text: str) -> str:
@@ -37,7 +41,7 @@ class Redactor:
         return "".join(pieces) + text[shown:]
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """Where the secrets are, with those that overlap joined."""
+        """The start and end of each secret in `text`. Spans that overlap are joined."""
         find = _find_fragments if self._fragments else _find_whole
         spans: list[tuple[int, int]] = []
         for start, end in sorted(span for form in self.forms for span in find(text, form)):
@@ -98,7 +102,7 @@ def _forms(secrets: frozenset[str]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4)
 def _signs(secrets: frozenset[str], fragments: bool) -> tuple[str, ...]:
-    """A text that has none of these needs no redaction."""
+    """The strings to search for first: a text that has none of them needs no redaction."""
     forms = _forms(secrets)
     if not fragments:
         return forms
@@ -110,21 +114,22 @@ def _find_whole(text: str, secret: str) -> Iterator[tuple[int, int]]:
 
 
 def _find_fragments(text: str, secret: str) -> Iterator[tuple[int, int]]:
-    """Each start or end of `secret`, for as far as the text goes on agreeing with it."""
+    """The spans of `text` that are a start or an end of `secret`, each as long as it matches."""
     for start, _ in _find_whole(text, secret[:_FRAGMENT]):
-        yield start, start + _agreement(secret, text[start : start + len(secret)])
+        yield start, start + _common_length(secret, text[start : start + len(secret)])
     for _, end in _find_whole(text, secret[-_FRAGMENT:]):
         before = text[max(0, end - len(secret)) : end]
-        yield end - _agreement(secret[::-1], before[::-1]), end
+        yield end - _common_length(secret[::-1], before[::-1]), end
 
 
-def _agreement(one: str, other: str) -> int:
-    """The length of their common start."""
+def _common_length(one: str, other: str) -> int:
+    """The length of the longest start that the two strings share."""
     differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differences, min(len(one), len(other)))
 
 
 def _start_of_partial(text: str, secret: str) -> int:
+    """Where `text` ends in an unfinished `secret`, or `len(text)` if it does not."""
     start = max(0, len(text) - len(secret) + 1)
     while (start := text.find(secret[0], start)) >= 0:
         if secret.startswith(text[start:]):

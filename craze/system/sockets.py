@@ -1,4 +1,4 @@
-"""Unix sockets that connect a user only to that user's own processes."""
+"""Unix sockets between one user's own processes: listening, dialling, and examining the peer."""
 
 import errno
 import os
@@ -25,7 +25,7 @@ class Connected(Protocol):
 
 
 def is_own_user(connection: Connected) -> bool:
-    """Whether the peer runs as we do. If the kernel will not say, it does not."""
+    """Whether the peer runs as our user. False if the kernel will not say."""
     try:
         return peer_uid(connection) == os.geteuid()
     except OSError:
@@ -69,7 +69,7 @@ class UnixListener:
         self._listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
 
     async def accept(self) -> trio.SocketStream:
-        """The next connection from our own user. Others are closed before any byte moves."""
+        """Accept the next connection from our own user. Other users' are closed unread."""
         while True:
             stream = await self._listener.accept()
             if is_own_user(stream.socket):
@@ -86,7 +86,7 @@ class UnixListener:
         return self._identity is not None and file_identity(self.path) == self._identity
 
     def close(self) -> None:
-        """Stop listening, and remove the file unless it is someone else's by now."""
+        """Stop listening, and remove the socket file unless another process has replaced it."""
         if self.is_still_bound():
             with suppress(OSError):
                 self.path.unlink()
@@ -129,11 +129,11 @@ async def dial(path: str | Path) -> trio.SocketStream:
         return trio.SocketStream(connection)
 
 
-_LOOK_SECONDS = 0.5
+_HANGUP_POLL_SECONDS = 0.5
 
 
 def can_hang_up(descriptor: int) -> bool:
-    """Whether `has_hung_up` means anything for it: not for a file, a terminal or TCP."""
+    """Whether `has_hung_up` works on this descriptor. It does not on a file, a terminal or TCP."""
     mode = os.fstat(descriptor).st_mode
     if not stat.S_ISSOCK(mode):
         return stat.S_ISFIFO(mode)
@@ -142,7 +142,7 @@ def can_hang_up(descriptor: int) -> bool:
 
 
 def has_hung_up(descriptor: int) -> bool:
-    """Whether the other end of a pipe or a Unix stream socket is closed altogether."""
+    """Whether the other end of a pipe or Unix socket is closed, and has not just stopped writing."""
     poller = select.poll()
     poller.register(descriptor, select.POLLOUT)  # macOS reports nothing for an empty mask.
     return any(
@@ -151,10 +151,10 @@ def has_hung_up(descriptor: int) -> bool:
 
 
 async def wait_for_hangup(stream: trio.abc.Stream) -> None:
-    """For a stream that has reached its end. Reading it further would tell nothing new."""
+    """Wait until the peer of a stream that has been read to its end closes it altogether."""
     if not isinstance(stream, trio.SocketStream):
         await trio.sleep_forever()
     while True:  # Trio has no wait for a hang-up alone: the socket stays readable and writable.
         if (descriptor := stream.socket.fileno()) < 0 or has_hung_up(descriptor):
             return
-        await trio.sleep(_LOOK_SECONDS)
+        await trio.sleep(_HANGUP_POLL_SECONDS)

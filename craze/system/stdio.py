@@ -21,7 +21,7 @@ _READ_BYTES = 64 * 1024
 
 
 async def read_some(descriptor: int = STDIN) -> bytes:
-    """The next bytes to arrive, or none at the end. Cancelling it loses nothing."""
+    """Read the next bytes to arrive, or `b""` at the end. Cancelling it loses nothing."""
     while True:
         await _ready(trio.lowlevel.wait_readable, descriptor)
         with suppress(BlockingIOError):
@@ -29,7 +29,7 @@ async def read_some(descriptor: int = STDIN) -> bytes:
 
 
 async def read_all(descriptor: int = STDIN, *, limit: int | None = None) -> bytes:
-    """Everything up to the end. Past `limit` bytes it stops at once, with `EFBIG`."""
+    """Read to the end. Past `limit` bytes it raises `EFBIG` at once."""
     data = bytearray()
     while chunk := await read_some(descriptor):
         data += chunk
@@ -39,7 +39,7 @@ async def read_all(descriptor: int = STDIN, *, limit: int | None = None) -> byte
 
 
 async def read_file(path: str | Path, *, limit: int | None = None) -> bytes:
-    """`read_all` for a file, or for a FIFO whose writer may not have come yet."""
+    """Like `read_all`, for a file or for a FIFO whose writer may not have opened it yet."""
 
     def read() -> bytes:
         with Path(path).open("rb") as file:
@@ -74,7 +74,7 @@ async def write_all(descriptor: int, output: str | bytes) -> None:
 
 
 def _write_while_ready(descriptor: int, data: memoryview) -> int:
-    """A pipe that is ready has room for `PIPE_BUF` bytes, and promises no more."""
+    """Write what fits without blocking. A ready pipe promises room for only `PIPE_BUF` bytes."""
     ready = select.poll()
     ready.register(descriptor, select.POLLOUT)
     written = 0

@@ -1,4 +1,4 @@
-"""Other people's text, made safe for a terminal and fitted to its cells."""
+"""Making untrusted text safe for a terminal, and fitting it to a width in cells."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _STRING = rf"(?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\n\x1b\x80-\x9f]{{0,{_LON
 _ESCAPE = r"\x1b[ -/]{0,8}"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
-# Left for `re` to compile when they are first needed: that takes 3 ms, and most text is plain.
+# `re` compiles these when they are first used. That takes 3 ms, and most text never needs them.
 _UNSAFE = rf"{_CSI}[@-~]|{_STRING}(?:\x07|\x9c|\x1b\\)|{_ESCAPE}[0-~]|{_CONTROL}"
 _UNFINISHED = rf"(?:{_CSI}|{_STRING}\x1b?|{_ESCAPE})\Z"
 _SURROGATE = r"[\ud800-\udfff]"
@@ -25,8 +25,8 @@ _HAS_CONTROL = re.compile(_CONTROL)
 def strip_controls(text: str) -> str:
     """`text` without escape sequences, bidi overrides, or controls other than newline and tab.
 
-    A string sequence (OSC and its kin) that is not closed on its line loses only its opener, so
-    it cannot hide what follows.
+    A string sequence, such as OSC, that is not closed on its line loses only its opening bytes, so
+    it cannot hide the text that follows.
     """
     if not text.isascii():
         text = re.sub(_SURROGATE, "\ufffd", text)
@@ -34,13 +34,13 @@ def strip_controls(text: str) -> str:
 
 
 class ControlStripper:
-    """`strip_controls` for text in chunks. The result is the same wherever they are cut."""
+    """Applies `strip_controls` to text in chunks, with the same result wherever they are cut."""
 
     def __init__(self) -> None:
         self._held = ""
 
     def feed(self, chunk: str) -> str:
-        """What can be shown now. The start of a sequence is held back until its end is known."""
+        """Return what can be shown now. An unfinished sequence is held back until it ends."""
         text = self._held + chunk
         unfinished = re.search(_UNFINISHED, text) if _HAS_CONTROL.search(text) else None
         end = unfinished.start() if unfinished else len(text)
@@ -48,7 +48,7 @@ class ControlStripper:
         return strip_controls(text[:end])
 
     def flush(self) -> str:
-        """What was still held back when the text ended."""
+        """Return what was still held back when the text ended."""
         held, self._held = self._held, ""
         return strip_controls(held)
 
@@ -65,7 +65,7 @@ def clean_title(text: str) -> str:
 
 
 def cells(text: str) -> int:
-    """How many terminal cells one line of inert text takes."""
+    """How many terminal cells a line of text takes. The text must have no controls."""
     if text.replace(ELLIPSIS, "").isascii():
         return len(text)
     try:

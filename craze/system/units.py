@@ -10,7 +10,7 @@ _PICO_PER_CENT = 10**10
 
 
 def instant(time: Time, default: float = 0.0) -> float:
-    """A time from the wire as Unix time."""
+    """Convert a time from the wire to Unix time, or return `default` if it is malformed."""
     try:
         return parse_time(time)
     except ValueError:
@@ -18,7 +18,7 @@ def instant(time: Time, default: float = 0.0) -> float:
 
 
 def age(seconds: float) -> str:
-    """One unit: `17s`, `8m`, `4h`, `2d`."""
+    """An age in its largest unit: `17s`, `8m`, `4h`, `2d`."""
     size, unit = next((each for each in _UNITS if seconds >= each[0]), (1, "s"))
     return f"{max(int(seconds // size), 0)}{unit}"
 
@@ -29,7 +29,7 @@ def age_since(then: float | None, now: float) -> str:
 
 
 def elapsed(seconds: float) -> str:
-    """Up to two units: `14s`, `2m 05s`, `1h 02m`."""
+    """The reading of a running clock, in up to two units: `14s`, `2m 05s`, `1h 02m`."""
     minutes, rest = divmod(max(int(seconds), 0), 60)
     if minutes >= 60:
         return f"{minutes // 60}h {minutes % 60:02}m"
@@ -44,7 +44,7 @@ def duration(seconds: float, *, precise: bool = False) -> str:
 
 
 def tokens(count: int) -> str:
-    """Three significant digits: `640`, `9.5k`, `1.02M`."""
+    """A count of tokens to three significant digits: `640`, `9.5k`, `1.02M`."""
     if count < 1000:
         return str(count)
     rounded = float(f"{count:.3g}")
@@ -52,6 +52,7 @@ def tokens(count: int) -> str:
 
 
 def dollars(pico: int) -> str:
+    """Picodollars as dollars and cents. A cost that rounds to nothing is `<$0.01`."""
     cents = (pico + _PICO_PER_CENT // 2) // _PICO_PER_CENT
     return "<$0.01" if pico and not cents else f"${cents // 100}.{cents % 100:02}"
 

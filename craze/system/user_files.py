@@ -1,4 +1,4 @@
-"""Changing the content of a user's file, and nothing else about it."""
+"""Changing the content of a user's file while keeping its owner, mode and links."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from craze.system.files import os_error_text
 
 _NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY)
-"""Errors of a folder that takes no new file, an owner that is not ours to give, or a mount."""
+"""These mean that the folder takes no new file, we cannot set the owner, or the file is a mount."""
 
 
 def change_content(path: Path, data: bytes, *, keep_links: bool = True) -> None:
@@ -38,7 +38,10 @@ def _replace(path: Path, data: bytes) -> None:
 
 
 def _overwrite(path: Path, data: bytes) -> None:
-    """Meanwhile a backup lies beside the file, if the folder allows it, in case we are killed."""
+    """Write into the file itself.
+
+    In case we are killed halfway, a backup lies beside it meanwhile, if the folder allows that.
+    """
     with os.fdopen(os.open(path, os.O_RDWR | os.O_NOFOLLOW), "rb") as file:
         old, backup = file.read(), None
         with _unless_not_allowed():
@@ -74,7 +77,10 @@ def _write_beside(path: Path, data: bytes) -> Path:
 
 
 def _fill(descriptor: int, data: bytes) -> None:
-    """The file is cut last, so that it never gives up blocks that the old content needs."""
+    """Write `data` over the file, and truncate it last.
+
+    On a full disk, the blocks that the old content needs are then still there to restore it.
+    """
     written, view = 0, memoryview(data)
     while written < len(data):
         written += os.pwrite(descriptor, view[written:], written)

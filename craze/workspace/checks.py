@@ -1,4 +1,4 @@
-"""A check's command line: what it names, and running it where the agent runs."""
+"""The command of `--check`: finding the programs and scripts that it uses, and running it."""
 
 import hashlib
 import os
@@ -45,20 +45,22 @@ _RECIPES = {
 
 
 class Checks(Protocol):
-    """All that a session needs of the world to run a check."""
+    """What a session needs in order to run a check."""
 
     def obstacle(self, command: str) -> str:
-        """Why no turn could make `command` pass, or `""`."""
+        """Why no turn could ever make `command` pass, or `""` if one could."""
 
     def fingerprints(self, command: str) -> Mapping[str, str]:
-        """For each of its scripts, a value that changes when the file does."""
+        """For each script that `command` runs, a value that changes when the file does."""
 
     async def run(self, command: str) -> Checked:
-        """Raises `Failure` if it cannot be started. A cancel ends all that it started."""
+        """Run `command`, or raise `Failure`. Cancelling ends every process that it started."""
 
 
 @frozen
 class ShellChecks:
+    """Runs checks with `/bin/sh` in the workspace."""
+
     workspace: Path
     sandbox: "Sandbox | None" = None
     """A check runs code that the agent wrote, so it gets the agent's sandbox."""
@@ -66,7 +68,7 @@ class ShellChecks:
 
     def obstacle(self, command: str) -> str:
         program = first_program(command)
-        # A relative folder of the `PATH` counts from the workspace.
+        # The check runs in the workspace, so a relative folder of `PATH` starts there.
         path = os.pathsep.join(str(self.workspace / each) for each in os.get_exec_path())
         is_missing = program and not shutil.which(program, path=path)
         return f"the check's command was not found: {program}" if is_missing else ""
@@ -75,7 +77,7 @@ class ShellChecks:
         return {name: _fingerprint(self.workspace / name) for name in scripts_of(command)}
 
     async def run(self, command: str) -> Checked:
-        """The command sees the branch as it is outside, and what it commits comes out."""
+        """Run `command`. A sandbox's branch is synced before, and after in case it committed."""
         if self.sandbox:
             await self.sandbox.sync_branch()
         confine = self.sandbox.confine if self.sandbox else list
@@ -86,9 +88,10 @@ class ShellChecks:
 
 
 def first_program(command: str) -> str:
-    """The name that the shell will look for on the `PATH`, where that is sure and decisive.
+    """The program that the shell will look up on `PATH` first, if the command fails without it.
 
-    A path is not one, since the turn may yet write or build that file.
+    It is `""` where we cannot be sure. A path is never returned, since the turn may yet write or
+    build that file.
     """
     first = next(_simple_commands(command), [""])[0]
     is_sure = command.split(None, 1)[:1] == [first] and not re.search(r"[;|]|\(\s*\)", command)
@@ -96,7 +99,10 @@ def first_program(command: str) -> str:
 
 
 def was_not_found(command: str, ran: Checked) -> bool:
-    """Whether the check itself is missing, and not a program that it calls in its turn."""
+    """Whether a check failed because its own program or script is missing.
+
+    A program that the script calls does not count.
+    """
     missing = _MISSING.search(ran.output.rpartition("\n")[2])
     if missing is None or ran.exit_code not in (2, 127):  # dash and Python use 2 for a script.
         return False
@@ -105,7 +111,7 @@ def was_not_found(command: str, ran: Checked) -> bool:
 
 
 def scripts_of(command: str) -> list[str]:
-    """The files that say what the check does: those it runs, and the recipes of `make` and such."""
+    """The files that define a check: the scripts that it runs, and files such as a Makefile."""
     found, folder = [], ""
     for words in _calls(command):
         program = PurePath(words[0]).name
@@ -139,7 +145,7 @@ def _recipes(words: list[str]) -> list[str]:
 
 
 def _calls(command: str) -> Iterator[list[str]]:
-    """Each simple command, from its program on."""
+    """The words of each simple command, without leading wrappers and variable assignments."""
     for words in _simple_commands(command):
         if call := list(dropwhile(lambda w: w in _WRAPPERS or _ASSIGNMENT.fullmatch(w), words)):
             yield call
@@ -158,7 +164,7 @@ def _simple_commands(command: str) -> Iterator[list[str]]:
 
 
 def _fingerprint(path: Path) -> str:
-    """Empty for what is not a file. A large one is a program, and its time stands for it."""
+    """A file's hash, or `""` if it is no file. A large one is judged by its size and time."""
     try:
         if (status := path.stat()).st_size > MIB:
             return f"{status.st_size}:{status.st_mtime_ns}"

@@ -1,4 +1,4 @@
-"""What sessions leave on disk: removing it with its session, and finding what has none."""
+"""Removing a session's worktree, checkpoints and sandbox files, and finding orphaned ones."""
 
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
@@ -24,17 +24,19 @@ from protocol.frozen import frozen
 
 @frozen
 class Leftover:
+    """Files of a session that craze no longer knows, as `craze doctor` reports them."""
+
     text: str
     advice: str = ""
     repair: Callable[[], Awaitable[object]] | None = None
-    """Only where it loses no work. Raises `Failure`."""
+    """Removes them, or raises `Failure`. None if that would lose work."""
 
 
 async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
-    """Remove a stopped session's worktree, branch and checkpoints, and name what went.
+    """Remove a stopped session's worktree, branch and checkpoints, and list what was removed.
 
-    Call `prune_checkpoints` after the last one.
-    Raises `WorkAtRisk` or another `Failure`. A refused worktree keeps its checkpoints.
+    Call `prune_checkpoints` after the last session. Raises `WorkAtRisk` or another `Failure`. If
+    the worktree is refused, the checkpoints stay too.
     """
     removed = []
     if worktree := worktree_of(session_id):
@@ -48,12 +50,12 @@ async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
 
 
 async def find_leftovers(known: Collection[str], *, force: bool = False) -> list[Leftover]:
-    """Worktrees and checkpoints of sessions that are not `known`: neither saved nor running."""
+    """Find the worktrees and checkpoints of sessions that are not `known` (saved or running)."""
     with_worktrees = sessions_with_worktrees()
     found = [await _of_worktree(each, force) for each in with_worktrees if each not in known]
     findings = [*filter(None, found)]
-    spoken_for = {*known, *with_worktrees}
-    if stray := [each for each in sessions_with_checkpoints() if each not in spoken_for]:
+    accounted_for = {*known, *with_worktrees}
+    if stray := [each for each in sessions_with_checkpoints() if each not in accounted_for]:
         text = f"checkpoints of {counted(len(stray), 'forgotten session')}"
         findings.append(Leftover(text, repair=partial(_purge_unclaimed, stray, False)))
     return findings
@@ -75,7 +77,10 @@ async def _of_worktree(session_id: str, force: bool) -> Leftover | None:
 
 
 async def _purge_unclaimed(session_ids: list[str], force: bool) -> None:
-    """A host that is still setting up is neither saved nor listed, but it holds its claim."""
+    """Purge each session under its claim.
+
+    A host that is still setting up is neither saved nor listed, and only its claim protects it.
+    """
     try:
         for session_id in session_ids:
             with claim_session(session_id, host_id()):

@@ -1,4 +1,4 @@
-"""Which files two sessions of one repository have both changed, and whether that would merge."""
+"""Finding the files that two sessions of one repository both changed, and whether they would merge."""
 
 import hashlib
 import tempfile
@@ -19,7 +19,8 @@ from craze.workspace.checkpoints.store import CheckpointStore, blob_id
 from protocol.frozen import frozen
 
 Merge: TypeAlias = Literal["clean", "conflict", "shared"]
-"""`shared`: both work in one checkout, so there is nothing to merge and each overwrites."""
+"""`shared` means that both work in one checkout: nothing is merged, and each overwrites the other.
+"""
 _VERDICTS = {"clean": "merges cleanly", "conflict": "would conflict", "shared": "same checkout"}
 
 
@@ -32,7 +33,9 @@ class Collision:
     """Those of `files` that would not merge."""
 
     def other(self, session_id: str) -> str:
-        return self.sessions[self.sessions[0] == session_id]
+        """The session of the two that is not `session_id`."""
+        first, second = self.sessions
+        return second if first == session_id else first
 
     def described(self, session_id: str, other_name: str = "") -> str:
         """One line, as that session sees it: `a.py with 175bfe79 (would conflict)`."""
@@ -49,7 +52,10 @@ class _SessionChanges:
 
 
 class CollisionFinder:
-    """Keep one to ask again: where no turn has ended since, that costs one `stat` a session."""
+    """Finds collisions, and caches them.
+
+    Asking again costs one `stat` a session if no turn ended.
+    """
 
     def __init__(self) -> None:
         self._changes: dict[tuple[str, int], _SessionChanges | None] = {}
@@ -58,9 +64,9 @@ class CollisionFinder:
     async def find(
         self, session_ids: Iterable[str], of: Collection[str] | None = None
     ) -> list[Collision]:
-        """Among these sessions, as of each one's last finished turn. Never raises.
+        """Find the collisions among these sessions, as of each one's last finished turn.
 
-        With `of`, only the pairs that have one of those sessions are looked at.
+        With `of`, only the pairs that include one of those sessions are examined. Never raises.
         """
         ids = sorted(set(filter(is_session_id, session_ids)))
         self._changes = await trio.to_thread.run_sync(self._read, ids)
@@ -109,7 +115,7 @@ async def _collision(older: _SessionChanges, newer: _SessionChanges) -> Collisio
     sessions = older.session_id, newer.session_id
     if older.header.root == newer.header.root:
         return Collision(sessions, (*map(path_shown, both),), "shared") if both else None
-    # One that began from the other's result, as a fork does, has parted from nothing.
+    # If the newer session started from the older one's result, as a fork does, they do not collide.
     both = [path for path in both if not _builds_on(older.changes[path], newer.changes[path])]
     if not both:
         return None
@@ -128,9 +134,9 @@ def _builds_on(first: FileChange, second: FileChange) -> bool:
 
 
 async def _merges(store: CheckpointStore, first: FileChange, second: FileChange) -> bool:
-    """By git's own merge of one file. What it cannot merge, such as a binary file, conflicts.
+    """Whether `git merge-file` merges two changes to one file. A binary file always conflicts.
 
-    The store remembers the outcome, so no process merges the same versions again.
+    The store caches the outcome, so no process merges the same versions again.
     """
     if first.new == second.new:
         return True
@@ -143,7 +149,7 @@ async def _merges(store: CheckpointStore, first: FileChange, second: FileChange)
         if known := [merges for merges, mark in outcomes.items() if mark.exists()]:
             return known[0]
         merges = await _try_merge(store, blob_ids)
-        with suppress(OSError):  # On a full disk, the next look merges again.
+        with suppress(OSError):  # On a full disk, the outcome is just not cached.
             store.merges.mkdir(exist_ok=True)
             outcomes[merges].touch()
         return merges

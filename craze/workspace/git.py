@@ -1,4 +1,4 @@
-"""Running git, with nothing that a repository could make it run on the side."""
+"""Running git with hooks and file monitors off, so a repository cannot make it run programs."""
 
 import os
 import subprocess
@@ -25,19 +25,21 @@ NO_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
 
 
 class GitFailed(Failure):
-    """The text is git's own error_text."""
+    """A git command failed. The text is git's own error."""
 
 
 @frozen
 class Git:
+    """Runs git in `directory`, with `variables` added to a cleaned environment."""
+
     directory: Path
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     async def untrusted(cls, directory: Path) -> "Git":
-        """For looking at files where an agent may have made the repository, settings and all.
+        """A `Git` for reading a repository that an agent may have made, including its settings.
 
-        The repository's own filters are off, and no missing object is fetched.
+        The repository's own filters are switched off, and missing objects are not fetched.
         """
         _, printed, _ = await cls(directory).attempt(*_LIST_FILTERS)
         fields = printed.split(b"\0")
@@ -49,32 +51,36 @@ class Git:
         return cls(directory, variables)
 
     async def run(self, *arguments: str, stdin: bytes | int = b"") -> bytes:
-        """What git printed, given bytes or a descriptor to read. Raises `GitFailed`."""
-        status, printed, error_text = await self.attempt(*arguments, stdin=stdin)
+        """Run git and return its stdout. `stdin` is bytes or a descriptor. Raises `GitFailed`."""
+        status, printed, stderr = await self.attempt(*arguments, stdin=stdin)
         if status:
-            raise GitFailed(f"git: {_main_error(error_text) or f'exit status {status}'}")
+            raise GitFailed(f"git: {_main_error(stderr) or f'exit status {status}'}")
         return printed
 
     async def line(self, *arguments: str) -> str:
+        """Run a command that prints one line, and return that line."""
         return os.fsdecode(await self.run(*arguments)).removesuffix("\n")
 
     async def paths(self, *arguments: str) -> list[bytes]:
-        """The output of a command that was given `-z`."""
+        """Run a command that was given `-z`, and split its output at the NULs."""
         return split_paths(await self.run(*arguments))
 
     async def commit_of(self, revision: str) -> str:
-        """Its id, or nothing if there is no such commit."""
-        status, printed, error_text = await self.attempt(
+        """The id of the commit that `revision` names, or `""` if there is none."""
+        status, printed, stderr = await self.attempt(
             "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}"
         )
-        if status > 1 and error_text:
-            raise GitFailed(f"git: {_main_error(error_text)}")
+        if status > 1 and stderr:
+            raise GitFailed(f"git: {_main_error(stderr)}")
         return "" if status else printed.decode().strip()
 
     async def attempt(
         self, *arguments: str, stdin: bytes | int = b"", inherit: tuple[int, ...] = ()
     ) -> tuple[int, bytes, bytes]:
-        """The exit status, stdout and stderr. git is left the descriptors in `inherit`."""
+        """Run git and return its exit status, stdout and stderr, whether or not it succeeded.
+
+        git inherits the descriptors in `inherit`. Raises `GitFailed` only if it cannot be started.
+        """
         with _starting():
             done = await trio.run_process(
                 self._command(arguments),
@@ -85,7 +91,7 @@ class Git:
                 cwd="/",
                 pass_fds=inherit,
                 env=self._environment(),
-                start_new_session=True,  # Ctrl+C is for craze to act on.
+                start_new_session=True,  # The terminal's Ctrl+C must reach craze, not git.
             )
         return done.returncode, done.stdout, done.stderr
 
@@ -95,7 +101,10 @@ class Git:
         write: Callable[[bytes], Awaitable[object]],
         limit: int | None = None,
     ) -> None:
-        """Pass on what git prints, and end it once `limit` bytes have gone. Raises `GitFailed`."""
+        """Pass git's output to `write` in pieces, and kill git after `limit` bytes.
+
+        Raises `GitFailed`.
+        """
         with tempfile.TemporaryFile() as stderr_file:
             with _starting():
                 process = await trio.lowlevel.open_process(
@@ -160,7 +169,8 @@ def _inherited() -> dict[str, str]:
     }
 
 
-def _main_error(error_text: bytes) -> str:
-    lines = error_text.decode("utf-8", "replace").strip().splitlines() or [""]
+def _main_error(stderr: bytes) -> str:
+    """The one line of git's stderr that best says what went wrong."""
+    lines = stderr.decode("utf-8", "replace").strip().splitlines() or [""]
     first = next((line for line in lines if line.startswith(("fatal: ", "error: "))), lines[-1])
     return row_text(first.removeprefix("fatal: ").removeprefix("error: "), 300)

@@ -12,12 +12,12 @@ _POINTER_BYTES = 4096
 
 @frozen
 class Repository:
-    """One checkout. Every path is real."""
+    """One git checkout. Its paths have no symbolic links in them."""
 
     root: Path
     git_dir: Path
     common_dir: Path
-    """What all worktrees of the repository share."""
+    """The git directory that all worktrees of the repository share."""
 
     @property
     def key(self) -> str:
@@ -38,7 +38,11 @@ def find_repository(directory: str | Path) -> Repository | None:
 
 
 def branch_at(directory: str | Path) -> str:
-    """The branch that is checked out there. Empty if there is none, or git keeps it in no file."""
+    """The branch that is checked out in `directory`.
+
+    It is `""` if there is none, or if the repository uses reftable and so keeps it in no plain
+    file.
+    """
     if (repository := find_repository(directory)) is None:
         return ""
     try:
@@ -50,7 +54,7 @@ def branch_at(directory: str | Path) -> str:
 
 
 def pointed_to(file: Path, prefix: str = "") -> Path | None:
-    """The path that one of git's pointer files holds."""
+    """The path in one of git's pointer files, such as a worktree's `.git`, or None."""
     try:
         text = os.fsdecode(read_bytes(file, _POINTER_BYTES)).rstrip("\r\n")
         return (
@@ -61,4 +65,5 @@ def pointed_to(file: Path, prefix: str = "") -> Path | None:
 
 
 def real_path(path: str | Path) -> Path:
+    """`path` with its links resolved. Unlike `Path.resolve`, it does not raise on a loop."""
     return Path(os.path.realpath(path))

@@ -1,4 +1,4 @@
-"""Counts, lists of paths and the outcome of a rewind, in words."""
+"""The outcome of a rewind in words, for the command line and the TUI."""
 
 from craze.system.terminal_text import row_text
 from craze.system.units import counted, listed
@@ -28,14 +28,14 @@ def rewound_heading(rewound: Rewound, *, is_preview: bool = False) -> str:
 
 
 def rewound_rows(rewound: Rewound) -> list[str]:
-    """One for each path that goes back."""
+    """A row for each path that is restored or deleted."""
     removed = set(rewound.removed)
     rows = [f"  {'delete ' if p in removed else 'restore'} {_whole(p)}" for p in rewound.files]
     return rows + _and_more(rewound.count - len(rewound.files))
 
 
 def left_rows(rewound: Rewound) -> list[str]:
-    """A heading for each reason, and under it the paths that stay as they are."""
+    """The paths that the rewind left alone, under a heading for each reason."""
     return [
         row
         for left in rewound.left
@@ -48,13 +48,14 @@ def left_rows(rewound: Rewound) -> list[str]:
 
 
 def undo_hint(rewound: Rewound, undo_command: str) -> str:
+    """What the user can still undo, or `""`."""
     if rewound.turn:
         return f"{undo_command} takes this back" if rewound.count else ""
     return f"{counted(rewound.undoable, 'more rewind')} can be undone" if rewound.undoable else ""
 
 
 def failure_reason(rewound: Rewound) -> str:
-    """Why the rewind counts as failed, if it does."""
+    """Why the rewind counts as failed, or `""` if it does not."""
     count = len(rewound.untouched) + sum(each.more for each in rewound.left if each.why != "others")
     if rewound.refusal:
         return f"it would be refused: {rewound.refusal}"

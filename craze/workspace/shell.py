@@ -26,7 +26,7 @@ Confine: TypeAlias = Callable[[Sequence[str]], list[str]]
 @frozen
 class ShellResult:
     exit_code: int
-    """As a shell would give it: 128 and up for a signal."""
+    """The status as a shell reports it: 128 plus the number, for a signal."""
     output: str
     """The end of stdout and stderr together."""
 
@@ -39,7 +39,10 @@ async def run_shell(
     confine: Confine = list,
     watcher: GroupWatcher | None = None,
 ) -> ShellResult:
-    """Its exit ends the wait, and all that it started. Raises `Failure` if it cannot start."""
+    """Run `command` with `/bin/sh` until the shell exits, then end whatever it left running.
+
+    Raises `Failure` if it cannot be started.
+    """
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
     kept = bytearray()

@@ -1,7 +1,7 @@
-"""Which folders the user trusts to run their own agent configuration.
+"""`trust.json`: the folders whose own agent configuration the user allows to run.
 
-An answer is kept for a repository as a whole, or for one folder that is in none. It never reaches
-another repository below that folder.
+An answer covers a whole repository, or one folder that is in none. It never covers another
+repository below that folder.
 """
 
 import os
@@ -33,7 +33,7 @@ _LOCK_SECONDS = 10
 _SELDOM_CHANGED = ("description", "hooks", "objects/info", "refs/tags")
 
 Answer: TypeAlias = Literal["trusted", "declined", "upgraded"]
-"""`upgraded` is trusted too: the folder had sessions before craze began to ask."""
+"""`upgraded` also means trusted: the folder had sessions before craze began to ask."""
 
 
 @frozen
@@ -41,7 +41,7 @@ class TrustDecision:
     answer: Answer
     at: str
     fingerprints: tuple[str, ...] = ()
-    """Any one of them proves that a repository in another place is this one, moved."""
+    """If a repository at another path has any of these, it is this one, moved."""
     unknown: Mapping[str, object] = leftovers()
 
 
@@ -55,7 +55,7 @@ class _Record:
 def trust_folder(directory: str | Path) -> Path:
     """The folder whose answer holds for `directory`: its repository's main checkout, or itself."""
     repository = find_repository(directory)
-    # A repository that holds the home directory is no project, and would trust every download.
+    # Trusting a repository that holds the home directory would trust every download in it.
     if repository is None or real_path(home_directory()).is_relative_to(repository.root):
         return real_path(directory)
     if not _is_registered_worktree(repository):
@@ -65,7 +65,7 @@ def trust_folder(directory: str | Path) -> Path:
 
 
 def read_decisions() -> Mapping[str, TrustDecision]:
-    """Each folder's, by its real path. Raises `Failure`."""
+    """The decision for each folder, by its real path. Raises `Failure`."""
     if record := read_private(_Record, _path(), VERSION):
         return record.folders
     with _locked() as record:
@@ -73,7 +73,7 @@ def read_decisions() -> Mapping[str, TrustDecision]:
 
 
 def decide(folder: Path, answer: Answer) -> None:
-    """`folder` comes from `trust_folder`. Raises `Failure`."""
+    """Save the answer for `folder`, which must come from `trust_folder`. Raises `Failure`."""
     if answer != "declined":
         require_person("trust a folder")
     with _locked() as record:
@@ -84,9 +84,9 @@ def decide(folder: Path, answer: Answer) -> None:
 
 
 def move_trust(directory: str | Path) -> None:
-    """If its repository has an answer under an earlier path, that answer moves here."""
+    """If the repository of `directory` was moved, move its answer from the old path to the new."""
     marks = set(_fingerprints(folder := trust_folder(directory)))
-    with suppress(Failure), _locked() as record:  # The user is then asked again.
+    with suppress(Failure), _locked() as record:  # On a failure the user is asked again.
         folders = dict(record.folders)
         old = next((path for path, each in folders.items() if marks & {*each.fingerprints}), None)
         if old and str(folder) not in folders:
@@ -95,14 +95,18 @@ def move_trust(directory: str | Path) -> None:
 
 
 def ensure_trust_file() -> None:
-    """Call this before a session leaves any record, so that it is not taken for an earlier one."""
+    """Create the file on first use, trusting the folders that had sessions before it existed.
+
+    Call this before a new session leaves any record, or its folder would be trusted as one of
+    those.
+    """
     if not os.path.lexists(_upgrade_mark()):
         with suppress(Failure), _locked():  # Nothing is trusted while the file cannot be used.
             pass
 
 
 def _fingerprints(folder: Path) -> tuple[str, ...]:
-    """A rename of the folder keeps the inode and ctime of what is in it, and no copy can."""
+    """The inodes and ctimes of a few entries in `.git`. A rename keeps them, and a copy cannot."""
     found = []
     for name in _SELDOM_CHANGED:
         with suppress(OSError):
@@ -113,7 +117,10 @@ def _fingerprints(folder: Path) -> tuple[str, ...]:
 
 
 def _is_registered_worktree(repository: Repository) -> bool:
-    """Anyone can write a `.git` file that points at a repository, but not the pointer back."""
+    """Whether the repository lists this worktree.
+
+    Anyone can write a `.git` file that points at a repository, but not the pointer back from it.
+    """
     common, own = repository.common_dir, repository.git_dir
     return (
         own.parent == common / "worktrees"
@@ -124,7 +131,7 @@ def _is_registered_worktree(repository: Repository) -> bool:
 
 @contextmanager
 def _locked() -> Iterator[_Record]:
-    """The file as it stands. The first to get here makes it, which is the upgrade."""
+    """Lock the file and yield its content. The first caller ever creates it, with `_upgraded`."""
     path = _path()
     try:
         make_directories(path.parent)
@@ -142,7 +149,10 @@ def _locked() -> Iterator[_Record]:
 
 
 def _upgraded() -> _Record:
-    """A folder that is gone is left out, since whatever is put there next is something else."""
+    """A first record, which trusts the folders of all earlier sessions.
+
+    A folder that is gone is left out, since whatever is put there next is something else.
+    """
     decision = TrustDecision("upgraded", format_time(time.time()))
     folders = {trust_folder(each) for each in set(_earlier_workspaces()) if os.path.isdir(each)}  # noqa: PTH112
     marked = {
@@ -152,7 +162,10 @@ def _upgraded() -> _Record:
 
 
 def _earlier_workspaces() -> Iterator[str]:
-    """`craze prompt` leaves a journal and no row, and with journals off a session leaves a row."""
+    """The workspaces of earlier sessions, from both the index and the journals.
+
+    `craze prompt` leaves only a journal, and a session with journals off leaves only a row.
+    """
     with suppress(Failure):
         yield from (row.cwd for row in read_index())
     for journal in craze_dir().glob("journal/*/*.jsonl"):
@@ -167,5 +180,5 @@ def _path() -> Path:
 
 
 def _upgrade_mark() -> Path:
-    """It outlasts the file, so that deleting that forgets every answer and trusts nothing."""
+    """A file that says the upgrade was done, so deleting `trust.json` then trusts nothing."""
     return craze_dir() / "trust.upgraded"

@@ -31,7 +31,7 @@ def directory(mode, uid):
     ],
 )
 def test_ancestors(mode, uid, own_group_ok, trusted):
-    assert (ancestor_fault(directory(mode, uid), ME, own_group_ok) == "") is trusted
+    assert (ancestor_fault(directory(mode, uid), ME, own_group_ok) is None) is trusted
 
 
 def test_another_users_directory_is_not_private():

@@ -1,7 +1,7 @@
-"""How the sessions of one checkout learn what the others are doing there.
+"""How the sessions of one checkout tell each other which tool calls they are running.
 
-Each turn has a file of JSON lines in a folder that they share, and holds a lock while it runs.
-The file goes once no running turn overlaps it, so the folder stays small however old the store is.
+Each turn writes a file of JSON lines in a shared folder, and holds a lock while it runs. The file
+is removed once no running turn overlaps it, so the folder stays small.
 """
 
 import hashlib
@@ -48,14 +48,14 @@ _Line: TypeAlias = _Opened | _Called | _Closed
 
 
 class ActivityFolder:
-    """One session's view of a checkout's folder. A file is `SESSION.START.jsonl`."""
+    """A checkout's shared folder, as one session reads it. Its files are `SESSION.START.jsonl`."""
 
     def __init__(self, store: CheckpointStore, root: Path, session_id: str) -> None:
         self.folder = store.activity / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
         self.session_id = session_id
 
     def other_turns(self, since: float) -> list[TurnActivity]:
-        """The other sessions' turns that are running, or have been `since` then."""
+        """The other sessions' turns that are running, or ended after `since`."""
         found = []
         for path in self._files():
             with suppress(OSError):
@@ -65,7 +65,7 @@ class ActivityFolder:
         return found
 
     def running_turn(self) -> tuple[TurnActivity, float] | None:
-        """This session's own, and when it began, for a process other than its host."""
+        """This session's running turn and its start time, for a process other than its host."""
         for path in self._files():
             with suppress(OSError):
                 if path.name.startswith(f"{self.session_id}.") and _is_open(path):
@@ -73,6 +73,7 @@ class ActivityFolder:
         return None
 
     def remove_finished(self) -> None:
+        """Remove the files of finished turns that no running turn overlaps."""
         files = {path: _is_open(path) for path in self._files()}
         starts = [_start_of(path) for path, is_open in files.items() if is_open]
         for path, is_open in files.items():
@@ -86,7 +87,10 @@ class ActivityFolder:
 
 
 class ActivityFile:
-    """A running turn's file. Only making it raises `OSError`: a turn goes on without the rest."""
+    """The file that a running turn writes.
+
+    Only the constructor raises `OSError`. Later errors are ignored, so that the turn goes on.
+    """
 
     def __init__(
         self, activity_folder: ActivityFolder, prompt: str, *, reports_calls: bool
@@ -108,11 +112,12 @@ class ActivityFile:
         )
 
     def close(self, own: Iterable[FileChange] = (), unsure: Iterable[str] = ()) -> None:
+        """End the turn, and publish which changes were its own and which may have been."""
         self._append(_Closed((*own,), (*unsure,)))
         self.abandon()
 
     def abandon(self) -> None:
-        """End it with no outcome, as its host's death would."""
+        """End the turn without publishing its changes, as if its host had died."""
         with suppress(OSError):
             if self._lock:
                 self._lock.release()

@@ -1,9 +1,9 @@
-"""Whose a change is: this session's, somebody else's, or there is no telling. No I/O.
+"""Deciding who made a change: this session, somebody else, or there is no telling. No I/O.
 
-A checkpoint shows that a file changed during a turn, and the file system says when it last did.
-Each session that was at work in the checkout then has a claim to it, as strong as its tool calls
-make it. The change is this session's if its claim is the strongest and nobody else is known to
-have written the file in that time too.
+Two snapshots show that a file changed during a turn, and the file system says when it last did. For
+each session that was at work in the checkout, its tool calls at that time give weaker or stronger
+`Evidence` that it made the change. The change is this session's if its evidence is the strongest,
+and nobody else is known to have written the file during the turn as well.
 """
 
 import math
@@ -22,13 +22,16 @@ Author: TypeAlias = Literal["own", "unsure", "other"]
 TICK_SECONDS = 0.02
 """The times of files come from a clock that lags by up to this much."""
 REPORT_SECONDS = 0.5
-"""A call may have been running for this long when craze hears of it."""
+"""A tool call may have been running for this long before the agent reports it."""
 _SEPARATORS = re.compile(r"""[\s"'`;&|<>()=,:\\]+""")
 
 
 class Evidence(IntEnum):
+    """How strongly a turn's tool calls suggest that it wrote a file."""
+
     NONE = 0
     POSSIBLE = 1
+    """A command may have been running."""
     RUNNING = 2
     """A command was running."""
     MENTIONED = 3
@@ -44,22 +47,23 @@ class LastWrite:
     change: FileChange
     at: float
     is_upper_bound: bool = False
-    """`at` is only the latest that it can have been, as for a deletion, which dates the folder."""
+    """`at` is only the latest possible time. A deletion, say, is dated by its folder."""
     links: tuple[str, ...] = ()
     """Other paths of the same file."""
 
 
 @frozen
 class TurnChanges:
-    """What a finished turn's checkpoint says."""
+    """The changes of a finished turn, as it published them."""
 
     own: Mapping[str, str] = field(default_factory=dict)
-    """The state that it left each path in."""
+    """The state in which it left each path that it changed."""
     unsure: frozenset[str] = frozenset()
+    """The paths that it may have changed."""
 
 
 class TurnActivity:
-    """One session's turn, or its rewind, with its calls looked up by path."""
+    """The tool calls of one turn or rewind, indexed by path, and its changes once it has ended."""
 
     def __init__(self, calls: Iterable[CallSpan], outcome: TurnChanges | None = None) -> None:
         self.outcome, self._calls = outcome, [*calls]
@@ -73,11 +77,15 @@ class TurnActivity:
                 self._by_word[word].append(call)
 
     def edits_of(self, write: LastWrite) -> list[CallSpan]:
+        """The calls that edit the written path, a folder above it, or a hard link to it."""
         paths = (*_with_folders(write.change.path), *write.links)
         return [call for path in paths for call in self._by_path.get(path, ())]
 
     def mentions_of(self, write: LastWrite) -> list[CallSpan]:
-        """A folder's name counts only where the whole folder may have been moved or removed."""
+        """The commands that have the file's name in them.
+
+        A folder's name counts only if the whole folder may have been moved or removed.
+        """
         *folders, name = write.change.path.rstrip("/").split("/")
         if _SEPARATORS.search(name):
             return [call for call in self._commands if name in (call.command or "")]
@@ -85,7 +93,10 @@ class TurnActivity:
         return [call for word in words for call in self._by_word.get(word, ())]
 
     def evidence(self, write: LastWrite) -> tuple[Evidence, float]:
-        """Its claim, and for a mention, when that command began."""
+        """The evidence that this turn made `write`, and a time that breaks ties.
+
+        The time is the start of the latest command that mentions the file, and otherwise 0.
+        """
 
         def could_be(call: CallSpan, early: float) -> bool:
             return call.start - early <= write.at and (
@@ -98,11 +109,12 @@ class TurnActivity:
             return Evidence.MENTIONED, max(starts)
         possible = [call for call in self._commands if could_be(call, REPORT_SECONDS)]
         is_running = any(not call.is_doubtful and could_be(call, TICK_SECONDS) for call in possible)
-        if is_running and write.is_upper_bound:  # Unless somebody else was the last in that folder.
+        if is_running and write.is_upper_bound:
+            # If none of our calls covers the folder's time, somebody else wrote there last.
             is_running = any(c.start - TICK_SECONDS <= write.at <= c.until for c in self._calls)
-        return (
-            Evidence.RUNNING if is_running else Evidence.POSSIBLE if possible else Evidence.NONE
-        ), 0
+        if is_running:
+            return Evidence.RUNNING, 0
+        return Evidence.POSSIBLE if possible else Evidence.NONE, 0
 
     def explains(self, path: str, at: float) -> bool:
         """Whether one of its calls may have written `path` at that time."""
@@ -115,7 +127,7 @@ class TurnActivity:
 def author_of(
     write: LastWrite, own: TurnActivity, other_turns: Sequence[TurnActivity], since: float
 ) -> Author:
-    """`other_turns` are the other sessions' turns in the checkout `since` this one began."""
+    """Who made `write`. `other_turns` ran in the same checkout after our turn began, at `since`."""
     path, mine = write.change.path, own.evidence(write)
     theirs = max(
         (_evidence_for_other(other, write) for other in other_turns), default=(Evidence.NONE, 0)
@@ -138,7 +150,7 @@ def author_of(
 
 
 def whole_turn(start: float, end: float | None, prompt: str) -> CallSpan:
-    """An agent that reports no calls counts as running one command, its prompt, all the time."""
+    """A stand-in call for an agent that reports none: one command, its prompt, for the whole turn."""
     return CallSpan(number=0, start=start, end=end, command=prompt)
 
 
@@ -152,7 +164,7 @@ def _evidence_for_other(other: TurnActivity, write: LastWrite) -> tuple[Evidence
 
 
 def _file_names_in(command: str) -> set[str]:
-    """The last part of each word, less the full stop that may end a sentence."""
+    """The last path component of each word, without a full stop that may end a sentence."""
     return {word.rstrip("/.").rpartition("/")[2] for word in _SEPARATORS.split(command)}
 
 

@@ -1,4 +1,4 @@
-"""What a step did to the files, and what follows from several steps. No I/O."""
+"""The changes that a step (a turn or a rewind) made, and how steps add up or reverse. No I/O."""
 
 import os
 import re
@@ -14,26 +14,26 @@ _ESCAPED = re.compile("\0(..)")
 
 @frozen
 class FileChange:
-    """Each side is `<mode> <blob id>`, or empty where there is no file."""
+    """One file's states before and after. A state is `<mode> <blob id>`, or `""` for no file."""
 
     path: str
-    """From the checkout's root, as `path_text` gives it."""
+    """Relative to the checkout's root, as `path_text` gives it."""
     old: str = ""
     new: str = ""
 
 
 @frozen
 class Copy:
-    """A changed file that holds something which no checkpoint had before."""
+    """A changed file with content from an unrecorded file. It may be the only copy left."""
 
     path: str
     source: str = ""
-    """The unrecorded file that it came from. Empty if it was moved in from who knows where."""
+    """The unrecorded file that the content came from. Empty if its origin is unknown."""
 
 
 @frozen(kw_only=True)
 class TurnFindings:
-    """What else was found out at the end of a turn. Paths are as in a `FileChange`."""
+    """What the end of a turn showed besides its changes. Paths are as in a `FileChange`."""
 
     unsure: tuple[str, ...] = ()
     """Those of the turn's changes that may be somebody else's, wholly or in part."""
@@ -43,7 +43,7 @@ class TurnFindings:
     """What it changed that no checkpoint holds. A path outside the checkout is absolute."""
     copies: tuple[Copy, ...] = ()
     head_move: str = ""
-    """How it brought in files that were not its work: `switched from main to old`."""
+    """How HEAD moved, if that brought in other people's files: `switched from main to old`."""
     reports_calls: bool = False
     """The agent was known by then to report its tool calls."""
 
@@ -58,26 +58,29 @@ class Step:
     prompt: str = ""
     changes: tuple[FileChange, ...] = ()
     skipped: tuple[str, ...] = ()
+    """The files that were too large or unreadable, and so are in no snapshot."""
     is_unsure: bool = False
     """Its host died, so its end was recorded later, with whatever else had changed by then."""
     findings: TurnFindings | None = None
     """None for a rewind, and for a turn that nobody examined as it ended."""
     unrecorded_before: str = ""
-    """The `Snapshot.unrecorded` of its beginning."""
+    """The `TreeSnapshot.unrecorded` of the snapshot at its beginning."""
     stacking: int = 1
-    """For a rewind: 1 if it can be undone, -1 if it undid one, 0 if it undid only a part of one."""
+    """A rewind's effect on the undo stack: 1 pushes it, -1 pops one, 0 (a partial undo) neither."""
 
 
 @frozen
 class Reversal:
+    """The changes that take some steps back."""
+
     changes: tuple[FileChange, ...]
-    """From the files as they are to the files as they were."""
+    """Each leads from a file as it is now to the file as it was."""
     contested: tuple[str, ...]
-    """Those paths where this would also take back what somebody else did."""
+    """The paths where this would also take back what somebody else did."""
 
 
 def net_changes(steps: Iterable[Step]) -> list[FileChange]:
-    """From each path's first state to its last."""
+    """The steps' combined changes, from each path's first state to its last."""
     net: dict[str, FileChange] = {}
     for change in (change for step in steps for change in step.changes):
         net[change.path] = replace(net.get(change.path, change), new=change.new)
@@ -85,7 +88,7 @@ def net_changes(steps: Iterable[Step]) -> list[FileChange]:
 
 
 def since_turn(steps: Sequence[Step], turn: int) -> Sequence[Step]:
-    """That turn and all that came after it. Empty if there was no such turn."""
+    """The steps from that turn on. Empty if there was no such turn."""
     starts = (at for at, step in enumerate(steps) if step.turn == turn and not step.is_rewind)
     return steps[next(starts, len(steps)) :]
 
@@ -102,7 +105,7 @@ def undo_stack(steps: Iterable[Step]) -> list[Step]:
 
 
 def reversal(steps: Sequence[Step], present: Mapping[str, str]) -> Reversal:
-    """What takes `steps` back, given the present state of every recorded file."""
+    """Work out how to take `steps` back, given the present state of every recorded file."""
     trails: dict[str, list[tuple[Step, FileChange]]] = {}
     for step in steps:
         for change in step.changes:
@@ -116,7 +119,10 @@ def reversal(steps: Sequence[Step], present: Mapping[str, str]) -> Reversal:
 
 
 def _has_outside_edit(trail: list[tuple[Step, FileChange]], present: str) -> bool:
-    """Whether `present` holds an edit from between or after the steps. Turns build on those."""
+    """Whether a file's `present` state includes an edit from between or after the steps.
+
+    `trail` is each step that changed the file. A turn that starts from such an edit carries it on.
+    """
     theirs, last = set(), trail[0][1].old
     for step, change in trail:
         if change.old != last:
@@ -128,18 +134,22 @@ def _has_outside_edit(trail: list[tuple[Step, FileChange]], present: str) -> boo
 
 
 def path_text(raw: bytes) -> str:
-    """A path as text that JSON can hold: a byte that is not UTF-8 is NUL and two hex digits."""
+    """Encode a path as text that JSON can hold.
+
+    A byte that is not UTF-8 becomes a NUL and two hex digits.
+    """
     text = raw.decode("utf-8", "surrogateescape")
     return _UNDECODED.sub(lambda found: f"\0{ord(found[0]) & 0xFF:02x}", text)
 
 
 def path_bytes(text: str) -> bytes:
+    """The inverse of `path_text`."""
     restored = _ESCAPED.sub(lambda found: chr(0xDC00 + int(found[1], 16)), text)
     return restored.encode("utf-8", "surrogateescape")
 
 
 def path_shown(text: str, inside: str = ".") -> str:
-    """For people: as seen from the folder `inside`."""
+    """A path for people to read, relative to the folder `inside`."""
     plain = _ESCAPED.sub("�", text)
     if plain.startswith("/"):
         return plain

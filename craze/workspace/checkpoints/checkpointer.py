@@ -1,4 +1,4 @@
-"""Recording one session's turns, and rewinding them. Whoever holds the session's claim does it."""
+"""Recording one session's turns and rewinding them. Only the holder of its claim may do so."""
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -41,7 +41,7 @@ from protocol.control.workspace import PATHS, DiffResult, PreviewRewind, Rewind,
 
 
 class GitCheckpointer:
-    """A `Recording`. Its methods raise `Failure`."""
+    """The `Checkpointer` for a git checkout. Its methods raise `Failure`."""
 
     def __init__(
         self, session_id: str, header: LogHeader, *, call_delay: float | None = None
@@ -66,7 +66,10 @@ class GitCheckpointer:
         *,
         call_delay: float | None = None,
     ) -> "GitCheckpointer | None":
-        """A checkout that has lost its `.git` keeps the checkpoints that it had."""
+        """The checkpointer for a workspace, or None if that is in no repository.
+
+        A checkout that has lost its `.git` keeps using the checkpoints that it had.
+        """
         saved, inside_dir = saved_header(session_id), real_path(workspace)
         has_repository = saved and repository and repository.root.is_relative_to(saved.root)
         if saved and inside_dir.is_relative_to(saved.root) and not has_repository:
@@ -80,6 +83,7 @@ class GitCheckpointer:
 
     @classmethod
     def saved(cls, session_id: str) -> "GitCheckpointer":
+        """The checkpointer of a session that is not running. Raises `NoCheckpoints`."""
         if (header := read_checkpoint_log(session_id).header) is None:
             raise NoCheckpoints
         return cls(session_id, header)
@@ -88,7 +92,7 @@ class GitCheckpointer:
         self._calls.on_event(event)
 
     async def begin(self, turn: int, prompt: str) -> CheckpointResult:
-        self._abandon()  # If its end could not be recorded in time, this is not its end.
+        self._abandon()  # The last turn is still open if recording its end timed out.
         async with self._opened() as log:
             await self._refuse_ignored_workspace(log)
             known = log.steps[-1].skipped if log.steps else ()
@@ -164,7 +168,11 @@ class GitCheckpointer:
     async def _apply_rewind(
         self, log: CheckpointLog, plan: RewindPlan, present: TreeSnapshot, call: Rewind
     ) -> None:
-        """The present is on record before the first file is touched, however this ends."""
+        """Restore the files, as a step in the log.
+
+        The present state is logged before any file is touched, so even an interrupted rewind can be
+        undone.
+        """
         log.append(Began(turn=call.turn, rewind=True, snapshot=present))
         self._activity = activity = ActivityFile(self._activity_folder, "", reports_calls=True)
         paths = tuple(change.path for change in plan.changes)
@@ -180,6 +188,10 @@ class GitCheckpointer:
 
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[CheckpointLog]:
+        """Yield the log, with the store locked against pruning.
+
+        A failure abandons the open turn.
+        """
         try:
             if self._log is None:
                 self._log = await trio.to_thread.run_sync(read_checkpoint_log, self._session_id)
@@ -205,7 +217,7 @@ class GitCheckpointer:
         return snapshot
 
     async def _snapshot_between_steps(self, log: CheckpointLog) -> TreeSnapshot:
-        """It also ends a step that was cut off, with whatever has changed by now."""
+        """Take a snapshot. If a step was cut off, log its end, with whatever has changed by now."""
         snapshot = await self._snapshot(log)
         if log.open:
             changes, _ = await compare(self._store, log.open.snapshot, snapshot)
@@ -217,6 +229,7 @@ class GitCheckpointer:
             self._activity.add(call)
 
     def _abandon(self) -> None:
+        """Give up the open turn. The next snapshot logs it as cut off."""
         if self._activity:
             self._activity.abandon()
             self._calls.end_turn()
@@ -236,9 +249,10 @@ class GitCheckpointer:
 
 
 def _stacking(plan: RewindPlan, call: Rewind) -> int:
-    """An undo that overwrote somebody's edit can itself be undone, or that edit would be lost.
+    """The `Step.stacking` of a rewind.
 
-    One that had to leave a path stays to be tried again, unless it was forced.
+    An undo that overwrote somebody's edit can itself be undone, or that edit would be lost. An undo
+    that had to leave a path stays on the stack to be tried again, unless it was forced.
     """
     if not call.undo or (plan.overwrites and plan.changes):
         return 1

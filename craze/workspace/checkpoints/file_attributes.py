@@ -1,6 +1,6 @@
-"""What a checkpoint's tree cannot hold of a file: its permissions, its owner and its hard links.
+"""Recording what a git tree cannot hold of a file: its permissions, owner and hard links.
 
-Only unusual ones are noted, in a list that only grows.
+Only unusual ones are recorded, in a list that only grows.
 """
 
 import os
@@ -20,10 +20,11 @@ _USUAL_MODES = (0o644, 0o664, 0o755, 0o775)
 @dataclass
 class FileAttributes:
     mode: int | None = None
-    """No more than the file ever allowed, so a file that once was private comes back so."""
+    """The permissions that the file always had, so one that was ever private is restored private.
+    """
     owner: tuple[int, int] | None = None
     links: set[tuple[int, str]] = field(default_factory=set)
-    """The inode and the blob id that it had whenever it had other names too."""
+    """The file's inode and blob id, for each time that it was seen with other hard links."""
 
 
 def is_unusual(status: os.stat_result) -> bool:
@@ -35,7 +36,7 @@ def is_unusual(status: os.stat_result) -> bool:
 
 
 def record_attributes(folder: Path, root: Path, files: Mapping[bytes, os.stat_result]) -> None:
-    """Raises `OSError`."""
+    """Append the attributes of `files` to the list in `folder`. Raises `OSError`."""
     records = set()
     for path, status in files.items():
         with suppress(FileNotFoundError):
@@ -45,13 +46,13 @@ def record_attributes(folder: Path, root: Path, files: Mapping[bytes, os.stat_re
                 link = b"%d %s" % (status.st_ino, name_of_blob(content).encode())
             numbers = (status.st_mode & 0o777, status.st_uid, status.st_gid)
             records.add(b"%o %d %d %s %s" % (*numbers, link, path))
-    if records and (news := records.difference(_records(folder / _NAME))):
+    if records and (added := records.difference(_records(folder / _NAME))):
         with (folder / _NAME).open("ab") as file:
-            file.write(b"\0" + join_paths(news))  # The first NUL closes a torn record.
+            file.write(b"\0" + join_paths(added))  # The NUL ends any half-written record.
 
 
 def read_attributes(folder: Path) -> dict[bytes, FileAttributes]:
-    """The first release listed only the private files, by themselves."""
+    """Each path's recorded attributes. The first release kept only a list of private files."""
     found = {path: FileAttributes(0o600) for path in _records(folder / "private")}
     for record in _records(folder / _NAME):
         with suppress(ValueError):

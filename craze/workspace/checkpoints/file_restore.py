@@ -1,4 +1,7 @@
-"""Putting files back. Only a file whose present bytes are in a checkpoint is ever replaced."""
+"""Writing a rewind's changes to disk.
+
+A file is replaced only if a snapshot holds its present bytes, so a rewind can always be undone.
+"""
 
 import os
 import stat
@@ -19,7 +22,7 @@ _BATCH = 16
 
 
 def blocked(root: Path, changes: Sequence[FileChange]) -> list[str]:
-    """The paths that `restore` would have to leave, as far as that can be seen beforehand."""
+    """The paths that `restore` would be unable to change, as far as that can be seen beforehand."""
     removed = {path_on_disk(root, change.path) for change in changes if not change.new}
     return [each.path for each in changes if _is_blocked(path_on_disk(root, each.path), removed)]
 
@@ -45,7 +48,11 @@ async def restore(
 
 
 def _is_blocked(path: Path, removed: Collection[Path]) -> bool:
-    """By a file or link where it needs a folder, a folder in its place, or a lack of rights."""
+    """Whether `path` cannot be written.
+
+    A file or link may be where it needs a folder, a folder may be in its place, or we may lack
+    rights.
+    """
     if any(parent in removed for parent in path.parents):
         return False
     folder = next(parent for parent in path.parents if os.path.lexists(parent))
@@ -62,6 +69,7 @@ def _is_blocked(path: Path, removed: Collection[Path]) -> bool:
 def _apply(
     root: Path, inside: str, change: FileChange, content: bytes | None, known: FileAttributes
 ) -> bool:
+    """Make one change, and return whether the file is now as wanted."""
     path = path_on_disk(root, change.path)
     try:
         if real_path(path.parent) != path.parent:
@@ -79,13 +87,13 @@ def _apply(
 
 
 def _holds(path: Path, state: str) -> bool:
-    """Whether `path` is as the checkpoint says. Its bytes decide, not its size and times."""
+    """Whether `path` is in `state`, by its bytes. An empty folder in the way is removed."""
     if not os.path.lexists(path):
         return not state
     if path.is_symlink():
         content = os.fsencode(os.readlink(path))  # noqa: PTH115 - `Path` would tidy the target
     elif path.is_dir():
-        return not state and _remove_if_hollow(path)
+        return not state and _remove_if_no_files(path)
     elif state and path.is_file():
         content = path.read_bytes()
     else:
@@ -94,9 +102,10 @@ def _holds(path: Path, state: str) -> bool:
 
 
 def _write(path: Path, state: str, content: bytes, known: FileAttributes) -> None:
-    """A hard link is kept only if the file had it along with this content.
+    """Write one file or symbolic link.
 
-    One that was made since then leads to a file that is none of the rewind's business.
+    Its hard links are kept only if it had them when it had this content. A link that was made since
+    belongs to another file, which the rewind must not change.
     """
     is_executable, is_link = state.startswith(_EXECUTABLE), state.startswith(_LINK)
     if path.is_file() and not (is_link or path.is_symlink()):
@@ -123,7 +132,7 @@ def _create(path: Path, content: bytes, is_executable: bool, known: FileAttribut
         if known.mode is not None:
             os.fchmod(file.fileno(), mode)
         if known.owner:
-            with suppress(PermissionError):  # It is better back as ours than not at all.
+            with suppress(PermissionError):  # If we cannot set the owner, the file stays ours.
                 os.fchown(file.fileno(), *known.owner)
 
 
@@ -139,7 +148,7 @@ def _with_execution(mode: int, executable: bool) -> int:
     return mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
 
 
-def _remove_if_hollow(folder: Path) -> bool:
+def _remove_if_no_files(folder: Path) -> bool:
     """Remove a folder that holds only folders."""
     for each, _, _ in os.walk(folder, topdown=False):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Which files of a checkout belong in a checkpoint, by git's own rules of what is ignored."""
+"""Choosing the files of a checkout that belong in a snapshot, by git's own ignore rules."""
 
 import os
 import stat
@@ -30,30 +30,35 @@ T = TypeVar("T")
 class FileListing:
     wanted: set[bytes]
     ignored: list[bytes]
-    """A folder, which ends in `/`, stands for all that is in it."""
+    """The ignored paths. A folder, which ends in `/`, stands for all that is in it."""
 
 
 @dataclass
 class ClassifiedFiles:
+    """Listed paths, sorted by whether a snapshot can hold them."""
+
     files: list[bytes] = field(default_factory=list)
     unusual: dict[bytes, os.stat_result] = field(default_factory=dict)
-    """Those of `files` with permissions, an owner or hard links that are worth a note."""
+    """Those of `files` whose permissions, owner or hard links must be recorded separately."""
     skipped: list[bytes] = field(default_factory=list)
-    """Too large, unreadable, or neither a file nor a link."""
+    """Paths that are too large, unreadable, or neither a file nor a link."""
     absent: list[bytes] = field(default_factory=list)
 
 
 def users_git(root: Path) -> Git:
-    """If the checkout has lost its repository, git must not take one around it instead."""
+    """A `Git` for the user's own repository at `root`.
+
+    If the checkout has lost its `.git`, git must not use a repository further up instead.
+    """
     return Git(root, {**NO_FETCH, "GIT_CEILING_DIRECTORIES": str(root.parent)})
 
 
 def listing_jobs(
     root: Path, *, with_ignored: bool, fallback_git: Git | None = None
 ) -> list[Callable[[], Awaitable[bytes]]]:
-    """The jobs that list the files, and then the ignored ones. They can run beside others.
+    """A job that lists the checkout's files, and `with_ignored` one that lists the ignored ones.
 
-    `fallback_git` stands in for a repository that is gone or damaged.
+    The caller runs them with `gather`. `fallback_git` is used if the repository is gone or damaged.
     """
 
     async def walk(*options: str) -> bytes:
@@ -113,14 +118,18 @@ def classify(root: Path, paths: Iterable[bytes]) -> ClassifiedFiles:
                 classified.absent.append(path)
             elif _can_record(whole, status):
                 classified.files.append(path)
-                classified.unusual |= {path: status} if is_unusual(status) else {}
+                if is_unusual(status):
+                    classified.unusual[path] = status
             else:
                 classified.skipped.append(path)
     return classified
 
 
 async def gather(*jobs: Callable[[], Awaitable[T]]) -> list[T]:
-    """Run them at once. The first `Failure`, in the order given, is raised by itself."""
+    """Run the jobs at once, and return their results in order.
+
+    The first `Failure` in that order is raised by itself, not in an exception group.
+    """
 
     async def run(job: Callable[[], Awaitable[T]], reply: Reply[T]) -> None:
         try:
@@ -141,13 +150,17 @@ def _can_record(path: bytes, status: os.stat_result) -> bool:
 
 
 def _nested(root: Path, paths: Iterable[bytes]) -> list[bytes]:
+    """Those of `paths` that are nested repositories."""
     top = os.fsencode(root) + b"/"
     found = (path for path in paths if os.path.lexists(top + path + b"/.git"))
     return [path for path in found if not os.path.islink(top + path.rstrip(b"/"))]  # noqa: PTH114
 
 
 def _without_mixed_folders(ignored: list[bytes]) -> list[bytes]:
-    """git also lists a folder that merely holds nothing but ignored files, and then those."""
+    """Drop each folder whose files are listed too.
+
+    git does that for a folder which is not ignored itself, but holds only ignored files.
+    """
     ordered = sorted(ignored)
     return [
         path
@@ -157,7 +170,10 @@ def _without_mixed_folders(ignored: list[bytes]) -> list[bytes]:
 
 
 def _leave_out_craze(root: Path, listing: FileListing) -> None:
-    """A craze directory inside the checkout holds keys, and these very checkpoints."""
+    """Treat a craze directory inside the checkout as ignored.
+
+    It holds keys, and the checkpoints.
+    """
     if (own := real_path(craze_dir())).is_relative_to(root):
         prefix = os.fsencode(own.relative_to(root)) + b"/"
         listing.wanted = {path for path in listing.wanted if not path.startswith(prefix)}

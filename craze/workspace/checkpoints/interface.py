@@ -1,4 +1,4 @@
-"""All that a session knows of checkpoints. It costs nothing to import."""
+"""The interface through which a session uses checkpoints. It imports none of their code."""
 
 from typing import Protocol
 
@@ -10,35 +10,35 @@ from protocol.frozen import frozen
 @frozen(kw_only=True)
 class CheckpointResult:
     turn: int = 0
-    """The number of the turn that ended, which counts on across loads."""
+    """The number of the turn that ended. Numbers continue across loads."""
     files: tuple[str, ...] | None = None
-    """What that turn changed, from the workspace."""
+    """The paths that the turn changed, relative to the workspace. None if unknown."""
     more_files: int = 0
-    """How many more there are than `files` has room for."""
+    """How many more paths changed than `files` has room for."""
     note: str = ""
-    """For the agent, with the prompt of the turn that begins."""
+    """Text for the agent, to send with the prompt of the turn that begins."""
     notice: str = ""
-    """For the user."""
+    """Text to show to the user."""
 
 
 UNRECORDED = CheckpointResult()
 
 
 class Checkpointer(Protocol):
-    """Each method but `hear` raises `Failure`."""
+    """Records one session's turns. Each method except `on_event` raises `Failure`."""
 
     def on_event(self, event: Event) -> None:
-        """Take an event as it happens. The times of tool calls tell whose a change is."""
+        """Receive an event as it happens. The times of tool calls show who made a change."""
 
     async def begin(self, turn: int, prompt: str) -> CheckpointResult:
-        """Record the files before this run's turn `turn`, or before a later part of it."""
+        """Record the files before a turn, or a later round of it. `turn` counts within this run."""
 
     async def end(self, *, told: bool = False) -> CheckpointResult:
-        """Record them after it, if it was begun. `told` says that the note went with it."""
+        """Record the files after the turn. `told` says that `begin`'s note reached the agent."""
 
     async def rewind(self, call: Rewind) -> Rewound: ...
 
     async def diff(self, call: ShowDiff) -> DiffResult:
-        """This and `preview` may be called while another is at work."""
+        """Show what the turns changed. Like `preview`, it may run during another method's call."""
 
     async def preview(self, call: PreviewRewind) -> Rewound: ...

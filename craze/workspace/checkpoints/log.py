@@ -1,4 +1,8 @@
-"""A session's checkpoints as a file of JSON lines. Only the holder of its claim appends."""
+"""`ledger.jsonl`: the list of a session's snapshots and changes, as JSON lines.
+
+Each turn or rewind has a `Began` line and an `Ended` line. Only the holder of the session's claim
+appends.
+"""
 
 import os
 from contextlib import suppress
@@ -19,9 +23,11 @@ VERSION = 1
 
 @frozen
 class TreeSnapshot:
+    """The checkout at one moment, as objects in the store."""
+
     tree: str
     unrecorded: str
-    """A blob that lists what was there and is not in the tree: ignored and skipped paths."""
+    """The id of a blob that lists the paths which the tree leaves out: ignored and skipped ones."""
     skipped: tuple[str, ...] = ()
 
 
@@ -32,7 +38,7 @@ class LogHeader:
     root: str
     store: str
     inside: str = "."
-    """Where in the checkout the session works."""
+    """The session's directory, relative to the checkout's root."""
 
 
 @frozen(kw_only=True)
@@ -50,6 +56,7 @@ class Ended:
     snapshot: TreeSnapshot
     changes: tuple[FileChange, ...] = ()
     unsure: bool = False
+    """The step was cut off, so its changes include whatever else changed before this line."""
     told: bool = False
     """The turn's prompt told the agent of the rewinds before it."""
     findings: TurnFindings | None = None
@@ -66,19 +73,25 @@ LogLine: TypeAlias = LogHeader | Began | Ended | UnknownLine
 
 @dataclass
 class CheckpointLog:
+    """The log as it has been read, kept up to date by `append`."""
+
     session_id: str
     header: LogHeader | None = None
     steps: list[Step] = field(default_factory=list)
     open: Began | None = None
+    """The step that has begun and not ended."""
     unreported_rewinds: list[Step] = field(default_factory=list)
-    """The rewinds that the agent has not heard of."""
+    """The rewinds that the agent has not been told of."""
 
     @property
     def last_turn(self) -> int:
         return max([self.open.turn if self.open else 0, *(step.turn for step in self.steps)])
 
     def append(self, line: LogLine) -> None:
-        """Raises `OSError`."""
+        """Write a line and apply it. Raises `OSError`.
+
+        If the last line was only half written, it is first closed with a NUL, which readers skip.
+        """
         path = checkpoint_log_path(self.session_id)
         make_directories(path.parent)
         with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
@@ -96,8 +109,10 @@ class CheckpointLog:
             case Ended() if self.open:
                 step, self.open = step_of(self.open, line), None
                 self.steps.append(step)
-                self.unreported_rewinds = [] if line.told else self.unreported_rewinds
-                self.unreported_rewinds += [step] if step.is_rewind and step.changes else []
+                if line.told:
+                    self.unreported_rewinds = []
+                if step.is_rewind and step.changes:
+                    self.unreported_rewinds.append(step)
 
 
 def step_of(began: Began, ended: Ended) -> Step:
@@ -127,7 +142,7 @@ def checkpoint_log_path(session_id: str) -> Path:
 
 
 def saved_header(session_id: str) -> LogHeader | None:
-    """The last one, without decoding the other lines."""
+    """The log's last header, read without decoding the other lines. None if there is none."""
     with (
         suppress(OSError, DecodeError, IndexError),
         checkpoint_log_path(session_id).open("rb") as file,
@@ -139,7 +154,7 @@ def saved_header(session_id: str) -> LogHeader | None:
 
 
 def read_checkpoint_log(session_id: str) -> CheckpointLog:
-    """Empty if there is none. A torn line, which a NUL closes, is passed over. Raises `Failure`."""
+    """Read a session's log, which is empty if it has no file. Raises `Failure`."""
     log, path = CheckpointLog(session_id), checkpoint_log_path(session_id)
     try:
         for line in path.read_bytes().split(b"\n")[:-1]:

@@ -1,4 +1,8 @@
-"""Examining a turn as it ends: which changes are its own, and what no checkpoint shows."""
+"""Examining a turn as it ends.
+
+It finds which changes are the turn's own, what it changed that no snapshot holds, and whether it
+switched branch or merged.
+"""
 
 import math
 import stat
@@ -43,14 +47,16 @@ _BRINGS_COMMITS = (b"merge", b"pull")
 
 @frozen
 class HeadState:
+    """Where the repository's HEAD is."""
+
     commit: str
     branch: str
-    """`HEAD` if it is detached."""
+    """The branch's name, or `HEAD` if it is detached."""
     is_merging: bool
 
 
 async def read_head(root: Path) -> HeadState | None:
-    """None if the repository has no commit yet, or is gone."""
+    """Read HEAD, or return None if the repository is gone or has no commit yet."""
     asked = ("HEAD", "--abbrev-ref", "HEAD", "--git-path", "MERGE_HEAD")
     status, printed, _ = await users_git(root).attempt("rev-parse", *asked)
     lines = printed.decode("utf-8", "replace").split("\n", 2)
@@ -60,7 +66,7 @@ async def read_head(root: Path) -> HeadState | None:
 
 
 async def head_move(root: Path, before: HeadState | None, since: float) -> str:
-    """What happened to `HEAD`, in words. Nothing if it only gained commits of the turn's own."""
+    """Describe how HEAD moved, or return `""` if it only gained the turn's own commits."""
     if before is None or (after := await read_head(root)) is None:
         return ""
     if before.branch != after.branch:
@@ -72,7 +78,11 @@ async def head_move(root: Path, before: HeadState | None, since: float) -> str:
 
 
 async def _brought_commits(root: Path, before: HeadState, after: HeadState, since: float) -> bool:
-    """A merge commit or one that is older than the turn shows it, and so does the reflog."""
+    """Whether HEAD gained commits that the turn did not write.
+
+    A merge commit shows that, as does a commit older than the turn, or a merge or pull in the
+    reflog.
+    """
     git, most = users_git(root), f"--max-count={_MOST_COMMITS}"
     listing = ("rev-list", most, "--timestamp", "--parents", f"{before.commit}..{after.commit}")
     _, commits, _ = await git.attempt(*listing)
@@ -96,7 +106,7 @@ _UNKNOWN = "?"
 
 @dataclass
 class OpenTurn:
-    """What the host holds of a turn from its beginning."""
+    """What the host remembers from a turn's beginning, to compare with its end."""
 
     store: CheckpointStore
     root: Path
@@ -109,7 +119,7 @@ class OpenTurn:
     async def examine(
         self, after: TreeSnapshot, calls: CallTracker
     ) -> tuple[tuple[FileChange, ...], TurnFindings]:
-        """The changes that are or may be its own, and the rest of what there is to say."""
+        """Return the changes that are, or may be, the turn's own, and the other findings."""
         seen, dropped = await compare(self.store, self.before, after)
         hidden = await trio.to_thread.run_sync(self._unrecorded, dropped, after)
         own = self.activity.turn_activity([*calls.calls.values()], reports_calls=calls.are_reported)
@@ -131,7 +141,7 @@ class OpenTurn:
         )
 
     def _unrecorded(self, dropped: Sequence[FileChange], after: TreeSnapshot) -> list[str]:
-        """The changed paths that were out of the checkpoints, or have gone out of them."""
+        """The changed paths that no snapshot holds, including those now ignored or too large."""
         grown = set(after.skipped).difference(self.before.skipped)
         for change in dropped:
             content = read_start(path_on_disk(self.root, change.path), FILE_BYTES + 1)
@@ -140,25 +150,29 @@ class OpenTurn:
         return sorted(grown.union(self._outside_craze_dir(self.watch.changed())))
 
     def _outside_craze_dir(self, paths: Iterable[str]) -> list[str]:
-        """A plan file is craze's, and so is much else if its directory is in the checkout."""
+        """Leave out the paths in the craze directory, such as the agent's plan file."""
         own = real_path(craze_dir())
         return [path for path in paths if not path_on_disk(self.root, path).is_relative_to(own)]
 
     async def _unrecorded_edits(self, written: set[str], after: TreeSnapshot) -> list[str]:
-        """Those edited files that are ignored or outside the checkout."""
+        """Those of the `written` files that are ignored or outside the checkout."""
         paths = [p for p in self._outside_craze_dir(written) if is_on_disk(self.root, p)]
         recorded = await files_in(self.store, after) if paths else {}
         return [path for path in paths if path not in recorded]
 
     async def _copies(self, changes: Sequence[FileChange], lost: Sequence[str]) -> tuple[Copy, ...]:
-        """A file that moves keeps its modification time, which shows it where no sample does."""
+        """Find the changed files whose content came from an unrecorded file.
+
+        Such a file matches a sample of its source, or was moved and so has an mtime from before the
+        turn.
+        """
         samples = self.watch.samples()
         renamed = {each.old for each in changes if each.path not in self.watch.only_copies}
         arrivals = [each for each in changes if each.new and each.new not in renamed]
         found, old = await trio.to_thread.run_sync(self._search, arrivals, samples)
         copies = []
         for change, sources in found:
-            if change.old:  # Lines that it had all along came from nowhere.
+            if change.old:  # Lines that the file already had were not copied in this turn.
                 [earlier] = await self.store.read_blobs([blob_id(change.old)])
                 sources.difference_update(sources_of(earlier[:_SEARCHED_BYTES], samples))
             copies += [Copy(change.path, source) for source in sorted(sources - {change.path})]
@@ -194,7 +208,7 @@ def authors_of(
     changes: Sequence[FileChange],
     earlier_writes: Iterable[tuple[str, float]] = (),
 ) -> dict[str, Author]:
-    """Whose each change is, of a turn that has run `since` then. It blocks."""
+    """Decide who made each change, for the turn `own` that began at `since`. It blocks."""
     if not changes:
         return {}
     other_turns = activity_folder.other_turns(since)
@@ -206,14 +220,18 @@ def authors_of(
         if authors.get(path) == "own" and at >= since and not own.explains(path, at):
             authors[path] = "unsure"
     arrived = {each.new for each in changes if not each.old and authors[each.path] == "other"}
-    for change in changes:  # Whoever gave a file its new name took away the old one.
+    for change in changes:  # If somebody else renamed a file, they also deleted its old name.
         if not change.new and change.old in arrived and authors[change.path] == "own":
             authors[change.path] = "unsure"
     return authors
 
 
 def _last_writes(root: Path, changes: Sequence[FileChange], since: float) -> list[LastWrite]:
-    """A file that is gone, or came with its folder, has only the time of a folder above it."""
+    """When each changed path was last written, by its ctime.
+
+    A file that is gone, or was moved in with its folder, is dated by the nearest folder that
+    changed.
+    """
     now, found = time.time(), []
     links: dict[tuple[int, int], list[str]] = {}
     for change in changes:

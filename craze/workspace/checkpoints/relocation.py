@@ -1,6 +1,6 @@
-"""Taking a session's checkpoints along to where its repository is now.
+"""Moving a session's checkpoints after its repository was moved or renamed.
 
-A store belongs to a repository's path, and the sessions that work there must share one.
+A store is named after a repository's path, and all sessions that work there must share one.
 """
 
 import os
@@ -22,13 +22,13 @@ from craze.workspace.repository import find_repository, pointed_to, real_path
 
 
 def require_checkout(session_id: str, root: Path) -> None:
-    """Raises `Failure`, with the way on, if the folder is no longer where it was."""
+    """Raise a `Failure` that says what to do, if the checkout's folder is gone."""
     if not os.path.isdir(root):  # noqa: PTH112 - `Path.is_dir` can raise
         raise Failure(missing_directory_text(display_path(root), session_id))
 
 
 def lost_repository(session_id: str, root: Path) -> str:
-    """A notice, if `root` is a worktree whose repository is no longer where it was."""
+    """A notice if `root` is a worktree whose repository is gone, or else `""`."""
     git_dir = pointed_to(root / ".git", "gitdir: ")
     if git_dir is None or os.path.isdir(git_dir):  # noqa: PTH112
         return ""
@@ -39,13 +39,16 @@ def lost_repository(session_id: str, root: Path) -> str:
 
 
 async def move_checkpoints(session_id: str, workspace: str) -> None:
-    """The caller holds the session's claim. It can be repeated. Raises `Failure`."""
+    """Move a session's checkpoints to the store of `workspace`. It can be repeated.
+
+    The caller holds the session's claim. Raises `Failure`.
+    """
     if (old := saved_header(session_id)) is None:
         return
     if repository := find_repository(workspace):
         inside = str(real_path(workspace).relative_to(repository.root))
         new = LogHeader(root=str(repository.root), store=repository.key, inside=inside)
-    elif old.inside == ".":  # It has lost its `.git`, and its checkpoints are still of use.
+    elif old.inside == ".":  # The checkout has lost its `.git`, but can still be rewound.
         new = LogHeader(root=str(real_path(workspace)), store=old.store)
     else:
         return

@@ -1,6 +1,7 @@
-"""Removing a session's checkpoints, down to the objects that no other session needs.
+"""Removing a session's checkpoints, and then the objects that no other session needs.
 
-Pruning rewrites a whole store, so it is a step of its own, taken once after any number of removals.
+Pruning the objects rewrites a whole store, so it is a separate step, done once after any number of
+removals.
 """
 
 import shutil
@@ -18,7 +19,7 @@ from craze.workspace.checkpoints.log import checkpoints_dir, read_checkpoint_log
 from craze.workspace.checkpoints.store import CheckpointStore
 
 _UNPRUNED = "unpruned"
-"""A file that marks a store. If a purge is cut off, the next one finds it."""
+"""A file that marks a store as due for pruning, so that an interrupted purge is finished later."""
 
 
 def sessions_with_checkpoints() -> list[str]:
@@ -26,7 +27,10 @@ def sessions_with_checkpoints() -> list[str]:
 
 
 async def remove_checkpoints(session_id: str) -> None:
-    """No host may be serving it. Its objects stay until `prune_checkpoints`. Raises `Failure`."""
+    """Remove a stopped session's log and refs. Its objects stay until `prune_checkpoints`.
+
+    Raises `Failure`.
+    """
     if not is_session_id(session_id):
         return
     try:
@@ -38,7 +42,10 @@ async def remove_checkpoints(session_id: str) -> None:
 
 
 async def leave_store(store: CheckpointStore, session_id: str) -> None:
-    """Give up a session's hold on a store's objects. Raises `OSError`."""
+    """Remove a session's refs from a store, so that its objects can be pruned.
+
+    Raises `OSError` or `Failure`.
+    """
     with await store.lock_shared():
         (store.path / _UNPRUNED).touch()
         remove_activity(store, session_id)

@@ -54,7 +54,7 @@ class NoCheckpoints(Failure):
 
 @frozen
 class Patch:
-    """What there is to say beside a patch's text."""
+    """What `write_patch` reports besides the patch's text."""
 
     is_empty: bool
     turns: tuple[TurnSummary, ...]
@@ -69,9 +69,9 @@ async def write_patch(
     binary: bool = False,
     limit: int | None = None,
 ) -> Patch:
-    """Pass the patch to `write` in pieces, until `limit` bytes have gone. Raises `Failure`.
+    """Pass the session's patch to `write` in pieces, up to `limit` bytes. Raises `Failure`.
 
-    A running turn counts as far as it has come.
+    The changes that a running turn has made so far are included.
     """
 
     async def pass_on(piece: bytes) -> None:
@@ -93,7 +93,7 @@ async def write_patch(
 
 
 async def show_diff(session_id: str, call: ShowDiff) -> DiffResult:
-    """As much of the patch as a client is shown. git is stopped there."""
+    """The start of the patch, as much as a client is shown. git is stopped at that point."""
 
     async def keep(piece: bytes) -> None:
         start.extend(piece)
@@ -105,7 +105,7 @@ async def show_diff(session_id: str, call: ShowDiff) -> DiffResult:
 
 
 async def preview_rewind(session_id: str, call: PreviewRewind) -> Rewound:
-    """Raises `Failure`."""
+    """What a rewind would do, without changing a file. Raises `Failure`."""
     async with _open_reader(session_id) as reader:
         steps = await reader.steps(present := await reader.present())
         plan = await plan_rewind(reader.header, steps, present, call)
@@ -114,6 +114,8 @@ async def preview_rewind(session_id: str, call: PreviewRewind) -> Rewound:
 
 @dataclass
 class _LogReader:
+    """A session's log and store, opened for reading, with a scratch folder for git's indexes."""
+
     log: CheckpointLog
     header: LogHeader
     store: CheckpointStore
@@ -121,14 +123,15 @@ class _LogReader:
     scratch: Path
 
     async def present(self) -> TreeSnapshot:
+        """Take a snapshot with a copy of the session's index, so that the host's is not touched."""
         require_checkout(self.log.session_id, Path(self.header.root))
         index = self.scratch / "index"
-        with suppress(FileNotFoundError):  # git goes by the index's own time too.
+        with suppress(FileNotFoundError):  # `copy2` keeps the mtime, which git relies on.
             shutil.copy2(session_dir(self.log.session_id) / "index", index)
         return await Snapshotter(self.store, Path(self.header.root), index).snapshot()
 
     async def steps(self, present: TreeSnapshot | None) -> list[Step]:
-        """With the open one, as if it ended now."""
+        """The log's steps, including the open one as if it ended at `present`."""
         if present is None or (began := self.log.open) is None:
             return self.log.steps
         changes, _ = await compare(self.store, began.snapshot, present)
@@ -147,6 +150,7 @@ class _LogReader:
         return [*self.log.steps, step_of(began, ended)]
 
     async def tree_of(self, name: str, states: dict[str, str]) -> str:
+        """Write a tree that has these paths in these states, and return its id."""
         git = self.store.git(index=self.scratch / name)
         entries = (b"%s\t%s\0" % (s.encode(), path_bytes(path)) for path, s in states.items() if s)
         await git.run("update-index", "-z", "--index-info", stdin=b"".join(entries))
@@ -165,7 +169,7 @@ async def _open_reader(session_id: str) -> AsyncIterator[_LogReader]:
             tempfile.TemporaryDirectory(dir=store.path) as scratch,
         ):
             yield _LogReader(log, log.header, store, lock, Path(scratch))
-    except BrokenPipeError:  # The reader has had enough, which is no fault of the checkpoints.
+    except BrokenPipeError:  # The output's reader has quit. The checkpoints are fine.
         raise
     except OSError as error:
         raise Failure(f"cannot read the checkpoints: {os_error_text(error)}") from None

@@ -39,12 +39,13 @@ class RewindPlan:
     turn: int
     changes: list[FileChange]
     left: dict[str, WhyLeft] = field(default_factory=dict)
+    """The paths that stay as they are, each with the reason."""
     overwrites: bool = False
-    """It also takes back somebody's edit from outside the turns."""
+    """Whether it also takes back an edit that was made outside the turns."""
     refusal: str = ""
 
     def leave(self, paths: Iterable[str], why: WhyLeft) -> None:
-        """The first reason that is given for a path stands."""
+        """Take `paths` out of the rewind. A path keeps the first reason that it was given."""
         self.left = dict.fromkeys(paths, why) | self.left
         self.changes = [change for change in self.changes if change.path not in self.left]
 
@@ -72,7 +73,7 @@ class RewindPlan:
         )
 
     def _shown(self, paths: Iterable[str]) -> tuple[str, ...]:
-        """As many as a reply has room for."""
+        """The first of `paths`, as many as fit in a reply, written for people."""
         shown, room = [], _LIST_BYTES
         for path in paths:
             if (room := room - len(path)) < 0:
@@ -87,7 +88,10 @@ async def plan_rewind(
     present: TreeSnapshot,
     call: Rewind | PreviewRewind,
 ) -> RewindPlan:
-    """The caller has entered the store. Raises `Failure` if there is nothing to take back."""
+    """Plan a rewind. The caller holds the store's lock.
+
+    Raises `Failure` if there is nothing to take back.
+    """
     store, root = CheckpointStore(header.store), Path(header.root)
     steps = _steps_to_take_back(all_steps, call)
     found = [await _findings_of(step, store, root) for step in steps]
@@ -107,9 +111,12 @@ async def plan_rewind(
     plan.leave((path for each in found for path in each.others if path not in paths), "others")
 
     plan.overwrites = bool(contested)
-    moves = [(step.turn, each.head_move) for step, each in zip(steps, found, strict=True)]
-    if plan.changes and not call.force and (move := next((m for m in moves if m[1]), None)):
-        plan.refusal = text.head_moved(*move)
+    moves = [
+        (s.turn, each.head_move) for s, each in zip(steps, found, strict=True) if each.head_move
+    ]
+    if plan.changes and not call.force and moves:
+        turn, move = moves[0]
+        plan.refusal = text.head_moved(turn, move)
     elif contested and not call.force:
         plan.refusal = text.contested([path_shown(p, header.inside) for p in contested], steps)
     return plan
@@ -126,7 +133,10 @@ def _steps_to_take_back(steps: Sequence[Step], call: Rewind | PreviewRewind) -> 
 
 
 async def _findings_of(step: Step, store: CheckpointStore, root: Path) -> TurnFindings:
-    """Where nobody examined a turn, any file that it added may be an ignored one that is gone."""
+    """A step's findings, or a cautious guess at them if the turn was never examined.
+
+    If an ignored file has gone since, any file that the turn added may be that one, renamed.
+    """
     if step.findings or step.is_rewind:
         return step.findings or TurnFindings()
     [blob] = await store.read_blobs([step.unrecorded_before])
@@ -143,7 +153,11 @@ async def _findings_of(step: Step, store: CheckpointStore, root: Path) -> TurnFi
 def _last_copies(
     root: Path, found: Sequence[TurnFindings], wanted: Mapping[str, FileChange], *, force: bool
 ) -> list[str]:
-    """`force` takes only a file of unknown origin, which may well have come from an archive."""
+    """The files that a rewind must leave, because they may be the only copy of an unrecorded file.
+
+    `force` overrides this only for a file of unknown origin, which may well have come from an
+    archive.
+    """
     overwritten = {path for each in found for path in each.unrecorded}
 
     def is_safe(source: str) -> bool:

@@ -1,4 +1,7 @@
-"""Reading snapshots: what one holds, and how two differ."""
+"""Recording a checkout as a git tree, and reading and comparing such snapshots.
+
+An index file of craze's own remembers each file's size and times, so only changed files are read.
+"""
 
 import hashlib
 from collections.abc import Collection
@@ -20,9 +23,9 @@ from protocol.frozen import frozen
 async def compare(
     store: CheckpointStore, before: TreeSnapshot, after: TreeSnapshot
 ) -> tuple[tuple[FileChange, ...], list[FileChange]]:
-    """The changes, and apart from them the files that became ignored or too large.
+    """The changes between two snapshots, and separately the files that became ignored or too large.
 
-    A file that only ceased to be so is no change.
+    A file that only stopped being ignored or too large is not a change.
     """
     if before.tree == after.tree:
         return (), []
@@ -41,7 +44,7 @@ async def compare(
 
 
 async def files_in(store: CheckpointStore, snapshot: TreeSnapshot) -> dict[str, str]:
-    """Each path's state."""
+    """The state of each path in a snapshot."""
     files = {}
     for entry in await store.git().paths("ls-tree", "-r", "-z", snapshot.tree):
         summary, _, path = entry.partition(b"\t")
@@ -51,11 +54,13 @@ async def files_in(store: CheckpointStore, snapshot: TreeSnapshot) -> dict[str, 
 
 
 async def unrecorded_in(store: CheckpointStore, *snapshots: TreeSnapshot) -> list[set[bytes]]:
+    """For each snapshot, the paths that existed and that it leaves out."""
     blobs = await store.read_blobs(snapshot.unrecorded for snapshot in snapshots)
     return [set(blob.split(b"\0")) for blob in blobs]
 
 
 def is_among(path: bytes, unrecorded: Collection[bytes]) -> bool:
+    """Whether `path`, or a folder above it, is in `unrecorded`."""
     folders = (path[: at + 1] for at, byte in enumerate(path) if byte == ord("/"))
     return path in unrecorded or any(folder in unrecorded for folder in folders)
 
@@ -67,19 +72,22 @@ _ATTEMPTS = 3
 
 @frozen
 class _LastSnapshot:
-    """The last snapshot. While a walk finds the same names, the others need no second look."""
+    """What the last snapshot found. If git lists the same names again, much of it is reused."""
 
     walk: bytes
-    """A digest of the names."""
+    """A digest of the names that git listed."""
     only_listed: set[bytes]
     only_indexed: set[bytes]
     entries: int
-    """How many the index should have. It has fewer if a file went while it was being added."""
+    """How many entries the index should have. It has fewer if a file vanished while being added."""
     tree: str
 
 
 class Snapshotter:
-    """Its owner enters the store around each snapshot, and is the only user of `index`."""
+    """Takes snapshots of one checkout.
+
+    The caller holds the store's lock during each, and lets nothing else use `index`.
+    """
 
     def __init__(self, store: CheckpointStore, root: Path, index: Path) -> None:
         self._store, self._root, self._index = store, root, index
@@ -88,9 +96,10 @@ class Snapshotter:
         self._last: _LastSnapshot | None = None
 
     async def snapshot(self, *, is_end: bool = False) -> TreeSnapshot:
-        """One that only `is_end` of a step walks the ignored files only to explain a loss.
+        """Take a snapshot, or raise `Failure`.
 
-        Raises `Failure`.
+        At the end of a step (`is_end`), listing the ignored files is skipped, unless a file has
+        dropped out and may have become ignored.
         """
         self._index.with_suffix(".lock").unlink(missing_ok=True)  # Left by a killed git.
         for attempt in range(1, _ATTEMPTS):
@@ -134,7 +143,7 @@ class Snapshotter:
         return TreeSnapshot(tree, unrecorded, (*map(path_text, classified.skipped),))
 
     async def _write_tree(self, dropped: Collection[bytes], files: list[bytes]) -> str:
-        """Many files go straight into packs, and not into a file each."""
+        """Update the index and write its tree. A large number of files go straight into packs."""
         if dropped:
             removal = ("update-index", "--force-remove", "-z", "--stdin")
             await self._git.run(*removal, stdin=join_paths(dropped))
@@ -151,7 +160,7 @@ class Snapshotter:
         return name
 
     def _count_entries(self) -> int:
-        """An index begins with a signature, a version and this number, four bytes each."""
+        """Read the number of entries from the index's header, where it is the third 4-byte field."""
         with suppress(FileNotFoundError), self._index.open("rb") as file:
             return int.from_bytes(file.read(12)[8:])
         return 0

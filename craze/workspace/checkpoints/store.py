@@ -32,9 +32,9 @@ class CheckpointStore:
     def __init__(self, key: str) -> None:
         self.path = checkpoints_dir() / "stores" / key
         self.merges = self.path / "merges"
-        """The known outcomes of merging two versions of a file."""
+        """The folder that caches whether two versions of a file merge."""
         self.activity = self.path / "activity"
-        """What the running turns are doing."""
+        """The folder in which running turns publish their tool calls."""
 
     def git(
         self,
@@ -43,7 +43,11 @@ class CheckpointStore:
         index: Path | None = None,
         with_users_settings: bool = False,
     ) -> Git:
-        """The user's global settings are only for listing files, since they say what is ignored."""
+        """A `Git` that uses the store as its repository, and `root` as its work tree.
+
+        `with_users_settings` is only for listing files, since the user's settings say what is
+        ignored.
+        """
         variables = {
             "GIT_DIR": str(self.path),
             "GIT_WORK_TREE": str(root or self.path),
@@ -52,7 +56,10 @@ class CheckpointStore:
         return Git(root or self.path, variables | ({} if with_users_settings else _NO_SETTINGS))
 
     async def lock_shared(self) -> Lock:
-        """Make it if need be. Until the lock is released, no object is pruned."""
+        """Lock the store for use, and create it if need be.
+
+        No object is pruned while it is held.
+        """
         lock = await take_lock(self._lock_path, shared=True)
         try:
             if not (self.path / "HEAD").exists():
@@ -63,20 +70,22 @@ class CheckpointStore:
         return lock
 
     async def lock_exclusive(self) -> Lock:
+        """Lock the store for pruning, once all its users have let go."""
         return await take_lock(self._lock_path)
 
     def references(self, session_id: str) -> Path:
+        """The folder of the refs that protect a session's objects from pruning."""
         return self.path / "refs" / "sessions" / session_id
 
     def keep(self, session_id: str, *object_ids: str) -> None:
-        """Spare these from pruning for as long as the session has checkpoints."""
+        """Protect these objects from pruning for as long as the session has checkpoints."""
         make_directories(folder := self.references(session_id))
         for each in object_ids:
             if not (folder / each).exists():
                 replace_file(folder / each, f"{each}\n".encode(), durable=False)
 
     async def read_blobs(self, blob_ids: Iterable[str]) -> list[bytes]:
-        """Raises `GitFailed` if one is missing."""
+        """Read these blobs, in order. Raises `GitFailed` if one is missing."""
         asked = "".join(f"{each}\n" for each in blob_ids).encode()
         printed, at, blobs = await self.git().run("cat-file", "--batch", stdin=asked), 0, []
         while at < len(printed):
@@ -99,8 +108,10 @@ class CheckpointStore:
 
 
 def blob_id(state: str) -> str:
+    """The blob id in a file's state, which is `<mode> <blob id>`."""
     return state.partition(" ")[2]
 
 
 def name_of_blob(content: bytes) -> str:
+    """The id that git would give to a blob with this content."""
     return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -1,4 +1,4 @@
-"""What checkpoints say, to the user and to the agent."""
+"""The notices about checkpoints, for the user and for the agent."""
 
 from collections.abc import Iterable, Sequence
 
@@ -24,7 +24,7 @@ def unsure(paths: Sequence[str]) -> str:
 
 
 def not_shown(steps: Sequence[Step], inside: str) -> str:
-    """What a patch of these steps lacks, and what it has that may not be theirs."""
+    """A notice of what a patch of these steps lacks, and what in it may be somebody else's."""
 
     def shown(paths: Iterable[str]) -> list[str]:
         return sorted({path_shown(path, inside) for path in paths})
@@ -62,7 +62,7 @@ def no_such_turn(turn: int, steps: Sequence[Step]) -> str:
 
 
 def note_for_agent(rewinds: Sequence[Step], inside: str) -> str:
-    """Nothing if the rewinds cancel out."""
+    """Tell the agent which files were rewound. Empty if the rewinds cancel out."""
     if not (paths := [path_shown(change.path, inside) for change in net_changes(rewinds)]):
         return ""
     return (

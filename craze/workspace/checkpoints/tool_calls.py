@@ -1,4 +1,4 @@
-"""When an agent's tool calls ran and which paths they named, gathered from the session's events."""
+"""Tracking, from a session's events, when its tool calls ran and which paths they named."""
 
 import math
 import os
@@ -20,17 +20,20 @@ _EDIT_KINDS = ("edit", "delete", "move")
 
 @frozen(kw_only=True)
 class CallSpan:
-    """A stretch of time in which a tool call could write. A wait for a person cuts it in two."""
+    """A span of time in which a tool call could write.
+
+    Waiting for a person splits a call in two.
+    """
 
     number: int
     start: float
     end: float | None = None
     paths: tuple[str, ...] = ()
-    """The files that it edits: from the checkout's root, or absolute."""
+    """The files that it edits, relative to the checkout's root or else absolute."""
     command: str | None = None
-    """The words of a call that can write any file, as a shell command can."""
+    """The text of a call that could write any file, such as a shell command. Otherwise None."""
     is_doubtful: bool = False
-    """It may have done nothing in this time: it had not begun yet, or ran in the background."""
+    """The call may have done nothing in this span: it was only pending, or in the background."""
 
     @property
     def until(self) -> float:
@@ -45,12 +48,12 @@ class _Running:
 
 
 class CallTracker:
-    """Each new or changed `CallSpan` goes to `on_call`."""
+    """Turns a session's events into `CallSpan`s, and passes each new or changed one to `on_call`."""
 
     def __init__(
         self, root: Path, workspace: Path, on_call: Callable[[CallSpan], None], delay: float | None
     ) -> None:
-        """`delay` is how late the agent reports a call, if it is known to report them."""
+        """`delay` is how late the agent reports a call. None if it is not known to report any."""
         self._delay = delay or 0
         self._root, self._workspace, self._on_call = root, workspace, on_call
         self.calls: dict[int, CallSpan] = {}
@@ -68,7 +71,7 @@ class CallTracker:
 
     @property
     def earlier_writes(self) -> set[tuple[str, float]]:
-        """The change times that files had when a call named them, less those that edits left."""
+        """The path and ctime of each file as a call found it, except ctimes from our own edits."""
         return self._seen - self._made
 
     def on_event(self, event: events.Event) -> None:
@@ -92,7 +95,7 @@ class CallTracker:
             self._on_call(call)
 
     def end_turn(self) -> None:
-        """Forget all but what goes on in the background."""
+        """Forget the turn's calls, except those that go on in the background."""
         self._running = {key: each for key, each in self._running.items() if key[0]}
         going_on = (*(each.call for each in self._running.values()), *self._jobs.values())
         self.calls = {call.number: call for call in going_on if call}
@@ -106,7 +109,7 @@ class CallTracker:
         self._note_times(paths, is_result=tool.kind in _EDIT_KINDS and tool.status == "completed")
         if (running := self._running.get((agent, tool.id))) is None:
             running = self._running[agent, tool.id] = _Running(tool)
-            if is_over:  # It was reported only afterwards, so it ran at some time since the last.
+            if is_over:  # It is reported after its end, so it ran at some time since the last call.
                 running.call = self._begin(self._last_report_at, is_doubtful=True)
             elif agent not in self._asking.values():
                 running.call = self._begin(now - self._delay)
@@ -130,7 +133,10 @@ class CallTracker:
             self._put(replace(self._jobs.pop(job), end=time.time()))
 
     def _follow_asks(self) -> None:
-        """People edit files while a card is open, and its call does nothing meanwhile."""
+        """Pause the calls that wait for a person, and resume those that no longer do.
+
+        People edit files while an ask is open, and the waiting call cannot have made those changes.
+        """
         now = time.time()
         for (agent, _), running in self._running.items():
             waits = agent in self._asking.values()
@@ -148,6 +154,7 @@ class CallTracker:
         return CallSpan(number=self._count, start=start, is_doubtful=is_doubtful)
 
     def _put(self, call: CallSpan) -> CallSpan:
+        """Store and publish `call`, unless it is unchanged or cannot write."""
         known = self.calls.get(call.number)
         if call != known and (known or call.paths or call.command is not None):
             self.calls[call.number] = call
@@ -174,15 +181,16 @@ class CallTracker:
         return tuple(dict.fromkeys(path_text(os.fsencode(path)) for path in found))
 
     def _described(self, call: CallSpan, tool: Tool, paths: tuple[str, ...]) -> CallSpan:
-        """`call`, with what `tool` says by now that it can write.
+        """`call`, with the paths or the command that `tool` has reported so far.
 
-        A call that runs a sub-agent stands for that one's calls, unless they are reported too.
+        A call that runs a sub-agent could write anything, unless the sub-agent's own calls are
+        reported.
         """
         is_edit, has_failed = tool.kind in _EDIT_KINDS, tool.status in ("failed", "cancelled")
         names_all = is_edit and tool.kind != "move" and 0 < len(paths) < MOST_LOCATIONS
-        only_looks = self._subagents_report if tool.task else tool.kind in _READ_ONLY_KINDS
+        is_read_only = self._subagents_report if tool.task else tool.kind in _READ_ONLY_KINDS
         return replace(
             call,
             paths=paths if is_edit and not has_failed else (),
-            command=None if names_all or only_looks else f"{tool.title}\n{tool.raw_input}",
+            command=None if names_all or is_read_only else f"{tool.title}\n{tool.raw_input}",
         )

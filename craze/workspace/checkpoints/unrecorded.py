@@ -1,6 +1,6 @@
-"""Watching the files that no checkpoint holds, to say which a turn lost and where they went.
+"""Watching the files that no snapshot holds, to report which a turn lost and where they went.
 
-Nothing of them is stored: their times and first lines stay in memory for the length of the turn.
+Nothing of them is stored on disk. Their times and first lines stay in memory during the turn.
 """
 
 import os
@@ -18,24 +18,25 @@ from protocol.text import KIB
 _MOST_FILES = 10_000
 _FOLDER_ENTRIES, _ALL_FOLDER_ENTRIES = 200, 2000
 _MOST_SAMPLES, _SAMPLE_BYTES = 256, 4 * KIB
-_TELLING_LINE = 8
+_SHORTEST_SAMPLE_LINE = 8
 """A shorter line, such as a brace, is in too many files to show where it came from."""
 
 
 @frozen
 class Sample:
-    """The beginning of a file, by which a copy of it is known, even an edited one."""
+    """The beginning of a file, by which a copy of it is recognised, even an edited one."""
 
     path: str
     start: bytes
     lines: frozenset[bytes]
 
     def is_in(self, start: bytes, lines: set[bytes]) -> bool:
+        """Whether a file begins with the same bytes, or has at least half of the sample's lines."""
         return start == self.start or 2 * len(self.lines & lines) >= len(self.lines) > 0
 
 
 class UnrecordedWatch:
-    """It blocks, so make and ask it in a thread."""
+    """The unrecorded files as a turn found them. It blocks, so make and use it in a thread."""
 
     def __init__(self, root: Path, unrecorded: Iterable[bytes], only_copies: Iterable[str]) -> None:
         """`only_copies` are recorded files that hold the last copy of something unrecorded."""
@@ -53,9 +54,10 @@ class UnrecordedWatch:
         }
 
     def changed(self) -> list[str]:
-        """Those that are gone or were written. Inside a folder, only those that are gone.
+        """The watched paths that were deleted or written since.
 
-        Caches and build output are rewritten all the time, and that is no loss.
+        Inside an ignored folder only deletions count, since caches and build output are rewritten
+        all the time.
         """
         found = {path for path, stamp in self._stamps.items() if stamp != self._stamp(path)}
         for path in self._inner:  # A folder comes before what is in it.
@@ -79,7 +81,7 @@ class UnrecordedWatch:
         return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else ()
 
     def _entries_of(self, folders: list[str]) -> Iterator[str]:
-        """The first entries of each, the shallowest first."""
+        """The first entries of each folder, the shallowest first."""
         for top in folders:
             yield from islice(self._walk(top), _FOLDER_ENTRIES)
 
@@ -96,16 +98,21 @@ class UnrecordedWatch:
 
 
 def sources_of(content: bytes, samples: Iterable[Sample]) -> set[str]:
+    """The paths of the samples that `content` is a copy of."""
     start, lines = content[:_SAMPLE_BYTES], lines_of(content)
     return {sample.path for sample in samples if sample.is_in(start, lines)}
 
 
 def lines_of(content: bytes) -> set[bytes]:
-    return {line for line in map(bytes.strip, content.splitlines()) if len(line) >= _TELLING_LINE}
+    return {
+        line
+        for line in map(bytes.strip, content.splitlines())
+        if len(line) >= _SHORTEST_SAMPLE_LINE
+    }
 
 
 def read_start(path: Path, size: int) -> bytes:
-    """Nothing for a link, or whatever else is no readable file."""
+    """The first `size` bytes of a regular file. Empty for a link, or anything unreadable."""
     with suppress(OSError):
         if stat.S_ISREG(path.lstat().st_mode):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)

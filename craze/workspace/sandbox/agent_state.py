@@ -1,8 +1,8 @@
-"""A provider's part of a policy: its login, its settings and its history, and what those name.
+"""The rules of a policy for the agent's own files: its login, settings and history.
 
-An agent's folder holds settings that run commands, so the real one is never writable as a whole.
-The session gets a folder of its own there. The user's settings are read-only in it, the login and
-the history are the real ones, and all else that the agent writes stays with the session.
+An agent's folder holds settings that run commands, so the real folder is never writable as a whole.
+The session sees a private folder in its place. In that, the user's settings are read-only, the
+login and the history are the real ones, and all else that the agent writes stays with the session.
 """
 
 import os
@@ -43,7 +43,7 @@ def own_state(
     *,
     with_history: bool,
 ) -> Iterator[Grant]:
-    """`kept` is where the session's own folders are stored."""
+    """Grants that give the session private copies of the agent's folders, stored under `kept`."""
     for number, given in enumerate(needs.homes):
         home = expand(given, environ)
         if given.endswith("/"):
@@ -61,7 +61,7 @@ def own_state(
 
 
 def real_state(needs: ProviderNeeds, environ: Mapping[str, str]) -> Iterator[Grant]:
-    """The real folders, with the settings that are in them read-only."""
+    """Grants that make the agent's real folders writable, except for the settings in them."""
     for given in needs.homes:
         yield from _writable(given, environ, "the provider's state")
     yield from _plain_paths(needs, environ)
@@ -70,13 +70,16 @@ def real_state(needs: ProviderNeeds, environ: Mapping[str, str]) -> Iterator[Gra
 def folders_to_make(
     needs: ProviderNeeds, environ: Mapping[str, str], workspace: Path
 ) -> list[Path]:
-    """Only what exists can be let in."""
+    """The agent's folders that must be made first, since only what exists can be mounted."""
     paths = (_in_project(path, workspace) for path in (*needs.homes, *needs.history, *needs.write))
     return [expand(path, environ) for path in paths if path.endswith("/")]
 
 
 def settings_text(needs: ProviderNeeds, environ: Mapping[str, str]) -> str:
-    """The user's settings and variables for this provider. No sandbox can have written them."""
+    """The user's settings files and variables for this provider, as one text to search.
+
+    Only files that no sandbox can write are included.
+    """
     homes = (home for home in needs.homes if home not in needs.history)
     files = _files(homes, environ, _COPIED.split(), unless=needs.logins)
     named = (f"{name}={text}" for name, text in environ.items() if _matches(name, needs.variables))
@@ -88,7 +91,10 @@ def login_text(needs: ProviderNeeds, environ: Mapping[str, str]) -> str:
 
 
 def model_hosts(needs: ProviderNeeds, settings: str) -> Iterator[HostPattern]:
-    """A variable that the provider does not read is an MCP server's, and names no model."""
+    """The hosts of the provider's models: its usual ones, and the base URLs in `settings`.
+
+    A variable that the provider does not read belongs to an MCP server, so its URL is ignored.
+    """
     yield from map(HostPattern.parse, needs.hosts)
     for name, url in _BASE_URL.findall(settings):
         if (not name.isupper() or _matches(name, needs.variables)) and (host := host_of_url(url)):
@@ -96,11 +102,16 @@ def model_hosts(needs: ProviderNeeds, settings: str) -> Iterator[HostPattern]:
 
 
 def named_variables(settings: str) -> list[str]:
-    """Those that the settings tell the agent to take a key from."""
+    """The variables from which `settings` tell the agent to take a key."""
     return [name for name in map("".join, _NAMED_VARIABLE.findall(settings)) if name.isupper()]
 
 
 def _entries(home: Path, needs: ProviderNeeds, stub: str) -> Iterator[Grant]:
+    """Grants for the entries of one agent folder.
+
+    If the settings file `stub` is missing, an empty read-only one is put there, so the agent cannot
+    make it.
+    """
     if stub and not (home / stub).exists():
         yield Rule(home / stub, "read", _WHY)
         yield Seed(home / stub, b"{}\n" if stub.endswith(".json") else b"")

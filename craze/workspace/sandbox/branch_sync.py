@@ -1,4 +1,4 @@
-"""Copying a sandboxed worktree's branch around each turn, as a part of recording that turn."""
+"""Syncing a sandboxed worktree's branch with the real repository before and after each turn."""
 
 from dataclasses import replace
 
@@ -10,7 +10,11 @@ from protocol.control.workspace import DiffResult, PreviewRewind, Rewind, Rewoun
 
 
 class BranchSyncCheckpointer:
-    """A turn ends only once it is recorded, so whoever hears of its end finds its commits."""
+    """A `Checkpointer` that syncs the branch first, and then calls the real one, if there is one.
+
+    A turn's end is announced only after it is recorded, so a client that sees the end also finds
+    the turn's commits.
+    """
 
     def __init__(self, sandbox: Sandbox, checkpoints: Checkpointer | None) -> None:
         self._sandbox, self._checkpoints = sandbox, checkpoints
@@ -30,21 +34,21 @@ class BranchSyncCheckpointer:
         return _with_notice(recorded, notice)
 
     async def rewind(self, call: Rewind) -> Rewound:
-        return await self._kept().rewind(call)
+        return await self._require_checkpoints().rewind(call)
 
     async def diff(self, call: ShowDiff) -> DiffResult:
-        return await self._kept().diff(call)
+        return await self._require_checkpoints().diff(call)
 
     async def preview(self, call: PreviewRewind) -> Rewound:
-        return await self._kept().preview(call)
+        return await self._require_checkpoints().preview(call)
 
-    def _kept(self) -> Checkpointer:
+    def _require_checkpoints(self) -> Checkpointer:
         if self._checkpoints is None:
             raise Failure("this session keeps no checkpoints")
         return self._checkpoints
 
     async def _sync(self) -> str:
-        """A failure costs no checkpoint, and the next turn tries again."""
+        """Sync, and return a notice for the user. After a failure, the next turn tries again."""
         try:
             return await self._sandbox.sync_branch()
         except Failure as failure:

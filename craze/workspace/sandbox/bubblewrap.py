@@ -1,8 +1,8 @@
-"""The sandbox on Linux: a policy as bubblewrap's mounts, in a network that leads nowhere.
+"""The sandbox on Linux: a policy as bubblewrap's mounts, in a network namespace with no route out.
 
 Each command has its own mounts and processes. All commands of a session share one network
-namespace, so that one can reach a server that another started. The proxy's sockets are made in
-there and handed to the host, which is outside: that is the only way out.
+namespace, so that one can reach a server that another started. The proxy's sockets are made in that
+namespace and handed to the host, which is outside it. They are the only way out.
 """
 
 import fcntl
@@ -34,7 +34,7 @@ socket.send_fds(socket.socket(fileno=0), [b"."], [network, *(each.fileno() for e
 
 class Bubblewrap:
     def __init__(self, network: Network | None) -> None:
-        """Raises `Failure`."""
+        """Make the network namespace, unless `network` is None. Raises `Failure`."""
         self._program = _find("bwrap", "bubblewrap")
         self._entering: list[str] = []
         self.listeners: Listeners | None = None
@@ -42,7 +42,11 @@ class Bubblewrap:
             self._open_network(network.local_ports)
 
     def command(self, folders: PrivateFolders) -> list[str]:
-        """No `--new-session`: craze's children have no terminal, and must stay in their group."""
+        """The words to put before a command to run it in the sandbox.
+
+        `--new-session` is not used: craze's children have no terminal, and must stay in their
+        group.
+        """
         isolation = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
         return [*self._entering, self._program, *isolation, *_mounts(folders), "--"]
 
@@ -76,7 +80,7 @@ class Bubblewrap:
             self._entering.append(f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}")
 
     def _listen(self, ports: Sequence[int], is_root: bool) -> list[int]:
-        """A new network namespace, and a socket in it for each port."""
+        """Make a network namespace, and return its descriptor and a listening socket for each port."""
         isolation = ["--unshare-net"]
         if not is_root:
             isolation += ["--unshare-user", "--cap-add", "CAP_NET_BIND_SERVICE"]
@@ -129,16 +133,16 @@ def _mount(rule: Rule, folders: PrivateFolders) -> tuple[str, ...]:
     if not (source := folders.source_of(rule)).exists():
         return ()
     if rule.access == "hidden":
-        return (
-            "--ro-bind",
-            "/dev/null",
-            str(rule.path),
-        )  # No device opens on such a mount.
+        # Such a mount allows no devices, so opening the file fails.
+        return "--ro-bind", "/dev/null", str(rule.path)
     return "--ro-bind" if rule.access == "read" else "--bind", str(source), str(rule.path)
 
 
 def _movable_parents(path: Path, folders: PrivateFolders) -> list[Path]:
-    """The agent could rename one of these, and put its own in place. A mount point stays put."""
+    """The folders above `path` that the agent could rename, to put its own in their place.
+
+    The caller mounts each on itself, since a mount point cannot be renamed.
+    """
     around = folders.policy.rule_for(path.parent)
     if around.access != "write" and not folders.is_in_private(path):
         return []

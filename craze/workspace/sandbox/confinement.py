@@ -1,4 +1,8 @@
-"""A sandbox that is known to work, and the command lines that run in it. It fails closed."""
+"""Opening a session's sandbox, and building the command lines that run in it.
+
+Opening runs a trial command. If the sandbox does not work, that raises, and nothing runs
+unconfined.
+"""
 
 import os
 import sys
@@ -52,9 +56,9 @@ class Sandbox:
     def confine(self, argv: Sequence[str], *, keep: Collection[str] = ()) -> list[str]:
         """The command line that runs `argv` in the sandbox.
 
-        It drops each of this process's variables that the policy does not list, unless the caller
-        sets it and names it in `keep`. They go before the backend starts, whose environment can
-        be read from the inside.
+        It unsets each of this process's variables that the policy does not list, except those in
+        `keep`, which the caller sets itself. They are unset before the backend starts, since the
+        backend's environment can be read from inside.
         """
         allowed = (*self.policy.variables, *keep)
         dropped = (name for name in os.environ if not any(fnmatchcase(name, p) for p in allowed))
@@ -78,7 +82,7 @@ class Sandbox:
         link_attachments(" ".join(texts), self.request.attachments)
 
     async def serve(self, started: Started[None]) -> None:
-        """Bring the branch in, and then carry the sandbox's connections until cancelled."""
+        """Sync the branch, and then run the sandbox's proxy until cancelled."""
         with suppress(Failure):  # The first turn tries again, and tells the user.
             await self.sync_branch()
         started(None)
@@ -87,7 +91,7 @@ class Sandbox:
             await serve_proxy(self.backend.listeners, self.policy.network, on_denied)
 
     async def sync_branch(self) -> str:
-        """See `PrivateGit.sync`. Raises `Failure`."""
+        """Run `PrivateGit.sync`, if the sandbox has a private repository. Raises `Failure`."""
         try:
             return await self.git.sync(self.confine) if self.git else ""
         except Failure as failure:
@@ -102,14 +106,14 @@ class Sandbox:
 
 
 def open_sandbox(request: SandboxRequest) -> Sandbox:
-    """Raises `Failure`."""
+    """Build the session's policy, and open a sandbox with it. Raises `Failure`."""
     _make_folders(request)
     git = private_git_of(real_path(request.workspace)) if request.platform == "linux" else None
     return _open(request, build_policy(request), git)
 
 
 def open_read_only(request: SandboxRequest) -> Sandbox:
-    """See `read_only_policy`. Raises `Failure`."""
+    """Open a sandbox with `read_only_policy`. Raises `Failure`."""
     _make_folders(request)
     return _open(request, read_only_policy(request), None)
 

@@ -1,6 +1,6 @@
-"""Git's part of a policy: the user's identity, and a repository that the agent cannot change.
+"""The rules of a policy for git: the user's identity, and a repository that is read-only.
 
-Only in one of craze's worktrees can it commit, and only to that worktree's branch.
+The agent can commit only in one of craze's worktrees, and only to that worktree's branch.
 """
 
 import os
@@ -22,7 +22,7 @@ _PASSED_ON = re.compile(
     r"(user|author|committer)\.(name|email)|core\.(autocrlf|eol)|init\.defaultbranch"
     r"|filter\.lfs\..*|safe\.directory"
 )
-"""The rest of the user's git config can hold tokens, and names signing keys that are hidden."""
+"""The git settings that the sandbox gets. Others can hold tokens, or name hidden signing keys."""
 _WHY = "git runs what its hooks and settings name"
 
 
@@ -73,7 +73,7 @@ def private_git_of(workspace: Path) -> PrivateGit | None:
 
 
 def _own_branch(repository: Repository) -> str:
-    """The ref that craze made for this worktree, as long as that is checked out."""
+    """The ref that craze made for this worktree, if that is checked out, or else `""`."""
     branch = f"refs/heads/{BRANCH_PREFIX}{repository.root.name}"
     is_ours = repository.root.parent.parent == real_path(worktrees_dir())
     with suppress(OSError):
@@ -84,7 +84,11 @@ def _own_branch(repository: Repository) -> str:
 
 
 def _own_files(repository: Repository) -> Iterator[Rule]:
-    """Seatbelt cannot show one folder in place of another, but can allow a single file name."""
+    """Rules that let the agent commit to its branch on macOS.
+
+    Seatbelt cannot mount a private repository as bubblewrap does, but it can allow single file
+    names.
+    """
     common, branch = repository.common_dir, _own_branch(repository)
     for name in (branch, f"{branch}.lock", f"logs/{branch}", "packed-refs.lock"):
         yield Rule(common / name, "write", "the session's branch")
@@ -96,6 +100,7 @@ def _own_files(repository: Repository) -> Iterator[Rule]:
 
 
 def _identity(settings: list[_Setting], home: Path) -> Iterator[Seed]:
+    """The `.gitconfig` and the global ignore file of the sandbox's home."""
     lines = ["[core]", "excludesFile = ~/.gitignore"]
     for setting in settings:
         if _PASSED_ON.fullmatch(setting.key):
@@ -111,7 +116,7 @@ def _identity(settings: list[_Setting], home: Path) -> Iterator[Seed]:
 
 
 def _read_settings(workspace: Path) -> list[_Setting]:
-    """As git reads them there, so that a conditional include gives the right identity."""
+    """Ask git for the settings in `workspace`, so a conditional include gives the right identity."""
     command = ["git", "-C", str(workspace), "config", "-z", "--show-scope", "--show-origin", "-l"]
     try:
         printed = subprocess.run(command, capture_output=True, timeout=10).stdout
@@ -119,13 +124,17 @@ def _read_settings(workspace: Path) -> list[_Setting]:
         return []
     fields = os.fsdecode(printed).split("\0")
     return [
-        _Setting(scope, origin.removeprefix("file:"), *entry.partition("\n")[::2])
+        _Setting(scope, origin.removeprefix("file:"), key, value)
         for scope, origin, entry in zip(fields[::3], fields[1::3], fields[2::3], strict=False)
+        for key, _, value in [entry.partition("\n")]
     ]
 
 
 def _is_genuine(repository: Repository) -> bool:
-    """An earlier run's agent could have left a pointer to any repository, to have it let in."""
+    """Whether the checkout really belongs to the git directory that it points at.
+
+    An agent could leave a pointer to any repository, to have that let in on the next run.
+    """
     root, git_dir = repository.root, repository.git_dir
     if repository.common_dir != git_dir:
         is_listed = git_dir.parent == repository.common_dir / "worktrees"

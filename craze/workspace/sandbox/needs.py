@@ -12,14 +12,17 @@ _DEFAULTED = re.compile(r"\$\{(\w+):-([^}]*)\}")
 
 @frozen(kw_only=True)
 class ProviderNeeds:
-    """A path starts with `~`, `/` or `${VARIABLE:-default}`. That of a folder ends in `/`."""
+    """The files, variables and hosts that a provider's program needs.
+
+    A path starts with `~`, `/` or `${VARIABLE:-default}`. A folder's path ends in `/`.
+    """
 
     homes: tuple[str, ...] = ()
-    """Its folders and files. The session has its own of each, with the user's settings in it."""
+    """Its folders and files. A session gets a private copy of each, with the user's settings."""
     settings: str = ""
-    """The name of the file in its first home that it would take settings from, if it made one."""
+    """The name of its settings file in the first of `homes`, which the agent must not create."""
     logins: tuple[str, ...] = ("*auth*", "*cred*", "*token*")
-    """Patterns for the entries of a home that it may renew, and so shares with the user."""
+    """Patterns for the login files in a home. It may renew them, so the real ones are writable."""
     history: tuple[str, ...] = ()
     """Where it stores conversations. `{project}` is the workspace's path, with dashes."""
     read: tuple[str, ...] = ()
@@ -31,11 +34,12 @@ class ProviderNeeds:
 
     @property
     def path_variables(self) -> list[str]:
+        """The variables that the paths of `homes` depend on."""
         return [name for path in self.homes for name, _ in _DEFAULTED.findall(path)]
 
 
 def expand(path: str, environ: Mapping[str, str]) -> Path:
-    """`path` as an absolute one, with its links left as they are."""
+    """Make `path` absolute, expanding `~` and variables. Links are not resolved."""
     path = _DEFAULTED.sub(lambda found: environ.get(found[1]) or found[2], path)
     is_in_home = f"{path}/".startswith("~/")
     return Path(f"{home_directory(environ)}{path[1:]}" if is_in_home else path).absolute()

@@ -1,4 +1,4 @@
-"""Which hosts a sandbox may reach. The proxy and `craze sandbox explain` both ask here."""
+"""The rules for which hosts a sandbox may reach. The proxy and `craze sandbox explain` use them."""
 
 import socket
 from collections.abc import Collection
@@ -16,7 +16,7 @@ _METADATA = frozenset(map(ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100
 
 
 class HostDenied(Failure):
-    """The text says why."""
+    """The sandbox may not reach a host. The text says why."""
 
 
 @frozen
@@ -40,7 +40,7 @@ class Network:
         raise HostDenied("it is not among the listed hosts" if self.hosts else "the network is off")
 
     def check_addresses(self, wanted: HostPattern, addresses: Collection[Address]) -> None:
-        """A name can stand for this machine, so only its entry with a port opens that."""
+        """Deny a name that resolves to this machine, unless it is listed with its port."""
         if wanted not in self.hosts and any(map(_is_this_machine, addresses)):
             raise HostDenied(
                 "it is an address of this machine, closed unless it is listed with a port"
@@ -51,7 +51,7 @@ class Network:
 
 
 def resolve(wanted: HostPattern) -> list[Address]:
-    """Its addresses, or none if the name is unknown. It blocks."""
+    """Look up a host's addresses, blocking. The list is empty if the name is unknown."""
     with suppress(OSError, UnicodeError):
         found = socket.getaddrinfo(wanted.name, wanted.port, type=socket.SOCK_STREAM)
         return list(dict.fromkeys(_plain(str(each[4][0])) for each in found))
@@ -71,5 +71,6 @@ def _is_this_machine(address: Address) -> bool:
 
 
 def _plain(text: str) -> Address:
+    """Parse an address, without its IPv6 zone, and as IPv4 if it is a mapped one."""
     address = ip_address(text.partition("%")[0])
     return (isinstance(address, IPv6Address) and address.ipv4_mapped) or address

@@ -1,7 +1,7 @@
-"""The hosts that an assignment may reach besides its model's: the public package registries.
+"""The public package registries, which the runner's agents may reach besides their model's host.
 
-General hosts, such as github.com or a cloud's storage, are left out, and so are those that a
-registry uses only for publishing.
+General hosts, such as github.com or a cloud's storage, are left out. So are hosts that a registry
+uses only for publishing.
 """
 
 PACKAGE_REGISTRIES = (

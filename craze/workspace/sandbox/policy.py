@@ -1,4 +1,7 @@
-"""What a sandbox allows: paths, hosts and variables. The rule of the longest path decides."""
+"""A sandbox's policy: the paths, hosts and variables that it allows.
+
+For each path, the rule of its nearest ancestor decides.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import field
@@ -9,9 +12,10 @@ from craze.workspace.sandbox.network import Network
 from protocol.frozen import frozen
 
 Access: TypeAlias = Literal["write", "add", "read", "hidden", "private"]
-"""`private`: the sandbox has a folder of its own there, and does not see the real one.
+"""What a sandbox may do with a path.
 
-`add`: new files can be made, and none changed. Only Seatbelt can hold that.
+With `private`, it has a folder of its own there, and does not see the real one. With `add`, it can
+make new files but change none, which only Seatbelt can enforce.
 """
 Operation: TypeAlias = Literal["read", "write"]
 AccessOutcome: TypeAlias = Literal["allowed", "denied", "private"]
@@ -28,11 +32,14 @@ _STATES: dict[Access, str] = {
 @frozen
 class Rule:
     path: Path
-    """Where the sandbox sees it. No folder on the way is a link."""
+    """The path as the sandbox sees it. No folder on the way is a link."""
     access: Access
     why: str
     source: Path | None = None
-    """What is seen there in place of the real path. A private folder without one is temporary."""
+    """What the sandbox sees there instead of the real file.
+
+    A private folder with none is temporary.
+    """
 
     def described(self) -> str:
         return f"{self.path} {_STATES[self.access]} ({self.why})"
@@ -40,7 +47,7 @@ class Rule:
 
 @frozen
 class Link:
-    """A symbolic link on the way to an allowed path. Where it is hidden, it is made again."""
+    """A symbolic link on the way to an allowed path. If it is hidden, the sandbox gets a copy."""
 
     path: Path
     target: str
@@ -66,17 +73,17 @@ class AccessVerdict:
 @frozen
 class Policy:
     rules: Mapping[Path, Rule]
-    """Each after all those of its ancestors, beginning with that of `/`."""
+    """The rules by path, sorted so that `/` is first and each path follows its ancestors."""
     links: tuple[Link, ...] = ()
     seeds: tuple[Seed, ...] = ()
     network: Network | None = None
-    """None leaves it this machine's own network."""
+    """The hosts that it may reach. With None, it uses this machine's network freely."""
     variables: tuple[str, ...] = ("*",)
     """Patterns for the names of the variables that it inherits."""
 
     @classmethod
     def of(cls, grants: Iterable[Grant]) -> "Policy":
-        """Of two rules for one path, the later holds."""
+        """Make a policy from grants. Of two rules for one path, the later one holds."""
         given = list(grants)
         rules = {rule.path: rule for rule in given if isinstance(rule, Rule)}
         return cls(
@@ -94,7 +101,10 @@ class Policy:
         return rule.access not in ("hidden", "private") and rule.source is None
 
     def judge_path(self, path: Path, operation: Operation) -> AccessVerdict:
-        """`path` is real. The file's own permissions still apply."""
+        """Say whether the sandbox may read or write `path`, which must have no links in it.
+
+        The file's own permissions still apply.
+        """
         rule = self.rule_for(path)
         if rule.access == "private":
             is_seeded = any(seed.path == path for seed in self.seeds)

@@ -1,4 +1,4 @@
-"""The policy of one session: from its workspace, its provider and the config.
+"""Building one session's policy from its workspace, its provider and the config.
 
 Everything is hidden unless a rule here lets it in.
 """
@@ -38,7 +38,7 @@ _SECRETS = (
     "~/.npmrc ~/.password-store ~/.config/gh ~/.config/gcloud ~/.config/git/credentials "
     "~/.local/share/keyrings /etc/shadow /etc/shadow- /etc/gshadow /etc/ssh /etc/ssl/private"
 )
-"""Hidden even inside a folder that is let in, unless the user lists that very path."""
+"""These stay hidden even inside a folder that is let in, unless the user lists that very path."""
 _XDG = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 _VARIABLES = (
     "PATH HOME PWD USER LOGNAME SHELL TERM COLORTERM NO_COLOR LANG LANGUAGE LC_* TZ CI "
@@ -51,32 +51,35 @@ _VARIABLES = (
 
 @frozen(kw_only=True)
 class SandboxRequest:
+    """All that a session's policy is built from."""
+
     workspace: Path
     config: SandboxConfig = field(default_factory=SandboxConfig)
     needs: ProviderNeeds = field(default_factory=ProviderNeeds)
     session_id: str = ""
     programs: tuple[str, ...] = ()
-    """Files that must be able to run."""
+    """The programs that must be able to run."""
     hidden: tuple[str, ...] = ()
     hosts: tuple[str, ...] | None = None
-    """An assignment's hosts. None leaves it to `sandbox.network`."""
+    """The hosts that the runner allows its agent. With None, `sandbox.network` applies."""
     with_history: bool = True
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
-    """What the provider's program would get without a sandbox."""
+    """The environment that the provider's program would get without a sandbox."""
     platform: str = sys.platform
 
     @property
     def kept(self) -> Path:
-        """The folder of what is the session's own until it is purged."""
+        """The folder of the session's private files, which are kept until it is purged."""
         return sandboxes_dir() / (self.session_id or "trial")
 
     @property
     def attachments(self) -> Path:
+        """The folder that has the attachments of this session's prompts, and no others."""
         return self.kept / "attachments"
 
 
 def build_policy(request: SandboxRequest) -> Policy:
-    """Raises `Failure`."""
+    """Build the policy of a sandboxed session. Raises `Failure`."""
     config, environ, workspace = request.config, request.environ, real_path(request.workspace)
     if config.fault:
         raise Failure(f"the sandbox cannot be set up: {config.fault}")
@@ -110,9 +113,10 @@ def build_policy(request: SandboxRequest) -> Policy:
 
 
 def read_only_policy(request: SandboxRequest) -> Policy:
-    """For a limit on a session that has no sandbox: it sees what the user does, and changes none.
+    """The policy of a read-only session that has no sandbox: it sees what the user sees.
 
-    Sockets stay hidden, because services such as Docker, and craze, make changes for whoever asks.
+    Sockets stay hidden, because services such as Docker, and craze itself, make changes for whoever
+    asks.
     """
     why = "the session may change nothing"
     base: list[Grant] = [Rule(Path("/"), "read", why), *_scratch_rules(request.platform)]
@@ -138,7 +142,10 @@ def read_only_policy(request: SandboxRequest) -> Policy:
 
 
 def _bound_sockets() -> set[str]:
-    """A read-only mount does not stop a connection, and Docker Desktop's socket is in the home."""
+    """The paths of this machine's Unix sockets, on Linux.
+
+    A read-only mount does not stop a connection, and Docker Desktop's socket is in the home.
+    """
     with suppress(OSError):
         table = os.fsdecode(Path("/proc/net/unix").read_bytes())
         paths = set(re.findall(r"^(?:\S+ +){7}(/.*)$", table, re.MULTILINE))
@@ -184,7 +191,10 @@ def _attachment_grants(request: SandboxRequest) -> Iterator[Grant]:
 def _with_toolchains(
     request: SandboxRequest, base: list[Grant], chosen: list[Grant], hidden: list[Rule]
 ) -> Policy:
-    """Toolchains fill in what no other rule speaks of, and no hidden path is needed twice."""
+    """Make the policy, adding the toolchains that no other rule covers.
+
+    A rule that hides a path inside an already hidden folder is dropped.
+    """
     so_far = Policy.of([*base, *chosen, *hidden])
     home = real_path(home_directory(request.environ))
 

@@ -1,7 +1,7 @@
 """The folders that a sandbox has in place of real ones, and filling them before it starts.
 
-An agent can write in these, and some outlast its run. So every place that a mount or a file of
-craze's needs is cleared of links first: a link left there would send either somewhere else.
+An agent can write in these, and some outlast its run. It could leave a link there to redirect a
+mount, or a file that craze writes. So links are first cleared from every path that craze uses.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ class PrivateFolders:
     scratch: Path
 
     def source_of(self, rule: Rule) -> Path:
-        """The path outside whose content the sandbox sees under `rule`."""
+        """The real path whose content the sandbox sees under `rule`."""
         if rule.source:
             return rule.source
         if rule.access == "private" or any(seed.path == rule.path for seed in self.policy.seeds):
@@ -29,7 +29,7 @@ class PrivateFolders:
         return rule.path
 
     def behind(self, path: Path) -> Path:
-        """Where `path` lies outside, before anything is mounted on it."""
+        """The real path that lies under the sandbox's `path`, before anything is mounted on it."""
         rule = self.policy.rule_for(path.parent)
         return self.source_of(rule) / path.relative_to(rule.path)
 
@@ -38,7 +38,10 @@ class PrivateFolders:
         return rule.access == "private" and rule.path not in KERNEL_FOLDERS
 
     def fill(self) -> None:
-        """No process may be running in the sandbox. Raises `OSError`."""
+        """Create the private folders with their links and seed files. Raises `OSError`.
+
+        No process may be running in the sandbox.
+        """
         for rule in self.policy.rules.values():
             if self.is_in_private(rule.path):
                 self._clear_way_to(rule.path)
@@ -55,7 +58,7 @@ class PrivateFolders:
                 self._emptied(seed.path).write_bytes(seed.content)
 
     def _clear_way_to(self, path: Path) -> None:
-        """Each folder on the way is a real one, and `path` itself is no link."""
+        """Make each folder above `path` a real folder, and remove `path` if it is a link."""
         top = self.policy.rule_for(path.parent).path
         for folder in (each for each in reversed(path.parents) if top in each.parents):
             if (outside := self.behind(folder)).is_symlink() or not outside.is_dir():
@@ -65,6 +68,7 @@ class PrivateFolders:
             self.behind(path).unlink()
 
     def _emptied(self, path: Path) -> Path:
+        """Remove whatever is at `path`, and return the real path to write in its place."""
         self._clear_way_to(path)
         if (outside := self.behind(path)).is_dir():
             remove_tree(outside)

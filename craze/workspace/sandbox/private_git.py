@@ -56,11 +56,14 @@ auto = false
 class PrivateGit:
     repository: Repository
     branch: str
-    """As a whole ref."""
+    """The session's branch, as a full ref."""
 
     @property
     def _folder(self) -> Path:
-        """Inside the worktree's real git directory, so that it goes when the worktree does."""
+        """The private repository.
+
+        It is inside the worktree's git directory, and is removed with it.
+        """
         return self.repository.git_dir / _FOLDER
 
     def rules(self) -> Iterator[Rule]:
@@ -86,7 +89,7 @@ class PrivateGit:
         yield Rule(seen / branches, "private", why, own / branches)
 
     def create(self) -> None:
-        """Unless it is there. It appears whole, by a rename. Raises `OSError`."""
+        """Create the private repository unless it exists, atomically. Raises `OSError`."""
         if self._folder.exists():
             return
         real_dir, common = self.repository.git_dir, self.repository.common_dir
@@ -107,7 +110,10 @@ class PrivateGit:
         fresh.rename(self._folder)
 
     async def sync(self, confine: Confine) -> str:
-        """Returns a line for the user if both sides had moved the branch. Raises `Failure`."""
+        """Copy the branch's new commits out of the sandbox, or into it. Raises `Failure`.
+
+        Returns a line for the user if both sides had moved the branch, or else `""`.
+        """
         try:
             with trio.fail_after(_SYNC_SECONDS), await take_lock(self._folder / "lock"):
                 return await self._sync(confine)
@@ -117,6 +123,7 @@ class PrivateGit:
             raise Failure(os_error_text(error)) from None
 
     async def _sync(self, confine: Confine) -> str:
+        """Compare three tips: the real one (`outer`), the sandbox's, and the last that both had."""
         root, git_dir, notice = self.repository.root, self.repository.git_dir, ""
         git = Git(root, {**NO_FETCH, "GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(root)})
         outer, synced = await self._copy_refs(git), _read(self._folder / "synced")
@@ -145,7 +152,10 @@ class PrivateGit:
         return notice
 
     async def _copy_refs(self, git: Git) -> str:
-        """Returns the branch's real tip. The copy is written in place, because it is mounted."""
+        """Copy the other refs for the sandbox to read, and return the branch's real tip.
+
+        The copy is written in place, because it is mounted.
+        """
         listed = await git.run("for-each-ref", "--format=%(objectname) %(refname)")
         refs = {os.fsdecode(line).partition(" ")[2]: line for line in listed.splitlines()}
         own = refs.pop(self.branch, b"")
@@ -156,7 +166,10 @@ class PrivateGit:
         return own.partition(b" ")[0].decode()
 
     async def _inner_tip(self, confine: Confine) -> str:
-        """Nothing if the agent has deleted its branch, which is then put back."""
+        """The branch's tip in the sandbox, or `""` if the agent deleted it.
+
+        `_sync` then restores it.
+        """
         with tempfile.TemporaryFile(dir=self._folder) as output:
             asking = ("for-each-ref", "--format=%(objectname)", self.branch)
             await self._inside(confine, *asking, stdout=output.fileno())
@@ -164,6 +177,7 @@ class PrivateGit:
         return said if _COMMIT.fullmatch(said) else ""
 
     async def _import_objects(self, git: Git, confine: Confine, tip: str, known: str) -> None:
+        """Pack the new objects in the sandbox, and unpack them outside with strict checks."""
         with tempfile.TemporaryFile(dir=self._folder) as pack:
             wanted = f"{tip}\n^{known}\n".encode()
             packing = ("pack-objects", "--quiet", "--revs", "--stdout")
@@ -175,6 +189,7 @@ class PrivateGit:
     async def _inside(
         self, confine: Confine, *words: str, stdin: bytes = b"", stdout: int = subprocess.DEVNULL
     ) -> None:
+        """Run git inside the sandbox. Raises `Failure`."""
         git = ["git", "-C", str(self.repository.root), "-c", "core.hooksPath=/dev/null"]
         done = await trio.run_process(
             confine([*git, *words]),
@@ -207,7 +222,7 @@ def _config_for(common: Path) -> str:
 
 
 def unsynced_work(git_dir: Path) -> str:
-    """What only a worktree's private repository has, in words, or nothing."""
+    """Describe the work that only a worktree's private repository has, or return `""`."""
     own, synced = git_dir / _FOLDER / "git", _read(git_dir / _FOLDER / "synced")
     if os.path.lexists(own / "refs/stash"):
         return "changes that its sandboxed agent stashed"

@@ -24,7 +24,7 @@ from protocol.frozen import frozen
 from protocol.text import KIB
 
 _CONNECTIONS = 256
-"""For each port. Any more have to wait, so a sandbox cannot use up the host's descriptors."""
+"""The limit for each port. More have to wait, so a sandbox cannot use up the host's descriptors."""
 _SETUP_SECONDS = 60
 _NEXT_ADDRESS_SECONDS = 0.25
 _READ_BYTES = 64 * KIB
@@ -47,7 +47,7 @@ class Listeners:
 async def serve_proxy(
     listeners: Listeners, network: Network, on_denied: Callable[[HostPattern, str], None]
 ) -> None:
-    """Until it is cancelled."""
+    """Serve the proxy and the forwarded ports until cancelled."""
     async with trio.open_nursery() as tasks:
         tasks.start_soon(_accept, listeners.proxy, partial(_proxy, network, on_denied))
         for port, listening in listeners.forwarded.items():
@@ -109,7 +109,7 @@ async def _proxy(
 
 
 async def _read_request(client: trio.SocketStream) -> tuple[h11.Request, bytes]:
-    """The request's head, and what came after it."""
+    """Read a request's head, and return it with the bytes that came after it."""
     http = h11.Connection(h11.SERVER)
     while (event := http.next_event()) is h11.NEED_DATA:
         http.receive_data(await client.receive_some(_READ_BYTES))
@@ -132,8 +132,11 @@ def _destination(request: h11.Request) -> HostPattern:
 async def _open(
     network: Network, wanted: HostPattern, request: h11.Request
 ) -> tuple[trio.SocketStream, bytes]:
-    """The connection onwards, and the head to send on it. A tunnel that ends here has none."""
-    network.pattern_for(wanted)  # First, because even a lookup tells a stranger something.
+    """Check and connect to `wanted`. Returns the stream, and the request head to send on it.
+
+    The head is empty for a CONNECT tunnel.
+    """
+    network.pattern_for(wanted)  # First, because even a DNS lookup can carry data out.
     addresses = await trio.to_thread.run_sync(resolve, wanted, abandon_on_cancel=True)
     network.check_addresses(wanted, addresses)
     is_tunnel = request.method == b"CONNECT"
@@ -144,7 +147,10 @@ async def _open(
 
 
 async def _connect(addresses: list[Address], port: int) -> trio.SocketStream:
-    """To whichever answers first. Each gets a short start, as a broken IPv6 route just hangs."""
+    """Connect to whichever address answers first.
+
+    The attempts start a moment apart and overlap, since a broken IPv6 route just hangs.
+    """
     opened: list[trio.SocketStream] = []
     cause = "the name is unknown"
 
@@ -172,7 +178,7 @@ async def _connect(addresses: list[Address], port: int) -> trio.SocketStream:
 
 
 def _upstream(wanted: HostPattern, scheme: str) -> str:
-    """The user's own proxy, where their variables name one for this host."""
+    """The URL of the user's own proxy for this host, from their variables, or `""`."""
     proxies = getproxies_environment()
     url = proxies.get(scheme) or proxies.get("all", "")
     if not url or wanted.name == LOCALHOST or proxy_bypass(str(wanted)):
@@ -183,7 +189,11 @@ def _upstream(wanted: HostPattern, scheme: str) -> str:
 async def _open_upstream(
     url: str, wanted: HostPattern, request: h11.Request
 ) -> tuple[trio.SocketStream, bytes]:
-    """It is told the host as that was checked, since it might read the client's words otherwise."""
+    """Like `_open`, but through the user's own proxy.
+
+    That proxy is given the host that we checked, since it might parse the client's request
+    differently.
+    """
     if not url.startswith("http://") or (proxy := host_of_url(url)) is None:
         raise Failure("a sandbox can go through your own proxy only if that is an http:// one")
     parts, extra = urlsplit(url), []
@@ -208,7 +218,7 @@ async def _open_upstream(
 
 
 async def _read_status(server: trio.SocketStream) -> str:
-    """Reads a response's head byte by byte, because what follows it is the client's."""
+    """Read a response's status code, byte by byte, since what follows its head is for the client."""
     head = bytearray()
     while not head.endswith((b"\n\r\n", b"\n\n")):
         if len(head) > _READ_BYTES or not (byte := await server.receive_some(1)):
@@ -224,7 +234,10 @@ def _path(request: h11.Request) -> bytes:
 def _head(
     request: h11.Request, wanted: HostPattern, target: bytes, *extra: tuple[bytes, bytes]
 ) -> bytes:
-    """The connection serves this one request, since only its host was checked."""
+    """Rebuild the request's head.
+
+    The connection is closed after it, as only its host was checked.
+    """
     host = str(wanted) if request.method == b"CONNECT" else str(wanted).removesuffix(":80")
     headers = [(b"Host", host.encode())]
     headers += [pair for pair in request.headers.raw_items() if pair[0].lower() not in _REPLACED]
@@ -241,7 +254,7 @@ async def _refuse(client: trio.SocketStream, status: bytes, why: str) -> None:
 
 
 async def _relay(client: trio.SocketStream, server: trio.SocketStream, first: bytes) -> None:
-    """Until the server has said all that it will."""
+    """Send `first`, and then copy bytes both ways until the server closes its side."""
 
     async def upward() -> None:
         with suppress(*_ENDED):

@@ -86,7 +86,7 @@ _PREAMBLE = (
 
 
 def _rules(folders: PrivateFolders) -> Iterator[Rule]:
-    """The policy's rules, and then those for what its links lead to, in craze's own folders."""
+    """The policy's rules, and then rules for the private folders that stand in for real ones."""
     yield from folders.policy.rules.values()
     yield Rule(real_path(folders.scratch / "tmp"), "write", "scratch space")
     for path, rule in folders.policy.rules.items():

@@ -29,12 +29,12 @@ class Denial:
 
 
 def sandboxes_dir() -> Path:
-    """It has a folder for each sandboxed session, until that is purged."""
+    """The directory that has a folder for each sandboxed session, until it is purged."""
     return craze_dir() / "sandboxes"
 
 
 def remove_sandbox_files(session_id: str) -> None:
-    """Raises `Failure`."""
+    """Remove a session's private folders and denials. Raises `Failure`."""
     try:
         if is_session_id(session_id) and (folder := sandboxes_dir() / session_id).exists():
             remove_tree(folder)
@@ -43,7 +43,7 @@ def remove_sandbox_files(session_id: str) -> None:
 
 
 def record_denial(session_id: str, host: HostPattern, why: str) -> None:
-    """The file and its one predecessor hold up to a MiB each. A full disk stops no session."""
+    """Log a refused connection. The log is rotated at 1 MiB, and a failed write is ignored."""
     path = sandboxes_dir() / session_id / _DENIALS
     denial = Denial(at=time.time(), session_id=session_id, host=str(host), why=why)
     with suppress(OSError):
@@ -59,7 +59,7 @@ class DenialReader:
         self._read_to: dict[Path, int] = {}
 
     def take_new(self) -> list[Denial]:
-        """Those of all sessions since the last call, oldest first."""
+        """The denials of all sessions since the last call, oldest first."""
         denials = []
         for path in sandboxes_dir().glob(f"*/{_DENIALS}"):
             for line in self._new_lines(path):
@@ -78,9 +78,9 @@ class DenialReader:
 
 
 def make_scratch() -> Path:
-    """A folder that lasts as long as this process. Raises `Failure` or `OSError`.
+    """Make a folder that lasts as long as this process. Raises `Failure` or `OSError`.
 
-    Those of killed processes are removed first.
+    The folders of killed processes are removed first.
     """
     folder = cache_dir(SCRATCH)
     for abandoned in filter(None, map(try_lock, folder.glob("*.lock"))):

@@ -31,7 +31,7 @@ PATH_VARIABLES = (
     *("JAVA_HOME", "GOROOT", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "PIP_CERT"),
     *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NIX_SSL_CERT_FILE"),
 )
-"""Each names a toolchain or certificates, so both it and what it names are let in."""
+"""Each names a toolchain or certificates, so the sandbox gets both the variable and the path."""
 _PROGRAM_FOLDER = re.compile(r"\.?s?bin|shims")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include")
 _OWN_PREFIX_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -46,7 +46,10 @@ def system_paths(platform: str) -> list[str]:
 def toolchain_grants(
     programs: Iterable[str], environ: Mapping[str, str], is_wanted: Callable[[Path], bool]
 ) -> Iterator[Rule | Link]:
-    """Nothing that is not `is_wanted` is let in, nor anything that a link there leads to."""
+    """Read-only grants for `programs`, the programs on `PATH`, and their installations.
+
+    A path is left out if it is reached through a link that is not `is_wanted`.
+    """
     home = home_directory(environ)
     paths = [
         *(home / name for name in _VERSION_MANAGERS.split()),
@@ -77,7 +80,7 @@ def toolchain_grants(
 
 
 def visible(path: str | Path, why: str) -> Iterator[Rule | Link]:
-    """`path` for reading, with the links that lead to it."""
+    """Grants that make `path` readable, with the links that lead to it."""
     if os.path.exists(path):  # noqa: PTH110 - `Path.exists` can raise
         yield from links_to(path)
         yield Rule(real_path(path), "read", why)
@@ -97,7 +100,10 @@ def links_to(path: str | Path) -> Iterator[Link]:
 
 
 def _links_are_safe(path: Path, is_wanted: Callable[[Path], bool]) -> bool:
-    """An agent could have left a link in its workspace, to have the target let in next time."""
+    """Whether every link on the way to `path` is in a place that the agent cannot write.
+
+    It could leave a link in its workspace, to have the target let in on the next run.
+    """
     return all(is_wanted(link.path) for link in links_to(path))
 
 
@@ -112,7 +118,7 @@ def _executables(folder: Path, *, only_links: bool) -> Iterator[Path]:
 
 
 def _installation(folder: Path) -> list[Path]:
-    """What the programs in `folder` need around them. A project's own folder is not that."""
+    """The folders that the programs in `folder` need. A project's own folder is never one."""
     if "node_modules" in folder.parts:
         return [Path(*folder.parts[: folder.parts.index("node_modules") + 1])]
     if _PROGRAM_FOLDER.fullmatch(folder.name):

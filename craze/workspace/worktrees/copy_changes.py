@@ -1,4 +1,4 @@
-"""Carrying a checkout's uncommitted files over to a fresh worktree of the same commit."""
+"""Copying a checkout's uncommitted files into a fresh worktree of the same commit."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from craze.workspace.repository import Repository, real_path
 
 
 async def copy_uncommitted(source: Repository, target: Path) -> None:
-    """Changed, deleted and untracked files, byte for byte. Ignored ones stay behind."""
+    """Give `target` the source's changed, deleted and untracked files. Ignored ones are skipped."""
     git = await Git.untrusted(source.root)
     changed = await git.paths("diff-index", "-z", "--name-only", "--ignore-submodules", "HEAD")
     untracked = await git.paths("ls-files", "-z", "--others", "--exclude-standard")
@@ -35,7 +35,7 @@ def _copy(source: Path, target: Path, names: list[str]) -> None:
 
 
 def _is_there(path: Path) -> bool:
-    """A path that leads through a link is some other file's."""
+    """Whether `path` exists with no link on the way to it. A link could lead to any other file."""
     return os.path.lexists(path) and real_path(path.parent) == path.parent
 
 

@@ -1,4 +1,4 @@
-"""Giving a new session a branch and a worktree. If any step fails, nothing of them is left."""
+"""Creating a session's branch and worktree. If any step fails, both are removed again."""
 
 import re
 import time
@@ -33,7 +33,7 @@ _NAME = re.compile(r"[A-Za-z0-9_]+([.-]+[A-Za-z0-9_]+)*")
 _NAME_LENGTH = 64
 _UNDO_SECONDS = 60
 _CLOCK_TICK = 0.02
-"""Files are stamped by a clock that lags by less than this."""
+"""File times lag the clock by less than this. Waiting it out dates later writes after the setup."""
 
 
 async def create_worktree(
@@ -47,10 +47,10 @@ async def create_worktree(
     watcher: GroupWatcher | None = None,
     confined: Callable[[Path], AbstractAsyncContextManager[Confine]] | None = None,
 ) -> tuple[Worktree, Path]:
-    """The worktree, and the place in it that matches `directory`. Raises `Failure`.
+    """Create a worktree, and return it with the folder in it that matches `directory`.
 
-    `fill` is given the source and the fresh checkout, before `setup` runs there, in the
-    sandbox that `confined` opens.
+    `fill` is called with the source and the fresh checkout. Then the `setup` command runs there,
+    inside the sandbox that `confined` opens. Raises `Failure`.
     """
     if (source := find_repository(directory)) is None:
         raise Failure(
@@ -123,7 +123,7 @@ async def _refuse_taken(git: Git, worktree: Worktree) -> None:
 
 async def _add(git: Git, worktree: Worktree) -> None:
     drop_records_of(worktree.path)
-    save_record(worktree)  # First, so that a host killed at any later point leaves a trail.
+    save_record(worktree)  # First, so that doctor finds whatever a killed host leaves.
     with trio.move_on_after(_UNDO_SECONDS, shield=True):
         new_branch = ("--no-track", "-b", worktree.branch)
         await git.run("worktree", "add", "--no-checkout", *new_branch, worktree.path, worktree.base)
@@ -139,15 +139,18 @@ async def _set_up(
         ran = await run_shell(command, path, variables=variables, confine=confine, watcher=watcher)
         if not ran.exit_code:
             return
-        last_words = row_text(ran.output.rpartition("\n")[2])
+        last_line = row_text(ran.output.rpartition("\n")[2])
         raise Failure(
             f"the worktree's setup command failed with exit status {ran.exit_code}"
-            + (last_words and f": {last_words}")
+            + (last_line and f": {last_line}")
         )
     raise Failure(f"the worktree's setup command took more than {WORKTREE_SETUP_SECONDS} s")
 
 
 def _matching_directory(directory: str, source: Repository, path: Path) -> Path:
-    """The base may lack that folder, or have a link there that leads out of the worktree."""
+    """The worktree's counterpart of `directory`, or the worktree's root if it has none.
+
+    The base commit may lack that folder, or have a link there that leads out of the worktree.
+    """
     inside_dir = path / real_path(directory).relative_to(source.root)
     return inside_dir if inside_dir.is_dir() and real_path(inside_dir) == inside_dir else path

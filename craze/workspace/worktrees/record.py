@@ -1,4 +1,4 @@
-"""Which worktree a session owns. craze removes none that it has no record of."""
+"""The record of which worktree a session owns. craze never removes a worktree without one."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -30,9 +30,9 @@ class Worktree:
     target: str = ""
     """The branch that it started from. Read it through `target_of`, since it may be empty."""
     git_dir: str
-    """The repository's own, which outlives the worktree."""
+    """The main repository's git directory, which outlives the worktree."""
     set_up_at: float | None = None
-    """When its setup command ended, or 0 with none. The first release did not record it."""
+    """When its setup command ended, or 0 if it had none. None while unknown, or if not recorded."""
     unknown: Mapping[str, object] = leftovers()
 
 
@@ -41,7 +41,7 @@ def worktrees_dir() -> Path:
 
 
 def worktree_of(session_id: str) -> Worktree | None:
-    """Raises `Failure` for a record that cannot be read."""
+    """The session's worktree, or None. Raises `Failure` if its record cannot be read."""
     if not is_session_id(session_id):
         return None
     path = _record_path(session_id)
@@ -67,7 +67,7 @@ def worktree_at(path: str | Path) -> Worktree | None:
 
 
 def admin_dir(common_dir: Path, worktree: Worktree) -> Path | None:
-    """Where a repository keeps the worktree's HEAD and index, if the worktree is one of its own."""
+    """The folder in which a repository keeps this worktree's HEAD and index, if it has one."""
     wanted = real_path(worktree.path) / ".git"
     folders = common_dir.glob("worktrees/*")
     return next((each for each in folders if pointed_to(each / "gitdir") == wanted), None)
@@ -88,7 +88,11 @@ def drop_record(worktree: Worktree) -> None:
 
 
 def drop_records_of(path: str) -> None:
-    """A worktree that was removed by hand leaves a record, which must not claim the next one."""
+    """Drop any record of a worktree at `path`.
+
+    One that was removed by hand leaves its record, whose session must not own the next worktree
+    there.
+    """
     for session_id in sessions_with_worktrees():
         with suppress(Failure):
             if (earlier := worktree_of(session_id)) and earlier.path == path:

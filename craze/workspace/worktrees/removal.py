@@ -21,20 +21,23 @@ from craze.workspace.worktrees.unsaved_work import ignored_work, work_at_risk
 
 
 class WorkAtRisk(Failure):
-    """Only `force` gets past this."""
+    """Removing the worktree would lose work, so it takes `force`."""
 
 
 async def refuse_removal(worktree: Worktree, *, force: bool, leaving: str = "") -> None:
-    """Raises `WorkAtRisk` or another `Failure`. The session `leaving` will be stopped first."""
+    """Raise `WorkAtRisk` or another `Failure` if the worktree must not be removed.
+
+    `leaving` names a session that the caller will stop first, so it may still be running there.
+    """
     shown = display_path(worktree.path)
-    if guest := _session_inside(worktree, leaving):
-        raise Failure(f"session {short_id(guest)} is running in the worktree {shown}")
+    if occupant := _session_inside(worktree, leaving):
+        raise Failure(f"session {short_id(occupant)} is running in the worktree {shown}")
     if not force and (risk := await work_at_risk(worktree)):
         raise WorkAtRisk(f"the worktree {shown} has {risk}")
 
 
 async def remove_worktree(worktree: Worktree, *, force: bool = False) -> None:
-    """Raises `WorkAtRisk`, or another `Failure`."""
+    """Remove the worktree and its branch. Raises `WorkAtRisk` or another `Failure`."""
     await refuse_removal(worktree, force=force)
     try:
         await discard(worktree)
@@ -45,7 +48,10 @@ async def remove_worktree(worktree: Worktree, *, force: bool = False) -> None:
 
 
 async def remove_if_untouched(worktree: Worktree, since: float) -> None:
-    """Whatever its setup left in it, as long as nobody has written or committed since."""
+    """Remove a worktree, with whatever its setup left, if nobody wrote or committed after `since`.
+
+    If somebody did, it is removed only if that loses no work.
+    """
     git = Git(path := Path(worktree.path))
     files = await git.paths("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     tips = {await git.commit_of("HEAD"), await git.commit_of(f"refs/heads/{worktree.branch}")}
@@ -55,7 +61,10 @@ async def remove_if_untouched(worktree: Worktree, since: float) -> None:
 
 
 async def discard(worktree: Worktree) -> None:
-    """Remove whatever there is of it, asking nothing. A branch in use elsewhere stays."""
+    """Remove the worktree, its branch and its record, with no check for unsaved work.
+
+    A branch that is checked out elsewhere stays.
+    """
     path = Path(worktree.path)
     if await trio.Path(path).exists():
         await trio.to_thread.run_sync(remove_tree, path)
@@ -71,7 +80,7 @@ async def discard(worktree: Worktree) -> None:
 
 
 async def take_worktrees_lock() -> Lock:
-    """git stumbles over a worktree that another git has half made."""
+    """Take the lock for adding or removing worktrees. git fails on one that is half made."""
     return await take_lock(worktrees_dir() / "lock")
 
 

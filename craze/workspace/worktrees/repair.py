@@ -1,4 +1,4 @@
-"""Joining worktrees to their repository again, after its folder was renamed."""
+"""Reconnecting worktrees to their repository after its folder was renamed."""
 
 import os
 from contextlib import suppress
@@ -20,7 +20,10 @@ from craze.workspace.worktrees.removal import take_worktrees_lock
 
 
 def has_moved_to(worktree: Worktree, repository: Repository) -> bool:
-    """A copy of the repository lists the worktree too, so the first must be gone."""
+    """Whether the worktree's repository was moved, and is now `repository`.
+
+    A copy of the repository lists the worktree too, so the original must be gone.
+    """
     old = real_path(worktree.git_dir)
     is_gone = old == repository.common_dir or not admin_dir(old, worktree)
     is_listed = admin_dir(repository.common_dir, worktree) is not None
@@ -28,7 +31,10 @@ def has_moved_to(worktree: Worktree, repository: Repository) -> bool:
 
 
 async def repair_worktrees(repository: Repository) -> None:
-    """Those of every session, running or not. It can be repeated. Raises `OSError`."""
+    """Reconnect every session's worktree that belongs to `repository`. It can be repeated.
+
+    Raises `OSError` or `Failure`.
+    """
     with await take_worktrees_lock():
         for session_id in sessions_with_worktrees():
             with suppress(Failure):  # Doctor names a record that cannot be read.

@@ -1,4 +1,4 @@
-"""How a checkout stands: its branch, its uncommitted files and its own commits."""
+"""A checkout's git status: its branch, its uncommitted files and its own commits."""
 
 from pathlib import Path
 
@@ -16,11 +16,11 @@ class GitStatus:
     dirty: int
     """How many paths are changed, staged or untracked."""
     ahead: int
-    """Commits past a worktree's base, or else past the branch's upstream."""
+    """How many commits it has past its worktree's base, or else past the branch's upstream."""
 
 
 async def git_status(workspace: str, session_id: str = "") -> GitStatus | None:
-    """None outside a repository, or where git cannot tell. It writes nothing."""
+    """The workspace's status, or None outside a repository or if git fails. It writes nothing."""
     if (repository := find_repository(workspace)) is None:
         return None
     try:
@@ -35,7 +35,10 @@ async def git_status(workspace: str, session_id: str = "") -> GitStatus | None:
 
 
 async def read_status(root: Path) -> GitStatus:
-    """Raises `GitFailed`. It stays out of submodules, whose settings an agent can write."""
+    """Run `git status`, or raise `GitFailed`.
+
+    It does not enter submodules, since an agent can write their settings.
+    """
     git = await Git.untrusted(root)
     lines = await git.paths(
         "status",

@@ -1,4 +1,4 @@
-"""What would be lost with a worktree and its branch."""
+"""Finding the work that would be lost if a worktree and its branch were removed."""
 
 import os
 import re
@@ -28,7 +28,7 @@ _CACHES = ("__pycache__", ".DS_Store")
 
 
 async def work_at_risk(worktree: Worktree) -> str:
-    """What exists only in the worktree or on its branch, in words, or nothing."""
+    """Describe the work that exists only in the worktree or on its branch, or return `""`."""
     path, tips = Path(worktree.path), []
     try:
         if is_there := await trio.Path(path).exists():
@@ -49,7 +49,10 @@ async def work_at_risk(worktree: Worktree) -> str:
 
 
 async def ignored_work(root: Path, since: float) -> str:
-    """An ignored file that was written after `since`, and is in no cache. Raises `GitFailed`."""
+    """The path of an ignored file, outside any cache, that was written after `since`, or `""`.
+
+    Raises `GitFailed`.
+    """
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     ignored = [root / os.fsdecode(name) for name in await Git(root).paths(*listing)]
     found = await trio.to_thread.run_sync(_first_written, root, ignored, since)
@@ -57,7 +60,10 @@ async def ignored_work(root: Path, since: float) -> str:
 
 
 def _first_written(root: Path, paths: list[Path], since: float) -> Path | None:
-    """git may list the files of a cache one by one, so the folders above them count too."""
+    """Search `paths` and their contents for a file that was written after `since`.
+
+    git may list a cache's files one by one, so the folders above each path are checked too.
+    """
     pending = [
         path
         for path in paths
@@ -85,7 +91,10 @@ def _is_cache(path: Path) -> bool:
 
 
 def _set_up_at(worktree: Worktree) -> float:
-    """Where that is not recorded, the session's first prompt came after it."""
+    """When the worktree's setup ended.
+
+    If that is not recorded, when the session was first saved.
+    """
     if worktree.set_up_at is not None:
         return worktree.set_up_at
     from craze.store.session_metadata import deleted_rows  # It brings in SQLite.
@@ -96,7 +105,7 @@ def _set_up_at(worktree: Worktree) -> float:
 
 
 async def _detached_commits(worktree: Worktree) -> list[bytes]:
-    """Those that were made on a detached HEAD, and that only the worktree's own log leads to."""
+    """The commits made on a detached HEAD, which only the worktree's own reflog leads to."""
     if (admin := admin_dir(Path(worktree.git_dir), worktree)) is None:
         return []
     git, head = Git(Path(worktree.git_dir)), _text_of(admin / "HEAD").strip()
@@ -127,6 +136,7 @@ async def _files_at_risk(root: Path) -> str:
 
 
 def _risk_that_status_misses(root: Path, entries: list[bytes]) -> str:
+    """Describe work that `git status` does not show, or return `""`."""
     for entry in entries:
         summary, _, name = os.fsdecode(entry).partition("\t")
         tag, mode, *_ = summary.split()
@@ -142,9 +152,11 @@ def _risk_that_status_misses(root: Path, entries: list[bytes]) -> str:
 
 
 async def _unmerged_commits(worktree: Worktree, tips: list[str]) -> set[bytes]:
-    """Being pushed, or being on another session's branch, does not make a commit merged.
+    """The commits of the worktree's branch, and of `tips`, that are not merged.
 
-    The commits up to the base are somebody else's, for as long as anything else leads to them.
+    A commit is not merged just because it was pushed, or is on another session's branch. The
+    commits up to the base are not this session's, and count only if no other ref leads to them any
+    more.
     """
     git = Git(Path(worktree.git_dir))
     if not (tips := [*filter(None, [*tips, await git.commit_of(f"refs/heads/{worktree.branch}")])]):
