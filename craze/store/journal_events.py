@@ -31,7 +31,7 @@ class EventReader:
     """Iterates over a journal's events from `offset`. Iterating again gives the new ones."""
 
     def __init__(self, path: Path, offset: int = 0, *, with_replay: bool) -> None:
-        """Unless `with_replay` is set, the events that the agent replayed on a load are left out."""
+        """Unless `with_replay` is set, what the agent replayed on a load is left out."""
         self.offset = offset
         """The offset just past the last whole line that was read."""
         self.damaged = 0

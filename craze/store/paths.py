@@ -60,7 +60,7 @@ def refuse_craze_config() -> None:
 
 
 def refuse_in_sandbox() -> None:
-    """Refuse to run in a sandbox, where craze's directories look empty, as if it had no sessions."""
+    """Refuse to run in a sandbox, where craze would seem to have no sessions."""
     if os.environ.get(SANDBOX_VARIABLE):
         raise Failure("this runs in a sandbox, where craze's sessions and keys are out of reach")
 
@@ -105,7 +105,7 @@ def existing_cache_dir(name: str) -> Path | None:
 
 
 def namespace() -> str:
-    """A digest of the craze directory's path, which keeps its sockets and hub apart from others'."""
+    """A digest of the craze directory's path, which gives it its own sockets and hub."""
     return _digest(str(craze_dir()))
 
 

@@ -35,7 +35,7 @@ class DesktopNotification:
 
 
 def chosen_backend(backend: str, command: Sequence[str]) -> str:
-    """The backend that the setting `backend` selects on this machine, or `""` if none is installed."""
+    """The backend that the setting `backend` selects here, or `""` if it is not installed."""
     if command and backend in ("auto", "command"):
         return "command"
     native = "osascript" if sys.platform == "darwin" else "notify-send"

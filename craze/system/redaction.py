@@ -19,7 +19,7 @@ class Redactor:
     """Replaces each known secret in a text with `MARKER`."""
 
     def __init__(self, secrets: Callable[[], frozenset[str]], *, fragments: bool = False) -> None:
-        """With `fragments`, the long start or end of a key is redacted too, in case text was cut."""
+        """With `fragments`, a key's long start or end is redacted too, in case text was cut."""
         self._secrets, self._fragments = secrets, fragments
 
     @property

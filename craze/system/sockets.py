@@ -142,7 +142,7 @@ def can_hang_up(descriptor: int) -> bool:
 
 
 def has_hung_up(descriptor: int) -> bool:
-    """Whether the other end of a pipe or Unix socket is closed, and has not just stopped writing."""
+    """Whether the other end of a pipe or Unix socket is closed, not just done writing."""
     poller = select.poll()
     poller.register(descriptor, select.POLLOUT)  # macOS reports nothing for an empty mask.
     return any(

@@ -1,4 +1,4 @@
-"""Finding the files that two sessions of one repository both changed, and whether they would merge."""
+"""Finding the files that two sessions of a repository both changed, and whether they merge."""
 
 import hashlib
 import tempfile

@@ -140,7 +140,7 @@ async def test_what_the_user_writes_during_a_turn_stays_and_is_not_the_sessions(
 
 async def test_a_call_does_nothing_while_its_card_is_open_or_its_sub_agent_thinks(root):
     turns = Turns(root)
-    on_event = turns.checkpointer.hear
+    on_event = turns.checkpointer.on_event
     await turns.begin()
     on_event(ToolEvent(task := Tool("task", status="in_progress", kind="other", task=Task())))
     on_event(ToolEvent(Tool("1", status="completed", kind="read"), agent="child"))

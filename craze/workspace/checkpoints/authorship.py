@@ -150,7 +150,7 @@ def author_of(
 
 
 def whole_turn(start: float, end: float | None, prompt: str) -> CallSpan:
-    """A stand-in call for an agent that reports none: one command, its prompt, for the whole turn."""
+    """A stand-in for an agent that reports no calls: its prompt, run for the whole turn."""
     return CallSpan(number=0, start=start, end=end, command=prompt)
 
 

@@ -160,7 +160,7 @@ class Snapshotter:
         return name
 
     def _count_entries(self) -> int:
-        """Read the number of entries from the index's header, where it is the third 4-byte field."""
+        """Read the number of entries, the third 4-byte field of the index's header."""
         with suppress(FileNotFoundError), self._index.open("rb") as file:
             return int.from_bytes(file.read(12)[8:])
         return 0

@@ -48,7 +48,7 @@ class _Running:
 
 
 class CallTracker:
-    """Turns a session's events into `CallSpan`s, and passes each new or changed one to `on_call`."""
+    """Turns a session's events into `CallSpan`s, and passes new or changed ones to `on_call`."""
 
     def __init__(
         self, root: Path, workspace: Path, on_call: Callable[[CallSpan], None], delay: float | None

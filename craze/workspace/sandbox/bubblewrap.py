@@ -80,7 +80,7 @@ class Bubblewrap:
             self._entering.append(f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}")
 
     def _listen(self, ports: Sequence[int], is_root: bool) -> list[int]:
-        """Make a network namespace, and return its descriptor and a listening socket for each port."""
+        """Make a network namespace. Returns its descriptor, and a listener for each port."""
         isolation = ["--unshare-net"]
         if not is_root:
             isolation += ["--unshare-user", "--cap-add", "CAP_NET_BIND_SERVICE"]

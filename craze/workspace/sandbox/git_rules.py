@@ -116,7 +116,7 @@ def _identity(settings: list[_Setting], home: Path) -> Iterator[Seed]:
 
 
 def _read_settings(workspace: Path) -> list[_Setting]:
-    """Ask git for the settings in `workspace`, so a conditional include gives the right identity."""
+    """Ask git for the settings in `workspace`, so that conditional includes are applied."""
     command = ["git", "-C", str(workspace), "config", "-z", "--show-scope", "--show-origin", "-l"]
     try:
         printed = subprocess.run(command, capture_output=True, timeout=10).stdout

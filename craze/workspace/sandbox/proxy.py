@@ -218,7 +218,7 @@ async def _open_upstream(
 
 
 async def _read_status(server: trio.SocketStream) -> str:
-    """Read a response's status code, byte by byte, since what follows its head is for the client."""
+    """Read a response's status code, byte by byte, since what follows its head is the client's."""
     head = bytearray()
     while not head.endswith((b"\n\r\n", b"\n\n")):
         if len(head) > _READ_BYTES or not (byte := await server.receive_some(1)):
