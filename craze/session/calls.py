@@ -157,8 +157,9 @@ async def _remove_row(session: SessionActorState, call: commands.QueueRemove, ca
 
 
 async def _answer_ask(session: SessionActorState, call: commands.AnswerAsk, cause: str) -> None:
-    answer = with_clean_words(call.answer, session.agent.redact)
-    session.turns.let_in_attachments(answer.reason, *(answer.texts or {}).values())
+    answer = with_clean_words(
+        call.answer, lambda text: session.turns.let_in_attachments(session.agent.redact(text))
+    )
     waiting = session.asks.open.get(call.ask_id)
     ends_turn = answer.cancel or bool(waiting and waiting.rejection_ends_turn)
     if text := session.asks.answer(call.ask_id, answer, cause):

@@ -135,13 +135,13 @@ class TurnRunner:
             self._checks.remember_scripts(self.state.turn.id, check)
 
     def _tell_prompt(self, prompt: AgentPrompt) -> None:
-        self.let_in_attachments(prompt.text, *prompt.images)
-        self._agent.tell(agent_calls.SendPrompt(prompt))
+        text, *images = map(self.let_in_attachments, (prompt.text, *prompt.images))
+        self._agent.tell(agent_calls.SendPrompt(replace(prompt, text=text, images=tuple(images))))
 
-    def let_in_attachments(self, *texts: str) -> None:
-        """Make the attachments that `texts` name readable inside the sandbox, if there is one."""
-        if sandbox := self._config.launch.sandbox:
-            sandbox.let_in_attachments(*texts)
+    def let_in_attachments(self, text: str) -> str:
+        """Let the sandbox, if any, read the attachments in `text`. Returns the agent's text."""
+        sandbox = self._config.launch.sandbox
+        return sandbox.let_in_attachments(text) if sandbox else text
 
     # What can reach a running turn.
 
@@ -189,8 +189,7 @@ class TurnRunner:
     def _interject(self, call: agent_calls.SendInterjection | agent_calls.SendAnswerText) -> None:
         text = self._config.redactor.text(call.text)
         self._log.add_note(PromptNote(attempt=self.state.count, text=text, kind="interject"))
-        self.let_in_attachments(call.text)
-        self._agent.tell(call)
+        self._agent.tell(replace(call, text=self.let_in_attachments(call.text)))
 
     # Cancels.
 

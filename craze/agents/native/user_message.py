@@ -85,7 +85,9 @@ def _attached(paths: Sequence[str]) -> Iterator[Block]:
 def _attachment(path: Path) -> bytes:
     """The bytes of a file in craze's attachments folder. Any other path gives none."""
     try:
-        is_ours = path.resolve().parent == private_directory(attachments_dir(), own_group_ok=True)
-        return read_bytes(path, IMAGE_BYTES) if is_ours else b""
+        saved = private_directory(attachments_dir(), own_group_ok=True) / path.name
+        # A prompt for a sandbox may name a hard link to the saved file.
+        is_ours = not saved.is_symlink() and path.samefile(saved)
+        return read_bytes(saved, IMAGE_BYTES) if is_ours else b""
     except (OSError, ValueError, UnusableDirectory):
         return b""

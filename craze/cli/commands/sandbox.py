@@ -111,13 +111,14 @@ def _judge_host(network: Network, host: str) -> AccessVerdict:
 
 
 def _policy(config: Config, session: _Text, provider: _Text, workspace: _Text) -> Policy:
-    spec = LaunchSpec(sandbox=config.sandbox.enabled)
+    spec, session_id = LaunchSpec(sandbox=config.sandbox.enabled), ""
     if session:
-        subject = find_session(session)
-        provider, workspace = subject.provider, subject.workspace
-        spec = subject.row.saved_launch if subject.row else spec
+        found = find_session(session)
+        session_id, provider, workspace = found.session_id, found.provider, found.workspace
+        spec = found.row.saved_launch if found.row else spec
     chosen = resolve_provider(provider, config).provider
-    policy = build_policy(sandbox_request(chosen, Path(workspace_path(workspace)), config, spec))
+    directory = Path(workspace_path(workspace))
+    policy = build_policy(sandbox_request(chosen, directory, config, spec, session_id=session_id))
     if not spec.sandbox:
         say("the sandbox is off here; this is what --sandbox would do", "craze sandbox explain")
     return policy

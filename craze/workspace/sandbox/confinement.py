@@ -77,9 +77,16 @@ class Sandbox:
         policy = without_writes(self.policy, self.request)
         return replace(self, folders=replace(self.folders, policy=policy))
 
-    def let_in_attachments(self, *texts: str) -> None:
-        """Those that the user's words name. What was pasted in other sessions stays hidden."""
-        link_attachments(" ".join(texts), self.request.attachments)
+    def let_in_attachments(self, text: str) -> str:
+        """Make the attachments that the user's `text` names readable, and no others.
+
+        Returns the text to give to the agent, with their paths as the sandbox sees them.
+        """
+        own = self.request.attachments
+        link_attachments(text, own)
+        if self.policy.shows(real_path(own)):
+            return text.replace(f"{attachments_dir()}/", f"{own}/")
+        return text
 
     async def serve(self, started: Started[None]) -> None:
         """Sync the branch, and then run the sandbox's proxy until cancelled."""

@@ -3,6 +3,7 @@
 For each path, the rule of its nearest ancestor decides.
 """
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import field
 from pathlib import Path
@@ -111,6 +112,10 @@ class Policy:
             outcome: AccessOutcome = "private" if operation == "write" or is_seeded else "denied"
         elif rule.access == "add":
             outcome = "denied" if operation == "write" and path.exists() else "allowed"
+        elif rule.source and path != rule.path and rule.access == operation == "read":
+            # The sandbox sees another folder here, which may not have this file.
+            is_there = os.path.lexists(rule.source / path.relative_to(rule.path))
+            outcome = "allowed" if is_there else "denied"
         else:
             outcome = "allowed" if rule.access in ("write", operation) else "denied"
         return AccessVerdict(outcome, rule.described())

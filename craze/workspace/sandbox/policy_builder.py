@@ -179,13 +179,18 @@ def _own_state(request: SandboxRequest) -> Iterator[Grant]:
 
 
 def _attachment_grants(request: SandboxRequest) -> Iterator[Grant]:
-    """Seatbelt cannot show one folder in the place of another."""
-    if request.platform != "linux":
-        yield from visible(attachments_dir(), "pastes and images for prompts")
-        return
+    """Let in the session's own attachments, and no other session's.
+
+    On Linux their folder is mounted over the shared one. Seatbelt cannot do that, so on macOS it
+    is seen at its own path, and `Sandbox.let_in_attachments` points each prompt there.
+    """
     why = "it has only the pastes and images of this session's prompts"
-    yield from links_to(attachments_dir())
-    yield Rule(real_path(attachments_dir()), "read", why, request.attachments)
+    if request.platform == "linux":
+        yield from links_to(attachments_dir())
+        yield Rule(real_path(attachments_dir()), "read", why, request.attachments)
+    else:
+        yield from links_to(request.attachments)
+        yield Rule(real_path(request.attachments), "read", why)
 
 
 def _with_toolchains(

@@ -384,5 +384,8 @@ def test_a_session_reads_what_was_pasted_into_it_and_no_other_paste(desk):
     write(desk.world.home, {f"{ours}.txt": "our paste", f"{theirs}.txt": "their paste"})
     desk.configure()
     work = f"sh cat ~/{ours}.txt ~/.craze/attachments/b* > seen"
-    desk.new("--sandbox", work)
+    session = desk.new("--sandbox", work)["session"]
     assert (desk.world.workspace / "seen").read_text() == "our paste"
+    for paste, verdict in ((ours, "allowed"), (theirs, "denied")):
+        question = ("--session", session, "--path", f"~/{paste}.txt", "--op", "read")
+        assert desk.world.run("craze", "sandbox", "explain", *question).stdout.startswith(verdict)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from craze.store.attachments import save_attachment
+from craze.workspace.sandbox.confinement import Sandbox
 from craze.workspace.sandbox.policy_builder import build_policy
 from craze.workspace.sandbox.private_folders import PrivateFolders
 from craze.workspace.sandbox.seatbelt import Seatbelt
@@ -23,6 +25,7 @@ class Mac:
         folders = PrivateFolders(policy, make_scratch())
         folders.fill()
         backend = Seatbelt(folders)
+        self.sandbox = Sandbox(request, folders, backend)
         *words, self.profile = backend.command(folders)
         self.variables = backend.variables(folders)
         self._paths = dict(word.split("=", 1) for word in words if "=" in word)
@@ -71,6 +74,19 @@ def test_home_leads_to_a_private_folder_with_links_to_what_is_let_in(home, proje
     names = (".cache/pip", ".codex/log", ".codex/auth.json", ".codex/config.toml")
     writable = [mac.allows("file-write-data", (seen / name).resolve()) for name in names]
     assert writable == [True, True, True, False]
+
+
+def test_only_the_pastes_of_its_own_prompts_can_be_read(project):
+    ours, theirs = save_attachment(b"ours", ".txt"), save_attachment(b"theirs", ".txt")
+    (request := request_for(project)).attachments.mkdir(parents=True)
+    mac = Mac(request)
+    seen = Path(mac.sandbox.let_in_attachments(f"see {ours}").removeprefix("see "))
+    assert list(seen.parent.iterdir()) == [seen]
+    assert seen.read_bytes() == b"ours"
+    asked = (seen, theirs, theirs.parent)
+    assert [mac.allows("file-read-data", path) for path in asked] == [True, False, False]
+    assert not mac.allows("file-write-data", seen)
+    assert mac.sandbox.policy.judge_path(theirs, "read").outcome == "denied"
 
 
 def test_no_path_is_part_of_the_profile_and_only_the_proxy_can_be_dialled(home):
