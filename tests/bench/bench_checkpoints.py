@@ -10,7 +10,7 @@ import trio
 from tests.bench.figures import Figure
 from tests.bench.measuring import paired_medians, seconds, timing
 from tests.support.repository import repository, write
-from tests.workspace.turns import Turns
+from tests.workspace.checkpoints.turns import Turns
 
 FOLDERS, FILES_EACH = 1000, 20
 

@@ -16,8 +16,8 @@ from tests.bench.worlds import temporary_world
 from tests.delegation.delegator import Delegator
 from tests.fleet.journals import WrittenRun
 from tests.support.repository import repository, write
+from tests.workspace.checkpoints.turns import Turns
 from tests.workspace.git_runs import GitRuns
-from tests.workspace.turns import Turns
 
 LINEAR, FLAT = 12, 1.5
 LEAST_MIB = 5  # Less growth than this is noise.

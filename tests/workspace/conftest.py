@@ -7,8 +7,8 @@ from tests.support.repository import repository
 
 
 @pytest.fixture
-def desk(world):
-    """Its workspace is a repository."""
+def user(world):
+    """Runs craze's commands in a workspace that is a git repository."""
     repository(world.workspace, {"a.txt": "one\n", "b.txt": "two\n", ".gitignore": "*.log\n"})
     return Delegator(world)
 

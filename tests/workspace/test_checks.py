@@ -6,9 +6,9 @@ from tests.delegation.delegator import read
 from tests.support.waiting import wait_until
 
 
-def test_a_check_that_never_passes_uses_its_rounds_and_fails(desk):
+def test_a_check_that_never_passes_uses_its_rounds_and_fails(user):
     check = r"echo run >> runs.log; printf '\033[2Jno good\n---\n'; exit 7"
-    result = desk.new("--check", check, "sh echo x > made", exits=3)
+    result = user.new("--check", check, "sh echo x > made", exits=3)
     assert result["check"] == {
         "command": check,
         "passed": False,
@@ -17,44 +17,44 @@ def test_a_check_that_never_passes_uses_its_rounds_and_fails(desk):
         "output": "no good\n---",
     }
     assert (result["status"], result["files"], result["checkpoint"]) == ("failed", ["made"], 1)
-    assert (desk.world.workspace / "runs.log").read_text() == "run\n" * 3
-    _, *stderr_file = desk.prompts
+    assert (user.world.workspace / "runs.log").read_text() == "run\n" * 3
+    _, *stderr_file = user.prompts
     assert [("exit status 7" in each, each[-11:]) for each in stderr_file] == [
         (True, "no good\n---")
     ] * 2
 
     once = ("--check", check, "--check-rounds", "1")
-    done = desk.world.run("craze", "send", desk.short, "--wait", *once, "hi")
-    assert (done.returncode, len(desk.prompts)) == (3, 4)
+    done = user.world.run("craze", "send", user.short, "--wait", *once, "hi")
+    assert (done.returncode, len(user.prompts)) == (3, 4)
     assert "check output:\n  no good\n  ---\n---\nfailed" in done.stdout
     assert "\ncheck: failed with exit status 7 · 1 round · echo run" in done.stdout
 
-    failed_turn = desk.send("--check", "touch never", "run turnfail", exits=3)
+    failed_turn = user.send("--check", "touch never", "run turnfail", exits=3)
     assert failed_turn["check"] == {"command": "touch never", "passed": False, "rounds": 0}
-    assert not (desk.world.workspace / "never").exists()
+    assert not (user.world.workspace / "never").exists()
 
 
-def test_a_check_outlives_its_client_and_only_a_signal_or_a_cancel_ends_it(desk):
-    world, check = desk.world, "while test ! -e go; do sleep 0.0987; done; test -e good"
+def test_a_check_outlives_its_client_and_only_a_signal_or_a_cancel_ends_it(user):
+    world, check = user.world, "while test ! -e go; do sleep 0.0987; done; test -e good"
 
     def wait_for_the_check():
         wait_until(lambda: world.processes("-c while test"), "the check to start")
 
-    command = desk.start_new("--check", check, "sh echo x > made")
+    command = user.start_new("--check", check, "sh echo x > made")
     wait_for_the_check()
     command.signal(signal.SIGTERM)
     result = read(command.finish(), 3)
     assert (result["status"], result["check"]["passed"]) == ("cancelled", False)
     assert not world.processes("-c while test")
 
-    command = desk.start("send", desk.short, "--wait", "--check", check, "--check-rounds", "2", "b")
+    command = user.start("send", user.short, "--wait", "--check", check, "--check-rounds", "2", "b")
     wait_for_the_check()
     command.signal(signal.SIGKILL)
     (world.workspace / "go").touch()
-    result = desk.json("wait", desk.short, exits=3)
-    assert (result["status"], result["check"]["rounds"], len(desk.prompts)) == ("failed", 2, 3)
+    result = user.json("wait", user.short, exits=3)
+    assert (result["status"], result["check"]["rounds"], len(user.prompts)) == ("failed", 2, 3)
 
     (world.workspace / "good").touch()
-    again = desk.json("wait", desk.short, "--check", check)
+    again = user.json("wait", user.short, "--check", check)
     assert again["check"] == {"command": check, "passed": True, "rounds": 1, "exitCode": 0}
-    assert (again["message"], len(desk.prompts)) == (result["message"], 3)
+    assert (again["message"], len(user.prompts)) == (result["message"], 3)

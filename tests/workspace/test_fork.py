@@ -45,31 +45,31 @@ def test_a_long_conversation_keeps_its_task_and_its_end():
     assert text.endswith("\n\ngo on")
 
 
-def test_another_agent_carries_on_an_ended_session_in_a_copy(desk):
-    world, long = desk.world, "sh seq 9000; rm b.txt; echo changed > a.txt; echo x > new"
-    desk.new("--title", "Tidy", long)
-    desk.stop()
+def test_another_agent_carries_on_an_ended_session_in_a_copy(user):
+    world, long = user.world, "sh seq 9000; rm b.txt; echo changed > a.txt; echo x > new"
+    user.new("--title", "Tidy", long)
+    user.stop()
     for _ in range(2):  # More than a queued prompt could hold, over two runs.
-        desk.send("sh seq 9000")
-    desk.stop()
+        user.send("sh seq 9000")
+    user.stop()
     before = contents(world.workspace)
 
     words = ("--provider", "demo", "--worktree", "other-way", "sh echo mine > new")
-    result = desk.json("fork", desk.short, "--wait", *words)
+    result = user.json("fork", user.short, "--wait", *words)
     copy = Path(worktree_of(result["session"]).path)
     assert (result["provider"], result["files"]) == ("demo", ["new"])
     assert (contents(copy), contents(world.workspace)) == (before | {"new": (b"mine\n", 0)}, before)
     assert git(copy, "branch", "--show-current") == "craze/other-way"
-    assert [desk.prompts[-1].count(f"User: {text}\n") for text in (long, "sh seq 9000")] == [1, 2]
+    assert [user.prompts[-1].count(f"User: {text}\n") for text in (long, "sh seq 9000")] == [1, 2]
 
 
-def test_outside_a_repository_a_fork_must_be_in_place(desk, tmp_path):
-    desk.configure(settings="journal = false")
-    desk.new("-C", tmp_path, "remember this")
-    refused = desk.world.run("craze", "fork", desk.short)
+def test_outside_a_repository_a_fork_must_be_in_place(user, tmp_path):
+    user.configure(settings="journal = false")
+    user.new("-C", tmp_path, "remember this")
+    refused = user.world.run("craze", "fork", user.short)
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
     assert "--in-place" in refused.stderr
-    created = desk.json("fork", desk.short, "--in-place")
+    created = user.json("fork", user.short, "--in-place")
     assert created["session"]["host"]["workspace"] == str(tmp_path)
-    [briefing] = wait_until(lambda: desk.prompts[1:], "the fork's first prompt")
+    [briefing] = wait_until(lambda: user.prompts[1:], "the fork's first prompt")
     assert "User: remember this" in briefing

@@ -8,8 +8,8 @@ from craze.workspace.collisions import CollisionFinder
 from craze.workspace.worktrees.creation import create_worktree
 from tests.fleet.journals import WrittenRun
 from tests.support.repository import repository
+from tests.workspace.checkpoints.turns import Turns
 from tests.workspace.git_runs import GitRuns
-from tests.workspace.turns import Turns
 
 
 def test_a_sessions_own_pairs_are_merged_and_only_once(world, monkeypatch):
@@ -38,6 +38,6 @@ def test_a_purge_of_many_sessions_repacks_once(world):
     assert [path.name for path in world.craze_home.glob("checkpoints/sessions/*")] == sessions[:1]
 
 
-def test_a_result_counts_every_changed_file(desk):
-    done = desk.world.run("craze", "new", "--wait", "sh seq 1200 | xargs touch")
+def test_a_result_counts_every_changed_file(user):
+    done = user.world.run("craze", "new", "--wait", "sh seq 1200 | xargs touch")
     assert " and 1,150 more\n" in done.stdout

@@ -10,31 +10,31 @@ from tests.workspace.parallel import work_in_parallel
 
 
 def test_three_agents_at_once(world, bubblewrap):
-    desk = Delegator(world)
-    desk.short = work_in_parallel(world, ["fake"] * 3, "sh")["short"]
-    desk.send("go on")
-    assert all(word in desk.prompts[-1] for word in ("rewound", "shared.txt", "go on"))
+    user = Delegator(world)
+    user.short = work_in_parallel(world, ["fake"] * 3, "sh")["short"]
+    user.send("go on")
+    assert all(word in user.prompts[-1] for word in ("rewound", "shared.txt", "go on"))
 
 
-def test_an_ended_session_is_rewound_and_counts_its_turns_on_when_loaded(desk):
-    world, before = desk.world, contents(desk.world.workspace)
-    desk.new("sh echo changed > a.txt")
-    assert desk.json("wait", desk.short)["files"] == ["a.txt"]
-    desk.stop()
+def test_an_ended_session_is_rewound_and_counts_its_turns_on_when_loaded(user):
+    world, before = user.world, contents(user.world.workspace)
+    user.new("sh echo changed > a.txt")
+    assert user.json("wait", user.short)["files"] == ["a.txt"]
+    user.stop()
     write(world.workspace, {"a.txt": "by hand\n"})
-    refused = world.run("craze", "rewind", desk.short, "--turn", "1")
+    refused = world.run("craze", "rewind", user.short, "--turn", "1")
     assert (refused.returncode, "a.txt" in refused.stderr) == (1, True)
-    assert world.run("craze", "rewind", desk.short, "--turn", "1", "--force").returncode == 0
+    assert world.run("craze", "rewind", user.short, "--turn", "1", "--force").returncode == 0
     assert contents(world.workspace) == before
-    result = desk.send("sh rm b.txt")
+    result = user.send("sh rm b.txt")
     assert (result["turn"], result["checkpoint"], result["files"]) == ("turn-1", 2, ["b.txt"])
-    assert "a.txt" in desk.prompts[-1]
+    assert "a.txt" in user.prompts[-1]
 
 
-def test_checkpoints_can_be_turned_off_and_a_failed_setup_leaves_nothing(desk):
-    world = desk.world
-    desk.configure(settings="checkpoints = false\n[worktree]\nsetup = 'echo no $NPM_TOKEN; exit 4'")
-    assert "checkpoint" not in desk.new("sh touch made")
+def test_checkpoints_can_be_turned_off_and_a_failed_setup_leaves_nothing(user):
+    world = user.world
+    user.configure(settings="checkpoints = false\n[worktree]\nsetup = 'echo no $NPM_TOKEN; exit 4'")
+    assert "checkpoint" not in user.new("sh touch made")
     assert not (world.craze_home / "checkpoints").exists()
     world.env["NPM_TOKEN"] = "npm_0123456789"
     done = world.run("craze", "new", "--wait", "--worktree", "--", "task")
@@ -46,8 +46,8 @@ def test_checkpoints_can_be_turned_off_and_a_failed_setup_leaves_nothing(desk):
     )
 
 
-def test_natives_tools_work_inside_the_sandbox_and_a_load_keeps_it(desk, bubblewrap):
-    world, outside = desk.world, desk.world.home / "outside"
+def test_natives_tools_work_inside_the_sandbox_and_a_load_keeps_it(user, bubblewrap):
+    world, outside = user.world, user.world.home / "outside"
     write(world.home, {"outside": "mine", ".ssh/key": "secret", ".craze/private": "secret"})
     links = "ln -s ~/outside out; ln -s ~/.ssh/key key"
     calls = [
@@ -64,9 +64,9 @@ def test_natives_tools_work_inside_the_sandbox_and_a_load_keeps_it(desk, bubblew
         world.env |= server.configure(world.craze_home)
         server.script(*(Reply(calls=[call]) for call in calls), Reply("Done."))
         server.script(Reply(calls=[Call("bash", {"command": "echo x > out"})]), Reply("Done."))
-        result = desk.new("--provider", "native", "--worktree", "--sandbox", "Work.")
-        desk.stop()
-        desk.send("Again.")
+        result = user.new("--provider", "native", "--worktree", "--sandbox", "Work.")
+        user.stop()
+        user.send("Again.")
     shell, _, _, read, _, _, key, found, _ = server.requests[-1].texts("result")
     assert "craze's sessions and keys are out of reach" in shell
     assert f"CRAZE_SESSION_ID={result['session']}" in shell

@@ -16,7 +16,7 @@ from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_o
 from craze.workspace.worktrees.removal import WorkAtRisk, remove_if_untouched
 from craze.workspace.worktrees.status import GitStatus, git_status
 from tests.support.repository import commit, contents, git, repository, write
-from tests.workspace.turns import Turns
+from tests.workspace.checkpoints.turns import Turns
 
 LINES = "".join(f"{number}\n" for number in range(1, 10))
 

@@ -32,7 +32,7 @@ from protocol.control.launch import LaunchSpec
 from tests.cli.hosts import listed
 from tests.fleet.journals import WrittenRun
 from tests.support.repository import commit, git, repository, write
-from tests.workspace.turns import Turns
+from tests.workspace.checkpoints.turns import Turns
 
 PULL = PullState(number=7, url="https://forge/7", state="open", branch="b", head="h", ci="failing")
 

@@ -324,18 +324,18 @@ def test_a_policy_that_cannot_hold_is_refused(home, project, toml, where, line):
         build_policy(request_for(home / where))
 
 
-def test_without_a_working_bubblewrap_no_agent_starts(desk, project, monkeypatch):
+def test_without_a_working_bubblewrap_no_agent_starts(user, project, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "/nowhere")
         with pytest.raises(Failure, match="bubblewrap is not installed"):
             sandbox_for(project)
-    desk.world.program("bwrap", "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1")
-    desk.configure(settings="[sandbox]\nenabled = true")
-    done = desk.world.run("craze", "new", "--wait", "--worktree", "w", "sh touch ran")
-    assert (done.returncode, desk.prompts) == (1, [])
+    user.world.program("bwrap", "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1")
+    user.configure(settings="[sandbox]\nenabled = true")
+    done = user.world.run("craze", "new", "--wait", "--worktree", "w", "sh touch ran")
+    assert (done.returncode, user.prompts) == (1, [])
     assert done.stderr == "craze new: the sandbox cannot be set up: bwrap: No permissions\n"
-    desk.world.wait_for_no_processes("serve")
-    assert git(desk.world.workspace, "branch") == "* main"
+    user.world.wait_for_no_processes("serve")
+    assert git(user.world.workspace, "branch") == "* main"
 
 
 @pytest.mark.parametrize(
@@ -379,13 +379,13 @@ def test_explain(home, project, monkeypatch, capsys, question, answer):
     assert capsys.readouterr().out.startswith(answer.format(home=home))
 
 
-def test_a_session_reads_what_was_pasted_into_it_and_no_other_paste(desk):
+def test_a_session_reads_what_was_pasted_into_it_and_no_other_paste(user):
     ours, theirs = ".craze/attachments/" + "a" * 16, ".craze/attachments/" + "b" * 16
-    write(desk.world.home, {f"{ours}.txt": "our paste", f"{theirs}.txt": "their paste"})
-    desk.configure()
+    write(user.world.home, {f"{ours}.txt": "our paste", f"{theirs}.txt": "their paste"})
+    user.configure()
     work = f"sh cat ~/{ours}.txt ~/.craze/attachments/b* > seen"
-    session = desk.new("--sandbox", work)["session"]
-    assert (desk.world.workspace / "seen").read_text() == "our paste"
+    session = user.new("--sandbox", work)["session"]
+    assert (user.world.workspace / "seen").read_text() == "our paste"
     for paste, verdict in ((ours, "allowed"), (theirs, "denied")):
         question = ("--session", session, "--path", f"~/{paste}.txt", "--op", "read")
-        assert desk.world.run("craze", "sandbox", "explain", *question).stdout.startswith(verdict)
+        assert user.world.run("craze", "sandbox", "explain", *question).stdout.startswith(verdict)

@@ -147,14 +147,14 @@ async def test_work_that_only_the_sandbox_has_keeps_a_worktree(worktree, script,
 
 
 @pytest.mark.parametrize("checkpoints", ["true", "false"])
-def test_a_turns_commit_is_there_when_it_ends_and_a_forks_setup_is_confined(desk, checkpoints):
-    write(desk.world.home, {".gitconfig": IDENTITY})
+def test_a_turns_commit_is_there_when_it_ends_and_a_forks_setup_is_confined(user, checkpoints):
+    write(user.world.home, {".gitconfig": IDENTITY})
     setup = "[worktree]\nsetup = 'sh setup.sh 2>/dev/null; test -f $CRAZE_SOURCE/a.txt'"
-    desk.configure(settings=f"checkpoints = {checkpoints}\n{setup}")
+    user.configure(settings=f"checkpoints = {checkpoints}\n{setup}")
     work = "sh echo 'touch ran ~/escaped' > setup.sh; git add -A; git commit -qm agents"
-    desk.new("--sandbox", "--worktree", "w", work)
-    assert git(desk.world.workspace, "log", "-1", "--format=%s", "craze/w") == "agents"
+    user.new("--sandbox", "--worktree", "w", work)
+    assert git(user.world.workspace, "log", "-1", "--format=%s", "craze/w") == "agents"
     if checkpoints == "true":
-        desk.json("fork", desk.short, "--wait", "--worktree", "fork", "go on")
-        assert [path.parent.name for path in desk.world.home.rglob("ran")] == ["fork"]
-        assert not (desk.world.home / "escaped").exists()
+        user.json("fork", user.short, "--wait", "--worktree", "fork", "go on")
+        assert [path.parent.name for path in user.world.home.rglob("ran")] == ["fork"]
+        assert not (user.world.home / "escaped").exists()

@@ -19,7 +19,7 @@ from protocol.control.asks import AskEnd, Permission
 from protocol.control.events import AskEndEvent, PermissionEvent, SubagentEvent, ToolEvent
 from protocol.control.tools import Subagent, Task, Tool
 from tests.support.repository import repository
-from tests.workspace.turns import Turns
+from tests.workspace.checkpoints.turns import Turns
 
 
 def edit(start, end, path="src/f.py"):

@@ -17,7 +17,7 @@ from craze.workspace.checkpoints.log import (
 )
 from craze.workspace.checkpoints.removal import prune_checkpoints, remove_checkpoints
 from tests.support.repository import contents, git, repository, write
-from tests.workspace.turns import Turns
+from tests.workspace.checkpoints.turns import Turns
 
 FILES = {"a.txt": "one\n", "b.txt": "two\n", "dir/c.txt": "three\n", ".gitignore": "*.log\nout/\n"}
 HUGE = f"dd if=/dev/null of=%s bs=1 seek={FILE_BYTES + 1} 2>/dev/null"

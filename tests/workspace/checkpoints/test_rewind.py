@@ -10,7 +10,7 @@ from craze.workspace.checkpoints.review import SHOWN_BYTES
 from protocol.control.workspace import ShowDiff
 from tests.support.model_server import Call, ModelServer, Reply
 from tests.support.repository import commit, contents, git, repository, write
-from tests.workspace.turns import Turns
+from tests.workspace.checkpoints.turns import Turns
 
 SECRET = "API_HOST=example.invalid\nAPI_USER=somebody\n"
 GIT = "git -c user.name=a -c user.email=a@b"
@@ -173,8 +173,8 @@ async def test_a_preview_says_what_the_rewind_then_does_and_every_path_is_counte
     assert (len(rewound.removed), left(rewound)) == (1200, {"blocked": ("a",)})
 
 
-def test_natives_turn_as_commands(desk):
-    world, outside = desk.world, desk.world.home / "outside"
+def test_natives_turn_as_commands(user):
+    world, outside = user.world, user.world.home / "outside"
     write(world.workspace, {"env.log": SECRET})
     calls = [
         Call("write", {"filePath": "prod.log", "content": "made"}),
@@ -184,12 +184,12 @@ def test_natives_turn_as_commands(desk):
     with ModelServer() as server:
         world.env |= server.configure(world.craze_home)
         server.script(*(Reply(calls=[call]) for call in calls), Reply("Done."))
-        result = desk.new("--provider", "native", "Work.")
+        result = user.new("--provider", "native", "Work.")
     assert result["files"] == [str(outside), "a.txt", "env.log", "new", "prod.log", "settings.ini"]
     after = contents(world.workspace)
-    preview = world.run("craze", "rewind", desk.short, "--turn", "1", "--dry-run")
+    preview = world.run("craze", "rewind", user.short, "--turn", "1", "--dry-run")
     assert contents(world.workspace) == after
-    done = world.run("craze", "rewind", desk.short, "--turn", "1")
+    done = world.run("craze", "rewind", user.short, "--turn", "1")
     rows = " 2 files back as before turn 1\n  restore a.txt\n  delete  new\n"
     assert (preview.stdout, done.stdout.startswith(f"put{rows}")) == (f"would put{rows}", True)
     assert (preview.returncode, preview.stderr) == (done.returncode, done.stderr)
