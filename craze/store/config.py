@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from craze.errors import Failure
-from craze.store.config_section import ConfigSection
+from craze.store.config_section import TableReader
 from craze.store.config_tables import (
     AgentConfig,
     MachineConfig,
@@ -200,7 +200,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
     Misplaced settings are removed from `document` on the way.
     """
     problems: list[str] = []
-    top, default = ConfigSection(document, "", problems), Config()
+    top, default = TableReader(document, "", problems), Config()
     for key, value in top.misplaced(_SETTINGS):
         is_limit = key == "permissions" and value not in ("bypass", "full")
         if is_limit or (key in _SWITCHES and value is not True):
@@ -243,7 +243,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
 
 
 def _permissions(
-    top: ConfigSection, document: dict[str, Any], problems: list[str]
+    top: TableReader, document: dict[str, Any], problems: list[str]
 ) -> Permissions | None:
     """Read `permissions`.
 

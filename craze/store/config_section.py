@@ -14,7 +14,7 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _ON, _OFF = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
-class ConfigSection:
+class TableReader:
     """Reads one TOML table. Its mistakes are added to a list that all sections share."""
 
     def __init__(self, table: Mapping[str, object], prefix: str, problems: list[str]) -> None:
@@ -30,8 +30,8 @@ class ConfigSection:
             self._problems.append(self._line(key, f"{error}; using the default"))
             return default
 
-    def section(self, key: str) -> "ConfigSection":
-        return ConfigSection(self.value(key, _table, {}), f"{self._prefix}{key}.", self._problems)
+    def section(self, key: str) -> "TableReader":
+        return TableReader(self.value(key, _table, {}), f"{self._prefix}{key}.", self._problems)
 
     def settings(self, kind: type[_Settings]) -> _Settings:
         """Read the whole table into a class whose fields each name their reader."""
