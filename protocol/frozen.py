@@ -3,7 +3,15 @@
 `@dataclass(frozen=True)` compiles six methods, which takes a millisecond. A command defines
 hundreds of messages and builds a few dozen, so that would be a third of its start. Here the
 classes share their methods, and only a class that is built compiles anything: one small function.
-All else in `dataclasses` works on them as usual.
+
+The result is a real dataclass: `fields`, `replace` and `match` work on it, and it compares, hashes
+and prints like one. It differs from `@dataclass(frozen=True)` in these ways:
+
+- `kw_only` is the only option. There is no `slots`, `order` or `eq=False`.
+- `__post_init__` is refused, and `InitVar` and `field(init=False)` are not supported.
+- `inspect.signature` shows `(*args, **kwargs)`. mypy does see the fields.
+- Fields in an impossible order are reported when the first instance is built, not at import.
+- A class without a docstring gets its name as one, not its signature.
 """
 
 import dataclasses
@@ -30,7 +38,7 @@ def frozen(cls: type[T] | None = None, /, *, kw_only: bool = False) -> Any:
 def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
     if hasattr(cls, "__post_init__"):
         raise TypeError("`frozen` does not call __post_init__")
-    cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` writes one, slowly.
+    cls.__doc__ = cls.__doc__ or cls.__name__  # Otherwise `dataclass` writes one, slowly.
     dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
     for name, method in _METHODS.items():
         if name not in vars(cls):
@@ -80,12 +88,12 @@ def _hash(self: Any) -> int:
     return hash(_comparer(self.__class__)(self))
 
 
-def _show(self: Any) -> str:
+def _repr(self: Any) -> str:
     names = [each.name for each in dataclasses.fields(self) if each.repr]
     return f"{type(self).__qualname__}({', '.join(f'{n}={getattr(self, n)!r}' for n in names)})"
 
 
-def _refuse(self: object, name: str, value: object = None) -> NoReturn:
+def _refuse_change(self: object, name: str, value: object = None) -> NoReturn:
     raise dataclasses.FrozenInstanceError(f"cannot change {name!r}")
 
 
@@ -93,7 +101,7 @@ _METHODS = {
     "__init__": _init,
     "__eq__": _equals,
     "__hash__": _hash,
-    "__repr__": _show,
-    "__setattr__": _refuse,
-    "__delattr__": _refuse,
+    "__repr__": _repr,
+    "__setattr__": _refuse_change,
+    "__delattr__": _refuse_change,
 }

@@ -1,4 +1,4 @@
-"""JSON text in and out. Whatever `loads` returns, `dumps` can write again as UTF-8."""
+"""Parses and writes JSON within limits. `dumps` can write whatever `loads` returns as UTF-8."""
 
 import json
 import math
@@ -8,7 +8,7 @@ from typing import Any
 
 MAX_DEPTH = 200
 MAX_VALUES = 1_000_000
-"""A value of three bytes can take seventy in memory, so a line's length is no bound on its own."""
+"""A line's length is not limit enough: a value of three bytes can take seventy in memory."""
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -43,7 +43,7 @@ def loads(line: bytes) -> Any:
         raise PastLimit("the JSON is nested too deeply") from None
     if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
         _refuse_depth(value)
-    return _mended(value) if _SURROGATE_ESCAPE.search(text) else value
+    return _without_surrogates(value) if _SURROGATE_ESCAPE.search(text) else value
 
 
 def dumps(value: object) -> bytes:
@@ -59,7 +59,7 @@ def dumps(value: object) -> bytes:
 
 
 def _has_too_many_values(line: bytes) -> bool:
-    """Each value, and each member's name, follows a mark that is outside every string."""
+    """Count the `[{,:` outside strings, since one comes before each value and member name."""
     if sum(map(line.count, _MARKS)) <= MAX_VALUES:
         return False
     return any(found[1] for found in islice(_UP_TO_A_MARK.finditer(line), MAX_VALUES, None))
@@ -80,11 +80,11 @@ def _refuse_depth(value: object) -> None:
         raise PastLimit("the JSON is nested too deeply")
 
 
-def _mended(value: Any) -> Any:
+def _without_surrogates(value: Any) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, list):
-        return [_mended(item) for item in value]
+        return [_without_surrogates(item) for item in value]
     if isinstance(value, dict):
-        return {_mended(key): _mended(item) for key, item in value.items()}
+        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
     return value

@@ -1,5 +1,6 @@
-"""JSON-RPC 2.0 envelopes. What is inside them is still plain JSON here."""
+"""JSON-RPC 2.0 messages, to and from lines. Their params and results stay plain JSON here."""
 
+import re
 from typing import TypeAlias
 
 from protocol import json_text
@@ -76,3 +77,41 @@ def frame(message: Message) -> bytes:
     """The line to send, with its newline. Params and results may be dataclasses."""
     members = {name: to_json(value) for name, value in vars(message).items()}
     return json_text.dumps({"jsonrpc": "2.0", **members}) + b"\n"
+
+
+_END_BYTES = 1024
+_PLAIN_MEMBER = rb'\s*"\w+"\s*:\s*(?:"[^"\\]*"|-?\d{1,18})\s*'
+_HEAD = re.compile(rb'\s*\{((?:%b,)*)\s*"(result|error|params)"\s*:' % _PLAIN_MEMBER)
+_TAIL = re.compile(rb"(?:,%b)+\}\s*\Z" % _PLAIN_MEMBER)
+
+
+def parse_or_salvage(line: bytes) -> Message:
+    """As `parse`, but a line whose body is unreadable still counts if its id can be found.
+
+    Neither side is then left waiting. Such a reply becomes an error, and such a request has no
+    params, so its handler refuses it.
+    """
+    try:
+        return parse(line)
+    except DecodeError as error:
+        body, envelope = _envelope(line)
+        request_id, method = envelope.get("id"), envelope.get("method")
+        if not isinstance(request_id, str | int):
+            raise
+        if body != b"params":
+            fault = ErrorObject(PARSE_ERROR, f"the reply is unreadable: {error}")
+            return ErrorResponse(request_id, fault)
+        if not isinstance(method, str):
+            raise
+        return Request(request_id, method, None)
+
+
+def _envelope(line: bytes) -> tuple[bytes, dict[str, object]]:
+    """The name of the body, and the plain members before and after it."""
+    if not (head := _HEAD.match(line[:_END_BYTES])):
+        return b"", {}
+    tail = _TAIL.search(line[-_END_BYTES:])
+    try:
+        return head[2], json_text.loads(b'{%b"":0%b' % (head[1], tail[0] if tail else b"}"))
+    except ValueError:
+        return b"", {}

@@ -1,4 +1,4 @@
-"""Splitting a byte stream into lines, in linear time and bounded memory."""
+"""Splits a byte stream into lines, in linear time and bounded memory."""
 
 from protocol.frozen import frozen
 
@@ -29,7 +29,8 @@ class LineSplitter:
         lines = [line for line in checked if isinstance(line, LineTooLong) or not _is_blank(line)]
         if not self._skipping:
             self._partial += rest
-            if len(self._partial) - self._partial.endswith(b"\r") > self._limit:
+            line_ending = 1 if self._partial.endswith(b"\r") else 0
+            if len(self._partial) - line_ending > self._limit:
                 lines.append(LineTooLong(self._limit))
                 self._partial.clear()
                 self._skipping = True

@@ -1,4 +1,4 @@
-"""Cutting text to a size in UTF-8 bytes, always between characters."""
+"""Measures and cuts text in UTF-8 bytes, always between characters."""
 
 ELLIPSIS = "…"
 KIB = 1024
@@ -32,7 +32,7 @@ def truncate_bytes(text: str, limit: int) -> str:
     return head(text, limit - _MARK_BYTES) + head(ELLIPSIS, limit)
 
 
-def marked_tail(text: str, limit: int) -> str:
+def truncate_start(text: str, limit: int) -> str:
     """`text` if it fits, else `…` and its end, in `limit` bytes."""
     if size(text) <= limit:
         return text

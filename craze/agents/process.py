@@ -18,7 +18,7 @@ from craze.system.environment import agent_environment
 from craze.system.files import os_error_text
 from craze.system.terminal_text import strip_controls
 from protocol.lines import LineSplitter, LineTooLong
-from protocol.text import KIB, MIB, marked_tail
+from protocol.text import KIB, MIB, truncate_start
 
 LINE_LIMIT = 64 * MIB
 _READ_BYTES = 64 * KIB
@@ -85,7 +85,7 @@ class AgentProcess:
             return AgentFailed(f"{prefix}: agent closed its output", "closed")
         if status == 0:
             return AgentFailed(f"{prefix}: agent exited", "agent_exited")
-        words = marked_tail(" / ".join(self.last_lines), _LAST_WORDS_BYTES)
+        words = truncate_start(" / ".join(self.last_lines), _LAST_WORDS_BYTES)
         message = f"{prefix}: agent exited: {describe_exit(status)}"
         if words:
             message += f": {words}"

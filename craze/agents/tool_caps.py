@@ -8,7 +8,7 @@ from itertools import islice
 
 from protocol import json_text
 from protocol.control.tools import MOST_LOCATIONS, Diff, Output
-from protocol.text import KIB, marked_tail, size, truncate_bytes
+from protocol.text import KIB, size, truncate_bytes, truncate_start
 
 TITLE_BYTES = 4 * KIB
 RAW_INPUT_BYTES = 512
@@ -26,7 +26,7 @@ def capped_title(title: str) -> str:
 
 
 def capped_content(text: str) -> str:
-    return marked_tail(text, CONTENT_TEXT_BYTES)
+    return truncate_start(text, CONTENT_TEXT_BYTES)
 
 
 def capped_prompt(prompt: str) -> str:
@@ -60,9 +60,9 @@ def capped_output(
 ) -> Output:
     return Output(
         exit_code=exit_code,
-        stdout=marked_tail(stdout, OUTPUT_TAIL_BYTES),
-        stderr=marked_tail(stderr, OUTPUT_TAIL_BYTES),
-        content=marked_tail(content, OUTPUT_TAIL_BYTES),
+        stdout=truncate_start(stdout, OUTPUT_TAIL_BYTES),
+        stderr=truncate_start(stderr, OUTPUT_TAIL_BYTES),
+        content=truncate_start(content, OUTPUT_TAIL_BYTES),
         stdout_head=truncate_bytes(stdout, OUTPUT_HEAD_BYTES),
         stderr_head=truncate_bytes(stderr, OUTPUT_HEAD_BYTES),
         truncated=max(size(stdout), size(stderr), size(content)) > OUTPUT_TAIL_BYTES,
@@ -75,7 +75,7 @@ def with_more_stdout(output: Output, more: str) -> Output:
     head_is_final = size(output.stdout) > OUTPUT_HEAD_BYTES
     return Output(
         exit_code=output.exit_code,
-        stdout=marked_tail(stdout, OUTPUT_TAIL_BYTES),
+        stdout=truncate_start(stdout, OUTPUT_TAIL_BYTES),
         stderr=output.stderr,
         content=output.content,
         stdout_head=output.stdout_head

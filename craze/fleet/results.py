@@ -8,7 +8,7 @@ from craze.fleet.sessions import Fleet, KnownSession
 from craze.store.journal_events import EventReader
 from craze.store.turn_results import ResultStore, UnsentPrompt
 from protocol.control.results import ResultQuery, ResultSummary, TurnResult
-from protocol.transcript.results import ResultFold, cut_off
+from protocol.transcript.results import ResultFold, as_host_died
 
 
 def stored_summary(session: KnownSession) -> ResultSummary | None:
@@ -46,9 +46,9 @@ def _journaled(fleet: Fleet, session: KnownSession) -> Iterator[TurnResult]:
         fold, now = ResultFold(origin, last), ""
         for seq, event in EventReader(run.path, with_replay=False):
             now = event.at
-            if ended := fold.take(seq, event):
+            if ended := fold.add(seq, event):
                 yield ended
         last = fold.last
         if running := fold.running(now):
             is_live = session.host is not None and session.host.incarnation == run.incarnation
-            yield (last := running if is_live else cut_off(running))
+            yield (last := running if is_live else as_host_died(running))

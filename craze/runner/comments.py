@@ -5,7 +5,7 @@ import re
 from craze.runner.turn_outcome import TurnOutcome
 from craze.system.terminal_text import row_text, strip_controls
 from protocol.control.workspace import Checked
-from protocol.text import KIB, marked_tail, truncate_bytes
+from protocol.text import KIB, truncate_bytes, truncate_start
 
 STARTED = "An agent is working on this. Comments from members reach it as follow-ups."
 STARTED_WITH_LESS = (
@@ -62,7 +62,9 @@ def not_started(why: str) -> str:
 def check_remark(ran: Checked, rounds: int) -> str:
     if not ran.exit_code:
         return "The check passed."
-    output = "".join(f"\n    {line}" for line in marked_tail(ran.output, _OUTPUT_BYTES).split("\n"))
+    output = "".join(
+        f"\n    {line}" for line in truncate_start(ran.output, _OUTPUT_BYTES).split("\n")
+    )
     return (
         f"**The check still fails** after {rounds} rounds, with status {ran.exit_code}.\n{output}"
     )

@@ -7,7 +7,7 @@ from craze.forge.types import Comment, Review
 from craze.runner.forge_tools.requests import Note
 from craze.runner.record import Assignment, AssignmentTurn
 from craze.system.terminal_text import row_text, strip_controls
-from protocol.text import KIB, marked_tail, size, truncate_bytes
+from protocol.text import KIB, size, truncate_bytes, truncate_start
 
 PROMPT_BYTES = 256 * KIB
 _NOTES_BYTES = 16 * KIB
@@ -50,7 +50,7 @@ def first_prompt(
         remembered and f"## Notes from earlier work\n\n{remembered}",
         f"## The issue: {row_text(assignment.title, 300)}",
         assignment.body,
-        marked_tail(discussion, _EARLIER_BYTES),
+        truncate_start(discussion, _EARLIER_BYTES),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -65,7 +65,7 @@ def changes_requested(review: Review, comments: Sequence[Comment]) -> str:
 
 
 def _review_comment(comment: Comment) -> str:
-    hunk = marked_tail(comment.diff_hunk, _HUNK_BYTES)
+    hunk = truncate_start(comment.diff_hunk, _HUNK_BYTES)
     quoted = "".join(f"> {line}\n" for line in hunk.splitlines())
     return f"In {comment.path}:\n{quoted}{comment.body}"
 

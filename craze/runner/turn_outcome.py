@@ -28,7 +28,7 @@ def outcome_of(events: Iterable[Event], tag: str) -> TurnOutcome | None:
     for event in events:
         if not isinstance(event, TurnEvent):
             if turn:
-                output.take(event)
+                output.fold(event)
         elif event.turn.phase == "started" and event.turn.text.startswith(tag):
             turn, output = event.turn.id, TurnOutput()
         elif event.turn.phase == "ended" and event.turn.id == turn:

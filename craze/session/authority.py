@@ -64,11 +64,11 @@ def forbidden(why: str) -> Refusal:
     return Refusal("forbidden", why)
 
 
-def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str:
-    """Why the call is refused, or `""`."""
+def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str | None:
+    """Why the call is refused, or None."""
     caller, limit, target = parties.caller, parties.limit, f"session {short_id(parties.target)}"
     if isinstance(call, commands.Cancel | commands.Stop) and parties.is_descendant:
-        return ""
+        return None
     if isinstance(call, commands.AnswerAsk) and not parties.is_descendant:
         if caller == parties.target:
             return "a session cannot answer its own ask"
@@ -83,10 +83,10 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str:
         return f"{describe_limits(caller, limits)}, so it cannot give {target} more"
     if not (after.within(parties.rights) or parties.is_descendant):
         return f"a session loosens only its descendants' limits, and {target} is not one"
-    return ""
+    return None
 
 
-def _privileged_action(call: Call[Any], ask: Ask | None) -> str:
+def _privileged_action(call: Call[Any], ask: Ask | None) -> str | None:
     """What the call does, in words, if only a session that needs no permission may do that."""
     match call:
         case RunCheck() | commands.AddCheck() | commands.Prompt(check=Check()):
@@ -99,7 +99,7 @@ def _privileged_action(call: Call[Any], ask: Ask | None) -> str:
             chosen = (option for option in ask.options if option.option_id == answer.option_id)
             if any(not option.kind.startswith("reject") for option in chosen):
                 return "allow a permission"
-    return ""
+    return None
 
 
 def _rights_after(call: Call[Any], rights: Rights, ask: Ask | None) -> Rights:

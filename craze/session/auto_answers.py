@@ -49,11 +49,11 @@ def automatic_answer(
     return AutomaticAnswer(None, ends_turn=True)
 
 
-def forbids_changes(spec: LaunchSpec) -> str:
-    """Why every change is refused without asking a person, or `""` if it is not."""
+def forbids_changes(spec: LaunchSpec) -> str | None:
+    """Why every change is refused without asking a person, or None if it is not."""
     if spec.profile == "read-only":
         return "the session is read-only"
-    return "the session is in ask mode" if spec.mode == "ask" else ""
+    return "the session is in ask mode" if spec.mode == "ask" else None
 
 
 def modes_on_offer(modes: Iterable[Mode], spec: LaunchSpec) -> tuple[Mode, ...]:

@@ -21,7 +21,7 @@ from craze.store.turn_results import (
 from protocol.control import limits
 from protocol.control.events import ForeignTurnEvent, Notice, NoticeEvent, TurnEvent
 from protocol.control.results import ResultQuery, ResultSummary, TurnResult
-from protocol.transcript.results import ResultFold, cut_off, summary_of
+from protocol.transcript.results import ResultFold, as_host_died, summary_of
 
 SYNC_SECONDS = 1
 REMEMBERED = limits.QUEUE_ROWS + 1
@@ -81,7 +81,7 @@ class Results:
         self._storage, self._branch, self._redactor = storage, config.branch, config.redactor
         self._remembered = deque[TurnResult](maxlen=REMEMBERED)
         if self._state.running:
-            self._add(cut_off(self._state.running))
+            self._add(as_host_died(self._state.running))
         self._save_state(stopped=False, running=None)
         origin = TurnResult(
             status="running",
@@ -101,7 +101,7 @@ class Results:
             if isinstance(record.event, TurnEvent | ForeignTurnEvent):
                 self._on_turn_boundary(record)
             else:
-                self._fold.take(record.seq, record.event)
+                self._fold.add(record.seq, record.event)
 
     def find(self, query: ResultQuery, now: str) -> TurnResult | None:
         """The result that `query` names, from memory or else the store. Raises `Failure`."""
@@ -118,7 +118,7 @@ class Results:
     def _on_turn_boundary(self, record: Logged) -> None:
         self._store_late_text()
         self._fold.origin = replace(self._fold.origin, branch=self._branch())
-        if ended := self._fold.take(record.seq, record.event):
+        if ended := self._fold.add(record.seq, record.event):
             self._add(ended)
         running = self._fold.running(record.event.at)
         self._save_state(stopped=False, running=None if running and running.foreign else running)

@@ -45,7 +45,7 @@ class EarlierRuns:
             reader, shown = EventReader(run.path, with_replay=number == 1), display_path(run.path)
             try:
                 for event in takewhile(lambda _: not history.is_full, reader.backward()):
-                    history.take(event, f"run-{number}")
+                    history.add_earlier(event, f"run-{number}")
                 if is_torn(run.path):
                     problems.append(f"the journal {shown} breaks off, so turns may be missing")
             except UnreadableJournal as failure:

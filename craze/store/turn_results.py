@@ -24,7 +24,7 @@ from protocol.codec import DecodeError, encode, from_json, leftovers, member, pa
 from protocol.control.events import Event, Row, TurnEvent
 from protocol.control.results import NEWEST, FoundResult, ResultQuery, ResultSummary, TurnResult
 from protocol.frozen import frozen
-from protocol.transcript.results import cut_off, summary_of
+from protocol.transcript.results import as_host_died, summary_of
 from protocol.transcript.shell_context import strip
 from protocol.transcript.turn_output import TurnOutput
 
@@ -41,7 +41,7 @@ def with_journaled_output(running: TurnResult, workspace: str) -> TurnResult:
     output = TurnOutput()
     output.notes += running.notes
     for event in events:
-        output.take(event)
+        output.fold(event)
     return output.added_to(running, events[-1].at)
 
 
@@ -152,13 +152,13 @@ class ResultStore:
         state = self.state()
         if state.running and query.matches(state.running):
             running = with_journaled_output(state.running, state.running.directory)
-            return FoundResult(cut_off(running), state.stopped)
+            return FoundResult(as_host_died(running), state.stopped)
         return FoundResult(self._dropped(query) or self.result(query), state.stopped)
 
     def summary(self) -> ResultSummary | None:
         """The summary of the newest result, for a session that has no host."""
         state = self.state()
-        return summary_of(cut_off(state.running)) if state.running else state.last
+        return summary_of(as_host_died(state.running)) if state.running else state.last
 
     def results_after(self, count: int) -> Iterator[tuple[int, TurnResult]]:
         """Yield the results after the `count`th, newest first, each with its position."""

@@ -13,8 +13,15 @@ import trio
 
 from protocol import jsonrpc
 from protocol.codec import DecodeError
-from protocol.jsonrpc import ErrorObject, ErrorResponse, Notification, Request, RequestId, Response
-from protocol.lenient_parse import parse_or_salvage
+from protocol.jsonrpc import (
+    ErrorObject,
+    ErrorResponse,
+    Notification,
+    Request,
+    RequestId,
+    Response,
+    parse_or_salvage,
+)
 from protocol.text import MIB
 
 Incoming: TypeAlias = Request | Notification

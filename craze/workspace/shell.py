@@ -15,7 +15,7 @@ from craze.system.environment import agent_environment
 from craze.system.files import os_error_text
 from craze.system.terminal_text import strip_controls
 from protocol.frozen import frozen
-from protocol.text import KIB, MIB, marked_tail
+from protocol.text import KIB, MIB, truncate_start
 
 OUTPUT_BYTES = 16 * KIB
 
@@ -66,7 +66,9 @@ async def run_shell(
     finally:
         os.close(reader)
         os.close(writer)
-    output = marked_tail(strip_controls(kept.decode("utf-8", "replace")).strip("\n"), OUTPUT_BYTES)
+    output = truncate_start(
+        strip_controls(kept.decode("utf-8", "replace")).strip("\n"), OUTPUT_BYTES
+    )
     return ShellResult(status if status >= 0 else 128 - status, output)
 
 

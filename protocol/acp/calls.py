@@ -1,4 +1,4 @@
-"""What all of a client's messages share, and how the answers of many agents are read alike."""
+"""The base class of calls to an agent, and helpers that read its loosely shaped JSON."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,14 +14,14 @@ AUTH_REQUIRED = -32000
 REQUEST_CANCELLED = -32800
 
 
-class Call:
+class AcpCall:
     """The params of a request or a notification to the agent."""
 
     METHOD: ClassVar[str]
 
 
 def readable(kind: type[T], values: Iterable[object]) -> list[T]:
-    """Those of `values` that have the shape of `kind`: one odd item does not spoil a list."""
+    """Read each of `values` as a `kind`, and skip those that are not. Agents send odd items."""
     items = []
     for value in values:
         with suppress(DecodeError):
@@ -30,7 +30,7 @@ def readable(kind: type[T], values: Iterable[object]) -> list[T]:
 
 
 def dig(value: object, *path: str) -> object:
-    """What lies at `path` in JSON that no schema covers, such as `_meta`, or `None`."""
+    """The value at `path`, or None. It is for JSON that no schema covers, such as `_meta`."""
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
@@ -50,9 +50,9 @@ def dig_list(value: object, *path: str) -> list[object]:
 
 
 def describe_error(error: ErrorObject) -> str:
-    """The message, and the detail, which each agent keeps in another place."""
-    places = (("details",), ("message",), ())
-    detail = unwrap_error(next(filter(None, (dig_text(error.data, *at) for at in places)), ""))
+    """The error's message and its detail. Agents differ in where they put the detail."""
+    paths = (("details",), ("message",), ())
+    detail = unwrap_error(next(filter(None, (dig_text(error.data, *at) for at in paths)), ""))
     message = unwrap_error(error.message)
     if detail and detail not in message:
         return f"{message}: {detail}" if message else detail

@@ -1,4 +1,4 @@
-"""Joining a run of chunks before it is parsed, so that a flood costs one message for each read."""
+"""Joins consecutive text chunks before parsing, so that a flood costs one message per read."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,7 @@ def joined_chunks(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _text_in(line: bytes) -> re.Match[bytes] | None:
-    """Where the text of an agent's chunk is, if there can be no doubt."""
+    """The place of the chunk's text in `line`, or None unless it is surely such a chunk."""
     if len(line) > _LONGEST_LINE or line.count(b'"content"') != 1 or not _KIND.search(line):
         return None
     member = _TEXT_MEMBER.search(line)

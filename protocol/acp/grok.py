@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from protocol.acp.calls import Call, dig
+from protocol.acp.calls import AcpCall, dig
 from protocol.codec import member
 from protocol.frozen import frozen
 
@@ -22,7 +22,7 @@ class Label:
 
 
 @frozen
-class Asked:
+class AskedQuestion:
     question: str
     options: tuple[Label, ...] = ()
     multi_select: bool = False
@@ -31,7 +31,7 @@ class Asked:
 @frozen
 class AskUserQuestion:
     METHOD = "x.ai/ask_user_question"
-    questions: tuple[Asked, ...]
+    questions: tuple[AskedQuestion, ...]
     session_id: str = ""
 
 
@@ -43,7 +43,7 @@ class ExitPlanMode:
 
 
 @frozen
-class Verdict:
+class AskReply:
     outcome: str
     answers: Mapping[str, tuple[str, ...]] | None = None
     """The chosen labels, by the text of each question."""
@@ -74,7 +74,7 @@ class HookVerdict:
 
 
 @frozen
-class Interject(Call):
+class Interject(AcpCall):
     METHOD = "_x.ai/interject"
     session_id: str
     text: str
@@ -82,7 +82,7 @@ class Interject(Call):
 
 
 @frozen
-class Btw(Call):
+class Btw(AcpCall):
     METHOD = "_x.ai/btw"
     session_id: str
     question: str
@@ -120,7 +120,7 @@ class QueueChanged:
 
 
 @frozen
-class News:
+class NotificationUpdate:
     """`turn_completed`, or `subagent_spawned`, `subagent_progress` or `subagent_finished`."""
 
     SNAKE_CASE = True
@@ -146,7 +146,7 @@ class News:
 
 
 @frozen
-class SessionNews:
+class SessionNotification:
     METHOD = "x.ai/session_notification"
     session_id: str
-    update: News
+    update: NotificationUpdate

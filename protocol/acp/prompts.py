@@ -1,8 +1,8 @@
-"""A turn: its prompt, what can reach it while it runs, and its end."""
+"""The messages of a turn: the prompt, steering, the cancel, and the result."""
 
 from typing import TypeAlias
 
-from protocol.acp.calls import Call
+from protocol.acp.calls import AcpCall
 from protocol.codec import member
 from protocol.frozen import frozen
 
@@ -24,14 +24,14 @@ Block: TypeAlias = TextBlock | ImageBlock
 
 
 @frozen
-class Prompt(Call):
+class Prompt(AcpCall):
     METHOD = "session/prompt"
     session_id: str
     prompt: tuple[Block, ...]
 
 
 @frozen
-class Steer(Call):
+class Steer(AcpCall):
     """An extension: text for the running turn. The reply's `outcome` is `injected` if it was."""
 
     METHOD = "_session/steering"
@@ -41,7 +41,7 @@ class Steer(Call):
 
 
 @frozen
-class Cancel(Call):
+class Cancel(AcpCall):
     METHOD = "session/cancel"
     session_id: str
 

@@ -55,7 +55,7 @@ class FormField:
 
     @property
     def choices(self) -> list[FormChoice]:
-        """None for a field of free text or a number."""
+        """The values to choose from. A field of free text, or a number, has none."""
         lists = (self.one_of, self.enum, *(dig(self.items, k) for k in ("anyOf", "oneOf", "enum")))
         listed = next((each for each in lists if isinstance(each, list)), [])
         return [

@@ -1,6 +1,6 @@
-"""Opening a session, and its modes, models and config options."""
+"""The messages that open a session, and that set its mode, model and config options."""
 
-from protocol.acp.calls import Call, dig, readable
+from protocol.acp.calls import AcpCall, dig, readable
 from protocol.codec import member
 from protocol.frozen import frozen
 
@@ -28,7 +28,7 @@ class McpOverHttp:
 
 
 @frozen(kw_only=True)
-class NewSession(Call):
+class NewSession(AcpCall):
     METHOD = "session/new"
     cwd: str
     mcp_servers: tuple[McpOverStdio | McpOverHttp, ...]
@@ -64,14 +64,14 @@ class ModeState:
 
 
 @frozen
-class SessionModel:
+class ModelInfo:
     model_id: str
     name: str = ""
 
 
 @frozen
 class ModelState:
-    """Gone from the schema, and still in use."""
+    """ACP's schema no longer has this, but agents still send it."""
 
     current_model_id: str = ""
     available_models: tuple[object, ...] = ()
@@ -95,13 +95,13 @@ class Option:
 
     @property
     def choices(self) -> list[Choice]:
-        """Out of their groups, if they come in groups."""
+        """The choices as one flat list, even if the agent has grouped them."""
         groups = (dig(each, "options") or [each] for each in self.options)
         return readable(Choice, (c for group in groups if isinstance(group, list) for c in group))
 
 
 @frozen
-class SessionState:
+class SessionResult:
     """The reply to a new session, a load or a change of option. What is absent is unchanged."""
 
     session_id: str = ""
@@ -112,21 +112,21 @@ class SessionState:
 
 
 @frozen
-class SetMode(Call):
+class SetMode(AcpCall):
     METHOD = "session/set_mode"
     session_id: str
     mode_id: str
 
 
 @frozen
-class SetModel(Call):
+class SetModel(AcpCall):
     METHOD = "session/set_model"
     session_id: str
     model_id: str
 
 
 @frozen
-class SetOption(Call):
+class SetOption(AcpCall):
     METHOD = "session/set_config_option"
     session_id: str
     config_id: str

@@ -15,7 +15,7 @@ Chunk: TypeAlias = tuple[str, str, str, object]
 
 
 def read_chunk(params: Any) -> Chunk | None:
-    """Chunks are nearly all that an agent sends, so they are read without building an object."""
+    """The chunk in `params`, if it is one. Chunks are most of the traffic, so this skips cattrs."""
     try:
         update = params["update"]
         if (kind := update["sessionUpdate"]) not in (MESSAGE, THOUGHT, USER):

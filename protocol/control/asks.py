@@ -1,4 +1,4 @@
-"""What an agent can ask of a person, and the answers."""
+"""The asks that an agent puts to a person (permissions, questions, plans), and the answers."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeAlias

@@ -1,4 +1,4 @@
-"""What every method has in common. A method is the dataclass of its params."""
+"""The base classes of every method. A method is the dataclass of its params."""
 
 import re
 from typing import Any, ClassVar, Generic, TypeVar, get_args
@@ -21,9 +21,9 @@ class Call(Generic[R]):
 
     METHOD: ClassVar[str]
 
-    def fault(self) -> str:
-        """What is wrong with params that have the right types, or `""`."""
-        return ""
+    def fault(self) -> str | None:
+        """What is wrong with params that have the right types, if anything."""
+        return None
 
     @classmethod
     def result_type(cls) -> Any:
@@ -43,7 +43,7 @@ class Command(SessionCall[R]):
 
     command_id: str = member("", required=True)
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         if _COMMAND_ID.fullmatch(self.command_id) and int(self.command_id) < 2**64:
-            return ""
+            return None
         return "commandId must be a positive integer, as a string"

@@ -1,4 +1,4 @@
-"""The methods that change a session."""
+"""The commands: the methods that change a session, and their results."""
 
 from typing import Literal, TypeAlias
 
@@ -36,7 +36,7 @@ class Prompt(Command[PromptResult]):
     check: Check | None = None
     """Capability `results`."""
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         if self.mode == "interject" and (self.from_row or self.images):
             return "an interjection is text alone"
         if self.check and (self.mode != "queue" or self.from_row):
@@ -57,7 +57,7 @@ class AddCheck(Command[Empty]):
     turn_id: str = ""
     row_id: str = ""
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         if bool(self.turn_id) == bool(self.row_id) or self.check.alone:
             return "give either turnId or rowId, and a check that is not alone"
         return self.check.fault() or super().fault()
@@ -114,7 +114,7 @@ class QueueMove(Command[Empty]):
     row_id: str
     position: int
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         return "position must not be negative" if self.position < 0 else super().fault()
 
 
@@ -187,4 +187,4 @@ SessionCommand: TypeAlias = (
     | AnswerAsk
     | Rewind
 )
-"""What the session carries out. `Stop` is the host's."""
+"""The commands that the session carries out. The host handles `Stop` itself."""

@@ -29,9 +29,9 @@ def from_wire(sent: Environment) -> dict[str, str]:
     return {restored(name): restored(value) for name, value in sent.items()}
 
 
-def environment_fault(sent: Environment | None) -> str:
-    """Why no process could be given it, or nothing."""
+def environment_fault(sent: Environment | None) -> str | None:
+    """Why no process could be given this environment, or None if one could."""
     for name, value in from_wire(sent or {}).items():
         if "=" in name or "\0" in name + value:
             return "environment must have no NUL, and no = in a name"
-    return ""
+    return None

@@ -1,4 +1,4 @@
-"""The first call on every connection."""
+"""`hello`, the first call on every connection, and its reply."""
 
 from protocol.codec import member
 from protocol.control import limits
@@ -86,10 +86,10 @@ class Hello(Call[Welcome]):
     auth: object = None
     via: object = None
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         if not self.protocols or not self.client.kind:
             return "protocols and client.kind must not be empty"
-        return "" if self.auth is None and self.via is None else "auth and via are not supported"
+        return None if self.auth is None and self.via is None else "auth and via are not supported"
 
     def require_shared_protocol(self) -> None:
         if PROTOCOL not in self.protocols:

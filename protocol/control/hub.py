@@ -47,7 +47,7 @@ class RosterRow:
     host: HostFacts
     status: Reach
     approximate: bool
-    """The host has not answered, or something was cut."""
+    """The row may be incomplete: the host has not answered, or something was cut."""
     row: object = None
     """The host's own session row, untouched: it may have members that the hub does not know."""
 
@@ -115,8 +115,8 @@ class Connect(Call[Empty]):
     session_id: str
     """A whole session id, provider session id or host id."""
 
-    def fault(self) -> str:
-        return "" if self.session_id else "sessionId must not be empty"
+    def fault(self) -> str | None:
+        return None if self.session_id else "sessionId must not be empty"
 
 
 @frozen
@@ -147,7 +147,7 @@ class Create(Call[Created]):
     environment: Environment | None = field(default=None, repr=False)
     """Capability `callerEnvironment`. If it is absent or empty, the login shell's is used."""
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         for name in ("prompt", "provider", "model", "effort", "title"):
             if getattr(self, name) == "":
                 return f"{name} must not be empty"
@@ -189,14 +189,14 @@ class GetCreateOptions(Call[CreateOptions]):
     environment: Environment | None = field(default=None, repr=False)
     """Capability `callerEnvironment`. If it is absent or empty, the login shell's is used."""
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         return environment_fault(self.environment)
 
 
 @frozen(kw_only=True)
 class SavedSession:
     id: str
-    """What `session.reopen` takes."""
+    """The id to give to `session.reopen`."""
     craze_session_id: str = ""
     provider: str
     provider_session_id: str
@@ -222,10 +222,10 @@ class ListSaved(Call[Saved]):
     limit: int = 50
     sub_agents: bool = False
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         if not 1 <= self.limit <= MAX_SAVED:
             return f"limit must be from 1 to {MAX_SAVED}"
-        return self.workspace and _path_fault("workspace", self.workspace)
+        return _path_fault("workspace", self.workspace) if self.workspace else None
 
 
 @frozen
@@ -254,15 +254,15 @@ class Reopen(Call[Reopened]):
     environment: Environment | None = field(default=None, repr=False)
     """Capability `callerEnvironment`. If it is absent or empty, the login shell's is used."""
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         if not 1 <= size(self.id) <= SAVED_ID_BYTES:
             return f"id must be 1 to {SAVED_ID_BYTES} bytes"
         return environment_fault(self.environment)
 
 
-def _path_fault(name: str, path: str) -> str:
+def _path_fault(name: str, path: str) -> str | None:
     if path.startswith("/") and len(path) <= PATH_CHARS and "\0" not in path:
-        return ""
+        return None
     return f"{name} must be an absolute path of at most {PATH_CHARS} characters"
 
 

@@ -1,4 +1,4 @@
-"""The bounds that both ends of the control protocol know."""
+"""The size limits that both ends of the control protocol know."""
 
 from protocol.text import KIB, MIB
 

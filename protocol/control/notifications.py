@@ -1,4 +1,4 @@
-"""What a host sends without being asked."""
+"""The notifications that a host sends without being asked."""
 
 from typing import ClassVar, Literal, TypeAlias
 

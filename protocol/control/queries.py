@@ -1,4 +1,4 @@
-"""The methods that leave a session's log as it is."""
+"""The queries: the methods that read a session and log nothing, and their results."""
 
 import re
 from typing import Literal, TypeAlias
@@ -48,9 +48,9 @@ class Budget:
     max_bytes: int | None = None
     snapshot_bytes: int | None = None
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         given = [value for value in vars(self).values() if value is not None]
-        return "a budget must be positive" if min(given, default=1) <= 0 else ""
+        return "a budget must be positive" if min(given, default=1) <= 0 else None
 
 
 @frozen
@@ -71,7 +71,7 @@ class Attach(SessionCall[Attached]):
     when: Literal["ready", "now"] | None = None
     budget: Budget = member(Budget())
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         if self.cursor and self.cursor.seq < 0:
             return "cursor.seq must not be negative"
         return self.budget.fault()
@@ -104,7 +104,7 @@ class GetSnapshot(SessionCall[SnapshotResult]):
     agent_id: str = ""
     budget: SnapshotBudget = member(SnapshotBudget())
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         return Budget(snapshot_bytes=self.budget.snapshot_bytes).fault()
 
 
@@ -158,9 +158,11 @@ class RefreshModels(SessionCall[Refreshed]):
     METHOD = "session.models.refresh"
     native_dir: str | None = None
 
-    def fault(self) -> str:
-        if self.native_dir is None or (self.native_dir[:1] == "/" and len(self.native_dir) <= 4096):
-            return ""
+    def fault(self) -> str | None:
+        if self.native_dir is None or (
+            self.native_dir.startswith("/") and len(self.native_dir) <= 4096
+        ):
+            return None
         return "nativeDir must be an absolute path of at most 4096 characters"
 
 
@@ -193,7 +195,7 @@ class AskAside(SessionCall[AsideAnswer]):
     question: str
     prior: tuple[Exchange, ...] = ()
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         return _aside_id_fault(self.aside_id)
 
 
@@ -202,15 +204,15 @@ class CancelAside(SessionCall[Empty]):
     METHOD = "session.aside.cancel"
     aside_id: str
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         return _aside_id_fault(self.aside_id)
 
 
-def _aside_id_fault(aside_id: str) -> str:
-    return "" if _ASIDE_ID.fullmatch(aside_id) else "asideId must be 1 to 64 of A-Z a-z 0-9 . _ -"
+def _aside_id_fault(aside_id: str) -> str | None:
+    return None if _ASIDE_ID.fullmatch(aside_id) else "asideId must be 1 to 64 of A-Z a-z 0-9 . _ -"
 
 
 SessionQuery: TypeAlias = (
     GetState | GetSnapshot | GetResult | Sync | ListAsks | GetAsk | RefreshModels
 )
-"""What the session answers by itself, the same for every connection."""
+"""The queries that the session answers. The others depend on the connection, or on the host."""

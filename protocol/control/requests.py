@@ -1,4 +1,4 @@
-"""The checks that a host and the hub make on each line, in the order that they make them."""
+"""Reads a line into a typed call, with the checks that a host and the hub both make."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar, get_args

@@ -1,4 +1,4 @@
-"""Checks, and what a turn came to. Capability `results`."""
+"""A turn's check and its result. Capability `results`."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
@@ -29,13 +29,13 @@ class Check:
     alone: bool = False
     """The turn begins with the check, and its prompt is not given to the agent."""
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         is_one_line = self.command.strip() and self.command.isprintable()
         if not is_one_line or len(self.command) > CHECK_CHARS:
             return f"check.command must be one line of up to {CHECK_CHARS} characters"
         if not 1 <= self.rounds <= MOST_CHECK_ROUNDS:
             return f"check.rounds must be from 1 to {MOST_CHECK_ROUNDS}"
-        return ""
+        return None
 
 
 @frozen
@@ -75,7 +75,7 @@ class ResultSummary:
 class TurnResult(ResultSummary):
     incarnation: str = ""
     seq: int = 0
-    """That of the last event before the turn."""
+    """The seq of the last event before the turn."""
     turn: str = ""
     row: str = ""
     foreign: bool = False

@@ -1,4 +1,4 @@
-"""Descriptions of a session: what it is, what it can do, and how it stands."""
+"""The descriptions of a session: its info, its capabilities, its row in a list, its state."""
 
 from typing import Literal, TypeAlias
 
@@ -130,14 +130,14 @@ class SessionRow(SessionInfo):
     journal_err: str = ""
     """Capability `notices`. Why the journal has ended, if it has."""
     last_result: ResultSummary | None = None
-    """Capability `results`. Of the turn that ended last, in this run or an earlier one."""
+    """Capability `results`. The result of the last turn to end, in this run or an earlier one."""
 
 
 Standing: TypeAlias = Literal["needs you", "failed", "working", "idle"]
 
 
 def standing_of(row: SessionRow) -> Standing:
-    """The state that a row's `since` dates."""
+    """The session's state in one phrase. The row's `since` says when this last changed."""
     if row.pending_asks:
         return "needs you"
     if row.last_turn is None:
@@ -197,6 +197,6 @@ class SessionState:
     cancelled: bool
     last_turn: LastTurn | None = None
     last_checkpoint: Checkpoint | None = None
-    """Capability `checkpoints`. That of `last_turn`."""
+    """Capability `checkpoints`. The checkpoint of `last_turn`."""
     send_now: ArmedPrompt | None = None
     settings: StateSettings

@@ -51,7 +51,7 @@ class ConfigSection:
 
     @property
     def effort(self) -> ConfigOption | None:
-        """The option that sets reasoning effort. Its category is shared, so names come first."""
+        """The option that sets reasoning effort. Others share its category, so names go first."""
         selects = [option for option in self.options if option.type == "select"]
         ranked = (
             [o for o in selects if o.id == "effort"]
@@ -178,7 +178,7 @@ class PermissionsSection:
 
     permissions: Permissions
     modes: tuple[Mode, ...] = ()
-    """Those that the session offers under these permissions."""
+    """The modes that the session offers under these permissions."""
 
 
 @frozen

@@ -1,8 +1,8 @@
-"""A folded session, as it crosses the wire."""
+"""A snapshot: the state of a session at one seq, as it is sent to a client that attaches."""
 
-from protocol.codec import member
-from protocol.control.asks import AskBody, Plan
-from protocol.control.events import ForeignTurn, Row
+from protocol.codec import Open, member
+from protocol.control.asks import AskBody, AskOutcome, EndedBy, Plan
+from protocol.control.events import ForeignTurn, Row, TurnOrigin
 from protocol.control.settings import Sections
 from protocol.control.tools import Subagent, Todo, Tool
 from protocol.frozen import frozen
@@ -43,7 +43,7 @@ class Compacting:
 @frozen(kw_only=True)
 class TranscriptSnapshot:
     id: str = ""
-    """The sub-agent's. The main transcript has none."""
+    """The sub-agent's id. The main transcript has none."""
     entries: tuple[Entry, ...] = ()
     stream_open: bool = False
     tail_cut: bool = False
@@ -81,7 +81,7 @@ class CurrentTurn:
 
     id: str = ""
     text: str = ""
-    origin: str = ""
+    origin: Open[TurnOrigin] = ""
     at: Time = ""
     foreign: ForeignTurn | None = None
     truncated: bool = False
@@ -100,8 +100,8 @@ class OpenAsk:
 class EndedAsk:
     id: str = ""
     kind: str = ""
-    outcome: str = ""
-    by: str = ""
+    outcome: Open[AskOutcome] = ""
+    by: Open[EndedBy] = ""
     at: Time = ""
 
 

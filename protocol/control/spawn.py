@@ -11,7 +11,7 @@ READY_LINE_BYTES = 64 * 1024
 class HostRequest:
     host_id: str
     workspace: str = ""
-    """Absolute. A load runs where its session ran, and may leave this empty."""
+    """An absolute path. A load runs where its session ran, and may leave this empty."""
     spec: LaunchSpec = member(LaunchSpec())
     """A new session needs a provider here. On a load, what is set overrides what was saved."""
     load: str = ""

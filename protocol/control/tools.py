@@ -69,6 +69,11 @@ class Tool:
     at: Time = ""
 
 
+def writes_todos(tool: Tool) -> bool:
+    """Whether the call only updates the todo list. The transcript leaves such a call out."""
+    return tool.tool_name == "updateTodos" or tool.title.startswith("Update TODOs")
+
+
 @frozen
 class Todo:
     id: str = ""

@@ -1,4 +1,4 @@
-"""The methods that deal with a session's files."""
+"""The methods on a session's files: diff, rewind and check."""
 
 from typing import Literal, TypeAlias
 
@@ -34,8 +34,8 @@ class ShowDiff(SessionCall[DiffResult]):
     turn: int = 0
     stat: bool = False
 
-    def fault(self) -> str:
-        return "turn must not be negative" if self.turn < 0 else ""
+    def fault(self) -> str | None:
+        return "turn must not be negative" if self.turn < 0 else None
 
 
 @frozen
@@ -76,7 +76,7 @@ class Rewind(Command[Rewound]):
     undo: bool = False
     force: bool = False
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         return _fault_of_target(self.turn, self.undo) or super().fault()
 
 
@@ -92,12 +92,12 @@ class PreviewRewind(SessionCall[Rewound]):
     undo: bool = False
     force: bool = False
 
-    def fault(self) -> str:
+    def fault(self) -> str | None:
         return _fault_of_target(self.turn, self.undo)
 
 
-def _fault_of_target(turn: int, undo: bool) -> str:
-    return "give either a turn, from 1, or undo" if turn < 0 or bool(turn) == undo else ""
+def _fault_of_target(turn: int, undo: bool) -> str | None:
+    return "give either a turn, from 1, or undo" if turn < 0 or bool(turn) == undo else None
 
 
 @frozen
@@ -116,5 +116,5 @@ class RunCheck(SessionCall[Checked]):
     METHOD = "workspace.check"
     command: str
 
-    def fault(self) -> str:
-        return "" if self.command.strip() else "command must not be empty"
+    def fault(self) -> str | None:
+        return None if self.command.strip() else "command must not be empty"

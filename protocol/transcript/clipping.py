@@ -1,4 +1,4 @@
-"""Cutting the strings outside the transcripts, so that no single one can fill a snapshot."""
+"""Cuts the strings outside the transcripts, so that no single one can fill a snapshot."""
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from protocol.control.settings import SlashRow, SlashSection
 from protocol.control.snapshot import CurrentTurn, OpenAsk, RosterAgent, Settings, TruncatedSections
 from protocol.text import KIB, head, size
-from protocol.transcript.sections import flagged
+from protocol.transcript.model import with_truncated_flags
 
 T = TypeVar("T")
 Flagged = TypeVar("Flagged", CurrentTurn, OpenAsk, RosterAgent)
@@ -41,11 +41,11 @@ def clipped_settings(settings: Settings) -> Settings:
     cut = {name: clipped(section) for name, section in sections.items() if name != "slash"}
     cut["slash"] = settings.slash and _clipped_slash(settings.slash)
     changed = {name: True for name in cut if cut[name] != sections[name]}
-    return flagged(replace(settings, **cut), changed)
+    return with_truncated_flags(replace(settings, **cut), changed)
 
 
 def _clipped_slash(slash: SlashSection) -> SlashSection | None:
-    """Only a row's prose may be cut. With any other string cut, it would run something else."""
+    """Cut only a row's prose. A row with any other string too long is dropped, as it is run."""
     rows = (_with_prose_clipped(row) for row in slash.items)
     kept = tuple(row for row in rows if clipped(row) == row)[:SLASH_ROWS]
     return SlashSection(kept) if kept else None

@@ -1,6 +1,6 @@
 """What a loaded session shows of its earlier runs.
 
-Their events are taken newest first, so that reading can stop once a model would retain no more.
+The events are added newest first, so that reading can stop once a model would retain no more.
 What would only be overwritten or cut is not kept, which bounds the memory too.
 """
 
@@ -21,7 +21,7 @@ _LONGEST_CHARACTER = 4
 
 
 class Redact(Protocol):
-    """Takes keys out of a value. An old journal can hold some."""
+    """Removes keys from a value. An old journal can hold some."""
 
     def __call__(self, value: T, /) -> T: ...
 
@@ -44,7 +44,7 @@ class _Chunks:
 
 @dataclass
 class _Tally:
-    """About how much one transcript has so far."""
+    """An estimate of how much one transcript holds so far."""
 
     entries: int = 0
     weight: int = 0
@@ -69,32 +69,32 @@ class History:
 
     @property
     def trimmed(self) -> list[str]:
-        """The sub-agents, and `""` for the main transcript, that had more than was taken."""
+        """The sub-agents, and `""` for the main transcript, that had more than was kept."""
         return [name for name, tally in self._tallies.items() if tally.is_past(self._bounds(name))]
 
     def events(self, redact: Redact) -> Iterator[ev.Event]:
-        """Oldest first. Nothing is left running."""
+        """The kept events, oldest first, then an end for each sub-agent that was left running."""
         for kept in reversed(self._kept):
             yield from kept.events(redact) if isinstance(kept, _Chunks) else (redact(kept),)
         yield from map(redact, self._endings)
 
-    def take(self, event: ev.Event, run: str) -> None:
-        """Take the event before the last one taken. `run` sets its calls apart from other runs'."""
+    def add_earlier(self, event: ev.Event, run: str) -> None:
+        """Add the event that came before the last one added. `run` names the run that it is of."""
         owner = event.subagent.id if isinstance(event, ev.SubagentEvent) else event.agent
         if owner not in self._tallies and len(self._tallies) > self._retention.finished_agents:
             return
         tally = self._tallies[owner]
         if isinstance(event, ev.SubagentEvent):
-            self._take_subagent(event, run)
+            self._add_subagent(event, run)
         elif tally.is_past(self._bounds(owner)) or not _outlasts_its_run(event):
             pass
         elif isinstance(event, ev.TextEvent | ev.ThoughtEvent):
-            self._take_chunk(event, tally)
+            self._add_chunk(event, tally)
         elif isinstance(event, ev.ToolEvent):
-            self._take_tool(event, tally, run)
+            self._add_tool(event, tally, run)
         else:
             text = _text_of_entry(event)
-            self._keep(event, tally, entries=bool(text), weight=size(text))
+            self._keep(event, tally, entries=1 if text else 0, weight=size(text))
 
     def _bounds(self, owner: str) -> Bounds:
         return self._retention.child if owner else self._retention.main
@@ -105,7 +105,7 @@ class History:
         tally.weight += weight
         tally.chunks = None
 
-    def _take_chunk(self, event: ev.TextEvent | ev.ThoughtEvent, tally: _Tally) -> None:
+    def _add_chunk(self, event: ev.TextEvent | ev.ThoughtEvent, tally: _Tally) -> None:
         if tally.chunks is None or type(tally.chunks.first) is not type(event):
             tally.chunks = _Chunks(event, event.at)
             self._kept.append(tally.chunks)
@@ -118,9 +118,9 @@ class History:
             chunks.size += size(text)
             tally.weight += min(size(text), room)
 
-    def _take_tool(self, event: ev.ToolEvent, tally: _Tally, run: str) -> None:
-        """Of a call's earlier states, only the place and the time count."""
-        tool, name = event.tool, _within(run, event.tool.id)
+    def _add_tool(self, event: ev.ToolEvent, tally: _Tally, run: str) -> None:
+        """Keep a call's last state whole, and only the position and time of its earlier ones."""
+        tool, name = event.tool, _unique_id(run, event.tool.id)
         if tool.id and (event.agent, name) in self._tools:
             mark = Tool(name, title=tool.title, tool_name=tool.tool_name, at=tool.at)
             last = self._kept[-1]
@@ -134,9 +134,9 @@ class History:
         tool = replace(tool, id=name, status=status)
         self._keep(replace(event, tool=tool), tally, entries=1, weight=weigh(Entry("", tool=tool)))
 
-    def _take_subagent(self, event: ev.SubagentEvent, run: str) -> None:
-        """Each such event has the sub-agent's whole state, so only the last one counts."""
-        row = replace(event.subagent, tool_call_id=_within(run, event.subagent.tool_call_id))
+    def _add_subagent(self, event: ev.SubagentEvent, run: str) -> None:
+        """Keep only a sub-agent's last event, since each has its whole state."""
+        row = replace(event.subagent, tool_call_id=_unique_id(run, event.subagent.tool_call_id))
         if row.id in self._subagents:
             return
         self._subagents.add(row.id)
@@ -146,8 +146,8 @@ class History:
             self._endings.append(ev.SubagentEvent(row, "finished", at=event.at))
 
 
-def _within(run: str, tool_id: str) -> str:
-    """An agent may use a call's id again in a later run, which must not replace the old call."""
+def _unique_id(run: str, tool_id: str) -> str:
+    """The call's id, made unique across runs, since an agent may use an id again."""
     return tool_id and f"{run}/{tool_id}"
 
 

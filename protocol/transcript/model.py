@@ -1,12 +1,22 @@
-"""A session as its events leave it."""
+"""`SessionModel`: the state of a session, and the fold that applies each event to it."""
 
-from dataclasses import replace
-from typing import assert_never
+from dataclasses import fields, replace
+from typing import Any, TypeAlias, assert_never
 
 from protocol.control import events as ev
 from protocol.control.asks import Ask, AskBody, AskEnd, Plan, kind_of
-from protocol.control.settings import Delta, SendNowSection
+from protocol.control.settings import (
+    CommandsSection,
+    ConfigSection,
+    Delta,
+    PluginsSection,
+    Sections,
+    SendNowSection,
+    SlashSection,
+    UnsentSection,
+)
 from protocol.control.snapshot import (
+    Compacting,
     CurrentTurn,
     EndedAsk,
     Entry,
@@ -14,17 +24,35 @@ from protocol.control.snapshot import (
     OpenAsk,
     RosterAgent,
     Settings,
+    TruncatedSections,
 )
-from protocol.control.tools import Subagent, Todo
+from protocol.control.tools import Subagent, Todo, writes_todos
 from protocol.times import Time
 from protocol.transcript import notes, shell_context
-from protocol.transcript.content import Content, fold_content, writes_todos
 from protocol.transcript.history import History, Redact
 from protocol.transcript.retention import STANDARD, Retention, evicted
-from protocol.transcript.sections import with_sections
 from protocol.transcript.transcript import Transcript
 
 ENDED_ASKS = 32
+_EMPTY_SECTIONS = (
+    "",
+    ConfigSection(),
+    CommandsSection(),
+    PluginsSection(),
+    SlashSection(),
+    SendNowSection(),
+    UnsentSection(),
+)
+
+Content: TypeAlias = (
+    ev.TextEvent
+    | ev.ThoughtEvent
+    | ev.ToolEvent
+    | ev.CommandEvent
+    | ev.CompactionEvent
+    | ev.NoticeEvent
+)
+"""The events that act alike on the main transcript and on a sub-agent's."""
 
 
 class SessionModel:
@@ -64,19 +92,19 @@ class SessionModel:
 
     @property
     def running(self) -> bool:
-        """Whether a turn is under way, be it craze's or the agent's own."""
+        """Whether a turn is under way, whether craze or the agent began it."""
         return bool(self.turn.id or (self.turn.foreign and self.turn.foreign.running))
 
     def fold(self, seq: int, event: ev.Event) -> None:
-        """Take in the next event. Seq 0 is a client's own, and leaves `seq` alone."""
+        """Apply the next event. A client folds its own with seq 0, which leaves `seq` as it is."""
         self.seq = seq or self.seq
         self._event_seq, self._event_entries = seq, 0
         self._route(event)
 
     def fold_history(self, history: History, redact: Redact) -> None:
-        """Take in the transcripts and todos of earlier runs, and nothing else of their state.
+        """Add the transcripts and todos of earlier runs, and nothing else of their state.
 
-        The entries are named as if the latest event had created them all.
+        The entries get their ids as if the latest event had created them all.
         """
         present = self.settings, self.turn, self.asks, self.ended
         self.asks = {}
@@ -111,13 +139,13 @@ class SessionModel:
         if isinstance(event, ev.UserEvent):
             child.stream("user", event.text, event.at)
         elif isinstance(event, Content):
-            fold_content(child, event)
+            _fold_content(child, event)
         if isinstance(event, ev.ToolEvent) and event.tool.title and not writes_todos(event.tool):
             self._show_activity(event.agent, event.tool.title)
 
     def _fold_main(self, event: ev.Event) -> None:
         if isinstance(event, Content):
-            fold_content(self.main, event)
+            _fold_content(self.main, event)
             return
         match event:
             case ev.UserEvent():
@@ -137,7 +165,7 @@ class SessionModel:
             case ev.QueueEvent():
                 self._queue(event)
             case ev.ReplayEvent():
-                self._replay(event.replay.phase, event.at)
+                self._replay(event.replay, event.at)
             case ev.SubagentEvent():
                 self._subagent(event.subagent, event.subagent_change, event.at)
             case ev.MetaEvent():
@@ -149,7 +177,9 @@ class SessionModel:
 
     def _user(self, event: ev.UserEvent) -> None:
         text = shell_context.strip(event.text)
-        if text if event.interjection else event.replayed or self.replaying:
+        # A live prompt is shown by its turn's event, so only a replayed one is shown here.
+        is_shown = bool(text) if event.interjection else event.replayed or self.replaying
+        if is_shown:
             self.main.append(Entry("", "user", text, interject=event.interjection), event.at)
 
     def _turn(self, turn: ev.Turn, at: Time) -> None:
@@ -225,20 +255,20 @@ class SessionModel:
             self.queue[held : held + 1] = [row] if change in ("queued", "edited") else []
             self.truncated_queue.discard(row.id)
 
-    def _replay(self, phase: str, at: Time) -> None:
-        if phase == "start":
+    def _replay(self, replay: ev.Replay, at: Time) -> None:
+        if replay.phase == "start":
             self.replaying = True
-        elif phase == "end":
+        elif replay.phase == "end":
             self.replaying = False
             self.main.set_compacting(None)
             self.main.note("restored", at)
 
     def _meta(self, delta: Delta, at: Time) -> None:
-        self.settings = with_sections(self.settings, delta)
-        for news in (delta.detail, delta.index_err):
-            self.main.append(Entry("", "error", news), at)
+        self.settings = _with_sections(self.settings, delta)
+        for error in (delta.detail, delta.index_err):
+            self.main.append(Entry("", "error", error), at)
 
-    def _subagent(self, info: Subagent, change: str, at: Time) -> None:
+    def _subagent(self, info: Subagent, change: ev.SubagentChange, at: Time) -> None:
         if not info.id:
             return
         child, known = self.child(info.id), self.agents.get(info.id)
@@ -269,3 +299,50 @@ def running_check(model: SessionModel) -> str:
 
 def _clamped(position: int, length: int) -> int:
     return max(0, min(position, length))
+
+
+def _fold_content(transcript: Transcript, event: Content) -> None:
+    match event:
+        case ev.TextEvent():
+            transcript.stream("assistant", event.text, event.at)
+        case ev.ThoughtEvent():
+            transcript.stream("thought", event.text, event.at)
+        case ev.ToolEvent(tool):
+            if not writes_todos(tool):
+                transcript.put_tool(tool, tool.at or event.at)
+        case ev.CommandEvent():
+            transcript.note(notes.command_note(event.command), event.at)
+        case ev.CompactionEvent():
+            _compaction(transcript, event.compaction, event.at)
+        case ev.NoticeEvent(notice):
+            transcript.retract(notice.retracts)
+            transcript.append(Entry("", "note", notice.text, end=notice.until), event.at)
+        case _:
+            assert_never(event)
+
+
+def _compaction(transcript: Transcript, compaction: ev.Compaction, at: Time) -> None:
+    if compaction.phase == "started":
+        transcript.close(at)
+        transcript.set_compacting(Compacting(at, compaction.reason))
+    elif compaction.phase == "ended":
+        transcript.set_compacting(None)
+        transcript.note(notes.compaction_note(compaction), at)
+
+
+def _with_sections(settings: Settings, delta: Sections) -> Settings:
+    """Replace each section that `delta` has. An empty one becomes absent, as in a snapshot."""
+    present = {f.name: new for f in fields(Sections) if (new := getattr(delta, f.name)) is not None}
+    if delta.catalog and settings.catalog and delta.catalog.revision < settings.catalog.revision:
+        del present["catalog"]
+    sections: dict[str, Any] = {
+        k: None if new in _EMPTY_SECTIONS else new for k, new in present.items()
+    }
+    return with_truncated_flags(replace(settings, **sections), dict.fromkeys(present, False))
+
+
+def with_truncated_flags(settings: Settings, truncated: dict[str, bool]) -> Settings:
+    """Set or clear the `truncated` flags of some sections."""
+    old = vars(settings.truncated or TruncatedSections())
+    flags = {name: truncated.get(name, was) for name, was in old.items()}
+    return replace(settings, truncated=TruncatedSections(**flags) if any(flags.values()) else None)

@@ -1,4 +1,4 @@
-"""The wording of the notes that the fold writes."""
+"""The text of the notes that the fold adds to a transcript."""
 
 from decimal import Decimal
 
@@ -7,7 +7,7 @@ from protocol.control.events import Compaction, Expansion
 from protocol.text import KIB, truncate_bytes
 
 CHECKING = "checking: "
-"""How the note begins that a check has started. The command follows."""
+"""The start of the note that says a check is running. The command follows."""
 _OUTCOME_BYTES = 4 * KIB
 _SUBJECT_BYTES = 200
 _COMPACTION_HEADS = {

@@ -1,4 +1,4 @@
-"""From a run's events to the results of its turns. Hosts and readers of journals share this."""
+"""The fold from a run's events to the results of its turns, for hosts and journal readers."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,7 +8,7 @@ from protocol.control.results import ResultSummary, TurnResult
 from protocol.control.tools import RUNNING_STATUSES
 from protocol.text import truncate_bytes
 from protocol.times import Time
-from protocol.transcript.turn_output import TurnOutput, is_remark
+from protocol.transcript.turn_output import TurnOutput, is_result_note
 
 SESSION_ENDED = "the session ended before the turn did"
 HOST_DIED = "the session's host died before the turn ended"
@@ -18,7 +18,7 @@ _SUMMARY_ERROR_BYTES = 500
 def status_of(
     turn: ev.Turn, *, returned_plan: bool = False
 ) -> Literal["completed", "failed", "cancelled"]:
-    """For a turn that has ended. One that craze stopped at its plan has that plan as its result."""
+    """The status of a turn that has ended. One that craze stopped at its plan has completed."""
     if turn.err or turn.stop_reason not in ("end_turn", "cancelled", "closing"):
         return "failed"
     ended_at_plan = returned_plan and turn.stop_reason == "cancelled" and not turn.check
@@ -36,34 +36,34 @@ def summary_of(result: TurnResult) -> ResultSummary:
     )
 
 
-def cut_off(result: TurnResult) -> TurnResult:
+def as_host_died(result: TurnResult) -> TurnResult:
     """The result of a turn that was running when its host died."""
     return replace(result, status="failed", error=HOST_DIED)
 
 
 @dataclass
-class _Open:
-    """A turn whose events are being taken."""
+class _OpenTurn:
+    """A turn whose events are still being added."""
 
     base: TurnResult
-    work: TurnOutput
+    output: TurnOutput
     earlier: TurnResult | None = None
     """For a turn that only runs a check: the result of the work that it checks."""
 
     def result(self, now: Time) -> TurnResult:
-        result = self.work.added_to(self.base, self.base.ended_at or now)
+        result = self.output.added_to(self.base, self.base.ended_at or now)
         return _continuing(self.earlier, result) if self.earlier else result
 
 
 class ResultFold:
-    """`origin` has what all the run's results share, and `last` is the newest of earlier runs."""
+    """`origin` has the fields that all results share. `last` is the newest of earlier runs."""
 
     def __init__(self, origin: TurnResult, last: TurnResult | None = None) -> None:
         self.origin = origin
         self._last = last
-        self._own: _Open | None = None
-        self._foreign: _Open | None = None
-        self._ended: _Open | None = None
+        self._own: _OpenTurn | None = None
+        self._foreign: _OpenTurn | None = None
+        self._ended: _OpenTurn | None = None
         """The turn that ended last, for as long as a late chunk can still belong to it."""
         self._row = ""
         self._notes_of_start: list[str] | None = []
@@ -78,38 +78,40 @@ class ResultFold:
         turn = self._own or self._foreign
         return turn.result(now) if turn else None
 
-    def take(self, seq: int, event: ev.Event) -> TurnResult | None:
-        """Returns the result of the turn that `event` ends, if it ends one."""
+    def add(self, seq: int, event: ev.Event) -> TurnResult | None:
+        """Add the next event. If it ends a turn, return that turn's result."""
         match event:
             case ev.TextEvent() | ev.ThoughtEvent():
-                self._take_text(event)
+                self._add_text(event)
             case ev.TurnEvent(turn) if turn.phase == "started":
                 self._begin(seq, turn, event.at)
             case ev.TurnEvent(turn) if self._own:
                 own, self._own = self._own, None
                 return self._end(own, _ended(own, turn, event.at))
             case ev.ForeignTurnEvent(foreign) if not event.replayed:
-                return self._take_foreign(seq, foreign, event.at)
+                return self._add_foreign(seq, foreign, event.at)
             case ev.QueueEvent(row, "sent"):
                 self._row = row.id
             case _ if not event.replayed:
-                self._take_work(event)
+                self._add_other(event)
         return None
 
-    def _take_text(self, event: ev.TextEvent | ev.ThoughtEvent) -> None:
+    def _add_text(self, event: ev.TextEvent | ev.ThoughtEvent) -> None:
         if turn := self._foreign or self._own:
-            turn.work.take(event)
+            turn.output.fold(event)
         elif self._ended and isinstance(event, ev.TextEvent):
-            self._ended.work.take(event)
+            self._ended.output.fold(event)
 
-    def _take_work(self, event: ev.Event) -> None:
+    def _add_other(self, event: ev.Event) -> None:
         if turn := self._foreign or self._own:
-            turn.work.take(event)
-        elif self._notes_of_start is not None and is_remark(event):
+            turn.output.fold(event)
+        elif self._notes_of_start is not None and is_result_note(event):
             self._notes_of_start.append(event.notice.text)
         if isinstance(event, ev.ToolEvent) and not event.agent:
-            is_running = event.tool.id and event.tool.status in RUNNING_STATUSES
-            (self._running_tools.add if is_running else self._running_tools.discard)(event.tool.id)
+            if event.tool.id and event.tool.status in RUNNING_STATUSES:
+                self._running_tools.add(event.tool.id)
+            else:
+                self._running_tools.discard(event.tool.id)
         elif isinstance(event, ev.MetaEvent) and event.state and event.state.model:
             self.origin = replace(self.origin, model=event.state.model)
 
@@ -117,20 +119,20 @@ class ResultFold:
         last = self._close_last()
         number = (last.number if last else 0) + 1
         base = replace(self.origin, number=number, seq=seq - 1, turn=turn.id, row=self._row)
-        work = TurnOutput(at, self._running_tools)
-        work.notes += self._notes_of_start or ()
+        output = TurnOutput(at, self._running_tools)
+        output.notes += self._notes_of_start or ()
         earlier = last if turn.origin == "check" else None
-        self._own = _Open(replace(base, check=turn.check), work, earlier)
+        self._own = _OpenTurn(replace(base, check=turn.check), output, earlier)
         self._row, self._notes_of_start = "", None
 
-    def _take_foreign(self, seq: int, foreign: ev.ForeignTurn, at: Time) -> TurnResult | None:
+    def _add_foreign(self, seq: int, foreign: ev.ForeignTurn, at: Time) -> TurnResult | None:
         if foreign.running:
             self._close_last()
             base = replace(self.origin, seq=seq - 1, turn=foreign.id, foreign=True)
-            self._foreign = _Open(base, TurnOutput(at, self._running_tools))
+            self._foreign = _OpenTurn(base, TurnOutput(at, self._running_tools))
             return None
         turn, self._foreign = self._foreign, None
-        if turn is None or self._own:  # The prompt that is running has the last word.
+        if turn is None or self._own:  # The running prompt's result will be the newest.
             return None
         last = self._close_last()
         base = replace(turn.base, number=last.number if last else 0, ended_at=at)
@@ -140,7 +142,7 @@ class ResultFold:
             base = replace(base, status="completed")
         return self._end(turn, base)
 
-    def _end(self, turn: _Open, base: TurnResult) -> TurnResult:
+    def _end(self, turn: _OpenTurn, base: TurnResult) -> TurnResult:
         turn.base = replace(base, model=self.origin.model, branch=self.origin.branch)
         self._ended = turn
         return turn.result("")
@@ -150,12 +152,12 @@ class ResultFold:
         return self._last
 
 
-def _ended(own: _Open, turn: ev.Turn, at: Time) -> TurnResult:
-    own.work.recorded_files = turn.files
+def _ended(own: _OpenTurn, turn: ev.Turn, at: Time) -> TurnResult:
+    own.output.recorded_files = turn.files
     return replace(
         own.base,
         number=turn.checkpoint or own.base.number,
-        status=status_of(turn, returned_plan=own.work.returned_plan),
+        status=status_of(turn, returned_plan=own.output.returned_plan),
         stop_reason=turn.stop_reason,
         error=turn.err or (SESSION_ENDED if turn.stop_reason == "closing" else ""),
         check=turn.check,
@@ -166,7 +168,7 @@ def _ended(own: _Open, turn: ev.Turn, at: Time) -> TurnResult:
 
 
 def _continuing(earlier: TurnResult, latest: TurnResult) -> TurnResult:
-    """The words of the latest turn that had any, and the counts of both."""
+    """The two results as one: the latest message or plan, and the counts of both."""
     words = latest if latest.message or latest.plan else earlier
     return replace(
         latest,

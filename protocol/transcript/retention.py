@@ -29,7 +29,7 @@ class Retention:
 
 
 STANDARD = Retention()
-"""What a host keeps. A client that restores its snapshots must keep the same."""
+"""The limits of a host. A client that restores its snapshots must keep the same."""
 
 _NO_BOUNDS = Bounds(sys.maxsize, sys.maxsize, sys.maxsize)
 KEEP_ALL = Retention(_NO_BOUNDS, _NO_BOUNDS, sys.maxsize)

@@ -31,13 +31,13 @@ def prepend(runs: Sequence[ShellRun], prompt: str) -> str:
 
 
 def _written(run: ShellRun) -> str:
-    output = _defused(run.output)
+    output = _escaped(run.output)
     if output and not output.endswith("\n"):
         output += "\n"
-    command = f'<command exit="{run.exit_code}">{_defused(run.command)}</command>'
+    command = f'<command exit="{run.exit_code}">{_escaped(run.command)}</command>'
     return f"{command}\n<output>\n{output}</output>\n"
 
 
-def _defused(text: str) -> str:
-    """A file that is printed must not be able to end the block and speak as the user."""
+def _escaped(text: str) -> str:
+    """Escape the block's own tags, so that output cannot close it and speak as the user."""
     return _MARKER_START.sub("&lt;", text)

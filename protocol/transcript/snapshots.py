@@ -1,19 +1,86 @@
-"""A model to a snapshot that fits a budget, and back."""
+"""Takes a snapshot of a model within a byte budget, and restores a model from one."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from protocol import json_text
 from protocol.codec import encode
 from protocol.control.errors import Refusal
 from protocol.control.snapshot import Settings, Snapshot, TranscriptSnapshot
 from protocol.transcript.clipping import clipped, clipped_and_flagged, clipped_settings
-from protocol.transcript.model import SessionModel
+from protocol.transcript.model import SessionModel, with_truncated_flags
 from protocol.transcript.retention import STANDARD, Retention, weigh
-from protocol.transcript.sections import flagged
-from protocol.transcript.slots import Slot
-from protocol.transcript.transcript import Transcript
-from protocol.transcript.window import Window
+from protocol.transcript.transcript import Slot, Transcript
+
+
+class _Window:
+    """The newest entries of one transcript that a snapshot has room for.
+
+    It starts with every entry left out, and keeps count of its encoded size as it widens.
+    """
+
+    def __init__(self, transcript: Transcript, base: TranscriptSnapshot) -> None:
+        """`base` has the members that a transcript does not know of itself."""
+        self._slots = transcript.slots()
+        self._open_kind = transcript.open_kind
+        last = self._slots[-1].entry if self._slots else None
+        self._state = replace(
+            base,
+            stream_open=bool(self._open_kind),
+            tail_cut=bool(last and last.streaming and last.cut),
+            trimmed=transcript.trimmed,
+            compacting=transcript.compacting,
+        )
+        self._dropped = len(self._slots)
+        self._item_bytes = sum(map(_placeholder_bytes, self._slots))
+        self._size = self._frame_bytes(self._dropped) + self._item_bytes
+
+    def widen(self, room: float) -> int | None:
+        """Add the next older entry if it fits `room`, and return the bytes that this adds."""
+        if not self._dropped or (slot := self._slots[self._dropped - 1]).entry is None:
+            return None
+        item_bytes = self._item_bytes + len(encode(slot.entry)) + 1 - _placeholder_bytes(slot)
+        added = self._frame_bytes(self._dropped - 1) + item_bytes - self._size
+        if added > room:
+            return None
+        self._dropped -= 1
+        self._item_bytes = item_bytes
+        self._size += added
+        return added
+
+    def fill(self, room: int) -> int:
+        """Widen until an entry does not fit, and return the room that is left."""
+        while (added := self.widen(room)) is not None:
+            room -= added
+        return room
+
+    def snapshot(self) -> TranscriptSnapshot:
+        return replace(
+            self._flags(self._dropped),
+            omitted=tuple(map(_placeholder, self._slots[: self._dropped])),
+            entries=tuple(slot.entry for slot in self._slots[self._dropped :] if slot.entry),
+        )
+
+    def _flags(self, dropped: int) -> TranscriptSnapshot:
+        omitted_run = self._open_kind if dropped == len(self._slots) else ""
+        return replace(self._state, windowed=dropped > 0, dropped=dropped, omitted_run=omitted_run)
+
+    def _frame_bytes(self, dropped: int) -> int:
+        """The size without the items of the two lists, each of which counts with one comma."""
+        flags = encode(self._flags(dropped))
+        lists = len('"omitted":[]') if dropped else 0
+        lists += len('"entries":[]') if dropped < len(self._slots) else 0
+        spare_comma = 1 if lists and flags == b"{}" else 0
+        return len(flags) + lists - spare_comma
+
+
+def _placeholder(slot: Slot) -> tuple[object, ...]:
+    return (slot.weight, slot.tool_id) if slot.tool_id else (slot.weight,)
+
+
+def _placeholder_bytes(slot: Slot) -> int:
+    return len(json_text.dumps(_placeholder(slot))) + 1
 
 
 def take_snapshot(model: SessionModel, budget: int, agent_id: str = "") -> Snapshot:
@@ -25,9 +92,9 @@ def take_snapshot(model: SessionModel, budget: int, agent_id: str = "") -> Snaps
     if agent_id and agent_id not in model.subs:
         raise Refusal("unknown_subagent", f"no sub-agent {agent_id[:64]}")
     todo_state = TranscriptSnapshot(todo_planned=model.todo_planned, todo_done=model.todo_done)
-    main = Window(model.main, todo_state)
+    main = _Window(model.main, todo_state)
     main.widen(math.inf)
-    subs = {name: Window(sub, TranscriptSnapshot(id=name)) for name, sub in model.subs.items()}
+    subs = {name: _Window(sub, TranscriptSnapshot(id=name)) for name, sub in model.subs.items()}
     mandatory, room = _fitted(_with_windows(_state(model), main, subs), budget)
     for window in ([subs[agent_id]] if agent_id else []) + [main, *subs.values()]:
         room = window.fill(room)
@@ -59,24 +126,24 @@ def _state(model: SessionModel) -> Snapshot:
     )
 
 
-def _with_windows(state: Snapshot, main: Window, subs: dict[str, Window]) -> Snapshot:
+def _with_windows(state: Snapshot, main: _Window, subs: dict[str, _Window]) -> Snapshot:
     return replace(state, main=main.snapshot(), subs=tuple(sub.snapshot() for sub in subs.values()))
 
 
 def _fitted(mandatory: Snapshot, budget: int) -> tuple[Snapshot, int]:
     """The first form of `mandatory` that fits, and the room that it leaves."""
-    for settings in _ever_smaller(mandatory.settings):
+    for settings in _shrinking(mandatory.settings):
         snapshot = replace(mandatory, settings=settings)
         if (needed := len(encode(snapshot))) <= budget:
             return snapshot, budget - needed
     raise Refusal("snapshot_too_large", f"a snapshot needs {needed} bytes; the budget is {budget}")
 
 
-def _ever_smaller(settings: Settings) -> Iterator[Settings]:
+def _shrinking(settings: Settings) -> Iterator[Settings]:
     yield settings
     if settings.slash:
-        yield flagged(replace(settings, slash=None), {"slash": True})
-    yield flagged(replace(settings, slash=None), {"slash": False})
+        yield with_truncated_flags(replace(settings, slash=None), {"slash": True})
+    yield with_truncated_flags(replace(settings, slash=None), {"slash": False})
 
 
 def restore(
@@ -86,7 +153,7 @@ def restore(
     plan_cards: bool = True,
     retention: Retention = STANDARD,
 ) -> SessionModel:
-    """A model that goes on from `snapshot` as the one that it was taken from does."""
+    """A model that folds later events exactly as the one that `snapshot` was taken from."""
     model = SessionModel(
         snapshot.incarnation, ask_cards=ask_cards, plan_cards=plan_cards, retention=retention
     )
@@ -107,7 +174,7 @@ def restore(
 
 def _refill(transcript: Transcript, saved: TranscriptSnapshot, run_limit: int) -> None:
     for item in saved.omitted:
-        transcript.push(_placeholder(item))
+        transcript.push(_placeholder_slot(item))
     for entry in saved.entries:
         weight = run_limit if entry.cut else weigh(entry)
         transcript.push(Slot(entry, weight, entry.tool.id if entry.tool else ""))
@@ -119,7 +186,7 @@ def _refill(transcript: Transcript, saved: TranscriptSnapshot, run_limit: int) -
     transcript.compacting = saved.compacting
 
 
-def _placeholder(item: tuple[object, ...]) -> Slot:
+def _placeholder_slot(item: tuple[object, ...]) -> Slot:
     match item:
         case (int(weight), str(tool_id), *_):
             return Slot(None, weight, tool_id)

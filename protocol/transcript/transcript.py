@@ -1,18 +1,128 @@
-"""The entries of the main session or of one sub-agent: runs, tool calls and retention."""
+"""The entries of the session or of one sub-agent, within the limits of retention.
 
-from collections.abc import Callable, Sequence
+A run is an entry that streamed chunks are still being added to. A placeholder stands for an entry
+that a snapshot left out: it keeps the entry's weight, so a client drops what the host drops.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import overload
 
 from protocol.control.snapshot import Compacting, Entry
 from protocol.control.tools import Tool
-from protocol.text import head, size
+from protocol.text import ELLIPSIS, head, size, tail
 from protocol.times import Time
 from protocol.transcript.retention import Bounds, weigh
-from protocol.transcript.slots import Slot, Slots
+
+
+class Slot:
+    """Holds one entry and its weight. Without the entry, it is a placeholder."""
+
+    __slots__ = ("_chunk_bytes", "_chunks", "_cut_to", "_end", "_entry", "tool_id", "weight")
+
+    def __init__(self, entry: Entry | None, weight: int, tool_id: str = "") -> None:
+        self.weight = weight
+        self.tool_id = tool_id
+        self._entry = entry
+        # Chunks wait here until someone reads the entry, so that folding one copies nothing.
+        self._chunks: list[str] = []
+        self._chunk_bytes = 0
+        self._end: Time = ""
+        self._cut_to = 0
+
+    @property
+    def entry(self) -> Entry | None:
+        if self._chunks:
+            self._join_chunks()
+        return self._entry
+
+    def put(self, entry: Entry) -> None:
+        self._entry = entry
+
+    def extend(self, text: str, at: Time, limit: int) -> None:
+        """Add a chunk to a run that keeps its last `limit` bytes."""
+        added = size(text)
+        self.weight += added
+        if self.weight > limit:
+            self.weight = self._cut_to = limit
+        if self._entry is not None:
+            self._chunks.append(text)
+            self._chunk_bytes += added
+            self._end = at
+            if self._chunk_bytes > limit:
+                self._join_chunks()
+
+    def _join_chunks(self) -> None:
+        assert self._entry is not None
+        text = "".join((self._entry.text, *self._chunks))
+        if self._cut_to:
+            text = ELLIPSIS + tail(text, self._cut_to - size(ELLIPSIS))
+        self._entry = replace(self._entry, text=text, end=self._end, cut=bool(self._cut_to))
+        self._chunks.clear()
+        self._chunk_bytes = 0
+
+
+class Slots(Sequence[Entry]):
+    """Placeholders, then entries, cheap to drop at the front. As a sequence, the entries alone."""
+
+    def __init__(self) -> None:
+        self._slots: list[Slot | None] = []
+        self._start = 0
+        self.placeholders = 0
+
+    @property
+    def total(self) -> int:
+        """How many slots there are, placeholders included."""
+        return len(self._slots) - self._start
+
+    def all(self) -> list[Slot]:
+        return [slot for slot in self._slots if slot]
+
+    def push(self, slot: Slot) -> None:
+        self._slots.append(slot)
+        if slot.entry is None:
+            self.placeholders += 1
+
+    def drop_oldest(self) -> Slot:
+        slot, self._slots[self._start] = self._slots[self._start], None
+        assert slot is not None
+        self._start += 1
+        self.placeholders = max(0, self.placeholders - 1)
+        if self._start > self.total:  # Compacting this seldom keeps each drop's cost constant.
+            del self._slots[: self._start]
+            self._start = 0
+        return slot
+
+    def __len__(self) -> int:
+        return self.total - self.placeholders
+
+    @overload
+    def __getitem__(self, index: int) -> Entry: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Entry]: ...
+    def __getitem__(self, index: int | slice) -> Entry | list[Entry]:
+        if isinstance(index, slice):
+            return [self._entry_at(each) for each in self._indexes()[index]]
+        return self._entry_at(self._indexes()[index])
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self[:])
+
+    def __repr__(self) -> str:
+        return repr(self[:])
+
+    def _indexes(self) -> range:
+        return range(self._start + self.placeholders, len(self._slots))
+
+    def _entry_at(self, index: int) -> Entry:
+        slot = self._slots[index]
+        entry = slot.entry if slot else None
+        assert entry is not None
+        return entry
 
 
 class Transcript:
-    """Only the fold changes it. `new_id` names each entry that it creates."""
+    """Only the fold changes a transcript. `new_id` gives the id of each new entry."""
 
     def __init__(self, bounds: Bounds, new_id: Callable[[], str]) -> None:
         self.revision = 0
@@ -45,7 +155,7 @@ class Transcript:
         return entry.tool if entry else None
 
     def slots(self) -> list[Slot]:
-        """All that counts toward retention, oldest first."""
+        """The placeholders and the entries, oldest first."""
         return self._slots.all()
 
     def push(self, slot: Slot) -> None:
@@ -139,7 +249,7 @@ class Transcript:
         return self._last.weight if self.open_kind else 0
 
     def shorten_open_run(self, text: str) -> Entry:
-        """For a reader that has passed on the rest of it."""
+        """Replace the open run's text, for a reader that has already printed the rest."""
         assert self._last.entry
         self._last.put(entry := replace(self._last.entry, text=text))
         self._weight += size(text) - self._last.weight

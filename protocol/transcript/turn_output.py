@@ -10,10 +10,9 @@ from protocol.control.asks import Ask, Plan, Question, kind_of, summary_of
 from protocol.control.results import AutoAnswer, TurnResult
 from protocol.control.settings import Spend, Usage
 from protocol.control.snapshot import Entry
-from protocol.control.tools import Tool
+from protocol.control.tools import Tool, writes_todos
 from protocol.text import MIB, head, size, tail
 from protocol.times import Time, parse_time
-from protocol.transcript.content import writes_todos
 
 MESSAGE_BYTES = MIB
 _EDITING_KINDS = ("edit", "delete", "move")
@@ -56,9 +55,9 @@ class TurnOutput:
         """The asks that craze answered by itself."""
         self.notes: list[str] = []
         self.recorded_files: tuple[str, ...] | None = None
-        """What the turn's checkpoint says, which stands in place of what the tools said."""
+        """The files of the turn's checkpoint. They replace those that the tool calls named."""
         self._spent_before = Spend()
-        """In earlier rounds of a check, each of which the agent counts as a turn."""
+        """What earlier rounds of a check spent. The agent counts each round as a turn."""
         self._earlier_tools = frozenset(earlier_tools)
         self._edits: dict[tuple[str, str], tuple[str, ...]] = {}
         """The paths that each call edited, by sub-agent and call."""
@@ -77,8 +76,8 @@ class TurnOutput:
         return any(isinstance(ask, Plan) and not ask.accepted for ask in self.automatic.values())
 
     def added_to(self, base: TurnResult, until: Time) -> TurnResult:
-        """`base`, which says how the turn stands, with all that was done in it."""
-        edited = tuple(dict.fromkeys(_inside(base.directory, path) for path in self.files))
+        """`base`, which has the turn's status, with this output filled in."""
+        edited = tuple(dict.fromkeys(_relative_to(base.directory, path) for path in self.files))
         return replace(
             base,
             message=self.message.text,
@@ -92,7 +91,7 @@ class TurnOutput:
             notes=tuple(dict.fromkeys(self.notes)),
         )
 
-    def take(self, event: ev.Event) -> None:
+    def fold(self, event: ev.Event) -> None:
         self.started_at = self.started_at or event.at
         match event:
             case ev.TextEvent(text, agent=""):
@@ -100,12 +99,12 @@ class TurnOutput:
             case ev.ThoughtEvent(text, agent="") if text:
                 self.message = FinalText()
             case ev.ToolEvent(tool):
-                self._take_tool(event.agent, tool)
+                self._fold_tool(event.agent, tool)
             case ev.PlanEvent(plan):
                 self.message = FinalText()
-                self.take_ask(plan)
+                self.fold_ask(plan)
             case ev.QuestionEvent(question):
-                self.take_ask(question)
+                self.fold_ask(question)
             case ev.MetaEvent(state) if state and state.usage:
                 self.usage = replace(state.usage, turn=_sum(self._spent_before, state.usage.turn))
             case ev.NoticeEvent(notice, agent="") if notice.retracts > 0:
@@ -113,28 +112,28 @@ class TurnOutput:
             case ev.NoticeEvent(notice) if notice.kind == "check_round":
                 self.message = FinalText()
                 self._spent_before = self.usage.turn if self.usage else Spend()
-            case ev.NoticeEvent(notice) if is_remark(event):
+            case ev.NoticeEvent(notice) if is_result_note(event):
                 self.notes.append(notice.text)
 
-    def take_entry(self, entry: Entry) -> None:
-        """For a turn that is known only from a snapshot."""
+    def fold_entry(self, entry: Entry) -> None:
+        """Add an entry of the transcript, for a turn that is known only from a snapshot."""
         if entry.kind == "assistant":
             self.message.add(entry.text)
             self.message.lost_start |= entry.cut
         elif entry.tool:
-            self.take(ev.ToolEvent(entry.tool))
+            self.fold(ev.ToolEvent(entry.tool))
         elif entry.plan:
-            self.take(ev.PlanEvent(entry.plan))
+            self.fold(ev.PlanEvent(entry.plan))
         elif entry.kind == "thought":
             self.message = FinalText()
 
-    def take_ask(self, ask: Ask) -> None:
+    def fold_ask(self, ask: Ask) -> None:
         if isinstance(ask, Plan):
             self.plan = ask.plan or ask.overview
         if isinstance(ask, Plan | Question) and ask.auto:
             self.automatic[ask.id] = ask
 
-    def _take_tool(self, agent: str, tool: Tool) -> None:
+    def _fold_tool(self, agent: str, tool: Tool) -> None:
         if writes_todos(tool) or (not agent and tool.id in self._earlier_tools):
             return
         key = (agent, tool.id or f"#{len(self._edits)}")
@@ -143,7 +142,7 @@ class TurnOutput:
         self._edits[key] = _edited_by(tool)
 
 
-def is_remark(event: ev.Event) -> TypeGuard[ev.NoticeEvent]:
+def is_result_note(event: ev.Event) -> TypeGuard[ev.NoticeEvent]:
     """Whether it is a notice that a result should repeat. Some kinds are shown in other ways."""
     if not isinstance(event, ev.NoticeEvent) or event.agent or event.notice.until:
         return False
@@ -168,7 +167,7 @@ def _sum(first: Spend, second: Spend) -> Spend:
     return replace(Spend(*counts), unpriced=bool(unpriced))
 
 
-def _inside(workspace: str, path: str) -> str:
+def _relative_to(workspace: str, path: str) -> str:
     whole, prefix = posixpath.normpath(path), workspace.rstrip("/") + "/"
     return whole.removeprefix(prefix) if whole.startswith(prefix) else path
 

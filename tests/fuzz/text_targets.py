@@ -15,7 +15,7 @@ from craze.system.terminal_text import ControlStripper, cells, clean_title, row_
 from craze.tui.key_script import parse_script
 from protocol import json_text, jsonrpc
 from protocol.codec import DecodeError
-from protocol.lenient_parse import parse_or_salvage
+from protocol.jsonrpc import parse_or_salvage
 from protocol.lines import LineSplitter, LineTooLong
 from tests.fuzz.shaping import as_bytes, groups, pieces, spelled
 

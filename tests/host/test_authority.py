@@ -96,7 +96,7 @@ def test_what_a_session_may_ask(caller, call, relation, target, refused):
         is_descendant=relation == "child",
     )
     why = objection(CALLS[call][0], parties, CALLS[call][1])
-    assert (refused in why, bool(why)) == (True, bool(refused)), why
+    assert (refused in (why or ""), bool(why)) == (True, bool(refused)), why
 
 
 def test_a_family_has_a_depth():

@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import pytest
 
@@ -14,6 +14,9 @@ from protocol.codec import (
     member,
     to_json,
 )
+from protocol.control.errors import Reason, Refusal
+from protocol.control.events import Turn
+from protocol.jsonrpc import ErrorObject
 
 
 @dataclass(frozen=True)
@@ -195,3 +198,21 @@ def test_an_unknown_tag_survives_among_the_leftovers():
 def test_a_line_that_is_not_json_is_a_decode_error():
     with pytest.raises(DecodeError, match=r"^not valid JSON$"):
         decode(Whole, b'{"text": "secret')
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_open_set_keeps_an_unknown_value_but_takes_only_strings(strict):
+    newer = {"id": "turn-1", "phase": "parked"}
+    assert to_json(from_json(Turn, newer, strict=strict)) == newer
+    with pytest.raises(DecodeError, match="phase must be a string"):
+        from_json(Turn, {"phase": 1}, strict=strict)
+
+
+def test_a_refusal_from_a_newer_peer_is_read_and_passed_on_as_it_came():
+    error = ErrorObject(-32000, "later", {"code": "parked", "reason": "over_budget"})
+    assert Refusal.from_error(error).to_error() == error
+
+
+def test_every_reason_has_a_code():
+    codes, finer = (set(get_args(part)) for part in get_args(Reason))
+    assert {Refusal(reason, "").code for reason in codes | finer} == codes

@@ -1,6 +1,6 @@
 import pytest
 
-from protocol.text import head, marked_tail, size, tail, truncate_bytes
+from protocol.text import head, size, tail, truncate_bytes, truncate_start
 
 
 @pytest.mark.parametrize(("text", "expected"), [("", 0), ("abc", 3), ("é…😀", 9)])
@@ -19,15 +19,15 @@ def test_size_is_in_bytes(text, expected):
         (truncate_bytes, "abcdef", 6, "abcdef"),
         (truncate_bytes, "abcdefg", 6, "abc…"),
         (truncate_bytes, "abcdefg", 2, ""),
-        (marked_tail, "abcdef", 6, "abcdef"),
-        (marked_tail, "abcdefg", 6, "…efg"),
-        (marked_tail, "éééé", 6, "…é"),
+        (truncate_start, "abcdef", 6, "abcdef"),
+        (truncate_start, "abcdefg", 6, "…efg"),
+        (truncate_start, "éééé", 6, "…é"),
     ],
 )
 def test_cuts(cut, text, limit, expected):
     assert cut(text, limit) == expected
 
 
-@pytest.mark.parametrize("cut", [head, tail, truncate_bytes, marked_tail])
+@pytest.mark.parametrize("cut", [head, tail, truncate_bytes, truncate_start])
 def test_no_cut_is_longer_than_its_limit(cut):
     assert [limit for limit in range(24) if size(cut("a😀é…\udcff" * 2, limit)) > limit] == []

@@ -76,7 +76,7 @@ def test_reading_from_either_end_folds_as_every_event_would(monkeypatch, random,
     assert (forward.main.entries[:], reader.damaged) == (whole.main.entries[:], 0)
     history = History(SHORT_RUNS)
     for event in reader.backward():
-        history.take(event, "run")
+        history.add_earlier(event, "run")
     backward.fold_history(history, NO_KEYS.within)
     assert entries_of(backward) == entries_of(forward) == entries_of(whole)
 

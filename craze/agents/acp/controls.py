@@ -8,7 +8,7 @@ from craze.agents.acp.modes import AcpModes
 from craze.agents.acp.options import AcpOptions
 from craze.agents.acp.peer import AcpPeer, RpcError
 from craze.agents.report_batch import ReportBatch
-from protocol.acp.sessions import SessionState, SetMode, SetModel, SetOption
+from protocol.acp.sessions import SessionResult, SetMode, SetModel, SetOption
 from protocol.codec import from_json
 from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent
@@ -149,7 +149,7 @@ class AcpControls:
 
         `assume` makes the change, since a reply may list no options.
         """
-        options = from_json(SessionState, result).config_options
+        options = from_json(SessionResult, result).config_options
         assume()
         if options is not None:
             self._settings.replace_options(options)

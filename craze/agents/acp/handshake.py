@@ -24,14 +24,14 @@ from craze.agents.trust.table import ConfigSwitch
 from craze.store.config import Config
 from craze.store.config_tables import McpCommand
 from craze.system.terminal_text import row_text
-from protocol.acp.calls import AUTH_REQUIRED, Call, dig_text
-from protocol.acp.greeting import (
+from protocol.acp.calls import AUTH_REQUIRED, AcpCall, dig_text
+from protocol.acp.handshake import (
     VERSION,
     Authenticate,
     AuthMethod,
-    Greeting,
     Implementation,
     Initialize,
+    InitializeResult,
 )
 from protocol.acp.sessions import (
     LoadSession,
@@ -40,14 +40,14 @@ from protocol.acp.sessions import (
     NewSession,
     Pair,
     ResumeSession,
-    SessionState,
+    SessionResult,
 )
 from protocol.codec import DecodeError, from_json
 from protocol.control.errors import Refusal
 from protocol.control.events import Replay, ReplayEvent
 
 
-def with_login_advice(message: str, provider: Provider, greeting: Greeting) -> str:
+def with_login_advice(message: str, provider: Provider, greeting: InitializeResult) -> str:
     """Add to `message` how to log in to this agent. craze never opens a browser for one."""
     return f"{message.rstrip('.')}; to log in, {_advice(provider, greeting.logins)}"
 
@@ -73,14 +73,14 @@ _CLIENT_CAPABILITIES = {
 }
 
 
-async def greet(run: AcpRun) -> Greeting:
+async def greet(run: AcpRun) -> InitializeResult:
     """Send `initialize`.
 
     It has no deadline: a first run may download things, and the user can quit.
     """
     call = Initialize(VERSION, Implementation("craze", __version__), _CLIENT_CAPABILITIES)
     try:
-        greeting = await run.peer.call(call, partial(from_json, Greeting))
+        greeting = await run.peer.call(call, partial(from_json, InitializeResult))
     except Refusal as refusal:
         raise _failure(run, call, refusal) from None
     if greeting.protocol_version != VERSION:
@@ -132,7 +132,7 @@ def _merged(one: Mapping[str, object], other: Mapping[str, object]) -> dict[str,
 
 def _opening_call(
     run: AcpRun, servers: tuple[McpOverStdio | McpOverHttp, ...], switch: ConfigSwitch
-) -> Call:
+) -> AcpCall:
     launch, can = run.launch, run.greeting.agent_capabilities
     cwd, meta = f"{launch.workspace}{switch.cwd_suffix}", switch.session_meta or None
     if not launch.resume or run.handover_text:
@@ -149,7 +149,7 @@ def _opened(run: AcpRun, updates: UpdateReader, result: object) -> None:
 
     The reply is the newer word on the settings, so it is applied again after those updates.
     """
-    state = from_json(SessionState, result)
+    state = from_json(SessionResult, result)
     if not (state.session_id or run.session_id):
         raise DecodeError("sessionId is missing")
     run.controls.session_id = state.session_id or run.session_id
@@ -177,7 +177,7 @@ def _mcp_servers(run: AcpRun, config: Config) -> Iterator[McpOverStdio | McpOver
             run.reports.add(Diagnostic("mcp_unsupported", line, {"server": name}))
 
 
-def _failure(run: AcpRun, call: Call, refusal: Refusal) -> AgentFailed:
+def _failure(run: AcpRun, call: AcpCall, refusal: Refusal) -> AgentFailed:
     message = f"acp: {call.METHOD}: {' '.join(str(refusal).split())}"
     code = refusal.rpc_code if isinstance(refusal, RpcError) else 0
     if code == AUTH_REQUIRED or isinstance(call, Authenticate):

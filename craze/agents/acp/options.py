@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from protocol.acp.calls import readable
-from protocol.acp.sessions import Option, SessionMode, SessionModel, SessionState
+from protocol.acp.sessions import ModelInfo, Option, SessionMode, SessionResult
 from protocol.control.settings import ConfigOption, ConfigSection, Mode, Model, SelectValue
 
 _MOST_MODELS = 512
@@ -27,13 +27,13 @@ class AcpOptions:
     def option(self, option_id: str) -> ConfigOption | None:
         return next((each for each in self.config.options if each.id == option_id), None)
 
-    def install(self, state: SessionState) -> None:
+    def install(self, state: SessionResult) -> None:
         if state.modes:
             modes = readable(SessionMode, state.modes.available_modes)
             self.modes = tuple(Mode(m.id, m.name or m.id, m.description) for m in modes)
             self.set_mode(state.modes.current_mode_id)
         if state.models:
-            models = readable(SessionModel, state.models.available_models)[:_MOST_MODELS]
+            models = readable(ModelInfo, state.models.available_models)[:_MOST_MODELS]
             self.models = tuple(Model(m.model_id, m.name or m.model_id) for m in models)
             self.set_model(state.models.current_model_id)
         if state.config_options is not None:

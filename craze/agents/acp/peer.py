@@ -13,7 +13,7 @@ from craze.agents.process import AgentProcess
 from craze.agents.report_batch import ReportBatch
 from craze.system.rpc_peer import Incoming, RpcPeer
 from craze.system.terminal_text import strip_controls
-from protocol.acp.calls import Call, describe_error
+from protocol.acp.calls import AcpCall, describe_error
 from protocol.acp.chunk_runs import joined_chunks
 from protocol.codec import DecodeError
 from protocol.control.errors import Refusal
@@ -48,7 +48,7 @@ class AcpPeer(RpcPeer):
         """Whether adjacent text chunks of one read may be merged before they are parsed."""
         self._silence_limits: dict[trio.CancelScope, float] = {}
 
-    async def call(self, call: Call, apply: Callable[[object], T]) -> T:
+    async def call(self, call: AcpCall, apply: Callable[[object], T]) -> T:
         """Make a call, and return what `apply` makes of its result. Raises `Refusal`.
 
         `apply` runs in the reading task, in wire order, even if the caller has given up.

@@ -17,7 +17,7 @@ from craze.agents.provider import Provider
 from craze.agents.report_batch import ReportBatch
 from craze.agents.usage import UsageMeter
 from craze.system.rpc_peer import Incoming
-from protocol.acp.greeting import VERSION, Greeting
+from protocol.acp.handshake import VERSION, InitializeResult
 from protocol.acp.prompts import Cancel
 
 
@@ -33,7 +33,7 @@ class AcpRun:
         receive: Callable[[Incoming], None],
     ) -> None:
         self.provider, self.launch, self.reports, self.tasks = provider, launch, reports, tasks
-        self.greeting = Greeting(VERSION)
+        self.greeting = InitializeResult(VERSION)
         self.children: dict[str, str] = {}
         """The running sub-agents' ids, by the session ids under which they stream."""
         self.peer = AcpPeer(reports, receive)

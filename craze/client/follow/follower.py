@@ -101,7 +101,7 @@ def snapshot_of(model: SessionModel) -> TurnSnapshot:
         seq = int(entries[start].id.partition(".")[0])
         output = TurnOutput(entries[start].at, _running_tools(entries[:start]))
     for entry in entries[start:]:
-        output.take_entry(entry)
+        output.fold_entry(entry)
     automatic = [ask.id for ask in model.ended if _was_answered_since(ask, output.started_at)]
     return TurnSnapshot(model.incarnation, seq, activity, output, tuple(automatic))
 
@@ -248,14 +248,14 @@ class PromptFollower:
             case ev.ForeignTurnEvent(foreign) if foreign.id == self.handle.foreign:
                 self._end(Ending("completed", at=event.at))
             case _ if self.phase == "running" and not self._agent_is_in_own_turn:
-                self.output.take(event)
+                self.output.fold(event)
 
     def _on_late(self, event: ev.Event) -> None:
         """Keep a reply's last text, which can follow its turn's end, if it is already logged."""
         if isinstance(event, ev.TurnEvent | ev.ForeignTurnEvent):
             self._accepts_late_text = False
         elif self._accepts_late_text and isinstance(event, ev.TextEvent):
-            self.output.take(event)
+            self.output.fold(event)
 
     def _on_row(self, seq: int, change: str) -> None:
         if change in ("queued", "sent"):
@@ -320,7 +320,7 @@ class PromptFollower:
             status = _STATUS_OF_OUTCOME.get(last.outcome, "failed")
             self._end(Ending(status, "", last.err, last.ended_at, answer.last_checkpoint))
         for ask in answer.asks:
-            self.output.take_ask(ask)
+            self.output.fold_ask(ask)
 
     def _adopt_last_turn(self, last: LastTurn) -> None:
         self.turn = last.turn_id if last.turn_id.startswith("turn-") else ""

@@ -12,7 +12,7 @@ from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Tool
-from protocol.text import marked_tail, size
+from protocol.text import size, truncate_start
 from protocol.transcript.shell_context import ShellRun
 
 _RESULTS = 3
@@ -42,7 +42,7 @@ def with_result(runs: tuple[ShellRun, ...], run: ShellRun) -> tuple[ShellRun, ..
     for each in reversed((*runs, run)[-_RESULTS:]):
         if kept and size(each.command) + size(each.output) > room:
             break
-        kept.insert(0, replace(each, output=marked_tail(each.output, room)))
+        kept.insert(0, replace(each, output=truncate_start(each.output, room)))
         room -= size(each.command) + size(each.output)
     return tuple(kept)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from protocol.control.asks import Plan
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Diff, Output, Todo, Tool
-from protocol.text import KIB, marked_tail, size
+from protocol.text import KIB, size, truncate_start
 from protocol.transcript.retention import KEEP_ALL, Bounds, Retention, weigh
 from tests.protocol.transcript.script import fold_on, folded, shown, started, text, thought, tool
 
@@ -47,7 +47,7 @@ def test_a_run_is_the_tail_of_its_chunks_whenever_it_is_read(chunks):
         assert not read or model.main.entries[-1].streaming
     whole = "".join(chunk for chunk, _ in chunks)
     [run] = model.main.entries
-    assert (run.text, run.cut) == (marked_tail(whole, 10), size(whole) > 10)
+    assert (run.text, run.cut) == (truncate_start(whole, 10), size(whole) > 10)
 
 
 @pytest.mark.parametrize(

@@ -19,16 +19,15 @@ from protocol import json_text
 from protocol.acp import cursor
 from protocol.acp.calls import dig, dig_number, dig_text
 from protocol.acp.cursor import TaskReceipt, subagent_type
-from protocol.acp.greeting import Authenticate
+from protocol.acp.handshake import Authenticate
 from protocol.acp.requests import Decision, Outcome
 from protocol.acp.updates import ToolUpdate
 from protocol.codec import from_json
 from protocol.control.asks import Answer, Plan, Question
 from protocol.control.events import SubagentChange, SubagentEvent, TodosEvent
 from protocol.control.session_info import Capabilities
-from protocol.control.tools import Subagent, Task, Todo, Tool
+from protocol.control.tools import Subagent, Task, Todo, Tool, writes_todos
 from protocol.jsonrpc import Request
-from protocol.transcript.content import writes_todos
 
 _MOST_REMEMBERED = 256
 

@@ -24,9 +24,9 @@ from craze.system.ids import uuid7
 from craze.system.rpc_peer import Incoming
 from protocol.acp import grok
 from protocol.acp.calls import dig, dig_list, dig_text, readable
-from protocol.acp.greeting import Authenticate
+from protocol.acp.handshake import Authenticate
 from protocol.acp.prompts import PromptResult
-from protocol.acp.sessions import ModelState, ModeState, SessionState
+from protocol.acp.sessions import ModelState, ModeState, SessionResult
 from protocol.acp.updates import ToolUpdate
 from protocol.codec import from_json
 from protocol.control.asks import Answer, Plan, Question, QuestionItem, QuestionOption, said_to
@@ -79,9 +79,9 @@ class GrokDialect(Dialect):
     def is_harmless(self, tool: Tool, call: ToolUpdate) -> bool:
         return tool.id in self._hook.cleared or super().is_harmless(tool, call)
 
-    def assumed_state(self) -> SessionState:
+    def assumed_state(self) -> SessionResult:
         models = readable(ModelState, [dig(self.run.greeting.meta, "modelState")])
-        return SessionState(modes=ModeState("default", _MODES), models=next(iter(models), None))
+        return SessionResult(modes=ModeState("default", _MODES), models=next(iter(models), None))
 
     def capabilities(self) -> Capabilities:
         usual = super().capabilities()
@@ -110,8 +110,8 @@ class GrokDialect(Dialect):
                 self._turns.queue_changed(from_json(grok.QueueChanged, params))
             case grok.Interjection.METHOD:
                 self._interjected(from_json(grok.Interjection, params))
-            case grok.SessionNews.METHOD:
-                news = from_json(grok.SessionNews, params)
+            case grok.SessionNotification.METHOD:
+                news = from_json(grok.SessionNotification, params)
                 self._turns.on_news(news)
                 self._subagents.on_news(news)
             case _:
@@ -178,15 +178,15 @@ def _question(asked: grok.AskUserQuestion) -> Question:
     return Question(questions=tuple(items))
 
 
-def _question_reply(asked: grok.AskUserQuestion, answer: Answer | None) -> grok.Verdict:
+def _question_reply(asked: grok.AskUserQuestion, answer: Answer | None) -> grok.AskReply:
     if answer is None or answer.skip:
-        return grok.Verdict("skip_interview" if answer else "cancelled")
+        return grok.AskReply("skip_interview" if answer else "cancelled")
     said = {
         item.prompt: tuple(words)
         for item in _question(asked).questions
         if (words := said_to(item, answer.answers, answer.texts))
     }
-    return grok.Verdict("accepted", said)
+    return grok.AskReply("accepted", said)
 
 
 def _is_accepted(answer: Answer) -> bool:
@@ -194,11 +194,11 @@ def _is_accepted(answer: Answer) -> bool:
     return not answer.skip
 
 
-def _plan_reply(answer: Answer | None) -> grok.Verdict:
+def _plan_reply(answer: Answer | None) -> grok.AskReply:
     """Reject with `cancelled`, which asks for a revision. `abandoned` would end plan mode."""
     if answer and answer.accept:
-        return grok.Verdict("approved")
-    return grok.Verdict("cancelled", feedback=answer.reason if answer and answer.reason else None)
+        return grok.AskReply("approved")
+    return grok.AskReply("cancelled", feedback=answer.reason if answer and answer.reason else None)
 
 
 def _scan(workspace: Path, home: Path) -> OnDisk:

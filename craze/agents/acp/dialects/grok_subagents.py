@@ -5,7 +5,7 @@ from dataclasses import replace
 from craze.agents.acp.run import AcpRun
 from craze.agents.tool_caps import capped_prompt, capped_title
 from protocol.acp.calls import dig, dig_text
-from protocol.acp.grok import News, SessionNews
+from protocol.acp.grok import NotificationUpdate, SessionNotification
 from protocol.acp.updates import ToolUpdate
 from protocol.control.events import SubagentChange, SubagentEvent
 from protocol.control.tools import EndStatus, Subagent, Task, Tool
@@ -41,7 +41,7 @@ class GrokSubagents:
             del self._unclaimed[next(iter(self._unclaimed))]
         return replace(tool, task=task)
 
-    def on_news(self, message: SessionNews) -> None:
+    def on_news(self, message: SessionNotification) -> None:
         news = message.update
         row = self._running.get(news.child_session_id or news.subagent_id)
         if news.kind == "subagent_spawned":
@@ -59,7 +59,7 @@ class GrokSubagents:
         for row in list(self._running.values()):
             self._finish(replace(row, status="failed", error="the agent has exited"))
 
-    def _spawn(self, news: News, parent: str) -> None:
+    def _spawn(self, news: NotificationUpdate, parent: str) -> None:
         if not (child := news.child_session_id or news.subagent_id):
             return
         if len(self._running) >= MOST_AT_ONCE:
@@ -105,7 +105,7 @@ class GrokSubagents:
             self._run.tools.put(replace(tool, task=task), row.parent_id)
 
 
-def _counted(row: Subagent, news: News) -> Subagent:
+def _counted(row: Subagent, news: NotificationUpdate) -> Subagent:
     """Update a row with the counts in `news`."""
     return replace(
         row,

@@ -10,7 +10,7 @@ from collections import deque
 from craze.agents.acp.run import AcpRun
 from craze.agents.acp.turns import AcpTurn
 from protocol.acp.calls import dig_number
-from protocol.acp.grok import FALLBACK_PREFIX, PromptComplete, QueueChanged, SessionNews
+from protocol.acp.grok import FALLBACK_PREFIX, PromptComplete, QueueChanged, SessionNotification
 from protocol.control.events import ForeignTurn, ForeignTurnEvent
 from protocol.control.settings import Spend
 
@@ -55,7 +55,7 @@ class GrokTurns:
                 ForeignTurnEvent(ForeignTurn(running, queue.running_text, "", True))
             )
 
-    def on_news(self, news: SessionNews) -> None:
+    def on_news(self, news: SessionNotification) -> None:
         update = news.update
         if update.kind != "turn_completed" or news.session_id != self._run.session_id:
             return

@@ -14,10 +14,10 @@ from craze.agents.read_only_commands import only_reads_workspace
 from craze.agents.tool_caps import command_of
 from craze.system.rpc_peer import Incoming
 from protocol.acp.calls import dig, dig_text
-from protocol.acp.greeting import Authenticate
+from protocol.acp.handshake import Authenticate
 from protocol.acp.prompts import PromptResult, Steer, TextBlock
 from protocol.acp.requests import WITHDRAW, Elicitation, RequestPermission
-from protocol.acp.sessions import SessionState
+from protocol.acp.sessions import SessionResult
 from protocol.acp.updates import ToolUpdate
 from protocol.control.errors import Refusal
 from protocol.control.events import TodosEvent, UserEvent
@@ -63,9 +63,9 @@ class Dialect:
             and only_reads_workspace(command_of(call.raw_input), workspace)
         )
 
-    def assumed_state(self) -> SessionState:
+    def assumed_state(self) -> SessionResult:
         """The modes and models to assume where the reply that opens the session lists none."""
-        return SessionState()
+        return SessionResult()
 
     def capabilities(self) -> Capabilities:
         return Capabilities(

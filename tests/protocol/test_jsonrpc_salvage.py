@@ -1,8 +1,7 @@
 import pytest
 
 from protocol.codec import DecodeError
-from protocol.jsonrpc import Request, Response
-from protocol.lenient_parse import parse_or_salvage
+from protocol.jsonrpc import Request, Response, parse_or_salvage
 
 
 @pytest.mark.parametrize(

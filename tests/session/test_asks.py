@@ -16,11 +16,11 @@ QUESTION = Question(questions=(QuestionItem("q", "Tabs?", (QuestionOption("y", "
 
 
 async def test_asks_wait_with_nobody_attached_and_each_gets_its_own_answer(autojump_clock):
-    async with scripted_host() as rig:
+    async with scripted_host() as host:
         answers = [
-            await rig.agent.ask(ask) for ask in (None, None, QUESTION, Plan(name="Split it"))
+            await host.agent.ask(ask) for ask in (None, None, QUESTION, Plan(name="Split it"))
         ]
-        client = await rig.attach()
+        client = await host.attach()
         listed = (await client.call("asks.list"))["asks"]
         assert [(ask["id"], ask["label"]) for ask in listed] == [
             ("perm-1", "permission Shell"),
@@ -51,10 +51,10 @@ async def test_asks_wait_with_nobody_attached_and_each_gets_its_own_answer(autoj
 
 
 async def test_an_ended_ask_is_known_as_such_after_its_record_is_gone(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.connect()
+    async with scripted_host() as host:
+        client = await host.connect()
         for _ in range(257):
-            await rig.agent.report(AskWithdrawn(await rig.agent.ask()))
+            await host.agent.report(AskWithdrawn(await host.agent.ask()))
         await client.news()
         assert await client.call("asks.get", askId="perm-1") == "unknown_ask"
         assert (await client.call("asks.get", askId="perm-2"))["ask"]["by"] == "call"
@@ -66,29 +66,29 @@ async def test_an_ended_ask_is_known_as_such_after_its_record_is_gone(autojump_c
 
 
 async def test_a_cancel_ends_the_open_asks_and_those_that_follow_it(autojump_clock):
-    async with scripted_host(Script(heeds_cancel=False)) as rig:
-        client = await rig.attach()
+    async with scripted_host(Script(heeds_cancel=False)) as host:
+        client = await host.attach()
         await client.prompt("go")
-        before = await rig.agent.ask()
+        before = await host.agent.ask()
         await client.news()
         await client.call("session.cancel")
-        after = await rig.agent.ask()
+        after = await host.agent.ask()
         assert await client.story() == ["ask cancelled by cancel"] * 2
         assert (await before.wait(), await after.wait()) == (None, None)
 
 
 async def test_only_a_turns_own_asks_end_with_it(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.attach()
-        await rig.agent.ask()
+    async with scripted_host() as host:
+        client = await host.attach()
+        await host.agent.ask()
         await client.news()
         await client.prompt("go")
-        await rig.agent.report(
+        await host.agent.report(
             SubagentEvent(Subagent("bg", status="running", background=True), "spawned")
         )
-        await rig.agent.ask(agent="bg")
-        await rig.agent.ask()
-        await rig.agent.end()
+        await host.agent.ask(agent="bg")
+        await host.agent.ask()
+        await host.agent.end()
         assert (await client.story())[-3:] == [
             "ask turn_ended by turn",
             "done end_turn",
@@ -101,9 +101,9 @@ async def test_only_a_turns_own_asks_end_with_it(autojump_clock):
 
 
 async def test_under_bypass_a_permission_is_only_an_ending(autojump_clock):
-    async with scripted_host(spec=LaunchSpec()) as rig:
-        client = await rig.attach()
-        assert await (await rig.agent.ask()).wait() == Answer(option_id="allow")
+    async with scripted_host(spec=LaunchSpec()) as host:
+        client = await host.attach()
+        assert await (await host.agent.ask()).wait() == Answer(option_id="allow")
         (event,) = await client.events()
         assert (
             event["ask"]["id"],
@@ -115,13 +115,13 @@ async def test_under_bypass_a_permission_is_only_an_ending(autojump_clock):
 async def test_unattended_a_question_takes_its_first_option_and_a_plan_ends_the_turn(
     autojump_clock,
 ):
-    async with scripted_host(spec=LaunchSpec(unattended=True)) as rig:
-        client = await rig.attach()
+    async with scripted_host(spec=LaunchSpec(unattended=True)) as host:
+        client = await host.attach()
         await client.prompt("go")
         await client.news()
-        await rig.agent.ask(QUESTION)
+        await host.agent.ask(QUESTION)
         assert (await client.events())[0]["question"]["answers"] == {"q": ["y"]}
-        assert await (await rig.agent.ask(Plan(plan="do it"))).wait() is None
+        assert await (await host.agent.ask(Plan(plan="do it"))).wait() is None
         assert await client.story() == [
             "plan",
             "ask automatic by policy",
@@ -131,21 +131,21 @@ async def test_unattended_a_question_takes_its_first_option_and_a_plan_ends_the_
 
 
 async def test_unattended_a_plan_that_is_meant_to_end_the_turn_is_not_accepted(autojump_clock):
-    async with scripted_host(spec=LaunchSpec(unattended=True)) as rig:
-        client = await rig.attach()
+    async with scripted_host(spec=LaunchSpec(unattended=True)) as host:
+        client = await host.attach()
         await client.prompt("plan it")
         await client.news()
-        await rig.agent.report(AskOpened(Plan(), answer := Reply(), only_ends_turn=True))
+        await host.agent.report(AskOpened(Plan(), answer := Reply(), only_ends_turn=True))
         assert await answer.wait() is None
         assert "done end_turn" in await client.story()
 
 
 @pytest.mark.parametrize(("size", "truncated"), [(2**18, False), (2**18 + 1, True)])
 async def test_a_huge_ask_is_cut_when_it_is_read(size, truncated, autojump_clock):
-    async with scripted_host() as rig:
-        await rig.agent.ask(Plan(plan="x" * size))
+    async with scripted_host() as host:
+        await host.agent.ask(Plan(plan="x" * size))
         await trio.testing.wait_all_tasks_blocked()
-        record = (await (await rig.connect()).call("asks.get", askId="plan-1"))["ask"]
+        record = (await (await host.connect()).call("asks.get", askId="plan-1"))["ask"]
         assert (len(record["body"]["plan"]["plan"]), record["truncated"]) == (2**18, truncated)
 
 
@@ -171,14 +171,14 @@ async def test_a_reason_joins_the_turn_or_goes_ahead_of_the_queue(
         raise Refusal("not_in_turn", "too late")
 
     script = Script(Capabilities(interject=interjects != "never"))
-    async with scripted_host(script) as rig:
-        client = await rig.connect()
+    async with scripted_host(script) as host:
+        client = await host.connect()
         for text in ("go", "queued"):
             await client.call("session.prompt", mode="queue", text=text)
         if interjects == "refuses":
-            rig.agent.interject = refuse
+            host.agent.interject = refuse
         ask = Permission(tool="Shell", options=ALLOW_OR_DENY)
-        await rig.agent.report(
+        await host.agent.report(
             AskOpened(ask, Reply(), rejection_ends_turn=interjects == "gives up")
         )
         await client.call(
@@ -186,17 +186,17 @@ async def test_a_reason_joins_the_turn_or_goes_ahead_of_the_queue(
         )
         await trio.sleep(1)
         if interjects == "responds":
-            await rig.agent.report(TextEvent("Kept."))
-        await (client.call("session.cancel") if ending == "by the user" else rig.agent.end(ending))
+            await host.agent.report(TextEvent("Kept."))
+        await (client.call("session.cancel") if ending == "by the user" else host.agent.end(ending))
         await trio.sleep(1)
         assert script.calls[1:] == calls
 
 
 async def test_words_never_ride_on_an_approval_and_start_a_turn_if_none_runs(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.connect()
+    async with scripted_host() as host:
+        client = await host.connect()
         for ask in (None, Plan(), QUESTION):
-            await rig.agent.ask(ask)
+            await host.agent.ask(ask)
         for ask_id, answer, refusal in (
             ("perm-1", {"optionId": "allow", "reason": "no"}, "bad_answer"),
             ("plan-1", {"accept": True, "reason": "no"}, "bad_answer"),
@@ -206,4 +206,4 @@ async def test_words_never_ride_on_an_approval_and_start_a_turn_if_none_runs(aut
             assert await client.call("asks.answer", askId=ask_id, answer=answer) == refusal
         await client.call("asks.answer", askId="ask-1", answer={"texts": {"q": "only in Go"}})
         await trio.sleep(1)
-        assert rig.script.prompts == ['My answer to "Tabs?": only in Go']
+        assert host.script.prompts == ['My answer to "Tabs?": only in Go']

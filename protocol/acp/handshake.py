@@ -1,6 +1,6 @@
-"""The first exchange: who each side is, what it can do, and how to log in."""
+"""`initialize` and `authenticate`: who each side is, what it can do, and how to log in."""
 
-from protocol.acp.calls import Call, readable
+from protocol.acp.calls import AcpCall, readable
 from protocol.codec import member
 from protocol.frozen import frozen
 
@@ -14,7 +14,7 @@ class Implementation:
 
 
 @frozen
-class Initialize(Call):
+class Initialize(AcpCall):
     METHOD = "initialize"
     protocol_version: int
     client_info: Implementation
@@ -32,7 +32,7 @@ class AuthMethod:
 
 
 @frozen
-class Authenticate(Call):
+class Authenticate(AcpCall):
     METHOD = "authenticate"
     method_id: str
     meta: object = member(None, name="_meta")
@@ -40,7 +40,7 @@ class Authenticate(Call):
 
 @frozen
 class AgentCapabilities:
-    """The groups are open sets, in which `{}` and `true` both mean "supported"."""
+    """Each group is an open set of names, in which `{}` and `true` both mean "supported"."""
 
     load_session: bool = False
     prompt_capabilities: object = None
@@ -62,7 +62,7 @@ class AgentCapabilities:
 
 
 @frozen
-class Greeting:
+class InitializeResult:
     protocol_version: int
     agent_info: Implementation = member(Implementation())
     agent_capabilities: AgentCapabilities = member(AgentCapabilities())

@@ -14,7 +14,7 @@ FAILED_CHECK = replace(end(1, err="no").turn, check=CheckReport("make", False, 3
 
 def results(*events, last=None):
     fold = ResultFold(TurnResult(status="running"), last)
-    ended = [fold.take(seq, dated(seq, event)) for seq, event in enumerate(events, 1)]
+    ended = [fold.add(seq, dated(seq, event)) for seq, event in enumerate(events, 1)]
     return [*filter(None, ended)], fold.last
 
 

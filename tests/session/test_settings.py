@@ -19,8 +19,8 @@ def titled(text):
 
 
 async def test_changes_run_one_at_a_time_and_a_stale_one_does_not_run(autojump_clock):
-    async with scripted_host(Script(install=INSTALL, on_change=taking(1))) as rig:
-        client = await rig.attach()
+    async with scripted_host(Script(install=INSTALL, on_change=taking(1))) as host:
+        client = await host.attach()
         effort = {"kind": "config", "id": "effort", "value": "high"}
         settings = [
             {"kind": "model", "value": "fast"},
@@ -45,8 +45,8 @@ async def test_changes_run_one_at_a_time_and_a_stale_one_does_not_run(autojump_c
     ],
 )
 async def test_a_wrong_combination(setting, autojump_clock):
-    async with scripted_host() as rig:
-        assert await (await rig.connect()).call("session.set", setting=setting) == "bad_request"
+    async with scripted_host() as host:
+        assert await (await host.connect()).call("session.set", setting=setting) == "bad_request"
 
 
 async def refuse(_):
@@ -63,16 +63,16 @@ async def refuse(_):
 async def test_a_change_that_does_not_take_emits_nothing(
     on_change, reason, seconds, autojump_clock
 ):
-    async with scripted_host(Script(on_change=on_change)) as rig:
-        client = await rig.connect()
+    async with scripted_host(Script(on_change=on_change)) as host:
+        client = await host.connect()
         assert await client.call("session.set", setting={"kind": "model", "value": "x"}) == reason
         assert (trio.current_time(), await client.call("session.sync")) == (seconds, {"seq": 1})
 
 
 async def test_a_change_starts_a_dead_agent_again(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.attach()
-        rig.agent.die("gone")
+    async with scripted_host() as host:
+        client = await host.attach()
+        host.agent.die("gone")
         await client.news()
         assert (await client.call("session.set", setting={"kind": "model", "value": "large"}))[
             "value"
@@ -80,20 +80,20 @@ async def test_a_change_starts_a_dead_agent_again(autojump_clock):
 
 
 async def test_a_title_from_the_user_is_pinned_against_the_agents(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.attach()
-        await rig.agent.report(titled("from \x1b[2Jthe  agent"))
+    async with scripted_host() as host:
+        client = await host.attach()
+        await host.agent.report(titled("from \x1b[2Jthe  agent"))
         await client.news()
         assert (await client.call("sessions.list"))["sessions"][0]["title"] == "from the agent"
         assert await client.call("session.setTitle", title="\x07 ") == "bad_request"
         await client.call("session.setTitle", title="mine")
-        await rig.agent.report(titled("theirs"))
+        await host.agent.report(titled("theirs"))
         assert [event["state"] for event in await client.events()] == [{"title": "mine"}]
 
 
 async def test_a_title_given_at_the_start_is_the_first_event(autojump_clock):
-    async with scripted_host(title=Title("given", pinned=True)) as rig:
-        client = await rig.connect()
+    async with scripted_host(title=Title("given", pinned=True)) as host:
+        client = await host.connect()
         await client.call("session.attach", cursor={"incarnation": "INCARNATION-1", "seq": 0})
         assert (await client.events())[0]["state"] == {"title": "given"}
 
@@ -106,8 +106,8 @@ async def test_the_record_follows_the_session_from_its_first_prompt(autojump_clo
 
     async with scripted_host(
         Script(install=INSTALL), spec=LaunchSpec(mode="plan"), save=save
-    ) as rig:
-        client = await rig.attach()
+    ) as host:
+        client = await host.attach()
         assert saved == []
         await client.prompt("fix the test\nand more")
         await client.call(
@@ -126,11 +126,11 @@ async def test_an_index_that_cannot_be_written_is_reported_once_and_stops_nothin
     async def save(_):
         raise Failure("the disk is full")
 
-    async with scripted_host(save=save) as rig:
-        client = await rig.attach()
+    async with scripted_host(save=save) as host:
+        client = await host.attach()
         await client.prompt("go")
         await client.news()
-        await rig.agent.end()
+        await host.agent.end()
         assert await client.story() == ["done end_turn", "turn ended"]
         entries = (await client.call("session.snapshot"))["snapshot"]["main"]["entries"]
         assert [entry["text"] for entry in entries] == ["go", "the disk is full"]

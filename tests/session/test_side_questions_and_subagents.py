@@ -30,14 +30,14 @@ async def never(call, stream):
     ],
 )
 async def test_a_bad_side_question(params, reason, autojump_clock):
-    async with with_asides() as rig:
-        assert await (await rig.connect()).call("session.aside", asideId="a", **params) == reason
+    async with with_asides() as host:
+        assert await (await host.connect()).call("session.aside", asideId="a", **params) == reason
 
 
 async def test_side_questions_need_their_capability(autojump_clock):
-    async with scripted_host() as rig:
+    async with scripted_host() as host:
         assert (
-            await (await rig.connect()).call("session.aside", asideId="a", question="q")
+            await (await host.connect()).call("session.aside", asideId="a", question="q")
             == "aside_unsupported"
         )
 
@@ -47,8 +47,8 @@ async def test_a_long_answer_streams_in_bounded_pieces(autojump_clock):
         stream("é" * 5000)
         return AsideAnswer("é" * 5000)
 
-    async with with_asides(answer) as rig:
-        client = await rig.connect()
+    async with with_asides(answer) as host:
+        client = await host.connect()
         await client.call("session.aside", asideId="a", question="q")
         assert [(each["params"]["seq"], len(each["params"]["text"])) for each in client.heard] == [
             (1, 2048),
@@ -58,8 +58,8 @@ async def test_a_long_answer_streams_in_bounded_pieces(autojump_clock):
 
 
 async def test_a_cancel_right_behind_a_side_question_is_answered_after_it(autojump_clock):
-    async with with_asides(never) as rig:
-        client = await rig.connect()
+    async with with_asides(never) as host:
+        client = await host.connect()
         asked = await client.send("session.aside", asideId="a", question="q")
         cancelled = await client.send("session.aside.cancel", asideId="a")
         assert [line["id"] for line in await client.read_rest()] == [asked, cancelled]
@@ -67,8 +67,8 @@ async def test_a_cancel_right_behind_a_side_question_is_answered_after_it(autoju
 
 
 async def test_two_side_questions_at_once_and_no_more(autojump_clock):
-    async with with_asides(never) as rig:
-        client, other = await rig.connect(), await rig.connect()
+    async with with_asides(never) as host:
+        client, other = await host.connect(), await host.connect()
         first = await client.send("session.aside", asideId="a", question="q")
         assert await client.call("session.aside", asideId="a", question="q") == "bad_request"
         await other.send("session.aside", asideId="a", question="q")
@@ -79,20 +79,20 @@ async def test_two_side_questions_at_once_and_no_more(autojump_clock):
 
 
 async def test_a_sub_agent_is_timed_and_can_be_cancelled_while_it_runs(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.attach()
-        await rig.agent.report(SPAWNED)
+    async with scripted_host() as host:
+        client = await host.attach()
+        await host.agent.report(SPAWNED)
         await trio.sleep(3)
         assert await client.call("session.subagent.cancel", agentId="sub-1") == {}
-        await rig.agent.report(SubagentEvent(Subagent("sub-1", status="cancelled"), "finished"))
+        await host.agent.report(SubagentEvent(Subagent("sub-1", status="cancelled"), "finished"))
         assert (await client.events())[-1]["subagent"]["durationMs"] == 3000
         assert await client.call("session.subagent.cancel", agentId="sub-1") == "unknown_subagent"
-        assert rig.script.calls == [("cancel_subagent", "sub-1")]
+        assert host.script.calls == [("cancel_subagent", "sub-1")]
 
 
 async def test_a_sub_agent_fails_with_its_provider(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.attach()
-        await rig.agent.report(SPAWNED)
-        rig.agent.die("gone")
+    async with scripted_host() as host:
+        client = await host.attach()
+        await host.agent.report(SPAWNED)
+        host.agent.die("gone")
         assert await client.story() == ["subagent spawned running", "subagent finished failed"]

@@ -46,8 +46,8 @@ def slow_host(script, **disk):
 
 
 async def test_no_end_is_published_and_no_prompt_sent_before_the_record(autojump_clock):
-    async with slow_host(script := Script(on_prompt=echo)) as rig:
-        client = await rig.attach()
+    async with slow_host(script := Script(on_prompt=echo)) as host:
+        client = await host.attach()
         await client.prompt("a")
         await client.prompt("b")
         await trio.sleep(9)
@@ -62,8 +62,8 @@ async def test_no_end_is_published_and_no_prompt_sent_before_the_record(autojump
 
 
 async def test_a_cancel_does_not_wait_for_the_first_record(autojump_clock):
-    async with slow_host(script := Script(), seconds=60) as rig:
-        client = await rig.attach()
+    async with slow_host(script := Script(), seconds=60) as host:
+        client = await host.attach()
         await client.prompt("a")
         assert (await client.call("session.cancel"))["outcome"] == "settled"
         assert trio.current_time() < 1
@@ -73,8 +73,8 @@ async def test_a_cancel_does_not_wait_for_the_first_record(autojump_clock):
 
 
 async def test_an_agent_that_has_stopped_is_not_ended_for_a_slow_record(autojump_clock):
-    async with slow_host(script := Script(), seconds=30) as rig:
-        client = await rig.attach()
+    async with slow_host(script := Script(), seconds=30) as host:
+        client = await host.attach()
         await client.prompt("a")
         await trio.sleep(31)
         for _ in range(2):
@@ -82,23 +82,23 @@ async def test_an_agent_that_has_stopped_is_not_ended_for_a_slow_record(autojump
             await trio.sleep(12)
         await trio.sleep(12)
         assert (await client.story())[-2:] == ["done cancelled", "turn ended"]
-        assert (script.calls.count(("cancel", None)), rig.agent.alive) == (1, True)
+        assert (script.calls.count(("cancel", None)), host.agent.alive) == (1, True)
 
 
 async def test_the_turn_of_an_agent_that_dies_is_recorded(autojump_clock):
-    async with slow_host(script := Script()) as rig:
-        client = await rig.attach()
+    async with slow_host(script := Script()) as host:
+        client = await host.attach()
         await client.prompt("a")
         await trio.sleep(6)
-        rig.agent.die("crashed")
+        host.agent.die("crashed")
         await trio.sleep(6)
         assert (await client.call("session.state"))["err"] == "crashed"
         assert script.calls[-1] == ("end", False)
 
 
 async def test_a_rewind_is_refused_in_a_turn_and_holds_back_the_next(autojump_clock):
-    async with slow_host(script := Script(on_prompt=echo)) as rig, trio.open_nursery() as tasks:
-        client, other = await rig.attach(), await rig.connect()
+    async with slow_host(script := Script(on_prompt=echo)) as host, trio.open_nursery() as tasks:
+        client, other = await host.attach(), await host.connect()
         await client.prompt("a")
         assert await client.call("workspace.rewind", turn=1) == "in_turn"
         await trio.sleep(11)
@@ -115,19 +115,19 @@ async def test_a_rewind_is_refused_in_a_turn_and_holds_back_the_next(autojump_cl
 
 
 async def test_work_that_the_agent_begins_by_itself_is_part_of_the_last_turn(autojump_clock):
-    async with slow_host(script := Script(on_prompt=echo), seconds=0) as rig:
-        await (await rig.attach()).prompt("a")
+    async with slow_host(script := Script(on_prompt=echo), seconds=0) as host:
+        await (await host.attach()).prompt("a")
         for running in (True, False):
             await trio.sleep(1)
-            await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake", running=running)))
+            await host.agent.report(ForeignTurnEvent(ForeignTurn("wake", running=running)))
         await trio.sleep(1)
         assert script.calls[3:] == [("begin", 1), ("end", False)]
 
 
 async def test_a_full_or_hung_disk_costs_the_checkpoint_and_not_the_turn(autojump_clock):
     for disk, said in (({"fault": "no space"}, "no space"), ({"seconds": 999}, "recording took")):
-        async with slow_host(Script(on_prompt=echo), **disk) as rig:
-            client = await rig.attach()
+        async with slow_host(Script(on_prompt=echo), **disk) as host:
+            client = await host.attach()
             await client.prompt("a")
             await client.prompt("b")
             await trio.sleep(4 * RECORD_SECONDS + 1)
@@ -137,26 +137,26 @@ async def test_a_full_or_hung_disk_costs_the_checkpoint_and_not_the_turn(autojum
 
 
 async def test_without_checkpoints_their_methods_are_refused(autojump_clock):
-    async with scripted_host() as rig:
-        client = await rig.connect()
+    async with scripted_host() as host:
+        client = await host.connect()
         assert await client.call("workspace.rewind", turn=1) == "checkpoints_unsupported"
         assert await client.call("workspace.diff") == "checkpoints_unsupported"
         assert await client.call("workspace.rewind") == "bad_request"
 
 
 async def test_a_row_that_crossed_a_short_wake_runs_although_the_wake_ended_first(autojump_clock):
-    async with slow_host(script := Script()) as rig:
-        client = await rig.attach()
+    async with slow_host(script := Script()) as host:
+        client = await host.attach()
         await client.prompt("a")
         await client.prompt("b")
         await trio.sleep(6)
-        await rig.agent.end()
+        await host.agent.end()
         await trio.sleep(11)
-        await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake", running=True)))
-        answer = await rig.agent.ask()
-        await rig.agent.end(error=Err("in a turn of its own", "foreign_turn"))
+        await host.agent.report(ForeignTurnEvent(ForeignTurn("wake", running=True)))
+        answer = await host.agent.ask()
+        await host.agent.end(error=Err("in a turn of its own", "foreign_turn"))
         await trio.sleep(1)
         assert not answer.answered, "the wake's ask is not the refused turn's to end"
-        await rig.agent.report(ForeignTurnEvent(ForeignTurn("wake")))
+        await host.agent.report(ForeignTurnEvent(ForeignTurn("wake")))
         await trio.sleep(30)
         assert script.prompts == ["a", "b", "b"]

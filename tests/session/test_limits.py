@@ -39,10 +39,10 @@ async def test_a_change_holds_in_mid_turn_is_seen_by_all_and_is_saved(autojump_c
     async def save(record):
         saved.append(record.spec.permissions)
 
-    async with scripted_host(spec=BYPASS, save=save) as rig:
-        client, other = await rig.attach(), await rig.attach()
+    async with scripted_host(spec=BYPASS, save=save) as host:
+        client, other = await host.attach(), await host.attach()
         await client.prompt("work")
-        assert await (await rig.agent.ask()).wait() == ALLOWED
+        assert await (await host.agent.ask()).wait() == ALLOWED
         await other.news()
         assert await set_permissions(client, "prompt") == {}
         assert saved[-1] == "prompt"
@@ -51,14 +51,14 @@ async def test_a_change_holds_in_mid_turn_is_seen_by_all_and_is_saved(autojump_c
         ]
         row = await row_of(other)
         assert (row["permissions"], row["permissionMode"]) == ("prompt", "prompt")
-        waiting = await rig.agent.ask()
+        waiting = await host.agent.ask()
         await client.news()
         assert not waiting.answered
         await set_permissions(client, "read-only")
         assert await waiting.wait() == REJECTED
         await set_permissions(client, "bypass")
-        assert await (await rig.agent.ask()).wait() == ALLOWED
-        assert (len(rig.script.runs), rig.script.prompts) == (1, ["work"])
+        assert await (await host.agent.ask()).wait() == ALLOWED
+        assert (len(host.script.runs), host.script.prompts) == (1, ["work"])
 
 
 @pytest.mark.parametrize(("heeds_cancel", "seconds"), [(True, 0), (False, PAUSE_SECONDS)])
@@ -66,8 +66,8 @@ async def test_a_limit_fixed_at_launch_restarts_the_agent_within_the_turn(
     heeds_cancel, seconds, autojump_clock
 ):
     script = Script(heeds_cancel=heeds_cancel)
-    async with scripted_host(script, spec=BYPASS, needs_restart=fixed_at_launch) as rig:
-        client = await rig.attach()
+    async with scripted_host(script, spec=BYPASS, needs_restart=fixed_at_launch) as host:
+        client = await host.attach()
         await client.prompt("work")
         await client.prompt("next")
         await client.news()
@@ -84,28 +84,28 @@ async def test_a_limit_fixed_at_launch_restarts_the_agent_within_the_turn(
 
 
 async def test_a_cancel_during_the_restart_ends_the_turn(autojump_clock):
-    async with scripted_host(spec=BYPASS, needs_restart=fixed_at_launch) as rig:
-        client = await rig.attach()
+    async with scripted_host(spec=BYPASS, needs_restart=fixed_at_launch) as host:
+        client = await host.attach()
         await client.prompt("work")
-        rig.script.start_gate = trio.Event()
+        host.script.start_gate = trio.Event()
         change = await client.send("session.setPermissions", permissions="prompt")
         await client.news()
         assert (await client.call("session.cancel"))["outcome"] == "settled"
-        rig.script.start_gate.set()
+        host.script.start_gate.set()
         assert await client.answer(change) == {}
-        assert rig.script.prompts == ["work"]
+        assert host.script.prompts == ["work"]
 
 
 async def test_a_change_that_the_agent_cannot_keep_is_refused_and_undone(autojump_clock):
     def obstacle(spec):
         return "it never asks" if spec.permissions == "prompt" else ""
 
-    async with scripted_host(spec=BYPASS, needs_restart=fixed_at_launch, obstacle=obstacle) as rig:
-        client = await rig.attach()
+    async with scripted_host(spec=BYPASS, needs_restart=fixed_at_launch, obstacle=obstacle) as host:
+        client = await host.attach()
         await client.prompt("work")
         assert await set_permissions(client, "prompt") == "failed"
-        assert (client.error["message"], rig.agent.in_turn) == ("it never asks", True)
-        rig.script.start_error = "it has no read-only mode"
+        assert (client.error["message"], host.agent.in_turn) == ("it never asks", True)
+        host.script.start_error = "it has no read-only mode"
         assert await set_permissions(client, "read-only") == "failed"
         row = await row_of(client)
         assert (row["permissions"], row["lastTurn"]["outcome"]) == ("bypass", "failed")
@@ -113,36 +113,36 @@ async def test_a_change_that_the_agent_cannot_keep_is_refused_and_undone(autojum
 
 async def test_an_agent_that_cannot_load_is_not_restarted(autojump_clock):
     script = Script(can_load=False)
-    async with scripted_host(script, spec=BYPASS, needs_restart=fixed_at_launch) as rig:
-        client = await rig.attach()
+    async with scripted_host(script, spec=BYPASS, needs_restart=fixed_at_launch) as host:
+        client = await host.attach()
         await client.prompt("work")
         assert await set_permissions(client, "prompt") == "failed"
-        assert (len(script.runs), rig.agent.in_turn) == (1, True)
+        assert (len(script.runs), host.agent.in_turn) == (1, True)
 
 
 async def test_an_agent_cannot_leave_a_mode_that_the_user_chose(autojump_clock):
-    async with scripted_host(spec=BYPASS) as rig:
-        client = await rig.attach()
+    async with scripted_host(spec=BYPASS) as host:
+        client = await host.attach()
         await client.prompt("work")
         await set_mode(client, "plan")
-        await rig.agent.enter("agent")
-        asked = await rig.agent.ask()
+        await host.agent.enter("agent")
+        asked = await host.agent.ask()
         await client.news()
-        assert (rig.agent.mode, asked.answered) == ("plan", False)
+        assert (host.agent.mode, asked.answered) == ("plan", False)
         assert (await row_of(client))["modeLimit"] == "plan"
         await set_mode(client, "agent")
-        await rig.agent.enter("plan")  # A mode that it entered by itself, it may leave.
+        await host.agent.enter("plan")  # A mode that it entered by itself, it may leave.
         await client.news()
-        await rig.agent.enter("agent")
+        await host.agent.enter("agent")
         await client.news()
-        assert await (await rig.agent.ask()).wait() == ALLOWED
+        assert await (await host.agent.ask()).wait() == ALLOWED
 
 
 async def test_a_mode_that_needs_a_restart_gets_it_before_the_next_prompt(autojump_clock):
-    async with scripted_host(spec=BYPASS, needs_restart=fixed_at_launch) as rig:
-        client = await rig.attach()
+    async with scripted_host(spec=BYPASS, needs_restart=fixed_at_launch) as host:
+        client = await host.attach()
         assert (await set_mode(client, "ask"))["value"] == "ask"
-        assert [run.launch.spec.mode for run in rig.script.runs] == ["", "ask"]
+        assert [run.launch.spec.mode for run in host.script.runs] == ["", "ask"]
 
 
 @pytest.mark.parametrize(
@@ -153,35 +153,35 @@ async def test_an_accepted_plan_is_carried_out_in_the_same_turn(
     restarts, leaves_by_itself, prompts, autojump_clock
 ):
     plan = {"needs_restart": fixed_at_launch} if restarts else {}
-    async with scripted_host(spec=PLANNING, **plan) as rig:
-        client = await rig.attach()
+    async with scripted_host(spec=PLANNING, **plan) as host:
+        client = await host.attach()
         await client.prompt("plan it")
-        await rig.agent.ask(Plan())
+        await host.agent.ask(Plan())
         await client.call("asks.answer", askId="plan-1", answer={"accept": True})
         if not restarts:
-            await (rig.agent.enter("agent") if leaves_by_itself else rig.agent.end())
+            await (host.agent.enter("agent") if leaves_by_itself else host.agent.end())
         assert "turn ended" not in await client.story()
-        assert (rig.agent.mode, rig.script.prompts[1:]) == ("agent", prompts)
-        assert await (await rig.agent.ask()).wait() == ALLOWED
+        assert (host.agent.mode, host.script.prompts[1:]) == ("agent", prompts)
+        assert await (await host.agent.ask()).wait() == ALLOWED
 
 
 async def test_a_plan_is_not_carried_out_under_read_only(autojump_clock):
-    async with scripted_host(spec=replace(PLANNING, profile="read-only")) as rig:
-        client = await rig.attach()
+    async with scripted_host(spec=replace(PLANNING, profile="read-only")) as host:
+        client = await host.attach()
         await client.prompt("plan it")
-        await rig.agent.ask(Plan())
+        await host.agent.ask(Plan())
         await client.call("asks.answer", askId="plan-1", answer={"accept": True})
-        await rig.agent.end()
+        await host.agent.end()
         assert "turn ended" in await client.story()
-        assert (rig.agent.mode, rig.script.prompts) == ("plan", ["plan it"])
+        assert (host.agent.mode, host.script.prompts) == ("plan", ["plan it"])
 
 
 async def test_a_stop_answers_a_change_that_is_under_way(autojump_clock):
     script = Script(on_cancel=taking(math.inf))
-    async with scripted_host(script, spec=BYPASS, needs_restart=fixed_at_launch) as rig:
-        client = await rig.attach()
+    async with scripted_host(script, spec=BYPASS, needs_restart=fixed_at_launch) as host:
+        client = await host.attach()
         await client.prompt("work")
         change = await client.send("session.setPermissions", permissions="prompt")
         await client.news()
-        rig.stop.make("SIGTERM")
+        host.stop.make("SIGTERM")
         assert await client.answer(change) == "closing"
