@@ -1,4 +1,6 @@
-"""The commands, which parse, call and print. `commands.py` names the module of each.
+"""The command line. A command parses its flags, calls the layers below, and prints.
 
-The folders group the commands by subject. `flags/`, `output/` and the modules here are shared.
+Start at `command_table.py`, which names each command's file in `commands/`. `main.py` is the
+program, `parser.py` reads its arguments, and `run_command.py` turns errors into exit codes. The
+other modules, `flags/` and `output/` are shared by several commands.
 """

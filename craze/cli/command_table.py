@@ -36,7 +36,7 @@ _PLUMBING = "Connect other programs"
 GROUPS = (_START, _DIRECT, _WATCH, _REVIEW, _ORGANISE, _MESSAGE, _FORGE, _SET_UP, _PLUMBING)
 
 FORGE_COMMANDS = ("runner", "task", "doc", "memory", "doctor")
-"""The only ones that keep the forge's token in their environment."""
+"""The only commands that keep the forge's token in their environment."""
 DEFAULT = CommandEntry(
     "craze.cli.commands.default:craze",
     "Run coding agents in sessions that outlive the terminal.\n\n"

@@ -1,4 +1,4 @@
-"""Finding the session that an id names, whether it is running or saved."""
+"""Finds the session that an id names, whether it is running or saved."""
 
 from craze.client.find import NoSession, checked_id, find_running, no_such_session
 from craze.store.index import rows_mentioning, saved_row
@@ -10,7 +10,7 @@ from protocol.frozen import frozen
 
 @frozen
 class FoundSession:
-    """At least one of `host` and `row` is there."""
+    """A session with its running `host`, its saved `row`, or both."""
 
     session_id: str
     workspace: str
@@ -20,7 +20,10 @@ class FoundSession:
 
 
 def find_session(wanted: str) -> FoundSession:
-    """Raises `Failure`."""
+    """Look among the running sessions, and then in the index. Raises `Failure`.
+
+    This needs no database, unlike `Fleet.find`, which also knows deleted sessions.
+    """
     wanted = checked_id(wanted)
     try:
         host = find_running(wanted)

@@ -1,4 +1,7 @@
-"""The `craze` program. It imports next to nothing before it can answer Ctrl+C."""
+"""The `craze` program: it sets up signals and the standard streams, and runs one command.
+
+Most imports come after the signal handlers, so that an early Ctrl+C prints no traceback.
+"""
 
 import atexit
 import gc
@@ -11,7 +14,7 @@ _CANCELLED = 3
 
 
 def main() -> int:
-    restart_without_pythonpath()  # Before any import that a project's module could replace.
+    restart_without_pythonpath()  # First, or a project's module could replace an import.
     import signal
 
     from craze.cli.command_table import COMMANDS, DEFAULT, FORGE_COMMANDS
@@ -21,11 +24,11 @@ def main() -> int:
     command = COMMANDS.get(name, DEFAULT)
     prefix = f"craze {name}".strip()
     ending = [signal.SIGINT, *((signal.SIGTERM, signal.SIGHUP) if command.holds_signals else ())]
-    heard = [number for number in ending if signal.getsignal(number) is not signal.SIG_IGN]
+    handled = [number for number in ending if signal.getsignal(number) is not signal.SIG_IGN]
     is_waiting = command.holds_signals and "--wait" in words
 
     def leave_at_once(*_: object) -> None:
-        # Nothing has been started yet, and an import can swallow or disguise an exception.
+        # An import could swallow an exception, and nothing has started that needs clean-up.
         try:
             os.write(2, f"{prefix}: interrupted\n".encode())
         finally:
@@ -34,14 +37,14 @@ def main() -> int:
     def on_running() -> None:
         gc.freeze()
         gc.enable()
-        if heard and not command.holds_signals:
+        if handled and not command.holds_signals:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def on_finished() -> None:
-        for number in heard:
+        for number in handled:
             signal.signal(number, signal.SIG_IGN)
 
-    for number in heard:
+    for number in handled:
         signal.signal(number, leave_at_once)
     outcome: list[int] = []
     atexit.register(_skip_teardown, outcome)  # Registered first, so it runs last.
@@ -58,7 +61,10 @@ def main() -> int:
 
 
 def _skip_teardown(outcome: list[int]) -> None:
-    """Taking 400 modules apart would add 20 ms to every command. A crash takes the long way."""
+    """Exit without tearing the modules down, which would add 20 ms to every command.
+
+    After a crash `outcome` is empty, and Python exits as usual.
+    """
     if outcome:
         try:
             sys.stdout.flush()
@@ -68,7 +74,11 @@ def _skip_teardown(outcome: list[int]) -> None:
 
 
 def _open_standard_streams() -> None:
-    """A closed one would be given to the next file that is opened, and then written to."""
+    """Point each closed standard stream at /dev/null.
+
+    Otherwise the next file to be opened would get its descriptor, and output would go into that
+    file.
+    """
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
         stream = os.fdopen(descriptor, "w" if descriptor else "r", closefd=False)

@@ -1,4 +1,4 @@
-"""Handing the terminal to the TUI, and saying afterwards what it had to say."""
+"""Opens the TUI for a command line: builds its launcher, runs it, and prints its last words."""
 
 import os
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
@@ -23,6 +23,7 @@ _NOTES = 20
 
 
 def check_screen(screen: ScreenFlags) -> None:
+    """Raise `UsageError` for an unknown theme, or if there is no terminal."""
     if screen.theme and screen.theme.strip() and find_theme(screen.theme) is None:
         raise UsageError(f"--theme must be {one_of(NAMES)}")
     if not (os.isatty(0) and os.isatty(1)):
@@ -31,16 +32,17 @@ def check_screen(screen: ScreenFlags) -> None:
 
 async def run_interface(
     launcher: Launcher,
-    opening: FirstScreen,
+    first_screen: FirstScreen,
     screen: ScreenFlags,
     *,
     host_status: bool = False,
     viewer: bool = False,
 ) -> int:
-    from craze.tui.run import run_tui  # The slowest import, so a host is started before it.
+    """Run the TUI, print the lines that it leaves for the shell, and return its exit code."""
+    from craze.tui.run import run_tui  # This import is slow, so the host starts before it.
 
     options = TuiOptions(
-        first_screen=opening,
+        first_screen=first_screen,
         workspace=launcher.workspace,
         theme=screen.theme,
         mouse=not screen.no_mouse,
@@ -60,68 +62,70 @@ async def run_interface(
 
 @asynccontextmanager
 async def open_launcher(
-    settings: ResolvedFlags,
+    resolved: ResolvedFlags,
     *,
     continue_: bool = False,
     resume: bool = False,
     reporting_to: Collection[str] = (),
 ) -> AsyncIterator[Launcher]:
-    """A launcher whose first session, if the command line names one, is already starting.
+    """Build the TUI's launcher. If the command line names a session, it starts at once.
 
-    Raises for all that can be refused before a screen is drawn.
+    Whatever can be refused is raised here, before a screen is drawn.
     """
-    if settings.choice.warning and not (continue_ or resume):  # The TUI shows the config's.
-        say(settings.choice.warning)
-    row = settings.row_to_continue() if continue_ else None
+    if resolved.choice.warning and not (continue_ or resume):  # The TUI shows the others.
+        say(resolved.choice.warning)
+    row = resolved.row_to_continue() if continue_ else None
     notes: list[str] = []
     async with AsyncExitStack() as stack:
         hosting: HostStarter
-        if settings.config.detach:
+        if resolved.config.detach:
             hosting = await stack.enter_async_context(open_detached_starter())
         else:
-            hosting = stack.enter_context(open_local_hosting(notes))
+            hosting = stack.enter_context(open_in_process_starter(notes))
         launcher = Launcher(
             starter=hosting,
-            detached=settings.config.detach,
-            workspace=settings.workspace,
-            spec=settings.spec,
-            agent_bin=settings.agent_bin,
+            detached=resolved.config.detach,
+            workspace=resolved.workspace,
+            spec=resolved.spec,
+            agent_bin=resolved.agent_bin,
             named=row,
-            saved_rows=settings.rows_to_resume() if resume else (),
-            provider_choices=partial(_provider_choices, settings),
-            check_provider=settings.check_provider,
-            given_flags=settings.flags.given(),
-            remembers=settings.remembers,
+            saved_rows=resolved.rows_to_resume() if resume else (),
+            provider_choices=partial(_provider_choices, resolved),
+            check_provider=resolved.check_provider,
+            given_flags=resolved.flags.given(),
+            remembers=resolved.remembers,
             reporting_to=reporting_to,
             notes=notes,
         )
         running = host_of(live_hosts(), row) if row else None
         if row and running and running.ready and not running.stopping:
             await launcher.check_limits(running, row)
-        if row or (settings.choice.explicit and not resume):
+        if row or (resolved.choice.explicit and not resume):
             launcher.start_first_early()
         yield launcher
 
 
-def _provider_choices(settings: ResolvedFlags) -> list[ProviderChoice]:
-    own, agent_bin = settings.spec.provider, settings.agent_bin
+def _provider_choices(resolved: ResolvedFlags) -> list[ProviderChoice]:
+    own, agent_bin = resolved.spec.provider, resolved.agent_bin
     return [
         ProviderChoice(
             each.id, each.label, each.state, each.reason, each.fix, each.note, each.is_tour
         )
-        for each in provider_states(settings.config, "picker", agent_bin=agent_bin, own=own)
+        for each in provider_states(resolved.config, "picker", agent_bin=agent_bin, own=own)
     ]
 
 
-class LocalHosting:
+class InProcessStarter:
+    """Runs sessions inside the TUI's own process, for `detach = false`."""
+
     def start_early(self, request: HostRequest, env: Mapping[str, str]) -> None:
-        """One process has nothing to overlap with."""
+        """Do nothing: in one process, a start cannot overlap with the TUI's imports."""
 
     @asynccontextmanager
     async def host(
         self, request: HostRequest, env: Mapping[str, str]
     ) -> AsyncIterator[StartedHost]:
-        """Only an agent's process gets `env`. The session itself has this process's."""
+        """Run a host for the block. `env` is for the agent's process alone."""
         from craze.host.launch import open_local_host
 
         async with open_local_host(request, env) as dialer:
@@ -129,12 +133,12 @@ class LocalHosting:
 
 
 @contextmanager
-def open_local_hosting(notes: list[str]) -> Iterator[LocalHosting]:
-    """A session's diagnostics would tear the screen, so the last of them are kept in `notes`."""
+def open_in_process_starter(notes: list[str]) -> Iterator[InProcessStarter]:
+    """Keep the session's latest warnings in `notes`. Printing them would spoil the screen."""
 
     def keep(line: str) -> None:
         if line not in notes:
             notes[:] = [*notes, line][-_NOTES:]
 
     with diagnostics_to(keep):
-        yield LocalHosting()
+        yield InProcessStarter()

@@ -1,4 +1,7 @@
-"""The one argument parser, built from the table of commands."""
+"""The argument parser, built from the table of commands.
+
+A prompt's words can look like flags, so the command line is adjusted before Cyclopts reads it.
+"""
 
 import pkgutil
 import re
@@ -16,48 +19,9 @@ from craze.store.paths import refuse_craze_config, refuse_in_sandbox
 
 _FLAG = re.compile(r"--?[A-Za-z][A-Za-z0-9_-]*(=.*)?|--", re.DOTALL)
 _HELP = ("-h", "--help")
-
-
-def may_be_mistaken(word: str) -> bool:
-    return word in _HELP or (word.startswith("-") and not _FLAG.fullmatch(word))
-
-
-def complete_worktree_flag(words: Sequence[str]) -> list[str]:
-    """`--worktree` takes the next word as its name only if that is one word, and no flag."""
-    completed, flags_end = list(words), [*words, "--"].index("--")
-    for place, (word, following) in enumerate(pairwise([*words[:flags_end], "--"])):
-        if word == "--worktree" and (following.startswith("-") or following.split() != [following]):
-            completed[place] = "--worktree="
-    return completed
-
-
-def protect_text(words: Sequence[str], flags_with_values: Container[str]) -> list[str]:
-    """The same command line, with its text behind `--` and its values joined to their flags.
-
-    What starts with a dash and cannot be a flag is text, such as `- a bullet`. So is a request
-    for help that stands between two words.
-    """
-    flags: list[str] = []
-    text: list[str] = []
-    rest = iter(words)
-    for word in rest:
-        if word == "--":
-            text += rest
-        elif word in _HELP or not _FLAG.fullmatch(word):
-            text.append(word)
-        elif word in flags_with_values and (value := next(rest, None)) is not None:
-            is_text = may_be_mistaken(value) and value not in _HELP
-            flags += [f"{word}={value}"] if is_text else [word, value]
-        else:
-            flags.append(word)
-    literal = len(words) - words.index("--") - 1 if "--" in words else 0
-    for place in {0, len(text) - 1}:
-        if 0 <= place < len(text) - literal and text[place] in _HELP:
-            return ["--help"]
-    return [*flags, "--", *text] if text else flags
-
-
 _VERSION_FLAGS = ("--version", "-v")
+
+
 # A `--no-` flag exists only where it is declared, and no value is ever read as JSON.
 _PLAIN = Parameter(
     negative=(), json_dict=False, json_list=False, allow_repeating=True, show_default=False
@@ -65,7 +29,7 @@ _PLAIN = Parameter(
 
 
 class BadUsage(UsageError):
-    """The parser refused the command line of the command that `prefix` names."""
+    """The parser refused the command line. `prefix` names the command, as in `craze new`."""
 
     def __init__(self, prefix: str, fault: UsageFault) -> None:
         hint = f' (did you mean "{fault.meant}"?)' if fault.meant else ""
@@ -74,7 +38,7 @@ class BadUsage(UsageError):
 
 
 def build_app(only: str = "") -> App:
-    """With `only`, the parser of that one command, which is quicker to build."""
+    """Build the parser of all commands, or of the command `only`, which is quicker."""
     app = App(
         name="craze",
         help=DEFAULT.summary,
@@ -104,7 +68,10 @@ def build_app(only: str = "") -> App:
 
 
 def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
-    """The call that `words` ask for, and the prefix of its error lines. Raises `UsageError`."""
+    """Return the call that `words` ask for, and the prefix of its error lines.
+
+    Raises `UsageError`.
+    """
     is_named = bool(words) and words[0] in COMMANDS
     if not is_named and set(takewhile("--".__ne__, words)) & set(_VERSION_FLAGS):
         words, is_named = ["version"], True
@@ -133,3 +100,43 @@ def _parsed_call(app: App, words: list[str]) -> partial[object]:
 def _flags_with_values(command: App) -> set[str]:
     arguments = command.assemble_argument_collection()
     return {name for each in arguments if not each.is_flag() for name in each.names}
+
+
+def may_be_mistaken(word: str) -> bool:
+    """Say whether the parser would take this word for a flag, though it may be text."""
+    return word in _HELP or (word.startswith("-") and not _FLAG.fullmatch(word))
+
+
+def complete_worktree_flag(words: Sequence[str]) -> list[str]:
+    """Give `--worktree` an empty value, unless a single word that is no flag follows it."""
+    completed, flags_end = list(words), [*words, "--"].index("--")
+    for index, (word, following) in enumerate(pairwise([*words[:flags_end], "--"])):
+        if word == "--worktree" and (following.startswith("-") or following.split() != [following]):
+            completed[index] = "--worktree="
+    return completed
+
+
+def protect_text(words: Sequence[str], flags_with_values: Container[str]) -> list[str]:
+    """Rewrite a command line so that its text stands behind `--`.
+
+    A word that starts with a dash but cannot be a flag is text, such as `- a bullet`. So is `-h`
+    between two words. If such text is a flag's value, it is joined to the flag with `=`.
+    """
+    flags: list[str] = []
+    text: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            text += rest
+        elif word in _HELP or not _FLAG.fullmatch(word):
+            text.append(word)
+        elif word in flags_with_values and (value := next(rest, None)) is not None:
+            is_text = may_be_mistaken(value) and value not in _HELP
+            flags += [f"{word}={value}"] if is_text else [word, value]
+        else:
+            flags.append(word)
+    literal = len(words) - words.index("--") - 1 if "--" in words else 0
+    for index in {0, len(text) - 1}:
+        if 0 <= index < len(text) - literal and text[index] in _HELP:
+            return ["--help"]
+    return [*flags, "--", *text] if text else flags

@@ -1,4 +1,4 @@
-"""What the flags, the environment and the config come to, checked before anything starts."""
+"""Combines a session's flags with the environment and the config, before anything starts."""
 
 from dataclasses import replace
 
@@ -29,12 +29,15 @@ class ResolvedFlags:
     config: Config
     choice: ProviderSelection
     spec: LaunchSpec
-    """Its provider is the chosen one."""
+    """The spec from the flags, with the chosen provider filled in."""
     workspace: str
     agent_bin: str
 
     def warn(self, prefix: str, *, loading: bool = False) -> None:
-        """Say what the user should fix. A load does not use the default provider."""
+        """Print what the user should fix.
+
+        A load ignores the default provider, so it gets no warning about that.
+        """
         for line in (*self.config.problems, "" if loading else self.choice.warning):
             if line:
                 say(line, prefix)
@@ -45,7 +48,7 @@ class ResolvedFlags:
             refuse_launch(provider, self.spec, self.flags.agent_bin)
 
     def remembers(self, name: str) -> bool:
-        """Whether a start of this provider should make it the default."""
+        """Say whether starting this provider should make it the default."""
         if self.config.broken or (provider := find_provider(name, self.config)) is None:
             return False
         return self.choice.save if name == self.spec.provider else provider.remembered
@@ -69,13 +72,16 @@ class ResolvedFlags:
         return read_row_to_load(wanted, *self._filters())
 
     def _filters(self) -> tuple[str, set[str]]:
-        """Only a provider that the flag named narrows the search."""
+        """Return the provider to look for among saved sessions, and all known providers.
+
+        The first is "" unless `--provider` named one.
+        """
         known = {provider.id for provider in all_providers(self.config)}
         return self.spec.provider if self.choice.explicit else "", known
 
 
 def resolve_flags(flags: SessionFlags, config: Config | None = None) -> ResolvedFlags:
-    """Raises `UsageError`."""
+    """Check the flags, and choose the provider and the workspace. Raises `UsageError`."""
     spec, workspace = flags.spec(), workspace_path(flags.workspace)
     config = config or load_config()
     choice = resolve_provider(spec.provider, config)

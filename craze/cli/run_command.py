@@ -1,4 +1,4 @@
-"""The one place where a command is run, and where what it raises becomes a line and a code."""
+"""Runs a command, and turns what it raises into one line on stderr and an exit code."""
 
 import inspect
 import os
@@ -11,6 +11,8 @@ from craze.cli.command_table import CommandEntry
 from craze.cli.parser import parse
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
+from craze.system.files import os_error_text
+from protocol.errors import ExpectedError
 
 
 def run_to_exit_code(
@@ -20,7 +22,10 @@ def run_to_exit_code(
     on_running: Callable[[], None],
     on_finished: Callable[[], None],
 ) -> int:
-    """`on_running` is called once the imports are done. A bug of craze's keeps its traceback."""
+    """Parse and run a command line. A bug in craze is raised, and keeps its traceback.
+
+    `on_running` is called once the imports are done, and `on_finished` when the command has ended.
+    """
     try:
         try:
             call, prefix = parse(words)
@@ -38,7 +43,7 @@ def run_to_exit_code(
 
 
 def explain(error: BaseException, command: CommandEntry) -> tuple[str, int] | None:
-    """The line and the exit code for `error`, or None if any part of it is a bug."""
+    """Return the line and the exit code for `error`, or None if any part of it is a bug."""
     outcomes = [_explain_one(leaf, command) for leaf in _leaves(error)]
     return None if None in outcomes else outcomes[0]
 
@@ -64,14 +69,9 @@ def _explain_one(error: BaseException, command: CommandEntry) -> tuple[str, int]
     if isinstance(error, BrokenPipeError):
         return "its reader went away (stdout closed)", 1
     if isinstance(error, OSError):
-        from craze.system.files import os_error_text
-
-        return f"{error.filename}: {os_error_text(error)}" if error.filename else os_error_text(
-            error
-        ), 1
-    from protocol.control.errors import Refusal
-
-    return (str(error), 1) if isinstance(error, Refusal) else None
+        text = os_error_text(error)
+        return (f"{error.filename}: {text}" if error.filename else text), 1
+    return (str(error), 1) if isinstance(error, ExpectedError) else None
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:
@@ -83,7 +83,10 @@ def _leaves(error: BaseException) -> Iterator[BaseException]:
 
 
 def _abandon_stdout() -> None:
-    """Python flushes once more on its way out, and would complain aloud if that failed."""
+    """Point stdout at /dev/null if it cannot be flushed.
+
+    Python flushes it again at exit, and would print an error of its own.
+    """
     with suppress(OSError):
         sys.stdout.flush()
         return

@@ -1,4 +1,4 @@
-"""Reading lines that may be secret: from a terminal without echo, or from a pipe."""
+"""Reads lines that may be secret: from a terminal without echo, or from a pipe."""
 
 import os
 import re
@@ -19,6 +19,8 @@ _LAST_CHARACTER = re.compile(rb"[^\x80-\xbf][\x80-\xbf]*\Z")
 
 
 class HiddenInput:
+    """Reads stdin a line at a time, and does the line editing that the terminal would."""
+
     def __init__(self) -> None:
         self.is_terminal = os.isatty(STDIN)
         self._unread = b""
@@ -26,18 +28,22 @@ class HiddenInput:
         self._is_prompting = False
 
     def ask(self, prompt: str) -> None:
-        """A pipe gets no prompt."""
+        """Show a prompt, if stdin is a terminal."""
         if self.is_terminal:
             _show(strip_controls(prompt))
             self._is_prompting = True
 
     def end_prompt(self, echoed: str = "") -> None:
+        """End the prompt's line, showing `echoed` as the answer."""
         if self._is_prompting:
             _show(f"{echoed}\n")
         self._is_prompting = False
 
     async def line(self) -> str | None:
-        """None at the end. A line past any use comes back at once, and its rest is skipped."""
+        """Read a line, or return None at the end of the input.
+
+        An overlong line is returned at once, cut short, and the next call skips the rest of it.
+        """
         line = bytearray()
         while len(line) <= _LONGEST_LINE:
             if not (byte := await self._next_byte()) or self._ends_input(byte, line):
@@ -53,7 +59,7 @@ class HiddenInput:
 
     async def _next_byte(self) -> bytes:
         if not self._unread:
-            with suppress(OSError):  # A terminal that has closed.
+            with suppress(OSError):  # The terminal has closed.
                 self._unread = await read_some()
         if self._is_skipping and b"\n" not in self._unread:
             self._unread = self._unread[-1:]
@@ -72,14 +78,17 @@ class HiddenInput:
             line += byte
 
     def _text(self, line: bytearray) -> str:
-        """At a terminal, arrow keys and the brackets of a paste are no part of the line."""
+        """Decode a line. At a terminal, the escapes of arrow keys and of a paste are dropped."""
         text = decode_text(bytes(line))
         return (strip_controls(text) if self.is_terminal else text).strip()
 
 
 @contextmanager
 def hidden_input() -> Iterator[HiddenInput]:
-    """The echo is off for the whole block, and what is left unread never reaches the shell."""
+    """Turn the terminal's echo off for the block.
+
+    Input that is left unread is discarded, so that it never reaches the shell.
+    """
     typed = HiddenInput()
     if not typed.is_terminal:
         yield typed
@@ -89,7 +98,7 @@ def hidden_input() -> Iterator[HiddenInput]:
     during[_LOCAL_MODES] &= ~(termios.ECHO | termios.ECHONL | termios.ICANON)
     keys, disabled = during[_CONTROL_KEYS], os.fpathconf(STDIN, "PC_VDISABLE")
     keys[termios.VMIN], keys[termios.VTIME] = 1, 0
-    keys[termios.VSUSP] = keys[termios.VQUIT] = disabled  # Either would leave the echo wrong.
+    keys[termios.VSUSP] = keys[termios.VQUIT] = disabled  # Either key would leave the echo off.
     termios.tcsetattr(STDIN, termios.TCSANOW, during)
     try:
         yield typed

@@ -1,4 +1,4 @@
-"""The frame of the commands that deal with one session: signals, deadline and output."""
+"""What the commands that follow one session share: signals, the deadline and the output."""
 
 import os
 import time
@@ -33,9 +33,84 @@ _ERASE = "\r\x1b[K"
 _ERASE_SECONDS = 0.5
 
 
+@frozen
+class _Error:
+    message: str
+    handle: str = ""
+
+
+@frozen
+class _Failed:
+    error: _Error
+
+
+@asynccontextmanager
+async def open_follow_context(
+    locator: SessionLocator, seconds: float, *, json: bool = False
+) -> AsyncIterator[FollowContext]:
+    """Open a context whose deadline comes after `seconds`, or at a signal.
+
+    With `json`, any failure but a usage error is also printed as a JSON object.
+    """
+    started = trio.current_time() - time.process_time()  # The imports count against the timeout.
+    async with count_signals() as signals:
+        context = FollowContext(locator, Deadline(signals, started + seconds))
+        try:
+            yield context
+        except ExpectedError as failure:
+            if json and not isinstance(failure, UsageError):
+                handle = failure.handle if isinstance(failure, FollowFailed) else ""
+                await print_out(context, json_line(_Failed(_Error(str(failure), handle))))
+            raise
+
+
+async def print_result(
+    context: FollowContext,
+    outcome: Callable[[], Awaitable[Result]],
+    characters: int | None,
+    *,
+    json: bool,
+    prefix: str,
+) -> int:
+    """Wait for `outcome`, print it, and return its exit code."""
+    async with live_line(lambda: activity_of(context)):
+        whole = await outcome()
+    cut = truncate_result(whole, context.followed, characters)
+    if cut.trouble:
+        say(cut.trouble, prefix)
+    text = json_line(cut.result) if json else plain_result(cut.result, context.followed, cut.mark)
+    await print_out(context, text)
+    return EXIT_CODES[whole.status]
+
+
+async def print_receipt(context: FollowContext, receipt: Receipt, *, json: bool) -> int:
+    await print_out(
+        context, json_line(receipt) if json else plain_receipt(receipt, context.followed)
+    )
+    return 0
+
+
+async def print_start(context: FollowContext, receipt: Receipt, *, json: bool) -> int:
+    """Print a new session's id, and the receipt for its prompt."""
+    if not json:
+        await print_out(context, f"session {row_text(receipt.short)}\n")
+    return await print_receipt(context, receipt, json=json)
+
+
+async def print_out(context: FollowContext, text: str) -> None:
+    """Write to stdout. The wait for a slow reader has no time limit, but a new signal ends it."""
+    signals = context.deadline.signals
+    try:
+        async with Deadline(signals, tolerated=signals.value).enforce():
+            await write_stdout(text)
+    except TimedOutOrInterrupted:
+        raise InterruptedError(0, "interrupted while writing the result") from None
+
+
 @asynccontextmanager
 async def live_line(activity: Callable[[], str]) -> AsyncIterator[None]:
-    line = _Line(activity)
+    """Show the time waited and the `activity` on one line of a terminal, until the block ends."""
+    line = _LiveLine(activity)
     try:
         async with open_tasks() as tasks:
             if os.isatty(STDERR) and os.environ.get("TERM") != "dumb":
@@ -46,7 +121,7 @@ async def live_line(activity: Callable[[], str]) -> AsyncIterator[None]:
             await line.show("")
 
 
-class _Line:
+class _LiveLine:
     def __init__(self, activity: Callable[[], str]) -> None:
         self._activity = activity
         self._shown = ""
@@ -61,76 +136,7 @@ class _Line:
                 await self.show(row_text(text, (os.get_terminal_size(STDERR).columns or 80) - 1))
 
     async def show(self, text: str) -> None:
-        """A background job must not write over the shell's prompt."""
+        """Replace the line. A background job draws nothing, to spare the shell's prompt."""
         if text != self._shown and os.tcgetpgrp(STDERR) == os.getpgrp():
             self._shown = text
             await write_all(STDERR, _ERASE + text)
-
-
-@frozen
-class _Error:
-    message: str
-    handle: str = ""
-
-
-@frozen
-class _Failed:
-    error: _Error
-
-
-@asynccontextmanager
-async def open_follow_context(
-    place: SessionLocator, seconds: float, *, json: bool = False
-) -> AsyncIterator[FollowContext]:
-    """Hold the signals. With `json`, any failure but a usage error is printed as an object too."""
-    started = trio.current_time() - time.process_time()  # The imports count against the timeout.
-    async with count_signals() as signals:
-        errand = FollowContext(place, Deadline(signals, started + seconds))
-        try:
-            yield errand
-        except ExpectedError as failure:
-            if json and not isinstance(failure, UsageError):
-                handle = failure.handle if isinstance(failure, FollowFailed) else ""
-                await print_out(errand, json_line(_Failed(_Error(str(failure), handle))))
-            raise
-
-
-async def print_result(
-    errand: FollowContext,
-    outcome: Callable[[], Awaitable[Result]],
-    characters: int | None,
-    *,
-    json: bool,
-    prefix: str,
-) -> int:
-    """Wait for `outcome`, print it, and return its exit code."""
-    async with live_line(lambda: activity_of(errand)):
-        whole = await outcome()
-    cut = truncate_result(whole, errand.followed, characters)
-    if cut.trouble:
-        say(cut.trouble, prefix)
-    text = json_line(cut.result) if json else plain_result(cut.result, errand.followed, cut.mark)
-    await print_out(errand, text)
-    return EXIT_CODES[whole.status]
-
-
-async def print_receipt(errand: FollowContext, receipt: Receipt, *, json: bool) -> int:
-    await print_out(errand, json_line(receipt) if json else plain_receipt(receipt, errand.followed))
-    return 0
-
-
-async def print_start(errand: FollowContext, receipt: Receipt, *, json: bool) -> int:
-    """For a new session, whose id is news too."""
-    if not json:
-        await print_out(errand, f"session {row_text(receipt.short)}\n")
-    return await print_receipt(errand, receipt, json=json)
-
-
-async def print_out(errand: FollowContext, text: str) -> None:
-    """A reader may take its time, and a further signal ends the wait for it."""
-    signals = errand.deadline.signals
-    try:
-        async with Deadline(signals, tolerated=signals.value).enforce():
-            await write_stdout(text)
-    except TimedOutOrInterrupted:
-        raise InterruptedError(0, "interrupted while writing the result") from None

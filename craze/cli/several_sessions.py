@@ -1,4 +1,4 @@
-"""Naming several sessions: by their ids, or by a label."""
+"""What the commands that act on several sessions share: ids or labels, and their failures."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,7 +27,10 @@ def check_ids_or_labels(ids: Sequence[str], labels: Sequence[str]) -> None:
 
 @contextmanager
 def collect_failures(prefix: str) -> Iterator[list[Failure]]:
-    """Each failure that the block adds gets a line. The last ends the command."""
+    """Yield a list for the block to add failures to, so that it can go on after each.
+
+    At the end the last failure is raised, and the others are printed.
+    """
     failures: list[Failure] = []
     try:
         yield failures

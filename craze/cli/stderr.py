@@ -1,4 +1,4 @@
-"""craze's own lines on stderr."""
+"""Prints craze's own lines on stderr, and forwards the log of a session in this process."""
 
 import logging
 import sys
@@ -8,16 +8,19 @@ from typing import TypeAlias
 
 from craze.system.terminal_text import strip_controls
 
-Take: TypeAlias = Callable[[str], None]
+OnLine: TypeAlias = Callable[[str], None]
 
 
 def say(text: str, prefix: str = "craze") -> None:
-    """`prefix: text` as one line. The text may quote an agent, so it is made inert."""
+    """Print `prefix: text` as one line."""
     say_line(f"{prefix}: {text}")
 
 
 def say_line(line: str) -> None:
-    """One inert line, as it stands. A closed terminal is no error."""
+    """Print one line, without control codes, since it may quote an agent.
+
+    A closed terminal is no error.
+    """
     first, *rest = strip_controls(line).splitlines() or [""]
     with suppress(OSError):
         parts = (first, *filter(None, map(str.strip, rest)))
@@ -25,7 +28,7 @@ def say_line(line: str) -> None:
 
 
 class _Forwarder(logging.Handler):
-    def __init__(self, warning: Take, chatter: Take) -> None:
+    def __init__(self, warning: OnLine, chatter: OnLine) -> None:
         super().__init__()
         self._warning, self._chatter = warning, chatter
 
@@ -37,8 +40,12 @@ class _Forwarder(logging.Handler):
 
 
 @contextmanager
-def diagnostics_to(warning: Take, chatter: Take = lambda _: None) -> Iterator[None]:
-    """`warning` gets what the user should know, and `chatter` such as the agent's stderr."""
+def diagnostics_to(warning: OnLine, chatter: OnLine = lambda _: None) -> Iterator[None]:
+    """Forward the log while the block runs.
+
+    `warning` gets what the user should know, and `chatter` gets the rest, such as the agent's
+    stderr.
+    """
     handler = _Forwarder(warning, chatter)
     logging.getLogger("craze").setLevel(logging.INFO)
     logging.getLogger().addHandler(handler)

@@ -1,4 +1,4 @@
-"""Wording the parser's complaints. None repeats what was typed: it may be a pasted key."""
+"""The text of the parser's errors. None repeats what was typed, which may be a pasted key."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -41,7 +41,7 @@ def unknown_command(typed: str, names: Iterable[str]) -> UsageFault:
 
 
 def one_of(choices: Sequence[str]) -> str:
-    """`a, b or c`."""
+    """Join choices as `a, b or c`."""
     return " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
 
 
@@ -52,6 +52,7 @@ def visible_commands(app: App) -> list[str]:
 
 
 def _stray(word: str, command: App) -> UsageFault:
+    """Explain a word that the parser had no use for."""
     if names := visible_commands(command):
         return (
             UsageFault("flags go after the command")

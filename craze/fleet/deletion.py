@@ -1,7 +1,7 @@
-"""Deleting a session, which can be undone, and purging it, which cannot.
+"""Deletes and restores sessions, and has the steps that a purge shares with a deletion.
 
-Each holds the session's claim, so that no host runs it meanwhile, and each can be repeated if it
-was cut short.
+Each holds the session's claim, so that no host runs it meanwhile. Each can be repeated if it was
+cut short.
 """
 
 import time
@@ -32,23 +32,26 @@ from protocol.times import format_time
 STOP_SECONDS = 60
 _POLL_SECONDS = 0.05
 _BATCH = 100
-"""Each claim is an open file, and macOS allows 256."""
+"""How many sessions are claimed at once. Each claim is an open file, and macOS allows 256."""
 
 OnRefused: TypeAlias = Callable[[Failure], object]
 _Step: TypeAlias = Callable[[KnownSession], Awaitable[None]]
 
 
 def with_descendants(fleet: Fleet, named: Sequence[KnownSession]) -> list[KnownSession]:
-    """Each once, and children before their parents."""
+    """List these sessions and their descendants, each once, children before parents."""
     below = [child for session in named for child in fleet.descendants_of(session.id)]
     return deepest_first(fleet, [*named, *below])
 
 
 def deepest_first(fleet: Fleet, sessions: Sequence[KnownSession]) -> list[KnownSession]:
-    """Among equals, a worktree's owner comes after the others that may work in it."""
+    """Sort children before their parents.
+
+    At the same depth a worktree's owner comes last, since the others may work in its worktree.
+    """
 
     def order(session: KnownSession) -> tuple[int, bool]:
-        depth = len(ancestors(fleet.identities, session.id))
+        depth = len(ancestors(fleet.all_metadata, session.id))
         return -depth, any(row.worktree for row in session.rows)
 
     return sorted({session.id: session for session in sessions}.values(), key=order)
@@ -63,10 +66,10 @@ async def remove_in_batches(
     check: _Step | None = None,
     begin: _Step | None = None,
 ) -> None:
-    """Take each session, children first, through `check`, its stop, `begin` and `finish`.
+    """Call `check` on each session, stop and claim it, and call `begin`; then call `finish`.
 
-    `finish` rewrites the index, so it takes many at once. A `Failure` of an earlier step goes to
-    `on_refused` and costs only that session, and its ancestors.
+    `finish` rewrites the index, so it takes a batch at once. A failure in an earlier step goes to
+    `on_refused`, and only that session and its ancestors are left out.
     """
     gone, caller = set[str](), own_session_id()
     for start in range(0, len(sessions), _BATCH):
@@ -95,29 +98,29 @@ async def delete_sessions(
     on_deleted: Callable[[KnownSession, bool], Awaitable[object]],
     on_refused: OnRefused,
 ) -> None:
-    """Stop them and hide them. `on_deleted` hears False for one that was deleted already."""
+    """Stop and hide sessions. `on_deleted` gets False for one that was deleted already."""
 
     async def finish(batch: Sequence[KnownSession]) -> None:
         rows: dict[str, list[IndexRow]] = {session.id: [] for session in batch}
-        for row in read_index():  # Again, since each host saved its row as it stopped.
+        for row in read_index():  # Read afresh: each host saved its row as it stopped.
             rows.get(row.id, []).append(row)
         now = format_time(time.time())
-        news = {each: mark_deleted(each, now, saved) for each, saved in rows.items()}
+        is_new = {each: mark_deleted(each, now, saved) for each, saved in rows.items()}
         if any(rows.values()):
             remove_sessions(rows)
         for session in batch:
-            if news[session.id]:
+            if is_new[session.id]:
                 post_deletion(session.id, next((row.title for row in rows[session.id]), ""))
-            await on_deleted(session, news[session.id])
+            await on_deleted(session, is_new[session.id])
 
     await remove_in_batches(fleet, sessions, on_refused, finish)
 
 
 async def restore_session(session: KnownSession) -> bool:
-    """False if it was not deleted. It is not started."""
+    """Undo a deletion, without starting the session. Return False if it was not deleted."""
     if not session.is_deleted:
         return False
-    # It runs only if a deletion was cut short, and then its host has the claim.
+    # A deleted session runs only if its deletion was cut short. Its host then has the claim.
     with nullcontext() if session.host else await _claimed(session, stop=False):
         if rows := [row for row in deleted_rows(session.id) if row.id == session.id]:
             restore_rows(rows)
@@ -132,7 +135,7 @@ async def stopped_and_claimed(session: KnownSession) -> Claim:
 def _refuse_unless_removable(
     fleet: Fleet, session: KnownSession, gone: set[str], caller: str
 ) -> None:
-    """`caller` is the session that asks, if any."""
+    """Raise `Failure` if the session has children left, or is `caller`, the one that asks."""
     if session.host and session.id == caller:
         raise Failure(f"this runs inside session {session.short}, which cannot remove itself")
     below = fleet.descendants_of(session.id)
@@ -144,16 +147,21 @@ def _refuse_unless_removable(
 
 
 async def _claimed(session: KnownSession, *, stop: bool) -> Claim:
-    told: set[str] = set()
+    """Wait for the session's claim. With `stop`, ask each host that runs it to stop."""
+    asked_to_stop: set[str] = set()
     with trio.move_on_after(STOP_SECONDS):
         while True:
             with suppress(SessionHeld):
                 return claim_session(session.id, host_id())
             for host in running_sessions():
-                if stop and host.craze_session_id == session.id and host.host_id not in told:
-                    with suppress(Failure):  # It is on its way out, or not yet listening.
+                if (
+                    stop
+                    and host.craze_session_id == session.id
+                    and host.host_id not in asked_to_stop
+                ):
+                    with suppress(Failure):  # The host is exiting, or not yet listening.
                         await _stop(session, host)
-                        told.add(host.host_id)
+                        asked_to_stop.add(host.host_id)
             await trio.sleep(_POLL_SECONDS)
     raise Failure(f"session {session.short} is still running after {STOP_SECONDS} s")
 

@@ -1,4 +1,4 @@
-"""All that is known of a session, for `craze info` and the longer forms of `craze ps`."""
+"""Gathers all that is known of a session, for `craze info` and the longer forms of `craze ps`."""
 
 import time
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ _AT_ONCE = 8
 
 @frozen(kw_only=True)
 class SessionDetails:
-    """Every member is always written. What is not known is null."""
+    """A session as `craze info --json` prints it. What is not known is null, never absent."""
 
     SNAKE_CASE: ClassVar[bool] = True
     id: str
@@ -61,7 +61,7 @@ class SessionDetails:
     summary: str
     doing: str
     result: ResultSummary | None = member(None, always=True)
-    """Of the turn that ended last."""
+    """The result of the turn that ended last."""
     tokens: TokenTotals | None = member(None, always=True)
     cost: CostTotal | None = member(None, always=True)
     git: GitStatus | None = member(None, always=True)
@@ -70,9 +70,9 @@ class SessionDetails:
 
 
 def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> SessionDetails:
-    """What costs next to nothing to find."""
+    """Gather the details that are cheap to find. `with_spending` and `with_work` add the rest."""
     live, saved = row.session if row else None, session.rows[0] if session.rows else None
-    identity, entered = session.identity, since(row) if row else saved and saved.updated
+    metadata, entered = session.metadata, since(row) if row else saved and saved.updated
     below = fleet.children_of(session.id)
     launch = saved.saved_launch if saved else None
     limits = limits_of(live, launch) if live else launch or LaunchSpec()
@@ -80,7 +80,7 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Sessi
         id=session.id,
         name=live.title if live else session.title,
         state=list_state(row) if row else "deleted" if session.is_deleted else "stopped",
-        since=identity.deleted_at or (format_time(entered) if entered else None),
+        since=metadata.deleted_at or (format_time(entered) if entered else None),
         provider=session.provider,
         model=live.model if live else saved.saved_launch.model if saved else "",
         permissions=limits.permissions if live or saved else "",
@@ -88,10 +88,10 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Sessi
         sandboxed=bool(limits.sandbox),
         cwd=session.workspace,
         repo_path=str(repository_root(session.workspace)),
-        parent=identity.parent or None,
+        parent=metadata.parent or None,
         children=tuple(each.id for each in below if each.is_deleted == session.is_deleted),
-        labels=identity.labels,
-        starred=identity.starred,
+        labels=metadata.labels,
+        starred=metadata.starred,
         summary=summary_of(fleet, session, row),
         doing=_doing(live) if live else "",
         result=live.last_result if live else stored_summary(session),
@@ -104,6 +104,7 @@ async def details_of(fleet: Fleet, session: KnownSession) -> SessionDetails:
 
 
 async def with_spending(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[SessionDetails]:
+    """Add each session's tokens and cost."""
     kinds = {provider.id: provider.kind for provider in all_providers(load_config())}
 
     async def add(details: SessionDetails) -> SessionDetails:
@@ -115,9 +116,9 @@ async def with_spending(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[
 
 
 async def with_work(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[SessionDetails]:
-    """Its branch and pull request, and the files that it and another both changed."""
+    """Add each session's git status, its pull request, and its collisions with other sessions."""
     running = set(fleet.running)
-    # An ended session's work is still apart from the others' only if it has a worktree.
+    # An ended session can still collide with others only if its work is in a worktree.
     ended = (fleet[details.id] for details in listed)
     apart = {each.id for each in ended if each.rows and each.rows[0].worktree}
     collisions = await CollisionFinder().find(running | apart, of={each.id for each in listed})
@@ -134,7 +135,7 @@ async def with_work(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[Sess
 
 
 def _doing(row: SessionRow) -> str:
-    """What it waits for, or why it failed, says more than the tool that it was in."""
+    """Say what a session is doing. An open ask or a failure outranks its latest tool call."""
     if ask := row.head_ask:
         return f"{ask.kind}: {ask.summary or ask.label}"
     if standing_of(row) == "failed":

@@ -1,4 +1,4 @@
-"""One word that names an entry of a session's transcript, for good."""
+"""Locators: the lasting one-word names of transcript entries, which `craze search` prints."""
 
 import re
 from urllib.parse import quote, unquote

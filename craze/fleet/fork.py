@@ -17,13 +17,16 @@ from protocol.control.tools import Tool
 
 
 async def can_be_copied(workspace: str) -> bool:
-    """The copy is a worktree, so it needs a commit to start from."""
+    """Say whether the workspace has a commit, which a fork's worktree needs to start from."""
     repository = find_repository(workspace)
     return repository is not None and bool(await Git(repository.root).commit_of("HEAD"))
 
 
 async def conversation_of(row: IndexRow, host: HostEntry | None) -> Sequence[Entry]:
-    """Empty for a session that has ended and kept no journal. Raises `Failure`."""
+    """Read a session's transcript from its journals, or else from its host.
+
+    It is empty for a session that has ended and kept no journal. Raises `Failure`.
+    """
     entries = await trio.to_thread.run_sync(_from_journals, row, abandon_on_cancel=True)
     if entries or host is None:
         return entries
@@ -33,7 +36,7 @@ async def conversation_of(row: IndexRow, host: HostEntry | None) -> Sequence[Ent
 
 
 def _from_journals(row: IndexRow) -> list[Entry]:
-    """Without reasoning and the calls' output, which are most of a long session and go unused."""
+    """Read the transcript without reasoning and tool output, which are large and go unused."""
     return [
         replace(entry, tool=Tool(name=tool.name, status=tool.status, title=tool.title))
         if (tool := entry.tool)

@@ -1,4 +1,4 @@
-"""Short dealings with a running session's host. None of them counts as being attached."""
+"""Single calls to a running session's host. They do not count as an attached client."""
 
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ ANSWER_SECONDS = 10
 
 
 async def ask_host(host: HostEntry, call: Call[R], seconds: int = ANSWER_SECONDS) -> R:
-    """Raises `Failure` or `Refusal`."""
+    """Connect, make one call, and return its reply. Raises `Failure` or `Refusal`."""
     with trio.move_on_after(seconds):
         async with open_session(socket_dialer(host.socket), "cli") as session:
             return await session.call(call)
@@ -32,7 +32,7 @@ async def is_in_a_turn(session: KnownSession) -> bool:
 
 
 async def roster_row(session: KnownSession) -> RosterRow | None:
-    """The row that the hub would list for it, if it is running."""
+    """Read the row that the hub would list for a session, or None if it is not running."""
     if (host := session.host) is None:
         return None
     return await read_row(host, socket_dialer(host.socket), "cli", ANSWER_SECONDS)

@@ -1,4 +1,4 @@
-"""Single facts out of a journal of any size, found without folding it."""
+"""Finds single facts in a journal of any size, by searching its bytes."""
 
 import mmap
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from protocol.control.settings import Spend
 from protocol.frozen import frozen
 from protocol.times import Time
 
-# No text can pass for these: inside a JSON string their quotes would be escaped.
+# An agent's text cannot match these, since quotes inside a JSON string are escaped.
 _USAGE = b'"usage":{"contextTokens"'
 _PRICED_SESSION = b'"unpriced":false}}'
 _TURN = b'"eventType":"turn"'
@@ -20,12 +20,14 @@ _TURN = b'"eventType":"turn"'
 
 @frozen
 class RunSpend:
+    """What one run of a session has used, as its agent reported it."""
+
     opening: Spend | None
-    """What the agent said before the first turn. Above zero, it counts the earlier runs."""
+    """The usage reported before the first turn. If above zero, it includes the earlier runs."""
     last: Spend
     at: Time
     first_cost: int = 0
-    """The first that the agent named, in picodollars."""
+    """The first cost that the agent reported, in picodollars."""
 
 
 def run_spend(path: Path) -> RunSpend | None:
@@ -43,7 +45,7 @@ def run_spend(path: Path) -> RunSpend | None:
 
 
 def last_turn_time(path: Path) -> Time:
-    """When a turn last began or ended, if one did."""
+    """Return when a turn last began or ended, or "" if the journal has no turn."""
     with mapped(path) as data:
         line = _line_at(data, data.rfind(_TURN, 0, _end(data)))
     return line.at if line else ""
@@ -51,7 +53,7 @@ def last_turn_time(path: Path) -> Time:
 
 @contextmanager
 def mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
-    """A file that is empty or cannot be read holds nothing."""
+    """Map a file into memory. A file that is empty or cannot be read gives no bytes."""
     with ExitStack() as stack:
         data: mmap.mmap | bytes = b""
         with suppress(OSError, ValueError), path.open("rb") as file:
@@ -60,14 +62,15 @@ def mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
 
 
 def _end(data: mmap.mmap | bytes) -> int:
+    """Return the offset just after the last complete line."""
     return data.rfind(b"\n") + 1
 
 
-def _line_at(data: mmap.mmap | bytes, place: int) -> EventLine | None:
-    if place >= 0:
+def _line_at(data: mmap.mmap | bytes, offset: int) -> EventLine | None:
+    if offset >= 0:
         with suppress(DecodeError):
             return decode(
-                EventLine, data[data.rfind(b"\n", 0, place) + 1 : data.find(b"\n", place)]
+                EventLine, data[data.rfind(b"\n", 0, offset) + 1 : data.find(b"\n", offset)]
             )
     return None
 

@@ -1,4 +1,4 @@
-"""Following a session to the new place of its project, after the folder was renamed."""
+"""Moves a session's records after its project's folder was renamed or moved."""
 
 import os
 from dataclasses import replace
@@ -23,10 +23,10 @@ from craze.workspace.worktrees.repair import has_moved_to, repair_worktrees
 
 
 async def move_session(session: KnownSession, directory: str) -> None:
-    """A session in a worktree stays in it, and `directory` is the new place of its repository.
+    """Point a session at `directory`. Raises `Failure` or `OSError`.
 
-    If the session is there already, nothing changes. It can be repeated if it was cut short.
-    Raises `Failure` or `OSError`.
+    A session in a worktree stays in it, and `directory` is the new place of its repository. If the
+    session is there already, nothing changes. A move that was cut short can be repeated.
     """
     if session.is_deleted:
         raise Failure(f"session {session.short} is deleted: craze restore brings it back")
@@ -51,7 +51,7 @@ async def move_session(session: KnownSession, directory: str) -> None:
 
 
 def _destination(session: KnownSession, directory: str, moved_from: str) -> str | None:
-    """The session's workspace from now on, or None if nothing has moved."""
+    """Return the session's workspace from now on, or None if nothing has moved."""
     old, repository = session.workspace, find_repository(directory)
     if (worktree := worktree_of(session.id)) and os.path.isdir(old):  # noqa: PTH112
         if repository and has_moved_to(worktree, repository):
@@ -76,7 +76,11 @@ def _destination(session: KnownSession, directory: str, moved_from: str) -> str 
 
 
 def _move_records(session: KnownSession, workspace: str, earlier: str) -> None:
-    """The row names both folders before any journal leaves the first."""
+    """Update the index and move the journals.
+
+    The row names both folders before any journal moves, so that a move that is cut short loses
+    none.
+    """
     if earlier:
         _move_journals(session.id, earlier, session.workspace)
     change_session(
@@ -86,7 +90,7 @@ def _move_records(session: KnownSession, workspace: str, earlier: str) -> None:
 
 
 def _move_journals(session_id: str, old: str, new: str) -> None:
-    """A session's journals are always in the folder of its workspace."""
+    """Move a session's journals to the journal folder of its new workspace."""
     source, target = journal_dir(old), journal_dir(new)
     if source != target and (paths := journals_of(old, session_id)):
         make_directories(target)

@@ -1,4 +1,4 @@
-"""Purging sessions: removing all that craze keeps of them."""
+"""Purges sessions: removes all that craze keeps of them, for good."""
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -43,7 +43,10 @@ async def purge_sessions(
     *,
     force: bool = False,
 ) -> None:
-    """`on_purged` hears what went with each. A session that is refused is left as it was."""
+    """Purge sessions. `on_purged` gets each one, with the names of what was removed.
+
+    A session that is refused keeps all its records.
+    """
     purged: set[str] = set()
     of_workspace: dict[str, list[str]] = {}
 
@@ -51,7 +54,7 @@ async def purge_sessions(
         if (worktree := worktree_of(session.id)) is None:
             return
         try:
-            if not force and await is_in_a_turn(session):  # It could write before it has stopped.
+            if not force and await is_in_a_turn(session):  # It could write until it stops.
                 raise WorkAtRisk(f"it is at work in the worktree {display_path(worktree.path)}")
             await refuse_removal(worktree, force=force, leaving=session.id)
         except Failure as failure:
@@ -74,18 +77,18 @@ async def purge_sessions(
 
     try:
         await remove_in_batches(fleet, sessions, on_refused, finish, check=check, begin=begin)
-    finally:  # Once for all, since it rewrites the index and the checkpoint stores.
+    finally:  # These rewrite the search index and the checkpoint stores, so they run once.
         if purged and SEARCH.path.exists():
             await trio.to_thread.run_sync(_unindex, purged, on_slow)
         await prune_checkpoints()
 
 
 def deleted_for(fleet: Fleet, seconds: float) -> list[KnownSession]:
-    """The sessions that were deleted at least that long ago."""
+    """List the sessions that were deleted at least `seconds` ago."""
     before, marked = time.time() - seconds, []
-    for session_id, identity in fleet.identities.items():
+    for session_id, metadata in fleet.all_metadata.items():
         with suppress(ValueError):
-            if identity.deleted_at and (not seconds or parse_time(identity.deleted_at) <= before):
+            if metadata.deleted_at and (not seconds or parse_time(metadata.deleted_at) <= before):
                 marked.append(session_id)
     if marked and not set(marked) <= fleet.sessions.keys():
         fleet.add_all_journaled()
@@ -104,9 +107,12 @@ def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:
 
 
 def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
-    """Names what went with each. Whatever finds a session goes last, so a purge can be repeated."""
+    """Remove the sessions' files and rows, and name what was removed of each.
+
+    The records by which a session is found go last, so a purge that is cut short can be repeated.
+    """
     ids, conversations = {session.id for session in sessions}, StoredConversations()
-    workspaces = {place for session in sessions for place in _workspaces(session)}
+    workspaces = {workspace for session in sessions for workspace in _workspaces(session)}
     runs = [run for workspace in workspaces for run in _runs_in(workspace, ids)]
     runs_of = {each: [run for run in runs if run.session_id == each] for each in ids}
     own_ids = {session.id: _own_ids(session, runs_of[session.id]) for session in sessions}
@@ -122,7 +128,7 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
         run.path.unlink(missing_ok=True)
     for workspace in workspaces:
         forget_owners(journal_dir(workspace), ids)
-        if not Path(workspace).exists():  # Or a host may be about to open a journal there.
+        if not Path(workspace).exists():  # Otherwise a host may be about to use the folder.
             with suppress(OSError):
                 journal_dir(workspace).rmdir()
     remove_sessions(ids, set_aside_too=True)
@@ -134,7 +140,7 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
 
 
 def _workspaces(session: KnownSession) -> set[str]:
-    """A move that was cut short has left journals behind."""
+    """List the session's workspace and any earlier one, where a broken move left journals."""
     return {session.workspace, *(row.moved_from for row in session.rows if row.moved_from)}
 
 
@@ -145,7 +151,7 @@ def _runs_in(workspace: str, session_ids: set[str]) -> list[Run]:
 
 
 def _own_ids(session: KnownSession, runs: Sequence[Run]) -> set[str]:
-    """The agent's ids for the session, which one with no row has only in its journals."""
+    """Collect the agent's own ids for a session. With no index row, only journals have them."""
     found = {row.session_id for row in session.rows}
     found.add(session.host.provider_session_id if session.host else "")
     for run in runs:

@@ -1,4 +1,4 @@
-"""What sessions leave in files that all sessions share, and erasing it. Everything here blocks."""
+"""Erases what purged sessions left in the files that all sessions share. Everything here blocks."""
 
 import re
 import time
@@ -26,7 +26,10 @@ _TYPED = re.compile(rb'"type":"prompt"|"eventType":"(queue|turn)"')
 def erase_shared_traces(
     session_ids: Collection[str], runs: Sequence[Run], transcripts: Sequence[Path]
 ) -> None:
-    """Before the journals and transcripts go, since only they tell what was these sessions'."""
+    """Erase the sessions' prompt history, attachments, saved output, logs and result files.
+
+    Call this before their journals and transcripts are removed: only those say what was theirs.
+    """
     results = [ResultStore(each) for each in session_ids]
     records = [*(run.path for run in runs), *transcripts]
     records += [path for store in results for path in store.folder.glob("*")]
@@ -41,7 +44,7 @@ def erase_shared_traces(
 
 
 def _typed_into(journal: Path) -> Iterator[str]:
-    """Its prompts, also those that never left the queue. A damaged line hides no other."""
+    """Give a journal's prompts, those that never left the queue too. Damaged lines are skipped."""
     with suppress(FileNotFoundError), journal.open("rb") as file:
         for text in filter(_TYPED.search, file):
             with suppress(DecodeError):
@@ -55,7 +58,7 @@ def _typed_into(journal: Path) -> Iterator[str]:
 
 
 def _erase_attachments(history_lines: Sequence[bytes], records: Sequence[Path]) -> None:
-    """Files are named by their content, so one that another session pasted too is kept."""
+    """Erase pasted files. They are named by content, so one that another session pasted stays."""
     folder = attachments.attachments_dir()
     if not (there := {path.name for path in folder.glob("*")}):
         return
@@ -72,7 +75,11 @@ def _erase_attachments(history_lines: Sequence[bytes], records: Sequence[Path]) 
 
 
 def _erase_saved_output(session_ids: Collection[str], records: Sequence[Path]) -> None:
-    """A file's name ends in its session's id, unless the first release wrote it."""
+    """Erase saved tool output.
+
+    Its name ends in the session's id, except for files of the first release, which are found by
+    their mention in the records.
+    """
     saved = saved_output_files()
     named = _named_in(records, SAVED_OUTPUT_NAME) if saved else set()
     for path in saved:

@@ -1,4 +1,4 @@
-"""The results of a session of this machine, read from the disk."""
+"""Reads the turn results and unsent prompts of this machine's sessions from the disk."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +12,7 @@ from protocol.transcript.results import ResultFold, as_host_died
 
 
 def stored_summary(session: KnownSession) -> ResultSummary | None:
-    """For a list, in which one damaged file must not cost the other sessions their rows."""
+    """Summarise the last result. A damaged file gives None, so that a listing can go on."""
     with suppress(Failure):
         store = ResultStore(session.id)
         return store.state().last if session.host else store.summary()
@@ -20,13 +20,19 @@ def stored_summary(session: KnownSession) -> ResultSummary | None:
 
 
 def unsent_prompts(session: KnownSession) -> tuple[UnsentPrompt, ...]:
-    """The queue that a killed host left is among them. Raises `Failure`."""
+    """List the prompts that never reached the agent, a killed host's queue included.
+
+    Raises `Failure`.
+    """
     prompts = ResultStore(session.id).prompts()
     return prompts.unsent if session.host else prompts.unsent + prompts.waiting
 
 
 def recorded_result(fleet: Fleet, session: KnownSession, query: ResultQuery) -> TurnResult | None:
-    """It blocks. `craze prompt` and the first release stored no results, so journals are read."""
+    """Find a result in the store, or else in the journals. It blocks.
+
+    `craze prompt` and the first release stored no results, so their sessions have only journals.
+    """
     found = None if session.host else ResultStore(session.id).find(query).result
     if found is None:
         for each in _journaled(fleet, session):

@@ -1,6 +1,7 @@
-"""The entries that one run adds to a transcript, each given once, and again if it changes.
+"""Reads the transcript of one run of a session, as a series of new and changed entries.
 
-Only the newest entries are held, so that a call can still be given once, as it ended.
+Memory stays bounded, since only the newest entries are held. Holding those lets a finished tool
+call be given once, in its final state.
 """
 
 from collections.abc import Iterator
@@ -24,15 +25,16 @@ class EntryChange:
     incarnation: str
     entry: Entry
     before: Entry | None
-    """The entry as it was last given, if it was."""
+    """The entry as it was last given, or None if it is new."""
 
 
 def is_settled(entry: Entry) -> bool:
+    """Say whether an entry is final: neither streaming text nor a running tool call."""
     return not (entry.streaming or (entry.tool and entry.tool.status in RUNNING_STATUSES))
 
 
 def journaled_entries(workspace: str, session_id: str) -> Iterator[Entry]:
-    """All of the main transcript. It blocks, and raises `Failure`."""
+    """Read a session's main transcript over all its runs. It blocks, and raises `Failure`."""
     runs = session_runs(workspace, session_id)
     first = first_with_conversation(runs)
     for run in runs:
@@ -43,7 +45,7 @@ def journaled_entries(workspace: str, session_id: str) -> Iterator[Entry]:
 
 
 class RunTranscript:
-    """What one run adds: from its journal, or without a `reader` from its host's snapshots."""
+    """One run's entries. Without a `reader` of its journal, the caller sets `model` itself."""
 
     def __init__(self, incarnation: str, subagent: str, reader: EventReader | None = None) -> None:
         self.model = SessionModel(incarnation, retention=KEEP_ALL)
@@ -58,7 +60,7 @@ class RunTranscript:
         return self.model.child(self._subagent) if self._subagent else self.model.main
 
     def read_batch(self) -> bool:
-        """Whether the journal may have more."""
+        """Fold the next part of the journal into the model. Return whether there may be more."""
         if self.reader:
             goal = self.reader.offset + _BATCH_BYTES
             for seq, event in self.reader:
@@ -69,7 +71,7 @@ class RunTranscript:
         return False
 
     def overflow(self) -> list[EntryChange]:
-        """Let go of the entries that are too old to hold, and give what is new of them."""
+        """Drop the entries that are too old to hold, and return what is new in them."""
         if self._subagent:
             self.model.main.trim(_HELD)
         changes = []
@@ -79,7 +81,7 @@ class RunTranscript:
         return changes
 
     def cut_long_reply(self) -> list[EntryChange]:
-        """Give a long open reply, and keep only its last line of text and what follows that."""
+        """If a streaming reply has grown long, return it, and keep only its last lines."""
         if self.transcript.open_bytes <= self._long_reply:
             return []
         entry = self.transcript.entries[-1]
@@ -91,7 +93,11 @@ class RunTranscript:
         return changes
 
     def news(self) -> list[EntryChange]:
-        """Entries are only ever added at the end, so this looks back no further than it must."""
+        """Return the entries that are new or have changed.
+
+        Entries are only added at the end, so this looks back no further than the oldest unsettled
+        one.
+        """
         entries = self.transcript.entries
         oldest = _order(next(iter(self._unsettled), self.last_id))
         start = len(entries)

@@ -1,4 +1,4 @@
-"""Every session of this machine, whether it is running, saved, deleted or only journaled."""
+"""Finds the sessions of this machine: running, saved, deleted, or known only from a journal."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ from craze.workspace.repository import find_repository, real_path
 from protocol.frozen import frozen
 
 _MOST_LOOKUPS = 30
-"""Past this many, it is quicker to read the whole index."""
+"""For more sessions than this, reading the whole index is quicker than looking each up."""
 
 
 @frozen
@@ -36,10 +36,10 @@ class KnownSession:
     id: str
     provider: str
     workspace: str
-    identity: SessionMetadata
+    metadata: SessionMetadata
     host: HostEntry | None = None
     rows: tuple[IndexRow, ...] = ()
-    """Newest first. One that `craze prompt` ran has none."""
+    """The session's index rows, newest first. A session of `craze prompt` has none."""
 
     @property
     def short(self) -> str:
@@ -51,26 +51,28 @@ class KnownSession:
 
     @property
     def is_deleted(self) -> bool:
-        return bool(self.identity.deleted_at)
+        return bool(self.metadata.deleted_at)
 
     def is_named(self, wanted: str) -> bool:
+        """Say whether `wanted` is a whole id of the session, its host or its agent."""
         of_host = (self.host.host_id, self.host.provider_session_id) if self.host else ()
         return wanted in (self.id, *of_host, *(row.session_id for row in self.rows))
 
     def is_called(self, name: str) -> bool:
+        """Say whether `name` is this session's title or its worktree's name."""
         if self.rows:
             return self.rows[0].is_called(name)
         return self.host is not None and name == worktree_name(self.workspace)
 
 
 class Fleet:
-    """A reading of about one moment. It blocks, and raises `Failure`.
+    """This machine's sessions at about one moment. Its methods block, and raise `Failure`.
 
-    Only `sessions` reads the whole index. The methods look up what they need.
+    Only `sessions` reads the whole index. The other methods look up what they need.
     """
 
     def __init__(self) -> None:
-        self.identities = read_all_metadata()
+        self.all_metadata = read_all_metadata()
         self._hosts = {entry.craze_session_id: entry for entry in running_sessions()}
         self._found: dict[str, KnownSession] = {}
         self._has_all = False
@@ -78,7 +80,7 @@ class Fleet:
 
     @property
     def sessions(self) -> dict[str, KnownSession]:
-        """By id, newest first."""
+        """All sessions by id, newest first."""
         if not self._has_all:
             self._found = self._assembled([*deleted_rows(), *read_index()]) | self._found
             self._has_all = True
@@ -89,26 +91,26 @@ class Fleet:
         return self._hosts.keys()
 
     def __getitem__(self, session_id: str) -> KnownSession:
-        """One that was found before."""
+        """Return a session that an earlier call has found."""
         return self._found[session_id]
 
     def get(self, session_id: str) -> KnownSession | None:
-        """By its whole id."""
+        """Look a session up by its whole id."""
         if session_id and session_id not in self._found and not self._has_all:
             self._found |= {s.id: s for s in self._mentioning(session_id) if s.id == session_id}
         return self._found.get(session_id)
 
     def add(self, session: KnownSession) -> KnownSession:
-        """It stands in for one that is not known."""
+        """Add a session unless its id is known, and return the one that the fleet now has."""
         return self.get(session.id) or self._found.setdefault(session.id, session)
 
     def add_journaled(self, runs: Iterable[Run]) -> None:
         known = self.sessions
         for run in runs:
             if run.session_id not in known:
-                identity = self.identities.get(run.session_id, SessionMetadata())
+                metadata = self.all_metadata.get(run.session_id, SessionMetadata())
                 known[run.session_id] = KnownSession(
-                    run.session_id, run.provider, run.workspace, identity
+                    run.session_id, run.provider, run.workspace, metadata
                 )
 
     def add_all_journaled(self) -> None:
@@ -117,9 +119,10 @@ class Fleet:
         self.add_journaled(read_runs(unknown))
 
     def find(self, wanted: str, *, deleted: bool | None = False) -> KnownSession:
-        """By its id, whole or in part, its title or its worktree's name.
+        """Find a session by its id, whole or in part, by its title, or by its worktree's name.
 
-        A name that several have means those that are `deleted`, or are not. None means them all.
+        If several share that title or name, `deleted` says whether the deleted ones or the others
+        are preferred. None prefers neither.
         """
         found = matching(self._mentioning(checked_id(wanted)), wanted)
         if not found:
@@ -134,7 +137,7 @@ class Fleet:
         return self.add(_with_craze_id(found[0]))
 
     def find_in(self, directory: str) -> KnownSession:
-        """The one whose workspace is nearest above `directory`. A running one comes first."""
+        """Find the session whose workspace is nearest above `directory`, a running one first."""
         here, real_of = real_path(directory), cache(real_path)
         right_here = [id for id, host in self._hosts.items() if real_of(host.workspace) == here]
         sessions = [*filter(None, map(self.get, right_here))] or self.sessions.values()
@@ -158,20 +161,20 @@ class Fleet:
         return self._each_of(descendants_in(self._children, session_id))
 
     def runs_of(self, session: KnownSession) -> list[Run]:
-        """Oldest first."""
+        """List a session's runs, oldest first."""
         names = self._journals_in(session.workspace).get(session.id, ())
         return read_runs(journal_dir(session.workspace) / name for name in names)
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:
-        return children_by_parent(self.identities)
+        return children_by_parent(self.all_metadata)
 
     def _each_of(self, session_ids: Sequence[str]) -> list[KnownSession]:
         look_up = self.sessions.get if len(session_ids) > _MOST_LOOKUPS else self.get
         return [session for each in session_ids if (session := look_up(each))]
 
     def _mentioning(self, text: str) -> Iterable[KnownSession]:
-        """Those that have `text` in a row, and the running ones, which may lack their rows."""
+        """List the sessions with `text` in a row, and all running ones, perhaps without rows."""
         if self._has_all:
             return self._found.values()
         return self._assembled([*deleted_rows(text), *rows_mentioning(text)]).values()
@@ -182,12 +185,16 @@ class Fleet:
             rows.setdefault(row.id, []).append(row)
         places = {each: (saved[0].provider, saved[0].cwd) for each, saved in rows.items()}
         places |= {each: (host.provider, host.workspace) for each, host in self._hosts.items()}
-        identities, hosts, blank = self.identities, self._hosts, SessionMetadata()
         return {
             id: KnownSession(
-                id, *place, identities.get(id, blank), hosts.get(id), (*rows.get(id, ()),)
+                id,
+                provider,
+                workspace,
+                self.all_metadata.get(id, SessionMetadata()),
+                self._hosts.get(id),
+                tuple(rows.get(id, ())),
             )
-            for id, place in places.items()
+            for id, (provider, workspace) in places.items()
         }
 
 
@@ -212,7 +219,7 @@ def described(sessions: Sequence[KnownSession], most: int = 5) -> str:
 
 
 def repository_root(workspace: str) -> Path:
-    """The main checkout, also for a worktree. Outside a repository, the workspace itself."""
+    """Return the main checkout, also for a worktree. Outside git, it is the workspace itself."""
     if (repository := find_repository(workspace)) is None:
         return real_path(workspace)
     shared = repository.common_dir
@@ -220,7 +227,10 @@ def repository_root(workspace: str) -> Path:
 
 
 def repository_filter(wanted: str) -> Callable[[str], bool]:
-    """Whether a workspace is in the repository with this name, or with this path or its end."""
+    """Return the test of whether a workspace is in the repository that `wanted` names.
+
+    `wanted` is the repository's path, or the end of that path, such as its name.
+    """
     at_path = repository_root(wanted) if "/" in wanted or wanted in (".", "..") else None
     ending = "/" + wanted.strip("/")
 
@@ -233,7 +243,7 @@ def repository_filter(wanted: str) -> Callable[[str], bool]:
 
 
 def _with_craze_id(session: KnownSession) -> KnownSession:
-    """A row from before craze's own ids gets one now, since all else is kept under it."""
+    """Give an old row a craze id if it has none, since all other records are kept under that id."""
     if not session.rows or session.rows[0].craze_id:
         return session
     row = ensure_craze_id(session.rows[0])

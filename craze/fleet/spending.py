@@ -1,4 +1,4 @@
-"""What a session has used over all its runs, and what is not known of that. No I/O."""
+"""Adds up a session's tokens and cost over all its runs. No I/O."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -14,7 +14,7 @@ _PICO = 10**12
 
 @frozen
 class TokenTotals:
-    """The four counts do not overlap. Reasoning is part of `output`."""
+    """A session's tokens. The four counts do not overlap, and `output` includes reasoning."""
 
     SNAKE_CASE: ClassVar[bool] = True
     input: int
@@ -33,9 +33,10 @@ class CostTotal:
 
 
 def tokens_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> TokenTotals | None:
-    """None if the agent never named a count. `runs` are oldest first.
+    """Add up the tokens of `runs`, oldest first. Return None if the agent reported no count.
 
-    Most agents count from zero after a load. One that opens with a total has kept the old.
+    Most agents count from zero after a load, so their runs are summed. If an agent carried its
+    total over, that run replaces the earlier ones.
     """
     spends: list[Spend] = []
     for run in runs:
@@ -49,9 +50,10 @@ def tokens_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> TokenTotals 
 
 
 def cost_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> CostTotal | None:
-    """None if nothing that was used has a price.
+    """Add up the cost of `runs`, oldest first. Return None if nothing that was used has a price.
 
-    An agent that should keep its cost, and names no more after a load than before, has not.
+    An agent that usually carries its cost over a load is believed to have done so only if its first
+    cost after the load is above the total before.
     """
     spends: list[Spend] = []
     for run in (run for run in runs if run.last.cost_pico_usd or _total(run.last)):

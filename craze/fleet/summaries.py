@@ -1,4 +1,4 @@
-"""The one-line summaries that `craze status` sets, and when work has outdated them."""
+"""The one-line summaries that `craze status` sets, and the rule for when one is out of date."""
 
 import time
 from collections.abc import Iterable
@@ -19,8 +19,8 @@ def set_summary(session_id: str, text: str, seconds: float = DEFAULT_SECONDS) ->
 
 
 def read_summaries(running: Iterable[RosterRow]) -> dict[str, str]:
-    """By session id, for running and ended sessions alike. It blocks, and raises `Failure`."""
-    if not any(identity.summary for identity in read_all_metadata().values()):
+    """Read all sessions' summaries, by session id. It blocks, and raises `Failure`."""
+    if not any(metadata.summary for metadata in read_all_metadata().values()):
         return {}
     fleet, rows = read_fleet(), {row.session_id: row for row in running}
     summaries = {id: summary_of(fleet, each, rows.get(id)) for id, each in fleet.sessions.items()}
@@ -28,8 +28,8 @@ def read_summaries(running: Iterable[RosterRow]) -> dict[str, str]:
 
 
 def summary_of(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> str:
-    """Only work that goes on past its lifetime outdates a summary. At rest, it stays."""
-    summary, expires = session.identity.summary, session.identity.summary_expires
+    """Return a session's summary, or "" if the session has worked since the summary expired."""
+    summary, expires = session.metadata.summary, session.metadata.summary_expires
     if not summary or time.time() <= expires:
         return summary
     if row and list_state(row) == "working":

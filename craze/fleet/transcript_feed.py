@@ -1,4 +1,4 @@
-"""A session's whole transcript across its runs, as it stands and as it grows."""
+"""Reads a session's whole transcript across its runs, and follows it as it grows."""
 
 from collections import deque
 from itertools import pairwise
@@ -23,7 +23,10 @@ from protocol.transcript.snapshots import restore
 
 
 class TranscriptFeed:
-    """It reads journals, so it disturbs no session. One that keeps none is asked instead."""
+    """Gives a transcript in batches, from the journals.
+
+    A host that keeps no journal is asked for snapshots instead.
+    """
 
     def __init__(
         self,
@@ -33,9 +36,9 @@ class TranscriptFeed:
         last_bytes: int | None = None,
         cuts_replies: bool = False,
     ) -> None:
-        """With `last_bytes`, it begins about that far before the end of the journals.
+        """With `last_bytes`, start about that far before the end of the journals.
 
-        With `cuts_replies`, a long reply comes in pieces, each a change from the end of the last.
+        With `cuts_replies`, a long reply comes in pieces, each starting at the end of the last.
         """
         self.is_running = False
         self.is_partial = False
@@ -62,10 +65,13 @@ class TranscriptFeed:
         return sum(part.reader.damaged for part in self._parts.values() if part.reader)
 
     async def changes(self) -> list[EntryChange]:
-        """The next batch. If it is neither running nor behind, the last. Raises `Failure`."""
+        """Return the next batch. Raises `Failure`.
+
+        It was the last batch if both `is_running` and `is_behind` are then false.
+        """
         await trio.lowlevel.checkpoint()
         if not self._unread:
-            self._look()
+            self._find_runs()
         changes: list[EntryChange] = []
         while self._unread and not changes:
             part = self._unread[0]
@@ -79,8 +85,11 @@ class TranscriptFeed:
             changes += await self._ask(host)
         return changes
 
-    def _look(self) -> None:
-        """The hosts first: if there is none, the journals are complete."""
+    def _find_runs(self) -> None:
+        """Look for hosts and new runs.
+
+        Hosts come first: if there is none, the journals are complete.
+        """
         session = self._session
         self._hosts = [each for each in running_sessions() if each.craze_session_id == session.id]
         self.is_running = bool(self._hosts)
@@ -125,7 +134,7 @@ class TranscriptFeed:
 
 
 def _tail_offsets(paths: list[Path], wanted: int) -> dict[Path, int]:
-    """Where to begin in each journal that has some of the last `wanted` bytes."""
+    """Return the offset to start at in each journal that has some of the last `wanted` bytes."""
     offsets = {}
     for path in reversed(paths):
         offsets[path], size = start_of_last(path, wanted)
@@ -135,6 +144,6 @@ def _tail_offsets(paths: list[Path], wanted: int) -> dict[Path, int]:
 
 
 def _end_of_history(model: SessionModel) -> str:
-    """The id of the last entry that a load brought, which the journals have too."""
+    """Return the id of the last entry that a load replayed. The journals hold those entries too."""
     pairs = pairwise(model.main.entries)
     return next((a.id for a, b in pairs if (b.kind, b.text) == ("note", "restored")), "")

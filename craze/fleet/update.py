@@ -1,4 +1,4 @@
-"""Changing a session's title, labels, star, parent and permissions, whether it runs or not."""
+"""Changes a session's title, labels, star, parent and permissions, whether it runs or not."""
 
 from dataclasses import replace
 
@@ -29,7 +29,7 @@ _RESTART_SECONDS = 180
 
 @frozen(kw_only=True)
 class SessionChanges:
-    """None leaves a thing as it is."""
+    """What to change of a session. A field that is None is left as it is."""
 
     add_labels: tuple[str, ...] = ()
     remove_labels: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class SessionChanges:
 
 
 async def update_session(session: KnownSession, changes: SessionChanges) -> None:
-    """Raises `Failure` or `Refusal`."""
+    """Apply the changes. Raises `Failure` or `Refusal`."""
     if session.is_deleted:
         raise Failure(f"session {session.short} is deleted: craze restore brings it back")
     if changes.title and not (session.host or session.rows):
@@ -63,7 +63,10 @@ async def update_session(session: KnownSession, changes: SessionChanges) -> None
 
 
 def _check_move(session_id: str, parent: str) -> None:
-    """A session answers for its descendants, so it must not choose who those are."""
+    """Refuse a change of parent that would give the calling session new descendants, or lose one.
+
+    A session has rights over its descendants, so it must not choose who they are.
+    """
     if (caller := own_session_id()) and not (
         is_descendant(session_id, caller) and (parent == caller or is_descendant(parent, caller))
     ):
@@ -71,7 +74,7 @@ def _check_move(session_id: str, parent: str) -> None:
 
 
 async def _set_permissions(session: KnownSession, permissions: Permissions) -> None:
-    """In the index if no host has the session, and otherwise through that host."""
+    """Set the permissions through the session's host, or in the index if it has none."""
     host = session.host
     if session.rows:
         row = ensure_craze_id(session.rows[0])
@@ -102,7 +105,7 @@ def _save_permissions(session_id: str, permissions: Permissions) -> None:
 
 
 async def _retitle(session: KnownSession, title: str) -> None:
-    """The index first: a host that starts from now on reads it there."""
+    """Set the title in the index first, where a host that starts meanwhile will read it."""
     is_saved = retitle_session(session.id, title)
     for host in running_sessions():
         if host.craze_session_id == session.id and not (host.stopping and is_saved):

@@ -133,7 +133,7 @@ def test_a_line_of_crazes_own_has_no_seq():
 def chain_after(items):
     """Each item comes a tenth of a second after the one before."""
     chain = TurnChain()
-    remarks = [chain.take(event, at / 10) for at, (_, event) in enumerate(numbered(items))]
+    remarks = [chain.handle(event, at / 10) for at, (_, event) in enumerate(numbered(items))]
     return chain, [remark for remark in remarks if remark]
 
 

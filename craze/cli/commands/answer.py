@@ -1,4 +1,4 @@
-"""x"""
+"""`craze answer`: answer a session's permission, question or plan without attaching."""
 
 import time
 from typing import Annotated
@@ -73,6 +73,7 @@ async def answer(
 
 
 async def _open_record(host: RemoteSession, ask_id: str) -> AskRecord:
+    """Fetch the ask from its host. Raises `Failure` if it is unknown or no longer open."""
     try:
         record = (await host.call(GetAsk(ask_id))).ask
     except Refusal as refusal:

@@ -1,4 +1,4 @@
-"""`craze asks` and `craze answer`: what the sessions wait for, and answering without attaching."""
+"""`craze asks`: list the permissions, questions and plans that wait for an answer."""
 
 import time
 from collections.abc import AsyncIterator
@@ -51,6 +51,7 @@ async def asks(
 
 
 async def _inbox_of(wanted: str, machine: str | None) -> Inbox:
+    """Read one session's open asks. A session that has ended has none."""
     try:
         async with connect_by_id(wanted, machine) as host:
             return Inbox(await asks_of(chosen_machine(machine), host))
@@ -64,6 +65,7 @@ class _Ended(Failure):
 
 @asynccontextmanager
 async def connect_by_id(wanted: str, machine: str | None) -> AsyncIterator[RemoteSession]:
+    """Connect briefly to the session that `wanted` names. Raises `Failure`."""
     try:
         located = await chosen_locator(machine).find(wanted)
     except NotRunning as saved:

@@ -1,4 +1,4 @@
-"""`craze attach`: the interface, over a session that is already running."""
+"""`craze attach`: open the TUI on a running session, here or on another machine."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -35,7 +35,7 @@ Session = Annotated[
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class _LaunchFlags:
-    """Accepted only to be refused with a reason."""
+    """Flags that start a session. The parser accepts them so that the refusal can say why."""
 
     continue_: Annotated[bool, Parameter(name=["--continue", "-c"], show=False)] = False
     resume: Annotated[bool, Parameter(name=["--resume", "-r"], show=False)] = False
@@ -89,6 +89,7 @@ def _has_ended(session_id: str) -> Failure:
 def _list_candidates(
     workspace: str, here: Sequence[HostEntry], running: Sequence[HostEntry]
 ) -> int:
+    """List the sessions that the user may have meant, and return the exit code."""
     count = f"{len(here)} running craze sessions" if here else "no running craze session"
     say(f"{count} in {workspace}{':' if here else ''}")
     if listed := here or running:
@@ -102,7 +103,8 @@ def _list_candidates(
 
 
 def _titles() -> dict[str, str]:
-    with suppress(Failure):  # The list is of use without them.
+    """Read the saved sessions' titles, by id."""
+    with suppress(Failure):  # The list is still useful without titles.
         return {row.craze_id: row.title for row in reversed(read_index())}
     return {}
 
@@ -116,7 +118,11 @@ async def _check_reachable(entry: HostEntry) -> None:
 
 
 async def attach_remote(machine: Machine, session: str | None, screen: ScreenFlags) -> int:
-    """This directory means nothing there, so without an id it takes the only session."""
+    """Open the TUI on a session of another machine.
+
+    The current directory means nothing there, so without an id that machine must have only one
+    session.
+    """
     wanted = None if session is None else find.checked_id(session, "--session")
     running = await RemoteLocator(machine).running()
     if wanted:

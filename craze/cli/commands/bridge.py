@@ -1,6 +1,6 @@
-"""`craze bridge`: standard input and output, joined to a host's socket or the hub's.
+"""`craze bridge`: relay stdin and stdout to a host's socket, or to the hub's.
 
-It speaks no protocol. The client at the far end of an SSH connection does.
+The bridge only copies bytes. The client at the far end of an SSH connection speaks the protocol.
 """
 
 from contextlib import suppress
@@ -18,7 +18,7 @@ from craze.system.files import os_error_text
 from craze.system.sockets import can_hang_up, dial, has_hung_up
 from craze.system.stdio import STDOUT, read_some, write_stdout
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _READ_BYTES = 256 * 1024
 
 Session = Annotated[
@@ -64,6 +64,7 @@ async def _hub_socket(start: bool) -> str:
 
 
 def _session_socket(wanted: str | None) -> tuple[str, str]:
+    """Return the session's name for error lines, and the path of its socket."""
     if wanted is not None:
         running = [find.find_running(find.checked_id(wanted, "--session"))]
     elif not (running := find.running_sessions()):
@@ -75,13 +76,14 @@ def _session_socket(wanted: str | None) -> tuple[str, str]:
 
 
 async def _send_input(stream: trio.SocketStream) -> None:
-    with suppress(trio.BrokenResourceError):  # What the socket still holds is printed first.
+    """Copy stdin to the socket, and then watch for stdout's reader to go away."""
+    with suppress(trio.BrokenResourceError):  # `_print_output` ends the command.
         while data := await read_some():
             await stream.send_all(data)
         await stream.send_eof()
-    # A quiet session would never write the byte whose failure shows that the reader has gone.
+    # A failed write would show that the reader has gone, but a quiet session writes nothing.
     while can_hang_up(STDOUT):
-        await trio.sleep(_LOOK_SECONDS)
+        await trio.sleep(_POLL_SECONDS)
         if has_hung_up(STDOUT):
             raise BrokenPipeError
 

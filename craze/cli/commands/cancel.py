@@ -1,4 +1,4 @@
-"""`craze cancel`: end the turn that a session is working on. Its queue goes on."""
+"""`craze cancel`: end the turn that a session is working on. Its queued prompts still run."""
 
 import math
 
@@ -11,7 +11,7 @@ from craze.system.terminal_text import row_text
 
 
 async def cancel(session: SessionId, /, *, machine: MachineFlag = None) -> None:
-    async with open_follow_context(chosen_locator(machine), math.inf) as errand:
-        turn = await cancel_turn(errand, checked_id(session))
+    async with open_follow_context(chosen_locator(machine), math.inf) as context:
+        turn = await cancel_turn(context, checked_id(session))
         said = "nothing to cancel" if turn is None else row_text(f"cancelled {turn}")
-        await print_out(errand, said + "\n")
+        await print_out(context, said + "\n")

@@ -1,4 +1,4 @@
-"""`craze version`, `craze help` and `craze completion`: craze describing itself."""
+"""`craze completion`: print a shell's completion script."""
 
 import re
 from typing import Annotated, Literal
@@ -16,7 +16,7 @@ powershell: craze completion powershell | Out-String | Invoke-Expression"""
 # Where Cyclopts has no choices for a value, bash offers no file names, and zsh not even flags.
 _BASH_FILES = "compopt -o default craze 2>/dev/null || true"
 _ZSH_BARE_VALUE = re.compile(r"^( +'(?:\d+|\*|\*?-\S+\[.*\]):(?:[^:\\\n]|\\.)*)(?=' \\$)", re.M)
-# Its zsh script only defines the function. As a file on `fpath`, it must also call it.
+# Cyclopts' zsh script only defines a function. This registers it, or calls it when autoloaded.
 _ZSH_REGISTER = """\
 if [[ ${zsh_eval_context[-1]} == loadautofunc ]]; then
   _cyclopts_craze "$@"
@@ -30,7 +30,7 @@ def completion(
     shell: Annotated[Literal["bash", "zsh", "fish", "powershell"], Parameter(help=_LOADING)], /
 ) -> None:
     app = build_app()
-    app.version_flags = ()  # They would be offered after every command.
+    app.version_flags = ()  # Or the shell would offer them after every command.
     script = app.generate_completion(shell=shell)
     if shell == "bash":
         script += _BASH_FILES

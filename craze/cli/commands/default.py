@@ -1,4 +1,4 @@
-"""`craze` with no command: the interface, over a new or a saved session."""
+"""`craze` with no command: open the TUI on a new or a saved session."""
 
 import os
 from dataclasses import replace
@@ -41,18 +41,20 @@ async def craze(
     from craze.tui.options import FirstScreen, OpenFirst, PickProvider, PickSaved
 
     exclusive(continue_=continue_, resume=resume, worktree=tree.worktree is not None)
-    settings = resolve_flags(session)
-    settings = replace(settings, spec=tree.onto(settings.spec))
+    resolved = resolve_flags(session)
+    resolved = replace(resolved, spec=tree.onto(resolved.spec))
     check_screen(screen)
-    opening: FirstScreen = OpenFirst() if continue_ or settings.choice.explicit else PickProvider()
-    opening = PickSaved() if resume else opening
-    host_status = settings.config.host_status and not no_host_status
+    first_screen: FirstScreen = (
+        OpenFirst() if continue_ or resolved.choice.explicit else PickProvider()
+    )
+    first_screen = PickSaved() if resume else first_screen
+    host_status = resolved.config.host_status and not no_host_status
     targets = reporting_targets(os.environ) if host_status else []
     async with (
         cancel_on_signal(),
         open_launcher(
-            settings, continue_=continue_, resume=resume, reporting_to=targets
+            resolved, continue_=continue_, resume=resume, reporting_to=targets
         ) as launcher,
     ):
-        return await run_interface(launcher, opening, screen, host_status=host_status)
+        return await run_interface(launcher, first_screen, screen, host_status=host_status)
     raise Failure("interrupted")

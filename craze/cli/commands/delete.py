@@ -1,4 +1,7 @@
-"""`craze delete` and `craze restore`: hide sessions, and bring them back."""
+"""`craze delete`: stop sessions and hide them.
+
+`restore` and `purge` choose their sessions, and report on them, with the functions here.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -28,17 +31,19 @@ JsonLines = Annotated[bool, Parameter(help="Print a line of JSON for each sessio
 async def delete(
     *ids: Ids, label: Labels = (), children: Children = False, json: JsonLines = False
 ) -> None:
-    async def on_deleted(session: KnownSession, is_news: bool) -> None:
-        await report(session, "deleted" if is_news else "already deleted", json)
+    async def on_deleted(session: KnownSession, is_new: bool) -> None:
+        await print_outcome(session, "deleted" if is_new else "already deleted", json)
 
     fleet = read_fleet()
     with collect_failures("craze delete") as failures:
-        sessions = chosen(fleet, ids, label, failures.append, children=children, deleted=False)
+        sessions = choose_sessions(
+            fleet, ids, label, failures.append, children=children, deleted=False
+        )
         await delete_sessions(fleet, sessions, on_deleted, failures.append)
     purge_expired_if_due()
 
 
-def chosen(
+def choose_sessions(
     fleet: Fleet,
     ids: Sequence[str],
     labels: Sequence[str],
@@ -47,7 +52,11 @@ def chosen(
     children: bool,
     deleted: bool | None,
 ) -> list[KnownSession]:
-    """Children before their parents. Unless it is None, `deleted` says which a label means."""
+    """Find the sessions that the ids or labels name, children before their parents.
+
+    A label matches only deleted sessions if `deleted` is True, only the others if it is False, and
+    both if it is None.
+    """
     check_ids_or_labels(ids, labels)
     if children or labels:
         fleet.add_all_journaled()
@@ -64,12 +73,15 @@ def chosen(
     return with_descendants(fleet, named) if children else deepest_first(fleet, named)
 
 
-async def report(
+async def print_outcome(
     session: KnownSession, outcome: str, json: bool, removed: Sequence[str] | None = None
 ) -> None:
+    """Print one line on what happened to a session."""
     if json:
-        told = {"id": session.id, "name": session.title, "status": outcome.replace(" ", "_")}
-        await write_stdout(json_line(told if removed is None else {**told, "removed": removed}))
+        document = {"id": session.id, "name": session.title, "status": outcome.replace(" ", "_")}
+        await write_stdout(
+            json_line(document if removed is None else {**document, "removed": removed})
+        )
     else:
         title = f" ({row_text(session.title, 48)})" if session.title else ""
         what = f": {', '.join(removed)}" if removed else ""

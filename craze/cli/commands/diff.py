@@ -1,4 +1,4 @@
-"""`craze diff`: what a session changed, from its checkpoints."""
+"""`craze diff`: show what a session changed, from its checkpoints."""
 
 import codecs
 import sys
@@ -33,7 +33,7 @@ async def diff(
         patch = await write_patch(
             session_id, call, lambda piece: write_stdout(safe.feed(decoder.decode(piece)))
         )
-    else:  # Byte for byte, so that `git apply` can take it.
+    else:  # A pipe gets the exact bytes, so that `git apply` can take them.
         patch = await write_patch(session_id, call, write_stdout, binary=True)
     if stat and not turn:
         await write_stdout(strip_controls("".join(f"{turn_line(each)}\n" for each in patch.turns)))

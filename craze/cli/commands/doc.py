@@ -1,4 +1,4 @@
-"""`craze doc`: the connected repository's wiki."""
+"""`craze doc`: list and write the pages of the connected repository's wiki."""
 
 from typing import Annotated
 

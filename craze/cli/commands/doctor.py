@@ -1,4 +1,4 @@
-"""`craze doctor`: what is wrong with this machine's craze, and how to put it right."""
+"""`craze doctor`: check this machine's craze, and say how to mend what is wrong."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -49,32 +49,37 @@ async def doctor(
 
 
 def _plain(result: CheckOutcome) -> str:
-    lines = [f"{result.status:<8} {result.name.replace('_', ' ')}: {_inert(result.summary)}"]
+    lines = [f"{result.status:<8} {result.name.replace('_', ' ')}: {_safe_line(result.summary)}"]
     for each in result.findings:
-        lines += [_INDENT + _inert(each.message), f"{_INDENT}  {_fix(each)}"]
+        lines += [_INDENT + _safe_line(each.message), f"{_INDENT}  {_fix(each)}"]
     return "".join(f"{line}\n" for line in lines)
 
 
 def _fix(outcome: FindingOutcome) -> str:
     label = "done" if outcome.fixed else "fix (--autofix)" if outcome.fixable else "fix"
-    return f"{label}: {_inert(outcome.fix)}"
+    return f"{label}: {_safe_line(outcome.fix)}"
 
 
-def _inert(text: str) -> str:
+def _safe_line(text: str) -> str:
+    """Make text into one line that is safe to show on a terminal."""
     return row_text(" ".join(text.splitlines()), _LINE_CELLS)
 
 
 def _sizes(sizes: Sequence[DiskUsage]) -> str:
-    rows = [(_amount(each.bytes), _inert(display_path(each.path))) for each in sizes if each.bytes]
+    rows = [
+        (_amount(each.bytes), _safe_line(display_path(each.path))) for each in sizes if each.bytes
+    ]
     return "\n" + aligned([*rows, (_amount(sum(each.bytes for each in sizes)), "in all")])
 
 
 def _amount(size: int) -> str:
+    """Format a size in KiB, MiB or GiB, at a fixed width."""
     power = min(3, max(1, (size.bit_length() - 1) // 10))
     return f"{size / 1024**power:7.1f} {' KMG'[power]}iB"
 
 
 def _verdict(results: Sequence[CheckOutcome]) -> str:
+    """Write the closing line, which counts the problems that are left."""
     left = [each for result in results for each in result.findings if not each.fixed]
     levels = [each.level for each in left]
     counts = [counted(levels.count(level), level) for level in sorted(set(levels))]

@@ -1,4 +1,7 @@
-"""`craze events`: what happens to this machine's sessions, as it happens."""
+"""`craze events`: print what happens to this machine's sessions, as it happens.
+
+The sub-commands keep the rules that forward a child session's events to its parent.
+"""
 
 import time
 from dataclasses import dataclass
@@ -35,9 +38,9 @@ async def print_events(
 ) -> None:
     async with cancel_on_signal(), open_events(_say) as stream:
         _say(f"watching {counted(stream.sessions, 'running session')}")
-        async for told in stream.events:
-            plain = f"{time.strftime('%H:%M:%S')} {row_text(told.line, 300)}\n"
-            await write_stdout(json_line(told.event) if json else plain)
+        async for printable in stream.events:
+            plain = f"{time.strftime('%H:%M:%S')} {row_text(printable.line, 300)}\n"
+            await write_stdout(json_line(printable.event) if json else plain)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +76,7 @@ def unfollow(child: _Child, /, *, events: _Events = ()) -> None:
     had = rule.events if (rule := read_rule(session.id)) else ()
     gone = tuple(each for each in had if each in classes or not classes)
     set_rule(session.id, tuple(each for each in had if each not in gone))
-    print(f"Unfollowed {_described(gone, session.id, session.identity.parent)}")
+    print(f"Unfollowed {_described(gone, session.id, session.metadata.parent)}")
 
 
 @events.command(sort_key=3, help="List what is forwarded.")
@@ -99,14 +102,16 @@ def following(*, json: Annotated[bool, Parameter(help="Print the rules as JSON."
 
 
 def _own_child(fleet: Fleet, wanted: str) -> KnownSession:
+    """Find a session. When this runs inside a session, it must be that session's child."""
     session = fleet.find(wanted)
-    if own_session_id() not in ("", session.identity.parent):
+    if own_session_id() not in ("", session.metadata.parent):
         raise Failure(f"only its parent, or you, can follow session {session.short}")
     return session
 
 
 def _parent(fleet: Fleet, session: KnownSession) -> str:
-    parent = fleet.sessions.get(session.identity.parent)
+    """Return the id of the session's parent, or "" if it has none or either is deleted."""
+    parent = fleet.sessions.get(session.metadata.parent)
     return parent.id if parent and not (parent.is_deleted or session.is_deleted) else ""
 
 

@@ -1,4 +1,4 @@
-"""`craze fork`: a new session with a copy of another's files, briefed with its conversation."""
+"""`craze fork`: start a session from a copy of another's files and conversation."""
 
 from dataclasses import replace
 from functools import partial
@@ -61,23 +61,23 @@ async def fork(
     if not wait and (characters or result.timeout is not None):
         raise UsageError("--timeout and --max-message need --wait")
     spec = replace(start.spec(), unattended=wait, worktree=worktree)
-    async with open_follow_context(chosen_locator(None), result.seconds(), json=json) as errand:
+    async with open_follow_context(chosen_locator(None), result.seconds(), json=json) as context:
         has_task = words or source != NO_PROMPT_FLAGS
-        task = await read_prompt(words, source, errand.deadline, _PREFIX) if has_task else ""
-        new, text = await _plan(session, spec, checked_title(title), task, in_place=in_place)
-        errand.check = check
+        task = await read_prompt(words, source, context.deadline, _PREFIX) if has_task else ""
+        new, text = await _prepare(session, spec, checked_title(title), task, in_place=in_place)
+        context.check = check
         if wait:
-            outcome = partial(start_and_follow, errand, new, text)
-            return await print_result(errand, outcome, characters, json=json, prefix=_PREFIX)
+            outcome = partial(start_and_follow, context, new, text)
+            return await print_result(context, outcome, characters, json=json, prefix=_PREFIX)
         if check:
-            return await print_start(errand, await start_only(errand, new, text), json=json)
+            return await print_start(context, await start_only(context, new, text), json=json)
     return await create(new.directory, new.spec, new.title, text, as_json=json, keep_default=True)
 
 
-async def _plan(
+async def _prepare(
     wanted: str, given: LaunchSpec, title: str, task: str, *, in_place: bool
 ) -> tuple[NewTask, str]:
-    """The session to start, and its first prompt."""
+    """Work out the session to start, and its first prompt."""
     old = find_session(wanted)
     short, where = short_id(old.session_id), display_path(old.workspace)
     if old.row is None:

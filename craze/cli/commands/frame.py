@@ -1,4 +1,4 @@
-"""`craze frame`: play keys into the interface, with no terminal, and print its last frame."""
+"""`craze frame`: play keys into the TUI, with no terminal, and print its last frame."""
 
 import os
 import sys
@@ -62,7 +62,7 @@ async def frame(
     ] = False,
 ) -> None:
     exclusive(continue_=continue_, resume=resume)
-    steps, patience = parse_script(flags.keys), _patience(flags.timeout)
+    steps, wait_seconds = parse_script(flags.keys), _wait_seconds(flags.timeout)
     if (theme := find_theme(flags.theme or DEFAULT)) is None:
         raise UsageError(f"--theme must be {one_of(NAMES)}")
     if not all(1 <= cells <= _MOST_CELLS for cells in (flags.cols, flags.rows)):
@@ -79,11 +79,12 @@ async def frame(
                 PickSaved() if resume else OpenFirst(),
                 theme,
                 (flags.cols, flags.rows),
-                wait_seconds=patience,
+                wait_seconds=wait_seconds,
                 clock=(lambda: stopped) if flags.freeze else time.time,
             ) as headless,
         ):
-            return await _play(headless, steps, flags)
+            await _play(headless, steps, flags)
+            return
     raise Failure("interrupted")
 
 
@@ -97,17 +98,14 @@ async def _play(headless: HeadlessTui, steps: Sequence[Step], flags: FrameFlags)
     try:
         # A script that opens with a wait for text may be about the start itself.
         watches_start = steps and isinstance(steps[0], WaitStep) and steps[0].until == "text"
-        print(
-            printed(
-                await headless.play([*([] if watches_start else [WaitStep("started")]), *steps])
-            )
-        )
+        script = steps if watches_start else [WaitStep("started"), *steps]
+        print(printed(await headless.play(script)))
     except WaitTimedOut:
         print(printed(headless.screens.frame), file=sys.stderr)
         raise
 
 
-def _patience(text: str) -> float:
+def _wait_seconds(text: str) -> float:
     try:
         return parse_duration(text)
     except ValueError:
@@ -115,8 +113,10 @@ def _patience(text: str) -> float:
 
 
 def _seed(sessions: Sequence[str], workspace: str) -> None:
+    """Add the sessions of `--seed-session` to the index."""
     for session in sessions:
-        provider, session_id, title = (*session.split(":", 2), "", "")[:3]
+        provider, _, rest = session.partition(":")
+        session_id, _, title = rest.partition(":")
         if not (provider and session_id):
             raise UsageError("--seed-session must be provider:id:title")
         record_session(provider=provider, session_id=session_id, cwd=workspace, title=title)
@@ -124,7 +124,10 @@ def _seed(sessions: Sequence[str], workspace: str) -> None:
 
 @contextmanager
 def _empty_home(fake_script: str) -> Iterator[None]:
-    """Nothing of the user's is read or written, and the session runs in this process."""
+    """Switch to a temporary home, so that none of the user's files is read or written.
+
+    The control socket is off too, so the session runs in this process.
+    """
     with tempfile.TemporaryDirectory(prefix="craze-frame-") as home:
         for name in ("CRAZE_HOME", "CRAZE_PROVIDER"):
             os.environ.pop(name, None)

@@ -1,4 +1,4 @@
-"""x"""
+"""`craze help`: describe craze, or one of its commands."""
 
 from typing import Annotated
 

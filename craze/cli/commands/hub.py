@@ -1,4 +1,4 @@
-"""`craze hub`: the hub's process. Other commands start it when they need it."""
+"""`craze hub`: run the hub. Other commands start it when they need it."""
 
 import os
 
@@ -18,7 +18,7 @@ from protocol.control.spawn import Holder, ReadyLine
 async def hub() -> None:
     pipe = ReadyPipe(HUB_MARK)
     repair_ssh_links()
-    kept = hub_variables()  # One that was started by hand has a whole shell's environment.
+    kept = hub_variables()  # A hub started by hand has a whole shell's environment.
     os.environ.clear()
     os.environ.update(kept)
     try:

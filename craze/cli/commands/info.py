@@ -1,4 +1,4 @@
-"""`craze info`: all that is known of one session."""
+"""`craze info`: show all that is known of one session."""
 
 import time
 from collections.abc import Iterator
@@ -51,7 +51,8 @@ async def info(wanted: _Session = None, /, *, json: Json = False) -> None:
     if json:
         kept = [{"text": each.row.text, "why": each.why} for each in unsent]
         whole = {**to_json(details), "unsent": kept, "journals": journals}
-        return await write_stdout(json_line(whole))
+        await write_stdout(json_line(whole))
+        return
     facts = [*_facts(details), *(("unsent", row_text(each.line, 200)) for each in unsent)]
     facts += [("journal", display_path(path)) for path in journals]
     await write_stdout(aligned([(name, row_text(text, 5000)) for name, text in facts if text]))
@@ -66,6 +67,7 @@ def _unsent(session: KnownSession) -> tuple[UnsentPrompt, ...]:
 
 
 def _facts(details: SessionDetails) -> Iterator[tuple[str, str]]:
+    """Give the name and the text of each row. The caller drops the rows with no text."""
     lasting = f" for {age_since(moment(details.since), time.time())}" if details.since else ""
     yield "session", details.id
     yield "title", details.name

@@ -1,4 +1,4 @@
-"""`craze logs`: the transcript of a running or an ended session."""
+"""`craze logs`: print the transcript of a running or an ended session."""
 
 import sys
 from collections import deque
@@ -29,38 +29,167 @@ from protocol.control.tools import Output, Tool
 
 _LABELS = {"assistant": "agent", "thought": "think"}
 _MARGIN = len("agent  ")
+POLL_SECONDS = 0.2
+_FIRST_TAIL_BYTES = 64 * 1024
+_Lines = Annotated[
+    int | None,
+    Parameter(name=["--lines", "-n"], help="Only the last N; from a locator, N.", metavar="N"),
+]
+
+
+async def logs(
+    wanted: Annotated[str, Parameter(name="ID", help="A session's id, or a search's locator.")],
+    /,
+    *,
+    follow: Annotated[
+        bool, Parameter(name=["--follow", "-f"], help="Go on printing until the session ends.")
+    ] = False,
+    lines: _Lines = None,
+    json: Annotated[bool, Parameter(help="Print a line of JSON for each entry.")] = False,
+) -> None:
+    if lines is not None and lines < 0:
+        raise UsageError("--lines must not be negative")
+    locator = parse_locator(wanted)
+    session = read_fleet().find(locator.session_id if locator else wanted)
+    read = partial(
+        _TranscriptReader, session, locator.subagent if locator else "", json=json, follow=follow
+    )
+    if locator:
+        await _print_from(reader := read(), locator, lines)
+    elif lines is not None:
+        reader = await _print_last(read, lines)
+    else:
+        reader = read()
+        while reader.has_more:
+            await write_stdout("".join(await reader.lines()))
+    if reader.feed.damaged_lines:
+        say(f"passed over {counted(reader.feed.damaged_lines, 'damaged line')}", "craze logs")
+    if follow:
+        async with cancel_on_signal():
+            while reader.feed.is_running or reader.has_more:
+                await trio.sleep(0 if reader.has_more else POLL_SECONDS)
+                await write_stdout("".join(await reader.lines()))
+
+
+class _TranscriptReader:
+    """Reads through a transcript once, a batch of lines at a time."""
+
+    def __init__(
+        self,
+        session: KnownSession,
+        subagent: str,
+        last_bytes: int | None = None,
+        *,
+        json: bool,
+        follow: bool,
+    ) -> None:
+        self.feed = TranscriptFeed(session, subagent, last_bytes=last_bytes, cuts_replies=not json)
+        self.has_more = True
+        self.skips_to: EntryLocator | None = None
+        """The entry to start at, until it has been reached."""
+        self._printer = TranscriptPrinter(session.id, subagent, json=json)
+        self._session, self._subagent, self.follow = session, subagent, follow
+
+    async def lines(self) -> list[str]:
+        changes = await self.feed.changes()
+        if self.feed.is_empty:
+            raise Failure(f"session {self._session.short} has ended, and left no journal")
+        self.has_more = self.feed.is_behind
+        if wanted := self.skips_to:
+            key = wanted.incarnation, wanted.entry_id
+            changes = [*dropwhile(lambda each: (each.incarnation, each.entry.id) != key, changes)]
+            self.skips_to = None if changes else wanted
+        will_go_on = self.has_more or (self.follow and self.feed.is_running)
+        if not (self.has_more or self.feed.is_running or self.skips_to or self._subagent):
+            changes = [*changes, *_left_in_queue(self._session)]
+        return self._printer.lines(changes, is_last=not will_go_on)
+
+
+def _left_in_queue(session: KnownSession) -> list[EntryChange]:
+    """Make a note for each prompt that a killed host left in its queue.
+
+    Those prompts are in no journal until the session is loaded again.
+    """
+    try:
+        waiting = ResultStore(session.id).prompts().waiting
+    except Failure as failure:
+        say(str(failure), "craze logs")
+        return []
+    notes = (
+        (each, Entry(f"0.{n}", "note", each.line, at=each.row.queued_at))
+        for n, each in enumerate(waiting)
+    )
+    return [EntryChange(each.incarnation, note, None) for each, note in notes]
+
+
+async def _print_from(reader: _TranscriptReader, locator: EntryLocator, count: int | None) -> None:
+    """Print `count` lines, or all, from the entry that the locator names."""
+    reader.skips_to = locator
+    while reader.has_more:
+        shown = (await reader.lines())[:count]
+        await write_stdout("".join(shown))
+        count = None if count is None else count - len(shown)
+        if count == 0 and not (reader.skips_to or reader.follow):
+            return
+    if reader.skips_to:
+        raise Failure("that session has no such entry")
+
+
+async def _print_last(read: Callable[[int], _TranscriptReader], count: int) -> _TranscriptReader:
+    """Print the last `count` lines.
+
+    It reads a longer and longer tail of the journals, until that holds enough lines.
+    """
+    last_bytes = _FIRST_TAIL_BYTES
+    while True:
+        reader, last = read(last_bytes), deque[str](maxlen=min(count + 1, sys.maxsize))
+        while reader.has_more:
+            last += await reader.lines()
+        if len(last) > count:
+            last.popleft()  # The first line read may lack its start.
+        elif reader.feed.is_partial:
+            last_bytes *= 4
+            continue
+        await write_stdout("".join(last))
+        return reader
 
 
 class TranscriptPrinter:
+    """Turns changes of a transcript into lines. No line is taken back, so they suit a pipe."""
+
     def __init__(self, session_id: str, subagent: str, *, json: bool) -> None:
         self._session_id, self._subagent, self._json = session_id, subagent, json
         self._streaming: EntryChange | None = None
 
     def lines(self, changes: Sequence[EntryChange], *, is_last: bool) -> list[str]:
-        """A reply that was broken off is printed as far as it came, once no more can come."""
+        """Return the lines that these changes add.
+
+        An entry that is still streaming is held back. If it was broken off, it is printed as far as
+        it came, once a later entry or `is_last` shows that no more can come.
+        """
         held, pending = self._streaming, list(changes)
-        if held and (pending or is_last) and _place(held) not in map(_place, pending):
+        if held and (pending or is_last) and _entry_key(held) not in map(_entry_key, pending):
             pending.insert(0, replace(held, before=held.entry))
         lines = []
         for change in pending:
             can_grow = change.entry.streaming and change is pending[-1] and not is_last
-            lines += self._of(change, can_grow)
+            lines += self._lines_of(change, can_grow)
             self._streaming = change if can_grow else None
         return lines
 
-    def _of(self, change: EntryChange, can_grow: bool) -> list[str]:
+    def _lines_of(self, change: EntryChange, can_grow: bool) -> list[str]:
         if not self._json:
             return _plain(change, can_grow)
-        locator = EntryLocator(self._session_id, *_place(change), self._subagent)
+        locator = EntryLocator(self._session_id, *_entry_key(change), self._subagent)
         return [] if can_grow else [json_line({**to_json(change.entry), "locator": str(locator)})]
 
 
-def _place(change: EntryChange) -> tuple[str, str]:
+def _entry_key(change: EntryChange) -> tuple[str, str]:
     return change.incarnation, change.entry.id
 
 
 def _plain(change: EntryChange, can_grow: bool) -> list[str]:
-    """The lines that a change adds. One that is still being written waits."""
+    """Return the plain lines that a change adds. An unfinished line waits for its end."""
     entry, before = change.entry, change.before
     if entry.tool:
         return _tool_lines(entry, entry.tool) if before is None or is_settled(entry) else []
@@ -91,120 +220,6 @@ def _tool_lines(entry: Entry, tool: Tool) -> list[str]:
 
 
 def _labelled(label: str, lines: list[str]) -> list[str]:
+    """Put the label before the first line, and indent the others to match."""
     margins = [row_text(label, _MARGIN - 1).ljust(_MARGIN), *[" " * _MARGIN] * len(lines)]
     return [(margin + line).rstrip() + "\n" for margin, line in zip(margins, lines, strict=False)]
-
-
-POLL_SECONDS = 0.2
-_FIRST_TAIL_BYTES = 64 * 1024
-_Lines = Annotated[
-    int | None,
-    Parameter(name=["--lines", "-n"], help="Only the last N; from a locator, N.", metavar="N"),
-]
-
-
-async def logs(
-    wanted: Annotated[str, Parameter(name="ID", help="A session's id, or a search's locator.")],
-    /,
-    *,
-    follow: Annotated[
-        bool, Parameter(name=["--follow", "-f"], help="Go on printing until the session ends.")
-    ] = False,
-    lines: _Lines = None,
-    json: Annotated[bool, Parameter(help="Print a line of JSON for each entry.")] = False,
-) -> None:
-    if lines is not None and lines < 0:
-        raise UsageError("--lines must not be negative")
-    locator = parse_locator(wanted)
-    session = read_fleet().find(locator.session_id if locator else wanted)
-    read = partial(_Reading, session, locator.subagent if locator else "", json=json, follow=follow)
-    if locator:
-        await _print_from(reading := read(), locator, lines)
-    elif lines is not None:
-        reading = await _print_last(read, lines)
-    else:
-        reading = read()
-        while reading.has_more:
-            await write_stdout("".join(await reading.lines()))
-    if reading.feed.damaged_lines:
-        say(f"passed over {counted(reading.feed.damaged_lines, 'damaged line')}", "craze logs")
-    if follow:
-        async with cancel_on_signal():
-            while reading.feed.is_running or reading.has_more:
-                await trio.sleep(0 if reading.has_more else POLL_SECONDS)
-                await write_stdout("".join(await reading.lines()))
-
-
-class _Reading:
-    """One pass over a transcript, a batch of lines at a time."""
-
-    def __init__(
-        self,
-        session: KnownSession,
-        subagent: str,
-        last_bytes: int | None = None,
-        *,
-        json: bool,
-        follow: bool,
-    ) -> None:
-        self.feed = TranscriptFeed(session, subagent, last_bytes=last_bytes, cuts_replies=not json)
-        self.has_more = True
-        self.skips_to: EntryLocator | None = None
-        self._printer = TranscriptPrinter(session.id, subagent, json=json)
-        self._session, self._subagent, self.follow = session, subagent, follow
-
-    async def lines(self) -> list[str]:
-        changes = await self.feed.changes()
-        if self.feed.is_empty:
-            raise Failure(f"session {self._session.short} has ended, and left no journal")
-        self.has_more = self.feed.is_behind
-        if wanted := self.skips_to:
-            place = wanted.incarnation, wanted.entry_id
-            changes = [*dropwhile(lambda each: (each.incarnation, each.entry.id) != place, changes)]
-            self.skips_to = None if changes else wanted
-        will_go_on = self.has_more or (self.follow and self.feed.is_running)
-        if not (self.has_more or self.feed.is_running or self.skips_to or self._subagent):
-            changes = [*changes, *_left_in_queue(self._session)]
-        return self._printer.lines(changes, is_last=not will_go_on)
-
-
-def _left_in_queue(session: KnownSession) -> list[EntryChange]:
-    """A killed host's queue is in no journal until the session is loaded again."""
-    try:
-        waiting = ResultStore(session.id).prompts().waiting
-    except Failure as failure:
-        say(str(failure), "craze logs")
-        return []
-    notes = (
-        (each, Entry(f"0.{n}", "note", each.line, at=each.row.queued_at))
-        for n, each in enumerate(waiting)
-    )
-    return [EntryChange(each.incarnation, note, None) for each, note in notes]
-
-
-async def _print_from(reading: _Reading, locator: EntryLocator, count: int | None) -> None:
-    reading.skips_to = locator
-    while reading.has_more:
-        shown = (await reading.lines())[:count]
-        await write_stdout("".join(shown))
-        count = None if count is None else count - len(shown)
-        if count == 0 and not (reading.skips_to or reading.follow):
-            return
-    if reading.skips_to:
-        raise Failure("that session has no such entry")
-
-
-async def _print_last(read: Callable[[int], _Reading], count: int) -> _Reading:
-    """Read ever more of the journals' end, until that has enough lines."""
-    last_bytes = _FIRST_TAIL_BYTES
-    while True:
-        reading, last = read(last_bytes), deque[str](maxlen=min(count + 1, sys.maxsize))
-        while reading.has_more:
-            last += await reading.lines()
-        if len(last) > count:
-            last.popleft()  # The very first may be only the end of a line.
-        elif reading.feed.is_partial:
-            last_bytes *= 4
-            continue
-        await write_stdout("".join(last))
-        return reading

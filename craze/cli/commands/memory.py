@@ -1,4 +1,4 @@
-"""`craze memory`: notes that later assignments are given."""
+"""`craze memory`: keep notes, which the runner gives to its later assignments."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Printing a stream of messages, for `craze msg inbox` and `sub`."""
+"""`craze msg`: send and read direct messages and topics, for agents and for people."""
 
 import errno
 import os
@@ -77,46 +77,6 @@ class ReadFlags:
 NO_READ_FLAGS = ReadFlags()
 
 
-async def print_stream(reader: str, stream: str, flags: ReadFlags) -> None:
-    exclusive(wait=flags.wait, follow=flags.follow)
-    exclusive(ack=flags.ack, thread=flags.thread)  # A read position cannot skip other threads.
-    if flags.thread:
-        checked_token(flags.thread, "--thread")
-    async with cancel_on_signal() as scope:
-        await _print_pages(reader, stream, flags)
-    if scope.cancelled_caught and not flags.follow:
-        raise Failure("interrupted")
-
-
-def plain_message(message: InboxMessage) -> str:
-    """The body is behind a bar, so that it cannot pass for another message."""
-    head = [message.id, message.created_at[:19] + "Z", f"from {described_sender(message)}"]
-    if message.thread_id != message.id:
-        head.append(f"thread {message.thread_id}")
-    if message.no_reply or message.reply_to:
-        head.append("no reply wanted" if message.no_reply else f"reply to {message.reply_to}")
-    body = [f"  │ {line}".rstrip() for line in strip_controls(message.body).splitlines()]
-    return "\n".join(["  ".join(head), *body]) + "\n"
-
-
-async def _print_pages(reader: str, stream: str, flags: ReadFlags) -> None:
-    """A page is marked read only once it is written, so a reader that dies loses none."""
-    start = seq = 0 if flags.all_ else await trio.to_thread.run_sync(read_position, reader, stream)
-    while True:
-        if page := await trio.to_thread.run_sync(
-            partial(read_stream, stream, after=seq, thread_id=flags.thread)
-        ):
-            await write_stdout("".join(map(json_line if flags.json else plain_message, page)))
-            seq = page[-1].seq
-            if flags.ack:
-                with trio.CancelScope(shield=True):
-                    await trio.to_thread.run_sync(acknowledge, reader, stream, seq)
-        elif flags.follow or (flags.wait and seq == start):
-            await trio.sleep(POLL_SECONDS)
-        else:
-            return
-
-
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class DraftFlags:
@@ -129,43 +89,6 @@ class DraftFlags:
 
 
 NO_DRAFT_FLAGS = DraftFlags()
-
-
-async def read_draft(words: Sequence[str], flags: DraftFlags) -> MessageDraft:
-    """Raises `UsageError`, or `Failure` if the file cannot be read."""
-    if words and flags.file is not None:
-        raise UsageError("the message is either words or --file, not both")
-    thread = flags.thread and checked_token(flags.thread, "--thread")
-    reply_to = flags.reply_to and checked_stream(flags.reply_to)
-    body = " ".join(words) if words else await _read_body(flags.file)
-    return MessageDraft(_sender(), checked_body(body), thread, reply_to, flags.no_reply)
-
-
-async def _read_body(path: str | None) -> str:
-    if path == "" or (path is None and os.isatty(STDIN)):
-        raise UsageError("no message: pass it as words, with --file, or on stdin")
-    path = None if path == "-" else path
-    try:
-        data = await (read_file(path, limit=_FILE_BYTES) if path else read_all(limit=_FILE_BYTES))
-    except OSError as error:
-        if error.errno == errno.EFBIG:
-            raise UsageError(TOO_LONG) from None
-        raise Failure(
-            f"cannot read the message from {path or 'stdin'}: {os_error_text(error)}"
-        ) from None
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := decode_text(data, "strict")):
-            return text.strip("\n")
-    raise UsageError("the message is not UTF-8 text; save it as UTF-8")
-
-
-def _sender() -> Sender:
-    if not (session_id := own_session_id()):
-        return Sender(f"pid:{os.getppid()}", USER)
-    with suppress(Failure):  # The session of `craze prompt` is listed nowhere.
-        if row := find_session(session_id).row:
-            return Sender(session_id, row.title)
-    return Sender(session_id)
 
 
 msg = App(name="msg", version_flags=())
@@ -256,18 +179,107 @@ def _whole_id(wanted: str) -> str:
 
 
 def _reader(session: str | None) -> str:
+    """Say whose read position is meant: `--session`, the calling session, or the user."""
     return (own_session_id() or USER) if session is None else _whole_id(session)
 
 
 def _relatives(*, children: bool) -> list[str]:
+    """Return the ids of this session's descendants, or of its parent, unless deleted."""
     if not (me := own_session_id()):
         raise UsageError(f"--{'children' if children else 'parent'} works only inside a session")
-    identities = read_all_metadata()
+    all_metadata = read_all_metadata()
     found = (
-        descendants(identities, me) if children else [identities.get(me, SessionMetadata()).parent]
+        descendants(all_metadata, me)
+        if children
+        else [all_metadata.get(me, SessionMetadata()).parent]
     )
     if kept := [
-        each for each in found if each and not identities.get(each, SessionMetadata()).deleted_at
+        each for each in found if each and not all_metadata.get(each, SessionMetadata()).deleted_at
     ]:
         return kept
     raise Failure(f"this session has no {'children' if children else 'parent'}")
+
+
+async def print_stream(reader: str, stream: str, flags: ReadFlags) -> None:
+    """Print the messages of an inbox or a topic, for `inbox` and `sub`."""
+    exclusive(wait=flags.wait, follow=flags.follow)
+    exclusive(ack=flags.ack, thread=flags.thread)  # A read position cannot skip other threads.
+    if flags.thread:
+        checked_token(flags.thread, "--thread")
+    async with cancel_on_signal() as scope:
+        await _print_pages(reader, stream, flags)
+    if scope.cancelled_caught and not flags.follow:
+        raise Failure("interrupted")
+
+
+def plain_message(message: InboxMessage) -> str:
+    """Format a message. Its body stands behind a bar, so it cannot pass for another message."""
+    head = [message.id, message.created_at[:19] + "Z", f"from {described_sender(message)}"]
+    if message.thread_id != message.id:
+        head.append(f"thread {message.thread_id}")
+    if message.no_reply or message.reply_to:
+        head.append("no reply wanted" if message.no_reply else f"reply to {message.reply_to}")
+    body = [f"  │ {line}".rstrip() for line in strip_controls(message.body).splitlines()]
+    return "\n".join(["  ".join(head), *body]) + "\n"
+
+
+async def _print_pages(reader: str, stream: str, flags: ReadFlags) -> None:
+    """Print the messages a page at a time.
+
+    A page is marked read only after it is written, so a reader that dies loses none.
+    """
+    start = seq = 0 if flags.all_ else await trio.to_thread.run_sync(read_position, reader, stream)
+    while True:
+        if page := await trio.to_thread.run_sync(
+            partial(read_stream, stream, after=seq, thread_id=flags.thread)
+        ):
+            await write_stdout("".join(map(json_line if flags.json else plain_message, page)))
+            seq = page[-1].seq
+            if flags.ack:
+                with trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(acknowledge, reader, stream, seq)
+        elif flags.follow or (flags.wait and seq == start):
+            await trio.sleep(POLL_SECONDS)
+        else:
+            return
+
+
+async def read_draft(words: Sequence[str], flags: DraftFlags) -> MessageDraft:
+    """Build the message that `send` or `pub` was given.
+
+    Raises `UsageError`, or `Failure` if its file cannot be read.
+    """
+    if words and flags.file is not None:
+        raise UsageError("the message is either words or --file, not both")
+    thread = flags.thread and checked_token(flags.thread, "--thread")
+    reply_to = flags.reply_to and checked_stream(flags.reply_to)
+    body = " ".join(words) if words else await _read_body(flags.file)
+    return MessageDraft(_sender(), checked_body(body), thread, reply_to, flags.no_reply)
+
+
+async def _read_body(path: str | None) -> str:
+    if path == "" or (path is None and os.isatty(STDIN)):
+        raise UsageError("no message: pass it as words, with --file, or on stdin")
+    path = None if path == "-" else path
+    try:
+        data = await (read_file(path, limit=_FILE_BYTES) if path else read_all(limit=_FILE_BYTES))
+    except OSError as error:
+        if error.errno == errno.EFBIG:
+            raise UsageError(TOO_LONG) from None
+        raise Failure(
+            f"cannot read the message from {path or 'stdin'}: {os_error_text(error)}"
+        ) from None
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := decode_text(data, "strict")):
+            return text.strip("\n")
+    raise UsageError("the message is not UTF-8 text; save it as UTF-8")
+
+
+def _sender() -> Sender:
+    """Name the sender: the session that this runs inside, or else the user."""
+    if not (session_id := own_session_id()):
+        return Sender(f"pid:{os.getppid()}", USER)
+    with suppress(Failure):  # The session of `craze prompt` is listed nowhere.
+        if row := find_session(session_id).row:
+            return Sender(session_id, row.title)
+    return Sender(session_id)

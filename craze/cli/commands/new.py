@@ -1,4 +1,7 @@
-"""`craze new`: start a session in the background, reopen one, or hand one a task and wait."""
+"""`craze new`: start a session in the background, reopen one, or give one a task and wait.
+
+A session with a task to follow is started by `start_task`. The hub starts or reopens the others.
+"""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -45,18 +48,9 @@ from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 
 _PREFIX = "craze new"
-
-
-def say_problems() -> None:
-    """The host would tell only its log."""
-    for problem in filter(None, (*load_config().problems, index_problem())):
-        say(problem)
-
-
 _TASK_FLAGS = ("--timeout", "--max-message", "--prompt-file", "--remove-prompt-file")
 _NOT_SETTINGS = ("a prompt", "--wait", "--unattended", *_TASK_FLAGS, "--check", "--check-rounds")
 _ONLY_UNATTENDED = (*_TASK_FLAGS, "--plan", "--ask")
-
 _Flags: TypeAlias = StartFlags | WorktreeFlags | PromptFlags | ResultFlags | CheckFlags
 Title = Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")]
 Events = Annotated[
@@ -92,7 +86,10 @@ async def new(
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
-    spec, cleaned = _following(tree.onto(start.spec()), follow_events), checked_title(title)
+    spec, cleaned = (
+        _with_follow_events(tree.onto(start.spec()), follow_events),
+        checked_title(title),
+    )
     exclusive(wait=wait, unattended=unattended)
     misplaced = [flag for flag in _ONLY_UNATTENDED if flag in given]
     if misplaced and not (wait or unattended):
@@ -102,13 +99,14 @@ async def new(
         return await start_task(
             directory, spec, cleaned, words, source, result, checking, machine, wait=wait
         )
-    say_problems()
+    _say_problems()
     return await create(
         directory, spec, cleaned, " ".join(words), as_json=result.json, machine_name=machine
     )
 
 
 def _given(*groups: _Flags, **single: object) -> list[str]:
+    """List the flags that were given, apart from `--json`."""
     values = {each.name: getattr(group, each.name) for group in groups for each in fields(group)}
     return [
         "--" + name.replace("_", "-")
@@ -117,7 +115,8 @@ def _given(*groups: _Flags, **single: object) -> list[str]:
     ]
 
 
-def _following(spec: LaunchSpec, classes: tuple[str, ...]) -> LaunchSpec:
+def _with_follow_events(spec: LaunchSpec, classes: tuple[str, ...]) -> LaunchSpec:
+    """Add the events of `--follow-events` to the spec."""
     if not classes:
         return spec
     from craze.store.ci_records import checked_events
@@ -129,6 +128,7 @@ def _following(spec: LaunchSpec, classes: tuple[str, ...]) -> LaunchSpec:
 
 
 def _check_load(wanted: str, given: Sequence[str]) -> None:
+    """Refuse `--load` without an id, or with any of the `given` flags."""
     if not wanted.strip():
         raise UsageError("--load needs a session's id")
     if given:
@@ -156,18 +156,21 @@ async def start_task(
     *,
     wait: bool,
 ) -> int:
+    """Start a session on a prompt. Print its result with `wait`, and otherwise its handle."""
     characters = result.characters()
     async with open_follow_context(
         chosen_locator(machine), result.seconds(), json=result.json
-    ) as errand:
-        errand.check = checking.wanted()
-        text = await read_prompt(words, source, errand.deadline, _PREFIX)
-        say_problems()
+    ) as context:
+        context.check = checking.wanted()
+        text = await read_prompt(words, source, context.deadline, _PREFIX)
+        _say_problems()
         new = NewTask(directory, spec, title)
         if not wait:
-            return await print_start(errand, await start_only(errand, new, text), json=result.json)
-        outcome = partial(start_and_follow, errand, new, text)
-        return await print_result(errand, outcome, characters, json=result.json, prefix=_PREFIX)
+            return await print_start(
+                context, await start_only(context, new, text), json=result.json
+            )
+        outcome = partial(start_and_follow, context, new, text)
+        return await print_result(context, outcome, characters, json=result.json, prefix=_PREFIX)
 
 
 async def create(
@@ -180,7 +183,8 @@ async def create(
     machine_name: str | None = None,
     keep_default: bool = False,
 ) -> int:
-    async with _reported(machine_name, as_json) as machine:
+    """Have the hub start a session, and print its id."""
+    async with _reporting_errors(machine_name, as_json) as machine:
         if machine.is_local:
             _check_provider(spec)
         cwd = (
@@ -202,7 +206,8 @@ async def create(
 
 
 async def reopen(wanted: str, *, as_json: bool, machine_name: str | None = None) -> int:
-    async with _reported(machine_name, as_json) as machine:
+    """Have the hub load a saved session, and print its id."""
+    async with _reporting_errors(machine_name, as_json) as machine:
         saved_id, environment = await _whole_id(machine, wanted), machine.environment_to_send()
         reopened = await reopen_session(machine.hub_dialer(), saved_id, environment=environment)
     line = _line("already running" if reopened.joined else "reopened", machine, reopened.session)
@@ -211,8 +216,11 @@ async def reopen(wanted: str, *, as_json: bool, machine_name: str | None = None)
 
 
 @asynccontextmanager
-async def _reported(machine_name: str | None, as_json: bool) -> AsyncIterator[Machine]:
-    """Any failure but a usage error is also printed as an object, for `--json`."""
+async def _reporting_errors(machine_name: str | None, as_json: bool) -> AsyncIterator[Machine]:
+    """Give the block its machine, and turn a signal or a refusal into a `Failure`.
+
+    With `as_json`, any failure but a usage error is also printed as a JSON object.
+    """
     try:
         machine = chosen_machine(machine_name)
         with machine.named_in_errors():
@@ -224,14 +232,19 @@ async def _reported(machine_name: str | None, as_json: bool) -> AsyncIterator[Ma
         raise
     except ExpectedError as error:
         if as_json:
-            told = error.to_error() if isinstance(error, HubRefusal) else {"message": str(error)}
+            document = (
+                error.to_error() if isinstance(error, HubRefusal) else {"message": str(error)}
+            )
             with suppress(OSError):  # The line on stderr still says what went wrong.
-                await write_stdout(json_line({"error": told}))
+                await write_stdout(json_line({"error": document}))
         raise Failure(error.advice if isinstance(error, HubRefusal) else str(error)) from None
 
 
 def _check_provider(spec: LaunchSpec) -> None:
-    """The hub would refuse these too, but they are mistakes on the command line."""
+    """Refuse flags that do not suit the provider.
+
+    The hub would refuse them too, but here they count as usage errors.
+    """
     if spec.provider:
         refuse_launch(resolve_provider(spec.provider, load_config(), {}).provider, spec, environ={})
 
@@ -246,3 +259,9 @@ def _line(what: str, machine: Machine, row: RosterRow) -> str:
     where = shown_directory(machine, row.host.workspace)
     on = "" if machine.is_local else f" on {machine.name}"
     return f"{what} {row_text(short_id(row.session_id))} in {where}{on}\n"
+
+
+def _say_problems() -> None:
+    """Print what is wrong in the user's config and index. The host would only log it."""
+    for problem in filter(None, (*load_config().problems, index_problem())):
+        say(problem)

@@ -1,4 +1,4 @@
-"""`craze notify`: get the user's attention."""
+"""`craze notify`: show the user a notification."""
 
 from typing import Annotated
 

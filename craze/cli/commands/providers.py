@@ -1,4 +1,4 @@
-"""`craze providers`: which agents could start, and what to do about those that could not."""
+"""`craze providers`: list which agents can start, and what to do about those that cannot."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -31,11 +31,11 @@ async def providers(
         options = await _ask_hub(machine, start=not hub)
         await write_stdout(json_line(options) if json else _with_defaults(options))
     else:
-        found = _judge_here(all_)
+        found = _local_providers(all_)
         await write_stdout(json_line({"providers": found}) if json else _table(found))
 
 
-def _judge_here(all_: bool) -> list[ProviderOption]:
+def _local_providers(all_: bool) -> list[ProviderOption]:
     config = load_config()
     for problem in config.problems:
         say(problem, "craze providers")

@@ -1,4 +1,4 @@
-"""`craze purge`: remove sessions for good."""
+"""`craze purge`: remove sessions and all their records, for good."""
 
 import math
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.commands.delete import Children, JsonLines, chosen, report
+from craze.cli.commands.delete import Children, JsonLines, choose_sessions, print_outcome
 from craze.cli.flags.checks import exclusive
 from craze.cli.several_sessions import Ids, Labels, collect_failures
 from craze.cli.stderr import say
@@ -35,20 +35,21 @@ async def purge(
     exclusive(expired=expired, force=force)
     if expired and (ids or label or deleted or children):
         raise UsageError("--expired chooses the sessions by itself")
-    if not expired:  # The user's config has chosen those, whoever asks.
+    if not expired:  # The user's own config chose the expired ones, so anyone may purge them.
         require_no_limit("purge")
     fleet = read_fleet()
     with collect_failures(_PREFIX) as failures:
         if ids or label or not (deleted or expired):
-            sessions = chosen(
+            sessions = choose_sessions(
                 fleet, ids, label, failures.append, children=children, deleted=deleted or None
             )
         elif not (sessions := deepest_first(fleet, deleted_for(fleet, _age() if expired else 0))):
-            return _say("no expired sessions" if expired else "no deleted sessions")
+            _say("no expired sessions" if expired else "no deleted sessions")
+            return
         await purge_sessions(
             fleet,
             sessions,
-            lambda session, removed: report(session, "purged", json, removed),
+            lambda session, removed: print_outcome(session, "purged", json, removed),
             failures.append,
             _say,
             force=force,

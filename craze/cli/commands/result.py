@@ -1,4 +1,4 @@
-"""`craze result`: print what a turn came to, of a running or an ended session. It never waits."""
+"""`craze result`: print a turn's result, of a running or an ended session. It never waits."""
 
 import math
 from functools import partial
@@ -36,33 +36,34 @@ async def result(
     if turn is not None and not 0 < turn < 2**63:
         raise UsageError("--turn must be a turn's number, from 1")
     wanted, characters = checked_id(session), ResultFlags(max_message=max_message).characters()
-    async with open_follow_context(chosen_locator(machine), math.inf, json=json) as errand:
-        outcome = partial(_find, errand, wanted, turn or 0)
-        return await print_result(errand, outcome, characters, json=json, prefix="craze result")
+    async with open_follow_context(chosen_locator(machine), math.inf, json=json) as context:
+        outcome = partial(_find, context, wanted, turn or 0)
+        return await print_result(context, outcome, characters, json=json, prefix="craze result")
 
 
-async def _find(errand: FollowContext, wanted: str, number: int) -> Result:
-    is_local, found = not errand.locator.flags, None
+async def _find(context: FollowContext, wanted: str, number: int) -> Result:
+    is_local, found = not context.locator.flags, None
     try:
-        found = await read_result(errand, wanted, number)
+        found = await read_result(context, wanted, number)
     except FollowFailed:
-        if errand.address or not is_local:  # Else it may be a session that cannot be loaded.
+        if context.address or not is_local:  # The records may still know the session.
             raise
     if found is None and is_local:
-        found = await _from_records(errand, wanted, number)
-    if found is None and (number or errand.live is None):
+        found = await _from_records(context, wanted, number)
+    if found is None and (number or context.live is None):
         what = f"of turn {number}" if number else "stored"
-        raise Failure(f"session {errand.followed.short} has no result {what}")
-    return found or bare_result(errand.followed, "idle")
+        raise Failure(f"session {context.followed.short} has no result {what}")
+    return found or bare_result(context.followed, "idle")
 
 
-async def _from_records(errand: FollowContext, wanted: str, number: int) -> Result | None:
+async def _from_records(context: FollowContext, wanted: str, number: int) -> Result | None:
+    """Read the result from this machine's stored results and journals."""
     from craze.fleet.results import recorded_result
     from craze.fleet.sessions import read_fleet
 
     fleet = read_fleet()
     session = fleet.find(wanted)
-    errand.note_session(session.id)
+    context.note_session(session.id)
     find = partial(recorded_result, fleet, session, ResultQuery(number=number))
     found = await trio.to_thread.run_sync(find, abandon_on_cancel=True)
-    return result_from_stored(errand.followed, found) if found else None
+    return result_from_stored(context.followed, found) if found else None

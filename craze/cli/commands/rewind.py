@@ -41,19 +41,19 @@ async def rewind(
     exclusive(turn=turn is not None, undo=undo)
     if not undo and (turn or 0) < 1:
         raise UsageError("give --turn N, counting from 1, or --undo; craze diff --stat lists turns")
-    subject, call = find_session(session), Rewind(turn or 0, undo, force)
+    found, call = find_session(session), Rewind(turn or 0, undo, force)
     if dry_run:
         from craze.workspace.checkpoints.review import preview_rewind
 
-        rewound = await preview_rewind(subject.session_id, PreviewRewind(turn or 0, undo, force))
-    elif subject.host:
-        async with open_session(socket_dialer(subject.host.socket), "cli") as client:
+        rewound = await preview_rewind(found.session_id, PreviewRewind(turn or 0, undo, force))
+    elif found.host:
+        async with open_session(socket_dialer(found.host.socket), "cli") as client:
             rewound = await client.call(call)
     else:
-        rewound = await _rewind_saved(subject.session_id, call)
+        rewound = await _rewind_saved(found.session_id, call)
     lines = [rewound_heading(rewound, is_preview=dry_run), *rewound_rows(rewound)]
     if not dry_run:
-        lines.append(undo_hint(rewound, f"craze rewind {short_id(subject.session_id)} --undo"))
+        lines.append(undo_hint(rewound, f"craze rewind {short_id(found.session_id)} --undo"))
     await write_stdout("".join(f"{line}\n" for line in lines if line))
     for row in left_rows(rewound):
         say_line(row)
@@ -64,7 +64,7 @@ async def rewind(
 
 
 async def _rewind_saved(session_id: str, call: Rewind) -> Rewound:
-    """No agent has to start for this. The claim keeps one from starting meanwhile."""
+    """Rewind a session that is not running. Its claim keeps a host from starting meanwhile."""
     from craze.session.authority import authorize
     from craze.workspace.checkpoints.checkpointer import GitCheckpointer
 

@@ -118,6 +118,7 @@ async def _typed_token(url: str) -> str:
 
 
 def _seconds(text: str, flag: str) -> float:
+    """Parse the interval that `flag` gave. Raises `UsageError`."""
     try:
         seconds = parse_duration(text)
     except ValueError as error:

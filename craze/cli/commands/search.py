@@ -16,7 +16,7 @@ from craze.cli.usage_errors import one_of
 from craze.client.find import checked_id
 from craze.errors import UsageError
 from craze.fleet.search import query as searching
-from craze.fleet.search.hits import SearchHit, bracketed
+from craze.fleet.search.hits import TranscriptHit, bracketed
 from craze.fleet.search.passages import KINDS
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
@@ -56,8 +56,8 @@ def search(
         repo=repo,
         agent=agent.strip(),
         kinds=checked_kinds(kind),
-        since=-math.inf if since is None else bound(since, "--since", time.min),
-        until=math.inf if until is None else bound(until, "--until", time.max),
+        since=-math.inf if since is None else parse_moment(since, "--since", time.min),
+        until=math.inf if until is None else parse_moment(until, "--until", time.max),
         state=state,
         deleted=deleted,
         limit=min(limit or searching.DEFAULT_LIMIT, searching.MAX_LIMIT),
@@ -83,8 +83,11 @@ def checked_kinds(given: Sequence[str]) -> tuple[str, ...]:
     return kinds or KINDS
 
 
-def bound(text: str, flag: str, time_of_day: time) -> float:
-    """A date alone means its `time_of_day`. With no zone, it is in this machine's."""
+def parse_moment(text: str, flag: str, time_of_day: time) -> float:
+    """Parse a date or a time as a timestamp.
+
+    A date alone means its `time_of_day`, and a time with no zone is local.
+    """
     with suppress(ValueError, OverflowError):
         return datetime.combine(date.fromisoformat(text.strip()), time_of_day).timestamp()
     with suppress(ValueError, OverflowError):
@@ -92,7 +95,7 @@ def bound(text: str, flag: str, time_of_day: time) -> float:
     raise UsageError(f"{flag} must be a date such as 2026-07-29, or an RFC 3339 time")
 
 
-def _described(hit: SearchHit) -> str:
+def _described(hit: TranscriptHit) -> str:
     short = short_id(hit.session_id)
     name = f"{row_text(hit.session_name, 48)} ({short})" if hit.session_name else short
     when = hit.timestamp and hit.timestamp[: len("2026-07-29T10:00:00")] + "Z"

@@ -48,18 +48,19 @@ async def send(
     if directory is not None and machine is not None:
         raise UsageError("--dir moves only a session of this machine")
     check, moved_to = checking.wanted(), None if directory is None else local_directory(directory)
-    async with open_follow_context(chosen_locator(machine), result.seconds(), json=json) as errand:
-        errand.check = check
-        text = await read_prompt(words, source, errand.deadline, _PREFIX)
+    async with open_follow_context(chosen_locator(machine), result.seconds(), json=json) as context:
+        context.check = check
+        text = await read_prompt(words, source, context.deadline, _PREFIX)
         if moved_to is not None:
             wanted = await _moved(wanted, moved_to)
         if wait:
-            outcome = partial(send_and_follow, errand, wanted, text)
-            return await print_result(errand, outcome, characters, json=json, prefix=_PREFIX)
-        return await print_receipt(errand, await send_only(errand, wanted, text), json=json)
+            outcome = partial(send_and_follow, context, wanted, text)
+            return await print_result(context, outcome, characters, json=json, prefix=_PREFIX)
+        return await print_receipt(context, await send_only(context, wanted, text), json=json)
 
 
 async def _moved(wanted: str, directory: str) -> str:
+    """Point a session at its project's new directory, and return its whole id."""
     from craze.fleet.move import move_session
     from craze.fleet.sessions import read_fleet
 

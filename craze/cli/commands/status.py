@@ -1,4 +1,4 @@
-"""`craze status`: say in one line what a session is up to."""
+"""`craze status`: set or print a session's one-line summary."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -48,7 +48,11 @@ async def status(
 
 
 def _session_and_rest(fleet: Fleet, words: Sequence[str]) -> tuple[KnownSession, Sequence[str]]:
-    """Inside a session, a word such as `1000` must not pass for a part of another's id."""
+    """Split the words into the session that is meant and its summary.
+
+    Inside a session the id is optional, so there a word such as `1000` must not pass for a part of
+    another session's id.
+    """
     if not (own := own_session_id()):
         if not words:
             raise UsageError("give a session's id: this does not run inside one")

@@ -1,4 +1,4 @@
-"""`craze stop`: end sessions. They stay in the index."""
+"""`craze stop`: end sessions. They stay in the index, and can be loaded again."""
 
 import math
 from collections.abc import Sequence
@@ -19,22 +19,24 @@ async def stop(*ids: Ids, label: Labels = (), machine: MachineFlag = None) -> No
     check_ids_or_labels(ids, label)
     wanted = [checked_id(each) for each in dict.fromkeys(ids)]
     if label and not (wanted := await _running_with(label, machine)):
-        return say("no running session matches", _PREFIX)
+        say("no running session matches", _PREFIX)
+        return
     with collect_failures(_PREFIX) as failures:
-        async with open_follow_context(chosen_locator(machine), math.inf) as errand:
+        async with open_follow_context(chosen_locator(machine), math.inf) as context:
             for each in wanted:
-                errand.live = errand.address = None
+                context.live = context.address = None
                 try:
-                    await stop_session(errand, each)
+                    await stop_session(context, each)
                 except Failure as failure:
                     failures.append(failure)
-                    if errand.deadline.signals.value:
+                    if context.deadline.signals.value:
                         break
                 else:
-                    await print_out(errand, row_text(f"stopped {errand.followed.short}") + "\n")
+                    await print_out(context, row_text(f"stopped {context.followed.short}") + "\n")
 
 
 async def _running_with(labels: Sequence[str], machine: str | None) -> list[str]:
+    """Return the ids of the running sessions with these labels, apart from the caller's own."""
     if machine is not None and not (there := chosen_machine(machine)).is_local:
         from craze.cli.commands.ps.command import list_remote
 

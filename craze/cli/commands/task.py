@@ -1,4 +1,4 @@
-"""`craze task`: the connected repository's issues."""
+"""`craze task`: list, read and write the connected repository's issues."""
 
 from typing import Annotated
 
@@ -33,7 +33,7 @@ async def context(
     flags: ForgeFlags = NO_FORGE_FLAGS,
 ) -> None:
     """Print a task and its latest comments."""
-    await flags.show(rq.ReadTask(number, limit), rq.TaskContext, _story)
+    await flags.show(rq.ReadTask(number, limit), rq.TaskContext, _task_with_comments)
 
 
 @task.command(sort_key=3)
@@ -74,13 +74,13 @@ def _table(listed: rq.Tasks) -> str:
     return aligned([("TASK", "AUTHOR", "LABELS", "TITLE"), *rows]) if rows else "no open tasks\n"
 
 
-def _story(told: rq.TaskContext) -> str:
-    remarks = (
+def _task_with_comments(found: rq.TaskContext) -> str:
+    comments = (
         f"{each.author}, {each.at}:\n{_HELD if each.held_back else each.text}\n"
-        for each in told.comments
+        for each in found.comments
     )
-    description = told.task.description and f"{told.task.description}\n"
-    return "\n".join(filter(None, [_line(told.task), description, *remarks]))
+    description = found.task.description and f"{found.task.description}\n"
+    return "\n".join(filter(None, [_line(found.task), description, *comments]))
 
 
 def _line(shown: rq.ForgeTask) -> str:

@@ -44,7 +44,10 @@ def _grant(directory: str | None) -> str:
 
 
 def _revoke(directory: str | None) -> str:
-    """A folder that is gone can be revoked too, before something else is put there."""
+    """Take a folder's trust back.
+
+    That works for a folder that is gone too, since something else could be put at its path.
+    """
     is_listed = directory is not None and str(real_path(directory)) in read_decisions()
     folder = (
         real_path(directory)

@@ -1,4 +1,4 @@
-"""`craze type`: put words into the turn under way where the agent can take them, else queue."""
+"""`craze type`: add text to the turn under way if the agent allows that, or else queue it."""
 
 import math
 from contextlib import suppress
@@ -30,34 +30,37 @@ async def type_text(
     machine: MachineFlag = None,
 ) -> None:
     wanted = checked_id(session)
-    async with open_follow_context(chosen_locator(machine), math.inf, json=json) as errand:
-        text = await read_prompt(words, source, errand.deadline, "craze type")
-        if await _interject(errand, wanted, text):
-            subject = errand.followed
-            named = {"session": subject.session, "short": subject.short}
-            told = {"status": "interjected", **named, "provider": subject.provider}
-            plain = row_text(f"interjected in session {subject.short}") + "\n"
-            await print_out(errand, json_line(told) if json else plain)
+    async with open_follow_context(chosen_locator(machine), math.inf, json=json) as context:
+        text = await read_prompt(words, source, context.deadline, "craze type")
+        if await _interject(context, wanted, text):
+            followed = context.followed
+            named = {"session": followed.session, "short": followed.short}
+            document = {"status": "interjected", **named, "provider": followed.provider}
+            plain = row_text(f"interjected in session {followed.short}") + "\n"
+            await print_out(context, json_line(document) if json else plain)
         else:
-            receipt = await send_only(errand, wanted, text)
+            receipt = await send_only(context, wanted, text)
             await print_out(
-                errand, json_line(receipt) if json else plain_receipt(receipt, errand.followed)
+                context, json_line(receipt) if json else plain_receipt(receipt, context.followed)
             )
 
 
-async def _interject(errand: FollowContext, wanted: str, text: str) -> bool:
-    """False only where the text surely did not arrive, so that it is never sent twice."""
+async def _interject(context: FollowContext, wanted: str, text: str) -> bool:
+    """Try to add the text to the turn under way.
+
+    Return False only if it surely did not arrive, so that it is never sent twice.
+    """
     try:
         with suppress(NotRunning, Unreachable, SessionOver):
             async with (
-                errand.deadline.enforce(),
-                errand.connect(await errand.locator.find(wanted)) as watch,
+                context.deadline.enforce(),
+                context.connect(await context.locator.find(wanted)) as live,
             ):
-                if watch.session.row.capabilities.interject:
-                    await watch.session.call(Prompt("interject", text))
+                if live.session.row.capabilities.interject:
+                    await live.session.call(Prompt("interject", text))
                     return True
-    except TimedOutOrInterrupted as gave_up:
-        raise Failure(f"{gave_up}; the text may have reached the session") from None
+    except TimedOutOrInterrupted as cut_short:
+        raise Failure(f"{cut_short}; the text may have reached the session") from None
     except Refusal as refusal:
         if not (refusal.nothing_ran or refusal.reason in ("unsupported", "not_in_turn")):
             raise

@@ -1,4 +1,4 @@
-"""x"""
+"""`craze version`: print craze's version."""
 
 from craze import __version__
 

@@ -37,11 +37,11 @@ async def wait(
     wanted, target, characters = checked_id(session), _checked(handle), result.characters()
     async with open_follow_context(
         chosen_locator(machine), result.seconds(), json=result.json
-    ) as errand:
-        errand.check = checking.wanted()
-        outcome = partial(wait_for_result, errand, wanted, target)
+    ) as context:
+        context.check = checking.wanted()
+        outcome = partial(wait_for_result, context, wanted, target)
         return await print_result(
-            errand, outcome, characters, json=result.json, prefix="craze wait"
+            context, outcome, characters, json=result.json, prefix="craze wait"
         )
 
 

@@ -1,4 +1,4 @@
-"""What the parser cannot check about a command's flags."""
+"""Checks of flags that the parser cannot make: conflicts, and directories."""
 
 import os
 from pathlib import Path
@@ -7,13 +7,16 @@ from craze.errors import Failure, UsageError
 
 
 def exclusive(**given: object) -> None:
-    """Refuse more than one of these flags."""
+    """Raise `UsageError` if more than one of these flags was given."""
     if len(names := [flag_name(name) for name, value in given.items() if value]) > 1:
         raise UsageError(f"{names[0]} and {names[1]} are mutually exclusive")
 
 
 def workspace_path(given: str | None, flag: str = "--workspace") -> str:
-    """The directory that `flag` names, or the current one: absolute, with its links kept."""
+    """Return the directory that `flag` names, or the current one, as an absolute path.
+
+    Symbolic links in the path are kept.
+    """
     path = os.path.normpath(
         given if given and given.startswith("/") else f"{_here()}/{given or ''}"
     )
@@ -38,7 +41,7 @@ def flag_name(name: str) -> str:
 
 
 def local_directory(given: str | None) -> str:
-    """What `-C` names on this machine, or the current directory."""
+    """Return the directory that `-C` names on this machine, or the current one."""
     try:
         return workspace_path(given)
     except UsageError:

@@ -1,4 +1,4 @@
-"""The flags that the forge's commands share, and the printing of their answers."""
+"""The flags that `task`, `doc` and `memory` share, and the printing of their answers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,6 +32,7 @@ class ForgeFlags:
     async def show(
         self, request: ForgeRequest[A], answer: type[A], plain: Callable[[A], str]
     ) -> None:
+        """Send a request, and print its answer as JSON or as `plain` words it."""
         answered = await send_request(request, answer, self.name)
         await write_stdout(json_line(answered) if self.json else strip_controls(plain(answered)))
 
@@ -40,6 +41,7 @@ NO_FORGE_FLAGS = ForgeFlags()
 
 
 async def text_of(given: str) -> str:
+    """Return a flag's text, or read stdin if the text is `-`."""
     if given != "-":
         return given
     try:

@@ -1,4 +1,4 @@
-"""The flags that several commands share, and the `LaunchSpec` that they describe."""
+"""The flags that say how a session starts, and the `LaunchSpec` that they describe."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Literal
@@ -35,7 +35,10 @@ class StartFlags:
     ] = None
 
     def spec(self) -> LaunchSpec:
-        """Holds only what was given, so that a load keeps the rest. Raises `UsageError`."""
+        """Build a spec of only the flags that were given, so that a load keeps the rest.
+
+        Raises `UsageError`.
+        """
         # Imported here, so that `craze --help` loads neither Trio nor the store.
         from craze.store.callers import own_session_id
         from craze.store.metadata_rules import checked_labels
@@ -62,7 +65,7 @@ class StartFlags:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class SessionFlags(StartFlags):
-    """For the commands that start a session from their own environment."""
+    """The start flags, and more for the commands that run the agent in their own environment."""
 
     workspace: Annotated[
         str | None, Parameter(help="Where the agent works (default: here).", metavar="DIR")
@@ -76,7 +79,7 @@ class SessionFlags(StartFlags):
         return replace(super().spec(), plugin_dirs=self.plugin_dir)
 
     def given(self) -> list[str]:
-        """The flags that were passed and that a running session cannot take."""
+        """List the flags that were given and that a running session cannot take."""
         names = [
             field.name for field in fields(self) if field.name not in ("provider", "workspace")
         ]
@@ -90,7 +93,7 @@ class SessionFlags(StartFlags):
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class WorktreeFlags:
-    """For the commands that start a session which is saved, and so can own a worktree."""
+    """The flags that give a new session a git worktree. Only a saved session can own one."""
 
     worktree: Annotated[
         str | None, Parameter(help="Work on a new branch, in a git worktree.", metavar="[NAME]")
@@ -100,7 +103,7 @@ class WorktreeFlags:
     ] = None
 
     def onto(self, spec: LaunchSpec) -> LaunchSpec:
-        """Raises `UsageError`."""
+        """Add these flags to a spec. Raises `UsageError`."""
         if self.base is not None and (self.worktree is None or not self.base.strip()):
             raise UsageError("--base needs --worktree, and a branch, tag or commit")
         return replace(spec, worktree=self.worktree, base=(self.base or "").strip())
@@ -109,7 +112,7 @@ class WorktreeFlags:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class ScreenFlags:
-    """How the interface looks."""
+    """How the TUI looks."""
 
     theme: Annotated[str | None, Parameter(help="The colour theme.", metavar="NAME")] = None
     no_mouse: Annotated[bool, Parameter(help="Leave the mouse to the terminal.")] = False

@@ -1,4 +1,4 @@
-"""`--machine`, for every command that takes it."""
+"""The `--machine` flag, and the machine or the session locator that it chooses."""
 
 from typing import Annotated
 
@@ -19,7 +19,10 @@ MachineFlag = Annotated[
 
 
 def chosen_machine(name: str | None) -> Machine:
-    """Raises `UsageError`, or `Failure` if the config was needed and cannot be read."""
+    """Return the named machine, or this one for None.
+
+    Raises `UsageError`, or `Failure` if the config was needed and cannot be read.
+    """
     if name is None:
         return LOCAL
     config = load_config()
@@ -31,7 +34,10 @@ def chosen_machine(name: str | None) -> Machine:
 
 
 def every_machine(prefix: str) -> list[Machine]:
-    """For `--all-machines`. A problem in the config may hide one, so each is said."""
+    """List the machines of `--all-machines`.
+
+    The config's problems are printed, since one may hide a machine.
+    """
     config = load_config()
     for problem in config.problems:
         say(problem, prefix)
@@ -39,6 +45,7 @@ def every_machine(prefix: str) -> list[Machine]:
 
 
 def chosen_locator(machine_name: str | None) -> SessionLocator:
+    """Return the locator that finds and starts sessions on the named machine."""
     if machine_name is not None and not (machine := chosen_machine(machine_name)).is_local:
         return RemoteLocator(machine)
     return LocalLocator(local_directory)

@@ -1,4 +1,4 @@
-"""The prompt of `new --wait` and `send`, from exactly one of: words, a file, or stdin."""
+"""Reads a command's prompt from exactly one of its words, a file and stdin."""
 
 import errno
 import os
@@ -20,9 +20,9 @@ _TOO_LONG = f"the prompt is over {QUEUED_TEXT >> 10} KiB; put the rest in a file
 
 
 async def read_prompt(
-    words: Sequence[str], flags: PromptFlags, patience: Deadline, prefix: str
+    words: Sequence[str], flags: PromptFlags, deadline: Deadline, prefix: str
 ) -> str:
-    """Raises `UsageError`, or `Failure` if the source cannot be read."""
+    """Return the prompt. Raises `UsageError`, or `Failure` if its source cannot be read."""
     path = flags.prompt_file
     if words and path is not None:
         raise UsageError("the prompt is either words or --prompt-file, not both")
@@ -34,7 +34,7 @@ async def read_prompt(
         return _checked(os.fsencode(" ".join(words)).decode("utf-8", "replace"))
     if path is None and _has_no_input():
         raise UsageError("no prompt: pass it as words, with --prompt-file, or on stdin")
-    data = await _read(None if path == "-" else path, patience)
+    data = await _read(None if path == "-" else path, deadline)
     if path and flags.remove_prompt_file:
         _remove(path, prefix)
     return _checked(_decoded(data))
@@ -46,16 +46,16 @@ def _has_no_input() -> bool:
     return True
 
 
-async def _read(path: str | None, patience: Deadline) -> bytes | None:
-    """None stands for more than any prompt could be."""
+async def _read(path: str | None, deadline: Deadline) -> bytes | None:
+    """Read a file, or stdin. Return None if it holds more than any prompt could."""
     source = path or "stdin"
     try:
-        async with patience.enforce():
+        async with deadline.enforce():
             return await (
                 read_file(path, limit=_FILE_BYTES) if path else read_all(limit=_FILE_BYTES)
             )
-    except TimedOutOrInterrupted as gave_up:
-        why = "interrupted while" if gave_up.interrupted else "timed out"
+    except TimedOutOrInterrupted as cut_short:
+        why = "interrupted while" if cut_short.interrupted else "timed out"
         raise Failure(f"{why} reading the prompt from {source}") from None
     except OSError as error:
         if error.errno == errno.EFBIG:
@@ -64,7 +64,7 @@ async def _read(path: str | None, patience: Deadline) -> bytes | None:
 
 
 def _decoded(data: bytes | None) -> str:
-    """A guess at another encoding would hand the agent words that nobody wrote."""
+    """Decode a prompt strictly. A guess at its encoding could give words that nobody wrote."""
     if data is None:
         raise UsageError(_TOO_LONG)
     with suppress(UnicodeDecodeError):
@@ -82,7 +82,7 @@ def _checked(text: str) -> str:
 
 
 def _remove(path: str, prefix: str) -> None:
-    """A device is read like a file, and is nobody's to delete."""
+    """Delete the prompt's file. A device can be read like a file, but is never deleted."""
     file = Path(path)
     try:
         if file.is_char_device() or file.is_block_device() or file.parent == Path("/dev"):

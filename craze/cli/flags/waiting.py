@@ -41,14 +41,14 @@ class ResultFlags:
     json: Annotated[bool, Parameter(help="Print one line of JSON.")] = False
 
     def seconds(self) -> float:
-        """0 sets no limit, like no flag."""
+        """Return how long to wait. `--timeout 0` means no limit, as does leaving it out."""
         try:
             return parse_duration("0" if self.timeout is None else self.timeout) or math.inf
         except ValueError as error:
             raise UsageError(f"--timeout {error}") from None
 
     def characters(self) -> int | None:
-        """0 sets no limit, like no flag."""
+        """Return how much of the reply to print, or None for all of it. 0 means all too."""
         if self.max_message is not None and self.max_message < 0:
             raise UsageError("--max-message must not be negative")
         return self.max_message or None
@@ -65,6 +65,7 @@ class CheckFlags:
     ] = None
 
     def wanted(self) -> Check | None:
+        """Return the check that the flags ask for, if any. Raises `UsageError`."""
         if self.check is None:
             if self.check_rounds is not None:
                 raise UsageError("--check-rounds needs --check")

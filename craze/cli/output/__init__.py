@@ -1,1 +1,1 @@
-"""Shapes of output that several commands share."""
+"""The output that several commands share: tables, JSON lines and a progress bar."""

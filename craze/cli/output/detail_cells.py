@@ -9,15 +9,15 @@ UNKNOWN = "unknown"
 
 
 def cost_text(cost: CostTotal | None) -> str:
-    """A `+` marks a sum that leaves out work with no price."""
+    """Format a cost. A `+` marks a sum that leaves out work with no price."""
     if cost is None:
         return UNKNOWN
     digits = 4 if 0 < cost.usd < 0.1 else 2
-    return f"${cost.usd:,.{digits}f}" + "+" * cost.partial
+    return f"${cost.usd:,.{digits}f}" + ("+" if cost.partial else "")
 
 
 def permissions_text(details: SessionDetails) -> str:
-    """Plan and ask mode come first, since they hold whatever the permissions are."""
+    """Describe the permissions. Plan or ask mode comes first, since it overrides them."""
     text = details.permissions
     if details.mode_limit and text != "read-only":
         text = f"{details.mode_limit} mode, then {text}"
@@ -40,7 +40,7 @@ def pull_text(details: SessionDetails) -> str:
 
 
 def collisions_text(details: SessionDetails) -> str:
-    """The worst one, and how many others."""
+    """Describe the session's worst collision, and count the others."""
     worst = sorted(details.collisions, key=lambda collision: collision.merge == "clean")
-    more = f" and {counted(len(worst) - 1, 'other')}" if worst[1:] else ""
+    more = f" and {counted(len(worst) - 1, 'other')}" if len(worst) > 1 else ""
     return worst[0].described(details.id) + more if worst else ""

@@ -1,4 +1,4 @@
-"""`--json`: the flag, and a line of JSON that is safe to show on a terminal."""
+"""The `--json` flag, and lines of JSON that are safe to show on a terminal."""
 
 import re
 from typing import Annotated
@@ -17,5 +17,5 @@ def json_line(message: object) -> str:
 
 
 def escaped(json: str) -> str:
-    """The same JSON, with nothing in it that a terminal would act on."""
+    """Escape the characters of a JSON text that a terminal would act on."""
     return _ACTS_ON_A_TERMINAL.sub(lambda found: f"\\u{ord(found[0]):04x}", json)

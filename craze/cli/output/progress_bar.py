@@ -1,4 +1,4 @@
-"""A bar on a terminal's stderr for a job that turns out long. It is gone when the job ends."""
+"""A progress bar on stderr. It appears only if the job is slow, and is erased at its end."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from craze.cli.stderr import say
 
-PATIENCE_SECONDS = 0.5
+DELAY_SECONDS = 0.5
 _STDERR = 2
 _CELLS = 24
 _ERASE = "\r\x1b[K"
@@ -16,13 +16,17 @@ _ERASE = "\r\x1b[K"
 
 @contextmanager
 def progress_bar(label: str, prefix: str) -> Iterator[Callable[[int, int], None]]:
-    """Call it with bytes done and their total (0 while it waits). Off a terminal it is one line."""
+    """Yield a function that takes the bytes done and their total.
+
+    A total of 0 means that the job waits for another craze. If stderr is no terminal, one line is
+    printed in place of the bar.
+    """
     began, shown = time.monotonic(), False
     can_draw = os.isatty(_STDERR) and os.environ.get("TERM") != "dumb"
 
     def update(done: int, total: int) -> None:
         nonlocal shown
-        if time.monotonic() - began < PATIENCE_SECONDS:
+        if time.monotonic() - began < DELAY_SECONDS:
             return
         waiting = f"{label}: waiting for another craze"
         if can_draw:

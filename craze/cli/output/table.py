@@ -1,4 +1,4 @@
-"""Columns aligned by terminal cells."""
+"""Lays rows of text out in columns, measured in terminal cells."""
 
 import os
 from collections.abc import Sequence
@@ -12,13 +12,16 @@ _Row = Sequence[str]
 
 
 def aligned(rows: Sequence[_Row]) -> str:
-    """Every column as wide as it needs to be."""
+    """Make a table whose columns are as wide as they need to be."""
     widths = _widths(rows)
     return "".join(f"{_line(row, widths)}\n" for row in rows)
 
 
 def fitted(rows: Sequence[_Row], width: int | None, *, paths: int) -> str:
-    """No line is wider than `width`. The last column gives way first, and then `paths`."""
+    """Make a table no wider than `width`.
+
+    The last column is cut first, and then the column at the index `paths`, from its left.
+    """
     widths = _widths(rows)
     if width is None:
         widths[-1] = _PIPED_CELLS
@@ -36,7 +39,7 @@ def fitted(rows: Sequence[_Row], width: int | None, *, paths: int) -> str:
 
 
 def terminal_width() -> int | None:
-    """None unless standard output is a terminal that knows its size."""
+    """Return the width of stdout, or None unless it is a terminal that knows its size."""
     try:
         return os.get_terminal_size(1).columns or None
     except OSError:

@@ -1,1 +1,1 @@
-"""One inbox for what every session asks of a person."""
+"""One inbox for the permissions, questions and plans of all sessions. Start at `inbox.py`."""

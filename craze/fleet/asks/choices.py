@@ -1,4 +1,4 @@
-"""From what a person typed to an answer that fits the ask. No I/O."""
+"""Turns the flags of `craze answer` into an answer that fits the ask. No I/O."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from protocol.frozen import frozen
 
 class AskOption(NamedTuple):
     key: str
-    """What `--option` takes: its number, unless that could be mistaken for an id."""
+    """What `--option` takes: the option's number, or its id if the ids are numbers too."""
     id: str
     label: str
 
@@ -44,6 +44,7 @@ def options_of(ask: Permission | QuestionItem) -> list[AskOption]:
 
 
 def flags_for(ask: Ask) -> str:
+    """Name the flags that can answer this ask, for a hint."""
     if isinstance(ask, Permission):
         return "--allow, --reject, --reason TEXT or --option N"
     if isinstance(ask, Plan):
@@ -55,7 +56,7 @@ def flags_for(ask: Ask) -> str:
 def choose(
     ask: Ask, verdict: str, options: Sequence[str] = (), texts: Sequence[str] = (), reason: str = ""
 ) -> TypedAnswer:
-    """`verdict` is the name of the flag that was given. Raises `UsageError`."""
+    """Build the answer. `verdict` is the name of the flag that was given. Raises `UsageError`."""
     choice = _choice(ask, verdict or ("reject" if reason else ""), options, texts)
     if reason and choice.outcome not in ("rejected", "skipped"):
         raise UsageError("--reason goes only with a rejection")
@@ -80,7 +81,7 @@ def _choice(ask: Ask, verdict: str, options: Sequence[str], texts: Sequence[str]
 
 
 def _allow(ask: Permission) -> TypedAnswer:
-    """An agent saves "always" as a rule, so that is never picked on the user's behalf."""
+    """Pick "allow once". An agent saves "always" as a rule, so only the user may pick that."""
     if option := ask.option_of_kind("allow_once"):
         return TypedAnswer(Answer(option_id=option.option_id), "allowed")
     raise UsageError(f"{ask.id} cannot be allowed just once; {_advice(options_of(ask))}")
@@ -95,8 +96,10 @@ def _permit(ask: Permission, picked: AskOption) -> TypedAnswer:
 
 
 def _reply(ask: Question, options: Sequence[str], texts: Sequence[str]) -> TypedAnswer:
-    """One `--option` for each question, in order, or one `--text`. A lone question can have several
-    options. With both flags, an empty value leaves that question to the other flag.
+    """Answer each question, in order, with one `--option` or one `--text`.
+
+    A lone question can have several `--option` flags. When both flags are used, an empty value
+    leaves that question to the other flag.
     """
     groups = [options] if options and len(ask.questions) == 1 else [[word] for word in options]
     for flag, given in (("--option", groups), ("--text", texts)):
@@ -120,6 +123,7 @@ def _reply(ask: Question, options: Sequence[str], texts: Sequence[str]) -> Typed
 
 
 def _picks(item: QuestionItem, typed: Sequence[str]) -> list[AskOption]:
+    """Find the options that were typed. A value that names no option is split at its commas."""
     options = options_of(item)
     parts = [
         part for word in typed for part in ([word] if _find(options, word) else word.split(","))

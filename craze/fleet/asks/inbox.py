@@ -1,4 +1,4 @@
-"""Reading and answering open asks. Nothing here attaches, so no session counts as watched."""
+"""Reads the open asks of all sessions. Nothing here attaches, so no session counts as watched."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -47,12 +47,12 @@ class ReadFailure:
 @frozen
 class Inbox:
     asks: Sequence[ListedAsk] = ()
-    """The one that has waited longest is first."""
+    """The open asks, oldest first."""
     gaps: Sequence[ReadFailure] = ()
 
 
 async def read_inbox(machines: Sequence[Machine]) -> Inbox:
-    """A machine or a host that fails costs the others nothing."""
+    """Read the asks of these machines. A machine or a host that fails hides only its own."""
     return _joined(await fan_out(_of_machine, machines, limit=len(machines)))
 
 
@@ -64,7 +64,7 @@ async def asks_of(machine: Machine, session: RemoteSession) -> list[ListedAsk]:
 
 @asynccontextmanager
 async def connect_briefly(machine: Machine, dialer: Dialer) -> AsyncIterator[RemoteSession]:
-    """A short connection to a host. Raises `Unreachable` if the block takes too long."""
+    """Connect to a host for the block. Raises `Unreachable` if the block takes too long."""
     seconds = LOCAL_SECONDS if machine.is_local else REMOTE_SECONDS
     with trio.move_on_after(seconds):
         async with open_session(dialer, "cli") as session:
@@ -83,7 +83,10 @@ async def _of_machine(machine: Machine) -> Inbox:
 
 
 async def _hosts_to_ask(machine: Machine) -> list[tuple[str, str]]:
-    """Host and session ids. Each visit to another machine is a login, so its roster chooses."""
+    """List the host id and session id of each session that may have an ask.
+
+    Each connection to another machine is an SSH login, so its roster narrows the list first.
+    """
     if machine.is_local:
         return [(e.host_id, e.craze_session_id) for e in running_sessions() if not e.stopping]
     with trio.move_on_after(REMOTE_SECONDS):

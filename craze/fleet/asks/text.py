@@ -1,4 +1,4 @@
-"""An open ask as text for a terminal, and as JSON. No I/O."""
+"""Formats an open ask as text for a terminal, or as JSON. No I/O."""
 
 import shlex
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ from protocol.codec import to_json
 from protocol.control.asks import Ask, Permission, Plan, Question, summary_of
 from protocol.control.tools import Diff
 
-GLANCE_LINES = 40
-GLANCE_CHARS = 4000
+PREVIEW_LINES = 40
+PREVIEW_CHARS = 4000
 
 
 def answer_command(ask: ListedAsk) -> str:
@@ -23,13 +23,13 @@ def answer_command(ask: ListedAsk) -> str:
 
 
 def plain_ask(ask: ListedAsk, now: float, *, whole: bool) -> str:
-    """The agent's words are behind a bar, so that none can pass for a line of craze's."""
+    """Format an ask. The agent's words stand behind a bar, so they cannot pass for craze's."""
     record, row = ask.record, ask.session
     where = "" if ask.machine.is_local else f"{ask.machine.name}:"
     waited = age_since(moment(record.opened_at), now)
     head = f"{where}{short_id(row.session_id)}  {record.id}  {record.kind}  {waited}"
     content = strip_controls("\n".join(_content(record.body.ask))).strip("\n")
-    shown = content if whole else "\n".join(content[:GLANCE_CHARS].split("\n")[:GLANCE_LINES])
+    shown = content if whole else "\n".join(content[:PREVIEW_CHARS].split("\n")[:PREVIEW_LINES])
     lines = [f"{row_text(head)}  {row_text(row.title, 60)}"]
     lines += [f"  │ {line}" for line in shown.splitlines()]
     if shown != content:

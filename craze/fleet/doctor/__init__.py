@@ -1,1 +1,1 @@
-"""`craze doctor`: the checks, what they find, and the repairs that lose nothing."""
+"""The checks of `craze doctor`, and their repairs. Start at `run_checks.py`."""

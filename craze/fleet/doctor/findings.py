@@ -1,4 +1,4 @@
-"""What a check is, and what it hands back."""
+"""The type of a doctor's check, and of what it reports."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal, TypeAlias
@@ -12,19 +12,19 @@ Level: TypeAlias = Literal["warning", "error"]
 class DoctorFinding:
     text: str
     fix: str
-    """What a person should do; with a `repair`, what that does, as in `remove it`."""
+    """What the user should do, or what `repair` does, as in `remove it`."""
     level: Level = "warning"
     """`error` if something that the user relies on does not work."""
     repair: Callable[[], Awaitable[object]] | None = None
-    """Only where it loses nothing. Raises `Failure` or `OSError`."""
+    """What `--autofix` calls. It must lose nothing, and may raise `Failure` or `OSError`."""
 
 
 @frozen
-class CheckReport:
+class DoctorReport:
     summary: str
     """What was looked at, in a few words."""
     findings: Sequence[DoctorFinding] = ()
 
 
-Check: TypeAlias = Callable[[], Awaitable[CheckReport]]
-"""It only looks. A `Failure` or an `OSError` that it raises becomes a finding."""
+DoctorCheck: TypeAlias = Callable[[], Awaitable[DoctorReport]]
+"""A check changes nothing. A `Failure` or an `OSError` that it raises becomes a finding."""

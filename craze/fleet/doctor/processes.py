@@ -1,4 +1,4 @@
-"""Checks of what runs, and of what the dead left: the hub, hosts, stale entries and orphans."""
+"""Checks the hub and the hosts, and looks for what killed hosts left behind."""
 
 import sys
 import tempfile
@@ -16,7 +16,7 @@ from craze.client.hub_finder import NoHubRunning, reach_hub
 from craze.client.session import open_session
 from craze.client.transport import Unreachable, socket_dialer
 from craze.errors import Failure
-from craze.fleet.doctor.findings import CheckReport, DoctorFinding
+from craze.fleet.doctor.findings import DoctorFinding, DoctorReport
 from craze.store.hub_record import live_hub_record
 from craze.store.paths import cache_path, display_path, existing_cache_dir, socket_path
 from craze.store.process_groups import orphaned_groups, reap_dead_hosts
@@ -32,13 +32,13 @@ _AT_ONCE = 32
 _SPAWN_SECONDS = 30
 
 
-async def check_hub() -> CheckReport:
+async def check_hub() -> DoctorReport:
     if why := await _why_nothing_detaches():
         fix = "reinstall craze; until then, CRAZE_DETACH=0 runs sessions in the terminal"
         text = f"no hub or host can be started with {sys.executable}: {why}"
-        return CheckReport("cannot start", [DoctorFinding(text, fix, "error")])
+        return DoctorReport("cannot start", [DoctorFinding(text, fix, "error")])
     if (record := live_hub_record()) is None:
-        return CheckReport("not running; it starts when it is needed")
+        return DoctorReport("not running; it starts when it is needed")
     summary, why = f"pid {record.pid}", f"no answer in {ANSWER_SECONDS} s"
     with trio.move_on_after(ANSWER_SECONDS):
         try:
@@ -46,26 +46,26 @@ async def check_hub() -> CheckReport:
                 version = hub.welcome.endpoint.craze_version
         except Unreachable as error:
             text = f"the hub cannot be reached: {error}"
-            return CheckReport(
+            return DoctorReport(
                 summary, [DoctorFinding(text, f"kill {record.pid}; no session ends", "error")]
             )
         text = f"the hub runs craze {version}, and this is {__version__}"
         older = DoctorFinding(text, f"kill {record.pid}; no session ends")
-        return CheckReport(summary, [] if version == __version__ else [older])
+        return DoctorReport(summary, [] if version == __version__ else [older])
     fix = "end it; no session ends with it"
-    return CheckReport(
+    return DoctorReport(
         summary, [DoctorFinding(f"the hub is stuck: {why}", fix, "error", _end_stuck_hub)]
     )
 
 
-async def check_hosts() -> CheckReport:
-    """A host is never ended here: its agent may be at work."""
+async def check_hosts() -> DoctorReport:
+    """Check that each host answers. There is no repair, since its agent may be at work."""
     alive = [path.stem for path in _entries() if is_host_alive(path.stem)]
-    findings = await fan_out(_of_host, alive, limit=_AT_ONCE)
-    return CheckReport(f"{len(alive)} running", [each for each in findings if each])
+    findings = await fan_out(_check_host, alive, limit=_AT_ONCE)
+    return DoctorReport(f"{len(alive)} running", [each for each in findings if each])
 
 
-async def check_stale_entries() -> CheckReport:
+async def check_stale_entries() -> DoctorReport:
     findings = []
     if dead := [path for path in _entries() if not is_host_alive(path.stem)]:
         text = f"the registry lists {counted(len(dead), 'dead host')}"
@@ -76,21 +76,24 @@ async def check_stale_entries() -> CheckReport:
     ]:
         text = f"{counted(len(unused), 'socket')} that no host listens on"
         findings.append(DoctorFinding(text, "remove them", repair=partial(_remove_sockets, unused)))
-    return CheckReport("left by killed hosts" if findings else "none", findings)
+    return DoctorReport("left by killed hosts" if findings else "none", findings)
 
 
-async def check_orphans() -> CheckReport:
+async def check_orphans() -> DoctorReport:
     if not (groups := orphaned_groups()):
-        return CheckReport("none")
+        return DoctorReport("none")
     text = f"killed hosts left agents running, in process groups {', '.join(map(str, groups))}"
     repair = partial(trio.to_thread.run_sync, reap_dead_hosts)
-    return CheckReport(
+    return DoctorReport(
         counted(len(groups), "process group"), [DoctorFinding(text, "end them", repair=repair)]
     )
 
 
-async def _why_nothing_detaches() -> str:
-    """Spawn a real host with an empty request, which it refuses on its ready pipe and exits."""
+async def _why_nothing_detaches() -> str | None:
+    """Return why no detached process can start, or None if one can.
+
+    The trial is a real host with an empty request, which it refuses on its ready pipe.
+    """
     with tempfile.NamedTemporaryFile() as log:
         with trio.move_on_after(_SPAWN_SECONDS), suppress(Failure):
             process = spawn_detached(
@@ -102,7 +105,7 @@ async def _why_nothing_detaches() -> str:
             )
             try:
                 if await process.first_line():
-                    return ""
+                    return None
             finally:
                 await process.end(ANSWER_SECONDS)
         said = log.read().decode(errors="replace").strip().splitlines()
@@ -110,12 +113,12 @@ async def _why_nothing_detaches() -> str:
 
 
 def _entries() -> list[Path]:
-    """Not `live_hosts`, which would sweep away what there is to report."""
+    """List the registry's files. `live_hosts` would remove the stale ones unreported."""
     directory = existing_cache_dir("hosts")
     return sorted(p for p in directory.glob("*.json") if is_host_id(p.stem)) if directory else []
 
 
-async def _of_host(host_id: str) -> DoctorFinding | None:
+async def _check_host(host_id: str) -> DoctorFinding | None:
     try:
         entry = live_host(host_id)
     except UnreadableEntry as error:
@@ -126,7 +129,7 @@ async def _of_host(host_id: str) -> DoctorFinding | None:
     why = f"no answer in {ANSWER_SECONDS} s"
     with trio.move_on_after(ANSWER_SECONDS):
         try:
-            return await _question(entry)
+            return await _check_session(entry)
         except ExpectedError as error:
             why = str(error)
     if (latest := live_host(host_id)) is None or latest.stopping:
@@ -136,7 +139,8 @@ async def _of_host(host_id: str) -> DoctorFinding | None:
     return DoctorFinding(f"the host of session {short} cannot be reached: {why}", fix, "error")
 
 
-async def _question(entry: HostEntry) -> DoctorFinding | None:
+async def _check_session(entry: HostEntry) -> DoctorFinding | None:
+    """Ask a host about its session, and return what is wrong with it, if anything."""
     async with open_session(socket_dialer(entry.socket), "cli") as session:
         row, version = session.row, session.welcome.endpoint.craze_version
     name = f"session {short_id(row.session_id)}"
@@ -152,6 +156,7 @@ async def _question(entry: HostEntry) -> DoctorFinding | None:
 
 
 async def _end_stuck_hub() -> None:
+    """Look for the hub as any client does, which ends a hub that is stuck."""
     with suppress(NoHubRunning):
         await reach_hub(start=False)
 

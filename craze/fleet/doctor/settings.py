@@ -1,4 +1,4 @@
-"""Checks of what the user sets up: the config, the directories, providers and notifications."""
+"""Checks what the user sets up: config, directories, agents, sandbox, notifications, forges."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from craze.agents.availability import provider_states, state_of
 from craze.agents.providers import find_provider
 from craze.client.notifications import NoBackend, find_backend
 from craze.errors import Failure
-from craze.fleet.doctor.findings import CheckReport, DoctorFinding
+from craze.fleet.doctor.findings import DoctorFinding, DoctorReport
 from craze.forge.profiles import DEFAULT_NAME, load_profile, overrides, profile_names
 from craze.store.config import load_config
 from craze.store.paths import (
@@ -36,37 +36,40 @@ _TRUST_FIX = "look at who changed it; then make it yours and private, as with ch
 _FORGE_SECONDS = 10
 
 
-async def check_config() -> CheckReport:
+async def check_config() -> DoctorReport:
     config, shown = load_config(), display_path(config_path())
     if config.broken:
-        return CheckReport(shown, [DoctorFinding(config.problems[0], "correct the file", "error")])
+        return DoctorReport(shown, [DoctorFinding(config.problems[0], "correct the file", "error")])
     findings = [
         DoctorFinding(problem, "correct or remove that setting") for problem in config.problems
     ]
-    return CheckReport(
+    return DoctorReport(
         shown if config_path().exists() else f"no {shown}; the defaults hold", findings
     )
 
 
-async def check_directories() -> CheckReport:
-    """No repair: a directory that others could write to may have been written to."""
-    findings = list(_of_craze_dir(craze_dir()))
+async def check_directories() -> DoctorReport:
+    """Check that craze's directories are private.
+
+    There is no repair, since a directory that others could write to may have been tampered with.
+    """
+    findings = list(_check_craze_dir(craze_dir()))
     for name in _CACHE_FOLDERS:
         try:
             existing_cache_dir(name)
         except UnusableDirectory as error:
             findings.append(DoctorFinding(str(error), _TRUST_FIX, "error"))
-    places = [craze_dir(), cache_path("hosts").parent]
+    directories = [craze_dir(), cache_path("hosts").parent]
     try:
-        places.append(socket_path("0" * 12).parent.parent)
+        directories.append(socket_path("0" * 12).parent.parent)
     except UnusableDirectory as error:
         fix = "make it private, or set CRAZE_RUNTIME_DIR to a short, private directory"
         findings.append(DoctorFinding(str(error), fix, "error"))
-    return CheckReport(", ".join(map(display_path, places)), list(dict.fromkeys(findings)))
+    return DoctorReport(", ".join(map(display_path, directories)), list(dict.fromkeys(findings)))
 
 
-async def check_providers() -> CheckReport:
-    """An agent that is neither the default nor in the config is nothing to miss."""
+async def check_providers() -> DoctorReport:
+    """Check the default agent and those in the config. Any other may well be missing."""
     config, findings = load_config(), []
     ready = [each.id for each in provider_states(config) if each.state == "ready"]
     for name in filter(None, dict.fromkeys((config.provider, *config.agent_paths, *config.agents))):
@@ -80,29 +83,29 @@ async def check_providers() -> CheckReport:
     if not ready and not findings:
         fix = "install one that `craze providers --all` lists, or run `craze auth login`"
         findings.append(DoctorFinding("no agent is ready to start", fix))
-    return CheckReport(f"ready: {', '.join(ready) or 'none'}", findings)
+    return DoctorReport(f"ready: {', '.join(ready) or 'none'}", findings)
 
 
-async def check_sandbox() -> CheckReport:
-    """Only a user who has turned it on, or installed bubblewrap, misses a sandbox."""
+async def check_sandbox() -> DoctorReport:
+    """Check that the sandbox starts, if it is turned on or bubblewrap is installed."""
     if sys.platform != "linux":
-        return CheckReport("Seatbelt is part of the system")
+        return DoctorReport("Seatbelt is part of the system")
     is_on = load_config().sandbox.enabled
     if not (is_on or shutil.which("bwrap")):
-        return CheckReport("bubblewrap is not installed; only --sandbox and some limits need it")
+        return DoctorReport("bubblewrap is not installed; only --sandbox and some limits need it")
     try:
         await trio.to_thread.run_sync(Bubblewrap, Network(hosts=()))
     except Failure as failure:
         fix = "until that is put right, no sandboxed session starts"
         finding = DoctorFinding(str(failure), fix, "error" if is_on else "warning")
-        return CheckReport("bubblewrap cannot start", [finding])
-    return CheckReport("bubblewrap starts")
+        return DoctorReport("bubblewrap cannot start", [finding])
+    return DoctorReport("bubblewrap starts")
 
 
-async def check_notifications() -> CheckReport:
+async def check_notifications() -> DoctorReport:
     settings, findings = load_config().notifications, []
     if not settings.enabled:
-        return CheckReport("off")
+        return DoctorReport("off")
     if bool(settings.quiet_hours_start) != bool(settings.quiet_hours_end):
         fix = "set both quiet_hours_start and quiet_hours_end"
         findings.append(DoctorFinding("quiet hours have only one end, and are ignored", fix))
@@ -110,15 +113,15 @@ async def check_notifications() -> CheckReport:
         backend = find_backend(settings)
     except NoBackend as error:
         fix = "install it, or under [notifications] set a command or enabled = false"
-        return CheckReport("none can be shown", [*findings, DoctorFinding(str(error), fix)])
+        return DoctorReport("none can be shown", [*findings, DoctorFinding(str(error), fix)])
     if backend == "command" and not shutil.which(program := settings.command[0]):
         findings.append(
             DoctorFinding(f"{program} was not found", "correct [notifications] command")
         )
-    return CheckReport(f"through {'the command' if backend == 'command' else backend}", findings)
+    return DoctorReport(f"through {'the command' if backend == 'command' else backend}", findings)
 
 
-def _of_craze_dir(path: Path) -> Iterator[DoctorFinding]:
+def _check_craze_dir(path: Path) -> Iterator[DoctorFinding]:
     if not os.path.lexists(path):
         return
     shown = display_path(path)
@@ -142,12 +145,13 @@ def _of_craze_dir(path: Path) -> Iterator[DoctorFinding]:
         yield DoctorFinding(text, "make room; `craze doctor --disk` shows what craze takes")
 
 
-async def check_runners() -> CheckReport:
+async def check_runners() -> DoctorReport:
+    """Check each forge profile: its file, its clone, and whether the forge accepts its token."""
     by_variables = [DEFAULT_NAME] if "forge" in overrides(os.environ) else []
     if not (names := sorted({*profile_names(), *by_variables})):
-        return CheckReport("no forge is connected")
+        return DoctorReport("no forge is connected")
     findings = await fan_out(_check_runner, names, limit=8)
-    return CheckReport(f"connected: {', '.join(names)}", [*filter(None, findings)])
+    return DoctorReport(f"connected: {', '.join(names)}", [*filter(None, findings)])
 
 
 async def _check_runner(name: str) -> DoctorFinding | None:

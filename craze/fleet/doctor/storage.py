@@ -1,4 +1,4 @@
-"""Checks of what is on disk: the index, journals, databases, worktrees and checkpoints."""
+"""Checks and measures what is on disk: the index, journals, databases and worktrees."""
 
 import os
 from collections import deque
@@ -11,7 +11,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
-from craze.fleet.doctor.findings import CheckReport, DoctorFinding
+from craze.fleet.doctor.findings import DoctorFinding, DoctorReport
 from craze.fleet.search.index import SEARCH, lock_index
 from craze.store.database import DamagedDatabase, Database
 from craze.store.fleet_events import FLEET_EVENTS
@@ -34,46 +34,52 @@ from protocol.frozen import frozen
 
 _PRECIOUS, _DISPOSABLE = (METADATA, MESSAGES), (NOTIFICATION_LOG, FLEET_EVENTS)
 _JOURNAL_FIX = "if it is damaged, delete that line or move the file away; else upgrade craze"
-_NO_INDEX = CheckReport("no index yet: the first search builds it")
+_NO_INDEX = DoctorReport("no index yet: the first search builds it")
 _BLOCK_BYTES = 512
 
 
-async def check_index() -> CheckReport:
+async def check_index() -> DoctorReport:
     try:
         rows = saved_sessions(read_index())
     except UnreadableIndex as error:
         fix = "make it a file that you can read; until then no session is saved or loaded"
-        return CheckReport("unreadable", [DoctorFinding(str(error), fix, "error")])
+        return DoctorReport("unreadable", [DoctorFinding(str(error), fix, "error")])
     findings = []
     if notice := set_aside_notice():
         fix = "add the corrected line to sessions.jsonl if you want it, and delete that file"
         findings.append(DoctorFinding(notice, fix))
-    if homeless := [short_id(row.id) for row in rows if not os.path.isdir(row.cwd)]:  # noqa: ASYNC240, PTH112
-        text = f"{counted(len(homeless), 'session')} whose directory is gone: {listed(homeless)}"
+    if misplaced := [short_id(row.id) for row in rows if not os.path.isdir(row.cwd)]:  # noqa: ASYNC240, PTH112
+        text = f"{counted(len(misplaced), 'session')} whose directory is gone: {listed(misplaced)}"
         findings.append(
             DoctorFinding(text, "`craze send ID -C DIR` if it was moved, or `craze purge ID`")
         )
-    return CheckReport(counted(len(rows), "session"), findings)
+    return DoctorReport(counted(len(rows), "session"), findings)
 
 
-async def check_journals(*, whole: bool) -> CheckReport:
-    """Unless `whole`, only each header is read. A torn last line is no fault."""
+async def check_journals(*, whole: bool) -> DoctorReport:
+    """Check that the journals are private and readable.
+
+    Unless `whole`, only their headers are read. A half-written last line is no fault.
+    """
     paths = journal_paths()
-    reading = _of_journals(paths, whole)
+    reading = _journal_findings(paths, whole)
     findings = await trio.to_thread.run_sync(lambda: list(reading), abandon_on_cancel=True)
-    return CheckReport(counted(len(paths), "file") + (", read whole" if whole else ""), findings)
+    return DoctorReport(counted(len(paths), "file") + (", read whole" if whole else ""), findings)
 
 
-async def check_databases() -> CheckReport:
+async def check_databases() -> DoctorReport:
     present = [each for each in (*_PRECIOUS, *_DISPOSABLE) if each.path.exists()]
-    findings = [await trio.to_thread.run_sync(_of_database, each) for each in present]
-    return CheckReport(
+    findings = [await trio.to_thread.run_sync(_database_finding, each) for each in present]
+    return DoctorReport(
         ", ".join(each.name for each in present) or "none", [*filter(None, findings)]
     )
 
 
-async def check_workspaces(*, force: bool) -> CheckReport:
-    """Any list of sessions that cannot be read ends the check, or their work would look stray."""
+async def check_workspaces(*, force: bool) -> DoctorReport:
+    """Look for worktrees and checkpoints that belong to no session.
+
+    If any list of sessions cannot be read, the check fails, or their work would look stray.
+    """
     worktrees, checkpoints = sessions_with_worktrees(), sessions_with_checkpoints()
     leftovers = (
         await find_leftovers(_known_sessions(), force=force) if worktrees or checkpoints else []
@@ -82,8 +88,10 @@ async def check_workspaces(*, force: bool) -> CheckReport:
         DoctorFinding(each.text, each.advice or _fix(bool(each.repair)), repair=each.repair)
         for each in leftovers
     ]
-    counts = counted(len(worktrees), "worktree"), counted(len(checkpoints), "session")
-    return CheckReport(", checkpoints of ".join(counts), findings)
+    sessions = counted(len(checkpoints), "session")
+    return DoctorReport(
+        f"{counted(len(worktrees), 'worktree')}, checkpoints of {sessions}", findings
+    )
 
 
 def _fix(can_repair: bool) -> str:
@@ -91,14 +99,17 @@ def _fix(can_repair: bool) -> str:
 
 
 def _known_sessions() -> set[str]:
-    """The index is read twice, so that neither a delete nor a restore slips between reads."""
+    """Collect the id of every session.
+
+    The index is read twice, so that a session that is deleted or restored meanwhile is not missed.
+    """
     running = {host.craze_session_id for host in live_hosts(strict=True)}
     saved = {row.id for row in (*read_index(), *deleted_rows(), *read_index())}
     set_aside = named_in_set_aside({*sessions_with_worktrees(), *sessions_with_checkpoints()})
     return {*running, *saved, *set_aside, *all_journals()}
 
 
-def _of_journals(paths: Sequence[Path], whole: bool) -> Iterator[DoctorFinding]:
+def _journal_findings(paths: Sequence[Path], whole: bool) -> Iterator[DoctorFinding]:
     exposed = []
     for path in paths:
         with suppress(FileNotFoundError):
@@ -118,7 +129,7 @@ async def _make_private(paths: Sequence[Path]) -> None:
         await trio.Path(path).chmod(0o600)
 
 
-def _of_database(database: Database) -> DoctorFinding | None:
+def _database_finding(database: Database) -> DoctorFinding | None:
     try:
         with database.reading() as db:
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
@@ -133,20 +144,20 @@ def _of_database(database: Database) -> DoctorFinding | None:
     return DoctorFinding(text, "restore it from a backup, or move it away to start afresh", "error")
 
 
-async def check_search() -> CheckReport:
+async def check_search() -> DoctorReport:
     if not SEARCH.path.exists():
         return _NO_INDEX
     try:
         journals = await trio.to_thread.run_sync(_count_journals, abandon_on_cancel=True)
     except Failure as failure:
         fix = "remove it; the next search builds it again"
-        return CheckReport(
+        return DoctorReport(
             "an index that cannot be used",
             [DoctorFinding(str(failure), fix, repair=_remove_search_index)],
         )
-    if not SEARCH.path.exists():  # It was an earlier release's.
+    if not SEARCH.path.exists():  # `lock_index` has discarded an earlier release's index.
         return _NO_INDEX
-    return CheckReport(
+    return DoctorReport(
         f"{counted(journals, 'journal')} in {SEARCH.path.stat().st_size / 1e6:,.1f} MB"
     )
 
@@ -172,14 +183,14 @@ class DiskUsage:
 
 
 def measure_disk() -> list[DiskUsage]:
-    """Each entry of the craze directory and the cache tree, largest first. It blocks."""
+    """Measure each entry of craze's directory and of its cache, largest first. It blocks."""
     roots = dict.fromkeys((craze_dir(), cache_path("hosts").parent))
     found = [DiskUsage(str(path), _bytes_under(path)) for root in roots for path in root.glob("*")]
     return sorted(found, key=lambda usage: (-usage.bytes, usage.path))
 
 
 def _bytes_under(top: Path) -> int:
-    """As `du` counts: blocks, a hard link once, and no symbolic link followed."""
+    """Measure as `du` does: count blocks, a hard link once, and follow no symbolic link."""
     blocks: dict[tuple[int, int], int] = {}
     walked = () if top.is_symlink() else os.walk(top)
     inside = (Path(folder, name) for folder, folders, files in walked for name in folders + files)

@@ -1,1 +1,1 @@
-"""The stream of `craze events`."""
+"""The events that `craze events` prints. Start at `stream.py`."""

@@ -1,4 +1,4 @@
-"""The fleet's events, and the status changes that lie between two rosters. No I/O."""
+"""The types of the fleet's events, and the status changes between two rosters. No I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -21,9 +21,9 @@ from protocol.times import Time
 @frozen
 class PrintableEvent:
     event: object
-    """What goes out as JSON."""
+    """The value that `--json` prints."""
     line: str
-    """The same for a person. It may hold other people's text."""
+    """The same event in words. It may hold an agent's text, with control codes."""
 
 
 @frozen(kw_only=True)
@@ -75,7 +75,7 @@ class ResultStored:
 
 
 @frozen
-class Status:
+class SessionStatus:
     title: str = ""
     state: str = "starting"
     last_turn: LastTurn | None = None
@@ -83,18 +83,21 @@ class Status:
     last_result: ResultSummary | None = None
 
 
-Statuses: TypeAlias = Mapping[str, Status]
+Statuses: TypeAlias = Mapping[str, SessionStatus]
 
 
-def statuses_of(rows: Iterable[RosterRow], before: Statuses) -> dict[str, Status]:
-    """A row that says nothing yet, as after the hub's restart, keeps the status that it had."""
+def statuses_of(rows: Iterable[RosterRow], before: Statuses) -> dict[str, SessionStatus]:
+    """Read each session's status from its row.
+
+    A row with no data yet, as after the hub's restart, keeps the status that it had `before`.
+    """
     statuses = {}
     for row in (row for row in rows if row.session_id):
-        known, session = before.get(row.session_id, Status()), row.session
+        known, session = before.get(row.session_id, SessionStatus()), row.session
         state = list_state(row).replace("needs you", "needs_input")
         if session is not None and session.activity != "closing":
             ask = session.head_ask.id if session.head_ask and state == "needs_input" else ""
-            known = Status(
+            known = SessionStatus(
                 session.title, state, session.last_turn or known.last_turn, ask, session.last_result
             )
         elif state == "unreachable":
@@ -125,18 +128,20 @@ def status_changes(before: Statuses, after: Statuses, at: Time) -> Iterator[Prin
 
 
 def _steps(
-    old: Status | None, new: Status | None
+    old: SessionStatus | None, new: SessionStatus | None
 ) -> Iterator[tuple[Literal["session", "agent"], str, str]]:
+    """Give the kind, the old state and the new state of each change between two statuses."""
     if new is None:
         yield "session", "running", "stopped"
         return
     if old is None:
         yield "session", "stopped", "running"
-        old = Status()
+        old = SessionStatus()
     state = old.state
     is_new_turn = new.last_turn != old.last_turn
     if is_new_turn and state not in ("working", "needs_input") and new.state != "working":
-        yield "agent", state, (state := "working")  # The whole turn fell between two rosters.
+        yield "agent", state, "working"  # The whole turn fell between two rosters.
+        state = "working"
     if state != new.state or (new.ask and new.ask != old.ask):
         yield "agent", state, new.state
 

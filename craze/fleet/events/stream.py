@@ -1,4 +1,4 @@
-"""Following the fleet: the hub pushes its roster, and the stores are polled."""
+"""Merges the fleet's events into one stream. The hub pushes its roster; the stores are polled."""
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -33,22 +33,22 @@ from protocol.transcript.results import summary_of
 
 POLL_SECONDS = 0.25
 COLLISION_SECONDS = 2
-_Tell: TypeAlias = Callable[[PrintableEvent], Awaitable[None]]
+_Send: TypeAlias = Callable[[PrintableEvent], Awaitable[None]]
 
 
 @frozen
 class EventStream:
     sessions: int
-    """How many were running when it opened. All that happens from then on is told."""
+    """How many sessions were running when the stream opened."""
     events: trio.MemoryReceiveChannel[PrintableEvent]
 
 
 @asynccontextmanager
 async def open_events(warn: Callable[[str], None]) -> AsyncIterator[EventStream]:
-    """Raises `Failure` if there can be no hub. Later trouble only goes to `warn`.
+    """Open the stream of all that happens from now on.
 
-    The channel has no buffer: behind a slow reader messages wait in their store, and status
-    changes merge.
+    Raises `Failure` if no hub can be reached. Later trouble only goes to `warn`. The channel has no
+    buffer: behind a slow reader, messages wait in their store and status changes merge.
     """
     send, receive = trio.open_memory_channel[PrintableEvent](0)
     async with open_rosters([LOCAL], "cli") as rosters, open_tasks() as tasks:
@@ -58,7 +58,7 @@ async def open_events(warn: Callable[[str], None]) -> AsyncIterator[EventStream]
         statuses = Latest[Statuses](statuses_of(first.rows, {}))
         tasks.start_soon(_follow_roster, rosters, statuses, send.send, warn)
         await tasks.start(_follow_collisions, statuses, send.send)
-        for news_after in (_messages_after, _bulletins_after):
+        for news_after in (_messages_after, _posted_after):
             await tasks.start(_follow_store, news_after, send.send, warn)
         yield EventStream(len(statuses.value), receive)
 
@@ -66,7 +66,7 @@ async def open_events(warn: Callable[[str], None]) -> AsyncIterator[EventStream]
 async def _follow_roster(
     rosters: Latest[tuple[MachineRoster, ...]],
     statuses: Latest[Statuses],
-    tell: _Tell,
+    send_event: _Send,
     warn: Callable[[str], None],
 ) -> None:
     trouble, results = "", _NewResults(warn)
@@ -81,20 +81,23 @@ async def _follow_roster(
         ended = await trio.to_thread.run_sync(
             results.between, before, after, abandon_on_cancel=True
         )
-        for told in (*changes, *ended):
-            await tell(told)
+        for printable in (*changes, *ended):
+            await send_event(printable)
         await rosters.wait_past(seen)
 
 
 class _NewResults:
-    """A roster shows only a session's newest result, and none once it has gone: these are read."""
+    """Reads new results from the store.
+
+    A roster shows only a session's newest result, and none once the session has ended.
+    """
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn, self._since = warn, time.time()
-        self._told: dict[str, int] = {}
+        self._last_sent: dict[str, int] = {}
 
     def between(self, before: Statuses, after: Statuses) -> list[PrintableEvent]:
-        """It blocks."""
+        """Return an event for each turn that ended between two rosters. It blocks."""
         news = []
         for session_id, status in {**before, **after}.items():
             old = before.get(session_id)
@@ -106,17 +109,20 @@ class _NewResults:
         return news
 
     def _of(self, session_id: str, title: str) -> list[PrintableEvent]:
-        stored = ResultStore(session_id).results_after(self._told.get(session_id, 0))
+        stored = ResultStore(session_id).results_after(self._last_sent.get(session_id, 0))
         new = list(takewhile(lambda each: (moment(each[1].ended_at) or 0) >= self._since, stored))
         if new:
-            self._told[session_id] = new[0][0]
+            self._last_sent[session_id] = new[0][0]
         return [turn_ended(session_id, title, summary_of(result)) for _, result in reversed(new)]
 
 
 async def _follow_collisions(
-    statuses: Latest[Statuses], tell: _Tell, task_status: trio.TaskStatus[None]
+    statuses: Latest[Statuses], send_event: _Send, task_status: trio.TaskStatus[None]
 ) -> None:
-    """It looks after each status change, and now and then, since a rewind makes none."""
+    """Look for new collisions after each status change.
+
+    It also looks at intervals, since a rewind changes files but no status.
+    """
     finder = CollisionFinder()
     known = await finder.find(seen := statuses.value)
     task_status.started()
@@ -126,34 +132,39 @@ async def _follow_collisions(
         found = await finder.find(seen := statuses.value)
         for collision in found:
             if collision not in known:
-                await tell(collided(collision, format_time(time.time())))
+                await send_event(collided(collision, format_time(time.time())))
         known = found
 
 
 async def _follow_store(
     news_after: Callable[[int | None], tuple[int, list[PrintableEvent]]],
-    tell: _Tell,
+    send_event: _Send,
     warn: Callable[[str], None],
     task_status: trio.TaskStatus[None],
 ) -> None:
+    """Poll a store.
+
+    `news_after` takes the last position read, and returns the next with its events.
+    """
     mark, trouble = None, ""
 
-    async def look() -> None:
+    async def poll() -> None:
         nonlocal mark, trouble
         try:
             mark, news = await trio.to_thread.run_sync(news_after, mark, abandon_on_cancel=True)
         except Failure as failure:
-            if trouble != (trouble := str(failure)):
+            if str(failure) != trouble:
+                trouble = str(failure)
                 warn(trouble)
             return
-        for told in news:
-            await tell(told)
+        for printable in news:
+            await send_event(printable)
 
-    await look()
+    await poll()
     task_status.started()
     while True:
         await trio.sleep(POLL_SECONDS)
-        await look()
+        await poll()
 
 
 def _messages_after(mark: int | None) -> tuple[int, list[PrintableEvent]]:
@@ -161,6 +172,6 @@ def _messages_after(mark: int | None) -> tuple[int, list[PrintableEvent]]:
     return mark, [published(message) for message in messages]
 
 
-def _bulletins_after(mark: int | None) -> tuple[int, list[PrintableEvent]]:
-    mark, bulletins = fleet_events_after(mark)
-    return mark, [PrintableEvent(json_text.loads(event), line) for event, line in bulletins]
+def _posted_after(mark: int | None) -> tuple[int, list[PrintableEvent]]:
+    mark, posted = fleet_events_after(mark)
+    return mark, [PrintableEvent(json_text.loads(event), line) for event, line in posted]

@@ -1,1 +1,1 @@
-"""Finding where something was said, in any session."""
+"""Full-text search over the journals of all sessions. Start at `query.py`."""

@@ -1,4 +1,4 @@
-"""A place where a query was found: its snippet, and the way back to it. No I/O."""
+"""A search's hits: their snippets, and their positions in a transcript. No I/O."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -19,14 +19,14 @@ _LEAD_CHARS = 40
 
 @frozen
 class Match:
-    """Code points of the snippet, `end` excluded."""
+    """A match's range within a snippet, in code points, with `end` excluded."""
 
     start: int
     end: int
 
 
 @frozen(kw_only=True)
-class SearchHit:
+class TranscriptHit:
     SNAKE_CASE: ClassVar[bool] = True
     session_id: str
     session_name: str
@@ -46,14 +46,18 @@ class SearchHit:
 
 
 def snippet_of(text: str, needle: str) -> tuple[str, tuple[Match, ...]]:
-    """The text around the first match of `needle`, which is folded. No match gives no snippet."""
+    """Cut the text around the first match of `needle`, which must be case-folded.
+
+    Return that snippet and the matches in it. With no match, both are empty.
+    """
     spans = _spans(text, needle)
     if (first := next(spans, None)) is None:
         return "", ()
     room = SNIPPET_CHARS - 2 * len(ELLIPSIS)
     start = max(0, first[0] - max(0, min(_LEAD_CHARS, room - (first[1] - first[0]))))
     end = min(len(text), start + room)
-    lead, trail = ELLIPSIS * (start > 0), ELLIPSIS * (end < len(text))
+    lead = ELLIPSIS if start > 0 else ""
+    trail = ELLIPSIS if end < len(text) else ""
     shift, matches = len(lead) - start, []
     span: tuple[int, int] | None = first
     while span and span[0] < end:
@@ -62,39 +66,48 @@ def snippet_of(text: str, needle: str) -> tuple[str, tuple[Match, ...]]:
     return lead + text[start:end] + trail, tuple(matches)
 
 
-def bracketed(hit: SearchHit) -> str:
-    """The snippet, with each match in square brackets."""
+def bracketed(hit: TranscriptHit) -> str:
+    """Return the hit's snippet, with each match in square brackets."""
     text = hit.snippet
     for match in reversed(hit.matches):
         text = f"{text[: match.start]}[{text[match.start : match.end]}]{text[match.end :]}"
     return text
 
 
-def position_of(hit: SearchHit, entries: Sequence[Entry], incarnation: str) -> int | None:
-    """Where the hit is among a session's entries. A load numbers them anew, and then text tells."""
+def position_of(hit: TranscriptHit, entries: Sequence[Entry], incarnation: str) -> int | None:
+    """Find the index of the hit's entry.
+
+    A load renumbers the entries, so after one the entry is found by its text.
+    """
     locator = parse_locator(hit.locator)
     if locator and (locator.incarnation, locator.subagent) == (incarnation, ""):
-        places = (place for place, entry in enumerate(entries) if entry.id == locator.entry_id)
-        if (place := next(places, None)) is not None:
-            return place
+        positions = (
+            position for position, entry in enumerate(entries) if entry.id == locator.entry_id
+        )
+        if (position := next(positions, None)) is not None:
+            return position
     texts = [(n, text_of(entry)) for n, entry in enumerate(entries) if entry.kind != "thought"]
     matched = [hit.snippet[match.start : match.end] for match in hit.matches[:1]]
     for clue in (hit.snippet.strip(ELLIPSIS), *matched):
-        if found := [place for place, text in texts if clue in text]:
+        if found := [position for position, text in texts if clue in text]:
             return found[-1]
     return None
 
 
 def _spans(text: str, needle: str) -> Iterator[tuple[int, int]]:
-    """Folding can lengthen a letter, as `ß` to `ss`, so places are mapped back."""
+    """Give each match's range in `text`.
+
+    Case folding can lengthen a letter, as `ß` to `ss`, so positions in the folded text are mapped
+    back.
+    """
     haystack = folded(text)
-    place = haystack.find(needle)
-    is_aligned = place < 0 or len(haystack) == len(text)
+    position = haystack.find(needle)
+    is_aligned = position < 0 or len(haystack) == len(text)
     ends = [] if is_aligned else list(accumulate(len(folded(letter)) for letter in text))
     covered = 0
-    while place >= 0:
-        start, end = place, place + len(needle)
-        place = haystack.find(needle, end)
+    while position >= 0:
+        start, end = position, position + len(needle)
+        position = haystack.find(needle, end)
         if ends:
             start, end = bisect_right(ends, start), bisect_left(ends, end) + 1
         if start >= covered:

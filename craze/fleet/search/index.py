@@ -3,8 +3,8 @@
 A passage's id is its time in milliseconds, or the next free number. So the index gives matches
 newest first without sorting them, and a page costs the same however many there are.
 
-To stay near the text's own size, the text is compressed, and the index knows which passages have a
-trigram but not where. So it only names candidates, and their text decides.
+To keep the file small, the text is compressed, and the index records which passages have a trigram
+but not where. The index therefore only names candidates, whose text is then checked.
 """
 
 import sqlite3
@@ -57,7 +57,7 @@ SEARCH = Database(
 
 @contextmanager
 def lock_index(while_waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Block until no other process uses the index, however long its build takes."""
+    """Hold the index's lock for the block. It waits however long another process's build takes."""
     make_directories(craze_dir())
     while (lock := lock_within(craze_dir() / f"{SEARCH.name}.lock", _WAIT_SECONDS)) is None:
         while_waiting()
@@ -67,7 +67,7 @@ def lock_index(while_waiting: Callable[[], object] = lambda: None) -> Iterator[N
 
 
 def unpacked(text: bytes) -> str:
-    """A passage's text from its column. Raises `DamagedDatabase`."""
+    """Decompress a passage's text. Raises `DamagedDatabase`."""
     try:
         return zlib.decompress(text).decode()
     except (zlib.error, TypeError) as error:
@@ -75,7 +75,7 @@ def unpacked(text: bytes) -> str:
 
 
 def put_passages(db: sqlite3.Connection, run: int, passages: Iterable[Passage]) -> None:
-    """One that is there already, as a reply that has grown or a call that has ended, is updated."""
+    """Add passages. One that is there already, such as a reply that has grown, is updated."""
     number = 0
     timed = [(_time_of(passage), passage) for passage in passages]
     for at, passage in sorted(timed, key=lambda each: each[0] or 0):
@@ -104,7 +104,7 @@ def drop_run(db: sqlite3.Connection, run: int) -> None:
 
 
 def forget_sessions(session_ids: Collection[str]) -> bool:
-    """Whether there are traces to erase: of these, or of any that was dropped before."""
+    """Drop these sessions' passages, and return whether `erase_traces` has work to do."""
     with SEARCH.writing() as db:
         for run, session in db.execute("SELECT id, session FROM runs").fetchall():
             if session in session_ids:
@@ -113,7 +113,7 @@ def forget_sessions(session_ids: Collection[str]) -> bool:
 
 
 def erase_traces() -> None:
-    """It rewrites the whole trigram index."""
+    """Rewrite the whole trigram index, so that nothing is left of dropped passages."""
     with SEARCH.writing() as db:
         db.execute("INSERT INTO trigrams (trigrams) VALUES ('optimize')")
         db.execute("DELETE FROM traces")

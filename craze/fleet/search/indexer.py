@@ -1,4 +1,4 @@
-"""Finding what the search index lacks of the journals, and having it added. It blocks."""
+"""Brings the search index up to date with the journals, a batch at a time. It blocks."""
 
 import os
 import sqlite3
@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from craze.fleet.search.index import SEARCH, drop_run, put_passages
 from craze.fleet.search.passages import passages_of
@@ -19,25 +19,37 @@ from protocol.transcript.model import SessionModel
 from protocol.transcript.retention import KEEP_ALL
 
 OnProgress: TypeAlias = Callable[[int, int], object]
-"""Hears how many bytes of journals are done, and of how many."""
+"""Called with the bytes of journal that are indexed, and the total."""
 BATCH_BYTES = 8 * MIB
 
 
 @dataclass
 class PendingJournal:
+    """A journal that has lines left to index."""
+
     path: str
-    """From the journals' folder."""
+    """The path, relative to the folder of all journals."""
     status: os.stat_result
     done_to: int = 0
 
 
-def update_index(on_progress: OnProgress) -> list[str]:
-    """A line for each journal that cannot be read. The caller has the index's turn.
+class _IndexedRun(NamedTuple):
+    path: str
+    id: int
+    session: str
+    inode: str
+    modified: int
+    read_to: int
 
-    Each batch is one transaction, so a build that is cut short goes on where it stopped.
+
+def update_index(on_progress: OnProgress) -> list[str]:
+    """Index what is new, and return a line for each journal that cannot be read.
+
+    The caller holds `lock_index`. Each batch is one transaction, so a build that is cut short goes
+    on where it stopped.
     """
     problems: list[str] = []
-    jobs = _plan()
+    jobs = _pending_journals()
     total = _bytes_left(jobs)
     while jobs:
         on_progress(total - _bytes_left(jobs), total)
@@ -49,25 +61,32 @@ def _bytes_left(jobs: deque[PendingJournal]) -> int:
     return sum(max(0, job.status.st_size - job.done_to) for job in jobs)
 
 
-def _plan() -> deque[PendingJournal]:
-    """What is new, oldest first. A session with a journal that is gone or edited starts over."""
+def _pending_journals() -> deque[PendingJournal]:
+    """List the journals with lines to index, oldest first.
+
+    If a journal is gone or was edited, its whole session is indexed again.
+    """
     files = _journals()
     with SEARCH.reading() as db:
-        runs = db.execute("SELECT path, id, session, inode, modified, read_to FROM runs").fetchall()
-    spoiled = {run[2] for run in runs if not _only_grew(files.get(run[0]), *run[3:])}
+        rows = db.execute("SELECT path, id, session, inode, modified, read_to FROM runs")
+        runs = [_IndexedRun(*row) for row in rows]
+    spoiled = {run.session for run in runs if not _only_grew(files.get(run.path), run)}
     if spoiled:
         with SEARCH.writing() as db:
             for run in runs:
-                if run[2] in spoiled:
-                    drop_run(db, run[1])
-    read_to = {run[0]: run[5] for run in runs if run[2] not in spoiled}
+                if run.session in spoiled:
+                    drop_run(db, run.id)
+    read_to = {run.path: run.read_to for run in runs if run.session not in spoiled}
     jobs = (PendingJournal(path, status, read_to.get(path, 0)) for path, status in files.items())
     wanted = (job for job in jobs if job.done_to < job.status.st_size)
-    return deque(sorted(wanted, key=_place))
+    return deque(sorted(wanted, key=_run_order))
 
 
-def _place(job: PendingJournal) -> tuple[int, bool, str]:
-    """A session's runs come in order, since the first decides whether a later replay counts."""
+def _run_order(job: PendingJournal) -> tuple[int, bool, str]:
+    """Give the key that sorts a session's runs in order.
+
+    The first run decides whether a later one's replay is indexed.
+    """
     runs = read_runs([journal_root() / job.path])
     return run_order(runs[0]) if runs else (0, False, job.path)
 
@@ -83,14 +102,18 @@ def _journals() -> dict[str, os.stat_result]:
     return files
 
 
-def _only_grew(status: os.stat_result | None, inode: str, modified: int, read_to: int) -> bool:
-    if status is None or str(status.st_ino) != inode:
+def _only_grew(status: os.stat_result | None, run: _IndexedRun) -> bool:
+    if status is None or str(status.st_ino) != run.inode:
         return False
-    return status.st_size > read_to or (status.st_size, status.st_mtime_ns) == (read_to, modified)
+    is_unchanged = (status.st_size, status.st_mtime_ns) == (run.read_to, run.modified)
+    return is_unchanged or status.st_size > run.read_to
 
 
 def index_batch(jobs: deque[PendingJournal]) -> list[str]:
-    """Take the jobs that it finishes off `jobs`, and say which journals cannot be read."""
+    """Index up to `BATCH_BYTES`, and take the finished journals off `jobs`.
+
+    Return a line for each journal that cannot be read.
+    """
     room, problems = BATCH_BYTES, []
     with SEARCH.writing() as db:
         while jobs and room > 0:
@@ -107,7 +130,11 @@ def index_batch(jobs: deque[PendingJournal]) -> list[str]:
 
 
 def _index_part(db: sqlite3.Connection, job: PendingJournal, room: int) -> None:
-    """Fold from the last point of rest, so that a phrase across chunks is whole, and once."""
+    """Index about `room` more bytes of a journal.
+
+    The fold starts where no entry was open, so a phrase that was streamed in chunks is indexed
+    whole, and once.
+    """
     query = "SELECT id, resume_at, with_replay, damaged FROM runs WHERE path = ?"
     if not (known := db.execute(query, (job.path,)).fetchone() or _add_run(db, job)):
         job.done_to = job.status.st_size
@@ -125,7 +152,7 @@ def _index_part(db: sqlite3.Connection, job: PendingJournal, room: int) -> None:
     else:
         job.done_to = job.status.st_size
     put_passages(db, run, passages_of(model))
-    # Lines that came meanwhile must count as growth, or the new time would pass for an edit.
+    # Record no more than the size first seen, or lines added meanwhile would look like an edit.
     read_to = min(job.done_to, job.status.st_size)
     db.execute(
         "UPDATE runs SET modified = ?, read_to = ?, resume_at = ?, damaged = ? WHERE id = ?",
@@ -134,16 +161,19 @@ def _index_part(db: sqlite3.Connection, job: PendingJournal, room: int) -> None:
 
 
 def _add_run(db: sqlite3.Connection, job: PendingJournal) -> tuple[int, int, bool, bool] | None:
-    """A replay counts only where no earlier run has the conversation that it repeats."""
+    """Add a journal's row.
+
+    A history that a load replayed is indexed only if no earlier run has that conversation.
+    """
     if (run := read_run(journal_root() / job.path)) is None:
         return None
-    was_told = db.execute(
+    has_passages = db.execute(
         """SELECT 1 FROM runs JOIN passages ON run = runs.id
         WHERE session = ? AND kind != 'context' LIMIT 1""",
         (run.session_id,),
     ).fetchone()
-    # A run with a number has a replay only if it counts, and may still be writing it.
-    with_replay = bool(run.number) or (not was_told and has_conversation(run))
+    # A numbered run journals a replay only if no earlier run has it, and may be writing it still.
+    with_replay = bool(run.number) or (not has_passages and has_conversation(run))
     of_file = job.path, str(job.status.st_ino), with_replay
     added = db.execute(
         "INSERT INTO runs VALUES (NULL, ?, ?, 0, 0, 0, ?, ?, ?, ?, ?, ?, 0)",
@@ -153,7 +183,7 @@ def _add_run(db: sqlite3.Connection, job: PendingJournal) -> tuple[int, int, boo
 
 
 def _is_at_rest(model: SessionModel) -> bool:
-    """Whether a new fold could begin here, and give the entries that this one would."""
+    """Say whether a new fold could start here, and give the same entries as this one."""
     if model.main.open_kind or model.asks or model.replaying:
         return False
     return not any(child.open_kind for child in model.subs.values())

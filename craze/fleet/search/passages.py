@@ -1,4 +1,4 @@
-"""What can be searched of a transcript, and how a query is compared with it. No I/O."""
+"""The searchable text of a transcript, and how it is normalised for matching. No I/O."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ class Passage:
 
 
 def passages_of(model: SessionModel) -> Iterator[Passage]:
-    """Reasoning is left out."""
+    """Give a passage for each entry with text, the sub-agents' too. Reasoning is left out."""
     for subagent, transcript in {"": model.main, **model.subs}.items():
         for entry in transcript.entries:
             if (kind := _KIND_OF_ENTRY.get(entry.kind)) and (text := text_of(entry)):
@@ -53,12 +53,12 @@ def text_of(entry: Entry) -> str:
 
 
 def flattened(text: str) -> str:
-    """One inert line, so that what a snippet shows is what can be searched for."""
+    """Make text one line with no control codes, so that a snippet shows what can be searched."""
     return " ".join(unicodedata.normalize("NFC", strip_controls(text)).split())
 
 
 def folded(text: str) -> str:
-    """Without case, letter by letter. The Turkish dotted and dotless i both count as i."""
+    """Fold the case, letter by letter. The Turkish dotted and dotless i both count as i."""
     if text.isascii():
         return text.lower()
     return text.replace("İ", "i").replace("ı", "i").casefold()

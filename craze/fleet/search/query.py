@@ -1,4 +1,4 @@
-"""Answering a search: which sessions it covers, and a page of its hits, newest first."""
+"""Answers a search: chooses the sessions that it covers, and finds a page of hits, newest first."""
 
 import json
 import math
@@ -12,7 +12,7 @@ import trio
 
 from craze.errors import Failure, UsageError
 from craze.fleet.entry_ids import EntryLocator
-from craze.fleet.search.hits import SearchHit, snippet_of
+from craze.fleet.search.hits import TranscriptHit, snippet_of
 from craze.fleet.search.index import SEARCH, lock_index, unpacked
 from craze.fleet.search.indexer import OnProgress, update_index
 from craze.fleet.search.passages import KINDS, flattened, folded
@@ -63,16 +63,19 @@ class Query:
 @frozen
 class Page:
     SNAKE_CASE: ClassVar[bool] = True
-    results: tuple[SearchHit, ...]
+    results: tuple[TranscriptHit, ...]
     truncated: bool
-    """There are more, and `next_cursor` leads to them."""
+    """Whether there are more hits. `next_cursor` then leads to them."""
     next_cursor: str = ""
     problems: tuple[str, ...] = ()
     """A line for each journal that could not be searched whole."""
 
 
 def search_blocking(query: Query, on_progress: OnProgress) -> Page:
-    """Index what is new, and answer. While it waits for another's build, progress is 0 of 0."""
+    """Update the index and search it.
+
+    While another process holds the index, `on_progress` gets 0 of 0.
+    """
     needle, last = _checked_needle(query.text), _last_id(query.cursor)
 
     def attempt() -> Page:
@@ -83,19 +86,19 @@ def search_blocking(query: Query, on_progress: OnProgress) -> Page:
         with lock_index(lambda: on_progress(0, 0)):
             return SEARCH.afresh_if_damaged(attempt)
     except OSError as error:
-        place = display_path(error.filename or SEARCH.path)
-        raise Failure(f"cannot use {place}: {os_error_text(error)}") from None
+        path = display_path(error.filename or SEARCH.path)
+        raise Failure(f"cannot use {path}: {os_error_text(error)}") from None
 
 
 async def search(query: Query, on_progress: OnProgress | None = None) -> Page:
-    """The same in a thread. Cancelling it keeps what was indexed. Raises `Failure`."""
+    """Run `search_blocking` in a thread. A cancel keeps what was indexed. Raises `Failure`."""
 
-    def pulse(done: int, total: int) -> None:
+    def report_progress(done: int, total: int) -> None:
         trio.from_thread.check_cancelled()
         if on_progress and total:
             trio.from_thread.run_sync(on_progress, done, total)
 
-    return await trio.to_thread.run_sync(search_blocking, query, pulse)
+    return await trio.to_thread.run_sync(search_blocking, query, report_progress)
 
 
 def _checked_needle(text: str) -> str:
@@ -122,7 +125,7 @@ def _answer(query: Query, needle: str, last: int) -> Page:
         rows = list(islice(_matching_rows(db, query, needle, last, runs), query.limit + 1))
         damaged = [runs[n] for (n,) in db.execute("SELECT id FROM runs WHERE damaged") if n in runs]
     hits = (_hit(fleet, runs[row[1]], needle, *row[2:]) for row in rows[: query.limit])
-    cursor = "".join(str(row[0]) for row in rows[query.limit :])
+    cursor = str(rows[query.limit][0]) if len(rows) > query.limit else ""
     problems = (f"the journal {display_path(run.path)} has damaged lines" for run in damaged)
     return Page(tuple(hits), bool(cursor), cursor, tuple(problems))
 
@@ -134,6 +137,7 @@ def _runs(db: sqlite3.Connection) -> dict[int, Run]:
 
 
 def _coverage(query: Query, fleet: Fleet) -> Callable[[KnownSession], bool]:
+    """Return the test of whether the query covers a session."""
     chosen = [fleet.find(query.session)] if query.session else []
     if chosen and query.children:
         chosen += fleet.descendants_of(chosen[0].id)
@@ -170,7 +174,7 @@ def _matching_rows(
 
 
 def _all_trigrams(needle: str) -> str:
-    """A query for the passages that have each trigram of `needle`."""
+    """Write an FTS query for the passages that have every trigram of `needle`."""
     trigrams = {needle[start : start + _TRIGRAM] for start in range(len(needle) - _TRIGRAM + 1)}
     return " ".join('"' + each.replace('"', '""') + '"' for each in sorted(trigrams))
 
@@ -184,10 +188,10 @@ def _hit(
     subagent: str,
     entry_id: str,
     text: str,
-) -> SearchHit:
+) -> TranscriptHit:
     session, root = fleet.sessions[run.session_id], repository_root(run.workspace)
     snippet, matches = snippet_of(text, needle)
-    return SearchHit(
+    return TranscriptHit(
         session_id=session.id,
         session_name=session.title,
         repo_path=str(root),

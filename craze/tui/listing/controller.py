@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import trio
 
 from actors import Latest
-from craze.fleet.search.hits import SearchHit
+from craze.fleet.search.hits import TranscriptHit
 from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.session_switcher import SessionSwitcher
@@ -27,7 +27,7 @@ class ListController:
         self.exit_reason = Latest[ListExit | None](None)
         self.opening: trio.CancelScope | None = None
         """Set while a session is being opened, so that Esc can cancel that."""
-        self.arrival_hit: SearchHit | None = None
+        self.arrival_hit: TranscriptHit | None = None
         """The search hit to scroll to, in the session that is being opened."""
         self._tasks = tasks
 

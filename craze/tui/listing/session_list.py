@@ -10,7 +10,7 @@ import trio
 from actors import Latest, open_tasks
 from craze.client.machines.machine import all_machines
 from craze.errors import Failure
-from craze.fleet.search.hits import SearchHit, position_of
+from craze.fleet.search.hits import TranscriptHit, position_of
 from craze.fleet.search.query import Query, search
 from craze.store.config import load_config
 from craze.tui.listing import row_actions
@@ -130,7 +130,7 @@ async def _follow_query(controller: ListController, queries: Latest[str]) -> Non
             await queries.wait_past(query)
 
 
-def _go_to_hit(controller: SessionController, hit: SearchHit) -> None:
+def _go_to_hit(controller: SessionController, hit: TranscriptHit) -> None:
     controller.spawn(partial(_show_hit, controller, hit))
 
 
@@ -161,7 +161,7 @@ async def _search(controller: ListController, text: str) -> None:
     show_status(f"the newest {_MOST_HITS} hits" if page.truncated else "")
 
 
-async def _show_hit(controller: SessionController, hit: SearchHit) -> None:
+async def _show_hit(controller: SessionController, hit: TranscriptHit) -> None:
     """Wait for the session to load, and then scroll its transcript to the search hit."""
     view, viewport = controller.view, controller.view.main_viewport
     await controller.until(

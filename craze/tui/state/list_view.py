@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from craze.client.roster.list_state import list_state, moment, since
-from craze.fleet.search.hits import SearchHit
+from craze.fleet.search.hits import TranscriptHit
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.system.units import instant
@@ -53,7 +53,7 @@ class ListItem:
     summary: str = ""
     """The summary that was last set with `craze status`."""
     collisions: tuple[CollisionNote, ...] = ()
-    hit: SearchHit | None = None
+    hit: TranscriptHit | None = None
     """Set on a row that stands for a search hit in the session's transcript."""
 
     @property
@@ -116,7 +116,7 @@ def saved_item(machine: str, saved: SavedSession) -> ListItem:
     )
 
 
-def found_item(hit: SearchHit, session: ListItem | None) -> ListItem:
+def found_item(hit: TranscriptHit, session: ListItem | None) -> ListItem:
     """Return the row for a search hit. `session` is its session's row, if the list has one."""
     session = session or ListItem(
         session_id=hit.session_id,
@@ -184,7 +184,7 @@ class ListView:
     by_directory: bool = False
     shows_saved: bool = False
     filter: Draft | None = None
-    hits: Sequence[SearchHit] = ()
+    hits: Sequence[TranscriptHit] = ()
     """The places in transcripts that match the filter."""
     search_status: str = ""
     shows_preview: bool = True

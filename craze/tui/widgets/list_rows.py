@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from craze.fleet.search.hits import SearchHit
+from craze.fleet.search.hits import TranscriptHit
 from craze.system.terminal_text import cells, cut_cells, row_text
 from craze.system.units import age
 from craze.tui.frames import RenderContext
@@ -127,7 +127,7 @@ def _item(
     return (gutter, mark, PLAIN(" "), *fields, DIM(when.rjust(_AGE_CELLS - 1)))
 
 
-def snippet(hit: SearchHit, lead: int) -> Line:
+def snippet(hit: TranscriptHit, lead: int) -> Line:
     """Draw a hit's text with its matches marked, and at most `lead` characters before the first."""
     at = max(hit.matches[0].start - lead, 0) if hit.matches else 0
     spans = [DIM("…" if at else "")]

@@ -310,7 +310,7 @@ async def test_waiting_for_another_build_can_be_cancelled():
 
 
 def test_a_long_build_says_so(craze, monkeypatch):
-    monkeypatch.setattr(progress_bar, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(progress_bar, "DELAY_SECONDS", 0)
     WrittenRun().turn("word")
     craze("search", "word")
     assert craze.stderr == "craze search: indexing 0 MB\n"

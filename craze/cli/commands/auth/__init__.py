@@ -1,1 +1,1 @@
-"""`craze auth`."""
+"""`craze auth`. Start at `command.py`; `chatgpt.py` has the sign-in through a browser."""

@@ -85,6 +85,7 @@ def _instructions(attempt: SignIn) -> str:
 
 
 async def _wait_for_redirect(attempt: SignIn, typed: HiddenInput) -> None:
+    """Wait until the browser comes back, or the user pastes the address that it went to."""
     try:
         async with open_tasks() as tasks:
             tasks.start_soon(attempt.open_browser)

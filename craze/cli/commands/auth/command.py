@@ -1,4 +1,4 @@
-"""`craze auth`: the keys of native's model providers, and the ChatGPT sign-in."""
+"""`craze auth`: store the native agent's API keys, or sign in with ChatGPT."""
 
 import os
 import signal
@@ -50,8 +50,8 @@ async def login(
     ] = False,
 ) -> None:
     """Store a provider's API key, typed or piped in, or sign in with ChatGPT."""
-    heard = [number for number in _ENDING if signal.getsignal(number) is not signal.SIG_IGN]
-    with trio.open_signal_receiver(*heard or _ENDING) as signals, hidden_input() as typed:
+    handled = [number for number in _ENDING if signal.getsignal(number) is not signal.SIG_IGN]
+    with trio.open_signal_receiver(*handled or _ENDING) as signals, hidden_input() as typed:
         async with open_tasks() as tasks:
             tasks.start_soon(_raise_on_signal, signals)
             chosen = _named(provider) if provider else await _picked(typed)
@@ -70,12 +70,12 @@ async def logout(provider: _ProviderName, /) -> None:
     if chosen.signs_in:
         from craze.cli.commands.auth.chatgpt import log_out
 
-        return await log_out()
+        await log_out()
+        return
     had_one = await remove_key(chosen.id)
     print(f"Removed the stored {chosen.name} key." if had_one else f"No stored {chosen.name} key.")
     if chosen.variable:
         print(f"{chosen.name} is still connected through {chosen.variable}.")
-    return None
 
 
 @auth.command(name="list", sort_key=3)
@@ -95,7 +95,7 @@ async def _raise_on_signal(signals: AsyncIterator[int]) -> None:
 
 
 def _named(name: str) -> Credential:
-    """The name is never repeated, in case it was the key."""
+    """Find a model provider by name. The error never repeats the name: it may be a pasted key."""
     if (found := find_connection(name)) is None:
         known = ", ".join(row.id for row in connections())
         raise UsageError(f"no model provider has that name; the providers are {known}")
@@ -103,6 +103,7 @@ def _named(name: str) -> Credential:
 
 
 async def _picked(typed: HiddenInput) -> Credential:
+    """Ask the user to pick a model provider from a numbered list."""
     rows = [row for row in connections() if not row.keyless]
     if not typed.is_terminal or not rows:
         raise UsageError("name a provider, as craze auth list shows them")
@@ -148,6 +149,7 @@ async def _fetch_claude_models() -> None:
 
 
 def _table_notes() -> list[str]:
+    """List what the user should know about their own table of models."""
     try:
         table = load_table(native_dir(), os.environ)
     except Failure as error:

@@ -1,1 +1,1 @@
-"""`craze prompt`, whose session runs in the command's own process."""
+"""`craze prompt`, whose session runs in the command's own process. Start at `command.py`."""

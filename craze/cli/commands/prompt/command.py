@@ -1,4 +1,4 @@
-"""`craze prompt`: one prompt and its follow-ups, in a session that ends with the command."""
+"""`craze prompt`: run one prompt and its follow-ups, in a session that ends with the command."""
 
 import errno
 import os
@@ -40,9 +40,9 @@ async def prompt(
     permission_decision: Decisions = (),
     session: SessionFlags = NO_SESSION_FLAGS,
 ) -> None:
-    settings = resolve_flags(session)
+    resolved = resolve_flags(session)
     request = replace(
-        settings.new_request(), remember_provider=settings.remembers(settings.spec.provider)
+        resolved.new_request(), remember_provider=resolved.remembers(resolved.spec.provider)
     )
     output = _output(json)
     try:
@@ -52,7 +52,7 @@ async def prompt(
         first = await _read_stdin() if text in (None, "-") else text
         if not (first and first.strip()):
             raise UsageError("no prompt: pass it as an argument, or on stdin")
-        settings.warn("craze prompt")
+        resolved.warn("craze prompt")
         await run_job(PromptJob(request, first, follow_up, permission_decision), output)
     except Failure as failure:
         if not isinstance(failure, UsageError | Reported):
@@ -67,7 +67,7 @@ def _output(json: bool) -> OutputFormat:
 
 
 def _check_follow_ups(texts: tuple[str, ...]) -> None:
-    """The queue would refuse these too, but only once the agent had started."""
+    """Refuse what the queue would refuse, before the agent is started for nothing."""
     if not all(text.strip() for text in texts):
         raise UsageError("--follow-up needs some text")
     if len(texts) > limits.QUEUE_ROWS:
@@ -88,7 +88,7 @@ async def _read_stdin() -> str:
 
 
 def _decoded(data: bytes) -> str:
-    """A piped log or diff may hold a stray byte, and is still worth sending."""
+    """Decode stdin. A piped log or diff with a stray byte is still sent, with a warning."""
     with suppress(UnicodeDecodeError):
         if "\0" not in (text := decode_text(data, "strict")):
             return text

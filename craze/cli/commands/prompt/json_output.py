@@ -1,4 +1,7 @@
-"""The lines of `craze prompt --json`. Scripts depend on them, so they are types of their own."""
+"""The output of `craze prompt --json`: the types of its lines, and the line for each event.
+
+Scripts depend on these lines, so they have types of their own, apart from the wire's events.
+"""
 
 from collections.abc import Iterable
 from dataclasses import fields
@@ -21,7 +24,7 @@ _OUTPUT_BYTES = 2048
 class JsonLine:
     TAG: ClassVar[tuple[str, str]]
     seq: int = 0
-    """Absent from a line that craze wrote itself."""
+    """The event's number in the session. It is absent from a line that craze wrote itself."""
 
 
 @frozen
@@ -219,7 +222,7 @@ class JsonOutput:
 
 
 def line_for(seq: int, event: events.Event) -> JsonLine | None:
-    """None for an event that a script has no use for."""
+    """Return the line for an event, or None if a script has no use for that event."""
     match event:
         case events.TextEvent():
             return TextLine(seq, event.text, event.agent)
@@ -274,7 +277,7 @@ def _tool_line(seq: int, agent: str, tool: Tool) -> ToolLine:
 
 def _output_part(output: Output) -> OutputPart:
     def start_of(kept: str, start: str = "") -> str:
-        """Long output is kept by its end, with a little of its start set aside."""
+        """Return the start of an output. Of a long one, `kept` is the end and `start` the start."""
         lost_its_start = output.truncated and kept.startswith(ELLIPSIS)
         return head(start if lost_its_start and start else kept, _OUTPUT_BYTES)
 
@@ -287,17 +290,18 @@ def _output_part(output: Output) -> OutputPart:
 
 
 def _copy(kind: type[T], source: object, /, **others: object) -> T:
-    """A `kind` whose fields, but for `others`, are those of the same name in `source`."""
+    """Build a `kind` from `others`, taking its remaining fields from `source` by name."""
     declared: Any = kind
     names = (field.name for field in fields(declared) if field.name not in others)
     return kind(**{name: getattr(source, name) for name in names}, **others)
 
 
-def _opened_by_type_and_seq(line: JsonLine) -> object:
+def _with_type_and_seq_first(line: JsonLine) -> object:
+    """Convert a line to JSON values, with `type` and `seq` as the first members."""
     members = to_json(line)
     return {"type": members["type"], "seq": line.seq, **members} if line.seq else members
 
 
 def _encoded(found: Iterable[JsonLine]) -> bytes:
-    text = b"".join(dumps(_opened_by_type_and_seq(line)) + b"\n" for line in found).decode()
+    text = b"".join(dumps(_with_type_and_seq_first(line)) + b"\n" for line in found).decode()
     return escaped(text).encode()

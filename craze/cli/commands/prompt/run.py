@@ -1,4 +1,4 @@
-"""Driving `craze prompt`'s session: it submits, prints, answers permissions and obeys signals."""
+"""Runs the session of `craze prompt`: sends the prompts, prints, and answers permissions."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -23,22 +23,27 @@ from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
 
 _SLOW_START_SECONDS = 15
-_CANCEL_SECONDS = 15  # Longer than the session gives its agent: a stalled reader is the cause.
-_remark = partial(say, prefix="craze prompt")
+_CANCEL_SECONDS = 15  # The session gives its agent less, so only a stalled stdout uses this up.
+_say = partial(say, prefix="craze prompt")
 
 
 class OutputFormat(Protocol):
+    """Turns events into the bytes for stdout: plain text, or JSON lines."""
+
     def render(self, batch: Iterable[tuple[int, Event]], /) -> bytes: ...
 
     def end_line(self) -> bytes:
-        """Makes way for a line on stderr, or for the shell."""
+        """Return what ends an unfinished line, before stderr or the shell writes."""
 
     def own_error(self, message: str) -> bytes:
-        """For an error that is no event of the session's."""
+        """Return the output for an error of the command's, which no event reports."""
 
 
 class Reported(Failure):
-    """The output already shows what went wrong, or is not to be waited for."""
+    """A failure that needs no error line on stdout.
+
+    The output shows it already, or a signal means that stdout must not be waited for.
+    """
 
 
 @frozen
@@ -50,11 +55,11 @@ class PromptJob:
 
 
 async def run_job(job: PromptJob, output: OutputFormat) -> None:
-    """Raises `Failure` unless every turn ended well."""
+    """Run the prompts in a new session. Raises `Failure` unless every turn ended well."""
     run = _Run(job, output)
-    with diagnostics_to(_remark, run.note_chatter):
+    with diagnostics_to(_say, run.note_chatter):
         async with count_signals() as signals, open_tasks() as tasks:
-            tasks.start_soon(run.obey, signals)
+            tasks.start_soon(run.stop_on_signal, signals)
             with run.scope:
                 async with open_one_shot_session(job.request) as session:
                     await run.start(session)
@@ -84,7 +89,7 @@ class _Run:
 
     async def start(self, session: OneShotSession) -> None:
         async with open_tasks() as tasks:
-            tasks.start_soon(self._remark_on_delay)
+            tasks.start_soon(self._report_slow_start)
             await session.started()
         for text in self._job.follow_ups:
             await session.call(QueueAdd(text))
@@ -97,14 +102,14 @@ class _Run:
             await write_stdout(self._output.render(batch))
             now = trio.current_time()
             for _, event in batch:
-                if remark := self.chain.take(event, now):
-                    await self._interject(remark)
+                if remark := self.chain.handle(event, now):
+                    await self._say_between_lines(remark)
                 if isinstance(event, PermissionEvent):
                     await self._decide(session, event.permission)
         await write_stdout(self._output.end_line())
 
-    async def obey(self, signals: Latest[int]) -> None:
-        """The first signal lets the turn end in order. A second does not wait for that."""
+    async def stop_on_signal(self, signals: Latest[int]) -> None:
+        """Cancel the turn at the first signal, and let it end. A second signal stops at once."""
         await signals.wait_past(0)
         if session := self._prompted:
             with trio.move_on_after(_CANCEL_SECONDS):
@@ -120,8 +125,9 @@ class _Run:
         return []
 
     async def _decide(self, session: OneShotSession, ask: Permission) -> None:
+        """Answer a permission with the next `--permission-decision`, or else reject it."""
         if (decision := next(self._decisions, None)) is None:
-            await self._interject(
+            await self._say_between_lines(
                 f"rejected {row_text(summary_of(ask))}: there is no --permission-decision for it"
             )
         # Never an "always" option: the agent would keep that for later sessions.
@@ -130,14 +136,15 @@ class _Run:
         with suppress(Refusal):  # The request has ended meanwhile.
             await session.call(AnswerAsk(ask.id, answer))
 
-    async def _interject(self, remark: str) -> None:
+    async def _say_between_lines(self, remark: str) -> None:
         await write_stdout(self._output.end_line())
-        _remark(remark)
+        _say(remark)
 
-    async def _remark_on_delay(self) -> None:
+    async def _report_slow_start(self) -> None:
+        """Say that the agent is still starting, at intervals that double."""
         provider, began = self._job.request.spec.provider, trio.current_time()
         while True:
             await trio.sleep(max(_SLOW_START_SECONDS, trio.current_time() - began))
             waited = trio.current_time() - began
             last_words = f": {row_text(self._chatter)}" if self._chatter else ""
-            _remark(f"{provider} is still starting after {waited:.0f} s{last_words}")
+            _say(f"{provider} is still starting after {waited:.0f} s{last_words}")

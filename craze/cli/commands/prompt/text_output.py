@@ -1,4 +1,4 @@
-"""`craze prompt`'s plain output: the agent's own words, a paragraph to each run. No I/O."""
+"""The plain output of `craze prompt`: the agent's own words, in paragraphs. No I/O."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,11 @@ _BETWEEN_RUNS = (ToolEvent, ThoughtEvent, TurnEvent, ForeignTurnEvent)
 
 
 class TextOutput:
-    """A pipe gets the text as it is. A terminal gets it inert, and with its last line ended."""
+    """Writes each unbroken run of the agent's text as a paragraph.
+
+    A pipe gets the text unchanged. A terminal gets it without control codes, and with its last line
+    ended.
+    """
 
     def __init__(self, *, for_terminal: bool) -> None:
         self._filter = ControlStripper() if for_terminal else None
@@ -27,7 +31,7 @@ class TextOutput:
         self._run_ended = False
 
     def render(self, events: Iterable[tuple[int, Event]]) -> bytes:
-        text = "".join(self._take(event) for _, event in events if not event.agent)
+        text = "".join(self._text_of(event) for _, event in events if not event.agent)
         return text.encode("utf-8", "replace")
 
     def end_line(self) -> bytes:
@@ -41,11 +45,11 @@ class TextOutput:
     def own_error(self, message: str) -> bytes:
         return b""  # Errors go to stderr alone.
 
-    def _take(self, event: Event) -> str:
+    def _text_of(self, event: Event) -> str:
         if isinstance(event, TextEvent):
             return self._written(self._filter.feed(event.text) if self._filter else event.text)
-        if isinstance(event, PlanEvent) and not event.plan.accepted:  # Then it is the result.
-            return self._end_run() + self._take(TextEvent(event.plan.plan)) + self._end_run()
+        if isinstance(event, PlanEvent) and not event.plan.accepted:  # The plan is the reply.
+            return self._end_run() + self._text_of(TextEvent(event.plan.plan)) + self._end_run()
         starts_over = isinstance(event, NoticeEvent) and event.notice.retracts > 0
         return self._end_run() if starts_over or isinstance(event, _BETWEEN_RUNS) else ""
 
@@ -55,6 +59,7 @@ class TextOutput:
         return held
 
     def _written(self, text: str) -> str:
+        """Return `text` as it is to be written: after a blank line, if it starts a new run."""
         if not text:
             return ""
         if self._run_ended and self._tail:

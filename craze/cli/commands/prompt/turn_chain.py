@@ -1,4 +1,4 @@
-"""How far `craze prompt`'s chain of turns has come, and how long to wait for more. No I/O."""
+"""Tracks the turns of `craze prompt`, and decides how long to wait for more. No I/O."""
 
 import math
 
@@ -11,24 +11,24 @@ _OUTPUT = (events.TextEvent, events.ThoughtEvent, events.ToolEvent, events.PlanE
 
 
 class TurnChain:
-    """Takes the session's events in order. Times are those of any one clock."""
+    """Follows the session's events, in order. The caller gives all times on one clock."""
 
     def __init__(self) -> None:
         self.failure = ""
         """Why the run fails, if a turn has gone wrong."""
         self.failure_was_logged = False
-        """Whether an event has already said so."""
+        """Whether an event has already reported `failure`."""
         self.queued = 0
         self._turn: events.Turn | None = None
         self._is_accounted_for = False
-        """The turn has had output, or needs none, or its silence has been remarked on."""
+        """True once the turn needs no warning that it was silent."""
         self._turns_ended = 0
         self._children: dict[str, bool] = {}
-        """Whether each is running."""
+        """For each sub-agent's id, whether it is still running."""
         self._idle_since = self._last_event = 0.0
 
-    def take(self, event: events.Event, now: float) -> str:
-        """Returns a remark for stderr, or nothing."""
+    def handle(self, event: events.Event, now: float) -> str:
+        """Note an event. Return a line for stderr, or "" if there is nothing to say."""
         self._last_event = now
         if isinstance(event, _OUTPUT):
             self._is_accounted_for = True
@@ -49,10 +49,13 @@ class TurnChain:
         return ""
 
     def deadline(self) -> float:
-        """When to stop waiting for another event. With rows still `queued`, that is a failure."""
+        """Say when to stop waiting for another event.
+
+        If prompts are still `queued` then, the run has failed.
+        """
         if self._turn or not (self._turns_ended or self.queued):
             return math.inf
-        if self.queued:  # Only a turn of the agent's own holds the queue up.
+        if self.queued:  # Only a turn that the agent began can hold the queue up.
             return self._idle_since + FOREIGN_TURN_SECONDS
         if not self._children:
             return -math.inf
@@ -63,7 +66,7 @@ class TurnChain:
         started, self._turn, self._idle_since = self._turn, None, now
         self._turns_ended += 1
         if turn.err_class == "foreign_turn" and started and started.origin == "drain":
-            return ""  # Its row is back in the queue.
+            return ""  # The prompt is back in the queue.
         if turn.err or turn.stop_reason != "end_turn":
             self.failure = turn.err or f"the turn ended early ({turn.stop_reason or 'no reason'})"
             self.failure_was_logged = not turn.synthetic

@@ -1,1 +1,1 @@
-"""`craze ps`."""
+"""`craze ps`. Start at `command.py`."""

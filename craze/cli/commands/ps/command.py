@@ -1,4 +1,4 @@
-"""`craze ps`: the running sessions, or the saved ones, of one machine or of all."""
+"""`craze ps`: list the running sessions, or the saved ones, of one machine or of all."""
 
 import os
 import time
@@ -49,7 +49,7 @@ Directory = Annotated[
 _say = partial(say, prefix="craze ps")
 
 
-_NO_FLEET_FLAGS = DetailFlags()
+_NO_DETAIL_FLAGS = DetailFlags()
 _REMOTE_DETAILS_SECONDS = 60  # `--wide` runs git for every session.
 
 
@@ -61,31 +61,32 @@ async def ps(
     no_hub: Annotated[bool, Parameter(help="Read each host, or the index, directly.")] = False,
     machine: MachineFlag = None,
     all_machines: Annotated[bool, Parameter(help="List here and on each of [machines].")] = False,
-    fleet: DetailFlags = _NO_FLEET_FLAGS,
+    details: DetailFlags = _NO_DETAIL_FLAGS,
 ) -> None:
     exclusive(machine=machine is not None, all_machines=all_machines, no_hub=no_hub)
     if directory is not None and not saved:
         raise UsageError("--dir needs --saved")
     machines = every_machine("craze ps") if all_machines else [chosen_machine(machine)]
-    if (saved or fleet.words()) and machine is None:
+    if (saved or details.words()) and machine is None:
         from craze.store.index import index_problem
 
         if problem := index_problem():
             _say(problem)
-    if fleet.words():
+    if details.words():
         from craze.cli.commands.ps.details import list_details
 
         async def listing(machine: Machine) -> str:
             if machine.is_local:
                 roster, here = partial(_running, no_hub, machine), _absolute(directory)
-                return await list_details(fleet, roster, saved=saved, directory=here, json=json)
+                return await list_details(details, roster, saved=saved, directory=here, json=json)
             with machine.named_in_errors():
                 path = None if directory is None else await machine.remote_path(directory)
             where = () if path is None else (f"--dir={path}",)
-            words = (*fleet.words(), *where, *["--saved"] * saved, *["--json"] * json)
+            switches = [flag for flag, given in (("--saved", saved), ("--json", json)) if given]
+            words = (*details.words(), *where, *switches)
             return await list_remote(machine, words, json=json)
 
-        check_flags(fleet, saved=saved, json=json, all_machines=all_machines)
+        check_flags(details, saved=saved, json=json, all_machines=all_machines)
         everywhere = partial(list_everywhere, machines, listing, json=json)
         await write_stdout(await (everywhere() if all_machines else listing(machines[0])))
     elif saved:
@@ -103,7 +104,7 @@ async def ps(
 async def _ask_each(
     machines: Sequence[Machine], ask: Callable[[Machine], Awaitable[R]], go_on: bool
 ) -> _Answers[R]:
-    """With `go_on`, a machine that fails is one line, and costs the others nothing."""
+    """Ask each machine. With `go_on`, a failure is printed and returned, and not raised."""
 
     async def attempt(machine: Machine) -> tuple[Machine, R | Failure]:
         try:
@@ -143,6 +144,7 @@ def _as_json(answers: _Answers[R], merged: bool) -> str:
 
 
 async def _running(no_hub: bool, machine: Machine) -> Roster:
+    """Read a machine's roster. On this machine, the hosts are read if the hub does not answer."""
     if not machine.is_local:
         return await _ask(machine, ListRoster(), MACHINE_SECONDS)
     why = "--no-hub:"
@@ -157,6 +159,7 @@ async def _running(no_hub: bool, machine: Machine) -> Roster:
 
 
 async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved:
+    """List a machine's saved sessions. On this machine, the index is read if there is no hub."""
     call = ListSaved(limit=MAX_SAVED)
     if not machine.is_local:
         workspace = "" if directory is None else await machine.remote_path(directory)
@@ -178,7 +181,7 @@ async def _saved(directory: str | None, no_hub: bool, machine: Machine) -> Saved
 
 
 def _absolute(directory: str | None) -> str | None:
-    """It need not exist: a saved session can outlast its directory."""
+    """Make a path absolute. It need not exist, since a saved session can outlast its directory."""
     try:
         return None if directory is None else os.path.abspath(directory)  # noqa: PTH100
     except OSError:
@@ -192,7 +195,11 @@ async def _ask(machine: Machine, call: Call[R], seconds: int, *, start: bool = T
 
 
 async def list_remote(machine: Machine, words: Sequence[str], *, json: bool) -> str:
-    """What `craze ps` prints on that machine, made inert. Raises `Failure`."""
+    """Run `craze ps` on another machine, and return its output without control codes.
+
+    A listing with details needs that machine's own records, so its hub alone cannot answer. Raises
+    `Failure`.
+    """
     assert machine.route
     with machine.named_in_errors():
         with trio.move_on_after(_REMOTE_DETAILS_SECONDS):
@@ -208,7 +215,7 @@ async def list_remote(machine: Machine, words: Sequence[str], *, json: bool) -> 
 async def list_everywhere(
     machines: Sequence[Machine], ask: Callable[[Machine], Awaitable[str]], *, json: bool
 ) -> str:
-    """One listing after another. A machine that fails is one line, and hides no other."""
+    """Join the listings of several machines. A machine that fails costs one line on stderr."""
 
     async def attempt(machine: Machine) -> tuple[str, str | Failure]:
         try:

@@ -1,4 +1,4 @@
-"""The tables of `craze ps` that show more than the roster has."""
+"""The listings of `craze ps` that need more than the roster: labels, family, spending or git."""
 
 import sys
 import time
@@ -29,23 +29,26 @@ SUMMARY_CELLS = 40
 _WHOLE = 5000
 _TITLE_CELLS, _LEAST_TITLE_CELLS, _CELLS_BEFORE_TITLE = 40, 12, 42
 _COUNTS = ("INPUT", "OUTPUT", "CACHE-R", "CACHE-W", "TOTAL")
-_PLAIN = ("SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
-_WITH_RESULTS = (*_PLAIN[:-1], "RESULT", "TITLE")
+_BASICS = ("SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE")
+_PLAIN = (*_BASICS, "TITLE")
+_WITH_RESULTS = (*_BASICS, "RESULT", "TITLE")
 _TREE = ("SESSION", "STATE", "PROVIDER", "SINCE", "TITLE", "SUMMARY")
 _WORK = ("BRANCH", "GIT", "PR", "TOKENS", "LABELS")
-_WIDE = (*_PLAIN[:-1], *_WORK, "PERMISSIONS", "TITLE", "SUMMARY", "COLLISIONS")
+_WIDE = (*_BASICS, *_WORK, "PERMISSIONS", "TITLE", "SUMMARY", "COLLISIONS")
 _TOKENS = ("SESSION", "PROVIDER", "REPO", *_COUNTS, "COST", "COUNTED", "TITLE")
 
 
 @frozen
 class DetailTables:
+    """Lays sessions out as each of the tables that a flag can ask for."""
+
     listed: Sequence[SessionDetails]
     branches: Mapping[str, str]
-    """For a tree, the lines that lead to each session."""
+    """For `--tree`, the drawn lines that lead to each session, by its id."""
     now: float
     width: int | None
     summary_cells: int | None
-    """None unless it was asked for, and then the terminal's width does not cut it."""
+    """The width that a flag gave to summaries. It outranks the terminal's width."""
 
     def plain(self, *, results: bool = False) -> str:
         return fitted(
@@ -65,7 +68,7 @@ class DetailTables:
         return aligned(self._rows(_WIDE, _TITLE_CELLS))
 
     def tokens(self) -> str:
-        """The total says how many of the sessions it covers."""
+        """Make the table of `--tokens`. Its total row says how many sessions it covers."""
         counted = [each.tokens for each in self.listed if each.tokens]
         costs = [each.cost for each in self.listed if each.cost]
         sums = [f"{sum(column):,}" for column in zip(*map(_counts, counted), strict=True)]
@@ -88,7 +91,7 @@ class DetailTables:
         return [list(headings), *([row[heading] or "-" for heading in headings] for row in rows)]
 
     def _cells(self, details: SessionDetails, title_cells: int) -> dict[str, str]:
-        tokens, star = details.tokens, "★ " * details.starred
+        tokens, star = details.tokens, "★ " if details.starred else ""
         counts = [f"{count:,}" for count in _counts(tokens)] if tokens else _unknown_counts()
         summary = details.summary or details.doing
         return {
@@ -120,7 +123,7 @@ def _counts(tokens: TokenTotals) -> tuple[int, ...]:
 
 
 def _unknown_counts() -> list[str]:
-    return [*"-" * (len(_COUNTS) - 1), detail_cells.UNKNOWN]
+    return [detail_cells.UNKNOWN if heading == "TOTAL" else "-" for heading in _COUNTS]
 
 
 async def list_details(
@@ -131,6 +134,7 @@ async def list_details(
     directory: str | None,
     json: bool,
 ) -> str:
+    """Choose this machine's sessions by the flags, and return the text to print."""
     running = () if saved or flags.deleted else (await read_roster()).sessions
     rows = {row.session_id: row for row in sorted(running, key=list_order)}
     fleet = read_fleet()
@@ -142,7 +146,7 @@ async def list_details(
     )
     selected = filter(selection.within(fleet), candidates)
     chosen = [session for session in selected if directory in (None, session.workspace)]
-    branches = dict(as_tree([each.id for each in chosen], fleet.identities)) if flags.tree else {}
+    branches = dict(as_tree([each.id for each in chosen], fleet.all_metadata)) if flags.tree else {}
     if branches and not json:
         chosen = [fleet[session_id] for session_id in branches]
     if flags.quiet:
@@ -161,14 +165,15 @@ async def list_details(
 
 
 def _running(fleet: Fleet, row: RosterRow) -> KnownSession:
-    """One that has ended since the roster was read is listed as the roster had it."""
-    identity = fleet.identities.get(row.session_id, SessionMetadata())
-    fallback = KnownSession(row.session_id, row.host.provider, row.host.workspace, identity)
+    """Find a roster row's session. If it has ended since, the row stands in for it."""
+    metadata = fleet.all_metadata.get(row.session_id, SessionMetadata())
+    fallback = KnownSession(row.session_id, row.host.provider, row.host.workspace, metadata)
     return fleet.add(fallback)
 
 
 def _ended(fleet: Fleet, deleted: bool) -> list[KnownSession]:
-    marked = (id for id, identity in fleet.identities.items() if identity.deleted_at)
+    """List the sessions that are not running: the deleted ones, or the others."""
+    marked = (id for id, metadata in fleet.all_metadata.items() if metadata.deleted_at)
     if deleted and any(id not in fleet.sessions for id in marked):
         fleet.add_all_journaled()
     return [s for s in fleet.sessions.values() if s.is_deleted == deleted and not s.host]

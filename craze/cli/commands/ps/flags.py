@@ -1,4 +1,4 @@
-"""x"""
+"""The flags of `craze ps` that ask for more than the hub's roster holds."""
 
 from dataclasses import dataclass, fields
 from typing import Annotated
@@ -12,7 +12,7 @@ from craze.errors import UsageError
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class DetailFlags:
-    """These need more than the roster. What serves them is imported only if one is given."""
+    """With any of these, `details.py` makes the listing."""
 
     all: Annotated[bool, Parameter(help="List running and saved sessions.")] = False
     deleted: Annotated[bool, Parameter(help="List the deleted sessions.")] = False
@@ -32,7 +32,7 @@ class DetailFlags:
     full_summary: Annotated[bool, Parameter(help="Do not cut summaries.")] = False
 
     def words(self) -> list[str]:
-        """Those that were given, as a command line."""
+        """Return the flags that were given, as words of a command line."""
         words = []
         for field in fields(self):
             flag, given = f"--{field.name.replace('_', '-')}", getattr(self, field.name)

@@ -1,4 +1,4 @@
-"""What `craze ps` prints for a person."""
+"""The plain tables of `craze ps`: running sessions, and saved ones."""
 
 from collections.abc import Sequence
 
@@ -54,7 +54,7 @@ def saved_table(
 
 
 def shown_directory(machine: Machine, path: str) -> str:
-    """`~` is this machine's home, so another's paths stay whole."""
+    """Format a path for a cell. Only this machine's home is shortened to `~`."""
     return _cell(display_path(path) if machine.is_local else path, PATH_CHARS)
 
 

@@ -1,3 +1,5 @@
+"""`craze msg`: direct messages and topics."""
+
 import json
 import shutil
 import signal

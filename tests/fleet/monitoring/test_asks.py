@@ -1,3 +1,5 @@
+"""`craze asks` and `craze answer`."""
+
 import signal
 from contextlib import closing
 from dataclasses import replace
@@ -25,8 +27,8 @@ from protocol.control.asks import (
 )
 from protocol.control.session_info import SessionRow
 from protocol.control.tools import Diff
-from tests.fleet.signals.conftest import CONFIG
-from tests.fleet.signals.recording import RECORD, notified
+from tests.fleet.monitoring.conftest import CONFIG
+from tests.fleet.monitoring.recording import RECORD, notified
 from tests.hub.sshd import start_sshd
 from tests.support.scripted_agent import ALLOW_OR_DENY
 from tests.support.scripted_host import INFO, NEW_YEAR

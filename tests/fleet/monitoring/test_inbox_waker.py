@@ -1,3 +1,5 @@
+"""How a direct message wakes its session."""
+
 import pytest
 import trio.testing
 
@@ -21,57 +23,57 @@ async def ring(client):
 
 
 async def test_a_ring_outlasts_a_fence_that_goes_up_and_down():
-    async with scripted_host() as rig:
+    async with scripted_host() as scripted:
         deliver("just in time")
-        rig.resources.fences.commands.raise_()
-        await ring(await rig.connect())
+        scripted.resources.fences.commands.raise_()
+        await ring(await scripted.connect())
         await trio.testing.wait_all_tasks_blocked()
-        rig.resources.fences.commands.lower()
-        assert "> just in time" in await prompted(rig, 1)
+        scripted.resources.fences.commands.lower()
+        assert "> just in time" in await prompted(scripted, 1)
 
 
 async def test_messages_wait_for_the_turn_and_come_as_one_prompt_once():
-    async with scripted_host(Script()) as rig:
-        client = await rig.connect()
+    async with scripted_host(Script()) as scripted:
+        client = await scripted.connect()
         await client.prompt("work")
-        await prompted(rig, 1)
+        await prompted(scripted, 1)
         for body in ("one", "two"):
             deliver(body)
             await ring(client)
         assert (await client.call("session.state"))["queue"] == []
-        await rig.agent.end()
-        assert (await prompted(rig, 2)).startswith("[craze] 2 new messages.")
+        await scripted.agent.end()
+        assert (await prompted(scripted, 2)).startswith("[craze] 2 new messages.")
         deliver("three")
         await ring(client)
-        await rig.agent.end()
-        assert "1 new message.\n\nFrom craze\n> three\n" in await prompted(rig, 3)
+        await scripted.agent.end()
+        assert "1 new message.\n\nFrom craze\n> three\n" in await prompted(scripted, 3)
 
 
 async def test_a_message_that_was_read_meanwhile_wakes_nobody():
-    async with scripted_host(Script()) as rig:
-        client = await rig.connect()
+    async with scripted_host(Script()) as scripted:
+        client = await scripted.connect()
         await client.prompt("work")
-        await prompted(rig, 1)
+        await prompted(scripted, 1)
         deliver("read in the turn")
         await ring(client)
         messages.acknowledge(INFO.session_id, f"inbox:{INFO.session_id}")
-        await rig.agent.end()
+        await scripted.agent.end()
         deliver("later")
         await ring(client)
-        assert "read in the turn" not in await prompted(rig, 2)
+        assert "read in the turn" not in await prompted(scripted, 2)
 
 
 async def test_a_new_host_makes_the_wake_that_the_last_one_owed_after_its_first_turn():
     deliver("begun")
     messages.confirm_wake(INFO.session_id, messages.begin_wake(INFO.session_id)[-1].seq)
     deliver("owed")
-    async with scripted_host(Script(), resume="own-1") as rig:
-        await (await rig.connect()).prompt("mine")
-        assert await prompted(rig, 1) == "mine"
+    async with scripted_host(Script(), resume="own-1") as scripted:
+        await (await scripted.connect()).prompt("mine")
+        assert await prompted(scripted, 1) == "mine"
         own, one_hop = MessageDraft(Sender(INFO.session_id), "hi"), MessageLimits(max_hops=1)
         await until(lambda: messages.deliver("peer", own, one_hop).wakes)
-        await rig.agent.end()
-        assert "1 new message.\n\nFrom craze\n> owed\n" in await prompted(rig, 2)
+        await scripted.agent.end()
+        assert "1 new message.\n\nFrom craze\n> owed\n" in await prompted(scripted, 2)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""When the user is notified, by `craze notify` or by a host."""
+
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -11,8 +13,8 @@ from craze.store.notification_log import SentNotification, admit, why_suppressed
 from craze.system import desktop_notifications
 from craze.system.desktop_notifications import DesktopNotification, argv_for
 from protocol.control.events import Err, TextEvent
-from tests.fleet.signals.polling import prompted, until
-from tests.fleet.signals.recording import RECORD, notified
+from tests.fleet.monitoring.polling import prompted, until
+from tests.fleet.monitoring.recording import RECORD, notified
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import scripted_host
 
@@ -113,29 +115,29 @@ def test_a_backend_that_hangs_is_ended(craze, world, monkeypatch):
 
 async def test_a_host_tells_only_of_what_nobody_watched(world):
     async def prompt(text):
-        count = len(rig.script.prompts)
+        count = len(scripted.script.prompts)
         await client.prompt(text)
-        await prompted(rig, count + 1)
+        await prompted(scripted, count + 1)
 
     world.config(RECORD)
-    async with scripted_host(notifies=True, clock=trio.current_time) as rig:
-        client = await rig.connect()
+    async with scripted_host(notifies=True, clock=trio.current_time) as scripted:
+        client = await scripted.connect()
         attached = await client.call("session.attach")
         await prompt("Tidy up")
-        await rig.agent.end(error=Err("seen", "other"))
+        await scripted.agent.end(error=Err("seen", "other"))
         while "lastTurn" not in await client.call("session.state"):
             pass
         await client.call("session.detach", subscription=attached["subscription"])
         await trio.sleep(2 * PAUSE_SECONDS)  # Time to tell of that turn, if it wrongly would.
         await prompt("again")
-        await rig.agent.ask()
+        await scripted.agent.ask()
         await until(lambda: len(notified(world.home)) == 2)
         await client.call("asks.answer", askId="perm-1", answer={"optionId": "allow"})
-        await rig.agent.report(TextEvent("All tidy."))
-        await rig.agent.end()
+        await scripted.agent.report(TextEvent("All tidy."))
+        await scripted.agent.end()
         await until(lambda: len(notified(world.home)) == 3)
         await prompt("more")
-        await rig.agent.end(error=Err("out of credit", "other"))
+        await scripted.agent.end(error=Err("out of credit", "other"))
         await until(lambda: len(notified(world.home)) == 4)
     assert [line.replace(": Tidy up", "") for line in notified(world.home)] == [
         "normal|needs_input|n-fake-1 needs you|Shell",

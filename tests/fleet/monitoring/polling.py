@@ -11,6 +11,6 @@ async def until(condition):
             await trio.sleep(0.01)
 
 
-async def prompted(rig, count):
-    await until(lambda: len(rig.script.prompts) >= count)
-    return rig.script.prompts[count - 1]
+async def prompted(scripted, count):
+    await until(lambda: len(scripted.script.prompts) >= count)
+    return scripted.script.prompts[count - 1]

@@ -1,3 +1,5 @@
+"""Runs commands in the test's own process, against real hosts."""
+
 import inspect
 import json
 import sys

@@ -1,3 +1,5 @@
+"""`craze events`, and the status changes between two rosters."""
+
 import json
 import os
 import signal
@@ -5,14 +7,14 @@ from dataclasses import replace
 
 import pytest
 
-from craze.fleet.events.changes import Status, status_changes, statuses_of
+from craze.fleet.events.changes import SessionStatus, status_changes, statuses_of
 from craze.store.hub_record import read_hub_record
 from protocol.control.hub import HostFacts, RosterRow
 from protocol.control.session_info import LastTurn
 from tests.support.repository import repository
 from tests.support.waiting import wait_until
 
-IDLE = Status("Fix", "idle", LastTurn("done", "", "turn-1"))
+IDLE = SessionStatus("Fix", "idle", LastTurn("done", "", "turn-1"))
 IDLE_AGAIN = replace(IDLE, last_turn=LastTurn("done", "", "turn-2"))
 WORKING = replace(IDLE, state="working")
 ASKING = replace(IDLE, state="needs_input", ask="perm-1")
@@ -21,7 +23,7 @@ ASKING = replace(IDLE, state="needs_input", ask="perm-1")
 @pytest.mark.parametrize(
     ("old", "new", "steps"),
     [
-        (None, Status(), ["stopped running"]),
+        (None, SessionStatus(), ["stopped running"]),
         (None, IDLE, ["stopped running", "starting working", "working idle"]),
         (IDLE, replace(IDLE, title="Renamed"), []),
         (IDLE, WORKING, ["idle working"]),

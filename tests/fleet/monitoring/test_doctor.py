@@ -1,3 +1,5 @@
+"""What `craze doctor` finds, and what it repairs."""
+
 import json
 import os
 import shutil
@@ -9,7 +11,7 @@ import pytest
 from craze.client import hub_finder
 from craze.errors import Failure
 from craze.fleet.doctor import processes
-from craze.fleet.doctor.findings import CheckReport, DoctorFinding
+from craze.fleet.doctor.findings import DoctorFinding, DoctorReport
 from craze.fleet.doctor.run_checks import run_check
 from craze.store.hub_record import read_hub_record
 from craze.store.index import record_session
@@ -119,7 +121,7 @@ async def test_a_repair_that_fails_leaves_its_finding():
         raise Failure("in use")
 
     async def check():
-        return CheckReport("", [DoctorFinding("stray", "remove it", repair=refuse)])
+        return DoctorReport("", [DoctorFinding("stray", "remove it", repair=refuse)])
 
     result = await run_check("x", check, autofix=True)
     assert (result.status, result.findings[0].message) == (
