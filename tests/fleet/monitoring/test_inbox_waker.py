@@ -7,7 +7,7 @@ from craze.host.inbox_waker import wake_prompt
 from craze.store import messages
 from craze.store.config_tables import MessageLimits
 from craze.store.message_rules import CRAZE, MessageDraft, Sender
-from tests.fleet.signals.polling import prompted, until
+from tests.fleet.monitoring.polling import prompted, until
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import INFO, scripted_host
 
