@@ -1,37 +1,31 @@
 """`craze sandbox`: explain what the sandbox would allow, and show what it has denied."""
 
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import trio
+from cyclopts import App, Parameter
+
 from craze.agents.providers import resolve_provider
 from craze.agents.sandbox import sandbox_request
 from craze.cli.find_session import find_session
-from craze.cli.flags.checks import exclusive
-from craze.cli.flags.checks import workspace_path
+from craze.cli.flags.checks import exclusive, workspace_path
 from craze.cli.stderr import say
 from craze.errors import UsageError
-from craze.store.config import Config
-from craze.store.config import load_config
-from craze.store.host_patterns import HostPattern
-from craze.store.host_patterns import host_of_url
+from craze.store.config import Config, load_config
+from craze.store.host_patterns import HostPattern, host_of_url
 from craze.system.ids import short_id
 from craze.system.terminal_text import strip_controls
 from craze.workspace.repository import real_path
 from craze.workspace.sandbox.needs import expand
-from craze.workspace.sandbox.network import HostDenied
-from craze.workspace.sandbox.network import Network
-from craze.workspace.sandbox.network import resolve
-from craze.workspace.sandbox.policy import AccessVerdict
-from craze.workspace.sandbox.policy import Policy
+from craze.workspace.sandbox.network import HostDenied, Network, resolve
+from craze.workspace.sandbox.policy import AccessVerdict, Policy
 from craze.workspace.sandbox.policy_builder import build_policy
 from craze.workspace.sandbox.storage import DenialReader
-from cyclopts import App
-from cyclopts import Parameter
-from pathlib import Path
 from protocol.control.launch import LaunchSpec
-from typing import Annotated
-from typing import Literal
-import os
-import sys
-import time
-import trio
 
 _SEATBELT_DENIALS = 'sender == "Sandbox" AND eventMessage CONTAINS "deny"'
 _RECENT_MINUTES = 10
