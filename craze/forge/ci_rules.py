@@ -13,6 +13,10 @@ from protocol.times import Time
 MAX_WAKES = 10
 """How often one pull request may wake its agent, which must not try to fix it for ever."""
 _SETTLED_SLOWDOWN = 4
+_FAILED = ("failure", "error", "warning", "timed_out", "action_required", "startup_failure")
+_RUNNING = ("pending", "queued", "in_progress", "waiting", "requested")
+_PASSED = ("success", "neutral", "skipped")
+_MAX_NAMED_CHECKS = 20
 
 
 @frozen
@@ -49,6 +53,31 @@ class ForwardedCiEvent:
     ci_passed: int
     ci_total: int
     system: bool
+
+
+def summarize_pull(pull: PullRequest, branch: str, checks: Sequence[CheckRun]) -> PullState:
+    failing = [row_text(each.name, 80) for each in checks if each.status in _FAILED]
+    return PullState(
+        number=pull.number,
+        url=pull.html_url,
+        state=pull.display_state,
+        branch=branch,
+        head=pull.head.sha,
+        ci=ci_state([each.status for each in checks]),
+        failing=tuple(failing[:_MAX_NAMED_CHECKS]),
+        pending=sum(each.status in _RUNNING for each in checks),
+        passed=sum(each.status in _PASSED for each in checks),
+        total=len(checks),
+    )
+
+
+def ci_state(statuses: Sequence[str]) -> CiState:
+    """Combine the checks' statuses. CI passes only with a success and no unknown status."""
+    if any(status in _FAILED for status in statuses):
+        return "failing"
+    if any(status in _RUNNING for status in statuses):
+        return "pending"
+    return "passing" if "success" in statuses and set(statuses) <= set(_PASSED) else "unknown"
 
 
 def notices_for(pull: PullState, sent: Sequence[str], session: str, parent: str) -> list[CiNotice]:
@@ -105,34 +134,3 @@ def poll_delay(pull: PullState | None, interval: float) -> float:
     """
     is_undecided = pull and pull.is_open and pull.ci in ("pending", "unknown")
     return interval if is_undecided else interval * _SETTLED_SLOWDOWN
-
-
-_FAILED = ("failure", "error", "warning", "timed_out", "action_required", "startup_failure")
-_RUNNING = ("pending", "queued", "in_progress", "waiting", "requested")
-_PASSED = ("success", "neutral", "skipped")
-_MAX_NAMED_CHECKS = 20
-
-
-def summarize_pull(pull: PullRequest, branch: str, checks: Sequence[CheckRun]) -> PullState:
-    failing = [row_text(each.name, 80) for each in checks if each.status in _FAILED]
-    return PullState(
-        number=pull.number,
-        url=pull.html_url,
-        state=pull.display_state,
-        branch=branch,
-        head=pull.head.sha,
-        ci=ci_state([each.status for each in checks]),
-        failing=tuple(failing[:_MAX_NAMED_CHECKS]),
-        pending=sum(each.status in _RUNNING for each in checks),
-        passed=sum(each.status in _PASSED for each in checks),
-        total=len(checks),
-    )
-
-
-def ci_state(statuses: Sequence[str]) -> CiState:
-    """Combine the checks' statuses. CI passes only with a success and no unknown status."""
-    if any(status in _FAILED for status in statuses):
-        return "failing"
-    if any(status in _RUNNING for status in statuses):
-        return "pending"
-    return "passing" if "success" in statuses and set(statuses) <= set(_PASSED) else "unknown"

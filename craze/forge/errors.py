@@ -13,6 +13,9 @@ from craze.system.terminal_text import row_text
 from protocol.codec import DecodeError, decode
 from protocol.frozen import frozen
 
+_DEFAULT_WAIT_SECONDS = 60
+_MAX_WAIT_SECONDS = 3600
+
 
 class Unavailable(Failure):
     """The request may work later. A write that fails in this way may still have been made."""
@@ -32,10 +35,6 @@ class Missing(Rejected):
 
 class Revoked(Failure):
     """The forge refused the token, with a 401 or a 403 that is no rate limit. Stop using it."""
-
-
-_DEFAULT_WAIT_SECONDS = 60
-_MAX_WAIT_SECONDS = 3600
 
 
 @frozen

@@ -43,6 +43,8 @@ OVERRIDES = {
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 _TOKEN = re.compile(r"[!-~]{8,1024}")
 
+log = logging.getLogger(__name__)
+
 
 @frozen(kw_only=True)
 class Profile:
@@ -148,9 +150,6 @@ def _checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise UsageError("a profile's name is up to 64 letters, digits, '.', '_' and '-'")
     return name
-
-
-log = logging.getLogger(__name__)
 
 
 def profile_for(checkout: Repository) -> Profile | None:

@@ -22,49 +22,6 @@ from craze.runner.turn_driver import TurnDriver
 from protocol.errors import ExpectedError
 
 
-class RequestGate:
-    """Refuses, holds or passes on each request that comes through an assignment's proxy."""
-
-    def __init__(self, context: RunnerContext, store: AssignmentStore) -> None:
-        self._context, self._store = context, store
-        self._handler = RequestHandler(context.forge, context.profile, own_task=store.record.issue)
-
-    async def serve(self, request: rq.Request) -> object:
-        """Carry out a request. Raises `Failure` if it is refused, or held for approval."""
-        if not request.WRITES:
-            return await self._handler.serve(request)
-        scanner = await self._context.scanner(self._store.record)
-        if scanner.found_in("\n".join(map(str, vars(request).values()))):
-            self._store.log(f"refused {request.ROUTE}: it holds a credential")
-            raise Failure("this holds a credential, so it was not sent")
-        if not self._store.record.by_outsider:
-            return await self._handler.serve(request)
-        request = rq.with_texts(request, self._context.without_paths)
-        if not approvals.needs_approval(request):
-            return await self._handler.serve(request)
-        await self._hold_for_approval(request)
-        raise Failure(
-            "held for a member's word, since an outsider wrote this issue. "
-            "It is shown there after this turn: go on without it"
-        )
-
-    async def _hold_for_approval(self, request: rq.Request) -> None:
-        await self._handler.check(request)
-        write, record = approvals.held_write(request), self._store.record
-        if any(
-            (write.route, write.request) == (e.route, e.request) for e in approvals.waiting(record)
-        ):
-            return
-        if not approvals.fits_in_notice(approvals.listing(write)):
-            raise Failure(f"a write that a member must read is at most {approvals.SHOWN_KIB} KiB")
-        if len(approvals.waiting(record)) >= approvals.MAX_HELD_WRITES:
-            raise Failure(
-                f"{approvals.MAX_HELD_WRITES} writes are waiting for a member's word already"
-            )
-        await self._store.add_held(write)
-        self._store.log(f"held {request.ROUTE} for a member's word")
-
-
 async def run_assignment(
     started: Started[None], context: RunnerContext, initial: Assignment
 ) -> None:
@@ -81,6 +38,12 @@ async def run_assignment(
             if isinstance(failure, Revoked):
                 raise
             raise Failure(f"#{initial.issue}: {failure}") from None
+
+
+async def stop_work(context: RunnerContext, assignment: Assignment) -> None:
+    """Stop the assignment's session, if it has one."""
+    if assignment.claimed and (worktree := sessions.worktree_for(context, assignment)):
+        await sessions.stop_session(worktree.session_id)
 
 
 class _AssignmentActor:
@@ -212,7 +175,44 @@ class _AssignmentActor:
             self._has_slot = False
 
 
-async def stop_work(context: RunnerContext, assignment: Assignment) -> None:
-    """Stop the assignment's session, if it has one."""
-    if assignment.claimed and (worktree := sessions.worktree_for(context, assignment)):
-        await sessions.stop_session(worktree.session_id)
+class RequestGate:
+    """Refuses, holds or passes on each request that comes through an assignment's proxy."""
+
+    def __init__(self, context: RunnerContext, store: AssignmentStore) -> None:
+        self._context, self._store = context, store
+        self._handler = RequestHandler(context.forge, context.profile, own_task=store.record.issue)
+
+    async def serve(self, request: rq.Request) -> object:
+        """Carry out a request. Raises `Failure` if it is refused, or held for approval."""
+        if not request.WRITES:
+            return await self._handler.serve(request)
+        scanner = await self._context.scanner(self._store.record)
+        if scanner.found_in("\n".join(map(str, vars(request).values()))):
+            self._store.log(f"refused {request.ROUTE}: it holds a credential")
+            raise Failure("this holds a credential, so it was not sent")
+        if not self._store.record.by_outsider:
+            return await self._handler.serve(request)
+        request = rq.with_texts(request, self._context.without_paths)
+        if not approvals.needs_approval(request):
+            return await self._handler.serve(request)
+        await self._hold_for_approval(request)
+        raise Failure(
+            "held for a member's word, since an outsider wrote this issue. "
+            "It is shown there after this turn: go on without it"
+        )
+
+    async def _hold_for_approval(self, request: rq.Request) -> None:
+        await self._handler.check(request)
+        write, record = approvals.held_write(request), self._store.record
+        if any(
+            (write.route, write.request) == (e.route, e.request) for e in approvals.waiting(record)
+        ):
+            return
+        if not approvals.fits_in_notice(approvals.listing(write)):
+            raise Failure(f"a write that a member must read is at most {approvals.SHOWN_KIB} KiB")
+        if len(approvals.waiting(record)) >= approvals.MAX_HELD_WRITES:
+            raise Failure(
+                f"{approvals.MAX_HELD_WRITES} writes are waiting for a member's word already"
+            )
+        await self._store.add_held(write)
+        self._store.log(f"held {request.ROUTE} for a member's word")

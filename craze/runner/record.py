@@ -20,6 +20,8 @@ from protocol.frozen import frozen
 
 VERSION = 1
 
+log = logging.getLogger(__name__)
+
 
 class AssignmentKey(NamedTuple):
     """Identifies an assignment. Putting the label on again makes a new one for the same issue."""
@@ -160,9 +162,6 @@ class AssignmentFiles:
 
     def path(self, key: AssignmentKey) -> Path:
         return self._folder / f"{key}.json"
-
-
-log = logging.getLogger(__name__)
 
 
 class AssignmentStore:

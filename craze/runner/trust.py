@@ -9,6 +9,11 @@ from craze.forge.types import Issue, Labelling
 from protocol.times import parse_time
 
 _STAMP_SECONDS = 1  # A labelling and the update that it causes can straddle a second.
+_BLANK_LETTERS = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    "\U000e0100-\U000e01ef]"
+)
+"""Characters that Unicode counts as letters or marks, but that draw nothing."""
 
 
 class Trust:
@@ -38,13 +43,6 @@ def is_as_labelled(issue: Issue, labelling: Labelling) -> bool:
         return parse_time(issue.updated_at) <= parse_time(labelling.at) + _STAMP_SECONDS
     except ValueError:
         return False
-
-
-_BLANK_LETTERS = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-    "\U000e0100-\U000e01ef]"
-)
-"""Characters that Unicode counts as letters or marks, but that draw nothing."""
 
 
 def is_visible(character: str) -> bool:

@@ -1,4 +1,4 @@
-"""A machine with a clone and a runner, and what tests ask of it. The forge is mock or real."""
+"""A machine with a clone and a runner, as tests drive it. Its forge is a mock or a real one."""
 
 import json
 import re

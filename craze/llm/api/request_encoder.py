@@ -28,69 +28,6 @@ RESULT_IMAGES = "These images belong to the tool results above."
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-def json_items(values: Iterable[object]) -> bytes:
-    """Encode values as the members of a JSON list, without its brackets."""
-    return b",".join(map(json_text.dumps, values))
-
-
-def valid_arguments(call: ModelToolCall) -> str:
-    """A call's arguments, or `{}` if they are not JSON, which would fail the whole request."""
-    return "{}" if json_object(call.arguments) is None else call.arguments
-
-
-def portable_id(call_id: str) -> str:
-    """The call's id, or a hash of it if it has characters or a length that some service refuses."""
-    if _PORTABLE_ID.fullmatch(call_id):
-        return call_id
-    return "call_" + hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:24]
-
-
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{image.data}"
-
-
-def result_images(message: ChatMessage) -> list[Block]:
-    """The images of tool results as a user message's content, for APIs whose results are text."""
-    images = [i for block in message.content if isinstance(block, ToolResult) for i in block.images]
-    return [TextPart(RESULT_IMAGES), *images] if images else []
-
-
-def with_ids(message: ChatMessage, new_ids: Mapping[str, str]) -> ChatMessage:
-    """A copy of `message` whose tool calls and results use `new_ids`."""
-    return ChatMessage(message.role, tuple(_renamed(block, new_ids) for block in message.content))
-
-
-def _renamed(block: Block, names: Mapping[str, str]) -> Block:
-    if isinstance(block, ModelToolCall):
-        return replace(block, id=names.get(block.id, block.id))
-    if isinstance(block, ToolResult):
-        return replace(block, call_id=names.get(block.call_id, block.call_id))
-    return block
-
-
-def for_target(message: ChatMessage, target: ApiTarget) -> ChatMessage:
-    """Remove what `target` would refuse: other models' reasoning, blank text, and maybe images."""
-    blocks = [kept for block in message.content if (kept := _fitted_block(block, target))]
-    # Services refuse reasoning that nothing follows.
-    while blocks and isinstance(blocks[-1], Reasoning):
-        blocks.pop()
-    return ChatMessage(message.role, tuple(blocks))
-
-
-def _fitted_block(block: Block, target: ApiTarget) -> Block | None:
-    match block:
-        case TextPart(text) if not text.strip():
-            return None
-        case Reasoning(origin=origin) if origin != target.origin:
-            return None
-        case Image() if not target.vision:
-            return TextPart(NO_VISION)
-        case ToolResult(images=images) if images and not target.vision:
-            return replace(block, text=f"{block.text}\n{NO_VISION}".lstrip("\n"), images=())
-        case _:
-            return block
-
-
 class RequestEncoder(NamedTuple):
     """How one API encodes a history, which it splits into runs of messages from the same side."""
 
@@ -183,3 +120,66 @@ class _History:
         """
         ids = (call.id for call in self._messages[position].calls)
         return {each: f"{each}_{position}" for each in ids if self._first_uses[each] < position}
+
+
+def json_items(values: Iterable[object]) -> bytes:
+    """Encode values as the members of a JSON list, without its brackets."""
+    return b",".join(map(json_text.dumps, values))
+
+
+def valid_arguments(call: ModelToolCall) -> str:
+    """A call's arguments, or `{}` if they are not JSON, which would fail the whole request."""
+    return "{}" if json_object(call.arguments) is None else call.arguments
+
+
+def portable_id(call_id: str) -> str:
+    """The call's id, or a hash of it if it has characters or a length that some service refuses."""
+    if _PORTABLE_ID.fullmatch(call_id):
+        return call_id
+    return "call_" + hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:24]
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def result_images(message: ChatMessage) -> list[Block]:
+    """The images of tool results as a user message's content, for APIs whose results are text."""
+    images = [i for block in message.content if isinstance(block, ToolResult) for i in block.images]
+    return [TextPart(RESULT_IMAGES), *images] if images else []
+
+
+def with_ids(message: ChatMessage, new_ids: Mapping[str, str]) -> ChatMessage:
+    """A copy of `message` whose tool calls and results use `new_ids`."""
+    return ChatMessage(message.role, tuple(_renamed(block, new_ids) for block in message.content))
+
+
+def _renamed(block: Block, names: Mapping[str, str]) -> Block:
+    if isinstance(block, ModelToolCall):
+        return replace(block, id=names.get(block.id, block.id))
+    if isinstance(block, ToolResult):
+        return replace(block, call_id=names.get(block.call_id, block.call_id))
+    return block
+
+
+def for_target(message: ChatMessage, target: ApiTarget) -> ChatMessage:
+    """Remove what `target` would refuse: other models' reasoning, blank text, and maybe images."""
+    blocks = [kept for block in message.content if (kept := _fitted_block(block, target))]
+    # Services refuse reasoning that nothing follows.
+    while blocks and isinstance(blocks[-1], Reasoning):
+        blocks.pop()
+    return ChatMessage(message.role, tuple(blocks))
+
+
+def _fitted_block(block: Block, target: ApiTarget) -> Block | None:
+    match block:
+        case TextPart(text) if not text.strip():
+            return None
+        case Reasoning(origin=origin) if origin != target.origin:
+            return None
+        case Image() if not target.vision:
+            return TextPart(NO_VISION)
+        case ToolResult(images=images) if images and not target.vision:
+            return replace(block, text=f"{block.text}\n{NO_VISION}".lstrip("\n"), images=())
+        case _:
+            return block

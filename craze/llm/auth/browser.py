@@ -15,6 +15,22 @@ import trio
 from craze.llm.auth.redirect import CALLBACK_PATH, HOST, LONGEST_ADDRESS
 
 _OPENER_SECONDS = 2
+VisitResult: TypeAlias = Literal["accepted", "other_attempt", "not_ours", "over"]
+OnVisit: TypeAlias = Callable[[Mapping[str, str]], VisitResult]
+PAGES: Mapping[VisitResult, tuple[int, str]] = {
+    "accepted": (200, "craze has ChatGPT's answer. You can close this page."),
+    "other_attempt": (400, "This is another sign-in attempt. Use the address that craze shows."),
+    "not_ours": (400, "This is no answer to craze's sign-in."),
+    "over": (410, "This sign-in is over. You can close this page."),
+}
+_HEADERS = [
+    ("content-type", "text/plain; charset=utf-8"),
+    ("cache-control", "no-store"),
+    ("referrer-policy", "no-referrer"),
+    ("connection", "close"),
+]
+_REQUEST_SECONDS = 10
+_HEAD_BYTES = 4 * LONGEST_ADDRESS  # Browsers add the cookies of every other local server.
 
 
 def opener(environ: Mapping[str, str], platform: str = sys.platform) -> str:
@@ -45,24 +61,6 @@ async def open_address(program: str, address: str) -> bool:
     with trio.move_on_after(_OPENER_SECONDS):
         await process.wait()
     return not process.returncode
-
-
-VisitResult: TypeAlias = Literal["accepted", "other_attempt", "not_ours", "over"]
-OnVisit: TypeAlias = Callable[[Mapping[str, str]], VisitResult]
-PAGES: Mapping[VisitResult, tuple[int, str]] = {
-    "accepted": (200, "craze has ChatGPT's answer. You can close this page."),
-    "other_attempt": (400, "This is another sign-in attempt. Use the address that craze shows."),
-    "not_ours": (400, "This is no answer to craze's sign-in."),
-    "over": (410, "This sign-in is over. You can close this page."),
-}
-_HEADERS = [
-    ("content-type", "text/plain; charset=utf-8"),
-    ("cache-control", "no-store"),
-    ("referrer-policy", "no-referrer"),
-    ("connection", "close"),
-]
-_REQUEST_SECONDS = 10
-_HEAD_BYTES = 4 * LONGEST_ADDRESS  # Browsers add the cookies of every other local server.
 
 
 def bind(port: int) -> trio.SocketListener:

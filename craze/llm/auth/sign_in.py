@@ -27,6 +27,12 @@ OTHER_ATTEMPT = (
     "The browser came back from a different sign-in attempt. Use the address shown above."
 )
 CancelReason: TypeAlias = Literal["signal", "no_input", "esc", "dialog", "shutdown", "context"]
+_NOTICE = (
+    "You're using your ChatGPT plan.",
+    "Eligible usage in this app uses your ChatGPT plan. "
+    "Manage usage in your ChatGPT settings: https://chatgpt.com/settings/usage",
+)
+_MODELS_NAMED = 5
 
 
 class _Callback(NamedTuple):
@@ -208,14 +214,6 @@ def _log_fields(error: Failure, step: str = "") -> Mapping[str, object]:
         return {"step": step, "class": "config"}
     named = {"step": error.step, "class": error.kind}
     return {**named, "status": error.status, "code": error.code, "check": error.check}
-
-
-_NOTICE = (
-    "You're using your ChatGPT plan.",
-    "Eligible usage in this app uses your ChatGPT plan. "
-    "Manage usage in your ChatGPT settings: https://chatgpt.com/settings/usage",
-)
-_MODELS_NAMED = 5
 
 
 def signed_in_lines(outcome: SignedIn, again: str = "craze auth login chatgpt") -> list[str]:

@@ -13,6 +13,8 @@ from craze.runner.forge_tools.requests import USUAL_IMPORTANCE, CreateNote, Note
 from craze.runner.trust import Trust
 from protocol.times import Time
 
+_IMPORTANCES = {f"importance-{each}": each for each in range(1, 6)}
+
 
 class RequestHandler:
     """Carries out requests on the forge.
@@ -170,9 +172,6 @@ async def _task(issue: Issue, trust: Trust) -> rq.ForgeTask:
 
 def _doc(page: WikiPage) -> rq.Doc:
     return rq.Doc(**vars(page))
-
-
-_IMPORTANCES = {f"importance-{each}": each for each in range(1, 6)}
 
 
 def notes_label(label: str) -> str:
