@@ -1,4 +1,4 @@
-"""Whole uses of the runner, told once and played against each forge.
+"""Whole uses of the runner, written once and run against each forge.
 
 The fake agent runs the last line of its prompt if that begins with `sh`, and else echoes.
 """
