@@ -1,4 +1,4 @@
-"""Carrying out `purge_after`, in a process of its own that no session has to wait for."""
+"""The `purge_after` setting: it starts a purge in a process that no session has to wait for."""
 
 import logging
 import math
@@ -18,25 +18,25 @@ log = logging.getLogger(__name__)
 
 
 def purge_expired_if_due() -> None:
-    """Start `craze purge --expired`, and leave it. Never raises."""
-    if _take_turn(load_config().purge_after):
+    """Start `craze purge --expired` if one is due, and do not wait for it. Never raises."""
+    if _claim_due_purge(load_config().purge_after):
         try:
-            _start()
+            _start_purge()
         except (Failure, OSError) as failure:
             log.warning("purge_after: %s", failure)
 
 
-def _start() -> None:
+def _start_purge() -> None:
     log_file = log_path(f"purge-{namespace()}")
-    log_file.unlink(missing_ok=True)  # Its refusals name worktrees, which may have gone since.
+    log_file.unlink(missing_ok=True)  # An old log names worktrees that may have gone since.
     arguments = ["purge", "--expired"]
     spawn_detached(
         arguments, mark="CRAZE_PURGE_CHILD", env=os.environ, log=log_file, reparent=True
     ).leave()
 
 
-def _take_turn(purge_after: float) -> bool:
-    """True about once an hour, among all processes, or as often as a shorter `purge_after`."""
+def _claim_due_purge(purge_after: float) -> bool:
+    """Whether a purge is due: once an hour among all processes, or each shorter `purge_after`."""
     if math.isinf(purge_after):
         return False
     mark = craze_dir() / "purge.checked"

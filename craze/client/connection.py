@@ -30,7 +30,7 @@ class ConnectionLost(Unreachable):
 
 
 class HostBusy(Unreachable):
-    """The host lives, but has no room for this connection just now."""
+    """The host is running, but has no room for another connection just now."""
 
 
 @frozen
@@ -41,10 +41,10 @@ class _Pending:
 
 
 class Connection:
-    """Made by `open_connection`.
+    """A JSON-RPC connection, made by `open_connection`. Several calls may be open at once.
 
-    Callbacks run in the reading task, in wire order, and must not block. Nothing is buffered
-    for them, so a client that falls behind leaves the backlog with the server.
+    Callbacks run in the reading task, in wire order, and must not block. Nothing is buffered for
+    them, so a client that falls behind leaves the backlog with the server.
     """
 
     def __init__(self, on_notification: Callable[[jsonrpc.Notification], None]) -> None:
@@ -53,7 +53,7 @@ class Connection:
         self._pending: dict[str, _Pending] = {}
         # Callers wait when this is full. A task of its own writes, so a cancelled call can
         # never leave half a line on the wire.
-        self._outbox, self._unsent = trio.open_memory_channel[bytes](_OPEN_REQUESTS)
+        self._to_send, self._to_write = trio.open_memory_channel[bytes](_OPEN_REQUESTS)
         self._ending = Reply[str]()
         self._noise_left = _GREETING_NOISE_LINES
 
@@ -66,6 +66,7 @@ class Connection:
         return await self._ending.wait()
 
     async def hello(self, kind: str, resume: Resume | None = None) -> Welcome:
+        """Greet the server as a client of `kind`, and check that it speaks our protocol."""
         client = ClientName(kind, "craze", __version__)
         try:
             welcome = await self.call(Hello((PROTOCOL,), client, resume))
@@ -79,7 +80,10 @@ class Connection:
         return welcome
 
     async def call(self, call: Call[R], on_result: Callable[[R], None] | None = None) -> R:
-        """Raises `Refusal` or `ConnectionLost`. `on_result` runs before any later line is read."""
+        """Send a call and return its result. Raises `Refusal` or `ConnectionLost`.
+
+        `on_result` runs before any later line is read, so it sees the result in wire order.
+        """
         request_id = str(next(self._ids))
         line = jsonrpc.frame(jsonrpc.Request(request_id, call.METHOD, call))
         if len(line) - 1 > limits.INBOUND_LINE:
@@ -87,7 +91,7 @@ class Connection:
         reply = Reply[R]()
         self._pending[request_id] = _Pending(call, reply, on_result)
         try:
-            await self._outbox.send(line)
+            await self._to_send.send(line)
             return await reply.wait()
         except trio.BrokenResourceError:
             raise ConnectionLost(await self.closed()) from None
@@ -96,13 +100,13 @@ class Connection:
 
     def _end(self, why: str) -> None:
         self._ending.send(why)
-        self._unsent.close()
+        self._to_write.close()
         for pending in self._pending.values():
             pending.reply.refuse(ConnectionLost(why))
 
     async def _write(self, stream: trio.abc.Stream) -> None:
         try:
-            async for line in self._unsent:
+            async for line in self._to_write:
                 await stream.send_all(line)
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             pass  # The reader ends the connection, once it has the replies that did arrive.
@@ -112,14 +116,14 @@ class Connection:
         try:
             while data := await stream.receive_some(256 * 1024):
                 for line in splitter.feed(data):
-                    self._take(line)
+                    self._on_line(line)
             self._end("the connection closed")
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             self._end("the connection broke")
         except DecodeError as error:
             self._end(f"the other end sent something unreadable: {error}")
 
-    def _take(self, line: bytes | LineTooLong) -> None:
+    def _on_line(self, line: bytes | LineTooLong) -> None:
         if isinstance(line, LineTooLong):
             raise DecodeError("a line is too long")
         try:
@@ -137,9 +141,10 @@ class Connection:
 
     def _resolve(self, message: jsonrpc.Response | jsonrpc.ErrorResponse) -> None:
         if (pending := self._pending.get(str(message.id))) is None:
-            return None
+            return
         if isinstance(message, jsonrpc.ErrorResponse):
-            return pending.reply.refuse(Refusal.from_error(message.error))
+            pending.reply.refuse(Refusal.from_error(message.error))
+            return
         result = from_json(pending.call.result_type(), message.result)
         if pending.on_result:
             pending.on_result(result)

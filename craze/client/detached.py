@@ -1,4 +1,4 @@
-"""A craze process that outlives its spawner, and the pipe on which it says that it is ready."""
+"""Starting a craze process that outlives its spawner, and the pipe on which it reports ready."""
 
 import os
 import signal
@@ -23,8 +23,9 @@ HOST_MARK, HUB_MARK = "CRAZE_HOST_CHILD", "CRAZE_HUB_CHILD"
 _READY_FD = "CRAZE_READY_FD"
 _POLL_SECONDS = 0.02
 _KILL_SECONDS = 2.0
-# Not `posix_spawn(setsid=True)`: a Python built against an old libc, as conda's is, lacks it.
-_GO_BETWEEN = """\
+# This program starts its arguments as an orphan, and prints the pid. `posix_spawn(setsid=True)`
+# would be shorter, but a Python built against an old libc, as conda's is, lacks it.
+_DOUBLE_FORK = """\
 import os, sys
 if pid := os.fork():
     print(pid)
@@ -36,7 +37,7 @@ else:
 
 
 class DetachedProcess:
-    """Made by `spawn_detached`. Call `first_line`, `end` or `leave`: each closes the pipe."""
+    """A process from `spawn_detached`. Call `first_line`, `end` or `leave`, to close its pipe."""
 
     def __init__(self, pid: int, ready_pipe: int | None) -> None:
         self.pid = pid
@@ -49,7 +50,7 @@ class DetachedProcess:
         return not self._had_exited and may_still_run(self.pid, self._start)
 
     async def first_line(self) -> bytes:
-        """What the process wrote on its ready pipe, or nothing if it died without a word."""
+        """The line that the process wrote on its ready pipe. Empty if it exited without one."""
         data = b""
         try:
             while self._pipe is not None and b"\n" not in data and len(data) <= READY_LINE_BYTES:
@@ -61,7 +62,7 @@ class DetachedProcess:
         return data.partition(b"\n")[0]
 
     def leave(self) -> None:
-        """Let it run on, unwatched."""
+        """Let the process run on, and stop listening to it."""
         self._close_pipe()
 
     def terminate(self) -> None:
@@ -75,7 +76,7 @@ class DetachedProcess:
         return not self.is_running
 
     async def end(self, grace: float) -> bool:
-        """TERM, and KILL after `grace`. Shielded. Returns whether TERM was enough."""
+        """Send TERM, and KILL after `grace`, even if cancelled. Says whether TERM was enough."""
         self._close_pipe()
         with trio.CancelScope(shield=True):
             self.terminate()
@@ -112,7 +113,7 @@ def spawn_detached(
     """
     argv = [*module_command("craze"), *arguments]
     if reparent:
-        argv = [sys.executable, "-IS", "-c", _GO_BETWEEN, *argv]
+        argv = [sys.executable, "-IS", "-c", _DOUBLE_FORK, *argv]
     try:
         with ExitStack() as ours, ExitStack() as unless_started:
             stderr = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -134,20 +135,20 @@ def spawn_detached(
             unless_started.pop_all()
     except OSError as error:
         raise Failure(f"cannot start craze {arguments[0]}: {os_error_text(error)}") from None
-    if not reparent:  # It outlives every nursery here, and must not stay a zombie afterwards.
+    if not reparent:  # The child outlives every nursery, so a thread waits to reap it.
         threading.Thread(target=child.wait, name="reaper", daemon=True).start()
     return process
 
 
-def _grandchild(go_between: subprocess.Popen[bytes], log: Path) -> int:
-    said = go_between.communicate()[0].strip()
-    if not said.isdigit():
+def _grandchild(parent: subprocess.Popen[bytes], log: Path) -> int:
+    printed = parent.communicate()[0].strip()
+    if not printed.isdigit():
         raise Failure(f"cannot start a detached process{see_log(log)}")
-    return int(said)
+    return int(printed)
 
 
 class ReadyPipe:
-    """The child's end. In a process that was started by hand, it leads nowhere."""
+    """The child's end of the ready pipe. A process that was started by hand has none."""
 
     def __init__(self, mark: str) -> None:
         """Take the pipe out of the environment, and keep it from our own children."""
@@ -160,7 +161,7 @@ class ReadyPipe:
         self.was_spawned = self._descriptor is not None
 
     def announce(self, line: bytes) -> None:
-        """Only the first line counts. A spawner that has stopped listening is no error."""
+        """Write the ready line. Later calls do nothing, and a vanished spawner is no error."""
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             with suppress(OSError), os.fdopen(descriptor, "wb") as pipe:

@@ -1,4 +1,4 @@
-"""Sending a direct message: it is stored first, and then its receiver is woken if it may be."""
+"""Sending a direct message: it is stored first, and then its receiver is woken, if allowed."""
 
 from contextlib import suppress
 
@@ -28,32 +28,35 @@ _RETRY_SECONDS = 0.1
 class SentMessage:
     message: InboxMessage
     wakes: bool
-    """The receiver's host has taken note, and will prompt the session once it is idle."""
+    """Whether the receiver's host was told, and will prompt the session once it is idle."""
     reason: str = ""
-    """Why a wake that was asked for is not made."""
+    """Why the receiver was not woken, if that was asked for."""
 
 
 async def send_message(
     receiver: str, draft: MessageDraft, *, wake: bool = True, load: bool = True
 ) -> SentMessage:
-    """`receiver` is a whole id. With `load`, a session that has ended is loaded to be woken.
+    """Store a message for the session with the whole id `receiver`, and wake that session.
 
-    Raises `Failure` only if nothing was stored.
+    With `load`, a session that has ended is loaded to be woken. Raises `Failure` only if nothing
+    was stored.
     """
     limits, wake = load_config().messages, wake and receiver != USER
     delivery = await trio.to_thread.run_sync(deliver, receiver, draft, limits, wake)
     if not delivery.wakes:
-        return SentMessage(delivery.message, False, delivery.held)
-    reason = await _wake(receiver, draft, load)
-    return SentMessage(delivery.message, not reason, reason)
+        return SentMessage(delivery.message, wakes=False, reason=delivery.held)
+    if reason := await _wake(receiver, draft, load):
+        return SentMessage(delivery.message, wakes=False, reason=reason)
+    return SentMessage(delivery.message, wakes=True)
 
 
-async def _wake(receiver: str, draft: MessageDraft, load: bool) -> str:
-    """Why the bell could not be rung. A host that is on its way out is waited for."""
+async def _wake(receiver: str, draft: MessageDraft, load: bool) -> str | None:
+    """Wake the receiver, or return why that failed. If its host is stopping, try the next one."""
     with trio.move_on_after(WAKE_SECONDS):
         while True:
             try:
-                return await _ring(await _locate(receiver, draft, load))
+                await _tell_to_check_inbox(await _locate(receiver, draft, load))
+                return None
             except (Unreachable, SessionOver):
                 pass
             except Refusal as refusal:
@@ -66,29 +69,31 @@ async def _wake(receiver: str, draft: MessageDraft, load: bool) -> str:
 
 
 async def _locate(receiver: str, draft: MessageDraft, load: bool) -> HostAddress:
-    place = LocalLocator(str)
+    locator = LocalLocator(str)
     try:
-        return await place.find(receiver)
+        return await locator.find(receiver)
     except NotRunning:
         if not load:
             raise
     if draft.sender.is_session and await trio.to_thread.run_sync(_was_stopped, receiver):
         raise Failure("it was stopped, and only a person's message or prompt loads it again")
-    # The sender is a third party. An empty environment asks the hub for the login shell's.
+    # The receiver must not get the sender's environment. An empty one asks for the login shell's.
     await reopen_session(local_hub_dialer(), receiver, environment={})
-    return await place.find(receiver)
+    return await locator.find(receiver)
 
 
-async def _ring(located: HostAddress) -> str:
-    async with open_session(located.dialer, "cli") as session:
+async def _tell_to_check_inbox(address: HostAddress) -> None:
+    async with open_session(address.dialer, "cli") as session:
         if not session.row.capabilities.inbox:
-            return "its host cannot be woken by a message"
+            raise Failure("its host cannot be woken by a message")
         await session.call(CheckInbox())
-    return ""
 
 
 def _was_stopped(session_id: str) -> bool:
-    """On request, and not by idling out or crashing. Stopping an agent must end its chatter."""
+    """Whether the session was stopped on request, and did not idle out or crash.
+
+    Another session may not load it again, or two agents could keep each other running.
+    """
     row = saved_row(session_id)
     with suppress(Failure):
         path = row and find_journal(row.cwd, row.incarnation)

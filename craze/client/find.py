@@ -26,20 +26,21 @@ class AmbiguousId(UsageError):
 
 
 def checked_id(text: str, name: str = "the session id") -> str:
-    """`text` if it could name a session. Anything else may be a secret, and is not repeated."""
+    """Return `text` if it could name a session. The error never quotes it: it may be a secret."""
     if not (is_session_id(text) or (text and text == clean_title(text))):
         raise UsageError(f"{name} must be an id, a session's title or the name of its worktree")
     return text
 
 
 def checked_token(text: str, name: str) -> str:
-    """`text` if it could be the id of an ask or a thread."""
+    """Return `text` if it could be the id of an ask or a thread. Raises `UsageError`."""
     if not is_session_id(text):
         raise UsageError(f"{name} must be 1 to 128 letters, digits, '.', '_' or '-'")
     return text
 
 
 def matching(entries: Sequence[HostEntry], wanted: str) -> list[HostEntry]:
+    """The hosts whose ids match `wanted` best: whole, by their end or by their beginning."""
     found = best_matches(
         entries,
         wanted,
@@ -62,7 +63,7 @@ def resolve(entries: Sequence[HostEntry], wanted: str) -> HostEntry:
 
 
 def find_running(wanted: str) -> HostEntry:
-    """`resolve`, among the hosts that are running now. It takes a name too."""
+    """The running session with this id or name. Raises `NoSession` or `AmbiguousId`."""
     entries = live_hosts()
     if is_plain_id(entries, wanted):
         return resolve(entries, wanted)
@@ -74,20 +75,21 @@ def find_running(wanted: str) -> HostEntry:
 
 
 def no_such_session(wanted: str) -> NoSession:
-    """For an id that names neither a running session nor a saved one."""
+    """The error for an id that names neither a running session nor a saved one."""
+    # Imported here, so that only this rare path loads sqlite3.
     from craze.store.session_metadata import deletion_advice
 
-    said = filter(None, (f"no session {shown_id(wanted)}", set_aside_notice()))
-    return NoSession(deletion_advice(wanted) or "; ".join(said))
+    parts = filter(None, (f"no session {shown_id(wanted)}", set_aside_notice()))
+    return NoSession(deletion_advice(wanted) or "; ".join(parts))
 
 
 def is_plain_id(entries: Sequence[HostEntry], wanted: str) -> bool:
-    """Whether it is enough of a running session's id that no name can compete."""
+    """Whether `wanted` is so much of a running session's id that it is not tried as a name."""
     return len(wanted) >= SHORT_ID_CHARS and bool(matching(entries, wanted))
 
 
 def resolve_name(entries: Sequence[HostEntry], rows: Sequence[IndexRow], wanted: str) -> HostEntry:
-    """`resolve`, where `wanted` may be a name. That must be unique among the saved `rows` too."""
+    """Like `resolve`, but `wanted` may be a name, which must be unique among `rows` too."""
     saved = {row.id: row for row in saved_sessions(rows)}
     unsaved = (entry for entry in entries if entry.craze_session_id not in saved)
     sessions = [*saved.values(), *map(as_row, _one_host_each(list(unsaved)))]
@@ -103,7 +105,7 @@ def resolve_name(entries: Sequence[HostEntry], rows: Sequence[IndexRow], wanted:
 
 
 def worktree_name(workspace: str) -> str:
-    """The name of the worktree of craze's that a workspace lies in, going by its path alone."""
+    """The name of the craze worktree that holds `workspace`, judged by the path alone."""
     return found[1] if (found := _IN_WORKTREE.search(workspace)) else ""
 
 
@@ -137,7 +139,7 @@ def described(entry: HostEntry) -> str:
 
 
 def as_row(entry: HostEntry) -> IndexRow:
-    """Stands in for a row that is not at hand, as before the first prompt."""
+    """An index row for a running session that has none yet, as before its first prompt."""
     return IndexRow(
         session_id=entry.provider_session_id,
         provider=entry.provider,
@@ -149,7 +151,7 @@ def as_row(entry: HostEntry) -> IndexRow:
 
 
 def _one_host_each(entries: Sequence[HostEntry]) -> list[HostEntry]:
-    """While one host hands a session over to the next, the one that stays counts."""
+    """Keep one host for each session. If it is changing hosts, keep the one that stays."""
     hosts: dict[str, HostEntry] = {}
     for entry in sorted(entries, key=lambda entry: entry.stopping):
         hosts.setdefault(id_of(entry), entry)

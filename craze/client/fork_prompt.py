@@ -1,4 +1,4 @@
-"""A session's conversation as a first prompt for whichever takes over from it. No I/O."""
+"""The first prompt of a session that takes over from another: the old conversation. No I/O."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +9,7 @@ from protocol.transcript.shell_context import strip
 
 CONVERSATION_BYTES = 64 * KIB
 _ENTRY_BYTES = 16 * KIB
-_OPENING = (
+_INTRODUCTION = (
     "You are taking over from another session of a coding agent. {files} "
     "Its conversation so far follows, for you to read and not to repeat."
 )
@@ -20,24 +20,26 @@ _NO_TASK = "Say in a few lines where the work stands. Change nothing until the u
 
 
 def fork_prompt(entries: Iterable[Entry], task: str, *, copied_from: str = "") -> str:
+    """The prompt for a fork. `copied_from` is the old directory, if the fork has a copy of it."""
     files = _COPIED.format(old=copied_from) if copied_from else _SHARED
-    return _briefing(entries, files, task or _NO_TASK)
+    return _prompt(entries, files, task or _NO_TASK)
 
 
 def prompt_after_move(entries: Iterable[Entry], old: str) -> str:
-    return _briefing(entries, _MOVED.format(old=old), "The user's next message follows.")
+    """The prompt for an agent that starts afresh because its directory was renamed from `old`."""
+    return _prompt(entries, _MOVED.format(old=old), "The user's next message follows.")
 
 
-def _briefing(entries: Iterable[Entry], files: str, task: str) -> str:
-    record = "\n\n".join(_fitted([*filter(None, map(_told, entries))]))
+def _prompt(entries: Iterable[Entry], files: str, task: str) -> str:
+    record = "\n\n".join(_fitted([*filter(None, map(_entry_text, entries))]))
     record = record.replace("</earlier_conversation", "&lt;/earlier_conversation")
     return (
-        f"{_OPENING.format(files=files)}\n\n"
+        f"{_INTRODUCTION.format(files=files)}\n\n"
         f"<earlier_conversation>\n{record}\n</earlier_conversation>\n\n{task}"
     )
 
 
-def _told(entry: Entry) -> str:
+def _entry_text(entry: Entry) -> str:
     if entry.tool:
         return f"Tool ({entry.tool.status}): {row_text(entry.tool.title or entry.tool.name)}"
     if entry.plan:
@@ -48,7 +50,7 @@ def _told(entry: Entry) -> str:
 
 
 def _shortened(text: str) -> str:
-    """Its end stays too: that is where a fork's own first prompt has its task."""
+    """Cut the middle out of a long text. The end stays: a fork's prompt has its task there."""
     if size(text) <= _ENTRY_BYTES:
         return text
     return f"{head(text, _ENTRY_BYTES // 2)}\n[…]\n{tail(text, _ENTRY_BYTES // 2)}"

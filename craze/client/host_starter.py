@@ -1,4 +1,7 @@
-"""Where a started session runs. This is the detached way; the command line has the other."""
+"""How a launcher starts a host: the interface, and the starter of detached hosts.
+
+The command line has a second starter, which runs the host inside its own process.
+"""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -17,19 +20,19 @@ class StartedHost:
     dialer: Dialer
     host_id: str
     spawned: bool = False
-    """This launch started the host."""
+    """Whether this launch started the host, and did not find it running."""
     in_process: bool = False
-    """The session ends with the block that opened it."""
+    """Whether the host runs in this process, and so ends with the block that opened it."""
     kept: bool = False
 
     def keep(self) -> None:
-        """The session came up. Without this, leaving the block ends a host that it spawned."""
+        """Let the host outlive the block. Otherwise the block ends a host that it spawned."""
         self.kept = True
 
 
 class HostStarter(Protocol):
     def start_early(self, request: HostRequest, env: Mapping[str, str]) -> None:
-        """Let the host that is about to be asked for start while this process is still busy."""
+        """Start the host that `host` will soon be asked for, while this process is still busy."""
 
     def host(
         self, request: HostRequest, env: Mapping[str, str]
@@ -38,7 +41,7 @@ class HostStarter(Protocol):
 
 
 class DetachedStarter:
-    """Made by `open_detached_starter`."""
+    """Starts each host as a process of its own. Made by `open_detached_starter`."""
 
     def __init__(self) -> None:
         self._early: SpawnedHost | None = None
@@ -74,7 +77,7 @@ class DetachedStarter:
 
 @asynccontextmanager
 async def open_detached_starter() -> AsyncIterator[DetachedStarter]:
-    """An early host that was never asked for is ended with the block."""
+    """A starter for the block. A host that was started early and never used is then ended."""
     starter = DetachedStarter()
     try:
         yield starter

@@ -1,4 +1,4 @@
-"""Calls to a hub, on this machine or another."""
+"""Talking to a hub, on this machine or another: calls, and reaching a host through it."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -48,7 +48,7 @@ _START_SECONDS = 240
 
 
 class CapabilityMissing(Failure):
-    """The hub is another version's, without a capability. Nothing was sent to it."""
+    """The hub is of another version, and lacks what the call needs. Nothing was sent."""
 
 
 class HubRefusal(Refusal):
@@ -58,7 +58,7 @@ class HubRefusal(Refusal):
 
     @property
     def advice(self) -> str:
-        """The message, with the way out for a person at a command line."""
+        """The message, with what a person at a command line can do about it."""
         if str(self) == NO_DEFAULT_PROVIDER:
             return "no default provider yet; pass --provider cursor, grok, gx or native"
         if self.reason != "spawn_failed" or self.hub.craze_version == __version__:
@@ -72,17 +72,17 @@ class HubRefusal(Refusal):
 
 @frozen
 class Hub:
-    """Made by `open_hub`. It answers one call at a time."""
+    """A connection to a hub, made by `open_hub`. The hub answers one call at a time."""
 
     connection: Connection
     welcome: Welcome
 
     async def call(self, call: Call[R], on_result: Callable[[R], None] | None = None) -> R:
-        """Raises `CapabilityMissing`, `HubRefusal`, or `Unreachable` if no answer comes."""
+        """Make a call. Raises `CapabilityMissing`, `HubRefusal`, or `Unreachable` on silence."""
         endpoint = self.welcome.endpoint
-        if lack := _lack(self.welcome.capabilities, call):
+        if missing := _missing_ability(self.welcome.capabilities, call):
             raise CapabilityMissing(
-                f"this hub (craze {endpoint.craze_version}) cannot {lack}; it exits once no "
+                f"this hub (craze {endpoint.craze_version}) cannot {missing}; it exits once no "
                 "session runs and no client is connected, or stop it now with "
                 f"kill {endpoint.pid} (no session ends)"
             )
@@ -117,7 +117,10 @@ async def ask_hub(dialer: Dialer, call: Call[R], kind: str = "cli") -> R:
 
 
 def create_call(cwd: str, spec: LaunchSpec, title: str = "", prompt: str = "") -> Create:
-    """It needs `createSpec` only for the settings that have no param of their own."""
+    """Build a `session.create`. Only settings with no param of their own go into `spec`.
+
+    An older hub, which lacks the capability `createSpec`, can then take the plain cases.
+    """
     rest = replace(spec, provider="", model="", effort="", fast=None, permission_mode=None)
     return Create(
         cwd=cwd,
@@ -133,18 +136,18 @@ def create_call(cwd: str, spec: LaunchSpec, title: str = "", prompt: str = "") -
 
 
 async def create_session(dialer: Dialer, call: Create, kind: str = "cli") -> Created:
-    """Makes one session, even if the hub is replaced meanwhile."""
-    return await _ask_twice(dialer, replace(call, request_id=call.request_id or uuid7()), kind)
+    """Create exactly one session, even if the hub is replaced meanwhile."""
+    return await _ask_or_retry(dialer, replace(call, request_id=call.request_id or uuid7()), kind)
 
 
 async def reopen_session(
     dialer: Dialer, saved_id: str, kind: str = "cli", environment: Environment | None = None
 ) -> Reopened:
-    return await _ask_twice(dialer, Reopen(saved_id, environment), kind)
+    return await _ask_or_retry(dialer, Reopen(saved_id, environment), kind)
 
 
-async def _ask_twice(dialer: Dialer, call: Call[R], kind: str) -> R:
-    """A hub that could not be reached at all is not tried again."""
+async def _ask_or_retry(dialer: Dialer, call: Call[R], kind: str) -> R:
+    """Ask a second time if the hub exits during the call, but not if it cannot be reached."""
     async with open_hub(dialer, kind) as hub:
         with suppress(ConnectionLost):
             try:
@@ -167,29 +170,30 @@ async def _greet(connection: Connection, kind: str) -> Welcome:
     raise Unreachable(f"no answer in {GREETING_SECONDS} s")
 
 
-def _lack(can: EndpointCapabilities, call: Call[Any]) -> str:
+def _missing_ability(capabilities: EndpointCapabilities, call: Call[Any]) -> str | None:
+    """What `call` needs that the hub cannot do, as the end of the sentence "it cannot ..."."""
     match call:
-        case Create() if not can.session_create:
+        case Create() if not capabilities.session_create:
             return "create sessions"
-        case Create(title=str()) if not can.create_title:
+        case Create(title=str()) if not capabilities.create_title:
             return "set a title at create"
-        case Create() if call.spec and not can.create_spec:
+        case Create() if call.spec and not capabilities.create_spec:
             return "start a session with those settings"
-        case Create(keep_default=True) if not can.keep_default:
+        case Create(keep_default=True) if not capabilities.keep_default:
             return "start a session without changing the default provider"
-        case GetCreateOptions() if not can.create_options:
+        case GetCreateOptions() if not capabilities.create_options:
             return "list what it can create"
-        case ListSaved() if not can.reopen:
+        case ListSaved() if not capabilities.reopen:
             return "list saved sessions"
-        case GetSavedResult() if not can.saved_results:
+        case GetSavedResult() if not capabilities.saved_results:
             return "give an ended session's result"
-        case Reopen() if not can.reopen:
+        case Reopen() if not capabilities.reopen:
             return "reopen a saved session"
         case Create() | Reopen() | GetCreateOptions() if (
-            call.environment is not None and not can.caller_environment
+            call.environment is not None and not capabilities.caller_environment
         ):
             return "give a session its own environment"
-    return ""
+    return None
 
 
 REDIAL_SECONDS = 20
@@ -201,13 +205,16 @@ class SessionNotThere(Unreachable):
 
 
 def spliced_dialer(hub: Dialer, session_id: str) -> Dialer:
-    """A link that has worked once is worth waiting for, so later dials keep trying for a while."""
-    patience = 0
+    """A dialer that reaches a host through its hub, for a client that cannot dial the host.
+
+    The first dial fails at once. After one has worked, later ones keep trying for a while.
+    """
+    redial_seconds = 0
 
     @asynccontextmanager
     async def connect() -> AsyncIterator[trio.abc.Stream]:
-        nonlocal patience
-        give_up = trio.current_time() + patience
+        nonlocal redial_seconds
+        give_up = trio.current_time() + redial_seconds
         async with AsyncExitStack() as stack:
             while True:
                 try:
@@ -217,7 +224,7 @@ def spliced_dialer(hub: Dialer, session_id: str) -> Dialer:
                     if isinstance(error, SessionNotThere) or trio.current_time() >= give_up:
                         raise
                 await trio.sleep(_REDIAL_PAUSE)
-            patience = REDIAL_SECONDS
+            redial_seconds = REDIAL_SECONDS
             yield stream
 
     return connect
@@ -231,19 +238,19 @@ async def _splice(hub: Dialer, session_id: str) -> AsyncIterator[trio.abc.Stream
         for call in (hello, Connect(session_id))
     ]
     async with hub() as stream:
-        with trio.move_on_after(GREETING_SECONDS) as patience:
+        with trio.move_on_after(GREETING_SECONDS) as timer:
             try:
                 await stream.send_all(b"".join(lines))
                 await _await_splice(stream)
             except trio.BrokenResourceError:
                 raise ConnectionLost("the connection broke") from None
-        if patience.cancelled_caught:
+        if timer.cancelled_caught:
             raise Unreachable(f"no answer in {GREETING_SECONDS} s")
         yield stream
 
 
 async def _await_splice(stream: trio.abc.Stream) -> None:
-    """A host says nothing before it is greeted, so none of its bytes are read here."""
+    """Read up to the reply to the connect. A host is silent until greeted, so no more comes."""
     splitter = LineSplitter(limits.OUTBOUND_LINE)
     async for data in stream:
         for line in splitter.feed(data):

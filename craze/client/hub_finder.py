@@ -1,4 +1,4 @@
-"""Finding this machine's hub, replacing a wedged or outdated one, and starting one if need be."""
+"""Finding this machine's hub, replacing a hung or outdated one, and starting one if need be."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -35,7 +35,7 @@ class NoHubRunning(Unreachable):
 
 
 def local_hub_dialer(*, start: bool = True) -> Dialer:
-    """Each dial looks for the hub afresh, so it outlasts any one of them."""
+    """A dialer that looks for the hub at each dial, so it still works after a hub has exited."""
 
     @asynccontextmanager
     async def connect() -> AsyncIterator[trio.abc.Stream]:
@@ -71,7 +71,10 @@ async def _ensure_hub() -> HubRecord:
 
 
 async def _find_hub(*, end_outdated: bool = False) -> HubRecord | None:
-    """An outdated hub would give every session the environment of whoever started it."""
+    """The record of a hub that answers. One that stays silent twice is ended.
+
+    With `end_outdated`, so is one that would give each session its starter's environment.
+    """
     if (record := live_hub_record()) is None:
         return None
     for _ in range(2):
@@ -86,7 +89,7 @@ async def _find_hub(*, end_outdated: bool = False) -> HubRecord | None:
 
 
 async def _greet(record: HubRecord) -> Welcome | None:
-    """None unless the recorded hub itself answers."""
+    """Say hello at the recorded socket. Returns None unless that very hub answers."""
     with suppress(Unreachable, Refusal):
         async with open_connection(socket_dialer(record.socket)) as connection:
             welcome = await connection.hello("cli")
@@ -107,7 +110,7 @@ async def _end_hub(record: HubRecord) -> None:
 
 
 async def _start_hub() -> bool:
-    """False if that is another's business: a hub has the lock, or a client is starting one."""
+    """Start a hub. Returns False if one has the lock, or another client is starting one."""
     if (starting := try_lock(starter_lock_path())) is None:
         return False
     with starting:

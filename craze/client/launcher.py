@@ -1,4 +1,4 @@
-"""Gives the TUI its sessions, so that it need not know where they run."""
+"""The launcher, which starts, loads and joins sessions for the TUI, wherever they run."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -25,7 +25,7 @@ from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
 
 Opened: TypeAlias = AbstractAsyncContextManager[StartedHost]
-"""Entering it raises a `Failure` whose text is fit for an error row, and can be cancelled."""
+"""A session for the length of a block. Entering can be cancelled, or raise `Failure`."""
 
 
 @frozen
@@ -49,7 +49,7 @@ class Launcher:
 
     starter: HostStarter
     detached: bool
-    """Sessions outlive this process, so there can be a list of them."""
+    """Whether sessions outlive this process. Only then is there a list of them."""
     workspace: str
     spec: LaunchSpec = field(default_factory=LaunchSpec)
     """The command line's settings. Its provider is the default one."""
@@ -59,25 +59,25 @@ class Launcher:
     saved_rows: Sequence[IndexRow] = ()
     """What `--resume` offers, in order."""
     provider_choices: Callable[[], Sequence[ProviderChoice]] = tuple
-    """Looks afresh at each call."""
+    """Lists the providers for the picker, and checks them again at each call."""
     check_provider: Callable[[str], None] = lambda _: None
     """Raises if the command line's flags rule a provider out."""
     given_flags: Sequence[str] = ()
-    """Those that only a session which this launch starts can take."""
+    """The flags that were given and that a session which is already running would ignore."""
     remembers: Callable[[str], bool] = lambda _: False
     """Whether a provider becomes the default once it has started."""
     reporting_to: Collection[str] = ()
-    """The multiplexers that the TUI keeps informed, so that an agent's own hooks must not."""
+    """The multiplexers that the TUI reports to. An agent's own hooks for them are turned off."""
     notes: list[str] = field(default_factory=list)
-    """The command prints these once the screen is restored."""
+    """Lines for the command to print once the screen is restored."""
     ask_trust: Callable[[TrustQuestion], Awaitable[None]] | None = None
-    """The interface's way to ask whether a folder is trusted. It stores the answer for the host."""
+    """Asks the user whether a folder is trusted, and stores the answer for the host to read."""
 
     _loading_early: IndexRow | None = field(default=None, init=False)
     _asking: trio.Lock = field(default_factory=trio.Lock, init=False)
 
     def start_first_early(self) -> None:
-        """Set the host of `first` going, or raise what is already known to stop it."""
+        """Start the host that `first` will need, or raise an error that is already known."""
         if self.named is None:
             request, workspace = self.new_request(), self.workspace
         elif isinstance(self.named, IndexRow) and host_of(live_hosts(), self.named) is None:
@@ -98,7 +98,7 @@ class Launcher:
     async def start(
         self, provider: str = "", *, workspace: str = "", spec: LaunchSpec | None = None
     ) -> AsyncIterator[StartedHost]:
-        """A new session. A `spec` stands in for the command line's, and saves no default."""
+        """Start a new session. A `spec` replaces the command line's, and saves no default."""
         request = self.new_request(provider, workspace, spec)
         await self._ask_trust_if_needed(request.workspace, request)
         async with self.starter.host(request, self._environment()) as started:
@@ -110,7 +110,7 @@ class Launcher:
     async def load(
         self, row: IndexRow, *, spec: LaunchSpec | None = None
     ) -> AsyncIterator[StartedHost]:
-        """A saved session, or its host if it has one. `spec` is as for `start`."""
+        """Load a saved session, or join its host if it has one. `spec` is as for `start`."""
 
         async def load_it() -> StartedHost:
             request = self._load_request(row, spec)
@@ -130,7 +130,7 @@ class Launcher:
 
     @asynccontextmanager
     async def join(self, entry: HostEntry) -> AsyncIterator[StartedHost]:
-        """A running session. Leaving the block never ends it."""
+        """Join a running session. Leaving the block never ends it."""
         if not entry.socket:
             raise Failure("that session serves no control socket")
         yield StartedHost(socket_dialer(entry.socket), entry.host_id)
@@ -182,7 +182,7 @@ class Launcher:
         )
 
     def _environment(self) -> dict[str, str]:
-        """A host hands it on to its agent. The agent's binary travels in the request instead."""
+        """The environment of a host, which passes it on to its agent."""
         return agent_environment(
             reporting_to=self.reporting_to, environ=host_environment(own_provider=False)
         )

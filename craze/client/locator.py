@@ -1,4 +1,4 @@
-"""Where sessions are: what a command needs of this machine, or of another, to reach one."""
+"""Locators, which find, load and start sessions on one machine, and the locator for this one."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -30,7 +30,7 @@ from protocol.frozen import frozen
 
 @frozen
 class HostAddress:
-    """A session that has a host. Its agent may still be starting."""
+    """How to reach a session that has a host. Its agent may still be starting."""
 
     session_id: str
     host_id: str
@@ -46,11 +46,11 @@ class NotRunning(Failure):
 
 
 class SessionLocator(Protocol):
-    """Every method but `confirm_death` raises `Failure`, and can be cancelled."""
+    """The sessions of one machine. Each method but `confirm_death` may raise `Failure`."""
 
     @property
     def flags(self) -> str:
-        """What a command line needs to mean this place: nothing, or a space and the flags."""
+        """The flags that name this machine on a command line, after a space, or nothing."""
 
     async def find(self, wanted: str) -> HostAddress:
         """The running session with this id, whole or in part. Raises `NotRunning` if saved."""
@@ -59,13 +59,13 @@ class SessionLocator(Protocol):
         """Make sure that a saved session has a host. Cancelling this leaves the host running."""
 
     async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> HostAddress:
-        """A new session with no prompt yet. `directory` is as typed; a provider may be lacking."""
+        """Start a session with no prompt. `directory` is as typed; `spec` may lack a provider."""
 
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
         """A result of a session that has no host."""
 
     async def confirm_death(self, lost: HostAddress) -> bool:
-        """Whether a host that no longer answers is known to be dead. If so, clear up after it."""
+        """Whether a host that no longer answers is known to be dead. If so, end what it left."""
 
 
 _REBIND_SECONDS = 5
@@ -73,7 +73,7 @@ _POLL_SECONDS = 0.05
 
 
 class LocalLocator:
-    """A `Place`. What only a start or a load needs is imported by them."""
+    """The `SessionLocator` of this machine. It reads the registry and the index, with no hub."""
 
     flags = ""
 
@@ -88,14 +88,14 @@ class LocalLocator:
         except NoSession:
             await _reap()
             raise NotRunning(_saved_row(wanted).craze_id) from None
-        return _located(entry.craze_session_id, entry.host_id, entry.socket)
+        return _address(entry.craze_session_id, entry.host_id, entry.socket)
 
     async def load(self, session_id: str) -> HostAddress:
 
         row = _saved_row(session_id)
         spec = LaunchSpec(unattended=row.unattended is not None)
         host = await ensure_host(row, env=caller_environment(), spec=spec, reparent=True)
-        return _located(host.craze_session_id, host.host_id, host.socket)
+        return _address(host.craze_session_id, host.host_id, host.socket)
 
     async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> HostAddress:
 
@@ -103,7 +103,7 @@ class LocalLocator:
         workspace = self._resolve_directory(directory)
         request = HostRequest(host_id=ids.host_id(), workspace=workspace, spec=spec, title=title)
         line = await spawn_host(request, env=caller_environment(), reparent=True).ready()
-        return _located(line.craze_session_id, line.host_id, line.socket)
+        return _address(line.craze_session_id, line.host_id, line.socket)
 
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
 
@@ -117,12 +117,12 @@ class LocalLocator:
         return False
 
 
-def _located(session_id: str, host_id: str, socket: str) -> HostAddress:
+def _address(session_id: str, host_id: str, socket: str) -> HostAddress:
     return HostAddress(session_id, host_id, _host_dialer(host_id, socket))
 
 
 def _host_dialer(host_id: str, socket: str) -> Dialer:
-    """A live host whose socket was deleted soon binds again, perhaps at another path."""
+    """A dialer that waits for a live host whose socket was deleted to bind again, anywhere."""
 
     @asynccontextmanager
     async def connect() -> AsyncIterator[trio.abc.Stream]:

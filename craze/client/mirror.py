@@ -26,7 +26,7 @@ _NOTIFICATIONS = {kind.METHOD: kind for kind in get_args(HostNotification)}
 
 @frozen
 class Reseeded:
-    """The model is now a snapshot. After the first, this means that events were missed."""
+    """The model was replaced by a snapshot. After the first, this means that events were missed."""
 
     reason: str
     """Why the cursor was refused, or `""` if none was given."""
@@ -64,10 +64,12 @@ Update: TypeAlias = (
     | SessionLost
 )
 Observer: TypeAlias = Callable[[Update], None]
-"""Called in wire order, after the mirror has taken the update in. It must not block."""
+"""Gets each update in wire order, once the mirror has applied it. It must not block."""
 
 
 class Mirror:
+    """The session's info and transcript, as of the last notification."""
+
     def __init__(self, info: SessionInfo) -> None:
         self.info = info
         self.model = SessionModel(info.incarnation)
@@ -83,17 +85,17 @@ class Mirror:
     def cursor(self) -> Cursor:
         return Cursor(self.model.incarnation, self.model.seq)
 
-    def take_attached(self, reply: Attached) -> None:
+    def on_attached(self, reply: Attached) -> None:
         self.subscription, self.ready, self.synchronized = reply.subscription, reply.ready, False
         if reply.snapshot:
             self.model = restore(reply.snapshot)
         self.model.incarnation, self.model.seq = reply.after.incarnation, reply.after.seq
-        self._take_info(reply.session)
+        self._set_info(reply.session)
         if reply.snapshot:
             self.observer(Reseeded(reply.reset))
 
-    def take(self, notification: jsonrpc.Notification) -> Reset | None:
-        """Take one notification in, or return it if it ends the attachment."""
+    def on_notification(self, notification: jsonrpc.Notification) -> Reset | None:
+        """Apply a notification and tell the observer. A `Reset` is returned instead."""
         if (kind := _NOTIFICATIONS.get(notification.method)) is None:
             return None
         update: HostNotification = from_json(kind, notification.params)
@@ -111,13 +113,13 @@ class Mirror:
                 self.synchronized = True
             case Ready():
                 self.ready, self.start_error = True, update.err if update.start_failed else None
-                self._take_info(update.session)
+                self._set_info(update.session)
             case Presence():
                 self.attached = update.attached
         self.observer(update)
         return None
 
-    def _take_info(self, info: SessionInfo) -> None:
+    def _set_info(self, info: SessionInfo) -> None:
         self.info = info
         self.model.ask_cards = info.capabilities.ask_cards
         self.model.plan_cards = info.capabilities.plan_cards

@@ -1,4 +1,4 @@
-"""Sending a notification under the user's rules, for a host and for `craze notify` alike."""
+"""Sending a desktop notification under the user's settings, for a host and for `craze notify`."""
 
 import time
 from dataclasses import replace
@@ -19,7 +19,7 @@ class NoBackend(Failure):
 
 
 def find_backend(settings: NotificationSettings) -> str:
-    """Raises `NoBackend`."""
+    """The name of the backend that the settings choose. Raises `NoBackend`."""
     if backend := chosen_backend(settings.backend, settings.command):
         return backend
     if settings.backend == "command":
@@ -31,8 +31,8 @@ def find_backend(settings: NotificationSettings) -> str:
 
 async def send_notification(
     notification: DesktopNotification, settings: NotificationSettings
-) -> str:
-    """Why the user's rules hold it back, or nothing. Raises `Failure` if it cannot be shown."""
+) -> str | None:
+    """Show a notification, or return why the settings hold it back. Raises `Failure`."""
     if not settings.enabled:
         return "notifications are switched off"
     backend = find_backend(settings)
@@ -46,7 +46,7 @@ async def send_notification(
     except Failure:
         await trio.to_thread.run_sync(withdraw, shown, now)
         raise
-    return ""
+    return None
 
 
 def _made_safe(notification: DesktopNotification) -> DesktopNotification:

@@ -1,6 +1,7 @@
 """Making sure that a saved session has a host. However many callers race, it gets one.
 
-The session's claim picks the winner. Each loser is told who holds it, and follows.
+Each caller spawns a host, and only one of those gets the session's claim. The others report who
+holds it, and their callers wait for that holder and join it.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -11,7 +12,7 @@ import trio
 
 from craze.client.find import host_of
 from craze.client.session import open_session
-from craze.client.spawn import SpawnedHost, spawn_host
+from craze.client.spawn import SpawnedHost, ask_to_stop, spawn_host
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.store.claims import SessionHeld
@@ -19,18 +20,17 @@ from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, is_host_alive, live_host, live_hosts
 from craze.system import ids
 from craze.system.processes import is_running
-from protocol.control.commands import Stop
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 T = TypeVar("T")
-_Standing: TypeAlias = Literal[
+_HolderState: TypeAlias = Literal[
     "serving", "gone", "failed", "starting", "leaving", "silent", "hidden", "elsewhere"
 ]
-# How long a holder may stand so, and what is then added to the refusal.
-_PATIENCE: dict[_Standing, tuple[float, str]] = {
+# For each state of a claim's holder: how long it is waited for, and what the error then adds.
+_WAIT_LIMITS: dict[_HolderState, tuple[float, str]] = {
     "failed": (2, ""),  # Its spawner gets that long to learn why. A fresh start may then work.
     "starting": (60, " — it has not finished starting"),
     "leaving": (60, " — it has not finished stopping"),
@@ -53,7 +53,7 @@ class EnsuredHost:
     socket: str
     craze_session_id: str
     spawned: SpawnedHost | None
-    """None if the host was running already, or another caller's won."""
+    """None if the host was running already, or if another caller's host got the claim."""
 
 
 async def ensure_host(
@@ -92,7 +92,7 @@ async def join_or_load(
     entry = host_of(live_hosts(), row) if look_first else None
     held = SessionHeld(entry.craze_session_id, entry.pid, entry.host_id) if entry else None
     for _ in range(_ROUNDS):
-        if held and (entry := await _follow(held)):
+        if held and (entry := await _wait_for_holder(held)):
             return entry
         try:
             return await load()
@@ -102,27 +102,28 @@ async def join_or_load(
     raise HolderUnreachable(str(held))
 
 
-async def _follow(held: SessionHeld) -> HostEntry | None:
+async def _wait_for_holder(held: SessionHeld) -> HostEntry | None:
     """The holder's entry once it serves the session, or None once the claim is worth a new try."""
     before, since = None, trio.current_time()
     while True:
-        standing, entry = await _look_at(held)
-        if standing in ("serving", "gone"):
+        state, entry = await _holder_state(held)
+        if state in ("serving", "gone"):
             return entry
-        if standing != before and before != "leaving":
-            before, since = standing, trio.current_time()
-        seconds, why = _PATIENCE[before or standing]
+        if state != before and before != "leaving":
+            before, since = state, trio.current_time()
+        seconds, why = _WAIT_LIMITS[before or state]
         if trio.current_time() - since > seconds:
-            if standing != "failed":
+            if state != "failed":
                 raise HolderUnreachable(f"{held}{why}")
-            if not (entry and await _stop(entry)):
+            # A client keeps this failed host from leaving, so it is told to stop.
+            if not (entry and await ask_to_stop(entry.socket, _PROBE_SECONDS)):
                 return entry  # Whoever attaches is told why it failed.
             before, since = "leaving", trio.current_time()
         await trio.sleep(_POLL_SECONDS)
 
 
-async def _look_at(held: SessionHeld) -> tuple[_Standing, HostEntry | None]:
-    if not held.pid:  # The instant between taking the claim and signing it.
+async def _holder_state(held: SessionHeld) -> tuple[_HolderState, HostEntry | None]:
+    if not held.pid:  # The holder has taken the claim, and not yet written its pid there.
         return "gone", None
     if (entry := live_host(held.host_id)) is None:
         with suppress(OSError):
@@ -133,12 +134,11 @@ async def _look_at(held: SessionHeld) -> tuple[_Standing, HostEntry | None]:
         return "leaving", entry
     if entry.craze_session_id != held.session_id:
         return ("elsewhere" if entry.craze_session_id else "starting"), entry
-    return (await _ask(entry) if entry.socket else "hidden"), entry
+    return (await _ask_host(entry) if entry.socket else "hidden"), entry
 
 
-async def _ask(entry: HostEntry) -> _Standing:
-    """The entry can lag, so the host itself has the last word."""
-    # Imported late, so that a caller who finds no host spawns one sooner.
+async def _ask_host(entry: HostEntry) -> _HolderState:
+    """Ask the host itself how it is, because its registry entry can lag."""
 
     with trio.move_on_after(_PROBE_SECONDS), suppress(ExpectedError):
         async with open_session(socket_dialer(entry.socket), "cli", redial_pauses=()) as session:
@@ -146,13 +146,3 @@ async def _ask(entry: HostEntry) -> _Standing:
                 return "leaving"
             return "failed" if session.row.start_failed else "serving"
     return "silent"
-
-
-async def _stop(entry: HostEntry) -> bool:
-    """End a host that could not start, and that a client keeps from leaving by itself."""
-
-    with trio.move_on_after(_PROBE_SECONDS), suppress(ExpectedError):
-        async with open_session(socket_dialer(entry.socket), "cli", redial_pauses=()) as session:
-            await session.call(Stop())
-            return True
-    return False

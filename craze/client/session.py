@@ -1,4 +1,9 @@
-"""A session as a client holds it: it redials, resumes by cursor, and runs no command twice."""
+"""A client's hold on one session: it redials, resumes from its cursor, and runs no command twice.
+
+One task, `_keep_linked`, owns the connection and publishes each new one. A call waits for a
+connection, and if that is lost before the reply, for the next. A query is then simply sent again. A
+command is sent again only to a host that remembers this client, and so knows its command id.
+"""
 
 import itertools
 from collections.abc import AsyncIterator, Sequence
@@ -41,8 +46,10 @@ class SessionOver(Failure):
     """The session has ended or was lost, as `ending` says."""
 
     def __init__(self, ending: SessionEnded | SessionLost) -> None:
-        lost = isinstance(ending, SessionLost) and f"lost the session: {ending.reason}"
-        super().__init__(lost or "session ended")
+        if isinstance(ending, SessionLost):
+            super().__init__(f"lost the session: {ending.reason}")
+        else:
+            super().__init__("session ended")
         self.ending = ending
 
 
@@ -56,21 +63,24 @@ class HostChanged(Failure):
 
 @dataclass(frozen=True, eq=False)
 class _Link:
+    """One connection, and the host's greeting on it."""
+
     connection: Connection
     welcome: Welcome
 
 
 class RemoteSession:
-    """Made by `open_session`."""
+    """A session in another process, made by `open_session`."""
 
     mirror: Mirror
     row: SessionRow
-    """As it was when the latest connection was made."""
+    """The session's row, as it was when the latest connection was made."""
     welcome: Welcome
 
     def __init__(self, dialer: Dialer, kind: str, pauses: Sequence[float]) -> None:
         self._dialer, self._kind, self._pauses = dialer, kind, pauses
         self._link = Latest[_Link | SessionEnded | SessionLost | None](None)
+        """The connection to use, or how the session ended. It is None during a redial."""
         self._command_ids = itertools.count(1)
         self._greeted = False
         self._following = False
@@ -101,9 +111,10 @@ class RemoteSession:
                 await link.connection.call(self._addressed(Detach(self.mirror.subscription)))
 
     async def call(self, call: Call[R], *, incarnation: str = "") -> R:
-        """Send `call`, only to `incarnation` if given. Its events are folded when this returns.
+        """Send `call`, and return once `mirror` has the events that it caused.
 
-        Raises `Refusal`, `HostChanged`, `SessionOver` (nothing ran) or `OutcomeUnknown`.
+        Raises `Refusal`, `SessionOver` if nothing ran, or `OutcomeUnknown`. If `incarnation` is
+        given and the session is now in another, it raises `HostChanged`.
         """
         link = await self._next_link(None)
         call = self._addressed(call)
@@ -115,7 +126,7 @@ class RemoteSession:
             except ConnectionLost:
                 link = await self._link_for_resend(call, link)
             except Refusal as refusal:
-                if refusal.code != "in_progress":  # Which only a command sent again can get.
+                if refusal.code != "in_progress":  # That means a resent command still runs.
                     raise
                 await trio.sleep(0.05)
 
@@ -135,6 +146,7 @@ class RemoteSession:
         return call
 
     async def _next_link(self, lost: _Link | None) -> _Link:
+        """Wait for an open connection other than `lost`. Raises `SessionOver`."""
         link = await self._link.wait_for(
             lambda link: (
                 link not in (None, lost)
@@ -147,11 +159,12 @@ class RemoteSession:
         raise SessionOver(link)
 
     async def _link_for_resend(self, call: Call[R], lost: _Link) -> _Link:
+        """The connection on which `call` can safely be sent again. Raises `OutcomeUnknown`."""
         if not isinstance(call, Command | AskAside):
             return await self._next_link(lost)
         with suppress(SessionOver):
             link = await self._next_link(lost)
-            # Only a resumed client has the same token, and only then is its receipt found.
+            # The same token means that the host remembers our commands, and runs none twice.
             if isinstance(call, Command) and link.welcome.token == lost.welcome.token:
                 return link
         raise OutcomeUnknown("the connection was lost before the answer came")
@@ -160,18 +173,18 @@ class RemoteSession:
         self, link: _Link, cursor: Cursor | None, when: Literal["ready", "now"]
     ) -> None:
         call = Attach(cursor, when, _BUDGET, session_id=self.row.session_id)
-        await link.connection.call(call, self._follow)
+        await link.connection.call(call, self._on_attached)
 
-    def _follow(self, reply: Attached) -> None:
+    def _on_attached(self, reply: Attached) -> None:
         self._following = True
-        self.mirror.take_attached(reply)
+        self.mirror.on_attached(reply)
 
     async def _keep_linked(self, started: Started[None]) -> None:
         """Hold one connection after another, until the session ends or the redials run out."""
         pauses = iter(self._pauses)
         while True:
             try:
-                async with open_connection(self._dialer, self._take) as connection:
+                async with open_connection(self._dialer, self._on_notification) as connection:
                     link = await self._greet(connection)
                     started(None)
                     pauses = iter(self._pauses)
@@ -180,9 +193,11 @@ class RemoteSession:
                 if not self._greeted:
                     raise
                 if self._reset == "session_closed":
-                    return self._finish(SessionEnded())
+                    self._finish(SessionEnded())
+                    return
                 if (pause := next(pauses, None)) is None or self._reattaches > _REATTACHES:
-                    return self._finish(SessionLost(str(error)))
+                    self._finish(SessionLost(str(error)))
+                    return
                 if self._link.value is not None:
                     self._link.publish(None)
                     self.mirror.observer(Reconnecting(str(error)))
@@ -201,7 +216,7 @@ class RemoteSession:
         raise Unreachable(f"the host did not answer in {_GREETING_SECONDS} s")
 
     async def _serve(self, link: _Link) -> None:
-        """Attach again after each reset. Ends by raising, when the connection does."""
+        """Publish the link, and attach again after each reset. Raises when the link ends."""
         while True:
             with trio.CancelScope() as self._until_reset:
                 if self._following:
@@ -218,8 +233,8 @@ class RemoteSession:
         self._reset = ""
         await self._attach(link, cursor, "now")
 
-    def _take(self, notification: jsonrpc.Notification) -> None:
-        if self._greeted and (reset := self.mirror.take(notification)):
+    def _on_notification(self, notification: jsonrpc.Notification) -> None:
+        if self._greeted and (reset := self.mirror.on_notification(notification)):
             self._reset = reset.reason
             if reset.reason not in ("session_closed", "session_replaced"):
                 self._until_reset.cancel()

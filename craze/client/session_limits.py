@@ -1,4 +1,4 @@
-"""A session's limits, as a client learns them."""
+"""Reading a running session's limits from what its host reports."""
 
 from dataclasses import replace
 

@@ -35,7 +35,7 @@ class HostFailed(Failure):
 
 
 class SpawnedHost:
-    """Made by `spawn_host`. Call `ready` or `end`. After `ready`, the host may be left to run."""
+    """A host from `spawn_host`. Call `ready` or `end`. After `ready`, it may be left to run."""
 
     def __init__(self, request: HostRequest, process: DetachedProcess, log: Path) -> None:
         self.request, self.process, self.log = request, process, log
@@ -59,9 +59,9 @@ class SpawnedHost:
         return line
 
     async def end(self) -> None:
-        """Stop the session, then TERM, then KILL the host and its agent. Shielded and bounded."""
+        """Ask the host to stop, then send TERM, then KILL. This is shielded and bounded."""
         with trio.CancelScope(shield=True):
-            if self._socket and await self._agrees_to_stop():
+            if self._socket and await ask_to_stop(self._socket, _STOP_SECONDS):
                 await self.process.exits_within(_EXIT_SECONDS)
             if not await self.process.end(_EXIT_SECONDS):
                 await trio.to_thread.run_sync(reap_dead_hosts)
@@ -79,20 +79,20 @@ class SpawnedHost:
             return line
         if held := line.held:
             raise SessionHeld(held.craze_session_id, held.pid or None, held.host_id)
-        # The log would say no more, and may not even say this much yet.
+        # The error does not point to the log, which would add nothing to it.
         raise HostRefused(line.error) if line.refused else HostFailed(f"{_NO_START}: {line.error}")
 
     def _failed(self, why: str) -> HostFailed:
         return HostFailed(f"{_NO_START}: {why}{see_log(self.log)}")
 
-    async def _agrees_to_stop(self) -> bool:
-        # Imported late, like all that the spawn itself does not need: the host starts meanwhile.
 
-        with trio.move_on_after(_STOP_SECONDS), suppress(ExpectedError):
-            async with open_session(socket_dialer(self._socket), "cli", redial_pauses=()) as host:
-                await host.call(Stop())
-                return True
-        return False
+async def ask_to_stop(socket: str, seconds: float) -> bool:
+    """Send `session.stop` to the host at `socket`, and return whether it agreed in time."""
+    with trio.move_on_after(seconds), suppress(ExpectedError):
+        async with open_session(socket_dialer(socket), "cli", redial_pauses=()) as session:
+            await session.call(Stop())
+            return True
+    return False
 
 
 def spawn_host(

@@ -1,4 +1,4 @@
-"""How a client reaches an endpoint. Above this, a socket, an SSH pipe and memory are all alike."""
+"""Dialers, which open a stream to a host or a hub. Callers cannot tell a socket from SSH."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -16,7 +16,7 @@ Dialer: TypeAlias = Callable[[], AbstractAsyncContextManager[trio.abc.Stream]]
 
 
 class Unreachable(Failure):
-    """There is no connection, or there no longer is one. The text is the bare reason."""
+    """There is no connection, or it has ended. The text is only the reason, and names nobody."""
 
 
 def socket_dialer(path: str | Path) -> Dialer:

@@ -1,6 +1,6 @@
-"""What a client of this machine tells or asks its user about a folder's agent configuration.
+"""What a client asks or tells its user about the agent configuration in an untrusted folder.
 
-The host enforces the answer, so nothing here needs to succeed.
+The host enforces trust by itself, so a failure here is safe to ignore.
 """
 
 from collections.abc import Sequence
@@ -22,13 +22,13 @@ from protocol.frozen import frozen
 @frozen
 class TrustQuestion:
     folder: str
-    """The one that the answer is kept for."""
+    """The folder that the answer is stored for."""
     files: Sequence[tuple[str, Sequence[str]]]
-    """Each file's name and what it would do, as lines of inert text."""
+    """Each file's name and what it would do, as lines that are safe for a terminal."""
 
 
 def trust_question(workspace: str, request: HostRequest) -> TrustQuestion | None:
-    """What the user has yet to say before `request` starts its agent in `workspace`."""
+    """The question to ask before `request` starts its agent in `workspace`, if there is one."""
     with suppress(Failure):  # The host's note names the cause.
         provider = find_provider(request.spec.provider, load_config())
         if provider and (findings := unanswered(workspace, provider, request.agent_bin)):
@@ -37,7 +37,7 @@ def trust_question(workspace: str, request: HostRequest) -> TrustQuestion | None
 
 
 async def start_note(workspace: str, provider_id: str) -> str:
-    """The note that a session just started there has given, for a client that does not attach."""
+    """The trust note that a new session there shows, for a client that does not attach to it."""
 
     with suppress(Failure):
         if provider := find_provider(provider_id, load_config()):

@@ -79,7 +79,7 @@ class ClientArrived:
 
 
 @frozen
-class ClientLeft:
+class ConnectionEnded:
     """A connection actor has ended, in whatever way."""
 
 
@@ -88,7 +88,7 @@ class HostsCounted:
     live_hosts: int
 
 
-HubMessage: TypeAlias = ClientArrived | ClientLeft | HostsCounted
+HubMessage: TypeAlias = ClientArrived | ConnectionEnded | HostsCounted
 
 
 async def run_hub(started: Started[Ref[HubMessage]], config: HubConfig) -> None:
@@ -173,10 +173,10 @@ async def _serve_until_idle(
                         connection = await children.connections.value.start(
                             "connection", run_connection, context, stream, on_crash="isolate"
                         )
-                        tasks.start_soon(_report_leaving, connection, mailbox.ref)
+                        tasks.start_soon(_report_end, connection, mailbox.ref)
                         clients += 1
                         reply.send(True)
-                    case ClientLeft():
+                    case ConnectionEnded():
                         clients -= 1
                     case HostsCounted(count):
                         live_hosts = count
@@ -186,10 +186,10 @@ async def _serve_until_idle(
                     idle_timer.relative_deadline = config.idle_seconds
 
 
-async def _report_leaving(connection: Child[None], hub: Ref[HubMessage]) -> None:
+async def _report_end(connection: Child[None], hub: Ref[HubMessage]) -> None:
     """Wait for a connection from outside, since one that has crashed could not report itself."""
     await connection.join()
-    await hub.tell(ClientLeft())
+    await hub.tell(ConnectionEnded())
 
 
 async def _report_host_counts(view: Latest[RosterView], hub: Ref[HubMessage]) -> None:

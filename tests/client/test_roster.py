@@ -8,9 +8,14 @@ import trio.testing
 
 from actors import open_tasks
 from craze.client.roster import rows
+from craze.client.roster.list_state import moment
 from craze.client.roster.rows import HostStatus, RosterView, net_change, roster_row
+from craze.client.roster.saved import as_saved_session
+from craze.client.roster.watcher import read_row
+from craze.store.index_rules import IndexRow
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry
+from protocol.codec import to_json
 from tests.hub.scripted_hub import fresh_info, open_scripted_hub
 
 ENTRY = HostEntry(host_id="a" * 12, pid=1, socket="/s", craze_session_id="one")
@@ -212,3 +217,38 @@ def test_a_host_that_came_and_went_unseen_is_in_neither_list():
     now = told.with_row("a", row).with_row("c", row).with_row("a", None).with_row("b", None)
     assert net_change(told, now) == ((row,), ("b",))
     assert now.with_row("c", row).cursor == now.cursor == 5
+
+
+async def test_polling_ends_with_the_last_subscriber(autojump_clock):
+    host = HandMadeHost()
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(fresh_info(), host.dial)
+        for client in (await subscribed(hub), await subscribed(hub)):
+            host.asked.clear()
+            await trio.sleep(10)
+            assert 7 <= len(host.asked) <= 10
+            await client.stream.aclose()
+        await trio.sleep(1)
+        host.asked.clear()
+        await trio.sleep(60)
+        assert host.asked == []
+
+
+async def test_a_row_read_alone_is_the_row_that_the_hub_lists(autojump_clock):
+    host = HandMadeHost(title="x", mood="calm")
+    async with open_scripted_hub() as hub:
+        hub.hosts.enlist(info := fresh_info(), host.dial, provider="p" * 65)
+        alone = await read_row(hub.hosts.find(info.host_id), host.dial, "cli", 1)
+        assert to_json(alone) == (await (await hub.connect()).rows())[info.host_id]
+        assert (alone.host.craze_version, len(alone.host.provider)) == ("9", 64)
+
+
+@pytest.mark.parametrize(
+    ("stored", "seconds"), [("1970-01-01T02:01:00+02:00", 60), ("yesterday", None)]
+)
+def test_a_saved_session_has_its_id_a_clean_title_and_no_made_up_age(stored, seconds):
+    row = IndexRow(
+        session_id="p", provider="grok", cwd="/", craze_id="c", title="a\x1b[2J", updated_at=stored
+    )
+    saved = as_saved_session(row)
+    assert (saved.craze_session_id, saved.title, moment(saved.updated_at)) == ("c", "a", seconds)

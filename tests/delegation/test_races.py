@@ -38,14 +38,14 @@ def test_ten_sends_to_a_saved_session_share_one_host_also_after_a_kill(user):
 class CutAtPrompt(trio.abc.Stream):
     """A connection that breaks as the prompt goes out: just before, or just after."""
 
-    def __init__(self, stream, place):
-        self._stream, self._place, self._is_cut = stream, place, False
+    def __init__(self, stream, when):
+        self._stream, self._when, self._is_cut = stream, when, False
 
     async def send_all(self, data):
-        if b"session.prompt" not in data or self._place.was_cut:
+        if b"session.prompt" not in data or self._when.was_cut:
             return await self._stream.send_all(data)
-        self._place.was_cut = self._is_cut = True
-        if self._place.delivers:
+        self._when.was_cut = self._is_cut = True
+        if self._when.delivers:
             await self._stream.send_all(data)
         return await self.aclose()
 

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 import trio
+from trio.testing import memory_stream_pair
 
-from craze.hub.actor import MAX_CONNECTIONS
+from craze.hub.actor import MAX_CONNECTIONS, admit_client
 from tests.hub.scripted_hub import HubClient, fresh_info, open_scripted_hub
 
 
@@ -132,3 +133,25 @@ async def test_the_hub_leaves_a_minute_after_its_last_host_and_client(autojump_c
         await client.stream.aclose()
         await hub.stopped.wait()
         assert (hub.config.stop.cause, trio.current_time()) == ("idle", pytest.approx(250))
+
+
+async def test_a_crashed_connection_no_longer_counts_as_a_client(autojump_clock, caplog):
+    async def crash():
+        raise RuntimeError("a fault in the stream")
+
+    async with open_scripted_hub(idle_seconds=60) as hub:
+        await trio.sleep(30)
+        _, theirs = memory_stream_pair()
+        theirs.receive_stream.receive_some_hook = crash
+        await admit_client(hub.actor.value, theirs)
+        await hub.stopped.wait()
+        assert (hub.config.stop.cause, trio.current_time()) == ("idle", pytest.approx(90))
+    assert "connection crashed" in caplog.text
+
+
+async def test_a_client_that_comes_after_the_stop_is_closed(autojump_clock):
+    async with open_scripted_hub() as hub:
+        await hub.stop()
+        ours, theirs = memory_stream_pair()
+        await admit_client(hub.actor.value, theirs)
+        assert await ours.receive_some() == b""

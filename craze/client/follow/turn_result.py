@@ -92,7 +92,7 @@ async def _until_another(live: LiveFollower, tried: Cancel | QueueRemove | None)
     await live.until(lambda follower: withdrawal(follower) != tried)
 
 
-async def _why_no_result(context: FollowContext, live: LiveFollower, ending: Ending) -> str:
+async def _why_no_result(context: FollowContext, live: LiveFollower, ending: Ending) -> str | None:
     followed = live.followed
     reload = f"({followed.send} reloads it)"
     match ending.status:
@@ -105,7 +105,7 @@ async def _why_no_result(context: FollowContext, live: LiveFollower, ending: End
             if await context.host_has_died():
                 return f"{lost}: its host died {reload}"
             return f"{lost}: {ending.error}; the turn runs on in its host{_wait_hint(live)}"
-    return ""
+    return None
 
 
 def _left_running(why: str, live: LiveFollower) -> FollowFailed:

@@ -1,1 +1,1 @@
-"""Other machines, reached through the user's own OpenSSH."""
+"""The machines that run sessions: this one, and others through OpenSSH. Start at `machine`."""

@@ -1,4 +1,4 @@
-"""The sessions of another machine, reached through its hub."""
+"""The sessions of another machine, reached through its hub: its locator and its launcher."""
 
 import shlex
 from collections.abc import AsyncIterator, Iterator
@@ -41,7 +41,7 @@ from protocol.control.launch import LaunchSpec
 from protocol.control.results import FoundResult, ResultQuery
 from protocol.frozen import frozen
 
-_LAST_LOOK_SECONDS = 5
+_CONFIRM_SECONDS = 5
 _INFO_SECONDS = 60
 _WHOLE_ID_CHARS = 36
 
@@ -52,7 +52,7 @@ class _Info:
 
 
 class RemoteLocator:
-    """A `Place`."""
+    """The `SessionLocator` of another machine."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine, self._hub = machine, machine.hub_dialer()
@@ -70,7 +70,7 @@ class RemoteLocator:
             with self._as_failures():
                 saved = await ask_hub(self._hub, ListSaved(limit=MAX_SAVED, sub_agents=True))
         if saved.more and len(wanted) != _WHOLE_ID_CHARS:
-            wanted = await self._id_over_there(wanted)
+            wanted = await self._resolve_remotely(wanted)
         rows = [*map(_running_row, roster), *map(_as_index_row, saved.sessions)]
         try:
             entry = find.resolve_name(entries, rows, wanted)
@@ -82,7 +82,7 @@ class RemoteLocator:
             if saved.more and len(wanted) == _WHOLE_ID_CHARS:  # It may be older than those listed.
                 raise NotRunning(wanted) from None
             raise find.NoSession(f"no session {shown_id(wanted)} on {self._machine.name}") from None
-        return self._located(entry.craze_session_id, entry.host_id)
+        return self._address(entry.craze_session_id, entry.host_id)
 
     async def whole_id(self, wanted: str) -> str:
         """The id of a running or saved session, for `session.reopen`."""
@@ -106,22 +106,22 @@ class RemoteLocator:
         return FoundResult()
 
     async def confirm_death(self, lost: HostAddress) -> bool:
-        with trio.move_on_after(_LAST_LOOK_SECONDS), suppress(Failure):
+        with trio.move_on_after(_CONFIRM_SECONDS), suppress(Failure):
             return all(entry.host_id != lost.host_id for entry in await self.running())
         return False
 
-    async def _id_over_there(self, wanted: str) -> str:
-        """Its hub lists only the newest saved sessions, and its craze knows them all."""
+    async def _resolve_remotely(self, wanted: str) -> str:
+        """Have `craze info` there find the id, as a hub lists only the newest saved sessions."""
         assert self._machine.route
         with self._as_failures(), trio.move_on_after(_INFO_SECONDS), suppress(DecodeError):
-            said = await run_craze(self._machine.route, ["info", "--json", "--", wanted])
-            return decode(_Info, said).id
+            output = await run_craze(self._machine.route, ["info", "--json", "--", wanted])
+            return decode(_Info, output).id
         raise Failure(f"machine {self._machine.name} did not say which session that is")
 
     def _of_row(self, row: RosterRow) -> HostAddress:
-        return self._located(row.session_id, row.host_id)
+        return self._address(row.session_id, row.host_id)
 
-    def _located(self, session_id: str, host_id: str) -> HostAddress:
+    def _address(self, session_id: str, host_id: str) -> HostAddress:
         return HostAddress(session_id, host_id, self._machine.session_dialer(host_id))
 
     @contextmanager
@@ -151,7 +151,7 @@ def _running_row(row: RosterRow) -> IndexRow:
 
 @dataclass(kw_only=True)
 class RemoteLauncher(Launcher):
-    """For `craze attach --machine`, which only ever joins."""
+    """The launcher of `craze attach --machine`, which only ever joins a running session."""
 
     machine: Machine
 

@@ -24,17 +24,17 @@ from craze.system.terminal_text import row_text
 from protocol.text import MIB
 
 DESTINATION_FORMS = "an SSH destination: host, user@host or ssh://user@host:port"
-# Narrow, because `ssh` gives the host and the user to a shell in a `ProxyCommand`.
+# The pattern is narrow, because a `ProxyCommand` passes the host and the user to a shell.
 _DESTINATION = re.compile(r"(ssh://)?(\w[\w.+@-]*@)?(\[[\w:.%]+\]|[\w:])[\w.:%-]*", re.ASCII)
 _OPTIONS = (
-    "BatchMode=yes",  # The terminal is not ours to ask on.
+    "BatchMode=yes",  # A password prompt would write over the TUI.
     "ConnectTimeout=8",
     "ServerAliveInterval=5",
     "ClearAllForwardings=yes",
     "RemoteCommand=none",
 )
 # A shell that `sshd` starts for one command has not read the user's profile.
-_USUAL_PLACES = "$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin:/home/linuxbrew/.linuxbrew/bin"
+_USUAL_BIN_DIRS = "$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin:/home/linuxbrew/.linuxbrew/bin"
 _CONTROL_PATH = re.compile(r"[\w./-]{1,86}", re.ASCII)  # `ssh` expands it, and adds 17 bytes.
 _HOME_MARK = b"craze-home="
 _OUTPUT_MARK, _OUTPUT_BYTES = b"craze-output", 32 * MIB
@@ -47,16 +47,19 @@ def is_destination(text: str) -> bool:
 
 
 def bridge_dialer(route: SshRoute, *, start: bool) -> Dialer:
-    """Raises `Failure` in a limited session, whose limits the other machine would not know."""
+    """A dialer for another machine's hub, by way of `craze bridge --hub` there.
+
+    Raises `Failure` in a limited session, since the other machine would not keep its limits.
+    """
     require_no_limit("reach another machine")
-    return lambda: _run_there(route, bridge_script(route.craze, start=start))
+    return lambda: _open_remote_script(route, bridge_script(route.craze, start=start))
 
 
 async def remote_home(route: SshRoute) -> str:
-    """Raises `Unreachable`."""
+    """The user's home directory on the other machine. Raises `Unreachable`."""
     output = b""
     with trio.move_on_after(GREETING_SECONDS):
-        async with _run_there(route, f'echo "{_HOME_MARK.decode()}$HOME"') as stream:
+        async with _open_remote_script(route, f'echo "{_HOME_MARK.decode()}$HOME"') as stream:
             async for data in stream:
                 output = (output + data)[-8192:]
                 if found := re.search(_HOME_MARK + rb"(/.*)\n", output):
@@ -66,17 +69,18 @@ async def remote_home(route: SshRoute) -> str:
 
 
 async def run_craze(route: SshRoute, words: Sequence[str]) -> bytes:
-    """What a command prints over there. Raises `Unreachable`, also if it fails.
+    """Run a craze command on the other machine, and return its output.
 
-    The words go to `sh` on its input, since the login shell may unquote them by other rules.
+    Raises `Unreachable`, also if the command fails. The words go to `sh` on its input, since the
+    login shell may unquote them by other rules.
     """
     script = f"echo {_OUTPUT_MARK.decode()}; {_craze_script(route.craze, words)} </dev/null\n"
     async with _open_ssh(ssh_command(route, "exec sh")) as process, open_tasks() as tasks:
         assert process.stdin
         assert process.stdout
         assert process.stderr
-        complaints, output = _Complaints(), bytearray()
-        tasks.start_soon(complaints.read, process.stderr)
+        stderr_tail, output = _StderrTail(), bytearray()
+        tasks.start_soon(stderr_tail.read, process.stderr)
         with suppress(trio.BrokenResourceError):
             await process.stdin.send_all(os.fsencode(script))
         await process.stdin.aclose()
@@ -86,8 +90,8 @@ async def run_craze(route: SshRoute, words: Sequence[str]) -> bytes:
                 raise Unreachable(f"its answer is over {_OUTPUT_BYTES // MIB} MiB")
         if status := await process.wait():
             with trio.move_on_after(_EXIT_SECONDS):
-                await complaints.ended.wait()
-            raise _explained(ConnectionLost(f"exit status {status}"), status, complaints.last)
+                await stderr_tail.ended.wait()
+            raise _with_cause(ConnectionLost(f"exit status {status}"), status, stderr_tail.last)
     return bytes(output.partition(_OUTPUT_MARK + b"\n")[2])  # A login script may print first.
 
 
@@ -97,19 +101,19 @@ def bridge_script(craze: str, *, start: bool) -> str:
 
 def _craze_script(craze: str, words: Sequence[str]) -> str:
     program = '"$HOME"' + shlex.quote(craze[1:]) if craze.startswith("~/") else shlex.quote(craze)
-    return f'export PATH="$PATH:{_USUAL_PLACES}"; exec {program} {shlex.join(words)}'
+    return f'export PATH="$PATH:{_USUAL_BIN_DIRS}"; exec {program} {shlex.join(words)}'
 
 
 def ssh_command(route: SshRoute, script: str) -> list[str]:
-    """The user's options come first, because `ssh` keeps the first value that it sees."""
+    """The argv that runs `script`. The user's options go first: `ssh` keeps the first value."""
     if not is_destination(route.ssh):
         raise Unreachable(f"its `ssh` must be {DESTINATION_FORMS}")
-    ours = [f"-o{option}" for option in (*_OPTIONS, *_sharing(route))]
+    ours = [f"-o{option}" for option in (*_OPTIONS, *_sharing_options(route))]
     # The login shell may be fish or csh, which can all start `sh`.
     return ["ssh", *route.args, "-T", *ours, "--", route.ssh, shlex.join(["sh", "-c", script])]
 
 
-def _sharing(route: SshRoute) -> tuple[str, ...]:
+def _sharing_options(route: SshRoute) -> tuple[str, ...]:
     digest = hashlib.sha256(os.fsencode(repr((route.ssh, route.args)))).hexdigest()[:12]
     with suppress(Failure):
         if _CONTROL_PATH.fullmatch(path := str(socket_path(f"ssh-{digest}"))):
@@ -118,26 +122,26 @@ def _sharing(route: SshRoute) -> tuple[str, ...]:
 
 
 @asynccontextmanager
-async def _run_there(route: SshRoute, script: str) -> AsyncIterator[trio.abc.Stream]:
-    """A `ConnectionLost` that leaves the block is given the cause that `ssh` reported."""
+async def _open_remote_script(route: SshRoute, script: str) -> AsyncIterator[trio.abc.Stream]:
+    """Run `script` there, as a stream. A `ConnectionLost` gets the cause that `ssh` reported."""
     async with _open_ssh(ssh_command(route, script)) as process, open_tasks() as tasks:
         assert process.stdin
         assert process.stdout
         assert process.stderr
-        complaints = _Complaints()
-        tasks.start_soon(complaints.read, process.stderr)
+        stderr_tail = _StderrTail()
+        tasks.start_soon(stderr_tail.read, process.stderr)
         try:
             yield trio.StapledStream(process.stdin, process.stdout)
         except ConnectionLost as lost:
             with trio.move_on_after(_EXIT_SECONDS):
                 await process.wait()
-                await complaints.ended.wait()
-            raise _explained(lost, process.returncode, complaints.last) from None
+                await stderr_tail.ended.wait()
+            raise _with_cause(lost, process.returncode, stderr_tail.last) from None
 
 
 @asynccontextmanager
 async def _open_ssh(argv: list[str]) -> AsyncIterator[trio.Process]:
-    """Only `ssh` itself is ended: a proxy in its group may carry the shared connection."""
+    """Run `ssh` for the block. Its group is not ended: a proxy there may be shared with others."""
     pipe = subprocess.PIPE
     try:
         process = await trio.lowlevel.open_process(
@@ -155,7 +159,7 @@ async def _open_ssh(argv: list[str]) -> AsyncIterator[trio.Process]:
             await process.wait()
 
 
-class _Complaints:
+class _StderrTail:
     """The end of what `ssh` and the remote command wrote on stderr."""
 
     def __init__(self) -> None:
@@ -172,9 +176,9 @@ class _Complaints:
         self.ended.set()
 
 
-def _explained(lost: ConnectionLost, status: int | None, complaint: str) -> Unreachable:
+def _with_cause(lost: ConnectionLost, status: int | None, last_line: str) -> Unreachable:
     if status == _NO_HUB:
         return NoHubRunning()
     if status == _NOT_FOUND:
         return Unreachable("craze was not found there; install it, or set `craze` under [machines]")
-    return ConnectionLost(complaint) if status and complaint else lost
+    return ConnectionLost(last_line) if status and last_line else lost

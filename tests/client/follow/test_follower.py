@@ -30,7 +30,7 @@ DRAINED = [*BEHIND_ONE, row(1, "sent"), end(1), begin(2)]
 PUT_BACK = [*DRAINED, foreign(True), say("its own"), row(1, "queued"), end(2, err="busy")]
 
 
-def recap(turn=None, outcome="done", *asks):
+def clarify(turn=None, outcome="done", *asks):
     last = turn and LastTurn(outcome, "1970-01-01T00:01:00Z", turn)
     return lambda follower: Clarification(follower.ambiguity, last, asks)
 
@@ -93,27 +93,27 @@ RESULTS = {
         "turn-1", [LIVE, begin(1), say("a"), end(1)], "completed", "a"),
     "ended before its session": (
         "turn-1", [begin(1), say("a"), end(1), SessionEnded()], "completed", "a"),
-    "latest: none": ("", [snapshot(), LIVE, recap()], "idle", None),
+    "latest: none": ("", [snapshot(), LIVE, clarify()], "idle", None),
     "latest: running": (
         "", [snapshot(begin(1), say("a")), LIVE, say("b"), end(1)], "completed", "ab"),
     "latest: over, with a late chunk": (
         "", [snapshot(begin(1), say("x"), end(1), begin(2), say("a"), ev.DoneEvent(), end(2),
-                     say("b")), LIVE, recap("turn-2")], "completed", "ab"),
+                     say("b")), LIVE, clarify("turn-2")], "completed", "ab"),
     "latest: silent": (
         "", [snapshot(begin(1), say("x"), end(1), begin(2), end(2)), LIVE,
-             recap("turn-2", "failed")], "failed", ""),
+             clarify("turn-2", "failed")], "failed", ""),
     "latest: begins meanwhile": (
         "", [snapshot(begin(1), end(1)), LIVE, begin(2), say("a"), end(2)], "completed", "a"),
     "latest: the agent's own": (
         "", [snapshot(begin(1), say("x"), end(1), foreign(True), say("a"), foreign(False)), LIVE,
-             recap("wake/1")], "completed", "a"),
+             clarify("wake/1")], "completed", "a"),
     "latest: stopped at its plan": (
         "", [snapshot(begin(1), ev.AskEndEvent(AskEnd("plan-1", "plan", "automatic")), end(1)),
-             LIVE, recap("turn-1", "cancelled", PLAN)], "completed", ""),
+             LIVE, clarify("turn-1", "cancelled", PLAN)], "completed", ""),
     "a gap, still running": (
         "row-q-1", [*DRAINED, snapshot(begin(2), say("a")), LIVE, end(2)], "completed", "a"),
     "a gap, ended in it": (
-        "turn-1", [begin(1), snapshot(begin(1), say("a"), end(1)), LIVE, recap("turn-1")],
+        "turn-1", [begin(1), snapshot(begin(1), say("a"), end(1)), LIVE, clarify("turn-1")],
         "completed", "a"),
     "a gap, still queued": (
         "row-q-1", [snapshot(begin(1), row(1, "queued")), LIVE, row(1, "sent"), end(1), begin(2),
@@ -126,11 +126,12 @@ TROUBLES = {
     "another host's turn of that name": (
         "turn-1", [begin(1), snapshot(begin(1), incarnation="next"), LIVE, end(1)], "unobserved"),
     "others ran in the gap": (
-        "turn-1", [snapshot(begin(2), say("x"), end(2)), LIVE, recap("turn-2")], "unobserved"),
+        "turn-1", [snapshot(begin(2), say("x"), end(2)), LIVE, clarify("turn-2")], "unobserved"),
     "left the queue in the gap": (
-        "row-q-1", [*BEHIND_ONE, snapshot(begin(2), end(2)), LIVE, recap("turn-2")], "unobserved"),
-    "a handle from after its turn": ("turn-1", [LIVE, recap("turn-1")], "unobserved"),
-    "a row that never was": ("row-q-9", [LIVE, recap()], "unobserved"),
+        "row-q-1", [*BEHIND_ONE, snapshot(begin(2), end(2)), LIVE, clarify("turn-2")],
+        "unobserved"),
+    "a handle from after its turn": ("turn-1", [LIVE, clarify("turn-1")], "unobserved"),
+    "a row that never was": ("row-q-9", [LIVE, clarify()], "unobserved"),
 }
 # fmt: on
 
