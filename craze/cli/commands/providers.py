@@ -40,7 +40,7 @@ def _local_providers(all_: bool) -> list[ProviderOption]:
     for problem in config.problems:
         say(problem, "craze providers")
     states = provider_states(config, "all" if all_ else "usual")
-    return [ProviderOption(**vars(state)) for state in states]
+    return [ProviderOption(s.id, s.label, s.state, s.reason, s.fix) for s in states]
 
 
 async def _ask_hub(name: str | None, *, start: bool) -> CreateOptions:
