@@ -50,6 +50,9 @@ class Git:
             variables |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": ""}
         return cls(directory, variables)
 
+    def with_variables(self, **variables: str) -> "Git":
+        return Git(self.directory, {**self.variables, **variables})
+
     async def run(self, *arguments: str, stdin: bytes | int = b"") -> bytes:
         """Run git and return its stdout. `stdin` is bytes or a descriptor. Raises `GitFailed`."""
         status, printed, stderr = await self.attempt(*arguments, stdin=stdin)

@@ -11,7 +11,8 @@ from craze.system.directories import make_directories
 from craze.system.files import replace_file
 from craze.system.locks import Lock, take_lock
 from craze.workspace.checkpoints.log import checkpoints_dir
-from craze.workspace.git import Git, GitFailed
+from craze.workspace.diffs.comparison import read_blobs
+from craze.workspace.git import Git
 
 _FILES = {
     # These outrank every `.gitattributes`, so that bytes are stored as they are.
@@ -86,15 +87,7 @@ class CheckpointStore:
 
     async def read_blobs(self, blob_ids: Iterable[str]) -> list[bytes]:
         """Read these blobs, in order. Raises `GitFailed` if one is missing."""
-        asked = "".join(f"{each}\n" for each in blob_ids).encode()
-        printed, at, blobs = await self.git().run("cat-file", "--batch", stdin=asked), 0, []
-        while at < len(printed):
-            start = printed.index(b"\n", at) + 1
-            if not (size := printed[at:start].split()[-1]).isdigit():
-                raise GitFailed(f"a checkpoint is damaged: {self.path} lacks one of its files")
-            blobs.append(printed[start : start + int(size)])
-            at = start + int(size) + 1
-        return blobs
+        return await read_blobs(self.git(), blob_ids)
 
     @property
     def _lock_path(self) -> Path:

@@ -15,6 +15,10 @@ def skipped(paths: Sequence[str]) -> str:
     return _of(f"not in checkpoints, being over {FILE_BYTES // MIB} MiB or unreadable", paths)
 
 
+def too_large(paths: Sequence[str]) -> str:
+    return _of(f"not shown, being over {FILE_BYTES // MIB} MiB or unreadable", paths)
+
+
 def unrecorded(paths: Sequence[str]) -> str:
     return _of("no rewind can put back what is ignored or outside the repository", paths)
 

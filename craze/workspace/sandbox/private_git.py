@@ -7,7 +7,8 @@ the real objects, config and hooks, and has a read-only copy of the real refs.
 
 `sync` runs before and after each turn and check. It moves the one branch, in whichever direction
 it has changed. The agent controls its repository, so only git inside the sandbox ever reads that,
-and what comes out is a commit's id and a pack that git checks object by object.
+and what comes out is a commit's id and a pack that git checks object by object. From outside,
+craze reads only commit ids in it, as bounded text.
 """
 
 import os
@@ -15,6 +16,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +37,7 @@ from protocol.text import KIB
 _FOLDER = "craze-sandbox"
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SYNC_SECONDS = 100
+_MOST_PRIVATE_COMMITS = 1000
 _CONFIG = """\
 [core]
 repositoryformatversion = 1
@@ -228,6 +231,31 @@ def unsynced_work(git_dir: Path) -> str:
         return "changes that its sandboxed agent stashed"
     tips = {_read(path) for path in (own / "HEAD", *own.glob("refs/heads/*/*"))}
     return "commits in its sandbox" if any(map(_COMMIT.fullmatch, tips - {synced})) else ""
+
+
+def borrowed_commits(git_dir: Path) -> list[str]:
+    """The real repository's commits on which a worktree's unsynced ones are built. It blocks.
+
+    The walk goes from the sandbox's HEAD, and an unfinished merge, through the commits that lie
+    loose in the private repository. The agent can make it name any commit, or one that is missing.
+    """
+    own, synced = git_dir / _FOLDER / "git", _read(git_dir / _FOLDER / "synced")
+    head = _read(own / "HEAD")
+    if branch := re.fullmatch(r"ref: (refs/heads/[\w-]+/[\w.-]+)", head):
+        head = _read(own / branch[1])
+    pending, seen, borrowed = [head, *_read(own / "MERGE_HEAD").split()], {synced}, []
+    while pending and len(seen) < _MOST_PRIVATE_COMMITS:
+        if (commit := pending.pop()) in seen or not _COMMIT.fullmatch(commit):
+            continue
+        seen.add(commit)
+        try:
+            packed = read_bytes(own / "objects" / commit[:2] / commit[2:], 64 * KIB)
+            header = zlib.decompressobj().decompress(packed, 4 * KIB).partition(b"\n\n")[0]
+        except (OSError, zlib.error):
+            borrowed.append(commit)
+        else:
+            pending += re.findall(r"^parent (\w+)$", header.decode(errors="replace"), re.M)
+    return borrowed
 
 
 def _read(path: Path) -> str:

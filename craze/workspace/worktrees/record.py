@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from craze.errors import Failure
@@ -66,10 +67,13 @@ def worktree_at(path: str | Path) -> Worktree | None:
     return None
 
 
-def admin_dir(common_dir: Path, worktree: Worktree) -> Path | None:
-    """The folder in which a repository keeps this worktree's HEAD and index, if it has one."""
+def admin_dir(common_dir: Path, worktree: Worktree, *, first: str = "") -> Path | None:
+    """The folder in which a repository keeps this worktree's HEAD and index, if it has one.
+
+    `first` is the name to try before all the others are read.
+    """
     wanted = real_path(worktree.path) / ".git"
-    folders = common_dir.glob("worktrees/*")
+    folders = chain([common_dir / "worktrees" / first], common_dir.glob("worktrees/*"))
     return next((each for each in folders if pointed_to(each / "gitdir") == wanted), None)
 
 
