@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass
 
 import h11
 import trio
@@ -19,6 +18,7 @@ from actors import open_tasks
 from craze.errors import Failure
 from craze.store.host_patterns import LOCALHOST, HostPattern, host_of_url
 from craze.system.files import os_error_text
+from craze.system.http import proxy_for
 from craze.workspace.sandbox.network import Address, HostDenied, Network, resolve
 from protocol.frozen import frozen
 from protocol.text import KIB
@@ -140,7 +140,7 @@ async def _open(
     addresses = await trio.to_thread.run_sync(resolve, wanted, abandon_on_cancel=True)
     network.check_addresses(wanted, addresses)
     is_tunnel = request.method == b"CONNECT"
-    if upstream := _upstream(wanted, "https" if is_tunnel else "http"):
+    if upstream := proxy_for(f"{'https' if is_tunnel else 'http'}://{wanted}"):
         return await _open_upstream(upstream, wanted, request)
     server = await _connect(addresses, wanted.port)
     return server, b"" if is_tunnel else _head(request, wanted, _path(request))
@@ -175,15 +175,6 @@ async def _connect(addresses: list[Address], port: int) -> trio.SocketStream:
     for spare in opened[1:]:
         spare.socket.close()
     return opened[0]
-
-
-def _upstream(wanted: HostPattern, scheme: str) -> str:
-    """The URL of the user's own proxy for this host, from their variables, or `""`."""
-    proxies = getproxies_environment()
-    url = proxies.get(scheme) or proxies.get("all", "")
-    if not url or wanted.name == LOCALHOST or proxy_bypass(str(wanted)):
-        return ""
-    return url if "://" in url else f"http://{url}"
 
 
 async def _open_upstream(
