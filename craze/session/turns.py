@@ -64,6 +64,8 @@ class OwnTurn:
     """The queue row to put back if the agent is too busy. None once the agent has begun."""
     sent: bool = False
     paused: bool = False
+    resumed: bool = False
+    """The agent has had its prompt, and has since been told to go on."""
     ending: TurnEnded | None = None
     checking: bool = False
     ends_at_plan: bool = False
@@ -243,7 +245,8 @@ def pause(state: TurnState, unused_interjections: tuple[str, ...]) -> TurnState:
 def resume(state: TurnState, text: str) -> tuple[TurnState, AgentPrompt]:
     """Also returns the prompt that makes the agent go on: `text`, and the undelivered answers."""
     prompt = AgentPrompt("\n\n".join((text, *state.turn.undelivered)))
-    return replace(state, current=replace(state.turn, paused=False, undelivered=())), prompt
+    turn = replace(state.turn, paused=False, resumed=True, undelivered=())
+    return replace(state, current=turn), prompt
 
 
 def finish(state: TurnState, ending: TurnEnded) -> TurnState:

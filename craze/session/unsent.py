@@ -29,7 +29,7 @@ def send_now_rows(state: TurnState) -> list[Row]:
 
 def _never_ran(turn: OwnTurn, ending: TurnEnded) -> list[Row]:
     """The turn's prompt as a row, if `ending` leaves it neither run, nor withdrawn, nor queued."""
-    has_run = turn.rounds or (turn.sent and not turns.was_not_taken(ending))
+    has_run = turn.rounds or turn.resumed or (turn.sent and not turns.was_not_taken(ending))
     if has_run or ending.stop_reason == "cancelled" or turns.row_to_put_back(turn, ending):
         return []
     return [turn.row or Row("", turn.prompt.text, images=turn.prompt.images, check=turn.check)]

@@ -24,11 +24,9 @@ WORKTREE_SETUP_SECONDS = 600
 
 @frozen(kw_only=True)
 class LaunchSpec:
-    """An empty setting is inherited, as the table in `inheritance.py` says, or left to the agent.
+    """An empty setting leaves the choice to the agent, or on a load to the saved session."""
 
-    A new field needs a row in that table.
-    """
-
+    # Each field needs a row in the table of `inheritance.py`.
     provider: str = ""
     model: str = ""
     effort: str = ""

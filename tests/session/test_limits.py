@@ -8,6 +8,7 @@ import trio
 
 from craze.session.limits import GO_ON, IMPLEMENT, PAUSE_SECONDS
 from protocol.control.asks import Answer, Plan
+from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import rights_of
 from tests.support.scripted_agent import Script, taking
@@ -185,3 +186,22 @@ async def test_a_stop_answers_a_change_that_is_under_way(autojump_clock):
         await client.news()
         host.stop.make("SIGTERM")
         assert await client.answer(change) == "closing"
+
+
+async def test_a_prompt_that_ran_is_not_kept_as_unsent_if_the_agent_refuses_to_go_on(
+    autojump_clock,
+):
+    async def refuse_to_go_on(agent, text):
+        if text == GO_ON:
+            raise Refusal("foreign_turn", "in a turn of its own")
+
+    script = Script(on_prompt=refuse_to_go_on)
+    async with scripted_host(script, needs_restart=fixed_at_launch) as host:
+        client = await host.attach()
+        await client.prompt("work")
+        await set_permissions(client, "read-only")
+        await trio.sleep(1)
+        assert script.prompts == ["work", GO_ON]
+        assert (await client.call("session.state"))["err"] == "in a turn of its own"
+        snapshot = (await client.call("session.snapshot"))["snapshot"]
+        assert "unsent" not in snapshot["settings"]

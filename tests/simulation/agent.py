@@ -1,5 +1,7 @@
 """An agent that misbehaves at random, within what a real one could get past the adapters."""
 
+from collections import Counter
+
 import trio
 
 from actors import Reply, open_tasks
@@ -28,7 +30,7 @@ class WildScript(Script):
     def __init__(self, rng, disk):
         super().__init__(Capabilities(interject=True, ask_cards=True, plan_cards=True))
         self.rng, self.disk, self.checks = rng, disk, WildChecks(rng)
-        self.during_check, self.refused = 0, set()
+        self.during_check, self.refused = 0, Counter()
         self.overlaps = self.unrecorded = self.misapplied = 0
         self.endings = {}
         """How the agent ended the turn of each prompt."""
@@ -68,7 +70,7 @@ class WildAgent(ScriptedAgent):
             return None
         self.script.during_check += self.script.checks.running
         if self._foreign:
-            self.script.refused.add(prompt.text)
+            self.script.refused[prompt.text] += 1
             return await self.report(TurnEnded(error=Err("in a turn of its own", "foreign_turn")))
         self.script.overlaps += self._work is not None
         self.script.unrecorded += bool(self.script.disk and not self.script.disk.has_a_record_open)

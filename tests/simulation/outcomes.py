@@ -1,5 +1,7 @@
 """What must hold of checks, stored results and unsent prompts after every run."""
 
+from collections import Counter
+
 from craze.store.journal_lines import PromptNote
 from protocol.control.events import MetaEvent, QueueEvent, TurnEvent
 from protocol.control.results import ResultQuery
@@ -59,7 +61,9 @@ def check_unsent(lines, events, observed, script, store):
                 withdrawn |= {armed} if state.reason == "withdrawn" else set()
                 armed = state.send_now.text
         causes.add(event.cause)
-    handed_over = {line.text for line in lines if isinstance(line, PromptNote)} - script.refused
+    # A prompt that was refused once can be handed over again, to an agent that then dies.
+    handed_over = Counter(line.text for line in lines if isinstance(line, PromptNote))
+    handed_over -= script.refused
     ran = {started.text for started, ended in _turns(events) if _had_its_turn(started, ended)}
     safe = {*script.prompts, *handed_over, *ran, *withdrawn, *kept.values()}
     assert set(observed.accepted) <= safe, f"{set(observed.accepted) - safe} vanished unsent"
