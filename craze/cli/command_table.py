@@ -130,6 +130,18 @@ COMMANDS = {
         _REVIEW,
         interrupt_exit=3,
     ),
+    "sync": CommandEntry(
+        "craze.cli.commands.sync:sync",
+        "Bring the target branch's new commits into a session's worktree.",
+        _REVIEW,
+        interrupt_exit=3,
+    ),
+    "land": CommandEntry(
+        "craze.cli.commands.land:land",
+        "Check sessions' work, and put it on their target branch.",
+        _REVIEW,
+        interrupt_exit=3,
+    ),
     "update": CommandEntry(
         "craze.cli.commands.update:update",
         "Change a session's title, labels, star or parent.",

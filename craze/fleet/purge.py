@@ -19,6 +19,7 @@ from craze.store.fleet_events import forget_fleet_events, post_deletion
 from craze.store.index import remove_sessions
 from craze.store.journal_lines import SessionNote
 from craze.store.journal_reader import UnreadableJournal, read_journal
+from craze.store.landings import forget_landing
 from craze.store.messages import forget_messages
 from craze.store.paths import display_path, journal_dir
 from craze.store.runs import Run, forget_owners, names_by_session, read_runs
@@ -123,6 +124,7 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
         ResultStore(session.id).remove()
         forget_messages(session.id)
         forget_ci(session.id)
+        forget_landing(session.id)
         forget_fleet_events(session.id)
     for run in runs:
         run.path.unlink(missing_ok=True)

@@ -117,6 +117,7 @@ class Config:
     provider_retries: int = 3
     checkpoints: bool = True
     worktree_setup: str = ""
+    land_check: str = ""
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
     agent_paths: Mapping[str, str] = field(default_factory=dict)
     agents: Mapping[str, AgentConfig] = field(default_factory=dict)
@@ -208,7 +209,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
     socket = top.switch("control_socket", "control socket", environ)
     agents = top.entries("agents", read_agent)
     claude = top.section("compat").section("claude")
-    worktree = top.section("worktree")
+    worktree, land = top.section("worktree"), top.section("land")
     return Config(
         theme=top.value("theme", _text, "") or default.theme,
         provider=top.value("provider", _text, ""),
@@ -227,6 +228,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         provider_retries=top.value("provider_retries", _retries, default.provider_retries),
         checkpoints=top.value("checkpoints", read_flag, True),
         worktree_setup=worktree.value("setup", _text, ""),
+        land_check=land.value("check", _text, ""),
         sandbox=top.value("sandbox", read_sandbox, default.sandbox),
         agent_paths={name: path for name, path in agents.items() if isinstance(path, str)},
         agents={name: agent for name, agent in agents.items() if isinstance(agent, AgentConfig)},
@@ -238,7 +240,13 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         ),
         notifications=top.section("notifications").settings(NotificationSettings),
         messages=top.section("messages").settings(MessageLimits),
-        problems=(*problems, *top.misspellings(), *claude.misspellings(), *worktree.misspellings()),
+        problems=(
+            *problems,
+            *top.misspellings(),
+            *claude.misspellings(),
+            *worktree.misspellings(),
+            *land.misspellings(),
+        ),
     )
 
 

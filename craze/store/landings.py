@@ -38,5 +38,29 @@ def save_landing(session_id: str, landing: Landing) -> None:
     write_private(landing_path(session_id), landing)
 
 
+def intended_landing(session_id: str) -> Landing | None:
+    """The landing that was about to move its target. Only git knows whether it did."""
+    return read_private(Landing, _intent_path(session_id), VERSION)
+
+
+def save_intended_landing(session_id: str, landing: Landing) -> None:
+    write_private(_intent_path(session_id), landing)
+
+
+def confirm_landing(session_id: str, landing: Landing) -> None:
+    """Record that the intended landing has moved its target."""
+    save_landing(session_id, landing)
+    _intent_path(session_id).unlink(missing_ok=True)
+
+
+def forget_landing(session_id: str) -> None:
+    for path in (landing_path(session_id), _intent_path(session_id)):
+        path.unlink(missing_ok=True)
+
+
+def _intent_path(session_id: str) -> Path:
+    return landing_path(session_id).with_suffix(".intent")
+
+
 def landing_path(session_id: str) -> Path:
     return craze_dir() / "landings" / f"{session_id}.json"

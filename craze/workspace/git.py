@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 
 import trio
@@ -45,10 +45,15 @@ class Git:
         fields = printed.split(b"\0")
         scoped = zip(fields[::2], fields[1::2], strict=False)
         keys = {os.fsdecode(key) for scope, key in scoped if scope not in (b"system", b"global")}
-        variables = {**NO_FETCH, "GIT_CONFIG_COUNT": str(len(keys))}
-        for at, key in enumerate(keys):
-            variables |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": ""}
-        return cls(directory, variables)
+        return cls(directory, NO_FETCH).with_settings(dict.fromkeys(keys, ""))
+
+    def with_settings(self, settings: Mapping[str, str]) -> "Git":
+        """The same git, with these config values on top of all others."""
+        variables = dict(self.variables)
+        first = int(variables.get("GIT_CONFIG_COUNT", 0))
+        for at, (key, value) in enumerate(settings.items(), first):
+            variables |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": value}
+        return replace(self, variables=variables | {"GIT_CONFIG_COUNT": str(first + len(settings))})
 
     def with_variables(self, **variables: str) -> "Git":
         return Git(self.directory, {**self.variables, **variables})

@@ -69,10 +69,15 @@ class PrivateGit:
         """
         return self.repository.git_dir / _FOLDER
 
+    @property
+    def own_dir(self) -> Path:
+        """What the sandbox sees as the worktree's git directory."""
+        return self._folder / "git"
+
     def rules(self) -> Iterator[Rule]:
         seen, own, common = (
             self.repository.git_dir,
-            self._folder / "git",
+            self.own_dir,
             self.repository.common_dir,
         )
         why = "the session can change only its own branch"
@@ -205,6 +210,11 @@ class PrivateGit:
         )
         if done.returncode:
             raise Failure(f"git in the sandbox: {row_text(done.stderr.decode(errors='replace'))}")
+
+
+def has_private_git(git_dir: Path) -> bool:
+    """Whether a sandboxed session has worked in the worktree with this git directory."""
+    return os.path.lexists(git_dir / _FOLDER)
 
 
 def follow_repository(git_dir: Path, common: Path) -> None:

@@ -36,6 +36,11 @@ class Worktree:
     """When its setup command ended, or 0 if it had none. None while unknown, or if not recorded."""
     unknown: Mapping[str, object] = leftovers()
 
+    @property
+    def backups(self) -> str:
+        """The refs below this one keep the commits that craze has taken off the branch."""
+        return f"refs/craze/{self.name}"
+
 
 def worktrees_dir() -> Path:
     return craze_dir() / "worktrees"

@@ -74,6 +74,8 @@ async def discard(worktree: Worktree) -> None:
             # Not `worktree prune`, which would also forget the user's worktrees on absent disks.
             await git.attempt("worktree", "remove", "--force", "--force", worktree.path)
             await git.attempt("branch", "--delete", "--force", worktree.branch)
+            deleting = ("for-each-ref", "--format=delete %(refname)", worktree.backups)
+            await git.attempt("update-ref", "--stdin", stdin=(await git.attempt(*deleting))[1])
         drop_record(worktree)
         with suppress(OSError):
             os.rmdir(path.parent)  # noqa: PTH106

@@ -1,0 +1,91 @@
+"""`craze land`: put sessions' work on their target branch, one after another."""
+
+from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.flags.waiting import CheckFlags
+from craze.cli.output.json_lines import json_line
+from craze.cli.several_sessions import Ids
+from craze.cli.signals import cancel_on_signal
+from craze.cli.stderr import say, say_line
+from craze.errors import Failure, UsageError
+from craze.fleet.sessions import read_fleet
+from craze.system.stdio import write_stdout
+from craze.system.terminal_text import row_text
+from craze.tasks import land as landing
+from craze.tasks.land import LandOptions, LandResult
+from craze.tasks.sync import SyncResult
+
+NOT_DONE = 3
+_SHOWN_OUTPUT_LINES = 20
+Message = Annotated[
+    str | None,
+    Parameter(
+        name=["--message", "-m"], help="The commit message (default: the title).", metavar="TEXT"
+    ),
+]
+
+
+class Interrupted(Failure):
+    exit_code = NOT_DONE
+
+    def __init__(self) -> None:
+        super().__init__("interrupted; run it again to go on from here")
+
+
+async def land(
+    *ids: Ids,
+    into: Annotated[
+        str | None,
+        Parameter(help="The branch to land on (default: where it started).", metavar="BRANCH"),
+    ] = None,
+    check: Annotated[
+        str | None,
+        Parameter(help="Must pass first (default: the session's, or the config's).", metavar="CMD"),
+    ] = None,
+    no_squash: Annotated[bool, Parameter(help="Keep the session's own commits.")] = False,
+    message: Message = None,
+    keep: Annotated[bool, Parameter(help="Leave the session running.")] = False,
+    json: Annotated[bool, Parameter(help="Print a line of JSON for each session.")] = False,
+) -> int:
+    if not ids:
+        raise UsageError("ID is missing")
+    if into == "":
+        raise UsageError("--into needs a branch")
+    wanted = CheckFlags(check=check).wanted()
+    options = LandOptions(
+        into=into or "",
+        check=wanted.command if wanted else "",
+        squash=not no_squash,
+        message=checked_message(message),
+        keep=keep,
+    )
+    fleet = read_fleet()
+    sessions = {session.id: session for session in map(fleet.find, ids)}.values()
+    async with cancel_on_signal():
+        code = 0
+        for session in sessions:
+            result = await landing.land(session, options, partial(say, prefix=session.short))
+            await print_outcome(result, json=json)
+            code = NOT_DONE if result.reason else code
+        return code
+    raise Interrupted
+
+
+def checked_message(message: str | None) -> str:
+    if message is not None and not message.strip():
+        raise UsageError("-m needs a message")
+    return message or ""
+
+
+async def print_outcome(result: LandResult | SyncResult, *, json: bool) -> None:
+    if json:
+        await write_stdout(json_line(result))
+        return
+    for line in result.output.splitlines()[-_SHOWN_OUTPUT_LINES:]:
+        say_line(f"  {line}")
+    for note in result.notes:
+        say(note, result.short)
+    await write_stdout(row_text(result.line, 1000) + "\n")

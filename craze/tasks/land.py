@@ -1,0 +1,304 @@
+"""Landing a session's work on its target.
+
+One try commits the work, merges the target into it, makes the commit that is to land, runs the
+check on that commit's files, and moves the target if it has not moved meanwhile.
+
+The session's branch is moved to the new commit just before the target is. So whenever craze is
+killed, the target either lacks the change or has all that the branch has, and nothing lands twice.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from time import time
+from typing import ClassVar, Literal
+
+import trio
+
+from craze.errors import Failure
+from craze.fleet.deletion import stopped_and_claimed
+from craze.fleet.sessions import KnownSession
+from craze.session.check_rules import NOT_FOUND
+from craze.store.callers import own_session_id, require_no_limit
+from craze.store.config import load_config
+from craze.store.fleet_events import post_fleet_event
+from craze.store.landings import (
+    Landing,
+    confirm_landing,
+    intended_landing,
+    landing_of,
+    save_intended_landing,
+)
+from craze.store.turn_results import ResultStore
+from craze.system.units import counted, listed
+from craze.tasks.session_work import (
+    TRAILER,
+    OnProgress,
+    SessionWork,
+    WorkResult,
+    find_target,
+    open_work,
+    require_idle,
+    take_turn,
+    worktree_to_work_in,
+)
+from craze.workspace.checks import was_not_found
+from craze.workspace.landing.blocked import Blocked
+from craze.workspace.landing.commits import (
+    changed_lines,
+    differing_files,
+    merged_onto,
+    set_aside_new_files,
+    signed,
+    squashed,
+)
+from craze.workspace.landing.merging import files_with_markers
+from craze.workspace.landing.target_move import checkout_of, move_target, refuse_overlap
+from craze.workspace.landing.worktree_shell import is_ancestor
+from craze.workspace.repository import find_repository
+from craze.workspace.worktrees.target import TargetBranch
+from protocol.control.workspace import Checked
+from protocol.errors import ExpectedError
+from protocol.frozen import frozen
+from protocol.times import Time, format_time
+
+TRIES = 5
+"""How many times a landing starts over because the target or the files changed under it."""
+
+
+@frozen(kw_only=True)
+class LandOptions:
+    into: str = ""
+    check: str = ""
+    """Empty for `default_check`."""
+    squash: bool = True
+    message: str = ""
+    keep: bool = False
+    """Leave the session running."""
+
+
+@frozen(kw_only=True)
+class LandResult(WorkResult):
+    status: Literal["landed", "not_landed"]
+    commit: str = ""
+    added: int = 0
+    removed: int = 0
+    already: bool = False
+    """It had landed before, and has no new work."""
+    check: str = ""
+
+    @property
+    def line(self) -> str:
+        if self.status == "not_landed":
+            return f"{self.short} did not land ({self.reason}): {self.error}"
+        place = f"on {self.target} as {self.commit[:10]}"
+        if self.already:
+            return f"{self.short} has already landed {place}"
+        parts = [f"landed {self.short} {place}", f"+{self.added} -{self.removed}"]
+        parts.append("check passed" if self.check else "no check")
+        return " · ".join([*parts, counted(self.rounds, "round")] if self.rounds else parts)
+
+
+@frozen
+class SessionLanded:
+    """For `craze events`."""
+
+    TAG: ClassVar = ("type", "landed")
+    SNAKE_CASE: ClassVar[bool] = True
+    at: Time
+    session_id: str
+    session: str
+    target: str
+    commit: str
+
+
+async def land(session: KnownSession, options: LandOptions, report: OnProgress) -> LandResult:
+    """Raises `Failure` only if the caller may not land. All else is in the result.
+
+    A cancel leaves the target untouched or landed. A round that the agent has begun runs on.
+    """
+    require_no_limit("land")
+    result, work = LandResult(status="not_landed", session=session.id, short=session.short), None
+    try:
+        worktree = worktree_to_work_in(session)
+        target = await find_target(worktree, options.into)
+        result = replace(result, target=target.name, check=options.check or default_check(session))
+        repository = find_repository(worktree.path)
+        assert repository
+        with await take_turn(repository.key, session, report):
+            async with open_work(session, report, options.message) as work:
+                lander = _Lander(work, replace(options, into=target.name, check=result.check))
+                landing, is_new = await work.with_rounds(lander.land)
+        result = replace(
+            result,
+            status="landed",
+            commit=landing.commit,
+            added=landing.added,
+            removed=landing.removed,
+            already=not is_new,
+        )
+        if not options.keep:
+            await _stop(work)
+    except ExpectedError as error:
+        result = result.failed_with(error)
+    return result.after(work)
+
+
+def default_check(session: KnownSession) -> str:
+    """The session's latest `--check`, or else the config's, or nothing. Raises `Failure`."""
+    for _, result in ResultStore(session.id).results_after(0):
+        if result.check:
+            return result.check.command
+    config = load_config()
+    # A check that cannot be read must not pass for no check.
+    for problem in config.problems:
+        if config.broken or " land" in problem:
+            raise Failure(config.broken or problem)
+    return config.land_check
+
+
+class _StartOver(Exception):
+    """Something changed during a try. The text says what."""
+
+
+@frozen
+class _Lander:
+    work: SessionWork
+    options: LandOptions
+
+    async def land(self) -> tuple[Landing, bool]:
+        """The landing, and whether it is a new one. Raises `Blocked` or another `Failure`."""
+        for _ in range(TRIES):
+            try:
+                return await self._try()
+            except _StartOver as change:
+                self.work.report(f"{change}; starting over")
+                latest = str(change)
+        raise Blocked("unsettled", f"{latest}, and {TRIES} tries did not settle it")
+
+    async def _try(self) -> tuple[Landing, bool]:
+        work, shell, git = self.work, self.work.shell, self.work.shell.outside
+        target = await find_target(shell.worktree, self.options.into)
+        await self._confirm_if_landed(target)
+        checkout = await checkout_of(git.directory, target)
+        await work.commit(target)
+        tip = await work.bring_in(target)
+        if not await git.run("diff-tree", "--name-only", target.commit, tip):
+            return await self._earlier_landing(target), False
+        commit = await self._commit_to_land(tip, target)
+        if checkout and await git.commit_of(target.ref) == target.commit:
+            await refuse_overlap(checkout, target.commit, commit)  # The check may be slow.
+        await self._check(target)
+        await self._require_unchanged(tip, commit)
+        return await self._move(target, tip, await signed(shell, commit, target.commit)), True
+
+    async def _commit_to_land(self, tip: str, target: TargetBranch) -> str:
+        work, shell, git = self.work, self.work.shell, self.work.shell.outside
+        own = (await git.line("rev-list", "--parents", f"{target.commit}..{tip}")).split("\n")
+        if not self.options.squash:
+            await self._refuse_markers_in_history(own)
+            subject = f"Merge branch '{shell.worktree.branch}'\n\n{TRAILER}: {work.session.id}"
+            message = work.message if self.options.message else subject
+            return await merged_onto(shell, tip, target.commit, message)
+        message = (await git.line("cat-file", "commit", tip)).partition("\n\n")[2]
+        if own == [f"{tip} {target.commit}"] and message.strip() == work.message:
+            return tip
+        work.report("squashing")
+        commit = await squashed(shell, tip, target.commit, work.message)
+        if await git.line("rev-list", "-1", "--parents", commit) != f"{commit} {target.commit}":
+            raise _StartOver("a hook moved the branch")
+        return commit
+
+    async def _refuse_markers_in_history(self, commits_with_parents: list[str]) -> None:
+        """A merge may take markers from either parent."""
+        for commit, *parents in map(str.split, commits_with_parents):
+            git = self.work.shell.git
+            found = [{*await files_with_markers(git, parent, commit)} for parent in parents]
+            if files := sorted(set.intersection(*found) if found else ()):
+                text = f"commit {commit[:10]} has conflict markers in {listed(files)}"
+                raise Blocked("conflict", f"{text}; land without --no-squash", files=files)
+
+    async def _check(self, target: TargetBranch) -> None:
+        work, command = self.work, self.options.check
+        if not command:
+            return
+        work.report(f"checking: {command}")
+        ran = await work.shell.run(command, Path(work.session.workspace))
+        await require_idle(work.session)
+        if note := await set_aside_new_files(work.shell):
+            work.notes.append(note)
+        if not ran.exit_code:
+            return
+        if was_not_found(command, Checked(ran.exit_code, ran.output)):
+            raise Blocked("check_failed", f"{NOT_FOUND}: {command}", output=ran.output)
+        raise Blocked(
+            "check_failed",
+            f"the check failed with exit status {ran.exit_code}",
+            output=ran.output,
+            prompt=f"Your work cannot land on {target.name} yet. With all of {target.name} merged "
+            f"into it, this check failed with exit status {ran.exit_code}:\n\n    {command}\n\n"
+            "Fix the cause, and do not weaken the check. It runs again when you finish. "
+            + (f"Its output:\n\n{ran.output}" if ran.output else "It printed nothing."),
+        )
+
+    async def _require_unchanged(self, tip: str, commit: str) -> None:
+        """What lands must be what was checked. A hook or the check itself may have edited it."""
+        shell = self.work.shell
+        if await shell.sync() != tip:
+            raise _StartOver(f"{shell.worktree.branch} moved during the check")
+        if files := await differing_files(shell, f"{commit}^{{tree}}"):
+            raise _StartOver(f"{listed(files)} changed during the hooks or the check")
+
+    async def _move(self, target: TargetBranch, tip: str, commit: str) -> Landing:
+        shell, session = self.work.shell, self.work.session
+        added, removed = await changed_lines(shell.outside, target.commit, commit)
+        landing = Landing(
+            target=target.name, commit=commit, added=added, removed=removed, at=format_time(time())
+        )
+        save_intended_landing(session.id, landing)
+        if commit != tip:
+            await shell.back_up(tip)
+        has_moved = False
+        with trio.CancelScope(shield=True):
+            await shell.move_branch(commit, tip)
+            try:
+                has_moved = await move_target(shell, target, commit)
+            finally:
+                if not has_moved:
+                    await shell.move_branch(tip, commit)
+            if not has_moved:
+                raise _StartOver(f"{target.name} moved")
+            self._confirm(landing)
+        return landing
+
+    async def _confirm_if_landed(self, target: TargetBranch) -> None:
+        """An earlier run may have been killed just after it moved the target."""
+        intended = intended_landing(self.work.session.id)
+        if intended and await is_ancestor(self.work.shell.outside, intended.commit, target.commit):
+            self._confirm(intended)
+
+    def _confirm(self, landing: Landing) -> None:
+        """The target has moved, so no failure here may make it seem that nothing landed."""
+        session = self.work.session
+        event = SessionLanded(landing.at, session.id, session.title, landing.target, landing.commit)
+        try:
+            confirm_landing(session.id, landing)
+            post_fleet_event(event, f"{session.short} landed on {landing.target}  {session.title}")
+        except Failure as failure:
+            self.work.notes.append(str(failure))
+
+    async def _earlier_landing(self, target: TargetBranch) -> Landing:
+        landing = landing_of(self.work.session.id)
+        if landing and await is_ancestor(self.work.shell.outside, landing.commit, target.commit):
+            return landing
+        raise Blocked("no_changes", f"it has no changes that {target.name} lacks")
+
+
+async def _stop(work: SessionWork) -> None:
+    """A session that lands its own work, or has been given more, runs on."""
+    if work.session.id == own_session_id():
+        return
+    try:
+        await require_idle(work.session)
+        (await stopped_and_claimed(work.session)).release()
+    except ExpectedError as error:
+        work.notes.append(f"it was not stopped: {error}")

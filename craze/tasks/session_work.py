@@ -1,0 +1,337 @@
+"""A session's work in its worktree, while craze commits it, merges into it or lands it.
+
+Each step starts from what git has on disk, never from what an earlier step did. So the same steps
+serve a first try, a try after the agent's round, and a rerun after a crash.
+"""
+
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Self, TypeAlias, TypeVar
+
+import trio
+
+from actors import Latest, open_supervisor
+from craze.agents.known_keys import known_keys
+from craze.client.find import running_sessions
+from craze.client.follow.context import Deadline, FollowContext
+from craze.client.follow.send import send_and_follow
+from craze.client.locator import LocalLocator
+from craze.errors import Failure
+from craze.fleet.host_calls import roster_row
+from craze.fleet.sessions import KnownSession
+from craze.store.callers import current_rights, own_session_id
+from craze.store.config import load_config
+from craze.store.index import saved_row
+from craze.store.paths import cache_dir, display_path
+from craze.store.process_groups import GroupFile, reap_dead_hosts
+from craze.system.ids import host_id, short_id
+from craze.system.locks import Lock, LockFailed, read_holder, take_lock
+from craze.system.redaction import Redactor
+from craze.system.terminal_text import row_text
+from craze.workspace.landing.blocked import Blocked, BlockReason
+from craze.workspace.landing.commits import commit_staged, stage_all, user_hooks_path, user_identity
+from craze.workspace.landing.merging import (
+    conflict,
+    files_with_dividers,
+    files_with_markers,
+    is_merging,
+    merge_subject,
+    merge_target,
+    require_own_branch,
+    undo_merge,
+    unmerged_files,
+    untouched_conflicts,
+)
+from craze.workspace.landing.worktree_shell import WorktreeShell, is_ancestor
+from craze.workspace.repository import find_repository, real_path
+from craze.workspace.sandbox.confinement import Sandbox, open_sandbox
+from craze.workspace.sandbox.needs import ProviderNeeds
+from craze.workspace.sandbox.policy_builder import SandboxRequest
+from craze.workspace.worktrees.record import Worktree, admin_dir, worktree_of
+from craze.workspace.worktrees.target import TargetBranch, target_of
+from protocol.control.launch import LaunchSpec
+from protocol.errors import ExpectedError
+from protocol.frozen import frozen
+
+T = TypeVar("T")
+OnProgress: TypeAlias = Callable[[str], object]
+"""Hears a few words on each step as it begins."""
+ROUNDS = 3
+"""How many times one command sends the work back to its session."""
+TRAILER = "Craze-Session"
+_SUBJECT_CELLS = 72
+_UNANNOUNCED_WAIT_SECONDS = 0.1
+
+
+@frozen(kw_only=True)
+class WorkResult:
+    """What the results of a sync and a landing share. Its fields are their JSON."""
+
+    session: str
+    short: str
+    target: str = ""
+    rounds: int = 0
+    """How many times the work went back to the session."""
+    reason: BlockReason | None = None
+    """Why it failed. The next three fields say more."""
+    error: str = ""
+    files: tuple[str, ...] = ()
+    output: str = ""
+    notes: tuple[str, ...] = ()
+
+    def failed_with(self, error: ExpectedError) -> Self:
+        blocked = Blocked.of(error)
+        return replace(
+            self,
+            reason=blocked.reason,
+            error=str(error),
+            files=blocked.files,
+            output=blocked.output,
+        )
+
+    def after(self, work: "SessionWork | None") -> Self:
+        """With the rounds and notes of `work`, and without the keys that a check printed."""
+        if work is None:
+            return self
+        return work.redactor.within(replace(self, rounds=work.rounds, notes=tuple(work.notes)))
+
+
+class SessionWork:
+    """Each method raises `Blocked` or another `Failure`."""
+
+    def __init__(
+        self, session: KnownSession, shell: WorktreeShell, message: str, report: OnProgress
+    ) -> None:
+        self.session, self.shell, self.report = session, shell, report
+        self.message = commit_message(session, message)
+        self.rounds = 0
+        self.notes: list[str] = []
+        self.redactor = Redactor(partial(known_keys, load_config(), os.environ), fragments=True)
+        self._unresolved: _UnresolvedMerge | None = None
+
+    async def with_rounds(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Run `attempt`. While it fails in a way that the agent can mend, ask it and try again."""
+        try:
+            while True:
+                await require_idle(self.session)
+                await self.shell.sync()
+                await require_own_branch(self.shell)
+                try:
+                    return await attempt()
+                except Blocked as blocked:
+                    if not blocked.prompt or self.rounds == ROUNDS:
+                        raise
+                    await self._send_back(blocked)
+        except Blocked as blocked:
+            if self._unresolved and blocked.reason in ("conflict", "agent_failed", "hook_failed"):
+                kept = await undo_merge(self.shell, self._unresolved.before)
+                self.notes.append(f"the merge was undone; {kept} keeps the attempt")
+            raise
+
+    async def commit(self, target: TargetBranch) -> bool:
+        """Commit what is uncommitted, which concludes a merge. False if there was nothing.
+
+        Conflict markers are refused, also those that are committed already.
+        """
+        shell, git = self.shell, self.shell.git
+        incoming = [await git.commit_of("MERGE_HEAD")] if is_merging(shell) else []
+        if incoming and not self._unresolved:
+            self._unresolved = _UnresolvedMerge(await shell.sync(), await unmerged_files(shell))
+        if untouched := await untouched_conflicts(shell):
+            raise await conflict(shell, target, untouched)
+        await stage_all(shell)
+        tree = await git.line("write-tree")
+        await self._refuse_markers(tree, target, incoming)
+        is_needed = bool(incoming) or tree != await git.line("rev-parse", "HEAD^{tree}")
+        if incoming:
+            await self._conclude_merge(target)
+        elif is_needed:
+            self.report("committing")
+            await commit_staged(shell, self.message)
+        self._unresolved = None
+        return is_needed
+
+    async def bring_in(self, target: TargetBranch) -> str:
+        """Merge the target into the committed work, and return the branch's new commit."""
+        tip = await self.shell.sync()
+        if await is_ancestor(self.shell.outside, target.commit, tip):
+            return tip
+        self.report(f"merging {target.name}")
+        try:
+            await merge_target(self.shell, target)
+        except Blocked as blocked:
+            if blocked.reason == "conflict":
+                self._unresolved = _UnresolvedMerge(tip, blocked.files)
+            raise
+        return await self.shell.sync()
+
+    async def _refuse_markers(self, tree: str, target: TargetBranch, incoming: list[str]) -> None:
+        git = self.shell.git
+        _, shared, _ = await git.attempt("merge-base", target.commit, "HEAD", *incoming)
+        base = shared.decode().strip() or target.commit
+        marked = await files_with_markers(git, base, tree)
+        if merge := self._unresolved:
+            marked += await files_with_dividers(git, tree, merge.files, merge.before, base)
+        if marked:
+            raise await conflict(self.shell, target, sorted(set(marked)))
+
+    async def _conclude_merge(self, target: TargetBranch) -> None:
+        self.report("concluding the merge")
+        try:
+            await commit_staged(self.shell, merge_subject(self.shell, target))
+        except Blocked as blocked:
+            if blocked.reason != "message_refused":
+                raise
+            await commit_staged(self.shell, self.message)  # The user can choose this one.
+
+    async def _send_back(self, blocked: Blocked) -> None:
+        self.rounds += 1
+        cause = self.redactor.text(str(blocked))
+        self.report(f"{cause}; sent back to the session (round {self.rounds} of {ROUNDS})")
+        context = FollowContext(LocalLocator(str), Deadline(Latest(0)))
+        try:
+            result = await send_and_follow(
+                context, self.session.id, self.redactor.text(blocked.prompt)
+            )
+        except ExpectedError as error:
+            why = str(error)
+        else:
+            if result.status == "completed":
+                return
+            if ask := result.ask:
+                text = f"it asks: {ask.summary}; answer with `{ask.answer}`, and try again"
+                raise Blocked("needs_input", text, files=blocked.files)
+            why = row_text(result.error or f"the turn was {result.status}")
+        text = f"{cause}, and the agent could not work on it: {why}"
+        raise Blocked("agent_failed", text, files=blocked.files, output=blocked.output)
+
+
+@frozen
+class _UnresolvedMerge:
+    before: str
+    """The branch's commit before the merge."""
+    files: Sequence[str]
+
+
+@asynccontextmanager
+async def open_work(
+    session: KnownSession, report: OnProgress, message: str = ""
+) -> AsyncIterator[SessionWork]:
+    """Take the session's worktree for the length of the block. Its agent is not started."""
+    worktree = worktree_to_work_in(session)
+    with await take_turn(f"work-{session.id}", session, report):
+        await require_idle(session)
+        await trio.to_thread.run_sync(reap_dead_hosts)  # A killed landing leaves its check running.
+        async with open_shell(session, worktree) as shell:
+            yield SessionWork(session, shell, message, report)
+
+
+def worktree_to_work_in(session: KnownSession) -> Worktree:
+    """Raises `Blocked`."""
+    if session.is_deleted:
+        raise Blocked("error", f"it is deleted; `craze restore {session.short}` brings it back")
+    if (worktree := worktree_of(session.id)) is None:
+        raise Blocked("no_worktree", "it has no worktree of its own")
+    checkout = find_repository(worktree.path)
+    if not (checkout and checkout.git_dir == admin_dir(Path(worktree.git_dir), worktree)):
+        text = f"its worktree {display_path(worktree.path)} is gone, or cut off from its repository"
+        raise Blocked("no_worktree", text)
+    return worktree
+
+
+async def find_target(worktree: Worktree, into: str = "") -> TargetBranch:
+    """As `target_of`, but raises `Blocked`."""
+    try:
+        return await target_of(worktree, into)
+    except Failure as failure:
+        raise Blocked("no_target", str(failure)) from None
+
+
+@asynccontextmanager
+async def open_shell(session: KnownSession, worktree: Worktree) -> AsyncIterator[WorktreeShell]:
+    """Run commands in the worktree as the session would. Raises `Failure`."""
+    root, git_dir = Path(worktree.path), admin_dir(Path(worktree.git_dir), worktree)
+    assert git_dir
+    hooks_path, identity = await user_hooks_path(root), await user_identity(root)
+    readable = (hooks_path,) if hooks_path.startswith("/") else ()
+    async with open_sandbox_of(session, root, readable) as sandbox:
+        yield WorktreeShell(
+            worktree=worktree,
+            git_dir=git_dir,
+            sandbox=sandbox,
+            identity=identity,
+            hooks_path=hooks_path,
+            watcher=GroupFile(host_id()),
+        )
+
+
+@asynccontextmanager
+async def open_sandbox_of(
+    session: KnownSession, directory: Path, readable: tuple[str, ...] = ()
+) -> AsyncIterator[Sandbox | None]:
+    """The session's sandbox around `directory`, or None if it has none. Raises `Failure`.
+
+    No agent runs in it, so it lets in neither the provider's login nor its keys.
+    """
+    config, row = load_config(), saved_row(session.id)
+    spec = row.saved_launch if row else LaunchSpec()
+    by_default = config.sandbox.enabled and spec.sandbox is None  # As its next load would have it.
+    if not (current_rights(session.id).sandbox or by_default):
+        yield None
+        return
+    request = SandboxRequest(
+        workspace=real_path(directory),
+        config=config.sandbox,
+        needs=ProviderNeeds(read=readable),
+        session_id=session.id,
+        hidden=spec.hidden_paths,
+        hosts=spec.allowed_hosts,
+    )
+    sandbox = await trio.to_thread.run_sync(open_sandbox, request)
+    async with open_supervisor() as children:
+        await children.start("sandbox proxy", sandbox.serve)
+        yield sandbox
+
+
+async def take_turn(name: str, session: KnownSession, report: OnProgress) -> Lock:
+    """Take the lock `name` on behalf of `session`, and say so if that means waiting."""
+    path = cache_dir("landings") / f"{name}.lock"
+    try:
+        lock = await take_lock(path, within=_UNANNOUNCED_WAIT_SECONDS)
+    except LockFailed:
+        pid, holder = read_holder(path)
+        if holder and holder == own_session_id():
+            raise Blocked("busy", "another craze is waiting for this very turn to end") from None
+        report(f"waiting for another craze (pid {pid or '?'}) to finish with {short_id(holder)}")
+        lock = await take_lock(path)
+    lock.sign(session.id)
+    return lock
+
+
+async def require_idle(session: KnownSession) -> None:
+    """Raises `Blocked` while the agent may be writing. An agent that asks is waiting for us."""
+    if session.id == own_session_id():
+        return
+    host = next((each for each in running_sessions() if each.craze_session_id == session.id), None)
+    if (row := await roster_row(replace(session, host=host))) is None:
+        return
+    if (state := row.session) is None:
+        raise Blocked("busy", "its host is starting, or does not answer")
+    if state.pending_asks:
+        raise Blocked("needs_input", "it is waiting for an answer; `craze asks` shows the question")
+    if state.activity == "working" or state.foreign_turn:
+        raise Blocked(
+            "busy", f"it is in the middle of a turn; `craze wait {session.short}` follows it"
+        )
+
+
+def commit_message(session: KnownSession, given: str = "") -> str:
+    """`given`, or else the session's title, and then a trailer that names the session."""
+    text = given.strip() or row_text(session.title, _SUBJECT_CELLS) or f"Work of {session.short}"
+    ends_in_trailers = re.search(r"\n\n([\w-]+: .*\n?)+\Z", text)
+    return text + ("\n" if ends_in_trailers else "\n\n") + f"{TRAILER}: {session.id}"

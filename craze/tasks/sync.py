@@ -1,0 +1,56 @@
+"""Bringing the target's new commits into a session's worktree."""
+
+from dataclasses import replace
+from typing import Literal
+
+from craze.fleet.sessions import KnownSession
+from craze.store.callers import require_no_limit
+from craze.system.units import counted
+from craze.tasks.session_work import OnProgress, SessionWork, WorkResult, find_target, open_work
+from craze.workspace.landing.commits import sign_branch
+from craze.workspace.landing.merging import is_merging
+from protocol.errors import ExpectedError
+from protocol.frozen import frozen
+
+
+@frozen(kw_only=True)
+class SyncResult(WorkResult):
+    status: Literal["synced", "up_to_date", "not_synced"]
+    commits: int = 0
+    """How many of the target's commits came in."""
+
+    @property
+    def line(self) -> str:
+        if self.status == "not_synced":
+            return f"{self.short} was not synced ({self.reason}): {self.error}"
+        if self.status == "up_to_date":
+            return f"{self.short} is up to date with {self.target}"
+        return f"synced {self.short} with {self.target} · {counted(self.commits, 'new commit')}"
+
+
+async def sync(session: KnownSession, report: OnProgress, *, message: str = "") -> SyncResult:
+    """Commit what is uncommitted, and merge the target in. A conflict goes to the agent.
+
+    Raises `Failure` only if the caller may not do this. All else is in the result.
+    """
+    require_no_limit("sync a session")
+    result, work = SyncResult(status="not_synced", session=session.id, short=session.short), None
+    try:
+        async with open_work(session, report, message) as work:
+            target = await find_target(work.shell.worktree)
+            result = replace(result, target=target.name)
+            new = f"{await work.shell.sync()}..{target.commit}"
+            commits = int(await work.shell.outside.line("rev-list", "--count", new))
+            if not (commits or is_merging(work.shell)):
+                return replace(result, status="up_to_date")
+
+            async def merge(work: SessionWork = work) -> None:
+                await work.commit(target)
+                await work.bring_in(target)
+
+            await work.with_rounds(merge)
+            await sign_branch(work.shell, target.commit)
+            result = replace(result, status="synced", commits=commits)
+    except ExpectedError as error:
+        result = result.failed_with(error)
+    return result.after(work)

@@ -1,0 +1,220 @@
+"""Making commits in a worktree, with the user's identity, hooks and signature.
+
+`git commit` runs as the session, since hooks run the session's code. It never signs, since a
+sandbox has no keys. `signed` then makes the same commits again outside, with a signature.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from craze.errors import Failure
+from craze.system.terminal_text import row_text
+from craze.system.units import listed
+from craze.workspace.git import Git, GitFailed, join_paths
+from craze.workspace.landing.blocked import Blocked
+from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
+
+UNDO_SECONDS = 60
+_PERSON = re.compile(r"(.*) <(.*)> (-?\d+ [+-]\d+)")
+_SUBMODULE_MODE = "160000"
+_PATHS_FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
+
+
+async def user_identity(root: Path) -> dict[str, str]:
+    """The author and committer that the user's git would name in `root`, as its variables."""
+    roles = ("GIT_AUTHOR", "GIT_COMMITTER")
+    given = {name: value for name, value in os.environ.items() if name.startswith(roles)}
+    identity: dict[str, str] = {}
+    for role in roles:
+        status, printed, _ = await Git(root, given).attempt("var", f"{role}_IDENT")
+        if status or not (person := _PERSON.match(os.fsdecode(printed))):
+            raise Failure("git does not know who you are: set its user.name and user.email")
+        identity |= {f"{role}_NAME": person[1], f"{role}_EMAIL": person[2]}
+    return identity
+
+
+async def user_hooks_path(root: Path) -> str:
+    """The `core.hooksPath` of the user's git in `root`, or nothing."""
+    asking = ("config", "-z", "--type=path", "--show-scope", "--get-all", "core.hooksPath")
+    fields = await listed_paths(Git(root), *asking)
+    scoped = zip(fields[::2], fields[1::2], strict=True)
+    return ["", *(path for scope, path in scoped if scope != "command")][-1]  # That one is ours.
+
+
+async def stage_all(shell: WorktreeShell) -> None:
+    """Stage every change that is not ignored. Raises `Blocked` for one that no commit can hold."""
+    git, left_out = shell.git, []
+    listing = ("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=all")
+    for entry in await listed_paths(git, *listing, "--ignore-submodules=untracked"):
+        if entry.startswith("? ") and entry.endswith("/"):
+            raise _in_another_repository(entry[2:], "is a git repository of its own")
+        if entry.startswith("1 "):
+            _, _, state, _, staged_mode, mode, _, staged, path = entry.split(" ", 8)
+            if state.startswith("S") and "M" in state:
+                raise _in_another_repository(path, "is a submodule with uncommitted changes")
+            # A merge moves a submodule's entry and not its checkout. Staging would move it back.
+            if staged_mode == mode == _SUBMODULE_MODE and not await _is_at_or_past(
+                git, path, staged
+            ):
+                left_out.append(f":(exclude,literal){path}")
+    await git.run("add", "--all", "--", ".", *left_out)
+
+
+async def _is_at_or_past(git: Git, submodule: str, commit: str) -> bool:
+    status, _, _ = await git.attempt("-C", submodule, "merge-base", "--is-ancestor", commit, "HEAD")
+    return not status
+
+
+def _in_another_repository(path: str, what: str) -> Blocked:
+    return Blocked("error", f"{row_text(path)} {what}, which a commit would lose", files=[path])
+
+
+async def commit_staged(shell: WorktreeShell, message: str) -> None:
+    """Run `git commit` with the hooks. Raises `Blocked` if one of them refuses."""
+    draft = shell.state_dir / "COMMIT_EDITMSG"
+    for may_retry in (True, False):
+        drafted_at = changed_at(draft)
+        ran = await shell.run_git_with_hooks(
+            *("commit", "--quiet", "--no-gpg-sign", "--cleanup=whitespace", "--message", message)
+        )
+        if not ran.exit_code:
+            return
+        last_words = row_text(ran.output.rpartition("\n")[2])
+        if ran.exit_code != 1:  # Whatever a hook's status, git gives 1 for it.
+            raise GitFailed(f"git commit failed: {row_text(ran.output, 300)}")
+        if changed_at(draft) != drafted_at:  # git drafts the message once pre-commit has passed.
+            text = f"a hook refused the commit message; give another with -m: {last_words}"
+            raise Blocked("message_refused", text.removesuffix(": "), output=ran.output)
+        # A formatter fails the commit whose files it has just mended.
+        if not (may_retry and await differing_files(shell)):
+            break
+        await stage_all(shell)
+    raise Blocked(
+        "hook_failed",
+        f"the pre-commit hook failed: {last_words}".removesuffix(": "),
+        output=ran.output,
+        prompt="Your work could not be committed, because the repository's pre-commit hook failed. "
+        "Fix the cause. Do not change or skip the hook. craze commits again when you finish. "
+        + (f"The hook's output:\n\n{ran.output}" if ran.output else "The hook printed nothing."),
+    )
+
+
+async def differing_files(shell: WorktreeShell, *commit: str) -> list[str]:
+    """The tracked files that are not as in `commit`, or else as in the index."""
+    naming = ("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
+    return await listed_paths(shell.git, *naming, *commit, "--")
+
+
+async def squashed(shell: WorktreeShell, tip: str, onto: str, message: str) -> str:
+    """A commit on `onto` with the files of `tip`, made with the hooks. The branch stays at `tip`.
+
+    Hooks compare the index with `HEAD`, so the branch has to stand at `onto` while they run. If
+    craze is killed meanwhile, all the work is still there, staged or in one commit.
+    """
+    await shell.back_up(tip)
+    try:
+        await shell.git.run("update-ref", "-m", "craze: squash", shell.ref, onto, tip)
+        await commit_staged(shell, message)
+        return await shell.sync()
+    finally:
+        with trio.move_on_after(UNDO_SECONDS, shield=True):
+            await shell.git.run("update-ref", "-m", "craze: squashed", shell.ref, tip)
+            await shell.sync()
+
+
+async def merged_onto(shell: WorktreeShell, tip: str, onto: str, message: str) -> str:
+    """A commit with the files and history of `tip`, whose first parents lead to `onto`."""
+    git = shell.outside
+    line = (await git.line("rev-list", "--first-parent", "--parents", f"{onto}..{tip}")).split("\n")
+    if line[-1].split()[1:2] == [onto]:
+        return tip
+    _, *parents = line[0].split()
+    own = parents[0] if parents[1:] == [onto] else tip  # That merge is turned round, not repeated.
+    making = ("commit-tree", f"{tip}^{{tree}}", "-p", onto, "-p", own)
+    return (await git.run(*making, stdin=os.fsencode(f"{message}\n"))).decode().strip()
+
+
+async def signed(shell: WorktreeShell, tip: str, since: str) -> str:
+    """`tip`, with a signature on each unpushed commit after `since`, if the user signs commits."""
+    # The worktree's git directory decides the config, and no program starts among its files.
+    git = Git(shell.git_dir, shell.outside.variables)
+    if await git.line("config", "--type=bool", "--default=false", "commit.gpgSign") != "true":
+        return tip
+    copies: dict[str, str] = {}
+    oldest_first = ("rev-list", "--reverse", "--topo-order", "--parents")
+    for line in (await git.line(*oldest_first, tip, "--not", since, "--remotes")).splitlines():
+        commit, *parents = line.split()
+        headers, _, message = (await git.run("cat-file", "commit", commit)).partition(b"\n\n")
+        if b"\ngpgsig" not in headers or copies.keys() & parents:
+            parents = [copies.get(parent, parent) for parent in parents]
+            copies[commit] = await _signed_copy(git, commit, parents, headers, message)
+    return copies.get(tip, tip)
+
+
+async def _signed_copy(
+    git: Git, commit: str, parents: Sequence[str], headers: bytes, message: bytes
+) -> str:
+    variables = dict(git.variables)
+    if author := _PERSON.match(os.fsdecode(headers.partition(b"\nauthor ")[2])):
+        names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
+        variables |= zip(names, author.groups(), strict=True)
+    making = ("commit-tree", "-S", f"{commit}^{{tree}}", *(f"-p{parent}" for parent in parents))
+    try:
+        return (await Git(git.directory, variables).run(*making, stdin=message)).decode().strip()
+    except GitFailed as failure:
+        raise Failure(f"cannot sign the commit: {failure}") from None
+
+
+async def sign_branch(shell: WorktreeShell, since: str) -> str:
+    """Put the commits that `signed` makes on the branch, and return its tip."""
+    tip = await shell.sync()
+    if (copy := await signed(shell, tip, since)) != tip:
+        await shell.back_up(tip)
+        await shell.move_branch(copy, tip)
+    return copy
+
+
+async def set_aside_new_files(shell: WorktreeShell) -> str:
+    """Move the untracked files to a backup ref, and return a line that says so, or nothing."""
+    git = shell.git
+    found = await git.paths("ls-files", "-z", "--others", "--exclude-standard")
+    if not (files := [path for path in found if not path.endswith(b"/")]):
+        return ""
+    with trio.move_on_after(UNDO_SECONDS, shield=True):
+        tip, paths = await shell.sync(), join_paths(files)
+        await git.run("--literal-pathspecs", "add", *_PATHS_FROM_STDIN, stdin=paths)
+        ref = await back_up_staged(shell, "Files that the check left")
+        await git.run("reset", "--quiet", "--soft", tip)
+        await git.run("--literal-pathspecs", "rm", "-qf", *_PATHS_FROM_STDIN, stdin=paths)
+        await shell.sync()
+        names = listed([os.fsdecode(path) for path in files], 3)
+        return f"the check left {names}, which git does not ignore; moved to {ref}"
+    raise Failure(f"git took more than {UNDO_SECONDS} s")
+
+
+async def back_up_staged(shell: WorktreeShell, subject: str) -> str:
+    """Commit the index without hooks, and return its backup ref. The caller resets the branch."""
+    await shell.git.run("commit", "--quiet", "--no-gpg-sign", "--allow-empty", "-m", subject)
+    return await shell.back_up(await shell.sync())
+
+
+async def changed_lines(git: Git, old: str, new: str) -> tuple[int, int]:
+    """How many lines were added, and how many removed."""
+    rows = [
+        row.split()
+        for row in (await git.run("diff-tree", "-r", "-M", "--numstat", old, new)).splitlines()
+    ]
+    added, removed = (sum(int(row[at]) for row in rows if row[at].isdigit()) for at in (0, 1))
+    return added, removed
+
+
+def changed_at(path: Path) -> int:
+    """When the file last changed, in nanoseconds, or 0 if it is not there."""
+    with suppress(OSError):
+        return path.lstat().st_ctime_ns
+    return 0

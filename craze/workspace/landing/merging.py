@@ -1,0 +1,168 @@
+"""Merging the target into a worktree, and telling whether its conflicts have been resolved."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import trio
+
+from craze.errors import Failure
+from craze.store.paths import display_path
+from craze.system.terminal_text import row_text
+from craze.system.units import listed
+from craze.workspace.git import Git, GitFailed
+from craze.workspace.landing.blocked import Blocked
+from craze.workspace.landing.commits import UNDO_SECONDS, back_up_staged, changed_at
+from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
+from craze.workspace.worktrees.target import TargetBranch
+
+_UNFINISHED = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "MERGE_HEAD": "merge",
+}
+"""What git keeps in its directory while each of these is under way."""
+_MARKER_SIZE = "7"
+_LISTED_IN_A_PROMPT = 100
+
+
+def unfinished_operation(git_dir: Path) -> str:
+    return next((name for file, name in _UNFINISHED.items() if changed_at(git_dir / file)), "")
+
+
+def is_merging(shell: WorktreeShell) -> bool:
+    return unfinished_operation(shell.state_dir) == "merge"
+
+
+async def require_own_branch(shell: WorktreeShell) -> None:
+    """Raises `Blocked` unless the branch is checked out, with at most a merge under way."""
+    if (operation := unfinished_operation(shell.state_dir)) not in ("", "merge"):
+        raise Blocked("off_branch", f"its worktree is in the middle of a {operation}")
+    _, head, _ = await shell.git.attempt("symbolic-ref", "--quiet", "HEAD")
+    if (ref := head.decode(errors="replace").strip()) != shell.ref:
+        where = row_text(ref.removeprefix("refs/heads/"), 80) or "no branch"
+        raise Blocked("off_branch", f"its worktree is on {where}, not on {shell.worktree.branch}")
+
+
+def merge_subject(shell: WorktreeShell, target: TargetBranch) -> str:
+    return f"Merge branch '{target.name}' into {shell.worktree.branch}"
+
+
+async def merge_target(shell: WorktreeShell, target: TargetBranch) -> None:
+    """Merge into a clean worktree. A conflict raises `Blocked`, and leaves the merge under way."""
+    await _refuse_to_overwrite(shell, target)
+    # The user's config could ask for anything else, from a squash to a signature.
+    plainly = ("--ff", "--commit", "--no-squash", "--no-edit", "--no-autostash", "--no-gpg-sign")
+    merging = ("merge", "--quiet", *plainly, "--no-verify-signatures", "--no-rerere-autoupdate")
+    with trio.CancelScope(shield=True):  # Half a merge would look like the session's own work.
+        try:
+            await shell.git.run(*merging, "-m", merge_subject(shell, target), target.commit)
+        except GitFailed:
+            if not is_merging(shell):
+                raise
+            raise await conflict(shell, target, await unmerged_files(shell)) from None
+
+
+async def _refuse_to_overwrite(shell: WorktreeShell, target: TargetBranch) -> None:
+    """A merge overwrites an ignored file, even when told not to."""
+    naming = ("diff", "-z", "--name-only", "--no-renames", "--diff-filter=A")
+    new = await listed_paths(shell.outside, *naming, shell.ref, target.commit, "--")
+    if in_the_way := [path for path in new if is_file(shell.root / path)]:
+        text = f"{target.name} would overwrite {listed(in_the_way)} in {display_path(shell.root)}"
+        raise Blocked("checkout_overlap", text, files=in_the_way)
+
+
+def is_file(path: Path) -> bool:
+    """Whether anything but a folder is there."""
+    return bool(changed_at(path)) and (path.is_symlink() or not path.is_dir())
+
+
+async def unmerged_files(shell: WorktreeShell) -> list[str]:
+    entries = await listed_paths(shell.git, "ls-files", "-z", "--unmerged")
+    return list(dict.fromkeys(entry.partition("\t")[2] for entry in entries))
+
+
+async def untouched_conflicts(shell: WorktreeShell) -> list[str]:
+    """The files that are still as the merge left them. Some, such as images, have no markers.
+
+    An edit counts as a resolution without `git add`, which an agent's own sandbox may forbid.
+    """
+    merged_at = changed_at(shell.state_dir / "MERGE_HEAD")
+    files = await unmerged_files(shell)
+    return [
+        path for path in files if not merged_at or 0 < changed_at(shell.root / path) <= merged_at
+    ]
+
+
+async def files_with_markers(git: Git, base: str, tree: str) -> list[str]:
+    """The files of `tree` that have more lines that begin or end a conflict than in `base`."""
+    finding = ("diff-tree", "-r", "-z", "-M", "--text", "--no-textconv", "--diff-filter=AMRT")
+    fields = iter(await listed_paths(git, *finding, "-G^(<{7,}|>{7,})", base, tree))
+    found = []
+    for summary in fields:
+        _, _, old, new, status = summary.split()
+        path = [next(fields) for _ in range(2 if status.startswith("R") else 1)][-1]
+        # A project whose files quote markers tells git to write longer ones.
+        size = (await listed_paths(git, "check-attr", "-z", "conflict-marker-size", "--", path))[2]
+        marker = f"(<|>)\\1{{{int(size if size.isdigit() else _MARKER_SIZE) - 1}}}(?: |\\r?$)"
+        if await _lines(git, new, marker) - await _lines(git, old, marker):
+            found.append(path)
+    return found
+
+
+async def files_with_dividers(
+    git: Git, tree: str, conflicted: Sequence[str], *sides: str
+) -> list[str]:
+    """Those of `conflicted` that have more lines of `=======` than the merge's sides together.
+
+    In any other file such a line is an underline.
+    """
+    found = []
+    for path in conflicted:
+        if dividers := await _lines(git, f"{tree}:{path}", r"={7}\r?$"):
+            for side in sides:
+                dividers -= await _lines(git, f"{side}:{path}", r"={7}\r?$")
+            found += [path] if dividers else []
+    return found
+
+
+async def _lines(git: Git, blob: str, beginning: str) -> Counter[bytes]:
+    """How many lines begin so, by their first character. A missing blob has none."""
+    _, content, _ = await git.attempt("cat-file", "blob", blob)
+    return Counter(line[0][:1] for line in re.finditer(f"(?m)^{beginning}".encode(), content))
+
+
+async def conflict(shell: WorktreeShell, target: TargetBranch, files: Sequence[str]) -> Blocked:
+    """What to tell the user and the agent about these files."""
+    named = files[:_LISTED_IN_A_PROMPT]
+    newest = ("--literal-pathspecs", "log", "-20", "--no-merges", "--no-show-signature")
+    span = f"{shell.ref}..{target.commit}"
+    subjects = await shell.outside.run(*newest, "--reverse", "--format=%s", span, "--", *named)
+    paragraphs = [
+        f"craze is merging {target.name} into your branch, and these files have conflicts:"
+        if is_merging(shell)
+        else "These files have conflicts or conflict markers in them:",
+        "\n".join(f"- {row_text(path, 500)}" for path in named),
+        "Resolve each so that the intent of both sides is kept, and leave no conflict marker. Run "
+        "`git add` on a file that is right as it is. Do not commit, and do not continue or abort "
+        "the merge: craze concludes it when you finish.",
+    ]
+    if subjects:
+        lines = (row_text(line, 500) for line in subjects.decode(errors="replace").splitlines())
+        paragraphs += [f"The commits of {target.name} that changed them:", "\n".join(lines)]
+    text = f"unresolved conflict in {listed(files)}"
+    return Blocked("conflict", text, files=files, prompt="\n\n".join(paragraphs))
+
+
+async def undo_merge(shell: WorktreeShell, before: str) -> str:
+    """Put the worktree back to the commit `before`, and return the ref that keeps what it had."""
+    with trio.move_on_after(UNDO_SECONDS, shield=True):
+        await shell.git.run("add", "--all")
+        ref = await back_up_staged(shell, "A merge that was not resolved")
+        await shell.git.run("reset", "--quiet", "--hard", "--no-recurse-submodules", before)
+        await shell.sync()
+        return ref
+    raise Failure(f"git took more than {UNDO_SECONDS} s")
