@@ -78,4 +78,7 @@ def _is_within(clock: str, start: str, end: str) -> bool:
 
 
 def _digest(notification: DesktopNotification) -> str:
-    return hashlib.sha256(repr(notification).encode()).hexdigest()[:16]
+    """Hash a notification. The hash is stored, so its text must not follow a class's name."""
+    names = ("title", "message", "priority", "session", "status")
+    fields = ", ".join(f"{name}={getattr(notification, name)!r}" for name in names)
+    return hashlib.sha256(f"Notification({fields})".encode()).hexdigest()[:16]

@@ -8,7 +8,6 @@ from craze.cli.flags.checks import local_directory
 from craze.cli.stderr import say
 from craze.client.locator import LocalLocator, SessionLocator
 from craze.client.machines.machine import LOCAL, Machine, all_machines, find_machine
-from craze.client.machines.remote_sessions import RemoteLocator
 from craze.errors import Failure
 from craze.store.config import load_config
 
@@ -47,5 +46,8 @@ def every_machine(prefix: str) -> list[Machine]:
 def chosen_locator(machine_name: str | None) -> SessionLocator:
     """Return the locator that finds and starts sessions on the named machine."""
     if machine_name is not None and not (machine := chosen_machine(machine_name)).is_local:
+        # Imported here: it brings in the launcher and git, which a plain `craze ps` never uses.
+        from craze.client.machines.remote_sessions import RemoteLocator
+
         return RemoteLocator(machine)
     return LocalLocator(local_directory)
