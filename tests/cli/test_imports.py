@@ -23,7 +23,7 @@ MAY_IMPORT = {
         ),
         ("diff rewind fork sandbox trust serve providers bridge hub auth frame", CLIENT),
         (
-            "events info logs search status update delete restore purge msg doctor",
+            "events info logs search status update delete restore purge msg doctor land sync",
             {*CLIENT, "sqlite3"},
         ),
         # httpx brings in its own command line, where click happens to be installed.
