@@ -10,9 +10,9 @@ from actors import Latest
 from craze.forge.client import Forge
 from craze.forge.git_remote import GitRemote
 from craze.forge.profiles import Profile
+from craze.forge.secret_scan import SecretScanner, SeenCredentials
 from craze.forge.types import Issue, Labelling
 from craze.runner.record import Assignment, AssignmentFiles, AssignmentKey
-from craze.runner.secret_scan import SecretScanner, SeenCredentials
 from craze.runner.trust import Trust
 from craze.store.paths import craze_dir
 from craze.workspace.repository import Repository, real_path

@@ -11,11 +11,11 @@ import trio
 
 from craze.errors import Failure
 from craze.forge.errors import Rejected, Revoked, Unavailable
+from craze.forge.push_check import Objection, PendingPush
 from craze.runner import approvals, comments, steps
 from craze.runner.claims import holds_claim
 from craze.runner.context import RunnerContext
 from craze.runner.forge_tools.handler import RequestHandler
-from craze.runner.push_check import Objection, PendingPush
 from craze.runner.record import AssignmentStore, Post
 from craze.system.terminal_text import row_text
 

@@ -20,6 +20,11 @@ BlockReason: TypeAlias = Literal[
     "checkout_overlap",
     "checkout_busy",
     "unsettled",
+    "no_forge",
+    "secret",
+    "push_failed",
+    "pull_closed",
+    "pull_merged",
     "error",
 ]
 """docs/landing.md says what each means."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import trio
 
-from craze.runner.secret_scan import SecretScanner
+from craze.forge.secret_scan import SecretScanner
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
 from protocol.frozen import frozen

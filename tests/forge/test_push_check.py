@@ -5,8 +5,8 @@ from urllib.parse import quote
 import pytest
 
 from craze.forge.profiles import Profile
-from craze.runner.push_check import PendingPush
-from craze.runner.secret_scan import SecretScanner, SeenCredentials
+from craze.forge.push_check import PendingPush
+from craze.forge.secret_scan import SecretScanner, SeenCredentials
 from craze.workspace.git import Git
 from tests.support.repository import commit, git, repository
 
