@@ -222,8 +222,12 @@ class _Lander:
         if not command:
             return
         work.report(f"checking: {command}")
+        results = ResultStore(work.session.id)
+        turns = results.state().count
         ran = await work.shell.run(command, Path(work.session.workspace))
         await require_idle(work.session)
+        if results.state().count != turns:
+            raise _StartOver("the session ran a turn during the check")
         if note := await set_aside_new_files(work.shell):
             work.notes.append(note)
         if not ran.exit_code:

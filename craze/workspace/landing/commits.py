@@ -117,8 +117,9 @@ async def squashed(shell: WorktreeShell, tip: str, onto: str, message: str) -> s
     craze is killed meanwhile, all the work is still there, staged or in one commit.
     """
     await shell.back_up(tip)
-    try:
+    with trio.CancelScope(shield=True):
         await shell.git.run("update-ref", "-m", "craze: squash", shell.ref, onto, tip)
+    try:
         await commit_staged(shell, message)
         return await shell.sync()
     finally:

@@ -69,8 +69,9 @@ async def merge_target(shell: WorktreeShell, target: TargetBranch) -> None:
 async def _refuse_to_overwrite(shell: WorktreeShell, target: TargetBranch) -> None:
     """A merge overwrites an ignored file, even when told not to."""
     naming = ("diff", "-z", "--name-only", "--no-renames", "--diff-filter=A")
-    new = await listed_paths(shell.outside, *naming, shell.ref, target.commit, "--")
-    if in_the_way := [path for path in new if is_file(shell.root / path)]:
+    added = await listed_paths(shell.outside, *naming, f"{shell.ref}...{target.commit}", "--")
+    lacking = await listed_paths(shell.outside, *naming, shell.ref, target.commit, "--")
+    if in_the_way := sorted(path for path in {*added} & {*lacking} if is_file(shell.root / path)):
         text = f"{target.name} would overwrite {listed(in_the_way)} in {display_path(shell.root)}"
         raise Blocked("checkout_overlap", text, files=in_the_way)
 

@@ -154,7 +154,9 @@ class PrivateGit:
             await self._inside(confine, "update-ref", self.branch, outer)
             await self._inside(confine, "read-tree", "--reset", "HEAD")
         elif outer != synced:
-            await git.run("read-tree", "--reset", "HEAD")
+            # Writing an index runs filters on recent files, and one may name the agent's script.
+            unfiltered = (await Git.untrusted(root)).variables
+            await Git(root, {**git.variables, **unfiltered}).run("read-tree", "--reset", "HEAD")
         if outer != synced:
             replace_file(self._folder / "synced", outer.encode())
         return notice

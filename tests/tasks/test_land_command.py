@@ -1,0 +1,63 @@
+"""`craze land` and `craze sync` as real processes, with the fake agent.
+
+That agent runs a prompt's last line if it starts with `sh`. A conflict's prompt ends with the
+subject of the target's commit, and a check's with its output.
+"""
+
+import json
+
+import pytest
+
+from craze.store.fleet_events import fleet_events_after
+from craze.store.registry import live_hosts
+from tests.delegation.delegator import Delegator
+from tests.support.repository import git, write
+from tests.tasks.killed_landing import kill_and_land_again
+from tests.tasks.landing_shop import Shop
+
+
+def test_conflicts_and_failed_checks_go_back_until_it_lands(world):
+    shop, desk = Shop(world.workspace, world.home), Delegator(world)
+    desk.configure(settings='[land]\ncheck = "false"')
+    check = "test -e fixed || ! test -e c || { echo sh touch fixed; exit 1; }"
+    path = desk.new("--worktree", "w", "--title", "Mend", "--check", check, "sh echo uno > a")[
+        "directory"
+    ]
+
+    write(shop.root, {"a": "eins\n", "c": ""})
+    shop.git("add", "-A")
+    shop.git("commit", "-m", "sh git commit -qam 'With its markers'")
+    unresolved = desk.json("sync", "w", exits=3)
+    assert (unresolved["reason"], unresolved["rounds"], unresolved["files"]) == (
+        "conflict",
+        3,
+        ["a"],
+    )
+    assert (git(path, "status", "-s"), git(path, "show", "HEAD:a")) == ("", "uno")
+
+    desk.stop()
+    shop.git("commit", "--amend", "-m", "sh echo both > a")
+    done = world.run("craze", "land", "w", "--json")
+    assert (done.returncode, json.loads(done.stdout)["rounds"]) == (0, 2), done.stderr
+    assert shop.git("show", "--format=%s", "--name-only", "main") == "Mend\n\na\nfixed"
+    assert ((shop.root / "a").read_text(), live_hosts()) == ("both\n", [])
+    assert [line for _, line in fleet_events_after(0)[1]] == [f"{desk.short} landed on main  Mend"]
+
+    assert world.run("craze", "purge", "w").returncode == 0
+    assert shop.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+    assert [*world.craze_home.glob("landings/*")] == []
+
+
+def test_a_session_at_work_is_left_alone(world):
+    Shop(world.workspace, world.home)
+    desk = Delegator(world)
+    desk.start_new("--worktree", "w", f"hold {world.fifo()}")
+    assert desk.json("land", "w", exits=3)["reason"] == "busy"
+
+
+@pytest.mark.parametrize(
+    ("call", "when"), [("*craze: squash *", "after"), ("*--ff-only*", "after")]
+)
+def test_a_rerun_finishes_after_a_kill(world, call, when):
+    """`make soak` kills it at every call."""
+    assert kill_and_land_again(world, call, 1, when)
