@@ -55,6 +55,9 @@ COMMANDS = {
         _START,
         holds_signals=True,
     ),
+    "sessions": CommandEntry(
+        "craze.cli.commands.sessions:sessions", "Open the session list, and start nothing.", _START
+    ),
     "attach": CommandEntry("craze.cli.commands.attach:attach", "Join a running session.", _START),
     "send": CommandEntry(
         "craze.cli.commands.send:send",

@@ -66,6 +66,7 @@ async def open_launcher(
     *,
     continue_: bool = False,
     resume: bool = False,
+    list_first: bool = False,
     reporting_to: Collection[str] = (),
 ) -> AsyncIterator[Launcher]:
     """Build the TUI's launcher. If the command line names a session, it starts at once.
@@ -100,7 +101,7 @@ async def open_launcher(
         running = host_of(live_hosts(), row) if row else None
         if row and running and running.ready and not running.stopping:
             await launcher.check_limits(running, row)
-        if row or (resolved.choice.explicit and not resume):
+        if row or (resolved.choice.explicit and not (resume or list_first)):
             launcher.start_first_early()
         yield launcher
 

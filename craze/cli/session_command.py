@@ -22,6 +22,7 @@ from craze.client.follow.results import EXIT_CODES, Receipt, Result
 from craze.client.follow.text import plain_receipt, plain_result, truncate_result
 from craze.client.locator import SessionLocator
 from craze.errors import UsageError
+from craze.store.read_marks import mark_read
 from craze.system.stdio import STDERR, write_all, write_stdout
 from craze.system.terminal_text import row_text
 from craze.system.units import duration
@@ -80,6 +81,12 @@ async def print_result(
         say(cut.trouble, prefix)
     text = json_line(cut.result) if json else plain_result(cut.result, context.followed, cut.mark)
     await print_out(context, text)
+    if (
+        whole.number
+        and whole.status not in ("running", "needs_input")
+        and not context.locator.flags
+    ):
+        mark_read(whole.session, turn=whole.number)
     return EXIT_CODES[whole.status]
 
 

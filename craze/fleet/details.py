@@ -9,16 +9,17 @@ from typing import ClassVar
 from actors import fan_out
 from craze.agents.providers import all_providers
 from craze.agents.usage import carried_totals
-from craze.client.roster.list_state import list_state, since
+from craze.client.roster.list_state import STATE_ORDER, list_state, since
 from craze.client.session_limits import limits_of
-from craze.errors import Failure
 from craze.fleet.host_calls import ask_host, roster_row
 from craze.fleet.journal_scan import RunSpend, run_spend
+from craze.fleet.next_step import NextStep
+from craze.fleet.next_step_finder import NextStepFinder
 from craze.fleet.results import stored_summary
 from craze.fleet.sessions import Fleet, KnownSession, repository_root
 from craze.fleet.spending import CostTotal, TokenTotals, cost_of, tokens_of
 from craze.fleet.summaries import summary_of
-from craze.store.ci_records import PullState, read_ci
+from craze.store.ci_records import PullState
 from craze.store.config import load_config
 from craze.workspace.collisions import Collision, CollisionFinder
 from craze.workspace.worktrees.status import GitStatus, git_status
@@ -67,10 +68,11 @@ class SessionDetails:
     git: GitStatus | None = member(None, always=True)
     collisions: tuple[Collision, ...] = member((), always=True)
     pull: PullState | None = member(None, always=True)
+    next: NextStep = member(NextStep(), always=True)
 
 
 def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> SessionDetails:
-    """Gather the details that are cheap to find. `with_spending` and `with_work` add the rest."""
+    """Gather the details that are cheap to find. The `with_` functions add the rest."""
     live, saved = row.session if row else None, session.rows[0] if session.rows else None
     metadata, entered = session.metadata, since(row) if row else saved and saved.updated
     below = fleet.children_of(session.id)
@@ -100,7 +102,23 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Sessi
 
 async def details_of(fleet: Fleet, session: KnownSession) -> SessionDetails:
     brief = outline(fleet, session, await roster_row(session))
-    return (await with_work(fleet, await with_spending(fleet, [brief])))[0]
+    listed = await with_work(fleet, await with_spending(fleet, [brief]))
+    return (await with_next_steps(listed))[0]
+
+
+async def with_next_steps(listed: Sequence[SessionDetails]) -> list[SessionDetails]:
+    """Add each session's next step and its pull request."""
+    finder = NextStepFinder()
+    await finder.read_records({each.id: each.state in STATE_ORDER for each in listed})
+    await finder.measure(finder.unmeasured(), at_once=_AT_ONCE)
+    return [
+        replace(
+            each,
+            next=finder.step_of(each.id, is_busy=each.state in ("needs you", "working")),
+            pull=finder.pull_of(each.id),
+        )
+        for each in listed
+    ]
 
 
 async def with_spending(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[SessionDetails]:
@@ -116,7 +134,7 @@ async def with_spending(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[
 
 
 async def with_work(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[SessionDetails]:
-    """Add each session's git status, its pull request, and its collisions with other sessions."""
+    """Add each session's git status, and its collisions with other sessions."""
     running = set(fleet.running)
     # An ended session can still collide with others only if its work is in a worktree.
     ended = (fleet[details.id] for details in listed)
@@ -128,7 +146,6 @@ async def with_work(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[Sess
             details,
             git=await git_status(details.cwd, details.id),
             collisions=tuple(each for each in collisions if details.id in each.sessions),
-            pull=_pull(details.id),
         )
 
     return await fan_out(add, listed, limit=_AT_ONCE)
@@ -151,9 +168,3 @@ async def _spends(fleet: Fleet, session: KnownSession) -> list[RunSpend]:
             if usage := (await ask_host(host, GetState())).settings.usage:
                 return [RunSpend(None, usage.session, format_time(time.time()))]
     return spends
-
-
-def _pull(session_id: str) -> PullState | None:
-    with suppress(Failure):
-        return record.pull if (record := read_ci(session_id)) else None
-    return None

@@ -132,6 +132,10 @@ def forget_ci(session_id: str) -> None:
         _path("pulls", session_id).with_suffix(suffix).unlink(missing_ok=True)
 
 
+def pull_path(session_id: str) -> Path:
+    return _path("pulls", session_id)
+
+
 def _path(folder: str, session_id: str) -> Path:
     if not is_session_id(session_id):
         raise Failure("that is no session id")

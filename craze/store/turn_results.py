@@ -1,7 +1,7 @@
 """`results/ID/`: the result of each of a session's turns, and its prompts that never ran.
 
-Only the session's host writes here. `state.json` names the newest result, so reading that costs
-two small files however many there are. Each file is replaced by rename.
+Only the session's host writes these files. `state.json` names the newest result, so reading that
+costs two small files however many there are. Each file is replaced by rename.
 """
 
 import re

@@ -16,6 +16,7 @@ from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.errors import Failure
 from craze.store.index import saved_row
 from craze.store.paths import namespace
+from craze.store.read_marks import mark_read
 from craze.store.registry import HostEntry
 from craze.tui.desktop.files import git_branch
 from craze.tui.screens import ScreenManager
@@ -120,6 +121,17 @@ class AttachedSession:
         if self.failure:
             raise self.failure
 
+    def mark_read_if_shown(self) -> None:
+        """Record that the user has seen the finished turns. Behind the list, they have not."""
+
+        async def mark(session_id: str) -> None:
+            with trio.CancelScope(shield=True):  # The user may leave in the same moment.
+                await trio.to_thread.run_sync(mark_read, session_id)
+
+        mirror = self.view.mirror
+        if mirror and self.controller.is_local and self._screens.current is self.screen:
+            self.controller.tasks.start_soon(mark, mirror.info.session_id)
+
     async def end(self) -> str | None:
         """Ask the host to stop. Return a warning for the user if it may still be running.
 
@@ -174,6 +186,7 @@ class AttachedSession:
             await session.attach(self._on_update, when="now")
             self.controller.session.publish(session)
             self._read_branch()
+            self.mark_read_if_shown()
             self.controller.invalidate()
             ending = await session.over()
             self.is_over = True
@@ -196,6 +209,8 @@ class AttachedSession:
         """Handle any update but streamed text, which is too frequent to do this for."""
         if isinstance(event, ev.TurnEvent):
             self._read_branch()
+        if isinstance(event, ev.TurnEvent | ev.ForeignTurnEvent):
+            self.mark_read_if_shown()
         self._on_status(self.view)
 
     def _read_branch(self) -> None:

@@ -97,7 +97,7 @@ _ROWS = {
     "list": (
         ("list_open", "enter right", "open the session; with text, start one"),
         ("list_back", "esc left", "go back"),
-        ("list_stop", "ctrl+x", "cancel its turn; idle, twice: close it"),
+        ("list_stop", "ctrl+x", "cancel its turn; idle, twice: close it; saved: mark it read"),
         ("list_group", "ctrl+s", "group by directory or by state"),
         ("list_filter", "ctrl+f", "find sessions, and text in their transcripts"),
         ("list_preview", "ctrl+o", "show or hide the preview"),

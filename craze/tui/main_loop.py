@@ -12,7 +12,7 @@ from actors import open_tasks
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.dialogs.trust import ask_trust
-from craze.tui.options import FirstScreen, OpenFirst, TuiResult
+from craze.tui.options import FirstScreen, OpenFirst, OpenList, TuiResult
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.start_screen import open_first
 
@@ -25,7 +25,7 @@ _LIST_START_SECONDS = 1
 async def run_screens(
     switcher: SessionSwitcher, first_screen: FirstScreen, problems: Sequence[str]
 ) -> TuiResult:
-    """Run the TUI until the user quits. `problems` are shown in the first session.
+    """Run the TUI until the user quits. `problems` are shown on the first screen.
 
     Raises `Failure` if the session that the command line named cannot be reached.
     """
@@ -41,16 +41,21 @@ async def _run_screens(
     switcher: SessionSwitcher, first_screen: FirstScreen, problems: Sequence[str]
 ) -> TuiResult:
     switcher.launcher.ask_trust = partial(ask_trust, switcher.screens)
-    await open_first(switcher, first_screen)
-    if (attached := switcher.current) is None:
-        return TuiResult()
-    for problem in problems:
-        attached.view.show_error(problem)
     async with open_tasks() as tasks:
-        if isinstance(first_screen, OpenFirst):
-            tasks.start_soon(attached.wait_connected)
         lazy_list = _LazyList(switcher, tasks)
-        tasks.start_soon(lazy_list.start_soon_after_launch)
+        if isinstance(first_screen, OpenList):
+            if await lazy_list.session_list.browse("; ".join(problems)) == "quit":
+                return final_result(switcher)
+            switcher.show()
+        else:
+            await open_first(switcher, first_screen)
+            if (attached := switcher.current) is None:
+                return TuiResult()
+            for problem in problems:
+                attached.view.show_error(problem)
+            if isinstance(first_screen, OpenFirst):
+                tasks.start_soon(attached.wait_connected)
+            tasks.start_soon(lazy_list.start_soon_after_launch)
         while (result := await _handle_exit(switcher, lazy_list)) is None:
             pass
     return result

@@ -20,7 +20,12 @@ class OpenFirst:
     """Open the session that the command line named: new, continued or attached."""
 
 
-FirstScreen: TypeAlias = PickProvider | PickSaved | OpenFirst
+@frozen
+class OpenList:
+    """Start with the session list, and no session."""
+
+
+FirstScreen: TypeAlias = PickProvider | PickSaved | OpenFirst | OpenList
 
 
 @frozen(kw_only=True)

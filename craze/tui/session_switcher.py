@@ -67,6 +67,7 @@ class SessionSwitcher:
             self.current.view.list_was_opened = self.list_was_opened
             self.count_waiting(self._waiting)
             self.screens.show(self.current.screen)
+            self.current.mark_read_if_shown()
 
     def count_waiting(self, keys: set[str]) -> None:
         """Record the keys of the sessions that need the user, for the count in the status row."""

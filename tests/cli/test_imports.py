@@ -18,7 +18,7 @@ MAY_IMPORT = {
     for names, packages in (
         ("version completion help craze", PARSER),
         (
-            "prompt new send wait result cancel stop ps ls type attach asks answer notify",
+            "prompt new send wait result cancel stop ps ls type sessions attach asks answer notify",
             CLIENT,
         ),
         ("diff rewind fork sandbox trust serve providers bridge hub auth frame", CLIENT),

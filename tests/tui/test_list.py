@@ -2,7 +2,9 @@
 
 import errno
 import os
+import re
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 
@@ -11,11 +13,12 @@ from craze.store.index import read_index, record_session, remove_sessions, retit
 from craze.store.paths import index_path
 from craze.store.prompt_history import read_history
 from craze.store.registry import live_hosts
+from craze.system.ids import short_id
 from craze.tui.key_script import parse_script
-from craze.tui.options import TuiResult
+from craze.tui.options import OpenList, TuiResult
 from tests.hub.conftest import CONFIG
 from tests.hub.sshd import start_sshd
-from tests.support.repository import git, repository
+from tests.support.repository import git, repository, write
 from tests.support.waiting import wait_until
 
 
@@ -34,7 +37,7 @@ async def test_sessions_are_started_answered_stopped_and_reopened_from_the_list(
         await tui.play("<esc><wait:text:← sessions><wait:text:! 1 needs you>my draft")
         await tui.click("! 1 needs you")
         await tui.play("<wait:text:2 running><up><wait:text:$ echo hello><ctrl-y>")
-        await tui.play("<wait:text:allowed: run permission><wait:text:2 idle><wait:text:│ hello>")
+        await tui.play("<wait:text:allowed: run permission><wait:text:1 unread><wait:text:│ hello>")
 
         screen = await tui.play("<enter><wait:text:Fake Small>run hang-ack<enter><wait:text:ack:>")
         assert "my draft" not in screen
@@ -138,13 +141,41 @@ async def test_worktrees_collide_and_a_summary_and_a_hit_lead_to_them(world, ope
         assert "  echo: a needle\n" in screen
         assert "more below" in await tui.play("<esc>")
 
-        await tui.play("<left><wait:text:2 idle><ctrl-x><ctrl-x><wait:text:1 not running>")
+        await tui.play("<left><wait:text:1 idle><ctrl-x><ctrl-x><wait:text:1 not running>")
         await tui.play("<ctrl-f>o: a needle<wait:text:in transcripts 1>")
         tui.headless.screens.current._controller.view.here_ended = (
             False  # As when the roster hears first.
         )
         await tui.play("<enter><wait:text:find · >")
         assert tui.view.search.found
+
+
+async def test_the_list_opens_alone_and_leads_from_ask_to_ask_and_from_worktree_to_worktree(
+    world, open_tui
+):
+    repository(world.workspace, {"a.txt": "zero\n"})
+    alone = {"first_screen": OpenList(), "wait": False, "provider": "cursor", "no_force": True}
+    async with open_tui(detach=True, size=(140, 30), **alone) as tui:
+        await tui.see("No sessions yet")
+        assert live_hosts() == []
+        assert "plan mode · cursor" in await tui.play("--plan ")
+        await tui.play("<esc>--worktree=one run permission<enter><wait:text:needs you 1>")
+        assert "/workspace · worktree · cursor" in await tui.play("run permission")
+        await tui.play("<enter><wait:text:needs you 2>")
+        assert "worktrees" not in await tui.play("@")
+        folders = {Path(host.workspace) for host in live_hosts()}
+        assert len(folders - {world.workspace}) == 2
+
+        [first] = [host for host in live_hosts() if host.workspace.endswith("/one")]
+        write(Path(first.workspace), {"a.txt": "one\ntwo\n"})
+        await tui.play("<backspace><ctrl-y><wait:text:allowed: ><wait:text:❯ ! run permission>")
+        screen = await tui.play("<ctrl-y><wait:text:unread 1><wait:text:ready to review 1>")
+        assert re.search(r"◆ run permission .* \+2 −1 .* workspace +one ", screen)
+        await tui.play("<up><enter><wait:text:← sessions><left><wait:text:◇ run permission>")
+        await tui.play("<ctrl-x><ctrl-x><wait:text:1 running><wait:text:not running>")
+        assert "ready to review 1" in tui.screen
+    listed = world.run("craze", "ps", "--all", "--no-hub").stdout
+    assert re.search(r"stopped .*/workspace@craze/one .* ready to review \+2 -1 ", listed)
 
 
 async def test_a_session_on_another_machine_is_started_answered_and_opened(world, open_tui):

@@ -3,6 +3,8 @@
 import pytest
 
 from craze.errors import Failure
+from craze.fleet.next_step import NextStep
+from craze.store.ci_records import PullState
 from craze.system.terminal_text import cells
 from craze.tui.frames import RenderContext
 from craze.tui.listing.input_parser import (
@@ -16,6 +18,7 @@ from craze.tui.state.list_view import DirectoryChoice, ListItem, ListView
 from craze.tui.state.popups import Word
 from craze.tui.text.spans import width_of
 from craze.tui.widgets.list_layout import list_frame
+from craze.workspace.worktrees.origin import WorktreeOrigin
 
 NOW = 10_000
 TITLE = "漢字👩‍💻⚙️e\u0301"
@@ -73,6 +76,56 @@ def test_columns_are_aligned_by_cells_and_cut_by_grapheme(width):
     assert ("m-1" in listed[0]) == (width >= 100)
 
 
+def in_worktree(name, state, step, **fields):
+    origin = WorktreeOrigin("/w/api", f"craze/{name}")
+    return item(name, state, 60, workspace=f"/h/worktrees/{name}", origin=origin, next=step, **fields)
+
+
+def test_a_next_step_groups_a_row_and_lifts_a_saved_one_out_of_the_fold():
+    unread, ready = NextStep(step="unread", unread=True), NextStep(step="ready to review")
+    red = NextStep(step="check failed", reason="make failed")
+    view = ListView(
+        items=[
+            in_worktree("done", "saved", NextStep(step="landed")),
+            item("quiet", "idle", 1),
+            in_worktree("busy", "working", ready),
+            item("news", "saved", 1, next=unread),
+            item("child", "saved", 1, next=unread, delegated=True),
+            item("old red", "saved", 1, next=red),
+            in_worktree("ready", "saved", ready),
+            in_worktree("red", "failed", red),
+            item("broke", "failed", 1, next=unread, host_id="h"),
+        ]
+    )
+    assert [(name, [each.title for each in items]) for name, items in view.groups()] == [
+        ("failed", ["broke"]),
+        ("check failed", ["red"]),
+        ("ready to review", ["ready"]),
+        ("unread", ["news"]),
+        ("working", ["busy"]),
+        ("idle", ["quiet"]),
+        ("landed", ["done"]),
+        ("saved", ["child", "old red"]),
+    ]
+    view.by_directory = True
+    assert [group.name for group in view.groups()] == ["/w/api", "saved"]
+
+
+@pytest.mark.parametrize(
+    ("width", "expected"),
+    [
+        (40, "❯ ◆ fix Done. +1.2k −3 1m"),
+        (80, "❯ ◆ fix Done. +1.2k −3 #7 ✓ grok api fix 1m"),
+        (140, "❯ ◆ fix Done. +1.2k −3 #7 ✓ grok m-1 api fix 1m"),
+    ],
+)
+def test_a_worktree_row_has_its_lines_its_pull_request_and_its_repository(width, expected):
+    step = NextStep(step="ready to review", unread=True, added=1200, removed=3)
+    pull = PullState(number=7, url="", state="open", branch="b", head="h", ci="passing")
+    row = in_worktree("fix", "idle", step, pull=pull, detail="Done.", host_id="h")
+    assert " ".join(rows(ListView(items=[row]), width)[2].split()) == expected
+
+
 def test_the_cursor_sticks_to_its_session_and_stays_in_view():
     view = ListView(items=[item(f"s{n}", "idle", n) for n in range(40)])
     view.move(30)
@@ -118,6 +171,8 @@ def test_a_token_names_one_directory(home):
         ("--worktree fix it", ParsedInput("fix it", worktree="")),
         ("--base=v1 @api --worktree=x\ngo", ParsedInput("go", "api", "x", "v1")),
         ("--worktree --base main", ParsedInput("", None, "", "main")),
+        ("--plan @api --worktree --ask", ParsedInput("--ask", "api", "", mode="plan")),
+        ("--planet", ParsedInput("--planet")),
         ("--base", ParsedInput(base="")),
         ("--worktrees --based", ParsedInput("--worktrees --based")),
     ],

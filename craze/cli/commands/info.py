@@ -12,6 +12,7 @@ from craze.cli.output.detail_cells import (
     branch_text,
     cost_text,
     git_text,
+    next_text,
     permissions_text,
     pull_text,
 )
@@ -73,6 +74,7 @@ def _facts(details: SessionDetails) -> Iterator[tuple[str, str]]:
     yield "title", details.name
     yield "state", details.state + lasting
     yield "doing", details.doing
+    yield "next", " · ".join(filter(None, (next_text(details), details.next.reason)))
     yield "result", result_line(details.result) if details.result else ""
     yield "summary", details.summary
     yield "provider", details.provider

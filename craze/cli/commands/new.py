@@ -12,7 +12,8 @@ from typing import Annotated, TypeAlias
 from cyclopts import Parameter
 
 from craze.agents.providers import refuse_launch, resolve_provider
-from craze.cli.commands.ps.tables import shown_directory
+from craze.store.paths import display_path
+from protocol.control.hub import PATH_CHARS
 from craze.cli.flags.checks import exclusive, local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, NO_WORKTREE_FLAGS, StartFlags, WorktreeFlags
 from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
@@ -256,7 +257,8 @@ async def _whole_id(machine: Machine, wanted: str) -> str:
 
 
 def _line(what: str, machine: Machine, row: RosterRow) -> str:
-    where = shown_directory(machine, row.host.workspace)
+    path = row.host.workspace
+    where = row_text(display_path(path) if machine.is_local else path, PATH_CHARS)
     on = "" if machine.is_local else f" on {machine.name}"
     return f"{what} {row_text(short_id(row.session_id))} in {where}{on}\n"
 

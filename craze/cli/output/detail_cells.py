@@ -39,6 +39,13 @@ def pull_text(details: SessionDetails) -> str:
     return CiRecord(pull=details.pull).cell if details.pull else ""
 
 
+def next_text(details: SessionDetails) -> str:
+    """Name the next step, with the lines added and removed: `ready to review +12 -3`."""
+    step = details.next
+    lines = "" if step.added is None else f"+{step.added} -{step.removed}"
+    return f"{'' if step.step == 'none' else step.step} {lines}".strip()
+
+
 def collisions_text(details: SessionDetails) -> str:
     """Describe the session's worst collision, and count the others."""
     worst = sorted(details.collisions, key=lambda collision: collision.merge == "clean")

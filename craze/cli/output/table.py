@@ -32,7 +32,7 @@ def fitted(rows: Sequence[_Row], width: int | None, *, paths: int) -> str:
         widths[paths] -= given_up
         widths[-1] = max(1, width - before_last + given_up)
     lines = [
-        _line([*row[:paths], cut_cells_left(row[paths], widths[paths]), *row[paths + 1 :]], widths)
+        _line([*row[:paths], _cut_path(row[paths], widths[paths]), *row[paths + 1 :]], widths)
         for row in rows
     ]
     return "".join(f"{line if width is None else cut_cells(line, width)}\n" for line in lines)
@@ -44,6 +44,14 @@ def terminal_width() -> int | None:
         return os.get_terminal_size(1).columns or None
     except OSError:
         return None
+
+
+def _cut_path(text: str, width: int) -> str:
+    """Cut a path from its left. A worktree's branch after it never pushes out the folder's name."""
+    path, at, branch = text.partition("@craze/")
+    last_folder = cells(path.rpartition("/")[2]) + len("…/")
+    room = min(width, max(width - cells(at + branch), last_folder)) if at else width
+    return cut_cells(cut_cells_left(path, room) + at + branch, width)
 
 
 def _widths(rows: Sequence[_Row]) -> list[int]:

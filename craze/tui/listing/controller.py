@@ -11,6 +11,7 @@ from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.list_view import ListView
+from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 
 ListExit: TypeAlias = Literal["session", "quit"]
@@ -29,7 +30,14 @@ class ListController:
         """Set while a session is being opened, so that Esc can cancel that."""
         self.arrival_hit: TranscriptHit | None = None
         """The search hit to scroll to, in the session that is being opened."""
+        self.is_first_screen = switcher.current is None
         self._tasks = tasks
+
+    def default_spec(self) -> LaunchSpec:
+        """How a new session starts: as `craze sessions` said, or else like the one on screen."""
+        return (
+            self.switcher.launcher.spec if self.is_first_screen else self.switcher.inherited_spec()
+        )
 
     def spawn(self, job: Callable[[], Awaitable[str | None]], error_prefix: str) -> None:
         """Run `job` in the background, and show the message that it returns, if any.

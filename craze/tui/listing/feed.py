@@ -18,11 +18,13 @@ from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
 from craze.tui.state.list_view import ListItem, running_item, saved_item
+from craze.workspace.worktrees.origin import WorktreeOrigin, origin_of
 from protocol.control.hub import ListSaved, RosterRow, SavedSession
 from protocol.errors import ExpectedError
 
 LOOK_SECONDS = 1
 _SAVED_SHOWN = 50
+_RECENT_DIRECTORIES = 10
 _GATHER_SECONDS = 0.05
 
 
@@ -42,7 +44,11 @@ class Feed:
         self.wanted = trio.Event()
         self.local_rows: Sequence[RosterRow] = ()
         """Read directly from this machine's hosts, so that the status row needs no hub."""
+        self.refreshes = 0
+        """How many times `refresh_now` has been called."""
         self._refresh_wanted = trio.Event()
+        self._origins: dict[str, WorktreeOrigin | None] = {}
+        """By workspace. It is filled afresh whenever the index changes."""
         self._rosters: Sequence[MachineRoster] = ()
         self._saved: dict[str, Sequence[SavedSession]] = {}
         self._running = {name: Latest[frozenset[str]](frozenset()) for name in self.machines}
@@ -60,8 +66,23 @@ class Feed:
                     self._rosters = await rosters.wait_past(tuple(self._rosters))
                     self._publish()
 
+    @property
+    def is_loading(self) -> bool:
+        return "" not in self._saved
+
+    def recent_directories(self) -> list[str]:
+        """The directories of this machine's latest sessions. A worktree counts as its origin."""
+        found: dict[str, None] = {}
+        for row in self.index:
+            origin = self._origins.get(row.cwd)
+            found[origin.directory if origin else row.cwd] = None
+            if len(found) == _RECENT_DIRECTORIES:
+                break
+        return list(found)
+
     def refresh_now(self) -> None:
-        """Look for this machine's hosts at once, and not at the next tick."""
+        """Look for this machine's hosts at once, and measure the selected row's worktree again."""
+        self.refreshes += 1
         self._refresh_wanted.set()
 
     async def _refresh_when_wanted(self, local: RosterHandle) -> None:
@@ -105,7 +126,8 @@ class Feed:
         if not machine.is_local:
             call = ListSaved(limit=_SAVED_SHOWN, sub_agents=True)
             return (await ask_hub(machine.hub_dialer(), call, "tui")).sessions
-        self.index = saved_sessions(await trio.to_thread.run_sync(read_index))
+        index = saved_sessions(await trio.to_thread.run_sync(read_index))
+        self._origins, self.index = await trio.to_thread.run_sync(_origins_of, index), index
         return await trio.to_thread.run_sync(list, map(as_saved_session, self.index))
 
     def _publish(self) -> None:
@@ -114,12 +136,24 @@ class Feed:
         for name, rows in self._rows().items():
             running = frozenset(row.session_id for row in rows)
             self._running[name].publish(running)
-            items += [running_item(name, r, delegated=r.session_id in delegated) for r in rows]
-            saved = [each for each in self._saved.get(name, ()) if each.id not in running]
-            items += [saved_item(name, each) for each in saved[:_SAVED_SHOWN]]
+            for row in rows:
+                origin = self._origin(name, row.host.workspace, row.session_id)
+                items += [running_item(name, row, origin, delegated=row.session_id in delegated)]
+            saved = (each for each in self._saved.get(name, ()) if each.id not in running)
+            for position, each in enumerate(saved):
+                # A worktree may hold work that has not landed, so it is listed however old.
+                if (
+                    origin := self._origin(name, each.workspace, each.id)
+                ) or position < _SAVED_SHOWN:
+                    items += [saved_item(name, each, origin)]
         failing = (each for each in self._rosters if each.trouble and not each.machine.is_local)
         self.machine_errors = [f"machine {each.machine.name}: {each.trouble}" for each in failing]
         self.items.publish(tuple(items))
+
+    def _origin(self, machine: str, workspace: str, session_id: str) -> WorktreeOrigin | None:
+        if not machine and workspace not in self._origins:
+            self._origins[workspace] = origin_of(workspace, session_id)
+        return None if machine else self._origins[workspace]
 
     def _rows(self) -> dict[str, Sequence[RosterRow]]:
         rows: dict[str, Sequence[RosterRow]] = dict.fromkeys(self.machines, ())
@@ -133,6 +167,11 @@ class Feed:
             if row.host_id not in local or local[row.host_id].status != "unreachable":
                 local[row.host_id] = row
         return {**rows, "": list(local.values())}
+
+
+def _origins_of(index: Sequence[IndexRow]) -> dict[str, WorktreeOrigin | None]:
+    oldest_in = {row.cwd: row.id for row in index}  # The oldest is the one that made the worktree.
+    return {workspace: origin_of(workspace, owner) for workspace, owner in oldest_in.items()}
 
 
 def _name(machine: Machine) -> str:

@@ -21,12 +21,15 @@ _LEADING = re.compile(
         (?P<directory>@"(?:[^"\\]|\\.)*"|@\S*)
         | --worktree(?:=(?P<worktree>\S*))?(?!\S)
         | --base(?:(?:=|\s+)(?P<base>\S*)|\Z)
+        | --(?P<mode>plan|ask)(?!\S)
     )""",
     re.VERBOSE,
 )
 _FLAGS = (
     MenuItem("--worktree ", "--worktree", "Work on a new branch; --worktree=NAME names it"),
     MenuItem("--base ", "--base", "Begin that branch at the ref that follows"),
+    MenuItem("--plan ", "--plan", "Start in plan mode"),
+    MenuItem("--ask ", "--ask", "Start in ask mode"),
 )
 _BROWSED = 200
 
@@ -39,10 +42,11 @@ class ParsedInput:
     directory: str | None = None
     worktree: str | None = None
     base: str | None = None
+    mode: str | None = None
 
     def apply_to(self, spec: LaunchSpec) -> LaunchSpec:
         worktree = spec.worktree if self.worktree is None else self.worktree
-        return replace(spec, worktree=worktree, base=self.base or "")
+        return replace(spec, worktree=worktree, base=self.base or "", mode=self.mode or spec.mode)
 
     def check(self, spec: LaunchSpec) -> None:
         """Raise `Failure` if the flags do not fit together. `spec` is the result of `apply_to`."""
@@ -51,13 +55,14 @@ class ParsedInput:
 
 
 def parse_input(text: str) -> ParsedInput:
-    """Split the leading `@directory`, `--worktree[=NAME]` and `--base REF` from the prompt.
+    """Split the leading `@directory` and flags from the prompt.
 
     Each may come once, in any order. A second `@` word belongs to the prompt, as a file mention.
     """
     found: dict[str, str] = {}
     while word := _LEADING.match(text):
         name = "directory" if word["directory"] else word[0].split("=")[0].split()[0].lstrip("-")
+        name = "mode" if word["mode"] else name
         if name in found:
             break
         found[name] = mentioned_path(word[name]) if word["directory"] else word[name] or ""

@@ -28,14 +28,15 @@ from protocol.control.commands import Prompt
 from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 
-_RECENT_DIRECTORIES = 10
-
 
 def refresh(controller: ListController) -> None:
     """Update the popup, and the label that says where and how the draft would start."""
     view, draft = controller.view, controller.view.draft
-    view.spec = parse_input(draft.text).apply_to(
-        controller.overrides.applied(controller.switcher.inherited_spec())
+    parsed, item = parse_input(draft.text), view.current
+    origin = item.origin if item else view.home_origin
+    from_worktree = origin is not None and not parsed.directory
+    view.spec = parsed.apply_to(
+        controller.overrides.applied(controller.default_spec(), from_worktree=from_worktree)
     )
     popup = controller.overrides.popup(draft.text, view.spec, controller.screens.now())
     popup = popup or _leading_popup(controller)
@@ -142,7 +143,10 @@ async def _open_unstarted(
 
 
 def _target_directory(controller: ListController) -> DirectoryChoice:
-    """Return the typed `@directory`, else the selected row's, else the last session's."""
+    """Return the typed `@directory`, else the selected row's, else the last session's.
+
+    A session in a worktree stands for its repository, so that no second agent joins it there.
+    """
     view = controller.view
     if token := parse_input(view.draft.text).directory:
         return resolve_directory(
@@ -151,19 +155,16 @@ def _target_directory(controller: ListController) -> DirectoryChoice:
             controller.feed.machines,
             _base_directory(controller),
         )
-    return DirectoryChoice(item.machine, item.workspace) if (item := view.current) else view.home
+    return (
+        item.place if (item := view.current) else DirectoryChoice.of(*view.home, view.home_origin)
+    )
 
 
 def _known_directories(controller: ListController) -> list[DirectoryChoice]:
-    running = [
-        DirectoryChoice(item.machine, item.workspace)
-        for item in controller.view.items
-        if item.host_id
-    ]
-    recent = [*dict.fromkeys(DirectoryChoice("", row.cwd) for row in controller.feed.index)][
-        :_RECENT_DIRECTORIES
-    ]
-    return [*dict.fromkeys([controller.view.home, *running, *recent])]
+    view = controller.view
+    running = [item.place for item in view.items if item.host_id]
+    recent = [DirectoryChoice("", each) for each in controller.feed.recent_directories()]
+    return [*dict.fromkeys([DirectoryChoice.of(*view.home, view.home_origin), *running, *recent])]
 
 
 def _base_directory(controller: ListController) -> str:

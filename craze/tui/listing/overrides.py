@@ -17,6 +17,7 @@ COMMANDS = {
     "model": "Choose their model",
     "effort": "Choose their reasoning effort",
     "fast": "Turn their fast option on or off",
+    "mode": "Start them in plan or ask mode",
     "worktree": "Give each its own branch and worktree",
     "exit": "Quit; the sessions keep running",
 }
@@ -37,18 +38,24 @@ class Overrides:
     )
     """Each command's choices, kept while a popup is open because finding them reads files."""
 
-    def applied(self, inherited: LaunchSpec) -> LaunchSpec:
-        """Return `inherited` with the user's choices applied."""
+    def applied(self, inherited: LaunchSpec, *, from_worktree: bool) -> LaunchSpec:
+        """Return `inherited` with the user's choices applied.
+
+        A session that is started `from_worktree` gets one of its own, unless the user said not to.
+        """
         provider = self._chosen.get("provider", inherited.provider)
         model = self._chosen.get("model", inherited.model if provider == inherited.provider else "")
-        effort = self._chosen.get("effort", "")
+        effort = self._chosen.get("effort", inherited.effort)
+        mode = self._chosen.get("mode", inherited.mode)
+        worktree = self._chosen.get("worktree", "on" if from_worktree else "off")
         return replace(
             inherited,
             provider=provider,
             model=model if model != _DEFAULT else "",
             effort=effort if effort != _DEFAULT else "",
-            fast=_FAST[self._chosen.get("fast", _DEFAULT)],
-            worktree="" if self._chosen.get("worktree") == "on" else None,
+            fast=_FAST[self._chosen["fast"]] if "fast" in self._chosen else inherited.fast,
+            mode=mode if mode != _DEFAULT else "",
+            worktree="" if worktree == "on" else None,
         )
 
     def popup(self, text: str, spec: LaunchSpec, now: float) -> Popup | None:
@@ -92,6 +99,8 @@ class Overrides:
             ]
         if name == "fast":
             return name, _plain(_FAST)
+        if name == "mode":
+            return name, _plain((_DEFAULT, "plan", "ask"))
         if name == "worktree":
             return name, _plain(("on", "off"))
         known = known_models(spec.provider)
@@ -111,7 +120,8 @@ def describe_launch(spec: LaunchSpec) -> list[str]:
     tree = f"worktree {spec.worktree}".strip() + (f" from {spec.base}" if spec.base else "")
     fast = "" if spec.fast is None else "fast" if spec.fast else "not fast"
     where = (tree if spec.worktree is not None else "", "sandbox" if spec.sandbox else "")
-    return [*filter(None, (*where, spec.provider, spec.model, spec.effort, fast))]
+    mode = spec.mode and f"{spec.mode} mode"
+    return [*filter(None, (mode, *where, spec.provider, spec.model, spec.effort, fast))]
 
 
 def _plain(values: Iterable[str]) -> list[MenuItem]:

@@ -3,7 +3,7 @@
 Each action notes its row when the key is pressed, since rows move as sessions change state.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 
@@ -14,12 +14,13 @@ from craze.client.hub import reopen_session
 from craze.client.machines.machine import Machine
 from craze.client.session import RemoteSession, open_session
 from craze.errors import Failure
+from craze.store.read_marks import mark_read
 from craze.store.registry import live_host
 from craze.system.ids import short_id
 from craze.tui.attached_session import SessionTarget, shares_files
 from craze.tui.listing.controller import ListController
 from craze.tui.state.card import ANSWER_KINDS
-from craze.tui.state.list_view import SAVED, ListItem
+from craze.tui.state.list_view import SAVED, ListItem, ListView
 from protocol.control.asks import Answer, Permission
 from protocol.control.commands import AnswerAsk, Cancel, QueueClear, Stop
 from protocol.control.errors import Refusal
@@ -53,14 +54,20 @@ def open_selected(controller: ListController) -> None:
 
 
 def stop_selected(controller: ListController) -> None:
-    """Cancel the selected session's turn. If it is idle, a second press closes it."""
+    """Cancel the selected session's turn. If it is idle, a second press closes it.
+
+    Closing a session also marks it as read, and for a saved one that is all that the key does.
+    """
     view, now = controller.view, controller.screens.now()
-    if (item := view.current) is None or not item.host_id:
+    if (item := view.current) is None:
         return
-    if view.second_press[0] == item.key and now < view.second_press[1]:
+    if not item.host_id:
+        _mark_read(controller, item)
+    elif view.second_press[0] == item.key and now < view.second_press[1]:
         view.second_press = ("", 0.0)
+        _mark_read(controller, item)
         _act(controller, item, _close, "close", "closed")
-    elif item.state in ("working", "needs you"):
+    elif item.is_busy:
         _act(controller, item, _cancel, "stop", "stopped")
     else:
         view.second_press = (item.key, now + _TWICE_SECONDS)
@@ -73,13 +80,26 @@ def answer_selected(controller: ListController, action: str) -> None:
     elif item.ask.kind == "question":
         controller.view.show_message("open the session to answer its question")
     else:
-        _act(
-            controller,
-            item,
-            partial(_answer, item=item, action=action),
-            "answer",
-            f"{action}ed",
-        )
+        next_asks = controller.view.asks_after(item)
+
+        async def answer(session: RemoteSession) -> None:
+            await _answer(session, item, action)
+            _go_to_next_ask(controller.view, item, next_asks)
+
+        _act(controller, item, answer, "answer", f"{action}ed")
+
+
+def _go_to_next_ask(view: ListView, answered: ListItem, keys: Sequence[str]) -> None:
+    """Select the first of `keys` that still asks, unless the user has moved the cursor."""
+    asking = {item.row_key for item in view.items if item.ask}
+    if view.selected == answered.row_key:
+        view.selected = next((key for key in keys if key in asking), view.selected)
+
+
+def _mark_read(controller: ListController, item: ListItem) -> None:
+    if not item.machine:
+        mark = partial(mark_read, item.session_id, has_host=bool(item.host_id))
+        controller.spawn(partial(trio.to_thread.run_sync, mark), "could not mark it as read")
 
 
 def _act(

@@ -45,6 +45,7 @@ class ListScreen:
     def handle(self, event: Input) -> None:
         view = self._controller.view
         new_session.refresh(self._controller)
+        view.stays_on_top = False
         try:
             if isinstance(event, Mouse):
                 self._on_mouse(event)

@@ -13,6 +13,7 @@ from craze.errors import Failure
 from craze.fleet.search.hits import TranscriptHit, position_of
 from craze.fleet.search.query import Query, search
 from craze.store.config import load_config
+from craze.store.turn_results import ResultStore
 from craze.tui.listing import row_actions
 from craze.tui.listing.annotations import Annotations
 from craze.tui.listing.controller import ListController, ListExit
@@ -23,6 +24,7 @@ from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.draft import Draft
 from craze.tui.state.list_view import DirectoryChoice, ListItem
 from craze.tui.state.search import TranscriptSearch
+from craze.workspace.worktrees.origin import origin_of
 from protocol.errors import ExpectedError
 from protocol.transcript.model import SessionModel
 
@@ -44,16 +46,21 @@ class SessionList:
         self._switcher, self._feed = switcher, feed
         self._controller = ListController(switcher, feed, tasks)
         self._screen = ListScreen(self._controller)
-        self._annotations = Annotations(feed)
+        self._annotations = Annotations(feed, self._controller.view)
         switcher.list_draft = lambda: self._controller.view.draft
 
     async def browse(self, message: str = "") -> ListExit:
         """Show the list until the user opens a session or quits. `message` is shown as an error."""
         controller, view, attached = self._controller, self._controller.view, self._switcher.current
-        assert attached
-        view.home = DirectoryChoice(attached.target.machine, attached.view.workspace)
+        view.home = (
+            DirectoryChoice(attached.target.machine, attached.view.workspace)
+            if attached
+            else DirectoryChoice("", self._switcher.launcher.workspace)
+        )
+        view.home_origin = None if view.home.machine else origin_of(view.home.workspace)
         view.filter, view.shows_saved = None, view.shows_saved or bool(message)
-        view.here = view.selected = attached.key
+        view.here = view.selected = attached.key if attached else ""
+        view.stays_on_top = attached is None
         view.show_message(message, is_error=bool(message))
         self._feed.wanted.set()
         self._feed.refresh_now()
@@ -64,7 +71,8 @@ class SessionList:
         async with open_tasks() as tasks:
             tasks.start_soon(self._follow, self._feed.items)
             tasks.start_soon(self._follow, self._annotations.known)
-            tasks.start_soon(self._annotations.follow)
+            tasks.start_soon(self._annotations.follow_summaries)
+            tasks.start_soon(self._annotations.follow_steps)
             tasks.start_soon(_follow_query, controller, self._screen.queries)
             tasks.start_soon(self._follow_cursor)
             exit_reason = await controller.exit_reason.wait_for(bool)
@@ -82,6 +90,7 @@ class SessionList:
             self._annotations.apply_to(self._feed.items.value),
             self._feed.machine_errors,
         )
+        view.is_loading = self._feed.is_loading
         view.here_ended = attached is None or attached.is_over or attached.view.phase == "unstarted"
         self._controller.screens.invalidate()
 
@@ -98,7 +107,16 @@ class SessionList:
             async with open_tasks() as tasks:
                 if item and item.host_id:
                     tasks.start_soon(self._preview, item)
+                elif item and not item.machine:
+                    tasks.start_soon(self._preview_saved, item)
                 await self._screen.previewed.wait_past(item)
+
+    async def _preview_saved(self, item: ListItem) -> None:
+        with suppress(Failure):
+            if result := await trio.to_thread.run_sync(ResultStore(item.session_id).result):
+                reply = result.message or result.plan or result.error
+                self._controller.view.saved_reply = (item.key, reply)
+                self._controller.screens.invalidate()
 
     async def _preview(self, item: ListItem) -> None:
         def show(model: SessionModel) -> None:

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias
 
 from craze.client.roster.list_state import list_state, moment, since
+from craze.fleet.next_step import NextStep
 from craze.fleet.search.hits import TranscriptHit
+from craze.store.ci_records import PullState
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.system.units import instant
 from craze.tui.state.draft import Draft
 from craze.tui.state.popups import Popup, PopupCursor
+from craze.workspace.worktrees.origin import WorktreeOrigin
 from protocol.control.hub import RosterRow, SavedSession
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import HeadAsk, SessionRow
@@ -18,7 +21,11 @@ from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
 
 ListState: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]
-STATES: tuple[ListState, ...] = get_args(ListState)
+GROUPS = (
+    *("needs you", "failed", "check failed", "ready to review", "unread"),
+    *("working", "idle", "landed", "unreachable", "saved"),
+)
+"""A row's group is its next step or its state. Those that wait for the user come first."""
 SAVED = "saved"
 """The key of the heading row that folds and unfolds the saved sessions."""
 
@@ -47,12 +54,16 @@ class ListItem:
     provider: str = ""
     model: str = ""
     workspace: str = ""
+    origin: WorktreeOrigin | None = None
+    """Set if the workspace is in one of this machine's worktrees."""
     since: float | None = None
     ask: HeadAsk | None = None
     delegated: bool = False
     summary: str = ""
     """The summary that was last set with `craze status`."""
     collisions: tuple[CollisionNote, ...] = ()
+    next: NextStep = NextStep()
+    pull: PullState | None = None
     hit: TranscriptHit | None = None
     """Set on a row that stands for a search hit in the session's transcript."""
 
@@ -71,8 +82,34 @@ class ListItem:
         return row_text(self.title, 60) or "new session"
 
     @property
+    def place(self) -> "DirectoryChoice":
+        """Where the session works. For a worktree, that is the repository's own checkout."""
+        return DirectoryChoice.of(self.machine, self.workspace, self.origin)
+
+    @property
     def directory(self) -> str:
-        return directory_name(self.machine, self.workspace)
+        return self.place.name
+
+    @property
+    def branch(self) -> str:
+        return self.origin.branch if self.origin else ""
+
+    @property
+    def is_busy(self) -> bool:
+        return self.state in ("needs you", "working")
+
+    @property
+    def group(self) -> str:
+        """One of `GROUPS`. A saved session is folded away unless it has something left to do."""
+        step = self.next.step
+        if step == "none" or self.is_busy or self.state == "unreachable":
+            return self.state
+        if self.state == "failed":
+            return step if step in ("check failed", "landed") else self.state
+        # A sub-agent's reply is for the agent that started it.
+        has_news = self.next.unread and not self.delegated
+        has_work = self.origin is not None and step != "unread"
+        return step if self.host_id or has_news or has_work else self.state
 
 
 class ListGroup(NamedTuple):
@@ -84,7 +121,9 @@ def directory_name(machine: str, workspace: str) -> str:
     return f"{machine}:{workspace}" if machine else display_path(workspace)
 
 
-def running_item(machine: str, row: RosterRow, *, delegated: bool = False) -> ListItem:
+def running_item(
+    machine: str, row: RosterRow, origin: WorktreeOrigin | None, *, delegated: bool
+) -> ListItem:
     state, session = list_state(row), row.session
     return ListItem(
         machine=machine,
@@ -97,13 +136,14 @@ def running_item(machine: str, row: RosterRow, *, delegated: bool = False) -> Li
         provider=row.host.provider,
         model=session.model if session else "",
         workspace=row.host.workspace,
+        origin=origin,
         since=since(row),
         ask=session.head_ask if session and state == "needs you" else None,
         delegated=delegated,
     )
 
 
-def saved_item(machine: str, saved: SavedSession) -> ListItem:
+def saved_item(machine: str, saved: SavedSession, origin: WorktreeOrigin | None) -> ListItem:
     return ListItem(
         machine=machine,
         session_id=saved.id,
@@ -111,6 +151,7 @@ def saved_item(machine: str, saved: SavedSession) -> ListItem:
         title=saved.title,
         provider=saved.provider,
         workspace=saved.workspace,
+        origin=origin,
         since=moment(saved.updated_at) or 0.0,
         delegated=saved.sub_agent,
     )
@@ -129,17 +170,17 @@ def found_item(hit: TranscriptHit, session: ListItem | None) -> ListItem:
 
 
 def grouped(items: Iterable[ListItem], *, by_directory: bool) -> list[ListGroup]:
-    """Group the rows: the most urgent state first, newest first within it, and saved ones last."""
+    """Group the rows: the most urgent first, newest first within a group, and saved ones last."""
     groups: dict[str, list[ListItem]] = {}
-    for item in sorted(items, key=lambda i: (STATES.index(i.state), -(i.since or 0), i.key)):
-        name = item.directory if by_directory and item.state != "saved" else item.state
+    for item in sorted(items, key=lambda i: (GROUPS.index(i.group), -(i.since or 0), i.key)):
+        name = item.directory if by_directory and item.group != SAVED else item.group
         groups.setdefault(name, []).append(item)
     return [ListGroup(*group) for group in groups.items()]
 
 
 def is_match(item: ListItem, query: str) -> bool:
     facts = (item.title, item.detail, item.summary, item.provider, item.model, item.directory)
-    text = " ".join((*facts, item.state)).lower()
+    text = " ".join((*facts, item.branch, item.state, item.group)).lower()
     return all(word in text or item.session_id.endswith(word) for word in query.lower().split())
 
 
@@ -162,6 +203,10 @@ class DirectoryChoice(NamedTuple):
     machine: str
     workspace: str
 
+    @classmethod
+    def of(cls, machine: str, workspace: str, origin: WorktreeOrigin | None) -> "DirectoryChoice":
+        return cls(machine, origin.directory if origin else workspace)
+
     @property
     def name(self) -> str:
         return directory_name(self.machine, self.workspace)
@@ -172,15 +217,20 @@ class ListView:
     """Everything that the list's screen shows."""
 
     items: Sequence[ListItem] = ()
+    is_loading: bool = False
+    """Whether this machine's sessions have yet to be read."""
     machine_errors: Sequence[str] = ()
     """A line for each machine that cannot be reached."""
     here: str = ""
     """The key of the session from which the list was opened."""
     here_ended: bool = False
     home: DirectoryChoice = field(default_factory=lambda: DirectoryChoice("", "/"))
-    """That session's directory."""
+    """That session's directory, or the command's if there is no such session."""
+    home_origin: WorktreeOrigin | None = None
 
     selected: str = ""
+    stays_on_top: bool = False
+    """Until the first key, the cursor of a list that has no `here` stays on its first row."""
     by_directory: bool = False
     shows_saved: bool = False
     filter: Draft | None = None
@@ -190,6 +240,8 @@ class ListView:
     shows_preview: bool = True
     preview: tuple[str, SessionModel] | None = None
     """The key of the previewed session, and its latest snapshot."""
+    saved_reply: tuple[str, str] = ("", "")
+    """The key of the previewed session if it is saved, and its last turn's reply."""
 
     draft: Draft = field(default_factory=Draft)
     popup: Popup | None = None
@@ -216,7 +268,7 @@ class ListView:
         return self.shows_saved or bool(self.query)
 
     def groups(self) -> list[ListGroup]:
-        items = (item for item in self.items if is_match(item, self.query))
+        items = (item for item in self.items if not self.query or is_match(item, self.query))
         groups = grouped(items, by_directory=self.by_directory)
         if not (self.query and self.hits):
             return groups
@@ -236,6 +288,8 @@ class ListView:
     def cursor(self) -> str:
         """The key of the selected row. If it has gone, the row now at its index is selected."""
         keys = self.selectable_keys()
+        if self.stays_on_top:
+            self.go_to_top()
         if self.selected in keys:
             self._last_index = keys.index(self.selected)
         elif keys and (self.selected != self.here or self.here_ended or self.query):
@@ -247,6 +301,12 @@ class ListView:
         cursor = self.cursor
         rows = (item for group in self.groups() for item in group.items)
         return next((item for item in rows if item.row_key == cursor), None)
+
+    def asks_after(self, item: ListItem) -> list[str]:
+        """Return the keys of the other rows that ask: those below it, then those above."""
+        rows = [each for group in self.groups() for each in group.items]
+        at = rows.index(item)
+        return [each.row_key for each in (*rows[at + 1 :], *rows[:at]) if each.ask]
 
     def go_to_top(self) -> None:
         self.selected, self._last_index = "", 0

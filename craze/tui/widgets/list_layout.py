@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from craze.system.terminal_text import cells, cut_cells_left, row_text
 from craze.tui.frames import Frame, RenderContext
-from craze.tui.state.list_view import ListView
+from craze.tui.state.list_view import SAVED, ListItem, ListView
 from craze.tui.text.spans import (
     ACCENT,
     DIM,
@@ -29,6 +29,14 @@ from craze.tui.widgets.preview import preview
 
 _PLACEHOLDER = "type a prompt to start a session · @ picks a directory · / sets the agent"
 _FILTER_PLACEHOLDER = "a title, directory, agent or state, or anything that was said"
+_EXAMPLES = (
+    ("fix the flaky test", "in this directory"),
+    ("--worktree try a new parser", "on a branch of its own, to review and land"),
+    ("--plan split the importer", "in plan mode"),
+    ("@~/src/api bump the deps", "in another directory"),
+    ("/provider", "choose the agent"),
+)
+_EXAMPLE_CELLS = 30
 _LEAST_PREVIEW_ROWS = 7
 _HINT_ROWS = 3
 
@@ -48,10 +56,15 @@ def list_frame(view: ListView, context: RenderContext) -> Frame:
     )
     room -= len(menu)
     item = view.current if view.shows_preview and not menu else None
-    has_preview = item and (item.host_id or item.hit) and room >= 2 * _LEAST_PREVIEW_ROWS
+    has_reply = item is not None and view.saved_reply[0] == item.key
+    has_preview = (
+        item and (item.host_id or item.hit or has_reply) and room >= 2 * _LEAST_PREVIEW_ROWS
+    )
     rows = list_rows(
         view, context, room - max(room * 2 // 5, _LEAST_PREVIEW_ROWS) if has_preview else room
     )
+    if not (view.items or view.query or view.is_loading):
+        rows = _empty_state(context)[: max(room, 0)]
     rest = room - len(rows)
     frame.lines += rows
     frame.lines += (
@@ -63,9 +76,17 @@ def list_frame(view: ListView, context: RenderContext) -> Frame:
     return frame
 
 
+def _empty_state(context: RenderContext) -> list[Line]:
+    lines: list[Line] = [(), (PLAIN("  No sessions yet. Type a prompt below to start one."),), ()]
+    lines += [(ACCENT(f"  {typed:<{_EXAMPLE_CELLS}}"), DIM(does)) for typed, does in _EXAMPLES]
+    lines += [(), (DIM("  Each keeps running when you quit, and shows here when it needs you."),)]
+    return [clip(line, context.width) for line in lines]
+
+
 def _header(view: ListView, width: int) -> Line:
-    counts = Counter(item.state for item in view.items if item.state != "saved")
-    left = (HEADING(" sessions"), DIM(f"  {counts.total()} running"))
+    counts = Counter(item.group for item in view.items if item.group != SAVED)
+    running = sum(item.state != "saved" for item in view.items)
+    left = (HEADING(" sessions"), DIM(f"  {running} running"))
     parts = [
         (mark, PLAIN(f" {count} {state.replace('needs', 'need') if count > 1 else state} "))
         for state, mark in MARKS.items()
@@ -121,14 +142,22 @@ def _key_hints(view: ListView) -> list[tuple[str, str]]:
         return [("list_open", "run"), ("list_back", "clear")]
     if view.draft.text:
         return [("list_open", "start it in the background"), ("list_back", "clear")]
+    if not view.items:
+        return [("quit", "quit")]
     can_answer = item and item.ask and item.ask.kind != "question"
     return [
         ("list_open", "open"),
         *([("list_allow", "allow"), ("list_reject", "reject")] if can_answer else []),
-        ("list_back", "back"),
+        *([] if view.here_ended else [("list_back", "back")]),
         ("list_filter", "find"),
-        ("list_stop", "close" if item and item.state in ("idle", "failed") else "stop"),
+        *_stop_hint(item),
         ("quit", "quit"),
         ("list_group", "group"),
         ("list_preview", "preview"),
     ]
+
+
+def _stop_hint(item: ListItem | None) -> list[tuple[str, str]]:
+    if item is None or item.state == "saved":
+        return [("list_stop", "mark read")] if item and item.next.unread else []
+    return [("list_stop", "close" if item.state in ("idle", "failed") else "stop")]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from craze.fleet.search.hits import SNIPPET_CHARS
+from craze.store.ci_records import CiRecord
 from craze.system.terminal_text import row_text
 from craze.tui.frames import RenderContext
 from craze.tui.state.document import Document, Part
@@ -40,16 +41,24 @@ def preview(view: ListView, item: ListItem, context: RenderContext, height: int)
         rule(
             context.width,
             (PLAIN(item.name),),
-            (DIM(item.directory),) if context.width >= 60 else (),
+            (DIM(" · ".join(filter(None, (item.directory, item.branch)))),)
+            if context.width >= 60
+            else (),
             FAINT,
         )
     ]
+    if item.pull:
+        facts = (PLAIN(CiRecord(pull=item.pull).cell), DIM(f"  {item.pull.url}"))
+        lines.append(clip(facts, context.width))
     lines += [clip(collision_line(each), context.width) for each in item.collisions[: height // 4]]
     room = height - len(lines)
     if item.hit:
         lines += with_prefix(
             PLAIN("  "), wrap(snippet(item.hit, SNIPPET_CHARS), context.width - 2)
         )[:room]
+    elif not item.host_id:
+        reply = view.saved_reply[1][: room * context.width]
+        lines += with_prefix(PLAIN("  "), wrap_text(reply, PLAIN, context.width - 2))[:room]
     elif view.preview and view.preview[0] == item.key:
         model = view.preview[1]
         ask = _pending_ask(item, model, context, room)

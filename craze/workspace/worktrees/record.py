@@ -50,7 +50,7 @@ def worktree_of(session_id: str) -> Worktree | None:
     """The session's worktree, or None. Raises `Failure` if its record cannot be read."""
     if not is_session_id(session_id):
         return None
-    path = _record_path(session_id)
+    path = record_path(session_id)
     try:
         worktree = decode(Worktree, read_bytes(path, MIB))
     except FileNotFoundError:
@@ -87,13 +87,13 @@ def sessions_with_worktrees() -> list[str]:
 
 
 def save_record(worktree: Worktree) -> None:
-    path = _record_path(worktree.session_id)
+    path = record_path(worktree.session_id)
     make_directories(path.parent)
     replace_file(path, encode(worktree) + b"\n")
 
 
 def drop_record(worktree: Worktree) -> None:
-    _record_path(worktree.session_id).unlink(missing_ok=True)
+    record_path(worktree.session_id).unlink(missing_ok=True)
 
 
 def drop_records_of(path: str) -> None:
@@ -108,5 +108,5 @@ def drop_records_of(path: str) -> None:
                 drop_record(earlier)
 
 
-def _record_path(session_id: str) -> Path:
+def record_path(session_id: str) -> Path:
     return worktrees_dir() / "sessions" / f"{session_id}.json"

@@ -6,17 +6,17 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import PurePath
 
 from craze.cli.commands.ps.flags import DetailFlags
+from craze.cli.commands.ps.tables import local_directory
 from craze.cli.output import detail_cells
 from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import aligned, fitted, terminal_width
 from craze.client.follow.text import brief_result
 from craze.client.roster.list_state import list_order, moment
-from craze.fleet.details import SessionDetails, outline, with_spending, with_work
+from craze.fleet.details import SessionDetails, outline, with_next_steps, with_spending, with_work
 from craze.fleet.selection import Selection, as_tree
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.fleet.spending import CostTotal, TokenTotals
 from craze.store.metadata_rules import SessionMetadata
-from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import cells, cut_cells, row_text
 from craze.system.units import age_since
@@ -31,9 +31,9 @@ _TITLE_CELLS, _LEAST_TITLE_CELLS, _CELLS_BEFORE_TITLE = 40, 12, 42
 _COUNTS = ("INPUT", "OUTPUT", "CACHE-R", "CACHE-W", "TOTAL")
 _BASICS = ("SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE")
 _PLAIN = (*_BASICS, "TITLE")
-_WITH_RESULTS = (*_BASICS, "RESULT", "TITLE")
+_WITH_RESULTS = (*_BASICS, "RESULT", "NEXT", "TITLE")
 _TREE = ("SESSION", "STATE", "PROVIDER", "SINCE", "TITLE", "SUMMARY")
-_WORK = ("BRANCH", "GIT", "PR", "TOKENS", "LABELS")
+_WORK = ("NEXT", "BRANCH", "GIT", "PR", "TOKENS", "LABELS")
 _WIDE = (*_BASICS, *_WORK, "PERMISSIONS", "TITLE", "SUMMARY", "COLLISIONS")
 _TOKENS = ("SESSION", "PROVIDER", "REPO", *_COUNTS, "COST", "COUNTED", "TITLE")
 
@@ -87,22 +87,27 @@ class DetailTables:
         return aligned(rows)
 
     def _rows(self, headings: Sequence[str], title_cells: int) -> list[list[str]]:
-        rows = (self._cells(details, title_cells) for details in self.listed)
+        rows = (self._cells(details, title_cells, headings) for details in self.listed)
         return [list(headings), *([row[heading] or "-" for heading in headings] for row in rows)]
 
-    def _cells(self, details: SessionDetails, title_cells: int) -> dict[str, str]:
+    def _cells(
+        self, details: SessionDetails, title_cells: int, headings: Sequence[str]
+    ) -> dict[str, str]:
         tokens, star = details.tokens, "★ " if details.starred else ""
         counts = [f"{count:,}" for count in _counts(tokens)] if tokens else _unknown_counts()
         summary = details.summary or details.doing
+        pull = f" #{details.pull.number}" if details.pull and "PR" not in headings else ""
+        directory = local_directory(details.cwd, details.id, branch="BRANCH" not in headings)
         return {
             "SESSION": self.branches.get(details.id, "") + row_text(short_id(details.id)),
             "STATE": details.state,
             "PROVIDER": row_text(details.provider, 64),
             "MODEL": row_text(details.model, 32),
             "PERMISSIONS": row_text(detail_cells.permissions_text(details)),
-            "DIR": row_text(display_path(details.cwd), _WHOLE),
+            "DIR": directory,
             "REPO": row_text(PurePath(details.repo_path).name, 32),
             "RESULT": row_text(brief_result(details.result), 32) if details.result else "",
+            "NEXT": (detail_cells.next_text(details) + pull).strip(),
             "SINCE": age_since(moment(details.since or ""), self.now),
             "BRANCH": row_text(detail_cells.branch_text(details), 40),
             "GIT": detail_cells.git_text(details),
@@ -156,6 +161,8 @@ async def list_details(
         listed = await with_spending(fleet, listed)
     if json or flags.wide:
         listed = await with_work(fleet, listed)
+    if json or flags.wide or (flags.all and not flags.tokens):
+        listed = await with_next_steps(listed)
     if json:
         sessions = [{**to_json(rows.get(each.id) or {}), **to_json(each)} for each in listed]
         return json_line({"sessions": sessions})

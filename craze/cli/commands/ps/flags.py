@@ -23,7 +23,7 @@ class DetailFlags:
     children: Annotated[str | None, Parameter(help="Only its descendants.", metavar="ID")] = None
     starred: Annotated[bool, Parameter(help="Only the starred.")] = False
     tree: Annotated[bool, Parameter(help="Put children under their parents.")] = False
-    wide: Annotated[bool, Parameter(help="Add git, CI, tokens, labels and summary.")] = False
+    wide: Annotated[bool, Parameter(help="Add the next step, git, CI, tokens and more.")] = False
     tokens: Annotated[bool, Parameter(help="Show tokens and cost.")] = False
     quiet: Annotated[bool, Parameter(name=["--quiet", "-q"], help="Print only ids.")] = False
     summary_width: Annotated[

@@ -9,6 +9,7 @@ from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.system.units import age_since
+from craze.workspace.worktrees.origin import origin_of
 from protocol.control.hub import PATH_CHARS, RosterRow, SavedSession
 
 _RUNNING = ("MACHINE", "SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
@@ -27,7 +28,7 @@ def running_table(
             list_state(row),
             _cell(row.host.provider),
             _cell(row.session.model if row.session else "", _MODEL_CELLS),
-            shown_directory(machine, row.host.workspace),
+            _directory(machine, row.host.workspace, row.session_id),
             age_since(since(row), now),
             _cell(row.session.title if row.session else "", _TITLE_CELLS),
         )
@@ -44,7 +45,7 @@ def saved_table(
             machine.name,
             _cell(short_id(saved.craze_session_id or saved.provider_session_id)),
             _cell(saved.provider),
-            shown_directory(machine, saved.workspace),
+            _directory(machine, saved.workspace, saved.id),
             age_since(moment(saved.updated_at), now),
             _cell(saved.title, _TITLE_CELLS),
         )
@@ -53,9 +54,17 @@ def saved_table(
     return _table(_SAVED, rows, width, machines) if rows else "no saved sessions\n"
 
 
-def shown_directory(machine: Machine, path: str) -> str:
-    """Format a path for a cell. Only this machine's home is shortened to `~`."""
-    return _cell(display_path(path) if machine.is_local else path, PATH_CHARS)
+def _directory(machine: Machine, path: str, session_id: str) -> str:
+    return local_directory(path, session_id) if machine.is_local else _cell(path, PATH_CHARS)
+
+
+def local_directory(path: str, session_id: str, *, branch: bool = True) -> str:
+    """Format a workspace of this machine. A worktree reads as `~/shop@craze/buttons`."""
+    if (origin := origin_of(path, session_id)) is None:
+        return _cell(display_path(path), PATH_CHARS)
+    return _cell(
+        display_path(origin.directory) + (f"@{origin.branch}" if branch else ""), PATH_CHARS
+    )
 
 
 def _table(
