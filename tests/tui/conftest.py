@@ -11,7 +11,7 @@ from craze.store.config import load_config
 from craze.tui.headless import WaitTimedOut, open_headless
 from craze.tui.key_script import WaitStep, parse_script
 from craze.tui.keymap import Keymap
-from craze.tui.options import OpenFirst, PickSaved
+from craze.tui.options import OpenFirst, OpenList, PickSaved
 from craze.tui.themes import DEFAULT, Theme
 from tests.support.waiting import DEADLINE
 from tests.workspace.conftest import bubblewrap  # noqa: F401
@@ -84,7 +84,9 @@ def open_tui(world, monkeypatch):
         config, resume = load_config(), isinstance(first_screen, PickSaved)
         settings = resolve_flags(SessionFlags(**flags), config)
         async with (
-            open_launcher(settings, continue_=continue_, resume=resume) as launcher,
+            open_launcher(
+                settings, continue_=continue_, resume=resume, list_first=first_screen == OpenList()
+            ) as launcher,
             open_headless(
                 launcher,
                 first_screen or OpenFirst(),

@@ -13,7 +13,6 @@ from craze.store.index import read_index, record_session, remove_sessions, retit
 from craze.store.paths import index_path
 from craze.store.prompt_history import read_history
 from craze.store.registry import live_hosts
-from craze.system.ids import short_id
 from craze.tui.key_script import parse_script
 from craze.tui.options import OpenList, TuiResult
 from tests.hub.conftest import CONFIG

@@ -78,7 +78,9 @@ def test_columns_are_aligned_by_cells_and_cut_by_grapheme(width):
 
 def in_worktree(name, state, step, **fields):
     origin = WorktreeOrigin("/w/api", f"craze/{name}")
-    return item(name, state, 60, workspace=f"/h/worktrees/{name}", origin=origin, next=step, **fields)
+    return item(
+        name, state, 60, workspace=f"/h/worktrees/{name}", origin=origin, next=step, **fields
+    )
 
 
 def test_a_next_step_groups_a_row_and_lifts_a_saved_one_out_of_the_fold():

@@ -12,8 +12,6 @@ from typing import Annotated, TypeAlias
 from cyclopts import Parameter
 
 from craze.agents.providers import refuse_launch, resolve_provider
-from craze.store.paths import display_path
-from protocol.control.hub import PATH_CHARS
 from craze.cli.flags.checks import exclusive, local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, NO_WORKTREE_FLAGS, StartFlags, WorktreeFlags
 from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
@@ -41,10 +39,11 @@ from craze.client.trust import start_note
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
 from craze.store.index import index_problem, read_row_to_load
+from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import clean_title, row_text
-from protocol.control.hub import RosterRow
+from protocol.control.hub import PATH_CHARS, RosterRow
 from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 

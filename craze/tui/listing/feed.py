@@ -38,6 +38,8 @@ class Feed:
     def __init__(self, machines: Sequence[Machine]) -> None:
         self.machines = {_name(machine): machine for machine in machines}
         self.items = Latest[tuple[ListItem, ...]](())
+        self.is_loading = Latest(True)
+        """True until this machine's saved sessions have been read."""
         self.machine_errors: list[str] = []
         self.index: Sequence[IndexRow] = ()
         """This machine's sessions, newest first."""
@@ -65,10 +67,6 @@ class Feed:
                 while True:
                     self._rosters = await rosters.wait_past(tuple(self._rosters))
                     self._publish()
-
-    @property
-    def is_loading(self) -> bool:
-        return "" not in self._saved
 
     def recent_directories(self) -> list[str]:
         """The directories of this machine's latest sessions. A worktree counts as its origin."""
@@ -113,6 +111,8 @@ class Feed:
                 self._saved[_name(machine)] = await self._read_saved(machine)
                 self._publish()
                 is_read = True
+                if machine.is_local and self.is_loading.value:
+                    self.is_loading.publish(False)
             if machine.is_local and not is_read:
                 await trio.sleep(LOOK_SECONDS)
             elif machine.is_local:

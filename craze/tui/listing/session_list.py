@@ -70,6 +70,7 @@ class SessionList:
         controller.screens.show(self._screen)
         async with open_tasks() as tasks:
             tasks.start_soon(self._follow, self._feed.items)
+            tasks.start_soon(self._follow, self._feed.is_loading)
             tasks.start_soon(self._follow, self._annotations.known)
             tasks.start_soon(self._annotations.follow_summaries)
             tasks.start_soon(self._annotations.follow_steps)
@@ -90,7 +91,7 @@ class SessionList:
             self._annotations.apply_to(self._feed.items.value),
             self._feed.machine_errors,
         )
-        view.is_loading = self._feed.is_loading
+        view.is_loading = self._feed.is_loading.value
         view.here_ended = attached is None or attached.is_over or attached.view.phase == "unstarted"
         self._controller.screens.invalidate()
 
