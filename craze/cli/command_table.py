@@ -122,6 +122,11 @@ COMMANDS = {
         _WATCH,
     ),
     "diff": CommandEntry("craze.cli.commands.diff:diff", "Show what a session changed.", _REVIEW),
+    "review": CommandEntry(
+        "craze.cli.commands.review:review",
+        "Review a session's work, and send it your comments.",
+        _REVIEW,
+    ),
     "rewind": CommandEntry(
         "craze.cli.commands.rewind:rewind",
         "Put a session's files back as before one of its turns.",

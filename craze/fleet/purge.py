@@ -22,6 +22,7 @@ from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.landings import forget_landing
 from craze.store.messages import forget_messages
 from craze.store.paths import display_path, journal_dir
+from craze.store.reviews import forget_review
 from craze.store.runs import Run, forget_owners, names_by_session, read_runs
 from craze.store.session_metadata import forget_metadata, read_metadata
 from craze.store.turn_results import ResultStore
@@ -124,6 +125,7 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
         ResultStore(session.id).remove()
         forget_messages(session.id)
         forget_ci(session.id)
+        forget_review(session.id)
         forget_landing(session.id)
         forget_fleet_events(session.id)
     for run in runs:

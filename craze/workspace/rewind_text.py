@@ -20,6 +20,8 @@ def rewound_line(rewound: Rewound) -> str:
 
 
 def rewound_heading(rewound: Rewound, *, is_preview: bool = False) -> str:
+    if rewound.is_revert:
+        return f"reverted changes in {counted(rewound.count, 'file')}"
     point = f"before turn {rewound.turn}" if rewound.turn else "before the last rewind"
     if rewound.count:
         verb = "would put" if is_preview else "put"
@@ -49,7 +51,7 @@ def left_rows(rewound: Rewound) -> list[str]:
 
 def undo_hint(rewound: Rewound, undo_command: str) -> str:
     """What the user can still undo, or `""`."""
-    if rewound.turn:
+    if rewound.turn or rewound.is_revert:
         return f"{undo_command} takes this back" if rewound.count else ""
     return f"{counted(rewound.undoable, 'more rewind')} can be undone" if rewound.undoable else ""
 

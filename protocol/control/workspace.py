@@ -1,5 +1,6 @@
 """The methods on a session's files: diff, rewind and check."""
 
+import re
 from typing import Literal, TypeAlias
 
 from protocol.codec import member
@@ -9,6 +10,8 @@ from protocol.frozen import frozen
 PATHS = 1000
 """A turn's list of paths is cut to this many."""
 WhyLeft: TypeAlias = Literal["only_copy", "unsure", "unrecorded", "blocked", "others"]
+_BAD_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|\x00(?![89a-f][0-9a-f])", re.IGNORECASE)
+_STATE = re.compile(r"((100644|100755|120000) [0-9a-f]{40})?")
 
 
 @frozen
@@ -65,19 +68,47 @@ class Rewound:
     notice: str = ""
     refusal: str = ""
     """Only in a preview: why the rewind itself would be refused."""
+    is_revert: bool = False
+
+
+@frozen
+class FileRevert:
+    """One file's change. A state is `<git mode> <blob id>`, or `""` for no file."""
+
+    path: str
+    """Relative to the checkout's root. A byte that is not UTF-8 is a NUL and two hex digits."""
+    before: str
+    """The state that the file must be in."""
+    after: str
+    """The blob must be in the session's checkpoint store."""
+
+    def fault(self) -> str:
+        if _BAD_PATH.search(self.path):
+            return "a revert's path must lie inside the checkout"
+        if not all(map(_STATE.fullmatch, (self.before, self.after))):
+            return "a revert's state is a git mode and a blob id, or empty"
+        return ""
 
 
 @frozen
 class Rewind(Command[Rewound]):
-    """Capability `checkpoints`. Take back `turn` and all later ones, or `undo` the last rewind."""
+    """Capability `checkpoints`. Take back `turn` and all later ones, or `undo` the last rewind.
+
+    Or make the `reverts` that a client on the host's machine has worked out from a diff.
+    """
 
     METHOD = "workspace.rewind"
     turn: int = 0
     undo: bool = False
     force: bool = False
+    reverts: tuple[FileRevert, ...] = ()
 
     def fault(self) -> str | None:
-        return _fault_of_target(self.turn, self.undo) or super().fault()
+        if not self.reverts:
+            return _fault_of_target(self.turn, self.undo) or super().fault()
+        if self.turn or self.undo:
+            return "reverts go with neither a turn nor undo"
+        return next(filter(None, (each.fault() for each in self.reverts)), "") or super().fault()
 
 
 @frozen

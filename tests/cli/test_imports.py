@@ -26,6 +26,7 @@ MAY_IMPORT = {
             "events info logs search status update delete restore purge msg doctor land sync",
             {*CLIENT, "sqlite3"},
         ),
+        ("review", {*CLIENT, "sqlite3"}),
         # httpx brings in its own command line, where click happens to be installed.
         ("runner task doc memory", {*CLIENT, "httpx", "psutil", "pygments", "rich", "sqlite3"}),
     )

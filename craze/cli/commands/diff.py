@@ -1,18 +1,20 @@
-"""`craze diff`: show what a session changed, from its checkpoints."""
+"""`craze diff`: show a worktree's own work, or what a session's turns changed."""
 
 import codecs
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from craze.cli.find_session import find_session
 from craze.cli.flags.waiting import SessionId
+from craze.cli.output.json_lines import Json, json_line
 from craze.cli.stderr import say
 from craze.errors import UsageError
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import ControlStripper, strip_controls
-from craze.workspace.checkpoints.review import write_patch
+from craze.tasks.session_diff import read_diff, write_diff
 from craze.workspace.rewind_text import turn_line
 from protocol.control.workspace import ShowDiff
 
@@ -23,18 +25,25 @@ async def diff(
     *,
     turn: Annotated[int | None, Parameter(help="Only this turn's changes.", metavar="N")] = None,
     stat: Annotated[bool, Parameter(help="List the files and the turns, with no patch.")] = False,
+    json: Json = False,
 ) -> None:
     if turn is not None and turn < 1:
         raise UsageError("--turn counts from 1")
     session_id, call = find_session(session).session_id, ShowDiff(turn or 0, stat)
+    if json:
+        typed, _ = await read_diff(session_id, call.turn)
+        if stat:
+            typed = replace(typed, files=tuple(replace(file, hunks=()) for file in typed.files))
+        await write_stdout(json_line(typed))
+        return
     if stat or sys.stdout.isatty():
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         safe = ControlStripper()
-        patch = await write_patch(
+        patch = await write_diff(
             session_id, call, lambda piece: write_stdout(safe.feed(decoder.decode(piece)))
         )
     else:  # A pipe gets the exact bytes, so that `git apply` can take them.
-        patch = await write_patch(session_id, call, write_stdout, binary=True)
+        patch = await write_diff(session_id, call, write_stdout, binary=True)
     if stat and not turn:
         await write_stdout(strip_controls("".join(f"{turn_line(each)}\n" for each in patch.turns)))
     for remark in filter(None, ("no changes" if patch.is_empty else "", patch.notice)):

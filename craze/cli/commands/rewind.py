@@ -8,13 +8,10 @@ from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.waiting import SessionId
 from craze.cli.stderr import say, say_line
-from craze.client.session import open_session
-from craze.client.transport import socket_dialer
 from craze.errors import Failure, UsageError
-from craze.store.callers import own_session_id
-from craze.store.claims import claim_session
-from craze.system.ids import host_id, short_id
+from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
+from craze.tasks.rewind import rewind_files
 from craze.workspace.rewind_text import (
     failure_reason,
     left_rows,
@@ -22,7 +19,7 @@ from craze.workspace.rewind_text import (
     rewound_rows,
     undo_hint,
 )
-from protocol.control.workspace import PreviewRewind, Rewind, Rewound
+from protocol.control.workspace import PreviewRewind, Rewind
 
 Turn = Annotated[int | None, Parameter(help="Take back this turn and all later.", metavar="N")]
 
@@ -46,11 +43,8 @@ async def rewind(
         from craze.workspace.checkpoints.review import preview_rewind
 
         rewound = await preview_rewind(found.session_id, PreviewRewind(turn or 0, undo, force))
-    elif found.host:
-        async with open_session(socket_dialer(found.host.socket), "cli") as client:
-            rewound = await client.call(call)
     else:
-        rewound = await _rewind_saved(found.session_id, call)
+        rewound = await rewind_files(found.session_id, call)
     lines = [rewound_heading(rewound, is_preview=dry_run), *rewound_rows(rewound)]
     if not dry_run:
         lines.append(undo_hint(rewound, f"craze rewind {short_id(found.session_id)} --undo"))
@@ -61,13 +55,3 @@ async def rewind(
         say(rewound.notice, "craze rewind")
     if fault := failure_reason(rewound):
         raise Failure(fault)
-
-
-async def _rewind_saved(session_id: str, call: Rewind) -> Rewound:
-    """Rewind a session that is not running. Its claim keeps a host from starting meanwhile."""
-    from craze.session.authority import authorize
-    from craze.workspace.checkpoints.checkpointer import GitCheckpointer
-
-    authorize(call, own_session_id(), session_id)
-    with claim_session(session_id, host_id()):
-        return await GitCheckpointer.saved(session_id).rewind(call)

@@ -44,6 +44,8 @@ class TurnFindings:
     copies: tuple[Copy, ...] = ()
     head_move: str = ""
     """How HEAD moved, if that brought in other people's files: `switched from main to old`."""
+    bases: tuple[str, ...] = ()
+    """A worktree's merge base with its target before and after the turn, if the turn moved it."""
     reports_calls: bool = False
     """The agent was known by then to report its tool calls."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import trio
@@ -26,7 +27,7 @@ from craze.workspace.checkpoints.log import (
     saved_header,
     session_dir,
 )
-from craze.workspace.checkpoints.open_turn import OpenTurn, read_head
+from craze.workspace.checkpoints.open_turn import OpenTurn, moved_bases, read_head
 from craze.workspace.checkpoints.relocation import lost_repository, require_checkout
 from craze.workspace.checkpoints.review import NoCheckpoints, preview_rewind, show_diff
 from craze.workspace.checkpoints.rewind_plan import RewindPlan, plan_rewind
@@ -125,6 +126,9 @@ class GitCheckpointer:
         async with self._opened() as log:
             snapshot = await self._snapshot(log, is_end=True)
             changes, findings = await turn.examine(snapshot, self._calls)
+            if findings.head_move:
+                bases = await moved_bases(self._session_id, self._root, turn.head)
+                findings = replace(findings, bases=bases)
             # A host that gave up on a stalled thread may have released its claim by now.
             await trio.lowlevel.checkpoint_if_cancelled()
             log.append(Ended(snapshot=snapshot, changes=changes, told=told, findings=findings))

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import trio
 
+from craze.errors import Failure
 from craze.store.paths import craze_dir
 from craze.workspace.checkpoints.activity import ActivityFile, ActivityFolder
 from craze.workspace.checkpoints.authorship import (
@@ -37,7 +38,9 @@ from craze.workspace.checkpoints.snapshots import compare, files_in
 from craze.workspace.checkpoints.store import CheckpointStore, blob_id, name_of_blob
 from craze.workspace.checkpoints.tool_calls import CallTracker
 from craze.workspace.checkpoints.unrecorded import Sample, UnrecordedWatch, read_start, sources_of
-from craze.workspace.repository import real_path
+from craze.workspace.repository import find_repository, real_path
+from craze.workspace.worktrees.record import worktree_of
+from craze.workspace.worktrees.target import target_of
 from protocol.frozen import frozen
 from protocol.text import KIB
 
@@ -93,6 +96,24 @@ async def _brought_commits(root: Path, before: HeadState, after: HeadState, sinc
     entries = (line.partition(b" ") for line in reflog.splitlines())
     recent = takewhile(lambda entry: entry[0] != before.commit.encode(), entries)
     return any(subject.startswith(_BRINGS_COMMITS) for _, _, subject in recent)
+
+
+async def moved_bases(session_id: str, root: Path, before: HeadState | None) -> tuple[str, ...]:
+    """The `TurnFindings.bases` of a turn that merged other commits. Empty if they are in doubt."""
+    from craze.workspace.worktrees.merge_base import merge_base, tips_of
+
+    with suppress(Failure):
+        worktree, checkout = worktree_of(session_id), find_repository(root)
+        if not (worktree and checkout and before) or before.is_merging:
+            return ()
+        git, target = users_git(root), await target_of(worktree)
+        old = await merge_base(git, target, (), with_upstream=True, head=before.commit)
+        new = await merge_base(git, target, tips_of(checkout.git_dir), with_upstream=True)
+        # If the target has all of HEAD, and not by one fast-forward, it has the turn's commits too.
+        if new == await git.commit_of("HEAD") and before.commit != await git.commit_of("HEAD@{1}"):
+            return ()
+        return (old, new) if old and new and old != new else ()
+    return ()
 
 
 def _head_name(head: HeadState) -> str:

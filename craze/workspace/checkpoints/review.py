@@ -21,7 +21,6 @@ from craze.workspace.checkpoints.changes import (
     Step,
     TurnFindings,
     net_changes,
-    path_bytes,
     undo_stack,
 )
 from craze.workspace.checkpoints.log import (
@@ -37,7 +36,11 @@ from craze.workspace.checkpoints.open_turn import authors_of
 from craze.workspace.checkpoints.relocation import require_checkout
 from craze.workspace.checkpoints.rewind_plan import plan_rewind
 from craze.workspace.checkpoints.snapshots import Snapshotter, compare
-from craze.workspace.checkpoints.store import CheckpointStore
+from craze.workspace.checkpoints.store import CheckpointStore, name_of_blob
+from craze.workspace.diffs.comparison import Comparison, borrowing, write_tree
+from craze.workspace.diffs.rebasing import rebased
+from craze.workspace.git import Git, GitFailed
+from craze.workspace.worktrees.record import worktree_of
 from protocol.control.workspace import DiffResult, PreviewRewind, Rewound, ShowDiff, TurnSummary
 from protocol.frozen import frozen
 from protocol.text import MIB, head
@@ -61,6 +64,15 @@ class Patch:
     notice: str
 
 
+@frozen
+class TurnChanges:
+    comparison: Comparison
+    turns: tuple[TurnSummary, ...]
+    notice: str
+    lock: Lock
+    """It keeps the store from being pruned. Release it before a long wait."""
+
+
 async def write_patch(
     session_id: str,
     call: ShowDiff,
@@ -75,21 +87,69 @@ async def write_patch(
     """
 
     async def pass_on(piece: bytes) -> None:
-        reader.lock.release()  # A pager may take hours, and a purge must not wait for it.
+        changes.lock.release()  # A pager may take hours, and a purge must not wait for it.
         await write(piece)
 
+    async with open_turn_changes(session_id, call.turn) as changes:
+        style = patch_style(call, binary=binary)
+        has_written = await changes.comparison.write(pass_on, *style, limit=limit)
+    return Patch(not has_written, changes.turns, changes.notice)
+
+
+def patch_style(call: ShowDiff, *, binary: bool) -> list[str]:
+    return ["--stat=100"] if call.stat else ["--patch", *(["--binary"] if binary else [])]
+
+
+@asynccontextmanager
+async def open_turn_changes(
+    session_id: str, turn: int, *, keeps_files: bool = False
+) -> AsyncIterator[TurnChanges]:
+    """Compare the files before and after one turn, or with 0, all turns. Raises `Failure`.
+
+    With `keeps_files`, the two trees of all turns are kept until the session is purged.
+    """
     async with _open_reader(session_id) as reader:
         steps = await reader.steps(await reader.present() if reader.log.open else None)
-        chosen = [s for s in steps if not call.turn or (s.turn == call.turn and not s.is_rewind)]
+        chosen = [s for s in steps if not turn or (s.turn == turn and not s.is_rewind)]
         if not chosen:
-            raise Failure(text.no_such_turn(call.turn, steps))
-        if changes := net_changes(chosen):
-            old = await reader.tree_of("old", {each.path: each.old for each in changes})
-            new = await reader.tree_of("new", {each.path: each.new for each in changes})
-            style = ["--stat=100"] if call.stat else ["--patch", *(["--binary"] if binary else [])]
-            arguments = ("diff-tree", "-r", "--find-renames", *style, old, new)
-            await reader.store.git().stream(arguments, pass_on, limit)
-    return Patch(not changes, _summaries(steps), text.not_shown(chosen, reader.header.inside))
+            raise Failure(text.no_such_turn(turn, steps))
+        # The trees also hold the paths that ended as they began, so later trees have them all.
+        changes = [change for step in chosen for change in step.changes]
+        before = {change.path: change.old for change in reversed(changes)}
+        after = {change.path: change.new for change in changes}
+        git = turns_git(session_id, reader.header) if turn else reader.store.git()
+        remarks = [text.not_shown(chosen, reader.header.inside)]
+        if turn and (merged := await _with_merged_commits(git, before, chosen)) != before:
+            before, remarks = merged, [text.LEFT_OUT_MERGE, *remarks]
+        comparison = Comparison(git, await write_tree(git, before), await write_tree(git, after))
+        if keeps_files and not turn:
+            reader.store.keep(session_id, comparison.old, comparison.new)
+        notice = "; ".join(filter(None, remarks))
+        yield TurnChanges(comparison, _summaries(steps), notice, reader.lock)
+
+
+def turns_git(session_id: str, header: LogHeader) -> Git:
+    """A `Git` for a turn's files, and for those of the commits that a worktree has merged."""
+    git, worktree = CheckpointStore(header.store).git(), worktree_of(session_id)
+    has_same_ids = worktree and len(worktree.base) == len(name_of_blob(b""))
+    return borrowing(git, worktree.git_dir) if worktree and has_same_ids else git
+
+
+async def _with_merged_commits(
+    git: Git, before: dict[str, str], steps: Sequence[Step]
+) -> dict[str, str]:
+    """The states `before` a turn, as if the target's commits that it took in had been there."""
+    if bases := [base for step in steps if step.findings for base in step.findings.bases]:
+        with suppress(GitFailed):  # The repository may be gone, or no longer have those commits.
+            return await rebased(git, before, await Comparison(git, bases[0], bases[-1]).changes())
+    return before
+
+
+def turn_summaries(log: CheckpointLog) -> tuple[TurnSummary, ...]:
+    """The log's turns. One that is running has no files yet, since they are not read here."""
+    began = log.open
+    running = [Step(turn=began.turn, is_rewind=began.rewind, prompt=began.prompt)] if began else []
+    return _summaries([*log.steps, *running])
 
 
 async def show_diff(session_id: str, call: ShowDiff) -> DiffResult:
@@ -148,13 +208,6 @@ class _LogReader:
             changes = tuple(each for each in changes if authors[each.path] != "other")
             ended = Ended(snapshot=present, changes=changes, findings=findings)
         return [*self.log.steps, step_of(began, ended)]
-
-    async def tree_of(self, name: str, states: dict[str, str]) -> str:
-        """Write a tree that has these paths in these states, and return its id."""
-        git = self.store.git(index=self.scratch / name)
-        entries = (b"%s\t%s\0" % (s.encode(), path_bytes(path)) for path, s in states.items() if s)
-        await git.run("update-index", "-z", "--index-info", stdin=b"".join(entries))
-        return await git.line("write-tree")
 
 
 @asynccontextmanager

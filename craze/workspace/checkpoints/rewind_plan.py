@@ -9,6 +9,7 @@ from typing import get_args
 import trio
 
 from craze.errors import Failure
+from craze.system.units import listed
 from craze.workspace.checkpoints import text
 from craze.workspace.checkpoints.changes import (
     Copy,
@@ -27,7 +28,7 @@ from craze.workspace.checkpoints.file_restore import blocked
 from craze.workspace.checkpoints.log import LogHeader, TreeSnapshot
 from craze.workspace.checkpoints.snapshots import files_in, is_among, unrecorded_in
 from craze.workspace.checkpoints.store import CheckpointStore
-from protocol.control.workspace import Left, PreviewRewind, Rewind, Rewound, WhyLeft
+from protocol.control.workspace import FileRevert, Left, PreviewRewind, Rewind, Rewound, WhyLeft
 from protocol.text import MIB
 
 _LIST_BYTES = MIB
@@ -43,6 +44,7 @@ class RewindPlan:
     overwrites: bool = False
     """Whether it also takes back an edit that was made outside the turns."""
     refusal: str = ""
+    is_revert: bool = False
 
     def leave(self, paths: Iterable[str], why: WhyLeft) -> None:
         """Take `paths` out of the rewind. A path keeps the first reason that it was given."""
@@ -69,6 +71,7 @@ class RewindPlan:
             left=tuple(left),
             undoable=undoable,
             refusal=self.refusal,
+            is_revert=self.is_revert,
             notice="" if has_git else text.NO_REPOSITORY,
         )
 
@@ -93,6 +96,8 @@ async def plan_rewind(
     Raises `Failure` if there is nothing to take back.
     """
     store, root = CheckpointStore(header.store), Path(header.root)
+    if isinstance(call, Rewind) and call.reverts:
+        return await _plan_revert(header, await files_in(store, present), call.reverts)
     steps = _steps_to_take_back(all_steps, call)
     found = [await _findings_of(step, store, root) for step in steps]
     wanted = reversal(steps, await files_in(store, present))
@@ -119,6 +124,22 @@ async def plan_rewind(
         plan.refusal = text.head_moved(turn, move)
     elif contested and not call.force:
         plan.refusal = text.contested([path_shown(p, header.inside) for p in contested], steps)
+    return plan
+
+
+async def _plan_revert(
+    header: LogHeader, present: Mapping[str, str], reverts: Sequence[FileRevert]
+) -> RewindPlan:
+    """Plan to make all of these changes, or if one cannot be made, none."""
+    root, changes = Path(header.root), [FileChange(r.path, r.before, r.after) for r in reverts]
+    plan = RewindPlan(header, 0, changes, is_revert=True)
+    differing = (each.path for each in changes if present.get(each.path, "") != each.old)
+    unseen = (each.path for each in changes if not each.old and is_on_disk(root, each.path))
+    if changed := [path_shown(path, header.inside) for path in {*differing, *unseen}]:
+        plan.refusal = text.changed_since_shown(changed)
+    elif stuck := await trio.to_thread.run_sync(blocked, root, changes):
+        named = listed([path_shown(path, header.inside) for path in stuck])
+        plan.refusal = f"{named} is unwritable, or has something else in its way"
     return plan
 
 

@@ -9,6 +9,7 @@ from craze.workspace.checkpoints.file_selection import FILE_BYTES
 from protocol.text import MIB
 
 NO_REPOSITORY = ".git is gone, and checkpoints hold only the files, not the repository's history"
+LEFT_OUT_MERGE = "not shown: what the turn merged in from the target"
 
 
 def skipped(paths: Sequence[str]) -> str:
@@ -59,6 +60,10 @@ def contested(paths: Sequence[str], steps: Sequence[Step]) -> str:
     return f"{listed(paths)} {cause}; --force rewinds all the same, and can be undone"
 
 
+def changed_since_shown(paths: Sequence[str]) -> str:
+    return f"{listed(paths)} is no longer as this diff shows it, so nothing was reverted"
+
+
 def no_such_turn(turn: int, steps: Sequence[Step]) -> str:
     if not (turns := [step.turn for step in steps if not step.is_rewind]):
         return "no turn of this session has a checkpoint yet"
@@ -70,8 +75,8 @@ def note_for_agent(rewinds: Sequence[Step], inside: str) -> str:
     if not (paths := [path_shown(change.path, inside) for change in net_changes(rewinds)]):
         return ""
     return (
-        "[Note from craze: since your last turn the user has rewound these files to another "
-        f"point of this session: {listed(paths, 50)}. What you remember of them is out of date, "
+        "[Note from craze: since your last turn the user has rewound these files, or reverted "
+        f"changes in them: {listed(paths, 50)}. What you remember of them is out of date, "
         "so read them again before you rely on them.]"
     )
 

@@ -14,7 +14,7 @@ from craze.errors import Failure
 from craze.system.files import os_error_text
 from craze.workspace.checkpoints.changes import FileChange, path_bytes, path_text
 from craze.workspace.diffs.patch import FileDiff, FileStatus, parse_file
-from craze.workspace.git import Git, GitFailed
+from craze.workspace.git import NO_FETCH, Git, GitFailed
 from protocol.frozen import frozen
 from protocol.text import MIB
 
@@ -23,7 +23,7 @@ FILE_PATCH_BYTES = MIB
 PATCH_BYTES = 8 * MIB
 """Nor for the files that would bring all its hunks past this."""
 _READ_BYTES = 128 * MIB
-_DIFF = ("-c", "core.quotePath=true", "diff-tree", "-r", "--find-renames")
+_DIFF = ("-c", "core.quotePath=false", "diff-tree", "-r", "--find-renames")
 _STATUSES: dict[str, FileStatus] = {"A": "added", "D": "deleted", "R": "renamed"}
 _RAW = re.compile(rb":(\d+) (\d+) (\w+) (\w+) (?:(R)\d*\0([^\0]*)|(\w))\0([^\0]*)\0")
 _NUMSTAT = re.compile(rb"(\d+|-)\t(\d+|-)\t(?:\0[^\0]*\0)?[^\0]*\0")
@@ -65,10 +65,21 @@ class Comparison:
 
     async def write(
         self, write: Callable[[bytes], Awaitable[object]], *style: str, limit: int | None = None
-    ) -> None:
-        """Pass git's own output to `write` in pieces. `style` is its flags, such as `--patch`."""
-        plain_names = ("-c", "core.quotePath=false", *_DIFF[2:])
-        await self.git.stream((*plain_names, *style, self.old, self.new), write, limit)
+    ) -> bool:
+        """Pass git's own output to `write` in pieces, and return whether there was any.
+
+        `style` is its flags, such as `--patch`.
+        """
+
+        has_written = False
+
+        async def pass_on(piece: bytes) -> None:
+            nonlocal has_written
+            has_written = True
+            await write(piece)
+
+        await self.git.stream(self._diff(*style), pass_on, limit)
+        return has_written
 
     async def changes(self) -> list[FileChange]:
         """Each changed path with its two states. A rename is a deletion and an addition."""
@@ -133,6 +144,12 @@ def _count(printed: bytes) -> int:
 
 def _state(mode: bytes, object_id: bytes) -> str:
     return f"{mode.decode()} {object_id.decode()}" if int(mode) else ""
+
+
+def borrowing(git: Git, git_dir: str) -> Git:
+    """`git`, able to read the objects of another repository as well."""
+    escaped = re.sub(r'["\\]', r"\\\g<0>", f"{git_dir}/objects")
+    return git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{escaped}"', **NO_FETCH)
 
 
 @contextmanager

@@ -25,8 +25,8 @@ from craze.system.units import listed
 from craze.workspace.checkpoints import text
 from craze.workspace.checkpoints.changes import path_bytes, path_shown, path_text
 from craze.workspace.checkpoints.file_selection import classify, gather
-from craze.workspace.diffs.comparison import Comparison, WorkSize, scratch_folder
-from craze.workspace.git import NO_FETCH, Git, GitFailed, join_paths, split_paths
+from craze.workspace.diffs.comparison import Comparison, WorkSize, borrowing, scratch_folder
+from craze.workspace.git import Git, GitFailed, join_paths, split_paths
 from craze.workspace.repository import find_repository, real_path
 from craze.workspace.worktrees.merge_base import merge_base, tips_of
 from craze.workspace.worktrees.record import Worktree, admin_dir
@@ -90,17 +90,14 @@ def objects_git(worktree: Worktree, objects: Path) -> Git:
 
     That folder stands in for the work tree, so that no `.gitattributes` can hide a change.
     """
-    borrowed = re.sub(r'["\\]', r"\\\g<0>", f"{worktree.git_dir}/objects")
     variables = {
-        **NO_FETCH,
         "GIT_DIR": worktree.git_dir,
         "GIT_WORK_TREE": str(objects),
         "GIT_INDEX_FILE": str(objects / "no-index"),
         "GIT_OBJECT_DIRECTORY": str(objects),
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{borrowed}"',
         "GIT_NO_REPLACE_OBJECTS": "1",
     }
-    return Git(objects, variables | _config_variables({}))
+    return borrowing(Git(objects, variables | _config_variables({})), worktree.git_dir)
 
 
 async def _target_or_none(worktree: Worktree, into: str) -> TargetBranch | None:

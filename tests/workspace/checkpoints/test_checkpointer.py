@@ -201,7 +201,7 @@ async def test_turns_count_on_across_loads_and_the_agent_hears_of_a_rewind_once(
     await Turns(root).rewind(1)
     loaded = Turns(root)
     assert (await loaded.turn("echo 2 > b.txt")).turn == 2
-    assert "rewound these files to another point of this session: a.txt." in loaded.began.note
+    assert "rewound these files, or reverted changes in them: a.txt." in loaded.began.note
     assert (await loaded.begin()).note == ""
 
 
