@@ -40,8 +40,8 @@ async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
     """
     removed = []
     if worktree := worktree_of(session_id):
-        await remove_worktree(worktree, force=force)
-        removed.append(f"worktree {display_path(worktree.path)}")
+        remark = await remove_worktree(worktree, force=force)
+        removed.append(f"worktree {display_path(worktree.path)}" + (remark and f" ({remark})"))
     if session_id in sessions_with_checkpoints():
         await remove_checkpoints(session_id)
         removed.append("checkpoints")

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import trio
+
 from craze.errors import Failure
 from craze.system.files import os_error_text
 from craze.workspace.checkpoints.changes import FileChange, path_bytes, path_text
@@ -83,14 +85,18 @@ class Comparison:
 
     async def changes(self) -> list[FileChange]:
         """Each changed path with its two states. A rename is a deletion and an addition."""
-        printed = await self.git.run("diff-tree", "-r", "-z", "--raw", self.old, self.new)
-        return [
-            FileChange(path_text(path), _state(old_mode, old_id), _state(new_mode, new_id))
-            for old_mode, new_mode, old_id, new_id, *_, path in _RAW.findall(printed)
-        ]
+        return raw_changes(await self.git.run("diff-tree", "-r", "-z", "--raw", self.old, self.new))
 
     def _diff(self, *style: str) -> tuple[str, ...]:
         return (*_DIFF, *style, self.old, self.new)
+
+
+def raw_changes(printed: bytes) -> list[FileChange]:
+    """Read what git prints for `--raw -z`, with whole ids and no renames."""
+    return [
+        FileChange(path_text(path), _state(old_mode, old_id), _state(new_mode, new_id))
+        for old_mode, new_mode, old_id, new_id, *_, path in _RAW.findall(printed)
+    ]
 
 
 def _read_listing(printed: bytes) -> tuple[list[FileDiff], bytes]:
@@ -191,3 +197,15 @@ async def read_blobs(git: Git, blob_ids: Iterable[str]) -> list[bytes]:
         blobs.append(printed[start : start + int(size)])
         at = start + int(size) + 1
     return blobs
+
+
+async def merge_texts(git: Git, first: bytes, base: bytes, second: bytes) -> bytes | None:
+    """Merge two versions of `base`. None if they conflict or are binary. Raises `Failure`."""
+    with scratch_folder() as folder:
+        files = {folder / "first": first, folder / "base": base, folder / "second": second}
+        for file, content in files.items():
+            await trio.Path(file).write_bytes(content)
+        status, merged, _ = await git.attempt("merge-file", "--quiet", "--stdout", *map(str, files))
+    if status < 0:
+        raise Failure("git was killed")
+    return None if status else merged

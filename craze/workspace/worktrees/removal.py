@@ -16,8 +16,9 @@ from craze.system.ids import short_id
 from craze.system.locks import Lock, take_lock
 from craze.workspace.git import Git
 from craze.workspace.repository import real_path
+from craze.workspace.worktrees.ignored_files import ignored_work, keep_ignored_work
 from craze.workspace.worktrees.record import Worktree, drop_record, worktrees_dir
-from craze.workspace.worktrees.unsaved_work import ignored_work, work_at_risk
+from craze.workspace.worktrees.unsaved_work import work_at_risk
 
 
 class WorkAtRisk(Failure):
@@ -36,15 +37,21 @@ async def refuse_removal(worktree: Worktree, *, force: bool, leaving: str = "") 
         raise WorkAtRisk(f"the worktree {shown} has {risk}")
 
 
-async def remove_worktree(worktree: Worktree, *, force: bool = False) -> None:
-    """Remove the worktree and its branch. Raises `WorkAtRisk` or another `Failure`."""
+async def remove_worktree(worktree: Worktree, *, force: bool = False) -> str:
+    """Remove the worktree and its branch, and say what became of its ignored files, if anything.
+
+    Raises `WorkAtRisk` or another `Failure`.
+    """
     await refuse_removal(worktree, force=force)
     try:
+        is_keeping = not force and await trio.Path(worktree.path).exists()
+        remark = await keep_ignored_work(worktree) if is_keeping else ""
         await discard(worktree)
     except OSError as error:
         raise Failure(
             f"cannot remove {display_path(worktree.path)}: {os_error_text(error)}"
         ) from None
+    return remark
 
 
 async def remove_if_untouched(worktree: Worktree, since: float) -> None:

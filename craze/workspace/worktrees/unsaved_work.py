@@ -2,20 +2,22 @@
 
 import os
 import re
-import stat
 from contextlib import suppress
 from pathlib import Path
 
 import trio
 
-from craze.store.index import session_rows
+from craze.errors import Failure
+from craze.store.landings import landing_of
 from craze.store.paths import display_path
 from craze.system.files import read_text
 from craze.system.terminal_text import row_text
 from craze.system.units import counted
-from craze.workspace.git import Git, GitFailed
+from craze.workspace.git import Git
 from craze.workspace.repository import find_repository, real_path
 from craze.workspace.sandbox.private_git import unsynced_work
+from craze.workspace.worktrees.ignored_files import ignored_work, set_up_at
+from craze.workspace.worktrees.merged import commit_has_reached_target, has_reached_target
 from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, admin_dir
 from craze.workspace.worktrees.status import read_status
 from protocol.times import parse_time
@@ -24,7 +26,6 @@ _COMMIT = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _LEFT_DETACHED = re.compile(
     rf"^(?:{_COMMIT} ){{2}}[^\t]*\tcheckout: moving from ({_COMMIT}) to ", re.M
 )
-_CACHES = ("__pycache__", ".DS_Store")
 
 
 async def work_at_risk(worktree: Worktree) -> str:
@@ -41,67 +42,24 @@ async def work_at_risk(worktree: Worktree) -> str:
             return counted(len(unmerged), "unmerged commit")
         if detached := await _detached_commits(worktree):
             return f"{counted(len(detached), 'commit')} on no branch ({detached[0][:10].decode()})"
-        if is_there and (ignored := await ignored_work(real_path(path), _set_up_at(worktree))):
+        if is_there and (ignored := await _ignored_at_risk(worktree)):
             return f"work in ignored files, such as {row_text(ignored)}"
-    except GitFailed as failure:
+    except Failure as failure:
         return f"a state that cannot be read ({failure})"
     return ""
 
 
-async def ignored_work(root: Path, since: float) -> str:
-    """The path of an ignored file, outside any cache, that was written after `since`, or `""`.
+async def _ignored_at_risk(worktree: Worktree) -> str:
+    """The name of an ignored file that keeps the worktree from being removed, or `""`.
 
-    Raises `GitFailed`.
+    Once its work has landed, `keep_ignored_work` saves such files, and only later ones count.
     """
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    ignored = [root / os.fsdecode(name) for name in await Git(root).paths(*listing)]
-    found = await trio.to_thread.run_sync(_first_written, root, ignored, since)
-    return str(found.relative_to(root)) if found else ""
-
-
-def _first_written(root: Path, paths: list[Path], since: float) -> Path | None:
-    """Search `paths` and their contents for a file that was written after `since`.
-
-    git may list a cache's files one by one, so the folders above each path are checked too.
-    """
-    pending = [
-        path
-        for path in paths
-        if not any(_is_cache(root / above) for above in path.relative_to(root).parents[:-1])
-    ]
-    while pending:
-        try:
-            status = (path := pending.pop()).lstat()
-            if _is_cache(path):
-                continue
-            if stat.S_ISDIR(status.st_mode):
-                pending += path.iterdir()
-            # A package manager links one file into many worktrees, which moves its ctime.
-            elif (status.st_mtime if status.st_nlink > 1 else status.st_ctime) > since:
-                return path
-        except FileNotFoundError:
-            continue
-        except OSError:
-            return path
-    return None
-
-
-def _is_cache(path: Path) -> bool:
-    return path.name in _CACHES or os.path.lexists(path / "CACHEDIR.TAG")
-
-
-def _set_up_at(worktree: Worktree) -> float:
-    """When the worktree's setup ended.
-
-    If that is not recorded, when the session was first saved.
-    """
-    if worktree.set_up_at is not None:
-        return worktree.set_up_at
-    from craze.store.session_metadata import deleted_rows  # It brings in SQLite.
-
-    rows = [*session_rows(worktree.session_id), *deleted_rows(worktree.session_id)]
-    times = (row.created_at for row in rows if row.id == worktree.session_id and row.created_at)
-    return min(map(parse_time, times), default=0)
+    root = real_path(worktree.path)
+    if not (found := await ignored_work(root, set_up_at(worktree))):
+        return ""
+    if landing := landing_of(worktree.session_id):
+        return await ignored_work(root, parse_time(landing.at), landed=worktree)
+    return "" if await has_reached_target(worktree) else found
 
 
 async def _detached_commits(worktree: Worktree) -> list[bytes]:
@@ -152,7 +110,7 @@ def _risk_that_status_misses(root: Path, entries: list[bytes]) -> str:
 
 
 async def _unmerged_commits(worktree: Worktree, tips: list[str]) -> set[bytes]:
-    """The commits of the worktree's branch, and of `tips`, that are not merged.
+    """The commits of the worktree's branch, and of `tips`, whose changes are not merged.
 
     A commit is not merged just because it was pushed, or is on another session's branch. The
     commits up to the base are not this session's, and count only if no other ref leads to them any
@@ -168,6 +126,10 @@ async def _unmerged_commits(worktree: Worktree, tips: list[str]) -> set[bytes]:
         *(f"--exclude=*/{BRANCH_PREFIX}*", "--remotes"),
     )
     kept = (*filter(None, [head]), f"--exclude={worktree.branch}", "--branches", "--remotes")
-    own = await git.run("rev-list", *tips, "--not", *merged)
-    inherited = await git.run("rev-list", *tips, "--not", *kept, "--tags")
-    return {*own.split(), *inherited.split()}
+    unmerged: set[bytes] = set()
+    for tip in set(tips):
+        own = await git.run("rev-list", tip, "--not", *merged)
+        inherited = await git.run("rev-list", tip, "--not", *kept, "--tags")
+        if (own or inherited) and not await commit_has_reached_target(worktree, tip):
+            unmerged.update(own.split(), inherited.split())
+    return unmerged
