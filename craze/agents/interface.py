@@ -28,10 +28,10 @@ if TYPE_CHECKING:
 
 @frozen
 class Handover:
-    """Stands in for a session that the agent cannot load: a new session is told `briefing`."""
+    """Stands in for a session that the agent cannot load: a new session is told `summary`."""
 
     session_id: str
-    briefing: str
+    summary: str
 
 
 @frozen(kw_only=True)

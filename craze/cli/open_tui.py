@@ -12,7 +12,7 @@ from craze.cli.stderr import diagnostics_to, say, say_line
 from craze.cli.usage_errors import one_of
 from craze.client.find import host_of
 from craze.client.host_starter import HostStarter, StartedHost, open_detached_starter
-from craze.client.launcher import Launcher, ProviderChoice
+from craze.client.tui_launcher import Launcher, ProviderChoice
 from craze.errors import UsageError
 from craze.store.registry import live_hosts
 from craze.tui.options import FirstScreen, TuiOptions

@@ -6,7 +6,7 @@ import os
 import time
 from contextlib import suppress
 
-from craze.client.detached import spawn_detached
+from craze.client.detached_process import spawn_detached
 from craze.errors import Failure
 from craze.store.config import load_config
 from craze.store.host_logs import log_path

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from craze.client.connection import open_connection
-from craze.client.detached import HUB_MARK, DetachedProcess, spawn_detached
+from craze.client.detached_process import HUB_MARK, DetachedProcess, spawn_detached
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure
 from craze.store.host_logs import log_path, see_log

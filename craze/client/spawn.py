@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from craze.client.detached import HOST_MARK, DetachedProcess, spawn_detached
+from craze.client.detached_process import HOST_MARK, DetachedProcess, spawn_detached
 from craze.client.session import open_session
 from craze.client.transport import socket_dialer
 from craze.errors import Failure

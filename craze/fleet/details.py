@@ -9,8 +9,9 @@ from typing import ClassVar
 from actors import fan_out
 from craze.agents.providers import all_providers
 from craze.agents.usage import carried_totals
-from craze.client.roster.list_state import STATE_ORDER, list_state, since
-from craze.client.session_limits import limits_of
+from craze.client.permission_limits import limits_of
+from craze.client.roster.list_state import STATE_ORDER
+from craze.client.roster.row_status import list_state, since
 from craze.fleet.host_calls import ask_host, roster_row
 from craze.fleet.journal_scan import RunSpend, run_spend
 from craze.fleet.next_step import NextStep
@@ -29,7 +30,7 @@ from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetState
 from protocol.control.results import ResultSummary
 from protocol.control.rights import mode_limit
-from protocol.control.session_info import SessionRow, standing_of
+from protocol.control.session_info import SessionRow, status_of_row
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
@@ -155,7 +156,7 @@ def _doing(row: SessionRow) -> str:
     """Say what a session is doing. An open ask or a failure outranks its latest tool call."""
     if ask := row.head_ask:
         return f"{ask.kind}: {ask.summary or ask.label}"
-    if standing_of(row) == "failed":
+    if status_of_row(row) == "failed":
         return row.start_err or (row.last_turn.err if row.last_turn else "")
     return row.doing
 

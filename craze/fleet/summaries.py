@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from craze.client.roster.list_state import list_state, moment
+from craze.client.roster.row_status import list_state, moment
 from craze.fleet.journal_scan import last_turn_time
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.store.session_metadata import change_metadata, read_all_metadata

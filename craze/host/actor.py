@@ -224,7 +224,7 @@ class _Host:
             session=self._session,
             dispatcher=dispatcher.value,
             attach_fence=resources.fences.attaches,
-            diff_and_check=DiffAndCheck(config.checks, config.recording, config.redactor),
+            diff_and_check=DiffAndCheck(config.checks, config.checkpointer, config.redactor),
             request_stop=resources.request_stop,
             session_closed=resources.session_closed,
         )
@@ -242,7 +242,7 @@ class _Host:
                 "notifier", run_notifier, state, session, config.session.clock, on_crash="isolate"
             )
             workers.append(notifier)
-        if runners_dir().exists():  # Until a forge is connected, the CI watch costs only this test.
+        if runners_dir().exists():  # It exists only once a forge has been connected.
             await self._start_ci_watch()
         if config.idle_limit is not None:
             idle_watcher = await tree.start(

@@ -91,7 +91,8 @@ async def _launch(
         try:
             yield host
         finally:
-            host.refs.request_stop("closed")  # At once: that task may be stuck in a write.
+            # Leaving `open_tasks` can wait for a stalled write, and the stop must not.
+            host.refs.request_stop("closed")
 
 
 async def _prepare(
@@ -144,7 +145,7 @@ async def _prepare(
 
 
 def _claim(session_id: str, host_id: str, *, required: bool) -> Claim | None:
-    """A misbehaving disk must not lock a person out of a session in their own terminal."""
+    """Take the claim. A host in a terminal goes on without one if the disk cannot lock."""
     try:
         return claim_session(session_id, host_id)
     except Unclaimable as failure:

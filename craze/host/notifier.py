@@ -18,7 +18,7 @@ from craze.store.config import load_config
 from craze.system.desktop_notifications import DesktopNotification, Priority
 from craze.system.ids import short_id
 from protocol.control.errors import Refusal
-from protocol.control.session_info import SessionRow, standing_of
+from protocol.control.session_info import SessionRow, status_of_row
 from protocol.times import parse_time
 
 PAUSE_SECONDS = 0.25
@@ -33,7 +33,7 @@ def notification_for(
 
     `watched_until` is when the last client left. A turn that ended before then was seen.
     """
-    short, standing, turn = short_id(row.session_id), standing_of(row), row.last_turn
+    short, turn = short_id(row.session_id), row.last_turn
 
     def notice(what: str, status: str, priority: Priority, text: str) -> DesktopNotification:
         title = f"{short} {what}: {row.title}".removesuffix(": ")
@@ -44,7 +44,8 @@ def notification_for(
         return ask.id, notice("needs you", "needs_input", "normal", text)
     if row.start_failed and watched_until == -math.inf:  # No client saw the error.
         return "start", notice("failed", "failed", "normal", row.start_err)
-    if turn is None or standing == "working" or parse_time(turn.ended_at) <= watched_until:
+    is_working = status_of_row(row) == "working"
+    if turn is None or is_working or parse_time(turn.ended_at) <= watched_until:
         return None
     if turn.outcome == "failed":
         return turn, notice("failed", "failed", "normal", turn.err)

@@ -139,7 +139,7 @@ def configure_session(
 
     Only a session with `holds_claim` is saved in the index. Raises `Failure`.
     """
-    ensure_trust_file()  # Or this run's journal could pass for one that predates folder trust.
+    ensure_trust_file()  # It trusts the folders that have journals, so it goes before ours.
     spec, provider, preface = _resolve_spec(request, config, row)
     workspace = row.cwd if row else request.workspace
     one_shot = hosting == "one shot"
@@ -197,7 +197,7 @@ def configure_session(
         journal=journal_sync.journal,
         earlier=earlier,
         sync_journal=journal_sync.request_sync,
-        recording=with_branch_sync(checkpointer, sandbox),
+        checkpointer=with_branch_sync(checkpointer, sandbox),
         checks=ShellChecks(launch.workspace, sandbox, rights),
         results=None if one_shot else _open_results(session_id, row, keeps_text=config.journal),
         branch=partial(branch_at, workspace),

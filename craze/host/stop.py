@@ -1,6 +1,6 @@
 """The host's stop: one list of bounded steps, from refusing new work to releasing the claim.
 
-A signal, `session.stop`, the idle verdict and a lost socket only *request* the stop. The host
+A signal, `session.stop`, idleness and a lost socket only *request* the stop. The host
 actor runs the list, once, however it ends: on a request, a crash, a cancellation, or a start that
 failed halfway. Each step releases one thing, and does nothing if the start never took it.
 
@@ -139,7 +139,7 @@ class HostResources:
             await self._closing.join()
 
     def _withdraw_rights(self) -> None:
-        """A session that has ended did this itself. One left behind would delete the next one's."""
+        """A session that was left behind must not delete the next host's record as it ends."""
         if self.session_config and self.session_config.rights:
             self.session_config.rights.withdraw()
 
@@ -149,7 +149,7 @@ class HostResources:
 
     async def _checkpoint_cut_turn(self) -> None:
         """This comes after the agent has ended, so that the files no longer change."""
-        if self.session_config and (checkpointer := self.session_config.recording):
+        if self.session_config and (checkpointer := self.session_config.checkpointer):
             try:
                 await self._run_as_child("last checkpoint", checkpointer.end)
             except Failure as failure:

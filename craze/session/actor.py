@@ -15,7 +15,7 @@ a message. So the session always hears a cancel, and its state needs no lock.
 
 A prompt takes this way:
 
-    HandleCall(Prompt)          calls.handle -> TurnRunner.prompt -> turns.begin
+    HandleCall(Prompt)          client_calls.handle -> TurnRunner.prompt -> turns.begin
       agent.tell(SendPrompt)    TurnRunner.send_prompt, and then step 4
     AgentReported(text, ...)    agent_reports.on_report -> EventLog.append, for each batch
     AgentReported(TurnEnded)    TurnRunner.end_turn -> turns.settle, which begins the next turn
@@ -27,7 +27,7 @@ from typing import TypeVar, assert_never
 import trio
 
 from actors import Latest, Mailbox, Ref, Reply, Started, open_supervisor
-from craze.session import agent_calls, agent_reports, calls, messages
+from craze.session import agent_calls, agent_reports, client_calls, messages
 from craze.session.agent_calls import AgentCallDone
 from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog, LogSubscription, StartOutcome
@@ -51,7 +51,7 @@ from protocol.control.events import (
     TurnEvent,
 )
 from protocol.control.rights import rights_of
-from protocol.control.session_info import standing_of
+from protocol.control.session_info import status_of_row
 from protocol.control.settings import Delta
 from protocol.frozen import frozen
 from protocol.transcript.shell_context import strip
@@ -101,14 +101,14 @@ async def run_session(
 
 async def _handle(session: SessionActorState, message: SessionMessage) -> None:
     match message:
-        # From above.
+        # From the host and its clients.
         case (
             messages.HandleCall()
             | messages.SubscribeToLog()
             | messages.ReadRow()
             | messages.AskSideQuestion()
         ):
-            await calls.handle(session, message)
+            await client_calls.handle(session, message)
         case messages.ReadIdleState(reply):
             reply.send(idle_state_of(session))
         case messages.AppendEvent(event):
@@ -196,15 +196,15 @@ def _journal_and_publish(session: SessionActorState) -> None:
     notable = [event for event in batch if not isinstance(event, TextEvent | ThoughtEvent)]
     for event in notable:
         session.summary.fold(event)
-        if session.config.recording:
-            session.config.recording.on_event(event)
+        if session.config.checkpointer:
+            session.config.checkpointer.on_event(event)
         if isinstance(event, TurnEvent):
             session.index_entry.note_prompt(strip(event.turn.text))
             session.index_entry.save()
     if notable and session.config.rights:
         session.config.rights.set_rights(rights_of(session.agent.spec))
     if notable or state.phase != session.summary.phase:
-        session.summary.note_standing(standing_of(row_of(session)), state.phase, now)
+        session.summary.note_status(status_of_row(row_of(session)), state.phase, now)
 
 
 async def _on_agent_exit(session: SessionActorState, err: Err) -> None:

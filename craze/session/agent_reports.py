@@ -132,7 +132,7 @@ async def _on_ask(session: SessionActorState, opened: AskOpened) -> None:
     ):
         session.asks.answer_automatically(opened, decision)
         if decision.ends_turn:
-            await session.turns.end_at_plan(is_natural=one_shot or opened.only_ends_turn)
+            await session.turns.end_at_plan(as_completed=one_shot or opened.only_ends_turn)
     else:
         child = session.log.model.agents.get(opened.agent)
         outlives_turn = child is not None and child.info.background

@@ -63,8 +63,7 @@ class SessionConfig:
     rights: RightsFile | None = None
     """Tells other processes what the session may do, for as long as it runs."""
     redactor: Redactor = NO_KEYS
-    recording: Checkpointer | None = None
-    """Keeps checkpoints of the files."""
+    checkpointer: Checkpointer | None = None
     checks: Checks | None = None
     results: ResultStore | None = None
     """Without a store, results and unsent prompts last only as long as the session runs."""
@@ -74,9 +73,9 @@ class SessionConfig:
     preface: tuple[Event, ...] = ()
     """Events to log once the start has succeeded, and so after any history."""
     one_shot: bool = False
-    """Nobody answers questions, and a turn that ends in any unusual way empties the queue."""
+    """For `craze prompt`: nobody answers questions, and a turn cut short empties the queue."""
     pace: Callable[[], Awaitable[None]] | None = None
     """Awaited before each of the agent's batches, for a reader that must miss none."""
     wakes: Fence = field(default_factory=Fence)
-    """Admits the turns that the agent starts by itself."""
+    """The host's fence, which admits the turns that the agent starts by itself."""
     clock: Callable[[], float] = time.time

@@ -3,7 +3,7 @@
 from craze.session.turns import Phase
 from craze.system.terminal_text import row_text
 from protocol.control.events import Event, ForeignTurnEvent, NoticeEvent, ToolEvent, Turn, TurnEvent
-from protocol.control.session_info import Checkpoint, LastTurn, Standing
+from protocol.control.session_info import Checkpoint, LastTurn, RowStatus
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.times import Time
 from protocol.transcript.model import SessionModel
@@ -19,9 +19,9 @@ class RowSummary:
         """The current turn's unfinished tool calls, in the order in which they started."""
         self.journal_err = ""
         self.since = now
-        """When the session's standing, such as `working` or `idle`, last changed."""
+        """When the session's status, such as `working` or `idle`, last changed."""
         self.phase: Phase | None = None
-        self._standing: Standing | None = None
+        self._status: RowStatus | None = None
         self._model = model
 
     def fold(self, event: Event) -> None:
@@ -42,9 +42,9 @@ class RowSummary:
                     None if foreign.running else LastTurn("done", event.at, foreign.id)
                 )
 
-    def note_standing(self, standing: Standing, phase: Phase, now: Time) -> None:
-        self.since = self.since if standing == self._standing else now
-        self._standing, self.phase = standing, phase
+    def note_status(self, status: RowStatus, phase: Phase, now: Time) -> None:
+        self.since = self.since if status == self._status else now
+        self._status, self.phase = status, phase
 
     @property
     def doing(self) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from actors import Reply
 from craze.session.agent_calls import ChangeSetting
 from craze.session.agent_manager import AgentManager
-from craze.session.limits import Limits
 from craze.session.messages import answer_with
+from craze.session.permission_limits import Limits
 from protocol.control.commands import SetResult
 from protocol.control.errors import Refusal
 from protocol.control.settings import Delta, Setting

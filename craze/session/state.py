@@ -10,14 +10,14 @@ from craze.session.checkpoints import Checkpoints, CheckpointWorker
 from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog, StartOutcome
 from craze.session.index_entry import IndexEntry, IndexWriter
-from craze.session.limits import Limits
 from craze.session.messages import SessionMessage
+from craze.session.permission_limits import Limits
 from craze.session.queue import run_queue
-from craze.session.results import Results, ResultStorage
 from craze.session.row_summary import RowSummary
 from craze.session.settings import SettingChanges
 from craze.session.subagents import Subagents
 from craze.session.timer import Timer
+from craze.session.turn_results import Results, ResultStorage
 from craze.session.turn_runner import TurnRunner
 from craze.session.unsent import UnsentPrompts
 
@@ -54,7 +54,9 @@ async def assemble(
     storage = ResultStorage(config.results, log)
     cancel_timer, pause_timer = Timer(itself), Timer(itself)
     index_writer = IndexWriter(config.save, itself) if config.save else None
-    checkpoint_worker = CheckpointWorker(config.recording, itself) if config.recording else None
+    checkpoint_worker = (
+        CheckpointWorker(config.checkpointer, itself) if config.checkpointer else None
+    )
 
     if config.launch.sandbox:
         await children.start("sandbox proxy", config.launch.sandbox.serve)

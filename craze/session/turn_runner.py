@@ -221,9 +221,9 @@ class TurnRunner:
             raise Refusal("not_accepting", "no prompt is waiting to be sent now")
         self._apply(turns.disarm(self.state, "withdrawn", cause=cause))
 
-    async def end_at_plan(self, *, is_natural: bool) -> None:
-        """Stop a turn whose plan nobody can accept. If that `is_natural`, it ends as completed."""
-        if is_natural:
+    async def end_at_plan(self, *, as_completed: bool) -> None:
+        """Stop a turn whose plan nobody can accept. It ends as completed, or else as cancelled."""
+        if as_completed:
             self.state = turns.end_at_plan(self.state)
         await self._interrupt(agent_calls.Interrupt(), "")
 
@@ -233,7 +233,7 @@ class TurnRunner:
             self._agent.end_run()
 
     async def _interrupt(self, call: agent_calls.CancelCall, cause: str) -> bool:
-        """End the open asks, the check and the active turn. Returns whether `call` was needed."""
+        """End the open asks, the check and the active turn. Returns whether `call` was sent."""
         self._asks.end_all("cancelled", "cancel", cause)
         self._checks.cancel()
         self.state, turn_to_stop = turns.request_cancel(self.state)

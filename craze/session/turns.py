@@ -143,7 +143,7 @@ class TurnState:
 
 
 Transition: TypeAlias = tuple[TurnState, list[ev.Event]]
-"""The next state and the events that tell of it. One that tells nothing returns the state alone."""
+"""The next state and its events. A transition that has no events returns only the state."""
 
 # What is allowed. Each of these raises `Refusal`.
 
@@ -260,7 +260,7 @@ def finish(state: TurnState, ending: TurnEnded) -> TurnState:
     stop_reason = "end_turn" if turn.ends_at_plan and was_cancelled else ending.stop_reason
     ending = replace(ending, stop_reason=stop_reason, unused_interjections=unused)
     finished = replace(state, current=replace(turn, ending=ending), cancelling=False)
-    # A cancel that came too late for the agent still holds for the check.
+    # If the agent finished before it saw the cancel, the cancel still skips the check.
     return _cancel_check(finished) if state.cancelling and not turn.ends_at_plan else finished
 
 
@@ -285,7 +285,7 @@ def request_cancel(state: TurnState) -> tuple[TurnState, str | None]:
 
 
 def end_at_plan(state: TurnState) -> TurnState:
-    """Make the cancel that follows count as the turn's natural end."""
+    """Make the turn end as completed, though a cancel is about to stop it."""
     return replace(state, current=state.current and replace(state.current, ends_at_plan=True))
 
 

@@ -7,7 +7,7 @@ from craze.agents.interface import TurnEnded
 from craze.session import turns
 from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog
-from craze.session.results import ResultStorage
+from craze.session.turn_results import ResultStorage
 from craze.session.turns import OwnTurn, TurnState
 from craze.store.turn_results import RUN_ENDED, StoredPrompts, UnsentPrompt, dropped
 from craze.system.terminal_text import row_text

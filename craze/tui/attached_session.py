@@ -10,9 +10,9 @@ import trio
 
 from actors import Started, move_on_when, open_tasks
 from craze.client.host_starter import StartedHost
-from craze.client.launcher import Opened
 from craze.client.mirror import SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
+from craze.client.tui_launcher import Opened
 from craze.errors import Failure
 from craze.store.index import saved_row
 from craze.store.paths import namespace

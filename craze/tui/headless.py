@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 import trio
 
 from actors import Latest, open_supervisor, open_tasks
-from craze.client.launcher import Launcher
+from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
-from craze.tui.frames import Frame
+from craze.tui.frame import Frame
 from craze.tui.key_script import Resize, Sleep, Step, WaitStep
 from craze.tui.keymap import Keymap
 from craze.tui.main_loop import run_screens

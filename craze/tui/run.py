@@ -9,7 +9,7 @@ from importlib import import_module
 import trio
 
 from actors import open_supervisor, open_tasks
-from craze.client.launcher import Launcher
+from craze.client.tui_launcher import Launcher
 from craze.store.attachments import sweep_attachments
 from craze.store.config import Config, load_config
 from craze.tui.keymap import Keymap

@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import trio
 
 from craze.tui.events import Input, Key, Mouse
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
 from craze.tui.state.draft import Draft, edits_instead_of_leaving

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from actors import Child, Supervisor
-from craze.client.launcher import Launcher
-from craze.client.session_limits import limits_of
+from craze.client.permission_limits import limits_of
+from craze.client.tui_launcher import Launcher
 from craze.store.prompt_history import add_to_history
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.multiplexers.reporter import Reporter

@@ -5,7 +5,7 @@ from functools import partial
 
 import trio
 
-from craze.client.launcher import Launcher
+from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.prompt_history import add_to_history
@@ -16,7 +16,7 @@ from craze.tui.attached_session import SessionTarget, shares_files
 from craze.tui.dialogs.connect import connect
 from craze.tui.dialogs.picker import Picker
 from craze.tui.events import Input, Key
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
 from craze.tui.options import FirstScreen, PickProvider, PickSaved

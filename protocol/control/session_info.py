@@ -133,10 +133,10 @@ class SessionRow(SessionInfo):
     """Capability `results`. The result of the last turn to end, in this run or an earlier one."""
 
 
-Standing: TypeAlias = Literal["needs you", "failed", "working", "idle"]
+RowStatus: TypeAlias = Literal["needs you", "failed", "working", "idle"]
 
 
-def standing_of(row: SessionRow) -> Standing:
+def status_of_row(row: SessionRow) -> RowStatus:
     """The session's state in one phrase. The row's `since` says when this last changed."""
     if row.pending_asks:
         return "needs you"

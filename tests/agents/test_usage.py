@@ -47,11 +47,11 @@ def test_what_is_named_turn_by_turn_owes_nothing_to_an_earlier_run():
 
 
 def test_the_first_turn_after_a_load_is_not_charged_with_the_earlier_ones(world):
-    desk, command = Delegator(world), [sys.executable, "-Sc", NAMES_THE_PROMPT_AS_ITS_TOTAL]
+    user, command = Delegator(world), [sys.executable, "-Sc", NAMES_THE_PROMPT_AS_ITS_TOTAL]
     agents = {"claude-cli": {"command": command}}
     world.config(tomlkit.dumps({"provider": "claude-cli", "agents": agents}))
-    desk.new("4")
-    assert world.run("craze", "stop", desk.short).returncode == 0
-    usage = desk.send("5")["usage"]
+    user.new("4")
+    assert world.run("craze", "stop", user.short).returncode == 0
+    usage = user.send("5")["usage"]
     assert usage["turn"]["costPicoUsd"] == PICO_PER_USD
     assert usage["session"]["costPicoUsd"] == 5 * PICO_PER_USD

@@ -16,14 +16,14 @@ from tests.support.waiting import wait_until
 def test_a_commands_changes_are_the_agents_and_the_users_are_not(world, lab, name):
     script = "echo new > made; rm gone; echo more >> edited"
     repository(world.workspace, {"script": script, "gone": "x\n", "edited": "x\n"})
-    before, desk = contents(world.workspace), Delegator(world)
+    before, user = contents(world.workspace), Delegator(world)
     world.env["XAI_API_KEY"] = KEY
     lab.configure(name)
-    assert desk.new("RUN: sh script")["files"] == ["edited", "gone", "made"]
+    assert user.new("RUN: sh script")["files"] == ["edited", "gone", "made"]
 
-    talking = desk.start("send", desk.short, "--wait", "SLOW: 3")
+    talking = user.start("send", user.short, "--wait", "SLOW: 3")
     wait_until(lambda: "SLOW: 3" in json.dumps(lab.model_requests(name)), "the turn to begin")
     write(world.workspace, {"notes": "mine\n"})
     assert read(talking.finish(), 0)["files"] == []
-    assert world.run("craze", "rewind", desk.short, "--turn", "1").returncode == 0
+    assert world.run("craze", "rewind", user.short, "--turn", "1").returncode == 0
     assert contents(world.workspace) == before | {"notes": (b"mine\n", 0)}

@@ -7,10 +7,10 @@ from tests.delegation.delegator import Delegator
 
 @pytest.mark.parametrize("name", ["opencode", "claude"])
 def test_a_follow_up_after_a_stop_has_the_first_tasks_context(world, lab, name):
-    desk = Delegator(world)
+    user = Delegator(world)
     lab.configure(name)
-    first = desk.new("RUN: echo made-$((6 * 7))")
+    first = user.new("RUN: echo made-$((6 * 7))")
     assert "made-42" in first["message"]
     assert first["toolCalls"] == 1
-    assert world.run("craze", "stop", desk.short).returncode == 0
-    assert "RUN: echo made-" in desk.send("RECALL:")["message"]
+    assert world.run("craze", "stop", user.short).returncode == 0
+    assert "RUN: echo made-" in user.send("RECALL:")["message"]

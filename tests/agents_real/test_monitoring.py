@@ -10,18 +10,18 @@ from tests.support.waiting import wait_until
 
 @pytest.mark.parametrize("name", ["opencode", "claude"])
 def test_an_ask_is_answered_from_the_inbox_and_a_message_wakes_the_agent(world, lab, name):
-    desk = Delegator(world)
+    user = Delegator(world)
     lab.configure(name)
-    short = desk.json("new", "--no-force", "RUN: touch made.txt")["session"]["sessionId"][-8:]
-    assert desk.json("wait", short, exits=4)["status"] == "needs_input"
-    [ask] = desk.json("asks")["asks"]
+    short = user.json("new", "--no-force", "RUN: touch made.txt")["session"]["sessionId"][-8:]
+    assert user.json("wait", short, exits=4)["status"] == "needs_input"
+    [ask] = user.json("asks")["asks"]
     assert ask["permission"]["command"] == "touch made.txt"
-    assert desk.json("answer", short, ask["id"], "--allow")["outcome"] == "allowed"
-    desk.json("wait", short)
+    assert user.json("answer", short, ask["id"], "--allow")["outcome"] == "allowed"
+    user.json("wait", short)
     assert (world.workspace / "made.txt").exists()
 
     assert world.run("craze", "stop", short).returncode == 0
-    assert desk.json("msg", "send", short, "main has moved")["wakes"]
+    assert user.json("msg", "send", short, "main has moved")["wakes"]
     wait_until(
         lambda: "> main has moved" in json.dumps(lab.model_requests(name)), "the wake", within=240
     )

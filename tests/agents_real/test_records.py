@@ -18,22 +18,22 @@ def test_a_reloaded_session_is_read_and_counted_once(world, lab, name):
     def kinds_with(text):
         return sorted(hit["kind"] for hit in json.loads(craze("search", "--json", text))["results"])
 
-    desk = Delegator(world)
+    user = Delegator(world)
     lab.configure(name)
-    desk.new("RUN: echo made-$((6 * 7))")
-    first = json.loads(craze("info", "--json", desk.short))
+    user.new("RUN: echo made-$((6 * 7))")
+    first = json.loads(craze("info", "--json", user.short))
     output = "MADE-42"
     assert kinds_with(output) == ["assistant", "tool"]
 
-    craze("stop", desk.short)
-    desk.send("Say hello.")
+    craze("stop", user.short)
+    user.send("Say hello.")
     assert kinds_with(output) == ["assistant", "tool"]
-    assert craze("logs", desk.short).count("user   RUN: echo") == 1
-    second = json.loads(craze("info", "--json", desk.short))
+    assert craze("logs", user.short).count("user   RUN: echo") == 1
+    second = json.loads(craze("info", "--json", user.short))
     assert second["tokens"]["total"] > first["tokens"]["total"]
     if name == "claude":  # Its cost after a load is the whole session's. A sum of runs is 3 times.
         assert second["cost"]["usd"] < 2.9 * first["cost"]["usd"]
-    assert "2 journals" in craze("purge", desk.short)
+    assert "2 journals" in craze("purge", user.short)
 
 
 @pytest.mark.parametrize("name", ["opencode", "claude", "codex"])

@@ -46,10 +46,10 @@ def measure(_world):
 def collisions(world, count):
     """The first `info` merges its session with each other one, and the next with none."""
     repository(world.workspace, dict.fromkeys("abc", "one\n"))
-    desk = Delegator(world)
+    user = Delegator(world)
     for number in range(count):
-        desk.new("--worktree", f"w{number}", f"sh echo {number} | tee a b c")
-    runs, info = GitRuns(world), timing(world, "craze", "info", desk.short, expect="would conflict")
+        user.new("--worktree", f"w{number}", f"sh echo {number} | tee a b c")
+    runs, info = GitRuns(world), timing(world, "craze", "info", user.short, expect="would conflict")
     return {
         ("the first, per other session", "gits", FLAT): runs.during(info) / (count - 1),
         ("the next", "gits", FLAT): runs.during(info),
@@ -71,18 +71,18 @@ def purge(world, count):
 
 def diff(world, megabytes):
     repository(world.workspace, {"a": "one\n"})
-    desk = Delegator(world)
-    desk.new(f'sh for n in $(seq {megabytes}); do yes "line $n {"x" * 90}" | head -10000 >$n; done')
-    with _growth_of(desk.host) as grown:
-        took = seconds(lambda: _require(desk.call(ShowDiff()).truncated))
+    user = Delegator(world)
+    user.new(f'sh for n in $(seq {megabytes}); do yes "line $n {"x" * 90}" | head -10000 >$n; done')
+    with _growth_of(user.host) as grown:
+        took = seconds(lambda: _require(user.call(ShowDiff()).truncated))
     return {("time", "s", LINEAR): took, ("host's peak growth", "MiB", FLAT): grown[0]}
 
 
 def changed_files(world, count):
     repository(world.workspace, {"a": "one\n"})
-    desk, results = Delegator(world), []
-    desk.new("hi")
-    send = partial(world.run, "craze", "send", desk.short, "--wait", "--json")
+    user, results = Delegator(world), []
+    user.new("hi")
+    send = partial(world.run, "craze", "send", user.short, "--wait", "--json")
     took = seconds(lambda: results.append(send(f"sh seq {count} | xargs touch")))
     result = json.loads(results[0].stdout)
     _require(len(result["files"]) + result["moreFiles"] == count)

@@ -8,7 +8,7 @@ import trio.testing
 
 from actors import open_tasks
 from craze.client.roster import rows
-from craze.client.roster.list_state import moment
+from craze.client.roster.row_status import moment
 from craze.client.roster.rows import HostStatus, RosterView, net_change, roster_row
 from craze.client.roster.saved import as_saved_session
 from craze.client.roster.watcher import read_row

@@ -187,7 +187,7 @@ async def test_a_checkpoint_stuck_in_a_thread_does_not_hold_the_claim(
     checkpointer = SimpleNamespace(
         on_event=lambda event: None, end=lambda: trio.to_thread.run_sync(unstuck.wait)
     )
-    async with scripted_host(claim=claim, recording=checkpointer) as host:
+    async with scripted_host(claim=claim, checkpointer=checkpointer) as host:
         assert 8 <= await stop_and_take_over(host) < 10
         unstuck.set()
 

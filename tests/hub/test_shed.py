@@ -85,14 +85,14 @@ def test_list_create_control_and_resume(dial, world):
 def test_settings_follow_the_model_and_reach_every_client(dial, world):
     order = {"cwd": str(world.workspace), "requestId": "a", "provider": "cursor"}
     host_id = (sheet := dial()).call("session.create", **order)["session"]["hostId"]
-    phone, desk = Lane(dial(), host_id), Lane(dial(), host_id)
-    settings = desk.attached["snapshot"]["settings"]
+    phone, user = Lane(dial(), host_id), Lane(dial(), host_id)
+    settings = user.attached["snapshot"]["settings"]
 
     def change(**setting):
         revision = phone.act("session.set", setting=setting)["rev"]
-        while desk.cursor["seq"] < revision:
-            desk.next()
-        state = desk.events[revision - desk.attached["after"]["seq"] - 1]["state"]
+        while user.cursor["seq"] < revision:
+            user.next()
+        state = user.events[revision - user.attached["after"]["seq"] - 1]["state"]
         settings.update(state)
         return {each["id"]: each["current"] for each in settings["config"].get("options", ())}
 

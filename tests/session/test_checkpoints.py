@@ -42,7 +42,7 @@ class SlowDisk:
 
 
 def slow_host(script, **disk):
-    return scripted_host(script, recording=SlowDisk(script, **disk))
+    return scripted_host(script, checkpointer=SlowDisk(script, **disk))
 
 
 async def test_no_end_is_published_and_no_prompt_sent_before_the_record(autojump_clock):

@@ -6,7 +6,7 @@ import trio
 
 from actors import Reply, open_tasks
 from craze.agents.interface import AskOpened, AskWithdrawn, TurnEnded
-from craze.session.limits import GO_ON, IMPLEMENT
+from craze.session.permission_limits import GO_ON, IMPLEMENT
 from protocol.control.asks import Permission, Plan
 from protocol.control.errors import Refusal
 from protocol.control.events import (

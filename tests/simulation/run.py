@@ -98,7 +98,7 @@ async def _run(rng):
     trio.lowlevel.add_instrument(_Slowness(rng))
     observed, info = Observations(), replace(INFO, incarnation=uuid7())
     disk, limit = WildDisk(rng) if rng.chance(0.5) else None, rng.choice([0, 1, 2, 30])
-    script, kept = WildScript(rng, disk), {"recording": disk, "save": disk.save} if disk else {}
+    script, kept = WildScript(rng, disk), {"checkpointer": disk, "save": disk.save} if disk else {}
     kept |= {"needs_restart": script.needs_restart, "checks": script.checks}
     kept["results"] = ResultStore(info.incarnation) if rng.chance(0.3) else None
     kept["spec"] = replace(ASKING, mode="plan") if rng.chance(0.3) else ASKING

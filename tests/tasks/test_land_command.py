@@ -17,17 +17,17 @@ from tests.tasks.landing_shop import Shop
 
 
 def test_conflicts_and_failed_checks_go_back_until_it_lands(world):
-    shop, desk = Shop(world.workspace, world.home), Delegator(world)
-    desk.configure(settings='[land]\ncheck = "false"')
+    shop, user = Shop(world.workspace, world.home), Delegator(world)
+    user.configure(settings='[land]\ncheck = "false"')
     check = "test -e fixed || ! test -e c || { echo sh touch fixed; exit 1; }"
-    path = desk.new("--worktree", "w", "--title", "Mend", "--check", check, "sh echo uno > a")[
+    path = user.new("--worktree", "w", "--title", "Mend", "--check", check, "sh echo uno > a")[
         "directory"
     ]
 
     write(shop.root, {"a": "eins\n", "c": ""})
     shop.git("add", "-A")
     shop.git("commit", "-m", "sh git commit -qam 'With its markers'")
-    unresolved = desk.json("sync", "w", exits=3)
+    unresolved = user.json("sync", "w", exits=3)
     assert (unresolved["reason"], unresolved["rounds"], unresolved["files"]) == (
         "conflict",
         3,
@@ -35,13 +35,13 @@ def test_conflicts_and_failed_checks_go_back_until_it_lands(world):
     )
     assert (git(path, "status", "-s"), git(path, "show", "HEAD:a")) == ("", "uno")
 
-    desk.stop()
+    user.stop()
     shop.git("commit", "--amend", "-m", "sh echo both > a")
     done = world.run("craze", "land", "w", "--json")
     assert (done.returncode, json.loads(done.stdout)["rounds"]) == (0, 2), done.stderr
     assert shop.git("show", "--format=%s", "--name-only", "main") == "Mend\n\na\nfixed"
     assert ((shop.root / "a").read_text(), live_hosts()) == ("both\n", [])
-    assert [line for _, line in fleet_events_after(0)[1]] == [f"{desk.short} landed on main  Mend"]
+    assert [line for _, line in fleet_events_after(0)[1]] == [f"{user.short} landed on main  Mend"]
 
     assert world.run("craze", "purge", "w").returncode == 0
     assert shop.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
@@ -50,9 +50,9 @@ def test_conflicts_and_failed_checks_go_back_until_it_lands(world):
 
 def test_a_session_at_work_is_left_alone(world):
     Shop(world.workspace, world.home)
-    desk = Delegator(world)
-    desk.start_new("--worktree", "w", f"hold {world.fifo()}")
-    assert desk.json("land", "w", exits=3)["reason"] == "busy"
+    user = Delegator(world)
+    user.start_new("--worktree", "w", f"hold {world.fifo()}")
+    assert user.json("land", "w", exits=3)["reason"] == "busy"
 
 
 @pytest.mark.parametrize(

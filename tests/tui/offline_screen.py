@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from craze.client.mirror import Mirror
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.state.session_view import SessionView
 from craze.tui.state.updates import ViewUpdater
 from craze.tui.widgets.session_layout import session_frame

@@ -6,7 +6,7 @@ from craze.errors import Failure
 from craze.fleet.next_step import NextStep
 from craze.store.ci_records import PullState
 from craze.system.terminal_text import cells
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.listing.input_parser import (
     ParsedInput,
     directory_popup,

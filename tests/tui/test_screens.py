@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import trio
 
 from actors import open_tasks
-from craze.tui.frames import Frame
+from craze.tui.frame import Frame
 from craze.tui.keymap import Keymap
 from craze.tui.screens import ScreenManager
 from craze.tui.themes import DEFAULT, Theme

@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.text.export import as_markdown
 from craze.tui.widgets.session_layout import session_frame
 from protocol.control import events as ev

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 import trio
 
 from craze.client.host_starter import StartedHost
-from craze.client.launcher import Launcher
 from craze.client.transport import Unreachable
+from craze.client.tui_launcher import Launcher
 from craze.tui.headless import open_headless
 from craze.tui.options import OpenFirst, TuiResult
 from craze.tui.themes import DEFAULT, Theme

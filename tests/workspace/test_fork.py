@@ -71,5 +71,5 @@ def test_outside_a_repository_a_fork_must_be_in_place(user, tmp_path):
     assert "--in-place" in refused.stderr
     created = user.json("fork", user.short, "--in-place")
     assert created["session"]["host"]["workspace"] == str(tmp_path)
-    [briefing] = wait_until(lambda: user.prompts[1:], "the fork's first prompt")
-    assert "User: remember this" in briefing
+    [first_prompt] = wait_until(lambda: user.prompts[1:], "the fork's first prompt")
+    assert "User: remember this" in first_prompt

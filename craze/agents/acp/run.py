@@ -46,7 +46,7 @@ class AcpRun:
         self.asks = AcpAsks(self.peer, reports, self.turns, tasks, self.modes)
         handover = launch.handover
         self.handover_text = (
-            handover.briefing if handover and handover.session_id == launch.resume else ""
+            handover.summary if handover and handover.session_id == launch.resume else ""
         )
         """The earlier conversation, sent with the first prompt if the agent could not load it."""
         self.meter = UsageMeter(None if self.handover_text else launch.spent)

@@ -15,10 +15,10 @@ from craze.cli.open_tui import check_screen, run_interface
 from craze.cli.stderr import say, say_line
 from craze.client import find
 from craze.client.host_starter import DetachedStarter
-from craze.client.launcher import Launcher
 from craze.client.machines.machine import Machine
 from craze.client.machines.remote_sessions import RemoteLauncher, RemoteLocator
 from craze.client.transport import Unreachable, socket_dialer
+from craze.client.tui_launcher import Launcher
 from craze.errors import Failure, UsageError
 from craze.store.index import read_index
 from craze.store.registry import HostEntry

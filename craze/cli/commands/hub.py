@@ -3,7 +3,7 @@
 import os
 
 from craze.client.auto_purge import purge_expired_if_due
-from craze.client.detached import HUB_MARK, ReadyPipe
+from craze.client.detached_process import HUB_MARK, ReadyPipe
 from craze.errors import Failure
 from craze.hub.endpoint import HubRunning
 from craze.hub.launch import serve

@@ -20,7 +20,7 @@ from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
 from craze.cli.stderr import say
 from craze.client.follow.text import result_line
-from craze.client.roster.list_state import moment
+from craze.client.roster.row_status import moment
 from craze.errors import Failure
 from craze.fleet.details import SessionDetails, details_of
 from craze.fleet.results import unsent_prompts

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.launch import NO_SESSION_FLAGS, Continue, SessionFlags
 from craze.cli.resolved_flags import resolve_flags
-from craze.client.detached import HOST_MARK, ReadyPipe
+from craze.client.detached_process import HOST_MARK, ReadyPipe
 from craze.errors import Failure, UsageError
 from craze.store.host_logs import log_path, start_logging, sweep_logs
 from craze.store.paths import cache_path

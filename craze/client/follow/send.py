@@ -21,7 +21,7 @@ from craze.client.follow.context import (
 )
 from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import FollowedSession, Receipt, Result, bare_result
-from craze.client.follow.turn_result import follow_to_result
+from craze.client.follow.wait_for_result import follow_to_result
 from craze.client.locator import HostAddress, NotRunning
 from craze.client.session import OutcomeUnknown, SessionOver, open_session
 from craze.client.transport import Unreachable

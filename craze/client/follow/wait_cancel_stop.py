@@ -14,7 +14,7 @@ from craze.client.follow.handles import Handle
 from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import Result, result_from_stored, unfinished
 from craze.client.follow.send import send_and_follow
-from craze.client.follow.turn_result import UNOBSERVED, follow_to_result
+from craze.client.follow.wait_for_result import UNOBSERVED, follow_to_result
 from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable

@@ -17,11 +17,11 @@ from craze.client.hub import (
     create_session,
     reopen_session,
 )
-from craze.client.launcher import Launcher
 from craze.client.locator import HostAddress, NotRunning
 from craze.client.machines.machine import Machine
 from craze.client.machines.ssh import run_craze
-from craze.client.roster.list_state import as_entry
+from craze.client.roster.row_status import as_entry
+from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load

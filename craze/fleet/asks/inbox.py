@@ -10,7 +10,7 @@ from actors import fan_out
 from craze.client.find import running_sessions
 from craze.client.hub import ask_hub
 from craze.client.machines.machine import Machine
-from craze.client.roster.list_state import moment
+from craze.client.roster.row_status import moment
 from craze.client.session import RemoteSession, open_session
 from craze.client.transport import Dialer, Unreachable
 from craze.store.registry import is_host_alive

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from difflib import unified_diff
 
-from craze.client.roster.list_state import moment
+from craze.client.roster.row_status import moment
 from craze.fleet.asks.choices import flags_for, options_of
 from craze.fleet.asks.inbox import ListedAsk
 from craze.system.ids import short_id

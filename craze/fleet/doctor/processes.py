@@ -10,7 +10,7 @@ import trio
 
 from actors import fan_out
 from craze import __version__
-from craze.client.detached import HOST_MARK, spawn_detached
+from craze.client.detached_process import HOST_MARK, spawn_detached
 from craze.client.hub import open_hub
 from craze.client.hub_finder import NoHubRunning, reach_hub
 from craze.client.session import open_session

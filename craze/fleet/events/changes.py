@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar, Literal, TypeAlias
 
 from craze.client.follow.text import result_line
-from craze.client.roster.list_state import list_state
+from craze.client.roster.row_status import list_state
 from craze.store.message_rules import CRAZE, InboxMessage, described_sender
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text

@@ -11,7 +11,7 @@ import trio
 from actors import Latest, open_tasks
 from craze.client.machines.machine import LOCAL
 from craze.client.roster.from_hubs import MachineRoster, open_rosters
-from craze.client.roster.list_state import moment
+from craze.client.roster.row_status import moment
 from craze.errors import Failure
 from craze.fleet.events.changes import (
     PrintableEvent,

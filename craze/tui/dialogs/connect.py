@@ -21,7 +21,7 @@ from craze.system.terminal_text import cut_cells
 from craze.tui.desktop.clipboard import over_ssh
 from craze.tui.dialogs.picker import Picker
 from craze.tui.events import Input, Key
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.keymap import Keymap
 from craze.tui.screens import Dialog, ScreenManager
 from craze.tui.state.draft import Draft

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from craze.system.terminal_text import pad_cells, row_text
 from craze.tui.events import Input, Key, Mouse
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.key_table import TABLE, TITLES
 from craze.tui.keymap import Keymap, key_label
 from craze.tui.screens import Dialog

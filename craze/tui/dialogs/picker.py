@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from craze.tui.events import Input, Key, Mouse
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.keymap import Keymap
 from craze.tui.screens import Dialog, ScreenManager
 from craze.tui.state.draft import Draft

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from craze.client.trust import TrustQuestion
 from craze.store.paths import display_path
 from craze.tui.events import Input, Mouse, Paste
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.keymap import Keymap
 from craze.tui.screens import Dialog, ScreenManager
 from craze.tui.state.popups import MenuItem

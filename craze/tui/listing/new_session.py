@@ -6,9 +6,9 @@ from functools import partial
 
 from craze.client.host_starter import StartedHost
 from craze.client.hub import create_call, create_session
-from craze.client.launcher import Launcher
 from craze.client.machines.machine import Machine
 from craze.client.session import OutcomeUnknown, open_session
+from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.store.prompt_history import add_to_history
 from craze.tui.attached_session import SessionTarget

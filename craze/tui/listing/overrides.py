@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from craze.agents.availability import known_models
-from craze.client.launcher import Launcher
+from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.store.model_catalogs import read_catalog
 from craze.system.terminal_text import row_text

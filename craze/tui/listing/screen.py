@@ -8,7 +8,7 @@ from craze.errors import Failure
 from craze.store.prompt_history import add_to_history
 from craze.tui.desktop.clipboard import clipboard_text
 from craze.tui.events import Input, Key, Mouse, Paste
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.keymap import PASS
 from craze.tui.listing import new_session, row_actions
 from craze.tui.listing.controller import ListController

@@ -5,7 +5,7 @@ from functools import partial
 
 from craze.system.terminal_text import cut_cells, strip_controls
 from craze.tui.events import Input, Key
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft
 from craze.tui.state.search import TranscriptSearch

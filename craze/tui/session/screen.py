@@ -9,7 +9,7 @@ import trio
 from craze.errors import Failure
 from craze.system.terminal_text import cells
 from craze.tui.events import Input, Key, Mouse, Paste
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.session import cards, commands, composer, navigation, settings, turns
 from craze.tui.session.composer import paste
 from craze.tui.session.controller import SessionController

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from craze.client.roster.list_state import list_state, moment, since
+from craze.client.roster.row_status import list_state, moment, since
 from craze.fleet.next_step import NextStep
 from craze.fleet.search.hits import TranscriptHit
 from craze.store.ci_records import PullState

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from craze.client.mirror import Mirror
-from craze.client.session_limits import limits_of
+from craze.client.permission_limits import limits_of
 from craze.tui.state.aside import Aside
 from craze.tui.state.card import CardState
 from craze.tui.state.draft import Draft

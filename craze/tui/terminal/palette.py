@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from urwid import AttrSpec, Canvas
 
-from craze.tui.frames import Frame
+from craze.tui.frame import Frame
 from craze.tui.text.spans import Line, Style, pad
 from craze.tui.themes import Theme
 from protocol.frozen import frozen

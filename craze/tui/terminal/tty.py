@@ -13,7 +13,7 @@ from urwid.display.common import INPUT_DESCRIPTORS_CHANGED, InputClosedError
 
 from craze.tui.desktop.clipboard import write_clipboard
 from craze.tui.events import Input
-from craze.tui.frames import Frame
+from craze.tui.frame import Frame
 from craze.tui.terminal.decoder import Decoder
 from craze.tui.terminal.palette import TRUE_COLOUR, FrameCanvas, Palette
 from craze.tui.themes import Theme

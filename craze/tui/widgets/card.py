@@ -2,7 +2,7 @@
 
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.state.card import CardRow, CardState
 from craze.tui.state.session_view import SessionView
 from craze.tui.text.diffs import diff_lines, tally

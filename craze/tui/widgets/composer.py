@@ -1,7 +1,7 @@
 """Drawing the composer: the input field with its hints, or whatever has taken its place."""
 
 from craze.system.terminal_text import cut_cells, row_text
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.state.session_view import SessionView
 from craze.tui.text.spans import (
     ACCENT,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from craze.system.terminal_text import cells, cut_cells_left, pad_cells, row_text
-from craze.tui.frames import Frame
+from craze.tui.frame import Frame
 from craze.tui.state.draft import Draft
 from craze.tui.state.popups import MenuItem, Popup
 from craze.tui.text.spans import (

@@ -5,9 +5,9 @@ from functools import lru_cache, partial
 
 from craze.system.terminal_text import strip_controls
 from craze.system.units import elapsed, instant
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.state.document import Part
-from craze.tui.text.chunks import Chunk, chunks
+from craze.tui.text.markdown_chunks import Chunk, chunks
 from craze.tui.text.spans import DIM, ERR, PLAIN, STRONG, Line, Style, clip
 from craze.tui.text.wrap import hanging, with_prefix, wrap_text
 from craze.tui.widgets.panels import todo_line

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from craze.system.terminal_text import row_text
 from craze.system.units import duration, elapsed, instant, tokens
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.state.session_view import SessionView
 from craze.tui.text.spans import (
     ACCENT,

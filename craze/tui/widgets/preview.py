@@ -6,7 +6,7 @@ from itertools import islice
 from craze.fleet.search.hits import SNIPPET_CHARS
 from craze.store.ci_records import CiRecord
 from craze.system.terminal_text import row_text
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.state.document import Document, Part
 from craze.tui.state.list_view import ListItem, ListView
 from craze.tui.state.local_log import PathNames, paths_of

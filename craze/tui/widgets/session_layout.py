@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from craze.system.terminal_text import cut_cells, row_text
-from craze.tui.frames import Frame, RenderContext
+from craze.tui.frame import Frame, RenderContext
 from craze.tui.state.session_view import SessionView
 from craze.tui.state.slash import current_popup
 from craze.tui.text.spans import DIM, PLAIN, ClickTarget, Line, rule

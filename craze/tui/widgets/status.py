@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from craze.system.terminal_text import row_text
 from craze.system.units import age, counted, dollars, elapsed, instant, tokens
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.state.local_log import paths_of
 from craze.tui.state.session_view import SessionView, mode_kind
 from craze.tui.text.spans import (

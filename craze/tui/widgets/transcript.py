@@ -7,7 +7,7 @@ from craze import __version__
 from craze.store.paths import display_path
 from craze.system.terminal_text import cut_cells_left
 from craze.system.units import duration
-from craze.tui.frames import RenderContext
+from craze.tui.frame import RenderContext
 from craze.tui.state.document import Document, DocumentRow, Part
 from craze.tui.state.local_log import paths_of
 from craze.tui.state.session_view import SessionView

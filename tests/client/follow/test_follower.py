@@ -1,7 +1,7 @@
 import pytest
 
 from craze.client.follow.follower import Ambiguity, Clarification, SessionActivity
-from craze.client.follow.turn_result import withdrawal
+from craze.client.follow.wait_for_result import withdrawal
 from craze.client.mirror import Reconnecting, SessionEnded, SessionLost
 from protocol.control import events as ev
 from protocol.control.asks import AskEnd, Plan

@@ -11,7 +11,7 @@ from craze.cli.output import detail_cells
 from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import aligned, fitted, terminal_width
 from craze.client.follow.text import brief_result
-from craze.client.roster.list_state import list_order, moment
+from craze.client.roster.row_status import list_order, moment
 from craze.fleet.details import SessionDetails, outline, with_next_steps, with_spending, with_work
 from craze.fleet.selection import Selection, as_tree
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from craze.cli.output.table import fitted
 from craze.client.machines.machine import Machine
-from craze.client.roster.list_state import list_order, list_state, moment, since
+from craze.client.roster.row_status import list_order, list_state, moment, since
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias, get_args
 
 from craze.store.registry import HostEntry
 from protocol.control.hub import RosterRow
-from protocol.control.session_info import standing_of
+from protocol.control.session_info import status_of_row
 from protocol.times import Time, parse_time
 
 ListState: TypeAlias = Literal["needs you", "working", "starting", "failed", "idle", "unreachable"]
@@ -16,8 +16,8 @@ def list_state(row: RosterRow) -> ListState:
         return "unreachable"
     if row.session is None:
         return "starting"
-    standing = standing_of(row.session)
-    return "starting" if (standing, row.session.activity) == ("working", "starting") else standing
+    status = status_of_row(row.session)
+    return "starting" if (status, row.session.activity) == ("working", "starting") else status
 
 
 def since(row: RosterRow) -> float | None:

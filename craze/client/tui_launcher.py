@@ -9,9 +9,9 @@ import trio
 
 from craze.client.find import host_of
 from craze.client.host_starter import HostStarter, StartedHost
+from craze.client.permission_limits import limits_of
 from craze.client.reopen import join_or_load
 from craze.client.session import open_session
-from craze.client.session_limits import limits_of
 from craze.client.transport import socket_dialer
 from craze.client.trust import TrustQuestion, trust_question
 from craze.errors import Failure

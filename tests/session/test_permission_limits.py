@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import trio
 
-from craze.session.limits import GO_ON, IMPLEMENT, PAUSE_SECONDS
+from craze.session.permission_limits import GO_ON, IMPLEMENT, PAUSE_SECONDS
 from protocol.control.asks import Answer, Plan
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
