@@ -10,8 +10,7 @@ from actors import fan_out
 from craze.agents.providers import all_providers
 from craze.agents.usage import carried_totals
 from craze.client.permission_limits import limits_of
-from craze.client.roster.list_state import STATE_ORDER
-from craze.client.roster.row_status import list_state, since
+from craze.client.roster.row_status import STATE_ORDER, list_state, since
 from craze.fleet.host_calls import ask_host, roster_row
 from craze.fleet.journal_scan import RunSpend, run_spend
 from craze.fleet.next_step import NextStep

@@ -5,7 +5,7 @@
 
 from typing import ClassVar, Literal, TypeAlias
 
-from craze.client.roster.list_state import moment
+from craze.client.roster.row_status import moment
 from craze.store.ci_records import PullState
 from craze.store.landings import Landing
 from craze.system.units import listed
