@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 import trio
 
+from actors import Latest
+from craze.client.follow.context import Deadline, FollowContext
+from craze.client.locator import LocalLocator
 from craze.errors import Failure
-from craze.fleet.sessions import KnownSession
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.store.metadata_rules import SessionMetadata
 from craze.store.reviews import ReviewStore
 from craze.tasks.comment_places import PlacedComment
@@ -243,6 +246,21 @@ async def test_the_first_format_opens_and_keeps_what_it_does_not_know():
     assert json.loads((store.folder / "review.json").read_text()) == json.loads(sample)
 
 
+async def comment_and_revert_while_it_runs(session):
+    class SlowLocator(LocalLocator):
+        async def find(self, wanted):
+            await add_comment_at(session, "a", "new", 1, 1, "Added meanwhile")
+            return await super().find(wanted)
+
+    text, picture = (review := await load_review(session)).files
+    assert (await revert(session, review, picture)).removed == ("pic",)
+    await add_comment_at(session, "a", "new", 2, 2, "sh sleep 60")
+    await send_comments(session, FollowContext(SlowLocator(str), Deadline(Latest(0))))
+    assert [each.text for each in await list_comments(session)] == ["Added meanwhile"]
+    with pytest.raises(Failure, match="at work"):
+        await revert(session, review, text)
+
+
 def test_a_worktree_is_shown_commented_on_and_purged_by_commands(world):
     repository(world.workspace, {"a": "a\n"})
     user = Delegator(world)
@@ -262,5 +280,7 @@ def test_a_worktree_is_shown_commented_on_and_purged_by_commands(world):
     user.json("wait", user.short)
     assert user.prompts[-1].endswith("1. a:2\n```\nb\n```\nWhy b?")
     assert ReviewStore(session).read().comments == ()
+
+    trio.run(comment_and_revert_while_it_runs, read_fleet().find(session))
     user.json("purge", user.short, "--force")
     assert not ReviewStore(session).folder.exists()
