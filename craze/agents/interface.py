@@ -53,6 +53,8 @@ class AgentLaunch:
     agent_bin: str = ""
     environ: Mapping[str, str] | None = field(default=None, repr=False)
     """What the agent's process inherits, if that is not this process's environment."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Added to the environment of all that the agent runs: its worktree's port."""
     groups: GroupWatcher | None = None
     """Records each process group, so that another craze can end them if this one is killed."""
     admit_wake: Callable[[], Awaitable[bool]] | None = None

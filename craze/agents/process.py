@@ -131,6 +131,7 @@ async def open_agent_process(
         env=agent_environment(
             {
                 **env,
+                **launch.variables,
                 "CRAZE_SESSION_ID": launch.craze_session_id,
                 "CRAZE_SESSION_PROVIDER": launch.spec.provider,
                 "PWD": str(launch.workspace),  # Some agents trust it over their real directory.

@@ -22,6 +22,7 @@ from craze.store.registry import is_host_alive, live_host
 from craze.store.turn_results import ResultStore
 from craze.system import ids
 from craze.system.environment import caller_environment
+from craze.workspace.worktrees.names import suggested_name
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import FoundResult, ResultQuery
 from protocol.control.spawn import HostRequest
@@ -58,8 +59,13 @@ class SessionLocator(Protocol):
     async def load(self, session_id: str) -> HostAddress:
         """Make sure that a saved session has a host. Cancelling this leaves the host running."""
 
-    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> HostAddress:
-        """Start a session with no prompt. `directory` is as typed; `spec` may lack a provider."""
+    async def start(
+        self, directory: str | None, spec: LaunchSpec, title: str, prompt: str
+    ) -> HostAddress:
+        """Start a session. `directory` is as typed, and `spec` may lack a provider.
+
+        The prompt is not sent. It only gives a worktree its name.
+        """
 
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
         """A result of a session that has no host."""
@@ -97,11 +103,19 @@ class LocalLocator:
         host = await ensure_host(row, env=caller_environment(), spec=spec, reparent=True)
         return _address(host.craze_session_id, host.host_id, host.socket)
 
-    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> HostAddress:
+    async def start(
+        self, directory: str | None, spec: LaunchSpec, title: str, prompt: str
+    ) -> HostAddress:
 
         spec = _with_provider(spec)
         workspace = self._resolve_directory(directory)
-        request = HostRequest(host_id=ids.host_id(), workspace=workspace, spec=spec, title=title)
+        request = HostRequest(
+            host_id=ids.host_id(),
+            workspace=workspace,
+            spec=spec,
+            title=title,
+            suggested_name=suggested_name(title or prompt),
+        )
         line = await spawn_host(request, env=caller_environment(), reparent=True).ready()
         return _address(line.craze_session_id, line.host_id, line.socket)
 

@@ -19,6 +19,7 @@ from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
 from craze.system.environment import agent_environment, host_environment
+from craze.workspace.worktrees.names import suggested_name
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import UNLIMITED, rights_of
 from protocol.control.spawn import HostRequest
@@ -96,10 +97,19 @@ class Launcher:
 
     @asynccontextmanager
     async def start(
-        self, provider: str = "", *, workspace: str = "", spec: LaunchSpec | None = None
+        self,
+        provider: str = "",
+        *,
+        workspace: str = "",
+        spec: LaunchSpec | None = None,
+        prompt: str = "",
     ) -> AsyncIterator[StartedHost]:
-        """Start a new session. A `spec` replaces the command line's, and saves no default."""
+        """Start a new session. A `spec` replaces the command line's, and saves no default.
+
+        The prompt is not sent. It only gives a worktree its name.
+        """
         request = self.new_request(provider, workspace, spec)
+        request = replace(request, suggested_name=suggested_name(prompt))
         await self._ask_trust_if_needed(request.workspace, request)
         async with self.starter.host(request, self._environment()) as started:
             if self.spec.worktree:  # The name is taken now, so later sessions get their own.

@@ -19,7 +19,7 @@ from craze.host.endpoint import HostEndpoint
 from craze.host.index_row import RequestRefused, record_parent_and_labels, row_for
 from craze.host.session_setup import configure_session
 from craze.host.stop import HostResources
-from craze.host.workspace_setup import follow_moved_repository, make_worktree
+from craze.host.workspace_setup import follow_moved_repository, make_worktree, prepare_worktree
 from craze.server.stop_signals import stop_on_signals
 from craze.session.actor import SessionHandle
 from craze.session.messages import AppendEvent
@@ -119,6 +119,7 @@ async def _prepare(
         request, resources.remove_unused_worktree = worktree.request, worktree.remove_if_unused
     elif row and row.worktree:
         await follow_moved_repository(session_id, row.cwd)
+    await prepare_worktree(request, row, config)
 
     session, journal_sync = configure_session(
         request,

@@ -48,6 +48,7 @@ from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.checks import ShellChecks
 from craze.workspace.repository import branch_at
 from craze.workspace.trust import ensure_trust_file
+from craze.workspace.worktrees.ports import port_variables_at
 from protocol.control.events import NoticeEvent, Row
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import rights_of
@@ -186,6 +187,7 @@ def configure_session(
         groups=rights,
         sandbox=sandbox,
         environ=environ,
+        variables=port_variables_at(workspace),
     )
     journal_sync = JournalSync(_journal_header(info, launch, earlier), enabled=config.journal)
     session = SessionConfig(
@@ -198,7 +200,7 @@ def configure_session(
         earlier=earlier,
         sync_journal=journal_sync.request_sync,
         checkpointer=with_branch_sync(checkpointer, sandbox),
-        checks=ShellChecks(launch.workspace, sandbox, rights),
+        checks=ShellChecks(launch.workspace, sandbox, rights, launch.variables),
         results=None if one_shot else _open_results(session_id, row, keeps_text=config.journal),
         branch=partial(branch_at, workspace),
         title=redactor.within(_title(request, row)),

@@ -19,15 +19,17 @@ from actors import StopRequest, move_on_when, open_supervisor
 from craze.agents.known_keys import known_keys
 from craze.agents.providers import resolve_provider
 from craze.errors import Failure
-from craze.host.index_row import RequestRefused
+from craze.host.index_row import RequestRefused, restored_spec
 from craze.store.config import Config
 from craze.store.index import saved_row
+from craze.store.index_rules import IndexRow
 from craze.store.process_groups import GroupFile
 from craze.system.environment import home_directory
 from craze.system.redaction import Redactor
 from craze.workspace.checkpoints.interface import Checkpointer
 from craze.workspace.repository import find_repository, real_path
 from craze.workspace.shell import Confine
+from craze.workspace.worktrees.ports import prepare_for_session
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 from protocol.frozen import frozen
@@ -69,7 +71,9 @@ async def make_worktree(
             request.workspace,
             session_id,
             name=spec.worktree or "",
+            suggestion=request.suggested_name,
             base=spec.base,
+            with_included=not request.without_included,
             setup=config.worktree_setup,
             fill=copy_uncommitted if spec.carry_changes else None,
             watcher=GroupFile(request.host_id),
@@ -84,6 +88,15 @@ async def make_worktree(
                 await remove_if_untouched(worktree, made_at)
 
     return NewWorktree(replace(request, workspace=str(workspace), spec=spec), remove_if_unused)
+
+
+async def prepare_worktree(request: HostRequest, row: IndexRow | None, config: Config) -> None:
+    """Update the record of the worktree that the session is about to work in, if there is one."""
+    spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
+    await prepare_for_session(
+        row.cwd if row else request.workspace,
+        is_sandboxed=config.sandbox.enabled if spec.sandbox is None else spec.sandbox,
+    )
 
 
 async def follow_moved_repository(session_id: str, workspace: str) -> None:

@@ -31,6 +31,7 @@ from craze.store.paths import namespace
 from craze.store.registry import HostEntry, reserved_host_id
 from craze.system import ids
 from craze.system.terminal_text import clean_title, row_text
+from craze.workspace.worktrees.names import suggested_name
 from protocol import jsonrpc
 from protocol.codec import encode
 from protocol.control.environment import Environment
@@ -284,6 +285,7 @@ async def _spawn(
             workspace=params.cwd,
             spec=spec,
             title=params.title,
+            suggested_name=suggested_name(params.title or params.prompt),
             remember_provider=not (spec.unattended or params.keep_default),
             request_id=request_id,
             request_hash=params.digest if request_id else "",

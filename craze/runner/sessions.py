@@ -188,5 +188,6 @@ async def _start_host(
             private_history=True,
         ),
         title=f"#{assignment.issue} {assignment.title}",
+        without_included=True,
     )
     return (await spawn_host(request, env=env, reparent=True).ready()).socket

@@ -117,6 +117,7 @@ class Config:
     provider_retries: int = 3
     checkpoints: bool = True
     worktree_setup: str = ""
+    worktree_teardown: str = ""
     land_check: str = ""
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
     agent_paths: Mapping[str, str] = field(default_factory=dict)
@@ -228,6 +229,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         provider_retries=top.value("provider_retries", _retries, default.provider_retries),
         checkpoints=top.value("checkpoints", read_flag, True),
         worktree_setup=worktree.value("setup", _text, ""),
+        worktree_teardown=worktree.value("teardown", _text, ""),
         land_check=land.value("check", _text, ""),
         sandbox=top.value("sandbox", read_sandbox, default.sandbox),
         agent_paths={name: path for name, path in agents.items() if isinstance(path, str)},

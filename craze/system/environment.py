@@ -8,6 +8,8 @@ from craze.system.processes import SPAWNER_VARIABLE
 
 SANDBOX_VARIABLE = "CRAZE_SANDBOXED"
 """Is set for every process that runs in one of craze's sandboxes."""
+PORT_VARIABLE = "CRAZE_PORT"
+"""The first of the ports that belong to the worktree in which a process runs."""
 FORGE_TOKEN_VARIABLE = "CRAZE_FORGE_TOKEN"
 PROXY_URL_VARIABLE, PROXY_BEARER_VARIABLE = "CRAZE_PROXY_URL", "CRAZE_PROXY_BEARER"
 """These tell an agent that the runner started how to reach the forge."""
@@ -46,6 +48,7 @@ _SET_AT_EACH_SPAWN = frozenset(
         "CRAZE_HOST_ID",
         "CRAZE_SESSION_ID",
         "CRAZE_SESSION_PROVIDER",
+        PORT_VARIABLE,
         SPAWNER_VARIABLE,
     }
 )

@@ -65,6 +65,7 @@ class ShellChecks:
     sandbox: "Sandbox | None" = None
     """A check runs code that the agent wrote, so it gets the agent's sandbox."""
     groups: GroupWatcher | None = None
+    variables: Mapping[str, str] | None = None
 
     def obstacle(self, command: str) -> str:
         program = first_program(command)
@@ -81,7 +82,9 @@ class ShellChecks:
         if self.sandbox:
             await self.sandbox.sync_branch()
         confine = self.sandbox.confine if self.sandbox else list
-        ran = await run_shell(command, self.workspace, confine=confine, watcher=self.groups)
+        ran = await run_shell(
+            command, self.workspace, variables=self.variables, confine=confine, watcher=self.groups
+        )
         if self.sandbox:
             await self.sandbox.sync_branch()
         return Checked(ran.exit_code, ran.output)

@@ -18,6 +18,10 @@ class HostRequest:
     """A craze session id, or `<provider>:<provider session id>`."""
     agent_bin: str = ""
     title: str = ""
+    suggested_name: str = ""
+    """A name for a worktree that the spec leaves unnamed, made from the title or the prompt."""
+    without_included: bool = False
+    """Copy none of the ignored files of `.worktreeinclude`, which often hold secrets."""
     remember_provider: bool = False
     """Save the provider as the default once it has started."""
     request_id: str = ""

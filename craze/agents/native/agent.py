@@ -159,6 +159,7 @@ class NativeAgent(Agent):
             launch.groups,
             launch.sandbox,
             launch.craze_session_id,
+            launch.variables,
         )
         stream_for = self._stream_for or models.stream
         return NativeContext(

@@ -94,6 +94,8 @@ async def new(
     misplaced = [flag for flag in _ONLY_UNATTENDED if flag in given]
     if misplaced and not (wait or unattended):
         raise UsageError(f"{misplaced[0]} needs --wait")
+    if tree.worktree and len(words) != 1 and source == NO_PROMPT_FLAGS:
+        _say_name_taken(tree.worktree, words)
     if wait or unattended or checking.wanted():
         spec = replace(spec, unattended=wait or unattended)
         return await start_task(
@@ -102,6 +104,16 @@ async def new(
     _say_problems()
     return await create(
         directory, spec, cleaned, " ".join(words), as_json=result.json, machine_name=machine
+    )
+
+
+def _say_name_taken(name: str, words: Sequence[str]) -> None:
+    """Say that the word after `--worktree` is no part of the prompt, where it may look like one."""
+    shown = row_text(name, 64)
+    say(
+        f"{shown} was taken as the worktree's name, and not as {'part of ' if words else ''}the "
+        f"prompt; for that, write: --worktree -- {shown}{' ...' if words else ''}",
+        _PREFIX,
     )
 
 

@@ -229,7 +229,7 @@ async def _start_and_send(
     context.known = FollowedSession(provider=new.spec.provider, model=new.spec.model)
     try:
         async with context.deadline.enforce() as scope:
-            address = await context.locator.start(new.directory, new.spec, new.title)
+            address = await context.locator.start(new.directory, new.spec, new.title, text)
             async with _connect_and_send(context, scope, address, text) as live:
                 yield live
     except (FollowFailed, MayHaveArrived):

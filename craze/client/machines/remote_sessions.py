@@ -95,7 +95,9 @@ class RemoteLocator:
         with self._as_failures():
             return self._of_row((await reopen_session(self._hub, session_id)).session)
 
-    async def start(self, directory: str | None, spec: LaunchSpec, title: str) -> HostAddress:
+    async def start(
+        self, directory: str | None, spec: LaunchSpec, title: str, prompt: str
+    ) -> HostAddress:
         with self._as_failures():
             call = create_call(await self._machine.remote_path(directory), spec, title)
             return self._of_row((await create_session(self._hub, call)).session)

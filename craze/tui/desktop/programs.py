@@ -15,6 +15,7 @@ from actors import open_tasks
 from craze.errors import Failure
 from craze.system.child import end_group, open_group
 from craze.system.files import os_error_text, read_text
+from craze.workspace.worktrees.ports import port_variables_at
 from protocol.text import KIB, MIB, size, tail
 
 TIME_LIMIT = 120
@@ -71,7 +72,12 @@ async def run_shell(command: str, cwd: str, show: Callable[[str], None]) -> int 
     """
     argv = [os.environ.get("SHELL") or "/bin/sh", "-c", command]
     piped = open_group(
-        argv, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, grace=_GRACE_SECONDS
+        argv,
+        cwd=cwd,
+        env={**os.environ, **port_variables_at(cwd)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        grace=_GRACE_SECONDS,
     )
     async with piped as process, open_tasks() as tasks:
         drained = trio.Event()

@@ -184,7 +184,7 @@ async def _start_with_prompt(
             raise (OutcomeUnknown if created.prompt == "unknown" else Failure)(created.prompt_error)
         return
     async with (
-        launcher.start(workspace=workspace, spec=spec) as launched,
+        launcher.start(workspace=workspace, spec=spec, prompt=prompt) as launched,
         open_session(launched.dialer, "tui") as session,
     ):
         # The prompt is saved again under its session's id, so that a purge erases it.

@@ -22,7 +22,7 @@ from craze.workspace.landing.merging import is_file, unfinished_operation
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
 from craze.workspace.repository import find_repository
 from craze.workspace.sandbox.private_git import has_private_git
-from craze.workspace.worktrees.record import worktree_at
+from craze.workspace.worktrees.record import worktree_around
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.text import KIB
 
@@ -140,7 +140,7 @@ async def _fast_forward(
 async def _git_in(checkout: Path) -> Git:
     """The target may be the branch of another session, whose sandbox has written these files."""
     repository = find_repository(checkout)
-    if worktree_at(checkout) and repository and has_private_git(repository.git_dir):
+    if worktree_around(checkout) and repository and has_private_git(repository.git_dir):
         return await Git.untrusted(checkout)
     return Git(checkout)
 

@@ -89,6 +89,8 @@ class PrivateGit:
                 yield Rule(seen / name, "read", why, common / name)
             elif name == "hooks":
                 yield Rule(seen / name, "read", why, own / name)
+        for link in filter(Path.is_symlink, seen.iterdir()):  # A filter's folder, with its keys.
+            yield Rule(link, "read", why, common / link.name)
         if (seen / "modules").exists():
             yield Rule(seen / "modules", "read", why)
         for name in ("refs/heads", "refs/tags", "refs/remotes"):

@@ -1,13 +1,19 @@
-"""Copying a checkout's uncommitted files into a fresh worktree of the same commit."""
+"""Copying files that no commit has into a fresh worktree: uncommitted ones, and ignored ones."""
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import trio
 
-from craze.workspace.git import Git
+from craze.errors import Failure
+from craze.store.paths import display_path
+from craze.system.files import os_error_text, read_text
+from craze.workspace.git import Git, GitFailed, join_paths, split_paths
 from craze.workspace.repository import Repository, real_path
+
+_INCLUDE = ".worktreeinclude"
 
 
 async def copy_uncommitted(source: Repository, target: Path) -> None:
@@ -17,6 +23,59 @@ async def copy_uncommitted(source: Repository, target: Path) -> None:
     untracked = await git.paths("ls-files", "-z", "--others", "--exclude-standard")
     names = sorted({os.fsdecode(name).rstrip("/") for name in (*changed, *untracked)})
     await trio.to_thread.run_sync(_copy, source.root, target, names)
+
+
+async def copy_included(source: Repository, target: Path) -> bool:
+    """Copy the ignored files that `.worktreeinclude` matches, and say whether there were any.
+
+    A file must be ignored in the worktree too, or it would be committed. None is overwritten.
+    """
+    if not (source.root / _INCLUDE).is_file():
+        return False
+    git = await Git.untrusted(source.root)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as patterns:
+        print(_read_patterns(source.root / _INCLUDE), file=patterns, flush=True)
+        found = await git.paths(
+            "ls-files", "-z", "--others", f"--exclude-from={patterns.name}", "-i"
+        )
+    names = [os.fsdecode(path).rstrip("/") for path in await _ignored(git, found)]
+    new = [os.fsencode(name) for name in names if _is_free(target / name)]
+    names = [os.fsdecode(path) for path in await _ignored(Git(target), new)]
+    await trio.to_thread.run_sync(_copy, source.root, target, names)
+    for name in names:
+        _keep_destination(source.root / name, target / name, source.root)
+    return bool(names)
+
+
+def _read_patterns(path: Path) -> str:
+    try:
+        return read_text(path)
+    except OSError as error:
+        raise Failure(f"cannot read {display_path(path)}: {os_error_text(error)}") from None
+
+
+async def _ignored(git: Git, paths: list[bytes]) -> list[bytes]:
+    # `./` keeps a name that starts with a colon from being read as a pattern.
+    asked = join_paths(b"./" + path for path in paths)
+    status, printed, _ = await git.attempt(
+        "check-ignore", "-z", "--no-index", "--stdin", stdin=asked
+    )
+    if status > 1:
+        raise GitFailed(f"git cannot tell which files are ignored in {display_path(git.directory)}")
+    return [path.removeprefix(b"./") for path in split_paths(printed)]
+
+
+def _keep_destination(origin: Path, copy: Path, root: Path) -> None:
+    """A relative link that leads out of the checkout would lead elsewhere from the worktree."""
+    if copy.is_symlink():
+        destination = Path(os.path.normpath(origin.parent / origin.readlink()))
+        if not destination.is_relative_to(root):
+            copy.unlink()
+            copy.symlink_to(destination)
+
+
+def _is_free(path: Path) -> bool:
+    return not os.path.lexists(path) and real_path(path.parent) == path.parent
 
 
 def _copy(source: Path, target: Path, names: list[str]) -> None:

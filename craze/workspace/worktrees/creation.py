@@ -1,10 +1,10 @@
 """Creating a session's branch and worktree. If any step fails, both are removed again."""
 
-import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import trio
@@ -17,20 +17,25 @@ from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
 from craze.workspace.repository import Repository, find_repository, real_path
-from craze.workspace.shell import Confine, run_shell
+from craze.workspace.shell import Confine
+from craze.workspace.worktrees.copy_changes import copy_included
+from craze.workspace.worktrees.filters import link_filter_files, users_checkout, with_users_filters
+from craze.workspace.worktrees.names import checked_name
+from craze.workspace.worktrees.ports import free_block
 from craze.workspace.worktrees.record import (
     BRANCH_PREFIX,
     Worktree,
+    checkout_of,
     drop_records_of,
     save_record,
+    take_worktrees_lock,
     worktrees_dir,
 )
-from craze.workspace.worktrees.removal import discard, take_worktrees_lock
+from craze.workspace.worktrees.removal import discard
+from craze.workspace.worktrees.setup import run_command
+from craze.workspace.worktrees.submodules import check_out_submodules
 from craze.workspace.worktrees.target import starting_branch
-from protocol.control.launch import WORKTREE_SETUP_SECONDS
 
-_NAME = re.compile(r"[A-Za-z0-9_]+([.-]+[A-Za-z0-9_]+)*")
-_NAME_LENGTH = 64
 _UNDO_SECONDS = 60
 _CLOCK_TICK = 0.02
 """File times lag the clock by less than this. Waiting it out dates later writes after the setup."""
@@ -41,64 +46,60 @@ async def create_worktree(
     session_id: str,
     *,
     name: str = "",
+    suggestion: str = "",
     base: str = "",
     setup: str = "",
+    with_included: bool = True,
     fill: Callable[[Repository, Path], Awaitable[None]] | None = None,
     watcher: GroupWatcher | None = None,
     confined: Callable[[Path], AbstractAsyncContextManager[Confine]] | None = None,
 ) -> tuple[Worktree, Path]:
     """Create a worktree, and return it with the folder in it that matches `directory`.
 
-    `fill` is called with the source and the fresh checkout. Then the `setup` command runs there,
-    inside the sandbox that `confined` opens. Raises `Failure`.
+    A `name` that is taken is refused, and a `suggestion` that is taken gets a number. `fill` is
+    called with the source and the fresh checkout. Then the files of `.worktreeinclude` are copied,
+    and the `setup` command runs, inside the sandbox that `confined` opens. Raises `Failure`.
     """
     if (source := find_repository(directory)) is None:
         raise Failure(
             f"a worktree needs a git repository, and {display_path(directory)} is in none"
         )
-    name = _checked_name(name or short_id(session_id))
-    worktree = Worktree(
+    first_choice = Worktree(
         session_id=session_id,
-        name=name,
-        path=str(real_path(worktrees_dir()) / source.key / name),
-        branch=BRANCH_PREFIX + name,
+        name=checked_name(name or suggestion or short_id(session_id)),
+        path="",
+        branch="",
         base=await _base_commit(Git(source.root), base),
         target=await starting_branch(source, base, is_fork=fill is not None),
         git_dir=str(source.common_dir),
-        set_up_at=None if setup else 0,
+        sandboxed=confined is not None,
     )
-    path, is_ours = Path(worktree.path), False
+    worktree = None
     try:
         with await take_worktrees_lock():
-            await _refuse_taken(Git(source.root), worktree)
-            is_ours = True
+            worktree = await _reserve(source, first_choice, is_exact=bool(name))
             await _add(Git(source.root), worktree)
-        await Git(path).run("reset", "--quiet", "--hard", "--no-recurse-submodules")
+        path = Path(worktree.path)
+        await _check_out(worktree, source)
         if fill:
             await fill(source, path)
+        has_included = with_included and await copy_included(source, path)
         if setup:
             async with confined(path) if confined else nullcontext(list) as confine:
-                await _set_up(setup, source, path, watcher, confine)
-            save_record(worktree := replace(worktree, set_up_at=time.time()))
+                await run_command("setup", setup, worktree, source.root, confine, watcher)
+        set_up_at = time.time() if setup or has_included else 0
+        save_record(worktree := replace(worktree, set_up_at=set_up_at))
+        if set_up_at:
             await trio.sleep(_CLOCK_TICK)
         return worktree, _matching_directory(directory, source, path)
     except BaseException as error:
-        if is_ours:
+        if worktree:
             # What cannot be removed keeps its record, so `craze doctor` finds it.
             with trio.move_on_after(_UNDO_SECONDS, shield=True), suppress(OSError, Failure):
                 await discard(worktree)
         if isinstance(error, OSError):
-            raise Failure(f"cannot make {display_path(path)}: {os_error_text(error)}") from None
+            raise Failure(f"cannot make the worktree: {os_error_text(error)}") from None
         raise
-
-
-def _checked_name(name: str) -> str:
-    if not _NAME.fullmatch(name) or len(name) > _NAME_LENGTH or re.search(r"\.\.|\.lock$", name):
-        raise Failure(
-            f"a worktree's name is up to {_NAME_LENGTH} letters, digits and '_', "
-            "with '-' or '.' between them"
-        )
-    return name
 
 
 async def _base_commit(git: Git, base: str) -> str:
@@ -113,12 +114,20 @@ async def _base_commit(git: Git, base: str) -> str:
     )
 
 
-async def _refuse_taken(git: Git, worktree: Worktree) -> None:
-    taken = f"the worktree name {worktree.name} is taken"
-    if await git.commit_of(f"refs/heads/{worktree.branch}"):
-        raise Failure(f"{taken}: the branch {worktree.branch} exists")
-    if await trio.Path(worktree.path).exists():
-        raise Failure(f"{taken}: {display_path(worktree.path)} exists")
+async def _reserve(source: Repository, wanted: Worktree, *, is_exact: bool) -> Worktree:
+    """Give `wanted` a free name, with its branch and path, and its ports."""
+    for number in count(1):
+        name = wanted.name if number == 1 else f"{wanted.name}-{number}"
+        path, branch = real_path(worktrees_dir()) / source.key / name, BRANCH_PREFIX + name
+        if await Git(source.root).commit_of(f"refs/heads/{branch}"):
+            obstacle = f"the branch {branch}"
+        elif await trio.Path(path).exists():
+            obstacle = display_path(path)
+        else:
+            break
+        if is_exact:
+            raise Failure(f"the worktree name {name} is taken: {obstacle} exists")
+    return replace(wanted, name=name, path=str(path), branch=branch, port=free_block(str(path)))
 
 
 async def _add(git: Git, worktree: Worktree) -> None:
@@ -131,20 +140,34 @@ async def _add(git: Git, worktree: Worktree) -> None:
     raise Failure(f"git took more than {_UNDO_SECONDS} s to add the worktree")
 
 
-async def _set_up(
-    command: str, source: Repository, path: Path, watcher: GroupWatcher | None, confine: Confine
-) -> None:
-    variables = {"CRAZE_SOURCE": str(source.root)}
-    with trio.move_on_after(WORKTREE_SETUP_SECONDS):
-        ran = await run_shell(command, path, variables=variables, confine=confine, watcher=watcher)
-        if not ran.exit_code:
-            return
-        last_line = row_text(ran.output.rpartition("\n")[2])
-        raise Failure(
-            f"the worktree's setup command failed with exit status {ran.exit_code}"
-            + (last_line and f": {last_line}")
-        )
-    raise Failure(f"the worktree's setup command took more than {WORKTREE_SETUP_SECONDS} s")
+async def _check_out(worktree: Worktree, source: Repository) -> None:
+    checkout = checkout_of(worktree)
+    assert checkout
+    await link_filter_files(checkout)
+    git = await with_users_filters(checkout)
+    status, _, stderr = await git.attempt("reset", "--quiet", "--hard", "--no-recurse-submodules")
+    if status:  # A filter's own words come before git's, and say more.
+        lines = stderr.decode(errors="replace").strip().splitlines() or [f"exit status {status}"]
+        said = row_text("; ".join(dict.fromkeys((lines[0], lines[-1]))), 300)
+        raise Failure(f"the worktree's files cannot be checked out: {said}")
+    await check_out_submodules(checkout, [source, _main_checkout(worktree)])
+
+
+async def update_submodules(worktree: Worktree) -> None:
+    """Make the submodules follow a merge, or the next commit would undo what it did to them.
+
+    Raises `Failure`.
+    """
+    try:
+        if checkout := checkout_of(worktree):
+            await check_out_submodules(checkout, [_main_checkout(worktree)])
+    except OSError as error:
+        raise Failure(f"cannot check out a submodule: {os_error_text(error)}") from None
+
+
+def _main_checkout(worktree: Worktree) -> Repository:
+    common_dir = Path(worktree.git_dir)
+    return Repository(users_checkout(common_dir), common_dir, common_dir)
 
 
 def _matching_directory(directory: str, source: Repository, path: Path) -> Path:

@@ -4,8 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.workspace.repository import real_path
-from craze.workspace.worktrees.record import Worktree, worktree_at, worktree_of, worktrees_dir
+from craze.workspace.worktrees.record import Worktree, worktree_around, worktree_of
 from protocol.frozen import frozen
 
 
@@ -34,7 +33,4 @@ def _around(workspace: Path, session_id: str) -> Worktree | None:
     with suppress(Failure):
         if (own := worktree_of(session_id)) and workspace.is_relative_to(own.path):
             return own
-    if not workspace.is_relative_to(folder := real_path(worktrees_dir())):
-        return None
-    repository_and_name = workspace.relative_to(folder).parts[:2]
-    return worktree_at(folder.joinpath(*repository_and_name))
+    return worktree_around(workspace)

@@ -9,7 +9,6 @@ git-crypt's, run in the user's checkout, in case their commands name a script of
 """
 
 import os
-import re
 import shutil
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -28,17 +27,13 @@ from craze.workspace.checkpoints.file_selection import classify, gather
 from craze.workspace.diffs.comparison import Comparison, WorkSize, borrowing, scratch_folder
 from craze.workspace.git import Git, GitFailed, join_paths, split_paths
 from craze.workspace.repository import find_repository, real_path
+from craze.workspace.worktrees.filters import FILTER_COMMAND, in_users_checkout, users_checkout
 from craze.workspace.worktrees.merge_base import merge_base, tips_of
 from craze.workspace.worktrees.record import Worktree, admin_dir
 from craze.workspace.worktrees.target import TargetBranch, target_of
 from protocol.frozen import frozen
 
 _SETTINGS = ("config", "-z", "--show-scope", "--get-regexp", r"^filter\.|^branch\..*\.merge$")
-_FILTER_COMMAND = re.compile(r"filter\.(.*)\.(clean|smudge|process)")
-_IN_USERS_CHECKOUT = (
-    'cd "$CRAZE_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE '
-    "GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_CONFIG_COUNT; "
-)
 _STATUS = ("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=all")
 _FIELDS_BEFORE_PATH = {b"1": 8, b"u": 10, b"?": 1}
 _UPDATE = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
@@ -121,7 +116,7 @@ class _WorktreeReader:
             "GIT_DIR": str(self._admin),
             "GIT_WORK_TREE": str(self._root),
             "GIT_INDEX_FILE": str(scratch / "index"),
-            "CRAZE_CHECKOUT": str(common.parent if common.name == ".git" else common),
+            "CRAZE_CHECKOUT": str(users_checkout(common)),
         }
         self._git = self._filterless_git = Git(self._root, variables)
         self.filters: set[str] = set()
@@ -140,10 +135,9 @@ class _WorktreeReader:
         for scope, setting in zip(fields[::2], fields[1::2], strict=False):
             name, _, command = setting.partition("\n")
             self._setting_names.add(name)
-            if found := _FILTER_COMMAND.fullmatch(name):
+            if found := FILTER_COMMAND.fullmatch(name):
                 self.filters.add(found[1])
-                is_users = command and scope != "worktree"
-                moved[name] = _IN_USERS_CHECKOUT + command if is_users else ""
+                moved[name] = in_users_checkout(command, scope)
                 off |= {name: "", f"filter.{found[1]}.required": "false"}
         self._filterless_git = self._git.with_variables(**_config_variables(off))
         self._git = self._git.with_variables(**_config_variables(moved))

@@ -1,6 +1,6 @@
 """The record of which worktree a session owns. craze never removes a worktree without one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -10,7 +10,8 @@ from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
 from craze.system.files import os_error_text, read_bytes, replace_file
 from craze.system.ids import is_session_id
-from craze.workspace.repository import pointed_to, real_path
+from craze.system.locks import Lock, take_lock
+from craze.workspace.repository import Repository, pointed_to, real_path
 from protocol.codec import DecodeError, decode, encode, leftovers, member
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -34,6 +35,10 @@ class Worktree:
     """The main repository's git directory, which outlives the worktree."""
     set_up_at: float | None = None
     """When its setup command ended, or 0 if it had none. None while unknown, or if not recorded."""
+    port: int = 0
+    """The first of its block of ports. 0 until one is given, as in the first release's records."""
+    sandboxed: bool = False
+    """Whether a sandboxed agent has worked here, whose files must not run outside a sandbox."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
@@ -63,13 +68,20 @@ def worktree_of(session_id: str) -> Worktree | None:
     return worktree
 
 
-def worktree_at(path: str | Path) -> Worktree | None:
-    """The record of the worktree at exactly this path. Unreadable records are passed over."""
+def all_worktrees() -> Iterator[Worktree]:
+    """Every record that can be read. `craze doctor` names the others."""
     for session_id in sessions_with_worktrees():
         with suppress(Failure):
-            if (worktree := worktree_of(session_id)) and worktree.path == str(path):
-                return worktree
-    return None
+            if worktree := worktree_of(session_id):
+                yield worktree
+
+
+def worktree_around(directory: str | Path) -> Worktree | None:
+    """The worktree that is `directory` or holds it, whichever session owns it."""
+    inside = real_path(directory)
+    if not inside.is_relative_to(real_path(worktrees_dir())):
+        return None
+    return next((each for each in all_worktrees() if inside.is_relative_to(each.path)), None)
 
 
 def admin_dir(common_dir: Path, worktree: Worktree, *, first: str = "") -> Path | None:
@@ -82,8 +94,20 @@ def admin_dir(common_dir: Path, worktree: Worktree, *, first: str = "") -> Path 
     return next((each for each in folders if pointed_to(each / "gitdir") == wanted), None)
 
 
+def checkout_of(worktree: Worktree) -> Repository | None:
+    """The worktree as its repository lists it, whatever its `.git` file has been made to say."""
+    common_dir = Path(worktree.git_dir)
+    admin = admin_dir(common_dir, worktree)
+    return Repository(Path(worktree.path), admin, common_dir) if admin else None
+
+
 def sessions_with_worktrees() -> list[str]:
     return sorted(path.stem for path in (worktrees_dir() / "sessions").glob("*.json"))
+
+
+async def take_worktrees_lock() -> Lock:
+    """Take the lock for adding or removing worktrees. git fails on one that is half made."""
+    return await take_lock(worktrees_dir() / "lock")
 
 
 def save_record(worktree: Worktree) -> None:
@@ -102,10 +126,9 @@ def drop_records_of(path: str) -> None:
     One that was removed by hand leaves its record, whose session must not own the next worktree
     there.
     """
-    for session_id in sessions_with_worktrees():
-        with suppress(Failure):
-            if (earlier := worktree_of(session_id)) and earlier.path == path:
-                drop_record(earlier)
+    for earlier in all_worktrees():
+        if earlier.path == path:
+            drop_record(earlier)
 
 
 def record_path(session_id: str) -> Path:

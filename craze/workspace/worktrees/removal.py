@@ -13,11 +13,11 @@ from craze.store.registry import live_hosts
 from craze.system.directories import remove_tree
 from craze.system.files import os_error_text
 from craze.system.ids import short_id
-from craze.system.locks import Lock, take_lock
 from craze.workspace.git import Git
 from craze.workspace.repository import real_path
 from craze.workspace.worktrees.ignored_files import ignored_work, keep_ignored_work
-from craze.workspace.worktrees.record import Worktree, drop_record, worktrees_dir
+from craze.workspace.worktrees.record import Worktree, drop_record, take_worktrees_lock
+from craze.workspace.worktrees.setup import tear_down
 from craze.workspace.worktrees.unsaved_work import work_at_risk
 
 
@@ -46,7 +46,7 @@ async def remove_worktree(worktree: Worktree, *, force: bool = False) -> str:
     try:
         is_keeping = not force and await trio.Path(worktree.path).exists()
         remark = await keep_ignored_work(worktree) if is_keeping else ""
-        await discard(worktree)
+        await discard(worktree, needs_teardown=not force)
     except OSError as error:
         raise Failure(
             f"cannot remove {display_path(worktree.path)}: {os_error_text(error)}"
@@ -67,11 +67,17 @@ async def remove_if_untouched(worktree: Worktree, since: float) -> None:
     await remove_worktree(worktree, force=is_untouched)
 
 
-async def discard(worktree: Worktree) -> None:
+async def discard(worktree: Worktree, *, needs_teardown: bool = False) -> None:
     """Remove the worktree, its branch and its record, with no check for unsaved work.
 
-    A branch that is checked out elsewhere stays.
+    A branch that is checked out elsewhere stays. With `needs_teardown`, everything stays if the
+    teardown command fails, since it may take the worktree's files to clean up after it.
     """
+    try:
+        await tear_down(worktree)
+    except Failure as failure:
+        if needs_teardown:
+            raise Failure(f"{failure}; --force removes the worktree anyway") from None
     path = Path(worktree.path)
     if await trio.Path(path).exists():
         await trio.to_thread.run_sync(remove_tree, path)
@@ -86,11 +92,6 @@ async def discard(worktree: Worktree) -> None:
         drop_record(worktree)
         with suppress(OSError):
             os.rmdir(path.parent)  # noqa: PTH106
-
-
-async def take_worktrees_lock() -> Lock:
-    """Take the lock for adding or removing worktrees. git fails on one that is half made."""
-    return await take_lock(worktrees_dir() / "lock")
 
 
 def _are_older(root: Path, files: list[bytes], moment: float) -> bool:

@@ -1,22 +1,22 @@
 """Reconnecting worktrees to their repository after its folder was renamed."""
 
 import os
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from craze.errors import Failure
+import trio
+
 from craze.system.files import replace_file
 from craze.workspace.repository import Repository, real_path
 from craze.workspace.sandbox.private_git import follow_repository
 from craze.workspace.worktrees.record import (
     Worktree,
     admin_dir,
+    all_worktrees,
     save_record,
-    sessions_with_worktrees,
-    worktree_of,
+    take_worktrees_lock,
 )
-from craze.workspace.worktrees.removal import take_worktrees_lock
+from craze.workspace.worktrees.submodules import relink_submodules
 
 
 def has_moved_to(worktree: Worktree, repository: Repository) -> bool:
@@ -36,14 +36,14 @@ async def repair_worktrees(repository: Repository) -> None:
     Raises `OSError` or `Failure`.
     """
     with await take_worktrees_lock():
-        for session_id in sessions_with_worktrees():
-            with suppress(Failure):  # Doctor names a record that cannot be read.
-                if (worktree := worktree_of(session_id)) and has_moved_to(worktree, repository):
-                    _repair(worktree, repository.common_dir)
+        for worktree in all_worktrees():
+            if has_moved_to(worktree, repository):
+                await _repair(worktree, repository.common_dir)
 
 
-def _repair(worktree: Worktree, common_dir: Path) -> None:
-    if (admin := admin_dir(common_dir, worktree)) and Path(worktree.path).is_dir():
+async def _repair(worktree: Worktree, common_dir: Path) -> None:
+    if (admin := admin_dir(common_dir, worktree)) and await trio.Path(worktree.path).is_dir():
         replace_file(Path(worktree.path, ".git"), os.fsencode(f"gitdir: {admin}\n"), mode=0o644)
         follow_repository(admin, common_dir)
+        await relink_submodules(Repository(Path(worktree.path), admin, common_dir))
     save_record(replace(worktree, git_dir=str(common_dir)))

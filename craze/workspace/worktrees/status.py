@@ -5,7 +5,8 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.workspace.git import NO_FETCH, Git
 from craze.workspace.repository import find_repository
-from craze.workspace.worktrees.record import worktree_of
+from craze.workspace.worktrees.filters import with_users_filters
+from craze.workspace.worktrees.record import checkout_of, worktree_around, worktree_of
 from protocol.frozen import frozen
 
 
@@ -39,7 +40,7 @@ async def read_status(root: Path) -> GitStatus:
 
     It does not enter submodules, since an agent can write their settings.
     """
-    git = await Git.untrusted(root)
+    git = await _git_for_status(root)
     lines = await git.paths(
         "status",
         "--porcelain=v2",
@@ -56,3 +57,12 @@ async def read_status(root: Path) -> GitStatus:
         dirty=len(lines) - len(headers),
         ahead=int(headers.get(b"branch.ab", b"0").split()[0]),
     )
+
+
+async def _git_for_status(root: Path) -> Git:
+    """Without its filters, git can take a file for changed. A worktree's are safe to run."""
+    worktree = worktree_around(root)
+    if worktree and worktree.path == str(root) and (checkout := checkout_of(worktree)):
+        git = await with_users_filters(checkout)
+        return git.with_variables(**NO_FETCH)
+    return await Git.untrusted(root)

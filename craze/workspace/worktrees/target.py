@@ -6,7 +6,7 @@ from craze.errors import Failure
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
 from craze.workspace.repository import Repository, branch_at
-from craze.workspace.worktrees.record import Worktree, worktree_at
+from craze.workspace.worktrees.record import Worktree, worktree_around
 from protocol.frozen import frozen
 
 
@@ -25,7 +25,7 @@ async def starting_branch(source: Repository, base: str, *, is_fork: bool) -> st
 
     A fork takes over its session's work, so it takes over that session's target too.
     """
-    if is_fork and (forked := worktree_at(source.root)):
+    if is_fork and (forked := worktree_around(source.root)):
         return forked.target
     naming = ("rev-parse", "--symbolic-full-name", "--verify", "--quiet", "--end-of-options")
     _, printed, _ = await Git(source.root).attempt(*naming, base or "HEAD")

@@ -22,7 +22,7 @@ class SlowMachine:
     def __init__(self, flags):
         self.flags = flags
 
-    async def start(self, directory, spec, title):
+    async def start(self, directory, spec, title, prompt):
         await trio.sleep_forever()
 
 
@@ -55,7 +55,7 @@ async def dial_full_host():
 class FullMachine:
     flags = ""
 
-    async def start(self, directory, spec, title):
+    async def start(self, directory, spec, title, prompt):
         return HostAddress("session", "host", dial_full_host)
 
 

@@ -1,7 +1,7 @@
 """`ToolEnvironment`: where a session's tools work, and which files and keys they must not see."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +37,7 @@ class ToolEnvironment:
     groups: GroupWatcher | None = None
     sandbox: "Sandbox | None" = None
     session_id: str = ""
+    added_variables: Mapping[str, str] = field(default_factory=dict)
     _locks: WeakValueDictionary[Path, trio.Lock] = field(default_factory=WeakValueDictionary)
 
     def resolve(self, given: str) -> Path:
@@ -103,7 +104,7 @@ class ToolEnvironment:
         identity = {"CRAZE_SESSION_ID": self.session_id, "CRAZE_SESSION_PROVIDER": "native"}
         return {
             name: value
-            for name, value in agent_environment(identity).items()
+            for name, value in agent_environment({**self.added_variables, **identity}).items()
             if not (name in hidden or name.startswith("OPENAI_") or self.redactor.finds(value))
         }
 
