@@ -20,8 +20,9 @@ from craze.system.units import listed
 from craze.workspace.checkpoints.changes import path_on_disk
 from craze.workspace.checkpoints.log import read_checkpoint_log
 from craze.workspace.git import Git
-from craze.workspace.repository import real_path
+from craze.workspace.repository import find_repository, real_path
 from craze.workspace.worktrees.record import Worktree, worktrees_dir
+from craze.workspace.worktrees.submodules import cloned_submodules, git_of
 from protocol.times import parse_time
 
 _Skips: TypeAlias = Callable[[Path], bool]
@@ -109,7 +110,12 @@ def set_up_at(worktree: Worktree) -> float:
 
 async def _ignored(root: Path) -> list[Path]:
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return [root / os.fsdecode(name) for name in await Git(root).paths(*listing)]
+    checkout = find_repository(root)
+    submodules = await cloned_submodules(checkout) if checkout else []
+    ignored: list[Path] = []
+    for folder, git in ((root, Git(root)), *((each.root, git_of(each)) for each in submodules)):
+        ignored += [folder / os.fsdecode(name) for name in await git.paths(*listing)]
+    return ignored
 
 
 def _written(root: Path, paths: list[Path], since: float, skips: _Skips) -> Iterator[Path]:

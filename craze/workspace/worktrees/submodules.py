@@ -49,7 +49,7 @@ async def check_out_submodules(checkout: Repository, sources: Sequence[Repositor
 
 async def submodules_of(checkout: Repository) -> list[Submodule]:
     """The submodules of the checkout's HEAD, without those whose name or path leads elsewhere."""
-    git, found = _git_of(checkout), []
+    git, found = git_of(checkout), []
     _, printed, _ = await git.attempt(*_PATHS)
     for setting in os.fsdecode(printed).split("\0")[:-1]:
         key, _, path = setting.partition("\n")
@@ -74,7 +74,7 @@ async def cloned_submodules(checkout: Repository) -> list[Repository]:
 
 async def has_own_work(submodule: Repository) -> bool:
     """Whether a submodule has changes or commits that would go with it. Raises `GitFailed`."""
-    git = _git_of(submodule)
+    git = git_of(submodule)
     elsewhere = ("--remotes", "--tags", f"--glob={_GIVEN}/*")
     if await git.run("rev-list", "-1", "--all", "--not", *elsewhere):
         return True
@@ -88,7 +88,8 @@ async def relink_submodules(checkout: Repository) -> None:
         replace_file(submodule.root / ".git", pointer, mode=0o644)
 
 
-def _git_of(checkout: Repository) -> Git:
+def git_of(checkout: Repository) -> Git:
+    """A `Git` that does not read the checkout's `.git` file."""
     variables = {"GIT_DIR": str(checkout.git_dir), "GIT_WORK_TREE": str(checkout.root)}
     return Git(checkout.git_dir, variables)
 
@@ -111,12 +112,12 @@ async def _clone(copy: Repository, clone: Repository) -> None:
     clone.git_dir.parent.mkdir(parents=True, exist_ok=True)
     placing = ("--no-checkout", f"--separate-git-dir={clone.git_dir}", "--origin=origin")
     await Git(copy.git_dir).run("clone", "--quiet", *placing, str(copy.git_dir), str(clone.root))
-    if origin := (await _git_of(copy).attempt("config", "remote.origin.url"))[1].strip():
-        await _git_of(clone).run("remote", "set-url", "--", "origin", os.fsdecode(origin))
+    if origin := (await git_of(copy).attempt("config", "remote.origin.url"))[1].strip():
+        await git_of(clone).run("remote", "set-url", "--", "origin", os.fsdecode(origin))
 
 
 async def _check_out(submodule: Submodule, copies: Sequence[Repository]) -> None:
-    git, commit = _git_of(submodule.checkout), submodule.commit
+    git, commit = git_of(submodule.checkout), submodule.commit
     given = f"{_GIVEN}/{commit}"
     for copy in copies:
         await git.attempt("fetch", "--quiet", "--no-tags", str(copy.git_dir), f"{commit}:{given}")

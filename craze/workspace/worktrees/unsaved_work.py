@@ -14,12 +14,13 @@ from craze.system.files import read_text
 from craze.system.terminal_text import row_text
 from craze.system.units import counted
 from craze.workspace.git import Git
-from craze.workspace.repository import find_repository, real_path
+from craze.workspace.repository import Repository, find_repository, real_path
 from craze.workspace.sandbox.private_git import unsynced_work
 from craze.workspace.worktrees.ignored_files import ignored_work, set_up_at
 from craze.workspace.worktrees.merged import commit_has_reached_target, has_reached_target
 from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, admin_dir
 from craze.workspace.worktrees.status import read_status
+from craze.workspace.worktrees.submodules import cloned_submodules, has_own_work
 from protocol.times import parse_time
 
 _COMMIT = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
@@ -89,22 +90,24 @@ async def _files_at_risk(root: Path) -> str:
         return counted(dirty, "uncommitted change")
     if private := unsynced_work(checkout.git_dir):
         return private
+    submodules = await cloned_submodules(checkout)
+    for submodule in submodules:
+        if await has_own_work(submodule):
+            return f"work in its submodule {row_text(str(submodule.root.relative_to(root)))}"
     entries = await Git(root).paths("ls-files", "-z", "-v", "--stage")
-    return await trio.to_thread.run_sync(_risk_that_status_misses, root, entries)
+    examined = [checkout, *submodules]
+    return await trio.to_thread.run_sync(_risk_that_status_misses, root, entries, examined)
 
 
-def _risk_that_status_misses(root: Path, entries: list[bytes]) -> str:
+def _risk_that_status_misses(root: Path, entries: list[bytes], examined: list[Repository]) -> str:
     """Describe work that `git status` does not show, or return `""`."""
     for entry in entries:
         summary, _, name = os.fsdecode(entry).partition("\t")
-        tag, mode, *_ = summary.split()
-        if mode == "160000" and os.path.lexists(root / name / ".git"):
-            return "submodules, which may hold work of their own"
-        if tag != "H" and os.path.lexists(root / name):
+        if not summary.startswith("H") and os.path.lexists(root / name):
             return "files that git was told not to watch (assume-unchanged or skip-worktree)"
     for folder, _, _ in os.walk(root):  # Agents make worktrees and clones in ignored folders.
         inner = find_repository(folder) if os.path.lexists(f"{folder}/.git") else None
-        if inner and inner.root != root:
+        if inner and inner not in examined:
             return f"another checkout in it, {display_path(inner.root)}"
     return ""
 
