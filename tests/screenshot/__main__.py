@@ -1,11 +1,12 @@
 """`python -m tests.screenshot` runs craze on a pty with the demo, and rewrites `docs/*.png`."""
 
+import re
 from pathlib import Path
 
 from craze.tui.themes import DEFAULT, Theme
 from tests.bench.worlds import temporary_world
 from tests.screenshot.picture import picture
-from tests.support.repository import repository
+from tests.support.repository import git, repository, write
 from tests.tui.pty_run import PtyRun
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -14,7 +15,9 @@ LEFT, FIND, ALLOW, EXPAND, ESC = "\x1b[D", "\x06", "\x19", "\x0f", "\x1b"
 # The demo acts its tour out for any prompt, and stops at its command to ask.
 OTHERS = (
     ("api", "Bump the dependencies", "asks"),
-    ("web", "Fix the login redirect", "finishes"),
+    ("web", "--worktree=login Fix the login redirect", "finishes"),
+    ("docs", "Check the links in the guide", "finishes"),
+    ("web", "--worktree=footer Shorten the footer", "lands"),
     ("api", "Port the importer to async\nsleep 600", "works"),
     ("docs", "Write the release notes\nsleep 600", "works"),
 )
@@ -31,7 +34,7 @@ def main():
             run.wait_for("│ Fake")
             run.write(f"/rename Greet guests who give no name\r{LEFT}")
             for other in OTHERS:
-                start(run, *other)
+                start(world, run, *other)
             find(run, "Greet")
             run.write("\r")
             run.wait_for("← sessions")
@@ -45,15 +48,23 @@ def main():
             save(run, "sessions.png")
 
 
-def start(run, folder, prompt, ending):
+def start(world, run, folder, prompt, ending):
     run.wait_for("type a prompt")
     run.write(f"@~/{folder} {prompt}\r")
-    run.wait_for(f"started in ~/{folder}")
-    if ending == "finishes":
-        find(run, prompt)
+    name, title = re.fullmatch(r"(?s)(?:--worktree=(\w+) )?(.*)", prompt).groups()
+    run.wait_for(f"started in {'a worktree of ' if name else ''}~/{folder}")
+    if ending in ("finishes", "lands"):
+        find(run, title)
         run.wait_for("┃ $ pytest")
+        for worktree in world.craze_home.glob(f"worktrees/*/{name}"):
+            write(worktree, {"README.md": None, f"{name}.html": "<p>\n" * len(title)})
         run.write(f"{ALLOW}{ESC}")
         run.wait_for("That was the tour")
+    if ending == "lands":
+        git(world.home / folder, "config", "user.name", "Demo")
+        git(world.home / folder, "config", "user.email", "demo@example.invalid")
+        assert world.run("craze", "land", name).returncode == 0
+        run.wait_for("landed on main")
 
 
 def find(run, title):

@@ -38,6 +38,14 @@ def fitted(rows: Sequence[_Row], width: int | None, *, paths: int) -> str:
     return "".join(f"{line if width is None else cut_cells(line, width)}\n" for line in lines)
 
 
+def least_width(rows: Sequence[_Row], *, paths: int) -> int:
+    """The narrowest width at which `fitted` still shows something of every column."""
+    widths = _widths(rows)
+    for cut in (paths, -1):
+        widths[cut] = min(widths[cut], _LEAST_CELLS)
+    return sum(widths) + len(_GAP) * (len(widths) - 1)
+
+
 def terminal_width() -> int | None:
     """Return the width of stdout, or None unless it is a terminal that knows its size."""
     try:

@@ -93,6 +93,8 @@ def _header(view: ListView, width: int) -> Line:
         for counted, count in counts.items()
         if counted == state
     ]
+    if width_of(left) + width_of(joined(parts, PLAIN("  "))) + 2 > width:
+        parts[1:] = [(mark, PLAIN(f" {words.text.split()[0]} ")) for mark, words in parts[1:]]
     while width_of(left) + width_of(right := joined(parts, PLAIN("  "))) + 2 > width and parts:
         parts.pop()
     return spread(left, right, width)

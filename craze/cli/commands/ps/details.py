@@ -9,7 +9,7 @@ from craze.cli.commands.ps.flags import DetailFlags
 from craze.cli.commands.ps.tables import local_directory
 from craze.cli.output import detail_cells
 from craze.cli.output.json_lines import json_line
-from craze.cli.output.table import aligned, fitted, terminal_width
+from craze.cli.output.table import aligned, fitted, least_width, terminal_width
 from craze.client.follow.text import brief_result
 from craze.client.roster.row_status import list_order, moment
 from craze.fleet.details import SessionDetails, outline, with_next_steps, with_spending, with_work
@@ -32,6 +32,7 @@ _COUNTS = ("INPUT", "OUTPUT", "CACHE-R", "CACHE-W", "TOTAL")
 _BASICS = ("SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE")
 _PLAIN = (*_BASICS, "TITLE")
 _WITH_RESULTS = (*_BASICS, "RESULT", "NEXT", "TITLE")
+_SPARED_IN_ORDER = ("MODEL", "RESULT", "PROVIDER")
 _TREE = ("SESSION", "STATE", "PROVIDER", "SINCE", "TITLE", "SUMMARY")
 _WORK = ("NEXT", "BRANCH", "GIT", "PR", "TOKENS", "LABELS")
 _WIDE = (*_BASICS, *_WORK, "PERMISSIONS", "TITLE", "SUMMARY", "COLLISIONS")
@@ -51,11 +52,13 @@ class DetailTables:
     """The width that a flag gave to summaries. It outranks the terminal's width."""
 
     def plain(self, *, results: bool = False) -> str:
-        return fitted(
-            self._rows(_WITH_RESULTS if results else _PLAIN, _WHOLE),
-            self.width,
-            paths=_PLAIN.index("DIR"),
-        )
+        """With `results`, a narrow terminal loses other columns before the step and the title."""
+        rows = self._rows(_WITH_RESULTS if results else _PLAIN, _WHOLE)
+        for heading in _SPARED_IN_ORDER if results else ():
+            if self.width and least_width(rows, paths=rows[0].index("DIR")) > self.width:
+                at = rows[0].index(heading)
+                rows = [row[:at] + row[at + 1 :] for row in rows]
+        return fitted(rows, self.width, paths=rows[0].index("DIR"))
 
     def tree(self) -> str:
         if self.width is None or self.summary_cells is not None:
