@@ -22,11 +22,11 @@ from craze.store.landings import landing_of, landing_path
 from craze.store.read_marks import read_count
 from craze.store.turn_results import ResultStore
 from craze.system.ids import is_session_id
-from craze.workspace.git import NO_FETCH, Git
-from craze.workspace.repository import find_repository
+from craze.workspace.git import Git
+from craze.workspace.repository import branch_at, find_repository
+from craze.workspace.worktrees.merged import has_reached_target
 from craze.workspace.worktrees.own_work import work_size
 from craze.workspace.worktrees.record import Worktree, record_path, worktree_of
-from craze.workspace.worktrees.status import read_status
 from craze.workspace.worktrees.target import target_of
 from protocol.transcript.results import as_host_died, summary_of
 
@@ -143,8 +143,10 @@ def _git_files(worktree: Worktree | None, records: SessionRecords) -> tuple[str,
     if worktree is None:
         return ()
     common, checkout = Path(worktree.git_dir), find_repository(worktree.path)
-    branches = worktree.branch, worktree.target, records.landing.target if records.landing else ""
+    target = worktree.target or branch_at(common)
+    branches = worktree.branch, target, records.landing.target if records.landing else ""
     files = [Path(worktree.path), common / "reftable"]
+    files += [remote / target for remote in common.glob("refs/remotes/*")]
     files += [common / "refs" / "heads" / branch for branch in branches if branch]
     files += [checkout.git_dir / "HEAD", checkout.git_dir / "index"] if checkout else []
     return tuple(map(str, files))
@@ -166,10 +168,10 @@ async def _measure(worktree: Worktree, records: SessionRecords) -> WorkFacts | N
     with suppress(Failure, OSError):
         into = await _landed_elsewhere(worktree, records)
         size = await work_size(worktree, into)
-        if not size.files:
-            return WorkFacts(size)
-        is_merged = (pull := records.merged_pull) and not await _has_more_than(worktree, pull.head)
-        return WorkFacts(size, bool(is_merged))
+        with suppress(Failure):
+            if size.files or await _has_committed(worktree):
+                return WorkFacts(size, await has_reached_target(worktree, into))
+        return WorkFacts(size)
     return None
 
 
@@ -181,12 +183,7 @@ async def _landed_elsewhere(worktree: Worktree, records: SessionRecords) -> str:
     return ""
 
 
-async def _has_more_than(worktree: Worktree, pushed: str) -> bool:
-    """Whether the worktree has files or commits that its pull request's last commit lacks.
-
-    That commit is unknown here if someone else made it. Then all that was pushed counts as merged.
-    """
-    git = Git(Path(worktree.git_dir), NO_FETCH)
-    merged = await git.commit_of(pushed) or "--remotes"
-    later = await git.line("rev-list", "-1", f"refs/heads/{worktree.branch}", "--not", merged)
-    return bool(later or (await read_status(Path(worktree.path))).dirty)
+async def _has_committed(worktree: Worktree) -> bool:
+    """Tell a branch that was merged by hand from one that has only followed its target."""
+    search = ("rev-list", "-1", "--walk-reflogs", "--grep-reflog=^commit")
+    return bool(await Git(Path(worktree.git_dir)).line(*search, f"refs/heads/{worktree.branch}"))

@@ -4,8 +4,12 @@
 """
 
 from dataclasses import replace
+from functools import partial
+
+import trio
 
 from craze.fleet.sessions import KnownSession
+from craze.store.read_marks import mark_read
 from craze.store.reviews import LastLook, ReviewRecord, ReviewStore, ViewedMark
 from craze.tasks.comment_places import PlacedComment, place_comments
 from craze.tasks.session_diff import SINCE_LAST_LOOK, WHOLE, Scope, SessionDiff, read_diff
@@ -37,6 +41,7 @@ class Review(SessionDiff):
 
 async def load_review(session: KnownSession, scope: Scope = WHOLE) -> Review:
     diff, look = await read_diff(session.id, scope, keeps_files=True)
+    await trio.to_thread.run_sync(partial(mark_read, session.id, has_host=bool(session.host)))
     return await refresh_marks(session, Review(**vars(diff), scope=scope, look=look))
 
 

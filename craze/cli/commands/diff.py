@@ -12,6 +12,7 @@ from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.stderr import say
 from craze.errors import UsageError
+from craze.store.read_marks import mark_read
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import ControlStripper, strip_controls
 from craze.tasks.session_diff import read_diff, write_diff
@@ -30,6 +31,7 @@ async def diff(
     if turn is not None and turn < 1:
         raise UsageError("--turn counts from 1")
     session_id, call = find_session(session).session_id, ShowDiff(turn or 0, stat)
+    mark_read(session_id, turn=call.turn)
     if json:
         typed, _ = await read_diff(session_id, call.turn)
         if stat:

@@ -133,6 +133,19 @@ async def test_a_worktree_is_measured_again_only_when_something_changed(home):
     assert await found(finder) == ("landed", 9)
 
 
+@pytest.mark.parametrize(("how", "added"), [("--ff-only", None), ("--squash", 1)])
+async def test_work_that_was_merged_by_hand_has_landed_and_a_mere_sync_has_not(home, how, added):
+    shop, finder = repository(home / "shop", {"a.txt": "zero\n"}), NextStepFinder()
+    worktree, folder = await create_worktree(str(shop), ID)
+    commit(shop, {"a.txt": "one\n"})
+    git(folder, "merge", "main")
+    assert await found(finder) == ("none", None)
+    commit(folder, {"b.txt": "b\n"})
+    git(shop, "merge", how, worktree.branch)
+    git(shop, "commit", "--allow-empty", "-m", "Merge")
+    assert await found(finder) == ("landed", added)
+
+
 @pytest.mark.parametrize(
     ("width", "expected"),
     [(40, "~/src/shop@craze/long-name"), (24, "…/shop@craze/long-name"), (14, "…/shop@craz…")],
