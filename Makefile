@@ -9,7 +9,7 @@ PYTHONS ?= 3.11 3.15
 CONDA := $(VENV)/conda
 CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
-.PHONY: run test lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
+.PHONY: run test test-quick lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -21,6 +21,11 @@ endif
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+
+# Without the tests of whole commands, and the few slow folders and files.
+SLOW := simulation upgrade workspace runner tasks llm/api/test_vendor_types.py session/test_types.py
+test-quick:
+	@$(MAKE) --no-print-directory test ARGS="-q -m 'not processes' $(SLOW:%=--ignore=tests/%) $(ARGS)"
 
 lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff check .

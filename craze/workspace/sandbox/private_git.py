@@ -11,6 +11,7 @@ and what comes out is a commit's id and a pack that git checks object by object.
 craze reads only commit ids in it, as bounded text.
 """
 
+import hashlib
 import os
 import re
 import shutil
@@ -197,6 +198,7 @@ class PrivateGit:
             pack.seek(0)
             await git.run("unpack-objects", "-q", "--strict", stdin=pack.fileno())
         await git.run("rev-list", "--quiet", "--objects", f"{tip}^{{commit}}", f"^{known}")
+        await trio.to_thread.run_sync(_import_lfs_files, self.own_dir, self.repository.common_dir)
 
     async def _inside(
         self, confine: Confine, *words: str, stdin: bytes = b"", stdout: int = subprocess.DEVNULL
@@ -214,6 +216,23 @@ class PrivateGit:
         )
         if done.returncode:
             raise Failure(f"git in the sandbox: {row_text(done.stderr.decode(errors='replace'))}")
+
+
+def _import_lfs_files(private: Path, common: Path) -> None:
+    """Copy out the contents that Git LFS stored for the new commits, which hold only their hashes.
+
+    A file is named by its hash, so one that the agent has forged is left behind.
+    """
+    for source in real_path(private).glob("lfs/objects/*/*/*"):
+        target = common / "lfs/objects" / source.name[:2] / source.name[2:4] / source.name
+        if real_path(source) != source or not source.is_file() or target.exists():
+            continue
+        with tempfile.TemporaryDirectory(dir=common) as folder:
+            with Path(shutil.copyfile(source, Path(folder, "copy"))).open("rb") as copy:
+                digest = hashlib.file_digest(copy, "sha256").hexdigest()
+            if digest == source.name:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, "copy").rename(target)
 
 
 def has_private_git(git_dir: Path) -> bool:

@@ -47,6 +47,7 @@ async def link_filter_files(checkout: Repository) -> None:
 
     git-crypt keeps its keys in `.git/git-crypt`, and looks for them in the worktree's git directory
     when the agent runs git. A folder is a filter's if the filter's name starts with its name.
+    Git LFS finds its own folder, and needs one that a sandbox can write.
     """
     _link_folders(checkout, await _filter_settings(Git(checkout.common_dir)))
 
@@ -54,7 +55,11 @@ async def link_filter_files(checkout: Repository) -> None:
 def _link_folders(checkout: Repository, keys: Collection[str]) -> None:
     for folder in checkout.common_dir.iterdir():
         is_named = any(re.match(rf"filter\.{re.escape(folder.name)}[.-]", key) for key in keys)
-        if is_named and not os.path.lexists(link := checkout.git_dir / folder.name):
+        if (
+            is_named
+            and folder.name != "lfs"
+            and not os.path.lexists(link := checkout.git_dir / folder.name)
+        ):
             link.symlink_to(os.path.relpath(folder, checkout.git_dir))
 
 

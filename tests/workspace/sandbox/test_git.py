@@ -1,5 +1,6 @@
 """A sandboxed agent commits to its own branch, and changes nothing else of the repository."""
 
+import hashlib
 import subprocess
 
 import pytest
@@ -158,3 +159,16 @@ def test_a_turns_commit_is_there_when_it_ends_and_a_forks_setup_is_confined(user
         user.json("fork", user.short, "--wait", "--worktree", "fork", "go on")
         assert [path.parent.name for path in user.world.home.rglob("ran")] == ["fork"]
         assert not (user.world.home / "escaped").exists()
+
+
+async def test_the_lfs_files_of_its_commits_come_out_unless_they_are_forged(project, worktree):
+    real, forged = (hashlib.sha256(text).hexdigest() for text in (b"big\n", b"other"))
+    sandbox = await synced_sandbox(worktree[1])
+    store = '"$(git rev-parse --git-dir)/lfs/objects/aa/bb"'
+    steps = [
+        f"mkdir -p {store} && echo big | tee {store}/{real} > {store}/{forged}",
+        "git commit --allow-empty -m x",
+    ]
+    assert succeeding(sandbox, steps) == steps
+    await sandbox.sync_branch()
+    assert list(contents(project / ".git/lfs/objects")) == [f"{real[:2]}/{real[2:4]}/{real}"]
