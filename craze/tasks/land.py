@@ -7,6 +7,8 @@ The session's branch is moved to the new commit just before the target is. So wh
 killed, the target either lacks the change or has all that the branch has, and nothing lands twice.
 """
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from time import time
@@ -41,9 +43,10 @@ from craze.tasks.session_work import (
     take_turn,
     worktree_to_work_in,
 )
-from craze.workspace.checks import was_not_found
+from craze.workspace.checks import scripts_of, was_not_found
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.commits import (
+    changed_files,
     changed_lines,
     differing_files,
     merged_onto,
@@ -54,7 +57,7 @@ from craze.workspace.landing.commits import (
 from craze.workspace.landing.merging import files_with_markers
 from craze.workspace.landing.target_move import checkout_of, move_target, refuse_overlap
 from craze.workspace.landing.worktree_shell import is_ancestor
-from craze.workspace.repository import find_repository
+from craze.workspace.repository import find_repository, real_path
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.control.workspace import Checked
 from protocol.errors import ExpectedError
@@ -151,7 +154,7 @@ def default_check(session: KnownSession) -> str:
     config = load_config()
     # A check that cannot be read must not pass for no check.
     for problem in config.problems:
-        if config.broken or " land" in problem:
+        if config.broken or re.search(r" land\b", problem):
             raise Failure(config.broken or problem)
     return config.land_check
 
@@ -189,7 +192,10 @@ class _Lander:
             await refuse_overlap(checkout, target.commit, commit)  # The check may be slow.
         await self._check(target)
         await self._require_unchanged(tip, commit)
-        return await self._move(target, tip, await signed(shell, commit, target.commit)), True
+        notes = self._notes_on(await changed_files(git, target.commit, commit))
+        landing = await self._move(target, tip, await signed(shell, commit, target.commit))
+        work.notes += notes
+        return landing, True
 
     async def _commit_to_land(self, tip: str, target: TargetBranch) -> str:
         work, shell, git = self.work, self.work.shell, self.work.shell.outside
@@ -252,6 +258,17 @@ class _Lander:
         if files := await differing_files(shell, f"{commit}^{{tree}}"):
             raise _StartOver(f"{listed(files)} changed during the hooks or the check")
 
+    def _notes_on(self, changed: Mapping[str, bool]) -> list[str]:
+        """What the user should know of these files. The values say which are submodules."""
+        notes, folder = [], real_path(self.work.session.workspace)
+        paths = {self.work.shell.root / path for path in changed}
+        if scripts := [name for name in scripts_of(self.options.check) if folder / name in paths]:
+            notes.append(f"it changed the check's own {listed(scripts)}")
+        if moved := [path for path, is_submodule in changed.items() if is_submodule]:
+            advice = "push any commits that it made there, and run `git submodule update`"
+            notes.append(f"it moved the submodule {listed(moved)}: {advice}")
+        return notes
+
     async def _move(self, target: TargetBranch, tip: str, commit: str) -> Landing:
         shell, session = self.work.shell, self.work.session
         added, removed = await changed_lines(shell.outside, target.commit, commit)
@@ -287,7 +304,7 @@ class _Lander:
         try:
             confirm_landing(session.id, landing)
             post_fleet_event(event, f"{session.short} landed on {landing.target}  {session.title}")
-        except Failure as failure:
+        except (Failure, OSError) as failure:
             self.work.notes.append(str(failure))
 
     async def _earlier_landing(self, target: TargetBranch) -> Landing:

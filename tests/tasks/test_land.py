@@ -71,6 +71,12 @@ async def test_nothing_lands_on_the_users_own_changes(shop):
     assert (contents(shop.root), len(shop.subjects())) == (before, 1)
 
 
+async def test_a_checkout_that_a_killed_git_had_already_updated_is_no_overlap(shop):
+    session, path = await shop.session({})
+    shop.git("read-tree", "-m", "-u", "HEAD", commit(path, {"a": "uno\n", "b": None, "new": "x"}))
+    assert ((await shop.land(session)).status, shop.git("status", "-s")) == ("landed", "")
+
+
 async def test_git_itself_protects_an_ignored_file_in_a_folder_that_would_go(shop):
     session, path = await shop.session({"logs": "now a file"})
     tip = commit(path, {})

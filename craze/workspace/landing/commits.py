@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import trio
@@ -17,7 +18,7 @@ from craze.system.terminal_text import row_text
 from craze.system.units import listed
 from craze.workspace.git import Git, GitFailed, join_paths
 from craze.workspace.landing.blocked import Blocked
-from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
+from craze.workspace.landing.worktree_shell import WorktreeShell, is_ancestor, listed_paths
 
 UNDO_SECONDS = 60
 _PERSON = re.compile(r"(.*) <(.*)> (-?\d+ [+-]\d+)")
@@ -57,17 +58,27 @@ async def stage_all(shell: WorktreeShell) -> None:
             _, _, state, _, staged_mode, mode, _, staged, path = entry.split(" ", 8)
             if state.startswith("S") and "M" in state:
                 raise _in_another_repository(path, "is a submodule with uncommitted changes")
-            # A merge moves a submodule's entry and not its checkout. Staging would move it back.
-            if staged_mode == mode == _SUBMODULE_MODE and not await _is_at_or_past(
-                git, path, staged
-            ):
+            is_moved = state.startswith("SC") and staged_mode == mode == _SUBMODULE_MODE
+            if is_moved and await _was_left_behind(git, path, staged):
                 left_out.append(f":(exclude,literal){path}")
     await git.run("add", "--all", "--", ".", *left_out)
 
 
-async def _is_at_or_past(git: Git, submodule: str, commit: str) -> bool:
-    status, _, _ = await git.attempt("-C", submodule, "merge-base", "--is-ancestor", commit, "HEAD")
-    return not status
+async def _was_left_behind(git: Git, submodule: str, recorded: str) -> bool:
+    """A merge moves a submodule's entry and not its checkout, so staging would move it back."""
+    inside = replace(git, directory=git.directory / submodule)
+    _, before_merge, _ = await git.attempt("rev-parse", "-q", "--verify", f"ORIG_HEAD:{submodule}")
+    if before_merge.decode().strip() == await inside.commit_of("HEAD"):
+        return True
+    if not await is_ancestor(inside, "HEAD", recorded):
+        return False
+    raise Blocked(
+        "conflict",
+        f"the submodule {row_text(submodule)} is behind the commit that its branch records",
+        files=[submodule],
+        prompt=f"The submodule {row_text(submodule)} is behind the commit that your branch records. "
+        "If you meant to move it back, `git add` it. If not, run `git submodule update`.",
+    )
 
 
 def _in_another_repository(path: str, what: str) -> Blocked:
@@ -212,6 +223,13 @@ async def changed_lines(git: Git, old: str, new: str) -> tuple[int, int]:
     ]
     added, removed = (sum(int(row[at]) for row in rows if row[at].isdigit()) for at in (0, 1))
     return added, removed
+
+
+async def changed_files(git: Git, old: str, new: str) -> dict[str, bool]:
+    """Each path that differs, and whether it is a submodule in `new`."""
+    fields = await listed_paths(git, "diff-tree", "-r", "-z", old, new)
+    summaries = zip(fields[1::2], fields[::2], strict=True)
+    return {path: summary.split()[1] == _SUBMODULE_MODE for path, summary in summaries}
 
 
 def changed_at(path: Path) -> int:
