@@ -55,7 +55,7 @@ from craze.workspace.landing.commits import (
     squashed,
 )
 from craze.workspace.landing.merging import files_with_markers
-from craze.workspace.landing.target_move import checkout_of, move_target, refuse_overlap
+from craze.workspace.landing.target_move import move_target, refuse_overlap, target_checkout
 from craze.workspace.landing.worktree_shell import is_ancestor
 from craze.workspace.repository import find_repository, real_path
 from craze.workspace.worktrees.target import TargetBranch
@@ -182,7 +182,7 @@ class _Lander:
         work, shell, git = self.work, self.work.shell, self.work.shell.outside
         target = await find_target(shell.worktree, self.options.into)
         await self._confirm_if_landed(target)
-        checkout = await checkout_of(git.directory, target)
+        checkout = await target_checkout(git.directory, target)
         await work.commit(target)
         tip = await work.bring_in(target)
         if not await git.run("diff-tree", "--name-only", target.commit, tip):

@@ -52,6 +52,8 @@ from craze.workspace.repository import find_repository, real_path
 from craze.workspace.sandbox.confinement import Sandbox, open_sandbox
 from craze.workspace.sandbox.needs import ProviderNeeds
 from craze.workspace.sandbox.policy_builder import SandboxRequest
+from craze.workspace.worktrees.creation import update_submodules
+from craze.workspace.worktrees.ports import port_variables
 from craze.workspace.worktrees.record import Worktree, admin_dir, worktree_of
 from craze.workspace.worktrees.target import TargetBranch, target_of
 from protocol.control.launch import LaunchSpec
@@ -159,6 +161,7 @@ class SessionWork:
     async def bring_in(self, target: TargetBranch) -> str:
         """Merge the target into the committed work, and return the branch's new commit."""
         tip = await self.shell.sync()
+        await update_submodules(self.shell.worktree)  # An earlier merge may have moved them.
         if await is_ancestor(self.shell.outside, target.commit, tip):
             return tip
         self.report(f"merging {target.name}")
@@ -168,7 +171,9 @@ class SessionWork:
             if blocked.reason == "conflict":
                 self._unresolved = _UnresolvedMerge(tip, blocked.files)
             raise
-        return await self.shell.sync()
+        merged = await self.shell.sync()
+        await update_submodules(self.shell.worktree)
+        return merged
 
     async def _refuse_markers(self, tree: str, target: TargetBranch, incoming: list[str]) -> None:
         git = self.shell.git
@@ -264,6 +269,7 @@ async def open_shell(session: KnownSession, worktree: Worktree) -> AsyncIterator
             worktree=worktree,
             git_dir=git_dir,
             sandbox=sandbox,
+            variables=port_variables(worktree),
             identity=identity,
             hooks_path=hooks_path,
             watcher=GroupFile(host_id()),
@@ -280,8 +286,10 @@ async def open_sandbox_of(
     """
     config, row = load_config(), saved_row(session.id)
     spec = row.saved_launch if row else LaunchSpec()
-    by_default = config.sandbox.enabled and spec.sandbox is None  # As its next load would have it.
-    if not (current_rights(session.id).sandbox or by_default):
+    worktree = worktree_of(session.id)
+    # Another session may have worked there in a sandbox. Only `--no-sandbox` lifts that.
+    is_wanted = config.sandbox.enabled or bool(worktree and worktree.sandboxed)
+    if not (current_rights(session.id).sandbox or (is_wanted and spec.sandbox is None)):
         yield None
         return
     request = SandboxRequest(

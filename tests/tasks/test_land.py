@@ -13,6 +13,7 @@ from craze.tasks.commit import commit_work
 from craze.tasks.sync import sync
 from craze.workspace.git import Git
 from craze.workspace.landing.merging import files_with_dividers, files_with_markers
+from craze.workspace.worktrees.status import git_status
 from tests.support.repository import commit, contents, git, write
 from tests.tasks.landing_shop import Shop
 
@@ -39,7 +40,9 @@ async def test_one_commit_lands_and_the_checkout_follows_with_its_edits(shop):
     before = shop.git("status", "--porcelain", "--ignored"), contents(shop.root)
     shop.hook("commit-msg", 'echo "Hooked: yes" >> "$1"')
 
-    result = await shop.land(session, check="test -e c && test -e new && touch litter")
+    result = await shop.land(
+        session, check="ls c new && test $CRAZE_PORT && touch litter"
+    )
     assert (result.status, result.added, result.removed) == ("landed", 2, 1)
     assert shop.subjects() == ["Do it", "A change", "A change"]
     assert shop.git("log", "-1", "--format=%an %cn %b") == (
@@ -52,6 +55,7 @@ async def test_one_commit_lands_and_the_checkout_follows_with_its_edits(shop):
     assert (git(path, "status", "-s"), git(path, "diff", "main")) == ("", "")
     assert landing_of(session.id).commit == result.commit == shop.git("rev-parse", "main")
 
+    assert (await git_status(str(path), session.id)).ahead == 0
     assert (await shop.land(session)).already
     write(path, {"a": "eins\n"})
     assert (await shop.land(session, message="More")).added == 1
@@ -181,12 +185,11 @@ async def test_a_merge_that_moves_a_submodule_is_not_taken_back(shop, tmp_path, 
     local = ("-c", "protocol.file.allow=always", "submodule", "-q")
     shop.git(*local, "add", library.root, "lib")
     commit(shop.root, {})
-    session, path = await shop.session({"a": "uno\n"})
-    git(path, *local, "update", "--init")
+    session, _ = await shop.session({"a": "uno\n"})
     newer = commit(shop.root / "lib", {"a": "newer\n"})
     commit(shop.root, {})
     assert (await sync(session, shop.progress.append)).commits == 1
-    assert (await shop.land(session)).status == "landed"
+    assert (await shop.land(session, check="grep newer lib/a")).status == "landed"
     assert shop.git("rev-parse", "main:lib") == newer
 
 

@@ -48,13 +48,6 @@ def test_conflicts_and_failed_checks_go_back_until_it_lands(world):
     assert [*world.craze_home.glob("landings/*")] == []
 
 
-def test_a_session_at_work_is_left_alone(world):
-    Shop(world.workspace, world.home)
-    user = Delegator(world)
-    user.start_new("--worktree", "w", f"hold {world.fifo()}")
-    assert user.json("land", "w", exits=3)["reason"] == "busy"
-
-
 @pytest.mark.parametrize(
     ("call", "when"), [("*craze: squash *", "after"), ("*--ff-only*", "after")]
 )

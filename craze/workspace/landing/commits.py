@@ -76,8 +76,8 @@ async def _was_left_behind(git: Git, submodule: str, recorded: str) -> bool:
         "conflict",
         f"the submodule {row_text(submodule)} is behind the commit that its branch records",
         files=[submodule],
-        prompt=f"The submodule {row_text(submodule)} is behind the commit that your branch records. "
-        "If you meant to move it back, `git add` it. If not, run `git submodule update`.",
+        prompt=f"The submodule {row_text(submodule)} is behind the commit that your branch "
+        "records. If you meant to move it back, `git add` it. If not, run `git submodule update`.",
     )
 
 

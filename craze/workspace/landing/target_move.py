@@ -22,7 +22,7 @@ from craze.workspace.landing.merging import is_file, unfinished_operation
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
 from craze.workspace.repository import find_repository
 from craze.workspace.sandbox.private_git import has_private_git
-from craze.workspace.worktrees.record import worktree_around
+from craze.workspace.worktrees.record import checkout_of, worktree_around
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.text import KIB
 
@@ -34,7 +34,7 @@ _BRANCH_TO_RETURN_TO = {
 _FILTER_COMMANDS = ("config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$")
 
 
-async def checkout_of(git_dir: Path, target: TargetBranch) -> Path | None:
+async def target_checkout(git_dir: Path, target: TargetBranch) -> Path | None:
     """The checkout that is on the target, if any. Raises `Blocked` if it could not follow."""
     if operation := _operation_that_detached(git_dir, target):
         raise Blocked("checkout_busy", f"{target.name} is in the middle of a {operation}")
@@ -103,7 +103,7 @@ async def move_target(shell: WorktreeShell, target: TargetBranch, new: str) -> b
 
     if not await is_at(target.commit):
         return False
-    if checkout := await checkout_of(git.directory, target):
+    if checkout := await target_checkout(git.directory, target):
         await refuse_overlap(checkout, target.commit, new)
     try:
         if checkout:
@@ -139,8 +139,8 @@ async def _fast_forward(
 
 async def _git_in(checkout: Path) -> Git:
     """The target may be the branch of another session, whose sandbox has written these files."""
-    repository = find_repository(checkout)
-    if worktree_around(checkout) and repository and has_private_git(repository.git_dir):
+    owner = worktree_around(checkout)
+    if owner and (own := checkout_of(owner)) and (owner.sandboxed or has_private_git(own.git_dir)):
         return await Git.untrusted(checkout)
     return Git(checkout)
 

@@ -17,7 +17,7 @@ class GitStatus:
     dirty: int
     """How many paths are changed, staged or untracked."""
     ahead: int
-    """How many commits it has past its worktree's base, or else past the branch's upstream."""
+    """How many of its commits its worktree's target lacks, or else the branch's upstream."""
 
 
 async def git_status(workspace: str, session_id: str = "") -> GitStatus | None:
@@ -29,7 +29,8 @@ async def git_status(workspace: str, session_id: str = "") -> GitStatus | None:
         if (worktree := worktree_of(session_id)) is None:
             return status
         git = Git(repository.root, NO_FETCH)
-        ahead = await git.line("rev-list", "--count", f"{worktree.base}..HEAD")
+        others = (worktree.base, f"refs/heads/{worktree.target}")  # A sync brings the target's in.
+        ahead = await git.line("rev-list", "--count", "--ignore-missing", "HEAD", "--not", *others)
         return GitStatus(status.branch, status.dirty, int(ahead))
     except Failure:
         return None
