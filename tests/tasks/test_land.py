@@ -40,9 +40,7 @@ async def test_one_commit_lands_and_the_checkout_follows_with_its_edits(shop):
     before = shop.git("status", "--porcelain", "--ignored"), contents(shop.root)
     shop.hook("commit-msg", 'echo "Hooked: yes" >> "$1"')
 
-    result = await shop.land(
-        session, check="ls c new && test $CRAZE_PORT && touch litter"
-    )
+    result = await shop.land(session, check="ls c new && test $CRAZE_PORT && touch litter")
     assert (result.status, result.added, result.removed) == ("landed", 2, 1)
     assert shop.subjects() == ["Do it", "A change", "A change"]
     assert shop.git("log", "-1", "--format=%an %cn %b") == (

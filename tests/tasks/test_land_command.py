@@ -7,9 +7,12 @@ subject of the target's commit, and a check's with its output.
 import json
 
 import pytest
+import trio
 
+from craze.fleet.sessions import read_fleet
 from craze.store.fleet_events import fleet_events_after
 from craze.store.registry import live_hosts
+from protocol.control.commands import Prompt
 from tests.delegation.delegator import Delegator
 from tests.support.repository import git, write
 from tests.tasks.killed_landing import kill_and_land_again
@@ -20,20 +23,18 @@ def test_conflicts_and_failed_checks_go_back_until_it_lands(world):
     shop, user = Shop(world.workspace, world.home), Delegator(world)
     user.configure(settings='[land]\ncheck = "false"')
     check = "test -e fixed || ! test -e c || { echo sh touch fixed; exit 1; }"
-    path = user.new("--worktree", "w", "--title", "Mend", "--check", check, "sh echo uno > a")[
-        "directory"
-    ]
+    started = user.new("--worktree", "w", "--title", "Mend", "--check", check, "sh echo uno > a")
+    path = started["directory"]
 
     write(shop.root, {"a": "eins\n", "c": ""})
     shop.git("add", "-A")
     shop.git("commit", "-m", "sh git commit -qam 'With its markers'")
     unresolved = user.json("sync", "w", exits=3)
-    assert (unresolved["reason"], unresolved["rounds"], unresolved["files"]) == (
-        "conflict",
-        3,
-        ["a"],
-    )
+    assert [unresolved[key] for key in ("reason", "rounds", "files")] == ["conflict", 3, ["a"]]
     assert (git(path, "status", "-s"), git(path, "show", "HEAD:a")) == ("", "uno")
+
+    user.call(Prompt("queue", "sleep 600"))
+    assert trio.run(shop.land, read_fleet().find("w")).reason == "busy"
 
     user.stop()
     shop.git("commit", "--amend", "-m", "sh echo both > a")
