@@ -35,7 +35,7 @@ _SET_UP = "Set up and check craze"
 _PLUMBING = "Connect other programs"
 GROUPS = (_START, _DIRECT, _WATCH, _REVIEW, _ORGANISE, _MESSAGE, _FORGE, _SET_UP, _PLUMBING)
 
-FORGE_COMMANDS = ("runner", "task", "doc", "memory", "doctor")
+FORGE_COMMANDS = ("runner", "forge", "task", "doc", "memory", "doctor")
 """The only commands that keep the forge's token in their environment."""
 DEFAULT = CommandEntry(
     "craze.cli.commands.default:craze",
@@ -150,6 +150,12 @@ COMMANDS = {
         _REVIEW,
         interrupt_exit=3,
     ),
+    "pr": CommandEntry(
+        "craze.cli.commands.pr:pr",
+        "Push a session's work, and open or update its pull request.",
+        _REVIEW,
+        interrupt_exit=3,
+    ),
     "update": CommandEntry(
         "craze.cli.commands.update:update",
         "Change a session's title, labels, star or parent.",
@@ -175,6 +181,9 @@ COMMANDS = {
         "craze.cli.commands.msg:msg", "Send and read messages between sessions.", _MESSAGE
     ),
     "notify": CommandEntry("craze.cli.commands.notify:notify", "Show a notification.", _MESSAGE),
+    "forge": CommandEntry(
+        "craze.cli.commands.forge:forge", "Connect a repository for pull requests.", _FORGE
+    ),
     "runner": CommandEntry(
         "craze.cli.commands.runner:runner",
         "Do the issues that a team assigns on its forge.",

@@ -1,5 +1,6 @@
 """The first prompt of a session that takes over from another: the old conversation. No I/O."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from craze.system.terminal_text import row_text
@@ -17,6 +18,11 @@ _COPIED = "Your working directory is a copy of its files as it left them: work h
 _MOVED = "Its directory, {old}, has been renamed, and is now your working directory."
 _SHARED = "You work in the same directory as it did."
 _NO_TASK = "Say in a few lines where the work stands. Change nothing until the user asks."
+_FIRST_REQUEST = re.compile(
+    r"<earlier_conversation>\nUser: (?!You are taking over)(.*?)"
+    r"(?:\n\n(?:Agent:|Tool \(|Plan:|Error:|User:|\[\d+ entries)|\Z)",
+    re.DOTALL,
+)
 
 
 def fork_prompt(entries: Iterable[Entry], task: str, *, copied_from: str = "") -> str:
@@ -28,6 +34,15 @@ def fork_prompt(entries: Iterable[Entry], task: str, *, copied_from: str = "") -
 def prompt_after_move(entries: Iterable[Entry], old: str) -> str:
     """The prompt for an agent that starts afresh because its directory was renamed from `old`."""
     return _prompt(entries, _MOVED.format(old=old), "The user's next message follows.")
+
+
+def asked_in(prompt: str) -> str:
+    """The user's own words in a first prompt. For a fork's: the first request, and the new task."""
+    briefing, closing, task = prompt.rpartition("\n</earlier_conversation>\n\n")
+    if not closing:
+        return prompt
+    first = _FIRST_REQUEST.search(briefing)
+    return "\n\n".join(filter(None, [first and first[1], "" if task == _NO_TASK else task]))
 
 
 def _prompt(entries: Iterable[Entry], files: str, task: str) -> str:

@@ -15,6 +15,7 @@ from craze.fleet.host_calls import ask_host, roster_row
 from craze.fleet.journal_scan import RunSpend, run_spend
 from craze.fleet.next_step import NextStep
 from craze.fleet.next_step_finder import NextStepFinder
+from craze.fleet.pulls import refresh_pulls
 from craze.fleet.results import stored_summary
 from craze.fleet.sessions import Fleet, KnownSession, repository_root
 from craze.fleet.spending import CostTotal, TokenTotals, cost_of, tokens_of
@@ -108,6 +109,7 @@ async def details_of(fleet: Fleet, session: KnownSession) -> SessionDetails:
 
 async def with_next_steps(listed: Sequence[SessionDetails]) -> list[SessionDetails]:
     """Add each session's next step and its pull request."""
+    await refresh_pulls(each.id for each in listed)
     finder = NextStepFinder()
     await finder.read_records({each.id: each.state in STATE_ORDER for each in listed})
     await finder.measure(finder.unmeasured(), at_once=_AT_ONCE)

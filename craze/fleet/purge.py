@@ -11,6 +11,7 @@ from craze.agents.stored_files import StoredConversations
 from craze.errors import Failure
 from craze.fleet.deletion import OnRefused, remove_in_batches
 from craze.fleet.host_calls import is_in_a_turn
+from craze.fleet.pulls import refresh_pulls
 from craze.fleet.purge_traces import erase_shared_traces
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, lock_index
 from craze.fleet.sessions import Fleet, KnownSession
@@ -78,6 +79,8 @@ async def purge_sessions(
             await on_purged(session, [*removed[session.id], *of_workspace[session.id]])
 
     try:
+        if not force:  # A pull request may have been merged since anybody looked.
+            await refresh_pulls((session.id for session in sessions), within=15, fresh_for=0)
         await remove_in_batches(fleet, sessions, on_refused, finish, check=check, begin=begin)
     finally:  # These rewrite the search index and the checkpoint stores, so they run once.
         if purged and SEARCH.path.exists():

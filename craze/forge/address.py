@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from craze.errors import UsageError
+from craze.store.ci_records import PullSource
 from craze.system.http import is_loopback
 from protocol.frozen import frozen
 
@@ -32,6 +33,10 @@ class ForgeAddress:
     def web(self) -> str:
         """The URL of the repository's page."""
         return f"{self.url}/{self.repository}"
+
+    @property
+    def source(self) -> PullSource:
+        return PullSource(self.kind, self.url, self.repository)
 
 
 def checked_address(kind: str, url: str, repository: str) -> ForgeAddress:

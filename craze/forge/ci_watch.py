@@ -2,22 +2,34 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import trio
 
-from actors import Fence, FenceRaised, Started
+from actors import Fence, FenceRaised, Latest, Started, fan_out, move_on_when
 from craze.client.direct_messages import send_message
 from craze.errors import Failure
 from craze.forge import ci_rules
+from craze.forge.address import ForgeAddress
 from craze.forge.client import Forge
 from craze.forge.connect import open_forge
+from craze.forge.connections import profile_of
 from craze.forge.errors import Revoked
-from craze.forge.profiles import Profile
-from craze.store.ci_records import CiRecord, PullState, lock_ci, read_ci, read_rule, save_ci
+from craze.forge.profiles import Profile, profile_for
+from craze.forge.types import PullRequest
+from craze.store.ci_records import (
+    CiRecord,
+    PullSource,
+    PullState,
+    lock_ci,
+    read_ci,
+    read_rule,
+    save_ci,
+)
 from craze.store.fleet_events import post_fleet_event
 from craze.store.message_rules import CRAZE, MessageDraft
 from craze.store.metadata_rules import SessionMetadata
@@ -30,6 +42,7 @@ from protocol.times import format_time
 
 AWAKE_SECONDS = 3 * 3600
 """How long the running checks of one commit keep the host from idling out."""
+_AT_ONCE = 8
 _MAX_SENT_KEYS = 500
 _LOCK_POLL_SECONDS = 0.25
 _Load: TypeAlias = Callable[[], Awaitable[None]]
@@ -38,28 +51,90 @@ log = logging.getLogger(__name__)
 
 
 async def watch_ci(
-    started: Started[None], session: str, checkout: Repository, profile: Profile, commands: Fence
+    started: Started[None],
+    session: str,
+    checkout: Repository,
+    commands: Fence,
+    nudges: Latest[int],
 ) -> None:
-    """Poll until cancelled, or until the forge refuses the token.
+    """Poll until cancelled. After each of the `nudges`, look for the connection anew and poll.
 
     While checks are running it holds a ticket of the host's `commands` fence, so that the host does
     not idle out before their result.
     """
     started(None)
     head, since = "", trio.current_time()
-    async with open_forge(profile.address, profile.token) as forge:
-        while True:
-            try:
+
+    async def poll_until_nudged(profile: Profile, seen: int) -> None:
+        nonlocal head, since
+        async with open_forge(profile.address, profile.token) as forge:
+            while nudges.value == seen:
                 pull = await poll_ci(forge, session, current_branch(checkout))
-            except Revoked as failure:
-                log.warning("CI watch: %s", failure)
-                return
-            if pull and pull.head != head:
-                head, since = pull.head, trio.current_time()
-            stays_awake = pull and pull.pending and trio.current_time() < since + AWAKE_SECONDS
-            await _sleep(
-                ci_rules.poll_delay(pull, profile.ci_interval), commands if stays_awake else None
-            )
+                if pull and pull.head != head:
+                    head, since = pull.head, trio.current_time()
+                stays_awake = pull and pull.pending and trio.current_time() < since + AWAKE_SECONDS
+                delay = ci_rules.poll_delay(pull, profile.ci_interval)
+                async with move_on_when(partial(_nudged, nudges, seen)):
+                    await _sleep(delay, commands if stays_awake else None)
+
+    while True:
+        seen = nudges.value
+        try:
+            source = record.source if (record := read_ci(session)) else None
+            if profile := (await profile_of(source) if source else None) or profile_for(checkout):
+                await poll_until_nudged(profile, seen)
+        except Failure as failure:
+            log.warning("CI watch: %s", failure)
+        await _nudged(nudges, seen)
+
+
+async def _nudged(nudges: Latest[int], seen: int) -> None:
+    await nudges.wait_for(lambda count: count != seen)
+
+
+async def adopt_pull(session: str, address: ForgeAddress, pull: PullRequest, branch: str) -> None:
+    """Save `pull` as the session's own, whose local branch is `branch`. Raises `Failure`."""
+    state = ci_rules.summarize_pull(pull, branch, ())
+    with await _lock_record(session):
+        record = read_ci(session) or CiRecord(pull=state)
+        if state.is_open and (record.pull.url, record.pull.head) == (state.url, state.head):
+            state = replace(record.pull, state=state.state)  # Its checks are still these.
+        await _save(session, replace(record, pull=state, source=address.source, adopted=True))
+
+
+class PullRefresher(AsyncExitStack):
+    """Saves the present state of pull requests, and tells nobody.
+
+    It keeps its clients until its block ends, since they remember what has not changed.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._forges: dict[PullSource, Forge] = {}
+
+    async def refresh(self, sources: Mapping[str, PullSource]) -> None:
+        """`sources` has each session's. A pull request that cannot be read stays as it was."""
+        for source in {*sources.values()} - self._forges.keys():
+            if profile := await profile_of(source):
+                opening = open_forge(profile.address, profile.token)
+                self._forges[source] = await self.enter_async_context(opening)
+        await fan_out(lambda each: self._refresh(*each), [*sources.items()], limit=_AT_ONCE)
+
+    async def _refresh(self, session: str, source: PullSource) -> None:
+        if (forge := self._forges.get(source)) is None:
+            return
+        try:
+            with await _lock_record(session):
+                if record := read_ci(session):
+                    pull = await _state_of(
+                        forge, await forge.pull(record.pull.number), record.pull.branch
+                    )
+                    if pull != record.pull:
+                        await _save(session, replace(record, pull=pull))
+        except Revoked:
+            self._forges.pop(source, None)
+        except Failure as failure:
+            log.debug("pull request of %s: %s", session, failure)
 
 
 async def poll_ci(
@@ -96,11 +171,19 @@ async def _lock_record(session: str) -> Lock:
 async def _poll_locked(forge: Forge, session: str, branch: str, load: _Load) -> PullState | None:
     record = read_ci(session)
     known = record.pull if record and record.pull.branch == branch else None
-    if not branch or (pull := await read_pull(forge, branch, known)) is None:
+    if record and record.adopted:
+        branch, known = record.pull.branch, record.pull
+        is_merged = known.state == "merged"
+        pull: PullState | None = (
+            known if is_merged else await _state_of(forge, await forge.pull(known.number), branch)
+        )
+    else:
+        pull = await read_pull(forge, branch, known) if branch else None
+    if pull is None:
         await _mark_unknown(session)
         return None
-    if record is None or record.pull != pull:
-        record = await _save(session, replace(record, pull=pull) if record else CiRecord(pull=pull))
+    polled = replace(record or CiRecord(pull=pull), pull=pull, source=forge.address.source)
+    record = polled if polled == record else await _save(session, polled)
     parent = await trio.to_thread.run_sync(_following_parent, session)
     for notice in ci_rules.notices_for(pull, record.told, session, parent):
         if notice.receiver == session and notice.wakes:
@@ -165,8 +248,10 @@ async def read_pull(forge: Forge, branch: str, known: PullState | None) -> PullS
     pull = await forge.pull(known.number) if known and known.is_open else None
     if pull is None or pull.state != "open":
         pull = await forge.open_pull_from(branch) or pull
-    if pull is None:
-        return known
+    return await _state_of(forge, pull, branch) if pull else known
+
+
+async def _state_of(forge: Forge, pull: PullRequest, branch: str) -> PullState:
     checks = await forge.checks(pull.head.sha) if pull.state == "open" else ()
     return ci_rules.summarize_pull(pull, branch, checks)
 

@@ -96,16 +96,26 @@ class Forge(ABC):
     async def pull(self, number: int) -> PullRequest:
         return await self._api.get(PullRequest, f"{self._repo}/pulls/{number}")
 
-    async def open_pull_from(self, branch: str) -> PullRequest | None:
-        """Find the open pull request from a branch of this repository, never from a fork."""
-        query = {"state": "open", "head": f"{self.address.repository.partition('/')[0]}:{branch}"}
+    async def pulls_from(self, branch: str, state: str, fork: str = "") -> list[PullRequest]:
+        """List the `open` or `closed` ones from a branch of this repository, or of `fork`."""
+        query = {"state": state, "head": f"{_owner(fork or self.address.repository)}:{branch}"}
         pulls = await self._api.list_all(PullRequest, f"{self._repo}/pulls", query)
-        return next((pull for pull in pulls if pull.is_from(branch)), None)
+        return [pull for pull in pulls if pull.is_from(branch, fork)]
 
-    async def create_draft(self, *, branch: str, base: str, title: str, body: str) -> PullRequest:
-        """Open a draft pull request from `branch` into `base`."""
-        members = {"head": branch, "base": base, "body": body, **self._as_draft(title)}
+    async def open_pull_from(self, branch: str, fork: str = "") -> PullRequest | None:
+        return next(iter(await self.pulls_from(branch, "open", fork)), None)
+
+    async def create_pull(
+        self, *, branch: str, base: str, title: str, body: str, draft: bool, fork: str = ""
+    ) -> PullRequest:
+        """Open a pull request from `branch`, of this repository or of `fork`, into `base`."""
+        head = f"{_owner(fork)}:{branch}" if fork else branch
+        naming = self._as_draft(title) if draft else {"title": title}
+        members = {"head": head, "base": base, "body": body, **naming}
         return await self._api.send(PullRequest, "POST", f"{self._repo}/pulls", **members)
+
+    async def describe_pull(self, number: int, body: str) -> None:
+        await self._api.send(PullRequest, "PATCH", f"{self._repo}/pulls/{number}", body=body)
 
     async def reviews(self, pull: int) -> list[Review]:
         return await self._api.list_all(Review, f"{self._repo}/pulls/{pull}/reviews")
@@ -146,3 +156,7 @@ class Forge(ABC):
     @abstractmethod
     def _as_draft(self, title: str) -> dict[str, object]:
         """The members that make a new pull request a draft with this title."""
+
+
+def _owner(repository: str) -> str:
+    return repository.partition("/")[0]

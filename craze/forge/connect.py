@@ -46,7 +46,10 @@ def checked_clone(profile: Profile) -> Repository:
 
 
 async def verify_access(profile: Profile) -> str:
-    """Return the token's login. Raises `Failure` unless that account can push to the repository."""
+    """Return the token's login. Raises `Failure` unless that account sees the repository.
+
+    A runner's must be able to push to it too. A person may push to a fork.
+    """
     async with open_forge(profile.address, profile.token) as forge:
         try:
             login = await forge.own_login()
@@ -56,6 +59,6 @@ async def verify_access(profile: Profile) -> str:
             repository = await forge.repository()
         except Missing:
             raise Failure(f"{login} sees no repository {profile.address.web}") from None
-    if not repository.permissions.push:
+    if profile.provider and not repository.permissions.push:
         raise Failure(f"{login} cannot push to {profile.repository}, and a claim is a push")
     return login

@@ -20,44 +20,65 @@ _ONLY_THIS_REF = ("--no-follow-tags", "--recurse-submodules=no", "--no-signed")
 
 @frozen
 class GitRemote:
-    """The forge's copy of a repository, reached by URL.
+    """The forge's copy of a repository. Methods raise the errors of `forge.errors`.
 
-    The clone's own remotes are neither used nor changed. Methods raise the errors of
-    `forge.errors`.
+    If the clone's remote for it is named, that is tried first, with the user's own credentials.
+    Otherwise, and once that has failed, it is reached by URL with the token.
     """
 
     git: Git
     address: ForgeAddress
     token: str = field(repr=False)
+    name: str = ""
+    _failed: trio.Event = field(default_factory=trio.Event, compare=False)
 
     async def tip(self, ref: str) -> str:
         """The commit that a full ref name points to on the forge, or "" if there is no such ref."""
-        pairs = map(str.split, (await self._run("ls-remote", self._url, ref)).splitlines())
+        pairs = map(str.split, (await self._run(["ls-remote"], ref)).splitlines())
         return next((commit for commit, name in pairs if name == ref), "")
 
     async def fetch(self, branch: str) -> str:
         """Fetch a branch into the clone and return its commit, or "" if the forge lacks it."""
-        commit = await self.tip(ref := f"refs/heads/{branch}")
+        return await self.fetch_ref(f"refs/heads/{branch}")
+
+    async def fetch_ref(self, ref: str) -> str:
+        commit = await self.tip(ref)
         if commit and not await self.git.commit_of(commit):
             only_objects = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-            await self._run("fetch", "--quiet", *only_objects, self._url, ref)
+            await self._run(["fetch", "--quiet", *only_objects], ref)
         return commit
 
-    async def push(self, commit: str, ref: str) -> None:
-        """Create `ref`, or move it forwards. Raises `Rejected` if it would take force."""
-        await self._run("push", "--porcelain", *_ONLY_THIS_REF, self._url, f"{commit}:{ref}")
+    async def push(self, commit: str, ref: str, *, replacing: str = "") -> None:
+        """Create `ref`, move it forwards, or move it anywhere from the commit `replacing`.
+
+        Raises `Rejected` if it would take more force.
+        """
+        lease = [f"--force-with-lease={ref}:{replacing}"] if replacing else []
+        await self._run(["push", "--porcelain", *_ONLY_THIS_REF, *lease], f"{commit}:{ref}")
+
+    async def track(self, branch: str, commit: str) -> None:
+        """Note in the clone where the forge has `branch`, as git does only for a named remote."""
+        await self.git.run("update-ref", f"refs/remotes/{self.name or 'forge'}/{branch}", commit)
 
     @property
-    def _url(self) -> str:
+    def url(self) -> str:
         return f"{self.address.web}.git"
 
-    async def _run(self, *arguments: str) -> str:
+    async def _run(self, command: list[str], ref: str) -> str:
         with trio.move_on_after(_TIMEOUT_SECONDS):
-            status, stdout, stderr = await self._attempt(arguments)
+            if self.name and not self._failed.is_set():
+                status, *streams = await self.git.attempt(*command, "--", self.name, ref)
+                stdout, stderr = (stream.decode("utf-8", "replace") for stream in streams)
+                if not status:
+                    return stdout
+                if isinstance(failure := _failure(stdout, stderr), Rejected):
+                    raise failure
+                self._failed.set()
+            status, stdout, stderr = await self._attempt((*command, self.url, ref))
             if status:
                 raise _failure(stdout, stderr.replace(self.token, "[token]"))
             return stdout
-        raise Unavailable(f"git {arguments[0]} took more than {_TIMEOUT_SECONDS} s")
+        raise Unavailable(f"git {command[0]} took more than {_TIMEOUT_SECONDS} s")
 
     async def _attempt(self, arguments: tuple[str, ...]) -> tuple[int, str, str]:
         reader, writer = os.pipe()

@@ -1,8 +1,10 @@
 """Profiles: which repository to work on, its token, and how the runner treats its assignments.
 
-A profile is saved by `craze runner connect`, and the environment can override it.
+`craze runner connect` saves a profile, and the environment can override it. `craze forge connect`
+saves one with no provider, for the user's own pull requests.
 """
 
+import hashlib
 import logging
 import os
 import re
@@ -93,6 +95,12 @@ def profile_dir(name: str) -> Path:
     )
 
 
+def own_profile_name(address: ForgeAddress) -> str:
+    """The name under which `craze forge connect` saves this repository's profile."""
+    digest = hashlib.sha256(address.web.lower().encode()).hexdigest()[:8]
+    return f"pr-{address.repository.partition('/')[2][:40].lower()}-{digest}"
+
+
 def profile_names() -> list[str]:
     return sorted(path.parent.name for path in runners_dir().glob("*/profile.json"))
 
@@ -152,14 +160,20 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def profile_for(checkout: Repository) -> Profile | None:
-    """Find the saved profile whose clone is `checkout`, or whose repository is a remote of it."""
+def saved_profiles() -> list[Profile]:
+    """The usable profiles. The user's own come before a runner's, whose token is a bot's."""
+    found = []
     for name in profile_names():
         try:
-            profile = load_profile(name, {})
+            found.append(load_profile(name, {}))
         except Failure as failure:
             log.warning("%s", failure)
-            continue
+    return sorted(found, key=lambda each: bool(each.provider))
+
+
+def profile_for(checkout: Repository) -> Profile | None:
+    """Find the saved profile whose clone is `checkout`, or whose repository is a remote of it."""
+    for profile in saved_profiles():
         clone = find_repository(profile.directory) if profile.directory else None
         if clone and clone.common_dir == checkout.common_dir:
             return profile

@@ -49,7 +49,7 @@ class Objection:
     """The reason why a commit must not be pushed."""
 
     why: str
-    """One line for the issue. It quotes no credential."""
+    """One line, which quotes no credential."""
     leaking: str = ""
     """The id of the git object that holds a credential, if that is the reason."""
 

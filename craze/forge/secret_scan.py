@@ -35,7 +35,11 @@ class SeenCredentials:
 
     async def read(self, profile: Profile) -> frozenset[str]:
         """Add the credentials that the agent can read now, and return all. Raises `Failure`."""
-        self._seen |= await trio.to_thread.run_sync(_readable_by_agent, profile)
+        self._seen |= {profile.token} | await trio.to_thread.run_sync(
+            lambda: readable_credentials(
+                profile.provider, Path(profile.directory), sandboxed=profile.sandbox
+            )
+        )
         return frozenset(self._seen)
 
 
@@ -73,11 +77,12 @@ class SecretScanner:
         return f"**{what} is withheld**: it holds a credential." if self.found_in(text) else text
 
 
-def _readable_by_agent(profile: Profile) -> set[str]:
+def readable_credentials(provider_id: str, workspace: Path, *, sandboxed: bool) -> set[str]:
+    """The logins and keys that craze knows such an agent can read. It blocks. Raises `Failure`."""
     config = load_config()
-    provider = resolve_provider(profile.provider, config, {}).provider
-    found = {profile.token, *credentials_let_in(provider, Path(profile.directory), config)}
-    return found if profile.sandbox else found | known_keys(config, os.environ)
+    provider = resolve_provider(provider_id, config, {}).provider
+    found = credentials_let_in(provider, workspace, config)
+    return found if sandboxed else found | known_keys(config, os.environ)
 
 
 def _encodings(secret: str) -> Iterator[bytes]:

@@ -82,6 +82,7 @@ class Comment(ForgeObject):
 @frozen
 class RepositoryId(ForgeObject):
     id: int = 0
+    full_name: str = ""
 
 
 @frozen
@@ -89,6 +90,8 @@ class BranchTip(ForgeObject):
     ref: str = ""
     sha: str = ""
     repo: RepositoryId | None = None
+    label: str = ""
+    """On Gitea, this keeps the branch's name after the branch is deleted."""
 
 
 @frozen(kw_only=True)
@@ -97,6 +100,7 @@ class PullRequest(ForgeObject):
     head: BranchTip
     base: BranchTip
     state: str = "open"
+    body: str = ""
     draft: bool = False
     merged_at: Time = ""
     html_url: str = ""
@@ -108,9 +112,11 @@ class PullRequest(ForgeObject):
             return "draft" if self.draft else "open"
         return "merged" if self.merged_at else "closed"
 
-    def is_from(self, branch: str) -> bool:
-        """Whether it comes from this repository's `branch`, not a fork's of that name."""
-        return self.head.ref == branch and self.head.repo == self.base.repo
+    def is_from(self, branch: str, fork: str = "") -> bool:
+        """Whether it comes from `branch` of the repository `fork`, or else of its own."""
+        head = self.head.repo or RepositoryId()
+        is_there = head.full_name.lower() == fork.lower() if fork else head == self.base.repo
+        return is_there and branch in (self.head.ref, self.head.label)
 
 
 @frozen(kw_only=True)

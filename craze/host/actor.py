@@ -57,7 +57,7 @@ from craze.server.listener import SpareDescriptor, hold_connections, listen
 from craze.session.actor import SessionHandle, run_session
 from craze.session.config import SessionConfig
 from craze.session.messages import AppendEvent, IdleState, ReadIdleState
-from craze.store.paths import runners_dir
+from craze.store.paths import pulls_dir, runners_dir
 from craze.workspace.repository import find_repository
 from protocol.control.events import Notice, NoticeEvent
 from protocol.frozen import frozen
@@ -144,6 +144,7 @@ class _Host:
         self._config, self._resources, self._session = config, resources, session
         self._itself, self._tasks = itself, tasks
         self._state = Latest(HostState())
+        self._ci_nudges: Latest[int] | None = None
 
     async def handle(self, message: HostMessage) -> None:
         state, endpoint = self._state.value, self._resources.endpoint
@@ -160,6 +161,7 @@ class _Host:
                 else:
                     self._state.publish(replace(state, wake_pending=True))
                     reply.send(None)
+                    await self._start_or_nudge_ci_watch()
             case messages.ClearWake(reply):
                 self._state.publish(replace(state, wake_pending=False))
                 reply.send(None)
@@ -242,8 +244,7 @@ class _Host:
                 "notifier", run_notifier, state, session, config.session.clock, on_crash="isolate"
             )
             workers.append(notifier)
-        if runners_dir().exists():  # It exists only once a forge has been connected.
-            await self._start_ci_watch()
+        await self._start_or_nudge_ci_watch()
         if config.idle_limit is not None:
             idle_watcher = await tree.start(
                 "idle watcher",
@@ -256,20 +257,28 @@ class _Host:
             )
             workers.append(idle_watcher)
 
-    async def _start_ci_watch(self) -> None:
+    async def _start_or_nudge_ci_watch(self) -> None:
+        """Until there is a forge to ask, the CI watch costs only the test for these two paths."""
+        info, resources = self._config.session.info, self._resources
+        if self._ci_nudges:
+            self._ci_nudges.publish(self._ci_nudges.value + 1)
+            return
+        has_pull = (pulls_dir() / f"{info.session_id}.json").exists()
+        if not (has_pull or runners_dir().exists()):
+            return
         from craze.forge.profiles import profile_for
 
-        info, resources = self._config.session.info, self._resources
-        if (checkout := find_repository(info.workspace)) and (profile := profile_for(checkout)):
+        if (checkout := find_repository(info.workspace)) and (has_pull or profile_for(checkout)):
             from craze.forge.ci_watch import watch_ci  # It imports httpx.
 
+            self._ci_nudges = Latest(0)
             ci_watch = await resources.tree.start(
                 "CI watch",
                 watch_ci,
                 info.session_id,
                 checkout,
-                profile,
                 resources.fences.commands,
+                self._ci_nudges,
                 on_crash="isolate",
             )
             resources.workers.append(ci_watch)

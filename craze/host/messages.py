@@ -38,7 +38,10 @@ class ClientLeft:
 
 @frozen
 class RequestWake:
-    """Mark a wake as pending. A host that is stopping refuses, so the sender finds the next one."""
+    """Mark a wake as pending. A host that is stopping refuses, so the sender finds the next one.
+
+    The CI watch looks again too, so this is also how a host hears of a new pull request.
+    """
 
     reply: Reply[None]
 

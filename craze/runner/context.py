@@ -8,6 +8,7 @@ import trio
 
 from actors import Latest
 from craze.forge.client import Forge
+from craze.forge.description import without_folders
 from craze.forge.git_remote import GitRemote
 from craze.forge.profiles import Profile
 from craze.forge.secret_scan import SecretScanner, SeenCredentials
@@ -72,6 +73,4 @@ class RunnerContext:
             re.escape(str(craze_dir())): "[craze's folder]",
             re.escape(str(Path.home())): "~",
         }
-        for folder, name in folders.items():
-            text = re.sub(rf"(?<![\w.-]){folder}(?![\w-])", name, text)
-        return text
+        return without_folders(text, folders)

@@ -93,11 +93,12 @@ async def _push_and_open_pull(context: RunnerContext, store: AssignmentStore, po
         if (pull := await forge.open_pull_from(assignment.branch)) is None:
             title = (await context.scanner(assignment)).cleaned(assignment.title, "The title")
             await _record_attempt(store, post)
-            pull = await forge.create_draft(
+            pull = await forge.create_pull(
                 branch=assignment.branch,
                 base=assignment.base_branch,
                 title=row_text(title),
                 body=f"Closes #{assignment.issue}",
+                draft=True,
             )
     except Rejected as refusal:
         store.log(str(refusal))

@@ -3,6 +3,8 @@
 Every function here raises `Failure` for a file that it cannot use.
 """
 
+import math
+import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from craze.errors import Failure, UsageError
-from craze.store.paths import craze_dir, display_path
+from craze.store.paths import craze_dir, display_path, pulls_dir
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
 from craze.system.files import os_error_text
@@ -44,6 +46,15 @@ class PullState:
         return self.state in ("draft", "open")
 
 
+@frozen
+class PullSource:
+    """The repository that a pull request is in."""
+
+    forge: str
+    url: str
+    repository: str
+
+
 @frozen(kw_only=True)
 class CiRecord:
     """What the CI watch last saw of a session. Only the holder of `lock_ci` writes it."""
@@ -52,6 +63,9 @@ class CiRecord:
     pull: PullState
     told: tuple[str, ...] = ()
     """The keys of the latest messages that were sent, so that none is sent twice."""
+    source: PullSource | None = None
+    adopted: bool = False
+    """`craze pr` made it the session's own, so it is followed by its number, not by its branch."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
@@ -91,9 +105,23 @@ def lock_ci(session_id: str) -> Lock | None:
     path = _path("pulls", session_id).with_suffix(".lock")
     make_directories(path.parent)
     try:
-        return try_lock(path)
+        if lock := try_lock(path):
+            os.utime(path)
+        return lock
     except OSError as error:
         raise Failure(f"cannot lock {display_path(path)}: {os_error_text(error)}") from None
+
+
+def seconds_since_poll(session_id: str) -> float:
+    """How long ago any process took `lock_ci`."""
+    try:
+        return abs(time.time() - _path("pulls", session_id).with_suffix(".lock").stat().st_mtime)
+    except OSError:
+        return math.inf
+
+
+def sessions_with_pulls() -> list[str]:
+    return sorted(path.stem for path in pulls_dir().glob("*.json"))
 
 
 def read_rule(child: str) -> FollowRule | None:

@@ -39,6 +39,10 @@ def index_path() -> Path:
     return craze_dir() / "sessions.jsonl"
 
 
+def pulls_dir() -> Path:
+    return craze_dir() / "ci" / "pulls"
+
+
 def runners_dir() -> Path:
     return craze_dir() / "runners"
 

@@ -54,7 +54,7 @@ from craze.workspace.landing.commits import (
     signed,
     squashed,
 )
-from craze.workspace.landing.merging import files_with_markers
+from craze.workspace.landing.merging import markers_in_history
 from craze.workspace.landing.target_move import move_target, refuse_overlap, target_checkout
 from craze.workspace.landing.worktree_shell import is_ancestor
 from craze.workspace.repository import find_repository, real_path
@@ -201,7 +201,8 @@ class _Lander:
         work, shell, git = self.work, self.work.shell, self.work.shell.outside
         own = (await git.line("rev-list", "--parents", f"{target.commit}..{tip}")).split("\n")
         if not self.options.squash:
-            await self._refuse_markers_in_history(own)
+            if marked := await markers_in_history(shell, tip, target.commit):
+                raise Blocked("conflict", f"{marked}; land without --no-squash", files=marked.files)
             subject = f"Merge branch '{shell.worktree.branch}'\n\n{TRAILER}: {work.session.id}"
             message = work.message if self.options.message else subject
             return await merged_onto(shell, tip, target.commit, message)
@@ -213,15 +214,6 @@ class _Lander:
         if await git.line("rev-list", "-1", "--parents", commit) != f"{commit} {target.commit}":
             raise _StartOver("a hook moved the branch")
         return commit
-
-    async def _refuse_markers_in_history(self, commits_with_parents: list[str]) -> None:
-        """A merge may take markers from either parent."""
-        for commit, *parents in map(str.split, commits_with_parents):
-            git = self.work.shell.git
-            found = [{*await files_with_markers(git, parent, commit)} for parent in parents]
-            if files := sorted(set.intersection(*found) if found else ()):
-                text = f"commit {commit[:10]} has conflict markers in {listed(files)}"
-                raise Blocked("conflict", f"{text}; land without --no-squash", files=files)
 
     async def _check(self, target: TargetBranch) -> None:
         work, command = self.work, self.options.check

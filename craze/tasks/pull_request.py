@@ -1,11 +1,46 @@
-"""Pushing a session's work, and opening or updating its pull request."""
+"""Pushing a session's work, and opening or updating its pull request.
 
+Each step first asks git and the forge what is there already. So a rerun after a kill goes on from
+where that was, and a session never gets a second pull request.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Literal
 
+import trio
+
+from craze.errors import Failure
+from craze.fleet.pulls import nudge_ci_watches
 from craze.fleet.sessions import KnownSession
+from craze.forge.ci_watch import adopt_pull
+from craze.forge.client import Forge
+from craze.forge.connect import open_forge
+from craze.forge.connections import PullRoute, find_route
+from craze.forge.description import PublicText, new_description, sections_of, updated_description
+from craze.forge.errors import Missing, Rejected, Revoked, Unavailable
+from craze.forge.types import PullRequest
 from craze.store.callers import require_no_limit
-from craze.tasks.session_work import OnProgress, WorkResult
+from craze.store.ci_records import read_ci
+from craze.system.units import counted
+from craze.tasks.push import ForgeBranch
+from craze.tasks.session_work import (
+    OnProgress,
+    SessionWork,
+    WorkResult,
+    find_target,
+    open_work,
+    worktree_to_work_in,
+)
+from craze.tasks.work_account import account_of, public_text_of
+from craze.workspace.diffs.comparison import Comparison
 from craze.workspace.landing.blocked import Blocked
+from craze.workspace.landing.worktree_shell import is_ancestor
+from craze.workspace.repository import find_repository
+from craze.workspace.worktrees.record import Worktree
+from craze.workspace.worktrees.target import TargetBranch
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 
@@ -33,9 +68,188 @@ class PullResult(WorkResult):
 
 
 async def open_pull_request(
-    session: KnownSession, report: OnProgress, *, draft: bool = False, message: str = ""
+    session: KnownSession, report: OnProgress, *, draft: bool = False
 ) -> PullResult:
     """Raises `Failure` only if the caller may not do this. All else is in the result."""
     require_no_limit("open a pull request")
     result = PullResult(status="not_opened", session=session.id, short=session.short)
-    return result.failed_with(Blocked("no_forge", "no forge is connected"))
+    opener = None
+    try:
+        worktree = worktree_to_work_in(session)
+        target = await find_target(worktree)
+        result = replace(result, target=target.name)
+        route = await _route_of(worktree, target)
+        profile = route.profile
+        public = await trio.to_thread.run_sync(public_text_of, session, worktree, profile.token)
+        title = public.title(session.title) or f"Work of {session.short}"
+        async with (
+            open_work(session, report, title) as work,
+            open_forge(profile.address, profile.token) as forge,
+        ):
+            opener = _Opener(work, forge, route, public, result)
+            result = await opener.run(target, title, draft)
+    except ExpectedError as error:
+        is_of_forge = isinstance(error, Rejected | Revoked | Unavailable)
+        cause = Blocked("push_failed", str(error)) if is_of_forge else error
+        result = (opener.result if opener else result).failed_with(cause)
+    return result.after(opener.work if opener else None)
+
+
+async def _route_of(worktree: Worktree, target: TargetBranch) -> PullRoute:
+    checkout = find_repository(worktree.path)
+    assert checkout
+    try:
+        return await find_route(checkout, worktree.branch, target.name)
+    except Failure as failure:
+        raise Blocked("no_forge", str(failure)) from None
+
+
+class _Opener:
+    """One run of `craze pr`. `result` has what is known so far, for the case that a step fails."""
+
+    def __init__(
+        self,
+        work: SessionWork,
+        forge: Forge,
+        route: PullRoute,
+        public: PublicText,
+        result: PullResult,
+    ) -> None:
+        self.work, self.result = work, result
+        self._forge, self._route, self._public = forge, route, public
+        self._git = work.shell.outside
+
+    async def run(self, target: TargetBranch, title: str, draft: bool) -> PullResult:
+        work, route = self.work, self._route
+        work.report(f"asking {route.base.address.web}")
+        base = await self._fetch_base(target.name)
+        branch = await ForgeBranch(work=work, remote=route.head, target=target, base=base).found()
+        self.result = replace(self.result, branch=branch.name)
+        if pull := await self._find_pull(branch):
+            await self._adopt(pull)
+        if pull and pull.display_state == "closed":
+            raise Blocked("pull_closed", f"it was closed; to go on, reopen {pull.html_url}")
+        await work.with_rounds(partial(work.commit, target))
+        if pull and pull.display_state == "merged":
+            await self._require_all_merged(pull, base)
+            return replace(self.result, status="merged", commit=pull.head.sha)
+        await self._require_changes(branch, has_pull=pull is not None)
+        await branch.take_in()
+        tip = await branch.push(self._public.scanner)
+        if pull and pull.base.ref != target.name:  # A person has given it another base.
+            base = await self._fetch_base(pull.base.ref)
+        await self._note_carried_commits(target, base, tip)
+        sections = await self._sections(base, tip)
+        self.result = replace(self.result, commit=tip)
+        if pull is None:
+            pull = await self._create(branch.name, title, new_description(sections), draft)
+            await self._adopt(pull, tip)
+            return replace(self.result, status="opened")
+        is_edited = await self._update_description(pull.number, sections)
+        await self._adopt(pull, tip)
+        if draft and not pull.draft:
+            work.notes.append("it is open for review already, so it was not made a draft")
+        is_updated = is_edited or tip != branch.commit
+        return replace(self.result, status="updated" if is_updated else "up_to_date")
+
+    async def _fetch_base(self, name: str) -> str:
+        if not (commit := await self._route.base.fetch(name)):
+            raise Blocked("no_target", f"{self._route.base.address.web} has no branch {name}")
+        return commit
+
+    async def _find_pull(self, branch: ForgeBranch) -> PullRequest | None:
+        """The branch's open pull request, or else the last one that this session had."""
+        forge, fork, known = self._forge, self._route.fork, None
+        record = read_ci(self.work.session.id)
+        if record and record.adopted and record.source == forge.address.source:
+            with suppress(Missing):
+                known = await forge.pull(record.pull.number)
+        if (known and known.display_state != "closed") or not (branch.commit or branch.pushed):
+            return known
+        if pull := await forge.open_pull_from(branch.name, fork) or known:
+            return pull
+        # An earlier session may have used the branch's name, so the commit has to be this one's.
+        closed = await forge.pulls_from(branch.name, "closed", fork)
+        own = (each for each in closed if each.head.sha in (branch.commit, branch.pushed))
+        return max(own, key=lambda each: each.number, default=None)
+
+    async def _adopt(self, pull: PullRequest, pushed: str = "") -> None:
+        """Save the pull request for the lists, and have the session's host watch it."""
+        self.result = replace(
+            self.result,
+            number=pull.number,
+            url=pull.html_url,
+            draft=pull.display_state == "draft",
+            target=pull.base.ref,
+        )
+        if pushed:  # A forge takes a moment to notice a push.
+            pull = replace(pull, head=replace(pull.head, sha=pushed))
+        session_id = self.work.session.id
+        await adopt_pull(session_id, self._forge.address, pull, self.work.shell.worktree.branch)
+        if pushed:
+            await nudge_ci_watches(session_id)
+
+    async def _require_all_merged(self, pull: PullRequest, base: str) -> None:
+        tip = await self.work.shell.sync()
+        if not await self._git.commit_of(pull.head.sha):
+            await self._route.base.fetch_ref(f"refs/pull/{pull.number}/head")
+        if not await is_ancestor(self._git, tip, pull.head.sha) and await self._differs(base, tip):
+            advice = f"`craze fork {self.work.session.short}` takes that to a new branch"
+            raise Blocked("pull_merged", f"it is merged, and the session has newer work; {advice}")
+
+    async def _require_changes(self, branch: ForgeBranch, *, has_pull: bool) -> None:
+        """An open pull request must also hear that all its changes were taken back."""
+        tip = await self.work.shell.sync()
+        for commit in (branch.target.commit, branch.base):
+            if await is_ancestor(self._git, tip, commit) or not (
+                has_pull or await self._differs(commit, tip)
+            ):
+                raise Blocked("no_changes", f"it has no changes that {branch.target.name} lacks")
+
+    async def _differs(self, base: str, tip: str) -> bool:
+        return bool((await (await self._comparison(base, tip)).size()).files)
+
+    async def _comparison(self, base: str, tip: str) -> Comparison:
+        """What a pull request of `tip` into `base` shows."""
+        status, shared, _ = await self._git.attempt("merge-base", base, tip)
+        if status:
+            raise Blocked("no_target", f"it shares no history with {self.result.target}")
+        return Comparison(self._git, shared.decode().strip(), tip)
+
+    async def _note_carried_commits(self, target: TargetBranch, base: str, tip: str) -> None:
+        shared = (await self._comparison(target.commit, tip)).old
+        if count := int(await self._git.line("rev-list", "--count", shared, "--not", base)):
+            commits = f"{counted(count, 'commit')} of your {target.name}"
+            self.work.notes.append(f"the pull request also carries {commits} that the forge lacks")
+
+    async def _sections(self, base: str, tip: str) -> dict[str, str]:
+        account = await trio.to_thread.run_sync(account_of, self.work.session)
+        files = await (await self._comparison(base, tip)).files()
+        return await trio.to_thread.run_sync(
+            sections_of, replace(account, files=files), self._public
+        )
+
+    async def _create(self, branch: str, title: str, body: str, draft: bool) -> PullRequest:
+        forge, fork = self._forge, self._route.fork
+        self.work.report("opening the pull request")
+        try:
+            return await forge.create_pull(
+                branch=branch,
+                fork=fork,
+                base=self.result.target,
+                title=title,
+                body=body,
+                draft=draft,
+            )
+        except (Rejected, Unavailable):  # Its answer was lost, or a killed run's request came late.
+            with suppress(Failure):
+                if pull := await forge.open_pull_from(branch, fork):
+                    return pull
+            raise
+
+    async def _update_description(self, number: int, sections: dict[str, str]) -> bool:
+        """Read it again first, since a person may have edited it during the hooks and the push."""
+        present = (await self._forge.pull(number)).body
+        if (body := updated_description(present, sections)) != present:
+            await self._forge.describe_pull(number, body)
+        return body != present

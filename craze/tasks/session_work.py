@@ -72,7 +72,7 @@ _UNANNOUNCED_WAIT_SECONDS = 0.1
 
 @frozen(kw_only=True)
 class WorkResult:
-    """What the results of a sync and a landing share. Its fields are their JSON."""
+    """What the results of a sync, a landing and a pull request share. It is also their JSON."""
 
     session: str
     short: str
@@ -85,6 +85,11 @@ class WorkResult:
     files: tuple[str, ...] = ()
     output: str = ""
     notes: tuple[str, ...] = ()
+
+    @property
+    def line(self) -> str:
+        """The outcome in one line."""
+        raise NotImplementedError
 
     def failed_with(self, error: ExpectedError) -> Self:
         blocked = Blocked.of(error)

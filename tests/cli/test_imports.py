@@ -28,7 +28,10 @@ MAY_IMPORT = {
         ),
         ("review", {*CLIENT, "sqlite3"}),
         # httpx brings in its own command line, where click happens to be installed.
-        ("runner task doc memory", {*CLIENT, "httpx", "psutil", "pygments", "rich", "sqlite3"}),
+        (
+            "runner forge pr task doc memory",
+            {*CLIENT, "httpx", "psutil", "pygments", "rich", "sqlite3"},
+        ),
     )
     for name in names.split()
 }

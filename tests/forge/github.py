@@ -90,10 +90,21 @@ class GitHub(Loopback):
         review = {"state": "CHANGES_REQUESTED", "body": body, "user": user, "_remarks": remarks}
         self.issues[pull]["_reviews"].append(self._stamped(review, "submitted_at"))
 
-    def open_pull(self, branch, title="A change", draft=False):
-        number = self.open_issue("bot", title, "")
+    def open_pull(self, branch, title="A change", draft=False, body=""):
+        number = self.open_issue("bot", title, body)
         self.issues[number].update(pull_request={}, draft=draft, _branch=branch)
         return number
+
+    def merge(self, number):
+        """Squash a pull request onto a main that has not moved, and delete its branch."""
+        branch = self._pull(self.issues[number])["head"]["ref"]
+        squash = git(self.bare, "commit-tree", f"{branch}^{{tree}}", "-p", "main", "-m", "Squash")
+        git(self.bare, "update-ref", "refs/heads/main", squash)
+        self.edit("member", number, state="closed", merged_at=self._now())
+        git(self.bare, "branch", "-D", branch)
+
+    def push(self, folder, branch):
+        git(folder, "push", "-q", self.bare, branch)
 
     def set_status(self, sha, state, context="test"):
         self.statuses.setdefault(sha, {})[context] = state
@@ -148,7 +159,8 @@ class GitHub(Loopback):
             "GET /pulls": lambda: [
                 each
                 for each in self.pulls()
-                if (f"owner:{each['head']['ref']}", each["state"]) == (query["head"], "open")
+                if (f"owner:{each['head']['ref']}", each["state"])
+                == (query["head"], query["state"])
             ],
             "GET /pulls/N": lambda: self._pull(issue),
             "GET /pulls/N/reviews": lambda: [*map(_public, issue["_reviews"])],
@@ -181,8 +193,12 @@ class GitHub(Loopback):
             case "POST /issues/N/comments":
                 self.comment("bot", int(words[2]), body["body"])
                 return self.issues[int(words[2])]["_comments"][-1]
+            case "PATCH /pulls/N":
+                self.edit("bot", int(words[2]), **body)
+                return self._pull(self.issues[int(words[2])])
             case "POST /pulls":
-                number = self.open_pull(body["head"], body["title"], body.get("draft", False))
+                draft = body.get("draft", False)
+                number = self.open_pull(body["head"], body["title"], draft, body["body"])
                 return self._pull(self.issues[number])
         raise KeyError(route)
 
@@ -195,8 +211,9 @@ class GitHub(Loopback):
         ]
 
     def _pull(self, issue):
-        sha = (self.bare / "refs" / "heads" / issue["_branch"]).read_text().strip()
-        head = {"ref": issue["_branch"], "sha": sha, "repo": {"id": 1}}
+        if issue["state"] == "open" or "_sha" not in issue:
+            issue["_sha"] = (self.bare / "refs" / "heads" / issue["_branch"]).read_text().strip()
+        head = {"ref": issue["_branch"], "sha": issue["_sha"], "repo": {"id": 1}}
         return _public(issue) | {"head": head, "base": {"ref": "main", "repo": {"id": 1}}}
 
     def _serve_git(self, exchange, parts):

@@ -4,7 +4,7 @@ from tests.forge_real.gitea import running_gitea
 from tests.forge_real.project import Project
 from tests.runner.machine import RunnerMachine
 
-pytest.register_assert_rewrite("tests.runner.scenarios")
+pytest.register_assert_rewrite("tests.runner.scenarios", "tests.tasks.pull_shop")
 
 
 @pytest.fixture(scope="session")

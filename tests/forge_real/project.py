@@ -6,6 +6,7 @@ import time
 
 from tests.forge_real.gitea import PASSWORD
 from tests.support.repository import git
+from tests.support.waiting import wait_until
 
 
 class Project:
@@ -64,6 +65,12 @@ class Project:
 
     def pulls(self):
         return self.call("owner", "GET", "/pulls?state=all")
+
+    def merge(self, number):
+        """Gitea refuses while it is still checking for conflicts."""
+        wait_until(lambda: self.call("owner", "GET", f"/pulls/{number}")["mergeable"], "mergeable")
+        wanted = {"Do": "squash", "delete_branch_after_merge": True}
+        self.call("owner", "POST", f"/pulls/{number}/merge", wanted)
 
     def read(self, sha, path):
         content = self.call("owner", "GET", f"/contents/{path}?ref={sha}")["content"]

@@ -15,8 +15,8 @@ from craze.fleet.sessions import read_fleet
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 from craze.tasks import land as landing
-from craze.tasks.land import LandOptions, LandResult
-from craze.tasks.sync import SyncResult
+from craze.tasks.land import LandOptions
+from craze.tasks.session_work import WorkResult
 
 NOT_DONE = 3
 _SHOWN_OUTPUT_LINES = 20
@@ -80,7 +80,7 @@ def checked_message(message: str | None) -> str:
     return message or ""
 
 
-async def print_outcome(result: LandResult | SyncResult, *, json: bool) -> None:
+async def print_outcome(result: WorkResult, *, json: bool) -> None:
     if json:
         await write_stdout(json_line(result))
         return

@@ -6,12 +6,13 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from craze.cli.commands.forge import typed_token
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.forge import ProfileName
-from craze.cli.secret_input import hidden_input
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import diagnostics_to, say_line
-from craze.errors import Failure, UsageError
+from craze.errors import UsageError
+from craze.fleet.pulls import nudge_ci_watches
 from craze.forge import profiles
 from craze.forge.connect import checked_clone, verify_access
 from craze.forge.profiles import DEFAULT_NAME, MIN_POLL_SECONDS, Profile
@@ -77,10 +78,11 @@ async def connect(
         raise UsageError("give --forge and --repo, and --url unless it is github.com")
     address, wanted = wanted.address, with_provider(wanted)
     if new_token or not wanted.token:
-        wanted = profiles.with_changes(wanted, {"token": await _typed_token(address.url)})
+        wanted = profiles.with_changes(wanted, {"token": await typed_token(address.url)})
     checked_clone(wanted := profiles.checked_profile(wanted))
     login = await verify_access(wanted)
     profiles.save_profile(name, wanted)
+    await nudge_ci_watches()
     flag = "" if name == DEFAULT_NAME else f" --name {name}"
     print(row_text(f"connected to {address.web} as {login}", 1000))
     print(
@@ -107,14 +109,6 @@ async def start(
             await start_runner(name, once=once, interval=interval, slots=max_concurrent)
     if scope.cancelled_caught:
         _tell("stopped; sessions go on, and the next start takes them up")
-
-
-async def _typed_token(url: str) -> str:
-    with hidden_input() as typed:
-        async with cancel_on_signal():
-            typed.ask(f"Token for {url}: ")
-            return await typed.line() or ""
-    raise Failure("interrupted")
 
 
 def _seconds(text: str, flag: str) -> float:

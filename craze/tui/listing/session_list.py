@@ -10,6 +10,7 @@ import trio
 from actors import Latest, open_tasks
 from craze.client.machines.machine import all_machines
 from craze.errors import Failure
+from craze.fleet.pulls import follow_pulls
 from craze.fleet.search.hits import TranscriptHit, position_of
 from craze.fleet.search.query import Query, search
 from craze.store.config import load_config
@@ -74,6 +75,7 @@ class SessionList:
             tasks.start_soon(self._follow, self._annotations.known)
             tasks.start_soon(self._annotations.follow_summaries)
             tasks.start_soon(self._annotations.follow_steps)
+            tasks.start_soon(follow_pulls)
             tasks.start_soon(_follow_query, controller, self._screen.queries)
             tasks.start_soon(self._follow_cursor)
             exit_reason = await controller.exit_reason.wait_for(bool)

@@ -114,6 +114,18 @@ async def files_with_markers(git: Git, base: str, tree: str) -> list[str]:
     return found
 
 
+async def markers_in_history(shell: WorktreeShell, tip: str, *known: str) -> Blocked | None:
+    """Names a commit of `tip`, and of none of `known`, that adds conflict markers."""
+    listing = await shell.outside.line("rev-list", "--parents", tip, "--not", *known)
+    for commit, *parents in map(str.split, listing.splitlines()):
+        # A merge may take markers from either parent.
+        found = [{*await files_with_markers(shell.git, parent, commit)} for parent in parents]
+        if files := sorted(set.intersection(*found) if found else ()):
+            text = f"commit {commit[:10]} has conflict markers in {listed(files)}"
+            return Blocked("conflict", text, files=files)
+    return None
+
+
 async def files_with_dividers(
     git: Git, tree: str, conflicted: Sequence[str], *sides: str
 ) -> list[str]:

@@ -1,0 +1,29 @@
+"""`craze pr`: push a session's work, and open or update its pull request."""
+
+from functools import partial
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.commands.land import NOT_DONE, Interrupted, print_outcome
+from craze.cli.flags.waiting import SessionId
+from craze.cli.output.json_lines import Json
+from craze.cli.signals import cancel_on_signal
+from craze.cli.stderr import say
+from craze.fleet.sessions import read_fleet
+from craze.tasks.pull_request import open_pull_request
+
+
+async def pr(
+    session: SessionId,
+    /,
+    *,
+    draft: Annotated[bool, Parameter(help="Open it as a draft.")] = False,
+    json: Json = False,
+) -> int:
+    found = read_fleet().find(session)
+    async with cancel_on_signal():
+        result = await open_pull_request(found, partial(say, prefix=found.short), draft=draft)
+        await print_outcome(result, json=json)
+        return NOT_DONE if result.reason else 0
+    raise Interrupted

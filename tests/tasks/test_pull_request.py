@@ -1,0 +1,66 @@
+"""`craze pr` against the mock of GitHub. tests/forge_real has more cases, against Gitea."""
+
+import pytest
+
+from craze.store.ci_records import read_ci
+from craze.store.message_rules import inbox_of
+from craze.store.messages import read_stream
+from tests.forge.github import GitHub
+from tests.runner.machine import RunnerMachine
+from tests.support.repository import git
+from tests.support.waiting import wait_until
+from tests.tasks import pull_shop
+from tests.tasks.landing_shop import IDENTITY
+
+GH = """#!/bin/sh
+test "$*" = "auth token --hostname {host}" && test -z "$GH_ENTERPRISE_TOKEN" && echo {token}
+"""
+
+
+@pytest.fixture
+def github(tmp_path):
+    with GitHub(tmp_path) as github:
+        yield github
+
+
+@pytest.fixture
+def shop(tmp_path, home, github):
+    return pull_shop.PullShop(tmp_path / "shop", home, github)
+
+
+async def test_from_draft_to_merged(shop):
+    await pull_shop.from_draft_to_merged(shop)
+
+
+async def test_no_key_leaves_and_a_rewrite_replaces_only_our_own(shop, monkeypatch):
+    await pull_shop.no_key_leaves_and_a_rewrite_replaces_only_our_own(shop, monkeypatch)
+
+
+def test_with_only_ghs_token_a_running_host_takes_up_the_watch(world, github):
+    machine = RunnerMachine(world, github)
+    (world.home / ".gitconfig").write_text(IDENTITY)
+    git(world.workspace, "remote", "add", "origin", f"{github.url}/{github.repo}.git")
+    gh = world.program("gh", GH.format(host=github.url.partition("//")[2], token=github.token))
+    world.env["GH_ENTERPRISE_TOKEN"] = "for-another-server"
+    prompt = "Fixes #9 for @ann\nsh echo x > a; pwd"
+    started = machine.json(
+        "new", "--provider=demo", "--worktree=topic", "--wait", "--check=true", prompt
+    )
+    session = started["session"]
+    git(worktree := started["directory"], "add", "a")
+    git(worktree, "commit", "-qm", "Add a")
+    github.set_status(git(worktree, "rev-parse", "HEAD"), "failure")
+
+    assert machine.json("pr", session)["status"] == "opened"
+    (pull,) = github.pulls()
+    text = pull["title"] + pull["body"]
+    assert not any(each in text for each in ("#9", "@ann", str(world.home)))
+    assert all(each in text for each in ("sh echo x > a", "exit 0", "a (added)", "check passed"))
+    wait_until(lambda: read_stream(inbox_of(session), after=0), "the host to tell of the failure")
+    assert read_ci(session).cell == "#1 open, failing"
+
+    assert machine.craze("stop", session).returncode == 0
+    github.merge(1)
+    purged = machine.craze("purge", session)
+    assert purged.returncode == 0, purged.stderr
+    assert machine.files_with(github.token) == [gh.name]
