@@ -258,6 +258,7 @@ class ListView:
     """What a second press of the last key would act on (a row's key, or `quit`), and its deadline.
     """
     _last_index: int = 0
+    _grouped: tuple[object, list[ListGroup]] = field(default_factory=lambda: (None, []))
 
     @property
     def query(self) -> str:
@@ -268,6 +269,12 @@ class ListView:
         return self.shows_saved or bool(self.query)
 
     def groups(self) -> list[ListGroup]:
+        """One frame asks a dozen times, so the answer is kept until what it depends on changes."""
+        if (inputs := (self.items, self.hits, self.query, self.by_directory)) != self._grouped[0]:
+            self._grouped = inputs, self._group_rows()
+        return self._grouped[1]
+
+    def _group_rows(self) -> list[ListGroup]:
         items = (item for item in self.items if not self.query or is_match(item, self.query))
         groups = grouped(items, by_directory=self.by_directory)
         if not (self.query and self.hits):

@@ -152,7 +152,8 @@ def _item(
         for span in pad(clip(text, size), size + 2)
     )
     step = 1 if item.since and context.now - item.since < 60 else 60
-    when = age(context.since(item.since, step)) if item.since else "-"
+    # Ages count from a whole second, so that one frame updates all the rows.
+    when = age(context.since(int(item.since), step)) if item.since else "-"
     gutter = ACCENT("❯ " if is_current else "  ")
     return (gutter, mark, PLAIN(" "), *fields, DIM(when.rjust(_AGE_CELLS - 1)))
 
