@@ -89,6 +89,12 @@ class Launcher:
             self._loading_early = self.named
             self.starter.start_early(request, self._environment())
 
+    def ready_provider(self) -> str:
+        """The provider to offer: the default if it can start, else a real agent, else the tour."""
+        ready = [each for each in self.provider_choices() if each.state == "ready"]
+        ready.sort(key=lambda each: (each.id != self.spec.provider, each.is_tour))
+        return ready[0].id if ready else self.spec.provider
+
     def first(self) -> Opened:
         """The session that the command line named."""
         if isinstance(self.named, HostEntry):

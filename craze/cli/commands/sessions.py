@@ -1,6 +1,7 @@
 """`craze sessions`: open the TUI on the session list, with no agent started."""
 
 import os
+from dataclasses import replace
 
 from craze.cli.commands.default import NoHostStatus
 from craze.cli.flags.launch import NO_SCREEN_FLAGS, NO_SESSION_FLAGS, ScreenFlags, SessionFlags
@@ -29,5 +30,7 @@ async def sessions(
         cancel_on_signal(),
         open_launcher(resolved, list_first=True, reporting_to=targets) as launcher,
     ):
+        if not resolved.choice.explicit:
+            launcher.spec = replace(launcher.spec, provider=launcher.ready_provider())
         return await run_interface(launcher, OpenList(), screen, host_status=host_status)
     raise Failure("interrupted")
