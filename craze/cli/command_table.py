@@ -134,7 +134,7 @@ COMMANDS = {
     ),
     "fork": CommandEntry(
         "craze.cli.commands.fork:fork",
-        "Carry a session on in a copy of its files.",
+        "Copy a session, with its files and its conversation.",
         _REVIEW,
         interrupt_exit=3,
     ),
@@ -158,7 +158,7 @@ COMMANDS = {
     ),
     "update": CommandEntry(
         "craze.cli.commands.update:update",
-        "Change a session's title, labels, star or parent.",
+        "Change a session's title, labels, star, parent or permissions.",
         _ORGANISE,
     ),
     "status": CommandEntry(
@@ -224,7 +224,7 @@ COMMANDS = {
     ),
     "doctor": CommandEntry(
         "craze.cli.commands.doctor:doctor",
-        "Check this machine's craze, and say how to mend it.",
+        "Check craze's setup, and say how to fix what is wrong.",
         _SET_UP,
     ),
     "completion": CommandEntry(

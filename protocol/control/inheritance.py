@@ -36,7 +36,7 @@ class InheritRule(Flag):
 
 class FieldRules(NamedTuple):
     load: InheritRule
-    """A saved session runs again, in a new host."""
+    """A saved session runs again, in a new host. Whoever loads it says whether it is unattended."""
     restart: InheritRule
     """The agent runs again in the same host. It is given the settings that have changed."""
     fork: InheritRule

@@ -29,7 +29,7 @@ class StartFlags:
         Parameter(help="What the agent may do without asking.", metavar="NAME"),
     ] = None
     sandbox: Annotated[bool, Parameter(help="Confine the agent to its workspace.")] = False
-    no_sandbox: Annotated[bool, Parameter(help="Do not, whatever the config says.")] = False
+    no_sandbox: Annotated[bool, Parameter(help="Use no sandbox, whatever the config says.")] = False
     label: Annotated[
         tuple[str, ...] | None, Parameter(help="Label a new session. Repeatable.", metavar="LABEL")
     ] = None

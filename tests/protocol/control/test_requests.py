@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from protocol.control import hub
 from protocol.control.commands import QueueEdit
 from protocol.control.errors import Refusal
 from protocol.control.hello import ClientName, Hello
 from protocol.control.queries import Attach, ListSessions
-from protocol.control.requests import HOST_METHODS, read_call, read_envelope
+from protocol.control.requests import HOST_METHODS, HUB_ONLY_METHODS, read_call, read_envelope
 from protocol.lines import LineTooLong
 
 HUB_METHODS = {"hello": Hello}
@@ -117,3 +118,7 @@ def test_what_counts_as_absent(method, params, call):
 
 def test_hello_alone_comes_first_and_may_have_unknown_members():
     assert read("hello", {**HELLO, "later": 1}, greeted=False) == Hello((1,), ClientName("test"))
+
+
+def test_a_host_knows_each_method_of_the_hub_by_name():
+    assert set(HUB_ONLY_METHODS) == hub.HUB_METHODS.keys() - HOST_METHODS.keys()
