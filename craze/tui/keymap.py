@@ -21,6 +21,8 @@ _SYNONYMS = {
 _GLYPHS = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
 _DEFAULTS = {row.action: tuple(row.keys.split()) for rows in TABLE.values() for row in rows}
 _ANSWERING = {*(row.action for row in TABLE["card"]), "list_allow", "list_reject"}
+_AWAY_FROM_TEXT = {"menu_toggle", *(row.action for row in TABLE["review"])}
+"""The actions that apply only while no text is being typed, and so may have a letter."""
 _CHORD_OR_ARROW = re.compile(
     r"(ctrl|alt)\+(?!.*(enter|tab|space|backspace|delete)$|[hijm]$).+|(shift\+)?(f\d\d?|up|down)"
 )
@@ -107,4 +109,4 @@ def _is_needed_for_typing(key: str, action: str) -> bool:
     if action in _ANSWERING:
         is_bare_arrow = key in ("up", "down") and not action.startswith("card_")
         return is_bare_arrow or not _CHORD_OR_ARROW.fullmatch(key)
-    return bool(Key(key).text) and action != "menu_toggle"
+    return bool(Key(key).text) and action not in _AWAY_FROM_TEXT

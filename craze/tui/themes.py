@@ -24,6 +24,8 @@ _BLENDS = {
     "selection": ("accent", "bg", 0.25),
     "added": ("ok", "bg", 0.13),
     "removed": ("err", "bg", 0.13),
+    "added_word": ("ok", "bg", 0.32),
+    "removed_word": ("err", "bg", 0.32),
     "panel": ("border", "bg", 0.6),
     "faint": ("dim", "border", 0.6),
 }

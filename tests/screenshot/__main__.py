@@ -5,12 +5,13 @@ from pathlib import Path
 
 from craze.tui.themes import DEFAULT, Theme
 from tests.bench.worlds import temporary_world
+from tests.screenshot import review_scene
 from tests.screenshot.picture import picture
 from tests.support.repository import git, repository, write
 from tests.tui.pty_run import PtyRun
 
 DOCS = Path(__file__).parents[2] / "docs"
-SIZE = (104, 30)
+SIZE, REVIEW_SIZE = (104, 30), (144, 38)
 LEFT, FIND, ALLOW, EXPAND, ESC = "\x1b[D", "\x06", "\x19", "\x0f", "\x1b"
 # The demo acts its tour out for any prompt, and stops at its command to ask.
 OTHERS = (
@@ -23,7 +24,7 @@ OTHERS = (
 )
 
 
-def main():
+def session_and_list():
     with temporary_world() as world:
         for name in ("shop", "api", "web", "docs"):
             repository(world.home / name, {"README.md": name})
@@ -46,6 +47,27 @@ def main():
             run.write(LEFT)
             run.wait_for("┃ $ pytest")
             save(run, "sessions.png")
+
+
+def review():
+    with temporary_world() as world:
+        shop = repository(world.home / "shop", review_scene.BEFORE)
+
+        def craze(*words):
+            done = world.run("craze", *words, cwd=shop)
+            assert done.returncode == 0, done.stderr
+
+        craze("new", "--provider=demo", "--worktree=coupons", "--wait", "Let a cart take a coupon")
+        write(next(world.craze_home.glob("worktrees/*/coupons")), review_scene.AFTER)
+        for place, text in review_scene.COMMENTS.items():
+            craze("review", "coupons", "add", place, text)
+        command, env = ("craze", "review", "coupons"), {"COLORTERM": "truecolor"}
+        with PtyRun(world, *command, size=REVIEW_SIZE, env=env, cwd=shop) as run:
+            run.wait_for("0/9 viewed")
+            run.write(" ]]jjj")
+            run.wait_for("1/9 viewed")
+            run.wait_for("c comment")
+            save(run, "review.png")
 
 
 def start(world, run, folder, prompt, ending):
@@ -80,4 +102,5 @@ def save(run, name):
     print(DOCS / name)
 
 
-main()
+session_and_list()
+review()

@@ -80,6 +80,7 @@ TERMINAL_COMMANDS = (
     _local("permissions", "Choose what the agent may do without asking", "name"),
     _local("find", "Find in the transcript", "text"),
     _local("export", "Save the transcript as Markdown", "file"),
+    _local("review", "Review the changes: comment, revert, land", "turn"),
     _local("diff", "Show what the session changed", "turn"),
     _local("rewind", "Put the files back as before a turn", "turn|undo", busy=False),
     _local("new", "Start a fresh session here"),

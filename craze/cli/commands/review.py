@@ -1,5 +1,6 @@
 """`craze review`: comment on a session's work, and send it the comments."""
 
+import os
 import re
 import textwrap
 from typing import Annotated
@@ -52,6 +53,10 @@ async def review(
                 _found(session), path, "old" if old else "new", first, last, " ".join(text)
             )
             await write_stdout(json_line(comment) if json else f"{_heading(comment)}\n")
+        case [] if os.isatty(0) and os.isatty(1) and not json:
+            from craze.tui.run import run_review  # The other actions do without this slow import.
+
+            await run_review(_found(session).id)
         case ["list"] | []:
             await _list(_found(session), json=json)
         case ["rm", *numbers] if numbers and all(re.fullmatch(r"#?[0-9]{1,9}", n) for n in numbers):

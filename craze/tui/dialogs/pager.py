@@ -1,6 +1,6 @@
 """Dialogs that scroll through lines of text: the base class, and `/help`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from craze.system.terminal_text import pad_cells, row_text
 from craze.tui.events import Input, Key, Mouse
@@ -64,16 +64,18 @@ class Pager(Dialog[None]):
 
 
 class HelpDialog(Pager):
-    """Lists the keys as they are bound now, and then every slash command."""
+    """Lists the keys of `scopes` as they are bound now, and then the slash commands."""
 
-    def __init__(self, keys: Keymap, commands: Sequence[SlashRow]) -> None:
+    def __init__(
+        self, keys: Keymap, commands: Sequence[SlashRow] = (), scopes: Iterable[str] = TABLE
+    ) -> None:
         super().__init__(keys, "help")
-        self._commands = commands
+        self._commands, self._scopes = commands, scopes
 
     def lines(self, width: int) -> list[Line]:
         groups = {
-            TITLES[scope]: [(self._keys_of(row.action), row.meaning) for row in rows]
-            for scope, rows in TABLE.items()
+            TITLES[scope]: [(self._keys_of(row.action), row.meaning) for row in TABLE[scope]]
+            for scope in self._scopes
         }
         groups["Commands"] = [
             (f"/{row.name} {row.run.arg_hint if row.run else ''}", row_text(row.description))
@@ -81,7 +83,7 @@ class HelpDialog(Pager):
         ]
         column, lines = min(21, width // 2 - 2), list[Line]()
         for title, entries in groups.items():
-            lines += [(), (STRONG(title),)]
+            lines += [(), (STRONG(title),)] if entries else []
             for name, meaning in entries:
                 mark = (ACCENT(pad_cells(ACCENT(name.rstrip()).text, column) + " "),)
                 lines += hanging(mark, wrap((PLAIN(meaning),), width - column - 1))

@@ -53,6 +53,20 @@ def open_selected(controller: ListController) -> None:
         )
 
 
+def review_selected(controller: ListController) -> None:
+    async def review(session_id: str) -> None:
+        from craze.tui.review.opening import open_review  # The list opens sooner without it.
+
+        await open_review(controller.screens, session_id)
+        controller.feed.refresh_now()
+
+    if (item := controller.view.current) is None:
+        raise Failure("select a session to review")
+    if item.machine:
+        raise Failure(f"that session is on {item.machine}: open it, and /diff shows its changes")
+    controller.spawn(partial(review, item.session_id), f"could not review {item.name}")
+
+
 def stop_selected(controller: ListController) -> None:
     """Cancel the selected session's turn. If it is idle, a second press closes it.
 

@@ -108,6 +108,7 @@ class ListScreen:
             "list_stop": partial(row_actions.stop_selected, controller),
             "list_allow": partial(row_actions.answer_selected, controller, "allow"),
             "list_reject": partial(row_actions.answer_selected, controller, "reject"),
+            "list_review": partial(row_actions.review_selected, controller),
             "list_group": partial(setattr, view, "by_directory", not view.by_directory),
             "list_preview": partial(setattr, view, "shows_preview", not view.shows_preview),
             "list_filter": partial(setattr, view, "filter", None if view.filter else Draft()),

@@ -1,13 +1,11 @@
-"""The handlers of `/diff` and `/rewind`, which show and undo what the turns changed."""
+"""The handlers of `/review`, `/diff` and `/rewind`, which show and undo a session's changes."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from actors import Latest, open_tasks
 from craze.errors import Failure
 from craze.system.terminal_text import row_text
 from craze.system.units import counted
-from craze.tui.dialogs.diff import WHOLE_SESSION, DiffViewer
 from craze.tui.dialogs.picker import Picker
 from craze.tui.session.controller import SessionController
 from craze.tui.state.popups import MenuItem
@@ -31,9 +29,11 @@ class _TurnPicker(Picker):
         return f"{self.keys.label('menu_accept')} rewind · {self.keys.label('menu_close')} close"
 
 
-def show_diff(controller: SessionController, typed: str) -> None:
-    turn = _turn_named(typed, "/diff [turn]") if typed else WHOLE_SESSION
-    controller.spawn(partial(_open_viewer, controller, turn))
+def review(controller: SessionController, command: str, typed: str) -> None:
+    turn = _turn_named(typed, f"/{command} [turn]") if typed else 0
+    if not controller.session_id:
+        raise Failure(f"/{command} has to wait until the session is ready")
+    controller.spawn(partial(_open_review, controller, turn))
 
 
 def rewind(controller: SessionController, typed: str) -> None:
@@ -53,21 +53,14 @@ def _turn_named(word: str, usage: str) -> int:
     return int(word)
 
 
-async def _open_viewer(controller: SessionController, turn: int) -> None:
-    async def follow_the_turn() -> None:
-        shown = turn
-        while True:
-            shown = await wanted.wait_past(shown)
-            viewer.show(shown, await controller.call(ShowDiff(shown)))
-            controller.invalidate()
+async def _open_review(controller: SessionController, turn: int) -> None:
+    from craze.tui.review.opening import open_hosts_diff, open_review  # It loads git and SQLite.
 
-    wanted = Latest(turn)
-    viewer = DiffViewer(controller.keys, wanted.publish)
-    viewer.show(turn, await controller.call(ShowDiff(turn)))
-    if controller.is_on_screen:
-        async with open_tasks() as tasks:
-            tasks.start_soon(follow_the_turn)
-            await controller.screens.ask(viewer)
+    if controller.shares_files:
+        await open_review(controller.screens, controller.session_id, turn)
+    else:
+        title = controller.view.listed_title
+        await open_hosts_diff(controller.screens, title, controller.call, turn)
 
 
 async def _pick_turn(controller: SessionController, act: Callable[[int], Awaitable[None]]) -> None:

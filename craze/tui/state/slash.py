@@ -63,7 +63,7 @@ def _is_available(row: SlashRow, view: SessionView) -> bool:
         "effort": view.config.effort is not None,
     }
     local = {"sessions": view.has_list, "new": view.may_start_others, "detach": view.is_detached}
-    local |= dict.fromkeys(("diff", "rewind"), view.can.checkpoints)
+    local |= dict.fromkeys(("review", "diff", "rewind"), view.can.checkpoints)
     local["permissions"] = view.can.permissions
     is_local = row.run is not None and row.run.kind == "local"
     return needs.get(row.requires, False) and (not is_local or local.get(row.name, True))

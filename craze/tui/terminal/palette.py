@@ -23,6 +23,8 @@ _BASIC = {
     "err": "dark red",
     "purple": "dark magenta",
 }
+_WITHOUT_TINT = {"added": "ok", "added_word": "ok", "removed": "err", "removed_word": "err"}
+"""The text colour that stands in for each background of a diff, where that cannot be drawn."""
 
 
 @frozen
@@ -33,6 +35,8 @@ class Palette:
     """Whether the theme's own background and plain text colour are used."""
 
     def attribute(self, style: Style) -> AttrSpec:
+        if style.bg in _WITHOUT_TINT and not (self.background and self.colours == TRUE_COLOUR):
+            style = _without_tint(style)
         effects = {
             "bold": style.bold,
             "italics": style.italic,
@@ -56,6 +60,13 @@ class Palette:
         if self.colours < 256 or not (self.background or role == "selection"):
             return "default"
         return self.theme.hex("bg" if is_tint or not role else role)
+
+
+def _without_tint(style: Style) -> Style:
+    """Tell a changed line by the colour of its plain text, and a changed word by an underline."""
+    if style.bg.endswith("_word"):
+        return style._replace(fg=_WITHOUT_TINT[style.bg], bold=True, underline=True)
+    return style._replace(fg=_WITHOUT_TINT[style.bg]) if style.fg == "fg" else style
 
 
 class FrameCanvas(Canvas):

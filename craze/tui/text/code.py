@@ -63,6 +63,26 @@ def highlighted(source: str, language: str) -> list[Line]:
     return [tuple(line) for line in lines[: len(texts)]]
 
 
+def language_of(path: str) -> str:
+    """Return the language that a file's name suggests, or `""`."""
+    name, languages = path.rpartition("/")[2], _languages_by_file_name()
+    return languages.get(name) or languages.get(f"*.{name.rpartition('.')[2]}", "")
+
+
+@cache
+def _languages_by_file_name() -> dict[str, str]:
+    """Index Pygments' patterns. Its own lookup compiles each of them, which takes too long."""
+    from pygments.lexers import get_all_lexers
+
+    languages: dict[str, str] = {}
+    for _, aliases, patterns, _ in get_all_lexers(plugins=False):
+        for pattern in patterns if aliases else ():
+            # Of several languages with one extension, that which is named after it wins.
+            if pattern not in languages or pattern.removeprefix("*.") in aliases:
+                languages[pattern] = aliases[0]
+    return languages
+
+
 @lru_cache(maxsize=64)
 def _lexer(language: str) -> "Lexer | None":
     from pygments.lexers import get_all_lexers, get_lexer_by_name

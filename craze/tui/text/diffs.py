@@ -1,29 +1,19 @@
-"""Rendering changes as numbered, coloured lines: a tool's edit, or a whole git patch."""
+"""Rendering a tool's edit as numbered, coloured lines."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
 
 from craze.system.units import counted
-from craze.tui.text.spans import DIM, ERR, FAINT, OK, PLAIN, Line, Style, clip, pad
-from craze.tui.text.wrap import breaks, text_lines, wrap
+from craze.tui.text.spans import DIM, ERR, FAINT, OK, Line, Style, clip, pad
+from craze.tui.text.wrap import text_lines
 from protocol.control.tools import Diff
 from protocol.text import KIB, size
 
 _CONTEXT = 2
 _WIDEST = 140
 _STYLES = {"+": Style("ok", "added"), "-": Style("err", "removed")}
-FILE = Style("accent", bold=True)
-_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
-_NOTES = {
-    "new file": "new",
-    "deleted file": "deleted",
-    "new mode": "mode changed",
-    "Binary files": "binary",
-}
 
 
 class DiffLine(NamedTuple):
@@ -82,86 +72,8 @@ def diff_lines(diff: Diff, width: int, limit: int | None = None) -> tuple[list[L
 
 
 def numbered(line: DiffLine, digits: int, width: int) -> Line:
-    """Render one line of a diff. Number 0, for the rest of a wrapped line, is left blank."""
-    number, text = f"{line.number or '':>{digits}} ", f"{line.sign} {line.text}"
+    number, text = f"{line.number:>{digits}} ", f"{line.sign} {line.text}"
     if (style := _STYLES.get(line.sign)) is None:
         return clip((FAINT(number), DIM(text)), width)
     spans = clip((Style("dim", style.bg)(number), style(text)), width)
     return spans if len(text) + digits >= _WIDEST else pad(spans, min(width, _WIDEST), style)
-
-
-@dataclass
-class _File:
-    """One file of a patch, as it is being parsed."""
-
-    path: str
-    notes: list[str] = field(default_factory=list)
-    hunks: list[list[DiffLine]] = field(default_factory=list)
-    old: int = 0
-    new: int = 0
-    """The number of the next line in the new file, as `old` is in the old one."""
-
-    def handle(self, line: str) -> None:
-        if start := _HUNK.match(line):
-            self.old, self.new = map(int, start.groups())
-            self.hunks.append([])
-        elif not self.hunks:
-            self._read_header(line)
-        elif (sign := line[:1] or " ") != "\\":
-            self.hunks[-1].append(DiffLine(self.old if sign == "-" else self.new, sign, line[1:]))
-            self.old += sign != "+"
-            self.new += sign != "-"
-
-    def _read_header(self, line: str) -> None:
-        if line.startswith("rename from "):
-            self.notes.append(f"was {_unquoted(line.removeprefix('rename from '))}")
-        elif line.startswith("rename to "):
-            self.path = _unquoted(line.removeprefix("rename to "))
-        self.notes += [word for start, word in _NOTES.items() if line.startswith(start)]
-
-
-def patch_lines(patch: str, width: int) -> list[Line]:
-    """Render a git patch. Long lines wrap, since a reviewer must see all of them."""
-    files: list[_File] = []
-    for line in patch.removesuffix("\n").split("\n"):
-        if line.startswith("diff --git "):
-            # It names the file twice, unless a rename follows.
-            both = line.removeprefix("diff --git ")
-            files.append(_File(_unquoted(both[: len(both) // 2]).removeprefix("a/")))
-        elif files:
-            files[-1].handle(line)
-    return [line for file in files for line in ((), *_file_lines(file, width))][1:]
-
-
-def _file_lines(file: _File, width: int) -> list[Line]:
-    every = [line for hunk in file.hunks for line in hunk]
-    signs = [line.sign for line in every]
-    counts = (PLAIN("  "), *tally_of(signs.count("+"), signs.count("-"))) if every else ()
-    notes = (DIM(f"  {note}") for note in file.notes)
-    lines = wrap((FILE(file.path), *counts, *notes), width)
-    digits = len(str(max((line.number for line in every), default=0)))
-    for index, hunk in enumerate(file.hunks):
-        lines += [(FAINT("⋮".rjust(digits)),)] if index else []
-        lines += [row for line in hunk for row in _rows(line, digits, width)]
-    return lines
-
-
-def _rows(line: DiffLine, digits: int, width: int) -> list[Line]:
-    text, room = "".join(text_lines(line.text)), width - digits - 3
-    ends = [len(text)] if text.isascii() and len(text) <= room else breaks(text, room)
-    return [
-        numbered(
-            DiffLine(0 if start else line.number, line.sign, text[start:end].rstrip()),
-            digits,
-            width,
-        )
-        for start, end in zip([0, *ends], ends, strict=False)
-    ]
-
-
-def _unquoted(path: str) -> str:
-    """Decode a path that git has quoted as a C string."""
-    if not (path.startswith('"') and path.endswith('"')):
-        return path
-    raw = re.sub(rb"\\([0-3][0-7]{2})", lambda octal: bytes([int(octal[1], 8)]), path.encode())
-    return re.sub(r'\\(["\\])', r"\1", raw[1:-1].decode("utf-8", "replace"))

@@ -150,6 +150,7 @@ def _key_hints(view: ListView) -> list[tuple[str, str]]:
     return [
         ("list_open", "open"),
         *([("list_allow", "allow"), ("list_reject", "reject")] if can_answer else []),
+        *([("list_review", "review")] if item and not item.machine else []),
         *([] if view.here_ended else [("list_back", "back")]),
         ("list_filter", "find"),
         *_stop_hint(item),

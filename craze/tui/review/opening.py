@@ -1,0 +1,74 @@
+"""Opening the review screen over whatever is shown, and going back to that afterwards."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import trio
+
+from craze.fleet.sessions import read_fleet
+from craze.store.reviews import LastLook
+from craze.tasks.review import WHOLE, Review, Scope, load_review
+from craze.tui.events import Key
+from craze.tui.review.controller import ReviewController, ReviewSource, keep_in_history
+from craze.tui.review.screen import ReviewScreen
+from craze.tui.review.view import ReviewView
+from craze.tui.screens import ScreenManager
+from craze.workspace.diffs.patch import parse_patch
+from protocol.control.workspace import DiffResult, ShowDiff
+
+_CUT = "The rest is too long to show here; craze diff prints it all."
+
+
+async def open_review(screens: ScreenManager, session_id: str, scope: Scope = WHOLE) -> None:
+    """Show the review of a session of this machine, and return when the user has left it.
+
+    `land` opens the landing dialog. Raises `Failure` if the changes cannot be read.
+    """
+    session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
+    source = ReviewSource(partial(load_review, session), session)
+    await _show(screens, session.title or session.short, source, scope)
+
+
+async def open_hosts_diff(
+    screens: ScreenManager, title: str, call: Callable[[ShowDiff], Awaitable[DiffResult]], turn: int
+) -> None:
+    """Show what a host says its turns changed. This is for a session on another machine."""
+
+    async def load(scope: Scope) -> Review:
+        assert isinstance(scope, int)
+        diff = await call(ShowDiff(scope))
+        notice = " ".join(filter(None, (_CUT if diff.truncated else "", diff.notice)))
+        return Review(
+            scope=scope,
+            turns=diff.turns,
+            notice=notice,
+            files=parse_patch(diff.text),
+            session="",
+            branch="",
+            target="",
+            base="",
+            look=LastLook("", ""),
+        )
+
+    await _show(screens, title, ReviewSource(load), turn)
+
+
+async def _show(screens: ScreenManager, title: str, source: ReviewSource, scope: Scope) -> None:
+    def leave(key: Key | None = None) -> None:
+        """Go back at once. The controller still finishes the jobs that are waiting."""
+        controller.close()
+        if earlier and screens.current is screen:
+            screens.show(earlier)
+            if key:
+                earlier.handle(key)
+
+    earlier, view = screens.current, ReviewView(title)
+    controller = ReviewController(screens, view, source)
+    screen = ReviewScreen(screens, view, controller, leave)
+    screens.show(screen)
+    try:
+        await controller.run(scope)
+    finally:
+        leave()
+        if view.editor:
+            keep_in_history(view.editor)
